@@ -1,0 +1,26 @@
+"""Gradient-boosted trees that come out the same, bit for bit, on GPUs and CPUs."""
+
+from typing import TYPE_CHECKING, Any
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.model import Model, load
+from gbdt_gpu.api.training import train
+
+if TYPE_CHECKING:
+    from gbdt_gpu.estimators import GBDTClassifier, GBDTRegressor
+
+__version__ = "0.1.0"
+__all__ = ["Dataset", "GBDTClassifier", "GBDTRegressor", "Model", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # scikit-learn takes most of a second to import, and only the estimators need it.
+    if name in ("GBDTClassifier", "GBDTRegressor"):
+        from gbdt_gpu import estimators
+
+        return getattr(estimators, name)
+    raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""`Dataset`, `train`, `Model` and `load`: a thin face over the layers below."""

@@ -1,0 +1,85 @@
+"""From the `device` parameter to a backend."""
+
+import logging
+import warnings
+
+from gbdt_gpu.api.selftest import PASSED, self_test_verdict
+from gbdt_gpu.backends.cuda import driver
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.cuda.runtime import NoGpuError, open_gpu
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.params import Params, parse_params
+
+logger = logging.getLogger("gbdt_gpu")
+
+_ADVICE = "run `gbdt-gpu doctor` for the remedy"
+
+
+class _SelfTestError(NoGpuError):
+    pass
+
+
+def _ordinal(device: str, default: int | None = None) -> int | None:
+    number = device.partition(":")[2]
+    return int(number) if number else default
+
+
+def _trusted_gpu(ordinal: int | None) -> CudaBackend:
+    if driver.cuda_version() is None:
+        raise NoGpuError("there is no NVIDIA driver")
+    backend = CudaBackend(open_gpu(ordinal))
+    if (verdict := self_test_verdict(backend)) != PASSED:
+        raise _SelfTestError(f"the self-test of {backend.description} {verdict}")
+    return backend
+
+
+def _cpu(threads: int) -> Backend:
+    from gbdt_gpu.backends.cpu.backend import CpuBackend  # importing Numba takes a while
+
+    return CpuBackend(threads)
+
+
+def _automatic(threads: int, home: int | None) -> tuple[Backend, str]:
+    try:
+        return _trusted_gpu(home), "it passed its self-test"
+    except NoGpuError as error:
+        reason = str(error)
+        if isinstance(error, _SelfTestError):
+            warnings.warn(
+                f"using the CPU, because {reason}; {_ADVICE}", RuntimeWarning, stacklevel=4
+            )
+    try:
+        return _cpu(threads), reason
+    except ImportError as error:
+        warnings.warn(f"using NumPy, which is slow: {error}", RuntimeWarning, stacklevel=4)
+        return ReferenceBackend(), f"{reason}, and Numba cannot be imported"
+
+
+def choose_backend(params: Params, home: int | None = None) -> Backend:
+    """`home` is the GPU that holds the data, if one does."""
+    if params.device == "numpy":
+        return ReferenceBackend()
+    if params.device == "cpu":
+        return _cpu(params.threads)
+    if params.device == "auto":
+        backend, reason = _automatic(params.threads, home)
+        logger.info("device 'auto' chose %s: %s", backend.description, reason)
+        return backend
+    try:
+        return _trusted_gpu(_ordinal(params.device, home))
+    except NoGpuError as error:
+        raise RuntimeError(
+            f"device {params.device!r} cannot be used: {error}; {_ADVICE}"
+        ) from error
+
+
+def lacks_gpu(device: str) -> bool:
+    """Whether `device` names a GPU that cannot be used here."""
+    device = parse_params({"device": device}).device
+    try:
+        if device.startswith("cuda"):
+            _trusted_gpu(_ordinal(device))
+    except NoGpuError:
+        return True
+    return False

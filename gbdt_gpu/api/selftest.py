@@ -1,0 +1,88 @@
+"""Before a GPU is trusted, it must give NumPy's models and predictions on a small table."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.fitting import fit
+from gbdt_gpu.backends.cuda import driver, programs
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.data.random import random_bits
+from gbdt_gpu.ensemble.trees import fingerprint, to_forest
+from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
+from gbdt_gpu.objectives import find_objective
+from gbdt_gpu.params import Params
+
+PASSED = "passed"
+_FAILED = "failed: "
+_ROWS = 2500
+
+# The verdicts known to this process, by the GPU's identity.
+_verdicts: dict[str, str] = {}
+
+
+def _cases() -> list[tuple[Params, Dataset]]:
+    """Between them: both tile widths, both value types, ties, missing values, weights, counts."""
+    X = (random_bits(0, np.arange(_ROWS * 35)) >> 11).reshape(_ROWS, 35) / 2.0**53
+    signal = X[:, 0] + X[:, 1] * X[:, 2] + X[:, -1]
+    weight = 0.5 + X[:, 3]
+    X[:, 4:32] = np.floor(X[:, 4:32] * 5)
+    X[::7, ::2] = np.nan
+    small = Params(n_estimators=2, max_depth=3)
+    return [
+        (replace(small, objective="logistic"), Dataset(X.astype(np.float32), signal > 1.2)),
+        (replace(small, objective="softmax"), Dataset(X[:, :3], np.floor(signal))),
+        (replace(small, min_child_samples=200, reg_alpha=0.1), Dataset(X[:, :6], signal, weight)),
+    ]
+
+
+def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[str, bytes, bytes]:
+    ensemble = fit(backend, params, data)
+    loss = find_objective(params.objective).loss
+    predictions = backend.predict(data._table, to_forest(ensemble), loss)
+    return fingerprint(ensemble), np.concatenate(ensemble.trees).tobytes(), predictions.tobytes()
+
+
+def _compare(backend: Backend) -> str:
+    for params, data in _cases():
+        if _outcome(backend, params, data) != _outcome(ReferenceBackend(), params, data):
+            return f"{_FAILED}its {params.objective} model or predictions differ from NumPy's"
+    return PASSED
+
+
+def _verdict_path(backend: CudaBackend) -> Path:
+    build = source_digest(Path(__file__).parents[1], programs.KERNELS)
+    key = digest([backend.gpu.properties.identity, driver.release(), build])
+    return cache_directory() / "selftest" / key
+
+
+def run_self_test(backend: CudaBackend) -> str:
+    """Test now, and remember the verdict: PASSED, or a sentence that begins "failed"."""
+    try:
+        verdict = _compare(backend)
+    except Exception as error:
+        # This may pass later, as when another program holds the memory, so it is not remembered.
+        return f"{_FAILED}{type(error).__name__}: {error}"
+    _verdicts[backend.gpu.properties.identity] = verdict
+    with suppress(OSError):
+        path = _verdict_path(backend)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(verdict.encode())
+    return verdict
+
+
+def self_test_verdict(backend: CudaBackend) -> str:
+    """The verdict for this GPU, driver and build; the test runs only if there is none yet."""
+    identity = backend.gpu.properties.identity
+    if identity not in _verdicts:
+        with suppress(OSError, UnicodeError):
+            stored = _verdict_path(backend).read_text("utf-8")
+            if stored == PASSED or stored.startswith(_FAILED):
+                _verdicts[identity] = stored
+    return _verdicts.get(identity) or run_self_test(backend)

@@ -1,0 +1,1 @@
+"""The three implementations of `protocol`. Each is imported only when it is chosen."""

@@ -1,0 +1,52 @@
+"""How this backend's functions, and the shared formulas, are compiled and cached."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from gbdt_gpu import formulas
+from gbdt_gpu.files import source_digest
+from gbdt_gpu.formulas import gain, losses, primitives  # noqa: F401 (imported for their formulas)
+
+# Numba's cache notices edits only to the file that holds a function, not to those of its callees.
+# It names its files after the function, so a hash of all the sources goes into each name.
+_SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parent.parent)
+
+# Numba tests a signed index for being negative, at every access. An unsigned one skips that.
+unsigned = np.uint64
+
+
+def jit(function: Callable[..., Any], variant: str = "") -> Any:
+    """Compile on first call, without fastmath. `variant` tells closures of one function apart."""
+    function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
+    try:
+        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # no folder to cache in
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+def _power_of_two(k: Any) -> Any:
+    return lambda k: np.int64((np.int64(k) + 1023) << 52).view(np.float64)
+
+
+def _binary_exponent(x: Any) -> Any:
+    return lambda x: np.float64((np.float64(x).view(np.int64) >> 52) - 1023)
+
+
+def _where(condition: Any, if_true: Any, if_false: Any) -> Any:
+    return lambda condition, if_true, if_false: if_true if condition else if_false
+
+
+def _floor(x: Any) -> Any:
+    return lambda x: np.floor(x)
+
+
+for _form in (_power_of_two, _binary_exponent, _where, _floor):
+    # Not strict, because that would ask for the annotations on the lambdas too.
+    overload(getattr(primitives, _form.__name__[1:]), strict=False)(_form)
+for _formula in primitives.FORMULAS:
+    register_jitable(error_model="numpy", forceinline=True)(_formula)

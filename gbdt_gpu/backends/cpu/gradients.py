@@ -1,0 +1,119 @@
+"""Scores to gradients, and to predictions.
+
+Gradients are computed twice, once to find their scale and once to store them as integers. That is
+cheap beside the histograms, and spares 16 bytes a row.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.backends.cpu.compiling import jit
+from gbdt_gpu.formulas.elementary import at_least, exp
+from gbdt_gpu.formulas.losses import Loss
+
+_BLOCK_ROWS = 512
+_MAGNITUDE_BITS = 2**63 - 1
+
+
+class LossFunctions(NamedTuple):
+    """Each takes the rows from `start` to `stop`. Empty `weights` stand for all ones."""
+
+    derive: Any
+    respond: Any
+
+
+@jit
+def _softmax(scores: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    """Write probabilities to `out[:-2]`. Its last two lines are working space."""
+    peak, total = out[-2], out[-1]
+    for i in range(stop - start):
+        peak[i], total[i] = -np.inf, 0.0
+    for output in range(len(scores)):
+        given = scores[output, start:stop]
+        for i in range(len(given)):
+            peak[i] = at_least(peak[i], given[i])
+    for output in range(len(scores)):
+        given, powers = scores[output, start:stop], out[output]
+        for i in range(len(given)):
+            powers[i] = exp(given[i] - peak[i])
+            total[i] += powers[i]
+    for output in range(len(scores)):
+        powers = out[output]
+        for i in range(stop - start):
+            powers[i] /= total[i]
+
+
+@jit
+def _weigh(pairs: np.ndarray, weights: np.ndarray) -> None:
+    for i in range(len(weights)):
+        pairs[0, i] *= weights[i]
+        pairs[1, i] *= weights[i]
+
+
+@jit
+def _raise_bounds(pairs: np.ndarray, count: int, bounds: np.ndarray) -> None:
+    # As integers, magnitudes keep their order and NaN ranks highest, and the loop vectorises.
+    for kind in range(2):
+        bits, largest = pairs[kind].view(np.int64), bounds[kind]
+        for i in range(count):
+            largest = max(largest, bits[i] & _MAGNITUDE_BITS)
+        bounds[kind] = largest
+
+
+@jit
+def _round(pairs: np.ndarray, scales: np.ndarray, quanta: np.ndarray) -> None:
+    gradient_scale, hessian_scale = scales[0], scales[1]
+    flat = quanta.ravel()
+    for i in range(len(quanta)):
+        flat[2 * i] = np.int32(np.rint(pairs[0, i] * gradient_scale))
+        flat[2 * i + 1] = np.int32(at_least(np.rint(pairs[1, i] * hessian_scale), 1.0))
+
+
+@cache
+def functions_for(loss: Loss) -> LossFunctions:
+    derivatives, response, softmax = loss.derivatives, loss.response, loss.softmax
+
+    def derive(
+        scores: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        start: int,
+        stop: int,
+        scales: np.ndarray,
+        quanta: np.ndarray,
+    ) -> np.ndarray:
+        """Return the bounds if `scales` is empty; otherwise fill `quanta`."""
+        bounds = np.zeros((len(scores), 2), np.int64)
+        shares, pairs = np.empty((len(scores) + 2, _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS))
+        for low in range(start, stop, _BLOCK_ROWS):
+            high = min(low + _BLOCK_ROWS, stop)
+            wanted = labels[low:high]
+            if softmax:
+                _softmax(scores, low, high, shares)
+            for output in range(len(scores)):
+                given = shares[output] if softmax else scores[output, low:high]
+                for i in range(len(wanted)):
+                    label = np.float64(wanted[i] == output) if softmax else wanted[i]
+                    pairs[0, i], pairs[1, i] = derivatives(given[i], label)
+                _weigh(pairs, weights[low:high])
+                if len(scales):
+                    _round(pairs, scales[output], quanta[output, low:high])
+                else:
+                    _raise_bounds(pairs, len(wanted), bounds[output])
+        return bounds.view(np.float64)
+
+    def respond(scores: np.ndarray, start: int, stop: int) -> None:
+        """Replace scores with predictions."""
+        shares = np.empty((len(scores) + 2, _BLOCK_ROWS))
+        for low in range(start, stop, _BLOCK_ROWS):
+            high = min(low + _BLOCK_ROWS, stop)
+            if softmax:
+                _softmax(scores, low, high, shares)
+            for output in range(len(scores)):
+                out = scores[output, low:high]
+                for i in range(len(out)):
+                    out[i] = response(shares[output, i] if softmax else out[i])
+
+    return LossFunctions(jit(derive, loss.name), jit(respond, loss.name))

@@ -1,0 +1,1 @@
+"""The CUDA backend: the launch code for kernels/. Only opening a device imports a CUDA package."""

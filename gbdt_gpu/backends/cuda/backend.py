@@ -1,0 +1,86 @@
+"""The CUDA backend and its workspace."""
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda import binning, predict
+from gbdt_gpu.backends.cuda.gradients import Gradients
+from gbdt_gpu.backends.cuda.histogram import Histograms
+from gbdt_gpu.backends.cuda.partition import Partition
+from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError
+from gbdt_gpu.backends.cuda.split import SplitSearch
+from gbdt_gpu.backends.protocol import Table
+from gbdt_gpu.backends.records import FAMILY, BinLayout, Forest, Problem
+from gbdt_gpu.formulas.losses import Loss
+
+
+class CudaWorkspace:
+    def __init__(self, gpu: Gpu, bins: binning.Bins, problem: Problem) -> None:
+        self._gpu = gpu
+        self._bins = bins
+        self._gradients = Gradients(gpu, problem)
+        self._rows = Partition(gpu, bins, problem)
+        self._histograms = Histograms(gpu, bins, problem.n_slots)
+        self._search = SplitSearch(gpu, bins, problem.n_slots)
+        self._families = gpu.empty(problem.n_slots, FAMILY)
+
+    def measure_gradients(self) -> np.ndarray:
+        return self._gradients.measure()
+
+    def quantise_gradients(self, scales: np.ndarray) -> None:
+        self._gradients.quantise(scales, self._rows.order, self._rows.spans)
+
+    def partition(self, routes: np.ndarray) -> None:
+        self._rows.divide(routes)
+
+    def build_histograms(self, families: np.ndarray) -> None:
+        uploaded = self._gpu.upload(families, self._families)
+        self._histograms.build(uploaded, self._rows, self._gradients.quanta)
+
+    def find_splits(self, families: np.ndarray) -> np.ndarray:
+        uploaded = self._gpu.upload(families, self._families)
+        return self._search.find(uploaded, self._rows.spans, self._histograms.pool)
+
+    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return self._rows.update_scores(routes, values, self._gradients.scores)
+
+    def read_scores(self) -> np.ndarray:
+        return self._gpu.download(self._gradients.scores.array).reshape(-1, self._bins.n_rows)
+
+    def read_gradients(self) -> np.ndarray:
+        quanta = self._gpu.download(self._gradients.quanta)
+        return quanta.view(np.int32).reshape(-1, self._bins.n_rows, 2)
+
+    def read_rows(self, node: int) -> np.ndarray:
+        begin, end = self._gpu.download(self._rows.spans.part(node, 1)).item()
+        return self._gpu.download(self._rows.order.part(begin, end - begin))
+
+    def read_histogram(self, slot: int) -> np.ndarray:
+        n_cells = self._bins.layout.n_cells
+        cells = self._gpu.download(self._histograms.pool.part(slot * n_cells, n_cells))
+        return cells.view(np.int64).reshape(-1, 2)
+
+
+class CudaBackend:
+    def __init__(self, gpu: Gpu) -> None:
+        found = gpu.properties
+        if found.shared_bytes < binning.PANEL_BYTES:
+            raise NoGpuError(
+                f"{found.name} has {found.shared_bytes >> 10} KB of shared memory a block, and "
+                f"{binning.PANEL_BYTES >> 10} KB are needed (compute capability 7.0 or later)"
+            )
+        self.gpu = gpu
+        self.name = f"cuda:{gpu.ordinal}"
+        self.description = f"{self.name} ({found.name})"
+
+    def histogram_budget(self) -> int:
+        # Split candidates can take three times as much again, where features have two bins.
+        return int(self.gpu.device.free_bytes()) // 8
+
+    def bin_table(self, table: Table, layout: BinLayout) -> tuple[binning.Bins, np.ndarray]:
+        return binning.bin_table(self.gpu, table, layout)
+
+    def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
+        return CudaWorkspace(self.gpu, bins, problem)
+
+    def predict(self, table: Table, forest: Forest, loss: Loss | None) -> np.ndarray:
+        return predict.predict(self.gpu, table, forest, loss)

@@ -1,0 +1,118 @@
+"""The one class that touches CuPy, and all that the emulator replaces.
+
+It uses CuPy's memory pools, copies and launcher, and none of its kernels. All work goes in order
+onto one stream. Arguments are checked by `runtime.Gpu`, not here.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gbdt_gpu.backends.cuda import compiler
+from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
+from gbdt_gpu.backends.cuda.programs import Program
+
+runtime = cupy.cuda.runtime
+
+
+class Device:
+    @staticmethod
+    def count() -> int:
+        """Raises a RuntimeError where there is no driver or no GPU."""
+        return int(runtime.getDeviceCount())
+
+    @staticmethod
+    def current() -> int:
+        return int(runtime.getDevice())
+
+    @staticmethod
+    def holding(address: int) -> int:
+        """The device whose memory holds an address."""
+        return int(runtime.pointerGetAttributes(address).device)
+
+    @staticmethod
+    def from_dlpack(array: Any) -> Any:
+        """A view that has `__cuda_array_interface__`."""
+        return cupy.from_dlpack(array)
+
+    def __init__(self, ordinal: int) -> None:
+        self._device = cupy.cuda.Device(ordinal)
+        with self._device:
+            self._stream = cupy.cuda.Stream(non_blocking=True)
+        # Pinned buffers that copies may still be reading.
+        self._staged: list[Any] = []
+        found = runtime.getDeviceProperties(ordinal)
+        versions = runtime.driverGetVersion(), cupy.__version__, compiler.nvrtc_version()
+        self.properties = Properties(
+            name=found["name"].decode(),
+            architecture=10 * found["major"] + found["minor"],
+            multiprocessors=found["multiProcessorCount"],
+            shared_bytes=found["sharedMemPerBlockOptin"],
+            identity=repr((found["name"], found["uuid"], *versions)),
+        )
+
+    def free_bytes(self) -> int:
+        with self._device:
+            return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+    def allocate(self, nbytes: int) -> tuple[int, Any]:
+        """An address, and an object that frees it when dropped. Raises a MemoryError."""
+        # The pool hands freed memory out again only for the stream that it was allocated on.
+        with self._device, self._stream:
+            pointer = cupy.cuda.alloc(nbytes)
+        return int(pointer.ptr), pointer
+
+    def zero(self, target: DeviceArray) -> None:
+        with self._device:
+            runtime.memsetAsync(target.address, 0, target.nbytes, self._stream.ptr)
+
+    def upload(self, target: DeviceArray, source: np.ndarray) -> None:
+        """Queue a copy of `source`, a flat array of bytes, which is free to change on return."""
+        with self._device:
+            pinned = cupy.cuda.alloc_pinned_memory(len(source))
+            np.frombuffer(pinned, np.uint8, len(source))[:] = source
+            kind = runtime.memcpyHostToDevice
+            runtime.memcpyAsync(target.address, pinned.ptr, len(source), kind, self._stream.ptr)
+        self._staged.append(pinned)
+
+    def download(self, target: np.ndarray, source: DeviceArray) -> None:
+        """Copy into a contiguous array, and wait for that and all earlier work."""
+        with self._device:
+            address, kind = target.ctypes.data, runtime.memcpyDeviceToHost
+            runtime.memcpyAsync(address, source.address, source.nbytes, kind, self._stream.ptr)
+        self.wait()
+
+    def wait(self) -> None:
+        """Wait for our own work."""
+        staged, self._staged = self._staged, []
+        with self._device:
+            self._stream.synchronize()
+        staged.clear()
+
+    def wait_for_others(self) -> None:
+        """Wait for all work on the device, on any library's streams."""
+        self._device.synchronize()
+
+    def load(self, program: Program, kernel: str, shared_bytes: int) -> Any:
+        """A handle to a kernel, which may be launched with `shared_bytes` of dynamic memory."""
+        path = compiler.cubin_path(program, self.properties.architecture)
+        with self._device:
+            function = cupy.RawModule(path=str(path)).get_function(kernel)
+            if shared_bytes:
+                function.max_dynamic_shared_size_bytes = shared_bytes
+        return function
+
+    def launch(
+        self,
+        function: Any,
+        grid: tuple[int, int],
+        threads: int,
+        shared_bytes: int,
+        arguments: Sequence[DeviceArray | np.generic | None],
+    ) -> None:
+        # CuPy passes a NumPy scalar as its own bytes, and None as a null pointer.
+        values = [np.uint64(a.address) if isinstance(a, DeviceArray) else a for a in arguments]
+        with self._device:
+            function(grid, (threads,), tuple(values), shared_mem=shared_bytes, stream=self._stream)

@@ -1,0 +1,65 @@
+"""Launches kernels/gradients.cu and kernels/fill.cu."""
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.cuda.memory import DeviceArray
+from gbdt_gpu.backends.cuda.records import QUANTA
+from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.records import Problem
+from gbdt_gpu.formulas.losses import Loss
+
+
+def _filled(gpu: Gpu, values: np.ndarray, length: int) -> DeviceArray:
+    """One line of `length` copies for each of some 8-byte values."""
+    lines = gpu.empty(len(values) * length, np.uint64)
+    kernel = gpu.kernel(programs.fill(), "fill_lines")
+    kernel(gpu.each(kernel, length, len(values)), gpu.upload(values.view(np.uint64)), length, lines)
+    return lines.view(values.dtype)
+
+
+class Scores:
+    """Scores on the device, shaped (outputs, rows), and a loss's kernels over them."""
+
+    def __init__(self, gpu: Gpu, loss: Loss, array: DeviceArray, n_outputs: int) -> None:
+        self.array = array
+        self.n_outputs, self.n_rows = n_outputs, array.size // n_outputs
+        self._gpu = gpu
+        self._program = programs.gradients(loss)
+        self._norms = gpu.empty(2 * self.n_rows, np.float64) if loss.softmax else None
+
+    def normalise(self) -> None:
+        """Must follow a change of the scores, before any `launch`."""
+        if self._norms is not None:
+            kernel = self._gpu.kernel(self._program, "softmax_norms")
+            grid = self._gpu.each(kernel, self.n_rows)
+            kernel(grid, self.array, self.n_rows, self.n_outputs, self._norms)
+
+    def launch(self, name: str, *arguments: object) -> None:
+        kernel = self._gpu.kernel(self._program, name)
+        grid = self._gpu.each(kernel, self.n_rows, self.n_outputs)
+        kernel(grid, self.array, self._norms, *arguments)
+
+
+class Gradients:
+    def __init__(self, gpu: Gpu, problem: Problem) -> None:
+        n_rows, n_outputs = len(problem.labels), problem.n_outputs
+        self.scores = Scores(
+            gpu, problem.loss, _filled(gpu, problem.base_scores, n_rows), n_outputs
+        )
+        self.quanta = _filled(gpu, np.ones(problem.n_planes, QUANTA), n_rows)
+        weights = None if problem.weights is None else gpu.upload(problem.weights)
+        self._gpu = gpu
+        self._targets = gpu.upload(problem.labels), weights, n_rows
+        self._bounds = gpu.empty(2 * n_outputs, np.uint64)
+        self._scales = gpu.empty(2 * n_outputs, np.float64)
+        self.scores.normalise()
+
+    def measure(self) -> np.ndarray:
+        self.scores.launch("measure_gradients", *self._targets, self._gpu.zero(self._bounds))
+        return self._gpu.download(self._bounds).view(np.float64).reshape(-1, 2)
+
+    def quantise(self, scales: np.ndarray, order: DeviceArray, spans: DeviceArray) -> None:
+        self._gpu.upload(scales, self._scales)
+        arguments = *self._targets, self._scales, self.quanta, order, spans
+        self.scores.launch("quantise_gradients", *arguments)

@@ -1,0 +1,125 @@
+"""The text that gets compiled: a file from kernels/, its headers, and one generated header."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.records import C_NAMES, DTYPES, STRUCTS
+from gbdt_gpu.formulas.elementary import exp
+from gbdt_gpu.formulas.gain import split_score
+from gbdt_gpu.formulas.losses import Loss
+from gbdt_gpu.formulas.tracing import cuda_function
+
+_PACKAGE = Path(__file__).parents[2]
+# Inside the package in a wheel, and beside it in a checkout.
+KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+
+_KERNEL = re.compile(r'extern "C" __global__ void __launch_bounds__\((\d+)\)\s+(\w+)\(([^)]*)\)')
+_PARAMETER = re.compile(r"\s*(?:const )?(\w+)(\*?)(?: __restrict__)?\s+(\w+)\s*")
+_TYPEDEF = re.compile(r"^typedef (.+) (\w+);$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: np.dtype
+    is_pointer: bool
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A kernel is always launched with as many threads as its `__launch_bounds__` name."""
+
+    threads: int
+    parameters: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    source: str
+    headers: tuple[tuple[str, str], ...]
+
+    def signatures(self) -> dict[str, Signature]:
+        aliases = _TYPEDEF.findall(dict(self.headers)["generated.cuh"])
+        dtypes = DTYPES | {alias: DTYPES[name] for name, alias in aliases}
+        found = {}
+        for threads, kernel, declared in _KERNEL.findall(self.source):
+            parameters = []
+            for text in declared.split(","):
+                match = _PARAMETER.fullmatch(text)
+                assert match, f"cannot read the parameter {text!r} of {kernel}"
+                parameters.append(Parameter(match[3], dtypes[match[1]], bool(match[2])))
+            found[kernel] = Signature(int(threads), tuple(parameters))
+        return found
+
+
+def _layout_checks() -> str:
+    """Assertions that each struct has its NumPy twin's size, and its fields their order and size."""
+    lines = []
+    for name, dtype in STRUCTS.items():
+        fields = dtype.names or ()
+        lines.append(f'static_assert(sizeof({name}) == {dtype.itemsize}, "{name}");')
+        for index, field in enumerate(fields):
+            # NVRTC has no offsetof, so the order shows by which field an initialiser reaches.
+            marked = ", ".join(["{}"] * index + ["{1}"])
+            reached = f"{name}{{{marked}}}.{field}{'[0]' * dtype[field].ndim} == 1"
+            sized = f"sizeof({name}::{field}) == {dtype[field].itemsize}"
+            lines.append(f'static_assert({reached} && {sized}, "{name}::{field}");')
+    return "\n".join(lines)
+
+
+def program(stem: str, definitions: str = "") -> Program:
+    generated = f'#pragma once\n#include "records.cuh"\n{_layout_checks()}\n{definitions}\n'
+    headers = [(path.name, path.read_text("utf-8")) for path in sorted(KERNELS.glob("*.cuh"))]
+    source = (KERNELS / f"{stem}.cu").read_text("utf-8")
+    return Program(f"{stem}.cu", source, (*headers, ("generated.cuh", generated)))
+
+
+def _typedefs(**dtypes: np.dtype) -> str:
+    return "\n".join(f"typedef {C_NAMES[dtype]} {alias};" for alias, dtype in dtypes.items())
+
+
+@cache
+def gather(source: np.dtype, value: np.dtype) -> Program:
+    return program("gather", _typedefs(source_t=source, value_t=value))
+
+
+@cache
+def fill() -> Program:
+    return program("fill")
+
+
+@cache
+def binning(value: np.dtype) -> Program:
+    return program("binning", _typedefs(value_t=value))
+
+
+@cache
+def gradients(loss: Loss) -> Program:
+    formulas = {"derivatives": loss.derivatives, "response": loss.response, "portable_exp": exp}
+    functions = "".join(cuda_function(name, formula) for name, formula in formulas.items())
+    return program("gradients", f"constexpr bool SOFTMAX = {int(loss.softmax)};\n{functions}")
+
+
+@cache
+def histogram(panels: int) -> Program:
+    return program("histogram", f"constexpr int PANELS = {panels};")
+
+
+@cache
+def split() -> Program:
+    return program("split", cuda_function("split_score", split_score))
+
+
+@cache
+def partition() -> Program:
+    return program("partition")
+
+
+@cache
+def predict(value: np.dtype) -> Program:
+    return program("predict", _typedefs(value_t=value))

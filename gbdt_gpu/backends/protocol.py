@@ -1,0 +1,108 @@
+"""What a backend does. Each operation takes a batch, and large arrays stay with the backend."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from gbdt_gpu.backends.records import BinLayout, Forest, Problem
+from gbdt_gpu.formulas.losses import Loss
+
+
+class Table(Protocol):
+    """Rows of raw feature values, read a page at a time."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype:
+        """float32 if that holds every value exactly, else float64."""
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        """Some rows, as a read-only, C-contiguous host array of `dtype`."""
+
+    def select(self, rows: np.ndarray) -> "Table":
+        """A table of only these rows, which shares this one's memory."""
+
+
+def pages(table: Table, page_bytes: int, workers: int = 1) -> list[slice]:
+    """Cut a table's rows into even runs of about `page_bytes` at most, as many for each worker."""
+    n_rows, n_features = table.shape
+    rows_per_turn = workers * max(1, page_bytes // (n_features * table.dtype.itemsize))
+    count = min(n_rows, workers * -(-n_rows // rows_per_turn))
+    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """The `Table.dtype` for values stored as `dtype`."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+class Workspace(Protocol):
+    """The state of one fit: scores, gradients, each node's rows, and a pool of histograms.
+
+    A backend may put off an operation's work until a later one needs its result.
+    """
+
+    def measure_gradients(self) -> np.ndarray:
+        """The largest weighted |gradient| and |hessian| of each output, shaped (outputs, 2)."""
+
+    def quantise_gradients(self, scales: np.ndarray) -> None:
+        """Start a round: store the gradients, and give all rows to node k for each output k.
+
+        Values are multiplied by `scales` and rounded half to even. A hessian is at least 1.
+        """
+
+    def partition(self, routes: np.ndarray) -> None:
+        """Hand each ROUTE's rows to its two children."""
+
+    def build_histograms(self, families: np.ndarray) -> None:
+        """Fill each FAMILY's `slot` from the member with fewer rows (`node` on a tie)."""
+
+    def find_splits(self, families: np.ndarray) -> np.ndarray:
+        """Finish the siblings' histograms by subtraction, and return SPLITs shaped (families, 2).
+
+        Column 0 is for `node`, and column 1 for `sibling` (unspecified where there is none).
+        """
+
+    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Send every row down each output's tree and add its leaf's value to its score.
+
+        Both arguments are indexed by node. Returns the number of rows that end in each node.
+        """
+
+    def read_scores(self) -> np.ndarray:
+        """A host copy, shaped (outputs, rows)."""
+
+    def read_gradients(self) -> np.ndarray:
+        """A host copy, shaped (planes, rows, 2)."""
+
+    def read_rows(self, node: int) -> np.ndarray:
+        """The rows of a node that is not yet partitioned, in any order."""
+
+    def read_histogram(self, slot: int) -> np.ndarray:
+        """A host copy, shaped (cells, 2)."""
+
+
+class Backend(Protocol):
+    """A place to compute."""
+
+    @property
+    def name(self) -> str:
+        """`numpy`, `cpu` or `cuda:N`. Backends of one name can share binned data."""
+
+    @property
+    def description(self) -> str:
+        """The name, with details for people."""
+
+    def histogram_budget(self) -> int:
+        """Bytes that a workspace may spend on histograms. This never changes a model."""
+
+    def bin_table(self, table: Table, layout: BinLayout) -> tuple[Any, np.ndarray]:
+        """Return the binned table, and the rows in which a value differs from its cell's level."""
+
+    def workspace(self, bins: Any, problem: Problem) -> Workspace:
+        """Set up a fit on a binned table, which it does not change."""
+
+    def predict(self, table: Table, forest: Forest, loss: Loss | None) -> np.ndarray:
+        """The loss's predictions, or raw scores without one, shaped (outputs, rows)."""

@@ -1,0 +1,133 @@
+"""The plain data that crosses between the host and a backend.
+
+Each record type has a twin in kernels/records.cuh, and the compiler checks that the two agree.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gbdt_gpu.formulas.losses import Loss
+
+BIN = np.dtype(np.uint8)
+BIN_COUNT = 1 << (8 * BIN.itemsize)
+MISSING_BIN = 0
+
+# Stands for "no node", "no slot" and "no feature".
+NONE = -1
+
+# Gradients and hessians are integers of at most 2**GRADIENT_BITS in size.
+GRADIENT_BITS = 30
+
+# How a node's rows divide. A row goes to node `left` if the bit for its bin in `column` is set in
+# `goes_left`, and to `left + 1` if not. A set of bins can express any kind of split, so backends
+# know nothing of thresholds or missing values here. A leaf sends every bin to itself.
+ROUTE = np.dtype(
+    [("node", "i4"), ("left", "i4"), ("column", "i4"), ("goes_left", "u4", (BIN_COUNT // 32,))]
+)
+
+# One node, or two siblings, whose histograms and best splits are wanted. `node` gets the histogram
+# slot `slot`. With a `sibling`, `sibling_slot` holds their parent's histogram, and becomes the
+# sibling's. The penalties are in the integer units of the gradient `plane`. With a `count_slot`,
+# that slot holds the node's histogram of row counts, and each child needs `min_rows` rows.
+FAMILY = np.dtype(
+    [
+        ("node", "i4"),
+        ("slot", "i4"),
+        ("sibling", "i4"),
+        ("sibling_slot", "i4"),
+        ("plane", "i4"),
+        ("count_slot", "i4"),
+        ("min_rows", "i8"),
+        ("min_hessian", "i8"),
+        ("reg_lambda", "f8"),
+        ("reg_alpha", "f8"),
+    ]
+)
+
+# A node's sums and its best split: bins 1 to `bin` of `feature` go left. Where no split is allowed,
+# `score` and `feature` are NONE and the other fields of the split are 0.
+SPLIT = np.dtype(
+    [
+        ("score", "f8"),
+        ("gradient", "i8"),
+        ("hessian", "i8"),
+        ("left_gradient", "i8"),
+        ("left_hessian", "i8"),
+        ("feature", "i4"),
+        ("bin", "i2"),
+        ("missing_left", "i2"),
+    ]
+)
+
+# A node of a finished tree. A row goes to `left` if its value is at most `threshold`, or is missing
+# and `missing_left` is set; otherwise to `left + 1`. A leaf sends every value to itself.
+NODE = np.dtype(
+    [
+        ("threshold", "f8"),
+        ("left", "u4"),
+        ("feature", "u4"),
+        ("value", "f8"),
+        ("missing_left", "u8"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class BinLayout:
+    """Every feature's bins, end to end, as they lie in a histogram.
+
+    Feature f has the cells `offsets[f]` to `offsets[f + 1]`: one for missing values, then one or
+    more for present values.
+    """
+
+    offsets: np.ndarray
+    # The largest value of each cell: NaN for missing values, +inf for a feature's last.
+    upper: np.ndarray
+    # The single value that each cell is believed to hold, or NaN if it holds a range.
+    levels: np.ndarray
+
+    @property
+    def n_features(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def n_cells(self) -> int:
+        return int(self.offsets[-1])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a workspace is to fit, and how much room it needs."""
+
+    loss: Loss
+    labels: np.ndarray
+    weights: np.ndarray | None
+    base_scores: np.ndarray
+    max_nodes: int
+    n_slots: int
+    # Whether to keep a plane of ones after the outputs' planes. Its histograms count rows.
+    count_plane: bool
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base_scores)
+
+    @property
+    def n_planes(self) -> int:
+        return self.n_outputs + self.count_plane
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trees laid out for prediction.
+
+    Output k starts at `base_scores[k]` and adds, in order, the trees whose roots are
+    `roots[first_tree[k]:first_tree[k + 1]]`.
+    """
+
+    nodes: np.ndarray
+    roots: np.ndarray
+    first_tree: np.ndarray
+    base_scores: np.ndarray

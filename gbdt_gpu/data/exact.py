@@ -1,0 +1,41 @@
+"""Sums over rows that do not depend on the order of the rows."""
+
+from fractions import Fraction
+
+import numpy as np
+
+_BITS = 62
+_LIMB_BITS = 31
+_BLOCK_ROWS = 1 << 15
+
+
+def scale_exponent(largest: np.ndarray | float, bits: int) -> np.ndarray:
+    """The largest e with `largest * 2**e < 2**bits`, held low enough that 2**e is finite."""
+    return np.minimum(bits - np.frexp(largest)[1], 1023)
+
+
+def exact_sums(
+    values: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 1
+) -> list[Fraction]:
+    """The total of each group, after rounding each value to 62 bits of the largest."""
+    exponent = int(scale_exponent(max(values.max(), -values.min()), _BITS))
+    limbs = np.zeros((2, n_groups), np.int64)
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        whole = np.rint(values[block] * 2.0**exponent).astype(np.int64)
+        parts = whole >> _LIMB_BITS, whole & ((1 << _LIMB_BITS) - 1)
+        for total, part in zip(limbs, parts, strict=True):
+            if groups is None:
+                total += part.sum()
+            else:
+                np.add.at(total, groups[block], part)
+    unit = Fraction(2) ** -exponent
+    return [((high << _LIMB_BITS) + low) * unit for high, low in limbs.T.tolist()]
+
+
+def exact_mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+    if weights is None:
+        return float(exact_sums(values)[0] / len(values))
+    # Below 1, a weight cannot make its product overflow.
+    weights = weights * 2.0 ** int(scale_exponent(weights.max(), 0))
+    return float(exact_sums(values * weights)[0] / exact_sums(weights)[0])

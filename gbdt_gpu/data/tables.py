@@ -1,0 +1,151 @@
+"""Turn what a user passes as X into a `Table`, without copying it whole."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.foreign import DeviceTable, on_device
+from gbdt_gpu.backends.protocol import Backend, Table, float_type
+
+NUMERIC_KINDS = "biuf"
+
+
+@dataclass(frozen=True)
+class HostTable:
+    """A matrix, or a frame's columns, in host memory."""
+
+    source: np.ndarray | tuple[np.ndarray, ...]
+    dtype: np.dtype
+    shape: tuple[int, int]
+    kept: np.ndarray | None = None
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        rows = rows if self.kept is None else self.kept[rows]
+        if isinstance(self.source, tuple):
+            page = np.stack([column[rows] for column in self.source], axis=1, dtype=self.dtype)
+        else:
+            page = self.source[rows]
+        page = np.require(page, self.dtype, ["C", "A"]).view()
+        page.flags.writeable = False
+        return page
+
+    def select(self, rows: np.ndarray) -> "HostTable":
+        kept = rows if self.kept is None else self.kept[rows]
+        return replace(self, shape=(len(rows), self.shape[1]), kept=kept)
+
+
+def home_gpu(table: Table) -> int | None:
+    """The number of the GPU that holds the table, if one does."""
+    return table.array.ordinal if isinstance(table, DeviceTable) else None
+
+
+def for_backend(table: Table, backend: Backend) -> Table:
+    """The same table, brought to the host if it is on a GPU that is not the backend's."""
+    if not isinstance(table, DeviceTable) or backend.name == f"cuda:{table.array.ordinal}":
+        return table
+    whole = _from_matrix(table.array.to_host())
+    return whole if table.kept is None else whole.select(table.kept)
+
+
+def as_table(X: Any, wanted: Sequence[str] | None = None) -> tuple[Table, tuple[str, ...] | None]:
+    """Return the table and its column names, if it has any.
+
+    From a frame with names, only the `wanted` columns are taken, in that order.
+    """
+    if (array := on_device(X)) is not None:
+        _check_shape(array.shape)
+        return DeviceTable(array), None
+    if not isinstance(X, np.ndarray | list | tuple):
+        if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
+            raise TypeError("X is a sparse matrix, which is not supported; pass X.toarray()")
+        if (frame := _as_frame(X)) is not None:
+            return _from_frame(frame, wanted)
+    return _from_matrix(as_numbers(X, "X")), None
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """A numeric host array of any shape, in which None and masked entries are NaN."""
+    if (array := on_device(values)) is not None:
+        return array.to_host()
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in NUMERIC_KINDS:
+        return values.astype(float_type(values.dtype)).filled(np.nan)
+    try:
+        numbers = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must have the same length in every row") from error
+    if numbers.dtype.kind == "O" and numbers.ndim:
+        if text := next((repr(v) for v in numbers.flat if isinstance(v, str | bytes)), None):
+            raise TypeError(f"{name} must hold numbers, but holds the text {text}")
+        try:
+            return numbers.astype(np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise TypeError(f"{name} must hold numbers: {error}") from error
+    if numbers.dtype.kind == "O":
+        raise TypeError(f"{name} must be an array, a frame or a list, got {type(values).__name__}")
+    if numbers.dtype.kind not in NUMERIC_KINDS:
+        found = "text" if numbers.dtype.kind in "UST" else numbers.dtype
+        raise TypeError(f"{name} must hold real numbers, but holds {found}")
+    return numbers
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        hint = "; use X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row"
+        raise ValueError(
+            f"X must be 2-dimensional (rows, features), got shape {shape}{hint * (len(shape) == 1)}"
+        )
+    if shape[1] == 0:
+        raise ValueError(f"X has no features: its shape is {shape}")
+
+
+def _from_matrix(matrix: np.ndarray) -> HostTable:
+    _check_shape(matrix.shape)
+    return HostTable(matrix, float_type(matrix.dtype), (matrix.shape[0], matrix.shape[1]))
+
+
+def _as_frame(X: Any) -> Any:
+    import narwhals as nw  # slow to import, and arrays do not need it
+
+    given = getattr(X, "column_names", None) or getattr(X, "columns", ())
+    if repeated := [name for name, count in Counter(given).items() if count > 1]:
+        raise ValueError(f"X has more than one column named {repeated[0]!r}")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect it first")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _from_frame(frame: Any, wanted: Sequence[str] | None) -> tuple[Table, tuple[str, ...] | None]:
+    names = frame.columns
+    named = all(isinstance(name, str) for name in names)
+    if named and wanted is not None:
+        present = set(names)
+        if absent := [name for name in wanted if name not in present]:
+            raise ValueError(
+                f"X lacks columns that the model needs: {', '.join(map(repr, absent))}"
+            )
+        names = wanted
+    _check_shape((len(frame), len(names)))
+    columns = tuple(_column_values(frame.get_column(name)) for name in names)
+    dtype = np.result_type(*{float_type(column.dtype) for column in columns})
+    return HostTable(columns, dtype, (len(frame), len(names))), tuple(names) if named else None
+
+
+def _column_values(column: Any) -> np.ndarray:
+    import narwhals as nw
+
+    n_missing = column.null_count()
+    if n_missing == len(column):
+        return np.full(len(column), np.nan, np.float32)
+    if not (column.dtype.is_numeric() or column.dtype == nw.Boolean):
+        raise TypeError(
+            f"column {column.name!r} holds {column.dtype}, and only numbers and booleans are "
+            "supported; encode it as numbers or leave it out"
+        )
+    if not column.dtype.is_float() and (n_missing or column.dtype.is_decimal()):
+        column = column.cast(nw.Float64)
+    return as_numbers(column.to_numpy(), f"column {column.name!r}")

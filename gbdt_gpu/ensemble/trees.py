@@ -1,0 +1,68 @@
+"""Trees and ensembles as plain data."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NODE, NONE, Forest
+
+# A tree is an array of these, root first. Children come after their parent, at `left` and
+# `left + 1`. A leaf has NONE for `left` and `feature`, and 0 for the rest of the split.
+TREE_NODE = np.dtype(
+    [
+        ("left", "<i4"),
+        ("feature", "<i4"),
+        ("threshold", "<f8"),
+        ("missing_left", "?"),
+        ("value", "<f8"),
+        ("gain", "<f8"),
+        ("hessian", "<f8"),
+        ("rows", "<i8"),
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Round by round, one tree per output: tree t adds to output `t % len(base_scores)`."""
+
+    objective: str
+    base_scores: np.ndarray
+    trees: tuple[np.ndarray, ...]
+    n_features: int
+    feature_names: tuple[str, ...] | None
+    classes: tuple[Any, ...] | None
+    params: dict[str, Any]
+
+
+def fingerprint(ensemble: Ensemble) -> str:
+    """SHA-256 of the numbers that decide predictions."""
+    sizes = [len(tree) for tree in ensemble.trees]
+    header = [ensemble.objective, ensemble.n_features, len(ensemble.base_scores), sizes]
+    digest = hashlib.sha256(json.dumps(header).encode())
+    digest.update(ensemble.base_scores.astype("<f8").tobytes())
+    for tree in ensemble.trees:
+        for name in ("left", "feature", "threshold", "missing_left"):
+            digest.update(tree[name].tobytes())
+        digest.update(tree["value"][tree["left"] == NONE].tobytes())
+    return digest.hexdigest()
+
+
+def to_forest(ensemble: Ensemble) -> Forest:
+    n_outputs = len(ensemble.base_scores)
+    trees = [tree for output in range(n_outputs) for tree in ensemble.trees[output::n_outputs]]
+    sizes = np.array([len(tree) for tree in trees], np.int64)
+    roots = np.cumsum(sizes) - sizes
+    flat = np.concatenate([np.empty(0, TREE_NODE), *trees])
+    leaf = flat["left"] == NONE
+    nodes = np.empty(len(flat), NODE)
+    nodes["left"] = np.where(leaf, np.arange(len(flat)), flat["left"] + np.repeat(roots, sizes))
+    nodes["feature"] = np.where(leaf, 0, flat["feature"])
+    nodes["threshold"] = np.where(leaf, np.inf, flat["threshold"])
+    nodes["missing_left"] = leaf | flat["missing_left"]
+    nodes["value"] = flat["value"]
+    first_tree = np.arange(n_outputs + 1, dtype=np.int64) * (len(trees) // n_outputs)
+    return Forest(nodes, roots, first_tree, ensemble.base_scores)

@@ -1,0 +1,6 @@
+"""Arithmetic that every backend shares, written once as branch-free Python.
+
+NumPy broadcasts a formula, Numba compiles it, and `tracing` prints it as CUDA C++. A formula may
+use only + - * /, comparisons, other formulas and the functions in `primitives`. All of these are
+exactly rounded, so the three give the same bits.
+"""

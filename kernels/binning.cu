@@ -1,0 +1,60 @@
+// Turns a page of raw values into bins, stored twice: in row-major tiles of features for the
+// histograms, and by column for the partition.
+//
+// A block takes a patch of rows by one tile, and transposes it through shared memory, so that the
+// read and both writes are coalesced. The generated header names value_t.
+#include "generated.cuh"
+
+constexpr int PATCH_ROWS = 64;
+constexpr int MAX_TILE_WIDTH = 32;
+
+__device__ __forceinline__ int find_bin(const double* upper, int n_bins, double value) {
+  if (value != value) return MISSING_BIN;
+  int bin = 1;
+  for (int remaining = n_bins - 1; remaining > 1;) {
+    const int half = remaining / 2;
+    if (upper[bin + half - 1] < value) bin += half;
+    remaining -= half;
+  }
+  return bin;
+}
+
+// `stray` is a bit per row, set where a value differs from its cell's level.
+extern "C" __global__ void __launch_bounds__(256)
+bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_rows, i32 n_features,
+         const i64* __restrict__ offsets, const double* __restrict__ upper,
+         const double* __restrict__ levels, i32 tile_width, bin_t* tiles, bin_t* columns,
+         u32* stray) {
+  __shared__ u32 patch[MAX_TILE_WIDTH][PATCH_ROWS + 1];  // padded against bank conflicts
+  const int n_tiles = (n_features + tile_width - 1) / tile_width;
+  const i64 n_patches = (page_rows + PATCH_ROWS - 1) / PATCH_ROWS * n_tiles;
+
+  for (i64 index = blockIdx.x; index < n_patches; index += gridDim.x) {
+    const int tile = index % n_tiles;
+    const i64 top = index / n_tiles * PATCH_ROWS;
+    const int height = lesser<i64>(PATCH_ROWS, page_rows - top);
+    const int width = lesser(tile_width, n_features - tile * tile_width);
+
+    for (int cell = threadIdx.x; cell < height * tile_width; cell += blockDim.x) {
+      const int down = cell / tile_width, across = cell % tile_width;
+      const i64 row = first_row + top + down;
+      int bin = MISSING_BIN;  // also fills the last tile up
+      if (across < width) {
+        const int feature = tile * tile_width + across;
+        const i64 first = offsets[feature];
+        const double value = page[(top + down) * n_features + feature];
+        bin = find_bin(upper + first, offsets[feature + 1] - first, value);
+        const double level = levels[first + bin];
+        if (value < level || value > level) atomicOr(stray + row / 32, 1u << row % 32);
+      }
+      tiles[(tile * n_rows + row) * tile_width + across] = patch[across][down] = bin;
+    }
+    __syncthreads();
+    for (int cell = threadIdx.x; cell < width * PATCH_ROWS; cell += blockDim.x) {
+      const int across = cell / PATCH_ROWS, down = cell % PATCH_ROWS;
+      const i64 feature = tile * tile_width + across;
+      if (down < height) columns[feature * n_rows + first_row + top + down] = patch[across][down];
+    }
+    __syncthreads();
+  }
+}

@@ -1,0 +1,62 @@
+// Types and small helpers for every kernel. NVRTC has no standard headers.
+#pragma once
+
+typedef unsigned char u8;
+typedef short i16;
+typedef int i32;
+typedef unsigned int u32;
+typedef long long i64;
+typedef unsigned long long u64;
+
+typedef u8 bin_t;
+
+constexpr int BIN_COUNT = 1 << (8 * sizeof(bin_t));
+constexpr int MISSING_BIN = 0;
+constexpr int NONE = -1;
+constexpr int WARP = 32;
+constexpr u32 ALL_LANES = 0xffffffffu;
+
+template <class T>
+__device__ __forceinline__ T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+__device__ __forceinline__ T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
+__device__ __forceinline__ i64 thread_in_grid() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+__device__ __forceinline__ i64 threads_in_grid() { return (i64)gridDim.x * blockDim.x; }
+
+__device__ __forceinline__ double infinity() { return __longlong_as_double(0x7ffLL << 52); }
+
+// The sum over this lane and all lower ones. The whole warp must call it.
+__device__ __forceinline__ i64 warp_running_sum(i64 value) {
+#pragma unroll
+  for (int distance = 1; distance < WARP; distance *= 2) {
+    const i64 below = __shfl_up_sync(ALL_LANES, value, distance);
+    if (threadIdx.x % WARP >= distance) value += below;
+  }
+  return value;
+}
+
+// The sum over all lanes, in every lane. The whole warp must call it.
+__device__ __forceinline__ i64 warp_sum(i64 value) {
+#pragma unroll
+  for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(ALL_LANES, value, distance);
+  }
+  return value;
+}
+
+// The CUDA forms of gbdt_gpu/formulas/primitives.py.
+
+__device__ __forceinline__ double power_of_two(double k) {
+  return __longlong_as_double(((i64)k + 1023) << 52);
+}
+
+__device__ __forceinline__ double binary_exponent(double x) {
+  return (double)((__double_as_longlong(x) >> 52) - 1023);
+}

@@ -1,0 +1,113 @@
+// Routes binned rows: divides the row lists of a batch of nodes, and adds a round to the scores.
+#include "generated.cuh"
+#include "work_list.cuh"
+
+constexpr int THREADS = 256;
+constexpr int WARPS = THREADS / WARP;
+constexpr int ROWS_PER_LANE = 8;
+constexpr int WARP_ROWS = WARP * ROWS_PER_LANE;
+constexpr int CHUNK_ROWS = WARPS * WARP_ROWS;
+constexpr int SHARED_COUNTS = 4096;
+
+// `order` has two halves, and children are listed at their parent's place in the other one:
+//
+//     | ... parent ........... | ...  left ->      <- right ... |
+//
+// Sums are exact, so the order of rows is free. A block counts a chunk with ballots, claims room at
+// both ends with one atomic, and keeps the chunk's rows in order so that later reads stay close.
+// `moved` starts as zeros, and holds each route's rows sent left and, in the upper word, right.
+extern "C" __global__ void __launch_bounds__(256)
+partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __restrict__ columns,
+               i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
+  __shared__ i64 scratch[WORK_LIST_SCRATCH];
+  __shared__ u32 warp_left[WARPS];
+  __shared__ u64 claimed;
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+
+  const auto rows_of = [&](int item) { return row_count(spans, routes[item].node); };
+  const auto divide = [&](int item, u32 first, u32 stop) {
+    const Route& route = routes[item];
+    const bin_t* column = columns + route.column * n_rows;
+    const i64 source = spans[route.node].begin, size = spans[route.node].end - source;
+    const i64 target = source < half ? source + half : source - half;
+    do {
+      const int chunk = lesser<u32>(stop - first, CHUNK_ROWS), own = warp * WARP_ROWS + lane;
+      u32 rows[ROWS_PER_LANE], bins[ROWS_PER_LANE], votes[ROWS_PER_LANE], n_left = 0;
+#pragma unroll
+      for (int k = 0; k < ROWS_PER_LANE; k++) {
+        rows[k] = own + k * WARP < chunk ? order[source + first + own + k * WARP] : 0;
+      }
+#pragma unroll
+      for (int k = 0; k < ROWS_PER_LANE; k++) bins[k] = own + k * WARP < chunk ? column[rows[k]] : 0;
+#pragma unroll
+      for (int k = 0; k < ROWS_PER_LANE; k++) {
+        votes[k] = __ballot_sync(ALL_LANES, own + k * WARP < chunk && route.sends_left(bins[k]));
+        n_left += __popc(votes[k]);
+      }
+      if (lane == 0) warp_left[warp] = n_left;
+      __syncthreads();
+
+      u32 left_before = 0, chunk_left = 0;
+      for (int other = 0; other < WARPS; other++) {
+        chunk_left += warp_left[other];
+        if (other < warp) left_before += warp_left[other];
+      }
+      const u32 chunk_right = chunk - chunk_left;
+      if (threadIdx.x == 0) {
+        const u64 before = atomicAdd(moved + item, (u64)chunk_right << 32 | chunk_left);
+        const i64 all_left = (u32)before + chunk_left, all_right = (before >> 32) + chunk_right;
+        if (all_left + all_right == size) {  // this is the node's last chunk
+          spans[route.left] = {target, target + all_left};
+          spans[route.left + 1] = {target + all_left, target + size};
+        }
+        claimed = before;
+      }
+      __syncthreads();
+
+      u32* left = order + target + (u32)claimed;
+      u32* right = order + target + size - (claimed >> 32) - chunk_right;
+#pragma unroll
+      for (int k = 0; k < ROWS_PER_LANE; k++) {
+        const int index = own + k * WARP, rank = left_before + __popc(votes[k] & ((1u << lane) - 1));
+        if (index < chunk) *(votes[k] >> lane & 1 ? left + rank : right + (index - rank)) = rows[k];
+        left_before += __popc(votes[k]);
+      }
+      first += CHUNK_ROWS;
+    } while (first < stop);
+  };
+  for_each_piece(n_routes, CHUNK_ROWS, scratch, rows_of, divide);
+}
+
+// A thread walks a row down each tree. Going by row, not by leaf, keeps the scores coalesced, finds
+// a row's bins together in its tiles, and needs no partition of the last level.
+// `counts` starts as zeros, and gets the rows per leaf.
+extern "C" __global__ void __launch_bounds__(256)
+update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
+              const bin_t* __restrict__ tiles, i32 tile_width, i64 n_rows, i32 n_outputs,
+              double* scores, u32* counts) {
+  __shared__ u32 near_counts[SHARED_COUNTS];
+  const int n_near = lesser(n_nodes, SHARED_COUNTS);
+  for (int node = threadIdx.x; node < n_near; node += THREADS) near_counts[node] = 0;
+  __syncthreads();
+  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
+    for (int output = 0; output < n_outputs; output++) {
+      int node = output;
+      while (routes[node].left != node) {
+        const Route& route = routes[node];
+        const int across = route.column & (tile_width - 1);  // the width is a power of two
+        const bin_t bin = tiles[(route.column - across) * n_rows + row * tile_width + across];
+        node = route.left + !route.sends_left(bin);
+      }
+      scores[output * n_rows + row] += values[node];
+      if (node < SHARED_COUNTS) {
+        atomicAdd(near_counts + node, 1u);
+      } else {
+        atomicAdd(counts + node, 1u);
+      }
+    }
+  }
+  __syncthreads();
+  for (int node = threadIdx.x; node < n_near; node += THREADS) {
+    if (near_counts[node]) atomicAdd(counts + node, near_counts[node]);
+  }
+}

@@ -1,0 +1,58 @@
+// The twins of the records in gbdt_gpu/backends/records.py, which explains their fields.
+#pragma once
+#include "common.cuh"
+
+struct Route {
+  i32 node, left, column;
+  u32 goes_left[BIN_COUNT / 32];
+
+  __device__ __forceinline__ bool sends_left(u32 bin) const {
+    return goes_left[bin / 32] >> bin % 32 & 1;
+  }
+};
+
+struct Family {
+  i32 node, slot, sibling, sibling_slot, plane, count_slot;
+  i64 min_rows, min_hessian;
+  double reg_lambda, reg_alpha;
+};
+
+struct Split {
+  double score;
+  i64 gradient, hessian, left_gradient, left_hessian;
+  i32 feature;
+  i16 bin, missing_left;
+};
+
+struct __align__(16) Node {
+  double threshold;
+  u32 left, feature;
+  double value;
+  u64 missing_left;
+};
+
+// These have their twins in gbdt_gpu/backends/cuda/records.py.
+
+struct __align__(8) Quanta {
+  i32 gradient, hessian;
+};
+
+struct __align__(16) Cell {
+  i64 gradient, hessian;
+};
+
+// Where a node's rows are listed in the array `order`.
+struct __align__(16) Span {
+  i64 begin, end;
+};
+
+__device__ __forceinline__ i64 row_count(const Span* spans, int node) {
+  return spans[node].end - spans[node].begin;
+}
+
+// The member of a family whose histogram is built from rows.
+__device__ __forceinline__ int smaller_member(const Family& family, const Span* spans) {
+  const bool sibling_is_smaller =
+      family.sibling != NONE && row_count(spans, family.sibling) < row_count(spans, family.node);
+  return sibling_is_smaller ? family.sibling : family.node;
+}

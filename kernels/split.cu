@@ -1,0 +1,140 @@
+// Subtracts for the siblings' histograms and finds each node's best split, by the rules in
+// gbdt_gpu/backends/reference/split.py.
+//
+// One warp takes one feature of one family, a lane to a bin, so reads are coalesced and the running
+// sums need neither shared memory nor barriers. A second launch picks among the features. The
+// generated header holds split_score().
+#include "generated.cuh"
+
+// Of all lanes' (score, rank), the highest score and among those the lowest rank, in every lane.
+__device__ __forceinline__ int best_rank(double score, int rank) {
+#pragma unroll
+  for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    const double other_score = __shfl_xor_sync(ALL_LANES, score, distance);
+    const int other_rank = __shfl_xor_sync(ALL_LANES, rank, distance);
+    if (other_score > score || (other_score == score && other_rank < rank)) {
+      score = other_score;
+      rank = other_rank;
+    }
+  }
+  return rank;
+}
+
+// Running sums over the present bins of one feature, 32 bins a call.
+struct RunningSum {
+  i64 carried, missing, total;
+
+  // `own` is this lane's share of the total, and `first` the value of the first bin that it reads.
+  __device__ __forceinline__ RunningSum(i64 own, i64 first)
+      : missing(__shfl_sync(ALL_LANES, first, MISSING_BIN)), total(warp_sum(own)) {
+    carried = -missing;
+  }
+
+  __device__ __forceinline__ i64 next(i64 value) {
+    const i64 sum = carried + warp_running_sum(value);
+    carried = __shfl_sync(ALL_LANES, sum, WARP - 1);
+    return sum;
+  }
+};
+
+// Each lane reads only the cells that it may have just written. `counts` may be null.
+__device__ __forceinline__ void scan_feature(const Cell* cells, const Cell* counts, int n_bins,
+                                             int feature, const Family& family, Split* out) {
+  const int lane = threadIdx.x % WARP;
+  Cell own = {0, 0};
+  i64 own_rows = 0;
+  for (int bin = lane; bin < n_bins; bin += WARP) {
+    const Cell cell = cells[bin];
+    own = {own.gradient + cell.gradient, own.hessian + cell.hessian};
+    if (counts) own_rows += counts[bin].gradient;
+  }
+  const bool has_missing = lane == MISSING_BIN;
+  RunningSum gradient(own.gradient, has_missing ? cells[MISSING_BIN].gradient : 0);
+  RunningSum hessian(own.hessian, has_missing ? cells[MISSING_BIN].hessian : 0);
+  RunningSum rows(own_rows, has_missing && counts ? counts[MISSING_BIN].gradient : 0);
+
+  Split best = {NONE, gradient.total, hessian.total, 0, 0, NONE, 0, 0};
+  for (int bin = lane; bin - lane < n_bins; bin += WARP) {
+    Cell cell = {0, 0};
+    if (bin < n_bins) cell = cells[bin];
+    const i64 present_gradient = gradient.next(cell.gradient), present = hessian.next(cell.hessian);
+    const i64 present_rows = counts ? rows.next(bin < n_bins ? counts[bin].gradient : 0) : 0;
+    const bool divides = present < hessian.total - hessian.missing || bin == n_bins - 1;
+    if (bin >= n_bins || present == 0 || !divides) continue;
+
+    for (int missing_left = 0; missing_left <= (hessian.missing > 0); missing_left++) {
+      const i64 left_g = present_gradient + (missing_left ? gradient.missing : 0);
+      const i64 left_h = present + (missing_left ? hessian.missing : 0);
+      const i64 left_rows = present_rows + (missing_left ? rows.missing : 0);
+      const i64 right_g = gradient.total - left_g, right_h = hessian.total - left_h;
+      if (lesser(left_h, right_h) < family.min_hessian) continue;
+      if (counts && lesser(left_rows, rows.total - left_rows) < family.min_rows) continue;
+      const double score = split_score((double)left_g, (double)left_h, (double)right_g,
+                                       (double)right_h, family.reg_lambda, family.reg_alpha);
+      if (score > best.score && score < infinity()) {
+        best = {score, gradient.total, hessian.total, left_g, left_h, feature, (i16)bin,
+                (i16)missing_left};
+      }
+    }
+  }
+  // The bin names its lane; if no lane has a split, all say bin 0.
+  if (best_rank(best.score, best.bin) % WARP == lane) *out = best;
+}
+
+// `candidates` is shaped (families, 2, features).
+extern "C" __global__ void __launch_bounds__(128)
+scan_features(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
+              i32 n_features, const i64* __restrict__ offsets, i64 n_cells, Cell* pool,
+              Split* candidates) {
+  const i64 task = thread_in_grid() / WARP;
+  if (task >= (i64)n_families * n_features) return;
+  const int index = task / n_features, feature = task % n_features;
+  const Family& family = families[index];
+  const int n_bins = offsets[feature + 1] - offsets[feature];
+  const auto cells_in = [&](int slot) { return pool + slot * n_cells + offsets[feature]; };
+
+  if (family.sibling != NONE) {
+    Cell *own = cells_in(family.slot), *other = cells_in(family.sibling_slot);
+    const bool swap = smaller_member(family, spans) != family.node;
+    for (int bin = threadIdx.x % WARP; bin < n_bins; bin += WARP) {
+      const Cell built = own[bin], parent = other[bin];
+      const Cell rest = {parent.gradient - built.gradient, parent.hessian - built.hessian};
+      if (swap) {
+        own[bin] = rest;
+        other[bin] = built;
+      } else {
+        other[bin] = rest;
+      }
+    }
+  }
+  const Cell* counts = family.count_slot == NONE ? nullptr : cells_in(family.count_slot);
+#pragma unroll 1
+  for (int member = 0; member <= (family.sibling != NONE); member++) {
+    scan_feature(cells_in(member ? family.sibling_slot : family.slot), counts, n_bins, feature,
+                 family, candidates + (2LL * index + member) * n_features + feature);
+  }
+}
+
+// One warp per node. `splits` is shaped (families, 2).
+extern "C" __global__ void __launch_bounds__(128)
+pick_splits(const Family* families, i32 n_families, i32 n_features, const Split* candidates,
+            Split* splits) {
+  const i64 node = thread_in_grid() / WARP;
+  const int lane = threadIdx.x % WARP;
+  if (node >= 2 * n_families) return;
+  if (node % 2 && families[node / 2].sibling == NONE) {
+    if (lane == 0) splits[node] = {NONE, 0, 0, 0, 0, NONE, 0, 0};
+    return;
+  }
+  candidates += node * n_features;
+  double score = NONE;
+  int best = 0;
+  for (int feature = lane; feature < n_features; feature += WARP) {
+    if (candidates[feature].score > score) {
+      score = candidates[feature].score;
+      best = feature;
+    }
+  }
+  best = best_rank(score, best);
+  if (lane == 0) splits[node] = candidates[best];
+}
