@@ -1,0 +1,204 @@
+"""A stand-in for `gbdt_gpu.backends.cuda.device.Device`, at least as strict as hardware."""
+
+import ctypes
+import itertools
+import threading
+import weakref
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda import driver, runtime
+from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
+from tests.emulator import build
+
+# Few multiprocessors, so that small tables already give a block several pieces of work.
+CARDS = (
+    Properties("Emulated 64 KB card", 75, 2, 64 << 10, "emulated 64"),
+    Properties("Emulated 227 KB card", 90, 3, 227 << 10, "emulated 227"),
+)
+MEMORY_BYTES = 2 << 30
+_ALIGNMENT = 256
+_SHARED_WITHOUT_OPT_IN = 48 << 10
+
+_lock = threading.Lock()
+_seeds = itertools.count(1)
+_allocations = weakref.WeakSet()
+
+
+class KernelFault(RuntimeError):
+    pass
+
+
+class Allocation:
+    """Dirty memory, with a note of which bytes have been written."""
+
+    def __init__(self, ordinal, nbytes):
+        memory = np.full(nbytes + 3 * _ALIGNMENT, 0xA5, np.uint8)
+        skip = _ALIGNMENT + -memory.ctypes.data % _ALIGNMENT
+        self.ordinal = ordinal
+        self.data = memory[skip : skip + nbytes]
+        self.address = self.data.ctypes.data
+        self.written = np.zeros(nbytes, np.uint8)
+        _allocations.add(self)
+
+
+def _allocation_at(address):
+    for allocation in list(_allocations):
+        if 0 <= address - allocation.address < len(allocation.data):
+            return allocation
+    raise KernelFault(f"{address:#x} is not device memory")
+
+
+def live_bytes():
+    return sum(len(allocation.data) for allocation in list(_allocations))
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    entry: object
+    parameters: list  # as "c8" for a const pointer, or "i4"
+    threads: int
+    shared_bytes: int
+
+
+class EmulatedDevice:
+    @staticmethod
+    def count():
+        return len(CARDS)
+
+    @staticmethod
+    def current():
+        return 0
+
+    @staticmethod
+    def holding(address):
+        return _allocation_at(address).ordinal
+
+    @staticmethod
+    def from_dlpack(array):
+        return array.__dlpack__()  # the tests' arrays hand over a view in place of a capsule
+
+    def __init__(self, ordinal):
+        self._ordinal = ordinal
+        self.properties = CARDS[ordinal]
+        # Calls and launches by name, and the kernels' shared atomics and bank conflicts.
+        self.counts = Counter()
+
+    def free_bytes(self):
+        return MEMORY_BYTES - live_bytes()
+
+    def allocate(self, nbytes):
+        assert type(nbytes) is int
+        if nbytes > self.free_bytes():
+            raise MemoryError(f"out of memory allocating {nbytes:,} bytes")
+        self.counts["allocate"] += 1
+        allocation = Allocation(self._ordinal, nbytes)
+        return allocation.address, allocation
+
+    def _bytes(self, array):
+        """The memory behind an array, and its marks."""
+        own = array.owner if isinstance(array.owner, Allocation) else _allocation_at(array.address)
+        start = array.address - own.address
+        if own.ordinal != self._ordinal or not 0 <= start <= len(own.data) - array.nbytes:
+            raise KernelFault("an array lies outside its allocation, or on another device")
+        return own.data[start : start + array.nbytes], own.written[start : start + array.nbytes]
+
+    def zero(self, target):
+        data, written = self._bytes(target)
+        data[:], written[:] = 0, 1
+
+    def upload(self, target, source):
+        assert (source.dtype, source.shape) == (np.uint8, (target.nbytes,))
+        data, written = self._bytes(target)
+        data[:], written[:] = source, 1
+        self.counts["bytes up"] += target.nbytes
+
+    def download(self, target, source):
+        data, written = self._bytes(source)
+        if not written.all():
+            raise KernelFault("a download of uninitialised memory")
+        target.view(np.uint8)[:] = data
+        self.counts["bytes down"] += source.nbytes
+        self.wait()
+
+    def wait(self):
+        self.counts["sync"] += 1
+
+    def wait_for_others(self):
+        self.wait()
+
+    def load(self, program, kernel, shared_bytes):
+        if shared_bytes > self.properties.shared_bytes:
+            raise KernelFault(f"{kernel}: too much shared memory")
+        library = build.compiled(program)
+        describe = getattr(library, f"describe_{kernel}")
+        describe.restype = ctypes.c_char_p
+        text = describe().decode()
+        parameters = [text[at : at + 2] for at in range(0, len(text), 2)]
+        threads = program.signatures()[kernel].threads
+        return Function(
+            kernel, getattr(library, f"run_{kernel}"), parameters, threads, shared_bytes
+        )
+
+    def _pack(self, function, arguments):
+        values, arrays = [], []
+        if len(arguments) != len(function.parameters):
+            raise KernelFault(f"{function.name}: wrong number of arguments")
+        for index, (wanted, given) in enumerate(zip(function.parameters, arguments, strict=True)):
+            if wanted[0] in "cp" and given is None:
+                values.append(np.zeros(1, np.uint64))
+            elif wanted[0] in "cp" and isinstance(given, DeviceArray):
+                marks = self._bytes(given)[1].ctypes.data
+                values.append(np.array([given.address], np.uint64))
+                arrays.append(
+                    (given.address, given.nbytes, marks, given.dtype.itemsize, wanted[0] == "c")
+                )
+            elif isinstance(given, np.generic) and given.dtype.str[1:] == wanted:
+                values.append(np.array([given]))
+            else:
+                raise KernelFault(
+                    f"{function.name}: argument {index} must be {wanted}, got {given!r}"
+                )
+        return values, np.array(arrays, np.uint64)
+
+    def launch(self, function, grid, threads, shared_bytes, arguments):
+        fits = 0 < grid[0] < 2**31 and 0 < grid[1] < 2**16
+        if not fits or threads % 32 or not 0 < threads <= min(function.threads, 1024):
+            raise KernelFault(f"{function.name}: cannot launch {grid} blocks of {threads} threads")
+        if shared_bytes > (function.shared_bytes or _SHARED_WITHOUT_OPT_IN):
+            raise KernelFault(f"{function.name}: too much shared memory without opting in")
+        values, arrays = self._pack(function, arguments)
+        pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+        library = build.runtime()
+        with _lock:
+            fault = library.launch(
+                function.entry,
+                pointers,
+                ctypes.c_void_p(arrays.ctypes.data),
+                len(arrays),
+                *grid,
+                threads,
+                ctypes.c_ulong(shared_bytes),
+                ctypes.c_ulong(self.properties.shared_bytes),
+                next(_seeds),
+            )
+            self.counts[function.name, "shared atomics"] += library.count_shared_atomics()
+            self.counts[function.name, "bank conflicts"] += library.count_bank_conflicts()
+        self.counts.update(["launch", function.name])
+        if fault:
+            raise KernelFault(f"{function.name}: {fault.decode()}")
+
+
+@contextmanager
+def emulated_gpus(device_class=EmulatedDevice):
+    """Within this, `cuda:0` and `cuda:1` are the two CARDS."""
+    with (
+        mock.patch.object(runtime, "device_class", lambda: device_class),
+        mock.patch.object(driver, "cuda_version", lambda: (13, 0)),
+    ):
+        yield
