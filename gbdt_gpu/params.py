@@ -9,6 +9,7 @@ import math
 import numbers
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -45,7 +46,8 @@ class Spec:
         if not isinstance(value, accepted) or isinstance(value, bool | np.bool_):
             raise TypeError(f"{name} must be {noun}, got {value!r}")
         if self.kind is not str:
-            in_range = self.low <= value <= min(self.high, float(np.finfo(np.float64).max))
+            value = value.item() if isinstance(value, np.generic) else value
+            in_range = self.low <= value <= min(self.high, sys.float_info.max)
             if not in_range or (self.excludes_low and value == self.low):
                 finite = "finite and " if self.kind is float else ""
                 raise ValueError(f"{name} must be {finite}{self.bounds}, got {value}")

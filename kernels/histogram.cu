@@ -142,7 +142,7 @@ clear_histograms(const Family* families, i32 n_families, i64 n_cells, Cell* pool
   }
 }
 
-extern "C" __global__ void __launch_bounds__(1024)
+extern "C" __global__ void __launch_bounds__(1024, 1)
 build_histograms(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
                  const u32* __restrict__ order, const bin_t* __restrict__ tiles,
                  const Quanta* __restrict__ quanta, i64 n_rows, i32 n_features,

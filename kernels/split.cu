@@ -81,8 +81,8 @@ __device__ __forceinline__ void scan_feature(const Cell* cells, const Cell* coun
   if (best_rank(best.score, best.bin) % WARP == lane) *out = best;
 }
 
-// `candidates` is shaped (families, 2, features).
-extern "C" __global__ void __launch_bounds__(128)
+// `candidates` is shaped (families, 2, features). Without the second bound, ptxas spills registers.
+extern "C" __global__ void __launch_bounds__(128, 4)
 scan_features(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
               i32 n_features, const i64* __restrict__ offsets, i64 n_cells, Cell* pool,
               Split* candidates) {

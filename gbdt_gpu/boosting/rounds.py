@@ -17,7 +17,7 @@ from gbdt_gpu.params import Params
 
 
 def with_weight_defaults(params: Params, weights: np.ndarray | None) -> Params:
-    """Fill in the defaults that shrink with the weights, or weights that sum to 1 could not split."""
+    """Fill in the defaults that shrink with the weights, so that weights summing to 1 split."""
     default = 1.0 if weights is None else min(1.0, exact_mean(weights))
     return replace(
         params,
@@ -43,7 +43,7 @@ def boost(
     base_scores: np.ndarray,
     params: Params,
 ) -> Iterator[list[np.ndarray]]:
-    """Yield each round's trees, one per output. `params` has been through `with_weight_defaults`."""
+    """Yield each round's trees, one per output. `params` comes from `with_weight_defaults`."""
     assert params.reg_lambda is not None
     assert params.min_child_weight is not None
     penalties = Penalties(

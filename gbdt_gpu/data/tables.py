@@ -72,7 +72,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     if (array := on_device(values)) is not None:
         return array.to_host()
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in NUMERIC_KINDS:
-        return values.astype(float_type(values.dtype)).filled(np.nan)
+        return np.ma.filled(values.astype(float_type(values.dtype)), np.nan)
     try:
         numbers = np.asarray(values)
     except ValueError as error:

@@ -21,7 +21,7 @@ VERSION = 1
 _FIELDS: tuple[str, ...] = TREE_NODE.names or ()
 # JSON has no infinities.
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
-_JSON_TYPES = {"i": {int}, "b": {bool}, "f": {int, float}}
+_JSON_TYPES: dict[str, set[type]] = {"i": {int}, "b": {bool}, "f": {int, float}}
 
 
 def _to_list(values: np.ndarray) -> list[Any]:

@@ -76,7 +76,7 @@ class Grower:
         return families
 
     def _child_families(self, parents: np.ndarray, units: Units) -> np.ndarray:
-        """Siblings share a family where their parent's histogram is still there to subtract from."""
+        """Siblings share a family if their parent's histogram is still there to subtract from."""
         left, inherited = self._nodes.left[parents], self._pool.slot_of[parents]
         kept = inherited != NONE
         heirs, inherited = left[kept] + 1, inherited[kept]

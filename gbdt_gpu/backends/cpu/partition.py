@@ -31,7 +31,7 @@ def partition_shard(
     for route in routes:
         begin, end = spans[route.node, 0], spans[route.node, 1]
         rows, column, goes_left = order[begin:end], columns[route.column], route.goes_left
-        n_left = n_right = 0
+        n_left = n_right = np.int64(0)
         for i in range(len(rows)):
             prefetch(column, rows[unsigned(min(i + _LOOKAHEAD, len(rows) - 1))])
             row = rows[i]

@@ -89,7 +89,7 @@ class DeviceTable:
         return gpu.download(self.page(gpu, rows)).reshape(-1, self.shape[1])
 
     def page(self, gpu: runtime.Gpu, rows: slice | np.ndarray) -> DeviceArray:
-        """Some rows as a contiguous page of `dtype`: the array's own memory if it is one already."""
+        """Some rows as a contiguous page of `dtype`: the array's own memory where possible."""
         array, width = self.array, self.shape[1]
         rows = rows if self.kept is None else self.kept[rows]
         if isinstance(rows, slice):

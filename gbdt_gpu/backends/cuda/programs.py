@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,9 @@ _PACKAGE = Path(__file__).parents[2]
 # Inside the package in a wheel, and beside it in a checkout.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
-_KERNEL = re.compile(r'extern "C" __global__ void __launch_bounds__\((\d+)\)\s+(\w+)\(([^)]*)\)')
+_KERNEL = re.compile(
+    r'extern "C" __global__ void __launch_bounds__\((\d+)[, \d]*\)\s+(\w+)\(([^)]*)\)'
+)
 _PARAMETER = re.compile(r"\s*(?:const )?(\w+)(\*?)(?: __restrict__)?\s+(\w+)\s*")
 _TYPEDEF = re.compile(r"^typedef (.+) (\w+);$", re.MULTILINE)
 
@@ -58,7 +61,7 @@ class Program:
 
 
 def _layout_checks() -> str:
-    """Assertions that each struct has its NumPy twin's size, and its fields their order and size."""
+    """Assertions that each struct's size, and its fields' order and sizes, are as in NumPy."""
     lines = []
     for name, dtype in STRUCTS.items():
         fields = dtype.names or ()
@@ -100,7 +103,11 @@ def binning(value: np.dtype) -> Program:
 
 @cache
 def gradients(loss: Loss) -> Program:
-    formulas = {"derivatives": loss.derivatives, "response": loss.response, "portable_exp": exp}
+    formulas: dict[str, Any] = {
+        "derivatives": loss.derivatives,
+        "response": loss.response,
+        "portable_exp": exp,
+    }
     functions = "".join(cuda_function(name, formula) for name, formula in formulas.items())
     return program("gradients", f"constexpr bool SOFTMAX = {int(loss.softmax)};\n{functions}")
 

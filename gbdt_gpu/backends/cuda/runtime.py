@@ -137,15 +137,15 @@ def _load_device_class() -> tuple[Any, int]:
     try:
         device_class = importlib.import_module("gbdt_gpu.backends.cuda.device").Device
     except ImportError as error:
-        raise NoGpuError(f"CuPy cannot be imported ({_first_line(error)})") from error
+        raise NoGpuError(f"CuPy cannot be imported ({first_line(error)})") from error
     try:
         device_class.count()
     except RuntimeError as error:
-        raise NoGpuError(f"CUDA finds no GPU ({_first_line(error)})") from error
+        raise NoGpuError(f"CUDA finds no GPU ({first_line(error)})") from error
     return device_class, os.getpid()
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return next((line for line in str(error).splitlines() if any(map(str.isalpha, line))), "")
 
 
@@ -167,7 +167,7 @@ def _open(kind: Any, ordinal: int) -> Gpu:
     try:
         return Gpu(ordinal, kind(ordinal))
     except (ImportError, RuntimeError) as error:
-        raise NoGpuError(f"GPU {ordinal} cannot be opened ({_first_line(error)})") from error
+        raise NoGpuError(f"GPU {ordinal} cannot be opened ({first_line(error)})") from error
 
 
 def open_gpu(ordinal: int | None = None) -> Gpu:

@@ -1,0 +1,133 @@
+"""`gbdt-gpu doctor`."""
+
+import json
+import platform
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from typing import NamedTuple
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import typer
+
+from gbdt_gpu.api.selftest import PASSED, run_self_test
+from gbdt_gpu.backends.cuda import compiler, driver, runtime
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.params import Params
+
+_CUPY_PACKAGES = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
+_PACKAGES = ("gbdt-gpu", "numpy", "numba", *_CUPY_PACKAGES, "cuda-bindings", "cuda-toolkit")
+_DRIVER_REMEDY = (
+    "install NVIDIA's driver, 525 or later; on Ubuntu: sudo ubuntu-drivers install && sudo reboot "
+    "(a container needs: docker run --gpus all)"
+)
+_PIP = f"{shlex.quote(sys.executable)} -m pip"
+
+
+class Finding(NamedTuple):
+    subject: str
+    text: str
+    remedy: str = ""
+
+
+def _installed(packages: tuple[str, ...]) -> dict[str, str]:
+    versions = {}
+    for name in packages:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def install_command(extra: str) -> str:
+    """The command that adds an extra, from wherever this copy of the project came."""
+    try:
+        origin = json.loads(metadata.distribution("gbdt-gpu").read_text("direct_url.json") or "{}")
+    except metadata.PackageNotFoundError:
+        origin = {}
+    url = origin.get("url", "")
+    if "vcs_info" in origin:
+        vcs = origin["vcs_info"]
+        requirement = f"gbdt-gpu[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
+    elif url.startswith("file:"):
+        requirement = f"{url2pathname(urlparse(url).path)}[{extra}]"
+    else:
+        requirement = f"gbdt-gpu[{extra}] @ {url}" if url else f".[{extra}]"
+    editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
+    return f"{_PIP} install {editable}{shlex.quote(requirement)}"
+
+
+def _package_remedy() -> str:
+    extra = driver.suitable_extra() or "cuda13"
+    # CuPy's packages all install the same folder, so any other must go first.
+    cupies = list(_installed(_CUPY_PACKAGES))
+    clashing = cupies not in ([], [f"cupy-{extra}x"])
+    return f"{_PIP} uninstall -y {' '.join(cupies)} && " * clashing + install_command(extra)
+
+
+def _examine_gpu(ordinal: int) -> Iterator[Finding]:
+    subject = f"GPU {ordinal}"
+    try:
+        backend = CudaBackend(runtime.open_gpu(ordinal))
+    except runtime.NoGpuError as error:
+        yield Finding(subject, str(error), "free this GPU or pick another; or pass --device cpu")
+        return
+    found = backend.gpu.properties
+    yield Finding(
+        subject,
+        f"{found.name}, sm_{found.architecture}, {found.multiprocessors} multiprocessors, "
+        f"{found.shared_bytes >> 10} KB shared memory, "
+        f"{backend.gpu.device.free_bytes() / 2**30:.1f} GB free",
+    )
+    if found.architecture not in compiler.architectures():
+        upgrade = f"{_package_remedy()} --upgrade --upgrade-strategy eager"
+        yield Finding(
+            "Self-test", f"this NVRTC cannot compile for sm_{found.architecture}", upgrade
+        )
+        return
+    verdict = run_self_test(backend)
+    remedy = "pass --device cpu, which gives the same model, and report this output as a bug"
+    yield Finding("Self-test", verdict, "" if verdict == PASSED else remedy)
+
+
+def _examine() -> Iterator[Finding]:
+    yield Finding("Python", f"{platform.python_version()}, {Params().threads} CPU threads")
+    yield Finding("Packages", ", ".join(map(" ".join, _installed(_PACKAGES).items())))
+    version = driver.cuda_version()
+    if version is None:
+        yield Finding("Driver", "none found, so training uses the CPU", _DRIVER_REMEDY)
+    else:
+        remedy = _DRIVER_REMEDY if version[0] < 12 else ""
+        yield Finding("Driver", f"for CUDA {version[0]}.{version[1]} {driver.release()}", remedy)
+    try:
+        yield Finding("NVRTC", "{}.{}".format(*compiler.nvrtc_version()))
+    except (ImportError, RuntimeError) as error:
+        yield Finding("NVRTC", f"not usable ({runtime.first_line(error)})", _package_remedy())
+        return
+    if version is None:
+        return
+    try:
+        count = runtime.device_class().count()
+    except runtime.NoGpuError as error:
+        hidden = "NoDevice" in str(error)
+        yield Finding(
+            "GPU", str(error), "unset CUDA_VISIBLE_DEVICES" if hidden else _package_remedy()
+        )
+        return
+    for ordinal in range(count):
+        yield from _examine_gpu(ordinal)
+
+
+def doctor() -> None:
+    """Check the driver, the packages and each GPU, and say how to mend what is missing."""
+    faults = False
+    for finding in _examine():
+        print(f"{finding.subject + ':':11}{' '.join(finding.text.split())}", flush=True)
+        if finding.remedy:
+            faults = True
+            print(f"  To mend: {finding.remedy}")
+    # A machine with no driver is in order: it uses its CPU.
+    if faults and driver.cuda_version() is not None:
+        raise typer.Exit(1)

@@ -1,0 +1,35 @@
+"""A flag for each training parameter, from its declaration."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+import typer
+
+from gbdt_gpu.params import SPECS
+
+Command = Callable[..., None]
+
+
+def _flag(name: str, help: str | None) -> inspect.Parameter:
+    spec = SPECS[name]
+    default = "" if spec.default is None else f" Default: {spec.default}."
+    option = typer.Option(help=help or spec.help + default, rich_help_panel="Parameters")
+    annotation: Any = Annotated[spec.kind | None, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def parameter_flags(names: Iterable[str], **helps: str) -> Callable[[Command], Command]:
+    """Give a command these flags in place of its `**params`. One that is not given is None."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        flags = [_flag(name, helps.get(name)) for name in names]
+        command.__signature__ = signature.replace(parameters=own + flags)  # type: ignore[attr-defined]
+        command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
+        return command
+
+    return decorate

@@ -1,0 +1,102 @@
+"""`gbdt-gpu train`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import typer
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.model import with_classes
+from gbdt_gpu.api.training import for_classes
+from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.progress import train_with_progress
+from gbdt_gpu.cli.reading import TableFile
+from gbdt_gpu.cli.writing import check_output
+from gbdt_gpu.data.targets import encode_classes
+from gbdt_gpu.objectives import find_objective
+from gbdt_gpu.params import SPECS, parse_params
+
+_OBJECTIVE_HELP = (
+    "squared_error, logistic or softmax. Default: classification for a target of text, booleans "
+    "or only 0 and 1, and squared_error otherwise."
+)
+
+
+def _complete(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    row = pc.index(pc.is_null(column, nan_is_null=True), True).as_py()
+    if row >= 0:
+        raise ValueError(
+            f"column {name!r} must have a value in every row, but data row {row + 1} has none"
+        )
+    return column
+
+
+def _numbers(file: TableFile, name: str, advice: str) -> np.ndarray:
+    return _complete(file.numbers(name, advice), name).cast(pa.float64(), safe=False).to_numpy()
+
+
+def _looks_like_classes(labels: np.ndarray) -> bool:
+    """Text that is mostly digits is more likely numbers with a fault than names of classes."""
+    if labels.dtype.kind in "iuf":
+        return np.array_equal(np.unique(labels), [0, 1])
+    if labels.dtype.kind == "O" and isinstance(labels[0], str):
+        numeric = pc.match_substring_regex(pa.array(labels), r"^[^\pL]*\d[^\pL]*$")
+        return bool(numeric.true_count * 2 <= len(labels))
+    return labels.dtype.kind == "b"
+
+
+def _read_target(
+    file: TableFile, name: str, objective: str | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Numeric labels, and the classes that they stand for if the task is classification."""
+    labels = _complete(file.column(name), name).to_numpy()
+    classifies = find_objective(objective).classifies if objective else _looks_like_classes(labels)
+    if not classifies:
+        return _numbers(file, name, "if these are classes, pass --objective softmax"), None
+    classes, codes = encode_classes(labels)
+    return codes, classes
+
+
+@parameter_flags(SPECS, objective=_OBJECTIVE_HELP)
+def train(
+    data: Annotated[Path, typer.Argument(help="A CSV or Parquet file.")],
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    model: Annotated[Path, typer.Option(help="Where to write the model, as JSON.")],
+    weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
+    ] = None,
+    **params: Any,
+) -> None:
+    """Train on a table. Every column not named by a flag is a feature."""
+    find_objective(parse_params(params).objective)
+    check_output(model, data)
+    file = TableFile(data, keep_empty_rows=False)
+    special = {"--target": [target], "--weight": [] if weight is None else [weight]}
+    for flag, names in special.items():
+        file.require(names, flag)
+    file.require([name for name in ignore or [] if name not in file.names], "--ignore")
+    left_out = {target, weight, *(ignore or [])}
+    names = [name for name in file.names if name not in left_out]
+    if "" in names:
+        raise ValueError(
+            f"{data} has a column with no name; name it, or leave it out with --ignore ''"
+        )
+    file.require(names, "a feature")
+    features = file.features(names, "correct it, or leave the column out with --ignore")
+    if not features.num_rows:
+        raise ValueError(f"{data} has no {'rows' if names else 'feature columns'}")
+
+    labels, classes = _read_target(file, target, params["objective"])
+    if classes is not None:
+        params = for_classes(params, len(classes))
+    weights = None if weight is None else _numbers(file, weight, "weights are numbers")
+    dataset = Dataset(features, labels, weights)
+    objective = find_objective(parse_params(params).objective).name
+    print(f"Data:         {features.num_rows:,} rows, {len(names):,} features")
+    print(f"Objective:    {objective}{'' if classes is None else f', {len(classes)} classes'}")
+    trained = train_with_progress(params, dataset)
+    (trained if classes is None else with_classes(trained, classes)).save(model)
