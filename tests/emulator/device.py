@@ -198,7 +198,7 @@ class EmulatedDevice:
 def emulated_gpus(device_class=EmulatedDevice):
     """Within this, `cuda:0` and `cuda:1` are the two CARDS."""
     with (
-        mock.patch.object(runtime, "device_class", lambda: device_class),
-        mock.patch.object(driver, "cuda_version", lambda: (13, 0)),
+        mock.patch.object(runtime, "device_class", return_value=device_class),
+        mock.patch.object(driver, "cuda_version", return_value=(13, 0)),
     ):
         yield

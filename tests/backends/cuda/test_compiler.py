@@ -1,0 +1,132 @@
+"""What NVRTC makes of the kernels, for every architecture. None of this needs a GPU."""
+
+import re
+import subprocess
+from dataclasses import replace
+from importlib import metadata
+
+import numpy as np
+import pytest
+
+from gbdt_gpu.backends.cuda import compiler, programs
+from gbdt_gpu.backends.cuda.binning import PANEL_BYTES
+from gbdt_gpu.backends.cuda.records import SCALARS
+from gbdt_gpu.backends.protocol import float_type
+from gbdt_gpu.objectives import OBJECTIVES
+from tests import tables
+from tests.conftest import Place
+from tests.emulator import device as emulator
+
+pytest.importorskip("cuda.bindings.nvrtc")
+
+# The most shared memory for one block, in KB, from the CUDA C++ Programming Guide.
+SHARED_KB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
+REGISTERS_PER_BLOCK = 65_536
+FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def every_program():
+    return [
+        programs.fill(),
+        programs.split(),
+        programs.partition(),
+        *map(programs.histogram, (1, 2)),
+        *map(programs.binning, FLOATS),
+        *map(programs.predict, FLOATS),
+        *(programs.gradients(objective.loss) for objective in OBJECTIVES),
+        *(programs.gather(dtype, float_type(dtype)) for dtype in SCALARS.values()),
+    ]
+
+
+def resources(log):
+    """Each kernel's registers and static shared bytes."""
+    found = {}
+    for entry in log.split("Compiling entry function")[1:]:
+        shared = re.search(r"(\d+) bytes smem", entry)
+        registers = int(re.search(r"Used (\d+) registers", entry)[1])
+        found[entry.split("'")[1]] = registers, int(shared[1]) if shared else 0
+    return found
+
+
+def launches_on(architecture):
+    """The threads and dynamic shared bytes that the real launch code asks of such a card."""
+    seen = {}
+
+    class Card(emulator.EmulatedDevice):
+        def __init__(self, ordinal):
+            super().__init__(ordinal)
+            shared_bytes = SHARED_KB[architecture] << 10
+            self.properties = replace(self.properties, shared_bytes=shared_bytes)
+
+        def load(self, program, kernel, shared_bytes):
+            function = super().load(program, kernel, shared_bytes)
+            seen[program, kernel] = function.threads, shared_bytes
+            return function
+
+    with emulator.emulated_gpus(Card):
+        for n_features in (3, 20):
+            X = tables.features(40, n_features)
+            Place("cuda:0").train(X, tables.labels(X), n_estimators=1)
+    return seen
+
+
+def test_every_file_and_kernel_is_covered():
+    assert {p.name for p in every_program()} == {p.name for p in programs.KERNELS.glob("*.cu")}
+    for program in every_program():
+        assert len(program.signatures()) == program.source.count("__global__")
+
+
+@pytest.mark.parametrize("architecture", SHARED_KB)
+def test_kernels_compile_without_spills_and_launches_fit(architecture):
+    launches = launches_on(architecture)
+    widest = max(shared_bytes for _, shared_bytes in launches.values())
+    assert widest == PANEL_BYTES * (2 if SHARED_KB[architecture] >= 128 else 1)
+    for program in every_program():
+        _, log = compiler.compile_program(program, architecture)
+        assert "warning" not in log.lower()
+        assert set(re.findall(r"(\d+) bytes (?:spill|stack frame)", log)) == {"0"}, log
+        used = resources(log)
+        assert used.keys() == program.signatures().keys()
+        for kernel, (registers, static_bytes) in used.items():
+            declared = program.signatures()[kernel].threads, 0
+            threads, dynamic_bytes = launches.get((program, kernel), declared)
+            assert threads <= 1024
+            assert -(-registers // 8) * 8 * threads <= REGISTERS_PER_BLOCK
+            assert static_bytes <= 48 << 10
+            assert static_bytes + dynamic_bytes <= SHARED_KB[architecture] << 10
+
+
+@pytest.mark.parametrize("architecture", [75, 90, 120])
+def test_histogram_atomics_are_native(architecture, tmp_path):
+    try:
+        files = metadata.files("nvidia-cuda-nvdisasm")
+    except metadata.PackageNotFoundError:
+        pytest.skip("nvdisasm is not installed")
+    tool = next(file for file in files if file.name == "nvdisasm").locate()
+    (tmp_path / "cubin").write_bytes(
+        compiler.compile_program(programs.histogram(1), architecture)[0]
+    )
+    assembly = subprocess.check_output([tool, "-c", tmp_path / "cubin"], text=True)
+    assert set(re.findall(r"\bATOM\S*", assembly)) == {"ATOMS.ADD"}
+
+
+def test_a_struct_that_drifts_from_its_numpy_twin_does_not_compile():
+    program = programs.partition()
+    swap = "i32 node, left, column;", "i32 left, node, column;"
+    drifted = replace(program, headers=tuple((n, t.replace(*swap)) for n, t in program.headers))
+    with pytest.raises(RuntimeError, match="Route::node"):
+        compiler.compile_program(drifted, 90)
+
+
+def test_the_cache_follows_headers_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path))
+    program = programs.fill()
+    path = compiler.cubin_path(program, 90)
+    cubin, written = path.read_bytes(), path.stat().st_ino
+    assert compiler.cubin_path(program, 90).stat().st_ino == written
+    assert compiler.cubin_path(program, 80) != path
+    assert compiler.cubin_path(programs.program("fill", "// changed"), 90) != path
+    path.write_bytes(cubin[:100])
+    assert compiler.cubin_path(program, 90).read_bytes() == cubin
+    monkeypatch.setenv("GBDT_GPU_CACHE", str(path))  # a file, so no folder can be made
+    assert compiler.cubin_path(program, 90).read_bytes() == cubin

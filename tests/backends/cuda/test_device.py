@@ -1,0 +1,98 @@
+"""The one class that the emulator replaces, checked as far as that goes without a GPU."""
+
+import ctypes
+import functools
+import inspect
+import re
+import weakref
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from gbdt_gpu.backends.cuda import programs, runtime
+from tests.emulator.device import EmulatedDevice
+
+cupy = pytest.importorskip("cupy")
+from gbdt_gpu.backends.cuda import device  # noqa: E402
+
+
+def methods(kind):
+    found = inspect.getmembers(kind, inspect.isfunction)
+    return {n: list(inspect.signature(f).parameters) for n, f in found if not n.startswith("_")}
+
+
+def test_the_emulator_has_the_same_methods():
+    assert methods(EmulatedDevice) == methods(device.Device)
+
+
+def test_every_name_that_it_takes_from_cupy_exists():
+    names = set(re.findall(r"\b(?:cupy|runtime)(?:\.\w+)+", inspect.getsource(device.Device)))
+    assert len(names) > 10
+    for name in names:
+        assert functools.reduce(getattr, name.split("."), device) is not None
+    assert hasattr(cupy.RawKernel, "max_dynamic_shared_size_bytes")
+    assert issubclass(cupy.cuda.runtime.CUDARuntimeError, RuntimeError)
+    assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
+
+
+class HostMemory(bytearray):
+    @property
+    def ptr(self):
+        return np.frombuffer(self, np.uint8).ctypes.data
+
+
+@pytest.fixture
+def lazy_cupy(monkeypatch):
+    """A CuPy whose stream copies only when it is waited for, and only from memory still held."""
+    fake, queue, pinned = mock.MagicMock(__version__="0"), [], weakref.WeakValueDictionary()
+
+    def pin(nbytes):
+        memory = HostMemory(nbytes + 512)
+        pinned[memory.ptr] = memory
+        return memory
+
+    def synchronize():
+        while queue:
+            target, source, nbytes, kind, _ = queue.pop(0)
+            assert kind is fake.cuda.runtime.memcpyDeviceToHost or source in pinned
+            ctypes.memmove(target, source, nbytes)
+
+    fake.cuda.alloc, fake.cuda.alloc_pinned_memory = HostMemory, pin
+    fake.cuda.Stream().synchronize = synchronize
+    fake.cuda.runtime.memcpyAsync = lambda *copy: queue.append(copy)
+    fake.cuda.runtime.getDeviceProperties.return_value = {
+        "name": b"card",
+        "uuid": b"",
+        "major": 8,
+        "minor": 6,
+        "multiProcessorCount": 1,
+        "sharedMemPerBlockOptin": 99 << 10,
+    }
+    monkeypatch.setattr(device, "cupy", fake)
+    monkeypatch.setattr(device, "runtime", fake.cuda.runtime)
+    return fake, pinned
+
+
+def test_pinned_buffers_live_until_their_copies_end(lazy_cupy, monkeypatch):
+    monkeypatch.setattr(runtime, "UPLOAD_PIECE_BYTES", 1000)
+    gpu, host = runtime.Gpu(0, device.Device(0)), np.arange(1000.0)
+    array = gpu.upload(host)
+    host[:] = 0
+    assert gpu.download(array).tolist() == list(range(1000))
+    assert not lazy_cupy[1]
+
+
+def test_a_launch_passes_cupy_a_cubin_and_typed_scalars(lazy_cupy):
+    fake, gpu = lazy_cupy[0], runtime.Gpu(0, device.Device(0))
+    lines = gpu.empty(5, np.uint64)
+    gpu.kernel(programs.fill(), "fill_lines", 64 << 10)((2, 3), None, 5, lines)
+    with open(fake.RawModule.call_args.kwargs["path"], "rb") as cubin:
+        assert cubin.read(4) == b"\x7fELF"
+    function = fake.RawModule().get_function()
+    assert function.max_dynamic_shared_size_bytes == 64 << 10
+    arguments = None, 5, lines.address
+    function.assert_called_once_with(
+        (2, 3), (256,), arguments, shared_mem=64 << 10, stream=fake.cuda.Stream()
+    )
+    assert list(map(type, function.call_args.args[2])) == [type(None), np.int64, np.uint64]

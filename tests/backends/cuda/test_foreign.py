@@ -1,0 +1,105 @@
+"""Input that is already on the device."""
+
+import numpy as np
+import pytest
+
+import gbdt_gpu as gg
+from gbdt_gpu.backends.cuda.records import SCALARS
+from gbdt_gpu.data.tables import as_table
+from tests import tables
+
+
+class OnDevice:
+    """`view(host)`, in a device's memory, as any library would offer it."""
+
+    def __init__(self, place, host, view=lambda array: array):
+        self.memory, self.host = place.backend.gpu.upload(host), view(host)
+        self.__cuda_array_interface__ = {
+            "shape": self.host.shape,
+            "typestr": host.dtype.str,
+            "strides": None if self.host.flags.c_contiguous else self.host.strides,
+            "data": (self.memory.address + self.host.ctypes.data - host.ctypes.data, True),
+            "version": 3,
+        }
+
+
+VIEWS = {
+    "whole": lambda a: a,
+    "transposed": lambda a: a.T,
+    "stepped": lambda a: a[3::2, 1:30:3],
+    "reversed": lambda a: a[::-1, ::-2],
+    "broadcast": lambda a: np.broadcast_to(a[:, :1], (len(a), 3)),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("zero_weights", [False, True])
+def test_any_layout_gives_the_model_of_the_host_array(cuda, spec, view, zero_weights, monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.foreign.PAGE_BYTES", 4000)
+    X = OnDevice(cuda, tables.features(60, 40).astype(np.float32), VIEWS[view])
+    y, weight = tables.labels(X.host), 1.0 + np.arange(len(X.host)) % 3 - zero_weights
+    model = cuda.train(X, OnDevice(cuda, y), OnDevice(cuda, weight), n_estimators=2, max_depth=2)
+    expected = spec.train(X.host, y, weight, n_estimators=2, max_depth=2)
+    tables.assert_same_model(model, expected)
+    tables.assert_same_model(spec.train(X, y, weight, n_estimators=2, max_depth=2), expected)
+    assert (model.predict(X) == expected.predict(X.host, device="numpy")).all()
+
+
+@pytest.mark.parametrize("dtype", SCALARS.values(), ids=str)
+def test_any_type_is_read_exactly(cuda, dtype):
+    bits = np.random.default_rng(0).integers(0, 2 if dtype.kind == "b" else 256, 4096, np.uint8)
+    host = (np.arange(2**16, dtype=np.uint16) if dtype == np.float16 else bits).view(dtype)
+    X = OnDevice(cuda, host.reshape(4, -1), VIEWS["transposed"])
+    with np.errstate(invalid="ignore"):
+        read, expected = (as_table(each)[0].read(slice(None)) for each in (X, X.host))
+        assert read.dtype == expected.dtype
+        assert np.array_equal(read, expected, equal_nan=True)
+
+
+def test_only_the_sample_leaves_the_device_and_no_row_goes_up(emulated, monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.data.binning.SAMPLE_ROWS", 300)
+    X = OnDevice(emulated, np.random.default_rng(0).random((6000, 16)))
+    counts = emulated.backend.gpu.device.counts
+    emulated.train(X.host[:9], X.host[:9, 0], n_estimators=0)  # runs the self-test
+    before = counts.copy()
+    gg.train({"n_estimators": 1, "max_depth": 1}, gg.Dataset(X, X.host[:, 0]))  # auto follows X
+    moved = counts - before
+    assert moved["bin_page"] == 1
+    assert moved["bytes up"] + moved["bytes down"] < X.host.nbytes / 4
+
+
+def test_an_array_with_dlpack_alone(emulated):
+    view = OnDevice(emulated, tables.features(9, 2))
+
+    class Tensor:
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self):
+            return view
+
+    assert np.array_equal(as_table(Tensor())[0].read(slice(None)), view.host, equal_nan=True)
+
+
+def test_arrays_that_cannot_be_read_are_refused(cuda):
+    with pytest.raises(TypeError, match="complex"):
+        as_table(OnDevice(cuda, np.zeros((2, 2), complex)))
+    with pytest.raises(ValueError, match="2-dimensional"):
+        as_table(OnDevice(cuda, np.zeros(4)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_real_libraries(library, spec):
+    if gg.api.devices.lacks_gpu("cuda"):
+        pytest.skip("no GPU")
+    module = pytest.importorskip(library)
+    if library == "torch" and not module.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    move = module.asarray if library == "cupy" else lambda a: module.as_tensor(a, device="cuda")
+    X = tables.features(3000, 20).astype(np.float32)
+    y = tables.labels(X, "softmax").astype(int)
+    fitted = gg.GBDTClassifier(n_estimators=3, device="cuda").fit(move(X)[:, ::2], move(y))
+    expected = spec.train(X[:, ::2], y, objective="softmax", n_estimators=3)
+    tables.assert_same_model(fitted.model_, expected)
+    assert (fitted.predict_proba(move(X)[:, ::2]) == expected.predict(X[:, ::2])).all()

@@ -1,0 +1,80 @@
+"""The launcher's checks, and what a fit asks of the device."""
+
+import gc
+
+import numpy as np
+import pytest
+
+from gbdt_gpu.backends.cuda import programs, runtime
+from tests import tables
+from tests.emulator.device import live_bytes
+
+
+def test_every_wrong_launch_is_refused_before_it_reaches_the_device(cuda):
+    gpu = cuda.backend.gpu
+    fill = gpu.kernel(programs.fill(), "fill_lines")
+    values, lines = gpu.upload(np.array([7], np.uint64)), gpu.empty(5, np.uint64)
+    for error, grid, arguments in [
+        (TypeError, (1, 1), (values, 5)),
+        (TypeError, (1, 1), (values, 5.0, lines)),
+        (TypeError, (1, 1), (values, values, lines)),
+        (TypeError, (1, 1), (values.view(np.int64), 5, lines)),
+        (TypeError, (1, 1), (np.array([7], np.uint64), 5, lines)),
+        (TypeError, (1, 1), (values.address, 5, lines)),
+        (OverflowError, (1, 1), (values, np.uint64(2**63), lines)),
+        (ValueError, (0, 1), (values, 5, lines)),
+        (ValueError, (1, 65_536), (values, 5, lines)),
+    ]:
+        with pytest.raises(error):
+            fill(grid, *arguments)
+    with pytest.raises(ValueError, match="shared memory"):
+        gpu.kernel(programs.fill(), "fill_lines", gpu.properties.shared_bytes + 1)
+    with pytest.raises(IndexError):
+        gpu.upload(np.zeros(6, np.uint64), lines)
+    fill((1, 1), values, 5, lines)
+    assert gpu.download(lines).tolist() == [7] * 5
+
+
+def counts_of(place, X, objective, **params):
+    counts = place.backend.gpu.device.counts
+    place.train(X, tables.labels(X, objective), objective=objective, n_estimators=0)
+    before = counts.copy()
+    place.train(X, tables.labels(X, objective), objective=objective, **params)
+    return counts - before
+
+
+@pytest.mark.parametrize("objective", ["logistic", "softmax"])
+def test_a_round_costs_no_launch_per_node_no_allocation_and_no_copy_of_rows(emulated, objective):
+    X = tables.features(20_000, 2)
+    one, two = (counts_of(emulated, X, objective, n_estimators=n, max_depth=4) for n in (1, 2))
+    round_ = two - one
+    assert round_["build_histograms"] == 4
+    assert round_["partition_rows"] == 3
+    assert round_["launch"] <= 5 * 4 + 3
+    assert round_["sync"] == 4 + 2
+    assert round_["allocate"] == 0
+    assert round_["bytes up"] + round_["bytes down"] < len(X)
+
+
+@pytest.mark.parametrize("levels", [None, 1], ids=["random", "constant"])
+@pytest.mark.parametrize("n_features", [5, 40])
+def test_histogram_atomics_meet_no_bank_conflicts(emulated, levels, n_features):
+    X = tables.features(1111, n_features, missing=0, levels=levels)
+    counts = counts_of(emulated, X, "squared_error", n_estimators=1, max_depth=2)
+    assert counts["build_histograms", "shared atomics"] >= 4 * X.size
+    assert counts["build_histograms", "bank conflicts"] == 0
+    assert counts["update_scores", "bank conflicts"] > 0  # so the count can see them
+
+
+def test_a_fit_frees_its_device_memory(emulated):
+    X = tables.features(100, 3)
+    gc.collect()
+    before = live_bytes()
+    emulated.train(X, tables.labels(X), n_estimators=2).predict(X, **emulated.params)
+    assert live_bytes() == before
+
+
+def test_a_forked_process_is_told_what_to_do(monkeypatch):
+    monkeypatch.setattr(runtime, "_load_device_class", lambda: (object, -1))
+    with pytest.raises(runtime.NoGpuError, match="spawn"):
+        runtime.open_gpu()

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from tests import tables
+from tests.conftest import Place
+
+SPELLINGS = {
+    "squared_error": {"objective": "reg:squarederror"},
+    "logistic": {"objective": "binary:logistic"},
+    "softmax": {"objective": "multi:softprob", "num_class": 3},
+}
+CASES = {
+    "defaults": {},
+    "penalties": {"eta": 0.2, "lambda": 7, "reg_alpha": 1.5, "gamma": 2, "min_child_weight": 12},
+    "stumps": {"max_depth": 1},
+}
+
+
+@pytest.mark.parametrize("objective", tables.OBJECTIVES)
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_predictions_match_within_a_thousandth(objective, case, weighted):
+    xgboost = pytest.importorskip("xgboost", minversion="3.1")
+    X = tables.features(5000, 6, levels=8)
+    y = tables.labels(X, objective)
+    weights = 1 + tables.weights(len(X)) if weighted else None
+    params = SPELLINGS[objective] | CASES[case]
+    data = xgboost.DMatrix(X, y, weight=weights)
+    theirs = xgboost.train({**params, "nthread": 1}, data, 15).predict(data)
+    ours = Place("cpu").train(X, y, weights, n_estimators=15, **params).predict(X)
+    assert np.abs(ours - theirs).max() < 1e-3

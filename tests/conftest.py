@@ -1,0 +1,91 @@
+"""The places where a model can be trained. Tests that take one run on each."""
+
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gbdt_gpu as gg
+from gbdt_gpu.api.devices import choose_backend
+from gbdt_gpu.backends.cuda import driver, runtime
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.params import parse_params
+from tests.emulator.device import emulated_gpus
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@dataclass(frozen=True)
+class Place:
+    device: str
+    n_jobs: int = 1
+
+    @property
+    def params(self):
+        return {"device": self.device, "n_jobs": self.n_jobs}
+
+    @property
+    def backend(self):
+        """Without the self-test, so that a fault shows in the test of its own operation."""
+        if self.device.startswith("cuda"):
+            return CudaBackend(runtime.open_gpu(int(self.device[5:] or 0)))
+        return choose_backend(parse_params(self.params))
+
+    def train(self, X, y, weight=None, **params):
+        return gg.train({**params, **self.params}, gg.Dataset(X, y, weight))
+
+
+NUMPY = [pytest.param(Place("numpy"), id="numpy")]
+CPU = [pytest.param(Place("cpu", threads), id=f"cpu{threads}") for threads in (1, 2, 3)]
+EMULATED = [
+    pytest.param(Place("cuda:0"), id="emulated64k", marks=pytest.mark.emulated),
+    pytest.param(Place("cuda:1"), id="emulated227k", marks=pytest.mark.emulated),
+]
+GPU = [pytest.param(Place("cuda"), id="gpu", marks=pytest.mark.gpu)]
+
+
+def _enter(request, monkeypatch):
+    place = request.param
+    if place.device.startswith("cuda:"):
+        with emulated_gpus():
+            yield place
+        return
+    if place.device == "cuda" and driver.cuda_version() is None:
+        pytest.skip("no NVIDIA driver")
+    if place.device == "cpu":
+        # Small tables must take the threaded paths too.
+        monkeypatch.setattr("gbdt_gpu.backends.cpu.threads.WORK_PER_THREAD", 1)
+    yield place
+
+
+def _places(name, params):
+    def fixture(request, monkeypatch):
+        yield from _enter(request, monkeypatch)
+
+    return pytest.fixture(name=name, params=params)(fixture)
+
+
+_place = _places("place", NUMPY + CPU + EMULATED + GPU)
+_fast = _places("fast", CPU + EMULATED + GPU)  # all that must equal NumPy
+_cuda = _places("cuda", EMULATED + GPU)
+_emulated = _places("emulated", EMULATED)
+
+
+@pytest.fixture(scope="session")
+def spec():
+    return Place("numpy")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GBDT_GPU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.sparse
+
+import gbdt_gpu as gg
+from tests import tables
+
+WHOLE = np.random.default_rng(0).integers(0, 9, (60, 3))
+Y = tables.labels(WHOLE)
+NAMES = ["a b", "a_b", 'Цена, "$"']
+
+
+def fit(X, y=Y, **params):
+    return gg.train({"n_estimators": 2, "device": "cpu", **params}, gg.Dataset(X, y))
+
+
+def polars(columns):
+    return pytest.importorskip("polars").DataFrame(columns)
+
+
+FORMS = {
+    "list": WHOLE.tolist,
+    "uint8": lambda: WHOLE.astype(np.uint8),
+    "float16": lambda: WHOLE.astype(np.float16),
+    "big-endian": lambda: WHOLE.astype(">f4"),
+    "fortran": lambda: np.asfortranarray(WHOLE, float),
+    "strided": lambda: WHOLE.astype(float).repeat(2, axis=1)[:, ::2],
+    "object": lambda: WHOLE.astype(object),
+    "pandas": lambda: pd.DataFrame(WHOLE, columns=NAMES),
+    "pandas, unnamed": lambda: pd.DataFrame(WHOLE),
+    "arrow": lambda: pa.table(list(WHOLE.T), NAMES),
+    "polars": lambda: polars(dict(zip(NAMES, WHOLE.T, strict=True))),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_table_gives_one_model(form):
+    X, expected = FORMS[form](), fit(WHOLE)
+    assert fit(X).fingerprint() == expected.fingerprint()
+    assert (expected.predict(X) == expected.predict(WHOLE)).all()
+
+
+def test_every_form_of_missing_is_nan():
+    gaps = WHOLE == 3
+    X = np.where(gaps, np.nan, WHOLE > 4)
+    kinds = dict(zip(NAMES, ["Int64", "boolean", "Float32"], strict=True))
+    frame = pd.DataFrame(X, columns=NAMES).astype(kinds)
+    forms = [
+        frame,
+        pa.table(frame),
+        np.ma.array(WHOLE > 4, mask=gaps),
+        np.where(gaps, None, X).tolist(),
+    ]
+    assert {fit(form).fingerprint() for form in forms} == {fit(X).fingerprint()}
+
+
+def test_columns_are_matched_by_name():
+    frame = FORMS["pandas"]()
+    model = fit(frame)
+    assert model.feature_names == tuple(NAMES)
+    shuffled = frame[NAMES[::-1]].assign(remark="text")
+    assert (model.predict(shuffled) == model.predict(WHOLE)).all()
+    with pytest.raises(ValueError, match="'a_b'"):
+        model.predict(frame.drop(columns="a_b"))
+    with pytest.raises(ValueError, match=r"2 features.* 3"):
+        model.predict(WHOLE[:, :2])
+
+
+@pytest.mark.parametrize("start", [20_000_000, 1_700_000_000, 2**53 - 2])
+def test_large_integers_stay_apart(place, start):
+    X = start + np.arange(40)[:, None] % 2
+    model = place.train(X, X[:, 0] - start, n_estimators=1, learning_rate=1, reg_lambda=0)
+    assert model.predict(X[:2], **place.params).tolist() == [0, 1]
+
+
+def test_input_is_left_as_it_was(place):
+    X, y, weight = tables.features(80, 3), Y.repeat(2)[:80], np.arange(80.0)
+    before = [each.tobytes() for each in (X, y, weight)]
+    place.train(X, y, weight, n_estimators=1).predict(X, **place.params)
+    assert [each.tobytes() for each in (X, y, weight)] == before
+    assert X.flags.writeable
+
+
+ONE = [[1.0], [2.0]]
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "arguments"),
+    [
+        (ValueError, "2-dimensional", ([1.0, 2.0], [0, 1])),
+        (ValueError, "2-dimensional", (np.zeros((2, 1, 1)), [0, 1])),
+        (ValueError, "same length", ([[1.0], [1.0, 2.0]], [0, 1])),
+        (ValueError, "no features", (np.zeros((2, 0)), [0, 1])),
+        (ValueError, "rows, got 0", (np.zeros((0, 2)), [])),
+        (TypeError, "text", ([["1"], ["2"]], [0, 1])),
+        (TypeError, "text '2'", (np.array([[1], ["2"]], object), [0, 1])),
+        (TypeError, "complex", ([[1j], [2j]], [0, 1])),
+        (TypeError, "NoneType", (None, [0, 1])),
+        (TypeError, "sparse", (scipy.sparse.csr_array(ONE), [0, 1])),
+        (TypeError, "'city'", (pd.DataFrame({"city": ["a", "b"]}), [0, 1])),
+        (ValueError, "named 'a'", (pd.DataFrame([[1, 2]], columns=["a", "a"]), [0])),
+        (ValueError, "2 rows, but y has 3", (ONE, [0, 1, 2])),
+        (ValueError, "one value per row", (ONE, [[0, 1], [1, 0]])),
+        (ValueError, "labels .* row 1 has nan", (ONE, [0, np.nan])),
+        (ValueError, "labels .* row 0 has inf", (ONE, [np.inf, 0])),
+        (TypeError, "y must .* text", (ONE, ["a", "b"])),
+        (TypeError, "y must .*NoneType", (ONE, None)),
+        (ValueError, "weight has 1", (ONE, [0, 1], [1])),
+        (ValueError, "weights .* row 1 has -1", (ONE, [0, 1], [1, -1])),
+        (ValueError, "weights .* nan", (ONE, [0, 1], [1, np.nan])),
+        (ValueError, "weights .* inf", (ONE, [0, 1], [1, np.inf])),
+        (ValueError, "all weights are zero", (ONE, [0, 1], [0, 0])),
+    ],
+)
+def test_bad_data_is_refused_by_its_cause(error, message, arguments):
+    with pytest.raises(error, match=message):
+        gg.Dataset(*arguments)

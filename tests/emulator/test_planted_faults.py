@@ -1,0 +1,134 @@
+"""The emulator can fail: each fault planted in a real kernel is caught, and named."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.fitting import fit
+from gbdt_gpu.backends.cuda import programs, runtime
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.params import Params
+from tests import tables
+from tests.emulator.device import EmulatedDevice, KernelFault
+
+pytestmark = pytest.mark.emulated
+
+BARRIER = "__syncthreads();"
+
+
+def fit_with(file, edit):
+    """Train with `edit` applied to the text of one file in kernels/."""
+
+    class Edited(EmulatedDevice):
+        def load(self, program, kernel, shared_bytes):
+            if program.name == file:
+                program = replace(program, source=edit(program.source))
+            elif program.name in ("histogram.cu", "partition.cu"):
+                headers = [(n, edit(text) if n == file else text) for n, text in program.headers]
+                program = replace(program, headers=tuple(headers))
+            return super().load(program, kernel, shared_bytes)
+
+    X = tables.features(5000, 17)
+    backend = CudaBackend(runtime.Gpu(0, Edited(0)))
+    fit(backend, Params(n_estimators=1, max_depth=3), Dataset(X, tables.labels(X)))
+
+
+def test_nothing_is_reported_without_a_fault():
+    assert fit_with("histogram.cu", lambda text: text) is None
+
+
+def every_barrier():
+    for path in sorted(programs.KERNELS.iterdir()):
+        for number, match in enumerate(re.finditer(re.escape(BARRIER), path.read_text())):
+            yield pytest.param(path.name, match.start(), id=f"{path.name}-{number}")
+
+
+@pytest.mark.parametrize(("file", "start"), list(every_barrier()))
+def test_each_barrier_is_missed(file, start):
+    with pytest.raises(KernelFault, match=r"race|uninitialised"):
+        fit_with(file, lambda text: text[:start] + text[start + len(BARRIER) :])
+
+
+FAULTS = {
+    "no barriers": ("histogram.cu", BARRIER, "", "race in shared|uninitialised shared"),
+    "shared race": ("histogram.cu", "atomicAdd(first, ", "*first += (", "race in shared"),
+    "race of blocks": (
+        "histogram.cu",
+        "atomicAdd(sums + 2 * bin, ",
+        "sums[2 * bin] += (",
+        "race in global",
+    ),
+    "global overrun": ("fill.cu", "index < length", "index <= length", "out-of-bounds write"),
+    "read overrun": ("histogram.cu", "n_rows - 1)", "n_rows + 5000)", "out-of-bounds read|uninit"),
+    "dynamic overrun": ("histogram.cu", "word < PANELS", "word <= PANELS", "out-of-bounds write"),
+    "static overrun": (
+        "partition.cu",
+        "scratch[WORK_LIST_SCRATCH]",
+        "scratch[WARP]",
+        "out-of-bounds",
+    ),
+    "register overrun": ("partition.cu", "bins[ROWS_PER_LANE]", "bins[7]", "out-of-bounds array"),
+    "dirty shared": ("partition.cu", "near_counts[node] = 0", "", "uninitialised shared"),
+    "dirty global": ("histogram.cu", "slot[cell] = {0, 0}", "", "uninitialised global"),
+    "misaligned": ("histogram.cu", "__align__(16) u32", "u32", "misaligned"),
+    "too much shared": (
+        "histogram.cu",
+        "bool zeroed",
+        "__shared__ u32 more[1]; bool zeroed",
+        "too much",
+    ),
+    "early exit": (
+        "partition.cu",
+        "const int n_near",
+        "if (threadIdx.x == 9) return; int n_near",
+        "barrier",
+    ),
+    "divergent warp": (
+        "split.cu",
+        "if (bin < n_bins) cell",
+        "if (bin >= n_bins) break; cell",
+        "lanes",
+    ),
+    "long shift": ("records.cuh", ">> bin % 32", ">> bin", "shift"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_fault(name):
+    file, right, wrong, message = FAULTS[name]
+    assert right in (programs.KERNELS / file).read_text()
+    with pytest.raises(KernelFault, match=message):
+        fit_with(file, lambda text: text.replace(right, wrong))
+
+
+def test_the_device_itself_refuses_what_hardware_would_get_wrong():
+    device = EmulatedDevice(0)
+    gpu = runtime.Gpu(0, device)
+    fill = device.load(programs.fill(), "fill_lines", 0)
+    values, lines = gpu.upload(np.ones(1, np.uint64)), gpu.empty(4, np.uint64)
+    elsewhere = runtime.Gpu(1, EmulatedDevice(1)).empty(4, np.uint64)
+    good = [values, np.int64(4), lines]
+    for grid, threads, shared_bytes, arguments in [
+        ((1, 1), 256, 0, [values, np.int32(4), lines]),
+        ((1, 1), 256, 0, [values, np.float64(4), lines]),
+        ((1, 1), 256, 0, [values, 4, lines]),
+        ((1, 1), 256, 0, [np.ones(1, np.uint64), np.int64(4), lines]),
+        ((1, 1), 256, 0, [values, np.int64(4), None]),
+        ((1, 1), 256, 0, [values, np.int64(4), elsewhere]),
+        ((1, 1), 256, 0, good[:2]),
+        ((0, 1), 256, 0, good),
+        ((1, 65_536), 256, 0, good),
+        ((1, 1), 512, 0, good),
+        ((1, 1), 256, 49 << 10, good),
+    ]:
+        with pytest.raises(KernelFault):
+            device.launch(fill, grid, threads, shared_bytes, arguments)
+    with pytest.raises(KernelFault, match="uninitialised"):
+        gpu.download(lines)
+    with pytest.raises(TypeError):
+        lines[0]
+    device.launch(fill, (1, 1), 256, 0, good)
+    assert gpu.download(lines).tolist() == [1] * 4

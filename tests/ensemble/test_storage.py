@@ -1,0 +1,134 @@
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gbdt_gpu as gg
+from tests import tables
+
+STORED = Path(__file__).with_name("format_1.json")
+X = np.array([[0, np.inf], [1, -np.inf], [2, np.nan], [np.nan, 1], [4, 2], [5, 2]] * 3)
+Y = ["a", "б", "c", "a", "c", "б"] * 3
+
+
+def small_model(device="numpy"):
+    frame = pd.DataFrame(X, columns=['x, "y"', "[я]"])
+    estimator = gg.GBDTClassifier(n_estimators=2, max_depth=2, min_child_weight=0, device=device)
+    return estimator.fit(frame, Y).model_
+
+
+@pytest.fixture
+def path(tmp_path):
+    small_model().save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def test_a_model_comes_back_whole(path):
+    model = small_model()
+    json.loads(path.read_text(), parse_constant=pytest.fail)  # strict JSON
+    for copy in (gg.load(path), gg.load(str(path)), pickle.loads(pickle.dumps(model))):
+        tables.assert_same_model(copy, model)
+        assert (copy.feature_names, copy.classes) == (('x, "y"', "[я]"), ("a", "c", "б"))
+        assert (copy.predict(X) == model.predict(X)).all()
+
+
+def test_every_place_writes_the_same_file(place, path):
+    other = path.with_name("other.json")
+    small_model(place.device).save(other)
+    assert other.read_bytes() == path.read_bytes()
+
+
+def test_a_stored_file_of_format_1_opens_and_predicts_as_it_did(place):
+    expected = json.loads(STORED.with_suffix(".predictions.json").read_text())
+    assert gg.load(STORED).predict(X[:6], **place.params).tolist() == expected
+
+
+def test_a_file_cut_at_any_point_is_refused(path):
+    content = path.read_bytes()
+    for length in range(len(content)):
+        path.write_bytes(content[:length])
+        with pytest.raises(ValueError, match=r"model\.json"):
+            gg.load(path)
+
+
+def edited(path, keys, value):
+    document = inner = json.loads(path.read_text())
+    for key in keys[:-1]:
+        inner = inner[key]
+    inner[keys[-1]] = value
+    other = path.with_name("edited.json")
+    other.write_text(json.dumps(document))
+    return other
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "message"),
+    [
+        (["format"], "other", "not a gbdt_gpu model"),
+        (["version"], 2, "upgrade"),
+        (["trees", 0, "left", 0], 0, "links"),
+        (["trees", 0, "left", 0], 999, "links"),
+        (["trees", 0, "left", 0], 2**40, "damaged"),
+        (["trees", 0, "feature", 0], 2, "'feature' is out of range"),
+        (["trees", 0, "feature", 0], -1, "'feature' is out of range"),
+        (["trees", 0, "threshold", 0], float("nan"), "NaN"),
+        (["trees", 0, "threshold", 0], 0.123, "fingerprint"),
+        (["trees", 0, "value", -1], 0.123, "fingerprint"),
+        (["trees", 0, "rows"], [1], "length"),
+        (["base_scores"], [0.0] * 4, "last round"),
+        (["classes"], ["a", "b"], "3 distinct"),
+    ],
+)
+def test_damage_is_named(path, keys, value, message):
+    with pytest.raises(ValueError, match=message):
+        gg.load(edited(path, keys, value))
+
+
+ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=400)
+@given(data=st.data(), value=ANY_JSON)
+def test_any_edit_is_refused_or_changes_no_prediction(path, data, value):
+    keys, inner = [], json.loads(path.read_text())
+    while isinstance(inner, dict | list) and (not keys or data.draw(st.integers(0, 5))):
+        choices = (
+            list(inner) + ["trees"] * 9 * (not keys)
+            if isinstance(inner, dict)
+            else range(len(inner))
+        )
+        keys.append(data.draw(st.sampled_from(choices)))
+        inner = inner[keys[-1]]
+    try:
+        model = gg.load(edited(path, keys, value))
+    except ValueError:
+        return
+    assert (model.predict(X) == gg.load(path).predict(X)).all()
+
+
+def test_a_pickle_is_no_model_file(path):
+    path.write_bytes(pickle.dumps(small_model()))
+    with pytest.raises(ValueError, match="not a model file"):
+        gg.load(path)
+
+
+def test_a_failed_write_leaves_the_earlier_file_and_no_litter(path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space.*model\.json"):
+        gg.train({"n_estimators": 0}, gg.Dataset([[1]], [1])).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]

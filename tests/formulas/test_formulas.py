@@ -1,0 +1,81 @@
+import math
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp
+
+from gbdt_gpu.backends.cpu.compiling import jit
+from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.records import Problem
+from gbdt_gpu.backends.reference.gradients import derivatives
+from gbdt_gpu.formulas import gain
+from gbdt_gpu.formulas.elementary import exp, log
+from gbdt_gpu.formulas.tracing import cuda_function
+from gbdt_gpu.objectives import OBJECTIVES
+
+random = np.random.default_rng(0)
+EXPONENTS = np.concatenate([random.uniform(-690, 690, 3000), random.normal(size=3000), [0.0]])
+
+# Written apart from the product, per row. Each comes with its hessian's factor.
+LOSSES = {
+    "squared_error": (lambda s, y: (s[0] - y) ** 2 / 2, 1),
+    "logistic": (lambda s, y: np.logaddexp(0, s[0]) - y * s[0], 1),
+    "softmax": (lambda s, y: logsumexp(s, axis=0) - s[y.astype(int), np.arange(len(y))], 2),
+}
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES, ids=lambda each: each.name)
+def test_derivatives_match_finite_differences(objective):
+    loss, factor = LOSSES[objective.name]
+    n_outputs, random = 4 if objective.loss.softmax else 1, np.random.default_rng(0)
+    scores, weights = random.normal(size=(n_outputs, 200)) * 3, random.uniform(0.5, 2, 200)
+    y = random.integers(0, max(2, n_outputs), 200).astype(float)
+    pairs = derivatives(Problem(objective.loss, y, weights, scores[:, 0], 0, 0, False), scores)
+    for output, step in enumerate(1e-3 * np.eye(n_outputs)[..., None]):
+        below, at, above = (weights * loss(scores + k * step, y) for k in (-1, 0, 1))
+        assert np.abs(pairs[output, :, 0] - (above - below) / 2e-3).max() < 1e-6
+        assert np.abs(pairs[output, :, 1] - factor * (above - 2 * at + below) / 1e-6).max() < 1e-6
+
+
+def test_exp_and_log_are_within_a_few_ulps():
+    powers = np.array([math.exp(x) for x in EXPONENTS])
+    assert (np.abs(exp(EXPONENTS) - powers) <= 2 * np.spacing(powers)).all()
+    logs = np.array([math.log(x) for x in powers])
+    assert (np.abs(log(powers) - logs) <= 3 * np.spacing(np.abs(logs))).all()
+    assert 0 < exp(np.float64(-np.inf)) < exp(np.float64(np.inf)) < np.inf
+
+
+def test_numba_gives_numpys_bits():
+    compiled = jit(lambda x: log(exp(x) + 1e-3))
+    assert [compiled(x) for x in EXPONENTS] == log(exp(EXPONENTS) + 1e-3).tolist()
+
+
+def test_cuda_gives_numpys_bits(cuda):
+    def both(x):
+        return log(exp(x) + 1e-3)
+
+    source = """#include "generated.cuh"
+    extern "C" __global__ void __launch_bounds__(32)
+    apply(double* x) { x[blockIdx.x * 32 + threadIdx.x] = both(x[blockIdx.x * 32 + threadIdx.x]); }
+    """
+    headers = programs.program("fill", cuda_function("both", both)).headers
+    gpu, given = cuda.backend.gpu, EXPONENTS[-187 * 32 :]
+    x = gpu.upload(given)
+    gpu.kernel(programs.Program("apply.cu", source, headers), "apply")((187, 1), x)
+    assert (gpu.download(x) == both(given)).all()
+
+
+def test_a_formula_that_branches_cannot_be_traced():
+    with pytest.raises(TypeError, match="where"):
+        cuda_function("absolute", lambda x: x if x > 0 else -x)
+
+
+@pytest.mark.parametrize("g", [-7.0, -1.0, 0.0, 2.5])
+def test_a_leafs_weight_and_score_are_those_of_the_penalised_optimum(g):
+    h, l2, l1 = 3.0, 0.7, 1.5
+    best = minimize_scalar(lambda w: g * w + (h + l2) * w * w / 2 + l1 * abs(w), tol=1e-12)
+    assert gain.leaf_weight(g, h, l2, l1) == pytest.approx(best.x, abs=1e-6)
+    assert gain.leaf_score(g, h, l2, l1) == pytest.approx(-2 * best.fun, abs=1e-6)
+    both = gain.leaf_score(g, h, l2, l1) + gain.leaf_score(4.0, 9.0, l2, l1)
+    assert gain.split_score(g, h, 4.0, 9.0, l2, l1) == pytest.approx(both)

@@ -1,0 +1,48 @@
+"""The project as a user gets it: the wheel, and the README's examples."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+USE_THE_WHEEL = """
+import gbdt_gpu as gg
+from gbdt_gpu.backends.cuda import compiler, programs
+
+model = gg.train({"n_estimators": 30, "device": "numpy"}, gg.Dataset([[0], [1]] * 9, [0, 1] * 9))
+print(model.predict([[0], [1]], device="numpy").round().tolist())
+print(programs.KERNELS)
+print(compiler.compile_program(programs.histogram(2), 90)[0][:4])
+"""
+
+
+def test_a_wheel_outside_the_checkout_trains_and_finds_its_kernels(tmp_path):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    site = tmp_path / "site"
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {"gbdt_gpu"}
+    environment = {**os.environ, "PYTHONPATH": str(site)}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", USE_THE_WHEEL], cwd=tmp_path, env=environment, text=True
+    )
+    assert printed.splitlines() == ["[0.0, 1.0]", str(site / "gbdt_gpu/kernels"), r"b'\x7fELF'"]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert examples
+    exec("\n".join(examples), {})
