@@ -120,7 +120,7 @@ class CpuWorkspace:
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         def update(shard: int) -> np.ndarray:
             span = self._borders[shard : shard + 2]
-            return partition.update_scores(self._bins.columns, routes, values, self._scores, *span)
+            return partition.update_scores(self._bins.tiles, routes, values, self._scores, *span)
 
         return np.sum(threads.run(self._n_shards, update), axis=0)
 

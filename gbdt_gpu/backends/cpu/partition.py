@@ -12,7 +12,7 @@ from gbdt_gpu.backends.cpu.compiling import jit, unsigned
 from gbdt_gpu.backends.cpu.intrinsics import prefetch
 
 _LOOKAHEAD = 48
-_BLOCK_ROWS = 128
+_BLOCK_ROWS = 64
 
 
 @jit
@@ -49,7 +49,7 @@ def partition_shard(
 
 @jit
 def update_scores(
-    columns: np.ndarray,
+    tiles: np.ndarray,
     routes: np.ndarray,
     values: np.ndarray,
     scores: np.ndarray,
@@ -59,6 +59,11 @@ def update_scores(
     """Walk blocks of rows down the trees in step, and return the rows per leaf."""
     counts = np.zeros(len(routes), np.int64)
     at = np.empty(_BLOCK_ROWS, np.uint32)
+    # A row's bins lie together in its tiles. This is where each node finds its bin for row 0.
+    _, n_rows, width = tiles.shape
+    bins, origin = tiles.ravel(), np.empty(len(routes), np.int64)
+    for node in range(len(routes)):
+        origin[node] = routes[node].column // width * n_rows * width + routes[node].column % width
     for low in range(start, stop, _BLOCK_ROWS):
         size = min(_BLOCK_ROWS, stop - low)
         for output in range(len(scores)):
@@ -68,7 +73,7 @@ def update_scores(
             while moving:
                 for i in range(size):
                     route = routes[at[i]]
-                    bin_ = columns[unsigned(route.column), unsigned(low + i)]
+                    bin_ = bins[unsigned(origin[at[i]] + (low + i) * width)]
                     left = np.int64(route.goes_left[unsigned(bin_ >> 5)] >> (bin_ & 31)) & 1
                     at[i] = route.left + 1 - left
                 moving = False
