@@ -1,0 +1,1 @@
+"""Benchmarks, and the check to run on a real GPU."""

@@ -1,0 +1,131 @@
+"""Check and time the CUDA path on a real GPU: `python bench/gpu_check.py`.
+
+It runs from a bare checkout with no network, and ends within 8 minutes. Each step is a process
+with a time limit, so a crash or a hang costs only that step. The report grows as the steps end.
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+TOTAL_SECONDS = 460
+_TAIL_LINES = 150
+
+
+class Step(NamedTuple):
+    title: str
+    command: list[str]  # empty if a tool is absent
+    seconds: int
+    markdown: bool = False
+
+
+def _sanitizer() -> str | None:
+    folders = os.environ.get("PATH", ""), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"
+    return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+
+
+def steps(rehearse: bool) -> list[Step]:
+    """The likeliest to teach something come first, since late ones may find the time spent."""
+    part = [sys.executable, "-m", "bench.gpu_steps", *["--rehearse"] * rehearse]
+    tests = ["-m", "emulated", "tests/backends/test_predict.py"] if rehearse else ["-m", "gpu"]
+    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--maxfail=20", *tests]
+
+    def sanitize(tool: str) -> Step:
+        wrapper = [] if rehearse else [_sanitizer() or "", "--tool", tool, "--error-exitcode", "1"]
+        command = [*wrapper, *part, "small-cases"]
+        return Step(f"compute-sanitizer {tool}", command if command[0] else [], 45)
+
+    def timings(shape: str, seconds: int) -> Step:
+        return Step(f"Timings: {shape} (generated data)", [*part, shape], seconds, markdown=True)
+
+    return [
+        Step("Machine and self-test", [*part, "doctor"], 60),
+        Step("Parity tests", pytest, 150),
+        sanitize("memcheck"),
+        timings("tall", 100),
+        sanitize("racecheck"),
+        timings("classes", 60),
+        timings("wide", 130),
+        sanitize("initcheck"),
+        sanitize("synccheck"),
+    ]
+
+
+def _execute(command: list[str], seconds: float) -> tuple[str, str]:
+    """The outcome, and all that was printed."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            status = process.wait(seconds)
+            outcome = f"FAILED with status {status}" if status else "passed"
+        except subprocess.TimeoutExpired:
+            outcome = "FAILED: out of time"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+        log.seek(0)
+        return outcome, log.read().decode(errors="replace")
+
+
+def run_steps(planned: list[Step], report: Path, heading: str) -> bool:
+    """Return whether none failed."""
+    deadline = time.monotonic() + TOTAL_SECONDS
+    summary = []
+    with report.open("w", encoding="utf-8") as file:
+
+        def write(text: str) -> None:
+            for stream in (file, sys.stdout):
+                print(text, end="\n\n", file=stream, flush=True)
+
+        write(heading)
+        for step in planned:
+            write(f"## {step.title}")
+            start = time.monotonic()
+            if not step.command:
+                outcome, output = "skipped: the tool is not installed", ""
+            elif start > deadline - 1:
+                outcome, output = "FAILED: no time was left to start", ""
+            else:
+                outcome, output = _execute(step.command, min(step.seconds, deadline - start))
+            if tail := "\n".join(output.splitlines()[-_TAIL_LINES:]):
+                write(tail if step.markdown and outcome == "passed" else f"```\n{tail}\n```")
+            summary.append(f"- {step.title}: {outcome} ({time.monotonic() - start:.0f} s)")
+            write(summary[-1])
+        write("\n".join(["## Summary\n", *summary]))
+    return not any("FAILED" in line for line in summary)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--report", type=Path, default=Path("gpu_report.md"))
+    parser.add_argument("--only", default="", help="run the steps whose titles contain this")
+    parser.add_argument("--rehearse", action="store_true", help="use the emulator and tiny sizes")
+    options = parser.parse_args()
+    planned = [
+        step for step in steps(options.rehearse) if options.only.lower() in step.title.lower()
+    ]
+    if not planned:
+        parser.error(f"no step's title contains {options.only!r}")
+    heading = "# GPU check"
+    if options.rehearse:
+        heading += (
+            ": REHEARSAL\n\nThis ran on the CPU emulator, with its own checks in place of "
+            "compute-sanitizer's. No time below says anything about a GPU."
+        )
+    sys.exit(0 if run_steps(planned, options.report, heading) else 1)
+
+
+if __name__ == "__main__":
+    main()
