@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# cuda12 or cuda13, whichever suits this machine's driver; empty without one.
+CUDA := $(shell $(PYTHON) -I gbdt_gpu/backends/cuda/driver.py)
+comma := ,
+# The tests compile every kernel with NVRTC, which needs no GPU but exists only for some systems.
+TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname -s)),cuda13))
+DEMO_EXTRAS := demo$(if $(CUDA),$(comma)$(CUDA))
+TEST_EXTRAS := demo,dev$(if $(TEST_CUDA),$(comma)$(TEST_CUDA))
+
+.PHONY: demo test lint bench docs
+
+demo: .venv/with-$(DEMO_EXTRAS)
+	$(BIN)/gbdt-gpu demo
+
+test: lint
+	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+lint: .venv/with-$(TEST_EXTRAS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/with-$(TEST_EXTRAS)
+	$(BIN)/python -m bench.cpu
+
+docs: .venv/with-$(TEST_EXTRAS)
+	$(BIN)/python -m docs.parameters > docs/parameters.md
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/with-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch '$@'

@@ -1,0 +1,39 @@
+"""Prints docs/parameters.md from the declarations. `make docs` runs it."""
+
+from gbdt_gpu.objectives import OBJECTIVES
+from gbdt_gpu.params import SPECS
+
+_INTRODUCTION = """\
+# Parameters
+
+<!-- Written by `make docs` from gbdt_gpu/params.py. -->
+
+The same names serve as keys for `train`, as the estimators' arguments, and as flags
+(`--n-estimators`). They have XGBoost's meanings and defaults. `None` stands for the default.
+Aliases work in Python, not as flags. An unknown name is an error, and so is `alpha`, which means
+one thing to XGBoost and another to LightGBM.
+"""
+
+
+def _code(names: tuple[str, ...]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def page() -> str:
+    lines = [
+        _INTRODUCTION,
+        "| Name | Default | Range | Meaning | Aliases |",
+        "|---|---|---|---|---|",
+    ]
+    for name, spec in SPECS.items():
+        default = "" if spec.default is None else spec.default
+        lines.append(
+            f"| `{name}` | {default} | {spec.bounds} | {spec.help} | {_code(spec.aliases)} |"
+        )
+    lines += ["", "| Objective | Aliases |", "|---|---|"]
+    lines += [f"| `{each.name}` | {_code(each.aliases)} |" for each in OBJECTIVES]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
