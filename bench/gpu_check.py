@@ -63,6 +63,7 @@ def _execute(command: list[str], seconds: float) -> tuple[str, str]:
     """The outcome, and all that was printed."""
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+    environment["GBDT_GPU_REQUIRED"] = "1"
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True

@@ -1,6 +1,7 @@
 """Time whole fits beside XGBoost's, from raw array to model, with the same parameters."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -62,7 +63,7 @@ def race(
         except (RuntimeError, ValueError) as error:
             if fit is fit_ours:
                 raise
-            print(f"| {shape} | {name} | failed: {' '.join(str(error).split())[:200]} | | |")
+            print(f"{name} failed: {' '.join(str(error).split())[:200]}")
             del fits[name]
     seconds: dict[str, list[float]] = {name: [] for name in fits}
     loss = {}
@@ -71,6 +72,7 @@ def race(
             start = time.perf_counter()
             predict = fit(X, y, params, rounds)
             seconds[name].append(time.perf_counter() - start)
+            print(f"<!-- {name}: {seconds[name][-1]:.2f} s -->", file=sys.stderr, flush=True)
             loss[name] = log_loss(truth, predict(held_out))
     median = {name: statistics.median(times) for name, times in seconds.items()}
     speed = {name: f"{median['XGBoost'] / median[name]:.2f}" for name in fits if "XGBoost" in fits}

@@ -9,7 +9,7 @@ _INTRODUCTION = """\
 <!-- Written by `make docs` from gbdt_gpu/params.py. -->
 
 The same names serve as keys for `train`, as the estimators' arguments, and as flags
-(`--n-estimators`). They have XGBoost's meanings and defaults. `None` stands for the default.
+(`--n-estimators`). Those that XGBoost has too mean the same. `None` stands for the default.
 Aliases work in Python, not as flags. An unknown name is an error, and so is `alpha`, which means
 one thing to XGBoost and another to LightGBM.
 """

@@ -19,12 +19,12 @@ __device__ __forceinline__ int find_bin(const double* upper, int n_bins, double 
   return bin;
 }
 
-// `stray` is a bit per row, set where a value differs from its cell's level.
+// `n_strays` counts all strays, and `strays` takes as many as it has room for.
 extern "C" __global__ void __launch_bounds__(256)
 bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_rows, i32 n_features,
          const i64* __restrict__ offsets, const double* __restrict__ upper,
          const double* __restrict__ levels, i32 tile_width, bin_t* tiles, bin_t* columns,
-         u32* stray) {
+         Stray* strays, u64 stray_room, u64* n_strays) {
   __shared__ u32 patch[MAX_TILE_WIDTH][PATCH_ROWS + 1];  // padded against bank conflicts
   const int n_tiles = (n_features + tile_width - 1) / tile_width;
   const i64 n_patches = (page_rows + PATCH_ROWS - 1) / PATCH_ROWS * n_tiles;
@@ -45,7 +45,10 @@ bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_r
         const double value = page[(top + down) * n_features + feature];
         bin = find_bin(upper + first, offsets[feature + 1] - first, value);
         const double level = levels[first + bin];
-        if (value < level || value > level) atomicOr(stray + row / 32, 1u << row % 32);
+        if (value < level || value > level) {
+          const u64 place = atomicAdd(n_strays, 1ull);
+          if (place < stray_room) strays[place] = {feature, value};
+        }
       }
       tiles[(tile * n_rows + row) * tile_width + across] = patch[across][down] = bin;
     }

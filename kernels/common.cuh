@@ -1,6 +1,7 @@
 // Types and small helpers for every kernel. NVRTC has no standard headers.
 #pragma once
 
+typedef signed char i8;
 typedef unsigned char u8;
 typedef short i16;
 typedef int i32;
@@ -8,9 +9,14 @@ typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
 
+#ifdef WIDE_BINS
+typedef unsigned short bin_t;
+constexpr int BIN_COUNT = 4096;
+#else
 typedef u8 bin_t;
+constexpr int BIN_COUNT = 256;
+#endif
 
-constexpr int BIN_COUNT = 1 << (8 * sizeof(bin_t));
 constexpr int MISSING_BIN = 0;
 constexpr int NONE = -1;
 constexpr int WARP = 32;

@@ -4,9 +4,7 @@
 // result to the node's slot. A panel of 16 features takes 64 KB, so a tile is one panel or two, as
 // the device allows, and one block of 1,024 threads runs on each multiprocessor.
 //
-// Shared memory has native atomics for 32-bit integers only, so each sum is kept as two limbs: the
-// sum of the values modulo 2^32, and the sum of their upper halves. Over at most 65,536 rows those
-// two determine the exact sum. A bin's 64 words within a panel are:
+// Each sum is two limbs (limbs.cuh). A bin's 64 words within a panel are:
 //
 //     | gradient, low x16 | gradient, high x16 | hessian, low x16 | hessian, high x16 |
 //
@@ -14,6 +12,7 @@
 // four features each, and a warp holds eight such quads. Quads start at different features and
 // limbs, so that each atomic instruction meets all 32 banks once, whatever the data.
 #include "generated.cuh"
+#include "limbs.cuh"
 #include "work_list.cuh"
 
 static_assert(sizeof(bin_t) == 1, "a bin is one byte of a shared-memory address");
@@ -25,8 +24,6 @@ constexpr int ROW_WORDS = WIDTH / 4;
 constexpr int BIN_WORDS = 4 * PANEL_FEATURES;
 constexpr int PANEL_WORDS = BIN_COUNT * BIN_WORDS;
 constexpr int HESSIAN_WORD = 2 * PANEL_FEATURES;
-constexpr int LIMB_BITS = 16;
-constexpr int FLUSH_ROWS = 1 << LIMB_BITS;
 constexpr int ROWS_IN_FLIGHT = 2;
 // An estimate of what a flush costs, in rows. It only balances the work list.
 constexpr int FLUSH_COST = 1024;
@@ -126,19 +123,8 @@ __device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_fea
   const int first_bin = threadIdx.x / (4 * WIDTH) * 2 + threadIdx.x / 2 % 2;
   for (int bin = first_bin; bin < n_bins; bin += THREADS / (2 * WIDTH)) {
     u32* low = words + bin * BIN_WORDS;
-    u32* high = low + PANEL_FEATURES;
-    const i64 sum = (i64)(i32)*high * (1 << LIMB_BITS) + (*low - (*high << LIMB_BITS));
-    *low = *high = 0;
+    const i64 sum = take_sum(low, low + PANEL_FEATURES);
     if (real && sum != 0) atomicAdd(sums + 2 * bin, (u64)sum);
-  }
-}
-
-// Zeroes each family's slot.
-extern "C" __global__ void __launch_bounds__(256)
-clear_histograms(const Family* families, i32 n_families, i64 n_cells, Cell* pool) {
-  for (int index = blockIdx.y; index < n_families; index += gridDim.y) {
-    Cell* slot = pool + families[index].slot * n_cells;
-    for (i64 cell = thread_in_grid(); cell < n_cells; cell += threads_in_grid()) slot[cell] = {0, 0};
   }
 }
 

@@ -11,10 +11,12 @@ struct Route {
   }
 };
 
+constexpr int FREE = 0, BARRED = 2;
+
 struct Family {
   i32 node, slot, sibling, sibling_slot, plane, count_slot;
-  i64 min_rows, min_hessian;
-  double reg_lambda, reg_alpha;
+  i64 pinned, min_rows, min_hessian;
+  double reg_lambda, reg_alpha, lower[2], upper[2], floor, tally_scale;
 };
 
 struct Split {
@@ -29,6 +31,11 @@ struct __align__(16) Node {
   u32 left, feature;
   double value;
   u64 missing_left;
+};
+
+struct Stray {
+  i64 feature;
+  double value;
 };
 
 // These have their twins in gbdt_gpu/backends/cuda/records.py.

@@ -3,7 +3,7 @@
 //
 // One warp takes one feature of one family, a lane to a bin, so reads are coalesced and the running
 // sums need neither shared memory nor barriers. A second launch picks among the features. The
-// generated header holds split_score().
+// generated header holds split_score() and bounded_split_score().
 #include "generated.cuh"
 
 // Of all lanes' (score, rank), the highest score and among those the lowest rank, in every lane.
@@ -37,10 +37,19 @@ struct RunningSum {
   }
 };
 
-// Each lane reads only the cells that it may have just written. `counts` may be null.
-__device__ __forceinline__ void scan_feature(const Cell* cells, const Cell* counts, int n_bins,
-                                             int feature, const Family& family, Split* out) {
-  const int lane = threadIdx.x % WARP;
+// One feature of one member of a family. `counts` and `tally` may be null.
+struct Feature {
+  int number, n_bins, rule;
+  const Cell* cells;
+  const Cell* counts;
+  u64* tally;
+};
+
+// Each lane reads only the cells that it may have just written. One lane writes `out`.
+__device__ __forceinline__ void scan_feature(const Feature& feature, const Family& family,
+                                             int member, Split* out) {
+  const int lane = threadIdx.x % WARP, n_bins = feature.n_bins;
+  const Cell *cells = feature.cells, *counts = feature.counts;
   Cell own = {0, 0};
   i64 own_rows = 0;
   for (int bin = lane; bin < n_bins; bin += WARP) {
@@ -52,27 +61,42 @@ __device__ __forceinline__ void scan_feature(const Cell* cells, const Cell* coun
   RunningSum gradient(own.gradient, has_missing ? cells[MISSING_BIN].gradient : 0);
   RunningSum hessian(own.hessian, has_missing ? cells[MISSING_BIN].hessian : 0);
   RunningSum rows(own_rows, has_missing && counts ? counts[MISSING_BIN].gradient : 0);
+  const bool shared = feature.tally || family.pinned != NONE;
+  const bool bounded = feature.rule != FREE || family.lower[member] > -infinity() ||
+                       family.upper[member] < infinity();
 
   Split best = {NONE, gradient.total, hessian.total, 0, 0, NONE, 0, 0};
-  for (int bin = lane; bin - lane < n_bins; bin += WARP) {
+  for (int bin = lane; bin - lane < n_bins && feature.rule != BARRED; bin += WARP) {
     Cell cell = {0, 0};
     if (bin < n_bins) cell = cells[bin];
     const i64 present_gradient = gradient.next(cell.gradient), present = hessian.next(cell.hessian);
     const i64 present_rows = counts ? rows.next(bin < n_bins ? counts[bin].gradient : 0) : 0;
-    const bool divides = present < hessian.total - hessian.missing || bin == n_bins - 1;
-    if (bin >= n_bins || present == 0 || !divides) continue;
+    const bool divides =
+        present > 0 && (present < hessian.total - hessian.missing || bin == n_bins - 1);
+    if (bin >= n_bins || !(shared ? bin != MISSING_BIN : divides)) continue;
 
-    for (int missing_left = 0; missing_left <= (hessian.missing > 0); missing_left++) {
+#pragma unroll 1
+    for (int missing_left = 0; missing_left <= (shared || hessian.missing > 0); missing_left++) {
       const i64 left_g = present_gradient + (missing_left ? gradient.missing : 0);
       const i64 left_h = present + (missing_left ? hessian.missing : 0);
       const i64 left_rows = present_rows + (missing_left ? rows.missing : 0);
       const i64 right_g = gradient.total - left_g, right_h = hessian.total - left_h;
       if (lesser(left_h, right_h) < family.min_hessian) continue;
       if (counts && lesser(left_rows, rows.total - left_rows) < family.min_rows) continue;
-      const double score = split_score((double)left_g, (double)left_h, (double)right_g,
-                                       (double)right_h, family.reg_lambda, family.reg_alpha);
-      if (score > best.score && score < infinity()) {
-        best = {score, gradient.total, hessian.total, left_g, left_h, feature, (i16)bin,
+      if (family.pinned != NONE && family.pinned != 2 * bin + missing_left) continue;
+      const double score =
+          bounded ? bounded_split_score(left_g, left_h, right_g, right_h, family.reg_lambda,
+                                        family.reg_alpha, family.lower[member],
+                                        family.upper[member], feature.rule)
+                  : split_score(left_g, left_h, right_g, right_h, family.reg_lambda,
+                                family.reg_alpha);
+      if (!(score < infinity())) continue;
+      if (feature.tally && score > family.floor) {
+        const double gain = (score - family.floor) * family.tally_scale;
+        atomicAdd(feature.tally + 2 * bin + missing_left, (u64)gain);
+      }
+      if (score > best.score) {
+        best = {score, gradient.total, hessian.total, left_g, left_h, feature.number, (i16)bin,
                 (i16)missing_left};
       }
     }
@@ -81,17 +105,18 @@ __device__ __forceinline__ void scan_feature(const Cell* cells, const Cell* coun
   if (best_rank(best.score, best.bin) % WARP == lane) *out = best;
 }
 
-// `candidates` is shaped (families, 2, features). Without the second bound, ptxas spills registers.
-extern "C" __global__ void __launch_bounds__(128, 4)
+// `rules` (or null) and `candidates` are shaped (families, 2, features), and `tally` (or null) is
+// shaped (outputs, cells, 2). Without the second launch bound, ptxas spills registers.
+extern "C" __global__ void __launch_bounds__(128, 3)
 scan_features(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
-              i32 n_features, const i64* __restrict__ offsets, i64 n_cells, Cell* pool,
-              Split* candidates) {
+              const i8* __restrict__ rules, i32 n_features, const i64* __restrict__ offsets,
+              i64 n_cells, Cell* pool, u64* tally, Split* candidates) {
   const i64 task = thread_in_grid() / WARP;
   if (task >= (i64)n_families * n_features) return;
-  const int index = task / n_features, feature = task % n_features;
+  const int index = task / n_features, number = task % n_features;
   const Family& family = families[index];
-  const int n_bins = offsets[feature + 1] - offsets[feature];
-  const auto cells_in = [&](int slot) { return pool + slot * n_cells + offsets[feature]; };
+  const int n_bins = offsets[number + 1] - offsets[number];
+  const auto cells_in = [&](int slot) { return pool + slot * n_cells + offsets[number]; };
 
   if (family.sibling != NONE) {
     Cell *own = cells_in(family.slot), *other = cells_in(family.sibling_slot);
@@ -107,11 +132,18 @@ scan_features(const Family* __restrict__ families, i32 n_families, const Span* _
       }
     }
   }
-  const Cell* counts = family.count_slot == NONE ? nullptr : cells_in(family.count_slot);
 #pragma unroll 1
   for (int member = 0; member <= (family.sibling != NONE); member++) {
-    scan_feature(cells_in(member ? family.sibling_slot : family.slot), counts, n_bins, feature,
-                 family, candidates + (2LL * index + member) * n_features + feature);
+    const i64 place = (2LL * index + member) * n_features + number;
+    const Feature feature = {
+        number,
+        n_bins,
+        rules ? rules[place] : FREE,
+        cells_in(member ? family.sibling_slot : family.slot),
+        family.count_slot == NONE ? nullptr : cells_in(family.count_slot),
+        tally ? tally + 2 * (family.plane * n_cells + offsets[number]) : nullptr,
+    };
+    scan_feature(feature, family, member, candidates + place);
   }
 }
 

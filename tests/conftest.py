@@ -1,5 +1,6 @@
 """The places where a model can be trained. Tests that take one run on each."""
 
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import gbdt_gpu as gg
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.backends.cuda import driver, runtime
+from gbdt_gpu.backends.cuda import runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.params import parse_params
 from tests.emulator.device import emulated_gpus
@@ -52,14 +53,22 @@ EMULATED = [
 GPU = [pytest.param(Place("cuda"), id="gpu", marks=pytest.mark.gpu)]
 
 
+def require_gpu():
+    """Skip without a GPU; but under bench/gpu_check.py, fail."""
+    try:
+        runtime.open_gpu()
+    except runtime.NoGpuError as error:
+        (pytest.fail if os.environ.get("GBDT_GPU_REQUIRED") else pytest.skip)(str(error))
+
+
 def _enter(request, monkeypatch):
     place = request.param
     if place.device.startswith("cuda:"):
         with emulated_gpus():
             yield place
         return
-    if place.device == "cuda" and driver.cuda_version() is None:
-        pytest.skip("no NVIDIA driver")
+    if place.device == "cuda":
+        require_gpu()
     if place.device == "cpu":
         # Small tables must take the threaded paths too.
         monkeypatch.setattr("gbdt_gpu.backends.cpu.threads.WORK_PER_THREAD", 1)

@@ -12,9 +12,9 @@ from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
-from gbdt_gpu.data.random import random_bits
 from gbdt_gpu.ensemble.trees import fingerprint, to_forest
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
+from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
 
@@ -26,19 +26,35 @@ _ROWS = 2500
 _verdicts: dict[str, str] = {}
 
 
-def _cases() -> list[tuple[Params, Dataset]]:
-    """Between them: both tile widths, both value types, ties, missing values, weights, counts."""
+def _cases() -> list[tuple[Params, np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Between them: every kernel, both tile widths, both value types, ties and missing values."""
     X = (random_bits(0, np.arange(_ROWS * 35)) >> 11).reshape(_ROWS, 35) / 2.0**53
     signal = X[:, 0] + X[:, 1] * X[:, 2] + X[:, -1]
     weight = 0.5 + X[:, 3]
     X[:, 4:32] = np.floor(X[:, 4:32] * 5)
     X[::7, ::2] = np.nan
     small = Params(n_estimators=2, max_depth=3)
+    sampled = replace(small, objective="softmax", sampling="goss", colsample_bytree=0.3)
+    limited = replace(small, min_child_samples=200, reg_alpha=0.1, monotone_constraints={0: 1})
     return [
-        (replace(small, objective="logistic"), Dataset(X.astype(np.float32), signal > 1.2)),
-        (replace(small, objective="softmax"), Dataset(X[:, :3], np.floor(signal))),
-        (replace(small, min_child_samples=200, reg_alpha=0.1), Dataset(X[:, :6], signal, weight)),
+        (replace(small, objective="logistic"), X.astype(np.float32), signal > 1.2, None),
+        (sampled, X[:, :8], np.floor(signal), None),
+        (replace(limited, grow_policy="symmetric", max_bin=1000), X[:, :6], signal, weight),
     ]
+
+
+class _Transposed:
+    """A table on the GPU, stored by column, as another library might hand it over."""
+
+    def __init__(self, backend: CudaBackend, X: np.ndarray) -> None:
+        self._memory = backend.gpu.upload(X.T)
+        self.__cuda_array_interface__ = {
+            "shape": X.shape,
+            "strides": (X.itemsize, X.itemsize * len(X)),
+            "typestr": X.dtype.str,
+            "data": (self._memory.address, True),
+            "version": 3,
+        }
 
 
 def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[str, bytes, bytes]:
@@ -48,9 +64,12 @@ def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[str, byte
     return fingerprint(ensemble), np.concatenate(ensemble.trees).tobytes(), predictions.tobytes()
 
 
-def _compare(backend: Backend) -> str:
-    for params, data in _cases():
-        if _outcome(backend, params, data) != _outcome(ReferenceBackend(), params, data):
+def _compare(backend: CudaBackend) -> str:
+    for index, (params, X, y, weight) in enumerate(_cases()):
+        found = _outcome(
+            backend, params, Dataset(_Transposed(backend, X) if index else X, y, weight)
+        )
+        if found != _outcome(ReferenceBackend(), params, Dataset(X, y, weight)):
             return f"{_FAILED}its {params.objective} model or predictions differ from NumPy's"
     return PASSED
 

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gbdt_gpu.backends.records import BinLayout, Forest, Problem
+from gbdt_gpu.backends.records import BinLayout, Forest, Problem, RowChoice
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -53,16 +53,38 @@ class Workspace(Protocol):
         Values are multiplied by `scales` and rounded half to even. A hessian is at least 1.
         """
 
+    def rank_rows(self, shifts: np.ndarray) -> None:
+        """Size each row as the sum over outputs k of `abs(gradient) >> shifts[k]`."""
+
+    def count_digits(self, prefix: int, shift: int) -> np.ndarray:
+        """Count ranks by their DIGIT_BITS bits from `shift` up, if those above are `prefix`."""
+
+    def choose_rows(self, choice: RowChoice) -> None:
+        """Leave only some rows in the roots."""
+
+    def choose_features(self, features: np.ndarray) -> None:
+        """From now on, histograms, rules and SPLITs know only these features, in ascending order.
+
+        Routes go on naming the columns of the whole table.
+        """
+
     def partition(self, routes: np.ndarray) -> None:
         """Hand each ROUTE's rows to its two children."""
 
     def build_histograms(self, families: np.ndarray) -> None:
         """Fill each FAMILY's `slot` from the member with fewer rows (`node` on a tie)."""
 
-    def find_splits(self, families: np.ndarray) -> np.ndarray:
+    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         """Finish the siblings' histograms by subtraction, and return SPLITs shaped (families, 2).
 
         Column 0 is for `node`, and column 1 for `sibling` (unspecified where there is none).
+        `rules` is shaped (families, 2, features); without it, all are FREE.
+        """
+
+    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        """Add up what each candidate gains in nodes without siblings: (outputs, cells, 2) int64.
+
+        A node adds `(score - floor) * tally_scale`, rounded down, wherever that is positive.
         """
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -99,7 +121,7 @@ class Backend(Protocol):
         """Bytes that a workspace may spend on histograms. This never changes a model."""
 
     def bin_table(self, table: Table, layout: BinLayout) -> tuple[Any, np.ndarray]:
-        """Return the binned table, and the rows in which a value differs from its cell's level."""
+        """Return the binned table, and a STRAY for each value that is not its cell's level."""
 
     def workspace(self, bins: Any, problem: Problem) -> Workspace:
         """Set up a fit on a binned table, which it does not change."""

@@ -5,13 +5,15 @@ Each record type has a twin in kernels/records.cuh, and the compiler checks that
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gbdt_gpu.formulas.losses import Loss
 
-BIN = np.dtype(np.uint8)
-BIN_COUNT = 1 << (8 * BIN.itemsize)
+# Bins are bytes, unless some feature has more than a byte can number.
+NARROW_BIN, WIDE_BIN = np.dtype(np.uint8), np.dtype(np.uint16)
+BIN_COUNT: dict[np.dtype, int] = {NARROW_BIN: 256, WIDE_BIN: 4096}
 MISSING_BIN = 0
 
 # Stands for "no node", "no slot" and "no feature".
@@ -23,14 +25,24 @@ GRADIENT_BITS = 30
 # How a node's rows divide. A row goes to node `left` if the bit for its bin in `column` is set in
 # `goes_left`, and to `left + 1` if not. A set of bins can express any kind of split, so backends
 # know nothing of thresholds or missing values here. A leaf sends every bin to itself.
-ROUTE = np.dtype(
-    [("node", "i4"), ("left", "i4"), ("column", "i4"), ("goes_left", "u4", (BIN_COUNT // 32,))]
-)
+ROUTE = {
+    bin_type: np.dtype(
+        [("node", "i4"), ("left", "i4"), ("column", "i4"), ("goes_left", "u4", (count // 32,))]
+    )
+    for bin_type, count in BIN_COUNT.items()
+}
+
+# The rule for one feature in one node: its weights may only fall, go either way, or only rise from
+# left to right; or the feature may not be used.
+FALLING, FREE, RISING, BARRED = -1, 0, 1, 2
+RULE = np.dtype(np.int8)
 
 # One node, or two siblings, whose histograms and best splits are wanted. `node` gets the histogram
 # slot `slot`. With a `sibling`, `sibling_slot` holds their parent's histogram, and becomes the
 # sibling's. The penalties are in the integer units of the gradient `plane`. With a `count_slot`,
 # that slot holds the node's histogram of row counts, and each child needs `min_rows` rows.
+# `lower` and `upper` bound the weights below each member. Unless it is NONE, `pinned` is the only
+# candidate in each feature, as 2 * bin + missing_left. `floor` and `tally_scale` are for tallies.
 FAMILY = np.dtype(
     [
         ("node", "i4"),
@@ -39,10 +51,15 @@ FAMILY = np.dtype(
         ("sibling_slot", "i4"),
         ("plane", "i4"),
         ("count_slot", "i4"),
+        ("pinned", "i8"),
         ("min_rows", "i8"),
         ("min_hessian", "i8"),
         ("reg_lambda", "f8"),
         ("reg_alpha", "f8"),
+        ("lower", "f8", (2,)),
+        ("upper", "f8", (2,)),
+        ("floor", "f8"),
+        ("tally_scale", "f8"),
     ]
 )
 
@@ -73,6 +90,16 @@ NODE = np.dtype(
     ]
 )
 
+# A value that differs from the level of the cell it falls in.
+STRAY = np.dtype([("feature", "i8"), ("value", "f8")])
+
+
+def strays_in(page: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    rows, features = np.divmod(np.flatnonzero(marked), page.shape[1])
+    strays = np.empty(len(rows), STRAY)
+    strays["feature"], strays["value"] = features, page[rows, features]
+    return strays
+
 
 @dataclass(frozen=True)
 class BinLayout:
@@ -95,6 +122,36 @@ class BinLayout:
     @cached_property
     def n_cells(self) -> int:
         return int(self.offsets[-1])
+
+    @cached_property
+    def bin_type(self) -> np.dtype:
+        return WIDE_BIN if np.diff(self.offsets).max() > BIN_COUNT[NARROW_BIN] else NARROW_BIN
+
+    def only(self, features: np.ndarray) -> "BinLayout":
+        """The layout of some features, given in ascending order."""
+        sizes = np.diff(self.offsets)
+        cells = np.repeat(np.isin(np.arange(self.n_features), features), sizes)
+        return BinLayout(
+            np.append(0, np.cumsum(sizes[features])), self.upper[cells], self.levels[cells]
+        )
+
+
+# A row's rank is its size above ROW_BITS bits that fall with its number, so no two are equal.
+SIZE_BITS, ROW_BITS, DIGIT_BITS = 29, 31, 12
+ABOVE_ALL_RANKS = 1 << (SIZE_BITS + ROW_BITS)
+
+
+class RowChoice(NamedTuple):
+    """Which rows a round is to use.
+
+    Those of rank `cutoff` or more stay as they are. Any other stays if `draw(key, row) >> 11` is
+    below `limit`, and its gradients and hessians are multiplied by `factor` and rounded.
+    """
+
+    key: int
+    limit: int
+    cutoff: int = ABOVE_ALL_RANKS
+    factor: float = 1.0
 
 
 @dataclass(frozen=True)

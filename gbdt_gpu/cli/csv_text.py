@@ -49,7 +49,7 @@ def _header_index(records: list[tuple[int, list[str]]]) -> int | None:
     width = _typical_width(records)
     for index, (_, record) in enumerate(records):
         filled = sum(bool(cell.strip()) for cell in record)
-        remark = len(record) < width and index < len(records) - 1
+        remark = len(record) < width and filled < max(2, width - 1) and index < len(records) - 1
         if filled >= min(2, max(1, width - 1)) and not remark:
             return index
     return None

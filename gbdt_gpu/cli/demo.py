@@ -18,7 +18,7 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.cli.doctor import install_command
 from gbdt_gpu.cli.flags import parameter_flags
 from gbdt_gpu.cli.progress import train_with_progress
-from gbdt_gpu.data.random import random_bits
+from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.params import PLACEMENT, parse_params
 
 _LATE_MINUTES = 15

@@ -1,6 +1,7 @@
 """`gbdt-gpu doctor`."""
 
 import json
+import os
 import platform
 import shlex
 import sys
@@ -67,6 +68,14 @@ def _package_remedy() -> str:
     return f"{_PIP} uninstall -y {' '.join(cupies)} && " * clashing + install_command(extra)
 
 
+def _start_remedy(error: str) -> str:
+    if "CuPy" in error or "InsufficientDriver" in error:
+        return _package_remedy()
+    if "NoDevice" in error and "CUDA_VISIBLE_DEVICES" in os.environ:
+        return "unset CUDA_VISIBLE_DEVICES"
+    return f"sudo reboot, as after any upgrade of the driver; if that fails, {_DRIVER_REMEDY}"
+
+
 def _examine_gpu(ordinal: int) -> Iterator[Finding]:
     subject = f"GPU {ordinal}"
     try:
@@ -111,10 +120,7 @@ def _examine() -> Iterator[Finding]:
     try:
         count = runtime.device_class().count()
     except runtime.NoGpuError as error:
-        hidden = "NoDevice" in str(error)
-        yield Finding(
-            "GPU", str(error), "unset CUDA_VISIBLE_DEVICES" if hidden else _package_remedy()
-        )
+        yield Finding("GPU", str(error), _start_remedy(str(error)))
         return
     for ordinal in range(count):
         yield from _examine_gpu(ordinal)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 import typer
+from rich.markup import escape
 
 from gbdt_gpu.params import SPECS
 
@@ -13,8 +14,9 @@ Command = Callable[..., None]
 
 def _flag(name: str, help: str | None) -> inspect.Parameter:
     spec = SPECS[name]
-    default = "" if spec.default is None else f" Default: {spec.default}."
-    option = typer.Option(help=help or spec.help + default, rich_help_panel="Parameters")
+    default = f" One of: {spec.bounds}." if spec.choices else ""
+    default += "" if spec.default is None else f" Default: {spec.default}."
+    option = typer.Option(help=escape(help or spec.help + default), rich_help_panel="Parameters")
     annotation: Any = Annotated[spec.kind | None, option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

@@ -54,7 +54,8 @@ def _read_target(
     """Numeric labels, and the classes that they stand for if the task is classification."""
     labels = _complete(file.column(name), name).to_numpy()
     classifies = find_objective(objective).classifies if objective else _looks_like_classes(labels)
-    if not classifies:
+    shares = labels.dtype.kind == "f" and bool(((labels > 0) & (labels < 1)).any())
+    if shares or not classifies:
         return _numbers(file, name, "if these are classes, pass --objective softmax"), None
     classes, codes = encode_classes(labels)
     return codes, classes

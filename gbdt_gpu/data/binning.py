@@ -10,7 +10,7 @@ from gbdt_gpu.backends.protocol import Backend, Table
 from gbdt_gpu.backends.records import GRADIENT_BITS, BinLayout
 from gbdt_gpu.data.edges import distinct_values, upper_edges
 from gbdt_gpu.data.exact import scale_exponent
-from gbdt_gpu.data.random import random_bits
+from gbdt_gpu.formulas.random import random_bits
 
 SAMPLE_ROWS = 200_000
 # Features are taken from the sample in groups that span a cache line.
@@ -74,7 +74,7 @@ def _layout(features: list[_Feature]) -> BinLayout:
 
 
 def _with_rare_values(feature: _Feature, values: np.ndarray, n_bins: int) -> _Feature:
-    if feature.levels is None:
+    if feature.levels is None or not len(values):
         return feature
     widened = _feature(np.append(feature.levels, values), None, n_bins)
     return feature if widened.levels is None else widened
@@ -97,8 +97,13 @@ def bin_table(
     bins, strays = backend.bin_table(table, layout)
     if len(strays):
         # The sample missed rare values in columns that have few. They too get a bin each.
-        columns = zip(features, table.read(strays).T, strict=True)
-        widened = _layout([_with_rare_values(*pair, n_bins) for pair in columns])
+        strays = strays[np.argsort(strays["feature"])]
+        columns = np.split(
+            strays["value"], np.searchsorted(strays["feature"], range(1, len(features)))
+        )
+        widened = _layout(
+            [_with_rare_values(*pair, n_bins) for pair in zip(features, columns, strict=True)]
+        )
         if widened.n_cells > layout.n_cells:
             del bins
             return BinnedTable(widened, backend.bin_table(table, widened)[0])

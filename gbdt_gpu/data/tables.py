@@ -110,6 +110,8 @@ def _from_matrix(matrix: np.ndarray) -> HostTable:
 def _as_frame(X: Any) -> Any:
     import narwhals as nw  # slow to import, and arrays do not need it
 
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(X, arrow.RecordBatch):
+        X = arrow.Table.from_batches([X])
     given = getattr(X, "column_names", None) or getattr(X, "columns", ())
     if repeated := [name for name, count in Counter(given).items() if count > 1]:
         raise ValueError(f"X has more than one column named {repeated[0]!r}")
@@ -121,7 +123,9 @@ def _as_frame(X: Any) -> Any:
 
 def _from_frame(frame: Any, wanted: Sequence[str] | None) -> tuple[Table, tuple[str, ...] | None]:
     names = frame.columns
-    named = all(isinstance(name, str) for name in names)
+    named = any(isinstance(name, str) for name in names)
+    if named and wanted is None and (odd := [n for n in names if not isinstance(n, str)]):
+        raise TypeError(f"X's column names must be all text or none, but one is {odd[0]!r}")
     if named and wanted is not None:
         present = set(names)
         if absent := [name for name in wanted if name not in present]:
@@ -146,6 +150,10 @@ def _column_values(column: Any) -> np.ndarray:
             f"column {column.name!r} holds {column.dtype}, and only numbers and booleans are "
             "supported; encode it as numbers or leave it out"
         )
+    if n_missing and column.dtype.is_integer():
+        # Not by a cast, which Arrow refuses where it has to round.
+        present = column.fill_null(0).to_numpy().astype(np.float64)
+        return np.where(column.is_null().to_numpy(), np.nan, present)
     if not column.dtype.is_float() and (n_missing or column.dtype.is_decimal()):
         column = column.cast(nw.Float64)
     return as_numbers(column.to_numpy(), f"column {column.name!r}")

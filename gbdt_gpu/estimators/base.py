@@ -24,6 +24,7 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
 
 class GBDTEstimator(BaseEstimator):
     model_: Model
+    grow_policy: str | None
     device: str | None
     n_jobs: int | None
 
@@ -39,7 +40,8 @@ class GBDTEstimator(BaseEstimator):
     )
 
     def set_params(self, **params: Any) -> Self:
-        super().set_params(**_arguments(params))
+        # With the present policy beside it, num_leaves does not imply another.
+        super().set_params(**_arguments({"grow_policy": self.grow_policy, **params}))
         return self
 
     def __sklearn_tags__(self) -> Any:

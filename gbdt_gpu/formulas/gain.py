@@ -4,8 +4,8 @@ With G and H a leaf's sums and T(G) the gradient shrunk towards zero by alpha, t
 -T(G) / (H + lambda), and it lowers the objective by half of the leaf's score, T(G)² / (H + lambda).
 """
 
-from gbdt_gpu.formulas.elementary import clip
-from gbdt_gpu.formulas.primitives import Real, formula
+from gbdt_gpu.formulas.elementary import at_least, clip
+from gbdt_gpu.formulas.primitives import Real, formula, where
 
 
 @formula
@@ -37,3 +37,44 @@ def split_score(
     left, right = shrink(left_gradient, reg_alpha), shrink(right_gradient, reg_alpha)
     left_mass, right_mass = left_hessian + reg_lambda, right_hessian + reg_lambda
     return (left * left * right_mass + right * right * left_mass) / (left_mass * right_mass)
+
+
+@formula
+def leaf_cost(
+    weight: Real, gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real
+) -> Real:
+    """Twice what a leaf of any weight adds to the objective."""
+    linear = gradient * weight + reg_alpha * at_least(weight, -weight)
+    return 2.0 * linear + (hessian + reg_lambda) * weight * weight
+
+
+@formula
+def bounded_leaf(
+    gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real, lower: Real, upper: Real
+) -> tuple[Real, Real]:
+    """The best weight within bounds, and its score.
+
+    The score counts from the allowed weight nearest to zero, so that it is never negative.
+    """
+    weight = clip(leaf_weight(gradient, hessian, reg_lambda, reg_alpha), lower, upper)
+    start = leaf_cost(clip(0.0 * weight, lower, upper), gradient, hessian, reg_lambda, reg_alpha)
+    cost = leaf_cost(weight, gradient, hessian, reg_lambda, reg_alpha)
+    return weight, at_least(start - cost, 0.0)
+
+
+@formula
+def bounded_split_score(
+    left_gradient: Real,
+    left_hessian: Real,
+    right_gradient: Real,
+    right_hessian: Real,
+    reg_lambda: Real,
+    reg_alpha: Real,
+    lower: Real,
+    upper: Real,
+    direction: Real,
+) -> Real:
+    """The children's bounded scores; or -1 if their weights go against `direction` (1, 0 or -1)."""
+    left = bounded_leaf(left_gradient, left_hessian, reg_lambda, reg_alpha, lower, upper)
+    right = bounded_leaf(right_gradient, right_hessian, reg_lambda, reg_alpha, lower, upper)
+    return where(direction * (right[0] - left[0]) < 0.0, -1.0, left[1] + right[1])

@@ -1,5 +1,7 @@
 """The nodes of one round's trees, as arrays. Node k is the root of output k's tree."""
 
+from functools import cache
+
 import numpy as np
 
 from gbdt_gpu.backends.records import BIN_COUNT, MISSING_BIN, NONE, ROUTE, SPLIT, BinLayout
@@ -7,42 +9,77 @@ from gbdt_gpu.ensemble.trees import TREE_NODE
 from gbdt_gpu.growth.units import Units
 
 
-def _threshold_sets() -> np.ndarray:
+@cache
+def _threshold_sets(bin_type: np.dtype) -> np.ndarray:
     """ROUTE's `goes_left` for every threshold, indexed by [last bin to go left, missing_left]."""
-    sets = np.repeat(np.tri(BIN_COUNT, dtype=bool)[:, None], 2, axis=1)
+    sets = np.repeat(np.tri(BIN_COUNT[bin_type], dtype=bool)[:, None], 2, axis=1)
     sets[:, 0, MISSING_BIN] = False
     return np.packbits(sets, axis=2, bitorder="little").view("<u4")
 
 
-_THRESHOLD_SETS = _threshold_sets()
-
-
 class NodeTable:
-    def __init__(self, capacity: int, n_outputs: int) -> None:
+    def __init__(self, capacity: int, n_outputs: int, layout: BinLayout) -> None:
+        self.capacity = capacity
         self.n_outputs = n_outputs
+        self.layout = layout
         self.size = 0
         self.output = np.empty(capacity, np.int32)
         self.depth = np.empty(capacity, np.int32)
+        self.parent = np.empty(capacity, np.int32)
         self.left = np.empty(capacity, np.int32)
+        # The least and the greatest weight that a node and those below it may have.
+        self.bounds = np.empty((capacity, 2))
         # A node's sums; and, once it has been searched, its best split and that split's gain.
         self.split = np.empty(capacity, SPLIT)
         self.gain = np.empty(capacity)
 
-    def _append(self, output: np.ndarray, depth: np.ndarray | int) -> np.ndarray:
-        new = slice(self.size, self.size + len(output))
-        self.output[new], self.depth[new], self.left[new], self.gain[new] = output, depth, NONE, 0.0
-        self.size = new.stop
-        return np.arange(new.start, new.stop)
-
     def plant(self) -> np.ndarray:
         """Start again from bare roots, and return them."""
-        self.size = 0
-        return self._append(np.arange(self.n_outputs), 0)
+        self.size, roots = self.n_outputs, np.arange(self.n_outputs)
+        self.output[roots], self.depth[roots], self.bounds[roots] = roots, 0, (-np.inf, np.inf)
+        self.parent[roots] = self.left[roots] = NONE
+        return roots
+
+    def open(self) -> np.ndarray:
+        """The leaves that would gain by a split."""
+        return np.flatnonzero((self.gain[: self.size] > 0) & (self.left[: self.size] == NONE))
+
+    def path(self, node: int) -> tuple[int, ...]:
+        """The turns from the root: 0 for left, and 1 for right."""
+        turns = []
+        while (parent := self.parent[node]) != NONE:
+            turns.append(int(node - self.left[parent]))
+            node = parent
+        return tuple(reversed(turns))
+
+    def renumber(self) -> None:
+        """Number the nodes level by level, and drop those that no root leads to."""
+        levels = [np.arange(self.n_outputs)]
+        while len(left := self.left[levels[-1]][self.left[levels[-1]] != NONE]):
+            levels.append((left[:, None] + np.arange(2)).ravel())
+        order = np.concatenate(levels)
+        place = np.full(self.size + 1, NONE)  # the extra one maps NONE to itself
+        place[order] = np.arange(len(order))
+        self.size = len(order)
+        for links in (self.parent, self.left):
+            links[: self.size] = place[links[order]]
+        for values in (self.output, self.depth, self.bounds, self.split, self.gain):
+            values[: self.size] = values[order]
+
+    def weights(self, nodes: np.ndarray | slice, units: Units) -> np.ndarray:
+        return units.weights(self.output[nodes], self.split[nodes], self.bounds[nodes])
+
+    def user_weights(self, units: Units) -> np.ndarray:
+        return units.user_weights(self.output[: self.size], self.weights(slice(self.size), units))
 
     def divide(self, parents: np.ndarray) -> np.ndarray:
         """Take the parents' best splits. Returns the children, shaped (parents, 2)."""
-        depths = self.depth[parents].repeat(2) + 1
-        children = self._append(self.output[parents].repeat(2), depths).reshape(-1, 2)
+        new, above = slice(self.size, self.size + 2 * len(parents)), parents.repeat(2)
+        self.size = new.stop
+        self.parent[new], self.left[new], self.gain[new] = above, NONE, 0.0
+        self.output[new], self.bounds[new] = self.output[above], self.bounds[above]
+        self.depth[new] = self.depth[above] + 1
+        children = np.arange(new.start, new.stop).reshape(-1, 2)
         left, right = children.T
         self.left[parents] = left
         for name in ("gradient", "hessian"):
@@ -54,28 +91,28 @@ class NodeTable:
     def split_routes(self, parents: np.ndarray) -> np.ndarray:
         """The ROUTEs of divided nodes."""
         split = self.split
-        routes = np.empty(len(parents), ROUTE)
+        routes = np.empty(len(parents), ROUTE[self.layout.bin_type])
         routes["node"], routes["left"] = parents, self.left[parents]
         routes["column"] = split["feature"][parents]
-        routes["goes_left"] = _THRESHOLD_SETS[split["bin"][parents], split["missing_left"][parents]]
+        routes["goes_left"] = _threshold_sets(self.layout.bin_type)[
+            split["bin"][parents], split["missing_left"][parents]
+        ]
         return routes
 
     def _parents(self) -> np.ndarray:
         return np.flatnonzero(self.left[: self.size] != NONE)
 
     def all_routes(self) -> np.ndarray:
-        routes = np.zeros(self.size, ROUTE)
+        routes = np.zeros(self.size, ROUTE[self.layout.bin_type])
         routes["node"] = routes["left"] = np.arange(self.size)
-        routes["goes_left"] = _THRESHOLD_SETS[-1, 1]
+        routes["goes_left"] = _threshold_sets(self.layout.bin_type)[-1, 1]
         parents = self._parents()
         routes[parents] = self.split_routes(parents)
         return routes
 
-    def to_trees(
-        self, layout: BinLayout, units: Units, values: np.ndarray, leaf_rows: np.ndarray
-    ) -> list[np.ndarray]:
+    def to_trees(self, units: Units, values: np.ndarray, leaf_rows: np.ndarray) -> list[np.ndarray]:
         """One array of TREE_NODE per output, in the user's units."""
-        output, parents = self.output[: self.size], self._parents()
+        layout, output, parents = self.layout, self.output[: self.size], self._parents()
         split, left = self.split[parents], self.left[parents]
         rows, depth = leaf_rows.copy(), self.depth[parents]
         for level in range(depth.max(initial=-1), -1, -1):

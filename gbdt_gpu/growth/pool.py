@@ -12,6 +12,9 @@ class HistogramPool:
         self._owner = np.full(n_slots, NONE, np.int64)
         self.slot_of = np.full(max_nodes, NONE, np.int32)
 
+    def clear(self) -> None:
+        self.release(self._owner[self._owner != NONE])
+
     def vacant(self, count: int, keep: np.ndarray) -> np.ndarray:
         """`count` slots with no owner, if need be taken from nodes other than those to `keep`."""
         free = np.flatnonzero(self._owner == NONE)

@@ -1,6 +1,7 @@
 """Choosing a device, and the self-test that guards a GPU."""
 
 import logging
+import re
 import sys
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.api import selftest
-from gbdt_gpu.backends.cuda import driver, runtime
+from gbdt_gpu.backends.cuda import driver, programs, runtime
 from gbdt_gpu.cli import run
 from tests import tables
 from tests.emulator.device import EmulatedDevice, emulated_gpus
@@ -57,6 +58,16 @@ def test_without_cupy_or_numba_auto_falls_back_to_numpy(monkeypatch):
 
 def test_the_self_test_passes(cuda):
     assert selftest.run_self_test(cuda.backend) == selftest.PASSED
+
+
+def test_the_self_test_launches_every_kernel(emulated):
+    counts = emulated.backend.gpu.device.counts
+    before = counts.copy()
+    selftest.run_self_test(emulated.backend)
+    sources = "".join(path.read_text() for path in programs.KERNELS.glob("*.cu"))
+    kernels = re.findall(r"__global__ .*\n(\w+)", sources)
+    assert len(kernels) > 10
+    assert set(kernels) <= set(counts - before)
 
 
 @pytest.mark.emulated

@@ -45,6 +45,16 @@ def test_sums_stay_exact_around_the_flush_limit(place, block_rows):
     assert space.read_histogram(0).tolist() == [[0, 0], [n_rows * gradient, n_rows * 2**30]]
 
 
+@pytest.mark.parametrize(("n_rows", "max_bin"), [(300, 257), (9000, 4096), (220_000, 1000)])
+def test_wide_bins(place, n_rows, max_bin):
+    X, gradients = np.random.default_rng(0).random((n_rows, 2)), random_gradients(n_rows)
+    X[n_rows // 4 + 300 :] = 0.5
+    space, layout = with_gradients(place.backend, X, gradients, 2**30, max_bin)
+    assert max_bin // 2 < np.diff(layout.offsets).max() <= max_bin
+    space.build_histograms(families({"node": 0, "slot": 3}))
+    assert space.read_histogram(3).tolist() == naive_histogram(X, layout, gradients, 2**30)
+
+
 @pytest.mark.parametrize("last_left", [-1, 0, 20, 200, 255])
 def test_the_smaller_child_is_built_and_its_sibling_subtracted(place, last_left):
     X, gradients = tables.features(1500, 20), random_gradients(1500)

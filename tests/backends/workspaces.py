@@ -2,29 +2,30 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.records import FAMILY, NONE, ROUTE, Problem
+from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, NONE, ROUTE, Problem
 from gbdt_gpu.data.binning import bin_table
 from gbdt_gpu.data.tables import as_table
 from gbdt_gpu.formulas.losses import SQUARED_ERROR
 
 
-def workspace(backend, X, y, weights=None, loss=SQUARED_ERROR, base=(0.0,), max_nodes=64):
-    binned = bin_table(backend, as_table(X)[0], None, 256, 0, 1)
+def workspace(
+    backend, X, y, weights=None, loss=SQUARED_ERROR, base=(0.0,), max_nodes=64, max_bin=256
+):
+    binned = bin_table(backend, as_table(X)[0], None, max_bin, 0, 1)
     problem = Problem(loss, np.asarray(y, float), weights, np.array(base), max_nodes, 16, True)
     return backend.workspace(binned.bins, problem), binned.layout
 
 
-def with_gradients(backend, X, gradients, hessian=1):
+def with_gradients(backend, X, gradients, hessian=1, max_bin=256):
     """A workspace whose root has exactly these integer gradients, and this hessian in each row."""
-    space, layout = workspace(backend, X, -np.asarray(gradients, float))
+    space, layout = workspace(backend, X, -np.asarray(gradients, float), max_bin=max_bin)
     space.quantise_gradients(np.array([[1.0, hessian]]))
     return space, layout
 
 
 def bins_of(X, layout):
-    """By counting edges, not by searching."""
     columns = [
-        np.where(np.isnan(x), 0, 1 + (x[:, None] > layout.upper[a + 1 : b]).sum(axis=1))
+        np.where(np.isnan(x), 0, 1 + np.digitize(x, layout.upper[a + 1 : b - 1], right=True))
         for x, a, b in zip(X.T.astype(float), layout.offsets, layout.offsets[1:], strict=False)
     ]
     return np.stack(columns, axis=1)
@@ -32,7 +33,7 @@ def bins_of(X, layout):
 
 def routes(*described):
     """Each is (node, left child, column, the bins that go left)."""
-    table = np.zeros(len(described), ROUTE)
+    table = np.zeros(len(described), ROUTE[NARROW_BIN])
     for route, (node, left, column, bins) in zip(table, described, strict=True):
         route["node"], route["left"], route["column"] = node, left, column
         route["goes_left"] = np.packbits(np.isin(range(256), bins), bitorder="little").view("<u4")
@@ -46,6 +47,7 @@ def leaf(node):
 def families(*described, **common):
     table = np.zeros(len(described), FAMILY)
     defaults = {"sibling": NONE, "sibling_slot": NONE, "count_slot": NONE, "min_hessian": 1}
+    defaults |= {"pinned": NONE, "lower": -np.inf, "upper": np.inf}
     for family, own in zip(table, described, strict=True):
         for name, value in (defaults | common | own).items():
             family[name] = value

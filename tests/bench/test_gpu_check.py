@@ -7,6 +7,7 @@ from bench import gpu_check, race
 from bench.gpu_check import Step
 from bench.tables import Shape, generate
 from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.records import NARROW_BIN
 
 
 @pytest.mark.emulated
@@ -18,7 +19,7 @@ def test_a_rehearsal_runs_every_step_and_times_the_kernels(tmp_path):
     assert "REHEARSAL" in report.splitlines()[0]
     for step in gpu_check.steps(rehearse=False):
         assert f"- {step.title}: passed" in report
-    for program in (programs.histogram(1), programs.split(), programs.partition()):
+    for program in (programs.histogram(1), programs.split(), programs.partition(NARROW_BIN)):
         for kernel in program.signatures():
             assert f"| {kernel} |" in report
 

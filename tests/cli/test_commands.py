@@ -69,6 +69,12 @@ def test_classes(classes, flags):
     )
 
 
+def test_logistic_takes_shares_as_labels():
+    FRAME.assign(y=np.linspace(0, 1, 120)).to_csv("data.csv", index=False)
+    assert command("train data.csv --target y --model m.json --objective logistic") == 0
+    assert (gg.load("m.json").objective, gg.load("m.json").classes) == ("logistic", None)
+
+
 def test_text_that_a_spreadsheet_would_run_is_written_inert():
     pd.DataFrame({"x": [0, 1] * 9, "y": ["=cmd()", "@sum"] * 9}).to_csv("data.csv", index=False)
     command("train data.csv --target y --model m.json")
@@ -112,6 +118,7 @@ TRAIN = "train data.csv --target y --model new.json"
         ("PAR1 and no more", TRAIN, "as Parquet"),
         ("a,a,y\n1,2,3\n", TRAIN, "more than one column named 'a'"),
         (",a,y\n0,2,3\n", TRAIN, "no name"),
+        ("a,b,y\n1,2,3,\n3,4,5,\n6,7,8,\n", TRAIN, "Expected 3 columns, got 4"),
         (GOOD + "1,2\n", TRAIN, "Expected 3 columns"),
         (GOOD + "1,oops,3\n", TRAIN, "'b' must hold numbers, but data row 4 has 'oops'"),
         (GOOD + "1,2,oops\n", TRAIN, "'y' must hold numbers, but data row 4 has 'oops'"),

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -52,3 +53,16 @@ def test_the_wrong_cupy_is_removed_first(monkeypatch, capsys):
     monkeypatch.setattr(doctor, "_installed", lambda packages: {"cupy-cuda13x": "14"})
     assert run(["doctor"]) == 1
     assert "uninstall -y cupy-cuda13x && " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("error", "visible", "remedy"),
+    [
+        ("NoDevice", "", "unset"),
+        ("NoDevice", None, "sudo reboot"),
+        ("SystemDriverMismatch", "", "sudo reboot"),
+    ],
+)
+def test_a_fault_below_the_packages_is_not_blamed_on_them(error, visible, remedy, monkeypatch):
+    monkeypatch.setattr(os, "environ", {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+    assert doctor._start_remedy(f"CUDA finds no GPU (cudaError{error})").startswith(remedy)

@@ -56,6 +56,14 @@ def test_every_form_of_missing_is_nan():
     assert {fit(form).fingerprint() for form in forms} == {fit(X).fingerprint()}
 
 
+def test_huge_integers_beside_nulls():
+    column = [1_700_000_000_000_000_001, None, 5] * 20
+    assert (
+        fit(pa.table({"t": column})).fingerprint()
+        == fit(np.array(column, float)[:, None]).fingerprint()
+    )
+
+
 def test_columns_are_matched_by_name():
     frame = FORMS["pandas"]()
     model = fit(frame)
@@ -64,6 +72,13 @@ def test_columns_are_matched_by_name():
     assert (model.predict(shuffled) == model.predict(WHOLE)).all()
     with pytest.raises(ValueError, match="'a_b'"):
         model.predict(frame.drop(columns="a_b"))
+    batch = pa.RecordBatch.from_pandas(shuffled)
+    assert (model.predict(batch) == model.predict(WHOLE)).all()
+    mixed = frame.rename(columns={"a_b": 0})
+    with pytest.raises(ValueError, match="'a_b'"):
+        model.predict(mixed)
+    with pytest.raises(TypeError, match="all text or none"):
+        fit(mixed)
     with pytest.raises(ValueError, match=r"2 features.* 3"):
         model.predict(WHOLE[:, :2])
 

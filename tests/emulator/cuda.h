@@ -86,7 +86,6 @@ UNCHECKED void call(void (*kernel)(Types...), void** values) {
 ATOMIC(atomicAdd, unsigned, old + value)
 ATOMIC(atomicAdd, unsigned long long, old + value)
 ATOMIC(atomicMax, unsigned long long, old > value ? old : value)
-ATOMIC(atomicOr, unsigned, old | value)
 
 template <class T>
 T __ldg(const T* address) {

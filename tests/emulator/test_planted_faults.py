@@ -33,7 +33,10 @@ def fit_with(file, edit):
 
     X = tables.features(5000, 17)
     backend = CudaBackend(runtime.Gpu(0, Edited(0)))
-    fit(backend, Params(n_estimators=1, max_depth=3), Dataset(X, tables.labels(X)))
+    params = Params(n_estimators=1, max_depth=3, max_bin=4096 if "wide" in file else 256)
+    if file == "sampling.cu":
+        params = replace(params, sampling="goss")
+    fit(backend, params, Dataset(X, tables.labels(X)))
 
 
 def test_nothing_is_reported_without_a_fault():
@@ -72,7 +75,7 @@ FAULTS = {
     ),
     "register overrun": ("partition.cu", "bins[ROWS_PER_LANE]", "bins[7]", "out-of-bounds array"),
     "dirty shared": ("partition.cu", "near_counts[node] = 0", "", "uninitialised shared"),
-    "dirty global": ("histogram.cu", "slot[cell] = {0, 0}", "", "uninitialised global"),
+    "dirty global": ("fill.cu", "slot[cell] = {0, 0}", "", "uninitialised global"),
     "misaligned": ("histogram.cu", "__align__(16) u32", "u32", "misaligned"),
     "too much shared": (
         "histogram.cu",

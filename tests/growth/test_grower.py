@@ -41,7 +41,7 @@ def test_a_small_histogram_pool_changes_nothing(place, spec, slots, min_child_sa
     y = np.arange(300) % 5
     params = {"objective": "softmax", "n_estimators": 2, "max_depth": 4, "min_child_weight": 0}
     expected = spec.train(X, y, min_child_samples=min_child_samples, **params)
-    monkeypatch.setattr("gbdt_gpu.growth.grower._MAX_SLOTS", slots)
+    monkeypatch.setattr("gbdt_gpu.growth.search._MAX_SLOTS", slots)
     model = place.train(X, y, min_child_samples=min_child_samples, **params)
     tables.assert_same_model(model, expected)
 

@@ -1,5 +1,6 @@
 """Raw values to bins, stored twice: by row for histograms, and by column for routing."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from gbdt_gpu.backends.cpu import threads
 from gbdt_gpu.backends.cpu.compiling import jit, unsigned
 from gbdt_gpu.backends.protocol import Table, pages
-from gbdt_gpu.backends.records import BIN, MISSING_BIN, BinLayout
+from gbdt_gpu.backends.records import MISSING_BIN, BinLayout, strays_in
 
 PAGE_BYTES = 32 << 20
-# A tile's histogram, 4 KB a feature, should stay in the second-level cache.
-MAX_TILE_WIDTH = 64
+# A tile's histogram should stay in the second-level cache, and a row of it in a cache line or two.
+_TILE_CELLS = 1 << 14
+_TILE_FEATURES = 64
 _BLOCK_ROWS = 256
+_PACK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -60,22 +63,57 @@ def _bin_rows(
                 bin_ = MISSING_BIN if np.isnan(value) else found[i] + 1
                 tiles[unsigned(tile), row, unsigned(place)] = columns[feature, row] = bin_
                 level = levels[unsigned(first + bin_)]
-                stray[row] |= (value < level) | (value > level)
+                if value < level or value > level:
+                    stray[start + i, feature] = True
+
+
+def _tile_shape(layout: BinLayout, n_rows: int) -> tuple[int, int, int]:
+    n_tiles = max(-(-layout.n_features // _TILE_FEATURES), -(-layout.n_cells // _TILE_CELLS))
+    width = -(-layout.n_features // n_tiles)
+    return -(-layout.n_features // width), n_rows, width
+
+
+@jit
+def _pack_rows(
+    columns: np.ndarray, features: np.ndarray, tiles: np.ndarray, start: int, stop: int
+) -> None:
+    width = tiles.shape[2]
+    for low in range(start, stop, _PACK_ROWS):
+        for index, feature in enumerate(features):
+            column = columns[feature, low : min(low + _PACK_ROWS, stop)]
+            packed, place = tiles[index // width, low:].ravel(), index % width
+            for i in range(len(column)):
+                packed[unsigned(i * width + place)] = column[i]
+
+
+def pack_features(
+    bins: Bins, features: np.ndarray, n_threads: int, room: np.ndarray
+) -> tuple[BinLayout, np.ndarray]:
+    """The layout and tiles of only some features. They use the flat array `room` if it will do."""
+    layout, n_rows = bins.layout.only(features), bins.columns.shape[1]
+    shape = _tile_shape(layout, n_rows)
+    size = math.prod(shape)
+    tiles = (room[:size] if size <= len(room) else np.empty(size, bins.columns.dtype)).reshape(
+        shape
+    )
+    workers = threads.worth(n_threads, size)
+    borders = n_rows * np.arange(workers + 1) // workers
+    threads.run(workers, lambda i: _pack_rows(bins.columns, features, tiles, *borders[i : i + 2]))
+    return layout, tiles
 
 
 def bin_table(table: Table, layout: BinLayout, n_threads: int) -> tuple[Bins, np.ndarray]:
     n_rows, n_features = table.shape
-    n_tiles = -(-n_features // MAX_TILE_WIDTH)
-    tiles = np.zeros((n_tiles, n_rows, -(-n_features // n_tiles)), BIN)
-    columns = np.empty((n_features, n_rows), BIN)
-    stray = np.zeros(n_rows, bool)
+    tiles = np.zeros(_tile_shape(layout, n_rows), layout.bin_type)
+    columns = np.empty((n_features, n_rows), layout.bin_type)
     workers = threads.worth(n_threads, 8 * n_rows * n_features)
     runs = pages(table, PAGE_BYTES, workers)
 
-    def bin_pages(worker: int) -> None:
-        for rows in runs[worker::workers]:
-            edges = layout.offsets, layout.upper, layout.levels
-            _bin_rows(table.read(rows), rows.start, *edges, tiles, columns, stray)
+    def bin_page(rows: slice) -> np.ndarray:
+        page, edges = table.read(rows), (layout.offsets, layout.upper, layout.levels)
+        stray = np.zeros(page.shape, bool)
+        _bin_rows(page, rows.start, *edges, tiles, columns, stray)
+        return strays_in(page, stray)
 
-    threads.run(workers, bin_pages)
-    return Bins(layout, tiles, columns), np.flatnonzero(stray)
+    found = threads.run(workers, lambda worker: list(map(bin_page, runs[worker::workers])))
+    return Bins(layout, tiles, columns), np.concatenate([each for own in found for each in own])

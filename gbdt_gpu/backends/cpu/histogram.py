@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import jit, unsigned
 from gbdt_gpu.backends.cpu.intrinsics import add_row, claim, prefetch
-from gbdt_gpu.backends.records import BIN_COUNT
+from gbdt_gpu.backends.records import BinLayout
 
 _LOOKAHEAD = 16
 _TASKS_PER_THREAD = 4
@@ -29,6 +29,17 @@ class Rows(NamedTuple):
     gradients: np.ndarray
     order: np.ndarray
     spans: np.ndarray  # (shards, nodes, 2)
+
+
+def tile_borders(
+    layout: BinLayout, tiles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The first four fields of `Rows`."""
+    n_tiles, _, width = tiles.shape
+    features = width * np.arange(n_tiles + 1)[:, None] + np.arange(width + 1)
+    features = np.minimum(features, layout.n_features)
+    cells = layout.offsets[features]
+    return tiles, cells - cells[:, :1], features[:, 0].copy(), cells[:, 0].copy()
 
 
 class Plan(NamedTuple):
@@ -53,7 +64,7 @@ def plan(
     first_piece = np.zeros(len(built) + 1, np.int64)
     np.cumsum(pieces, out=first_piece[1:])
     owner = np.repeat(np.arange(len(built)), pieces)
-    partial = np.empty((len(owner), n_tiles, rows.tiles.shape[2] * BIN_COUNT, 2), np.int64)
+    partial = np.empty((len(owner), n_tiles, rows.offsets.max(), 2), np.int64)
     return Plan(planes, built, first_piece, owner, partial)
 
 

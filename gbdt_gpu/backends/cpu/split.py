@@ -1,12 +1,36 @@
 """Sibling subtraction and the search for the best split. The rules are in reference/split.py."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import jit, unsigned
 from gbdt_gpu.backends.cpu.histogram import Plan, Rows, build_tile
 from gbdt_gpu.backends.cpu.intrinsics import claim
-from gbdt_gpu.backends.records import BIN_COUNT, MISSING_BIN, NONE
-from gbdt_gpu.formulas.gain import split_score
+from gbdt_gpu.backends.records import BARRED, BIN_COUNT, FREE, MISSING_BIN, NONE
+from gbdt_gpu.formulas.gain import bounded_split_score, split_score
+
+_MOST_BINS = max(BIN_COUNT.values())
+
+
+class Search(NamedTuple):
+    families: np.ndarray
+    rules: np.ndarray  # (families, 2, features), with no features if all are FREE
+    pool: np.ndarray
+    build: bool
+    scan: bool
+    found: np.ndarray  # (families, 2, tiles)
+
+
+class _Member(NamedTuple):
+    """One tile of one member of a family. `counts`, `rules` and `tally` may be empty."""
+
+    side: int
+    cells: np.ndarray
+    counts: np.ndarray
+    offsets: np.ndarray
+    rules: np.ndarray
+    tally: np.ndarray
 
 
 @jit
@@ -31,79 +55,114 @@ def _rule_out_by_rows(
 
 
 @jit
-def _scan_tile(
-    cells: np.ndarray, counts: np.ndarray, offsets: np.ndarray, family: np.void, best: np.void
+def _running_sums(cells: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> None:
+    gradients[0] = hessians[0] = gradient = hessian = 0
+    for bin_ in range(1, len(cells)):
+        gradient += cells[unsigned(bin_), 0]
+        hessian += cells[unsigned(bin_), 1]
+        gradients[unsigned(bin_)], hessians[unsigned(bin_)] = gradient, hessian
+
+
+@jit
+def _score_bins(
+    present: tuple[np.ndarray, np.ndarray],
+    extra: tuple[int, int],
+    total: tuple[int, int],
+    family: np.void,
+    bounds: tuple[float, float, float],
+    shared: bool,
+    scores: np.ndarray,
 ) -> None:
-    """Write to `best` the best split of a tile, numbering features from the tile's first."""
-    present_gradient, present_hessian = np.empty(BIN_COUNT, np.int64), np.empty(BIN_COUNT, np.int64)
-    scores = np.empty(BIN_COUNT)
+    """Score each bin, with `extra` on the left beside the running sums of `present` values."""
+    (gradients, hessians), last = present, len(scores) - 1
+    l2, l1, least, all_present = (
+        family["reg_lambda"],
+        family["reg_alpha"],
+        family["min_hessian"],
+        hessians[last],
+    )
+    lower, upper, direction = bounds
+    # Two loops, since each vectorises only without the choice between the formulas inside it.
+    if direction != FREE or lower > -np.inf or upper < np.inf:
+        for bin_ in range(len(scores)):
+            g, h = gradients[bin_] + extra[0], hessians[bin_] + extra[1]
+            sums = float(g), float(h), float(total[0] - g), float(total[1] - h)
+            scores[bin_] = bounded_split_score(*sums, l2, l1, lower, upper, direction)
+    else:
+        for bin_ in range(len(scores)):
+            g, h = gradients[bin_] + extra[0], hessians[bin_] + extra[1]
+            sums = float(g), float(h), float(total[0] - g), float(total[1] - h)
+            scores[bin_] = split_score(*sums, l2, l1)
+    for bin_ in range(len(scores)):
+        own, score = hessians[bin_], scores[bin_]
+        allowed = shared | ((own > 0) & ((own < all_present) | (bin_ == last)))
+        allowed &= (min(own + extra[1], total[1] - own - extra[1]) >= least) & (score < np.inf)
+        scores[bin_] = score if allowed else NONE
+    scores[MISSING_BIN] = NONE
+
+
+@jit
+def _first_best(scores: np.ndarray, at_least: float) -> int:
+    """The lowest bin of the highest score; NONE if that is below `at_least`."""
     # As integers, scores keep their order, and the search for the largest vectorises.
     ranks = scores.view(np.int64)
-    reg_lambda, reg_alpha, least = family["reg_lambda"], family["reg_alpha"], family["min_hessian"]
+    top = ranks[0]
+    for bin_ in range(len(ranks)):
+        top = max(top, ranks[bin_])
+    if np.int64(top).view(np.float64) < max(at_least, 0.0):
+        return NONE
+    bin_ = 0
+    while ranks[bin_] != top:
+        bin_ += 1
+    return bin_
+
+
+@jit
+def _scan_tile(member: _Member, family: np.void, work: np.ndarray, best: np.void) -> None:
+    """Write to `best` the best split of a tile, numbering features from the tile's first."""
+    side, cells, counts, offsets, rules, tally = member
+    gradients, hessians, all_scores = work[0], work[1], work[2].view(np.float64)
+    pinned = family["pinned"]
+    shared = pinned != NONE or len(tally) > 0
     best["score"] = best["feature"] = NONE
     for feature in range(len(offsets) - 1):
-        own = cells[offsets[feature] : offsets[feature + 1]]
-        n_bins = len(own)
-        present_gradient[0] = present_hessian[0] = gradient = hessian = 0
-        for bin_ in range(1, n_bins):
-            gradient += own[unsigned(bin_), 0]
-            hessian += own[unsigned(bin_), 1]
-            present_gradient[unsigned(bin_)], present_hessian[unsigned(bin_)] = gradient, hessian
-        all_present = hessian
-        best["gradient"] = gradient = gradient + own[MISSING_BIN, 0]
-        best["hessian"] = hessian = hessian + own[MISSING_BIN, 1]
-
-        for missing_left in range(2 if hessian > all_present else 1):
-            extra_g, extra_h = (
-                missing_left * own[MISSING_BIN, 0],
-                missing_left * own[MISSING_BIN, 1],
-            )
-            for bin_ in range(n_bins):
-                present = present_hessian[bin_]
-                left_g, left_h = present_gradient[bin_] + extra_g, present + extra_h
-                right_g, right_h = gradient - left_g, hessian - left_h
-                score = split_score(
-                    float(left_g),
-                    float(left_h),
-                    float(right_g),
-                    float(right_h),
-                    reg_lambda,
-                    reg_alpha,
-                )
-                allowed = (present > 0) & ((present < all_present) | (bin_ == n_bins - 1))
-                allowed &= (left_h >= least) & (right_h >= least) & (score < np.inf)
-                scores[bin_] = score if allowed else NONE
+        rule = rules[feature] if len(rules) else FREE
+        if rule == BARRED and feature > 0:
+            continue
+        first, stop = offsets[feature], offsets[feature + 1]
+        scores, missing = all_scores[: stop - first], (cells[first, 0], cells[first, 1])
+        _running_sums(cells[first:stop], gradients, hessians)
+        total = gradients[len(scores) - 1] + missing[0], hessians[len(scores) - 1] + missing[1]
+        best["gradient"], best["hessian"] = total
+        bounds = family["lower"][side], family["upper"][side], float(rule)
+        for missing_left in range(0 if rule == BARRED else 2 if shared or missing[1] else 1):
+            extra = missing_left * missing[0], missing_left * missing[1]
+            _score_bins((gradients, hessians), extra, total, family, bounds, shared, scores)
             if len(counts):
-                own_counts = counts[offsets[feature] : offsets[feature + 1]]
-                _rule_out_by_rows(own_counts, missing_left, family["min_rows"], scores)
-            top = ranks[0]
-            for bin_ in range(n_bins):
-                top = max(top, ranks[bin_])
-            score = np.int64(top).view(np.float64)
-            if score < best["score"] or score == NONE:
+                _rule_out_by_rows(counts[first:stop], missing_left, family["min_rows"], scores)
+            for bin_ in range(len(scores) if shared else 0):
+                if len(tally) and scores[bin_] > family["floor"]:
+                    gain = (scores[bin_] - family["floor"]) * family["tally_scale"]
+                    tally[first + bin_, missing_left] += np.int64(gain)
+                if 2 * bin_ + missing_left != pinned:
+                    scores[bin_] = NONE
+            bin_ = _first_best(scores, best["score"])
+            if bin_ == NONE:
                 continue
-            bin_ = 0
-            while ranks[bin_] != top:
-                bin_ += 1
-            if score > best["score"] or (feature == best["feature"] and bin_ < best["bin"]):
-                best["score"], best["feature"], best["bin"] = score, feature, bin_
+            if scores[bin_] > best["score"] or (feature == best["feature"] and bin_ < best["bin"]):
+                best["score"], best["feature"], best["bin"] = scores[bin_], feature, bin_
                 best["missing_left"] = missing_left
-                best["left_gradient"] = present_gradient[bin_] + extra_g
-                best["left_hessian"] = present_hessian[bin_] + extra_h
+                best["left_gradient"] = gradients[bin_] + extra[0]
+                best["left_hessian"] = hessians[bin_] + extra[1]
 
 
 @jit
 def search_tiles(
-    rows: Rows,
-    plan: Plan,
-    families: np.ndarray,
-    pool: np.ndarray,
-    steps: tuple[bool, bool],
-    found: np.ndarray,
-    counter: np.ndarray,
+    rows: Rows, plan: Plan, search: Search, tally: np.ndarray, counter: np.ndarray
 ) -> None:
-    """Build and scan, as `steps` says, into `found`, which is shaped (families, 2, tiles)."""
-    build, scan = steps
+    """Take tasks until none is left. `tally` is this thread's own, and may have no cells."""
+    families, rules, pool, build, scan, found = search
+    work = np.empty((3, _MOST_BINS), np.int64)
     while True:
         task = claim(counter)
         if task >= len(families) * len(rows.tiles):
@@ -115,15 +174,20 @@ def search_tiles(
         if not scan:
             continue
         first, stop = rows.first_cell[tile], rows.first_cell[tile + 1]
-        offsets = rows.offsets[tile, : rows.first_feature[tile + 1] - rows.first_feature[tile] + 1]
-        cells, counts = pool[family.slot, first:stop], pool[family.slot, :0]
+        low, high = rows.first_feature[tile], rows.first_feature[tile + 1]
+        cells = pool[family.slot, first:stop], pool[max(family.sibling_slot, 0), first:stop]
+        counts = pool[family.count_slot, first:stop] if family.count_slot != NONE else cells[0][:0]
         if family.sibling != NONE:
-            others = pool[family.sibling_slot, first:stop]
-            _subtract(cells.ravel(), others.ravel(), plan.built[index] != family.node)
-            _scan_tile(others, counts, offsets, family, found[index, 1, tile])
-        if family.count_slot != NONE:
-            counts = pool[family.count_slot, first:stop]
-        _scan_tile(cells, counts, offsets, family, found[index, 0, tile])
+            _subtract(cells[0].ravel(), cells[1].ravel(), plan.built[index] != family.node)
+        for side in range(1 + (family.sibling != NONE)):
+            offsets, own_tally = (
+                rows.offsets[tile, : high - low + 1],
+                tally[family.plane, first:stop],
+            )
+            member = _Member(
+                side, cells[side], counts, offsets, rules[index, side, low:high], own_tally
+            )
+            _scan_tile(member, family, work, found[index, side, tile])
 
 
 def best_of_tiles(found: np.ndarray, first_feature: np.ndarray) -> np.ndarray:

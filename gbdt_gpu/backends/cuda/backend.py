@@ -7,9 +7,10 @@ from gbdt_gpu.backends.cuda.gradients import Gradients
 from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError
+from gbdt_gpu.backends.cuda.sampling import RowChooser
 from gbdt_gpu.backends.cuda.split import SplitSearch
 from gbdt_gpu.backends.protocol import Table
-from gbdt_gpu.backends.records import FAMILY, BinLayout, Forest, Problem
+from gbdt_gpu.backends.records import FAMILY, BinLayout, Forest, Problem, RowChoice
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -20,7 +21,8 @@ class CudaWorkspace:
         self._gradients = Gradients(gpu, problem)
         self._rows = Partition(gpu, bins, problem)
         self._histograms = Histograms(gpu, bins, problem.n_slots)
-        self._search = SplitSearch(gpu, bins, problem.n_slots)
+        self._search = SplitSearch(gpu, self._histograms, self._rows.spans, problem.n_slots)
+        self._chooser = RowChooser(gpu, self._gradients, self._rows)
         self._families = gpu.empty(problem.n_slots, FAMILY)
 
     def measure_gradients(self) -> np.ndarray:
@@ -29,6 +31,18 @@ class CudaWorkspace:
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._gradients.quantise(scales, self._rows.order, self._rows.spans)
 
+    def rank_rows(self, shifts: np.ndarray) -> None:
+        self._chooser.rank(shifts)
+
+    def count_digits(self, prefix: int, shift: int) -> np.ndarray:
+        return self._chooser.count_digits(prefix, shift)
+
+    def choose_rows(self, choice: RowChoice) -> None:
+        self._chooser.choose(choice)
+
+    def choose_features(self, features: np.ndarray) -> None:
+        self._histograms.choose_features(features)
+
     def partition(self, routes: np.ndarray) -> None:
         self._rows.divide(routes)
 
@@ -36,9 +50,12 @@ class CudaWorkspace:
         uploaded = self._gpu.upload(families, self._families)
         self._histograms.build(uploaded, self._rows, self._gradients.quanta)
 
-    def find_splits(self, families: np.ndarray) -> np.ndarray:
+    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        return self._search.find(self._gpu.upload(families, self._families), rules)
+
+    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         uploaded = self._gpu.upload(families, self._families)
-        return self._search.find(uploaded, self._rows.spans, self._histograms.pool)
+        return self._search.tally(uploaded, rules, self._gradients.scores.n_outputs)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self._rows.update_scores(routes, values, self._gradients.scores)
@@ -55,7 +72,7 @@ class CudaWorkspace:
         return self._gpu.download(self._rows.order.part(begin, end - begin))
 
     def read_histogram(self, slot: int) -> np.ndarray:
-        n_cells = self._bins.layout.n_cells
+        n_cells = self._histograms.layout.n_cells
         cells = self._gpu.download(self._histograms.pool.part(slot * n_cells, n_cells))
         return cells.view(np.int64).reshape(-1, 2)
 

@@ -4,7 +4,8 @@ It uses CuPy's memory pools, copies and launcher, and none of its kernels. All w
 onto one stream. Arguments are checked by `runtime.Gpu`, not here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
@@ -15,6 +16,17 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
 from gbdt_gpu.backends.cuda.programs import Program
 
 runtime = cupy.cuda.runtime
+
+
+@contextmanager
+def _current(ordinal: int) -> Iterator[None]:
+    """Unlike `cupy.cuda.Device`, this opens no context on an unused GPU by going back to it."""
+    previous = runtime.getDevice() if cupy.cuda.driver.ctxGetCurrent() else ordinal
+    runtime.setDevice(ordinal)
+    try:
+        yield
+    finally:
+        runtime.setDevice(previous)
 
 
 class Device:
@@ -38,8 +50,8 @@ class Device:
         return cupy.from_dlpack(array)
 
     def __init__(self, ordinal: int) -> None:
-        self._device = cupy.cuda.Device(ordinal)
-        with self._device:
+        self._ordinal = ordinal
+        with _current(self._ordinal):
             self._stream = cupy.cuda.Stream(non_blocking=True)
         # Pinned buffers that copies may still be reading.
         self._staged: list[Any] = []
@@ -50,27 +62,27 @@ class Device:
             architecture=10 * found["major"] + found["minor"],
             multiprocessors=found["multiProcessorCount"],
             shared_bytes=found["sharedMemPerBlockOptin"],
-            identity=repr((found["name"], found["uuid"], *versions)),
+            identity=repr((found["name"], found["pciDomainID"], found["pciBusID"], *versions)),
         )
 
     def free_bytes(self) -> int:
-        with self._device:
+        with _current(self._ordinal):
             return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
 
     def allocate(self, nbytes: int) -> tuple[int, Any]:
         """An address, and an object that frees it when dropped. Raises a MemoryError."""
         # The pool hands freed memory out again only for the stream that it was allocated on.
-        with self._device, self._stream:
+        with _current(self._ordinal), self._stream:
             pointer = cupy.cuda.alloc(nbytes)
         return int(pointer.ptr), pointer
 
     def zero(self, target: DeviceArray) -> None:
-        with self._device:
+        with _current(self._ordinal):
             runtime.memsetAsync(target.address, 0, target.nbytes, self._stream.ptr)
 
     def upload(self, target: DeviceArray, source: np.ndarray) -> None:
         """Queue a copy of `source`, a flat array of bytes, which is free to change on return."""
-        with self._device:
+        with _current(self._ordinal):
             pinned = cupy.cuda.alloc_pinned_memory(len(source))
             np.frombuffer(pinned, np.uint8, len(source))[:] = source
             kind = runtime.memcpyHostToDevice
@@ -79,7 +91,7 @@ class Device:
 
     def download(self, target: np.ndarray, source: DeviceArray) -> None:
         """Copy into a contiguous array, and wait for that and all earlier work."""
-        with self._device:
+        with _current(self._ordinal):
             address, kind = target.ctypes.data, runtime.memcpyDeviceToHost
             runtime.memcpyAsync(address, source.address, source.nbytes, kind, self._stream.ptr)
         self.wait()
@@ -87,18 +99,19 @@ class Device:
     def wait(self) -> None:
         """Wait for our own work."""
         staged, self._staged = self._staged, []
-        with self._device:
+        with _current(self._ordinal):
             self._stream.synchronize()
         staged.clear()
 
     def wait_for_others(self) -> None:
         """Wait for all work on the device, on any library's streams."""
-        self._device.synchronize()
+        with _current(self._ordinal):
+            runtime.deviceSynchronize()
 
     def load(self, program: Program, kernel: str, shared_bytes: int) -> Any:
         """A handle to a kernel, which may be launched with `shared_bytes` of dynamic memory."""
         path = compiler.cubin_path(program, self.properties.architecture)
-        with self._device:
+        with _current(self._ordinal):
             function = cupy.RawModule(path=str(path)).get_function(kernel)
             if shared_bytes:
                 function.max_dynamic_shared_size_bytes = shared_bytes
@@ -114,5 +127,5 @@ class Device:
     ) -> None:
         # CuPy passes a NumPy scalar as its own bytes, and None as a null pointer.
         values = [np.uint64(a.address) if isinstance(a, DeviceArray) else a for a in arguments]
-        with self._device:
+        with _current(self._ordinal):
             function(grid, (threads,), tuple(values), shared_mem=shared_bytes, stream=self._stream)

@@ -21,10 +21,10 @@ class Partition:
         self.spans = gpu.empty(problem.max_nodes, SPAN)
         self._gpu = gpu
         self._bins = bins
-        self._divide = gpu.kernel(programs.partition(), "partition_rows")
-        self._update = gpu.kernel(programs.partition(), "update_scores")
+        self._divide = gpu.kernel(programs.partition(bins.columns.dtype), "partition_rows")
+        self._update = gpu.kernel(programs.partition(bins.columns.dtype), "update_scores")
         reserved = min(problem.max_nodes, _RESERVED_NODES)
-        self._routes = Scratch(gpu, reserved, ROUTE)
+        self._routes = Scratch(gpu, reserved, ROUTE[bins.columns.dtype])
         self._moved = Scratch(gpu, reserved, np.uint64)
         self._values = Scratch(gpu, reserved, np.float64)
         self._counts = Scratch(gpu, reserved, np.uint32)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda.records import C_NAMES, DTYPES, STRUCTS
+from gbdt_gpu.backends.cuda.records import C_NAMES, SCALARS, structs
+from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
 from gbdt_gpu.formulas.elementary import exp
-from gbdt_gpu.formulas.gain import split_score
+from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 from gbdt_gpu.formulas.losses import Loss
 from gbdt_gpu.formulas.tracing import cuda_function
 
@@ -45,10 +46,12 @@ class Program:
     name: str
     source: str
     headers: tuple[tuple[str, str], ...]
+    bin_type: np.dtype = NARROW_BIN
 
     def signatures(self) -> dict[str, Signature]:
         aliases = _TYPEDEF.findall(dict(self.headers)["generated.cuh"])
-        dtypes = DTYPES | {alias: DTYPES[name] for name, alias in aliases}
+        dtypes = {**SCALARS, **structs(self.bin_type), "bin_t": self.bin_type}
+        dtypes |= {alias: SCALARS[name] for name, alias in aliases}
         found = {}
         for threads, kernel, declared in _KERNEL.findall(self.source):
             parameters = []
@@ -60,10 +63,10 @@ class Program:
         return found
 
 
-def _layout_checks() -> str:
+def _layout_checks(bin_type: np.dtype) -> str:
     """Assertions that each struct's size, and its fields' order and sizes, are as in NumPy."""
     lines = []
-    for name, dtype in STRUCTS.items():
+    for name, dtype in structs(bin_type).items():
         fields = dtype.names or ()
         lines.append(f'static_assert(sizeof({name}) == {dtype.itemsize}, "{name}");')
         for index, field in enumerate(fields):
@@ -75,11 +78,12 @@ def _layout_checks() -> str:
     return "\n".join(lines)
 
 
-def program(stem: str, definitions: str = "") -> Program:
-    generated = f'#pragma once\n#include "records.cuh"\n{_layout_checks()}\n{definitions}\n'
+def program(stem: str, definitions: str = "", bin_type: np.dtype = NARROW_BIN) -> Program:
+    opening = "#pragma once\n" + "#define WIDE_BINS\n" * (bin_type == WIDE_BIN)
+    generated = f'{opening}#include "records.cuh"\n{_layout_checks(bin_type)}\n{definitions}\n'
     headers = [(path.name, path.read_text("utf-8")) for path in sorted(KERNELS.glob("*.cuh"))]
     source = (KERNELS / f"{stem}.cu").read_text("utf-8")
-    return Program(f"{stem}.cu", source, (*headers, ("generated.cuh", generated)))
+    return Program(f"{stem}.cu", source, (*headers, ("generated.cuh", generated)), bin_type)
 
 
 def _typedefs(**dtypes: np.dtype) -> str:
@@ -97,8 +101,23 @@ def fill() -> Program:
 
 
 @cache
-def binning(value: np.dtype) -> Program:
-    return program("binning", _typedefs(value_t=value))
+def binning(value: np.dtype, bin_type: np.dtype) -> Program:
+    return program("binning", _typedefs(value_t=value), bin_type)
+
+
+@cache
+def packing() -> Program:
+    return program("packing")
+
+
+@cache
+def sampling() -> Program:
+    return program("sampling")
+
+
+@cache
+def wide_histogram() -> Program:
+    return program("wide_histogram", bin_type=WIDE_BIN)
 
 
 @cache
@@ -119,12 +138,14 @@ def histogram(panels: int) -> Program:
 
 @cache
 def split() -> Program:
-    return program("split", cuda_function("split_score", split_score))
+    return program(
+        "split", "".join(cuda_function(f.__name__, f) for f in (split_score, bounded_split_score))
+    )
 
 
 @cache
-def partition() -> Program:
-    return program("partition")
+def partition(bin_type: np.dtype) -> Program:
+    return program("partition", bin_type=bin_type)
 
 
 @cache

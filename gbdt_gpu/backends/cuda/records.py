@@ -2,25 +2,29 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.records import BIN, FAMILY, NODE, ROUTE, SPLIT
+from gbdt_gpu.backends.records import FAMILY, NODE, ROUTE, SPLIT, STRAY
 
 QUANTA = np.dtype([("gradient", "i4"), ("hessian", "i4")])
 CELL = np.dtype([("gradient", "i8"), ("hessian", "i8")])
 SPAN = np.dtype([("begin", "i8"), ("end", "i8")])
 
-STRUCTS: dict[str, np.dtype] = {
-    "Route": ROUTE,
-    "Family": FAMILY,
-    "Split": SPLIT,
-    "Node": NODE,
-    "Quanta": QUANTA,
-    "Cell": CELL,
-    "Span": SPAN,
-}
+
+def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
+    return {
+        "Route": ROUTE[bin_type],
+        "Family": FAMILY,
+        "Split": SPLIT,
+        "Node": NODE,
+        "Stray": STRAY,
+        "Quanta": QUANTA,
+        "Cell": CELL,
+        "Span": SPAN,
+    }
+
 
 SCALARS: dict[str, np.dtype] = {
     "bool": np.dtype(bool),
-    "signed char": np.dtype("i1"),
+    "i8": np.dtype("i1"),
     "u8": np.dtype("u1"),
     "i16": np.dtype("i2"),
     "unsigned short": np.dtype("u2"),
@@ -33,5 +37,4 @@ SCALARS: dict[str, np.dtype] = {
     "double": np.dtype("f8"),
 }
 
-DTYPES = {**SCALARS, **STRUCTS, "bin_t": BIN}
 C_NAMES = {dtype: name for name, dtype in SCALARS.items()}

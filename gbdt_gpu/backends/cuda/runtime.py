@@ -125,7 +125,7 @@ class Scratch:
 
     def take(self, size: int) -> DeviceArray:
         if size > self._array.size:
-            self._array = self._gpu.empty(2 * size, self._array.dtype)
+            self._array = self._gpu.empty(max(size, 2 * self._array.size), self._array.dtype)
         return self._array.part(0, size)
 
     def holding(self, host: np.ndarray) -> DeviceArray:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
-from gbdt_gpu.backends.cuda.binning import Bins
+from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.memory import DeviceArray
-from gbdt_gpu.backends.cuda.runtime import Gpu, Kernel
-from gbdt_gpu.backends.records import SPLIT
+from gbdt_gpu.backends.cuda.runtime import Gpu, Kernel, Scratch
+from gbdt_gpu.backends.records import RULE, SPLIT
 
 _WARP = 32
 
@@ -16,21 +16,41 @@ def _warp_each(kernel: Kernel, count: int) -> tuple[int, int]:
 
 
 class SplitSearch:
-    def __init__(self, gpu: Gpu, bins: Bins, n_slots: int) -> None:
+    def __init__(self, gpu: Gpu, histograms: Histograms, spans: DeviceArray, n_slots: int) -> None:
         self._gpu = gpu
-        self._bins = bins
+        self._histograms = histograms
+        self._spans = spans
         self._scan = gpu.kernel(programs.split(), "scan_features")
         self._pick = gpu.kernel(programs.split(), "pick_splits")
-        self._candidates = gpu.empty(2 * n_slots * bins.layout.n_features, SPLIT)
+        self._candidates = gpu.empty(2 * n_slots * histograms.layout.n_features, SPLIT)
+        self._rules = gpu.empty(self._candidates.size, RULE)
         self._splits = gpu.empty(2 * n_slots, SPLIT)
+        self._tally = Scratch(gpu, 0, np.uint64)
 
-    def find(self, families: DeviceArray, spans: DeviceArray, pool: DeviceArray) -> np.ndarray:
-        layout, count = self._bins.layout, families.size
-        splits = self._splits.part(0, 2 * count)
-        candidates = self._candidates.part(0, 2 * count * layout.n_features)
-        cells = layout.n_features, self._bins.offsets, layout.n_cells, pool
-        grid = _warp_each(self._scan, count * layout.n_features)
-        self._scan(grid, families, count, spans, *cells, candidates)
-        grid = _warp_each(self._pick, 2 * count)
-        self._pick(grid, families, count, layout.n_features, candidates, splits)
+    def _scan_features(
+        self, families: DeviceArray, rules: np.ndarray | None, tally: DeviceArray | None
+    ) -> DeviceArray:
+        held, count = self._histograms, families.size
+        n_features = held.layout.n_features
+        candidates = self._candidates.part(0, 2 * count * n_features)
+        uploaded = None if rules is None else self._gpu.upload(rules, self._rules)
+        cells = n_features, held.offsets, held.layout.n_cells, held.pool
+        grid = _warp_each(self._scan, count * n_features)
+        self._scan(grid, families, count, self._spans, uploaded, *cells, tally, candidates)
+        return candidates
+
+    def find(self, families: DeviceArray, rules: np.ndarray | None) -> np.ndarray:
+        count, n_features = families.size, self._histograms.layout.n_features
+        candidates, splits = (
+            self._scan_features(families, rules, None),
+            self._splits.part(0, 2 * count),
+        )
+        self._pick(
+            _warp_each(self._pick, 2 * count), families, count, n_features, candidates, splits
+        )
         return self._gpu.download(splits).reshape(count, 2)
+
+    def tally(self, families: DeviceArray, rules: np.ndarray | None, n_outputs: int) -> np.ndarray:
+        tally = self._gpu.zero(self._tally.take(2 * n_outputs * self._histograms.layout.n_cells))
+        self._scan_features(families, rules, tally)
+        return self._gpu.download(tally).view(np.int64).reshape(n_outputs, -1, 2)

@@ -3,14 +3,23 @@
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Table
-from gbdt_gpu.backends.records import NONE, SPLIT, BinLayout, Forest, Problem
-from gbdt_gpu.backends.reference import binning, gradients, histogram, partition, predict, split
+from gbdt_gpu.backends.records import FREE, NONE, SPLIT, BinLayout, Forest, Problem, RowChoice
+from gbdt_gpu.backends.reference import (
+    binning,
+    gradients,
+    histogram,
+    partition,
+    predict,
+    sampling,
+    split,
+)
 from gbdt_gpu.formulas.losses import Loss
 
 
 class ReferenceWorkspace:
     def __init__(self, bins: binning.Bins, problem: Problem) -> None:
-        self._bins = bins
+        self._bins = self._chosen = bins
+        self._ranks = np.empty(0, np.int64)
         self._problem = problem
         self._scores = np.repeat(problem.base_scores[:, None], len(problem.labels), axis=1)
         self._gradients = np.ones((problem.n_planes, len(problem.labels), 2), np.int32)
@@ -24,6 +33,19 @@ class ReferenceWorkspace:
         pairs = gradients.derivatives(self._problem, self._scores)
         self._gradients[: len(pairs)] = gradients.quantise(pairs, scales)
         self._rows = dict.fromkeys(range(len(pairs)), np.arange(pairs.shape[1]))
+
+    def rank_rows(self, shifts: np.ndarray) -> None:
+        self._ranks = sampling.rank_rows(self._gradients[: len(self._scores)], shifts)
+
+    def count_digits(self, prefix: int, shift: int) -> np.ndarray:
+        return sampling.count_digits(self._ranks, prefix, shift)
+
+    def choose_rows(self, choice: RowChoice) -> None:
+        rows = sampling.choose_rows(self._gradients[: len(self._scores)], self._ranks, choice)
+        self._rows = dict.fromkeys(self._rows, rows)
+
+    def choose_features(self, features: np.ndarray) -> None:
+        self._chosen = binning.Bins(self._bins.layout.only(features), self._bins.columns[features])
 
     def partition(self, routes: np.ndarray) -> None:
         for index, route in enumerate(routes):
@@ -40,22 +62,38 @@ class ReferenceWorkspace:
         for family in families:
             rows = self._rows[family["sibling" if self._builds_sibling(family) else "node"]]
             self._histograms[family["slot"]] = histogram.build_histogram(
-                self._bins, self._gradients[family["plane"]], rows
+                self._chosen, self._gradients[family["plane"]], rows
             )
 
-    def find_splits(self, families: np.ndarray) -> np.ndarray:
-        layout, pool = self._bins.layout, self._histograms
-        splits = np.zeros((len(families), 2), SPLIT)
-        for family, found in zip(families, splits, strict=True):
+    def _search(self, family: np.void, member: int, rules: np.ndarray) -> split.Search:
+        own = self._histograms[family["sibling_slot" if member else "slot"]]
+        counted = family["count_slot"] != NONE
+        counts = self._histograms[family["count_slot"]][:, 0] if counted else None
+        return split.Search(self._chosen.layout, family, member, own, counts, rules[member])
+
+    def _each_rule(self, families: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
+        shape = len(families), 2, self._chosen.layout.n_features
+        return np.full(shape, FREE) if rules is None else rules
+
+    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        pool, splits = self._histograms, np.zeros((len(families), 2), SPLIT)
+        for family, own, found in zip(
+            families, self._each_rule(families, rules), splits, strict=True
+        ):
             slot, other = family["slot"], family["sibling_slot"]
             if family["sibling"] != NONE:
                 pool[other] = pool[other] - pool[slot]
                 if self._builds_sibling(family):
                     pool[slot], pool[other] = pool[other], pool[slot]
-                found[1] = split.best_split(layout, pool[other], None, family)
-            counts = None if family["count_slot"] == NONE else pool[family["count_slot"]][:, 0]
-            found[0] = split.best_split(layout, pool[slot], counts, family)
+                found[1] = split.best_split(self._search(family, 1, own))
+            found[0] = split.best_split(self._search(family, 0, own))
         return splits
+
+    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        tally = np.zeros((len(self._scores), self._chosen.layout.n_cells, 2), np.int64)
+        for family, own in zip(families, self._each_rule(families, rules), strict=True):
+            tally[family["plane"]] += split.tally(self._search(family, 0, own))
+        return tally
 
     @np.errstate(over="ignore", invalid="ignore")
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:

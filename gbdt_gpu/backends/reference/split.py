@@ -4,12 +4,17 @@ A candidate is a feature, the last bin that goes left, and a side for missing va
 present values on both sides, except at the feature's last bin, where it sets missing values against
 all present ones. The highest score wins; ties go to the lowest feature, then the lowest bin, then
 to missing values going right.
+
+A split that several nodes are to share (tallied, or pinned) may have any present bin.
 """
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NONE, BinLayout
-from gbdt_gpu.formulas.gain import split_score
+from gbdt_gpu.backends.records import BARRED, NONE, RISING, BinLayout
+from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 
 
 def _left_sums(cells: np.ndarray, first_cell: np.ndarray) -> np.ndarray:
@@ -20,32 +25,65 @@ def _left_sums(cells: np.ndarray, first_cell: np.ndarray) -> np.ndarray:
     return np.stack([present, present + cells[first_cell]], axis=1)
 
 
+@dataclass(frozen=True)
+class Search:
+    """One member of a FAMILY, and what its search looks at."""
+
+    layout: BinLayout
+    family: np.void
+    member: int
+    histogram: np.ndarray
+    counts: np.ndarray | None  # rows per cell, where they matter
+    rules: np.ndarray
+
+
 @np.errstate(all="ignore")
-def best_split(
-    layout: BinLayout, histogram: np.ndarray, counts: np.ndarray | None, family: np.void
-) -> tuple[float | int, ...]:
-    """The fields of a SPLIT. `counts` is the number of rows per cell, where that matters."""
+def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Scores (NONE where not allowed), left gradients and left hessians, each shaped (cells, 2)."""
+    layout, family = search.layout, search.family
     feature = np.repeat(np.arange(layout.n_features), np.diff(layout.offsets))
     first_cell, last_cell = layout.offsets[feature], layout.offsets[feature + 1] - 1
-    gradient, hessian = histogram[: layout.offsets[1]].sum(axis=0)
-    left_gradient = _left_sums(histogram[:, 0], first_cell)
-    left_hessian = _left_sums(histogram[:, 1], first_cell)
+    gradient, hessian = search.histogram[: layout.offsets[1]].sum(axis=0)
+    left_gradient = _left_sums(search.histogram[:, 0], first_cell)
+    left_hessian = _left_sums(search.histogram[:, 1], first_cell)
     sums = left_gradient, left_hessian, gradient - left_gradient, hessian - left_hessian
-    left_g, left_h, right_g, right_h = (each.astype(np.float64) for each in sums)
-    score = split_score(left_g, left_h, right_g, right_h, family["reg_lambda"], family["reg_alpha"])
+    terms = [each.astype(np.float64) for each in sums] + [family["reg_lambda"], family["reg_alpha"]]
+    score = split_score(*terms)
 
-    present = left_hessian[:, 0]
-    is_last = np.arange(layout.n_cells) == last_cell
-    allowed = ((present > 0) & ((present < present[last_cell]) | is_last))[:, None]
+    rule = search.rules[feature, None]
+    lower, upper = family["lower"][search.member], family["upper"][search.member]
+    bounded = (np.abs(rule) == RISING) | (lower > -np.inf) | (upper < np.inf)
+    if bounded.any():
+        terms += [lower, upper, rule.astype(np.float64)]
+        score = np.where(bounded, bounded_split_score(*terms), score)
+
+    cell, present = np.arange(layout.n_cells), left_hessian[:, 0]
+    divides = (present > 0) & ((present < present[last_cell]) | (cell == last_cell))
+    allowed = (cell > first_cell if shared else divides)[:, None] & (rule != BARRED)
     allowed = allowed & np.isfinite(score)
     allowed &= np.minimum(left_hessian, hessian - left_hessian) >= family["min_hessian"]
-    if counts is not None:
-        left_rows = _left_sums(counts, first_cell)
-        n_rows = counts[: layout.offsets[1]].sum()
+    if family["pinned"] != NONE:
+        allowed &= 2 * (cell - first_cell)[:, None] + [0, 1] == family["pinned"]
+    if search.counts is not None:
+        left_rows = _left_sums(search.counts, first_cell)
+        n_rows = search.counts[: layout.offsets[1]].sum()
         allowed &= np.minimum(left_rows, n_rows - left_rows) >= family["min_rows"]
-    if not allowed.any():
-        return NONE, gradient, hessian, 0, 0, NONE, 0, 0
+    return np.where(allowed, score, NONE), left_gradient, left_hessian
 
-    best = cell, missing_left = divmod(int(np.where(allowed, score, NONE).argmax()), 2)
-    place = feature[cell], cell - first_cell[cell], missing_left
-    return score[best], gradient, hessian, left_gradient[best], left_hessian[best], *place
+
+def best_split(search: Search) -> tuple[Any, ...]:
+    """The fields of a SPLIT."""
+    offsets = search.layout.offsets
+    score, left_gradient, left_hessian = _candidates(search, search.family["pinned"] != NONE)
+    sums = search.histogram[: offsets[1]].sum(axis=0)
+    best = cell, missing_left = divmod(int(score.argmax()), 2)
+    if score[best] == NONE:
+        return NONE, *sums, 0, 0, NONE, 0, 0
+    feature = np.searchsorted(offsets, cell, side="right") - 1
+    place = feature, cell - offsets[feature], missing_left
+    return score[best], *sums, left_gradient[best], left_hessian[best], *place
+
+
+def tally(search: Search) -> np.ndarray:
+    gains = np.maximum(_candidates(search, shared=True)[0] - search.family["floor"], 0)
+    return (gains * search.family["tally_scale"]).astype(np.int64)

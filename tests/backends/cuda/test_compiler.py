@@ -12,6 +12,7 @@ from gbdt_gpu.backends.cuda import compiler, programs
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES
 from gbdt_gpu.backends.cuda.records import SCALARS
 from gbdt_gpu.backends.protocol import float_type
+from gbdt_gpu.backends.records import BIN_COUNT
 from gbdt_gpu.objectives import OBJECTIVES
 from tests import tables
 from tests.conftest import Place
@@ -29,9 +30,12 @@ def every_program():
     return [
         programs.fill(),
         programs.split(),
-        programs.partition(),
+        programs.packing(),
+        programs.sampling(),
+        programs.wide_histogram(),
+        *map(programs.partition, BIN_COUNT),
         *map(programs.histogram, (1, 2)),
-        *map(programs.binning, FLOATS),
+        *(programs.binning(value, bin_type) for value in FLOATS for bin_type in BIN_COUNT),
         *map(programs.predict, FLOATS),
         *(programs.gradients(objective.loss) for objective in OBJECTIVES),
         *(programs.gather(dtype, float_type(dtype)) for dtype in SCALARS.values()),
@@ -64,9 +68,9 @@ def launches_on(architecture):
             return function
 
     with emulator.emulated_gpus(Card):
-        for n_features in (3, 20):
-            X = tables.features(40, n_features)
-            Place("cuda:0").train(X, tables.labels(X), n_estimators=1)
+        for n_features, max_bin in ((3, 256), (20, 256), (1, 4096)):
+            X = tables.features(400, n_features)
+            Place("cuda:0").train(X, tables.labels(X), n_estimators=1, max_bin=max_bin)
     return seen
 
 
@@ -111,7 +115,7 @@ def test_histogram_atomics_are_native(architecture, tmp_path):
 
 
 def test_a_struct_that_drifts_from_its_numpy_twin_does_not_compile():
-    program = programs.partition()
+    program = programs.split()
     swap = "i32 node, left, column;", "i32 left, node, column;"
     drifted = replace(program, headers=tuple((n, t.replace(*swap)) for n, t in program.headers))
     with pytest.raises(RuntimeError, match="Route::node"):

@@ -27,7 +27,7 @@ def test_the_emulator_has_the_same_methods():
 
 
 def test_every_name_that_it_takes_from_cupy_exists():
-    names = set(re.findall(r"\b(?:cupy|runtime)(?:\.\w+)+", inspect.getsource(device.Device)))
+    names = set(re.findall(r"(?<![.`])\b(?:cupy|runtime)(?:\.\w+)+", inspect.getsource(device)))
     assert len(names) > 10
     for name in names:
         assert functools.reduce(getattr, name.split("."), device) is not None
@@ -63,7 +63,8 @@ def lazy_cupy(monkeypatch):
     fake.cuda.runtime.memcpyAsync = lambda *copy: queue.append(copy)
     fake.cuda.runtime.getDeviceProperties.return_value = {
         "name": b"card",
-        "uuid": b"",
+        "pciDomainID": 0,
+        "pciBusID": 1,
         "major": 8,
         "minor": 6,
         "multiProcessorCount": 1,
@@ -81,6 +82,14 @@ def test_pinned_buffers_live_until_their_copies_end(lazy_cupy, monkeypatch):
     host[:] = 0
     assert gpu.download(array).tolist() == list(range(1000))
     assert not lazy_cupy[1]
+
+
+@pytest.mark.parametrize(("context", "visited"), [(0, {1}), (0xC0, {0, 1})])
+def test_it_goes_back_only_to_a_gpu_that_was_in_use(lazy_cupy, context, visited):
+    cuda = lazy_cupy[0].cuda
+    cuda.driver.ctxGetCurrent.return_value, cuda.runtime.getDevice.return_value = context, 0
+    device.Device(1).wait_for_others()
+    assert {call.args[0] for call in cuda.runtime.setDevice.call_args_list} == visited
 
 
 def test_a_launch_passes_cupy_a_cubin_and_typed_scalars(lazy_cupy):

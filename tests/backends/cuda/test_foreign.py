@@ -7,6 +7,7 @@ import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda.records import SCALARS
 from gbdt_gpu.data.tables import as_table
 from tests import tables
+from tests.conftest import require_gpu
 
 
 class OnDevice:
@@ -91,8 +92,7 @@ def test_arrays_that_cannot_be_read_are_refused(cuda):
 @pytest.mark.gpu
 @pytest.mark.parametrize("library", ["cupy", "torch"])
 def test_real_libraries(library, spec):
-    if gg.api.devices.lacks_gpu("cuda"):
-        pytest.skip("no GPU")
+    require_gpu()
     module = pytest.importorskip(library)
     if library == "torch" and not module.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")

@@ -1,0 +1,99 @@
+"""Which features a node may use, and which way: column sampling and the two kinds of constraint."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_gpu.backends.records import BARRED, RULE
+from gbdt_gpu.formulas.random import derive
+from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.units import Units
+
+_TREE, _LEVEL, _NODE = range(3)
+
+
+@dataclass(frozen=True)
+class Constraints:
+    # FALLING, FREE or RISING for each feature.
+    directions: np.ndarray
+    # (groups, features): the features on one path must lie within one group. Empty if any may.
+    groups: np.ndarray
+    # The share of features that a tree takes, that a level takes of those, and a node of those.
+    shares: tuple[float, float, float]
+
+
+def _draw_features(
+    keys: np.ndarray, among: np.ndarray, features: np.ndarray, share: float
+) -> np.ndarray:
+    """For each key, a random share of the features marked in its line of `among`; at least one."""
+    if share == 1:
+        return among
+    count = max(1, int(share * among[0].sum()))
+    bits = np.where(among, derive(keys[:, None], features) >> 1, np.iinfo(np.uint64).max)
+    return bits <= np.partition(bits, count - 1, axis=1)[:, count - 1, None]
+
+
+class FeatureRules:
+    """Turns the constraints into data for the backend: a RULE per node and feature, and bounds."""
+
+    def __init__(self, constraints: Constraints, nodes: NodeTable) -> None:
+        self._constraints = constraints
+        self._nodes = nodes
+        self._monotone = bool(constraints.directions.any())
+        self._active = self._monotone or len(constraints.groups) > 0 or min(constraints.shares) < 1
+        # The features that some tree of the round may use.
+        self.features = np.arange(len(constraints.directions))
+        # Of each node: a hash of the turns that lead to it, and the groups that hold its path.
+        self._path = np.empty(nodes.capacity, np.uint64)
+        self._groups = np.empty((nodes.capacity, len(constraints.groups)), bool)
+
+    def start_round(self, key: np.uint64) -> bool:
+        """Return whether `features` has changed."""
+        if not self._active:
+            return False
+        n_outputs, every = self._nodes.n_outputs, np.arange(len(self._constraints.directions))
+        self._keys = derive(key, np.arange(n_outputs))
+        self._path[:n_outputs], self._groups[:n_outputs] = derive(self._keys, _NODE), True
+        among = np.ones((n_outputs, len(every)), bool)
+        among = _draw_features(
+            derive(self._keys, _TREE), among, every, self._constraints.shares[_TREE]
+        )
+        before, self.features = self.features, every[among.any(axis=0)]
+        self._of_tree = among[:, self.features]
+        return not np.array_equal(before, self.features)
+
+    def inherit(self, parents: np.ndarray, children: np.ndarray, units: Units) -> None:
+        """Follow a division. `children` is shaped (parents, 2)."""
+        if not self._active:
+            return
+        nodes, feature = self._nodes, self._nodes.split["feature"][parents]
+        self._path[children] = derive(self._path[parents, None], np.arange(2))
+        self._groups[children] = (self._groups[parents] & self._constraints.groups[:, feature].T)[
+            :, None
+        ]
+        if self._monotone:
+            # Every weight below one child must stay on its side of the middle between the two.
+            left, right = children.T
+            middle = nodes.weights(left, units) / 2 + nodes.weights(right, units) / 2
+            direction = self._constraints.directions[feature]
+            ordered = direction != 0
+            low, high = np.where(direction > 0, (left, right), (right, left))[:, ordered]
+            nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
+
+    def of(self, members: np.ndarray) -> np.ndarray | None:
+        """A RULE for each of some nodes and each of `features`; None if all are FREE."""
+        if not self._active:
+            return None
+        nodes, features, shares = self._nodes, self.features, self._constraints.shares
+        output, depth = nodes.output[members], nodes.depth[members]
+        usable = self._of_tree[output]
+        if shares[_LEVEL] < 1:
+            keys = derive(self._keys[output], _LEVEL, depth)
+            usable = _draw_features(keys, usable, features, shares[_LEVEL])
+        usable = _draw_features(self._path[members], usable, features, shares[_NODE])
+        if len(self._constraints.groups):
+            together = self._groups[members] @ self._constraints.groups[:, features]
+            # A feature in no group may follow only itself.
+            again = features == nodes.split["feature"][nodes.parent[members], None]
+            usable = usable & (together | again | (members < nodes.n_outputs)[:, None])
+        return np.where(usable, self._constraints.directions[features], BARRED).astype(RULE)

@@ -1,0 +1,25 @@
+"""Level by level."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gbdt_gpu.growth.policies.base import Policy
+from gbdt_gpu.growth.search import Search
+
+
+class DepthWise(Policy):
+    """Split every node that gains; from the left, if there are too few leaves to go round."""
+
+    def batches(self, search: Search) -> Iterator[np.ndarray]:
+        nodes = search.nodes
+        remaining = np.full(nodes.n_outputs, self.max_splits)
+        while len(batch := nodes.open()):
+            # A level's nodes are in the order of their outputs.
+            output = nodes.output[batch]
+            fits = np.arange(len(batch)) - np.searchsorted(output, output) < remaining[output]
+            remaining -= np.bincount(output[fits], minlength=len(remaining))
+            if not fits.all():
+                nodes.gain[batch[~fits]] = 0
+                search.pool.release(batch[~fits])
+            yield batch[fits]

@@ -1,0 +1,47 @@
+"""One split for each level, as CatBoost grows.
+
+The level takes the candidate whose gains, summed over its leaves, are highest. A leaf that would
+not gain by it, or that it would leave with too small a child, stays whole and waits for the next.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gbdt_gpu.data.exact import scale_exponent
+from gbdt_gpu.growth.policies.base import Policy
+from gbdt_gpu.growth.search import Search
+
+_TALLY_BITS = 61
+
+
+def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, the best feature among those in use, and its 2 * bin + missing_left."""
+    nodes = search.nodes
+    # Gains are summed as integers, in any order. No leaf adds more than its own best gain.
+    output = nodes.output[leaves]
+    largest = np.zeros(nodes.n_outputs)
+    np.maximum.at(largest, output, nodes.gain[leaves])
+    bound = largest * np.bincount(output, minlength=nodes.n_outputs)
+    tally = search.tally(leaves, np.ldexp(1.0, scale_exponent(bound, _TALLY_BITS)))
+    best = tally.reshape(nodes.n_outputs, -1).argmax(axis=1)
+    starts = 2 * np.append(0, np.cumsum(np.diff(nodes.layout.offsets)[search.rules.features]))
+    features = np.searchsorted(starts, best, side="right") - 1
+    return features, best - starts[features]
+
+
+class Symmetric(Policy):
+    def batches(self, search: Search) -> Iterator[np.ndarray]:
+        nodes = search.nodes
+        for level in range(1, self.max_depth + 1):
+            if not len(leaves := nodes.open()):
+                break
+            batch = search.pinned(leaves, *_best_shared(search, leaves))
+            if not len(batch):
+                break
+            yield batch
+            waiting = np.setdiff1d(leaves, batch)
+            nodes.depth[waiting] = level
+            if level < self.max_depth:
+                search.alone(waiting)  # the new level may have other features
+        nodes.renumber()

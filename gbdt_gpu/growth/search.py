@@ -1,0 +1,179 @@
+"""Finding nodes' best splits through a workspace, within the room that its histogram pool has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import Workspace
+from gbdt_gpu.backends.records import BARRED, NONE, RULE, BinLayout
+from gbdt_gpu.growth.constraints import FeatureRules
+from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.pool import HistogramPool
+from gbdt_gpu.growth.units import Units
+
+_CELL_BYTES = 16
+_MAX_SLOTS = 1 << 16
+_MAX_NODES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Room:
+    """What a workspace must provide for a grower."""
+
+    n_outputs: int
+    max_nodes: int
+    n_slots: int
+    count_plane: bool
+
+    @classmethod
+    def plan(
+        cls,
+        n_outputs: int,
+        demand: tuple[int, int],
+        layout: BinLayout,
+        budget: int,
+        count_plane: bool,
+    ) -> "Room":
+        """`demand` is the most splits that one tree makes, and the most histograms it holds."""
+        slots_per_node = 1 + count_plane
+        wanted = slots_per_node * n_outputs * demand[1]
+        affordable = min(budget // (_CELL_BYTES * layout.n_cells), _MAX_SLOTS)
+        n_slots = max(2 * slots_per_node, min(wanted, affordable))
+        max_nodes = min(n_outputs * (2 * demand[0] + 1), _MAX_NODES)
+        return cls(n_outputs, max_nodes, n_slots, count_plane)
+
+    def chunks(self, nodes: np.ndarray, each: int = 1) -> Iterator[np.ndarray]:
+        """As many nodes at a time as there are slots for, if `each` histograms come of one."""
+        step = self.n_slots // (1 + self.count_plane) // each
+        return (nodes[start : start + step] for start in range(0, len(nodes), step))
+
+
+@dataclass(frozen=True)
+class Search:
+    """One round's searches. Those that return nothing record their results in `nodes`."""
+
+    workspace: Workspace
+    room: Room
+    pool: HistogramPool
+    nodes: NodeTable
+    rules: FeatureRules
+    units: Units
+
+    def alone(self, members: np.ndarray) -> None:
+        """Search roots, or search nodes again."""
+        for some in self.room.chunks(members):
+            self._record(self._resident(some))
+
+    def children(self, parents: np.ndarray) -> None:
+        """Divide the rows of divided nodes, and search both children of each."""
+        for some in self.room.chunks(parents, each=2):
+            self.workspace.partition(self.nodes.split_routes(some))
+            families = self._child_families(some)
+            self.workspace.build_histograms(families)
+            self._record(families)
+
+    def tally(self, members: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """What each candidate gains over these nodes, net of gamma, times its output's scale."""
+        nodes, total = self.nodes, np.zeros((), np.int64)
+        for some in self.room.chunks(members):
+            families, output = self._counted(self._resident(some), some), nodes.output[some]
+            unsplit = self.units.unsplit_scores(output, nodes.split[some], nodes.bounds[some])
+            families["floor"], families["tally_scale"] = (
+                unsplit + self.units.gamma[output],
+                scales[output],
+            )
+            total = total + self.workspace.tally_splits(families, self._rules(families))
+        return total
+
+    def pinned(
+        self, members: np.ndarray, features: np.ndarray, candidates: np.ndarray
+    ) -> np.ndarray:
+        """Offer each node its output's one split, and return those that gain and so take it."""
+        takers = []
+        for some in self.room.chunks(members):
+            families, output = self._counted(self._resident(some), some), self.nodes.output[some]
+            families["pinned"] = candidates[output]
+            rules = self._rules(families)
+            if rules is None:
+                rules = np.zeros((len(some), 2, len(self.rules.features)), RULE)
+            rules[:, 0][np.arange(rules.shape[2]) != features[output, None]] = BARRED
+            splits = self.workspace.find_splits(families, rules)[:, 0]
+            gains = self._gains(some, splits)
+            self._store(some[gains > 0], splits[gains > 0], gains[gains > 0])
+            takers.append(some[gains > 0])
+        return np.concatenate(takers)
+
+    def _families(self, members: np.ndarray) -> np.ndarray:
+        families = self.units.family[self.nodes.output[members]]
+        families["node"], families["slot"] = members, self.pool.slot_of[members]
+        families["lower"][:, 0], families["upper"][:, 0] = self.nodes.bounds[members].T
+        return families
+
+    def _resident(self, members: np.ndarray) -> np.ndarray:
+        """A family for each node, whose histogram is built unless the pool has it."""
+        absent = self.pool.slot_of[members] == NONE
+        self.pool.assign(members[absent], self.pool.vacant(absent.sum(), keep=members))
+        families = self._families(members)
+        if absent.any():
+            self.workspace.build_histograms(families if absent.all() else families[absent])
+        return families
+
+    def _child_families(self, parents: np.ndarray) -> np.ndarray:
+        """Siblings share a family if their parent's histogram is still there to subtract from."""
+        left, inherited = self.nodes.left[parents], self.pool.slot_of[parents]
+        kept = inherited != NONE
+        heirs, inherited = left[kept] + 1, inherited[kept]
+        self.pool.release(parents)
+        self.pool.assign(heirs, inherited)
+        members = np.concatenate([left[kept], left[~kept], left[~kept] + 1])
+        self.pool.assign(members, self.pool.vacant(len(members), keep=heirs))
+        families = self._families(members)
+        paired = families[: len(heirs)]
+        paired["sibling"], paired["sibling_slot"] = heirs, inherited
+        paired["lower"][:, 1], paired["upper"][:, 1] = self.nodes.bounds[heirs].T
+        return families
+
+    def _counted(self, families: np.ndarray, keep: np.ndarray) -> np.ndarray:
+        """Give families without siblings a histogram of row counts, if rows are limited."""
+        if self.room.count_plane:
+            families["count_slot"] = self.pool.vacant(len(families), keep)
+            counting = families.copy()
+            counting["slot"], counting["plane"] = families["count_slot"], self.room.n_outputs
+            self.workspace.build_histograms(counting)
+        return families
+
+    def _rules(self, families: np.ndarray) -> np.ndarray | None:
+        node, sibling = families["node"], families["sibling"]
+        rules = self.rules.of(np.stack([node, np.maximum(node, sibling)], axis=1).ravel())
+        return None if rules is None else rules.reshape(len(families), 2, -1)
+
+    def _gains(self, members: np.ndarray, splits: np.ndarray) -> np.ndarray:
+        return self.units.gains(self.nodes.output[members], splits, self.nodes.bounds[members])
+
+    def _store(self, members: np.ndarray, splits: np.ndarray, gains: np.ndarray) -> None:
+        splits["feature"] = self.rules.features[splits["feature"]]
+        self.nodes.split[members], self.nodes.gain[members] = splits, gains
+
+    def _record(self, families: np.ndarray) -> None:
+        found = self.workspace.find_splits(families, self._rules(families))
+        paired = families["sibling"] != NONE
+        members = np.concatenate([families["node"], families["sibling"][paired]])
+        splits = np.concatenate([found[:, 0], found[paired, 1]])
+        gains = self._gains(members, splits)
+        if self.room.count_plane and (doubtful := self._doubtful(members, splits, gains)).any():
+            again = self._counted(self._families(members[doubtful]), keep=members)
+            splits[doubtful] = self.workspace.find_splits(again, self._rules(again))[:, 0]
+            gains[doubtful] = self._gains(members[doubtful], splits[doubtful])
+        self._store(members, splits, gains)
+        self.pool.release(members[gains == 0])
+
+    def _doubtful(self, members: np.ndarray, splits: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """Which splits may leave a child too few rows.
+
+        No row's hessian exceeds the largest, so a child's hessian usually proves it large enough,
+        and most nodes never pay for a histogram of counts.
+        """
+        lighter = np.minimum(splits["left_hessian"], splits["hessian"] - splits["left_hessian"])
+        proof = (self.units.family["min_rows"] - 1) * self.units.largest_hessian
+        return (gains > 0) & (lighter <= proof[self.nodes.output[members]])

@@ -1,0 +1,18 @@
+"""Training parameters. Each is declared once, in `table`.
+
+Validation, the estimators' arguments, the command's flags and docs/parameters.md derive from that.
+"""
+
+from gbdt_gpu.params.parsing import parse_params, resolve_aliases
+from gbdt_gpu.params.spec import suggestion
+from gbdt_gpu.params.table import MAX_CLASSES, PLACEMENT, SPECS, Params
+
+__all__ = [
+    "MAX_CLASSES",
+    "PLACEMENT",
+    "SPECS",
+    "Params",
+    "parse_params",
+    "resolve_aliases",
+    "suggestion",
+]

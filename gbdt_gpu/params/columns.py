@@ -1,0 +1,66 @@
+"""Parameters that name columns, by position or by name."""
+
+import ast
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from gbdt_gpu.params.spec import suggestion
+
+Column = int | str
+
+
+def _structure(name: str, value: Any, example: str) -> Any:
+    """Text is read as a Python literal, as on the command line or in XGBoost's "(1, 0, -1)"."""
+    if isinstance(value, str):
+        try:
+            value = ast.literal_eval(value)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError) as error:
+            raise ValueError(f"{name} must look like {example}, got {value!r}") from error
+        value = [value] if isinstance(value, int | str) else value
+    if not isinstance(value, Iterable):
+        raise TypeError(f"{name} must look like {example}, got {value!r}")
+    return value
+
+
+def _column(name: str, column: Any) -> Column:
+    if isinstance(column, str):
+        return str(column)
+    if not isinstance(column, numbers.Integral) or isinstance(column, bool):
+        raise TypeError(f"{name} must give columns by position or name, got {column!r}")
+    return int(column)
+
+
+def read_directions(name: str, value: Any) -> list[int] | dict[Column, int]:
+    value = _structure(name, value, "[1, 0, -1] or {'price': -1}")
+    directions = list(value.values() if isinstance(value, Mapping) else value)
+    for direction in directions:
+        if not isinstance(direction, numbers.Real) or direction not in (-1, 0, 1):
+            raise ValueError(f"{name} must hold only -1, 0 and 1, got {direction!r}")
+    if isinstance(value, Mapping):
+        return {_column(name, column): int(direction) for column, direction in value.items()}
+    return list(map(int, directions))
+
+
+def read_groups(name: str, value: Any) -> list[list[Column]]:
+    groups = list(_structure(name, value, "[[0, 1], ['age', 'income']]"))
+    for group in groups:
+        if isinstance(group, str) or not isinstance(group, Iterable):
+            raise TypeError(f"{name} must be a list of lists of columns, but holds {group!r}")
+    return [[_column(name, column) for column in group] for group in groups]
+
+
+def positions(
+    name: str, columns: Iterable[Column], n_features: int, names: Sequence[str] | None
+) -> list[int]:
+    """Where the columns that parameter `name` gives are in the table."""
+    known: dict[Column, int] = {each: position for position, each in enumerate(names or ())}
+    found = []
+    for column in columns:
+        if isinstance(column, str) and column not in known:
+            hint = suggestion(column, names) if names else "; X has no column names"
+            raise ValueError(f"{name} names the unknown column {column!r}{hint}")
+        if isinstance(column, int) and not 0 <= column < n_features:
+            raise ValueError(f"{name} names column {column}, but X has {n_features} features")
+        found.append(column if isinstance(column, int) else known[column])
+    return found

@@ -1,0 +1,95 @@
+"""From a user's dict to checked `Params`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from gbdt_gpu.params.spec import suggestion
+from gbdt_gpu.params.table import SPECS, Params
+
+_NAMES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
+_REFUSED = {
+    "alpha": "is ambiguous: it is the L1 penalty in XGBoost and a loss's parameter in LightGBM; "
+    "for the L1 penalty, write reg_alpha",
+    "bagging_freq": "does not exist here: subsample below 1 draws new rows in every round",
+}
+_REFUSED["subsample_freq"] = _REFUSED["bagging_freq"]
+
+# Defaults that a choice brings with it.
+_IMPLIED: dict[tuple[str, str], dict[str, Any]] = {
+    ("grow_policy", "leafwise"): {"max_depth": 0, "max_leaves": 31},
+    ("booster", "rf"): {"learning_rate": 1.0, "subsample": 0.632},
+}
+# Parameters that mean something only beside a choice.
+_NEEDS = {
+    **dict.fromkeys(("top_rate", "other_rate"), ("sampling", "goss")),
+    **dict.fromkeys(("rate_drop", "skip_drop", "max_drop"), ("booster", "dart")),
+}
+
+
+def resolve_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Rename aliases to their parameters, leaving the values unchecked and untouched."""
+    spelling: dict[str, str] = {}
+    for key in given:
+        if key in _REFUSED:
+            raise ValueError(f"parameter {key!r} {_REFUSED[key]}")
+        if key not in _NAMES:
+            hint = suggestion(str(key), _NAMES) or f"; the parameters are {', '.join(SPECS)}"
+            raise ValueError(f"unknown parameter {key!r}{hint}")
+        if spelling.setdefault(_NAMES[key], key) != key:
+            raise ValueError(
+                f"{spelling[_NAMES[key]]!r} and {key!r} are the same parameter; give only one"
+            )
+    resolved = {name: given[key] for name, key in spelling.items()}
+    # Only LightGBM says num_leaves, and it grows leaf-wise.
+    if given.get("num_leaves") is not None and resolved.get("grow_policy") is None:
+        resolved["grow_policy"] = "leafwise"
+    return resolved
+
+
+def _check_together(params: Params) -> None:
+    symmetric, goss = params.grow_policy == "symmetric", params.sampling == "goss"
+    faults = {
+        "max_leaves must be 0 (no limit) or at least 2": params.max_leaves == 1,
+        "grow_policy 'symmetric' needs a max_depth of 1 or more": symmetric
+        and params.max_depth < 1,
+        "grow_policy 'symmetric' takes no max_leaves; set max_depth": symmetric
+        and params.max_leaves,
+        "grow_policy 'symmetric' takes no colsample_bynode; set colsample_bylevel": symmetric
+        and params.colsample_bynode < 1,
+        "sampling 'goss' takes no subsample; set top_rate and other_rate": goss
+        and params.subsample < 1,
+        "top_rate and other_rate must add up to at most 1": params.top_rate + params.other_rate
+        > 1 + 1e-12,
+    }
+    for message, found in faults.items():
+        if found:
+            raise ValueError(message)
+
+
+def parse_params(given: Mapping[str, Any]) -> Params:
+    """Check a user's parameters. `None` stands for the default."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"params must be a dict, got {type(given).__name__}")
+    values = {
+        name: SPECS[name].check(name, value)
+        for name, value in resolve_aliases(given).items()
+        if value is not None
+    }
+    for name, (other, word) in _NEEDS.items():
+        if name in values and values.get(other) != word:
+            raise ValueError(f"{name} has no effect unless {other} is {word!r}")
+    if values.get("sampling") == "goss":
+        values.setdefault("subsample", 1.0)
+    for (name, word), defaults in _IMPLIED.items():
+        if values.get(name) == word:
+            values = defaults | values
+    if "device" in values:
+        if not re.fullmatch(r"auto|cpu|numpy|(cuda|gpu)(:[0-9]+)?", values["device"]):
+            raise ValueError(
+                f"device must be auto, cuda, cuda:N, cpu or numpy, got {values['device']!r}"
+            )
+        values["device"] = values["device"].replace("gpu", "cuda")
+    params = Params(**values)
+    _check_together(params)
+    return params

@@ -1,0 +1,87 @@
+"""How a parameter is declared, and how one value is checked."""
+
+import difflib
+import math
+import numbers
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+_KINDS: dict[type, tuple[Any, str]] = {
+    int: (numbers.Integral, "an integer"),
+    float: (numbers.Real, "a number"),
+    str: (str, "a string"),
+    bool: (bool, "True or False"),
+}
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of an error message that offers the nearest known word, if any is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0.75)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What one parameter means and which values it takes."""
+
+    kind: type
+    default: Any
+    help: str
+    low: float = 0
+    high: float = math.inf
+    excludes_low: bool = False
+    aliases: tuple[str, ...] = ()
+    # Each accepted word, with the one that it stands for.
+    choices: Mapping[str, str] = field(default_factory=dict)
+    # Takes over the checking, for a value with structure. On the command line, that is text.
+    read: Callable[[str, Any], Any] | None = None
+
+    @property
+    def bounds(self) -> str:
+        """The accepted values in words; empty for free text."""
+        if self.kind in (str, bool):
+            return ", ".join(dict.fromkeys(self.choices.values()))
+        low = f"above {self.low}" if self.excludes_low else f"at least {self.low}"
+        if self.high == math.inf:
+            return low
+        return (
+            f"{low}, at most {self.high}"
+            if self.excludes_low
+            else f"from {self.low} to {self.high}"
+        )
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return `value` as a plain Python value, or raise an error that names the parameter."""
+        if self.read:
+            return self.read(name, value)
+        accepted, noun = _KINDS[self.kind]
+        value = value.item() if isinstance(value, np.generic) else value
+        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
+            raise TypeError(f"{name} must be {noun}, got {value!r}")
+        if self.choices and value not in self.choices:
+            raise ValueError(f"{name} must be one of {self.bounds}, got {value!r}")
+        if self.kind in (int, float):
+            in_range = self.low <= value <= min(self.high, sys.float_info.max)
+            if not in_range or (self.excludes_low and value == self.low):
+                finite = "finite and " * (self.kind is float and self.high == math.inf)
+                raise ValueError(f"{name} must be {finite}{self.bounds}, got {value}")
+        return self.choices.get(value) or self.kind(value)
+
+
+def declare(kind: type, default: Any, help: str, aliases: str = "", **rules: Any) -> Any:
+    spec = Spec(kind, default, help, aliases=tuple(aliases.split()), **rules)
+    return field(default=default, metadata={"spec": spec})
+
+
+def share(default: float, help: str, aliases: str = "") -> Any:
+    return declare(float, default, help, aliases, excludes_low=True, high=1)
+
+
+def choice(words: str, help: str, aliases: str = "", **synonyms: str) -> Any:
+    """The first of `words` is the default."""
+    choices = {word: word for word in words.split()} | synonyms
+    return declare(str, words.split()[0], help, aliases, choices=choices)

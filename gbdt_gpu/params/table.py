@@ -1,0 +1,170 @@
+"""Every training parameter: its default, bounds, aliases and help."""
+
+import os
+from dataclasses import dataclass, fields
+
+from gbdt_gpu.params.columns import Column, read_directions, read_groups
+from gbdt_gpu.params.spec import Spec, choice, declare, share
+
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Params:
+    """Checked parameters under their own names. Build one with `parse_params`."""
+
+    objective: str = declare(
+        str, "squared_error", "The loss to minimise: squared_error, logistic or softmax."
+    )
+    num_class: int | None = declare(
+        int,
+        None,
+        "Number of classes for softmax. Default: the largest label plus one.",
+        "num_classes",
+        low=2,
+        high=MAX_CLASSES,
+    )
+    n_estimators: int = declare(
+        int,
+        100,
+        "Boosting rounds. Softmax grows one tree per class in each.",
+        "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
+    )
+    learning_rate: float = declare(
+        float,
+        0.3,
+        "Factor on every leaf weight; 1 by default for rf.",
+        "eta shrinkage_rate",
+        excludes_low=True,
+    )
+    booster: str = choice(
+        "gbtree dart rf",
+        "Add the trees up, do so with dropout, or average them as a random forest.",
+        "boosting boosting_type",
+        gbdt="gbtree",
+        random_forest="rf",
+    )
+    rate_drop: float = declare(
+        float, 0.1, "DART: chance of each earlier round to be dropped.", "drop_rate", high=1
+    )
+    skip_drop: float = declare(float, 0.5, "DART: chance that a round drops nothing.", high=1)
+    max_drop: int = declare(int, 50, "DART: most rounds dropped at once; 0 means no limit.")
+    grow_policy: str = choice(
+        "depthwise leafwise symmetric",
+        "Split level by level, the best leaf first, or by one split for each level.",
+        lossguide="leafwise",
+    )
+    max_depth: int = declare(
+        int,
+        6,
+        "Most splits from root to leaf. 1 gives stumps; "
+        "0 or -1, the default for leafwise, means no limit.",
+        low=-1,
+    )
+    max_leaves: int = declare(
+        int,
+        0,
+        "Most leaves in a tree; 0 means no limit. 31 by default for leafwise.",
+        "num_leaves max_leaf_nodes",
+    )
+    max_bin: int = declare(
+        int,
+        256,
+        "Most bins per feature, counting the one for missing values.",
+        "max_bins",
+        low=3,
+        high=4096,
+    )
+    reg_lambda: float | None = declare(
+        float,
+        None,
+        "L2 penalty on leaf weights. Default: 1, or the mean row weight if that is less.",
+        "lambda lambda_l2 l2_regularization",
+    )
+    reg_alpha: float = declare(
+        float, 0.0, "L1 penalty on leaf weights.", "lambda_l1 l1_regularization"
+    )
+    gamma: float = declare(
+        float,
+        0.0,
+        "Least gain for which a node is split.",
+        "min_split_loss min_split_gain min_gain_to_split",
+    )
+    min_child_weight: float | None = declare(
+        float,
+        None,
+        "Least sum of hessians in a leaf. Default: 1, or the mean row weight if that is less.",
+        "min_sum_hessian_in_leaf min_sum_hessian min_hessian",
+    )
+    min_child_samples: int = declare(
+        int,
+        1,
+        "Least number of rows in a leaf, whatever their weights.",
+        "min_data_in_leaf min_data min_samples_leaf",
+        high=2**31 - 1,
+    )
+    subsample: float = share(
+        1.0,
+        "Chance of each row to be used in a round; 0.632 by default for rf.",
+        "bagging_fraction",
+    )
+    sampling: str = choice(
+        "uniform goss",
+        "Draw rows alike, or by their gradients.",
+        "data_sample_strategy",
+        bagging="uniform",
+    )
+    top_rate: float = declare(
+        float, 0.2, "GOSS: share of rows, by largest gradient, always kept.", high=1
+    )
+    other_rate: float = declare(
+        float, 0.1, "GOSS: share of all rows to draw from the rest.", low=0.001, high=1
+    )
+    colsample_bytree: float = share(
+        1.0, "Share of the features that a tree may use.", "feature_fraction"
+    )
+    colsample_bylevel: float = share(1.0, "Share of its tree's features that a level may use.")
+    colsample_bynode: float = share(
+        1.0, "Share of its level's features that a node may use.", "feature_fraction_bynode"
+    )
+    monotone_constraints: list[int] | dict[Column, int] | None = declare(
+        str,
+        None,
+        "1 where predictions may only rise with a feature, -1 where only fall: "
+        "a list, or a dict by column.",
+        read=read_directions,
+    )
+    interaction_constraints: list[list[Column]] | None = declare(
+        str,
+        None,
+        "Lists of columns. The splits on one path all come from one list.",
+        read=read_groups,
+    )
+    random_state: int = declare(
+        int,
+        0,
+        "Seed for all sampling, that of a large table's bin edges included.",
+        "seed random_seed",
+        high=2**64 - 1,
+    )
+    n_jobs: int = declare(
+        int, 0, "CPU threads; 0 or -1 means all.", "nthread nthreads num_threads", low=-1, high=1024
+    )
+    device: str = declare(
+        str, "auto", "Where to compute: auto, cuda, cuda:N, cpu or numpy.", "device_type"
+    )
+
+    @property
+    def threads(self) -> int:
+        """The number of threads that `n_jobs` stands for."""
+        if self.n_jobs > 0:
+            return self.n_jobs
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+
+
+SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Params)}
+
+# These say where the work is done, and have no effect on the model.
+PLACEMENT = ("n_jobs", "device")

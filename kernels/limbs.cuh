@@ -1,0 +1,16 @@
+// Exact 64-bit sums in shared memory, which has native atomics for 32-bit integers only.
+//
+// A sum is kept as two limbs: the sum of the values modulo 2^32, and the sum of their upper halves.
+// Over at most FLUSH_ROWS values, those two determine it.
+#pragma once
+#include "common.cuh"
+
+constexpr int LIMB_BITS = 16;
+constexpr int FLUSH_ROWS = 1 << LIMB_BITS;
+
+// Returns the sum, and leaves zeros behind.
+__device__ __forceinline__ i64 take_sum(u32* low, u32* high) {
+  const i64 sum = (i64)(i32)*high * (1 << LIMB_BITS) + (*low - (*high << LIMB_BITS));
+  *low = *high = 0;
+  return sum;
+}

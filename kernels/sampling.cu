@@ -1,0 +1,80 @@
+// Ranks rows by their gradients, and chooses the rows of a round, as RowChoice in
+// gbdt_gpu/backends/records.py describes. The host finds a cutoff rank digit by digit, from counts.
+#include "generated.cuh"
+
+constexpr int ROW_BITS = 31, DIGIT_BITS = 12, DIGITS = 1 << DIGIT_BITS;
+constexpr int ROWS_PER_LANE = 8;
+
+// The twin of draw() in gbdt_gpu/formulas/random.py.
+__device__ __forceinline__ u64 draw(u64 key, u64 counter) {
+  u64 bits = key + (counter + 1) * 0x9E3779B97F4A7C15ull;
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ull;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EBull;
+  return bits ^ bits >> 31;
+}
+
+__device__ __forceinline__ i64 rank_of(const u32* sizes, i64 row) {
+  return (i64)sizes[row] << ROW_BITS | ((1LL << ROW_BITS) - 1 - row);
+}
+
+extern "C" __global__ void __launch_bounds__(256)
+size_rows(const Quanta* quanta, const i64* shifts, i32 n_outputs, i64 n_rows, u32* sizes) {
+  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
+    i64 size = 0;
+    for (int output = 0; output < n_outputs; output++) {
+      const i64 gradient = quanta[output * n_rows + row].gradient;
+      size += greater(gradient, -gradient) >> shifts[output];
+    }
+    sizes[row] = (u32)size;
+  }
+}
+
+// `counts` starts as zeros.
+extern "C" __global__ void __launch_bounds__(256)
+count_digits(const u32* sizes, i64 n_rows, i64 prefix, i32 shift, u32* counts) {
+  __shared__ u32 near_counts[DIGITS];
+  for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) near_counts[digit] = 0;
+  __syncthreads();
+  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
+    const i64 leading = rank_of(sizes, row) >> shift;
+    if (leading >> DIGIT_BITS == prefix) atomicAdd(near_counts + leading % DIGITS, 1u);
+  }
+  __syncthreads();
+  for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) {
+    if (near_counts[digit]) atomicAdd(counts + digit, near_counts[digit]);
+  }
+}
+
+// blockIdx.y is the output, whose root's span starts empty. A warp counts 256 rows with ballots, and
+// claims room for them with one atomic. `sizes` is null where no row ranks above the cutoff.
+extern "C" __global__ void __launch_bounds__(256)
+choose_rows(const u32* sizes, i64 n_rows, u64 key, u64 limit, i64 cutoff, double factor,
+            Quanta* quanta, u32* order, Span* spans) {
+  const int lane = threadIdx.x % WARP;
+  quanta += blockIdx.y * n_rows;
+  for (i64 first = (thread_in_grid() - lane) * ROWS_PER_LANE; first < n_rows;
+       first += threads_in_grid() * ROWS_PER_LANE) {
+    u32 votes[ROWS_PER_LANE], count = 0;
+#pragma unroll
+    for (int k = 0; k < ROWS_PER_LANE; k++) {
+      const i64 row = first + k * WARP + lane;
+      const bool top = row < n_rows && sizes && rank_of(sizes, row) >= cutoff;
+      const bool drawn = row < n_rows && !top && draw(key, row) >> 11 < limit;
+      if (drawn && factor != 1.0) {
+        const Quanta pair = quanta[row];
+        quanta[row] = {__double2int_rn(pair.gradient * factor), __double2int_rn(pair.hessian * factor)};
+      }
+      votes[k] = __ballot_sync(ALL_LANES, top || drawn);
+      count += __popc(votes[k]);
+    }
+    u64 at = 0;
+    if (lane == 0) at = atomicAdd((u64*)&spans[blockIdx.y].end, (u64)count);
+    at = __shfl_sync(ALL_LANES, at, 0);
+#pragma unroll
+    for (int k = 0; k < ROWS_PER_LANE; k++) {
+      const u32 row = (u32)(first + k * WARP + lane);
+      if (votes[k] >> lane & 1) order[at + __popc(votes[k] & ((1u << lane) - 1))] = row;
+      at += __popc(votes[k]);
+    }
+  }
+}

@@ -1,0 +1,58 @@
+// Builds a batch's histograms where features have more than 256 bins.
+//
+// One such feature can fill 64 KB of shared memory by itself, so a block takes a single feature over
+// a run of a node's rows, and reads it from the columns. The bank now depends on the bin, so there
+// are conflicts. Each of the four limbs (limbs.cuh) has a plane of BIN_COUNT words.
+#include "generated.cuh"
+#include "limbs.cuh"
+#include "work_list.cuh"
+
+// An estimate of what a flush costs, in rows. It only balances the work list.
+constexpr int FLUSH_COST = 4096;
+
+// `column_of` gives each feature's column.
+extern "C" __global__ void __launch_bounds__(768, 1)
+build_wide_histograms(const Family* __restrict__ families, i32 n_families,
+                      const Span* __restrict__ spans, const u32* __restrict__ order,
+                      const bin_t* __restrict__ columns, const i64* __restrict__ column_of,
+                      const Quanta* __restrict__ quanta, i64 n_rows, i32 n_features,
+                      const i64* __restrict__ offsets, i64 n_cells, Cell* pool) {
+  extern __shared__ __align__(16) u32 shared[];
+  bool zeroed = false;
+
+  const auto rows_of = [&](int item) {
+    return row_count(spans, smaller_member(families[item / n_features], spans));
+  };
+  const auto build = [&](int item, u32 first, u32 stop) {
+    if (!zeroed) {
+      for (int word = threadIdx.x; word < 4 * BIN_COUNT; word += blockDim.x) shared[word] = 0;
+      zeroed = true;
+    }
+    const Family& family = families[item / n_features];
+    const int feature = item % n_features, n_bins = offsets[feature + 1] - offsets[feature];
+    const u32* rows = order + spans[smaller_member(family, spans)].begin;
+    const bin_t* column = columns + column_of[feature] * n_rows;
+    const Quanta* pairs = quanta + family.plane * n_rows;
+    u64* sums = (u64*)(pool + family.slot * n_cells + offsets[feature]);
+    for (; first < stop; first += FLUSH_ROWS) {
+      __syncthreads();
+      const u32 end = first + lesser<u32>(stop - first, FLUSH_ROWS);
+#pragma unroll 2
+      for (u32 index = first + threadIdx.x; index < end; index += blockDim.x) {
+        const Quanta pair = pairs[rows[index]];
+        u32* word = shared + column[rows[index]];
+        atomicAdd(word, (u32)pair.gradient);
+        atomicAdd(word + BIN_COUNT, (u32)(pair.gradient >> LIMB_BITS));
+        atomicAdd(word + 2 * BIN_COUNT, (u32)pair.hessian);
+        atomicAdd(word + 3 * BIN_COUNT, (u32)(pair.hessian >> LIMB_BITS));
+      }
+      __syncthreads();
+#pragma unroll 1
+      for (int index = threadIdx.x; index < 2 * n_bins; index += blockDim.x) {
+        u32* low = shared + index % 2 * 2 * BIN_COUNT + index / 2;
+        if (const i64 sum = take_sum(low, low + BIN_COUNT)) atomicAdd(sums + index, (u64)sum);
+      }
+    }
+  };
+  for_each_piece(n_families * n_features, FLUSH_COST, (i64*)shared, rows_of, build);
+}
