@@ -11,12 +11,13 @@ struct Route {
   }
 };
 
-constexpr int FREE = 0, BARRED = 2;
+constexpr int FREE = 0, BARRED = 2, ONE_LEVEL = 3, LEVEL_SETS = 4;
+constexpr int SET_WORDS = 8;
 
 struct Family {
   i32 node, slot, sibling, sibling_slot, plane, count_slot;
   i64 pinned, min_rows, min_hessian;
-  double reg_lambda, reg_alpha, lower[2], upper[2], floor, tally_scale;
+  double reg_lambda, reg_alpha, lower[2], upper[2], smoothing, floor, tally_scale;
 };
 
 struct Split {
@@ -24,13 +25,14 @@ struct Split {
   i64 gradient, hessian, left_gradient, left_hessian;
   i32 feature;
   i16 bin, missing_left;
+  u32 levels[SET_WORDS];
 };
 
 struct __align__(16) Node {
   double threshold;
   u32 left, feature;
   double value;
-  u64 missing_left;
+  u32 missing_left, set;
 };
 
 struct Stray {

@@ -1,24 +1,9 @@
-// Subtracts for the siblings' histograms and finds each node's best split, by the rules in
-// gbdt_gpu/backends/reference/split.py.
+// Subtracts for the siblings' histograms, and finds each node's best threshold.
 //
 // One warp takes one feature of one family, a lane to a bin, so reads are coalesced and the running
-// sums need neither shared memory nor barriers. A second launch picks among the features. The
-// generated header holds split_score() and bounded_split_score().
-#include "generated.cuh"
-
-// Of all lanes' (score, rank), the highest score and among those the lowest rank, in every lane.
-__device__ __forceinline__ int best_rank(double score, int rank) {
-#pragma unroll
-  for (int distance = WARP / 2; distance > 0; distance /= 2) {
-    const double other_score = __shfl_xor_sync(ALL_LANES, score, distance);
-    const int other_rank = __shfl_xor_sync(ALL_LANES, rank, distance);
-    if (other_score > score || (other_score == score && other_rank < rank)) {
-      score = other_score;
-      rank = other_rank;
-    }
-  }
-  return rank;
-}
+// sums need neither shared memory nor barriers. Categorical features are left to levels.cu. A last
+// launch picks among the features.
+#include "candidates.cuh"
 
 // Running sums over the present bins of one feature, 32 bins a call.
 struct RunningSum {
@@ -61,48 +46,23 @@ __device__ __forceinline__ void scan_feature(const Feature& feature, const Famil
   RunningSum gradient(own.gradient, has_missing ? cells[MISSING_BIN].gradient : 0);
   RunningSum hessian(own.hessian, has_missing ? cells[MISSING_BIN].hessian : 0);
   RunningSum rows(own_rows, has_missing && counts ? counts[MISSING_BIN].gradient : 0);
-  const bool shared = feature.tally || family.pinned != NONE;
-  const bool bounded = feature.rule != FREE || family.lower[member] > -infinity() ||
-                       family.upper[member] < infinity();
+  const Sums missing = {gradient.missing, hessian.missing, rows.missing};
+  const Sums total = {gradient.total, hessian.total, rows.total};
 
-  Split best = {NONE, gradient.total, hessian.total, 0, 0, NONE, 0, 0};
-  for (int bin = lane; bin - lane < n_bins && feature.rule != BARRED; bin += WARP) {
+  Best best;
+  for (int bin = lane; bin - lane < n_bins && feature.rule < BARRED; bin += WARP) {
     Cell cell = {0, 0};
     if (bin < n_bins) cell = cells[bin];
-    const i64 present_gradient = gradient.next(cell.gradient), present = hessian.next(cell.hessian);
-    const i64 present_rows = counts ? rows.next(bin < n_bins ? counts[bin].gradient : 0) : 0;
-    const bool divides =
-        present > 0 && (present < hessian.total - hessian.missing || bin == n_bins - 1);
-    if (bin >= n_bins || !(shared ? bin != MISSING_BIN : divides)) continue;
-
-#pragma unroll 1
-    for (int missing_left = 0; missing_left <= (shared || hessian.missing > 0); missing_left++) {
-      const i64 left_g = present_gradient + (missing_left ? gradient.missing : 0);
-      const i64 left_h = present + (missing_left ? hessian.missing : 0);
-      const i64 left_rows = present_rows + (missing_left ? rows.missing : 0);
-      const i64 right_g = gradient.total - left_g, right_h = hessian.total - left_h;
-      if (lesser(left_h, right_h) < family.min_hessian) continue;
-      if (counts && lesser(left_rows, rows.total - left_rows) < family.min_rows) continue;
-      if (family.pinned != NONE && family.pinned != 2 * bin + missing_left) continue;
-      const double score =
-          bounded ? bounded_split_score(left_g, left_h, right_g, right_h, family.reg_lambda,
-                                        family.reg_alpha, family.lower[member],
-                                        family.upper[member], feature.rule)
-                  : split_score(left_g, left_h, right_g, right_h, family.reg_lambda,
-                                family.reg_alpha);
-      if (!(score < infinity())) continue;
-      if (feature.tally && score > family.floor) {
-        const double gain = (score - family.floor) * family.tally_scale;
-        atomicAdd(feature.tally + 2 * bin + missing_left, (u64)gain);
-      }
-      if (score > best.score) {
-        best = {score, gradient.total, hessian.total, left_g, left_h, feature.number, (i16)bin,
-                (i16)missing_left};
-      }
+    const Sums present = {gradient.next(cell.gradient), hessian.next(cell.hessian),
+                          counts ? rows.next(bin < n_bins ? counts[bin].gradient : 0) : 0};
+    const bool divides = present.hessian > 0 &&
+                         (present.hessian < total.hessian - missing.hessian || bin == n_bins - 1);
+    if (bin < n_bins && (is_shared(family, feature.tally) ? bin != MISSING_BIN : divides)) {
+      try_bin(family, member, feature.rule, bin, present, missing, total, feature.tally, best);
     }
   }
   // The bin names its lane; if no lane has a split, all say bin 0.
-  if (best_rank(best.score, best.bin) % WARP == lane) *out = best;
+  if (best_rank(best.score, best.bin) % WARP == lane) *out = best.to_split(total, feature.number);
 }
 
 // `rules` (or null) and `candidates` are shaped (families, 2, features), and `tally` (or null) is
@@ -155,7 +115,7 @@ pick_splits(const Family* families, i32 n_families, i32 n_features, const Split*
   const int lane = threadIdx.x % WARP;
   if (node >= 2 * n_families) return;
   if (node % 2 && families[node / 2].sibling == NONE) {
-    if (lane == 0) splits[node] = {NONE, 0, 0, 0, 0, NONE, 0, 0};
+    if (lane == 0) splits[node] = Best().to_split({}, NONE);
     return;
   }
   candidates += node * n_features;

@@ -6,9 +6,12 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.data import binning
-from gbdt_gpu.data.tables import as_table, for_backend
+from gbdt_gpu.data.encoding import Encoding, Plan, fit_encoding
+from gbdt_gpu.data.tables import as_input, for_backend
 from gbdt_gpu.data.targets import as_labels, as_weights
+from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
+from gbdt_gpu.params.columns import positions
 
 MAX_ROWS = 2**31 - 1
 
@@ -16,15 +19,15 @@ MAX_ROWS = 2**31 - 1
 class Dataset:
     """Features, labels and optional row weights, for `train`.
 
-    X is a two-dimensional array on the host or on a GPU, or a frame of numeric columns. NaN is a
-    missing value. X is neither copied nor changed. It is binned by the first `train`, and the bins
-    serve later calls on the same device with the same `max_bin`, so leave X as it is meanwhile.
-    Rows of weight zero are left out.
+    X is a two-dimensional array on the host or on a GPU, or a frame of numbers, text and
+    categories. NaN is a missing value. X is neither copied nor changed. It is binned by the first
+    `train`, and the bins serve later calls on the same device with the same `max_bin`, so leave X
+    as it is meanwhile. Rows of weight zero are left out.
     """
 
     def __init__(self, X: Any, y: Any, weight: Any = None) -> None:
-        self._table, self._feature_names = as_table(X)
-        n_rows = self._table.shape[0]
+        self._input = as_input(X)
+        n_rows = self._input.table.shape[0]
         if not 0 < n_rows <= MAX_ROWS:
             raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {n_rows:,}")
         # Kept whole, so that errors can name rows as the user counts them.
@@ -32,25 +35,34 @@ class Dataset:
         self._weights = None if weight is None else as_weights(weight, n_rows)
         if self._weights is not None and not self._weights.all():
             kept = np.flatnonzero(self._weights)
-            self._table = self._table.select(kept)
+            self._input = self._input.select(kept)
             self._labels, self._weights = self._labels[kept], self._weights[kept]
-        self._cached: tuple[object, binning.BinnedTable] | None = None
+        self._cached: tuple[object, Encoding, binning.BinnedTable] | None = None
 
     def __repr__(self) -> str:
-        return f"<Dataset: {len(self._all_labels):,} rows, {self._table.shape[1]:,} features>"
+        return f"<Dataset: {len(self._all_labels):,} rows, {self._input.table.shape[1]:,} features>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cached": None}  # bins may be on a device
 
-    def _binned(self, backend: Backend, params: Params) -> binning.BinnedTable:
-        seed = params.random_state if self._table.shape[0] > binning.SAMPLE_ROWS else 0
-        key = backend.name, params.max_bin, seed
+    def _binned(self, backend: Backend, params: Params) -> tuple[Encoding, binning.BinnedTable]:
+        given, (n_rows, n_columns) = self._input, self._input.table.shape
+        declared = positions(
+            "categorical_features", params.categorical_features or (), n_columns, given.names
+        )
+        by_class = find_objective(params.objective).loss.softmax
+        plan = Plan(params.max_cat_to_sets, params.max_bin, by_class, params.random_state)
+        seed = params.random_state if n_rows > binning.SAMPLE_ROWS else 0
+        key = backend.name, params.max_bin, seed, declared, (declared or given.coded) and plan
         cached = self._cached
         if cached is None or cached[0] != key:
             self._cached = cached = None  # free the old bins first
-            table = for_backend(self._table, backend)
+            encoding, table = fit_encoding(
+                given.with_levels(declared), self._labels, self._weights, plan
+            )
+            table = for_backend(table, backend)
             binned = binning.bin_table(
                 backend, table, self._weights, params.max_bin, seed, params.threads
             )
-            self._cached = cached = key, binned
-        return cached[1]
+            self._cached = cached = key, encoding, binned
+        return cached[1:]

@@ -20,8 +20,9 @@ def fit(
     objective.check_labels(data._all_labels, params.num_class)
     base_scores = objective.base_scores(labels, weights, params.num_class) + 0.0
     penalties = penalties_for(params, weights)
-    constraints = constraints_for(params, data._table.shape[1], data._feature_names)
-    binned = data._binned(backend, params)
+    names, n_columns = data._input.names, data._input.table.shape[1]
+    encoding, binned = data._binned(backend, params)
+    constraints = constraints_for(params, n_columns, names, encoding)
     task = Task(binned, objective.loss, labels, weights, base_scores, penalties, constraints)
     trees = boost(backend, task, params, after_round)
     settled = asdict(params) | asdict(penalties) | {"objective": objective.name}
@@ -29,8 +30,9 @@ def fit(
         objective=objective.name,
         base_scores=base_scores,
         trees=tuple(trees),
-        n_features=binned.layout.n_features,
-        feature_names=data._feature_names,
+        n_features=n_columns,
+        feature_names=names,
+        encoding=encoding,
         classes=None,
         params={name: value for name, value in settled.items() if name not in PLACEMENT},
     )

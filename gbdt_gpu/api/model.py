@@ -8,7 +8,8 @@ import numpy as np
 
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.backends.records import Forest
-from gbdt_gpu.data.tables import as_table, for_backend, home_gpu
+from gbdt_gpu.data.encoding import encode
+from gbdt_gpu.data.tables import as_input, for_backend, home_gpu
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, to_forest
 from gbdt_gpu.files import PathLike
@@ -61,12 +62,13 @@ class Model:
         if the model has names. `device` and `n_jobs` are as in `train`, and change no result.
         """
         params = parse_params({"device": device, "n_jobs": n_jobs})
-        table, _ = as_table(X, self.feature_names)
-        if table.shape[1] != self.n_features:
+        given = as_input(X, self.feature_names)
+        if (width := given.table.shape[1]) != self.n_features:
             raise ValueError(
-                f"X has {table.shape[1]} features, but the model is expecting {self.n_features} "
+                f"X has {width} features, but the model is expecting {self.n_features} "
                 "features as input"
             )
+        table = encode(given, self._ensemble.encoding)
         backend = choose_backend(params, home_gpu(table))
         loss = None if raw else find_objective(self.objective).loss
         result = backend.predict(for_backend(table, backend), self._forest, loss)

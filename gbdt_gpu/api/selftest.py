@@ -12,6 +12,8 @@ from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.data.encoding import encode
+from gbdt_gpu.data.tables import for_backend
 from gbdt_gpu.ensemble.trees import fingerprint, to_forest
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
 from gbdt_gpu.formulas.random import random_bits
@@ -29,16 +31,16 @@ _verdicts: dict[str, str] = {}
 def _cases() -> list[tuple[Params, np.ndarray, np.ndarray, np.ndarray | None]]:
     """Between them: every kernel, both tile widths, both value types, ties and missing values."""
     X = (random_bits(0, np.arange(_ROWS * 35)) >> 11).reshape(_ROWS, 35) / 2.0**53
-    signal = X[:, 0] + X[:, 1] * X[:, 2] + X[:, -1]
+    signal = X[:, 0] + X[:, 1] * X[:, 2] + X[:, -1] + (X[:, 5] // 0.2 % 2) / 2
     weight = 0.5 + X[:, 3]
     X[:, 4:32] = np.floor(X[:, 4:32] * 5)
     X[::7, ::2] = np.nan
     small = Params(n_estimators=2, max_depth=3)
-    sampled = replace(small, objective="softmax", sampling="goss", colsample_bytree=0.3)
+    sampled = replace(small, objective="softmax", sampling="goss", colsample_bytree=0.5)
     limited = replace(small, min_child_samples=200, reg_alpha=0.1, monotone_constraints={0: 1})
     return [
         (replace(small, objective="logistic"), X.astype(np.float32), signal > 1.2, None),
-        (sampled, X[:, :8], np.floor(signal), None),
+        (replace(sampled, categorical_features=[4, 5, 6]), X[:, :8], np.floor(signal), None),
         (replace(limited, grow_policy="symmetric", max_bin=1000), X[:, :6], signal, weight),
     ]
 
@@ -60,7 +62,9 @@ class _Transposed:
 def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[str, bytes, bytes]:
     ensemble = fit(backend, params, data)
     loss = find_objective(params.objective).loss
-    predictions = backend.predict(data._table, to_forest(ensemble), loss)
+    predictions = backend.predict(
+        for_backend(encode(data._input, ensemble.encoding), backend), to_forest(ensemble), loss
+    )
     return fingerprint(ensemble), np.concatenate(ensemble.trees).tobytes(), predictions.tobytes()
 
 

@@ -20,7 +20,7 @@ def train(params: Mapping[str, Any], data: Dataset) -> Model:
     checked = parse_params(params)
     if not isinstance(data, Dataset):
         raise TypeError(f"data must be a Dataset, as in Dataset(X, y), got {type(data).__name__}")
-    return Model(fit(choose_backend(checked, home_gpu(data._table)), checked, data))
+    return Model(fit(choose_backend(checked, home_gpu(data._input.table)), checked, data))
 
 
 def for_classes(params: Mapping[str, Any], n_classes: int) -> dict[str, Any]:

@@ -33,8 +33,11 @@ ROUTE = {
 }
 
 # The rule for one feature in one node: its weights may only fall, go either way, or only rise from
-# left to right; or the feature may not be used.
-FALLING, FREE, RISING, BARRED = -1, 0, 1, 2
+# left to right; or the feature may not be used; or its bins are levels, of which one or a set goes
+# left.
+FALLING, FREE, RISING, BARRED, ONE_LEVEL, LEVEL_SETS = -1, 0, 1, 2, 3, 4
+MAX_SET_LEVELS = 255
+SET_WORDS = 8
 RULE = np.dtype(np.int8)
 
 # One node, or two siblings, whose histograms and best splits are wanted. `node` gets the histogram
@@ -58,13 +61,15 @@ FAMILY = np.dtype(
         ("reg_alpha", "f8"),
         ("lower", "f8", (2,)),
         ("upper", "f8", (2,)),
+        ("smoothing", "f8"),
         ("floor", "f8"),
         ("tally_scale", "f8"),
     ]
 )
 
 # A node's sums and its best split: bins 1 to `bin` of `feature` go left. Where no split is allowed,
-# `score` and `feature` are NONE and the other fields of the split are 0.
+# `score` and `feature` are NONE and the other fields of the split are 0. In a split of levels, the
+# bins that go left are the bits of `levels`.
 SPLIT = np.dtype(
     [
         ("score", "f8"),
@@ -75,18 +80,21 @@ SPLIT = np.dtype(
         ("feature", "i4"),
         ("bin", "i2"),
         ("missing_left", "i2"),
+        ("levels", "u4", (SET_WORDS,)),
     ]
 )
 
 # A node of a finished tree. A row goes to `left` if its value is at most `threshold`, or is missing
-# and `missing_left` is set; otherwise to `left + 1`. A leaf sends every value to itself.
+# and `missing_left` is set; otherwise to `left + 1`. A leaf sends every value to itself. If `set`
+# is not 0, a present value is a level's number, and goes left if that bit of `sets[set]` is set.
 NODE = np.dtype(
     [
         ("threshold", "f8"),
         ("left", "u4"),
         ("feature", "u4"),
         ("value", "f8"),
-        ("missing_left", "u8"),
+        ("missing_left", "u4"),
+        ("set", "u4"),
     ]
 )
 
@@ -185,6 +193,7 @@ class Forest:
     """
 
     nodes: np.ndarray
+    sets: np.ndarray
     roots: np.ndarray
     first_tree: np.ndarray
     base_scores: np.ndarray

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbdt_gpu.backends.records import RULE
+from gbdt_gpu.backends.records import LEVEL_SETS, ONE_LEVEL, RULE
+from gbdt_gpu.data.encoding import SETS, Encoding
 from gbdt_gpu.data.exact import exact_mean
 from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.units import Penalties
@@ -13,7 +14,7 @@ from gbdt_gpu.params.columns import positions
 
 
 def penalties_for(params: Params, weights: np.ndarray | None) -> Penalties:
-    """Two defaults shrink with the weights, or weights that sum to 1 could never split."""
+    """Some defaults shrink with the weights, or weights that sum to 1 could never split."""
     default = 1.0 if weights is None else min(1.0, exact_mean(weights))
     return Penalties(
         reg_lambda=default if params.reg_lambda is None else params.reg_lambda,
@@ -21,10 +22,14 @@ def penalties_for(params: Params, weights: np.ndarray | None) -> Penalties:
         gamma=params.gamma,
         min_child_weight=default if params.min_child_weight is None else params.min_child_weight,
         min_child_samples=params.min_child_samples,
+        cat_smooth=10 * default if params.cat_smooth is None else params.cat_smooth,
     )
 
 
-def constraints_for(params: Params, n_features: int, names: Sequence[str] | None) -> Constraints:
+def constraints_for(
+    params: Params, n_features: int, names: Sequence[str] | None, encoding: Encoding
+) -> Constraints:
+    """Parameters name the user's columns, and what they say passes to the features made of them."""
     directions, given = np.zeros(n_features, RULE), params.monotone_constraints
     if isinstance(given, dict):
         directions[positions("monotone_constraints", given, n_features, names)] = list(
@@ -41,4 +46,16 @@ def constraints_for(params: Params, n_features: int, names: Sequence[str] | None
     for group, columns in zip(groups, listed, strict=True):
         group[positions("interaction_constraints", columns, n_features, names)] = True
     shares = params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode
-    return Constraints(directions, groups, shares)
+    sources = encoding.sources(n_features)
+    rules = directions[sources]
+    for lookup in encoding.lookups:
+        if directions[lookup.column]:
+            column = names[lookup.column] if names else lookup.column
+            raise ValueError(f"monotone_constraints cannot order the categorical column {column!r}")
+        if lookup.kind == SETS:
+            # Each node orders levels in its own way, so a symmetric level has no set to share.
+            few = (
+                len(lookup.values) <= params.max_cat_to_onehot or params.grow_policy == "symmetric"
+            )
+            rules[lookup.feature] = ONE_LEVEL if few else LEVEL_SETS
+    return Constraints(rules, groups[:, sources], shares)

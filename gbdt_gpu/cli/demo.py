@@ -24,7 +24,7 @@ from gbdt_gpu.params import PLACEMENT, parse_params
 _LATE_MINUTES = 15
 _ROUNDS = 300
 _SCHEDULE = ("month", "day", "sched_dep_time", "sched_arr_time", "distance")
-_CODES = ("carrier", "origin", "dest")
+_TEXT = ("carrier", "origin", "dest", "tailnum")
 _WEATHER = ("temp", "humid", "wind_dir", "wind_speed", "wind_gust", "precip", "pressure", "visib")
 
 
@@ -45,9 +45,8 @@ def _flights() -> tuple[pa.Table, np.ndarray]:
     weather = pyarrow.csv.read_csv(folder / "weather.csv")
     weather = weather.take(pc.index_in(_place_and_hour(flights), _place_and_hour(weather)))
 
-    columns = {name: flights[name] for name in _SCHEDULE}
+    columns = {name: flights[name] for name in _SCHEDULE + _TEXT}
     columns["weekday"] = pc.day_of_week(flights["time_hour"].cast(pa.timestamp("s")))
-    columns |= {name: pc.index_in(flights[name], flights[name].unique().sort()) for name in _CODES}
     columns |= {name: weather[name] for name in _WEATHER}
     return pa.table(columns), flights["arr_delay"].to_numpy() > _LATE_MINUTES
 

@@ -1,6 +1,7 @@
 """`gbdt-gpu predict`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,6 +34,17 @@ def _in_file_order(file: TableFile) -> list[str]:
     return file.names
 
 
+def _features(model: Model, file: TableFile, names: Sequence[str]) -> pa.Table:
+    """Each column is read as the model knows it, so that the level "007" stays text."""
+    levels = model._ensemble.encoding.levels
+    text = {position for position, own in levels.items() if not own or isinstance(own[0], str)}
+    columns = [
+        file.words(name) if position in text else file.numbers(name, "it did in training")
+        for position, name in enumerate(names)
+    ]
+    return pa.table(columns, list(names))
+
+
 @parameter_flags(PLACEMENT)
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file.")],
@@ -48,7 +60,5 @@ def predict(
     loaded, file = load(model), TableFile(data, keep_empty_rows=True)
     names = loaded.feature_names or _in_file_order(file)
     file.require(names, "a feature of the model")
-    results = loaded.predict(
-        file.features(names, "the model was trained on numbers"), raw, **params
-    )
+    results = loaded.predict(_features(loaded, file, names), raw, **params)
     write_table(pa.table(_columns(loaded, results, raw)), output)

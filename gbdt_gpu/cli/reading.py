@@ -15,6 +15,7 @@ from gbdt_gpu.params import suggestion
 _MISSING = pa.array(["", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "?", "\\n"])
 _BOOLEANS = pa.array(["false", "true"])
 _COMMA_NUMBER = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
+_DIGITS = r"^[^\pL]*\d([eE][+-]?\d+)?[^\pL]*$"
 # These could be thousands as well as decimals.
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -51,6 +52,11 @@ def _as_numbers(text: pa.ChunkedArray, decimal_commas: bool) -> pa.ChunkedArray 
 
 def _without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING), None, text)
+
+
+def mostly_digits(text: pa.ChunkedArray) -> bool:
+    """Whether text is more likely numbers with a fault than names."""
+    return bool(pc.mean(pc.match_substring_regex(text, _DIGITS), min_count=0).as_py() > 0.5)
 
 
 def _is_parquet(path: Path) -> bool:
@@ -103,8 +109,13 @@ class TableFile:
         truth = pc.index_in(pc.ascii_lower(present), _BOOLEANS)
         if truth.null_count == present.null_count:
             return truth.cast(pa.bool_())
-        # Among words, "None" and "NA" are words too.
-        words = pc.replace_substring(column, "\N{NO-BREAK SPACE}", " ")
+        return self.words(name)
+
+    def words(self, name: str) -> pa.ChunkedArray:
+        """A CSV column as text, whatever it looks like. Here "None" and "NA" are words too."""
+        if not self._from_text:
+            return self.column(name)
+        words = pc.replace_substring(self._table[name], "\N{NO-BREAK SPACE}", " ")
         return pc.if_else(pc.equal(words, ""), None, words)
 
     def _first_word(self, name: str) -> str:
@@ -130,8 +141,12 @@ class TableFile:
             found = f"it holds {'text' if 'string' in str(column.type) else column.type}"
         raise ValueError(f"{self.path}: column {name!r} must hold numbers, but {found}; {advice}")
 
-    def features(self, names: Sequence[str], advice: str) -> pa.Table:
-        return pa.table([self.numbers(name, advice) for name in names], list(names))
+    def numbers_or_words(self, name: str, advice: str) -> pa.ChunkedArray:
+        """A stray word must not turn a CSV column of numbers into categories."""
+        column = self.column(name)
+        if not self._from_text or not pa.types.is_string(column.type):
+            return column
+        return self.numbers(name, advice) if mostly_digits(_without_missing(column)) else column
 
 
 def _without_blanks(table: pa.Table, keep_rows: bool) -> pa.Table:

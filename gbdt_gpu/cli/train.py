@@ -13,11 +13,12 @@ from gbdt_gpu.api.model import with_classes
 from gbdt_gpu.api.training import for_classes
 from gbdt_gpu.cli.flags import parameter_flags
 from gbdt_gpu.cli.progress import train_with_progress
-from gbdt_gpu.cli.reading import TableFile
+from gbdt_gpu.cli.reading import TableFile, mostly_digits
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.data.targets import encode_classes
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import SPECS, parse_params
+from gbdt_gpu.params.columns import positions
 
 _OBJECTIVE_HELP = (
     "squared_error, logistic or softmax. Default: classification for a target of text, booleans "
@@ -39,12 +40,10 @@ def _numbers(file: TableFile, name: str, advice: str) -> np.ndarray:
 
 
 def _looks_like_classes(labels: np.ndarray) -> bool:
-    """Text that is mostly digits is more likely numbers with a fault than names of classes."""
     if labels.dtype.kind in "iuf":
         return np.array_equal(np.unique(labels), [0, 1])
     if labels.dtype.kind == "O" and isinstance(labels[0], str):
-        numeric = pc.match_substring_regex(pa.array(labels), r"^[^\pL]*\d[^\pL]*$")
-        return bool(numeric.true_count * 2 <= len(labels))
+        return not mostly_digits(pa.array(labels))
     return labels.dtype.kind == "b"
 
 
@@ -73,7 +72,8 @@ def train(
     **params: Any,
 ) -> None:
     """Train on a table. Every column not named by a flag is a feature."""
-    find_objective(parse_params(params).objective)
+    checked = parse_params(params)
+    find_objective(checked.objective)
     check_output(model, data)
     file = TableFile(data, keep_empty_rows=False)
     special = {"--target": [target], "--weight": [] if weight is None else [weight]}
@@ -87,7 +87,15 @@ def train(
             f"{data} has a column with no name; name it, or leave it out with --ignore ''"
         )
     file.require(names, "a feature")
-    features = file.features(names, "correct it, or leave the column out with --ignore")
+    declared = positions(
+        "--categorical-features", checked.categorical_features or (), len(names), names
+    )
+    advice = "correct it, or name the column in --ignore or --categorical-features"
+    columns = [
+        file.column(name) if position in declared else file.numbers_or_words(name, advice)
+        for position, name in enumerate(names)
+    ]
+    features = pa.table(columns, names)
     if not features.num_rows:
         raise ValueError(f"{data} has no {'rows' if names else 'feature columns'}")
 
@@ -98,6 +106,8 @@ def train(
     dataset = Dataset(features, labels, weights)
     objective = find_objective(parse_params(params).objective).name
     print(f"Data:         {features.num_rows:,} rows, {len(names):,} features")
+    if categorical := sorted({*declared, *dataset._input.coded}):
+        print(f"Categorical:  {', '.join(repr(names[position]) for position in categorical)}")
     print(f"Objective:    {objective}{'' if classes is None else f', {len(classes)} classes'}")
     trained = train_with_progress(params, dataset)
     (trained if classes is None else with_classes(trained, classes)).save(model)

@@ -2,14 +2,15 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import DeviceTable, on_device
 from gbdt_gpu.backends.protocol import Backend, Table, float_type
+from gbdt_gpu.data.levels import Coded, code_column
 
 NUMERIC_KINDS = "biuf"
 
@@ -45,26 +46,68 @@ def home_gpu(table: Table) -> int | None:
 
 def for_backend(table: Table, backend: Backend) -> Table:
     """The same table, brought to the host if it is on a GPU that is not the backend's."""
-    if not isinstance(table, DeviceTable) or backend.name == f"cuda:{table.array.ordinal}":
+    home = home_gpu(table)
+    return table if home is None or backend.name == f"cuda:{home}" else _on_host(table)
+
+
+def with_columns(table: Table, columns: Mapping[int, np.ndarray]) -> Table:
+    """The table with some columns replaced, or added just past its end. Each has all its rows."""
+    if not columns:
         return table
+    width = max(table.shape[1], max(columns) + 1)
+    merged = tuple(columns[i] if i in columns else _column(table, i) for i in range(width))
+    return HostTable(merged, np.dtype(np.float64), (table.shape[0], width))
+
+
+def _on_host(table: Table) -> HostTable:
+    if isinstance(table, HostTable):
+        return table
+    assert isinstance(table, DeviceTable)
     whole = _from_matrix(table.array.to_host())
     return whole if table.kept is None else whole.select(table.kept)
 
 
-def as_table(X: Any, wanted: Sequence[str] | None = None) -> tuple[Table, tuple[str, ...] | None]:
-    """Return the table and its column names, if it has any.
+def _column(table: Table, position: int) -> np.ndarray:
+    assert isinstance(table, HostTable)
+    source = table.source
+    column = source[position] if isinstance(source, tuple) else source[:, position]
+    return column if table.kept is None else column[table.kept]
 
-    From a frame with names, only the `wanted` columns are taken, in that order.
-    """
+
+@dataclass(frozen=True)
+class Input:
+    """What a user passed as X. In `table`, the columns that are `coded` are all NaN."""
+
+    table: Table
+    names: tuple[str, ...] | None = None
+    coded: Mapping[int, Coded] = field(default_factory=dict)
+
+    def label(self, position: int) -> str:
+        return f"column {self.names[position] if self.names else position!r}"
+
+    def select(self, rows: np.ndarray) -> "Input":
+        coded = {position: column.select(rows) for position, column in self.coded.items()}
+        return Input(self.table.select(rows), self.names, coded)
+
+    def with_levels(self, positions: Iterable[int]) -> "Input":
+        """Take some numeric columns as categorical too. Levels are matched on the host."""
+        new = [position for position in positions if position not in self.coded]
+        table = _on_host(self.table) if new else self.table
+        coded = {each: code_column(_column(table, each), self.label(each)) for each in new}
+        return Input(table, self.names, {**self.coded, **coded})
+
+
+def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
+    """From a frame with names, only the `wanted` columns are taken, in that order."""
     if (array := on_device(X)) is not None:
         _check_shape(array.shape)
-        return DeviceTable(array), None
+        return Input(DeviceTable(array))
     if not isinstance(X, np.ndarray | list | tuple):
         if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
             raise TypeError("X is a sparse matrix, which is not supported; pass X.toarray()")
         if (frame := _as_frame(X)) is not None:
             return _from_frame(frame, wanted)
-    return _from_matrix(as_numbers(X, "X")), None
+    return Input(_from_matrix(as_numbers(X, "X")))
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
@@ -121,7 +164,9 @@ def _as_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def _from_frame(frame: Any, wanted: Sequence[str] | None) -> tuple[Table, tuple[str, ...] | None]:
+def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Input:
+    import narwhals as nw
+
     names = frame.columns
     named = any(isinstance(name, str) for name in names)
     if named and wanted is None and (odd := [n for n in names if not isinstance(n, str)]):
@@ -134,9 +179,16 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> tuple[Table, tuple[
             )
         names = wanted
     _check_shape((len(frame), len(names)))
-    columns = tuple(_column_values(frame.get_column(name)) for name in names)
+    columns, coded = [], {}
+    for position, column in enumerate(map(frame.get_column, names)):
+        if column.dtype in (nw.String, nw.Categorical, nw.Enum):
+            coded[position] = code_column(column, f"column {column.name!r}")
+            columns.append(np.broadcast_to(np.float32(np.nan), len(frame)))
+        else:
+            columns.append(_column_values(column))
     dtype = np.result_type(*{float_type(column.dtype) for column in columns})
-    return HostTable(columns, dtype, (len(frame), len(names))), tuple(names) if named else None
+    table = HostTable(tuple(columns), dtype, (len(frame), len(names)))
+    return Input(table, tuple(names) if named else None, coded)
 
 
 def _column_values(column: Any) -> np.ndarray:
@@ -147,8 +199,8 @@ def _column_values(column: Any) -> np.ndarray:
         return np.full(len(column), np.nan, np.float32)
     if not (column.dtype.is_numeric() or column.dtype == nw.Boolean):
         raise TypeError(
-            f"column {column.name!r} holds {column.dtype}, and only numbers and booleans are "
-            "supported; encode it as numbers or leave it out"
+            f"column {column.name!r} holds {column.dtype}, and only numbers, booleans, text "
+            "and categories are supported; convert it or leave it out"
         )
     if n_missing and column.dtype.is_integer():
         # Not by a cast, which Arrow refuses where it has to round.

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, fingerprint
+from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
+from gbdt_gpu.data.encoding import COUNT, SETS, TARGET, Encoding, Lookup
+from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, fingerprint, level_sets
 from gbdt_gpu.files import PathLike, atomic_write
 from gbdt_gpu.params import MAX_CLASSES
 
 FORMAT = "gbdt_gpu"
 VERSION = 1
 
-_FIELDS: tuple[str, ...] = TREE_NODE.names or ()
+_FIELDS = tuple(name for name in TREE_NODE.names or () if name != "levels")
 # JSON has no infinities.
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 _JSON_TYPES: dict[str, set[type]] = {"i": {int}, "b": {bool}, "f": {int, float}}
@@ -29,6 +30,36 @@ def _to_list(values: np.ndarray) -> list[Any]:
     for index in np.flatnonzero(np.isinf(values)):
         listed[index] = str(listed[index])
     return listed
+
+
+def _tree_document(tree: np.ndarray) -> dict[str, Any]:
+    document = {name: _to_list(tree[name]) for name in _FIELDS}
+    which, words = level_sets(tree)
+    if len(which):
+        members = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
+        document["sets"] = [
+            {"node": node, "left": np.flatnonzero(bits).tolist()}
+            for node, bits in zip(which.tolist(), members, strict=True)
+        ]
+    return document
+
+
+def _encoding_document(encoding: Encoding) -> list[dict[str, Any]]:
+    def listed(values: np.ndarray) -> list[float | None]:
+        return [None if math.isnan(value) else value for value in values.tolist()]
+
+    return [
+        {
+            "column": column,
+            "levels": levels,
+            "features": [
+                {"feature": each.feature, "kind": each.kind, "values": listed(each.values)}
+                for each in encoding.lookups
+                if each.column == column
+            ],
+        }
+        for column, levels in encoding.levels.items()
+    ]
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
@@ -42,7 +73,8 @@ def to_bytes(ensemble: Ensemble) -> bytes:
         "classes": ensemble.classes,
         "params": ensemble.params,
         "base_scores": ensemble.base_scores.tolist(),
-        "trees": [{name: _to_list(tree[name]) for name in _FIELDS} for tree in ensemble.trees],
+        "trees": list(map(_tree_document, ensemble.trees)),
+        "categories": _encoding_document(ensemble.encoding),
     }
     return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
 
@@ -109,9 +141,54 @@ def _distinct(document: Any, name: str, count: int, kinds: set[type]) -> tuple[A
     return tuple(listed)
 
 
-def _parse_tree(document: Any, n_features: int) -> np.ndarray:
+def _parse_lookup(document: Any, column: int, feature: int, n_levels: int) -> Lookup:
+    kind, listed = _field(document, "kind", str), _field(document, "values", list)
+    _require(_field(document, "feature", int) == feature, "a category's 'feature' is out of order")
+    _require(kind in (SETS, TARGET, COUNT), "a category's 'kind' is unknown")
+    _require(set(map(type, listed)) <= {int, float, type(None)}, "'values' holds a wrong type")
+    values = np.array(listed, np.float64)
+    _require(len(values) == n_levels, "a category's 'values' has the wrong length")
+    numbered = np.isin(values, range(1, MAX_SET_LEVELS + 1)) | np.isnan(values)
+    _require(kind != SETS or numbered.all(), "a level's number is out of range")
+    return Lookup(column, feature, kind, values)
+
+
+def _parse_encoding(documents: list[Any], n_columns: int) -> Encoding:
+    levels: dict[int, tuple[Any, ...]] = {}
+    lookups, following = [], n_columns
+    for document in documents:
+        column, own = _field(document, "column", int), _field(document, "levels", list)
+        _require(
+            next(reversed(levels), NONE) < column < n_columns,
+            "a category's 'column' is out of order",
+        )
+        kinds = set(map(type, own))
+        _require(kinds <= {str} or kinds <= {int, float}, "'levels' holds a wrong type")
+        _require(len(set(own)) == len(own), "'levels' repeats a level")
+        levels[column], features = tuple(own), _field(document, "features", list)
+        _require(features, "a category has no 'features'")
+        for index, feature in enumerate(features):
+            lookups.append(_parse_lookup(feature, column, following if index else column, len(own)))
+            following += index > 0
+    return Encoding(levels, tuple(lookups))
+
+
+def _parse_sets(document: Any, tree: np.ndarray, set_features: set[int]) -> None:
+    for entry in _field(document, "sets", list) if "sets" in document else ():
+        node, left = _field(entry, "node", int), _array(entry, "left", np.dtype(np.int64))
+        is_split = 0 <= node < len(tree) and tree["left"][node] != NONE
+        _require(
+            is_split and tree["feature"][node] in set_features,
+            "a set belongs to no split of levels",
+        )
+        _require(left.min() >= 0 and left.max() <= MAX_SET_LEVELS, "a set's level is out of range")
+        members = np.isin(np.arange(MAX_SET_LEVELS + 1), left)
+        tree["levels"][node] = np.packbits(members, bitorder="little").tobytes()
+
+
+def _parse_tree(document: Any, n_features: int, set_features: set[int]) -> np.ndarray:
     columns = {name: _array(document, name, TREE_NODE[name]) for name in _FIELDS}
-    tree = np.empty(len(columns["left"]), TREE_NODE)
+    tree = np.zeros(len(columns["left"]), TREE_NODE)
     for name, values in columns.items():
         _require(len(values) == len(tree), f"a tree's {name!r} has the wrong length")
         tree[name] = values
@@ -125,6 +202,7 @@ def _parse_tree(document: Any, n_features: int) -> np.ndarray:
     _require(
         (tree["rows"] >= 0).all() and (tree["hessian"] >= 0).all(), "a node's size is negative"
     )
+    _parse_sets(document, tree, set_features)
     return tree
 
 
@@ -135,7 +213,12 @@ def _parse(document: dict[str, Any]) -> Ensemble:
     base_scores = _array(document, "base_scores", np.dtype(np.float64))
     _require(np.isfinite(base_scores).all(), "'base_scores' is not finite")
     _require(len(base_scores) <= MAX_CLASSES, "'base_scores' is too long")
-    trees = tuple(_parse_tree(tree, n_features) for tree in _field(document, "trees", list))
+    encoding = _parse_encoding(_field(document, "categories", list), n_features)
+    width = n_features + len(encoding.lookups) - len(encoding.levels)
+    set_features = {each.feature for each in encoding.lookups if each.kind == SETS}
+    trees = tuple(
+        _parse_tree(tree, width, set_features) for tree in _field(document, "trees", list)
+    )
     _require(len(trees) % len(base_scores) == 0, "the last round lacks trees")
     ensemble = Ensemble(
         objective=_field(document, "objective", str),
@@ -143,6 +226,7 @@ def _parse(document: dict[str, Any]) -> Ensemble:
         trees=trees,
         n_features=n_features,
         feature_names=_distinct(document, "feature_names", n_features, {str}),
+        encoding=encoding,
         classes=_distinct(document, "classes", max(2, len(base_scores)), {str, int, float, bool}),
         params=_field(document, "params", dict),
     )

@@ -2,21 +2,25 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NODE, NONE, Forest
+from gbdt_gpu.backends.records import NODE, NONE, SET_WORDS, Forest
+from gbdt_gpu.data.encoding import Encoding
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
-# `left + 1`. A leaf has NONE for `left` and `feature`, and 0 for the rest of the split.
+# `left + 1`. A leaf has NONE for `left` and `feature`, and 0 for the rest of the split. In a split
+# of levels, `levels` has a bit for each level number that goes left.
 TREE_NODE = np.dtype(
     [
         ("left", "<i4"),
         ("feature", "<i4"),
         ("threshold", "<f8"),
         ("missing_left", "?"),
+        ("levels", f"V{4 * SET_WORDS}"),
         ("value", "<f8"),
         ("gain", "<f8"),
         ("hessian", "<f8"),
@@ -34,8 +38,16 @@ class Ensemble:
     trees: tuple[np.ndarray, ...]
     n_features: int
     feature_names: tuple[str, ...] | None
+    encoding: Encoding
     classes: tuple[Any, ...] | None
     params: dict[str, Any]
+
+
+def level_sets(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of some TREE_NODEs split levels, and the words of their sets."""
+    words = np.ascontiguousarray(nodes["levels"]).view("<u4").reshape(-1, SET_WORDS)
+    which = np.flatnonzero(words.any(axis=1))
+    return which, words[which]
 
 
 def fingerprint(ensemble: Ensemble) -> str:
@@ -48,6 +60,13 @@ def fingerprint(ensemble: Ensemble) -> str:
         for name in ("left", "feature", "threshold", "missing_left"):
             digest.update(tree[name].tobytes())
         digest.update(tree["value"][tree["left"] == NONE].tobytes())
+        for part in level_sets(tree):
+            digest.update(part.astype("<i8").tobytes())
+    for column, levels in ensemble.encoding.levels.items():
+        digest.update(json.dumps([column, levels]).encode())
+    for lookup in ensemble.encoding.lookups:
+        values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
+        digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
     return digest.hexdigest()
 
 
@@ -58,11 +77,14 @@ def to_forest(ensemble: Ensemble) -> Forest:
     roots = np.cumsum(sizes) - sizes
     flat = np.concatenate([np.empty(0, TREE_NODE), *trees])
     leaf = flat["left"] == NONE
-    nodes = np.empty(len(flat), NODE)
+    nodes = np.zeros(len(flat), NODE)
+    by_set, words = level_sets(flat)
+    nodes["set"][by_set] = np.arange(1, len(by_set) + 1)
+    sets = np.concatenate([np.zeros((1, SET_WORDS), np.uint32), words])
     nodes["left"] = np.where(leaf, np.arange(len(flat)), flat["left"] + np.repeat(roots, sizes))
     nodes["feature"] = np.where(leaf, 0, flat["feature"])
     nodes["threshold"] = np.where(leaf, np.inf, flat["threshold"])
     nodes["missing_left"] = leaf | flat["missing_left"]
     nodes["value"] = flat["value"]
     first_tree = np.arange(n_outputs + 1, dtype=np.int64) * (len(trees) // n_outputs)
-    return Forest(nodes, roots, first_tree, ensemble.base_scores)
+    return Forest(nodes, sets, roots, first_tree, ensemble.base_scores)

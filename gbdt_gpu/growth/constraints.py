@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_gpu.backends.records import BARRED, RULE
+from gbdt_gpu.backends.records import BARRED, FREE, RISING, RULE
 from gbdt_gpu.formulas.random import derive
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.units import Units
@@ -14,8 +14,8 @@ _TREE, _LEVEL, _NODE = range(3)
 
 @dataclass(frozen=True)
 class Constraints:
-    # FALLING, FREE or RISING for each feature.
-    directions: np.ndarray
+    # Each feature's RULE, wherever it may be used.
+    rules: np.ndarray
     # (groups, features): the features on one path must lie within one group. Empty if any may.
     groups: np.ndarray
     # The share of features that a tree takes, that a level takes of those, and a node of those.
@@ -39,19 +39,20 @@ class FeatureRules:
     def __init__(self, constraints: Constraints, nodes: NodeTable) -> None:
         self._constraints = constraints
         self._nodes = nodes
-        self._monotone = bool(constraints.directions.any())
-        self._active = self._monotone or len(constraints.groups) > 0 or min(constraints.shares) < 1
+        self._directions = np.where(np.abs(constraints.rules) == RISING, constraints.rules, FREE)
+        self._monotone = bool(self._directions.any())
+        self._varies = len(constraints.groups) > 0 or min(constraints.shares) < 1
         # The features that some tree of the round may use.
-        self.features = np.arange(len(constraints.directions))
+        self.features = np.arange(len(constraints.rules))
         # Of each node: a hash of the turns that lead to it, and the groups that hold its path.
         self._path = np.empty(nodes.capacity, np.uint64)
         self._groups = np.empty((nodes.capacity, len(constraints.groups)), bool)
 
     def start_round(self, key: np.uint64) -> bool:
         """Return whether `features` has changed."""
-        if not self._active:
+        if not self._varies:
             return False
-        n_outputs, every = self._nodes.n_outputs, np.arange(len(self._constraints.directions))
+        n_outputs, every = self._nodes.n_outputs, np.arange(len(self._constraints.rules))
         self._keys = derive(key, np.arange(n_outputs))
         self._path[:n_outputs], self._groups[:n_outputs] = derive(self._keys, _NODE), True
         among = np.ones((n_outputs, len(every)), bool)
@@ -64,26 +65,26 @@ class FeatureRules:
 
     def inherit(self, parents: np.ndarray, children: np.ndarray, units: Units) -> None:
         """Follow a division. `children` is shaped (parents, 2)."""
-        if not self._active:
-            return
-        nodes, feature = self._nodes, self._nodes.split["feature"][parents]
-        self._path[children] = derive(self._path[parents, None], np.arange(2))
-        self._groups[children] = (self._groups[parents] & self._constraints.groups[:, feature].T)[
-            :, None
-        ]
+        nodes = self._nodes
+        feature = nodes.split["feature"][parents]
+        if self._varies:
+            self._path[children] = derive(self._path[parents, None], np.arange(2))
+            holding = self._groups[parents] & self._constraints.groups[:, feature].T
+            self._groups[children] = holding[:, None]
         if self._monotone:
             # Every weight below one child must stay on its side of the middle between the two.
             left, right = children.T
             middle = nodes.weights(left, units) / 2 + nodes.weights(right, units) / 2
-            direction = self._constraints.directions[feature]
+            direction = self._directions[feature]
             ordered = direction != 0
             low, high = np.where(direction > 0, (left, right), (right, left))[:, ordered]
             nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
 
     def of(self, members: np.ndarray) -> np.ndarray | None:
         """A RULE for each of some nodes and each of `features`; None if all are FREE."""
-        if not self._active:
-            return None
+        if not self._varies:
+            rules = self._constraints.rules
+            return np.tile(rules, (len(members), 1)) if rules.any() else None
         nodes, features, shares = self._nodes, self.features, self._constraints.shares
         output, depth = nodes.output[members], nodes.depth[members]
         usable = self._of_tree[output]
@@ -96,4 +97,4 @@ class FeatureRules:
             # A feature in no group may follow only itself.
             again = features == nodes.split["feature"][nodes.parent[members], None]
             usable = usable & (together | again | (members < nodes.n_outputs)[:, None])
-        return np.where(usable, self._constraints.directions[features], BARRED).astype(RULE)
+        return np.where(usable, self._constraints.rules[features], BARRED).astype(RULE)

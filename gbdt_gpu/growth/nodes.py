@@ -97,6 +97,9 @@ class NodeTable:
         routes["goes_left"] = _threshold_sets(self.layout.bin_type)[
             split["bin"][parents], split["missing_left"][parents]
         ]
+        levels = split["levels"][parents]
+        by_set = levels.any(axis=1)
+        routes["goes_left"][by_set, : levels.shape[1]] = levels[by_set]
         return routes
 
     def _parents(self) -> np.ndarray:
@@ -129,6 +132,9 @@ class NodeTable:
         nodes["left"][parents] = place[left]
         nodes["feature"][parents] = split["feature"]
         nodes["threshold"][parents] = layout.upper[layout.offsets[split["feature"]] + split["bin"]]
+        by_set = split["levels"].any(axis=1)
+        nodes["threshold"][parents[by_set]] = 0
+        nodes["levels"][parents] = split["levels"].astype("<u4").view(TREE_NODE["levels"])[:, 0]
         nodes["missing_left"][parents] = split["missing_left"]
         nodes["gain"][parents] = units.user_gains(output[parents], self.gain[parents])
         nodes["hessian"] = units.user_hessians(output, self.split["hessian"][: self.size])

@@ -29,6 +29,7 @@ class Penalties:
     gamma: float
     min_child_weight: float
     min_child_samples: int
+    cat_smooth: float
 
 
 class Units:
@@ -53,6 +54,7 @@ class Units:
         family["min_rows"] = penalties.min_child_samples
         least = np.ceil(penalties.min_child_weight * self.scales[:, 1])
         family["min_hessian"] = np.clip(least, 1, _OUT_OF_REACH)
+        family["smoothing"] = penalties.cat_smooth * self.scales[:, 1]
         family["reg_lambda"] = penalties.reg_lambda * self.scales[:, 1]
         family["reg_alpha"] = np.minimum(penalties.reg_alpha * self.scales[:, 0], _OUT_OF_REACH)
 

@@ -42,6 +42,13 @@ def read_directions(name: str, value: Any) -> list[int] | dict[Column, int]:
     return list(map(int, directions))
 
 
+def read_columns(name: str, value: Any) -> list[Column]:
+    """Text without brackets is names between commas."""
+    if isinstance(value, str) and not value.startswith(("[", "(")):
+        value = [column.strip() for column in value.split(",")]
+    return [_column(name, column) for column in _structure(name, value, "[0, 'city']")]
+
+
 def read_groups(name: str, value: Any) -> list[list[Column]]:
     groups = list(_structure(name, value, "[[0, 1], ['age', 'income']]"))
     for group in groups:

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, fields
 
-from gbdt_gpu.params.columns import Column, read_directions, read_groups
+from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_groups
 from gbdt_gpu.params.spec import Spec, choice, declare, share
 
 MAX_CLASSES = 10_000
@@ -139,6 +139,28 @@ class Params:
         None,
         "Lists of columns. The splits on one path all come from one list.",
         read=read_groups,
+    )
+    categorical_features: list[Column] | None = declare(
+        str,
+        None,
+        "Numeric columns to take as categories. Text and categorical columns always are.",
+        "categorical_feature cat_features",
+        read=read_columns,
+    )
+    max_cat_to_onehot: int = declare(
+        int, 4, "A column with at most this many levels is split one level against the rest."
+    )
+    max_cat_to_sets: int = declare(
+        int,
+        32,
+        "A column with more levels than this becomes target statistics and counts, "
+        "in place of being split by sets of levels.",
+    )
+    cat_smooth: float | None = declare(
+        float,
+        None,
+        "Added to a level's hessian when levels are ordered for a split by sets. "
+        "Default: 10, times the mean row weight if that is below 1.",
     )
     random_state: int = declare(
         int,

@@ -28,11 +28,11 @@ def _no_verdicts(tmp_path, monkeypatch):
 
 
 class Miscompiling(EmulatedDevice):
-    """Runs without a fault, and sends ties the wrong way."""
+    """Runs without a fault, and always sends missing values left."""
 
     def load(self, program, kernel, shared_bytes):
-        source = program.source.replace("(i16)missing_left}", "(i16)1}")
-        return super().load(replace(program, source=source), kernel, shared_bytes)
+        headers = tuple((n, t.replace("(i16)missing_left,", "(i16)1,")) for n, t in program.headers)
+        return super().load(replace(program, headers=headers), kernel, shared_bytes)
 
 
 def test_without_a_driver_auto_takes_the_cpu_and_cuda_raises(monkeypatch, caplog):

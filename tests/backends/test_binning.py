@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gbdt_gpu.data import binning
-from gbdt_gpu.data.tables import as_table
+from gbdt_gpu.data.tables import as_input
 from tests import tables
 from tests.backends.workspaces import bins_of
 
@@ -21,7 +21,7 @@ def stored_bins(backend, bins, shape):
 
 def check(place, X):
     backend = place.backend
-    binned = binning.bin_table(backend, as_table(X)[0], None, 256, 0, place.n_jobs)
+    binned = binning.bin_table(backend, as_input(X).table, None, 256, 0, place.n_jobs)
     for stored in stored_bins(backend, binned.bins, X.shape):
         assert (stored == bins_of(X, binned.layout)).all()
     return binned.layout

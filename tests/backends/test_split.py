@@ -24,7 +24,7 @@ def where(split):
 
 def test_a_case_worked_out_by_hand(place):
     split = root_split(place.backend, [[1], [2], [3], [4]], [-4, -2, 3, 5], reg_lambda=2.0)
-    assert split.item() == (6**2 / 4 + 8**2 / 4, 2, 4, -6, 2, 0, 2, 0)
+    assert split.item()[:-1] == (6**2 / 4 + 8**2 / 4, 2, 4, -6, 2, 0, 2, 0)
     shrunk = root_split(place.backend, [[1], [2], [3], [4]], [-4, -2, 3, 5], reg_alpha=7.0)
     assert (shrunk["score"], shrunk["bin"]) == (1**2 / 2, 2)
 
@@ -55,7 +55,7 @@ def test_limits_on_hessians_and_rows_are_inclusive(place):
     assert root_split(place.backend, X, gradients, 4, min_hessian=12)["bin"] == 3
     assert root_split(place.backend, X, gradients, 4, min_hessian=13)["bin"] == 4
     assert root_split(place.backend, X, gradients, 4, min_rows=5)["bin"] == 5
-    assert root_split(place.backend, X, gradients, 4, min_rows=6).item() == (
+    assert root_split(place.backend, X, gradients, 4, min_rows=6).item()[:-1] == (
         (NONE, 100, 40, 0, 0, NONE, 0, 0)
     )
 
@@ -80,6 +80,7 @@ def test_a_non_finite_score_is_no_candidate(place, reg_lambda):
         {
             "reg_lambda": st.sampled_from([0.0, 3.7]),
             "reg_alpha": st.sampled_from([0.0, 2.5]),
+            "smoothing": st.sampled_from([0.0, 10.0]),
             "min_hessian": st.integers(1, 60),
             "min_rows": st.integers(1, 40),
         }
@@ -88,6 +89,9 @@ def test_a_non_finite_score_is_no_candidate(place, reg_lambda):
 def test_equal_to_numpy(fast, spec, seed, shape, levels, size, rules):
     X = tables.features(*shape, seed, missing=seed % 3 / 5, levels=levels)
     gradients = np.random.default_rng(seed).integers(-size, size + 1, len(X))
+    kinds = (
+        np.random.default_rng(seed).integers(-1, 5, (1, 2, shape[1]), np.int8) if seed % 4 else None
+    )
 
     def search(backend):
         space, _ = with_gradients(backend, X, gradients, 3)
@@ -95,9 +99,9 @@ def test_equal_to_numpy(fast, spec, seed, shape, levels, size, rules):
         space.partition(routes((0, 1, 0, range(seed % 20))))
         pair = families({"node": 1, "slot": 1, "sibling": 2, "sibling_slot": 0}, **rules)
         space.build_histograms(pair)
-        found = space.find_splits(pair).tolist()
+        found = space.find_splits(pair, kinds).tobytes()
         space.build_histograms(families({"node": 2, "slot": 2, "plane": 1}))
         counted = families({"node": 2, "slot": 0, "count_slot": 2}, **rules)
-        return found, space.find_splits(counted)[0, 0].item()
+        return found, space.find_splits(counted, kinds)[0, 0].tobytes()
 
     assert search(fast.backend) == search(spec.backend)

@@ -97,9 +97,14 @@ def test_random_combinations_of_every_way_to_grow(fast, spec, seed, monkeypatch)
         **pick({}, {"subsample": 0.6}, {"sampling": "goss", "other_rate": 0.3}),
         **pick({}, {}, {"booster": "rf"}, {"booster": "dart", "rate_drop": 0.7, "skip_drop": 0}),
     }
+    if pick(True, False):
+        params |= {"categorical_features": [1, 2], "max_cat_to_sets": pick(5, 32)}
+        if params["monotone_constraints"] is not None:
+            params["monotone_constraints"][1:3] = 0
     objective, weights = pick(*tables.OBJECTIVES), pick(None, tables.weights(len(X)))
     y = tables.labels(X, objective)
     params |= {"objective": objective, "n_estimators": 3, "max_depth": 4}
     expected = spec.train(X, y, weights, **params)
     monkeypatch.setattr("gbdt_gpu.growth.search._MAX_SLOTS", pick(5, 1000))
     tables.assert_same_model(fast.train(X, y, weights, **params), expected)
+    assert (expected.predict(X, **fast.params) == expected.predict(X, device="numpy")).all()

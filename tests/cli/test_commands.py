@@ -147,3 +147,12 @@ def test_the_demo_learns_flight_delays(capsys):
     printed = capsys.readouterr().out
     assert 0.72 < float(re.search(r"Held-out AUC: ([\d.]+)", printed)[1]) < 0.9
     assert re.search(r"Device: +\w+.*\nTime: +[\d.]+ s\nFingerprint: +[0-9a-f]{64}", printed)
+
+
+def test_text_columns_are_categories_and_stay_text(tmp_path, capsys):
+    (tmp_path / "data.csv").write_text("code,zip,y\n" + "007,1,1\nab,2,5\ncd,3,9\n" * 9)
+    assert command(f"{TRAIN} --categorical-features zip") == 0
+    assert "Categorical:  'code', 'zip'" in capsys.readouterr().out
+    (tmp_path / "new.csv").write_text("zip,code\n1,007\n")
+    assert command("predict new.json new.csv --output out.csv") == 0
+    assert pd.read_csv("out.csv")["prediction"].round().tolist() == [1]

@@ -36,6 +36,8 @@ def fit_with(file, edit):
     params = Params(n_estimators=1, max_depth=3, max_bin=4096 if "wide" in file else 256)
     if file == "sampling.cu":
         params = replace(params, sampling="goss")
+    if file == "levels.cu":
+        params = replace(params, categorical_features=[1])
     fit(backend, params, Dataset(X, tables.labels(X)))
 
 

@@ -19,7 +19,9 @@ Y = ["a", "б", "c", "a", "c", "б"] * 3
 
 def small_model(device="numpy"):
     frame = pd.DataFrame(X, columns=['x, "y"', "[я]"])
-    estimator = gg.GBDTClassifier(n_estimators=2, max_depth=2, min_child_weight=0, device=device)
+    estimator = gg.GBDTClassifier(
+        categorical_features=[0], n_estimators=2, max_depth=2, min_child_weight=0, device=device
+    )
     return estimator.fit(frame, Y).model_
 
 

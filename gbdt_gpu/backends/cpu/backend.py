@@ -222,7 +222,7 @@ class CpuBackend:
                 page = table.read(rows)
                 for output in range(len(scores)):
                     roots = forest.roots[forest.first_tree[output] : forest.first_tree[output + 1]]
-                    predict.add_trees(page, forest.nodes, roots, scores[output, rows])
+                    predict.add_trees(page, forest.nodes, forest.sets, roots, scores[output, rows])
                 if loss is not None:
                     gradients.functions_for(loss).respond(scores, rows.start, rows.stop)
 

@@ -11,7 +11,12 @@ _TURN_ROWS = 1024
 
 @jit
 def _add_tree(
-    page: np.ndarray, nodes: np.ndarray, root: int, scores: np.ndarray, at: np.ndarray
+    page: np.ndarray,
+    nodes: np.ndarray,
+    sets: np.ndarray,
+    root: int,
+    scores: np.ndarray,
+    at: np.ndarray,
 ) -> None:
     for low in range(0, len(page), _BLOCK_ROWS):
         size = min(_BLOCK_ROWS, len(page) - low)
@@ -23,6 +28,9 @@ def _add_tree(
                 node = nodes[at[i]]
                 value = page[unsigned(low + i), node.feature]
                 right = (value > node.threshold) | (np.isnan(value) & (node.missing_left == 0))
+                if node.set and not np.isnan(value):
+                    level = np.int64(value)
+                    right = sets[node.set, level >> 5] >> (level & 31) & 1 == 0
                 at[i] = node.left + right
             moving = False
             for i in range(size):
@@ -34,9 +42,11 @@ def _add_tree(
 
 
 @jit
-def add_trees(page: np.ndarray, nodes: np.ndarray, roots: np.ndarray, scores: np.ndarray) -> None:
+def add_trees(
+    page: np.ndarray, nodes: np.ndarray, sets: np.ndarray, roots: np.ndarray, scores: np.ndarray
+) -> None:
     at = np.empty(_BLOCK_ROWS, np.uint32)
     for low in range(0, len(page), _TURN_ROWS):
         rows, own_scores = page[low : low + _TURN_ROWS], scores[low : low + _TURN_ROWS]
         for root in roots:
-            _add_tree(rows, nodes, root, own_scores, at)
+            _add_tree(rows, nodes, sets, root, own_scores, at)

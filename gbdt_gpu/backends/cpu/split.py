@@ -7,7 +7,8 @@ import numpy as np
 from gbdt_gpu.backends.cpu.compiling import jit, unsigned
 from gbdt_gpu.backends.cpu.histogram import Plan, Rows, build_tile
 from gbdt_gpu.backends.cpu.intrinsics import claim
-from gbdt_gpu.backends.records import BARRED, BIN_COUNT, FREE, MISSING_BIN, NONE
+from gbdt_gpu.backends.cpu.levels import order_levels, record_levels, sum_levels
+from gbdt_gpu.backends.records import BARRED, BIN_COUNT, FREE, LEVEL_SETS, MISSING_BIN, NONE
 from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 
 _MOST_BINS = max(BIN_COUNT.values())
@@ -41,26 +42,18 @@ def _subtract(built: np.ndarray, parent: np.ndarray, swap: bool) -> None:
 
 
 @jit
-def _rule_out_by_rows(
-    counts: np.ndarray, missing_left: int, least: int, scores: np.ndarray
-) -> None:
-    total = 0
-    for bin_ in range(len(counts)):
-        total += counts[bin_, 0]
-    left = missing_left * counts[MISSING_BIN, 0]
-    for bin_ in range(1, len(counts)):
-        left += counts[bin_, 0]
-        if min(left, total - left) < least:
-            scores[bin_] = NONE
-
-
-@jit
-def _running_sums(cells: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> None:
+def _present_sums(
+    cells: np.ndarray, rule: int, order: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
+) -> tuple[int, int]:
+    """Fill in what each bin's candidate sends left of the present values. Returns the totals."""
     gradients[0] = hessians[0] = gradient = hessian = 0
     for bin_ in range(1, len(cells)):
         gradient += cells[unsigned(bin_), 0]
         hessian += cells[unsigned(bin_), 1]
         gradients[unsigned(bin_)], hessians[unsigned(bin_)] = gradient, hessian
+    if rule > BARRED:
+        sum_levels(cells, rule, order, gradients, hessians)
+    return gradient + cells[MISSING_BIN, 0], hessian + cells[MISSING_BIN, 1]
 
 
 @jit
@@ -71,6 +64,7 @@ def _score_bins(
     family: np.void,
     bounds: tuple[float, float, float],
     shared: bool,
+    levels: bool,
     scores: np.ndarray,
 ) -> None:
     """Score each bin, with `extra` on the left beside the running sums of `present` values."""
@@ -95,7 +89,7 @@ def _score_bins(
             scores[bin_] = split_score(*sums, l2, l1)
     for bin_ in range(len(scores)):
         own, score = hessians[bin_], scores[bin_]
-        allowed = shared | ((own > 0) & ((own < all_present) | (bin_ == last)))
+        allowed = shared | ((own > 0) & ((own < all_present) | (bin_ == last) | levels))
         allowed &= (min(own + extra[1], total[1] - own - extra[1]) >= least) & (score < np.inf)
         scores[bin_] = score if allowed else NONE
     scores[MISSING_BIN] = NONE
@@ -121,7 +115,7 @@ def _first_best(scores: np.ndarray, at_least: float) -> int:
 def _scan_tile(member: _Member, family: np.void, work: np.ndarray, best: np.void) -> None:
     """Write to `best` the best split of a tile, numbering features from the tile's first."""
     side, cells, counts, offsets, rules, tally = member
-    gradients, hessians, all_scores = work[0], work[1], work[2].view(np.float64)
+    gradients, hessians, left_rows, all_scores = work[0], work[1], work[4], work[2].view(np.float64)
     pinned = family["pinned"]
     shared = pinned != NONE or len(tally) > 0
     best["score"] = best["feature"] = NONE
@@ -130,16 +124,31 @@ def _scan_tile(member: _Member, family: np.void, work: np.ndarray, best: np.void
         if rule == BARRED and feature > 0:
             continue
         first, stop = offsets[feature], offsets[feature + 1]
-        scores, missing = all_scores[: stop - first], (cells[first, 0], cells[first, 1])
-        _running_sums(cells[first:stop], gradients, hessians)
-        total = gradients[len(scores) - 1] + missing[0], hessians[len(scores) - 1] + missing[1]
+        own, scores, order = cells[first:stop], all_scores[: stop - first], work[3, :0]
+        if rule == LEVEL_SETS:
+            order = order_levels(own, family["smoothing"], scores, work[3])
+        missing = own[MISSING_BIN, 0], own[MISSING_BIN, 1]
+        total = _present_sums(own, rule, order, gradients, hessians)
+        n_rows = (
+            _present_sums(counts[first:stop], rule, order, left_rows, work[5])[0]
+            if len(counts)
+            else 0
+        )
         best["gradient"], best["hessian"] = total
-        bounds = family["lower"][side], family["upper"][side], float(rule)
+        bounds = (
+            family["lower"][side],
+            family["upper"][side],
+            float(rule if rule < BARRED else FREE),
+        )
         for missing_left in range(0 if rule == BARRED else 2 if shared or missing[1] else 1):
             extra = missing_left * missing[0], missing_left * missing[1]
-            _score_bins((gradients, hessians), extra, total, family, bounds, shared, scores)
-            if len(counts):
-                _rule_out_by_rows(counts[first:stop], missing_left, family["min_rows"], scores)
+            _score_bins(
+                (gradients, hessians), extra, total, family, bounds, shared, rule > BARRED, scores
+            )
+            for bin_ in range(len(scores) if len(counts) else 0):
+                left = left_rows[bin_] + missing_left * counts[first, 0]
+                if min(left, n_rows - left) < family["min_rows"]:
+                    scores[bin_] = NONE
             for bin_ in range(len(scores) if shared else 0):
                 if len(tally) and scores[bin_] > family["floor"]:
                     gain = (scores[bin_] - family["floor"]) * family["tally_scale"]
@@ -154,6 +163,8 @@ def _scan_tile(member: _Member, family: np.void, work: np.ndarray, best: np.void
                 best["missing_left"] = missing_left
                 best["left_gradient"] = gradients[bin_] + extra[0]
                 best["left_hessian"] = hessians[bin_] + extra[1]
+        if best["feature"] == feature:
+            record_levels(own, rule, order, best)
 
 
 @jit
@@ -162,7 +173,7 @@ def search_tiles(
 ) -> None:
     """Take tasks until none is left. `tally` is this thread's own, and may have no cells."""
     families, rules, pool, build, scan, found = search
-    work = np.empty((3, _MOST_BINS), np.int64)
+    work = np.empty((6, _MOST_BINS), np.int64)
     while True:
         task = claim(counter)
         if task >= len(families) * len(rows.tiles):

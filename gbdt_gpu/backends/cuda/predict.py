@@ -15,7 +15,7 @@ def predict(gpu: Gpu, table: Table, forest: Forest, loss: Loss | None) -> np.nda
     (n_rows, n_features), n_outputs = table.shape, len(forest.base_scores)
     if n_rows == 0:
         return np.empty((n_outputs, 0))
-    parts = forest.nodes, forest.roots, forest.first_tree, forest.base_scores
+    parts = forest.nodes, forest.sets, forest.roots, forest.first_tree, forest.base_scores
     trees = [gpu.upload(part) for part in parts]
     raw = gpu.empty(n_outputs * n_rows, np.float64)
     kernel = gpu.kernel(programs.predict(table.dtype), "predict_page")

@@ -136,11 +136,18 @@ def histogram(panels: int) -> Program:
     return program("histogram", f"constexpr int PANELS = {panels};")
 
 
+def _gain_formulas() -> str:
+    return "".join(cuda_function(f.__name__, f) for f in (split_score, bounded_split_score))
+
+
 @cache
 def split() -> Program:
-    return program(
-        "split", "".join(cuda_function(f.__name__, f) for f in (split_score, bounded_split_score))
-    )
+    return program("split", _gain_formulas())
+
+
+@cache
+def levels() -> Program:
+    return program("levels", _gain_formulas())
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Launches kernels/split.cu."""
+"""Launches kernels/split.cu and levels.cu."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu, Kernel, Scratch
-from gbdt_gpu.backends.records import RULE, SPLIT
+from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
 
 _WARP = 32
 
@@ -37,6 +37,9 @@ class SplitSearch:
         cells = n_features, held.offsets, held.layout.n_cells, held.pool
         grid = _warp_each(self._scan, count * n_features)
         self._scan(grid, families, count, self._spans, uploaded, *cells, tally, candidates)
+        if rules is not None and rules.max() > BARRED:
+            levels = self._gpu.kernel(programs.levels(), "scan_levels")
+            levels((candidates.size, 1), families, uploaded, *cells, tally, candidates)
         return candidates
 
     def find(self, families: DeviceArray, rules: np.ndarray | None) -> np.ndarray:

@@ -7,14 +7,15 @@ from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.reference.binning import PAGE_BYTES
 
 
-def _leaf_values(nodes: np.ndarray, root: int, page: np.ndarray) -> np.ndarray:
+def _leaf_values(forest: Forest, root: int, page: np.ndarray) -> np.ndarray:
     at = np.full(len(page), root)
     while True:
-        node = nodes[at]
+        node = forest.nodes[at]
         values = page[np.arange(len(page)), node["feature"]]
-        goes_left = np.where(
-            np.isnan(values), node["missing_left"] == 1, values <= node["threshold"]
-        )
+        level = np.where(node["set"] > 0, np.nan_to_num(values), 0).astype(np.int64)
+        in_set = forest.sets[node["set"], level // 32] >> level % 32 & 1 == 1
+        goes_left = np.where(node["set"] > 0, in_set, values <= node["threshold"])
+        goes_left = np.where(np.isnan(values), node["missing_left"] == 1, goes_left)
         following = node["left"] + ~goes_left
         if (following == at).all():
             return node["value"]
@@ -27,5 +28,5 @@ def raw_scores(table: Table, forest: Forest) -> np.ndarray:
         page = table.read(rows).astype(np.float64)
         for output, roots in enumerate(np.split(forest.roots, forest.first_tree[1:-1])):
             for root in roots:
-                scores[output, rows] += _leaf_values(forest.nodes, root, page)
+                scores[output, rows] += _leaf_values(forest, root, page)
     return scores

@@ -6,6 +6,10 @@ all present ones. The highest score wins; ties go to the lowest feature, then th
 to missing values going right.
 
 A split that several nodes are to share (tallied, or pinned) may have any present bin.
+
+Where bins are levels, a bin's candidate sends left that level alone, or it and all before it in the
+order of G / (H + smoothing). In a split by sets, levels that the node lacks go with the missing
+values, and those go to the heavier side if it lacks them too.
 """
 
 from dataclasses import dataclass
@@ -13,16 +17,17 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import BARRED, NONE, RISING, BinLayout
+from gbdt_gpu.backends.records import (
+    BARRED,
+    LEVEL_SETS,
+    MISSING_BIN,
+    NONE,
+    ONE_LEVEL,
+    RISING,
+    SET_WORDS,
+    BinLayout,
+)
 from gbdt_gpu.formulas.gain import bounded_split_score, split_score
-
-
-def _left_sums(cells: np.ndarray, first_cell: np.ndarray) -> np.ndarray:
-    """What goes left for each last bin: [cell, 0] without the missing values, [cell, 1] with."""
-    # The running sum may wrap around across features, which the subtraction undoes.
-    running = np.cumsum(cells)
-    present = running - running[first_cell]
-    return np.stack([present, present + cells[first_cell]], axis=1)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,28 @@ class Search:
     rules: np.ndarray
 
 
+def _level_sets(search: Search, feature: int) -> np.ndarray:
+    """[b, c] says whether present bin c goes left in the candidate of bin b."""
+    cells = search.histogram[slice(*search.layout.offsets[feature : feature + 2])]
+    used = (cells[:, 1] > 0) & (np.arange(len(cells)) != MISSING_BIN)
+    if search.rules[feature] == ONE_LEVEL:
+        return np.diag(np.arange(len(cells)) != MISSING_BIN)
+    ratio = cells[:, 0] / (np.maximum(cells[:, 1], 1) + search.family["smoothing"])
+    place = np.argsort(np.argsort(ratio, kind="stable"))
+    return (place <= place[:, None]) & used & used[:, None]
+
+
+def _left_sums(search: Search, cells: np.ndarray, first_cell: np.ndarray) -> np.ndarray:
+    """What goes left for each bin: [cell, 0] without the missing values, and [cell, 1] with."""
+    # The running sum may wrap around across features, which the subtraction undoes.
+    running = np.cumsum(cells)
+    present = running - running[first_cell]
+    for feature in np.flatnonzero(search.rules > BARRED):
+        own = slice(*search.layout.offsets[feature : feature + 2])
+        present[own] = _level_sets(search, int(feature)) @ cells[own]
+    return np.stack([present, present + cells[first_cell]], axis=1)
+
+
 @np.errstate(all="ignore")
 def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Scores (NONE where not allowed), left gradients and left hessians, each shaped (cells, 2)."""
@@ -44,8 +71,8 @@ def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, n
     feature = np.repeat(np.arange(layout.n_features), np.diff(layout.offsets))
     first_cell, last_cell = layout.offsets[feature], layout.offsets[feature + 1] - 1
     gradient, hessian = search.histogram[: layout.offsets[1]].sum(axis=0)
-    left_gradient = _left_sums(search.histogram[:, 0], first_cell)
-    left_hessian = _left_sums(search.histogram[:, 1], first_cell)
+    left_gradient = _left_sums(search, search.histogram[:, 0], first_cell)
+    left_hessian = _left_sums(search, search.histogram[:, 1], first_cell)
     sums = left_gradient, left_hessian, gradient - left_gradient, hessian - left_hessian
     terms = [each.astype(np.float64) for each in sums] + [family["reg_lambda"], family["reg_alpha"]]
     score = split_score(*terms)
@@ -54,18 +81,20 @@ def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, n
     lower, upper = family["lower"][search.member], family["upper"][search.member]
     bounded = (np.abs(rule) == RISING) | (lower > -np.inf) | (upper < np.inf)
     if bounded.any():
-        terms += [lower, upper, rule.astype(np.float64)]
+        terms += [lower, upper, np.where(rule < BARRED, rule, 0.0)]
         score = np.where(bounded, bounded_split_score(*terms), score)
 
     cell, present = np.arange(layout.n_cells), left_hessian[:, 0]
-    divides = (present > 0) & ((present < present[last_cell]) | (cell == last_cell))
+    divides = (present > 0) & (
+        (present < present[last_cell]) | (cell == last_cell) | (rule[:, 0] > BARRED)
+    )
     allowed = (cell > first_cell if shared else divides)[:, None] & (rule != BARRED)
     allowed = allowed & np.isfinite(score)
     allowed &= np.minimum(left_hessian, hessian - left_hessian) >= family["min_hessian"]
     if family["pinned"] != NONE:
         allowed &= 2 * (cell - first_cell)[:, None] + [0, 1] == family["pinned"]
     if search.counts is not None:
-        left_rows = _left_sums(search.counts, first_cell)
+        left_rows = _left_sums(search, search.counts, first_cell)
         n_rows = search.counts[: layout.offsets[1]].sum()
         allowed &= np.minimum(left_rows, n_rows - left_rows) >= family["min_rows"]
     return np.where(allowed, score, NONE), left_gradient, left_hessian
@@ -78,9 +107,18 @@ def best_split(search: Search) -> tuple[Any, ...]:
     sums = search.histogram[: offsets[1]].sum(axis=0)
     best = cell, missing_left = divmod(int(score.argmax()), 2)
     if score[best] == NONE:
-        return NONE, *sums, 0, 0, NONE, 0, 0
+        return NONE, *sums, 0, 0, NONE, 0, 0, 0
     feature = np.searchsorted(offsets, cell, side="right") - 1
-    place = feature, cell - offsets[feature], missing_left
+    bin_, left = cell - offsets[feature], np.zeros(32 * SET_WORDS, bool)
+    if search.rules[feature] > BARRED:
+        hessians = search.histogram[offsets[feature] : offsets[feature + 1], 1]
+        left[: len(hessians)] = _level_sets(search, int(feature))[bin_]
+        if search.rules[feature] == LEVEL_SETS:
+            if hessians[MISSING_BIN] == 0:
+                missing_left = int(2 * left_hessian[best] > sums[1])
+            left[: len(hessians)][hessians == 0] = missing_left
+        left[MISSING_BIN] = missing_left
+    place = feature, bin_, missing_left, np.packbits(left, bitorder="little").view("<u4")
     return score[best], *sums, left_gradient[best], left_hessian[best], *place
 
 

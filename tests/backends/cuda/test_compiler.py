@@ -31,6 +31,7 @@ def every_program():
         programs.fill(),
         programs.split(),
         programs.packing(),
+        programs.levels(),
         programs.sampling(),
         programs.wide_histogram(),
         *map(programs.partition, BIN_COUNT),

@@ -5,7 +5,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda.records import SCALARS
-from gbdt_gpu.data.tables import as_table
+from gbdt_gpu.data.tables import as_input
 from tests import tables
 from tests.conftest import require_gpu
 
@@ -52,7 +52,7 @@ def test_any_type_is_read_exactly(cuda, dtype):
     host = (np.arange(2**16, dtype=np.uint16) if dtype == np.float16 else bits).view(dtype)
     X = OnDevice(cuda, host.reshape(4, -1), VIEWS["transposed"])
     with np.errstate(invalid="ignore"):
-        read, expected = (as_table(each)[0].read(slice(None)) for each in (X, X.host))
+        read, expected = (as_input(each).table.read(slice(None)) for each in (X, X.host))
         assert read.dtype == expected.dtype
         assert np.array_equal(read, expected, equal_nan=True)
 
@@ -79,14 +79,14 @@ def test_an_array_with_dlpack_alone(emulated):
         def __dlpack__(self):
             return view
 
-    assert np.array_equal(as_table(Tensor())[0].read(slice(None)), view.host, equal_nan=True)
+    assert np.array_equal(as_input(Tensor()).table.read(slice(None)), view.host, equal_nan=True)
 
 
 def test_arrays_that_cannot_be_read_are_refused(cuda):
     with pytest.raises(TypeError, match="complex"):
-        as_table(OnDevice(cuda, np.zeros((2, 2), complex)))
+        as_input(OnDevice(cuda, np.zeros((2, 2), complex)))
     with pytest.raises(ValueError, match="2-dimensional"):
-        as_table(OnDevice(cuda, np.zeros(4)))
+        as_input(OnDevice(cuda, np.zeros(4)))
 
 
 @pytest.mark.gpu

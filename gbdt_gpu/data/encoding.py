@@ -1,0 +1,166 @@
+"""Turn categorical columns into the features that trees split on.
+
+A column with few levels becomes one feature of level numbers, split by sets. Sets of many levels
+overfit, so such a column becomes statistics instead: the mean label and the number of rows of each
+level. Either way a feature is a table from levels to values, which the model keeps.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import Table
+from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
+from gbdt_gpu.data.exact import exact_mean, scale_exponent
+from gbdt_gpu.data.levels import Coded, Level
+from gbdt_gpu.data.tables import Input, with_columns
+from gbdt_gpu.formulas.random import Purpose, derive
+
+SETS, TARGET, COUNT = "sets", "target", "count"
+# The weight, in average rows, with which a level's mean is pulled towards the overall one.
+PRIOR_ROWS = 1.0
+# With more classes than this, only the heaviest get a statistic.
+_MAX_TARGETS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A feature made from a column: one value for each of its levels. NaN stands for missing.
+
+    A column's first lookup takes its place among the features; the others follow the last column.
+    """
+
+    column: int
+    feature: int
+    kind: str
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    levels: Mapping[int, tuple[Level, ...]]
+    lookups: tuple[Lookup, ...]
+
+    def sources(self, n_columns: int) -> np.ndarray:
+        """The column from which each feature comes."""
+        extra = [each.column for each in self.lookups if each.feature >= n_columns]
+        return np.array([*range(n_columns), *extra])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Columns with at most `set_levels` levels are split by sets. The others become statistics."""
+
+    set_levels: int
+    max_bin: int
+    by_class: bool
+    seed: int
+
+
+def _level_numbers(column: Coded, max_bin: int) -> np.ndarray:
+    """1, 2, ... for as many of the commonest levels as there are bins; the rest are missing."""
+    counts = np.bincount(column.codes[column.codes != NONE], minlength=len(column.levels))
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_SET_LEVELS, max_bin - 1)])
+    numbers = np.full(len(counts), np.nan)
+    numbers[kept] = np.arange(1, len(kept) + 1)
+    return numbers
+
+
+def _quanta(values: np.ndarray) -> tuple[np.ndarray, int]:
+    exponent = int(scale_exponent(np.abs(values).max(), GRADIENT_BITS))
+    return np.rint(np.ldexp(values, exponent)).astype(np.int64), exponent
+
+
+class _Statistics:
+    """Leak-free means: a training row sees only the rows of its level before it in a random order.
+
+    That order depends on the seed and the row numbers alone, and the sums are integers.
+    """
+
+    def __init__(self, labels: np.ndarray, weights: np.ndarray | None, plan: Plan) -> None:
+        self._order = np.argsort(
+            derive(plan.seed, Purpose.LEVELS, np.arange(len(labels))), kind="stable"
+        )
+        self._mass = np.maximum(_quanta(np.ones(len(labels)) if weights is None else weights)[0], 1)
+        self._prior = PRIOR_ROWS * int(self._mass.sum()) / len(labels)
+        targets = [labels]
+        if plan.by_class:
+            sizes = np.zeros(int(labels.max()) + 1, np.int64)
+            np.add.at(sizes, labels.astype(np.intp), self._mass)
+            heaviest = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_TARGETS])
+            targets = [(labels == label).astype(np.float64) for label in heaviest]
+        self._targets = []
+        for target in targets:
+            mean = exact_mean(target, weights)
+            # Halved, and with weights of at most 1, so that nothing can overflow.
+            terms, exponent = _quanta(
+                (target / 2 - mean / 2) * np.ldexp(self._mass, -GRADIENT_BITS)
+            )
+            self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent))
+
+    def of(self, column: Coded) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Each feature's kind, its value for each level, and its value in each training row."""
+        rows = self._order[column.codes[self._order] != NONE]
+        rows = rows[np.argsort(column.codes[rows], kind="stable")]
+        counts = np.bincount(column.codes[rows], minlength=len(column.levels))
+        ends = np.cumsum(counts)
+
+        def sums(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """For each level in all, and for each of `rows` before it."""
+            running = np.append(0, np.cumsum(terms[rows]))
+            starts = running[ends - counts]
+            return running[ends] - starts, running[:-1] - starts.repeat(counts)
+
+        masses = sums(self._mass)
+        for mean, terms, exponent in self._targets:
+            stored, earlier = (
+                mean + np.ldexp(total / (mass + self._prior), exponent)
+                for total, mass in zip(sums(terms), masses, strict=True)
+            )
+            # A level's first row knows nothing of it, as a new row knows nothing of an unseen one.
+            training = np.full(len(column), np.nan)
+            training[rows] = np.where(masses[1] > 0, earlier, np.nan)
+            yield TARGET, stored, training
+        # A new row has `counts` training rows beside it, and a training row one fewer.
+        yield COUNT, counts * 1.0, column.look_up(np.where(counts > 1, counts - 1, np.nan), np.nan)
+
+
+def fit_encoding(
+    given: Input, labels: np.ndarray, weights: np.ndarray | None, plan: Plan
+) -> tuple[Encoding, Table]:
+    """The encoding, and the table of features to train on."""
+    statistics, lookups, features = None, [], {}
+    following = given.table.shape[1]
+    for position, column in sorted(given.coded.items()):
+        if len(column.levels) <= plan.set_levels:
+            numbers = _level_numbers(column, plan.max_bin)
+            made = [(SETS, numbers, column.look_up(numbers, np.nan))]
+        else:
+            statistics = statistics or _Statistics(labels, weights, plan)
+            made = list(statistics.of(column))
+        for index, (kind, values, training) in enumerate(made):
+            feature = following if index else position
+            following += index > 0
+            lookups.append(Lookup(position, feature, kind, values))
+            features[feature] = training
+    levels = {position: column.levels for position, column in sorted(given.coded.items())}
+    return Encoding(levels, tuple(lookups)), with_columns(given.table, features)
+
+
+def encode(given: Input, encoding: Encoding) -> Table:
+    """The features of new rows. Levels that training did not see are missing."""
+    given, coded = given.with_levels(encoding.levels), {}
+    for position, column in given.coded.items():
+        known = encoding.levels.get(position)
+        is_text = [isinstance(levels[0], str) for levels in (column.levels, known) if levels]
+        if known is None and column.levels:
+            raise TypeError(f"{given.label(position)} was numeric in training, but is categorical")
+        if len(set(is_text)) > 1:
+            found, wanted = ("text" if text else "numbers" for text in is_text)
+            raise TypeError(f"{given.label(position)} held {wanted} in training, but holds {found}")
+        coded[position] = column.recoded(known or ())
+    features = {
+        each.feature: coded[each.column].look_up(each.values, np.nan) for each in encoding.lookups
+    }
+    return with_columns(given.table, features)

@@ -1,0 +1,69 @@
+// Judging candidate splits, by the rules in gbdt_gpu/backends/reference/split.py. The generated
+// header holds split_score() and bounded_split_score().
+#pragma once
+#include "generated.cuh"
+
+struct Sums {
+  i64 gradient, hessian, rows;
+};
+
+// The best candidate that a thread has seen.
+struct Best {
+  double score = NONE;
+  i64 left_gradient = 0, left_hessian = 0;
+  int bin = 0, missing_left = 0;
+
+  __device__ __forceinline__ Split to_split(const Sums& total, int feature) const {
+    return {score, total.gradient, total.hessian, left_gradient, left_hessian,
+            score == NONE ? NONE : feature, (i16)bin, (i16)missing_left, {}};
+  }
+};
+
+// Whether several nodes are to share the split. `tally` may be null.
+__device__ __forceinline__ bool is_shared(const Family& family, const u64* tally) {
+  return tally || family.pinned != NONE;
+}
+
+// Tries one bin, which sends the `present` sums left, with the missing values on either side.
+// `tally` starts at the feature's first cell.
+__device__ __forceinline__ void try_bin(const Family& family, int member, int direction, int bin,
+                                        const Sums& present, const Sums& missing, const Sums& total,
+                                        u64* tally, Best& best) {
+  const double lower = family.lower[member], upper = family.upper[member];
+  const bool bounded = direction != FREE || lower > -infinity() || upper < infinity();
+  const bool both_sides = is_shared(family, tally) || missing.hessian > 0;
+#pragma unroll 1
+  for (int missing_left = 0; missing_left <= both_sides; missing_left++) {
+    const i64 left_g = present.gradient + (missing_left ? missing.gradient : 0);
+    const i64 left_h = present.hessian + (missing_left ? missing.hessian : 0);
+    const i64 left_rows = present.rows + (missing_left ? missing.rows : 0);
+    const i64 right_g = total.gradient - left_g, right_h = total.hessian - left_h;
+    const bool too_few = lesser(left_rows, total.rows - left_rows) < family.min_rows;
+    if (lesser(left_h, right_h) < family.min_hessian) continue;
+    if (family.count_slot != NONE && too_few) continue;
+    if (family.pinned != NONE && family.pinned != 2 * bin + missing_left) continue;
+    const double l2 = family.reg_lambda, l1 = family.reg_alpha;
+    const double score =
+        bounded ? bounded_split_score(left_g, left_h, right_g, right_h, l2, l1, lower, upper, direction)
+                : split_score(left_g, left_h, right_g, right_h, l2, l1);
+    if (!(score < infinity())) continue;
+    if (tally && score > family.floor) {
+      atomicAdd(tally + 2 * bin + missing_left, (u64)((score - family.floor) * family.tally_scale));
+    }
+    if (score > best.score) best = {score, left_g, left_h, bin, missing_left};
+  }
+}
+
+// Of all lanes' (score, rank), the highest score and among those the lowest rank, in every lane.
+__device__ __forceinline__ int best_rank(double score, int rank) {
+#pragma unroll
+  for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    const double other_score = __shfl_xor_sync(ALL_LANES, score, distance);
+    const int other_rank = __shfl_xor_sync(ALL_LANES, rank, distance);
+    if (other_score > score || (other_score == score && other_rank < rank)) {
+      score = other_score;
+      rank = other_rank;
+    }
+  }
+  return rank;
+}

@@ -1,0 +1,191 @@
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import gbdt_gpu as gg
+from gbdt_gpu.data.encoding import PRIOR_ROWS, Plan, fit_encoding
+from gbdt_gpu.data.tables import as_input
+from gbdt_gpu.formulas.random import Purpose, derive
+from tests import tables
+from tests.conftest import Place
+
+CPU = Place("cpu")
+STUMP = {"n_estimators": 1, "max_depth": 1, "learning_rate": 1, "reg_lambda": 0}
+
+
+def frame(values, dtype=None):
+    return pd.DataFrame({"c": pd.Series(values, dtype=dtype)})
+
+
+def test_every_level_follows_its_own_bit(place):
+    levels = [*(f"L{code:03}" for code in range(255)), None]
+    y = np.isin(range(256), [0, 30, 31, 32, 63, 64, 254, 255]) * 1.0
+    model = place.train(frame(levels * 2), [*y, *y], max_cat_to_sets=255, **STUMP)
+    assert model.predict(frame([*levels, "unseen"]), **place.params).tolist() == [*y, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_without_smoothing_the_best_of_all_subsets_is_found(place, seed):
+    random = np.random.default_rng(seed)
+    codes, y = random.integers(0, 7, 200), random.normal(size=200)
+    model = place.train(codes[:, None], y, categorical_features=[0], cat_smooth=0, **STUMP)
+
+    def error(left):
+        return sum(y[side].var() * side.sum() for side in (left, ~left))
+
+    subsets = (s for size in range(1, 7) for s in itertools.combinations(range(7), size))
+    best = min(error(np.isin(codes, subset)) for subset in subsets)
+    assert ((model.predict(codes[:, None]) - y) ** 2).sum() == pytest.approx(best)
+
+
+def test_few_levels_go_one_against_the_rest(place):
+    X, y = frame(list("abcd") * 3), [0, 0, 5, 6] * 3
+    assert place.train(X, y, **STUMP).predict(X[:4]) == pytest.approx([5 / 3] * 3 + [6])
+    by_sets = place.train(X, y, max_cat_to_onehot=3, **STUMP)
+    assert by_sets.predict(X[:4]).tolist() == [0, 0, 5.5, 5.5]
+
+
+@pytest.mark.parametrize("heavy", [0, 1])
+def test_an_unseen_level_takes_the_heavier_side_of_a_set(place, heavy):
+    model = place.train(frame(list("abcdef")), [heavy] * 4 + [1 - heavy] * 2, **STUMP)
+    assert model.predict(frame(["new", None]), **place.params) == pytest.approx(
+        [heavy] * 2, abs=1e-8
+    )
+
+
+WORDS = np.random.default_rng(0).choice([*"abcdefg", "я", "", None], 300).tolist()
+TARGET = np.array([len(word or "xx") + (word in ("a", "e")) for word in WORDS], float)
+FORMS = {
+    "object": lambda words: frame(words, object),
+    "string": lambda words: frame(words, "string"),
+    "category": lambda words: frame(words, pd.CategoricalDtype([*"zgfedcba", "я", ""])),
+    "own category": lambda words: frame(words, "category"),
+    "arrow": lambda words: pa.table({"c": pa.chunked_array([words[:1], words[1:]], pa.string())}),
+    "dictionary": lambda words: pa.table({"c": pa.array(words).dictionary_encode()}),
+    "polars": lambda words: pytest.importorskip("polars").DataFrame({"c": words}),
+    "polars category": lambda words: FORMS["polars"](words).cast(
+        pytest.importorskip("polars").Categorical
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("limit", [0, 32], ids=["statistics", "sets"])
+def test_levels_match_by_value_in_every_form(form, limit):
+    params = {"n_estimators": 5, "max_cat_to_sets": limit}
+    expected = CPU.train(frame(WORDS), TARGET, **params)
+    tables.assert_same_model(CPU.train(FORMS[form](WORDS), TARGET, **params), expected)
+    some = [row for row, word in enumerate(WORDS) if word in ("e", "я", None)]
+    found = expected.predict(FORMS[form]([WORDS[row] for row in some]))
+    assert (found == expected.predict(frame(WORDS))[some]).all()
+
+
+def test_declared_integers_are_levels_however_they_are_stored():
+    codes = [10**15, 7, None, -3, 8, 9] * 9
+    y, params = np.arange(54) % 2, {"categorical_features": "c", "n_estimators": 2}
+    forms = [frame(codes, dtype) for dtype in ("Int64", float, "category")]
+    models = [CPU.train(X, y, **params) for X in forms]
+    assert len({model.fingerprint() for model in models}) == 1
+    assert len({model.predict(X).tobytes() for model in models for X in forms}) == 1
+    assert (models[0].predict([[7], [7.5]]) == models[0].predict(forms[0][1:3])).all()
+
+
+def test_a_column_of_another_kind_than_in_training_is_named():
+    with pytest.raises(TypeError, match="'c' held text in training, but holds numbers"):
+        CPU.train(frame(WORDS), TARGET).predict(frame([1]))
+    with pytest.raises(TypeError, match="'c' was numeric"):
+        CPU.train(frame(TARGET), TARGET).predict(frame(["a"]))
+    with pytest.raises(ValueError, match="categorical column 'c'"):
+        CPU.train(frame(WORDS), TARGET, monotone_constraints=[1])
+
+
+def test_a_level_seen_only_at_weight_zero_is_unseen():
+    weight = np.array([word != "b" for word in WORDS])
+    for limit in (0, 32):
+        weighted = CPU.train(frame(WORDS), TARGET, weight, max_cat_to_sets=limit)
+        dropped = CPU.train(frame(WORDS)[weight], TARGET[weight], max_cat_to_sets=limit)
+        tables.assert_same_model(weighted, dropped)
+
+
+def test_statistics_against_a_loop_over_the_rows():
+    y, weights = np.random.default_rng(1).normal(5, 2, 300), tables.weights(300)
+    encoding, table = fit_encoding(as_input(frame(WORDS)), y, weights, Plan(0, 256, False, 3))
+    mean, prior = np.average(y, weights=weights), PRIOR_ROWS * weights.mean()
+    sums, expected = {}, np.full((300, 2), np.nan)
+    for row in np.argsort(derive(3, Purpose.LEVELS, np.arange(300))):
+        if (word := WORDS[row]) is not None:
+            total, mass = sums.get(word, (prior * mean, prior))
+            expected[row] = total / mass if word in sums else np.nan, WORDS.count(word) - 1
+            sums[word] = total + weights[row] * y[row], mass + weights[row]
+    assert table.read(slice(None)) == pytest.approx(expected, nan_ok=True)
+    means, counts = (lookup.values for lookup in encoding.lookups)
+    assert means == pytest.approx([np.divide(*sums[word]) for word in encoding.levels[0]])
+    assert counts.tolist() == list(map(WORDS.count, encoding.levels[0]))
+
+
+def test_statistics_of_noise_teach_nothing():
+    random = np.random.default_rng(0)
+    X, y = frame(random.integers(0, 5000, 20_000).astype(str)), random.normal(size=20_000)
+    model = CPU.train(X[:10_000], y[:10_000], n_estimators=30, max_depth=3, learning_rate=0.1)
+    assert np.mean((model.predict(X[10_000:]) - y[10_000:]) ** 2) < 1.02 * y[10_000:].var()
+
+
+@pytest.mark.parametrize("objective", tables.OBJECTIVES)
+def test_fifty_thousand_levels_are_learned_and_stored(objective, tmp_path):
+    random = np.random.default_rng(0)
+    truth, codes = (
+        random.integers(0, 2 + (objective == "softmax"), 50_000),
+        np.arange(250_000) % 50_000,
+    )
+    X = frame(codes.astype(str))
+    CPU.train(X, truth[codes], objective=objective, n_estimators=10, max_depth=3).save(
+        tmp_path / "m"
+    )
+    found = gg.load(tmp_path / "m").predict(X[:50_000])
+    assert ((found.argmax(axis=1) if found.ndim == 2 else found.round()) == truth).all()
+
+
+def test_with_sets_forced_the_commonest_levels_are_kept():
+    words = [f"rare{number}" for number in range(2000)] + [*"abcdef"] * 50
+    y = np.array([word in "ace" for word in words])
+    model = CPU.train(frame(words), y, max_cat_to_sets=10**6, **STUMP)
+    assert model.predict(frame(words)) == pytest.approx(y * 1.0, abs=1e-8)
+
+
+def test_features_made_of_a_column_keep_its_interaction_group():
+    X = frame(WORDS).assign(x=np.arange(300) % 7, z=np.arange(300) % 5)
+    params = {"max_cat_to_sets": 0, "interaction_constraints": [["c", "x"]], "n_estimators": 9}
+    model = CPU.train(X, TARGET * X["x"] * (1 + X["z"]), **params)
+    used = [set(tree["feature"]) - {-1} for tree in tables.trees(model)]
+    assert {0, 1, 3} in used
+    assert all(features <= {0, 1, 3} or features == {2} for features in used)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (
+            lambda d: d["categories"][0]["features"][0]["values"].__setitem__(0, 4000),
+            "out of range",
+        ),
+        (lambda d: d["categories"][0]["features"][0].update(kind="count"), "no split of levels"),
+        (lambda d: d["categories"][0]["levels"].reverse(), "fingerprint"),
+        (lambda d: d["categories"][0].update(column=1), "out of order"),
+        (lambda d: d["categories"].clear(), "no split of levels"),
+        (lambda d: d["trees"][0]["sets"][0]["left"].append(256), "out of range"),
+        (lambda d: d["trees"][0]["sets"][0]["left"].append(200), "fingerprint"),
+        (lambda d: d["trees"][0]["sets"][0].update(node=1), "no split of levels"),
+    ],
+)
+def test_sets_are_stored_and_checked(edit, message, tmp_path):
+    path, model = tmp_path / "model.json", CPU.train(frame(WORDS), TARGET, **STUMP)
+    model.save(path)
+    tables.assert_same_model(gg.load(path), model)
+    edit(document := json.loads(path.read_text()))
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=message):
+        gg.load(path)
