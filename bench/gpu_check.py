@@ -5,6 +5,7 @@ with a time limit, so a crash or a hang costs only that step. The report grows a
 """
 
 import argparse
+import importlib.util
 import os
 import shutil
 import signal
@@ -36,6 +37,8 @@ def steps(rehearse: bool) -> list[Step]:
     """The likeliest to teach something come first, since late ones may find the time spent."""
     part = [sys.executable, "-m", "bench.gpu_steps", *["--rehearse"] * rehearse]
     tests = ["-m", "emulated", "tests/backends/test_predict.py"] if rehearse else ["-m", "gpu"]
+    if not rehearse and importlib.util.find_spec("xdist"):
+        tests += ["-n", "auto", "--maxprocesses", "4"]  # most of their time goes to NumPy's side
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--maxfail=20", *tests]
 
     def sanitize(tool: str) -> Step:

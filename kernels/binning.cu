@@ -20,7 +20,7 @@ __device__ __forceinline__ int find_bin(const double* upper, int n_bins, double 
 }
 
 // `n_strays` counts all strays, and `strays` takes as many as it has room for.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_rows, i32 n_features,
          const i64* __restrict__ offsets, const double* __restrict__ upper,
          const double* __restrict__ levels, i32 tile_width, bin_t* tiles, bin_t* columns,

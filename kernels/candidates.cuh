@@ -43,9 +43,9 @@ __device__ __forceinline__ void try_bin(const Family& family, int member, int di
     if (family.count_slot != NONE && too_few) continue;
     if (family.pinned != NONE && family.pinned != 2 * bin + missing_left) continue;
     const double l2 = family.reg_lambda, l1 = family.reg_alpha;
-    const double score =
-        bounded ? bounded_split_score(left_g, left_h, right_g, right_h, l2, l1, lower, upper, direction)
-                : split_score(left_g, left_h, right_g, right_h, l2, l1);
+    const double score = bounded ? bounded_split_score(left_g, left_h, right_g, right_h, l2, l1,
+                                                       lower, upper, direction)
+                                 : split_score(left_g, left_h, right_g, right_h, l2, l1);
     if (!(score < infinity())) continue;
     if (tally && score > family.floor) {
       atomicAdd(tally + 2 * bin + missing_left, (u64)((score - family.floor) * family.tally_scale));

@@ -1,4 +1,7 @@
 // Types and small helpers for every kernel. NVRTC has no standard headers.
+//
+// A kernel's first launch bound is its block size. It has a second one too, since without that
+// ptxas may spill registers for the sake of occupancy.
 #pragma once
 
 typedef signed char i8;
@@ -32,7 +35,9 @@ __device__ __forceinline__ T greater(T a, T b) {
   return a > b ? a : b;
 }
 
-__device__ __forceinline__ i64 thread_in_grid() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ i64 thread_in_grid() {
+  return (i64)blockIdx.x * blockDim.x + threadIdx.x;
+}
 
 __device__ __forceinline__ i64 threads_in_grid() { return (i64)gridDim.x * blockDim.x; }
 

@@ -2,7 +2,7 @@
 #include "generated.cuh"
 
 // Sets each line of a matrix of 8-byte elements to a value of its own. blockIdx.y is the line.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 fill_lines(const u64* values, i64 length, u64* lines) {
   const u64 value = values[blockIdx.y];
   for (i64 index = thread_in_grid(); index < length; index += threads_in_grid()) {
@@ -11,10 +11,11 @@ fill_lines(const u64* values, i64 length, u64* lines) {
 }
 
 // Zeroes each family's slot.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 clear_histograms(const Family* families, i32 n_families, i64 n_cells, Cell* pool) {
   for (int index = blockIdx.y; index < n_families; index += gridDim.y) {
     Cell* slot = pool + families[index].slot * n_cells;
-    for (i64 cell = thread_in_grid(); cell < n_cells; cell += threads_in_grid()) slot[cell] = {0, 0};
+    for (i64 cell = thread_in_grid(); cell < n_cells; cell += threads_in_grid())
+      slot[cell] = {0, 0};
   }
 }

@@ -18,7 +18,7 @@ struct Half {
 
 // Takes the rows listed in `rows`, or without a list those from `first_row` on. Strides and
 // `origin`, the place of the array's first element, count elements.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 gather_rows(const source_t* source, i64 origin, i64 row_stride, i64 column_stride, const i64* rows,
             i64 first_row, i64 n_rows, i32 n_features, value_t* page) {
   for (i64 cell = thread_in_grid(); cell < n_rows * n_features; cell += threads_in_grid()) {

@@ -22,9 +22,11 @@ __device__ __forceinline__ double2 weighted_derivatives(const double* scores, co
 }
 
 // As integers, magnitudes keep their order and NaN ranks highest.
-__device__ __forceinline__ u64 magnitude(double x) { return (u64)__double_as_longlong(x) << 1 >> 1; }
+__device__ __forceinline__ u64 magnitude(double x) {
+  return (u64)__double_as_longlong(x) << 1 >> 1;
+}
 
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     double peak = scores[row], total = 0.0;
@@ -36,7 +38,7 @@ softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
 }
 
 // `bounds` is shaped (outputs, 2), and starts as zeros.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 measure_gradients(const double* scores, const double* norms, const double* labels,
                   const double* weights, i64 n_rows, u64* bounds) {
   u64 gradient = 0, hessian = 0;
@@ -56,7 +58,7 @@ measure_gradients(const double* scores, const double* norms, const double* label
 }
 
 // Also gives all rows to each output's root.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 quantise_gradients(const double* scores, const double* norms, const double* labels,
                    const double* weights, i64 n_rows, const double* scales, Quanta* quanta,
                    u32* order, Span* spans) {
@@ -72,7 +74,7 @@ quantise_gradients(const double* scores, const double* norms, const double* labe
 }
 
 // Replaces scores with predictions.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 respond(double* scores, const double* norms, i64 n_rows) {
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     scores[blockIdx.y * n_rows + row] = response(formula_input(scores, norms, n_rows, row));

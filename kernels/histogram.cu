@@ -73,7 +73,8 @@ __device__ __forceinline__ const T* settled(const T* pointer) {
 
 // A pipeline: a row's number is loaded two turns before it is added, and its data one turn before,
 // so the two dependent loads overlap with the atomics. Loads past the end repeat the last row. All
-// threads take the same number of turns, which lets the compiler keep `shared` in a uniform register.
+// threads take the same number of turns, which lets the compiler keep `shared` in a uniform
+// register.
 __device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
                                            const u32* __restrict__ words,
                                            const Quanta* __restrict__ quanta,
@@ -129,10 +130,10 @@ __device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_fea
 }
 
 extern "C" __global__ void __launch_bounds__(1024, 1)
-build_histograms(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
-                 const u32* __restrict__ order, const bin_t* __restrict__ tiles,
-                 const Quanta* __restrict__ quanta, i64 n_rows, i32 n_features,
-                 const i64* __restrict__ offsets, i64 n_cells, Cell* pool) {
+build_histograms(const Family* __restrict__ families, i32 n_families,
+                 const Span* __restrict__ spans, const u32* __restrict__ order,
+                 const bin_t* __restrict__ tiles, const Quanta* __restrict__ quanta, i64 n_rows,
+                 i32 n_features, const i64* __restrict__ offsets, i64 n_cells, Cell* pool) {
   extern __shared__ __align__(16) u32 shared[];
   const int n_tiles = (n_features + WIDTH - 1) / WIDTH;
   bool zeroed = false;

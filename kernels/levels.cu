@@ -27,7 +27,8 @@ scan_levels(const Family* __restrict__ families, const i8* __restrict__ rules, i
   if (bin < n_bins) {
     const Cell cell = pool[(member ? family.sibling_slot : family.slot) * n_cells + first + bin];
     const bool counted = family.count_slot != NONE;
-    own = {cell.gradient, cell.hessian, counted ? pool[family.count_slot * n_cells + first + bin].gradient : 0};
+    own = {cell.gradient, cell.hessian,
+           counted ? pool[family.count_slot * n_cells + first + bin].gradient : 0};
   }
   sums[bin] = own;
   ratios[bin] = own.gradient / (greater(own.hessian, 1LL) + family.smoothing);
@@ -44,7 +45,8 @@ scan_levels(const Family* __restrict__ families, const i8* __restrict__ rules, i
     const Sums next = sums[other];
     total = {total.gradient + next.gradient, total.hessian + next.hessian, total.rows + next.rows};
     if (!sends_left(bin, other)) continue;
-    present = {present.gradient + next.gradient, present.hessian + next.hessian, present.rows + next.rows};
+    present = {present.gradient + next.gradient, present.hessian + next.hessian,
+               present.rows + next.rows};
   }
   Best best;
   if (tally) tally += 2 * (family.plane * n_cells + first);

@@ -1,7 +1,7 @@
 // Makes the tiles of a few chosen features, so that histograms read no others.
 //
-// A thread gathers one row of one tile from the columns, which a warp reads side by side, and writes
-// it 16 bytes at a time.
+// A thread gathers one row of one tile from the columns, which a warp reads side by side, and
+// writes it 16 bytes at a time.
 #include "generated.cuh"
 
 constexpr int RUN = 16 / sizeof(bin_t);
@@ -10,7 +10,7 @@ struct __align__(16) Run {
   bin_t bins[RUN];
 };
 
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 pack_features(const bin_t* __restrict__ columns, const i64* __restrict__ features, i32 n_features,
               i64 n_rows, i32 tile_width, bin_t* tiles) {
   const int n_tiles = (n_features + tile_width - 1) / tile_width;

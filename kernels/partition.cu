@@ -16,7 +16,7 @@ constexpr int SHARED_COUNTS = 4096;
 // Sums are exact, so the order of rows is free. A block counts a chunk with ballots, claims room at
 // both ends with one atomic, and keeps the chunk's rows in order so that later reads stay close.
 // `moved` starts as zeros, and holds each route's rows sent left and, in the upper word, right.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __restrict__ columns,
                i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
   __shared__ i64 scratch[WORK_LIST_SCRATCH];
@@ -38,7 +38,8 @@ partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __re
         rows[k] = own + k * WARP < chunk ? order[source + first + own + k * WARP] : 0;
       }
 #pragma unroll
-      for (int k = 0; k < ROWS_PER_LANE; k++) bins[k] = own + k * WARP < chunk ? column[rows[k]] : 0;
+      for (int k = 0; k < ROWS_PER_LANE; k++)
+        bins[k] = own + k * WARP < chunk ? column[rows[k]] : 0;
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
         votes[k] = __ballot_sync(ALL_LANES, own + k * WARP < chunk && route.sends_left(bins[k]));
@@ -68,7 +69,8 @@ partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __re
       u32* right = order + target + size - (claimed >> 32) - chunk_right;
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
-        const int index = own + k * WARP, rank = left_before + __popc(votes[k] & ((1u << lane) - 1));
+        const int index = own + k * WARP,
+                  rank = left_before + __popc(votes[k] & ((1u << lane) - 1));
         if (index < chunk) *(votes[k] >> lane & 1 ? left + rank : right + (index - rank)) = rows[k];
         left_before += __popc(votes[k]);
       }
@@ -81,7 +83,7 @@ partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __re
 // A thread walks a row down each tree. Going by row, not by leaf, keeps the scores coalesced, finds
 // a row's bins together in its tiles, and needs no partition of the last level.
 // `counts` starts as zeros, and gets the rows per leaf.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
               const bin_t* __restrict__ tiles, i32 tile_width, i64 n_rows, i32 n_outputs,
               double* scores, u32* counts) {

@@ -5,7 +5,7 @@
 #include "generated.cuh"
 
 // `scores` is shaped (outputs, n_rows), and the page's rows begin at `first_row`.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 predict_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_rows,
              i32 n_features, const Node* __restrict__ nodes, const u32* __restrict__ sets,
              const i64* __restrict__ roots, const i64* __restrict__ first_tree,

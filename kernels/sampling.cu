@@ -17,7 +17,7 @@ __device__ __forceinline__ i64 rank_of(const u32* sizes, i64 row) {
   return (i64)sizes[row] << ROW_BITS | ((1LL << ROW_BITS) - 1 - row);
 }
 
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 size_rows(const Quanta* quanta, const i64* shifts, i32 n_outputs, i64 n_rows, u32* sizes) {
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     i64 size = 0;
@@ -30,7 +30,7 @@ size_rows(const Quanta* quanta, const i64* shifts, i32 n_outputs, i64 n_rows, u3
 }
 
 // `counts` starts as zeros.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 3)
 count_digits(const u32* sizes, i64 n_rows, i64 prefix, i32 shift, u32* counts) {
   __shared__ u32 near_counts[DIGITS];
   for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) near_counts[digit] = 0;
@@ -45,9 +45,9 @@ count_digits(const u32* sizes, i64 n_rows, i64 prefix, i32 shift, u32* counts) {
   }
 }
 
-// blockIdx.y is the output, whose root's span starts empty. A warp counts 256 rows with ballots, and
-// claims room for them with one atomic. `sizes` is null where no row ranks above the cutoff.
-extern "C" __global__ void __launch_bounds__(256)
+// blockIdx.y is the output, whose root's span starts empty. A warp counts 256 rows with ballots,
+// and claims room for them with one atomic. `sizes` is null where no row ranks above the cutoff.
+extern "C" __global__ void __launch_bounds__(256, 3)
 choose_rows(const u32* sizes, i64 n_rows, u64 key, u64 limit, i64 cutoff, double factor,
             Quanta* quanta, u32* order, Span* spans) {
   const int lane = threadIdx.x % WARP;
@@ -62,7 +62,8 @@ choose_rows(const u32* sizes, i64 n_rows, u64 key, u64 limit, i64 cutoff, double
       const bool drawn = row < n_rows && !top && draw(key, row) >> 11 < limit;
       if (drawn && factor != 1.0) {
         const Quanta pair = quanta[row];
-        quanta[row] = {__double2int_rn(pair.gradient * factor), __double2int_rn(pair.hessian * factor)};
+        quanta[row] = {__double2int_rn(pair.gradient * factor),
+                       __double2int_rn(pair.hessian * factor)};
       }
       votes[k] = __ballot_sync(ALL_LANES, top || drawn);
       count += __popc(votes[k]);

@@ -66,7 +66,7 @@ __device__ __forceinline__ void scan_feature(const Feature& feature, const Famil
 }
 
 // `rules` (or null) and `candidates` are shaped (families, 2, features), and `tally` (or null) is
-// shaped (outputs, cells, 2). Without the second launch bound, ptxas spills registers.
+// shaped (outputs, cells, 2).
 extern "C" __global__ void __launch_bounds__(128, 3)
 scan_features(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
               const i8* __restrict__ rules, i32 n_features, const i64* __restrict__ offsets,
@@ -108,7 +108,7 @@ scan_features(const Family* __restrict__ families, i32 n_families, const Span* _
 }
 
 // One warp per node. `splits` is shaped (families, 2).
-extern "C" __global__ void __launch_bounds__(128)
+extern "C" __global__ void __launch_bounds__(128, 3)
 pick_splits(const Family* families, i32 n_families, i32 n_features, const Split* candidates,
             Split* splits) {
   const i64 node = thread_in_grid() / WARP;

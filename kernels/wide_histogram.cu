@@ -1,8 +1,8 @@
 // Builds a batch's histograms where features have more than 256 bins.
 //
-// One such feature can fill 64 KB of shared memory by itself, so a block takes a single feature over
-// a run of a node's rows, and reads it from the columns. The bank now depends on the bin, so there
-// are conflicts. Each of the four limbs (limbs.cuh) has a plane of BIN_COUNT words.
+// One such feature can fill 64 KB of shared memory by itself, so a block takes a single feature
+// over a run of a node's rows, and reads it from the columns. The bank now depends on the bin, so
+// there are conflicts. Each of the four limbs (limbs.cuh) has a plane of BIN_COUNT words.
 #include "generated.cuh"
 #include "limbs.cuh"
 #include "work_list.cuh"

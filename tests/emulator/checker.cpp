@@ -63,7 +63,8 @@ void* shared_region(int id, Size bytes, Size alignment) {
   char* memory = (char*)aligned_alloc(RED_ZONE, (bytes / RED_ZONE + 3) * RED_ZONE);
   char* data = memory + RED_ZONE + alignment;
   const int shift = alignment >= 4 ? 2 : 0;
-  regions.push_back({id, data, bytes, (char*)calloc(bytes + 1, 1), shift, new_history(bytes, shift), memory});
+  regions.push_back(
+      {id, data, bytes, (char*)calloc(bytes + 1, 1), shift, new_history(bytes, shift), memory});
   return data;
 }
 
@@ -86,7 +87,8 @@ void check_races(const Region& region, History& history, Access access) {
     const Stamp stamp = history.latest[kind];
     if ((stamp.phase == phase && stamp.thread != thread) || by_other_block(stamp)) {
       fail("race in %s memory: this %s against another thread's %s",
-           region.id == GLOBAL ? "global" : "shared", ACCESS_NAMES[int(access)], ACCESS_NAMES[kind]);
+           region.id == GLOBAL ? "global" : "shared", ACCESS_NAMES[int(access)],
+           ACCESS_NAMES[kind]);
     }
   }
   Stamp& own = history.latest[int(access)];
@@ -139,7 +141,9 @@ void end_launch() {
   regions.clear();
 }
 
-void* static_shared(int id, Size bytes, Size alignment) { return shared_region(id, bytes, alignment); }
+void* static_shared(int id, Size bytes, Size alignment) {
+  return shared_region(id, bytes, alignment);
+}
 
 void* dynamic_shared(Size alignment) { return shared_region(DYNAMIC, dynamic_bytes, alignment); }
 
@@ -159,7 +163,8 @@ void check(const void* pointer, Size bytes, Size alignment, Access access) {
   if (access == Access::write) {
     memset(region.written + offset, 1, bytes);
   } else if (memchr(region.written + offset, 0, bytes)) {
-    fail("uninitialised %s memory read at byte %lu", region.id == GLOBAL ? "global" : "shared", offset);
+    fail("uninitialised %s memory read at byte %lu", region.id == GLOBAL ? "global" : "shared",
+         offset);
   }
   if (access == Access::atomic && region.id != GLOBAL) count_bank(address);
 }

@@ -70,7 +70,8 @@ UNCHECKED void call(void (*kernel)(Types...), void** values) {
 
 #define __syncthreads() emulator::barrier(__LINE__)
 #define __shfl_sync(mask, value, source) emulator::shuffle(mask, value, source, __LINE__)
-#define __shfl_up_sync(mask, value, distance) __shfl_sync(mask, value, emulator::lane_below(distance))
+#define __shfl_up_sync(mask, value, distance) \
+  __shfl_sync(mask, value, emulator::lane_below(distance))
 #define __shfl_xor_sync(mask, value, bits) __shfl_sync(mask, value, emulator::lane() ^ (bits))
 #define __ballot_sync(mask, vote) \
   (unsigned)emulator::warp_op(emulator::WarpOp::ballot, mask, bool(vote), 0, __LINE__)
@@ -101,6 +102,7 @@ inline double floor(double x) { return __builtin_floor(x); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const unsigned long long bytes = (unsigned long long)high << 32 | low;
   unsigned result = 0;
-  for (int n = 0; n < 4; n++) result |= unsigned(bytes >> 8 * (selector >> 4 * n & 7) & 255) << 8 * n;
+  for (int n = 0; n < 4; n++)
+    result |= unsigned(bytes >> 8 * (selector >> 4 * n & 7) & 255) << 8 * n;
   return result;
 }

@@ -7,7 +7,8 @@ struct Fiber {
   void* stack_pointer;
 };
 
-// Saves the six callee-saved registers on this stack, and takes them and a return address from the other.
+// Saves the six callee-saved registers on this stack, and takes them and a return address from the
+// other.
 extern "C" __attribute__((visibility("hidden"))) void switch_fiber(Fiber& from, Fiber& to);
 asm(R"(
   .pushsection .text
