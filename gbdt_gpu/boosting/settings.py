@@ -58,4 +58,4 @@ def constraints_for(
                 len(lookup.values) <= params.max_cat_to_onehot or params.grow_policy == "symmetric"
             )
             rules[lookup.feature] = ONE_LEVEL if few else LEVEL_SETS
-    return Constraints(rules, groups[:, sources], shares)
+    return Constraints(rules, groups[:, sources], sources, shares)

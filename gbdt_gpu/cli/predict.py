@@ -39,7 +39,9 @@ def _features(model: Model, file: TableFile, names: Sequence[str]) -> pa.Table:
     levels = model._ensemble.encoding.levels
     text = {position for position, own in levels.items() if not own or isinstance(own[0], str)}
     columns = [
-        file.words(name) if position in text else file.numbers(name, "it did in training")
+        file.words_among(name, list(map(str, levels[position])))
+        if position in text
+        else file.numbers(name, "it did in training")
         for position, name in enumerate(names)
     ]
     return pa.table(columns, list(names))

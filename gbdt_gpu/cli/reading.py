@@ -1,8 +1,10 @@
 """Read CSV and Parquet files into Arrow tables."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +16,7 @@ from gbdt_gpu.params import suggestion
 
 _MISSING = pa.array(["", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "?", "\\n"])
 _BOOLEANS = pa.array(["false", "true"])
-_COMMA_NUMBER = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
+_DECIMAL = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
 _DIGITS = r"^[^\pL]*\d([eE][+-]?\d+)?[^\pL]*$"
 # These could be thousands as well as decimals.
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -31,20 +33,27 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
         return None
 
 
-def _uses_decimal_commas(table: pa.Table) -> bool:
-    """Whether some cell, such as 0,5, can only be a number with a decimal comma."""
+def _shows_decimal_mark(table: pa.Table, mark: str) -> bool:
+    """Whether some cell, such as 0,5, can only be a number with that decimal mark."""
     for column in table.columns:
-        commas = column.filter(pc.match_substring_regex(column, _COMMA_NUMBER))
-        if _any(pc.invert(pc.match_substring_regex(commas, _GROUPED))):
+        marked = column.filter(pc.match_substring_regex(column, _DECIMAL.format(mark)))
+        if _any(pc.invert(pc.match_substring_regex(marked, _GROUPED))):
             return True
     return False
 
 
-def _as_numbers(text: pa.ChunkedArray, decimal_commas: bool) -> pa.ChunkedArray | None:
+def _decimal_mark(table: pa.Table, separator: str) -> str:
+    """A point or a comma; or neither, in a file with semicolons where no cell settles it."""
+    if separator != "," and _shows_decimal_mark(table, ","):
+        return ","
+    return "." if separator != ";" or _shows_decimal_mark(table, ".") else ""
+
+
+def _as_numbers(text: pa.ChunkedArray, decimal_mark: str) -> pa.ChunkedArray | None:
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    if decimal_commas:
-        if _any(pc.match_substring(text, ".")):
-            return None
+    if decimal_mark != "." and _any(pc.match_substring(text, ".")):
+        return None
+    if decimal_mark == ",":
         text = pc.replace_substring(text, ",", ".")
     integers = _cast(text, pa.int64())
     return _cast(text, pa.float64()) if integers is None else integers
@@ -52,6 +61,15 @@ def _as_numbers(text: pa.ChunkedArray, decimal_commas: bool) -> pa.ChunkedArray 
 
 def _without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING), None, text)
+
+
+def _tidied(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One spelling for texts that look the same. Only the distinct ones pass through Python."""
+    distinct = pc.unique(text)
+    tidy = [
+        normalize("NFC", each).replace("\N{NO-BREAK SPACE}", " ") for each in distinct.to_pylist()
+    ]
+    return pa.array(tidy, pa.string()).take(pc.index_in(text, distinct))
 
 
 def mostly_digits(text: pa.ChunkedArray) -> bool:
@@ -72,11 +90,11 @@ class TableFile:
     def __init__(self, path: Path, keep_empty_rows: bool) -> None:
         self.path = path
         self._from_text = not _is_parquet(path)
-        self._decimal_commas = False
+        self._decimal_mark = "."
         if self._from_text:
             table, separator = read_text_columns(path)
             self._table = _without_blanks(table, keep_empty_rows)
-            self._decimal_commas = separator != "," and _uses_decimal_commas(table)
+            self._decimal_mark = _decimal_mark(table, separator)
         else:
             try:
                 self._table = pyarrow.parquet.ParquetFile(path).read()
@@ -104,7 +122,7 @@ class TableFile:
         if not self._from_text:
             return column
         present = _without_missing(column)
-        if (numbers := _as_numbers(present, self._decimal_commas)) is not None:
+        if (numbers := _as_numbers(present, self._decimal_mark)) is not None:
             return numbers
         truth = pc.index_in(pc.ascii_lower(present), _BOOLEANS)
         if truth.null_count == present.null_count:
@@ -115,8 +133,27 @@ class TableFile:
         """A CSV column as text, whatever it looks like. Here "None" and "NA" are words too."""
         if not self._from_text:
             return self.column(name)
-        words = pc.replace_substring(self._table[name], "\N{NO-BREAK SPACE}", " ")
+        words = _tidied(self._table[name])
         return pc.if_else(pc.equal(words, ""), None, words)
+
+    def levels(self, name: str) -> pa.ChunkedArray:
+        """A column declared categorical: numbers, unless cells such as 7 and 007 would merge."""
+        column = self.column(name)
+        if not self._from_text:
+            return column
+        merges = pc.count_distinct(column) != pc.count_distinct(_without_missing(self._table[name]))
+        return self.words(name) if merges else column
+
+    def words_among(self, name: str, known: Sequence[str]) -> pa.ChunkedArray:
+        """A CSV file's cells are trimmed and tidied, which `known` levels may not have been."""
+        words = self.words(name)
+        if not self._from_text:
+            return words
+        tidy = _tidied(pc.utf8_trim_whitespace(pa.array(known, pa.string()))).to_pylist()
+        spelling = dict(zip(tidy, known, strict=True))
+        spelling |= {level: level for level in known}
+        places = pc.index_in(words, pa.array(list(spelling), pa.string()))
+        return pa.array(list(spelling.values()), pa.string()).take(places)
 
     def _first_word(self, name: str) -> str:
         """Where a CSV column stops being numbers."""
@@ -124,11 +161,13 @@ class TableFile:
         low, high = 0, len(text)  # the first `low` cells are numbers, and the first `high` are not
         while high - low > 1:
             middle = (low + high) // 2
-            if _as_numbers(text[low:middle], self._decimal_commas) is None:
+            if _as_numbers(text[low:middle], self._decimal_mark) is None:
                 high = middle
             else:
                 low = middle
-        return f"data row {low + 1} has {text[low].as_py()!r}"
+        cell = text[low].as_py()
+        doubt = ", which could be thousands or decimals" if re.match(_GROUPED, cell) else ""
+        return f"data row {low + 1} has {cell!r}{doubt}"
 
     def numbers(self, name: str, advice: str) -> pa.ChunkedArray:
         column = self.column(name)

@@ -92,7 +92,7 @@ def train(
     )
     advice = "correct it, or name the column in --ignore or --categorical-features"
     columns = [
-        file.column(name) if position in declared else file.numbers_or_words(name, advice)
+        file.levels(name) if position in declared else file.numbers_or_words(name, advice)
         for position, name in enumerate(names)
     ]
     features = pa.table(columns, names)

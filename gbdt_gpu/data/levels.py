@@ -38,13 +38,15 @@ class Coded:
         return Coded(tuple(levels), self.look_up(codes, NONE))
 
 
-def _plain(level: Any, label: str) -> Level:
-    """So that 3, 3.0 and an integer column with nulls all give one level."""
-    if isinstance(level, str):
-        return level
-    if not isinstance(level, int | float) or abs(level) == np.inf:
-        raise TypeError(f"{label} has the level {level!r}; levels must be text or finite numbers")
-    return int(level) if level == int(level) else level
+def _plain(level: Any, single: bool) -> Level | None:
+    """So that 3 and 3.0 are one level, and so are 0.1 in `single` precision and in double."""
+    if level is None or level != level or level in (np.inf, -np.inf):
+        return None
+    if not isinstance(level, int | float):
+        return str(level)  # text, or such things as intervals and dates
+    if level == int(level):
+        return int(level)
+    return float(str(np.float32(level))) if single else level
 
 
 def code_column(values: Any, label: str) -> Coded:
@@ -60,11 +62,12 @@ def code_column(values: Any, label: str) -> Coded:
         )
     except (pa.ArrowException, OverflowError) as error:
         raise TypeError(f"{label} must be all text or all numbers: {error}") from error
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
     if not pa.types.is_dictionary(array.type):
         array = pc.dictionary_encode(array)
-    found = [
-        None if v is None or v != v else _plain(v, label) for v in array.dictionary.to_pylist()
-    ]
+    single = pa.types.is_float32(array.dictionary.type)
+    found = [_plain(level, single) for level in array.dictionary.to_pylist()]
     indices = array.indices.cast(pa.int32()).fill_null(NONE).to_numpy()
     used = {found[index] for index in np.unique(indices[indices != NONE])}
     levels = sorted(level for level in used if level is not None)  # type: ignore[type-var]

@@ -34,6 +34,10 @@ class HostTable:
         page.flags.writeable = False
         return page
 
+    def whole_column(self, position: int) -> np.ndarray:
+        """With the rows that are not kept."""
+        return self.source[position] if isinstance(self.source, tuple) else self.source[:, position]
+
     def select(self, rows: np.ndarray) -> "HostTable":
         kept = rows if self.kept is None else self.kept[rows]
         return replace(self, shape=(len(rows), self.shape[1]), kept=kept)
@@ -55,7 +59,9 @@ def with_columns(table: Table, columns: Mapping[int, np.ndarray]) -> Table:
     if not columns:
         return table
     width = max(table.shape[1], max(columns) + 1)
-    merged = tuple(columns[i] if i in columns else _column(table, i) for i in range(width))
+    host = _on_host(table)
+    rows = slice(None) if host.kept is None else host.kept
+    merged = tuple(columns[i] if i in columns else host.whole_column(i)[rows] for i in range(width))
     return HostTable(merged, np.dtype(np.float64), (table.shape[0], width))
 
 
@@ -67,13 +73,6 @@ def _on_host(table: Table) -> HostTable:
     return whole if table.kept is None else whole.select(table.kept)
 
 
-def _column(table: Table, position: int) -> np.ndarray:
-    assert isinstance(table, HostTable)
-    source = table.source
-    column = source[position] if isinstance(source, tuple) else source[:, position]
-    return column if table.kept is None else column[table.kept]
-
-
 @dataclass(frozen=True)
 class Input:
     """What a user passed as X. In `table`, the columns that are `coded` are all NaN."""
@@ -81,20 +80,27 @@ class Input:
     table: Table
     names: tuple[str, ...] | None = None
     coded: Mapping[int, Coded] = field(default_factory=dict)
+    # A frame's own columns, in which integers beside nulls have not been rounded to floats.
+    series: tuple[Any, ...] = ()
 
     def label(self, position: int) -> str:
         return f"column {self.names[position] if self.names else position!r}"
 
     def select(self, rows: np.ndarray) -> "Input":
         coded = {position: column.select(rows) for position, column in self.coded.items()}
-        return Input(self.table.select(rows), self.names, coded)
+        return Input(self.table.select(rows), self.names, coded, self.series)
 
     def with_levels(self, positions: Iterable[int]) -> "Input":
         """Take some numeric columns as categorical too. Levels are matched on the host."""
         new = [position for position in positions if position not in self.coded]
-        table = _on_host(self.table) if new else self.table
-        coded = {each: code_column(_column(table, each), self.label(each)) for each in new}
-        return Input(table, self.names, {**self.coded, **coded})
+        if not new:
+            return self
+        table, coded = _on_host(self.table), dict(self.coded)
+        for position in new:
+            values = self.series[position] if self.series else table.whole_column(position)
+            column = code_column(values, self.label(position))
+            coded[position] = column if table.kept is None else column.select(table.kept)
+        return replace(self, table=table, coded=coded)
 
 
 def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
@@ -179,8 +185,8 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Input:
             )
         names = wanted
     _check_shape((len(frame), len(names)))
-    columns, coded = [], {}
-    for position, column in enumerate(map(frame.get_column, names)):
+    series, columns, coded = tuple(map(frame.get_column, names)), [], {}
+    for position, column in enumerate(series):
         if column.dtype in (nw.String, nw.Categorical, nw.Enum):
             coded[position] = code_column(column, f"column {column.name!r}")
             columns.append(np.broadcast_to(np.float32(np.nan), len(frame)))
@@ -188,7 +194,7 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Input:
             columns.append(_column_values(column))
     dtype = np.result_type(*{float_type(column.dtype) for column in columns})
     table = HostTable(tuple(columns), dtype, (len(frame), len(names)))
-    return Input(table, tuple(names) if named else None, coded)
+    return Input(table, tuple(names) if named else None, coded, series)
 
 
 def _column_values(column: Any) -> np.ndarray:

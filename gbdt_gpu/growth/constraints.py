@@ -18,6 +18,8 @@ class Constraints:
     rules: np.ndarray
     # (groups, features): the features on one path must lie within one group. Empty if any may.
     groups: np.ndarray
+    # The column from which each feature was made.
+    sources: np.ndarray
     # The share of features that a tree takes, that a level takes of those, and a node of those.
     shares: tuple[float, float, float]
 
@@ -94,7 +96,9 @@ class FeatureRules:
         usable = _draw_features(self._path[members], usable, features, shares[_NODE])
         if len(self._constraints.groups):
             together = self._groups[members] @ self._constraints.groups[:, features]
-            # A feature in no group may follow only itself.
-            again = features == nodes.split["feature"][nodes.parent[members], None]
-            usable = usable & (together | again | (members < nodes.n_outputs)[:, None])
+            # A column in no group may follow only itself.
+            is_root, sources = members < nodes.n_outputs, self._constraints.sources
+            above = np.where(is_root, 0, nodes.split["feature"][nodes.parent[members]])
+            again = sources[features] == sources[above, None]
+            usable = usable & (together | again | is_root[:, None])
         return np.where(usable, self._constraints.rules[features], BARRED).astype(RULE)

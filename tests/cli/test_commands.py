@@ -124,6 +124,7 @@ TRAIN = "train data.csv --target y --model new.json"
         (GOOD + "1,2,oops\n", TRAIN, "'y' must hold numbers, but data row 4 has 'oops'"),
         (GOOD + "1,2,\n", TRAIN, "data row 4 has none"),
         ("a;y\n1,234;1\n", TRAIN, "has '1,234'"),
+        ("a;y\n1.234;1\n", TRAIN, "'1.234', which could be thousands or decimals"),
     ],
 )
 def test_a_fault_takes_one_line_and_writes_nothing(text, line, message, tmp_path, capsys):
@@ -156,3 +157,18 @@ def test_text_columns_are_categories_and_stay_text(tmp_path, capsys):
     (tmp_path / "new.csv").write_text("zip,code\n1,007\n")
     assert command("predict new.json new.csv --output out.csv") == 0
     assert pd.read_csv("out.csv")["prediction"].round().tolist() == [1]
+
+
+def test_declared_codes_that_are_equal_as_numbers_stay_apart(tmp_path):
+    (tmp_path / "data.csv").write_text("version,y\n" + "1.1,1\n1.10,5\n" * 9)
+    command(f"{TRAIN} --categorical-features version")
+    command("predict new.json data.csv --output out.csv")
+    assert pd.read_csv("out.csv")["prediction"].round().tolist() == [1, 5] * 9
+
+
+def test_levels_that_pandas_read_with_their_spaces_are_found(tmp_path):
+    (tmp_path / "data.csv").write_text("y,word\n" + "1, a\n5, b\n9, c\n" * 9)
+    table = pd.read_csv("data.csv")
+    gg.GBDTRegressor().fit(table[["word"]], table["y"]).model_.save("m.json")
+    command("predict m.json data.csv --output out.csv")
+    assert pd.read_csv("out.csv")["prediction"].round().tolist() == [1, 5, 9] * 9

@@ -15,6 +15,8 @@ FORMS = {
     "UTF-16 with tabs": PLAIN.replace(",", "\t").encode("utf-16"),
     "Windows": PLAIN.replace("\n", "\r\n").encode("cp1252"),
     "decimal commas": PLAIN.replace(",", ";").replace(".", ",").encode(),
+    "semicolons": PLAIN.replace(",", ";").encode(),
+    "decomposed accent": PLAIN.replace("FALSE,é", "FALSE,e\N{COMBINING ACUTE ACCENT}").encode(),
     "spaces": PLAIN.replace(",", " , ").encode(),
     "title": f"Report\n\n{PLAIN}".encode(),
     "padded title": f"Report,,,\n{PLAIN}".encode(),

@@ -63,6 +63,9 @@ FORMS = {
     "object": lambda words: frame(words, object),
     "string": lambda words: frame(words, "string"),
     "category": lambda words: frame(words, pd.CategoricalDtype([*"zgfedcba", "я", ""])),
+    "in pieces": lambda words: pd.concat(
+        [frame(words[:9], "string[pyarrow]"), frame(words[9:], "string[pyarrow]")]
+    ),
     "own category": lambda words: frame(words, "category"),
     "arrow": lambda words: pa.table({"c": pa.chunked_array([words[:1], words[1:]], pa.string())}),
     "dictionary": lambda words: pa.table({"c": pa.array(words).dictionary_encode()}),
@@ -189,3 +192,30 @@ def test_sets_are_stored_and_checked(edit, message, tmp_path):
     path.write_text(json.dumps(document))
     with pytest.raises(ValueError, match=message):
         gg.load(path)
+
+
+def test_one_null_does_not_merge_large_integer_levels():
+    X, y = frame([2**60 + row % 3 for row in range(30)] + [None], "Int64"), np.arange(31) % 3
+    weight = np.arange(31) > 0
+    model = CPU.train(X, y, weight, categorical_features=["c"], n_estimators=50)
+    assert model.predict(X)[:30] == pytest.approx(y[:30], abs=0.01)
+
+
+def test_fractional_levels_match_in_either_precision():
+    X = np.array([[0.1], [0.2], [0.3]] * 5)
+    model = CPU.train(X, X[:, 0], categorical_features=[0], n_estimators=3)
+    assert (model.predict(X.astype(np.float32)) == model.predict(X)).all()
+
+
+def test_intervals_are_levels():
+    X = pd.DataFrame({"c": pd.cut(TARGET, 3)})
+    assert CPU.train(X, TARGET).predict(X[::-1]) == pytest.approx(TARGET[::-1], abs=1e-3)
+
+
+def test_a_column_in_no_group_is_a_group_of_its_own():
+    X, params = frame(WORDS).assign(x=np.arange(300) % 7), {"max_cat_to_sets": 0, "n_estimators": 5}
+    unlisted, listed = (
+        CPU.train(X, TARGET, interaction_constraints=groups, **params)
+        for groups in ([["x"]], [["x"], ["c"]])
+    )
+    tables.assert_same_model(unlisted, listed)
