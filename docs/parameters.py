@@ -6,7 +6,7 @@ from gbdt_gpu.params import SPECS
 _INTRODUCTION = """\
 # Parameters
 
-<!-- Written by `make docs` from gbdt_gpu/params.py. -->
+<!-- Written by `make docs` from gbdt_gpu/params/table.py. -->
 
 The same names serve as keys for `train`, as the estimators' arguments, and as flags
 (`--n-estimators`). Those that XGBoost has too mean the same. `None` stands for the default.

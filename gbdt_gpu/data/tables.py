@@ -75,7 +75,7 @@ def _on_host(table: Table) -> HostTable:
 
 @dataclass(frozen=True)
 class Input:
-    """What a user passed as X. In `table`, the columns that are `coded` are all NaN."""
+    """What a user passed as X. Where a column is `coded`, its values in `table` go unused."""
 
     table: Table
     names: tuple[str, ...] | None = None
