@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend, Table
-from gbdt_gpu.backends.records import GRADIENT_BITS, BinLayout
+from gbdt_gpu.backends.records import BinLayout
 from gbdt_gpu.data.edges import distinct_values, upper_edges
-from gbdt_gpu.data.exact import scale_exponent
+from gbdt_gpu.data.exact import integer_weights
 from gbdt_gpu.formulas.random import random_bits
 
 SAMPLE_ROWS = 200_000
@@ -47,8 +47,7 @@ def _from_sample(
     sample: np.ndarray, weights: np.ndarray | None, n_bins: int, threads: int
 ) -> list[_Feature]:
     if weights is not None:
-        scaled = np.ldexp(weights, scale_exponent(weights.max(), GRADIENT_BITS))
-        weights = np.maximum(np.rint(scaled).astype(np.int64), 1)
+        weights = integer_weights(weights)
     size = min(_GROUP, -(-sample.shape[1] // threads))
 
     def from_group(first: int) -> list[_Feature]:

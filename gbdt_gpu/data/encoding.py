@@ -12,7 +12,7 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Table
 from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
-from gbdt_gpu.data.exact import exact_mean, scale_exponent
+from gbdt_gpu.data.exact import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.levels import Coded, Level
 from gbdt_gpu.data.tables import Input, with_columns
 from gbdt_gpu.formulas.random import Purpose, derive
@@ -67,11 +67,6 @@ def _level_numbers(column: Coded, max_bin: int) -> np.ndarray:
     return numbers
 
 
-def _quanta(values: np.ndarray) -> tuple[np.ndarray, int]:
-    exponent = int(scale_exponent(np.abs(values).max(), GRADIENT_BITS))
-    return np.rint(np.ldexp(values, exponent)).astype(np.int64), exponent
-
-
 class _Statistics:
     """Leak-free means: a training row sees only the rows of its level before it in a random order.
 
@@ -82,7 +77,7 @@ class _Statistics:
         self._order = np.argsort(
             derive(plan.seed, Purpose.LEVELS, np.arange(len(labels))), kind="stable"
         )
-        self._mass = np.maximum(_quanta(np.ones(len(labels)) if weights is None else weights)[0], 1)
+        self._mass = integer_weights(np.ones(len(labels)) if weights is None else weights)
         self._prior = PRIOR_ROWS * int(self._mass.sum()) / len(labels)
         targets = [labels]
         if plan.by_class:
@@ -94,7 +89,7 @@ class _Statistics:
         for target in targets:
             mean = exact_mean(target, weights)
             # Halved, and with weights of at most 1, so that nothing can overflow.
-            terms, exponent = _quanta(
+            terms, exponent = quantise(
                 (target / 2 - mean / 2) * np.ldexp(self._mass, -GRADIENT_BITS)
             )
             self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent))

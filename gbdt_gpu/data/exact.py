@@ -4,6 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from gbdt_gpu.backends.records import GRADIENT_BITS
+
 _BITS = 62
 _LIMB_BITS = 31
 _BLOCK_ROWS = 1 << 15
@@ -12,6 +14,17 @@ _BLOCK_ROWS = 1 << 15
 def scale_exponent(largest: np.ndarray | float, bits: int) -> np.ndarray:
     """The largest e with `largest * 2**e < 2**bits`, held low enough that 2**e is finite."""
     return np.minimum(bits - np.frexp(largest)[1], 1023)
+
+
+def quantise(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """`values * 2**e` as integers of GRADIENT_BITS bits, and e."""
+    exponent = int(scale_exponent(np.abs(values).max(), GRADIENT_BITS))
+    return np.rint(np.ldexp(values, exponent)).astype(np.int64), exponent
+
+
+def integer_weights(weights: np.ndarray) -> np.ndarray:
+    """Positive weights as integers in the same proportions, none rounded down to zero."""
+    return np.maximum(quantise(weights)[0], 1)
 
 
 def exact_sums(

@@ -25,7 +25,7 @@ def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     bound = largest * np.bincount(output, minlength=nodes.n_outputs)
     tally = search.tally(leaves, np.ldexp(1.0, scale_exponent(bound, _TALLY_BITS)))
     best = tally.reshape(nodes.n_outputs, -1).argmax(axis=1)
-    starts = 2 * np.append(0, np.cumsum(np.diff(nodes.layout.offsets)[search.rules.features]))
+    starts = 2 * nodes.layout.only(search.rules.features).offsets
     features = np.searchsorted(starts, best, side="right") - 1
     return features, best - starts[features]
 
