@@ -1,8 +1,10 @@
 """Generated tables with the shapes of well-known benchmarks. None of them is real data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 _SIGNAL_FEATURES = 10
 _HELD_OUT = 100_000
@@ -38,6 +40,33 @@ def generate(shape: Shape) -> tuple[np.ndarray, ...]:
         X[:, -shape.indicators :] = code[:, None] == np.arange(shape.indicators)
     y = scores.argmax(axis=0).astype(np.float32)
     return X[: shape.rows], y[: shape.rows], X[shape.rows :], y[shape.rows :]
+
+
+def generate_sparse(
+    rows: int, features: int, per_row: int, skewed: bool = False
+) -> tuple[Any, ...]:
+    """The same four, with `per_row` continuous entries in each row of a float32 CSR matrix.
+
+    Each entry has a band of the columns to itself. Within it, all are equally likely, or `skewed`
+    as words are. One column in fifty adds to the score.
+    """
+    random = np.random.default_rng(0)
+    band = features // per_row
+    effects = random.standard_normal(features) * (random.random(features) < 0.02) * 3
+
+    def draw(count: int) -> tuple[Any, np.ndarray]:
+        columns = np.empty((count, per_row), np.int32)
+        values = random.standard_exponential((count, per_row), np.float32)
+        score = random.logistic(size=count)
+        for k in range(per_row):
+            share = random.random(count)
+            columns[:, k] = k * band + ((band + 1) ** share - 1 if skewed else band * share)
+            score += effects[columns[:, k]] * np.sqrt(values[:, k])
+        starts = np.arange(count + 1, dtype=np.int32) * per_row
+        X = csr_matrix((values.ravel(), columns.ravel(), starts), (count, features))
+        return X, (score > 0).astype(np.float32)
+
+    return *draw(rows), *draw(min(rows, _HELD_OUT))
 
 
 def log_loss(y: np.ndarray, predictions: np.ndarray) -> float:

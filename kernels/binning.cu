@@ -1,4 +1,4 @@
-// Turns a page of raw values into bins, stored twice: in row-major tiles of features for the
+// Turns a page of raw values into bins, stored twice: in row-major tiles of columns for the
 // histograms, and by column for the partition.
 //
 // A block takes a patch of rows by one tile, and transposes it through shared memory, so that the
@@ -19,44 +19,63 @@ __device__ __forceinline__ int find_bin(const double* upper, int n_bins, double 
   return bin;
 }
 
-// `n_strays` counts all strays, and `strays` takes as many as it has room for.
+// The layout is that of gbdt_gpu/backends/layout.py. `counts[0]` counts all strays, and `strays`
+// takes as many as it has room for. `counts[1 + place]` counts the values that a place loses.
 extern "C" __global__ void __launch_bounds__(256, 3)
 bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_rows, i32 n_features,
-         const i64* __restrict__ offsets, const double* __restrict__ upper,
-         const double* __restrict__ levels, i32 tile_width, bin_t* tiles, bin_t* columns,
-         Stray* strays, u64 stray_room, u64* n_strays) {
+         i32 n_columns, const i64* __restrict__ offsets, const i64* __restrict__ features,
+         const i64* __restrict__ defaults, const i64* __restrict__ first_place,
+         const double* __restrict__ upper, const double* __restrict__ levels, i32 tile_width,
+         bin_t* tiles, bin_t* columns, Stray* strays, u64 stray_room, u64* counts) {
   __shared__ u32 patch[MAX_TILE_WIDTH][PATCH_ROWS + 1];  // padded against bank conflicts
-  const int n_tiles = (n_features + tile_width - 1) / tile_width;
+  const int n_tiles = (n_columns + tile_width - 1) / tile_width;
   const i64 n_patches = (page_rows + PATCH_ROWS - 1) / PATCH_ROWS * n_tiles;
+
+  const auto own_bin = [&](const value_t* values, int place) {
+    const i64 first = offsets[place];
+    const double value = values[features[place]];
+    const int bin = find_bin(upper + first, offsets[place + 1] - first, value);
+    if (value < levels[first + bin] || value > levels[first + bin]) {
+      const u64 stray = atomicAdd(counts, 1ull);
+      if (stray < stray_room) strays[stray] = {features[place], value};
+    }
+    return bin;
+  };
+  const auto column_bin = [&](const value_t* values, int column) {
+    const int head = first_place[column];
+    int bin = own_bin(values, head);
+    for (int place = head + 1; place < first_place[column + 1]; place++) {
+      const int own = own_bin(values, place);
+      if (own == defaults[place]) continue;
+      if (bin == defaults[head]) {
+        bin = offsets[place] - offsets[head] + own;
+      } else {
+        atomicAdd(counts + 1 + place, 1ull);
+      }
+    }
+    return bin;
+  };
 
   for (i64 index = blockIdx.x; index < n_patches; index += gridDim.x) {
     const int tile = index % n_tiles;
     const i64 top = index / n_tiles * PATCH_ROWS;
     const int height = lesser<i64>(PATCH_ROWS, page_rows - top);
-    const int width = lesser(tile_width, n_features - tile * tile_width);
+    const int width = lesser(tile_width, n_columns - tile * tile_width);
 
     for (int cell = threadIdx.x; cell < height * tile_width; cell += blockDim.x) {
       const int down = cell / tile_width, across = cell % tile_width;
       const i64 row = first_row + top + down;
-      int bin = MISSING_BIN;  // also fills the last tile up
+      int bin = MISSING_BIN;  // fills the last tile up
       if (across < width) {
-        const int feature = tile * tile_width + across;
-        const i64 first = offsets[feature];
-        const double value = page[(top + down) * n_features + feature];
-        bin = find_bin(upper + first, offsets[feature + 1] - first, value);
-        const double level = levels[first + bin];
-        if (value < level || value > level) {
-          const u64 place = atomicAdd(n_strays, 1ull);
-          if (place < stray_room) strays[place] = {feature, value};
-        }
+        bin = column_bin(page + (top + down) * n_features, tile * tile_width + across);
       }
       tiles[(tile * n_rows + row) * tile_width + across] = patch[across][down] = bin;
     }
     __syncthreads();
     for (int cell = threadIdx.x; cell < width * PATCH_ROWS; cell += blockDim.x) {
       const int across = cell / PATCH_ROWS, down = cell % PATCH_ROWS;
-      const i64 feature = tile * tile_width + across;
-      if (down < height) columns[feature * n_rows + first_row + top + down] = patch[across][down];
+      const i64 column = tile * tile_width + across;
+      if (down < height) columns[column * n_rows + first_row + top + down] = patch[across][down];
     }
     __syncthreads();
   }

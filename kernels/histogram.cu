@@ -4,6 +4,8 @@
 // result to the node's slot. A panel of 16 features takes 64 KB, so a tile is one panel or two, as
 // the device allows, and one block of 1,024 threads runs on each multiprocessor.
 //
+// A bundle counts as one feature here.
+//
 // Each sum is two limbs (limbs.cuh). A bin's 64 words within a panel are:
 //
 //     | gradient, low x16 | gradient, high x16 | hessian, low x16 | hessian, high x16 |
@@ -113,10 +115,10 @@ __device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
 
 // Adds the tile's sums to the slot and leaves zeros behind. Four lanes write two whole neighbouring
 // cells, a sector of global memory. `offsets` starts at the tile's first feature.
-__device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_features, Cell* slot) {
+__device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_columns, Cell* slot) {
   const int kind = threadIdx.x % 2, feature = threadIdx.x / 4 % WIDTH;
   // The features that fill the last tile up have all their rows in bin 0, and no cells.
-  const bool real = feature < n_features;
+  const bool real = feature < n_columns;
   const int n_bins = real ? offsets[feature + 1] - offsets[feature] : 1;
   u64* sums = (u64*)(slot + (real ? offsets[feature] : 0)) + kind;
   u32* words = shared + feature / PANEL_FEATURES * PANEL_WORDS + feature % PANEL_FEATURES +
@@ -133,9 +135,9 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
 build_histograms(const Family* __restrict__ families, i32 n_families,
                  const Span* __restrict__ spans, const u32* __restrict__ order,
                  const bin_t* __restrict__ tiles, const Quanta* __restrict__ quanta, i64 n_rows,
-                 i32 n_features, const i64* __restrict__ offsets, i64 n_cells, Cell* pool) {
+                 i32 n_columns, const i64* __restrict__ offsets, i64 n_cells, Cell* pool) {
   extern __shared__ __align__(16) u32 shared[];
-  const int n_tiles = (n_features + WIDTH - 1) / WIDTH;
+  const int n_tiles = (n_columns + WIDTH - 1) / WIDTH;
   bool zeroed = false;
 
   const auto rows_of = [&](int item) {
@@ -147,16 +149,16 @@ build_histograms(const Family* __restrict__ families, i32 n_families,
       zeroed = true;
     }
     const Family& family = families[item / n_tiles];
-    const int first_feature = item % n_tiles * WIDTH;
+    const int first_column = item % n_tiles * WIDTH;
     for (; first < stop; first += FLUSH_ROWS) {
       const Lane lane;
-      const u32* words = (const u32*)(tiles + first_feature * n_rows) + lane.word;
+      const u32* words = (const u32*)(tiles + first_column * n_rows) + lane.word;
       const u32* rows = order + spans[smaller_member(family, spans)].begin + first;
       __syncthreads();
       accumulate(shared, lane, settled(words), settled(quanta + family.plane * n_rows),
                  settled(rows), lesser<u32>(stop - first, FLUSH_ROWS));
       __syncthreads();
-      flush(shared, offsets + first_feature, n_features - first_feature,
+      flush(shared, offsets + first_column, n_columns - first_column,
             pool + family.slot * n_cells);
     }
   };

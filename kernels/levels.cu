@@ -6,23 +6,23 @@
 
 constexpr int LEVELS = 32 * SET_WORDS;
 
-// `rules` and `candidates` are shaped (families, 2, features), and the grid has a block for each.
+// `rules` and `candidates` are shaped (families, 2, places), and the grid has a block for each.
 extern "C" __global__ void __launch_bounds__(256, 2)
-scan_levels(const Family* __restrict__ families, const i8* __restrict__ rules, i32 n_features,
-            const i64* __restrict__ offsets, i64 n_cells, const Cell* __restrict__ pool, u64* tally,
-            Split* candidates) {
+scan_levels(const Family* __restrict__ families, const i8* __restrict__ rules, i32 n_places,
+            const i64* __restrict__ offsets, const i64* __restrict__ features, i64 n_cells,
+            const Cell* __restrict__ pool, u64* tally, Split* candidates) {
   __shared__ Sums sums[LEVELS];
   __shared__ double ratios[LEVELS];
   __shared__ double scores[LEVELS];
   __shared__ u32 words[SET_WORDS];
   __shared__ int missing_side;
-  const int feature = blockIdx.x % n_features, member = blockIdx.x / n_features % 2;
+  const int place = blockIdx.x % n_places, member = blockIdx.x / n_places % 2;
   const int rule = rules[blockIdx.x], bin = threadIdx.x;
-  const Family& family = families[blockIdx.x / n_features / 2];
+  const Family& family = families[blockIdx.x / n_places / 2];
   if (rule <= BARRED || (member && family.sibling == NONE)) return;
 
-  const i64 first = offsets[feature];
-  const int n_bins = offsets[feature + 1] - first;
+  const i64 first = offsets[place];
+  const int n_bins = offsets[place + 1] - first;
   Sums own = {0, 0, 0};
   if (bin < n_bins) {
     const Cell cell = pool[(member ? family.sibling_slot : family.slot) * n_cells + first + bin];
@@ -76,7 +76,7 @@ scan_levels(const Family* __restrict__ families, const i8* __restrict__ rules, i
   if (bin % WARP == 0) words[bin / WARP] = word;
   __syncthreads();
   if (bin == winner) {
-    Split split = best.to_split(total, feature);
+    Split split = best.to_split(total, features[place]);
     for (int k = 0; k < SET_WORDS; k++) split.levels[k] = words[k];
     candidates[blockIdx.x] = split;
   }

@@ -1,4 +1,4 @@
-// Makes the tiles of a few chosen features, so that histograms read no others.
+// Makes the tiles of some columns: those that a round has chosen, or all that the host has binned.
 //
 // A thread gathers one row of one tile from the columns, which a warp reads side by side, and
 // writes it 16 bytes at a time.
@@ -11,9 +11,9 @@ struct __align__(16) Run {
 };
 
 extern "C" __global__ void __launch_bounds__(256, 3)
-pack_features(const bin_t* __restrict__ columns, const i64* __restrict__ features, i32 n_features,
-              i64 n_rows, i32 tile_width, bin_t* tiles) {
-  const int n_tiles = (n_features + tile_width - 1) / tile_width;
+pack_columns(const bin_t* __restrict__ columns, const i64* __restrict__ chosen, i32 n_chosen,
+             i64 n_rows, i32 tile_width, bin_t* tiles) {
+  const int n_tiles = (n_chosen + tile_width - 1) / tile_width;
   for (i64 index = thread_in_grid(); index < n_tiles * n_rows; index += threads_in_grid()) {
     const i64 row = index % n_rows;
     const int first = index / n_rows * tile_width;
@@ -21,8 +21,8 @@ pack_features(const bin_t* __restrict__ columns, const i64* __restrict__ feature
       Run run;
 #pragma unroll
       for (int k = 0; k < RUN; k++) {
-        const int place = first + across + k;
-        run.bins[k] = place < n_features ? columns[features[place] * n_rows + row] : MISSING_BIN;
+        const int number = first + across + k;
+        run.bins[k] = number < n_chosen ? columns[chosen[number] * n_rows + row] : MISSING_BIN;
       }
       *(Run*)(tiles + index * tile_width + across) = run;
     }

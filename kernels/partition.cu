@@ -1,4 +1,6 @@
 // Routes binned rows: divides the row lists of a batch of nodes, and adds a round to the scores.
+// The generated header says whether any features are LISTED.
+#include "entries.cuh"
 #include "generated.cuh"
 #include "work_list.cuh"
 
@@ -18,16 +20,19 @@ constexpr int SHARED_COUNTS = 4096;
 // `moved` starts as zeros, and holds each route's rows sent left and, in the upper word, right.
 extern "C" __global__ void __launch_bounds__(256, 3)
 partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __restrict__ columns,
-               i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
+               i32 n_columns, const i64* offsets, const i64* defaults, const i64* starts,
+               const u32* cells, i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
   __shared__ i64 scratch[WORK_LIST_SCRATCH];
   __shared__ u32 warp_left[WARPS];
   __shared__ u64 claimed;
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  const Listed listed = {offsets, defaults, starts, cells};
 
   const auto rows_of = [&](int item) { return row_count(spans, routes[item].node); };
   const auto divide = [&](int item, u32 first, u32 stop) {
     const Route& route = routes[item];
-    const bin_t* column = columns + route.column * n_rows;
+    const bool is_listed = LISTED && route.column >= n_columns;
+    const bin_t* column = columns + (is_listed ? 0 : route.column * n_rows);
     const i64 source = spans[route.node].begin, size = spans[route.node].end - source;
     const i64 target = source < half ? source + half : source - half;
     do {
@@ -38,8 +43,15 @@ partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __re
         rows[k] = own + k * WARP < chunk ? order[source + first + own + k * WARP] : 0;
       }
 #pragma unroll
-      for (int k = 0; k < ROWS_PER_LANE; k++)
-        bins[k] = own + k * WARP < chunk ? column[rows[k]] : 0;
+      for (int k = 0; k < ROWS_PER_LANE; k++) {
+        bins[k] = own + k * WARP < chunk && !is_listed ? column[rows[k]] : 0;
+      }
+      if (is_listed) {
+#pragma unroll
+        for (int k = 0; k < ROWS_PER_LANE; k++) {
+          if (own + k * WARP < chunk) bins[k] = listed.bin(route.column - n_columns, rows[k]);
+        }
+      }
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
         votes[k] = __ballot_sync(ALL_LANES, own + k * WARP < chunk && route.sends_left(bins[k]));
@@ -85,9 +97,11 @@ partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __re
 // `counts` starts as zeros, and gets the rows per leaf.
 extern "C" __global__ void __launch_bounds__(256, 3)
 update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
-              const bin_t* __restrict__ tiles, i32 tile_width, i64 n_rows, i32 n_outputs,
+              const bin_t* __restrict__ tiles, i32 tile_width, i32 n_columns, const i64* offsets,
+              const i64* defaults, const i64* starts, const u32* cells, i64 n_rows, i32 n_outputs,
               double* scores, u32* counts) {
   __shared__ u32 near_counts[SHARED_COUNTS];
+  const Listed listed = {offsets, defaults, starts, cells};
   const int n_near = lesser(n_nodes, SHARED_COUNTS);
   for (int node = threadIdx.x; node < n_near; node += THREADS) near_counts[node] = 0;
   __syncthreads();
@@ -97,7 +111,9 @@ update_scores(const Route* __restrict__ routes, const double* __restrict__ value
       while (routes[node].left != node) {
         const Route& route = routes[node];
         const int across = route.column & (tile_width - 1);  // the width is a power of two
-        const bin_t bin = tiles[(route.column - across) * n_rows + row * tile_width + across];
+        const u32 bin = LISTED && route.column >= n_columns
+                            ? listed.bin(route.column - n_columns, row)
+                            : tiles[(route.column - across) * n_rows + row * tile_width + across];
         node = route.left + !route.sends_left(bin);
       }
       scores[output * n_rows + row] += values[node];

@@ -65,18 +65,18 @@ __device__ __forceinline__ void scan_feature(const Feature& feature, const Famil
   if (best_rank(best.score, best.bin) % WARP == lane) *out = best.to_split(total, feature.number);
 }
 
-// `rules` (or null) and `candidates` are shaped (families, 2, features), and `tally` (or null) is
+// `rules` (or null) and `candidates` are shaped (families, 2, places), and `tally` (or null) is
 // shaped (outputs, cells, 2).
 extern "C" __global__ void __launch_bounds__(128, 3)
-scan_features(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
-              const i8* __restrict__ rules, i32 n_features, const i64* __restrict__ offsets,
-              i64 n_cells, Cell* pool, u64* tally, Split* candidates) {
+scan_places(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
+              const i8* __restrict__ rules, i32 n_places, const i64* __restrict__ offsets,
+              const i64* __restrict__ features, i64 n_cells, Cell* pool, u64* tally, Split* candidates) {
   const i64 task = thread_in_grid() / WARP;
-  if (task >= (i64)n_families * n_features) return;
-  const int index = task / n_features, number = task % n_features;
+  if (task >= (i64)n_families * n_places) return;
+  const int index = task / n_places, place = task % n_places;
   const Family& family = families[index];
-  const int n_bins = offsets[number + 1] - offsets[number];
-  const auto cells_in = [&](int slot) { return pool + slot * n_cells + offsets[number]; };
+  const int n_bins = offsets[place + 1] - offsets[place];
+  const auto cells_in = [&](int slot) { return pool + slot * n_cells + offsets[place]; };
 
   if (family.sibling != NONE) {
     Cell *own = cells_in(family.slot), *other = cells_in(family.sibling_slot);
@@ -94,39 +94,50 @@ scan_features(const Family* __restrict__ families, i32 n_families, const Span* _
   }
 #pragma unroll 1
   for (int member = 0; member <= (family.sibling != NONE); member++) {
-    const i64 place = (2LL * index + member) * n_features + number;
+    const i64 own = (2LL * index + member) * n_places + place;
     const Feature feature = {
-        number,
+        (int)features[place],
         n_bins,
-        rules ? rules[place] : FREE,
+        rules ? rules[own] : FREE,
         cells_in(member ? family.sibling_slot : family.slot),
         family.count_slot == NONE ? nullptr : cells_in(family.count_slot),
-        tally ? tally + 2 * (family.plane * n_cells + offsets[number]) : nullptr,
+        tally ? tally + 2 * (family.plane * n_cells + offsets[place]) : nullptr,
     };
-    scan_feature(feature, family, member, candidates + place);
+    scan_feature(feature, family, member, candidates + own);
   }
 }
 
-// One warp per node. `splits` is shaped (families, 2).
-extern "C" __global__ void __launch_bounds__(128, 3)
-pick_splits(const Family* families, i32 n_families, i32 n_features, const Split* candidates,
+// A block for each node. `splits` is shaped (families, 2).
+extern "C" __global__ void __launch_bounds__(256, 3)
+pick_splits(const Family* __restrict__ families, i32 n_places, const Split* __restrict__ candidates,
             Split* splits) {
-  const i64 node = thread_in_grid() / WARP;
-  const int lane = threadIdx.x % WARP;
-  if (node >= 2 * n_families) return;
+  __shared__ int warp_best[256 / WARP];
+  const int node = blockIdx.x, lane = threadIdx.x % WARP;
   if (node % 2 && families[node / 2].sibling == NONE) {
-    if (lane == 0) splits[node] = Best().to_split({}, NONE);
+    if (threadIdx.x == 0) splits[node] = Best().to_split({}, NONE);
     return;
   }
-  candidates += node * n_features;
-  double score = NONE;
-  int best = 0;
-  for (int feature = lane; feature < n_features; feature += WARP) {
-    if (candidates[feature].score > score) {
-      score = candidates[feature].score;
-      best = feature;
+  candidates += (i64)node * n_places;
+  double score = candidates[0].score;
+  int feature = candidates[0].feature, best = 0;
+  const auto offer = [&](int place) {
+    const Split& other = candidates[place];
+    if (other.score > score || (other.score == score && other.feature < feature)) {
+      score = other.score, feature = other.feature, best = place;
     }
+  };
+  // Lanes that hold the same feature hold the same candidate.
+  const auto of_warp = [&] {
+    const u32 holders = __ballot_sync(ALL_LANES, best_rank(score, feature) == feature);
+    return __shfl_sync(ALL_LANES, best, __popc(holders ^ (holders - 1)) - 1);
+  };
+#pragma unroll 4
+  for (int place = threadIdx.x; place < n_places; place += blockDim.x) offer(place);
+  const int own = of_warp();
+  if (lane == 0) warp_best[threadIdx.x / WARP] = own;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    for (int warp = 0; warp < blockDim.x / WARP; warp++) offer(warp_best[warp]);
+    splits[node] = candidates[best];
   }
-  best = best_rank(score, best);
-  if (lane == 0) splits[node] = candidates[best];
 }

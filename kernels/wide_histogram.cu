@@ -10,26 +10,26 @@
 // An estimate of what a flush costs, in rows. It only balances the work list.
 constexpr int FLUSH_COST = 4096;
 
-// `column_of` gives each feature's column.
+// `column_of` numbers the chosen columns. A bundle counts as one feature here.
 extern "C" __global__ void __launch_bounds__(768, 1)
 build_wide_histograms(const Family* __restrict__ families, i32 n_families,
                       const Span* __restrict__ spans, const u32* __restrict__ order,
                       const bin_t* __restrict__ columns, const i64* __restrict__ column_of,
-                      const Quanta* __restrict__ quanta, i64 n_rows, i32 n_features,
+                      const Quanta* __restrict__ quanta, i64 n_rows, i32 n_columns,
                       const i64* __restrict__ offsets, i64 n_cells, Cell* pool) {
   extern __shared__ __align__(16) u32 shared[];
   bool zeroed = false;
 
   const auto rows_of = [&](int item) {
-    return row_count(spans, smaller_member(families[item / n_features], spans));
+    return row_count(spans, smaller_member(families[item / n_columns], spans));
   };
   const auto build = [&](int item, u32 first, u32 stop) {
     if (!zeroed) {
       for (int word = threadIdx.x; word < 4 * BIN_COUNT; word += blockDim.x) shared[word] = 0;
       zeroed = true;
     }
-    const Family& family = families[item / n_features];
-    const int feature = item % n_features, n_bins = offsets[feature + 1] - offsets[feature];
+    const Family& family = families[item / n_columns];
+    const int feature = item % n_columns, n_bins = offsets[feature + 1] - offsets[feature];
     const u32* rows = order + spans[smaller_member(family, spans)].begin;
     const bin_t* column = columns + column_of[feature] * n_rows;
     const Quanta* pairs = quanta + family.plane * n_rows;
@@ -54,5 +54,5 @@ build_wide_histograms(const Family* __restrict__ families, i32 n_families,
       }
     }
   };
-  for_each_piece(n_families * n_features, FLUSH_COST, (i64*)shared, rows_of, build);
+  for_each_piece(n_families * n_columns, FLUSH_COST, (i64*)shared, rows_of, build);
 }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
-from gbdt_gpu.data import binning
+from gbdt_gpu.data import binning, sample
 from gbdt_gpu.data.encoding import Encoding, Plan, fit_encoding
 from gbdt_gpu.data.tables import as_input, for_backend
 from gbdt_gpu.data.targets import as_labels, as_weights
@@ -19,10 +19,11 @@ MAX_ROWS = 2**31 - 1
 class Dataset:
     """Features, labels and optional row weights, for `train`.
 
-    X is a two-dimensional array on the host or on a GPU, or a frame of numbers, text and
-    categories. NaN is a missing value. X is neither copied nor changed. It is binned by the first
-    `train`, and the bins serve later calls on the same device with the same `max_bin`, so leave X
-    as it is meanwhile. Rows of weight zero are left out.
+    X is a two-dimensional array on the host or on a GPU, a SciPy sparse matrix, or a frame of
+    numbers, text and categories. NaN is a missing value. X is never changed, and copied only if it
+    is sparse and not CSR. It is binned by the first `train`, and the bins serve later calls on the
+    same device with the same binning, so leave X as it is meanwhile. Rows of weight zero are left
+    out.
     """
 
     def __init__(self, X: Any, y: Any, weight: Any = None) -> None:
@@ -51,9 +52,11 @@ class Dataset:
             "categorical_features", params.categorical_features or (), n_columns, given.names
         )
         by_class = find_objective(params.objective).loss.softmax
-        plan = Plan(params.max_cat_to_sets, params.max_bin, by_class, params.random_state)
-        seed = params.random_state if n_rows > binning.SAMPLE_ROWS else 0
-        key = backend.name, params.max_bin, seed, declared, (declared or given.coded) and plan
+        zeros = params.zero_as_missing
+        plan = Plan(params.max_cat_to_sets, params.max_bin, by_class, params.random_state, zeros)
+        seed = params.random_state if n_rows > sample.SAMPLE_ROWS else 0
+        how = binning.Binning(params.max_bin, seed, params.enable_bundle, params.max_conflict_rate)
+        key = backend.name, how, zeros, declared, (declared or given.coded) and plan
         cached = self._cached
         if cached is None or cached[0] != key:
             self._cached = cached = None  # free the old bins first
@@ -61,8 +64,6 @@ class Dataset:
                 given.with_levels(declared), self._labels, self._weights, plan
             )
             table = for_backend(table, backend)
-            binned = binning.bin_table(
-                backend, table, self._weights, params.max_bin, seed, params.threads
-            )
+            binned = binning.bin_table(backend, table, self._weights, how, params.threads)
             self._cached = cached = key, encoding, binned
         return cached[1:]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,20 +29,26 @@ _ROWS = 2500
 _verdicts: dict[str, str] = {}
 
 
-def _cases() -> list[tuple[Params, np.ndarray, np.ndarray, np.ndarray | None]]:
-    """Between them: every kernel, both tile widths, both value types, ties and missing values."""
+def _cases() -> list[tuple[Params, Any, np.ndarray, np.ndarray | None]]:
+    """Every kernel, both tile widths, both value types, ties, missing values, bundles."""
+    from scipy.sparse import csr_array  # slow to import
+
     X = (random_bits(0, np.arange(_ROWS * 35)) >> 11).reshape(_ROWS, 35) / 2.0**53
     signal = X[:, 0] + X[:, 1] * X[:, 2] + X[:, -1] + (X[:, 5] // 0.2 % 2) / 2
     weight = 0.5 + X[:, 3]
     X[:, 4:32] = np.floor(X[:, 4:32] * 5)
     X[::7, ::2] = np.nan
+    X[:, 20:25] = X[:, 19:20] == np.arange(5)
     small = Params(n_estimators=2, max_depth=3)
     sampled = replace(small, objective="softmax", sampling="goss", colsample_bytree=0.5)
     limited = replace(small, min_child_samples=200, reg_alpha=0.1, monotone_constraints={0: 1})
+    thin = np.hstack([X[:600, 4:5] == np.arange(5), X[:600, 32:], *[X[:600, :4]] * 10])
+    thin[:, 5:][random_bits(1, np.arange(600 * 43)).reshape(600, 43) % 30 > 0] = 0
     return [
         (replace(small, objective="logistic"), X.astype(np.float32), signal > 1.2, None),
         (replace(sampled, categorical_features=[4, 5, 6]), X[:, :8], np.floor(signal), None),
         (replace(limited, grow_policy="symmetric", max_bin=1000), X[:, :6], signal, weight),
+        (small, csr_array(thin), np.nansum(thin[:, 1:8], axis=1), None),
     ]
 
 
@@ -70,9 +77,8 @@ def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[str, byte
 
 def _compare(backend: CudaBackend) -> str:
     for index, (params, X, y, weight) in enumerate(_cases()):
-        found = _outcome(
-            backend, params, Dataset(_Transposed(backend, X) if index else X, y, weight)
-        )
+        given = _Transposed(backend, X) if index and isinstance(X, np.ndarray) else X
+        found = _outcome(backend, params, Dataset(given, y, weight))
         if found != _outcome(ReferenceBackend(), params, Dataset(X, y, weight)):
             return f"{_FAILED}its {params.objective} model or predictions differ from NumPy's"
     return PASSED

@@ -4,7 +4,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gbdt_gpu.backends.records import BinLayout, Forest, Problem, RowChoice
+from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.records import Forest, Problem, RowChoice
+from gbdt_gpu.backends.sparse import Entries, SparseTable
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -18,6 +20,10 @@ class Table(Protocol):
     def dtype(self) -> np.dtype:
         """float32 if that holds every value exactly, else float64."""
 
+    @property
+    def blank(self) -> float:
+        """What the table's zeros are read as: 0, or NaN."""
+
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         """Some rows, as a read-only, C-contiguous host array of `dtype`."""
 
@@ -25,8 +31,13 @@ class Table(Protocol):
         """A table of only these rows, which shares this one's memory."""
 
 
-def pages(table: Table, page_bytes: int, workers: int = 1) -> list[slice]:
+AnyTable = Table | SparseTable
+
+
+def pages(table: AnyTable, page_bytes: int, workers: int = 1) -> list[slice]:
     """Cut a table's rows into even runs of about `page_bytes` at most, as many for each worker."""
+    if isinstance(table, SparseTable):
+        return table.pages(max(1, page_bytes // (4 + table.dtype.itemsize)), workers)
     n_rows, n_features = table.shape
     rows_per_turn = workers * max(1, page_bytes // (n_features * table.dtype.itemsize))
     count = min(n_rows, workers * -(-n_rows // rows_per_turn))
@@ -62,8 +73,8 @@ class Workspace(Protocol):
     def choose_rows(self, choice: RowChoice) -> None:
         """Leave only some rows in the roots."""
 
-    def choose_features(self, features: np.ndarray) -> None:
-        """From now on, histograms, rules and SPLITs know only these features, in ascending order.
+    def choose_columns(self, columns: np.ndarray) -> None:
+        """From now on, histograms and rules follow `layout.only(columns)`.
 
         Routes go on naming the columns of the whole table.
         """
@@ -78,7 +89,7 @@ class Workspace(Protocol):
         """Finish the siblings' histograms by subtraction, and return SPLITs shaped (families, 2).
 
         Column 0 is for `node`, and column 1 for `sibling` (unspecified where there is none).
-        `rules` is shaped (families, 2, features); without it, all are FREE.
+        `rules` is shaped (families, 2, places); without it, all are FREE.
         """
 
     def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
@@ -91,6 +102,7 @@ class Workspace(Protocol):
         """Send every row down each output's tree and add its leaf's value to its score.
 
         Both arguments are indexed by node. Returns the number of rows that end in each node.
+        The nodes' lists of rows may be lost.
         """
 
     def read_scores(self) -> np.ndarray:
@@ -120,11 +132,18 @@ class Backend(Protocol):
     def histogram_budget(self) -> int:
         """Bytes that a workspace may spend on histograms. This never changes a model."""
 
-    def bin_table(self, table: Table, layout: BinLayout) -> tuple[Any, np.ndarray]:
-        """Return the binned table, and a STRAY for each value that is not its cell's level."""
+    def bin_table(self, table: Table, layout: BinLayout) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Bin by a layout that has every feature in a column.
+
+        Returns the binned table, a STRAY for each value that is not its cell's level, and the
+        number of rows in which each place loses to an earlier one of its bundle.
+        """
+
+    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> Any:
+        """Take in a table that the host has binned. `columns` is shaped (columns, rows)."""
 
     def workspace(self, bins: Any, problem: Problem) -> Workspace:
         """Set up a fit on a binned table, which it does not change."""
 
-    def predict(self, table: Table, forest: Forest, loss: Loss | None) -> np.ndarray:
+    def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
         """The loss's predictions, or raw scores without one, shaped (outputs, rows)."""

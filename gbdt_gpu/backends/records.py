@@ -4,7 +4,6 @@ Each record type has a twin in kernels/records.cuh, and the compiler checks that
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ GRADIENT_BITS = 30
 # How a node's rows divide. A row goes to node `left` if the bit for its bin in `column` is set in
 # `goes_left`, and to `left + 1` if not. A set of bins can express any kind of split, so backends
 # know nothing of thresholds or missing values here. A leaf sends every bin to itself.
+# `BinLayout.column_of` numbers the columns, and gives one to each listed feature too.
 ROUTE = {
     bin_type: np.dtype(
         [("node", "i4"), ("left", "i4"), ("column", "i4"), ("goes_left", "u4", (count // 32,))]
@@ -107,41 +107,6 @@ def strays_in(page: np.ndarray, marked: np.ndarray) -> np.ndarray:
     strays = np.empty(len(rows), STRAY)
     strays["feature"], strays["value"] = features, page[rows, features]
     return strays
-
-
-@dataclass(frozen=True)
-class BinLayout:
-    """Every feature's bins, end to end, as they lie in a histogram.
-
-    Feature f has the cells `offsets[f]` to `offsets[f + 1]`: one for missing values, then one or
-    more for present values.
-    """
-
-    offsets: np.ndarray
-    # The largest value of each cell: NaN for missing values, +inf for a feature's last.
-    upper: np.ndarray
-    # The single value that each cell is believed to hold, or NaN if it holds a range.
-    levels: np.ndarray
-
-    @property
-    def n_features(self) -> int:
-        return len(self.offsets) - 1
-
-    @cached_property
-    def n_cells(self) -> int:
-        return int(self.offsets[-1])
-
-    @cached_property
-    def bin_type(self) -> np.dtype:
-        return WIDE_BIN if np.diff(self.offsets).max() > BIN_COUNT[NARROW_BIN] else NARROW_BIN
-
-    def only(self, features: np.ndarray) -> "BinLayout":
-        """The layout of some features, given in ascending order."""
-        sizes = np.diff(self.offsets)
-        cells = np.repeat(np.isin(np.arange(self.n_features), features), sizes)
-        return BinLayout(
-            np.append(0, np.cumsum(sizes[features])), self.upper[cells], self.levels[cells]
-        )
 
 
 # A row's rank is its size above ROW_BITS bits that fall with its number, so no two are equal.

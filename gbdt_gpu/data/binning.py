@@ -1,20 +1,18 @@
-"""Bin a table: find the edges from a sample of its rows, and have a backend apply them."""
+"""Bin a table: plan its bins and its storage from a sample, and check the plan on all rows."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Backend, Table
-from gbdt_gpu.backends.records import BinLayout
-from gbdt_gpu.data.edges import distinct_values, upper_edges
-from gbdt_gpu.data.exact import integer_weights
-from gbdt_gpu.formulas.random import random_bits
-
-SAMPLE_ROWS = 200_000
-# Features are taken from the sample in groups that span a cache line.
-_GROUP = 16
+from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data import bins, bundling
+from gbdt_gpu.data.entries import bin_entries
+from gbdt_gpu.data.sample import Sample, take_sample
+from gbdt_gpu.data.tables import home_gpu
 
 
 @dataclass(frozen=True)
@@ -23,87 +21,87 @@ class BinnedTable:
     bins: Any  # belongs to the backend
 
 
-class _Feature(NamedTuple):
-    upper: np.ndarray
-    # The distinct values, if each has a bin to itself.
-    levels: np.ndarray | None
+class Binning(NamedTuple):
+    max_bin: int = 256
+    seed: int = 0
+    bundle: bool = True
+    conflict_rate: float = 0.0
 
 
-def sample_rows(n_rows: int, seed: int) -> slice | np.ndarray:
-    """One random row from each of SAMPLE_ROWS equal runs, so that sorted tables are covered."""
-    if n_rows <= SAMPLE_ROWS:
-        return slice(None)
-    borders = n_rows * np.arange(SAMPLE_ROWS + 1) // SAMPLE_ROWS
-    bits = random_bits(seed, np.arange(SAMPLE_ROWS))
-    return borders[:-1] + (bits % np.diff(borders).astype(np.uint64)).astype(np.int64)
+class _Binner:
+    """Passes over all rows. After each, `strays` and `conflicts` say what the sample had missed."""
+
+    def __init__(
+        self, backend: Backend, table: AnyTable, sample: Sample, lossy: bool, pool: Executor
+    ) -> None:
+        self._backend, self._table, self._pool = backend, table, pool
+        self._filled, self._lossy = sample.filled, lossy
+        # Listing pays only where it takes most of a table. It is done on the host.
+        lists = bundling.is_thin(sample) and home_gpu(table) is None
+        self._fewest = bins.THIN * sample.n_rows * lists
+        self._used = np.ones(table.shape[1], bool)
+        if isinstance(table, SparseTable):
+            self._used = table.used_features()
+
+    def _layout(self, plain: BinLayout, bundles: list[np.ndarray]) -> BinLayout:
+        filled = self._filled
+        bundles = [b for b in bundles if self._lossy or filled[b].sum() >= self._fewest]
+        loose = self._used.copy()
+        for bundle in bundles:
+            loose[bundle] = False
+        alone = loose & (filled >= self._fewest)
+        if not bundles:
+            alone[np.argmax(filled + self._used)] = True
+        return bundling.arrange(plain, bundles, alone, loose & ~alone)
+
+    def bin(self, plain: BinLayout, bundles: list[np.ndarray]) -> None:
+        table, backend = self._table, self._backend
+        self.layout = layout = self._layout(plain, bundles)
+        self._bins = self._on_host = None  # free the last pass's first
+        if isinstance(table, SparseTable) or layout.n_listed:
+            columns, entries, self.strays, lost = bin_entries(table, layout, self._pool)
+            self._on_host = columns, entries
+        else:
+            self._bins, self.strays, lost = backend.bin_table(table, layout)
+        self.conflicts = np.zeros(plain.n_places, np.int64)
+        self.conflicts[layout.features] = lost
+
+    def result(self) -> BinnedTable:
+        if self._on_host is not None:
+            self._bins = self._backend.adopt_bins(self.layout, *self._on_host)
+        return BinnedTable(self.layout, self._bins)
 
 
-def _feature(values: np.ndarray, weights: np.ndarray | None, n_bins: int) -> _Feature:
-    distinct, mass = distinct_values(values, weights)
-    return _Feature(upper_edges(distinct, mass, n_bins), distinct if len(mass) <= n_bins else None)
+def _bin(
+    backend: Backend, table: AnyTable, sample: Sample, binning: Binning, pool: Executor
+) -> _Binner:
+    """One pass, and another for each kind of thing that the sample turns out to have missed."""
+    limits, rate = bins.bin_limits(sample, binning.max_bin), binning.conflict_rate
+    binner = _Binner(backend, table, sample, rate > 0, pool)
 
+    def bin_in_bundles(plain: BinLayout) -> list[np.ndarray]:
+        bundles = bundling.find_bundles(sample, plain.sizes, rate) if binning.bundle else []
+        binner.bin(plain, bundles)
+        return bundles
 
-def _from_sample(
-    sample: np.ndarray, weights: np.ndarray | None, n_bins: int, threads: int
-) -> list[_Feature]:
-    if weights is not None:
-        weights = integer_weights(weights)
-    size = min(_GROUP, -(-sample.shape[1] // threads))
-
-    def from_group(first: int) -> list[_Feature]:
-        columns = np.ascontiguousarray(sample[:, first : first + size]).T
-        return [_feature(column, weights, n_bins) for column in columns]
-
-    with ThreadPoolExecutor(threads) as pool:
-        groups = pool.map(from_group, range(0, sample.shape[1], size))
-        return [feature for group in groups for feature in group]
-
-
-def _layout(features: list[_Feature]) -> BinLayout:
-    upper, levels = [], []
-    for feature in features:
-        upper.append(np.append(np.nan, feature.upper))
-        own = np.full(len(upper[-1]), np.nan)
-        if feature.levels is not None:
-            # Where no value has been seen, any finite one must count as new.
-            own[1:] = feature.levels if len(feature.levels) else np.inf
-        levels.append(own)
-    offsets = np.cumsum([0, *map(len, upper)], dtype=np.int64)
-    return BinLayout(offsets, np.concatenate(upper), np.concatenate(levels))
-
-
-def _with_rare_values(feature: _Feature, values: np.ndarray, n_bins: int) -> _Feature:
-    if feature.levels is None or not len(values):
-        return feature
-    widened = _feature(np.append(feature.levels, values), None, n_bins)
-    return feature if widened.levels is None else widened
+    plain = bins.find_bins(sample, limits, table.blank, pool)
+    bundles = bin_in_bundles(plain)
+    if len(binner.strays):
+        widened = bins.with_strays(plain, binner.strays, limits, binning.max_bin, table.blank)
+        if widened.n_cells > plain.n_cells:
+            plain = widened.without_levels()
+            bundles = bin_in_bundles(plain)
+    kept = bundling.within_limit(bundles, binner.conflicts, int(rate * table.shape[0]))
+    if sum(map(len, kept)) < sum(map(len, bundles)):
+        binner.bin(plain.without_levels(), kept)
+    return binner
 
 
 def bin_table(
-    backend: Backend,
-    table: Table,
-    weights: np.ndarray | None,
-    max_bin: int,
-    seed: int,
-    threads: int,
+    backend: Backend, table: AnyTable, weights: np.ndarray | None, binning: Binning, threads: int
 ) -> BinnedTable:
-    n_bins = max_bin - 1  # one is for missing values
-    rows = sample_rows(table.shape[0], seed)
-    features = _from_sample(
-        table.read(rows), None if weights is None else weights[rows], n_bins, threads
-    )
-    layout = _layout(features)
-    bins, strays = backend.bin_table(table, layout)
-    if len(strays):
-        # The sample missed rare values in columns that have few. They too get a bin each.
-        strays = strays[np.argsort(strays["feature"])]
-        columns = np.split(
-            strays["value"], np.searchsorted(strays["feature"], range(1, len(features)))
+    with ThreadPoolExecutor(threads) as pool:
+        binner = _bin(
+            backend, table, take_sample(table, weights, binning.seed, pool), binning, pool
         )
-        widened = _layout(
-            [_with_rare_values(*pair, n_bins) for pair in zip(features, columns, strict=True)]
-        )
-        if widened.n_cells > layout.n_cells:
-            del bins
-            return BinnedTable(widened, backend.bin_table(table, widened)[0])
-    return BinnedTable(layout, bins)
+    return binner.result()

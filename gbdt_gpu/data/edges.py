@@ -1,52 +1,99 @@
-"""Where one feature's bins end."""
+"""Where features' bins end. Everything here takes many features at once, laid end to end."""
+
+from typing import NamedTuple
 
 import numpy as np
+
+from gbdt_gpu.backends.layout import borders, runs
+
+
+class Distinct(NamedTuple):
+    """Feature f has `values[starts[f]:starts[f + 1]]`, rising, each with its integer weight."""
+
+    starts: np.ndarray
+    values: np.ndarray
+    mass: np.ndarray
+
+
+class Cells(NamedTuple):
+    """Each feature's number of cells, and their `upper` and `levels` as in a `BinLayout`."""
+
+    sizes: np.ndarray
+    upper: np.ndarray
+    levels: np.ndarray
+
+
+def distinct_values(starts: np.ndarray, values: np.ndarray, weights: np.ndarray | None) -> Distinct:
+    """From each feature's values, sorted with NaN last. NaN is left out."""
+    is_last = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_last[:-1])
+    is_last[starts[starts > 0] - 1] = True
+    ends = np.flatnonzero(is_last)
+    mass = np.diff(ends + 1 if weights is None else np.cumsum(weights)[ends], prepend=0)
+    values = values[ends]
+    if (missing := np.isnan(values)).any():
+        ends, values, mass = ends[~missing], values[~missing], mass[~missing]
+    return Distinct(np.searchsorted(ends, starts), values, mass)
+
+
+def distinct_of_pairs(
+    n_features: int, features: np.ndarray, values: np.ndarray, weights: np.ndarray | None
+) -> Distinct:
+    """From values in any order, each with its feature."""
+    order = np.argsort(values)
+    # NumPy sorts 16-bit integers by radix.
+    keys = features[order].astype(np.min_scalar_type(n_features))
+    order = order[np.argsort(keys, kind="stable")]
+    starts = borders(np.bincount(features, minlength=n_features))
+    return distinct_values(starts, values[order], None if weights is None else weights[order])
 
 
 def _midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     """Thresholds t with below <= t < above, halfway where there is such a number."""
+    below, above = below.astype(np.float64), above.astype(np.float64)
     with np.errstate(invalid="ignore"):
         middle = below / 2 + above / 2
     return np.where((below <= middle) & (middle < above), middle, below) + 0.0
 
 
-def distinct_values(
-    values: np.ndarray, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The present values in ascending order, and the total integer weight of each."""
-    if weights is None:
-        values = np.sort(values)
-    else:
-        order = np.argsort(values)
-        values, weights = values[order], weights[order]
-    values = values[: np.searchsorted(values, values.dtype.type(np.nan))]
-    is_last = np.ones(len(values), bool)
-    is_last[:-1] = values[1:] != values[:-1]
-    ends = np.flatnonzero(is_last)
-    running = ends + 1 if weights is None else np.cumsum(weights)[ends]
-    return values[ends].astype(np.float64), np.diff(running, prepend=0)
-
-
-def _percentile_cuts(mass: np.ndarray, n_bins: int) -> np.ndarray:
-    """The indices of the distinct values after which a bin ends. Integer arithmetic throughout.
+def _cuts(distinct: Distinct, n_bins: np.ndarray) -> np.ndarray:
+    """The indices of the values after which a bin ends. Integer arithmetic throughout.
 
     A value that would fill more than two bins gets one to itself, and the others share the
     remaining bins by weight. So a column that is mostly zero still resolves its other values.
+    If there are bins enough, every value gets one.
     """
-    heavy = np.flatnonzero(mass > 2 * int(mass.sum()) // n_bins)
-    forced = np.union1d(heavy - 1, heavy)
-    forced = forced[(forced >= 0) & (forced < len(mass) - 1)]
-    light = mass.copy()
-    light[heavy] = 0
-    running = np.cumsum(light)
-    shares = n_bins - len(forced)
-    targets = -(-running[-1] * np.arange(1, shares) // shares)
-    cuts = np.union1d(forced, np.searchsorted(running, targets))
-    return cuts[cuts < len(mass) - 1]
+    starts, _, mass = distinct
+    counts = np.diff(starts)
+    few, last = counts <= n_bins, starts[1:][counts > 0] - 1
+    running = borders(mass)
+    limit = np.where(few, 0, 2 * np.diff(running[starts]) // n_bins)
+    cut = mass > (limit if len(limit) == 1 else limit.repeat(counts))
+    if cut.any():
+        running = borders(mass * ~cut)
+        cut[:-1] |= cut[1:].copy()
+        cut[last] = False
+    shares = np.where(few, 1, n_bins - np.diff(np.searchsorted(np.flatnonzero(cut), starts)))
+    owner, steps = np.arange(len(shares)).repeat(shares - 1), runs(np.ones_like(shares), shares - 1)
+    before = running[starts]
+    targets = before[owner] - (-np.diff(before)[owner] * steps // shares[owner])
+    cut[np.searchsorted(running, targets) - 1] = True
+    cut[last] = False
+    return np.flatnonzero(cut)
 
 
-def upper_edges(distinct: np.ndarray, mass: np.ndarray, n_bins: int) -> np.ndarray:
-    """The largest value of each of at most `n_bins` bins; the last is +inf."""
-    few = len(distinct) <= n_bins
-    cuts = np.arange(len(distinct) - 1) if few else _percentile_cuts(mass, n_bins)
-    return np.append(_midpoints(distinct[cuts], distinct[cuts + 1]), np.inf)
+def find_cells(distinct: Distinct, n_bins: np.ndarray) -> Cells:
+    """At most `n_bins[f]` bins for the present values of each feature f."""
+    starts, values, _ = distinct
+    cuts = _cuts(distinct, n_bins)
+    n_cuts, counts = np.diff(np.searchsorted(cuts, starts)), np.diff(starts)
+    offsets = borders(n_cuts + 2)
+    first = offsets[:-1]
+    upper, levels = np.full(offsets[-1], np.inf), np.full(offsets[-1], np.nan)
+    upper[first] = np.nan
+    upper[runs(first + 1, n_cuts)] = _midpoints(values[cuts], values[cuts + 1])
+    few = counts <= n_bins
+    # Where no value has been seen, any finite one must count as new.
+    levels[first[few] + 1] = np.inf
+    levels[runs(first[few] + 1, counts[few])] = values[runs(starts[:-1][few], counts[few])]
+    return Cells(n_cuts + 2, upper, levels)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Table
+from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.exact import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.levels import Coded, Level
-from gbdt_gpu.data.tables import Input, with_columns
+from gbdt_gpu.data.tables import Input, with_columns, with_zeros_missing
 from gbdt_gpu.formulas.random import Purpose, derive
 
 SETS, TARGET, COUNT = "sets", "target", "count"
@@ -41,11 +41,18 @@ class Lookup:
 class Encoding:
     levels: Mapping[int, tuple[Level, ...]]
     lookups: tuple[Lookup, ...]
+    # This holds for the features, so a categorical column's 0 stays a level.
+    zero_as_missing: bool = False
+
+    def table(self, given: Input, made: Mapping[int, np.ndarray]) -> AnyTable:
+        """All features, from the user's columns and those made of them."""
+        table = with_columns(given.table, made)
+        return with_zeros_missing(table) if self.zero_as_missing else table
 
     def sources(self, n_columns: int) -> np.ndarray:
         """The column from which each feature comes."""
         extra = [each.column for each in self.lookups if each.feature >= n_columns]
-        return np.array([*range(n_columns), *extra])
+        return np.append(np.arange(n_columns), np.array(extra, np.int64))
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Plan:
     max_bin: int
     by_class: bool
     seed: int
+    zero_as_missing: bool
 
 
 def _level_numbers(column: Coded, max_bin: int) -> np.ndarray:
@@ -123,7 +131,7 @@ class _Statistics:
 
 def fit_encoding(
     given: Input, labels: np.ndarray, weights: np.ndarray | None, plan: Plan
-) -> tuple[Encoding, Table]:
+) -> tuple[Encoding, AnyTable]:
     """The encoding, and the table of features to train on."""
     statistics, lookups, features = None, [], {}
     following = given.table.shape[1]
@@ -140,10 +148,11 @@ def fit_encoding(
             lookups.append(Lookup(position, feature, kind, values))
             features[feature] = training
     levels = {position: column.levels for position, column in sorted(given.coded.items())}
-    return Encoding(levels, tuple(lookups)), with_columns(given.table, features)
+    encoding = Encoding(levels, tuple(lookups), plan.zero_as_missing)
+    return encoding, encoding.table(given, features)
 
 
-def encode(given: Input, encoding: Encoding) -> Table:
+def encode(given: Input, encoding: Encoding) -> AnyTable:
     """The features of new rows. Levels that training did not see are missing."""
     given, coded = given.with_levels(encoding.levels), {}
     for position, column in given.coded.items():
@@ -158,4 +167,4 @@ def encode(given: Input, encoding: Encoding) -> Table:
     features = {
         each.feature: coded[each.column].look_up(each.values, np.nan) for each in encoding.lookups
     }
-    return with_columns(given.table, features)
+    return encoding.table(given, features)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import DeviceTable, on_device
-from gbdt_gpu.backends.protocol import Backend, Table, float_type
+from gbdt_gpu.backends.protocol import AnyTable, Backend, float_type
+from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data import sparse
 from gbdt_gpu.data.levels import Coded, code_column
 
 NUMERIC_KINDS = "biuf"
@@ -23,6 +25,7 @@ class HostTable:
     dtype: np.dtype
     shape: tuple[int, int]
     kept: np.ndarray | None = None
+    blank: float = 0.0
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         rows = rows if self.kept is None else self.kept[rows]
@@ -31,6 +34,8 @@ class HostTable:
         else:
             page = self.source[rows]
         page = np.require(page, self.dtype, ["C", "A"]).view()
+        if self.blank != 0:
+            page = np.where(page == 0, self.blank, page)
         page.flags.writeable = False
         return page
 
@@ -43,33 +48,40 @@ class HostTable:
         return replace(self, shape=(len(rows), self.shape[1]), kept=kept)
 
 
-def home_gpu(table: Table) -> int | None:
+def home_gpu(table: AnyTable) -> int | None:
     """The number of the GPU that holds the table, if one does."""
     return table.array.ordinal if isinstance(table, DeviceTable) else None
 
 
-def for_backend(table: Table, backend: Backend) -> Table:
+def for_backend(table: AnyTable, backend: Backend) -> AnyTable:
     """The same table, brought to the host if it is on a GPU that is not the backend's."""
     home = home_gpu(table)
     return table if home is None or backend.name == f"cuda:{home}" else _on_host(table)
 
 
-def with_columns(table: Table, columns: Mapping[int, np.ndarray]) -> Table:
+def with_zeros_missing(table: AnyTable) -> AnyTable:
+    assert isinstance(table, HostTable | DeviceTable | SparseTable)
+    return replace(table, blank=np.nan)
+
+
+def with_columns(table: AnyTable, columns: Mapping[int, np.ndarray]) -> AnyTable:
     """The table with some columns replaced, or added just past its end. Each has all its rows."""
     if not columns:
         return table
     width = max(table.shape[1], max(columns) + 1)
+    if isinstance(table, SparseTable):
+        return sparse.with_columns(table, columns, width)
     host = _on_host(table)
     rows = slice(None) if host.kept is None else host.kept
     merged = tuple(columns[i] if i in columns else host.whole_column(i)[rows] for i in range(width))
     return HostTable(merged, np.dtype(np.float64), (table.shape[0], width))
 
 
-def _on_host(table: Table) -> HostTable:
+def _on_host(table: AnyTable) -> HostTable:
     if isinstance(table, HostTable):
         return table
     assert isinstance(table, DeviceTable)
-    whole = _from_matrix(table.array.to_host())
+    whole = replace(_from_matrix(table.array.to_host()), blank=table.blank)
     return whole if table.kept is None else whole.select(table.kept)
 
 
@@ -77,7 +89,7 @@ def _on_host(table: Table) -> HostTable:
 class Input:
     """What a user passed as X. Where a column is `coded`, its values in `table` go unused."""
 
-    table: Table
+    table: AnyTable
     names: tuple[str, ...] | None = None
     coded: Mapping[int, Coded] = field(default_factory=dict)
     # A frame's own columns, in which integers beside nulls have not been rounded to floats.
@@ -95,7 +107,8 @@ class Input:
         new = [position for position in positions if position not in self.coded]
         if not new:
             return self
-        table, coded = _on_host(self.table), dict(self.coded)
+        table = self.table if isinstance(self.table, SparseTable) else _on_host(self.table)
+        coded = dict(self.coded)
         for position in new:
             values = self.series[position] if self.series else table.whole_column(position)
             column = code_column(values, self.label(position))
@@ -109,8 +122,9 @@ def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
         _check_shape(array.shape)
         return Input(DeviceTable(array))
     if not isinstance(X, np.ndarray | list | tuple):
-        if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
-            raise TypeError("X is a sparse matrix, which is not supported; pass X.toarray()")
+        if (scipy := sys.modules.get("scipy.sparse")) and scipy.issparse(X):
+            _check_shape(X.shape)
+            return Input(sparse.from_scipy(X))
         if (frame := _as_frame(X)) is not None:
             return _from_frame(frame, wanted)
     return Input(_from_matrix(as_numbers(X, "X")))

@@ -5,6 +5,7 @@ A file is untrusted. Everything that a compiled loop will index with is checked 
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,8 @@ def to_bytes(ensemble: Ensemble) -> bytes:
         "trees": list(map(_tree_document, ensemble.trees)),
         "categories": _encoding_document(ensemble.encoding),
     }
+    if ensemble.encoding.zero_as_missing:
+        document["zero_as_missing"] = True
     return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
 
 
@@ -214,6 +217,8 @@ def _parse(document: dict[str, Any]) -> Ensemble:
     _require(np.isfinite(base_scores).all(), "'base_scores' is not finite")
     _require(len(base_scores) <= MAX_CLASSES, "'base_scores' is too long")
     encoding = _parse_encoding(_field(document, "categories", list), n_features)
+    if "zero_as_missing" in document:
+        encoding = replace(encoding, zero_as_missing=_field(document, "zero_as_missing", bool))
     width = n_features + len(encoding.lookups) - len(encoding.levels)
     set_features = {each.feature for each in encoding.lookups if each.kind == SETS}
     trees = tuple(

@@ -67,6 +67,7 @@ def fingerprint(ensemble: Ensemble) -> str:
     for lookup in ensemble.encoding.lookups:
         values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
         digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
+    digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
     return digest.hexdigest()
 
 

@@ -45,13 +45,16 @@ class FeatureRules:
         self._monotone = bool(self._directions.any())
         self._varies = len(constraints.groups) > 0 or min(constraints.shares) < 1
         # The features that some tree of the round may use.
-        self.features = np.arange(len(constraints.rules))
+        self._features = np.arange(len(constraints.rules))
+        # The columns that store them, and the layout of those.
+        self.columns, self.layout = np.arange(nodes.layout.n_columns), nodes.layout
+        self._placed_rules = constraints.rules[self.layout.features]
         # Of each node: a hash of the turns that lead to it, and the groups that hold its path.
         self._path = np.empty(nodes.capacity, np.uint64)
         self._groups = np.empty((nodes.capacity, len(constraints.groups)), bool)
 
     def start_round(self, key: np.uint64) -> bool:
-        """Return whether `features` has changed."""
+        """Return whether `columns` has changed."""
         if not self._varies:
             return False
         n_outputs, every = self._nodes.n_outputs, np.arange(len(self._constraints.rules))
@@ -61,9 +64,15 @@ class FeatureRules:
         among = _draw_features(
             derive(self._keys, _TREE), among, every, self._constraints.shares[_TREE]
         )
-        before, self.features = self.features, every[among.any(axis=0)]
-        self._of_tree = among[:, self.features]
-        return not np.array_equal(before, self.features)
+        wanted, whole = np.any(among, axis=0), self._nodes.layout
+        self._features, self._of_tree = every[wanted], among[:, wanted]
+        columns = np.unique(whole.column_of[wanted.take(whole.features)])
+        columns = columns[columns < whole.n_columns]
+        before, self.columns = self.columns, columns if len(columns) else np.zeros(1, np.int64)
+        if np.array_equal(before, self.columns):
+            return False
+        self.layout = whole.only(self.columns)
+        return True
 
     def inherit(self, parents: np.ndarray, children: np.ndarray, units: Units) -> None:
         """Follow a division. `children` is shaped (parents, 2)."""
@@ -83,11 +92,11 @@ class FeatureRules:
             nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
 
     def of(self, members: np.ndarray) -> np.ndarray | None:
-        """A RULE for each of some nodes and each of `features`; None if all are FREE."""
+        """A RULE for each of some nodes and each place of `layout`; None if all are FREE."""
         if not self._varies:
-            rules = self._constraints.rules
+            rules = self._placed_rules
             return np.tile(rules, (len(members), 1)) if rules.any() else None
-        nodes, features, shares = self._nodes, self.features, self._constraints.shares
+        nodes, features, shares = self._nodes, self._features, self._constraints.shares
         output, depth = nodes.output[members], nodes.depth[members]
         usable = self._of_tree[output]
         if shares[_LEVEL] < 1:
@@ -101,4 +110,6 @@ class FeatureRules:
             above = np.where(is_root, 0, nodes.split["feature"][nodes.parent[members]])
             again = sources[features] == sources[above, None]
             usable = usable & (together | again | is_root[:, None])
-        return np.where(usable, self._constraints.rules[features], BARRED).astype(RULE)
+        rules = np.full((len(members), len(self._constraints.rules)), BARRED, RULE)
+        rules[:, features] = np.where(usable, self._constraints.rules[features], BARRED)
+        return rules.take(self.layout.features, axis=1)

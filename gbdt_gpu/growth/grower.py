@@ -25,7 +25,7 @@ class Grower:
         self._room = room
         self._nodes = nodes
         self._rules = FeatureRules(constraints, nodes)
-        self._pool = HistogramPool(room.n_slots, room.max_nodes)
+        self._pool = HistogramPool(room.n_slots, nodes.split["hessian"])
 
     def grow(self, units: Units, key: np.uint64) -> None:
         """Fill the node table from the workspace's current gradients. `key` draws the features."""
@@ -33,7 +33,7 @@ class Grower:
         search = Search(self._workspace, self._room, pool, nodes, rules, units)
         pool.clear()
         if rules.start_round(key):
-            self._workspace.choose_features(rules.features)
+            self._workspace.choose_columns(rules.columns)
         search.alone(nodes.plant())
         for batch in self._policy.batches(search):
             children = nodes.divide(batch)

@@ -1,20 +1,12 @@
 """The nodes of one round's trees, as arrays. Node k is the root of output k's tree."""
 
-from functools import cache
-
 import numpy as np
 
-from gbdt_gpu.backends.records import BIN_COUNT, MISSING_BIN, NONE, ROUTE, SPLIT, BinLayout
+from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.records import NONE, SPLIT
 from gbdt_gpu.ensemble.trees import TREE_NODE
+from gbdt_gpu.growth.routes import leaf_routes, split_routes
 from gbdt_gpu.growth.units import Units
-
-
-@cache
-def _threshold_sets(bin_type: np.dtype) -> np.ndarray:
-    """ROUTE's `goes_left` for every threshold, indexed by [last bin to go left, missing_left]."""
-    sets = np.repeat(np.tri(BIN_COUNT[bin_type], dtype=bool)[:, None], 2, axis=1)
-    sets[:, 0, MISSING_BIN] = False
-    return np.packbits(sets, axis=2, bitorder="little").view("<u4")
 
 
 class NodeTable:
@@ -90,26 +82,13 @@ class NodeTable:
 
     def split_routes(self, parents: np.ndarray) -> np.ndarray:
         """The ROUTEs of divided nodes."""
-        split = self.split
-        routes = np.empty(len(parents), ROUTE[self.layout.bin_type])
-        routes["node"], routes["left"] = parents, self.left[parents]
-        routes["column"] = split["feature"][parents]
-        routes["goes_left"] = _threshold_sets(self.layout.bin_type)[
-            split["bin"][parents], split["missing_left"][parents]
-        ]
-        levels = split["levels"][parents]
-        by_set = levels.any(axis=1)
-        routes["goes_left"][by_set, : levels.shape[1]] = levels[by_set]
-        return routes
+        return split_routes(self.layout, parents, self.left[parents], self.split[parents])
 
     def _parents(self) -> np.ndarray:
         return np.flatnonzero(self.left[: self.size] != NONE)
 
     def all_routes(self) -> np.ndarray:
-        routes = np.zeros(self.size, ROUTE[self.layout.bin_type])
-        routes["node"] = routes["left"] = np.arange(self.size)
-        routes["goes_left"] = _threshold_sets(self.layout.bin_type)[-1, 1]
-        parents = self._parents()
+        routes, parents = leaf_routes(self.layout, self.size), self._parents()
         routes[parents] = self.split_routes(parents)
         return routes
 
@@ -131,7 +110,8 @@ class NodeTable:
         nodes["left"] = nodes["feature"] = NONE
         nodes["left"][parents] = place[left]
         nodes["feature"][parents] = split["feature"]
-        nodes["threshold"][parents] = layout.upper[layout.offsets[split["feature"]] + split["bin"]]
+        first_cells = layout.offsets[layout.place_of[split["feature"]]]
+        nodes["threshold"][parents] = layout.upper[first_cells + split["bin"]]
         by_set = split["levels"].any(axis=1)
         nodes["threshold"][parents[by_set]] = 0
         nodes["levels"][parents] = split["levels"].astype("<u4").view(TREE_NODE["levels"])[:, 0]

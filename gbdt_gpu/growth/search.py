@@ -5,16 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Workspace
-from gbdt_gpu.backends.records import BARRED, NONE, RULE, BinLayout
+from gbdt_gpu.backends.records import BARRED, NONE, RULE
 from gbdt_gpu.growth.constraints import FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
-from gbdt_gpu.growth.pool import HistogramPool
+from gbdt_gpu.growth.pool import COUNTS, GRADIENTS, HistogramPool
 from gbdt_gpu.growth.units import Units
 
 _CELL_BYTES = 16
 _MAX_SLOTS = 1 << 16
 _MAX_NODES = 2**31 - 1
+# A split is lopsided if a child has less than one part in this many of the hessian.
+_LOPSIDED = 8
+
+
+def _lighter_hessian(splits: np.ndarray) -> np.ndarray:
+    return np.minimum(splits["left_hessian"], splits["hessian"] - splits["left_hessian"])
 
 
 @dataclass(frozen=True)
@@ -86,9 +93,7 @@ class Search:
             total = total + self.workspace.tally_splits(families, self._rules(families))
         return total
 
-    def pinned(
-        self, members: np.ndarray, features: np.ndarray, candidates: np.ndarray
-    ) -> np.ndarray:
+    def pinned(self, members: np.ndarray, places: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Offer each node its output's one split, and return those that gain and so take it."""
         takers = []
         for some in self.room.chunks(members):
@@ -96,8 +101,8 @@ class Search:
             families["pinned"] = candidates[output]
             rules = self._rules(families)
             if rules is None:
-                rules = np.zeros((len(some), 2, len(self.rules.features)), RULE)
-            rules[:, 0][np.arange(rules.shape[2]) != features[output, None]] = BARRED
+                rules = np.zeros((len(some), 2, self.rules.layout.n_places), RULE)
+            rules[:, 0][np.arange(rules.shape[2]) != places[output, None]] = BARRED
             splits = self.workspace.find_splits(families, rules)[:, 0]
             gains = self._gains(some, splits)
             self._store(some[gains > 0], splits[gains > 0], gains[gains > 0])
@@ -106,14 +111,14 @@ class Search:
 
     def _families(self, members: np.ndarray) -> np.ndarray:
         families = self.units.family[self.nodes.output[members]]
-        families["node"], families["slot"] = members, self.pool.slot_of[members]
+        families["node"], families["slot"] = members, self.pool.slot_of[GRADIENTS, members]
         families["lower"][:, 0], families["upper"][:, 0] = self.nodes.bounds[members].T
         return families
 
     def _resident(self, members: np.ndarray) -> np.ndarray:
         """A family for each node, whose histogram is built unless the pool has it."""
-        absent = self.pool.slot_of[members] == NONE
-        self.pool.assign(members[absent], self.pool.vacant(absent.sum(), keep=members))
+        absent = self.pool.slot_of[GRADIENTS, members] == NONE
+        self.pool.assign(GRADIENTS, members[absent], self.pool.vacant(absent.sum(), keep=members))
         families = self._families(members)
         if absent.any():
             self.workspace.build_histograms(families if absent.all() else families[absent])
@@ -121,26 +126,56 @@ class Search:
 
     def _child_families(self, parents: np.ndarray) -> np.ndarray:
         """Siblings share a family if their parent's histogram is still there to subtract from."""
-        left, inherited = self.nodes.left[parents], self.pool.slot_of[parents]
+        left, (inherited, counts) = self.nodes.left[parents], self.pool.slot_of[:, parents]
         kept = inherited != NONE
         heirs, inherited = left[kept] + 1, inherited[kept]
         self.pool.release(parents)
-        self.pool.assign(heirs, inherited)
+        self.pool.assign(GRADIENTS, heirs, inherited)
+        if (counted := counts != NONE).any():
+            self._hand_down_counts(parents[counted], counts[counted], keep=heirs)
         members = np.concatenate([left[kept], left[~kept], left[~kept] + 1])
-        self.pool.assign(members, self.pool.vacant(len(members), keep=heirs))
+        slots = self.pool.vacant(len(members), keep=np.append(members, heirs))
+        self.pool.assign(GRADIENTS, members, slots)
         families = self._families(members)
         paired = families[: len(heirs)]
         paired["sibling"], paired["sibling_slot"] = heirs, inherited
         paired["lower"][:, 1], paired["upper"][:, 1] = self.nodes.bounds[heirs].T
         return families
 
+    def _hand_down_counts(self, parents: np.ndarray, slots: np.ndarray, keep: np.ndarray) -> None:
+        """After a lopsided split, subtracting counts costs far less than counting again.
+
+        Sparse data makes long chains of such splits, and many of them doubtful.
+        """
+        splits = self.nodes.split[parents]
+        lopsided = _lighter_hessian(splits) < splits["hessian"] // _LOPSIDED
+        if not lopsided.any():
+            return
+        left, slots = self.nodes.left[parents[lopsided]], slots[lopsided]
+        self.pool.assign(COUNTS, left + 1, slots)
+        self.pool.assign(COUNTS, left, self.pool.vacant(len(left), keep))
+        families = self._counting(left)
+        families["sibling"], families["sibling_slot"] = left + 1, slots
+        self.workspace.build_histograms(families)
+        barred = np.full((len(left), 2, self.rules.layout.n_places), BARRED, RULE)
+        self.workspace.find_splits(families, barred)
+
+    def _counting(self, members: np.ndarray) -> np.ndarray:
+        families = self._families(members)
+        families["slot"], families["plane"] = (
+            self.pool.slot_of[COUNTS, members],
+            self.room.n_outputs,
+        )
+        return families
+
     def _counted(self, families: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """Give families without siblings a histogram of row counts, if rows are limited."""
         if self.room.count_plane:
-            families["count_slot"] = self.pool.vacant(len(families), keep)
-            counting = families.copy()
-            counting["slot"], counting["plane"] = families["count_slot"], self.room.n_outputs
-            self.workspace.build_histograms(counting)
+            members = families["node"]
+            if len(absent := members[self.pool.slot_of[COUNTS, members] == NONE]):
+                self.pool.assign(COUNTS, absent, self.pool.vacant(len(absent), keep))
+                self.workspace.build_histograms(self._counting(absent))
+            families["count_slot"] = self.pool.slot_of[COUNTS, members]
         return families
 
     def _rules(self, families: np.ndarray) -> np.ndarray | None:
@@ -152,7 +187,6 @@ class Search:
         return self.units.gains(self.nodes.output[members], splits, self.nodes.bounds[members])
 
     def _store(self, members: np.ndarray, splits: np.ndarray, gains: np.ndarray) -> None:
-        splits["feature"] = self.rules.features[splits["feature"]]
         self.nodes.split[members], self.nodes.gain[members] = splits, gains
 
     def _record(self, families: np.ndarray) -> None:
@@ -174,6 +208,5 @@ class Search:
         No row's hessian exceeds the largest, so a child's hessian usually proves it large enough,
         and most nodes never pay for a histogram of counts.
         """
-        lighter = np.minimum(splits["left_hessian"], splits["hessian"] - splits["left_hessian"])
         proof = (self.units.family["min_rows"] - 1) * self.units.largest_hessian
-        return (gains > 0) & (lighter <= proof[self.nodes.output[members]])
+        return (gains > 0) & (_lighter_hessian(splits) <= proof[self.nodes.output[members]])

@@ -59,6 +59,8 @@ def _check_together(params: Params) -> None:
         and params.colsample_bynode < 1,
         "sampling 'goss' takes no subsample; set top_rate and other_rate": goss
         and params.subsample < 1,
+        "max_conflict_rate has no effect unless enable_bundle is True": params.max_conflict_rate
+        and not params.enable_bundle,
         "top_rate and other_rate must add up to at most 1": params.top_rate + params.other_rate
         > 1 + 1e-12,
     }

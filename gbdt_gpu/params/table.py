@@ -162,6 +162,18 @@ class Params:
         "Added to a level's hessian when levels are ordered for a split by sets. "
         "Default: 10, times the mean row weight if that is below 1.",
     )
+    zero_as_missing: bool = declare(
+        bool, False, "Take zeros, stored or absent, as missing values, in training and prediction."
+    )
+    enable_bundle: bool = declare(
+        bool, True, "Store mutually exclusive columns together. It changes only the speed."
+    )
+    max_conflict_rate: float = declare(
+        float,
+        0.0,
+        "Values that a bundle may lose in training, per row. Above 0, bundling changes the model.",
+        high=1,
+    )
     random_state: int = declare(
         int,
         0,

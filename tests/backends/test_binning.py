@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gbdt_gpu.data import binning
+from gbdt_gpu.data import binning, sample
 from gbdt_gpu.data.tables import as_input
 from tests import tables
 from tests.backends.workspaces import bins_of
@@ -21,7 +21,9 @@ def stored_bins(backend, bins, shape):
 
 def check(place, X):
     backend = place.backend
-    binned = binning.bin_table(backend, as_input(X).table, None, 256, 0, place.n_jobs)
+    binned = binning.bin_table(
+        backend, as_input(X).table, None, binning.Binning(bundle=False), place.n_jobs
+    )
     for stored in stored_bins(backend, binned.bins, X.shape):
         assert (stored == bins_of(X, binned.layout)).all()
     return binned.layout
@@ -56,9 +58,9 @@ def test_pages_and_upload_pieces(place, monkeypatch):
 
 
 def test_rare_values_that_the_sample_missed_get_their_own_bins(place, monkeypatch):
-    monkeypatch.setattr(binning, "SAMPLE_ROWS", 50)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 50)
     monkeypatch.setattr("gbdt_gpu.backends.cuda.binning._STRAY_ROOM", 100)
-    unsampled = np.setdiff1d(np.arange(1000), binning.sample_rows(1000, 0))
+    unsampled = np.setdiff1d(np.arange(1000), sample.sample_rows(1000, 0))
     X = np.zeros((1000, 3))
     X[::2, 0], X[:, 1], X[:, 2] = 1, np.nan, np.arange(1000)
     X[unsampled[[0, 500, -1]], 0] = -999, 0.5, 7

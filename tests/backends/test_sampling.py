@@ -47,6 +47,6 @@ def test_histograms_of_chosen_features(place, max_bin):
     space.build_histograms(root)
     whole = np.split(space.read_histogram(1), layout.offsets[1:-1])
     for chosen in ([69], range(0, 70, 2), range(3, 70), range(17)):
-        space.choose_features(np.array(chosen))
+        space.choose_columns(np.array(chosen))
         space.build_histograms(root)
         assert (space.read_histogram(1) == np.concatenate([whole[f] for f in chosen])).all()

@@ -80,30 +80,8 @@ def test_random_combinations_of_every_way_to_grow(fast, spec, seed, monkeypatch)
         return options[random.integers(len(options))]
 
     X = tables.features(pick(40, 300, 900), pick(3, 7, 36), seed)
-    width, policy = X.shape[1], pick("depthwise", "leafwise", "symmetric")
-    params = {
-        "grow_policy": policy,
-        "max_leaves": 0 if policy == "symmetric" else pick(0, 5, 11),
-        "max_bin": pick(16, 256, 257, 4096),
-        "min_child_samples": pick(1, 8),
-        "min_child_weight": pick(0, 1),
-        "reg_alpha": pick(0, 0.3),
-        "colsample_bytree": pick(1, 0.4),
-        "colsample_bylevel": pick(1, 0.7),
-        "colsample_bynode": 1 if policy == "symmetric" else pick(1, 0.5),
-        "monotone_constraints": pick(None, random.integers(-1, 2, width)),
-        "interaction_constraints": pick(None, None, random.integers(0, width, (2, width // 2 + 1))),
-        "random_state": seed,
-        **pick({}, {"subsample": 0.6}, {"sampling": "goss", "other_rate": 0.3}),
-        **pick({}, {}, {"booster": "rf"}, {"booster": "dart", "rate_drop": 0.7, "skip_drop": 0}),
-    }
-    if pick(True, False):
-        params |= {"categorical_features": [1, 2], "max_cat_to_sets": pick(5, 32)}
-        if params["monotone_constraints"] is not None:
-            params["monotone_constraints"][1:3] = 0
-    objective, weights = pick(*tables.OBJECTIVES), pick(None, tables.weights(len(X)))
-    y = tables.labels(X, objective)
-    params |= {"objective": objective, "n_estimators": 3, "max_depth": 4}
+    params, weights = tables.random_params(random, X.shape[1]), pick(None, tables.weights(len(X)))
+    y = tables.labels(X, params["objective"])
     expected = spec.train(X, y, weights, **params)
     monkeypatch.setattr("gbdt_gpu.growth.search._MAX_SLOTS", pick(5, 1000))
     tables.assert_same_model(fast.train(X, y, weights, **params), expected)

@@ -3,12 +3,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gbdt_gpu.data.binning import SAMPLE_ROWS, sample_rows
-from gbdt_gpu.data.edges import distinct_values, upper_edges
+from gbdt_gpu.data.edges import distinct_of_pairs, find_cells
+from gbdt_gpu.data.sample import SAMPLE_ROWS, sample_rows
+
+
+def upper_edges(values, weights, n_bins):
+    distinct = distinct_of_pairs(1, np.zeros(len(values), int), values, weights)
+    return find_cells(distinct, np.array([n_bins])).upper[1:]
 
 
 def bin_weights(values, n_bins, weights=None):
-    edges = upper_edges(*distinct_values(values, weights), n_bins)
+    edges = upper_edges(values, weights, n_bins)
     return np.bincount(np.searchsorted(edges, values), weights, len(edges))
 
 
@@ -37,9 +42,9 @@ def test_a_heavy_value_has_its_own_bin_and_leaves_the_rest_to_the_others():
 )
 def test_any_column(pairs, n_bins):
     values, weights = (np.array(part) for part in zip(*pairs, strict=True))
-    edges = upper_edges(*distinct_values(values, weights), n_bins)
+    edges = upper_edges(values, weights, n_bins)
     repeated = np.append(values.repeat(weights), np.nan)
-    assert edges.tolist() == upper_edges(*distinct_values(repeated), n_bins).tolist()
+    assert edges.tolist() == upper_edges(repeated, None, n_bins).tolist()
     found = bin_weights(values, n_bins, weights)
     assert found.all()
     assert len(found) <= n_bins

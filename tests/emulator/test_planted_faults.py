@@ -38,6 +38,8 @@ def fit_with(file, edit):
         params = replace(params, sampling="goss")
     if file == "levels.cu":
         params = replace(params, categorical_features=[1])
+    if file == "defaults.cu":
+        X[:, 5:9] = X[:, 1:2] == np.arange(4)
     fit(backend, params, Dataset(X, tables.labels(X)))
 
 

@@ -20,13 +20,28 @@ _SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parent.p
 unsigned = np.uint64
 
 
-def jit(function: Callable[..., Any], variant: str = "") -> Any:
-    """Compile on first call, without fastmath. `variant` tells closures of one function apart."""
+def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False) -> Any:
+    """Compile on first call, without fastmath. `variant` tells closures of one function apart.
+
+    Unless it `allocates` or returns arrays, a function keeps no reference counts, each of which
+    would be an atomic instruction for every view and every call.
+    """
     function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
+    options = {"nogil": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
     try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+        return numba.njit(function, cache=True, **options)
     except RuntimeError:  # no folder to cache in
-        return numba.njit(function, nogil=True, error_model="numpy")
+        return numba.njit(function, **options)
+
+
+def allocating(function: Callable[..., Any]) -> Any:
+    return jit(function, allocates=True)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """For a function that only compiled code calls, and that becomes part of its caller."""
+    wrapperless = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False, **wrapperless)
 
 
 def _power_of_two(k: Any) -> Any:

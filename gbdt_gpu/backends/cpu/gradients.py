@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import jit
+from gbdt_gpu.backends.cpu.compiling import inline, jit
 from gbdt_gpu.formulas.elementary import at_least, exp
 from gbdt_gpu.formulas.losses import Loss
 
@@ -24,7 +24,7 @@ class LossFunctions(NamedTuple):
     respond: Any
 
 
-@jit
+@inline
 def _softmax(scores: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     """Write probabilities to `out[:-2]`. Its last two lines are working space."""
     peak, total = out[-2], out[-1]
@@ -45,14 +45,14 @@ def _softmax(scores: np.ndarray, start: int, stop: int, out: np.ndarray) -> None
             powers[i] /= total[i]
 
 
-@jit
+@inline
 def _weigh(pairs: np.ndarray, weights: np.ndarray) -> None:
     for i in range(len(weights)):
         pairs[0, i] *= weights[i]
         pairs[1, i] *= weights[i]
 
 
-@jit
+@inline
 def _raise_bounds(pairs: np.ndarray, count: int, bounds: np.ndarray) -> None:
     # As integers, magnitudes keep their order and NaN ranks highest, and the loop vectorises.
     for kind in range(2):
@@ -62,10 +62,10 @@ def _raise_bounds(pairs: np.ndarray, count: int, bounds: np.ndarray) -> None:
         bounds[kind] = largest
 
 
-@jit
+@inline
 def _round(pairs: np.ndarray, scales: np.ndarray, quanta: np.ndarray) -> None:
     gradient_scale, hessian_scale = scales[0], scales[1]
-    flat = quanta.ravel()
+    flat = quanta.reshape(quanta.size)
     for i in range(len(quanta)):
         flat[2 * i] = np.int32(np.rint(pairs[0, i] * gradient_scale))
         flat[2 * i + 1] = np.int32(at_least(np.rint(pairs[1, i] * hessian_scale), 1.0))
@@ -116,4 +116,4 @@ def functions_for(loss: Loss) -> LossFunctions:
                 for i in range(len(out)):
                     out[i] = response(shares[output, i] if softmax else out[i])
 
-    return LossFunctions(jit(derive, loss.name), jit(respond, loss.name))
+    return LossFunctions(*(jit(each, loss.name, allocates=True) for each in (derive, respond)))

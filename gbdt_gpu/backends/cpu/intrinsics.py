@@ -43,6 +43,20 @@ def claim(_: Any, counter: Any) -> Any:
 
 
 @intrinsic
+def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """`target[to : to + count] = source[start : start + count]`; the two may overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        ends = (
+            builder.gep(_data(context, builder, signature, arguments, i), [arguments[i + 1]])
+            for i in (0, 2)
+        )
+        cgutils.raw_memmove(builder, *ends, arguments[4], signature.args[0].dtype.bitwidth // 8)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), generate
+
+
+@intrinsic
 def add_row(
     _: Any, cells: Any, offsets: Any, bins: Any, start: Any, gradient: Any, hessian: Any
 ) -> Any:

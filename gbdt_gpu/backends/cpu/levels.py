@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import jit
+from gbdt_gpu.backends.cpu.compiling import inline
 from gbdt_gpu.backends.records import LEVEL_SETS, MISSING_BIN, ONE_LEVEL, SET_WORDS
 
 
-@jit
-def order_levels(
-    cells: np.ndarray, smoothing: float, ratios: np.ndarray, order: np.ndarray
-) -> np.ndarray:
-    """The present bins that have rows, by rising G / (H + smoothing); a stable insertion sort."""
+@inline
+def order_levels(cells: np.ndarray, smoothing: float, ratios: np.ndarray, order: np.ndarray) -> int:
+    """List the present bins that have rows by rising G / (H + smoothing), and count them."""
     count = 0
     for bin_ in range(1, len(cells)):
         if cells[bin_, 1] > 0:
@@ -20,10 +18,10 @@ def order_levels(
                 place -= 1
             ratios[place], order[place] = ratio, bin_
             count += 1
-    return order[:count]
+    return count
 
 
-@jit
+@inline
 def sum_levels(
     cells: np.ndarray, rule: int, order: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
 ) -> None:
@@ -37,7 +35,7 @@ def sum_levels(
         gradients[bin_], hessians[bin_] = gradient, hessian
 
 
-@jit
+@inline
 def record_levels(cells: np.ndarray, rule: int, order: np.ndarray, best: np.void) -> None:
     """Fill in a SPLIT's `levels`, which are none for a feature that is not categorical."""
     words = best["levels"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.records import DIGIT_BITS, ROW_BITS
 from gbdt_gpu.formulas.random import draw
 
@@ -23,12 +23,12 @@ def size_rows(
             own[i] += abs(np.int64(pairs[i, 0])) >> shift
 
 
-@jit
+@inline
 def _rank(sizes: np.ndarray, row: int) -> np.int64:
     return np.int64(sizes[unsigned(row)]) << ROW_BITS | (_LAST_ROW - row)
 
 
-@jit
+@allocating
 def count_digits(sizes: np.ndarray, prefix: int, shift: int, start: int, stop: int) -> np.ndarray:
     counts = np.zeros(_DIGITS, np.int64)
     for row in range(start, stop):

@@ -9,8 +9,10 @@ from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError
 from gbdt_gpu.backends.cuda.sampling import RowChooser
 from gbdt_gpu.backends.cuda.split import SplitSearch
-from gbdt_gpu.backends.protocol import Table
-from gbdt_gpu.backends.records import FAMILY, BinLayout, Forest, Problem, RowChoice
+from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.protocol import AnyTable, Table
+from gbdt_gpu.backends.records import FAMILY, Forest, Problem, RowChoice
+from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -40,8 +42,8 @@ class CudaWorkspace:
     def choose_rows(self, choice: RowChoice) -> None:
         self._chooser.choose(choice)
 
-    def choose_features(self, features: np.ndarray) -> None:
-        self._histograms.choose_features(features)
+    def choose_columns(self, columns: np.ndarray) -> None:
+        self._histograms.choose_columns(columns)
 
     def partition(self, routes: np.ndarray) -> None:
         self._rows.divide(routes)
@@ -93,11 +95,16 @@ class CudaBackend:
         # Split candidates can take three times as much again, where features have two bins.
         return int(self.gpu.device.free_bytes()) // 8
 
-    def bin_table(self, table: Table, layout: BinLayout) -> tuple[binning.Bins, np.ndarray]:
+    def bin_table(
+        self, table: Table, layout: BinLayout
+    ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
         return binning.bin_table(self.gpu, table, layout)
+
+    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> binning.Bins:
+        return binning.adopt_bins(self.gpu, layout, columns, entries)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
         return CudaWorkspace(self.gpu, bins, problem)
 
-    def predict(self, table: Table, forest: Forest, loss: Loss | None) -> np.ndarray:
+    def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
         return predict.predict(self.gpu, table, forest, loss)

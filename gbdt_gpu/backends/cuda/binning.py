@@ -1,6 +1,7 @@
-"""Launches kernels/binning.cu."""
+"""Launches kernels/binning.cu and packing.cu."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.foreign import device_pages
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Table
-from gbdt_gpu.backends.records import STRAY, BinLayout
+from gbdt_gpu.backends.records import STRAY
+from gbdt_gpu.backends.sparse import Entries
 
 # A tile is one or two of the histogram kernel's panels.
 PANEL_FEATURES = 16
@@ -18,36 +21,89 @@ PANEL_BYTES = 64 << 10
 _STRAY_ROOM = 1 << 20
 
 
+class Places(NamedTuple):
+    """A BinLayout's arrays of these names, on the device."""
+
+    offsets: DeviceArray
+    features: DeviceArray
+    defaults: DeviceArray
+    first_place: DeviceArray
+    column_offsets: DeviceArray
+
+
+def upload_places(gpu: Gpu, layout: BinLayout, into: Places | None = None) -> Places:
+    rooms = into or [None] * len(Places._fields)
+    return Places(*map(gpu.upload, (getattr(layout, name) for name in Places._fields), rooms))
+
+
 @dataclass(frozen=True)
 class Bins:
     layout: BinLayout
     n_rows: int
     tile_width: int
-    offsets: DeviceArray
+    places: Places
     tiles: DeviceArray  # (tiles, rows, tile_width)
-    columns: DeviceArray  # (features, rows)
+    columns: DeviceArray  # (columns, rows)
+    # The fields of `Entries`, where some features are listed.
+    entries: tuple[DeviceArray, ...] = ()
+
+    @property
+    def listed(self) -> tuple[DeviceArray | None, ...]:
+        """The fields of the kernels' `Listed`."""
+        if not self.entries:
+            return (None,) * 4
+        first, count = self.layout.first_listed, self.layout.n_listed
+        own = self.places.offsets.part(first, count + 1), self.places.defaults.part(first, count)
+        return *own, *self.entries
 
 
-def tile_width(gpu: Gpu, n_features: int) -> int:
-    two_panels = n_features > PANEL_FEATURES and gpu.properties.shared_bytes >= 2 * PANEL_BYTES
+def tile_width(gpu: Gpu, n_columns: int) -> int:
+    two_panels = n_columns > PANEL_FEATURES and gpu.properties.shared_bytes >= 2 * PANEL_BYTES
     return PANEL_FEATURES * (2 if two_panels else 1)
 
 
-def bin_table(gpu: Gpu, table: Table, layout: BinLayout) -> tuple[Bins, np.ndarray]:
-    n_rows, n_features = table.shape
-    width = tile_width(gpu, n_features)
-    tiles = gpu.empty(-(-n_features // width) * n_rows * width, layout.bin_type)
-    columns = gpu.empty(n_features * n_rows, layout.bin_type)
-    edges = [gpu.upload(part) for part in (layout.offsets, layout.upper, layout.levels)]
+def tiles_size(gpu: Gpu, n_columns: int, n_rows: int) -> int:
+    width = tile_width(gpu, n_columns)
+    return -(-n_columns // width) * width * n_rows
+
+
+def pack(
+    gpu: Gpu, columns: DeviceArray, chosen: DeviceArray, n_rows: int, tiles: DeviceArray
+) -> None:
+    kernel, width = (
+        gpu.kernel(programs.packing(columns.dtype), "pack_columns"),
+        tile_width(gpu, chosen.size),
+    )
+    kernel(
+        gpu.each(kernel, tiles.size // width), columns, chosen, chosen.size, n_rows, width, tiles
+    )
+
+
+def bin_table(gpu: Gpu, table: Table, layout: BinLayout) -> tuple[Bins, np.ndarray, np.ndarray]:
+    (n_rows, n_features), n_columns = table.shape, layout.n_columns
+    width, places = tile_width(gpu, n_columns), upload_places(gpu, layout)
+    tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
+    columns = gpu.empty(n_columns * n_rows, layout.bin_type)
+    edges = *places[:4], gpu.upload(layout.upper), gpu.upload(layout.levels)
     kernel = gpu.kernel(programs.binning(table.dtype, layout.bin_type), "bin_page")
     room = _STRAY_ROOM
     while True:
-        strays, count = gpu.empty(room, STRAY), gpu.zero(gpu.empty(1, np.uint64))
+        strays, counts = gpu.empty(room, STRAY), gpu.zero(gpu.empty(1 + n_features, np.uint64))
         for page in device_pages(gpu, table):
-            stores = width, tiles, columns, strays, room, count
-            kernel(gpu.each(kernel, page[0].size), *page, n_rows, n_features, *edges, *stores)
-        found = int(gpu.download(count)[0])
-        if found <= room:
-            bins = Bins(layout, n_rows, width, edges[0], tiles, columns)
-            return bins, gpu.download(strays.part(0, found))
-        room = found
+            stores = width, tiles, columns, strays, room, counts
+            sizes = n_rows, n_features, n_columns
+            kernel(gpu.each(kernel, page[1] * n_columns), *page, *sizes, *edges, *stores)
+        found = gpu.download(counts).astype(np.int64)
+        if found[0] <= room:
+            bins = Bins(layout, n_rows, width, places, tiles, columns)
+            return bins, gpu.download(strays.part(0, found[0])), found[1:]
+        room = int(found[0])
+
+
+def adopt_bins(gpu: Gpu, layout: BinLayout, columns: np.ndarray, entries: Entries) -> Bins:
+    (n_columns, n_rows), uploaded = columns.shape, gpu.upload(columns)
+    tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
+    pack(gpu, uploaded, gpu.upload(np.arange(n_columns)), n_rows, tiles)
+    listed = tuple(map(gpu.upload, entries)) if layout.n_listed else ()
+    places, width = upload_places(gpu, layout), tile_width(gpu, n_columns)
+    return Bins(layout, n_rows, width, places, tiles, uploaded, listed)

@@ -72,6 +72,7 @@ class DeviceTable:
 
     array: ForeignArray
     kept: np.ndarray | None = None
+    blank: float = 0.0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -95,14 +96,14 @@ class DeviceTable:
         if isinstance(rows, slice):
             first, stop, _ = rows.indices(array.shape[0])
             count, listed = stop - first, None
-            if array.strides == (width, 1) and array.memory.dtype == self.dtype:
+            if (array.strides, array.memory.dtype, self.blank) == ((width, 1), self.dtype, 0):
                 return array.memory.part(first * width, count * width)
         else:
             first, count, listed = 0, len(rows), gpu.upload(rows.astype(np.int64))
         page = gpu.empty(count * width, self.dtype)
         kernel = gpu.kernel(programs.gather(array.memory.dtype, self.dtype), "gather_rows")
         source = array.memory, array.origin, *array.strides
-        kernel(gpu.each(kernel, page.size), *source, listed, first, count, width, page)
+        kernel(gpu.each(kernel, page.size), *source, listed, first, count, width, self.blank, page)
         return page
 
 

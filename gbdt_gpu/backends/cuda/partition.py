@@ -21,8 +21,10 @@ class Partition:
         self.spans = gpu.empty(problem.max_nodes, SPAN)
         self._gpu = gpu
         self._bins = bins
-        self._divide = gpu.kernel(programs.partition(bins.columns.dtype), "partition_rows")
-        self._update = gpu.kernel(programs.partition(bins.columns.dtype), "update_scores")
+        program = programs.partition(bins.columns.dtype, bool(bins.entries))
+        self._divide = gpu.kernel(program, "partition_rows")
+        self._update = gpu.kernel(program, "update_scores")
+        self._listed = bins.layout.n_columns, *bins.listed
         reserved = min(problem.max_nodes, _RESERVED_NODES)
         self._routes = Scratch(gpu, reserved, ROUTE[bins.columns.dtype])
         self._moved = Scratch(gpu, reserved, np.uint64)
@@ -36,6 +38,7 @@ class Partition:
             self._routes.holding(routes),
             len(routes),
             self._bins.columns,
+            *self._listed,
             self._bins.n_rows,
             half,
             self.order,
@@ -53,6 +56,7 @@ class Partition:
             len(routes),
             bins.tiles,
             bins.tile_width,
+            *self._listed,
             bins.n_rows,
             scores.n_outputs,
             scores.array,

@@ -106,8 +106,18 @@ def binning(value: np.dtype, bin_type: np.dtype) -> Program:
 
 
 @cache
-def packing() -> Program:
-    return program("packing")
+def packing(bin_type: np.dtype) -> Program:
+    return program("packing", bin_type=bin_type)
+
+
+@cache
+def listed_histogram() -> Program:
+    return program("listed_histogram")
+
+
+@cache
+def defaults() -> Program:
+    return program("defaults")
 
 
 @cache
@@ -151,8 +161,8 @@ def levels() -> Program:
 
 
 @cache
-def partition(bin_type: np.dtype) -> Program:
-    return program("partition", bin_type=bin_type)
+def partition(bin_type: np.dtype, listed: bool) -> Program:
+    return program("partition", f"constexpr bool LISTED = {int(listed)};", bin_type)
 
 
 @cache

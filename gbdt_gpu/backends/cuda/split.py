@@ -20,22 +20,22 @@ class SplitSearch:
         self._gpu = gpu
         self._histograms = histograms
         self._spans = spans
-        self._scan = gpu.kernel(programs.split(), "scan_features")
+        self._scan = gpu.kernel(programs.split(), "scan_places")
         self._pick = gpu.kernel(programs.split(), "pick_splits")
-        self._candidates = gpu.empty(2 * n_slots * histograms.layout.n_features, SPLIT)
+        self._candidates = gpu.empty(2 * n_slots * histograms.layout.n_places, SPLIT)
         self._rules = gpu.empty(self._candidates.size, RULE)
         self._splits = gpu.empty(2 * n_slots, SPLIT)
         self._tally = Scratch(gpu, 0, np.uint64)
 
-    def _scan_features(
+    def _scan_places(
         self, families: DeviceArray, rules: np.ndarray | None, tally: DeviceArray | None
     ) -> DeviceArray:
         held, count = self._histograms, families.size
-        n_features = held.layout.n_features
-        candidates = self._candidates.part(0, 2 * count * n_features)
+        n_places = held.layout.n_places
+        candidates = self._candidates.part(0, 2 * count * n_places)
         uploaded = None if rules is None else self._gpu.upload(rules, self._rules)
-        cells = n_features, held.offsets, held.layout.n_cells, held.pool
-        grid = _warp_each(self._scan, count * n_features)
+        cells = n_places, held.places.offsets, held.places.features, held.layout.n_cells, held.pool
+        grid = _warp_each(self._scan, count * n_places)
         self._scan(grid, families, count, self._spans, uploaded, *cells, tally, candidates)
         if rules is not None and rules.max() > BARRED:
             levels = self._gpu.kernel(programs.levels(), "scan_levels")
@@ -43,17 +43,15 @@ class SplitSearch:
         return candidates
 
     def find(self, families: DeviceArray, rules: np.ndarray | None) -> np.ndarray:
-        count, n_features = families.size, self._histograms.layout.n_features
+        count, n_places = families.size, self._histograms.layout.n_places
         candidates, splits = (
-            self._scan_features(families, rules, None),
+            self._scan_places(families, rules, None),
             self._splits.part(0, 2 * count),
         )
-        self._pick(
-            _warp_each(self._pick, 2 * count), families, count, n_features, candidates, splits
-        )
+        self._pick((2 * count, 1), families, n_places, candidates, splits)
         return self._gpu.download(splits).reshape(count, 2)
 
     def tally(self, families: DeviceArray, rules: np.ndarray | None, n_outputs: int) -> np.ndarray:
         tally = self._gpu.zero(self._tally.take(2 * n_outputs * self._histograms.layout.n_cells))
-        self._scan_features(families, rules, tally)
+        self._scan_places(families, rules, tally)
         return self._gpu.download(tally).view(np.int64).reshape(n_outputs, -1, 2)

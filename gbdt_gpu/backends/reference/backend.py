@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Table
-from gbdt_gpu.backends.records import FREE, NONE, SPLIT, BinLayout, Forest, Problem, RowChoice
+from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.protocol import AnyTable, Table
+from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice
 from gbdt_gpu.backends.reference import (
     binning,
     gradients,
@@ -13,6 +14,7 @@ from gbdt_gpu.backends.reference import (
     sampling,
     split,
 )
+from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -44,8 +46,9 @@ class ReferenceWorkspace:
         rows = sampling.choose_rows(self._gradients[: len(self._scores)], self._ranks, choice)
         self._rows = dict.fromkeys(self._rows, rows)
 
-    def choose_features(self, features: np.ndarray) -> None:
-        self._chosen = binning.Bins(self._bins.layout.only(features), self._bins.columns[features])
+    def choose_columns(self, columns: np.ndarray) -> None:
+        bins = self._bins
+        self._chosen = binning.Bins(bins.layout.only(columns), bins.columns[columns], bins.entries)
 
     def partition(self, routes: np.ndarray) -> None:
         for index, route in enumerate(routes):
@@ -72,7 +75,7 @@ class ReferenceWorkspace:
         return split.Search(self._chosen.layout, family, member, own, counts, rules[member])
 
     def _each_rule(self, families: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
-        shape = len(families), 2, self._chosen.layout.n_features
+        shape = len(families), 2, self._chosen.layout.n_places
         return np.full(shape, FREE) if rules is None else rules
 
     def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
@@ -123,12 +126,17 @@ class ReferenceBackend:
     def histogram_budget(self) -> int:
         return 1 << 30
 
-    def bin_table(self, table: Table, layout: BinLayout) -> tuple[binning.Bins, np.ndarray]:
+    def bin_table(
+        self, table: Table, layout: BinLayout
+    ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
         return binning.bin_table(table, layout)
+
+    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> binning.Bins:
+        return binning.Bins(layout, columns, entries)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> ReferenceWorkspace:
         return ReferenceWorkspace(bins, problem)
 
-    def predict(self, table: Table, forest: Forest, loss: Loss | None) -> np.ndarray:
+    def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
         scores = predict.raw_scores(table, forest)
         return scores if loss is None else gradients.respond(loss, scores)

@@ -1,17 +1,39 @@
 """Raw rows through finished trees."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Table, pages
+from gbdt_gpu.backends.protocol import AnyTable, pages
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.reference.binning import PAGE_BYTES
+from gbdt_gpu.backends.sparse import SparseTable
+
+# From one feature for each row of a page to their values.
+Reader = Callable[[np.ndarray], np.ndarray]
 
 
-def _leaf_values(forest: Forest, root: int, page: np.ndarray) -> np.ndarray:
-    at = np.full(len(page), root)
+def _reader(table: AnyTable, rows: slice) -> Reader:
+    numbers = np.arange(rows.stop - rows.start)
+    if not isinstance(table, SparseTable):
+        page = table.read(rows).astype(np.float64)
+        return lambda features: page[numbers, features]
+    starts, stored, values = table.entries(rows)
+    origins = numbers * table.shape[1]
+    keys = np.append(origins.repeat(np.diff(starts)) + stored, np.iinfo(np.int64).max)
+    values = np.append(values.astype(np.float64), table.blank)
+
+    def read(features: np.ndarray) -> np.ndarray:
+        found = np.searchsorted(keys, origins + features)
+        return np.where(keys[found] == origins + features, values[found], table.blank)
+
+    return read
+
+
+def _leaf_values(forest: Forest, at: np.ndarray, read: Reader) -> np.ndarray:
     while True:
         node = forest.nodes[at]
-        values = page[np.arange(len(page)), node["feature"]]
+        values = read(node["feature"])
         level = np.where(node["set"] > 0, np.nan_to_num(values), 0).astype(np.int64)
         in_set = forest.sets[node["set"], level // 32] >> level % 32 & 1 == 1
         goes_left = np.where(node["set"] > 0, in_set, values <= node["threshold"])
@@ -22,11 +44,13 @@ def _leaf_values(forest: Forest, root: int, page: np.ndarray) -> np.ndarray:
         at = following
 
 
-def raw_scores(table: Table, forest: Forest) -> np.ndarray:
+def raw_scores(table: AnyTable, forest: Forest) -> np.ndarray:
     scores = np.repeat(forest.base_scores[:, None], table.shape[0], axis=1)
     for rows in pages(table, PAGE_BYTES):
-        page = table.read(rows).astype(np.float64)
+        read = _reader(table, rows)
         for output, roots in enumerate(np.split(forest.roots, forest.first_tree[1:-1])):
             for root in roots:
-                scores[output, rows] += _leaf_values(forest, root, page)
+                scores[output, rows] += _leaf_values(
+                    forest, np.full(rows.stop - rows.start, root), read
+                )
     return scores

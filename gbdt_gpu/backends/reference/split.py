@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import (
     BARRED,
     LEVEL_SETS,
@@ -25,7 +26,6 @@ from gbdt_gpu.backends.records import (
     ONE_LEVEL,
     RISING,
     SET_WORDS,
-    BinLayout,
 )
 from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 
@@ -42,15 +42,15 @@ class Search:
     rules: np.ndarray
 
 
-def _level_sets(search: Search, feature: int) -> np.ndarray:
+def _level_sets(search: Search, place: int) -> np.ndarray:
     """[b, c] says whether present bin c goes left in the candidate of bin b."""
-    cells = search.histogram[slice(*search.layout.offsets[feature : feature + 2])]
+    cells = search.histogram[slice(*search.layout.offsets[place : place + 2])]
     used = (cells[:, 1] > 0) & (np.arange(len(cells)) != MISSING_BIN)
-    if search.rules[feature] == ONE_LEVEL:
+    if search.rules[place] == ONE_LEVEL:
         return np.diag(np.arange(len(cells)) != MISSING_BIN)
     ratio = cells[:, 0] / (np.maximum(cells[:, 1], 1) + search.family["smoothing"])
-    place = np.argsort(np.argsort(ratio, kind="stable"))
-    return (place <= place[:, None]) & used & used[:, None]
+    rank = np.argsort(np.argsort(ratio, kind="stable"))
+    return (rank <= rank[:, None]) & used & used[:, None]
 
 
 def _left_sums(search: Search, cells: np.ndarray, first_cell: np.ndarray) -> np.ndarray:
@@ -58,9 +58,9 @@ def _left_sums(search: Search, cells: np.ndarray, first_cell: np.ndarray) -> np.
     # The running sum may wrap around across features, which the subtraction undoes.
     running = np.cumsum(cells)
     present = running - running[first_cell]
-    for feature in np.flatnonzero(search.rules > BARRED):
-        own = slice(*search.layout.offsets[feature : feature + 2])
-        present[own] = _level_sets(search, int(feature)) @ cells[own]
+    for place in np.flatnonzero(search.rules > BARRED):
+        own = slice(*search.layout.offsets[place : place + 2])
+        present[own] = _level_sets(search, int(place)) @ cells[own]
     return np.stack([present, present + cells[first_cell]], axis=1)
 
 
@@ -68,8 +68,8 @@ def _left_sums(search: Search, cells: np.ndarray, first_cell: np.ndarray) -> np.
 def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Scores (NONE where not allowed), left gradients and left hessians, each shaped (cells, 2)."""
     layout, family = search.layout, search.family
-    feature = np.repeat(np.arange(layout.n_features), np.diff(layout.offsets))
-    first_cell, last_cell = layout.offsets[feature], layout.offsets[feature + 1] - 1
+    place = np.repeat(np.arange(layout.n_places), np.diff(layout.offsets))
+    first_cell, last_cell = layout.offsets[place], layout.offsets[place + 1] - 1
     gradient, hessian = search.histogram[: layout.offsets[1]].sum(axis=0)
     left_gradient = _left_sums(search, search.histogram[:, 0], first_cell)
     left_hessian = _left_sums(search, search.histogram[:, 1], first_cell)
@@ -77,7 +77,7 @@ def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, n
     terms = [each.astype(np.float64) for each in sums] + [family["reg_lambda"], family["reg_alpha"]]
     score = split_score(*terms)
 
-    rule = search.rules[feature, None]
+    rule = search.rules[place, None]
     lower, upper = family["lower"][search.member], family["upper"][search.member]
     bounded = (np.abs(rule) == RISING) | (lower > -np.inf) | (upper < np.inf)
     if bounded.any():
@@ -105,21 +105,23 @@ def best_split(search: Search) -> tuple[Any, ...]:
     offsets = search.layout.offsets
     score, left_gradient, left_hessian = _candidates(search, search.family["pinned"] != NONE)
     sums = search.histogram[: offsets[1]].sum(axis=0)
-    best = cell, missing_left = divmod(int(score.argmax()), 2)
-    if score[best] == NONE:
+    if score.max() == NONE:
         return NONE, *sums, 0, 0, NONE, 0, 0, 0
-    feature = np.searchsorted(offsets, cell, side="right") - 1
-    bin_, left = cell - offsets[feature], np.zeros(32 * SET_WORDS, bool)
-    if search.rules[feature] > BARRED:
-        hessians = search.histogram[offsets[feature] : offsets[feature + 1], 1]
-        left[: len(hessians)] = _level_sets(search, int(feature))[bin_]
-        if search.rules[feature] == LEVEL_SETS:
+    tied = np.flatnonzero(score == score.max())
+    numbers = search.layout.features[np.searchsorted(offsets, tied // 2, side="right") - 1]
+    best = cell, missing_left = divmod(int(tied[numbers.argmin()]), 2)
+    place = np.searchsorted(offsets, cell, side="right") - 1
+    bin_, left = cell - offsets[place], np.zeros(32 * SET_WORDS, bool)
+    if search.rules[place] > BARRED:
+        hessians = search.histogram[offsets[place] : offsets[place + 1], 1]
+        left[: len(hessians)] = _level_sets(search, int(place))[bin_]
+        if search.rules[place] == LEVEL_SETS:
             if hessians[MISSING_BIN] == 0:
                 missing_left = int(2 * left_hessian[best] > sums[1])
             left[: len(hessians)][hessians == 0] = missing_left
         left[MISSING_BIN] = missing_left
-    place = feature, bin_, missing_left, np.packbits(left, bitorder="little").view("<u4")
-    return score[best], *sums, left_gradient[best], left_hessian[best], *place
+    where = numbers.min(), bin_, missing_left, np.packbits(left, bitorder="little").view("<u4")
+    return score[best], *sums, left_gradient[best], left_hessian[best], *where
 
 
 def tally(search: Search) -> np.ndarray:

@@ -16,7 +16,7 @@ _TALLY_BITS = 61
 
 
 def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each output, the best feature among those in use, and its 2 * bin + missing_left."""
+    """For each output, the place of the best feature, and its 2 * bin + missing_left."""
     nodes = search.nodes
     # Gains are summed as integers, in any order. No leaf adds more than its own best gain.
     output = nodes.output[leaves]
@@ -24,10 +24,11 @@ def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     np.maximum.at(largest, output, nodes.gain[leaves])
     bound = largest * np.bincount(output, minlength=nodes.n_outputs)
     tally = search.tally(leaves, np.ldexp(1.0, scale_exponent(bound, _TALLY_BITS)))
-    best = tally.reshape(nodes.n_outputs, -1).argmax(axis=1)
-    starts = 2 * nodes.layout.only(search.rules.features).offsets
-    features = np.searchsorted(starts, best, side="right") - 1
-    return features, best - starts[features]
+    tally, layout = tally.reshape(nodes.n_outputs, -1), search.rules.layout
+    starts, by_feature = 2 * layout.offsets, np.argsort(layout.features, kind="stable")
+    places = by_feature[np.maximum.reduceat(tally, starts[:-1], axis=1)[:, by_feature].argmax(1)]
+    best = [own[starts[p] : starts[p + 1]].argmax() for own, p in zip(tally, places, strict=True)]
+    return places, np.array(best)
 
 
 class Symmetric(Policy):

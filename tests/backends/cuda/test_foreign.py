@@ -58,7 +58,7 @@ def test_any_type_is_read_exactly(cuda, dtype):
 
 
 def test_only_the_sample_leaves_the_device_and_no_row_goes_up(emulated, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.data.binning.SAMPLE_ROWS", 300)
+    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 300)
     X = OnDevice(emulated, np.random.default_rng(0).random((6000, 16)))
     counts = emulated.backend.gpu.device.counts
     emulated.train(X.host[:9], X.host[:9, 0], n_estimators=0)  # runs the self-test

@@ -1,0 +1,219 @@
+"""One feature's best split. The rules are in reference/split.py.
+
+Few features beat the best split found so far. So a quick test, without division, comes first, and
+only those that pass it are scored by the rules.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.levels import order_levels, record_levels, sum_levels
+from gbdt_gpu.backends.records import BARRED, BIN_COUNT, FREE, LEVEL_SETS, MISSING_BIN, NONE
+from gbdt_gpu.formulas.gain import bounded_split_score, split_score
+
+WORK_SHAPE = 6, max(BIN_COUNT.values())
+# The quick test's bar is this share of the best score, which covers its rounding many times over.
+_MARGIN = 1 - 2.0**-40
+
+
+class Member(NamedTuple):
+    """One member of a family. `counts`, `rules` and `tally` may be empty."""
+
+    side: int
+    total: tuple[int, int]
+    cells: np.ndarray
+    counts: np.ndarray
+    rules: np.ndarray
+    tally: np.ndarray
+
+
+class Bar(NamedTuple):
+    """What the quick test needs."""
+
+    gradient: int
+    hessian: int
+    min_hessian: int
+    reg_lambda: float
+    score: float
+
+
+@inline
+def can_test(member: Member, family: np.void) -> bool:
+    """Whether scores are at most the plain formula's, and only the best one matters."""
+    free = family["lower"][member.side] == -np.inf and family["upper"][member.side] == np.inf
+    return bool(free and len(member.tally) == 0)
+
+
+@inline
+def bar_for(member: Member, family: np.void, best: np.void) -> Bar:
+    limits = family["min_hessian"], family["reg_lambda"]
+    return Bar(member.total[0], member.total[1], limits[0], limits[1], best["score"] * _MARGIN)
+
+
+@inline
+def _clears(bar: Bar, gradient: int, hessian: int) -> bool:
+    """Whether a split with these sums on one side may reach the bar. An overflow says yes."""
+    own, other = float(gradient), float(bar.gradient - gradient)
+    mass, other_mass = hessian + bar.reg_lambda, (bar.hessian - hessian) + bar.reg_lambda
+    below = own * own * other_mass + other * other * mass < bar.score * (mass * other_mass)
+    below &= bar.score * (mass * other_mass) < np.inf
+    return (min(hessian, bar.hessian - hessian) >= bar.min_hessian) & (not below)
+
+
+@inline
+def may_win(cells: np.ndarray, first: int, stop: int, default: int, bar: Bar) -> bool:
+    """The quick test for a few bins. It sums from both ends, and never reads the default's cell."""
+    missing = (cells[first, 0], cells[first, 1]) if default != MISSING_BIN else (0, 0)
+    found = missing[1] > 0 and _clears(bar, missing[0], missing[1])
+    for upward in (True, False):
+        step, cell = (1, first + 1) if upward else (-1, stop - 1)
+        end = stop if upward and default == MISSING_BIN else first + default
+        gradient = hessian = 0
+        while cell != end:
+            gradient += cells[unsigned(cell), 0]
+            hessian += cells[unsigned(cell), 1]
+            found |= _clears(bar, gradient, hessian)
+            if missing[1] > 0:
+                found |= _clears(bar, gradient + missing[0], hessian + missing[1])
+            cell += step
+    return found
+
+
+@inline
+def _present_sums(cells: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> None:
+    """What each bin's threshold sends left of the present values."""
+    gradients[0] = hessians[0] = gradient = hessian = 0
+    for bin_ in range(1, len(cells)):
+        gradient += cells[unsigned(bin_), 0]
+        hessian += cells[unsigned(bin_), 1]
+        gradients[unsigned(bin_)], hessians[unsigned(bin_)] = gradient, hessian
+
+
+@jit
+def any_bin_may_win(cells: np.ndarray, bar: Bar, work: np.ndarray) -> bool:
+    """The quick test for many bins, in a loop that vectorises."""
+    gradients, hessians = work[0], work[1]
+    _present_sums(cells, gradients, hessians)
+    found = 0
+    for side in range(1 + (cells[MISSING_BIN, 1] > 0)):
+        gradient, hessian = side * cells[MISSING_BIN, 0], side * cells[MISSING_BIN, 1]
+        for bin_ in range(len(cells)):
+            found |= _clears(bar, gradients[bin_] + gradient, hessians[bin_] + hessian)
+    return found != 0
+
+
+@inline
+def _score_bins(
+    member: Member,
+    family: np.void,
+    rule: int,
+    extra: tuple[int, int],
+    work: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Score each bin, with `extra` on the left beside the running sums of present values."""
+    gradients, hessians, total, last = work[0], work[1], member.total, len(scores) - 1
+    l2, l1, least = family["reg_lambda"], family["reg_alpha"], family["min_hessian"]
+    lower, upper = family["lower"][member.side], family["upper"][member.side]
+    direction = float(rule if rule < BARRED else FREE)
+    # Two loops, since each vectorises only without the choice between the formulas inside it.
+    if direction != FREE or lower > -np.inf or upper < np.inf:
+        for bin_ in range(len(scores)):
+            g, h = gradients[bin_] + extra[0], hessians[bin_] + extra[1]
+            sums = float(g), float(h), float(total[0] - g), float(total[1] - h)
+            scores[bin_] = bounded_split_score(*sums, l2, l1, lower, upper, direction)
+    else:
+        for bin_ in range(len(scores)):
+            g, h = gradients[bin_] + extra[0], hessians[bin_] + extra[1]
+            sums = float(g), float(h), float(total[0] - g), float(total[1] - h)
+            scores[bin_] = split_score(*sums, l2, l1)
+    shared, all_present = family["pinned"] != NONE or len(member.tally) > 0, hessians[last]
+    for bin_ in range(len(scores)):
+        own, score = hessians[bin_], scores[bin_]
+        allowed = shared | ((own > 0) & ((own < all_present) | (bin_ == last) | (rule > BARRED)))
+        allowed &= (min(own + extra[1], total[1] - own - extra[1]) >= least) & (score < np.inf)
+        scores[bin_] = score if allowed else NONE
+    scores[MISSING_BIN] = NONE
+
+
+@inline
+def _limit_rows(
+    counts: np.ndarray, left_rows: np.ndarray, missing_left: int, least: int, scores: np.ndarray
+) -> None:
+    n_rows = 0
+    for bin_ in range(len(counts)):
+        n_rows += counts[bin_, 0]
+    for bin_ in range(len(counts)):
+        left = left_rows[bin_] + missing_left * counts[MISSING_BIN, 0]
+        if min(left, n_rows - left) < least:
+            scores[bin_] = NONE
+
+
+@inline
+def _share(family: np.void, tally: np.ndarray, missing_left: int, scores: np.ndarray) -> None:
+    """Add the gains to a tally, and leave only a pinned candidate."""
+    for bin_ in range(len(scores)):
+        if len(tally) and scores[bin_] > family["floor"]:
+            gain = (scores[bin_] - family["floor"]) * family["tally_scale"]
+            tally[bin_, missing_left] += np.int64(gain)
+        if 2 * bin_ + missing_left != family["pinned"]:
+            scores[bin_] = NONE
+
+
+@inline
+def _first_best(scores: np.ndarray, at_least: float) -> int:
+    """The lowest bin of the highest score; NONE if that is below `at_least`."""
+    # As integers, scores keep their order, and the search for the largest vectorises.
+    ranks = scores.view(np.int64)
+    top = ranks[0]
+    for bin_ in range(len(ranks)):
+        top = max(top, ranks[bin_])
+    if np.int64(top).view(np.float64) < max(at_least, 0.0):
+        return NONE
+    bin_ = 0
+    while ranks[bin_] != top:
+        bin_ += 1
+    return bin_
+
+
+@jit
+def scan_feature(
+    member: Member,
+    family: np.void,
+    place: tuple[int, int, int, int],
+    work: np.ndarray,
+    best: np.void,
+) -> None:
+    """Improve `best` by the feature whose number, rule, first cell and end are `place`."""
+    feature, rule, first, stop = place
+    cells, counts, tally = (
+        member.cells[first:stop],
+        member.counts[first:stop],
+        member.tally[first:stop],
+    )
+    scores, order = work[2].view(np.float64)[: stop - first], work[3, :0]
+    if rule == LEVEL_SETS:
+        order = work[3, : order_levels(cells, family["smoothing"], scores, work[3])]
+    for summed, line in ((cells, 0), (counts, 4)):
+        _present_sums(summed, work[line], work[line + 1])
+        if rule > BARRED and len(summed):
+            sum_levels(summed, rule, order, work[line], work[line + 1])
+    shared = family["pinned"] != NONE or len(tally) > 0
+    for missing_left in range(1 + (shared or cells[MISSING_BIN, 1] > 0)):
+        extra = missing_left * cells[MISSING_BIN, 0], missing_left * cells[MISSING_BIN, 1]
+        _score_bins(member, family, rule, extra, work, scores)
+        _limit_rows(counts, work[4], missing_left, family["min_rows"], scores)
+        if shared:
+            _share(family, tally, missing_left, scores)
+        bin_ = _first_best(scores, best["score"])
+        if bin_ == NONE:
+            continue
+        if scores[bin_] > best["score"] or (feature, bin_) < (best["feature"], best["bin"]):
+            best["score"], best["feature"], best["bin"] = scores[bin_], feature, bin_
+            best["missing_left"] = missing_left
+            best["left_gradient"] = work[0, bin_] + extra[0]
+            best["left_hessian"] = work[1, bin_] + extra[1]
+    if best["feature"] == feature:
+        record_levels(cells, rule, order, best)

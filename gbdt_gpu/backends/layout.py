@@ -1,0 +1,126 @@
+"""Where each feature's bins lie: in a histogram, and in a binned table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gbdt_gpu.backends.records import BIN_COUNT, NARROW_BIN, WIDE_BIN
+
+
+def borders(sizes: np.ndarray) -> np.ndarray:
+    """Where runs of these sizes begin when laid end to end, and where the last one ends."""
+    return np.append(0, np.cumsum(sizes, dtype=np.int64))
+
+
+def runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The ranges from each start, end to end."""
+    ends = borders(sizes)
+    return np.arange(ends[-1]) + np.repeat(starts - ends[:-1], sizes)
+
+
+@dataclass(frozen=True)
+class BinLayout:
+    """Features in the order in which they are stored. A feature's position in it is its *place*.
+
+    Place p has the cells `offsets[p]` to `offsets[p + 1]`: one for missing values, then one or more
+    for present values. The first places are stored in columns, with a bin for every row, and there
+    is at least one column. The others are *listed*: a row lists the cells it has outside their
+    default bins.
+
+        places:   |    0     |    1     |  2  |  3  |  4  |  5  |  6  |  7  |
+        storage:  | column 0 | column 1 |    column 2     |     listed      |
+
+    A column of several places is a *bundle*. Its bins number all their cells, and a row holds the
+    first of its cells that is no default, or else the first place's default. In a histogram, the
+    default cell of a bundled or listed feature is what its other cells leave of the node's sums.
+    """
+
+    offsets: np.ndarray
+    # The largest value of each cell: NaN for missing values, +inf for a feature's last.
+    upper: np.ndarray
+    # The single value that each cell is believed to hold, or NaN if it holds a range.
+    levels: np.ndarray
+    # Of each place: its feature, and the bin of the table's blank value.
+    features: np.ndarray
+    defaults: np.ndarray
+    # Each column's first place, and then the first listed place.
+    first_place: np.ndarray
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """The fields, in order."""
+        return self.offsets, self.upper, self.levels, self.features, self.defaults, self.first_place
+
+    @property
+    def n_places(self) -> int:
+        return len(self.features)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.first_place) - 1
+
+    @cached_property
+    def first_listed(self) -> int:
+        return int(self.first_place[-1])
+
+    @property
+    def n_listed(self) -> int:
+        return self.n_places - self.first_listed
+
+    @property
+    def has_bundles(self) -> bool:
+        return self.first_listed > self.n_columns
+
+    @cached_property
+    def n_cells(self) -> int:
+        return int(self.offsets[-1])
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def column_offsets(self) -> np.ndarray:
+        """Each column's first cell, and then the first listed cell."""
+        return self.offsets[self.first_place]
+
+    @cached_property
+    def column_of(self) -> np.ndarray:
+        """Each place's column, as a ROUTE names it. Listed places count on from the last."""
+        stored = np.repeat(np.arange(self.n_columns), np.diff(self.first_place))
+        return np.append(stored, self.n_columns + np.arange(self.n_listed))
+
+    @cached_property
+    def bundled(self) -> np.ndarray:
+        """Which places share a column."""
+        return np.bincount(self.column_of)[self.column_of] > 1
+
+    @cached_property
+    def place_of(self) -> np.ndarray:
+        """The inverse of `features`."""
+        places = np.zeros(self.features.max() + 1, np.int64)
+        places[self.features] = np.arange(self.n_places)
+        return places
+
+    @cached_property
+    def bin_type(self) -> np.dtype:
+        return WIDE_BIN if self.sizes.max() > BIN_COUNT[NARROW_BIN] else NARROW_BIN
+
+    def arranged(self, places: np.ndarray, first_place: np.ndarray) -> "BinLayout":
+        """Some of the places, in a new order and new columns."""
+        sizes = self.sizes[places]
+        cells = runs(self.offsets[places], sizes)
+        own = self.features[places], self.defaults[places]
+        return BinLayout(borders(sizes), self.upper[cells], self.levels[cells], *own, first_place)
+
+    def only(self, columns: np.ndarray) -> "BinLayout":
+        """Some of the columns, and every listed place."""
+        counts = np.diff(self.first_place)[columns]
+        listed = np.arange(self.first_listed, self.n_places)
+        places = np.append(runs(self.first_place[columns], counts), listed)
+        return self.arranged(places, borders(counts))
+
+    def without_levels(self) -> "BinLayout":
+        """A layout in which no value is a stray."""
+        return replace(self, levels=np.full(self.n_cells, np.nan))

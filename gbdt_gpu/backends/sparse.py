@@ -1,0 +1,84 @@
+"""Tables that hold only their entries, raw and binned."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_BLOCK_ENTRIES = 1 << 20
+
+
+class SparsePage(NamedTuple):
+    """Row i has the entries `starts[i]` to `starts[i + 1]`, by rising feature. None is blank."""
+
+    starts: np.ndarray  # int64
+    features: np.ndarray  # int32
+    values: np.ndarray
+
+
+class Entries(NamedTuple):
+    """Row i has `cells[starts[i]:starts[i + 1]]`, rising, counted from the first listed cell."""
+
+    starts: np.ndarray  # int64
+    cells: np.ndarray  # uint32
+
+
+def is_filled(values: np.ndarray, blank: float) -> np.ndarray:
+    """Which values are not `blank`, which is 0 or NaN."""
+    return values != 0 if blank == 0 else values == values
+
+
+@dataclass(frozen=True)
+class SparseTable:
+    """A SciPy CSR matrix, whose rows may be unsorted or repeat a column. It is never changed."""
+
+    matrix: Any
+    dtype: np.dtype
+    # What absent entries and stored zeros stand for: 0, or NaN.
+    blank: float = 0.0
+    kept: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n_rows, n_features = self.matrix.shape
+        return int(n_rows) if self.kept is None else len(self.kept), int(n_features)
+
+    def select(self, rows: np.ndarray) -> "SparseTable":
+        return replace(self, kept=rows if self.kept is None else self.kept[rows])
+
+    def whole_column(self, position: int) -> np.ndarray:
+        """With the rows that are not kept."""
+        starts, indices, values = self.matrix.indptr, self.matrix.indices, self.matrix.data
+        found = np.flatnonzero(indices == position)
+        column = np.zeros(len(starts) - 1, values.dtype)
+        np.add.at(column, np.searchsorted(starts, found, side="right") - 1, values[found])
+        return column
+
+    def used_features(self) -> np.ndarray:
+        """Marks all that have an entry, if only in a row that is not kept."""
+        used, indices = np.zeros(self.shape[1], bool), self.matrix.indices
+        for start in range(0, len(indices), _BLOCK_ENTRIES):
+            used[indices[start : start + _BLOCK_ENTRIES]] = True
+        return used
+
+    def pages(self, page_entries: int, workers: int = 1) -> list[slice]:
+        """Runs of rows with at most about `page_entries` entries, as many for each worker."""
+        sizes = np.diff(self.matrix.indptr)
+        ends = np.cumsum(1 + (sizes if self.kept is None else sizes[self.kept]), dtype=np.int64)
+        if not len(ends):
+            return []
+        count = workers * -(-int(ends[-1]) // (workers * page_entries))
+        stops = np.unique(1 + np.searchsorted(ends, ends[-1] * np.arange(1, count + 1) // count))
+        return list(map(slice, [0, *stops[:-1].tolist()], stops.tolist()))
+
+    def entries(self, rows: slice | np.ndarray) -> SparsePage:
+        rows = rows if self.kept is None else self.kept[rows]
+        whole = isinstance(rows, slice) and rows.indices(self.shape[0]) == (0, self.shape[0], 1)
+        page = self.matrix.copy() if whole else self.matrix[rows]
+        page.sum_duplicates()
+        page.data = page.data.astype(self.dtype, copy=False)
+        if self.blank != 0:
+            page.data[np.isnan(page.data)] = 0
+        page.eliminate_zeros()
+        indices = page.indices.astype(np.int32, copy=False)
+        return SparsePage(page.indptr.astype(np.int64), indices, np.ascontiguousarray(page.data))

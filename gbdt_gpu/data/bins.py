@@ -1,0 +1,87 @@
+"""Each feature's bins: how many it may have, where they end, and more for values found later.
+
+The layouts here have every feature in its own place and column.
+"""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from gbdt_gpu.backends.layout import BinLayout, borders, runs
+from gbdt_gpu.backends.records import MISSING_BIN
+from gbdt_gpu.data.edges import Cells, Distinct, distinct_of_pairs, find_cells
+from gbdt_gpu.data.sample import Sample
+
+# A feature or a table is thin if fewer than this share of its values are filled.
+THIN = 1 / 8
+# The bins that thin features share, and those that each has beyond its share.
+SHARED_BINS = 1 << 20
+_OWN_BINS = 4
+
+
+def bin_limits(sample: Sample, max_bin: int) -> np.ndarray:
+    """The most bins for each feature's present values.
+
+    Every node's histogram has all bins, and 256 for each of 100,000 features would take 410 MB.
+    So where thin features want too many, they get one for every 2, 4, 8, ... of their filled rows.
+    """
+    most = max_bin - 1  # one is for missing values
+    limits = np.full(len(sample.filled), most)
+    thin = sample.filled < THIN * sample.n_rows
+    wanted = sample.filled[thin]
+    while np.minimum(wanted, most).sum() > SHARED_BINS:
+        wanted = wanted // 2
+        limits[thin] = np.minimum(_OWN_BINS + wanted, most)
+    return limits
+
+
+def _plain_layout(parts: list[Cells], blank: float) -> BinLayout:
+    sizes, upper, levels = map(np.concatenate, zip(*parts, strict=True))
+    offsets, every = borders(sizes), np.arange(len(sizes) + 1)
+    defaults = np.full(len(sizes), MISSING_BIN)
+    if blank == 0:
+        defaults = 1 + np.add.reduceat(upper < 0, offsets[:-1], dtype=np.int64)
+    return BinLayout(offsets, upper, levels, every[:-1], defaults, every)
+
+
+def find_bins(sample: Sample, limits: np.ndarray, blank: float, pool: Executor) -> BinLayout:
+    def of_group(group: slice) -> list[Cells]:
+        return [find_cells(distinct, limits[own]) for own, distinct in sample.distinct(group)]
+
+    return _plain_layout([c for part in pool.map(of_group, sample.groups()) for c in part], blank)
+
+
+def _with_levels(
+    layout: BinLayout, places: np.ndarray, owners: np.ndarray, values: np.ndarray
+) -> Distinct:
+    """The levels of some places, and more `values`, whose `owners` count among those places."""
+    counts = layout.sizes[places] - 1
+    levels = layout.levels[runs(layout.offsets[places] + 1, counts)]
+    features = np.append(np.arange(len(places)).repeat(counts), owners)
+    return distinct_of_pairs(len(places), features, np.append(levels, values), None)
+
+
+def with_strays(
+    layout: BinLayout, strays: np.ndarray, limits: np.ndarray, max_bin: int, blank: float
+) -> BinLayout:
+    """Give bins to the rare values that the sample missed in features that have few.
+
+    Where a thin feature's limit has no room for all, the two nearest to zero get one, which sets
+    zero apart from all others.
+    """
+    places, owners = np.unique(strays["feature"], return_inverse=True)
+    values = strays["value"]
+    crowded = np.diff(_with_levels(layout, places, owners, values).starts) > limits[places]
+    taken = ~crowded[owners]
+    for sign in (-1, 1):
+        sizes = np.where(sign * values > 0, sign * values, np.nan)
+        nearest = np.full(len(places), np.nan)
+        np.fmin.at(nearest, owners, sizes)
+        taken |= (sizes == nearest[owners]) & (limits[places] + 2 < max_bin)[owners]
+    distinct = _with_levels(layout, places, owners[taken], values[taken])
+    old = Cells(layout.sizes, layout.upper, layout.levels)
+    both = _plain_layout([old, find_cells(distinct, np.diff(distinct.starts))], blank)
+    chosen = np.arange(layout.n_places)
+    chosen[places] = layout.n_places + np.arange(len(places))
+    widened = both.arranged(chosen, layout.first_place)
+    return _plain_layout([Cells(widened.sizes, widened.upper, widened.levels)], blank)

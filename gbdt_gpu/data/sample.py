@@ -1,0 +1,133 @@
+"""The rows from which bin edges and bundles are planned. A table's two forms give the same answers.
+
+A value is *filled* if it is not the table's blank value: zero, or NaN where zeros are missing.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from typing import Protocol
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import AnyTable, Table
+from gbdt_gpu.backends.sparse import SparseTable, is_filled
+from gbdt_gpu.data.edges import Distinct, distinct_of_pairs, distinct_values
+from gbdt_gpu.data.exact import integer_weights
+from gbdt_gpu.formulas.random import random_bits
+
+SAMPLE_ROWS = 200_000
+# Features are taken from a dense sample in groups that span a cache line.
+_LINE_FEATURES = 16
+# About this many values are worked on at once: enough to pay for the calls, and still in cache.
+_BATCH_VALUES = 1 << 16
+
+
+def sample_rows(n_rows: int, seed: int) -> slice | np.ndarray:
+    """One random row from each of SAMPLE_ROWS equal runs, so that sorted tables are covered."""
+    if n_rows <= SAMPLE_ROWS:
+        return slice(None)
+    borders = n_rows * np.arange(SAMPLE_ROWS + 1) // SAMPLE_ROWS
+    bits = random_bits(seed, np.arange(SAMPLE_ROWS))
+    return borders[:-1] + (bits % np.diff(borders).astype(np.uint64)).astype(np.int64)
+
+
+class Sample(Protocol):
+    n_rows: int
+    # Each feature's number of filled values.
+    filled: np.ndarray
+
+    def groups(self) -> list[slice]:
+        """Runs of features, for one thread each."""
+
+    def distinct(self, group: slice) -> Iterator[tuple[slice, Distinct]]:
+        """A group's features, a few at a time, and their values."""
+
+    def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        """The rows in which each of some features is filled."""
+
+
+class _DenseSample:
+    def __init__(
+        self, table: Table, rows: slice | np.ndarray, weights: np.ndarray | None, pool: Executor
+    ) -> None:
+        self._page, self._weights, self._blank = table.read(rows), weights, table.blank
+        self.n_rows, width = self._page.shape
+        step = 8 * max(1, 2 * _BATCH_VALUES // width)
+        blocks = (self._page[low : low + step] for low in range(0, self.n_rows, step))
+        self._bits = np.concatenate(list(pool.map(self._filled_bits, blocks)))
+        self.filled = np.bitwise_count(self._bits).sum(axis=0, dtype=np.int64)
+
+    def _filled_bits(self, block: np.ndarray) -> np.ndarray:
+        """As np.packbits along the rows, which is slow on that axis."""
+        marks = is_filled(block, self._blank).view(np.uint8)
+        bits = marks[::8].copy()
+        for bit in range(1, 8):
+            bits[: len(marks[bit::8])] |= marks[bit::8] * np.uint8(1 << bit)
+        return bits
+
+    def groups(self) -> list[slice]:
+        width = self._page.shape[1]
+        size = max(min(_LINE_FEATURES, width // 4 + 1), _BATCH_VALUES // self.n_rows)
+        return [slice(first, min(first + size, width)) for first in range(0, width, size)]
+
+    def distinct(self, group: slice) -> Iterator[tuple[slice, Distinct]]:
+        columns = np.ascontiguousarray(self._page[:, group]).T
+        size = max(1, _BATCH_VALUES // self.n_rows)
+        for first in range(0, len(columns), size):
+            values, weights = columns[first : first + size].copy(), self._weights
+            if weights is not None:
+                order = np.argsort(values)
+                values, weights = np.take_along_axis(values, order, 1), weights[order.ravel()]
+            else:
+                values.sort()
+            starts = self.n_rows * np.arange(len(values) + 1)
+            own = slice(group.start + first, group.start + first + len(values))
+            yield own, distinct_values(starts, values.ravel(), weights)
+
+    def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        for feature in features:
+            marks = np.unpackbits(self._bits[:, feature], bitorder="little")
+            yield np.flatnonzero(marks.view(bool))
+
+
+class _SparseSample:
+    def __init__(
+        self, table: SparseTable, rows: slice | np.ndarray, weights: np.ndarray | None
+    ) -> None:
+        starts, features, values = table.entries(rows)
+        self.n_rows, self._weights, self._blank = len(starts) - 1, weights, table.blank
+        starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+        shape = self.n_rows, table.shape[1]
+        self._columns = type(table.matrix)((values, features, starts), shape).tocsc()
+        self.filled = np.diff(self._columns.indptr).astype(np.int64)
+        self._total = self.n_rows if weights is None else int(weights.sum())
+
+    def groups(self) -> list[slice]:
+        batch = np.cumsum(self.filled + 1) // _BATCH_VALUES
+        firsts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+        return list(map(slice, firsts, [*firsts[1:], len(batch)]))
+
+    def distinct(self, group: slice) -> Iterator[tuple[slice, Distinct]]:
+        starts = self._columns.indptr[group.start : group.stop + 1]
+        rows = self._columns.indices[starts[0] : starts[-1]]
+        values = self._columns.data[starts[0] : starts[-1]]
+        features = np.arange(len(starts) - 1).repeat(np.diff(starts))
+        mass = np.ones(len(rows), np.int64) if self._weights is None else self._weights[rows]
+        # A feature's absent entries count as one heavy one.
+        rest = self._total - np.diff(np.append(0, np.cumsum(mass))[starts - starts[0]])
+        gaps = np.flatnonzero(rest)
+        values = np.append(values, np.full(len(gaps), self._blank, values.dtype))
+        pairs = np.append(features, gaps), values, np.append(mass, rest[gaps])
+        yield group, distinct_of_pairs(len(rest), *pairs)
+
+    def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        starts, rows = self._columns.indptr, self._columns.indices
+        return (rows[starts[feature] : starts[feature + 1]] for feature in features)
+
+
+def take_sample(table: AnyTable, weights: np.ndarray | None, seed: int, pool: Executor) -> Sample:
+    rows = sample_rows(table.shape[0], seed)
+    weights = None if weights is None else integer_weights(weights[rows])
+    if isinstance(table, SparseTable):
+        return _SparseSample(table, rows, weights)
+    return _DenseSample(table, rows, weights, pool)

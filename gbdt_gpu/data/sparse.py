@@ -1,0 +1,45 @@
+"""Take a SciPy sparse matrix as a table, without making it dense or changing it."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import float_type
+from gbdt_gpu.backends.sparse import SparseTable
+
+MAX_FEATURES = 2**31 - 1
+
+
+def from_scipy(X: Any) -> SparseTable:
+    """CSR is read in place. Other formats are copied to it."""
+    from scipy.sparse import coo_array, csr_array
+
+    if X.dtype.kind not in "biuf":
+        raise TypeError(f"X must hold real numbers, but holds {X.dtype}")
+    if X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"X must have at most {MAX_FEATURES:,} features, got {X.shape[1]:,}")
+    try:
+        # SciPy's own loops trust the indices. Its checks may replace a matrix's attributes.
+        if X.format == "coo":
+            X = coo_array((X.data, X.coords), X.shape)
+        elif hasattr(X, "check_format"):
+            X = copy.copy(X)
+            X.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"X is a damaged sparse matrix: {error}") from error
+    X = X.tocsr()
+    return SparseTable(csr_array((X.data, X.indices, X.indptr), X.shape), float_type(X.dtype))
+
+
+def with_columns(table: SparseTable, columns: Mapping[int, np.ndarray], width: int) -> SparseTable:
+    from scipy.sparse import csr_array, hstack
+
+    starts, features, values = table.entries(slice(None))
+    own = csr_array((values.astype(np.float64), features, starts), table.shape)
+    sources = np.arange(width)
+    sources[list(columns)] = table.shape[1] + np.arange(len(columns))
+    joined = hstack([own, csr_array(np.stack(list(columns.values()), axis=1))], format="csr")
+    return replace(table, matrix=joined[:, sources], dtype=np.dtype(np.float64), kept=None)
