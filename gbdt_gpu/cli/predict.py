@@ -1,6 +1,7 @@
 """`gbdt-gpu predict`."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ import typer
 
 from gbdt_gpu.api.model import Model, class_probabilities, load
 from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.libsvm import is_libsvm, read_libsvm
 from gbdt_gpu.cli.reading import TableFile
 from gbdt_gpu.cli.writing import check_output, write_table
 from gbdt_gpu.params import PLACEMENT, parse_params
@@ -47,10 +49,28 @@ def _features(model: Model, file: TableFile, names: Sequence[str]) -> pa.Table:
     return pa.table(columns, list(names))
 
 
+def _from_table(model: Model, data: Path) -> pa.Table:
+    # A row of empty cells is a row of missing values, and keeps its place in the output.
+    file = TableFile(data, keep_empty_rows=True)
+    names = model.feature_names or _in_file_order(file)
+    file.require(names, "a feature of the model")
+    return _features(model, file, names)
+
+
+def _from_libsvm(model: Model, data: Path) -> Any:
+    """A file's width is only that of its last index, so it need not be the training file's."""
+    features = read_libsvm(data, needs_labels=False)[0]
+    if features.shape[1] > model.n_features:
+        unknown = f"indices from {model.n_features} on, which the model lacks"
+        print(f"warning: {data} has {unknown}; they are ignored", file=sys.stderr)
+    features.resize(features.shape[0], model.n_features)
+    return features
+
+
 @parameter_flags(PLACEMENT)
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file.")],
-    data: Annotated[Path, typer.Argument(help="A CSV or Parquet file.")],
+    data: Annotated[Path, typer.Argument(help="A CSV, Parquet or LibSVM file.")],
     output: Annotated[Path, typer.Option(help="Where to write: Parquet if named so, else CSV.")],
     raw: Annotated[bool, typer.Option("--raw", help="Write raw scores.")] = False,
     **params: Any,
@@ -58,9 +78,7 @@ def predict(
     """Predict each row of a table, in order. Columns are matched by name."""
     parse_params(params)
     check_output(output, model, data)
-    # A row of empty cells is a row of missing values, and keeps its place in the output.
-    loaded, file = load(model), TableFile(data, keep_empty_rows=True)
-    names = loaded.feature_names or _in_file_order(file)
-    file.require(names, "a feature of the model")
-    results = loaded.predict(_features(loaded, file, names), raw, **params)
+    loaded = load(model)
+    features = (_from_libsvm if is_libsvm(data) else _from_table)(loaded, data)
+    results = loaded.predict(features, raw, **params)
     write_table(pa.table(_columns(loaded, results, raw)), output)

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import scipy.sparse
 
 import gbdt_gpu as gg
 from tests import tables
@@ -113,7 +112,6 @@ ONE = [[1.0], [2.0]]
         (TypeError, "text '2'", (np.array([[1], ["2"]], object), [0, 1])),
         (TypeError, "complex", ([[1j], [2j]], [0, 1])),
         (TypeError, "NoneType", (None, [0, 1])),
-        (TypeError, "sparse", (scipy.sparse.csr_array(ONE), [0, 1])),
         (TypeError, "'day'", (pd.DataFrame({"day": pd.to_datetime([0, 1])}), [0, 1])),
         (TypeError, "'city'", (pd.DataFrame({"city": ["a", 1]}), [0, 1])),
         (ValueError, "named 'a'", (pd.DataFrame([[1, 2]], columns=["a", "a"]), [0])),
