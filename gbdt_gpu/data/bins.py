@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout, borders, runs
 from gbdt_gpu.backends.records import MISSING_BIN
-from gbdt_gpu.data.edges import Cells, Distinct, distinct_of_pairs, find_cells
+from gbdt_gpu.data.edges import UNSEEN, Cells, Distinct, distinct_of_pairs, find_cells
 from gbdt_gpu.data.sample import Sample
 
 # A feature or a table is thin if fewer than this share of its values are filled.
@@ -57,6 +57,7 @@ def _with_levels(
     """The levels of some places, and more `values`, whose `owners` count among those places."""
     counts = layout.sizes[places] - 1
     levels = layout.levels[runs(layout.offsets[places] + 1, counts)]
+    levels[levels == UNSEEN] = np.nan
     features = np.append(np.arange(len(places)).repeat(counts), owners)
     return distinct_of_pairs(len(places), features, np.append(levels, values), None)
 

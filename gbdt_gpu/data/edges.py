@@ -6,6 +6,9 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import borders, runs
 
+# The level of a feature of which no value has been seen, so that any counts as new.
+UNSEEN = float.fromhex("0x1.5555555555555p1023")
+
 
 class Distinct(NamedTuple):
     """Feature f has `values[starts[f]:starts[f + 1]]`, rising, each with its integer weight."""
@@ -93,7 +96,6 @@ def find_cells(distinct: Distinct, n_bins: np.ndarray) -> Cells:
     upper[first] = np.nan
     upper[runs(first + 1, n_cuts)] = _midpoints(values[cuts], values[cuts + 1])
     few = counts <= n_bins
-    # Where no value has been seen, any finite one must count as new.
-    levels[first[few] + 1] = np.inf
+    levels[first[few] + 1] = UNSEEN
     levels[runs(first[few] + 1, counts[few])] = values[runs(starts[:-1][few], counts[few])]
     return Cells(n_cuts + 2, upper, levels)

@@ -63,7 +63,7 @@ class Plan:
     max_bin: int
     by_class: bool
     seed: int
-    zero_as_missing: bool
+    zero_as_missing: bool = False
 
 
 def _level_numbers(column: Coded, max_bin: int) -> np.ndarray:

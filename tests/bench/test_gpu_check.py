@@ -19,7 +19,7 @@ def test_a_rehearsal_runs_every_step_and_times_the_kernels(tmp_path):
     assert "REHEARSAL" in report.splitlines()[0]
     for step in gpu_check.steps(rehearse=False):
         assert f"- {step.title}: passed" in report
-    for program in (programs.histogram(1), programs.split(), programs.partition(NARROW_BIN)):
+    for program in (programs.histogram(1), programs.split(), programs.partition(NARROW_BIN, False)):
         for kernel in program.signatures():
             assert f"| {kernel} |" in report
 

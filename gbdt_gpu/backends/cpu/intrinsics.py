@@ -16,6 +16,15 @@ def _data(context: Any, builder: Any, signature: Any, arguments: Any, position: 
     return context.make_array(signature.args[position])(context, builder, arguments[position]).data
 
 
+def _pair(builder: Any, gradient: Any, hessian: Any) -> Any:
+    pair = builder.insert_element(ir.Constant(_PAIR, None), gradient, _INT(0))
+    return builder.insert_element(pair, hessian, _INT(1))
+
+
+def _add_to(builder: Any, address: Any, pair: Any) -> None:
+    builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array.flat[index]`."""
@@ -57,6 +66,19 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
 
 
 @intrinsic
+def add_pair(_: Any, cells: Any, cell: Any, gradient: Any, hessian: Any) -> Any:
+    """`cells[cell] += (gradient, hessian)`, as one vector add. `cells` is int64, shaped (n, 2)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cells = builder.bitcast(
+            _data(context, builder, signature, arguments, 0), _PAIR.as_pointer()
+        )
+        _add_to(builder, builder.gep(cells, [arguments[1]]), _pair(builder, *arguments[2:]))
+
+    return types.void(cells, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
 def add_row(
     _: Any, cells: Any, offsets: Any, bins: Any, start: Any, gradient: Any, hessian: Any
 ) -> Any:
@@ -70,8 +92,7 @@ def add_row(
         cells = builder.bitcast(cells, _PAIR.as_pointer())
         row = builder.gep(bins, [arguments[3]])
         width = context.make_array(signature.args[1])(context, builder, arguments[1]).nitems
-        pair = builder.insert_element(ir.Constant(_PAIR, None), arguments[4], _INT(0))
-        pair = builder.insert_element(pair, arguments[5], _INT(1))
+        pair = _pair(builder, *arguments[4:])
 
         def add(first: Any, count: int) -> None:
             # All addresses first: LLVM cannot know that the stores leave bins and offsets alone.
@@ -82,7 +103,7 @@ def add_row(
                 bin_ = builder.zext(builder.load(builder.gep(row, [feature])), _LONG)
                 addresses.append(builder.gep(cells, [builder.add(offset, bin_)]))
             for address in addresses:
-                builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
+                _add_to(builder, address, pair)
 
         whole = builder.and_(width, _LONG(-_UNROLL))
         with cgutils.for_range_slice(builder, _LONG(0), whole, _LONG(_UNROLL)) as (feature, _):

@@ -37,6 +37,8 @@ class Bar(NamedTuple):
     min_hessian: int
     reg_lambda: float
     score: float
+    # The sums on one side of a split that would tie with the best and lose. Sparse data has many.
+    tie: tuple[int, int]
 
 
 @inline
@@ -47,9 +49,14 @@ def can_test(member: Member, family: np.void) -> bool:
 
 
 @inline
-def bar_for(member: Member, family: np.void, best: np.void) -> Bar:
-    limits = family["min_hessian"], family["reg_lambda"]
-    return Bar(member.total[0], member.total[1], limits[0], limits[1], best["score"] * _MARGIN)
+def bar_for(member: Member, family: np.void, best: np.void, loses_ties: bool) -> Bar:
+    (gradient, hessian), l2 = member.total, family["reg_lambda"]
+    left = best["left_gradient"], best["left_hessian"]
+    if loses_ties:
+        sums = float(left[0]), float(left[1]), float(gradient - left[0]), float(hessian - left[1])
+        loses_ties = split_score(*sums, l2, family["reg_alpha"]) == best["score"]
+    tie = left if loses_ties else (0, 0)
+    return Bar(gradient, hessian, family["min_hessian"], l2, best["score"] * _MARGIN, tie)
 
 
 @inline
@@ -63,20 +70,27 @@ def _clears(bar: Bar, gradient: int, hessian: int) -> bool:
 
 
 @inline
+def _beats(bar: Bar, gradient: int, hessian: int) -> bool:
+    own = (gradient == bar.tie[0]) & (hessian == bar.tie[1])
+    other = (bar.gradient - gradient == bar.tie[0]) & (bar.hessian - hessian == bar.tie[1])
+    return _clears(bar, gradient, hessian) & (not own) & (not other)
+
+
+@inline
 def may_win(cells: np.ndarray, first: int, stop: int, default: int, bar: Bar) -> bool:
     """The quick test for a few bins. It sums from both ends, and never reads the default's cell."""
     missing = (cells[first, 0], cells[first, 1]) if default != MISSING_BIN else (0, 0)
-    found = missing[1] > 0 and _clears(bar, missing[0], missing[1])
-    for upward in (True, False):
-        step, cell = (1, first + 1) if upward else (-1, stop - 1)
-        end = stop if upward and default == MISSING_BIN else first + default
+    found = missing[1] > 0 and _beats(bar, missing[0], missing[1])
+    for step in range(-1, 2, 2):
+        cell = first + 1 if step > 0 else stop - 1
+        end = stop if step > 0 and default == MISSING_BIN else first + default
         gradient = hessian = 0
         while cell != end:
             gradient += cells[unsigned(cell), 0]
             hessian += cells[unsigned(cell), 1]
-            found |= _clears(bar, gradient, hessian)
+            found |= _beats(bar, gradient, hessian)
             if missing[1] > 0:
-                found |= _clears(bar, gradient + missing[0], hessian + missing[1])
+                found |= _beats(bar, gradient + missing[0], hessian + missing[1])
             cell += step
     return found
 

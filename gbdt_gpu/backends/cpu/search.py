@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import binning, histogram, listed, scan, split, threads
+from gbdt_gpu.backends.cpu import binning, histogram, listed, listed_split, scan, split, threads
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import RULE, SPLIT
 
@@ -33,6 +33,7 @@ class Searcher:
         self._packed = np.empty(0, bins.tiles.dtype)
         self._work = np.empty((n_threads, *scan.WORK_SHAPE), np.int64)
         self._slots = bins.listed and listed.new_slots(bins.listed, n_slots, n_threads)
+        self._scratch = np.empty((n_threads, bins.layout.n_listed + 1), np.uint32)
         # Families whose build waits for `find`, so that both use the cells while in cache.
         self._unbuilt: np.ndarray | None = None
         self._use_tiles(bins.layout, bins.tiles)
@@ -100,7 +101,8 @@ class Searcher:
         def take_tasks(worker: int) -> None:
             own = tallies[worker], self._work[worker]
             if slots:
-                listed.search_parts(rows, self._bins.listed, slots, plan, search, *own, parts)
+                more = self._bins.listed, slots, self._scratch[worker]
+                listed_split.search_parts(rows, plan, search, *own, parts, *more)
             split.search_tiles(rows, plan, search, *own, tiles)
 
         threads.run(workers, take_tasks)

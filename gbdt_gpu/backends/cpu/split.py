@@ -64,7 +64,7 @@ def _scan_tile(
         if rule == BARRED:
             continue
         if testable and rule == FREE:
-            bar = scan.bar_for(member, family, best)
+            bar = scan.bar_for(member, family, best, False)
             if stop - first <= _FEW_CELLS:
                 if not scan.may_win(member.cells, first, stop, 1, bar):
                     continue

@@ -1,0 +1,105 @@
+"""The tasks of a batch among listed features: one family and one part of the features each."""
+
+import numpy as np
+
+from gbdt_gpu.backends.cpu import scan
+from gbdt_gpu.backends.cpu.binning import Listed
+from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.histogram import Plan, Rows, restore_default, sum_cells
+from gbdt_gpu.backends.cpu.intrinsics import claim
+from gbdt_gpu.backends.cpu.listed import Slots, build_part, list_live, prefetch_ahead, subtract_part
+from gbdt_gpu.backends.cpu.split import Search, home_of, start_member
+from gbdt_gpu.backends.records import BARRED, FREE, NONE
+
+
+@inline
+def _out_of_reach(reaches: np.ndarray, feature: int, bar: scan.Bar) -> bool:
+    """Whether the best that each side could score, added up, is below the bar."""
+    score, size, mass = reaches[feature, 0], reaches[feature, 1], reaches[feature, 2]
+    rest, other = abs(bar.gradient) + size, bar.hessian - mass + bar.reg_lambda
+    # Where the default bin has little of the node, the subtraction is too rough to prove anything.
+    return bool((rest * rest < (bar.score - score) * other) & (2 * mass < bar.hessian))
+
+
+@jit
+def _scan_part(
+    rows: Rows,
+    slots: Slots,
+    task: tuple[int, int, int],
+    member: scan.Member,
+    family: np.void,
+    work: np.ndarray,
+    scratch: np.ndarray,
+    best: np.void,
+) -> None:
+    """`task` is the member's slot, that of its counts (or its own again), and the part."""
+    (slot, counts, part), places, testable = task, rows.places, scan.can_test(member, family)
+    first_listed, bar = places.first_place[-1], scan.bar_for(member, family, best, True)
+    # Listed features come in the order of their numbers, so a later one loses a tie.
+    reaches, has_reach = slots.reaches[slot], slots.lambdas[slot, part] == family["reg_lambda"]
+    features, offsets = (
+        scratch[: list_live(slots, slot, part, scratch)],
+        places.offsets[first_listed:],
+    )
+    first_read = member.counts if len(member.counts) else member.cells
+    for index, feature in enumerate(features):
+        if not has_reach:
+            prefetch_ahead(first_read, offsets, features, index)
+        place = unsigned(first_listed + feature)
+        rule = np.int64(member.rules[place]) if len(member.rules) else FREE
+        tested = testable and rule == FREE
+        if rule == BARRED or (tested and has_reach and _out_of_reach(reaches, feature, bar)):
+            continue
+        first, stop = places.offsets[place], places.offsets[place + unsigned(1)]
+        default = places.defaults[place]
+        if len(member.counts):
+            n_rows = sum_cells(member.counts, first, stop)[0] - member.counts[first + default, 0]
+            if not slots.live[counts, feature] or n_rows < family["min_rows"]:
+                continue
+        if tested and not scan.may_win(member.cells, first, stop, default, bar):
+            continue
+        restore_default(member.cells, first, stop, default, member.total)
+        if len(member.counts):
+            total = slots.totals[counts, part, 0], slots.totals[counts, part, 1]
+            restore_default(member.counts, first, stop, default, total)
+        scan.scan_feature(member, family, (places.features[place], rule, first, stop), work, best)
+        bar = scan.bar_for(member, family, best, True)
+
+
+@jit
+def search_parts(
+    rows: Rows,
+    plan: Plan,
+    search: Search,
+    tally: np.ndarray,
+    work: np.ndarray,
+    counter: np.ndarray,
+    listed: Listed,
+    slots: Slots,
+    scratch: np.ndarray,
+) -> None:
+    """As `split.search_tiles`. `scratch` has room for a number for each listed feature, and one."""
+    n_parts, pool, origin = len(slots.first_feature) - 1, search.pool, rows.first_cell[-1]
+    while True:
+        task = claim(counter)
+        if task >= len(search.families) * n_parts:
+            return
+        index, part = divmod(task, n_parts)
+        family = search.families[index]
+        small = search.homes[family.slot]
+        if search.build:
+            own = np.int64(plan.built[index]), small, part
+            build_part(rows, listed, slots, family, own, pool[small, origin:], scratch)
+        if not search.scan:
+            continue
+        if family.sibling != NONE:
+            large = search.homes[family.sibling_slot]
+            cells = pool[small, origin:], pool[large, origin:]
+            subtract_part(listed, slots, (small, large, part), cells[0], cells[1], scratch)
+        for side in range(1 + (family.sibling != NONE)):
+            home = home_of(search, plan, index, side)
+            best = search.found[index, side, len(rows.tiles) + part]
+            total = slots.totals[home, part, 0], slots.totals[home, part, 1]
+            member = start_member(search, index, side, home, total, tally, best)
+            counts = home if family.count_slot == NONE else search.homes[family.count_slot]
+            _scan_part(rows, slots, (home, counts, part), member, family, work, scratch, best)
