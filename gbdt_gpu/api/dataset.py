@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.data import binning, sample
-from gbdt_gpu.data.encoding import Encoding, Plan, fit_encoding
+from gbdt_gpu.data.encoding import SETS, Encoding, Plan, fit_encoding
 from gbdt_gpu.data.tables import as_input, for_backend
 from gbdt_gpu.data.targets import as_labels, as_weights
 from gbdt_gpu.objectives import find_objective
@@ -64,6 +64,8 @@ class Dataset:
                 given.with_levels(declared), self._labels, self._weights, plan
             )
             table = for_backend(table, backend)
+            sets = tuple(each.feature for each in encoding.lookups if each.kind == SETS)
+            how = how._replace(level_features=sets)
             binned = binning.bin_table(backend, table, self._weights, how, params.threads)
             self._cached = cached = key, encoding, binned
         return cached[1:]

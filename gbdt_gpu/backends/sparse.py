@@ -1,6 +1,7 @@
 """Tables that hold only their entries, raw and binned."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,11 +38,15 @@ class SparseTable:
     # What absent entries and stored zeros stand for: 0, or NaN.
     blank: float = 0.0
     kept: np.ndarray | None = None
+    # The matrix's columns that are the table's features, if not all are. The others are empty.
+    used: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
-        n_rows, n_features = self.matrix.shape
-        return int(n_rows) if self.kept is None else len(self.kept), int(n_features)
+        n_rows, width = map(int, self.matrix.shape)
+        return n_rows if self.kept is None else len(self.kept), width if self.used is None else len(
+            self.used
+        )
 
     def select(self, rows: np.ndarray) -> "SparseTable":
         return replace(self, kept=rows if self.kept is None else self.kept[rows])
@@ -54,12 +59,20 @@ class SparseTable:
         np.add.at(column, np.searchsorted(starts, found, side="right") - 1, values[found])
         return column
 
-    def used_features(self) -> np.ndarray:
-        """Marks all that have an entry, if only in a row that is not kept."""
+    def without_unused(self) -> "SparseTable":
+        """Only the features that have an entry, if only in a row that is not kept; at least one."""
         used, indices = np.zeros(self.shape[1], bool), self.matrix.indices
         for start in range(0, len(indices), _BLOCK_ENTRIES):
             used[indices[start : start + _BLOCK_ENTRIES]] = True
-        return used
+        used[0] |= not len(indices)
+        return self if used.all() else replace(self, used=np.flatnonzero(used))
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """The inverse of `used`."""
+        numbers = np.zeros(self.matrix.shape[1], np.int32)
+        numbers[self.used] = np.arange(self.shape[1])
+        return numbers
 
     def pages(self, page_entries: int, workers: int = 1) -> list[slice]:
         """Runs of rows with at most about `page_entries` entries, as many for each worker."""
@@ -80,5 +93,6 @@ class SparseTable:
         if self.blank != 0:
             page.data[np.isnan(page.data)] = 0
         page.eliminate_zeros()
-        indices = page.indices.astype(np.int32, copy=False)
+        indices = page.indices if self.used is None else self._numbers[page.indices]
+        indices = indices.astype(np.int32, copy=False)
         return SparsePage(page.indptr.astype(np.int64), indices, np.ascontiguousarray(page.data))

@@ -13,7 +13,7 @@ import numpy as np
 _SUFFIXES = {".libsvm", ".svm", ".svmlight"}
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _HEAD_BYTES = 1 << 16
-_ROW_START = re.compile(rb"\s*[-+.\deE]+[ \t]+(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
+_ROW_START = re.compile(rb"\s*([-+.\deE]+[ \t]+)?(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -23,9 +23,10 @@ def _open(path: Path) -> IO[bytes]:
 
 def is_libsvm(path: Path) -> bool:
     """By its name, or by its first row that has entries."""
-    if _SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
+    unpacked = path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+    if unpacked.suffix.lower() in _SUFFIXES:
         return True
-    if not path.is_file():  # a pipe can be read only once
+    if unpacked.suffix.lower() in (".csv", ".tsv") or not path.is_file():  # a pipe is read once
         return False
     try:
         with _open(path) as file:
@@ -46,11 +47,19 @@ class _Lines:
         self._file, self._needs_labels = file, needs_labels
 
     def __iter__(self) -> Iterator[bytes]:
+        """Without labels, a row of zeros is a blank line, so those count too."""
+        unlabelled, blanks = False, 0
         for line in self._file:
             self.number += 1
             line = line.removeprefix(codecs.BOM_UTF8)
-            unlabelled = not self._needs_labels and re.match(rb"\s*\w+:", line)
+            if not line.strip():
+                blanks += 1
+                continue
+            unlabelled = not self._needs_labels and bool(re.match(rb"\s*\w+:", line))
+            yield from [b"0"] * (blanks * unlabelled)
             yield b"0 " + line if unlabelled else line
+            blanks = 0
+        yield from [b"0"] * (blanks * unlabelled)
 
 
 def read_libsvm(path: Path, needs_labels: bool) -> tuple[Any, np.ndarray]:

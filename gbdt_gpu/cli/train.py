@@ -144,6 +144,8 @@ def train(
             if given is not None:
                 raise ValueError(f"{data} is a LibSVM file, which takes no {flag}")
         read = _from_libsvm(data, params["objective"])
+        if columns := parse_params(params).categorical_features:
+            params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in columns]
     elif target is None:
         raise typer.BadParameter("name the column to predict", param_hint="--target")
     else:

@@ -1,7 +1,7 @@
 """Bin a table: plan its bins and its storage from a sample, and check the plan on all rows."""
 
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,32 +26,37 @@ class Binning(NamedTuple):
     seed: int = 0
     bundle: bool = True
     conflict_rate: float = 0.0
+    # Features of level numbers, which must be their bins too.
+    level_features: tuple[int, ...] = ()
 
 
 class _Binner:
     """Passes over all rows. After each, `strays` and `conflicts` say what the sample had missed."""
 
     def __init__(
-        self, backend: Backend, table: AnyTable, sample: Sample, lossy: bool, pool: Executor
+        self,
+        backend: Backend,
+        table: AnyTable,
+        sample: Sample,
+        thin: bool,
+        lossy: bool,
+        pool: Executor,
     ) -> None:
         self._backend, self._table, self._pool = backend, table, pool
         self._filled, self._lossy = sample.filled, lossy
         # Listing pays only where it takes most of a table. It is done on the host.
-        lists = bundling.is_thin(sample) and home_gpu(table) is None
+        lists = thin and home_gpu(table) is None
         self._fewest = bins.THIN * sample.n_rows * lists
-        self._used = np.ones(table.shape[1], bool)
-        if isinstance(table, SparseTable):
-            self._used = table.used_features()
 
     def _layout(self, plain: BinLayout, bundles: list[np.ndarray]) -> BinLayout:
         filled = self._filled
         bundles = [b for b in bundles if self._lossy or filled[b].sum() >= self._fewest]
-        loose = self._used.copy()
+        loose = np.ones(len(filled), bool)
         for bundle in bundles:
             loose[bundle] = False
         alone = loose & (filled >= self._fewest)
         if not bundles:
-            alone[np.argmax(filled + self._used)] = True
+            alone[np.argmax(filled)] = True
         return bundling.arrange(plain, bundles, alone, loose & ~alone)
 
     def bin(self, plain: BinLayout, bundles: list[np.ndarray]) -> None:
@@ -66,21 +71,35 @@ class _Binner:
         self.conflicts = np.zeros(plain.n_places, np.int64)
         self.conflicts[layout.features] = lost
 
-    def result(self) -> BinnedTable:
+    def result(self, features: np.ndarray) -> BinnedTable:
+        """`features` gives the table's features their numbers."""
+        layout = replace(self.layout, features=features[self.layout.features])
         if self._on_host is not None:
-            self._bins = self._backend.adopt_bins(self.layout, *self._on_host)
-        return BinnedTable(self.layout, self._bins)
+            self._bins = self._backend.adopt_bins(layout, *self._on_host)
+        return BinnedTable(layout, self._bins)
 
 
 def _bin(
-    backend: Backend, table: AnyTable, sample: Sample, binning: Binning, pool: Executor
+    backend: Backend,
+    table: AnyTable,
+    weights: np.ndarray | None,
+    binning: Binning,
+    numbering: tuple[np.ndarray, int],
+    pool: Executor,
 ) -> _Binner:
-    """One pass, and another for each kind of thing that the sample turns out to have missed."""
-    limits, rate = bins.bin_limits(sample, binning.max_bin), binning.conflict_rate
-    binner = _Binner(backend, table, sample, rate > 0, pool)
+    """One pass, and another for each kind of thing that the sample turns out to have missed.
+
+    `numbering` is the table's features among the user's, and how many those are.
+    """
+    sample, rate = take_sample(table, weights, binning.seed, pool), binning.conflict_rate
+    limits = bins.bin_limits(
+        sample, binning.max_bin, np.isin(numbering[0], binning.level_features), pool
+    )
+    thin = bundling.is_thin(sample, numbering[1])
+    binner = _Binner(backend, table, sample, thin, rate > 0, pool)
 
     def bin_in_bundles(plain: BinLayout) -> list[np.ndarray]:
-        bundles = bundling.find_bundles(sample, plain.sizes, rate) if binning.bundle else []
+        bundles = bundling.find_bundles(sample, plain.sizes, thin, rate) if binning.bundle else []
         binner.bin(plain, bundles)
         return bundles
 
@@ -100,8 +119,11 @@ def _bin(
 def bin_table(
     backend: Backend, table: AnyTable, weights: np.ndarray | None, binning: Binning, threads: int
 ) -> BinnedTable:
+    width, used = table.shape[1], None
+    if isinstance(table, SparseTable):
+        table = table.without_unused()
+        used = table.used
+    features = np.arange(width) if used is None else used
     with ThreadPoolExecutor(threads) as pool:
-        binner = _bin(
-            backend, table, take_sample(table, weights, binning.seed, pool), binning, pool
-        )
-    return binner.result()
+        binner = _bin(backend, table, weights, binning, (features, width), pool)
+    return binner.result(features)

@@ -19,7 +19,14 @@ SHARED_BINS = 1 << 20
 _OWN_BINS = 4
 
 
-def bin_limits(sample: Sample, max_bin: int) -> np.ndarray:
+def _count_values(sample: Sample, pool: Executor) -> np.ndarray:
+    def of_group(group: slice) -> np.ndarray:
+        return np.concatenate([np.diff(each.starts) for _, each in sample.distinct(group)])
+
+    return np.concatenate(list(pool.map(of_group, sample.groups())))
+
+
+def bin_limits(sample: Sample, max_bin: int, exempt: np.ndarray, pool: Executor) -> np.ndarray:
     """The most bins for each feature's present values.
 
     Every node's histogram has all bins, and 256 for each of 100,000 features would take 410 MB.
@@ -27,11 +34,13 @@ def bin_limits(sample: Sample, max_bin: int) -> np.ndarray:
     """
     most = max_bin - 1  # one is for missing values
     limits = np.full(len(sample.filled), most)
-    thin = sample.filled < THIN * sample.n_rows
-    wanted = sample.filled[thin]
-    while np.minimum(wanted, most).sum() > SHARED_BINS:
-        wanted = wanted // 2
-        limits[thin] = np.minimum(_OWN_BINS + wanted, most)
+    thin = (sample.filled < THIN * sample.n_rows) & ~exempt
+    share = sample.filled[thin]
+    if np.minimum(share, most).sum() > SHARED_BINS:
+        wanted = np.minimum(_count_values(sample, pool)[thin], most)
+        while np.minimum(share, wanted).sum() > SHARED_BINS:
+            share = share // 2
+            limits[thin] = np.minimum(_OWN_BINS + share, most)
     return limits
 
 
@@ -67,21 +76,22 @@ def with_strays(
 ) -> BinLayout:
     """Give bins to the rare values that the sample missed in features that have few.
 
-    Where a thin feature's limit has no room for all, the two nearest to zero get one, which sets
+    Where a feature's limit has no room for all, the two nearest to zero get one, which sets
     zero apart from all others.
     """
     places, owners = np.unique(strays["feature"], return_inverse=True)
     values = strays["value"]
     crowded = np.diff(_with_levels(layout, places, owners, values).starts) > limits[places]
-    taken = ~crowded[owners]
+    taken, room = ~crowded[owners], max_bin - layout.sizes[places]
     for sign in (-1, 1):
         sizes = np.where(sign * values > 0, sign * values, np.nan)
         nearest = np.full(len(places), np.nan)
         np.fmin.at(nearest, owners, sizes)
-        taken |= (sizes == nearest[owners]) & (limits[places] + 2 < max_bin)[owners]
+        taken |= (sizes == nearest[owners]) & (room > 0)[owners]
+        room -= ~np.isnan(nearest)
     distinct = _with_levels(layout, places, owners[taken], values[taken])
     old = Cells(layout.sizes, layout.upper, layout.levels)
-    both = _plain_layout([old, find_cells(distinct, np.diff(distinct.starts))], blank)
+    both = _plain_layout([old, find_cells(distinct, np.full(len(places), max_bin - 1))], blank)
     chosen = np.arange(layout.n_places)
     chosen[places] = layout.n_places + np.arange(len(places))
     widened = both.arranged(chosen, layout.first_place)

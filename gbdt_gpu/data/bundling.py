@@ -21,8 +21,8 @@ _OPEN_BUNDLES = 64
 _FIRST_ROWS = 128
 
 
-def is_thin(sample: Sample) -> bool:
-    return bool(sample.filled.mean() < THIN * sample.n_rows)
+def is_thin(sample: Sample, n_features: int) -> bool:
+    return bool(sample.filled.sum() < THIN * sample.n_rows * n_features)
 
 
 @dataclass
@@ -33,14 +33,17 @@ class _Bundle:
     conflicts: int = 0
 
 
-def find_bundles(sample: Sample, sizes: np.ndarray, conflict_rate: float) -> list[np.ndarray]:
+def find_bundles(
+    sample: Sample, sizes: np.ndarray, thin: bool, conflict_rate: float
+) -> list[np.ndarray]:
     """Groups of features that the sample seldom or never has filled in the same row.
 
     Each feature joins the first bundle that it fits. They come in order, since a one-hot code's are
     usually neighbours; but the rare ones, which fit almost anywhere, come last.
     """
     filled, allowed = sample.filled, int(conflict_rate * sample.n_rows)
-    fewest = _RARE * sample.n_rows * is_thin(sample)
+    # A sparse table leaves its empty features out, so they must not take room in lossy bundles.
+    fewest = max(_RARE * sample.n_rows * thin, conflict_rate > 0)
     able = np.flatnonzero((sizes < _BUNDLE_CELLS - 1) & (filled >= fewest))
     able = able[filled[able] + filled[able].min(initial=sample.n_rows) <= sample.n_rows + allowed]
     able = able[np.argsort(filled[able] < _RARE * sample.n_rows, kind="stable")]

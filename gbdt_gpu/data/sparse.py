@@ -10,7 +10,8 @@ import numpy as np
 from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.sparse import SparseTable
 
-MAX_FEATURES = 2**31 - 1
+# A fit keeps a few numbers for every column, even an empty one.
+MAX_FEATURES = 2**27
 
 
 def from_scipy(X: Any) -> SparseTable:

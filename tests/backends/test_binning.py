@@ -66,4 +66,4 @@ def test_rare_values_that_the_sample_missed_get_their_own_bins(place, monkeypatc
     X[unsampled[[0, 500, -1]], 0] = -999, 0.5, 7
     X[unsampled[[3, 4]], 1] = 1, 2
     layout = check(place, X)
-    assert np.diff(layout.offsets).tolist() == [1 + 5, 1 + 2, 1 + 50]
+    assert np.diff(layout.offsets).tolist() == [1 + 5, 1 + 2, 1 + 50 + 1]  # and the nearest to zero

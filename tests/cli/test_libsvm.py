@@ -62,8 +62,9 @@ def test_a_file_to_predict_may_be_narrower_wider_or_unlabelled(capsys):
     Path("data").write_text("1.5 1:1\n3 2:1\n7 3:1\n")
     assert run(["train", "data", "--model", "m.json"]) == 0
     expected = predictions("data")["prediction"].tolist()
-    Path("narrow.svm").write_text("1:1\n")
-    assert predictions("narrow.svm")["prediction"].tolist() == expected[:1]
+    Path("narrow").write_text("1:1\n\n2:1\n")
+    found = predictions("narrow")["prediction"].tolist()
+    assert (len(found), found[::2]) == (3, expected[:2])
     assert "warning" not in capsys.readouterr().err
     Path("wide").write_text("0 2:1 9:4\n")
     assert predictions("wide")["prediction"].tolist() == expected[1:2]
@@ -90,7 +91,13 @@ def test_faults_are_named(content, flags, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_categories_are_named_by_index():
+    Path("data").write_text("1 1:7\n3 1:8\n")
+    assert run(["train", "data", "--model", "m.json", "--categorical-features", "1"]) == 0
+    assert gg.load("m.json")._ensemble.encoding.levels == {1: (7, 8)}
+
+
 def test_a_table_needs_a_target(capsys):
-    Path("data.csv").write_text("a,b\n1 2:30,2\n")
-    assert run(["train", "data.csv", "--model", "m.json"]) == 2
+    Path("data.svm.csv").write_text("a,b\n1 2:30,2\n")
+    assert run(["train", "data.svm.csv", "--model", "m.json"]) == 2
     assert "--target" in capsys.readouterr().err

@@ -195,6 +195,35 @@ def test_thin_features_share_a_limit_on_bins_and_can_all_be_split(spec, monkeypa
     assert sizes[1:].sum() <= 300 + 100 * 7 < (X[:1000, 1:] != 0).sum()
 
 
+def test_indicators_spend_no_more_of_the_shared_bins_than_they_use(spec, monkeypatch):
+    monkeypatch.setattr(bins, "SHARED_BINS", 500)
+    X = (np.random.default_rng(0).random((2000, 50)) < 0.1) * 1.0
+    X[:, 0] = np.arange(2000) * (np.arange(2000) < 200)
+    layout = layout_of(spec, X)
+    assert layout.sizes[layout.place_of[0]] == 1 + 200
+
+
+def test_levels_keep_a_bin_each_beside_many_thin_features(spec, monkeypatch):
+    monkeypatch.setattr(bins, "SHARED_BINS", 10)
+    X = np.random.default_rng(0).random((1000, 30)) * (np.arange(1000) % 10 == 0)[:, None]
+    X[:, 0] = np.where(np.arange(1000) < 60, 1 + np.arange(1000) % 30, np.nan)
+    y, params = (
+        10.0 * (X[:, 0] % 2 == 1),
+        {"n_estimators": 1, "max_depth": 1, "eta": 1, "lambda": 0},
+    )
+    model = spec.train(X, y, **params, categorical_features=[0], zero_as_missing=True)
+    assert model.predict(X) == pytest.approx(y, abs=1e-6)
+
+
+@pytest.mark.parametrize("zero_as_missing", [False, True])
+def test_values_outside_the_sample_are_set_apart_with_few_bins(spec, zero_as_missing, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 50)
+    X = np.zeros((1000, 1))
+    X[np.setdiff1d(np.arange(1000), sample.sample_rows(1000, 0))[:3], 0] = 1, 2, 3
+    model = spec.train(X, X[:, 0] > 0, max_bin=3, zero_as_missing=zero_as_missing)
+    assert model.predict(X) == pytest.approx((X[:, 0] > 0) * 1.0, abs=1e-3)
+
+
 def test_a_wide_matrix_is_never_made_dense(place):
     X = sparse.random_array(
         (5000, 20_000), density=2e-4, rng=np.random.default_rng(0), format="csr"
@@ -230,7 +259,7 @@ def damaged(form, name, value):
         (sparse.csr_array(np.eye(3) * 1j), TypeError, "real numbers"),
         (sparse.coo_array(np.ones(3)), ValueError, "2-dimensional"),
         (sparse.csr_array((3, 0)), ValueError, "no features"),
-        (sparse.csr_array((3, 2**31)), ValueError, "at most 2,147,483,647 features"),
+        (sparse.csr_array((3, 2**31)), ValueError, "at most 134,217,728 features"),
         (damaged(sparse.csr_array, "indices", 3), ValueError, "damaged"),
         (damaged(sparse.csc_array, "indices", -1), ValueError, "damaged"),
         (damaged(sparse.csr_array, "indptr", 9), ValueError, "damaged"),

@@ -1,5 +1,7 @@
 """The pool of histograms, and the sharing of a batch's builds and searches among threads."""
 
+import math
+
 import numpy as np
 
 from gbdt_gpu.backends.cpu import binning, histogram, listed, listed_split, scan, split, threads
@@ -8,6 +10,8 @@ from gbdt_gpu.backends.records import RULE, SPLIT
 
 # What a cell costs to clear, subtract and scan, in histogram additions.
 _CELL_COST = 6
+# Each thread has a tally of its own. Fewer threads work where those would pass this size.
+_TALLY_BYTES = 256 << 20
 
 
 def _aligned(size: int) -> np.ndarray:
@@ -96,7 +100,9 @@ class Searcher:
         rules = np.empty((len(families), 2, 0), RULE) if rules is None else rules
         search = split.Search(families, rules, self._pool, self._homes, build, scan, found)
         workers = min(workers, len(families) * n_tasks)
-        tallies = np.zeros((workers, self._n_outputs + 1, layout.n_cells * tally, 2), np.int64)
+        shape = self._n_outputs, layout.n_cells * tally, 2
+        workers = max(1, min(workers, _TALLY_BYTES // (1 + 8 * math.prod(shape))))
+        tallies = np.zeros((workers, *shape), np.int64)
 
         def take_tasks(worker: int) -> None:
             own = tallies[worker], self._work[worker]
@@ -106,7 +112,7 @@ class Searcher:
             split.search_tiles(rows, plan, search, *own, tiles)
 
         threads.run(workers, take_tasks)
-        return found, built, tallies[:, :-1]
+        return found, built, tallies
 
     def read(self, slot: int) -> np.ndarray:
         self.finish_build()

@@ -48,7 +48,12 @@ def start_member(
     best["score"] = best["feature"] = NONE
     best["gradient"], best["hessian"] = total
     return scan.Member(
-        side, total, pool[home], counts, search.rules[index, side], tally[family.plane]
+        side,
+        total,
+        pool[home],
+        counts,
+        search.rules[index, side],
+        tally[min(family.plane, len(tally) - 1)],
     )
 
 
