@@ -8,7 +8,7 @@ TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname -s)),cuda13))
 DEMO_EXTRAS := demo$(if $(CUDA),$(comma)$(CUDA))
 TEST_EXTRAS := demo,dev$(if $(TEST_CUDA),$(comma)$(TEST_CUDA))
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench gpu-budget docs
 
 demo: .venv/with-$(DEMO_EXTRAS)
 	$(BIN)/gbdt-gpu demo
@@ -22,8 +22,12 @@ lint: .venv/with-$(TEST_EXTRAS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/with-$(TEST_EXTRAS)
-	$(BIN)/python -m bench.cpu
+# For the full sizes: make bench FLAGS=--full
+bench: .venv/with-$(TEST_EXTRAS),bench
+	$(BIN)/python -m bench $(FLAGS)
+
+gpu-budget: .venv/with-$(TEST_EXTRAS)
+	$(BIN)/python -m bench.budget
 
 docs: .venv/with-$(TEST_EXTRAS)
 	$(BIN)/python -m docs.parameters > docs/parameters.md

@@ -2,29 +2,32 @@
 
 import argparse
 import importlib.util
+import json
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
-from bench.race import HEADER, fit_ours, race, shared_params
+from bench import report
+from bench.cases import GPU_SHAPES, Case
+from bench.libraries import FITS, OURS, Settings
+from bench.race import Result
 from bench.tables import Shape, generate
+from bench.worker import measure
 from gbdt_gpu.api import selftest
-from gbdt_gpu.backends.cuda import runtime
+from gbdt_gpu.backends.cuda import runtime, tuning
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.cli import run
 from gbdt_gpu.params import Params
 
-# Each at full size, and for a rehearsal.
-SHAPES = {
-    "tall": (Shape(11_000_000, 28), Shape(300, 28)),
-    "wide": (Shape(400_000, 2_000), Shape(60, 40)),
-    "classes": (Shape(581_000, 54, 7, 44), Shape(100, 14, 3, 4)),
-}
+_REHEARSAL = {"tall": Shape(300, 28), "wide": Shape(60, 40), "classes": Shape(100, 14, 3, 4)}
 
 
 def small_cases() -> None:
@@ -52,23 +55,52 @@ def _timed_launches() -> Iterator[tuple[dict[str, float], Counter[str]]]:
         yield seconds, counts
 
 
+def _tune(tables: tuple[Any, ...], settings: Settings) -> None:
+    """Time every launch shape afresh. Later fits of this process take the fastest."""
+    FITS[OURS](tables[0], tables[1], replace(settings, rounds=tuning.TIMED_ROUNDS))
+    print(f"Launch shapes, over {tuning.TIMED_ROUNDS} rounds, by CUDA events:\n")
+    print("| Kernel | Shape | ms |\n|---|---|---|")
+    for path in sorted(tuning.folder().glob("*.json")):
+        record = json.loads(path.read_bytes())
+        for shape, milliseconds in record["milliseconds"].items():
+            print(f"| {record['kernel']} | {shape} | {milliseconds:.3f} |")
+
+
 def timings(shape: Shape, rounds: int, few_rounds: int, peer: bool) -> None:
-    params = shared_params(shape, "cuda", Params().threads)
+    settings = Settings(rounds, 0, shape.classes, "cuda", Params().threads)
     tables = X, y, held_out, _ = generate(shape)
-    fit_ours(X[:1000], y[:1000], params, 1)(held_out[:10])  # compile and load
+    fit, brief = FITS[OURS], replace(settings, rounds=few_rounds)
+    _tune(tables, settings)
+    fit(X[:1000], y[:1000], replace(settings, rounds=1))(held_out[:10])  # compile and load
     with _timed_launches() as (seconds, counts):
-        on_gpu = fit_ours(X, y, params, few_rounds)(held_out)
-    print(f"{few_rounds} rounds and a prediction, by the host's clock, waiting for each launch:\n")
+        on_gpu = fit(X, y, brief)(held_out)
+    print(f"\n{few_rounds} rounds and a prediction, by the host's clock, waiting at each launch:\n")
     print("| Kernel | Launches | Total, ms | Each, µs |\n|---|---|---|---|")
     for name in sorted(seconds, key=seconds.__getitem__, reverse=True):
         total, count = seconds[name], counts[name]
         print(f"| {name} | {count} | {total * 1e3:.2f} | {total / count * 1e6:.0f} |")
 
-    same = np.array_equal(on_gpu, fit_ours(X, y, {**params, "device": "cpu"}, few_rounds)(held_out))
+    same = np.array_equal(on_gpu, fit(X, y, replace(brief, device="cpu"))(held_out))
     print(f"\nAt this size, predictions {'equal' if same else 'DIFFER FROM'} the CPU model's.")
-    print(f"\nWhole fits of {rounds} rounds{'' if peer else ', without XGBoost'}:\n")
-    lines = race(shape, tables, params, rounds, repeats=2, peer=peer)
-    print("", HEADER, *lines, sep="\n")
+    print("\nWhole fits, once each and in this process, so the peak memory is that of all so far:")
+    for leaves in (0, 255):
+        libraries = (OURS, "XGBoost")[: 1 + peer]
+        case = Case(
+            f"{leaves} leaves" if leaves else "depth 8",
+            shape,
+            replace(settings, leaves=leaves),
+            3,
+            libraries=libraries,
+        )
+        result = Result(case, "generated")
+        for library in libraries:
+            try:
+                result.runs[library] = [measure(library, case.kind, case.settings, tables)]
+            except (RuntimeError, ValueError) as error:
+                if library == OURS:
+                    raise
+                result.faults[library] = f"failed: {' '.join(str(error).split())[:200]}"
+        print("", *report.targets([result]), "", *report.details([result]), sep="\n", flush=True)
     if not same:
         raise SystemExit(1)
 
@@ -83,7 +115,7 @@ def _has_xgboost_for_cuda() -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["doctor", "small-cases", *SHAPES])
+    parser.add_argument("step", choices=["doctor", "small-cases", *GPU_SHAPES])
     parser.add_argument("--rehearse", action="store_true")
     options = parser.parse_args()
     devices: Any = nullcontext()
@@ -92,7 +124,11 @@ def main() -> None:
     elif options.step == "small-cases":
         # The pool rounds sizes up and reuses memory, which hides overruns from the sanitizer.
         importlib.import_module("cupy").cuda.set_allocator(None)
-    with devices:
+    with (
+        devices,
+        TemporaryDirectory() as empty,
+        mock.patch.object(tuning, "folder", return_value=Path(empty)),
+    ):
         if options.step == "doctor":
             status = run(["doctor"])
             runtime.open_gpu()  # no driver is in order for the doctor, but not here
@@ -100,9 +136,12 @@ def main() -> None:
         if options.step == "small-cases":
             small_cases()
         elif options.rehearse:
-            timings(SHAPES[options.step][1], rounds=1, few_rounds=1, peer=False)
+            with mock.patch.object(tuning, "LARGE", 0):
+                timings(_REHEARSAL[options.step], rounds=1, few_rounds=1, peer=False)
         else:
-            timings(SHAPES[options.step][0], rounds=100, few_rounds=5, peer=_has_xgboost_for_cuda())
+            timings(
+                GPU_SHAPES[options.step], rounds=100, few_rounds=5, peer=_has_xgboost_for_cuda()
+            )
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 import gbdt_gpu as gg
-from bench.cpu import SHAPES
-from bench.race import shared_params
+from bench.cases import TALL, WIDE
+from bench.libraries import Settings, our_params
 from bench.tables import generate
 
 SHARES = (0.5, 0.3, 0.1)
@@ -29,12 +29,12 @@ def main() -> None:
         " | ".join(map(str, SHARES)),
         "|\n" + "|---" * (len(SHARES) + 2) + "|",
     )
-    for name, kinds in (
-        ("tall", ["subsample", "goss", "colsample_bytree"]),
-        ("wide", ["colsample_bytree", "colsample_bynode"]),
+    for shape, kinds in (
+        (TALL, ["subsample", "goss", "colsample_bytree"]),
+        (WIDE, ["colsample_bytree", "colsample_bynode"]),
     ):
-        data = gg.Dataset(*generate(SHAPES[name])[:2])
-        common = shared_params(SHAPES[name], options.device, 2) | {"n_estimators": options.rounds}
+        data = gg.Dataset(*generate(shape)[:2])
+        common = our_params(Settings(options.rounds, device=options.device))
         cases: dict[tuple[str, float], dict[str, Any]] = {("", 1.0): {}}
         cases |= {(k, share): _params(k, share) for k in kinds for share in SHARES}
         best = dict.fromkeys(cases, float("inf"))
@@ -45,7 +45,7 @@ def main() -> None:
                 best[case] = min(best[case], time.perf_counter() - start)
         for kind in kinds:
             ratios = (f"{best[kind, share] / best['', 1.0]:.2f}" for share in SHARES)
-            print(f"| {SHAPES[name]} | `{kind}` |", " | ".join(ratios), "|", flush=True)
+            print(f"| {shape} | `{kind}` |", " | ".join(ratios), "|", flush=True)
 
 
 if __name__ == "__main__":

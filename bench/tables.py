@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 _SIGNAL_FEATURES = 10
-_HELD_OUT = 100_000
+HELD_OUT = 100_000
 
 
 @dataclass(frozen=True)
@@ -16,17 +15,22 @@ class Shape:
     features: int
     classes: int = 2
     indicators: int = 0  # how many of the features are one one-hot code
+    entries: int = 0  # of each row, if the table is sparse
+    source: str = ""  # the real table that it stands for
 
     def __str__(self) -> str:
-        return f"{self.rows:,} x {self.features:,}" + f", {self.classes} classes" * (
-            self.classes > 2
-        )
+        if self.source == "flights":
+            return "flights with categories"
+        size = f"{'sparse ' * bool(self.entries)}{self.rows:,} x {self.features:,}"
+        return size + f", {self.classes} classes" * (self.classes > 2)
 
 
-def generate(shape: Shape) -> tuple[np.ndarray, ...]:
+def generate(shape: Shape) -> tuple[Any, ...]:
     """X and y, then held-out X and y. Classes follow noisy non-linear scores with interactions."""
+    if shape.entries:
+        return generate_sparse(shape.rows, shape.features, shape.entries)
     random = np.random.default_rng(0)
-    n_rows = shape.rows + min(shape.rows, _HELD_OUT)
+    n_rows = shape.rows + min(shape.rows, HELD_OUT)
     X = random.standard_normal((n_rows, shape.features), np.float32)
     code = random.integers(0, max(1, shape.indicators), n_rows)
     scores = random.gumbel(size=(shape.classes, n_rows))
@@ -50,6 +54,8 @@ def generate_sparse(
     Each entry has a band of the columns to itself. Within it, all are equally likely, or `skewed`
     as words are. One column in fifty adds to the score.
     """
+    from scipy.sparse import csr_matrix
+
     random = np.random.default_rng(0)
     band = features // per_row
     effects = random.standard_normal(features) * (random.random(features) < 0.02) * 3
@@ -66,7 +72,7 @@ def generate_sparse(
         X = csr_matrix((values.ravel(), columns.ravel(), starts), (count, features))
         return X, (score > 0).astype(np.float32)
 
-    return *draw(rows), *draw(min(rows, _HELD_OUT))
+    return *draw(rows), *draw(min(rows, HELD_OUT))
 
 
 def log_loss(y: np.ndarray, predictions: np.ndarray) -> float:

@@ -1,10 +1,12 @@
 """Writing a file so that it is whole or untouched, and where the caches live."""
 
 import hashlib
+import logging
 import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,6 +45,15 @@ def cache_directory() -> Path:
     if chosen := os.environ.get("GBDT_GPU_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "gbdt_gpu"
+
+
+@cache
+def say_compiling(device: str) -> None:
+    """Once in a process, when something is not in a cache."""
+    logging.getLogger("gbdt_gpu").warning(
+        "gbdt_gpu is compiling code for this %s, which takes some seconds. It is then cached.",
+        device,
+    )
 
 
 def digest(parts: Iterable[str]) -> str:

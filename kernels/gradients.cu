@@ -4,8 +4,9 @@
 // spares writing, keeping and reading 16 bytes a row. blockIdx.y is the output. The generated
 // header holds one loss: SOFTMAX, derivatives(), response() and portable_exp().
 #include "generated.cuh"
+#include "softmax.cuh"
 
-// `norms` is each row's largest score, then each row's sum of powers. It is null without SOFTMAX.
+// `norms` is as in softmax.cuh, and null without SOFTMAX.
 __device__ __forceinline__ double formula_input(const double* scores, const double* norms,
                                                 i64 n_rows, i64 row) {
   const double score = scores[blockIdx.y * n_rows + row];
@@ -29,11 +30,7 @@ __device__ __forceinline__ u64 magnitude(double x) {
 extern "C" __global__ void __launch_bounds__(256, 3)
 softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
-    double peak = scores[row], total = 0.0;
-    for (int k = 1; k < n_outputs; k++) peak = greater(peak, scores[k * n_rows + row]);
-    for (int k = 0; k < n_outputs; k++) total += portable_exp(scores[k * n_rows + row] - peak);
-    norms[row] = peak;
-    norms[n_rows + row] = total;
+    write_norms(scores, n_rows, n_outputs, row, norms);
   }
 }
 

@@ -1,8 +1,9 @@
 // Builds the histograms of a whole batch, every node and output, in one launch.
 //
-// A block sums one tile of features over a run of one node's rows in shared memory, then adds the
-// result to the node's slot. A panel of 16 features takes 64 KB, so a tile is one panel or two, as
-// the device allows, and one block of 1,024 threads runs on each multiprocessor.
+// A block sums some features over a run of one node's rows in shared memory, then adds the
+// result to the node's slot. A panel of 16 features takes 64 KB, and a block takes one panel or two
+// at a time. The generated header gives those PANELS, the TILE_WIDTH in which bins are stored, the
+// THREADS of a block, and the BLOCKS that are to share a multiprocessor.
 //
 // A bundle counts as one feature here.
 //
@@ -19,14 +20,14 @@
 
 static_assert(sizeof(bin_t) == 1, "a bin is one byte of a shared-memory address");
 
-constexpr int THREADS = 1024;
 constexpr int PANEL_FEATURES = 16;
-constexpr int WIDTH = PANELS * PANEL_FEATURES;  // the generated header gives PANELS
+constexpr int WIDTH = PANELS * PANEL_FEATURES;
 constexpr int ROW_WORDS = WIDTH / 4;
 constexpr int BIN_WORDS = 4 * PANEL_FEATURES;
 constexpr int PANEL_WORDS = BIN_COUNT * BIN_WORDS;
 constexpr int HESSIAN_WORD = 2 * PANEL_FEATURES;
-constexpr int ROWS_IN_FLIGHT = 2;
+// Fewer threads have more registers, and need more loads under way.
+constexpr int ROWS_IN_FLIGHT = THREADS * BLOCKS < 1024 ? 4 : 2;
 // An estimate of what a flush costs, in rows. It only balances the work list.
 constexpr int FLUSH_COST = 1024;
 
@@ -88,7 +89,7 @@ __device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
     next_row[k] = __ldg(rows + lesser(index + ahead + k * STRIDE, n_rows - 1));
   };
   const auto load_data = [&](int k) {
-    bins[k] = __ldg(words + (u64)next_row[k] * ROW_WORDS);
+    bins[k] = __ldg(words + (u64)next_row[k] * (TILE_WIDTH / 4));
     const u64 pair = __ldg((const u64*)quanta + next_row[k]);
     pairs[k] = {(i32)pair, (i32)(pair >> 32)};
   };
@@ -131,7 +132,7 @@ __device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_col
   }
 }
 
-extern "C" __global__ void __launch_bounds__(1024, 1)
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 build_histograms(const Family* __restrict__ families, i32 n_families,
                  const Span* __restrict__ spans, const u32* __restrict__ order,
                  const bin_t* __restrict__ tiles, const Quanta* __restrict__ quanta, i64 n_rows,
@@ -152,7 +153,9 @@ build_histograms(const Family* __restrict__ families, i32 n_families,
     const int first_column = item % n_tiles * WIDTH;
     for (; first < stop; first += FLUSH_ROWS) {
       const Lane lane;
-      const u32* words = (const u32*)(tiles + first_column * n_rows) + lane.word;
+      const int across = first_column % TILE_WIDTH;
+      const bin_t* tile = tiles + (first_column - across) * n_rows;
+      const u32* words = (const u32*)(tile + across) + lane.word;
       const u32* rows = order + spans[smaller_member(family, spans)].begin + first;
       __syncthreads();
       accumulate(shared, lane, settled(words), settled(quanta + family.plane * n_rows),

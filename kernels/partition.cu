@@ -1,15 +1,12 @@
-// Routes binned rows: divides the row lists of a batch of nodes, and adds a round to the scores.
-// The generated header says whether any features are LISTED.
+// Divides the row lists of a batch of nodes. The generated header gives THREADS and ROWS_PER_LANE,
+// and says whether any features are LISTED.
 #include "entries.cuh"
 #include "generated.cuh"
 #include "work_list.cuh"
 
-constexpr int THREADS = 256;
 constexpr int WARPS = THREADS / WARP;
-constexpr int ROWS_PER_LANE = 8;
 constexpr int WARP_ROWS = WARP * ROWS_PER_LANE;
 constexpr int CHUNK_ROWS = WARPS * WARP_ROWS;
-constexpr int SHARED_COUNTS = 4096;
 
 // `order` has two halves, and children are listed at their parent's place in the other one:
 //
@@ -18,7 +15,7 @@ constexpr int SHARED_COUNTS = 4096;
 // Sums are exact, so the order of rows is free. A block counts a chunk with ballots, claims room at
 // both ends with one atomic, and keeps the chunk's rows in order so that later reads stay close.
 // `moved` starts as zeros, and holds each route's rows sent left and, in the upper word, right.
-extern "C" __global__ void __launch_bounds__(256, 3)
+extern "C" __global__ void __launch_bounds__(THREADS, 768 / THREADS)
 partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __restrict__ columns,
                i32 n_columns, const i64* offsets, const i64* defaults, const i64* starts,
                const u32* cells, i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
@@ -90,42 +87,4 @@ partition_rows(const Route* __restrict__ routes, i32 n_routes, const bin_t* __re
     } while (first < stop);
   };
   for_each_piece(n_routes, CHUNK_ROWS, scratch, rows_of, divide);
-}
-
-// A thread walks a row down each tree. Going by row, not by leaf, keeps the scores coalesced, finds
-// a row's bins together in its tiles, and needs no partition of the last level.
-// `counts` starts as zeros, and gets the rows per leaf.
-extern "C" __global__ void __launch_bounds__(256, 3)
-update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
-              const bin_t* __restrict__ tiles, i32 tile_width, i32 n_columns, const i64* offsets,
-              const i64* defaults, const i64* starts, const u32* cells, i64 n_rows, i32 n_outputs,
-              double* scores, u32* counts) {
-  __shared__ u32 near_counts[SHARED_COUNTS];
-  const Listed listed = {offsets, defaults, starts, cells};
-  const int n_near = lesser(n_nodes, SHARED_COUNTS);
-  for (int node = threadIdx.x; node < n_near; node += THREADS) near_counts[node] = 0;
-  __syncthreads();
-  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
-    for (int output = 0; output < n_outputs; output++) {
-      int node = output;
-      while (routes[node].left != node) {
-        const Route& route = routes[node];
-        const int across = route.column & (tile_width - 1);  // the width is a power of two
-        const u32 bin = LISTED && route.column >= n_columns
-                            ? listed.bin(route.column - n_columns, row)
-                            : tiles[(route.column - across) * n_rows + row * tile_width + across];
-        node = route.left + !route.sends_left(bin);
-      }
-      scores[output * n_rows + row] += values[node];
-      if (node < SHARED_COUNTS) {
-        atomicAdd(near_counts + node, 1u);
-      } else {
-        atomicAdd(counts + node, 1u);
-      }
-    }
-  }
-  __syncthreads();
-  for (int node = threadIdx.x; node < n_near; node += THREADS) {
-    if (near_counts[node]) atomicAdd(counts + node, near_counts[node]);
-  }
 }

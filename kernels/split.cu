@@ -67,8 +67,8 @@ __device__ __forceinline__ void scan_feature(const Feature& feature, const Famil
 
 // `rules` (or null) and `candidates` are shaped (families, 2, places), and `tally` (or null) is
 // shaped (outputs, cells, 2).
-extern "C" __global__ void __launch_bounds__(128, 3)
-scan_places(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
+extern "C" __global__ void __launch_bounds__(128, 4)
+scan_features(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
               const i8* __restrict__ rules, i32 n_places, const i64* __restrict__ offsets,
               const i64* __restrict__ features, i64 n_cells, Cell* pool, u64* tally, Split* candidates) {
   const i64 task = thread_in_grid() / WARP;

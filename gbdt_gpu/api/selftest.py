@@ -78,7 +78,9 @@ def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[str, byte
 def _compare(backend: CudaBackend) -> str:
     for index, (params, X, y, weight) in enumerate(_cases()):
         given = _Transposed(backend, X) if index and isinstance(X, np.ndarray) else X
-        found = _outcome(backend, params, Dataset(given, y, weight))
+        # The first case has batches enough for each launch shape to have the last word in one.
+        tried = backend if index else CudaBackend(backend.gpu, rehearse=True)
+        found = _outcome(tried, params, Dataset(given, y, weight))
         if found != _outcome(ReferenceBackend(), params, Dataset(X, y, weight)):
             return f"{_FAILED}its {params.objective} model or predictions differ from NumPy's"
     return PASSED

@@ -52,11 +52,11 @@ class BinLayout:
         """The fields, in order."""
         return self.offsets, self.upper, self.levels, self.features, self.defaults, self.first_place
 
-    @property
+    @cached_property
     def n_places(self) -> int:
         return len(self.features)
 
-    @property
+    @cached_property
     def n_columns(self) -> int:
         return len(self.first_place) - 1
 
@@ -64,11 +64,11 @@ class BinLayout:
     def first_listed(self) -> int:
         return int(self.first_place[-1])
 
-    @property
+    @cached_property
     def n_listed(self) -> int:
         return self.n_places - self.first_listed
 
-    @property
+    @cached_property
     def has_bundles(self) -> bool:
         return self.first_listed > self.n_columns
 

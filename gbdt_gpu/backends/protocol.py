@@ -83,7 +83,10 @@ class Workspace(Protocol):
         """Hand each ROUTE's rows to its two children."""
 
     def build_histograms(self, families: np.ndarray) -> None:
-        """Fill each FAMILY's `slot` from the member with fewer rows (`node` on a tie)."""
+        """Fill each FAMILY's `slot` from the member with fewer rows (`node` on a tie).
+
+        If the same array goes to `find_splits` next, it must not change in between.
+        """
 
     def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         """Finish the siblings' histograms by subtraction, and return SPLITs shaped (families, 2).
@@ -104,6 +107,12 @@ class Workspace(Protocol):
         Both arguments are indexed by node. Returns the number of rows that end in each node.
         The nodes' lists of rows may be lost.
         """
+
+    def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
+        """The same without the counts, for trees that are followed by more."""
+
+    def wait(self) -> None:
+        """Finish all work that has been put off."""
 
     def read_scores(self) -> np.ndarray:
         """A host copy, shaped (outputs, rows)."""

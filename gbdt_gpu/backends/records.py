@@ -102,6 +102,11 @@ NODE = np.dtype(
 STRAY = np.dtype([("feature", "i8"), ("value", "f8")])
 
 
+def as_bytes(records: np.ndarray) -> np.ndarray:
+    """A view that NumPy copies whole, and not field by field."""
+    return records.view(np.dtype((np.void, records.itemsize)))
+
+
 def strays_in(page: np.ndarray, marked: np.ndarray) -> np.ndarray:
     rows, features = np.divmod(np.flatnonzero(marked), page.shape[1])
     strays = np.empty(len(rows), STRAY)
@@ -160,5 +165,6 @@ class Forest:
     nodes: np.ndarray
     sets: np.ndarray
     roots: np.ndarray
+    depths: np.ndarray
     first_tree: np.ndarray
     base_scores: np.ndarray

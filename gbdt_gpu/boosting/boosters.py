@@ -48,7 +48,7 @@ class Dart(Additive):
     def _add_dropped(self, sign: float) -> None:
         for index in self._dropped:
             routes, values = self._rounds[index]
-            self._workspace.update_scores(routes, values * (sign * self.shares[index]))
+            self._workspace.add_to_scores(routes, values * (sign * self.shares[index]))
 
     def prepare(self, key: np.uint64) -> None:
         params = self._params

@@ -15,7 +15,7 @@ from gbdt_gpu.data.sample import Sample
 # A feature or a table is thin if fewer than this share of its values are filled.
 THIN = 1 / 8
 # The bins that thin features share, and those that each has beyond its share.
-SHARED_BINS = 1 << 20
+SHARED_BINS = 1 << 18
 _OWN_BINS = 4
 
 

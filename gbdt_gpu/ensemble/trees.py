@@ -71,6 +71,15 @@ def fingerprint(ensemble: Ensemble) -> str:
     return digest.hexdigest()
 
 
+def _depths(nodes: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    depths, level, tree = np.zeros(len(roots), np.int64), roots, np.arange(len(roots))
+    while (splits := nodes["left"][level] != level).any():
+        level = (nodes["left"][level[splits], None] + np.arange(2)).ravel()
+        tree = tree[splits].repeat(2)
+        depths[tree] += 1  # once for each tree, however often it is listed
+    return depths
+
+
 def to_forest(ensemble: Ensemble) -> Forest:
     n_outputs = len(ensemble.base_scores)
     trees = [tree for output in range(n_outputs) for tree in ensemble.trees[output::n_outputs]]
@@ -88,4 +97,4 @@ def to_forest(ensemble: Ensemble) -> Forest:
     nodes["missing_left"] = leaf | flat["missing_left"]
     nodes["value"] = flat["value"]
     first_tree = np.arange(n_outputs + 1, dtype=np.int64) * (len(trees) // n_outputs)
-    return Forest(nodes, sets, roots, first_tree, ensemble.base_scores)
+    return Forest(nodes, sets, roots, _depths(nodes, roots), first_tree, ensemble.base_scores)

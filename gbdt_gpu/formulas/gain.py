@@ -19,9 +19,13 @@ def leaf_weight(gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real
 
 
 @formula
-def leaf_score(gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real) -> Real:
-    shrunk = shrink(gradient, reg_alpha)
+def shrunk_score(shrunk: Real, hessian: Real, reg_lambda: Real) -> Real:
     return shrunk * shrunk / (hessian + reg_lambda)
+
+
+@formula
+def leaf_score(gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real) -> Real:
+    return shrunk_score(shrink(gradient, reg_alpha), hessian, reg_lambda)
 
 
 @formula

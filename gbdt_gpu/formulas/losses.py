@@ -22,6 +22,7 @@ class Loss:
     derivatives: Callable[[Real, Real], tuple[Real, Real]]
     response: Callable[[Real], Real]
     softmax: bool = False
+    unit_hessian: bool = False
 
 
 @formula
@@ -51,6 +52,6 @@ def softmax_derivatives(probability: Real, label: Real) -> tuple[Real, Real]:
     return probability - label, at_least(2.0 * probability * (1.0 - probability), _LEAST_HESSIAN)
 
 
-SQUARED_ERROR = Loss("squared_error", squared_error_derivatives, identity)
+SQUARED_ERROR = Loss("squared_error", squared_error_derivatives, identity, unit_hessian=True)
 LOGISTIC = Loss("logistic", logistic_derivatives, sigmoid)
 SOFTMAX = Loss("softmax", softmax_derivatives, identity, softmax=True)

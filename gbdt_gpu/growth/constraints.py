@@ -23,6 +23,10 @@ class Constraints:
     # The share of features that a tree takes, that a level takes of those, and a node of those.
     shares: tuple[float, float, float]
 
+    @property
+    def monotone(self) -> bool:
+        return bool((np.abs(self.rules) == RISING).any())
+
 
 def _draw_features(
     keys: np.ndarray, among: np.ndarray, features: np.ndarray, share: float
@@ -42,13 +46,13 @@ class FeatureRules:
         self._constraints = constraints
         self._nodes = nodes
         self._directions = np.where(np.abs(constraints.rules) == RISING, constraints.rules, FREE)
-        self._monotone = bool(self._directions.any())
         self._varies = len(constraints.groups) > 0 or min(constraints.shares) < 1
         # The features that some tree of the round may use.
         self._features = np.arange(len(constraints.rules))
         # The columns that store them, and the layout of those.
         self.columns, self.layout = np.arange(nodes.layout.n_columns), nodes.layout
         self._placed_rules = constraints.rules[self.layout.features]
+        self.all_free = not self._varies and not self._placed_rules.any()
         # Of each node: a hash of the turns that lead to it, and the groups that hold its path.
         self._path = np.empty(nodes.capacity, np.uint64)
         self._groups = np.empty((nodes.capacity, len(constraints.groups)), bool)
@@ -74,28 +78,30 @@ class FeatureRules:
         self.layout = whole.only(self.columns)
         return True
 
-    def inherit(self, parents: np.ndarray, children: np.ndarray, units: Units) -> None:
-        """Follow a division. `children` is shaped (parents, 2)."""
+    def inherit(self, parents: np.ndarray, left: np.ndarray, units: Units) -> None:
+        """Follow a division."""
         nodes = self._nodes
+        if not self._varies and nodes.bounds is None:
+            return
+        children = left[:, None] + np.arange(2)
         feature = nodes.split["feature"][parents]
         if self._varies:
             self._path[children] = derive(self._path[parents, None], np.arange(2))
             holding = self._groups[parents] & self._constraints.groups[:, feature].T
             self._groups[children] = holding[:, None]
-        if self._monotone:
+        if nodes.bounds is not None:
             # Every weight below one child must stay on its side of the middle between the two.
-            left, right = children.T
+            right = left + 1
             middle = nodes.weights(left, units) / 2 + nodes.weights(right, units) / 2
             direction = self._directions[feature]
             ordered = direction != 0
             low, high = np.where(direction > 0, (left, right), (right, left))[:, ordered]
             nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
 
-    def of(self, members: np.ndarray) -> np.ndarray | None:
-        """A RULE for each of some nodes and each place of `layout`; None if all are FREE."""
+    def of(self, members: np.ndarray) -> np.ndarray:
+        """A RULE for each of some nodes and each place of `layout`."""
         if not self._varies:
-            rules = self._placed_rules
-            return np.tile(rules, (len(members), 1)) if rules.any() else None
+            return self._placed_rules[None].repeat(len(members), axis=0)
         nodes, features, shares = self._nodes, self._features, self._constraints.shares
         output, depth = nodes.output[members], nodes.depth[members]
         usable = self._of_tree[output]

@@ -25,7 +25,7 @@ class Grower:
         self._room = room
         self._nodes = nodes
         self._rules = FeatureRules(constraints, nodes)
-        self._pool = HistogramPool(room.n_slots, nodes.split["hessian"])
+        self._pool = HistogramPool(room.n_slots, nodes.split["hessian"], room.count_plane)
 
     def grow(self, units: Units, key: np.uint64) -> None:
         """Fill the node table from the workspace's current gradients. `key` draws the features."""
@@ -36,9 +36,10 @@ class Grower:
             self._workspace.choose_columns(rules.columns)
         search.alone(nodes.plant())
         for batch in self._policy.batches(search):
-            children = nodes.divide(batch)
-            rules.inherit(batch, children, units)
+            left = nodes.divide(batch)
+            rules.inherit(batch, left, units)
             # Rows are only divided for the sake of a search, so the last level is spared.
-            fertile = nodes.depth[children[:, 0]] != self._policy.max_depth
-            pool.release(batch[~fertile])
-            search.children(batch[fertile])
+            if len(last := (nodes.depth[left] == self._policy.max_depth).nonzero()[0]):
+                pool.release(batch[last])
+                batch = batch[:0] if len(last) == len(batch) else np.delete(batch, last)
+            search.children(batch)

@@ -10,10 +10,10 @@ from gbdt_gpu.backends.records import BIN_COUNT, MISSING_BIN, ROUTE
 
 @cache
 def _threshold_sets(bin_type: np.dtype) -> np.ndarray:
-    """ROUTE's `goes_left` for every threshold, indexed by [last bin to go left, missing_left]."""
+    """ROUTE's `goes_left` for every threshold, by 2 * (last bin to go left) + missing_left."""
     sets = np.repeat(np.tri(BIN_COUNT[bin_type], dtype=bool)[:, None], 2, axis=1)
     sets[:, 0, MISSING_BIN] = False
-    return np.packbits(sets, axis=2, bitorder="little").view("<u4")
+    return np.packbits(sets.reshape(2 * len(sets), -1), axis=1, bitorder="little").view("<u4")
 
 
 def _in_bundles(layout: BinLayout, places: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -29,11 +29,12 @@ def _in_bundles(layout: BinLayout, places: np.ndarray, sets: np.ndarray) -> np.n
 def split_routes(
     layout: BinLayout, nodes: np.ndarray, left: np.ndarray, splits: np.ndarray
 ) -> np.ndarray:
-    places, levels = layout.place_of[splits["feature"]], splits["levels"]
-    sets = _threshold_sets(layout.bin_type)[splits["bin"], splits["missing_left"]]
-    by_set = levels.any(axis=1)
-    sets[by_set, : levels.shape[1]] = levels[by_set]
-    if len(bundled := np.flatnonzero(layout.bundled[places])):
+    places, levels = layout.place_of.take(splits["feature"]), splits["levels"]
+    sets = _threshold_sets(layout.bin_type).take(2 * splits["bin"] + splits["missing_left"], axis=0)
+    if np.count_nonzero(levels):
+        by_set = levels.any(axis=1)
+        sets[by_set, : levels.shape[1]] = levels[by_set]
+    if layout.has_bundles and len(bundled := layout.bundled[places].nonzero()[0]):
         sets[bundled] = _in_bundles(layout, places[bundled], sets[bundled])
     routes = np.empty(len(nodes), ROUTE[layout.bin_type])
     routes["node"], routes["left"] = nodes, left
@@ -44,5 +45,5 @@ def split_routes(
 def leaf_routes(layout: BinLayout, count: int) -> np.ndarray:
     routes = np.zeros(count, ROUTE[layout.bin_type])
     routes["node"] = routes["left"] = np.arange(count)
-    routes["goes_left"] = _threshold_sets(layout.bin_type)[-1, 1]
+    routes["goes_left"] = _threshold_sets(layout.bin_type)[-1]
     return routes

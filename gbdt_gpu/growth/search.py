@@ -1,6 +1,5 @@
 """Finding nodes' best splits through a workspace, within the room that its histogram pool has."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,10 +49,10 @@ class Room:
         max_nodes = min(n_outputs * (2 * demand[0] + 1), _MAX_NODES)
         return cls(n_outputs, max_nodes, n_slots, count_plane)
 
-    def chunks(self, nodes: np.ndarray, each: int = 1) -> Iterator[np.ndarray]:
+    def chunks(self, nodes: np.ndarray, each: int = 1) -> list[np.ndarray]:
         """As many nodes at a time as there are slots for, if `each` histograms come of one."""
         step = self.n_slots // (1 + self.count_plane) // each
-        return (nodes[start : start + step] for start in range(0, len(nodes), step))
+        return [nodes[start : start + step] for start in range(0, len(nodes), step)]
 
 
 @dataclass(frozen=True)
@@ -70,22 +69,24 @@ class Search:
     def alone(self, members: np.ndarray) -> None:
         """Search roots, or search nodes again."""
         for some in self.room.chunks(members):
-            self._record(self._resident(some))
+            self._record(self._resident(some), some)
 
     def children(self, parents: np.ndarray) -> None:
         """Divide the rows of divided nodes, and search both children of each."""
         for some in self.room.chunks(parents, each=2):
             self.workspace.partition(self.nodes.split_routes(some))
-            families = self._child_families(some)
+            families, members = self._child_families(some)
             self.workspace.build_histograms(families)
-            self._record(families)
+            self._record(families, members)
 
     def tally(self, members: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """What each candidate gains over these nodes, net of gamma, times its output's scale."""
         nodes, total = self.nodes, np.zeros((), np.int64)
         for some in self.room.chunks(members):
             families, output = self._counted(self._resident(some), some), nodes.output[some]
-            unsplit = self.units.unsplit_scores(output, nodes.split[some], nodes.bounds[some])
+            unsplit = self.units.unsplit_scores(
+                output, nodes.split.take(some), nodes.bounds_of(some)
+            )
             families["floor"], families["tally_scale"] = (
                 unsplit + self.units.gamma[output],
                 scales[output],
@@ -110,44 +111,54 @@ class Search:
         return np.concatenate(takers)
 
     def _families(self, members: np.ndarray) -> np.ndarray:
-        families = self.units.family[self.nodes.output[members]]
-        families["node"], families["slot"] = members, self.pool.slot_of[GRADIENTS, members]
-        families["lower"][:, 0], families["upper"][:, 0] = self.nodes.bounds[members].T
+        families = self.units.family.take(self.nodes.output[members])
+        families["node"], families["slot"] = members, self.pool.slot_of[GRADIENTS][members]
+        if self.nodes.bounds is not None:
+            families["lower"][:, 0], families["upper"][:, 0] = self.nodes.bounds[members].T
         return families
 
     def _resident(self, members: np.ndarray) -> np.ndarray:
         """A family for each node, whose histogram is built unless the pool has it."""
-        absent = self.pool.slot_of[GRADIENTS, members] == NONE
-        self.pool.assign(GRADIENTS, members[absent], self.pool.vacant(absent.sum(), keep=members))
+        absent = self.pool.slot_of[GRADIENTS][members] == NONE
+        self.pool.assign(GRADIENTS, members[absent], self.pool.vacant(absent.sum(), members))
         families = self._families(members)
         if absent.any():
             self.workspace.build_histograms(families if absent.all() else families[absent])
         return families
 
-    def _child_families(self, parents: np.ndarray) -> np.ndarray:
-        """Siblings share a family if their parent's histogram is still there to subtract from."""
-        left, (inherited, counts) = self.nodes.left[parents], self.pool.slot_of[:, parents]
-        kept = inherited != NONE
-        heirs, inherited = left[kept] + 1, inherited[kept]
-        self.pool.release(parents)
-        self.pool.assign(GRADIENTS, heirs, inherited)
-        if (counted := counts != NONE).any():
-            self._hand_down_counts(parents[counted], counts[counted], keep=heirs)
-        members = np.concatenate([left[kept], left[~kept], left[~kept] + 1])
-        slots = self.pool.vacant(len(members), keep=np.append(members, heirs))
-        self.pool.assign(GRADIENTS, members, slots)
-        families = self._families(members)
+    def _child_families(self, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Siblings share a family if their parent's histogram is still there to subtract from.
+
+        Also returns the members, family by family. Those with siblings come first.
+        """
+        pool, bounds = self.pool, self.nodes.bounds
+        firsts = left = self.nodes.left[parents]
+        inherited, *counts = (slot_of[parents] for slot_of in pool.slot_of)
+        pool.release(parents)
+        if np.count_nonzero(lost := inherited == NONE):
+            firsts = np.concatenate([left[~lost], left[lost], left[lost] + 1])
+            left, inherited = left[~lost], inherited[~lost]
+        heirs = left + 1
+        pool.assign(GRADIENTS, heirs, inherited)
+        if counts and np.count_nonzero(counted := counts[0] != NONE):
+            self._hand_down_counts(parents[counted], counts[0][counted], keep=heirs)
+        pool.assign(GRADIENTS, firsts, pool.vacant(len(firsts), firsts, heirs))
+        families = self._families(firsts)
         paired = families[: len(heirs)]
         paired["sibling"], paired["sibling_slot"] = heirs, inherited
-        paired["lower"][:, 1], paired["upper"][:, 1] = self.nodes.bounds[heirs].T
-        return families
+        if bounds is not None:
+            paired["lower"][:, 1], paired["upper"][:, 1] = bounds[heirs].T
+        members = np.empty(len(firsts) + len(heirs), np.int64)
+        pairs, members[2 * len(heirs) :] = members[: 2 * len(heirs)], firsts[len(heirs) :]
+        pairs[::2], pairs[1::2] = left, heirs
+        return families, members
 
     def _hand_down_counts(self, parents: np.ndarray, slots: np.ndarray, keep: np.ndarray) -> None:
         """After a lopsided split, subtracting counts costs far less than counting again.
 
         Sparse data makes long chains of such splits, and many of them doubtful.
         """
-        splits = self.nodes.split[parents]
+        splits = self.nodes.split.take(parents)
         lopsided = _lighter_hessian(splits) < splits["hessian"] // _LOPSIDED
         if not lopsided.any():
             return
@@ -163,7 +174,7 @@ class Search:
     def _counting(self, members: np.ndarray) -> np.ndarray:
         families = self._families(members)
         families["slot"], families["plane"] = (
-            self.pool.slot_of[COUNTS, members],
+            self.pool.slot_of[COUNTS][members],
             self.room.n_outputs,
         )
         return families
@@ -172,41 +183,47 @@ class Search:
         """Give families without siblings a histogram of row counts, if rows are limited."""
         if self.room.count_plane:
             members = families["node"]
-            if len(absent := members[self.pool.slot_of[COUNTS, members] == NONE]):
+            if len(absent := members[self.pool.slot_of[COUNTS][members] == NONE]):
                 self.pool.assign(COUNTS, absent, self.pool.vacant(len(absent), keep))
                 self.workspace.build_histograms(self._counting(absent))
-            families["count_slot"] = self.pool.slot_of[COUNTS, members]
+            families["count_slot"] = self.pool.slot_of[COUNTS][members]
         return families
 
     def _rules(self, families: np.ndarray) -> np.ndarray | None:
-        node, sibling = families["node"], families["sibling"]
-        rules = self.rules.of(np.stack([node, np.maximum(node, sibling)], axis=1).ravel())
-        return None if rules is None else rules.reshape(len(families), 2, -1)
+        if self.rules.all_free:
+            return None
+        members = families["node"].repeat(2)
+        np.maximum(members[::2], families["sibling"], out=members[1::2])
+        return self.rules.of(members).reshape(len(families), 2, -1)
 
     def _gains(self, members: np.ndarray, splits: np.ndarray) -> np.ndarray:
-        return self.units.gains(self.nodes.output[members], splits, self.nodes.bounds[members])
+        return self.units.gains(self.nodes.output[members], splits, self.nodes.bounds_of(members))
 
     def _store(self, members: np.ndarray, splits: np.ndarray, gains: np.ndarray) -> None:
-        self.nodes.split[members], self.nodes.gain[members] = splits, gains
+        self.nodes.split.put(members, splits)
+        self.nodes.gain[members] = gains
 
-    def _record(self, families: np.ndarray) -> None:
-        found = self.workspace.find_splits(families, self._rules(families))
-        paired = families["sibling"] != NONE
-        members = np.concatenate([families["node"], families["sibling"][paired]])
-        splits = np.concatenate([found[:, 0], found[paired, 1]])
+    def _find(self, families: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Store the members' splits and gains, and return them."""
+        splits = self.workspace.find_splits(families, self._rules(families)).ravel()
+        if len(members) < len(splits):
+            n_paired = 2 * (len(members) - len(families))
+            places = np.arange(len(members))
+            splits = splits.take(np.maximum(places, 2 * places - n_paired))
         gains = self._gains(members, splits)
-        if self.room.count_plane and (doubtful := self._doubtful(members, splits, gains)).any():
-            again = self._counted(self._families(members[doubtful]), keep=members)
-            splits[doubtful] = self.workspace.find_splits(again, self._rules(again))[:, 0]
-            gains[doubtful] = self._gains(members[doubtful], splits[doubtful])
         self._store(members, splits, gains)
-        self.pool.release(members[gains == 0])
+        return splits, gains
 
-    def _doubtful(self, members: np.ndarray, splits: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        """Which splits may leave a child too few rows.
-
-        No row's hessian exceeds the largest, so a child's hessian usually proves it large enough,
-        and most nodes never pay for a histogram of counts.
-        """
-        proof = (self.units.family["min_rows"] - 1) * self.units.largest_hessian
-        return (gains > 0) & (_lighter_hessian(splits) <= proof[self.nodes.output[members]])
+    def _record(self, families: np.ndarray, members: np.ndarray) -> None:
+        splits, gains = self._find(families, members)
+        if self.room.count_plane:
+            # No row's hessian exceeds the largest, so a child's hessian usually proves that it has
+            # enough rows, and most nodes never pay for a histogram of counts.
+            light = (
+                _lighter_hessian(splits) <= self.units.doubtful_hessian[self.nodes.output[members]]
+            )
+            if len(doubtful := members[light & (gains > 0)]):
+                self._find(self._counted(self._families(doubtful), keep=members), doubtful)
+                gains = self.nodes.gain[members]
+        if np.count_nonzero(gains) < len(gains):
+            self.pool.release(members[gains == 0])

@@ -12,12 +12,16 @@ import numpy as np
 from gbdt_gpu.backends.records import FAMILY, GRADIENT_BITS, NONE
 from gbdt_gpu.data.exact import scale_exponent
 from gbdt_gpu.formulas.elementary import clip
-from gbdt_gpu.formulas.gain import bounded_leaf, leaf_cost, leaf_score, leaf_weight
+from gbdt_gpu.formulas.gain import bounded_leaf, leaf_cost, leaf_score, leaf_weight, shrunk_score
 
 # A gain below this share of the parent's score is rounding error.
 _NOISE = 2.0**-46
 # Above any sum of gradients or hessians.
 _OUT_OF_REACH = 2.0**62
+
+_BLANK_FAMILY = np.zeros(1, FAMILY)
+_BLANK_FAMILY[["sibling", "sibling_slot", "count_slot", "pinned"]] = NONE
+_BLANK_FAMILY["lower"], _BLANK_FAMILY["upper"] = -np.inf, np.inf
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Penalties:
 
 
 class Units:
-    """Every attribute has one entry per output. `bounds` arguments are (lower, upper) per node."""
+    """Every attribute has one entry per output. `bounds` is (lower, upper) per node, or None."""
 
     @np.errstate(over="ignore")
     def __init__(self, largest: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
@@ -41,53 +45,61 @@ class Units:
         exponents = scale_exponent(largest, GRADIENT_BITS) - (math.ceil(factor) - 1).bit_length()
         self.scales = np.ldexp(1.0, exponents)
         hessian = np.maximum(np.rint(largest[:, 1] * self.scales[:, 1]), 1)
-        self.largest_hessian = np.rint(hessian * factor).astype(np.int64)
+        largest_hessian = np.rint(hessian * factor).astype(np.int64)
         self.gradient_exponent, self._hessian_exponent = exponents.T
         self._gain_exponent = 2 * self.gradient_exponent - self._hessian_exponent
         self.gamma = np.ldexp(penalties.gamma, self._gain_exponent)
 
+        self._penalties, (gradient_scale, hessian_scale) = penalties, self.scales.T
+        self._lambda = penalties.reg_lambda * hessian_scale
+        self._alpha = np.minimum(penalties.reg_alpha * gradient_scale, _OUT_OF_REACH)
         # A FAMILY with all but its nodes and slots filled in.
-        family = self.family = np.zeros(len(largest), FAMILY)
-        family["sibling"] = family["sibling_slot"] = family["count_slot"] = family["pinned"] = NONE
-        family["lower"], family["upper"] = -np.inf, np.inf
-        family["plane"] = np.arange(len(largest))
-        family["min_rows"] = penalties.min_child_samples
-        least = np.ceil(penalties.min_child_weight * self.scales[:, 1])
-        family["min_hessian"] = np.clip(least, 1, _OUT_OF_REACH)
-        family["smoothing"] = penalties.cat_smooth * self.scales[:, 1]
-        family["reg_lambda"] = penalties.reg_lambda * self.scales[:, 1]
-        family["reg_alpha"] = np.minimum(penalties.reg_alpha * self.scales[:, 0], _OUT_OF_REACH)
+        family = self.family = _BLANK_FAMILY.repeat(len(largest))
+        family["plane"], family["min_rows"] = np.arange(len(largest)), penalties.min_child_samples
+        least = np.ceil(penalties.min_child_weight * hessian_scale)
+        family["min_hessian"] = np.minimum(np.maximum(least, 1), _OUT_OF_REACH)
+        family["smoothing"] = penalties.cat_smooth * hessian_scale
+        family["reg_lambda"], family["reg_alpha"] = self._lambda, self._alpha
+        # A child with a larger hessian than this must have `min_child_samples` rows.
+        self.doubtful_hessian = (penalties.min_child_samples - 1) * largest_hessian
 
     def _leaf(self, output: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The arguments of a leaf formula. A root is empty if sampling drew no row."""
+        """A leaf formula's first arguments. A root is empty if sampling drew no row."""
         gradient, hessian = sums["gradient"].astype(np.float64), np.maximum(sums["hessian"], 1.0)
-        return (
-            gradient,
-            hessian,
-            self.family["reg_lambda"][output],
-            self.family["reg_alpha"][output],
-        )
+        return gradient, hessian, self._lambda[output]
 
     def unsplit_scores(
-        self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray
+        self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray | None
     ) -> np.ndarray:
         """The score at which a split of each node would gain nothing."""
         terms = self._leaf(output, sums)
-        bounded = np.isfinite(bounds).any(axis=1)
-        if not bounded.any():
+        if bounds is None and not self._penalties.reg_alpha:
+            return shrunk_score(*terms)
+        terms += (self._alpha[output],)
+        if bounds is None:
             return leaf_score(*terms)
         # Bounded scores count from a weight whose penalty two leaves pay twice.
+        bounded = np.isfinite(bounds).any(axis=1)
         penalty = leaf_cost(clip(0.0, *bounds.T), 0.0, 0.0, *terms[2:])
         return np.where(bounded, bounded_leaf(*terms, *bounds.T)[1] + penalty, leaf_score(*terms))
 
-    def gains(self, output: np.ndarray, splits: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    def gains(
+        self, output: np.ndarray, splits: np.ndarray, bounds: np.ndarray | None
+    ) -> np.ndarray:
         """Each SPLIT's gain, or 0 where it is not worth taking."""
         parent = self.unsplit_scores(output, splits, bounds)
         gain = splits["score"] - parent
-        return np.where((gain > parent * _NOISE) & (gain >= self.gamma[output]), gain, 0.0)
+        worthy = gain > parent * _NOISE
+        if self._penalties.gamma:
+            worthy &= gain >= self.gamma[output]
+        return np.where(worthy, gain, 0.0)
 
-    def weights(self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        return clip(leaf_weight(*self._leaf(output, sums)), *bounds.T)
+    def weights(
+        self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray | None
+    ) -> np.ndarray:
+        gradient, hessian, reg_lambda = self._leaf(output, sums)
+        weights = leaf_weight(gradient, hessian, reg_lambda, self._alpha[output])
+        return weights if bounds is None else clip(weights, *bounds.T)
 
     def user_weights(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.ldexp(weights, (self._hessian_exponent - self.gradient_exponent)[output])

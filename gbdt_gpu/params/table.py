@@ -187,6 +187,14 @@ class Params:
     device: str = declare(
         str, "auto", "Where to compute: auto, cuda, cuda:N, cpu or numpy.", "device_type"
     )
+    verbose: int = declare(
+        int,
+        0,
+        "1 prints a fit's device and time to standard error, and 2 where that time went.",
+        "verbosity",
+        low=-1,
+        high=3,
+    )
 
     @property
     def threads(self) -> int:

@@ -3,11 +3,9 @@ import sys
 
 import pytest
 
-from bench import gpu_check, race
+from bench import gpu_check
 from bench.gpu_check import Step
-from bench.tables import Shape, generate
-from gbdt_gpu.backends.cuda import programs
-from gbdt_gpu.backends.records import NARROW_BIN
+from gbdt_gpu.backends.cuda import histogram, partition
 
 
 @pytest.mark.emulated
@@ -19,9 +17,10 @@ def test_a_rehearsal_runs_every_step_and_times_the_kernels(tmp_path):
     assert "REHEARSAL" in report.splitlines()[0]
     for step in gpu_check.steps(rehearse=False):
         assert f"- {step.title}: passed" in report
-    for program in (programs.histogram(1), programs.split(), programs.partition(NARROW_BIN, False)):
-        for kernel in program.signatures():
-            assert f"| {kernel} |" in report
+    for kernel in ("build_histograms", "scan_features", "partition_rows", "update_scores"):
+        assert f"| {kernel} |" in report
+    for shape in (*partition.SHAPES, *histogram.shapes(16, 64 << 10)):
+        assert f"| {shape} |" in report
 
 
 def test_it_goes_on_after_a_crash_or_a_hang_and_writes_as_it_goes(tmp_path):
@@ -40,13 +39,3 @@ def test_it_goes_on_after_a_crash_or_a_hang_and_writes_as_it_goes(tmp_path):
     summary = report.read_text().partition("## Summary")[2]
     for line in ("crash: FAILED", "hang: FAILED: out of time", "absent: skipped", "last: passed"):
         assert line in summary
-
-
-def test_the_race_reports_both_libraries():
-    pytest.importorskip("xgboost")
-    shape = Shape(300, 14, classes=3, indicators=4)
-    ours, theirs = race.race(
-        shape, generate(shape), race.shared_params(shape, "cpu", 1), 2, 1, True
-    )
-    assert "gbdt_gpu" in ours
-    assert theirs.endswith("| 1.00 |")

@@ -76,8 +76,9 @@ def test_a_long_chain_of_splits_on_rare_features(fast, spec, min_child_samples, 
     X = sparse.random_array((2000, 600), density=0.003, rng=np.random.default_rng(0), format="csr")
     y = X @ np.random.default_rng(1).standard_normal(600)
     params = {"n_estimators": 1, "num_leaves": 25, "min_child_samples": min_child_samples}
-    expected = plain_model(spec, X.toarray(), y, **params)
+    expected = plain_model(spec, X.toarray(), y, np.ones(2000), **params)
     monkeypatch.setattr("gbdt_gpu.growth.search._MAX_SLOTS", 12)
+    tables.assert_same_model(fast.train(X, y, np.ones(2000), **params), expected)
     tables.assert_same_model(fast.train(X, y, **params), expected)
     assert tables.leaves(tables.trees(expected)[0])["rows"].max() > 1700
 
@@ -87,7 +88,7 @@ def test_row_counts_are_handed_down_a_chain_and_not_counted_again(spec):
     y = X @ np.random.default_rng(1).standard_normal(600)
 
     with mock.patch.object(histogram, "build_histogram", wraps=histogram.build_histogram) as spy:
-        spec.train(X, y, n_estimators=1, num_leaves=25, min_child_samples=8)
+        spec.train(X, y, np.ones(2000), n_estimators=1, num_leaves=25, min_child_samples=8)
     assert sum(len(call.args[2]) > 1000 for call in spy.call_args_list) == 2
 
 

@@ -22,6 +22,17 @@ _HOOKS = [
     "-Werror=return-type",
 ]
 
+COUNTERS = {
+    name: f"count_{name.replace(' ', '_')}"
+    for name in (
+        "shared atomics",
+        "bank conflicts",
+        "sectors read",
+        "sectors changed",
+        "busy blocks",
+    )
+}
+
 _DYNAMIC = re.compile(r"extern __shared__ (?:__align__\((\d+)\) )?(\w+) (\w+)\[\];")
 _STATIC = re.compile(r"__shared__ (\w+) (\w+)((?:\[[^\]]+\])*);")
 
@@ -73,7 +84,8 @@ def _runtime_path():
 def runtime():
     library = ctypes.CDLL(str(_runtime_path()))
     library.launch.restype = ctypes.c_char_p
-    library.count_shared_atomics.restype = library.count_bank_conflicts.restype = ctypes.c_ulonglong
+    for function in COUNTERS.values():
+        getattr(library, function).restype = ctypes.c_ulonglong
     return library
 
 

@@ -13,7 +13,7 @@
 namespace emulator {
 namespace {
 
-constexpr int WARP = 32, BANKS = 32, SEVERAL_THREADS = 0xffff;
+constexpr int WARP = 32, BANKS = 32, SECTOR = 32, SEVERAL_THREADS = 0xffff;
 constexpr Size RED_ZONE = 4096, STATIC_SHARED_LIMIT = 48 << 10;
 constexpr int DYNAMIC = -1, GLOBAL = -2;
 const char* const ACCESS_NAMES[] = {"read", "write", "atomic"};
@@ -35,6 +35,8 @@ struct Region {
   int shift;
   History* history;  // null if the kernel cannot write here
   void* own_memory;
+  // Of a global array: for each sector, the latest phase that read it and that changed it.
+  unsigned (*sector_phases)[2] = nullptr;
 };
 
 std::vector<Region> regions;
@@ -46,6 +48,11 @@ Word phase, block_phase;
 std::vector<unsigned> banks_met[1024 / WARP];
 unsigned atomics_issued[1024];
 Word shared_atomics, bank_conflicts;
+
+// A sector counts once for being read and once for being changed by each block between two
+// barriers, as if each phase began with empty caches. A block is busy if it changes global memory.
+Word sectors[2], busy_blocks;
+bool block_is_busy;
 
 History* new_history(Size bytes, int shift) {
   return (History*)calloc((bytes >> shift) + 1, sizeof(History));
@@ -106,21 +113,36 @@ void count_bank(const char* address) {
   met[instruction] |= bank;
 }
 
+void count_sectors(Region& region, const char* address, Size bytes, Access access) {
+  const bool changes = access != Access::read;
+  const Size origin = (Size)region.data / SECTOR, last = ((Size)address + bytes - 1) / SECTOR;
+  for (Size sector = (Size)address / SECTOR; sector <= last; sector++) {
+    unsigned& latest = region.sector_phases[sector - origin][changes];
+    sectors[changes] += latest != phase;
+    latest = phase;
+  }
+  busy_blocks += changes && !block_is_busy;
+  block_is_busy |= changes;
+}
+
 }  // namespace
 
 void begin_launch(const Argument* arguments, int count, Size dynamic, Size limit) {
   dynamic_bytes = dynamic;
   shared_limit = limit;
-  last_region = static_bytes = phase = shared_atomics = bank_conflicts = 0;
+  sectors[0] = sectors[1] = 0;
+  last_region = static_bytes = phase = shared_atomics = bank_conflicts = busy_blocks = 0;
   for (const Argument* a = arguments; a < arguments + count; a++) {
     const int shift = a->element_bytes >= 4 ? 2 : 0;
     History* history = a->is_const ? nullptr : new_history(a->bytes, shift);
     regions.push_back({GLOBAL, a->data, a->bytes, a->written, shift, history, nullptr});
+    regions.back().sector_phases = (unsigned(*)[2])calloc(a->bytes / SECTOR + 2, 2 * sizeof(int));
   }
 }
 
 void begin_block() {
   block_phase = phase + 1;
+  block_is_busy = false;
   for (Region& region : regions) {
     if (region.id != GLOBAL) memset(region.written, 0, region.bytes);
   }
@@ -136,6 +158,7 @@ void end_launch() {
   for (Region& region : regions) {
     free(region.history);
     free(region.own_memory);
+    free(region.sector_phases);
     if (region.id != GLOBAL) free(region.written);
   }
   regions.clear();
@@ -167,6 +190,7 @@ void check(const void* pointer, Size bytes, Size alignment, Access access) {
          offset);
   }
   if (access == Access::atomic && region.id != GLOBAL) count_bank(address);
+  if (region.id == GLOBAL) count_sectors(region, address, bytes, access);
 }
 
 extern "C" {
@@ -174,6 +198,9 @@ extern "C" {
 // Of the latest launch.
 Word count_shared_atomics() { return shared_atomics; }
 Word count_bank_conflicts() { return bank_conflicts; }
+Word count_sectors_read() { return sectors[0]; }
+Word count_sectors_changed() { return sectors[1]; }
+Word count_busy_blocks() { return busy_blocks; }
 
 #define HOOKS(n)                                                           \
   void __tsan_read##n(void* address) { check(address, n, n, Access::read); } \

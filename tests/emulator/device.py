@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import threading
+import time
 import weakref
 from collections import Counter
 from contextlib import contextmanager
@@ -86,7 +87,7 @@ class EmulatedDevice:
     def __init__(self, ordinal):
         self._ordinal = ordinal
         self.properties = CARDS[ordinal]
-        # Calls and launches by name, and the kernels' shared atomics and bank conflicts.
+        # Calls and launches by name, and the kernels' COUNTERS.
         self.counts = Counter()
 
     def free_bytes(self):
@@ -109,6 +110,7 @@ class EmulatedDevice:
         return own.data[start : start + array.nbytes], own.written[start : start + array.nbytes]
 
     def zero(self, target):
+        self.counts["fill"] += 1
         data, written = self._bytes(target)
         data[:], written[:] = 0, 1
 
@@ -116,6 +118,7 @@ class EmulatedDevice:
         assert (source.dtype, source.shape) == (np.uint8, (target.nbytes,))
         data, written = self._bytes(target)
         data[:], written[:] = source, 1
+        self.counts["upload"] += 1
         self.counts["bytes up"] += target.nbytes
 
     def download(self, target, source):
@@ -128,6 +131,14 @@ class EmulatedDevice:
 
     def wait(self):
         self.counts["sync"] += 1
+
+    def mark(self):
+        return time.perf_counter(), self.counts["sync"]
+
+    def milliseconds(self, start, stop):
+        if self.counts["sync"] == stop[1]:
+            raise KernelFault("an event was read before the stream was waited for")
+        return (stop[0] - start[0]) * 1000
 
     def wait_for_others(self):
         self.wait()
@@ -187,8 +198,8 @@ class EmulatedDevice:
                 ctypes.c_ulong(self.properties.shared_bytes),
                 next(_seeds),
             )
-            self.counts[function.name, "shared atomics"] += library.count_shared_atomics()
-            self.counts[function.name, "bank conflicts"] += library.count_bank_conflicts()
+            for name in build.COUNTERS:
+                self.counts[function.name, name] += getattr(library, build.COUNTERS[name])()
         self.counts.update(["launch", function.name])
         if fault:
             raise KernelFault(f"{function.name}: {fault.decode()}")

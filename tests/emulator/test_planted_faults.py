@@ -78,7 +78,7 @@ FAULTS = {
         "out-of-bounds",
     ),
     "register overrun": ("partition.cu", "bins[ROWS_PER_LANE]", "bins[7]", "out-of-bounds array"),
-    "dirty shared": ("partition.cu", "near_counts[node] = 0", "", "uninitialised shared"),
+    "dirty shared": ("scores.cu", "near_counts[node] = 0", "", "uninitialised shared"),
     "dirty global": ("fill.cu", "slot[cell] = {0, 0}", "", "uninitialised global"),
     "misaligned": ("histogram.cu", "__align__(16) u32", "u32", "misaligned"),
     "too much shared": (
@@ -88,7 +88,7 @@ FAULTS = {
         "too much",
     ),
     "early exit": (
-        "partition.cu",
+        "scores.cu",
         "const int n_near",
         "if (threadIdx.x == 9) return; int n_near",
         "barrier",

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import binning, gradients, partition, predict, sampling, threads
+from gbdt_gpu.backends.cpu import binning, gradients, partition, predict, sampling, scores, threads
 from gbdt_gpu.backends.cpu.search import Searcher
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table, pages
@@ -31,6 +31,8 @@ class CpuWorkspace:
         self._gradients = np.ones((problem.n_planes, n_rows, 2), np.int32)
         self._order = np.empty(problem.n_outputs * n_rows, np.uint32)
         self._spans = np.empty((self._n_shards, problem.max_nodes, 2), np.int64)
+        # The bytes of the routes that have divided the rows, if the roots began with all of them.
+        self._made: bytearray | None = None
         state = self._gradients, self._order, self._spans
         self._searcher = Searcher(bins, state, problem.n_outputs, problem.n_slots, n_threads)
 
@@ -60,6 +62,7 @@ class CpuWorkspace:
             self._plant(shard)
 
         threads.run(self._n_shards, start_shard)
+        self._made = bytearray()
 
     def rank_rows(self, shifts: np.ndarray) -> None:
         if not len(self._sizes):
@@ -84,6 +87,7 @@ class CpuWorkspace:
                     sampling.scale_drawn(pairs, listed, self._sizes, choice.cutoff, choice.factor)
 
         threads.run(self._n_shards, choose)
+        self._made = None
 
     def choose_columns(self, columns: np.ndarray) -> None:
         self._searcher.choose_columns(columns)
@@ -95,6 +99,8 @@ class CpuWorkspace:
     def partition(self, routes: np.ndarray) -> None:
         self._searcher.finish_build()
         threads.run(self._n_shards, lambda shard: self._divide(routes, shard))
+        if self._made is not None:
+            self._made += routes.tobytes()
 
     def build_histograms(self, families: np.ndarray) -> None:
         self._searcher.build(families)
@@ -105,22 +111,37 @@ class CpuWorkspace:
     def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         return self._searcher.tally(families, rules)
 
-    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        if routes["column"].max() < len(self._bins.columns):
-            arguments = self._bins.tiles, routes, values, self._scores
-            return np.sum(self._on_shards(partition.update_scores, *arguments), axis=0)
+    def _find_lists(self, routes: np.ndarray) -> np.ndarray:
+        """Empty if the rows are best walked down the trees."""
+        n_outputs, n_columns, lists = (
+            len(self._scores),
+            len(self._bins.columns),
+            np.empty(0, np.int64),
+        )
+        if self._made is not None:
+            made = np.frombuffer(self._made, routes.dtype).copy()
+            lists = scores.find_lists(routes, made, n_outputs, n_columns)
+        if len(lists) or routes["column"].max() < n_columns:
+            return lists
         # To look a listed feature up in every row costs far more than to divide the rows again.
-        is_leaf = routes["left"] == routes["node"]
-        splits, leaves = routes[~is_leaf], np.flatnonzero(is_leaf)
+        threads.run(self._n_shards, self._plant)
+        self._made = None
+        self.partition(routes[routes["left"] != routes["node"]])
+        return np.arange(len(routes))
 
-        def update(shard: int) -> None:
-            self._plant(shard)
-            self._divide(splits, shard)
-            partition.add_leaves(leaves, values, self._order, self._spans[shard], self._scores)
+    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if not len(lists := self._find_lists(routes)):
+            arguments = self._bins.tiles, routes, values, self._scores
+            return np.sum(self._on_shards(scores.add_by_walking, *arguments), axis=0)
+        add = partial(scores.add_by_lists, self._bins.columns, routes, values, lists, self._order)
+        counts = threads.run(self._n_shards, lambda shard: add(self._spans[shard], self._scores))
+        return np.sum(counts, axis=0)
 
-        threads.run(self._n_shards, update)
-        spans = self._spans[:, : len(routes)]
-        return (spans[..., 1] - spans[..., 0]).sum(axis=0) * is_leaf
+    def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
+        self.update_scores(routes, values)
+
+    def wait(self) -> None:
+        self._searcher.finish_build()
 
     def read_scores(self) -> np.ndarray:
         return self._scores.copy()
@@ -157,7 +178,7 @@ class CpuBackend:
         return CpuWorkspace(bins, problem, self._threads)
 
     def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
-        scores = np.repeat(forest.base_scores[:, None], table.shape[0], axis=1)
+        totals = np.repeat(forest.base_scores[:, None], table.shape[0], axis=1)
         workers = threads.worth(self._threads, _ROW_COST * table.shape[0] * len(forest.roots))
         runs = pages(table, binning.PAGE_BYTES, workers)
 
@@ -173,11 +194,12 @@ class CpuBackend:
                     )
                 else:
                     add = partial(predict.add_trees, table.read(rows))
-                for output in range(len(scores)):
-                    roots = forest.roots[forest.first_tree[output] : forest.first_tree[output + 1]]
-                    add(nodes, forest.sets, roots, scores[output, rows])
+                for output in range(len(totals)):
+                    own = slice(*forest.first_tree[output : output + 2])
+                    trees = nodes, forest.sets, forest.roots[own], forest.depths[own]
+                    add(predict.Trees(*trees), totals[output, rows])
                 if loss is not None:
-                    gradients.functions_for(loss).respond(scores, rows.start, rows.stop)
+                    gradients.functions_for(loss).respond(totals, rows.start, rows.stop)
 
         threads.run(workers, predict_pages)
-        return scores
+        return totals

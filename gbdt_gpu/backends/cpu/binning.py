@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gbdt_gpu.backends.cpu import threads
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.intrinsics import MAX_WIDTH
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Table, pages
 from gbdt_gpu.backends.records import MISSING_BIN, strays_in
@@ -16,7 +18,6 @@ from gbdt_gpu.backends.sparse import Entries
 PAGE_BYTES = 32 << 20
 # A tile's histogram should stay in the second-level cache, and a row of it in a cache line or two.
 _TILE_CELLS = 1 << 14
-_TILE_COLUMNS = 64
 _BLOCK_ROWS = 256
 _PACK_ROWS = 1024
 
@@ -43,7 +44,7 @@ class Bins:
     columns: np.ndarray  # (columns, rows)
     listed: Listed | None = None
 
-    @property
+    @cached_property
     def row_cost(self) -> int:
         """The histogram additions for an average row."""
         n_columns, n_rows = self.columns.shape
@@ -110,7 +111,7 @@ def _bin_rows(
 
 def _tile_shape(layout: BinLayout, n_rows: int) -> tuple[int, int, int]:
     n_columns, n_cells = layout.n_columns, int(layout.column_offsets[-1])
-    width = -(-n_columns // max(-(-n_columns // _TILE_COLUMNS), -(-n_cells // _TILE_CELLS)))
+    width = -(-n_columns // max(-(-n_columns // MAX_WIDTH), -(-n_cells // _TILE_CELLS)))
     return -(-n_columns // width), n_rows, width
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import overload, register_jitable
 
 from gbdt_gpu import formulas
-from gbdt_gpu.files import source_digest
+from gbdt_gpu.files import say_compiling, source_digest
 from gbdt_gpu.formulas import gain, losses, primitives, random  # noqa: F401 (imported for their formulas)
 
 # Numba's cache notices edits only to the file that holds a function, not to those of its callees.
@@ -18,6 +19,21 @@ _SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parent.p
 
 # Numba tests a signed index for being negative, at every access. An unsigned one skips that.
 unsigned = np.uint64
+
+
+class _Notice(event.Listener):
+    """Numba sends this event only for what it has not found in its cache."""
+
+    def on_start(self, compiling: Any) -> None:
+        function = getattr(compiling.data["dispatcher"], "py_func", None)
+        if getattr(function, "__qualname__", "").endswith(_SOURCES):
+            say_compiling("CPU")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False) -> Any:

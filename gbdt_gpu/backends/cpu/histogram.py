@@ -2,7 +2,7 @@
 
 A task is one family and one tile of columns, and one thread builds, subtracts and scans it while
 its cells are in cache. A task too large to leave to one thread is first cut into pieces by shard,
-each with cells of its own, which the task then adds up.
+each with cells of its own, which are then added up.
 """
 
 from typing import Any, NamedTuple
@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
-from gbdt_gpu.backends.cpu.intrinsics import add_row, claim, prefetch
+from gbdt_gpu.backends.cpu.intrinsics import add_rows, claim, move
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
 
-_LOOKAHEAD = 16
 _TASKS_PER_THREAD = 4
 
 
@@ -55,38 +54,38 @@ def tile_borders(layout: BinLayout, tiles: np.ndarray) -> tuple[Any, ...]:
 class Plan(NamedTuple):
     """The histograms that a batch of families asks for."""
 
-    planes: np.ndarray
+    families: np.ndarray
     # The member of each family that is built from rows.
     built: np.ndarray
-    # Family f has the pieces first_piece[f] to first_piece[f + 1], and `owner` maps them back.
+    # Family f has the pieces first_piece[f] to first_piece[f + 1].
     first_piece: np.ndarray
-    owner: np.ndarray
     partial: np.ndarray  # (pieces, tiles, cells of a tile, 2)
 
 
-def smaller_members(
-    families: np.ndarray, spans: np.ndarray, build: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The member of each family with fewer rows, and the number to `build` from."""
-    node, sibling = families["node"], families["sibling"]
-    sibling = np.where(sibling == NONE, node, sibling)
-    own = spans[:, (node, sibling)]
-    sizes = (own[..., 1] - own[..., 0]).sum(axis=0)
-    return np.where(sizes[1] < sizes[0], sibling, node), sizes.min(axis=0) * build
+@jit
+def choose_members(
+    families: np.ndarray, spans: np.ndarray, built: np.ndarray, sizes: np.ndarray
+) -> int:
+    """Write the member of each family with fewer rows, and their number. Returns all such rows."""
+    total = 0
+    for index, family in enumerate(families):
+        own = other = 0
+        sibling = family.node if family.sibling == NONE else family.sibling
+        for shard in range(len(spans)):
+            own += spans[shard, family.node, 1] - spans[shard, family.node, 0]
+            other += spans[shard, sibling, 1] - spans[shard, sibling, 0]
+        built[index], sizes[index] = sibling if other < own else family.node, min(own, other)
+        total += sizes[index]
+    return total
 
 
-def plan(
-    rows: Rows, families: np.ndarray, built: np.ndarray, sizes: np.ndarray, workers: int
-) -> Plan:
-    n_tiles, n_shards = len(rows.tiles), len(rows.spans)
-    fair_size = max(1, int(sizes.sum()) * n_tiles // (workers * _TASKS_PER_THREAD))
-    pieces = np.minimum(-(-sizes // fair_size), min(n_shards, workers))
-    pieces[pieces == 1] = 0
-    first_piece = np.zeros(len(built) + 1, np.int64)
-    np.cumsum(pieces, out=first_piece[1:])
-    owner = np.repeat(np.arange(len(built)), pieces)
-    partial = np.empty((len(owner), n_tiles, rows.offsets.max(), 2), np.int64)
-    return Plan(families["plane"].copy(), built, first_piece, owner, partial)
+def cut_pieces(rows: Rows, sizes: np.ndarray, total: int, workers: int) -> np.ndarray:
+    """The `first_piece` that leaves no task much larger than its share."""
+    fair_size = max(1, total * len(rows.tiles) // (workers * _TASKS_PER_THREAD))
+    pieces = np.minimum(-(-sizes // fair_size), min(len(rows.spans), workers))
+    first_piece = np.zeros(len(sizes) + 1, np.int64)
+    (pieces * (pieces > 1)).cumsum(out=first_piece[1:])
+    return first_piece
 
 
 @jit
@@ -98,32 +97,38 @@ def _from_rows(
         flat[i] = 0
     width = rows.first_column[tile + 1] - rows.first_column[tile]
     bins, offsets, pairs = rows.tiles[tile], rows.offsets[tile, :width], rows.gradients[plane]
-    stride = bins.shape[1]
     for shard in range(shards[0], shards[1]):
         listed = rows.order[rows.spans[shard, node, 0] : rows.spans[shard, node, 1]]
-        for i in range(len(listed)):
-            ahead = np.int64(listed[unsigned(min(i + _LOOKAHEAD, len(listed) - 1))])
-            prefetch(bins, ahead * stride)
-            prefetch(bins, ahead * stride + width - 1)
-            prefetch(pairs, ahead * 2)
-            row = listed[i]
-            add_row(cells, offsets, bins, row * stride, pairs[row, 0], pairs[row, 1])
+        add_rows(cells, offsets, bins, pairs, listed)
 
 
 @jit
 def build_pieces(rows: Rows, plan: Plan, counter: np.ndarray) -> None:
-    n_tiles, n_shards = len(rows.tiles), len(rows.spans)
+    n_tiles, n_shards, family = len(rows.tiles), len(rows.spans), 0
     while True:
         task = claim(counter)
-        if task >= len(plan.owner) * n_tiles:
+        if task >= plan.first_piece[-1] * n_tiles:
             return
         piece, tile = divmod(task, n_tiles)
-        family = plan.owner[piece]
+        while plan.first_piece[family + 1] <= piece:
+            family += 1
         rank = piece - plan.first_piece[family]
         count = plan.first_piece[family + 1] - plan.first_piece[family]
         shards = n_shards * rank // count, n_shards * (rank + 1) // count
         cells = plan.partial[piece, tile, : rows.first_cell[tile + 1] - rows.first_cell[tile]]
-        _from_rows(rows, plan.planes[family], plan.built[family], tile, shards, cells)
+        _from_rows(rows, plan.families[family].plane, plan.built[family], tile, shards, cells)
+
+
+@jit
+def merge_pieces(plan: Plan, worker: int, workers: int) -> None:
+    """Add up each family's pieces in its first, within one worker's share of the cells."""
+    flat = plan.partial.reshape(len(plan.partial), -1)
+    low, high = flat.shape[1] * worker // workers, flat.shape[1] * (worker + 1) // workers
+    for family in range(len(plan.built)):
+        for piece in range(plan.first_piece[family] + 1, plan.first_piece[family + 1]):
+            total, part = flat[plan.first_piece[family], low:high], flat[piece, low:high]
+            for i in range(len(total)):
+                total[i] += part[i]
 
 
 @inline
@@ -147,17 +152,14 @@ def restore_default(
 
 @jit
 def build_tile(rows: Rows, plan: Plan, family: int, tile: int, histogram: np.ndarray) -> None:
-    """Fill one tile of a family's histogram, from its pieces if it has any."""
+    """Fill one tile of a family's histogram, from its merged pieces if it has any."""
     cells = histogram[rows.first_cell[tile] : rows.first_cell[tile + 1]]
-    first, stop = plan.first_piece[family], plan.first_piece[family + 1]
-    if first == stop:
+    piece = plan.first_piece[family]
+    if piece == plan.first_piece[family + 1]:
         shards = np.int64(0), len(rows.spans)
-        _from_rows(rows, plan.planes[family], plan.built[family], tile, shards, cells)
-    flat = cells.reshape(cells.size)
-    for piece in range(first, stop):
-        part = plan.partial[piece, tile].reshape(-1)
-        for i in range(len(flat)):
-            flat[i] = part[i] if piece == first else flat[i] + part[i]
+        _from_rows(rows, plan.families[family].plane, plan.built[family], tile, shards, cells)
+    else:
+        move(cells, 0, plan.partial[piece, tile], 0, cells.size)
     offsets, _, defaults, first_place = rows.places
     for column in range(rows.first_column[tile], rows.first_column[tile + 1]):
         low, high = first_place[column], first_place[column + 1]

@@ -8,8 +8,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-_PAIR = ir.VectorType(_LONG, 2)
-_UNROLL = 4
+_PAIR, _QUANTA = ir.VectorType(_LONG, 2), ir.VectorType(_INT, 2)
+# The most columns in a tile, and how many rows ahead its bins are fetched.
+MAX_WIDTH = 64
+_LOOKAHEAD = 24
 
 
 def _data(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
@@ -25,17 +27,22 @@ def _add_to(builder: Any, address: Any, pair: Any) -> None:
     builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
 
 
+def _prefetch(builder: Any, element: Any) -> None:
+    address = builder.bitcast(element, _BYTE.as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, every_level, data_cache = _INT(0), _INT(3), _INT(1)
+    builder.call(function, [address, for_reading, every_level, data_cache])
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array.flat[index]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        element = builder.gep(_data(context, builder, signature, arguments, 0), [arguments[1]])
-        address = builder.bitcast(element, _BYTE.as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, every_level, data_cache = _INT(0), _INT(3), _INT(1)
-        builder.call(function, [address, for_reading, every_level, data_cache])
+        _prefetch(
+            builder, builder.gep(_data(context, builder, signature, arguments, 0), [arguments[1]])
+        )
 
     return types.void(array, types.int64), generate
 
@@ -78,37 +85,59 @@ def add_pair(_: Any, cells: Any, cell: Any, gradient: Any, hessian: Any) -> Any:
     return types.void(cells, types.int64, types.int64, types.int64), generate
 
 
-@intrinsic
-def add_row(
-    _: Any, cells: Any, offsets: Any, bins: Any, start: Any, gradient: Any, hessian: Any
-) -> Any:
-    """For each f, `cells[offsets[f] + bins.flat[start + f]] += (gradient, hessian)`.
+def _add_row(builder: Any, columns: Any, row_end: Any, width: Any, pair: Any) -> None:
+    """Jump into a straight run of MAX_WIDTH adds, at the point that leaves `width` of them."""
+    steps = [builder.append_basic_block() for _ in range(MAX_WIDTH + 1)]
+    entry = builder.switch(width, steps[0])
+    for left in range(MAX_WIDTH, 0, -1):
+        entry.add_case(_LONG(left), steps[left])
+        builder.position_at_end(steps[left])
+        bin_ = builder.zext(builder.load(builder.gep(row_end, [_LONG(-left)])), _LONG)
+        cells = builder.load(builder.gep(columns, [_LONG(left - 1)]))
+        _add_to(builder, builder.gep(cells, [bin_]), pair)
+        builder.branch(steps[left - 1])
+    builder.position_at_end(steps[0])
 
-    Each is one vector add. `cells` is int64 and shaped (n, 2), and `offsets` is int64.
+
+@intrinsic
+def add_rows(_: Any, cells: Any, offsets: Any, bins: Any, pairs: Any, rows: Any) -> Any:
+    """For each of `rows` and each column c, `cells[offsets[c] + bins[row, c]] += pairs[row]`.
+
+    `offsets` has at most MAX_WIDTH entries. A cell takes five instructions, of which one is the
+    vector add. Numba's own loop takes half as many again.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cells, offsets, bins = (_data(context, builder, signature, arguments, i) for i in range(3))
-        cells = builder.bitcast(cells, _PAIR.as_pointer())
-        row = builder.gep(bins, [arguments[3]])
-        width = context.make_array(signature.args[1])(context, builder, arguments[1]).nitems
-        pair = _pair(builder, *arguments[4:])
+        arrays = [
+            context.make_array(t)(context, builder, a)
+            for t, a in zip(signature.args, arguments, strict=True)
+        ]
+        cells, offsets, bins, pairs, rows = (array.data for array in arrays)
+        cells, pairs = (
+            builder.bitcast(cells, _PAIR.as_pointer()),
+            builder.bitcast(pairs, _QUANTA.as_pointer()),
+        )
+        width, stride = arrays[1].nitems, builder.extract_value(arrays[2].shape, 1)
+        last_column, last_row = (builder.sub(a.nitems, _LONG(1)) for a in (arrays[1], arrays[4]))
+        # Each column's first cell, from the last column down.
+        columns = cgutils.alloca_once(builder, cells.type, MAX_WIDTH)
+        with cgutils.for_range(builder, width) as loop:
+            first = builder.gep(cells, [builder.load(builder.gep(offsets, [loop.index]))])
+            builder.store(first, builder.gep(columns, [builder.sub(last_column, loop.index)]))
 
-        def add(first: Any, count: int) -> None:
-            # All addresses first: LLVM cannot know that the stores leave bins and offsets alone.
-            addresses = []
-            for step in range(count):
-                feature = builder.add(first, _LONG(step))
-                offset = builder.load(builder.gep(offsets, [feature]))
-                bin_ = builder.zext(builder.load(builder.gep(row, [feature])), _LONG)
-                addresses.append(builder.gep(cells, [builder.add(offset, bin_)]))
-            for address in addresses:
-                _add_to(builder, address, pair)
+        def locate(index: Any) -> tuple[Any, Any]:
+            row = builder.zext(builder.load(builder.gep(rows, [index])), _LONG)
+            return builder.gep(bins, [builder.mul(row, stride)]), builder.gep(pairs, [row])
 
-        whole = builder.and_(width, _LONG(-_UNROLL))
-        with cgutils.for_range_slice(builder, _LONG(0), whole, _LONG(_UNROLL)) as (feature, _):
-            add(feature, _UNROLL)
-        with cgutils.for_range_slice(builder, whole, width, _LONG(1)) as (feature, _):
-            add(feature, 1)
+        with cgutils.for_range(builder, arrays[4].nitems) as loop:
+            ahead = builder.add(loop.index, _LONG(_LOOKAHEAD))
+            row, pair = locate(
+                builder.select(builder.icmp_signed("<", ahead, last_row), ahead, last_row)
+            )
+            for address in (row, builder.gep(row, [last_column]), pair):
+                _prefetch(builder, address)
+            row, pair = locate(loop.index)
+            pair = builder.sext(builder.load(pair, align=4), _PAIR)
+            _add_row(builder, columns, builder.gep(row, [width]), width, pair)
 
-    return types.void(cells, offsets, bins, types.int64, types.int64, types.int64), generate
+    return types.void(cells, offsets, bins, pairs, rows), generate

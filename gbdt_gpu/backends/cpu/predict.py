@@ -1,57 +1,87 @@
 """Raw rows through finished trees, a block at a time and without branching on the data."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import allocating, jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
 _BLOCK_ROWS = 64
 # Trees take their turns on this many rows, which stay in cache, as a tree does during its turn.
 _TURN_ROWS = 1024
+# Down to this depth, few rows have reached their leaves, and looking for that does not pay.
+_BLIND_DEPTH = 8
+
+
+class Trees(NamedTuple):
+    """One output's part of a `Forest`."""
+
+    nodes: np.ndarray
+    sets: np.ndarray
+    roots: np.ndarray
+    depths: np.ndarray
+
+
+@inline
+def _has_nan(values: np.ndarray) -> bool:
+    found = False
+    for i in range(len(values)):
+        found |= values[i] != values[i]
+    return found
+
+
+@inline
+def _step(block: np.ndarray, trees: Trees, missing: bool, at: np.ndarray) -> None:
+    """Take each row one node down. Each loop leaves out the tests that it can do without."""
+    nodes, sets = trees.nodes, trees.sets
+    if len(sets) == 1 and not missing:
+        for i in range(len(at)):
+            node = nodes[at[i]]
+            at[i] = node.left + (block[unsigned(i), node.feature] > node.threshold)
+        return
+    for i in range(len(at)):
+        node = nodes[at[i]]
+        value = block[unsigned(i), node.feature]
+        right = (value > node.threshold) | (np.isnan(value) & (node.missing_left == 0))
+        if node.set and not np.isnan(value):
+            level = np.int64(value)
+            right = sets[node.set, level >> 5] >> (level & 31) & 1 == 0
+        at[i] = node.left + right
 
 
 @jit
 def _add_tree(
-    page: np.ndarray,
-    nodes: np.ndarray,
-    sets: np.ndarray,
-    root: int,
-    scores: np.ndarray,
-    at: np.ndarray,
+    page: np.ndarray, trees: Trees, tree: int, missing: bool, scores: np.ndarray, room: np.ndarray
 ) -> None:
+    nodes = trees.nodes
     for low in range(0, len(scores), _BLOCK_ROWS):
-        size = min(_BLOCK_ROWS, len(scores) - low)
-        for i in range(size):
-            at[i] = root
-        moving = True
-        while moving:
-            for i in range(size):
-                node = nodes[at[i]]
-                value = page[unsigned(low + i), node.feature]
-                right = (value > node.threshold) | (np.isnan(value) & (node.missing_left == 0))
-                if node.set and not np.isnan(value):
-                    level = np.int64(value)
-                    right = sets[node.set, level >> 5] >> (level & 31) & 1 == 0
-                at[i] = node.left + right
-            moving = False
-            for i in range(size):
-                if nodes[at[i]].left != at[i]:
-                    moving = True
-                    break
-        for i in range(size):
-            scores[unsigned(low + i)] += nodes[at[i]].value
+        own = scores[low : low + _BLOCK_ROWS]
+        at, block = room[: len(own)], page[low:]
+        for i in range(len(at)):
+            at[i] = trees.roots[tree]
+        moving = 0
+        for depth in range(trees.depths[tree]):
+            while (
+                depth >= _BLIND_DEPTH and moving < len(at) and nodes[at[moving]].left == at[moving]
+            ):
+                moving += 1
+            if moving == len(at):
+                break
+            _step(block, trees, missing, at)
+        for i in range(len(at)):
+            own[i] += nodes[at[i]].value
 
 
 @allocating
-def add_trees(
-    page: np.ndarray, nodes: np.ndarray, sets: np.ndarray, roots: np.ndarray, scores: np.ndarray
-) -> None:
+def add_trees(page: np.ndarray, trees: Trees, scores: np.ndarray) -> None:
     at = np.empty(_BLOCK_ROWS, np.uint32)
     for low in range(0, len(page), _TURN_ROWS):
         rows, own_scores = page[low : low + _TURN_ROWS], scores[low : low + _TURN_ROWS]
-        for root in roots:
-            _add_tree(rows, nodes, sets, root, own_scores, at)
+        missing = _has_nan(rows.reshape(rows.size))
+        for tree in range(len(trees.roots)):
+            _add_tree(rows, trees, tree, missing, own_scores, at)
 
 
 def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -68,14 +98,13 @@ def add_trees_to_entries(
     page: SparsePage,
     blank: float,
     numbers: np.ndarray,
-    nodes: np.ndarray,
-    sets: np.ndarray,
-    roots: np.ndarray,
+    trees: Trees,
     scores: np.ndarray,
 ) -> None:
     """Spread a block of rows over the features that the trees use, walk it, and clear it again."""
     starts, features, values = page
     at, height = np.empty(_BLOCK_ROWS, np.uint32), min(_BLOCK_ROWS, len(scores))
+    missing = blank != 0 or _has_nan(values)
     # By column, since most rows of a sparse block take the same way down a tree.
     block = np.full((numbers.max() + 1, height), blank, values.dtype).T
     for low in range(0, len(scores), _BLOCK_ROWS):
@@ -84,5 +113,5 @@ def add_trees_to_entries(
             for i in range(len(own_scores)):
                 for entry in range(starts[low + i], starts[low + i + 1]):
                     block[i, numbers[features[entry]]] = blank if clearing else values[entry]
-            for root in roots[: 0 if clearing else len(roots)]:
-                _add_tree(block, nodes, sets, root, own_scores, at)
+            for tree in range(0 if clearing else len(trees.roots)):
+                _add_tree(block, trees, tree, missing, own_scores, at)

@@ -45,6 +45,7 @@ class Searcher:
     def _use_tiles(self, layout: BinLayout, tiles: np.ndarray) -> None:
         self._layout = layout
         self._rows = histogram.Rows(*histogram.tile_borders(layout, tiles), *self._state)
+        self._partial = np.empty((0, len(tiles), self._rows.offsets.max(), 2), np.int64)
         size = len(self._homes) * layout.n_cells * 2
         self._pool = self._memory[:size].reshape(-1, layout.n_cells, 2)
 
@@ -78,6 +79,30 @@ class Searcher:
         self.finish_build()
         return self._run(families, rules, scan=True, tally=True)[2].sum(axis=0)
 
+    def _plan(self, families: np.ndarray, build: bool) -> tuple[histogram.Plan, int]:
+        """Also builds the pieces of large nodes, and says how many threads the batch is worth."""
+        rows, count = self._rows, len(families)
+        built, sizes = np.empty(count, np.int64), np.empty(count, np.int64)
+        n_rows = histogram.choose_members(families, rows.spans, built, sizes) * build
+        cost = n_rows * self._bins.row_cost + _CELL_COST * count * self._layout.n_cells
+        workers = threads.worth(self._threads, cost)
+        if workers == 1 or len(rows.spans) == 1 or not build:
+            return histogram.Plan(
+                families, built, np.zeros(count + 1, np.int64), self._partial
+            ), workers
+        first_piece = histogram.cut_pieces(rows, sizes, n_rows, workers)
+        if first_piece[-1] > len(self._partial):
+            self._partial = np.empty((first_piece[-1], *self._partial.shape[1:]), np.int64)
+        plan, counter = (
+            histogram.Plan(families, built, first_piece, self._partial),
+            np.zeros(1, np.int64),
+        )
+        if first_piece[-1]:
+            threads.run(workers, lambda _: histogram.build_pieces(rows, plan, counter))
+            mergers = threads.worth(workers, int(first_piece[-1]) * self._partial[0].size // 2)
+            threads.run(mergers, lambda worker: histogram.merge_pieces(plan, worker, mergers))
+        return plan, workers
+
     def _run(
         self,
         families: np.ndarray,
@@ -88,13 +113,8 @@ class Searcher:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The best split of each task, the members that are built, and each thread's tally."""
         rows, layout, slots = self._rows, self._layout, self._slots
-        built, sizes = histogram.smaller_members(families, rows.spans, build)
-        cost = int(sizes.sum()) * self._bins.row_cost + _CELL_COST * len(families) * layout.n_cells
-        workers = threads.worth(self._threads, cost)
-        plan = histogram.plan(rows, families, built, sizes, workers)
-        pieces, tiles, parts = np.zeros((3, 1), np.int64)
-        if len(plan.owner):
-            threads.run(workers, lambda _: histogram.build_pieces(rows, plan, pieces))
+        plan, workers = self._plan(families, build)
+        tiles, parts = np.zeros(1, np.int64), np.zeros(1, np.int64)
         n_tasks = len(rows.tiles) + (len(slots.first_feature) - 1 if slots else 0)
         found = np.zeros((len(families), 2, n_tasks), SPLIT)
         rules = np.empty((len(families), 2, 0), RULE) if rules is None else rules
@@ -112,7 +132,7 @@ class Searcher:
             split.search_tiles(rows, plan, search, *own, tiles)
 
         threads.run(workers, take_tasks)
-        return found, built, tallies
+        return found, plan.built, tallies
 
     def read(self, slot: int) -> np.ndarray:
         self.finish_build()

@@ -5,9 +5,11 @@ import numpy as np
 from gbdt_gpu.backends.cuda import binning, predict
 from gbdt_gpu.backends.cuda.gradients import Gradients
 from gbdt_gpu.backends.cuda.histogram import Histograms
-from gbdt_gpu.backends.cuda.partition import Partition
-from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError
+from gbdt_gpu.backends.cuda.memory import DeviceArray
+from gbdt_gpu.backends.cuda.partition import RESERVED_NODES, Partition
+from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError, Scratch
 from gbdt_gpu.backends.cuda.sampling import RowChooser
+from gbdt_gpu.backends.cuda.scores import ScoreUpdate
 from gbdt_gpu.backends.cuda.split import SplitSearch
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
@@ -17,18 +19,42 @@ from gbdt_gpu.formulas.losses import Loss
 
 
 class CudaWorkspace:
-    def __init__(self, gpu: Gpu, bins: binning.Bins, problem: Problem) -> None:
+    def __init__(self, gpu: Gpu, bins: binning.Bins, problem: Problem, rehearse: bool) -> None:
         self._gpu = gpu
         self._bins = bins
+        self._n_outputs = problem.n_outputs
         self._gradients = Gradients(gpu, problem)
-        self._rows = Partition(gpu, bins, problem)
-        self._histograms = Histograms(gpu, bins, problem.n_slots)
+        self._rows = Partition(gpu, bins, problem, rehearse)
+        self._histograms = Histograms(gpu, bins, problem, rehearse)
         self._search = SplitSearch(gpu, self._histograms, self._rows.spans, problem.n_slots)
         self._chooser = RowChooser(gpu, self._gradients, self._rows)
+        self._update = ScoreUpdate(gpu, bins, self._gradients.scores, problem.max_nodes)
         self._families = gpu.empty(problem.n_slots, FAMILY)
+        # The families of the last build, which the search that follows need not upload again.
+        self._built: tuple[np.ndarray, DeviceArray] | None = None
+        # The gradients' bounds and then the leaves' rows, which come to the host in one copy.
+        self._report = Scratch(
+            gpu, 4 * self._n_outputs + min(problem.max_nodes, RESERVED_NODES), np.uint32
+        )
+        self._bounds: np.ndarray | None = None
+
+    def _new_report(self, n_nodes: int) -> tuple[DeviceArray, DeviceArray]:
+        report = self._gpu.zero(self._report.take(4 * self._n_outputs + n_nodes))
+        return report, report.part(4 * self._n_outputs, n_nodes)
+
+    def _measure(self, report: DeviceArray) -> np.ndarray:
+        """Keep the bounds, and return the rest of the report."""
+        size = 4 * self._n_outputs
+        self._gradients.measure(report.part(0, size).view(np.uint64))
+        found = self._gpu.download(report)
+        self._bounds = found[:size].view(np.float64).reshape(-1, 2)
+        return found[size:]
 
     def measure_gradients(self) -> np.ndarray:
-        return self._gradients.measure()
+        if self._bounds is None:
+            self._measure(self._new_report(0)[0])
+        assert self._bounds is not None
+        return self._bounds
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._gradients.quantise(scales, self._rows.order, self._rows.spans)
@@ -49,18 +75,38 @@ class CudaWorkspace:
         self._rows.divide(routes)
 
     def build_histograms(self, families: np.ndarray) -> None:
-        uploaded = self._gpu.upload(families, self._families)
-        self._histograms.build(uploaded, self._rows, self._gradients.quanta)
+        self._built = families, self._gpu.upload(families, self._families)
+        self._histograms.build(self._built[1], self._rows, self._gradients.quanta)
 
     def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._search.find(self._gpu.upload(families, self._families), rules)
+        built, self._built = self._built, None
+        fresh = (
+            built[1]
+            if built and built[0] is families
+            else self._gpu.upload(families, self._families)
+        )
+        return self._search.find(fresh, rules)
 
     def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        uploaded = self._gpu.upload(families, self._families)
-        return self._search.tally(uploaded, rules, self._gradients.scores.n_outputs)
+        self._built = None
+        return self._search.tally(
+            self._gpu.upload(families, self._families), rules, self._n_outputs
+        )
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return self._rows.update_scores(routes, values, self._gradients.scores)
+        report, counts = self._new_report(len(routes))
+        self._update.add(routes, values, counts)
+        leaf_rows = self._measure(report).astype(np.int64)
+        self._rows.tuner.end_round()
+        self._histograms.tuner.end_round()
+        return leaf_rows
+
+    def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
+        self._update.add(routes, values, self._new_report(len(routes))[1])
+        self._bounds = None
+
+    def wait(self) -> None:
+        self._gpu.device.wait()
 
     def read_scores(self) -> np.ndarray:
         return self._gpu.download(self._gradients.scores.array).reshape(-1, self._bins.n_rows)
@@ -80,7 +126,8 @@ class CudaWorkspace:
 
 
 class CudaBackend:
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, rehearse: bool = False) -> None:
+        """With `rehearse`, even a small fit tries every launch shape."""
         found = gpu.properties
         if found.shared_bytes < binning.PANEL_BYTES:
             raise NoGpuError(
@@ -88,6 +135,7 @@ class CudaBackend:
                 f"{binning.PANEL_BYTES >> 10} KB are needed (compute capability 7.0 or later)"
             )
         self.gpu = gpu
+        self._rehearse = rehearse
         self.name = f"cuda:{gpu.ordinal}"
         self.description = f"{self.name} ({found.name})"
 
@@ -104,7 +152,7 @@ class CudaBackend:
         return binning.adopt_bins(self.gpu, layout, columns, entries)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
-        return CudaWorkspace(self.gpu, bins, problem)
+        return CudaWorkspace(self.gpu, bins, problem, self._rehearse)
 
     def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
         return predict.predict(self.gpu, table, forest, loss)

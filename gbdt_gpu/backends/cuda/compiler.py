@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gbdt_gpu.backends.cuda.programs import Program
-from gbdt_gpu.files import atomic_write, cache_directory, digest
+from gbdt_gpu.files import atomic_write, cache_directory, digest, say_compiling
 
 # Fused multiply-adds round once where NumPy and Numba round twice.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--ptxas-options=-v")
@@ -89,6 +89,7 @@ def cubin_path(program: Program, architecture: int) -> Path:
         for path in folder.glob(f"{key}.*.cubin"):
             if path.name == f"{key}.{_checksum(path.read_bytes())}.cubin":
                 return path
+    say_compiling("GPU")
     cubin, _ = compile_program(program, architecture)
     try:
         return _store(folder, key, cubin)

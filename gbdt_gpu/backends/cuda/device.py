@@ -103,6 +103,18 @@ class Device:
             self._stream.synchronize()
         staged.clear()
 
+    def mark(self) -> Any:
+        """An event, at this point of the stream."""
+        with _current(self._ordinal):
+            event = cupy.cuda.Event()
+            event.record(self._stream)
+        return event
+
+    def milliseconds(self, start: Any, stop: Any) -> float:
+        """The time between two marks, both of which the stream has passed."""
+        with _current(self._ordinal):
+            return float(cupy.cuda.get_elapsed_time(start, stop))
+
     def wait_for_others(self) -> None:
         """Wait for all work on the device, on any library's streams."""
         with _current(self._ordinal):

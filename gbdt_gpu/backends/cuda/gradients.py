@@ -26,19 +26,19 @@ class Scores:
         self.n_outputs, self.n_rows = n_outputs, array.size // n_outputs
         self._gpu = gpu
         self._program = programs.gradients(loss)
-        self._norms = gpu.empty(2 * self.n_rows, np.float64) if loss.softmax else None
+        self.norms = gpu.empty(2 * self.n_rows, np.float64) if loss.softmax else None
 
     def normalise(self) -> None:
-        """Must follow a change of the scores, before any `launch`."""
-        if self._norms is not None:
+        """Must follow the first setting of the scores, before any `launch`."""
+        if self.norms is not None:
             kernel = self._gpu.kernel(self._program, "softmax_norms")
             grid = self._gpu.each(kernel, self.n_rows)
-            kernel(grid, self.array, self.n_rows, self.n_outputs, self._norms)
+            kernel(grid, self.array, self.n_rows, self.n_outputs, self.norms)
 
     def launch(self, name: str, *arguments: object) -> None:
         kernel = self._gpu.kernel(self._program, name)
         grid = self._gpu.each(kernel, self.n_rows, self.n_outputs)
-        kernel(grid, self.array, self._norms, *arguments)
+        kernel(grid, self.array, self.norms, *arguments)
 
 
 class Gradients:
@@ -51,13 +51,12 @@ class Gradients:
         weights = None if problem.weights is None else gpu.upload(problem.weights)
         self._gpu = gpu
         self._targets = gpu.upload(problem.labels), weights, n_rows
-        self._bounds = gpu.empty(2 * n_outputs, np.uint64)
         self._scales = gpu.empty(2 * n_outputs, np.float64)
         self.scores.normalise()
 
-    def measure(self) -> np.ndarray:
-        self.scores.launch("measure_gradients", *self._targets, self._gpu.zero(self._bounds))
-        return self._gpu.download(self._bounds).view(np.float64).reshape(-1, 2)
+    def measure(self, bounds: DeviceArray) -> None:
+        """`bounds` starts as zeros, and gets the bits of two float64 for each output."""
+        self.scores.launch("measure_gradients", *self._targets, bounds)
 
     def quantise(self, scales: np.ndarray, order: DeviceArray, spans: DeviceArray) -> None:
         self._gpu.upload(scales, self._scales)

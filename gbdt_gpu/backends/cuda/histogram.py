@@ -1,5 +1,8 @@
 """Launches the kernels that build histograms: of columns and listed features, and defaults."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from gbdt_gpu.backends.cuda import binning, programs
@@ -7,14 +10,34 @@ from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, Bins
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import CELL
-from gbdt_gpu.backends.cuda.runtime import MAX_GRID, Gpu, Scratch
-from gbdt_gpu.backends.records import WIDE_BIN
+from gbdt_gpu.backends.cuda.runtime import MAX_GRID, Gpu, Kernel, Scratch
+from gbdt_gpu.backends.cuda.tuning import Tuner
+from gbdt_gpu.backends.records import WIDE_BIN, Problem
+
+
+class HistogramShape(NamedTuple):
+    panels: int  # of 16 columns, that a block sums at once
+    threads: int
+    blocks: int  # on a multiprocessor at once
+    waves: int  # of such blocks: more waves mean fewer rows for each block
+
+
+def shapes(tile_width: int, shared_bytes: int) -> tuple[HistogramShape, ...]:
+    panels = tile_width // PANEL_FEATURES
+    found = [(panels, 1024, 1, 1), (panels, 1024, 1, 3), (panels, 512, 1, 1)]
+    found += [(1, 512, 2, 1)] * (shared_bytes > 2 * PANEL_BYTES)
+    return tuple(HistogramShape(*each) for each in found)
 
 
 class Histograms:
     """The pool. `layout` and `places` are those of the chosen columns."""
 
-    def __init__(self, gpu: Gpu, bins: Bins, n_slots: int) -> None:
+    def __init__(self, gpu: Gpu, bins: Bins, problem: Problem, rehearse: bool) -> None:
+        choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
+        choices = choices[:1] if bins.columns.dtype == WIDE_BIN else choices
+        work, n_slots = (bins.n_rows, bins.layout.n_columns, problem.n_outputs), problem.n_slots
+        self.tuner = Tuner(gpu, "build_histograms", choices, work, rehearse)
+        self._clear = gpu.kernel(programs.fill(), "clear_histograms")
         self.pool = gpu.empty(n_slots * bins.layout.n_cells, CELL)
         self.layout, self.places = bins.layout, bins.places
         self._gpu = gpu
@@ -33,23 +56,34 @@ class Histograms:
             self._tiles = self._packed.take(binning.tiles_size(gpu, len(columns), bins.n_rows))
             binning.pack(gpu, bins.columns, chosen, bins.n_rows, self._tiles)
 
+    def _column_kernel(self, shape: HistogramShape) -> tuple[Kernel, tuple[DeviceArray, ...]]:
+        """The kernel, and the arguments from which it takes its bins."""
+        gpu, bins = self._gpu, self._bins
+        if bins.columns.dtype == WIDE_BIN:
+            kernel = gpu.kernel(programs.wide_histogram(), "build_wide_histograms", PANEL_BYTES)
+            return kernel, (bins.columns, self._columns)
+        width = binning.tile_width(gpu, self.layout.n_columns)
+        panels = min(shape.panels, width // PANEL_FEATURES)
+        program = programs.histogram(width, panels, shape.threads, shape.blocks)
+        return gpu.kernel(program, "build_histograms", panels * PANEL_BYTES), (self._tiles,)
+
     def build(self, families: DeviceArray, rows: Partition, quanta: DeviceArray) -> None:
         gpu, bins, layout = self._gpu, self._bins, self.layout
         lines, slots = min(families.size, MAX_GRID[1]), (layout.n_cells, self.pool)
-        clear = gpu.kernel(programs.fill(), "clear_histograms")
-        clear(gpu.each(clear, layout.n_cells, lines), families, families.size, *slots)
-
-        if bins.columns.dtype == WIDE_BIN:
-            build = gpu.kernel(programs.wide_histogram(), "build_wide_histograms", PANEL_BYTES)
-            source = [bins.columns, self._columns]
-        else:
-            panels = binning.tile_width(gpu, layout.n_columns) // PANEL_FEATURES
-            build = gpu.kernel(programs.histogram(panels), "build_histograms", panels * PANEL_BYTES)
-            source = [self._tiles]
         work, pairs = (families, families.size, rows.spans, rows.order), (quanta, bins.n_rows)
         columns = layout.n_columns, self.places.column_offsets
-        build((gpu.properties.multiprocessors, 1), *work, *source, *pairs, *columns, *slots)
 
+        def prepare(shape: HistogramShape) -> Callable[[], None]:
+            kernel, source = self._column_kernel(shape)
+            grid = gpu.properties.multiprocessors * shape.blocks * shape.waves, 1
+
+            def launch() -> None:
+                self._clear(gpu.each(self._clear, layout.n_cells, lines), *work[:2], *slots)
+                kernel(grid, *work, *source, *pairs, *columns, *slots)
+
+            return launch
+
+        self.tuner.run(prepare)
         cells = self.places.offsets, self.places.defaults, *slots
         if layout.has_bundles:
             restore = gpu.kernel(programs.defaults(), "restore_bundles")

@@ -16,7 +16,7 @@ class Properties:
     identity: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # not frozen, which would slow every launch
 class DeviceArray:
     """A flat, contiguous run of device memory. `owner` keeps it allocated."""
 

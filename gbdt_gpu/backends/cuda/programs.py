@@ -20,9 +20,10 @@ _PACKAGE = Path(__file__).parents[2]
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
 _KERNEL = re.compile(
-    r'extern "C" __global__ void __launch_bounds__\((\d+)[, \d]*\)\s+(\w+)\(([^)]*)\)'
+    r'extern "C" __global__ void __launch_bounds__\((\w+)[^)]*\)\s+(\w+)\(([^)]*)\)'
 )
 _PARAMETER = re.compile(r"\s*(?:const )?(\w+)(\*?)(?: __restrict__)?\s+(\w+)\s*")
+_CONSTANT = re.compile(r"^constexpr int (\w+) = (\d+);$", re.MULTILINE)
 _TYPEDEF = re.compile(r"^typedef (.+) (\w+);$", re.MULTILINE)
 
 
@@ -48,8 +49,13 @@ class Program:
     headers: tuple[tuple[str, str], ...]
     bin_type: np.dtype = NARROW_BIN
 
+    def __hash__(self) -> int:
+        """Every launch looks its program up, so this leaves out the headers that all share."""
+        return hash((self.name, self.headers[-1]))
+
     def signatures(self) -> dict[str, Signature]:
-        aliases = _TYPEDEF.findall(dict(self.headers)["generated.cuh"])
+        generated = dict(self.headers)["generated.cuh"]
+        aliases, constants = _TYPEDEF.findall(generated), dict(_CONSTANT.findall(generated))
         dtypes = {**SCALARS, **structs(self.bin_type), "bin_t": self.bin_type}
         dtypes |= {alias: SCALARS[name] for name, alias in aliases}
         found = {}
@@ -59,7 +65,7 @@ class Program:
                 match = _PARAMETER.fullmatch(text)
                 assert match, f"cannot read the parameter {text!r} of {kernel}"
                 parameters.append(Parameter(match[3], dtypes[match[1]], bool(match[2])))
-            found[kernel] = Signature(int(threads), tuple(parameters))
+            found[kernel] = Signature(int(constants.get(threads, threads)), tuple(parameters))
         return found
 
 
@@ -88,6 +94,10 @@ def program(stem: str, definitions: str = "", bin_type: np.dtype = NARROW_BIN) -
 
 def _typedefs(**dtypes: np.dtype) -> str:
     return "\n".join(f"typedef {C_NAMES[dtype]} {alias};" for alias, dtype in dtypes.items())
+
+
+def _constants(**values: int) -> str:
+    return "".join(f"constexpr int {name} = {int(value)};\n" for name, value in values.items())
 
 
 @cache
@@ -142,8 +152,9 @@ def gradients(loss: Loss) -> Program:
 
 
 @cache
-def histogram(panels: int) -> Program:
-    return program("histogram", f"constexpr int PANELS = {panels};")
+def histogram(tile_width: int, panels: int, threads: int, blocks: int) -> Program:
+    shape = _constants(TILE_WIDTH=tile_width, PANELS=panels, THREADS=threads, BLOCKS=blocks)
+    return program("histogram", shape)
 
 
 def _gain_formulas() -> str:
@@ -161,8 +172,16 @@ def levels() -> Program:
 
 
 @cache
-def partition(bin_type: np.dtype, listed: bool) -> Program:
-    return program("partition", f"constexpr bool LISTED = {int(listed)};", bin_type)
+def partition(bin_type: np.dtype, listed: bool, threads: int, rows_per_lane: int) -> Program:
+    shape = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
+    return program("partition", shape, bin_type)
+
+
+@cache
+def scores(bin_type: np.dtype, listed: bool) -> Program:
+    return program(
+        "scores", _constants(LISTED=listed) + cuda_function("portable_exp", exp), bin_type
+    )
 
 
 @cache

@@ -21,6 +21,7 @@ UPLOAD_PIECE_BYTES = 8 << 20
 STAGED_BYTES = 64 << 20
 # Enough blocks of 256 threads to fill a multiprocessor.
 _BLOCKS_PER_MULTIPROCESSOR = 8
+_BYTE = np.dtype(np.uint8)
 
 
 class NoGpuError(RuntimeError):
@@ -35,6 +36,11 @@ class Kernel:
         self.name = name
         self.threads = signature.threads
         self._parameters = signature.parameters
+        self._dtypes = [each.dtype if each.is_pointer else None for each in signature.parameters]
+        self._integers = [
+            None if each.is_pointer or each.dtype.kind not in "iu" else each.dtype.type
+            for each in signature.parameters
+        ]
         self._device = device
         self._shared_bytes = shared_bytes
         self._function = device.load(program, name, shared_bytes)
@@ -56,7 +62,17 @@ class Kernel:
             raise TypeError(f"{self.name} takes {count} arguments, got {len(arguments)}")
         if not (0 < grid[0] <= MAX_GRID[0] and 0 < grid[1] <= MAX_GRID[1]):
             raise ValueError(f"{self.name} cannot be launched on a grid of {grid}")
-        checked = list(map(self._checked, self._parameters, arguments))
+        # The two usual cases come first, for speed.
+        checked = [
+            value
+            if type(value) is DeviceArray and value.dtype is dtype
+            else integer(value)
+            if integer and type(value) is int
+            else self._checked(parameter, value)
+            for value, dtype, integer, parameter in zip(
+                arguments, self._dtypes, self._integers, self._parameters, strict=True
+            )
+        ]
         grid = int(grid[0]), int(grid[1])
         self._device.launch(self._function, grid, self.threads, self._shared_bytes, checked)
 
@@ -71,9 +87,7 @@ class Gpu:
 
     def kernel(self, program: Program, name: str, shared_bytes: int = 0) -> Kernel:
         key = program, name, shared_bytes
-        if key not in self._kernels:
-            self._kernels[key] = Kernel(self.device, *key)
-        return self._kernels[key]
+        return self._kernels.get(key) or self._kernels.setdefault(key, Kernel(self.device, *key))
 
     def grid(self, blocks: int, lines: int = 1) -> tuple[int, int]:
         """For a kernel that loops over its work: `blocks` for each line, or as many as can run."""
@@ -98,7 +112,7 @@ class Gpu:
         if into is not None and into.dtype != host.dtype:
             raise TypeError(f"cannot upload {host.dtype} into {into.dtype}")
         array = self.empty(host.size, host.dtype) if into is None else into.part(0, host.size)
-        source, target = np.ascontiguousarray(host).ravel().view(np.uint8), array.view(np.uint8)
+        source, target = np.ascontiguousarray(host).ravel().view(_BYTE), array.view(_BYTE)
         for start in range(0, len(source), UPLOAD_PIECE_BYTES):
             if self._staged_bytes >= STAGED_BYTES:
                 self._staged_bytes = 0

@@ -20,14 +20,14 @@ class SplitSearch:
         self._gpu = gpu
         self._histograms = histograms
         self._spans = spans
-        self._scan = gpu.kernel(programs.split(), "scan_places")
+        self._scan = gpu.kernel(programs.split(), "scan_features")
         self._pick = gpu.kernel(programs.split(), "pick_splits")
         self._candidates = gpu.empty(2 * n_slots * histograms.layout.n_places, SPLIT)
         self._rules = gpu.empty(self._candidates.size, RULE)
         self._splits = gpu.empty(2 * n_slots, SPLIT)
         self._tally = Scratch(gpu, 0, np.uint64)
 
-    def _scan_places(
+    def _scan_features(
         self, families: DeviceArray, rules: np.ndarray | None, tally: DeviceArray | None
     ) -> DeviceArray:
         held, count = self._histograms, families.size
@@ -45,7 +45,7 @@ class SplitSearch:
     def find(self, families: DeviceArray, rules: np.ndarray | None) -> np.ndarray:
         count, n_places = families.size, self._histograms.layout.n_places
         candidates, splits = (
-            self._scan_places(families, rules, None),
+            self._scan_features(families, rules, None),
             self._splits.part(0, 2 * count),
         )
         self._pick((2 * count, 1), families, n_places, candidates, splits)
@@ -53,5 +53,5 @@ class SplitSearch:
 
     def tally(self, families: DeviceArray, rules: np.ndarray | None, n_outputs: int) -> np.ndarray:
         tally = self._gpu.zero(self._tally.take(2 * n_outputs * self._histograms.layout.n_cells))
-        self._scan_places(families, rules, tally)
+        self._scan_features(families, rules, tally)
         return self._gpu.download(tally).view(np.int64).reshape(n_outputs, -1, 2)

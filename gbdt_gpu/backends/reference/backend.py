@@ -107,6 +107,12 @@ class ReferenceWorkspace:
             counts += np.bincount(leaves, minlength=len(routes))
         return counts
 
+    def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
+        self.update_scores(routes, values)
+
+    def wait(self) -> None:
+        """Nothing is put off."""
+
     def read_scores(self) -> np.ndarray:
         return self._scores.copy()
 

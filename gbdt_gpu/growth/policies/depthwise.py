@@ -15,6 +15,9 @@ class DepthWise(Policy):
         nodes = search.nodes
         remaining = np.full(nodes.n_outputs, self.max_splits)
         while len(batch := nodes.open()):
+            if self.max_splits == self._possible_splits:
+                yield batch
+                continue
             # A level's nodes are in the order of their outputs.
             output = nodes.output[batch]
             fits = np.arange(len(batch)) - np.searchsorted(output, output) < remaining[output]

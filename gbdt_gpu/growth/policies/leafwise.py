@@ -8,6 +8,7 @@ gain more than its parent.
 
 import heapq
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -17,39 +18,40 @@ from gbdt_gpu.growth.policies.base import Policy
 from gbdt_gpu.growth.search import Search
 
 
-def _queue_order(nodes: NodeTable, tied: list[int]) -> Iterator[int]:
+def _queue_order(nodes: NodeTable, tied: np.ndarray) -> Iterator[int]:
     """The order in which the queue takes some nodes. Equal gains go from left to right."""
-    waiting = set(tied)
-
-    def entry(node: int) -> tuple[float, tuple[int, ...], int]:
-        return -nodes.gain[node], nodes.path(node), node
-
-    queue = [entry(node) for node in tied if nodes.parent[node] not in waiting]
-    heapq.heapify(queue)
+    numbers, losses = tied.tolist(), (-nodes.gain[tied]).tolist()
+    # Paths are slow to find, and matter only where gains are equal.
+    paths = map(nodes.path, numbers) if len(set(losses)) < len(losses) else repeat(())
+    entries = zip(losses, paths, numbers, nodes.left[tied].tolist(), strict=False)
+    waiting = dict(zip(numbers, entries, strict=True))
+    parents = zip(numbers, nodes.parent[tied].tolist(), strict=True)
+    queue = sorted(waiting[node] for node, parent in parents if parent not in waiting)
     while queue:
-        node = heapq.heappop(queue)[2]
+        _, _, node, left = heapq.heappop(queue)
         yield node
-        left = int(nodes.left[node])
-        for child in {left, left + 1} & waiting if left != NONE else ():
-            heapq.heappush(queue, entry(child))
+        for child in (left, left + 1) if left != NONE else ():
+            if child in waiting:
+                heapq.heappush(queue, waiting[child])
 
 
-def _replay(
+def _left_out(
     nodes: NodeTable, candidates: np.ndarray, weakest: np.ndarray, count: int
 ) -> np.ndarray:
-    """The first `count` of one tree's candidates that the queue would take.
+    """One tree's candidates, less the first `count` that the queue would take.
 
     It takes nodes in the order of the weakest gain on their path from the root. So it only has to
     be run among the nodes that share the weakest gain at which the count runs out.
     """
     if len(candidates) <= count:
-        return candidates
+        return candidates[:0]
     own = weakest[candidates]
-    edge = np.partition(own, -count)[-count]
-    sure, tied = candidates[own > edge], candidates[own == edge]
-    if len(sure) + len(tied) > count:
-        tied = np.fromiter(_queue_order(nodes, tied.tolist()), np.int64, count - len(sure))
-    return np.concatenate([sure, tied])
+    edge = np.sort(own)[-count]
+    out = candidates[own < edge]
+    if excess := len(candidates) - len(out) - count:
+        order = list(_queue_order(nodes, candidates[own == edge]))
+        return np.concatenate([out, order[-excess:]])
+    return out
 
 
 class LeafWise(Policy):
@@ -62,22 +64,21 @@ class LeafWise(Policy):
 
     def batches(self, search: Search) -> Iterator[np.ndarray]:
         nodes = search.nodes
-        weakest = nodes.gain[: nodes.size].copy()
+        weakest, known = np.empty(nodes.capacity), 0
+        weakest[: nodes.size] = nodes.gain[: nodes.size]
         while True:
-            candidates = np.flatnonzero(weakest > 0)
-            output = nodes.output[candidates]
-            trees = (candidates[output == k] for k in range(nodes.n_outputs))
-            taken = np.concatenate([_replay(nodes, own, weakest, self.max_splits) for own in trees])
-            # More gains can only raise the bar, so a node that is left out stays out.
-            out = np.ones(len(weakest), bool)
-            out[taken] = False
-            out = candidates[out[candidates]]
-            weakest[out], nodes.left[out] = 0, NONE
-            search.pool.release(out)
-            batch = np.sort(taken[nodes.left[taken] == NONE])
+            candidates = weakest[: nodes.size].nonzero()[0]
+            for output in range(nodes.n_outputs if len(candidates) > self.max_splits else 0):
+                own = candidates[nodes.output[candidates] == output]
+                # More gains can only raise the bar, so a node that is left out stays out.
+                out = _left_out(nodes, own, weakest, self.max_splits)
+                weakest[out], nodes.left[out] = 0, NONE
+                search.pool.release(out)
+            # The nodes before `known` are all divided or left out.
+            batch, known = known + weakest[known : nodes.size].nonzero()[0], nodes.size
             if not len(batch):
                 break
             yield batch
-            new = slice(len(weakest), nodes.size)
-            weakest = np.append(weakest, np.minimum(nodes.gain[new], weakest[nodes.parent[new]]))
+            new = slice(known, nodes.size)
+            np.minimum(nodes.gain[new], weakest[nodes.parent[new]], out=weakest[new])
         nodes.renumber()

@@ -5,15 +5,11 @@ import subprocess
 from dataclasses import replace
 from importlib import metadata
 
-import numpy as np
 import pytest
 
+from bench.budget.compiled import every_program, resources
 from gbdt_gpu.backends.cuda import compiler, programs
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES
-from gbdt_gpu.backends.cuda.records import SCALARS
-from gbdt_gpu.backends.protocol import float_type
-from gbdt_gpu.backends.records import BIN_COUNT
-from gbdt_gpu.objectives import OBJECTIVES
 from tests import tables
 from tests.conftest import Place
 from tests.emulator import device as emulator
@@ -23,36 +19,6 @@ pytest.importorskip("cuda.bindings.nvrtc")
 # The most shared memory for one block, in KB, from the CUDA C++ Programming Guide.
 SHARED_KB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
 REGISTERS_PER_BLOCK = 65_536
-FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-
-
-def every_program():
-    return [
-        programs.fill(),
-        programs.split(),
-        programs.defaults(),
-        programs.listed_histogram(),
-        *map(programs.packing, BIN_COUNT),
-        programs.levels(),
-        programs.sampling(),
-        programs.wide_histogram(),
-        *(programs.partition(bin_type, listed) for bin_type in BIN_COUNT for listed in (0, 1)),
-        *map(programs.histogram, (1, 2)),
-        *(programs.binning(value, bin_type) for value in FLOATS for bin_type in BIN_COUNT),
-        *map(programs.predict, FLOATS),
-        *(programs.gradients(objective.loss) for objective in OBJECTIVES),
-        *(programs.gather(dtype, float_type(dtype)) for dtype in SCALARS.values()),
-    ]
-
-
-def resources(log):
-    """Each kernel's registers and static shared bytes."""
-    found = {}
-    for entry in log.split("Compiling entry function")[1:]:
-        shared = re.search(r"(\d+) bytes smem", entry)
-        registers = int(re.search(r"Used (\d+) registers", entry)[1])
-        found[entry.split("'")[1]] = registers, int(shared[1]) if shared else 0
-    return found
 
 
 def launches_on(architecture):
@@ -111,7 +77,7 @@ def test_histogram_atomics_are_native(architecture, tmp_path):
         pytest.skip("nvdisasm is not installed")
     tool = next(file for file in files if file.name == "nvdisasm").locate()
     (tmp_path / "cubin").write_bytes(
-        compiler.compile_program(programs.histogram(1), architecture)[0]
+        compiler.compile_program(programs.histogram(16, 1, 1024, 1), architecture)[0]
     )
     assembly = subprocess.check_output([tool, "-c", tmp_path / "cubin"], text=True)
     assert set(re.findall(r"\bATOM\S*", assembly)) == {"ATOMS.ADD"}

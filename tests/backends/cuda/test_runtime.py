@@ -51,7 +51,7 @@ def test_a_round_costs_no_launch_per_node_no_allocation_and_no_copy_of_rows(emul
     assert round_["build_histograms"] == 4
     assert round_["partition_rows"] == 3
     assert round_["launch"] <= 5 * 4 + 3
-    assert round_["sync"] == 4 + 2
+    assert round_["sync"] == 4 + 1
     assert round_["allocate"] == 0
     assert round_["bytes up"] + round_["bytes down"] < len(X)
 

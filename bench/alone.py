@@ -1,0 +1,87 @@
+"""The figures that need no peer: scaling with rows and threads, and the time to start."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.cases import FIT, Case
+from bench.libraries import OURS, Settings, our_params
+from bench.race import stored
+from bench.tables import Shape, generate
+from bench.worker import ROOT, run_worker
+
+
+class Figure(NamedTuple):
+    title: str
+    value: float
+    unit: str
+    target: float | None = None
+    is_limit: bool = True
+
+
+def _fit(settings: Settings, data: Path) -> dict[str, float]:
+    outcome = run_worker(OURS, FIT, settings, data, None)
+    if isinstance(outcome, str):
+        raise RuntimeError(outcome)
+    return outcome
+
+
+def scaling(case: Case, repeats: int) -> Iterator[Figure]:
+    """Each ratio is the median over turns, of runs made one after the other."""
+    settings, rows = case.settings, case.shape.rows
+    brief, n = replace(settings, rounds=max(1, settings.rounds // 5)), settings.threads
+    with stored(generate(case.shape)) as data:
+        with stored(generate(replace(case.shape, rows=10 * rows))) as large:
+            growth = [
+                _fit(brief, large)["seconds"] / _fit(brief, data)["seconds"] for _ in range(repeats)
+            ]
+        title = f"Time for {10 * rows:,} rows over that for {rows:,}, {brief.rounds} rounds"
+        yield Figure(title, statistics.median(growth), "x", 11)
+        if settings.device != "cpu" or n < 2:
+            return
+        pairs = [
+            (_fit(replace(settings, threads=1), data), _fit(settings, data)) for _ in range(repeats)
+        ]
+    gain = statistics.median(one["seconds"] / all_["seconds"] for one, all_ in pairs)
+    yield Figure(
+        f"Speed of {n} threads over one, {case.title}", gain, "x", 1.8 if n == 2 else None, False
+    )
+    # While one thread works alone, the others idle.
+    alone = [(n * run["seconds"] / run["busy"] - 1) / (n - 1) for _, run in pairs]
+    yield Figure(
+        "Serial share of that work, from idle processor time", 100 * statistics.median(alone), "%"
+    )
+
+
+def _seconds(code: str, **environment: str) -> float:
+    start = time.perf_counter()
+    command = [sys.executable, "-c", code]
+    subprocess.run(command, cwd=ROOT, env=os.environ | environment, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def starting(settings: Settings, repeats: int) -> Iterator[Figure]:
+    import gbdt_gpu as gg
+
+    X, y, _, _ = generate(Shape(50_000, 28))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        gg.train(our_params(settings), gg.Dataset(X, y)).save(path)
+        score = f"import gbdt_gpu as gg; gg.load({str(path)!r}).predict([[0.5] * 28])"
+        warm = statistics.median([_seconds(score) for _ in range(1 + repeats)][1:])
+        title = f"New process: import, load {settings.rounds} trees of depth 8, score a row"
+        yield Figure(title, warm, " s", 2)
+        table = "X = numpy.random.default_rng(0).random((50_000, 28))"
+        data, params = "gg.Dataset(X, X[:, 0] > X[:, 1])", our_params(replace(settings, rounds=10))
+        first = f"import gbdt_gpu as gg, numpy; {table}; gg.train({params}, {data})"
+        cold = _seconds(first, NUMBA_CACHE_DIR=folder, GBDT_GPU_CACHE=folder)
+        yield Figure(
+            "New process, empty caches: import, compile, and a small first fit", cold, " s", 30
+        )

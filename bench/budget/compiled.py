@@ -1,0 +1,126 @@
+"""Figures from the compiler's output: instructions in a loop, and occupancy."""
+
+import re
+import subprocess
+import tempfile
+from importlib import metadata
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda import compiler, histogram, partition, programs
+from gbdt_gpu.backends.cuda.programs import Program
+from gbdt_gpu.backends.cuda.records import SCALARS
+from gbdt_gpu.backends.protocol import float_type
+from gbdt_gpu.backends.records import BIN_COUNT
+from gbdt_gpu.objectives import OBJECTIVES
+
+_INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(.*?)\s*;")
+_ATOMICS_PER_CELL = 4
+
+
+class Limits(NamedTuple):
+    """Of one multiprocessor, from the CUDA C++ Programming Guide."""
+
+    warps: int
+    blocks: int
+    shared_bytes: int
+    reserved_bytes: int  # of that, for each block
+
+
+ARCHITECTURES = {
+    75: Limits(32, 16, 64 << 10, 0),
+    86: Limits(48, 16, 100 << 10, 1 << 10),
+    90: Limits(64, 32, 228 << 10, 1 << 10),
+}
+
+
+def every_program() -> list[Program]:
+    floats = np.dtype(np.float32), np.dtype(np.float64)
+    return [
+        programs.fill(),
+        programs.split(),
+        programs.defaults(),
+        programs.listed_histogram(),
+        *map(programs.packing, BIN_COUNT),
+        programs.levels(),
+        programs.sampling(),
+        programs.wide_histogram(),
+        *(programs.scores(*each) for each in product(BIN_COUNT, (False, True))),
+        *(
+            programs.partition(*each, *shape)
+            for each in product(BIN_COUNT, (False, True))
+            for shape in partition.SHAPES
+        ),
+        *{
+            programs.histogram(width, *shape[:3])
+            for width in (16, 32)
+            for shape in histogram.shapes(width, 227 << 10)
+        },
+        *(programs.binning(value, bin_type) for value in floats for bin_type in BIN_COUNT),
+        *map(programs.predict, floats),
+        *(programs.gradients(objective.loss) for objective in OBJECTIVES),
+        *(programs.gather(dtype, float_type(dtype)) for dtype in SCALARS.values()),
+    ]
+
+
+def loops(program: Program, kernel: str, architecture: int = 90) -> list[list[str]]:
+    """The instructions from each label to a branch back to it, shortest first."""
+    files = metadata.files("nvidia-cuda-nvdisasm") or []
+    tool = next(file for file in files if file.name == "nvdisasm").locate()
+    with tempfile.TemporaryDirectory() as folder:
+        cubin = Path(folder) / "cubin"
+        cubin.write_bytes(compiler.compile_program(program, architecture)[0])
+        text = subprocess.check_output([str(tool), "-c", str(cubin)], text=True)
+    own = text.partition(f"\n.text.{kernel}:")[2].partition("\n.text.")[0]
+    instructions: list[str] = []
+    labels, found = {}, []
+    for line in own.splitlines():
+        if label := re.match(r"(\.L\w+):", line):
+            labels[label[1]] = len(instructions)
+        elif match := _INSTRUCTION.match(line):
+            instructions.append(match[1])
+            if (target := re.match(r"BRA.*`\((\.L\w+)\)", match[1])) and target[1] in labels:
+                found.append(instructions[labels[target[1]] :])
+    return sorted(found, key=len)
+
+
+def histogram_loop(program: Program) -> tuple[float, bool]:
+    """Instructions for each cell in the inner loop, and whether any loop has a CAS."""
+    every = loops(program, "build_histograms")
+    inner = next(loop for loop in every if any(each.startswith("ATOMS") for each in loop))
+    cells = sum(each.startswith("ATOMS") for each in inner) / _ATOMICS_PER_CELL
+    return len(inner) / cells, any(".CAS" in each for loop in every for each in loop)
+
+
+def scan_loop(program: Program) -> int:
+    """Instructions in the loop over a feature's bins, its untaken branches included."""
+    marks = {"SHFL.UP", "DMUL"}
+    return next(
+        len(loop)
+        for loop in loops(program, "scan_features")
+        if marks <= {each.split()[0] for each in loop}
+    )
+
+
+def resources(log: str) -> dict[str, tuple[int, int]]:
+    """Each kernel's registers and static shared bytes, from the compiler's log."""
+    found = {}
+    for entry in log.split("Compiling entry function")[1:]:
+        shared, registers = (
+            re.search(r"(\d+) bytes smem", entry),
+            re.findall(r"Used (\d+) reg", entry),
+        )
+        found[entry.split("'")[1]] = int(registers[0]), int(shared[1]) if shared else 0
+    return found
+
+
+def occupancy(limits: Limits, threads: int, registers: int, shared_bytes: int) -> float:
+    """The share of a multiprocessor's warps that can be resident."""
+    warps = threads // 32
+    # Each quarter of a multiprocessor has 16,384 registers, given out 256 at a time to a warp.
+    by_registers = 4 * (16_384 // (-(-registers // 8) * 256)) // warps
+    by_shared = limits.shared_bytes // max(1, -(-shared_bytes // 256) * 256 + limits.reserved_bytes)
+    return min(limits.blocks, limits.warps // warps, by_registers, by_shared) * warps / limits.warps

@@ -1,0 +1,55 @@
+"""A case's table: the real one if there is a file for it, and otherwise a generated one."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.tables import HELD_OUT, Shape, generate
+
+# As UCI and the LIBSVM site name them, packed or not.
+_FILES = {"higgs": "HIGGS.csv*", "epsilon": "epsilon_normalized*", "covtype": "covtype.data*"}
+
+
+def _flights() -> tuple[Any, np.ndarray]:
+    from gbdt_gpu.cli.demo import flights
+
+    table, late = flights()
+    frame = table.to_pandas()
+    text = frame.select_dtypes(exclude="number").columns
+    return frame.astype(dict.fromkeys(text, "category")), late.astype(np.float32)
+
+
+def _read(path: Path, shape: Shape) -> tuple[Any, np.ndarray]:
+    import pandas as pd
+    from sklearn.datasets import load_svmlight_file
+
+    if shape.source == "epsilon":
+        X, y = load_svmlight_file(path, dtype=np.float32)
+        return X[:, : shape.features].toarray(), (y > 0).astype(np.float32)
+    most = shape.rows + HELD_OUT if shape.source == "higgs" else None  # the other is sorted
+    values = pd.read_csv(path, header=None, dtype=np.float32, nrows=most).to_numpy()
+    if shape.source == "higgs":
+        return values[:, 1:], values[:, 0]
+    return values[:, :-1], values[:, -1] - 1
+
+
+def load_tables(shape: Shape, folder: Path | None) -> tuple[tuple[Any, ...], str]:
+    """X, y, held-out X and held-out y; and where they come from."""
+    pattern = _FILES.get(shape.source)
+    found = (
+        sorted(folder.glob(pattern), key=lambda p: -p.stat().st_size) if folder and pattern else []
+    )
+    if not found and shape.source != "flights":
+        return generate(shape), "generated"
+    X, y = _read(found[0], shape) if found else _flights()
+    order = np.random.default_rng(0).permutation(len(y))
+    held_out, rest = np.split(order, [min(HELD_OUT, len(y) // 5)])
+    parts = [
+        (X.iloc[rows] if hasattr(X, "iloc") else np.ascontiguousarray(X[rows]), y[rows])
+        for rows in (np.sort(rest[: shape.rows]), np.sort(held_out))
+    ]
+    return (
+        *parts[0],
+        *parts[1],
+    ), f"{found[0].name if found else 'nycflights13'}, {len(parts[0][1]):,} rows"

@@ -1,0 +1,94 @@
+"""One library's run of one case, in a process of its own."""
+
+import json
+import pickle
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.cases import FIT, PREDICT
+from bench.libraries import FITS, Settings
+from bench.tables import log_loss
+
+ROOT = Path(__file__).parents[1]
+# Enough to compile every path, the threaded ones too.
+_WARM_UP_ROWS = 20_000
+# A model for timing predictions is fitted on this many rows, which fill trees of depth 8.
+_MODEL_ROWS = 50_000
+_ONE_ROW_CALLS = 500
+
+
+def _head(X: Any, count: int) -> Any:
+    return X.iloc[:count] if hasattr(X, "iloc") else X[:count]
+
+
+def _bytes(X: Any) -> int:
+    if hasattr(X, "indptr"):
+        return int(X.data.nbytes + X.indices.nbytes + X.indptr.nbytes)
+    return int(X.memory_usage().sum() if hasattr(X, "iloc") else X.nbytes)
+
+
+def _peak_bytes() -> int:
+    """Linux's getrusage would count the parent's memory too."""
+    if (status := Path("/proc/self/status")).exists():
+        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _timed(function: Any, *arguments: Any) -> tuple[Any, dict[str, float]]:
+    start, busy = time.perf_counter(), time.process_time()
+    result = function(*arguments)
+    return result, {"seconds": time.perf_counter() - start, "busy": time.process_time() - busy}
+
+
+def measure(
+    library: str, kind: str, settings: Settings, tables: tuple[Any, ...]
+) -> dict[str, float]:
+    (X, y, held_out, truth), fit = tables, FITS[library]
+    if kind == PREDICT:
+        predict = fit(X[:_MODEL_ROWS], y[:_MODEL_ROWS], settings)
+        predict(held_out)
+        figures = _timed(predict, X)[1]
+        rows = (X[row : row + 1] for row in range(min(_ONE_ROW_CALLS, len(X))))
+        figures["one row"] = statistics.median(_timed(predict, r)[1]["seconds"] for r in rows)
+    else:
+        if kind == FIT:
+            brief = replace(settings, rounds=1)
+            fit(_head(X, _WARM_UP_ROWS), y[:_WARM_UP_ROWS], brief)
+        predict, figures = _timed(fit, X, y, settings)
+    figures["memory"] = _peak_bytes() - sum(map(_bytes, tables))
+    return figures | {"loss": log_loss(truth, np.asarray(predict(held_out)))}
+
+
+def run_worker(
+    library: str, kind: str, settings: Settings, data: Path, limit: float | None
+) -> dict[str, float] | str:
+    """The figures, or why there are none."""
+    job = json.dumps([library, kind, vars(settings), str(data)])
+    command = [sys.executable, "-m", "bench.worker", job]
+    try:
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=limit)
+    except subprocess.TimeoutExpired:
+        return f"stopped at {limit:.0f} s"
+    if done.returncode:
+        return "failed: " + (done.stderr.strip().splitlines() or [str(done.returncode)])[-1][:120]
+    figures: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
+    return figures
+
+
+def main() -> None:
+    library, kind, settings, data = json.loads(sys.argv[1])
+    with open(data, "rb") as file:
+        tables = pickle.load(file)
+    print("\n" + json.dumps(measure(library, kind, Settings(**settings), tables)))
+
+
+if __name__ == "__main__":
+    main()

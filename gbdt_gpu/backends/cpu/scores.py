@@ -1,0 +1,118 @@
+"""Adding a round's trees to the scores: by the nodes' lists of rows, or by walking every row."""
+
+import numpy as np
+
+from gbdt_gpu.backends.cpu.compiling import allocating, inline, unsigned
+from gbdt_gpu.backends.cpu.partition import MOST_BINS, sends_left, spread_sides
+from gbdt_gpu.backends.records import NONE
+
+_WALK_ROWS = 64
+
+
+@inline
+def _same_split(one: np.void, other: np.void) -> bool:
+    same = one["column"] == other["column"]
+    for word in range(len(one["goes_left"])):
+        same &= one["goes_left"][word] == other["goes_left"][word]
+    return bool(same)
+
+
+@allocating
+def find_lists(routes: np.ndarray, made: np.ndarray, n_outputs: int, n_columns: int) -> np.ndarray:
+    """For each node of some trees, the one that has its rows after the partitions `made`.
+
+    That is NONE for the two leaves of a split that was not made. If the lists are of no use for
+    these trees, the result is empty.
+    """
+    size = n_outputs
+    for route in made:
+        size = max(size, route.left + 2)
+    made_at, lists = np.full(size, NONE), np.full(len(routes), NONE)
+    for index, route in enumerate(made):
+        made_at[route.node] = index
+    for root in range(n_outputs):
+        lists[root] = root
+    for node, route in enumerate(routes):
+        if route.left == node:
+            continue
+        if lists[node] == NONE:
+            return lists[:0]
+        index = made_at[lists[node]]
+        if index != NONE and _same_split(made[index], route):
+            lists[route.left], lists[route.left + 1] = made[index].left, made[index].left + 1
+        elif route.column >= n_columns:
+            return lists[:0]
+    return lists
+
+
+@allocating
+def add_by_lists(
+    columns: np.ndarray,
+    routes: np.ndarray,
+    values: np.ndarray,
+    lists: np.ndarray,
+    order: np.ndarray,
+    spans: np.ndarray,
+    scores: np.ndarray,
+) -> np.ndarray:
+    """Update one shard's rows, and return their number in each leaf."""
+    counts, sides = np.zeros(len(routes), np.int64), np.empty(MOST_BINS, np.uint8)
+    for node, route in enumerate(routes):
+        if lists[node] == NONE or (route.left != node and lists[route.left] != NONE):
+            continue
+        begin, end = spans[lists[node], 0], spans[lists[node], 1]
+        # An output's rows have a stretch of `order` to themselves.
+        rows, own = order[begin:end], scores[min(begin // scores.shape[1], len(scores) - 1)]
+        if route.left == node:
+            counts[node], value = len(rows), values[node]
+            for i in range(len(rows)):
+                own[rows[i]] += value
+            continue
+        spread_sides(route, sides)
+        column, right, n_left = columns[route.column], unsigned(route.left + 1), 0
+        for i in range(len(rows)):
+            row = rows[i]
+            left = sides[column[row]]
+            own[row] += values[right - unsigned(left)]
+            n_left += left
+        counts[route.left], counts[route.left + 1] = n_left, len(rows) - n_left
+    return counts
+
+
+@allocating
+def add_by_walking(
+    tiles: np.ndarray,
+    routes: np.ndarray,
+    values: np.ndarray,
+    scores: np.ndarray,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    """Walk blocks of rows down the trees in step, and return the rows per leaf."""
+    counts = np.zeros(len(routes), np.int64)
+    at = np.empty(_WALK_ROWS, np.uint32)
+    # A row's bins lie together in its tiles. This is where each node finds its bin for row 0.
+    _, n_rows, width = tiles.shape
+    bins, origin = tiles.ravel(), np.empty(len(routes), np.int64)
+    for node in range(len(routes)):
+        origin[node] = routes[node].column // width * n_rows * width + routes[node].column % width
+    for low in range(start, stop, _WALK_ROWS):
+        size = min(_WALK_ROWS, stop - low)
+        for output in range(len(scores)):
+            for i in range(size):
+                at[i] = output
+            moving = True
+            while moving:
+                for i in range(size):
+                    route = routes[at[i]]
+                    bin_ = bins[unsigned(origin[at[i]] + (low + i) * width)]
+                    at[i] = route.left + 1 - sends_left(route, bin_)
+                moving = False
+                for i in range(size):
+                    if routes[at[i]].left != at[i]:
+                        moving = True
+                        break
+            for i in range(size):
+                scores[output, unsigned(low + i)] += values[at[i]]
+                counts[at[i]] += 1
+    return counts

@@ -1,0 +1,46 @@
+// Adds a round's trees to the scores. The generated header says whether any features are LISTED.
+#include "entries.cuh"
+#include "generated.cuh"
+#include "softmax.cuh"
+
+constexpr int THREADS = 256;
+constexpr int SHARED_COUNTS = 4096;
+
+// A thread walks a row down each tree. Going by row, not by leaf, keeps the scores coalesced, finds
+// a row's bins together in its tiles, and needs no partition of the last level.
+// `counts` starts as zeros, and gets the rows per leaf. `norms` is null except for softmax.
+extern "C" __global__ void __launch_bounds__(256, 3)
+update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
+              const bin_t* __restrict__ tiles, i32 tile_width, i32 n_columns, const i64* offsets,
+              const i64* defaults, const i64* starts, const u32* cells, i64 n_rows, i32 n_outputs,
+              double* scores, double* norms, u32* counts) {
+  __shared__ u32 near_counts[SHARED_COUNTS];
+  const Listed listed = {offsets, defaults, starts, cells};
+  const int n_near = lesser(n_nodes, SHARED_COUNTS);
+  for (int node = threadIdx.x; node < n_near; node += THREADS) near_counts[node] = 0;
+  __syncthreads();
+  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
+    for (int output = 0; output < n_outputs; output++) {
+      int node = output;
+      while (routes[node].left != node) {
+        const Route& route = routes[node];
+        const int across = route.column & (tile_width - 1);  // the width is a power of two
+        const u32 bin = LISTED && route.column >= n_columns
+                            ? listed.bin(route.column - n_columns, row)
+                            : tiles[(route.column - across) * n_rows + row * tile_width + across];
+        node = route.left + !route.sends_left(bin);
+      }
+      scores[output * n_rows + row] += values[node];
+      if (node < SHARED_COUNTS) {
+        atomicAdd(near_counts + node, 1u);
+      } else {
+        atomicAdd(counts + node, 1u);
+      }
+    }
+    if (norms) write_norms(scores, n_rows, n_outputs, row, norms);
+  }
+  __syncthreads();
+  for (int node = threadIdx.x; node < n_near; node += THREADS) {
+    if (near_counts[node]) atomicAdd(counts + node, near_counts[node]);
+  }
+}

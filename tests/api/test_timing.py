@@ -1,0 +1,49 @@
+"""What a fit says while it works."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests import tables
+
+X = tables.features(300, 4)
+PARAMS = {"n_estimators": 2, "max_depth": 3, "sampling": "goss", "booster": "dart", "skip_drop": 0}
+
+
+def test_verbose_2_accounts_for_the_whole_fit_and_changes_nothing(place, capsys, tmp_path):
+    place.train(X, tables.labels(X), **PARAMS).save(tmp_path / "quiet")
+    assert capsys.readouterr().err == ""
+    place.train(X, tables.labels(X), **PARAMS, verbose=2).save(tmp_path / "loud")
+    assert (tmp_path / "quiet").read_bytes() == (tmp_path / "loud").read_bytes()
+    heading, *lines = capsys.readouterr().err.splitlines()
+    assert heading.startswith(f"gbdt_gpu: 2 trees on {place.backend.description} in ")
+    seconds = {line[:24].strip(): float(line[24:].split()[0]) for line in lines}
+    assert set(seconds) >= {
+        "encoding and binning",
+        "gradients",
+        "sampling",
+        "histograms",
+        "split search",
+        "partition",
+        "scores",
+    }
+    assert sum(seconds.values()) == pytest.approx(float(heading.split()[-2]), abs=0.01)
+
+
+@pytest.mark.parametrize(("verbose", "lines"), [(-1, 0), (1, 1)])
+def test_lower_levels(spec, capsys, verbose, lines):
+    spec.train(X, tables.labels(X), n_estimators=1, verbosity=verbose)
+    assert len(capsys.readouterr().err.splitlines()) == lines
+
+
+def test_one_line_says_why_a_first_run_waits(spec, tmp_path):
+    spec.train(X, tables.labels(X), n_estimators=1).save(tmp_path / "model")
+    code = f"import gbdt_gpu as gg; gg.load({str(tmp_path / 'model')!r}).predict([[1.0] * 4], device='cpu')"
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "check": True, "text": True}
+    first, second = (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, **options).stderr
+        for _ in range(2)
+    )
+    assert (first.count("\n"), "is compiling code for this CPU" in first, second) == (1, True, "")
