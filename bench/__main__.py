@@ -17,12 +17,10 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--full", action="store_true", help="the sizes that the targets name")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: a GPU if there is one")
     parser.add_argument("--threads", type=int, help="default: 2 on the CPU, and all beside a GPU")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, help="default: 2, or 3 with --full")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="cases, scaling or starting")
     parser.add_argument("--peers", nargs="*", choices=list(FITS)[1:], default=list(FITS)[1:])
-    parser.add_argument(
-        "--patience", type=float, default=30, help="stop a peer at this many times our time"
-    )
+    parser.add_argument("--limit", type=float, default=300, help="seconds at which a peer is stopped")
     parser.add_argument(
         "--data", type=Path, help="a folder with HIGGS.csv, epsilon_normalized or covtype.data"
     )
@@ -32,6 +30,7 @@ def _options() -> argparse.Namespace:
         parser.error(f"--data must be a folder, and {options.data} is not")
     options.device = options.device or ("cpu" if lacks_gpu("cuda") else "cuda")
     options.threads = options.threads or (2 if options.device == "cpu" else Params().threads)
+    options.repeats = options.repeats or 2 + options.full
     options.cases = cases(options.device, options.threads, options.full)
     known = [*(case.name for case in options.cases), "scaling", "starting"]
     options.only = options.only or known
@@ -47,7 +46,7 @@ def main() -> None:
         if case.name in options.only:
             libraries = tuple(name for name in case.libraries if name in (OURS, *options.peers))
             chosen = replace(case, libraries=libraries)
-            results.append(race(chosen, options.repeats, options.patience, options.data))
+            results.append(race(chosen, options.repeats, options.limit, options.data))
     if "scaling" in options.only:
         figures += alone.scaling(options.cases[0], options.repeats)
     if "starting" in options.only:

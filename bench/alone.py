@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +34,12 @@ def _fit(settings: Settings, data: Path) -> dict[str, float]:
     return outcome
 
 
+def _fits_at_once(settings: Settings, data: Path, count: int) -> float:
+    with ThreadPoolExecutor(count) as pool:
+        runs = pool.map(_fit, [settings] * count, [data] * count)
+        return statistics.mean(run["seconds"] for run in runs)
+
+
 def scaling(case: Case, repeats: int) -> Iterator[Figure]:
     """Each ratio is the median over turns, of runs made one after the other."""
     settings, rows = case.settings, case.shape.rows
@@ -46,18 +53,16 @@ def scaling(case: Case, repeats: int) -> Iterator[Figure]:
         yield Figure(title, statistics.median(growth), "x", 11)
         if settings.device != "cpu" or n < 2:
             return
-        pairs = [
-            (_fit(replace(settings, threads=1), data), _fit(settings, data)) for _ in range(repeats)
-        ]
-    gain = statistics.median(one["seconds"] / all_["seconds"] for one, all_ in pairs)
-    yield Figure(
-        f"Speed of {n} threads over one, {case.title}", gain, "x", 1.8 if n == 2 else None, False
-    )
+        single = replace(settings, threads=1)
+        turns = [(_fit(single, data), _fit(settings, data), _fits_at_once(single, data, n)) for _ in range(repeats)]
+    gain = statistics.median(one["seconds"] / shared["seconds"] for one, shared, _ in turns)
+    target = 1.8 if n == 2 else None
+    yield Figure(f"Speed of {n} threads over one, {case.title}", gain, "x", target, False)
+    most = statistics.median(n * one["seconds"] / together for one, _, together in turns)
+    yield Figure(f"The machine's own limit: {n} one-thread fits at once, over one", most, "x")
     # While one thread works alone, the others idle.
-    alone = [(n * run["seconds"] / run["busy"] - 1) / (n - 1) for _, run in pairs]
-    yield Figure(
-        "Serial share of that work, from idle processor time", 100 * statistics.median(alone), "%"
-    )
+    alone = [(n * run["seconds"] / run["busy"] - 1) / (n - 1) for _, run, _ in turns]
+    yield Figure("Serial share of the work, from idle time", 100 * statistics.median(alone), "%")
 
 
 def _seconds(code: str, **environment: str) -> float:

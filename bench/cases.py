@@ -19,13 +19,12 @@ class Case:
     rivals: tuple[str, ...] = ("XGBoost",)
     kind: str = FIT
     libraries: tuple[str, ...] = tuple(FITS)
-    # For a case so long that once is enough.
-    repeats: int | None = None
 
     @property
     def title(self) -> str:
         leaves, rounds = self.settings.leaves, self.settings.rounds
-        return f"{self.shape}, {f'{leaves} leaves' if leaves else 'depth 8'}, {rounds} rounds"
+        growth = f"{leaves} leaves" if leaves else "depth 8"
+        return f"{self.shape}, {growth}, {rounds} round{'s' * (rounds > 1)}"
 
 
 _DEEP, _LEAFY, _SMALL = Settings(), Settings(leaves=255), Settings(leaves=31)
@@ -47,7 +46,7 @@ def _cpu_cases() -> list[Case]:
         Case("wide", WIDE, _DEEP, 3),
         Case("leaves", TALL, _LEAFY, 2, _LIGHTGBM),
         Case("classes", CLASSES, _DEEP, 1.5, ("XGBoost", "LightGBM")),
-        Case("sparse", SPARSE, _LEAFY, 1, _LIGHTGBM, libraries=(OURS, *_LIGHTGBM), repeats=1),
+        Case("sparse", SPARSE, _LEAFY, 1, _LIGHTGBM, libraries=(OURS, *_LIGHTGBM)),
         Case("flights", Shape(260_000, 18, source="flights"), _SMALL, 1, _LIGHTGBM),
         Case("small", Shape(10_000, 20), _SMALL, 1, _LIGHTGBM),
         Case("predict", TALL, Settings(rounds=500), 1.3, kind=PREDICT, libraries=_PAIR),
@@ -58,7 +57,6 @@ def _cpu_cases() -> list[Case]:
             1,
             kind=MEMORY,
             libraries=_PAIR,
-            repeats=1,
         ),
     ]
 
@@ -73,10 +71,11 @@ def _gpu_cases() -> list[Case]:
 
 
 def _shrunk(case: Case) -> Case:
-    """A fifth of the rounds and the rows; a sparse table shrinks further, and in width too."""
+    """A fifth of the rounds and the rows; a sparse case shrinks further, and in width too."""
     shape, settings = case.shape, case.settings
     if shape.entries:
         shape = replace(shape, rows=shape.rows // 20, features=shape.features // 20)
+        settings = replace(settings, rounds=settings.rounds // 4)
     elif shape.rows * shape.features < 10**6:
         return case
     else:

@@ -17,6 +17,8 @@ from bench.sources import load_tables
 from bench.worker import run_worker
 
 LOSS_MARGIN = 1.01
+# A run that takes longer than this is not repeated.
+ONCE_OVER_SECONDS = 45
 
 
 @dataclass
@@ -54,26 +56,23 @@ def stored(tables: tuple[Any, ...]) -> Iterator[Path]:
         yield path
 
 
-def race(case: Case, repeats: int, patience: float, folder: Path | None = None) -> Result:
-    """A peer is stopped once its process has taken `patience` times as long as ours."""
+def race(case: Case, repeats: int, limit: float, folder: Path | None = None) -> Result:
+    """A peer is stopped once its process has taken `limit` seconds."""
     tables, source = load_tables(case.shape, folder)
-    result, limit = Result(case, source), None
+    result, waiting = Result(case, source), list(case.libraries)
     with stored(tables) as data:
         del tables
-        for _ in range(case.repeats or repeats):
-            for library in case.libraries:
-                if library in result.faults:
-                    continue
-                start = time.monotonic()
-                outcome = run_worker(
-                    library, case.kind, case.settings, data, None if library == OURS else limit
-                )
-                if library == OURS:
-                    limit = patience * (time.monotonic() - start)
-                if isinstance(outcome, str):
-                    result.faults[library] = outcome
-                    result.runs.pop(library, None)
-                else:
-                    result.runs.setdefault(library, []).append(outcome)
-                print(f"{case.name}, {library}: {outcome}", file=sys.stderr, flush=True)
+        for library in list(case.libraries) * repeats:
+            if library not in waiting:
+                continue
+            own_limit = None if library == OURS else limit
+            outcome = run_worker(library, case.kind, case.settings, data, own_limit)
+            if isinstance(outcome, str):
+                result.faults[library] = outcome
+                result.runs.pop(library, None)
+            else:
+                result.runs.setdefault(library, []).append(outcome)
+            if isinstance(outcome, str) or outcome["seconds"] > ONCE_OVER_SECONDS:
+                waiting.remove(library)
+            print(f"{case.name}, {library}: {outcome}", file=sys.stderr, flush=True)
     return result

@@ -22,6 +22,10 @@ FLOORS = {"tall": ("1 to 3", 4), "wide": ("2 to 4", 8), "classes": ("about 1", 2
 WASTE_LIMIT = 2.0
 # Kernels that may touch more: their own limits, and why.
 EXCEPTIONS = {
+    "build_histograms": (
+        2.5,
+        "with few columns, a row's bins and gradients each fill part of a sector",
+    ),
     "update_scores": (3, "a row's path reads one bin from each of several tiles"),
     "measure_gradients": (3, "each class reads the labels and norms again, which L2 should hold"),
     "restore_bundles": (

@@ -97,6 +97,13 @@ class BinLayout:
         return np.bincount(self.column_of)[self.column_of] > 1
 
     @cached_property
+    def shifts(self) -> np.ndarray:
+        """Where each place's bins begin among its column's."""
+        stored = slice(self.first_listed)
+        own = self.offsets[stored] - self.column_offsets[self.column_of[stored]]
+        return np.append(own, np.zeros(self.n_listed, np.int64))
+
+    @cached_property
     def place_of(self) -> np.ndarray:
         """The inverse of `features`."""
         places = np.zeros(self.features.max() + 1, np.int64)

@@ -82,9 +82,8 @@ class _Statistics:
     """
 
     def __init__(self, labels: np.ndarray, weights: np.ndarray | None, plan: Plan) -> None:
-        self._order = np.argsort(
-            derive(plan.seed, Purpose.LEVELS, np.arange(len(labels))), kind="stable"
-        )
+        # One key never draws the same bits twice, so any kind of sort gives the same order.
+        self._order = np.argsort(derive(plan.seed, Purpose.LEVELS, np.arange(len(labels))))
         self._mass = integer_weights(np.ones(len(labels)) if weights is None else weights)
         self._prior = PRIOR_ROWS * int(self._mass.sum()) / len(labels)
         targets = [labels]
@@ -105,7 +104,8 @@ class _Statistics:
     def of(self, column: Coded) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Each feature's kind, its value for each level, and its value in each training row."""
         rows = self._order[column.codes[self._order] != NONE]
-        rows = rows[np.argsort(column.codes[rows], kind="stable")]
+        keys = column.codes[rows].astype(np.min_scalar_type(len(column.levels)))  # sorted by radix
+        rows = rows[np.argsort(keys, kind="stable")]
         counts = np.bincount(column.codes[rows], minlength=len(column.levels))
         ends = np.cumsum(counts)
 

@@ -11,6 +11,10 @@ from gbdt_gpu.backends.records import NONE
 Level = str | int | float
 
 
+def _used(codes: np.ndarray) -> list[int]:
+    return np.flatnonzero(np.bincount(codes[codes != NONE])).tolist()
+
+
 @dataclass(frozen=True)
 class Coded:
     """Row i has `levels[codes[i]]`, or is missing where its code is NONE. Levels are sorted."""
@@ -28,7 +32,7 @@ class Coded:
     def select(self, rows: np.ndarray) -> "Coded":
         """Only some rows, and only the levels that they have."""
         codes = self.codes[rows]
-        used = np.unique(codes[codes != NONE])
+        used = _used(codes)
         return Coded(self.levels, codes).recoded([self.levels[code] for code in used])
 
     def recoded(self, levels: Sequence[Level]) -> "Coded":
@@ -69,6 +73,6 @@ def code_column(values: Any, label: str) -> Coded:
     single = pa.types.is_float32(array.dictionary.type)
     found = [_plain(level, single) for level in array.dictionary.to_pylist()]
     indices = array.indices.cast(pa.int32()).fill_null(NONE).to_numpy()
-    used = {found[index] for index in np.unique(indices[indices != NONE])}
+    used = {found[index] for index in _used(indices)}
     levels = sorted(level for level in used if level is not None)  # type: ignore[type-var]
     return Coded(tuple(found), indices).recoded(levels)  # type: ignore[arg-type]

@@ -30,7 +30,7 @@ class HostTable:
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         rows = rows if self.kept is None else self.kept[rows]
         if isinstance(self.source, tuple):
-            page = np.stack([column[rows] for column in self.source], axis=1, dtype=self.dtype)
+            page = np.stack([column[rows] for column in self.source], dtype=self.dtype).T
         else:
             page = self.source[rows]
         page = np.require(page, self.dtype, ["C", "A"]).view()

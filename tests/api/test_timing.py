@@ -40,7 +40,8 @@ def test_lower_levels(spec, capsys, verbose, lines):
 
 def test_one_line_says_why_a_first_run_waits(spec, tmp_path):
     spec.train(X, tables.labels(X), n_estimators=1).save(tmp_path / "model")
-    code = f"import gbdt_gpu as gg; gg.load({str(tmp_path / 'model')!r}).predict([[1.0] * 4], device='cpu')"
+    model = f"gbdt_gpu.load({str(tmp_path / 'model')!r})"
+    code = f"import gbdt_gpu; {model}.predict([[1.0] * 4], device='cpu')"
     options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "check": True, "text": True}
     first, second = (
         subprocess.run([sys.executable, "-c", code], capture_output=True, **options).stderr

@@ -15,7 +15,7 @@ from gbdt_gpu.backends.protocol import Table, pages
 from gbdt_gpu.backends.records import MISSING_BIN, strays_in
 from gbdt_gpu.backends.sparse import Entries
 
-PAGE_BYTES = 32 << 20
+PAGE_BYTES = 2 << 20
 # A tile's histogram should stay in the second-level cache, and a row of it in a cache line or two.
 _TILE_CELLS = 1 << 14
 _BLOCK_ROWS = 256

@@ -10,9 +10,10 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.binning import Listed
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.intrinsics import move
+from gbdt_gpu.backends.cpu.intrinsics import move, prefetch
 from gbdt_gpu.backends.records import BIN_COUNT
 
+_LOOKAHEAD = 48
 MOST_BINS = max(BIN_COUNT.values())
 
 
@@ -44,6 +45,7 @@ def _divide_by_column(
     spread_sides(route, sides)
     n_left = n_right = unsigned(0)
     for i in range(len(rows)):
+        prefetch(column, rows[unsigned(min(i + _LOOKAHEAD, len(rows) - 1))])
         row = rows[i]
         left = unsigned(sides[column[row]])
         # Write to both sides and keep one: a branch here would be mispredicted half the time.

@@ -9,6 +9,7 @@ from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
 _BLOCK_ROWS = 64
+_FEW_ROWS = 16
 # Trees take their turns on this many rows, which stay in cache, as a tree does during its turn.
 _TURN_ROWS = 1024
 # Down to this depth, few rows have reached their leaves, and looking for that does not pay.
@@ -33,17 +34,17 @@ def _has_nan(values: np.ndarray) -> bool:
 
 
 @inline
-def _step(block: np.ndarray, trees: Trees, missing: bool, at: np.ndarray) -> None:
-    """Take each row one node down. Each loop leaves out the tests that it can do without."""
+def _step(block: np.ndarray, stride: int, trees: Trees, missing: bool, at: np.ndarray) -> None:
+    """Take each of `at` one node down, by row `stride` times its index. The usual case is apart."""
     nodes, sets = trees.nodes, trees.sets
     if len(sets) == 1 and not missing:
         for i in range(len(at)):
             node = nodes[at[i]]
-            at[i] = node.left + (block[unsigned(i), node.feature] > node.threshold)
+            at[i] = node.left + (block[unsigned(i * stride), node.feature] > node.threshold)
         return
     for i in range(len(at)):
         node = nodes[at[i]]
-        value = block[unsigned(i), node.feature]
+        value = block[unsigned(i * stride), node.feature]
         right = (value > node.threshold) | (np.isnan(value) & (node.missing_left == 0))
         if node.set and not np.isnan(value):
             level = np.int64(value)
@@ -51,27 +52,42 @@ def _step(block: np.ndarray, trees: Trees, missing: bool, at: np.ndarray) -> Non
         at[i] = node.left + right
 
 
-@jit
-def _add_tree(
-    page: np.ndarray, trees: Trees, tree: int, missing: bool, scores: np.ndarray, room: np.ndarray
+@inline
+def _walk(
+    block: np.ndarray, stride: int, trees: Trees, depth: int, missing: bool, at: np.ndarray
 ) -> None:
-    nodes = trees.nodes
-    for low in range(0, len(scores), _BLOCK_ROWS):
-        own = scores[low : low + _BLOCK_ROWS]
-        at, block = room[: len(own)], page[low:]
-        for i in range(len(at)):
-            at[i] = trees.roots[tree]
-        moving = 0
-        for depth in range(trees.depths[tree]):
-            while (
-                depth >= _BLIND_DEPTH and moving < len(at) and nodes[at[moving]].left == at[moving]
-            ):
-                moving += 1
-            if moving == len(at):
-                break
-            _step(block, trees, missing, at)
-        for i in range(len(at)):
-            own[i] += nodes[at[i]].value
+    nodes, moving = trees.nodes, 0
+    for level in range(depth):
+        while level >= _BLIND_DEPTH and moving < len(at) and nodes[at[moving]].left == at[moving]:
+            moving += 1
+        if moving == len(at):
+            return
+        _step(block, stride, trees, missing, at)
+
+
+@jit
+def _add_block(
+    page: np.ndarray, trees: Trees, missing: bool, scores: np.ndarray, room: np.ndarray
+) -> None:
+    """Walks go in step, so that their loads overlap: many rows down a tree, or a row down many."""
+    nodes, _, roots, depths = trees
+    for row in range(len(scores) * (len(scores) < _FEW_ROWS)):
+        for first in range(0, len(roots), _BLOCK_ROWS):
+            at, depth = room[: len(roots) - first], 0
+            for i in range(len(at)):
+                at[i], depth = roots[first + i], max(depth, depths[first + i])
+            _walk(page[row:], 0, trees, depth, missing, at)
+            for i in range(len(at)):
+                scores[row] += nodes[at[i]].value
+    for tree in range(len(roots) * (len(scores) >= _FEW_ROWS)):
+        for low in range(0, len(scores), _BLOCK_ROWS):
+            own = scores[low : low + _BLOCK_ROWS]
+            at, root = room[: len(own)], roots[tree]
+            for i in range(len(at)):
+                at[i] = root
+            _walk(page[low:], 1, trees, depths[tree], missing, at)
+            for i in range(len(at)):
+                own[i] += nodes[at[i]].value
 
 
 @allocating
@@ -79,9 +95,7 @@ def add_trees(page: np.ndarray, trees: Trees, scores: np.ndarray) -> None:
     at = np.empty(_BLOCK_ROWS, np.uint32)
     for low in range(0, len(page), _TURN_ROWS):
         rows, own_scores = page[low : low + _TURN_ROWS], scores[low : low + _TURN_ROWS]
-        missing = _has_nan(rows.reshape(rows.size))
-        for tree in range(len(trees.roots)):
-            _add_tree(rows, trees, tree, missing, own_scores, at)
+        _add_block(rows, trees, _has_nan(rows.reshape(rows.size)), own_scores, at)
 
 
 def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -113,5 +127,5 @@ def add_trees_to_entries(
             for i in range(len(own_scores)):
                 for entry in range(starts[low + i], starts[low + i + 1]):
                     block[i, numbers[features[entry]]] = blank if clearing else values[entry]
-            for tree in range(0 if clearing else len(trees.roots)):
-                _add_tree(block, trees, tree, missing, own_scores, at)
+            if not clearing:
+                _add_block(block, trees, missing, own_scores, at)
