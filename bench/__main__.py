@@ -20,7 +20,9 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, help="default: 2, or 3 with --full")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="cases, scaling or starting")
     parser.add_argument("--peers", nargs="*", choices=list(FITS)[1:], default=list(FITS)[1:])
-    parser.add_argument("--limit", type=float, default=300, help="seconds at which a peer is stopped")
+    parser.add_argument(
+        "--limit", type=float, default=300, help="seconds at which a peer is stopped"
+    )
     parser.add_argument(
         "--data", type=Path, help="a folder with HIGGS.csv, epsilon_normalized or covtype.data"
     )

@@ -54,7 +54,10 @@ def scaling(case: Case, repeats: int) -> Iterator[Figure]:
         if settings.device != "cpu" or n < 2:
             return
         single = replace(settings, threads=1)
-        turns = [(_fit(single, data), _fit(settings, data), _fits_at_once(single, data, n)) for _ in range(repeats)]
+        turns = [
+            (_fit(single, data), _fit(settings, data), _fits_at_once(single, data, n))
+            for _ in range(repeats)
+        ]
     gain = statistics.median(one["seconds"] / shared["seconds"] for one, shared, _ in turns)
     target = 1.8 if n == 2 else None
     yield Figure(f"Speed of {n} threads over one, {case.title}", gain, "x", target, False)

@@ -83,12 +83,13 @@ def timings(shape: Shape, rounds: int, few_rounds: int, peer: bool) -> None:
     same = np.array_equal(on_gpu, fit(X, y, replace(brief, device="cpu"))(held_out))
     print(f"\nAt this size, predictions {'equal' if same else 'DIFFER FROM'} the CPU model's.")
     print("\nWhole fits, once each and in this process, so the peak memory is that of all so far:")
-    for leaves in (0, 255):
+    # Leaf-wise, XGBoost takes a step for each node, and all rounds would outlast this check.
+    for leaves, count in ((0, rounds), (255, max(1, rounds // 10))):
         libraries = (OURS, "XGBoost")[: 1 + peer]
         case = Case(
             f"{leaves} leaves" if leaves else "depth 8",
             shape,
-            replace(settings, leaves=leaves),
+            replace(settings, leaves=leaves, rounds=count),
             3,
             libraries=libraries,
         )

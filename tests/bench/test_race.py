@@ -24,7 +24,7 @@ def test_the_libraries_reach_the_same_loss_and_a_slow_peer_is_stopped():
     losses = [result.median(library, "loss") for library in libraries]
     assert max(losses) < 1.01 * min(losses) < np.log(3)
     assert len(list(report.details([result]))) == 2 + 3
-    stopped = race(replace(case, libraries=libraries[:2]), 1, 0.001)
+    stopped = race(replace(case, libraries=libraries[:2]), 1, 0.01)
     assert "XGBoost stopped at" in report.verdict(stopped, "seconds", 1)
 
 
