@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import BIN_COUNT, MISSING_BIN, ROUTE
+from gbdt_gpu.backends.records import BIN_COUNT, ROUTE
 
 
 @cache
