@@ -99,6 +99,7 @@ class Search:
         takers = []
         for some in self.room.chunks(members):
             families, output = self._counted(self._resident(some), some), self.nodes.output[some]
+            families = families.copy()  # the workspace may remember the array that it built
             families["pinned"] = candidates[output]
             rules = self._rules(families)
             if rules is None:
