@@ -88,7 +88,7 @@ def boost(
         with np.errstate(over="ignore"):
             values = nodes.user_weights(units) * params.learning_rate
             _check_finite(values, "leaf values", index)
-            trees += to_trees(nodes, units, values, booster.add(nodes.all_routes(), values))
+            trees += to_trees(nodes, units, values, booster.add(nodes.routes(), values))
         after_round()
     for index, tree in enumerate(trees):
         tree["value"] = tree["value"] * booster.shares[index // n_outputs] + 0.0  # no -0.0

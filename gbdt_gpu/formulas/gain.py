@@ -4,6 +4,8 @@ With G and H a leaf's sums and T(G) the gradient shrunk towards zero by alpha, t
 -T(G) / (H + lambda), and it lowers the objective by half of the leaf's score, T(G)² / (H + lambda).
 """
 
+import math
+
 from gbdt_gpu.formulas.elementary import at_least, clip
 from gbdt_gpu.formulas.primitives import Real, formula, where
 
@@ -19,13 +21,9 @@ def leaf_weight(gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real
 
 
 @formula
-def shrunk_score(shrunk: Real, hessian: Real, reg_lambda: Real) -> Real:
-    return shrunk * shrunk / (hessian + reg_lambda)
-
-
-@formula
 def leaf_score(gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real) -> Real:
-    return shrunk_score(shrink(gradient, reg_alpha), hessian, reg_lambda)
+    shrunk = shrink(gradient, reg_alpha)
+    return shrunk * shrunk / (hessian + reg_lambda)
 
 
 @formula
@@ -64,6 +62,18 @@ def bounded_leaf(
     start = leaf_cost(clip(0.0 * weight, lower, upper), gradient, hessian, reg_lambda, reg_alpha)
     cost = leaf_cost(weight, gradient, hessian, reg_lambda, reg_alpha)
     return weight, at_least(start - cost, 0.0)
+
+
+@formula
+def unsplit_score(
+    gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real, lower: Real, upper: Real
+) -> Real:
+    """The score at which a split of a node would gain nothing."""
+    # Bounded scores count from a weight whose penalty two leaves pay twice.
+    penalty = leaf_cost(clip(0.0, lower, upper), 0.0, 0.0, reg_lambda, reg_alpha)
+    bounded = bounded_leaf(gradient, hessian, reg_lambda, reg_alpha, lower, upper)[1] + penalty
+    is_bounded = (lower > -math.inf) | (upper < math.inf)
+    return where(is_bounded, bounded, leaf_score(gradient, hessian, reg_lambda, reg_alpha))
 
 
 @formula

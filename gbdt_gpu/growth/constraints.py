@@ -78,11 +78,12 @@ class FeatureRules:
         self.layout = whole.only(self.columns)
         return True
 
-    def inherit(self, parents: np.ndarray, left: np.ndarray, units: Units) -> None:
+    def inherit(self, parents: np.ndarray, units: Units) -> None:
         """Follow a division."""
         nodes = self._nodes
         if not self._varies and nodes.bounds is None:
             return
+        left = nodes.left[parents]
         children = left[:, None] + np.arange(2)
         feature = nodes.split["feature"][parents]
         if self._varies:

@@ -25,7 +25,7 @@ class Grower:
         self._room = room
         self._nodes = nodes
         self._rules = FeatureRules(constraints, nodes)
-        self._pool = HistogramPool(room.n_slots, nodes.split["hessian"], room.count_plane)
+        self._pool = HistogramPool(room.n_slots, nodes)
 
     def grow(self, units: Units, key: np.uint64) -> None:
         """Fill the node table from the workspace's current gradients. `key` draws the features."""
@@ -35,11 +35,12 @@ class Grower:
         if rules.start_round(key):
             self._workspace.choose_columns(rules.columns)
         search.alone(nodes.plant())
+        deepest = self._policy.max_depth - 1
         for batch in self._policy.batches(search):
-            left = nodes.divide(batch)
-            rules.inherit(batch, left, units)
+            nodes.divide(batch)
+            rules.inherit(batch, units)
             # Rows are only divided for the sake of a search, so the last level is spared.
-            if len(last := (nodes.depth[left] == self._policy.max_depth).nonzero()[0]):
+            if deepest >= 0 and np.count_nonzero(last := nodes.depth[batch] == deepest):
                 pool.release(batch[last])
-                batch = batch[:0] if len(last) == len(batch) else np.delete(batch, last)
+                batch = batch[~last]
             search.children(batch)

@@ -1,59 +1,83 @@
 """From a feature's SPLIT to the ROUTE that divides rows by the column that stores it."""
 
-from functools import cache
-
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import BIN_COUNT, ROUTE
+from gbdt_gpu.backends.records import NONE, ROUTE
+from gbdt_gpu.growth.compiling import Step, helper
+
+# Where a place lies: its `size` bins begin at `shift` among its column's.
+_STORAGE = np.dtype([(name, "i8") for name in ("column", "shift", "size", "default")])
+_ALL = 2**32 - 1
 
 
-@cache
-def _bins_below(bin_type: np.dtype) -> np.ndarray:
-    """ROUTE's `goes_left` for the bins below each number."""
-    count = BIN_COUNT[bin_type]
-    sets = np.tri(count + 1, count, -1, dtype=bool)
-    return np.packbits(sets, axis=1, bitorder="little").view("<u4")
+@helper
+def _bits(low: int, high: int, word: int) -> int:
+    """One word of the set of bins from `low` up to `high`."""
+    low, high = min(max(low - 32 * word, 0), 32), min(max(high - 32 * word, 0), 32)
+    return (1 << high) - (1 << low)
 
 
-def _threshold_sets(layout: BinLayout, places: np.ndarray, splits: np.ndarray) -> np.ndarray:
-    """Bins 1 to `bin` go left, or from MISSING_BIN, which is 0. Others' go with the default."""
-    below = _bins_below(layout.bin_type)
-    low, high = 1 - splits["missing_left"], 1 + splits["bin"]
-    if not layout.has_bundles:
-        return below.take(high, axis=0) ^ below.take(low, axis=0)
-    shifts, defaults = layout.shifts[places], layout.defaults[places]
-    sets = below.take(shifts + high, axis=0) ^ below.take(shifts + low, axis=0)
-    own = below.take(shifts + layout.sizes[places], axis=0) ^ below.take(shifts, axis=0)
-    return sets | ~own * ((low <= defaults) & (defaults < high))[:, None]
+@helper
+def is_by_levels(split: np.void) -> bool:
+    found = False
+    for word in split["levels"]:
+        found |= word != 0
+    return found
 
 
-def _level_sets(layout: BinLayout, places: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Sets of features' bins as sets of their columns' bins. Others' go with the default."""
-    bits = np.unpackbits(levels.astype("<u4").view(np.uint8), axis=1, bitorder="little")
-    if layout.has_bundles and layout.bundled[places].any():
-        bins = np.arange(bits.shape[1]) - layout.shifts[places, None]
-        own = (bins >= 0) & (bins < layout.sizes[places, None])
-        bits = np.take_along_axis(bits, np.where(own, bins, layout.defaults[places, None]), axis=1)
-    return np.packbits(bits, axis=1, bitorder="little").view("<u4")
+@helper
+def _has_level(split: np.void, bin_: int) -> bool:
+    return int(split["levels"][bin_ >> 5]) >> (bin_ & 31) & 1 != 0
 
 
-def split_routes(
-    layout: BinLayout, nodes: np.ndarray, left: np.ndarray, splits: np.ndarray
-) -> np.ndarray:
-    places, levels = layout.place_of.take(splits["feature"]), splits["levels"]
-    sets = _threshold_sets(layout, places, splits)
-    if np.count_nonzero(levels):
-        by_set = levels.any(axis=1)
-        sets[by_set, : levels.shape[1]] = _level_sets(layout, places[by_set], levels[by_set])
-    routes = np.empty(len(nodes), ROUTE[layout.bin_type])
-    routes["node"], routes["left"] = nodes, left
-    routes["column"], routes["goes_left"] = layout.column_of[places], sets
-    return routes
+@helper
+def _fill_set(split: np.void, storage: np.void, words: np.ndarray) -> None:
+    """The bins of the column's other features go with this one's default."""
+    shift, size, default = storage["shift"], storage["size"], storage["default"]
+    # Bins 1 to `bin` go left, or from MISSING_BIN, which is 0.
+    low, high = 1 - int(split["missing_left"]), 1 + int(split["bin"])
+    by_levels, others_left = is_by_levels(split), low <= default < high
+    if by_levels:
+        low, high, others_left = 0, 0, _has_level(split, default)
+    for word in range(len(words)):
+        others = _ALL ^ _bits(shift, shift + size, word) if others_left else 0
+        words[word] = others | _bits(shift + low, shift + high, word)
+    for bin_ in range(size if by_levels else 0):
+        if _has_level(split, bin_):
+            words[(shift + bin_) >> 5] |= np.uint32(1 << ((shift + bin_) & 31))
 
 
-def leaf_routes(layout: BinLayout, count: int) -> np.ndarray:
-    routes = np.zeros(count, ROUTE[layout.bin_type])
-    routes["node"] = routes["left"] = np.arange(count)
-    routes["goes_left"] = _bins_below(layout.bin_type)[-1]
-    return routes
+@Step
+def _fill_routes(
+    place_of: np.ndarray,
+    storage: np.ndarray,
+    states: np.ndarray,
+    splits: np.ndarray,
+    nodes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for index in range(len(nodes)):
+        node, route = nodes[index], out[index]
+        route["node"], route["left"], words = node, states[node]["left"], route["goes_left"]
+        if route["left"] == NONE:
+            route["left"], route["column"] = node, 0
+            for word in range(len(words)):
+                words[word] = _ALL
+        else:
+            own = storage[place_of[splits[node]["feature"]]]
+            route["column"] = own["column"]
+            _fill_set(splits[node], own, words)
+
+
+class Router:
+    def __init__(self, layout: BinLayout) -> None:
+        self._type = ROUTE[layout.bin_type]
+        self._place_of = layout.place_of
+        fields = layout.column_of, layout.shifts, layout.sizes, layout.defaults
+        self._storage = np.column_stack(fields).astype(np.int64).view(_STORAGE).ravel()
+
+    def routes(self, states: np.ndarray, splits: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        routes = np.empty(len(nodes), self._type)
+        _fill_routes(self._place_of, self._storage, states, splits, nodes, routes)
+        return routes

@@ -4,46 +4,65 @@ from itertools import pairwise
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.backends.records import NONE, SET_WORDS
 from gbdt_gpu.ensemble.trees import TREE_NODE
+from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.routes import is_by_levels
 from gbdt_gpu.growth.units import Units
 
+# TREE_NODE with bytes that compiled code can reach.
+_OPEN_NODE = np.dtype(
+    [
+        (name, ("u1", 4 * SET_WORDS) if name == "levels" else TREE_NODE[name])
+        for name in TREE_NODE.names or ()
+    ]
+)
 
-def _node_rows(left: np.ndarray, depth: np.ndarray, leaf_rows: np.ndarray) -> np.ndarray:
-    """Each pass settles one more level."""
-    rows, parents = leaf_rows.copy(), (left != NONE).nonzero()[0]
-    left = left[parents]
-    right = left + 1
-    for _ in range(depth.max()):
-        rows[parents] = rows[left] + rows[right]
-    return rows
+
+@Step
+def _fill_nodes(
+    states: np.ndarray,
+    splits: np.ndarray,
+    layout: tuple[np.ndarray, np.ndarray, np.ndarray],
+    figures: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    starts: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Lay the trees end to end in `out`. It and `starts` begin as zeros."""
+    (place_of, offsets, upper), (values, gains, hessians, leaf_rows) = layout, figures
+    for node in range(len(out)):
+        places[node] = starts[states[node]["output"] + 1]
+        starts[states[node]["output"] + 1] += 1
+    for output in range(1, len(starts)):
+        starts[output] += starts[output - 1]
+    for node in range(len(out) - 1, -1, -1):  # children first
+        left, split, start = states[node]["left"], splits[node], starts[states[node]["output"]]
+        own = out[start + places[node]]
+        own["value"], own["hessian"] = values[node], hessians[node]
+        if left == NONE:
+            own["left"], own["feature"], own["rows"] = NONE, NONE, leaf_rows[node]
+            continue
+        own["left"], own["feature"], own["gain"] = places[left], split["feature"], gains[node]
+        own["rows"] = out[start + places[left]]["rows"] + out[start + places[left] + 1]["rows"]
+        own["missing_left"] = split["missing_left"] != 0
+        if is_by_levels(split):
+            for byte in range(4 * SET_WORDS):
+                own["levels"][byte] = int(split["levels"][byte >> 2]) >> 8 * (byte & 3) & 255
+        else:
+            own["threshold"] = upper[offsets[place_of[split["feature"]]] + split["bin"]]
 
 
 def to_trees(
     table: NodeTable, units: Units, values: np.ndarray, leaf_rows: np.ndarray
 ) -> list[np.ndarray]:
     """One array of TREE_NODE per output, in the user's units."""
-    size, layout = table.size, table.layout
-    output, left = table.output[:size], table.left[:size]
-    parents = (left != NONE).nonzero()[0]
-    split, order = table.split.take(parents), output.argsort(kind="stable")
-    starts = output[order].searchsorted(np.arange(table.n_outputs + 1))
-    place = np.empty(size, np.int64)
-    place[order] = np.arange(size)
-
-    nodes = np.zeros(size, TREE_NODE)
-    nodes["left"] = nodes["feature"] = NONE
-    nodes["left"][parents] = place[left[parents]] - starts[output[parents]]
-    nodes["feature"][parents] = split["feature"]
-    first_cells = layout.offsets[layout.place_of[split["feature"]]]
-    nodes["threshold"][parents] = layout.upper[first_cells + split["bin"]]
-    if np.count_nonzero(levels := split["levels"]):
-        nodes["threshold"][parents[levels.any(axis=1)]] = 0
-        nodes["levels"][parents] = levels.astype("<u4").view(TREE_NODE["levels"])[:, 0]
-    nodes["missing_left"][parents] = split["missing_left"]
-    nodes["gain"][parents] = units.user_gains(output[parents], table.gain[parents])
-    nodes["hessian"] = units.user_hessians(output, table.split["hessian"][:size])
-    nodes["value"], nodes["rows"] = values, _node_rows(left, table.depth[:size], leaf_rows)
-    nodes, ends = nodes.take(order), starts.tolist()
-    return [nodes[start:stop] for start, stop in pairwise(ends)]
+    size, layout, output = table.size, table.layout, table.output[: table.size]
+    gains = units.user_gains(output, table.gain[:size])
+    figures = values, gains, units.user_hessians(output, table.split["hessian"][:size]), leaf_rows
+    starts, nodes = np.zeros(table.n_outputs + 1, np.int64), np.zeros(size, _OPEN_NODE)
+    cells, places = (layout.place_of, layout.offsets, layout.upper), np.empty(size, np.int64)
+    _fill_nodes(table.states, table.split, cells, figures, starts, places, nodes)
+    nodes = nodes.view(TREE_NODE)
+    return [nodes[start:stop] for start, stop in pairwise(starts.tolist())]

@@ -12,10 +12,8 @@ import numpy as np
 from gbdt_gpu.backends.records import FAMILY, GRADIENT_BITS, NONE
 from gbdt_gpu.data.exact import scale_exponent
 from gbdt_gpu.formulas.elementary import clip
-from gbdt_gpu.formulas.gain import bounded_leaf, leaf_cost, leaf_score, leaf_weight, shrunk_score
+from gbdt_gpu.formulas.gain import leaf_weight, unsplit_score
 
-# A gain below this share of the parent's score is rounding error.
-_NOISE = 2.0**-46
 # Above any sum of gradients or hessians.
 _OUT_OF_REACH = 2.0**62
 
@@ -50,7 +48,7 @@ class Units:
         self._gain_exponent = 2 * self.gradient_exponent - self._hessian_exponent
         self.gamma = np.ldexp(penalties.gamma, self._gain_exponent)
 
-        self._penalties, (gradient_scale, hessian_scale) = penalties, self.scales.T
+        gradient_scale, hessian_scale = self.scales.T
         self._lambda = penalties.reg_lambda * hessian_scale
         self._alpha = np.minimum(penalties.reg_alpha * gradient_scale, _OUT_OF_REACH)
         # A FAMILY with all but its nodes and slots filled in.
@@ -69,30 +67,10 @@ class Units:
         return gradient, hessian, self._lambda[output]
 
     def unsplit_scores(
-        self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray | None
+        self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray
     ) -> np.ndarray:
-        """The score at which a split of each node would gain nothing."""
-        terms = self._leaf(output, sums)
-        if bounds is None and not self._penalties.reg_alpha:
-            return shrunk_score(*terms)
-        terms += (self._alpha[output],)
-        if bounds is None:
-            return leaf_score(*terms)
-        # Bounded scores count from a weight whose penalty two leaves pay twice.
-        bounded = np.isfinite(bounds).any(axis=1)
-        penalty = leaf_cost(clip(0.0, *bounds.T), 0.0, 0.0, *terms[2:])
-        return np.where(bounded, bounded_leaf(*terms, *bounds.T)[1] + penalty, leaf_score(*terms))
-
-    def gains(
-        self, output: np.ndarray, splits: np.ndarray, bounds: np.ndarray | None
-    ) -> np.ndarray:
-        """Each SPLIT's gain, or 0 where it is not worth taking."""
-        parent = self.unsplit_scores(output, splits, bounds)
-        gain = splits["score"] - parent
-        worthy = gain > parent * _NOISE
-        if self._penalties.gamma:
-            worthy &= gain >= self.gamma[output]
-        return np.where(worthy, gain, 0.0)
+        gradient, hessian, reg_lambda = self._leaf(output, sums)
+        return unsplit_score(gradient, hessian, reg_lambda, self._alpha[output], *bounds.T)
 
     def weights(
         self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray | None

@@ -1,6 +1,6 @@
 """How this backend's functions, and the shared formulas, are compiled and cached."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,12 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False, **wrapperless)
 
 
+def allow_calls(functions: Iterable[Callable[..., Any]]) -> None:
+    """Let compiled code call these plain Python functions."""
+    for function in functions:
+        register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)
+
+
 def _power_of_two(k: Any) -> Any:
     return lambda k: np.int64((np.int64(k) + 1023) << 52).view(np.float64)
 
@@ -79,5 +85,4 @@ def _floor(x: Any) -> Any:
 for _form in (_power_of_two, _binary_exponent, _where, _floor):
     # Not strict, because that would ask for the annotations on the lambdas too.
     overload(getattr(primitives, _form.__name__[1:]), strict=False)(_form)
-for _formula in primitives.FORMULAS:
-    register_jitable(error_model="numpy", forceinline=True)(_formula)
+allow_calls(primitives.FORMULAS)

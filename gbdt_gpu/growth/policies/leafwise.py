@@ -6,52 +6,79 @@ last replay does not take are undone. Taking simply the top gains would be wrong
 gain more than its parent.
 """
 
-import heapq
 from collections.abc import Iterator
-from itertools import repeat
 
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.compiling import Step, helper
 from gbdt_gpu.growth.policies.base import Policy
+from gbdt_gpu.growth.pool import release
 from gbdt_gpu.growth.search import Search
 
 
-def _queue_order(nodes: NodeTable, tied: np.ndarray) -> Iterator[int]:
-    """The order in which the queue takes some nodes. Equal gains go from left to right."""
-    numbers, losses = tied.tolist(), (-nodes.gain[tied]).tolist()
-    # Paths are slow to find, and matter only where gains are equal.
-    paths = map(nodes.path, numbers) if len(set(losses)) < len(losses) else repeat(())
-    entries = zip(losses, paths, numbers, nodes.left[tied].tolist(), strict=False)
-    waiting = dict(zip(numbers, entries, strict=True))
-    parents = zip(numbers, nodes.parent[tied].tolist(), strict=True)
-    queue = sorted(waiting[node] for node, parent in parents if parent not in waiting)
-    while queue:
-        _, _, node, left = heapq.heappop(queue)
-        yield node
-        for child in (left, left + 1) if left != NONE else ():
-            if child in waiting:
-                heapq.heappush(queue, waiting[child])
+@helper
+def _precedes(states: np.ndarray, one: int, other: int) -> bool:
+    """The queue's order, for nodes of which neither is above the other. Ties go left to right."""
+    if states[one]["gain"] != states[other]["gain"]:
+        return bool(states[one]["gain"] > states[other]["gain"])
+    while states[one]["parent"] != states[other]["parent"]:
+        if states[one]["depth"] > states[other]["depth"]:
+            one = states[one]["parent"]
+        else:
+            other = states[other]["parent"]
+    return one < other
 
 
-def _left_out(
-    nodes: NodeTable, candidates: np.ndarray, weakest: np.ndarray, count: int
-) -> np.ndarray:
-    """One tree's candidates, less the first `count` that the queue would take.
+@helper
+def _settle(states: np.ndarray, heap: np.ndarray, size: int, hole: int, node: int) -> None:
+    """Put a node in a binary heap that has a hole: sink the hole, and raise the node from there."""
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        if child + 1 < size and _precedes(states, heap[child + 1], heap[child]):
+            child += 1
+        heap[hole], hole = heap[child], child
+    while hole > 0 and _precedes(states, node, heap[(hole - 1) // 2]):
+        heap[hole], hole = heap[(hole - 1) // 2], (hole - 1) // 2
+    heap[hole] = node
 
-    It takes nodes in the order of the weakest gain on their path from the root. So it only has to
-    be run among the nodes that share the weakest gain at which the count runs out.
-    """
-    if len(candidates) <= count:
-        return candidates[:0]
-    own = weakest[candidates]
-    edge = np.sort(own)[-count]
-    out = candidates[own < edge]
-    if excess := len(candidates) - len(out) - count:
-        order = list(_queue_order(nodes, candidates[own == edge]))
-        return np.concatenate([out, order[-excess:]])
-    return out
+
+@helper
+def _undo(states: np.ndarray, owners: np.ndarray, stack: np.ndarray, size: int) -> None:
+    """Make leaves of some nodes for good: more gains can only raise the bar."""
+    while size:
+        size -= 1
+        state = states[stack[size]]
+        if state["left"] != NONE:
+            stack[size], stack[size + 1] = state["left"], state["left"] + 1
+            size += 2
+        state["left"], state["gain"] = NONE, 0.0
+        release(state, owners)
+
+
+@Step
+def _replay(
+    states: np.ndarray, owners: np.ndarray, n_outputs: int, max_splits: int, out: np.ndarray
+) -> int:
+    """List in `out[0]` the undivided nodes that the queues take, and return their number."""
+    count, heap = 0, out[1]
+    for root in range(n_outputs):
+        heap[0], size = root, int(states[root]["gain"] > 0)
+        for _ in range(max_splits):
+            if size == 0:
+                break
+            node, left, size = heap[0], states[heap[0]]["left"], size - 1
+            _settle(states, heap, size, 0, heap[size])
+            if left == NONE:
+                out[0, count] = node
+                count += 1
+                continue
+            for child in range(left, left + 2):
+                if states[child]["gain"] > 0:
+                    size += 1
+                    _settle(states, heap, size, size - 1, child)
+        _undo(states, owners, heap, size)
+    return count
 
 
 class LeafWise(Policy):
@@ -63,22 +90,10 @@ class LeafWise(Policy):
         ) + 1
 
     def batches(self, search: Search) -> Iterator[np.ndarray]:
-        nodes = search.nodes
-        weakest, known = np.empty(nodes.capacity), 0
-        weakest[: nodes.size] = nodes.gain[: nodes.size]
+        nodes, owners = search.nodes, search.pool.owners
         while True:
-            candidates = weakest[: nodes.size].nonzero()[0]
-            for output in range(nodes.n_outputs if len(candidates) > self.max_splits else 0):
-                own = candidates[nodes.output[candidates] == output]
-                # More gains can only raise the bar, so a node that is left out stays out.
-                out = _left_out(nodes, own, weakest, self.max_splits)
-                weakest[out], nodes.left[out] = 0, NONE
-                search.pool.release(out)
-            # The nodes before `known` are all divided or left out.
-            batch, known = known + weakest[known : nodes.size].nonzero()[0], nodes.size
-            if not len(batch):
+            out = np.empty((2, nodes.size), np.int64)
+            if not (count := _replay(nodes.states, owners, nodes.n_outputs, self.max_splits, out)):
                 break
-            yield batch
-            new = slice(known, nodes.size)
-            np.minimum(nodes.gain[new], weakest[nodes.parent[new]], out=weakest[new])
+            yield out[0, :count]
         nodes.renumber()
