@@ -67,7 +67,10 @@ def allow_calls(functions: Iterable[Callable[..., Any]]) -> None:
 
 
 def _power_of_two(k: Any) -> Any:
-    return lambda k: np.int64((np.int64(k) + 1023) << 52).view(np.float64)
+    # The sum has the exponent in its lowest bits. A cast would vectorise only with AVX-512.
+    return lambda k: np.int64(np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52).view(
+        np.float64
+    )
 
 
 def _binary_exponent(x: Any) -> Any:

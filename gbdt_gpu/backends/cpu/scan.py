@@ -16,6 +16,10 @@ from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 WORK_SHAPE = 6, max(BIN_COUNT.values())
 # The quick test's bar is this share of the best score, which covers its rounding many times over.
 _MARGIN = 1 - 2.0**-40
+# Add a whole number below _EXACT in size to the bits of _BIAS, and the float rises by just that.
+# So a vector loop can read sums as floats; it could cast them only with AVX-512.
+_EXACT, _BIAS = 2.0**51, 1.5 * 2.0**52
+_BIAS_BITS = int(np.float64(_BIAS).view(np.int64))
 
 
 class Member(NamedTuple):
@@ -96,25 +100,55 @@ def may_win(cells: np.ndarray, first: int, stop: int, default: int, bar: Bar) ->
 
 
 @inline
-def _present_sums(cells: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> None:
-    """What each bin's threshold sends left of the present values."""
-    gradients[0] = hessians[0] = gradient = hessian = 0
+def _present_sums(
+    cells: np.ndarray, start: int, gradients: np.ndarray, hessians: np.ndarray
+) -> None:
+    """What each bin's threshold sends left of the present values, added to `start`."""
+    gradients[0] = hessians[0] = gradient = hessian = start
     for bin_ in range(1, len(cells)):
         gradient += cells[unsigned(bin_), 0]
         hessian += cells[unsigned(bin_), 1]
         gradients[unsigned(bin_)], hessians[unsigned(bin_)] = gradient, hessian
 
 
+@inline
+def _with_enough_rows(counts: np.ndarray, missing_left: int, least: int) -> tuple[int, int]:
+    """The range of thresholds that leave each side `least` rows."""
+    missing, low, high = counts[MISSING_BIN, 0], 0, len(counts) - 1
+    left, right = missing_left * missing, (1 - missing_left) * missing
+    while left < least and low < high:
+        low += 1
+        left += counts[unsigned(low), 0]
+    while right < least and high >= low:
+        right += counts[unsigned(high), 0]
+        high -= 1
+    return low, high + 1
+
+
 @jit
-def any_bin_may_win(cells: np.ndarray, bar: Bar, work: np.ndarray) -> bool:
-    """The quick test for many bins, in a loop that vectorises."""
-    gradients, hessians = work[0], work[1]
-    _present_sums(cells, gradients, hessians)
-    found = 0
+def any_bin_may_win(
+    cells: np.ndarray, counts: np.ndarray, least_rows: int, bar: Bar, work: np.ndarray
+) -> bool:
+    """The quick test for many bins, in a loop that vectorises. Sums too large for it say yes."""
+    l2, least, found = bar.reg_lambda, float(bar.min_hessian), 0
+    if max(abs(bar.gradient), abs(cells[MISSING_BIN, 0]), bar.hessian, l2) >= _EXACT:
+        return True
+    _present_sums(cells, np.int64(_BIAS_BITS), work[0], work[1])  # type: ignore[arg-type]
+    all_gradient, all_hessian = float(bar.gradient), float(bar.hessian)
     for side in range(1 + (cells[MISSING_BIN, 1] > 0)):
-        gradient, hessian = side * cells[MISSING_BIN, 0], side * cells[MISSING_BIN, 1]
-        for bin_ in range(len(cells)):
-            found |= _clears(bar, gradients[bin_] + gradient, hessians[bin_] + hessian)
+        low, high = _with_enough_rows(counts, side, least_rows) if len(counts) else (0, len(cells))
+        gradients, hessians = work[0, low:high].view(np.float64), work[1, low:high].view(np.float64)
+        gradient_zero = _BIAS - side * cells[MISSING_BIN, 0]
+        hessian_zero = _BIAS - side * cells[MISSING_BIN, 1]
+        for i in range(len(gradients)):
+            own, hessian = gradients[i] - gradient_zero, hessians[i] - hessian_zero
+            other, other_hessian = all_gradient - own, all_hessian - hessian
+            mass, other_mass = hessian + l2, other_hessian + l2
+            high_enough = own * own * other_mass + other * other * mass >= bar.score * (
+                mass * other_mass
+            )
+            allowed = (hessian >= least) & (other_hessian >= least)
+            found |= (high_enough & allowed) | (abs(gradients[i] - _BIAS) >= _EXACT)
     return found != 0
 
 
@@ -211,7 +245,7 @@ def scan_feature(
     if rule == LEVEL_SETS:
         order = work[3, : order_levels(cells, family["smoothing"], scores, work[3])]
     for summed, line in ((cells, 0), (counts, 4)):
-        _present_sums(summed, work[line], work[line + 1])
+        _present_sums(summed, np.int64(0), work[line], work[line + 1])  # type: ignore[arg-type]
         if rule > BARRED and len(summed):
             sum_levels(summed, rule, order, work[line], work[line + 1])
     shared = family["pinned"] != NONE or len(tally) > 0

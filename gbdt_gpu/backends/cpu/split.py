@@ -73,7 +73,9 @@ def _scan_tile(
             if stop - first <= _FEW_CELLS:
                 if not scan.may_win(member.cells, first, stop, 1, bar):
                     continue
-            elif not scan.any_bin_may_win(member.cells[first:stop], bar, work):
+            elif not scan.any_bin_may_win(
+                member.cells[first:stop], member.counts[first:stop], family["min_rows"], bar, work
+            ):
                 continue
         scan.scan_feature(member, family, (places.features[place], rule, first, stop), work, best)
 
