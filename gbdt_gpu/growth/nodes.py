@@ -43,6 +43,16 @@ def _divide(states: np.ndarray, splits: np.ndarray, parents: np.ndarray, child: 
 
 
 @Step
+def _list_open(states: np.ndarray, found: np.ndarray) -> int:
+    count = 0
+    for node in range(len(found)):
+        if states[node]["gain"] > 0 and states[node]["left"] == NONE:
+            found[count] = node
+            count += 1
+    return count
+
+
+@Step
 def _link_by_level(states: np.ndarray, order: np.ndarray, size: int) -> int:
     """Continue `order`, which starts with `size` roots, and point the links at its positions."""
     position = 0
@@ -83,7 +93,8 @@ class NodeTable:
 
     def open(self) -> np.ndarray:
         """The leaves that would gain by a split."""
-        return ((self.gain[: self.size] > 0) & (self.left[: self.size] == NONE)).nonzero()[0]
+        found = np.empty(self.size, np.int64)
+        return found[: _list_open(self.states, found)]
 
     def renumber(self) -> None:
         """Number the nodes level by level, and drop those that no root leads to."""

@@ -16,7 +16,7 @@ from tests.backends.workspaces import families, with_gradients
 pytestmark = pytest.mark.emulated
 
 
-@pytest.mark.parametrize("shape", [Shape(20_000, 28), Shape(3000, 24, 3, 14)], ids=str)
+@pytest.mark.parametrize("shape", [Shape(20_000, 28), Shape(8000, 24, 3, 14)], ids=str)
 def test_a_round_of_depth_8_keeps_within_its_counts(shape):
     counts, work, downloads = count_round(rounds := Rounds(shape))
     assert counts["build_histograms"] == DEPTH

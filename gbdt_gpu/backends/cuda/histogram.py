@@ -1,6 +1,5 @@
 """Launches the kernels that build histograms: of columns and listed features, and defaults."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import CELL
 from gbdt_gpu.backends.cuda.runtime import MAX_GRID, Gpu, Kernel, Scratch
-from gbdt_gpu.backends.cuda.tuning import Tuner
+from gbdt_gpu.backends.cuda.tuning import Launch, Tuner
 from gbdt_gpu.backends.records import WIDE_BIN, Problem
 
 
@@ -73,7 +72,7 @@ class Histograms:
         work, pairs = (families, families.size, rows.spans, rows.order), (quanta, bins.n_rows)
         columns = layout.n_columns, self.places.column_offsets
 
-        def prepare(shape: HistogramShape) -> Callable[[], None]:
+        def prepare(shape: HistogramShape) -> Launch:
             kernel, source = self._column_kernel(shape)
             grid = gpu.properties.multiprocessors * shape.blocks * shape.waves, 1
 

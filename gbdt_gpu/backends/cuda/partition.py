@@ -1,6 +1,5 @@
 """Launches kernels/partition.cu."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.binning import Bins
 from gbdt_gpu.backends.cuda.records import SPAN
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
-from gbdt_gpu.backends.cuda.tuning import Tuner
+from gbdt_gpu.backends.cuda.tuning import Launch, Tuner
 from gbdt_gpu.backends.records import ROUTE, Problem
 
 # Room for this many nodes is set aside at once. Only very deep trees need more.
@@ -44,7 +43,7 @@ class Partition:
         gpu, half, count = self._gpu, self.order.size // 2, len(routes)
         uploaded, moved = self._routes.holding(routes), self._moved.take(count)
 
-        def prepare(shape: PartitionShape) -> Callable[[], None]:
+        def prepare(shape: PartitionShape) -> Launch:
             kernel = gpu.kernel(programs.partition(*self._variant, *shape), "partition_rows")
             blocks = gpu.properties.multiprocessors * _RESIDENT_THREADS // shape.threads
             grid, lists = (

@@ -7,7 +7,7 @@ here against the signature in the kernel's source.
 import importlib
 import numbers
 import os
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,12 @@ class NoGpuError(RuntimeError):
     """A GPU cannot be used. The message says why."""
 
 
+@cache
+def _maker(dtype: np.dtype) -> Any:
+    """Looking a NumPy scalar up is quicker than making one."""
+    return lru_cache(1024)(dtype.type)
+
+
 class Kernel:
     def __init__(self, device: Any, program: Program, name: str, shared_bytes: int) -> None:
         if shared_bytes > device.properties.shared_bytes:
@@ -38,7 +44,7 @@ class Kernel:
         self._parameters = signature.parameters
         self._dtypes = [each.dtype if each.is_pointer else None for each in signature.parameters]
         self._integers = [
-            None if each.is_pointer or each.dtype.kind not in "iu" else each.dtype.type
+            None if each.is_pointer or each.dtype.kind not in "iu" else _maker(each.dtype)
             for each in signature.parameters
         ]
         self._device = device
@@ -112,13 +118,14 @@ class Gpu:
         if into is not None and into.dtype != host.dtype:
             raise TypeError(f"cannot upload {host.dtype} into {into.dtype}")
         array = self.empty(host.size, host.dtype) if into is None else into.part(0, host.size)
-        source, target = np.ascontiguousarray(host).ravel().view(_BYTE), array.view(_BYTE)
+        source = np.ndarray(host.nbytes, _BYTE, np.ascontiguousarray(host))
         for start in range(0, len(source), UPLOAD_PIECE_BYTES):
             if self._staged_bytes >= STAGED_BYTES:
                 self._staged_bytes = 0
                 self.device.wait()
             piece = source[start : start + UPLOAD_PIECE_BYTES]
-            self.device.upload(target.part(start, len(piece)), piece)
+            target = DeviceArray(array.address + start, len(piece), _BYTE, array.owner)
+            self.device.upload(target, piece)
             self._staged_bytes += len(piece)
         return array
 

@@ -21,6 +21,7 @@ LARGE = 1 << 24
 TIMED_ROUNDS = 2
 
 Shape = TypeVar("Shape")
+Launch = Callable[[], None]
 
 logger = logging.getLogger("gbdt_gpu")
 
@@ -69,7 +70,7 @@ class Tuner(Generic[Shape]):
             return True
         return False
 
-    def run(self, prepare: Callable[[Shape], Callable[[], None]]) -> None:
+    def run(self, prepare: Callable[[Shape], Launch]) -> None:
         """`prepare` loads a shape's kernel, and returns a launch that may safely be repeated."""
         if not self._rounds_left:
             prepare(self.best)()

@@ -1,7 +1,7 @@
 """Best first: always split the leaf that gains most, but without waiting for one split at a time.
 
-The best-first queue is replayed over the gains known so far, and every node that the replay takes
-is split at once. That reveals more gains, and may push nodes out again, so the few splits that the
+The best-first queue is replayed over the gains known so far, and the nodes that the replay takes
+are split at once. That reveals more gains, and may push nodes out again, so the splits that the
 last replay does not take are undone. Taking simply the top gains would be wrong, since a child can
 gain more than its parent.
 """
@@ -15,6 +15,10 @@ from gbdt_gpu.growth.compiling import Step, helper
 from gbdt_gpu.growth.policies.base import Policy
 from gbdt_gpu.growth.pool import release
 from gbdt_gpu.growth.search import Search
+
+# A node waits for a later batch if this many splits below each one before it would push it out.
+# At 255 leaves, that undoes about 80 splits in place of 220, for two more batches.
+_EXPECTED_BELOW = 2
 
 
 @helper
@@ -60,18 +64,20 @@ def _undo(states: np.ndarray, owners: np.ndarray, stack: np.ndarray, size: int) 
 def _replay(
     states: np.ndarray, owners: np.ndarray, n_outputs: int, max_splits: int, out: np.ndarray
 ) -> int:
-    """List in `out[0]` the undivided nodes that the queues take, and return their number."""
+    """List in `out[0]` the nodes to divide next, and return their number."""
     count, heap = 0, out[1]
     for root in range(n_outputs):
         heap[0], size = root, int(states[root]["gain"] > 0)
-        for _ in range(max_splits):
+        first = count
+        for taken in range(max_splits):
             if size == 0:
                 break
             node, left, size = heap[0], states[heap[0]]["left"], size - 1
             _settle(states, heap, size, 0, heap[size])
             if left == NONE:
-                out[0, count] = node
-                count += 1
+                if taken + _EXPECTED_BELOW * (count - first) < max_splits:
+                    out[0, count] = node
+                    count += 1
                 continue
             for child in range(left, left + 2):
                 if states[child]["gain"] > 0:
