@@ -124,9 +124,11 @@ def _field(document: Any, name: str, *kinds: type) -> Any:
 
 def _array(document: Any, name: str, dtype: np.dtype) -> np.ndarray:
     listed = _field(document, name, list)
-    if dtype.kind == "f":
+    kinds = set(map(type, listed))
+    if dtype.kind == "f" and str in kinds:
         listed = [_INFINITIES.get(each, each) if type(each) is str else each for each in listed]
-    _require(set(map(type, listed)) <= _JSON_TYPES[dtype.kind], f"{name!r} holds a wrong type")
+        kinds = set(map(type, listed))
+    _require(kinds <= _JSON_TYPES[dtype.kind], f"{name!r} holds a wrong type")
     values = np.array(listed, dtype)
     _require(len(values) and not np.isnan(values).any(), f"{name!r} is empty or holds NaN")
     return values

@@ -12,6 +12,7 @@ _PAIR, _QUANTA = ir.VectorType(_LONG, 2), ir.VectorType(_INT, 2)
 # The most columns in a tile, and how many rows ahead its bins are fetched.
 MAX_WIDTH = 64
 _LOOKAHEAD = 24
+_WORD_BINS = 4
 
 
 def _data(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
@@ -85,26 +86,42 @@ def add_pair(_: Any, cells: Any, cell: Any, gradient: Any, hessian: Any) -> Any:
     return types.void(cells, types.int64, types.int64, types.int64), generate
 
 
-def _add_row(builder: Any, columns: Any, row_end: Any, width: Any, pair: Any) -> None:
-    """Jump into a straight run of MAX_WIDTH adds, at the point that leaves `width` of them."""
-    steps = [builder.append_basic_block() for _ in range(MAX_WIDTH + 1)]
-    entry = builder.switch(width, steps[0])
-    for left in range(MAX_WIDTH, 0, -1):
+def _add_run(builder: Any, columns: Any, end: Any, count: Any, size: int, pair: Any) -> None:
+    """Add to the cells of the last `count` words of `size` bins before `end`.
+
+    This jumps into a straight run of adds, at the point that leaves so many.
+    """
+    most = MAX_WIDTH // size if size > 1 else _WORD_BINS - 1
+    bits = end.type.pointee.width
+    word_type = ir.IntType(size * bits)
+    words = builder.bitcast(end, word_type.as_pointer())
+    steps = [builder.append_basic_block() for _ in range(most + 1)]
+    entry = builder.switch(count, steps[0])
+    for left in range(most, 0, -1):
         entry.add_case(_LONG(left), steps[left])
         builder.position_at_end(steps[left])
-        bin_ = builder.zext(builder.load(builder.gep(row_end, [_LONG(-left)])), _LONG)
-        cells = builder.load(builder.gep(columns, [_LONG(left - 1)]))
-        _add_to(builder, builder.gep(cells, [bin_]), pair)
+        word = builder.zext(builder.load(builder.gep(words, [_LONG(-left)]), align=1), _LONG)
+        for index in range(size):  # little-endian
+            bin_ = builder.and_(builder.lshr(word, _LONG(index * bits)), _LONG(2**bits - 1))
+            cells = builder.load(builder.gep(columns, [_LONG(left * size - 1 - index)]))
+            _add_to(builder, builder.gep(cells, [bin_]), pair)
         builder.branch(steps[left - 1])
     builder.position_at_end(steps[0])
+
+
+def _add_row(builder: Any, columns: Any, row: Any, width: Any, pair: Any) -> None:
+    """Loads are what limits this, so bins are read a word at a time, after the odd ones."""
+    odd, n_words = builder.urem(width, _LONG(_WORD_BINS)), builder.udiv(width, _LONG(_WORD_BINS))
+    first_columns = builder.gep(columns, [builder.sub(width, odd)])
+    _add_run(builder, first_columns, builder.gep(row, [odd]), odd, 1, pair)
+    _add_run(builder, columns, builder.gep(row, [width]), n_words, _WORD_BINS, pair)
 
 
 @intrinsic
 def add_rows(_: Any, cells: Any, offsets: Any, bins: Any, pairs: Any, rows: Any) -> Any:
     """For each of `rows` and each column c, `cells[offsets[c] + bins[row, c]] += pairs[row]`.
 
-    `offsets` has at most MAX_WIDTH entries. A cell takes five instructions, of which one is the
-    vector add. Numba's own loop takes half as many again.
+    `offsets` has at most MAX_WIDTH entries.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -138,6 +155,6 @@ def add_rows(_: Any, cells: Any, offsets: Any, bins: Any, pairs: Any, rows: Any)
                 _prefetch(builder, address)
             row, pair = locate(loop.index)
             pair = builder.sext(builder.load(pair, align=4), _PAIR)
-            _add_row(builder, columns, builder.gep(row, [width]), width, pair)
+            _add_row(builder, columns, row, width, pair)
 
     return types.void(cells, offsets, bins, pairs, rows), generate
