@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NODE, NONE, SET_WORDS, Forest
+from gbdt_gpu.backends.records import NODE, NONE, SET_WORDS, Forest, as_bytes
 from gbdt_gpu.data.encoding import Encoding
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
@@ -85,7 +85,7 @@ def to_forest(ensemble: Ensemble) -> Forest:
     trees = [tree for output in range(n_outputs) for tree in ensemble.trees[output::n_outputs]]
     sizes = np.array([len(tree) for tree in trees], np.int64)
     roots = np.cumsum(sizes) - sizes
-    flat = np.concatenate([np.empty(0, TREE_NODE), *trees])
+    flat = np.concatenate([*map(as_bytes, [np.empty(0, TREE_NODE), *trees])]).view(TREE_NODE)
     leaf = flat["left"] == NONE
     nodes = np.zeros(len(flat), NODE)
     by_set, words = level_sets(flat)

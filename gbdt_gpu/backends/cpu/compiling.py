@@ -19,6 +19,7 @@ _SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parent.p
 
 # Numba tests a signed index for being negative, at every access. An unsigned one skips that.
 unsigned = np.uint64
+_WRAPPERLESS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class _Notice(event.Listener):
@@ -54,16 +55,23 @@ def allocating(function: Callable[..., Any]) -> Any:
     return jit(function, allocates=True)
 
 
+def internal(function: Callable[..., Any], forceinline: bool = False) -> Any:
+    """For a function that only compiled code calls. It is cached as a part of its callers."""
+    return numba.njit(
+        function, error_model="numpy", forceinline=forceinline, _nrt=False, **_WRAPPERLESS
+    )
+
+
 def inline(function: Callable[..., Any]) -> Any:
-    """For a function that only compiled code calls, and that becomes part of its caller."""
-    wrapperless = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False, **wrapperless)
+    return internal(function, forceinline=True)
 
 
 def allow_calls(functions: Iterable[Callable[..., Any]]) -> None:
     """Let compiled code call these plain Python functions."""
     for function in functions:
-        register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)
+        register_jitable(error_model="numpy", forceinline=True, _nrt=False, **_WRAPPERLESS)(
+            function
+        )
 
 
 def _power_of_two(k: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.intrinsics import add_rows, claim, move
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
@@ -88,7 +88,7 @@ def cut_pieces(rows: Rows, sizes: np.ndarray, total: int, workers: int) -> np.nd
     return first_piece
 
 
-@jit
+@internal
 def _from_rows(
     rows: Rows, plane: int, node: int, tile: int, shards: tuple[int, int], cells: np.ndarray
 ) -> None:
@@ -150,7 +150,7 @@ def restore_default(
     cells[first + default, 1] += total[1] - own[1]
 
 
-@jit
+@internal
 def build_tile(rows: Rows, plan: Plan, family: int, tile: int, histogram: np.ndarray) -> None:
     """Fill one tile of a family's histogram, from its merged pieces if it has any."""
     cells = histogram[rows.first_cell[tile] : rows.first_cell[tile + 1]]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu.binning import Listed
-from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import inline, internal, unsigned
 from gbdt_gpu.backends.cpu.histogram import Rows
 from gbdt_gpu.backends.cpu.intrinsics import add_pair, prefetch
 from gbdt_gpu.backends.records import MISSING_BIN
@@ -99,7 +99,7 @@ def _first_from(entries: np.ndarray, begin: int, end: int, cell: int) -> int:
     return begin + (count > 0 and entries[unsigned(begin)] < cell)
 
 
-@jit
+@internal
 def _visit(
     rows: Rows,
     listed: Listed,
@@ -134,7 +134,7 @@ def _visit(
     return all_gradient, all_hessian
 
 
-@jit
+@internal
 def build_part(
     rows: Rows,
     listed: Listed,
@@ -168,7 +168,7 @@ def build_part(
         _set_reach(listed, cells, feature, l2, slots.reaches[slot])
 
 
-@jit
+@internal
 def subtract_part(
     listed: Listed,
     slots: Slots,

@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu import scan
 from gbdt_gpu.backends.cpu.binning import Listed
-from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.histogram import Plan, Rows, restore_default, sum_cells
 from gbdt_gpu.backends.cpu.intrinsics import claim
 from gbdt_gpu.backends.cpu.listed import Slots, build_part, list_live, prefetch_ahead, subtract_part
@@ -21,7 +21,7 @@ def _out_of_reach(reaches: np.ndarray, feature: int, bar: scan.Bar) -> bool:
     return bool((rest * rest < (bar.score - score) * other) & (2 * mass < bar.hessian))
 
 
-@jit
+@internal
 def _scan_part(
     rows: Rows,
     slots: Slots,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import allocating, inline, internal, unsigned
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
@@ -65,7 +65,7 @@ def _walk(
         _step(block, stride, trees, missing, at)
 
 
-@jit
+@internal
 def _add_block(
     page: np.ndarray, trees: Trees, missing: bool, scores: np.ndarray, room: np.ndarray
 ) -> None:

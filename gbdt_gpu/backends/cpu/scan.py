@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.levels import order_levels, record_levels, sum_levels
 from gbdt_gpu.backends.records import BARRED, BIN_COUNT, FREE, LEVEL_SETS, MISSING_BIN, NONE
 from gbdt_gpu.formulas.gain import bounded_split_score, split_score
@@ -226,7 +226,7 @@ def _first_best(scores: np.ndarray, at_least: float) -> int:
     return bin_
 
 
-@jit
+@internal
 def scan_feature(
     member: Member,
     family: np.void,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu import scan
-from gbdt_gpu.backends.cpu.compiling import inline, jit
+from gbdt_gpu.backends.cpu.compiling import inline, internal, jit
 from gbdt_gpu.backends.cpu.histogram import Plan, Rows, build_tile, sum_cells
 from gbdt_gpu.backends.cpu.intrinsics import claim
 from gbdt_gpu.backends.records import BARRED, FREE, NONE
@@ -57,7 +57,7 @@ def start_member(
     )
 
 
-@jit
+@internal
 def _scan_tile(
     rows: Rows, tile: int, member: scan.Member, family: np.void, work: np.ndarray, best: np.void
 ) -> None:
