@@ -53,15 +53,25 @@ def _ours(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     return lambda rows: model.predict(rows, device=settings.device, n_jobs=settings.threads)
 
 
+def _unchanged(value: Any) -> Any:
+    return value
+
+
 def _xgboost(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     import xgboost
 
-    data = xgboost.QuantileDMatrix(X, y, nthread=settings.threads, enable_categorical=True)
+    # Given host arrays, it would bin on the CPU, and predict by a slower way.
+    there = back = _unchanged
+    if settings.device != "cpu":
+        import cupy
+
+        there, back = cupy.asarray, cupy.asnumpy
+    data = xgboost.QuantileDMatrix(there(X), y, nthread=settings.threads, enable_categorical=True)
     booster = xgboost.train(_xgboost_params(settings), data, settings.rounds)
     # Where it cannot use a GPU, XGBoost only warns, and takes the CPU.
     if f'"device":"{settings.device}' not in booster.save_config():
         raise RuntimeError(f"XGBoost did not train on {settings.device}")
-    return booster.inplace_predict
+    return lambda rows: back(booster.inplace_predict(there(rows)))
 
 
 def _lightgbm(X: Any, y: np.ndarray, settings: Settings) -> Predictor:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,7 @@ def stored(tables: tuple[Any, ...]) -> Iterator[Path]:
 def race(case: Case, repeats: int, limit: float, folder: Path | None = None) -> Result:
     """A peer is stopped once its process has taken `limit` seconds."""
     tables, source = load_tables(case.shape, folder)
+    case = replace(case, shape=replace(case.shape, rows=len(tables[1])))  # a file may have fewer
     result, waiting = Result(case, source), list(case.libraries)
     with stored(tables) as data:
         del tables

@@ -20,7 +20,7 @@ class Shape:
 
     def __str__(self) -> str:
         if self.source == "flights":
-            return "flights with categories"
+            return f"{self.rows:,} flights with categories"
         size = f"{'sparse ' * bool(self.entries)}{self.rows:,} x {self.features:,}"
         return size + f", {self.classes} classes" * (self.classes > 2)
 
@@ -34,9 +34,10 @@ def generate(shape: Shape) -> tuple[Any, ...]:
     X = random.standard_normal((n_rows, shape.features), np.float32)
     code = random.integers(0, max(1, shape.indicators), n_rows)
     scores = random.gumbel(size=(shape.classes, n_rows))
+    signal = np.linspace(0, shape.features - shape.indicators - 1, _SIGNAL_FEATURES).astype(int)
     for score in scores:
         for _ in range(6):
-            a, b, c = X[:, random.choice(_SIGNAL_FEATURES, 3, replace=False)].T
+            a, b, c = X[:, random.choice(signal, 3, replace=False)].T
             score += 0.5 * np.sin(2 * a) + 0.4 * b * np.tanh(c)
         score += random.standard_normal(max(1, shape.indicators))[code] * (shape.indicators > 0)
     np.exp(X[:, ::4], out=X[:, ::4])  # some skewed columns

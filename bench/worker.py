@@ -7,13 +7,14 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.cases import FIT, PREDICT
+from bench.cases import PREDICT
 from bench.libraries import FITS, Settings
 from bench.tables import log_loss
 
@@ -29,17 +30,18 @@ def _head(X: Any, count: int) -> Any:
     return X.iloc[:count] if hasattr(X, "iloc") else X[:count]
 
 
-def _bytes(X: Any) -> int:
-    if hasattr(X, "indptr"):
-        return int(X.data.nbytes + X.indices.nbytes + X.indptr.nbytes)
-    return int(X.memory_usage().sum() if hasattr(X, "iloc") else X.nbytes)
-
-
 def _peak_bytes() -> int:
     """Linux's getrusage would count the parent's memory too."""
     if (status := Path("/proc/self/status")).exists():
         return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _restart_peak() -> int:
+    """What the process holds now: its input, and the library's code. Elsewhere, its peak so far."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+    return _peak_bytes()
 
 
 def _timed(function: Any, *arguments: Any) -> tuple[Any, dict[str, float]]:
@@ -55,15 +57,15 @@ def measure(
     if kind == PREDICT:
         predict = fit(X[:_MODEL_ROWS], y[:_MODEL_ROWS], settings)
         predict(held_out)
+        before = _restart_peak()
         figures = _timed(predict, X)[1]
         rows = (X[row : row + 1] for row in range(min(_ONE_ROW_CALLS, len(X))))
         figures["one row"] = statistics.median(_timed(predict, r)[1]["seconds"] for r in rows)
     else:
-        if kind == FIT:
-            brief = replace(settings, rounds=1)
-            fit(_head(X, _WARM_UP_ROWS), y[:_WARM_UP_ROWS], brief)
+        fit(_head(X, _WARM_UP_ROWS), y[:_WARM_UP_ROWS], replace(settings, rounds=1))
+        before = _restart_peak()
         predict, figures = _timed(fit, X, y, settings)
-    figures["memory"] = _peak_bytes() - sum(map(_bytes, tables))
+    figures["memory"] = _peak_bytes() - before
     return figures | {"loss": log_loss(truth, np.asarray(predict(held_out)))}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.budget import compiled, dry, estimate
-from bench.budget.rounds import DEPTH, Rounds, Work, count_round, waste
+from bench.budget.rounds import DEPTH, Rounds, Work, count_leafwise, count_round, waste
 from bench.cases import GPU_SHAPES
 from bench.tables import Shape
 from gbdt_gpu.backends.cuda import compiler, histogram, programs
@@ -14,9 +14,10 @@ from gbdt_gpu.backends.cuda import compiler, histogram, programs
 # What the emulator runs in place of each shape.
 SMALL = {
     "tall": replace(GPU_SHAPES["tall"], rows=100_000),
-    "wide": replace(GPU_SHAPES["wide"], rows=50_000, features=64),
+    "wide": replace(GPU_SHAPES["wide"], rows=16_000, features=512),
     "classes": replace(GPU_SHAPES["classes"], rows=30_000),
 }
+LEAFWISE = Shape(30_000, 16)
 # The least time for a round that bandwidth and atomics allow, and the aim, in ms. Both estimated.
 FLOORS = {"tall": ("1 to 3", 4), "wide": ("2 to 4", 8), "classes": ("about 1", 2)}
 WASTE_LIMIT = 2.0
@@ -26,7 +27,8 @@ EXCEPTIONS = {
         2.5,
         "with few columns, a row's bins and gradients each fill part of a sector",
     ),
-    "update_scores": (3, "a row's path reads one bin from each of several tiles"),
+    "update_scores": (9, "a row's path reads one bin from each of up to eight tiles"),
+    "partition_rows": (2.5, "deep in a tree, each row's one-byte bin has a sector to itself"),
     "measure_gradients": (3, "each class reads the labels and norms again, which L2 should hold"),
     "restore_bundles": (
         3,
@@ -115,6 +117,21 @@ def _calls(sheet: Sheet, counted: dict[str, Counted]) -> None:
     sheet.table("The second round, at depth 8", ["Count", "Limit", *counted], rows)
 
 
+def _leafwise(sheet: Sheet) -> None:
+    rows = []
+    # A batch in which some child may have too few rows is searched again, with counts.
+    for least_rows, most_syncs in ((1, 1), (20, 2)):
+        counts = count_leafwise(LEAFWISE, least_rows)
+        rounds, batches = counts["round"], counts["batch"]
+        syncs = round((counts["sync"] - rounds) / batches, 2)
+        own = sheet.most(round(batches / rounds, 1), 25), sheet.most(syncs, most_syncs), most_syncs
+        rows.append(
+            [least_rows, *own, counts["launch"] // rounds, sheet.most(counts["allocate"], 0)]
+        )
+    heads = "Batches (limit 25)", "Syncs for a batch", "Their limit", "Launches", "Allocations (0)"
+    sheet.table(f"A round of 255 leaves on {LEAFWISE}", ["`min_child_samples`", *heads], rows)
+
+
 def _sectors(sheet: Sheet, counted: dict[str, Counted]) -> None:
     rows = []
     for kernel in counted["classes"].waste:
@@ -160,12 +177,9 @@ def _blocks(sheet: Sheet, full: dict[str, Work]) -> None:
         [kernel, *(sheet.cell(n[kernel], n[kernel] >= dry.MULTIPROCESSORS) for n in found.values())]
         for kernel in ROW_KERNELS
     ]
-    rows.append(
-        [
-            "scan_features (no limit: a root has few cells)",
-            *(str(n["scan_features"]) for n in found.values()),
-        ]
-    )
+    # These follow the batch's cells, of which a root has too few to fill a GPU.
+    for kernel in ("clear_histograms", "restore_bundles", "scan_features", "pick_splits"):
+        rows.append([f"{kernel} (no limit)", *(str(n.get(kernel, "")) for n in found.values())])
     sheet.table(
         f"Blocks with work at full size (at least {dry.MULTIPROCESSORS})", ["Kernel", *found], rows
     )
@@ -200,6 +214,7 @@ def main() -> None:
         counted[name] = Counted(counts, work, dry.host_seconds(rounds, downloads))
         full[name] = work.at_size(GPU_SHAPES[name].rows, GPU_SHAPES[name].features / shape.features)
     _calls(sheet, counted)
+    _leafwise(sheet)
     _sectors(sheet, counted)
     _occupancy(sheet, full["tall"])
     _blocks(sheet, full)

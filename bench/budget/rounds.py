@@ -133,6 +133,18 @@ def waste(counts: Counter[Any], work: Work) -> dict[str, float]:
     return {name: 32 * sectors[name] / need for name, need in needs.items() if need}
 
 
+def count_leafwise(shape: Shape, least_rows: int, rounds: int = 4) -> Counter[Any]:
+    """All rounds of 255 leaves but the first. A batch is the roots, or a partition."""
+    params = our_params(Settings(rounds, 255, shape.classes)) | {"min_child_samples": least_rows}
+    device, probes = EmulatedDevice(1), []
+    backend, data = CudaBackend(Gpu(0, device)), Dataset(*generate(shape)[:2])
+    fit(backend, parse_params(params), data, lambda: probes.append(device.counts.copy()))
+    counts: Counter[Any] = probes[-1] - probes[0]
+    counts["round"] = rounds - 1
+    counts["batch"] = counts["round"] + counts["partition_rows"]
+    return counts
+
+
 def count_round(rounds: Rounds) -> tuple[Counter[Any], Work, list[bytes]]:
     device = Recorder()
     before, after, work = rounds.run(device, device.counts.copy)

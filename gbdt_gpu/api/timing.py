@@ -19,6 +19,7 @@ _STAGES = {
     "choose_columns": "sampling",
     "partition": "partition",
     "build_histograms": "histograms",
+    "subtract_histograms": "histograms",
     "find_splits": "split search",
     "tally_splits": "split search",
     "update_scores": "scores",

@@ -85,8 +85,11 @@ class Workspace(Protocol):
     def build_histograms(self, families: np.ndarray) -> None:
         """Fill each FAMILY's `slot` from the member with fewer rows (`node` on a tie).
 
-        If the same array goes to `find_splits` next, it must not change in between.
+        If the same array goes to the next operation, it must not change in between.
         """
+
+    def subtract_histograms(self, families: np.ndarray) -> None:
+        """Finish the siblings' histograms by subtraction, with no search and so no wait."""
 
     def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         """Finish the siblings' histograms by subtraction, and return SPLITs shaped (families, 2).

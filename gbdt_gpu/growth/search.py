@@ -139,8 +139,7 @@ class Search:
         self.pool.provide(COUNTS, left, keep)
         families = self._families(left, COUNTS, len(left))
         self.workspace.build_histograms(families)
-        barred = np.full((len(left), 2, self.rules.layout.n_places), BARRED, RULE)
-        self.workspace.find_splits(families, barred)
+        self.workspace.subtract_histograms(families)
 
     def _counted(self, members: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """A family for each node, with a histogram of row counts if rows are limited."""

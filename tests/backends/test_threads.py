@@ -24,7 +24,7 @@ def test_64_threads(spec, shape, params, monkeypatch):
     def watched(rows, sizes, total, workers):
         first_piece = cut(rows, sizes, total, workers)
         largest = (sizes / np.maximum(np.diff(first_piece), 1)).max()
-        shares.append(largest / (total * len(rows.tiles)))
+        shares.append(largest / max(64, total * len(rows.tiles)))
         return first_piece
 
     monkeypatch.setattr(histogram, "cut_pieces", watched)

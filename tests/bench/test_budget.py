@@ -5,7 +5,7 @@ import pytest
 
 from bench.budget import compiled, dry, estimate
 from bench.budget.__main__ import EXCEPTIONS, ROW_KERNELS, WASTE_LIMIT, Sheet
-from bench.budget.rounds import DEPTH, Recorder, Rounds, Work, count_round, waste
+from bench.budget.rounds import DEPTH, Recorder, Rounds, Work, count_leafwise, count_round, waste
 from bench.cases import GPU_SHAPES
 from bench.tables import Shape
 from gbdt_gpu.backends.cuda import histogram, programs
@@ -16,7 +16,7 @@ from tests.backends.workspaces import families, with_gradients
 pytestmark = pytest.mark.emulated
 
 
-@pytest.mark.parametrize("shape", [Shape(20_000, 28), Shape(8000, 24, 3, 14)], ids=str)
+@pytest.mark.parametrize("shape", [Shape(20_000, 28), Shape(3000, 24, 3, 14)], ids=str)
 def test_a_round_of_depth_8_keeps_within_its_counts(shape):
     counts, work, downloads = count_round(rounds := Rounds(shape))
     assert counts["build_histograms"] == DEPTH
@@ -26,6 +26,13 @@ def test_a_round_of_depth_8_keeps_within_its_counts(shape):
     for kernel, ratio in waste(counts, work).items():
         assert 0 < ratio <= EXCEPTIONS.get(kernel, [WASTE_LIMIT])[0], kernel
     assert rounds.run(dry.DryDevice(downloads), int)[2] == work  # so the replay is that round
+
+
+@pytest.mark.parametrize(("least_rows", "most_syncs"), [(1, 1), (5, 2)])
+def test_leafwise_rounds_sync_by_the_batch_and_allocate_nothing(least_rows, most_syncs):
+    counts = count_leafwise(Shape(2000, 3), least_rows, rounds=3)
+    assert counts["batch"] < counts["sync"] <= most_syncs * counts["batch"] + counts["round"]
+    assert counts["allocate"] == 0
 
 
 @pytest.mark.parametrize("width", [16, 32])

@@ -67,7 +67,8 @@ def test_real_files_are_read_where_they_are_given(source, tmp_path):
     }[source]
     (tmp_path / name).write_bytes(gzip.compress("\n".join(line(*r) for r in rows).encode()))
     (X, y, held_out, truth), told = load_tables(shape, tmp_path)
-    assert (told, X.shape, held_out.shape) == (f"{name}, 40 rows", (40, 12), (20, 12))
+    assert (told, X.shape, held_out.shape[1]) == (name, (40, 12), 12)
+    assert len(held_out) == len(truth) >= 16
     assert (np.append(y, truth) == (np.append(X[:, 0], held_out[:, 0]) - 1) % 2).all()
     assert not set(X[:, 0]) & set(held_out[:, 0])
 

@@ -105,6 +105,9 @@ class CpuWorkspace:
     def build_histograms(self, families: np.ndarray) -> None:
         self._searcher.build(families)
 
+    def subtract_histograms(self, families: np.ndarray) -> None:
+        self._searcher.subtract(families)
+
     def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         return self._searcher.find(families, rules)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu import binning, histogram, listed, listed_split, scan, split, threads
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import RULE, SPLIT
+from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
 
 # What a cell costs to clear, subtract and scan, in histogram additions.
 _CELL_COST = 6
@@ -74,6 +74,9 @@ class Searcher:
         best = np.empty((len(families), 2), SPLIT)
         split.finish(families, built, self._homes, found, best)
         return best
+
+    def subtract(self, families: np.ndarray) -> None:
+        self.find(families, np.full((len(families), 2, self._layout.n_places), BARRED, RULE))
 
     def tally(self, families: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
         self.finish_build()

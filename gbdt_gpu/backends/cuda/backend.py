@@ -78,20 +78,20 @@ class CudaWorkspace:
         self._built = families, self._gpu.upload(families, self._families)
         self._histograms.build(self._built[1], self._rows, self._gradients.quanta)
 
-    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+    def _uploaded(self, families: np.ndarray) -> DeviceArray:
         built, self._built = self._built, None
-        fresh = (
-            built[1]
-            if built and built[0] is families
-            else self._gpu.upload(families, self._families)
-        )
-        return self._search.find(fresh, rules)
+        if built and built[0] is families:
+            return built[1]
+        return self._gpu.upload(families, self._families)
+
+    def subtract_histograms(self, families: np.ndarray) -> None:
+        self._search.subtract(self._uploaded(families))
+
+    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        return self._search.find(self._uploaded(families), rules)
 
     def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        self._built = None
-        return self._search.tally(
-            self._gpu.upload(families, self._families), rules, self._n_outputs
-        )
+        return self._search.tally(self._uploaded(families), rules, self._n_outputs)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         report, counts = self._new_report(len(routes))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +49,13 @@ class Program:
     headers: tuple[tuple[str, str], ...]
     bin_type: np.dtype = NARROW_BIN
 
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.name, self.headers[-1]))
+
     def __hash__(self) -> int:
         """Every launch looks its program up, so this leaves out the headers that all share."""
-        return hash((self.name, self.headers[-1]))
+        return self._hash
 
     def signatures(self) -> dict[str, Signature]:
         generated = dict(self.headers)["generated.cuh"]

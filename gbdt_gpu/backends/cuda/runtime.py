@@ -42,10 +42,12 @@ class Kernel:
         self.name = name
         self.threads = signature.threads
         self._parameters = signature.parameters
-        self._dtypes = [each.dtype if each.is_pointer else None for each in signature.parameters]
-        self._integers = [
-            None if each.is_pointer or each.dtype.kind not in "iu" else _maker(each.dtype)
-            for each in signature.parameters
+        listed = list(enumerate(signature.parameters))
+        self._pointers = [(index, each.dtype) for index, each in listed if each.is_pointer]
+        self._scalars: list[tuple[int, Any]] = [
+            (index, each.dtype.kind in "iu" and _maker(each.dtype))
+            for index, each in listed
+            if not each.is_pointer
         ]
         self._device = device
         self._shared_bytes = shared_bytes
@@ -68,17 +70,17 @@ class Kernel:
             raise TypeError(f"{self.name} takes {count} arguments, got {len(arguments)}")
         if not (0 < grid[0] <= MAX_GRID[0] and 0 < grid[1] <= MAX_GRID[1]):
             raise ValueError(f"{self.name} cannot be launched on a grid of {grid}")
-        # The two usual cases come first, for speed.
-        checked = [
-            value
-            if type(value) is DeviceArray and value.dtype is dtype
-            else integer(value)
-            if integer and type(value) is int
-            else self._checked(parameter, value)
-            for value, dtype, integer, parameter in zip(
-                arguments, self._dtypes, self._integers, self._parameters, strict=True
+        checked = list(arguments)
+        # The two usual cases are told first, for speed.
+        for index, dtype in self._pointers:
+            if type(value := checked[index]) is not DeviceArray or value.dtype is not dtype:
+                checked[index] = self._checked(self._parameters[index], value)
+        for index, integer in self._scalars:
+            value = checked[index]
+            usual = integer and type(value) is int
+            checked[index] = (
+                integer(value) if usual else self._checked(self._parameters[index], value)
             )
-        ]
         grid = int(grid[0]), int(grid[1])
         self._device.launch(self._function, grid, self.threads, self._shared_bytes, checked)
 

@@ -42,6 +42,10 @@ class SplitSearch:
             levels((candidates.size, 1), families, uploaded, *cells, tally, candidates)
         return candidates
 
+    def subtract(self, families: DeviceArray) -> None:
+        barred = np.full((families.size, 2, self._histograms.layout.n_places), BARRED, RULE)
+        self._scan_features(families, barred, None)
+
     def find(self, families: DeviceArray, rules: np.ndarray | None) -> np.ndarray:
         count, n_places = families.size, self._histograms.layout.n_places
         candidates, splits = (

@@ -89,6 +89,7 @@ class Tuner(Generic[Shape]):
         if not self._marks:
             return
         self._rounds_left -= 1
+        self._turn = TIMED_ROUNDS - self._rounds_left  # another shape goes first at the root
         if self._rounds_left:
             return
         times = [0.0] * len(self._shapes)

@@ -78,18 +78,22 @@ class ReferenceWorkspace:
         shape = len(families), 2, self._chosen.layout.n_places
         return np.full(shape, FREE) if rules is None else rules
 
+    def subtract_histograms(self, families: np.ndarray) -> None:
+        pool = self._histograms
+        for family in families[families["sibling"] != NONE]:
+            slot, other = family["slot"], family["sibling_slot"]
+            pool[other] = pool[other] - pool[slot]
+            if self._builds_sibling(family):
+                pool[slot], pool[other] = pool[other], pool[slot]
+
     def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        pool, splits = self._histograms, np.zeros((len(families), 2), SPLIT)
+        self.subtract_histograms(families)
+        splits = np.zeros((len(families), 2), SPLIT)
         for family, own, found in zip(
             families, self._each_rule(families, rules), splits, strict=True
         ):
-            slot, other = family["slot"], family["sibling_slot"]
-            if family["sibling"] != NONE:
-                pool[other] = pool[other] - pool[slot]
-                if self._builds_sibling(family):
-                    pool[slot], pool[other] = pool[other], pool[slot]
-                found[1] = split.best_split(self._search(family, 1, own))
-            found[0] = split.best_split(self._search(family, 0, own))
+            for member in range(1 + (family["sibling"] != NONE)):
+                found[member] = split.best_split(self._search(family, member, own))
         return splits
 
     def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
