@@ -1,7 +1,7 @@
 """The grower's bookkeeping is written as loops over nodes, which Numba compiles if it is there.
 
-As array code, a batch takes some 150 calls to NumPy, which is longer than a GPU, or a CPU on a
-small table, takes to search it. Without Numba the same loops run as Python.
+A batch has few nodes, so array code would spend its time on the calls to NumPy themselves. Without
+Numba the same loops run as Python.
 """
 
 from collections.abc import Callable

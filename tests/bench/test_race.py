@@ -67,8 +67,8 @@ def test_real_files_are_read_where_they_are_given(source, tmp_path):
     }[source]
     (tmp_path / name).write_bytes(gzip.compress("\n".join(line(*r) for r in rows).encode()))
     (X, y, held_out, truth), told = load_tables(shape, tmp_path)
-    assert (told, X.shape, held_out.shape[1]) == (name, (40, 12), 12)
-    assert len(held_out) == len(truth) >= 16
+    spare = 16 if source == "epsilon" else 20  # a fifth of the lines read, which are 80 or all 100
+    assert (told, X.shape, held_out.shape) == (name, (40, 12), (spare, 12))
     assert (np.append(y, truth) == (np.append(X[:, 0], held_out[:, 0]) - 1) % 2).all()
     assert not set(X[:, 0]) & set(held_out[:, 0])
 
