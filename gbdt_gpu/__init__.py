@@ -2,20 +2,38 @@
 
 from typing import TYPE_CHECKING, Any
 
+from gbdt_gpu.api.cross_validation import CVResult, cv
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.api.training import train
+from gbdt_gpu.boosting.callbacks import Callback, LearningRateSchedule, OptunaPruning, TrainingState
+from gbdt_gpu.metrics import Metric
 
 if TYPE_CHECKING:
-    from gbdt_gpu.estimators import GBDTClassifier, GBDTRegressor
+    from gbdt_gpu.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
 
 __version__ = "0.1.0"
-__all__ = ["Dataset", "GBDTClassifier", "GBDTRegressor", "Model", "load", "train"]
+__all__ = [
+    "CVResult",
+    "Callback",
+    "Dataset",
+    "GBDTClassifier",
+    "GBDTRanker",
+    "GBDTRegressor",
+    "LearningRateSchedule",
+    "Metric",
+    "Model",
+    "OptunaPruning",
+    "TrainingState",
+    "cv",
+    "load",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:
     # scikit-learn takes most of a second to import, and only the estimators need it.
-    if name in ("GBDTClassifier", "GBDTRegressor"):
+    if name in ("GBDTClassifier", "GBDTRanker", "GBDTRegressor"):
         from gbdt_gpu import estimators
 
         return getattr(estimators, name)

@@ -62,6 +62,20 @@ __device__ __forceinline__ i64 warp_sum(i64 value) {
   return value;
 }
 
+// The greatest over all lanes, in every lane. The whole warp must call it.
+__device__ __forceinline__ u64 warp_max(u64 value) {
+#pragma unroll
+  for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    value = greater(value, __shfl_xor_sync(ALL_LANES, value, distance));
+  }
+  return value;
+}
+
+// As integers, magnitudes keep their order and NaN ranks highest.
+__device__ __forceinline__ u64 magnitude(double x) {
+  return (u64)__double_as_longlong(x) << 1 >> 1;
+}
+
 // The CUDA forms of gbdt_gpu/formulas/primitives.py.
 
 __device__ __forceinline__ double power_of_two(double k) {

@@ -22,11 +22,6 @@ __device__ __forceinline__ double2 weighted_derivatives(const double* scores, co
   return {pair.x * weight, pair.y * weight};
 }
 
-// As integers, magnitudes keep their order and NaN ranks highest.
-__device__ __forceinline__ u64 magnitude(double x) {
-  return (u64)__double_as_longlong(x) << 1 >> 1;
-}
-
 extern "C" __global__ void __launch_bounds__(256, 3)
 softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
@@ -34,20 +29,18 @@ softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
   }
 }
 
-// `bounds` is shaped (outputs, 2), and starts as zeros.
+// `bounds` is shaped (outputs, 2), and starts as zeros. `label_stride` is 0 if outputs share labels.
 extern "C" __global__ void __launch_bounds__(256, 3)
 measure_gradients(const double* scores, const double* norms, const double* labels,
-                  const double* weights, i64 n_rows, u64* bounds) {
+                  i64 label_stride, const double* weights, i64 n_rows, u64* bounds) {
+  labels += blockIdx.y * label_stride;
   u64 gradient = 0, hessian = 0;
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     const double2 pair = weighted_derivatives(scores, norms, labels, weights, n_rows, row);
     gradient = greater(gradient, magnitude(pair.x));
     hessian = greater(hessian, magnitude(pair.y));
   }
-  for (int distance = WARP / 2; distance > 0; distance /= 2) {
-    gradient = greater(gradient, __shfl_xor_sync(ALL_LANES, gradient, distance));
-    hessian = greater(hessian, __shfl_xor_sync(ALL_LANES, hessian, distance));
-  }
+  gradient = warp_max(gradient), hessian = warp_max(hessian);
   if (threadIdx.x % WARP == 0) {
     atomicMax(bounds + 2 * blockIdx.y, gradient);
     atomicMax(bounds + 2 * blockIdx.y + 1, hessian);
@@ -57,8 +50,9 @@ measure_gradients(const double* scores, const double* norms, const double* label
 // Also gives all rows to each output's root.
 extern "C" __global__ void __launch_bounds__(256, 3)
 quantise_gradients(const double* scores, const double* norms, const double* labels,
-                   const double* weights, i64 n_rows, const double* scales, Quanta* quanta,
-                   u32* order, Span* spans) {
+                   i64 label_stride, const double* weights, i64 n_rows, const double* scales,
+                   Quanta* quanta, u32* order, Span* spans) {
+  labels += blockIdx.y * label_stride;
   const i64 first = blockIdx.y * n_rows;
   const double gradient_scale = scales[2 * blockIdx.y], hessian_scale = scales[2 * blockIdx.y + 1];
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {

@@ -32,7 +32,8 @@ __device__ __forceinline__ double add_trees(const Node* __restrict__ nodes,
   return score;
 }
 
-// `scores` is shaped (outputs, n_rows), and the page's rows begin at `first_row`.
+// `scores` is shaped (outputs, n_rows), and the page's rows begin at `first_row`. Without
+// `base_scores`, the trees are added to what it holds.
 extern "C" __global__ void __launch_bounds__(256, 3)
 predict_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_rows,
              i32 n_features, const Node* __restrict__ nodes, const u32* __restrict__ sets,
@@ -41,8 +42,9 @@ predict_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64
   for (i64 row = thread_in_grid(); row < page_rows; row += threads_in_grid()) {
     const value_t* values = page + row * n_features;
     const auto value_of = [&](u32 feature) { return values[feature]; };
-    scores[blockIdx.y * n_rows + first_row + row] =
-        add_trees(nodes, sets, roots, first_tree, base_scores[blockIdx.y], value_of);
+    double& score = scores[blockIdx.y * n_rows + first_row + row];
+    score = add_trees(nodes, sets, roots, first_tree, base_scores ? base_scores[blockIdx.y] : score,
+                      value_of);
   }
 }
 
@@ -59,7 +61,8 @@ predict_entries(const i64* __restrict__ starts, const i32* __restrict__ features
       const i64 at = first_from(features, begin, end, feature);
       return at < end && features[at] == feature ? (double)values[at] : blank;
     };
-    scores[blockIdx.y * n_rows + first_row + row] =
-        add_trees(nodes, sets, roots, first_tree, base_scores[blockIdx.y], value_of);
+    double& score = scores[blockIdx.y * n_rows + first_row + row];
+    score = add_trees(nodes, sets, roots, first_tree, base_scores ? base_scores[blockIdx.y] : score,
+                      value_of);
   }
 }

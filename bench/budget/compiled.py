@@ -15,6 +15,7 @@ from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.cuda.records import SCALARS
 from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.records import BIN_COUNT
+from gbdt_gpu.formulas import ranking, survival
 from gbdt_gpu.objectives import OBJECTIVES
 
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(.*?)\s*;")
@@ -40,13 +41,13 @@ ARCHITECTURES = {
 def every_program() -> list[Program]:
     floats = np.dtype(np.float32), np.dtype(np.float64)
     return [
-        programs.fill(),
+        programs.plain("fill"),
         programs.split(),
-        programs.defaults(),
-        programs.listed_histogram(),
+        programs.plain("defaults"),
+        programs.plain("listed_histogram"),
         *map(programs.packing, BIN_COUNT),
         programs.levels(),
-        programs.sampling(),
+        programs.plain("sampling"),
         programs.wide_histogram(),
         *(programs.scores(*each) for each in product(BIN_COUNT, (False, True))),
         *(
@@ -61,7 +62,11 @@ def every_program() -> list[Program]:
         },
         *(programs.binning(value, bin_type) for value in floats for bin_type in BIN_COUNT),
         *map(programs.predict, floats),
-        *(programs.gradients(objective.loss) for objective in OBJECTIVES),
+        *{programs.gradients(objective.loss) for objective in OBJECTIVES},
+        *map(programs.plain, ("indexing", "sums", "sorting", "quantiles")),
+        # The longest formulas stand for all.
+        programs.apply(survival.normal_derivatives),
+        programs.pairs(ranking.lambda_derivatives),
         *(programs.gather(dtype, float_type(dtype)) for dtype in SCALARS.values()),
     ]
 

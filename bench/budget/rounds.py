@@ -14,6 +14,7 @@ from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE, SPLIT
+from gbdt_gpu.boosting.callbacks import as_callbacks
 from gbdt_gpu.params import parse_params
 from tests.emulator.device import EmulatedDevice
 
@@ -105,7 +106,9 @@ class Rounds:
         """What `probe` gives before the second round and after it, and that round's size."""
         backend, probes = CudaBackend(Gpu(0, device)), []
         self._data._cached = None
-        ensemble = fit(backend, self._params, self._data, lambda: probes.append(probe()))
+        ensemble = fit(
+            backend, self._params, self._data, None, as_callbacks(lambda _: probes.append(probe()))
+        )
         layout = self._data._binned(backend, self._params)[1].layout
         return probes[0], probes[1], _work(layout, ensemble.trees[len(ensemble.base_scores) :])
 
@@ -138,7 +141,13 @@ def count_leafwise(shape: Shape, least_rows: int, rounds: int = 4) -> Counter[An
     params = our_params(Settings(rounds, 255, shape.classes)) | {"min_child_samples": least_rows}
     device, probes = EmulatedDevice(1), []
     backend, data = CudaBackend(Gpu(0, device)), Dataset(*generate(shape)[:2])
-    fit(backend, parse_params(params), data, lambda: probes.append(device.counts.copy()))
+    fit(
+        backend,
+        parse_params(params),
+        data,
+        None,
+        as_callbacks(lambda _: probes.append(device.counts.copy())),
+    )
     counts: Counter[Any] = probes[-1] - probes[0]
     counts["round"] = rounds - 1
     counts["batch"] = counts["round"] + counts["partition_rows"]

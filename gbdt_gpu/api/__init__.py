@@ -1,1 +1,1 @@
-"""`Dataset`, `train`, `Model` and `load`: a thin face over the layers below."""
+"""`Dataset`, `train`, `cv`, `Model` and `load`: a thin face over the layers below."""

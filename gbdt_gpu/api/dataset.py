@@ -1,14 +1,17 @@
-"""Training data."""
+"""Data to train on, or to score a model by."""
 
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.data import binning, sample
-from gbdt_gpu.data.encoding import SETS, Encoding, Plan, fit_encoding
-from gbdt_gpu.data.tables import as_input, for_backend
-from gbdt_gpu.data.targets import as_labels, as_weights
+from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
+from gbdt_gpu.data.tables import Input, as_input, for_backend
+from gbdt_gpu.data.targets import Targets, as_weights, queries_of_sizes
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
@@ -17,55 +20,127 @@ MAX_ROWS = 2**31 - 1
 
 
 class Dataset:
-    """Features, labels and optional row weights, for `train`.
+    """Features and labels, for `train`, `cv` and `Model.evaluate`.
 
     X is a two-dimensional array on the host or on a GPU, a SciPy sparse matrix, or a frame of
     numbers, text and categories. NaN is a missing value. X is never changed, and copied only if it
     is sparse and not CSR. It is binned by the first `train`, and the bins serve later calls on the
-    same device with the same binning, so leave X as it is meanwhile. Rows of weight zero are left
-    out.
+    same device with the same binning, so leave X as it is meanwhile.
+
+    y has one column or several. Rows of `weight` zero are left out. `base_margin` is added to the
+    raw scores. `qid` names each row's query, in any order; or `group` gives the sizes of queries
+    whose rows lie together. `event` is 0 where a survival time is censored, and 1 where not.
     """
 
-    def __init__(self, X: Any, y: Any, weight: Any = None) -> None:
-        self._input = as_input(X)
-        n_rows = self._input.table.shape[0]
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        weight: Any = None,
+        *,
+        base_margin: Any = None,
+        qid: Any = None,
+        group: Any = None,
+        event: Any = None,
+    ) -> None:
+        given = as_input(X)
+        n_rows = given.table.shape[0]
         if not 0 < n_rows <= MAX_ROWS:
             raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {n_rows:,}")
+        if group is not None:
+            if qid is not None:
+                raise ValueError("give qid or group, not both")
+            qid = queries_of_sizes(group, n_rows)
+        self._hold(given, Targets.read(n_rows, y, weight, base_margin, qid, event))
+
+    def _hold(self, given: Input, targets: Targets) -> "Dataset":
         # Kept whole, so that errors can name rows as the user counts them.
-        self._all_labels = self._labels = as_labels(y, n_rows)
-        self._weights = None if weight is None else as_weights(weight, n_rows)
-        if self._weights is not None and not self._weights.all():
-            kept = np.flatnonzero(self._weights)
-            self._input = self._input.select(kept)
-            self._labels, self._weights = self._labels[kept], self._weights[kept]
+        self._all_targets = targets
+        if targets.weights is not None and not targets.weights.all():
+            kept = np.flatnonzero(targets.weights)
+            given, targets = given.select(kept), targets.select(kept)
+        self._input, self._targets = given, targets
         self._cached: tuple[object, Encoding, binning.BinnedTable] | None = None
+        return self
 
     def __repr__(self) -> str:
-        return f"<Dataset: {len(self._all_labels):,} rows, {self._input.table.shape[1]:,} features>"
+        sizes = f"{len(self._all_targets):,} rows, {self._input.table.shape[1]:,} features"
+        return f"<Dataset: {sizes}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cached": None}  # bins may be on a device
 
-    def _binned(self, backend: Backend, params: Params) -> tuple[Encoding, binning.BinnedTable]:
-        given, (n_rows, n_columns) = self._input, self._input.table.shape
-        declared = positions(
-            "categorical_features", params.categorical_features or (), n_columns, given.names
+    def _subset(self, rows: np.ndarray) -> "Dataset":
+        """`rows` count among those of non-zero weight."""
+        return copy(self)._hold(self._input.select(rows), self._targets.select(rows))
+
+    def _reweighted(self, factors: np.ndarray) -> "Dataset":
+        own = self._targets.weights
+        with np.errstate(over="ignore"):
+            weights = as_weights(factors if own is None else own * factors, len(factors))
+        return copy(self)._hold(self._input, replace(self._targets, weights=weights))
+
+    def _arranged(self, names: Sequence[str] | None, n_columns: int) -> "Dataset":
+        """With a model's columns."""
+        given = self._input.arranged(names, n_columns)
+        return self if given is self._input else copy(self)._hold(given, self._targets)
+
+    def _encoded(self, encoding: Encoding, backend: Backend) -> AnyTable:
+        """The features as a model sees them in prediction."""
+        return for_backend(encode(self._input, encoding), backend)
+
+    def _plan(self, params: Params) -> tuple[list[int], Plan]:
+        """The numeric columns that are to be categories, and how to encode all such."""
+        given, means_of = self._input, find_objective(params.objective).means_of
+        declared = params.categorical_features or ()
+        return (
+            positions("categorical_features", declared, given.table.shape[1], given.names),
+            Plan(
+                params.max_cat_to_sets,
+                params.max_bin,
+                means_of,
+                params.random_state,
+                params.zero_as_missing,
+            ),
         )
-        by_class = find_objective(params.objective).loss.softmax
-        zeros = params.zero_as_missing
-        plan = Plan(params.max_cat_to_sets, params.max_bin, by_class, params.random_state, zeros)
-        seed = params.random_state if n_rows > sample.SAMPLE_ROWS else 0
-        how = binning.Binning(params.max_bin, seed, params.enable_bundle, params.max_conflict_rate)
-        key = backend.name, how, zeros, declared, (declared or given.coded) and plan
+
+    def _bin(
+        self, backend: Backend, params: Params, encoding: Encoding, table: AnyTable
+    ) -> binning.BinnedTable:
+        how = self._binning(params)._replace(level_features=encoding.level_features(params.max_bin))
+        return binning.bin_table(backend, table, self._targets.weights, how, params.threads)
+
+    def _binning(self, params: Params) -> binning.Binning:
+        seed = params.random_state if len(self._targets) > sample.SAMPLE_ROWS else 0
+        return binning.Binning(params.max_bin, seed, params.enable_bundle, params.max_conflict_rate)
+
+    def _binned(self, backend: Backend, params: Params) -> tuple[Encoding, binning.BinnedTable]:
+        given, (declared, plan) = self._input, self._plan(params)
+        encodes = (declared or given.coded) and plan
+        key = backend.name, self._binning(params), params.zero_as_missing, declared, encodes
         cached = self._cached
         if cached is None or cached[0] != key:
             self._cached = cached = None  # free the old bins first
-            encoding, table = fit_encoding(
-                given.with_levels(declared), self._labels, self._weights, plan
-            )
-            table = for_backend(table, backend)
-            sets = tuple(each.feature for each in encoding.lookups if each.kind == SETS)
-            how = how._replace(level_features=sets)
-            binned = binning.bin_table(backend, table, self._weights, how, params.threads)
+            encoding, table = fit_encoding(given.with_levels(declared), self._targets, plan)
+            binned = self._bin(backend, params, encoding, for_backend(table, backend))
             self._cached = cached = key, encoding, binned
         return cached[1:]
+
+    def _binned_like(
+        self, backend: Backend, params: Params, known: Encoding
+    ) -> tuple[binning.BinnedTable, AnyTable]:
+        """The bins and the features under an earlier model's encoding.
+
+        If that came from these very rows, they get the leak-free statistics that they had then.
+        """
+        plan = replace(self._plan(params)[1], zero_as_missing=known.zero_as_missing)
+        encoding, table = fit_encoding(self._input.with_levels(known.levels), self._targets, plan)
+        table = (
+            for_backend(table, backend) if encoding.equals(known) else self._encoded(known, backend)
+        )
+        return self._bin(backend, params, known, table), table
+
+
+def require_dataset(data: Any, name: str) -> None:
+    if not isinstance(data, Dataset):
+        raise TypeError(f"{name} must be a Dataset, as in Dataset(X, y), got {type(data).__name__}")

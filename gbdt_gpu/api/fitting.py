@@ -1,48 +1,222 @@
-"""One fit on one backend. `train`, the estimators, the command and the self-test all end here."""
+"""One fit on one backend. `train`, `cv`, the command and the self-test all end here."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
+from typing import Any
+
+import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.timing import BINNING, Timing
+from gbdt_gpu.api.timing import BINNING, METRICS, VALIDATION, Timing
 from gbdt_gpu.backends.protocol import Backend
-from gbdt_gpu.boosting.rounds import Task, boost
-from gbdt_gpu.boosting.settings import constraints_for, penalties_for
+from gbdt_gpu.boosting import loop
+from gbdt_gpu.boosting.callbacks import Callback, Metrics
+from gbdt_gpu.boosting.rounds import Boosting, Changes, Task
+from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
+from gbdt_gpu.boosting.validation import Scoreboard, Validation
+from gbdt_gpu.data import folds
+from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.objectives import find_objective
+from gbdt_gpu.metrics import Measure, find_metrics
+from gbdt_gpu.objectives import Objective, find_objective, make_objective
 from gbdt_gpu.params import PLACEMENT, Params
 
+HELD_OUT = "held_out"
+_USUAL_FRACTION = 0.1
 _UNRECORDED = (*PLACEMENT, "verbose")
 
 
+def objective_for(params: Params, data: Dataset, initial: Ensemble | None = None) -> Objective:
+    """With the labels checked, in all rows, so that errors name them as the user counts them."""
+    kind = find_objective(params.objective)
+    if initial and initial.objective != kind.name:
+        raise ValueError(
+            f"init_model has objective {initial.objective!r}, and cannot go on with {kind.name!r}"
+        )
+    count = len(initial.base_scores) if initial else kind.count_outputs(params, data._all_targets)
+    objective = make_objective(params, count)
+    objective.check(data._all_targets)
+    return objective
+
+
+def measures_for(objective: Objective, given: Sequence[Any] | None) -> list[Measure]:
+    if not given and objective.metric is None:
+        raise ValueError("a custom objective has no metric of its own; name one in eval_metric")
+    return find_metrics(given or [objective.metric], objective.outputs)
+
+
+@contextmanager
+def naming(what: str) -> Iterator[None]:
+    """Say which of several sets an error is about."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(
+            f"{what}: {error}"
+        ) from error
+
+
+def check_scorable(data: Dataset, objective: Objective, measures: list[Measure]) -> None:
+    for measure in measures:
+        measure.check(data._all_targets, objective.outputs)
+    objective.check_outputs(data._all_targets)
+
+
+def _hold_out(objective: Objective, data: Dataset) -> tuple[Dataset, Dataset]:
+    params, targets = objective.params, data._targets
+    strata = objective.strata(targets)
+    strata = np.zeros(len(targets)) if strata is None else strata
+    share = params.validation_fraction or _USUAL_FRACTION
+    held = folds.held_out(share, strata, targets.queries, params.random_state)
+    if not held.any():
+        raise ValueError(
+            "there are too few rows or queries to hold some out; pass a validation set"
+        )
+    return data._subset(np.flatnonzero(~held)), data._subset(np.flatnonzero(held))
+
+
+class Fit:
+    """A model in training, with its validation sets."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        objective: Objective,
+        data: Dataset,
+        valid: Mapping[str, Dataset],
+        initial: Ensemble | None = None,
+    ) -> None:
+        params, self.timing = objective.params, Timing()
+        self._measures = (
+            measures_for(objective, params.eval_metric) if valid or params.eval_metric else []
+        )
+        self.higher_is_better = {each.name: each.higher_is_better for each in self._measures}
+        self._has_offsets = data._targets.offsets is not None
+        for name, other in valid.items():
+            with naming(f"validation set {name!r}"):
+                check_scorable(other, objective, self._measures)
+                if self._has_offsets and other._targets.offsets is None:
+                    raise ValueError("the training rows have a base_margin, so these need one too")
+        if params.class_weight is not None:
+            data = data._reweighted(class_factors(objective, data._all_targets, data._targets))
+        self._backend, self._objective, self._initial = backend, objective, initial
+        self._set_up(data)
+        self._best: list[float] | None = None
+        self._is_watched, earlier = bool(valid), initial.history if initial else {}
+        self._validation = Validation(list(self.higher_is_better), earlier, self.n_rounds)
+        for name, other in valid.items():
+            with self.timing.stage(VALIDATION), naming(f"validation set {name!r}"):
+                self._watch(name, other)
+        self._score(list(enumerate(self._boosting.booster.shares)))
+
+    def _set_up(self, data: Dataset) -> None:
+        backend, objective, initial = self._backend, self._objective, self._initial
+        if initial:
+            data = data._arranged(initial.feature_names, initial.n_features)
+            if initial.has_offsets and not self._has_offsets:
+                raise ValueError(
+                    "init_model was trained with a base_margin, so these rows need one"
+                )
+        rows = Rows(backend.vectors, data._targets)
+        objective.settle(rows)
+        params = objective.params
+        if initial:
+            base_scores = initial.base_scores
+        elif params.base_score is not None:
+            base_scores = np.full(objective.n_outputs, objective.score_of(params.base_score) + 0.0)
+        else:
+            base_scores = objective.base_scores(rows) + 0.0
+        self._names = initial.feature_names if initial else data._input.names
+        self._n_columns = data._input.table.shape[1]
+        with self.timing.stage(BINNING):
+            if initial:
+                self._encoding = initial.encoding
+                binned, features = data._binned_like(backend, params, initial.encoding)
+            else:
+                self._encoding, binned = data._binned(backend, params)
+        constraints = constraints_for(params, self._n_columns, self._names, self._encoding)
+        penalties = penalties_for(params, data._targets.weights)
+        self._task = Task(binned, objective, rows, base_scores, penalties, constraints)
+        watching = self.timing.watching if (params.verbose or 0) >= 2 else None
+        self._boosting = Boosting(backend, self._task, watching)
+        if initial:
+            self._boosting.resume(initial, features)
+
+    def _watch(self, name: str, data: Dataset) -> None:
+        backend, targets = self._backend, data._targets
+        features = data._arranged(self._names, self._n_columns)._encoded(self._encoding, backend)
+        start = targets.start(self._task.base_scores), not self._boosting.booster.feeds_back
+        board = Scoreboard(
+            backend.vectors, targets, self._objective.outputs, self._measures, *start
+        )
+        self._validation.watch(name, backend.hold(features), board)
+
+    def _score(self, changes: Changes) -> None:
+        if self._is_watched and changes:
+            with self.timing.stage(VALIDATION):
+                self._validation.add(self._boosting.forest(changes))
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self._boosting.rounds)
+
+    def advance(self, learning_rate: float) -> None:
+        self._score(self._boosting.grow(learning_rate))
+        self._validation.open_round()
+
+    def evaluate(self) -> Metrics:
+        if not self._is_watched:
+            return {}
+        with self.timing.stage(METRICS):
+            return self._validation.evaluate(self._boosting.booster.scale)
+
+    def mark_best(self) -> None:
+        self._best = self._boosting.final_shares()
+
+    def _recorded_params(self) -> dict[str, Any]:
+        params = self._objective.params
+        settled = vars(params) | asdict(self._task.penalties)
+        settled["objective"] = "custom" if callable(params.objective) else self._objective.name
+        settled["eval_metric"] = params.eval_metric and list(self.higher_is_better)
+        return {name: value for name, value in settled.items() if name not in _UNRECORDED}
+
+    def result(self) -> Ensemble:
+        return Ensemble(
+            objective=self._objective.name,
+            base_scores=self._task.base_scores,
+            n_features=self._n_columns,
+            feature_names=self._names,
+            encoding=self._encoding,
+            classes=self._initial.classes if self._initial else None,
+            params=self._recorded_params(),
+            has_offsets=self._has_offsets,
+            history=self._validation.history,
+            best_round=None if self._best is None else len(self._best),
+            **self._boosting.parts(self._best or self._boosting.final_shares()),
+        )
+
+
 def fit(
-    backend: Backend, params: Params, data: Dataset, after_round: Callable[[], None] = lambda: None
+    backend: Backend,
+    params: Params,
+    data: Dataset,
+    valid: Mapping[str, Dataset] | None = None,
+    callbacks: Sequence[Callback] = (),
+    initial: Ensemble | None = None,
+    show_progress: bool = False,
 ) -> Ensemble:
-    timing = Timing()
-    objective = find_objective(params.objective)
-    labels, weights = data._labels, data._weights
-    objective.check_labels(data._all_labels, params.num_class)
-    base_scores = objective.base_scores(labels, weights, params.num_class) + 0.0
-    penalties = penalties_for(params, weights)
-    names, n_columns = data._input.names, data._input.table.shape[1]
-    with timing.stage(BINNING):
-        encoding, binned = data._binned(backend, params)
-    constraints = constraints_for(params, n_columns, names, encoding)
-    task = Task(binned, objective.loss, labels, weights, base_scores, penalties, constraints)
-    detailed = params.verbose >= 2
-    trees = boost(backend, task, params, after_round, timing.watching if detailed else None)
-    if params.verbose > 0:
-        heading = f"gbdt_gpu: {len(trees):,} trees on {backend.description}"
-        print(timing.report(heading, detailed), file=sys.stderr)
-    settled = asdict(params) | asdict(penalties) | {"objective": objective.name}
-    return Ensemble(
-        objective=objective.name,
-        base_scores=base_scores,
-        trees=tuple(trees),
-        n_features=n_columns,
-        feature_names=names,
-        encoding=encoding,
-        classes=None,
-        params={name: value for name, value in settled.items() if name not in _UNRECORDED},
-    )
+    objective, sets = objective_for(params, data, initial), dict(valid or {})
+    if params.validation_fraction or (params.early_stopping_rounds and not sets):
+        check_scorable(data, objective, measures_for(objective, params.eval_metric))
+        if HELD_OUT in sets:
+            raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
+        data, sets[HELD_OUT] = _hold_out(objective, data)
+    training = Fit(backend, objective, data, sets, initial)
+    loop.run(training, params, callbacks, show_progress)
+    ensemble = training.result()
+    if (params.verbose or 0) > 0:
+        heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}"
+        print(training.timing.report(heading, (params.verbose or 0) >= 2), file=sys.stderr)
+    return ensemble

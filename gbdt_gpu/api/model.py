@@ -1,19 +1,22 @@
 """`Model` and `load`."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.devices import choose_backend
+from gbdt_gpu.api import prediction
+from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.backends.records import Forest
-from gbdt_gpu.data.encoding import encode
-from gbdt_gpu.data.tables import as_input, for_backend, home_gpu
+from gbdt_gpu.data.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble import storage
-from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, to_forest
+from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint, forest_of, to_forest
 from gbdt_gpu.files import PathLike
-from gbdt_gpu.objectives import OBJECTIVES, find_objective
+from gbdt_gpu.formulas.losses import identity
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import parse_params
 
 
@@ -49,30 +52,97 @@ class Model:
         """The class labels in order, if `GBDTClassifier` or the command trained the model."""
         return self._ensemble.classes
 
+    @property
+    def n_outputs(self) -> int:
+        """The trees in a round: one for each class, target or quantile level."""
+        return len(self._ensemble.base_scores)
+
+    @property
+    def n_rounds(self) -> int:
+        return self._ensemble.n_rounds
+
+    @property
+    def best_round(self) -> int | None:
+        """If early stopping chose where the model ends: its number of rounds."""
+        return self._ensemble.best_round
+
+    @property
+    def history(self) -> History:
+        """By validation set and metric, a value for each round that was run."""
+        return deepcopy(self._ensemble.history)
+
+    @property
+    def tree_weights(self) -> np.ndarray:
+        """Each tree's weight from the line search, or 1, shaped (rounds,) or (rounds, outputs)."""
+        weights = self._ensemble.tree_weights
+        weights = np.ones(len(self._ensemble.trees)) if weights is None else weights.copy()
+        return weights if self.n_outputs == 1 else weights.reshape(-1, self.n_outputs)
+
     @cached_property
     def _forest(self) -> Forest:
         return to_forest(self._ensemble)
 
     def predict(
-        self, X: Any, raw: bool = False, *, device: str | None = None, n_jobs: int | None = None
+        self,
+        X: Any,
+        raw: bool = False,
+        *,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
     ) -> np.ndarray:
         """Values or probabilities as a float64 NumPy array; with `raw`, the scores behind them.
 
-        The shape is (rows,), or (rows, classes) for softmax. A frame's columns are matched by name
-        if the model has names. `device` and `n_jobs` are as in `train`, and change no result.
+        The shape is (rows,), or (rows, outputs). A frame's columns are matched by name if the model
+        has names. `iteration_range` takes the base score and the rounds from start up to stop,
+        where a stop of 0 is the end. `device` and `n_jobs` are as in `train`, and change no result.
         """
+        ensemble, objective, start = self._ensemble, STORED[self.objective], None
         params = parse_params({"device": device, "n_jobs": n_jobs})
-        given = as_input(X, self.feature_names)
-        if (width := given.table.shape[1]) != self.n_features:
-            raise ValueError(
-                f"X has {width} features, but the model is expecting {self.n_features} "
-                "features as input"
-            )
-        table = encode(given, self._ensemble.encoding)
-        backend = choose_backend(params, home_gpu(table))
-        loss = None if raw else find_objective(self.objective).loss
-        result = backend.predict(for_backend(table, backend), self._forest, loss)
+        backend, table = prediction.placed(ensemble, X, params)
+        if iteration_range is None:
+            forest = self._forest
+        else:
+            trees = prediction.trees_within(ensemble, iteration_range)
+            forest = forest_of(trees, ensemble.base_scores)
+        if base_margin is not None:
+            start = start_scores(ensemble.base_scores, as_offsets(base_margin, table.shape[0]))
+        elif ensemble.has_offsets:
+            prediction.warn_of_absent_offsets()
+        linked = not raw and (objective.loss.softmax or objective.loss.response is not identity)
+        result = backend.predict(table, forest, objective.loss if linked else None, start)
+        if objective.kind is Kind.QUANTILES and not raw:
+            result = np.sort(result, axis=0)
         return result[0] if len(result) == 1 else np.ascontiguousarray(result.T)
+
+    def predict_leaves(
+        self,
+        X: Any,
+        *,
+        iteration_range: tuple[int, int] | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> np.ndarray:
+        """The node that each row ends in, for each tree: int32, shaped (rows, trees)."""
+        params = parse_params({"device": device, "n_jobs": n_jobs})
+        trees = prediction.trees_within(self._ensemble, iteration_range)
+        return prediction.find_leaves(*prediction.placed(self._ensemble, X, params), trees)
+
+    def evaluate(
+        self,
+        data: Dataset,
+        metrics: Any = None,
+        *,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> dict[str, float]:
+        """Each metric's value. `metrics` is as `eval_metric`, and by default the objective's."""
+        require_dataset(data, "data")
+        if self._ensemble.has_offsets and data._targets.offsets is None:
+            prediction.warn_of_absent_offsets()
+        params = parse_params({"eval_metric": metrics, "device": device, "n_jobs": n_jobs})
+        return prediction.evaluate(self._ensemble, data, params)
 
     def fingerprint(self) -> str:
         """SHA-256, in hex, of the numbers that decide predictions."""
@@ -93,12 +163,12 @@ def class_probabilities(predictions: np.ndarray) -> np.ndarray:
 
 
 def _checked(ensemble: Ensemble, source: PathLike) -> Model:
-    objective = next((each for each in OBJECTIVES if each.name == ensemble.objective), None)
+    objective = STORED.get(ensemble.objective)
     if objective is None:
         raise ValueError(
             f"{source} has the unknown objective {ensemble.objective!r}; upgrade gbdt_gpu"
         )
-    if objective.loss.softmax != (len(ensemble.base_scores) > 1):
+    if not objective.allows(len(ensemble.base_scores)):
         raise ValueError(f"{source} is damaged: its number of outputs does not suit its objective")
     return Model(ensemble)
 

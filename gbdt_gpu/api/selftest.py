@@ -29,7 +29,10 @@ _ROWS = 2500
 _verdicts: dict[str, str] = {}
 
 
-def _cases() -> list[tuple[Params, Any, np.ndarray, np.ndarray | None]]:
+Case = tuple[Params, Any, dict[str, Any]]
+
+
+def _cases() -> list[Case]:
     """Every kernel, both tile widths, both value types, ties, missing values, bundles."""
     from scipy.sparse import csr_array  # slow to import
 
@@ -39,16 +42,24 @@ def _cases() -> list[tuple[Params, Any, np.ndarray, np.ndarray | None]]:
     X[:, 4:32] = np.floor(X[:, 4:32] * 5)
     X[::7, ::2] = np.nan
     X[:, 20:25] = X[:, 19:20] == np.arange(5)
-    small = Params(n_estimators=2, max_depth=3)
+    small = Params(n_estimators=2, max_depth=3, verbose=0)
     sampled = replace(small, objective="softmax", sampling="goss", colsample_bytree=0.5)
     limited = replace(small, min_child_samples=200, reg_alpha=0.1, monotone_constraints={0: 1})
     thin = np.hstack([X[:600, 4:5] == np.arange(5), X[:600, 32:], *[X[:600, :4]] * 10])
     thin[:, 5:][random_bits(1, np.arange(600 * 43)).reshape(600, 43) % 30 > 0] = 0
+    few = replace(small, n_estimators=1, validation_fraction=0.3)
+    ranked = {"y": np.floor(2 * signal[:200]), "qid": np.arange(200) % 9}
     return [
-        (replace(small, objective="logistic"), X.astype(np.float32), signal > 1.2, None),
-        (replace(sampled, categorical_features=[4, 5, 6]), X[:, :8], np.floor(signal), None),
-        (replace(limited, grow_policy="symmetric", max_bin=1000), X[:, :6], signal, weight),
-        (small, csr_array(thin), np.nansum(thin[:, 1:8], axis=1), None),
+        (replace(small, objective="logistic"), X.astype(np.float32), {"y": signal > 1.2}),
+        (replace(sampled, categorical_features=[4, 5, 6]), X[:, :8], {"y": np.floor(signal)}),
+        (
+            replace(limited, grow_policy="symmetric", max_bin=1000),
+            X[:, :6],
+            {"y": signal, "weight": weight},
+        ),
+        (small, csr_array(thin), {"y": np.nansum(thin[:, 1:8], axis=1)}),
+        (replace(few, objective="l1"), X[:200, :6], {"y": signal[:200]}),
+        (replace(few, objective="lambdarank", eval_metric=["map"]), X[:200, :6], ranked),
     ]
 
 
@@ -66,22 +77,23 @@ class _Transposed:
         }
 
 
-def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[str, bytes, bytes]:
+def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[Any, ...]:
     ensemble = fit(backend, params, data)
     loss = find_objective(params.objective).loss
     predictions = backend.predict(
         for_backend(encode(data._input, ensemble.encoding), backend), to_forest(ensemble), loss
     )
-    return fingerprint(ensemble), np.concatenate(ensemble.trees).tobytes(), predictions.tobytes()
+    trees = np.concatenate(ensemble.trees).tobytes()
+    return fingerprint(ensemble), trees, predictions.tobytes(), ensemble.history
 
 
 def _compare(backend: CudaBackend) -> str:
-    for index, (params, X, y, weight) in enumerate(_cases()):
+    for index, (params, X, targets) in enumerate(_cases()):
         given = _Transposed(backend, X) if index and isinstance(X, np.ndarray) else X
         # The first case has batches enough for each launch shape to have the last word in one.
         tried = backend if index else CudaBackend(backend.gpu, rehearse=True)
-        found = _outcome(tried, params, Dataset(given, y, weight))
-        if found != _outcome(ReferenceBackend(), params, Dataset(X, y, weight)):
+        found = _outcome(tried, params, Dataset(given, **targets))
+        if found != _outcome(ReferenceBackend(), params, Dataset(X, **targets)):
             return f"{_FAILED}its {params.objective} model or predictions differ from NumPy's"
     return PASSED
 

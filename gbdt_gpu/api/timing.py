@@ -9,7 +9,7 @@ from typing import Any
 
 from gbdt_gpu.backends.protocol import Workspace
 
-BINNING = "encoding and binning"
+BINNING, VALIDATION, METRICS = "encoding and binning", "validation scores", "metrics"
 _STAGES = {
     "measure_gradients": "gradients",
     "quantise_gradients": "gradients",
@@ -24,7 +24,9 @@ _STAGES = {
     "tally_splits": "split search",
     "update_scores": "scores",
     "add_to_scores": "scores",
+    "spread": "scores",
 }
+_UNTIMED = ("own_scores", "note_changed_scores", "give_derivatives")
 
 
 class Timing:
@@ -52,12 +54,13 @@ class Timing:
 
             return call
 
-        return SimpleNamespace(**{name: timed(name) for name in _STAGES})
+        untimed = {name: getattr(workspace, name) for name in _UNTIMED}
+        return SimpleNamespace(**untimed, **{name: timed(name) for name in _STAGES})
 
     def report(self, heading: str, in_stages: bool) -> str:
         total = time.perf_counter() - self._start
         lines = [f"{heading} in {total:.3f} s"]
-        rest = {"the rest, on the host": total - sum(self._seconds.values())}
+        rest = {"the rest": total - sum(self._seconds.values())}
         for name, seconds in (self._seconds | rest).items() if in_stages else ():
             calls = f"{self._calls[name]:>9,} calls" * (self._calls[name] > 1)
             lines.append(f"  {name:<22}{seconds:9.3f} s{seconds / total:6.0%}{calls}")

@@ -7,6 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import Forest, Problem, RowChoice
 from gbdt_gpu.backends.sparse import Entries, SparseTable
+from gbdt_gpu.backends.vectors import Array, Vectors
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -54,6 +55,15 @@ class Workspace(Protocol):
 
     A backend may put off an operation's work until a later one needs its result.
     """
+
+    def own_scores(self) -> Array:
+        """The scores themselves, a line for each output."""
+
+    def note_changed_scores(self) -> None:
+        """Must follow any writing to `own_scores()`."""
+
+    def give_derivatives(self, gradients: Array, hessians: Array) -> None:
+        """For a loss that `is_given`: the next round's, by output, not yet weighted."""
 
     def measure_gradients(self) -> np.ndarray:
         """The largest weighted |gradient| and |hessian| of each output, shaped (outputs, 2)."""
@@ -114,6 +124,9 @@ class Workspace(Protocol):
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
         """The same without the counts, for trees that are followed by more."""
 
+    def spread(self, routes: np.ndarray, values: np.ndarray) -> Array:
+        """What `add_to_scores` would add, in a new array."""
+
     def wait(self) -> None:
         """Finish all work that has been put off."""
 
@@ -130,8 +143,18 @@ class Workspace(Protocol):
         """A host copy, shaped (cells, 2)."""
 
 
+class HeldTable(Protocol):
+    """Raw values that stay with a backend, to be scored again and again."""
+
+    def add(self, forest: Forest, scores: Array) -> None:
+        """Add the trees, without the base scores, to a line for each output."""
+
+
 class Backend(Protocol):
     """A place to compute."""
+
+    @property
+    def vectors(self) -> Vectors: ...
 
     @property
     def name(self) -> str:
@@ -157,5 +180,12 @@ class Backend(Protocol):
     def workspace(self, bins: Any, problem: Problem) -> Workspace:
         """Set up a fit on a binned table, which it does not change."""
 
-    def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
-        """The loss's predictions, or raw scores without one, shaped (outputs, rows)."""
+    def hold(self, table: AnyTable) -> HeldTable: ...
+
+    def predict(
+        self, table: AnyTable, forest: Forest, loss: Loss | None, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The loss's predictions, or raw scores without one, shaped (outputs, rows).
+
+        `start` has that shape too, takes the place of the base scores, and may be overwritten.
+        """

@@ -137,6 +137,7 @@ class Problem:
     """What a workspace is to fit, and how much room it needs."""
 
     loss: Loss
+    # Shaped (rows,), or (outputs, rows). A loss that `is_given` takes only their length.
     labels: np.ndarray
     weights: np.ndarray | None
     base_scores: np.ndarray
@@ -144,6 +145,10 @@ class Problem:
     n_slots: int
     # Whether to keep a plane of ones after the outputs' planes. Its histograms count rows.
     count_plane: bool
+
+    @property
+    def n_rows(self) -> int:
+        return self.labels.shape[-1]
 
     @property
     def n_outputs(self) -> int:
@@ -168,3 +173,6 @@ class Forest:
     depths: np.ndarray
     first_tree: np.ndarray
     base_scores: np.ndarray
+
+    def start(self, n_rows: int) -> np.ndarray:
+        return np.repeat(self.base_scores[:, None], n_rows, axis=1)

@@ -1,1 +1,1 @@
-"""The round loop."""
+"""Rounds of boosting, and the loop that runs, scores and stops them."""

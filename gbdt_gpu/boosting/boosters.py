@@ -1,8 +1,7 @@
-"""How each round's trees join the ensemble: added, added after dropping others, or averaged."""
+"""What share of each round's trees an ensemble takes: all, less after dropping others, or 1 / n."""
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Workspace
 from gbdt_gpu.formulas.random import chance_limit, derive
 from gbdt_gpu.params import Params
 
@@ -10,27 +9,35 @@ from gbdt_gpu.params import Params
 class Additive:
     """Plain boosting: each round corrects the sum of all before it."""
 
-    def __init__(self, workspace: Workspace, params: Params) -> None:
-        self._workspace = workspace
+    # Whether a round's share can change later, and whether its trees reach the next gradients.
+    rescales, feeds_back = False, True
+
+    def __init__(self, params: Params) -> None:
         self._params = params
-        # What each round's leaf values are to be multiplied by in the end.
         self.shares: list[float] = []
 
-    def prepare(self, key: np.uint64) -> None:
-        """Set the scores from which the next round's gradients come."""
+    def drop(self, key: np.uint64) -> list[int]:
+        """The earlier rounds that the next one's gradients leave out."""
+        return []
 
-    def add(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Take a round's trees in, and return the rows per leaf."""
+    def join(self, dropped: list[int], learning_rate: float) -> None:
+        """Give a new round its share."""
         self.shares.append(1.0)
-        return self._workspace.update_scores(routes, values)
+
+    @property
+    def scale(self) -> float:
+        """A factor on all shares."""
+        return 1.0
 
 
 class Averaged(Additive):
     """A random forest: every round starts from the base score."""
 
-    def add(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        self.shares.append(1 / self._params.n_estimators)
-        return self._workspace.update_scores(routes, np.zeros_like(values))
+    rescales, feeds_back = True, False
+
+    @property
+    def scale(self) -> float:
+        return 1 / max(1, len(self.shares))
 
 
 class Dart(Additive):
@@ -40,34 +47,21 @@ class Dart(Additive):
     k / (k + learning_rate).
     """
 
-    def __init__(self, workspace: Workspace, params: Params) -> None:
-        super().__init__(workspace, params)
-        self._rounds: list[tuple[np.ndarray, np.ndarray]] = []
-        self._dropped: list[int] = []
+    rescales = True
 
-    def _add_dropped(self, sign: float) -> None:
-        for index in self._dropped:
-            routes, values = self._rounds[index]
-            self._workspace.add_to_scores(routes, values * (sign * self.shares[index]))
-
-    def prepare(self, key: np.uint64) -> None:
+    def drop(self, key: np.uint64) -> list[int]:
         params = self._params
-        draws = derive(key, np.arange(1 + len(self._rounds))) >> 11
+        draws = derive(key, np.arange(1 + len(self.shares))) >> 11
         skip, draws = draws[0] < chance_limit(params.skip_drop), draws[1:]
         count = 0 if skip else int((draws < chance_limit(params.rate_drop)).sum())
         lowest = np.argsort(draws, kind="stable")[: min(count, params.max_drop or count)]
-        self._dropped = sorted(lowest.tolist())
-        self._add_dropped(-1.0)
+        return sorted(lowest.tolist())
 
-    def add(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        count = len(self._dropped)
-        share = 1 / (count + self._params.learning_rate) if count else 1.0
-        for index in self._dropped:
-            self.shares[index] *= count * share
-        self._add_dropped(1.0)
-        self._rounds.append((routes, values))
+    def join(self, dropped: list[int], learning_rate: float) -> None:
+        share = 1 / (len(dropped) + learning_rate) if dropped else 1.0
+        for index in dropped:
+            self.shares[index] *= len(dropped) * share
         self.shares.append(share)
-        return self._workspace.update_scores(routes, values * share)
 
 
 BOOSTERS: dict[str, type[Additive]] = {"gbtree": Additive, "dart": Dart, "rf": Averaged}

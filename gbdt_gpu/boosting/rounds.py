@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Backend, Workspace
-from gbdt_gpu.backends.records import Problem
-from gbdt_gpu.boosting.boosters import BOOSTERS
+from gbdt_gpu.backends.protocol import AnyTable, Backend, HeldTable, Workspace
+from gbdt_gpu.backends.records import Forest, Problem
+from gbdt_gpu.backends.vectors import Array
+from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
 from gbdt_gpu.boosting.sampling import RowSampler
+from gbdt_gpu.boosting.steps import Stepper
 from gbdt_gpu.data.binning import BinnedTable
-from gbdt_gpu.formulas.losses import Loss
+from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.ensemble.trees import Ensemble, forest_of, with_values
+from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.formulas.random import Purpose, derive
 from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.grower import Grower
@@ -19,7 +24,11 @@ from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.search import Room
 from gbdt_gpu.growth.trees import to_trees
 from gbdt_gpu.growth.units import Penalties, Units
-from gbdt_gpu.params import Params
+from gbdt_gpu.objectives import Objective
+
+_KEYS_AT_ONCE = 256
+# Rounds by number, each with the amount by which its share has changed.
+Changes = list[tuple[int, float]]
 
 
 @dataclass(frozen=True)
@@ -27,12 +36,21 @@ class Task:
     """What to fit, with every parameter that depends on the data settled."""
 
     binned: BinnedTable
-    loss: Loss
-    labels: np.ndarray
-    weights: np.ndarray | None
+    objective: Objective
+    rows: Rows
     base_scores: np.ndarray
     penalties: Penalties
     constraints: Constraints
+
+
+@dataclass(frozen=True)
+class Round:
+    """A tree for each output, as grown. One from an earlier fit has no routes."""
+
+    trees: list[np.ndarray]
+    weights: np.ndarray | None
+    routes: np.ndarray | None = None
+    values: np.ndarray | None = None
 
 
 def _check_finite(values: np.ndarray, what: str, index: int) -> None:
@@ -43,53 +61,159 @@ def _check_finite(values: np.ndarray, what: str, index: int) -> None:
         )
 
 
-def _settled_penalties(task: Task, sampler: RowSampler) -> Penalties:
+def _settled_penalties(task: Task, unit_hessian: bool, sampler: RowSampler) -> Penalties:
     """Where every hessian is 1, a limit on rows is one on hessians, and no rows need counting."""
     given = task.penalties
-    if not task.loss.unit_hessian or task.weights is not None or sampler.factor != 1:
+    if not unit_hessian or task.rows.targets.weights is not None or sampler.factor != 1:
         return given
     least = max(given.min_child_weight, given.min_child_samples)
     return replace(given, min_child_weight=least, min_child_samples=1)
 
 
-def boost(
-    backend: Backend,
-    task: Task,
-    params: Params,
-    after_round: Callable[[], None],
-    wrap: Callable[[Workspace], Workspace] | None,
-) -> list[np.ndarray]:
-    """The trees, round by round, one per output."""
-    n_rows, n_outputs, layout = len(task.labels), len(task.base_scores), task.binned.layout
-    policy = POLICIES[params.grow_policy](params.max_depth, params.max_leaves, n_rows)
-    sampler = RowSampler(params, n_rows)
-    penalties = _settled_penalties(task, sampler)
-    counts_rows = penalties.min_child_samples > 1
-    room = Room.plan(n_outputs, policy.demand(), layout, backend.histogram_budget(), counts_rows)
-    targets = task.loss, task.labels, task.weights, task.base_scores
-    problem = Problem(*targets, room.max_nodes, room.n_slots, room.count_plane)
-    workspace = backend.workspace(task.binned.bins, problem)
-    workspace = wrap(workspace) if wrap else workspace
-    nodes = NodeTable(room.max_nodes, n_outputs, layout, task.constraints.monotone)
-    grower = Grower(workspace, policy, task.constraints, room, nodes)
-    booster = BOOSTERS[params.booster](workspace, params)
+class Boosting:
+    def __init__(
+        self, backend: Backend, task: Task, wrap: Callable[[Workspace], Workspace] | None
+    ) -> None:
+        params, targets, layout = task.objective.params, task.rows.targets, task.binned.layout
+        n_rows, n_outputs = len(targets), len(task.base_scores)
+        policy = POLICIES[params.grow_policy](params.max_depth, params.max_leaves, n_rows)
+        self._backend, self._task, self._params = backend, task, params
+        self._stepper = Stepper(task.objective, task.rows, task.constraints.rules)
+        self._sampler = RowSampler(params, n_rows)
+        self._penalties = _settled_penalties(task, self._stepper.unit_hessian, self._sampler)
+        counted, budget = self._penalties.min_child_samples > 1, backend.histogram_budget()
+        room = Room.plan(n_outputs, policy.demand(), layout, budget, counted)
+        given = self._stepper.loss, targets.labels, targets.weights, task.base_scores
+        problem = Problem(*given, room.max_nodes, room.n_slots, room.count_plane)
+        workspace = backend.workspace(task.binned.bins, problem)
+        self._workspace = wrap(workspace) if wrap else workspace
+        self._nodes = NodeTable(room.max_nodes, n_outputs, layout, task.constraints.monotone)
+        self._grower = Grower(self._workspace, policy, task.constraints, room, self._nodes)
+        self._keys: dict[int, np.ndarray] = {}
+        self._table: HeldTable | None = None
+        self.booster = BOOSTERS[params.booster](params)
+        self.rounds: list[Round] = []
+        if targets.offsets is not None:
+            self._set_scores(targets.start(task.base_scores))
 
-    trees: list[np.ndarray] = []
-    all_keys = derive(params.random_state, list(Purpose), np.arange(params.n_estimators)[:, None])
-    for index, own_keys in enumerate(all_keys):
-        keys = dict(zip(Purpose, own_keys, strict=True))
-        booster.prepare(keys[Purpose.DROPOUT])
+    def _key(self, index: int, purpose: Purpose) -> Any:
+        block, within = divmod(index, _KEYS_AT_ONCE)
+        if block not in self._keys:
+            rounds = _KEYS_AT_ONCE * block + np.arange(_KEYS_AT_ONCE)[:, None]
+            self._keys[block] = derive(self._params.random_state, range(max(Purpose) + 1), rounds)
+        return self._keys[block][within, purpose]
+
+    def _set_scores(self, scores: np.ndarray) -> None:
+        v = self._backend.vectors
+        v.apply(moved, v.put(scores), 0.0, 0.0, out=self._workspace.own_scores())
+        self._workspace.note_changed_scores()
+
+    def forest(self, changes: Changes) -> Forest:
+        trees = [
+            tree if factor == 1 else with_values(tree, tree["value"] * factor)
+            for index, factor in changes
+            for tree in self.rounds[index].trees
+        ]
+        return forest_of(trees, self._task.base_scores)
+
+    def _add(self, indices: list[int], sign: float) -> None:
+        """Add some rounds' present shares to the scores, or take them away."""
+        for index in indices:
+            own, factor = self.rounds[index], sign * self.booster.shares[index]
+            if own.routes is not None and own.values is not None:
+                self._workspace.add_to_scores(own.routes, own.values * factor)
+            else:
+                assert self._table is not None
+                scores: Array = self._workspace.own_scores()
+                self._table.add(self.forest([(index, factor)]), scores)
+                self._workspace.note_changed_scores()
+
+    def grow(self, learning_rate: float) -> Changes:
+        index, workspace, nodes, booster = (
+            len(self.rounds),
+            self._workspace,
+            self._nodes,
+            self.booster,
+        )
+        dropped = booster.drop(self._key(index, Purpose.DROPOUT))
+        before = [booster.shares[each] for each in dropped]
+        self._add(dropped, -1.0)
+        self._stepper.prepare(workspace)
         largest = workspace.measure_gradients()
         _check_finite(largest, "gradients", index)
-        units = Units(largest, penalties, sampler.factor)
+        units = Units(largest, self._penalties, self._sampler.factor)
         workspace.quantise_gradients(units.scales)
-        sampler.choose(workspace, units, keys[Purpose.ROWS])
-        grower.grow(units, keys[Purpose.COLUMNS])
-        with np.errstate(over="ignore"):
-            values = nodes.user_weights(units) * params.learning_rate
+        self._sampler.choose(workspace, units, self._key(index, Purpose.ROWS))
+        self._grower.grow(units, self._key(index, Purpose.COLUMNS))
+        with np.errstate(over="ignore", invalid="ignore"):
+            routes = nodes.routes()
+            values, weights = self._stepper.finish(
+                workspace, nodes, routes, nodes.user_weights(units)
+            )
+            values = values * learning_rate + 0.0  # no -0.0
             _check_finite(values, "leaf values", index)
-            trees += to_trees(nodes, units, values, booster.add(nodes.routes(), values))
-        after_round()
-    for index, tree in enumerate(trees):
-        tree["value"] = tree["value"] * booster.shares[index // n_outputs] + 0.0  # no -0.0
-    return trees
+            booster.join(dropped, learning_rate)
+            self._add(dropped, 1.0)
+            added = values * (booster.shares[-1] * booster.feeds_back)
+            trees = to_trees(nodes, units, values, workspace.update_scores(routes, added))
+        kept = (routes, values) if booster.rescales and booster.feeds_back else ()
+        self.rounds.append(Round(trees, weights, *kept))
+        changes = zip([*dropped, index], [*before, 0.0], strict=True)
+        return [(each, booster.shares[each] - old) for each, old in changes]
+
+    def _replays(self, ensemble: Ensemble) -> bool:
+        """Whether these parameters give an earlier fit's rounds the shares that they have."""
+        if ensemble.grown is None or not self.booster.rescales:
+            return False
+        booster, count = type(self.booster)(self._params), len(ensemble.base_scores)
+        for index in range(ensemble.n_rounds):
+            booster.join(
+                booster.drop(self._key(index, Purpose.DROPOUT)), self._params.learning_rate
+            )
+        shares = (np.array(booster.shares) * booster.scale).repeat(count)
+        own = zip(ensemble.trees, ensemble.grown, shares, strict=True)
+        return all(np.array_equal(tree["value"], grown * share) for tree, grown, share in own)
+
+    def resume(self, ensemble: Ensemble, features: AnyTable) -> None:
+        """Take in an earlier fit's rounds, by the same additions to the scores as it made."""
+        count, replays, booster = len(ensemble.base_scores), self._replays(ensemble), self.booster
+        trees, weights = list(ensemble.trees), ensemble.tree_weights
+        if replays:
+            trees = list(map(with_values, trees, ensemble.grown or ()))
+        elif not booster.feeds_back and trees:
+            raise ValueError("booster 'rf' can continue only a model of booster 'rf'")
+        for start in range(0, len(trees), count):
+            own = slice(start, start + count)
+            self.rounds.append(Round(trees[own], None if weights is None else weights[own]))
+        if booster.rescales and booster.feeds_back:
+            self._table = self._backend.hold(features)
+        for index in range(len(self.rounds)):
+            dropped = booster.drop(self._key(index, Purpose.DROPOUT)) if replays else []
+            self._add(dropped, -1.0)
+            booster.join(dropped, self._params.learning_rate)
+            if self._table:
+                self._add([*dropped, index], 1.0)
+        if type(booster) is Additive:
+            forest = self.forest([(index, 1.0) for index in range(len(self.rounds))])
+            start_scores = self._task.rows.targets.start(ensemble.base_scores)
+            self._set_scores(self._backend.predict(features, forest, None, start_scores))
+
+    def final_shares(self) -> list[float]:
+        return [share * self.booster.scale for share in self.booster.shares]
+
+    def parts(self, shares: list[float]) -> dict[str, Any]:
+        """An `Ensemble`'s trees and what goes with them, for the rounds that have shares."""
+        rounds, ones = self.rounds[: len(shares)], np.ones(len(self._task.base_scores))
+        grown = [
+            (tree, share) for own, share in zip(rounds, shares, strict=True) for tree in own.trees
+        ]
+        found: dict[str, Any] = {
+            "trees": tuple(t if s == 1 else with_values(t, t["value"] * s) for t, s in grown)
+        }
+        if self.booster.rescales:
+            found["grown"] = tuple(tree["value"].copy() for tree, _ in grown)
+        if any(own.weights is not None for own in rounds):
+            found["tree_weights"] = np.ravel(
+                [ones if r.weights is None else r.weights for r in rounds]
+            )
+        return found

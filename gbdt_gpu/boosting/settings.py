@@ -5,10 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gbdt_gpu.backends.records import LEVEL_SETS, ONE_LEVEL, RULE
+from gbdt_gpu.data import domains
 from gbdt_gpu.data.encoding import SETS, Encoding
 from gbdt_gpu.data.exact import exact_mean
+from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.units import Penalties
+from gbdt_gpu.objectives import Objective
+from gbdt_gpu.objectives.classification import class_masses
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
 
@@ -24,6 +28,26 @@ def penalties_for(params: Params, weights: np.ndarray | None) -> Penalties:
         min_child_samples=params.min_child_samples,
         cat_smooth=10 * default if params.cat_smooth is None else params.cat_smooth,
     )
+
+
+def class_factors(objective: Objective, whole: Targets, targets: Targets) -> np.ndarray:
+    """What class_weight makes of each of the `targets`, which are some of the `whole`."""
+    given, count = objective.params.class_weight, max(2, objective.n_outputs)
+    if not objective.classifies:
+        raise ValueError(f"class_weight is for classes, not for objective {objective.name!r}")
+    domains.whole_below(count)(whole, "class_weight")
+    factors = np.ones(count)
+    if isinstance(given, dict):
+        for label, factor in given.items():
+            if label not in range(count):
+                raise ValueError(
+                    f"class_weight names {label!r}, but the classes are 0 to {count - 1}"
+                )
+            factors[int(label)] = factor
+    else:
+        shares = class_masses(targets, count)
+        factors[shares > 0] = 1 / (shares[shares > 0] * np.count_nonzero(shares))
+    return factors[targets.labels[0].astype(np.intp)]
 
 
 def constraints_for(

@@ -7,13 +7,14 @@ import typer
 
 from gbdt_gpu.cli.demo import demo
 from gbdt_gpu.cli.doctor import doctor
+from gbdt_gpu.cli.evaluate import evaluate
 from gbdt_gpu.cli.predict import predict
 from gbdt_gpu.cli.train import train
 
 app = typer.Typer(
     help="Gradient-boosted trees that come out the same on GPUs and CPUs.", add_completion=False
 )
-for _command in (train, predict, doctor, demo):
+for _command in (train, predict, evaluate, doctor, demo):
     app.command()(_command)
 
 

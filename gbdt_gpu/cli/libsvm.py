@@ -13,6 +13,7 @@ import numpy as np
 _SUFFIXES = {".libsvm", ".svm", ".svmlight"}
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _HEAD_BYTES = 1 << 16
+_QUERY = re.compile(rb"\s*[^\s#]+[ \t]+qid:(\S+)")
 _ROW_START = re.compile(rb"\s*([-+.\deE]+[ \t]+)?(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
 
 
@@ -44,6 +45,8 @@ class _Lines:
 
     def __init__(self, file: IO[bytes], needs_labels: bool) -> None:
         self.read, self.number = file.read, 0
+        # Its own list of these takes time by the square of their number.
+        self.queries: list[str] = []
         self._file, self._needs_labels = file, needs_labels
 
     def __iter__(self) -> Iterator[bytes]:
@@ -57,12 +60,15 @@ class _Lines:
                 continue
             unlabelled = not self._needs_labels and bool(re.match(rb"\s*\w+:", line))
             yield from [b"0"] * (blanks * unlabelled)
+            if query := _QUERY.match(line):
+                self.queries.append(query[1].decode(errors="replace"))
             yield b"0 " + line if unlabelled else line
             blanks = 0
         yield from [b"0"] * (blanks * unlabelled)
 
 
-def read_libsvm(path: Path, needs_labels: bool) -> tuple[Any, np.ndarray]:
+def read_libsvm(path: Path, needs_labels: bool) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Features, labels, and the query ids of the rows that have one."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
     with _open(path) as file:
@@ -74,4 +80,4 @@ def read_libsvm(path: Path, needs_labels: bool) -> tuple[Any, np.ndarray]:
                 f"{path}, line {lines.number}, cannot be read as LibSVM ({str(error)[:200]}); "
                 "a line is a label and then INDEX:VALUE pairs with rising indices"
             ) from error
-    return features, labels
+    return features, labels, np.array(lines.queries, object)

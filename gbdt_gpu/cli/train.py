@@ -1,164 +1,114 @@
 """`gbdt-gpu train`."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import typer
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.model import with_classes
-from gbdt_gpu.api.training import for_classes
+from gbdt_gpu.api.model import Model, load, with_classes
+from gbdt_gpu.api.training import continuing, for_classes, train_checked
+from gbdt_gpu.cli import roles as columns
+from gbdt_gpu.cli.features import Schema
 from gbdt_gpu.cli.flags import parameter_flags
-from gbdt_gpu.cli.libsvm import is_libsvm, read_libsvm
-from gbdt_gpu.cli.progress import train_with_progress
-from gbdt_gpu.cli.reading import TableFile, mostly_digits
+from gbdt_gpu.cli.labelled import Reading, read_known, read_new
+from gbdt_gpu.cli.libsvm import is_libsvm
 from gbdt_gpu.cli.writing import check_output
-from gbdt_gpu.data.targets import encode_classes
-from gbdt_gpu.objectives import find_objective
+from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
 from gbdt_gpu.params.columns import positions
 
 _OBJECTIVE_HELP = (
-    "squared_error, logistic or softmax. Default: classification for a target of text, booleans "
-    "or only 0 and 1, and squared_error otherwise."
+    f"One of: {', '.join(each.name for each in OBJECTIVES)}. Default: lambdarank with queries, aft "
+    "with events, classification for a target of text, booleans or only 0 and 1, and otherwise "
+    "squared_error."
 )
 
 
-def _complete(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    row = pc.index(pc.is_null(column, nan_is_null=True), True).as_py()
-    if row >= 0:
-        raise ValueError(
-            f"column {name!r} must have a value in every row, but data row {row + 1} has none"
-        )
-    return column
+def train_and_report(
+    params: Mapping[str, Any],
+    data: Dataset,
+    valid: Mapping[str, Dataset] | None = None,
+    initial: Model | None = None,
+    say: Callable[[str], None] = print,
+) -> Model:
+    """Train with progress, and give the device, the time, the fingerprint and the metrics."""
+    start = time.perf_counter()
+    model, device = train_checked(parse_params(params), data, valid, None, initial, True)
+    say(f"Device:       {device}")
+    say(f"Time:         {time.perf_counter() - start:.1f} s")
+    say(f"Fingerprint:  {model.fingerprint()}")
+    if model.best_round is not None:
+        say(f"Best round:   {model.best_round}")
+    for name, curves in model.history.items() if model.n_rounds else ():
+        last = {metric: curve[model.n_rounds - 1] for metric, curve in curves.items()}
+        if figures := [f"{metric} {value:.6g}" for metric, value in last.items() if value == value]:
+            say(f"Validation:   {name!r}: {', '.join(figures)}")
+    return model
 
 
-def _numbers(file: TableFile, name: str, advice: str) -> np.ndarray:
-    return _complete(file.numbers(name, advice), name).cast(pa.float64(), safe=False).to_numpy()
-
-
-def _looks_like_classes(labels: np.ndarray) -> bool:
-    if labels.dtype.kind in "iuf":
-        return np.array_equal(np.unique(labels), [0, 1])
-    if labels.dtype.kind == "O" and isinstance(labels[0], str):
-        return not mostly_digits(pa.array(labels))
-    return labels.dtype.kind == "b"
-
-
-def _are_shares(labels: np.ndarray) -> bool:
-    return labels.dtype.kind == "f" and bool(((labels > 0) & (labels < 1)).any())
-
-
-def _read_target(
-    file: TableFile, name: str, objective: str | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Numeric labels, and the classes that they stand for if the task is classification."""
-    labels = _complete(file.column(name), name).to_numpy()
-    classifies = find_objective(objective).classifies if objective else _looks_like_classes(labels)
-    if _are_shares(labels) or not classifies:
-        return _numbers(file, name, "if these are classes, pass --objective softmax"), None
-    classes, codes = encode_classes(labels)
-    return codes, classes
-
-
-class _Training(NamedTuple):
-    features: Any
-    labels: np.ndarray
-    classes: np.ndarray | None
-    weights: np.ndarray | None = None
-    declared: Sequence[int] = ()
-
-
-def _from_libsvm(data: Path, objective: str | None) -> _Training:
-    features, labels = read_libsvm(data, needs_labels=True)
-    if not len(labels):
-        raise ValueError(f"{data} has no rows")
-    if len(bad := np.flatnonzero(~np.isfinite(labels))):
-        raise ValueError(f"{data}: the label of data row {bad[0] + 1} is {labels[bad[0]]}")
-    two = np.unique(labels).tolist() in ([0, 1], [-1, 1])
-    if _are_shares(labels) or not (find_objective(objective).classifies if objective else two):
-        return _Training(features, labels, None)
-    whole = (labels == np.clip(np.rint(labels), -(2**53), 2**53)).all()
-    classes, codes = encode_classes(labels.astype(np.int64) if whole else labels)
-    return _Training(features, codes, classes)
-
-
-def _from_table(
-    data: Path, target: str, weight: str | None, ignore: list[str] | None, params: dict[str, Any]
-) -> _Training:
-    file = TableFile(data, keep_empty_rows=False)
-    special = {"--target": [target], "--weight": [] if weight is None else [weight]}
-    for flag, names in special.items():
-        file.require(names, flag)
-    file.require([name for name in ignore or [] if name not in file.names], "--ignore")
-    left_out = {target, weight, *(ignore or [])}
-    names = [name for name in file.names if name not in left_out]
-    if "" in names:
-        raise ValueError(
-            f"{data} has a column with no name; name it, or leave it out with --ignore ''"
-        )
-    file.require(names, "a feature")
-    declared = positions(
-        "--categorical-features", parse_params(params).categorical_features or (), len(names), names
+def _describe(
+    dataset: Dataset, reading: Reading, params: Mapping[str, Any], say: Callable[[str], None]
+) -> None:
+    names, width, classes = dataset._input.names, reading.schema.width, reading.classes
+    say(f"Data:         {len(dataset._all_targets):,} rows, {width:,} features")
+    declared = parse_params(params).categorical_features or ()
+    categorical = {
+        *positions("--categorical-features", declared, width, names),
+        *dataset._input.coded,
+    }
+    if names and categorical:
+        say(f"Categorical:  {', '.join(repr(names[position]) for position in sorted(categorical))}")
+    say(
+        f"Objective:    {reading.objective}{'' if classes is None else f', {len(classes)} classes'}"
     )
-    advice = "correct it, or name the column in --ignore or --categorical-features"
-    columns = [
-        file.levels(name) if position in declared else file.numbers_or_words(name, advice)
-        for position, name in enumerate(names)
-    ]
-    features = pa.table(columns, names)
-    if not features.num_rows:
-        raise ValueError(f"{data} has no {'rows' if names else 'feature columns'}")
-
-    labels, classes = _read_target(file, target, params["objective"])
-    weights = None if weight is None else _numbers(file, weight, "weights are numbers")
-    return _Training(features, labels, classes, weights, declared)
 
 
 @parameter_flags(SPECS, objective=_OBJECTIVE_HELP)
 def train(
     data: Annotated[Path, typer.Argument(help="A CSV, Parquet or LibSVM file.")],
     model: Annotated[Path, typer.Option(help="Where to write the model, as JSON.")],
-    target: Annotated[
-        str | None, typer.Option(help="The column to predict. Needed for all but LibSVM.")
-    ] = None,
-    weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
+    target: columns.Target = None,
+    weight: columns.Weight = None,
+    base_margin: columns.BaseMargin = None,
+    exposure: columns.Exposure = None,
+    qid: columns.Qid = None,
+    event: columns.Event = None,
     ignore: Annotated[
         list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
     ] = None,
+    valid: Annotated[
+        list[Path] | None,
+        typer.Option(help="A file with the same columns, to score each round. May be repeated."),
+    ] = None,
+    init_model: Annotated[Path | None, typer.Option(help="A model to add rounds to.")] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print only errors.")] = False,
     **params: Any,
 ) -> None:
     """Train on a table. Every column not named by a flag is a feature."""
-    find_objective(parse_params(params).objective)
-    check_output(model, data)
-    if is_libsvm(data):
-        for flag, given in {
-            "--target": target,
-            "--weight": weight,
-            "--ignore": ignore or None,
-        }.items():
-            if given is not None:
-                raise ValueError(f"{data} is a LibSVM file, which takes no {flag}")
-        read = _from_libsvm(data, params["objective"])
-        if columns := parse_params(params).categorical_features:
-            params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in columns]
-    elif target is None:
-        raise typer.BadParameter("name the column to predict", param_hint="--target")
+    checked = parse_params(params)
+    find_objective(checked.objective)
+    check_output(model, data, *valid or ())
+    roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
+    declared = checked.categorical_features or []
+    if declared and is_libsvm(data):
+        params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
+    initial, ignore = load(init_model) if init_model else None, ignore or []
+    params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
+    if initial:
+        reading = Reading(Schema.of_model(initial), initial.objective, initial.classes)
+        dataset = read_known(data, roles, reading, ignore)
     else:
-        read = _from_table(data, target, weight, ignore, params)
+        dataset, reading = read_new(data, roles, ignore, params.get("objective"), declared)
+    params.setdefault("objective", reading.objective)
+    sets = {str(path): read_known(path, roles, reading, ignore) for path in valid or ()}
+    classes = None if reading.classes is None else np.asarray(reading.classes)
+    params = params if classes is None else for_classes(params, classes)
 
-    classes, dataset = read.classes, Dataset(read.features, read.labels, read.weights)
-    if classes is not None:
-        params = for_classes(params, len(classes))
-    objective = find_objective(parse_params(params).objective).name
-    (n_rows, n_features), names = read.features.shape, dataset._input.names
-    print(f"Data:         {n_rows:,} rows, {n_features:,} features")
-    if names and (categorical := sorted({*read.declared, *dataset._input.coded})):
-        print(f"Categorical:  {', '.join(repr(names[position]) for position in categorical)}")
-    print(f"Objective:    {objective}{'' if classes is None else f', {len(classes)} classes'}")
-    trained = train_with_progress(params, dataset)
+    say: Callable[[str], None] = (lambda line: None) if quiet else print
+    _describe(dataset, reading, params, say)
+    trained = train_and_report(params, dataset, sets, initial, say)
     (trained if classes is None else with_classes(trained, classes)).save(model)

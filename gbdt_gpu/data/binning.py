@@ -26,8 +26,8 @@ class Binning(NamedTuple):
     seed: int = 0
     bundle: bool = True
     conflict_rate: float = 0.0
-    # Features of level numbers, which must be their bins too.
-    level_features: tuple[int, ...] = ()
+    # Features of level numbers, which must be their bins too; each with its number of levels.
+    level_features: tuple[tuple[int, int], ...] = ()
 
 
 class _Binner:
@@ -92,9 +92,8 @@ def _bin(
     `numbering` is the table's features among the user's, and how many those are.
     """
     sample, rate = take_sample(table, weights, binning.seed, pool), binning.conflict_rate
-    limits = bins.bin_limits(
-        sample, binning.max_bin, np.isin(numbering[0], binning.level_features), pool
-    )
+    numbered, counts = np.array(binning.level_features, np.int64).reshape(-1, 2).T
+    limits = bins.bin_limits(sample, binning.max_bin, np.isin(numbering[0], numbered), pool)
     thin = bundling.is_thin(sample, numbering[1])
     binner = _Binner(backend, table, sample, thin, rate > 0, pool)
 
@@ -104,6 +103,9 @@ def _bin(
         return bundles
 
     plain = bins.find_bins(sample, limits, table.blank, pool)
+    stored = np.isin(numbered, numbering[0])
+    places = np.searchsorted(numbering[0], numbered[stored])
+    plain = bins.with_all_levels(plain, places, counts[stored], table.blank)
     bundles = bin_in_bundles(plain)
     if len(binner.strays):
         widened = bins.with_strays(plain, binner.strays, limits, binning.max_bin, table.blank)

@@ -71,6 +71,25 @@ def _with_levels(
     return distinct_of_pairs(len(places), features, np.append(levels, values), None)
 
 
+def with_all_levels(
+    layout: BinLayout, places: np.ndarray, counts: np.ndarray, blank: float
+) -> BinLayout:
+    """Give places of level numbers a bin for each from 1 to their count, seen or not."""
+    if not len(places):
+        return layout
+    numbers = runs(np.ones_like(counts), counts).astype(np.float64)
+    distinct = Distinct(borders(counts), numbers, np.ones(len(numbers), np.int64))
+    return _with_cells(layout, places, find_cells(distinct, np.maximum(counts, 1)), blank)
+
+
+def _with_cells(layout: BinLayout, places: np.ndarray, cells: Cells, blank: float) -> BinLayout:
+    both = _plain_layout([Cells(layout.sizes, layout.upper, layout.levels), cells], blank)
+    chosen = np.arange(layout.n_places)
+    chosen[places] = layout.n_places + np.arange(len(places))
+    changed = both.arranged(chosen, layout.first_place)
+    return _plain_layout([Cells(changed.sizes, changed.upper, changed.levels)], blank)
+
+
 def with_strays(
     layout: BinLayout, strays: np.ndarray, limits: np.ndarray, max_bin: int, blank: float
 ) -> BinLayout:
@@ -90,9 +109,5 @@ def with_strays(
         taken |= (sizes == nearest[owners]) & (room > 0)[owners]
         room -= ~np.isnan(nearest)
     distinct = _with_levels(layout, places, owners[taken], values[taken])
-    old = Cells(layout.sizes, layout.upper, layout.levels)
-    both = _plain_layout([old, find_cells(distinct, np.full(len(places), max_bin - 1))], blank)
-    chosen = np.arange(layout.n_places)
-    chosen[places] = layout.n_places + np.arange(len(places))
-    widened = both.arranged(chosen, layout.first_place)
-    return _plain_layout([Cells(widened.sizes, widened.upper, widened.levels)], blank)
+    cells = find_cells(distinct, np.full(len(places), max_bin - 1))
+    return _with_cells(layout, places, cells, blank)

@@ -15,9 +15,12 @@ from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.exact import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.levels import Coded, Level
 from gbdt_gpu.data.tables import Input, with_columns, with_zeros_missing
+from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
 
 SETS, TARGET, COUNT = "sets", "target", "count"
+# What a statistic averages: each column of labels, each class, or the time and the event.
+LABELS, CLASSES, SURVIVAL = "labels", "classes", "survival"
 # The weight, in average rows, with which a level's mean is pulled towards the overall one.
 PRIOR_ROWS = 1.0
 # With more classes than this, only the heaviest get a statistic.
@@ -49,6 +52,21 @@ class Encoding:
         table = with_columns(given.table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
 
+    def equals(self, other: "Encoding") -> bool:
+        def content(own: Encoding) -> list[object]:
+            lookups = [(e.column, e.feature, e.kind, e.values.tobytes()) for e in own.lookups]
+            return [dict(own.levels), lookups, own.zero_as_missing]
+
+        return content(self) == content(other)
+
+    def level_features(self, max_bin: int) -> tuple[tuple[int, int], ...]:
+        """The features of level numbers, each with how many it has."""
+        numbered = (each for each in self.lookups if each.kind == SETS)
+        found = tuple((e.feature, int(np.nan_to_num(e.values).max(initial=0))) for e in numbered)
+        if (most := max((count for _, count in found), default=0)) >= max_bin:
+            raise ValueError(f"max_bin must be above {most}, for a column with as many levels")
+        return found
+
     def sources(self, n_columns: int) -> np.ndarray:
         """The column from which each feature comes."""
         extra = [each.column for each in self.lookups if each.feature >= n_columns]
@@ -61,7 +79,7 @@ class Plan:
 
     set_levels: int
     max_bin: int
-    by_class: bool
+    means_of: str  # LABELS, CLASSES or SURVIVAL
     seed: int
     zero_as_missing: bool = False
 
@@ -81,13 +99,18 @@ class _Statistics:
     That order depends on the seed and the row numbers alone, and the sums are integers.
     """
 
-    def __init__(self, labels: np.ndarray, weights: np.ndarray | None, plan: Plan) -> None:
+    def __init__(self, given: Targets, plan: Plan) -> None:
+        labels, weights = given.labels[0], given.weights
         # One key never draws the same bits twice, so any kind of sort gives the same order.
         self._order = np.argsort(derive(plan.seed, Purpose.LEVELS, np.arange(len(labels))))
         self._mass = integer_weights(np.ones(len(labels)) if weights is None else weights)
         self._prior = PRIOR_ROWS * int(self._mass.sum()) / len(labels)
-        targets = [labels]
-        if plan.by_class:
+        targets = list(given.labels[:_MAX_TARGETS])
+        if plan.means_of == SURVIVAL:
+            lower, upper = given.bounds()
+            seen = upper < np.inf
+            targets = [np.where(seen, upper, lower), seen.astype(np.float64)]
+        elif plan.means_of == CLASSES:
             sizes = np.zeros(int(labels.max()) + 1, np.int64)
             np.add.at(sizes, labels.astype(np.intp), self._mass)
             heaviest = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_TARGETS])
@@ -129,9 +152,7 @@ class _Statistics:
         yield COUNT, counts * 1.0, column.look_up(np.where(counts > 1, counts - 1, np.nan), np.nan)
 
 
-def fit_encoding(
-    given: Input, labels: np.ndarray, weights: np.ndarray | None, plan: Plan
-) -> tuple[Encoding, AnyTable]:
+def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, AnyTable]:
     """The encoding, and the table of features to train on."""
     statistics, lookups, features = None, [], {}
     following = given.table.shape[1]
@@ -140,7 +161,7 @@ def fit_encoding(
             numbers = _level_numbers(column, plan.max_bin)
             made = [(SETS, numbers, column.look_up(numbers, np.nan))]
         else:
-            statistics = statistics or _Statistics(labels, weights, plan)
+            statistics = statistics or _Statistics(targets, plan)
             made = list(statistics.of(column))
         for index, (kind, values, training) in enumerate(made):
             feature = following if index else position

@@ -7,6 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.records import GRADIENT_BITS
 
 _BITS = 62
+_FLOAT_BITS = 52
 _LIMB_BITS = 31
 _BLOCK_ROWS = 1 << 15
 
@@ -25,6 +26,12 @@ def quantise(values: np.ndarray) -> tuple[np.ndarray, int]:
 def integer_weights(weights: np.ndarray) -> np.ndarray:
     """Positive weights as integers in the same proportions, none rounded down to zero."""
     return np.maximum(quantise(weights)[0], 1)
+
+
+def whole_weights(weights: np.ndarray) -> np.ndarray:
+    """The same with more bits, as floats of which every sum is exact."""
+    exponent = scale_exponent(weights.max(), _FLOAT_BITS - len(weights).bit_length())
+    return np.maximum(np.rint(np.ldexp(weights, exponent)), 1)
 
 
 def exact_sums(

@@ -102,6 +102,22 @@ class Input:
         coded = {position: column.select(rows) for position, column in self.coded.items()}
         return Input(self.table.select(rows), self.names, coded, self.series)
 
+    def arranged(self, names: Sequence[str] | None, n_columns: int) -> "Input":
+        """As a model has its columns: by name if both have names, and otherwise as they are."""
+        if names and self.names and tuple(names) != self.names:
+            _require_columns(names, self.names)
+            table, place = _on_host(self.table), {name: i for i, name in enumerate(self.names)}
+            old = [place[name] for name in names]
+            source = tuple(map(table.whole_column, old))
+            table = replace(table, source=source, shape=(table.shape[0], len(old)))
+            coded = {new: self.coded[each] for new, each in enumerate(old) if each in self.coded}
+            return Input(table, tuple(names), coded, tuple(self.series[each] for each in old))
+        if (width := self.table.shape[1]) != n_columns:
+            raise ValueError(
+                f"X has {width} features, but the model is expecting {n_columns} features as input"
+            )
+        return self
+
     def with_levels(self, positions: Iterable[int]) -> "Input":
         """Take some numeric columns as categorical too. Levels are matched on the host."""
         new = [position for position in positions if position not in self.coded]
@@ -184,6 +200,12 @@ def _as_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def _require_columns(wanted: Sequence[str], names: Sequence[str]) -> None:
+    present = set(names)
+    if absent := [name for name in wanted if name not in present]:
+        raise ValueError(f"X lacks columns that the model needs: {', '.join(map(repr, absent))}")
+
+
 def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Input:
     import narwhals as nw
 
@@ -192,11 +214,7 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Input:
     if named and wanted is None and (odd := [n for n in names if not isinstance(n, str)]):
         raise TypeError(f"X's column names must be all text or none, but one is {odd[0]!r}")
     if named and wanted is not None:
-        present = set(names)
-        if absent := [name for name in wanted if name not in present]:
-            raise ValueError(
-                f"X lacks columns that the model needs: {', '.join(map(repr, absent))}"
-            )
+        _require_columns(wanted, names)
         names = wanted
     _check_shape((len(frame), len(names)))
     series, columns, coded = tuple(map(frame.get_column, names)), [], {}

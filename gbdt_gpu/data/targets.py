@@ -1,5 +1,6 @@
-"""Checks on labels and weights."""
+"""All that a user gives for each row beside its features, and the checks on it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,56 @@ def _as_vector(given: Any, name: str, n_rows: int) -> np.ndarray:
     return np.array(values, np.float64)
 
 
-def as_labels(y: Any, n_rows: int) -> np.ndarray:
-    labels = _as_vector(y, "y", n_rows)
-    refuse_first(~np.isfinite(labels), labels, "labels (y) must be finite")
-    return labels
+def as_lines(given: Any, name: str, n_rows: int) -> np.ndarray:
+    """One or several values for each row, shaped (lines, rows)."""
+    values = as_numbers(given, name)
+    if values.ndim not in (1, 2) or not 0 < np.prod(values.shape[1:]) <= MAX_CLASSES:
+        raise ValueError(
+            f"{name} must have one value per row, or up to {MAX_CLASSES}, got shape {values.shape}"
+        )
+    if len(values) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {name} has {len(values)}")
+    return np.array(np.atleast_2d(values.T), np.float64, order="C")
+
+
+def refuse_first_row(bad: np.ndarray, lines: np.ndarray, rule: str) -> None:
+    """`refuse_first` for values shaped (lines, rows)."""
+    refuse_first(
+        np.logical_or.reduce(np.atleast_2d(bad)), lines[0] if len(lines) == 1 else lines.T, rule
+    )
+
+
+def as_offsets(base_margin: Any, n_rows: int) -> np.ndarray:
+    if isinstance(base_margin, int | float | np.number):
+        base_margin = np.full(n_rows, base_margin)
+    offsets = as_lines(base_margin, "base_margin", n_rows)
+    refuse_first_row(~np.isfinite(offsets), offsets, "base_margin must be finite")
+    return offsets
+
+
+def start_scores(base_scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The scores before any tree, shaped (outputs, rows)."""
+    if len(offsets) not in (1, len(base_scores)):
+        raise ValueError(
+            f"base_margin has {len(offsets)} columns, but the model has {len(base_scores)} output"
+            + "s" * (len(base_scores) > 1)
+        )
+    return base_scores[:, None] + offsets  # type: ignore[no-any-return]
+
+
+def _as_labels(y: Any, event: Any, n_rows: int) -> np.ndarray:
+    labels = as_lines(y, "y", n_rows)
+    bad = ~np.isfinite(labels)
+    if len(labels) == 2:
+        bad[1] &= labels[1] != np.inf  # a time's upper bound
+    refuse_first_row(bad, labels, "labels (y) must be finite")
+    if event is None:
+        return labels
+    if len(labels) > 1:
+        raise ValueError("with event, y must be one time for each row")
+    seen = _as_vector(event, "event", n_rows)
+    refuse_first((seen != 0) & (seen != 1), seen, "event must be 1, or 0 for a censored row")
+    return np.stack([labels[0], np.where(seen == 1, labels[0], np.inf)])
 
 
 def as_weights(weight: Any, n_rows: int) -> np.ndarray:
@@ -53,26 +100,62 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
+def as_names(given: Any, name: str, role: str) -> np.ndarray:
+    """Text, numbers or booleans that stand for something, one for each row and none missing."""
+    if given is None:
+        raise TypeError(f"{name} must be an array or a list of {role}, got None")
+    array, what = on_device(given), f"{role} ({name})"
+    if array is not None:
+        names = array.to_host()
+    elif (names := np.asarray(given)).dtype.kind == "U" and isinstance(given, list | tuple):
+        names = np.array(given, object)  # or a NaN among strings would become the text "nan"
+    names = _one_per_row(names, name)
+    if names.dtype.kind in "OT":
+        missing = np.fromiter(map(_is_missing, names), bool, len(names))
+        refuse_first(missing, names, f"{what} must not be missing")
+        if len({isinstance(each, str) for each in names}) > 1:
+            raise TypeError(f"{what} must be all text or all numbers, not a mixture")
+        names = np.array(names.tolist())
+    if names.dtype.kind not in NUMERIC_KINDS + "U":
+        raise TypeError(f"{what} must be text, integers or booleans, got {names.dtype}")
+    if names.dtype.kind == "f":
+        refuse_first(~np.isfinite(names), names, f"{what} must be finite")
+    return names
+
+
+def as_groups(given: Any, name: str, n_rows: int) -> np.ndarray:
+    """A number for each row's group, which does not depend on the order of the rows."""
+    names = as_names(given, name, "ids")
+    if len(names) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {name} has {len(names)}")
+    return np.unique(names, return_inverse=True)[1]
+
+
+def queries_of_sizes(group: Any, n_rows: int) -> np.ndarray:
+    sizes = _one_per_row(as_numbers(group, "group"), "group")
+    whole = (sizes >= 0) & (sizes <= n_rows) & (sizes == np.floor(sizes))
+    if not whole.all() or sizes.astype(np.int64).sum() != n_rows:
+        raise ValueError(
+            f"group must be the queries' sizes, which add up to the {n_rows} rows of X; "
+            "for an id in each row, pass qid"
+        )
+    return np.arange(len(sizes)).repeat(sizes.astype(np.int64))
+
+
+def class_numbers(y: Any, classes: Any) -> np.ndarray:
+    """Each row's index among classes that are known already."""
+    labels = as_names(y, "y", "class labels")
+    found, codes = np.unique(labels, return_inverse=True)
+    known = {label: index for index, label in enumerate(np.asarray(classes).tolist())}
+    numbers = np.array([known.get(label, -1) for label in found.tolist()], np.int64)[codes]
+    refuse_first(numbers < 0, labels, f"the classes in training are {list(known)[:20]}")
+    return numbers
+
+
 def encode_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted class labels, and each row's index among them."""
-    if y is None:
-        raise TypeError("y must be an array or a list of class labels, got None")
-    array = on_device(y)
-    if array is not None:
-        labels = array.to_host()
-    elif (labels := np.asarray(y)).dtype.kind == "U" and isinstance(y, list | tuple):
-        labels = np.array(y, object)  # or a NaN among strings would become the class "nan"
-    labels = _one_per_row(labels, "y")
-    if labels.dtype.kind in "OT":
-        missing = np.fromiter(map(_is_missing, labels), bool, len(labels))
-        refuse_first(missing, labels, "class labels (y) must not be missing")
-        if len({isinstance(label, str) for label in labels}) > 1:
-            raise TypeError("class labels (y) must be all text or all numbers, not a mixture")
-        labels = np.array(labels.tolist())
-    if labels.dtype.kind not in NUMERIC_KINDS + "U":
-        raise TypeError(f"class labels (y) must be text, integers or booleans, got {labels.dtype}")
+    labels = as_names(y, "y", "class labels")
     if labels.dtype.kind == "f":
-        refuse_first(~np.isfinite(labels), labels, "class labels (y) must be finite")
         rule = "class labels (y) must be whole numbers (a continuous target needs regression)"
         refuse_first(labels != np.floor(labels), labels, rule)
     classes, codes = np.unique(labels, return_inverse=True)
@@ -80,3 +163,44 @@ def encode_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
         found = f"{len(classes)} class{'es' * (len(classes) != 1)}"
         raise ValueError(f"classification needs 2 to {MAX_CLASSES} classes, but y has {found}")
     return classes, codes
+
+
+@dataclass(frozen=True)
+class Targets:
+    labels: np.ndarray  # (columns, rows)
+    weights: np.ndarray | None = None
+    offsets: np.ndarray | None = None  # (1 or outputs, rows)
+    queries: np.ndarray | None = None
+    # Whether the labels were made from times and events.
+    censored: bool = False
+
+    @classmethod
+    def read(
+        cls, n_rows: int, y: Any, weight: Any, base_margin: Any, qid: Any, event: Any
+    ) -> "Targets":
+        return cls(
+            _as_labels(y, event, n_rows),
+            None if weight is None else as_weights(weight, n_rows),
+            None if base_margin is None else as_offsets(base_margin, n_rows),
+            None if qid is None else as_groups(qid, "qid", n_rows),
+            event is not None,
+        )
+
+    def __len__(self) -> int:
+        return self.labels.shape[1]
+
+    def select(self, rows: np.ndarray) -> "Targets":
+        others = self.weights, self.offsets, self.queries
+        weights, offsets, queries = (a if a is None else a.take(rows, -1) for a in others)
+        return Targets(self.labels.take(rows, -1), weights, offsets, queries, self.censored)
+
+    def start(self, base_scores: np.ndarray) -> np.ndarray:
+        offsets = np.zeros((1, len(self))) if self.offsets is None else self.offsets
+        return start_scores(base_scores, offsets)
+
+    def bounds(self) -> np.ndarray:
+        """The labels as survival times' lower and upper bounds. A lone negative one is censored."""
+        if len(self.labels) == 2:
+            return self.labels
+        times = self.labels[0]
+        return np.stack([np.abs(times), np.where(times < 0, np.inf, times)])

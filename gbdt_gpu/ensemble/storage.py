@@ -6,6 +6,7 @@ A file is untrusted. Everything that a compiled loop will index with is checked 
 import json
 import math
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,8 @@ _JSON_TYPES: dict[str, set[type]] = {"i": {int}, "b": {bool}, "f": {int, float}}
 
 def _to_list(values: np.ndarray) -> list[Any]:
     listed = values.tolist()
-    for index in np.flatnonzero(np.isinf(values)):
-        listed[index] = str(listed[index])
+    for index in np.flatnonzero(~np.isfinite(values)):
+        listed[index] = None if math.isnan(listed[index]) else str(listed[index])
     return listed
 
 
@@ -46,21 +47,35 @@ def _tree_document(tree: np.ndarray) -> dict[str, Any]:
 
 
 def _encoding_document(encoding: Encoding) -> list[dict[str, Any]]:
-    def listed(values: np.ndarray) -> list[float | None]:
-        return [None if math.isnan(value) else value for value in values.tolist()]
-
     return [
         {
             "column": column,
             "levels": levels,
             "features": [
-                {"feature": each.feature, "kind": each.kind, "values": listed(each.values)}
+                {"feature": each.feature, "kind": each.kind, "values": _to_list(each.values)}
                 for each in encoding.lookups
                 if each.column == column
             ],
         }
         for column, levels in encoding.levels.items()
     ]
+
+
+def _training_document(ensemble: Ensemble) -> dict[str, Any]:
+    """The keys that only some models have."""
+    weights, grown = ensemble.tree_weights, ensemble.grown
+    document = {
+        "has_offsets": ensemble.has_offsets or None,
+        "tree_weights": None if weights is None else weights.tolist(),
+        "grown": None if grown is None else [values.tolist() for values in grown],
+        "history": {
+            name: {metric: _to_list(np.array(values)) for metric, values in metrics.items()}
+            for name, metrics in ensemble.history.items()
+        }
+        or None,
+        "best_round": ensemble.best_round,
+    }
+    return {key: value for key, value in document.items() if value is not None}
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
@@ -79,6 +94,7 @@ def to_bytes(ensemble: Ensemble) -> bytes:
     }
     if ensemble.encoding.zero_as_missing:
         document["zero_as_missing"] = True
+    document |= _training_document(ensemble)
     return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
 
 
@@ -211,6 +227,41 @@ def _parse_tree(document: Any, n_features: int, set_features: set[int]) -> np.nd
     return tree
 
 
+def _finite(listed: Any, name: str, count: int) -> np.ndarray:
+    _require(type(listed) is list and len(listed) == count, f"{name!r} has the wrong length")
+    values = _array({name: listed}, name, np.dtype(np.float64)) if count else np.empty(0)
+    _require(np.isfinite(values).all(), f"{name!r} is not finite")
+    return values
+
+
+def _parse_curve(listed: Any) -> list[float]:
+    _require(type(listed) is list, "'history' holds a wrong type")
+    values = [_INFINITIES.get(each, each) if type(each) is str else each for each in listed]
+    _require(set(map(type, values)) <= {int, float, type(None)}, "'history' holds a wrong type")
+    return np.array(values, np.float64).tolist()  # type: ignore[no-any-return]
+
+
+def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        name: _field(document, name, kind)
+        for name, kind in {"has_offsets": bool, "best_round": int, "history": dict}.items()
+        if name in document
+    }
+    _require(0 <= found.get("best_round", 0) <= len(trees), "'best_round' is out of range")
+    sets = found.get("history", {})
+    found["history"] = {
+        name: {metric: _parse_curve(values) for metric, values in _field(sets, name, dict).items()}
+        for name in sets
+    }
+    if "tree_weights" in document:
+        found["tree_weights"] = _finite(document["tree_weights"], "tree_weights", len(trees))
+    if "grown" in document:
+        grown = _field(document, "grown", list)
+        _require(len(grown) == len(trees), "'grown' has the wrong length")
+        found["grown"] = tuple(map(_finite, grown, repeat("grown"), map(len, trees)))
+    return found
+
+
 def _parse(document: dict[str, Any]) -> Ensemble:
     _require(_field(document, "version", int) == VERSION, "'version' is unknown")
     n_features = _field(document, "n_features", int)
@@ -236,6 +287,7 @@ def _parse(document: dict[str, Any]) -> Ensemble:
         encoding=encoding,
         classes=_distinct(document, "classes", max(2, len(base_scores)), {str, int, float, bool}),
         params=_field(document, "params", dict),
+        **_parse_training(document, trees),
     )
     stored = _field(document, "fingerprint", str)
     _require(stored == fingerprint(ensemble), "its content does not match its fingerprint")

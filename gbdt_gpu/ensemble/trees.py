@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ TREE_NODE = np.dtype(
 )
 
 
+# By validation set and metric, a value for each round. NaN where a round was not scored.
+History = dict[str, dict[str, list[float]]]
+
+
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """Round by round, one tree per output: tree t adds to output `t % len(base_scores)`."""
@@ -41,6 +46,24 @@ class Ensemble:
     encoding: Encoding
     classes: tuple[Any, ...] | None
     params: dict[str, Any]
+    # Whether training had offsets, which predictions then need too.
+    has_offsets: bool = False
+    # Each tree's weight from a line search, which its values include; or None, if all are 1.
+    tree_weights: np.ndarray | None = None
+    # For DART and forests: each tree's values as grown, before its share was applied.
+    grown: tuple[np.ndarray, ...] | None = None
+    history: History = field(default_factory=dict)
+    best_round: int | None = None
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.trees) // len(self.base_scores)
+
+
+def with_values(tree: np.ndarray, values: np.ndarray) -> np.ndarray:
+    changed = as_bytes(tree).copy().view(TREE_NODE)
+    changed["value"] = values + 0.0  # no -0.0
+    return changed
 
 
 def level_sets(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +104,12 @@ def _depths(nodes: np.ndarray, roots: np.ndarray) -> np.ndarray:
 
 
 def to_forest(ensemble: Ensemble) -> Forest:
-    n_outputs = len(ensemble.base_scores)
-    trees = [tree for output in range(n_outputs) for tree in ensemble.trees[output::n_outputs]]
+    return forest_of(ensemble.trees, ensemble.base_scores)
+
+
+def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
+    n_outputs = len(base_scores)
+    trees = [tree for output in range(n_outputs) for tree in in_turn[output::n_outputs]]
     sizes = np.array([len(tree) for tree in trees], np.int64)
     roots = np.cumsum(sizes) - sizes
     flat = np.concatenate([*map(as_bytes, [np.empty(0, TREE_NODE), *trees])]).view(TREE_NODE)
@@ -97,4 +124,4 @@ def to_forest(ensemble: Ensemble) -> Forest:
     nodes["missing_left"] = leaf | flat["missing_left"]
     nodes["value"] = flat["value"]
     first_tree = np.arange(n_outputs + 1, dtype=np.int64) * (len(trees) // n_outputs)
-    return Forest(nodes, sets, roots, _depths(nodes, roots), first_tree, ensemble.base_scores)
+    return Forest(nodes, sets, roots, _depths(nodes, roots), first_tree, base_scores)

@@ -1,14 +1,18 @@
-"""What the classifier and the regressor share."""
+"""What the estimators share."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import lacks_gpu
+from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.training import train
 from gbdt_gpu.params import SPECS, resolve_aliases
 
 # The classifier counts the classes itself.
@@ -20,6 +24,28 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     if "num_class" in resolved:
         raise ValueError("num_class is only for train(); GBDTClassifier finds the classes in y")
     return resolved
+
+
+def datasets(
+    eval_set: Any, labels: Callable[[Any], Any] = lambda y: y, **others: Any
+) -> list[Dataset]:
+    """From pairs of X and y. Each of `others` lists an argument of `Dataset` by set."""
+    pairs = [] if eval_set is None else eval_set
+    if isinstance(pairs, tuple) and len(pairs) == 2 and not isinstance(pairs[0], tuple):
+        pairs = [pairs]
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
+    ):
+        raise TypeError("eval_set must be a list of (X, y) pairs")
+    others = {name: listed for name, listed in others.items() if listed is not None}
+    for name, listed in others.items():
+        if not isinstance(listed, list | tuple) or len(listed) != len(pairs):
+            raise ValueError(f"the {name} for eval_set must be a list, with one for each set")
+    found = []
+    for index, (X, y) in enumerate(pairs):
+        with naming(f"validation set 'valid_{index}'"):
+            found.append(Dataset(X, labels(y), **{n: own[index] for n, own in others.items()}))
+    return found
 
 
 class GBDTEstimator(BaseEstimator):
@@ -59,10 +85,31 @@ class GBDTEstimator(BaseEstimator):
             raise AttributeError("the estimator was fitted without feature names")
         return np.array(self.model_.feature_names, object)
 
-    def _predict(self, X: Any) -> np.ndarray:
+    def _train(
+        self,
+        params: dict[str, Any],
+        data: Dataset,
+        valid: list[Dataset],
+        callbacks: Any,
+        initial: Model | None,
+    ) -> None:
+        self.model_ = train(params, data, valid, callbacks=callbacks, init_model=initial)
+
+    def _placement(self) -> dict[str, Any]:
         check_is_fitted(self)
         # Every device predicts the same, so one fitted on a GPU may go on to a machine without.
-        device = self.device
-        if device is not None and lacks_gpu(device):
-            device = "auto"
-        return self.model_.predict(X, device=device, n_jobs=self.n_jobs)
+        absent = self.device is not None and lacks_gpu(self.device)
+        return {"device": "auto" if absent else self.device, "n_jobs": self.n_jobs}
+
+    def _predict(self, X: Any, base_margin: Any, iteration_range: Any) -> np.ndarray:
+        given = {
+            "base_margin": base_margin,
+            "iteration_range": iteration_range,
+            **self._placement(),
+        }
+        return self.model_.predict(X, **given)
+
+    def apply(self, X: Any, *, iteration_range: Any = None) -> np.ndarray:
+        """The node that each row ends in, for each tree."""
+        placement = self._placement()
+        return self.model_.predict_leaves(X, iteration_range=iteration_range, **placement)

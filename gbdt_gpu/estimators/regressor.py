@@ -6,25 +6,55 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.training import train
-from gbdt_gpu.estimators.base import GBDTEstimator
+from gbdt_gpu.api.training import as_model, continuing
+from gbdt_gpu.estimators.base import GBDTEstimator, datasets
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import parse_params
 
 
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
-    """Gradient-boosted trees for a numeric target.
+    """Gradient-boosted trees for one or several numeric targets, or for survival times.
 
     The arguments are those of docs/parameters.md, and None stands for the default. After `fit`,
     `model_` is the `Model`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        params = self.get_params()
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        event: Any = None,
+        eval_set: Any = None,
+        sample_weight_eval_set: Any = None,
+        base_margin_eval_set: Any = None,
+        event_eval_set: Any = None,
+        callbacks: Any = None,
+        init_model: Any = None,
+    ) -> Self:
+        """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
+        initial = as_model(init_model)
+        params = continuing(self.get_params(), initial)
         if find_objective(parse_params(params).objective).loss.softmax:
             raise ValueError("objective 'softmax' is for classes; use GBDTClassifier")
-        self.model_ = train(params, Dataset(X, y, sample_weight))
+        data = Dataset(X, y, sample_weight, base_margin=base_margin, event=event)
+        valid = datasets(
+            eval_set,
+            weight=sample_weight_eval_set,
+            base_margin=base_margin_eval_set,
+            event=event_eval_set,
+        )
+        self._train(params, data, valid, callbacks, initial)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._predict(X)
+    def predict(
+        self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
+    ) -> np.ndarray:
+        return self._predict(X, base_margin, iteration_range)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,4 +1,4 @@
-"""Our own exp and log: those of NumPy, LLVM and CUDA differ in the last bit."""
+"""Our own exp and log, since those of NumPy, LLVM and CUDA differ in the last bit; and kin."""
 
 import math
 
@@ -25,6 +25,16 @@ def clip(x: Real, low: Real, high: Real) -> Real:
 
 
 @formula
+def absolute(x: Real) -> Real:
+    return at_least(x, -x)
+
+
+@formula
+def sign(x: Real) -> Real:
+    return where(x > 0.0, 1.0, where(x < 0.0, -1.0, 0.0))
+
+
+@formula
 def exp(x: Real) -> Real:
     """e**x, with x held within ±700 so that the result is a finite normal number."""
     x = clip(x, -700.0, 700.0)
@@ -46,3 +56,14 @@ def log(x: Real) -> Real:
     for coefficient in _ATANH_SERIES:
         total = total * (ratio * ratio) + coefficient
     return k * _LN2_HIGH + (total * ratio + k * _LN2_LOW)
+
+
+@formula
+def safe_log(x: Real) -> Real:
+    return log(clip(x, 1e-300, 1e300))
+
+
+@formula
+def softplus(x: Real) -> Real:
+    """log(1 + e**x), to 2e-16 absolute."""
+    return at_least(x, 0.0) + log(1.0 + exp(-absolute(x)))

@@ -1,19 +1,25 @@
-"""Each loss as a backend sees it: its derivatives, and the map from score to prediction."""
+"""The pointwise losses: each one's derivatives by the score, and its value, for the metrics.
+
+Values take a row's weight last, and return the weighted term.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gbdt_gpu.formulas.elementary import at_least, exp
-from gbdt_gpu.formulas.primitives import Real, formula
+from gbdt_gpu.formulas.elementary import absolute, at_least, clip, exp, safe_log, sign, softplus
+from gbdt_gpu.formulas.primitives import Real, formula, where
 
 # Keeps a leaf's weight finite when all its rows are saturated and reg_lambda is 0.
-_LEAST_HESSIAN = 1e-16
+LEAST_HESSIAN = 1e-16
+# A mean that is not positive, from an objective without a log link, counts as this.
+_LEAST_MEAN = 1e-100
 
 
 @dataclass(frozen=True)
 class Loss:
-    """`derivatives(score, label)` gives a gradient and a hessian; `response(score)` a prediction.
+    """What a backend builds into its loops over all rows.
 
+    `derivatives(score, label)` gives a gradient and a hessian; `response(score)` a prediction.
     With `softmax`, a row has one score per class. The backend turns them into probabilities,
     and calls both formulas with a class's probability for the score and with 1 or 0 for the label.
     """
@@ -22,7 +28,11 @@ class Loss:
     derivatives: Callable[[Real, Real], tuple[Real, Real]]
     response: Callable[[Real], Real]
     softmax: bool = False
-    unit_hessian: bool = False
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the objective computes the derivatives, and hands them to the workspace."""
+        return self.derivatives is as_given
 
 
 @formula
@@ -36,22 +46,133 @@ def sigmoid(score: Real) -> Real:
 
 
 @formula
+def as_given(gradient: Real, hessian: Real) -> tuple[Real, Real]:
+    return gradient, hessian
+
+
+@formula
 def squared_error_derivatives(score: Real, label: Real) -> tuple[Real, Real]:
     return score - label, 1.0
 
 
 @formula
+def squared_error(prediction: Real, label: Real, weight: Real) -> Real:
+    return (prediction - label) * (prediction - label) * weight
+
+
+@formula
 def logistic_derivatives(score: Real, label: Real) -> tuple[Real, Real]:
     probability = sigmoid(score)
-    return probability - label, at_least(probability * (1.0 - probability), _LEAST_HESSIAN)
+    return probability - label, at_least(probability * (1.0 - probability), LEAST_HESSIAN)
+
+
+@formula
+def scaled_logistic_derivatives(score: Real, label: Real, positive: Real) -> tuple[Real, Real]:
+    """The positive part of a label counts `positive` times."""
+    mass = (1.0 - label) + positive * label
+    gradient, hessian = logistic_derivatives(score, positive * label / mass)
+    return gradient * mass, hessian * mass
+
+
+@formula
+def logistic_loss(score: Real, label: Real, weight: Real) -> Real:
+    return (softplus(score) - label * score) * weight
+
+
+@formula
+def logistic_error(score: Real, label: Real, weight: Real) -> Real:
+    return where(score > 0.0, 1.0 - label, label) * weight
 
 
 @formula
 def softmax_derivatives(probability: Real, label: Real) -> tuple[Real, Real]:
     # Twice the diagonal bounds the full hessian, so all classes can step at once (as in XGBoost).
-    return probability - label, at_least(2.0 * probability * (1.0 - probability), _LEAST_HESSIAN)
+    return probability - label, at_least(2.0 * probability * (1.0 - probability), LEAST_HESSIAN)
 
 
-SQUARED_ERROR = Loss("squared_error", squared_error_derivatives, identity, unit_hessian=True)
+@formula
+def softmax_loss(own_probability: Real, weight: Real) -> Real:
+    return -safe_log(own_probability) * weight
+
+
+@formula
+def softmax_error(error: Real, score: Real, own_score: Real, output: Real, label: Real) -> Real:
+    """1 once some class has beaten the row's own. Of equal scores, the first wins."""
+    tie = where(score < own_score, 0.0, where(output < label, 1.0, 0.0))
+    return at_least(error, where(score > own_score, 1.0, tie))
+
+
+@formula
+def log_odds(probability: Real) -> Real:
+    return safe_log(probability) - safe_log(at_least(1.0 - probability, LEAST_HESSIAN))
+
+
+@formula
+def pinball_derivatives(score: Real, label: Real, below: Real, above: Real) -> tuple[Real, Real]:
+    """A score costs `below` for each unit that it is too low, and `above` if it is too high.
+
+    At the kink, 0 keeps the rows that are fitted apart from those that are not.
+    """
+    side = sign(score - label)
+    return side * where(side > 0.0, above, below), 1.0
+
+
+@formula
+def pinball(prediction: Real, label: Real, below: Real, above: Real, weight: Real) -> Real:
+    return pinball_derivatives(prediction, label, below, above)[0] * (prediction - label) * weight
+
+
+@formula
+def huber_derivatives(score: Real, label: Real, delta: Real) -> tuple[Real, Real]:
+    # The true hessian is 0 beyond delta. This is that of the parabola which touches from above.
+    return clip(score - label, -delta, delta), delta / at_least(absolute(score - label), delta)
+
+
+@formula
+def huber(prediction: Real, label: Real, delta: Real, weight: Real) -> Real:
+    slope = huber_derivatives(prediction, label, delta)[0]
+    return slope * (prediction - label - 0.5 * slope) * weight
+
+
+@formula
+def poisson_derivatives(score: Real, label: Real, damping: Real) -> tuple[Real, Real]:
+    mean = exp(score)
+    return mean - label, mean * damping
+
+
+@formula
+def poisson_deviance(prediction: Real, label: Real, weight: Real) -> Real:
+    mean = at_least(prediction, _LEAST_MEAN)
+    return 2.0 * (label * safe_log(label / mean) - label + mean) * weight
+
+
+@formula
+def gamma_derivatives(score: Real, label: Real) -> tuple[Real, Real]:
+    ratio = label * exp(-score)
+    return 1.0 - ratio, ratio
+
+
+@formula
+def gamma_deviance(prediction: Real, label: Real, weight: Real) -> Real:
+    ratio = label / at_least(prediction, _LEAST_MEAN)
+    return 2.0 * (ratio - 1.0 - safe_log(ratio)) * weight
+
+
+@formula
+def tweedie_derivatives(score: Real, label: Real, power: Real) -> tuple[Real, Real]:
+    pull, push = label * exp((1.0 - power) * score), exp((2.0 - power) * score)
+    return push - pull, (2.0 - power) * push + (power - 1.0) * pull
+
+
+@formula
+def tweedie_deviance(prediction: Real, label: Real, power: Real, weight: Real) -> Real:
+    score, low, high = safe_log(at_least(prediction, _LEAST_MEAN)), 1.0 - power, 2.0 - power
+    own = where(label > 0.0, exp(high * safe_log(label)), 0.0) / (low * high)
+    return 2.0 * (own - label * exp(low * score) / low + exp(high * score) / high) * weight
+
+
+SQUARED_ERROR = Loss("squared_error", squared_error_derivatives, identity)
 LOGISTIC = Loss("logistic", logistic_derivatives, sigmoid)
 SOFTMAX = Loss("softmax", softmax_derivatives, identity, softmax=True)
+GIVEN = Loss("given", as_given, identity)
+GIVEN_WITH_LOG_LINK = Loss("given_log", as_given, exp)

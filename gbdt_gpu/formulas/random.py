@@ -21,6 +21,7 @@ class Purpose(IntEnum):
     COLUMNS = 2
     DROPOUT = 3
     LEVELS = 4
+    FOLDS = 5
 
 
 @formula

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 
 def _operator(sign: str, ctype: str = "double", swap: bool = False) -> Callable[..., "Symbol"]:
@@ -50,11 +51,27 @@ def _spell(value: Any) -> str:
     return value.name if isinstance(value, Symbol) else f"({float(value).hex()})"
 
 
-def cuda_function(name: str, formula: Callable[..., Any]) -> str:
-    """The source of a device function. A formula that returns a pair gives a `double2`."""
+def _trace(formula: Callable[..., Any]) -> tuple[list[str], list[str], Any]:
     lines: list[str] = []
     arguments = list(inspect.signature(formula).parameters)
-    result = formula(*(Symbol(argument, lines) for argument in arguments))
+    return arguments, lines, formula(*(Symbol(argument, lines) for argument in arguments))
+
+
+class Outline(NamedTuple):
+    n_arguments: int
+    n_operations: int
+    n_results: int
+
+
+@cache
+def outline(formula: Callable[..., Any]) -> Outline:
+    arguments, lines, result = _trace(formula)
+    return Outline(len(arguments), len(lines), len(result) if isinstance(result, tuple) else 1)
+
+
+def cuda_function(name: str, formula: Callable[..., Any]) -> str:
+    """The source of a device function. A formula that returns a pair gives a `double2`."""
+    arguments, lines, result = _trace(formula)
     if isinstance(result, tuple):
         ctype, value = "double2", "{" + ", ".join(map(_spell, result)) + "}"
     else:

@@ -1,29 +1,144 @@
 """What the host needs to know of an objective."""
 
+import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.formulas.losses import Loss
+from gbdt_gpu.backends.vectors import Array, Formula, lines
+from gbdt_gpu.data import domains, encoding
+from gbdt_gpu.data.exact import exact_mean
+from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.formulas.elementary import exp, safe_log
+from gbdt_gpu.formulas.losses import GIVEN, Loss, log_odds, sigmoid
+from gbdt_gpu.metrics import Kind, Outputs
+from gbdt_gpu.objectives.search import Line, search
+from gbdt_gpu.params import Params
+
+# How far a search may move a score under a link, where a leaf's best value can be infinite.
+LINKED_REACH = 10.0
+# Where hessians vanish faster than gradients, a second-order step overshoots without a limit.
+LINKED_STEP = 2.0
 
 
 class Objective(ABC):
-    loss: Loss
+    name: str
     # XGBoost's and LightGBM's names for it.
-    aliases: tuple[str, ...]
+    aliases: tuple[str, ...] = ()
+    # Its link; and its derivatives, if backends have them built in.
+    loss: Loss = GIVEN
+    kind = Kind.VALUES
+    domain: Any = staticmethod(domains.finite)
+    metric: str | None
+    # The parameters that only it takes.
+    settings: tuple[str, ...] = ()
+    means_of = encoding.LABELS
     classifies = False
+    pointwise = True
+    unit_hessian = False
+    # Whether a second-order step means nothing, so that leaves' values are always searched for.
+    searches_leaves = False
+    # Whether `guess` needs no search, unless there are offsets.
+    guess_is_best = False
+    # The defaults of max_delta_step, for second-order steps and for searches.
+    longest_step = math.inf
+    reach = math.inf
+
+    def __init__(self, params: Params, n_outputs: int) -> None:
+        self.params, self.n_outputs = params, n_outputs
+
+    @classmethod
+    def count_outputs(cls, params: Params, targets: Targets) -> int:
+        if params.num_class is not None:
+            raise ValueError(f"num_class is only for objective 'softmax', not {cls.name!r}")
+        return cls.outputs_for(params, targets)
+
+    @classmethod
+    def outputs_for(cls, params: Params, targets: Targets) -> int:
+        return len(targets.labels) if cls.kind in (Kind.VALUES, Kind.BINARY) else 1
+
+    @classmethod
+    def allows(cls, n_outputs: int) -> bool:
+        return n_outputs == 1 or cls.kind not in (Kind.RANKS, Kind.TIMES, Kind.HAZARDS)
 
     @property
-    def name(self) -> str:
-        return self.loss.name
+    def outputs(self) -> Outputs:
+        return Outputs(self.name, self.kind, self.n_outputs, self.loss, self.params)
 
-    def check_labels(self, labels: np.ndarray, num_class: int | None) -> None:
-        """Raise a ValueError if some finite labels lie outside the domain."""
-        if num_class is not None:
-            raise ValueError(f"num_class is only for objective 'softmax', not {self.name!r}")
+    @property
+    def built_in(self) -> bool:
+        """Whether a workspace can take the derivatives by itself."""
+        return not self.loss.is_given
+
+    def check(self, targets: Targets) -> None:
+        """Raise a ValueError if some labels lie outside the domain, or do not suit the outputs."""
+        self.domain(targets, f"objective {self.name!r}")
+        self.check_outputs(targets)
+
+    def check_outputs(self, targets: Targets) -> None:
+        if self.outputs_for(self.params, targets) != self.n_outputs:
+            raise ValueError(
+                f"y has {len(targets.labels)} column(s), and the model {self.n_outputs} output(s)"
+            )
+
+    def settle(self, rows: Rows) -> None:
+        """Fill in the defaults that depend on the training rows."""
+        return
+
+    def strata(self, targets: Targets) -> np.ndarray | None:
+        """The kinds of row of which a random share should get its part."""
+        return None
 
     @abstractmethod
-    def base_scores(
-        self, labels: np.ndarray, weights: np.ndarray | None, num_class: int | None
-    ) -> np.ndarray:
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        """Gradients and hessians, not yet weighted. All have a line for each output."""
+
+    def _by_line(self, rows: Rows, formula: Formula, scores: Array, *others: Any) -> Any:
+        """Apply `formula(score, label, *others)`. Any of `others` may be a list by output."""
+        v, count = rows.vectors, self.n_outputs
+        found = v.empty(scores.size), v.empty(scores.size)
+        for k, (line, *out) in enumerate(
+            zip(*(lines(a, count) for a in (scores, *found)), strict=True)
+        ):
+            own = (each[k] if isinstance(each, list) else each for each in others)
+            v.apply(formula, line, rows.label(k), *own, out=tuple(out))
+        return found
+
+    def steps(self, rows: Rows, line: Line) -> np.ndarray:
+        """For each group, the length of step that minimises the loss."""
+        return search(self.derivatives, rows, line)
+
+    def score_of(self, prediction: float) -> float:
+        """The inverse of the link, for base_score."""
+        if self.loss.response is sigmoid and 0 < prediction < 1:
+            return float(log_odds(np.float64(prediction)))
+        if self.loss.response is exp and prediction > 0:
+            return float(safe_log(np.float64(prediction)))
+        if self.loss.response in (sigmoid, exp) or self.loss.softmax:
+            raise ValueError(f"objective {self.name!r} cannot start from base_score {prediction}")
+        return prediction
+
+    def guess(self, targets: Targets) -> np.ndarray:
+        """Constants near the best ones, as if there were no offsets."""
+        return np.zeros(self.n_outputs)
+
+    def base_scores(self, rows: Rows) -> np.ndarray:
         """The constants that minimise the loss, one per output."""
+        targets, guess = rows.targets, self.guess(rows.targets)
+        if not self.pointwise or (self.guess_is_best and targets.offsets is None):
+            return guess
+        if targets.offsets is not None:
+            targets.start(guess)  # refuses a wrong number of columns
+            guess = guess - [exact_mean(line, targets.weights) for line in targets.offsets]
+        return self._searched(rows, guess)
+
+    def _searched(self, rows: Rows, guess: np.ndarray) -> np.ndarray:
+        v, count = rows.vectors, self.n_outputs
+        scores, groups = v.put(rows.targets.start(guess)), v.put(np.arange(count).repeat(rows.size))
+        return guess + self.steps(rows, Line(scores, None, groups, np.full(count, self.reach)))
+
+
+def means(targets: Targets) -> np.ndarray:
+    return np.array([exact_mean(column, targets.weights) for column in targets.labels])

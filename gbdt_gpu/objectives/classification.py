@@ -1,50 +1,117 @@
-"""Objectives for two classes and for many."""
+"""Objectives for two classes, for several labels of two classes each, and for many classes."""
 
 import numpy as np
 
-from gbdt_gpu.data.exact import exact_mean, exact_sums
-from gbdt_gpu.data.targets import refuse_first
-from gbdt_gpu.formulas.elementary import log
-from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX
-from gbdt_gpu.objectives.base import Objective
-from gbdt_gpu.params import MAX_CLASSES
+from gbdt_gpu.backends.vectors import Array, Formula, lines
+from gbdt_gpu.data import domains, encoding
+from gbdt_gpu.data.exact import exact_sums
+from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.formulas import losses
+from gbdt_gpu.formulas.arithmetic import is_equal, moved
+from gbdt_gpu.formulas.elementary import log, safe_log
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.objectives.base import LINKED_REACH, Objective, means
+from gbdt_gpu.objectives.search import Line, search
+from gbdt_gpu.params import MAX_CLASSES, Params
 
 # The share given to a class with no rows, whose best score would be minus infinity.
 _LEAST_SHARE = 1e-15
+_MOST_RESCALINGS = 100
+
+
+def class_masses(targets: Targets, n_classes: int) -> np.ndarray:
+    """Each class's share of the weight."""
+    weights = np.ones(len(targets)) if targets.weights is None else targets.weights
+    masses = exact_sums(weights, targets.labels[0].astype(np.intp), n_classes)
+    total = sum(masses)
+    return np.array([float(mass / total) for mass in masses])
 
 
 class Logistic(Objective):
-    loss = LOGISTIC
-    aliases = ("binary:logistic", "reg:logistic", "binary")
-    classifies = True
+    name, loss, metric, kind = "logistic", losses.LOGISTIC, "logloss", Kind.BINARY
+    aliases = ("binary:logistic", "reg:logistic", "binary", "cross_entropy", "xentropy")
+    domain = staticmethod(domains.shares)
+    settings = ("scale_pos_weight",)
+    classifies = guess_is_best = True
+    reach = LINKED_REACH
 
-    def check_labels(self, labels: np.ndarray, num_class: int | None) -> None:
-        super().check_labels(labels, num_class)
-        rule = "objective 'logistic' needs labels from 0 to 1"
-        refuse_first((labels < 0) | (labels > 1), labels, rule)
+    @property
+    def built_in(self) -> bool:
+        return self.params.scale_pos_weight in (None, 1)
 
-    def base_scores(
-        self, labels: np.ndarray, weights: np.ndarray | None, num_class: int | None
-    ) -> np.ndarray:
-        share = exact_mean(labels, weights)
-        return log(np.array([max(share, _LEAST_SHARE) / max(1 - share, _LEAST_SHARE)]))
+    def strata(self, targets: Targets) -> np.ndarray | None:
+        return targets.labels[0] > 0.5  # type: ignore[no-any-return]
+
+    def guess(self, targets: Targets) -> np.ndarray:
+        share = means(targets)
+        odds = np.maximum(share, _LEAST_SHARE) / np.maximum(1 - share, _LEAST_SHARE)
+        return safe_log(odds * (self.params.scale_pos_weight or 1.0))  # type: ignore[no-any-return]
+
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        positive = self.params.scale_pos_weight or 1.0
+        return self._by_line(rows, losses.scaled_logistic_derivatives, scores, positive)
 
 
 class Softmax(Objective):
-    loss = SOFTMAX
+    name, loss, metric, kind = "softmax", losses.SOFTMAX, "mlogloss", Kind.CLASSES
     aliases = ("multi:softprob", "multi:softmax", "multiclass")
+    means_of = encoding.CLASSES
     classifies = True
+    reach = LINKED_REACH
 
-    def check_labels(self, labels: np.ndarray, num_class: int | None) -> None:
-        limit = num_class or MAX_CLASSES
-        bad = (labels < 0) | (labels >= limit) | (labels != np.floor(labels))
-        refuse_first(bad, labels, f"objective 'softmax' needs whole labels from 0 to {limit - 1}")
+    @classmethod
+    def count_outputs(cls, params: Params, targets: Targets) -> int:
+        domains.whole_below(params.num_class or MAX_CLASSES)(targets, "objective 'softmax'")
+        return params.num_class or max(2, int(targets.labels.max()) + 1)
 
-    def base_scores(
-        self, labels: np.ndarray, weights: np.ndarray | None, num_class: int | None
-    ) -> np.ndarray:
-        n_outputs = num_class or max(2, int(labels.max()) + 1)
-        weights = np.ones(len(labels)) if weights is None else weights
-        masses = exact_sums(weights, labels.astype(np.intp), n_outputs)
-        total = sum(masses)
-        return log(np.array([max(float(mass / total), _LEAST_SHARE) for mass in masses]))
+    @classmethod
+    def allows(cls, n_outputs: int) -> bool:
+        return n_outputs > 1
+
+    def check(self, targets: Targets) -> None:
+        self.check_outputs(targets)
+
+    def check_outputs(self, targets: Targets) -> None:
+        domains.whole_below(self.n_outputs)(targets, "objective 'softmax'")
+
+    def strata(self, targets: Targets) -> np.ndarray | None:
+        return targets.labels[0]  # type: ignore[no-any-return]
+
+    def base_scores(self, rows: Rows) -> np.ndarray:
+        """With offsets, rescale the classes until each is predicted as often as it occurs."""
+        v, count = rows.vectors, self.n_outputs
+        found = wanted = log(np.maximum(class_masses(rows.targets, count), _LEAST_SHARE))
+        for _ in range(0 if rows.targets.offsets is None else _MOST_RESCALINGS):
+            shares = lines(v.respond(self.loss, v.put(rows.targets.start(found)), count), count)
+            masses = [v.totals(v.apply(moved, 0.0, rows.weights, each))[0] for each in shares]
+            change = wanted - safe_log(np.array(masses) / rows.total_weight)
+            found = found + change
+            if np.abs(change).max() < 1e-10:
+                break
+        return found  # type: ignore[no-any-return]
+
+    def _by_class(self, rows: Rows, formula: Formula, given: Array) -> tuple[Array, Array]:
+        v, count = rows.vectors, self.n_outputs
+        found = v.empty(given.size), v.empty(given.size)
+        for k, (line, *out) in enumerate(
+            zip(*(lines(a, count) for a in (given, *found)), strict=True)
+        ):
+            v.apply(formula, line, v.apply(is_equal, rows.labels, k), out=tuple(out))
+        return found
+
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        shares = rows.vectors.respond(self.loss, scores, self.n_outputs)
+        return self._by_class(rows, losses.softmax_derivatives, shares)
+
+    def steps(self, rows: Rows, line: Line) -> np.ndarray:
+        """Without a direction, each group moves as if the other classes stood still."""
+        if line.direction is not None:
+            return super().steps(rows, line)
+        v = rows.vectors
+        odds = v.apply(losses.log_odds, v.respond(self.loss, line.scores, self.n_outputs))
+
+        def against_the_rest(rows: Rows, scores: Array) -> tuple[Array, Array]:
+            return self._by_class(rows, losses.logistic_derivatives, scores)
+
+        return search(against_the_rest, rows, line._replace(scores=odds))

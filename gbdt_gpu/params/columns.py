@@ -10,7 +10,7 @@ from gbdt_gpu.params.spec import suggestion
 Column = int | str
 
 
-def _structure(name: str, value: Any, example: str) -> Any:
+def structure(name: str, value: Any, example: str) -> Any:
     """Text is read as a Python literal, as on the command line or in XGBoost's "(1, 0, -1)"."""
     if isinstance(value, str):
         try:
@@ -32,7 +32,7 @@ def _column(name: str, column: Any) -> Column:
 
 
 def read_directions(name: str, value: Any) -> list[int] | dict[Column, int]:
-    value = _structure(name, value, "[1, 0, -1] or {'price': -1}")
+    value = structure(name, value, "[1, 0, -1] or {'price': -1}")
     directions = list(value.values() if isinstance(value, Mapping) else value)
     for direction in directions:
         if not isinstance(direction, numbers.Real) or direction not in (-1, 0, 1):
@@ -46,11 +46,11 @@ def read_columns(name: str, value: Any) -> list[Column]:
     """Text without brackets is names between commas."""
     if isinstance(value, str) and not value.startswith(("[", "(")):
         value = [column.strip() for column in value.split(",")]
-    return [_column(name, column) for column in _structure(name, value, "[0, 'city']")]
+    return [_column(name, column) for column in structure(name, value, "[0, 'city']")]
 
 
 def read_groups(name: str, value: Any) -> list[list[Column]]:
-    groups = list(_structure(name, value, "[[0, 1], ['age', 'income']]"))
+    groups = list(structure(name, value, "[[0, 1], ['age', 'income']]"))
     for group in groups:
         if isinstance(group, str) or not isinstance(group, Iterable):
             raise TypeError(f"{name} must be a list of lists of columns, but holds {group!r}")

@@ -10,7 +10,7 @@ from gbdt_gpu.params.table import SPECS, Params
 _NAMES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
 _REFUSED = {
     "alpha": "is ambiguous: it is the L1 penalty in XGBoost and a loss's parameter in LightGBM; "
-    "for the L1 penalty, write reg_alpha",
+    "write reg_alpha, quantile_alpha or huber_delta",
     "bagging_freq": "does not exist here: subsample below 1 draws new rows in every round",
 }
 _REFUSED["subsample_freq"] = _REFUSED["bagging_freq"]
@@ -18,12 +18,14 @@ _REFUSED["subsample_freq"] = _REFUSED["bagging_freq"]
 # Defaults that a choice brings with it.
 _IMPLIED: dict[tuple[str, str], dict[str, Any]] = {
     ("grow_policy", "leafwise"): {"max_depth": 0, "max_leaves": 31},
+    ("algorithm", "friedman"): {"reg_lambda": 0.0},
     ("booster", "rf"): {"learning_rate": 1.0, "subsample": 0.632},
 }
 # Parameters that mean something only beside a choice.
 _NEEDS = {
     **dict.fromkeys(("top_rate", "other_rate"), ("sampling", "goss")),
     **dict.fromkeys(("rate_drop", "skip_drop", "max_drop"), ("booster", "dart")),
+    "line_search": ("algorithm", "friedman"),
 }
 
 
@@ -61,6 +63,9 @@ def _check_together(params: Params) -> None:
         and params.subsample < 1,
         "max_conflict_rate has no effect unless enable_bundle is True": params.max_conflict_rate
         and not params.enable_bundle,
+        "early_stopping_min_delta has no effect without early_stopping_rounds": (
+            params.early_stopping_min_delta and not params.early_stopping_rounds
+        ),
         "top_rate and other_rate must add up to at most 1": params.top_rate + params.other_rate
         > 1 + 1e-12,
     }

@@ -45,6 +45,8 @@ class Spec:
         """The accepted values in words; empty for free text."""
         if self.kind in (str, bool):
             return ", ".join(dict.fromkeys(self.choices.values()))
+        if self.low == -sys.float_info.max:
+            return "of either sign"
         low = f"above {self.low}" if self.excludes_low else f"at least {self.low}"
         if self.high == math.inf:
             return low

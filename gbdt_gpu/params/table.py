@@ -1,9 +1,13 @@
 """Every training parameter: its default, bounds, aliases and help."""
 
 import os
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from typing import Any
 
 from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_groups
+from gbdt_gpu.params.learning import read_class_weights, read_levels, read_metrics, read_objective
 from gbdt_gpu.params.spec import Spec, choice, declare, share
 
 MAX_CLASSES = 10_000
@@ -13,8 +17,11 @@ MAX_CLASSES = 10_000
 class Params:
     """Checked parameters under their own names. Build one with `parse_params`."""
 
-    objective: str = declare(
-        str, "squared_error", "The loss to minimise: squared_error, logistic or softmax."
+    objective: str | Callable[..., Any] = declare(
+        str,
+        "squared_error",
+        "The loss to minimise: a name from docs/objectives.md or, in Python, a function.",
+        read=read_objective,
     )
     num_class: int | None = declare(
         int,
@@ -27,7 +34,7 @@ class Params:
     n_estimators: int = declare(
         int,
         100,
-        "Boosting rounds. Softmax grows one tree per class in each.",
+        "Boosting rounds, each of one tree per output. They add to those of an initial model.",
         "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
     )
     learning_rate: float = declare(
@@ -36,6 +43,97 @@ class Params:
         "Factor on every leaf weight; 1 by default for rf.",
         "eta shrinkage_rate",
         excludes_low=True,
+    )
+    quantile_alpha: list[float] | None = declare(
+        str,
+        None,
+        "quantile: a level between 0 and 1, or several in rising order. Default: 0.5.",
+        read=read_levels,
+    )
+    huber_delta: float | None = declare(
+        float,
+        None,
+        "huber: the error beyond which the loss is linear. "
+        "Default: the labels' median absolute deviation.",
+        excludes_low=True,
+    )
+    tweedie_variance_power: float | None = declare(
+        float,
+        None,
+        "tweedie: the power of the mean to which the variance is proportional. Default: 1.5.",
+        low=1.001,
+        high=1.999,
+    )
+    aft_loss_distribution: str | None = declare(
+        str,
+        None,
+        "aft: the distribution of the error in log time. Default: normal.",
+        choices={word: word for word in ("normal", "logistic", "extreme")},
+    )
+    aft_loss_distribution_scale: float | None = declare(
+        float, None, "aft: the scale of that error. Default: 1.", low=0.01, high=100
+    )
+    lambdarank_truncation_level: int | None = declare(
+        int,
+        None,
+        "Ranking: a pair counts if one of its rows is among this many at the top; "
+        "0 means all pairs. Default: 30.",
+        "lambdarank_num_pair_per_sample",
+    )
+    scale_pos_weight: float | None = declare(
+        float, None, "logistic: factor on the loss of positive labels.", excludes_low=True
+    )
+    class_weight: str | dict[Any, float] | None = declare(
+        str,
+        None,
+        "Factors on the training rows' weights: a dict by class, or balanced for equal totals.",
+        read=read_class_weights,
+    )
+    base_score: float | None = declare(
+        float,
+        None,
+        "The prediction before any tree. Default: the constant that minimises the loss.",
+        low=-sys.float_info.max,
+    )
+    algorithm: str = choice(
+        "newton friedman",
+        "Take second-order steps, or fit the pseudo-residuals by least squares and search for "
+        "the step on the true loss.",
+    )
+    line_search: str = choice(
+        "tree leaf", "friedman: search for one weight for each tree, or for each leaf's value."
+    )
+    max_delta_step: float | None = declare(
+        float,
+        None,
+        "Most that a leaf may add, before learning_rate; 0 means no limit. "
+        "The default depends on the objective.",
+    )
+    eval_metric: list[Any] | None = declare(
+        str,
+        None,
+        "Metrics for the validation sets: names from docs/evaluation.md or, in Python, functions. "
+        "Default: the objective's own.",
+        "metric metrics",
+        read=read_metrics,
+    )
+    early_stopping_rounds: int = declare(
+        int,
+        0,
+        "Stop when the last metric on the last validation set has not improved for this many "
+        "rounds, and keep the best round's model; 0 means never.",
+        "early_stopping_round n_iter_no_change",
+    )
+    early_stopping_min_delta: float = declare(
+        float, 0.0, "A change of at most this is no improvement."
+    )
+    validation_fraction: float | None = declare(
+        float,
+        None,
+        "Share of the rows to hold out as a validation set. "
+        "Default: 0.1 if early stopping has no other set, and otherwise none.",
+        excludes_low=True,
+        high=0.9,
     )
     booster: str = choice(
         "gbtree dart rf",
@@ -78,7 +176,8 @@ class Params:
     reg_lambda: float | None = declare(
         float,
         None,
-        "L2 penalty on leaf weights. Default: 1, or the mean row weight if that is less.",
+        "L2 penalty on leaf weights. Default: 1, or the mean row weight if that is less; "
+        "0 for friedman.",
         "lambda lambda_l2 l2_regularization",
     )
     reg_alpha: float = declare(
@@ -187,10 +286,11 @@ class Params:
     device: str = declare(
         str, "auto", "Where to compute: auto, cuda, cuda:N, cpu or numpy.", "device_type"
     )
-    verbose: int = declare(
+    verbose: int | None = declare(
         int,
-        0,
-        "1 prints a fit's device and time to standard error, and 2 where that time went.",
+        None,
+        "What goes to standard error: 0 nothing, 1 progress and the time, 2 also where that time "
+        "went. Default: progress, once a fit has taken a while.",
         "verbosity",
         low=-1,
         high=3,

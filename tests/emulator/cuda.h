@@ -97,6 +97,7 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline int __double2int_rn(double x) { return (int)__builtin_rint(x); }
+inline long long __double2ll_rn(double x) { return (long long)__builtin_rint(x); }
 inline double floor(double x) { return __builtin_floor(x); }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

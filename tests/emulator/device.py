@@ -67,6 +67,20 @@ class Function:
     shared_bytes: int
 
 
+class Exposed:
+    """In place of a CuPy array. It has no arithmetic, and the host cannot read it."""
+
+    def __init__(self, array, shape):
+        self.array, self.shape = array, shape
+        self.__cuda_array_interface__ = {
+            "shape": shape,
+            "typestr": array.dtype.str,
+            "strides": (array.dtype.itemsize, array.dtype.itemsize * shape[0])[: len(shape)],
+            "data": (array.address, False),
+            "version": 3,
+        }
+
+
 class EmulatedDevice:
     @staticmethod
     def count():
@@ -141,6 +155,15 @@ class EmulatedDevice:
         return (stop[0] - start[0]) * 1000
 
     def wait_for_others(self):
+        self.wait()
+
+    def expose(self, array, shape):
+        return Exposed(array, shape)
+
+    @contextmanager
+    def handed_over(self):
+        self.wait()
+        yield
         self.wait()
 
     def load(self, program, kernel, shared_bytes):

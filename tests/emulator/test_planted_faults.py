@@ -114,7 +114,7 @@ def test_fault(name):
 def test_the_device_itself_refuses_what_hardware_would_get_wrong():
     device = EmulatedDevice(0)
     gpu = runtime.Gpu(0, device)
-    fill = device.load(programs.fill(), "fill_lines", 0)
+    fill = device.load(programs.plain("fill"), "fill_lines", 0)
     values, lines = gpu.upload(np.ones(1, np.uint64)), gpu.empty(4, np.uint64)
     elsewhere = runtime.Gpu(1, EmulatedDevice(1)).empty(4, np.uint64)
     good = [values, np.int64(4), lines]

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import binning, gradients, partition, predict, sampling, scores, threads
+from gbdt_gpu.backends.cpu import binning, gradients, held, partition, sampling, scores, threads
 from gbdt_gpu.backends.cpu.search import Searcher
+from gbdt_gpu.backends.cpu.vectors import CpuVectors
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import AnyTable, Table, pages
+from gbdt_gpu.backends.protocol import AnyTable, Table
 from gbdt_gpu.backends.records import Forest, Problem, RowChoice
-from gbdt_gpu.backends.sparse import Entries, SparseTable
+from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
 
 # A row's rough cost in histogram additions, to decide how many threads a step is worth.
@@ -19,13 +20,14 @@ _ROW_COST = 8
 
 class CpuWorkspace:
     def __init__(self, bins: binning.Bins, problem: Problem, n_threads: int) -> None:
-        n_rows = len(problem.labels)
+        n_rows = problem.n_rows
         self._bins = bins
         self._n_shards = threads.worth(n_threads, _ROW_COST * n_rows * problem.n_outputs)
         self._borders = n_rows * np.arange(self._n_shards + 1) // self._n_shards
         self._derive = gradients.functions_for(problem.loss).derive
         self._scores = np.repeat(problem.base_scores[:, None], n_rows, axis=1)
-        self._targets = problem.labels, np.empty(0) if problem.weights is None else problem.weights
+        self._inputs = self._scores, np.atleast_2d(problem.labels)  # of the loss's formula
+        self._weights = np.empty(0) if problem.weights is None else problem.weights
         self._spare = np.empty(n_rows, np.uint32)
         self._sizes = np.empty(0, np.uint32)
         self._gradients = np.ones((problem.n_planes, n_rows, 2), np.int32)
@@ -43,7 +45,16 @@ class CpuWorkspace:
         )
 
     def _derive_rows(self, scales: np.ndarray, start: int, stop: int) -> np.ndarray:
-        return self._derive(self._scores, *self._targets, start, stop, scales, self._gradients)
+        return self._derive(*self._inputs, self._weights, start, stop, scales, self._gradients)
+
+    def own_scores(self) -> np.ndarray:
+        return self._scores.ravel()
+
+    def note_changed_scores(self) -> None:
+        """Nothing is kept that depends on them."""
+
+    def give_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
+        self._inputs = gradients.reshape(self._scores.shape), hessians.reshape(self._scores.shape)
 
     def measure_gradients(self) -> np.ndarray:
         return np.max(self._on_shards(self._derive_rows, np.empty((0, 2))), axis=0)
@@ -132,16 +143,23 @@ class CpuWorkspace:
         self.partition(routes[routes["left"] != routes["node"]])
         return np.arange(len(routes))
 
-    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def _add(self, routes: np.ndarray, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
         if not len(lists := self._find_lists(routes)):
-            arguments = self._bins.tiles, routes, values, self._scores
+            arguments = self._bins.tiles, routes, values, totals
             return np.sum(self._on_shards(scores.add_by_walking, *arguments), axis=0)
         add = partial(scores.add_by_lists, self._bins.columns, routes, values, lists, self._order)
-        counts = threads.run(self._n_shards, lambda shard: add(self._spans[shard], self._scores))
+        counts = threads.run(self._n_shards, lambda shard: add(self._spans[shard], totals))
         return np.sum(counts, axis=0)
 
+    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return self._add(routes, values, self._scores)
+
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
-        self.update_scores(routes, values)
+        self._add(routes, values, self._scores)
+
+    def spread(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        self._add(routes, values, totals := np.zeros_like(self._scores))
+        return totals.ravel()
 
     def wait(self) -> None:
         self._searcher.finish_build()
@@ -164,6 +182,7 @@ class CpuBackend:
 
     def __init__(self, n_threads: int) -> None:
         self._threads = n_threads
+        self.vectors = CpuVectors(n_threads)
         self.description = f"cpu ({n_threads} thread{'s' * (n_threads > 1)})"
 
     def histogram_budget(self) -> int:
@@ -180,29 +199,12 @@ class CpuBackend:
     def workspace(self, bins: binning.Bins, problem: Problem) -> CpuWorkspace:
         return CpuWorkspace(bins, problem, self._threads)
 
-    def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
-        totals = np.repeat(forest.base_scores[:, None], table.shape[0], axis=1)
-        workers = threads.worth(self._threads, _ROW_COST * table.shape[0] * len(forest.roots))
-        runs = pages(table, binning.PAGE_BYTES, workers)
+    def hold(self, table: AnyTable) -> held.HeldTable:
+        return held.HeldTable(table, self._threads)
 
-        nodes, numbers = forest.nodes, None
-        if isinstance(table, SparseTable):
-            nodes, numbers = predict.narrowed(forest, table.shape[1])
-
-        def predict_pages(worker: int) -> None:
-            for rows in runs[worker::workers]:
-                if isinstance(table, SparseTable):
-                    add = partial(
-                        predict.add_trees_to_entries, table.entries(rows), table.blank, numbers
-                    )
-                else:
-                    add = partial(predict.add_trees, table.read(rows))
-                for output in range(len(totals)):
-                    own = slice(*forest.first_tree[output : output + 2])
-                    trees = nodes, forest.sets, forest.roots[own], forest.depths[own]
-                    add(predict.Trees(*trees), totals[output, rows])
-                if loss is not None:
-                    gradients.functions_for(loss).respond(totals, rows.start, rows.stop)
-
-        threads.run(workers, predict_pages)
+    def predict(
+        self, table: AnyTable, forest: Forest, loss: Loss | None, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        totals = forest.start(table.shape[0]) if start is None else start
+        held.predict_once(table, forest, loss, totals, self._threads)
         return totals

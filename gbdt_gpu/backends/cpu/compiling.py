@@ -11,7 +11,7 @@ from numba.extending import overload, register_jitable
 
 from gbdt_gpu import formulas
 from gbdt_gpu.files import say_compiling, source_digest
-from gbdt_gpu.formulas import gain, losses, primitives, random  # noqa: F401 (imported for their formulas)
+from gbdt_gpu.formulas import primitives
 
 # Numba's cache notices edits only to the file that holds a function, not to those of its callees.
 # It names its files after the function, so a hash of all the sources goes into each name.

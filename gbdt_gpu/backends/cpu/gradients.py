@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import inline, jit
+from gbdt_gpu.backends.cpu.elementwise import MAGNITUDE_BITS
 from gbdt_gpu.formulas.elementary import at_least, exp
 from gbdt_gpu.formulas.losses import Loss
 
 _BLOCK_ROWS = 512
-_MAGNITUDE_BITS = 2**63 - 1
 
 
 class LossFunctions(NamedTuple):
@@ -58,7 +58,7 @@ def _raise_bounds(pairs: np.ndarray, count: int, bounds: np.ndarray) -> None:
     for kind in range(2):
         bits, largest = pairs[kind].view(np.int64), bounds[kind]
         for i in range(count):
-            largest = max(largest, bits[i] & _MAGNITUDE_BITS)
+            largest = max(largest, bits[i] & MAGNITUDE_BITS)
         bounds[kind] = largest
 
 
@@ -89,11 +89,11 @@ def functions_for(loss: Loss) -> LossFunctions:
         shares, pairs = np.empty((len(scores) + 2, _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS))
         for low in range(start, stop, _BLOCK_ROWS):
             high = min(low + _BLOCK_ROWS, stop)
-            wanted = labels[low:high]
             if softmax:
                 _softmax(scores, low, high, shares)
             for output in range(len(scores)):
                 given = shares[output] if softmax else scores[output, low:high]
+                wanted = labels[min(output, len(labels) - 1), low:high]
                 for i in range(len(wanted)):
                     label = np.float64(wanted[i] == output) if softmax else wanted[i]
                     pairs[0, i], pairs[1, i] = derivatives(given[i], label)

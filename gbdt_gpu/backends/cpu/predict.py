@@ -8,6 +8,7 @@ from gbdt_gpu.backends.cpu.compiling import allocating, inline, internal, unsign
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
+UNKNOWN = -1
 _BLOCK_ROWS = 64
 _FEW_ROWS = 16
 # Trees take their turns on this many rows, which stay in cache, as a tree does during its turn.
@@ -91,11 +92,13 @@ def _add_block(
 
 
 @allocating
-def add_trees(page: np.ndarray, trees: Trees, scores: np.ndarray) -> None:
+def add_trees(page: np.ndarray, missing: int, trees: Trees, scores: np.ndarray) -> None:
+    """`missing` says whether the page has any NaN: 1, 0, or UNKNOWN."""
     at = np.empty(_BLOCK_ROWS, np.uint32)
     for low in range(0, len(page), _TURN_ROWS):
         rows, own_scores = page[low : low + _TURN_ROWS], scores[low : low + _TURN_ROWS]
-        _add_block(rows, trees, _has_nan(rows.reshape(rows.size)), own_scores, at)
+        has_nan = _has_nan(rows.reshape(rows.size)) if missing == UNKNOWN else missing > 0
+        _add_block(rows, trees, has_nan, own_scores, at)
 
 
 def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError, Scratch
 from gbdt_gpu.backends.cuda.sampling import RowChooser
 from gbdt_gpu.backends.cuda.scores import ScoreUpdate
 from gbdt_gpu.backends.cuda.split import SplitSearch
+from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
 from gbdt_gpu.backends.records import FAMILY, Forest, Problem, RowChoice
@@ -28,7 +29,9 @@ class CudaWorkspace:
         self._histograms = Histograms(gpu, bins, problem, rehearse)
         self._search = SplitSearch(gpu, self._histograms, self._rows.spans, problem.n_slots)
         self._chooser = RowChooser(gpu, self._gradients, self._rows)
-        self._update = ScoreUpdate(gpu, bins, self._gradients.scores, problem.max_nodes)
+        self._update = ScoreUpdate(gpu, bins, problem.n_outputs, problem.max_nodes)
+        self._scores = self._gradients.scores.array, self._gradients.scores.norms
+        self._is_given = problem.loss.is_given
         self._families = gpu.empty(problem.n_slots, FAMILY)
         # The families of the last build, which the search that follows need not upload again.
         self._built: tuple[np.ndarray, DeviceArray] | None = None
@@ -49,6 +52,17 @@ class CudaWorkspace:
         found = self._gpu.download(report)
         self._bounds = found[:size].view(np.float64).reshape(-1, 2)
         return found[size:]
+
+    def own_scores(self) -> DeviceArray:
+        return self._scores[0]
+
+    def note_changed_scores(self) -> None:
+        self._gradients.scores.normalise()
+        self._bounds = None
+
+    def give_derivatives(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
+        self._gradients.give(gradients, hessians)
+        self._bounds = None
 
     def measure_gradients(self) -> np.ndarray:
         if self._bounds is None:
@@ -95,15 +109,20 @@ class CudaWorkspace:
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         report, counts = self._new_report(len(routes))
-        self._update.add(routes, values, counts)
-        leaf_rows = self._measure(report).astype(np.int64)
+        self._update.add(routes, values, *self._scores, counts)
+        leaf_rows = self._gpu.download(counts) if self._is_given else self._measure(report)
         self._rows.tuner.end_round()
         self._histograms.tuner.end_round()
-        return leaf_rows
+        return leaf_rows.astype(np.int64)
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
-        self._update.add(routes, values, self._new_report(len(routes))[1])
+        self._update.add(routes, values, *self._scores, self._new_report(len(routes))[1])
         self._bounds = None
+
+    def spread(self, routes: np.ndarray, values: np.ndarray) -> DeviceArray:
+        totals = self._gpu.zero(self._gpu.empty(self._scores[0].size, np.float64))
+        self._update.add(routes, values, totals, None, self._new_report(len(routes))[1])
+        return totals
 
     def wait(self) -> None:
         self._gpu.device.wait()
@@ -135,6 +154,7 @@ class CudaBackend:
                 f"{binning.PANEL_BYTES >> 10} KB are needed (compute capability 7.0 or later)"
             )
         self.gpu = gpu
+        self.vectors = CudaVectors(gpu)
         self._rehearse = rehearse
         self.name = f"cuda:{gpu.ordinal}"
         self.description = f"{self.name} ({found.name})"
@@ -154,5 +174,10 @@ class CudaBackend:
     def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
         return CudaWorkspace(self.gpu, bins, problem, self._rehearse)
 
-    def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
-        return predict.predict(self.gpu, table, forest, loss)
+    def hold(self, table: AnyTable) -> predict.HeldTable:
+        return predict.HeldTable(self.gpu, table)
+
+    def predict(
+        self, table: AnyTable, forest: Forest, loss: Loss | None, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        return predict.predict(self.gpu, table, forest, loss, start)

@@ -120,6 +120,22 @@ class Device:
         with _current(self._ordinal):
             runtime.deviceSynchronize()
 
+    def expose(self, array: DeviceArray, shape: tuple[int, ...]) -> Any:
+        """A CuPy array over the same memory, stored by column."""
+        memory = cupy.cuda.UnownedMemory(array.address, array.nbytes, array.owner, self._ordinal)
+        pointer = cupy.cuda.MemoryPointer(memory, 0)
+        return cupy.ndarray(shape, array.dtype, pointer, order="F")
+
+    @contextmanager
+    def handed_over(self) -> Iterator[None]:
+        """For other code's work on this device, on whichever streams it likes."""
+        self.wait()
+        with _current(self._ordinal):
+            try:
+                yield
+            finally:
+                runtime.deviceSynchronize()
+
     def load(self, program: Program, kernel: str, shared_bytes: int) -> Any:
         """A handle to a kernel, which may be launched with `shared_bytes` of dynamic memory."""
         path = compiler.cubin_path(program, self.properties.architecture)

@@ -13,7 +13,7 @@ from gbdt_gpu.formulas.losses import Loss
 def _filled(gpu: Gpu, values: np.ndarray, length: int) -> DeviceArray:
     """One line of `length` copies for each of some 8-byte values."""
     lines = gpu.empty(len(values) * length, np.uint64)
-    kernel = gpu.kernel(programs.fill(), "fill_lines")
+    kernel = gpu.kernel(programs.plain("fill"), "fill_lines")
     kernel(gpu.each(kernel, length, len(values)), gpu.upload(values.view(np.uint64)), length, lines)
     return lines.view(values.dtype)
 
@@ -40,25 +40,37 @@ class Scores:
         grid = self._gpu.each(kernel, self.n_rows, self.n_outputs)
         kernel(grid, self.array, self.norms, *arguments)
 
+    def respond(self) -> DeviceArray:
+        """Replace the scores with predictions."""
+        self.normalise()
+        self.launch("respond", self.n_rows)
+        return self.array
+
 
 class Gradients:
     def __init__(self, gpu: Gpu, problem: Problem) -> None:
-        n_rows, n_outputs = len(problem.labels), problem.n_outputs
+        n_rows, n_outputs, given = problem.n_rows, problem.n_outputs, problem.loss.is_given
         self.scores = Scores(
             gpu, problem.loss, _filled(gpu, problem.base_scores, n_rows), n_outputs
         )
         self.quanta = _filled(gpu, np.ones(problem.n_planes, QUANTA), n_rows)
+        self._gpu, self._loss = gpu, problem.loss
+        # The two inputs of the loss's formula.
+        self._first, self._second = self.scores, None if given else gpu.upload(problem.labels)
         weights = None if problem.weights is None else gpu.upload(problem.weights)
-        self._gpu = gpu
-        self._targets = gpu.upload(problem.labels), weights, n_rows
+        self._rest = n_rows * (given or problem.labels.size > n_rows), weights, n_rows
         self._scales = gpu.empty(2 * n_outputs, np.float64)
         self.scores.normalise()
 
+    def give(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
+        self._first = Scores(self._gpu, self._loss, gradients, self.scores.n_outputs)
+        self._second = hessians
+
     def measure(self, bounds: DeviceArray) -> None:
         """`bounds` starts as zeros, and gets the bits of two float64 for each output."""
-        self.scores.launch("measure_gradients", *self._targets, bounds)
+        self._first.launch("measure_gradients", self._second, *self._rest, bounds)
 
     def quantise(self, scales: np.ndarray, order: DeviceArray, spans: DeviceArray) -> None:
         self._gpu.upload(scales, self._scales)
-        arguments = *self._targets, self._scales, self.quanta, order, spans
-        self.scores.launch("quantise_gradients", *arguments)
+        arguments = self._second, *self._rest, self._scales, self.quanta, order, spans
+        self._first.launch("quantise_gradients", *arguments)

@@ -36,7 +36,7 @@ class Histograms:
         choices = choices[:1] if bins.columns.dtype == WIDE_BIN else choices
         work, n_slots = (bins.n_rows, bins.layout.n_columns, problem.n_outputs), problem.n_slots
         self.tuner = Tuner(gpu, "build_histograms", choices, work, rehearse)
-        self._clear = gpu.kernel(programs.fill(), "clear_histograms")
+        self._clear = gpu.kernel(programs.plain("fill"), "clear_histograms")
         self.pool = gpu.empty(n_slots * bins.layout.n_cells, CELL)
         self.layout, self.places = bins.layout, bins.places
         self._gpu = gpu
@@ -85,11 +85,11 @@ class Histograms:
         self.tuner.run(prepare)
         cells = self.places.offsets, self.places.defaults, *slots
         if layout.has_bundles:
-            restore = gpu.kernel(programs.defaults(), "restore_bundles")
+            restore = gpu.kernel(programs.plain("defaults"), "restore_bundles")
             grid = families.size * layout.n_columns, 1
             restore(grid, families, layout.n_columns, self.places.first_place, *cells)
         if layout.n_listed:
-            add = gpu.kernel(programs.listed_histogram(), "add_entries")
+            add = gpu.kernel(programs.plain("listed_histogram"), "add_entries")
             add(
                 gpu.grid(bins.n_rows),
                 *work,
@@ -98,6 +98,6 @@ class Histograms:
                 layout.column_offsets[-1],
                 *slots,
             )
-            restore = gpu.kernel(programs.defaults(), "restore_listed")
+            restore = gpu.kernel(programs.plain("defaults"), "restore_listed")
             grid = gpu.each(restore, layout.n_listed, lines)
             restore(grid, families, families.size, layout.first_listed, layout.n_places, *cells)

@@ -35,6 +35,12 @@ class DeviceArray:
         address = self.address + int(start) * self.dtype.itemsize
         return DeviceArray(address, int(size), self.dtype, self.owner)
 
+    def __getitem__(self, span: slice) -> "DeviceArray":
+        if not isinstance(span, slice) or span.step is not None:
+            raise TypeError("the host cannot index device memory; only slices without a step work")
+        start, stop, _ = span.indices(self.size)
+        return self.part(start, stop - start)
+
     def view(self, dtype: Any) -> "DeviceArray":
         dtype = np.dtype(dtype)
         return DeviceArray(self.address, self.nbytes // dtype.itemsize, dtype, self.owner)

@@ -10,10 +10,11 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda.records import C_NAMES, SCALARS, structs
 from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
+from gbdt_gpu.backends.vectors import MAX_ARGUMENTS, Formula
 from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 from gbdt_gpu.formulas.losses import Loss
-from gbdt_gpu.formulas.tracing import cuda_function
+from gbdt_gpu.formulas.tracing import cuda_function, outline
 
 _PACKAGE = Path(__file__).parents[2]
 # Inside the package in a wheel, and beside it in a checkout.
@@ -105,13 +106,29 @@ def _constants(**values: int) -> str:
 
 
 @cache
-def gather(source: np.dtype, value: np.dtype) -> Program:
-    return program("gather", _typedefs(source_t=source, value_t=value))
+def plain(stem: str) -> Program:
+    """A file that needs no definitions."""
+    return program(stem)
 
 
 @cache
-def fill() -> Program:
-    return program("fill")
+def apply(formula: Formula) -> Program:
+    names, own = "abcdef"[:MAX_ARGUMENTS], outline(formula)
+    call = f"formula({', '.join(names[: own.n_arguments])})"
+    head = f"double2 applied({', '.join(f'double {name}' for name in names)})"
+    body = f"return {call};" if own.n_results > 1 else f"return {{{call}, 0.0}};"
+    wrapper = f"__device__ __forceinline__ {head} {{ {body} }}"
+    return program("apply", cuda_function("formula", formula) + wrapper)
+
+
+@cache
+def pairs(formula: Formula) -> Program:
+    return program("pairs", cuda_function("pair_derivatives", formula))
+
+
+@cache
+def gather(source: np.dtype, value: np.dtype) -> Program:
+    return program("gather", _typedefs(source_t=source, value_t=value))
 
 
 @cache
@@ -122,21 +139,6 @@ def binning(value: np.dtype, bin_type: np.dtype) -> Program:
 @cache
 def packing(bin_type: np.dtype) -> Program:
     return program("packing", bin_type=bin_type)
-
-
-@cache
-def listed_histogram() -> Program:
-    return program("listed_histogram")
-
-
-@cache
-def defaults() -> Program:
-    return program("defaults")
-
-
-@cache
-def sampling() -> Program:
-    return program("sampling")
 
 
 @cache

@@ -23,19 +23,19 @@ class RowChooser:
         self._counts = gpu.empty(1 << DIGIT_BITS, np.uint32)
 
     def rank(self, shifts: np.ndarray) -> None:
-        gpu, kernel = self._gpu, self._gpu.kernel(programs.sampling(), "size_rows")
+        gpu, kernel = self._gpu, self._gpu.kernel(programs.plain("sampling"), "size_rows")
         self._sizes = self._sizes or gpu.empty(self._n_rows, np.uint32)
         arguments = gpu.upload(shifts, self._shifts), self._n_outputs, self._n_rows, self._sizes
         kernel(gpu.each(kernel, self._n_rows), self._quanta, *arguments)
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
-        gpu, kernel = self._gpu, self._gpu.kernel(programs.sampling(), "count_digits")
+        gpu, kernel = self._gpu, self._gpu.kernel(programs.plain("sampling"), "count_digits")
         grid = gpu.each(kernel, self._n_rows)
         kernel(grid, self._sizes, self._n_rows, prefix, shift, gpu.zero(self._counts))
         return gpu.download(self._counts).astype(np.int64)
 
     def choose(self, choice: RowChoice) -> None:
-        gpu, kernel = self._gpu, self._gpu.kernel(programs.sampling(), "choose_rows")
+        gpu, kernel = self._gpu, self._gpu.kernel(programs.plain("sampling"), "choose_rows")
         empty = np.zeros(self._n_outputs, SPAN)
         empty["begin"] = empty["end"] = self._n_rows * np.arange(self._n_outputs)
         spans = gpu.upload(empty, self._rows.spans)

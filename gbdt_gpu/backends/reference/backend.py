@@ -1,5 +1,7 @@
 """The NumPy backend and its workspace."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
@@ -14,6 +16,7 @@ from gbdt_gpu.backends.reference import (
     sampling,
     split,
 )
+from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
 
@@ -23,16 +26,27 @@ class ReferenceWorkspace:
         self._bins = self._chosen = bins
         self._ranks = np.empty(0, np.int64)
         self._problem = problem
-        self._scores = np.repeat(problem.base_scores[:, None], len(problem.labels), axis=1)
-        self._gradients = np.ones((problem.n_planes, len(problem.labels), 2), np.int32)
+        self._scores = np.repeat(problem.base_scores[:, None], problem.n_rows, axis=1)
+        self._input = self._scores  # of the loss's formula
+        self._gradients = np.ones((problem.n_planes, problem.n_rows, 2), np.int32)
         self._rows: dict[int, np.ndarray] = {}
         self._histograms: dict[int, np.ndarray] = {}
 
+    def own_scores(self) -> np.ndarray:
+        return self._scores.ravel()
+
+    def note_changed_scores(self) -> None:
+        """Nothing is kept that depends on them."""
+
+    def give_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
+        self._input = gradients.reshape(self._scores.shape)
+        self._problem = replace(self._problem, labels=hessians.reshape(self._scores.shape))
+
     def measure_gradients(self) -> np.ndarray:
-        return np.abs(gradients.derivatives(self._problem, self._scores)).max(axis=1)
+        return np.abs(gradients.derivatives(self._problem, self._input)).max(axis=1)
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
-        pairs = gradients.derivatives(self._problem, self._scores)
+        pairs = gradients.derivatives(self._problem, self._input)
         self._gradients[: len(pairs)] = gradients.quantise(pairs, scales)
         self._rows = dict.fromkeys(range(len(pairs)), np.arange(pairs.shape[1]))
 
@@ -114,6 +128,10 @@ class ReferenceWorkspace:
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
         self.update_scores(routes, values)
 
+    def spread(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        roots = range(len(self._scores))
+        return values[np.ravel([partition.find_leaves(self._bins, routes, k) for k in roots])] + 0.0
+
     def wait(self) -> None:
         """Nothing is put off."""
 
@@ -132,6 +150,7 @@ class ReferenceWorkspace:
 
 class ReferenceBackend:
     name = description = "numpy"
+    vectors = ReferenceVectors()
 
     def histogram_budget(self) -> int:
         return 1 << 30
@@ -147,6 +166,12 @@ class ReferenceBackend:
     def workspace(self, bins: binning.Bins, problem: Problem) -> ReferenceWorkspace:
         return ReferenceWorkspace(bins, problem)
 
-    def predict(self, table: AnyTable, forest: Forest, loss: Loss | None) -> np.ndarray:
-        scores = predict.raw_scores(table, forest)
+    def hold(self, table: AnyTable) -> predict.HeldTable:
+        return predict.HeldTable(table)
+
+    def predict(
+        self, table: AnyTable, forest: Forest, loss: Loss | None, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        scores = forest.start(table.shape[0]) if start is None else start
+        self.hold(table).add(forest, scores)
         return scores if loss is None else gradients.respond(loss, scores)

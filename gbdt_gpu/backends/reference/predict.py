@@ -1,6 +1,7 @@
 """Raw rows through finished trees."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,13 +45,16 @@ def _leaf_values(forest: Forest, at: np.ndarray, read: Reader) -> np.ndarray:
         at = following
 
 
-def raw_scores(table: AnyTable, forest: Forest) -> np.ndarray:
-    scores = np.repeat(forest.base_scores[:, None], table.shape[0], axis=1)
-    for rows in pages(table, PAGE_BYTES):
-        read = _reader(table, rows)
-        for output, roots in enumerate(np.split(forest.roots, forest.first_tree[1:-1])):
-            for root in roots:
-                scores[output, rows] += _leaf_values(
-                    forest, np.full(rows.stop - rows.start, root), read
-                )
-    return scores
+@dataclass(frozen=True)
+class HeldTable:
+    table: AnyTable
+
+    @np.errstate(over="ignore")
+    def add(self, forest: Forest, scores: np.ndarray) -> None:
+        scores = scores.reshape(len(forest.base_scores), self.table.shape[0])
+        for rows in pages(self.table, PAGE_BYTES):
+            read = _reader(self.table, rows)
+            for output, roots in enumerate(np.split(forest.roots, forest.first_tree[1:-1])):
+                for root in roots:
+                    at = np.full(rows.stop - rows.start, root)
+                    scores[output, rows] += _leaf_values(forest, at, read)

@@ -93,7 +93,7 @@ def test_a_struct_that_drifts_from_its_numpy_twin_does_not_compile():
 
 def test_the_cache_follows_headers_and_survives_damage(tmp_path, monkeypatch):
     monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path))
-    program = programs.fill()
+    program = programs.plain("fill")
     path = compiler.cubin_path(program, 90)
     cubin, written = path.read_bytes(), path.stat().st_ino
     assert compiler.cubin_path(program, 90).stat().st_ino == written

@@ -95,7 +95,7 @@ def test_it_goes_back_only_to_a_gpu_that_was_in_use(lazy_cupy, context, visited)
 def test_a_launch_passes_cupy_a_cubin_and_typed_scalars(lazy_cupy):
     fake, gpu = lazy_cupy[0], runtime.Gpu(0, device.Device(0))
     lines = gpu.empty(5, np.uint64)
-    gpu.kernel(programs.fill(), "fill_lines", 64 << 10)((2, 3), None, 5, lines)
+    gpu.kernel(programs.plain("fill"), "fill_lines", 64 << 10)((2, 3), None, 5, lines)
     with open(fake.RawModule.call_args.kwargs["path"], "rb") as cubin:
         assert cubin.read(4) == b"\x7fELF"
     function = fake.RawModule().get_function()

@@ -12,7 +12,7 @@ from tests.emulator.device import live_bytes
 
 def test_every_wrong_launch_is_refused_before_it_reaches_the_device(cuda):
     gpu = cuda.backend.gpu
-    fill = gpu.kernel(programs.fill(), "fill_lines")
+    fill = gpu.kernel(programs.plain("fill"), "fill_lines")
     values, lines = gpu.upload(np.array([7], np.uint64)), gpu.empty(5, np.uint64)
     for error, grid, arguments in [
         (TypeError, (1, 1), (values, 5)),
@@ -28,7 +28,7 @@ def test_every_wrong_launch_is_refused_before_it_reaches_the_device(cuda):
         with pytest.raises(error):
             fill(grid, *arguments)
     with pytest.raises(ValueError, match="shared memory"):
-        gpu.kernel(programs.fill(), "fill_lines", gpu.properties.shared_bytes + 1)
+        gpu.kernel(programs.plain("fill"), "fill_lines", gpu.properties.shared_bytes + 1)
     with pytest.raises(IndexError):
         gpu.upload(np.zeros(6, np.uint64), lines)
     fill((1, 1), values, 5, lines)

@@ -1,0 +1,94 @@
+"""What `Model` computes from its ensemble: predictions, leaves and metrics."""
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.devices import choose_backend
+from gbdt_gpu.api.fitting import check_scorable, measures_for
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.boosting.validation import Scoreboard
+from gbdt_gpu.data.encoding import encode
+from gbdt_gpu.data.tables import as_input, for_backend, home_gpu
+from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
+from gbdt_gpu.objectives import STORED, Objective
+from gbdt_gpu.params import Params, parse_params
+
+# Leaves are found for about this many rows times trees at once.
+_LEAVES_AT_ONCE, _MOST_TREES = 1 << 24, 1 << 12
+
+
+def placed(ensemble: Ensemble, X: Any, params: Params) -> tuple[Backend, AnyTable]:
+    given = as_input(X, ensemble.feature_names).arranged(None, ensemble.n_features)
+    table = encode(given, ensemble.encoding)
+    backend = choose_backend(params, home_gpu(table))
+    return backend, for_backend(table, backend)
+
+
+def warn_of_absent_offsets() -> None:
+    warnings.warn(
+        "the model was trained with a base_margin, and gets none here; "
+        "pass each row's, or 0 for a unit of exposure",
+        stacklevel=3,
+    )
+
+
+def _rounds(ensemble: Ensemble, given: Any) -> slice:
+    """The trees of an iteration_range."""
+    pair = isinstance(given, Sequence) and len(given) == 2
+    if not pair or not all(isinstance(each, numbers.Integral) for each in given):
+        raise TypeError(f"iteration_range must be two integers, (start, stop), got {given!r}")
+    start, stop = int(given[0]), int(given[1]) or ensemble.n_rounds
+    if not 0 <= start <= stop <= ensemble.n_rounds:
+        raise ValueError(
+            f"iteration_range {tuple(given)} is not within the model's {ensemble.n_rounds} rounds"
+        )
+    return slice(start * len(ensemble.base_scores), stop * len(ensemble.base_scores))
+
+
+def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarray]:
+    if iteration_range is None:
+        return ensemble.trees
+    own = _rounds(ensemble, iteration_range)
+    trees = ensemble.trees[own]
+    if ensemble.params.get("booster") != "rf" or ensemble.grown is None or not trees:
+        return trees
+    share = 1 / (len(trees) // len(ensemble.base_scores))
+    return [
+        with_values(t, grown * share) for t, grown in zip(trees, ensemble.grown[own], strict=True)
+    ]
+
+
+def find_leaves(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> np.ndarray:
+    """Each tree is an output of its own, whose values are its nodes' numbers."""
+    found = np.empty((table.shape[0], len(trees)), np.int32)
+    step = min(_MOST_TREES, max(1, _LEAVES_AT_ONCE // max(1, table.shape[0])))
+    for start in range(0, len(trees), step):
+        some = [with_values(tree, np.arange(len(tree))) for tree in trees[start : start + step]]
+        forest = forest_of(some, np.zeros(len(some)))
+        found[:, start : start + step] = backend.predict(table, forest, None).T
+    return found
+
+
+def objective_of(ensemble: Ensemble) -> Objective:
+    kind = STORED[ensemble.objective]
+    settings = {name: ensemble.params.get(name) for name in (*kind.settings, "num_class")}
+    return kind(parse_params(settings), len(ensemble.base_scores))
+
+
+def evaluate(ensemble: Ensemble, data: Dataset, params: Params) -> dict[str, float]:
+    objective = objective_of(ensemble)
+    measures = measures_for(objective, params.eval_metric)
+    check_scorable(data, objective, measures)
+    backend, targets = choose_backend(params, home_gpu(data._input.table)), data._targets
+    arranged = data._arranged(ensemble.feature_names, ensemble.n_features)
+    features, start = (
+        arranged._encoded(ensemble.encoding, backend),
+        targets.start(ensemble.base_scores),
+    )
+    scores = backend.predict(features, to_forest(ensemble), None, start)
+    return Scoreboard(backend.vectors, targets, objective.outputs, measures, scores).evaluate()

@@ -1,0 +1,94 @@
+"""Loops that take each element of some arrays by itself: formulas, indexing and exact totals."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gbdt_gpu.backends.cpu.compiling import jit, unsigned
+from gbdt_gpu.backends.vectors import LIMB_BITS, Formula
+
+MAGNITUDE_BITS = 2**63 - 1
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+@intrinsic
+def _load(_: Any, inputs: Any, index: Any) -> Any:
+    """From a tuple of arrays and floats: each array's element, and each float."""
+    result = types.UniTuple(types.float64, len(inputs))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [
+            builder.load(_address(context, builder, kind, each, arguments[1]))
+            if isinstance(kind, types.Array)
+            else each
+            for kind, each in zip(inputs, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+        ]
+        return context.make_tuple(builder, result, values)
+
+    return result(inputs, types.int64), generate
+
+
+@intrinsic
+def _store(_: Any, results: Any, index: Any, values: Any) -> Any:
+    """Write a float, or each of a tuple, to a tuple of as many arrays."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays, found = cgutils.unpack_tuple(builder, arguments[0]), arguments[2]
+        found = cgutils.unpack_tuple(builder, found) if len(arrays) > 1 else [found]
+        for array, value in zip(arrays, found, strict=True):
+            builder.store(value, _address(context, builder, results[0], array, arguments[1]))
+
+    return types.void(results, types.int64, values), generate
+
+
+@cache
+def loop_of(formula: Formula) -> Any:
+    def apply(inputs: tuple[Any, ...], results: tuple[Any, ...], start: int, stop: int) -> None:
+        for i in range(start, stop):
+            _store(results, i, formula(*_load(inputs, i)))
+
+    return jit(apply, formula.__name__)
+
+
+@jit
+def take(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(index)):
+        out[i] = values[unsigned(np.int64(index[i]))]
+
+
+@jit
+def scatter(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(index)):
+        out[unsigned(np.int64(index[i]))] = values[i]
+
+
+@jit
+def largest_magnitude(values: np.ndarray) -> np.float64:
+    bits, largest = values.view(np.int64), 0
+    for i in range(len(bits)):
+        largest = max(largest, bits[i] & MAGNITUDE_BITS)
+    return np.int64(largest).view(np.float64)
+
+
+@jit
+def add_limbs(values: np.ndarray, groups: np.ndarray, scale: float, limbs: np.ndarray) -> None:
+    """Empty `groups` stand for a single one."""
+    high = low = np.int64(0)
+    for i in range(len(values)):
+        term = np.int64(np.rint(values[i] * scale))
+        if len(groups):
+            own = unsigned(np.int64(groups[i]))
+            limbs[own, 0] += term >> LIMB_BITS
+            limbs[own, 1] += term & ((1 << LIMB_BITS) - 1)
+        else:
+            high += term >> LIMB_BITS
+            low += term & ((1 << LIMB_BITS) - 1)
+    limbs[0, 0] += high
+    limbs[0, 1] += low

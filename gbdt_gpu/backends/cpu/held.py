@@ -1,0 +1,73 @@
+"""A table's pages through a forest, shared among threads: once, or again in every round."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cpu import gradients, predict, threads
+from gbdt_gpu.backends.cpu.binning import PAGE_BYTES
+from gbdt_gpu.backends.protocol import AnyTable, pages
+from gbdt_gpu.backends.records import Forest
+from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.formulas.losses import Loss
+
+# A row's rough cost for each tree, in histogram additions.
+_WALK_COST = 8
+
+
+def _read(table: AnyTable, rows: slice) -> Any:
+    return table.entries(rows) if isinstance(table, SparseTable) else table.read(rows)
+
+
+def _adder(table: AnyTable, forest: Forest, totals: np.ndarray) -> Callable[..., None]:
+    nodes, numbers = forest.nodes, None
+    if isinstance(table, SparseTable):
+        nodes, numbers = predict.narrowed(forest, table.shape[1])
+
+    def add_page(rows: slice, page: Any, missing: int) -> None:
+        if numbers is None:
+            add = partial(predict.add_trees, page, missing)
+        else:
+            add = partial(predict.add_trees_to_entries, page, table.blank, numbers)
+        for output in range(len(totals)):
+            own = slice(*forest.first_tree[output : output + 2])
+            trees = nodes, forest.sets, forest.roots[own], forest.depths[own]
+            add(predict.Trees(*trees), totals[output, rows])
+
+    return add_page
+
+
+def predict_once(
+    table: AnyTable, forest: Forest, loss: Loss | None, totals: np.ndarray, n_threads: int
+) -> None:
+    workers = threads.worth(n_threads, _WALK_COST * table.shape[0] * len(forest.roots))
+    runs, add_page = pages(table, PAGE_BYTES, workers), _adder(table, forest, totals)
+
+    def predict_pages(worker: int) -> None:
+        for rows in runs[worker::workers]:
+            add_page(rows, _read(table, rows), predict.UNKNOWN)
+            if loss is not None:
+                gradients.functions_for(loss).respond(totals, rows.start, rows.stop)
+
+    threads.run(workers, predict_pages)
+
+
+class HeldTable:
+    """The pages of a C-contiguous array of floats are views. Any other table is copied."""
+
+    def __init__(self, table: AnyTable, n_threads: int) -> None:
+        self._table, self._threads = table, n_threads
+        self._pages = []
+        for rows in pages(table, PAGE_BYTES, threads.worth(n_threads, _WALK_COST * table.shape[0])):
+            page = _read(table, rows)
+            missing = isinstance(page, np.ndarray) and np.isnan(page).any()
+            self._pages.append((rows, page, int(missing)))
+
+    def add(self, forest: Forest, scores: np.ndarray) -> None:
+        n_rows = self._table.shape[0]
+        add_page = _adder(self._table, forest, scores.reshape(-1, n_rows))
+        work = _WALK_COST * n_rows * len(forest.roots)
+        workers = threads.worth(min(self._threads, len(self._pages)), work)
+        threads.run(workers, lambda i: [add_page(*each) for each in self._pages[i::workers]])

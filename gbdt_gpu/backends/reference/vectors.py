@@ -1,0 +1,105 @@
+"""Operations on whole arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.host import HostVectors
+from gbdt_gpu.backends.reference.gradients import respond
+from gbdt_gpu.backends.vectors import LIMB_BITS, Formula, Runs, from_limbs, total_exponent
+from gbdt_gpu.formulas.losses import Loss
+
+
+def _whole(numbers: np.ndarray) -> np.ndarray:
+    return numbers.astype(np.int64)
+
+
+def _run_of(runs: Runs | None, size: int) -> np.ndarray:
+    sizes = [size] if runs is None else np.diff(_whole(runs.borders))
+    return np.arange(len(sizes)).repeat(sizes)
+
+
+class ReferenceVectors(HostVectors):
+    @np.errstate(all="ignore")
+    def apply(self, formula: Formula, *inputs: Any, out: Any = None) -> Any:
+        results = self._results(formula, inputs, out)
+        values = formula(*(np.array(each, np.float64) for each in inputs))
+        for result, own in zip(results, values if len(results) > 1 else [values], strict=True):
+            result[:] = own
+        return results if len(results) > 1 else results[0]
+
+    def take(self, values: np.ndarray, index: np.ndarray) -> np.ndarray:
+        return values[_whole(index)]
+
+    def scatter(self, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+        out[_whole(index)] = values
+
+    def totals(
+        self, values: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 1
+    ) -> np.ndarray:
+        largest, limbs = float(np.abs(values).max()), np.zeros((n_groups, 2), np.int64)
+        if np.isfinite(largest):
+            terms = _whole(np.rint(values * 2.0 ** total_exponent(largest)))
+            owners = _run_of(None, len(values)) if groups is None else _whole(groups)
+            for sums, limb in zip(limbs.T, np.divmod(terms, 1 << LIMB_BITS), strict=True):
+                np.add.at(sums, owners, limb)
+        return from_limbs(limbs, largest)
+
+    def run_sums(self, values: np.ndarray, runs: Runs) -> np.ndarray:
+        return np.bincount(_run_of(runs, len(values)), values)
+
+    def order(self, keys: np.ndarray, runs: Runs | None = None) -> np.ndarray:
+        return np.lexsort((keys, _run_of(runs, len(keys)))).astype(np.float64)
+
+    def ties(self, keys: np.ndarray, runs: Runs | None = None) -> tuple[np.ndarray, np.ndarray]:
+        fresh = (keys[1:] != keys[:-1]) | (np.diff(_run_of(runs, len(keys))) > 0)
+        borders = np.flatnonzero(np.concatenate([[True], fresh, [True]]))
+        sizes = np.diff(borders)
+        return borders[:-1].repeat(sizes) * 1.0, borders[1:].repeat(sizes) * 1.0
+
+    def quantiles(
+        self,
+        values: np.ndarray,
+        weights: np.ndarray | None,
+        groups: np.ndarray,
+        n_groups: int,
+        level: float,
+    ) -> np.ndarray:
+        order = np.lexsort((values, groups))
+        owners, found = _whole(groups[order]), np.zeros(n_groups)
+        mass = np.ones(len(values)) if weights is None else weights[order]
+        totals = np.bincount(owners, mass, n_groups)
+        within = np.cumsum(mass) - (np.cumsum(totals) - totals)[owners]
+        reached = np.flatnonzero(within / np.maximum(totals[owners], 1) >= level)
+        which, first = np.unique(owners[reached], return_index=True)
+        found[which] = values[order[reached[first]]]
+        return found + 0.0
+
+    @np.errstate(all="ignore")
+    def pair_sums(
+        self,
+        formula: Formula,
+        scores: np.ndarray,
+        gains: np.ndarray,
+        discounts: np.ndarray,
+        runs: Runs,
+        top: int,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        borders, run = _whole(runs.borders), _run_of(runs, len(scores))
+        place = np.arange(len(scores)) - borders[run]
+        spread = (scores[borders[:-1]] - scores[borders[1:] - 1])[run]
+        earlier, later = np.zeros((2, 3, len(scores)))
+        for rank in range(min(top, runs.longest - 1)):
+            second = np.flatnonzero(place > rank)
+            first = second - place[second] + rank
+            gaps = (each[first] - each[second] for each in (scores, gains, discounts[place]))
+            gradient, hessian = formula(*gaps, spread[second])
+            earlier[:, second] += -gradient, hessian, np.abs(gradient)
+            later += [
+                np.bincount(first, t, len(scores)) for t in (gradient, hessian, abs(gradient))
+            ]
+        gradients, hessians, masses = earlier + later
+        return gradients, hessians, masses
+
+    def respond(self, loss: Loss, scores: np.ndarray, n_outputs: int) -> np.ndarray:
+        return self.put(respond(loss, scores.reshape(n_outputs, -1)))

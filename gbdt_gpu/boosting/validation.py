@@ -1,0 +1,78 @@
+"""Sets of rows whose scores follow a model as it grows, and the history of their metrics."""
+
+import math
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import HeldTable
+from gbdt_gpu.backends.records import Forest
+from gbdt_gpu.backends.vectors import Vectors
+from gbdt_gpu.boosting.callbacks import Metrics
+from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.ensemble.trees import History
+from gbdt_gpu.formulas.arithmetic import moved
+from gbdt_gpu.metrics import Measure, Outputs, Scored
+
+
+class Scoreboard:
+    def __init__(
+        self,
+        vectors: Vectors,
+        targets: Targets,
+        outputs: Outputs,
+        measures: list[Measure],
+        start: np.ndarray,
+        averages: bool = False,
+    ) -> None:
+        """`start` is the first scores. If it `averages`, `sums` leaves them out."""
+        self._rows, self._outputs = Rows(vectors, targets), outputs
+        self._scorers = {each.name: each.scorer(self._rows, outputs) for each in measures}
+        self._start = vectors.put(start) if averages else None
+        self.sums = vectors.put(np.zeros_like(start) if averages else start)
+
+    def evaluate(self, scale: float = 1.0) -> dict[str, float]:
+        scores = self.sums
+        if self._start is not None:
+            scores = self._rows.vectors.apply(moved, self._start, scale, scores)
+        scored = Scored(self._rows, self._outputs, scores)
+        return {name: scorer(scored) for name, scorer in self._scorers.items()}
+
+
+class Validation:
+    """Raw values go down each new tree as in prediction. So a set needs no bins, and no bundle or
+    rare value can make its scores differ from the finished model's.
+    """
+
+    def __init__(self, metrics: list[str], earlier: History, n_rounds: int) -> None:
+        self._metrics, self._n_rounds = metrics, n_rounds
+        self._sets: dict[str, tuple[HeldTable, Scoreboard]] = {}
+        self.history: History = {
+            name: {metric: (curve + self._blank())[:n_rounds] for metric, curve in curves.items()}
+            for name, curves in earlier.items()
+        }
+
+    def _blank(self) -> list[float]:
+        return [math.nan] * self._n_rounds
+
+    def watch(self, name: str, table: HeldTable, board: Scoreboard) -> None:
+        self._sets[name] = table, board
+        blank = {metric: self._blank() for metric in self._metrics}
+        self.history[name] = blank | self.history.get(name, {})
+
+    def add(self, forest: Forest) -> None:
+        for table, board in self._sets.values():
+            table.add(forest, board.sums)
+
+    def open_round(self) -> None:
+        for curves in self.history.values():
+            for curve in curves.values():
+                curve.append(math.nan)
+
+    def evaluate(self, scale: float) -> Metrics:
+        """Also the last round's entry in the history."""
+        found = {name: board.evaluate(scale) for name, (_, board) in self._sets.items()}
+        for name, metrics in found.items():
+            for metric, value in metrics.items():
+                self.history[name][metric][-1] = value
+        return found

@@ -1,0 +1,51 @@
+"""`gbdt-gpu evaluate`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gbdt_gpu.api.model import load
+from gbdt_gpu.cli import roles as columns
+from gbdt_gpu.cli.features import Schema
+from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.labelled import Reading, read_known
+from gbdt_gpu.cli.predict import require_offsets
+from gbdt_gpu.params import PLACEMENT, parse_params
+
+
+@parameter_flags(PLACEMENT)
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    data: Annotated[Path, typer.Argument(help="A CSV, Parquet or LibSVM file, with labels.")],
+    target: columns.Target = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--metric", "--eval-metric", help="May be repeated. Default: the objective's."
+        ),
+    ] = None,
+    weight: columns.Weight = None,
+    base_margin: columns.BaseMargin = None,
+    exposure: columns.Exposure = None,
+    qid: columns.Qid = None,
+    event: columns.Event = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    **params: Any,
+) -> None:
+    """Score a model on a table. Columns are matched by name."""
+    parse_params(params)
+    loaded = load(model)
+    roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
+    require_offsets(loaded, roles)
+    reading = Reading(Schema.of_model(loaded), loaded.objective, loaded.classes)
+    found = loaded.evaluate(
+        read_known(data, roles, reading), ",".join(metric or ()) or None, **params
+    )
+    if as_json:
+        print(json.dumps({name: v if math.isfinite(v) else None for name, v in found.items()}))
+        return
+    for name, value in found.items():
+        print(f"{name:<{max(map(len, found))}}  {value:.10g}")

@@ -1,0 +1,100 @@
+"""The columns that are no features, the flags that name them, and how each is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import typer
+
+from gbdt_gpu.cli.reading import TableFile
+from gbdt_gpu.formulas.elementary import exp, safe_log
+from gbdt_gpu.objectives import Objective
+
+Target = Annotated[
+    list[str] | None,
+    typer.Option(help="The column to predict. May be repeated. Needed for all but LibSVM."),
+]
+Weight = Annotated[str | None, typer.Option(help="A column of row weights.")]
+BaseMargin = Annotated[str | None, typer.Option(help="A column to add to the raw scores.")]
+Exposure = Annotated[
+    str | None, typer.Option(help="A column that multiplies the predictions, under a log link.")
+]
+Qid = Annotated[str | None, typer.Option(help="A column that names each row's query.")]
+Event = Annotated[
+    str | None, typer.Option(help="A column with 0 where a survival time is censored, else 1.")
+]
+
+
+def complete(file: TableFile, column: pa.ChunkedArray, name: str) -> np.ndarray:
+    row = pc.index(pc.is_null(column, nan_is_null=True), True).as_py()
+    if row >= 0:
+        raise ValueError(
+            f"{file.path}: column {name!r} must have a value in every row, "
+            f"but data row {row + 1} has none"
+        )
+    return column.to_numpy()  # type: ignore[no-any-return]
+
+
+def numbers(file: TableFile, name: str, advice: str) -> np.ndarray:
+    return complete(file, file.numbers(name, advice).cast(pa.float64(), safe=False), name)
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: Sequence[str] = ()
+    weight: str | None = None
+    base_margin: str | None = None
+    exposure: str | None = None
+    qid: str | None = None
+    event: str | None = None
+
+    def _by_flag(self) -> dict[str, Sequence[str]]:
+        given = {f"--{role.replace('_', '-')}": own for role, own in vars(self).items()}
+        return {
+            flag: [own] if isinstance(own, str) else own
+            for flag, own in given.items()
+            if own or own == ""
+        }
+
+    @property
+    def names(self) -> set[str]:
+        return {name for names in self._by_flag().values() for name in names}
+
+    def require(self, file: TableFile) -> None:
+        for flag, names in self._by_flag().items():
+            file.require(names, flag)
+
+    def refuse_for_libsvm(self, path: Path) -> None:
+        for flag in self._by_flag():
+            raise ValueError(f"{path} is a LibSVM file, which takes no {flag}")
+
+    def offsets(self, file: TableFile, objective: type[Objective]) -> np.ndarray | None:
+        offsets = None
+        if self.base_margin is not None:
+            offsets = numbers(file, self.base_margin, "offsets are numbers")
+        if self.exposure is None:
+            return offsets
+        if objective.loss.response is not exp:
+            raise ValueError(f"--exposure needs an objective with a log link, not {objective.name}")
+        sizes = numbers(file, self.exposure, "exposures are numbers")
+        if len(bad := np.flatnonzero((sizes <= 0) | np.isinf(sizes))):
+            raise ValueError(
+                f"{file.path}: column {self.exposure!r} must be finite and above 0, "
+                f"but data row {bad[0] + 1} has {sizes[bad[0]]}"
+            )
+        return safe_log(sizes) + (0.0 if offsets is None else offsets)  # type: ignore[no-any-return]
+
+    def others(self, file: TableFile, objective: type[Objective]) -> dict[str, Any]:
+        """`Dataset`'s arguments, beside X and y."""
+        found = {"base_margin": self.offsets(file, objective)}
+        if self.weight is not None:
+            found["weight"] = numbers(file, self.weight, "weights are numbers")
+        if self.event is not None:
+            found["event"] = numbers(file, self.event, "events are 0 or 1")
+        if self.qid is not None:
+            found["qid"] = complete(file, file.levels(self.qid), self.qid)
+        return found

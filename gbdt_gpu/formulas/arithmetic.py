@@ -1,0 +1,44 @@
+"""Small steps on whole arrays, for `Vectors.apply`."""
+
+from gbdt_gpu.formulas.elementary import absolute
+from gbdt_gpu.formulas.primitives import Real, floor, formula, where
+
+
+@formula
+def moved(start: Real, step: Real, direction: Real) -> Real:
+    """Also serves as a copy, a sum and a product, since each formula is compiled apart."""
+    return start + step * direction
+
+
+@formula
+def is_equal(x: Real, y: Real) -> Real:
+    return where(x < y, 0.0, where(x > y, 0.0, 1.0))
+
+
+@formula
+def slopes_along(gradient: Real, hessian: Real, direction: Real, weight: Real) -> tuple[Real, Real]:
+    """A row's first and second derivative by the length of a step."""
+    return gradient * direction * weight, hessian * direction * direction * weight
+
+
+@formula
+def kink_along(score: Real, label: Real, direction: Real, weight: Real) -> tuple[Real, Real]:
+    """The length of step at which a score meets its label, and how much that row counts."""
+    size = absolute(direction)
+    return (label - score) / where(size > 0.0, direction, 1.0), size * weight
+
+
+@formula
+def rounded(x: Real, scale: Real) -> Real:
+    return floor(x * scale + 0.5)
+
+
+@formula
+def outranked(weight: Real, below: Real, through: Real, start: Real) -> Real:
+    """From running sums of the others' weights: those below a row, and half of those tied."""
+    return weight * ((below - start) + 0.5 * (through - below))
+
+
+@formula
+def precision(weight: Real, hits: Real, misses: Real) -> Real:
+    return weight * hits / (hits + misses)

@@ -1,0 +1,106 @@
+"""Metrics that are a weighted mean over rows, and a plain one over outputs."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gbdt_gpu.backends.vectors import Array, Formula, lines
+from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.formulas import losses, survival
+from gbdt_gpu.formulas.arithmetic import moved
+from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
+from gbdt_gpu.params import defaults
+
+
+def _mean(rows: Rows, terms: Array) -> float:
+    return float(rows.vectors.totals(terms)[0]) / rows.total_weight
+
+
+def _averaging(
+    rows: Rows,
+    formula: Formula,
+    settings: Callable[[int], tuple[float, ...]] = lambda output: (),
+    raw: bool = False,
+) -> Scorer:
+    def score(scored: Scored) -> float:
+        given, total = scored.lines if raw else lines(scored.predictions, len(scored.lines)), 0.0
+        for k, line in enumerate(given):
+            terms = rows.vectors.apply(formula, line, rows.label(k), *settings(k), rows.weights)
+            total += _mean(rows, terms)
+        return total / len(given)
+
+    return score
+
+
+def mse(rows: Rows, outputs: Outputs) -> Scorer:
+    return _averaging(rows, losses.squared_error)
+
+
+def rmse(rows: Rows, outputs: Outputs) -> Scorer:
+    squares = mse(rows, outputs)
+    return lambda scored: math.sqrt(squares(scored))
+
+
+def mae(rows: Rows, outputs: Outputs) -> Scorer:
+    return _averaging(rows, losses.pinball, lambda _: (1.0, 1.0))
+
+
+def pinball(rows: Rows, outputs: Outputs, level: float | None = None) -> Scorer:
+    levels = [level] if level else outputs.params.quantile_alpha or defaults.QUANTILE_LEVELS
+    return _averaging(rows, losses.pinball, lambda k: (own := levels[k % len(levels)], 1.0 - own))
+
+
+def huber(rows: Rows, outputs: Outputs, delta: float | None = None) -> Scorer:
+    own = delta or outputs.params.huber_delta or 1.0
+    return _averaging(rows, losses.huber, lambda _: (own,))
+
+
+def poisson_deviance(rows: Rows, outputs: Outputs) -> Scorer:
+    return _averaging(rows, losses.poisson_deviance)
+
+
+def gamma_deviance(rows: Rows, outputs: Outputs) -> Scorer:
+    return _averaging(rows, losses.gamma_deviance)
+
+
+def tweedie_deviance(rows: Rows, outputs: Outputs, power: float | None = None) -> Scorer:
+    own = power or outputs.params.tweedie_variance_power or defaults.TWEEDIE_POWER
+    return _averaging(rows, losses.tweedie_deviance, lambda _: (own,))
+
+
+def logloss(rows: Rows, outputs: Outputs) -> Scorer:
+    return _averaging(rows, losses.logistic_loss, raw=True)
+
+
+def error(rows: Rows, outputs: Outputs) -> Scorer:
+    return _averaging(rows, losses.logistic_error, raw=True)
+
+
+def _own_class(rows: Rows) -> Array:
+    return rows.vectors.put(rows.targets.labels[0] * rows.size + np.arange(rows.size))
+
+
+def mlogloss(rows: Rows, outputs: Outputs) -> Scorer:
+    v, own = rows.vectors, _own_class(rows)
+    return lambda scored: _mean(
+        rows, v.apply(losses.softmax_loss, v.take(scored.probabilities, own), rows.weights)
+    )
+
+
+def merror(rows: Rows, outputs: Outputs) -> Scorer:
+    v, own = rows.vectors, _own_class(rows)
+
+    def score(scored: Scored) -> float:
+        own_scores, errors = v.take(scored.scores, own), 0.0
+        for output, line in enumerate(scored.lines):
+            errors = v.apply(losses.softmax_error, errors, line, own_scores, output, rows.labels)
+        return _mean(rows, v.apply(moved, 0.0, rows.weights, errors))
+
+    return score
+
+
+def aft_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
+    distribution, scale = defaults.aft_error(outputs.params)
+    formula, given = survival.AFT_LOSSES[distribution], (*rows.log_bounds, scale, rows.weights)
+    return lambda scored: _mean(rows, rows.vectors.apply(formula, scored.scores, *given))

@@ -1,0 +1,109 @@
+"""A user's own objective: a function from scores and labels to gradients and hessians."""
+
+import inspect
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.foreign import on_device
+from gbdt_gpu.backends.vectors import Array
+from gbdt_gpu.data import domains
+from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.tables import as_numbers
+from gbdt_gpu.data.targets import Targets, refuse_first_row
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.objectives.base import Objective
+from gbdt_gpu.params import Params
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A function whose labels and predictions are those of the objective named `like`."""
+
+    function: Callable[..., Any]
+    like: str
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+def _takes_labels_first(function: Callable[..., Any]) -> bool:
+    """As a function for XGBoost's or LightGBM's estimators does, which would climb the loss."""
+    with suppress(ValueError, TypeError):
+        first = next(iter(inspect.signature(function).parameters), "")
+        return first in ("y_true", "labels", "label", "y")
+    return False
+
+
+class Unlinked(Objective):
+    """Takes any labels, and predicts raw scores."""
+
+    name, metric, kind = "custom", None, Kind.UNKNOWN
+    domain = staticmethod(domains.anything)
+
+    @classmethod
+    def count_outputs(cls, params: Params, targets: Targets) -> int:
+        return cls.outputs_for(params, targets)
+
+    @classmethod
+    def outputs_for(cls, params: Params, targets: Targets) -> int:
+        return params.num_class or (1 if targets.censored else len(targets.labels))
+
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        given: Any = self.params.objective
+        function, v = given.function if isinstance(given, Linked) else given, rows.vectors
+        arguments = v.lend(scores, self.n_outputs), v.lend(rows.labels, len(rows.targets.labels))
+        found = v.call(function, *arguments[:: -1 if _takes_labels_first(function) else 1])
+        if not isinstance(found, tuple | list) or len(found) != 2:
+            raise TypeError(
+                f"the objective must return (gradients, hessians), got {type(found).__name__}"
+            )
+        return self._adopt(rows, found[0], "gradients"), self._adopt(rows, found[1], "hessians")
+
+    def _adopt(self, rows: Rows, given: Any, name: str) -> Array:
+        v, name, shape = rows.vectors, f"the objective's {name}", (rows.size, self.n_outputs)
+        matrix: Any = on_device(given) or as_numbers(given, name)
+        wanted = shape[: 1 + (self.n_outputs > 1)]
+        if matrix.shape not in (shape, wanted):
+            raise ValueError(f"{name} must have the scores' shape, {wanted}, got {matrix.shape}")
+        if isinstance(matrix, np.ndarray):
+            array = v.adopt(matrix.reshape(shape))
+        else:
+            array = v.adopt(replace(matrix, shape=shape, strides=(*matrix.strides, 0)[:2]))
+        if not math.isfinite(v.totals(array)[0]):
+            values = v.get(array).reshape(shape[::-1])
+            refuse_first_row(~np.isfinite(values), values, f"{name} must be finite")
+        return array
+
+
+class Custom(Unlinked):
+    """The user's derivatives, with the labels, link and metric of another objective."""
+
+    def __init__(self, like: Objective) -> None:
+        super().__init__(like.params, like.n_outputs)
+        self._like = like
+        for name in ("name", "loss", "kind", "metric", "means_of", "classifies", "reach"):
+            setattr(self, name, getattr(like, name))
+
+    @property
+    def built_in(self) -> bool:
+        return False
+
+    def check(self, targets: Targets) -> None:
+        self._like.check(targets)
+
+    def check_outputs(self, targets: Targets) -> None:
+        self._like.check_outputs(targets)
+
+    def strata(self, targets: Targets) -> np.ndarray | None:
+        return self._like.strata(targets)
+
+    def base_scores(self, rows: Rows) -> np.ndarray:
+        """Zero, as in LightGBM, since nothing is known of the loss; but a search finds its own."""
+        zeros = np.zeros(self.n_outputs)
+        searches = self.params.algorithm == "friedman" and self.params.num_class is None
+        return self._searched(rows, zeros) if searches else zeros

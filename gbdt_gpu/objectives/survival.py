@@ -1,0 +1,54 @@
+"""Objectives for times to an event, some of which are known only within bounds."""
+
+import numpy as np
+
+from gbdt_gpu.backends.vectors import Array
+from gbdt_gpu.data import domains, encoding
+from gbdt_gpu.data.exact import exact_mean
+from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.formulas import losses, survival
+from gbdt_gpu.formulas.elementary import safe_log
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.objectives.base import LINKED_REACH, LINKED_STEP, Objective
+from gbdt_gpu.params import defaults
+
+
+class _Survival(Objective):
+    loss = losses.GIVEN_WITH_LOG_LINK
+    means_of = encoding.SURVIVAL
+    longest_step, reach = LINKED_STEP, LINKED_REACH
+
+    def strata(self, targets: Targets) -> np.ndarray | None:
+        return np.isfinite(targets.bounds()[1])  # type: ignore[no-any-return]
+
+
+class Aft(_Survival):
+    name, aliases, metric, kind = "aft", ("survival:aft",), "aft_nloglik", Kind.TIMES
+    domain = staticmethod(domains.time_bounds)
+    settings = ("aft_loss_distribution", "aft_loss_distribution_scale")
+
+    def guess(self, targets: Targets) -> np.ndarray:
+        lower, upper = targets.bounds()
+        known = np.where(np.isfinite(upper), upper, lower)
+        return np.array([exact_mean(safe_log(np.where(known > 0, known, 1)), targets.weights)])
+
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        distribution, scale = defaults.aft_error(self.params)
+        formula = survival.AFT_DERIVATIVES[distribution]
+        return rows.vectors.apply(formula, scores, *rows.log_bounds, scale)  # type: ignore[no-any-return]
+
+
+class Cox(_Survival):
+    """The partial likelihood, with Breslow's treatment of tied times."""
+
+    name, aliases, metric, kind = "cox", ("survival:cox",), "cox_nloglik", Kind.HAZARDS
+    domain = staticmethod(domains.right_censored)
+    pointwise = False
+
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        v, times = rows.vectors, rows.times
+        at_risk = times.risk_sums(v.take(scores, times.order))
+        steps = v.apply(survival.hazard_step, times.weighted_events, at_risk)
+        baseline = v.take(v.running(v.take(steps, times.backwards)), times.not_later)
+        return v.apply(survival.cox_derivatives, scores, times.events, baseline)  # type: ignore[no-any-return]
