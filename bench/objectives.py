@@ -1,4 +1,4 @@
-"""Each objective's held-out loss and fit time beside its peers': `python -m bench.objectives FOLDER`.
+"""Each objective's loss and fit time beside its peers': `python -m bench.objectives FOLDER`.
 
 FOLDER is as for bench.quality. A case runs if its table is there. Losses are computed here, by
 scikit-learn and SciPy, from each library's predictions.

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,8 @@ SHAPES = {
 def added_share(
     shape: Shape, growth: dict[str, Any], rounds: int, repeats: int
 ) -> tuple[float, float]:
-    """The median over pairs of fits, made in turn and from raw arrays; and a plain fit's seconds."""
-    X, y, *_ = generate(shape._replace(rows=shape.rows * 5 // 4))
+    """The median over pairs of fits, made in turn from raw arrays; and a plain fit's seconds."""
+    X, y, *_ = generate(replace(shape, rows=shape.rows * 5 // 4))
     params = {"objective": "softmax" if shape.classes > 2 else "logistic", "verbose": 0, **growth}
 
     def seconds(watched: bool, count: int) -> float:

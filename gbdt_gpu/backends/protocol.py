@@ -167,6 +167,9 @@ class Backend(Protocol):
     def histogram_budget(self) -> int:
         """Bytes that a workspace may spend on histograms. This never changes a model."""
 
+    def counts_by_itself(self, layout: BinLayout) -> bool:
+        """Whether `find_splits` holds a FAMILY's `min_rows` even without a `count_slot`."""
+
     def bin_table(self, table: Table, layout: BinLayout) -> tuple[Any, np.ndarray, np.ndarray]:
         """Bin by a layout that has every feature in a column.
 

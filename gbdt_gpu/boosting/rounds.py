@@ -81,8 +81,9 @@ class Boosting:
         self._stepper = Stepper(task.objective, task.rows, task.constraints.rules)
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper.unit_hessian, self._sampler)
-        counted, budget = self._penalties.min_child_samples > 1, backend.histogram_budget()
-        room = Room.plan(n_outputs, policy.demand(), layout, budget, counted)
+        spared = backend.counts_by_itself(layout) and params.grow_policy != "symmetric"
+        counted = self._penalties.min_child_samples > 1 and not spared
+        room = Room.plan(n_outputs, policy.demand(), layout, backend.histogram_budget(), counted)
         given = self._stepper.loss, targets.labels, targets.weights, task.base_scores
         problem = Problem(*given, room.max_nodes, room.n_slots, room.count_plane)
         workspace = backend.workspace(task.binned.bins, problem)

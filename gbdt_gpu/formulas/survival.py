@@ -18,7 +18,7 @@ _REACH = 10.0
 _NARROW = 1e-5
 # (1 + z) exp(z² / 2) P(Z > z), by falling powers of (z - 5) / (z + 5). Interpolated at Chebyshev
 # points, and within 1e-14 for all z >= 0.
-_TAIL_SERIES = (
+_TAIL_HIGH = (
     1.804723326860468e-09,
     -1.385187362901531e-08,
     -2.1284901441941505e-08,
@@ -30,6 +30,9 @@ _TAIL_SERIES = (
     -9.900384833469623e-06,
     -5.359348339828156e-05,
     0.00018233577084698457,
+)
+# The series goes on here, since Numba unrolls only short loops.
+_TAIL_LOW = (
     7.78736914709348e-06,
     -0.001676072724970038,
     0.006522001434376576,
@@ -61,7 +64,9 @@ def _log_between(upper_tail: Real, lower_tail: Real) -> Real:
 def normal_log_tail(z: Real) -> Real:
     size = absolute(z)
     ratio, total = (size - 5.0) / (size + 5.0), 0.0
-    for coefficient in _TAIL_SERIES:
+    for coefficient in _TAIL_HIGH:
+        total = total * ratio + coefficient
+    for coefficient in _TAIL_LOW:
         total = total * ratio + coefficient
     tail, power = total / (1.0 + size), -0.5 * z * z
     return where(z > 0.0, power, 0.0) + log(where(z > 0.0, tail, 1.0 - _small_exp(power) * tail))

@@ -46,20 +46,20 @@ class FeatureRules:
         self._constraints = constraints
         self._nodes = nodes
         self._directions = np.where(np.abs(constraints.rules) == RISING, constraints.rules, FREE)
-        self._varies = len(constraints.groups) > 0 or min(constraints.shares) < 1
+        self.vary = len(constraints.groups) > 0 or min(constraints.shares) < 1
         # The features that some tree of the round may use.
         self._features = np.arange(len(constraints.rules))
         # The columns that store them, and the layout of those.
         self.columns, self.layout = np.arange(nodes.layout.n_columns), nodes.layout
-        self._placed_rules = constraints.rules[self.layout.features]
-        self.all_free = not self._varies and not self._placed_rules.any()
+        self._placed_rules = np.tile(constraints.rules[self.layout.features], (1, 2, 1))
+        self.all_free = not self.vary and not self._placed_rules.any()
         # Of each node: a hash of the turns that lead to it, and the groups that hold its path.
         self._path = np.empty(nodes.capacity, np.uint64)
         self._groups = np.empty((nodes.capacity, len(constraints.groups)), bool)
 
     def start_round(self, key: np.uint64) -> bool:
         """Return whether `columns` has changed."""
-        if not self._varies:
+        if not self.vary:
             return False
         n_outputs, every = self._nodes.n_outputs, np.arange(len(self._constraints.rules))
         self._keys = derive(key, np.arange(n_outputs))
@@ -81,12 +81,12 @@ class FeatureRules:
     def inherit(self, parents: np.ndarray, units: Units) -> None:
         """Follow a division."""
         nodes = self._nodes
-        if not self._varies and nodes.bounds is None:
+        if not self.vary and nodes.bounds is None:
             return
         left = nodes.left[parents]
         children = left[:, None] + np.arange(2)
         feature = nodes.split["feature"][parents]
-        if self._varies:
+        if self.vary:
             self._path[children] = derive(self._path[parents, None], np.arange(2))
             holding = self._groups[parents] & self._constraints.groups[:, feature].T
             self._groups[children] = holding[:, None]
@@ -99,10 +99,12 @@ class FeatureRules:
             low, high = np.where(direction > 0, (left, right), (right, left))[:, ordered]
             nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
 
+    def fixed(self, n_families: int) -> np.ndarray:
+        """Unless they `vary`: the RULEs for both members of so many families."""
+        return self._placed_rules.repeat(n_families, axis=0)
+
     def of(self, members: np.ndarray) -> np.ndarray:
         """A RULE for each of some nodes and each place of `layout`."""
-        if not self._varies:
-            return self._placed_rules[None].repeat(len(members), axis=0)
         nodes, features, shares = self._nodes, self._features, self._constraints.shares
         output, depth = nodes.output[members], nodes.depth[members]
         usable = self._of_tree[output]

@@ -148,6 +148,8 @@ class Search:
     def _rules(self, families: np.ndarray) -> np.ndarray | None:
         if self.rules.all_free:
             return None
+        if not self.rules.vary:
+            return self.rules.fixed(len(families))
         members = families["node"].repeat(2)
         np.maximum(members[::2], families["sibling"], out=members[1::2])
         return self.rules.of(members).reshape(len(families), 2, -1)
@@ -158,5 +160,6 @@ class Search:
         table = self.nodes.states, self.nodes.split, self.pool.owners
         limits = self.units.gamma, self.units.doubtful_hessian
         doubtful = np.empty(len(members), np.int64)
-        if count := store_splits(*table, *limits, families, found, doubtful):
+        count = store_splits(*table, *limits, families, found, doubtful)
+        if count and self.room.count_plane:
             self._record(self._counted(doubtful[:count], members), members)

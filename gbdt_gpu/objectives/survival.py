@@ -30,7 +30,7 @@ class Aft(_Survival):
 
     def guess(self, targets: Targets) -> np.ndarray:
         lower, upper = targets.bounds()
-        known = np.where(np.isfinite(upper), upper, lower)
+        known = np.fmax(lower, np.nan_to_num(upper, posinf=0))
         return np.array([exact_mean(safe_log(np.where(known > 0, known, 1)), targets.weights)])
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:

@@ -94,14 +94,19 @@ def test_equal_to_numpy(fast, spec, seed, shape, levels, size, rules):
     )
 
     def search(backend):
-        space, _ = with_gradients(backend, X, gradients, 3)
+        space, layout = with_gradients(backend, X, gradients, 3)
         space.build_histograms(families({"node": 0, "slot": 0}))
         space.partition(routes((0, 1, 0, range(seed % 20))))
         pair = families({"node": 1, "slot": 1, "sibling": 2, "sibling_slot": 0}, **rules)
+        pair["min_rows"] = 1
         space.build_histograms(pair)
         found = space.find_splits(pair, kinds).tobytes()
         space.build_histograms(families({"node": 2, "slot": 2, "plane": 1}))
         counted = families({"node": 2, "slot": 0, "count_slot": 2}, **rules)
-        return found, space.find_splits(counted, kinds)[0, 0].tobytes()
+        limited = space.find_splits(counted, kinds)[0, 0].tobytes()
+        if backend.counts_by_itself(layout):
+            counted["count_slot"] = NONE
+            assert space.find_splits(counted, kinds)[0, 0].tobytes() == limited
+        return found, limited
 
     assert search(fast.backend) == search(spec.backend)

@@ -188,6 +188,9 @@ class CpuBackend:
     def histogram_budget(self) -> int:
         return 1 << 30
 
+    def counts_by_itself(self, layout: BinLayout) -> bool:
+        return not layout.n_listed
+
     def bin_table(
         self, table: Table, layout: BinLayout
     ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:

@@ -62,7 +62,8 @@ def _scan_part(
         if len(member.counts):
             total = slots.totals[counts, part, 0], slots.totals[counts, part, 1]
             restore_default(member.counts, first, stop, default, total)
-        scan.scan_feature(member, family, (places.features[place], rule, first, stop), work, best)
+        where = places.features[place], rule, first, stop
+        scan.scan_feature(member, member.counts[first:stop], family, where, work, best)
         bar = scan.bar_for(member, family, best, True)
 
 

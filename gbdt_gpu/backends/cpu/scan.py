@@ -229,6 +229,7 @@ def _first_best(scores: np.ndarray, at_least: float) -> int:
 @internal
 def scan_feature(
     member: Member,
+    counts: np.ndarray,
     family: np.void,
     place: tuple[int, int, int, int],
     work: np.ndarray,
@@ -236,11 +237,7 @@ def scan_feature(
 ) -> None:
     """Improve `best` by the feature whose number, rule, first cell and end are `place`."""
     feature, rule, first, stop = place
-    cells, counts, tally = (
-        member.cells[first:stop],
-        member.counts[first:stop],
-        member.tally[first:stop],
-    )
+    cells, tally = member.cells[first:stop], member.tally[first:stop]
     scores, order = work[2].view(np.float64)[: stop - first], work[3, :0]
     if rule == LEVEL_SETS:
         order = work[3, : order_levels(cells, family["smoothing"], scores, work[3])]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import binning, histogram, listed, listed_split, scan, split, threads
+from gbdt_gpu.backends.cpu import binning, histogram, listed, listed_split, split, threads
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
 
@@ -35,7 +35,7 @@ class Searcher:
         self._memory = _aligned(n_slots * bins.layout.n_cells * 2)
         self._homes = np.arange(n_slots)
         self._packed = np.empty(0, bins.tiles.dtype)
-        self._work = np.empty((n_threads, *scan.WORK_SHAPE), np.int64)
+        self._rooms = [split.Room.new() for _ in range(n_threads)]
         self._slots = bins.listed and listed.new_slots(bins.listed, n_slots, n_threads)
         self._scratch = np.empty((n_threads, bins.layout.n_listed + 1), np.uint32)
         # Families whose build waits for `find`, so that both use the cells while in cache.
@@ -128,11 +128,11 @@ class Searcher:
         tallies = np.zeros((workers, *shape), np.int64)
 
         def take_tasks(worker: int) -> None:
-            own = tallies[worker], self._work[worker]
+            own, room = tallies[worker], self._rooms[worker]
             if slots:
                 more = self._bins.listed, slots, self._scratch[worker]
-                listed_split.search_parts(rows, plan, search, *own, parts, *more)
-            split.search_tiles(rows, plan, search, *own, tiles)
+                listed_split.search_parts(rows, plan, search, own, room.work, parts, *more)
+            split.search_tiles(rows, plan, search, own, room, tiles)
 
         threads.run(workers, take_tasks)
         return found, plan.built, tallies

@@ -6,12 +6,28 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu import scan
 from gbdt_gpu.backends.cpu.compiling import inline, internal, jit
+from gbdt_gpu.backends.cpu.counting import count_place, node_rows, proves_enough
 from gbdt_gpu.backends.cpu.histogram import Plan, Rows, build_tile, sum_cells
 from gbdt_gpu.backends.cpu.intrinsics import claim
-from gbdt_gpu.backends.records import BARRED, FREE, NONE
+from gbdt_gpu.backends.records import BARRED, FREE, NONE, SPLIT
 
 # Up to this many cells, a feature is not worth starting a vector loop for.
 _FEW_CELLS = 12
+# Up to this many rows, counting them costs less than a scan that might need no counts.
+_FEW_ROWS = 1000
+
+
+class Room(NamedTuple):
+    """A thread's working space."""
+
+    work: np.ndarray
+    counts: np.ndarray
+    trial: np.ndarray
+
+    @classmethod
+    def new(cls) -> "Room":
+        counts = np.zeros((scan.WORK_SHAPE[1], 2), np.int64)
+        return cls(np.empty(scan.WORK_SHAPE, np.int64), counts, np.zeros(1, SPLIT))
 
 
 class Search(NamedTuple):
@@ -57,27 +73,51 @@ def start_member(
     )
 
 
+@inline
+def _may_win(
+    member: scan.Member,
+    counts: np.ndarray,
+    family: np.void,
+    span: tuple[int, int],
+    work: np.ndarray,
+    best: np.void,
+) -> bool:
+    bar, (first, stop) = scan.bar_for(member, family, best, False), span
+    if stop - first <= _FEW_CELLS:
+        return scan.may_win(member.cells, first, stop, 1, bar)  # type: ignore[no-any-return]
+    return scan.any_bin_may_win(member.cells[first:stop], counts, family["min_rows"], bar, work)  # type: ignore[no-any-return]
+
+
 @internal
 def _scan_tile(
-    rows: Rows, tile: int, member: scan.Member, family: np.void, work: np.ndarray, best: np.void
+    rows: Rows, tile: int, member: scan.Member, family: np.void, room: Room, found: np.ndarray
 ) -> None:
-    places, testable = rows.places, scan.can_test(member, family)
-    low, high = rows.first_column[tile], rows.first_column[tile + 1]
-    for place in range(places.first_place[low], places.first_place[high]):
-        rule = np.int64(member.rules[place]) if len(member.rules) else FREE
-        first, stop = places.offsets[place], places.offsets[place + 1]
-        if rule == BARRED:
-            continue
-        if testable and rule == FREE:
-            bar = scan.bar_for(member, family, best, False)
-            if stop - first <= _FEW_CELLS:
-                if not scan.may_win(member.cells, first, stop, 1, bar):
-                    continue
-            elif not scan.any_bin_may_win(
-                member.cells[first:stop], member.counts[first:stop], family["min_rows"], bar, work
-            ):
-                continue
-        scan.scan_feature(member, family, (places.features[place], rule, first, stop), work, best)
+    """Improve `found[0]`. Where rows are limited but not counted, this counts what it must."""
+    places, testable, (work, counted, trial) = rows.places, scan.can_test(member, family), room
+    node, least, best = family["node"] + member.side, family["min_rows"], found[0]
+    in_doubt, n_rows = least > 1 and len(member.counts) == 0, node_rows(rows, node)
+    if in_doubt and n_rows < 2 * least:
+        return
+    for column in range(rows.first_column[tile], rows.first_column[tile + 1]):
+        for place in range(places.first_place[column], places.first_place[column + 1]):
+            rule = np.int64(member.rules[place]) if len(member.rules) else FREE
+            first, stop = places.offsets[place], places.offsets[place + 1]
+            counts, unsure = member.counts[first:stop], in_doubt
+            while rule != BARRED:  # once; or again, with counts
+                if (
+                    testable
+                    and rule == FREE
+                    and not _may_win(member, counts, family, (first, stop), work, best)
+                ):
+                    break
+                if not unsure or n_rows > _FEW_ROWS:
+                    trial[0], where = best, (places.features[place], rule, first, stop)
+                    scan.scan_feature(member, counts, family, where, work, trial[0])
+                    if not unsure or trial[0].feature != where[0] or proves_enough(trial[0], least):
+                        found[0] = trial[0]
+                        break
+                at = count_place(rows, node, tile, column, place, counted)
+                counts, unsure = counted[at : at + stop - first], False
 
 
 @inline
@@ -89,7 +129,7 @@ def subtract(part: np.ndarray, whole: np.ndarray) -> None:
 
 @jit
 def search_tiles(
-    rows: Rows, plan: Plan, search: Search, tally: np.ndarray, work: np.ndarray, counter: np.ndarray
+    rows: Rows, plan: Plan, search: Search, tally: np.ndarray, room: Room, counter: np.ndarray
 ) -> None:
     """Take tasks until none is left. `tally` is this thread's own, and may have no cells."""
     places, n_tiles = rows.places, len(rows.tiles)
@@ -112,7 +152,7 @@ def search_tiles(
             home, best = home_of(search, plan, index, side), search.found[index, side, tile]
             total = sum_cells(search.pool[home], first, first_end)
             member = start_member(search, index, side, home, total, tally, best)
-            _scan_tile(rows, tile, member, family, work, best)
+            _scan_tile(rows, tile, member, family, room, search.found[index, side, tile:])
 
 
 @jit

@@ -163,6 +163,9 @@ class CudaBackend:
         # Split candidates can take three times as much again, where features have two bins.
         return int(self.gpu.device.free_bytes()) // 8
 
+    def counts_by_itself(self, layout: BinLayout) -> bool:
+        return False
+
     def bin_table(
         self, table: Table, layout: BinLayout
     ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:

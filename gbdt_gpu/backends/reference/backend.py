@@ -155,6 +155,9 @@ class ReferenceBackend:
     def histogram_budget(self) -> int:
         return 1 << 30
 
+    def counts_by_itself(self, layout: BinLayout) -> bool:
+        return False
+
     def bin_table(
         self, table: Table, layout: BinLayout
     ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
