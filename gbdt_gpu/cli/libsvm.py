@@ -14,6 +14,7 @@ _SUFFIXES = {".libsvm", ".svm", ".svmlight"}
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _HEAD_BYTES = 1 << 16
 _QUERY = re.compile(rb"\s*[^\s#]+[ \t]+qid:(\S+)")
+_BARE_ROW = re.compile(rb"[-+.\d\s]*(qid:\S+\s*)?")
 _ROW_START = re.compile(rb"\s*([-+.\deE]+[ \t]+)?(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
 
 
@@ -35,9 +36,7 @@ def is_libsvm(path: Path) -> bool:
     except (OSError, EOFError):
         return False
     rows = (line.partition(b"#")[0] for line in head.splitlines())
-    return bool(
-        _ROW_START.match(next((r for r in rows if not re.fullmatch(rb"[-+.\d\s]*", r)), b""))
-    )
+    return bool(_ROW_START.match(next((r for r in rows if not _BARE_ROW.fullmatch(r)), b"")))
 
 
 class _Lines:

@@ -17,7 +17,8 @@ def test_verbose_2_accounts_for_the_whole_fit_and_changes_nothing(place, capsys,
     assert capsys.readouterr().err == ""
     place.train(X, tables.labels(X), **PARAMS, verbose=2).save(tmp_path / "loud")
     assert (tmp_path / "quiet").read_bytes() == (tmp_path / "loud").read_bytes()
-    heading, *lines = capsys.readouterr().err.splitlines()
+    first, second, heading, *lines = capsys.readouterr().err.splitlines()
+    assert (first, second[:9]) == ("round 1/2", "round 2/2")
     assert heading.startswith(f"gbdt_gpu: 2 trees on {place.backend.description} in ")
     seconds = {line[:24].strip(): float(line[24:].split()[0]) for line in lines}
     assert set(seconds) >= {
@@ -32,7 +33,7 @@ def test_verbose_2_accounts_for_the_whole_fit_and_changes_nothing(place, capsys,
     assert sum(seconds.values()) == pytest.approx(float(heading.split()[-2]), abs=0.01)
 
 
-@pytest.mark.parametrize(("verbose", "lines"), [(-1, 0), (1, 1)])
+@pytest.mark.parametrize(("verbose", "lines"), [(-1, 0), (0, 0), (1, 2)])
 def test_lower_levels(spec, capsys, verbose, lines):
     spec.train(X, tables.labels(X), n_estimators=1, verbosity=verbose)
     assert len(capsys.readouterr().err.splitlines()) == lines

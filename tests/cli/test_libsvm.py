@@ -51,9 +51,9 @@ def test_two_classes(classes):
 
 
 def test_comments_queries_empty_rows_windows_and_gzip():
-    lines = "\ufeff# a title\r\n5\r\n\r\n7 qid:3 2:0.5\t4:-1 # a remark\r\n9 1:1e3"
+    lines = "\ufeff# a title\r\n5 qid:3\r\n\r\n7 qid:3 2:0.5\t4:-1 # a remark\r\n9 qid:1 1:1e3"
     Path("data.gz").write_bytes(gzip.compress(lines.encode()))
-    assert run(["train", "data.gz", "--model", "m.json"]) == 0
+    assert run(["train", "data.gz", "--model", "m.json", "--objective", "l2"]) == 0
     dense = [[0, 0, 0, 0, 0], [0, 0, 0.5, 0, -1], [0, 1e3, 0, 0, 0]]
     tables.assert_same_model(gg.load("m.json"), gg.train({}, gg.Dataset(dense, [5, 7, 9])))
 

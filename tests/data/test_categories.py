@@ -7,8 +7,9 @@ import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.data.encoding import PRIOR_ROWS, Plan, fit_encoding
+from gbdt_gpu.data.encoding import LABELS, PRIOR_ROWS, Plan, fit_encoding
 from gbdt_gpu.data.tables import as_input
+from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
 from tests import tables
 from tests.conftest import Place
@@ -116,7 +117,9 @@ def test_a_level_seen_only_at_weight_zero_is_unseen():
 
 def test_statistics_against_a_loop_over_the_rows():
     y, weights = np.random.default_rng(1).normal(5, 2, 300), tables.weights(300)
-    encoding, table = fit_encoding(as_input(frame(WORDS)), y, weights, Plan(0, 256, False, 3))
+    encoding, table = fit_encoding(
+        as_input(frame(WORDS)), Targets(y[None], weights), Plan(0, 256, LABELS, 3)
+    )
     mean, prior = np.average(y, weights=weights), PRIOR_ROWS * weights.mean()
     sums, expected = {}, np.full((300, 2), np.nan)
     for row in np.argsort(derive(3, Purpose.LEVELS, np.arange(300))):

@@ -116,7 +116,7 @@ ONE = [[1.0], [2.0]]
         (TypeError, "'city'", (pd.DataFrame({"city": ["a", 1]}), [0, 1])),
         (ValueError, "named 'a'", (pd.DataFrame([[1, 2]], columns=["a", "a"]), [0])),
         (ValueError, "2 rows, but y has 3", (ONE, [0, 1, 2])),
-        (ValueError, "one value per row", (ONE, [[0, 1], [1, 0]])),
+        (ValueError, "one value per row", (ONE, np.zeros((2, 2, 2)))),
         (ValueError, "labels .* row 1 has nan", (ONE, [0, np.nan])),
         (ValueError, "labels .* row 0 has inf", (ONE, [np.inf, 0])),
         (TypeError, "y must .* text", (ONE, ["a", "b"])),

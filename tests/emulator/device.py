@@ -68,10 +68,10 @@ class Function:
 
 
 class Exposed:
-    """In place of a CuPy array. It has no arithmetic, and the host cannot read it."""
+    """In place of a CuPy array. It has no arithmetic, and the host can only `get` a copy."""
 
-    def __init__(self, array, shape):
-        self.array, self.shape = array, shape
+    def __init__(self, device, array, shape):
+        self.device, self.array, self.shape = device, array, shape
         self.__cuda_array_interface__ = {
             "shape": shape,
             "typestr": array.dtype.str,
@@ -79,6 +79,10 @@ class Exposed:
             "data": (array.address, False),
             "version": 3,
         }
+
+    def get(self):
+        self.device.download(host := np.empty(self.array.size, self.array.dtype), self.array)
+        return host.reshape(self.shape, order="F")
 
 
 class EmulatedDevice:
@@ -158,7 +162,7 @@ class EmulatedDevice:
         self.wait()
 
     def expose(self, array, shape):
-        return Exposed(array, shape)
+        return Exposed(self, array, shape)
 
     @contextmanager
     def handed_over(self):

@@ -3,39 +3,15 @@ import math
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
-from scipy.special import logsumexp
 
 from gbdt_gpu.backends.cpu.compiling import jit
 from gbdt_gpu.backends.cuda import programs
-from gbdt_gpu.backends.records import Problem
-from gbdt_gpu.backends.reference.gradients import derivatives
 from gbdt_gpu.formulas import gain
 from gbdt_gpu.formulas.elementary import exp, log
 from gbdt_gpu.formulas.tracing import cuda_function
-from gbdt_gpu.objectives import OBJECTIVES
 
 random = np.random.default_rng(0)
 EXPONENTS = np.concatenate([random.uniform(-690, 690, 3000), random.normal(size=3000), [0.0]])
-
-# Written apart from the product, per row. Each comes with its hessian's factor.
-LOSSES = {
-    "squared_error": (lambda s, y: (s[0] - y) ** 2 / 2, 1),
-    "logistic": (lambda s, y: np.logaddexp(0, s[0]) - y * s[0], 1),
-    "softmax": (lambda s, y: logsumexp(s, axis=0) - s[y.astype(int), np.arange(len(y))], 2),
-}
-
-
-@pytest.mark.parametrize("objective", OBJECTIVES, ids=lambda each: each.name)
-def test_derivatives_match_finite_differences(objective):
-    loss, factor = LOSSES[objective.name]
-    n_outputs, random = 4 if objective.loss.softmax else 1, np.random.default_rng(0)
-    scores, weights = random.normal(size=(n_outputs, 200)) * 3, random.uniform(0.5, 2, 200)
-    y = random.integers(0, max(2, n_outputs), 200).astype(float)
-    pairs = derivatives(Problem(objective.loss, y, weights, scores[:, 0], 0, 0, False), scores)
-    for output, step in enumerate(1e-3 * np.eye(n_outputs)[..., None]):
-        below, at, above = (weights * loss(scores + k * step, y) for k in (-1, 0, 1))
-        assert np.abs(pairs[output, :, 0] - (above - below) / 2e-3).max() < 1e-6
-        assert np.abs(pairs[output, :, 1] - factor * (above - 2 * at + below) / 1e-6).max() < 1e-6
 
 
 def test_exp_and_log_are_within_a_few_ulps():

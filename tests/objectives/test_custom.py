@@ -1,0 +1,125 @@
+"""The user's own objective."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+import gbdt_gpu as gg
+from tests import tables
+from tests.backends.cuda.test_foreign import OnDevice
+from tests.conftest import Place, require_gpu
+
+CPU = Place("cpu")
+X = tables.features(300, 4)
+Y = tables.labels(X)
+SMALL = {"n_estimators": 3, "max_depth": 3}
+
+
+def on_host(array):
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def squared(scores, labels):
+    return on_host(scores) - on_host(labels), np.ones(scores.shape)
+
+
+@pytest.mark.parametrize("y", [Y, np.stack([Y, Y**2], axis=1)], ids=["one", "two"])
+def test_it_gives_the_trees_of_the_built_in_loss(place, spec, y):
+    model = place.train(X, y, tables.weights(300), objective=squared, **SMALL)
+    expected = spec.train(X, y, tables.weights(300), base_score=0, **SMALL)
+    assert [t.tolist() for t in tables.trees(model)] == [t.tolist() for t in tables.trees(expected)]
+    assert (pickle.loads(pickle.dumps(model)).predict(X) == expected.predict(X)).all()
+
+
+def test_a_gpu_lends_its_own_arrays_and_takes_any_back(cuda, spec):
+    def staying(scores, labels):
+        assert hasattr(scores, "__cuda_array_interface__")
+        assert hasattr(labels, "__cuda_array_interface__")
+        gradients, hessians = map(np.ascontiguousarray, squared(scores, labels))
+        return OnDevice(cuda, gradients), OnDevice(cuda, hessians.astype(np.float32))
+
+    for y in (Y, np.stack([Y, -Y], axis=1)):
+        expected = spec.train(X, y, objective=squared, **SMALL)
+        tables.assert_same_model(cuda.train(X, y, objective=staying, **SMALL), expected)
+
+
+@pytest.mark.gpu
+def test_cupy_arithmetic_gives_numpys_model(spec):
+    def plain(scores, labels):
+        return scores - labels, scores * 0 + 1
+
+    require_gpu()
+    found = [place.train(X, Y, objective=plain, **SMALL) for place in (Place("cuda"), spec)]
+    tables.assert_same_model(*found)
+
+
+def test_a_function_may_write_over_what_it_is_given():
+    def careless(scores, labels):
+        scores -= labels
+        labels[:] = 1
+        return scores, labels
+
+    found = [CPU.train(X, Y, objective=each, **SMALL) for each in (careless, squared)]
+    tables.assert_same_model(*found)
+
+
+def test_a_function_written_for_the_peers_estimators_gets_its_labels_first():
+    def theirs(y_true, y_pred):
+        return y_pred - y_true, np.ones(len(y_true))
+
+    tables.assert_same_model(*(CPU.train(X, Y, objective=f, **SMALL) for f in (theirs, squared)))
+
+
+def test_a_classifier_keeps_its_link():
+    def binary(scores, labels):
+        return expit(scores) - labels, expit(scores) * expit(-scores)
+
+    def several(scores, labels):
+        shares = softmax(scores, axis=1)
+        return shares - (labels[:, None] == np.arange(3)), 2 * shares * (1 - shares)
+
+    for function, y in ((binary, Y > 0), (several, tables.labels(X, "softmax"))):
+        own = gg.GBDTClassifier(objective=function, n_estimators=20, max_depth=3).fit(X, y)
+        usual = gg.GBDTClassifier(n_estimators=20, max_depth=3).fit(X, y)
+        assert np.abs(own.predict_proba(X) - usual.predict_proba(X)).mean() < 0.05
+
+
+def spoilt(value):
+    return np.where(np.arange(300) == 17, value, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("result", "error", "message"),
+    [
+        ((spoilt(np.nan), spoilt(1)), ValueError, "gradients must be finite, but row 17 has nan"),
+        ((spoilt(1), spoilt(np.inf)), ValueError, "hessians must be finite, but row 17 has inf"),
+        ((np.ones(299), np.ones(300)), ValueError, r"gradients .* \(300,\), got \(299,\)"),
+        ((np.ones(300), np.ones((300, 2))), ValueError, r"hessians .* got \(300, 2\)"),
+        ((np.ones(300), 1.0), ValueError, r"hessians .* got \(\)"),
+        (np.ones(300), TypeError, r"\(gradients, hessians\)"),
+    ],
+)
+def test_bad_results_are_errors(place, result, error, message):
+    with pytest.raises(error, match=message):
+        place.train(X, Y, objective=lambda scores, labels: result)
+
+
+def test_negative_and_zero_hessians_give_one_model_everywhere(place, spec):
+    def bent(scores, labels):
+        return squared(scores, labels)[0], np.arange(300) % 4 - 1.0
+
+    found = [each.train(X, Y, objective=bent, **SMALL) for each in (place, spec)]
+    tables.assert_same_model(*found)
+    assert np.isfinite(found[0].predict(X)).all()
+
+
+def test_validation_needs_a_metric():
+    data = gg.Dataset(X, Y)
+    with pytest.raises(ValueError, match="name one in eval_metric"):
+        gg.train({"objective": squared}, data, data)
+    model = gg.train({"objective": squared, "eval_metric": "rmse", **SMALL}, data, data)
+    assert model.history["valid_0"]["rmse"][-1] == pytest.approx(
+        np.sqrt(np.mean((model.predict(X) - Y) ** 2))
+    )

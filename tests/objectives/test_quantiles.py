@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import gbdt_gpu as gg
+from tests import tables
+from tests.conftest import Place
+from tests.tasks import TASKS, fit
+
+CPU = Place("cpu")
+
+
+@pytest.mark.parametrize(("name", "level"), [("l1", 0.5), ("quantile", 0.8)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_leaves_are_exact_weighted_quantiles_of_the_residuals(place, name, level, weighted):
+    given = TASKS[name].arrays(400, weighted)
+    X, y, weights = given["X"], given["y"], given.get("weight", np.ones(400))
+    model = fit(place, TASKS[name], gg.Dataset(**given), n_estimators=2, learning_rate=0.5)
+    residuals = y - model.predict(X, iteration_range=(0, 1))
+    leaf_of = model.predict_leaves(X)[:, 1]
+    assert len(set(leaf_of)) > 4
+    for leaf in set(leaf_of):
+        own = leaf_of == leaf
+        wanted = np.quantile(residuals[own], level, weights=weights[own], method="inverted_cdf")
+        assert tables.trees(model)[1]["value"][leaf] == 0.5 * wanted
+
+
+def test_levels_never_cross_and_each_covers_its_share():
+    levels, given = [0.1, 0.45, 0.5, 0.55, 0.9], TASKS["quantile"].arrays(3000)
+    model = fit(CPU, TASKS["quantile"], gg.Dataset(**given), quantile_alpha=levels, n_estimators=30)
+    new = TASKS["quantile"].arrays(3000, seed=1)
+    assert (np.diff(model.predict(new["X"], raw=True)) < 0).any()
+    predictions = model.predict(new["X"])
+    assert (np.diff(predictions) >= 0).all()
+    assert (new["y"][:, None] <= predictions).mean(axis=0) == pytest.approx(levels, abs=0.04)
+
+
+@pytest.mark.parametrize("name", ["l1", "huber"])
+def test_outliers_pull_little(name):
+    given = TASKS[name].arrays(2000)
+    clean = given["y"].copy()
+    given["y"][::50] = 1e6
+    model = CPU.train(given["X"], given["y"], objective=name, n_estimators=30, max_depth=3)
+    assert np.median(np.abs(model.predict(given["X"]) - clean)) < 0.85
+
+
+@pytest.mark.parametrize(
+    "params", [{"objective": "l1"}, {"algorithm": "friedman", "line_search": "leaf"}], ids=str
+)
+def test_searched_leaves_keep_monotone_constraints(params):
+    X = tables.features(600, 3, missing=0)
+    y = np.sin(3 * X[:, 0]) + tables.labels(X)
+    model = CPU.train(X, y, n_estimators=10, monotone_constraints={0: 1}, subsample=0.7, **params)
+    grid = X[:40].repeat(50, axis=0)
+    grid[:, 0] = np.tile(np.linspace(-3, 3, 50), 40)
+    steps = np.diff(model.predict(grid).reshape(40, 50))
+    assert steps.min() >= 0 < steps.max()

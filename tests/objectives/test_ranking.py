@@ -1,0 +1,76 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import gbdt_gpu as gg
+from tests import tables
+from tests.conftest import Place
+from tests.objectives.test_objectives import derivatives
+from tests.tasks import TASKS, fit
+
+CPU = Place("cpu")
+
+
+def by_pairs(labels, scores, top, by_ndcg):
+    """One query's derivatives, a pair at a time."""
+    order, found, mass = np.argsort(-scores), np.zeros((2, len(scores))), 0
+    discounts = 1 / np.log2(2 + np.arange(len(order)))
+    ideal = (2 ** np.sort(labels)[::-1] - 1)[:top] @ discounts[:top]
+    for first, second in itertools.combinations(range(len(order)), 2):
+        worse, better = sorted(order[[first, second]], key=lambda row: labels[row])
+        if first < top and labels[worse] < labels[better]:
+            lead, size = scores[better] - scores[worse], 1
+            if by_ndcg:
+                size = (2 ** labels[better] - 2 ** labels[worse]) / ideal / (0.01 + abs(lead))
+                size *= discounts[first] - discounts[second]
+            pull = size * expit(-lead)
+            found[:, [better, worse]] += [[-pull, pull], [pull * expit(lead)] * 2]
+            mass += 2 * pull
+    return found * np.log2(1 + mass) / mass if mass else found
+
+
+@pytest.mark.parametrize("objective", ["lambdarank", "pairwise"])
+@pytest.mark.parametrize("top", [3, 100])
+def test_derivatives_against_a_loop_over_the_pairs(objective, top):
+    given, scores = TASKS[objective].arrays(120), np.random.default_rng(0).normal(size=120)
+    params = {"objective": objective, "lambdarank_truncation_level": top}
+    found = np.array(derivatives(params, gg.Dataset(**given), scores[:, None]))[..., 0]
+    for query in set(given["qid"]):
+        own = given["qid"] == query
+        wanted = by_pairs(given["y"][own], scores[own], top, objective == "lambdarank")
+        assert found[:, own] == pytest.approx(wanted, abs=1e-12)
+
+
+@pytest.mark.parametrize("objective", ["lambdarank", "pairwise"])
+def test_queries_may_be_scattered_named_by_text_or_given_by_size(objective):
+    task, given = TASKS[objective], TASKS[objective].arrays(200)
+    X, y, qid = given["X"], given["y"], given["qid"]
+    order, expected = np.argsort(qid, kind="stable"), fit(CPU, task, gg.Dataset(**given))
+    for data in (
+        gg.Dataset(X[order], y[order], group=np.unique(qid, return_counts=True)[1]),
+        gg.Dataset(X, y, qid=[f"query {100 - each}" for each in qid]),
+    ):
+        tables.assert_same_model(fit(CPU, task, data), expected)
+
+
+def test_a_query_longer_than_a_block_beside_queries_of_one_row(fast, spec):
+    given = TASKS["lambdarank"].arrays(1200) | {"qid": np.maximum(np.arange(1200), 1100)}
+    models = [
+        fit(p, TASKS["lambdarank"], gg.Dataset(**given), n_estimators=2) for p in (fast, spec)
+    ]
+    tables.assert_same_model(*models)
+
+
+def test_the_estimator():
+    (X, y, qid), new = TASKS["pairwise"].arrays(600).values(), TASKS["pairwise"].arrays(300, seed=1)
+    ranker = gg.GBDTRanker(n_estimators=10, max_depth=3)
+    ranker.fit(X, y, qid=qid, eval_set=[(new["X"], new["y"])], eval_qid=[new["qid"]])
+    assert ranker.model_.objective == "lambdarank"
+    assert ranker.score(**new) == ranker.model_.history["valid_0"]["ndcg"][-1] > 0.8
+    assert (ranker.predict(X) == ranker.model_.predict(X)).all()
+    with pytest.raises(ValueError, match="pass qid"):
+        ranker.fit(X, y)
+    with pytest.raises(ValueError, match="add up to the 600 rows"):
+        ranker.fit(X, y, group=qid)

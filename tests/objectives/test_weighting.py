@@ -1,0 +1,72 @@
+"""Offsets, and weights by class."""
+
+import numpy as np
+import pytest
+from sklearn.utils.class_weight import compute_sample_weight
+
+import gbdt_gpu as gg
+from tests import tables
+from tests.conftest import Place
+from tests.tasks import TASKS, fit
+
+CPU = Place("cpu")
+X = tables.features(300, 4)
+ROUNDED = np.round(X, 1)  # so that weights cannot move the bins
+
+
+def test_exposure_gives_rates():
+    random = np.random.default_rng(0)
+    group, exposure = random.integers(0, 2, 20_000), random.uniform(0.1, 1, 20_000)
+    exposure *= 1 + 4 * group
+    claims = random.poisson(np.where(group, 0.2, 0.6) * exposure)
+    data = gg.Dataset(group[:, None], claims, base_margin=np.log(exposure))
+    model = fit(CPU, TASKS["poisson"], data, n_estimators=100)
+    rates = np.bincount(group, claims) / np.bincount(group, exposure)
+    assert model.predict([[0], [1]], base_margin=0) == pytest.approx(rates, rel=1e-4)
+    assert model.predict([[0]], base_margin=np.log([3])) == pytest.approx(3 * rates[0], rel=1e-4)
+    with pytest.warns(UserWarning, match="trained with a base_margin"):
+        model.predict([[0]])
+    with pytest.raises(ValueError, match=r"'valid_0'.* need one too"):
+        fit(CPU, TASKS["poisson"], data, gg.Dataset([[0]], [1]))
+
+
+@pytest.mark.parametrize(("objective", "given"), [("logistic", {1: 4}), ("softmax", {0: 2, 2: 0})])
+def test_class_weight_multiplies_the_weights(place, spec, objective, given):
+    y, weights = tables.labels(X, objective), tables.weights(300)
+    params = {"objective": objective, "n_estimators": 2, "max_depth": 3}
+    factors = np.array([given.get(label, 1) for label in y])
+    expected = spec.train(X, y, weights * factors, **params)
+    tables.assert_same_model(place.train(X, y, weights, class_weight=given, **params), expected)
+
+
+def test_balanced_is_as_in_scikit_learn_and_labels_name_the_classes():
+    y = np.array(["low", "mid", "high"])[tables.labels(X, "softmax").astype(int)]
+    for given in ("balanced", {"low": 1, "mid": 5, "high": 0.5}):
+        own = gg.GBDTClassifier(n_estimators=3, class_weight=given).fit(X, y)
+        plain = gg.GBDTClassifier(n_estimators=3).fit(X, y, compute_sample_weight(given, y))
+        assert own.predict_proba(X) == pytest.approx(plain.predict_proba(X), abs=1e-7)
+    with pytest.raises(ValueError, match="did you mean 'high'"):
+        gg.GBDTClassifier(class_weight={"hihg": 2}).fit(X, y)
+
+
+def test_scale_pos_weight_weighs_the_positive_rows():
+    y, params = tables.labels(X, "logistic"), {"objective": "logistic", "n_estimators": 3}
+    scaled = CPU.train(ROUNDED, y, scale_pos_weight=3, **params).predict(X)
+    assert scaled == pytest.approx(CPU.train(ROUNDED, y, 1 + 2 * y, **params).predict(X))
+
+
+def test_a_soft_label_is_a_positive_and_a_negative_row():
+    shares = np.random.default_rng(0).random(300)
+    params = {"objective": "logistic", "n_estimators": 3, "reg_lambda": 1, "min_child_weight": 1}
+    both = np.vstack([ROUNDED, ROUNDED]), np.repeat([1, 0], 300), np.append(shares, 1 - shares)
+    expected = CPU.train(*both, **params).predict(X)
+    assert CPU.train(ROUNDED, shares, **params).predict(X) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["two targets", "l1, two targets", "two labels"])
+def test_each_of_several_targets_gets_the_model_that_it_would_alone(name):
+    given = TASKS[name].arrays(300, weighted=True)
+    together = fit(CPU, TASKS[name], gg.Dataset(**given)).predict(X)
+    for column, found in zip(given["y"].T, together.T, strict=True):
+        alone = fit(CPU, TASKS[name], gg.Dataset(**given | {"y": column}))
+        assert (alone.predict(X) == found).all()
