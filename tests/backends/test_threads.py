@@ -19,15 +19,15 @@ from tests.conftest import Place
 )
 def test_64_threads(spec, shape, params, monkeypatch):
     monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
-    cut, shares = histogram.cut_pieces, []
+    plan, shares = histogram.plan_batch, []
 
-    def watched(rows, sizes, total, workers):
-        first_piece = cut(rows, sizes, total, workers)
-        largest = (sizes / np.maximum(np.diff(first_piece), 1)).max()
-        shares.append(largest / max(64, total * len(rows.tiles)))
-        return first_piece
+    def watched(families, spans, costs, limits, out):
+        workers = plan(families, spans, costs, limits, out)
+        largest = (out[2, :-1] / np.maximum(np.diff(out[1]), 1)).max()
+        shares.append(largest / max(64, out[2].sum() * limits[1]))
+        return workers
 
-    monkeypatch.setattr(histogram, "cut_pieces", watched)
+    monkeypatch.setattr(histogram, "plan_batch", watched)
     X = tables.features(*shape)
     y, params = tables.labels(X), {"n_estimators": 1, **params}
     tables.assert_same_model(Place("cpu", 64).train(X, y, **params), spec.train(X, y, **params))

@@ -1,12 +1,10 @@
 """The CPU backend and its workspace: they own the arrays, and share the work among threads."""
 
-from functools import partial
-from typing import Any
-
 import numpy as np
 
 from gbdt_gpu.backends.cpu import binning, gradients, held, partition, sampling, scores, threads
 from gbdt_gpu.backends.cpu.search import Searcher
+from gbdt_gpu.backends.cpu.teams import Team
 from gbdt_gpu.backends.cpu.vectors import CpuVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
@@ -23,7 +21,6 @@ class CpuWorkspace:
         n_rows = problem.n_rows
         self._bins = bins
         self._n_shards = threads.worth(n_threads, _ROW_COST * n_rows * problem.n_outputs)
-        self._borders = n_rows * np.arange(self._n_shards + 1) // self._n_shards
         self._derive = gradients.functions_for(problem.loss).derive
         self._scores = np.repeat(problem.base_scores[:, None], n_rows, axis=1)
         self._inputs = self._scores, np.atleast_2d(problem.labels)  # of the loss's formula
@@ -38,14 +35,14 @@ class CpuWorkspace:
         state = self._gradients, self._order, self._spans
         self._searcher = Searcher(bins, state, problem.n_outputs, problem.n_slots, n_threads)
 
-    def _on_shards(self, function: Any, *arguments: Any) -> list[Any]:
-        """Call `function(*arguments, start, stop)` for each shard's rows."""
-        return threads.run(
-            self._n_shards, lambda i: function(*arguments, *self._borders[i : i + 2])
-        )
+    def _team(self) -> Team:
+        """A worker for each shard."""
+        return threads.team(self._n_shards)
 
-    def _derive_rows(self, scales: np.ndarray, start: int, stop: int) -> np.ndarray:
-        return self._derive(*self._inputs, self._weights, start, stop, scales, self._gradients)
+    def _derive_rows(self, scales: np.ndarray) -> np.ndarray:
+        largest = np.zeros((self._n_shards, len(self._scores), 2))
+        self._derive(self._team(), *self._inputs, self._weights, scales, self._gradients, largest)
+        return largest
 
     def own_scores(self) -> np.ndarray:
         return self._scores.ravel()
@@ -57,59 +54,40 @@ class CpuWorkspace:
         self._inputs = gradients.reshape(self._scores.shape), hessians.reshape(self._scores.shape)
 
     def measure_gradients(self) -> np.ndarray:
-        return np.max(self._on_shards(self._derive_rows, np.empty((0, 2))), axis=0)
+        return np.maximum.reduce(self._derive_rows(np.empty((0, 2))))  # type: ignore[no-any-return]
 
-    def _plant(self, shard: int) -> None:
-        """Give all of a shard's rows to each root."""
-        (n_outputs, n_rows), span = self._scores.shape, self._borders[shard : shard + 2]
-        partition.number_rows(self._order, n_rows, *span)
-        self._spans[shard, :n_outputs] = n_rows * np.arange(n_outputs)[:, None] + span
+    def _plant(self) -> None:
+        partition.plant(self._team(), self._order, self._spans, self._scores.shape[1])
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._searcher.finish_build()
-
-        def start_shard(shard: int) -> None:
-            self._derive_rows(scales, *self._borders[shard : shard + 2])
-            self._plant(shard)
-
-        threads.run(self._n_shards, start_shard)
+        self._derive_rows(scales)
+        self._plant()
         self._made = bytearray()
 
     def rank_rows(self, shifts: np.ndarray) -> None:
         if not len(self._sizes):
             self._sizes = np.empty(self._scores.shape[1], np.uint32)
-        self._on_shards(sampling.size_rows, self._gradients, shifts, self._sizes)
+        sampling.size_rows(self._team(), self._gradients, shifts, self._sizes)
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
-        return np.sum(self._on_shards(sampling.count_digits, self._sizes, prefix, shift), axis=0)
+        counts = np.zeros((self._n_shards, sampling.DIGITS), np.int64)
+        sampling.count_digits(self._team(), self._sizes, prefix, shift, counts)
+        return np.add.reduce(counts)  # type: ignore[no-any-return]
 
     def choose_rows(self, choice: RowChoice) -> None:
-        rule = self._sizes, np.uint64(choice.key), choice.limit, choice.cutoff
-
-        def choose(shard: int) -> None:
-            start, stop = self._borders[shard : shard + 2]
-            listed = self._spare[start:stop]
-            listed = listed[: sampling.list_chosen(*rule, listed, start, stop)]
-            for output, span in enumerate(self._spans[shard, : len(self._scores)]):
-                span[1] = span[0] + len(listed)
-                self._order[span[0] : span[1]] = listed
-                if choice.factor != 1:
-                    pairs = self._gradients[output]
-                    sampling.scale_drawn(pairs, listed, self._sizes, choice.cutoff, choice.factor)
-
-        threads.run(self._n_shards, choose)
+        rule = np.uint64(choice.key), choice.limit, choice.cutoff, float(choice.factor)
+        state = self._gradients, self._order, self._spans
+        sampling.choose_rows(self._team(), self._sizes, rule, *state)
         self._made = None
 
     def choose_columns(self, columns: np.ndarray) -> None:
         self._searcher.choose_columns(columns)
 
-    def _divide(self, routes: np.ndarray, shard: int) -> None:
-        rows = self._order, self._spans[shard], self._spare[self._borders[shard] :]
-        partition.partition_shard(self._bins.columns, self._bins.listed, routes, *rows)
-
     def partition(self, routes: np.ndarray) -> None:
         self._searcher.finish_build()
-        threads.run(self._n_shards, lambda shard: self._divide(routes, shard))
+        rows = self._order, self._spans, self._spare
+        partition.partition(self._team(), self._bins.columns, self._bins.listed, routes, *rows)
         if self._made is not None:
             self._made += routes.tobytes()
 
@@ -138,18 +116,19 @@ class CpuWorkspace:
         if len(lists) or routes["column"].max() < n_columns:
             return lists
         # To look a listed feature up in every row costs far more than to divide the rows again.
-        threads.run(self._n_shards, self._plant)
+        self._plant()
         self._made = None
         self.partition(routes[routes["left"] != routes["node"]])
         return np.arange(len(routes))
 
     def _add(self, routes: np.ndarray, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        if not len(lists := self._find_lists(routes)):
-            arguments = self._bins.tiles, routes, values, totals
-            return np.sum(self._on_shards(scores.add_by_walking, *arguments), axis=0)
-        add = partial(scores.add_by_lists, self._bins.columns, routes, values, lists, self._order)
-        counts = threads.run(self._n_shards, lambda shard: add(self._spans[shard], totals))
-        return np.sum(counts, axis=0)
+        counts = np.zeros((self._n_shards, len(routes)), np.int64)
+        if len(lists := self._find_lists(routes)):
+            given = self._bins.columns, routes, values, lists, self._order, self._spans
+            scores.add_by_lists(self._team(), *given, totals, counts)
+        else:
+            scores.add_by_walking(self._team(), self._bins.tiles, routes, values, totals, counts)
+        return np.add.reduce(counts)  # type: ignore[no-any-return]
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self._add(routes, values, self._scores)

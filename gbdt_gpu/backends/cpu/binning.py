@@ -10,6 +10,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu import threads
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.cpu.intrinsics import MAX_WIDTH
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Table, pages
 from gbdt_gpu.backends.records import MISSING_BIN, strays_in
@@ -116,10 +117,10 @@ def _tile_shape(layout: BinLayout, n_rows: int) -> tuple[int, int, int]:
 
 
 @jit
-def _pack_rows(
-    columns: np.ndarray, chosen: np.ndarray, tiles: np.ndarray, start: int, stop: int
-) -> None:
-    width = tiles.shape[2]
+def _pack_rows(team: Team, columns: np.ndarray, chosen: np.ndarray, tiles: np.ndarray) -> None:
+    if lead(team, this_call()):
+        return
+    (start, stop), width = part(team, columns.shape[1]), tiles.shape[2]
     for low in range(start, stop, _PACK_ROWS):
         for index, number in enumerate(chosen):
             column = columns[number, low : min(low + _PACK_ROWS, stop)]
@@ -132,12 +133,10 @@ def pack(
     layout: BinLayout, columns: np.ndarray, chosen: np.ndarray, n_threads: int, room: np.ndarray
 ) -> np.ndarray:
     """Tiles of the `chosen` columns, which have `layout`. They use the flat `room` if it does."""
-    shape = _, n_rows, _ = _tile_shape(layout, columns.shape[1])
+    shape = _tile_shape(layout, columns.shape[1])
     size = math.prod(shape)
     tiles = (room[:size] if size <= len(room) else np.empty(size, columns.dtype)).reshape(shape)
-    workers = threads.worth(n_threads, size)
-    shares = n_rows * np.arange(workers + 1) // workers
-    threads.run(workers, lambda i: _pack_rows(columns, chosen, tiles, *shares[i : i + 2]))
+    _pack_rows(threads.team_for(n_threads, size), columns, chosen, tiles)
     return tiles
 
 
@@ -147,7 +146,7 @@ def bin_table(
     n_rows, n_features = table.shape
     tiles = np.zeros(_tile_shape(layout, n_rows), layout.bin_type)
     columns = np.empty((layout.n_columns, n_rows), layout.bin_type)
-    workers = threads.worth(n_threads, 8 * n_rows * n_features)
+    workers = threads.worth_waking(n_threads, 8 * n_rows * n_features)
     runs, conflicts = pages(table, PAGE_BYTES, workers), np.zeros((workers, n_features), np.int64)
 
     def bin_page(rows: slice, lost: np.ndarray) -> np.ndarray:

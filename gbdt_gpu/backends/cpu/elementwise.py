@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gbdt_gpu.backends.cpu.compiling import jit, unsigned
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.vectors import LIMB_BITS, Formula
 
 MAGNITUDE_BITS = 2**63 - 1
@@ -50,7 +51,10 @@ def _store(_: Any, results: Any, index: Any, values: Any) -> Any:
 
 @cache
 def loop_of(formula: Formula) -> Any:
-    def apply(inputs: tuple[Any, ...], results: tuple[Any, ...], start: int, stop: int) -> None:
+    def apply(team: Team, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
+        if lead(team, this_call()):
+            return
+        start, stop = part(team, len(results[0]))
         for i in range(start, stop):
             _store(results, i, formula(*_load(inputs, i)))
 
@@ -58,14 +62,20 @@ def loop_of(formula: Formula) -> Any:
 
 
 @jit
-def take(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(index)):
+def take(team: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    if lead(team, this_call()):
+        return
+    start, stop = part(team, len(index))
+    for i in range(unsigned(start), unsigned(stop)):
         out[i] = values[unsigned(np.int64(index[i]))]
 
 
 @jit
-def scatter(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(index)):
+def scatter(team: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    if lead(team, this_call()):
+        return
+    start, stop = part(team, len(index))
+    for i in range(unsigned(start), unsigned(stop)):
         out[unsigned(np.int64(index[i]))] = values[i]
 
 
@@ -78,8 +88,14 @@ def largest_magnitude(values: np.ndarray) -> np.float64:
 
 
 @jit
-def add_limbs(values: np.ndarray, groups: np.ndarray, scale: float, limbs: np.ndarray) -> None:
-    """Empty `groups` stand for a single one."""
+def add_limbs(
+    team: Team, values: np.ndarray, groups: np.ndarray, scale: float, out: np.ndarray
+) -> None:
+    """Empty `groups` stand for a single one. Each worker adds to its own line of `out`."""
+    if lead(team, this_call()):
+        return
+    start, stop = part(team, len(values))
+    values, groups, limbs = values[start:stop], groups[start:stop], out[team.worker]
     high = low = np.int64(0)
     for i in range(len(values)):
         term = np.int64(np.rint(values[i] * scale))

@@ -11,6 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import inline, jit
 from gbdt_gpu.backends.cpu.elementwise import MAGNITUDE_BITS
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.formulas.elementary import at_least, exp
 from gbdt_gpu.formulas.losses import Loss
 
@@ -18,7 +19,7 @@ _BLOCK_ROWS = 512
 
 
 class LossFunctions(NamedTuple):
-    """Each takes the rows from `start` to `stop`. Empty `weights` stand for all ones."""
+    """Empty `weights` stand for all ones."""
 
     derive: Any
     respond: Any
@@ -76,16 +77,18 @@ def functions_for(loss: Loss) -> LossFunctions:
     derivatives, response, softmax = loss.derivatives, loss.response, loss.softmax
 
     def derive(
+        team: Team,
         scores: np.ndarray,
         labels: np.ndarray,
         weights: np.ndarray,
-        start: int,
-        stop: int,
         scales: np.ndarray,
         quanta: np.ndarray,
-    ) -> np.ndarray:
-        """Return the bounds if `scales` is empty; otherwise fill `quanta`."""
-        bounds = np.zeros((len(scores), 2), np.int64)
+        largest: np.ndarray,
+    ) -> None:
+        """Fill `quanta`; or if `scales` is empty, raise each worker's own `largest`."""
+        if lead(team, this_call()):
+            return
+        (start, stop), bounds = part(team, scores.shape[1]), largest[team.worker].view(np.int64)
         shares, pairs = np.empty((len(scores) + 2, _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS))
         for low in range(start, stop, _BLOCK_ROWS):
             high = min(low + _BLOCK_ROWS, stop)
@@ -102,10 +105,13 @@ def functions_for(loss: Loss) -> LossFunctions:
                     _round(pairs, scales[output], quanta[output, low:high])
                 else:
                     _raise_bounds(pairs, len(wanted), bounds[output])
-        return bounds.view(np.float64)
 
-    def respond(scores: np.ndarray, start: int, stop: int) -> None:
-        """Replace scores with predictions."""
+    def respond(team: Team, scores: np.ndarray, first_row: int, n_rows: int) -> None:
+        """Replace some rows' scores with predictions."""
+        if lead(team, this_call()):
+            return
+        start, stop = part(team, n_rows)
+        start, stop = first_row + start, first_row + stop
         shares = np.empty((len(scores) + 2, _BLOCK_ROWS))
         for low in range(start, stop, _BLOCK_ROWS):
             high = min(low + _BLOCK_ROWS, stop)

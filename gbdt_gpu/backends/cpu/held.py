@@ -8,6 +8,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu import gradients, predict, threads
 from gbdt_gpu.backends.cpu.binning import PAGE_BYTES
+from gbdt_gpu.backends.cpu.teams import Team
 from gbdt_gpu.backends.protocol import AnyTable, pages
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
@@ -26,11 +27,11 @@ def _adder(table: AnyTable, forest: Forest, totals: np.ndarray) -> Callable[...,
     if isinstance(table, SparseTable):
         nodes, numbers = predict.narrowed(forest, table.shape[1])
 
-    def add_page(rows: slice, page: Any, missing: int) -> None:
+    def add_page(team: Team, rows: slice, page: Any, missing: int) -> None:
         if numbers is None:
-            add = partial(predict.add_trees, page, missing)
+            add = partial(predict.add_trees, team, page, missing)
         else:
-            add = partial(predict.add_trees_to_entries, page, table.blank, numbers)
+            add = partial(predict.add_trees_to_entries, team, page, table.blank, numbers)
         for output in range(len(totals)):
             own = slice(*forest.first_tree[output : output + 2])
             trees = nodes, forest.sets, forest.roots[own], forest.depths[own]
@@ -42,32 +43,29 @@ def _adder(table: AnyTable, forest: Forest, totals: np.ndarray) -> Callable[...,
 def predict_once(
     table: AnyTable, forest: Forest, loss: Loss | None, totals: np.ndarray, n_threads: int
 ) -> None:
-    workers = threads.worth(n_threads, _WALK_COST * table.shape[0] * len(forest.roots))
+    workers = threads.worth_waking(n_threads, _WALK_COST * table.shape[0] * len(forest.roots))
     runs, add_page = pages(table, PAGE_BYTES, workers), _adder(table, forest, totals)
 
     def predict_pages(worker: int) -> None:
         for rows in runs[worker::workers]:
-            add_page(rows, _read(table, rows), predict.UNKNOWN)
+            add_page(threads.ALONE, rows, _read(table, rows), predict.UNKNOWN)
             if loss is not None:
-                gradients.functions_for(loss).respond(totals, rows.start, rows.stop)
+                gradients.functions_for(loss).respond(
+                    threads.ALONE, totals, rows.start, rows.stop - rows.start
+                )
 
     threads.run(workers, predict_pages)
 
 
 class HeldTable:
-    """The pages of a C-contiguous array of floats are views. Any other table is copied."""
+    """A C-contiguous array of floats is held as a view. Any other table is copied."""
 
     def __init__(self, table: AnyTable, n_threads: int) -> None:
-        self._table, self._threads = table, n_threads
-        self._pages = []
-        for rows in pages(table, PAGE_BYTES, threads.worth(n_threads, _WALK_COST * table.shape[0])):
-            page = _read(table, rows)
-            missing = isinstance(page, np.ndarray) and np.isnan(page).any()
-            self._pages.append((rows, page, int(missing)))
+        self._table, self._threads, self._rows = table, n_threads, slice(0, table.shape[0])
+        self._page = page = _read(table, self._rows)
+        self._missing = int(isinstance(page, np.ndarray) and np.isnan(page.min()))
 
     def add(self, forest: Forest, scores: np.ndarray) -> None:
-        n_rows = self._table.shape[0]
-        add_page = _adder(self._table, forest, scores.reshape(-1, n_rows))
-        work = _WALK_COST * n_rows * len(forest.roots)
-        workers = threads.worth(min(self._threads, len(self._pages)), work)
-        threads.run(workers, lambda i: [add_page(*each) for each in self._pages[i::workers]])
+        add_page = _adder(self._table, forest, scores.reshape(-1, self._rows.stop))
+        team = threads.team_for(self._threads, _WALK_COST * self._rows.stop)
+        add_page(team, self._rows, self._page, self._missing)

@@ -11,6 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.intrinsics import add_rows, claim, move
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
 
@@ -62,30 +63,43 @@ class Plan(NamedTuple):
     partial: np.ndarray  # (pieces, tiles, cells of a tile, 2)
 
 
+@inline
+def _choose_member(family: np.void, spans: np.ndarray) -> tuple[int, int]:
+    """The member with fewer rows, and their number."""
+    own = other = 0
+    node = np.int64(family["node"])
+    sibling = node if family["sibling"] == NONE else family["sibling"]
+    for shard in range(len(spans)):
+        own += spans[shard, node, 1] - spans[shard, node, 0]
+        other += spans[shard, sibling, 1] - spans[shard, sibling, 0]
+    return sibling if other < own else node, min(own, other)  # type: ignore[return-value]
+
+
 @jit
-def choose_members(
-    families: np.ndarray, spans: np.ndarray, built: np.ndarray, sizes: np.ndarray
+def plan_batch(
+    families: np.ndarray,
+    spans: np.ndarray,
+    costs: tuple[int, int, int],
+    limits: tuple[int, int],
+    out: np.ndarray,
 ) -> int:
-    """Write the member of each family with fewer rows, and their number. Returns all such rows."""
-    total = 0
+    """Return how many threads a batch is worth; and cut it so that no task is far over its share.
+
+    The `costs` are those of a row (0 if none is to be read), a family and a thread. The `limits`
+    are the numbers of threads and tiles. The lines of `out` get each family's `built`, its
+    `first_piece`, and its number of rows.
+    """
+    (row_cost, family_cost, thread_cost), (n_threads, n_tiles), total = costs, limits, 0
     for index, family in enumerate(families):
-        own = other = 0
-        sibling = family.node if family.sibling == NONE else family.sibling
-        for shard in range(len(spans)):
-            own += spans[shard, family.node, 1] - spans[shard, family.node, 0]
-            other += spans[shard, sibling, 1] - spans[shard, sibling, 0]
-        built[index], sizes[index] = sibling if other < own else family.node, min(own, other)
-        total += sizes[index]
-    return total
-
-
-def cut_pieces(rows: Rows, sizes: np.ndarray, total: int, workers: int) -> np.ndarray:
-    """The `first_piece` that leaves no task much larger than its share."""
-    fair_size = max(1, total * len(rows.tiles) // (workers * _TASKS_PER_THREAD))
-    pieces = np.minimum(-(-sizes // fair_size), min(len(rows.spans), workers))
-    first_piece = np.zeros(len(sizes) + 1, np.int64)
-    (pieces * (pieces > 1)).cumsum(out=first_piece[1:])
-    return first_piece
+        out[0, index], out[2, index] = _choose_member(family, spans)
+        total += out[2, index]
+    workers = (total * row_cost + len(families) * family_cost) // thread_cost
+    workers = max(1, min(n_threads, workers))
+    fair_size = max(1, total * n_tiles // (workers * _TASKS_PER_THREAD))
+    for index in range(len(families) if row_cost else 0):
+        pieces = min(-(-out[2, index] // fair_size), len(spans), workers)
+        out[1, index + 1] = out[1, index] + pieces * (pieces > 1)
+    return workers
 
 
 @internal
@@ -103,7 +117,9 @@ def _from_rows(
 
 
 @jit
-def build_pieces(rows: Rows, plan: Plan, counter: np.ndarray) -> None:
+def build_pieces(team: Team, rows: Rows, plan: Plan, counter: np.ndarray) -> None:
+    if lead(team, this_call()):
+        return
     n_tiles, n_shards, family = len(rows.tiles), len(rows.spans), 0
     while True:
         task = claim(counter)
@@ -120,15 +136,17 @@ def build_pieces(rows: Rows, plan: Plan, counter: np.ndarray) -> None:
 
 
 @jit
-def merge_pieces(plan: Plan, worker: int, workers: int) -> None:
-    """Add up each family's pieces in its first, within one worker's share of the cells."""
+def merge_pieces(team: Team, plan: Plan) -> None:
+    """Add up each family's pieces in its first."""
+    if lead(team, this_call()):
+        return
     flat = plan.partial.reshape(len(plan.partial), -1)
-    low, high = flat.shape[1] * worker // workers, flat.shape[1] * (worker + 1) // workers
+    low, high = part(team, flat.shape[1])
     for family in range(len(plan.built)):
         for piece in range(plan.first_piece[family] + 1, plan.first_piece[family + 1]):
-            total, part = flat[plan.first_piece[family], low:high], flat[piece, low:high]
+            total, own = flat[plan.first_piece[family], low:high], flat[piece, low:high]
             for i in range(len(total)):
-                total[i] += part[i]
+                total[i] += own[i]
 
 
 @inline

@@ -9,6 +9,7 @@ from gbdt_gpu.backends.cpu.histogram import Plan, Rows, restore_default, sum_cel
 from gbdt_gpu.backends.cpu.intrinsics import claim
 from gbdt_gpu.backends.cpu.listed import Slots, build_part, list_live, prefetch_ahead, subtract_part
 from gbdt_gpu.backends.cpu.split import Search, home_of, start_member
+from gbdt_gpu.backends.cpu.teams import Team, lead, this_call
 from gbdt_gpu.backends.records import BARRED, FREE, NONE
 
 
@@ -69,17 +70,21 @@ def _scan_part(
 
 @jit
 def search_parts(
+    team: Team,
     rows: Rows,
     plan: Plan,
     search: Search,
-    tally: np.ndarray,
-    work: np.ndarray,
+    tallies: np.ndarray,
+    works: np.ndarray,
     counter: np.ndarray,
     listed: Listed,
     slots: Slots,
-    scratch: np.ndarray,
+    scratches: np.ndarray,
 ) -> None:
-    """As `split.search_tiles`. `scratch` has room for a number for each listed feature, and one."""
+    """As `split.search_tiles`. A scratch has room for a number for each listed feature, and one."""
+    if lead(team, this_call()):
+        return
+    tally, work, scratch = tallies[team.worker], works[team.worker], scratches[team.worker]
     n_parts, pool, origin = len(slots.first_feature) - 1, search.pool, rows.first_cell[-1]
     while True:
         task = claim(counter)

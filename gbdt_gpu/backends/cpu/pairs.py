@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import jit
+from gbdt_gpu.backends.cpu.teams import Team, lead, runs_of, this_call
 from gbdt_gpu.backends.vectors import Formula
 
 
 @cache
 def loop_of(formula: Formula) -> Any:
     def pair_sums(
+        team: Team,
         scores: np.ndarray,
         gains: np.ndarray,
         discounts: np.ndarray,
@@ -20,8 +22,10 @@ def loop_of(formula: Formula) -> Any:
         sums: np.ndarray,
     ) -> None:
         """`sums` is shaped (3, rows), and begins as zeros."""
+        if lead(team, this_call()):
+            return
         slopes, curvatures = np.empty(len(discounts)), np.empty(len(discounts))
-        for run in range(len(borders) - 1):
+        for run in runs_of(team, borders):
             begin, end = borders[run], borders[run + 1]
             spread = scores[begin] - scores[end - 1]
             for row in range(begin, min(begin + top, end - 1)):

@@ -11,6 +11,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu.binning import Listed
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.cpu.intrinsics import move, prefetch
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.records import BIN_COUNT
 
 _LOOKAHEAD = 48
@@ -18,9 +19,13 @@ MOST_BINS = max(BIN_COUNT.values())
 
 
 @jit
-def number_rows(order: np.ndarray, n_rows: int, start: int, stop: int) -> None:
-    """List a shard's rows once for each output."""
-    for first in range(0, len(order), n_rows):
+def plant(team: Team, order: np.ndarray, spans: np.ndarray, n_rows: int) -> None:
+    """Give all of each shard's rows to each root."""
+    if lead(team, this_call()):
+        return
+    start, stop = part(team, n_rows)
+    for root, first in enumerate(range(0, len(order), n_rows)):
+        spans[team.worker, root, 0], spans[team.worker, root, 1] = first + start, first + stop
         for row in range(start, stop):
             order[unsigned(first + row)] = row
 
@@ -120,7 +125,8 @@ def _divide(
 
 
 @allocating
-def partition_shard(
+def partition(
+    team: Team,
     columns: np.ndarray,
     listed: Listed | None,
     routes: np.ndarray,
@@ -128,7 +134,9 @@ def partition_shard(
     spans: np.ndarray,
     spare: np.ndarray,
 ) -> None:
-    """`spans[node]` is where the node begins and ends in `order`, within this shard."""
-    sides = np.empty(MOST_BINS, np.uint8)
+    """`spans[shard, node]` is where a node's rows of a shard begin and end in `order`."""
+    if lead(team, this_call()):
+        return
+    sides, own = np.empty(MOST_BINS, np.uint8), spare[part(team, len(spare))[0] :]
     for route in routes:
-        _divide(columns, listed, route, order, spans, spare, sides)
+        _divide(columns, listed, route, order, spans[team.worker], own, sides)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, internal, unsigned
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
@@ -92,11 +93,14 @@ def _add_block(
 
 
 @allocating
-def add_trees(page: np.ndarray, missing: int, trees: Trees, scores: np.ndarray) -> None:
+def add_trees(team: Team, page: np.ndarray, missing: int, trees: Trees, scores: np.ndarray) -> None:
     """`missing` says whether the page has any NaN: 1, 0, or UNKNOWN."""
-    at = np.empty(_BLOCK_ROWS, np.uint32)
-    for low in range(0, len(page), _TURN_ROWS):
-        rows, own_scores = page[low : low + _TURN_ROWS], scores[low : low + _TURN_ROWS]
+    if lead(team, this_call()):
+        return
+    (start, stop), at = part(team, len(page)), np.empty(_BLOCK_ROWS, np.uint32)
+    for low in range(start, stop, _TURN_ROWS):
+        high = min(low + _TURN_ROWS, stop)
+        rows, own_scores = page[low:high], scores[low:high]
         has_nan = _has_nan(rows.reshape(rows.size)) if missing == UNKNOWN else missing > 0
         _add_block(rows, trees, has_nan, own_scores, at)
 
@@ -112,6 +116,7 @@ def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:
 
 @allocating
 def add_trees_to_entries(
+    team: Team,
     page: SparsePage,
     blank: float,
     numbers: np.ndarray,
@@ -119,9 +124,12 @@ def add_trees_to_entries(
     scores: np.ndarray,
 ) -> None:
     """Spread a block of rows over the features that the trees use, walk it, and clear it again."""
-    starts, features, values = page
+    if lead(team, this_call()):
+        return
+    (starts, features, values), (start, stop) = page, part(team, len(scores))
+    starts, scores = starts[start : stop + 1], scores[start:stop]
     at, height = np.empty(_BLOCK_ROWS, np.uint32), min(_BLOCK_ROWS, len(scores))
-    missing = blank != 0 or _has_nan(values)
+    missing = blank != 0 or _has_nan(values[starts[0] : starts[-1]])
     # By column, since most rows of a sparse block take the same way down a tree.
     block = np.full((numbers.max() + 1, height), blank, values.dtype).T
     for low in range(0, len(scores), _BLOCK_ROWS):

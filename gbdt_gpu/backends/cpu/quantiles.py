@@ -3,6 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.teams import Team, lead, runs_of, this_call
 from gbdt_gpu.formulas.random import draw
 
 
@@ -70,8 +71,15 @@ def _select(values: np.ndarray, weights: np.ndarray, level: float) -> float:
 
 @jit
 def select_groups(
-    values: np.ndarray, weights: np.ndarray, borders: np.ndarray, level: float, out: np.ndarray
+    team: Team,
+    values: np.ndarray,
+    weights: np.ndarray,
+    borders: np.ndarray,
+    level: float,
+    out: np.ndarray,
 ) -> None:
-    for group in range(len(borders) - 1):
+    if lead(team, this_call()):
+        return
+    for group in runs_of(team, borders):
         begin, end = borders[group], borders[group + 1]
         out[group] = _select(values[begin:end], weights[begin:end], level) + 0.0

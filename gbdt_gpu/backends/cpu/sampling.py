@@ -1,19 +1,22 @@
-"""Ranking rows by their gradients, and choosing some of them. Each function takes one shard."""
+"""Ranking rows by their gradients, and choosing some of them."""
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.intrinsics import move
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.records import DIGIT_BITS, ROW_BITS
 from gbdt_gpu.formulas.random import draw
 
 _LAST_ROW = (1 << ROW_BITS) - 1
-_DIGITS = 1 << DIGIT_BITS
+DIGITS = 1 << DIGIT_BITS
 
 
 @jit
-def size_rows(
-    gradients: np.ndarray, shifts: np.ndarray, sizes: np.ndarray, start: int, stop: int
-) -> None:
+def size_rows(team: Team, gradients: np.ndarray, shifts: np.ndarray, sizes: np.ndarray) -> None:
+    if lead(team, this_call()):
+        return
+    start, stop = part(team, len(sizes))
     own = sizes[start:stop]
     for i in range(len(own)):
         own[i] = 0
@@ -28,18 +31,19 @@ def _rank(sizes: np.ndarray, row: int) -> np.int64:
     return np.int64(sizes[unsigned(row)]) << ROW_BITS | (_LAST_ROW - row)
 
 
-@allocating
-def count_digits(sizes: np.ndarray, prefix: int, shift: int, start: int, stop: int) -> np.ndarray:
-    counts = np.zeros(_DIGITS, np.int64)
+@jit
+def count_digits(team: Team, sizes: np.ndarray, prefix: int, shift: int, out: np.ndarray) -> None:
+    if lead(team, this_call()):
+        return
+    (start, stop), counts = part(team, len(sizes)), out[team.worker]
     for row in range(start, stop):
         leading = _rank(sizes, row) >> shift
         if leading >> DIGIT_BITS == prefix:
-            counts[unsigned(leading & (_DIGITS - 1))] += 1
-    return counts
+            counts[unsigned(leading & (DIGITS - 1))] += 1
 
 
-@jit
-def list_chosen(
+@inline
+def _list_chosen(
     sizes: np.ndarray,
     key: np.uint64,
     limit: int,
@@ -57,11 +61,33 @@ def list_chosen(
     return int(count)
 
 
-@jit
-def scale_drawn(
+@inline
+def _scale_drawn(
     gradients: np.ndarray, rows: np.ndarray, sizes: np.ndarray, cutoff: int, factor: float
 ) -> None:
     for row in rows:
         own = 1.0 if len(sizes) > 0 and _rank(sizes, np.int64(row)) >= cutoff else factor
         for kind in range(2):
             gradients[row, kind] = np.int32(np.rint(gradients[row, kind] * own))
+
+
+@jit
+def choose_rows(
+    team: Team,
+    sizes: np.ndarray,
+    choice: tuple[np.uint64, int, int, float],
+    gradients: np.ndarray,
+    order: np.ndarray,
+    spans: np.ndarray,
+) -> None:
+    """Shorten the roots' lists. `choice` is a RowChoice's key, limit, cutoff and factor."""
+    if lead(team, this_call()):
+        return
+    (key, limit, cutoff, factor), n_rows = choice, gradients.shape[1]
+    start, stop = part(team, n_rows)
+    count = _list_chosen(sizes, key, limit, cutoff, order[start:stop], start, stop)
+    for root, first in enumerate(range(start, start + len(order), n_rows)):
+        spans[team.worker, root, 1] = first + count
+        move(order, first, order, start, count)
+        if factor != 1:
+            _scale_drawn(gradients[root], order[start : start + count], sizes, cutoff, factor)

@@ -4,6 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, unsigned
 from gbdt_gpu.backends.cpu.partition import MOST_BINS, sends_left, spread_sides
+from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.records import NONE
 
 _WALK_ROWS = 64
@@ -47,6 +48,7 @@ def find_lists(routes: np.ndarray, made: np.ndarray, n_outputs: int, n_columns: 
 
 @allocating
 def add_by_lists(
+    team: Team,
     columns: np.ndarray,
     routes: np.ndarray,
     values: np.ndarray,
@@ -54,13 +56,16 @@ def add_by_lists(
     order: np.ndarray,
     spans: np.ndarray,
     scores: np.ndarray,
-) -> np.ndarray:
-    """Update one shard's rows, and return their number in each leaf."""
-    counts, sides = np.zeros(len(routes), np.int64), np.empty(MOST_BINS, np.uint8)
+    leaf_rows: np.ndarray,
+) -> None:
+    """`leaf_rows` begins as zeros, and gets each shard's number of rows in each leaf."""
+    if lead(team, this_call()):
+        return
+    counts, sides = leaf_rows[team.worker], np.empty(MOST_BINS, np.uint8)
     for node, route in enumerate(routes):
         if lists[node] == NONE or (route.left != node and lists[route.left] != NONE):
             continue
-        begin, end = spans[lists[node], 0], spans[lists[node], 1]
+        begin, end = spans[team.worker, lists[node], 0], spans[team.worker, lists[node], 1]
         # An output's rows have a stretch of `order` to themselves.
         rows, own = order[begin:end], scores[min(begin // scores.shape[1], len(scores) - 1)]
         if route.left == node:
@@ -76,20 +81,21 @@ def add_by_lists(
             own[row] += values[right - unsigned(left)]
             n_left += left
         counts[route.left], counts[route.left + 1] = n_left, len(rows) - n_left
-    return counts
 
 
 @allocating
 def add_by_walking(
+    team: Team,
     tiles: np.ndarray,
     routes: np.ndarray,
     values: np.ndarray,
     scores: np.ndarray,
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    """Walk blocks of rows down the trees in step, and return the rows per leaf."""
-    counts = np.zeros(len(routes), np.int64)
+    leaf_rows: np.ndarray,
+) -> None:
+    """The same, by walking blocks of rows down the trees in step."""
+    if lead(team, this_call()):
+        return
+    (start, stop), counts = part(team, scores.shape[1]), leaf_rows[team.worker]
     at = np.empty(_WALK_ROWS, np.uint32)
     # A row's bins lie together in its tiles. This is where each node finds its bin for row 0.
     _, n_rows, width = tiles.shape
@@ -115,4 +121,3 @@ def add_by_walking(
             for i in range(size):
                 scores[output, unsigned(low + i)] += values[at[i]]
                 counts[at[i]] += 1
-    return counts

@@ -35,7 +35,8 @@ class Searcher:
         self._memory = _aligned(n_slots * bins.layout.n_cells * 2)
         self._homes = np.arange(n_slots)
         self._packed = np.empty(0, bins.tiles.dtype)
-        self._rooms = [split.Room.new() for _ in range(n_threads)]
+        self._rooms = split.Room.new(n_threads)
+        self._no_tallies = np.empty((n_threads, n_outputs, 0, 2), np.int64)
         self._slots = bins.listed and listed.new_slots(bins.listed, n_slots, n_threads)
         self._scratch = np.empty((n_threads, bins.layout.n_listed + 1), np.uint32)
         # Families whose build waits for `find`, so that both use the cells while in cache.
@@ -48,6 +49,7 @@ class Searcher:
         self._partial = np.empty((0, len(tiles), self._rows.offsets.max(), 2), np.int64)
         size = len(self._homes) * layout.n_cells * 2
         self._pool = self._memory[:size].reshape(-1, layout.n_cells, 2)
+        self._n_tasks = len(tiles) + (len(self._slots.first_feature) - 1 if self._slots else 0)
 
     def choose_columns(self, columns: np.ndarray) -> None:
         self.finish_build()
@@ -84,26 +86,18 @@ class Searcher:
 
     def _plan(self, families: np.ndarray, build: bool) -> tuple[histogram.Plan, int]:
         """Also builds the pieces of large nodes, and says how many threads the batch is worth."""
-        rows, count = self._rows, len(families)
-        built, sizes = np.empty(count, np.int64), np.empty(count, np.int64)
-        n_rows = histogram.choose_members(families, rows.spans, built, sizes) * build
-        cost = n_rows * self._bins.row_cost + _CELL_COST * count * self._layout.n_cells
-        workers = threads.worth(self._threads, cost)
-        if workers == 1 or len(rows.spans) == 1 or not build:
-            return histogram.Plan(
-                families, built, np.zeros(count + 1, np.int64), self._partial
-            ), workers
-        first_piece = histogram.cut_pieces(rows, sizes, n_rows, workers)
-        if first_piece[-1] > len(self._partial):
-            self._partial = np.empty((first_piece[-1], *self._partial.shape[1:]), np.int64)
-        plan, counter = (
-            histogram.Plan(families, built, first_piece, self._partial),
-            np.zeros(1, np.int64),
-        )
-        if first_piece[-1]:
-            threads.run(workers, lambda _: histogram.build_pieces(rows, plan, counter))
-            mergers = threads.worth(workers, int(first_piece[-1]) * self._partial[0].size // 2)
-            threads.run(mergers, lambda worker: histogram.merge_pieces(plan, worker, mergers))
+        rows, out = self._rows, np.zeros((3, len(families) + 1), np.int64)
+        family_cost = _CELL_COST * self._layout.n_cells
+        costs = self._bins.row_cost * build, family_cost, threads.WORK_PER_THREAD
+        limits = self._threads, len(rows.tiles)
+        workers = histogram.plan_batch(families, rows.spans, costs, limits, out)
+        if (n_pieces := out.item(1, -1)) > len(self._partial):
+            self._partial = np.empty((n_pieces, *self._partial.shape[1:]), np.int64)
+        plan = histogram.Plan(families, out[0, :-1], out[1], self._partial)
+        if n_pieces:
+            histogram.build_pieces(threads.team(workers), rows, plan, out[2, -1:])
+            work = n_pieces * self._partial[0].size // 2
+            histogram.merge_pieces(threads.team_for(workers, work), plan)
         return plan, workers
 
     def _run(
@@ -115,26 +109,22 @@ class Searcher:
         tally: bool = False,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The best split of each task, the members that are built, and each thread's tally."""
-        rows, layout, slots = self._rows, self._layout, self._slots
+        rows, count, tallies = self._rows, len(families), self._no_tallies
         plan, workers = self._plan(families, build)
-        tiles, parts = np.zeros(1, np.int64), np.zeros(1, np.int64)
-        n_tasks = len(rows.tiles) + (len(slots.first_feature) - 1 if slots else 0)
-        found = np.zeros((len(families), 2, n_tasks), SPLIT)
-        rules = np.empty((len(families), 2, 0), RULE) if rules is None else rules
+        found = np.zeros((count, 2, self._n_tasks), SPLIT)
+        rules = np.empty((count, 2, 0), RULE) if rules is None else rules
         search = split.Search(families, rules, self._pool, self._homes, build, scan, found)
-        workers = min(workers, len(families) * n_tasks)
-        shape = self._n_outputs, layout.n_cells * tally, 2
-        workers = max(1, min(workers, _TALLY_BYTES // (1 + 8 * math.prod(shape))))
-        tallies = np.zeros((workers, *shape), np.int64)
-
-        def take_tasks(worker: int) -> None:
-            own, room = tallies[worker], self._rooms[worker]
-            if slots:
-                more = self._bins.listed, slots, self._scratch[worker]
-                listed_split.search_parts(rows, plan, search, own, room.work, parts, *more)
-            split.search_tiles(rows, plan, search, own, room, tiles)
-
-        threads.run(workers, take_tasks)
+        workers = min(workers, count * self._n_tasks)
+        if tally:
+            shape = self._n_outputs, self._layout.n_cells, 2
+            workers = max(1, min(workers, _TALLY_BYTES // (8 * math.prod(shape))))
+            tallies = np.zeros((workers, *shape), np.int64)
+        if self._slots:
+            own = self._rooms.work, np.zeros(1, np.int64), self._bins.listed, self._slots
+            team = threads.team(workers)
+            listed_split.search_parts(team, rows, plan, search, tallies, *own, self._scratch)
+        team, counter = threads.team(min(workers, count * len(rows.tiles))), np.zeros(1, np.int64)
+        split.search_tiles(team, rows, plan, search, tallies, self._rooms, counter)
         return found, plan.built, tallies
 
     def read(self, slot: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.teams import Team, lead, runs_of, this_call
 
 _INSERTED = 16
 
@@ -33,9 +34,13 @@ def _merge(keys: np.ndarray, order: np.ndarray, middle: int, spare: np.ndarray) 
 
 
 @allocating
-def sort_runs(keys: np.ndarray, borders: np.ndarray, longest: int, out: np.ndarray) -> None:
+def sort_runs(
+    team: Team, keys: np.ndarray, borders: np.ndarray, longest: int, out: np.ndarray
+) -> None:
+    if lead(team, this_call()):
+        return
     room, spare = np.empty(longest, np.int64), np.empty(longest, np.int64)
-    for run in range(len(borders) - 1):
+    for run in runs_of(team, borders):
         begin, size = borders[run], borders[run + 1] - borders[run]
         order, width = room[:size], _INSERTED
         for i in range(size):

@@ -9,6 +9,7 @@ from gbdt_gpu.backends.cpu.compiling import inline, internal, jit
 from gbdt_gpu.backends.cpu.counting import count_place, node_rows, proves_enough
 from gbdt_gpu.backends.cpu.histogram import Plan, Rows, build_tile, sum_cells
 from gbdt_gpu.backends.cpu.intrinsics import claim
+from gbdt_gpu.backends.cpu.teams import Team, lead, this_call
 from gbdt_gpu.backends.records import BARRED, FREE, NONE, SPLIT
 
 # Up to this many cells, a feature is not worth starting a vector loop for.
@@ -18,16 +19,17 @@ _FEW_ROWS = 1000
 
 
 class Room(NamedTuple):
-    """A thread's working space."""
+    """Working space: each array has a line for each worker, or is one worker's own."""
 
     work: np.ndarray
     counts: np.ndarray
     trial: np.ndarray
 
     @classmethod
-    def new(cls) -> "Room":
-        counts = np.zeros((scan.WORK_SHAPE[1], 2), np.int64)
-        return cls(np.empty(scan.WORK_SHAPE, np.int64), counts, np.zeros(1, SPLIT))
+    def new(cls, workers: int) -> "Room":
+        counts = np.zeros((workers, scan.WORK_SHAPE[1], 2), np.int64)
+        trials = np.zeros((workers, 3), SPLIT)  # only the first is used, so no cache line is shared
+        return cls(np.empty((workers, *scan.WORK_SHAPE), np.int64), counts, trials)
 
 
 class Search(NamedTuple):
@@ -129,10 +131,19 @@ def subtract(part: np.ndarray, whole: np.ndarray) -> None:
 
 @jit
 def search_tiles(
-    rows: Rows, plan: Plan, search: Search, tally: np.ndarray, room: Room, counter: np.ndarray
+    team: Team,
+    rows: Rows,
+    plan: Plan,
+    search: Search,
+    tallies: np.ndarray,
+    rooms: Room,
+    counter: np.ndarray,
 ) -> None:
-    """Take tasks until none is left. `tally` is this thread's own, and may have no cells."""
-    places, n_tiles = rows.places, len(rows.tiles)
+    """Take tasks until none is left. Each worker has a tally, which may have no cells."""
+    if lead(team, this_call()):
+        return
+    places, n_tiles, own = rows.places, len(rows.tiles), team.worker
+    tally, room = tallies[own], Room(rooms.work[own], rooms.counts[own], rooms.trial[own])
     while True:
         task = claim(counter)
         if task >= len(search.families) * n_tiles:

@@ -1,26 +1,64 @@
-"""A plain thread pool.
+"""A plain thread pool, which runs Python's jobs and lends helpers to `Team`s.
 
 Numba's own `parallel=True` either kills a forked child (OpenMP) or aborts when several Python
 threads use it (workqueue).
 """
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import TypeVar
+
+import numba
+import numpy as np
+
+from gbdt_gpu.backends.cpu.teams import AWAKE, BOX_WORDS, LEADER, Team, serve
 
 Result = TypeVar("Result")
 
-# About the number of histogram additions that fit in the time it takes to wake a thread.
-WORK_PER_THREAD = 150_000
+# About the histogram additions that repay the handing of a call to one more of a team.
+WORK_PER_THREAD = 12_000
+# A job in Python must wake its thread and get the GIL, which takes so many times as long.
+_WAKING = 20
+ALONE = Team(0, 1, np.zeros((1, BOX_WORDS), np.int64))
+
+
+class _Helpers(threading.local):
+    """Each thread that leads has boxes of its own."""
+
+    def __init__(self) -> None:
+        self._provide(1)
+
+    def _provide(self, size: int) -> None:
+        memory = np.zeros((size + 1) * BOX_WORDS, np.int64)
+        start = -memory.ctypes.data // 8 % BOX_WORDS
+        self._boxes = memory[start : start + size * BOX_WORDS].reshape(size, BOX_WORDS)
+        self._awake = self._boxes[:, AWAKE].data
+
+    def team(self, size: int) -> Team:
+        if size > len(self._awake):
+            self._provide(size)
+            # Compiled here, since a fork while a helper compiles would leave Numba locked.
+            serve.compile((numba.typeof(self._boxes), numba.int64))
+        awake = self._awake
+        for worker in range(1, size) if 0 in awake[1:size] else ():
+            if not awake[worker]:
+                awake[worker] = 1
+                with suppress(RuntimeError):  # no thread can start, so the leader does it all
+                    _pool.submit(serve, self._boxes, worker)
+        return Team(LEADER, size, self._boxes)
+
 
 _pool: ThreadPoolExecutor
+_helpers: _Helpers
 
 
 def _new_pool() -> None:
-    global _pool
+    global _pool, _helpers
     # Threads start only as they are needed.
-    _pool = ThreadPoolExecutor(1024, thread_name_prefix="gbdt_gpu")
+    _pool, _helpers = ThreadPoolExecutor(1024, thread_name_prefix="gbdt_gpu"), _Helpers()
 
 
 _new_pool()
@@ -31,6 +69,20 @@ if hasattr(os, "register_at_fork"):
 def worth(threads: int, work: int) -> int:
     """How many of `threads` pay for themselves on `work`, counted in histogram additions."""
     return max(1, min(threads, work // WORK_PER_THREAD))
+
+
+def team(size: int) -> Team:
+    """To be used at once, on this thread."""
+    return ALONE if size == 1 else _helpers.team(size)
+
+
+def team_for(threads: int, work: int) -> Team:
+    return team(worth(threads, work))
+
+
+def worth_waking(threads: int, work: int) -> int:
+    """As `worth`, for `run`."""
+    return worth(threads, work // _WAKING)
 
 
 def run(workers: int, job: Callable[[int], Result]) -> list[Result]:
