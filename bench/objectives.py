@@ -21,6 +21,8 @@ import gbdt_gpu as gg
 from bench.quality import DEPTHWISE, LEAFWISE, ROUNDS
 
 FOLDS, THREADS = 5, 2
+# With fewer rows or queries than this, one shuffle's ratio of losses is off by some percent.
+_FEW_UNITS, _SHUFFLES = 1000, 10
 _NO_FEATURES = ["target", "split", "qid", "event", "expo"]
 
 
@@ -245,12 +247,14 @@ def folds_of(case: Case, table: pd.DataFrame) -> list[tuple[Part, Part]]:
     )
     others = None if exposure is None else np.log(exposure), qid, event
     units = np.arange(len(y)) if qid is None else np.unique(qid, return_inverse=True)[1]
-    fold = (np.random.default_rng(0).permutation(units.max() + 1) % FOLDS)[units]
+    count = units.max() + 1
 
     def part(rows: np.ndarray) -> Part:
         return Part(X[rows], y[rows], *(None if each is None else each[rows] for each in others))
 
-    return [(part(fold != number), part(fold == number)) for number in range(FOLDS)]
+    seeds = range(_SHUFFLES if count < _FEW_UNITS else 1)
+    deals = [(np.random.default_rng(seed).permutation(count) % FOLDS)[units] for seed in seeds]
+    return [(part(fold != k), part(fold == k)) for fold in deals for k in range(FOLDS)]
 
 
 def compare(case: Case, peer: str, folds: list[tuple[Part, Part]]) -> list[str]:

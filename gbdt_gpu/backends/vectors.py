@@ -4,6 +4,7 @@ An array is flat and float64, indices included. It has a `size`, and a slice of 
 Several outputs lie one after another, as *lines* of equal length.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -106,7 +107,7 @@ def lines(array: Array, n_lines: int) -> list[Array]:
 
 def total_exponent(largest: float) -> int:
     """Terms are multiplied by 2 to this power, and rounded half to even."""
-    return min(TOTAL_BITS - int(np.frexp(largest)[1]), 1023)
+    return min(TOTAL_BITS - math.frexp(largest)[1], 1023)
 
 
 @np.errstate(over="ignore")
@@ -115,7 +116,7 @@ def from_limbs(limbs: np.ndarray, largest: float) -> np.ndarray:
 
     If the `largest` magnitude of a term is not finite, all totals are that.
     """
-    if not np.isfinite(largest):
+    if not math.isfinite(largest):
         return np.full(len(limbs), largest)
     whole = [float((high << LIMB_BITS) + low) for high, low in limbs.tolist()]
     return np.ldexp(whole, -total_exponent(largest))

@@ -94,13 +94,19 @@ def fingerprint(ensemble: Ensemble) -> str:
     return digest.hexdigest()
 
 
-def _depths(nodes: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    depths, level, tree = np.zeros(len(roots), np.int64), roots, np.arange(len(roots))
-    while (splits := nodes["left"][level] != level).any():
-        level = (nodes["left"][level[splits], None] + np.arange(2)).ravel()
-        tree = tree[splits].repeat(2)
-        depths[tree] += 1  # once for each tree, however often it is listed
-    return depths
+def _depths(left: np.ndarray, leaf: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Each node keeps its distance to one above it, and that reach doubles in each turn."""
+    above, parents = np.arange(len(left)), (~leaf).nonzero()[0]
+    children, distance = left[parents], np.ones(len(left), np.int64)
+    above[children] = above[children + 1] = parents
+    distance[roots] = 0
+    while np.count_nonzero(further := distance[above]):
+        distance, above = distance + further, above[above]
+    return np.maximum.reduceat(distance, roots)
+
+
+def _joined(trees: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([*map(as_bytes, [np.empty(0, TREE_NODE), *trees])]).view(TREE_NODE)
 
 
 def to_forest(ensemble: Ensemble) -> Forest:
@@ -111,17 +117,18 @@ def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
     n_outputs = len(base_scores)
     trees = [tree for output in range(n_outputs) for tree in in_turn[output::n_outputs]]
     sizes = np.array([len(tree) for tree in trees], np.int64)
-    roots = np.cumsum(sizes) - sizes
-    flat = np.concatenate([*map(as_bytes, [np.empty(0, TREE_NODE), *trees])]).view(TREE_NODE)
+    roots = sizes.cumsum() - sizes
+    flat = trees[0] if len(trees) == 1 else _joined(trees)
     leaf = flat["left"] == NONE
     nodes = np.zeros(len(flat), NODE)
-    by_set, words = level_sets(flat)
-    nodes["set"][by_set] = np.arange(1, len(by_set) + 1)
-    sets = np.concatenate([np.zeros((1, SET_WORDS), np.uint32), words])
-    nodes["left"] = np.where(leaf, np.arange(len(flat)), flat["left"] + np.repeat(roots, sizes))
+    sets = np.zeros((1, SET_WORDS), np.uint32)
+    if flat["levels"].tobytes().strip(b"\0"):  # a validation set pays for this in every round
+        by_set, words = level_sets(flat)
+        nodes["set"][by_set], sets = np.arange(1, len(by_set) + 1), np.concatenate([sets, words])
+    nodes["left"] = left = np.where(leaf, np.arange(len(flat)), flat["left"] + roots.repeat(sizes))
     nodes["feature"] = np.where(leaf, 0, flat["feature"])
     nodes["threshold"] = np.where(leaf, np.inf, flat["threshold"])
     nodes["missing_left"] = leaf | flat["missing_left"]
     nodes["value"] = flat["value"]
     first_tree = np.arange(n_outputs + 1, dtype=np.int64) * (len(trees) // n_outputs)
-    return Forest(nodes, sets, roots, _depths(nodes, roots), first_tree, base_scores)
+    return Forest(nodes, sets, roots, _depths(left, leaf, roots), first_tree, base_scores)

@@ -1,9 +1,13 @@
 """Many threads each get enough to do, and change no bit."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
 import numpy as np
 import pytest
 
 from gbdt_gpu.backends.cpu import histogram, threads
+from gbdt_gpu.backends.cpu.teams import AWAKE, lead, part, this_call
 from tests import tables
 from tests.conftest import Place
 
@@ -32,3 +36,41 @@ def test_64_threads(spec, shape, params, monkeypatch):
     y, params = tables.labels(X), {"n_estimators": 1, **params}
     tables.assert_same_model(Place("cpu", 64).train(X, y, **params), spec.train(X, y, **params))
     assert max(shares) <= 1 / 64
+
+
+def note_parts(team, count, out):
+    if lead(team, this_call()):
+        return
+    start, stop = part(team, count)
+    out[start:stop] += 1 + team.worker + np.zeros(2**55 if count < 0 and team.worker else 1)[0]
+
+
+NOTE_PARTS = numba.njit(note_parts, nogil=True)
+
+
+@pytest.mark.parametrize("can_start", [True, False])
+def test_each_worker_makes_each_call_once_with_or_without_helpers(can_start, monkeypatch):
+    monkeypatch.setattr(threads, "_helpers", threads._Helpers())
+    if not can_start:
+        monkeypatch.setattr(threads, "_pool", closed := ThreadPoolExecutor(1))
+        closed.shutdown()
+    out = np.zeros(6)
+    for _ in range(20_000):
+        NOTE_PARTS(threads.team(3), 6, out)
+    assert (out / 20_000).tolist() == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_workers_failed_allocation_reaches_the_caller_and_spoils_no_later_call():
+    for _ in range(200):
+        with pytest.raises(MemoryError):
+            NOTE_PARTS(threads.team(2), -1, np.zeros(0))
+        NOTE_PARTS(threads.team(2), 2, out := np.zeros(2))
+        assert out.tolist() == [1, 2]
+
+
+def test_idle_helpers_leave_their_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_helpers", threads._Helpers())
+    monkeypatch.setattr(threads, "_pool", pool := ThreadPoolExecutor(2))
+    NOTE_PARTS(team := threads.team(3), 3, np.zeros(3))
+    pool.shutdown()  # waits for them
+    assert not team.boxes[:, AWAKE].any()

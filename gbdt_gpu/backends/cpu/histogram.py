@@ -16,6 +16,8 @@ from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
 
 _TASKS_PER_THREAD = 4
+# To clear, share and merge a piece costs about as much as to hand a call to so many threads.
+_PIECE_COST = 3
 
 
 class Places(NamedTuple):
@@ -97,7 +99,8 @@ def plan_batch(
     workers = max(1, min(n_threads, workers))
     fair_size = max(1, total * n_tiles // (workers * _TASKS_PER_THREAD))
     for index in range(len(families) if row_cost else 0):
-        pieces = min(-(-out[2, index] // fair_size), len(spans), workers)
+        affordable = out[2, index] * row_cost // (n_tiles * _PIECE_COST * thread_cost)
+        pieces = min(-(-out[2, index] // fair_size), affordable, len(spans), workers)
         out[1, index + 1] = out[1, index] + pieces * (pieces > 1)
     return workers
 

@@ -51,7 +51,7 @@ class CpuVectors(HostVectors):
         if largest < np.inf:
             owners, scale = _NOTHING if groups is None else groups, 2.0 ** total_exponent(largest)
             elementwise.add_limbs(team, values, owners, scale, limbs)
-        return from_limbs(np.add.reduce(limbs), largest)
+        return from_limbs(limbs[0] if team.size == 1 else np.add.reduce(limbs), largest)
 
     def run_sums(self, values: np.ndarray, runs: Runs) -> np.ndarray:
         out = np.empty(runs.borders.size - 1)
