@@ -82,6 +82,10 @@ def _random_folds(
 ) -> Iterator[Fold]:
     targets, groups = data._targets, None if groups is None else groups[kept]
     strata = None if stratified is False else objective.strata(targets)
+    if groups is not None and targets.queries is not None:
+        pairs = np.unique([targets.queries, groups], axis=1)
+        if pairs.shape[1] > len(np.unique(pairs[0])):
+            raise ValueError("groups must not divide a query: some query's rows are in two groups")
     if stratified and groups is not None:
         raise ValueError("for stratified groups, pass scikit-learn's StratifiedGroupKFold as folds")
     if stratified and strata is None:  # by the labels' order, in runs of one row for each fold
@@ -104,10 +108,14 @@ def _row_numbers(given: Any, n_rows: int) -> np.ndarray:
     return rows
 
 
-def _given_folds(folds: Any, data: Dataset, groups: np.ndarray | None) -> Iterator[Fold]:
+def _given_folds(
+    folds: Any, objective: Objective, data: Dataset, groups: np.ndarray | None
+) -> Iterator[Fold]:
     targets = data._all_targets
     if hasattr(folds, "get_n_splits"):
-        folds = folds.split(np.zeros((len(targets), 1)), targets.labels[0], groups)
+        strata = objective.strata(targets)
+        labels = targets.labels[0] if strata is None else strata
+        folds = folds.split(np.zeros((len(targets), 1)), labels, groups)
     if isinstance(folds, str) or not isinstance(folds, Iterable):
         raise TypeError(f"folds must be a number, a splitter or pairs of row lists, got {folds!r}")
     for fold in folds:
@@ -142,7 +150,7 @@ def cv(
     if isinstance(folds, numbers.Integral):
         kept = np.flatnonzero(used)
         listed = list(_random_folds(int(folds), objective, data, kept, stratified, groups))
-    elif not (listed := list(_given_folds(folds, data, groups))):
+    elif not (listed := list(_given_folds(folds, objective, data, groups))):
         raise ValueError("folds is empty")
     backend, place = choose_backend(checked, home_gpu(data._input.table)), np.cumsum(used) - 1
     fits = []

@@ -11,7 +11,7 @@ from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.data import binning, sample
 from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
 from gbdt_gpu.data.tables import Input, as_input, for_backend
-from gbdt_gpu.data.targets import Targets, as_weights, queries_of_sizes
+from gbdt_gpu.data.targets import Targets, as_weights, class_numbers, queries_of_sizes
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
@@ -79,6 +79,18 @@ class Dataset:
         with np.errstate(over="ignore"):
             weights = as_weights(factors if own is None else own * factors, len(factors))
         return copy(self)._hold(self._input, replace(self._targets, weights=weights))
+
+    def _numbered(self, classes: Sequence[Any] | None) -> "Dataset":
+        """With a model's numeric class labels as their indices. Text can only come as indices."""
+        if classes is None or isinstance(classes[0], str) or classes == tuple(range(len(classes))):
+            return self
+        numbered = copy(self)
+        numbered._all_targets, numbered._targets = (
+            replace(own, labels=class_numbers(own.labels.T, classes)[None] * 1.0)
+            for own in (self._all_targets, self._targets)
+        )
+        numbered._cached = None
+        return numbered
 
     def _arranged(self, names: Sequence[str] | None, n_columns: int) -> "Dataset":
         """With a model's columns."""

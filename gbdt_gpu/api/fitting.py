@@ -17,6 +17,7 @@ from gbdt_gpu.boosting.rounds import Boosting, Changes, Task
 from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data import folds
+from gbdt_gpu.data.encoding import SURVIVAL
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.metrics import Measure, find_metrics
@@ -64,6 +65,16 @@ def check_scorable(data: Dataset, objective: Objective, measures: list[Measure])
     objective.check_outputs(data._all_targets)
 
 
+def require_events(data: Dataset) -> None:
+    """Beside times that had them. Without, every censored row would count as an event."""
+    labels = data._all_targets.labels
+    if len(labels) == 1 and (labels >= 0).all():
+        raise ValueError(
+            "the training times came with events or bounds, so these need them too "
+            "(an event of 1 in every row, if none is censored)"
+        )
+
+
 def _hold_out(objective: Objective, data: Dataset) -> tuple[Dataset, Dataset]:
     params, targets = objective.params, data._targets
     strata = objective.strata(targets)
@@ -94,8 +105,13 @@ class Fit:
         )
         self.higher_is_better = {each.name: each.higher_is_better for each in self._measures}
         self._has_offsets = data._targets.offsets is not None
+        self._has_events = objective.means_of == SURVIVAL and len(data._targets.labels) == 2
+        if initial and initial.has_events:
+            require_events(data)
         for name, other in valid.items():
             with naming(f"validation set {name!r}"):
+                if self._has_events:
+                    require_events(other)
                 check_scorable(other, objective, self._measures)
                 if self._has_offsets and other._targets.offsets is None:
                     raise ValueError("the training rows have a base_margin, so these need one too")
@@ -192,6 +208,7 @@ class Fit:
             classes=self._initial.classes if self._initial else None,
             params=self._recorded_params(),
             has_offsets=self._has_offsets,
+            has_events=self._has_events,
             history=self._validation.history,
             best_round=None if self._best is None else len(self._best),
             **self._boosting.parts(self._best or self._boosting.final_shares()),

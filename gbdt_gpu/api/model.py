@@ -142,7 +142,7 @@ class Model:
         if self._ensemble.has_offsets and data._targets.offsets is None:
             prediction.warn_of_absent_offsets()
         params = parse_params({"eval_metric": metrics, "device": device, "n_jobs": n_jobs})
-        return prediction.evaluate(self._ensemble, data, params)
+        return prediction.evaluate(self._ensemble, data._numbered(self.classes), params)
 
     def fingerprint(self) -> str:
         """SHA-256, in hex, of the numbers that decide predictions."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import check_scorable, measures_for
+from gbdt_gpu.api.fitting import check_scorable, measures_for, require_events
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding import encode
@@ -83,6 +83,8 @@ def objective_of(ensemble: Ensemble) -> Objective:
 def evaluate(ensemble: Ensemble, data: Dataset, params: Params) -> dict[str, float]:
     objective = objective_of(ensemble)
     measures = measures_for(objective, params.eval_metric)
+    if ensemble.has_events:
+        require_events(data)
     check_scorable(data, objective, measures)
     backend, targets = choose_backend(params, home_gpu(data._input.table)), data._targets
     arranged = data._arranged(ensemble.feature_names, ensemble.n_features)

@@ -101,8 +101,15 @@ def train(
     The same data and parameters give the same model on every device and with any `n_jobs`.
     """
     initial = as_model(init_model)
-    checked = parse_params(continuing(params, initial))
-    return train_checked(checked, data, valid, callbacks, initial)[0]
+    merged = continuing(params, initial)
+    if initial and initial.classes:
+        require_dataset(data, "data")
+        data, merged = (
+            data._numbered(initial.classes),
+            for_classes(merged, np.array(initial.classes)),
+        )
+        valid = {name: own._numbered(initial.classes) for name, own in named_sets(valid).items()}
+    return train_checked(parse_params(merged), data, valid, callbacks, initial)[0]
 
 
 def classes_of(y: Any, initial: Model | None) -> tuple[np.ndarray, np.ndarray]:
@@ -116,6 +123,7 @@ def _by_number(weights: Any, classes: np.ndarray) -> Any:
     if not isinstance(weights, dict):
         return weights
     numbers = {label: number for number, label in enumerate(classes.tolist())}
+    numbers |= {str(label): number for label, number in numbers.items()}  # as JSON's keys are
     for label in weights:
         if label not in numbers:
             hint = suggestion(str(label), map(str, numbers)) if isinstance(label, str) else ""

@@ -17,7 +17,7 @@ class TrainingState:
     round: int
     n_rounds: int
     learning_rate: float
-    higher_is_better: Mapping[str, bool]
+    higher_is_better: Mapping[str, bool | None]
     # After the last round, by validation set and metric.
     metrics: Metrics = field(default_factory=dict)
 
@@ -27,6 +27,14 @@ class TrainingState:
             raise ValueError("there is no metric to watch: pass a validation set")
         valid = _one_of(valid, self.metrics, "validation set")
         return valid, _one_of(metric, self.metrics[valid], "metric")
+
+
+def rises(state: TrainingState, metric: str) -> bool:
+    if (higher := state.higher_is_better[metric]) is None:
+        raise ValueError(
+            f"say which way metric {metric!r} is better: Metric(function, higher_is_better=...)"
+        )
+    return higher
 
 
 def _one_of(name: str | None, known: Iterable[str], what: str) -> str:
@@ -58,6 +66,10 @@ class _Function(Callback):
 def as_callbacks(given: Any) -> list[Callback]:
     listed = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
     for each in listed:
+        if str(getattr(each, "__module__", "")).startswith(("lightgbm.", "xgboost.")):
+            raise TypeError(
+                f"{each!r} is another library's callback; see early_stopping_rounds and verbose"
+            )
         if isinstance(each, type) or not (isinstance(each, Callback) or callable(each)):
             raise TypeError(f"a callback must be a Callback or a function, got {each!r}")
     return [each if isinstance(each, Callback) else _Function(each) for each in listed]
@@ -93,7 +105,7 @@ class OptunaPruning(Callback):
         import optuna  # the user has it, since they have a trial
 
         valid, metric = state.watched(self.valid, self.metric)
-        wanted = "maximize" if state.higher_is_better[metric] else "minimize"
+        wanted = "maximize" if rises(state, metric) else "minimize"
         study = getattr(self.trial, "study", None)  # a trial that is replayed has none
         if study is not None and study.direction.name.lower() != wanted:
             raise ValueError(f"to prune by metric {metric!r}, the study must {wanted}")

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gbdt_gpu.boosting.callbacks import Callback, Metrics, TrainingState
+from gbdt_gpu.boosting.callbacks import Callback, Metrics, TrainingState, rises
 from gbdt_gpu.boosting.progress import Progress
 from gbdt_gpu.params import SPECS, Params
 
@@ -16,7 +16,7 @@ class Trainee(Protocol):
     def n_rounds(self) -> int: ...
 
     @property
-    def higher_is_better(self) -> Mapping[str, bool]: ...
+    def higher_is_better(self) -> Mapping[str, bool | None]: ...
 
     def advance(self, learning_rate: float) -> None:
         """Add a round."""
@@ -36,7 +36,7 @@ class _Stopping:
     def sees_no_gain(self, state: TrainingState) -> bool:
         valid, metric = state.watched()
         value = state.metrics[valid][metric]
-        cost = -value if state.higher_is_better[metric] else value
+        cost = -value if rises(state, metric) else value
         if self.round is None or cost < self._cost - self._params.early_stopping_min_delta:
             self.round, self._cost = state.round, math.inf if math.isnan(cost) else cost
             self._trainee.mark_best()

@@ -3,7 +3,7 @@
 The bar is one line that is written over, which needs no widgets, and lets fits run side by side.
 """
 
-import shutil
+import os
 import sys
 import time
 from contextlib import suppress
@@ -14,7 +14,7 @@ from gbdt_gpu.boosting.callbacks import TrainingState
 # Unless progress was asked for, a fit is silent for this many seconds.
 _BAR_DELAY, _LINE_SECONDS = 1.0, 10.0
 _BAR_SECONDS = 0.1
-_BAR_CELLS = 20
+_BAR_CELLS, _COLUMNS = 20, 80
 _LINES = 10
 
 
@@ -26,6 +26,17 @@ def _in_terminal() -> bool:
     with suppress(AttributeError, ValueError):
         return sys.stderr.isatty()
     return False
+
+
+def _columns() -> int:
+    with suppress(AttributeError, OSError, ValueError):
+        return os.get_terminal_size(sys.stderr.fileno()).columns or _COLUMNS
+    return _COLUMNS
+
+
+def _joined(*parts: str) -> str:
+    """Names are the user's text, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else "?" for c in "  ".join(filter(None, parts)))
 
 
 def _clock(seconds: float) -> str:
@@ -60,20 +71,21 @@ class Progress:
 
     def _show(self, state: TrainingState, remark: str) -> None:
         figures = [
-            f"{name} {metric} {value:.6g}"
+            (name, f"{metric} {value:.6g}")
             for name, metrics in state.metrics.items()
             for metric, value in metrics.items()
         ]
         count = f"{state.round:>{len(str(state.n_rounds))}}/{state.n_rounds}"
         if self._is_bar:
             filled = _BAR_CELLS * state.round // state.n_rounds
-            parts = [f"[{'#' * filled:-<{_BAR_CELLS}}] {count}", *figures[-1:], remark]
+            bar, room = f"[{'#' * filled:-<{_BAR_CELLS}}] {count}", _columns() - 1
+            name, figure = figures[-1] if figures else ("", "")
+            # Where room is short, the set's name goes first, and then the bar.
+            forms = [bar, f"{name} {figure}".strip()], [bar, figure], [count, figure]
+            texts = [_joined(*form, remark) for form in forms]
+            text = next((each for each in texts if len(each) <= room), texts[-1][:room])
         else:
-            parts = [f"round {count}", *figures, remark]
-        # Names are the user's text, and must not steer the terminal.
-        text = "".join(c if c.isprintable() else "?" for c in "  ".join(filter(None, parts)))
-        if self._is_bar and not _in_notebook():
-            text = text[: shutil.get_terminal_size().columns - 1]
+            text = _joined(f"round {count}", *map(" ".join, figures), remark)
         self._write(f"\r{text:<{self._width}}" if self._is_bar else f"{text}\n")
         self._shown, self._width = state.round, len(text)
 

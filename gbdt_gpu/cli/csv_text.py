@@ -4,7 +4,9 @@ import codecs
 import csv
 import io
 import itertools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -71,25 +73,41 @@ def _find_header(lines: list[str], path: Path) -> tuple[str, list[str], int]:
     return separator, [name.strip() for name in names], end
 
 
+def _parse(body: pa.Buffer, width: int, separator: str) -> pa.Table:
+    """Arrow's threads get no Python object: to let go of one as Python exits aborts the process."""
+    numbers = [str(number) for number in range(width)]
+
+    def read(handler: Callable[[Any], str] | None) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            body,
+            pyarrow.csv.ReadOptions(
+                column_names=numbers, block_size=_BLOCK_BYTES, use_threads=handler is None
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,  # in a lone column, one is a missing value
+                invalid_row_handler=handler,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string())),
+        )
+
+    try:
+        return read(None)
+    except pa.ArrowInvalid:
+        return read(lambda row: "error" if row.text.strip() else "skip")
+
+
 def read_text_columns(path: Path) -> tuple[pa.Table, str]:
     """The cells, with the spaces around them cut, and the separator."""
     content = _as_utf8(path.read_bytes(), path)
     head = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
     separator, names, n_lines = _find_header(head, path)
-    body = memoryview(content)[len("".join(head[:n_lines]).encode()) :]
-    numbers = [str(number) for number in range(len(names))]
+    body = pa.BufferOutputStream()
+    body.write(memoryview(content)[len("".join(head[:n_lines]).encode()) :] or b"\n")
+    del content
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(body or b"\n"),
-            pyarrow.csv.ReadOptions(column_names=numbers, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=len(names) > 1,  # in a lone column, one is a missing value
-                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string())),
-        )
+        table = _parse(body.getvalue(), len(names), separator)
     except pa.ArrowInvalid as error:
         raise ValueError(f"{path} cannot be read as CSV: {error}") from error
     columns = [pc.utf8_trim_whitespace(column) for column in table.columns]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gbdt_gpu.api import prediction
 from gbdt_gpu.api.model import load
 from gbdt_gpu.cli import roles as columns
 from gbdt_gpu.cli.features import Schema
@@ -36,14 +37,12 @@ def evaluate(
     **params: Any,
 ) -> None:
     """Score a model on a table. Columns are matched by name."""
-    parse_params(params)
+    checked = parse_params(params | {"eval_metric": ",".join(metric or ()) or None})
     loaded = load(model)
     roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
     require_offsets(loaded, roles)
     reading = Reading(Schema.of_model(loaded), loaded.objective, loaded.classes)
-    found = loaded.evaluate(
-        read_known(data, roles, reading), ",".join(metric or ()) or None, **params
-    )
+    found = prediction.evaluate(loaded._ensemble, read_known(data, roles, reading), checked)
     if as_json:
         print(json.dumps({name: v if math.isfinite(v) else None for name, v in found.items()}))
         return

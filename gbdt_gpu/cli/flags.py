@@ -10,14 +10,17 @@ from rich.markup import escape
 from gbdt_gpu.params import SPECS
 
 Command = Callable[..., None]
+# Each value may be a list between commas too.
+_LISTS = ("eval_metric", "quantile_alpha")
 
 
 def _flag(name: str, help: str | None) -> inspect.Parameter:
     spec = SPECS[name]
     default = f" One of: {spec.bounds}." if spec.choices else ""
     default += "" if spec.default is None else f" Default: {spec.default}."
+    default += " May be repeated." * (name in _LISTS)
     option = typer.Option(help=escape(help or spec.help + default), rich_help_panel="Parameters")
-    annotation: Any = Annotated[spec.kind | None, option]
+    annotation: Any = Annotated[(list[str] if name in _LISTS else spec.kind) | None, option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
@@ -35,3 +38,7 @@ def parameter_flags(names: Iterable[str], **helps: str) -> Callable[[Command], C
         return command
 
     return decorate
+
+
+def with_lists_joined(params: dict[str, Any]) -> dict[str, Any]:
+    return params | {name: ",".join(params[name] or ()) or None for name in _LISTS}

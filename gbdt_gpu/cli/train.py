@@ -13,7 +13,7 @@ from gbdt_gpu.api.model import Model, load, with_classes
 from gbdt_gpu.api.training import continuing, for_classes, train_checked
 from gbdt_gpu.cli import roles as columns
 from gbdt_gpu.cli.features import Schema
-from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.flags import parameter_flags, with_lists_joined
 from gbdt_gpu.cli.labelled import Reading, read_known, read_new
 from gbdt_gpu.cli.libsvm import is_libsvm
 from gbdt_gpu.cli.writing import check_output
@@ -89,7 +89,7 @@ def train(
     **params: Any,
 ) -> None:
     """Train on a table. Every column not named by a flag is a feature."""
-    checked = parse_params(params)
+    checked = parse_params(params := with_lists_joined(params))
     find_objective(checked.objective)
     check_output(model, data, *valid or ())
     roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)

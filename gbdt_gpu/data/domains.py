@@ -1,5 +1,6 @@
 """The labels that objectives and metrics take. An error names `who` asks, and the first bad row."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -58,8 +59,8 @@ def in_queries(targets: Targets, who: str) -> None:
 
 
 def relevance(targets: Targets, who: str) -> None:
-    whole_below(MAX_RELEVANCE + 1)(targets, who)
     in_queries(targets, who)
+    _within(f"labels up to {MAX_RELEVANCE}", lambda y: y <= MAX_RELEVANCE)(targets, who)
 
 
 def _intervals(targets: Targets, who: str) -> np.ndarray:
@@ -70,6 +71,8 @@ def _intervals(targets: Targets, who: str) -> np.ndarray:
         refuse_first_row(labels[0] < 0, labels, f"{who} needs times of 0 or more")
         rule = f"{who} reads two columns as a lower and an upper bound (for events, pass event)"
         refuse_first_row(labels[0] > labels[1], labels, rule)
+        if not targets.censored and np.array_equal(np.unique(labels[0]), [0, 1]):
+            warnings.warn(f"{rule}, but the first holds only 0 and 1", stacklevel=1)
     return targets.bounds()
 
 
@@ -82,5 +85,5 @@ def right_censored(targets: Targets, who: str) -> None:
     lower, upper = _intervals(targets, who)
     rule = f"{who} needs times that are exact or censored on the right"
     refuse_first_row((lower < upper) & (upper < np.inf), targets.labels, rule)
-    if np.isinf(upper).all():
+    if np.isinf(upper if targets.weights is None else upper[targets.weights > 0]).all():
         raise ValueError(f"{who} needs at least one event, but every row is censored")

@@ -9,7 +9,7 @@ from gbdt_gpu.backends.vectors import Array, Runs, Vectors
 from gbdt_gpu.data.exact import whole_weights
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.arithmetic import moved
-from gbdt_gpu.formulas.elementary import log, safe_log
+from gbdt_gpu.formulas.elementary import exp, log, safe_log
 from gbdt_gpu.formulas.survival import NO_BOUND, hazard
 
 
@@ -36,10 +36,11 @@ class Queries:
 
     def gains(self, limit: int) -> np.ndarray:
         """2**label - 1, in units of the query's best DCG within `limit` places."""
-        gains = np.ldexp(1.0, self.labels.astype(np.int32)) - 1
+        whole = self.labels.astype(np.int32)
+        gains = np.ldexp(exp((self.labels - whole) * log(np.float64(2))), whole) - 1
         place, best_first = np.arange(len(gains)) - self.begin, np.lexsort((-gains, self.query))
         ideal = np.bincount(self.query, gains[best_first] * self.discounts[place] * (place < limit))
-        return gains / np.maximum(ideal, 1)[self.query]  # type: ignore[no-any-return]
+        return gains / np.where(ideal > 0, ideal, 1)[self.query]  # type: ignore[no-any-return]
 
     def ranked(self, scores: Array) -> tuple[Array, Array]:
         """The laid rows by falling score within each query, and their negated scores."""

@@ -66,6 +66,7 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
     weights, grown = ensemble.tree_weights, ensemble.grown
     document = {
         "has_offsets": ensemble.has_offsets or None,
+        "has_events": ensemble.has_events or None,
         "tree_weights": None if weights is None else weights.tolist(),
         "grown": None if grown is None else [values.tolist() for values in grown],
         "history": {
@@ -242,10 +243,9 @@ def _parse_curve(listed: Any) -> list[float]:
 
 
 def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
+    kinds = {"has_offsets": bool, "has_events": bool, "best_round": int, "history": dict}
     found: dict[str, Any] = {
-        name: _field(document, name, kind)
-        for name, kind in {"has_offsets": bool, "best_round": int, "history": dict}.items()
-        if name in document
+        name: _field(document, name, kind) for name, kind in kinds.items() if name in document
     }
     _require(0 <= found.get("best_round", 0) <= len(trees), "'best_round' is out of range")
     sets = found.get("history", {})

@@ -12,8 +12,8 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import lacks_gpu
 from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.training import train
-from gbdt_gpu.params import SPECS, resolve_aliases
+from gbdt_gpu.api.training import train_checked
+from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
 
 # The classifier counts the classes itself.
 _ARGUMENTS = [name for name in SPECS if name != "num_class"]
@@ -93,7 +93,7 @@ class GBDTEstimator(BaseEstimator):
         callbacks: Any,
         initial: Model | None,
     ) -> None:
-        self.model_ = train(params, data, valid, callbacks=callbacks, init_model=initial)
+        self.model_ = train_checked(parse_params(params), data, valid, callbacks, initial)[0]
 
     def _placement(self) -> dict[str, Any]:
         check_is_fitted(self)

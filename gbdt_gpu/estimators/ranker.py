@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.training import as_model
+from gbdt_gpu.api.training import as_model, continuing
 from gbdt_gpu.estimators.base import GBDTEstimator, datasets
 from gbdt_gpu.objectives import find_objective
 
@@ -37,10 +37,9 @@ class GBDTRanker(GBDTEstimator):
         """`qid` names each row's query, in any order. `eval_qid` has such a list for each set."""
         if qid is None and group is None:
             raise ValueError("GBDTRanker needs each row's query: pass qid")
-        params, initial = self.get_params(), as_model(init_model)
-        if params["objective"] is None and initial is None:
-            params["objective"] = "lambdarank"
-        elif params["objective"] and find_objective(params["objective"]).loss.softmax:
+        initial = as_model(init_model)
+        params = {"objective": "lambdarank"} | continuing(self.get_params(), initial)
+        if find_objective(params["objective"]).loss.softmax:
             raise ValueError("objective 'softmax' is for classes; use GBDTClassifier")
         data = Dataset(X, y, sample_weight, qid=qid, group=group, base_margin=base_margin)
         valid = datasets(

@@ -1,12 +1,16 @@
 """`GBDTRegressor`."""
 
+from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import d2_pinball_score
 
 from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.api.training import as_model, continuing
+from gbdt_gpu.data.encoding import SURVIVAL
 from gbdt_gpu.estimators.base import GBDTEstimator, datasets
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import parse_params
@@ -53,6 +57,17 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:
         return self._predict(X, base_margin, iteration_range)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None) -> float:
+        """R²; but concordance for survival times, and the mean D² for several quantiles."""
+        placement, objective = self._placement(), objective_of(self.model_._ensemble)
+        if objective.means_of == SURVIVAL or event is not None:
+            data = Dataset(X, y, sample_weight, event=event)
+            return self.model_.evaluate(data, "concordance", **placement)["concordance"]
+        if len(levels := objective.params.quantile_alpha or ()) < 2:
+            return float(super().score(X, y, sample_weight))
+        pairs = zip(levels, self.predict(X).T, strict=True)
+        return fmean(d2_pinball_score(y, p, sample_weight=sample_weight, alpha=a) for a, p in pairs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

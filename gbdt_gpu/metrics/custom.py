@@ -5,15 +5,19 @@ from typing import Any
 
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
+
+_RISES = {"score": True, "error": False, "loss": False, "deviance": False}
 
 
 class Metric:
     """A function as a metric. It is called as scikit-learn's are: `function(labels, predictions)`,
     with `sample_weight=` if the rows have weights, and returns a number.
 
-    By default it takes the function's name, and higher is better if that ends in `_score`. With
-    `on_device`, a GPU passes it CuPy arrays, and not copies on the host.
+    By default it takes the function's name. Early stopping needs `higher_is_better`, unless that
+    name ends as scikit-learn's do. With `on_device`, a GPU passes it CuPy arrays, and not copies on
+    the host.
     """
 
     def __init__(
@@ -29,7 +33,9 @@ class Metric:
         own = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
         self.function, self.name, self.on_device = function, str(name or own), on_device
         self.higher_is_better = (
-            own.endswith("_score") if higher_is_better is None else bool(higher_is_better)
+            _RISES.get(own.rpartition("_")[2])
+            if higher_is_better is None
+            else bool(higher_is_better)
         )
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
@@ -40,7 +46,7 @@ class Metric:
 
 
 def scorer_of(metric: Metric, rows: Rows, outputs: Outputs) -> Scorer:
-    v = rows.vectors
+    v, step = rows.vectors, 1 if takes_labels_first(metric.function, True) else -1
 
     def passed(array: Array, n_lines: int) -> Any:
         if metric.on_device:
@@ -50,7 +56,8 @@ def scorer_of(metric: Metric, rows: Rows, outputs: Outputs) -> Scorer:
     def score(scored: Scored) -> float:
         labels = passed(rows.labels, len(rows.targets.labels))
         named = {} if rows.targets.weights is None else {"sample_weight": passed(rows.weights, 1)}
-        value = v.call(metric, labels, passed(scored.predictions, outputs.count), **named)
+        arguments = labels, passed(scored.predictions, outputs.count)
+        value = v.call(metric, *arguments[::step], **named)
         try:
             return float(value)
         except (TypeError, ValueError) as error:

@@ -22,7 +22,7 @@ class Measure:
     kinds: tuple[Kind, ...]
     domain: domains.Domain
     aliases: str = ""
-    higher_is_better: bool = False
+    higher_is_better: bool | None = False
     # What may follow an @ in its name, in words and as a test.
     setting: tuple[str, Callable[[float], bool]] | None = None
     single_output: bool = False
@@ -115,9 +115,9 @@ def _named(spelled: str, outputs: Outputs) -> Measure:
     word, at, setting = spelled.partition("@")
     if (measure := _BY_NAME.get(word.replace("-", "_"))) is None:
         known = ", ".join(each.name for each in METRICS)
-        raise ValueError(
-            f"unknown metric {word!r}: the metrics are {known}{suggestion(word, _BY_NAME)}"
-        )
+        # XGBoost's aucpr interpolates, so it is a neighbour and no alias.
+        hint = suggestion("average_precision" if word == "aucpr" else word, _BY_NAME)
+        raise ValueError(f"unknown metric {word!r}: the metrics are {known}{hint}")
     if outputs.kind is Kind.CLASSES:
         measure = _BY_NAME[_FOR_CLASSES.get(measure.name, measure.name)]
     if outputs.kind not in (*measure.kinds, Kind.UNKNOWN):

@@ -1,9 +1,7 @@
 """A user's own objective: a function from scores and labels to gradients and hessians."""
 
-import inspect
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +14,7 @@ from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.tables import as_numbers
 from gbdt_gpu.data.targets import Targets, refuse_first_row
 from gbdt_gpu.metrics import Kind
+from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.objectives.base import Objective
 from gbdt_gpu.params import Params
 
@@ -29,14 +28,6 @@ class Linked:
 
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
-
-
-def _takes_labels_first(function: Callable[..., Any]) -> bool:
-    """As a function for XGBoost's or LightGBM's estimators does, which would climb the loss."""
-    with suppress(ValueError, TypeError):
-        first = next(iter(inspect.signature(function).parameters), "")
-        return first in ("y_true", "labels", "label", "y")
-    return False
 
 
 class Unlinked(Objective):
@@ -57,7 +48,7 @@ class Unlinked(Objective):
         given: Any = self.params.objective
         function, v = given.function if isinstance(given, Linked) else given, rows.vectors
         arguments = v.lend(scores, self.n_outputs), v.lend(rows.labels, len(rows.targets.labels))
-        found = v.call(function, *arguments[:: -1 if _takes_labels_first(function) else 1])
+        found = v.call(function, *arguments[:: -1 if takes_labels_first(function, False) else 1])
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise TypeError(
                 f"the objective must return (gradients, hessians), got {type(found).__name__}"

@@ -34,6 +34,7 @@ class Spec:
     low: float = 0
     high: float = math.inf
     excludes_low: bool = False
+    takes_booleans: bool = False
     aliases: tuple[str, ...] = ()
     # Each accepted word, with the one that it stands for.
     choices: Mapping[str, str] = field(default_factory=dict)
@@ -62,6 +63,7 @@ class Spec:
             return self.read(name, value)
         accepted, noun = _KINDS[self.kind]
         value = value.item() if isinstance(value, np.generic) else value
+        value = int(value) if self.takes_booleans and isinstance(value, bool) else value
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             raise TypeError(f"{name} must be {noun}, got {value!r}")
         if self.choices and value not in self.choices:

@@ -292,6 +292,7 @@ class Params:
         "What goes to standard error: 0 nothing, 1 progress and the time, 2 also where that time "
         "went. Default: progress, once a fit has taken a while.",
         "verbosity",
+        takes_booleans=True,
         low=-1,
         high=3,
     )

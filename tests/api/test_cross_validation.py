@@ -59,6 +59,11 @@ def test_groups_and_queries_stay_whole(by):
         assert 40 <= len(valid) <= 60
 
 
+def test_groups_may_not_divide_a_query():
+    with pytest.raises(ValueError, match="must not divide a query"):
+        gg.cv(PARAMS, gg.Dataset(X, Y, qid=np.arange(200) // 10), groups=np.arange(200) % 7)
+
+
 def test_given_folds():
     pairs = list(TimeSeriesSplit(3).split(X))
     by_splitter, by_lists = (gg.cv(PARAMS, DATA, given) for given in (TimeSeriesSplit(3), pairs))

@@ -80,6 +80,15 @@ def test_a_classifier_keeps_its_classes_when_new_rows_lack_one():
     assert (second.predict_proba(X, iteration_range=(0, 2)) == first.predict_proba(X)).all()
 
 
+def test_train_goes_on_with_a_classifiers_numeric_labels():
+    X, y = TASKS["softmax"].arrays(200).values()
+    params = {"n_estimators": 2, "class_weight": {3: 2}}
+    first, data = gg.GBDTClassifier(**params).fit(X, y + 1), gg.Dataset(X, y + 1)
+    expected = gg.GBDTClassifier(**params | {"n_estimators": 4}).fit(X, y + 1).model_
+    tables.assert_same_model(gg.train(params, data, data, init_model=first), expected)
+    tables.assert_same_model(first.fit(X, y + 1, init_model=first).model_, expected)
+
+
 def test_early_stopping_may_keep_just_the_initial_model():
     task = TASKS["logistic"]
     data, valid = task.data(200), task.data(200, seed=1)

@@ -21,7 +21,6 @@ def shown(monkeypatch):
         clock = SimpleNamespace(monotonic=itertools.count(0, tick).__next__)
         monkeypatch.setattr("gbdt_gpu.boosting.progress.time", clock)
         monkeypatch.setattr("sys.stderr", stream)
-        monkeypatch.setenv("COLUMNS", "100")
         data = TASK.data(100)
         fit(Place("numpy"), TASK, data, {name: data}, n_estimators=20, max_depth=1, **params)
         return "" if stream.closed else stream.getvalue()
@@ -46,8 +45,14 @@ def test_a_log_gets_plain_lines(shown):
 
 @pytest.mark.parametrize("stream", [Terminal, Notebook, io.StringIO])
 def test_a_short_fit_is_silent_unless_asked_and_a_long_one_on_request(shown, stream):
-    assert shown(stream(), 0.001) == shown(stream(), 100, verbose=0) == ""
+    assert shown(stream(), 0.001) == shown(stream(), 100, verbose=False) == ""
     assert "20/20" in shown(stream(), 0.001, verbose=1)
+
+
+def test_a_long_name_gives_way_to_the_figures(shown):
+    text = shown(Terminal(), 6, "folder/" * 9)
+    assert re.search(r"\] 10/20  logloss 0\.\d+  01:00 left", text)
+    assert max(map(len, text.split("\r"))) < 80
 
 
 def test_a_sets_name_cannot_steer_the_terminal(shown):

@@ -67,7 +67,7 @@ def test_early_stopping_and_evaluate_equal_the_library(capsys):
         (
             "quantiles",
             "",
-            "--objective quantile --quantile-alpha 0.1,0.5,0.8",
+            "--objective quantile --quantile-alpha 0.1,0.5 --quantile-alpha 0.8",
             "prediction_0.1,prediction_0.5,prediction_0.8",
         ),
         ("lambdarank", "--qid qid", "--lambdarank-truncation-level 10", "prediction"),

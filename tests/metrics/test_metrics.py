@@ -156,6 +156,32 @@ def test_the_unit_of_weight_does_not_matter(unit):
     assert found == pytest.approx(model.evaluate(gg.Dataset(**given), names), rel=1e-10)
 
 
+def test_ndcg_takes_fractional_grades():
+    given = TASKS["pairwise"].arrays(300)
+    given["y"] *= 0.23
+    model = fit(CPU, TASKS["lambdarank"], gg.Dataset(**given))
+    found = model.evaluate(gg.Dataset(**given))["ndcg"]
+    assert found == pytest.approx(ndcg(None)(given, model.predict(given["X"])), rel=1e-10)
+
+
+def test_a_functions_direction_is_not_guessed_and_its_arguments_go_by_name():
+    def bias(preds, labels):
+        return np.mean(preds) - np.mean(labels)
+
+    task, data = TASKS["squared_error"], gg.Dataset([[0], [1]], [5, 5])
+    model = fit(CPU, task, data, n_estimators=0, base_score=7)
+    assert model.evaluate(data, bias) == {"bias": 2}
+    with pytest.raises(ValueError, match="which way metric 'bias' is better"):
+        fit(CPU, task, data, data, eval_metric=bias, early_stopping_rounds=2)
+
+
+def test_a_classifiers_model_is_scored_by_its_own_labels():
+    X, y = TASKS["softmax"].arrays(200).values()
+    classifier, some = gg.GBDTClassifier(n_estimators=3).fit(X, y + 1), y < 2
+    found = classifier.model_.evaluate(gg.Dataset(X[some], y[some] + 1), "merror")["merror"]
+    assert found == pytest.approx(1 - classifier.score(X[some], y[some] + 1))
+
+
 def test_a_users_own_metric(place):
     def mean_gap(labels, predictions, sample_weight):
         assert isinstance(labels, np.ndarray) != place.device.startswith("cuda")
@@ -176,7 +202,7 @@ def test_a_users_own_metric(place):
     history = model.history["valid_0"]
     assert history["roc_auc_score"] == pytest.approx(history["auc"])
     assert history["gap"][-1] == np.abs(given["y"] - model.predict(given["X"])).mean()
-    assert directions[0] == {"roc_auc_score": True, "gap": False, "auc": True}
+    assert directions[0] == {"roc_auc_score": True, "gap": None, "auc": True}
 
 
 @pytest.mark.parametrize(

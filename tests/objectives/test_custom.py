@@ -65,11 +65,24 @@ def test_a_function_may_write_over_what_it_is_given():
     tables.assert_same_model(*found)
 
 
-def test_a_function_written_for_the_peers_estimators_gets_its_labels_first():
-    def theirs(y_true, y_pred):
-        return y_pred - y_true, np.ones(len(y_true))
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda y_true, y_pred: squared(y_pred, y_true),
+        lambda target, f: squared(f, target),
+        lambda t, pred: squared(pred, t),
+        lambda y, p: squared(p, y),
+        lambda y_pred, y: squared(y_pred, y),
+        lambda a, b: squared(a, b),
+    ],
+)
+def test_the_arguments_names_say_where_the_labels_go(function):
+    tables.assert_same_model(*(CPU.train(X, Y, objective=f, **SMALL) for f in (function, squared)))
 
-    tables.assert_same_model(*(CPU.train(X, Y, objective=f, **SMALL) for f in (theirs, squared)))
+
+def test_names_that_could_mean_either_are_refused():
+    with pytest.raises(ValueError, match=r"\(y, t\), either may be the labels"):
+        CPU.train(X, Y, objective=lambda y, t: squared(y, t))
 
 
 def test_a_classifier_keeps_its_link():

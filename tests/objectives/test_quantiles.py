@@ -34,6 +34,16 @@ def test_levels_never_cross_and_each_covers_its_share():
     assert (new["y"][:, None] <= predictions).mean(axis=0) == pytest.approx(levels, abs=0.04)
 
 
+def test_an_estimator_of_several_levels_scores_the_pinball_loss_that_it_saves():
+    X, y = TASKS["quantile"].arrays(500).values()
+    scores = [
+        gg.GBDTRegressor(**TASKS["quantiles"].params, n_estimators=n).fit(X, y).score(X, y)
+        for n in (0, 10)
+    ]
+    assert scores[0] == pytest.approx(0, abs=1e-4)
+    assert 0.4 < scores[1] < 1
+
+
 @pytest.mark.parametrize("name", ["l1", "huber"])
 def test_outliers_pull_little(name):
     given = TASKS[name].arrays(2000)
