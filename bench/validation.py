@@ -10,6 +10,8 @@ import numpy as np
 import gbdt_gpu as gg
 from bench.tables import Shape, generate
 
+# Short fits are repeated for this long, since a machine's speed drifts by more than is measured.
+_LEAST_SECONDS = 20
 SHAPES = {
     "1M x 28, depth 8": (Shape(1_000_000, 28), {"max_depth": 8}),
     "50k x 500, depth 8": (Shape(50_000, 500), {"max_depth": 8}),
@@ -22,7 +24,7 @@ SHAPES = {
 def added_share(
     shape: Shape, growth: dict[str, Any], rounds: int, repeats: int
 ) -> tuple[float, float]:
-    """The median over pairs of fits, made in turn from raw arrays; and a plain fit's seconds."""
+    """By the best of each kind of fit, made in turn from raw arrays; and a plain fit's seconds."""
     X, y, *_ = generate(replace(shape, rows=shape.rows * 5 // 4))
     params = {"objective": "softmax" if shape.classes > 2 else "logistic", "verbose": 0, **growth}
 
@@ -33,8 +35,12 @@ def added_share(
         return time.perf_counter() - start
 
     seconds(True, 1)  # compile
-    pairs = np.array([(seconds(False, rounds), seconds(True, rounds)) for _ in range(repeats)])
-    return float(np.median(pairs[:, 1] / pairs[:, 0]) - 1), float(np.median(pairs[:, 0]))
+    pairs: list[tuple[float, float]] = []
+    until = time.perf_counter() + _LEAST_SECONDS
+    while len(pairs) < repeats or time.perf_counter() < until:
+        pairs.append((seconds(False, rounds), seconds(True, rounds)))
+    alone, watched = np.min(pairs, axis=0)
+    return float(watched / alone - 1), float(alone)
 
 
 def main() -> None:

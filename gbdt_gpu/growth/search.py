@@ -47,6 +47,8 @@ class Room:
     def chunks(self, nodes: np.ndarray, each: int = 1) -> list[np.ndarray]:
         """As many nodes at a time as there are slots for, if `each` histograms come of one."""
         step = self.n_slots // (1 + self.count_plane) // each
+        if 0 < len(nodes) <= step:
+            return [nodes]
         return [nodes[start : start + step] for start in range(0, len(nodes), step)]
 
 

@@ -13,6 +13,7 @@ from gbdt_gpu.backends.records import FAMILY, GRADIENT_BITS, NONE
 from gbdt_gpu.data.exact import scale_exponent
 from gbdt_gpu.formulas.elementary import clip
 from gbdt_gpu.formulas.gain import leaf_weight, unsplit_score
+from gbdt_gpu.growth.compiling import Step
 
 # Above any sum of gradients or hessians.
 _OUT_OF_REACH = 2.0**62
@@ -33,6 +34,37 @@ class Penalties:
     min_child_samples: int
     cat_smooth: float
 
+    @property
+    def reals(self) -> tuple[float, ...]:
+        given = self.reg_lambda, self.reg_alpha, self.gamma, self.min_child_weight, self.cat_smooth
+        return tuple(map(float, given))
+
+
+@Step
+def _convert(
+    largest: np.ndarray,
+    penalties: tuple[float, float, float, float, float],
+    min_rows: int,
+    factor: float,
+    exponents: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    reg_lambda, reg_alpha, gamma, min_child_weight, cat_smooth = penalties
+    scales, gammas, doubtful_hessians, families = out
+    for output in range(len(largest)):
+        own, family = exponents[output], families[output]
+        gradient_scale = scales[output, 0] = np.ldexp(1.0, own[0])
+        hessian_scale = scales[output, 1] = np.ldexp(1.0, own[1])
+        gammas[output] = np.ldexp(gamma, 2 * own[0] - own[1])
+        hessian = max(np.rint(largest[output, 1] * hessian_scale), 1.0)
+        doubtful_hessians[output] = (min_rows - 1) * np.int64(np.rint(hessian * factor))
+        least = np.ceil(min_child_weight * hessian_scale)
+        family["plane"], family["min_rows"] = output, min_rows
+        family["min_hessian"] = np.int64(min(max(least, 1.0), _OUT_OF_REACH))
+        family["smoothing"] = cat_smooth * hessian_scale
+        family["reg_lambda"] = reg_lambda * hessian_scale
+        family["reg_alpha"] = min(reg_alpha * gradient_scale, _OUT_OF_REACH)
+
 
 class Units:
     """Every attribute has one entry per output. `bounds` is (lower, upper) per node, or None."""
@@ -41,25 +73,17 @@ class Units:
     def __init__(self, largest: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
         """Leaves room for sampling to multiply the `largest` gradient and hessian by `factor`."""
         exponents = scale_exponent(largest, GRADIENT_BITS) - (math.ceil(factor) - 1).bit_length()
-        self.scales = np.ldexp(1.0, exponents)
-        hessian = np.maximum(np.rint(largest[:, 1] * self.scales[:, 1]), 1)
-        largest_hessian = np.rint(hessian * factor).astype(np.int64)
-        self.gradient_exponent, self._hessian_exponent = exponents.T
-        self._gain_exponent = 2 * self.gradient_exponent - self._hessian_exponent
-        self.gamma = np.ldexp(penalties.gamma, self._gain_exponent)
-
-        gradient_scale, hessian_scale = self.scales.T
-        self._lambda = penalties.reg_lambda * hessian_scale
-        self._alpha = np.minimum(penalties.reg_alpha * gradient_scale, _OUT_OF_REACH)
-        # A FAMILY with all but its nodes and slots filled in.
-        family = self.family = _BLANK_FAMILY.repeat(len(largest))
-        family["plane"], family["min_rows"] = np.arange(len(largest)), penalties.min_child_samples
-        least = np.ceil(penalties.min_child_weight * hessian_scale)
-        family["min_hessian"] = np.minimum(np.maximum(least, 1), _OUT_OF_REACH)
-        family["smoothing"] = penalties.cat_smooth * hessian_scale
-        family["reg_lambda"], family["reg_alpha"] = self._lambda, self._alpha
+        self.gradient_exponent, self._hessian_exponent = exponents[:, 0], exponents[:, 1]
+        self.scales, self.gamma = np.empty(largest.shape), np.empty(len(largest))
         # A child with a larger hessian than this must have `min_child_samples` rows.
-        self.doubtful_hessian = (penalties.min_child_samples - 1) * largest_hessian
+        self.doubtful_hessian = np.empty(len(largest), np.int64)
+        # A FAMILY with all but its nodes and slots filled in.
+        self.family = _BLANK_FAMILY.repeat(len(largest))
+        out = self.scales, self.gamma, self.doubtful_hessian, self.family
+        _convert(
+            largest, penalties.reals, penalties.min_child_samples, float(factor), exponents, out
+        )
+        self._lambda, self._alpha = self.family["reg_lambda"], self.family["reg_alpha"]
 
     def _leaf(self, output: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, ...]:
         """A leaf formula's first arguments. A root is empty if sampling drew no row."""
@@ -83,7 +107,7 @@ class Units:
         return np.ldexp(weights, (self._hessian_exponent - self.gradient_exponent)[output])
 
     def user_gains(self, output: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        return np.ldexp(gains, -self._gain_exponent[output])
+        return np.ldexp(gains, (self._hessian_exponent - 2 * self.gradient_exponent)[output])
 
     def user_hessians(self, output: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         return np.ldexp(hessians.astype(np.float64), -self._hessian_exponent[output])

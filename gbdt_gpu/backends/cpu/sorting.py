@@ -4,6 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.cpu.teams import Team, lead, runs_of, this_call
+from gbdt_gpu.backends.vectors import RUNNING_BLOCK
 
 _INSERTED = 16
 
@@ -75,3 +76,21 @@ def sum_runs(values: np.ndarray, borders: np.ndarray, out: np.ndarray) -> None:
         for value in values[borders[run] : borders[run + 1]]:
             total += value
         out[run] = total
+
+
+@jit
+def sum_within_blocks(values: np.ndarray, out: np.ndarray, totals: np.ndarray) -> None:
+    for block in range(len(totals)):
+        own = slice(block * RUNNING_BLOCK, (block + 1) * RUNNING_BLOCK)
+        given, sums = values[own], out[own]
+        sums[0] = total = given[0]
+        for i in range(1, len(given)):
+            total += given[i]
+            sums[i] = total
+        totals[block] = total
+
+
+@jit
+def add_to_blocks(before: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] += before[unsigned(i // RUNNING_BLOCK)]

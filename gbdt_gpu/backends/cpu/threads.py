@@ -35,20 +35,23 @@ class _Helpers(threading.local):
         memory = np.zeros((size + 1) * BOX_WORDS, np.int64)
         start = -memory.ctypes.data // 8 % BOX_WORDS
         self._boxes = memory[start : start + size * BOX_WORDS].reshape(size, BOX_WORDS)
-        self._awake = self._boxes[:, AWAKE].data
+        awake = self._boxes[:, AWAKE].data
+        self._teams = [
+            (Team(LEADER, count, self._boxes), awake[1:count]) for count in range(size + 1)
+        ]
 
     def team(self, size: int) -> Team:
-        if size > len(self._awake):
+        if size >= len(self._teams):
             self._provide(size)
             # Compiled here, since a fork while a helper compiles would leave Numba locked.
             serve.compile((numba.typeof(self._boxes), numba.int64))
-        awake = self._awake
-        for worker in range(1, size) if 0 in awake[1:size] else ():
-            if not awake[worker]:
+        team, awake = self._teams[size]
+        if 0 in awake:
+            for worker in np.flatnonzero(team.boxes[1:size, AWAKE] == 0).tolist():
                 awake[worker] = 1
                 with suppress(RuntimeError):  # no thread can start, so the leader does it all
-                    _pool.submit(serve, self._boxes, worker)
-        return Team(LEADER, size, self._boxes)
+                    _pool.submit(serve, team.boxes, worker + 1)
+        return team
 
 
 _pool: ThreadPoolExecutor

@@ -7,7 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu import elementwise, gradients, pairs, quantiles, sorting, threads
 from gbdt_gpu.backends.cpu.teams import Team
 from gbdt_gpu.backends.host import HostVectors
-from gbdt_gpu.backends.vectors import Formula, Runs, from_limbs, total_exponent
+from gbdt_gpu.backends.vectors import RUNNING_BLOCK, Formula, Runs, from_limbs, total_exponent
 from gbdt_gpu.formulas.losses import Loss
 from gbdt_gpu.formulas.tracing import outline
 
@@ -52,6 +52,13 @@ class CpuVectors(HostVectors):
             owners, scale = _NOTHING if groups is None else groups, 2.0 ** total_exponent(largest)
             elementwise.add_limbs(team, values, owners, scale, limbs)
         return from_limbs(limbs[0] if team.size == 1 else np.add.reduce(limbs), largest)
+
+    def running(self, values: np.ndarray) -> np.ndarray:
+        sums, totals = np.zeros(1 + len(values)), np.empty(-(-len(values) // RUNNING_BLOCK))
+        sorting.sum_within_blocks(values, sums[1:], totals)
+        if len(totals) > 1:
+            sorting.add_to_blocks(self.running(totals), sums[1:])
+        return sums
 
     def run_sums(self, values: np.ndarray, runs: Runs) -> np.ndarray:
         out = np.empty(runs.borders.size - 1)

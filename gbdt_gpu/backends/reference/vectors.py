@@ -6,7 +6,14 @@ import numpy as np
 
 from gbdt_gpu.backends.host import HostVectors
 from gbdt_gpu.backends.reference.gradients import respond
-from gbdt_gpu.backends.vectors import LIMB_BITS, Formula, Runs, from_limbs, total_exponent
+from gbdt_gpu.backends.vectors import (
+    LIMB_BITS,
+    RUNNING_BLOCK,
+    Formula,
+    Runs,
+    from_limbs,
+    total_exponent,
+)
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -44,6 +51,17 @@ class ReferenceVectors(HostVectors):
             for sums, limb in zip(limbs.T, np.divmod(terms, 1 << LIMB_BITS), strict=True):
                 np.add.at(sums, owners, limb)
         return from_limbs(limbs, largest)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def running(self, values: np.ndarray) -> np.ndarray:
+        n_blocks = -(-len(values) // RUNNING_BLOCK)
+        sums = np.zeros(1 + n_blocks * RUNNING_BLOCK)
+        sums[1 : 1 + len(values)] = values
+        blocks = sums[1:].reshape(n_blocks, RUNNING_BLOCK)
+        np.cumsum(blocks, axis=1, out=blocks)
+        if n_blocks > 1:
+            blocks += self.running(blocks[:, -1])[:-1, None]
+        return sums[: 1 + len(values)]
 
     def run_sums(self, values: np.ndarray, runs: Runs) -> np.ndarray:
         return np.bincount(_run_of(runs, len(values)), values)
