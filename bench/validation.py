@@ -9,9 +9,10 @@ import numpy as np
 
 import gbdt_gpu as gg
 from bench.tables import Shape, generate
+from gbdt_gpu.api.devices import choose_backend
+from gbdt_gpu.api.fitting import Fit, objective_for
+from gbdt_gpu.params import parse_params
 
-# Short fits are repeated for this long, since a machine's speed drifts by more than is measured.
-_LEAST_SECONDS = 20
 SHAPES = {
     "1M x 28, depth 8": (Shape(1_000_000, 28), {"max_depth": 8}),
     "50k x 500, depth 8": (Shape(50_000, 500), {"max_depth": 8}),
@@ -21,35 +22,38 @@ SHAPES = {
 }
 
 
-def added_share(
-    shape: Shape, growth: dict[str, Any], rounds: int, repeats: int
-) -> tuple[float, float]:
-    """By the best of each kind of fit, made in turn from raw arrays; and a plain fit's seconds."""
+def added_share(shape: Shape, growth: dict[str, Any], rounds: int) -> tuple[float, float]:
+    """The share that the set adds to a fit from raw arrays, and the seconds of one without it.
+
+    The two fits take turns round by round, since a machine's speed drifts by more than that share.
+    """
     X, y, *_ = generate(replace(shape, rows=shape.rows * 5 // 4))
-    params = {"objective": "softmax" if shape.classes > 2 else "logistic", "verbose": 0, **growth}
-
-    def seconds(watched: bool, count: int) -> float:
-        start, cut = time.perf_counter(), shape.rows
-        valid = [gg.Dataset(X[cut:], y[cut:])] if watched else []
-        gg.train({**params, "n_estimators": count, "eta": 0.1}, gg.Dataset(X[:cut], y[:cut]), valid)
-        return time.perf_counter() - start
-
-    seconds(True, 1)  # compile
-    pairs: list[tuple[float, float]] = []
-    until = time.perf_counter() + _LEAST_SECONDS
-    while len(pairs) < repeats or time.perf_counter() < until:
-        pairs.append((seconds(False, rounds), seconds(True, rounds)))
-    alone, watched = np.min(pairs, axis=0)
-    return float(watched / alone - 1), float(alone)
+    objective = "softmax" if shape.classes > 2 else "logistic"
+    params, cut = parse_params({"objective": objective, **growth}), shape.rows
+    backend, seconds, fits = choose_backend(params), [0.0, 0.0], []
+    for watched in (False, True):
+        start, data = time.perf_counter(), gg.Dataset(X[:cut], y[:cut])
+        valid = {"valid": gg.Dataset(X[cut:], y[cut:])} if watched else {}
+        fits.append(Fit(backend, objective_for(params, data), data, valid))
+        seconds[watched] += time.perf_counter() - start
+    for _ in range(rounds):
+        for watched, fit in zip((False, True), fits, strict=True):
+            start = time.perf_counter()
+            fit.advance(0.1)
+            fit.evaluate()
+            seconds[watched] += time.perf_counter() - start
+    return seconds[1] / seconds[0] - 1, seconds[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print("| 100 rounds on | Alone | Added by the set |\n|---|---|---|")
     for title, (shape, growth) in SHAPES.items():
-        share, alone = added_share(shape, growth, 100, options.repeats)
+        added_share(shape, growth, 1)  # compile
+        runs = [added_share(shape, growth, 100) for _ in range(options.repeats)]
+        share, alone = np.median(runs, axis=0)
         print(f"| {title} | {alone:.2f} s | {share:.0%} |", flush=True)
 
 

@@ -16,6 +16,8 @@ from gbdt_gpu.formulas.losses import Loss
 
 # A row's rough cost for each tree, in histogram additions.
 _WALK_COST = 8
+# A worker's share of a held page has at least so many bytes, and so many rows.
+_HELD_BYTES, _HELD_ROWS = 512 << 10, 2048
 
 
 def _read(table: AnyTable, rows: slice) -> Any:
@@ -58,14 +60,19 @@ def predict_once(
 
 
 class HeldTable:
-    """A C-contiguous array of floats is held as a view. Any other table is copied."""
+    """The pages of a C-contiguous array of floats are views. Any other table is copied."""
 
     def __init__(self, table: AnyTable, n_threads: int) -> None:
-        self._table, self._threads, self._rows = table, n_threads, slice(0, table.shape[0])
-        self._page = page = _read(table, self._rows)
-        self._missing = int(isinstance(page, np.ndarray) and np.isnan(page.min()))
+        self._table, self._pages = table, []
+        self._workers = threads.worth(n_threads, _WALK_COST * table.shape[0])
+        # A worker's share of a page stays in its cache for all outputs' trees.
+        size = max(_HELD_BYTES, _HELD_ROWS * table.shape[1] * table.dtype.itemsize)
+        for rows in pages(table, self._workers * size):
+            page = _read(table, rows)
+            missing = isinstance(page, np.ndarray) and np.isnan(page.min())
+            self._pages.append((rows, page, int(missing)))
 
     def add(self, forest: Forest, scores: np.ndarray) -> None:
-        add_page = _adder(self._table, forest, scores.reshape(-1, self._rows.stop))
-        team = threads.team_for(self._threads, _WALK_COST * self._rows.stop)
-        add_page(team, self._rows, self._page, self._missing)
+        add_page = _adder(self._table, forest, scores.reshape(-1, self._table.shape[0]))
+        for each in self._pages:
+            add_page(threads.team(self._workers), *each)
