@@ -63,9 +63,6 @@ def scaling(case: Case, repeats: int) -> Iterator[Figure]:
     yield Figure(f"Speed of {n} threads over one, {case.title}", gain, "x", target, False)
     most = statistics.median(n * one["seconds"] / together for one, _, together in turns)
     yield Figure(f"The machine's own limit: {n} one-thread fits at once, over one", most, "x")
-    # While one thread works alone, the others idle.
-    alone = [(n * run["seconds"] / run["busy"] - 1) / (n - 1) for _, run, _ in turns]
-    yield Figure("Serial share of the work, from idle time", 100 * statistics.median(alone), "%")
 
 
 def _seconds(code: str, **environment: str) -> float:

@@ -45,9 +45,9 @@ def _restart_peak() -> int:
 
 
 def _timed(function: Any, *arguments: Any) -> tuple[Any, dict[str, float]]:
-    start, busy = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     result = function(*arguments)
-    return result, {"seconds": time.perf_counter() - start, "busy": time.process_time() - busy}
+    return result, {"seconds": time.perf_counter() - start}
 
 
 def measure(
