@@ -13,6 +13,7 @@ from gbdt_gpu.api.devices import lacks_gpu
 from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.api.training import train_checked
+from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
 
 # The classifier counts the classes itself.
@@ -24,6 +25,11 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     if "num_class" in resolved:
         raise ValueError("num_class is only for train(); GBDTClassifier finds the classes in y")
     return resolved
+
+
+def refuse_softmax(params: dict[str, Any]) -> None:
+    if "objective" in params and find_objective(params["objective"]).loss.softmax:
+        raise ValueError("objective 'softmax' is for classes; use GBDTClassifier")
 
 
 def datasets(

@@ -6,8 +6,7 @@ import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.training import as_model, continuing
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets
-from gbdt_gpu.objectives import find_objective
+from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax
 
 
 class GBDTRanker(GBDTEstimator):
@@ -39,8 +38,7 @@ class GBDTRanker(GBDTEstimator):
             raise ValueError("GBDTRanker needs each row's query: pass qid")
         initial = as_model(init_model)
         params = {"objective": "lambdarank"} | continuing(self.get_params(), initial)
-        if find_objective(params["objective"]).loss.softmax:
-            raise ValueError("objective 'softmax' is for classes; use GBDTClassifier")
+        refuse_softmax(params)
         data = Dataset(X, y, sample_weight, qid=qid, group=group, base_margin=base_margin)
         valid = datasets(
             eval_set,

@@ -11,9 +11,7 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.api.training import as_model, continuing
 from gbdt_gpu.data.encoding import SURVIVAL
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets
-from gbdt_gpu.objectives import find_objective
-from gbdt_gpu.params import parse_params
+from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax
 
 
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
@@ -41,8 +39,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
         initial = as_model(init_model)
         params = continuing(self.get_params(), initial)
-        if find_objective(parse_params(params).objective).loss.softmax:
-            raise ValueError("objective 'softmax' is for classes; use GBDTClassifier")
+        refuse_softmax(params)
         data = Dataset(X, y, sample_weight, base_margin=base_margin, event=event)
         valid = datasets(
             eval_set,

@@ -95,6 +95,9 @@ class Objective(ABC):
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         """Gradients and hessians, not yet weighted. All have a line for each output."""
 
+    def _label(self, rows: Rows, output: int) -> Array:
+        return rows.label(output)
+
     def _by_line(self, rows: Rows, formula: Formula, scores: Array, *others: Any) -> Any:
         """Apply `formula(score, label, *others)`. Any of `others` may be a list by output."""
         v, count = rows.vectors, self.n_outputs
@@ -103,7 +106,7 @@ class Objective(ABC):
             zip(*(lines(a, count) for a in (scores, *found)), strict=True)
         ):
             own = (each[k] if isinstance(each, list) else each for each in others)
-            v.apply(formula, line, rows.label(k), *own, out=tuple(out))
+            v.apply(formula, line, self._label(rows, k), *own, out=tuple(out))
         return found
 
     def steps(self, rows: Rows, line: Line) -> np.ndarray:

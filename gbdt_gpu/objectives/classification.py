@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.vectors import Array, Formula, lines
+from gbdt_gpu.backends.vectors import Array, lines
 from gbdt_gpu.data import domains, encoding
 from gbdt_gpu.data.exact import exact_sums
 from gbdt_gpu.data.rows import Rows
@@ -91,18 +91,12 @@ class Softmax(Objective):
                 break
         return found  # type: ignore[no-any-return]
 
-    def _by_class(self, rows: Rows, formula: Formula, given: Array) -> tuple[Array, Array]:
-        v, count = rows.vectors, self.n_outputs
-        found = v.empty(given.size), v.empty(given.size)
-        for k, (line, *out) in enumerate(
-            zip(*(lines(a, count) for a in (given, *found)), strict=True)
-        ):
-            v.apply(formula, line, v.apply(is_equal, rows.labels, k), out=tuple(out))
-        return found
+    def _label(self, rows: Rows, output: int) -> Array:
+        return rows.vectors.apply(is_equal, rows.labels, output)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         shares = rows.vectors.respond(self.loss, scores, self.n_outputs)
-        return self._by_class(rows, losses.softmax_derivatives, shares)
+        return self._by_line(rows, losses.softmax_derivatives, shares)
 
     def steps(self, rows: Rows, line: Line) -> np.ndarray:
         """Without a direction, each group moves as if the other classes stood still."""
@@ -112,6 +106,6 @@ class Softmax(Objective):
         odds = v.apply(losses.log_odds, v.respond(self.loss, line.scores, self.n_outputs))
 
         def against_the_rest(rows: Rows, scores: Array) -> tuple[Array, Array]:
-            return self._by_class(rows, losses.logistic_derivatives, scores)
+            return self._by_line(rows, losses.logistic_derivatives, scores)
 
         return search(against_the_rest, rows, line._replace(scores=odds))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,11 +45,19 @@ class Unlinked(Objective):
     def outputs_for(cls, params: Params, targets: Targets) -> int:
         return params.num_class or (1 if targets.censored else len(targets.labels))
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    @cached_property
+    def _function(self) -> Callable[[Any, Any], Any]:
+        """The user's, taking the scores first."""
         given: Any = self.params.objective
-        function, v = given.function if isinstance(given, Linked) else given, rows.vectors
+        function = given.function if isinstance(given, Linked) else given
+        if takes_labels_first(function, False):
+            return lambda scores, labels: function(labels, scores)
+        return function  # type: ignore[no-any-return]
+
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        v = rows.vectors
         arguments = v.lend(scores, self.n_outputs), v.lend(rows.labels, len(rows.targets.labels))
-        found = v.call(function, *arguments[:: -1 if takes_labels_first(function, False) else 1])
+        found = v.call(self._function, *arguments)
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise TypeError(
                 f"the objective must return (gradients, hessians), got {type(found).__name__}"

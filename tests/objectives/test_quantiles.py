@@ -24,6 +24,12 @@ def test_leaves_are_exact_weighted_quantiles_of_the_residuals(place, name, level
         assert tables.trees(model)[1]["value"][leaf] == 0.5 * wanted
 
 
+def test_hubers_default_delta_is_the_same_everywhere(fast, spec):
+    X, y, weights = TASKS["huber"].arrays(300, weighted=True).values()
+    params = {"objective": "huber", "n_estimators": 2, "max_depth": 3}
+    tables.assert_same_model(*(each.train(X, y, weights, **params) for each in (fast, spec)))
+
+
 def test_levels_never_cross_and_each_covers_its_share():
     levels, given = [0.1, 0.45, 0.5, 0.55, 0.9], TASKS["quantile"].arrays(3000)
     model = fit(CPU, TASKS["quantile"], gg.Dataset(**given), quantile_alpha=levels, n_estimators=30)
