@@ -1,5 +1,6 @@
 """Gradient-boosted trees that come out the same, bit for bit, on GPUs and CPUs."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from gbdt_gpu.api.cross_validation import CVResult, cv
@@ -10,6 +11,7 @@ from gbdt_gpu.boosting.callbacks import Callback, LearningRateSchedule, OptunaPr
 from gbdt_gpu.metrics import Metric
 
 if TYPE_CHECKING:
+    from gbdt_gpu import interop
     from gbdt_gpu.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
 
 __version__ = "0.1.0"
@@ -26,6 +28,7 @@ __all__ = [
     "OptunaPruning",
     "TrainingState",
     "cv",
+    "interop",
     "load",
     "train",
 ]
@@ -37,6 +40,8 @@ def __getattr__(name: str) -> Any:
         from gbdt_gpu import estimators
 
         return getattr(estimators, name)
+    if name == "interop":
+        return importlib.import_module("gbdt_gpu.interop")
     raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")
 
 
