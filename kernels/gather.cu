@@ -1,4 +1,4 @@
-// Copies some rows of a user's device array, of any type and strides, into a contiguous page.
+// Copies some rows of a user's device array, of any type and strides, into the rows of a page.
 // The generated header names the two types, source_t and value_t.
 #include "common.cuh"
 
@@ -20,11 +20,11 @@ struct Half {
 // `origin`, the place of the array's first element, count elements. Zeros become `blank`.
 extern "C" __global__ void __launch_bounds__(256, 3)
 gather_rows(const source_t* source, i64 origin, i64 row_stride, i64 column_stride, const i64* rows,
-            i64 first_row, i64 n_rows, i32 n_features, double blank, value_t* page) {
+            i64 first_row, i64 n_rows, i32 n_features, double blank, value_t* page, i64 page_width) {
   for (i64 cell = thread_in_grid(); cell < n_rows * n_features; cell += threads_in_grid()) {
     const i64 index = cell / n_features, feature = cell % n_features;
     const i64 row = rows ? rows[index] : first_row + index;
     const value_t value = (value_t)source[origin + row * row_stride + feature * column_stride];
-    page[cell] = value == 0 ? (value_t)blank : value;
+    page[index * page_width + feature] = value == 0 ? (value_t)blank : value;
   }
 }

@@ -42,7 +42,13 @@ def test_a_wheel_outside_the_checkout_trains_and_finds_its_kernels(tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("usage", "sparse", "objectives", "evaluation"))],
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("usage", "sparse", "objectives", "evaluation", "migrating")
+        ),
+    ],
 )
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

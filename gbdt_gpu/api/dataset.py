@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.data import binning, sample
 from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
-from gbdt_gpu.data.tables import Input, as_input, for_backend
+from gbdt_gpu.data.inputs import Input, as_input
+from gbdt_gpu.data.schema import refuse_merged_integers, warn_of_numbers_as_text
+from gbdt_gpu.data.tables import for_backend
 from gbdt_gpu.data.targets import Targets, as_weights, class_numbers, queries_of_sizes
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
@@ -23,9 +26,9 @@ class Dataset:
     """Features and labels, for `train`, `cv` and `Model.evaluate`.
 
     X is a two-dimensional array on the host or on a GPU, a SciPy sparse matrix, or a frame of
-    numbers, text and categories. NaN is a missing value. X is never changed, and copied only if it
-    is sparse and not CSR. It is binned by the first `train`, and the bins serve later calls on the
-    same device with the same binning, so leave X as it is meanwhile.
+    numbers, text, categories and dates. NaN is a missing value. X is never changed, and is read in
+    place. It is binned by the first `train`, and the bins serve later calls on the same device with
+    the same binning, so leave X as it is meanwhile.
 
     y has one column or several. Rows of `weight` zero are left out. `base_margin` is added to the
     raw scores. `qid` names each row's query, in any order; or `group` gives the sizes of queries
@@ -81,8 +84,10 @@ class Dataset:
         return copy(self)._hold(self._input, replace(self._targets, weights=weights))
 
     def _numbered(self, classes: Sequence[Any] | None) -> "Dataset":
-        """With a model's numeric class labels as their indices. Text can only come as indices."""
-        if classes is None or isinstance(classes[0], str) or classes == tuple(range(len(classes))):
+        """With a model's numeric class labels as their indices. Others can only come as indices."""
+        if classes is None or classes == tuple(range(len(classes))):
+            return self
+        if not isinstance(classes[0], int | float | Decimal):
             return self
         numbered = copy(self)
         numbered._all_targets, numbered._targets = (
@@ -133,8 +138,11 @@ class Dataset:
         cached = self._cached
         if cached is None or cached[0] != key:
             self._cached = cached = None  # free the old bins first
-            encoding, table = fit_encoding(given.with_levels(declared), self._targets, plan)
+            given = given.with_levels(declared)
+            warn_of_numbers_as_text(given)
+            encoding, table = fit_encoding(given, self._targets, plan)
             binned = self._bin(backend, params, encoding, for_backend(table, backend))
+            refuse_merged_integers(given, binned.layout)
             self._cached = cached = key, encoding, binned
         return cached[1:]
 

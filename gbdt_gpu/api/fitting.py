@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api import memory
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.timing import BINNING, METRICS, VALIDATION, Timing
 from gbdt_gpu.backends.protocol import Backend
@@ -100,6 +101,8 @@ class Fit:
         initial: Ensemble | None = None,
     ) -> None:
         params, self.timing = objective.params, Timing()
+        if not backend.name.startswith("cuda"):
+            memory.require_for_fit(len(data._targets), objective.n_outputs)
         self._measures = (
             measures_for(objective, params.eval_metric) if valid or params.eval_metric else []
         )

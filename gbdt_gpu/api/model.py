@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api import prediction
+from gbdt_gpu.api import memory, prediction
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.backends.records import Forest
+from gbdt_gpu.data.classes import storable
 from gbdt_gpu.data.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint, forest_of, to_forest
@@ -101,6 +102,7 @@ class Model:
         ensemble, objective, start = self._ensemble, STORED[self.objective], None
         params = parse_params({"device": device, "n_jobs": n_jobs})
         backend, table = prediction.placed(ensemble, X, params)
+        memory.require_for_result(table.shape[0], self.n_outputs, 8)
         if iteration_range is None:
             forest = self._forest
         else:
@@ -154,7 +156,7 @@ class Model:
 
 
 def with_classes(model: Model, classes: np.ndarray) -> Model:
-    return Model(replace(model._ensemble, classes=tuple(classes.tolist())))
+    return Model(replace(model._ensemble, classes=tuple(map(storable, classes))))
 
 
 def class_probabilities(predictions: np.ndarray) -> np.ndarray:

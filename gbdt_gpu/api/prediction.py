@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api import memory
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import check_scorable, measures_for, require_events
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding import encode
-from gbdt_gpu.data.tables import as_input, for_backend, home_gpu
+from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.tables import for_backend, home_gpu
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
 from gbdt_gpu.objectives import STORED, Objective
 from gbdt_gpu.params import Params, parse_params
@@ -65,6 +67,7 @@ def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarra
 
 def find_leaves(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> np.ndarray:
     """Each tree is an output of its own, whose values are its nodes' numbers."""
+    memory.require_for_result(table.shape[0], len(trees), 4)
     found = np.empty((table.shape[0], len(trees)), np.int32)
     step = min(_MOST_TREES, max(1, _LEAVES_AT_ONCE // max(1, table.shape[0])))
     for start in range(0, len(trees), step):

@@ -11,6 +11,7 @@ from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import fit
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.boosting.callbacks import as_callbacks
+from gbdt_gpu.data.classes import as_array, storable
 from gbdt_gpu.data.tables import home_gpu
 from gbdt_gpu.data.targets import class_numbers, encode_classes
 from gbdt_gpu.files import PathLike
@@ -106,7 +107,7 @@ def train(
         require_dataset(data, "data")
         data, merged = (
             data._numbered(initial.classes),
-            for_classes(merged, np.array(initial.classes)),
+            for_classes(merged, as_array(initial.classes)),
         )
         valid = {name: own._numbered(initial.classes) for name, own in named_sets(valid).items()}
     return train_checked(parse_params(merged), data, valid, callbacks, initial)[0]
@@ -116,19 +117,19 @@ def classes_of(y: Any, initial: Model | None) -> tuple[np.ndarray, np.ndarray]:
     """The class labels, which are an initial model's if it has any, and each row's index."""
     if initial is None or initial.classes is None:
         return encode_classes(y)
-    return np.array(initial.classes), class_numbers(y, initial.classes)
+    return as_array(initial.classes), class_numbers(y, initial.classes)
 
 
 def _by_number(weights: Any, classes: np.ndarray) -> Any:
     if not isinstance(weights, dict):
         return weights
-    numbers = {label: number for number, label in enumerate(classes.tolist())}
+    numbers = {storable(label): number for number, label in enumerate(classes)}
     numbers |= {str(label): number for label, number in numbers.items()}  # as JSON's keys are
     for label in weights:
-        if label not in numbers:
+        if storable(label) not in numbers:
             hint = suggestion(str(label), map(str, numbers)) if isinstance(label, str) else ""
             raise ValueError(f"class_weight names {label!r}, which is no class in y{hint}")
-    return {numbers[label]: weight for label, weight in weights.items()}
+    return {numbers[storable(label)]: weight for label, weight in weights.items()}
 
 
 def for_classes(params: Mapping[str, Any], classes: np.ndarray) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from gbdt_gpu.backends.layout import borders, runs
 
 # The level of a feature of which no value has been seen, so that any counts as new.
 UNSEEN = float.fromhex("0x1.5555555555555p1023")
+# So many values at each end of a feature may be sentinels, if it has bins to spare.
+_SENTINELS = 4
 
 
 class Distinct(NamedTuple):
@@ -59,8 +61,26 @@ def _midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     return np.where((below <= middle) & (middle < above), middle, below) + 0.0
 
 
+def _sentinel_cuts(distinct: Distinct, n_bins: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Cuts that set apart outermost values such as -999, however rare they are.
+
+    They lie beyond a gap that is wider than a bin's worth of the values inside it, or beyond zero.
+    """
+    starts, values, _ = distinct
+    low, high = starts[features, None], starts[features + 1, None] - 1
+    reach = np.maximum((high - low) // n_bins[features, None], 2 * _SENTINELS)
+    inward = np.array([1, -1])[:, None, None]
+    outer = np.stack([low, high]) + inward * np.arange(_SENTINELS)  # (ends, features, depths)
+    steps = outer, outer + inward, outer + inward * (1 + reach)
+    far, near, inner = (inward * values[at].astype(np.float64) for at in steps)
+    with np.errstate(over="ignore"):
+        apart = (near - far > inner - near) | ((far <= 0) & (near >= 0))
+    apart = np.logical_or.accumulate(apart[..., ::-1], axis=2)[..., ::-1]
+    return np.minimum(*steps[:2])[apart]  # type: ignore[no-any-return]
+
+
 def _cuts(distinct: Distinct, n_bins: np.ndarray) -> np.ndarray:
-    """The indices of the values after which a bin ends. Integer arithmetic throughout.
+    """The indices of the values after which a bin ends. Weights are added as integers.
 
     A value that would fill more than two bins gets one to itself, and the others share the
     remaining bins by weight. So a column that is mostly zero still resolves its other values.
@@ -76,6 +96,8 @@ def _cuts(distinct: Distinct, n_bins: np.ndarray) -> np.ndarray:
         running = borders(mass * ~cut)
         cut[:-1] |= cut[1:].copy()
         cut[last] = False
+    spare = n_bins - np.diff(np.searchsorted(np.flatnonzero(cut), starts))
+    cut[_sentinel_cuts(distinct, n_bins, np.flatnonzero(~few & (spare > 6 * _SENTINELS)))] = True
     shares = np.where(few, 1, n_bins - np.diff(np.searchsorted(np.flatnonzero(cut), starts)))
     owner, steps = np.arange(len(shares)).repeat(shares - 1), runs(np.ones_like(shares), shares - 1)
     before = running[starts]

@@ -6,15 +6,18 @@ level. Either way a feature is a table from levels to values, which the model ke
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
+from gbdt_gpu.data.columns import Column
 from gbdt_gpu.data.exact import exact_mean, integer_weights, quantise
+from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.levels import Coded, Level
-from gbdt_gpu.data.tables import Input, with_columns, with_zeros_missing
+from gbdt_gpu.data.schema import check_kinds
+from gbdt_gpu.data.tables import with_columns, with_zeros_missing
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
 
@@ -46,8 +49,10 @@ class Encoding:
     lookups: tuple[Lookup, ...]
     # This holds for the features, so a categorical column's 0 stays a level.
     zero_as_missing: bool = False
+    # The columns that hold dates or times, each with its kind.
+    times: Mapping[int, str] = field(default_factory=dict)
 
-    def table(self, given: Input, made: Mapping[int, np.ndarray]) -> AnyTable:
+    def table(self, given: Input, made: Mapping[int, Column]) -> AnyTable:
         """All features, from the user's columns and those made of them."""
         table = with_columns(given.table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
@@ -55,7 +60,7 @@ class Encoding:
     def equals(self, other: "Encoding") -> bool:
         def content(own: Encoding) -> list[object]:
             lookups = [(e.column, e.feature, e.kind, e.values.tobytes()) for e in own.lookups]
-            return [dict(own.levels), lookups, own.zero_as_missing]
+            return [dict(own.levels), lookups, own.zero_as_missing, dict(own.times)]
 
         return content(self) == content(other)
 
@@ -124,7 +129,7 @@ class _Statistics:
             )
             self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent))
 
-    def of(self, column: Coded) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def of(self, column: Coded) -> Iterator[tuple[str, np.ndarray, Column]]:
         """Each feature's kind, its value for each level, and its value in each training row."""
         rows = self._order[column.codes[self._order] != NONE]
         keys = column.codes[rows].astype(np.min_scalar_type(len(column.levels)))  # sorted by radix
@@ -169,22 +174,15 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
             lookups.append(Lookup(position, feature, kind, values))
             features[feature] = training
     levels = {position: column.levels for position, column in sorted(given.coded.items())}
-    encoding = Encoding(levels, tuple(lookups), plan.zero_as_missing)
+    encoding = Encoding(levels, tuple(lookups), plan.zero_as_missing, given.times)
     return encoding, encoding.table(given, features)
 
 
 def encode(given: Input, encoding: Encoding) -> AnyTable:
     """The features of new rows. Levels that training did not see are missing."""
-    given, coded = given.with_levels(encoding.levels), {}
-    for position, column in given.coded.items():
-        known = encoding.levels.get(position)
-        is_text = [isinstance(levels[0], str) for levels in (column.levels, known) if levels]
-        if known is None and column.levels:
-            raise TypeError(f"{given.label(position)} was numeric in training, but is categorical")
-        if len(set(is_text)) > 1:
-            found, wanted = ("text" if text else "numbers" for text in is_text)
-            raise TypeError(f"{given.label(position)} held {wanted} in training, but holds {found}")
-        coded[position] = column.recoded(known or ())
+    given = given.with_levels(encoding.levels)
+    check_kinds(given, encoding.levels, encoding.times)
+    coded = {at: given.coded[at].recoded(levels) for at, levels in encoding.levels.items()}
     features = {
         each.feature: coded[each.column].look_up(each.values, np.nan) for each in encoding.lookups
     }

@@ -1,12 +1,15 @@
 """Categorical columns. Levels are known by value, never by a library's codes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.data.columns import Column, Gappy, Picked
+from gbdt_gpu.data.objects import as_text
 
 Level = str | int | float
 
@@ -21,58 +24,59 @@ class Coded:
 
     levels: tuple[Level, ...]
     codes: np.ndarray
+    # Whether the user has said that it is categorical, by its type or by a parameter.
+    is_declared: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def look_up(self, values: np.ndarray, missing: float) -> np.ndarray:
+    def look_up(self, values: np.ndarray, missing: float) -> Column:
         """Each row's entry in `values`, which has one per level."""
-        return np.append(values, missing)[self.codes]
+        return Picked(np.append(values, np.array(missing, values.dtype)), self.codes)
 
-    def select(self, rows: np.ndarray) -> "Coded":
+    def select(self, rows: slice | np.ndarray) -> "Coded":
         """Only some rows, and only the levels that they have."""
-        codes = self.codes[rows]
-        used = _used(codes)
-        return Coded(self.levels, codes).recoded([self.levels[code] for code in used])
+        some = replace(self, codes=self.codes[rows])
+        return some.recoded([self.levels[code] for code in _used(some.codes)])
 
     def recoded(self, levels: Sequence[Level]) -> "Coded":
         """The same column under other levels. Values not among them become missing."""
+        if tuple(levels) == self.levels:
+            return self
         place = {level: code for code, level in enumerate(levels)}
         codes = np.array([place.get(level, NONE) for level in self.levels], np.int32)
-        return Coded(tuple(levels), self.look_up(codes, NONE))
+        return replace(self, levels=tuple(levels), codes=self.look_up(codes, NONE)[:])
 
 
-def _plain(level: Any, single: bool) -> Level | None:
+def _plain(level: float, single: bool) -> Level | None:
     """So that 3 and 3.0 are one level, and so are 0.1 in `single` precision and in double."""
-    if level is None or level != level or level in (np.inf, -np.inf):
+    if level != level or level in (np.inf, -np.inf):
         return None
-    if not isinstance(level, int | float):
-        return str(level)  # text, or such things as intervals and dates
     if level == int(level):
         return int(level)
     return float(str(np.float32(level))) if single else level
 
 
-def code_column(values: Any, label: str) -> Coded:
-    """From a NumPy array, or a narwhals series."""
-    import pyarrow as pa  # slow to import, and numeric tables do not need it
+def _coded(array: Any, level_of: Callable[[Any], Any]) -> Coded:
     import pyarrow.compute as pc
 
-    try:
-        array = (
-            pa.array(values, from_pandas=True)
-            if isinstance(values, np.ndarray)
-            else values.to_arrow()
-        )
-    except (pa.ArrowException, OverflowError) as error:
-        raise TypeError(f"{label} must be all text or all numbers: {error}") from error
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
-    if not pa.types.is_dictionary(array.type):
-        array = pc.dictionary_encode(array)
-    single = pa.types.is_float32(array.dictionary.type)
-    found = [_plain(level, single) for level in array.dictionary.to_pylist()]
-    indices = array.indices.cast(pa.int32()).fill_null(NONE).to_numpy()
-    used = {found[index] for index in _used(indices)}
-    levels = sorted(level for level in used if level is not None)  # type: ignore[type-var]
-    return Coded(tuple(found), indices).recoded(levels)  # type: ignore[arg-type]
+    encoded = pc.dictionary_encode(array).combine_chunks()
+    found = tuple(map(level_of, encoded.dictionary.to_pylist()))
+    codes = encoded.indices.fill_null(NONE).to_numpy()
+    return Coded(found, codes).recoded(sorted(set(found) - {None}))
+
+
+def code_text(array: Any) -> Coded:
+    """From a chunked Arrow array of text or bytes."""
+    return _coded(array, as_text)
+
+
+def code_numbers(column: Column) -> Coded:
+    import pyarrow as pa  # slow to import, and numeric tables do not need it
+
+    values, absent = (column.values, column.absent) if isinstance(column, Gappy) else (column, None)
+    kind, size = values.dtype.kind, values.dtype.itemsize
+    single = kind == "f" and size <= 4
+    dtype = np.dtype(f"f{4 if single else 8}" if kind == "f" else f"{kind}{size}")
+    array = pa.array(np.ascontiguousarray(values[:], dtype), mask=absent)
+    return _coded(pa.chunked_array([array]), partial(_plain, single=single))

@@ -13,6 +13,7 @@ from gbdt_gpu.backends.protocol import AnyTable, Table
 from gbdt_gpu.backends.sparse import SparseTable, is_filled
 from gbdt_gpu.data.edges import Distinct, distinct_of_pairs, distinct_values
 from gbdt_gpu.data.exact import integer_weights
+from gbdt_gpu.data.tables import HostTable
 from gbdt_gpu.formulas.random import random_bits
 
 SAMPLE_ROWS = 200_000
@@ -51,8 +52,8 @@ class _DenseSample:
         self, table: Table, rows: slice | np.ndarray, weights: np.ndarray | None, pool: Executor
     ) -> None:
         self._page, self._weights, self._blank = table.read(rows), weights, table.blank
-        self.n_rows, width = self._page.shape
-        step = 8 * max(1, 2 * _BATCH_VALUES // width)
+        self.n_rows, self._width = self._page.shape
+        step = 8 * max(1, 2 * _BATCH_VALUES // self._width)
         blocks = (self._page[low : low + step] for low in range(0, self.n_rows, step))
         self._bits = np.concatenate(list(pool.map(self._filled_bits, blocks)))
         self.filled = np.bitwise_count(self._bits).sum(axis=0, dtype=np.int64)
@@ -66,12 +67,15 @@ class _DenseSample:
         return bits
 
     def groups(self) -> list[slice]:
-        width = self._page.shape[1]
+        width = self._width
         size = max(min(_LINE_FEATURES, width // 4 + 1), _BATCH_VALUES // self.n_rows)
         return [slice(first, min(first + size, width)) for first in range(0, width, size)]
 
+    def _columns(self, group: slice) -> np.ndarray:
+        return np.ascontiguousarray(self._page[:, group]).T
+
     def distinct(self, group: slice) -> Iterator[tuple[slice, Distinct]]:
-        columns = np.ascontiguousarray(self._page[:, group]).T
+        columns = self._columns(group)
         size = max(1, _BATCH_VALUES // self.n_rows)
         for first in range(0, len(columns), size):
             values, weights = columns[first : first + size].copy(), self._weights
@@ -88,6 +92,29 @@ class _DenseSample:
         for feature in features:
             marks = np.unpackbits(self._bits[:, feature], bitorder="little")
             yield np.flatnonzero(marks.view(bool))
+
+
+class _FrameSample(_DenseSample):
+    """Reads a few columns at a time, and so never holds a copy of them all."""
+
+    def __init__(
+        self, table: HostTable, rows: slice | np.ndarray, weights: np.ndarray | None, pool: Executor
+    ) -> None:
+        self._table, self._rows, self._weights = table, rows, weights
+        self.n_rows, self._width = min(table.shape[0], SAMPLE_ROWS), table.shape[1]
+
+        def bits(group: slice) -> np.ndarray:
+            return np.packbits(is_filled(self._columns(group), table.blank), 1, bitorder="little")
+
+        self._bits = np.concatenate(list(pool.map(bits, self.groups()))).T
+        self.filled = np.bitwise_count(self._bits).sum(axis=0, dtype=np.int64)
+
+    def groups(self) -> list[slice]:
+        size, width = max(1, _BATCH_VALUES // self.n_rows), self._width
+        return [slice(first, min(first + size, width)) for first in range(0, width, size)]
+
+    def _columns(self, group: slice) -> np.ndarray:
+        return self._table.read_columns(self._rows, group)
 
 
 class _SparseSample:
@@ -130,4 +157,6 @@ def take_sample(table: AnyTable, weights: np.ndarray | None, seed: int, pool: Ex
     weights = None if weights is None else integer_weights(weights[rows])
     if isinstance(table, SparseTable):
         return _SparseSample(table, rows, weights)
+    if isinstance(table, HostTable) and isinstance(table.source, tuple):
+        return _FrameSample(table, rows, weights, pool)
     return _DenseSample(table, rows, weights, pool)

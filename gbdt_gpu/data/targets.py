@@ -5,9 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda.foreign import on_device
-from gbdt_gpu.data.tables import NUMERIC_KINDS, as_numbers
+from gbdt_gpu.backends.cuda.foreign import detached, on_device
+from gbdt_gpu.data.classes import distinct, storable
+from gbdt_gpu.data.objects import NUMBERS, family, find_missing
+from gbdt_gpu.data.values import NUMERIC_KINDS, refuse_complex
 from gbdt_gpu.params import MAX_CLASSES
+
+# More numbers than this in y, with so few rows for each, are taken for a quantity.
+_USUAL_CLASSES, _LEAST_CLASS_ROWS = 1000, 10
 
 
 def refuse_first(bad: np.ndarray, values: np.ndarray, rule: str) -> None:
@@ -15,6 +20,39 @@ def refuse_first(bad: np.ndarray, values: np.ndarray, rule: str) -> None:
     if bad.any():
         row = int(bad.argmax())
         raise ValueError(f"{rule}, but row {row} has {values[row]}")
+
+
+def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
+    flat = values.ravel()
+    absent = find_missing(flat)
+    for value in flat[~absent]:
+        if family(type(value)) != NUMBERS:
+            found = "the text " * isinstance(value, str | bytes)
+            raise TypeError(f"{name} must hold numbers, but holds {found}{value!r:.60}")
+    try:
+        return np.where(absent, np.nan, flat).astype(np.float64).reshape(values.shape)
+    except OverflowError as error:
+        raise ValueError(f"{name} holds a number too large for float64") from error
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """A numeric host array of any shape, in which None and masked entries are NaN."""
+    if (array := on_device(values)) is not None:
+        return array.to_host()
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in NUMERIC_KINDS:
+        return np.ma.filled(values.astype(np.float64), np.nan)
+    try:
+        numbers = np.asarray(detached(values))
+    except ValueError as error:
+        raise ValueError(f"{name} must have the same length in every row") from error
+    if numbers.dtype.kind == "O" and numbers.ndim:
+        return _from_objects(numbers, name)
+    if numbers.dtype.kind == "O":
+        raise TypeError(f"{name} must be an array, a frame or a list, got {type(values).__name__}")
+    if numbers.dtype.kind not in NUMERIC_KINDS:
+        found = "text" if numbers.dtype.kind in "UST" else numbers.dtype
+        raise TypeError(f"{name} must hold real numbers, but holds {found}")
+    return numbers
 
 
 def _one_per_row(values: np.ndarray, name: str) -> np.ndarray:
@@ -93,42 +131,41 @@ def as_weights(weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def _is_missing(label: Any) -> bool:
-    try:
-        return label is None or bool(label != label)
-    except TypeError:  # pandas' NA has no truth value
-        return True
-
-
-def as_names(given: Any, name: str, role: str) -> np.ndarray:
-    """Text, numbers or booleans that stand for something, one for each row and none missing."""
+def _as_names(given: Any, name: str, what: str) -> np.ndarray:
+    """Values that stand for something, one for each row and none missing."""
     if given is None:
-        raise TypeError(f"{name} must be an array or a list of {role}, got None")
-    array, what = on_device(given), f"{role} ({name})"
-    if array is not None:
+        raise TypeError(f"{what} must be an array or a list, got None")
+    if (array := on_device(given)) is not None:
         names = array.to_host()
-    elif (names := np.asarray(given)).dtype.kind == "U" and isinstance(given, list | tuple):
+    elif isinstance(given, list | tuple):
         names = np.array(given, object)  # or a NaN among strings would become the text "nan"
+    else:
+        names = np.asarray(detached(given))
     names = _one_per_row(names, name)
-    if names.dtype.kind in "OT":
-        missing = np.fromiter(map(_is_missing, names), bool, len(names))
-        refuse_first(missing, names, f"{what} must not be missing")
-        if len({isinstance(each, str) for each in names}) > 1:
-            raise TypeError(f"{what} must be all text or all numbers, not a mixture")
-        names = np.array(names.tolist())
-    if names.dtype.kind not in NUMERIC_KINDS + "U":
-        raise TypeError(f"{what} must be text, integers or booleans, got {names.dtype}")
-    if names.dtype.kind == "f":
+    kind, rule = names.dtype.kind, f"{what} must not be missing"
+    refuse_complex(names.dtype, name)
+    if isinstance(given, np.ma.MaskedArray):
+        refuse_first(np.ma.getmaskarray(given).ravel(), given.ravel(), rule)
+    if kind in "OTMm":
+        refuse_first(np.isnat(names) if kind in "Mm" else find_missing(names), names, rule)
+    if kind == "f":
         refuse_first(~np.isfinite(names), names, f"{what} must be finite")
     return names
 
 
+def _distinct_names(given: Any, name: str, role: str) -> tuple[np.ndarray, np.ndarray]:
+    what = f"{role} ({name})"
+    names, codes = distinct(_as_names(given, name, what), what)
+    is_text = isinstance(given, list | tuple) and all(type(each) is str for each in names)
+    return names.astype(str) if is_text else names, codes
+
+
 def as_groups(given: Any, name: str, n_rows: int) -> np.ndarray:
     """A number for each row's group, which does not depend on the order of the rows."""
-    names = as_names(given, name, "ids")
-    if len(names) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but {name} has {len(names)}")
-    return np.unique(names, return_inverse=True)[1]
+    codes = _distinct_names(given, name, "ids")[1]
+    if len(codes) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {name} has {len(codes)}")
+    return codes
 
 
 def queries_of_sizes(group: Any, n_rows: int) -> np.ndarray:
@@ -144,24 +181,33 @@ def queries_of_sizes(group: Any, n_rows: int) -> np.ndarray:
 
 def class_numbers(y: Any, classes: Any) -> np.ndarray:
     """Each row's index among classes that are known already."""
-    labels = as_names(y, "y", "class labels")
-    found, codes = np.unique(labels, return_inverse=True)
-    known = {label: index for index, label in enumerate(np.asarray(classes).tolist())}
-    numbers = np.array([known.get(label, -1) for label in found.tolist()], np.int64)[codes]
-    refuse_first(numbers < 0, labels, f"the classes in training are {list(known)[:20]}")
+    found, codes = _distinct_names(y, "y", "class labels")
+    known = {storable(label): index for index, label in enumerate(classes)}
+    numbers = np.array([known.get(storable(label), -1) for label in found], np.int64)[codes]
+    if (numbers < 0).any():
+        refuse_first(numbers < 0, found[codes], f"the classes in training are {list(known)[:20]}")
     return numbers
 
 
 def encode_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted class labels, and each row's index among them."""
-    labels = as_names(y, "y", "class labels")
-    if labels.dtype.kind == "f":
-        rule = "class labels (y) must be whole numbers (a continuous target needs regression)"
-        refuse_first(labels != np.floor(labels), labels, rule)
-    classes, codes = np.unique(labels, return_inverse=True)
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        found = f"{len(classes)} class{'es' * (len(classes) != 1)}"
-        raise ValueError(f"classification needs 2 to {MAX_CLASSES} classes, but y has {found}")
+    classes, codes = _distinct_names(y, "y", "class labels")
+    count, hint = len(classes), "a continuous target needs regression"
+    if classes.dtype.kind == "f":
+        broken = ~np.isfinite(classes) | (classes != np.floor(classes))
+        refuse_first(
+            broken[codes], classes[codes], f"class labels (y) must be whole numbers ({hint})"
+        )
+    if not 2 <= count <= MAX_CLASSES:
+        found = f"{count:,} class{'es' * (count != 1)}" + f"; {hint}" * (count > 2)
+        raise ValueError(f"classification needs 2 to {MAX_CLASSES:,} classes, but y has {found}")
+    if classes.dtype.kind in "iuf" and count > max(_USUAL_CLASSES, len(codes) / _LEAST_CLASS_ROWS):
+        raise ValueError(
+            f"y has {count:,} different numbers in {len(codes):,} rows, and {hint}; "
+            "if they are classes after all, pass them as text"
+        )
+    if len(set(map(storable, classes))) < count:
+        raise ValueError("some class labels (y) differ only in what a model file cannot keep")
     return classes, codes
 
 

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
+from gbdt_gpu.data.classes import WRITTEN, written_type
 from gbdt_gpu.data.encoding import COUNT, SETS, TARGET, Encoding, Lookup
+from gbdt_gpu.data.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, fingerprint, level_sets
 from gbdt_gpu.files import PathLike, atomic_write
 from gbdt_gpu.params import MAX_CLASSES
@@ -95,6 +97,10 @@ def to_bytes(ensemble: Ensemble) -> bytes:
     }
     if ensemble.encoding.zero_as_missing:
         document["zero_as_missing"] = True
+    if ensemble.classes and (name := written_type(ensemble.classes[0])):
+        document |= {"classes": list(map(WRITTEN[name][1], ensemble.classes)), "class_type": name}
+    if times := ensemble.encoding.times:
+        document["times"] = [{"column": column, "kind": times[column]} for column in sorted(times)]
     document |= _training_document(ensemble)
     return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
 
@@ -124,7 +130,7 @@ def from_bytes(content: bytes, source: PathLike) -> Ensemble:
         )
     try:
         return _parse(document)
-    except (ValueError, OverflowError) as error:
+    except (ValueError, ArithmeticError) as error:
         raise ValueError(f"{source} is damaged: {error}") from error
 
 
@@ -163,6 +169,18 @@ def _distinct(document: Any, name: str, count: int, kinds: set[type]) -> tuple[A
     return tuple(listed)
 
 
+def _parse_classes(document: Any, count: int) -> tuple[Any, ...] | None:
+    if "class_type" not in document:
+        return _distinct(document, "classes", count, {str, int, float, bool})
+    name, texts = _field(document, "class_type", str), _distinct(document, "classes", count, {str})
+    _require(name in WRITTEN, "'class_type' is unknown")
+    _, write, read = WRITTEN[name]
+    classes = tuple(map(read, texts or ()))
+    _require(tuple(map(write, classes)) == texts, "'classes' does not suit 'class_type'")
+    _require(all(each == each for each in classes), "'classes' holds NaN")
+    return classes
+
+
 def _parse_lookup(document: Any, column: int, feature: int, n_levels: int) -> Lookup:
     kind, listed = _field(document, "kind", str), _field(document, "values", list)
     _require(_field(document, "feature", int) == feature, "a category's 'feature' is out of order")
@@ -193,6 +211,13 @@ def _parse_encoding(documents: list[Any], n_columns: int) -> Encoding:
             lookups.append(_parse_lookup(feature, column, following if index else column, len(own)))
             following += index > 0
     return Encoding(levels, tuple(lookups))
+
+
+def _parse_times(documents: list[Any], n_columns: int) -> dict[int, str]:
+    times = {_field(each, "column", int): _field(each, "kind", str) for each in documents}
+    _require(all(0 <= column < n_columns for column in times), "a time's 'column' is out of range")
+    _require(set(times.values()) <= set(DESCRIPTIONS), "a time's 'kind' is unknown")
+    return times
 
 
 def _parse_sets(document: Any, tree: np.ndarray, set_features: set[int]) -> None:
@@ -272,6 +297,9 @@ def _parse(document: dict[str, Any]) -> Ensemble:
     encoding = _parse_encoding(_field(document, "categories", list), n_features)
     if "zero_as_missing" in document:
         encoding = replace(encoding, zero_as_missing=_field(document, "zero_as_missing", bool))
+    if "times" in document:
+        times = _parse_times(_field(document, "times", list), n_features)
+        encoding = replace(encoding, times=times)
     width = n_features + len(encoding.lookups) - len(encoding.levels)
     set_features = {each.feature for each in encoding.lookups if each.kind == SETS}
     trees = tuple(
@@ -285,7 +313,7 @@ def _parse(document: dict[str, Any]) -> Ensemble:
         n_features=n_features,
         feature_names=_distinct(document, "feature_names", n_features, {str}),
         encoding=encoding,
-        classes=_distinct(document, "classes", max(2, len(base_scores)), {str, int, float, bool}),
+        classes=_parse_classes(document, max(2, len(base_scores))),
         params=_field(document, "params", dict),
         **_parse_training(document, trees),
     )

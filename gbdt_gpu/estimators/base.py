@@ -32,6 +32,12 @@ def refuse_softmax(params: dict[str, Any]) -> None:
         raise ValueError("objective 'softmax' is for classes; use GBDTClassifier")
 
 
+def require_y(estimator: BaseEstimator, y: Any) -> None:
+    if y is None:  # in the words that scikit-learn expects
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None")
+
+
 def datasets(
     eval_set: Any, labels: Callable[[Any], Any] = lambda y: y, **others: Any
 ) -> list[Dataset]:

@@ -1,21 +1,25 @@
 """`GBDTClassifier`."""
 
+import warnings
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import class_probabilities, with_classes
 from gbdt_gpu.api.training import as_model, classes_of, continuing, for_classes
-from gbdt_gpu.data.tables import as_numbers
-from gbdt_gpu.data.targets import class_numbers, refuse_first_row
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets
+from gbdt_gpu.data.targets import as_numbers, class_numbers, refuse_first_row
+from gbdt_gpu.estimators.base import GBDTEstimator, datasets, require_y
 
 
 def _has_several_labels(y: Any) -> bool:
     shape = getattr(y, "shape", None) or np.asarray(y, object).shape
+    if len(shape) == 2 and shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected; it is read as one"
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
     return len(shape) == 2 and shape[1] > 1
 
 
@@ -27,7 +31,7 @@ def _indicators(y: Any) -> Any:
 
 
 class GBDTClassifier(ClassifierMixin, GBDTEstimator):
-    """Gradient-boosted trees for two or more classes, labelled by text, integers or booleans.
+    """Gradient-boosted trees for two or more classes, with labels of any type.
 
     The arguments are those of docs/parameters.md, and None stands for the default. The objective
     is logistic for two classes and softmax for more. Several columns of 0 and 1 in y are as many
@@ -48,6 +52,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         init_model: Any = None,
     ) -> Self:
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
+        require_y(self, y)
         initial = as_model(init_model)
         params, several = continuing(self.get_params(), initial), _has_several_labels(y)
         if several:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.training import as_model, continuing
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax
+from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax, require_y
 
 
 class GBDTRanker(GBDTEstimator):
@@ -36,6 +36,7 @@ class GBDTRanker(GBDTEstimator):
         """`qid` names each row's query, in any order. `eval_qid` has such a list for each set."""
         if qid is None and group is None:
             raise ValueError("GBDTRanker needs each row's query: pass qid")
+        require_y(self, y)
         initial = as_model(init_model)
         params = {"objective": "lambdarank"} | continuing(self.get_params(), initial)
         refuse_softmax(params)

@@ -11,7 +11,7 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.api.training import as_model, continuing
 from gbdt_gpu.data.encoding import SURVIVAL
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax
+from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax, require_y
 
 
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
@@ -37,6 +37,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         init_model: Any = None,
     ) -> Self:
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
+        require_y(self, y)
         initial = as_model(init_model)
         params = continuing(self.get_params(), initial)
         refuse_softmax(params)

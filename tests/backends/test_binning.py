@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gbdt_gpu.data import binning, sample
-from gbdt_gpu.data.tables import as_input
+from gbdt_gpu.data.inputs import as_input
 from tests import tables
 from tests.backends.workspaces import bins_of
 

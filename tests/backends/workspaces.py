@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, NONE, ROUTE, Problem
 from gbdt_gpu.data.binning import Binning, bin_table
-from gbdt_gpu.data.tables import as_input
+from gbdt_gpu.data.inputs import as_input
 from gbdt_gpu.formulas.losses import SQUARED_ERROR
 
 

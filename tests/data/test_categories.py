@@ -8,7 +8,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.data.encoding import LABELS, PRIOR_ROWS, Plan, fit_encoding
-from gbdt_gpu.data.tables import as_input
+from gbdt_gpu.data.inputs import as_input
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
 from tests import tables
@@ -102,6 +102,8 @@ def test_a_column_of_another_kind_than_in_training_is_named():
     with pytest.raises(TypeError, match="'c' held text in training, but holds numbers"):
         CPU.train(frame(WORDS), TARGET).predict(frame([1]))
     with pytest.raises(TypeError, match="'c' was numeric"):
+        CPU.train(frame(TARGET), TARGET).predict(frame([1], "category"))
+    with pytest.raises(TypeError, match="'c' held numbers in training, but holds text"):
         CPU.train(frame(TARGET), TARGET).predict(frame(["a"]))
     with pytest.raises(ValueError, match="categorical column 'c'"):
         CPU.train(frame(WORDS), TARGET, monotone_constraints=[1])

@@ -36,9 +36,20 @@ def test_a_heavy_value_has_its_own_bin_and_leaves_the_rest_to_the_others():
     assert len(found) > 250
 
 
+@pytest.mark.parametrize(
+    "sentinels", [[-999], [-1], [0], [9e9], [-np.inf, np.inf], [-999, -998, 9e9, 1e308]], ids=str
+)
+@pytest.mark.parametrize("n_bins", [31, 255])
+def test_sentinels_get_bins_of_their_own(sentinels, n_bins):
+    values = np.append(np.random.default_rng(0).uniform(0, 1e6, 5000), sentinels)
+    bins = np.searchsorted(upper_edges(values, None, n_bins), values)
+    assert np.bincount(bins)[bins[5000:]].tolist() == [1] * len(sentinels)
+    assert bins.max() == n_bins - 1
+
+
 @given(
     st.lists(st.tuples(st.floats(allow_nan=False), st.integers(1, 40)), min_size=1, max_size=60),
-    st.integers(2, 30),
+    st.integers(2, 40),
 )
 def test_any_column(pairs, n_bins):
     values, weights = (np.array(part) for part in zip(*pairs, strict=True))

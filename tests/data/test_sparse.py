@@ -259,7 +259,7 @@ def damaged(form, name, value):
     [
         (sparse.csr_array(np.eye(3) * 1j), TypeError, "real numbers"),
         (sparse.coo_array(np.ones(3)), ValueError, "2-dimensional"),
-        (sparse.csr_array((3, 0)), ValueError, "no features"),
+        (sparse.csr_array((3, 0)), ValueError, "0 feature"),
         (sparse.csr_array((3, 2**31)), ValueError, "at most 134,217,728 features"),
         (damaged(sparse.csr_array, "indices", 3), ValueError, "damaged"),
         (damaged(sparse.csc_array, "indices", -1), ValueError, "damaged"),

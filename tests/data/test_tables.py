@@ -76,8 +76,7 @@ def test_columns_are_matched_by_name():
     mixed = frame.rename(columns={"a_b": 0})
     with pytest.raises(ValueError, match="'a_b'"):
         model.predict(mixed)
-    with pytest.raises(TypeError, match="all text or none"):
-        fit(mixed)
+    assert fit(mixed).feature_names == (NAMES[0], "0", NAMES[2])
     with pytest.raises(ValueError, match=r"2 features.* 3"):
         model.predict(WHOLE[:, :2])
 
@@ -106,13 +105,18 @@ ONE = [[1.0], [2.0]]
         (ValueError, "2-dimensional", ([1.0, 2.0], [0, 1])),
         (ValueError, "2-dimensional", (np.zeros((2, 1, 1)), [0, 1])),
         (ValueError, "same length", ([[1.0], [1.0, 2.0]], [0, 1])),
-        (ValueError, "no features", (np.zeros((2, 0)), [0, 1])),
+        (ValueError, "0 feature", (np.zeros((2, 0)), [0, 1])),
         (ValueError, "rows, got 0", (np.zeros((0, 2)), [])),
-        (TypeError, "text", ([["1"], ["2"]], [0, 1])),
-        (TypeError, "text '2'", (np.array([[1], ["2"]], object), [0, 1])),
-        (TypeError, "complex", ([[1j], [2j]], [0, 1])),
+        (TypeError, "column 0 mixes .* row 1 has '2'", ([[1], ["2"]], [0, 1])),
+        (ValueError, "complex", ([[1j], [2j]], [0, 1])),
         (TypeError, "NoneType", (None, [0, 1])),
-        (TypeError, "'day'", (pd.DataFrame({"day": pd.to_datetime([0, 1])}), [0, 1])),
+        (TypeError, "'tags' holds list", (pa.table({"tags": [[1], [2]]}), [0, 1])),
+        (TypeError, r"'tags'.* row 0 has \[1\]", (pd.DataFrame({"tags": [[1], [2]]}), [0, 1])),
+        (TypeError, "dict", ({"a": [1, 2]}, [0, 1])),
+        (ValueError, "too large", ([[10**400], [1]], [0, 1])),
+        (ValueError, "'c'.* Unicode", (pd.DataFrame({"c": ["\ud800", "a"]}, dtype=object), [0, 1])),
+        (ValueError, "named 'a'", (pa.table([[1], [2]], ["a", "a"]), [0])),
+        (ValueError, "named '1'", (pd.DataFrame([[1, 2]], columns=[1, "1"]), [0])),
         (TypeError, "'city'", (pd.DataFrame({"city": ["a", 1]}), [0, 1])),
         (ValueError, "named 'a'", (pd.DataFrame([[1, 2]], columns=["a", "a"]), [0])),
         (ValueError, "2 rows, but y has 3", (ONE, [0, 1, 2])),

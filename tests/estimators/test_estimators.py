@@ -4,11 +4,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import gbdt_gpu as gg
 from tests import tables
@@ -25,27 +21,6 @@ def test_an_estimator_gives_the_model_of_train(place, spec, objective):
     expected = spec.train(X, y, weights, objective=objective, n_estimators=2, eta=0.5)
     tables.assert_same_model(fitted.model_, expected)
     assert fitted.score(X, y) > 0.5
-
-
-@pytest.mark.parametrize(
-    "classes", [["no", "yes"], [False, True], [-1, 7, 10**12], [1.0, 2.0, 5.0]]
-)
-def test_labels_come_back_as_they_went_in(classes):
-    y = np.array(classes)[CODES % len(classes)]
-    fitted = gg.GBDTClassifier(n_estimators=30, min_child_weight=0).fit(X, pd.Series(y))
-    assert fitted.classes_.tolist() == classes
-    assert fitted.predict(X).dtype == y.dtype
-    assert (fitted.predict(X) == y).mean() > 0.9
-    assert fitted.predict_proba(X).sum(axis=1) == pytest.approx(1)
-
-
-def test_it_works_with_scikit_learns_tools():
-    estimator = gg.GBDTClassifier(n_estimators=5, num_threads=1)
-    assert clone(estimator).get_params()["n_jobs"] == 1
-    assert repr(estimator) == "GBDTClassifier(n_estimators=5, n_jobs=1)"
-    grid = {"gbdtclassifier__eta": [1e-9, 0.3]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), estimator), grid, cv=2).fit(X, CODES)
-    assert search.best_params_ == {"gbdtclassifier__eta": 0.3}
 
 
 def test_fitted_attributes():

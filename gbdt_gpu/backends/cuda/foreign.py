@@ -1,7 +1,8 @@
 """Users' arrays that are already on a GPU, read in place through the CUDA Array Interface."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,16 @@ class ForeignArray:
         return np.lib.stride_tricks.as_strided(flat[self.origin :], self.shape, strides)
 
 
+def detached(array: Any) -> Any:
+    """PyTorch shares no tensor that tracks gradients, and NumPy lacks its shortest floats."""
+    if not issubclass(type(array), getattr(sys.modules.get("torch"), "Tensor", ())):
+        return array
+    return array.detach().float() if "bfloat" in str(array.dtype) else array.detach()
+
+
 def on_device(array: Any) -> ForeignArray | None:
     """Describe `array` if it is in a GPU's memory."""
+    array = detached(array)
     if not hasattr(array, "__cuda_array_interface__"):
         locate = getattr(array, "__dlpack_device__", None)
         if isinstance(array, np.ndarray) or not locate or locate()[0] not in _DLPACK_CUDA_DEVICES:
@@ -73,38 +82,69 @@ class DeviceTable:
     array: ForeignArray
     kept: np.ndarray | None = None
     blank: float = 0.0
+    # Columns on the host, of the kept rows, that replace some of the array's or follow its last.
+    made: Mapping[int, Any] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.array.shape[0] if self.kept is None else len(self.kept), self.array.shape[1]
+        n_rows, width = self.array.shape
+        width = max(width, max(self.made, default=0) + 1)
+        return n_rows if self.kept is None else len(self.kept), width
 
     @property
     def dtype(self) -> np.dtype:
-        return float_type(self.array.memory.dtype)
+        return np.dtype(np.float64) if self.made else float_type(self.array.memory.dtype)
 
     def select(self, rows: np.ndarray) -> "DeviceTable":
-        return replace(self, kept=rows if self.kept is None else self.kept[rows])
+        made = {feature: column[rows] for feature, column in self.made.items()}
+        return replace(self, kept=rows if self.kept is None else self.kept[rows], made=made)
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         gpu = self.array.ready_gpu()
         return gpu.download(self.page(gpu, rows)).reshape(-1, self.shape[1])
 
+    def whole_column(self, position: int) -> np.ndarray:
+        """On the host, with the rows that are not kept. Long integers are not rounded."""
+        array, gpu, stored = self.array, self.array.ready_gpu(), self.array.memory.dtype
+        origin = array.origin + position * array.strides[1]
+        own = replace(array, origin=origin, shape=(array.shape[0], 1))
+        page = gpu.empty(array.shape[0], stored if stored.itemsize == 8 else float_type(stored))
+        if page.size:
+            _gather(gpu, own, (None, 0, page.size), 0.0, page, 1)
+        return gpu.download(page)
+
     def page(self, gpu: runtime.Gpu, rows: slice | np.ndarray) -> DeviceArray:
         """Some rows as a contiguous page of `dtype`: the array's own memory where possible."""
         array, width = self.array, self.shape[1]
-        rows = rows if self.kept is None else self.kept[rows]
-        if isinstance(rows, slice):
-            first, stop, _ = rows.indices(array.shape[0])
+        stored = rows if self.kept is None else self.kept[rows]
+        if isinstance(stored, slice):
+            first, stop, _ = stored.indices(array.shape[0])
             count, listed = stop - first, None
-            if (array.strides, array.memory.dtype, self.blank) == ((width, 1), self.dtype, 0):
+            as_needed = (array.strides, array.memory.dtype) == ((width, 1), self.dtype)
+            if as_needed and self.blank == 0 and not self.made:
                 return array.memory.part(first * width, count * width)
         else:
-            first, count, listed = 0, len(rows), gpu.upload(rows.astype(np.int64))
+            first, count, listed = 0, len(stored), gpu.upload(stored.astype(np.int64))
         page = gpu.empty(count * width, self.dtype)
-        kernel = gpu.kernel(programs.gather(array.memory.dtype, self.dtype), "gather_rows")
-        source = array.memory, array.origin, *array.strides
-        kernel(gpu.each(kernel, page.size), *source, listed, first, count, width, self.blank, page)
+        _gather(gpu, array, (listed, first, count), self.blank, page, width)
+        for feature, column in self.made.items():
+            values = ForeignArray(array.ordinal, gpu.upload(column[rows]), 0, (count, 1), (1, 1))
+            _gather(gpu, values, (None, 0, count), self.blank, page[feature:], width)
         return page
+
+
+def _gather(
+    gpu: runtime.Gpu,
+    array: ForeignArray,
+    rows: tuple[DeviceArray | None, int, int],
+    blank: float,
+    page: DeviceArray,
+    page_width: int,
+) -> None:
+    """`rows` is a list of them or None, the first of them without a list, and their number."""
+    kernel = gpu.kernel(programs.gather(array.memory.dtype, page.dtype), "gather_rows")
+    source, width = (array.memory, array.origin, *array.strides), array.shape[1]
+    kernel(gpu.each(kernel, rows[2] * width), *source, *rows, width, blank, page, page_width)
 
 
 def device_pages(gpu: runtime.Gpu, table: Table) -> Iterator[tuple[DeviceArray, int, int]]:

@@ -5,7 +5,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda.records import SCALARS
-from gbdt_gpu.data.tables import as_input
+from gbdt_gpu.data.inputs import as_input
 from tests import tables
 from tests.conftest import require_gpu
 
@@ -69,6 +69,31 @@ def test_only_the_sample_leaves_the_device_and_no_row_goes_up(emulated, monkeypa
     assert moved["bytes up"] + moved["bytes down"] < X.host.nbytes / 4
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("zero_as_missing", [False, True])
+def test_declared_categories_in_a_device_array(cuda, spec, dtype, zero_as_missing, monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.foreign.PAGE_BYTES", 4000)
+    host = np.random.default_rng(0).integers(0, [3, 9, 50, 9, 40], (200, 5)).astype(dtype)
+    y, weight = tables.labels(host), np.arange(200) % 3
+    if dtype is np.int64:
+        host[:, 0] += 2**60
+    X = OnDevice(cuda, host, VIEWS["whole"])
+    params = {"categorical_features": [0, 2], "zero_as_missing": zero_as_missing, "max_depth": 3}
+    expected = spec.train(host, y, weight, n_estimators=2, **params)
+    for place in (cuda, spec):
+        tables.assert_same_model(place.train(X, y, weight, n_estimators=2, **params), expected)
+        assert (expected.predict(X, **place.params) == expected.predict(host)).all()
+
+
+def test_only_declared_categories_leave_the_device(emulated):
+    host = np.random.default_rng(0).integers(0, 5, (2000, 40)) * 1.0
+    model = emulated.train(host[:50], host[:50, 0], categorical_features=[0], n_estimators=1)
+    X, counts = OnDevice(emulated, host), emulated.backend.gpu.device.counts
+    before = counts.copy()
+    model.predict(X)
+    assert (counts - before)["bytes down"] == 2 * host[:, 0].nbytes  # and the predictions
+
+
 def test_an_array_with_dlpack_alone(emulated):
     view = OnDevice(emulated, tables.features(9, 2))
 
@@ -87,6 +112,17 @@ def test_arrays_that_cannot_be_read_are_refused(cuda):
         as_input(OnDevice(cuda, np.zeros((2, 2), complex)))
     with pytest.raises(ValueError, match="2-dimensional"):
         as_input(OnDevice(cuda, np.zeros(4)))
+
+
+@pytest.mark.gpu
+def test_a_cudf_frame_gives_the_model_of_pandas(spec):
+    require_gpu()
+    cudf, pd = pytest.importorskip("cudf"), pytest.importorskip("pandas")
+    X = pd.DataFrame(tables.features(300, 3), columns=list("abc"))
+    y = tables.labels(X.to_numpy())
+    X = X.assign(word=list("xyz") * 100, day=pd.date_range("2020", periods=300))
+    model = gg.train({"n_estimators": 3}, gg.Dataset(cudf.from_pandas(X), cudf.Series(y)))
+    tables.assert_same_model(model, spec.train(X, y, n_estimators=3))
 
 
 @pytest.mark.gpu

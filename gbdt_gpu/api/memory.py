@@ -1,0 +1,51 @@
+"""Refuse work that plainly cannot fit in this machine's memory, before the system kills it."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from gbdt_gpu.backends.protocol import NotEnoughMemoryError, in_units
+
+# A fit keeps at least a score, two gradients and a place in a list, for each row and output.
+_FIT_BYTES = 20
+_ALWAYS_FITS = 1 << 28
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def host_bytes() -> float:
+    """The most that this process may have, or infinity if that is not known."""
+    limits = [float("inf")]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def _require(needed: int, work: str, advice: str) -> None:
+    if needed > _ALWAYS_FITS and needed > (most := host_bytes()):
+        raise NotEnoughMemoryError(
+            f"{work} needs at least {in_units(needed)} of memory, and this process can have "
+            f"{in_units(most)}; {advice}"
+        )
+
+
+def require_for_fit(n_rows: int, n_outputs: int) -> None:
+    _require(
+        _FIT_BYTES * n_rows * n_outputs,
+        f"training on {n_rows:,} rows with {n_outputs:,} outputs",
+        "use fewer rows or classes, or regression if y is a quantity",
+    )
+
+
+def require_for_result(n_rows: int, n_columns: int, cell_bytes: int) -> None:
+    _require(
+        cell_bytes * n_rows * n_columns,
+        f"a result of {n_rows:,} rows by {n_columns:,}",
+        "predict fewer rows at a time",
+    )

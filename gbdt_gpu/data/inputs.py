@@ -1,0 +1,148 @@
+"""What a user passes as X: its numbers, its levels, and its columns' names and kinds."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.foreign import DeviceTable, detached, on_device
+from gbdt_gpu.backends.protocol import float_type
+from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data import sparse
+from gbdt_gpu.data.columns import all_missing
+from gbdt_gpu.data.frames import Frame, as_frame
+from gbdt_gpu.data.levels import Coded, code_numbers
+from gbdt_gpu.data.tables import HostTable, from_matrix
+from gbdt_gpu.data.values import NUMERIC_KINDS, read_column
+
+
+def _label(names: Sequence[str] | None, position: int) -> str:
+    return f"column {names[position] if names else position!r}"
+
+
+@dataclass(frozen=True)
+class Input:
+    """Where a column is `coded`, its values in `table` go unused."""
+
+    table: HostTable | DeviceTable | SparseTable
+    names: tuple[str, ...] | None = None
+    coded: Mapping[int, Coded] = field(default_factory=dict)
+    # The columns whose numbers are seconds, each with its kind.
+    times: Mapping[int, str] = field(default_factory=dict)
+
+    def label(self, position: int) -> str:
+        return _label(self.names, position)
+
+    def select(self, rows: np.ndarray) -> "Input":
+        coded = {position: column.select(rows) for position, column in self.coded.items()}
+        return replace(self, table=self.table.select(rows), coded=coded)
+
+    def arranged(self, names: Sequence[str] | None, n_columns: int) -> "Input":
+        """As a model has its columns: by name if both have names, and otherwise as they are."""
+        if names and self.names and tuple(names) != self.names:
+            assert isinstance(self.table, HostTable)
+            old = _places(names, self.names)
+            source = tuple(map(self.table.whole_column, old))
+            return Input(
+                replace(self.table, source=source, shape=(self.table.shape[0], len(old))),
+                tuple(names),
+                {new: self.coded[each] for new, each in enumerate(old) if each in self.coded},
+                {new: self.times[each] for new, each in enumerate(old) if each in self.times},
+            )
+        if (width := self.table.shape[1]) != n_columns:
+            raise ValueError(
+                f"X has {width} features, but Model is expecting {n_columns} features as input"
+            )
+        numbered = not names and self.names and set(self.names) == set(map(str, range(width)))
+        if numbered and self.names != tuple(map(str, range(width))):
+            raise ValueError(
+                "X's columns are numbered out of order, and the model has no names to match "
+                "them by; put them in the order of training, and pass an array"
+            )
+        return self
+
+    def levels_of(self, position: int) -> Coded:
+        """Any column as categorical. Levels are matched on the host."""
+        if position in self.coded:
+            return self.coded[position]
+        column, kept = code_numbers(self.table.whole_column(position)), self.table.kept
+        return column if kept is None else column.select(kept)
+
+    def with_levels(self, positions: Iterable[int]) -> "Input":
+        """Take some numeric columns as categorical too."""
+        new = {each: replace(self.levels_of(each), is_declared=True) for each in positions}
+        return replace(self, coded={**self.coded, **new}) if new else self
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        hint = ". Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row"
+        raise ValueError(
+            f"X must be 2-dimensional (rows, features), got shape {shape}{hint * (len(shape) == 1)}"
+        )
+    if shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def _places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    place = {name: position for position, name in enumerate(names)}
+    if absent := [name for name in wanted if name not in place]:
+        listed = ", ".join(map(repr, absent[:20])) + ", ..." * (len(absent) > 20)
+        raise ValueError(f"X lacks columns that the model needs: {listed}")
+    return [place[name] for name in wanted]
+
+
+def _from_columns(given: Iterable[Any], names: tuple[str, ...] | None, n_rows: int) -> Input:
+    columns, coded, times = [], {}, {}
+    for position, each in enumerate(given):
+        data, time = read_column(each, _label(names, position))
+        if isinstance(data, Coded):
+            coded[position], data = data, all_missing(n_rows)
+        if time:
+            times[position] = time
+        columns.append(data)
+    dtype = np.result_type(*{float_type(column.dtype) for column in columns})
+    return Input(HostTable(tuple(columns), dtype, (n_rows, len(columns))), names, coded, times)
+
+
+def _from_frame(frame: Frame, wanted: Sequence[str] | None) -> Input:
+    labels, names = frame.labels, tuple(map(str, frame.labels))
+    if len(set(names)) < len(names):
+        raise ValueError(f"X has more than one column named {Counter(names).most_common()[0][0]!r}")
+    named = frame.is_named or bool(wanted and set(wanted) <= set(names))
+    if named and wanted is not None:
+        labels, names = [labels[each] for each in _places(wanted, names)], tuple(wanted)
+    _check_shape((frame.n_rows, len(labels)))
+    return _from_columns(map(frame.column, labels), names if named else None, frame.n_rows)
+
+
+def _as_matrix(X: Any) -> np.ndarray:
+    try:
+        matrix = X if isinstance(X, np.ma.MaskedArray) else np.asarray(detached(X))
+    except ValueError as error:
+        raise ValueError("X must have the same length in every row") from error
+    if isinstance(X, list | tuple) and matrix.dtype.kind in "USm":
+        return np.array(X, object)  # or the numbers in it would be cast to that type too
+    if not matrix.ndim and not isinstance(X, np.ndarray):
+        raise TypeError(f"X must be an array, a frame or a list of rows, got {type(X).__name__}")
+    return matrix
+
+
+def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
+    """From a frame with names, only the `wanted` columns are taken, in that order."""
+    if (array := on_device(X)) is not None:
+        _check_shape(array.shape)
+        return Input(DeviceTable(array))
+    if (scipy := sys.modules.get("scipy.sparse")) and scipy.issparse(X):
+        _check_shape(X.shape)
+        return Input(sparse.from_scipy(X))
+    if not isinstance(X, list | tuple) and (frame := as_frame(X)) is not None:
+        return _from_frame(frame, wanted)
+    matrix = _as_matrix(X)
+    _check_shape(matrix.shape)
+    if matrix.dtype.kind in NUMERIC_KINDS and not isinstance(matrix, np.ma.MaskedArray):
+        return Input(from_matrix(matrix))
+    return _from_columns(matrix.T, None, len(matrix))
