@@ -1,5 +1,6 @@
 """The `gbdt-gpu` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from gbdt_gpu.cli.demo import demo
 from gbdt_gpu.cli.doctor import doctor
 from gbdt_gpu.cli.evaluate import evaluate
 from gbdt_gpu.cli.predict import predict
+from gbdt_gpu.cli.terminal import one_line
 from gbdt_gpu.cli.train import train
 
 app = typer.Typer(
@@ -19,7 +21,7 @@ for _command in (train, predict, evaluate, doctor, demo):
 
 
 def _fail(message: str, status: int) -> int:
-    print("error:", *message.split(), file=sys.stderr)
+    print("error:", one_line(message), file=sys.stderr)
     return status
 
 
@@ -42,4 +44,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may lie outside the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

@@ -1,114 +1,116 @@
-"""Read a CSV file as columns of text: find its encoding, its separator and its header."""
+"""Read a CSV file in blocks, as columns of text, with the line on which each row begins.
 
-import codecs
+Arrow splits a block in which every line is one whole row. Any other block (cells with line breaks,
+blank lines, a fault) goes through Python's reader, which is slower but counts lines.
+"""
+
 import csv
 import io
-import itertools
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Iterator
+from itertools import chain
+from operator import length_hint
+from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-_SEPARATORS = ",;\t|"
-_HEAD_BYTES = 1 << 20
-_HEAD_RECORDS = 50
-_BLOCK_BYTES = 16 << 20
+from gbdt_gpu.cli.csv_header import Header, find_header, split_lines
+from gbdt_gpu.cli.hints import Hints
+from gbdt_gpu.cli.parts import Part
+from gbdt_gpu.cli.unpacking import open_text
+
+BLOCK_CHARACTERS = 8 << 20
+_HEAD_CHARACTERS = 1 << 20
+_LONGEST_CELL = 16 << 20
+
+Cells = tuple[list[pa.ChunkedArray], np.ndarray]
 
 
-def _as_utf8(content: bytes, path: Path) -> bytes:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16").encode()
-    if b"\0" in content[:_HEAD_BYTES]:
-        raise ValueError(f"{path} is neither Parquet nor text; save it as CSV (UTF-8) or Parquet")
-    content = content.removeprefix(codecs.BOM_UTF8)
-    try:
-        if not content.isascii():
-            content.decode()
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace").encode()
-    return content
+def _whole_lines(text: IO[str], size: int) -> str:
+    block = text.read(size) + text.readline()
+    return block if not block or block.endswith("\n") else block + "\n"
 
 
-def _records(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """The first records, each with the number of lines up to its end."""
-    reader = csv.reader(lines, delimiter=separator)
-    try:
-        return [(reader.line_num, record) for record in itertools.islice(reader, _HEAD_RECORDS)]
-    except csv.Error:
-        return []
-
-
-def _typical_width(records: list[tuple[int, list[str]]]) -> int:
-    widths = sorted(len(record) for _, record in records if record)
-    return widths[len(widths) // 2] if widths else 0
-
-
-def _header_index(records: list[tuple[int, list[str]]]) -> int | None:
-    """The first record that is not empty, a title or a comment."""
-    width = _typical_width(records)
-    for index, (_, record) in enumerate(records):
-        filled = sum(bool(cell.strip()) for cell in record)
-        remark = len(record) < width and filled < max(2, width - 1) and index < len(records) - 1
-        if filled >= min(2, max(1, width - 1)) and not remark:
-            return index
-    return None
-
-
-def _find_header(lines: list[str], path: Path) -> tuple[str, list[str], int]:
-    """The separator, the columns' names, and the number of lines before the data."""
-    found = []
-    for separator in _SEPARATORS:
-        records = _records(lines, separator)
-        if (index := _header_index(records)) is not None:
-            end, names = records[index]
-            fits = len(names) == _typical_width(records) > 1
-            # Decimal commas can outnumber semicolons, but then the header lies further down.
-            found.append(((fits, -index if fits else 0, len(names)), separator, names, end))
-    if not found:
-        raise ValueError(f"{path} is empty; it needs a header and rows")
-    _, separator, names, end = max(found, key=lambda each: each[0])
-    return separator, [name.strip() for name in names], end
-
-
-def _parse(body: pa.Buffer, width: int, separator: str) -> pa.Table:
-    """Arrow's threads get no Python object: to let go of one as Python exits aborts the process."""
+def _split_quickly(block: str, header: Header, first: int) -> Cells | None:
+    width, count = len(header.names), block.count("\n")
+    blanks = width > 1 and (block.startswith("\n") or "\n\n" in block)
+    spaced = ' "' in block and re.search(rf'(^|[\n{re.escape(header.separator)}]) +"', block)
+    if blanks or spaced or header.separator == " " or block.startswith("\N{BYTE ORDER MARK}"):
+        return None
+    # Arrow's threads get no Python object: to let go of one as Python exits aborts the process.
+    body = pa.BufferOutputStream()
+    body.write(block.encode())
+    body.write(b"\n")  # one more row, unless a quote is still open
     numbers = [str(number) for number in range(width)]
-
-    def read(handler: Callable[[Any], str] | None) -> pa.Table:
-        return pyarrow.csv.read_csv(
-            body,
-            pyarrow.csv.ReadOptions(
-                column_names=numbers, block_size=_BLOCK_BYTES, use_threads=handler is None
-            ),
+    try:
+        table = pyarrow.csv.read_csv(
+            body.getvalue(),
+            pyarrow.csv.ReadOptions(column_names=numbers, block_size=4 << 20),
             pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=width > 1,  # in a lone column, one is a missing value
-                invalid_row_handler=handler,
+                delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string())),
         )
-
-    try:
-        return read(None)
     except pa.ArrowInvalid:
-        return read(lambda row: "error" if row.text.strip() else "skip")
+        return None
+    return (table[:count].columns, first + np.arange(count)) if len(table) == count + 1 else None
 
 
-def read_text_columns(path: Path) -> tuple[pa.Table, str]:
-    """The cells, with the spaces around them cut, and the separator."""
-    content = _as_utf8(path.read_bytes(), path)
-    head = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
-    separator, names, n_lines = _find_header(head, path)
-    body = pa.BufferOutputStream()
-    body.write(memoryview(content)[len("".join(head[:n_lines]).encode()) :] or b"\n")
-    del content
+def _misfit(name: str, line: int, cells: list[str], header: Header) -> ValueError:
+    model = f"the header on line {header.line}" if header.line else "the first row"
+    return ValueError(
+        f"{name}, line {line}, has {len(cells)} cells, but {model} has {len(header.names)}; put "
+        f"quotes around cells with {header.separator!r}, or pass --separator or --header-line"
+    )
+
+
+def _split_carefully(
+    block: str, rest: IO[str], header: Header, first: int, name: str
+) -> tuple[Cells, int]:
+    """Also the number of lines read: the last row may go on in `rest`."""
+    width, count, past_end = len(header.names), block.count("\n"), iter(["\n"])
+    reader = split_lines(chain(io.StringIO(block), rest, past_end), header.separator)
+    rows, lines, line = [], [], first
+    unclosed = "opens a quote that is never closed; close it, or double it inside quotes"
     try:
-        table = _parse(body.getvalue(), len(names), separator)
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"{path} cannot be read as CSV: {error}") from error
-    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
-    return pa.table(columns, names), separator
+        while reader.line_num < count:
+            line, cells = first + reader.line_num, next(reader)
+            if not length_hint(past_end):
+                raise ValueError(f"{name}, line {line}, {unclosed}")
+            # In a lone column, a blank line is a missing value.
+            if len(cells) == width or (width == 1 and not cells):
+                rows.append(cells or [""])
+                lines.append(line)
+            elif "".join(cells).strip(" \t\x1a"):
+                raise _misfit(name, line, cells, header)
+    except csv.Error as error:
+        raise ValueError(f"{name}, line {line}, has a cell too long, or {unclosed}") from error
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    cells = [pa.chunked_array([pa.array(column, pa.string())]) for column in columns]
+    return (cells, np.array(lines, np.int64)), reader.line_num
+
+
+def read_cells(part: Part, hints: Hints) -> Iterator[tuple[Header, Cells]]:
+    """At least one block. The spaces around cells are cut."""
+    csv.field_size_limit(_LONGEST_CELL)
+    with open_text(part.path, part.name, hints.encoding) as text:
+        head = io.StringIO(_whole_lines(text, _HEAD_CHARACTERS)).readlines()
+        while len(head) < (hints.header_line or 0) and (line := text.readline()):
+            head.append(line)
+    header = find_header(head, hints, part.name)
+    with open_text(part.path, part.name, hints.encoding) as text:
+        for _ in range(header.line):
+            text.readline()
+        first, block = header.line + 1, _whole_lines(text, BLOCK_CHARACTERS)
+        while True:
+            if cells := _split_quickly(block, header, first):
+                count = len(cells[1])
+            else:
+                cells, count = _split_carefully(block, text, header, first, part.name)
+            yield header, ([pc.utf8_trim_whitespace(column) for column in cells[0]], cells[1])
+            first, block = first + count, _whole_lines(text, BLOCK_CHARACTERS)
+            if not block:
+                return

@@ -10,17 +10,20 @@ import typer
 from gbdt_gpu.api import prediction
 from gbdt_gpu.api.model import load
 from gbdt_gpu.cli import roles as columns
+from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.features import Schema
 from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
 from gbdt_gpu.cli.labelled import Reading, read_known
 from gbdt_gpu.cli.predict import require_offsets
 from gbdt_gpu.params import PLACEMENT, parse_params
 
 
-@parameter_flags(PLACEMENT)
+@parameter_flags(PLACEMENT, HINT_FLAGS)
 def evaluate(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model file.")],
-    data: Annotated[Path, typer.Argument(help="A CSV, Parquet or LibSVM file, with labels.")],
+    data: Annotated[Path, typer.Argument(help="A file, folder or pattern, with labels.")],
     target: columns.Target = None,
     metric: Annotated[
         list[str] | None,
@@ -34,15 +37,18 @@ def evaluate(
     qid: columns.Qid = None,
     event: columns.Event = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    config: Config = None,
     **params: Any,
 ) -> None:
     """Score a model on a table. Columns are matched by name."""
+    hints = Hints.take(params)
+    params = configured(context, params)
     checked = parse_params(params | {"eval_metric": ",".join(metric or ()) or None})
     loaded = load(model)
     roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
     require_offsets(loaded, roles)
     reading = Reading(Schema.of_model(loaded), loaded.objective, loaded.classes)
-    found = prediction.evaluate(loaded._ensemble, read_known(data, roles, reading), checked)
+    found = prediction.evaluate(loaded._ensemble, read_known(data, hints, roles, reading), checked)
     if as_json:
         print(json.dumps({name: v if math.isfinite(v) else None for name, v in found.items()}))
         return

@@ -1,89 +1,119 @@
 """A file's features: as they come, for training; or as a model or a training file has them."""
 
 import re
-import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.cli.cells import blanked
 from gbdt_gpu.cli.reading import TableFile
+from gbdt_gpu.cli.terminal import warn
 from gbdt_gpu.params.columns import Column, positions
+
+# Only programs write these, so they are never names of levels, as "NA" and "None" can be.
+_NEVER_WORDS = {"\\N", "#N/A", "<NA>", "NULL", "null", "NaN", "nan"}
 
 
 class Schema(NamedTuple):
     names: Sequence[str] | None
     width: int
-    # By position, the levels of the columns that are text.
+    # By position, the levels of the columns that are text, and the kinds of those that are times.
     words: Mapping[int, Sequence[str]]
+    times: Mapping[int, str]
 
     @classmethod
     def of_model(cls, model: Model) -> "Schema":
-        levels = model._ensemble.encoding.levels.items()
-        words = {
-            at: list(map(str, own)) for at, own in levels if not own or isinstance(own[0], str)
-        }
-        return cls(model.feature_names, model.n_features, words)
+        encoding = model._ensemble.encoding
+        return cls(model.feature_names, model.n_features, _words(encoding.levels), encoding.times)
 
     @classmethod
-    def of_features(cls, features: Any) -> "Schema":
-        if not isinstance(features, pa.Table):
-            return cls(None, features.shape[1], {})
-        words = {
-            position: pc.unique(column).drop_null().to_pylist()
-            for position, column in enumerate(features.columns)
-            if "string" in str(column.type)
-        }
-        return cls(features.column_names, features.num_columns, words)
+    def of_dataset(cls, dataset: Dataset) -> "Schema":
+        given = dataset._input
+        words = _words({position: column.levels for position, column in given.coded.items()})
+        return cls(given.names, given.table.shape[1], words, given.times)
 
 
-def new_features(file: TableFile, left_out: set[str], declared: Sequence[Column]) -> pa.Table:
+def _words(levels: Mapping[int, Sequence[Any]]) -> dict[int, Sequence[str]]:
+    return {at: own for at, own in levels.items() if not own or isinstance(own[0], str)}
+
+
+def _mark_missing_words(file: TableFile, columns: dict[str, pa.ChunkedArray]) -> list[str]:
+    """Among words, NA is missing if the file's numbers spell it so. Notes say where it is not."""
+    untyped = [name for name in columns if file.is_untyped(name)]
+    words = [name for name in untyped if pa.types.is_string(columns[name].type)]
+    found = {name: own for name in words if (own := file.missing_spellings(name))}
+    if not found:
+        return []
+    missing = _NEVER_WORDS.union(*map(file.missing_spellings, {*untyped} - {*words}))
+    for name in found:
+        columns[name] = blanked(columns[name], pc.is_in(columns[name], pa.array(list(missing))))
+    return [
+        f"{word!r} is a level of {name!r}; if it means no value, pass it in --missing"
+        for name, own in found.items()
+        for word in sorted(own - missing)
+    ]
+
+
+def new_features(
+    file: TableFile, left_out: set[str], declared: Sequence[Column]
+) -> tuple[pa.Table, list[str]]:
+    """The features, and notes on what had to be assumed."""
     names = [name for name in file.names if name not in left_out]
     if "" in names:
         raise ValueError(
-            f"{file.path} has a column with no name; name it, or leave it out with --ignore ''"
+            f"{file.path} has a column with no name; name it, leave it out with --ignore '', "
+            "or pass --header-line"
         )
     file.require(names, "a feature")
+    if not names or not len(file):
+        raise ValueError(f"{file.path} has no {'rows' if names else 'feature columns'}")
     categorical = positions("--categorical-features", declared, len(names), names)
     advice = "correct it, or name the column in --ignore or --categorical-features"
-    columns = [
-        file.levels(name) if position in categorical else file.numbers_or_words(name, advice)
+    columns = {
+        name: file.levels(name) if position in categorical else file.inferred(name, advice)
         for position, name in enumerate(names)
-    ]
-    features = pa.table(columns, names)
-    if not features.num_rows:
-        raise ValueError(f"{file.path} has no {'rows' if names else 'feature columns'}")
-    return features
+    }
+    notes = _mark_missing_words(file, columns)
+    return pa.table(columns), notes
 
 
 def _in_file_order(file: TableFile, left_out: set[str]) -> list[str]:
     """The columns for a model without names. A first row of data must not pass for the header."""
     numbered = file.names == [str(number) for number in range(len(file.names))]
     if not numbered and all(re.fullmatch(r"[-+.,\deE]*\d\.?|nan|", name) for name in file.names):
-        raise ValueError(f"{file.path} begins with numbers; add a header line of column names")
+        raise ValueError(f"{file.path} begins with numbers; add a header, or pass --header-line 0")
     return [name for name in file.names if name not in left_out]
+
+
+def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.ChunkedArray:
+    if position in schema.words:
+        return file.words_among(name, schema.words[position])
+    if position in schema.times:
+        return file.times(name, schema.times[position], "give it the type that it had in training")
+    return file.numbers(name, "give it the type that it had in training")
 
 
 def known_features(file: TableFile, left_out: set[str], schema: Schema) -> pa.Table:
     """Each column is read as the schema knows it, so that the level "007" stays text."""
-    names = schema.names or _in_file_order(file, left_out)
-    file.require(names, "a feature of the model")
-    columns = [
-        file.words_among(name, schema.words[position])
-        if position in schema.words
-        else file.numbers(name, "it did in training")
-        for position, name in enumerate(names)
-    ]
-    return pa.table(columns, list(names))
+    names, present = list(schema.names or _in_file_order(file, left_out)), set(file.names)
+    # A header's names are trimmed, which those of a frame may not have been.
+    own = [name if name in present or not file.source.is_text else name.strip() for name in names]
+    file.require(own, "a feature of the model")
+    if len(own) != schema.width:
+        raise ValueError(
+            f"{file.path} has {len(own)} feature columns, but the model has {schema.width}, "
+            "and no names to choose them by"
+        )
+    return pa.table([_known(file, name, at, schema) for at, name in enumerate(own)], names)
 
 
-def resized(features: Any, width: int, path: Path) -> Any:
+def resized(features: Any, width: int, path: object, warns: bool = True) -> Any:
     """A LibSVM file's width is only that of its last index, so it need not be the model's."""
-    if features.shape[1] > width:
-        unknown = f"indices from {width} on, which the model lacks"
-        print(f"warning: {path} has {unknown}; they are ignored", file=sys.stderr)
+    if warns and features.shape[1] > width:
+        warn(f"{path} has indices from {width} on, which the model lacks; they are ignored")
     features.resize(features.shape[0], width)
     return features

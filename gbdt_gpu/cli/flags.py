@@ -1,7 +1,7 @@
 """A flag for each training parameter, from its declaration."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -14,27 +14,33 @@ Command = Callable[..., None]
 _LISTS = ("eval_metric", "quantile_alpha")
 
 
-def _flag(name: str, help: str | None) -> inspect.Parameter:
+def _annotation(name: str, help: str | None) -> Any:
     spec = SPECS[name]
     default = f" One of: {spec.bounds}." if spec.choices else ""
     default += "" if spec.default is None else f" Default: {spec.default}."
     default += " May be repeated." * (name in _LISTS)
     option = typer.Option(help=escape(help or spec.help + default), rich_help_panel="Parameters")
-    annotation: Any = Annotated[(list[str] if name in _LISTS else spec.kind) | None, option]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+    return Annotated[(list[str] if name in _LISTS else spec.kind) | None, option]
 
 
-def parameter_flags(names: Iterable[str], **helps: str) -> Callable[[Command], Command]:
-    """Give a command these flags in place of its `**params`. One that is not given is None."""
+def parameter_flags(
+    names: Iterable[str], others: Mapping[str, Any] | None = None, **helps: str
+) -> Callable[[Command], Command]:
+    """Give a command these flags in place of its `**params`. One that is not given is None.
+
+    `others` are flags that are no training parameters, each with its annotation.
+    """
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        flags = [_flag(name, helps.get(name)) for name in names]
+        added = {**(others or {}), **{name: _annotation(name, helps.get(name)) for name in names}}
+        flags = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in added.items()
+        ]
         command.__signature__ = signature.replace(parameters=own + flags)  # type: ignore[attr-defined]
-        command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
+        command.__annotations__ |= added
         return command
 
     return decorate

@@ -10,10 +10,14 @@ import typer
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.fitting import naming
+from gbdt_gpu.cli.cells import mostly_digits
 from gbdt_gpu.cli.features import Schema, known_features, new_features, resized
-from gbdt_gpu.cli.libsvm import is_libsvm, read_libsvm
-from gbdt_gpu.cli.reading import TableFile, mostly_digits
+from gbdt_gpu.cli.hints import Hints
+from gbdt_gpu.cli.libsvm import read_labelled
+from gbdt_gpu.cli.parts import LIBSVM, Part, open_parts
+from gbdt_gpu.cli.reading import TableFile
 from gbdt_gpu.cli.roles import Roles, complete, numbers
+from gbdt_gpu.cli.source import Source
 from gbdt_gpu.data.encoding import SURVIVAL
 from gbdt_gpu.data.targets import class_numbers, encode_classes
 from gbdt_gpu.objectives import STORED, find_objective
@@ -26,6 +30,7 @@ class Reading(NamedTuple):
     schema: Schema
     objective: str
     classes: Sequence[Any] | np.ndarray | None
+    notes: Sequence[str] = ()  # what had to be assumed in the first
 
 
 def _looks_like_classes(labels: np.ndarray) -> bool:
@@ -40,30 +45,30 @@ def _are_shares(labels: np.ndarray) -> bool:
     return labels.dtype.kind == "f" and bool(((labels > 0) & (labels < 1)).any())
 
 
-def _open_table(path: Path, roles: Roles) -> TableFile:
+def _open_table(path: Path, parts: Sequence[Part], roles: Roles, hints: Hints) -> TableFile:
     if not roles.target:
         raise typer.BadParameter("name the column to predict", param_hint="--target")
-    file = TableFile(path, keep_empty_rows=False)
+    file = TableFile.whole(Source(str(path), parts, hints))
     roles.require(file)
     return file
 
 
-def _open_libsvm(path: Path, roles: Roles) -> tuple[Any, np.ndarray, np.ndarray | None]:
+def _open_libsvm(
+    path: Path, parts: Sequence[Part], roles: Roles, hints: Hints
+) -> tuple[Any, np.ndarray, np.ndarray | None]:
     roles.refuse_for_libsvm(path)
-    features, labels, queries = read_libsvm(path, needs_labels=True)
-    if not len(labels):
-        raise ValueError(f"{path} has no rows")
-    if len(bad := np.flatnonzero(~np.isfinite(labels))):
-        raise ValueError(f"{path}: the label of data row {bad[0] + 1} is {labels[bad[0]]}")
-    if 0 < len(queries) < len(labels):
-        raise ValueError(f"{path} has a qid in only {len(queries)} of its {len(labels)} rows")
-    return features, labels, queries if len(queries) else None
+    return read_labelled(parts, hints.encoding, str(path))
+
+
+def _skipped_lines(source: Source) -> list[str]:
+    skipping = [(name, header.line) for name, header in source.headers.items() if header.line > 1]
+    return [f"the header of {name!r} is on line {line}" for name, line in skipping[:1]]
 
 
 def _numeric_labels(file: TableFile, names: Sequence[str], objective: str | None) -> np.ndarray:
-    advice = "if these are classes, pass --objective softmax"
+    advice = "correct it, or for classes pass --objective softmax"
     if len(names) == 2 and objective and STORED[objective].means_of == SURVIVAL:
-        upper = file.numbers(names[1], "bounds are numbers").cast(pa.float64()).to_numpy()
+        upper = file.numbers(names[1], "correct it").cast(pa.float64(), safe=False).to_numpy()
         columns = [numbers(file, names[0], advice), np.where(np.isnan(upper), np.inf, upper)]
         return np.stack(columns, axis=1)
     return np.stack([numbers(file, name, advice) for name in names], axis=1)
@@ -88,47 +93,76 @@ def _default_objective(labels: np.ndarray, classes: np.ndarray | None) -> str:
     return "logistic" if several and _looks_like_classes(labels) else "squared_error"
 
 
+def _numbered_labels(
+    labels: np.ndarray, objective: str | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """As `_new_labels`, for a LibSVM file."""
+    two = np.unique(labels).tolist() in ([0, 1], [-1, 1])
+    if _are_shares(labels) or not (STORED[objective].classifies if objective else two):
+        return labels, None
+    whole = (labels == np.clip(np.rint(labels), -(2**53), 2**53)).all()
+    return encode_classes(labels.astype(np.int64) if whole else labels)[::-1]
+
+
 def read_new(
-    path: Path, roles: Roles, ignore: Sequence[str], given: Any, declared: Sequence[Column]
+    path: Path,
+    hints: Hints,
+    roles: Roles,
+    ignore: Sequence[str],
+    given: Any,
+    declared: Sequence[Column],
 ) -> tuple[Dataset, Reading]:
     """Without a `given` objective, the roles and the labels choose one."""
     by_role = "lambdarank" if roles.qid is not None else "aft" if roles.event is not None else None
     objective = find_objective(given).name if given else by_role
-    if is_libsvm(path):
-        if ignore:
-            raise ValueError(f"{path} is a LibSVM file, which takes no --ignore")
-        features, labels, queries = _open_libsvm(path, roles)
-        classes, two = None, np.unique(labels).tolist() in ([0, 1], [-1, 1])
-        objective = objective or (None if queries is None else "lambdarank")
-        if not _are_shares(labels) and (STORED[objective].classifies if objective else two):
-            whole = (labels == np.clip(np.rint(labels), -(2**53), 2**53)).all()
-            classes, labels = encode_classes(labels.astype(np.int64) if whole else labels)
-        objective, others = objective or _default_objective(labels, classes), {"qid": queries}
-    else:
-        file = _open_table(path, roles)
-        file.require([name for name in ignore if name not in file.names], "--ignore")
-        features = new_features(file, {*roles.names, *ignore}, declared)
-        labels, classes = _new_labels(file, roles.target, objective)
-        objective = objective or _default_objective(labels, classes)
-        others = roles.others(file, STORED[objective])
-    reading = Reading(Schema.of_features(features), objective, classes)
-    return Dataset(features, labels, **others), reading
-
-
-def read_known(path: Path, roles: Roles, reading: Reading, ignore: Sequence[str] = ()) -> Dataset:
-    schema, objective, classes = reading
-    if is_libsvm(path):
-        features, labels, queries = _open_libsvm(path, roles)
-        features, others = resized(features, schema.width, path), {"qid": queries}
-    else:
-        file = _open_table(path, roles)
-        features, name = known_features(file, {*roles.names, *ignore}, schema), roles.target[0]
-        others = roles.others(file, STORED[objective])
-        if classes is None or len(roles.target) > 1:
-            labels = _numeric_labels(file, roles.target, objective)
+    notes: list[str] = []
+    with open_parts(path, hints.encoding) as parts:
+        if parts[0].kind == LIBSVM:
+            if ignore:
+                raise ValueError(f"{path} is a LibSVM file, which takes no --ignore")
+            features, labels, queries = _open_libsvm(path, parts, roles, hints)
+            objective = objective or (None if queries is None else "lambdarank")
+            labels, classes = _numbered_labels(labels, objective)
+            objective, others = objective or _default_objective(labels, classes), {"qid": queries}
         else:
-            is_text = isinstance(classes[0], str)
-            labels = complete(file, file.words(name) if is_text else file.column(name), name)
+            file = _open_table(path, parts, roles, hints)
+            file.require([name for name in ignore if name not in file.names], "--ignore")
+            features, notes = new_features(file, {*roles.names, *ignore}, declared)
+            notes = _skipped_lines(file.source) + notes
+            labels, classes = _new_labels(file, roles.target, objective)
+            objective = objective or _default_objective(labels, classes)
+            others = roles.others(file, STORED[objective])
+    with naming(str(path)):
+        dataset = Dataset(features, labels, **others)
+    return dataset, Reading(Schema.of_dataset(dataset), objective, classes, notes)
+
+
+def _known_classes(file: TableFile, name: str, classes: Sequence[Any] | np.ndarray) -> np.ndarray:
+    is_text = isinstance(classes[0], str)
+    column = file.words(name) if is_text else file.numbers(name, "correct it")
+    labels, known = complete(file, column, name), np.asarray(classes).tolist()
+    if unknown := set(column.unique().to_pylist()) - set(known):
+        row, label = next((i, own) for i, own in enumerate(column.to_pylist()) if own in unknown)
+        raise file.fault(name, f"hold the classes of training, {known[:20]}", row, repr(label))
+    return labels
+
+
+def read_known(
+    path: Path, hints: Hints, roles: Roles, reading: Reading, ignore: Sequence[str] = ()
+) -> Dataset:
+    schema, objective, classes, _ = reading
+    with open_parts(path, hints.encoding) as parts:
+        if parts[0].kind == LIBSVM:
+            features, labels, queries = _open_libsvm(path, parts, roles, hints)
+            features, others = resized(features, schema.width, path), {"qid": queries}
+        else:
+            file = _open_table(path, parts, roles, hints)
+            features = known_features(file, {*roles.names, *ignore}, schema)
+            others = roles.others(file, STORED[objective])
+            if classes is None or len(roles.target) > 1:
+                labels = _numeric_labels(file, roles.target, objective)
+            else:
+                labels = _known_classes(file, roles.target[0], classes)
     with naming(str(path)):
         return Dataset(
             features, labels if classes is None else class_numbers(labels, classes), **others

@@ -1,82 +1,122 @@
 """Read LibSVM files as sparse matrices. An index is a column's position, counted from 0."""
 
-import bz2
-import codecs
-import gzip
 import re
-from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-_SUFFIXES = {".libsvm", ".svm", ".svmlight"}
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
-_HEAD_BYTES = 1 << 16
-_QUERY = re.compile(rb"\s*[^\s#]+[ \t]+qid:(\S+)")
-_BARE_ROW = re.compile(rb"[-+.\d\s]*(qid:\S+\s*)?")
-_ROW_START = re.compile(rb"\s*([-+.\deE]+[ \t]+)?(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
+from gbdt_gpu.cli.parts import Part
+from gbdt_gpu.cli.unpacking import open_text
+
+BLOCK_BYTES = 8 << 20
+_QUERY = re.compile(r"\s*[^\s#]+[ \t]+qid:([^\s#]+)")
+_UNLABELLED = re.compile(r"\s*\w+:")
 
 
-def _open(path: Path) -> IO[bytes]:
-    file: IO[bytes] = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
-    return file
+class Sparse(NamedTuple):
+    features: Any
+    labels: np.ndarray
+    queries: list[str | None]
+    lines: list[int]
 
 
-def is_libsvm(path: Path) -> bool:
-    """By its name, or by its first row that has entries."""
-    unpacked = path.with_suffix("") if path.suffix.lower() in _OPENERS else path
-    if unpacked.suffix.lower() in _SUFFIXES:
-        return True
-    if unpacked.suffix.lower() in (".csv", ".tsv") or not path.is_file():  # a pipe is read once
-        return False
-    try:
-        with _open(path) as file:
-            head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
-    except (OSError, EOFError):
-        return False
-    rows = (line.partition(b"#")[0] for line in head.splitlines())
-    return bool(_ROW_START.match(next((r for r in rows if not _BARE_ROW.fullmatch(r)), b"")))
+def _rows(text: IO[str], needs_labels: bool) -> Iterator[tuple[int, str]]:
+    """Each with its line. Without labels, a row of zeros is a blank line, so those count too."""
+    unlabelled = False
+    blanks: list[tuple[int, str]] = []
+    for number, line in enumerate(text, 1):
+        if not line.strip():
+            blanks.append((number, "0"))
+        elif row := line.partition("#")[0].strip():
+            unlabelled = not needs_labels and bool(_UNLABELLED.match(row))
+            yield from blanks if unlabelled else ()
+            yield number, f"0 {row}" if unlabelled else row
+            blanks = []
+    yield from blanks if unlabelled else ()
 
 
-class _Lines:
+class _Block:
     """A file for scikit-learn's reader, which does not say at which line it fails."""
 
-    def __init__(self, file: IO[bytes], needs_labels: bool) -> None:
-        self.read, self.number = file.read, 0
+    def __init__(self, text: IO[str], rows: Iterator[tuple[int, str]]) -> None:
+        self.read, self._rows = text.read, rows  # it knows a file by `read`, but only iterates
+        self.lines: list[int] = []
         # Its own list of these takes time by the square of their number.
-        self.queries: list[str] = []
-        self._file, self._needs_labels = file, needs_labels
+        self.queries: list[str | None] = []
+        self.is_last = self.is_parsing = False
 
     def __iter__(self) -> Iterator[bytes]:
-        """Without labels, a row of zeros is a blank line, so those count too."""
-        unlabelled, blanks = False, 0
-        for line in self._file:
-            self.number += 1
-            line = line.removeprefix(codecs.BOM_UTF8)
-            if not line.strip():
-                blanks += 1
-                continue
-            unlabelled = not self._needs_labels and bool(re.match(rb"\s*\w+:", line))
-            yield from [b"0"] * (blanks * unlabelled)
-            if query := _QUERY.match(line):
-                self.queries.append(query[1].decode(errors="replace"))
-            yield b"0 " + line if unlabelled else line
-            blanks = 0
-        yield from [b"0"] * (blanks * unlabelled)
+        size = 0
+        for number, row in self._rows:
+            query = _QUERY.match(row)
+            self.lines.append(number)
+            self.queries.append(query[1] if query else None)
+            self.is_parsing = True
+            yield row.encode(errors="replace")
+            self.is_parsing = False
+            size += len(row)
+            if size >= BLOCK_BYTES:
+                return
+        self.is_last = True
 
 
-def read_libsvm(path: Path, needs_labels: bool) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Features, labels, and the query ids of the rows that have one."""
+def read_blocks(part: Part, encoding: str | None, needs_labels: bool) -> Iterator[Sparse]:
+    """At least one. Each is only as wide as its last index."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
-    with _open(path) as file:
-        lines = _Lines(file, needs_labels)
-        try:
-            features, labels = load_svmlight_file(lines, zero_based=True)
-        except (ValueError, OverflowError, IndexError, EOFError) as error:
+    with open_text(part.path, part.name, encoding) as text:
+        rows = _rows(text, needs_labels)
+        while True:
+            block = _Block(text, rows)
+            try:
+                features, labels = load_svmlight_file(block, zero_based=True)
+            except (ValueError, OverflowError, IndexError) as error:
+                if not block.is_parsing:
+                    raise
+                raise ValueError(
+                    f"{part.name}, line {block.lines[-1]}, cannot be read as LibSVM "
+                    f"({str(error)[:200]}); "
+                    "a line is a label and then INDEX:VALUE pairs with rising indices"
+                ) from error
+            yield Sparse(features, labels, block.queries, block.lines)
+            if block.is_last:
+                return
+
+
+def _check_labels(block: Sparse, name: str, ranked: bool) -> None:
+    if len(bad := np.flatnonzero(~np.isfinite(block.labels))):
+        raise ValueError(
+            f"{name}: the label on line {block.lines[bad[0]]} is {block.labels[bad[0]]}"
+        )
+    for line, query in zip(block.lines, block.queries, strict=True):
+        if (query is not None) != ranked:
             raise ValueError(
-                f"{path}, line {lines.number}, cannot be read as LibSVM ({str(error)[:200]}); "
-                "a line is a label and then INDEX:VALUE pairs with rising indices"
-            ) from error
-    return features, labels, np.array(lines.queries, object)
+                f"{name}, line {line}, has {'no' if ranked else 'a'} qid, unlike the first row; "
+                "give one in every row or in none"
+            )
+
+
+def read_labelled(
+    parts: Sequence[Part], encoding: str | None, name: str
+) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    """Features, labels, and query ids if the rows have them."""
+    from scipy.sparse import vstack  # slow to import
+
+    blocks: list[Sparse] = []
+    for part in parts:
+        for block in read_blocks(part, encoding, needs_labels=True):
+            if block.lines:
+                blocks.append(block)
+                _check_labels(block, part.name, blocks[0].queries[0] is not None)
+    if not blocks:
+        raise ValueError(f"{name} has no rows")
+    width = max(block.features.shape[1] for block in blocks)
+    for block in blocks:
+        block.features.resize(len(block.lines), width)
+    queries = np.array([query for block in blocks for query in block.queries], object)
+    return (
+        vstack([block.features for block in blocks], format="csr"),
+        np.concatenate([block.labels for block in blocks]),
+        None if queries[0] is None else queries,
+    )

@@ -1,22 +1,80 @@
 """`gbdt-gpu predict`."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import typer
 
+from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.model import Model, class_probabilities, load
 from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.cli import roles as columns
+from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.features import Schema, known_features, resized
 from gbdt_gpu.cli.flags import parameter_flags
-from gbdt_gpu.cli.libsvm import is_libsvm, read_libsvm
+from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
+from gbdt_gpu.cli.libsvm import read_blocks
+from gbdt_gpu.cli.parts import LIBSVM, Part, open_parts
 from gbdt_gpu.cli.reading import TableFile
-from gbdt_gpu.cli.writing import check_output, write_table
+from gbdt_gpu.cli.source import Source
+from gbdt_gpu.cli.writing import check_output, check_table_name, write_tables
 from gbdt_gpu.objectives import STORED
-from gbdt_gpu.params import PLACEMENT, parse_params
+from gbdt_gpu.params import PLACEMENT
+
+# So many results are held at once, however many trees or classes the model has.
+_RESULTS_AT_ONCE = 1 << 22
+
+
+class _Rows(NamedTuple):
+    features: Any
+    offsets: np.ndarray | None
+    kept: dict[str, pa.ChunkedArray]
+
+    def pieces(self, step: int) -> Iterator["_Rows"]:
+        """At least one."""
+        for start in range(0, max(1, self.features.shape[0]), step):
+            rows = slice(start, start + step)
+            offsets = None if self.offsets is None else self.offsets[rows]
+            kept = {name: column[rows] for name, column in self.kept.items()}
+            yield _Rows(self.features[rows], offsets, kept)
+
+
+def _sparse_rows(parts: Sequence[Part], hints: Hints, width: int) -> Iterator[_Rows]:
+    warned = False
+    for part in parts:
+        for block in read_blocks(part, hints.encoding, needs_labels=False):
+            wider = block.features.shape[1] > width
+            yield _Rows(resized(block.features, width, part.name, not warned), None, {})
+            warned |= wider
+
+
+def _table_rows(
+    source: Source, model: Model, roles: columns.Roles, keep: Sequence[str]
+) -> Iterator[_Rows]:
+    """A row of empty cells is a row of missing values, and keeps its place in the output."""
+    schema = Schema.of_model(model)
+    for block in source.blocks():
+        file = TableFile(source, [block])
+        roles.require(file)
+        file.require(keep, "--keep")
+        # A model without names takes the columns as they come, so an id may or may not be one.
+        others = (
+            roles.names
+            if len(file.names) - len(roles.names) == schema.width
+            else {*roles.names, *keep}
+        )
+        features = known_features(file, others, schema)
+        kept = {name: file.decoded(name) for name in keep}
+        yield _Rows(features, roles.offsets(file, STORED[model.objective]), kept)
+
+
+def _joined(kept: dict[str, Any], results: dict[str, Any]) -> pa.Table:
+    for name in kept.keys() & results.keys():
+        raise ValueError(f"--keep names {name!r}, as does a column of the results; rename it")
+    return pa.table(kept | results)
 
 
 def _each(prefix: str, labels: Any, results: np.ndarray) -> dict[str, Any]:
@@ -43,11 +101,15 @@ def require_offsets(model: Model, roles: columns.Roles) -> None:
         )
 
 
-@parameter_flags(PLACEMENT)
+@parameter_flags(PLACEMENT, HINT_FLAGS)
 def predict(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model file.")],
-    data: Annotated[Path, typer.Argument(help="A CSV, Parquet or LibSVM file.")],
-    output: Annotated[Path, typer.Option(help="Where to write: Parquet if named so, else CSV.")],
+    data: Annotated[Path, typer.Argument(help="A file, a folder or a pattern of files.")],
+    output: Annotated[Path, typer.Option(help="Where to write. Its ending picks the format.")],
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A column to copy to the output. May be repeated.")
+    ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Write raw scores.")] = False,
     leaves: Annotated[bool, typer.Option("--leaves", help="Write each tree's leaf.")] = False,
     rounds: Annotated[int | None, typer.Option(min=1, help="Use only the first so many.")] = None,
@@ -56,29 +118,35 @@ def predict(
     no_offsets: Annotated[
         bool, typer.Option("--no-offsets", help="Predict for an offset of 0, or an exposure of 1.")
     ] = False,
+    config: Config = None,
     **params: Any,
 ) -> None:
     """Predict each row of a table, in order. Columns are matched by name."""
-    parse_params(params)
-    check_output(output, model, data)
+    hints = Hints.take(params)
+    params = configured(context, params) | {"iteration_range": rounds and (0, rounds)}
+    check_table_name(output)
+    check_output(output, model, data, *[config] if config else ())
     loaded, roles = load(model), columns.Roles(base_margin=base_margin, exposure=exposure)
     if not leaves and not no_offsets:
         require_offsets(loaded, roles)
-    offsets: Any = None
-    if is_libsvm(data):
-        roles.refuse_for_libsvm(data)
-        features = resized(read_libsvm(data, needs_labels=False)[0], loaded.n_features, data)
-    else:
-        # A row of empty cells is a row of missing values, and keeps its place in the output.
-        file = TableFile(data, keep_empty_rows=True)
-        roles.require(file)
-        features = known_features(file, roles.names, Schema.of_model(loaded))
-        offsets = roles.offsets(file, STORED[loaded.objective])
-    params["iteration_range"] = rounds and (0, rounds)
-    if leaves:
-        found = loaded.predict_leaves(features, **params)
-        table = _each("tree", range(found.shape[1]), found)
-    else:
-        results = loaded.predict(features, raw, base_margin=0 if no_offsets else offsets, **params)
-        table = _columns(loaded, results, raw)
-    write_table(pa.table(table), output)
+
+    def results(rows: _Rows) -> pa.Table:
+        with naming(str(data)):
+            if leaves:
+                found = loaded.predict_leaves(rows.features, **params)
+                return _joined(rows.kept, _each("tree", range(found.shape[1]), found))
+            offsets = 0 if no_offsets else rows.offsets
+            found = loaded.predict(rows.features, raw, base_margin=offsets, **params)
+            return _joined(rows.kept, _columns(loaded, found, raw))
+
+    per_row = loaded.n_outputs * (max(1, loaded.n_rounds) if leaves else 1)
+    step = max(1, _RESULTS_AT_ONCE // per_row)
+    with open_parts(data, hints.encoding) as parts:
+        if parts[0].kind == LIBSVM:
+            roles.refuse_for_libsvm(data)
+            if keep:
+                raise ValueError(f"{data} is a LibSVM file, which takes no --keep")
+            blocks = _sparse_rows(parts, hints, loaded.n_features)
+        else:
+            blocks = _table_rows(Source(str(data), parts, hints), loaded, roles, keep or ())
+        write_tables((results(rows) for block in blocks for rows in block.pieces(step)), output)

@@ -1,198 +1,234 @@
-"""Read CSV and Parquet files into Arrow tables."""
+"""Some or all rows of a table. Columns of text cells get their types as they are asked for."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
-from unicodedata import normalize
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
-from gbdt_gpu.cli.csv_text import read_text_columns
+from gbdt_gpu.cli import dates
+from gbdt_gpu.cli.cells import CellError, blanked, first, mostly_digits, spelled_missing, tidied
+from gbdt_gpu.cli.numerals import read_numbers
+from gbdt_gpu.cli.source import Block, Source, name_of
+from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.params import suggestion
 
-_MISSING = pa.array(["", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "?", "\\n"])
 _BOOLEANS = pa.array(["false", "true"])
-_DECIMAL = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
-_DIGITS = r"^[^\pL]*\d([eE][+-]?\d+)?[^\pL]*$"
-# These could be thousands as well as decimals.
-_GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.I)
+_LONGEST_QUOTE = 60
+TIME_NOUNS = {DATETIME: "dates", ZONED: "dates", TIME: "times of day", DURATION: "durations"}
 
 
-def _any(marks: pa.ChunkedArray) -> bool:
-    return bool(pc.any(marks).as_py())
+def _filled(table: pa.Table) -> list[np.ndarray]:
+    return [pc.not_equal(column, "").fill_null(False).to_numpy() for column in table.columns]
 
 
-def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
-    try:
-        return column.cast(kind)
-    except pa.ArrowInvalid:
-        return None
+def _without_empty_rows(block: Block) -> Block:
+    own = block.table.drop_columns(list(block.part.partition.keys() & block.table.column_names))
+    rows = np.logical_or.reduce(_filled(own if own.num_columns else block.table))
+    return block if rows.all() else Block(block.part, block.table.filter(rows), block.places[rows])
 
 
-def _shows_decimal_mark(table: pa.Table, mark: str) -> bool:
-    """Whether some cell, such as 0,5, can only be a number with that decimal mark."""
-    for column in table.columns:
-        marked = column.filter(pc.match_substring_regex(column, _DECIMAL.format(mark)))
-        if _any(pc.invert(pc.match_substring_regex(marked, _GROUPED))):
-            return True
-    return False
-
-
-def _decimal_mark(table: pa.Table, separator: str) -> str:
-    """A point or a comma; or neither, in a file with semicolons where no cell settles it."""
-    if separator != "," and _shows_decimal_mark(table, ","):
-        return ","
-    return "." if separator != ";" or _shows_decimal_mark(table, ".") else ""
-
-
-def _as_numbers(text: pa.ChunkedArray, decimal_mark: str) -> pa.ChunkedArray | None:
-    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    if decimal_mark != "." and _any(pc.match_substring(text, ".")):
-        return None
-    if decimal_mark == ",":
-        text = pc.replace_substring(text, ",", ".")
-    integers = _cast(text, pa.int64())
-    return _cast(text, pa.float64()) if integers is None else integers
-
-
-def _without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING), None, text)
-
-
-def _tidied(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """One spelling for texts that look the same. Only the distinct ones pass through Python."""
-    distinct = pc.unique(text)
-    tidy = [
-        normalize("NFC", each).replace("\N{NO-BREAK SPACE}", " ") for each in distinct.to_pylist()
-    ]
-    return pa.array(tidy, pa.string()).take(pc.index_in(text, distinct))
-
-
-def mostly_digits(text: pa.ChunkedArray) -> bool:
-    """Whether text is more likely numbers with a fault than names."""
-    return bool(pc.mean(pc.match_substring_regex(text, _DIGITS), min_count=0).as_py() > 0.5)
-
-
-def _is_parquet(path: Path) -> bool:
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
+def _refuse_totals(block: Block) -> None:
+    for column in block.table.columns if len(block.table) > 1 else ():
+        if cell := column[-1].as_py():
+            if _TOTAL.fullmatch(cell) and pc.index(column, cell).as_py() == len(column) - 1:
+                raise ValueError(
+                    f"{block.part.name}, line {block.places[-1]}, begins with {cell!r} and looks "
+                    "like a row of totals; delete it, or move it up if it is data"
+                )
+            return
 
 
 class TableFile:
-    """A table from a file. A CSV file's columns get their types as they are asked for."""
+    def __init__(self, source: Source, blocks: Sequence[Block]) -> None:
+        self.path, self.source, self._hints = source.name, source, source.hints
+        self._origins = [(block.part.name, block.places) for block in blocks]
+        table = pa.concat_tables([block.table for block in blocks], promote_options="permissive")
+        # Spreadsheets leave empty columns without a name.
+        unnamed = [k for k in table.column_names if not name_of(k) and k in source.untyped]
+        filled = _filled(table.select(unnamed))
+        empty = [key for key, own in zip(unnamed, filled, strict=True) if not own.any()]
+        self._table = table.drop_columns(empty) if empty else table
+        self.names = [name_of(key) for key in self._table.column_names]
+        self._keys = dict(zip(self.names, self._table.column_names, strict=True))
+        self._counts = Counter(self.names)
+        self.require(list(self._hints.date_formats), "--date-format")
 
-    def __init__(self, path: Path, keep_empty_rows: bool) -> None:
-        self.path = path
-        self._from_text = not _is_parquet(path)
-        self._decimal_mark = "."
-        if self._from_text:
-            table, separator = read_text_columns(path)
-            self._table = _without_blanks(table, keep_empty_rows)
-            self._decimal_mark = _decimal_mark(table, separator)
-        else:
-            try:
-                self._table = pyarrow.parquet.ParquetFile(path).read()
-            except (pa.ArrowException, OSError) as error:
-                raise ValueError(f"{path} cannot be read as Parquet: {error}") from error
-        # pandas stores a frame's index as columns, which are no data.
-        index = (self._table.schema.pandas_metadata or {}).get("index_columns", [])
-        self.names = [
-            n for n in self._table.column_names if not (n in index and n.startswith("__"))
-        ]
+    @classmethod
+    def whole(cls, source: Source) -> "TableFile":
+        """For rows with labels, so rows of empty cells are left out."""
+        if not source.is_text:
+            return cls(source, list(source.blocks()))
+        blocks = [_without_empty_rows(block) for block in source.blocks()]
+        for last in {block.part.name: block for block in blocks if len(block.table)}.values():
+            _refuse_totals(last)
+        return cls(source, blocks)
+
+    def __len__(self) -> int:
+        return sum(len(places) for _, places in self._origins)
 
     def require(self, names: Sequence[str], role: str) -> None:
-        counts = Counter(self.names)
         for name in names:
-            if counts[name] > 1:
+            if self._counts[name] > 1:
                 raise ValueError(f"{self.path} has more than one column named {name!r}")
-            if counts[name] == 0:
-                hint = suggestion(name, counts) or f"; its first columns are {self.names[:10]}"
-                raise ValueError(f"{self.path} has no column {name!r} ({role}){hint}")
+            if self._counts[name] == 0:
+                raise ValueError(f"{self.path} has no column {name!r} ({role}){self._hint(name)}")
+
+    def _hint(self, name: str) -> str:
+        alike = [own for own in self.names if own.casefold() == name.casefold()]
+        if hint := suggestion(alike[0] if alike else name, self.names):
+            return hint
+        shown = f"; its first columns are {[own[:_LONGEST_QUOTE] for own in self.names[:10]]}"
+        if not (header := self.source.headers.get(self._origins[0][0])) or not header.line:
+            return shown
+        return f"{shown}, from line {header.line}; if not, pass --header-line or --separator"
+
+    def fault(self, name: str, rule: str, row: int, found: str) -> ValueError:
+        """Such as "a.csv: column 'x' must hold numbers, but line 7 has 'oops'"."""
+        for path, places in self._origins:
+            if row < len(places):
+                place = f"{'line' if self.source.is_text else 'row'} {places[row]}"
+                return ValueError(f"{path}: column {name!r} must {rule}, but {place} has {found}")
+            row -= len(places)
+        raise IndexError(row)
+
+    def _unreadable(self, name: str, noun: str, error: CellError, advice: str) -> ValueError:
+        cell = self.stored(name)[error.row].as_py()
+        found = repr(cell[:_LONGEST_QUOTE]) + "..." * (len(cell) > _LONGEST_QUOTE)
+        if error.doubt:
+            found += f", which {error.doubt}; {error.remedy}"
+        else:
+            found += f"; if that means no value, pass it in --missing; otherwise {advice}"
+        return self.fault(name, f"hold {noun}", error.row, found)
+
+    def is_untyped(self, name: str) -> bool:
+        return self._keys[name] in self.source.untyped
+
+    def stored(self, name: str) -> pa.ChunkedArray:
+        """As the file has it."""
+        return self._table[self._keys[name]]
+
+    def decoded(self, name: str) -> pa.ChunkedArray:
+        column = self.stored(name)
+        is_coded = pa.types.is_dictionary(column.type)
+        return column.cast(column.type.value_type) if is_coded else column
+
+    def _given(self, name: str) -> pa.ChunkedArray:
+        """The cells, without those that are empty or that the user calls missing."""
+        cells = self.stored(name)
+        return blanked(cells, pc.is_in(cells, pa.array(["", *self._hints.missing])))
+
+    def _present(self, name: str) -> pa.ChunkedArray:
+        cells = self._given(name)
+        return blanked(cells, spelled_missing(cells))
+
+    def missing_spellings(self, name: str) -> set[str]:
+        """The cells, such as NA, that would be missing values among numbers."""
+        cells = self._given(name)
+        return set(pc.unique(cells.filter(spelled_missing(cells))).to_pylist())
+
+    def _as_numbers(self, name: str) -> pa.ChunkedArray:
+        cells, source = self._present(name), self.source
+        separators = {header.separator for header in source.headers.values()}
+        mark = self._hints.decimal or source.marks.get(name)
+        try:
+            numbers, mark = read_numbers(cells, mark, separators, partial(source.survey, name=name))
+        except CellError as error:
+            truth = pc.index_in(pc.ascii_lower(cells), _BOOLEANS)
+            if truth.null_count == cells.null_count:
+                return truth.cast(pa.bool_())
+            if truth[error.row].is_valid and 2 * (len(cells) - truth.null_count) > len(cells):
+                raise CellError(first(pc.and_(truth.is_null(), cells.is_valid())) or 0) from None
+            raise
+        if mark:
+            source.marks[name] = mark
+        return numbers
 
     def column(self, name: str) -> pa.ChunkedArray:
-        column = self._table[name]
-        if pa.types.is_dictionary(column.type):
-            return column.cast(column.type.value_type)
-        if not self._from_text:
-            return column
-        present = _without_missing(column)
-        if (numbers := _as_numbers(present, self._decimal_mark)) is not None:
-            return numbers
-        truth = pc.index_in(pc.ascii_lower(present), _BOOLEANS)
-        if truth.null_count == present.null_count:
-            return truth.cast(pa.bool_())
-        return self.words(name)
+        """Numbers or booleans if every cell is one, and otherwise words."""
+        if not self.is_untyped(name):
+            return self.decoded(name)
+        try:
+            return self._as_numbers(name)
+        except CellError:
+            return self.words(name)
 
     def words(self, name: str) -> pa.ChunkedArray:
-        """A CSV column as text, whatever it looks like. Here "None" and "NA" are words too."""
-        if not self._from_text:
-            return self.column(name)
-        words = _tidied(self._table[name])
-        return pc.if_else(pc.equal(words, ""), None, words)
+        """Cells as text, whatever they look like. Here "None" and "NA" are words too."""
+        return tidied(self._given(name)) if self.is_untyped(name) else self.decoded(name)
 
     def levels(self, name: str) -> pa.ChunkedArray:
         """A column declared categorical: numbers, unless cells such as 7 and 007 would merge."""
         column = self.column(name)
-        if not self._from_text:
+        if not self.is_untyped(name):
             return column
-        merges = pc.count_distinct(column) != pc.count_distinct(_without_missing(self._table[name]))
+        merges = pc.count_distinct(column) != pc.count_distinct(self._present(name))
         return self.words(name) if merges else column
 
     def words_among(self, name: str, known: Sequence[str]) -> pa.ChunkedArray:
-        """A CSV file's cells are trimmed and tidied, which `known` levels may not have been."""
+        """Cells are trimmed and tidied, which `known` levels may not have been."""
         words = self.words(name)
-        if not self._from_text:
+        if not self.is_untyped(name):
             return words
-        tidy = _tidied(pc.utf8_trim_whitespace(pa.array(known, pa.string()))).to_pylist()
-        spelling = dict(zip(tidy, known, strict=True))
-        spelling |= {level: level for level in known}
-        places = pc.index_in(words, pa.array(list(spelling), pa.string()))
-        return pa.array(list(spelling.values()), pa.string()).take(places)
+        levels = pa.array(known, pa.string())
+        # Of equal entries the first is found, so a level's own spelling wins.
+        spellings = pa.concat_arrays([levels, tidied(pc.utf8_trim_whitespace(levels))])
+        return pa.concat_arrays([levels, levels]).take(pc.index_in(words, spellings))
 
-    def _first_word(self, name: str) -> str:
-        """Where a CSV column stops being numbers."""
-        text = _without_missing(self._table[name])
-        low, high = 0, len(text)  # the first `low` cells are numbers, and the first `high` are not
-        while high - low > 1:
-            middle = (low + high) // 2
-            if _as_numbers(text[low:middle], self._decimal_mark) is None:
-                high = middle
-            else:
-                low = middle
-        cell = text[low].as_py()
-        doubt = ", which could be thousands or decimals" if re.match(_GROUPED, cell) else ""
-        return f"data row {low + 1} has {cell!r}{doubt}"
+    def _mistyped(self, name: str, noun: str, advice: str) -> ValueError:
+        found = "text" if pa.types.is_string(kind := self.stored(name).type) else kind
+        return ValueError(
+            f"{self.path}: column {name!r} must hold {noun}, but it holds {found}; {advice}"
+        )
 
     def numbers(self, name: str, advice: str) -> pa.ChunkedArray:
-        column = self.column(name)
-        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
-        if column.null_count == len(column) or any(is_kind(column.type) for is_kind in kinds):
+        if self.is_untyped(name):
+            try:
+                return self._as_numbers(name)
+            except CellError as error:
+                raise self._unreadable(name, "numbers", error, advice) from None
+        column = self.decoded(name)
+        if column.null_count == len(column) or any(is_kind(column.type) for is_kind in _NUMERIC):
             return column
-        if self._from_text:
-            found = self._first_word(name)
-        else:
-            found = f"it holds {'text' if 'string' in str(column.type) else column.type}"
-        raise ValueError(f"{self.path}: column {name!r} must hold numbers, but {found}; {advice}")
+        raise self._mistyped(name, "numbers", advice)
 
-    def numbers_or_words(self, name: str, advice: str) -> pa.ChunkedArray:
-        """A stray word must not turn a CSV column of numbers into categories."""
-        column = self.column(name)
-        if not self._from_text or not pa.types.is_string(column.type):
-            return column
-        return self.numbers(name, advice) if mostly_digits(_without_missing(column)) else column
+    def times(self, name: str, kind: str | None, advice: str) -> pa.ChunkedArray:
+        """Of one of the kinds in `data.times`; or if None, dates with or without a zone."""
+        noun, source = TIME_NOUNS[kind or DATETIME], self.source
+        if not self.is_untyped(name):
+            column = self.decoded(name)
+            if column.null_count == len(column) or pa.types.is_temporal(column.type):
+                return column
+            raise self._mistyped(name, noun, advice)
+        cells, order = self._present(name), self._hints.date_order or source.orders.get(name)
+        try:
+            if form := self._hints.date_formats.get(name):
+                return dates.read_formatted(cells, kind, form)
+            values, order = dates.read_times(cells, kind, order, partial(source.survey, name=name))
+        except CellError as error:
+            advice = f"pass --date-order or --date-format, or {advice}"
+            raise self._unreadable(name, noun, error, advice) from None
+        if order:
+            source.orders[name] = order
+        return values
 
-
-def _without_blanks(table: pa.Table, keep_rows: bool) -> pa.Table:
-    """Drop what spreadsheets leave: unnamed empty columns, and rows of empty cells."""
-    filled = [pc.not_equal(column, "").to_numpy() for column in table.columns]
-    table = table.select(
-        [i for i, name in enumerate(table.column_names) if name or filled[i].any()]
-    )
-    rows = np.logical_or.reduce(filled)
-    return table if keep_rows or rows.all() else table.filter(rows)
+    def inferred(self, name: str, advice: str) -> pa.ChunkedArray:
+        """Numbers, times or words. A stray word must not turn one of the first into the last."""
+        if not self.is_untyped(name):
+            return self.stored(name)
+        if name in self._hints.date_formats:
+            return self.times(name, None, advice)
+        try:
+            return self._as_numbers(name)
+        except CellError as error:
+            cells = self._present(name)
+            if kind := dates.guess_kind(cells):
+                return self.times(name, None if kind == DATETIME else kind, advice)
+            if mostly_digits(cells):
+                raise self._unreadable(name, "numbers", error, advice) from None
+        return self.words(name)

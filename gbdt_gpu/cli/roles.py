@@ -32,10 +32,7 @@ Event = Annotated[
 def complete(file: TableFile, column: pa.ChunkedArray, name: str) -> np.ndarray:
     row = pc.index(pc.is_null(column, nan_is_null=True), True).as_py()
     if row >= 0:
-        raise ValueError(
-            f"{file.path}: column {name!r} must have a value in every row, "
-            f"but data row {row + 1} has none"
-        )
+        raise file.fault(name, "have a value in every row", row, "none")
     return column.to_numpy()  # type: ignore[no-any-return]
 
 
@@ -75,26 +72,26 @@ class Roles:
     def offsets(self, file: TableFile, objective: type[Objective]) -> np.ndarray | None:
         offsets = None
         if self.base_margin is not None:
-            offsets = numbers(file, self.base_margin, "offsets are numbers")
+            offsets = numbers(file, self.base_margin, "correct it")
         if self.exposure is None:
             return offsets
         if objective.loss.response is not exp:
             raise ValueError(f"--exposure needs an objective with a log link, not {objective.name}")
-        sizes = numbers(file, self.exposure, "exposures are numbers")
+        sizes = numbers(file, self.exposure, "correct it")
         if len(bad := np.flatnonzero((sizes <= 0) | np.isinf(sizes))):
-            raise ValueError(
-                f"{file.path}: column {self.exposure!r} must be finite and above 0, "
-                f"but data row {bad[0] + 1} has {sizes[bad[0]]}"
-            )
+            raise file.fault(self.exposure, "be finite and above 0", bad[0], str(sizes[bad[0]]))
         return safe_log(sizes) + (0.0 if offsets is None else offsets)  # type: ignore[no-any-return]
 
     def others(self, file: TableFile, objective: type[Objective]) -> dict[str, Any]:
         """`Dataset`'s arguments, beside X and y."""
         found = {"base_margin": self.offsets(file, objective)}
         if self.weight is not None:
-            found["weight"] = numbers(file, self.weight, "weights are numbers")
+            found["weight"] = weights = numbers(file, self.weight, "correct it")
+            if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
+                rule = "be finite and at least 0"
+                raise file.fault(self.weight, rule, bad[0], str(weights[bad[0]]))
         if self.event is not None:
-            found["event"] = numbers(file, self.event, "events are 0 or 1")
+            found["event"] = numbers(file, self.event, "make it 0 or 1")
         if self.qid is not None:
             found["qid"] = complete(file, file.levels(self.qid), self.qid)
         return found

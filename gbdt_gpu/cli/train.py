@@ -12,14 +12,16 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load, with_classes
 from gbdt_gpu.api.training import continuing, for_classes, train_checked
 from gbdt_gpu.cli import roles as columns
+from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.features import Schema
 from gbdt_gpu.cli.flags import parameter_flags, with_lists_joined
+from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
 from gbdt_gpu.cli.labelled import Reading, read_known, read_new
-from gbdt_gpu.cli.libsvm import is_libsvm
+from gbdt_gpu.cli.summary import describe
+from gbdt_gpu.cli.terminal import one_line
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
-from gbdt_gpu.params.columns import positions
 
 _OBJECTIVE_HELP = (
     f"One of: {', '.join(each.name for each in OBJECTIVES)}. Default: lambdarank with queries, aft "
@@ -50,26 +52,10 @@ def train_and_report(
     return model
 
 
-def _describe(
-    dataset: Dataset, reading: Reading, params: Mapping[str, Any], say: Callable[[str], None]
-) -> None:
-    names, width, classes = dataset._input.names, reading.schema.width, reading.classes
-    say(f"Data:         {len(dataset._all_targets):,} rows, {width:,} features")
-    declared = parse_params(params).categorical_features or ()
-    categorical = {
-        *positions("--categorical-features", declared, width, names),
-        *dataset._input.coded,
-    }
-    if names and categorical:
-        say(f"Categorical:  {', '.join(repr(names[position]) for position in sorted(categorical))}")
-    say(
-        f"Objective:    {reading.objective}{'' if classes is None else f', {len(classes)} classes'}"
-    )
-
-
-@parameter_flags(SPECS, objective=_OBJECTIVE_HELP)
+@parameter_flags(SPECS, HINT_FLAGS, objective=_OBJECTIVE_HELP)
 def train(
-    data: Annotated[Path, typer.Argument(help="A CSV, Parquet or LibSVM file.")],
+    context: typer.Context,
+    data: Annotated[Path, typer.Argument(help="A file, a folder or a pattern of files.")],
     model: Annotated[Path, typer.Option(help="Where to write the model, as JSON.")],
     target: columns.Target = None,
     weight: columns.Weight = None,
@@ -86,29 +72,34 @@ def train(
     ] = None,
     init_model: Annotated[Path | None, typer.Option(help="A model to add rounds to.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only errors.")] = False,
+    config: Config = None,
     **params: Any,
 ) -> None:
     """Train on a table. Every column not named by a flag is a feature."""
-    checked = parse_params(params := with_lists_joined(params))
+    hints = Hints.take(params)
+    checked = parse_params(params := configured(context, with_lists_joined(params)))
     find_objective(checked.objective)
-    check_output(model, data, *valid or ())
+    check_output(model, data, *valid or (), *[config] if config else ())
     roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
     declared = checked.categorical_features or []
-    if declared and is_libsvm(data):
-        params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
     initial, ignore = load(init_model) if init_model else None, ignore or []
     params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
     if initial:
         reading = Reading(Schema.of_model(initial), initial.objective, initial.classes)
-        dataset = read_known(data, roles, reading, ignore)
+        dataset = read_known(data, hints, roles, reading, ignore)
     else:
-        dataset, reading = read_new(data, roles, ignore, params.get("objective"), declared)
+        dataset, reading = read_new(data, hints, roles, ignore, params.get("objective"), declared)
+    if declared and dataset._input.names is None:
+        params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
     params.setdefault("objective", reading.objective)
-    sets = {str(path): read_known(path, roles, reading, ignore) for path in valid or ()}
+    sets = {
+        one_line(str(path)): read_known(path, hints, roles, reading, ignore) for path in valid or ()
+    }
     classes = None if reading.classes is None else np.asarray(reading.classes)
     params = params if classes is None else for_classes(params, classes)
 
     say: Callable[[str], None] = (lambda line: None) if quiet else print
-    _describe(dataset, reading, params, say)
+    for line in describe(dataset, reading, params):
+        say(line)
     trained = train_and_report(params, dataset, sets, initial, say)
     (trained if classes is None else with_classes(trained, classes)).save(model)

@@ -1,44 +1,105 @@
-"""Write results as CSV or Parquet."""
+"""Write results, block by block, as CSV, TSV, Parquet or Arrow."""
 
-import os
+import bz2
+import gzip
+import lzma
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from gbdt_gpu.cli.cells import matching
+from gbdt_gpu.cli.parts import find_files
 from gbdt_gpu.files import atomic_write
 
-_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
+_FORMULA_START = r"^([\s\pZ]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r\n])"
+_SIGNED_NUMBER = r"^[+-]\d*[.,]?\d+([eE][+-]?\d+)?$"
+# Each of these formats allows blocks that were compressed apart to follow one another.
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": partial(lzma.compress, preset=1),
+    ".zst": partial(pa.compress, codec="zstd", asbytes=True),
+}
+_WRITERS = {
+    **dict.fromkeys((".parquet", ".pq"), pyarrow.parquet.ParquetWriter),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), pa.ipc.new_file),
+}
 
 
 def check_output(path: Path, *inputs: Path) -> None:
     """Refuse, before any long work, a path that cannot be written or that would lose an input."""
     if path.is_dir():
         raise ValueError(f"cannot write {path}: it is a folder")
-    if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
+    if path.is_file() and any(path.samefile(f) for each in inputs for f in find_files(each)[1]):
         raise ValueError(f"cannot write {path}: it is also an input; choose another name")
     if path.exists() and not path.is_file():
         return
     folder = path.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        fault = "is not writable" if folder.is_dir() else "does not exist"
-        raise ValueError(f"cannot write {path}: the folder {folder} {fault}")
+    if not folder.is_dir():
+        raise ValueError(f"cannot write {path}: the folder {folder} does not exist")
+    try:  # permissions alone do not show a full disk or a quota
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+            trial.write(b"\n")
+    except OSError as error:
+        fault = f"the folder {folder} is not writable ({error.strerror})"
+        raise ValueError(f"cannot write {path}: {fault}") from error
 
 
-def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def check_table_name(path: Path) -> None:
+    ending = path.suffix.lower()
+    packed = ending in _COMPRESSORS and Path(path.stem).suffix.lower() in _WRITERS
+    if packed or ending in (".zip", ".xlsx", ".xls", ".json"):
+        raise ValueError(f"cannot write {path}: end it in .csv, .tsv, .csv.gz, .parquet or .arrow")
+
+
+def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """A spreadsheet would run text that begins like a formula, but not after an apostrophe."""
-    if not pa.types.is_string(column.type):
+    runs = pc.and_not(matching(text, _FORMULA_START), matching(text, _SIGNED_NUMBER))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _for_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column
-    return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
+    try:
+        text = column.cast(pa.string())
+    except pa.ArrowException as error:
+        raise ValueError(
+            f"column {name!r} holds {column.type}, which text cannot; write Parquet instead"
+        ) from error
+    return column if pa.types.is_boolean(column.type) else _inert(text)
 
 
-def write_table(table: pa.Table, path: Path) -> None:
+def _write_text(tables: Iterable[pa.Table], file: BinaryIO, path: Path) -> None:
+    compress = _COMPRESSORS.get(path.suffix.lower())
+    is_tsv = (Path(path.stem) if compress else path).suffix.lower() == ".tsv"
+    for index, table in enumerate(tables):
+        columns = list(map(_for_text, table.column_names, table.columns))
+        names = _inert(pa.array(table.column_names, pa.string())).to_pylist()
+        options = pyarrow.csv.WriteOptions(
+            include_header=index == 0, delimiter="\t" if is_tsv else ","
+        )
+        text = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(pa.table(columns, names), text, options)
+        file.write((compress or bytes)(text.getvalue().to_pybytes()))
+
+
+def write_tables(tables: Iterator[pa.Table], path: Path) -> None:
+    """There is at least one table. If any fails, an earlier file at `path` stays as it was."""
+    first = next(tables)
     with atomic_write(path) as file:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            pyarrow.parquet.write_table(table, file)
-        else:
-            pyarrow.csv.write_csv(
-                pa.table(list(map(_inert, table.columns)), table.column_names), file
-            )
+        if (writer := _WRITERS.get(path.suffix.lower())) is None:
+            _write_text(chain([first], tables), file, path)
+            return
+        # Both writers call `file` only from this thread.
+        with writer(file, first.schema) as opened:
+            for table in chain([first], tables):
+                opened.write_table(table)

@@ -16,11 +16,6 @@ X = tables.features(120, 3)
 FRAME = pd.DataFrame(X, columns=["a", "b, c", "[я]"])
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def command(line, *more):
     return run([*line.split(), *more])
 
@@ -118,11 +113,15 @@ TRAIN = "train data.csv --target y --model new.json"
         ("PAR1 and no more", TRAIN, "as Parquet"),
         ("a,a,y\n1,2,3\n", TRAIN, "more than one column named 'a'"),
         (",a,y\n0,2,3\n", TRAIN, "no name"),
-        ("a,b,y\n1,2,3,\n3,4,5,\n6,7,8,\n", TRAIN, "Expected 3 columns, got 4"),
-        (GOOD + "1,2\n", TRAIN, "Expected 3 columns"),
-        (GOOD + "1,oops,3\n", TRAIN, "'b' must hold numbers, but data row 4 has 'oops'"),
-        (GOOD + "1,2,oops\n", TRAIN, "'y' must hold numbers, but data row 4 has 'oops'"),
-        (GOOD + "1,2,\n", TRAIN, "data row 4 has none"),
+        (
+            "a,b,y\n1,2,3,\n3,4,5,\n6,7,8,\n",
+            TRAIN,
+            "line 2, has 4 cells, but the header on line 1 has 3",
+        ),
+        (GOOD + "1,2\n", TRAIN, "line 5, has 2 cells"),
+        (GOOD + "1,oops,3\n", TRAIN, "'b' must hold numbers, but line 5 has 'oops'"),
+        (GOOD + "1,2,oops\n", TRAIN, "'y' must hold numbers, but line 5 has 'oops'"),
+        (GOOD + "1,2,\n", TRAIN, "line 5 has none"),
         ("a;y\n1,234;1\n", TRAIN, "has '1,234'"),
         ("a;y\n1.234;1\n", TRAIN, "'1.234', which could be thousands or decimals"),
     ],

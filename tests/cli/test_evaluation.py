@@ -18,11 +18,6 @@ CPU = Place("cpu")
 SMALL = "--n-estimators 3 --max-depth 3"
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def command(line):
     return run(line.split())
 

@@ -13,11 +13,6 @@ X = tables.sparse_features(200)
 X = X[:, : np.flatnonzero((X != 0).any(axis=0))[-1] + 1]
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def text(X, y):
     pairs = (" ".join(f"{i}:{v!r}" for i, v in enumerate(row) if v != 0) for row in X.tolist())
     return "".join(f"{label} {row}\n" for label, row in zip(y, pairs, strict=True))
@@ -79,7 +74,8 @@ def test_a_file_to_predict_may_be_narrower_wider_or_unlabelled(capsys):
         ("1 1:1\n2:1\n", "", "line 2"),
         ("1 1:1\n0 5\n", "", "line 2"),
         ("1 1:1\n0 99999999999:1\n", "", "line 2"),
-        ("1 1:1\nnan 1:2\n", "", "row 2"),
+        ("1 1:1\nnan 1:2\n", "", "line 2"),
+        ("1 qid:1 1:1\n# a remark\n0 1:2\n", "", "line 3, has no qid"),
         ("# nothing\n", "", "no rows"),
         ("1 1:1\n", "--target y", "takes no --target"),
         ("1 1:1\n", "--weight w", "takes no --weight"),

@@ -1,0 +1,90 @@
+"""Read Parquet and Arrow files in blocks. Arrow opens them itself, so it holds no Python object."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from gbdt_gpu.cli.parts import PARQUET, Part
+
+BLOCK_BYTES = 16 << 20
+
+Content = tuple[pa.Schema, Iterator[pa.RecordBatch]]
+
+
+def _parquet(file: pa.NativeFile) -> Content:
+    reader = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        about = reader.metadata
+        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        row_bytes = max(1, 8 * about.num_columns, size // max(1, about.num_rows))
+        yield from reader.iter_batches(max(1, BLOCK_BYTES // row_bytes))
+
+    return reader.schema_arrow, batches()
+
+
+def _arrow(file: pa.NativeFile) -> Content:
+    is_stream = file.read(6) != b"ARROW1"
+    file.seek(0)
+    if is_stream:
+        stream = pa.ipc.open_stream(file)
+        return stream.schema, iter(stream)
+    reader = pa.ipc.open_file(file)
+    return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+
+
+@contextmanager
+def _open(part: Part) -> Iterator[Content]:
+    try:
+        with pa.OSFile(os.fsencode(part.path)) as file:
+            yield _parquet(file) if part.kind == PARQUET else _arrow(file)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise ValueError(f"{part.name} cannot be read as {part.kind}: {error}") from error
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """One type for text, however it is stored. Numbers in a dictionary stay categories."""
+    inner = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.string() if inner in (pa.string(), pa.large_string(), pa.string_view()) else kind
+
+
+def _plain(table: pa.Table) -> pa.Table:
+    # pandas stores a frame's index as columns, which are no data.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    names, columns = [], []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in index and name.startswith("__"):
+            continue
+        kind = _plain_type(column.type)
+        if pa.types.is_dictionary(column.type) and kind != column.type:
+            column = column.cast(pa.dictionary(column.type.index_type, kind))
+        names.append(name)
+        columns.append(column.cast(kind))
+    return pa.table(columns, names)
+
+
+def _no_rows(schema: pa.Schema) -> pa.Table:
+    return _plain(pa.Table.from_batches([], schema))
+
+
+def read_schema(part: Part) -> pa.Schema:
+    with _open(part) as (schema, _):
+        return _no_rows(schema).schema
+
+
+def read_tables(part: Part) -> Iterator[pa.Table]:
+    """At least one block. Small batches are joined, as each block has a fixed cost."""
+    with _open(part) as (schema, batches):
+        held, size, empty = [], 0, True
+        for batch in batches:
+            batch.validate(full=True)
+            held.append(batch)
+            size += batch.nbytes
+            if size >= BLOCK_BYTES // 2:
+                yield _plain(pa.Table.from_batches(held, schema))
+                held, size, empty = [], 0, False
+        if held or empty:
+            yield _plain(pa.Table.from_batches(held, schema))

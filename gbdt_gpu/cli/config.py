@@ -1,0 +1,87 @@
+"""`--config`: flags and parameters from a TOML file. What is on the command line wins."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gbdt_gpu.params import SPECS, parse_params, resolve_aliases, suggestion
+
+_PARAMETERS = "gbdt_gpu.parameters"
+_ALIASES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
+
+
+def _flags(command: Any) -> dict[str, Any]:
+    """A command's options, by each of their names as a key in the file."""
+    return {
+        flag[2:].replace("-", "_"): option
+        for option in command.params
+        for flag in option.opts
+        if flag.startswith("--") and flag != "--config"
+    }
+
+
+def _settings(document: dict[str, Any], command: str, commands: dict[str, Any]) -> dict[str, Any]:
+    """The command's own table, over the keys at the top that it has a use for."""
+    tables = {name: document.pop(name) for name in commands if isinstance(document.get(name), dict)}
+    shared, own = (
+        {key.replace("-", "_"): value for key, value in table.items()}
+        for table in (document, tables.get(command, {}))
+    )
+    flags = _flags(commands[command])
+    usable = {*flags, *(alias for alias, name in _ALIASES.items() if name in flags)}
+    anywhere = {*_ALIASES, *(key for each in commands.values() for key in _flags(each))}
+    for keys, known in ((shared, anywhere), (own, usable)):
+        for key in keys.keys() - known:
+            raise ValueError(
+                f"{key!r} is no flag or parameter of {command}{suggestion(key, known)}"
+            )
+    replaced = {_ALIASES.get(key, key) for key in own}
+    return {
+        k: v for k, v in shared.items() if k in usable and _ALIASES.get(k, k) not in replaced
+    } | own
+
+
+def _as_typed(key: str, value: Any, repeats: bool) -> str | list[str]:
+    """As text, so that it is checked just as a flag is."""
+    values = value if isinstance(value, list) and repeats else [value]
+    if any(isinstance(each, list | dict) for each in values):
+        raise ValueError(f"{key} must be {'a list of values' if repeats else 'one value'}")
+    return [str(each) for each in values] if repeats else str(value)
+
+
+def _load(context: typer.Context, path: Path | None) -> Path | None:
+    if path is None:
+        return None
+    group: Any = context.find_root().command
+    flags, defaults, parameters = _flags(context.command), {}, {}
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        for key, value in _settings(document, str(context.info_name), group.commands).items():
+            option = flags.get(key) or flags[_ALIASES[key]]
+            if option.name in SPECS:
+                parameters[key] = value
+            else:
+                defaults[option.name] = _as_typed(key, value, option.multiple)
+        parameters = resolve_aliases(parameters)
+        for name, value in parameters.items():
+            SPECS[name].check(name, value)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"{path}: {error}") from error
+    context.default_map, context.meta[_PARAMETERS] = defaults, parameters
+    return path
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(help="A TOML file of flags and parameters.", callback=_load, is_eager=True),
+]
+
+
+def configured(context: typer.Context, given: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that flags give, over those of the file; checked."""
+    from_file = context.meta.get(_PARAMETERS, {})
+    params = given | {name: value for name, value in from_file.items() if given[name] is None}
+    parse_params(params)
+    return params

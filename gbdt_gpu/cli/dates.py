@@ -1,0 +1,196 @@
+"""Read cells as dates, times of day or durations.
+
+Arrow reads ISO 8601. Other spellings pass through Python, once for each distinct cell.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdt_gpu.cli.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
+from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES, 1)
+    for spelling in (name, name[:3], name[:4])
+}
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(:(?P<second>\d\d)([.,](?P<part>\d+))?)?"
+    r"(\s?(?P<half>[ap])\.?m\.?)?"
+)
+_ZONE = r"(\s?(?P<zone>z|utc|gmt|[+-]\d\d(:?\d\d)?)(\sutc)?)?"
+_WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?"
+_NAME, _YEAR = rf"(?P<m>{'|'.join(_MONTHS)})\.?", r"(?P<y>\d{4}|\d\d)"
+_DAYS = (
+    r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)",
+    r"(?P<a>\d\d?)(?P<s>[-/.])(?P<b>\d\d?)(?P=s)(?P<c>\d{4}|\d\d)",
+    rf"{_WEEKDAY}(?P<d>\d\d?)(st|nd|rd|th|\.)?[-/\s]?{_NAME}(,\s|[-/\s])?{_YEAR}",
+    rf"{_WEEKDAY}{_NAME}[-/\s](?P<d>\d\d?)(st|nd|rd|th)?(,\s?|[-/\s]){_YEAR}",
+)
+_DATES = [re.compile(rf"{day}((t|,?\s+){_CLOCK}{_ZONE})?", re.I) for day in _DAYS]
+_TIME = re.compile(_CLOCK, re.I)
+_DURATION = re.compile(
+    r"((?P<days>-?\d{1,6}) days?(,? \+?|$)|(?P<minus>-))?"
+    r"((?P<hour>\d{1,7}):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d)([.,](?P<part>\d+))?)?)?"
+)
+_SMALL, _LARGE, _END = "(0?[1-9]|1[0-2])[-/.]", r"(1[3-9]|2\d|3[01])[-/.]", r"\d{4}($|[ T,])"
+_SIGNS = {"dmy": f"^{_LARGE}{_SMALL}{_END}", "mdy": f"^{_SMALL}{_LARGE}{_END}"}
+_TYPES = {
+    DATETIME: pa.timestamp("us"),
+    ZONED: pa.timestamp("us", "UTC"),
+    TIME: pa.time64("us"),
+    DURATION: pa.duration("us"),
+}
+# As in POSIX, a year of two digits lies from 1969 to 2068.
+_PIVOT = 69
+
+
+class _OrderNeededError(Exception):
+    pass
+
+
+def _microseconds(part: str | None) -> int:
+    return int((part or "")[:6].ljust(6, "0"))
+
+
+def _clock(found: re.Match[str]) -> time:
+    hour, minute, second = (int(found[key] or 0) for key in ("hour", "minute", "second"))
+    if found["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError(hour)
+        hour = hour % 12 + 12 * (found["half"].lower() == "p")
+    return time(hour, minute, second, _microseconds(found["part"]))
+
+
+def _day(found: re.Match[str], order: str | None) -> tuple[int, int, int]:
+    fields = found.groupdict()
+    if "a" in fields:
+        if order is None and (len(found["c"]) == 2 or int(found["a"]) != int(found["b"])):
+            raise _OrderNeededError
+        fields = dict(zip(order or "dmy", found.group("a", "b", "c"), strict=True))
+    year, month = int(fields["y"]), _MONTHS.get(fields["m"].lower()) or int(fields["m"])
+    if len(fields["y"]) <= 2:
+        year += 1900 if year >= _PIVOT else 2000
+    return year, month, int(fields["d"])
+
+
+def _match_date(cell: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(cell) for pattern in _DATES)), None)
+
+
+def _date(cell: str, order: str | None) -> datetime:
+    if not (found := _match_date(cell)):
+        raise ValueError(cell)
+    moment = datetime.combine(datetime(*_day(found, order)), _clock(found))
+    if zone := found["zone"]:
+        offset = datetime.strptime(zone.ljust(5, "0"), "%z").tzinfo if zone[0] in "+-" else UTC
+        return moment.replace(tzinfo=offset)
+    return moment
+
+
+def _time(cell: str) -> time:
+    if not (found := _TIME.fullmatch(cell)):
+        raise ValueError(cell)
+    return _clock(found)
+
+
+def _duration(cell: str) -> timedelta:
+    """Also as Python and pandas print one, where only the days have a sign."""
+    if not (found := _DURATION.fullmatch(cell)) or not (found["days"] or found["hour"]):
+        raise ValueError(cell)
+    days, hour, minute, second = (int(found[k] or 0) for k in ("days", "hour", "minute", "second"))
+    length = timedelta(days, 3600 * hour + 60 * minute + second, _microseconds(found["part"]))
+    return -length if found["minus"] else length
+
+
+def _kind_of(value: Any) -> str:
+    if isinstance(value, datetime):
+        return ZONED if value.tzinfo else DATETIME
+    return TIME if isinstance(value, time) else DURATION
+
+
+def _converted(
+    cells: pa.ChunkedArray, read: Callable[[str], Any], kind: str | None
+) -> pa.ChunkedArray:
+    distinct, values = pc.unique(cells).drop_null(), []
+    for cell in distinct.to_pylist():
+        try:
+            value = read(cell)
+            kind = kind or _kind_of(value)
+            if _kind_of(value) == kind:
+                values.append(value.astimezone(UTC) if kind == ZONED else value)
+                continue
+            doubt = f"has {'no' if kind == ZONED else 'a'} time zone, unlike the column's others"
+            fault = doubt, "give all of them one, in training too, or none"
+        except _OrderNeededError:
+            fault = "could begin with the day or the month", "pass --date-order dmy, mdy or ymd"
+        except (ValueError, OverflowError, re.error):
+            fault = "", ""
+        raise CellError(pc.index(cells, cell).as_py(), *fault)
+    return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(cells, distinct))
+
+
+def guess_kind(cells: pa.ChunkedArray) -> str | None:
+    """What most of the first distinct cells look like. DATETIME stands for ZONED too."""
+    distinct = pc.unique(cells).drop_null()
+    some = distinct[:PROBE_CELLS].to_pylist()
+    if 2 * sum(bool(_match_date(cell)) for cell in some) > len(some):
+        return DATETIME
+    clocks = (":" in cell and (_TIME.fullmatch(cell) or _DURATION.fullmatch(cell)) for cell in some)
+    # pandas leaves the clock out if all durations are whole days, but so do names of levels.
+    if 2 * sum(map(bool, clocks)) <= len(some):
+        return None
+    return (
+        TIME if first(matching(distinct, r"day|^-|^(2[4-9]|[3-9]\d|\d{3,}):")) is None else DURATION
+    )
+
+
+def _order(cells: pa.ChunkedArray, survey: Survey) -> str | None:
+    if first(matching(cells, f"^\\d\\d?[-/.]\\d\\d?[-/.]{_END}")) is None:
+        return None
+    if own := shown_in(cells, _SIGNS):
+        return max(sorted(own), key=lambda order: pc.sum(matching(cells, _SIGNS[order])).as_py())
+    shown = survey(_SIGNS)
+    return min(shown) if len(shown) == 1 else None
+
+
+def _iso(cells: pa.ChunkedArray, kind: str | None) -> pa.ChunkedArray | None:
+    for own in [kind] if kind else [DATETIME, ZONED]:
+        for unit in ("us", "ns"):
+            if (found := cast(cells, pa.timestamp(unit, _TYPES[own].tz))) is not None:
+                return found
+    return None
+
+
+def read_times(
+    cells: pa.ChunkedArray, kind: str | None, order: str | None, survey: Survey
+) -> tuple[pa.ChunkedArray, str | None]:
+    """The values, and the order of day and month if one was given or had to be decided.
+
+    Without a `kind`, they are dates, with a zone if the first has one.
+    """
+    if kind in (TIME, DURATION):
+        return _converted(cells, _time if kind == TIME else _duration, kind), order
+    if (found := _iso(cells, kind)) is not None:
+        return found, order
+    order = order or _order(cells, survey)
+    return _converted(cells, lambda cell: _date(cell, order), kind), order
+
+
+def read_formatted(cells: pa.ChunkedArray, kind: str | None, form: str) -> pa.ChunkedArray:
+    """`form` is as for `strptime`."""
+
+    def read(cell: str) -> datetime | time:
+        moment = datetime.strptime(cell, form)
+        return moment.time() if kind == TIME else moment
+
+    return _converted(cells, read, kind)

@@ -1,0 +1,109 @@
+"""Read cells as numbers, with a decimal point or a decimal comma, and with grouped thousands.
+
+Only one form is ambiguous: 1.234 or 1,234. Its mark is a decimal mark if another cell, such as 0,5,
+shows it as one, and groups thousands if another, such as 1,234.5, shows that.
+"""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdt_gpu.cli.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
+
+_OTHER = {".": ",", ",": "."}
+_GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019]"
+_SIGN, _LEAD, _EXPONENT = "^[-+\N{MINUS SIGN}]?", r"[1-9]\d{0,2}", r"([eE][+-]?\d+)"
+
+
+def _patterns(mark: str) -> tuple[str, str, str]:
+    """Any number with this decimal mark; one that shows it as such; one that it groups."""
+    own, other = f"[{mark}]", f"[{_OTHER[mark]}]"
+    grouped = rf"{_LEAD}(({other}\d{{3}})+|({_GAP}\d{{3}})+)"
+    number = rf"(\d+({own}\d*)?|{own}\d+){_EXPONENT}?|{grouped}({own}\d*)?|(?i:inf|infinity)"
+    decimal = rf"(0\d*|\d{{4,}}|{grouped})?{own}\d+|\d+{own}(\d\d?|\d{{4,}}|\d+{_EXPONENT})"
+    groups = rf"{_LEAD}({own}\d{{3}})+({own}\d{{3}}|{other}\d+)"
+    return f"{_SIGN}({number})$", f"{_SIGN}({decimal})$", f"{_SIGN}{groups}$"
+
+
+_NUMBER = {mark: _patterns(mark)[0] for mark in _OTHER}
+_SIGNS = {
+    f"{role} {mark}": pattern
+    for mark in _OTHER
+    for role, pattern in zip(("decimal", "groups"), _patterns(mark)[1:], strict=True)
+}
+_DOUBTFUL = {mark: rf"{_SIGN}{_LEAD}[{mark}]\d{{3}}$" for mark in _OTHER}
+
+
+def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Floats come first, because Arrow would take 0x1F as an integer."""
+    floats = cast(cells, pa.float64())
+    if floats is None or pc.any(pc.not_equal(floats, pc.floor(floats))).as_py():
+        return floats
+    integers = cast(cells, pa.int64())
+    return floats if integers is None else integers
+
+
+def _decided(mark: str, shown: set[str]) -> str | None:
+    """The decimal mark, if the signs give `mark` exactly one role."""
+    is_decimal, groups = f"decimal {mark}" in shown, f"groups {mark}" in shown
+    return None if is_decimal == groups else mark if is_decimal else _OTHER[mark]
+
+
+def _settle(mark: str, own: set[str], separators: set[str], survey: Survey) -> str | None:
+    if decided := _decided(mark, own):
+        return decided
+    shown = survey(_SIGNS)
+    if mark == "." and ";" not in separators and "decimal ," not in shown:
+        return "."
+    return _decided(mark, shown)
+
+
+def _doubtful_mark(cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
+    """The decimal mark of a column with ambiguous cells, or None if any would do."""
+    found = "." if separators <= {","} else None
+    for mark in "," if found else ".,":
+        if (row := first(matching(cells, _DOUBTFUL[mark]))) is None:
+            continue
+        decided = _settle(mark, shown_in(cells, _SIGNS), separators, survey)
+        if decided is None or found not in (None, decided):
+            remedy = "pass --decimal point or --decimal comma"
+            raise CellError(row, "could be thousands or decimals", remedy)
+        found = decided
+    return found
+
+
+def _evidently_plain(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
+    sign = {"decimal .": _SIGNS["decimal ."]}
+    return pa.types.is_integer(numbers.type) or bool(shown_in(cells[:PROBE_CELLS], sign))
+
+
+def _misfits(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    return pc.invert(matching(cells, _NUMBER[mark]))
+
+
+def read_numbers(
+    cells: pa.ChunkedArray, mark: str | None, separators: set[str], survey: Survey
+) -> tuple[pa.ChunkedArray, str | None]:
+    """The numbers, and the decimal mark if one was given or had to be decided.
+
+    Between commas, a decimal comma must be asked for: "1,2" is more often a list.
+    """
+    plain = None if mark == "," else _plain(cells)
+    if plain is not None and (mark or separators <= {","} or _evidently_plain(cells, plain)):
+        return plain, mark
+    for some in (cells[:PROBE_CELLS], cells):  # a column of words is found out early
+        misfits = {each: _misfits(some, each) for each in _OTHER}
+        if (row := first(pc.and_(*misfits.values()))) is not None:
+            raise CellError(row)
+    used = mark = mark or _doubtful_mark(cells, separators, survey)
+    if used is None:
+        commas = pc.sum(misfits["."]).as_py() > pc.sum(misfits[","]).as_py()
+        used = "," if commas else "."
+    if (row := first(misfits[used])) is not None:
+        word = "comma" if used == "." else "point"
+        remedy = f"correct it, or if the whole file is written so, pass --decimal {word}"
+        raise CellError(row, f"is a number only with a decimal {word}", remedy)
+    cells = pc.replace_substring_regex(cells, f"^[+]|[{_OTHER[used]}]|{_GAP}", "")
+    cells = pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), ",", ".")
+    numbers = _plain(cells)
+    assert numbers is not None
+    return numbers, mark

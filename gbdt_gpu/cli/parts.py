@@ -1,0 +1,131 @@
+"""The files that a path stands for: one, those in a folder, or those that a pattern matches."""
+
+import errno
+import glob
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import takewhile
+from pathlib import Path
+from typing import IO, NamedTuple
+from urllib.parse import unquote
+
+from gbdt_gpu.cli.unpacking import HEAD_BYTES, is_compressed, open_bytes, open_text, read_head
+
+CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
+_MAGIC = {b"PAR1": PARQUET, b"ARROW1\0\0": ARROW, b"\xff\xff\xff\xff": ARROW}
+_ENDINGS = {
+    CSV: r"\.(csv|tsv)(\.(gz|bz2|xz|zst|zip))?$",
+    LIBSVM: r"\.(libsvm|svm|svmlight)(\.(gz|bz2|xz|zst|zip))?$",
+}
+_BARE_ROW = re.compile(r"[-+.\d\s]*(qid:\S+\s*)?")
+_ROW_START = re.compile(r"\s*([-+.\deE]+[ \t]+)?(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
+_WILDCARD = re.compile(r"[*?[]")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Part(NamedTuple):
+    name: str  # as the user knows it
+    path: Path  # a regular file, which can be read many times
+    kind: str
+    partition: Mapping[str, str]  # cells that the names of its folders give to every row
+
+
+def _by_number(path: Path) -> tuple[object, ...]:
+    """So that part-2 comes before part-10."""
+    pieces = (enumerate(re.split(r"([0-9]+)", name)) for name in path.parts)
+    return [[int(piece) if odd % 2 else piece for odd, piece in own] for own in pieces], path
+
+
+def _within(folder: Path) -> Iterator[Path]:
+    for entry in folder.iterdir():
+        if entry.name == "_delta_log":
+            raise ValueError(f"{folder} is a Delta table, with deleted rows; export it as Parquet")
+        if not _is_hidden(entry):
+            yield from _within(entry) if entry.is_dir() else [entry]
+
+
+def _is_hidden(path: Path) -> bool:
+    """Such as _SUCCESS and .part-0.crc, but not a partition by a column named _day."""
+    return path.name.startswith((".", "_")) and "=" not in path.name
+
+
+def find_files(path: Path) -> tuple[Path, list[Path]]:
+    """The folder below which names give partitions, and the files in their order."""
+    if path.is_dir():
+        root, files = path, list(_within(path))
+    elif path.exists():
+        return path.parent, [path]
+    elif _WILDCARD.search(str(path)):
+        root = Path(*takewhile(lambda name: not _WILDCARD.search(name), path.parts))
+        matches = map(Path, glob.glob(str(path), recursive=True))
+        shown = (each for each in matches if path.name.startswith("_") or not _is_hidden(each))
+        files = [file for each in shown for file in (_within(each) if each.is_dir() else [each])]
+    else:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    if not files:
+        raise ValueError(f"{path} {'holds' if path.is_dir() else 'matches'} no files")
+    return root, sorted(set(files), key=_by_number)
+
+
+def _partition(file: Path, root: Path) -> dict[str, str]:
+    pairs = (name.split("=", 1) for name in file.relative_to(root).parts[:-1] if "=" in name)
+    return {unquote(key): "" if cell == _NO_PARTITION else unquote(cell) for key, cell in pairs}
+
+
+def _kind(path: Path, name: str, encoding: str | None) -> str:
+    head = read_head(path, name)
+    for magic, kind in _MAGIC.items():
+        if head.startswith(magic):
+            return kind
+    for kind, ending in _ENDINGS.items():
+        if re.search(ending, name.lower()):
+            return kind
+    with open_text(path, name, encoding) as text:
+        rows = (line.partition("#")[0] for line in text.read(HEAD_BYTES).split("\n"))
+    first = next((row for row in rows if not _BARE_ROW.fullmatch(row)), "")
+    return LIBSVM if _ROW_START.match(first) else CSV
+
+
+def _spooled(content: IO[bytes], cleanup: ExitStack) -> Path:
+    copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gbdt-gpu-"))) / "data"
+    try:
+        with copy.open("wb") as file:
+            shutil.copyfileobj(content, file)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        folder = tempfile.gettempdir()
+        raise ValueError(f"{folder} has no room for a copy of the input; set TMPDIR") from error
+    return copy
+
+
+def _part(file: Path, root: Path, encoding: str | None, cleanup: ExitStack) -> Part:
+    name, path = str(file), file
+    if not file.is_file():  # a pipe can be read only once
+        with file.open("rb") as pipe:
+            path = _spooled(pipe, cleanup)
+    kind = _kind(path, name, encoding)
+    if kind in (PARQUET, ARROW) and is_compressed(path):  # these are read from their ends
+        with open_bytes(path, name) as content:
+            path = _spooled(content, cleanup)
+    return Part(name, path, kind, _partition(file, root))
+
+
+@contextmanager
+def open_parts(path: Path, encoding: str | None) -> Iterator[list[Part]]:
+    """At least one part, and all of one kind."""
+    root, files = find_files(path)
+    with ExitStack() as cleanup:
+        # Writers leave a file of no bytes for a part without rows.
+        filled = [file for file in files if not file.is_file() or file.stat().st_size] or files
+        first, *_ = parts = [_part(file, root, encoding, cleanup) for file in filled]
+        if odd := next((part for part in parts if part.kind != first.kind), None):
+            raise ValueError(
+                f"{first.name} reads as {first.kind}, but {odd.name} as {odd.kind}; "
+                "choose files of one kind with a pattern in quotes, such as 'folder/*.parquet'"
+            )
+        yield parts

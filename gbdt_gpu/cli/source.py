@@ -1,0 +1,115 @@
+"""One table in one or many files, as a series of blocks whose rows know where they came from."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gbdt_gpu.cli import columnar
+from gbdt_gpu.cli.cells import shown_in
+from gbdt_gpu.cli.csv_header import Header
+from gbdt_gpu.cli.csv_text import read_cells
+from gbdt_gpu.cli.hints import Hints
+from gbdt_gpu.cli.parts import CSV, Part
+
+
+class Block(NamedTuple):
+    part: Part
+    table: pa.Table
+    places: np.ndarray  # each row's line in a text file, or its number in another, from 1
+
+
+def name_of(key: str) -> str:
+    return key.partition("\0")[0]
+
+
+def _keys(names: Sequence[str]) -> list[str]:
+    """Arrow cannot join tables with a repeated name, so each repeat gets a mark for `name_of`."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for name in names:
+        keys.append(f"{name}\0{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return keys
+
+
+class Source:
+    def __init__(self, name: str, parts: Sequence[Part], hints: Hints) -> None:
+        self.name, self.parts, self.hints = name, parts, hints
+        self.is_text = parts[0].kind == CSV
+        self.headers: dict[str, Header] = {}
+        # The columns whose cells are text that has no type yet.
+        self.untyped: set[str] = set()
+        # What one block decides about a column, such as its decimal mark, binds the later ones.
+        self.marks: dict[str, str] = {}
+        self.orders: dict[str, str] = {}
+        self._surveys: dict[tuple[str, ...], dict[str, set[str]]] = {}
+
+    def _common_types(self) -> Mapping[str, pa.DataType]:
+        """Parts may hold a column as integers here, as floats there, or as nothing but nulls."""
+        if self.is_text or len(self.parts) == 1:
+            return {}
+        common = pa.schema([])
+        for part in self.parts:
+            own = columnar.read_schema(part)
+            try:
+                own = pa.schema(zip(_keys(own.names), own.types, strict=True))
+                common = pa.unify_schemas([common, own], promote_options="permissive")
+            except pa.ArrowException as error:
+                raise ValueError(f"{part.name} is unlike the files before it: {error}") from error
+        return dict(zip(common.names, common.types, strict=True))
+
+    def _blocks_of(self, part: Part, types: Mapping[str, pa.DataType]) -> Iterator[Block]:
+        if self.is_text:
+            for header, (columns, lines) in read_cells(part, self.hints):
+                self.headers[part.name] = header
+                self.untyped.update(keys := _keys(header.names))
+                yield Block(part, pa.table(columns, keys), lines)
+            return
+        first = 1
+        for table in columnar.read_tables(part):
+            pairs = zip(keys := _keys(table.column_names), table.columns, strict=True)
+            columns = [column.cast(types.get(key, column.type), False) for key, column in pairs]
+            yield Block(part, pa.table(columns, keys), first + np.arange(len(table)))
+            first += len(table)
+
+    def _with_partition(self, block: Block) -> Block:
+        table = block.table
+        for name, cell in block.part.partition.items():
+            if name not in table.column_names:
+                self.untyped.add(name)
+                table = table.append_column(name, pa.repeat(pa.scalar(cell), len(table)))
+        return block._replace(table=table)
+
+    def blocks(self) -> Iterator[Block]:
+        """At least one. All have the named columns of the first, in its order."""
+        types, keys = self._common_types(), None
+        for part in self.parts:
+            for block in map(self._with_partition, self._blocks_of(part, types)):
+                own = block.table.column_names
+                keys = own if keys is None else keys
+                if odd := sorted(key for key in {*own} ^ {*keys} if name_of(key)):
+                    raise ValueError(
+                        f"{self.parts[0].name} and {part.name} must have the same columns, "
+                        f"but only one has {name_of(odd[0])!r}"
+                    )
+                order = {key: position for position, key in enumerate(keys)}
+                arranged = sorted(own, key=lambda key: order.get(key, len(order)))
+                yield block._replace(table=block.table.select(arranged))
+
+    def survey(self, signs: Mapping[str, str], name: str) -> set[str]:
+        """Which of some patterns the table shows: in one column, or failing that in the others.
+
+        This reads from the start as far as the first block that shows any, so the answer does not
+        depend on which block asks.
+        """
+        key = tuple(signs.values())
+        if key not in self._surveys:
+            for block in self.blocks():
+                names = self.untyped.intersection(block.table.column_names)
+                self._surveys[key] = {own: shown_in(block.table[own], signs) for own in names}
+                if any(self._surveys[key].values()):
+                    break
+        return self._surveys[key].get(name) or set().union(*self._surveys[key].values())

@@ -1,0 +1,41 @@
+"""What `train` says about the table that it read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.cli.labelled import Reading
+from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+from gbdt_gpu.params import parse_params
+from gbdt_gpu.params.columns import positions
+
+_NUMERIC, _CATEGORICAL = "Numeric", "Categorical"
+_TIMES = {DATETIME: "Dates", ZONED: "Zoned dates", TIME: "Times of day", DURATION: "Durations"}
+_MOST_NAMES = 50
+
+
+def _line(subject: str, text: str) -> str:
+    return f"{subject + ':':14}{text}"
+
+
+def _listed(names: Sequence[Any]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(repr, names[:_MOST_NAMES])) + more
+
+
+def describe(dataset: Dataset, reading: Reading, params: Mapping[str, Any]) -> Iterator[str]:
+    given, width, classes = dataset._input, reading.schema.width, reading.classes
+    yield _line("Data", f"{len(dataset._all_targets):,} rows, {width:,} features")
+    declared = parse_params(params).categorical_features or ()
+    categorical = [*positions("--categorical-features", declared, width, given.names), *given.coded]
+    kinds = {position: _TIMES[kind] for position, kind in given.times.items()}
+    kinds |= dict.fromkeys(categorical, _CATEGORICAL)
+    for kind in (_NUMERIC, _CATEGORICAL, *_TIMES.values()):
+        if names := [
+            n for at, n in enumerate(given.names or ()) if kinds.get(at, _NUMERIC) == kind
+        ]:
+            yield _line(kind, _listed(names))
+    for note in reading.notes:
+        yield _line("Note", note)
+    counted = "" if classes is None else f", {len(classes)} classes"
+    yield _line("Objective", f"{reading.objective}{counted}")

@@ -1,0 +1,16 @@
+import pytest
+
+from gbdt_gpu.cli import columnar, csv_text, libsvm
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """So that a small file is read as a large one is."""
+    monkeypatch.setattr(csv_text, "BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(columnar, "BLOCK_BYTES", 400)
+    monkeypatch.setattr(libsvm, "BLOCK_BYTES", 200)
