@@ -1,16 +1,50 @@
 """Writing a file so that it is whole or untouched, and where the caches live."""
 
+import errno
 import hashlib
 import logging
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
+
+
+def _new_draft(target: Path) -> Path:
+    return target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp")
+
+
+def remove_drafts(path: PathLike) -> None:
+    """Those that a process left when it was killed while writing `path`."""
+    target = Path(path).resolve()
+    with suppress(OSError):
+        for draft in target.parent.glob(f"{_draft_prefix(target)}*.tmp"):
+            draft.unlink()
+
+
+def require_writable(path: PathLike) -> None:
+    """Find out now, and not after the work, whether `atomic_write` could begin."""
+    given = Path(path)
+    try:
+        if given.is_dir():
+            raise OSError(errno.EISDIR, "it is a folder")
+        if not given.exists() or given.is_file():
+            draft = _new_draft(given.resolve())
+            try:
+                draft.write_bytes(b"\n")
+            finally:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        fault = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        raise ValueError(f"cannot write {given}: {fault}") from error
 
 
 @contextmanager
@@ -23,7 +57,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             yield file
         return
     target = given.resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = _new_draft(target)
     try:
         with draft.open("xb") as file:
             if target.exists():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from scipy import special, stats
 
 import gbdt_gpu as gg
@@ -155,6 +156,26 @@ TASKS = {
 POINTWISE = [name for name, task in TASKS.items() if task.loss]
 
 
-def fit(place, task, data, valid=None, *, callbacks=None, init_model=None, **params):
+def with_words(task, n_rows=400, **others):
+    """With a text column of many levels."""
+    given = task.arrays(n_rows, **others)
+    words = [f"w{number}" for number in np.round(np.nan_to_num(given["X"][:, 0]) * 30)]
+    assert len(set(words)) > 64
+    return gg.Dataset(**given | {"X": pd.DataFrame(given["X"], columns=[*"abcd"]).assign(e=words)})
+
+
+SAMPLED = {"subsample": 0.7, "colsample_bynode": 0.7, "random_state": 5}
+WAYS = {
+    "sampled": SAMPLED,
+    "goss": {"sampling": "goss", "num_leaves": 5},
+    "dart": {"booster": "dart", "rate_drop": 0.5, "skip_drop": 0, **SAMPLED},
+    "rf": {"booster": "rf", **SAMPLED},
+    "friedman": {"algorithm": "friedman", **SAMPLED},
+}
+
+
+def fit(place, task, data, valid=None, **params):
+    others = "callbacks", "init_model", "checkpoint", "checkpoint_every"
+    named = {name: params.pop(name, None) for name in others}
     params = {**task.params, "n_estimators": 3, "max_depth": 3, **params, **place.params}
-    return gg.train(params, data, valid, callbacks=callbacks, init_model=init_model)
+    return gg.train(params, data, valid, **named)

@@ -9,7 +9,7 @@ import numpy as np
 from bench.libraries import Settings, our_params
 from bench.tables import Shape, generate
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.fitting import fit
+from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout

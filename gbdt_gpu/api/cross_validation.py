@@ -11,6 +11,7 @@ import numpy as np
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import Fit, check_scorable, measures_for, naming, objective_for
+from gbdt_gpu.api.memory import frees_gpu_on_failure
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.boosting import loop
 from gbdt_gpu.boosting.callbacks import Metrics, as_callbacks
@@ -124,6 +125,7 @@ def _given_folds(
         yield _row_numbers(fold[0], len(targets)), _row_numbers(fold[1], len(targets))
 
 
+@frees_gpu_on_failure
 def cv(
     params: Mapping[str, Any],
     data: Dataset,

@@ -1,6 +1,5 @@
-"""One fit on one backend. `train`, `cv`, the command and the self-test all end here."""
+"""A model in training, on one backend: its checks, its set-up and its result."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,21 +11,17 @@ from gbdt_gpu.api import memory
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.timing import BINNING, METRICS, VALIDATION, Timing
 from gbdt_gpu.backends.protocol import Backend
-from gbdt_gpu.boosting import loop
-from gbdt_gpu.boosting.callbacks import Callback, Metrics
-from gbdt_gpu.boosting.rounds import Boosting, Changes, Task
+from gbdt_gpu.boosting.callbacks import Metrics
+from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
 from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
-from gbdt_gpu.data import folds
 from gbdt_gpu.data.encoding import SURVIVAL
 from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trees import Ensemble, History
 from gbdt_gpu.metrics import Measure, find_metrics
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
 from gbdt_gpu.params import PLACEMENT, Params
 
-HELD_OUT = "held_out"
-_USUAL_FRACTION = 0.1
 _UNRECORDED = (*PLACEMENT, "verbose")
 
 
@@ -54,6 +49,8 @@ def naming(what: str) -> Iterator[None]:
     """Say which of several sets an error is about."""
     try:
         yield
+    except MemoryError:
+        raise
     except (ValueError, TypeError) as error:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(
             f"{what}: {error}"
@@ -76,19 +73,6 @@ def require_events(data: Dataset) -> None:
         )
 
 
-def _hold_out(objective: Objective, data: Dataset) -> tuple[Dataset, Dataset]:
-    params, targets = objective.params, data._targets
-    strata = objective.strata(targets)
-    strata = np.zeros(len(targets)) if strata is None else strata
-    share = params.validation_fraction or _USUAL_FRACTION
-    held = folds.held_out(share, strata, targets.queries, params.random_state)
-    if not held.any():
-        raise ValueError(
-            "there are too few rows or queries to hold some out; pass a validation set"
-        )
-    return data._subset(np.flatnonzero(~held)), data._subset(np.flatnonzero(held))
-
-
 class Fit:
     """A model in training, with its validation sets."""
 
@@ -99,7 +83,10 @@ class Fit:
         data: Dataset,
         valid: Mapping[str, Dataset],
         initial: Ensemble | None = None,
+        classes: tuple[Any, ...] | None = None,
+        kept: Ensemble | None = None,
     ) -> None:
+        """`kept` is what this very fit had reached in an earlier run."""
         params, self.timing = objective.params, Timing()
         if not backend.name.startswith("cuda"):
             memory.require_for_fit(len(data._targets), objective.n_outputs)
@@ -121,7 +108,8 @@ class Fit:
         if params.class_weight is not None:
             data = data._reweighted(class_factors(objective, data._all_targets, data._targets))
         self._backend, self._objective, self._initial = backend, objective, initial
-        self._set_up(data)
+        self._classes = classes or (initial.classes if initial else None)
+        self._set_up(data, kept or initial)
         self._best: list[float] | None = None
         self._is_watched, earlier = bool(valid), initial.history if initial else {}
         self._validation = Validation(list(self.higher_is_better), earlier, self.n_rounds)
@@ -130,7 +118,7 @@ class Fit:
                 self._watch(name, other)
         self._score(list(enumerate(self._boosting.booster.shares)))
 
-    def _set_up(self, data: Dataset) -> None:
+    def _set_up(self, data: Dataset, earlier: Ensemble | None) -> None:
         backend, objective, initial = self._backend, self._objective, self._initial
         if initial:
             data = data._arranged(initial.feature_names, initial.n_features)
@@ -141,8 +129,8 @@ class Fit:
         rows = Rows(backend.vectors, data._targets)
         objective.settle(rows)
         params = objective.params
-        if initial:
-            base_scores = initial.base_scores
+        if earlier:
+            base_scores = earlier.base_scores
         elif params.base_score is not None:
             base_scores = np.full(objective.n_outputs, objective.score_of(params.base_score) + 0.0)
         else:
@@ -150,9 +138,9 @@ class Fit:
         self._names = initial.feature_names if initial else data._input.names
         self._n_columns = data._input.table.shape[1]
         with self.timing.stage(BINNING):
-            if initial:
-                self._encoding = initial.encoding
-                binned, features = data._binned_like(backend, params, initial.encoding)
+            if earlier:
+                self._encoding = earlier.encoding
+                binned, self._features = data._binned_like(backend, params, earlier.encoding)
             else:
                 self._encoding, binned = data._binned(backend, params)
         constraints = constraints_for(params, self._n_columns, self._names, self._encoding)
@@ -161,7 +149,7 @@ class Fit:
         watching = self.timing.watching if (params.verbose or 0) >= 2 else None
         self._boosting = Boosting(backend, self._task, watching)
         if initial:
-            self._boosting.resume(initial, features)
+            self._boosting.resume(initial, self._features)
 
     def _watch(self, name: str, data: Dataset) -> None:
         backend, targets = self._backend, data._targets
@@ -185,6 +173,12 @@ class Fit:
         self._score(self._boosting.grow(learning_rate))
         self._validation.open_round()
 
+    def replay(self, own: Round, learning_rate: float, history: History) -> Metrics:
+        """As `advance` and `evaluate`, for the next of the `kept` rounds."""
+        self._score(self._boosting.replay(own, learning_rate, self._features))
+        self._validation.open_round()
+        return self._validation.recall(history, self.n_rounds - 1)
+
     def evaluate(self) -> Metrics:
         if not self._is_watched:
             return {}
@@ -201,42 +195,20 @@ class Fit:
         settled["eval_metric"] = params.eval_metric and list(self.higher_is_better)
         return {name: value for name, value in settled.items() if name not in _UNRECORDED}
 
-    def result(self) -> Ensemble:
+    def result(self, whole: bool = False) -> Ensemble:
+        """Up to the best round, or else `whole`."""
+        best = None if whole else self._best
         return Ensemble(
             objective=self._objective.name,
             base_scores=self._task.base_scores,
             n_features=self._n_columns,
             feature_names=self._names,
             encoding=self._encoding,
-            classes=self._initial.classes if self._initial else None,
+            classes=self._classes,
             params=self._recorded_params(),
             has_offsets=self._has_offsets,
             has_events=self._has_events,
             history=self._validation.history,
-            best_round=None if self._best is None else len(self._best),
-            **self._boosting.parts(self._best or self._boosting.final_shares()),
+            best_round=None if best is None else len(best),
+            **self._boosting.parts(best or self._boosting.final_shares()),
         )
-
-
-def fit(
-    backend: Backend,
-    params: Params,
-    data: Dataset,
-    valid: Mapping[str, Dataset] | None = None,
-    callbacks: Sequence[Callback] = (),
-    initial: Ensemble | None = None,
-    show_progress: bool = False,
-) -> Ensemble:
-    objective, sets = objective_for(params, data, initial), dict(valid or {})
-    if params.validation_fraction or (params.early_stopping_rounds and not sets):
-        check_scorable(data, objective, measures_for(objective, params.eval_metric))
-        if HELD_OUT in sets:
-            raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
-        data, sets[HELD_OUT] = _hold_out(objective, data)
-    training = Fit(backend, objective, data, sets, initial)
-    loop.run(training, params, callbacks, show_progress)
-    ensemble = training.result()
-    if (params.verbose or 0) > 0:
-        heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}"
-        print(training.timing.report(heading, (params.verbose or 0) >= 2), file=sys.stderr)
-    return ensemble

@@ -83,6 +83,7 @@ class Model:
     def _forest(self) -> Forest:
         return to_forest(self._ensemble)
 
+    @memory.frees_gpu_on_failure
     def predict(
         self,
         X: Any,
@@ -118,6 +119,7 @@ class Model:
             result = np.sort(result, axis=0)
         return result[0] if len(result) == 1 else np.ascontiguousarray(result.T)
 
+    @memory.frees_gpu_on_failure
     def predict_leaves(
         self,
         X: Any,
@@ -131,6 +133,7 @@ class Model:
         trees = prediction.trees_within(self._ensemble, iteration_range)
         return prediction.find_leaves(*prediction.placed(self._ensemble, X, params), trees)
 
+    @memory.frees_gpu_on_failure
     def evaluate(
         self,
         data: Dataset,

@@ -35,7 +35,7 @@ def warn_of_absent_offsets() -> None:
     warnings.warn(
         "the model was trained with a base_margin, and gets none here; "
         "pass each row's, or 0 for a unit of exposure",
-        stacklevel=3,
+        stacklevel=4,
     )
 
 

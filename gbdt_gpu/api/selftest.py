@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.fitting import fit
+from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.protocol import Backend

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.checkpointing import Checkpointer
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import fit
+from gbdt_gpu.api.memory import frees_gpu_on_failure
 from gbdt_gpu.api.model import Model, load
+from gbdt_gpu.api.running import fit
 from gbdt_gpu.boosting.callbacks import as_callbacks
 from gbdt_gpu.data.classes import as_array, storable
 from gbdt_gpu.data.tables import home_gpu
@@ -66,6 +68,7 @@ def continuing(params: Mapping[str, Any], initial: Model | None) -> dict[str, An
     return merged
 
 
+@frees_gpu_on_failure
 def train_checked(
     params: Params,
     data: Dataset,
@@ -73,6 +76,8 @@ def train_checked(
     callbacks: Any,
     initial: Model | None,
     show_progress: bool = False,
+    classes: np.ndarray | None = None,
+    file: Checkpointer | None = None,
 ) -> tuple[Model, str]:
     """The model, and the device that trained it."""
     require_dataset(data, "data")
@@ -81,6 +86,8 @@ def train_checked(
         as_callbacks(callbacks),
         initial._ensemble if initial else None,
         show_progress,
+        None if classes is None else tuple(map(storable, classes)),
+        file,
     )
     backend = choose_backend(params, home_gpu(data._input.table))
     return Model(fit(backend, params, data, *rest)), backend.description
@@ -93,15 +100,19 @@ def train(
     *,
     callbacks: Any = None,
     init_model: Model | PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: int | None = None,
 ) -> Model:
     """Fit a model. `params` takes the names in docs/parameters.md, and their aliases.
 
     `valid` is sets to score after each round: a list, or a dict by name. `callbacks` is a list of
     `Callback`s or functions. With `init_model`, the new rounds add to those of that model.
+    The fit is saved to the file `checkpoint`, once a minute or every `checkpoint_every` rounds,
+    and the same call goes on from there.
 
     The same data and parameters give the same model on every device and with any `n_jobs`.
     """
-    initial = as_model(init_model)
+    initial, file = as_model(init_model), Checkpointer.wanted(checkpoint, checkpoint_every)
     merged = continuing(params, initial)
     if initial and initial.classes:
         require_dataset(data, "data")
@@ -110,7 +121,7 @@ def train(
             for_classes(merged, as_array(initial.classes)),
         )
         valid = {name: own._numbered(initial.classes) for name, own in named_sets(valid).items()}
-    return train_checked(parse_params(merged), data, valid, callbacks, initial)[0]
+    return train_checked(parse_params(merged), data, valid, callbacks, initial, file=file)[0]
 
 
 def classes_of(y: Any, initial: Model | None) -> tuple[np.ndarray, np.ndarray]:

@@ -11,15 +11,6 @@ from gbdt_gpu.backends.vectors import Array, Vectors
 from gbdt_gpu.formulas.losses import Loss
 
 
-class NotEnoughMemoryError(MemoryError, ValueError):
-    """The message says how much was needed, and what to change."""
-
-
-def in_units(n_bytes: float) -> str:
-    size, unit = (n_bytes / 1e9, "GB") if n_bytes >= 1e9 else (n_bytes / 1e6, "MB")
-    return f"{size:,.1f} {unit}" if size >= 1 else f"{n_bytes:,.0f} bytes"
-
-
 class Table(Protocol):
     """Rows of raw feature values, read a page at a time."""
 

@@ -1,7 +1,7 @@
 """The training loop, for one model or for several in step: callbacks, progress, early stopping."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +27,16 @@ class Trainee(Protocol):
         """Make the model as it is now the one to keep."""
 
 
+class Journal(Protocol):
+    """Where a fit is kept, so that a later run can take it up."""
+
+    def replay(self, state: TrainingState) -> Iterable[None]:
+        """Add each kept round to the trainee, bring `state` up to date, and yield."""
+
+    def note(self, learning_rate: float, state: TrainingState, goes_on: bool) -> None:
+        """After a round that was grown at `learning_rate`."""
+
+
 class _Stopping:
     def __init__(self, trainee: Trainee, params: Params) -> None:
         self._trainee, self._params = trainee, params
@@ -43,19 +53,29 @@ class _Stopping:
         return state.round - self.round >= self._params.early_stopping_rounds
 
 
-def run(trainee: Trainee, params: Params, callbacks: Sequence[Callback], asked: bool) -> None:
+def run(
+    trainee: Trainee,
+    params: Params,
+    callbacks: Sequence[Callback],
+    asked: bool,
+    journal: Journal | None = None,
+) -> None:
     """`asked` is whether to show the progress of even a short fit."""
     first, rate = trainee.n_rounds, params.learning_rate
-    state = TrainingState(first, first + params.n_estimators, rate, trainee.higher_is_better)
-    silent = params.verbose is not None and params.verbose <= 0
-    progress = None if silent else Progress(first, asked or params.verbose is not None)
+    last = first + params.n_estimators
+    state = TrainingState(first, last, rate, trainee.higher_is_better)
     stopping = _Stopping(trainee, params) if params.early_stopping_rounds else None
     if stopping and first:  # the model to beat
         state.metrics = trainee.evaluate()
         stopping.sees_no_gain(state)
+    for _ in journal.replay(state) if journal else ():
+        if stopping:
+            stopping.sees_no_gain(state)
+    silent = params.verbose is not None and params.verbose <= 0
+    progress = None if silent else Progress(state.round, asked or params.verbose is not None)
     ending = "stopped"
     try:
-        for _ in range(params.n_estimators):
+        for _ in range(trainee.n_rounds, last):
             for callback in callbacks:
                 callback.before_round(state)
             if state.learning_rate is not rate:
@@ -68,7 +88,10 @@ def run(trainee: Trainee, params: Params, callbacks: Sequence[Callback], asked: 
             stops += [callback.after_round(state) for callback in callbacks]  # type: ignore[misc]
             if progress:
                 progress.update(state)
-            if any(stop is True or stop is np.True_ for stop in stops):
+            is_stopped = any(stop is True or stop is np.True_ for stop in stops)
+            if journal:
+                journal.note(rate, state, not is_stopped and trainee.n_rounds < last)
+            if is_stopped:
                 break
         ending = f"best round {stopping.round}" if stopping else ""
     finally:

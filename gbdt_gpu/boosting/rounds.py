@@ -22,7 +22,7 @@ from gbdt_gpu.growth.grower import Grower
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.search import Room
-from gbdt_gpu.growth.trees import to_trees
+from gbdt_gpu.growth.trees import from_trees, to_trees
 from gbdt_gpu.growth.units import Penalties, Units
 from gbdt_gpu.objectives import Objective
 
@@ -51,6 +51,15 @@ class Round:
     weights: np.ndarray | None
     routes: np.ndarray | None = None
     values: np.ndarray | None = None
+
+
+def rounds_of(ensemble: Ensemble, as_grown: bool) -> list[Round]:
+    """With the values that the trees have in the ensemble, or had before their shares."""
+    count, trees, weights = len(ensemble.base_scores), list(ensemble.trees), ensemble.tree_weights
+    if as_grown and ensemble.grown is not None:
+        trees = list(map(with_values, trees, ensemble.grown))
+    spans = (slice(start, start + count) for start in range(0, len(trees), count))
+    return [Round(trees[own], None if weights is None else weights[own]) for own in spans]
 
 
 def _check_finite(values: np.ndarray, what: str, index: int) -> None:
@@ -159,8 +168,29 @@ class Boosting:
             trees = to_trees(nodes, units, values, workspace.update_scores(routes, added))
         kept = (routes, values) if booster.rescales and booster.feeds_back else ()
         self.rounds.append(Round(trees, weights, *kept))
-        changes = zip([*dropped, index], [*before, 0.0], strict=True)
-        return [(each, booster.shares[each] - old) for each, old in changes]
+        return self._changes(dropped, before)
+
+    def _changes(self, dropped: list[int], before: list[float]) -> Changes:
+        changes = zip([*dropped, len(self.rounds) - 1], [*before, 0.0], strict=True)
+        return [(each, self.booster.shares[each] - old) for each, old in changes]
+
+    def replay(self, own: Round, learning_rate: float, features: AnyTable) -> Changes:
+        """As `grow`, for a round that was grown before on the same rows."""
+        index, booster = len(self.rounds), self.booster
+        dropped = booster.drop(self._key(index, Purpose.DROPOUT))
+        before = [booster.shares[each] for each in dropped]
+        self._add(dropped, -1.0)
+        booster.join(dropped, learning_rate)
+        self.rounds.append(own)
+        if booster.feeds_back:
+            # By bins, as in training: where bundles lose values, raw ones would go elsewhere.
+            if (values := from_trees(self._nodes, own.trees)) is not None:
+                self.rounds[index] = replace(own, routes=self._nodes.routes(), values=values)
+            elif self._table is None:
+                self._table = self._backend.hold(features)
+            self._add([*dropped, index], 1.0)
+            self.rounds[index] = self.rounds[index] if booster.rescales else own
+        return self._changes(dropped, before)
 
     def _replays(self, ensemble: Ensemble) -> bool:
         """Whether these parameters give an earlier fit's rounds the shares that they have."""
@@ -177,15 +207,10 @@ class Boosting:
 
     def resume(self, ensemble: Ensemble, features: AnyTable) -> None:
         """Take in an earlier fit's rounds, by the same additions to the scores as it made."""
-        count, replays, booster = len(ensemble.base_scores), self._replays(ensemble), self.booster
-        trees, weights = list(ensemble.trees), ensemble.tree_weights
-        if replays:
-            trees = list(map(with_values, trees, ensemble.grown or ()))
-        elif not booster.feeds_back and trees:
+        replays, booster = self._replays(ensemble), self.booster
+        if not replays and not booster.feeds_back and ensemble.trees:
             raise ValueError("booster 'rf' can continue only a model of booster 'rf'")
-        for start in range(0, len(trees), count):
-            own = slice(start, start + count)
-            self.rounds.append(Round(trees[own], None if weights is None else weights[own]))
+        self.rounds += rounds_of(ensemble, replays)
         if booster.rescales and booster.feeds_back:
             self._table = self._backend.hold(features)
         for index in range(len(self.rounds)):

@@ -71,7 +71,16 @@ class Validation:
 
     def evaluate(self, scale: float) -> Metrics:
         """Also the last round's entry in the history."""
-        found = {name: board.evaluate(scale) for name, (_, board) in self._sets.items()}
+        return self._record({name: own[1].evaluate(scale) for name, own in self._sets.items()})
+
+    def recall(self, kept: History, index: int) -> Metrics:
+        """In place of `evaluate`, for a round that has been scored before."""
+        metrics = self._metrics
+        return self._record(
+            {name: {m: kept[name][m][index] for m in metrics} for name in self._sets}
+        )
+
+    def _record(self, found: Metrics) -> Metrics:
         for name, metrics in found.items():
             for metric, value in metrics.items():
                 self.history[name][metric][-1] = value

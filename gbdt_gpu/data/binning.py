@@ -1,5 +1,6 @@
 """Bin a table: plan its bins and its storage from a sample, and check the plan on all rows."""
 
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -28,6 +29,14 @@ class Binning(NamedTuple):
     conflict_rate: float = 0.0
     # Features of level numbers, which must be their bins too; each with its number of levels.
     level_features: tuple[tuple[int, int], ...] = ()
+
+
+class _Pool(ThreadPoolExecutor):
+    def map(self, fn: Callable[..., Any], *iterables: Any, **options: Any) -> Iterator[Any]:
+        try:
+            return super().map(fn, *iterables, **options)
+        except RuntimeError:  # no thread can start, as when the main one has ended
+            return map(fn, *iterables)
 
 
 class _Binner:
@@ -126,6 +135,6 @@ def bin_table(
         table = table.without_unused()
         used = table.used
     features = np.arange(width) if used is None else used
-    with ThreadPoolExecutor(threads) as pool:
+    with _Pool(threads) as pool:
         binner = _bin(backend, table, weights, binning, (features, width), pool)
     return binner.result(features)

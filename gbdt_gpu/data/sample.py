@@ -54,7 +54,7 @@ class _DenseSample:
         self._page, self._weights, self._blank = table.read(rows), weights, table.blank
         self.n_rows, self._width = self._page.shape
         step = 8 * max(1, 2 * _BATCH_VALUES // self._width)
-        blocks = (self._page[low : low + step] for low in range(0, self.n_rows, step))
+        blocks = [self._page[low : low + step] for low in range(0, self.n_rows, step)]
         self._bits = np.concatenate(list(pool.map(self._filled_bits, blocks)))
         self.filled = np.bitwise_count(self._bits).sum(axis=0, dtype=np.int64)
 

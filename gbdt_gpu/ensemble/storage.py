@@ -5,6 +5,8 @@ A file is untrusted. Everything that a compiled loop will index with is checked 
 
 import json
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -16,6 +18,7 @@ from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.classes import WRITTEN, written_type
 from gbdt_gpu.data.encoding import COUNT, SETS, TARGET, Encoding, Lookup
 from gbdt_gpu.data.times import DESCRIPTIONS
+from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, fingerprint, level_sets
 from gbdt_gpu.files import PathLike, atomic_write
 from gbdt_gpu.params import MAX_CLASSES
@@ -24,9 +27,6 @@ FORMAT = "gbdt_gpu"
 VERSION = 1
 
 _FIELDS = tuple(name for name in TREE_NODE.names or () if name != "levels")
-# JSON has no infinities.
-_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
-_JSON_TYPES: dict[str, set[type]] = {"i": {int}, "b": {bool}, "f": {int, float}}
 
 
 def _to_list(values: np.ndarray) -> list[Any]:
@@ -46,6 +46,22 @@ def _tree_document(tree: np.ndarray) -> dict[str, Any]:
             for node, bits in zip(which.tolist(), members, strict=True)
         ]
     return document
+
+
+def _dumps(document: Any) -> str:
+    return json.dumps(document, allow_nan=False, separators=(",", ":"))
+
+
+class TreeTexts:
+    """Keeps the last trees' JSON, so that writing a growing model again costs only its new ones."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[np.ndarray, str]] = {}
+
+    def of(self, trees: Sequence[np.ndarray]) -> str:
+        known = self._known
+        self._known = {id(t): known.get(id(t)) or (t, _dumps(_tree_document(t))) for t in trees}
+        return f"[{','.join(self._known[id(tree)][1] for tree in trees)}]"
 
 
 def _encoding_document(encoding: Encoding) -> list[dict[str, Any]]:
@@ -81,7 +97,9 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
     return {key: value for key, value in document.items() if value is not None}
 
 
-def to_bytes(ensemble: Ensemble) -> bytes:
+def to_bytes(
+    ensemble: Ensemble, more: dict[str, Any] | None = None, texts: TreeTexts | None = None
+) -> bytes:
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -92,7 +110,6 @@ def to_bytes(ensemble: Ensemble) -> bytes:
         "classes": ensemble.classes,
         "params": ensemble.params,
         "base_scores": ensemble.base_scores.tolist(),
-        "trees": list(map(_tree_document, ensemble.trees)),
         "categories": _encoding_document(ensemble.encoding),
     }
     if ensemble.encoding.zero_as_missing:
@@ -101,8 +118,9 @@ def to_bytes(ensemble: Ensemble) -> bytes:
         document |= {"classes": list(map(WRITTEN[name][1], ensemble.classes)), "class_type": name}
     if times := ensemble.encoding.times:
         document["times"] = [{"column": column, "kind": times[column]} for column in sorted(times)]
-    document |= _training_document(ensemble)
-    return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
+    document |= _training_document(ensemble) | (more or {})
+    trees = (texts or TreeTexts()).of(ensemble.trees)
+    return f'{_dumps(document)[:-1]},"trees":{trees}}}'.encode()
 
 
 def save(ensemble: Ensemble, path: PathLike) -> None:
@@ -115,81 +133,61 @@ def load(path: PathLike) -> Ensemble:
     return from_bytes(Path(path).read_bytes(), path)
 
 
-def from_bytes(content: bytes, source: PathLike) -> Ensemble:
+def refuse_later(document: Any, known: int, source: PathLike) -> None:
+    version = document.get("version") if isinstance(document, dict) else None
+    if type(version) is int and version > known:
+        raise ValueError(
+            f"{source} has format version {version}, and this gbdt_gpu reads up to {known}; "
+            "upgrade gbdt_gpu"
+        )
+
+
+def read_document(content: bytes, source: PathLike) -> dict[str, Any]:
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{source} is not a model file, or is cut short: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{source} is not a gbdt_gpu model file")
-    version = document.get("version")
-    if type(version) is int and version > VERSION:
-        raise ValueError(
-            f"{source} has format version {version}, and this gbdt_gpu reads up to {VERSION}; "
-            "upgrade gbdt_gpu"
-        )
+    refuse_later(document, VERSION, source)
+    return document
+
+
+@contextmanager
+def reporting_damage(source: PathLike) -> Iterator[None]:
     try:
-        return _parse(document)
+        yield
     except (ValueError, ArithmeticError) as error:
         raise ValueError(f"{source} is damaged: {error}") from error
 
 
-def _require(holds: Any, fault: str) -> None:
-    if not holds:
-        raise ValueError(fault)
-
-
-def _field(document: Any, name: str, *kinds: type) -> Any:
-    _require(isinstance(document, dict) and name in document, f"{name!r} is absent")
-    _require(type(document[name]) in kinds, f"{name!r} has the wrong type")
-    return document[name]
-
-
-def _array(document: Any, name: str, dtype: np.dtype) -> np.ndarray:
-    listed = _field(document, name, list)
-    kinds = set(map(type, listed))
-    if dtype.kind == "f" and str in kinds:
-        listed = [_INFINITIES.get(each, each) if type(each) is str else each for each in listed]
-        kinds = set(map(type, listed))
-    _require(kinds <= _JSON_TYPES[dtype.kind], f"{name!r} holds a wrong type")
-    values = np.array(listed, dtype)
-    _require(len(values) and not np.isnan(values).any(), f"{name!r} is empty or holds NaN")
-    return values
-
-
-def _distinct(document: Any, name: str, count: int, kinds: set[type]) -> tuple[Any, ...] | None:
-    listed = _field(document, name, list, type(None))
-    if listed is None:
-        return None
-    found = set(map(type, listed))
-    _require(len(found) == 1 and found <= kinds, f"{name!r} holds a wrong type")
-    _require(
-        len(listed) == len(set(listed)) == count, f"{name!r} must have {count} distinct entries"
-    )
-    return tuple(listed)
+def from_bytes(content: bytes, source: PathLike) -> Ensemble:
+    document = read_document(content, source)
+    with reporting_damage(source):
+        return parse(document)
 
 
 def _parse_classes(document: Any, count: int) -> tuple[Any, ...] | None:
     if "class_type" not in document:
-        return _distinct(document, "classes", count, {str, int, float, bool})
-    name, texts = _field(document, "class_type", str), _distinct(document, "classes", count, {str})
-    _require(name in WRITTEN, "'class_type' is unknown")
+        return distinct(document, "classes", count, {str, int, float, bool})
+    name, texts = field(document, "class_type", str), distinct(document, "classes", count, {str})
+    require(name in WRITTEN, "'class_type' is unknown")
     _, write, read = WRITTEN[name]
     classes = tuple(map(read, texts or ()))
-    _require(tuple(map(write, classes)) == texts, "'classes' does not suit 'class_type'")
-    _require(all(each == each for each in classes), "'classes' holds NaN")
+    require(tuple(map(write, classes)) == texts, "'classes' does not suit 'class_type'")
+    require(all(each == each for each in classes), "'classes' holds NaN")
     return classes
 
 
 def _parse_lookup(document: Any, column: int, feature: int, n_levels: int) -> Lookup:
-    kind, listed = _field(document, "kind", str), _field(document, "values", list)
-    _require(_field(document, "feature", int) == feature, "a category's 'feature' is out of order")
-    _require(kind in (SETS, TARGET, COUNT), "a category's 'kind' is unknown")
-    _require(set(map(type, listed)) <= {int, float, type(None)}, "'values' holds a wrong type")
+    kind, listed = field(document, "kind", str), field(document, "values", list)
+    require(field(document, "feature", int) == feature, "a category's 'feature' is out of order")
+    require(kind in (SETS, TARGET, COUNT), "a category's 'kind' is unknown")
+    require(set(map(type, listed)) <= {int, float, type(None)}, "'values' holds a wrong type")
     values = np.array(listed, np.float64)
-    _require(len(values) == n_levels, "a category's 'values' has the wrong length")
+    require(len(values) == n_levels, "a category's 'values' has the wrong length")
     numbered = np.isin(values, range(1, MAX_SET_LEVELS + 1)) | np.isnan(values)
-    _require(kind != SETS or numbered.all(), "a level's number is out of range")
+    require(kind != SETS or numbered.all(), "a level's number is out of range")
     return Lookup(column, feature, kind, values)
 
 
@@ -197,16 +195,16 @@ def _parse_encoding(documents: list[Any], n_columns: int) -> Encoding:
     levels: dict[int, tuple[Any, ...]] = {}
     lookups, following = [], n_columns
     for document in documents:
-        column, own = _field(document, "column", int), _field(document, "levels", list)
-        _require(
+        column, own = field(document, "column", int), field(document, "levels", list)
+        require(
             next(reversed(levels), NONE) < column < n_columns,
             "a category's 'column' is out of order",
         )
         kinds = set(map(type, own))
-        _require(kinds <= {str} or kinds <= {int, float}, "'levels' holds a wrong type")
-        _require(len(set(own)) == len(own), "'levels' repeats a level")
-        levels[column], features = tuple(own), _field(document, "features", list)
-        _require(features, "a category has no 'features'")
+        require(kinds <= {str} or kinds <= {int, float}, "'levels' holds a wrong type")
+        require(len(set(own)) == len(own), "'levels' repeats a level")
+        levels[column], features = tuple(own), field(document, "features", list)
+        require(features, "a category has no 'features'")
         for index, feature in enumerate(features):
             lookups.append(_parse_lookup(feature, column, following if index else column, len(own)))
             following += index > 0
@@ -214,109 +212,98 @@ def _parse_encoding(documents: list[Any], n_columns: int) -> Encoding:
 
 
 def _parse_times(documents: list[Any], n_columns: int) -> dict[int, str]:
-    times = {_field(each, "column", int): _field(each, "kind", str) for each in documents}
-    _require(all(0 <= column < n_columns for column in times), "a time's 'column' is out of range")
-    _require(set(times.values()) <= set(DESCRIPTIONS), "a time's 'kind' is unknown")
+    times = {field(each, "column", int): field(each, "kind", str) for each in documents}
+    require(all(0 <= column < n_columns for column in times), "a time's 'column' is out of range")
+    require(set(times.values()) <= set(DESCRIPTIONS), "a time's 'kind' is unknown")
     return times
 
 
 def _parse_sets(document: Any, tree: np.ndarray, set_features: set[int]) -> None:
-    for entry in _field(document, "sets", list) if "sets" in document else ():
-        node, left = _field(entry, "node", int), _array(entry, "left", np.dtype(np.int64))
+    for entry in field(document, "sets", list) if "sets" in document else ():
+        node, left = field(entry, "node", int), array(entry, "left", np.dtype(np.int64))
         is_split = 0 <= node < len(tree) and tree["left"][node] != NONE
-        _require(
+        require(
             is_split and tree["feature"][node] in set_features,
             "a set belongs to no split of levels",
         )
-        _require(left.min() >= 0 and left.max() <= MAX_SET_LEVELS, "a set's level is out of range")
+        require(left.min() >= 0 and left.max() <= MAX_SET_LEVELS, "a set's level is out of range")
         members = np.isin(np.arange(MAX_SET_LEVELS + 1), left)
         tree["levels"][node] = np.packbits(members, bitorder="little").tobytes()
 
 
 def _parse_tree(document: Any, n_features: int, set_features: set[int]) -> np.ndarray:
-    columns = {name: _array(document, name, TREE_NODE[name]) for name in _FIELDS}
+    columns = {name: array(document, name, TREE_NODE[name]) for name in _FIELDS}
     tree = np.zeros(len(columns["left"]), TREE_NODE)
     for name, values in columns.items():
-        _require(len(values) == len(tree), f"a tree's {name!r} has the wrong length")
+        require(len(values) == len(tree), f"a tree's {name!r} has the wrong length")
         tree[name] = values
     splits = np.flatnonzero(tree["left"] != NONE)
     left, feature = tree["left"][splits], tree["feature"][splits]
     # Each node but the root is the child of exactly one earlier node, so every walk ends.
     linked = np.array_equal(np.sort(left), np.arange(1, len(tree), 2)) and len(tree) % 2
-    _require(linked and (left > splits).all(), "a tree's 'left' links do not form a tree")
-    _require(((feature >= 0) & (feature < n_features)).all(), "a tree's 'feature' is out of range")
-    _require(np.isfinite(tree["value"]).all(), "a tree's 'value' is not finite")
-    _require(
-        (tree["rows"] >= 0).all() and (tree["hessian"] >= 0).all(), "a node's size is negative"
-    )
+    require(linked and (left > splits).all(), "a tree's 'left' links do not form a tree")
+    require(((feature >= 0) & (feature < n_features)).all(), "a tree's 'feature' is out of range")
+    require(np.isfinite(tree["value"]).all(), "a tree's 'value' is not finite")
+    require((tree["rows"] >= 0).all() and (tree["hessian"] >= 0).all(), "a node's size is negative")
     _parse_sets(document, tree, set_features)
     return tree
 
 
-def _finite(listed: Any, name: str, count: int) -> np.ndarray:
-    _require(type(listed) is list and len(listed) == count, f"{name!r} has the wrong length")
-    values = _array({name: listed}, name, np.dtype(np.float64)) if count else np.empty(0)
-    _require(np.isfinite(values).all(), f"{name!r} is not finite")
-    return values
-
-
 def _parse_curve(listed: Any) -> list[float]:
-    _require(type(listed) is list, "'history' holds a wrong type")
-    values = [_INFINITIES.get(each, each) if type(each) is str else each for each in listed]
-    _require(set(map(type, values)) <= {int, float, type(None)}, "'history' holds a wrong type")
+    require(type(listed) is list, "'history' holds a wrong type")
+    values = [INFINITIES.get(each, each) if type(each) is str else each for each in listed]
+    require(set(map(type, values)) <= {int, float, type(None)}, "'history' holds a wrong type")
     return np.array(values, np.float64).tolist()  # type: ignore[no-any-return]
 
 
 def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
     kinds = {"has_offsets": bool, "has_events": bool, "best_round": int, "history": dict}
     found: dict[str, Any] = {
-        name: _field(document, name, kind) for name, kind in kinds.items() if name in document
+        name: field(document, name, kind) for name, kind in kinds.items() if name in document
     }
-    _require(0 <= found.get("best_round", 0) <= len(trees), "'best_round' is out of range")
+    require(0 <= found.get("best_round", 0) <= len(trees), "'best_round' is out of range")
     sets = found.get("history", {})
     found["history"] = {
-        name: {metric: _parse_curve(values) for metric, values in _field(sets, name, dict).items()}
+        name: {metric: _parse_curve(values) for metric, values in field(sets, name, dict).items()}
         for name in sets
     }
     if "tree_weights" in document:
-        found["tree_weights"] = _finite(document["tree_weights"], "tree_weights", len(trees))
+        found["tree_weights"] = finite(document["tree_weights"], "tree_weights", len(trees))
     if "grown" in document:
-        grown = _field(document, "grown", list)
-        _require(len(grown) == len(trees), "'grown' has the wrong length")
-        found["grown"] = tuple(map(_finite, grown, repeat("grown"), map(len, trees)))
+        grown = field(document, "grown", list)
+        require(len(grown) == len(trees), "'grown' has the wrong length")
+        found["grown"] = tuple(map(finite, grown, repeat("grown"), map(len, trees)))
     return found
 
 
-def _parse(document: dict[str, Any]) -> Ensemble:
-    _require(_field(document, "version", int) == VERSION, "'version' is unknown")
-    n_features = _field(document, "n_features", int)
-    _require(0 < n_features < 2**31, "'n_features' is out of range")
-    base_scores = _array(document, "base_scores", np.dtype(np.float64))
-    _require(np.isfinite(base_scores).all(), "'base_scores' is not finite")
-    _require(len(base_scores) <= MAX_CLASSES, "'base_scores' is too long")
-    encoding = _parse_encoding(_field(document, "categories", list), n_features)
+def parse(document: dict[str, Any]) -> Ensemble:
+    require(field(document, "version", int) == VERSION, "'version' is unknown")
+    n_features = field(document, "n_features", int)
+    require(0 < n_features < 2**31, "'n_features' is out of range")
+    base_scores = array(document, "base_scores", np.dtype(np.float64))
+    require(np.isfinite(base_scores).all(), "'base_scores' is not finite")
+    require(len(base_scores) <= MAX_CLASSES, "'base_scores' is too long")
+    encoding = _parse_encoding(field(document, "categories", list), n_features)
     if "zero_as_missing" in document:
-        encoding = replace(encoding, zero_as_missing=_field(document, "zero_as_missing", bool))
+        encoding = replace(encoding, zero_as_missing=field(document, "zero_as_missing", bool))
     if "times" in document:
-        times = _parse_times(_field(document, "times", list), n_features)
+        times = _parse_times(field(document, "times", list), n_features)
         encoding = replace(encoding, times=times)
     width = n_features + len(encoding.lookups) - len(encoding.levels)
     set_features = {each.feature for each in encoding.lookups if each.kind == SETS}
-    trees = tuple(
-        _parse_tree(tree, width, set_features) for tree in _field(document, "trees", list)
-    )
-    _require(len(trees) % len(base_scores) == 0, "the last round lacks trees")
+    trees = tuple(_parse_tree(tree, width, set_features) for tree in field(document, "trees", list))
+    require(len(trees) % len(base_scores) == 0, "the last round lacks trees")
     ensemble = Ensemble(
-        objective=_field(document, "objective", str),
+        objective=field(document, "objective", str),
         base_scores=base_scores,
         trees=trees,
         n_features=n_features,
-        feature_names=_distinct(document, "feature_names", n_features, {str}),
+        feature_names=distinct(document, "feature_names", n_features, {str}),
         encoding=encoding,
         classes=_parse_classes(document, max(2, len(base_scores))),
-        params=_field(document, "params", dict),
+        params=field(document, "params", dict),
         **_parse_training(document, trees),
     )
-    stored = _field(document, "fingerprint", str)
-    _require(stored == fingerprint(ensemble), "its content does not match its fingerprint")
+    stored = field(document, "fingerprint", str)
+    require(stored == fingerprint(ensemble), "its content does not match its fingerprint")
     return ensemble

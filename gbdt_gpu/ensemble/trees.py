@@ -107,7 +107,7 @@ def _depths(left: np.ndarray, leaf: np.ndarray, roots: np.ndarray) -> np.ndarray
     return np.maximum.reduceat(distance, roots)
 
 
-def _joined(trees: Sequence[np.ndarray]) -> np.ndarray:
+def joined(trees: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([*map(as_bytes, [np.empty(0, TREE_NODE), *trees])]).view(TREE_NODE)
 
 
@@ -120,7 +120,7 @@ def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
     trees = [tree for output in range(n_outputs) for tree in in_turn[output::n_outputs]]
     sizes = np.array([len(tree) for tree in trees], np.int64)
     roots = sizes.cumsum() - sizes
-    flat = trees[0] if len(trees) == 1 else _joined(trees)
+    flat = trees[0] if len(trees) == 1 else joined(trees)
     leaf = flat["left"] == NONE
     nodes = np.zeros(len(flat), NODE)
     sets = np.zeros((1, SET_WORDS), np.uint32)

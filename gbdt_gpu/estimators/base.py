@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gbdt_gpu.api.checkpointing import Checkpointer
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import lacks_gpu
 from gbdt_gpu.api.fitting import naming
@@ -104,8 +105,12 @@ class GBDTEstimator(BaseEstimator):
         valid: list[Dataset],
         callbacks: Any,
         initial: Model | None,
+        checkpoint: tuple[Any, Any],
+        classes: np.ndarray | None = None,
     ) -> None:
-        self.model_ = train_checked(parse_params(params), data, valid, callbacks, initial)[0]
+        given = parse_params(params), data, valid, callbacks, initial
+        file = Checkpointer.wanted(*checkpoint)
+        self.model_ = train_checked(*given, classes=classes, file=file)[0]
 
     def _placement(self) -> dict[str, Any]:
         check_is_fitted(self)

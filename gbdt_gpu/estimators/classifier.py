@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.model import class_probabilities, with_classes
+from gbdt_gpu.api.model import class_probabilities
 from gbdt_gpu.api.training import as_model, classes_of, continuing, for_classes
 from gbdt_gpu.data.targets import as_numbers, class_numbers, refuse_first_row
 from gbdt_gpu.estimators.base import GBDTEstimator, datasets, require_y
@@ -50,6 +50,8 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         base_margin_eval_set: Any = None,
         callbacks: Any = None,
         init_model: Any = None,
+        checkpoint: Any = None,
+        checkpoint_every: int | None = None,
     ) -> Self:
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
         require_y(self, y)
@@ -64,8 +66,8 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         valid = datasets(
             eval_set, read, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
         )
-        self._train(for_classes(params, classes), data, valid, callbacks, initial)
-        self.model_ = self.model_ if several else with_classes(self.model_, classes)
+        rest = callbacks, initial, (checkpoint, checkpoint_every), None if several else classes
+        self._train(for_classes(params, classes), data, valid, *rest)
         self.classes_ = np.arange(self.model_.n_outputs) if several else classes
         return self
 

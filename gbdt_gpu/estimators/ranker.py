@@ -32,6 +32,8 @@ class GBDTRanker(GBDTEstimator):
         base_margin_eval_set: Any = None,
         callbacks: Any = None,
         init_model: Any = None,
+        checkpoint: Any = None,
+        checkpoint_every: int | None = None,
     ) -> Self:
         """`qid` names each row's query, in any order. `eval_qid` has such a list for each set."""
         if qid is None and group is None:
@@ -48,7 +50,7 @@ class GBDTRanker(GBDTEstimator):
             qid=eval_qid,
             group=eval_group,
         )
-        self._train(params, data, valid, callbacks, initial)
+        self._train(params, data, valid, callbacks, initial, (checkpoint, checkpoint_every))
         return self
 
     def predict(

@@ -35,6 +35,8 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         event_eval_set: Any = None,
         callbacks: Any = None,
         init_model: Any = None,
+        checkpoint: Any = None,
+        checkpoint_every: int | None = None,
     ) -> Self:
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
         require_y(self, y)
@@ -48,7 +50,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
             base_margin=base_margin_eval_set,
             event=event_eval_set,
         )
-        self._train(params, data, valid, callbacks, initial)
+        self._train(params, data, valid, callbacks, initial, (checkpoint, checkpoint_every))
         return self
 
     def predict(

@@ -1,11 +1,11 @@
-"""From a grown node table to the trees that a model keeps."""
+"""From a grown node table to the trees that a model keeps, and back."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE, SET_WORDS
-from gbdt_gpu.ensemble.trees import TREE_NODE
+from gbdt_gpu.ensemble.trees import TREE_NODE, joined
 from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.routes import is_by_levels
@@ -66,3 +66,45 @@ def to_trees(
     _fill_nodes(table.states, table.split, cells, figures, starts, places, nodes)
     nodes = nodes.view(TREE_NODE)
     return [nodes[start:stop] for start, stop in pairwise(starts.tolist())]
+
+
+@Step
+def _find_bins(
+    nodes: np.ndarray, places: np.ndarray, offsets: np.ndarray, upper: np.ndarray, out: np.ndarray
+) -> bool:
+    """False unless each threshold is where a bin ends."""
+    for node in range(len(nodes)):
+        if nodes[node]["left"] != NONE and not is_by_levels(out[node]):
+            first, stop = offsets[places[node]], offsets[places[node] + 1]
+            cell = first + 1
+            while cell < stop and upper[cell] != nodes[node]["threshold"]:
+                cell += 1
+            if cell == stop:
+                return False
+            out[node]["bin"] = cell - first
+    return True
+
+
+def from_trees(table: NodeTable, trees: list[np.ndarray]) -> np.ndarray | None:
+    """Put a round's trees into `table`, and return its nodes' values.
+
+    None if the trees do not lie on the table's bins, as they need not if another version grew them.
+    """
+    layout, flat, count = table.layout, joined(trees), len(trees)
+    if len(flat) > table.capacity:
+        return None
+    # The roots come first, and then the other nodes tree by tree.
+    sizes = np.array([len(tree) for tree in trees])
+    roots = sizes.cumsum() - sizes
+    order = np.append(roots, np.delete(np.arange(len(flat)), roots))
+    shifts = (roots + count - 1 - np.arange(count)).repeat(sizes)[order]
+    nodes = flat[order].view(_OPEN_NODE)
+    inner, splits = nodes["left"] != NONE, table.split[: len(nodes)]
+    places = layout.place_of[np.clip(nodes["feature"], 0, len(layout.place_of) - 1)]
+    if (inner & (layout.features[places] != nodes["feature"])).any():
+        return None
+    table.size, table.left[: len(nodes)] = len(nodes), np.where(inner, nodes["left"] + shifts, NONE)
+    splits["feature"], splits["missing_left"] = nodes["feature"], nodes["missing_left"]
+    splits["bin"], splits["levels"] = 0, np.ascontiguousarray(nodes["levels"]).view("<u4")
+    found = _find_bins(nodes, places, layout.offsets, layout.upper, splits)
+    return nodes["value"].copy() if found else None

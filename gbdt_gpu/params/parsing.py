@@ -8,10 +8,12 @@ from gbdt_gpu.params.spec import suggestion
 from gbdt_gpu.params.table import SPECS, Params
 
 _NAMES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
+_TRANSLATORS = " (gg.interop translates XGBoost's and LightGBM's parameters)"
 _REFUSED = {
     "alpha": "is ambiguous: it is the L1 penalty in XGBoost and a loss's parameter in LightGBM; "
-    "write reg_alpha, quantile_alpha or huber_delta",
-    "bagging_freq": "does not exist here: subsample below 1 draws new rows in every round",
+    "write reg_alpha, quantile_alpha or huber_delta" + _TRANSLATORS,
+    "bagging_freq": "does not exist here: subsample below 1 draws new rows in every round"
+    + _TRANSLATORS,
 }
 _REFUSED["subsample_freq"] = _REFUSED["bagging_freq"]
 

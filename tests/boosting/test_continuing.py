@@ -1,24 +1,15 @@
 """Training on from a model, and predicting from a part of one."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.records import NONE
 from tests import tables
 from tests.conftest import Place
-from tests.tasks import TASKS, fit
+from tests.tasks import SAMPLED, TASKS, WAYS, fit, with_words
 
 CPU = Place("cpu")
-SAMPLED = {"subsample": 0.7, "colsample_bynode": 0.7, "random_state": 5}
-
-
-def with_words(task, n_rows=400, **others):
-    given = task.arrays(n_rows, **others)
-    words = np.round(np.nan_to_num(given["X"][:, 0]) * 30).astype(str)
-    assert len(set(words)) > 64
-    return gg.Dataset(**given | {"X": pd.DataFrame(given["X"], columns=[*"abcd"]).assign(e=words)})
 
 
 def test_fifty_and_fifty_are_a_hundred_through_a_file(tmp_path):
@@ -29,15 +20,6 @@ def test_fifty_and_fifty_are_a_hundred_through_a_file(tmp_path):
     expected = fit(CPU, task, with_words(task), valid, **params | {"n_estimators": 100})
     tables.assert_same_model(model, expected)
     assert model.history == expected.history
-
-
-WAYS = {
-    "sampled": SAMPLED,
-    "goss": {"sampling": "goss", "num_leaves": 5},
-    "dart": {"booster": "dart", "rate_drop": 0.5, "skip_drop": 0, **SAMPLED},
-    "rf": {"booster": "rf", **SAMPLED},
-    "friedman": {"algorithm": "friedman", **SAMPLED},
-}
 
 
 def check_halves(place, task, data, params):

@@ -30,8 +30,8 @@ _seeds = itertools.count(1)
 _allocations = weakref.WeakSet()
 
 
-class KernelFault(RuntimeError):
-    pass
+class KernelFault(AssertionError):
+    """No RuntimeError, which the runtime would report as a fault of the GPU."""
 
 
 class Allocation:
@@ -118,6 +118,9 @@ class EmulatedDevice:
         self.counts["allocate"] += 1
         allocation = Allocation(self._ordinal, nbytes)
         return allocation.address, allocation
+
+    def release_unused(self):
+        self.counts["release"] += 1
 
     def _bytes(self, array):
         """The memory behind an array, and its marks."""

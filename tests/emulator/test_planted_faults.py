@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.fitting import fit
+from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda import programs, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.params import Params

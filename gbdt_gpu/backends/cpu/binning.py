@@ -149,16 +149,13 @@ def bin_table(
     workers = threads.worth_waking(n_threads, 8 * n_rows * n_features)
     runs, conflicts = pages(table, PAGE_BYTES, workers), np.zeros((workers, n_features), np.int64)
 
-    def bin_page(rows: slice, lost: np.ndarray) -> np.ndarray:
+    def bin_page(worker: int, rows: slice) -> np.ndarray:
         page = table.read(rows)
         stray = np.zeros(page.shape, bool)
-        _bin_rows(page, rows.start, layout.arrays, tiles, columns, stray, lost)
+        _bin_rows(page, rows.start, layout.arrays, tiles, columns, stray, conflicts[worker])
         return strays_in(page, stray)
 
-    found = threads.run(
-        workers, lambda i: [bin_page(rows, conflicts[i]) for rows in runs[i::workers]]
-    )
-    strays = np.concatenate([each for own in found for each in own])
+    strays = np.concatenate(threads.share(workers, runs, bin_page))
     return Bins(layout, tiles, columns), strays, conflicts.sum(axis=0)
 
 

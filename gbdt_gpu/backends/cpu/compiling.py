@@ -1,6 +1,7 @@
 """How this backend's functions, and the shared formulas, are compiled and cached."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from numba.core import event
 from numba.extending import overload, register_jitable
 
 from gbdt_gpu import formulas
+from gbdt_gpu.backends.cpu.caching import TolerantCache
 from gbdt_gpu.files import say_compiling, source_digest
 from gbdt_gpu.formulas import primitives
 
@@ -45,10 +47,10 @@ def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False
     """
     function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
     options = {"nogil": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # no folder to cache in
-        return numba.njit(function, **options)
+    compiled = numba.njit(function, **options)
+    with suppress(RuntimeError):  # no folder to cache in
+        compiled._cache = TolerantCache(function)
+    return compiled
 
 
 def allocating(function: Callable[..., Any]) -> Any:

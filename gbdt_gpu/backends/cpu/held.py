@@ -48,15 +48,13 @@ def predict_once(
     workers = threads.worth_waking(n_threads, _WALK_COST * table.shape[0] * len(forest.roots))
     runs, add_page = pages(table, PAGE_BYTES, workers), _adder(table, forest, totals)
 
-    def predict_pages(worker: int) -> None:
-        for rows in runs[worker::workers]:
-            add_page(threads.ALONE, rows, _read(table, rows), predict.UNKNOWN)
-            if loss is not None:
-                gradients.functions_for(loss).respond(
-                    threads.ALONE, totals, rows.start, rows.stop - rows.start
-                )
+    def predict_page(_: int, rows: slice) -> None:
+        add_page(threads.ALONE, rows, _read(table, rows), predict.UNKNOWN)
+        if loss is not None:
+            respond = gradients.functions_for(loss).respond
+            respond(threads.ALONE, totals, rows.start, rows.stop - rows.start)
 
-    threads.run(workers, predict_pages)
+    threads.share(workers, runs, predict_page)
 
 
 class HeldTable:

@@ -6,7 +6,8 @@ threads use it (workqueue).
 
 import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
@@ -16,6 +17,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.teams import AWAKE, BOX_WORDS, LEADER, Team, serve
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # About the histogram additions that repay the handing of a call to one more of a team.
@@ -84,17 +86,34 @@ def team_for(threads: int, work: int) -> Team:
 
 
 def worth_waking(threads: int, work: int) -> int:
-    """As `worth`, for `run`."""
+    """As `worth`, for `share`."""
     return worth(threads, work // _WAKING)
 
 
-def run(workers: int, job: Callable[[int], Result]) -> list[Result]:
-    """Call `job(0)` to `job(workers - 1)` at once, the first on this thread."""
+def share(workers: int, items: Sequence[Item], job: Callable[[int, Item], Result]) -> list[Result]:
+    """`job(worker, item)` for each item. All stop if this thread, worker 0, is interrupted."""
     if workers == 1:
-        return [job(0)]
-    others = [_pool.submit(job, worker) for worker in range(1, workers)]
+        return [job(0, item) for item in items]
+    results: dict[int, Result] = {}
+    waiting = deque(range(len(items)))
+
+    def work(worker: int) -> None:
+        while True:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = job(worker, items[index])
+
+    others = []
     try:
-        return [job(0), *(other.result() for other in others)]
-    except BaseException:
+        with suppress(RuntimeError):  # no thread can start, so this one does it all
+            for worker in range(1, workers):
+                others.append(_pool.submit(work, worker))
+        work(0)
+    finally:
+        waiting.clear()
         wait(others)
-        raise
+    for other in others:
+        other.result()
+    return [results[index] for index in range(len(items))]

@@ -76,6 +76,12 @@ class Device:
             pointer = cupy.cuda.alloc(nbytes)
         return int(pointer.ptr), pointer
 
+    def release_unused(self) -> None:
+        """Give the memory that the pool keeps back to the driver, for other programs."""
+        self.wait()
+        with _current(self._ordinal):
+            cupy.get_default_memory_pool().free_all_blocks()
+
     def zero(self, target: DeviceArray) -> None:
         with _current(self._ordinal):
             runtime.memsetAsync(target.address, 0, target.nbytes, self._stream.ptr)

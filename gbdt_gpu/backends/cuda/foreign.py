@@ -110,7 +110,7 @@ class DeviceTable:
         own = replace(array, origin=origin, shape=(array.shape[0], 1))
         page = gpu.empty(array.shape[0], stored if stored.itemsize == 8 else float_type(stored))
         if page.size:
-            _gather(gpu, own, (None, 0, page.size), 0.0, page, 1)
+            gather(gpu, own, (None, 0, page.size), 0.0, page, 1)
         return gpu.download(page)
 
     def page(self, gpu: runtime.Gpu, rows: slice | np.ndarray) -> DeviceArray:
@@ -126,14 +126,14 @@ class DeviceTable:
         else:
             first, count, listed = 0, len(stored), gpu.upload(stored.astype(np.int64))
         page = gpu.empty(count * width, self.dtype)
-        _gather(gpu, array, (listed, first, count), self.blank, page, width)
+        gather(gpu, array, (listed, first, count), self.blank, page, width)
         for feature, column in self.made.items():
             values = ForeignArray(array.ordinal, gpu.upload(column[rows]), 0, (count, 1), (1, 1))
-            _gather(gpu, values, (None, 0, count), self.blank, page[feature:], width)
+            gather(gpu, values, (None, 0, count), self.blank, page[feature:], width)
         return page
 
 
-def _gather(
+def gather(
     gpu: runtime.Gpu,
     array: ForeignArray,
     rows: tuple[DeviceArray | None, int, int],

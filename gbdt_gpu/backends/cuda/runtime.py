@@ -28,6 +28,25 @@ class NoGpuError(RuntimeError):
     """A GPU cannot be used. The message says why."""
 
 
+class GpuError(RuntimeError):
+    """A GPU has failed at its work."""
+
+    def __init__(self, what: str, error: Exception | None = None) -> None:
+        advice = (
+            "CUDA may refuse all further work in this process. Start a new one, and run "
+            "`gbdt-gpu doctor`; device='cpu' gives the same model, and can resume a checkpoint"
+        )
+        super().__init__(f"{what} ({first_line(error)}). {advice}" if error else what)
+
+
+class GpuMemoryError(MemoryError):
+    """`needed` bytes could not be had on `gpu`, where `free` were left."""
+
+    def __init__(self, gpu: "Gpu", needed: int, free: int) -> None:
+        super().__init__(f"GPU {gpu.ordinal} has no room for {needed:,} bytes more")
+        self.gpu, self.needed, self.free = gpu, needed, free
+
+
 @cache
 def _maker(dtype: np.dtype) -> Any:
     """Looking a NumPy scalar up is quicker than making one."""
@@ -82,7 +101,10 @@ class Kernel:
                 integer(value) if usual else self._checked(self._parameters[index], value)
             )
         grid = int(grid[0]), int(grid[1])
-        self._device.launch(self._function, grid, self.threads, self._shared_bytes, checked)
+        try:
+            self._device.launch(self._function, grid, self.threads, self._shared_bytes, checked)
+        except RuntimeError as error:
+            raise GpuError(f"the GPU failed to launch {self.name}", error) from error
 
 
 class Gpu:
@@ -108,7 +130,10 @@ class Gpu:
 
     def empty(self, size: int, dtype: Any) -> DeviceArray:
         dtype = np.dtype(dtype)
-        address, owner = self.device.allocate(max(1, int(size) * dtype.itemsize))
+        try:
+            address, owner = self.device.allocate(n_bytes := max(1, int(size) * dtype.itemsize))
+        except MemoryError as error:
+            raise GpuMemoryError(self, n_bytes, self.device.free_bytes()) from error
         return DeviceArray(address, int(size), dtype, owner)
 
     def zero(self, array: DeviceArray) -> DeviceArray:
@@ -135,7 +160,10 @@ class Gpu:
         host = np.empty(array.size, array.dtype)
         if array.size:
             self._staged_bytes = 0
-            self.device.download(host, array)
+            try:
+                self.device.download(host, array)
+            except RuntimeError as error:  # where a kernel's fault shows
+                raise GpuError("work on the GPU has failed", error) from error
         return host
 
 

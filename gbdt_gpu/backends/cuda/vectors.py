@@ -1,12 +1,13 @@
 """Launches kernels/apply.cu, indexing.cu, sums.cu, sorting.cu, quantiles.cu and pairs.cu."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
-from gbdt_gpu.backends.cuda.foreign import ForeignArray
+from gbdt_gpu.backends.cuda.foreign import ForeignArray, gather
 from gbdt_gpu.backends.cuda.gradients import Scores
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.programs import Program
@@ -138,9 +139,8 @@ class CudaVectors:
     def _gathered(self, source: ForeignArray) -> DeviceArray:
         """A matrix's columns, as lines of float64."""
         (n_rows, n_lines), out = source.shape, self.empty(source.shape[0] * source.shape[1])
-        kernel = self._gpu.kernel(programs.gather(source.memory.dtype, _FLOAT), "gather_rows")
-        where = source.memory, source.origin, *source.strides[::-1]
-        kernel(self._gpu.each(kernel, out.size), *where, None, 0, n_lines, n_rows, 0.0, out)
+        turned = replace(source, shape=(n_lines, n_rows), strides=source.strides[::-1])
+        gather(self._gpu, turned, (None, 0, n_lines), 0.0, out, n_rows)
         return out
 
     def _copy(self, array: DeviceArray) -> DeviceArray:

@@ -1,0 +1,109 @@
+"""Keep a fit's state in a file, and take it up again if it is that of the same fit."""
+
+import json
+import logging
+import numbers
+import os
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.data.digests import digest_of
+from gbdt_gpu.ensemble import checkpoints
+from gbdt_gpu.ensemble.storage import TreeTexts
+from gbdt_gpu.ensemble.trees import Ensemble, fingerprint
+from gbdt_gpu.files import atomic_write, digest, remove_drafts, require_writable
+from gbdt_gpu.params import PLACEMENT, SPECS, Params
+
+logger = logging.getLogger("gbdt_gpu")
+
+_USUAL_SECONDS = 60.0
+_ADVICE = "delete it to start afresh, or choose another file"
+
+
+def _function_name(value: Any) -> str:
+    """Code cannot be compared, so a function stands for any of its name."""
+    function = getattr(value, "function", value)
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _as_stored(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=_function_name))
+
+
+class Checkpointer:
+    def __init__(self, path: Any, every: Any) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"checkpoint must be a file's path, got {path!r}")
+        if every is not None and (not isinstance(every, numbers.Integral) or every is True):
+            raise TypeError(f"checkpoint_every must be a number of rounds, got {every!r}")
+        if every is not None and every < 1:
+            raise ValueError(f"checkpoint_every must be at least 1, got {every}")
+        self.path, self._every, self._texts = Path(path).absolute(), every, TreeTexts()
+        require_writable(self.path)
+        if self.path.exists() and not self.path.is_file():
+            raise ValueError(f"checkpoint must be an ordinary file, and {path} is not")
+
+    @classmethod
+    def wanted(cls, path: Any, every: Any) -> "Checkpointer | None":
+        if path is None and every is not None:
+            raise ValueError("checkpoint_every needs a file to write to: pass checkpoint")
+        return None if path is None else cls(path, every)
+
+    def open(
+        self,
+        params: Params,
+        data: Dataset,
+        valid: Mapping[str, Dataset],
+        initial: Ensemble | None,
+        classes: Sequence[Any] | None,
+    ) -> checkpoints.Checkpoint | None:
+        """What an earlier run of this fit left. Any other file is refused, and not touched."""
+        free = (*PLACEMENT, "verbose")
+        self._params = _as_stored({n: v for n, v in vars(params).items() if n not in free})
+        self._inputs = {
+            "training data": digest_of(data._input, data._targets),
+            "validation data": [[n, digest_of(d._input, d._targets)] for n, d in valid.items()],
+            "class labels": classes and digest(map(str, classes)),
+            "init_model": initial and fingerprint(initial),
+        }
+        stored = None
+        if self.path.exists() and self.path.stat().st_size:
+            try:
+                stored = checkpoints.load(self.path)
+                self._require_same(stored)
+            except ValueError as error:
+                raise ValueError(f"{error}; {_ADVICE}") from error
+            if params.verbose is None or params.verbose > 0:
+                state = "is finished" if stored.is_finished else "goes on"
+                rounds = stored.ensemble.n_rounds
+                logger.warning("gbdt_gpu: the fit in %s %s at round %d", self.path, state, rounds)
+        remove_drafts(self.path)
+        self._written = time.monotonic()
+        return stored
+
+    def _require_same(self, stored: checkpoints.Checkpoint) -> None:
+        for name, value in self._params.items():
+            if (was := stored.params.get(name, SPECS[name].default)) != value:
+                raise ValueError(f"checkpoint {self.path} has {name}={was!r}, not {value!r}")
+        for name, value in self._inputs.items():
+            if stored.inputs.get(name) != value:
+                raise ValueError(f"checkpoint {self.path} was made with other {name}")
+
+    def is_due(self, n_rounds: int) -> bool:
+        if self._every is None:
+            return time.monotonic() - self._written >= _USUAL_SECONDS
+        return bool(n_rounds % self._every == 0)
+
+    def write(self, ensemble: Ensemble, rates: list[float], is_finished: bool) -> None:
+        own = checkpoints.Checkpoint(ensemble, self._params, self._inputs, rates, is_finished)
+        content = checkpoints.to_bytes(own, self._texts)
+        try:
+            with atomic_write(self.path) as file:
+                file.write(content)
+        except OSError as error:  # to stop would lose what the checkpoint is meant to keep
+            warnings.warn(f"the checkpoint was not written: {error}", UserWarning, stacklevel=2)
+        self._written = time.monotonic()

@@ -1,0 +1,148 @@
+"""Too little memory, and a GPU that fails."""
+
+import gc
+import os
+import re
+
+import numpy as np
+import pytest
+
+import gbdt_gpu as gg
+from gbdt_gpu.api import memory
+from gbdt_gpu.backends.cuda import runtime
+from tests import tables
+from tests.conftest import Place
+from tests.emulator import device
+
+X = tables.features(300, 4)
+Y = tables.labels(X)
+PARAMS = {"n_estimators": 2, "max_depth": 2}
+
+
+def works(place):
+    """Each kind of work that holds memory on a GPU."""
+    data, params = gg.Dataset(X, Y), PARAMS | place.params
+    model = Place("cpu").train(X, Y, **PARAMS)
+    return {
+        "train": lambda: gg.train(params, data, [data]).fingerprint(),
+        "cv": lambda: gg.cv(params, data, 2).mean,
+        "predict": lambda: model.predict(X, **place.params).tolist(),
+        "evaluate": lambda: model.evaluate(data, **place.params),
+    }
+
+
+def baseline(place):
+    place.train(X, Y, **PARAMS)  # with the self-test
+    gc.collect()
+    return device.live_bytes()
+
+
+@pytest.mark.parametrize("work", ["train", "cv", "predict", "evaluate"])
+def test_a_gpu_out_of_memory_says_how_much_and_frees_what_it_held(emulated, work, monkeypatch):
+    held, run, room = baseline(emulated), works(emulated)[work], 1000
+    attempts = 0
+    while (attempts := attempts + 1) < 20:
+        monkeypatch.setattr(device, "MEMORY_BYTES", held + room)
+        try:
+            result = run()
+            break
+        except MemoryError as error:
+            assert device.live_bytes() == held  # though the error is still at hand
+            sizes = re.search(r"least ([\d,.]+) (\w+), and .* is free.*device='cpu'", str(error))
+        needed = float(sizes[1].replace(",", "")) * {"bytes": 1, "MB": 1e6}[sizes[2]]
+        assert needed > 0.95 * room
+        room = int(max(needed, 3 * room))
+    assert attempts > 1
+    assert emulated.backend.gpu.device.counts["release"] >= attempts - 1
+    assert result == works(Place("numpy"))[work]()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"), [("launch", "to launch \\w+"), ("download", "failed")]
+)
+@pytest.mark.parametrize("share", [0.0, 0.5, 0.95])
+def test_a_failing_gpu_is_reported_and_the_cpu_resumes(emulated, call, message, share, tmp_path):
+    held, own = baseline(emulated), emulated.backend.gpu.device
+    real, calls, params = getattr(own, call), [], PARAMS | {"n_estimators": 4}
+    saving = {"checkpoint": tmp_path / "kept", "checkpoint_every": 1}
+
+    def counted(*arguments):
+        calls.append(None)
+        if len(calls) == failing:
+            raise RuntimeError("CUDA_ERROR_LAUNCH_FAILED: unspecified launch failure")
+        real(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(own, call, counted)
+        failing, data = None, gg.Dataset(X, Y)
+        expected = emulated.train(X, Y, **params)
+        failing = len(calls) + 1 + int(share * len(calls))
+        with pytest.raises(RuntimeError, match=f"{message} .*LAUNCH_FAILED.*device='cpu'") as error:
+            gg.train(params | emulated.params, data, **saving)
+    assert error.tb
+    assert device.live_bytes() == held
+    assert saving["checkpoint"].exists() == (share > 0)
+    tables.assert_same_model(gg.train(params | {"device": "cpu"}, data, **saving), expected)
+
+
+def test_a_gpu_in_a_forked_process_is_refused_with_advice(monkeypatch):
+    monkeypatch.setattr(runtime, "_load_device_class", lambda: (object, os.getppid()))
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.driver.cuda_version", lambda: (13, 0))
+    with pytest.raises(RuntimeError, match=r"forked.*'spawn'"):
+        Place("cuda").train(X, Y)
+    tables.assert_same_model(*(Place(name).train(X, Y, **PARAMS) for name in ("auto", "cpu")))
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (np.arange(20_000) / 7, "whole numbers .*regression"),
+        (np.arange(20_000), "20,000 classes; .*regression"),
+        (np.arange(20_000) % 4000, "4,000 different numbers .*regression"),
+    ],
+)
+def test_a_quantity_is_not_classified(y, message):
+    with pytest.raises(ValueError, match=message):
+        gg.GBDTClassifier().fit(y[:, None], y)
+
+
+def test_work_that_cannot_fit_is_refused(monkeypatch):
+    assert 2**28 < memory.host_bytes() < 2**50
+    monkeypatch.setattr(memory, "host_bytes", lambda: 4e9)
+    y = np.arange(100_000) % 9000
+    with pytest.raises(ValueError, match=r"9,000 outputs needs at least 18\.0 GB .* 4\.0 GB"):
+        gg.GBDTClassifier(device="cpu").fit(y[:, None], y)
+    model = Place("cpu").train([[0]], [0], objective="softmax", num_class=9000, n_estimators=0)
+    with pytest.raises(MemoryError, match="fewer rows at a time"):
+        model.predict(y[:, None])
+
+
+def resident_bytes():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="needs Linux")
+def test_a_thousand_small_fits_leave_host_memory_as_it_was():
+    def fits(count):
+        for seed in range(count):
+            model = Place("cpu", 2).train(X, Y, subsample=0.9, random_state=seed, **PARAMS)
+            model.predict(X)
+        gc.collect()
+        return resident_bytes(), len(gc.get_objects()), len(os.listdir("/proc/self/fd"))
+
+    before = np.array(fits(50))
+    assert (fits(1000) - before <= [4 << 20, 200, 0]).all()
+
+
+def test_small_fits_leave_device_memory_as_it_was(emulated):
+    """Without the collector's help, and to the byte, so a few fits show what a thousand would."""
+    held = baseline(emulated)
+    gc.disable()
+    try:
+        for work in works(emulated).values():
+            work()
+        del work
+        assert device.live_bytes() == held
+    finally:
+        gc.enable()
