@@ -142,9 +142,13 @@ def refuse_later(document: Any, known: int, source: PathLike) -> None:
         )
 
 
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"JSON has no {name}")
+
+
 def read_document(content: bytes, source: PathLike) -> dict[str, Any]:
     try:
-        document = json.loads(content)
+        document = json.loads(content, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{source} is not a model file, or is cut short: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:

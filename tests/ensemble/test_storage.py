@@ -1,7 +1,6 @@
 import json
 import os
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gbdt_gpu as gg
+from gbdt_gpu.ensemble import checkpoints, storage
 from tests import tables
+from tests.ensemble import released
 
-STORED = Path(__file__).with_name("format_1.json")
 X = np.array([[0, np.inf], [1, -np.inf], [2, np.nan], [np.nan, 1], [4, 2], [5, 2]] * 3)
 Y = ["a", "б", "c", "a", "c", "б"] * 3
 
@@ -46,9 +46,25 @@ def test_every_place_writes_the_same_file(place, path):
     assert other.read_bytes() == path.read_bytes()
 
 
-def test_a_stored_file_of_format_1_opens_and_predicts_as_it_did(place):
-    expected = json.loads(STORED.with_suffix(".predictions.json").read_text())
-    assert gg.load(STORED).predict(X[:6], **place.params).tolist() == expected
+@pytest.mark.parametrize(("name", "rows"), [("model_1", X), ("checkpoint_1", released.X)])
+def test_a_stored_file_opens_and_predicts_as_it_did(place, name, rows):
+    expected = json.loads((released.FOLDER / f"{name}.predictions.json").read_text())
+    model = gg.load(released.FOLDER / f"{name}.json")
+    assert model.predict(rows[:6], **place.params).tolist() == expected
+
+
+def test_a_stored_checkpoint_resumes(place, path):
+    path.write_bytes((released.FOLDER / "checkpoint_1.json").read_bytes())
+    kept, rounds = gg.load(path), []
+    model = released.fit(place.device, checkpoint=path, callbacks=lambda s: rounds.append(s.round))
+    assert (rounds, model.classes) == ([4, 5], kept.classes)
+    assert (model.predict_leaves(released.X)[:, :9] == kept.predict_leaves(released.X)).all()
+
+
+def test_each_format_version_has_a_stored_file():
+    for kind, module in [("model", storage), ("checkpoint", checkpoints)]:
+        for version in range(1, module.VERSION + 1):
+            assert (released.FOLDER / f"{kind}_{version}.json").exists()
 
 
 def test_a_file_cut_at_any_point_is_refused(path):
