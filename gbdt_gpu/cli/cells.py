@@ -71,6 +71,11 @@ def tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.array(tidy, pa.string()).take(pc.index_in(cells, distinct))
 
 
+def folded(words: pa.Array) -> pa.Array:
+    """Equal for words that differ only in case, in the width of letters, or by a last period."""
+    return pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(words, "NFKD")), ".")
+
+
 def mostly_digits(cells: pa.ChunkedArray) -> bool:
     """Whether text is more likely numbers with a fault than names, however common the fault."""
     counted = pc.value_counts(cells.drop_null())

@@ -61,8 +61,9 @@ def _split_quickly(block: str, header: Header, first: int) -> Cells | None:
 
 def _misfit(name: str, line: int, cells: list[str], header: Header) -> ValueError:
     model = f"the header on line {header.line}" if header.line else "the first row"
+    count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
     return ValueError(
-        f"{name}, line {line}, has {len(cells)} cells, but {model} has {len(header.names)}; put "
+        f"{name}, line {line}, has {count}, but {model} has {len(header.names)}; put "
         f"quotes around cells with {header.separator!r}, or pass --separator or --header-line"
     )
 

@@ -1,7 +1,8 @@
 """A file's features: as they come, for training; or as a model or a training file has them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.cli.cells import blanked
+from gbdt_gpu.cli.cells import blanked, first, folded
 from gbdt_gpu.cli.reading import TableFile
 from gbdt_gpu.cli.terminal import warn
 from gbdt_gpu.params.columns import Column, positions
@@ -42,13 +43,19 @@ def _words(levels: Mapping[int, Sequence[Any]]) -> dict[int, Sequence[str]]:
 
 
 def _mark_missing_words(file: TableFile, columns: dict[str, pa.ChunkedArray]) -> list[str]:
-    """Among words, NA is missing if the file's numbers spell it so. Notes say where it is not."""
+    """Among words, NA may be a level. It is missing where the file evidently spells missing so.
+
+    That is, among numbers, or in several columns that have no empty cell. The result is a note for
+    each such word that stays a level.
+    """
     untyped = [name for name in columns if file.is_untyped(name)]
     words = [name for name in untyped if pa.types.is_string(columns[name].type)]
     found = {name: own for name in words if (own := file.missing_spellings(name))}
     if not found:
         return []
     missing = _NEVER_WORDS.union(*map(file.missing_spellings, {*untyped} - {*words}))
+    spread = Counter(word for name in found if not columns[name].null_count for word in found[name])
+    missing |= {word for word, count in spread.items() if count > 1 and word.lower() != "none"}
     for name in found:
         columns[name] = blanked(columns[name], pc.is_in(columns[name], pa.array(list(missing))))
     return [
@@ -56,6 +63,16 @@ def _mark_missing_words(file: TableFile, columns: dict[str, pa.ChunkedArray]) ->
         for name, own in found.items()
         for word in sorted(own - missing)
     ]
+
+
+def _lookalikes(columns: Mapping[str, pa.ChunkedArray]) -> Iterator[str]:
+    for name, column in columns.items():
+        if pa.types.is_string(column.type):
+            levels = pc.unique(column).drop_null()
+            alike = levels.take(pc.index_in(keys := folded(levels), keys))
+            if (at := first(pc.not_equal(levels, alike))) is not None:
+                pair = f"{alike[at].as_py()[:60]!r} and {levels[at].as_py()[:60]!r}"
+                yield f"{pair} are two levels of {name!r}; if they mean one, spell them alike"
 
 
 def new_features(
@@ -78,7 +95,7 @@ def new_features(
         for position, name in enumerate(names)
     }
     notes = _mark_missing_words(file, columns)
-    return pa.table(columns), notes
+    return pa.table(columns), [*notes, *_lookalikes(columns)]
 
 
 def _in_file_order(file: TableFile, left_out: set[str]) -> list[str]:

@@ -138,8 +138,8 @@ def read_new(
 
 
 def _known_classes(file: TableFile, name: str, classes: Sequence[Any] | np.ndarray) -> np.ndarray:
-    is_text = isinstance(classes[0], str)
-    column = file.words(name) if is_text else file.numbers(name, "correct it")
+    as_stored = isinstance(classes[0], str) or not file.is_untyped(name)
+    column = file.words(name) if as_stored else file.numbers(name, "correct it")
     labels, known = complete(file, column, name), np.asarray(classes).tolist()
     if unknown := set(column.unique().to_pylist()) - set(known):
         row, label = next((i, own) for i, own in enumerate(column.to_pylist()) if own in unknown)

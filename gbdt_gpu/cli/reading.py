@@ -10,9 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.cli import dates
-from gbdt_gpu.cli.cells import CellError, blanked, first, mostly_digits, spelled_missing, tidied
+from gbdt_gpu.cli.cells import (
+    CellError,
+    blanked,
+    first,
+    folded,
+    mostly_digits,
+    spelled_missing,
+    tidied,
+)
 from gbdt_gpu.cli.numerals import read_numbers
 from gbdt_gpu.cli.source import Block, Source, name_of
+from gbdt_gpu.cli.terminal import warn
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.params import suggestion
 
@@ -178,7 +187,21 @@ class TableFile:
         levels = pa.array(known, pa.string())
         # Of equal entries the first is found, so a level's own spelling wins.
         spellings = pa.concat_arrays([levels, tidied(pc.utf8_trim_whitespace(levels))])
-        return pa.concat_arrays([levels, levels]).take(pc.index_in(words, spellings))
+        places = pc.index_in(words, spellings)
+        self._warn_of_lookalike(name, pc.unique(words.filter(places.is_null())).drop_null(), levels)
+        return pa.concat_arrays([levels, levels]).take(places)
+
+    def _warn_of_lookalike(self, name: str, unseen: pa.Array, levels: pa.Array) -> None:
+        if not len(unseen) or name in self.source.warned:
+            return
+        alike = levels.take(pc.index_in(folded(unseen), folded(levels)))
+        if (at := first(alike.is_valid())) is not None:
+            self.source.warned.add(name)
+            word, level = (own[at].as_py()[:_LONGEST_QUOTE] for own in (unseen, alike))
+            warn(
+                f"{self.path}: column {name!r} has {word!r} where training had {level!r}; "
+                "it counts as missing unless it is spelled alike"
+            )
 
     def _mistyped(self, name: str, noun: str, advice: str) -> ValueError:
         found = "text" if pa.types.is_string(kind := self.stored(name).type) else kind

@@ -45,6 +45,7 @@ class Source:
         # What one block decides about a column, such as its decimal mark, binds the later ones.
         self.marks: dict[str, str] = {}
         self.orders: dict[str, str] = {}
+        self.warned: set[str] = set()  # a column gets one warning, not one in each block
         self._surveys: dict[tuple[str, ...], dict[str, set[str]]] = {}
 
     def _common_types(self) -> Mapping[str, pa.DataType]:

@@ -95,7 +95,16 @@ def test_rows_of_empty_cells_are_no_rows_to_train_on(clean):
     assert trained("data.csv").fingerprint() == clean.fingerprint()
 
 
-def test_a_file_without_a_header(clean):
+@pytest.mark.parametrize(("word", "meaning"), [("NA", None), ("?", None), ("None", "None")])
+def test_a_spelling_of_missing_that_only_columns_of_text_have(word, meaning):
+    table = pd.DataFrame({"a": ["x", "", "z"] * 8, "b": ["", "x"] * 12, "y": range(24)})
+    save(text(table.replace("", word)))
+    assert (
+        trained("data.csv").fingerprint() == library_model(table.replace("", meaning)).fingerprint()
+    )
+
+
+def test_a_file_without_a_header():
     save(BODY)
     assert command("train data.csv --header-line 0 --target 5 --model m.json --quiet") == 0
     assert len(predicted("data.csv", "--header-line 0")) == len(TABLE)
@@ -139,6 +148,17 @@ def test_the_schema_is_printed(capsys):
         "Note:         'NA' is a level of 'città'; if it means no value, pass it in --missing",
         "Objective:    squared_error",
     ]
+
+
+@pytest.mark.parametrize("typed", ["ZÜRICH", "Zürich.", "Ｚürich"])
+def test_levels_that_look_alike_are_pointed_out(typed, clean, small_blocks, capsys):
+    save(PLAIN.replace("Zürich", typed, 9))
+    clean.save("m.json")
+    predicted("data.csv")
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert f"has {typed!r} where training had 'Zürich'" in warning
+    trained("data.csv")
+    assert f"{typed!r} and 'Zürich' are two levels of 'città'" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

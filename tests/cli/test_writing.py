@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 
+import gbdt_gpu as gg
 from gbdt_gpu.cli import csv_text
-from tests.cli.samples import FLAGS, TABLE, X, command, library_model, predicted, refusal
+from tests.cli.samples import FLAGS, PARAMS, TABLE, X, command, library_model, predicted, refusal
 
 IDS = [f"{number:04}" for number in range(len(TABLE))]
 PREDICT = "predict m.json data.csv --device cpu"
@@ -48,6 +49,16 @@ def test_kept_columns_keep_their_types_beside_leaves(model):
     out = predicted("data.parquet", "--leaves --keep day --keep count")
     pd.testing.assert_frame_equal(out[["day", "count"]], TABLE[["day", "count"]])
     assert (out.iloc[:, 2:].to_numpy() == model.predict_leaves(X)).all()
+
+
+def test_a_model_without_names_takes_the_columns_that_are_not_kept():
+    features = X[["price", "count"]]
+    (model := gg.train(PARAMS, gg.Dataset(features.to_numpy(), TABLE["y"]))).save("m.json")
+    for table, kept in ((features, "count"), (features.assign(id=IDS), "id")):
+        table.to_csv("data.csv", index=False)
+        out = predicted("data.csv", f"--keep {kept}")
+        assert out[kept].tolist() == table[kept].astype(str).tolist()
+        assert (out["prediction"] == model.predict(features.to_numpy())).all()
 
 
 def test_each_block_is_written_before_the_rest_is_read(monkeypatch):
