@@ -40,18 +40,14 @@ def test_a_wheel_outside_the_checkout_trains_and_finds_its_kernels(tmp_path):
     assert printed.splitlines() == ["[0.0, 1.0]", str(site / "gbdt_gpu/kernels"), r"b'\x7fELF'"]
 
 
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
 @pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in ("usage", "sparse", "objectives", "evaluation", "migrating")
-        ),
-    ],
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
 )
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert examples
     exec("\n".join(examples), {})

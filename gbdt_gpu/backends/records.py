@@ -17,6 +17,7 @@ MISSING_BIN = 0
 
 # Stands for "no node", "no slot" and "no feature".
 NONE = -1
+MAX_NODES = 2**31 - 1
 
 # Gradients and hessians are integers of at most 2**GRADIENT_BITS in size.
 GRADIENT_BITS = 30

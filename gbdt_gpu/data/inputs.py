@@ -18,6 +18,9 @@ from gbdt_gpu.data.levels import Coded, code_numbers
 from gbdt_gpu.data.tables import HostTable, from_matrix
 from gbdt_gpu.data.values import NUMERIC_KINDS, read_column
 
+# A fit keeps a few numbers for every column, even an empty one.
+MAX_FEATURES = 2**27
+
 
 def _label(names: Sequence[str] | None, position: int) -> str:
     return f"column {names[position] if names else position!r}"
@@ -83,6 +86,8 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(
             f"X must be 2-dimensional (rows, features), got shape {shape}{hint * (len(shape) == 1)}"
         )
+    if shape[1] > MAX_FEATURES:
+        raise ValueError(f"X must have at most {MAX_FEATURES:,} features, got {shape[1]:,}")
     if shape[1] == 0:
         raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
 

@@ -10,9 +10,6 @@ import numpy as np
 from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.sparse import SparseTable
 
-# A fit keeps a few numbers for every column, even an empty one.
-MAX_FEATURES = 2**27
-
 
 def from_scipy(X: Any) -> SparseTable:
     """CSR is read in place. Other formats are copied to it."""
@@ -20,8 +17,6 @@ def from_scipy(X: Any) -> SparseTable:
 
     if X.dtype.kind not in "biuf":
         raise TypeError(f"X must hold real numbers, but holds {X.dtype}")
-    if X.shape[1] > MAX_FEATURES:
-        raise ValueError(f"X must have at most {MAX_FEATURES:,} features, got {X.shape[1]:,}")
     try:
         # SciPy's own loops trust the indices. Its checks may replace a matrix's attributes.
         if X.format == "coo":

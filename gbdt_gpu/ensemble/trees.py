@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NODE, NONE, SET_WORDS, Forest, as_bytes
+from gbdt_gpu.backends.records import MAX_NODES, NODE, NONE, SET_WORDS, Forest, as_bytes
 from gbdt_gpu.data.encoding import Encoding
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
@@ -120,6 +120,8 @@ def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
     trees = [tree for output in range(n_outputs) for tree in in_turn[output::n_outputs]]
     sizes = np.array([len(tree) for tree in trees], np.int64)
     roots = sizes.cumsum() - sizes
+    if len(trees) > 1 and roots[-1] + sizes[-1] > MAX_NODES:
+        raise ValueError(f"a model may have {MAX_NODES:,} nodes; use fewer or smaller trees")
     flat = trees[0] if len(trees) == 1 else joined(trees)
     leaf = flat["left"] == NONE
     nodes = np.zeros(len(flat), NODE)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Workspace
-from gbdt_gpu.backends.records import BARRED, FAMILY, RULE
+from gbdt_gpu.backends.records import BARRED, FAMILY, MAX_NODES, RULE
 from gbdt_gpu.growth.constraints import FeatureRules
 from gbdt_gpu.growth.families import fill_families, store_gainers, store_splits
 from gbdt_gpu.growth.nodes import NodeTable
@@ -15,7 +15,6 @@ from gbdt_gpu.growth.units import Units
 
 _CELL_BYTES = 16
 _MAX_SLOTS = 1 << 16
-_MAX_NODES = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Room:
         wanted = slots_per_node * n_outputs * demand[1]
         affordable = min(budget // (_CELL_BYTES * layout.n_cells), _MAX_SLOTS)
         n_slots = max(2 * slots_per_node, min(wanted, affordable))
-        max_nodes = min(n_outputs * (2 * demand[0] + 1), _MAX_NODES)
+        max_nodes = min(n_outputs * (2 * demand[0] + 1), MAX_NODES)
         return cls(n_outputs, max_nodes, n_slots, count_plane)
 
     def chunks(self, nodes: np.ndarray, each: int = 1) -> list[np.ndarray]:

@@ -117,6 +117,18 @@ def test_work_that_cannot_fit_is_refused(monkeypatch):
         model.predict(y[:, None])
 
 
+def test_limits_are_named(monkeypatch):
+    for shape, limit in [
+        ((2**31, 1), "2,147,483,647 rows"),
+        ((1, 2**27 + 1), "134,217,728 features"),
+    ]:
+        with pytest.raises(ValueError, match=limit):
+            gg.Dataset(np.broadcast_to(0.0, shape), [0])
+    monkeypatch.setattr("gbdt_gpu.ensemble.trees.MAX_NODES", 9)
+    with pytest.raises(ValueError, match="9 nodes"):
+        Place("cpu").train(X, Y, **PARAMS).predict(X)
+
+
 def resident_bytes():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
