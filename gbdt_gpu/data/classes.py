@@ -45,7 +45,10 @@ def storable(label: Any) -> Any:
 
 def as_array(labels: Sequence[Any]) -> np.ndarray:
     """Of numbers where that changes none of them, and otherwise of objects."""
-    if all(type(each) in (bool, int, float) or isinstance(each, np.number) for each in labels):
+    if all(
+        type(each) in (bool, int, float) or isinstance(each, np.number | np.bool_)
+        for each in labels
+    ):
         typed = np.array(labels)
         if typed.tolist() == list(labels):
             return typed

@@ -125,8 +125,10 @@ def _from_frame(frame: Frame, wanted: Sequence[str] | None) -> Input:
 
 
 def _as_matrix(X: Any) -> np.ndarray:
+    rows = X if isinstance(X, list | tuple) else [X]
+    is_masked = any(isinstance(each, np.ma.MaskedArray) for each in rows)
     try:
-        matrix = X if isinstance(X, np.ma.MaskedArray) else np.asarray(detached(X))
+        matrix = np.ma.asarray(X) if is_masked else np.asarray(detached(X))
     except ValueError as error:
         raise ValueError("X must have the same length in every row") from error
     if isinstance(X, list | tuple) and matrix.dtype.kind in "USm":

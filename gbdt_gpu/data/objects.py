@@ -45,6 +45,14 @@ def as_text(value: Any) -> str:
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
+def of_one_family(categories: np.ndarray) -> np.ndarray:
+    """Declared categories may be anything. Those that make no typed column are their text."""
+    families = set(map(family, map(type, categories)))
+    if len(families) > 1 or None in families:
+        return np.array(list(map(as_text, categories)), object)
+    return categories
+
+
 def _refuse(values: np.ndarray, rows: np.ndarray, label: str) -> None:
     """Name a row of a type that cannot be read, or else two rows that do not go together."""
     first: dict[str | None, str] = {}

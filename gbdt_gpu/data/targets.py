@@ -139,6 +139,10 @@ def _as_names(given: Any, name: str, what: str) -> np.ndarray:
         names = array.to_host()
     elif isinstance(given, list | tuple):
         names = np.array(given, object)  # or a NaN among strings would become the text "nan"
+    elif getattr(getattr(given, "dtype", None), "time_zone", None):  # which NumPy would drop
+        names = np.array(given.to_list(), object)
+    elif getattr(getattr(given, "type", None), "tz", None):
+        names = np.array(given.to_pylist(), object)
     else:
         names = np.asarray(detached(given))
     names = _one_per_row(names, name)
@@ -156,7 +160,9 @@ def _as_names(given: Any, name: str, what: str) -> np.ndarray:
 def _distinct_names(given: Any, name: str, role: str) -> tuple[np.ndarray, np.ndarray]:
     what = f"{role} ({name})"
     names, codes = distinct(_as_names(given, name, what), what)
-    is_text = isinstance(given, list | tuple) and all(type(each) is str for each in names)
+    is_text = isinstance(given, list | tuple) and all(
+        type(each) in (str, np.str_) for each in names
+    )
     return names.astype(str) if is_text else names, codes
 
 

@@ -150,7 +150,10 @@ def read_column(given: Any, label: str) -> Values:
     if isinstance(given, times.Timed):
         return Values(*given)
     if isinstance(given, Categorical):
-        data, time = read_column(given.categories, label)
+        categories = given.categories
+        if isinstance(categories, np.ndarray) and categories.dtype.kind == "O":
+            categories = objects.of_one_family(categories)
+        data, time = read_column(categories, label)
         own = data if isinstance(data, Coded) else code_numbers(data)
         codes = np.append(own.codes, np.int32(NONE))[given.codes]
         return Values(Coded(own.levels, codes, is_declared=True).select(slice(None)), time)

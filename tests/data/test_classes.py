@@ -67,7 +67,7 @@ def test_an_arrays_type_is_kept(dtype):
 
 
 @pytest.mark.parametrize("make", [pd.Series, pd.Categorical, pd.array, pa.array, pl.Series])
-@pytest.mark.parametrize("pair", PAIRS[:3], ids=str)
+@pytest.mark.parametrize("pair", [*PAIRS[:3], PAIRS[-1]], ids=str)
 def test_any_librarys_column(make, pair):
     y = [pair[code] for code in CODES]
     assert fit(make(y)).predict(X).tolist() == y

@@ -127,6 +127,10 @@ def test_intervals_and_uuids_are_their_text():
         assert read(column)[0] == [str(name)]
 
 
+def test_declared_categories_may_be_anything():
+    assert read(pd.Categorical(["a", 1, None, (2, 3)]))[0] == ["a", "1", None, "(2, 3)"]
+
+
 DAYS = [dt.date(1969, 12, 31), None, dt.date(2024, 2, 1)]
 STAMPS = pd.Series(pd.to_datetime(DAYS))
 DATES = {

@@ -41,6 +41,13 @@ def test_every_form_of_a_table_gives_one_model(form):
     assert (expected.predict(X) == expected.predict(WHOLE)).all()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_tensor_that_tracks_gradients(dtype):
+    torch = pytest.importorskip("torch")
+    X = torch.tensor(WHOLE, dtype=getattr(torch, dtype), requires_grad=True)
+    assert fit(X, torch.tensor(Y, requires_grad=True)).fingerprint() == fit(WHOLE).fingerprint()
+
+
 def test_every_form_of_missing_is_nan():
     gaps = WHOLE == 3
     X = np.where(gaps, np.nan, WHOLE > 4)
@@ -50,6 +57,7 @@ def test_every_form_of_missing_is_nan():
         frame,
         pa.table(frame),
         np.ma.array(WHOLE > 4, mask=gaps),
+        list(np.ma.array(WHOLE > 4, mask=gaps)),
         np.where(gaps, None, X).tolist(),
     ]
     assert {fit(form).fingerprint() for form in forms} == {fit(X).fingerprint()}
