@@ -48,15 +48,7 @@ def require_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` only once it is complete and on disk."""
-    given = Path(path)
-    if given.exists() and not given.is_file():
-        # A pipe or a device must be written to, never replaced.
-        with given.open("wb") as file:
-            yield file
-        return
-    target = given.resolve()
+def _drafted(target: Path) -> Iterator[BinaryIO]:
     draft = _new_draft(target)
     try:
         with draft.open("xb") as file:
@@ -66,12 +58,23 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` only once it is complete and on disk."""
+    given = Path(path)
+    # A pipe or a device must be written to, never replaced.
+    is_special = given.exists() and not given.is_file()
+    try:
+        with given.open("wb") if is_special else _drafted(given.resolve()) as file:
+            yield file
     except OSError as error:
         if error.errno is None:
             raise
         raise OSError(error.errno, error.strerror, str(given)) from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def cache_directory() -> Path:

@@ -208,6 +208,7 @@ class Fit:
             params=self._recorded_params(),
             has_offsets=self._has_offsets,
             has_events=self._has_events,
+            missing_words=self._initial.missing_words if self._initial else (),
             history=self._validation.history,
             best_round=None if best is None else len(best),
             **self._boosting.parts(best or self._boosting.final_shares()),

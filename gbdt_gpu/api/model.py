@@ -1,7 +1,6 @@
 """`Model` and `load`."""
 
 from copy import deepcopy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from gbdt_gpu.api import memory, prediction
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.backends.records import Forest
-from gbdt_gpu.data.classes import storable
 from gbdt_gpu.data.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint, forest_of, to_forest
@@ -156,10 +154,6 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. An earlier file at `path` stays whole if this fails."""
         storage.save(self._ensemble, path)
-
-
-def with_classes(model: Model, classes: np.ndarray) -> Model:
-    return Model(replace(model._ensemble, classes=tuple(map(storable, classes))))
 
 
 def class_probabilities(predictions: np.ndarray) -> np.ndarray:

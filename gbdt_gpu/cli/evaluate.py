@@ -45,6 +45,7 @@ def evaluate(
     params = configured(context, params)
     checked = parse_params(params | {"eval_metric": ",".join(metric or ()) or None})
     loaded = load(model)
+    hints = hints.beside(loaded)
     roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
     require_offsets(loaded, roles)
     reading = Reading(Schema.of_model(loaded), loaded.objective, loaded.classes)

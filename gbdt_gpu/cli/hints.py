@@ -2,10 +2,12 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import typer
+
+from gbdt_gpu.api.model import Model
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -81,3 +83,8 @@ class Hints:
             _one_of("--date-order", flags.pop("date_order"), _ORDERS),
             _date_formats(flags.pop("date_format") or []),
         )
+
+    def beside(self, model: Model | None) -> "Hints":
+        """With the model's missing words, or its -999 would now be read as a number."""
+        known = model._ensemble.missing_words if model else ()
+        return replace(self, missing=tuple(dict.fromkeys((*known, *self.missing))))

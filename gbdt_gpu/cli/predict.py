@@ -127,6 +127,7 @@ def predict(
     check_table_name(output)
     check_output(output, model, data, *[config] if config else ())
     loaded, roles = load(model), columns.Roles(base_margin=base_margin, exposure=exposure)
+    hints = hints.beside(loaded)
     if not leaves and not no_offsets:
         require_offsets(loaded, roles)
 

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 
+from gbdt_gpu.api.checkpointing import Checkpointer
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.model import Model, load, with_classes
+from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.api.training import continuing, for_classes, train_checked
 from gbdt_gpu.cli import roles as columns
 from gbdt_gpu.cli.config import Config, configured
@@ -34,12 +36,16 @@ def train_and_report(
     params: Mapping[str, Any],
     data: Dataset,
     valid: Mapping[str, Dataset] | None = None,
-    initial: Model | None = None,
     say: Callable[[str], None] = print,
+    initial: Model | None = None,
+    classes: np.ndarray | None = None,
+    file: Checkpointer | None = None,
 ) -> Model:
     """Train with progress, and give the device, the time, the fingerprint and the metrics."""
     start = time.perf_counter()
-    model, device = train_checked(parse_params(params), data, valid, None, initial, True)
+    model, device = train_checked(
+        parse_params(params), data, valid, None, initial, True, classes, file
+    )
     say(f"Device:       {device}")
     say(f"Time:         {time.perf_counter() - start:.1f} s")
     say(f"Fingerprint:  {model.fingerprint()}")
@@ -50,6 +56,19 @@ def train_and_report(
         if figures := [f"{metric} {value:.6g}" for metric, value in last.items() if value == value]:
             say(f"Validation:   {name!r}: {', '.join(figures)}")
     return model
+
+
+def _checkpointer(
+    path: Path | None, every: int | None, model: Path, inputs: list[Path]
+) -> Checkpointer | None:
+    if path is None:
+        if every:
+            raise ValueError("--checkpoint-every needs a file to write to: pass --checkpoint")
+        return None
+    if path.resolve() == model.resolve():
+        raise ValueError("--checkpoint and --model must be different files")
+    check_output(path, *inputs)
+    return Checkpointer(path, every)
 
 
 @parameter_flags(SPECS, HINT_FLAGS, objective=_OBJECTIVE_HELP)
@@ -71,6 +90,12 @@ def train(
         typer.Option(help="A file with the same columns, to score each round. May be repeated."),
     ] = None,
     init_model: Annotated[Path | None, typer.Option(help="A model to add rounds to.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="Where to keep the fit. The same command goes on from it.")
+    ] = None,
+    checkpoint_every: Annotated[
+        int | None, typer.Option(min=1, help="Rounds between checkpoints. Default: a minute's.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only errors.")] = False,
     config: Config = None,
     **params: Any,
@@ -79,10 +104,13 @@ def train(
     hints = Hints.take(params)
     checked = parse_params(params := configured(context, with_lists_joined(params)))
     find_objective(checked.objective)
-    check_output(model, data, *valid or (), *[config] if config else ())
+    inputs = [data, *(valid or ()), *([config] if config else ())]
+    check_output(model, *inputs)
+    file = _checkpointer(checkpoint, checkpoint_every, model, inputs)
     roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
     declared = checked.categorical_features or []
     initial, ignore = load(init_model) if init_model else None, ignore or []
+    hints = hints.beside(initial)
     params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
     if initial:
         reading = Reading(Schema.of_model(initial), initial.objective, initial.classes)
@@ -101,5 +129,5 @@ def train(
     say: Callable[[str], None] = (lambda line: None) if quiet else print
     for line in describe(dataset, reading, params):
         say(line)
-    trained = train_and_report(params, dataset, sets, initial, say)
-    (trained if classes is None else with_classes(trained, classes)).save(model)
+    trained = train_and_report(params, dataset, sets, say, initial, classes, file)
+    Model(replace(trained._ensemble, missing_words=hints.missing)).save(model)

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -17,7 +16,7 @@ import pyarrow.parquet
 
 from gbdt_gpu.cli.cells import matching
 from gbdt_gpu.cli.parts import find_files
-from gbdt_gpu.files import atomic_write
+from gbdt_gpu.files import atomic_write, require_writable
 
 _FORMULA_START = r"^([\s\pZ]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r\n])"
 _SIGNED_NUMBER = r"^[+-]\d*[.,]?\d+([eE][+-]?\d+)?$"
@@ -36,21 +35,9 @@ _WRITERS = {
 
 def check_output(path: Path, *inputs: Path) -> None:
     """Refuse, before any long work, a path that cannot be written or that would lose an input."""
-    if path.is_dir():
-        raise ValueError(f"cannot write {path}: it is a folder")
+    require_writable(path)
     if path.is_file() and any(path.samefile(f) for each in inputs for f in find_files(each)[1]):
         raise ValueError(f"cannot write {path}: it is also an input; choose another name")
-    if path.exists() and not path.is_file():
-        return
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise ValueError(f"cannot write {path}: the folder {folder} does not exist")
-    try:  # permissions alone do not show a full disk or a quota
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
-            trial.write(b"\n")
-    except OSError as error:
-        fault = f"the folder {folder} is not writable ({error.strerror})"
-        raise ValueError(f"cannot write {path}: {fault}") from error
 
 
 def check_table_name(path: Path) -> None:

@@ -93,6 +93,7 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
         }
         or None,
         "best_round": ensemble.best_round,
+        "missing_words": ensemble.missing_words or None,
     }
     return {key: value for key, value in document.items() if value is not None}
 
@@ -271,6 +272,9 @@ def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> 
         name: {metric: _parse_curve(values) for metric, values in field(sets, name, dict).items()}
         for name in sets
     }
+    if "missing_words" in document:
+        count = len(field(document, "missing_words", list))
+        found["missing_words"] = distinct(document, "missing_words", count, {str})
     if "tree_weights" in document:
         found["tree_weights"] = finite(document["tree_weights"], "tree_weights", len(trees))
     if "grown" in document:

@@ -56,6 +56,8 @@ class Ensemble:
     grown: tuple[np.ndarray, ...] | None = None
     history: History = field(default_factory=dict)
     best_round: int | None = None
+    # What the command was told to read as missing in text files.
+    missing_words: tuple[str, ...] = ()
 
     @property
     def n_rounds(self) -> int:

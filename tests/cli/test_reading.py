@@ -232,3 +232,11 @@ def test_a_doubt_or_a_fault_is_named(content, parts, small_blocks, capsys):
 def test_a_flag_is_checked(flags, capsys):
     save(PLAIN)
     assert flags.split()[0] in refusal(f"train data.csv --target y --model m.json {flags}", capsys)
+
+
+def test_the_model_keeps_the_words_for_missing():
+    Path("data.csv").write_text(text(na_rep="-999"), "utf-8")
+    model = trained("data.csv", "--missing -999")
+    assert (predicted("data.csv")["prediction"] == model.predict(X)).all()
+    later = trained("data.csv", "--init-model m.json")
+    assert (predicted("data.csv")["prediction"] == later.predict(X)).all()

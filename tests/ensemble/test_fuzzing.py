@@ -100,6 +100,7 @@ def test_checkpoints(files):
     for path in files(COUNT // 5, 1):
         try:
             resumed += released.fit("cpu", checkpoint=path).n_rounds > 0
-        except ValueError:
-            continue
+        except (ValueError, TypeError) as error:
+            if isinstance(error, TypeError) and "in training" not in str(error):
+                raise
     assert resumed > COUNT / 200
