@@ -11,7 +11,7 @@ from gbdt_gpu.boosting.callbacks import Callback, LearningRateSchedule, OptunaPr
 from gbdt_gpu.metrics import Metric
 
 if TYPE_CHECKING:
-    from gbdt_gpu import interop
+    from gbdt_gpu import classic, interop
     from gbdt_gpu.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
 
 __version__ = "0.1.0"
@@ -27,6 +27,7 @@ __all__ = [
     "Model",
     "OptunaPruning",
     "TrainingState",
+    "classic",
     "cv",
     "interop",
     "load",
@@ -40,8 +41,8 @@ def __getattr__(name: str) -> Any:
         from gbdt_gpu import estimators
 
         return getattr(estimators, name)
-    if name == "interop":
-        return importlib.import_module("gbdt_gpu.interop")
+    if name in ("classic", "interop"):
+        return importlib.import_module(f"gbdt_gpu.{name}")
     raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")
 
 

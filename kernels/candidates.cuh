@@ -53,17 +53,3 @@ __device__ __forceinline__ void try_bin(const Family& family, int member, int di
     if (score > best.score) best = {score, left_g, left_h, bin, missing_left};
   }
 }
-
-// Of all lanes' (score, rank), the highest score and among those the lowest rank, in every lane.
-__device__ __forceinline__ int best_rank(double score, int rank) {
-#pragma unroll
-  for (int distance = WARP / 2; distance > 0; distance /= 2) {
-    const double other_score = __shfl_xor_sync(ALL_LANES, score, distance);
-    const int other_rank = __shfl_xor_sync(ALL_LANES, rank, distance);
-    if (other_score > score || (other_score == score && other_rank < rank)) {
-      score = other_score;
-      rank = other_rank;
-    }
-  }
-  return rank;
-}

@@ -71,6 +71,20 @@ __device__ __forceinline__ u64 warp_max(u64 value) {
   return value;
 }
 
+// Of all lanes' (score, rank), the highest score and among those the lowest rank, in every lane.
+__device__ __forceinline__ int best_rank(double score, int rank) {
+#pragma unroll
+  for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    const double other_score = __shfl_xor_sync(ALL_LANES, score, distance);
+    const int other_rank = __shfl_xor_sync(ALL_LANES, rank, distance);
+    if (other_score > score || (other_score == score && other_rank < rank)) {
+      score = other_score;
+      rank = other_rank;
+    }
+  }
+  return rank;
+}
+
 // As integers, magnitudes keep their order and NaN ranks highest.
 __device__ __forceinline__ u64 magnitude(double x) {
   return (u64)__double_as_longlong(x) << 1 >> 1;

@@ -28,6 +28,12 @@ struct Split {
   u32 levels[SET_WORDS];
 };
 
+struct Cut {
+  double score;
+  i64 left, missing;
+  i16 bin, next_bin, missing_left, n_candidates;
+};
+
 struct __align__(16) Node {
   double threshold;
   u32 left, feature;

@@ -16,6 +16,7 @@ from gbdt_gpu.backends.cuda.records import SCALARS
 from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.records import BIN_COUNT
 from gbdt_gpu.formulas import ranking, survival
+from gbdt_gpu.formulas.impurity import CRITERIA
 from gbdt_gpu.objectives import OBJECTIVES
 
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(.*?)\s*;")
@@ -63,7 +64,8 @@ def every_program() -> list[Program]:
         *(programs.binning(value, bin_type) for value in floats for bin_type in BIN_COUNT),
         *map(programs.predict, floats),
         *{programs.gradients(objective.loss) for objective in OBJECTIVES},
-        *map(programs.plain, ("indexing", "sums", "sorting", "quantiles")),
+        *map(programs.plain, ("indexing", "sums", "sorting", "quantiles", "classes")),
+        *map(programs.impurity, CRITERIA.values()),
         # The longest formulas stand for all.
         programs.apply(survival.normal_derivatives),
         programs.pairs(ranking.lambda_derivatives),

@@ -131,8 +131,11 @@ class Dataset:
         seed = params.random_state if len(self._targets) > sample.SAMPLE_ROWS else 0
         return binning.Binning(params.max_bin, seed, params.enable_bundle, params.max_conflict_rate)
 
-    def _binned(self, backend: Backend, params: Params) -> tuple[Encoding, binning.BinnedTable]:
+    def _binned(
+        self, backend: Backend, params: Params, sets_only: bool = False
+    ) -> tuple[Encoding, binning.BinnedTable]:
         given, (declared, plan) = self._input, self._plan(params)
+        plan = replace(plan, means_of=None) if sets_only else plan
         encodes = (declared or given.coded) and plan
         key = backend.name, self._binning(params), params.zero_as_missing, declared, encodes
         cached = self._cached

@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 # A fit keeps at least a score, two gradients and a place in a list, for each row and output.
 _FIT_BYTES = 20
+# A classic tree keeps a weight for each row and class.
+_CLASS_BYTES = 4
 _ALWAYS_FITS = 1 << 28
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -59,6 +61,11 @@ def require_for_fit(n_rows: int, n_outputs: int) -> None:
         f"training on {n_rows:,} rows with {n_outputs:,} outputs",
         "use fewer rows or classes, or regression if y is a quantity",
     )
+
+
+def require_for_classic_fit(n_rows: int, n_classes: int) -> None:
+    work = f"a tree of {n_classes:,} classes on {n_rows:,} rows"
+    _require(_CLASS_BYTES * n_rows * n_classes, work, "use fewer rows or classes")
 
 
 def require_for_result(n_rows: int, n_columns: int, cell_bytes: int) -> None:

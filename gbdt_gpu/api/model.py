@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api import memory, prediction
+from gbdt_gpu.api import memory, prediction, voting
 from gbdt_gpu.api.dataset import Dataset, require_dataset
+from gbdt_gpu.api.leaves import find_leaves
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.data.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble import storage
@@ -27,7 +28,8 @@ class Model:
 
     def __repr__(self) -> str:
         sizes = f"{len(self._ensemble.trees):,} trees, {self.n_features:,} features"
-        return f"<Model: {self.objective}, {sizes}>"
+        classic = self._ensemble.classic
+        return f"<Model: {classic.learner if classic else self.objective}, {sizes}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the versioned file, so it outlives changes to the classes behind it.
@@ -36,6 +38,11 @@ class Model:
     @property
     def objective(self) -> str:
         return self._ensemble.objective
+
+    @property
+    def learner(self) -> str:
+        """`gbdt`; or `c45`, `cart` or `adaboost`, whose rounds are one tree each."""
+        return self._ensemble.classic.learner if self._ensemble.classic else "gbdt"
 
     @property
     def n_features(self) -> int:
@@ -53,7 +60,7 @@ class Model:
 
     @property
     def n_outputs(self) -> int:
-        """The trees in a round: one for each class, target or quantile level."""
+        """The scores of a row: one for each class, target or quantile level."""
         return len(self._ensemble.base_scores)
 
     @property
@@ -72,10 +79,11 @@ class Model:
 
     @property
     def tree_weights(self) -> np.ndarray:
-        """Each tree's weight from the line search, or 1, shaped (rounds,) or (rounds, outputs)."""
+        """From a line search or AdaBoost, or else 1; shaped (rounds,) or (rounds, outputs)."""
         weights = self._ensemble.tree_weights
         weights = np.ones(len(self._ensemble.trees)) if weights is None else weights.copy()
-        return weights if self.n_outputs == 1 else weights.reshape(-1, self.n_outputs)
+        count = self._ensemble.trees_per_round
+        return weights if count == 1 else weights.reshape(-1, count)
 
     @cached_property
     def _forest(self) -> Forest:
@@ -102,6 +110,10 @@ class Model:
         params = parse_params({"device": device, "n_jobs": n_jobs})
         backend, table = prediction.placed(ensemble, X, params)
         memory.require_for_result(table.shape[0], self.n_outputs, 8)
+        prediction.refuse_offsets(ensemble, base_margin)
+        if ensemble.votes:
+            rounds = prediction.trees_of_range(ensemble, iteration_range)
+            return by_row(voting.results(backend, table, ensemble, raw, rounds))
         if iteration_range is None:
             forest = self._forest
         else:
@@ -115,7 +127,7 @@ class Model:
         result = backend.predict(table, forest, objective.loss if linked else None, start)
         if objective.kind is Kind.QUANTILES and not raw:
             result = np.sort(result, axis=0)
-        return result[0] if len(result) == 1 else np.ascontiguousarray(result.T)
+        return by_row(result)
 
     @memory.frees_gpu_on_failure
     def predict_leaves(
@@ -129,7 +141,7 @@ class Model:
         """The node that each row ends in, for each tree: int32, shaped (rows, trees)."""
         params = parse_params({"device": device, "n_jobs": n_jobs})
         trees = prediction.trees_within(self._ensemble, iteration_range)
-        return prediction.find_leaves(*prediction.placed(self._ensemble, X, params), trees)
+        return find_leaves(*prediction.placed(self._ensemble, X, params), trees)
 
     @memory.frees_gpu_on_failure
     def evaluate(
@@ -154,6 +166,10 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. An earlier file at `path` stays whole if this fails."""
         storage.save(self._ensemble, path)
+
+
+def by_row(lines: np.ndarray) -> np.ndarray:
+    return lines[0] if len(lines) == 1 else np.ascontiguousarray(lines.T)  # type: ignore[no-any-return]
 
 
 def class_probabilities(predictions: np.ndarray) -> np.ndarray:

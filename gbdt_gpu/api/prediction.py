@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api import memory
+from gbdt_gpu.api import voting
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import check_scorable, measures_for, require_events
@@ -16,12 +16,9 @@ from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding import encode
 from gbdt_gpu.data.inputs import as_input
 from gbdt_gpu.data.tables import for_backend, home_gpu
-from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
+from gbdt_gpu.ensemble.trees import Ensemble, to_forest, with_values
 from gbdt_gpu.objectives import STORED, Objective
 from gbdt_gpu.params import Params, parse_params
-
-# Leaves are found for about this many rows times trees at once.
-_LEAVES_AT_ONCE, _MOST_TREES = 1 << 24, 1 << 12
 
 
 def placed(ensemble: Ensemble, X: Any, params: Params) -> tuple[Backend, AnyTable]:
@@ -39,8 +36,14 @@ def warn_of_absent_offsets() -> None:
     )
 
 
-def _rounds(ensemble: Ensemble, given: Any) -> slice:
-    """The trees of an iteration_range."""
+def refuse_offsets(ensemble: Ensemble, offsets: Any) -> None:
+    if ensemble.votes and offsets is not None:
+        raise ValueError("a classic classifier takes no base_margin")
+
+
+def trees_of_range(ensemble: Ensemble, given: Any) -> slice:
+    if given is None:
+        return slice(None)
     pair = isinstance(given, Sequence) and len(given) == 2
     if not pair or not all(isinstance(each, numbers.Integral) for each in given):
         raise TypeError(f"iteration_range must be two integers, (start, stop), got {given!r}")
@@ -49,13 +52,13 @@ def _rounds(ensemble: Ensemble, given: Any) -> slice:
         raise ValueError(
             f"iteration_range {tuple(given)} is not within the model's {ensemble.n_rounds} rounds"
         )
-    return slice(start * len(ensemble.base_scores), stop * len(ensemble.base_scores))
+    return slice(start * ensemble.trees_per_round, stop * ensemble.trees_per_round)
 
 
 def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarray]:
     if iteration_range is None:
         return ensemble.trees
-    own = _rounds(ensemble, iteration_range)
+    own = trees_of_range(ensemble, iteration_range)
     trees = ensemble.trees[own]
     if ensemble.params.get("booster") != "rf" or ensemble.grown is None or not trees:
         return trees
@@ -63,18 +66,6 @@ def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarra
     return [
         with_values(t, grown * share) for t, grown in zip(trees, ensemble.grown[own], strict=True)
     ]
-
-
-def find_leaves(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> np.ndarray:
-    """Each tree is an output of its own, whose values are its nodes' numbers."""
-    memory.require_for_result(table.shape[0], len(trees), 4)
-    found = np.empty((table.shape[0], len(trees)), np.int32)
-    step = min(_MOST_TREES, max(1, _LEAVES_AT_ONCE // max(1, table.shape[0])))
-    for start in range(0, len(trees), step):
-        some = [with_values(tree, np.arange(len(tree))) for tree in trees[start : start + step]]
-        forest = forest_of(some, np.zeros(len(some)))
-        found[:, start : start + step] = backend.predict(table, forest, None).T
-    return found
 
 
 def objective_of(ensemble: Ensemble) -> Objective:
@@ -95,5 +86,9 @@ def evaluate(ensemble: Ensemble, data: Dataset, params: Params) -> dict[str, flo
         arranged._encoded(ensemble.encoding, backend),
         targets.start(ensemble.base_scores),
     )
-    scores = backend.predict(features, to_forest(ensemble), None, start)
+    refuse_offsets(ensemble, targets.offsets)
+    if ensemble.votes:
+        scores = voting.results(backend, features, ensemble, raw=True)
+    else:
+        scores = backend.predict(features, to_forest(ensemble), None, start)
     return Scoreboard(backend.vectors, targets, objective.outputs, measures, scores).evaluate()

@@ -53,6 +53,8 @@ def continuing(params: Mapping[str, Any], initial: Model | None) -> dict[str, An
     given = {name: value for name, value in resolve_aliases(params).items() if value is not None}
     if initial is None:
         return given
+    if initial._ensemble.classic:
+        raise ValueError(f"init_model is of the learner {initial.learner!r}, and cannot go on")
     recorded = initial._ensemble.params
     if recorded.get("objective") == "custom" and "objective" not in given:
         raise ValueError("init_model has a custom objective; pass its function again")

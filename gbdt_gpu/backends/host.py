@@ -19,6 +19,9 @@ class HostVectors:
     def empty(self, size: int) -> np.ndarray:
         return np.empty(size)
 
+    def largest(self, values: np.ndarray) -> float:
+        return float(values.max())
+
     def _results(self, formula: Formula, inputs: tuple[Any, ...], out: Any) -> tuple[Any, ...]:
         if out is not None:
             return out if isinstance(out, tuple) else (out,)

@@ -50,6 +50,32 @@ def float_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
+class Impurity(Protocol):
+    """A workspace's operations for its problem's `criterion`. Families here have no siblings."""
+
+    def quantise_classes(self, weights: Array, scale: float) -> None:
+        """Start a tree: store each row's weight under its class, and give all rows to node 0.
+
+        Weights are multiplied by `scale` and rounded half to even, to at least 1.
+        """
+
+    def sum_rows(self, families: np.ndarray) -> np.ndarray:
+        """A ROW_SUMS for each FAMILY's `node` and `plane`."""
+
+    def read_cells(self, families: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """A host copy of some cells of each FAMILY's `slot`, shaped (families, cells, 2)."""
+
+    def find_cuts(
+        self, families: np.ndarray, borders: np.ndarray, places: np.ndarray, apart: bool
+    ) -> np.ndarray:
+        """CUTs shaped (nodes, places). This spoils the histograms of those places.
+
+        Node i has `families[borders[i]:borders[i + 1]]`, which are those of its planes that are not
+        all zeros. The families of their `count_slot`s come after the last border. With `apart`,
+        missing values are a third side.
+        """
+
+
 class Workspace(Protocol):
     """The state of one fit: scores, gradients, each node's rows, and a pool of histograms.
 
@@ -126,6 +152,9 @@ class Workspace(Protocol):
 
     def spread(self, routes: np.ndarray, values: np.ndarray) -> Array:
         """What `add_to_scores` would add, in a new array."""
+
+    def impurity(self) -> Impurity:
+        """To be called once, before any other operation."""
 
     def wait(self) -> None:
         """Finish all work that has been put off."""

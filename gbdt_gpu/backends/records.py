@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.formulas.impurity import Criterion
 from gbdt_gpu.formulas.losses import Loss
 
 # Bins are bytes, unless some feature has more than a byte can number.
@@ -85,6 +86,17 @@ SPLIT = np.dtype(
     ]
 )
 
+# One feature's best threshold under a classic criterion: bins 1 to `bin` go left, and weigh `left`.
+# `next_bin` is the next that has rows, or 0. `missing` is the missing values' weight, and
+# `n_candidates` counts the allowed bins. Without any, `score` is -inf and the rest is 0.
+CUT = np.dtype(
+    [("score", "f8"), ("left", "i8"), ("missing", "i8")]
+    + [(name, "i2") for name in ("bin", "next_bin", "missing_left", "n_candidates")]
+)
+
+# Over a node's rows: a plane's two sums; and, unless the labels are classes, 1 if they differ.
+ROW_SUMS = np.dtype([("pair", "i8", (2,)), ("rows", "i8"), ("varies", "i8")])
+
 # A node of a finished tree. A row goes to `left` if its value is at most `threshold`, or is missing
 # and `missing_left` is set; otherwise to `left + 1`. A leaf sends every value to itself. If `set`
 # is not 0, a present value is a level's number, and goes left if that bit of `sets[set]` is set.
@@ -146,6 +158,9 @@ class Problem:
     n_slots: int
     # Whether to keep a plane of ones after the outputs' planes. Its histograms count rows.
     count_plane: bool
+    # For one classic tree at a time. With classes, plane p holds the weights of 2p and 2p + 1.
+    criterion: Criterion | None = None
+    n_classes: int = 0
 
     @property
     def n_rows(self) -> int:
@@ -156,8 +171,12 @@ class Problem:
         return len(self.base_scores)
 
     @property
+    def n_summed_planes(self) -> int:
+        return max(self.n_outputs, -(-self.n_classes // 2))
+
+    @property
     def n_planes(self) -> int:
-        return self.n_outputs + self.count_plane
+        return self.n_summed_planes + self.count_plane
 
 
 @dataclass(frozen=True)

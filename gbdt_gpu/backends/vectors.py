@@ -50,6 +50,9 @@ class Vectors(Protocol):
     def scatter(self, values: Array, index: Array, out: Array) -> None:
         """`out[index] = values`, where no index repeats."""
 
+    def largest(self, values: Array) -> float:
+        """Of some that are not negative."""
+
     def totals(self, values: Array, groups: Array | None = None, n_groups: int = 1) -> np.ndarray:
         """Each group's sum, on the host, whatever the order. See `from_limbs`."""
 

@@ -53,7 +53,7 @@ def distinct_of_pairs(
     return distinct_values(starts, values[order], None if weights is None else weights[order])
 
 
-def _midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+def midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     """Thresholds t with below <= t < above, halfway where there is such a number."""
     below, above = below.astype(np.float64), above.astype(np.float64)
     with np.errstate(invalid="ignore"):
@@ -116,7 +116,7 @@ def find_cells(distinct: Distinct, n_bins: np.ndarray) -> Cells:
     first = offsets[:-1]
     upper, levels = np.full(offsets[-1], np.inf), np.full(offsets[-1], np.nan)
     upper[first] = np.nan
-    upper[runs(first + 1, n_cuts)] = _midpoints(values[cuts], values[cuts + 1])
+    upper[runs(first + 1, n_cuts)] = midpoints(values[cuts], values[cuts + 1])
     few = counts <= n_bins
     levels[first[few] + 1] = UNSEEN
     levels[runs(first[few] + 1, counts[few])] = values[runs(starts[:-1][few], counts[few])]

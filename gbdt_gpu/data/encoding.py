@@ -2,7 +2,8 @@
 
 A column with few levels becomes one feature of level numbers, split by sets. Sets of many levels
 overfit, so such a column becomes statistics instead: the mean label and the number of rows of each
-level. Either way a feature is a table from levels to values, which the model keeps.
+level. A tree that is to be read gets several features of level numbers in their place. Either way a
+feature is a table from levels to values, which the model keeps.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,8 @@ LABELS, CLASSES, SURVIVAL = "labels", "classes", "survival"
 PRIOR_ROWS = 1.0
 # With more classes than this, only the heaviest get a statistic.
 _MAX_TARGETS = 16
+# Where there are to be no statistics, a column's levels are shared among so many features at most.
+_MAX_LEVEL_FEATURES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +87,19 @@ class Plan:
 
     set_levels: int
     max_bin: int
-    means_of: str  # LABELS, CLASSES or SURVIVAL
+    means_of: str | None  # LABELS, CLASSES or SURVIVAL; or None, for sets alone
     seed: int
     zero_as_missing: bool = False
 
 
-def _level_numbers(column: Coded, max_bin: int) -> np.ndarray:
-    """1, 2, ... for as many of the commonest levels as there are bins; the rest are missing."""
+def _level_numbers(column: Coded, max_bin: int, n_features: int) -> Iterator[np.ndarray]:
+    """1, 2, ... for as many of the commonest levels as a feature has bins; the rest are missing."""
     counts = np.bincount(column.codes[column.codes != NONE], minlength=len(column.levels))
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_SET_LEVELS, max_bin - 1)])
-    numbers = np.full(len(counts), np.nan)
-    numbers[kept] = np.arange(1, len(kept) + 1)
-    return numbers
+    order, size = np.argsort(-counts, kind="stable"), min(MAX_SET_LEVELS, max_bin - 1)
+    for start in range(0, max(1, min(len(order), n_features * size)), size):
+        kept, numbers = np.sort(order[start : start + size]), np.full(len(counts), np.nan)
+        numbers[kept] = np.arange(1, len(kept) + 1)
+        yield numbers
 
 
 class _Statistics:
@@ -162,9 +166,9 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
     statistics, lookups, features = None, [], {}
     following = given.table.shape[1]
     for position, column in sorted(given.coded.items()):
-        if len(column.levels) <= plan.set_levels:
-            numbers = _level_numbers(column, plan.max_bin)
-            made = [(SETS, numbers, column.look_up(numbers, np.nan))]
+        if plan.means_of is None or len(column.levels) <= plan.set_levels:
+            each = _level_numbers(column, plan.max_bin, 1 if plan.means_of else _MAX_LEVEL_FEATURES)
+            made = [(SETS, numbers, column.look_up(numbers, np.nan)) for numbers in each]
         else:
             statistics = statistics or _Statistics(targets, plan)
             made = list(statistics.of(column))

@@ -18,6 +18,7 @@ from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.classes import WRITTEN, written_type
 from gbdt_gpu.data.encoding import COUNT, SETS, TARGET, Encoding, Lookup
 from gbdt_gpu.data.times import DESCRIPTIONS
+from gbdt_gpu.ensemble import classic
 from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, fingerprint, level_sets
 from gbdt_gpu.files import PathLike, atomic_write
@@ -94,6 +95,7 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
         or None,
         "best_round": ensemble.best_round,
         "missing_words": ensemble.missing_words or None,
+        "classic": ensemble.classic and classic.to_document(ensemble.classic),
     }
     return {key: value for key, value in document.items() if value is not None}
 
@@ -284,6 +286,14 @@ def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> 
     return found
 
 
+def _with_classic(ensemble: Ensemble, document: Any) -> Ensemble:
+    count = len(ensemble.classes or ())
+    outputs = ensemble.objective, len(ensemble.base_scores)
+    require(outputs == classic.outputs_for(count), "'objective' does not suit its learner")
+    found = classic.parse(document, ensemble.trees, count, ensemble.tree_weights)
+    return replace(ensemble, classic=found)
+
+
 def parse(document: dict[str, Any]) -> Ensemble:
     require(field(document, "version", int) == VERSION, "'version' is unknown")
     n_features = field(document, "n_features", int)
@@ -300,7 +310,6 @@ def parse(document: dict[str, Any]) -> Ensemble:
     width = n_features + len(encoding.lookups) - len(encoding.levels)
     set_features = {each.feature for each in encoding.lookups if each.kind == SETS}
     trees = tuple(_parse_tree(tree, width, set_features) for tree in field(document, "trees", list))
-    require(len(trees) % len(base_scores) == 0, "the last round lacks trees")
     ensemble = Ensemble(
         objective=field(document, "objective", str),
         base_scores=base_scores,
@@ -312,6 +321,9 @@ def parse(document: dict[str, Any]) -> Ensemble:
         params=field(document, "params", dict),
         **_parse_training(document, trees),
     )
+    if "classic" in document:
+        ensemble = _with_classic(ensemble, document["classic"])
+    require(len(trees) % ensemble.trees_per_round == 0, "the last round lacks trees")
     stored = field(document, "fingerprint", str)
     require(stored == fingerprint(ensemble), "its content does not match its fingerprint")
     return ensemble

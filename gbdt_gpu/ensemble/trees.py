@@ -11,6 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import MAX_NODES, NODE, NONE, SET_WORDS, Forest, as_bytes
 from gbdt_gpu.data.encoding import Encoding
+from gbdt_gpu.ensemble.classic import Classic
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
 # `left + 1`. A leaf has NONE for `left` and `feature`, and 0 for the rest of the split. In a split
@@ -58,10 +59,20 @@ class Ensemble:
     best_round: int | None = None
     # What the command was told to read as missing in text files.
     missing_words: tuple[str, ...] = ()
+    classic: Classic | None = None
+
+    @property
+    def votes(self) -> bool:
+        """Whether its nodes' values are classes, and not terms of a score."""
+        return self.classic is not None and self.classes is not None
+
+    @property
+    def trees_per_round(self) -> int:
+        return 1 if self.classic else len(self.base_scores)
 
     @property
     def n_rounds(self) -> int:
-        return len(self.trees) // len(self.base_scores)
+        return len(self.trees) // self.trees_per_round
 
 
 def with_values(tree: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -95,6 +106,12 @@ def fingerprint(ensemble: Ensemble) -> str:
         values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
         digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
     digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
+    if ensemble.classic:
+        digest.update(ensemble.classic.learner.encode())
+        for tree, own in zip(ensemble.trees, ensemble.classic.details, strict=True):
+            digest.update(own.masses[tree["left"] == NONE].astype("<f8").tobytes())
+        if ensemble.tree_weights is not None:
+            digest.update(ensemble.tree_weights.astype("<f8").tobytes())
     return digest.hexdigest()
 
 
@@ -115,6 +132,12 @@ def joined(trees: Sequence[np.ndarray]) -> np.ndarray:
 
 def to_forest(ensemble: Ensemble) -> Forest:
     return forest_of(ensemble.trees, ensemble.base_scores)
+
+
+def numbering_forest(trees: Sequence[np.ndarray]) -> Forest:
+    """Each tree is an output of its own, whose values are its nodes' numbers."""
+    numbered = [with_values(tree, np.arange(len(tree))) for tree in trees]
+    return forest_of(numbered, np.zeros(len(trees)))
 
 
 def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:

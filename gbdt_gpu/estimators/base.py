@@ -61,11 +61,37 @@ def datasets(
     return found
 
 
-class GBDTEstimator(BaseEstimator):
+class ModelEstimator(BaseEstimator):
+    """Takes any table, and holds a `Model` once it is fitted."""
+
     model_: Model
-    grow_policy: str | None
     device: str | None
     n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.model_.n_features
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if self.model_.feature_names is None:
+            raise AttributeError("the estimator was fitted without feature names")
+        return np.array(self.model_.feature_names, object)
+
+    def _placement(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        # Every device predicts the same, so one fitted on a GPU may go on to a machine without.
+        absent = self.device is not None and lacks_gpu(self.device)
+        return {"device": "auto" if absent else self.device, "n_jobs": self.n_jobs}
+
+
+class GBDTEstimator(ModelEstimator):
+    grow_policy: str | None
 
     def __init__(self, **params: Any) -> None:
         resolved = _arguments(params)
@@ -83,21 +109,6 @@ class GBDTEstimator(BaseEstimator):
         super().set_params(**_arguments({"grow_policy": self.grow_policy, **params}))
         return self
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
-    @property
-    def n_features_in_(self) -> int:
-        return self.model_.n_features
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if self.model_.feature_names is None:
-            raise AttributeError("the estimator was fitted without feature names")
-        return np.array(self.model_.feature_names, object)
-
     def _train(
         self,
         params: dict[str, Any],
@@ -111,12 +122,6 @@ class GBDTEstimator(BaseEstimator):
         given = parse_params(params), data, valid, callbacks, initial
         file = Checkpointer.wanted(*checkpoint)
         self.model_ = train_checked(*given, classes=classes, file=file)[0]
-
-    def _placement(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        # Every device predicts the same, so one fitted on a GPU may go on to a machine without.
-        absent = self.device is not None and lacks_gpu(self.device)
-        return {"device": "auto" if absent else self.device, "n_jobs": self.n_jobs}
 
     def _predict(self, X: Any, base_margin: Any, iteration_range: Any) -> np.ndarray:
         given = {

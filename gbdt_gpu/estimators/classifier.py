@@ -15,7 +15,7 @@ from gbdt_gpu.data.targets import as_numbers, class_numbers, refuse_first_row
 from gbdt_gpu.estimators.base import GBDTEstimator, datasets, require_y
 
 
-def _has_several_labels(y: Any) -> bool:
+def has_several_labels(y: Any) -> bool:
     shape = getattr(y, "shape", None) or np.asarray(y, object).shape
     if len(shape) == 2 and shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected; it is read as one"
@@ -56,7 +56,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
         require_y(self, y)
         initial = as_model(init_model)
-        params, several = continuing(self.get_params(), initial), _has_several_labels(y)
+        params, several = continuing(self.get_params(), initial), has_several_labels(y)
         if several:
             classes, read, codes = np.arange(2), _indicators, _indicators(y)
         else:

@@ -1,6 +1,6 @@
 """Small steps on whole arrays, for `Vectors.apply`."""
 
-from gbdt_gpu.formulas.elementary import absolute
+from gbdt_gpu.formulas.elementary import absolute, at_least
 from gbdt_gpu.formulas.primitives import Real, floor, formula, where
 
 
@@ -42,3 +42,14 @@ def outranked(weight: Real, below: Real, through: Real, start: Real) -> Real:
 @formula
 def precision(weight: Real, hits: Real, misses: Real) -> Real:
     return weight * hits / (hits + misses)
+
+
+@formula
+def mistaken(predicted: Real, label: Real) -> Real:
+    return 1.0 - is_equal(predicted, label)
+
+
+@formula
+def reweighed(weight: Real, wrong: Real, if_right: Real, if_wrong: Real) -> Real:
+    """For weights that add up to 1. One that vanished could never come back."""
+    return at_least(weight * where(wrong > 0.0, if_wrong, if_right), 2.0**-52)

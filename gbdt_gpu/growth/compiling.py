@@ -4,6 +4,8 @@ A batch has few nodes, so array code would spend its time on the calls to NumPy 
 Numba the same loops run as Python.
 """
 
+import inspect
+import threading
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,7 +14,9 @@ from typing import Any
 from gbdt_gpu.files import source_digest
 from gbdt_gpu.formulas.primitives import Function
 
+# Those that Numba has not yet been told of.
 _HELPERS: list[Callable[..., Any]] = []
+_REGISTERING = threading.Lock()
 
 
 def helper(function: Function) -> Function:
@@ -21,26 +25,33 @@ def helper(function: Function) -> Function:
     return function
 
 
-@cache
-def _compiler() -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
     try:
         from gbdt_gpu.backends.cpu.compiling import allow_calls, jit
     except ImportError:
-        return lambda function: function
-    allow_calls(_HELPERS)
-    sources = source_digest(Path(__file__).parent)
-    return lambda function: jit(function, sources)
+        return function
+    with _REGISTERING:
+        allow_calls(_HELPERS)
+        _HELPERS.clear()
+    return jit(function, variant + _sources(Path(inspect.getfile(function)).parent))  # type: ignore[no-any-return]
+
+
+@cache
+def _sources(folder: Path) -> str:
+    """A step may call the helpers of its own package, and the grower's."""
+    return source_digest(*sorted({folder, Path(__file__).parent}))
 
 
 class Step:
     """Decorates a function that allocates nothing, and calls only helpers and formulas."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
+        """`variant` tells closures of one function apart."""
+        self.function, self._variant = function, variant
 
     @cached_property
     def _compiled(self) -> Callable[..., Any]:
-        return _compiler()(self.function)  # type: ignore[no-any-return]
+        return _compile(self.function, self._variant)
 
     def __call__(self, *arguments: Any) -> Any:
         return self._compiled(*arguments)

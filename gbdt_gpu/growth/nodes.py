@@ -96,12 +96,13 @@ class NodeTable:
         found = np.empty(self.size, np.int64)
         return found[: _list_open(self.states, found)]
 
-    def renumber(self) -> None:
-        """Number the nodes level by level, and drop those that no root leads to."""
+    def renumber(self) -> np.ndarray:
+        """Number the nodes level by level, without those that no root leads to; return the old."""
         order = np.arange(self.size)
         self.size = _link_by_level(self.states, order, self.n_outputs)
         for records in map(as_bytes, (self.states, self.split)):
             records[: self.size] = records[order[: self.size]]
+        return order[: self.size]
 
     def weights(self, nodes: np.ndarray | slice, units: Units) -> np.ndarray:
         bounds = None if self.bounds is None else self.bounds[nodes]

@@ -61,6 +61,7 @@ class Search:
     nodes: NodeTable
     rules: FeatureRules
     units: Units
+    max_depth: int
 
     def alone(self, members: np.ndarray) -> None:
         """Search roots, or search nodes again."""
@@ -72,6 +73,11 @@ class Search:
 
         Siblings share a family if their parent's histogram is still there to subtract from.
         """
+        self.rules.inherit(parents, self.units)
+        # Rows are only divided for the sake of a search, so the last level is spared.
+        if np.count_nonzero(last := self.nodes.depth[parents] == self.max_depth - 1):
+            self.pool.release(parents[last])
+            parents = parents[~last]
         for some in self.room.chunks(parents, each=2):
             self.workspace.partition(self.nodes.routes(some))
             members, unhoused, n_paired, lopsided = self.pool.hand_down(some)

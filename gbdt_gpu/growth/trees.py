@@ -58,9 +58,15 @@ def to_trees(
     table: NodeTable, units: Units, values: np.ndarray, leaf_rows: np.ndarray
 ) -> list[np.ndarray]:
     """One array of TREE_NODE per output, in the user's units."""
-    size, layout, output = table.size, table.layout, table.output[: table.size]
+    size, output = table.size, table.output[: table.size]
     gains = units.user_gains(output, table.gain[:size])
-    figures = values, gains, units.user_hessians(output, table.split["hessian"][:size]), leaf_rows
+    hessians = units.user_hessians(output, table.split["hessian"][:size])
+    return laid_out(table, values, gains, hessians, leaf_rows)
+
+
+def laid_out(table: NodeTable, *figures: np.ndarray) -> list[np.ndarray]:
+    """The same, from the nodes' values, gains and hessians, and the leaves' rows."""
+    size, layout = table.size, table.layout
     starts, nodes = np.zeros(table.n_outputs + 1, np.int64), np.zeros(size, _OPEN_NODE)
     cells, places = (layout.place_of, layout.offsets, layout.upper), np.empty(size, np.int64)
     _fill_nodes(table.states, table.split, cells, figures, starts, places, nodes)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cpu import binning, gradients, held, partition, sampling, scores, threads
+from gbdt_gpu.backends.cpu.impurity import CpuImpurity
 from gbdt_gpu.backends.cpu.search import Searcher
 from gbdt_gpu.backends.cpu.teams import Team
 from gbdt_gpu.backends.cpu.vectors import CpuVectors
@@ -19,7 +20,7 @@ _ROW_COST = 8
 class CpuWorkspace:
     def __init__(self, bins: binning.Bins, problem: Problem, n_threads: int) -> None:
         n_rows = problem.n_rows
-        self._bins = bins
+        self._bins, self._problem, self._threads = bins, problem, n_threads
         self._n_shards = threads.worth(n_threads, _ROW_COST * n_rows * problem.n_outputs)
         self._derive = gradients.functions_for(problem.loss).derive
         self._scores = np.repeat(problem.base_scores[:, None], n_rows, axis=1)
@@ -58,12 +59,12 @@ class CpuWorkspace:
 
     def _plant(self) -> None:
         partition.plant(self._team(), self._order, self._spans, self._scores.shape[1])
+        self._made = bytearray()
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._searcher.finish_build()
         self._derive_rows(scales)
         self._plant()
-        self._made = bytearray()
 
     def rank_rows(self, shifts: np.ndarray) -> None:
         if not len(self._sizes):
@@ -139,6 +140,11 @@ class CpuWorkspace:
     def spread(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         self._add(routes, values, totals := np.zeros_like(self._scores))
         return totals.ravel()
+
+    def impurity(self) -> CpuImpurity:
+        state = self._gradients, self._order, self._spans
+        own = state, self._plant, self._searcher, self._threads
+        return CpuImpurity(self._bins.layout, self._problem, *own)
 
     def wait(self) -> None:
         self._searcher.finish_build()

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.backends.cpu import teams
 from gbdt_gpu.backends.cpu.binning import Listed
-from gbdt_gpu.backends.cpu.compiling import inline, internal, unsigned
-from gbdt_gpu.backends.cpu.histogram import Rows
+from gbdt_gpu.backends.cpu.compiling import inline, internal, jit, unsigned
+from gbdt_gpu.backends.cpu.histogram import Rows, restore_default
 from gbdt_gpu.backends.cpu.intrinsics import add_pair, prefetch
 from gbdt_gpu.backends.records import MISSING_BIN
 
@@ -188,3 +189,21 @@ def subtract_part(
             add_pair(large, cell, -small[unsigned(cell), 0], -small[unsigned(cell), 1])
         if not np.isnan(l2):
             _set_reach(listed, large, np.int64(feature), l2, slots.reaches[parent])
+
+
+@jit
+def fill_in(
+    team: teams.Team, listed: Listed, slots: Slots, homes: np.ndarray, pool: np.ndarray
+) -> None:
+    """Write the defaults, and the cells of the features that are not live."""
+    if teams.lead(team, teams.this_call()):
+        return
+    (start, stop), offsets = teams.part(team, len(homes)), listed.offsets
+    for home in homes[start:stop]:
+        cells = pool[home, pool.shape[1] - offsets[-1] :]
+        total = slots.totals[home, 0, 0], slots.totals[home, 0, 1]
+        for feature, is_live in enumerate(slots.live[home]):
+            first, end = offsets[feature], offsets[feature + 1]
+            for cell in range(first, first if is_live else end):
+                cells[unsigned(cell), 0] = cells[unsigned(cell), 1] = 0
+            restore_default(cells, first, end, listed.defaults[feature], total)

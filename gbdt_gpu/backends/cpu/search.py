@@ -127,18 +127,14 @@ class Searcher:
         split.search_tiles(team, rows, plan, search, tallies, self._rooms, counter)
         return found, plan.built, tallies
 
-    def read(self, slot: int) -> np.ndarray:
+    def whole(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pool, with every cell of these slots filled in; and where in it each slot lies."""
         self.finish_build()
-        layout, home = self._layout, self._homes[slot]
-        cells = self._pool[home].copy()
         if self._slots:
-            places = slice(layout.first_listed, layout.n_places)
-            defaults = layout.offsets[places] + layout.defaults[places]
-            cells[layout.column_offsets[-1] :][
-                ~self._slots.live[home].repeat(layout.sizes[places])
-            ] = 0
-            cells[defaults] = 0
-            cells[defaults] = self._slots.totals[home, 0] - np.add.reduceat(
-                cells, layout.offsets[places]
-            )
-        return cells
+            team = threads.team_for(self._threads, len(slots) * self._layout.n_cells)
+            listed.fill_in(team, self._bins.listed, self._slots, self._homes[slots], self._pool)
+        return self._pool, self._homes
+
+    def read(self, slot: int) -> np.ndarray:
+        pool, homes = self.whole(np.array([slot]))
+        return pool[homes[slot]].copy()  # type: ignore[no-any-return]

@@ -5,6 +5,7 @@ import numpy as np
 from gbdt_gpu.backends.cuda import binning, predict
 from gbdt_gpu.backends.cuda.gradients import Gradients
 from gbdt_gpu.backends.cuda.histogram import Histograms
+from gbdt_gpu.backends.cuda.impurity import CudaImpurity
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import RESERVED_NODES, Partition
 from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError, Scratch
@@ -22,7 +23,7 @@ from gbdt_gpu.formulas.losses import Loss
 class CudaWorkspace:
     def __init__(self, gpu: Gpu, bins: binning.Bins, problem: Problem, rehearse: bool) -> None:
         self._gpu = gpu
-        self._bins = bins
+        self._bins, self._problem = bins, problem
         self._n_outputs = problem.n_outputs
         self._gradients = Gradients(gpu, problem)
         self._rows = Partition(gpu, bins, problem, rehearse)
@@ -123,6 +124,9 @@ class CudaWorkspace:
         totals = self._gpu.zero(self._gpu.empty(self._scores[0].size, np.float64))
         self._update.add(routes, values, totals, None, self._new_report(len(routes))[1])
         return totals
+
+    def impurity(self) -> CudaImpurity:
+        return CudaImpurity(self._gpu, self._problem, self._gradients, self._rows, self._histograms)
 
     def wait(self) -> None:
         self._gpu.device.wait()

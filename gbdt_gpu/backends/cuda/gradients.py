@@ -55,8 +55,9 @@ class Gradients:
         )
         self.quanta = _filled(gpu, np.ones(problem.n_planes, QUANTA), n_rows)
         self._gpu, self._loss = gpu, problem.loss
+        self.labels = None if given else gpu.upload(problem.labels)
         # The two inputs of the loss's formula.
-        self._first, self._second = self.scores, None if given else gpu.upload(problem.labels)
+        self._first, self._second = self.scores, self.labels
         weights = None if problem.weights is None else gpu.upload(problem.weights)
         self._rest = n_rows * (given or problem.labels.size > n_rows), weights, n_rows
         self._scales = gpu.empty(2 * n_outputs, np.float64)

@@ -10,7 +10,7 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import CELL
 from gbdt_gpu.backends.cuda.runtime import MAX_GRID, Gpu, Kernel, Scratch
-from gbdt_gpu.backends.cuda.tuning import Launch, Tuner
+from gbdt_gpu.backends.cuda.tuning import Launch, Tuner, work_of
 from gbdt_gpu.backends.records import WIDE_BIN, Problem
 
 
@@ -34,7 +34,7 @@ class Histograms:
     def __init__(self, gpu: Gpu, bins: Bins, problem: Problem, rehearse: bool) -> None:
         choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
         choices = choices[:1] if bins.columns.dtype == WIDE_BIN else choices
-        work, n_slots = (bins.n_rows, bins.layout.n_columns, problem.n_outputs), problem.n_slots
+        work, n_slots = work_of(bins.layout, problem), problem.n_slots
         self.tuner = Tuner(gpu, "build_histograms", choices, work, rehearse)
         self._clear = gpu.kernel(programs.plain("fill"), "clear_histograms")
         self.pool = gpu.empty(n_slots * bins.layout.n_cells, CELL)

@@ -8,7 +8,7 @@ from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.binning import Bins
 from gbdt_gpu.backends.cuda.records import SPAN
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
-from gbdt_gpu.backends.cuda.tuning import Launch, Tuner
+from gbdt_gpu.backends.cuda.tuning import Launch, Tuner, work_of
 from gbdt_gpu.backends.records import ROUTE, Problem
 
 # Room for this many nodes is set aside at once. Only very deep trees need more.
@@ -30,7 +30,7 @@ class Partition:
     def __init__(self, gpu: Gpu, bins: Bins, problem: Problem, rehearse: bool) -> None:
         self.order = gpu.empty(2 * problem.n_outputs * bins.n_rows, np.uint32)
         self.spans = gpu.empty(problem.max_nodes, SPAN)
-        work = bins.n_rows, bins.layout.n_columns, problem.n_outputs
+        work = work_of(bins.layout, problem)
         self.tuner = Tuner(gpu, "partition_rows", SHAPES, work, rehearse)
         self._gpu = gpu
         self._variant = bins.columns.dtype, bool(bins.entries)

@@ -13,6 +13,7 @@ from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
 from gbdt_gpu.backends.vectors import MAX_ARGUMENTS, Formula
 from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.gain import bounded_split_score, split_score
+from gbdt_gpu.formulas.impurity import Criterion
 from gbdt_gpu.formulas.losses import Loss
 from gbdt_gpu.formulas.tracing import cuda_function, outline
 
@@ -175,6 +176,12 @@ def split() -> Program:
 @cache
 def levels() -> Program:
     return program("levels", _gain_formulas())
+
+
+@cache
+def impurity(criterion: Criterion) -> Program:
+    term = cuda_function("term", criterion.term)
+    return program("impurity", _constants(OF_CLASSES=criterion.of_classes) + term)
 
 
 @cache

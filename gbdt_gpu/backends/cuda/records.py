@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.records import FAMILY, NODE, ROUTE, SPLIT, STRAY
+from gbdt_gpu.backends.records import CUT, FAMILY, NODE, ROUTE, SPLIT, STRAY
 
 QUANTA = np.dtype([("gradient", "i4"), ("hessian", "i4")])
 CELL = np.dtype([("gradient", "i8"), ("hessian", "i8")])
@@ -14,6 +14,7 @@ def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
         "Route": ROUTE[bin_type],
         "Family": FAMILY,
         "Split": SPLIT,
+        "Cut": CUT,
         "Node": NODE,
         "Stray": STRAY,
         "Quanta": QUANTA,

@@ -11,7 +11,7 @@ from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
 _WARP = 32
 
 
-def _warp_each(kernel: Kernel, count: int) -> tuple[int, int]:
+def warp_each(kernel: Kernel, count: int) -> tuple[int, int]:
     return -(-count * _WARP // kernel.threads), 1
 
 
@@ -35,7 +35,7 @@ class SplitSearch:
         candidates = self._candidates.part(0, 2 * count * n_places)
         uploaded = None if rules is None else self._gpu.upload(rules, self._rules)
         cells = n_places, held.places.offsets, held.places.features, held.layout.n_cells, held.pool
-        grid = _warp_each(self._scan, count * n_places)
+        grid = warp_each(self._scan, count * n_places)
         self._scan(grid, families, count, self._spans, uploaded, *cells, tally, candidates)
         if rules is not None and rules.max() > BARRED:
             levels = self._gpu.kernel(programs.levels(), "scan_levels")

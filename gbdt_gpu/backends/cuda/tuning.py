@@ -14,6 +14,8 @@ from typing import Any, Generic, TypeVar
 
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.records import Problem
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
 
 # Below this many stored cells and outputs, a fit is over before tuning could pay.
@@ -33,6 +35,11 @@ def _build() -> str:
 
 def folder() -> Path:
     return cache_directory() / "tuning"
+
+
+def work_of(layout: BinLayout, problem: Problem) -> tuple[int, int, int]:
+    """A classic tree has no rounds in which to time the shapes, and so counts as no work."""
+    return problem.n_rows, layout.n_columns, 0 if problem.criterion else problem.n_outputs
 
 
 class Tuner(Generic[Shape]):

@@ -63,6 +63,11 @@ class CudaVectors:
     def scatter(self, values: DeviceArray, index: DeviceArray, out: DeviceArray) -> None:
         self._launch(programs.plain("indexing"), "scatter", index.size, values, index, out)
 
+    def largest(self, values: DeviceArray) -> float:
+        found = self._gpu.zero(self._gpu.empty(1, np.uint64))
+        self._launch(programs.plain("sums"), "find_largest", values.size, values, found)
+        return float(self._gpu.download(found).view(np.float64)[0])
+
     def totals(
         self, values: DeviceArray, groups: DeviceArray | None = None, n_groups: int = 1
     ) -> np.ndarray:

@@ -16,6 +16,7 @@ from gbdt_gpu.backends.reference import (
     sampling,
     split,
 )
+from gbdt_gpu.backends.reference.impurity import ReferenceImpurity
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
@@ -48,7 +49,8 @@ class ReferenceWorkspace:
     def quantise_gradients(self, scales: np.ndarray) -> None:
         pairs = gradients.derivatives(self._problem, self._input)
         self._gradients[: len(pairs)] = gradients.quantise(pairs, scales)
-        self._rows = dict.fromkeys(range(len(pairs)), np.arange(pairs.shape[1]))
+        self._rows.clear()
+        self._rows |= dict.fromkeys(range(len(pairs)), np.arange(pairs.shape[1]))
 
     def rank_rows(self, shifts: np.ndarray) -> None:
         self._ranks = sampling.rank_rows(self._gradients[: len(self._scores)], shifts)
@@ -58,7 +60,7 @@ class ReferenceWorkspace:
 
     def choose_rows(self, choice: RowChoice) -> None:
         rows = sampling.choose_rows(self._gradients[: len(self._scores)], self._ranks, choice)
-        self._rows = dict.fromkeys(self._rows, rows)
+        self._rows |= dict.fromkeys(self._rows, rows)
 
     def choose_columns(self, columns: np.ndarray) -> None:
         bins = self._bins
@@ -131,6 +133,10 @@ class ReferenceWorkspace:
     def spread(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         roots = range(len(self._scores))
         return values[np.ravel([partition.find_leaves(self._bins, routes, k) for k in roots])] + 0.0
+
+    def impurity(self) -> ReferenceImpurity:
+        state = self._gradients, self._rows, self._histograms
+        return ReferenceImpurity(self._bins.layout, self._problem, *state)
 
     def wait(self) -> None:
         """Nothing is put off."""

@@ -2,16 +2,37 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from gbdt_gpu.growth.search import Search
+from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.pool import HistogramPool
 
 # A tree has fewer than 2**31 rows, so this depth bounds neither its nodes nor its levels' widths.
 _FULL_DEPTH = 31
 
 
-class Policy(ABC):
+class AnySearch(Protocol):
+    """What a search has, whatever its criterion. It records splits and gains in `nodes`."""
+
+    @property
+    def nodes(self) -> NodeTable: ...
+
+    @property
+    def pool(self) -> HistogramPool: ...
+
+    def alone(self, members: np.ndarray) -> None:
+        """Search roots."""
+
+    def children(self, parents: np.ndarray) -> None:
+        """Divide the rows of divided nodes, and search both children of each."""
+
+
+Needed = TypeVar("Needed", bound=AnySearch, contravariant=True)
+
+
+class Policy(ABC, Generic[Needed]):
     def __init__(self, max_depth: int, max_leaves: int, n_rows: int) -> None:
         """A `max_depth` or `max_leaves` below 1 is no limit."""
         self.max_depth = max_depth
@@ -25,5 +46,5 @@ class Policy(ABC):
         return self.max_splits, self.max_splits // (1 + unlimited) + 1
 
     @abstractmethod
-    def batches(self, search: Search) -> Iterator[np.ndarray]:
+    def batches(self, search: Needed) -> Iterator[np.ndarray]:
         """Yield nodes to split. After each batch, the grower divides them and searches below."""

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_gpu.growth.policies.base import Policy
-from gbdt_gpu.growth.search import Search
+from gbdt_gpu.growth.policies.base import AnySearch, Policy
 
 
-class DepthWise(Policy):
+class DepthWise(Policy[AnySearch]):
     """Split every node that gains; from the left, if there are too few leaves to go round."""
 
-    def batches(self, search: Search) -> Iterator[np.ndarray]:
+    def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes = search.nodes
         remaining = np.full(nodes.n_outputs, self.max_splits)
         while len(batch := nodes.open()):

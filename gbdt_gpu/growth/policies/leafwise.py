@@ -12,9 +12,8 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.growth.compiling import Step, helper
-from gbdt_gpu.growth.policies.base import Policy
+from gbdt_gpu.growth.policies.base import AnySearch, Policy
 from gbdt_gpu.growth.pool import release
-from gbdt_gpu.growth.search import Search
 
 # A node waits for a later batch if this many splits below each one before it would push it out.
 # At 255 leaves, that undoes about 80 splits in place of 220, for two more batches.
@@ -87,7 +86,7 @@ def _replay(
     return count
 
 
-class LeafWise(Policy):
+class LeafWise(Policy[AnySearch]):
     def demand(self) -> tuple[int, int]:
         # Each batch settles at least one split, and tries no more than are left.
         tried = self.max_splits * (self.max_splits + 1) // 2
@@ -95,7 +94,7 @@ class LeafWise(Policy):
             2 * self.max_splits, self._possible_splits
         ) + 1
 
-    def batches(self, search: Search) -> Iterator[np.ndarray]:
+    def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes, owners = search.nodes, search.pool.owners
         while True:
             out = np.empty((2, nodes.size), np.int64)

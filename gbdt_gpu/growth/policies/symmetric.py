@@ -31,7 +31,7 @@ def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     return places, np.array(best)
 
 
-class Symmetric(Policy):
+class Symmetric(Policy[Search]):
     def batches(self, search: Search) -> Iterator[np.ndarray]:
         nodes = search.nodes
         for level in range(1, self.max_depth + 1):

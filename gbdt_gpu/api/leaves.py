@@ -1,0 +1,33 @@
+"""The leaves that rows end in."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gbdt_gpu.api import memory
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.ensemble.trees import numbering_forest
+
+# Leaves are found for about this many rows times trees at once.
+_LEAVES_AT_ONCE, _MOST_TREES = 1 << 24, 1 << 12
+
+
+def _blocks(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    step = min(_MOST_TREES, max(1, _LEAVES_AT_ONCE // max(1, table.shape[0])))
+    for start in range(0, len(trees), step):
+        yield backend.predict(table, numbering_forest(trees[start : start + step]), None)
+
+
+def leaves_in_turn(
+    backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]
+) -> Iterator[np.ndarray]:
+    return (line.astype(np.int32) for block in _blocks(backend, table, trees) for line in block)
+
+
+def find_leaves(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> np.ndarray:
+    memory.require_for_result(table.shape[0], len(trees), 4)
+    found, start = np.empty((table.shape[0], len(trees)), np.int32), 0
+    for block in _blocks(backend, table, trees):
+        found[:, start : start + len(block)] = block.T
+        start += len(block)
+    return found

@@ -1,0 +1,59 @@
+"""Launches kernels/classes.cu and impurity.cu."""
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.cuda.gradients import Gradients
+from gbdt_gpu.backends.cuda.histogram import Histograms
+from gbdt_gpu.backends.cuda.memory import DeviceArray
+from gbdt_gpu.backends.cuda.partition import Partition
+from gbdt_gpu.backends.cuda.records import CELL
+from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
+from gbdt_gpu.backends.cuda.split import warp_each
+from gbdt_gpu.backends.records import CUT, FAMILY, ROW_SUMS, Problem
+
+
+class CudaImpurity:
+    def __init__(
+        self, gpu: Gpu, problem: Problem, planes: Gradients, rows: Partition, held: Histograms
+    ) -> None:
+        assert problem.criterion is not None
+        self._gpu, self._problem, self._planes, self._rows = gpu, problem, planes, rows
+        self._offsets, self._pool = held.places.offsets, (held.layout.n_cells, held.pool)
+        self._classes, self._scan = programs.plain("classes"), programs.impurity(problem.criterion)
+        self._families, self._cuts = Scratch(gpu, 0, FAMILY), Scratch(gpu, 0, CUT)
+        self._borders, self._wanted = Scratch(gpu, 0, np.int64), Scratch(gpu, 0, np.int64)
+        self._sums, self._cells = Scratch(gpu, 0, np.uint64), Scratch(gpu, 0, CELL)
+
+    def quantise_classes(self, weights: DeviceArray, scale: float) -> None:
+        kernel = self._gpu.kernel(self._classes, "quantise_classes")
+        grid = self._gpu.each(kernel, weights.size, self._problem.n_summed_planes)
+        out = self._planes.quanta, self._rows.order, self._rows.spans
+        kernel(grid, self._planes.labels, weights, weights.size, scale, *out)
+
+    def sum_rows(self, families: np.ndarray) -> np.ndarray:
+        gpu, n_rows, count = self._gpu, self._problem.n_rows, len(families)
+        kernel, sums = gpu.kernel(self._classes, "sum_rows"), gpu.zero(self._sums.take(4 * count))
+        lists = self._families.holding(families), count, self._rows.spans, self._rows.order
+        labels = None if self._problem.n_classes else self._planes.labels
+        kernel(gpu.each(kernel, n_rows), *lists, self._planes.quanta, n_rows, labels, sums)
+        return gpu.download(sums).view(ROW_SUMS)
+
+    def read_cells(self, families: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        gpu, out = self._gpu, self._cells.take(len(families) * len(cells))
+        kernel = gpu.kernel(self._classes, "gather_cells")
+        wanted = self._families.holding(families), out.size, self._wanted.holding(cells), len(cells)
+        kernel(gpu.each(kernel, out.size), *wanted, *self._pool, out)
+        return gpu.download(out).view(np.int64).reshape(len(families), -1, 2)
+
+    def find_cuts(
+        self, families: np.ndarray, borders: np.ndarray, places: np.ndarray, apart: bool
+    ) -> np.ndarray:
+        gpu, n_nodes, uploaded = self._gpu, len(borders) - 1, self._families.holding(families)
+        cells = self._wanted.holding(places), len(places), self._offsets, *self._pool
+        kernel = gpu.kernel(self._scan, "accumulate_cells")
+        kernel(warp_each(kernel, len(families) * len(places)), uploaded, len(families), *cells)
+        kernel, cuts = gpu.kernel(self._scan, "find_cuts"), self._cuts.take(n_nodes * len(places))
+        nodes = uploaded, self._borders.holding(borders), n_nodes
+        kernel(warp_each(kernel, cuts.size), *nodes, *cells, int(apart), cuts)
+        return gpu.download(cuts).reshape(n_nodes, -1)

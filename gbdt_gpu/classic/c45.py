@@ -1,0 +1,42 @@
+"""`C45Classifier`."""
+
+from typing import Any
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.classic.base import ClassicClassifier, SingleTree
+from gbdt_gpu.classic.growing import Growth
+from gbdt_gpu.classic.pruning import prune
+from gbdt_gpu.classic.trees import Tree
+from gbdt_gpu.ensemble.classic import C45
+
+
+class C45Classifier(ClassicClassifier, SingleTree):
+    """A tree with a branch for each level and for missing values, pruned by its estimated errors.
+
+    See docs/classic.md.
+    """
+
+    _learner, _criteria = C45, ("gain_ratio", "gain")
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gain_ratio",
+        confidence: float = 0.25,
+        prune: bool = True,
+        min_cases: float = 0.0,
+        max_depth: int | None = None,
+        class_weight: Any = None,
+        max_bin: int = 256,
+        categorical_features: Any = None,
+        random_state: int | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _grow(self, growth: Growth, data: Dataset) -> tuple[list[Tree], None, None]:
+        tree = growth.tree()[0]
+        if growth.settings.prune:
+            tree = prune(growth, tree, data._encoded(growth.encoding, growth.backend))
+        return [tree], None, None

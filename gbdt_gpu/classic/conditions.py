@@ -1,0 +1,109 @@
+"""Which of a column's values lead to a node, and how that is said."""
+
+import datetime as dt
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.data import times
+from gbdt_gpu.ensemble.classic import C45
+from gbdt_gpu.ensemble.trees import Ensemble
+
+_EPOCH = dt.datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Values above `low` and up to `high`; or some `levels`, by their codes.
+
+    With `missing`, also missing values and unseen levels. That is said only if it has `gaps`.
+    """
+
+    column: int
+    missing: bool
+    gaps: bool
+    low: float | None = None
+    high: float = np.inf
+    levels: frozenset[int] | None = None
+
+    def __and__(self, other: "Condition | None") -> "Condition":
+        if other is None:
+            return self
+        lows = [each for each in (self.low, other.low) if each is not None]
+        levels = None if self.levels is None else self.levels & (other.levels or frozenset())
+        flags = self.missing and other.missing, self.gaps and other.gaps
+        ends = max(lows, default=None), min(self.high, other.high)
+        return Condition(self.column, *flags, *ends, levels)
+
+
+def _plain(text: str) -> str:
+    """Users' text must not pass for another line, or steer a terminal."""
+    return text if text.isprintable() and text and text == text.strip() else repr(text)
+
+
+class Wording:
+    def __init__(self, ensemble: Ensemble) -> None:
+        self._names, self._encoding = ensemble.feature_names, ensemble.encoding
+        self._sources = ensemble.encoding.sources(ensemble.n_features)
+        self._lookups = {each.feature: each for each in ensemble.encoding.lookups}
+        self._has_rest = ensemble.classic is not None and ensemble.classic.learner == C45
+
+    def column_of(self, node: np.void) -> str | int:
+        column = int(self._sources[node["feature"]])
+        return self._names[column] if self._names else column
+
+    def sides(self, node: np.void, gaps: bool) -> tuple[Condition, Condition]:
+        """For the two children of a TREE_NODE."""
+        column, missing_left = int(self._sources[node["feature"]]), bool(node["missing_left"])
+        left, right = (column, missing_left, gaps), (column, not missing_left, gaps)
+        if (lookup := self._lookups.get(int(node["feature"]))) is None:
+            threshold = float(node["threshold"])
+            return Condition(*left, high=threshold), Condition(*right, low=threshold)
+        bits = np.unpackbits(np.frombuffer(node["levels"], np.uint8), bitorder="little")
+        bits[0] = missing_left
+        goes_left = bits[np.nan_to_num(lookup.values).astype(np.int64)]
+        one, other = (frozenset(np.flatnonzero(goes_left == side).tolist()) for side in (1, 0))
+        return Condition(*left, levels=one), Condition(*right, levels=other)
+
+    def label(self, label: Any) -> str:
+        return _plain(str(label))
+
+    def _value(self, column: int, value: float) -> str:
+        kind = self._encoding.times.get(column)
+        with suppress(OverflowError):
+            if kind in (times.DATETIME, times.ZONED):
+                return f"{_EPOCH + dt.timedelta(seconds=value)}{' UTC' * (kind == times.ZONED)}"
+            if kind:
+                return "-" * (value < 0) + str(dt.timedelta(seconds=abs(value)))
+        return f"{value:.15g}" if abs(value) < 1e14 else repr(value)
+
+    def _of_levels(self, name: str, condition: Condition) -> str:
+        known, own = self._encoding.levels[condition.column], condition.levels or frozenset()
+        if condition.missing and not own:
+            return f"{name} is missing"
+        if condition.missing and self._has_rest:
+            return f"{name} is missing or another level"
+        listed = [repr(level) for at, level in enumerate(known) if (at in own) != condition.missing]
+        if len(listed) == 1:
+            return f"{name} {'!=' if condition.missing else '='} {listed[0]}"
+        return f"{name} {'not in' if condition.missing else 'in'} {{{', '.join(listed)}}}"
+
+    def say(self, condition: Condition, among_others: bool = False) -> str:
+        column, low, high = condition.column, condition.low, condition.high
+        name = _plain(self._names[column]) if self._names else f"x[{column}]"
+        if condition.levels is not None:
+            return self._of_levels(name, condition)
+        if low is not None and low >= high:
+            return f"{name} is missing"
+        if high < np.inf:
+            start = "" if low is None else f"{self._value(column, low)} < "
+            text = f"{start}{name} <= {self._value(column, high)}"
+        else:
+            text = (
+                f"{name} is not missing" if low is None else f"{name} > {self._value(column, low)}"
+            )
+        if condition.missing and condition.gaps:
+            return f"({text} or missing)" if among_others else f"{text} or missing"
+        return text

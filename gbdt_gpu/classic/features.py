@@ -1,0 +1,46 @@
+"""A binned table's two kinds of feature, ordered ones and those of levels, and their splits."""
+
+import numpy as np
+
+from gbdt_gpu.backends.layout import BinLayout, borders, runs
+from gbdt_gpu.classic.nodes import SummedNodes
+from gbdt_gpu.data.edges import midpoints
+from gbdt_gpu.data.encoding import Encoding
+
+
+class Features:
+    """Each kind is in the order of the user's columns, and a column's features lie together."""
+
+    def __init__(self, layout: BinLayout, encoding: Encoding, n_columns: int) -> None:
+        self.layout, sources = layout, encoding.sources(n_columns)[layout.features]
+        places = np.lexsort((layout.features, sources))
+        of_levels = np.isin(sources[places], list(encoding.levels))
+        self.ordered, self.of_levels = places[~of_levels], places[of_levels]
+        # The column of each place.
+        self.columns = sources
+        # The cells of the features of levels, and where each one's begin among them.
+        sizes = layout.sizes[self.of_levels]
+        self.cells, self.first_cell = runs(layout.offsets[self.of_levels], sizes), borders(sizes)
+
+    def cut(
+        self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, cuts: np.ndarray
+    ) -> None:
+        """Give nodes these CUTs, with thresholds halfway between the values that they have."""
+        layout, split, both = self.layout, nodes.split, cuts["next_bin"] > 0
+        bins = np.where(both, cuts["bin"], layout.sizes[places] - 1)
+        below = layout.offsets[places] + bins
+        above = np.where(both, layout.offsets[places] + cuts["next_bin"], below)
+        low, high = layout.upper[below], layout.upper[above - both]
+        ends = layout.levels[below], layout.levels[above]
+        middle = midpoints(*np.where(np.isnan(ends[0]), (low, high), ends))
+        nodes.notes["threshold"][members] = np.clip(middle, low, high)
+        split["feature"][members], split["bin"][members] = layout.features[places], bins
+        split["missing_left"][members], split["levels"][members] = cuts["missing_left"], 0
+
+    def set_apart(
+        self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, words: np.ndarray
+    ) -> None:
+        """Give nodes splits that send these sets of levels left, and missing values right."""
+        split = nodes.split
+        split["feature"][members], split["levels"][members] = self.layout.features[places], words
+        split["bin"][members] = split["missing_left"][members] = 0

@@ -1,0 +1,59 @@
+"""A classic tree's node table, and the batches of its nodes that a split is chosen for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.formulas.impurity import Criterion
+from gbdt_gpu.growth.nodes import NodeTable
+
+# `depth` counts a multiway split once. A threshold may lie anywhere in a run of bins that are empty
+# in its node, so it is kept beside the bin. `joined` and `gaps` are as in `Details`.
+NOTE = np.dtype(
+    [("rows", "i8"), ("depth", "i8"), ("threshold", "f8"), ("joined", "?"), ("gaps", "?")]
+)
+
+
+class SummedNodes(NodeTable):
+    """A SPLIT's `hessian` is its node's weight, and `sums` has each of the node's planes' pairs."""
+
+    def __init__(self, capacity: int, layout: BinLayout, n_planes: int) -> None:
+        super().__init__(capacity, 1, layout, bounded=False)
+        self.notes = np.zeros(capacity, NOTE)
+        self.sums = np.zeros((1, n_planes, 2), np.int64)
+
+    def plant(self) -> np.ndarray:
+        self.notes[: self.size], self.sums[: self.size] = 0, 0
+        return super().plant()
+
+    def divide(self, parents: np.ndarray) -> None:
+        super().divide(parents)
+        if self.size > len(self.sums):
+            self.sums = np.pad(self.sums, ((0, self.size), (0, 0), (0, 0)))
+
+    def renumber(self) -> np.ndarray:
+        before, order = self.size, super().renumber()
+        for own in (self.notes, self.sums):
+            own[: self.size], own[self.size : before] = own[order], 0
+        return order
+
+    def scores(self, criterion: Criterion, members: np.ndarray) -> np.ndarray:
+        """What a split that gained nothing would score."""
+        parts = self.sums[members].reshape(len(members), -1)[
+            :, : None if criterion.of_classes else 1
+        ]
+        terms = criterion.term(parts * 1.0, self.split["hessian"][members, None] * 1.0)
+        return np.cumsum(terms, axis=1)[:, -1]  # type: ignore[no-any-return]
+
+
+class Batch(NamedTuple):
+    """Nodes, and what their histograms say. `families` and `borders` are as for `find_cuts`."""
+
+    members: np.ndarray
+    families: np.ndarray
+    borders: np.ndarray
+    # (nodes, ordered features)
+    cuts: np.ndarray
+    # The cells of the features of levels, end to end: (families, cells, 2).
+    cells: np.ndarray

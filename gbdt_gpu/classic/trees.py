@@ -1,0 +1,111 @@
+"""One finished classic tree, and the figures that follow from its leaves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NONE, as_bytes
+from gbdt_gpu.ensemble.classic import Details, heads
+from gbdt_gpu.ensemble.trees import TREE_NODE
+from gbdt_gpu.formulas.elementary import log
+from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
+from gbdt_gpu.growth.compiling import Step
+
+LN2 = float(log(np.float64(2)))
+
+
+@Step
+def sum_up(left: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> None:
+    """Make the lines of `values` of some rising nodes the sums of their children's."""
+    for node in nodes[::-1]:
+        for column in range(values.shape[1] * (left[node] != NONE)):
+            values[node, column] = values[left[node], column] + values[left[node] + 1, column]
+
+
+@Step
+def _list_by_level(left: np.ndarray, order: np.ndarray) -> int:
+    position, size = 0, 1
+    while position < size:
+        if left[order[position]] != NONE:
+            order[size], order[size + 1] = left[order[position]], left[order[position]] + 1
+            size += 2
+        position += 1
+    return size
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`sums` are the classes' integer weights; each is 2**`exponent` times the user's."""
+
+    nodes: np.ndarray
+    joined: np.ndarray
+    gaps: np.ndarray
+    sums: np.ndarray
+    exponent: int
+
+    def with_leaves(self, leaves: np.ndarray) -> "Tree":
+        """Cut off below the marked nodes, and without the nodes that nothing leads to."""
+        left, order = np.where(leaves, NONE, self.nodes["left"]), np.zeros(len(leaves), np.int64)
+        order = order[: _list_by_level(left, order)]
+        old, inner = as_bytes(self.nodes)[order].view(TREE_NODE), left[order] != NONE
+        nodes = np.zeros(len(order), TREE_NODE)
+        nodes[inner] = old[inner]
+        nodes["left"] = np.where(inner, 2 * np.cumsum(inner) - 1, NONE)
+        nodes["feature"][~inner] = NONE
+        for name in ("value", "hessian", "rows"):
+            nodes[name] = old[name]
+        marks = self.joined[order] & inner, self.gaps[order] & inner
+        return Tree(nodes, *marks, self.sums[order], self.exponent)
+
+    def impurities(self, criterion: Criterion) -> np.ndarray:
+        """Each node's, times its weight in the user's units. Entropy is in bits."""
+        weights = self.sums.sum(axis=1, keepdims=True) * 1.0
+        scores = np.cumsum(criterion.term(self.sums * 1.0, weights), axis=1)[:, -1]
+        found = -scores / LN2 if criterion is ENTROPY else weights[:, 0] - scores
+        return np.ldexp(np.maximum(found, 0), -self.exponent)  # type: ignore[no-any-return]
+
+    def classify(self, criterion: Criterion) -> None:
+        """Set the nodes' weights, gains and classes from `sums`."""
+        nodes, own = self.nodes, self.impurities(criterion)
+        inner, left = nodes["left"] != NONE, nodes["left"][nodes["left"] != NONE]
+        nodes["gain"][inner] = np.maximum(own[inner] - (own[left] + own[left + 1]), 0)
+        nodes["hessian"] = np.ldexp(self.sums.sum(axis=1) * 1.0, -self.exponent)
+        nodes["value"] = self.details().masses.argmax(axis=1)
+
+    def details(self) -> Details:
+        sums, empty = self.sums, self.nodes["rows"] == 0
+        if empty.any():
+            sums = sums[np.where(empty, heads(self.nodes, self.joined), np.arange(len(sums)))]
+        return Details(self.joined, self.gaps, np.ldexp(sums * 1.0, -self.exponent))
+
+
+@np.errstate(over="ignore")
+def set_means(
+    nodes: np.ndarray, leaves: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> float:
+    """Set a regression tree's values, weights and gains, and return its leaves' squared error.
+
+    These come from the labels themselves, which splits saw rounded. Sums go in the order of the
+    rows, and count from a leaf's least label, so that a leaf of equal labels has just that value.
+    """
+    label_shift, weight_shift = (int(np.frexp(np.abs(own).max())[1]) for own in (labels, weights))
+    labels, weights = np.ldexp(labels, -label_shift), np.ldexp(weights, -weight_shift)
+    weights, inner = np.maximum(weights, 2.0**-900), np.flatnonzero(nodes["left"] != NONE)
+    means, sums = np.ones(len(nodes)), np.zeros((len(nodes), 2))
+    np.minimum.at(means, leaves, labels)
+    sums[:, 0] = np.bincount(leaves, weights, len(nodes))
+    sums[inner, 0] = 1
+    means += np.bincount(leaves, weights * (labels - means[leaves]), len(nodes)) / sums[:, 0]
+    sums[:, 1], left = means * sums[:, 0], nodes["left"][inner]
+    sum_up(np.ascontiguousarray(nodes["left"]), inner, sums)
+    sizes = sums[:, 0]
+    means[inner] = sums[inner, 1] / sizes[inner]
+    step = means[left] - means[left + 1]
+    gains = sizes[left] / sizes[inner] * sizes[left + 1] * (step * step)
+    errors = labels - means[leaves]
+    nodes["value"], nodes["hessian"] = (
+        np.ldexp(means, label_shift) + 0.0,
+        np.ldexp(sizes, weight_shift),
+    )
+    nodes["gain"][inner] = np.ldexp(gains, 2 * label_shift + weight_shift)
+    return float(np.ldexp(np.cumsum(weights * errors * errors)[-1], 2 * label_shift + weight_shift))

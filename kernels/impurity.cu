@@ -1,0 +1,112 @@
+// Finds each feature's best threshold under a classic criterion, by the rules in
+// gbdt_gpu/backends/reference/impurity.py. The generated header holds term() and OF_CLASSES.
+//
+// A node has a histogram for every two classes, too many to keep running sums of in registers. So
+// one launch turns the cells into running sums in place, and in the next every bin can be scored by
+// itself. In both, a warp takes a feature, and a lane a bin.
+#include "generated.cuh"
+
+// Leaves the missing values' cell as it is, and out of the sums.
+extern "C" __global__ void __launch_bounds__(128, 4)
+accumulate_cells(const Family* __restrict__ families, i32 n_families,
+                 const i64* __restrict__ places, i32 n_places, const i64* __restrict__ offsets,
+                 i64 n_cells, Cell* pool) {
+  const i64 task = thread_in_grid() / WARP;
+  if (task >= (i64)n_families * n_places) return;
+  const i64 place = places[task % n_places];
+  const int lane = threadIdx.x % WARP, n_bins = offsets[place + 1] - offsets[place];
+  Cell* cells = pool + families[task / n_places].slot * n_cells + offsets[place];
+  Cell carried = {0, 0};
+  for (int bin = 1 + lane; bin - lane < n_bins; bin += WARP) {
+    Cell cell = {0, 0};
+    if (bin < n_bins) cell = cells[bin];
+    cell = {carried.gradient + warp_running_sum(cell.gradient),
+            carried.hessian + warp_running_sum(cell.hessian)};
+    if (bin < n_bins) cells[bin] = cell;
+    carried = {__shfl_sync(ALL_LANES, cell.gradient, WARP - 1),
+               __shfl_sync(ALL_LANES, cell.hessian, WARP - 1)};
+  }
+}
+
+// One feature of one node. `pool` starts at the feature's first cell.
+struct Feature {
+  const Family* families;
+  int n_planes, last;
+  i64 n_cells;
+  const Cell* pool;
+
+  __device__ __forceinline__ const Cell* cells(int slot) const { return pool + slot * n_cells; }
+
+  __device__ __forceinline__ i64 mass(int bin) const {
+    i64 sum = 0;
+    for (int plane = 0; plane < n_planes; plane++) {
+      const Cell cell = cells(families[plane].slot)[bin];
+      sum += (OF_CLASSES ? cell.gradient : 0) + cell.hessian;
+    }
+    return sum;
+  }
+
+  __device__ __forceinline__ i64 rows(int bin) const {
+    return families->count_slot == NONE ? 0 : cells(families->count_slot)[bin].gradient;
+  }
+
+  // Of the side that is so many times the bins up to `bin`, the missing values, and all bins.
+  __device__ __forceinline__ double score(int bin, int left, int missing, int all, i64 mass) const {
+    double sum = 0.0;
+#pragma unroll 1
+    for (int channel = 0; channel < (OF_CLASSES ? 2 * n_planes : 1); channel++) {
+      const i64* own = (const i64*)cells(families[channel / 2].slot) + channel % 2;
+      const i64 part = left * own[2 * bin] + missing * own[2 * MISSING_BIN] + all * own[2 * last];
+      if (part != 0) sum += term((double)part, (double)mass);
+    }
+    return sum;
+  }
+};
+
+// `cuts` is shaped (nodes, places).
+extern "C" __global__ void __launch_bounds__(128, 4)
+find_cuts(const Family* __restrict__ families, const i64* __restrict__ borders, i32 n_nodes,
+          const i64* __restrict__ places, i32 n_places, const i64* __restrict__ offsets,
+          i64 n_cells, const Cell* __restrict__ pool, i32 apart, Cut* cuts) {
+  const i64 task = thread_in_grid() / WARP;
+  if (task >= (i64)n_nodes * n_places) return;
+  const i64 node = task / n_places, place = places[task % n_places];
+  const int lane = threadIdx.x % WARP, last = offsets[place + 1] - offsets[place] - 1;
+  const Feature feature = {families + borders[node], (int)(borders[node + 1] - borders[node]), last,
+                           n_cells, pool + offsets[place]};
+  const i64 missing = feature.mass(MISSING_BIN), all = feature.mass(last);
+  const i64 missing_rows = feature.rows(MISSING_BIN), all_rows = feature.rows(last);
+  const i64 least = feature.families->min_hessian;
+  const i64 least_rows = feature.families->count_slot == NONE ? 0 : feature.families->min_rows;
+  const double alone = feature.score(last, 0, 1, 0, missing);
+
+  Cut best = {-infinity(), 0, 0, 0, 0, 0, 0};
+  int n_allowed = 0;
+  for (int bin = 1 + lane; bin <= last; bin += WARP) {
+    const i64 present = feature.mass(bin), present_rows = feature.rows(bin);
+    if (present == (bin > 1 ? feature.mass(bin - 1) : 0)) continue;
+    const int third = apart && present < all;
+    bool allowed = false;
+#pragma unroll 1
+    for (int side = 0; side <= (missing > 0 && !apart); side++) {
+      const int others = 1 - side - third;  // 1 if the missing values go right
+      const i64 left = present + side * missing, right = all - present + others * missing;
+      const i64 fewest =
+          lesser(present_rows + side * missing_rows, all_rows - present_rows + others * missing_rows);
+      if (lesser(left, right) < least || fewest < least_rows) continue;
+      const double score = feature.score(bin, 1, side, 0, left) +
+                           feature.score(bin, -1, others, 1, right) + third * alone;
+      if (score > best.score) best = {score, present, missing, (i16)bin, 0, (i16)side, 0};
+      allowed = true;
+    }
+    n_allowed += allowed;
+  }
+  best.n_candidates = (i16)warp_sum(n_allowed);
+  // Bins count from 1, so a lane without a candidate has a rank of its own.
+  const int rank = best.bin ? best.bin : -lane;
+  if (best_rank(best.score, rank) != rank) return;
+  if (best.bin && best.left < all) {
+    for (best.next_bin = best.bin + 1; feature.mass(best.next_bin) == best.left;) best.next_bin++;
+  }
+  cuts[task] = best;
+}
