@@ -7,7 +7,7 @@ blank lines, a fault) goes through Python's reader, which is slower but counts l
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import length_hint
 from typing import IO
@@ -20,6 +20,7 @@ import pyarrow.csv
 from gbdt_gpu.cli.csv_header import Header, find_header, split_lines
 from gbdt_gpu.cli.hints import Hints
 from gbdt_gpu.cli.parts import Part
+from gbdt_gpu.cli.quotes import QuoteCheck
 from gbdt_gpu.cli.unpacking import open_text
 
 BLOCK_CHARACTERS = 8 << 20
@@ -68,12 +69,19 @@ def _misfit(name: str, line: int, cells: list[str], header: Header) -> ValueErro
     )
 
 
+def _noted(text: IO[str], lines: list[str]) -> Iterator[str]:
+    for line in text:
+        lines.append(line)
+        yield line
+
+
 def _split_carefully(
-    block: str, rest: IO[str], header: Header, first: int, name: str
+    block: str, rest: IO[str], header: Header, first: int, name: str, check: QuoteCheck
 ) -> tuple[Cells, int]:
     """Also the number of lines read: the last row may go on in `rest`."""
     width, count, past_end = len(header.names), block.count("\n"), iter(["\n"])
-    reader = split_lines(chain(io.StringIO(block), rest, past_end), header.separator)
+    raw = io.StringIO(block).readlines()
+    reader = split_lines(chain(raw, _noted(rest, raw), past_end), header.separator)
     rows, lines, line = [], [], first
     unclosed = "opens a quote that is never closed; close it, or double it inside quotes"
     try:
@@ -81,6 +89,8 @@ def _split_carefully(
             line, cells = first + reader.line_num, next(reader)
             if not length_hint(past_end):
                 raise ValueError(f"{name}, line {line}, {unclosed}")
+            if first + reader.line_num > line + 1:
+                check("".join(raw[line - first : reader.line_num]), line)
             # In a lone column, a blank line is a missing value.
             if len(cells) == width or (width == 1 and not cells):
                 rows.append(cells or [""])
@@ -94,7 +104,9 @@ def _split_carefully(
     return (cells, np.array(lines, np.int64)), reader.line_num
 
 
-def read_cells(part: Part, hints: Hints) -> Iterator[tuple[Header, Cells]]:
+def read_cells(
+    part: Part, hints: Hints, warn: Callable[[str], None]
+) -> Iterator[tuple[Header, Cells]]:
     """At least one block. The spaces around cells are cut."""
     csv.field_size_limit(_LONGEST_CELL)
     with open_text(part.path, part.name, hints.encoding) as text:
@@ -102,6 +114,8 @@ def read_cells(part: Part, hints: Hints) -> Iterator[tuple[Header, Cells]]:
         while len(head) < (hints.header_line or 0) and (line := text.readline()):
             head.append(line)
     header = find_header(head, hints, part.name)
+    check = QuoteCheck(header, part.name, warn)
+    check("".join(head[: header.line]), 1)
     with open_text(part.path, part.name, hints.encoding) as text:
         for _ in range(header.line):
             text.readline()
@@ -110,7 +124,7 @@ def read_cells(part: Part, hints: Hints) -> Iterator[tuple[Header, Cells]]:
             if cells := _split_quickly(block, header, first):
                 count = len(cells[1])
             else:
-                cells, count = _split_carefully(block, text, header, first, part.name)
+                cells, count = _split_carefully(block, text, header, first, part.name, check)
             yield header, ([pc.utf8_trim_whitespace(column) for column in cells[0]], cells[1])
             first, block = first + count, _whole_lines(text, BLOCK_CHARACTERS)
             if not block:

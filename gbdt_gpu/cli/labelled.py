@@ -60,6 +60,12 @@ def _open_libsvm(
     return read_labelled(parts, hints.encoding, str(path))
 
 
+def _refuse_sums(file: TableFile, features: pa.Table, labels: np.ndarray) -> None:
+    """Classes come as a vector, and quantities as columns."""
+    quantities = labels.T if labels.ndim == 2 else ()
+    file.refuse_sums([*features.columns, *(pa.chunked_array([each]) for each in quantities)])
+
+
 def _skipped_lines(source: Source) -> list[str]:
     skipping = [(name, header.line) for name, header in source.headers.items() if header.line > 1]
     return [f"the header of {name!r} is on line {line}" for name, line in skipping[:1]]
@@ -130,6 +136,7 @@ def read_new(
             features, notes = new_features(file, {*roles.names, *ignore}, declared)
             notes = _skipped_lines(file.source) + notes
             labels, classes = _new_labels(file, roles.target, objective)
+            _refuse_sums(file, features, labels)
             objective = objective or _default_objective(labels, classes)
             others = roles.others(file, STORED[objective])
     with naming(str(path)):
@@ -163,6 +170,7 @@ def read_known(
                 labels = _numeric_labels(file, roles.target, objective)
             else:
                 labels = _known_classes(file, roles.target[0], classes)
+            _refuse_sums(file, features, labels)
     with naming(str(path)):
         return Dataset(
             features, labels if classes is None else class_numbers(labels, classes), **others

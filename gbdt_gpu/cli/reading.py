@@ -1,15 +1,14 @@
 """Some or all rows of a table. Columns of text cells get their types as they are asked for."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.cli import dates
+from gbdt_gpu.cli import dates, footers
 from gbdt_gpu.cli.cells import (
     CellError,
     blanked,
@@ -21,13 +20,11 @@ from gbdt_gpu.cli.cells import (
 )
 from gbdt_gpu.cli.numerals import read_numbers
 from gbdt_gpu.cli.source import Block, Source, name_of
-from gbdt_gpu.cli.terminal import warn
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.params import suggestion
 
 _BOOLEANS = pa.array(["false", "true"])
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.I)
 _LONGEST_QUOTE = 60
 TIME_NOUNS = {DATETIME: "dates", ZONED: "dates", TIME: "times of day", DURATION: "durations"}
 
@@ -40,17 +37,6 @@ def _without_empty_rows(block: Block) -> Block:
     own = block.table.drop_columns(list(block.part.partition.keys() & block.table.column_names))
     rows = np.logical_or.reduce(_filled(own if own.num_columns else block.table))
     return block if rows.all() else Block(block.part, block.table.filter(rows), block.places[rows])
-
-
-def _refuse_totals(block: Block) -> None:
-    for column in block.table.columns if len(block.table) > 1 else ():
-        if cell := column[-1].as_py():
-            if _TOTAL.fullmatch(cell) and pc.index(column, cell).as_py() == len(column) - 1:
-                raise ValueError(
-                    f"{block.part.name}, line {block.places[-1]}, begins with {cell!r} and looks "
-                    "like a row of totals; delete it, or move it up if it is data"
-                )
-            return
 
 
 class TableFile:
@@ -75,11 +61,25 @@ class TableFile:
             return cls(source, list(source.blocks()))
         blocks = [_without_empty_rows(block) for block in source.blocks()]
         for last in {block.part.name: block for block in blocks if len(block.table)}.values():
-            _refuse_totals(last)
+            footers.refuse_captions(last.table, last.places, last.part.name)
         return cls(source, blocks)
 
     def __len__(self) -> int:
         return sum(len(places) for _, places in self._origins)
+
+    def refuse_sums(self, columns: Iterable[pa.ChunkedArray]) -> None:
+        """From some of the file's columns, with their types."""
+        starts: dict[str, int] = {}
+        files, stop = {}, 0
+        for path, places in self._origins:
+            start, stop = starts.setdefault(path, stop), stop + len(places)
+            if len(places):
+                files[path] = f"{path}, line {places[-1]}", slice(start, stop)
+        numeric = (
+            c for c in columns if pa.types.is_integer(c.type) or pa.types.is_floating(c.type)
+        )
+        if self.source.is_text:
+            footers.refuse_sums((column.to_numpy() for column in numeric), dict(files.values()))
 
     def require(self, names: Sequence[str], role: str) -> None:
         for name in names:
@@ -192,15 +192,15 @@ class TableFile:
         return pa.concat_arrays([levels, levels]).take(places)
 
     def _warn_of_lookalike(self, name: str, unseen: pa.Array, levels: pa.Array) -> None:
-        if not len(unseen) or name in self.source.warned:
+        if not len(unseen):
             return
         alike = levels.take(pc.index_in(folded(unseen), folded(levels)))
         if (at := first(alike.is_valid())) is not None:
-            self.source.warned.add(name)
             word, level = (own[at].as_py()[:_LONGEST_QUOTE] for own in (unseen, alike))
-            warn(
+            self.source.warn_once(
+                name,
                 f"{self.path}: column {name!r} has {word!r} where training had {level!r}; "
-                "it counts as missing unless it is spelled alike"
+                "it counts as missing unless it is spelled alike",
             )
 
     def _mistyped(self, name: str, noun: str, advice: str) -> ValueError:

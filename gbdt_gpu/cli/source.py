@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from gbdt_gpu.cli import columnar
 from gbdt_gpu.cli.cells import shown_in
 from gbdt_gpu.cli.csv_header import Header
 from gbdt_gpu.cli.csv_text import read_cells
+from gbdt_gpu.cli.footers import refuse_repeated_header
 from gbdt_gpu.cli.hints import Hints
 from gbdt_gpu.cli.parts import CSV, Part
+from gbdt_gpu.cli.terminal import warn
 
 
 class Block(NamedTuple):
@@ -45,8 +48,14 @@ class Source:
         # What one block decides about a column, such as its decimal mark, binds the later ones.
         self.marks: dict[str, str] = {}
         self.orders: dict[str, str] = {}
-        self.warned: set[str] = set()  # a column gets one warning, not one in each block
+        self._warned: set[str] = set()
         self._surveys: dict[tuple[str, ...], dict[str, set[str]]] = {}
+
+    def warn_once(self, subject: str, message: str) -> None:
+        """A column or a file gets one warning, not one in each block."""
+        if subject not in self._warned:
+            self._warned.add(subject)
+            warn(message)
 
     def _common_types(self) -> Mapping[str, pa.DataType]:
         """Parts may hold a column as integers here, as floats there, or as nothing but nulls."""
@@ -64,7 +73,9 @@ class Source:
 
     def _blocks_of(self, part: Part, types: Mapping[str, pa.DataType]) -> Iterator[Block]:
         if self.is_text:
-            for header, (columns, lines) in read_cells(part, self.hints):
+            of_file = partial(self.warn_once, part.name)
+            for header, (columns, lines) in read_cells(part, self.hints, of_file):
+                refuse_repeated_header(columns, lines, header, part.name)
                 self.headers[part.name] = header
                 self.untyped.update(keys := _keys(header.names))
                 yield Block(part, pa.table(columns, keys), lines)
