@@ -36,7 +36,16 @@ _DAYS = (
     rf"{_WEEKDAY}(?P<d>\d\d?)(st|nd|rd|th|\.)?[-/\s]?{_NAME}(,\s|[-/\s])?{_YEAR}",
     rf"{_WEEKDAY}{_NAME}[-/\s](?P<d>\d\d?)(st|nd|rd|th)?(,\s?|[-/\s]){_YEAR}",
 )
-_DATES = [re.compile(rf"{day}((t|,?\s+){_CLOCK}{_ZONE})?", re.I) for day in _DAYS]
+# As C's `ctime` writes a moment, and ISO 8601 without its dashes and colons.
+_MOMENTS = (
+    rf"{_WEEKDAY}{_NAME}\s+(?P<d>\d\d?)\s{_CLOCK}{_ZONE}\s(?P<y>\d{{4}})",
+    r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)t(?P<hour>\d\d)(?P<minute>\d\d)"
+    rf"((?P<second>\d\d)([.,](?P<part>\d+))?)?(?P<half>){_ZONE}",
+)
+_DATES = [
+    re.compile(form, re.I)
+    for form in (*(rf"{day}((t|:|,?\s+){_CLOCK}{_ZONE})?" for day in _DAYS), *_MOMENTS)
+]
 _TIME = re.compile(_CLOCK, re.I)
 _DURATION = re.compile(
     r"((?P<days>-?\d{1,6}) days?(,? \+?|$)|(?P<minus>-))?"

@@ -1,8 +1,8 @@
 """A file's features: as they come, for training; or as a model or a training file has them."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.cli.cells import blanked, first, folded
+from gbdt_gpu.cli.cells import blanked
+from gbdt_gpu.cli.notes import lookalikes, other_types
 from gbdt_gpu.cli.reading import TableFile
-from gbdt_gpu.cli.terminal import warn
+from gbdt_gpu.cli.terminal import listed, warn
 from gbdt_gpu.params.columns import Column, positions
 
 # Only programs write these, so they are never names of levels, as "NA" and "None" can be.
@@ -42,37 +43,49 @@ def _words(levels: Mapping[int, Sequence[Any]]) -> dict[int, Sequence[str]]:
     return {at: own for at, own in levels.items() if not own or isinstance(own[0], str)}
 
 
-def _mark_missing_words(file: TableFile, columns: dict[str, pa.ChunkedArray]) -> list[str]:
+def _mark_missing_words(
+    file: TableFile, columns: dict[str, pa.ChunkedArray], declared: Collection[str]
+) -> list[str]:
     """Among words, NA may be a level. It is missing where the file evidently spells missing so.
 
-    That is, among numbers, or in several columns that have no empty cell. The result is a note for
-    each such word that stays a level.
+    That is, among numbers, or in several columns that have no empty cell; but never in a `declared`
+    column. The result is notes on what was decided.
     """
     untyped = [name for name in columns if file.is_untyped(name)]
     words = [name for name in untyped if pa.types.is_string(columns[name].type)]
     found = {name: own for name in words if (own := file.missing_spellings(name))}
     if not found:
         return []
-    missing = _NEVER_WORDS.union(*map(file.missing_spellings, {*untyped} - {*words}))
+    evident = set().union(*map(file.missing_spellings, {*untyped} - {*words}))
     spread = Counter(word for name in found if not columns[name].null_count for word in found[name])
-    missing |= {word for word, count in spread.items() if count > 1 and word.lower() != "none"}
-    for name in found:
+    evident |= {word for word, count in spread.items() if count > 1 and word.lower() != "none"}
+    notes, guessed = [], defaultdict(list)
+    for name, own in found.items():
+        missing = _NEVER_WORDS if name in declared else _NEVER_WORDS | evident
         columns[name] = blanked(columns[name], pc.is_in(columns[name], pa.array(list(missing))))
-    return [
-        f"{word!r} is a level of {name!r}; if it means no value, pass it in --missing"
-        for name, own in found.items()
-        for word in sorted(own - missing)
+        for word in sorted(own - _NEVER_WORDS):
+            if word in missing:
+                guessed[word].append(name)
+            else:
+                notes.append(
+                    f"{word!r} is a level of {name!r}; if it means no value, pass it in --missing"
+                )
+    return notes + [
+        f"{word!r} is taken as missing in {listed(names)}; "
+        "where it is a level, name the column in --categorical-features"
+        for word, names in guessed.items()
     ]
 
 
-def _lookalikes(columns: Mapping[str, pa.ChunkedArray]) -> Iterator[str]:
+def _level_notes(
+    file: TableFile, columns: Mapping[str, pa.ChunkedArray], declared: Collection[str]
+) -> Iterator[str]:
     for name, column in columns.items():
         if pa.types.is_string(column.type):
             levels = pc.unique(column).drop_null()
-            alike = levels.take(pc.index_in(keys := folded(levels), keys))
-            if (at := first(pc.not_equal(levels, alike))) is not None:
-                pair = f"{alike[at].as_py()[:60]!r} and {levels[at].as_py()[:60]!r}"
-                yield f"{pair} are two levels of {name!r}; if they mean one, spell them alike"
+            yield from lookalikes(name, levels)
+            if file.is_untyped(name) and name not in declared:
+                yield from other_types(name, levels)
 
 
 def new_features(
@@ -88,14 +101,16 @@ def new_features(
     file.require(names, "a feature")
     if not names or not len(file):
         raise ValueError(f"{file.path} has no {'rows' if names else 'feature columns'}")
-    categorical = positions("--categorical-features", declared, len(names), names)
+    categorical = {
+        names[at] for at in positions("--categorical-features", declared, len(names), names)
+    }
     advice = "correct it, or name the column in --ignore or --categorical-features"
     columns = {
-        name: file.levels(name) if position in categorical else file.inferred(name, advice)
-        for position, name in enumerate(names)
+        name: file.levels(name) if name in categorical else file.inferred(name, advice)
+        for name in names
     }
-    notes = _mark_missing_words(file, columns)
-    return pa.table(columns), [*notes, *_lookalikes(columns)]
+    notes = _mark_missing_words(file, columns, categorical)
+    return pa.table(columns), [*notes, *_level_notes(file, columns, categorical)]
 
 
 def _in_file_order(file: TableFile, left_out: set[str]) -> list[str]:

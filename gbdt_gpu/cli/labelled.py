@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import typer
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.fitting import naming
-from gbdt_gpu.cli.cells import mostly_digits
+from gbdt_gpu.cli.cells import first, matching, mostly_digits
 from gbdt_gpu.cli.features import Schema, known_features, new_features, resized
 from gbdt_gpu.cli.hints import Hints
 from gbdt_gpu.cli.libsvm import read_labelled
@@ -19,7 +20,7 @@ from gbdt_gpu.cli.reading import TableFile
 from gbdt_gpu.cli.roles import Roles, complete, numbers
 from gbdt_gpu.cli.source import Source
 from gbdt_gpu.data.encoding import SURVIVAL
-from gbdt_gpu.data.targets import class_numbers, encode_classes
+from gbdt_gpu.data.targets import USUAL_CLASSES, class_numbers, encode_classes
 from gbdt_gpu.objectives import STORED, find_objective
 from gbdt_gpu.params.columns import Column
 
@@ -80,6 +81,18 @@ def _numeric_labels(file: TableFile, names: Sequence[str], objective: str | None
     return np.stack([numbers(file, name, advice) for name in names], axis=1)
 
 
+def _as_written(file: TableFile, name: str, labels: np.ndarray) -> np.ndarray:
+    """Classes such as 007 and 1.10 are names. Fractions that rarely recur are still a quantity."""
+    if not file.is_untyped(name) or labels.dtype.kind not in "iuf":
+        return labels
+    spellings = pc.unique(words := file.words(name))
+    if (labels != np.floor(labels)).any():
+        are_names = len(spellings) <= min(USUAL_CLASSES, len(labels) // 2)
+    else:
+        are_names = first(matching(spellings, r"^0\d")) is not None
+    return words.to_numpy() if are_names else labels  # type: ignore[no-any-return]
+
+
 def _new_labels(
     file: TableFile, names: Sequence[str], objective: str | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -87,8 +100,9 @@ def _new_labels(
     if len(names) == 1:
         labels = complete(file, file.column(names[0]), names[0])
         classifies = STORED[objective].classifies if objective else _looks_like_classes(labels)
-        if classifies and not _are_shares(labels):
-            return encode_classes(labels)[::-1]
+        takes_shares = not (objective and STORED[objective].loss.softmax)
+        if classifies and not (takes_shares and _are_shares(labels)):
+            return encode_classes(_as_written(file, names[0], labels))[::-1]
     return _numeric_labels(file, names, objective), None
 
 

@@ -1,26 +1,21 @@
 """What `train` says about the table that it read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.cli.labelled import Reading
+from gbdt_gpu.cli.terminal import listed
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.params.columns import positions
 
 _NUMERIC, _CATEGORICAL = "Numeric", "Categorical"
 _TIMES = {DATETIME: "Dates", ZONED: "Zoned dates", TIME: "Times of day", DURATION: "Durations"}
-_MOST_NAMES = 50
 
 
 def _line(subject: str, text: str) -> str:
     return f"{subject + ':':14}{text}"
-
-
-def _listed(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(map(repr, names[:_MOST_NAMES])) + more
 
 
 def describe(dataset: Dataset, reading: Reading, params: Mapping[str, Any]) -> Iterator[str]:
@@ -34,7 +29,7 @@ def describe(dataset: Dataset, reading: Reading, params: Mapping[str, Any]) -> I
         if names := [
             n for at, n in enumerate(given.names or ()) if kinds.get(at, _NUMERIC) == kind
         ]:
-            yield _line(kind, _listed(names))
+            yield _line(kind, listed(names))
     for note in reading.notes:
         yield _line("Note", note)
     counted = "" if classes is None else f", {len(classes)} classes"

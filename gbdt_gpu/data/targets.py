@@ -12,7 +12,7 @@ from gbdt_gpu.data.values import NUMERIC_KINDS, refuse_complex
 from gbdt_gpu.params import MAX_CLASSES
 
 # More numbers than this in y, with so few rows for each, are taken for a quantity.
-_USUAL_CLASSES, _LEAST_CLASS_ROWS = 1000, 10
+USUAL_CLASSES, _LEAST_CLASS_ROWS = 1000, 10
 
 
 def refuse_first(bad: np.ndarray, values: np.ndarray, rule: str) -> None:
@@ -207,7 +207,7 @@ def encode_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if not 2 <= count <= MAX_CLASSES:
         found = f"{count:,} class{'es' * (count != 1)}" + f"; {hint}" * (count > 2)
         raise ValueError(f"classification needs 2 to {MAX_CLASSES:,} classes, but y has {found}")
-    if classes.dtype.kind in "iuf" and count > max(_USUAL_CLASSES, len(codes) / _LEAST_CLASS_ROWS):
+    if classes.dtype.kind in "iuf" and count > max(USUAL_CLASSES, len(codes) / _LEAST_CLASS_ROWS):
         raise ValueError(
             f"y has {count:,} different numbers in {len(codes):,} rows, and {hint}; "
             "if they are classes after all, pass them as text"

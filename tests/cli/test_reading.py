@@ -54,6 +54,7 @@ FORMS = {
         for form in (
             *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y"),
             *("%B %d, %Y", "%m/%d/%Y %I:%M:%S %p", "%Y-%m-%dT%H:%M:%S.%f"),
+            *("%a %b %d %H:%M:%S %Y", "%d%b%Y:%H:%M:%S", "%Y%m%dT%H%M%S"),
         )
     },
 }

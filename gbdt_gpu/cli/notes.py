@@ -1,0 +1,51 @@
+"""Notes on columns that became categories, but may not have been meant so."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdt_gpu.cli.cells import PROBE_CELLS, first, folded, matching
+
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+    "|(sept?|oct|nov|dec)([eo]m?ber)?)"
+)
+_DATE = (
+    rf"(?i)^(\pL+,? )?(\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?:\d\d"
+    rf"|{_MONTH}\.?[-/ ']*\d|\d+[-/. ]*{_MONTH}($|\PL))"
+)
+_PRICE = r"^([A-Z]{3}\pZ[-+]?\d[\d.,]*|\D{1,4}\d[\d.,]*[.,]\d\d)$"
+_NUMBER = r"^[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$"
+_BOOLEAN = "(?i)^(true|false)$"
+
+
+def _quoted(levels: pa.Array, at: int | None) -> str:
+    return repr(levels[at].as_py()[:60])
+
+
+def lookalikes(name: str, levels: pa.Array) -> Iterator[str]:
+    alike = levels.take(pc.index_in(keys := folded(levels), keys))
+    if (at := first(pc.not_equal(levels, alike))) is not None:
+        pair = f"{_quoted(alike, at)} and {_quoted(levels, at)}"
+        yield f"{pair} are two levels of {name!r}; if they mean one, spell them alike"
+
+
+def other_types(name: str, levels: pa.Array) -> Iterator[str]:
+    """Where half of the first levels or more look like another type."""
+    some = levels[:PROBE_CELLS]
+    for pattern, noun, remedy in (
+        (_NUMBER, "numbers", "if {odd} means no value, pass it in --missing"),
+        (_BOOLEAN, "booleans", "if {odd} means no value, pass it in --missing"),
+        (_DATE, "dates", "to read them so, pass --date-format"),
+        (_PRICE, "amounts", "to read them as numbers, take the unit out"),
+    ):
+        found = matching(some, pattern)
+        odd = first(pc.invert(found))
+        if found.true_count >= max(2, len(some) / 2) and (odd is not None or "{" not in remedy):
+            yield (
+                f"{name!r} is categorical, but holds {noun} such as {_quoted(some, first(found))}; "
+                f"{remedy.format(odd=_quoted(some, odd or 0))}, or else name the column in "
+                "--categorical-features"
+            )
+            return

@@ -1,0 +1,72 @@
+"""Cells that are levels or classes, and the notes on those that may not be."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.cli.samples import command, predicted, refusal, trained
+
+
+def save(content):
+    Path("data.csv").write_text(content, "utf-8")
+
+
+def notes(capsys):
+    return [line for line in capsys.readouterr().out.splitlines() if line.startswith("Note:")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["c,x,y\n" + "NA,1,9\n,1,0\nUS,1,5\n" * 9 + "US,NA,5\n", "c,x,y\n" + "NA,EU,1\nEU,NA,5\n" * 9],
+    ids=["beside numbers", "in two columns"],
+)
+def test_na_taken_as_missing_is_noted_and_can_be_kept(content, capsys):
+    save(content)
+    assert "NA" not in trained("data.csv")._ensemble.encoding.levels[0]
+    (note,) = notes(capsys)
+    assert "'NA' is taken as missing in 'c'" in note
+    assert "NA" in trained("data.csv", "--categorical-features c")._ensemble.encoding.levels[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        ("01 1 007", ("007", "01", "1")),
+        ("1.1 1.10 2.0", ("1.1", "1.10", "2.0")),
+        ("0.5 1.0 1.5", ("0.5", "1.0", "1.5")),
+        ("1 1.0 2", (1, 2)),
+    ],
+)
+def test_classes_that_are_codes_stay_as_written(labels, classes):
+    save("x,y\n" + "".join(f"{x},{y}\n" for x, y in enumerate(labels.split())) * 9)
+    assert trained("data.csv", "--objective softmax").classes == classes
+    assert set(predicted("data.csv")["prediction"]) == set(classes)
+    assert command("evaluate m.json data.csv --target y") == 0
+
+
+def test_a_quantity_is_no_classes(capsys):
+    save("x,y\n" + "".join(f"{x},{x / 7}\n" for x in range(50)))
+    assert refusal("train data.csv --target y --model m.json --objective softmax", capsys)
+
+
+@pytest.mark.parametrize(
+    ("cells", "advice"),
+    [
+        (["2020-01-01 00:00:00 EST", "2020-01-02 00:00:00 CET"], "--date-format"),
+        (["Jan 2020", "September 2020"], "--date-format"),
+        (["Jan-20", "Oct-20"], "--date-format"),
+        (["1.5", "2.5", "3.5", *"----"], "if '-' means no value, pass it in --missing"),
+        ([*"123", *["unknown"] * 3], "if 'unknown' means"),
+        (["true", "false"] * 50 + ["oops"], "if 'oops' means"),
+        ([f"USD {n}.50" for n in range(100)], "amounts such as 'USD 0.50'"),
+        (["May", "June", "A1", "B2", "Mark 2", "Junior 1", "7"], None),
+    ],
+)
+def test_categories_that_look_like_another_type_are_noted(cells, advice, capsys):
+    save("c,y\n" + "".join(f"{cell},{y}\n" for y, cell in enumerate(cells)))
+    trained("data.csv")
+    assert ["'c' is categorical" in n and advice in n for n in notes(capsys)] == [True] * bool(
+        advice
+    )
+    trained("data.csv", "--categorical-features c")
+    assert not notes(capsys)
