@@ -22,7 +22,9 @@ from gbdt_gpu.params import Params, parse_params
 
 
 def placed(ensemble: Ensemble, X: Any, params: Params) -> tuple[Backend, AnyTable]:
-    given = as_input(X, ensemble.feature_names).arranged(None, ensemble.n_features)
+    given = as_input(X, ensemble.feature_names).arranged(
+        ensemble.feature_names, ensemble.n_features
+    )
     table = encode(given, ensemble.encoding)
     backend = choose_backend(params, home_gpu(table))
     return backend, for_backend(table, backend)

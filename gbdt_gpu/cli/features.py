@@ -23,24 +23,25 @@ _NEVER_WORDS = {"\\N", "#N/A", "<NA>", "NULL", "null", "NaN", "nan"}
 class Schema(NamedTuple):
     names: Sequence[str] | None
     width: int
-    # By position, the levels of the columns that are text, and the kinds of those that are times.
-    words: Mapping[int, Sequence[str]]
+    # By position, the levels of the categorical columns, and the kinds of those that are times.
+    levels: Mapping[int, Sequence[Any]]
     times: Mapping[int, str]
 
     @classmethod
     def of_model(cls, model: Model) -> "Schema":
         encoding = model._ensemble.encoding
-        return cls(model.feature_names, model.n_features, _words(encoding.levels), encoding.times)
+        return cls(model.feature_names, model.n_features, encoding.levels, encoding.times)
 
     @classmethod
-    def of_dataset(cls, dataset: Dataset) -> "Schema":
+    def of_dataset(cls, dataset: Dataset, declared: Sequence[Column]) -> "Schema":
         given = dataset._input
-        words = _words({position: column.levels for position, column in given.coded.items()})
-        return cls(given.names, given.table.shape[1], words, given.times)
-
-
-def _words(levels: Mapping[int, Sequence[Any]]) -> dict[int, Sequence[str]]:
-    return {at: own for at, own in levels.items() if not own or isinstance(own[0], str)}
+        if given.names:
+            width = len(given.names)
+            given = given.with_levels(
+                positions("--categorical-features", declared, width, given.names)
+            )
+        levels = {position: column.levels for position, column in given.coded.items()}
+        return cls(given.names, given.table.shape[1], levels, given.times)
 
 
 def _mark_missing_words(
@@ -122,10 +123,13 @@ def _in_file_order(file: TableFile, left_out: set[str]) -> list[str]:
 
 
 def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.ChunkedArray:
-    if position in schema.words:
-        return file.words_among(name, schema.words[position])
+    levels = schema.levels.get(position)
+    if levels is not None and (not levels or isinstance(levels[0], str)):
+        return file.words_among(name, levels)
     if position in schema.times:
         return file.times(name, schema.times[position], "give it the type that it had in training")
+    if levels:
+        return file.codes(name)
     return file.numbers(name, "give it the type that it had in training")
 
 

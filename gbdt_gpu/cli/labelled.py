@@ -155,7 +155,8 @@ def read_new(
             others = roles.others(file, STORED[objective])
     with naming(str(path)):
         dataset = Dataset(features, labels, **others)
-    return dataset, Reading(Schema.of_dataset(dataset), objective, classes, notes)
+        dataset._input.require_readable()
+    return dataset, Reading(Schema.of_dataset(dataset, declared), objective, classes, notes)
 
 
 def _known_classes(file: TableFile, name: str, classes: Sequence[Any] | np.ndarray) -> np.ndarray:

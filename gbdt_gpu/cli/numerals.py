@@ -8,7 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.cli.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
+from gbdt_gpu.data.columns import EXACT_LIMIT
 
+_LONG_INTEGER = r"^[-+]?\d{16,}(\.0*)?$"
+_EXACT_TYPES = pa.uint64(), pa.decimal256(76, 0), pa.decimal256(76, 30)
 _OTHER = {".": ",", ",": "."}
 _GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019]"
 _SIGN, _LEAD, _EXPONENT = "^[-+\N{MINUS SIGN}]?", r"[1-9]\d{0,2}", r"([eE][+-]?\d+)"
@@ -36,10 +39,22 @@ _DOUBTFUL = {mark: rf"{_SIGN}{_LEAD}[{mark}]\d{{3}}$" for mark in _OTHER}
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Floats come first, because Arrow would take 0x1F as an integer."""
     floats = cast(cells, pa.float64())
-    if floats is None or pc.any(pc.not_equal(floats, pc.floor(floats))).as_py():
-        return floats
-    integers = cast(cells, pa.int64())
-    return floats if integers is None else integers
+    if floats is None:
+        return None
+    is_whole = not pc.any(pc.not_equal(floats, pc.floor(floats))).as_py()
+    if is_whole and (integers := cast(cells, pa.int64())) is not None:
+        return integers
+    is_large = (pc.max(pc.abs(floats)).as_py() or 0) >= EXACT_LIMIT
+    if is_large and first(matching(cells, _LONG_INTEGER)) is not None:
+        for kind in _EXACT_TYPES:
+            if (exact := cast(cells, kind)) is not None:
+                return exact
+    return floats
+
+
+def are_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With either decimal mark."""
+    return matching(cells, "|".join(_NUMBER.values()))
 
 
 def _decided(mark: str, shown: set[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,7 @@ from gbdt_gpu.cli.cells import (
     spelled_missing,
     tidied,
 )
-from gbdt_gpu.cli.numerals import read_numbers
+from gbdt_gpu.cli.numerals import are_numbers, read_numbers
 from gbdt_gpu.cli.source import Block, Source, name_of
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.params import suggestion
@@ -141,8 +142,11 @@ class TableFile:
         cells = self._given(name)
         return set(pc.unique(cells.filter(spelled_missing(cells))).to_pylist())
 
-    def _as_numbers(self, name: str) -> pa.ChunkedArray:
+    def _as_numbers(self, name: str, drops_words: bool = False) -> pa.ChunkedArray:
         cells, source = self._present(name), self.source
+        if drops_words:
+            is_truth = pc.is_in(pc.ascii_lower(cells), _BOOLEANS)
+            cells = blanked(cells, pc.invert(pc.or_(are_numbers(cells), is_truth)))
         separators = {header.separator for header in source.headers.values()}
         mark = self._hints.decimal or source.marks.get(name)
         try:
@@ -178,6 +182,17 @@ class TableFile:
             return column
         merges = pc.count_distinct(column) != pc.count_distinct(self._present(name))
         return self.words(name) if merges else column
+
+    def codes(self, name: str) -> pa.ChunkedArray:
+        """For levels that are numbers, among which a word is an unseen level."""
+        if not self.is_untyped(name):
+            return self.decoded(name)
+        with suppress(CellError):
+            return self._as_numbers(name)
+        try:
+            return self._as_numbers(name, drops_words=True)
+        except CellError as error:
+            raise self._unreadable(name, "numbers", error, "correct it") from None
 
     def words_among(self, name: str, known: Sequence[str]) -> pa.ChunkedArray:
         """Cells are trimmed and tidied, which `known` levels may not have been."""

@@ -4,13 +4,15 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from gbdt_gpu.backends.protocol import float_type
 
 Rows = slice | np.ndarray
+# From here on, float64 merges neighbouring integers.
+EXACT_LIMIT = 2.0**53
 
 
 class Column(Protocol):
@@ -35,6 +37,21 @@ class Gappy:
 
     def __getitem__(self, rows: Rows) -> np.ndarray:
         return np.where(self.absent[rows], self.dtype.type(np.nan), self.values[rows])
+
+
+@dataclass(frozen=True)
+class Rounded:
+    """Floats, of which some stand for integers that only `exact`, in Arrow text, tells apart."""
+
+    values: Column
+    exact: Any
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def __getitem__(self, rows: Rows) -> np.ndarray:
+        return self.values[rows]
 
 
 class Chunked:
@@ -100,3 +117,9 @@ class Picked:
 
 def all_missing(n_rows: int) -> np.ndarray:
     return np.broadcast_to(np.float32(np.nan), n_rows)
+
+
+def are_large(floats: np.ndarray) -> np.ndarray:
+    """Which may be rounded integers."""
+    sizes = np.abs(floats)
+    return (sizes >= EXACT_LIMIT) & (sizes < np.inf)  # type: ignore[no-any-return]

@@ -7,7 +7,7 @@ feature is a table from levels to values, which the model keeps.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -163,6 +163,7 @@ class _Statistics:
 
 def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, AnyTable]:
     """The encoding, and the table of features to train on."""
+    given.require_readable()
     statistics, lookups, features = None, [], {}
     following = given.table.shape[1]
     for position, column in sorted(given.coded.items()):
@@ -184,9 +185,10 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
 
 def encode(given: Input, encoding: Encoding) -> AnyTable:
     """The features of new rows. Levels that training did not see are missing."""
-    given = given.with_levels(encoding.levels)
-    check_kinds(given, encoding.levels, encoding.times)
-    coded = {at: given.coded[at].recoded(levels) for at, levels in encoding.levels.items()}
+    given.require_readable()
+    coded = {at: given.levels_of(at).matched(levels) for at, levels in encoding.levels.items()}
+    check_kinds(replace(given, coded={**given.coded, **coded}), encoding.levels, encoding.times)
+    coded = {at: coded[at].recoded(levels) for at, levels in encoding.levels.items()}
     features = {
         each.feature: coded[each.column].look_up(each.values, np.nan) for each in encoding.lookups
     }

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from gbdt_gpu.backends.cuda.foreign import DeviceTable, detached, on_device
 from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data import sparse
-from gbdt_gpu.data.columns import all_missing
+from gbdt_gpu.data.columns import all_missing, are_large
 from gbdt_gpu.data.frames import Frame, as_frame
 from gbdt_gpu.data.levels import Coded, code_numbers
 from gbdt_gpu.data.tables import HostTable, from_matrix
@@ -35,6 +36,13 @@ class Input:
     coded: Mapping[int, Coded] = field(default_factory=dict)
     # The columns whose numbers are seconds, each with its kind.
     times: Mapping[int, str] = field(default_factory=dict)
+    # A frame's columns that could not be read. That is no error until one of them is needed.
+    faults: Mapping[int, Exception] = field(default_factory=dict)
+    is_frame: bool = False
+
+    def require_readable(self) -> None:
+        for fault in self.faults.values():
+            raise copy(fault)
 
     def label(self, position: int) -> str:
         return _label(self.names, position)
@@ -45,15 +53,18 @@ class Input:
 
     def arranged(self, names: Sequence[str] | None, n_columns: int) -> "Input":
         """As a model has its columns: by name if both have names, and otherwise as they are."""
-        if names and self.names and tuple(names) != self.names:
+        own = self.names
+        if names and self.is_frame and not own:  # its labels 0, 1, 2, ... may be the model's names
+            labels = tuple(map(str, range(self.table.shape[1])))
+            own = labels if set(names) <= set(labels) else None
+        if names and own and tuple(names) != own:
             assert isinstance(self.table, HostTable)
-            old = _places(names, self.names)
+            old = _places(names, own)
             source = tuple(map(self.table.whole_column, old))
             return Input(
                 replace(self.table, source=source, shape=(self.table.shape[0], len(old))),
                 tuple(names),
-                {new: self.coded[each] for new, each in enumerate(old) if each in self.coded},
-                {new: self.times[each] for new, each in enumerate(old) if each in self.times},
+                *(_moved(each, old) for each in (self.coded, self.times, self.faults)),
             )
         if (width := self.table.shape[1]) != n_columns:
             raise ValueError(
@@ -80,6 +91,10 @@ class Input:
         return replace(self, coded={**self.coded, **new}) if new else self
 
 
+def _moved(by_position: Mapping[int, Any], old: Sequence[int]) -> Any:
+    return {new: by_position[each] for new, each in enumerate(old) if each in by_position}
+
+
 def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         hint = ". Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row"
@@ -101,16 +116,20 @@ def _places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
 
 
 def _from_columns(given: Iterable[Any], names: tuple[str, ...] | None, n_rows: int) -> Input:
-    columns, coded, times = [], {}, {}
+    columns, coded, times, faults = [], {}, {}, {}
     for position, each in enumerate(given):
-        data, time = read_column(each, _label(names, position))
+        try:
+            data, time = read_column(each, _label(names, position))
+        except (ValueError, TypeError) as error:
+            data, time, faults[position] = all_missing(n_rows), None, error.with_traceback(None)
         if isinstance(data, Coded):
             coded[position], data = data, all_missing(n_rows)
         if time:
             times[position] = time
         columns.append(data)
     dtype = np.result_type(*{float_type(column.dtype) for column in columns})
-    return Input(HostTable(tuple(columns), dtype, (n_rows, len(columns))), names, coded, times)
+    table = HostTable(tuple(columns), dtype, (n_rows, len(columns)))
+    return Input(table, names, coded, times, faults)
 
 
 def _from_frame(frame: Frame, wanted: Sequence[str] | None) -> Input:
@@ -121,7 +140,8 @@ def _from_frame(frame: Frame, wanted: Sequence[str] | None) -> Input:
     if named and wanted is not None:
         labels, names = [labels[each] for each in _places(wanted, names)], tuple(wanted)
     _check_shape((frame.n_rows, len(labels)))
-    return _from_columns(map(frame.column, labels), names if named else None, frame.n_rows)
+    given = _from_columns(map(frame.column, labels), names if named else None, frame.n_rows)
+    return replace(given, is_frame=True)
 
 
 def _as_matrix(X: Any) -> np.ndarray:
@@ -133,6 +153,9 @@ def _as_matrix(X: Any) -> np.ndarray:
         raise ValueError("X must have the same length in every row") from error
     if isinstance(X, list | tuple) and matrix.dtype.kind in "USm":
         return np.array(X, object)  # or the numbers in it would be cast to that type too
+    is_cast = isinstance(X, list | tuple) and matrix.dtype == np.float64 and not is_masked
+    if is_cast and are_large(matrix).any():
+        return np.array(X, object)  # or long integers beside floats would be rounded
     if not matrix.ndim and not isinstance(X, np.ndarray):
         raise TypeError(f"X must be an array, a frame or a list of rows, got {type(X).__name__}")
     return matrix
@@ -152,4 +175,6 @@ def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
     _check_shape(matrix.shape)
     if matrix.dtype.kind in NUMERIC_KINDS and not isinstance(matrix, np.ma.MaskedArray):
         return Input(from_matrix(matrix))
-    return _from_columns(matrix.T, None, len(matrix))
+    given = _from_columns(matrix.T, None, len(matrix))
+    given.require_readable()
+    return given

@@ -1,5 +1,6 @@
 """Categorical columns. Levels are known by value, never by a library's codes."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.columns import Column, Gappy, Picked
+from gbdt_gpu.data.columns import Column, Gappy, Picked, Rounded
 from gbdt_gpu.data.objects import as_text
+from gbdt_gpu.data.spellings import interval_in, number_in
 
 Level = str | int | float
 
@@ -47,14 +49,57 @@ class Coded:
         codes = np.array([place.get(level, NONE) for level in self.levels], np.int32)
         return replace(self, levels=tuple(levels), codes=self.look_up(codes, NONE)[:])
 
+    def matched(self, known: Sequence[Level]) -> "Coded":
+        """Under the `known` levels of a model; or as it is, if it seems to hold something else."""
+        if not self.levels or not known:
+            return self
+        is_text, was_text = isinstance(self.levels[0], str), isinstance(known[0], str)
+        found: Sequence[Any] | None = self.levels
+        if is_text:
+            found = _same_intervals(self.levels, known) if was_text else _as_numbers(self.levels)
+        elif was_text:
+            found = _as_spelled(self.levels, known, self.is_declared)
+        return self if found is None else replace(self, levels=tuple(found)).recoded(known)
+
+
+def _same_intervals(levels: Sequence[Any], known: Sequence[Any]) -> Sequence[Any]:
+    spans = {own: interval_in(own) for own in levels if own.startswith(("(", "["))}
+    unseen = spans.keys() - known if spans else ()
+    spelled = {span: own for own in known if (span := interval_in(own))} if unseen else {}
+    return [spelled.get(spans[own] or ()) if own in unseen else own for own in levels]
+
+
+def _as_numbers(texts: Sequence[Any]) -> Sequence[Any] | None:
+    found = list(map(_level_in, texts))
+    return None if found.count(None) == len(found) else found
+
+
+def _as_spelled(numbers: Sequence[Any], known: Sequence[Any], sure: bool) -> Sequence[Any] | None:
+    """Numbers that match no level may be a library's codes, unless they are `sure` to be levels."""
+    spellings: dict[Any, list[str]] = {}
+    for text in known:
+        if (number := _level_in(text)) is not None:
+            spellings.setdefault(number, []).append(text)
+    found = [spellings.get(number, ()) for number in numbers]
+    if max(map(len, found)) > 1 or not (any(found) or (sure and spellings)):
+        return None
+    return [own[0] if own else None for own in found]
+
 
 def _plain(level: float, single: bool) -> Level | None:
     """So that 3 and 3.0 are one level, and so are 0.1 in `single` precision and in double."""
-    if level != level or level in (np.inf, -np.inf):
+    if level != level:
         return None
+    if level in (np.inf, -np.inf):  # which JSON lacks
+        return sys.float_info.max if level > 0 else -sys.float_info.max
     if level == int(level):
         return int(level)
     return float(str(np.float32(level))) if single else level
+
+
+def _level_in(text: str) -> Level | None:
+    number = number_in(text)
+    return None if number is None else _plain(number, False)
 
 
 def _coded(array: Any, level_of: Callable[[Any], Any]) -> Coded:
@@ -75,6 +120,9 @@ def code_numbers(column: Column) -> Coded:
     import pyarrow as pa  # slow to import, and numeric tables do not need it
 
     values, absent = (column.values, column.absent) if isinstance(column, Gappy) else (column, None)
+    if isinstance(values, Rounded):
+        exact = values.exact.take(pa.array(np.arange(len(values.exact)), mask=absent))
+        return _coded(pa.chunked_array([exact]), _level_in)
     kind, size = values.dtype.kind, values.dtype.itemsize
     single = kind == "f" and size <= 4
     dtype = np.dtype(f"f{4 if single else 8}" if kind == "f" else f"{kind}{size}")

@@ -9,7 +9,7 @@ from uuid import UUID
 import numpy as np
 
 from gbdt_gpu.data import times
-from gbdt_gpu.data.columns import Column, Gappy, all_missing
+from gbdt_gpu.data.columns import Column, Gappy, Rounded, all_missing, are_large
 
 TEXT, NUMBERS, TIMES = "text", "numbers", "dates or times"
 
@@ -74,6 +74,10 @@ def _numbers(values: np.ndarray, absent: np.ndarray, whole: bool, label: str) ->
             typed = filled.astype(dtype)
         except OverflowError:
             continue
+        if dtype is np.float64 and (large := are_large(typed)).any():
+            exact = typed.astype(object)
+            exact[large] = list(map(int, filled[large]))
+            typed = Rounded(typed, _text(list(map(str, exact)), label))  # type: ignore[assignment]
         return Gappy(typed, absent) if absent.any() else typed
     raise ValueError(f"{label} holds a number too large for float64")
 

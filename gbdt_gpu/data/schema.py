@@ -10,9 +10,11 @@ import numpy as np
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data import times
+from gbdt_gpu.data.columns import EXACT_LIMIT
 from gbdt_gpu.data.edges import UNSEEN
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.levels import Level
+from gbdt_gpu.data.tables import HostTable
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 # Fewer numbers than this among a column's levels lose little by having no order.
@@ -71,7 +73,9 @@ def warn_of_numbers_as_text(given: Input) -> None:
 def refuse_merged_integers(given: Input, layout: BinLayout) -> None:
     """Past 2^53, float64 merges neighbours. That matters where each value would have had a bin."""
     sizes = np.abs(layout.levels)
-    cells = np.flatnonzero((sizes >= 2.0**53) & (sizes <= 2.0**64) & (sizes != UNSEEN))
+    has_columns = isinstance(given.table, HostTable) and isinstance(given.table.source, tuple)
+    largest = np.nextafter(UNSEEN, 0) if has_columns else 2.0**64  # a matrix has no longer integers
+    cells = np.flatnonzero((sizes >= EXACT_LIMIT) & (sizes <= largest))
     for position in np.unique(layout.features[np.searchsorted(layout.offsets, cells) - 1]).tolist():
         if position < given.table.shape[1] and position not in given.coded:
             values = given.levels_of(position).levels

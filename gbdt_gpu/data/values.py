@@ -1,12 +1,13 @@
 """Read one column, of any type that NumPy or Arrow has, as numbers or as levels."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data import objects, times
-from gbdt_gpu.data.columns import Chunked, Column, Gappy, Scattered, all_missing
+from gbdt_gpu.data.columns import Chunked, Column, Gappy, Rounded, Scattered, all_missing, are_large
 from gbdt_gpu.data.levels import Coded, code_numbers, code_text
 
 NUMERIC_KINDS = "biuf"
@@ -85,14 +86,15 @@ def _arrow_times(array: Any) -> Values:
     return Values(seconds, times.ZONED if getattr(own, "tz", None) else times.DATETIME)
 
 
-def _arrow_decimals(array: Any) -> Any:
+def _arrow_decimals(array: Any) -> Column:
     import pyarrow as pa
 
     text = array.cast(pa.string())  # Arrow's own cast to a float does not give the nearest one
-    try:
-        return text.cast(pa.int64() if array.type.scale == 0 else pa.float64())
-    except pa.ArrowInvalid:
-        return text.cast(pa.float64())
+    if array.type.scale == 0:
+        with suppress(pa.ArrowInvalid):
+            return _arrow_numbers(text.cast(pa.int64()))
+    floats = _arrow_numbers(text.cast(pa.float64()))
+    return Rounded(floats, text.combine_chunks()) if are_large(floats[:]).any() else floats
 
 
 def _arrow_categorical(array: Any) -> Categorical:
@@ -135,7 +137,7 @@ def _from_arrow(array: Any, label: str) -> Values:
     if types.is_integer(own) or types.is_floating(own) or types.is_boolean(own):
         return Values(_arrow_numbers(array))
     if types.is_decimal(own):
-        return Values(_arrow_numbers(_arrow_decimals(array)))
+        return Values(_arrow_decimals(array))
     if types.is_temporal(own) and not types.is_interval(own):
         return _arrow_times(array)
     raise _unsupported(label, own)
@@ -145,7 +147,7 @@ def read_column(given: Any, label: str) -> Values:
     """From a NumPy or Arrow array, a `Categorical`, or a column that is typed already."""
     if isinstance(given, np.ndarray):
         return _from_numpy(given, label)
-    if isinstance(given, Gappy | Scattered):
+    if isinstance(given, Gappy | Rounded | Scattered):
         return Values(given)
     if isinstance(given, times.Timed):
         return Values(*given)

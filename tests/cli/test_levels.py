@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.cli.samples import command, predicted, refusal, trained
@@ -70,3 +71,30 @@ def test_categories_that_look_like_another_type_are_noted(cells, advice, capsys)
     )
     trained("data.csv", "--categorical-features c")
     assert not notes(capsys)
+
+
+@pytest.mark.parametrize("start", [10**19, -(10**20)])
+def test_long_integers_are_refused_or_kept_apart(start, capsys):
+    save("z,y\n" + "".join(f"{start + y},{y}\n" for y in range(4)) * 9)
+    assert "cannot tell apart" in refusal("train data.csv --target y --model m.json", capsys)
+    trained("data.csv", "--categorical-features z")
+    assert predicted("data.csv")["prediction"].nunique() == 4
+
+
+@pytest.mark.parametrize("start", [1, 2**60])
+@pytest.mark.parametrize("unseen", ["5.0", "5.5", "A7"])
+def test_an_unseen_code_is_missing_and_changes_no_other_row(start, unseen):
+    content = "z,y\n" + "".join(f"{start + y},{y}\n" for y in range(3)) * 9
+    save(content)
+    Path("new.csv").write_text(f"{content}{unseen},1\n,1\n")
+    trained("data.csv", "--categorical-features z --valid new.csv")
+    *same, odd, missing = predicted("new.csv")["prediction"]
+    assert (same, odd) == (predicted("data.csv")["prediction"].tolist(), missing)
+
+
+def test_postcodes_may_come_to_the_library_as_text_or_as_numbers():
+    save("z,y\n" + "01234,1\n98765,5\n" * 9)
+    model = trained("data.csv", "--categorical-features z")
+    for dtype in (str, int):
+        found = model.predict(pd.read_csv("data.csv", dtype=dtype))
+        assert (found == predicted("data.csv")["prediction"]).all()

@@ -224,3 +224,36 @@ def test_a_column_in_no_group_is_a_group_of_its_own():
         for groups in ([["x"]], [["x"], ["c"]])
     )
     tables.assert_same_model(unlisted, listed)
+
+
+def test_intervals_match_by_their_ends():
+    values = np.arange(1, 200, 3)
+    whole, floats = (frame(pd.cut(values, [e, 50, 100, 200]), "category") for e in (0, 0.0))
+    for X, other in ((whole, floats), (floats, whole)):
+        model = CPU.train(X, values, n_estimators=3)
+        assert (model.predict(other) == model.predict(X)).all()
+
+
+def test_infinities_are_levels(tmp_path):
+    X, y = frame([np.inf, -np.inf, np.nan, 1] * 9, float), np.arange(36) % 4
+    CPU.train(X, y, categorical_features=["c"]).save(tmp_path / "m")
+    assert gg.load(tmp_path / "m").predict(X.astype("category")) == pytest.approx(y, abs=0.01)
+
+
+def test_numbers_match_the_levels_that_spell_them():
+    X = frame([1, 2, "a", 3] * 9, "category")
+    model = CPU.train(X, np.arange(36) % 4, n_estimators=3)
+    assert (model.predict(frame([1, 2], "category")) == model.predict(X[:2])).all()
+    assert model.predict(frame([5], "category")) == model.predict(frame([None]))
+    with pytest.raises(TypeError, match="held text"):
+        model.predict(frame([5]))
+    with pytest.raises(TypeError, match="held text"):
+        CPU.train(frame(["7", "007"]), [0, 1], n_estimators=1).predict(frame([7]))
+
+
+def test_text_matches_the_levels_that_it_spells():
+    model = CPU.train(frame([1234, 7] * 9), [0, 1] * 9, categorical_features=["c"], n_estimators=3)
+    expected = model.predict(frame([1234, 7, None], float))
+    assert (model.predict(frame(["01234", "7", "A7"])) == expected).all()
+    with pytest.raises(TypeError, match="held numbers"):
+        model.predict(frame(["a"]))

@@ -39,6 +39,7 @@ def table(column):
 def read(column):
     """Each row's number or level, with None for a missing one; and the kind of time."""
     given = as_input(table(column))
+    given.require_readable()
     if coded := given.coded.get(0):
         cells = [(*coded.levels, None)[code] for code in coded.codes]
     else:
@@ -312,3 +313,23 @@ def test_integers_that_float64_would_merge_are_refused(make):
     with pytest.raises(ValueError, match=f"{2**60 + 1}, which float64 cannot tell apart"):
         CPU.train(X, y)
     assert CPU.train(X, y, categorical_features=[0]).predict(X) == pytest.approx(y, abs=1e-3)
+
+
+LONG = {
+    "past int64": lambda steps: table(objects([10**19 + step for step in steps])),
+    "past uint64": lambda steps: table(objects([10**20 + step for step in steps])),
+    "beside a fraction": lambda steps: table(objects([2**60 + s if s else 0.5 for s in steps])),
+    "beside a null": lambda steps: table(objects([-(10**20) - s if s else None for s in steps])),
+    "decimals": lambda steps: table(pa.array([Decimal(10**20 + step) for step in steps])),
+    "rows with floats": lambda steps: [[2**62 + step, 0.5] for step in steps],
+}
+
+
+@pytest.mark.parametrize("form", LONG)
+def test_integers_of_no_common_type_are_refused_or_kept_apart(form):
+    y = np.arange(40) % 4
+    X = LONG[form](y.tolist())
+    with pytest.raises(ValueError, match="float64 cannot tell apart"):
+        CPU.train(X, y)
+    model = pickle.loads(pickle.dumps(CPU.train(X, y, categorical_features=[0])))
+    assert model.predict(X) == pytest.approx(y, abs=0.01)

@@ -142,4 +142,26 @@ ONE = [[1.0], [2.0]]
 )
 def test_bad_data_is_refused_by_its_cause(error, message, arguments):
     with pytest.raises(error, match=message):
-        gg.Dataset(*arguments)
+        gg.train({}, gg.Dataset(*arguments))
+
+
+def test_numbered_columns_in_any_order_are_names():
+    whole = pd.DataFrame(WHOLE)
+    X, y = whole[[2, 0, 1]], WHOLE[:, 0]
+    model = gg.train({"n_estimators": 2}, gg.Dataset(X, y))
+    assert (model.predict(X) == model.predict(X.to_numpy())).all()
+    assert (model.predict(X) == model.predict(whole)).all()
+    assert model.evaluate(gg.Dataset(whole, y)) == model.evaluate(gg.Dataset(X, y))
+
+
+@pytest.mark.parametrize("cells", [[1, "a"], [[1], [2]], [1j, 2j]])
+def test_a_validation_set_may_have_extra_columns_of_any_kind(cells):
+    X, y = pd.DataFrame({"a": [0, 1] * 5}), [0, 1] * 5
+    wider = X.assign(j=cells * 5)[["j", "a"]]
+    model = gg.GBDTRegressor(n_estimators=2).fit(X, y, eval_set=[(X, y), (wider, y)]).model_
+    assert model.history["valid_0"] == model.history["valid_1"]
+    assert model.evaluate(gg.Dataset(wider, y)) == model.evaluate(gg.Dataset(X, y))
+    with pytest.raises((TypeError, ValueError), match="'j'"):
+        gg.GBDTRegressor().fit(wider, y)
+    with pytest.raises((TypeError, ValueError), match=r"valid_0.*'a'"):
+        gg.GBDTRegressor().fit(X, y, eval_set=[(X.assign(a=cells * 5), y)])
