@@ -13,8 +13,10 @@ from gbdt_gpu.data import binning, sample
 from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
 from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.schema import refuse_merged_integers, warn_of_numbers_as_text
+from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend
 from gbdt_gpu.data.targets import Targets, as_weights, class_numbers, queries_of_sizes
+from gbdt_gpu.ensemble.trees import Notation
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
@@ -34,6 +36,8 @@ class Dataset:
     raw scores. `qid` names each row's query, in any order; or `group` gives the sizes of queries
     whose rows lie together. `event` is 0 where a survival time is censored, and 1 where not.
     """
+
+    _notation = Notation()
 
     def __init__(
         self,
@@ -96,6 +100,15 @@ class Dataset:
         )
         numbered._cached = None
         return numbered
+
+    def _written_in(self, notation: Notation) -> "Dataset":
+        """Without the values that stand for missing ones. A model of it keeps the notation."""
+        if notation == self._notation:
+            return self
+        marked = copy(self)
+        marked._input = without_sentinels(self._input, notation.missing_words)
+        marked._notation, marked._cached = notation, None
+        return marked
 
     def _arranged(self, names: Sequence[str] | None, n_columns: int) -> "Dataset":
         """With a model's columns."""

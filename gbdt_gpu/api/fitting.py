@@ -17,7 +17,7 @@ from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data.encoding import SURVIVAL
 from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.ensemble.trees import Ensemble, History
+from gbdt_gpu.ensemble.trees import Ensemble, History, Notation
 from gbdt_gpu.metrics import Measure, find_metrics
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
 from gbdt_gpu.params import PLACEMENT, Params
@@ -105,6 +105,10 @@ class Fit:
                 check_scorable(other, objective, self._measures)
                 if self._has_offsets and other._targets.offsets is None:
                     raise ValueError("the training rows have a base_margin, so these need one too")
+        # The command's rows have the notation of its initial model already, and maybe more.
+        if initial and data._notation == Notation():
+            data = data._written_in(initial.notation)
+        self._notation = data._notation
         if params.class_weight is not None:
             data = data._reweighted(class_factors(objective, data._all_targets, data._targets))
         self._backend, self._objective, self._initial = backend, objective, initial
@@ -153,7 +157,8 @@ class Fit:
 
     def _watch(self, name: str, data: Dataset) -> None:
         backend, targets = self._backend, data._targets
-        features = data._arranged(self._names, self._n_columns)._encoded(self._encoding, backend)
+        data = data._arranged(self._names, self._n_columns)._written_in(self._notation)
+        features = data._encoded(self._encoding, backend)
         start = targets.start(self._task.base_scores), not self._boosting.booster.feeds_back
         board = Scoreboard(
             backend.vectors, targets, self._objective.outputs, self._measures, *start
@@ -208,7 +213,7 @@ class Fit:
             params=self._recorded_params(),
             has_offsets=self._has_offsets,
             has_events=self._has_events,
-            missing_words=self._initial.missing_words if self._initial else (),
+            notation=self._notation,
             history=self._validation.history,
             best_round=None if best is None else len(best),
             **self._boosting.parts(best or self._boosting.final_shares()),

@@ -15,6 +15,7 @@ from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding import encode
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend, home_gpu
 from gbdt_gpu.ensemble.trees import Ensemble, to_forest, with_values
 from gbdt_gpu.objectives import STORED, Objective
@@ -25,7 +26,7 @@ def placed(ensemble: Ensemble, X: Any, params: Params) -> tuple[Backend, AnyTabl
     given = as_input(X, ensemble.feature_names).arranged(
         ensemble.feature_names, ensemble.n_features
     )
-    table = encode(given, ensemble.encoding)
+    table = encode(without_sentinels(given, ensemble.notation.missing_words), ensemble.encoding)
     backend = choose_backend(params, home_gpu(table))
     return backend, for_backend(table, backend)
 
@@ -85,7 +86,7 @@ def evaluate(ensemble: Ensemble, data: Dataset, params: Params) -> dict[str, flo
     backend, targets = choose_backend(params, home_gpu(data._input.table)), data._targets
     arranged = data._arranged(ensemble.feature_names, ensemble.n_features)
     features, start = (
-        arranged._encoded(ensemble.encoding, backend),
+        arranged._written_in(ensemble.notation)._encoded(ensemble.encoding, backend),
         targets.start(ensemble.base_scores),
     )
     refuse_offsets(ensemble, targets.offsets)

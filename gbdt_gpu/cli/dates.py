@@ -163,12 +163,13 @@ def guess_kind(cells: pa.ChunkedArray) -> str | None:
     )
 
 
-def _order(cells: pa.ChunkedArray, survey: Survey) -> str | None:
+def _order(cells: pa.ChunkedArray, survey: Survey, trained: str | None) -> str | None:
+    """The column's own cells count first. Other columns and training must agree."""
     if first(matching(cells, f"^\\d\\d?[-/.]\\d\\d?[-/.]{_END}")) is None:
         return None
     if own := shown_in(cells, _SIGNS):
         return max(sorted(own), key=lambda order: pc.sum(matching(cells, _SIGNS[order])).as_py())
-    shown = survey(_SIGNS)
+    shown = survey(_SIGNS) | ({trained} if trained in _SIGNS else set())
     return min(shown) if len(shown) == 1 else None
 
 
@@ -181,7 +182,11 @@ def _iso(cells: pa.ChunkedArray, kind: str | None) -> pa.ChunkedArray | None:
 
 
 def read_times(
-    cells: pa.ChunkedArray, kind: str | None, order: str | None, survey: Survey
+    cells: pa.ChunkedArray,
+    kind: str | None,
+    order: str | None,
+    survey: Survey,
+    trained: str | None = None,
 ) -> tuple[pa.ChunkedArray, str | None]:
     """The values, and the order of day and month if one was given or had to be decided.
 
@@ -191,8 +196,13 @@ def read_times(
         return _converted(cells, _time if kind == TIME else _duration, kind), order
     if (found := _iso(cells, kind)) is not None:
         return found, order
-    order = order or _order(cells, survey)
+    order = order or _order(cells, survey, trained)
     return _converted(cells, lambda cell: _date(cell, order), kind), order
+
+
+def order_in(form: str) -> str | None:
+    """Of a format that begins with the day or the month."""
+    return {"%d": "dmy", "%m": "mdy"}.get(form[:2])
 
 
 def read_formatted(cells: pa.ChunkedArray, kind: str | None, form: str) -> pa.ChunkedArray:

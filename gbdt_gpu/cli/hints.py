@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.ensemble.trees import Notation
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -70,6 +71,8 @@ class Hints:
     missing: tuple[str, ...] = ()
     date_order: str | None = None
     date_formats: Mapping[str, str] = field(default_factory=dict)
+    # As in `Notation`: how the columns were written in training.
+    styles: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def take(cls, flags: dict[str, Any]) -> "Hints":
@@ -85,6 +88,17 @@ class Hints:
         )
 
     def beside(self, model: Model | None) -> "Hints":
-        """With the model's missing words, or its -999 would now be read as a number."""
-        known = model._ensemble.missing_words if model else ()
-        return replace(self, missing=tuple(dict.fromkeys((*known, *self.missing))))
+        """With the model's notation, or its -999 would now be read as a number."""
+        known = model._ensemble.notation if model else Notation()
+        missing = tuple(dict.fromkeys((*known.missing_words, *self.missing)))
+        return replace(self, missing=missing, styles=known.styles)
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.missing, self.styles)
+
+    def trained_mark(self, name: str) -> str | None:
+        """A column that had only integers in training goes with the others."""
+        marks = {self.styles[name]} if name in self.styles else {*self.styles.values()}
+        marks &= {*_MARKS.values()}
+        return marks.pop() if len(marks) == 1 else None

@@ -1,6 +1,7 @@
 """Files with labels, as `Dataset`s: one to train on, or one that follows a model's schema."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from gbdt_gpu.cli.reading import TableFile
 from gbdt_gpu.cli.roles import Roles, complete, numbers
 from gbdt_gpu.cli.source import Source
 from gbdt_gpu.data.encoding import SURVIVAL
+from gbdt_gpu.data.sentinels import are_sentinels
 from gbdt_gpu.data.targets import USUAL_CLASSES, class_numbers, encode_classes
 from gbdt_gpu.objectives import STORED, find_objective
 from gbdt_gpu.params.columns import Column
@@ -58,7 +60,10 @@ def _open_libsvm(
     path: Path, parts: Sequence[Part], roles: Roles, hints: Hints
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     roles.refuse_for_libsvm(path)
-    return read_labelled(parts, hints.encoding, str(path))
+    features, labels, queries = read_labelled(parts, hints.encoding, str(path))
+    if (marked := are_sentinels(labels, hints.missing)).any():
+        raise ValueError(f"{path}: row {marked.argmax() + 1} has a label that --missing names")
+    return features, labels, queries
 
 
 def _refuse_sums(file: TableFile, features: pa.Table, labels: np.ndarray) -> None:
@@ -153,8 +158,9 @@ def read_new(
             _refuse_sums(file, features, labels)
             objective = objective or _default_objective(labels, classes)
             others = roles.others(file, STORED[objective])
+            hints = replace(hints, styles=file.source.styles)
     with naming(str(path)):
-        dataset = Dataset(features, labels, **others)
+        dataset = Dataset(features, labels, **others)._written_in(hints.notation)
         dataset._input.require_readable()
     return dataset, Reading(Schema.of_dataset(dataset, declared), objective, classes, notes)
 
@@ -187,6 +193,5 @@ def read_known(
                 labels = _known_classes(file, roles.target[0], classes)
             _refuse_sums(file, features, labels)
     with naming(str(path)):
-        return Dataset(
-            features, labels if classes is None else class_numbers(labels, classes), **others
-        )
+        labels = labels if classes is None else class_numbers(labels, classes)
+        return Dataset(features, labels, **others)._written_in(hints.notation)

@@ -4,6 +4,9 @@ Only one form is ambiguous: 1.234 or 1,234. Its mark is a decimal mark if anothe
 shows it as one, and groups thousands if another, such as 1,234.5, shows that.
 """
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -34,6 +37,7 @@ _SIGNS = {
     for role, pattern in zip(("decimal", "groups"), _patterns(mark)[1:], strict=True)
 }
 _DOUBTFUL = {mark: rf"{_SIGN}{_LEAD}[{mark}]\d{{3}}$" for mark in _OTHER}
+_DOUBT = "could be thousands or decimals", "pass --decimal point or --decimal comma"
 
 
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -80,8 +84,7 @@ def _doubtful_mark(cells: pa.ChunkedArray, separators: set[str], survey: Survey)
             continue
         decided = _settle(mark, shown_in(cells, _SIGNS), separators, survey)
         if decided is None or found not in (None, decided):
-            remedy = "pass --decimal point or --decimal comma"
-            raise CellError(row, "could be thousands or decimals", remedy)
+            raise CellError(row, *_DOUBT)
         found = decided
     return found
 
@@ -95,24 +98,49 @@ def _misfits(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     return pc.invert(matching(cells, _NUMBER[mark]))
 
 
+def _refuse_unshown_point(cells: pa.ChunkedArray, survey: Survey) -> None:
+    """Between commas 1.234 has decimals by custom, but in training it was thousands."""
+    row = first(matching(cells, _DOUBTFUL["."]))
+    if row is not None and "decimal ." not in (shown_in(cells, _SIGNS) or survey(_SIGNS)):
+        raise CellError(row, *_DOUBT)
+
+
+class Numbers(NamedTuple):
+    values: pa.ChunkedArray
+    decided: str | None  # the decimal mark, if one was given or had to be decided
+    shown: str | None  # that, or the only one that suits the cells if they are not plain
+
+
 def read_numbers(
-    cells: pa.ChunkedArray, mark: str | None, separators: set[str], survey: Survey
-) -> tuple[pa.ChunkedArray, str | None]:
-    """The numbers, and the decimal mark if one was given or had to be decided.
+    cells: pa.ChunkedArray,
+    mark: str | None,
+    separators: set[str],
+    survey: Survey,
+    trained: str | None = None,
+) -> Numbers:
+    """The `trained` decimal mark settles what the file does not, and is one more sign otherwise.
 
     Between commas, a decimal comma must be asked for: "1,2" is more often a list.
     """
+
+    def with_training(signs: Mapping[str, str]) -> set[str]:
+        known = {f"decimal {trained}", f"groups {_OTHER[trained]}"} if trained else set()
+        return survey(signs) | known
+
+    if trained == "," and not mark and separators <= {","}:
+        _refuse_unshown_point(cells, survey)
     plain = None if mark == "," else _plain(cells)
     if plain is not None and (mark or separators <= {","} or _evidently_plain(cells, plain)):
-        return plain, mark
+        return Numbers(plain, mark, mark)
     for some in (cells[:PROBE_CELLS], cells):  # a column of words is found out early
         misfits = {each: _misfits(some, each) for each in _OTHER}
         if (row := first(pc.and_(*misfits.values()))) is not None:
             raise CellError(row)
-    used = mark = mark or _doubtful_mark(cells, separators, survey)
-    if used is None:
-        commas = pc.sum(misfits["."]).as_py() > pc.sum(misfits[","]).as_py()
-        used = "," if commas else "."
+    shown = mark = mark or _doubtful_mark(cells, separators, with_training)
+    if shown is None:
+        commas, points = (pc.sum(misfits[each], min_count=0).as_py() for each in ".,")
+        shown = None if commas == points else "," if commas > points else "."
+    used = shown or "."
     if (row := first(misfits[used])) is not None:
         word = "comma" if used == "." else "point"
         remedy = f"correct it, or if the whole file is written so, pass --decimal {word}"
@@ -121,4 +149,4 @@ def read_numbers(
     cells = pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), ",", ".")
     numbers = _plain(cells)
     assert numbers is not None
-    return numbers, mark
+    return Numbers(numbers, mark, shown if plain is None else mark)

@@ -1,6 +1,7 @@
 """`gbdt-gpu predict`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -91,7 +92,11 @@ def _columns(model: Model, results: np.ndarray, raw: bool) -> dict[str, Any]:
     shares = _each("probability", labels, results)
     if model.classes is None and not objective.loss.softmax:
         return shares
-    return {"prediction": pa.array(labels).take(results.argmax(axis=1)), **shares}
+    try:
+        classes = pa.array(labels)
+    except OverflowError:
+        classes = pa.array(map(str, labels))
+    return {"prediction": classes.take(results.argmax(axis=1)), **shares}
 
 
 def require_offsets(model: Model, roles: columns.Roles) -> None:
@@ -128,6 +133,7 @@ def predict(
     check_output(output, model, data, *[config] if config else ())
     loaded, roles = load(model), columns.Roles(base_margin=base_margin, exposure=exposure)
     hints = hints.beside(loaded)
+    loaded = Model(replace(loaded._ensemble, notation=hints.notation))
     if not leaves and not no_offsets:
         require_offsets(loaded, roles)
 

@@ -22,6 +22,7 @@ from gbdt_gpu.cli.cells import (
 from gbdt_gpu.cli.numerals import are_numbers, read_numbers
 from gbdt_gpu.cli.source import Block, Source, name_of
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+from gbdt_gpu.ensemble.trees import STYLES
 from gbdt_gpu.params import suggestion
 
 _BOOLEANS = pa.array(["false", "true"])
@@ -142,6 +143,10 @@ class TableFile:
         cells = self._given(name)
         return set(pc.unique(cells.filter(spelled_missing(cells))).to_pylist())
 
+    def _note_style(self, name: str, style: str | None) -> None:
+        if style in STYLES:
+            self.source.styles[name] = style
+
     def _as_numbers(self, name: str, drops_words: bool = False) -> pa.ChunkedArray:
         cells, source = self._present(name), self.source
         if drops_words:
@@ -149,8 +154,9 @@ class TableFile:
             cells = blanked(cells, pc.invert(pc.or_(are_numbers(cells), is_truth)))
         separators = {header.separator for header in source.headers.values()}
         mark = self._hints.decimal or source.marks.get(name)
+        survey, trained = partial(source.survey, name=name), self._hints.trained_mark(name)
         try:
-            numbers, mark = read_numbers(cells, mark, separators, partial(source.survey, name=name))
+            numbers, mark, shown = read_numbers(cells, mark, separators, survey, trained)
         except CellError as error:
             truth = pc.index_in(pc.ascii_lower(cells), _BOOLEANS)
             if truth.null_count == cells.null_count:
@@ -160,6 +166,7 @@ class TableFile:
             raise
         if mark:
             source.marks[name] = mark
+        self._note_style(name, shown)
         return numbers
 
     def column(self, name: str) -> pa.ChunkedArray:
@@ -244,15 +251,18 @@ class TableFile:
                 return column
             raise self._mistyped(name, noun, advice)
         cells, order = self._present(name), self._hints.date_order or source.orders.get(name)
+        survey, trained = partial(source.survey, name=name), self._hints.styles.get(name)
         try:
             if form := self._hints.date_formats.get(name):
+                self._note_style(name, dates.order_in(form))
                 return dates.read_formatted(cells, kind, form)
-            values, order = dates.read_times(cells, kind, order, partial(source.survey, name=name))
+            values, order = dates.read_times(cells, kind, order, survey, trained)
         except CellError as error:
             advice = f"pass --date-order or --date-format, or {advice}"
             raise self._unreadable(name, noun, error, advice) from None
         if order:
             source.orders[name] = order
+        self._note_style(name, order)
         return values
 
     def inferred(self, name: str, advice: str) -> pa.ChunkedArray:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import typer
 
 from gbdt_gpu.cli.reading import TableFile
+from gbdt_gpu.data.sentinels import are_sentinels
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.objectives import Objective
 
@@ -33,7 +34,11 @@ def complete(file: TableFile, column: pa.ChunkedArray, name: str) -> np.ndarray:
     row = pc.index(pc.is_null(column, nan_is_null=True), True).as_py()
     if row >= 0:
         raise file.fault(name, "have a value in every row", row, "none")
-    return column.to_numpy()  # type: ignore[no-any-return]
+    values: np.ndarray = column.to_numpy()
+    if (marked := are_sentinels(values, file.source.hints.missing)).any():
+        row = int(marked.argmax())
+        raise file.fault(name, "have a value in every row", row, f"{values[row]}, as in --missing")
+    return values
 
 
 def numbers(file: TableFile, name: str, advice: str) -> np.ndarray:

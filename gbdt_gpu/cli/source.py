@@ -48,6 +48,8 @@ class Source:
         # What one block decides about a column, such as its decimal mark, binds the later ones.
         self.marks: dict[str, str] = {}
         self.orders: dict[str, str] = {}
+        # What the columns show of their notation, for a model to keep.
+        self.styles: dict[str, str] = {}
         self._warned: set[str] = set()
         self._surveys: dict[tuple[str, ...], dict[str, set[str]]] = {}
 

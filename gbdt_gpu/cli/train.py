@@ -120,6 +120,7 @@ def train(
     if declared and dataset._input.names is None:
         params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
     params.setdefault("objective", reading.objective)
+    hints = replace(hints, styles=dataset._notation.styles)
     sets = {
         one_line(str(path)): read_known(path, hints, roles, reading, ignore) for path in valid or ()
     }
@@ -130,4 +131,5 @@ def train(
     for line in describe(dataset, reading, params):
         say(line)
     trained = train_and_report(params, dataset, sets, say, initial, classes, file)
-    Model(replace(trained._ensemble, missing_words=hints.missing)).save(model)
+    # A finished checkpoint gives its own model back, which may lack a word that no cell has.
+    Model(replace(trained._ensemble, notation=hints.notation)).save(model)

@@ -20,7 +20,7 @@ from gbdt_gpu.data.encoding import COUNT, SETS, TARGET, Encoding, Lookup
 from gbdt_gpu.data.times import DESCRIPTIONS
 from gbdt_gpu.ensemble import classic
 from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require
-from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, fingerprint, level_sets
+from gbdt_gpu.ensemble.trees import STYLES, TREE_NODE, Ensemble, Notation, fingerprint, level_sets
 from gbdt_gpu.files import PathLike, atomic_write
 from gbdt_gpu.params import MAX_CLASSES
 
@@ -94,7 +94,8 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
         }
         or None,
         "best_round": ensemble.best_round,
-        "missing_words": ensemble.missing_words or None,
+        "missing_words": ensemble.notation.missing_words or None,
+        "styles": ensemble.notation.styles or None,
         "classic": ensemble.classic and classic.to_document(ensemble.classic),
     }
     return {key: value for key, value in document.items() if value is not None}
@@ -263,6 +264,14 @@ def _parse_curve(listed: Any) -> list[float]:
     return np.array(values, np.float64).tolist()  # type: ignore[no-any-return]
 
 
+def _parse_notation(document: dict[str, Any]) -> Notation:
+    count = len(field(document, "missing_words", list)) if "missing_words" in document else 0
+    words = distinct(document, "missing_words", count, {str}) if count else None
+    styles = field(document, "styles", dict) if "styles" in document else {}
+    require(all(style in STYLES for style in styles.values()), "a column's style is unknown")
+    return Notation(words or (), styles)
+
+
 def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
     kinds = {"has_offsets": bool, "has_events": bool, "best_round": int, "history": dict}
     found: dict[str, Any] = {
@@ -274,9 +283,7 @@ def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> 
         name: {metric: _parse_curve(values) for metric, values in field(sets, name, dict).items()}
         for name in sets
     }
-    if "missing_words" in document:
-        count = len(field(document, "missing_words", list))
-        found["missing_words"] = distinct(document, "missing_words", count, {str})
+    found["notation"] = _parse_notation(document)
     if "tree_weights" in document:
         found["tree_weights"] = finite(document["tree_weights"], "tree_weights", len(trees))
     if "grown" in document:
@@ -310,6 +317,9 @@ def parse(document: dict[str, Any]) -> Ensemble:
     width = n_features + len(encoding.lookups) - len(encoding.levels)
     set_features = {each.feature for each in encoding.lookups if each.kind == SETS}
     trees = tuple(_parse_tree(tree, width, set_features) for tree in field(document, "trees", list))
+    require(
+        "classic" in document or not len(trees) % len(base_scores), "the last round lacks trees"
+    )
     ensemble = Ensemble(
         objective=field(document, "objective", str),
         base_scores=base_scores,
@@ -323,7 +333,6 @@ def parse(document: dict[str, Any]) -> Ensemble:
     )
     if "classic" in document:
         ensemble = _with_classic(ensemble, document["classic"])
-    require(len(trees) % ensemble.trees_per_round == 0, "the last round lacks trees")
     stored = field(document, "fingerprint", str)
     require(stored == fingerprint(ensemble), "its content does not match its fingerprint")
     return ensemble

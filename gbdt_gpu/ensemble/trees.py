@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +35,18 @@ TREE_NODE = np.dtype(
 History = dict[str, dict[str, list[float]]]
 
 
+@dataclass(frozen=True)
+class Notation:
+    """How the command found its training file written."""
+
+    missing_words: tuple[str, ...] = ()
+    # By column name, a decimal mark or an order of day and month: one of STYLES.
+    styles: Mapping[str, str] = field(default_factory=dict)
+
+
+STYLES = (".", ",", "dmy", "mdy")
+
+
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """Round by round, one tree per output: tree t adds to output `t % len(base_scores)`."""
@@ -57,8 +69,7 @@ class Ensemble:
     grown: tuple[np.ndarray, ...] | None = None
     history: History = field(default_factory=dict)
     best_round: int | None = None
-    # What the command was told to read as missing in text files.
-    missing_words: tuple[str, ...] = ()
+    notation: Notation = Notation()
     classic: Classic | None = None
 
     @property

@@ -98,3 +98,9 @@ def test_postcodes_may_come_to_the_library_as_text_or_as_numbers():
     for dtype in (str, int):
         found = model.predict(pd.read_csv("data.csv", dtype=dtype))
         assert (found == predicted("data.csv")["prediction"]).all()
+
+
+def test_classes_past_64_bits_are_written_in_full():
+    save("x,y\n" + "".join(f"{x},{10**19 + x}\n" for x in range(3)) * 9)
+    trained("data.csv", "--objective softmax")
+    assert predicted("data.csv")["prediction"][:3].tolist() == [str(10**19 + x) for x in range(3)]
