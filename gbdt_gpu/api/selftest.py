@@ -12,11 +12,14 @@ from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.records import FAMILY, NONE, Problem
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.data.encoding import encode
 from gbdt_gpu.data.tables import for_backend
 from gbdt_gpu.ensemble.trees import fingerprint, to_forest
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
+from gbdt_gpu.formulas.impurity import ENTROPY
+from gbdt_gpu.formulas.losses import SQUARED_ERROR
 from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
@@ -87,6 +90,21 @@ def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[Any, ...]
     return fingerprint(ensemble), trees, predictions.tobytes(), ensemble.history
 
 
+def _classic_outcome(backend: Backend) -> list[bytes]:
+    """The root of a classic tree of three classes, with its rows counted."""
+    X = (random_bits(2, np.arange(900)) % 70).reshape(300, 3) - 1.0
+    data = Dataset(np.where(X < 3, np.nan, X), X.sum(axis=1) // 70 % 3, 2 + X[:, 0])
+    labels, weights = data._targets.labels[0], backend.vectors.put(2 + X[:, 0])
+    problem = Problem(SQUARED_ERROR, labels, None, np.zeros(1), 1, 3, True, ENTROPY, 3)
+    impurity = backend.workspace(data._binned(backend, Params())[1].bins, problem).impurity()
+    impurity.quantise_classes(weights, 8.0)
+    families = np.zeros(3, FAMILY)
+    families["slot"] = families["plane"] = np.arange(3)
+    families[["sibling", "count_slot", "min_rows", "min_hessian"]] = NONE, 2, 20, 1
+    found = impurity.examine(families, np.array([0, 2]), np.arange(2), np.array([2]), False)
+    return [each.tobytes() for each in (impurity.sum_rows(families), *found)]
+
+
 def _compare(backend: CudaBackend) -> str:
     for index, (params, X, targets) in enumerate(_cases()):
         given = _Transposed(backend, X) if index and isinstance(X, np.ndarray) else X
@@ -95,6 +113,8 @@ def _compare(backend: CudaBackend) -> str:
         found = _outcome(tried, params, Dataset(given, **targets))
         if found != _outcome(ReferenceBackend(), params, Dataset(X, **targets)):
             return f"{_FAILED}its {params.objective} model or predictions differ from NumPy's"
+    if _classic_outcome(backend) != _classic_outcome(ReferenceBackend()):
+        return f"{_FAILED}its classic splits differ from NumPy's"
     return PASSED
 
 

@@ -114,10 +114,12 @@ class BinLayout:
     def bin_type(self) -> np.dtype:
         return WIDE_BIN if self.sizes.max() > BIN_COUNT[NARROW_BIN] else NARROW_BIN
 
+    def cells_of(self, places: np.ndarray) -> np.ndarray:
+        return runs(self.offsets[places], self.sizes[places])
+
     def arranged(self, places: np.ndarray, first_place: np.ndarray) -> "BinLayout":
         """Some of the places, in a new order and new columns."""
-        sizes = self.sizes[places]
-        cells = runs(self.offsets[places], sizes)
+        sizes, cells = self.sizes[places], self.cells_of(places)
         own = self.features[places], self.defaults[places]
         return BinLayout(borders(sizes), self.upper[cells], self.levels[cells], *own, first_place)
 

@@ -62,13 +62,18 @@ class Impurity(Protocol):
     def sum_rows(self, families: np.ndarray) -> np.ndarray:
         """A ROW_SUMS for each FAMILY's `node` and `plane`."""
 
-    def read_cells(self, families: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """A host copy of some cells of each FAMILY's `slot`, shaped (families, cells, 2)."""
+    def examine(
+        self,
+        families: np.ndarray,
+        borders: np.ndarray,
+        ordered: np.ndarray,
+        of_levels: np.ndarray,
+        apart: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Build some nodes' histograms. Family f has slot f.
 
-    def find_cuts(
-        self, families: np.ndarray, borders: np.ndarray, places: np.ndarray, apart: bool
-    ) -> np.ndarray:
-        """CUTs shaped (nodes, places). This spoils the histograms of those places.
+        Returns CUTs for the `ordered` places, shaped (nodes, places); and the cells of the places
+        `of_levels`, end to end, shaped (families, cells, 2).
 
         Node i has `families[borders[i]:borders[i + 1]]`, which are those of its planes that are not
         all zeros. The families of their `count_slot`s come after the last border. With `apart`,

@@ -39,7 +39,6 @@ class AdaBoostClassifier(ClassicClassifier):
         max_depth: int | None = 1,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float = 1,
-        class_weight: Any = None,
         max_bin: int = 256,
         categorical_features: Any = None,
         random_state: int | None = None,

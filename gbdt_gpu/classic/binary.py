@@ -1,4 +1,8 @@
-"""CART's splits: the best threshold or set of levels. Ties go to the first column."""
+"""CART's splits: the best threshold or set of levels.
+
+Small nodes have many ties. They go to the feature that did best at the root, which is likelier to
+matter than the first; and then to the first.
+"""
 
 import numpy as np
 
@@ -14,12 +18,14 @@ class BinarySplitter:
     def __init__(self, criterion: Criterion, features: Features, nodes: SummedNodes) -> None:
         self._criterion, self._features, self._nodes = criterion, features, nodes
         self._places = np.append(features.ordered, features.of_levels)
-        self._order = np.argsort(features.columns[self._places], kind="stable")
+        self._order = np.arange(len(self._places))
 
     def choose(self, batch: Batch) -> np.ndarray:
         features, nodes, members = self._features, self._nodes, batch.members
         sets = best_sets(self._criterion, batch, features.first_cell)
         scores = np.hstack([batch.cuts["score"], sets["score"]])
+        if members[0] == 0:
+            self._order = np.lexsort((features.columns[self._places], -scores[0]))
         best = self._order[scores[:, self._order].argmax(axis=1)]
         places, by_set = self._places[best], best >= len(features.ordered)
 
@@ -32,7 +38,7 @@ class BinarySplitter:
 
         words = sets["levels"][by_set, best[by_set] - len(features.ordered)]
         features.set_apart(nodes, members[by_set], places[by_set], words)
-        return scores.max(axis=1) - nodes.scores(self._criterion, members)  # type: ignore[no-any-return]
+        return scores[np.arange(len(best)), best] - nodes.scores(self._criterion, members)  # type: ignore[no-any-return]
 
     def go_on(self, parents: np.ndarray) -> None:
         """Each split is whole."""

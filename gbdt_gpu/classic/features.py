@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.layout import BinLayout, borders, runs
+from gbdt_gpu.backends.layout import BinLayout, borders
 from gbdt_gpu.classic.nodes import SummedNodes
 from gbdt_gpu.data.edges import midpoints
 from gbdt_gpu.data.encoding import Encoding
@@ -18,9 +18,8 @@ class Features:
         self.ordered, self.of_levels = places[~of_levels], places[of_levels]
         # The column of each place.
         self.columns = sources
-        # The cells of the features of levels, and where each one's begin among them.
-        sizes = layout.sizes[self.of_levels]
-        self.cells, self.first_cell = runs(layout.offsets[self.of_levels], sizes), borders(sizes)
+        # Where each feature of levels begins among all their cells.
+        self.first_cell = borders(layout.sizes[self.of_levels])
 
     def cut(
         self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, cuts: np.ndarray

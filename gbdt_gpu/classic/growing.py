@@ -24,8 +24,7 @@ from gbdt_gpu.growth.grower import grow
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.trees import laid_out
 
-# A batch's histograms are read again at once, so they should fit in a large cache.
-_POOL_BYTES = 16 << 20
+_POOL_BYTES = 64 << 20
 _CELL_BYTES, _MOST_SLOTS = 16, 1 << 14
 
 
@@ -64,7 +63,8 @@ class Growth:
         capacity = min(2 * self._policy.demand()[0] + 1, MAX_NODES)
         self._least_rows = in_rows(settings.min_samples_leaf, n_rows)
         counted = self._least_rows > 1
-        affordable = min(_POOL_BYTES // (_CELL_BYTES * layout.n_cells), _MOST_SLOTS)
+        budget = min(_POOL_BYTES, backend.histogram_budget())
+        affordable = min(budget // (_CELL_BYTES * layout.n_cells), _MOST_SLOTS)
         n_slots = max(n_planes + counted, min(affordable, leaves * (n_planes + counted)))
 
         labels, centre, self._shift = (self.labels, 0.0, 0) if n_classes else _centred(self.labels)
@@ -75,7 +75,7 @@ class Growth:
         self._nodes = nodes = SummedNodes(capacity, layout, n_planes)
         features = Features(layout, self.encoding, data._input.table.shape[1])
         splitter: Splitter = (
-            MultiwaySplitter(settings.criterion == "gain_ratio", features, nodes, self.case)
+            MultiwaySplitter(settings, features, nodes, self.case)
             if self.multiway
             else BinarySplitter(self.criterion, features, nodes)
         )
@@ -84,7 +84,6 @@ class Growth:
     def _grow(self, total: float, exponent: int, gain_exponent: int) -> Tree:
         """The planes hold weights, which add up to `total`, times 2**`exponent`."""
         settings, nodes, total = self.settings, self._nodes, math.ldexp(total, exponent)
-        # Rounding must not cost a side its place.
         least = max(settings.min_weight_fraction_leaf * total, settings.min_cases * self.case)
         with np.errstate(over="ignore"):
             gain = float(np.ldexp(settings.min_impurity_decrease * total, gain_exponent))
@@ -92,6 +91,7 @@ class Growth:
             depth=min(settings.max_depth or MAX_NODES, MAX_NODES),
             rows_to_split=in_rows(settings.min_samples_split, len(self.labels)),
             rows=self._least_rows,
+            # Rounding must not cost a side its place.
             weight=max(1, math.ceil(min(least * (1 - 2.0**-28), 2.0**61))),
             gain=gain * (LN2 if self.criterion is ENTROPY else 1),
         )

@@ -14,6 +14,7 @@ from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.backends.records import CUT, MISSING_BIN, SET_WORDS
 from gbdt_gpu.classic.features import Features
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
+from gbdt_gpu.classic.params import Settings
 from gbdt_gpu.formulas.elementary import log
 from gbdt_gpu.formulas.impurity import ENTROPY, entropy_term
 from gbdt_gpu.growth.compiling import Step
@@ -71,12 +72,14 @@ class _Branches(NamedTuple):
 class MultiwaySplitter:
     apart = True
 
-    def __init__(self, by_ratio: bool, features: Features, nodes: SummedNodes, case: float) -> None:
+    def __init__(
+        self, settings: Settings, features: Features, nodes: SummedNodes, case: float
+    ) -> None:
         """`case` is the weight that counts as one row."""
-        self._by_ratio, self._features, self._nodes, self._case = by_ratio, features, nodes, case
+        self._settings, self._features, self._nodes, self._case = settings, features, nodes, case
         sizes, of_levels = np.diff(features.first_cell), features.columns[features.of_levels]
         # Of each cell of levels.
-        self._bins = np.arange(len(features.cells)) - features.first_cell[:-1].repeat(sizes)
+        self._bins = np.arange(features.first_cell[-1]) - features.first_cell[:-1].repeat(sizes)
         self._places = features.of_levels.repeat(sizes).tolist()
         columns, counts = np.unique(of_levels, return_counts=True)
         self._first_cell = features.first_cell[borders(counts)]
@@ -97,27 +100,30 @@ class MultiwaySplitter:
         gains = np.hstack([cuts["score"], levels[0]]) - nodes.scores(ENTROPY, members)[:, None]
         return gains / whole, -np.hstack([spread, levels[1]]) / whole
 
-    def _best(self, batch: Batch, gains: np.ndarray, information: np.ndarray) -> np.ndarray:
+    def _charge(self, batch: Batch, gains: np.ndarray) -> None:
+        """A threshold is the best of many, and must pay for that choice (Quinlan, 1996)."""
+        cases = self._nodes.split["hessian"][batch.members, None] / self._case
+        own = gains[:, : batch.cuts.shape[1]]
+        own -= log(np.maximum(batch.cuts["n_candidates"], 1.0)) / cases
+        own[own < -_NOISE] = -np.inf
+
+    def _best(self, gains: np.ndarray, information: np.ndarray) -> np.ndarray:
         merit = gains
-        if self._by_ratio:
-            # A threshold is the best of many, and pays for that choice (Quinlan, 1996).
-            costs, cuts = np.zeros(gains.shape), batch.cuts
-            cases = self._nodes.split["hessian"][batch.members, None] / self._case
-            costs[:, : cuts.shape[1]] = log(np.maximum(cuts["n_candidates"], 1.0)) / cases
-            pays = (gains - costs > _NOISE).any(axis=1, keepdims=True)
-            net = np.where(pays, np.where(gains - costs > -_NOISE, gains - costs, -np.inf), gains)
+        if self._settings.criterion == "gain_ratio":
             # A lopsided split can have a high ratio and gain next to nothing.
-            allowed = np.isfinite(net)
-            total = np.cumsum(np.where(allowed, net, 0), axis=1)[:, -1:]
-            allowed &= net >= total / np.maximum(allowed.sum(axis=1, keepdims=True), 1) - _NOISE
-            merit = np.where(allowed, net / np.where(allowed, information, 1), -np.inf)
+            allowed = np.isfinite(gains)
+            total = np.cumsum(np.where(allowed, gains, 0), axis=1)[:, -1:]
+            allowed &= gains >= total / np.maximum(allowed.sum(axis=1, keepdims=True), 1) - _NOISE
+            merit = np.where(allowed, gains / np.maximum(information, _NOISE), -np.inf)
         tied = merit >= merit.max(axis=1, keepdims=True) - _NOISE
         return self._order[tied[:, self._order].argmax(axis=1)]  # type: ignore[no-any-return]
 
     def choose(self, batch: Batch) -> np.ndarray:
         features, members = self._features, batch.members
         gains, information = self._candidates(batch)
-        best = self._best(batch, gains, information)
+        if self._settings.charge_thresholds:
+            self._charge(batch, gains)
+        best = self._best(gains, information)
         gains = gains[np.arange(len(best)), best] * self._nodes.split["hessian"][members]
         cut = best < len(features.ordered)
         cuts = batch.cuts[cut, best[cut]]

@@ -44,6 +44,7 @@ class Settings:
     )
     prune: bool = declare(bool, True, "Whether to prune a C4.5 tree.")
     min_cases: float = declare(float, 0.0, "The least rows in two branches of a C4.5 split.")
+    charge_thresholds: bool = declare(bool, False, "Whether a threshold pays for its choice.")
     n_estimators: int = declare(int, 50, "The most weak classifiers.", low=1)
     learning_rate: float = declare(
         float, 1.0, "Multiplies each weak classifier's weight.", excludes_low=True, high=1e6

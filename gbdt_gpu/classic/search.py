@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Workspace
-from gbdt_gpu.backends.records import CUT, FAMILY, NONE, Problem
+from gbdt_gpu.backends.records import FAMILY, NONE, Problem
 from gbdt_gpu.classic.features import Features
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
 from gbdt_gpu.growth.pool import HistogramPool
@@ -121,12 +121,5 @@ class ImpuritySearch:
         families = self._families(np.append(members[owner], members[:counted]), planes)
         if counted:
             families["count_slot"][: len(owner)] = len(owner) + owner
-        self._workspace.build_histograms(families)
-        cuts, cells = np.empty((count, 0), CUT), np.empty((len(families), 0, 2), np.int64)
-        if len(features.cells):
-            cells = self.impurity.read_cells(families, features.cells)
-        if len(features.ordered):
-            cuts = self.impurity.find_cuts(
-                families, borders, features.ordered, self._splitter.apart
-            )
-        return Batch(members, families, borders, cuts, cells)
+        wanted = features.ordered, features.of_levels, self._splitter.apart
+        return Batch(members, families, borders, *self.impurity.examine(families, borders, *wanted))

@@ -144,7 +144,7 @@ class CpuWorkspace:
     def impurity(self) -> CpuImpurity:
         state = self._gradients, self._order, self._spans
         own = state, self._plant, self._searcher, self._threads
-        return CpuImpurity(self._bins.layout, self._problem, *own)
+        return CpuImpurity(self._bins, self._problem, *own)
 
     def wait(self) -> None:
         self._searcher.finish_build()

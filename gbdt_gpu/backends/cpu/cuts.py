@@ -1,7 +1,7 @@
 """Each feature's best threshold, by the rules in gbdt_gpu/backends/reference/impurity.py.
 
-Most nodes of a deep tree have few rows. So a feature's bins that have any are first listed without
-a branch, and only those are scored.
+A feature's cells are first copied into *lines*, one for each bin, with the node's channels side by
+side. Only the bins that have rows are scored, and the lines are left as zeros.
 """
 
 from collections.abc import Callable
@@ -12,141 +12,253 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
 from gbdt_gpu.backends.cpu.intrinsics import claim
-from gbdt_gpu.backends.cpu.partition import MOST_BINS
+from gbdt_gpu.backends.cpu.small_nodes import MOST_ROWS, Source, list_marked, take_bins, take_rows
 from gbdt_gpu.backends.cpu.teams import Team, lead, this_call
 from gbdt_gpu.backends.records import MISSING_BIN, NONE
 from gbdt_gpu.formulas.impurity import Criterion
 
 _TASKS_PER_THREAD = 8
-# Sums of the bins so far, of the missing values, and of the whole node.
-_LEFT, _MISSING, _TOTAL = range(3)
 
 
 class Batch(NamedTuple):
-    """The arguments of `Impurity.find_cuts`, and where the histograms are."""
+    """The arguments of `Impurity.examine`, with both kinds of `places` end to end."""
 
     families: np.ndarray
     borders: np.ndarray
     places: np.ndarray
     apart: bool
+    # Where each feature of levels begins among the cells that are wanted.
+    first_cell: np.ndarray
+    # The nodes that have no histograms in the pool.
+    is_small: np.ndarray
     offsets: np.ndarray
     pool: np.ndarray
     homes: np.ndarray
 
 
-class _Feature(NamedTuple):
-    """One feature of one node. `cells` is the pool from that feature's first cell on."""
+class _Lines(NamedTuple):
+    """A line is `width` channels, and then the rows if they are counted."""
 
-    cells: np.ndarray
-    slots: np.ndarray
-    counts: int
+    width: int
     of_classes: bool
-    masses: np.ndarray
+    words: np.ndarray
     bins: np.ndarray
-    sums: np.ndarray
+    marks: np.ndarray
+    # The lines of the bins so far, and of all present bins.
+    left: np.ndarray
+    present: np.ndarray
+    # A small node's rows, from `take_rows`.
+    starts: np.ndarray
+    pairs: np.ndarray
 
 
 @inline
-def _list_bins(feature: _Feature) -> int:
-    """Fill `masses`, and count the present `bins` that have any."""
-    masses, count = feature.masses, 0
-    for bin_ in range(len(masses)):
-        masses[bin_] = 0
-    for slot in feature.slots:
-        cells = feature.cells[slot : slot + 2 * len(masses)]
-        for bin_ in range(len(masses)):
-            masses[bin_] += cells[2 * bin_] * feature.of_classes + cells[2 * bin_ + 1]
-    for bin_ in range(1, len(masses)):
-        feature.bins[unsigned(count)] = bin_
-        count += masses[unsigned(bin_)] != 0
+def _at(lines: _Lines, bin_: int, channel: int) -> np.uint64:
+    return unsigned(bin_ * (lines.width + 1) + channel)
+
+
+@inline
+def _from_rows(lines: _Lines, source: Source, place: int, n_rows: int) -> int:
+    take_bins(source, place, lines.starts[:n_rows], lines.bins)
+    for index in range(n_rows):
+        bin_ = lines.bins[index]
+        lines.marks[unsigned(bin_ >> 6)] |= 1 << (bin_ & 63)
+        for channel in range(lines.width):
+            lines.words[_at(lines, bin_, channel)] += lines.pairs[
+                unsigned(index * lines.width + channel)
+            ]
+        lines.words[_at(lines, bin_, lines.width)] += 1
+    return list_marked(lines.marks[: (source.storage[place, 2] + 63) >> 6], lines.bins)
+
+
+@inline
+def _from_pool(lines: _Lines, batch: Batch, families: np.ndarray, place: int) -> int:
+    first, stop, count = batch.offsets[place], batch.offsets[place + 1], 0
+    for plane in range(lines.width >> 1):
+        cells = batch.pool[batch.homes[families[plane].slot], first:stop]
+        for bin_ in range(len(cells)):
+            lines.words[_at(lines, bin_, 2 * plane)] = cells[bin_, 0]
+            lines.words[_at(lines, bin_, 2 * plane + 1)] = cells[bin_, 1]
+    for bin_ in range((stop - first) * (families[0].count_slot != NONE)):
+        rows = batch.pool[batch.homes[families[0].count_slot], first + bin_, 0]
+        lines.words[_at(lines, bin_, lines.width)] = rows
+    for bin_ in range(1, stop - first):
+        lines.bins[unsigned(count)] = bin_
+        count += _mass(lines, lines.words[_at(lines, bin_, 0) :]) != 0
     return count
 
 
 @inline
-def _add_bin(feature: _Feature, bin_: int, sums: np.ndarray) -> int:
-    """Return the bin's rows, if they are counted."""
-    for plane in range(len(feature.slots)):
-        cell = unsigned(feature.slots[plane] + 2 * bin_)
-        sums[2 * plane] += feature.cells[cell]
-        sums[2 * plane + 1] += feature.cells[cell + unsigned(1)]
-    return 0 if feature.counts == NONE else feature.cells[feature.counts + 2 * bin_]
+def _mass(lines: _Lines, line: np.ndarray) -> int:
+    mass = 0
+    for channel in range(1 - lines.of_classes, lines.width):
+        mass += line[unsigned(channel)]
+    return mass
 
 
 @inline
-def _score(term: Callable[..., Any], feature: _Feature, mix: tuple[int, ...], mass: int) -> float:
-    """Of the side that is so many times each line of `sums`."""
-    sums, score = feature.sums, 0.0
-    for channel in range(2 * len(feature.slots) if feature.of_classes else 1):
-        part = mix[_LEFT] * sums[_LEFT, channel] + mix[_MISSING] * sums[_MISSING, channel]
-        part += mix[_TOTAL] * sums[_TOTAL, channel]
-        if part:
+def _score(term: Callable[..., Any], lines: _Lines, mix: tuple[int, int, int], mass: int) -> float:
+    """Of the side that is so many times the bins so far, the missing values and the present."""
+    score = 0.0
+    for channel in range(unsigned(lines.width if lines.of_classes else 1)):
+        part = mix[0] * lines.left[channel] + mix[1] * lines.words[channel]
+        part += mix[2] * lines.present[channel]
+        if lines.width == 2 or part:
             score += term(np.float64(part), np.float64(mass))
     return score
 
 
 @inline
-def _scan(
-    term: Callable[..., Any], feature: _Feature, family: np.void, apart: bool, cut: np.void
-) -> None:
-    masses, bins, sums = feature.masses, feature.bins[: _list_bins(feature)], feature.sums
-    for channel in range(2 * len(feature.slots)):
-        sums[_LEFT, channel] = sums[_MISSING, channel] = sums[_TOTAL, channel] = 0
-    missing, missing_rows = masses[MISSING_BIN], _add_bin(feature, MISSING_BIN, sums[_MISSING])
-    total, total_rows = missing, _add_bin(feature, MISSING_BIN, sums[_TOTAL])
-    for bin_ in bins:
-        total += masses[bin_]
-        total_rows += _add_bin(feature, bin_, sums[_TOTAL])
-    alone = _score(term, feature, (0, 1, 0), missing)
-    least_rows = 0 if feature.counts == NONE else family["min_rows"]
-    best, present, present_rows, n_allowed = -np.inf, 0, 0, 0
-    for index, bin_ in enumerate(bins):
-        present += masses[bin_]
-        present_rows += _add_bin(feature, bin_, sums[_LEFT])
-        third, allowed = np.int64(apart and index < len(bins) - 1), False
+def _add_line(lines: _Lines, bin_: int, sums: np.ndarray) -> None:
+    for channel in range(lines.width + 1):
+        sums[unsigned(channel)] += lines.words[_at(lines, bin_, channel)]
+
+
+@inline
+def _try_bins(
+    term: Callable[..., Any], lines: _Lines, count: int, family: np.void, apart: bool, missing: int
+) -> tuple[float, int, tuple[int, int, int]]:
+    """The best score; the allowed bins; and the best's index, `missing_left` and left weight."""
+    rows, total = unsigned(lines.width), _mass(lines, lines.present)
+    alone = _score(term, lines, (0, 1, 0), missing) if missing else 0.0
+    least, least_rows = family["min_hessian"], family["min_rows"] * (family["count_slot"] != NONE)
+    best, found, n_allowed = -np.inf, (0, 0, 0), 0
+    for index in range(count - (missing == 0)):
+        _add_line(lines, lines.bins[index], lines.left)
+        mass, allowed = _mass(lines, lines.left), False
+        third = int(missing > 0 and apart and index < count - 1)
         for side in range(1 + (missing > 0 and not apart)):
-            left, left_rows = present + side * missing, present_rows + side * missing_rows
-            right = total - left - third * missing
-            right_rows = total_rows - left_rows - third * missing_rows
-            if min(left, right) < family["min_hessian"] or min(left_rows, right_rows) < least_rows:
+            others = (missing > 0) - side - third  # 1 if missing values go right
+            left, right = mass + side * missing, total - mass + others * missing
+            left_rows = lines.left[rows] + side * lines.words[rows]
+            right_rows = lines.present[rows] - lines.left[rows] + others * lines.words[rows]
+            if min(left, right) < least or min(left_rows, right_rows) < least_rows:
                 continue
-            score = _score(term, feature, (1, side, 0), left)
-            score += _score(term, feature, (-1, -side - third, 1), right)
-            score, allowed = score + third * alone, True
+            score = _score(term, lines, (1, side, 0), left)
+            score += _score(term, lines, (-1, others, 1), right)
+            score, allowed = score + alone if third else score, True
             if score > best:
-                best, cut["left"], cut["missing"] = score, present, missing
-                cut["bin"], cut["missing_left"] = bin_, side
-                cut["next_bin"] = bins[index + 1] if index < len(bins) - 1 else 0
+                best, found = score, (index, side, mass)
         n_allowed += allowed
-    cut["score"], cut["n_candidates"] = best, n_allowed
+    return best, n_allowed, found
+
+
+@inline
+def _scan(
+    term: Callable[..., Any], lines: _Lines, count: int, family: np.void, apart: bool, cut: np.void
+) -> None:
+    for channel in range(lines.width + 1):
+        lines.left[channel] = lines.present[channel] = 0
+    for index in range(count):
+        _add_line(lines, lines.bins[index], lines.present)
+    missing = _mass(lines, lines.words)
+    # The usual case gets a loop of its own, from which the compiler drops the missing values.
+    if missing:
+        score, n_allowed, found = _try_bins(term, lines, count, family, apart, missing)
+    else:
+        score, n_allowed, found = _try_bins(term, lines, count, family, apart, 0)
+    cut["score"], cut["n_candidates"], cut["missing"] = score, n_allowed, missing * (n_allowed > 0)
+    index, cut["missing_left"], cut["left"] = found
+    cut["bin"] = lines.bins[index] if n_allowed else 0
+    cut["next_bin"] = lines.bins[index + 1] if n_allowed and index + 1 < count else 0
+
+
+@inline
+def _copy_out(lines: _Lines, count: int, batch: Batch, node: int, cells: np.ndarray) -> None:
+    first = batch.borders[node]
+    counts = batch.families[first].count_slot
+    for index in range(count + 1):
+        bin_ = lines.bins[index] if index < count else MISSING_BIN
+        for channel in range(lines.width):
+            cells[first + (channel >> 1), bin_, channel & 1] = lines.words[
+                _at(lines, bin_, channel)
+            ]
+        if counts != NONE:
+            cells[counts, bin_, 0] = cells[counts, bin_, 1] = lines.words[
+                _at(lines, bin_, lines.width)
+            ]
+
+
+@inline
+def _clear(lines: _Lines, count: int) -> None:
+    for channel in range(lines.width + 1):
+        lines.words[_at(lines, MISSING_BIN, channel)] = 0
+    for index in range(count):
+        for channel in range(lines.width + 1):
+            lines.words[_at(lines, lines.bins[index], channel)] = 0
+
+
+@inline
+def _examine_node(
+    term: Callable[..., Any],
+    lines: _Lines,
+    given: tuple[Batch, Source],
+    task: tuple[int, int, int],
+    out: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """`task` is the node, and where its places start and stop."""
+    (batch, source), (node, start, stop), (cuts, cells) = given, task, out
+    own, n_ordered = batch.families[batch.borders[node] : batch.borders[node + 1]], cuts.shape[1]
+    n_rows = take_rows(source, own, lines.starts, lines.pairs) if batch.is_small[node] else 0
+    for at in range(start, stop):
+        if n_rows:
+            count = _from_rows(lines, source, batch.places[at], n_rows)
+        else:
+            count = _from_pool(lines, batch, own, batch.places[at])
+        if at < n_ordered:
+            _scan(term, lines, count, own[0], batch.apart, cuts[node, at])
+        else:
+            _copy_out(lines, count, batch, node, cells[:, batch.first_cell[at - n_ordered] :])
+        _clear(lines, count)
+
+
+def new_room(batch: Batch, n_threads: int) -> tuple[np.ndarray, ...]:
+    """The arrays of `_Lines`, with one for each thread. Each is padded by a cache line."""
+    width, size = 2 * np.diff(batch.borders).max() + 1, np.diff(batch.offsets).max()
+    sizes = size * width, max(size, MOST_ROWS), size // 64 + 1, width, width, MOST_ROWS
+    return tuple(np.zeros((n_threads, each + 8), np.int64) for each in (*sizes, MOST_ROWS * width))
 
 
 @cache
-def finder_for(criterion: Criterion) -> Any:
+def examiner_for(criterion: Criterion, one_plane: bool) -> Any:
+    """With `one_plane`, the loops over channels have a fixed length."""
     term, of_classes = criterion.term, criterion.of_classes
 
-    def find_cuts(team: Team, batch: Batch, counter: np.ndarray, cuts: np.ndarray) -> None:
-        """`cuts` begins as zeros."""
+    def examine(
+        team: Team,
+        given: tuple[Batch, Source],
+        room: tuple[np.ndarray, ...],
+        counter: np.ndarray,
+        out: tuple[np.ndarray, np.ndarray],
+    ) -> None:
+        """`out` is the CUTs, and the cells, which begin as zeros."""
         if lead(team, this_call()):
             return
-        families, borders, places, apart, offsets, pool, homes = batch
-        flat, n_nodes, most = pool.reshape(pool.size), len(cuts), np.diff(borders).max()
-        masses, bins = np.empty(MOST_BINS, np.int64), np.empty(MOST_BINS, np.int64)
-        slots, sums = np.empty(most, np.int64), np.empty((3, 2 * most), np.int64)
-        n_blocks = min(len(places), 1 + _TASKS_PER_THREAD * team.size // n_nodes)
+        borders, n_places, n_nodes, me = (
+            given[0].borders,
+            len(given[0].places),
+            len(out[0]),
+            team.worker,
+        )
+        n_blocks = min(n_places, 1 + _TASKS_PER_THREAD * team.size // n_nodes)
+        words, bins, marks, left, present, starts, pairs = room
         while True:
             node, block = divmod(claim(counter), n_blocks)
             if node >= n_nodes:
                 return
-            own = families[borders[node] : borders[node + 1]]
-            for plane in range(len(own)):
-                slots[plane] = homes[own[plane].slot] * pool[0].size
-            counts = NONE if own[0].count_slot == NONE else homes[own[0].count_slot] * pool[0].size
-            for at in range(len(places) * block // n_blocks, len(places) * (block + 1) // n_blocks):
-                first, stop = offsets[places[at]], offsets[places[at] + 1]
-                cells, weights = flat[2 * first :], masses[: stop - first]
-                feature = _Feature(
-                    cells, slots[: len(own)], counts, of_classes, weights, bins, sums
-                )
-                _scan(term, feature, own[0], apart, cuts[node, at])
+            width = 2 if one_plane else 2 * (borders[node + 1] - borders[node])
+            lines = _Lines(
+                width,
+                of_classes,
+                words[me],
+                bins[me],
+                marks[me],
+                left[me],
+                present[me],
+                starts[me],
+                pairs[me],
+            )
+            task = node, n_places * block // n_blocks, n_places * (block + 1) // n_blocks
+            _examine_node(term, lines, given, task, out)
 
-    return jit(find_cuts, criterion.name, allocates=True)
+    return jit(examine, f"{criterion.name}{one_plane}")

@@ -4,15 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import cuts, threads
+from gbdt_gpu.backends.cpu import cuts, small_nodes, threads
+from gbdt_gpu.backends.cpu.binning import Bins
 from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
 from gbdt_gpu.backends.cpu.search import Searcher
 from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
-from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.layout import borders as borders_of
 from gbdt_gpu.backends.records import CUT, ROW_SUMS, Problem
-
-# What a cell costs to scan, in histogram additions.
-_CELL_COST = 4
 
 
 @jit
@@ -65,7 +63,7 @@ def _sum_rows(
 class CpuImpurity:
     def __init__(
         self,
-        layout: BinLayout,
+        bins: Bins,
         problem: Problem,
         state: tuple[np.ndarray, np.ndarray, np.ndarray],
         plant: Callable[[], None],
@@ -74,9 +72,12 @@ class CpuImpurity:
     ) -> None:
         """`state` is the workspace's gradients, order and spans."""
         assert problem.criterion is not None
-        self._offsets, self._problem, self._state = layout.offsets.copy(), problem, state
+        self._layout, self._problem, self._state = bins.layout, problem, state
+        storage = small_nodes.storage_of(bins.layout, bins.tiles)
+        self._source = small_nodes.Source(storage, bins.tiles, *state)
         self._searcher, self._threads, self._n_shards = searcher, n_threads, len(state[2])
-        self._plant, self._find = plant, cuts.finder_for(problem.criterion)
+        self._examine = cuts.examiner_for(problem.criterion, problem.n_summed_planes == 1)
+        self._plant = plant
         state[0][: problem.n_summed_planes] = 0
 
     def quantise_classes(self, weights: np.ndarray, scale: float) -> None:
@@ -92,16 +93,27 @@ class CpuImpurity:
         sums["varies"] = sums["varies"] > 0
         return sums  # type: ignore[no-any-return]
 
-    def read_cells(self, families: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        pool, homes = self._searcher.whole(families["slot"])
-        return pool.reshape(-1, 2).take(homes[families["slot"], None] * pool.shape[1] + cells, 0)
-
-    def find_cuts(
-        self, families: np.ndarray, borders: np.ndarray, places: np.ndarray, apart: bool
-    ) -> np.ndarray:
-        held = self._searcher.whole(families["slot"])
-        batch = cuts.Batch(families, borders, places, apart, self._offsets, *held)
-        team = threads.team_for(self._threads, _CELL_COST * len(families) * held[0].shape[1])
-        found = np.zeros((len(borders) - 1, len(places)), CUT)
-        self._find(team, batch, np.zeros(1, np.int64), found)
-        return found
+    def examine(
+        self,
+        families: np.ndarray,
+        borders: np.ndarray,
+        ordered: np.ndarray,
+        of_levels: np.ndarray,
+        apart: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        layout, spans = self._layout, self._state[2][:, families["node"]]
+        # Listed features have no tiles.
+        most = 0 if layout.n_listed else small_nodes.MOST_ROWS
+        is_small = np.add.reduce(spans[..., 1] - spans[..., 0]) <= most
+        if len(large := families[~is_small]):
+            self._searcher.build(large)
+        first_cell = borders_of(layout.sizes[of_levels])
+        wanted = families, borders, np.append(ordered, of_levels), apart, first_cell
+        held = layout.offsets.copy(), *self._searcher.whole(large["slot"])
+        batch = cuts.Batch(*wanted, is_small[borders[:-1]], *held)
+        found = np.empty((len(borders) - 1, len(ordered)), CUT)
+        cells = np.zeros((len(families), first_cell[-1], 2), np.int64)
+        team = threads.team_for(self._threads, len(families) * layout.n_cells)
+        room, counter = cuts.new_room(batch, team.size), np.zeros(1, np.int64)
+        self._examine(team, (batch, self._source), room, counter, (found, cells))
+        return found, cells

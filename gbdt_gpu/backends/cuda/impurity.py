@@ -19,10 +19,11 @@ class CudaImpurity:
     ) -> None:
         assert problem.criterion is not None
         self._gpu, self._problem, self._planes, self._rows = gpu, problem, planes, rows
-        self._offsets, self._pool = held.places.offsets, (held.layout.n_cells, held.pool)
+        self._held, self._pool = held, (held.layout.n_cells, held.pool)
         self._classes, self._scan = programs.plain("classes"), programs.impurity(problem.criterion)
         self._families, self._cuts = Scratch(gpu, 0, FAMILY), Scratch(gpu, 0, CUT)
         self._borders, self._wanted = Scratch(gpu, 0, np.int64), Scratch(gpu, 0, np.int64)
+        self._places = Scratch(gpu, 0, np.int64)
         self._sums, self._cells = Scratch(gpu, 0, np.uint64), Scratch(gpu, 0, CELL)
 
     def quantise_classes(self, weights: DeviceArray, scale: float) -> None:
@@ -39,21 +40,45 @@ class CudaImpurity:
         kernel(gpu.each(kernel, n_rows), *lists, self._planes.quanta, n_rows, labels, sums)
         return gpu.download(sums).view(ROW_SUMS)
 
-    def read_cells(self, families: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        gpu, out = self._gpu, self._cells.take(len(families) * len(cells))
-        kernel = gpu.kernel(self._classes, "gather_cells")
-        wanted = self._families.holding(families), out.size, self._wanted.holding(cells), len(cells)
-        kernel(gpu.each(kernel, out.size), *wanted, *self._pool, out)
-        return gpu.download(out).view(np.int64).reshape(len(families), -1, 2)
+    def _gather(self, families: DeviceArray, cells: np.ndarray) -> DeviceArray:
+        gpu, out = self._gpu, self._cells.take(families.size * len(cells))
+        if out.size:
+            kernel, wanted = gpu.kernel(self._classes, "gather_cells"), self._wanted.holding(cells)
+            kernel(
+                gpu.each(kernel, out.size), families, out.size, wanted, len(cells), *self._pool, out
+            )
+        return out
 
-    def find_cuts(
-        self, families: np.ndarray, borders: np.ndarray, places: np.ndarray, apart: bool
-    ) -> np.ndarray:
-        gpu, n_nodes, uploaded = self._gpu, len(borders) - 1, self._families.holding(families)
-        cells = self._wanted.holding(places), len(places), self._offsets, *self._pool
-        kernel = gpu.kernel(self._scan, "accumulate_cells")
-        kernel(warp_each(kernel, len(families) * len(places)), uploaded, len(families), *cells)
-        kernel, cuts = gpu.kernel(self._scan, "find_cuts"), self._cuts.take(n_nodes * len(places))
-        nodes = uploaded, self._borders.holding(borders), n_nodes
-        kernel(warp_each(kernel, cuts.size), *nodes, *cells, int(apart), cuts)
-        return gpu.download(cuts).reshape(n_nodes, -1)
+    def _cut(
+        self, families: DeviceArray, borders: np.ndarray, places: np.ndarray, apart: bool
+    ) -> DeviceArray:
+        gpu, n_nodes = self._gpu, len(borders) - 1
+        if (cuts := self._cuts.take(n_nodes * len(places))).size:
+            cells = (
+                self._places.holding(places),
+                len(places),
+                self._held.places.offsets,
+                *self._pool,
+            )
+            kernel = gpu.kernel(self._scan, "accumulate_cells")
+            kernel(warp_each(kernel, families.size * len(places)), families, families.size, *cells)
+            kernel, nodes = gpu.kernel(self._scan, "find_cuts"), self._borders.holding(borders)
+            kernel(warp_each(kernel, cuts.size), families, nodes, n_nodes, *cells, int(apart), cuts)
+        return cuts
+
+    def examine(
+        self,
+        families: np.ndarray,
+        borders: np.ndarray,
+        ordered: np.ndarray,
+        of_levels: np.ndarray,
+        apart: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        gpu, uploaded = self._gpu, self._families.holding(families)
+        self._held.build(uploaded, self._rows, self._planes.quanta)
+        cuts = self._cut(uploaded, borders, ordered, apart)
+        cells = gpu.download(self._gather(uploaded, self._held.layout.cells_of(of_levels)))
+        return (
+            gpu.download(cuts).reshape(len(borders) - 1, -1),
+            cells.view(np.int64).reshape(len(families), -1, 2),
+        )

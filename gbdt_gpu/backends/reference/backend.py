@@ -135,8 +135,7 @@ class ReferenceWorkspace:
         return values[np.ravel([partition.find_leaves(self._bins, routes, k) for k in roots])] + 0.0
 
     def impurity(self) -> ReferenceImpurity:
-        state = self._gradients, self._rows, self._histograms
-        return ReferenceImpurity(self._bins.layout, self._problem, *state)
+        return ReferenceImpurity(self._bins, self._problem, self._gradients, self._rows)
 
     def wait(self) -> None:
         """Nothing is put off."""

@@ -7,12 +7,14 @@ have a FAMILY's `min_hessian` and `min_rows`. The highest score wins; ties go to
 then to missing values going right.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import CUT, NONE, ROW_SUMS, Problem
+from gbdt_gpu.backends.reference.binning import Bins
+from gbdt_gpu.backends.reference.histogram import build_histogram
 from gbdt_gpu.formulas.impurity import Criterion
 
 
@@ -59,15 +61,9 @@ def best_cut(
 
 class ReferenceImpurity:
     def __init__(
-        self,
-        layout: BinLayout,
-        problem: Problem,
-        planes: np.ndarray,
-        rows: dict[int, np.ndarray],
-        histograms: dict[int, np.ndarray],
+        self, bins: Bins, problem: Problem, planes: np.ndarray, rows: dict[int, np.ndarray]
     ) -> None:
-        self._offsets, self._problem = layout.offsets, problem
-        self._planes, self._rows, self._histograms = planes, rows, histograms
+        self._bins, self._problem, self._planes, self._rows = bins, problem, planes, rows
 
     def quantise_classes(self, weights: np.ndarray, scale: float) -> None:
         labels, every = self._problem.labels.astype(np.int64), np.arange(len(weights))
@@ -85,20 +81,23 @@ class ReferenceImpurity:
             sums[index] = pair, len(rows), varies
         return sums
 
-    def read_cells(self, families: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        return np.stack([self._histograms[slot][cells] for slot in families["slot"]])
-
-    def find_cuts(
-        self, families: np.ndarray, borders: np.ndarray, places: np.ndarray, apart: bool
-    ) -> np.ndarray:
-        criterion, cuts = self._problem.criterion, np.zeros((len(borders) - 1, len(places)), CUT)
+    def examine(
+        self,
+        families: np.ndarray,
+        borders: np.ndarray,
+        ordered: np.ndarray,
+        of_levels: np.ndarray,
+        apart: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        criterion, layout = self._problem.criterion, self._bins.layout
         assert criterion is not None
-        for node, own in enumerate(np.split(families, borders[1:])[:-1]):
-            channels = np.hstack([self._histograms[slot] for slot in own["slot"]]).T
-            counted = own[0]["count_slot"] != NONE
-            rows = self._histograms[own[0]["count_slot"]][:, 0] if counted else None
-            for index, place in enumerate(places):
-                cells = slice(*self._offsets[place : place + 2])
-                counts = None if rows is None else rows[cells]
-                cuts[node, index] = best_cut(criterion, own[0], channels[:, cells], counts, apart)
-        return cuts
+        sources = ((self._planes[each["plane"]], self._rows[each["node"]]) for each in families)
+        pool = np.stack([build_histogram(self._bins, *each) for each in sources])
+        cuts = np.zeros((len(borders) - 1, len(ordered)), CUT)
+        for node, (first, stop) in enumerate(pairwise(borders)):
+            family, channels = families[first], np.hstack(list(pool[first:stop])).T
+            for index, place in enumerate(ordered):
+                own, slot = slice(*layout.offsets[place : place + 2]), family["count_slot"]
+                counts = None if slot == NONE else pool[slot, own, 0]
+                cuts[node, index] = best_cut(criterion, family, channels[:, own], counts, apart)
+        return cuts, np.ascontiguousarray(pool[:, layout.cells_of(of_levels)])
