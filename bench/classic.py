@@ -108,23 +108,26 @@ def compare_on(name: str, split: Split, jar: Path) -> None:
 def race(rows: int, threads: int, device: str) -> None:
     X, y, new, truth = generate(Shape(rows, 28))
     place: dict[str, Any] = {"n_jobs": threads, "device": device}
-    pairs = {
-        "CART": (classic.CARTClassifier(**place), DecisionTreeClassifier(random_state=0)),
-        "AdaBoost": (classic.AdaBoostClassifier(**place), AdaBoostClassifier(random_state=0)),
-    }
-    print(
-        "| Learner | Ours, s | scikit-learn, s | Ratio | Our accuracy | Its |\n" + "|---" * 6 + "|"
-    )
-    for name, (ours, theirs) in pairs.items():
-        ours.fit(X[:20_000], y[:20_000])  # compiles
+    # Of the quantity, a full tree has a leaf for every row.
+    classes, quantity = (y, truth), (y + X[:, 1], truth + new[:, 1])
+    regressors = classic.CARTRegressor, DecisionTreeRegressor
+    cases: list[Any] = [
+        (classic.CARTClassifier, DecisionTreeClassifier, {}, classes),
+        (classic.AdaBoostClassifier, AdaBoostClassifier, {}, classes),
+        (*regressors, {"min_samples_leaf": 20}, quantity),
+        (*regressors, {}, quantity),
+    ]
+    print("| Learner | Ours, s | scikit-learn, s | Ratio | Our score | Its |\n" + "|---" * 6 + "|")
+    for ours, theirs, params, (labels, held_out) in cases:
+        ours(**params, **place).fit(X[:20_000], labels[:20_000])  # compiles
         seconds, scores = [], []
-        for estimator in (ours, theirs):
+        for estimator in (ours(**params, **place), theirs(**params, random_state=0)):
             start = time.perf_counter()
-            estimator.fit(X, y)
+            estimator.fit(X, labels)
             seconds.append(time.perf_counter() - start)
-            scores.append(f"{estimator.score(new, truth):.4f}")
-        times = f"{seconds[0]:.2f} | {seconds[1]:.1f} | {seconds[1] / seconds[0]:.0f}"
-        print(f"| {name} | {times} | {' | '.join(scores)} |", flush=True)
+            scores.append(f"{estimator.score(new, held_out):.4f}")
+        times = f"{seconds[0]:.1f} | {seconds[1]:.0f} | {seconds[1] / seconds[0]:.1f}"
+        print(f"| `{ours(**params)}` | {times} | {' | '.join(scores)} |", flush=True)
 
 
 def main() -> None:

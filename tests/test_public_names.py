@@ -19,7 +19,7 @@ from gbdt_gpu.params import SPECS
 def _arguments(name, function):
     own = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, each in enumerate(own):
-        if each.name not in SPECS or each.kind is not each.KEYWORD_ONLY:
+        if each.name not in SPECS or each.kind is not each.KEYWORD_ONLY or ".classic." in name:
             place = "" if each.kind is each.KEYWORD_ONLY else f"{position}:"
             default = "" if each.default is each.empty else f"={each.default!r}"
             yield f"{name}({place}{each.name}{default})"

@@ -1,9 +1,10 @@
-"""What `train` says about the table that it read."""
+"""What `train` says about the table that it read, and about its fit."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.model import Model
 from gbdt_gpu.cli.labelled import Reading
 from gbdt_gpu.cli.terminal import listed
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
@@ -34,3 +35,14 @@ def describe(dataset: Dataset, reading: Reading, params: Mapping[str, Any]) -> I
         yield _line("Note", note)
     counted = "" if classes is None else f", {len(classes)} classes"
     yield _line("Objective", f"{reading.objective}{counted}")
+
+
+def of_fit(model: Model, device: str, seconds: float) -> list[str]:
+    facts = {"Device": device, "Time": f"{seconds:.1f} s", "Fingerprint": model.fingerprint()}
+    facts |= {} if model.best_round is None else {"Best round": str(model.best_round)}
+    return [_line(*fact) for fact in facts.items()]
+
+
+def of_metrics(name: str, metrics: Mapping[str, float]) -> list[str]:
+    figures = [f"{metric} {value:.6g}" for metric, value in metrics.items() if value == value]
+    return [_line("Validation", f"{name!r}: {', '.join(figures)}")] if figures else []

@@ -14,12 +14,13 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.api.training import continuing, for_classes, train_checked
 from gbdt_gpu.cli import roles as columns
+from gbdt_gpu.cli.classic import CLASSIC_FLAGS, Learner
 from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.features import Schema
 from gbdt_gpu.cli.flags import parameter_flags, with_lists_joined
 from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
 from gbdt_gpu.cli.labelled import Reading, read_known, read_new
-from gbdt_gpu.cli.summary import describe
+from gbdt_gpu.cli.summary import describe, of_fit, of_metrics
 from gbdt_gpu.cli.terminal import one_line
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
@@ -46,15 +47,11 @@ def train_and_report(
     model, device = train_checked(
         parse_params(params), data, valid, None, initial, True, classes, file
     )
-    say(f"Device:       {device}")
-    say(f"Time:         {time.perf_counter() - start:.1f} s")
-    say(f"Fingerprint:  {model.fingerprint()}")
-    if model.best_round is not None:
-        say(f"Best round:   {model.best_round}")
+    lines = of_fit(model, device, time.perf_counter() - start)
     for name, curves in model.history.items() if model.n_rounds else ():
-        last = {metric: curve[model.n_rounds - 1] for metric, curve in curves.items()}
-        if figures := [f"{metric} {value:.6g}" for metric, value in last.items() if value == value]:
-            say(f"Validation:   {name!r}: {', '.join(figures)}")
+        lines += of_metrics(name, {key: own[model.n_rounds - 1] for key, own in curves.items()})
+    for line in lines:
+        say(line)
     return model
 
 
@@ -71,7 +68,7 @@ def _checkpointer(
     return Checkpointer(path, every)
 
 
-@parameter_flags(SPECS, HINT_FLAGS, objective=_OBJECTIVE_HELP)
+@parameter_flags(SPECS, HINT_FLAGS | CLASSIC_FLAGS, objective=_OBJECTIVE_HELP)
 def train(
     context: typer.Context,
     data: Annotated[Path, typer.Argument(help="A file, a folder or a pattern of files.")],
@@ -101,9 +98,10 @@ def train(
     **params: Any,
 ) -> None:
     """Train on a table. Every column not named by a flag is a feature."""
-    hints = Hints.take(params)
+    hints, learner = Hints.take(params), Learner(params)
     checked = parse_params(params := configured(context, with_lists_joined(params)))
     find_objective(checked.objective)
+    objective = learner.objective(params, context.params)
     inputs = [data, *(valid or ()), *([config] if config else ())]
     check_output(model, *inputs)
     file = _checkpointer(checkpoint, checkpoint_every, model, inputs)
@@ -116,7 +114,7 @@ def train(
         reading = Reading(Schema.of_model(initial), initial.objective, initial.classes)
         dataset = read_known(data, hints, roles, reading, ignore)
     else:
-        dataset, reading = read_new(data, hints, roles, ignore, params.get("objective"), declared)
+        dataset, reading = read_new(data, hints, roles, ignore, objective, declared)
     if declared and dataset._input.names is None:
         params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
     params.setdefault("objective", reading.objective)
@@ -125,11 +123,14 @@ def train(
         one_line(str(path)): read_known(path, hints, roles, reading, ignore) for path in valid or ()
     }
     classes = None if reading.classes is None else np.asarray(reading.classes)
-    params = params if classes is None else for_classes(params, classes)
 
     say: Callable[[str], None] = (lambda line: None) if quiet else print
     for line in describe(dataset, reading, params):
         say(line)
-    trained = train_and_report(params, dataset, sets, say, initial, classes, file)
+    if learner.is_classic:
+        trained = learner.train(params, dataset, sets, say, classes)
+    else:
+        params = params if classes is None else for_classes(params, classes)
+        trained = train_and_report(params, dataset, sets, say, initial, classes, file)
     # A finished checkpoint gives its own model back, which may lack a word that no cell has.
     Model(replace(trained._ensemble, notation=hints.notation)).save(model)

@@ -39,6 +39,9 @@ def mutated(content, chance):
     document = json.loads(content)
     for _ in range(chance.choice([1, 1, 2, 3])):
         whole = {"": document[chance.choice(list(document))]}
+        whole = (
+            {"": document["classic"]} if "classic" in document and chance.random() < 0.4 else whole
+        )
         own = slots(whole) if chance.random() < 0.5 else slots(document["trees"] or [0])
         places = list(slots(document) if chance.random() < 0.3 else own)
         (node, key), (source, other) = chance.choice(places), chance.choice(places)
@@ -57,12 +60,12 @@ def mutated(content, chance):
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     """The fingerprint guards against accidents alone: whoever edits a file can compute it."""
-    content = CHECKPOINT.read_bytes()
-    claimed = json.loads(content)["fingerprint"]
-    monkeypatch.setattr(storage, "fingerprint", lambda _: claimed)
     monkeypatch.setattr(os, "fsync", lambda _: None)
 
-    def each(count, seed):
+    def each(count, seed, source=CHECKPOINT):
+        content = source.read_bytes()
+        claimed = json.loads(content)["fingerprint"]
+        monkeypatch.setattr(storage, "fingerprint", lambda _: claimed)
         chance, path = random.Random(seed), tmp_path / "fuzzed.json"
         for _ in range(count):
             path.write_bytes(mutated(content, chance))
@@ -72,9 +75,10 @@ def files(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # scores may overflow
-def test_models(files):
+@pytest.mark.parametrize("name", ["checkpoint", "c45", "adaboost"])
+def test_models(files, name):
     used = 0
-    for path in files(COUNT, 0):
+    for path in files(COUNT, 0, released.FOLDER / f"{name}_1.json"):
         try:
             model = gg.load(path)
         except ValueError as error:
@@ -90,6 +94,9 @@ def test_models(files):
             raise
         # NumPy checks every index that the compiled loop trusts.
         assert np.array_equal(found, model.predict(released.X, device="numpy"), equal_nan=True)
+        if model.learner != "gbdt":
+            fitted = gg.classic.load(path)
+            assert all(own.to_rules() for own in getattr(fitted, "estimators_", [fitted]))
         used += 1
     assert COUNT / 20 < used < COUNT * 0.7
 

@@ -46,7 +46,10 @@ def test_every_place_writes_the_same_file(place, path):
     assert other.read_bytes() == path.read_bytes()
 
 
-@pytest.mark.parametrize(("name", "rows"), [("model_1", X), ("checkpoint_1", released.X)])
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [("model_1", X), *((f"{name}_1", released.X) for name in ("checkpoint", "c45", "adaboost"))],
+)
 def test_a_stored_file_opens_and_predicts_as_it_did(place, name, rows):
     expected = json.loads((released.FOLDER / f"{name}.predictions.json").read_text())
     model = gg.load(released.FOLDER / f"{name}.json")

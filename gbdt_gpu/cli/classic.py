@@ -1,0 +1,125 @@
+"""`train --learner`: the classic learners' flags, and their fit."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.fitting import measures_for, naming
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.prediction import evaluate
+from gbdt_gpu.cli.summary import of_fit, of_metrics
+from gbdt_gpu.ensemble.classic import CART, LEARNERS, outputs_for
+from gbdt_gpu.objectives import find_objective, make_objective
+from gbdt_gpu.params import PLACEMENT, parse_params
+
+if TYPE_CHECKING:
+    from gbdt_gpu.classic.base import ClassicEstimator
+
+_BOOSTER, _REGRESSION = "gbdt", "squared_error"
+_OWN: dict[str, tuple[type, str]] = {
+    "learner": (str, f"One of: {', '.join((_BOOSTER, *LEARNERS))}. Default: {_BOOSTER}."),
+    "criterion": (str, "gini, entropy or squared_error; for c45, gain_ratio or gain."),
+    "confidence": (float, "c45: lower values prune more. Default: 0.25."),
+    "prune": (bool, "c45: whether to prune. Default: yes."),
+    "min_cases": (float, "c45: the least rows in two of a split's branches. Default: 2."),
+    "charge_thresholds": (bool, "c45: whether a threshold must pay for its choice."),
+    "ccp_alpha": (float, "cart: the cost of a leaf, in cost-complexity pruning."),
+    "min_samples_split": (int, "cart: the least rows in a node that is split."),
+    "min_weight_fraction_leaf": (float, "cart: the least share of the weight in a leaf."),
+    "min_impurity_decrease": (float, "cart: the least that a split must gain."),
+}
+CLASSIC_FLAGS = {
+    name: Annotated[kind | None, typer.Option(help=help, rich_help_panel="Classic learners")]
+    for name, (kind, help) in _OWN.items()
+}
+# The booster's flags that mean the same under another name.
+_RENAMED = {"min_child_samples": "min_samples_leaf", "max_leaves": "max_leaf_nodes"}
+_NO_LIMIT_AT_ZERO = "max_depth", "max_leaves"
+_NOT_THE_ESTIMATORS = "objective", "eval_metric", "verbose"
+_BOOSTERS = "base_margin", "exposure", "qid", "event", "init_model", "checkpoint"
+_MOST_LEAVES_SHOWN = 40
+
+
+class Learner:
+    """The booster, or a classic learner with its parameters."""
+
+    def __init__(self, params: dict[str, Any]) -> None:
+        """Takes its flags out of `params`."""
+        self._own = {name: params.pop(name) for name in _OWN}
+        self.name = self._own.pop("learner") or _BOOSTER
+        if self.name not in (_BOOSTER, *LEARNERS):
+            names = ", ".join((_BOOSTER, *LEARNERS))
+            raise ValueError(f"--learner must be one of {names}, got {self.name!r}")
+        self.is_classic = self.name != _BOOSTER
+        if not self.is_classic:
+            self._refuse(self._own)
+
+    def _refuse(self, flags: Mapping[str, Any]) -> None:
+        for name in (name for name, value in flags.items() if value is not None):
+            raise ValueError(f"--{name.replace('_', '-')} is not for --learner {self.name}")
+
+    def _estimator(self, params: Mapping[str, Any], classifies: bool) -> "ClassicEstimator":
+        from gbdt_gpu.classic.learners import estimator_type  # scikit-learn is slow to import
+
+        estimator = estimator_type(self.name, classifies)()
+        given = {n: v for n, v in {**params, **self._own}.items() if n not in _NOT_THE_ESTIMATORS}
+        known = estimator.get_params()
+        self._refuse({n: value for n, value in given.items() if _RENAMED.get(n, n) not in known})
+        own = {
+            _RENAMED.get(name, name): None if name in _NO_LIMIT_AT_ZERO and value < 1 else value
+            for name, value in given.items()
+            if value is not None
+        }
+        estimator.set_params(**own)._settings()
+        return estimator
+
+    def objective(self, params: Mapping[str, Any], flags: Mapping[str, Any]) -> Any:
+        """By which to read the labels, once a classic learner's flags are checked."""
+        given, criterion = params.get("objective"), self._own["criterion"]
+        if not self.is_classic:
+            return given
+        self._refuse({name: flags[name] for name in _BOOSTERS})
+        by_criterion = criterion and (_REGRESSION if criterion == _REGRESSION else "softmax")
+        wanted = given or (by_criterion if self.name == CART else "softmax")
+        allowed = ("logistic", "softmax", _REGRESSION)[: 2 + (self.name == CART)]
+        if given and (wanted := find_objective(given).name) not in allowed:
+            raise ValueError(f"--learner {self.name} takes no objective but {', '.join(allowed)}")
+        self._estimator(params, wanted != _REGRESSION)
+        return wanted
+
+    def train(
+        self,
+        params: Mapping[str, Any],
+        data: Dataset,
+        valid: Mapping[str, Dataset],
+        say: Callable[[str], None],
+        classes: np.ndarray | None,
+    ) -> Model:
+        if classes is None and params["objective"] != _REGRESSION:
+            raise ValueError(
+                f"--learner {self.name} needs one --target, of classes, and no queries"
+            )
+        objective, count = outputs_for(0 if classes is None else len(classes))
+        usual = "rmse" if classes is None else "error"
+        metrics = {"objective": objective, "eval_metric": params.get("eval_metric") or usual}
+        scoring = parse_params(metrics | {name: params.get(name) for name in PLACEMENT})
+        measures_for(make_objective(scoring, count), scoring.eval_metric)
+        estimator, start = self._estimator(params, classes is not None), time.perf_counter()
+        model, device = estimator._train(data, classes)
+        lines = of_fit(model, device, time.perf_counter() - start)
+        for name, rows in valid.items():
+            with naming(f"validation set {name!r}"):
+                lines += of_metrics(name, evaluate(model._ensemble, rows, scoring))
+        say("\n".join(lines + _of_trees(estimator._around(model))))
+        return model
+
+
+def _of_trees(fitted: Any) -> list[str]:
+    if not hasattr(fitted, "to_text"):
+        return [f"Trees:        {fitted.model_.n_rounds:,}"]
+    size = f"Leaves:       {fitted.get_n_leaves():,}, at a depth of up to {fitted.get_depth()}"
+    return [size, "", fitted.to_text()] if fitted.get_n_leaves() <= _MOST_LEAVES_SHOWN else [size]
