@@ -11,7 +11,7 @@ from gbdt_gpu.boosting.callbacks import Callback, LearningRateSchedule, OptunaPr
 from gbdt_gpu.metrics import Metric
 
 if TYPE_CHECKING:
-    from gbdt_gpu import classic, interop
+    from gbdt_gpu import classic, interop, plot
     from gbdt_gpu.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
 
 __version__ = "0.1.0"
@@ -31,6 +31,7 @@ __all__ = [
     "cv",
     "interop",
     "load",
+    "plot",
     "train",
 ]
 
@@ -41,7 +42,7 @@ def __getattr__(name: str) -> Any:
         from gbdt_gpu import estimators
 
         return getattr(estimators, name)
-    if name in ("classic", "interop"):
+    if name in ("classic", "interop", "plot"):
         return importlib.import_module(f"gbdt_gpu.{name}")
     raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")
 

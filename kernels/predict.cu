@@ -17,15 +17,7 @@ __device__ __forceinline__ double add_trees(const Node* __restrict__ nodes,
     u32 at = (u32)roots[tree];
     while (nodes[at].left != at) {
       const Node& node = nodes[at];
-      const double value = value_of(node.feature);
-      bool left = value <= node.threshold;
-      if (value != value) {
-        left = node.missing_left;
-      } else if (node.set) {
-        const u32 level = (u32)value;
-        left = sets[(i64)node.set * SET_WORDS + level / 32] >> level % 32 & 1;
-      }
-      at = node.left + !left;
+      at = node.left + !node.sends_left(value_of(node.feature), sets);
     }
     score += nodes[at].value;
   }

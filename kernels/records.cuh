@@ -39,6 +39,19 @@ struct __align__(16) Node {
   u32 left, feature;
   double value;
   u32 missing_left, set;
+
+  __device__ __forceinline__ bool sends_left(double x, const u32* __restrict__ sets) const {
+    if (x != x) return missing_left;
+    if (!set) return x <= threshold;
+    return sets[(i64)set * SET_WORDS + (u32)x / 32] >> (u32)x % 32 & 1;
+  }
+};
+
+constexpr int POINTS = 4;
+
+struct Stop {
+  i32 node, column, depth, side, back, earlier, earlier_side, finished;
+  double share, known[POINTS], weight[POINTS];
 };
 
 struct Stray {

@@ -63,6 +63,7 @@ def every_program() -> list[Program]:
         },
         *(programs.binning(value, bin_type) for value in floats for bin_type in BIN_COUNT),
         *map(programs.predict, floats),
+        *map(programs.shapley, floats),
         *{programs.gradients(objective.loss) for objective in OBJECTIVES},
         *map(programs.plain, ("indexing", "sums", "sorting", "quantiles", "classes")),
         *map(programs.impurity, CRITERIA.values()),

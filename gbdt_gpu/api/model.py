@@ -1,18 +1,24 @@
 """`Model` and `load`."""
 
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api import memory, prediction, voting
+from gbdt_gpu.api import explaining, memory, prediction, voting
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.leaves import find_leaves
-from gbdt_gpu.backends.records import Forest
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.records import Forest, Tour
+from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint, forest_of, to_forest
+from gbdt_gpu.explain.dependence import PartialDependence
+from gbdt_gpu.explain.explanation import as_explanation, require_shap
+from gbdt_gpu.explain.importance import importance
+from gbdt_gpu.explain.table import node_table
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.losses import identity
 from gbdt_gpu.metrics import Kind
@@ -106,28 +112,29 @@ class Model:
         has names. `iteration_range` takes the base score and the rounds from start up to stop,
         where a stop of 0 is the end. `device` and `n_jobs` are as in `train`, and change no result.
         """
-        ensemble, objective, start = self._ensemble, STORED[self.objective], None
         params = parse_params({"device": device, "n_jobs": n_jobs})
-        backend, table = prediction.placed(ensemble, X, params)
+        backend, table = prediction.placed(self._ensemble, X, params)
+        prediction.expect_offsets(self._ensemble, base_margin)
+        return by_row(self._lines(backend, table, raw, base_margin, iteration_range))
+
+    def _lines(
+        self, backend: Backend, table: AnyTable, raw: bool, offsets: Any, iteration_range: Any
+    ) -> np.ndarray:
+        ensemble, objective, start = self._ensemble, STORED[self.objective], None
         memory.require_for_result(table.shape[0], self.n_outputs, 8)
-        prediction.refuse_offsets(ensemble, base_margin)
         if ensemble.votes:
-            rounds = prediction.trees_of_range(ensemble, iteration_range)
-            return by_row(voting.results(backend, table, ensemble, raw, rounds))
+            own = prediction.votes_within(ensemble, iteration_range)
+            return voting.results(backend, table, own, raw)
         if iteration_range is None:
             forest = self._forest
         else:
             trees = prediction.trees_within(ensemble, iteration_range)
             forest = forest_of(trees, ensemble.base_scores)
-        if base_margin is not None:
-            start = start_scores(ensemble.base_scores, as_offsets(base_margin, table.shape[0]))
-        elif ensemble.has_offsets:
-            prediction.warn_of_absent_offsets()
+        if offsets is not None:
+            start = start_scores(ensemble.base_scores, as_offsets(offsets, table.shape[0]))
         linked = not raw and (objective.loss.softmax or objective.loss.response is not identity)
         result = backend.predict(table, forest, objective.loss if linked else None, start)
-        if objective.kind is Kind.QUANTILES and not raw:
-            result = np.sort(result, axis=0)
-        return by_row(result)
+        return np.sort(result, axis=0) if objective.kind is Kind.QUANTILES and not raw else result
 
     @memory.frees_gpu_on_failure
     def predict_leaves(
@@ -154,10 +161,86 @@ class Model:
     ) -> dict[str, float]:
         """Each metric's value. `metrics` is as `eval_metric`, and by default the objective's."""
         require_dataset(data, "data")
-        if self._ensemble.has_offsets and data._targets.offsets is None:
-            prediction.warn_of_absent_offsets()
+        prediction.expect_offsets(self._ensemble, data._targets.offsets)
         params = parse_params({"eval_metric": metrics, "device": device, "n_jobs": n_jobs})
         return prediction.evaluate(self._ensemble, data._numbered(self.classes), params)
+
+    @cached_property
+    def _tour(self) -> Tour:
+        return explaining.tour_of(self._ensemble)
+
+    def _shap(self, given: Input, offsets: Any, iteration_range: Any, **place: Any) -> np.ndarray:
+        ensemble, params = self._ensemble, parse_params(place)
+        whole = iteration_range is None
+        tour = self._tour if whole else explaining.tour_of(ensemble, iteration_range)
+        return explaining.contributions(ensemble, tour, given, offsets, params)
+
+    @memory.frees_gpu_on_failure
+    def contributions(
+        self,
+        X: Any,
+        *,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> np.ndarray:
+        """Exact SHAP values: one for each column, and then the bias. They sum to the raw score.
+
+        The shape is (rows, columns + 1), or (rows, outputs, columns + 1). For a single classic tree
+        of classes, they sum to the probability. The arguments are as in `predict`.
+        """
+        given = prediction.arranged(self._ensemble, X)
+        prediction.expect_offsets(self._ensemble, base_margin)
+        values = self._shap(given, base_margin, iteration_range, device=device, n_jobs=n_jobs)
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    @memory.frees_gpu_on_failure
+    def explanation(
+        self,
+        X: Any,
+        *,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> Any:
+        """`contributions` as a `shap.Explanation`, for the shap package's plots."""
+        require_shap()
+        given = prediction.arranged(self._ensemble, X)
+        prediction.expect_offsets(self._ensemble, base_margin)
+        values = self._shap(given, base_margin, iteration_range, device=device, n_jobs=n_jobs)
+        return as_explanation(self._ensemble, given, values)
+
+    def importance(self, kind: str = "gain") -> np.ndarray:
+        """By column: its splits' total `gain`, their rows (`cover`), or their number (`splits`)."""
+        return importance(self._ensemble, kind)
+
+    @memory.frees_gpu_on_failure
+    def partial_dependence(
+        self,
+        X: Any,
+        column: str | int,
+        values: Any = 30,
+        *,
+        raw: bool = False,
+        base_margin: Any = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> PartialDependence:
+        """The mean of `predict` over X's rows, with `column` set to each of some values.
+
+        `values` lists them, or says how many to take from X: quantiles, or the commonest levels.
+        """
+        ensemble, params = self._ensemble, parse_params({"device": device, "n_jobs": n_jobs})
+        given = prediction.arranged(ensemble, X)
+        prediction.expect_offsets(ensemble, base_margin)
+        predict = partial(self._lines, raw=raw, offsets=base_margin, iteration_range=None)
+        return explaining.partial_dependence(ensemble, given, column, values, params, predict)
+
+    def trees_table(self) -> Any:
+        """A `pyarrow.Table` with a row for each node. Its `to_pandas()` gives a frame."""
+        return node_table(self._ensemble)
 
     def fingerprint(self) -> str:
         """SHA-256, in hex, of the numbers that decide predictions."""

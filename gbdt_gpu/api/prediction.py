@@ -3,6 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gbdt_gpu.api.fitting import check_scorable, measures_for, require_events
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding import encode
-from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend, home_gpu
 from gbdt_gpu.ensemble.trees import Ensemble, to_forest, with_values
@@ -22,26 +23,32 @@ from gbdt_gpu.objectives import STORED, Objective
 from gbdt_gpu.params import Params, parse_params
 
 
-def placed(ensemble: Ensemble, X: Any, params: Params) -> tuple[Backend, AnyTable]:
+def arranged(ensemble: Ensemble, X: Any) -> Input:
     given = as_input(X, ensemble.feature_names).arranged(
         ensemble.feature_names, ensemble.n_features
     )
-    table = encode(without_sentinels(given, ensemble.notation.missing_words), ensemble.encoding)
+    return without_sentinels(given, ensemble.notation.missing_words)
+
+
+def placed(ensemble: Ensemble, X: Any, params: Params) -> tuple[Backend, AnyTable]:
+    return on_backend(ensemble, arranged(ensemble, X), params)
+
+
+def on_backend(ensemble: Ensemble, given: Input, params: Params) -> tuple[Backend, AnyTable]:
+    table = encode(given, ensemble.encoding)
     backend = choose_backend(params, home_gpu(table))
     return backend, for_backend(table, backend)
 
 
-def warn_of_absent_offsets() -> None:
-    warnings.warn(
-        "the model was trained with a base_margin, and gets none here; "
-        "pass each row's, or 0 for a unit of exposure",
-        stacklevel=4,
-    )
-
-
-def refuse_offsets(ensemble: Ensemble, offsets: Any) -> None:
+def expect_offsets(ensemble: Ensemble, offsets: Any) -> None:
     if ensemble.votes and offsets is not None:
         raise ValueError("a classic classifier takes no base_margin")
+    if ensemble.has_offsets and offsets is None:
+        warnings.warn(
+            "the model was trained with a base_margin, and gets none here; "
+            "pass each row's, or 0 for a unit of exposure",
+            stacklevel=4,
+        )
 
 
 def trees_of_range(ensemble: Ensemble, given: Any) -> slice:
@@ -71,6 +78,15 @@ def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarra
     ]
 
 
+def votes_within(ensemble: Ensemble, iteration_range: Any) -> Ensemble:
+    """A classic classifier with only some of its trees."""
+    own, weights = trees_of_range(ensemble, iteration_range), ensemble.tree_weights
+    if weights is None and not ensemble.trees[own]:
+        raise ValueError("iteration_range leaves out the model's only tree")
+    kept = None if weights is None else weights[own]
+    return replace(ensemble, trees=ensemble.trees[own], tree_weights=kept)
+
+
 def objective_of(ensemble: Ensemble) -> Objective:
     kind = STORED[ensemble.objective]
     settings = {name: ensemble.params.get(name) for name in (*kind.settings, "num_class")}
@@ -89,7 +105,6 @@ def evaluate(ensemble: Ensemble, data: Dataset, params: Params) -> dict[str, flo
         arranged._written_in(ensemble.notation)._encoded(ensemble.encoding, backend),
         targets.start(ensemble.base_scores),
     )
-    refuse_offsets(ensemble, targets.offsets)
     if ensemble.votes:
         scores = voting.results(backend, features, ensemble, raw=True)
     else:

@@ -17,6 +17,8 @@ from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.data.encoding import encode
 from gbdt_gpu.data.tables import for_backend
 from gbdt_gpu.ensemble.trees import fingerprint, to_forest
+from gbdt_gpu.explain.shapley import shap_values
+from gbdt_gpu.explain.tour import plan_tour
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
 from gbdt_gpu.formulas.impurity import ENTROPY
 from gbdt_gpu.formulas.losses import SQUARED_ERROR
@@ -83,11 +85,13 @@ class _Transposed:
 def _outcome(backend: Backend, params: Params, data: Dataset) -> tuple[Any, ...]:
     ensemble = fit(backend, params, data)
     loss = find_objective(params.objective).loss
-    predictions = backend.predict(
-        for_backend(encode(data._input, ensemble.encoding), backend), to_forest(ensemble), loss
-    )
-    trees = np.concatenate(ensemble.trees).tobytes()
-    return fingerprint(ensemble), trees, predictions.tobytes(), ensemble.history
+    table = for_backend(encode(data._input, ensemble.encoding), backend)
+    predictions = backend.predict(table, to_forest(ensemble), loss)
+    sources = ensemble.encoding.sources(ensemble.n_features)
+    tour = plan_tour(ensemble.trees, ensemble.base_scores, sources)
+    values = shap_values(backend, table.select(np.arange(40)), tour, ensemble.n_features)
+    results = (each.tobytes() for each in (np.concatenate(ensemble.trees), predictions, values))
+    return fingerprint(ensemble), *results, ensemble.history
 
 
 def _classic_outcome(backend: Backend) -> list[bytes]:

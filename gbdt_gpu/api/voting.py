@@ -8,19 +8,17 @@ import numpy as np
 from gbdt_gpu.api.leaves import leaves_in_turn
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.vectors import Vectors
+from gbdt_gpu.ensemble.additive import margins, node_results
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.formulas.elementary import safe_log
 from gbdt_gpu.objectives import STORED
 
 
-def staged_votes(
-    backend: Backend, table: AnyTable, ensemble: Ensemble, rounds: slice = slice(None)
-) -> Iterator[np.ndarray]:
+def staged_votes(backend: Backend, table: AnyTable, ensemble: Ensemble) -> Iterator[np.ndarray]:
     """Each class's share of the weak classifiers' weights, after each of them: (classes, rows)."""
     assert ensemble.classes is not None
     assert ensemble.tree_weights is not None
-    trees, weights, total = ensemble.trees[rounds], ensemble.tree_weights[rounds], 0.0
+    trees, weights, total = ensemble.trees, ensemble.tree_weights, 0.0
     votes, rows = np.zeros((len(ensemble.classes), table.shape[0])), np.arange(table.shape[0])
     for tree, weight, leaves in zip(
         trees, weights, leaves_in_turn(backend, table, trees), strict=True
@@ -30,19 +28,11 @@ def staged_votes(
         yield votes / total
 
 
-def votes_of(
-    backend: Backend, table: AnyTable, ensemble: Ensemble, rounds: slice = slice(None)
-) -> np.ndarray:
+def votes_of(backend: Backend, table: AnyTable, ensemble: Ensemble) -> np.ndarray:
     """The last of `staged_votes`; equal shares if there is none."""
     count = len(ensemble.classes or ())
-    last = deque(staged_votes(backend, table, ensemble, rounds), 1)
+    last = deque(staged_votes(backend, table, ensemble), 1)
     return last[0] if last else np.full((count, table.shape[0]), 1 / count)
-
-
-def margins(votes: np.ndarray) -> np.ndarray:
-    """SAMME's decision values, in which a vote is 1 for its class, and adds up to 0 over all."""
-    count = len(votes)
-    return 2 * (votes[1:] - votes[:1]) if count == 2 else (count * votes - 1) / (count - 1)
 
 
 def vote_results(vectors: Vectors, ensemble: Ensemble, votes: np.ndarray, raw: bool) -> np.ndarray:
@@ -53,20 +43,11 @@ def vote_results(vectors: Vectors, ensemble: Ensemble, votes: np.ndarray, raw: b
     return vectors.get(found).reshape(scores.shape)
 
 
-def results(
-    backend: Backend, table: AnyTable, ensemble: Ensemble, raw: bool, rounds: slice = slice(None)
-) -> np.ndarray:
+def results(backend: Backend, table: AnyTable, ensemble: Ensemble, raw: bool) -> np.ndarray:
     """Probabilities, or scores that the objective's link turns into them: (outputs, rows)."""
     assert ensemble.classic is not None
     if ensemble.classic.learner == ADABOOST:
-        votes = votes_of(backend, table, ensemble, rounds)
+        votes = votes_of(backend, table, ensemble)
         return vote_results(backend.vectors, ensemble, votes, raw)
-    if not ensemble.trees[rounds]:
-        raise ValueError("iteration_range leaves out the model's only tree")
-    masses = ensemble.classic.details[0].masses.T
-    by_node = masses / np.cumsum(masses, axis=0)[-1]
-    if raw:
-        by_node = safe_log(by_node)
-    if len(by_node) == 2:
-        by_node = by_node[1:] - by_node[:1] * raw
+    by_node = node_results(ensemble.classic.details[0].masses, raw)
     return by_node[:, next(leaves_in_turn(backend, table, ensemble.trees))]

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import Forest, Problem, RowChoice
+from gbdt_gpu.backends.records import Forest, Problem, RowChoice, Tour
 from gbdt_gpu.backends.sparse import Entries, SparseTable
 from gbdt_gpu.backends.vectors import Array, Vectors
 from gbdt_gpu.formulas.losses import Loss
@@ -226,3 +226,6 @@ class Backend(Protocol):
 
         `start` has that shape too, takes the place of the base scores, and may be overwritten.
         """
+
+    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
+        """Write SHAP values over the zeros of `values`, shaped (rows, outputs, columns)."""

@@ -111,6 +111,19 @@ NODE = np.dtype(
     ]
 )
 
+# A split, on a tour that takes each tree's splits from the root down and from left to right. It is
+# on `side` of its parent, which is `back` stops before it. The last split of its column above it
+# leads here through the node at depth `earlier` on `earlier_side`; both are 0 if there is none.
+# After it, `finished` splits have no more below them: itself, its parent, and so on. `column` is a
+# place in the tour's columns, and `share` the part of the training rows that went left.
+# For each of some points, `known` is t / f and `weight` has z / f^2, as in explain/tour.py.
+POINTS = 4
+STOP = np.dtype(
+    [(name, "i4") for name in ("node", "column", "depth", "side", "back", "earlier")]
+    + [("earlier_side", "i4"), ("finished", "i4"), ("share", "f8")]
+    + [("known", "f8", (POINTS,)), ("weight", "f8", (POINTS,))]
+)
+
 # A value that differs from the level of the cell it falls in.
 STRAY = np.dtype([("feature", "i8"), ("value", "f8")])
 
@@ -196,3 +209,17 @@ class Forest:
 
     def start(self, n_rows: int) -> np.ndarray:
         return np.repeat(self.base_scores[:, None], n_rows, axis=1)
+
+
+@dataclass(frozen=True)
+class Tour:
+    """A forest laid out for SHAP values. Output k has `stops[first_stop[k]:first_stop[k + 1]]`."""
+
+    forest: Forest
+    stops: np.ndarray
+    first_stop: np.ndarray
+    # The user's columns that are split.
+    columns: np.ndarray
+    depth: int
+    # Each output's mean score over the training rows.
+    expected: np.ndarray

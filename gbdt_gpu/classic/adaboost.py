@@ -18,6 +18,7 @@ from gbdt_gpu.classic.cart import CARTClassifier
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.samme import weak_classifiers
 from gbdt_gpu.classic.trees import Tree
+from gbdt_gpu.ensemble.additive import margins
 from gbdt_gpu.ensemble.classic import ADABOOST, CART, Classic
 from gbdt_gpu.params import parse_params
 
@@ -89,8 +90,8 @@ class AdaBoostClassifier(ClassicClassifier):
     def feature_importances_(self) -> np.ndarray:
         """The weak classifiers', by their weights."""
         weights, total = self.estimator_weights_, np.zeros(self.n_features_in_)
-        for tree, weight in zip(self.model_._ensemble.trees, weights, strict=True):
-            total += self._importances(tree) * (weight / weights.sum())
+        for tree, weight in zip(self.estimators_, weights, strict=True):
+            total += tree.feature_importances_ * (weight / weights.sum())
         return total
 
     def _placed(self, X: Any) -> tuple[Backend, AnyTable]:
@@ -99,12 +100,12 @@ class AdaBoostClassifier(ClassicClassifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's weighted votes, as scikit-learn scales them; for two, the second's lead."""
-        return by_row(voting.margins(voting.votes_of(*self._placed(X), self.model_._ensemble)))
+        return by_row(margins(voting.votes_of(*self._placed(X), self.model_._ensemble)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """After each weak classifier, as are the other staged results."""
         for votes in voting.staged_votes(*self._placed(X), self.model_._ensemble):
-            yield by_row(voting.margins(votes))
+            yield by_row(margins(votes))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         (backend, table), ensemble = self._placed(X), self.model_._ensemble

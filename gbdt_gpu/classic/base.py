@@ -13,7 +13,6 @@ from gbdt_gpu.api.memory import frees_gpu_on_failure
 from gbdt_gpu.api.model import Model, class_probabilities
 from gbdt_gpu.api.training import for_classes
 from gbdt_gpu.boosting.settings import class_factors
-from gbdt_gpu.classic import reading
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.params import SPECS, Settings, parse_settings
 from gbdt_gpu.classic.trees import Tree
@@ -24,6 +23,7 @@ from gbdt_gpu.ensemble.classic import Classic, heads, outputs_for
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.estimators.base import ModelEstimator, require_y
 from gbdt_gpu.estimators.classifier import has_several_labels
+from gbdt_gpu.explain import reading
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.objectives import make_objective
 from gbdt_gpu.params import PLACEMENT, parse_params
@@ -114,12 +114,6 @@ class ClassicEstimator(ModelEstimator):
         placement = self._placement()
         return self.model_.predict(X, **placement)
 
-    def _importances(self, tree: np.ndarray) -> np.ndarray:
-        ensemble, splits = self.model_._ensemble, tree[tree["left"] >= 0]
-        columns = ensemble.encoding.sources(ensemble.n_features)[splits["feature"]]
-        gains = np.bincount(columns, splits["gain"], ensemble.n_features)
-        return gains / (gains.sum() or 1)  # type: ignore[no-any-return]
-
 
 def recordable(value: Any) -> Any:
     """JSON's keys are text, which class_weight takes too."""
@@ -144,11 +138,6 @@ class SingleTree(ClassicEstimator):
         """The root."""
         check_is_fitted(self)
         return reading.Node(reading.View(self.model_._ensemble))
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the splits' gains."""
-        return self._importances(self.model_._ensemble.trees[0])
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row ends in."""

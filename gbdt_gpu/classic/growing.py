@@ -16,9 +16,9 @@ from gbdt_gpu.classic.multiway import MultiwaySplitter
 from gbdt_gpu.classic.nodes import SummedNodes
 from gbdt_gpu.classic.params import Settings, in_rows
 from gbdt_gpu.classic.search import ImpuritySearch, Limits, Splitter
-from gbdt_gpu.classic.trees import LN2, Tree, set_means
+from gbdt_gpu.classic.trees import Tree, set_means
 from gbdt_gpu.data.exact import exact_mean, scale_exponent
-from gbdt_gpu.formulas.impurity import CRITERIA, ENTROPY
+from gbdt_gpu.formulas.impurity import CRITERIA, ENTROPY, LN2
 from gbdt_gpu.formulas.losses import SQUARED_ERROR
 from gbdt_gpu.growth.grower import grow
 from gbdt_gpu.growth.policies import POLICIES

@@ -7,11 +7,8 @@ import numpy as np
 from gbdt_gpu.backends.records import NONE, as_bytes
 from gbdt_gpu.ensemble.classic import Details, heads
 from gbdt_gpu.ensemble.trees import TREE_NODE
-from gbdt_gpu.formulas.elementary import log
-from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
+from gbdt_gpu.formulas.impurity import ENTROPY, LN2, Criterion
 from gbdt_gpu.growth.compiling import Step
-
-LN2 = float(log(np.float64(2)))
 
 
 @Step

@@ -79,7 +79,7 @@ def with_columns(table: AnyTable, columns: Mapping[int, Column]) -> AnyTable:
     if isinstance(table, SparseTable):
         return sparse.with_columns(table, {at: own[:] for at, own in columns.items()}, width)
     if isinstance(table, DeviceTable):
-        return replace(table, made=columns)
+        return replace(table, made={**table.made, **columns})
     assert isinstance(table, HostTable)
 
     def own(position: int) -> Column:

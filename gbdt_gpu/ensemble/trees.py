@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import MAX_NODES, NODE, NONE, SET_WORDS, Forest, as_bytes
-from gbdt_gpu.data.encoding import Encoding
+from gbdt_gpu.data.encoding import Encoding, Lookup
 from gbdt_gpu.ensemble.classic import Classic
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
@@ -97,6 +97,20 @@ def level_sets(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     words = np.ascontiguousarray(nodes["levels"]).view("<u4").reshape(-1, SET_WORDS)
     which = np.flatnonzero(words.any(axis=1))
     return which, words[which]
+
+
+def levels_going_left(node: np.void, lookup: Lookup, zero_as_missing: bool) -> np.ndarray:
+    """For a TREE_NODE that splits `lookup`'s feature, a flag for each of the column's levels."""
+    values = lookup.values
+    bits = np.unpackbits(np.frombuffer(node["levels"], np.uint8), bitorder="little") > 0
+    left = bits[np.nan_to_num(values).astype(int)] if bits.any() else values <= node["threshold"]
+    missing = np.isnan(values) | (zero_as_missing & (values == 0))
+    return np.where(missing, node["missing_left"], left)
+
+
+def covers(tree: np.ndarray) -> np.ndarray:
+    """The nodes' training rows; or their hessian sums, in a tree of XGBoost's, which has none."""
+    return tree["rows"] * 1.0 if tree["rows"][0] else tree["hessian"]
 
 
 def fingerprint(ensemble: Ensemble) -> str:

@@ -83,6 +83,13 @@ class ModelEstimator(BaseEstimator):
             raise AttributeError("the estimator was fitted without feature names")
         return np.array(self.model_.feature_names, object)
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the splits' gains."""
+        check_is_fitted(self)
+        gains = self.model_.importance()
+        return gains / (gains.sum() or 1)  # type: ignore[no-any-return]
+
     def _placement(self) -> dict[str, Any]:
         check_is_fitted(self)
         # Every device predicts the same, so one fitted on a GPU may go on to a machine without.

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from gbdt_gpu.formulas.elementary import at_least, log
 from gbdt_gpu.formulas.primitives import Real, formula
 
+LN2 = 0.6931471805599453
+
 
 @dataclass(frozen=True)
 class Criterion:

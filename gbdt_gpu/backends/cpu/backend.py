@@ -2,14 +2,23 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import binning, gradients, held, partition, sampling, scores, threads
+from gbdt_gpu.backends.cpu import (
+    binning,
+    gradients,
+    held,
+    partition,
+    sampling,
+    scores,
+    shapley,
+    threads,
+)
 from gbdt_gpu.backends.cpu.impurity import CpuImpurity
 from gbdt_gpu.backends.cpu.search import Searcher
 from gbdt_gpu.backends.cpu.teams import Team
 from gbdt_gpu.backends.cpu.vectors import CpuVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
-from gbdt_gpu.backends.records import Forest, Problem, RowChoice
+from gbdt_gpu.backends.records import Forest, Problem, RowChoice, Tour
 from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
 
@@ -196,3 +205,6 @@ class CpuBackend:
         totals = forest.start(table.shape[0]) if start is None else start
         held.predict_once(table, forest, loss, totals, self._threads)
         return totals
+
+    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
+        shapley.contributions(table, tour, values, self._threads)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda import binning, predict
+from gbdt_gpu.backends.cuda import binning, predict, shapley
 from gbdt_gpu.backends.cuda.gradients import Gradients
 from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.impurity import CudaImpurity
@@ -15,7 +15,7 @@ from gbdt_gpu.backends.cuda.split import SplitSearch
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
-from gbdt_gpu.backends.records import FAMILY, Forest, Problem, RowChoice
+from gbdt_gpu.backends.records import FAMILY, Forest, Problem, RowChoice, Tour
 from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
 
@@ -188,3 +188,6 @@ class CudaBackend:
         self, table: AnyTable, forest: Forest, loss: Loss | None, start: np.ndarray | None = None
     ) -> np.ndarray:
         return predict.predict(self.gpu, table, forest, loss, start)
+
+    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
+        shapley.contributions(self.gpu, table, tour, values)

@@ -200,3 +200,8 @@ def scores(bin_type: np.dtype, listed: bool) -> Program:
 @cache
 def predict(value: np.dtype) -> Program:
     return program("predict", _typedefs(value_t=value))
+
+
+@cache
+def shapley(value: np.dtype) -> Program:
+    return program("shapley", _typedefs(value_t=value))

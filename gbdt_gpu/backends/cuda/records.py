@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.records import CUT, FAMILY, NODE, ROUTE, SPLIT, STRAY
+from gbdt_gpu.backends.records import CUT, FAMILY, NODE, ROUTE, SPLIT, STOP, STRAY
 
 QUANTA = np.dtype([("gradient", "i4"), ("hessian", "i4")])
 CELL = np.dtype([("gradient", "i8"), ("hessian", "i8")])
@@ -16,6 +16,7 @@ def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
         "Split": SPLIT,
         "Cut": CUT,
         "Node": NODE,
+        "Stop": STOP,
         "Stray": STRAY,
         "Quanta": QUANTA,
         "Cell": CELL,

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
-from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice
+from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice, Tour
 from gbdt_gpu.backends.reference import (
     binning,
     gradients,
@@ -14,6 +14,7 @@ from gbdt_gpu.backends.reference import (
     partition,
     predict,
     sampling,
+    shapley,
     split,
 )
 from gbdt_gpu.backends.reference.impurity import ReferenceImpurity
@@ -183,3 +184,6 @@ class ReferenceBackend:
         scores = forest.start(table.shape[0]) if start is None else start
         self.hold(table).add(forest, scores)
         return scores if loss is None else gradients.respond(loss, scores)
+
+    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
+        shapley.contributions(table, tour, values)

@@ -31,15 +31,17 @@ def _reader(table: AnyTable, rows: slice) -> Reader:
     return read
 
 
+def goes_left(forest: Forest, node: np.ndarray, values: np.ndarray) -> np.ndarray:
+    level = np.where(node["set"] > 0, np.nan_to_num(values), 0).astype(np.int64)
+    in_set = forest.sets[node["set"], level // 32] >> level % 32 & 1 == 1
+    left = np.where(node["set"] > 0, in_set, values <= node["threshold"])
+    return np.where(np.isnan(values), node["missing_left"] == 1, left)
+
+
 def _leaf_values(forest: Forest, at: np.ndarray, read: Reader) -> np.ndarray:
     while True:
         node = forest.nodes[at]
-        values = read(node["feature"])
-        level = np.where(node["set"] > 0, np.nan_to_num(values), 0).astype(np.int64)
-        in_set = forest.sets[node["set"], level // 32] >> level % 32 & 1 == 1
-        goes_left = np.where(node["set"] > 0, in_set, values <= node["threshold"])
-        goes_left = np.where(np.isnan(values), node["missing_left"] == 1, goes_left)
-        following = node["left"] + ~goes_left
+        following = node["left"] + ~goes_left(forest, node, read(node["feature"]))
         if (following == at).all():
             return node["value"]
         at = following

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdt_gpu.data import times
 from gbdt_gpu.ensemble.classic import C45
-from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trees import Ensemble, levels_going_left
 
 _EPOCH = dt.datetime(1970, 1, 1)
 
@@ -61,9 +61,7 @@ class Wording:
         if (lookup := self._lookups.get(int(node["feature"]))) is None:
             threshold = float(node["threshold"])
             return Condition(*left, high=threshold), Condition(*right, low=threshold)
-        bits = np.unpackbits(np.frombuffer(node["levels"], np.uint8), bitorder="little")
-        bits[0] = missing_left
-        goes_left = bits[np.nan_to_num(lookup.values).astype(np.int64)]
+        goes_left = levels_going_left(node, lookup, self._encoding.zero_as_missing)
         one, other = (frozenset(np.flatnonzero(goes_left == side).tolist()) for side in (1, 0))
         return Condition(*left, levels=one), Condition(*right, levels=other)
 

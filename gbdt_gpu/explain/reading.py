@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.classic.conditions import Condition, Wording
-from gbdt_gpu.classic.trees import LN2
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.formulas.impurity import entropy_term
+from gbdt_gpu.explain.conditions import Condition, Wording
+from gbdt_gpu.formulas.impurity import LN2, entropy_term
 
 
 class View:

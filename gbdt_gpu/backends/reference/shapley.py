@@ -1,0 +1,46 @@
+"""SHAP values along a `Tour`. gbdt_gpu/explain/tour.py has the mathematics."""
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import Table, pages
+from gbdt_gpu.backends.records import POINTS, Tour
+from gbdt_gpu.backends.reference.binning import PAGE_BYTES
+from gbdt_gpu.backends.reference.predict import goes_left
+
+
+def _add(tour: Tour, stops: np.ndarray, page: np.ndarray, values: np.ndarray) -> None:
+    """`values` is shaped (rows, columns).
+
+    A node's slot, by its depth and side, holds the chance to reach it, and then its expected score.
+    """
+    nodes, slots = tour.forest.nodes, np.empty((tour.depth + 1, 2, POINTS, len(page)))
+    # Whether the row's own value of the parent's column leads to a node.
+    followed, waiting = np.ones((tour.depth + 1, 2, len(page)), bool), []
+    for stop in stops:
+        node, depth, share = nodes[stop["node"]], stop["depth"], stop["share"]
+        left = goes_left(tour.forest, node, page[:, node["feature"]])
+        so_far = followed[stop["earlier"], stop["earlier_side"]]
+        followed[depth + 1] = so_far & left, so_far & ~left
+        pull = np.where(so_far, np.where(left, 1 - share, -share), 0)
+        chance = share + stop["known"][:, None] * pull
+        if depth == 0:
+            slots[0, 0] = 1
+        reach = slots[depth, stop["side"]]
+        for side, own in enumerate([reach * chance, reach - reach * chance]):
+            child = node["left"] + side
+            slots[depth + 1, side] = nodes[child]["value"] if nodes[child]["left"] == child else own
+        waiting.append((stop, pull, chance))
+        for _ in range(stop["finished"]):
+            done, pull, chance = waiting.pop()
+            slot, (first, second) = slots[done["depth"], done["side"]], slots[done["depth"] + 1]
+            slopes = done["weight"][:, None] * slot * (first - second)
+            values[:, tour.columns[done["column"]]] += pull * np.cumsum(slopes, axis=0)[-1]
+            slot[:] = second + chance * (first - second)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def contributions(table: Table, tour: Tour, values: np.ndarray) -> None:
+    for rows in pages(table, max(1, PAGE_BYTES * table.shape[1] // (tour.depth * 4 * POINTS))):
+        page = table.read(rows).astype(np.float64)
+        for output, stops in enumerate(np.split(tour.stops, tour.first_stop[1:-1])):
+            _add(tour, stops, page, values[rows, output])

@@ -1,0 +1,41 @@
+"""Partial dependence: the mean prediction when one column has the same value in every row."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.data.exact import exact_mean
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.explain.columns import Values, with_constant
+
+
+class PartialDependence(NamedTuple):
+    """A column's `values`, and the `means` at each: shaped (values,) or (values, outputs)."""
+
+    values: np.ndarray
+    means: np.ndarray
+
+
+def grid_of(column: Values, most: int) -> Values:
+    """Its commonest levels; or its finite values, or some at even steps among their ranks."""
+    present = np.sort(column.numbers[np.isfinite(column.numbers)])
+    distinct, counts = np.unique(present, return_counts=True)
+    if column.levels is not None:
+        distinct = np.sort(distinct[np.argsort(-counts, kind="stable")[:most]])
+    elif len(distinct) > most:
+        distinct = np.unique(present[(2 * np.arange(most) + 1) * len(present) // (2 * most)])
+    return column._replace(numbers=distinct if len(distinct) else np.array([np.nan]))
+
+
+def _mean(line: np.ndarray) -> float:
+    return exact_mean(line) if np.isfinite(line).all() else float(line[~np.isfinite(line)].sum())
+
+
+def dependence(
+    given: Input, position: int, grid: Values, predict: Callable[[Input], np.ndarray]
+) -> PartialDependence:
+    """`predict` gives a line for each output."""
+    found = (predict(with_constant(given, position, grid, number)) for number in grid.numbers)
+    means = np.array([list(map(_mean, lines)) for lines in found])
+    return PartialDependence(grid.shown(), means[:, 0] if means.shape[1] == 1 else means)

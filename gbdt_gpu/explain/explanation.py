@@ -1,0 +1,49 @@
+"""SHAP values in the form that the shap package's plots take."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.explain.columns import name_of, values_of
+
+
+def require_shap() -> Any:
+    try:
+        import shap
+    except ImportError as error:
+        raise ImportError(
+            f"an Explanation needs the shap package: pip install shap ({error})"
+        ) from error
+    return shap
+
+
+def _data(ensemble: Ensemble, given: Input) -> tuple[np.ndarray, np.ndarray | None]:
+    """As numbers, and also as text where there are levels or times."""
+    table, encoding = given.table, ensemble.encoding
+    whole = table.matrix.toarray() if isinstance(table, SparseTable) else table.read(slice(None))
+    data = whole.astype(np.float64)
+    if not (encoding.levels or encoding.times):
+        return data, None
+    shown = data.astype(object)
+    for position in (*encoding.levels, *encoding.times):
+        own = values_of(given, encoding, position)
+        data[:, position], shown[:, position] = own.numbers, own.texts()
+    return data, shown
+
+
+def as_explanation(ensemble: Ensemble, given: Input, values: np.ndarray) -> Any:
+    """From `values` shaped (rows, outputs, columns + 1)."""
+    several = values.shape[1] > 1
+    values = values.transpose(0, 2, 1) if several else values[:, 0]
+    data, shown = _data(ensemble, given)
+    return require_shap().Explanation(
+        values[:, :-1],
+        base_values=values[:, -1],
+        data=data,
+        display_data=shown,
+        feature_names=[name_of(ensemble, position) for position in range(ensemble.n_features)],
+        output_names=list(map(str, ensemble.classes)) if several and ensemble.classes else None,
+    )

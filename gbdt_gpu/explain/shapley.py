@@ -1,0 +1,58 @@
+"""SHAP values of a table's rows, from a backend."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import AnyTable, Backend, Table
+from gbdt_gpu.backends.records import Tour
+from gbdt_gpu.backends.sparse import SparseTable
+
+
+@dataclass(frozen=True)
+class _Dense:
+    """Some features of a sparse table."""
+
+    table: SparseTable
+    features: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.table.shape[0], len(self.features)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.table.dtype
+
+    @property
+    def blank(self) -> float:
+        return self.table.blank
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        starts, features, values = self.table.entries(rows)
+        page = np.full((len(starts) - 1, len(self.features)), self.blank, self.dtype)
+        places = np.searchsorted(self.features[:-1], features)
+        kept = self.features[places] == features
+        page[np.arange(len(page)).repeat(np.diff(starts))[kept], places[kept]] = values[kept]
+        page.flags.writeable = False
+        return page
+
+    def select(self, rows: np.ndarray) -> "_Dense":
+        return replace(self, table=self.table.select(rows))
+
+
+def _as_dense(table: AnyTable, tour: Tour) -> tuple[Table, Tour]:
+    if not isinstance(table, SparseTable):
+        return table, tour
+    nodes = tour.forest.nodes.copy()
+    features, nodes["feature"] = np.unique(nodes["feature"], return_inverse=True)
+    return _Dense(table, features), replace(tour, forest=replace(tour.forest, nodes=nodes))
+
+
+def shap_values(backend: Backend, table: AnyTable, tour: Tour, n_columns: int) -> np.ndarray:
+    """Shaped (rows, outputs, columns + 1), with the expected score last."""
+    values = np.zeros((table.shape[0], len(tour.expected), n_columns + 1))
+    values[:, :, -1] = tour.expected
+    if len(values) and len(tour.stops):
+        backend.contributions(*_as_dense(table, tour), values)
+    return values

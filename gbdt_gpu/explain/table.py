@@ -1,0 +1,55 @@
+"""A model's nodes as a table."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.ensemble.trees import Ensemble, joined, levels_going_left
+
+
+def _depths(left: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    depths, level, depth = np.zeros(len(left), np.int32), roots, 0
+    while len(level := left[level][left[level] != NONE]):
+        level, depth = np.append(level, level + 1), depth + 1
+        depths[level] = depth
+    return depths
+
+
+def _left_levels(ensemble: Ensemble, nodes: np.ndarray) -> list[list[str] | None]:
+    encoding, found = ensemble.encoding, list[list[str] | None]([None]) * len(nodes)
+    for lookup in encoding.lookups:
+        levels = np.array(list(map(str, encoding.levels[lookup.column])), object)
+        for at in np.flatnonzero((nodes["feature"] == lookup.feature) & (nodes["left"] != NONE)):
+            left = levels_going_left(nodes[at], lookup, encoding.zero_as_missing)
+            found[at] = levels[left].tolist()
+    return found
+
+
+def node_table(ensemble: Ensemble) -> Any:
+    import pyarrow as pa  # slow to import
+
+    nodes, sizes = joined(ensemble.trees), np.array(list(map(len, ensemble.trees)), np.int64)
+    roots, leaf = np.cumsum(sizes) - sizes, nodes["left"] == NONE
+    tree, left = np.arange(len(sizes)).repeat(sizes), nodes["left"]
+    sources = ensemble.encoding.sources(ensemble.n_features)[np.where(leaf, 0, nodes["feature"])]
+    column, names = pa.array(sources, mask=leaf), ensemble.feature_names
+    of_levels = np.isin(sources, list(ensemble.encoding.levels))
+    columns = {
+        "tree": tree,
+        "round": tree // ensemble.trees_per_round,
+        "output": tree % ensemble.trees_per_round,
+        "node": np.arange(len(nodes)) - roots[tree],
+        "depth": _depths(np.where(leaf, NONE, left + roots[tree]), roots),
+        "column": pa.array(names).take(column) if names else column,
+        "threshold": pa.array(nodes["threshold"], mask=leaf | of_levels),
+        "left_levels": pa.array(_left_levels(ensemble, nodes), pa.list_(pa.string())),
+        "missing_left": pa.array(nodes["missing_left"], mask=leaf),
+        "left": pa.array(left, mask=leaf),
+        "right": pa.array(left + 1, mask=leaf),
+        "gain": pa.array(nodes["gain"], mask=leaf),
+        "value": nodes["value"],
+        "hessian": nodes["hessian"],
+        "rows": pa.array(nodes["rows"], mask=nodes["rows"][roots][tree] == 0),
+    }
+    return pa.table(columns)
