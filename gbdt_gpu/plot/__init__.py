@@ -1,1 +1,3 @@
 """Plots of a model, with matplotlib."""
+
+__all__: list[str] = []
