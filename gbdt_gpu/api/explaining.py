@@ -1,6 +1,7 @@
 """What `Model` computes to explain itself."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,14 @@ def contributions(
     if start is not None:
         values[:, :, -1] = start.T
     return values
+
+
+@memory.frees_gpu_on_failure
+def of_split_columns(ensemble: Ensemble, tour: Tour, given: Input) -> np.ndarray:
+    """As `contributions`, for only the tour's columns."""
+    count, placed = len(tour.columns), prediction.on_backend(ensemble, given, Params())
+    memory.require_for_result(given.table.shape[0], len(tour.expected) * count, 8)
+    return shap_values(*placed, replace(tour, columns=np.arange(count)), count)
 
 
 def partial_dependence(

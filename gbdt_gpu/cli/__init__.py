@@ -9,6 +9,7 @@ import typer
 from gbdt_gpu.cli.demo import demo
 from gbdt_gpu.cli.doctor import doctor
 from gbdt_gpu.cli.evaluate import evaluate
+from gbdt_gpu.cli.inspect import inspect
 from gbdt_gpu.cli.predict import predict
 from gbdt_gpu.cli.terminal import one_line
 from gbdt_gpu.cli.train import train
@@ -16,7 +17,7 @@ from gbdt_gpu.cli.train import train
 app = typer.Typer(
     help="Gradient-boosted trees that come out the same on GPUs and CPUs.", add_completion=False
 )
-for _command in (train, predict, evaluate, doctor, demo):
+for _command in (train, predict, evaluate, inspect, doctor, demo):
     app.command()(_command)
 
 
@@ -34,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
         return _fail("interrupted", 130)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
-    except (ValueError, TypeError, RuntimeError, MemoryError) as error:
+    except (ValueError, TypeError, RuntimeError, MemoryError, ImportError) as error:
         return _fail(str(error) or type(error).__name__, 1)
     except Exception as error:
         # The class of usage errors has moved between Typer's versions, but not this method.

@@ -178,20 +178,31 @@ def _known_classes(file: TableFile, name: str, classes: Sequence[Any] | np.ndarr
 def read_known(
     path: Path, hints: Hints, roles: Roles, reading: Reading, ignore: Sequence[str] = ()
 ) -> Dataset:
-    schema, objective, classes, _ = reading
     with open_parts(path, hints.encoding) as parts:
-        if parts[0].kind == LIBSVM:
-            features, labels, queries = _open_libsvm(path, parts, roles, hints)
-            features, others = resized(features, schema.width, path), {"qid": queries}
+        return read_parts(path, parts, hints, roles, reading, ignore)
+
+
+def read_parts(
+    path: Path,
+    parts: Sequence[Part],
+    hints: Hints,
+    roles: Roles,
+    reading: Reading,
+    ignore: Sequence[str] = (),
+) -> Dataset:
+    schema, objective, classes, _ = reading
+    if parts[0].kind == LIBSVM:
+        features, labels, queries = _open_libsvm(path, parts, roles, hints)
+        features, others = resized(features, schema.width, path), {"qid": queries}
+    else:
+        file = _open_table(path, parts, roles, hints)
+        features = known_features(file, {*roles.names, *ignore}, schema)
+        others = roles.others(file, STORED[objective])
+        if classes is None or len(roles.target) > 1:
+            labels = _numeric_labels(file, roles.target, objective)
         else:
-            file = _open_table(path, parts, roles, hints)
-            features = known_features(file, {*roles.names, *ignore}, schema)
-            others = roles.others(file, STORED[objective])
-            if classes is None or len(roles.target) > 1:
-                labels = _numeric_labels(file, roles.target, objective)
-            else:
-                labels = _known_classes(file, roles.target[0], classes)
-            _refuse_sums(file, features, labels)
+            labels = _known_classes(file, roles.target[0], classes)
+        _refuse_sums(file, features, labels)
     with naming(str(path)):
         labels = labels if classes is None else class_numbers(labels, classes)
         return Dataset(features, labels, **others)._written_in(hints.notation)

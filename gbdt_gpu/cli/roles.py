@@ -1,7 +1,7 @@
 """The columns that are no features, the flags that name them, and how each is read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +28,7 @@ Qid = Annotated[str | None, typer.Option(help="A column that names each row's qu
 Event = Annotated[
     str | None, typer.Option(help="A column with 0 where a survival time is censored, else 1.")
 ]
+_OFFSETS = {"base-margin", "exposure"}
 
 
 def complete(file: TableFile, column: pa.ChunkedArray, name: str) -> np.ndarray:
@@ -65,6 +66,20 @@ class Roles:
     @property
     def names(self) -> set[str]:
         return {name for names in self._by_flag().values() for name in names}
+
+    def recorded(self) -> dict[str, tuple[str, ...]]:
+        return {flag[2:]: tuple(names) for flag, names in self._by_flag().items()}
+
+    def filled(self, recorded: Mapping[str, Sequence[str]], present: Collection[str]) -> "Roles":
+        """With the columns of training where none are named, if they are `present`."""
+        given = self.recorded()
+        taken = {*given, *_OFFSETS} if given.keys() & _OFFSETS else set(given)
+        found: dict[str, Any] = {
+            role.replace("-", "_"): names if role == "target" else names[0]
+            for role, names in recorded.items()
+            if role not in taken and set(names) <= set(present)
+        }
+        return replace(self, **found)
 
     def require(self, file: TableFile) -> None:
         for flag, names in self._by_flag().items():

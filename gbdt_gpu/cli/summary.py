@@ -1,17 +1,22 @@
-"""What `train` says about the table that it read, and about its fit."""
+"""What the commands say about a table, a fit and a model."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.cli.labelled import Reading
-from gbdt_gpu.cli.terminal import listed
+from gbdt_gpu.cli.terminal import listed, one_line
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+from gbdt_gpu.explain import overview
+from gbdt_gpu.explain.text import printable, shortened
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.params.columns import positions
 
 _NUMERIC, _CATEGORICAL = "Numeric", "Categorical"
+_MOST_COLUMNS = 20
 _TIMES = {DATETIME: "Dates", ZONED: "Zoned dates", TIME: "Times of day", DURATION: "Durations"}
 
 
@@ -46,3 +51,25 @@ def of_fit(model: Model, device: str, seconds: float) -> list[str]:
 def of_metrics(name: str, metrics: Mapping[str, float]) -> list[str]:
     figures = [f"{metric} {value:.6g}" for metric, value in metrics.items() if value == value]
     return [_line("Validation", f"{name!r}: {', '.join(figures)}")] if figures else []
+
+
+def of_model(model: Model, metrics: Mapping[str, float] | None) -> Iterator[str]:
+    ensemble, gains = model._ensemble, model.importance()
+    yield from (_line(*fact) for fact in overview.facts(ensemble).items())
+    chosen = ", ".join(map("=".join, overview.chosen_params(ensemble).items()))
+    yield _line("Parameters", one_line(chosen))
+    for name, curves in model.history.items():
+        own = {metric: values[: model.n_rounds] for metric, values in curves.items()}
+        last = {metric: values[-1] for metric, values in own.items() if values}
+        yield from map(printable, of_metrics(name, last))
+    if metrics:
+        yield _line("On the data", ", ".join(f"{n} {value:.6g}" for n, value in metrics.items()))
+    top = np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]
+    described = [overview.column(ensemble, position) for position in top.tolist()]
+    names = [shortened(name) for name, _, _ in described]
+    width = max(map(len, [*names, "Column"]))
+    yield f"\n  Gain  {'Column':{width}}  Kind"
+    for share, name, column in zip(gains[top] / (gains.sum() or 1), names, described, strict=True):
+        yield f"{share:6.1%}  {name:{width}}  {column[1]}"
+    if len(gains) > len(top):
+        yield f"        and {len(gains) - len(top):,} more"

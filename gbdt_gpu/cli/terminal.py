@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Sequence
 
+from gbdt_gpu.explain.text import printable
+
 _MOST_NAMES = 50
 
 
 def one_line(text: str) -> str:
-    words = " ".join(text.split())
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in words)
+    return printable(" ".join(text.split()))
 
 
 def listed(names: Sequence[str]) -> str:

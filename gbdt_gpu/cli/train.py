@@ -133,4 +133,4 @@ def train(
         params = params if classes is None else for_classes(params, classes)
         trained = train_and_report(params, dataset, sets, say, initial, classes, file)
     # A finished checkpoint gives its own model back, which may lack a word that no cell has.
-    Model(replace(trained._ensemble, notation=hints.notation)).save(model)
+    Model(replace(trained._ensemble, notation=hints.notation, roles=roles.recorded())).save(model)

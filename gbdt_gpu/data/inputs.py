@@ -163,6 +163,8 @@ def _as_matrix(X: Any) -> np.ndarray:
 
 def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
     """From a frame with names, only the `wanted` columns are taken, in that order."""
+    if isinstance(X, Input):
+        return X
     if (array := on_device(X)) is not None:
         _check_shape(array.shape)
         return Input(DeviceTable(array))

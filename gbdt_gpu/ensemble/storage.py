@@ -20,7 +20,15 @@ from gbdt_gpu.data.encoding import COUNT, SETS, TARGET, Encoding, Lookup
 from gbdt_gpu.data.times import DESCRIPTIONS
 from gbdt_gpu.ensemble import classic
 from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require
-from gbdt_gpu.ensemble.trees import STYLES, TREE_NODE, Ensemble, Notation, fingerprint, level_sets
+from gbdt_gpu.ensemble.trees import (
+    ROLES,
+    STYLES,
+    TREE_NODE,
+    Ensemble,
+    Notation,
+    fingerprint,
+    level_sets,
+)
 from gbdt_gpu.files import PathLike, atomic_write
 from gbdt_gpu.params import MAX_CLASSES
 
@@ -96,6 +104,7 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
         "best_round": ensemble.best_round,
         "missing_words": ensemble.notation.missing_words or None,
         "styles": ensemble.notation.styles or None,
+        "roles": ensemble.roles or None,
         "classic": ensemble.classic and classic.to_document(ensemble.classic),
     }
     return {key: value for key, value in document.items() if value is not None}
@@ -272,6 +281,13 @@ def _parse_notation(document: dict[str, Any]) -> Notation:
     return Notation(words or (), styles)
 
 
+def _parse_roles(roles: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+    require(set(roles) <= set(ROLES), "a column's role is unknown")
+    for role in roles:
+        require(set(map(type, field(roles, role, list))) == {str}, "'roles' holds a wrong type")
+    return {role: tuple(names) for role, names in roles.items()}
+
+
 def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
     kinds = {"has_offsets": bool, "has_events": bool, "best_round": int, "history": dict}
     found: dict[str, Any] = {
@@ -284,6 +300,8 @@ def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> 
         for name in sets
     }
     found["notation"] = _parse_notation(document)
+    if "roles" in document:
+        found["roles"] = _parse_roles(field(document, "roles", dict))
     if "tree_weights" in document:
         found["tree_weights"] = finite(document["tree_weights"], "tree_weights", len(trees))
     if "grown" in document:

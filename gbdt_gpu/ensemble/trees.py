@@ -45,6 +45,7 @@ class Notation:
 
 
 STYLES = (".", ",", "dmy", "mdy")
+ROLES = ("target", "weight", "base-margin", "exposure", "qid", "event")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,8 @@ class Ensemble:
     best_round: int | None = None
     notation: Notation = Notation()
     classic: Classic | None = None
+    # If the command trained it: for some of ROLES, the columns that its flag named.
+    roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def votes(self) -> bool:

@@ -25,6 +25,10 @@ class Values(NamedTuple):
     levels: tuple[Level, ...] | None = None
     time: str | None = None
 
+    @property
+    def is_date(self) -> bool:
+        return self.time in (times.DATETIME, times.ZONED)
+
     def shown(self) -> np.ndarray:
         """Floats; datetime64, in UTC if zoned, or timedelta64; or levels, with None for missing."""
         if self.levels is not None and not self.time:
@@ -37,7 +41,7 @@ class Values(NamedTuple):
             seconds = Values(seconds, self.levels).shown().astype(np.float64)
         known = np.abs(seconds) < _LATEST
         ticks = np.rint(np.where(known, seconds, 0) * 1e6).astype(np.int64)
-        kind = "M8[us]" if self.time in (times.DATETIME, times.ZONED) else "m8[us]"
+        kind = "M8[us]" if self.is_date else "m8[us]"
         return np.where(known, ticks, np.iinfo(np.int64).min).view(kind)
 
     def texts(self) -> list[str]:
@@ -65,6 +69,7 @@ def values_of(given: Input, encoding: Encoding, position: int) -> Values:
         codes = given.levels_of(position).matched(levels).recoded(levels).codes
         return Values(np.where(codes == NONE, np.nan, codes), levels, encoding.times.get(position))
     numbers = np.array(given.table.whole_column(position)[:], np.float64)
+    numbers = numbers if given.table.kept is None else numbers[given.table.kept]
     return Values(numbers, None, encoding.times.get(position))
 
 

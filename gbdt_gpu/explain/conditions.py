@@ -10,8 +10,10 @@ import numpy as np
 from gbdt_gpu.data import times
 from gbdt_gpu.ensemble.classic import C45
 from gbdt_gpu.ensemble.trees import Ensemble, levels_going_left
+from gbdt_gpu.explain.text import shortened
 
 _EPOCH = dt.datetime(1970, 1, 1)
+_BRIEF_NAME, _BRIEF_LEVEL, _BRIEF_LEVELS = 28, 22, 3
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ def _plain(text: str) -> str:
 
 
 class Wording:
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, brief: bool = False) -> None:
+        """If `brief`, names, numbers and lists are cut to fit a drawing."""
+        self._brief = brief
         self._names, self._encoding = ensemble.feature_names, ensemble.encoding
         self._sources = ensemble.encoding.sources(ensemble.n_features)
         self._lookups = {each.feature: each for each in ensemble.encoding.lookups}
@@ -66,7 +70,8 @@ class Wording:
         return Condition(*left, levels=one), Condition(*right, levels=other)
 
     def label(self, label: Any) -> str:
-        return _plain(str(label))
+        text = _plain(str(label))
+        return shortened(text, _BRIEF_NAME) if self._brief else text
 
     def _value(self, column: int, value: float) -> str:
         kind = self._encoding.times.get(column)
@@ -75,6 +80,8 @@ class Wording:
                 return f"{_EPOCH + dt.timedelta(seconds=value)}{' UTC' * (kind == times.ZONED)}"
             if kind:
                 return "-" * (value < 0) + str(dt.timedelta(seconds=abs(value)))
+        if self._brief and abs(value) < 1e5:
+            return f"{value:.6g}"
         return f"{value:.15g}" if abs(value) < 1e14 else repr(value)
 
     def _of_levels(self, name: str, condition: Condition) -> str:
@@ -84,13 +91,16 @@ class Wording:
         if condition.missing and self._has_rest:
             return f"{name} is missing or another level"
         listed = [repr(level) for at, level in enumerate(known) if (at in own) != condition.missing]
+        if self._brief:
+            more = [f"{len(listed) - _BRIEF_LEVELS:,} more"] * (len(listed) > _BRIEF_LEVELS)
+            listed = [shortened(each, _BRIEF_LEVEL) for each in listed[:_BRIEF_LEVELS]] + more
         if len(listed) == 1:
             return f"{name} {'!=' if condition.missing else '='} {listed[0]}"
         return f"{name} {'not in' if condition.missing else 'in'} {{{', '.join(listed)}}}"
 
     def say(self, condition: Condition, among_others: bool = False) -> str:
         column, low, high = condition.column, condition.low, condition.high
-        name = _plain(self._names[column]) if self._names else f"x[{column}]"
+        name = self.label(self._names[column]) if self._names else f"x[{column}]"
         if condition.levels is not None:
             return self._of_levels(name, condition)
         if low is not None and low >= high:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.ensemble.classic import Details
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain.conditions import Condition, Wording
 from gbdt_gpu.formulas.impurity import LN2, entropy_term
@@ -15,10 +16,14 @@ from gbdt_gpu.formulas.impurity import LN2, entropy_term
 class View:
     """What the nodes of one tree share."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
-        assert ensemble.classic is not None
-        self.nodes, self.details = ensemble.trees[0], ensemble.classic.details[0]
-        self.classes, self.wording = ensemble.classes, Wording(ensemble)
+    def __init__(self, ensemble: Ensemble, index: int = 0, brief: bool = False) -> None:
+        self.nodes, self.wording = ensemble.trees[index], Wording(ensemble, brief)
+        self.is_classic = ensemble.classic is not None
+        self.classes = ensemble.classes if self.is_classic else None
+        # A booster's tree has no multiway split, and says of each where missing values go.
+        every = np.ones(len(self.nodes), bool)
+        plain = Details(~every, every, np.empty((len(every), 0)))
+        self.details = ensemble.classic.details[index] if ensemble.classic else plain
 
     def branches(self, head: int) -> Iterator[tuple[Condition, int]]:
         """Those that training rows took, from left to right."""
@@ -29,7 +34,7 @@ class View:
                 node = self.nodes[index]
                 sides = self.wording.sides(node, bool(self.details.gaps[index]))
                 waiting += [(sides[side] & above, int(node["left"]) + side) for side in (1, 0)]
-            elif self.nodes["rows"][index]:
+            elif self.nodes["rows"][index] or not self.is_classic:
                 yield above, index
 
 
@@ -99,6 +104,8 @@ class Node:
         return self.gain / information if information else 0.0
 
     def _size(self) -> str:
+        if not self._view.nodes["rows"][0]:
+            return f"hessian {self.weight:.4g}"
         return f"{self.n_rows:,} row{'s' * (self.n_rows != 1)}"
 
     def _outcome(self) -> str:

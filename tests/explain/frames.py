@@ -20,3 +20,17 @@ def frame(n_rows=400, seed=0):
 def labels(data):
     shop, late = data.shop.str[1:].astype(int) % 3, data.day > "2024-02-15"
     return (data["size"].fillna(2) + 2 * (data.city < "M") + shop + late).to_numpy()
+
+
+AWKWARD = [
+    r'$\size$ in $, "Я" [m]',
+    "<script>alert(1)</script>",
+    "_Магазин & co",
+    "a name that goes on and on, for longer than any axis has room, and on again",
+]
+
+
+def awkward(data):
+    """With names and levels that a plot or a page might take for code."""
+    cities = {"Oslo": "$O_{slo$", "Rome": "<img src=x onerror=1>", "Kyiv": "Київ"}
+    return data.assign(city=data.city.replace(cities)).set_axis(AWKWARD, axis=1)

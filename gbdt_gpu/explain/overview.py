@@ -1,0 +1,64 @@
+"""A model in a few words: its size, its parameters and its columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.data.encoding import SETS
+from gbdt_gpu.data.times import DESCRIPTIONS
+from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, to_forest
+from gbdt_gpu.explain.columns import Values, name_of
+from gbdt_gpu.explain.text import shortened
+from gbdt_gpu.params import SPECS
+
+_MOST_LISTED = 8
+
+
+def _listed(values: Sequence[Any], count: int) -> str:
+    more = f" and {count - _MOST_LISTED:,} more" if count > _MOST_LISTED else ""
+    return ", ".join(shortened(str(each)) for each in values[:_MOST_LISTED]) + more
+
+
+def facts(ensemble: Ensemble) -> dict[str, str]:
+    trees, outputs, classic = ensemble.trees, len(ensemble.base_scores), ensemble.classic
+    leaves = [(tree["left"] == NONE) & ((tree["rows"] > 0) | (not classic)) for tree in trees]
+    size = f"{len(trees):,}, with {sum(map(np.count_nonzero, leaves)):,} leaves"
+    found = {
+        "Learner": classic and classic.learner,
+        "Objective": not classic and ensemble.objective + ", with offsets" * ensemble.has_offsets,
+        "Classes": ensemble.classes and _listed(ensemble.classes, len(ensemble.classes)),
+        "Outputs": outputs > 1 and not ensemble.classes and str(outputs),
+        "Columns": f"{ensemble.n_features:,}",
+        "Rows": trees and trees[0]["rows"][0] and f"{trees[0]['rows'][0]:,} in training",
+        "Trees": size,
+        "Depth": trees and not classic and str(to_forest(ensemble).depths.max()),
+        "Best round": ensemble.best_round is not None and f"{ensemble.best_round:,}",
+        "Fingerprint": fingerprint(ensemble),
+    }
+    return {name: str(text) for name, text in found.items() if text}
+
+
+def params(ensemble: Ensemble) -> dict[str, str]:
+    own = ensemble.params.items()
+    return {name: shortened(str(value), 300) for name, value in own if value is not None}
+
+
+def chosen_params(ensemble: Ensemble) -> dict[str, str]:
+    """Those that differ from a booster's defaults, or that have none."""
+    defaults = {} if ensemble.classic else {name: spec.default for name, spec in SPECS.items()}
+    return {
+        n: text for n, text in params(ensemble).items() if ensemble.params[n] != defaults.get(n)
+    }
+
+
+def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
+    """Its name, its kind and its levels."""
+    encoding, name = ensemble.encoding, name_of(ensemble, position)
+    levels, time = encoding.levels.get(position), encoding.times.get(position)
+    if levels is None:
+        return name, DESCRIPTIONS[time] if time else "numbers", ""
+    by_sets = next(each for each in encoding.lookups if each.column == position).kind == SETS
+    first = Values(np.arange(min(len(levels), _MOST_LISTED)) * 1.0, levels, time).texts()
+    return name, "categories" + ", as statistics" * (not by_sets), _listed(first, len(levels))

@@ -1,0 +1,75 @@
+"""Axes to draw on, and users' text on them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.explain.columns import Values
+from gbdt_gpu.explain.text import shortened
+
+# matplotlib would read text between dollar signs as a formula, or hand all of it to LaTeX.
+AS_TEXT = {"parse_math": False, "usetex": False}
+UP, DOWN, NEUTRAL = "#c8442f", "#2f6fb3", "#8c8c8c"
+# A wide figure leaves room for names.
+WIDTH, HEIGHT = 8.0, 4.0
+
+
+def require_matplotlib() -> None:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise ImportError("plots need matplotlib: pip install 'gbdt-gpu[plot]'") from error
+
+
+def axes(given: Any, height: float = HEIGHT, width: float = WIDTH) -> Any:
+    """Those given, or else a new figure's."""
+    require_matplotlib()
+    from matplotlib import axes
+
+    if given is None:
+        from matplotlib import pyplot
+
+        given = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+    if not isinstance(given, axes.Axes):
+        raise TypeError(f"ax must be matplotlib's Axes, got {type(given).__name__}")
+    given.spines[["top", "right"]].set_visible(False)
+    return given
+
+
+def height_for(n_lines: int) -> float:
+    return max(2.2, 1 + 0.32 * n_lines)
+
+
+def name_lines(ax: Any, names: Sequence[str]) -> None:
+    """From the top down."""
+    ax.set_yticks(range(len(names)), names, **AS_TEXT)
+    ax.set_ylim(max(1, len(names)) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+
+
+def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+    """The names go in afterwards, since matplotlib may drop one that begins with an underscore."""
+    made = ax.legend(handles, ["?"] * len(handles), frameon=False, **options)
+    for text, name in zip(made.get_texts(), names, strict=True):
+        text.set(text=shortened(name), **AS_TEXT)
+
+
+def along_x(ax: Any, column: Values, name: str) -> np.ndarray:
+    """Label the axis for a column, and return its values' places. NaN or NaT is off the axis."""
+    from matplotlib import dates
+
+    unit, places = "", np.where(np.isfinite(column.numbers), column.numbers, np.nan)
+    if column.levels is not None:
+        known, places = np.unique(column.numbers, return_inverse=True)
+        names = [shortened(each, 18) for each in column._replace(numbers=known).texts()]
+        tilt = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        is_crowded = len(names) * max(map(len, names)) > 60
+        ax.set_xticks(range(len(names)), names, **AS_TEXT, **(tilt if is_crowded else {}))
+    elif column.is_date and (np.abs(np.nan_to_num(places)) < 5e10).all():  # matplotlib's years
+        places, locator = column.shown(), dates.AutoDateLocator()
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    elif column.time:
+        unit = " (seconds)"
+    ax.set_xlabel(shortened(name, 70) + unit, **AS_TEXT)
+    return places

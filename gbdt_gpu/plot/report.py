@@ -1,0 +1,113 @@
+"""A model on one self-contained web page."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu import plot
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.explain import overview
+from gbdt_gpu.explain.columns import name_of
+from gbdt_gpu.plot import canvas, page
+from gbdt_gpu.plot.agreement import draw_agreement
+from gbdt_gpu.plot.curves import metrics_in
+
+SHAP_ROWS = 2000
+_MOST_COLUMNS, _UNFOLDED, _PLOTTED, _FOLLOWED = 1000, 30, 15, 3
+# The browser sets the text, in whatever fonts its letters need. The salt fixes the drawings' ids.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gbdt_gpu"}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Some rows; and if they have labels, how the model did on them."""
+
+    name: str
+    rows: Input
+    targets: Targets | None = None
+    predictions: np.ndarray | None = None
+    metrics: Mapping[str, float] | None = None
+
+
+def _new_axes(n_lines: int | None = None) -> Any:
+    from matplotlib.figure import Figure
+
+    height = canvas.HEIGHT if n_lines is None else canvas.height_for(n_lines)
+    return canvas.axes(Figure((canvas.WIDTH, height), layout="constrained").add_subplot())
+
+
+def _picture(description: str, draw: Callable[..., Any], n_lines: int | None = None) -> str:
+    return page.picture(draw(ax=_new_axes(n_lines)).figure, description)
+
+
+def _quality(model: Model, data: Evidence) -> Iterator[str]:
+    yield page.tag("h2", "Metrics")
+    if data.targets is None or data.predictions is None:
+        yield page.tag("p", "These need labels: name their column in --target.")
+        return
+    yield page.tag("p", f"On {len(data.targets):,} rows of {data.name}.")
+    yield page.table((name, f"{value:.6g}") for name, value in (data.metrics or {}).items())
+    title = draw_agreement(ax := _new_axes(), model, data.predictions, data.targets)
+    yield page.tag("h2", title) + page.picture(ax.figure, title)
+
+
+def _curves(model: Model) -> Iterator[str]:
+    yield page.tag("h2", "Learning curves")
+    if not (metrics := metrics_in(model.history)):
+        yield page.tag("p", "The model was trained without a validation set.")
+    for metric in metrics:
+        yield _picture(f"{metric} by round", partial(plot.learning_curves, model, metric))
+
+
+def _shap(model: Model, data: Evidence) -> Iterator[str]:
+    n_rows, gains = data.rows.table.shape[0], model.importance()
+    some = f"a random {SHAP_ROWS:,} of " * (n_rows > SHAP_ROWS)
+    yield page.tag("h2", "SHAP values")
+    yield page.tag("p", f"What each column adds to a row's score, in {some}{n_rows:,} rows.")
+    summary = partial(plot.shap_summary, model, data.rows, max_rows=SHAP_ROWS, max_columns=_PLOTTED)
+    n_used = len(np.flatnonzero(gains))
+    yield _picture("SHAP values by column", summary, max(8, min(_PLOTTED, n_used)))
+    for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, n_used)]:
+        along = partial(plot.shap_dependence, model, data.rows, column, max_rows=SHAP_ROWS)
+        yield _picture(f"SHAP values along {name_of(model._ensemble, column)}", along)
+
+
+def _settings(model: Model) -> Iterator[str]:
+    ensemble, count = model._ensemble, min(model.n_features, _MOST_COLUMNS)
+    yield page.tag("h2", "Parameters")
+    yield page.table(overview.chosen_params(ensemble).items())
+    yield page.folded("With the defaults", page.table(overview.params(ensemble).items()))
+    yield page.tag("h2", "Schema")
+    rows, header = (
+        [overview.column(ensemble, n) for n in range(count)],
+        ("Column", "Kind", "Levels"),
+    )
+    yield page.table(rows[:_UNFOLDED], header)
+    if rest := rows[_UNFOLDED:]:
+        title = f"{len(rest):,} more, of {model.n_features:,} columns"
+        yield page.folded(title, page.table(rest, header))
+
+
+def _parts(model: Model, data: Evidence | None) -> Iterator[str]:
+    yield page.table(overview.facts(model._ensemble).items())
+    yield from _quality(model, data) if data else ()
+    yield from _curves(model)
+    yield page.tag("h2", "Importance")
+    gains = partial(plot.importance, model, max_columns=_PLOTTED)
+    yield _picture("Total gain by column", gains, min(_PLOTTED, model.n_features))
+    yield from _shap(model, data) if data else ()
+    yield from _settings(model)
+
+
+def report(model: Model, title: str, data: Evidence | None) -> str:
+    from matplotlib import style
+
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        return page.document(title, _parts(model, data))

@@ -1,0 +1,182 @@
+"""Plots of SHAP values: over all columns, along one column, and for one row."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api import explaining, prediction
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.targets import as_offsets
+from gbdt_gpu.explain.columns import Values, name_of, position_of, values_of
+from gbdt_gpu.explain.dependence import grid_of
+from gbdt_gpu.explain.text import shortened
+from gbdt_gpu.plot import canvas, subject
+
+_DOTS = {"s": 9, "linewidths": 0, "rasterized": True}
+_MOST_STACKED, _SWARM_BINS = 9, 100
+
+
+def _explained(model: Model, given: Input) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that are split, and their values shaped (outputs, columns, rows)."""
+    values = explaining.of_split_columns(model._ensemble, model._tour, given)
+    return model._tour.columns, values[:, :, :-1].transpose(1, 2, 0)
+
+
+def _swarm(values: np.ndarray) -> np.ndarray:
+    """Heights that pile up the rows of nearly equal value, on both sides of their line."""
+    bins = np.rint(_SWARM_BINS * (values - values.min()) / (np.ptp(values) or 1))
+    order = np.lexsort((np.random.default_rng(0).random(len(bins)), bins))
+    turn, heights = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order]), bins * 0
+    heights[order] = (turn + 1) // 2 * (-1) ** turn
+    return 0.38 * heights / max(np.abs(heights).max(), 8)  # type: ignore[no-any-return]
+
+
+def _ranks(column: Values) -> np.ndarray:
+    """From 0 to 1; NaN for a level or a missing value."""
+    present = np.sort(column.numbers[~np.isnan(column.numbers)])
+    if column.levels is not None or not len(present):
+        return column.numbers * np.nan
+    ranks = sum(np.searchsorted(present, column.numbers, side) for side in ("left", "right"))
+    ranks = np.where(np.isnan(column.numbers), np.nan, ranks)
+    return (ranks - np.nanmin(ranks)) / (np.nanmax(ranks) - np.nanmin(ranks) or 1)  # type: ignore[no-any-return]
+
+
+def _draw_swarms(ax: Any, lines: np.ndarray, columns: list[Values]) -> None:
+    from matplotlib import cm, colors
+
+    blend = colors.LinearSegmentedColormap.from_list("", [canvas.DOWN, "#9a56a3", canvas.UP])
+    scale = cm.ScalarMappable(colors.Normalize(0, 1), blend.with_extremes(bad=canvas.NEUTRAL))
+    for place, (line, column) in enumerate(zip(lines, columns, strict=True)):
+        ax.scatter(line, place + _swarm(line), c=scale.to_rgba(_ranks(column)), **_DOTS)
+    ax.axvline(0, color=canvas.NEUTRAL, linewidth=0.8, zorder=0)
+    bar = ax.figure.colorbar(scale, ax=ax, aspect=35, pad=0.02)
+    bar.set_ticks([0, 1], labels=["low", "high"])
+    bar.set_label("Value (grey: a level, or missing)", labelpad=-12, fontsize="small")
+
+
+def _draw_stacks(ax: Any, sizes: np.ndarray, labels: list[Any]) -> None:
+    order = np.argsort(-sizes.sum(axis=1), kind="stable")
+    parts, names = (
+        list(sizes[order[:_MOST_STACKED]]),
+        [str(labels[n]) for n in order[:_MOST_STACKED]],
+    )
+    if len(rest := order[_MOST_STACKED:]):
+        parts.append(sizes[rest].sum(axis=0))
+        names.append(f"{len(rest):,} more" if len(rest) > 1 else str(labels[rest[0]]))
+    starts = np.cumsum(parts, axis=0) - parts
+    bars = [ax.barh(range(len(p)), p, left=start) for p, start in zip(parts, starts, strict=True)]
+    if sizes.size:
+        canvas.legend(ax, bars, names, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def shap_summary(
+    model: Any,
+    X: Any,
+    *,
+    output: Any = None,
+    max_columns: int = 15,
+    max_rows: int = 2000,
+    ax: Any = None,
+) -> Any:
+    """A dot for each row and column. Of several outputs with none chosen, bars of their sizes."""
+    model = subject.model_of(model)
+    ensemble, given = model._ensemble, subject.some_rows(model, X, max_rows)
+    chosen = None if output is None else subject.output_index(model, output)
+    chosen = 0 if model.n_outputs == 1 else chosen
+    columns, values = _explained(model, given)
+    sizes = np.abs(values if chosen is None else values[chosen : chosen + 1]).mean(axis=2)
+    top = np.argsort(-sizes.sum(axis=0), kind="stable")[: subject.count("max_columns", max_columns)]
+    ax = canvas.axes(ax, canvas.height_for(max(8, len(top))))
+    if chosen is None:
+        _draw_stacks(ax, sizes[:, top], subject.output_labels(model))
+    else:
+        own = [values_of(given, ensemble.encoding, each) for each in columns[top].tolist()]
+        _draw_swarms(ax, values[chosen, top], own)
+    canvas.name_lines(ax, [shortened(name_of(ensemble, each)) for each in columns[top]])
+    start = "Mean |SHAP value|" if chosen is None else "SHAP value"
+    ax.set_xlabel(f"{start}, in {subject.score_name(model, chosen)}", **canvas.AS_TEXT)
+    return ax
+
+
+def shap_dependence(
+    model: Any,
+    X: Any,
+    column: str | int,
+    *,
+    output: Any = None,
+    max_values: int = 30,
+    max_rows: int = 2000,
+    ax: Any = None,
+) -> Any:
+    """Each row's SHAP value against its value in a column, or its level among the commonest.
+
+    By default, for the output that the column moves most.
+    """
+    model = subject.model_of(model)
+    ensemble, given = model._ensemble, subject.some_rows(model, X, max_rows)
+    position = position_of(ensemble, column)
+    columns, values = _explained(model, given)
+    lines = values[:, columns == position].sum(axis=1)
+    moved = int(np.abs(lines).sum(axis=1).argmax())
+    chosen = moved if output is None else subject.output_index(model, output)
+    own, line = values_of(given, ensemble.encoding, position), lines[chosen]
+    common = grid_of(own, subject.count("max_values", max_values)).numbers
+    ax, gaps = canvas.axes(ax), ~np.isfinite(own.numbers)
+    kept = ~gaps if own.levels is None else gaps | np.isin(own.numbers, common)
+    places = canvas.along_x(
+        ax, own._replace(numbers=own.numbers[kept]), name_of(ensemble, position)
+    )
+    if own.levels is not None:
+        places = places + np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
+    elif gaps.any():
+        edge = {"transform": ax.get_yaxis_transform(), "color": canvas.NEUTRAL, "marker": "_"}
+        marks = ax.plot(np.full(gaps.sum(), 0.012), line[gaps], linestyle="", **edge)
+        canvas.legend(ax, marks, ["missing" + " or infinite" * bool(np.isinf(own.numbers).any())])
+    ax.scatter(places, line[kept], color=canvas.DOWN, alpha=0.6, **_DOTS)
+    ax.axhline(0, color=canvas.NEUTRAL, linewidth=0.8, zorder=0)
+    ax.set_ylabel(f"SHAP value, in\n{subject.score_name(model, chosen)}", **canvas.AS_TEXT)
+    return ax
+
+
+def waterfall(
+    model: Any,
+    X: Any,
+    row: int = 0,
+    *,
+    output: Any = None,
+    base_margin: Any = None,
+    max_columns: int = 10,
+    ax: Any = None,
+) -> Any:
+    """The steps from the bias to the score of X's row at a position; by default, its highest."""
+    model = subject.model_of(model)
+    ensemble, given = model._ensemble, prediction.arranged(model._ensemble, X)
+    n_rows = given.table.shape[0]
+    row = subject.index("row", row, n_rows)
+    given = given.select(np.array([row]))
+    offsets = None if base_margin is None else as_offsets(base_margin, n_rows).T[row : row + 1]
+    found = model.contributions(given, base_margin=offsets).reshape(model.n_outputs, -1)
+    chosen = int(found.sum(1).argmax()) if output is None else subject.output_index(model, output)
+    values, bias = found[chosen, :-1], found[chosen, -1]
+    order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
+    top, rest = np.split(order, [subject.count("max_columns", max_columns)])
+    names = [
+        f"{shortened(name_of(ensemble, each), 30)} = "
+        + shortened(values_of(given, ensemble.encoding, each).texts()[0], 24)
+        for each in top.tolist()
+    ] + [f"{len(rest):,} more"] * bool(len(rest))
+    steps = np.append(values[top], values[rest].sum())[: len(names)]
+    ends, ax = bias + np.cumsum(steps), canvas.axes(ax, canvas.height_for(len(names) + 1))
+    colours = [canvas.UP if step > 0 else canvas.DOWN for step in steps]
+    bars = ax.barh(range(len(steps)), steps, 0.7, ends - steps, color=colours)
+    ax.bar_label(bars, [f"{step:+.4g}" for step in steps], padding=3, fontsize="small")
+    ax.vlines(ends, np.arange(len(ends)), np.arange(len(ends)) + 1, canvas.NEUTRAL, linewidth=0.8)
+    ax.axvline(bias, color=canvas.NEUTRAL, linestyle="--", linewidth=0.8, zorder=0)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.2)
+    canvas.name_lines(ax, names)
+    ax.set_title(f"Row {row:,}: from {bias:.5g} to {found[chosen].sum():.5g}", fontsize="medium")
+    name = subject.score_name(model, chosen)
+    ax.set_xlabel(name[0].upper() + name[1:], **canvas.AS_TEXT)
+    return ax

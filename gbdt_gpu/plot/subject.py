@@ -1,0 +1,73 @@
+"""What a plot is of: a model, some of its outputs, and some rows."""
+
+import numbers
+import os
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api import prediction
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.training import as_model
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.ensemble.classic import ADABOOST
+from gbdt_gpu.explain.text import shortened
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.objectives import STORED
+from gbdt_gpu.params.spec import Spec
+
+_COUNT = Spec(int, None, "", low=1)
+
+
+def model_of(given: Any) -> Model:
+    if not isinstance(getattr(given, "model_", given), Model | str | os.PathLike):
+        raise TypeError(f"expected a Model, its file or a fitted estimator, got {given!r:.80}")
+    return as_model(given)  # type: ignore[return-value]
+
+
+def count(name: str, value: Any) -> int:
+    return _COUNT.check(name, value)  # type: ignore[no-any-return]
+
+
+def index(name: str, value: Any, size: int) -> int:
+    if not isinstance(value, numbers.Integral) or not -size <= int(value) < size:
+        raise ValueError(f"{name} must be a whole number below {size}, got {value!r}")
+    return int(value) % size
+
+
+def some_rows(model: Model, X: Any, max_rows: Any) -> Input:
+    """All, or always the same random ones."""
+    given, most = prediction.arranged(model._ensemble, X), count("max_rows", max_rows)
+    if not (n_rows := given.table.shape[0]):
+        raise ValueError("X has no rows to plot")
+    if n_rows <= most:
+        return given
+    return given.select(np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False)))
+
+
+def output_labels(model: Model) -> list[Any]:
+    """The classes, the quantile levels or else the outputs' numbers."""
+    levels = prediction.objective_of(model._ensemble).params.quantile_alpha
+    known = list(model.classes or levels or ())[-model.n_outputs :]
+    return known if len(known) == model.n_outputs else list(range(model.n_outputs))
+
+
+def output_index(model: Model, output: Any) -> int:
+    labels = output_labels(model)
+    if output not in labels:
+        raise ValueError(f"output must be one of {labels[:30]}, got {output!r}")
+    return labels.index(output)
+
+
+def of_output(model: Model, output: int) -> str:
+    if model.n_outputs == 1 and not model.classes:
+        return ""
+    return f" of {shortened(str(output_labels(model)[output]), 30)}"
+
+
+def score_name(model: Model, output: int | None) -> str:
+    """What SHAP values add up to."""
+    name = "log odds" if STORED[model.objective].kind is Kind.BINARY else "raw score"
+    if model._ensemble.votes and model.learner != ADABOOST:
+        name = "probability"
+    return name if output is None else name + of_output(model, output)

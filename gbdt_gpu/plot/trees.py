@@ -1,0 +1,109 @@
+"""A tree from left to right, so that each leaf has a line of its own for its text."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+from gbdt_gpu.explain.reading import Node, View
+from gbdt_gpu.plot import canvas, subject
+
+_MOST_BRANCHES, _LETTERS = 12, 30
+# In inches, for text of _POINTS: from one depth to the next, and from one line of text to the next.
+_POINTS, _COLUMN, _LINE = 9, 2.75, 0.16
+_LARGEST_FIGURE = 150
+
+
+@dataclass
+class _Box:
+    depth: int
+    parent: "_Box | None"
+    lines: list[str]
+    colour: Any = "white"
+    y: float | None = None
+    last_child: float = 0.0
+
+
+def _colour(node: Node, classes: tuple[Any, ...] | None, ends: tuple[float, float]) -> Any:
+    """By its class, the stronger the purer; or by its value."""
+    from matplotlib import colormaps
+
+    if classes:
+        weights = node.class_weights
+        hue = colormaps["tab10"](classes.index(node.prediction) % 10)[:3]
+        strength = 0.5 * max(weights.values()) / sum(weights.values())
+        return tuple(1 - strength * (1 - part) for part in hue)
+    share = (node.prediction - ends[0]) / (ends[1] - ends[0]) if ends[1] > ends[0] else 0.5
+    return colormaps["RdBu_r"](0.25 + 0.5 * share)
+
+
+def _boxes(view: View, max_depth: int | None) -> list[_Box]:
+    """In reading order."""
+    values, boxes = view.nodes["value"], []
+    ends = (
+        (values.min(), values.max()) if view.is_classic else (-abs(values).max(), abs(values).max())
+    )
+    waiting: list[tuple[Node | str, int, _Box | None]] = [(Node(view), 0, None)]
+    while waiting:
+        node, depth, parent = waiting.pop()
+        if isinstance(node, str):
+            boxes.append(_Box(depth, parent, [node]))
+            continue
+        below = list[Node | str](() if depth == max_depth else node.branches)
+        lines = textwrap.wrap(node.condition or "all", _LETTERS, max_lines=4, placeholder=" …")
+        lines += textwrap.wrap(node._outcome() + " …" * (len(below) < len(node.branches)), _LETTERS)
+        boxes.append(_Box(depth, parent, lines, _colour(node, view.classes, ends)))
+        if len(below) > _MOST_BRANCHES:
+            largest = sorted(node.branches, key=lambda each: -each.n_rows)[: _MOST_BRANCHES - 1]
+            more = f"{len(below) - len(largest):,} smaller branches"
+            below = [*(each for each in below if each in largest), more]
+        waiting += [(each, depth + 1, boxes[-1]) for each in reversed(below)]
+    return boxes
+
+
+def _place(boxes: list[_Box]) -> int:
+    """Leaves take lines in turn, and a parent is midway between its ends. Returns the leaves."""
+    count = 0
+    for box in reversed(boxes):
+        if box.y is None:
+            box.y, count = count + 0.5, count + 1
+        if box.parent:
+            if box.parent.y is None:
+                box.parent.last_child = box.y
+            box.parent.y = (box.parent.last_child + box.y) / 2
+    return count
+
+
+def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
+    """One of a booster's trees, or a classic learner's. A node has its condition, value and rows.
+
+    Dots mark a node that has more below it. On given axes, the text shrinks to fit.
+    """
+    model = subject.model_of(model)
+    ensemble = model._ensemble
+    index = subject.index("index", index, len(ensemble.trees))
+    depth = None if max_depth is None else subject.count("max_depth", max_depth)
+    canvas.require_matplotlib()
+    boxes = _boxes(View(ensemble, index, brief=True), depth)
+    n_leaves, n_columns = _place(boxes), 1 + max(box.depth for box in boxes)
+    width, height = n_columns * _COLUMN, n_leaves * _LINE * (1.5 + max(len(b.lines) for b in boxes))
+    scale = min(1, _LARGEST_FIGURE / max(width, height))
+    is_new, ax = ax is None, canvas.axes(ax, scale * height + 0.5, scale * width + 0.1)
+    if not is_new:
+        room = ax.get_window_extent().size / ax.figure.dpi
+        scale = min(1.3, room[0] / width, room[1] / height)
+    for box in boxes:
+        if parent := box.parent:
+            xs = parent.depth + 0.5, box.depth, box.depth, box.depth + 0.5
+            ax.plot(xs, [parent.y, parent.y, box.y, box.y], color=canvas.NEUTRAL, linewidth=1)
+        frame = {"boxstyle": "round,pad=0.35", "fc": box.colour, "ec": "0.4", "lw": 0.6 * scale}
+        style = {"ha": "center", "va": "center", "size": max(1, _POINTS * scale), "bbox": frame}
+        text = "\n".join(box.lines)
+        ax.text(
+            box.depth + 0.5, box.y, text, color="black", in_layout=False, **style, **canvas.AS_TEXT
+        )
+    ax.set(xlim=(0, n_columns), ylim=(0, n_leaves))
+    ax.set_axis_off()
+    if len(ensemble.trees) > 1:
+        own = "" if ensemble.classic else subject.score_name(model, index % model.n_outputs)
+        ax.set_title(f"Tree {index:,}{own and f': {own}'}", fontsize="medium", **canvas.AS_TEXT)
+    return ax
