@@ -15,9 +15,10 @@ from unittest import mock
 
 import numpy as np
 
+import gbdt_gpu as gg
 from bench import report
 from bench.cases import GPU_SHAPES, Case
-from bench.libraries import FITS, OURS, Settings
+from bench.libraries import FITS, OURS, Settings, our_params
 from bench.race import Result
 from bench.tables import Shape, generate
 from bench.worker import measure
@@ -27,6 +28,7 @@ from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.cli import run
 from gbdt_gpu.params import Params
 
+_EXPLAINED = 20_000
 _REHEARSAL = {"tall": Shape(300, 28), "wide": Shape(60, 40), "classes": Shape(100, 14, 3, 4)}
 
 
@@ -66,6 +68,18 @@ def _tune(tables: tuple[Any, ...], settings: Settings) -> None:
             print(f"| {record['kernel']} | {shape} | {milliseconds:.3f} |")
 
 
+def _explains_alike(X: np.ndarray, y: np.ndarray, rows: np.ndarray, settings: Settings) -> bool:
+    model, found = gg.train(our_params(settings), gg.Dataset(X, y)), []
+    print(f"\nSHAP values of {len(rows):,} rows and {settings.rounds} rounds:", end="")
+    for device in ("cuda", "cpu"):
+        model.contributions(rows[:2], device=device)  # compile and plan
+        start = time.perf_counter()
+        found.append(model.contributions(rows, device=device))
+        print(f" {time.perf_counter() - start:.3f} s on {device};", end="")
+    print(f" they {'are equal' if (same := np.array_equal(found[0], found[1])) else 'DIFFER'}.")
+    return same
+
+
 def timings(shape: Shape, rounds: int, few_rounds: int, peer: bool) -> None:
     settings = Settings(rounds, 0, shape.classes, "cuda", Params().threads)
     tables = X, y, held_out, _ = generate(shape)
@@ -82,6 +96,7 @@ def timings(shape: Shape, rounds: int, few_rounds: int, peer: bool) -> None:
 
     same = np.array_equal(on_gpu, fit(X, y, replace(brief, device="cpu"))(held_out))
     print(f"\nAt this size, predictions {'equal' if same else 'DIFFER FROM'} the CPU model's.")
+    same &= _explains_alike(X[:_EXPLAINED], y[:_EXPLAINED], held_out[:_EXPLAINED], settings)
     print("\nWhole fits, once each and in this process, so the peak memory is that of all so far:")
     # Leaf-wise, XGBoost takes a step for each node, and all rounds would outlast this check.
     for leaves, count in ((0, rounds), (255, max(1, rounds // 10))):
