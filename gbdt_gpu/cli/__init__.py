@@ -11,8 +11,8 @@ from gbdt_gpu.cli.doctor import doctor
 from gbdt_gpu.cli.evaluate import evaluate
 from gbdt_gpu.cli.inspect import inspect
 from gbdt_gpu.cli.predict import predict
-from gbdt_gpu.cli.terminal import one_line
 from gbdt_gpu.cli.train import train
+from gbdt_gpu.reading.terminal import one_line
 
 app = typer.Typer(
     help="Gradient-boosted trees that come out the same on GPUs and CPUs.", add_completion=False

@@ -9,14 +9,14 @@ import typer
 
 from gbdt_gpu.api import prediction
 from gbdt_gpu.api.model import load
-from gbdt_gpu.cli import roles as columns
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.features import Schema
 from gbdt_gpu.cli.flags import parameter_flags
-from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
-from gbdt_gpu.cli.labelled import Reading, read_known
 from gbdt_gpu.cli.predict import require_offsets
 from gbdt_gpu.params import PLACEMENT, parse_params
+from gbdt_gpu.reading import roles as columns
+from gbdt_gpu.reading.features import Schema
+from gbdt_gpu.reading.hints import HINT_FLAGS, Hints
+from gbdt_gpu.reading.labelled import Reading, read_known
 
 
 @parameter_flags(PLACEMENT, HINT_FLAGS)

@@ -10,24 +10,24 @@ import typer
 from gbdt_gpu.api import prediction
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
-from gbdt_gpu.cli import roles as columns
 from gbdt_gpu.cli.config import Config
-from gbdt_gpu.cli.features import Schema, known_features
 from gbdt_gpu.cli.flags import parameter_flags
-from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
-from gbdt_gpu.cli.labelled import Reading, read_parts
-from gbdt_gpu.cli.parts import LIBSVM, open_parts
 from gbdt_gpu.cli.predict import require_offsets
-from gbdt_gpu.cli.reading import TableFile
-from gbdt_gpu.cli.source import Source
 from gbdt_gpu.cli.summary import of_model
-from gbdt_gpu.cli.terminal import warn
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.files import atomic_write
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.plot.canvas import require_matplotlib
 from gbdt_gpu.plot.report import Evidence, report
+from gbdt_gpu.reading import roles as columns
+from gbdt_gpu.reading.features import Schema, known_features
+from gbdt_gpu.reading.hints import HINT_FLAGS, Hints
+from gbdt_gpu.reading.labelled import Reading, read_parts
+from gbdt_gpu.reading.parts import LIBSVM, open_parts
+from gbdt_gpu.reading.source import Source
+from gbdt_gpu.reading.table_file import TableFile
+from gbdt_gpu.reading.terminal import warn
 
 # Beside the objective's own.
 _USUAL_METRICS = {

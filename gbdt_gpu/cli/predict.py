@@ -12,18 +12,18 @@ import typer
 from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.model import Model, class_probabilities, load
 from gbdt_gpu.api.prediction import objective_of
-from gbdt_gpu.cli import roles as columns
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.features import Schema, known_features, resized
 from gbdt_gpu.cli.flags import parameter_flags
-from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
-from gbdt_gpu.cli.libsvm import read_blocks
-from gbdt_gpu.cli.parts import LIBSVM, Part, open_parts
-from gbdt_gpu.cli.reading import TableFile
-from gbdt_gpu.cli.source import Source
 from gbdt_gpu.cli.writing import check_output, check_table_name, write_tables
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import PLACEMENT
+from gbdt_gpu.reading import roles as columns
+from gbdt_gpu.reading.features import Schema, known_features, resized
+from gbdt_gpu.reading.hints import HINT_FLAGS, Hints
+from gbdt_gpu.reading.libsvm import read_blocks
+from gbdt_gpu.reading.parts import LIBSVM, Part, open_parts
+from gbdt_gpu.reading.source import Source
+from gbdt_gpu.reading.table_file import TableFile
 
 # So many results are held at once, however many trees or classes the model has.
 _RESULTS_AT_ONCE = 1 << 22

@@ -7,13 +7,13 @@ import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.cli.labelled import Reading
-from gbdt_gpu.cli.terminal import listed, one_line
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.text import printable, shortened
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.params.columns import positions
+from gbdt_gpu.reading.labelled import Reading
+from gbdt_gpu.reading.terminal import listed, one_line
 
 _NUMERIC, _CATEGORICAL = "Numeric", "Categorical"
 _MOST_COLUMNS = 20

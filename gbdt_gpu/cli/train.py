@@ -13,18 +13,18 @@ from gbdt_gpu.api.checkpointing import Checkpointer
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.api.training import continuing, for_classes, train_checked
-from gbdt_gpu.cli import roles as columns
 from gbdt_gpu.cli.classic import CLASSIC_FLAGS, Learner
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.features import Schema
 from gbdt_gpu.cli.flags import parameter_flags, with_lists_joined
-from gbdt_gpu.cli.hints import HINT_FLAGS, Hints
-from gbdt_gpu.cli.labelled import Reading, read_known, read_new
 from gbdt_gpu.cli.summary import describe, of_fit, of_metrics
-from gbdt_gpu.cli.terminal import one_line
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
+from gbdt_gpu.reading import roles as columns
+from gbdt_gpu.reading.features import Schema
+from gbdt_gpu.reading.hints import HINT_FLAGS, Hints
+from gbdt_gpu.reading.labelled import Reading, read_known, read_new
+from gbdt_gpu.reading.terminal import one_line
 
 _OBJECTIVE_HELP = (
     f"One of: {', '.join(each.name for each in OBJECTIVES)}. Default: lambdarank with queries, aft "

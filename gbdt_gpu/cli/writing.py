@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from gbdt_gpu.cli.cells import matching
-from gbdt_gpu.cli.parts import find_files
 from gbdt_gpu.files import atomic_write, require_writable
+from gbdt_gpu.reading.cells import matching
+from gbdt_gpu.reading.parts import find_files
 
 _FORMULA_START = r"^([\s\pZ]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r\n])"
 _SIGNED_NUMBER = r"^[+-]\d*[.,]?\d+([eE][+-]?\d+)?$"

@@ -1,6 +1,6 @@
 import pytest
 
-from gbdt_gpu.cli import columnar, csv_text, libsvm
+from gbdt_gpu.reading import columnar, csv_text, libsvm
 
 
 @pytest.fixture(autouse=True)

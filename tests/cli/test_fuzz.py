@@ -14,15 +14,15 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from gbdt_gpu.cli import csv_text, dates, libsvm
-from gbdt_gpu.cli.cells import CellError
-from gbdt_gpu.cli.features import new_features
-from gbdt_gpu.cli.hints import Hints
-from gbdt_gpu.cli.numerals import read_numbers
-from gbdt_gpu.cli.parts import CSV, LIBSVM, Part, open_parts
-from gbdt_gpu.cli.reading import TableFile
-from gbdt_gpu.cli.source import Source
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+from gbdt_gpu.reading import csv_text, dates, libsvm
+from gbdt_gpu.reading.cells import CellError
+from gbdt_gpu.reading.features import new_features
+from gbdt_gpu.reading.hints import Hints
+from gbdt_gpu.reading.numerals import read_numbers
+from gbdt_gpu.reading.parts import CSV, LIBSVM, Part, open_parts
+from gbdt_gpu.reading.source import Source
+from gbdt_gpu.reading.table_file import TableFile
 
 COUNT = int(os.environ.get("GBDT_GPU_FUZZ", 300))
 DATA = Path("data")
@@ -76,7 +76,7 @@ def test_tables(monkeypatch):
             hints = Hints(header_line=draw.choice([None] * 6 + [0, 2]))
             return new_features(TableFile.whole(Source("data", parts[:1], hints)), set(), [])[0]
 
-    monkeypatch.setattr("gbdt_gpu.cli.parts._kind", lambda *_: CSV)
+    monkeypatch.setattr("gbdt_gpu.reading.parts._kind", lambda *_: CSV)
     n_read = 0
     for draw in draws():
         monkeypatch.setattr(csv_text, "BLOCK_CHARACTERS", draw.choice([1, 30, 1000]))

@@ -87,7 +87,7 @@ def test_a_file_as_people_save_it_gives_the_clean_model(form, clean, monkeypatch
     flags = form if form in FLAGGED else ""
     model = trained("data.csv", flags)
     assert (model.fingerprint(), model.feature_names) == (clean.fingerprint(), clean.feature_names)
-    monkeypatch.setattr("gbdt_gpu.cli.csv_text.BLOCK_CHARACTERS", 1500)
+    monkeypatch.setattr("gbdt_gpu.reading.csv_text.BLOCK_CHARACTERS", 1500)
     assert (predicted("data.csv", flags)["prediction"] == clean.predict(X)).all()
 
 
@@ -113,7 +113,7 @@ def test_a_file_without_a_header():
 
 @pytest.mark.parametrize("late", ["0.5", "1e3", ""])
 def test_a_column_that_stops_being_integers_late(late, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.cli.csv_text.BLOCK_CHARACTERS", 100_000)
+    monkeypatch.setattr("gbdt_gpu.reading.csv_text.BLOCK_CHARACTERS", 100_000)
     save("a,y\n" + "1,1\n2,2\n" * 50_001 + f"{late},900\n")
     table = pd.read_csv("data.csv")
     assert trained("data.csv").fingerprint() == library_model(table).fingerprint()

@@ -13,7 +13,7 @@ import pyarrow.csv
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.cli import csv_text
+from gbdt_gpu.reading import csv_text
 from tests.cli.samples import FLAGS, PARAMS, TABLE, X, command, library_model, predicted, refusal
 
 IDS = [f"{number:04}" for number in range(len(TABLE))]

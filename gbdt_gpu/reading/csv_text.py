@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gbdt_gpu.cli.csv_header import Header, find_header, split_lines
-from gbdt_gpu.cli.hints import Hints
-from gbdt_gpu.cli.parts import Part
-from gbdt_gpu.cli.quotes import QuoteCheck
-from gbdt_gpu.cli.unpacking import open_text
+from gbdt_gpu.reading.csv_header import Header, find_header, split_lines
+from gbdt_gpu.reading.hints import Hints
+from gbdt_gpu.reading.parts import Part
+from gbdt_gpu.reading.quotes import QuoteCheck
+from gbdt_gpu.reading.unpacking import open_text
 
 BLOCK_CHARACTERS = 8 << 20
 _HEAD_CHARACTERS = 1 << 20

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.cli.csv_header import Header
-from gbdt_gpu.cli.terminal import warn
+from gbdt_gpu.reading.csv_header import Header
+from gbdt_gpu.reading.terminal import warn
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.I)
 _SUMMARY = re.compile(r"(average|avg|mean|median|count|std|min(imum)?|max(imum)?)\.?:?", re.I)

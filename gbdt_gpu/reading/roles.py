@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import typer
 
-from gbdt_gpu.cli.reading import TableFile
 from gbdt_gpu.data.sentinels import are_sentinels
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.objectives import Objective
+from gbdt_gpu.reading.table_file import TableFile
 
 Target = Annotated[
     list[str] | None,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from gbdt_gpu.cli.csv_header import Header
+from gbdt_gpu.reading.csv_header import Header
 
 
 class QuoteCheck:

@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.cli import dates, footers
-from gbdt_gpu.cli.cells import (
+from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+from gbdt_gpu.ensemble.trees import STYLES
+from gbdt_gpu.params import suggestion
+from gbdt_gpu.reading import dates, footers
+from gbdt_gpu.reading.cells import (
     CellError,
     blanked,
     first,
@@ -19,11 +22,8 @@ from gbdt_gpu.cli.cells import (
     spelled_missing,
     tidied,
 )
-from gbdt_gpu.cli.numerals import are_numbers, read_numbers
-from gbdt_gpu.cli.source import Block, Source, name_of
-from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
-from gbdt_gpu.ensemble.trees import STYLES
-from gbdt_gpu.params import suggestion
+from gbdt_gpu.reading.numerals import are_numbers, read_numbers
+from gbdt_gpu.reading.source import Block, Source, name_of
 
 _BOOLEANS = pa.array(["false", "true"])
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal

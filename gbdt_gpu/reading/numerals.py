@@ -10,8 +10,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.cli.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
 from gbdt_gpu.data.columns import EXACT_LIMIT
+from gbdt_gpu.reading.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
 
 _LONG_INTEGER = r"^[-+]?\d{16,}(\.0*)?$"
 _EXACT_TYPES = pa.uint64(), pa.decimal256(76, 0), pa.decimal256(76, 30)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from gbdt_gpu.cli.hints import Hints
+from gbdt_gpu.reading.hints import Hints
 
 _SEPARATORS = ",;\t|"
 _HEAD_RECORDS = 50

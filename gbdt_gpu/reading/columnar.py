@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet
 
-from gbdt_gpu.cli.parts import PARQUET, Part
+from gbdt_gpu.reading.parts import PARQUET, Part
 
 BLOCK_BYTES = 16 << 20
 

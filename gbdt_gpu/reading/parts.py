@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote
 
-from gbdt_gpu.cli.unpacking import HEAD_BYTES, is_compressed, open_bytes, open_text, read_head
+from gbdt_gpu.reading.unpacking import HEAD_BYTES, is_compressed, open_bytes, open_text, read_head
 
 CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
 _MAGIC = {b"PAR1": PARQUET, b"ARROW1\0\0": ARROW, b"\xff\xff\xff\xff": ARROW}

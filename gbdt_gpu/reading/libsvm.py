@@ -6,8 +6,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.cli.parts import Part
-from gbdt_gpu.cli.unpacking import open_text
+from gbdt_gpu.reading.parts import Part
+from gbdt_gpu.reading.unpacking import open_text
 
 BLOCK_BYTES = 8 << 20
 _QUERY = re.compile(r"\s*[^\s#]+[ \t]+qid:([^\s#]+)")

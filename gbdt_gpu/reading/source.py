@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gbdt_gpu.cli import columnar
-from gbdt_gpu.cli.cells import shown_in
-from gbdt_gpu.cli.csv_header import Header
-from gbdt_gpu.cli.csv_text import read_cells
-from gbdt_gpu.cli.footers import refuse_repeated_header
-from gbdt_gpu.cli.hints import Hints
-from gbdt_gpu.cli.parts import CSV, Part
-from gbdt_gpu.cli.terminal import warn
+from gbdt_gpu.reading import columnar
+from gbdt_gpu.reading.cells import shown_in
+from gbdt_gpu.reading.csv_header import Header
+from gbdt_gpu.reading.csv_text import read_cells
+from gbdt_gpu.reading.footers import refuse_repeated_header
+from gbdt_gpu.reading.hints import Hints
+from gbdt_gpu.reading.parts import CSV, Part
+from gbdt_gpu.reading.terminal import warn
 
 
 class Block(NamedTuple):

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.cli.cells import blanked
-from gbdt_gpu.cli.notes import lookalikes, other_types
-from gbdt_gpu.cli.reading import TableFile
-from gbdt_gpu.cli.terminal import listed, warn
 from gbdt_gpu.params.columns import Column, positions
+from gbdt_gpu.reading.cells import blanked
+from gbdt_gpu.reading.notes import lookalikes, other_types
+from gbdt_gpu.reading.table_file import TableFile
+from gbdt_gpu.reading.terminal import listed, warn
 
 # Only programs write these, so they are never names of levels, as "NA" and "None" can be.
 _NEVER_WORDS = {"\\N", "#N/A", "<NA>", "NULL", "null", "NaN", "nan"}

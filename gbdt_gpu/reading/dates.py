@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.cli.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+from gbdt_gpu.reading.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
 
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july"),

@@ -12,19 +12,19 @@ import typer
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.fitting import naming
-from gbdt_gpu.cli.cells import first, matching, mostly_digits
-from gbdt_gpu.cli.features import Schema, known_features, new_features, resized
-from gbdt_gpu.cli.hints import Hints
-from gbdt_gpu.cli.libsvm import read_labelled
-from gbdt_gpu.cli.parts import LIBSVM, Part, open_parts
-from gbdt_gpu.cli.reading import TableFile
-from gbdt_gpu.cli.roles import Roles, complete, numbers
-from gbdt_gpu.cli.source import Source
 from gbdt_gpu.data.encoding import SURVIVAL
 from gbdt_gpu.data.sentinels import are_sentinels
 from gbdt_gpu.data.targets import USUAL_CLASSES, class_numbers, encode_classes
 from gbdt_gpu.objectives import STORED, find_objective
 from gbdt_gpu.params.columns import Column
+from gbdt_gpu.reading.cells import first, matching, mostly_digits
+from gbdt_gpu.reading.features import Schema, known_features, new_features, resized
+from gbdt_gpu.reading.hints import Hints
+from gbdt_gpu.reading.libsvm import read_labelled
+from gbdt_gpu.reading.parts import LIBSVM, Part, open_parts
+from gbdt_gpu.reading.roles import Roles, complete, numbers
+from gbdt_gpu.reading.source import Source
+from gbdt_gpu.reading.table_file import TableFile
 
 
 class Reading(NamedTuple):
