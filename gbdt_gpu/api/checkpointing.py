@@ -16,7 +16,7 @@ from gbdt_gpu.ensemble import checkpoints
 from gbdt_gpu.ensemble.storage import TreeTexts
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint
 from gbdt_gpu.files import atomic_write, digest, remove_drafts, require_writable
-from gbdt_gpu.params import PLACEMENT, SPECS, Params
+from gbdt_gpu.params import SPECS, UNRECORDED, Params
 
 logger = logging.getLogger("gbdt_gpu")
 
@@ -62,8 +62,7 @@ class Checkpointer:
         classes: Sequence[Any] | None,
     ) -> checkpoints.Checkpoint | None:
         """What an earlier run of this fit left. Any other file is refused, and not touched."""
-        free = (*PLACEMENT, "verbose")
-        self._params = _as_stored({n: v for n, v in vars(params).items() if n not in free})
+        self._params = _as_stored({n: v for n, v in vars(params).items() if n not in UNRECORDED})
         self._inputs = {
             "training data": digest_of(data._input, data._targets),
             "validation data": [[n, digest_of(d._input, d._targets)] for n, d in valid.items()],

@@ -20,9 +20,7 @@ from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.ensemble.trees import Ensemble, History, Notation
 from gbdt_gpu.metrics import Measure, find_metrics
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
-from gbdt_gpu.params import PLACEMENT, Params
-
-_UNRECORDED = (*PLACEMENT, "verbose")
+from gbdt_gpu.params import UNRECORDED, Params
 
 
 def objective_for(params: Params, data: Dataset, initial: Ensemble | None = None) -> Objective:
@@ -198,7 +196,7 @@ class Fit:
         settled = vars(params) | asdict(self._task.penalties)
         settled["objective"] = "custom" if callable(params.objective) else self._objective.name
         settled["eval_metric"] = params.eval_metric and list(self.higher_is_better)
-        return {name: value for name, value in settled.items() if name not in _UNRECORDED}
+        return {name: value for name, value in settled.items() if name not in UNRECORDED}
 
     def result(self, whole: bool = False) -> Ensemble:
         """Up to the best round, or else `whole`."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_groups
 from gbdt_gpu.params.learning import read_class_weights, read_levels, read_metrics, read_objective
+from gbdt_gpu.params.sizes import read_bytes
 from gbdt_gpu.params.spec import Spec, choice, declare, share
 
 MAX_CLASSES = 10_000
@@ -286,6 +287,12 @@ class Params:
     device: str = declare(
         str, "auto", "Where to compute: auto, cuda, cuda:N, cpu or numpy.", "device_type"
     )
+    memory_limit: int | None = declare(
+        str,
+        None,
+        "Memory for a fit's own arrays, such as 1GB. Bins that do not fit are kept on disk.",
+        read=read_bytes,
+    )
     verbose: int | None = declare(
         int,
         None,
@@ -311,3 +318,4 @@ SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Pa
 
 # These say where the work is done, and have no effect on the model.
 PLACEMENT = ("n_jobs", "device")
+UNRECORDED = (*PLACEMENT, "memory_limit", "verbose")
