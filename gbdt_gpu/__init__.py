@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from gbdt_gpu.api.cross_validation import CVResult, cv
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
+from gbdt_gpu.api.saved_dataset import load_dataset, save_dataset
 from gbdt_gpu.api.training import train
 from gbdt_gpu.boosting.callbacks import Callback, LearningRateSchedule, OptunaPruning, TrainingState
 from gbdt_gpu.metrics import Metric
 
 if TYPE_CHECKING:
-    from gbdt_gpu import classic, interop, plot
+    from gbdt_gpu import classic, dask, interop, plot
     from gbdt_gpu.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
 
 __version__ = "0.1.0"
@@ -29,9 +30,12 @@ __all__ = [
     "TrainingState",
     "classic",
     "cv",
+    "dask",
     "interop",
     "load",
+    "load_dataset",
     "plot",
+    "save_dataset",
     "train",
 ]
 
@@ -42,7 +46,7 @@ def __getattr__(name: str) -> Any:
         from gbdt_gpu import estimators
 
         return getattr(estimators, name)
-    if name in ("classic", "interop", "plot"):
+    if name in ("classic", "dask", "interop", "plot"):
         return importlib.import_module(f"gbdt_gpu.{name}")
     raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")
 

@@ -1,4 +1,4 @@
-// Gives arrays their first values.
+// Gives arrays their first values, and lists the nodes' numbers of rows.
 #include "generated.cuh"
 
 // Sets each line of a matrix of 8-byte elements to a value of its own. blockIdx.y is the line.
@@ -17,5 +17,12 @@ clear_histograms(const Family* families, i32 n_families, i64 n_cells, Cell* pool
     Cell* slot = pool + families[index].slot * n_cells;
     for (i64 cell = thread_in_grid(); cell < n_cells; cell += threads_in_grid())
       slot[cell] = {0, 0};
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(256, 3)
+count_rows(const i32* nodes, i64 n_nodes, const Span* spans, i64* counts) {
+  for (i64 index = thread_in_grid(); index < n_nodes; index += threads_in_grid()) {
+    counts[index] = row_count(spans, nodes[index]);
   }
 }

@@ -80,7 +80,8 @@ __device__ __forceinline__ i64 row_count(const Span* spans, int node) {
 
 // The member of a family whose histogram is built from rows.
 __device__ __forceinline__ int smaller_member(const Family& family, const Span* spans) {
+  const bool is_pair = family.sibling != NONE && family.sibling != family.node;
   const bool sibling_is_smaller =
-      family.sibling != NONE && row_count(spans, family.sibling) < row_count(spans, family.node);
+      is_pair && row_count(spans, family.sibling) < row_count(spans, family.node);
   return sibling_is_smaller ? family.sibling : family.node;
 }

@@ -13,8 +13,13 @@ __device__ __forceinline__ u64 draw(u64 key, u64 counter) {
   return bits ^ bits >> 31;
 }
 
-__device__ __forceinline__ i64 rank_of(const u32* sizes, i64 row) {
-  return (i64)sizes[row] << ROW_BITS | ((1LL << ROW_BITS) - 1 - row);
+// Without `numbers`, a row's number is its position.
+__device__ __forceinline__ i64 number_of(const u32* numbers, i64 row) {
+  return numbers ? numbers[row] : row;
+}
+
+__device__ __forceinline__ i64 rank_of(const u32* sizes, const u32* numbers, i64 row) {
+  return (i64)sizes[row] << ROW_BITS | ((1LL << ROW_BITS) - 1 - number_of(numbers, row));
 }
 
 extern "C" __global__ void __launch_bounds__(256, 3)
@@ -31,12 +36,12 @@ size_rows(const Quanta* quanta, const i64* shifts, i32 n_outputs, i64 n_rows, u3
 
 // `counts` starts as zeros.
 extern "C" __global__ void __launch_bounds__(256, 3)
-count_digits(const u32* sizes, i64 n_rows, i64 prefix, i32 shift, u32* counts) {
+count_digits(const u32* sizes, const u32* numbers, i64 n_rows, i64 prefix, i32 shift, u32* counts) {
   __shared__ u32 near_counts[DIGITS];
   for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) near_counts[digit] = 0;
   __syncthreads();
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
-    const i64 leading = rank_of(sizes, row) >> shift;
+    const i64 leading = rank_of(sizes, numbers, row) >> shift;
     if (leading >> DIGIT_BITS == prefix) atomicAdd(near_counts + leading % DIGITS, 1u);
   }
   __syncthreads();
@@ -48,8 +53,8 @@ count_digits(const u32* sizes, i64 n_rows, i64 prefix, i32 shift, u32* counts) {
 // blockIdx.y is the output, whose root's span starts empty. A warp counts 256 rows with ballots,
 // and claims room for them with one atomic. `sizes` is null where no row ranks above the cutoff.
 extern "C" __global__ void __launch_bounds__(256, 3)
-choose_rows(const u32* sizes, i64 n_rows, u64 key, u64 limit, i64 cutoff, double factor,
-            Quanta* quanta, u32* order, Span* spans) {
+choose_rows(const u32* sizes, const u32* numbers, i64 n_rows, u64 key, u64 limit, i64 cutoff,
+            double factor, Quanta* quanta, u32* order, Span* spans) {
   const int lane = threadIdx.x % WARP;
   quanta += blockIdx.y * n_rows;
   for (i64 first = (thread_in_grid() - lane) * ROWS_PER_LANE; first < n_rows;
@@ -58,8 +63,8 @@ choose_rows(const u32* sizes, i64 n_rows, u64 key, u64 limit, i64 cutoff, double
 #pragma unroll
     for (int k = 0; k < ROWS_PER_LANE; k++) {
       const i64 row = first + k * WARP + lane;
-      const bool top = row < n_rows && sizes && rank_of(sizes, row) >= cutoff;
-      const bool drawn = row < n_rows && !top && draw(key, row) >> 11 < limit;
+      const bool top = row < n_rows && sizes && rank_of(sizes, numbers, row) >= cutoff;
+      const bool drawn = row < n_rows && !top && draw(key, number_of(numbers, row)) >> 11 < limit;
       if (drawn && factor != 1.0) {
         const Quanta pair = quanta[row];
         quanta[row] = {__double2int_rn(pair.gradient * factor),

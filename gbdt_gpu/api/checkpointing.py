@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.data.digests import digest_of
 from gbdt_gpu.ensemble import checkpoints
 from gbdt_gpu.ensemble.storage import TreeTexts
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint
@@ -64,8 +63,8 @@ class Checkpointer:
         """What an earlier run of this fit left. Any other file is refused, and not touched."""
         self._params = _as_stored({n: v for n, v in vars(params).items() if n not in UNRECORDED})
         self._inputs = {
-            "training data": digest_of(data._input, data._targets),
-            "validation data": [[n, digest_of(d._input, d._targets)] for n, d in valid.items()],
+            "training data": data._digest(),
+            "validation data": [[n, d._digest()] for n, d in valid.items()],
             "class labels": classes and digest(map(str, classes)),
             "init_model": initial and fingerprint(initial),
         }

@@ -10,12 +10,20 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.data import binning, sample
+from gbdt_gpu.data.digests import digest_of
 from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
 from gbdt_gpu.data.inputs import Input, as_input
+from gbdt_gpu.data.paging import Budget
 from gbdt_gpu.data.schema import refuse_merged_integers, warn_of_numbers_as_text
 from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend
-from gbdt_gpu.data.targets import Targets, as_weights, class_numbers, queries_of_sizes
+from gbdt_gpu.data.targets import (
+    Targets,
+    as_weights,
+    class_numbers,
+    queries_of_sizes,
+    require_some_weight,
+)
 from gbdt_gpu.ensemble.trees import Notation
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
@@ -63,7 +71,8 @@ class Dataset:
     def _hold(self, given: Input, targets: Targets) -> "Dataset":
         # Kept whole, so that errors can name rows as the user counts them.
         self._all_targets = targets
-        if targets.weights is not None and not targets.weights.all():
+        if targets.weights is not None and targets.team.max(not targets.weights.all()):
+            require_some_weight(targets.weights, targets.team)
             kept = np.flatnonzero(targets.weights)
             given, targets = given.select(kept), targets.select(kept)
         self._input, self._targets = given, targets
@@ -115,6 +124,9 @@ class Dataset:
         given = self._input.arranged(names, n_columns)
         return self if given is self._input else copy(self)._hold(given, self._targets)
 
+    def _digest(self) -> str:
+        return digest_of(self._input, self._targets)
+
     def _encoded(self, encoding: Encoding, backend: Backend) -> AnyTable:
         """The features as a model sees them in prediction."""
         return for_backend(encode(self._input, encoding), backend)
@@ -135,35 +147,51 @@ class Dataset:
         )
 
     def _bin(
-        self, backend: Backend, params: Params, encoding: Encoding, table: AnyTable
+        self,
+        backend: Backend,
+        params: Params,
+        encoding: Encoding,
+        table: AnyTable,
+        budget: Budget | None,
     ) -> binning.BinnedTable:
         how = self._binning(params)._replace(level_features=encoding.level_features(params.max_bin))
-        return binning.bin_table(backend, table, self._targets.weights, how, params.threads)
+        return binning.bin_table(backend, table, self._targets, how, params.threads, budget)
 
     def _binning(self, params: Params) -> binning.Binning:
-        seed = params.random_state if len(self._targets) > sample.SAMPLE_ROWS else 0
+        seed = params.random_state if self._targets.n_total > sample.SAMPLE_ROWS else 0
         return binning.Binning(params.max_bin, seed, params.enable_bundle, params.max_conflict_rate)
 
     def _binned(
-        self, backend: Backend, params: Params, sets_only: bool = False
+        self,
+        backend: Backend,
+        params: Params,
+        sets_only: bool = False,
+        budget: Budget | None = None,
     ) -> tuple[Encoding, binning.BinnedTable]:
         given, (declared, plan) = self._input, self._plan(params)
         plan = replace(plan, means_of=None) if sets_only else plan
         encodes = (declared or given.coded) and plan
-        key = backend.name, self._binning(params), params.zero_as_missing, declared, encodes
+        key: tuple[Any, ...] = (
+            backend.name,
+            self._binning(params),
+            params.zero_as_missing,
+            declared,
+            encodes,
+        )
+        key += (budget and budget.limit and budget,)
         cached = self._cached
-        if cached is None or cached[0] != key:
+        if cached is None or cached[0] != key or (cached[2].pages and not budget):
             self._cached = cached = None  # free the old bins first
             given = given.with_levels(declared)
             warn_of_numbers_as_text(given)
             encoding, table = fit_encoding(given, self._targets, plan)
-            binned = self._bin(backend, params, encoding, for_backend(table, backend))
+            binned = self._bin(backend, params, encoding, for_backend(table, backend), budget)
             refuse_merged_integers(given, binned.layout)
             self._cached = cached = key, encoding, binned
         return cached[1:]
 
     def _binned_like(
-        self, backend: Backend, params: Params, known: Encoding
+        self, backend: Backend, params: Params, known: Encoding, budget: Budget
     ) -> tuple[binning.BinnedTable, AnyTable]:
         """The bins and the features under an earlier model's encoding.
 
@@ -174,7 +202,7 @@ class Dataset:
         table = (
             for_backend(table, backend) if encoding.equals(known) else self._encoded(known, backend)
         )
-        return self._bin(backend, params, known, table), table
+        return self._bin(backend, params, known, table, budget), table
 
 
 def require_dataset(data: Any, name: str) -> None:

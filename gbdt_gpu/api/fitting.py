@@ -15,8 +15,9 @@ from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
 from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
-from gbdt_gpu.data.encoding import SURVIVAL
+from gbdt_gpu.data.paging import Budget, announce
 from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.statistics import SURVIVAL
 from gbdt_gpu.ensemble.trees import Ensemble, History, Notation
 from gbdt_gpu.metrics import Measure, find_metrics
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
@@ -64,7 +65,7 @@ def check_scorable(data: Dataset, objective: Objective, measures: list[Measure])
 def require_events(data: Dataset) -> None:
     """Beside times that had them. Without, every censored row would count as an event."""
     labels = data._all_targets.labels
-    if len(labels) == 1 and (labels >= 0).all():
+    if len(labels) == 1 and not data._all_targets.team.max((labels < 0).any()):
         raise ValueError(
             "the training times came with events or bounds, so these need them too "
             "(an event of 1 in every row, if none is censored)"
@@ -88,6 +89,7 @@ class Fit:
         params, self.timing = objective.params, Timing()
         if not backend.name.startswith("cuda"):
             memory.require_for_fit(len(data._targets), objective.n_outputs)
+        self._budget = Budget(params.memory_limit, memory.host_bytes(), objective.n_outputs)
         self._measures = (
             measures_for(objective, params.eval_metric) if valid or params.eval_metric else []
         )
@@ -142,12 +144,18 @@ class Fit:
         with self.timing.stage(BINNING):
             if earlier:
                 self._encoding = earlier.encoding
-                binned, self._features = data._binned_like(backend, params, earlier.encoding)
+                binned, self._features = data._binned_like(
+                    backend, params, earlier.encoding, self._budget
+                )
             else:
-                self._encoding, binned = data._binned(backend, params)
+                self._encoding, binned = data._binned(backend, params, budget=self._budget)
+        if binned.pages:
+            announce(backend, binned.pages, params.memory_limit is not None)
         constraints = constraints_for(params, self._n_columns, self._names, self._encoding)
-        penalties = penalties_for(params, data._targets.weights)
-        self._task = Task(binned, objective, rows, base_scores, penalties, constraints)
+        penalties = penalties_for(params, data._targets)
+        self._task = Task(
+            binned, objective, rows, base_scores, penalties, constraints, self._budget
+        )
         watching = self.timing.watching if (params.verbose or 0) >= 2 else None
         self._boosting = Boosting(backend, self._task, watching)
         if initial:
@@ -161,7 +169,7 @@ class Fit:
         board = Scoreboard(
             backend.vectors, targets, self._objective.outputs, self._measures, *start
         )
-        self._validation.watch(name, backend.hold(features), board)
+        self._validation.watch(name, self._budget.hold(backend, features), board)
 
     def _score(self, changes: Changes) -> None:
         if self._is_watched and changes:
@@ -201,6 +209,8 @@ class Fit:
     def result(self, whole: bool = False) -> Ensemble:
         """Up to the best round, or else `whole`."""
         best = None if whole else self._best
+        if not whole and (pages := self._task.binned.pages):
+            pages.store.verify()
         return Ensemble(
             objective=self._objective.name,
             base_scores=self._task.base_scores,

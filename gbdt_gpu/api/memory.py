@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.backends.cuda.runtime import GpuError, GpuMemoryError
+from gbdt_gpu.params.sizes import in_units
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -26,11 +27,6 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 class NotEnoughMemoryError(MemoryError, ValueError):
     """The message says how much was needed, and what to change."""
-
-
-def in_units(n_bytes: float) -> str:
-    size, unit = (n_bytes / 1e9, "GB") if n_bytes >= 1e9 else (n_bytes / 1e6, "MB")
-    return f"{size:,.1f} {unit}" if size >= 1 else f"{n_bytes:,.0f} bytes"
 
 
 def host_bytes() -> float:

@@ -28,8 +28,8 @@ def _hold_out(objective: Objective, data: Dataset) -> tuple[Dataset, Dataset]:
     strata = objective.strata(targets)
     strata = np.zeros(len(targets)) if strata is None else strata
     share = params.validation_fraction or _USUAL_FRACTION
-    held = folds.held_out(share, strata, targets.queries, params.random_state)
-    if not held.any():
+    held = folds.held_out(share, strata, targets, params.random_state)
+    if not targets.team.max(held.any()):
         raise ValueError(
             "there are too few rows or queries to hold some out; pass a validation set"
         )

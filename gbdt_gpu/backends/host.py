@@ -1,11 +1,12 @@
-"""The `Vectors` operations that NumPy does well enough for both backends in host memory."""
+"""What the two backends in host memory share."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.vectors import Formula
+from gbdt_gpu.backends.stores import HostStore
+from gbdt_gpu.backends.vectors import Formula, from_limbs
 from gbdt_gpu.formulas.tracing import outline
 
 
@@ -20,7 +21,18 @@ class HostVectors:
         return np.empty(size)
 
     def largest(self, values: np.ndarray) -> float:
-        return float(values.max())
+        return float(np.abs(values).max())
+
+    def limbs(
+        self, values: np.ndarray, groups: np.ndarray | None, n_groups: int, largest: float
+    ) -> np.ndarray:
+        raise NotImplementedError
+
+    def totals(
+        self, values: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 1
+    ) -> np.ndarray:
+        largest = self.largest(values)
+        return from_limbs(self.limbs(values, groups, n_groups, largest), largest)
 
     def _results(self, formula: Formula, inputs: tuple[Any, ...], out: Any) -> tuple[Any, ...]:
         if out is not None:
@@ -36,3 +48,14 @@ class HostVectors:
 
     def adopt(self, matrix: Any) -> np.ndarray:
         return self.put((matrix if isinstance(matrix, np.ndarray) else matrix.to_host()).T)
+
+
+class HostBackend:
+    def histogram_budget(self) -> int:
+        return 1 << 30
+
+    def free_bytes(self) -> None:
+        return None
+
+    def page_store(self, room: float, host_room: float) -> HostStore:
+        return HostStore(room)

@@ -1,5 +1,6 @@
 """What a backend does. Each operation takes a batch, and large arrays stay with the backend."""
 
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -158,11 +159,27 @@ class Workspace(Protocol):
     def spread(self, routes: np.ndarray, values: np.ndarray) -> Array:
         """What `add_to_scores` would add, in a new array."""
 
+    def wait(self) -> None:
+        """Finish all work that has been put off."""
+
+
+class PageWorkspace(Workspace, Protocol):
+    """A backend's own, over one piece of binned table."""
+
     def impurity(self) -> Impurity:
         """To be called once, before any other operation."""
 
-    def wait(self) -> None:
-        """Finish all work that has been put off."""
+    def number_rows(self, numbers: np.ndarray) -> None:
+        """From now on, rows are ranked and drawn by these uint32 numbers, and not by position."""
+
+    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
+        """Of nodes that are not yet partitioned."""
+
+    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
+        """In place of building them. No feature may be listed.
+
+        A family whose `sibling` equals its `node` then takes `slot` for the built member's.
+        """
 
     def read_scores(self) -> np.ndarray:
         """A host copy, shaped (outputs, rows)."""
@@ -173,8 +190,27 @@ class Workspace(Protocol):
     def read_rows(self, node: int) -> np.ndarray:
         """The rows of a node that is not yet partitioned, in any order."""
 
-    def read_histogram(self, slot: int) -> np.ndarray:
-        """A host copy, shaped (cells, 2)."""
+    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
+        """A host copy, shaped (slots, cells, 2)."""
+
+
+class PageStore(Protocol):
+    """Keeps the pages of a binned table, of which only some may fit in the backend's memory."""
+
+    # What workspaces take. Their bins may be read only while a visit has yielded their index.
+    pages: list[Any]
+    # The bytes that lie in each kind of memory, the backend's own first.
+    places: dict[str, int]
+
+    def add(self, bins: Any) -> None: ...
+
+    def seal(self) -> None:
+        """Follows the last `add`."""
+
+    def visit(self) -> Iterator[int]: ...
+
+    def verify(self) -> None:
+        """Raise an OSError if a page on disk is not as it was written."""
 
 
 class HeldTable(Protocol):
@@ -201,6 +237,15 @@ class Backend(Protocol):
     def histogram_budget(self) -> int:
         """Bytes that a workspace may spend on histograms. This never changes a model."""
 
+    def free_bytes(self) -> int | None:
+        """None if its memory is the host's."""
+
+    def bin_bytes(self, layout: BinLayout) -> int:
+        """What a row's stored columns take."""
+
+    def page_store(self, room: float, host_room: float) -> PageStore:
+        """With `room` bytes of the backend's memory; and for a GPU, `host_room` of the host's."""
+
     def counts_by_itself(self, layout: BinLayout) -> bool:
         """Whether `find_splits` holds a FAMILY's `min_rows` even without a `count_slot`."""
 
@@ -214,7 +259,7 @@ class Backend(Protocol):
     def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> Any:
         """Take in a table that the host has binned. `columns` is shaped (columns, rows)."""
 
-    def workspace(self, bins: Any, problem: Problem) -> Workspace:
+    def workspace(self, bins: Any, problem: Problem) -> PageWorkspace:
         """Set up a fit on a binned table, which it does not change."""
 
     def hold(self, table: AnyTable) -> HeldTable: ...

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.backends.collective import ALONE, Collective
+
 _BLOCK_ENTRIES = 1 << 20
 
 
@@ -59,12 +61,13 @@ class SparseTable:
         np.add.at(column, np.searchsorted(starts, found, side="right") - 1, values[found])
         return column
 
-    def without_unused(self) -> "SparseTable":
+    def without_unused(self, team: Collective = ALONE) -> "SparseTable":
         """Only the features that have an entry, if only in a row that is not kept; at least one."""
         used, indices = np.zeros(self.shape[1], bool), self.matrix.indices
         for start in range(0, len(indices), _BLOCK_ENTRIES):
             used[indices[start : start + _BLOCK_ENTRIES]] = True
-        used[0] |= not len(indices)
+        used = team.max(used)
+        used[0] |= not used.any()
         return self if used.all() else replace(self, used=np.flatnonzero(used))
 
     @cached_property

@@ -51,10 +51,15 @@ class Vectors(Protocol):
         """`out[index] = values`, where no index repeats."""
 
     def largest(self, values: Array) -> float:
-        """Of some that are not negative."""
+        """The largest magnitude, or NaN if there is one."""
 
     def totals(self, values: Array, groups: Array | None = None, n_groups: int = 1) -> np.ndarray:
         """Each group's sum, on the host, whatever the order. See `from_limbs`."""
+
+    def limbs(
+        self, values: Array, groups: Array | None, n_groups: int, largest: float
+    ) -> np.ndarray:
+        """What `totals` passes to `from_limbs`, if the `largest` magnitude may lie elsewhere."""
 
     def running(self, values: Array) -> Array:
         """The sums of the first 0, 1, ..., `size` values.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.backends.paged import Company, PagedWorkspace
 from gbdt_gpu.backends.protocol import AnyTable, Backend, HeldTable, Workspace
 from gbdt_gpu.backends.records import Forest, Problem
 from gbdt_gpu.backends.vectors import Array
@@ -13,6 +14,7 @@ from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
 from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.boosting.steps import Stepper
 from gbdt_gpu.data.binning import BinnedTable
+from gbdt_gpu.data.paging import Budget
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, with_values
 from gbdt_gpu.formulas.arithmetic import moved
@@ -41,6 +43,7 @@ class Task:
     base_scores: np.ndarray
     penalties: Penalties
     constraints: Constraints
+    budget: Budget
 
 
 @dataclass(frozen=True)
@@ -84,18 +87,28 @@ class Boosting:
         self, backend: Backend, task: Task, wrap: Callable[[Workspace], Workspace] | None
     ) -> None:
         params, targets, layout = task.objective.params, task.rows.targets, task.binned.layout
-        n_rows, n_outputs = len(targets), len(task.base_scores)
+        n_rows, n_outputs = targets.n_total, len(task.base_scores)
         policy = POLICIES[params.grow_policy](params.max_depth, params.max_leaves, n_rows)
         self._backend, self._task, self._params = backend, task, params
         self._stepper = Stepper(task.objective, task.rows, task.constraints.rules)
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper.unit_hessian, self._sampler)
-        spared = backend.counts_by_itself(layout) and params.grow_policy != "symmetric"
+        pages = task.binned.pages
+        spared = (
+            not pages and backend.counts_by_itself(layout) and params.grow_policy != "symmetric"
+        )
         counted = self._penalties.min_child_samples > 1 and not spared
-        room = Room.plan(n_outputs, policy.demand(), layout, backend.histogram_budget(), counted)
+        # All workers must go through the nodes in the same batches.
+        budget = min(targets.team.gather(task.budget.for_histograms(backend)))
+        room = Room.plan(n_outputs, policy.demand(), layout, budget, counted)
         given = self._stepper.loss, targets.labels, targets.weights, task.base_scores
         problem = Problem(*given, room.max_nodes, room.n_slots, room.count_plane)
-        workspace = backend.workspace(task.binned.bins, problem)
+        company = Company(targets.team, task.rows.vectors, targets.numbers)
+        workspace: Workspace = (
+            PagedWorkspace(backend, layout, pages, problem, company)
+            if pages
+            else backend.workspace(task.binned.bins, problem)
+        )
         self._workspace = wrap(workspace) if wrap else workspace
         self._nodes = NodeTable(room.max_nodes, n_outputs, layout, task.constraints.monotone)
         self._grower = Grower(self._workspace, policy, task.constraints, room, self._nodes)
@@ -114,7 +127,7 @@ class Boosting:
         return self._keys[block][within, purpose]
 
     def _set_scores(self, scores: np.ndarray) -> None:
-        v = self._backend.vectors
+        v = self._task.rows.vectors
         v.apply(moved, v.put(scores), 0.0, 0.0, out=self._workspace.own_scores())
         self._workspace.note_changed_scores()
 
@@ -187,7 +200,7 @@ class Boosting:
             if (values := from_trees(self._nodes, own.trees)) is not None:
                 self.rounds[index] = replace(own, routes=self._nodes.routes(), values=values)
             elif self._table is None:
-                self._table = self._backend.hold(features)
+                self._table = self._task.budget.hold(self._backend, features)
             self._add([*dropped, index], 1.0)
             self.rounds[index] = self.rounds[index] if booster.rescales else own
         return self._changes(dropped, before)
@@ -212,7 +225,7 @@ class Boosting:
             raise ValueError("booster 'rf' can continue only a model of booster 'rf'")
         self.rounds += rounds_of(ensemble, replays)
         if booster.rescales and booster.feeds_back:
-            self._table = self._backend.hold(features)
+            self._table = self._task.budget.hold(self._backend, features)
         for index in range(len(self.rounds)):
             dropped = booster.drop(self._key(index, Purpose.DROPOUT)) if replays else []
             self._add(dropped, -1.0)

@@ -17,9 +17,13 @@ from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
 
 
-def penalties_for(params: Params, weights: np.ndarray | None) -> Penalties:
+def penalties_for(params: Params, targets: Targets) -> Penalties:
     """Some defaults shrink with the weights, or weights that sum to 1 could never split."""
-    default = 1.0 if weights is None else min(1.0, exact_mean(weights))
+    default = (
+        1.0
+        if targets.weights is None
+        else min(1.0, exact_mean(targets.weights, None, targets.team))
+    )
     return Penalties(
         reg_lambda=default if params.reg_lambda is None else params.reg_lambda,
         reg_alpha=params.reg_alpha,

@@ -59,7 +59,7 @@ class Stepper:
         numbers[leaves] = np.arange(len(leaves))
         groups, reach = workspace.spread(routes, numbers), np.full(len(leaves), self._reach)
         values = np.zeros(nodes.size)
-        line = Line(workspace.own_scores(), None, groups, reach)
+        line = Line(workspace.own_scores(), None, groups, reach, nodes.n_outputs)
         values[leaves] = self._objective.steps(self._rows, line)
         return refit.complete(nodes, self._rules, values)
 
@@ -76,7 +76,7 @@ class Stepper:
             workspace.spread(routes, v) for v in (values / units[tree], tree * 1.0)
         )
         steps = self._objective.steps(
-            self._rows, Line(workspace.own_scores(), direction, groups, reach)
+            self._rows, Line(workspace.own_scores(), direction, groups, reach, nodes.n_outputs)
         )
         # Rows outside a sample can turn a tree round, which would break its constraints.
         return np.maximum(steps / units, 0).repeat(nodes.n_outputs // len(steps)) + 0.0

@@ -27,6 +27,7 @@ class Scoreboard:
     ) -> None:
         """`start` is the first scores. If it `averages`, `sums` leaves them out."""
         self._rows, self._outputs = Rows(vectors, targets), outputs
+        vectors = self._rows.vectors
         self._scorers = {each.name: each.scorer(self._rows, outputs) for each in measures}
         self._start = vectors.put(start) if averages else None
         self.sums = vectors.put(np.zeros_like(start) if averages else start)

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Workspace
+from gbdt_gpu.backends.protocol import PageWorkspace
 from gbdt_gpu.backends.records import FAMILY, NONE, Problem
 from gbdt_gpu.classic.features import Features
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
@@ -50,7 +50,7 @@ class ImpuritySearch:
 
     def __init__(
         self,
-        workspace: Workspace,
+        workspace: PageWorkspace,
         problem: Problem,
         features: Features,
         nodes: SummedNodes,

@@ -8,18 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.paged import Pages
 from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.records import STRAY
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data import bins, bundling
 from gbdt_gpu.data.entries import bin_entries
+from gbdt_gpu.data.paging import Budget, window
 from gbdt_gpu.data.sample import Sample, take_sample
 from gbdt_gpu.data.tables import home_gpu
+from gbdt_gpu.data.targets import Targets
 
 
 @dataclass(frozen=True)
 class BinnedTable:
     layout: BinLayout
-    bins: Any  # belongs to the backend
+    bins: Any  # belongs to the backend; or is Pages
+
+    @property
+    def pages(self) -> Pages | None:
+        return self.bins if isinstance(self.bins, Pages) else None
 
 
 class Binning(NamedTuple):
@@ -42,19 +50,16 @@ class _Pool(ThreadPoolExecutor):
 class _Binner:
     """Passes over all rows. After each, `strays` and `conflicts` say what the sample had missed."""
 
+    strays: np.ndarray
+    conflicts: np.ndarray
+
     def __init__(
-        self,
-        backend: Backend,
-        table: AnyTable,
-        sample: Sample,
-        thin: bool,
-        lossy: bool,
-        pool: Executor,
+        self, job: "_Job", sample: Sample, thin: bool, lossy: bool, pool: Executor
     ) -> None:
-        self._backend, self._table, self._pool = backend, table, pool
-        self._filled, self._lossy = sample.filled, lossy
+        self._job, self._pool = job, pool
+        self._filled, self._n_sampled, self._lossy = sample.filled, sample.n_rows, lossy
         # Listing pays only where it takes most of a table. It is done on the host.
-        lists = thin and home_gpu(table) is None
+        lists = thin and not job.targets.team.max(home_gpu(job.table) is not None)
         self._fewest = bins.THIN * sample.n_rows * lists
 
     def _layout(self, plain: BinLayout, bundles: list[np.ndarray]) -> BinLayout:
@@ -68,43 +73,56 @@ class _Binner:
             alone[np.argmax(filled)] = True
         return bundling.arrange(plain, bundles, alone, loose & ~alone)
 
-    def bin(self, plain: BinLayout, bundles: list[np.ndarray]) -> None:
-        table, backend = self._table, self._backend
-        self.layout = layout = self._layout(plain, bundles)
-        self._bins = self._on_host = None  # free the last pass's first
+    def _bin_page(self, rows: slice, layout: BinLayout, named: BinLayout) -> Any:
+        backend, table = self._job.backend, window(self._job.table, rows)
         if isinstance(table, SparseTable) or layout.n_listed:
-            columns, entries, self.strays, lost = bin_entries(table, layout, self._pool)
-            self._on_host = columns, entries
+            columns, entries, strays, lost = bin_entries(table, layout, self._pool)
+            found = backend.adopt_bins(named, columns, entries)
         else:
-            self._bins, self.strays, lost = backend.bin_table(table, layout)
-        self.conflicts = np.zeros(plain.n_places, np.int64)
-        self.conflicts[layout.features] = lost
+            found, strays, lost = backend.bin_table(table, layout)
+        self.strays = np.append(self.strays, _distinct(strays))
+        self.conflicts[layout.features] += lost
+        return found
 
-    def result(self, features: np.ndarray) -> BinnedTable:
-        """`features` gives the table's features their numbers."""
-        layout = replace(self.layout, features=features[self.layout.features])
-        if self._on_host is not None:
-            self._bins = self._backend.adopt_bins(layout, *self._on_host)
-        return BinnedTable(layout, self._bins)
+    def bin(self, plain: BinLayout, bundles: list[np.ndarray]) -> None:
+        backend, table, targets, budget, features = self._job
+        layout = self._layout(plain, bundles)
+        named = replace(layout, features=features[layout.features])
+        self.result = BinnedTable(named, None)  # free the last pass's first
+        self.strays, self.conflicts = np.empty(0, STRAY), np.zeros(plain.n_places, np.int64)
+        entries = self._filled[layout.features[layout.first_listed :]].sum() / self._n_sampled
+        plan = budget.plan(backend, layout, table.shape[0], entries) if budget else None
+        if plan is None or (plan.is_whole and not targets.shard):
+            found = self._bin_page(slice(0, table.shape[0]), layout, named)
+        else:
+            found = plan.stored(backend, (self._bin_page(own, layout, named) for own in plan.rows))
+        self.result = BinnedTable(named, found)
+        self.strays = np.concatenate(targets.team.gather(self.strays))
+        self.conflicts = targets.team.sum(self.conflicts)
 
 
-def _bin(
-    backend: Backend,
-    table: AnyTable,
-    weights: np.ndarray | None,
-    binning: Binning,
-    numbering: tuple[np.ndarray, int],
-    pool: Executor,
-) -> _Binner:
-    """One pass, and another for each kind of thing that the sample turns out to have missed.
+def _distinct(strays: np.ndarray) -> np.ndarray:
+    ordered = strays[np.lexsort((strays["value"], strays["feature"]))]
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]  # type: ignore[no-any-return]
 
-    `numbering` is the table's features among the user's, and how many those are.
-    """
-    sample, rate = take_sample(table, weights, binning.seed, pool), binning.conflict_rate
+
+class _Job(NamedTuple):
+    backend: Backend
+    table: AnyTable
+    targets: Targets
+    budget: Budget | None
+    # The numbers that the table's features have among the user's.
+    features: np.ndarray
+
+
+def _bin(job: _Job, binning: Binning, width: int, pool: Executor) -> BinnedTable:
+    """One pass, and another for each kind of thing that the sample turns out to have missed."""
+    table, rate = job.table, binning.conflict_rate
+    sample = take_sample(table, job.targets, binning.seed, pool)
     numbered, counts = np.array(binning.level_features, np.int64).reshape(-1, 2).T
-    limits = bins.bin_limits(sample, binning.max_bin, np.isin(numbering[0], numbered), pool)
-    thin = bundling.is_thin(sample, numbering[1])
-    binner = _Binner(backend, table, sample, thin, rate > 0, pool)
+    limits = bins.bin_limits(sample, binning.max_bin, np.isin(job.features, numbered), pool)
+    thin = bundling.is_thin(sample, width)
+    binner = _Binner(job, sample, thin, rate > 0, pool)
 
     def bin_in_bundles(plain: BinLayout) -> list[np.ndarray]:
         bundles = bundling.find_bundles(sample, plain.sizes, thin, rate) if binning.bundle else []
@@ -112,8 +130,8 @@ def _bin(
         return bundles
 
     plain = bins.find_bins(sample, limits, table.blank, pool)
-    stored = np.isin(numbered, numbering[0])
-    places = np.searchsorted(numbering[0], numbered[stored])
+    stored = np.isin(numbered, job.features)
+    places = np.searchsorted(job.features, numbered[stored])
     plain = bins.with_all_levels(plain, places, counts[stored], table.blank)
     bundles = bin_in_bundles(plain)
     if len(binner.strays):
@@ -121,20 +139,25 @@ def _bin(
         if widened.n_cells > plain.n_cells:
             plain = widened.without_levels()
             bundles = bin_in_bundles(plain)
-    kept = bundling.within_limit(bundles, binner.conflicts, int(rate * table.shape[0]))
+    kept = bundling.within_limit(bundles, binner.conflicts, int(rate * job.targets.n_total))
     if sum(map(len, kept)) < sum(map(len, bundles)):
         binner.bin(plain.without_levels(), kept)
-    return binner
+    return binner.result
 
 
 def bin_table(
-    backend: Backend, table: AnyTable, weights: np.ndarray | None, binning: Binning, threads: int
+    backend: Backend,
+    table: AnyTable,
+    targets: Targets,
+    binning: Binning,
+    threads: int,
+    budget: Budget | None = None,
 ) -> BinnedTable:
+    """Without a `budget`, the bins are kept whole."""
     width, used = table.shape[1], None
     if isinstance(table, SparseTable):
-        table = table.without_unused()
+        table = table.without_unused(targets.team)
         used = table.used
-    features = np.arange(width) if used is None else used
+    job = _Job(backend, table, targets, budget, np.arange(width) if used is None else used)
     with _Pool(threads) as pool:
-        binner = _bin(backend, table, weights, binning, (features, width), pool)
-    return binner.result(features)
+        return _bin(job, binning, width, pool)

@@ -85,5 +85,6 @@ def right_censored(targets: Targets, who: str) -> None:
     lower, upper = _intervals(targets, who)
     rule = f"{who} needs times that are exact or censored on the right"
     refuse_first_row((lower < upper) & (upper < np.inf), targets.labels, rule)
-    if np.isinf(upper if targets.weights is None else upper[targets.weights > 0]).all():
+    seen = np.isfinite(upper if targets.weights is None else upper[targets.weights > 0])
+    if not targets.team.max(seen.any()):
         raise ValueError(f"{who} needs at least one event, but every row is censored")

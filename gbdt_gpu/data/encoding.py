@@ -11,24 +11,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.protocol import AnyTable
-from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
+from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.columns import Column
-from gbdt_gpu.data.exact import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.levels import Coded, Level
 from gbdt_gpu.data.schema import check_kinds
+from gbdt_gpu.data.statistics import COUNT, TARGET, Statistics
 from gbdt_gpu.data.tables import with_columns, with_zeros_missing
 from gbdt_gpu.data.targets import Targets
-from gbdt_gpu.formulas.random import Purpose, derive
 
-SETS, TARGET, COUNT = "sets", "target", "count"
-# What a statistic averages: each column of labels, each class, or the time and the event.
-LABELS, CLASSES, SURVIVAL = "labels", "classes", "survival"
-# The weight, in average rows, with which a level's mean is pulled towards the overall one.
-PRIOR_ROWS = 1.0
-# With more classes than this, only the heaviest get a statistic.
-_MAX_TARGETS = 16
+SETS = "sets"
+KINDS = SETS, TARGET, COUNT
 # Where there are to be no statistics, a column's levels are shared among so many features at most.
 _MAX_LEVEL_FEATURES = 16
 
@@ -92,9 +87,8 @@ class Plan:
     zero_as_missing: bool = False
 
 
-def _level_numbers(column: Coded, max_bin: int, n_features: int) -> Iterator[np.ndarray]:
+def _level_numbers(counts: np.ndarray, max_bin: int, n_features: int) -> Iterator[np.ndarray]:
     """1, 2, ... for as many of the commonest levels as a feature has bins; the rest are missing."""
-    counts = np.bincount(column.codes[column.codes != NONE], minlength=len(column.levels))
     order, size = np.argsort(-counts, kind="stable"), min(MAX_SET_LEVELS, max_bin - 1)
     for start in range(0, max(1, min(len(order), n_features * size)), size):
         kept, numbers = np.sort(order[start : start + size]), np.full(len(counts), np.nan)
@@ -102,63 +96,10 @@ def _level_numbers(column: Coded, max_bin: int, n_features: int) -> Iterator[np.
         yield numbers
 
 
-class _Statistics:
-    """Leak-free means: a training row sees only the rows of its level before it in a random order.
-
-    That order depends on the seed and the row numbers alone, and the sums are integers.
-    """
-
-    def __init__(self, given: Targets, plan: Plan) -> None:
-        labels, weights = given.labels[0], given.weights
-        # One key never draws the same bits twice, so any kind of sort gives the same order.
-        self._order = np.argsort(derive(plan.seed, Purpose.LEVELS, np.arange(len(labels))))
-        self._mass = integer_weights(np.ones(len(labels)) if weights is None else weights)
-        self._prior = PRIOR_ROWS * int(self._mass.sum()) / len(labels)
-        targets = list(given.labels[:_MAX_TARGETS])
-        if plan.means_of == SURVIVAL:
-            lower, upper = given.bounds()
-            seen = upper < np.inf
-            targets = [np.where(seen, upper, lower), seen.astype(np.float64)]
-        elif plan.means_of == CLASSES:
-            sizes = np.zeros(int(labels.max()) + 1, np.int64)
-            np.add.at(sizes, labels.astype(np.intp), self._mass)
-            heaviest = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_TARGETS])
-            targets = [(labels == label).astype(np.float64) for label in heaviest]
-        self._targets = []
-        for target in targets:
-            mean = exact_mean(target, weights)
-            # Halved, and with weights of at most 1, so that nothing can overflow.
-            terms, exponent = quantise(
-                (target / 2 - mean / 2) * np.ldexp(self._mass, -GRADIENT_BITS)
-            )
-            self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent))
-
-    def of(self, column: Coded) -> Iterator[tuple[str, np.ndarray, Column]]:
-        """Each feature's kind, its value for each level, and its value in each training row."""
-        rows = self._order[column.codes[self._order] != NONE]
-        keys = column.codes[rows].astype(np.min_scalar_type(len(column.levels)))  # sorted by radix
-        rows = rows[np.argsort(keys, kind="stable")]
-        counts = np.bincount(column.codes[rows], minlength=len(column.levels))
-        ends = np.cumsum(counts)
-
-        def sums(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """For each level in all, and for each of `rows` before it."""
-            running = np.append(0, np.cumsum(terms[rows]))
-            starts = running[ends - counts]
-            return running[ends] - starts, running[:-1] - starts.repeat(counts)
-
-        masses = sums(self._mass)
-        for mean, terms, exponent in self._targets:
-            stored, earlier = (
-                mean + np.ldexp(total / (mass + self._prior), exponent)
-                for total, mass in zip(sums(terms), masses, strict=True)
-            )
-            # A level's first row knows nothing of it, as a new row knows nothing of an unseen one.
-            training = np.full(len(column), np.nan)
-            training[rows] = np.where(masses[1] > 0, earlier, np.nan)
-            yield TARGET, stored, training
-        # A new row has `counts` training rows beside it, and a training row one fewer.
-        yield COUNT, counts * 1.0, column.look_up(np.where(counts > 1, counts - 1, np.nan), np.nan)
+def _with_all_levels(column: Coded, team: Collective) -> Coded:
+    if team.size == 1:
+        return column
+    return column.recoded(sorted(set().union(*team.gather(column.levels))))
 
 
 def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, AnyTable]:
@@ -166,19 +107,23 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
     given.require_readable()
     statistics, lookups, features = None, [], {}
     following = given.table.shape[1]
-    for position, column in sorted(given.coded.items()):
+    coded = {at: _with_all_levels(own, targets.team) for at, own in sorted(given.coded.items())}
+    for position, column in coded.items():
+        counts = targets.team.sum(
+            np.bincount(column.codes - NONE, minlength=len(column.levels) + 1)[1:]
+        )
         if plan.means_of is None or len(column.levels) <= plan.set_levels:
-            each = _level_numbers(column, plan.max_bin, 1 if plan.means_of else _MAX_LEVEL_FEATURES)
+            each = _level_numbers(counts, plan.max_bin, 1 if plan.means_of else _MAX_LEVEL_FEATURES)
             made = [(SETS, numbers, column.look_up(numbers, np.nan)) for numbers in each]
         else:
-            statistics = statistics or _Statistics(targets, plan)
-            made = list(statistics.of(column))
+            statistics = statistics or Statistics(targets, plan.means_of, plan.seed)
+            made = list(statistics.of(column, counts))
         for index, (kind, values, training) in enumerate(made):
             feature = following if index else position
             following += index > 0
             lookups.append(Lookup(position, feature, kind, values))
             features[feature] = training
-    levels = {position: column.levels for position, column in sorted(given.coded.items())}
+    levels = {position: column.levels for position, column in coded.items()}
     encoding = Encoding(levels, tuple(lookups), plan.zero_as_missing, given.times)
     return encoding, encoding.table(given, features)
 

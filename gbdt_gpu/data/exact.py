@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.backends.records import GRADIENT_BITS
 
 _BITS = 62
@@ -17,28 +18,35 @@ def scale_exponent(largest: np.ndarray | float, bits: int) -> np.ndarray:
     return np.minimum(bits - np.frexp(largest)[1], 1023)
 
 
-def quantise(values: np.ndarray) -> tuple[np.ndarray, int]:
+def _largest(values: np.ndarray, team: Collective) -> float:
+    return float(team.max(max(values.max(initial=0), -values.min(initial=0))))
+
+
+def quantise(values: np.ndarray, team: Collective = ALONE) -> tuple[np.ndarray, int]:
     """`values * 2**e` as integers of GRADIENT_BITS bits, and e."""
-    exponent = int(scale_exponent(np.abs(values).max(), GRADIENT_BITS))
+    exponent = int(scale_exponent(_largest(values, team), GRADIENT_BITS))
     return np.rint(np.ldexp(values, exponent)).astype(np.int64), exponent
 
 
-def integer_weights(weights: np.ndarray) -> np.ndarray:
+def integer_weights(weights: np.ndarray, team: Collective = ALONE) -> np.ndarray:
     """Positive weights as integers in the same proportions, none rounded down to zero."""
-    return np.maximum(quantise(weights)[0], 1)
+    return np.maximum(quantise(weights, team)[0], 1)
 
 
-def whole_weights(weights: np.ndarray) -> np.ndarray:
+def whole_weights(weights: np.ndarray, team: Collective = ALONE) -> np.ndarray:
     """The same with more bits, as floats of which every sum is exact."""
-    exponent = scale_exponent(weights.max(), _FLOAT_BITS - len(weights).bit_length())
-    return np.maximum(np.rint(np.ldexp(weights, exponent)), 1)
+    bits = _FLOAT_BITS - int(team.sum(len(weights))).bit_length()
+    return np.maximum(np.rint(np.ldexp(weights, scale_exponent(_largest(weights, team), bits))), 1)
 
 
 def exact_sums(
-    values: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 1
+    values: np.ndarray,
+    groups: np.ndarray | None = None,
+    n_groups: int = 1,
+    team: Collective = ALONE,
 ) -> list[Fraction]:
     """The total of each group, after rounding each value to 62 bits of the largest."""
-    exponent = int(scale_exponent(max(values.max(), -values.min()), _BITS))
+    exponent = int(scale_exponent(_largest(values, team), _BITS))
     limbs = np.zeros((2, n_groups), np.int64)
     for start in range(0, len(values), _BLOCK_ROWS):
         block = slice(start, start + _BLOCK_ROWS)
@@ -50,12 +58,14 @@ def exact_sums(
             else:
                 np.add.at(total, groups[block], part)
     unit = Fraction(2) ** -exponent
-    return [((high << _LIMB_BITS) + low) * unit for high, low in limbs.T.tolist()]
+    return [((high << _LIMB_BITS) + low) * unit for high, low in team.sum(limbs).T.tolist()]
 
 
-def exact_mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+def exact_mean(
+    values: np.ndarray, weights: np.ndarray | None = None, team: Collective = ALONE
+) -> float:
     if weights is None:
-        return float(exact_sums(values)[0] / len(values))
+        return float(exact_sums(values, team=team)[0] / int(team.sum(len(values))))
     # Below 1, a weight cannot make its product overflow.
-    weights = weights * 2.0 ** int(scale_exponent(weights.max(), 0))
-    return float(exact_sums(values * weights)[0] / exact_sums(weights)[0])
+    weights = weights * 2.0 ** int(scale_exponent(_largest(weights, team), 0))
+    return float(exact_sums(values * weights, team=team)[0] / exact_sums(weights, team=team)[0])

@@ -4,7 +4,9 @@ import heapq
 
 import numpy as np
 
-from gbdt_gpu.backends.layout import borders
+from gbdt_gpu.backends.collective import ALONE, Collective
+from gbdt_gpu.data.selection import reaching_keys
+from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
 
 
@@ -17,18 +19,27 @@ def _dense(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(numbers, return_inverse=True, return_counts=True)[1:]
 
 
-def held_out(share: float, strata: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
-    """Marks that share of each stratum, or of the groups. Each stratum keeps some of its own."""
-    if groups is not None:
-        codes, sizes = _dense(groups)
-        return held_out(share, np.zeros(len(sizes)), None, seed)[codes]  # type: ignore[no-any-return]
-    codes, sizes = _dense(strata)
-    counts = np.minimum(np.rint(share * sizes), sizes - 1)
+def _drawn(
+    share: float, strata: np.ndarray, numbers: np.ndarray, seed: int, team: Collective
+) -> np.ndarray:
+    kinds = team.distinct(strata)
+    codes = np.searchsorted(kinds, strata)
+    sizes = team.sum(np.bincount(codes, minlength=len(kinds)))
+    counts = np.minimum(np.rint(share * sizes), sizes - 1).astype(np.int64)
     if not counts.any() and sizes.max() > 1:
         counts[sizes.argmax()] = 1
-    order, marked = _shuffled(codes, seed), np.zeros(len(codes), bool)
-    marked[order] = np.arange(len(codes)) < (borders(sizes)[:-1] + counts).repeat(sizes)
-    return marked
+    keys = derive(seed, Purpose.FOLDS, numbers)  # no two are equal
+    last = reaching_keys(keys, None, codes, counts, team)
+    return (counts > 0)[codes] & (keys <= last[codes])  # type: ignore[no-any-return]
+
+
+def held_out(share: float, strata: np.ndarray, targets: Targets, seed: int) -> np.ndarray:
+    """Marks that share of each stratum, or of the queries. Each stratum keeps some of its own."""
+    if targets.queries is None:
+        return _drawn(share, strata, targets.numbers(), seed, targets.team)
+    every = targets.team.distinct(targets.queries)
+    marked = _drawn(share, np.zeros(len(every)), np.arange(len(every)), seed, ALONE)
+    return marked[np.searchsorted(every, targets.queries)]  # type: ignore[no-any-return]
 
 
 def fold_numbers(

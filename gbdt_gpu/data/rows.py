@@ -1,53 +1,30 @@
 """A set's targets as a backend's arrays. Each is made when it is first needed."""
 
-from functools import cached_property
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.backends.vectors import Array, Runs, Vectors
 from gbdt_gpu.data.exact import whole_weights
+from gbdt_gpu.data.queries import Queries, runs_of
+from gbdt_gpu.data.shared_vectors import SharedVectors
 from gbdt_gpu.data.targets import Targets
-from gbdt_gpu.formulas.arithmetic import moved
-from gbdt_gpu.formulas.elementary import exp, log, safe_log
+from gbdt_gpu.formulas.elementary import safe_log
 from gbdt_gpu.formulas.survival import NO_BOUND, hazard
 
-
-def runs_of(vectors: Vectors, sizes: np.ndarray) -> Runs:
-    return Runs(vectors.put(borders(sizes)), int(sizes.max()))
+Value = TypeVar("Value")
 
 
-class Queries:
-    """The rows, laid query by query, each in its given order."""
+class _Once(Generic[Value]):
+    """As cached_property, whose one lock in Python 3.11 would deadlock workers that are threads."""
 
-    def __init__(self, vectors: Vectors, targets: Targets) -> None:
-        assert targets.queries is not None
-        order = np.argsort(targets.queries, kind="stable")
-        self.sizes = np.unique(targets.queries, return_counts=True)[1]
-        self.runs, self.order = runs_of(vectors, self.sizes), vectors.put(order)
-        # On the host, for each of the laid rows.
-        self.labels = targets.labels[0, order]
-        self.query = np.arange(len(self.sizes)).repeat(self.sizes)
-        self.begin = borders(self.sizes)[self.query]
-        self.discounts = log(np.float64(2)) / log(2.0 + np.arange(self.runs.longest))
-        weights = np.ones(len(order)) if targets.weights is None else targets.weights[order]
-        self.weights = np.bincount(self.query, weights) / self.sizes
-        self._vectors = vectors
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
 
-    def gains(self, limit: int) -> np.ndarray:
-        """2**label - 1, in units of the query's best DCG within `limit` places."""
-        whole = self.labels.astype(np.int32)
-        gains = np.ldexp(exp((self.labels - whole) * log(np.float64(2))), whole) - 1
-        place, best_first = np.arange(len(gains)) - self.begin, np.lexsort((-gains, self.query))
-        ideal = np.bincount(self.query, gains[best_first] * self.discounts[place] * (place < limit))
-        return gains / np.where(ideal > 0, ideal, 1)[self.query]  # type: ignore[no-any-return]
-
-    def ranked(self, scores: Array) -> tuple[Array, Array]:
-        """The laid rows by falling score within each query, and their negated scores."""
-        v = self._vectors
-        keys = v.apply(moved, 0.0, -1.0, v.take(scores, self.order))
-        ranking = v.order(keys, self.runs)
-        return ranking, v.take(keys, ranking)
+    def __get__(self, owner: Any, kind: type) -> Value:
+        value = vars(owner)[self._make.__name__] = self._make(owner)
+        return value
 
 
 class Times:
@@ -77,8 +54,14 @@ class Times:
 
 class Rows:
     def __init__(self, vectors: Vectors, targets: Targets) -> None:
-        self.vectors, self.targets, self.size = vectors, targets, len(targets)
+        shared: Any = targets.shard and SharedVectors(vectors, targets.team, len(targets))
+        self.vectors: Vectors = shared or vectors
+        self.targets, self.size = targets, len(targets)
         self._by_row: dict[int, tuple[Array, Runs]] = {}
+
+    def require_all(self, who: str) -> None:
+        if self.targets.shard:
+            raise ValueError(f"{who} needs all rows in order of time, and so cannot run on Dask")
 
     def by_row(self, n_lines: int) -> tuple[Array, Runs]:
         """The indices that lay some lines row by row, and the rows as runs."""
@@ -88,7 +71,7 @@ class Rows:
             self._by_row[n_lines] = self.vectors.put(index), runs
         return self._by_row[n_lines]
 
-    @cached_property
+    @_Once
     def labels(self) -> Array:
         """A line for each column."""
         return self.vectors.put(self.targets.labels)
@@ -98,21 +81,23 @@ class Rows:
         start = self.size * min(output, len(self.targets.labels) - 1)
         return self.labels[start : start + self.size]
 
-    @cached_property
+    @_Once
     def weights(self) -> Array | float:
         return 1.0 if self.targets.weights is None else self.vectors.put(self.targets.weights)
 
-    @cached_property
+    @_Once
     def total_weight(self) -> float:
         weighted = self.targets.weights is not None
-        return float(self.vectors.totals(self.weights)[0] if weighted else self.size)
+        return float(self.vectors.totals(self.weights)[0] if weighted else self.targets.n_total)
 
-    @cached_property
+    @_Once
     def whole_weights(self) -> Array | None:
         weights = self.targets.weights
-        return None if weights is None else self.vectors.put(whole_weights(weights))
+        return (
+            None if weights is None else self.vectors.put(whole_weights(weights, self.targets.team))
+        )
 
-    @cached_property
+    @_Once
     def log_bounds(self) -> tuple[Array, Array]:
         lower, upper = self.targets.bounds()
         return (
@@ -120,10 +105,10 @@ class Rows:
             self.vectors.put(np.where(upper < np.inf, safe_log(upper), NO_BOUND)),
         )
 
-    @cached_property
+    @_Once
     def queries(self) -> Queries:
         return Queries(self.vectors, self.targets)
 
-    @cached_property
+    @_Once
     def times(self) -> Times:
         return Times(self.vectors, self.targets)

@@ -5,6 +5,7 @@ A value is *filled* if it is not the table's blank value: zero, or NaN where zer
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +14,9 @@ from gbdt_gpu.backends.protocol import AnyTable, Table
 from gbdt_gpu.backends.sparse import SparseTable, is_filled
 from gbdt_gpu.data.edges import Distinct, distinct_of_pairs, distinct_values
 from gbdt_gpu.data.exact import integer_weights
-from gbdt_gpu.data.tables import HostTable
+from gbdt_gpu.data.shards import Shard
+from gbdt_gpu.data.tables import HostTable, from_matrix
+from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.random import random_bits
 
 SAMPLE_ROWS = 200_000
@@ -152,8 +155,24 @@ class _SparseSample:
         return (rows[starts[feature] : starts[feature + 1]] for feature in features)
 
 
-def take_sample(table: AnyTable, weights: np.ndarray | None, seed: int, pool: Executor) -> Sample:
-    rows = sample_rows(table.shape[0], seed)
+def _gathered(table: AnyTable, rows: np.ndarray, shard: Shard) -> AnyTable:
+    if not isinstance(table, SparseTable):
+        return replace(from_matrix(shard.collect(rows, table.read(rows))), blank=table.blank)
+    from scipy.sparse import csr_array, vstack
+
+    starts, features, values = table.entries(rows)
+    own = csr_array((values, features, starts), (len(rows), table.shape[1]))
+    matrix = vstack(shard.team.gather(own), "csr")[shard.order(rows)]
+    return SparseTable(matrix, matrix.dtype, table.blank)
+
+
+def take_sample(table: AnyTable, targets: Targets, seed: int, pool: Executor) -> Sample:
+    """Every worker gets the whole sample."""
+    rows, weights = sample_rows(targets.n_total, seed), targets.weights
+    if shard := targets.shard:
+        own = np.arange(len(targets)) if isinstance(rows, slice) else shard.own(rows)
+        weights = None if weights is None else shard.collect(own, weights[own])
+        table, rows = _gathered(table, own, shard), slice(None)
     weights = None if weights is None else integer_weights(weights[rows])
     if isinstance(table, SparseTable):
         return _SparseSample(table, rows, weights)

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.backends.cuda.foreign import detached, on_device
 from gbdt_gpu.data.classes import distinct, storable
+from gbdt_gpu.data.exact import exact_mean
 from gbdt_gpu.data.objects import NUMBERS, family, find_missing
+from gbdt_gpu.data.shards import Shard
 from gbdt_gpu.data.values import NUMERIC_KINDS, refuse_complex
 from gbdt_gpu.params import MAX_CLASSES
 
@@ -122,12 +125,15 @@ def _as_labels(y: Any, event: Any, n_rows: int) -> np.ndarray:
     return np.stack([labels[0], np.where(seen == 1, labels[0], np.inf)])
 
 
+def require_some_weight(weights: np.ndarray, team: Collective = ALONE) -> None:
+    if not team.max(weights.any()):
+        raise ValueError("all weights are zero, which leaves no row to train on")
+
+
 def as_weights(weight: Any, n_rows: int) -> np.ndarray:
     weights = _as_vector(weight, "weight", n_rows)
     bad = ~np.isfinite(weights) | (weights < 0)
     refuse_first(bad, weights, "weights must be finite and not negative")
-    if not weights.any():
-        raise ValueError("all weights are zero, which leaves no row to train on")
     return weights
 
 
@@ -166,11 +172,15 @@ def _distinct_names(given: Any, name: str, role: str) -> tuple[np.ndarray, np.nd
     return names.astype(str) if is_text else names, codes
 
 
-def as_groups(given: Any, name: str, n_rows: int) -> np.ndarray:
+def as_groups(given: Any, name: str, n_rows: int, team: Collective = ALONE) -> np.ndarray:
     """A number for each row's group, which does not depend on the order of the rows."""
-    codes = _distinct_names(given, name, "ids")[1]
+    names, codes = _distinct_names(given, name, "ids") if n_rows else (np.empty(0), np.arange(0))
     if len(codes) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but {name} has {len(codes)}")
+    if team.size > 1:
+        every = team.gather(names)
+        numbers = _distinct_names(np.concatenate([e for e in every if len(e)]), name, "ids")[1]
+        codes = numbers[sum(map(len, every[: team.rank])) :][codes]
     return codes
 
 
@@ -225,17 +235,27 @@ class Targets:
     queries: np.ndarray | None = None
     # Whether the labels were made from times and events.
     censored: bool = False
+    # If other workers have the rest of the rows.
+    shard: Shard | None = None
 
     @classmethod
     def read(
-        cls, n_rows: int, y: Any, weight: Any, base_margin: Any, qid: Any, event: Any
+        cls,
+        n_rows: int,
+        y: Any,
+        weight: Any,
+        base_margin: Any,
+        qid: Any,
+        event: Any,
+        shard: Shard | None = None,
     ) -> "Targets":
         return cls(
             _as_labels(y, event, n_rows),
             None if weight is None else as_weights(weight, n_rows),
             None if base_margin is None else as_offsets(base_margin, n_rows),
-            None if qid is None else as_groups(qid, "qid", n_rows),
+            None if qid is None else as_groups(qid, "qid", n_rows, shard.team if shard else ALONE),
             event is not None,
+            shard,
         )
 
     def __len__(self) -> int:
@@ -244,7 +264,26 @@ class Targets:
     def select(self, rows: np.ndarray) -> "Targets":
         others = self.weights, self.offsets, self.queries
         weights, offsets, queries = (a if a is None else a.take(rows, -1) for a in others)
-        return Targets(self.labels.take(rows, -1), weights, offsets, queries, self.censored)
+        shard = self.shard and self.shard.select(rows)
+        return Targets(self.labels.take(rows, -1), weights, offsets, queries, self.censored, shard)
+
+    @property
+    def team(self) -> Collective:
+        return self.shard.team if self.shard else ALONE
+
+    @property
+    def n_total(self) -> int:
+        """With other workers' rows."""
+        return self.shard.total if self.shard else len(self)
+
+    def numbers(self, rows: slice = slice(None)) -> np.ndarray:
+        """Some rows' numbers among all."""
+        own = np.arange(*rows.indices(len(self)))
+        return self.shard.numbers(own) if self.shard else own
+
+    def mean(self, values: np.ndarray) -> float:
+        """Weighted, and over all workers."""
+        return exact_mean(values, self.weights, self.team)
 
     def start(self, base_scores: np.ndarray) -> np.ndarray:
         offsets = np.zeros((1, len(self))) if self.offsets is None else self.offsets

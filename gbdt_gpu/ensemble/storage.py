@@ -16,7 +16,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.classes import WRITTEN, written_type
-from gbdt_gpu.data.encoding import COUNT, SETS, TARGET, Encoding, Lookup
+from gbdt_gpu.data.encoding import KINDS, SETS, Encoding, Lookup
 from gbdt_gpu.data.times import DESCRIPTIONS
 from gbdt_gpu.ensemble import classic
 from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require
@@ -199,7 +199,7 @@ def _parse_classes(document: Any, count: int) -> tuple[Any, ...] | None:
 def _parse_lookup(document: Any, column: int, feature: int, n_levels: int) -> Lookup:
     kind, listed = field(document, "kind", str), field(document, "values", list)
     require(field(document, "feature", int) == feature, "a category's 'feature' is out of order")
-    require(kind in (SETS, TARGET, COUNT), "a category's 'kind' is unknown")
+    require(kind in KINDS, "a category's 'kind' is unknown")
     require(set(map(type, listed)) <= {int, float, type(None)}, "'values' holds a wrong type")
     values = np.array(listed, np.float64)
     require(len(values) == n_levels, "a category's 'values' has the wrong length")

@@ -7,9 +7,10 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data import times
-from gbdt_gpu.data.encoding import COUNT, Encoding, Lookup, encode
+from gbdt_gpu.data.encoding import Encoding, Lookup, encode
 from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.levels import Coded, Level
+from gbdt_gpu.data.statistics import COUNT
 from gbdt_gpu.data.tables import with_columns
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.params.columns import positions, read_columns

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.metrics.arguments import takes_labels_first
@@ -47,11 +49,14 @@ class Metric:
 
 def scorer_of(metric: Metric, rows: Rows, outputs: Outputs) -> Scorer:
     v, step = rows.vectors, 1 if takes_labels_first(metric.function, True) else -1
+    shard = rows.targets.shard
 
     def passed(array: Array, n_lines: int) -> Any:
-        if metric.on_device:
+        if metric.on_device and not shard:
             return v.lend(array, n_lines)
-        return v.get(array) if n_lines == 1 else v.get(array).reshape(n_lines, -1).T
+        found = v.get(array) if n_lines == 1 else v.get(array).reshape(n_lines, -1).T
+        # The function may be no sum over rows, so it must see them all.
+        return shard.collect(np.arange(rows.size), found) if shard else found
 
     def score(scored: Scored) -> float:
         labels = passed(rows.labels, len(rows.targets.labels))

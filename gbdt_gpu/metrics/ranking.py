@@ -17,11 +17,12 @@ from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 class _Mean:
     def __init__(self, rows: Rows, limit: float | None) -> None:
         self._vectors, queries = rows.vectors, rows.queries
-        self.limit = int(min(limit or rows.size, queries.runs.longest))
+        team, own = rows.targets.team, queries.is_own
+        self.limit = int(min(limit or np.inf, max(1, queries.runs.longest)))
         self.relevant = np.bincount(queries.query, queries.labels > 0)
-        self.begin = self._vectors.put(queries.begin)
-        self._free = exact_mean((self.relevant == 0) * 1.0, queries.weights)
-        shares = queries.weights / exact_mean(queries.weights) / len(queries.weights)
+        self.begin, weights = self._vectors.put(queries.begin), queries.weights[own]
+        self._free = exact_mean((self.relevant[own] == 0) * 1.0, weights, team)
+        shares = own * queries.weights / exact_mean(weights, None, team) / team.sum(len(weights))
         self.shares = shares[queries.query]
 
     def of(self, terms: Array) -> float:

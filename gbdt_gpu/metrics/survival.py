@@ -4,7 +4,8 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.data.exact import whole_weights
-from gbdt_gpu.data.rows import Rows, runs_of
+from gbdt_gpu.data.queries import runs_of
+from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.formulas import survival
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics.curves import ordered_pairs
@@ -12,6 +13,7 @@ from gbdt_gpu.metrics.scored import Kind, Outputs, Scored, Scorer
 
 
 def cox_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
+    rows.require_all("metric 'cox_nloglik'")
     v, times = rows.vectors, rows.times
     events = float(v.totals(times.weighted_events)[0])
 
@@ -29,6 +31,7 @@ def concordance(rows: Rows, outputs: Outputs) -> Scorer:
     Rank the rows so that just those rank lower. Two ranks first differ at one bit, so for each bit,
     the pairs are those between the halves of the runs that share the bits above it.
     """
+    rows.require_all("metric 'concordance'")
     v, times = rows.vectors, rows.times
     fresh = (np.diff(times.times) != 0) & times.seen[1:] | np.diff(times.seen)
     ranks, weights = borders(fresh), whole_weights(times.host_weights)

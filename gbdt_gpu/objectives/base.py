@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, Formula, lines
-from gbdt_gpu.data import domains, encoding
-from gbdt_gpu.data.exact import exact_mean
+from gbdt_gpu.data import domains, statistics
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.elementary import exp, safe_log
@@ -34,7 +33,7 @@ class Objective(ABC):
     metric: str | None
     # The parameters that only it takes.
     settings: tuple[str, ...] = ()
-    means_of = encoding.LABELS
+    means_of = statistics.LABELS
     classifies = False
     pointwise = True
     unit_hessian = False
@@ -134,14 +133,16 @@ class Objective(ABC):
             return guess
         if targets.offsets is not None:
             targets.start(guess)  # refuses a wrong number of columns
-            guess = guess - [exact_mean(line, targets.weights) for line in targets.offsets]
+            guess = guess - [targets.mean(line) for line in targets.offsets]
         return self._searched(rows, guess)
 
     def _searched(self, rows: Rows, guess: np.ndarray) -> np.ndarray:
         v, count = rows.vectors, self.n_outputs
         scores, groups = v.put(rows.targets.start(guess)), v.put(np.arange(count).repeat(rows.size))
-        return guess + self.steps(rows, Line(scores, None, groups, np.full(count, self.reach)))
+        return guess + self.steps(
+            rows, Line(scores, None, groups, np.full(count, self.reach), count)
+        )
 
 
 def means(targets: Targets) -> np.ndarray:
-    return np.array([exact_mean(column, targets.weights) for column in targets.labels])
+    return np.array([targets.mean(column) for column in targets.labels])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.data import domains, encoding
+from gbdt_gpu.data import domains, statistics
 from gbdt_gpu.data.exact import exact_sums
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
@@ -23,7 +23,7 @@ _MOST_RESCALINGS = 100
 def class_masses(targets: Targets, n_classes: int) -> np.ndarray:
     """Each class's share of the weight."""
     weights = np.ones(len(targets)) if targets.weights is None else targets.weights
-    masses = exact_sums(weights, targets.labels[0].astype(np.intp), n_classes)
+    masses = exact_sums(weights, targets.labels[0].astype(np.intp), n_classes, targets.team)
     total = sum(masses)
     return np.array([float(mass / total) for mass in masses])
 
@@ -56,14 +56,14 @@ class Logistic(Objective):
 class Softmax(Objective):
     name, loss, metric, kind = "softmax", losses.SOFTMAX, "mlogloss", Kind.CLASSES
     aliases = ("multi:softprob", "multi:softmax", "multiclass")
-    means_of = encoding.CLASSES
+    means_of = statistics.CLASSES
     classifies = True
     reach = LINKED_REACH
 
     @classmethod
     def count_outputs(cls, params: Params, targets: Targets) -> int:
         domains.whole_below(params.num_class or MAX_CLASSES)(targets, "objective 'softmax'")
-        return params.num_class or max(2, int(targets.labels.max()) + 1)
+        return params.num_class or max(2, int(targets.team.max(targets.labels.max(initial=0))) + 1)
 
     @classmethod
     def allows(cls, n_outputs: int) -> bool:

@@ -4,7 +4,8 @@ from typing import Any
 
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data import domains
-from gbdt_gpu.data.rows import Queries, Rows
+from gbdt_gpu.data.queries import Queries
+from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.formulas import ranking
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics import Kind
@@ -25,7 +26,8 @@ class Pairwise(Objective):
 
     def settle(self, rows: Rows) -> None:
         queries, top = rows.queries, self.params.lambdarank_truncation_level
-        self._top = defaults.TRUNCATION_LEVEL if top is None else min(top, rows.size) or rows.size
+        n_rows = rows.targets.n_total
+        self._top = defaults.TRUNCATION_LEVEL if top is None else min(top, n_rows) or n_rows
         host = self._host_gains(queries), queries.discounts, queries.query
         self._gains, self._discounts, self._query = map(rows.vectors.put, host)
 
@@ -35,10 +37,10 @@ class Pairwise(Objective):
         ranked = v.apply(moved, 0.0, -1.0, keys), v.take(self._gains, order), self._discounts
         *pair, masses = v.pair_sums(self._formula, *ranked, queries.runs, self._top)
         totals = v.take(v.run_sums(masses, queries.runs), self._query)
-        found, places = (v.empty(rows.size), v.empty(rows.size)), v.take(queries.order, order)
+        found, places = (v.empty(order.size), v.empty(order.size)), v.take(queries.order, order)
         for values, out in zip(v.apply(ranking.levelled, *pair, totals), found, strict=True):
             v.scatter(values, places, out)
-        return found
+        return found[0][: rows.size], found[1][: rows.size]
 
 
 class LambdaRank(Pairwise):

@@ -6,7 +6,6 @@ import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data import domains
-from gbdt_gpu.data.exact import exact_mean
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas import losses
@@ -42,7 +41,7 @@ class Huber(Objective):
                 return float(v.quantiles(v.put(values), rows.whole_weights, group, 1, 0.5)[0])
 
             errors = (np.abs(column - median(column)) for column in rows.targets.labels)
-            delta = max(median(e) or exact_mean(e, rows.targets.weights) for e in errors)
+            delta = max(median(e) or rows.targets.mean(e) for e in errors)
             self.params = replace(self.params, huber_delta=delta or 1.0)
 
     def guess(self, targets: Targets) -> np.ndarray:

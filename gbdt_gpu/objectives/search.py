@@ -29,6 +29,7 @@ class Line(NamedTuple):
     direction: Array | None
     groups: Array
     reach: np.ndarray
+    n_outputs: int
 
 
 @np.errstate(all="ignore")
@@ -66,7 +67,7 @@ def find_zeros(
 def search(
     derivatives: Callable[[Rows, Array], tuple[Array, Array]], rows: Rows, line: Line
 ) -> np.ndarray:
-    v, n_groups, count = rows.vectors, len(line.reach), line.scores.size // rows.size
+    v, n_groups, count = rows.vectors, len(line.reach), line.n_outputs
     direction = 1.0 if line.direction is None else line.direction
     directions = [1.0] * count if line.direction is None else lines(direction, count)
     groups = line.groups if n_groups > 1 else None

@@ -3,8 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data import domains, encoding
-from gbdt_gpu.data.exact import exact_mean
+from gbdt_gpu.data import domains, statistics
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas import losses, survival
@@ -16,7 +15,7 @@ from gbdt_gpu.params import defaults
 
 class _Survival(Objective):
     loss = losses.GIVEN_WITH_LOG_LINK
-    means_of = encoding.SURVIVAL
+    means_of = statistics.SURVIVAL
     longest_step, reach = LINKED_STEP, LINKED_REACH
 
     def strata(self, targets: Targets) -> np.ndarray | None:
@@ -31,7 +30,7 @@ class Aft(_Survival):
     def guess(self, targets: Targets) -> np.ndarray:
         lower, upper = targets.bounds()
         known = np.fmax(lower, np.nan_to_num(upper, posinf=0))
-        return np.array([exact_mean(safe_log(np.where(known > 0, known, 1)), targets.weights)])
+        return np.array([targets.mean(safe_log(np.where(known > 0, known, 1)))])
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         distribution, scale = defaults.aft_error(self.params)
@@ -45,6 +44,9 @@ class Cox(_Survival):
     name, aliases, metric, kind = "cox", ("survival:cox",), "cox_nloglik", Kind.HAZARDS
     domain = staticmethod(domains.right_censored)
     pointwise = False
+
+    def settle(self, rows: Rows) -> None:
+        rows.require_all("objective 'cox'")
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         v, times = rows.vectors, rows.times

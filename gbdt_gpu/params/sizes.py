@@ -19,3 +19,8 @@ def read_bytes(name: str, value: Any) -> int:
     if not 1 <= size < 2**63:
         raise ValueError(f"{name} must be at least one byte, and finite, got {value!r}")
     return int(size)
+
+
+def in_units(n_bytes: float) -> str:
+    size, unit = (n_bytes / 1e9, "GB") if n_bytes >= 1e9 else (n_bytes / 1e6, "MB")
+    return f"{size:,.1f} {unit}" if size >= 1 else f"{n_bytes:,.0f} bytes"

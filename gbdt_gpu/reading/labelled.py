@@ -12,8 +12,8 @@ import typer
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.fitting import naming
-from gbdt_gpu.data.encoding import SURVIVAL
 from gbdt_gpu.data.sentinels import are_sentinels
+from gbdt_gpu.data.statistics import SURVIVAL
 from gbdt_gpu.data.targets import USUAL_CLASSES, class_numbers, encode_classes
 from gbdt_gpu.objectives import STORED, find_objective
 from gbdt_gpu.params.columns import Column

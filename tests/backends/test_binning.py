@@ -3,6 +3,7 @@ import pytest
 
 from gbdt_gpu.data import binning, sample
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.targets import Targets
 from tests import tables
 from tests.backends.workspaces import bins_of
 
@@ -22,7 +23,11 @@ def stored_bins(backend, bins, shape):
 def check(place, X):
     backend = place.backend
     binned = binning.bin_table(
-        backend, as_input(X).table, None, binning.Binning(bundle=False), place.n_jobs
+        backend,
+        as_input(X).table,
+        Targets(np.zeros((1, len(X)))),
+        binning.Binning(bundle=False),
+        place.n_jobs,
     )
     for stored in stored_bins(backend, binned.bins, X.shape):
         assert (stored == bins_of(X, binned.layout)).all()

@@ -29,7 +29,9 @@ def test_root(place, shape):
     X, gradients = tables.features(*shape), random_gradients(shape[0])
     space, layout = with_gradients(place.backend, X, gradients, 123_456_789)
     space.build_histograms(families({"node": 0, "slot": 3}))
-    assert space.read_histogram(3).tolist() == naive_histogram(X, layout, gradients, 123_456_789)
+    assert space.read_histograms(np.array([3]))[0].tolist() == naive_histogram(
+        X, layout, gradients, 123_456_789
+    )
 
 
 @pytest.mark.parametrize("block_rows", [65_535, 65_536, 65_537, 140_000])
@@ -42,7 +44,10 @@ def test_sums_stay_exact_around_the_flush_limit(place, block_rows):
     X = np.zeros((n_rows, 1), np.float32)
     space, _ = with_gradients(backend, X, np.full(n_rows, gradient), 2**30)
     space.build_histograms(families({"node": 0, "slot": 0}))
-    assert space.read_histogram(0).tolist() == [[0, 0], [n_rows * gradient, n_rows * 2**30]]
+    assert space.read_histograms(np.array([0]))[0].tolist() == [
+        [0, 0],
+        [n_rows * gradient, n_rows * 2**30],
+    ]
 
 
 @pytest.mark.parametrize(("n_rows", "max_bin"), [(300, 257), (9000, 4096), (220_000, 1000)])
@@ -52,7 +57,9 @@ def test_wide_bins(place, n_rows, max_bin):
     space, layout = with_gradients(place.backend, X, gradients, 2**30, max_bin)
     assert max_bin // 2 < np.diff(layout.offsets).max() <= max_bin
     space.build_histograms(families({"node": 0, "slot": 3}))
-    assert space.read_histogram(3).tolist() == naive_histogram(X, layout, gradients, 2**30)
+    assert space.read_histograms(np.array([3]))[0].tolist() == naive_histogram(
+        X, layout, gradients, 2**30
+    )
 
 
 @pytest.mark.parametrize("last_left", [-1, 0, 20, 200, 255])
@@ -65,9 +72,9 @@ def test_the_smaller_child_is_built_and_its_sibling_subtracted(place, last_left)
     space.partition(routes((0, 1, 0, range(last_left + 1))))
     pair = families({"node": 1, "slot": 0, "sibling": 2, "sibling_slot": 1})
     space.build_histograms(pair)
-    assert space.read_histogram(0).tolist() == expected[int(left.mean() > 0.5)]
+    assert space.read_histograms(np.array([0]))[0].tolist() == expected[int(left.mean() > 0.5)]
     space.find_splits(pair)
-    assert [space.read_histogram(slot).tolist() for slot in (0, 1)] == expected
+    assert [space.read_histograms(np.array([slot]))[0].tolist() for slot in (0, 1)] == expected
 
 
 def test_nodes_of_skewed_sizes_and_two_planes_in_one_batch(place):
@@ -79,6 +86,6 @@ def test_nodes_of_skewed_sizes_and_two_planes_in_one_batch(place):
     space.build_histograms(families(*wanted, {"node": 5, "slot": 0, "plane": 1}))
     for node in (3, 4, 5, 6):
         expected = naive_histogram(X, layout, gradients, 5, space.read_rows(node))
-        assert space.read_histogram(node).tolist() == expected
+        assert space.read_histograms(np.array([node]))[0].tolist() == expected
     counts = naive_histogram(X, layout, np.ones(5000, int), 1, space.read_rows(5))
-    assert space.read_histogram(0).tolist() == counts
+    assert space.read_histograms(np.array([0]))[0].tolist() == counts

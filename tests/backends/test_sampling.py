@@ -35,7 +35,7 @@ def test_a_uniform_share(place, chance):
     space, _ = with_gradients(place.backend, np.zeros((20_000, 1)), np.ones(20_000))
     space.choose_rows(RowChoice(7, chance_limit(chance)))
     space.build_histograms(families({"node": 0, "slot": 0}))
-    assert space.read_histogram(0)[1, 1] == len(space.read_rows(0))
+    assert space.read_histograms(np.array([0]))[0][1, 1] == len(space.read_rows(0))
     assert len(space.read_rows(0)) == pytest.approx(20_000 * chance, rel=0.03)
 
 
@@ -45,8 +45,10 @@ def test_histograms_of_chosen_features(place, max_bin):
     space, layout = with_gradients(place.backend, X, np.arange(1100), max_bin=max_bin)
     root = families({"node": 0, "slot": 1})
     space.build_histograms(root)
-    whole = np.split(space.read_histogram(1), layout.offsets[1:-1])
+    whole = np.split(space.read_histograms(np.array([1]))[0], layout.offsets[1:-1])
     for chosen in ([69], range(0, 70, 2), range(3, 70), range(17)):
         space.choose_columns(np.array(chosen))
         space.build_histograms(root)
-        assert (space.read_histogram(1) == np.concatenate([whole[f] for f in chosen])).all()
+        assert (
+            space.read_histograms(np.array([1]))[0] == np.concatenate([whole[f] for f in chosen])
+        ).all()

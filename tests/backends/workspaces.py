@@ -5,13 +5,20 @@ import numpy as np
 from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, NONE, ROUTE, Problem
 from gbdt_gpu.data.binning import Binning, bin_table
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.losses import SQUARED_ERROR
 
 
 def workspace(
     backend, X, y, weights=None, loss=SQUARED_ERROR, base=(0.0,), max_nodes=64, max_bin=256
 ):
-    binned = bin_table(backend, as_input(X).table, None, Binning(max_bin, bundle=False), 1)
+    binned = bin_table(
+        backend,
+        as_input(X).table,
+        Targets(np.zeros((1, X.shape[0]))),
+        Binning(max_bin, bundle=False),
+        1,
+    )
     problem = Problem(loss, np.asarray(y, float), weights, np.array(base), max_nodes, 16, True)
     return backend.workspace(binned.bins, problem), binned.layout
 

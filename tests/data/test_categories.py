@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.data.encoding import LABELS, PRIOR_ROWS, Plan, fit_encoding
+from gbdt_gpu.data.encoding import Plan, fit_encoding
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.statistics import LABELS, PRIOR_ROWS, turns_of
 from gbdt_gpu.data.targets import Targets
-from gbdt_gpu.formulas.random import Purpose, derive
 from tests import tables
 from tests.conftest import Place
 
@@ -117,21 +117,27 @@ def test_a_level_seen_only_at_weight_zero_is_unseen():
         tables.assert_same_model(weighted, dropped)
 
 
-def test_statistics_against_a_loop_over_the_rows():
+@pytest.mark.parametrize("bits", [2, 10])
+def test_statistics_against_a_loop_over_the_rows(bits, monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.data.statistics.TURN_BITS", bits)
     y, weights = np.random.default_rng(1).normal(5, 2, 300), tables.weights(300)
     encoding, table = fit_encoding(
         as_input(frame(WORDS)), Targets(y[None], weights), Plan(0, 256, LABELS, 3)
     )
     mean, prior = np.average(y, weights=weights), PRIOR_ROWS * weights.mean()
-    sums, expected = {}, np.full((300, 2), np.nan)
-    for row in np.argsort(derive(3, Purpose.LEVELS, np.arange(300))):
-        if (word := WORDS[row]) is not None:
-            total, mass = sums.get(word, (prior * mean, prior))
-            expected[row] = total / mass if word in sums else np.nan, WORDS.count(word) - 1
-            sums[word] = total + weights[row] * y[row], mass + weights[row]
+    turns, words = turns_of(3, np.arange(300)), np.array(WORDS)
+    expected = np.full((300, 2), np.nan)
+
+    def pulled(rows):
+        return (prior * mean + weights[rows] @ y[rows]) / (prior + weights[rows].sum())
+
+    for row, word in enumerate(WORDS):
+        if word is not None:
+            earlier = (words == word) & (turns < turns[row])
+            expected[row] = pulled(earlier) if earlier.any() else np.nan, WORDS.count(word) - 1
     assert table.read(slice(None)) == pytest.approx(expected, nan_ok=True)
     means, counts = (lookup.values for lookup in encoding.lookups)
-    assert means == pytest.approx([np.divide(*sums[word]) for word in encoding.levels[0]])
+    assert means == pytest.approx([pulled(words == word) for word in encoding.levels[0]])
     assert counts.tolist() == list(map(WORDS.count, encoding.levels[0]))
 
 

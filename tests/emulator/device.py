@@ -67,6 +67,18 @@ class Function:
     shared_bytes: int
 
 
+@dataclass(frozen=True, eq=False)
+class Copy:
+    target: DeviceArray
+    source: np.ndarray
+    content: np.ndarray
+
+
+def _overlap(one, other):
+    """Of two addresses, each with a size."""
+    return one[0] < sum(other) and other[0] < sum(one)
+
+
 class Exposed:
     """In place of a CuPy array. It has no arithmetic, and the host can only `get` a copy."""
 
@@ -107,6 +119,9 @@ class EmulatedDevice:
         self.properties = CARDS[ordinal]
         # Calls and launches by name, and the kernels' COUNTERS.
         self.counts = Counter()
+        # Copies that are on their way, and the arrays of the work that has not been waited for.
+        self._copies, self._in_use = [], set()
+        self._pinned = weakref.WeakValueDictionary()
 
     def free_bytes(self):
         return MEMORY_BYTES - live_bytes()
@@ -128,6 +143,11 @@ class EmulatedDevice:
         start = array.address - own.address
         if own.ordinal != self._ordinal or not 0 <= start <= len(own.data) - array.nbytes:
             raise KernelFault("an array lies outside its allocation, or on another device")
+        span = array.address, array.nbytes
+        if any(_overlap(span, (each.target.address, each.target.nbytes)) for each in self._copies):
+            raise KernelFault("a buffer is used before its copy has finished")
+        if self._pinned:
+            self._in_use.add(span)
         return own.data[start : start + array.nbytes], own.written[start : start + array.nbytes]
 
     def zero(self, target):
@@ -142,6 +162,30 @@ class EmulatedDevice:
         self.counts["upload"] += 1
         self.counts["bytes up"] += target.nbytes
 
+    def pinned(self, nbytes):
+        memory = np.full(nbytes, 0xA5, np.uint8)
+        self._pinned[id(memory)] = memory
+        return memory
+
+    def start_copy(self, target, source):
+        """Nothing arrives until `finish_copy`."""
+        if id(source if source.base is None else source.base) not in self._pinned:
+            raise KernelFault("a copy from memory that is not pinned would not overlap")
+        if any(_overlap(span, (target.address, target.nbytes)) for span in self._in_use):
+            raise KernelFault("a copy overwrites a buffer that earlier work may still use")
+        self._bytes(target)
+        self._in_use.discard((target.address, target.nbytes))
+        self._copies.append(Copy(target, source, source.copy()))
+        return self._copies[-1]
+
+    def finish_copy(self, copy):
+        self._copies.remove(copy)
+        if (copy.source != copy.content).any():
+            raise KernelFault("a host buffer is reused before its copy has finished")
+        self.upload(copy.target, copy.content)
+        self._in_use.discard((copy.target.address, copy.target.nbytes))
+        self.counts["page"] += 1
+
     def download(self, target, source):
         data, written = self._bytes(source)
         if not written.all():
@@ -152,6 +196,7 @@ class EmulatedDevice:
 
     def wait(self):
         self.counts["sync"] += 1
+        self._in_use.clear()
 
     def mark(self):
         return time.perf_counter(), self.counts["sync"]
@@ -231,6 +276,7 @@ class EmulatedDevice:
             for name in build.COUNTERS:
                 self.counts[function.name, name] += getattr(library, build.COUNTERS[name])()
         self.counts.update(["launch", function.name])
+        self.counts["launch beside a copy"] += bool(self._copies)
         if fault:
             raise KernelFault(f"{function.name}: {fault.decode()}")
 

@@ -16,6 +16,7 @@ from gbdt_gpu.backends.cpu.impurity import CpuImpurity
 from gbdt_gpu.backends.cpu.search import Searcher
 from gbdt_gpu.backends.cpu.teams import Team
 from gbdt_gpu.backends.cpu.vectors import CpuVectors
+from gbdt_gpu.backends.host import HostBackend
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
 from gbdt_gpu.backends.records import Forest, Problem, RowChoice, Tour
@@ -36,7 +37,7 @@ class CpuWorkspace:
         self._inputs = self._scores, np.atleast_2d(problem.labels)  # of the loss's formula
         self._weights = np.empty(0) if problem.weights is None else problem.weights
         self._spare = np.empty(n_rows, np.uint32)
-        self._sizes = np.empty(0, np.uint32)
+        self._sizes, self._numbers = np.empty(0, np.uint32), np.empty(0, np.uint32)
         self._gradients = np.ones((problem.n_planes, n_rows, 2), np.int32)
         self._order = np.empty(problem.n_outputs * n_rows, np.uint32)
         self._spans = np.empty((self._n_shards, problem.max_nodes, 2), np.int64)
@@ -75,6 +76,12 @@ class CpuWorkspace:
         self._derive_rows(scales)
         self._plant()
 
+    def number_rows(self, numbers: np.ndarray) -> None:
+        self._numbers = numbers
+
+    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
+        return np.diff(self._spans[:, nodes]).sum(axis=(0, 2))  # type: ignore[no-any-return]
+
     def rank_rows(self, shifts: np.ndarray) -> None:
         if not len(self._sizes):
             self._sizes = np.empty(self._scores.shape[1], np.uint32)
@@ -82,13 +89,13 @@ class CpuWorkspace:
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
         counts = np.zeros((self._n_shards, sampling.DIGITS), np.int64)
-        sampling.count_digits(self._team(), self._sizes, prefix, shift, counts)
+        sampling.count_digits(self._team(), (self._sizes, self._numbers), prefix, shift, counts)
         return np.add.reduce(counts)  # type: ignore[no-any-return]
 
     def choose_rows(self, choice: RowChoice) -> None:
         rule = np.uint64(choice.key), choice.limit, choice.cutoff, float(choice.factor)
         state = self._gradients, self._order, self._spans
-        sampling.choose_rows(self._team(), self._sizes, rule, *state)
+        sampling.choose_rows(self._team(), (self._sizes, self._numbers), rule, *state)
         self._made = None
 
     def choose_columns(self, columns: np.ndarray) -> None:
@@ -167,11 +174,16 @@ class CpuWorkspace:
     def read_rows(self, node: int) -> np.ndarray:
         return np.concatenate([self._order[a:b] for a, b in self._spans[:, node]])
 
-    def read_histogram(self, slot: int) -> np.ndarray:
-        return self._searcher.read(slot)
+    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
+        pool, homes = self._searcher.whole(slots)
+        return pool[homes[slots]]  # type: ignore[no-any-return]
+
+    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
+        pool, homes = self._searcher.whole(slots)
+        pool[homes[slots]] = histograms
 
 
-class CpuBackend:
+class CpuBackend(HostBackend):
     name = "cpu"
 
     def __init__(self, n_threads: int) -> None:
@@ -179,8 +191,8 @@ class CpuBackend:
         self.vectors = CpuVectors(n_threads)
         self.description = f"cpu ({n_threads} thread{'s' * (n_threads > 1)})"
 
-    def histogram_budget(self) -> int:
-        return 1 << 30
+    def bin_bytes(self, layout: BinLayout) -> int:
+        return 2 * layout.n_columns * layout.bin_type.itemsize
 
     def counts_by_itself(self, layout: BinLayout) -> bool:
         return not layout.n_listed

@@ -45,6 +45,18 @@ class Bins:
     columns: np.ndarray  # (columns, rows)
     listed: Listed | None = None
 
+    @property
+    def entries(self) -> Entries | None:
+        return self.listed and Entries(self.listed.starts, self.listed.cells)
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """Those that grow with the rows."""
+        return [self.tiles, self.columns, *(self.listed or ())]
+
+    def with_arrays(self, arrays: list[np.ndarray]) -> "Bins":
+        return Bins(self.layout, arrays[0], arrays[1], self.listed and Listed(*arrays[2:]))
+
     @cached_property
     def row_cost(self) -> int:
         """The histogram additions for an average row."""

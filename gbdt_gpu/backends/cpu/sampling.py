@@ -10,6 +10,8 @@ from gbdt_gpu.formulas.random import draw
 
 _LAST_ROW = (1 << ROW_BITS) - 1
 DIGITS = 1 << DIGIT_BITS
+# The rows' sizes, and their numbers. Either may be empty.
+Known = tuple[np.ndarray, np.ndarray]
 
 
 @jit
@@ -27,24 +29,29 @@ def size_rows(team: Team, gradients: np.ndarray, shifts: np.ndarray, sizes: np.n
 
 
 @inline
-def _rank(sizes: np.ndarray, row: int) -> np.int64:
-    return np.int64(sizes[unsigned(row)]) << ROW_BITS | (_LAST_ROW - row)
+def _number(known: Known, row: int) -> np.int64:
+    return np.int64(known[1][unsigned(row)]) if len(known[1]) else np.int64(row)
+
+
+@inline
+def _rank(known: Known, row: int) -> np.int64:
+    return np.int64(known[0][unsigned(row)]) << ROW_BITS | (_LAST_ROW - _number(known, row))
 
 
 @jit
-def count_digits(team: Team, sizes: np.ndarray, prefix: int, shift: int, out: np.ndarray) -> None:
+def count_digits(team: Team, known: Known, prefix: int, shift: int, out: np.ndarray) -> None:
     if lead(team, this_call()):
         return
-    (start, stop), counts = part(team, len(sizes)), out[team.worker]
+    (start, stop), counts = part(team, len(known[0])), out[team.worker]
     for row in range(start, stop):
-        leading = _rank(sizes, row) >> shift
+        leading = _rank(known, row) >> shift
         if leading >> DIGIT_BITS == prefix:
             counts[unsigned(leading & (DIGITS - 1))] += 1
 
 
 @inline
 def _list_chosen(
-    sizes: np.ndarray,
+    known: Known,
     key: np.uint64,
     limit: int,
     cutoff: int,
@@ -52,21 +59,21 @@ def _list_chosen(
     start: int,
     stop: int,
 ) -> int:
-    """Write the chosen rows to `listed`, and return their number. `sizes` may be empty."""
+    """Write the chosen rows to `listed`, and return their number."""
     count = np.int64(0)
     for row in range(start, stop):
-        drawn = np.int64(draw(key, unsigned(row)) >> unsigned(11)) < limit
+        drawn = np.int64(draw(key, unsigned(_number(known, row))) >> unsigned(11)) < limit
         listed[unsigned(count)] = row
-        count += drawn | (len(sizes) > 0 and _rank(sizes, row) >= cutoff)
+        count += drawn | (len(known[0]) > 0 and _rank(known, row) >= cutoff)
     return int(count)
 
 
 @inline
 def _scale_drawn(
-    gradients: np.ndarray, rows: np.ndarray, sizes: np.ndarray, cutoff: int, factor: float
+    gradients: np.ndarray, rows: np.ndarray, known: Known, cutoff: int, factor: float
 ) -> None:
     for row in rows:
-        own = 1.0 if len(sizes) > 0 and _rank(sizes, np.int64(row)) >= cutoff else factor
+        own = 1.0 if len(known[0]) > 0 and _rank(known, np.int64(row)) >= cutoff else factor
         for kind in range(2):
             gradients[row, kind] = np.int32(np.rint(gradients[row, kind] * own))
 
@@ -74,7 +81,7 @@ def _scale_drawn(
 @jit
 def choose_rows(
     team: Team,
-    sizes: np.ndarray,
+    known: Known,
     choice: tuple[np.uint64, int, int, float],
     gradients: np.ndarray,
     order: np.ndarray,
@@ -85,9 +92,9 @@ def choose_rows(
         return
     (key, limit, cutoff, factor), n_rows = choice, gradients.shape[1]
     start, stop = part(team, n_rows)
-    count = _list_chosen(sizes, key, limit, cutoff, order[start:stop], start, stop)
+    count = _list_chosen(known, key, limit, cutoff, order[start:stop], start, stop)
     for root, first in enumerate(range(start, start + len(order), n_rows)):
         spans[team.worker, root, 1] = first + count
         move(order, first, order, start, count)
         if factor != 1:
-            _scale_drawn(gradients[root], order[start : start + count], sizes, cutoff, factor)
+            _scale_drawn(gradients[root], order[start : start + count], known, cutoff, factor)

@@ -134,7 +134,3 @@ class Searcher:
             team = threads.team_for(self._threads, len(slots) * self._layout.n_cells)
             listed.fill_in(team, self._bins.listed, self._slots, self._homes[slots], self._pool)
         return self._pool, self._homes
-
-    def read(self, slot: int) -> np.ndarray:
-        pool, homes = self.whole(np.array([slot]))
-        return pool[homes[slot]].copy()  # type: ignore[no-any-return]

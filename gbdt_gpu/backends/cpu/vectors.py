@@ -7,7 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu import elementwise, gradients, pairs, quantiles, sorting, threads
 from gbdt_gpu.backends.cpu.teams import Team
 from gbdt_gpu.backends.host import HostVectors
-from gbdt_gpu.backends.vectors import RUNNING_BLOCK, Formula, Runs, from_limbs, total_exponent
+from gbdt_gpu.backends.vectors import RUNNING_BLOCK, Formula, Runs, total_exponent
 from gbdt_gpu.formulas.losses import Loss
 from gbdt_gpu.formulas.tracing import outline
 
@@ -43,15 +43,18 @@ class CpuVectors(HostVectors):
     def scatter(self, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
         elementwise.scatter(self._team(len(index)), values, index, out)
 
-    def totals(
-        self, values: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 1
+    def largest(self, values: np.ndarray) -> float:
+        return float(elementwise.largest_magnitude(values))
+
+    def limbs(
+        self, values: np.ndarray, groups: np.ndarray | None, n_groups: int, largest: float
     ) -> np.ndarray:
-        largest, team = elementwise.largest_magnitude(values), self._team(len(values))
+        team = self._team(len(values))
         limbs = np.zeros((team.size, n_groups, 2), np.int64)
         if largest < np.inf:
             owners, scale = _NOTHING if groups is None else groups, 2.0 ** total_exponent(largest)
             elementwise.add_limbs(team, values, owners, scale, limbs)
-        return from_limbs(limbs[0] if team.size == 1 else np.add.reduce(limbs), largest)
+        return limbs[0] if team.size == 1 else np.add.reduce(limbs)  # type: ignore[no-any-return]
 
     def running(self, values: np.ndarray) -> np.ndarray:
         sums, totals = np.zeros(1 + len(values)), np.empty(-(-len(values) // RUNNING_BLOCK))

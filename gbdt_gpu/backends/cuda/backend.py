@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda import binning, predict, shapley
+from gbdt_gpu.backends.cuda import binning, predict, programs, shapley
 from gbdt_gpu.backends.cuda.gradients import Gradients
 from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.impurity import CudaImpurity
@@ -12,6 +12,7 @@ from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError, Scratch
 from gbdt_gpu.backends.cuda.sampling import RowChooser
 from gbdt_gpu.backends.cuda.scores import ScoreUpdate
 from gbdt_gpu.backends.cuda.split import SplitSearch
+from gbdt_gpu.backends.cuda.store import DeviceStore
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
@@ -73,6 +74,18 @@ class CudaWorkspace:
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._gradients.quantise(scales, self._rows.order, self._rows.spans)
+
+    def number_rows(self, numbers: np.ndarray) -> None:
+        self._chooser.numbers = self._gpu.upload(numbers)
+
+    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
+        kernel = self._gpu.kernel(programs.plain("fill"), "count_rows")
+        counts, listed = (
+            self._gpu.empty(len(nodes), np.int64),
+            self._gpu.upload(nodes.astype(np.int32)),
+        )
+        kernel(self._gpu.each(kernel, len(nodes)), listed, len(nodes), self._rows.spans, counts)
+        return self._gpu.download(counts)
 
     def rank_rows(self, shifts: np.ndarray) -> None:
         self._chooser.rank(shifts)
@@ -142,10 +155,13 @@ class CudaWorkspace:
         begin, end = self._gpu.download(self._rows.spans.part(node, 1)).item()
         return self._gpu.download(self._rows.order.part(begin, end - begin))
 
-    def read_histogram(self, slot: int) -> np.ndarray:
-        n_cells = self._histograms.layout.n_cells
-        cells = self._gpu.download(self._histograms.pool.part(slot * n_cells, n_cells))
-        return cells.view(np.int64).reshape(-1, 2)
+    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
+        found = [self._gpu.download(cells) for _, cells in self._histograms.runs_of(slots)]
+        return np.concatenate(found).view(np.int64).reshape(len(slots), -1, 2)
+
+    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
+        for own, cells in self._histograms.runs_of(slots):
+            self._gpu.upload(histograms[own].reshape(-1).view(cells.dtype), cells)
 
 
 class CudaBackend:
@@ -165,7 +181,17 @@ class CudaBackend:
 
     def histogram_budget(self) -> int:
         # Split candidates can take three times as much again, where features have two bins.
-        return int(self.gpu.device.free_bytes()) // 8
+        return self.free_bytes() // 8
+
+    def free_bytes(self) -> int:
+        return int(self.gpu.device.free_bytes())
+
+    def bin_bytes(self, layout: BinLayout) -> int:
+        cells = layout.n_columns + binning.tiles_size(self.gpu, layout.n_columns, 1)
+        return cells * layout.bin_type.itemsize
+
+    def page_store(self, room: float, host_room: float) -> DeviceStore:
+        return DeviceStore(self.gpu, room, host_room)
 
     def counts_by_itself(self, layout: BinLayout) -> bool:
         return False

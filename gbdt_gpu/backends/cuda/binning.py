@@ -1,6 +1,6 @@
 """Launches kernels/binning.cu and packing.cu."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,14 @@ class Bins:
     columns: DeviceArray  # (columns, rows)
     # The fields of `Entries`, where some features are listed.
     entries: tuple[DeviceArray, ...] = ()
+
+    @property
+    def arrays(self) -> list[DeviceArray]:
+        """Those that grow with the rows."""
+        return [self.tiles, self.columns, *self.entries]
+
+    def with_arrays(self, arrays: list[DeviceArray]) -> "Bins":
+        return replace(self, tiles=arrays[0], columns=arrays[1], entries=tuple(arrays[2:]))
 
     @property
     def listed(self) -> tuple[DeviceArray | None, ...]:

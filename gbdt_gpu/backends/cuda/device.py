@@ -1,7 +1,7 @@
 """The one class that touches CuPy, and all that the emulator replaces.
 
 It uses CuPy's memory pools, copies and launcher, and none of its kernels. All work goes in order
-onto one stream. Arguments are checked by `runtime.Gpu`, not here.
+onto one stream, except for the copies of pages. Arguments are checked by `runtime.Gpu`, not here.
 """
 
 from collections.abc import Iterator, Sequence
@@ -53,6 +53,7 @@ class Device:
         self._ordinal = ordinal
         with _current(self._ordinal):
             self._stream = cupy.cuda.Stream(non_blocking=True)
+            self._copier = cupy.cuda.Stream(non_blocking=True)
         # Pinned buffers that copies may still be reading.
         self._staged: list[Any] = []
         found = runtime.getDeviceProperties(ordinal)
@@ -94,6 +95,29 @@ class Device:
             kind = runtime.memcpyHostToDevice
             runtime.memcpyAsync(target.address, pinned.ptr, len(source), kind, self._stream.ptr)
         self._staged.append(pinned)
+
+    def pinned(self, nbytes: int) -> np.ndarray:
+        """Bytes of host memory for `start_copy`. Raises a MemoryError."""
+        # Not from the pool, which would round the size up to a power of two, and never free it.
+        try:
+            with _current(self._ordinal):
+                memory = cupy.cuda.PinnedMemory(nbytes)
+        except runtime.CUDARuntimeError as error:
+            raise MemoryError(f"{nbytes:,} bytes of host memory cannot be pinned") from error
+        return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, nbytes)
+
+    def start_copy(self, target: DeviceArray, source: np.ndarray) -> Any:
+        """From pinned memory, beside the other work. Until `finish_copy`, nothing may use `target`
+        or change `source`.
+        """
+        with _current(self._ordinal):
+            address, kind = source.ctypes.data, runtime.memcpyHostToDevice
+            runtime.memcpyAsync(target.address, address, len(source), kind, self._copier.ptr)
+            return self._copier.record()
+
+    def finish_copy(self, copy: Any) -> None:
+        with _current(self._ordinal):
+            copy.synchronize()
 
     def download(self, target: np.ndarray, source: DeviceArray) -> None:
         """Copy into a contiguous array, and wait for that and all earlier work."""

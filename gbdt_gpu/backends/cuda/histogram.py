@@ -1,5 +1,7 @@
 """Launches the kernels that build histograms: of columns and listed features, and defaults."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +56,18 @@ class Histograms:
         if bins.columns.dtype != WIDE_BIN:  # that kernel reads the columns
             self._tiles = self._packed.take(binning.tiles_size(gpu, len(columns), bins.n_rows))
             binning.pack(gpu, bins.columns, chosen, bins.n_rows, self._tiles)
+
+    def runs_of(self, slots: np.ndarray) -> Iterator[tuple[slice, DeviceArray]]:
+        """Each run of some slots that follow one another, and its cells."""
+        ends, n_cells = (
+            [0, *np.flatnonzero(np.diff(slots) != 1) + 1, len(slots)],
+            self.layout.n_cells,
+        )
+        for start, stop in pairwise(ends):
+            yield (
+                slice(start, stop),
+                self.pool.part(int(slots[start]) * n_cells, (stop - start) * n_cells),
+            )
 
     def _column_kernel(self, shape: HistogramShape) -> tuple[Kernel, tuple[DeviceArray, ...]]:
         """The kernel, and the arguments from which it takes its bins."""

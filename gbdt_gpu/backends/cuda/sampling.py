@@ -19,6 +19,7 @@ class RowChooser:
         self._quanta, self._rows = gradients.quanta, rows
         self._n_outputs, self._n_rows = gradients.scores.n_outputs, gradients.scores.n_rows
         self._sizes: DeviceArray | None = None
+        self.numbers: DeviceArray | None = None
         self._shifts = gpu.empty(self._n_outputs, np.int64)
         self._counts = gpu.empty(1 << DIGIT_BITS, np.uint32)
 
@@ -31,7 +32,7 @@ class RowChooser:
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
         gpu, kernel = self._gpu, self._gpu.kernel(programs.plain("sampling"), "count_digits")
         grid = gpu.each(kernel, self._n_rows)
-        kernel(grid, self._sizes, self._n_rows, prefix, shift, gpu.zero(self._counts))
+        kernel(grid, self._sizes, self.numbers, self._n_rows, prefix, shift, gpu.zero(self._counts))
         return gpu.download(self._counts).astype(np.int64)
 
     def choose(self, choice: RowChoice) -> None:
@@ -40,4 +41,5 @@ class RowChooser:
         empty["begin"] = empty["end"] = self._n_rows * np.arange(self._n_outputs)
         spans = gpu.upload(empty, self._rows.spans)
         grid = gpu.each(kernel, -(-self._n_rows // _ROWS_PER_THREAD), self._n_outputs)
-        kernel(grid, self._sizes, self._n_rows, *choice, self._quanta, self._rows.order, spans)
+        known = self._sizes, self.numbers, self._n_rows
+        kernel(grid, *known, *choice, self._quanta, self._rows.order, spans)

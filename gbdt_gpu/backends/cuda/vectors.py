@@ -78,6 +78,15 @@ class CudaVectors:
         found = self._gpu.download(report)
         return from_limbs(found[1:].view(np.int64).reshape(-1, 2), found[:1].view(np.float64)[0])
 
+    def limbs(
+        self, values: DeviceArray, groups: DeviceArray | None, n_groups: int, largest: float
+    ) -> np.ndarray:
+        gpu, program = self._gpu, programs.plain("sums")
+        found = gpu.zero(gpu.empty(2 * n_groups, np.uint64))
+        bound = gpu.upload(np.abs([largest]).view(np.uint64))
+        self._launch(program, "add_limbs", values.size, values, groups, bound, found)
+        return gpu.download(found).view(np.int64).reshape(-1, 2)
+
     def running(self, values: DeviceArray) -> DeviceArray:
         n_blocks, program = -(-values.size // RUNNING_BLOCK), programs.plain("sums")
         out, before = self.empty(values.size + 1), None

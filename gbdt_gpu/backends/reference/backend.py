@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gbdt_gpu.backends.host import HostBackend
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
 from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice, Tour
@@ -27,6 +28,7 @@ class ReferenceWorkspace:
     def __init__(self, bins: binning.Bins, problem: Problem) -> None:
         self._bins = self._chosen = bins
         self._ranks = np.empty(0, np.int64)
+        self._numbers = np.arange(problem.n_rows)
         self._problem = problem
         self._scores = np.repeat(problem.base_scores[:, None], problem.n_rows, axis=1)
         self._input = self._scores  # of the loss's formula
@@ -53,14 +55,24 @@ class ReferenceWorkspace:
         self._rows.clear()
         self._rows |= dict.fromkeys(range(len(pairs)), np.arange(pairs.shape[1]))
 
+    def number_rows(self, numbers: np.ndarray) -> None:
+        self._numbers = numbers.astype(np.int64)
+
+    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
+        return np.array([len(self._rows[node]) for node in nodes])
+
     def rank_rows(self, shifts: np.ndarray) -> None:
-        self._ranks = sampling.rank_rows(self._gradients[: len(self._scores)], shifts)
+        self._ranks = sampling.rank_rows(
+            self._gradients[: len(self._scores)], shifts, self._numbers
+        )
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
         return sampling.count_digits(self._ranks, prefix, shift)
 
     def choose_rows(self, choice: RowChoice) -> None:
-        rows = sampling.choose_rows(self._gradients[: len(self._scores)], self._ranks, choice)
+        rows = sampling.choose_rows(
+            self._gradients[: len(self._scores)], self._ranks, choice, self._numbers
+        )
         self._rows |= dict.fromkeys(self._rows, rows)
 
     def choose_columns(self, columns: np.ndarray) -> None:
@@ -76,7 +88,7 @@ class ReferenceWorkspace:
 
     def _builds_sibling(self, family: np.void) -> bool:
         node, sibling = family["node"], family["sibling"]
-        return sibling != NONE and len(self._rows[sibling]) < len(self._rows[node])
+        return sibling not in (NONE, node) and len(self._rows[sibling]) < len(self._rows[node])
 
     def build_histograms(self, families: np.ndarray) -> None:
         for family in families:
@@ -150,16 +162,19 @@ class ReferenceWorkspace:
     def read_rows(self, node: int) -> np.ndarray:
         return self._rows[node].copy()
 
-    def read_histogram(self, slot: int) -> np.ndarray:
-        return self._histograms[slot].copy()
+    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
+        return np.array([self._histograms[slot] for slot in slots])
+
+    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
+        self._histograms.update(zip(slots.tolist(), histograms, strict=True))
 
 
-class ReferenceBackend:
+class ReferenceBackend(HostBackend):
     name = description = "numpy"
     vectors = ReferenceVectors()
 
-    def histogram_budget(self) -> int:
-        return 1 << 30
+    def bin_bytes(self, layout: BinLayout) -> int:
+        return layout.n_columns * layout.bin_type.itemsize
 
     def counts_by_itself(self, layout: BinLayout) -> bool:
         return False

@@ -19,6 +19,14 @@ class Bins:
     columns: np.ndarray  # (columns, rows)
     entries: Entries | None = None
 
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """Those that grow with the rows."""
+        return [self.columns, *(self.entries or ())]
+
+    def with_arrays(self, arrays: list[np.ndarray]) -> "Bins":
+        return Bins(self.layout, arrays[0], self.entries and Entries(*arrays[1:]))
+
 
 def _own_bins(page: np.ndarray, layout: BinLayout) -> np.ndarray:
     """Shaped (features, rows)."""

@@ -11,7 +11,6 @@ from gbdt_gpu.backends.vectors import (
     RUNNING_BLOCK,
     Formula,
     Runs,
-    from_limbs,
     total_exponent,
 )
 from gbdt_gpu.formulas.losses import Loss
@@ -41,16 +40,16 @@ class ReferenceVectors(HostVectors):
     def scatter(self, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
         out[_whole(index)] = values
 
-    def totals(
-        self, values: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 1
+    def limbs(
+        self, values: np.ndarray, groups: np.ndarray | None, n_groups: int, largest: float
     ) -> np.ndarray:
-        largest, limbs = float(np.abs(values).max()), np.zeros((n_groups, 2), np.int64)
+        limbs = np.zeros((n_groups, 2), np.int64)
         if np.isfinite(largest):
             terms = _whole(np.rint(values * 2.0 ** total_exponent(largest)))
             owners = _run_of(None, len(values)) if groups is None else _whole(groups)
             for sums, limb in zip(limbs.T, np.divmod(terms, 1 << LIMB_BITS), strict=True):
                 np.add.at(sums, owners, limb)
-        return from_limbs(limbs, largest)
+        return limbs
 
     @np.errstate(over="ignore", invalid="ignore")
     def running(self, values: np.ndarray) -> np.ndarray:

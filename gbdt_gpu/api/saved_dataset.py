@@ -1,0 +1,142 @@
+"""`save_dataset` and `load_dataset`: a dataset's bins and targets, without its raw values."""
+
+import weakref
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gbdt_gpu.api import memory
+from gbdt_gpu.api.dataset import Dataset, require_dataset
+from gbdt_gpu.api.devices import choose_backend
+from gbdt_gpu.api.fitting import objective_for
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.data.binning import BinnedTable
+from gbdt_gpu.data.encoding import SETS, Encoding
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.paging import Budget
+from gbdt_gpu.data.tables import HostTable
+from gbdt_gpu.ensemble import binned_file
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.files import PathLike, atomic_write, require_writable
+from gbdt_gpu.params import Params, parse_params
+
+_ALWAYS = ("max_bin", "enable_bundle", "max_conflict_rate", "zero_as_missing")
+
+
+def _settings(data: Dataset, params: Params, encoding: Encoding) -> dict[str, Any]:
+    """The parameters on which these bins depend."""
+    declared, plan = data._plan(params)
+    found = {name: getattr(params, name) for name in _ALWAYS}
+    found["categorical_features"] = sorted(set(declared))
+    has_statistics = any(each.kind != SETS for each in encoding.lookups)
+    if encoding.levels:
+        found["max_cat_to_sets"] = params.max_cat_to_sets
+    found["random_state"] = params.random_state if has_statistics else data._binning(params).seed
+    found["an objective of"] = plan.means_of if has_statistics else None
+    return found
+
+
+def save_dataset(data: Dataset, path: PathLike, params: Mapping[str, Any] | None = None) -> None:
+    """Bin the rows as `train` would with these `params`, and write the bins and the labels."""
+    require_dataset(data, "data")
+    require_writable(path)
+    checked = parse_params(params or {})
+    # Every device gives the same bins, and the host's need no copying back.
+    backend = choose_backend(
+        checked if checked.device == "numpy" else replace(checked, device="cpu")
+    )
+    n_outputs = objective_for(checked, data).n_outputs if "objective" in (params or {}) else 1
+    budget = Budget(checked.memory_limit, memory.host_bytes(), n_outputs)
+    encoding, binned = data._binned(backend, checked, budget=budget)
+    store, given = binned.pages and binned.pages.store, data._input
+    every = (store.pages[index] for index in store.visit()) if store else [binned.bins]
+    described = (
+        given.table.shape[1],
+        given.names,
+        encoding,
+        None,
+        _settings(data, checked, encoding),
+    )
+    schema = Ensemble("custom", np.zeros(1), (), *described, notation=data._notation)
+    with atomic_write(path) as file:
+        pages = ((bins.columns, bins.entries) for bins in every)
+        binned_file.write(file, schema, data._targets, data._digest(), binned.layout, pages)
+        if store:
+            store.verify()
+
+
+def _refuse(use: str) -> NoReturn:
+    raise ValueError(f"a saved dataset has only bins, and {use} needs the raw table")
+
+
+class _Absent:
+    dtype = np.dtype(np.float32)
+
+    def __getitem__(self, rows: Any) -> NoReturn:
+        _refuse("scoring a model")
+
+
+class _SavedDataset(Dataset):
+    def __init__(self, path: PathLike) -> None:
+        self._path, opened = Path(path).absolute(), Path(path).open("rb")  # noqa: SIM115
+        weakref.finalize(self, opened.close)
+        self._file = binned_file.BinnedFile(opened, path)
+        schema, targets = self._file.schema, self._file.targets
+        shape, self._notation = (len(targets), schema.n_features), schema.notation
+        table = HostTable(np.broadcast_to(np.float32(np.nan), shape), _Absent.dtype, shape)
+        super()._hold(Input(table, schema.feature_names), targets)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_dataset, (self._path,)
+
+    def __copy__(self) -> NoReturn:
+        _refuse("holding rows out, cv, class_weight or another schema")
+
+    def _digest(self) -> str:
+        return self._file.digest
+
+    def _encoded(self, encoding: Encoding, backend: Backend) -> NoReturn:
+        _refuse("scoring a model")
+
+    def _binned(
+        self,
+        backend: Backend,
+        params: Params,
+        sets_only: bool = False,
+        budget: Budget | None = None,
+    ) -> tuple[Encoding, BinnedTable]:
+        file, n_rows = self._file, len(self._targets)
+        encoding, layout = file.schema.encoding, file.layout
+        for name, value in _settings(self, params, encoding).items():
+            if (was := file.schema.params.get(name)) != value:
+                raise ValueError(
+                    f"{self._path.name} was binned with {name} {was}, not {value}; "
+                    "train with the same, or save the dataset again"
+                )
+        key, cached = (backend.name, budget and budget.limit and budget), self._cached
+        if cached is None or cached[0] != key:
+            self._cached = cached = None
+            plan = budget.plan(backend, layout, n_rows, file.n_entries / n_rows) if budget else None
+            runs = plan.rows if plan else [slice(0, n_rows)]
+            pages = (backend.adopt_bins(layout, *file.read(rows)) for rows in runs)
+            bins = plan.stored(backend, pages) if plan and not plan.is_whole else next(pages)
+            self._cached = cached = key, encoding, BinnedTable(layout, bins)
+        return cached[1:]
+
+    def _binned_like(
+        self, backend: Backend, params: Params, known: Encoding, budget: Budget
+    ) -> tuple[BinnedTable, AnyTable]:
+        """Enough to resume a checkpoint, whose trees go by these bins."""
+        encoding, binned = self._binned(backend, params, budget=budget)
+        if not encoding.equals(known):
+            _refuse("init_model")
+        table = self._input.table
+        return binned, HostTable((_Absent(),) * table.shape[1], table.dtype, table.shape)
+
+
+def load_dataset(path: PathLike) -> Dataset:
+    """For `train`, on any device. The bins are read, and checked, when it first needs them."""
+    return _SavedDataset(path)

@@ -1,0 +1,52 @@
+"""How the workers of one fit combine what each has found. All make the same calls, in order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+# A smaller array goes whole to every worker, which takes one exchange and not two.
+_WHOLE_BYTES = 1 << 16
+
+
+class Collective:
+    """This one has a single worker. Another transport overrides `exchange`, or `sum` as well."""
+
+    rank, size = 0, 1
+
+    def exchange(self, parts: Sequence[Any]) -> list[Any]:
+        """Give `parts[k]` to worker k, and return what each has given to this one."""
+        return list(parts)
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every worker's value, by rank. None may be changed."""
+        return self.exchange([value] * self.size)
+
+    def max(self, value: Any) -> Any:
+        """Element by element. NaN wins."""
+        return value if self.size == 1 else np.maximum.reduce(self.gather(value))
+
+    def sum(self, integers: Any) -> Any:
+        """Element by element. Each worker adds up a share of a large array, and passes that on."""
+        if self.size == 1:
+            return integers
+        own = np.asarray(integers, np.int64)
+        if self.size == 2 or own.nbytes <= _WHOLE_BYTES:
+            return _added(self.gather(own))
+        share = _added(self.exchange(np.array_split(own.ravel(), self.size)))
+        return np.concatenate(self.gather(share)).reshape(own.shape)
+
+    def distinct(self, values: np.ndarray) -> np.ndarray:
+        """Those of all workers, sorted."""
+        own = np.unique(values)
+        return own if self.size == 1 else np.unique(np.concatenate(self.gather(own)))
+
+
+def _added(parts: list[np.ndarray]) -> np.ndarray:
+    total = parts[0] + parts[1]
+    for part in parts[2:]:
+        total += part
+    return total  # type: ignore[no-any-return]
+
+
+ALONE = Collective()

@@ -1,0 +1,113 @@
+"""Where the pages of a binned table stay: on the device, in pinned host memory, or on disk.
+
+Those that are not on the device take turns in two buffers there. So while a page is worked on, the
+next is copied, and the one after it is read from disk.
+"""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.binning import Bins
+from gbdt_gpu.backends.cuda.memory import DeviceArray
+from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.spill import Packing, Record, SpillFile
+
+
+@dataclass(frozen=True)
+class _Away:
+    index: int
+    packing: Packing
+    source: np.ndarray | Record
+
+
+class DeviceStore:
+    def __init__(self, gpu: Gpu, room: float, host_room: float) -> None:
+        self.pages: list[Bins] = []
+        self.places = {"device memory": 0, "pinned host memory": 0, "disk": 0}
+        self._gpu, self._room, self._host_room = gpu, room, host_room
+        self._turn = threading.Lock()  # fits in several threads may share a table
+        self._away: list[_Away] = []
+        self._buffers: list[DeviceArray] = []
+        self._staging: list[np.ndarray] = []
+
+    @cached_property
+    def _file(self) -> SpillFile:
+        return SpillFile()
+
+    def _pinned(self, packing: Packing, arrays: list[np.ndarray]) -> np.ndarray | None:
+        if packing.n_bytes > self._host_room:
+            return None
+        try:
+            memory: np.ndarray = self._gpu.device.pinned(packing.n_bytes)
+        except MemoryError:
+            self._host_room = 0
+            return None
+        self._host_room -= packing.n_bytes
+        for array, start in zip(arrays, packing.starts, strict=True):
+            memory[start : start + array.nbytes] = array.view(np.uint8)
+        return memory
+
+    def add(self, bins: Bins) -> None:
+        packing, place = Packing.of([each.nbytes for each in bins.arrays]), "device memory"
+        self._room -= packing.n_bytes
+        if self._room < 0:
+            arrays = list(map(self._gpu.download, bins.arrays))
+            pinned = self._pinned(packing, arrays)
+            source = self._file.write(arrays) if pinned is None else pinned
+            self._away.append(_Away(len(self.pages), packing, source))
+            # Only their sizes are kept, until there are buffers to point into.
+            bins = bins.with_arrays([DeviceArray(0, a.size, a.dtype, None) for a in bins.arrays])
+            place = "disk" if pinned is None else "pinned host memory"
+        self.places[place] += packing.n_bytes
+        self.pages.append(bins)
+
+    def seal(self) -> None:
+        size = max((each.packing.n_bytes for each in self._away), default=0)
+        self._buffers = [self._gpu.empty(size, np.uint8) for _ in self._away[:2]]
+        if self.places["disk"]:
+            self._staging = [self._gpu.device.pinned(size) for _ in self._buffers]
+        for turn, away in enumerate(self._away):
+            bins, buffer = self.pages[away.index], self._buffers[turn % 2]
+            own = zip(bins.arrays, away.packing.starts, strict=True)
+            views = [buffer.part(start, each.nbytes).view(each.dtype) for each, start in own]
+            self.pages[away.index] = bins.with_arrays(views)
+
+    def _fetch(self, turn: int) -> np.ndarray | None:
+        if turn >= len(self._away):
+            return None
+        if isinstance(source := self._away[turn].source, np.ndarray):
+            return source
+        self._file.read(source, self._staging[turn % 2])
+        return self._staging[turn % 2][: source.n_bytes]
+
+    def _start(self, turn: int, source: np.ndarray | None) -> Any:
+        if source is None:
+            return None
+        self._gpu.device.wait()  # for the work on the page that had this buffer
+        return self._gpu.device.start_copy(self._buffers[turn % 2].part(0, len(source)), source)
+
+    def visit(self) -> Iterator[int]:
+        device, n_resident = self._gpu.device, len(self.pages) - len(self._away)
+        with self._turn, ThreadPoolExecutor(1, thread_name_prefix="gbdt_gpu") as reader:
+            copy, read = self._start(0, self._fetch(0)), reader.submit(self._fetch, 1)
+            try:
+                yield from range(n_resident)
+                for turn, away in enumerate(self._away):
+                    finished, copy = copy, None
+                    device.finish_copy(finished)
+                    copy = self._start(turn + 1, read.result())
+                    read = reader.submit(self._fetch, turn + 2)
+                    yield away.index
+            finally:
+                if copy is not None:
+                    device.finish_copy(copy)
+
+    def verify(self) -> None:
+        if records := [each.source for each in self._away if isinstance(each.source, Record)]:
+            self._file.verify(records)

@@ -1,0 +1,57 @@
+"""Where the pages of a binned table stay, for the backends in host memory."""
+
+import mmap
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.spill import Packing, Record, SpillFile
+
+
+def _advise(memory: mmap.mmap | None, advice: str) -> None:
+    if memory is not None and hasattr(mmap, advice):
+        memory.madvise(getattr(mmap, advice))
+
+
+class HostStore:
+    """Pages past `room` bytes are mapped from a file, and leave the process after each use."""
+
+    def __init__(self, room: float) -> None:
+        self.pages: list[Any] = []
+        self.places = {"memory": 0, "disk": 0}
+        self._room = room
+        self._maps: list[mmap.mmap | None] = []
+        self._records: list[Record] = []
+
+    @cached_property
+    def _file(self) -> SpillFile:
+        return SpillFile()
+
+    def add(self, bins: Any) -> None:
+        arrays, memory = bins.arrays, None
+        packing = Packing.of([each.nbytes for each in arrays])
+        self._room -= packing.n_bytes
+        if self._room < 0:
+            self._records.append(self._file.write(arrays))
+            memory = self._file.mapped(self._records[-1])
+            views = zip(arrays, packing.starts, strict=True)
+            bins = bins.with_arrays([np.ndarray(a.shape, a.dtype, memory, at) for a, at in views])
+        self.places["memory" if memory is None else "disk"] += packing.n_bytes
+        self.pages.append(bins)
+        self._maps.append(memory)
+
+    def seal(self) -> None:
+        """Nothing depends on the other pages."""
+
+    def visit(self) -> Iterator[int]:
+        for index, memory in enumerate(self._maps):
+            # The system reads the next page while this one is worked on.
+            _advise(self._maps[(index + 1) % len(self._maps)], "MADV_WILLNEED")
+            yield index
+            _advise(memory, "MADV_DONTNEED")
+
+    def verify(self) -> None:
+        if self._records:
+            self._file.verify(self._records)

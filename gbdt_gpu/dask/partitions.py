@@ -1,0 +1,82 @@
+"""Dask's arrays and frames, as lists of partitions that go together row by row."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "event")
+
+
+def require_client(client: Any) -> None:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError("a cluster needs Dask: pip install 'gbdt-gpu[dask]'") from error
+    if not isinstance(client, Client):
+        raise TypeError(f"client must be a distributed.Client, got {type(client).__name__}")
+    if client.asynchronous:
+        raise ValueError("client must not be asynchronous")
+
+
+def by_rows(given: Any, name: str, like: Any = None) -> Any:
+    """With whole rows in each partition; and as `like` has them, where sizes are known."""
+    import dask.array as da
+
+    sizes = like.chunks[0] if isinstance(like, da.Array) and not np.isnan(like.shape[0]) else None
+    if sizes and isinstance(given, np.ndarray):
+        given = da.from_array(given)
+    if not hasattr(given, "to_delayed") or not hasattr(given, "npartitions"):
+        raise TypeError(f"{name} must be a Dask array or frame, got {type(given).__name__}")
+    if not isinstance(given, da.Array):
+        return given
+    if given.ndim not in ((2,) if like is None else (1, 2)):
+        raise ValueError(f"{name} has the wrong number of dimensions: its shape is {given.shape}")
+    if given.ndim == 2 and len(given.chunks[1]) > 1:
+        given = given.rechunk({1: -1})
+    if sizes and not np.isnan(given.shape[0]):
+        if given.shape[0] != like.shape[0]:
+            raise ValueError(f"X has {like.shape[0]} rows, but {name} has {given.shape[0]}")
+        given = given.rechunk({0: sizes})
+    return given
+
+
+def _block(names: Sequence[str], *values: Any) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
+
+
+def blocks_of(given: Mapping[str, Any]) -> list[Any]:
+    """For each partition, a delayed dict of the `ARGUMENTS` that are given."""
+    from dask import delayed
+
+    X, columns = by_rows(given["X"], "X"), {}
+    for name, own in given.items():
+        if own is not None:
+            parts = (X if name == "X" else by_rows(own, name, X)).to_delayed()
+            columns[name] = parts.ravel().tolist() if isinstance(parts, np.ndarray) else parts
+            if len(columns[name]) != X.npartitions:
+                count = len(columns[name])
+                raise ValueError(f"X has {X.npartitions} partitions, but {name} has {count}")
+    return [delayed(_block)(list(columns), *own) for own in zip(*columns.values(), strict=True)]
+
+
+def named_sets(valid: Any) -> dict[str, list[Any]]:
+    """From a list, or a dict by name, of (X, y), (X, y, weight) or dicts of `ARGUMENTS`."""
+    if not isinstance(valid, Mapping):
+        listed = [] if valid is None else [valid] if isinstance(valid, tuple) else valid
+        valid = {f"valid_{index}": each for index, each in enumerate(listed)}
+    found = {}
+    for name, own in valid.items():
+        if isinstance(own, tuple | list) and len(own) in (2, 3):
+            own = dict(zip(ARGUMENTS, own, strict=False))
+        if not (
+            isinstance(name, str)
+            and isinstance(own, Mapping)
+            and {"X", "y"} <= set(own) <= set(ARGUMENTS)
+        ):
+            raise TypeError(
+                f"validation set {name!r} must be (X, y), (X, y, weight), or a dict with X, y and "
+                f"any of {', '.join(ARGUMENTS[2:])}"
+            )
+        found[name] = blocks_of(own)
+    return found

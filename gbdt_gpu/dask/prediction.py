@@ -1,0 +1,53 @@
+"""`predict`."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.training import as_model
+from gbdt_gpu.dask.partitions import blocks_of, by_rows, require_client
+from gbdt_gpu.params import parse_params
+
+
+def _predicted(model: Model, block: dict[str, Any], options: dict[str, Any]) -> np.ndarray:
+    from distributed import get_worker
+
+    if not block["X"].shape[0]:  # whose columns may have lost their types
+        return np.empty((0, model.n_outputs)[: 1 + (model.n_outputs > 1)])
+    own = {"n_jobs": options["n_jobs"] or get_worker().state.nthreads}
+    offsets = block.get("base_margin", options["base_margin"])
+    return model.predict(block["X"], **options | own | {"base_margin": offsets})
+
+
+def predict(
+    client: Any,
+    model: Any,
+    X: Any,
+    raw: bool = False,
+    *,
+    base_margin: Any = None,
+    iteration_range: tuple[int, int] | None = None,
+    device: str | None = None,
+    n_jobs: int | None = None,
+) -> Any:
+    """`Model.predict` for each partition, as a lazy Dask array that is partitioned as X is."""
+    require_client(client)
+    import dask
+    import dask.array as da
+
+    if (loaded := as_model(model)) is None:
+        raise TypeError("model must be a Model or its file, got None")
+    X, place = by_rows(X, "X"), {"device": device, "n_jobs": n_jobs}
+    parse_params(place)
+    constant = base_margin if np.isscalar(base_margin) else None
+    blocks = blocks_of({"X": X, "base_margin": base_margin if constant is None else None})
+    options = place | {"raw": raw, "iteration_range": iteration_range, "base_margin": constant}
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
+    shared, rest = (
+        dask.delayed(loaded, traverse=False),
+        (loaded.n_outputs,) * (loaded.n_outputs > 1),
+    )
+    parts = (dask.delayed(_predicted)(shared, block, options) for block in blocks)
+    arrays = [da.from_delayed(p, (n, *rest), np.float64) for p, n in zip(parts, sizes, strict=True)]
+    return da.concatenate(arrays, allow_unknown_chunksizes=True)

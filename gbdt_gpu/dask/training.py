@@ -1,0 +1,169 @@
+"""`train`: the client starts the workers, follows them, and starts them again if one is lost."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.sharding import digest_of_block
+from gbdt_gpu.api.training import as_model, continuing, for_classes
+from gbdt_gpu.boosting import signals
+from gbdt_gpu.boosting.callbacks import TrainingState, as_callbacks
+from gbdt_gpu.boosting.progress import Progress
+from gbdt_gpu.dask.attempt import Attempt
+from gbdt_gpu.dask.partitions import blocks_of, named_sets, require_client
+from gbdt_gpu.dask.worker import Order
+from gbdt_gpu.data.classes import as_array
+from gbdt_gpu.ensemble.checkpoints import Checkpoint
+from gbdt_gpu.files import PathLike, digest
+from gbdt_gpu.objectives import find_objective
+from gbdt_gpu.params import parse_params
+
+logger = logging.getLogger("gbdt_gpu")
+
+# A fit is given up after so many tries in a row that complete no round.
+_MOST_STALLS = 3
+
+
+class Result(NamedTuple):
+    model: Model
+    devices: str
+    # By each worker, in the last try.
+    bytes_sent: list[int]
+
+
+class _Digested(NamedTuple):
+    """Stands for a `Dataset` before a checkpoint's file."""
+
+    value: str
+
+    def _digest(self) -> str:
+        return self.value
+
+
+class _Watch:
+    """Shows the rounds that the workers reach, and keeps them in a file if there is one."""
+
+    def __init__(self, order: Order, file: Checkpointer | None, kept: Checkpoint | None) -> None:
+        params, first = order.params, order.initial.n_rounds if order.initial else 0
+        self._file, self._n_saved = file, len(kept.rates) - 1 if kept else 0
+        start, verbose = first + self._n_saved, params.verbose
+        self._state = TrainingState(start, first + params.n_estimators, params.learning_rate, {})
+        self._progress = (
+            Progress(start, verbose is not None) if verbose is None or verbose > 0 else None
+        )
+        self.held = signals.Deferred()
+
+    def __call__(self, reached: Checkpoint | None) -> None:
+        if reached and (now := reached.ensemble.n_rounds) > 0:
+            history, is_new = reached.ensemble.history, now != self._state.round
+            self._state.round, self._state.metrics = (
+                now,
+                {
+                    name: {m: c[now - 1] for m, c in own.items() if not math.isnan(c[now - 1])}
+                    for name, own in history.items()
+                },
+            )
+            if self._progress and is_new:
+                self._progress.update(self._state)
+        if reached and self._file:
+            rounds = range(self._n_saved + 1, len(reached.rates))
+            if reached.is_finished or self.held.pending or any(map(self._file.is_due, rounds)):
+                self._file.write(reached.ensemble, reached.rates, reached.is_finished)
+                self._n_saved = len(reached.rates) - 1
+        self.held.deliver()
+
+    def close(self, reached: Checkpoint | None) -> None:
+        best = reached.ensemble.best_round if reached and reached.is_finished else -1
+        if self._progress:
+            ending = "stopped" if best == -1 else "" if best is None else f"best round {best}"
+            self._progress.close(self._state, ending)
+
+
+def _opened(
+    client: Any, order: Order, sets: Mapping[str | None, Sequence[Any]], file: Checkpointer
+) -> Checkpoint | None:
+    found: dict[Any, Any] = {
+        name: _Digested(digest(client.gather(client.map(digest_of_block, own))))
+        for name, own in sets.items()
+    }
+    return file.open(order.params, found.pop(None), found, order.initial, order.classes)
+
+
+def run(
+    client: Any, order: Order, sets: Mapping[str | None, Sequence[Any]], file: Checkpointer | None
+) -> Result:
+    """`sets` has the delayed blocks of each."""
+    if not client.nthreads():
+        logger.warning("gbdt_gpu: the cluster has no workers yet, so the fit waits for one")
+    futures = {name: client.compute(list(own)) for name, own in sets.items()}
+    blocks = {(name, at): each for name, own in futures.items() for at, each in enumerate(own)}
+    reached = _opened(client, order, futures, file) if file else None
+    watch, stalls, outcomes = _Watch(order, file, reached), 0, []
+    try:
+        with signals.deferred() if file else nullcontext(watch.held) as watch.held:
+            while not (reached and reached.is_finished):
+                attempt = Attempt(client, order, reached)
+                attempt.run(blocks, watch)
+                before, after = (len(e.rates) if e else 1 for e in (reached, attempt.reached))
+                reached, outcomes = attempt.reached, attempt.outcomes
+                watch(reached)
+                if not (reached and reached.is_finished):
+                    if (stalls := stalls + 1 if after == before else 0) == _MOST_STALLS:
+                        raise RuntimeError(f"the fit keeps breaking off: {attempt.interruption}")
+                    logger.warning(
+                        "gbdt_gpu: %s; going on from round %d", attempt.interruption, after - 1
+                    )
+    finally:
+        watch.close(reached)
+    devices = Counter(each.device for each in outcomes)
+    said = ", ".join(f"{count} x {device}" for device, count in devices.items())
+    return Result(Model(reached.ensemble), said, [each.bytes_sent for each in outcomes])
+
+
+def train(
+    client: Any,
+    params: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    weight: Any = None,
+    *,
+    base_margin: Any = None,
+    qid: Any = None,
+    event: Any = None,
+    valid: Any = None,
+    callbacks: Any = None,
+    init_model: Model | PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: int | None = None,
+) -> Model:
+    """As `gbdt_gpu.train`, and with the same model, for Dask's arrays and frames.
+
+    `valid` lists, or names in a dict, sets of (X, y), (X, y, weight) or a dict of these arguments.
+    """
+    require_client(client)
+    if y is None:
+        raise TypeError("y must be a Dask array or frame, got None")
+    initial, file = as_model(init_model), Checkpointer.wanted(checkpoint, checkpoint_every)
+    merged = continuing(params, initial)
+    if initial and initial.classes:
+        merged = for_classes(merged, as_array(initial.classes))
+    checked = parse_params(merged)
+    find_objective(checked.objective)
+    given = {
+        "X": X,
+        "y": y,
+        "weight": weight,
+        "base_margin": base_margin,
+        "qid": qid,
+        "event": event,
+    }
+    sets: dict[str | None, list[Any]] = {None: blocks_of(given)}
+    sets.update(named_sets(valid).items())
+    sizes = {name: len(own) for name, own in sets.items()}
+    order = Order(checked, sizes, as_callbacks(callbacks), initial._ensemble if initial else None)
+    return run(client, order, sets, file).model

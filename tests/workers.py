@@ -1,0 +1,68 @@
+"""Workers as threads of the test's own process, which run all that Dask's workers do."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import gbdt_gpu as gg
+from gbdt_gpu.api.running import fit
+from gbdt_gpu.api.sharding import share_of
+from gbdt_gpu.backends.collective import Collective
+from gbdt_gpu.params import parse_params
+
+
+class Threads(Collective):
+    def __init__(self, rank, desk, barrier):
+        self.rank, self.size, self._desk, self._barrier = rank, len(desk), desk, barrier
+        self.sent = []
+
+    def exchange(self, parts):
+        self._desk[self.rank] = parts
+        self.sent.append(parts[self.rank - 1])
+        self._barrier.wait()
+        found = [each[self.rank] for each in self._desk]
+        self._barrier.wait()
+        return found
+
+
+def together(count, job):
+    """Each worker's `job(team)`."""
+    desk, barrier = [None] * count, threading.Barrier(count, timeout=60)
+
+    def work(rank):
+        try:
+            return job(Threads(rank, desk, barrier))
+        except BaseException:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(count) as pool:
+        futures = [pool.submit(work, rank) for rank in range(count)]
+    errors = [f.exception() for f in futures if f.exception()]
+    for error in sorted(errors, key=lambda each: isinstance(each, threading.BrokenBarrierError)):
+        raise error
+    return [future.result() for future in futures]
+
+
+def dealt(given, cuts, owners, team):
+    """Block k has the rows between two of the `cuts`, and lies with `owners[k]`."""
+    ends = list(pairwise([0, *cuts, given["X"].shape[0]]))
+    blocks = {
+        index: {name: own[a:b] for name, own in given.items() if own is not None}
+        for index, (a, b) in enumerate(ends)
+        if owners[index] == team.rank
+    }
+    return share_of(blocks, len(ends), team)
+
+
+def trained(places, params, given, cuts, owners, valid=None):
+    """The model that all agree on. `valid` is another `given`, `cuts` and `owners`."""
+
+    def job(team):
+        place, data = places[team.rank], dealt(given, cuts, owners, team)
+        sets = {"valid_0": dealt(*valid, team)} if valid else {}
+        return fit(place.backend, parse_params(params | place.params), data, sets)
+
+    models = list(map(gg.Model, together(len(places), job)))
+    assert len({(each.fingerprint(), repr(each.history)) for each in models}) == 1
+    return models[0]
