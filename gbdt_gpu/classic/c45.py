@@ -1,15 +1,22 @@
 """`C45Classifier`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.model import Model
 from gbdt_gpu.classic.base import ClassicClassifier, SingleTree
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.params import Settings
 from gbdt_gpu.classic.pruning import prune
 from gbdt_gpu.classic.trees import Tree
 from gbdt_gpu.ensemble.classic import C45
+
+
+def _implied(prunes: bool, criterion: str) -> dict[str, Any]:
+    """Without pruning, nothing but a want of rows or features stops growth by default."""
+    charges = prunes and criterion == "gain_ratio"
+    return {"min_cases": 2.0 if prunes else 0.0, "charge_thresholds": charges}
 
 
 class C45Classifier(ClassicClassifier, SingleTree):
@@ -19,6 +26,8 @@ class C45Classifier(ClassicClassifier, SingleTree):
     """
 
     _learner, _criteria = C45, ("gain_ratio", "gain")
+    prune: bool
+    criterion: str
 
     def __init__(
         self,
@@ -38,11 +47,18 @@ class C45Classifier(ClassicClassifier, SingleTree):
     ) -> None:
         self._keep(locals())
 
+    @classmethod
+    def _around(cls, model: Model) -> Self:
+        """The model records what was implied, which must still follow `prune` in another fit."""
+        own = super()._around(model)
+        for name, value in _implied(own.prune, own.criterion).items():
+            if getattr(own, name) == value:
+                setattr(own, name, None)
+        return own
+
     def _settings(self) -> Settings:
-        """Without pruning, nothing but a want of rows or features stops growth by default."""
         own = super()._settings()
-        charges = own.prune and own.criterion == "gain_ratio"
-        implied: dict[str, Any] = {"min_cases": 2.0 * own.prune, "charge_thresholds": charges}
+        implied = _implied(own.prune, own.criterion)
         return replace(
             own, **{n: value for n, value in implied.items() if getattr(self, n) is None}
         )

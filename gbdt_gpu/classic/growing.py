@@ -1,6 +1,7 @@
 """Set the grower up for a classic criterion, and turn what it grows into `Tree`s."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,26 @@ from gbdt_gpu.growth.trees import laid_out
 
 _POOL_BYTES = 64 << 20
 _CELL_BYTES, _MOST_SLOTS = 16, 1 << 14
+# With more cases, neither the bound on a node's errors nor a comparison of two is precise.
+_MOST_CASES = 2.0**40
+# Labels that differ by less than this share of their range are within a few steps of rounding.
+_BLURRED = 2.0 ** (4 - GRADIENT_BITS)
 
 
 def _centred(labels: np.ndarray) -> tuple[np.ndarray, float, int]:
     """The labels, made smaller than 1 by a power of two; one in their middle; and that power."""
     shift = int(scale_exponent(np.abs(labels).max(), 0))
     scaled = np.ldexp(labels, shift)
-    return scaled, float(np.partition(scaled, len(scaled) // 2)[len(scaled) // 2]), shift
+    centre = float(np.partition(scaled, len(scaled) // 2)[len(scaled) // 2])
+    distances = np.abs(scaled - centre)
+    others, farthest = distances[distances > 0], distances.argmax()
+    if 2 * np.count_nonzero(others < distances[farthest] * _BLURRED) > len(others):
+        warnings.warn(
+            f"y has {labels[farthest]:g}, so far from most labels that splits can hardly tell "
+            "those apart; drop or clip the outliers, or fit a logarithm of y",
+            stacklevel=7,
+        )
+    return scaled, centre, shift
 
 
 class Growth:
@@ -48,8 +62,11 @@ class Growth:
         self.total = exact_mean(self.weights) * n_rows
         if not self.total < 1e300:
             raise ValueError("the weights add up to more than 1e300; scale them down")
+        if self.weights.max() < 1e-300:
+            raise ValueError("the weights are all below 1e-300; scale them up")
         # The weight that counts as one row. Weights that add up to 1 would be too light to split.
-        self.case = math.ldexp(min(1.0, self.total / n_rows), self.exponent)
+        case = max(min(1.0, self.total / n_rows), self.total / _MOST_CASES)
+        self.case = math.ldexp(case, self.exponent)
         if not backend.name.startswith("cuda"):
             memory.require_for_classic_fit(n_rows, n_classes)
         self.encoding, binned = data._binned(backend, settings.shared, sets_only=True)

@@ -13,6 +13,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.api.prediction import evaluate
 from gbdt_gpu.cli.summary import of_fit, of_metrics
 from gbdt_gpu.ensemble.classic import CART, LEARNERS, outputs_for
+from gbdt_gpu.formulas.impurity import CRITERIA
 from gbdt_gpu.objectives import find_objective, make_objective
 from gbdt_gpu.params import PLACEMENT, parse_params
 
@@ -65,6 +66,11 @@ class Learner:
     def _estimator(self, params: Mapping[str, Any], classifies: bool) -> "ClassicEstimator":
         from gbdt_gpu.classic.learners import estimator_type  # scikit-learn is slow to import
 
+        if not classifies and params.get("class_weight") is not None:
+            raise ValueError(
+                "--class-weight is for classes, but this is a regression; "
+                "for numbered classes, pass --criterion gini"
+            )
         estimator = estimator_type(self.name, classifies)()
         given = {n: v for n, v in {**params, **self._own}.items() if n not in _NOT_THE_ESTIMATORS}
         known = estimator.get_params()
@@ -83,6 +89,8 @@ class Learner:
         if not self.is_classic:
             return given
         self._refuse({name: flags[name] for name in _BOOSTERS})
+        if self.name == CART and criterion not in (None, *CRITERIA, "log_loss"):
+            raise ValueError(f"--criterion must be one of {', '.join(CRITERIA)}, got {criterion!r}")
         by_criterion = criterion and (_REGRESSION if criterion == _REGRESSION else "softmax")
         wanted = given or (by_criterion if self.name == CART else "softmax")
         allowed = ("logistic", "softmax", _REGRESSION)[: 2 + (self.name == CART)]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import beta, binom, entropy
 
-from gbdt_gpu.classic import C45Classifier
+from gbdt_gpu.classic import C45Classifier, load
 from gbdt_gpu.classic.pruning import estimated_errors
 from tests.classic.samples import mixed, partition, weather
 
@@ -204,3 +204,21 @@ def test_lower_confidence_prunes_more():
     X, y = mixed(1500)
     sizes = [C45Classifier(confidence=c).fit(X, y).get_n_leaves() for c in (0.5, 0.25, 0.001)]
     assert sizes[0] > sizes[1] > sizes[2] > 1
+
+
+def test_huge_weights_are_pruned_as_large_ones_are():
+    X, y = mixed(200)
+    sizes = [C45Classifier().fit(X, y, np.full(200, w)).get_n_leaves() for w in (1e9, 1e30, 1e200)]
+    assert sizes[0] * 0.9 < sizes[1] == sizes[2] <= sizes[0]
+
+
+def test_a_loaded_trees_defaults_still_follow_prune(tmp_path):
+    for params in ({}, {"min_cases": 5.0, "charge_thresholds": False}):
+        C45Classifier(**params).fit(*weather()).save(tmp_path / "model.json")
+        expected = C45Classifier(random_state=0, **params).get_params()
+        assert load(tmp_path / "model.json").get_params() == expected
+
+
+def test_levels_that_a_node_lacks_go_with_its_missing_values():
+    X, y = pd.DataFrame({"c": ["a", "b", None] * 4}), ["low", "high", "gap"] * 4
+    assert C45Classifier().fit(X, y).predict(pd.DataFrame({"c": ["new"]})) == ["gap"]

@@ -119,3 +119,31 @@ def test_a_full_regression_tree_gives_the_labels_back_exactly(place, unit):
     tree = CARTRegressor(**place.params).fit(X, y, tables.weights(60))
     assert tree.predict(X).tolist() == y.tolist()
     assert tree.get_n_leaves() == 20
+
+
+def test_an_outlier_that_blurs_the_other_labels_is_warned_of(recwarn):
+    X = np.arange(40.0)[:, None]
+    for harmless in (np.append(X[1:], 1e6), (X[:, 0] > 37) * 1e12, X[:, 0] + 1e12):
+        CARTRegressor().fit(X, harmless)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"y has -1e\+12, so far from most") as caught:
+        CARTRegressor().fit(X, np.append(X[1:], -1e12))
+    assert caught[0].filename == __file__
+
+
+def test_balanced_classes_have_equal_weight_whatever_the_rows_weights():
+    tree = CARTClassifier(class_weight="balanced").fit([[0]] * 3, [0, 0, 1], [1, 2, 9])
+    assert np.allclose(tree.predict_proba([[0]]), 0.5)
+
+
+def test_a_tie_goes_to_the_feature_that_was_best_at_the_root():
+    # Either feature sets the last row apart from the two before it.
+    X, y = [[0, 0]] * 4 + [[0, 1], [0, 1], [1, 2]], [0] * 4 + [1, 1, 2]
+    root = CARTClassifier().fit(X, y).tree_
+    assert (root.feature, root.branches[1].feature) == (1, 1)
+
+
+def test_one_of_max_bin_is_for_missing_values():
+    for count in (15, 16):
+        y = np.arange(count)
+        assert CARTRegressor(max_bin=16).fit(y[:, None], y).get_n_leaves() == 15

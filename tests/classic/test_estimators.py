@@ -71,6 +71,12 @@ def test_weights(kind):
     assert dropped == kind().fit(X[1::2], Y[1::2]).model_.fingerprint()
 
 
+@pytest.mark.parametrize(("weight", "message"), [(1e-310, "scale them up"), (1e299, "them down")])
+def test_weights_at_the_ends_of_the_floats_are_refused(weight, message):
+    with pytest.raises(ValueError, match=message):
+        AdaBoostClassifier().fit(X, Y, np.full(300, weight))
+
+
 def test_a_grid_search():
     search = GridSearchCV(CARTClassifier(), {"ccp_alpha": [1.0, 0.01]}, cv=2).fit(X, WORDS)
     assert search.best_params_ == {"ccp_alpha": 0.01}

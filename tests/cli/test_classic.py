@@ -76,6 +76,8 @@ def test_a_small_tree_is_printed_and_settings_may_come_from_a_file(capsys, tmp_p
         ("--learner cart --subsample 0.5", "--subsample is not for --learner cart"),
         ("--learner adaboost --checkpoint fit.json", "--checkpoint is not for"),
         ("--learner c45 --objective poisson", "takes no objective but logistic, softmax"),
+        ("--learner cart --criterion mse", "one of gini, entropy, squared_error, got 'mse'"),
+        ("--learner cart --class-weight balanced", "for numbered classes, pass --criterion gini"),
         ("--learner c45 --confidence 2", "confidence must be"),
         ("--learner c45 --target k", "needs one --target"),
     ],
