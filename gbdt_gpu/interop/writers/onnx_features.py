@@ -1,0 +1,66 @@
+"""The part of an ONNX graph that turns the user's columns into features, as `encode` does."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.data.levels import Level
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
+from gbdt_gpu.interop.writers.source import sentinels
+
+
+def _keys(levels: Sequence[Level]) -> np.ndarray:
+    """The levels, in the first of float64, int64 and text that keeps them all."""
+    if levels and not isinstance(levels[0], str):
+        if all(float(level) == level for level in levels):
+            return np.array(levels, np.float64)
+        if all(isinstance(level, int) and -(2**63) <= level < 2**63 for level in levels):
+            return np.array(levels, np.int64)
+    return np.array(list(map(str, levels)), object)
+
+
+def _places(graph: Graph, column: str, keys: np.ndarray) -> str:
+    """Each value's position among the keys; or their number, if it is none of them."""
+    count, places = len(keys), np.arange(len(keys))
+    if keys.dtype == np.float64:  # an infinite level is stored as the largest float
+        ends = np.flatnonzero(np.abs(keys) == sys.float_info.max)
+        keys, places = np.append(keys, keys[ends] * np.inf), np.append(places, ends)
+    elif not count:  # the operator wants a key
+        keys, places = np.array([""], object), np.array([0])
+    tables: dict[str, Any] = {"keys_tensor": keys, "values_tensor": places}
+    return graph.add("LabelEncoder", column, domain=ML, default_tensor=np.array([count]), **tables)
+
+
+def _with_gaps(graph: Graph, ensemble: Ensemble, numbers: str, columns: Sequence[int]) -> str:
+    """NaN in place of the other numbers that are missing."""
+    is_time = np.isin(columns, list(ensemble.encoding.times))
+    marks = [np.where(is_time, np.nan, number) for number in sentinels(ensemble)]
+    for mark in marks + [np.zeros(1)] * ensemble.encoding.zero_as_missing:
+        numbers = graph.add("Where", graph.add("Equal", numbers, mark), np.nan, numbers)
+    return numbers
+
+
+def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
+    """A float64 matrix made of new inputs, and where each of the model's features is in it."""
+    width, lookups = ensemble.n_features, ensemble.encoding.lookups
+    keys = {at: _keys(own) for at, own in ensemble.encoding.levels.items()}
+    if ensemble.feature_names is None and all(own.dtype == np.float64 for own in keys.values()):
+        numeric, numbers = list(range(width)), graph.input(graph.free_name("X"), np.float64, width)
+        columns = {at: graph.add("Gather", numbers, [at], axis=1) for at in keys}
+    else:
+        columns = {}
+        for at, name in enumerate(ensemble.feature_names or [""] * width):
+            dtype = keys[at].dtype if at in keys else np.float64
+            columns[at] = graph.input(name or graph.free_name(f"x{at}"), dtype, 1)
+        numeric = [at for at in range(width) if at not in keys]
+        numbers = graph.add("Concat", *map(columns.get, numeric), axis=1) if numeric else ""
+    parts = [_with_gaps(graph, ensemble, numbers, numeric)] if numeric else []
+    places = {at: _places(graph, columns[at], own) for at, own in keys.items()}
+    parts += [graph.add("Gather", np.append(e.values, np.nan), places[e.column]) for e in lookups]
+    positions = np.zeros(len(ensemble.encoding.sources(width)), np.int64)
+    positions[numeric] = range(len(numeric))
+    positions[[each.feature for each in lookups]] = len(numeric) + np.arange(len(lookups))
+    return graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0], positions

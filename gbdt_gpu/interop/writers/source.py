@@ -1,0 +1,108 @@
+"""What every writer starts from and ends with."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.data import times
+from gbdt_gpu.data.encoding import Lookup
+from gbdt_gpu.data.sentinels import _numbers
+from gbdt_gpu.ensemble.additive import as_booster
+from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, with_values
+from gbdt_gpu.explain.columns import name_of
+from gbdt_gpu.files import PathLike, atomic_write
+
+_MOST_NAMES = 10
+_UNITS = {
+    times.DATETIME: "seconds since 1970",
+    times.ZONED: "seconds since 1970 in UTC",
+    times.DURATION: "seconds",
+    times.TIME: "seconds since midnight",
+}
+
+
+def sentinels(ensemble: Ensemble) -> list[float]:
+    """The numbers that `--missing` named. They are missing in every column but those of times."""
+    return sorted({float(number) for number in _numbers(ensemble.notation.missing_words)})
+
+
+def zeros_missing(ensemble: Ensemble) -> np.ndarray:
+    """For each column, whether it holds numbers of which zero is missing."""
+    flags = np.full(ensemble.n_features, 0 in sentinels(ensemble))
+    flags[list(ensemble.encoding.times)] = False
+    flags |= ensemble.encoding.zero_as_missing
+    flags[list(ensemble.encoding.levels)] = False
+    return flags
+
+
+def _with_gaps(lookup: Lookup, ensemble: Ensemble) -> Lookup:
+    encoding, words = ensemble.encoding, ensemble.notation.missing_words
+    marks = set() if lookup.column in encoding.times else {*words, *_numbers(words)}
+    absent = np.array([level in marks for level in encoding.levels[lookup.column]], bool)
+    absent |= encoding.zero_as_missing & (lookup.values == 0)
+    return replace(lookup, values=np.where(absent, np.nan, lookup.values))
+
+
+def _stump() -> np.ndarray:
+    tree = np.zeros(1, TREE_NODE)
+    tree["left"] = tree["feature"] = NONE
+    return tree
+
+
+def exportable(given: Any) -> Ensemble:
+    """A booster of at least one round, whose lookups have NaN for every level that is missing.
+
+    The first round's values include the base scores. LightGBM has no other place for them, and
+    XGBoost's own is rounded through the link, and dropped when there are offsets.
+    """
+    model = getattr(given, "model_", given)
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a Model or a fitted estimator, got {type(given).__name__}")
+    ensemble = as_booster(model._ensemble)
+    bases = ensemble.base_scores
+    trees = ensemble.trees or (_stump(),) * len(bases)
+    first = [with_values(t, base + t["value"]) for t, base in zip(trees, bases, strict=False)]
+    lookups = tuple(_with_gaps(each, ensemble) for each in ensemble.encoding.lookups)
+    return replace(
+        ensemble,
+        trees=(*first, *trees[len(bases) :]),
+        base_scores=np.zeros(len(bases)),
+        encoding=replace(ensemble.encoding, lookups=lookups),
+    )
+
+
+def named(ensemble: Ensemble, columns: Iterable[int]) -> str:
+    """Some columns, for a message."""
+    positions = sorted(set(columns))
+    names = ", ".join(repr(name_of(ensemble, at)) for at in positions[:_MOST_NAMES])
+    more = len(positions) - _MOST_NAMES
+    return f"column{'s' * (len(positions) > 1)} {names}" + f" and {more:,} more" * (more > 0)
+
+
+def time_notes(ensemble: Ensemble, target: str) -> Iterator[str]:
+    for kind, unit in _UNITS.items():
+        if columns := [at for at, own in ensemble.encoding.times.items() if own == kind]:
+            yield f"{target} has no dates or times: pass {named(ensemble, columns)} as {unit}"
+
+
+def distinct_name(wanted: str, taken: set[str]) -> str:
+    """`wanted`, numbered if it is among `taken`, which then has it too."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    taken.add(name)
+    return name
+
+
+def publish(content: bytes, notes: Iterable[str], path: PathLike) -> None:
+    """The warnings come first, so that nothing is written where they are errors."""
+    for note in list(notes):
+        warnings.warn(note, stacklevel=3)
+    with atomic_write(path) as file:
+        file.write(content)

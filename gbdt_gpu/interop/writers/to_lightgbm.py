@@ -1,0 +1,200 @@
+"""LightGBM's text format."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.files import PathLike
+from gbdt_gpu.formulas.losses import identity
+from gbdt_gpu.interop.writers import source, splits
+from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes
+from gbdt_gpu.objectives import STORED
+
+# LightGBM uses the objective only for its link, so survival models borrow Poisson's.
+_OBJECTIVES = {
+    "squared_error": "regression",
+    "l1": "regression_l1",
+    "huber": "huber",
+    "quantile": "quantile",
+    "poisson": "poisson",
+    "gamma": "gamma",
+    "tweedie": "tweedie",
+    "logistic": "binary sigmoid:1",
+    "lambdarank": "lambdarank",
+    "pairwise": "lambdarank",
+    "aft": "poisson",
+    "cox": "poisson",
+    "custom": None,
+}
+# The bits of a `decision_type`.
+_BY_SET, _MISSING_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+# LightGBM reads any value of at most this size as zero.
+_ZERO = float(np.float32(1e-35))
+_MOST_ROWS = 2**31 - 1
+# What would break the file's line of names, or the JSON that LightGBM makes of it.
+_UNFIT = re.compile(r'[\s\x00-\x1f\ud800-\udfff",:\[\]{}\\]|^=|=$|^$')
+
+
+def _objective(ensemble: Ensemble) -> str | None:
+    name, count = ensemble.objective, len(ensemble.base_scores)
+    if name == "softmax":
+        return f"multiclass num_class:{count}"
+    if count == 1:
+        return _OBJECTIVES[name]
+    if name == "logistic":
+        return f"multiclassova num_class:{count} sigmoid:1"
+    if name == "quantile":
+        raise ValueError(
+            "LightGBM cannot sort several quantiles; train a model for each quantile_alpha"
+        )
+    if STORED[name].loss.response is not identity:
+        raise ValueError(
+            f"LightGBM cannot apply the link of objective {name!r} to {count} targets; "
+            "train a model for each column of y"
+        )
+    return None
+
+
+def _names(ensemble: Ensemble) -> list[str]:
+    if (given := ensemble.feature_names) is None:
+        return [f"Column_{at}" for at in range(ensemble.n_features)]
+    taken = {name for name in given if not _UNFIT.search(name)}
+    return [
+        source.distinct_name(_UNFIT.sub("_", name), taken) if _UNFIT.search(name) else name
+        for name in given
+    ]
+
+
+def _refuse_sentinels(ensemble: Ensemble, numeric: np.ndarray) -> None:
+    if others := [each for each in splits.telling_sentinels(ensemble, numeric) if each != 0]:
+        raise ValueError(
+            f"LightGBM cannot read {others[0]:.15g} as a missing value; train without that number "
+            "in --missing, on data that has it as the served rows will"
+        )
+
+
+def _counts(nodes: np.ndarray) -> np.ndarray:
+    """The rows; or, where those would not do for SHAP, whole numbers in the right proportions."""
+    rows = nodes["rows"]
+    if rows.min() > 0 and rows[0] <= _MOST_ROWS:
+        return rows
+    cover = splits.positive_covers(nodes, 1e-12)
+    scale = (_MOST_ROWS - len(nodes)) / cover[0]
+    scale = scale // 1 if rows[0] and scale >= 1 else scale
+    return splits.summed_upwards(nodes, np.maximum(np.rint(cover * scale), 1).astype(np.int64))
+
+
+def _words(codes: np.ndarray) -> np.ndarray:
+    words = np.zeros(codes.max(initial=0) // 32 + 1, np.int64)
+    np.bitwise_or.at(words, codes // 32, 1 << codes % 32)
+    return words
+
+
+def _lines(fields: Mapping[str, Any]) -> str:
+    def text(value: Any) -> str:
+        return " ".join(map(str, value if isinstance(value, list) else np.ravel(value).tolist()))
+
+    return "".join(f"{key}={text(value)}\n" for key, value in fields.items() if value is not None)
+
+
+def _tree_text(number: int, tree: splits.ColumnTree, zero_columns: np.ndarray) -> str:
+    # The codes in a set go left, and all others go right with the missing values.
+    tree = tree.mirrored(tree.by_set & tree.nodes["missing_left"])
+    nodes, is_leaf, counts = tree.nodes, tree.nodes["left"] == NONE, _counts(tree.nodes)
+    inner, leaves, by_set = nodes[~is_leaf], nodes[is_leaf], tree.by_set[~is_leaf]
+    # Splits are numbered from 0 upwards, and leaves from -1 downwards.
+    links = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
+    missing = np.where(zero_columns[inner["feature"]], _ZERO_IS_MISSING, _NAN_IS_MISSING)
+    thresholds = inner["threshold"].astype(object)
+    thresholds[by_set] = range(len(tree.sets))
+    words = [_words(tree.sets[at]) for at in sorted(tree.sets)]
+    fields = {
+        "Tree": number,
+        "num_leaves": len(leaves),
+        "num_cat": len(words),
+        "split_feature": inner["feature"],
+        "split_gain": inner["gain"],
+        "threshold": thresholds,
+        "decision_type": by_set * _BY_SET + inner["missing_left"] * _MISSING_LEFT + missing,
+        "left_child": links[inner["left"]],
+        "right_child": links[inner["left"] + 1],
+        "leaf_value": leaves["value"],
+        "leaf_weight": leaves["hessian"],
+        "leaf_count": counts[is_leaf],
+        "internal_value": inner["value"],
+        "internal_weight": inner["hessian"],
+        "internal_count": counts[~is_leaf],
+        "cat_boundaries": np.cumsum([0, *map(len, words)]) if words else None,
+        "cat_threshold": np.concatenate(words) if words else None,
+        "is_linear": 0,
+        "shrinkage": 1,
+    }
+    return _lines(fields) + "\n\n"
+
+
+def _text(
+    ensemble: Ensemble, names: list[str], codes: Mapping[int, Codes], trees: Sequence[str]
+) -> str:
+    objective, count = _objective(ensemble), len(ensemble.base_scores)
+    known = {at: ":".join(map(str, [-1, *own.of_levels.tolist()])) for at, own in codes.items()}
+    header = {
+        "version": "v4",
+        "num_class": count,
+        "num_tree_per_iteration": count,
+        "label_index": 0,
+        "max_feature_idx": ensemble.n_features - 1,
+        "objective": objective,
+        "feature_names": names,
+        "feature_infos": [known.get(at, "[-inf:inf]") for at in range(ensemble.n_features)],
+        "tree_sizes": list(map(len, trees)),
+    }
+    categories = [list(own.categories) for own in codes.values() if not own.is_plain]
+    return (
+        f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
+        f"parameters:\n[boosting: gbdt]\n[objective: {(objective or 'custom').split()[0]}]\n"
+        f"[num_class: {count}]\n\nend of parameters\n\n"
+        f"pandas_categorical:{json.dumps(categories)}\n"
+    )
+
+
+def _notes(
+    ensemble: Ensemble, names: Sequence[str], codes: Mapping[int, Codes], numeric: np.ndarray
+) -> Iterator[str]:
+    yield from source.time_notes(ensemble, "LightGBM")
+    yield from code_notes(ensemble, codes, "LightGBM")
+    sizes = np.abs(numeric["threshold"])
+    if len(tiny := numeric["feature"][(sizes > 0) & (sizes < _ZERO)]):
+        yield (
+            f"LightGBM reads values within 1e-35 of zero as zero, but the model splits such values "
+            f"of {source.named(ensemble, tiny.tolist())}, which will score differently; "
+            "train on larger units"
+        )
+    given = enumerate(ensemble.feature_names or ())
+    if renamed := [at for at, name in given if names[at] != name.replace(" ", "_")]:
+        yield (
+            f"LightGBM's file has other names for {source.named(ensemble, renamed)}, such as "
+            f"{names[renamed[0]]!r}; it takes columns by position"
+        )
+    if ensemble.has_offsets:
+        yield (
+            "the model was trained with a base_margin, which LightGBM does not take in prediction: "
+            "add it to the raw scores, as for a model trained with init_score"
+        )
+
+
+def to_lightgbm(model: Any, path: PathLike) -> None:
+    """Write a `Model` or a fitted estimator as a file for `lightgbm.Booster(model_file=path)`."""
+    ensemble = source.exportable(model)
+    codes, names = level_codes(ensemble), _names(ensemble)
+    trees = list(splits.column_trees(ensemble, codes))
+    numeric = splits.threshold_splits(trees)
+    _refuse_sentinels(ensemble, numeric)
+    zero_columns = source.zeros_missing(ensemble)
+    texts = [_tree_text(number, tree, zero_columns) for number, tree in enumerate(trees)]
+    content = _text(ensemble, names, codes, texts).encode()
+    source.publish(content, _notes(ensemble, names, codes, numeric), path)

@@ -1,0 +1,124 @@
+"""ONNX: a graph from the user's columns to predictions, in float64 throughout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.data.classes import WRITTEN, as_array, written_type
+from gbdt_gpu.ensemble.trees import Ensemble, joined, level_sets
+from gbdt_gpu.files import PathLike
+from gbdt_gpu.formulas.elementary import exp
+from gbdt_gpu.formulas.losses import sigmoid
+from gbdt_gpu.interop.writers import source
+from gbdt_gpu.interop.writers.onnx_features import features
+from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
+from gbdt_gpu.objectives import STORED
+
+# TreeEnsemble's kinds of split.
+_AT_MOST, _MEMBER = 0, 6
+# As in our own exp, so that results are finite.
+_EXP_LIMIT = 700.0
+
+
+def _members(words: np.ndarray) -> np.ndarray:
+    """Each set's level numbers, and then NaN."""
+    bits = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
+    numbers = np.nonzero(np.column_stack([bits, np.ones(len(bits), np.uint8)]))[1]
+    return np.where(numbers == bits.shape[1], np.nan, numbers)
+
+
+def _scores(graph: Graph, ensemble: Ensemble) -> str:
+    matrix, positions = features(graph, ensemble)
+    nodes, count = joined(ensemble.trees), len(ensemble.base_scores)
+    sizes = np.array(list(map(len, ensemble.trees)))
+    roots, tree_of = np.cumsum(sizes) - sizes, np.arange(len(sizes)).repeat(sizes)
+    is_leaf = nodes["left"] == NONE
+    # Splits and leaves are listed apart. A lone leaf needs a split that leads to it both ways.
+    is_listed = ~is_leaf
+    is_listed[roots] = True
+    split_numbers, splits = np.cumsum(is_listed) - 1, nodes[is_listed]
+    numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_numbers)
+    left = (roots[tree_of] + np.maximum(nodes["left"], 0))[is_listed]
+    right = left + ~is_leaf[is_listed]
+    by_set, words = level_sets(splits)
+    modes = np.full(len(splits), _AT_MOST, np.uint8)
+    modes[by_set] = _MEMBER
+    lists = {
+        "tree_roots": split_numbers[roots],
+        "nodes_featureids": positions[np.maximum(splits["feature"], 0)],
+        "nodes_missing_value_tracks_true": splits["missing_left"],
+        "nodes_truenodeids": numbers[left],
+        "nodes_trueleafs": is_leaf[left],
+        "nodes_falsenodeids": numbers[right],
+        "nodes_falseleafs": is_leaf[right],
+        "leaf_targetids": tree_of[is_leaf] % count,
+    }
+    attributes: dict[str, Any] = {key: own.astype(np.int64).tolist() for key, own in lists.items()}
+    attributes |= {
+        "nodes_modes": modes,
+        "nodes_splits": splits["threshold"],
+        "membership_values": _members(words) if len(by_set) else None,
+        "leaf_weights": nodes["value"][is_leaf],
+    }
+    return graph.add("TreeEnsemble", matrix, domain=ML, n_targets=count, **attributes)
+
+
+def _linked(graph: Graph, ensemble: Ensemble, scores: str) -> str:
+    loss, count = STORED[ensemble.objective].loss, len(ensemble.base_scores)
+    if loss.softmax:
+        return graph.add("Softmax", scores, axis=1)
+    if ensemble.objective == "quantile" and count > 1:
+        return graph.add("TopK", scores, [count], results=2, axis=1, largest=0)
+    if loss.response not in (exp, sigmoid):
+        return scores
+    held = graph.add("Clip", scores, -_EXP_LIMIT, _EXP_LIMIT)
+    if loss.response is exp:
+        return graph.add("Exp", held)
+    # onnxruntime's own Sigmoid loses small probabilities.
+    return graph.add("Div", 1.0, graph.add("Add", 1.0, graph.add("Exp", graph.add("Neg", held))))
+
+
+def _labels(classes: Sequence[Any]) -> np.ndarray:
+    """Numbers and booleans as they are, and any other as its text in a model file."""
+    if (typed := as_array(classes)).dtype != object:
+        return typed
+    write = WRITTEN[name][1] if (name := written_type(classes[0])) else str
+    return np.array(list(map(write, classes)), object)
+
+
+def _add_classes(graph: Graph, ensemble: Ensemble, shares: str) -> None:
+    count = len(ensemble.base_scores)
+    if ensemble.objective == "logistic" and count > 1:
+        chosen = graph.add("Where", graph.add("Greater", shares, 0.5), 1, 0)
+        graph.output("label", chosen, np.int64, count)
+    else:
+        if ensemble.objective == "logistic":
+            shares, count = graph.add("Concat", graph.add("Sub", 1.0, shares), shares, axis=1), 2
+        labels = _labels(ensemble.classes or range(count))
+        chosen = graph.add("Gather", labels, graph.add("ArgMax", shares, axis=1, keepdims=0))
+        graph.output("label", chosen, labels.dtype)
+    graph.output("probabilities", shares, np.float64, count)
+
+
+def to_onnx(model: Any, path: PathLike) -> None:
+    """Write a `Model` or a fitted estimator as an ONNX file. This needs the onnx package.
+
+    A model with column names or text takes an input of shape (rows, 1) for each column, and any
+    other one matrix, `X`. A classifier gives `label` and `probabilities`, and any other model
+    `prediction`.
+    """
+    ensemble = source.exportable(model)
+    graph, count = Graph(ensemble.feature_names or ()), len(ensemble.base_scores)
+    scores = _scores(graph, ensemble)
+    if ensemble.has_offsets:
+        offsets = graph.input(graph.free_name("base_margin"), np.float64, count)
+        scores = graph.add("Add", scores, offsets)
+    results = _linked(graph, ensemble, scores)
+    if STORED[ensemble.objective].classifies:
+        _add_classes(graph, ensemble, results)
+    else:
+        graph.output("prediction", results, np.float64, count)
+    content = graph.to_bytes({"objective": ensemble.objective})
+    source.publish(content, source.time_notes(ensemble, "ONNX"), path)

@@ -1,0 +1,51 @@
+"""The levels that XGBoost keeps from 3.1 on, to recode a frame's category columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.data.levels import Level
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.interop.writers.codes import Codes
+from gbdt_gpu.interop.writers.source import named
+
+# XGBoost's number for an array of int64.
+_INT64_ARRAY = 15
+# It orders text by signed bytes.
+_SIGNED = bytes(byte ^ 0x80 for byte in range(256))
+
+
+def _fits(level: Level) -> bool:
+    return isinstance(level, str) or (isinstance(level, int) and -(2**63) <= level < 2**63)
+
+
+def _column(categories: Sequence[Any]) -> tuple[dict[str, Any], Sequence[int]]:
+    """Its entry, and the codes in the order of their values."""
+    if categories and not isinstance(categories[0], str):
+        entry = {"type": _INT64_ARRAY, "values": np.array(categories, np.int64)}
+        return entry, range(len(categories))
+    texts = [level.encode() for level in categories]
+    offsets = np.cumsum([0, *map(len, texts)] if texts else [], dtype=np.int32)
+    order = sorted(range(len(texts)), key=lambda code: texts[code].translate(_SIGNED))
+    return {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8)}, order
+
+
+def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[str, Any]:
+    levels = ensemble.encoding.levels
+    if unfit := [at for at, own in levels.items() if not all(map(_fits, own))]:
+        raise ValueError(
+            f"XGBoost's levels are text or 64-bit integers, unlike those of "
+            f"{named(ensemble, unfit)}; train on them as text, or as numbers that are not in "
+            "categorical_features"
+        )
+    columns = [
+        _column(codes[at].categories if at in codes else ())
+        for at in range(ensemble.n_features if any(levels.values()) else 0)
+    ]
+    sizes = [len(order) for _, order in columns]
+    return {
+        "enc": [entry for entry, _ in columns],
+        "feature_segments": np.cumsum([0, *sizes] if sizes else [], dtype=np.int32),
+        "sorted_idx": np.array([code for _, order in columns for code in order], np.int32),
+    }

@@ -1,0 +1,94 @@
+"""XGBoost's trees, which work in float32 and send a value left if it is below a condition."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.interop.writers.splits import ColumnTree, positive_covers
+
+FLOAT32 = np.finfo(np.float32)
+_NO_PARENT = 2**31 - 1
+
+
+@np.errstate(over="ignore")
+def conditions(thresholds: np.ndarray) -> np.ndarray:
+    """The least float32 above each, so that `x < condition` wherever `x <= threshold`."""
+    nearest = thresholds.astype(np.float32)
+    return np.where(nearest > thresholds, nearest, np.nextafter(nearest, np.float32(np.inf)))
+
+
+@np.errstate(over="ignore")
+def merging_columns(splits: np.ndarray) -> np.ndarray:
+    """The columns in which float32 merges values that some `threshold_splits` tell apart."""
+    splits = splits[np.isfinite(splits["threshold"])]
+    order = np.lexsort((splits["threshold"], splits["feature"]))
+    columns, thresholds = splits["feature"][order], splits["threshold"][order]
+    written, sizes = conditions(thresholds), np.abs(thresholds)
+    merged = (sizes > FLOAT32.max) | ((sizes > 0) & (sizes < FLOAT32.smallest_subnormal))
+    neighbours = (columns[1:] == columns[:-1]) & (thresholds[1:] != thresholds[:-1])
+    merged[1:] |= neighbours & (written[1:] == written[:-1])
+    # One threshold is enough to lose a split, if it lies between whole numbers that are rounded.
+    below = np.floor(thresholds)
+    crosses = (below.astype(np.float32) > thresholds) | ((below + 1).astype(np.float32) < written)
+    return np.unique(columns[merged | (crosses & (thresholds % 0.5 == 0))])
+
+
+def _in_range(values: np.ndarray) -> np.ndarray:
+    return np.clip(values, FLOAT32.min, FLOAT32.max).astype(np.float32)  # type: ignore[no-any-return]
+
+
+def _oriented(tree: ColumnTree) -> ColumnTree:
+    """With each set's codes on the right, and with -inf for any threshold that all values meet.
+
+    No condition is above +inf, and XGBoost takes no empty set. So such a split sends every present
+    value right, as none is below -inf.
+    """
+    nodes, sets = tree.nodes.copy(), {at: own for at, own in tree.sets.items() if len(own)}
+    empty = list(tree.sets.keys() - sets.keys())
+    whole = (nodes["left"] != NONE) & ~tree.by_set & (nodes["threshold"] == np.inf)
+    chosen = whole | (tree.by_set & ~nodes["missing_left"])
+    chosen[empty] = nodes["missing_left"][empty]
+    nodes["threshold"] = conditions(nodes["threshold"])
+    nodes["threshold"][whole] = nodes["threshold"][empty] = -np.inf
+    return ColumnTree(nodes, sets).mirrored(chosen)
+
+
+def tree_document(
+    number: int, tree: ColumnTree, n_features: int, as_zero: np.ndarray
+) -> dict[str, Any]:
+    """In the columns that `as_zero` flags, missing values go where zero does."""
+    tree = _oriented(tree)
+    nodes, by_set = tree.nodes, sorted(tree.sets)
+    left, is_leaf, values = nodes["left"], nodes["left"] == NONE, _in_range(nodes["value"])
+    zero_left = nodes["threshold"] > 0
+    zero_left[by_set] = [0 not in tree.sets[at] for at in by_set]
+    missing_left = np.where(as_zero[nodes["feature"]], zero_left, nodes["missing_left"])
+    parents = np.full(len(nodes), _NO_PARENT, np.int32)
+    parents[left[~is_leaf]] = parents[left[~is_leaf] + 1] = np.flatnonzero(~is_leaf)
+    sets = [tree.sets[at] for at in by_set]
+    sizes = np.array(list(map(len, sets)), np.int64)
+    return {
+        "base_weights": values,
+        "categories": np.concatenate([sizes[:0], *sets]).astype(np.int32),
+        "categories_nodes": np.array(by_set, np.int32),
+        "categories_segments": np.cumsum(sizes) - sizes,
+        "categories_sizes": sizes,
+        "default_left": (missing_left & ~is_leaf).astype(np.uint8),
+        "id": number,
+        "left_children": left,
+        "loss_changes": _in_range(nodes["gain"]),
+        "parents": parents,
+        "right_children": np.where(is_leaf, left, left + 1),
+        "split_conditions": np.where(is_leaf, values, nodes["threshold"]).astype(np.float32),
+        "split_indices": np.maximum(nodes["feature"], 0),
+        "split_type": tree.by_set.astype(np.uint8),
+        # XGBoost's SHAP weighs paths by this, so with rows here it gives the model's own values.
+        "sum_hessian": _in_range(positive_covers(nodes, 1e-12)),
+        "tree_param": {
+            "num_deleted": "0",
+            "num_feature": str(n_features),
+            "num_nodes": str(len(nodes)),
+            "size_leaf_vector": "1",
+        },
+    }

@@ -1,0 +1,185 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import xgboost
+
+import gbdt_gpu as gg
+from tests.interop.served import (
+    SMALL,
+    BinaryXGBoost,
+    XGBoost,
+    ours,
+    shops,
+    train,
+    with_empty_leaves,
+    with_missing_words,
+)
+
+X, Y = shops()
+NEW = shops(200, seed=1)[0]
+CLASSES = np.digitize(Y, [-1, 1])
+SIGNS = np.random.default_rng(0).choice([-999.0, -1, 0, 0, 1, 2], (400, 3))
+OF_SIGNS = (SIGNS == 0) @ [1, 2, 3] + (SIGNS == 1) @ [3, 2, 1]
+
+
+def close(found, wanted):
+    np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("target", [XGBoost, BinaryXGBoost])
+def test_every_float32_takes_its_side_of_any_threshold(target, tmp_path):
+    random = np.random.default_rng(0)
+    exact = random.integers(0, 0x7F800000, 200).astype(np.uint32).view(np.float32).astype(float)
+    sizes = [*exact, *exact * (1 + 1e-9), 0, 1e-45, 1e-300, 3.4028234663852886e38, 1e300, np.inf]
+    thresholds = np.append(sizes, np.negative(sizes))
+    ensemble = train([[0], [1]] * 9, [0, 1] * 9)._ensemble
+    trees = tuple(ensemble.trees[0].copy() for _ in thresholds)
+    for tree, threshold in zip(trees, thresholds, strict=True):
+        tree["threshold"][0], tree["value"] = threshold, [0, 0, 1]
+    model = gg.Model(replace(ensemble, trees=trees, base_scores=np.zeros(1)))
+    with np.errstate(over="ignore"):
+        at = thresholds.astype(np.float32)
+        values = np.concatenate([at, np.nextafter(at, -np.inf), np.nextafter(at, np.inf)])
+    above = (values[:, None].astype(float) > thresholds).sum(axis=1)
+    assert np.array_equal(target(model, tmp_path).predict(values[:, None]), above)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[2e7, 2e7 + 1], [1.7e9, 1.7e9 + 2], [1, 1 + 1e-9, 1 + 2e-9], [0, 1e-60], [1e50, 1e60]],
+)
+def test_a_column_that_float32_merges_is_named(values, tmp_path):
+    which = np.arange(400) % len(values)
+    frame = pd.DataFrame({"plain": SIGNS[:, 0] * 1000, "fine": np.array(values)[which]})
+    (note,) = XGBoost(train(frame, which % 2 * 9 + OF_SIGNS), tmp_path).notes
+    assert "float32, which merges thresholds or the values beside them in column 'fine'," in note
+
+
+@pytest.mark.parametrize("unit", [1e60, 1e-60])
+@pytest.mark.parametrize("objective", ["squared_error", "gamma"])
+def test_scores_beyond_float32_are_refused(unit, objective, tmp_path):
+    with pytest.raises(ValueError, match="train on y in other units"):
+        XGBoost(train(X, np.exp(Y) * unit, objective=objective), tmp_path)
+
+
+def test_ubjson_holds_the_same_model_as_json(tmp_path):
+    model = train(X.add_prefix('é"\n'), CLASSES, objective="softmax")
+    text, binary = XGBoost(model, tmp_path), BinaryXGBoost(model, tmp_path)
+    assert binary.loaded.save_raw("json") == text.loaded.save_raw("json")
+
+
+@pytest.mark.parametrize("y", [Y > 0, CLASSES])
+def test_xgbclassifier_loads_the_file(y, tmp_path):
+    fitted = gg.GBDTClassifier(**SMALL).fit(X, y)
+    served, theirs = XGBoost(fitted, tmp_path), xgboost.XGBClassifier(n_jobs=1)
+    theirs.load_model(served.path)
+    close(theirs.predict_proba(NEW), fitted.predict_proba(NEW))
+    assert np.array_equal(theirs.predict(NEW), fitted.predict(NEW))
+    assert served.notes == []
+
+
+def test_labels_that_are_not_positions_are_warned_of(tmp_path):
+    (note,) = XGBoost(gg.GBDTClassifier(**SMALL).fit(X, CLASSES + 1), tmp_path).notes
+    assert "keeps no class labels" in note
+
+
+def test_xgbregressor_loads_the_file_with_its_best_iteration(tmp_path):
+    fitted = gg.GBDTRegressor(**SMALL, early_stopping_rounds=2).fit(X, Y)
+    theirs = xgboost.XGBRegressor(n_jobs=1)
+    theirs.load_model(XGBoost(fitted, tmp_path).path)
+    close(theirs.predict(NEW), fitted.predict(NEW))
+    assert theirs.best_iteration == fitted.model_.best_round - 1
+
+
+@pytest.mark.parametrize("empty_leaves", [False, True])
+def test_pred_contribs_are_the_contributions(empty_leaves, tmp_path):
+    model = train(X, Y > 0, objective="logistic")
+    model = with_empty_leaves(model) if empty_leaves else model
+    rows = xgboost.DMatrix(NEW, enable_categorical=True, nthread=1)
+    found = XGBoost(model, tmp_path).loaded.predict(rows, pred_contribs=True)
+    close(found, model.contributions(NEW, device="numpy"))
+
+
+def test_offsets_keep_the_base_score(tmp_path):
+    data = gg.Dataset(X, np.exp(Y), base_margin=np.ones(len(X)))
+    model, offsets = gg.train(SMALL | {"objective": "poisson"}, data), np.linspace(0, 1, len(NEW))
+    served = XGBoost(model, tmp_path)
+    close(served.predict(NEW, base_margin=offsets), ours(model, NEW, base_margin=offsets))
+    assert "trained with a base_margin" in served.notes[0]
+
+
+def test_each_target_has_its_link(tmp_path):
+    model = train(X, np.exp([Y, -Y]).T, objective="poisson")
+    XGBoost(model, tmp_path).check(model, NEW)
+
+
+def test_quantiles_are_equal_once_sorted(tmp_path):
+    model = train(X, Y, objective="quantile", quantile_alpha=[0.45, 0.5, 0.55])
+    served = XGBoost(model, tmp_path)
+    close(np.sort(served.predict(NEW)), ours(model, NEW))
+    assert "sort its predictions" in served.notes[0]
+
+
+def test_absent_entries_are_zero_if_asked_and_otherwise_warned_of(tmp_path):
+    data = np.column_stack([SIGNS, np.arange(400) % 3])
+    matrix = scipy.sparse.csr_matrix(data)
+    model = train(matrix, OF_SIGNS + (data[:, 3] == 0) * 4, categorical_features=[3])
+    served = XGBoost(model, tmp_path, sparse=True)
+    served.check(model, matrix)
+    served.check(model, data)
+    assert served.notes == XGBoost(model, tmp_path, sparse=False).notes == []
+    assert "sparse=True" in XGBoost(model, tmp_path).notes[0]
+
+
+def test_zero_as_missing_needs_a_sparse_matrix_or_missing(tmp_path):
+    model = train(SIGNS, OF_SIGNS, zero_as_missing=True)
+    served = XGBoost(model, tmp_path)
+    (note,) = served.notes
+    assert "pass missing=0 " in note
+    close(served.predict(SIGNS, missing=0), ours(model, SIGNS))
+    served = XGBoost(model, tmp_path, sparse=True)
+    served.check(model, scipy.sparse.csr_matrix(SIGNS))
+    assert served.notes == []
+
+
+def test_zero_as_missing_is_refused_beside_a_code_of_zero(tmp_path):
+    with pytest.raises(ValueError, match=r"code of columns 'city'.*without zero_as_missing"):
+        XGBoost(train(X, Y, zero_as_missing=True), tmp_path)
+
+
+def test_one_missing_number_is_warned_of_and_two_are_refused(tmp_path):
+    model = train(np.where(SIGNS == 0, np.nan, SIGNS), OF_SIGNS)
+    served = XGBoost(one := with_missing_words(model, "-999", "n/a"), tmp_path, sparse=False)
+    assert "pass missing=-999 " in served.notes[0]
+    close(served.predict(SIGNS, missing=-999), ours(one, SIGNS))
+    with pytest.raises(ValueError, match=r"cannot read -999 and 2 as missing.*--missing"):
+        XGBoost(with_missing_words(model, "-999", "2"), tmp_path)
+
+
+def test_large_and_negative_levels_are_stored_and_fractions_refused(tmp_path):
+    frame = pd.DataFrame({"kind": pd.Categorical.from_codes(CLASSES, [-1, 10**15, 7])})
+    served = XGBoost(model := train(frame, Y), tmp_path)
+    served.check(model, frame)
+    assert "levels of column 'kind' as codes" in served.notes[0]
+    with pytest.raises(ValueError, match=r"'kind'.*categorical_features"):
+        XGBoost(train(frame.astype(float) / 2, Y, categorical_features=["kind"]), tmp_path)
+
+
+def test_levels_beyond_ascii_are_stored_whole(tmp_path):
+    levels = ["Oslo", "Åre", "Київ"]
+    frame = pd.DataFrame({"city": pd.Categorical.from_codes(CLASSES, levels)})
+    served = XGBoost(model := train(frame, Y), tmp_path)
+    ((_, stored),) = served.loaded.get_categories(export_to_arrow=True).to_arrow()
+    assert stored.to_pylist() == levels
+    close(served.predict(CLASSES[:, None], validate_features=False), ours(model, frame))
+    assert "not ASCII, as in column 'city'" in served.notes[0]
+
+
+def test_names_that_a_dmatrix_rejects_are_kept_with_a_warning(tmp_path):
+    names = ["a b", "x[0]", "é\n"]
+    served = XGBoost(train(pd.DataFrame(SIGNS, columns=names), OF_SIGNS), tmp_path)
+    assert served.loaded.feature_names == names
+    assert "rejects the name of column 'x[0]'," in served.notes[0]
