@@ -9,6 +9,7 @@ import typer
 from gbdt_gpu.cli.demo import demo
 from gbdt_gpu.cli.doctor import doctor
 from gbdt_gpu.cli.evaluate import evaluate
+from gbdt_gpu.cli.export import export
 from gbdt_gpu.cli.predict import predict
 from gbdt_gpu.cli.terminal import one_line
 from gbdt_gpu.cli.train import train
@@ -16,7 +17,7 @@ from gbdt_gpu.cli.train import train
 app = typer.Typer(
     help="Gradient-boosted trees that come out the same on GPUs and CPUs.", add_completion=False
 )
-for _command in (train, predict, evaluate, doctor, demo):
+for _command in (train, predict, evaluate, export, doctor, demo):
     app.command()(_command)
 
 

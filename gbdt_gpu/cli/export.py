@@ -1,0 +1,61 @@
+"""`gbdt-gpu export`."""
+
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gbdt_gpu.api.model import load
+from gbdt_gpu.cli.terminal import warn
+from gbdt_gpu.cli.writing import check_output
+from gbdt_gpu.interop import to_lightgbm, to_onnx, to_xgboost
+
+
+class Format(StrEnum):
+    LIGHTGBM = "lightgbm"
+    XGBOOST = "xgboost"
+    ONNX = "onnx"
+
+
+_ENDINGS = {
+    ".txt": Format.LIGHTGBM,
+    ".json": Format.XGBOOST,
+    ".ubj": Format.XGBOOST,
+    ".onnx": Format.ONNX,
+}
+_KNOWN = ", ".join(f"{ending} is {name}" for ending, name in _ENDINGS.items())
+
+
+def export(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    output: Annotated[Path, typer.Option(help="Where to write.")],
+    format: Annotated[
+        Format | None,
+        typer.Option(case_sensitive=False, help=f"By default, the ending decides: {_KNOWN}."),
+    ] = None,
+    sparse: Annotated[
+        bool | None,
+        typer.Option("--sparse/--dense", help="Whether XGBoost will score sparse matrices."),
+    ] = None,
+) -> None:
+    """Write a model for LightGBM, XGBoost or an ONNX runtime."""
+    check_output(output, model)
+    format = format or _ENDINGS.get(output.suffix.lower())
+    if format is None:
+        raise ValueError(f"pass --format, or end {output} as the format does: {_KNOWN}")
+    if sparse is not None and format is not Format.XGBOOST:
+        raise ValueError(f"--sparse and --dense are only for xgboost, not {format}")
+    loaded = load(model)
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            if format is Format.XGBOOST:
+                to_xgboost(loaded, output, sparse=sparse)
+            else:
+                (to_onnx if format is Format.ONNX else to_lightgbm)(loaded, output)
+        except ImportError as error:
+            raise RuntimeError(str(error)) from error
+    for note in notes:
+        warn(str(note.message))
