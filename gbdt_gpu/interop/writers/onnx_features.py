@@ -30,7 +30,8 @@ def _places(graph: Graph, column: str, keys: np.ndarray) -> str:
         keys, places = np.append(keys, keys[ends] * np.inf), np.append(places, ends)
     elif not count:  # the operator wants a key
         keys, places = np.array([""], object), np.array([0])
-    tables: dict[str, Any] = {"keys_tensor": keys, "values_tensor": places}
+    tables: dict[str, Any] = {"values_tensor": places}
+    tables |= {"keys_strings": keys.tolist()} if keys.dtype == object else {"keys_tensor": keys}
     return graph.add("LabelEncoder", column, domain=ML, default_tensor=np.array([count]), **tables)
 
 

@@ -5,64 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.classes import WRITTEN, as_array, written_type
-from gbdt_gpu.ensemble.trees import Ensemble, joined, level_sets
+from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.losses import sigmoid
 from gbdt_gpu.interop.writers import source
 from gbdt_gpu.interop.writers.onnx_features import features
 from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
+from gbdt_gpu.interop.writers.onnx_trees import tree_attributes
 from gbdt_gpu.objectives import STORED
 
-# TreeEnsemble's kinds of split.
-_AT_MOST, _MEMBER = 0, 6
 # As in our own exp, so that results are finite.
 _EXP_LIMIT = 700.0
-
-
-def _members(words: np.ndarray) -> np.ndarray:
-    """Each set's level numbers, and then NaN."""
-    bits = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
-    numbers = np.nonzero(np.column_stack([bits, np.ones(len(bits), np.uint8)]))[1]
-    return np.where(numbers == bits.shape[1], np.nan, numbers)
-
-
-def _scores(graph: Graph, ensemble: Ensemble) -> str:
-    matrix, positions = features(graph, ensemble)
-    nodes, count = joined(ensemble.trees), len(ensemble.base_scores)
-    sizes = np.array(list(map(len, ensemble.trees)))
-    roots, tree_of = np.cumsum(sizes) - sizes, np.arange(len(sizes)).repeat(sizes)
-    is_leaf = nodes["left"] == NONE
-    # Splits and leaves are listed apart. A lone leaf needs a split that leads to it both ways.
-    is_listed = ~is_leaf
-    is_listed[roots] = True
-    split_numbers, splits = np.cumsum(is_listed) - 1, nodes[is_listed]
-    numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_numbers)
-    left = (roots[tree_of] + np.maximum(nodes["left"], 0))[is_listed]
-    right = left + ~is_leaf[is_listed]
-    by_set, words = level_sets(splits)
-    modes = np.full(len(splits), _AT_MOST, np.uint8)
-    modes[by_set] = _MEMBER
-    lists = {
-        "tree_roots": split_numbers[roots],
-        "nodes_featureids": positions[np.maximum(splits["feature"], 0)],
-        "nodes_missing_value_tracks_true": splits["missing_left"],
-        "nodes_truenodeids": numbers[left],
-        "nodes_trueleafs": is_leaf[left],
-        "nodes_falsenodeids": numbers[right],
-        "nodes_falseleafs": is_leaf[right],
-        "leaf_targetids": tree_of[is_leaf] % count,
-    }
-    attributes: dict[str, Any] = {key: own.astype(np.int64).tolist() for key, own in lists.items()}
-    attributes |= {
-        "nodes_modes": modes,
-        "nodes_splits": splits["threshold"],
-        "membership_values": _members(words) if len(by_set) else None,
-        "leaf_weights": nodes["value"][is_leaf],
-    }
-    return graph.add("TreeEnsemble", matrix, domain=ML, n_targets=count, **attributes)
 
 
 def _linked(graph: Graph, ensemble: Ensemble, scores: str) -> str:
@@ -111,7 +66,8 @@ def to_onnx(model: Any, path: PathLike) -> None:
     """
     ensemble = source.exportable(model)
     graph, count = Graph(ensemble.feature_names or ()), len(ensemble.base_scores)
-    scores = _scores(graph, ensemble)
+    matrix, positions = features(graph, ensemble)
+    scores = graph.add("TreeEnsemble", matrix, domain=ML, **tree_attributes(ensemble, positions))
     if ensemble.has_offsets:
         offsets = graph.input(graph.free_name("base_margin"), np.float64, count)
         scores = graph.add("Add", scores, offsets)
