@@ -49,7 +49,7 @@ def shops(n_rows=600, seed=0):
             "size": size,
             "city": pd.Categorical([f"c{each}" for each in city]),
             "shop": pd.Categorical([f"s{each}" for each in shop]),
-            "floor": pd.Categorical(np.array([0, 31, 32, 64, 500])[floor]),
+            "floor": pd.Categorical(floor),
         }
     )
     gaps = random.random(X.shape) < 0.08

@@ -114,10 +114,10 @@ def test_early_stopping_exports_the_best_rounds(target, tmp_path):
 
 
 def test_levels_match_by_value_in_a_frame_with_fewer_in_another_order(target, tmp_path):
-    few = NEW[NEW.city.isin(["c2", "c5"]) & NEW.floor.isin([31, 500])]
+    few = NEW[NEW.city.isin(["c2", "c5"]) & NEW.floor.isin([1, 4])]
     few = few.assign(
         city=few.city.cat.set_categories(["c5", "c2"]),
-        floor=few.floor.cat.set_categories([500, 31]),
+        floor=few.floor.cat.set_categories([4, 1]),
     )
     target(grown("plain"), tmp_path).check(grown("plain"), few)
 

@@ -73,13 +73,13 @@ def test_raw_scores_are_equal_and_lightgbm_can_describe_and_save_the_model(tmp_p
 
 def test_unseen_levels_in_a_frame_are_missing(tmp_path):
     model = train(X, Y)
-    renamed = {"city": {"c0": "a"}, "shop": {"s1": "t"}, "floor": {31: 30, 64: 9000}}
+    renamed = {"city": {"c0": "a"}, "shop": {"s1": "t"}, "floor": {1: -1, 3: 9000}}
     new = NEW.assign(**{at: NEW[at].cat.rename_categories(own) for at, own in renamed.items()})
     LightGBM(model, tmp_path).check(model, new)
 
 
 def test_a_column_of_numbers_in_categorical_features_is_served_as_numbers(tmp_path):
-    plain = X.assign(floor=X.floor.astype(float) * 1000)
+    plain = X.assign(floor=X.floor.astype(float) * 100_000)
     model = train(plain, Y, categorical_features=["floor"])
     served = LightGBM(model, tmp_path)
     served.check(model, plain)
@@ -87,12 +87,12 @@ def test_a_column_of_numbers_in_categorical_features_is_served_as_numbers(tmp_pa
         served.predict(plain.astype({"floor": "category"}))
 
 
-@pytest.mark.parametrize("levels", [[-1, 0, 1], [0.5, 1, 2], [1, 2, 10**12]])
-def test_levels_that_cannot_be_codes_go_by_position_with_a_warning(levels, tmp_path):
+@pytest.mark.parametrize("levels", [[1, 2, 3], [-1, 0, 1], [0.5, 1, 2], [1, 2, 10**12]])
+def test_a_category_of_numbers_goes_by_position_with_a_warning(levels, tmp_path):
     frame = pd.DataFrame({"kind": pd.Categorical.from_codes(CLASSES, levels)})
     model = train(frame, Y)
     served = LightGBM(model, tmp_path)
-    assert "levels of column 'kind' as codes" in served.notes[0]
+    assert "levels of column 'kind' by their positions" in served.notes[0]
     served.check(model, frame)
     assert np.array_equal(served.predict(CLASSES[:, None]), ours(model, frame))
 

@@ -1,5 +1,6 @@
 import datetime as dt
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def test_it_takes_the_users_columns_and_gives_equal_scores(tmp_path):
         "shop": "string",
         "floor": "double",
     }
-    renamed = {"city": {"c0": "Київ"}, "shop": {"s1": "t"}, "floor": {31: 30.5}}
+    renamed = {"city": {"c0": "Київ"}, "shop": {"s1": "t"}, "floor": {1: 1.5}}
     new = NEW.assign(**{at: NEW[at].cat.rename_categories(own) for at, own in renamed.items()})
     assert np.array_equal(served.run(new)["prediction"][:, 0], ours(model, new))
 
@@ -70,6 +71,18 @@ def test_a_classifier_gives_labels_and_probabilities(classes, written, tmp_path)
     np.testing.assert_allclose(found["probabilities"], fitted.predict_proba(NEW), atol=1e-14)
 
 
+def test_nested_sets_with_equal_leaves_keep_their_missing_sides(tmp_path):
+    frame = pd.DataFrame({"kind": pd.Categorical([*"abc", None] * 20)})
+    ensemble = train(frame, [9, 3, 0, 3] * 20, n_estimators=1, max_depth=2)._ensemble
+    (tree,) = trees = (ensemble.trees[0].copy(),)
+    for node, (left, level, missing_left) in {0: (1, 1, False), 2: (3, 2, True)}.items():
+        tree["left"][node], tree["missing_left"][node] = left, missing_left
+        tree["levels"][node] = (1 << level).to_bytes(32, "little")
+    tree["value"] = [0, 1, 0, 1, 2]
+    model = gg.Model(replace(ensemble, trees=trees))
+    Onnx(model, tmp_path).check(model, frame)
+
+
 def test_several_labels(tmp_path):
     fitted = gg.GBDTClassifier(**SMALL).fit(X, np.column_stack([Y > 0, CLASSES == 1]) * 1)
     assert np.array_equal(Onnx(fitted, tmp_path).run(NEW)["label"], fitted.predict(NEW))
@@ -90,7 +103,7 @@ def test_offsets_are_an_input_and_small_probabilities_keep_their_digits(tmp_path
 
 
 def test_zeros_and_missing_words_are_missing(tmp_path):
-    model = with_missing_words(train(X, Y, zero_as_missing=True), "-999", "31", "c1")
+    model = with_missing_words(train(X, Y, zero_as_missing=True), "-999", "3", "c1")
     new = NEW.assign(size=np.resize([0, -999, 1, -1, np.nan], len(NEW)))
     Onnx(model, tmp_path).check(model, new)
 

@@ -163,7 +163,7 @@ def test_large_and_negative_levels_are_stored_and_fractions_refused(tmp_path):
     frame = pd.DataFrame({"kind": pd.Categorical.from_codes(CLASSES, [-1, 10**15, 7])})
     served = XGBoost(model := train(frame, Y), tmp_path)
     served.check(model, frame)
-    assert "levels of column 'kind' as codes" in served.notes[0]
+    assert "levels of column 'kind' by their positions" in served.notes[0]
     with pytest.raises(ValueError, match=r"'kind'.*categorical_features"):
         XGBoost(train(frame.astype(float) / 2, Y, categorical_features=["kind"]), tmp_path)
 

@@ -12,19 +12,21 @@ from gbdt_gpu.interop.writers.source import named
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.params.columns import positions
 
-# Each split takes a bit for every code up to its largest, which limits the levels that can be their
-# own codes. A column that came as plain numbers is likely served so, and is worth more bits.
-_CODES, _PLAIN_CODES = 1 << 16, 1 << 20
+# Each split takes a bit for every code up to its largest.
+_MOST_CODES = 1 << 20
 
 
 class Codes(NamedTuple):
-    """Whole numbers are their own codes, so that an array of them needs no recoding."""
+    """As both libraries would have them, had they been trained on the same table.
+
+    Whole numbers that training was not given as a category type are `plain`, and their own codes.
+    Any other level's code is its position.
+    """
 
     of_levels: np.ndarray
     # The value that has each code, as in a pandas category.
     categories: Sequence[Level]
-    # Whether they are their own codes, and training was not given them as a category type.
-    is_plain: bool
+    plain: bool
 
 
 def _declared(ensemble: Ensemble) -> Sequence[int]:
@@ -33,11 +35,10 @@ def _declared(ensemble: Ensemble) -> Sequence[int]:
     return positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
 
 
-def _codes(levels: Sequence[Level], is_plain: bool) -> Codes:
-    limit = _PLAIN_CODES if is_plain else _CODES
-    if all(isinstance(level, int) and 0 <= level < limit for level in levels):
+def _codes(levels: Sequence[Level], may_be_plain: bool) -> Codes:
+    if may_be_plain and all(isinstance(each, int) and 0 <= each < _MOST_CODES for each in levels):
         own = np.array(levels, np.int64)
-        return Codes(own, range(own.max(initial=-1) + 1), is_plain)
+        return Codes(own, range(own.max(initial=-1) + 1), True)
     return Codes(np.arange(len(levels)), levels, False)
 
 
@@ -49,12 +50,12 @@ def level_codes(ensemble: Ensemble) -> dict[int, Codes]:
 
 
 def code_notes(ensemble: Ensemble, codes: Mapping[int, Codes], target: str) -> Iterator[str]:
-    listed = {at: own.categories for at, own in codes.items() if isinstance(own.categories, tuple)}
-    if numbers := [at for at, own in listed.items() if not isinstance(own[0], str)]:
+    listed = {at: own.categories for at, own in codes.items() if own.categories and not own.plain}
+    numbers = {at: list(own) for at, own in listed.items() if not isinstance(own[0], str)}
+    if moved := [at for at, own in numbers.items() if own != list(range(len(own)))]:
         yield (
-            f"{target} cannot use the levels of {named(ensemble, numbers)} as codes, since some "
-            "are negative, large or not whole: pass a pandas category, or else each value's "
-            "position among the sorted levels"
+            f"{target} knows the levels of {named(ensemble, moved)} by their positions, in order: "
+            "pass a pandas category or those positions, and not the numbers themselves"
         )
     if spans := [at for at, own in listed.items() if interval_in(str(own[0]))]:
         yield f"{target} has no intervals: pass {named(ensemble, spans)} as a category of text"

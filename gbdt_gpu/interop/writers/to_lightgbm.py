@@ -153,7 +153,7 @@ def _text(
         "feature_infos": [known.get(at, "[-inf:inf]") for at in range(ensemble.n_features)],
         "tree_sizes": list(map(len, trees)),
     }
-    categories = [list(own.categories) for own in codes.values() if not own.is_plain]
+    categories = [list(own.categories) for own in codes.values() if not own.plain]
     return (
         f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n[boosting: gbdt]\n[objective: {(objective or 'custom').split()[0]}]\n"
