@@ -28,7 +28,8 @@ def _column(categories: Sequence[Any]) -> tuple[dict[str, Any], Sequence[int]]:
     texts = [level.encode() for level in categories]
     offsets = np.cumsum([0, *map(len, texts)] if texts else [], dtype=np.int32)
     order = sorted(range(len(texts)), key=lambda code: texts[code].translate(_SIGNED))
-    return {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8)}, order
+    # A list, since XGBoost 2 cannot read past an array of int8.
+    return {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8).tolist()}, order
 
 
 def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[str, Any]:

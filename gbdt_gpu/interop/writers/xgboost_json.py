@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_MARKERS = {"float32": b"d", "int8": b"i", "uint8": b"U", "int32": b"l", "int64": b"L"}
+_MARKERS = {"float32": b"d", "uint8": b"U", "int32": b"l", "int64": b"L"}
 # XGBoost decodes no other escapes.
 _ESCAPES = str.maketrans({'"': r"\"", "\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
