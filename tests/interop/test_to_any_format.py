@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 
 import gbdt_gpu as gg
 from gbdt_gpu.classic import AdaBoostClassifier, C45Classifier, CARTClassifier, CARTRegressor
@@ -130,6 +131,19 @@ def test_numbered_levels_in_an_array_seen_or_not(target, max_cat_to_sets, tmp_pa
     model = train(codes, y, categorical_features=[0], max_cat_to_sets=max_cat_to_sets)
     rows = np.append(np.arange(-2.0, 200), [np.nan, 1e9, 1e30])[:, None]
     target(model, tmp_path).check(model, rows)
+
+
+@pytest.mark.skipif(not hasattr(gg.interop, "from_xgboost"), reason="needs the readers")
+def test_an_imported_model_that_tells_unknown_codes_from_missing(target, tmp_path):
+    codes = np.resize([0, 1, 2, 3, np.nan], (200, 1))
+    y = np.resize([0, 5, 1, 3, -4], 200)
+    data = xgboost.DMatrix(codes, y, feature_types=["c"], enable_categorical=True, nthread=1)
+    model = gg.interop.from_xgboost(xgboost.train({"nthread": 1}, data, 3))
+    rows = np.array([0, 1, 2, 3, np.nan, 4, 99, -1])[:, None]
+    assert ours(model, rows)[4] != ours(model, rows)[6]
+    served = target(model, tmp_path)
+    served.check(model, rows[:5] if target is LightGBM else rows)
+    assert any("unknown code" in note for note in served.notes) == (target is LightGBM)
 
 
 def test_a_split_that_all_levels_pass_with_the_missing(target, tmp_path):

@@ -58,6 +58,13 @@ def test_a_column_that_float32_merges_is_named(values, tmp_path):
     assert "float32, which merges thresholds or the values beside them in column 'fine'," in note
 
 
+@pytest.mark.parametrize(("step", "merges"), [("D", False), ("s", True)])
+def test_float32_keeps_dates_apart_but_not_seconds(step, merges, tmp_path):
+    frame = pd.DataFrame({"at": pd.Timestamp("2024-01-01") + pd.to_timedelta(CLASSES, step)})
+    notes = XGBoost(train(frame, Y), tmp_path).notes
+    assert any("float32" in note for note in notes) == merges
+
+
 @pytest.mark.parametrize("unit", [1e60, 1e-60])
 @pytest.mark.parametrize("objective", ["squared_error", "gamma"])
 def test_scores_beyond_float32_are_refused(unit, objective, tmp_path):

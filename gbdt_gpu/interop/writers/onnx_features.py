@@ -9,7 +9,7 @@ import numpy as np
 from gbdt_gpu.data.levels import Level
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
-from gbdt_gpu.interop.writers.source import sentinels
+from gbdt_gpu.interop.writers.source import code_columns, sentinels
 
 
 def _keys(levels: Sequence[Level]) -> np.ndarray:
@@ -22,17 +22,22 @@ def _keys(levels: Sequence[Level]) -> np.ndarray:
     return np.array(list(map(str, levels)), object)
 
 
-def _places(graph: Graph, column: str, keys: np.ndarray) -> str:
-    """Each value's position among the keys; or their number, if it is none of them."""
+def _places(graph: Graph, ensemble: Ensemble, at: int, column: str, keys: np.ndarray) -> str:
+    """Each value's position among the keys; or their number, if it is missing."""
     count, places = len(keys), np.arange(len(keys))
-    if keys.dtype == np.float64:  # an infinite level is stored as the largest float
+    unseen = count
+    if at in code_columns(ensemble):
+        gaps = np.append(np.setdiff1d(sentinels(ensemble), keys), np.nan)
+        keys, places = np.append(keys, gaps), np.append(places, [count] * len(gaps))
+        unseen = count - 1
+    elif keys.dtype == np.float64:  # an infinite level is stored as the largest float
         ends = np.flatnonzero(np.abs(keys) == sys.float_info.max)
         keys, places = np.append(keys, keys[ends] * np.inf), np.append(places, ends)
     elif not count:  # the operator wants a key
         keys, places = np.array([""], object), np.array([0])
     tables: dict[str, Any] = {"values_tensor": places}
     tables |= {"keys_strings": keys.tolist()} if keys.dtype == object else {"keys_tensor": keys}
-    return graph.add("LabelEncoder", column, domain=ML, default_tensor=np.array([count]), **tables)
+    return graph.add("LabelEncoder", column, domain=ML, default_tensor=np.array([unseen]), **tables)
 
 
 def _with_gaps(graph: Graph, ensemble: Ensemble, numbers: str, columns: Sequence[int]) -> str:
@@ -59,7 +64,7 @@ def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
         numeric = [at for at in range(width) if at not in keys]
         numbers = graph.add("Concat", *map(columns.get, numeric), axis=1) if numeric else ""
     parts = [_with_gaps(graph, ensemble, numbers, numeric)] if numeric else []
-    places = {at: _places(graph, columns[at], own) for at, own in keys.items()}
+    places = {at: _places(graph, ensemble, at, columns[at], own) for at, own in keys.items()}
     parts += [graph.add("Gather", np.append(e.values, np.nan), places[e.column]) for e in lookups]
     positions = np.zeros(len(ensemble.encoding.sources(width)), np.int64)
     positions[numeric] = range(len(numeric))

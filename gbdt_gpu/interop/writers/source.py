@@ -31,6 +31,11 @@ def sentinels(ensemble: Ensemble) -> list[float]:
     return sorted({float(number) for number in _numbers(ensemble.notation.missing_words)})
 
 
+def code_columns(ensemble: Ensemble) -> tuple[int, ...]:
+    """An imported model's columns in which an unseen code is the last level, and not missing."""
+    return getattr(ensemble.encoding, "code_columns", ())
+
+
 def zeros_missing(ensemble: Ensemble) -> np.ndarray:
     """For each column, whether it holds numbers of which zero is missing."""
     flags = np.full(ensemble.n_features, 0 in sentinels(ensemble))

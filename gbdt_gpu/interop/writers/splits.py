@@ -1,6 +1,6 @@
 """Trees that split the user's own columns, for formats that cannot make features of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +15,8 @@ from gbdt_gpu.interop.writers.source import sentinels
 class ColumnTree:
     """`nodes` are TREE_NODEs whose `feature` is a column.
 
-    `sets` has, for each node that splits levels, the codes that go the other way than missing
-    values. Both libraries send an unlisted code to one side, so unseen levels go with the missing.
+    `sets` has, for each node that splits levels, the codes that go the other way than unseen ones,
+    since both libraries send all unlisted codes to one side.
     """
 
     nodes: np.ndarray
@@ -36,15 +36,19 @@ class ColumnTree:
         return ColumnTree(nodes[order], {int(order[at]): own for at, own in self.sets.items()})
 
 
-def column_trees(ensemble: Ensemble, codes: Mapping[int, Codes]) -> Iterator[ColumnTree]:
+def column_trees(
+    ensemble: Ensemble, codes: Mapping[int, Codes], unseen_as_last: Collection[int] = ()
+) -> Iterator[ColumnTree]:
+    """With every set on the right. Unseen levels are missing, but in the columns named."""
     lookups = {each.feature: each for each in ensemble.encoding.lookups}
     for tree in ensemble.trees:
-        nodes, sets = tree.copy(), {}
+        nodes, sets, on_left = tree.copy(), {}, np.zeros(len(tree), bool)
         for at in np.flatnonzero(np.isin(tree["feature"], list(lookups))).tolist():
             node, lookup = tree[at], lookups[tree["feature"][at]]
-            apart = levels_going_left(node, lookup, False) != node["missing_left"]
-            nodes["feature"][at], sets[at] = lookup.column, codes[lookup.column].of_levels[apart]
-        yield ColumnTree(nodes, sets)
+            column, left = lookup.column, levels_going_left(node, lookup, False)
+            on_left[at] = not (left[-1] if column in unseen_as_last else node["missing_left"])
+            nodes["feature"][at], sets[at] = column, codes[column].of_levels[left == on_left[at]]
+        yield ColumnTree(nodes, sets).mirrored(on_left)
 
 
 def threshold_splits(trees: Sequence[ColumnTree]) -> np.ndarray:
@@ -57,8 +61,11 @@ def parts_from_missing(splits: np.ndarray, number: float) -> np.ndarray:
     return (number <= splits["threshold"]) != splits["missing_left"]  # type: ignore[no-any-return]
 
 
-def telling_sentinels(ensemble: Ensemble, splits: np.ndarray) -> list[float]:
-    """Those that would change a score, if they were read as the numbers that they are."""
+def telling_sentinels(ensemble: Ensemble, trees: Sequence[ColumnTree]) -> list[float]:
+    """Those that would change a score, if they were read as numbers or as unseen levels."""
+    if not all(tree.nodes["missing_left"][tree.by_set].all() for tree in trees):
+        return sentinels(ensemble)
+    splits = threshold_splits(trees)
     own = splits[~np.isin(splits["feature"], list(ensemble.encoding.times))]
     return [number for number in sentinels(ensemble) if parts_from_missing(own, number).any()]
 

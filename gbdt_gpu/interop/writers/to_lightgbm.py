@@ -70,8 +70,8 @@ def _names(ensemble: Ensemble) -> list[str]:
     ]
 
 
-def _refuse_sentinels(ensemble: Ensemble, numeric: np.ndarray) -> None:
-    if others := [each for each in splits.telling_sentinels(ensemble, numeric) if each != 0]:
+def _refuse_sentinels(ensemble: Ensemble, trees: Sequence[splits.ColumnTree]) -> None:
+    if others := [each for each in splits.telling_sentinels(ensemble, trees) if each != 0]:
         raise ValueError(
             f"LightGBM cannot read {others[0]:.15g} as a missing value; train without that number "
             "in --missing, on data that has it as the served rows will"
@@ -104,7 +104,7 @@ def _lines(fields: Mapping[str, Any]) -> str:
 
 def _tree_text(number: int, tree: splits.ColumnTree, zero_columns: np.ndarray) -> str:
     # The codes in a set go left, and all others go right with the missing values.
-    tree = tree.mirrored(tree.by_set & tree.nodes["missing_left"])
+    tree = tree.mirrored(tree.by_set)
     nodes, is_leaf, counts = tree.nodes, tree.nodes["left"] == NONE, _counts(tree.nodes)
     inner, leaves, by_set = nodes[~is_leaf], nodes[is_leaf], tree.by_set[~is_leaf]
     # Splits are numbered from 0 upwards, and leaves from -1 downwards.
@@ -163,10 +163,23 @@ def _text(
 
 
 def _notes(
-    ensemble: Ensemble, names: Sequence[str], codes: Mapping[int, Codes], numeric: np.ndarray
+    ensemble: Ensemble,
+    names: Sequence[str],
+    codes: Mapping[int, Codes],
+    trees: Sequence[splits.ColumnTree],
 ) -> Iterator[str]:
     yield from source.time_notes(ensemble, "LightGBM")
     yield from code_notes(ensemble, codes, "LightGBM")
+    last = {at: codes[at].of_levels[-1] for at in source.code_columns(ensemble)}
+    sets = (
+        (int(tree.nodes["feature"][at]), own) for tree in trees for at, own in tree.sets.items()
+    )
+    if lost := [at for at, own in sets if at in last and last[at] in own]:
+        yield (
+            f"LightGBM reads an unknown code as missing, but the imported model tells the two "
+            f"apart in {source.named(ensemble, lost)}, so such rows may score differently"
+        )
+    numeric = splits.threshold_splits(trees)
     sizes = np.abs(numeric["threshold"])
     if len(tiny := numeric["feature"][(sizes > 0) & (sizes < _ZERO)]):
         yield (
@@ -192,9 +205,8 @@ def to_lightgbm(model: Any, path: PathLike) -> None:
     ensemble = source.exportable(model)
     codes, names = level_codes(ensemble), _names(ensemble)
     trees = list(splits.column_trees(ensemble, codes))
-    numeric = splits.threshold_splits(trees)
-    _refuse_sentinels(ensemble, numeric)
+    _refuse_sentinels(ensemble, trees)
     zero_columns = source.zeros_missing(ensemble)
     texts = [_tree_text(number, tree, zero_columns) for number, tree in enumerate(trees)]
     content = _text(ensemble, names, codes, texts).encode()
-    source.publish(content, _notes(ensemble, names, codes, numeric), path)
+    source.publish(content, _notes(ensemble, names, codes, trees), path)

@@ -107,11 +107,14 @@ def _document(
 
 
 def _missing_notes(
-    ensemble: Ensemble, codes: Mapping[int, Codes], numeric: np.ndarray, sparse: bool | None
+    ensemble: Ensemble,
+    codes: Mapping[int, Codes],
+    trees: Sequence[splits.ColumnTree],
+    sparse: bool | None,
 ) -> Iterator[str]:
     """XGBoost takes one number for missing, beside NaN; but from its caller, and in all columns."""
-    numbers, causes = splits.telling_sentinels(ensemble, numeric), []
-    causes += ["those numbers in --missing"] * bool(numbers)
+    numbers, numeric = splits.telling_sentinels(ensemble, trees), splits.threshold_splits(trees)
+    causes = ["those numbers in --missing"] * bool(numbers)
     if ensemble.encoding.zero_as_missing and splits.parts_from_missing(numeric, 0).any():
         numbers, causes = sorted({*numbers, 0.0}), [*causes, "zero_as_missing"]
     numbers = [number for number in numbers if number or not sparse]
@@ -136,14 +139,18 @@ def _tells_zero_from_missing(
     ensemble: Ensemble, trees: Sequence[splits.ColumnTree], numeric: np.ndarray
 ) -> bool:
     own = numeric[~source.zeros_missing(ensemble)[numeric["feature"]]]
-    in_sets = (0 in codes for tree in trees for codes in tree.sets.values())
+    in_sets = (
+        (0 in codes) == tree.nodes["missing_left"][at]
+        for tree in trees
+        for at, codes in tree.sets.items()
+    )
     return bool(splits.parts_from_missing(own, 0).any()) or any(in_sets)
 
 
 def _notes(ensemble: Ensemble, codes: Mapping[int, Codes], numeric: np.ndarray) -> Iterator[str]:
     yield from source.time_notes(ensemble, "XGBoost")
     yield from code_notes(ensemble, codes, "XGBoost")
-    if merged := merging_columns(numeric).tolist():
+    if merged := merging_columns(numeric, ensemble.encoding.times).tolist():
         yield (
             f"XGBoost rounds values to float32, which merges thresholds or the values beside them "
             f"in {source.named(ensemble, merged)}, so some rows may score differently; "
@@ -181,9 +188,9 @@ def to_xgboost(model: Any, path: PathLike, *, sparse: bool | None = None) -> Non
     ensemble = source.exportable(model)
     _require_float32_scores(ensemble)
     codes = level_codes(ensemble)
-    trees = list(splits.column_trees(ensemble, codes))
+    trees = list(splits.column_trees(ensemble, codes, source.code_columns(ensemble)))
     numeric = splits.threshold_splits(trees)
-    notes = [*_missing_notes(ensemble, codes, numeric, sparse), *_notes(ensemble, codes, numeric)]
+    notes = [*_missing_notes(ensemble, codes, trees, sparse), *_notes(ensemble, codes, numeric)]
     unsure = sparse is None and ensemble.feature_names is None
     if unsure and _tells_zero_from_missing(ensemble, trees, numeric):
         notes.append(

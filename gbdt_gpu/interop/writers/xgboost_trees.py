@@ -1,5 +1,6 @@
 """XGBoost's trees, which work in float32 and send a value left if it is below a condition."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gbdt_gpu.interop.writers.splits import ColumnTree, positive_covers
 
 FLOAT32 = np.finfo(np.float32)
 _NO_PARENT = 2**31 - 1
+_HALF_HOUR = 1800
 
 
 @np.errstate(over="ignore")
@@ -19,7 +21,7 @@ def conditions(thresholds: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(over="ignore")
-def merging_columns(splits: np.ndarray) -> np.ndarray:
+def merging_columns(splits: np.ndarray, times: Collection[int]) -> np.ndarray:
     """The columns in which float32 merges values that some `threshold_splits` tell apart."""
     splits = splits[np.isfinite(splits["threshold"])]
     order = np.lexsort((splits["threshold"], splits["feature"]))
@@ -31,6 +33,8 @@ def merging_columns(splits: np.ndarray) -> np.ndarray:
     # One threshold is enough to lose a split, if it lies between whole numbers that are rounded.
     below = np.floor(thresholds)
     crosses = (below.astype(np.float32) > thresholds) | ((below + 1).astype(np.float32) < written)
+    # The midpoint of whole hours, as between dates, has no value beside it.
+    crosses &= ~(np.isin(columns, list(times)) & (thresholds % _HALF_HOUR == 0))
     return np.unique(columns[merged | (crosses & (thresholds % 0.5 == 0))])
 
 
@@ -38,27 +42,23 @@ def _in_range(values: np.ndarray) -> np.ndarray:
     return np.clip(values, FLOAT32.min, FLOAT32.max).astype(np.float32)  # type: ignore[no-any-return]
 
 
-def _oriented(tree: ColumnTree) -> ColumnTree:
-    """With each set's codes on the right, and with -inf for any threshold that all values meet.
+def _with_conditions(tree: ColumnTree) -> ColumnTree:
+    """A split that sends every present value left is mirrored, with the condition -inf.
 
-    No condition is above +inf, and XGBoost takes no empty set. So such a split sends every present
-    value right, as none is below -inf.
+    No condition is above +inf, and XGBoost takes no empty set.
     """
     nodes, sets = tree.nodes.copy(), {at: own for at, own in tree.sets.items() if len(own)}
-    empty = list(tree.sets.keys() - sets.keys())
     whole = (nodes["left"] != NONE) & ~tree.by_set & (nodes["threshold"] == np.inf)
-    chosen = whole | (tree.by_set & ~nodes["missing_left"])
-    chosen[empty] = nodes["missing_left"][empty]
-    nodes["threshold"] = conditions(nodes["threshold"])
-    nodes["threshold"][whole] = nodes["threshold"][empty] = -np.inf
-    return ColumnTree(nodes, sets).mirrored(chosen)
+    whole[list(tree.sets.keys() - sets.keys())] = True
+    nodes["threshold"] = np.where(whole, -np.inf, conditions(nodes["threshold"]))
+    return ColumnTree(nodes, sets).mirrored(whole)
 
 
 def tree_document(
     number: int, tree: ColumnTree, n_features: int, as_zero: np.ndarray
 ) -> dict[str, Any]:
     """In the columns that `as_zero` flags, missing values go where zero does."""
-    tree = _oriented(tree)
+    tree = _with_conditions(tree)
     nodes, by_set = tree.nodes, sorted(tree.sets)
     left, is_leaf, values = nodes["left"], nodes["left"] == NONE, _in_range(nodes["value"])
     zero_left = nodes["threshold"] > 0
