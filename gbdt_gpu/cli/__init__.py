@@ -9,6 +9,7 @@ import typer
 from gbdt_gpu.cli.demo import demo
 from gbdt_gpu.cli.doctor import doctor
 from gbdt_gpu.cli.evaluate import evaluate
+from gbdt_gpu.cli.export import export
 from gbdt_gpu.cli.inspect import inspect
 from gbdt_gpu.cli.predict import predict
 from gbdt_gpu.cli.train import train
@@ -17,7 +18,7 @@ from gbdt_gpu.reading.terminal import one_line
 app = typer.Typer(
     help="Gradient-boosted trees that come out the same on GPUs and CPUs.", add_completion=False
 )
-for _command in (train, predict, evaluate, inspect, doctor, demo):
+for _command in (train, predict, evaluate, inspect, export, doctor, demo):
     app.command()(_command)
 
 
