@@ -6,6 +6,7 @@ level. A tree that is to be read gets several features of level numbers in their
 feature is a table from levels to values, which the model keeps.
 """
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
+from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.columns import Column
 from gbdt_gpu.data.exact import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.inputs import Input
@@ -54,16 +56,28 @@ class Encoding:
     zero_as_missing: bool = False
     # The columns that hold dates or times, each with its kind.
     times: Mapping[int, str] = field(default_factory=dict)
+    # In an imported model, the categorical columns known only by their codes. Any whole number that
+    # is no level of such a column counts as its last level, since XGBoost tells it from NaN.
+    code_columns: tuple[int, ...] = ()
+    # Whether the model is XGBoost's, and nobody has said what an absent sparse entry is to it.
+    doubts_sparse: bool = False
 
     def table(self, given: Input, made: Mapping[int, Column]) -> AnyTable:
         """All features, from the user's columns and those made of them."""
+        if self.doubts_sparse and isinstance(given.table, SparseTable):
+            warnings.warn(
+                "an absent entry of a sparse matrix is missing to XGBoost, and zero here; import "
+                "the model with missing=0 to score as XGBoost does, or with missing=np.nan if not",
+                stacklevel=2,
+            )
         table = with_columns(given.table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
 
     def equals(self, other: "Encoding") -> bool:
         def content(own: Encoding) -> list[object]:
             lookups = [(e.column, e.feature, e.kind, e.values.tobytes()) for e in own.lookups]
-            return [dict(own.levels), lookups, own.zero_as_missing, dict(own.times)]
+            imported = own.code_columns, own.doubts_sparse
+            return [dict(own.levels), lookups, own.zero_as_missing, dict(own.times), imported]
 
         return content(self) == content(other)
 
@@ -186,7 +200,10 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
 def encode(given: Input, encoding: Encoding) -> AnyTable:
     """The features of new rows. Levels that training did not see are missing."""
     given.require_readable()
-    coded = {at: given.levels_of(at).matched(levels) for at, levels in encoding.levels.items()}
+    coded = {at: given.levels_of(at) for at in encoding.levels}
+    for at in encoding.code_columns:
+        coded[at] = coded[at].as_codes(encoding.levels[at], given.label(at))
+    coded = {at: coded[at].matched(levels) for at, levels in encoding.levels.items()}
     check_kinds(replace(given, coded={**given.coded, **coded}), encoding.levels, encoding.times)
     coded = {at: coded[at].recoded(levels) for at, levels in encoding.levels.items()}
     features = {

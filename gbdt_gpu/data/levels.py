@@ -61,6 +61,17 @@ class Coded:
             found = _as_spelled(self.levels, known, self.is_declared)
         return self if found is None else replace(self, levels=tuple(found)).recoded(known)
 
+    def as_codes(self, known: Sequence[Level], label: str) -> "Coded":
+        """As `matched`, but any other whole number becomes the last of the `known` ones."""
+        is_text = self.levels and isinstance(self.levels[0], str)
+        if (numbers := _as_numbers(self.levels) if is_text else self.levels) is None:
+            return self
+        if fractions := [each for each in numbers if isinstance(each, float) and each % 1]:
+            raise ValueError(f"{label} must hold whole codes of categories, got {fractions[0]}")
+        kept = {None, *known}
+        found: list[Any] = [each if each in kept else known[-1] for each in numbers]
+        return replace(self, levels=tuple(found)).recoded(known)
+
 
 def _same_intervals(levels: Sequence[Any], known: Sequence[Any]) -> Sequence[Any]:
     spans = {own: interval_in(own) for own in levels if own.startswith(("(", "["))}
@@ -86,7 +97,7 @@ def _as_spelled(numbers: Sequence[Any], known: Sequence[Any], sure: bool) -> Seq
     return [own[0] if own else None for own in found]
 
 
-def _plain(level: float, single: bool) -> Level | None:
+def plain_level(level: float, single: bool) -> Level | None:
     """So that 3 and 3.0 are one level, and so are 0.1 in `single` precision and in double."""
     if level != level:
         return None
@@ -99,7 +110,7 @@ def _plain(level: float, single: bool) -> Level | None:
 
 def _level_in(text: str) -> Level | None:
     number = number_in(text)
-    return None if number is None else _plain(number, False)
+    return None if number is None else plain_level(number, False)
 
 
 def _coded(array: Any, level_of: Callable[[Any], Any]) -> Coded:
@@ -127,4 +138,4 @@ def code_numbers(column: Column) -> Coded:
     single = kind == "f" and size <= 4
     dtype = np.dtype(f"f{4 if single else 8}" if kind == "f" else f"{kind}{size}")
     array = pa.array(np.ascontiguousarray(values[:], dtype), mask=absent)
-    return _coded(pa.chunked_array([array]), partial(_plain, single=single))
+    return _coded(pa.chunked_array([array]), partial(plain_level, single=single))

@@ -76,6 +76,7 @@ def _encoding_document(encoding: Encoding) -> list[dict[str, Any]]:
                 if each.column == column
             ],
         }
+        | ({"codes": True} if column in encoding.code_columns else {})
         for column, levels in encoding.levels.items()
     ]
 
@@ -86,6 +87,7 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
     document = {
         "has_offsets": ensemble.has_offsets or None,
         "has_events": ensemble.has_events or None,
+        "doubts_sparse": ensemble.encoding.doubts_sparse or None,
         "tree_weights": None if weights is None else weights.tolist(),
         "grown": None if grown is None else [values.tolist() for values in grown],
         "history": {
@@ -201,7 +203,7 @@ def _parse_lookup(document: Any, column: int, feature: int, n_levels: int) -> Lo
 
 def _parse_encoding(documents: list[Any], n_columns: int) -> Encoding:
     levels: dict[int, tuple[Any, ...]] = {}
-    lookups, following = [], n_columns
+    lookups, code_columns, following = [], [], n_columns
     for document in documents:
         column, own = field(document, "column", int), field(document, "levels", list)
         require(
@@ -211,12 +213,15 @@ def _parse_encoding(documents: list[Any], n_columns: int) -> Encoding:
         kinds = set(map(type, own))
         require(kinds <= {str} or kinds <= {int, float}, "'levels' holds a wrong type")
         require(len(set(own)) == len(own), "'levels' repeats a level")
+        if "codes" in document and field(document, "codes", bool):
+            require(kinds == {int}, "the 'levels' of a column of codes are not whole numbers")
+            code_columns.append(column)
         levels[column], features = tuple(own), field(document, "features", list)
         require(features, "a category has no 'features'")
         for index, feature in enumerate(features):
             lookups.append(_parse_lookup(feature, column, following if index else column, len(own)))
             following += index > 0
-    return Encoding(levels, tuple(lookups))
+    return Encoding(levels, tuple(lookups), code_columns=tuple(code_columns))
 
 
 def _parse_times(documents: list[Any], n_columns: int) -> dict[int, str]:
@@ -311,6 +316,8 @@ def parse(document: dict[str, Any]) -> Ensemble:
     encoding = _parse_encoding(field(document, "categories", list), n_features)
     if "zero_as_missing" in document:
         encoding = replace(encoding, zero_as_missing=field(document, "zero_as_missing", bool))
+    if "doubts_sparse" in document:
+        encoding = replace(encoding, doubts_sparse=field(document, "doubts_sparse", bool))
     if "times" in document:
         times = _parse_times(field(document, "times", list), n_features)
         encoding = replace(encoding, times=times)

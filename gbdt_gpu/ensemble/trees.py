@@ -131,6 +131,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
         digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
     digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
+    if ensemble.encoding.code_columns:
+        digest.update(json.dumps({"code_columns": ensemble.encoding.code_columns}).encode())
     if ensemble.classic:
         digest.update(ensemble.classic.learner.encode())
         for tree, own in zip(ensemble.trees, ensemble.classic.details, strict=True):
