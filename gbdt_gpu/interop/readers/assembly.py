@@ -1,0 +1,48 @@
+"""The last checks of an imported model, which are the same for both libraries."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.classes import storable
+from gbdt_gpu.data.inputs import MAX_FEATURES
+from gbdt_gpu.ensemble.fields import require
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.objectives import STORED
+from gbdt_gpu.params import MAX_CLASSES, parse_params
+
+
+def require_sizes(n_features: int, n_outputs: int) -> None:
+    """Before anything is allocated by them."""
+    require(0 < n_features <= MAX_FEATURES, "its number of features is out of range")
+    require(0 < n_outputs <= MAX_CLASSES, "its number of outputs is out of range")
+
+
+def unsupported_objective(name: str) -> ValueError:
+    return ValueError(f"its objective {name!r:.60} has no equal here")
+
+
+def _classes(source: Any, ensemble: Ensemble) -> tuple[Any, ...] | None:
+    """Only a fitted classifier knows its labels; a file does not."""
+    count, labels = len(ensemble.base_scores), getattr(source, "classes_", ())
+    has_classes = ensemble.objective == ("logistic" if count == 1 else "softmax")
+    return tuple(map(storable, labels)) if has_classes and len(labels) == max(2, count) else None
+
+
+def finished(ensemble: Ensemble, source: Any) -> Model:
+    """`ensemble.params` has the objective's settings as the file gave them."""
+    name, count = ensemble.objective, len(ensemble.base_scores)
+    zero_as_missing = ensemble.encoding.zero_as_missing
+    params = {"objective": name, "zero_as_missing": zero_as_missing, **ensemble.params}
+    if name in ("softmax", "custom") and count > 1:
+        params["num_class"] = count
+    checked = parse_params(params)
+    suits = name != "quantile" or len(checked.quantile_alpha or ()) == count
+    require(suits and STORED[name].allows(count), "its outputs do not suit its objective")
+    require(np.isfinite(ensemble.base_scores).all(), "its base score is not finite")
+    for tree in ensemble.trees:
+        require(np.isfinite(tree["value"]).all(), "a leaf's value is not finite")
+    settled = {key: getattr(checked, key) for key in params}
+    return Model(replace(ensemble, params=settled, classes=_classes(source, ensemble)))
