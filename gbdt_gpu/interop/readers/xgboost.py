@@ -137,8 +137,8 @@ def from_xgboost(
 
     `missing` is as in XGBoost, whose files do not keep it; pass 0 for a model of sparse matrices.
     `best_iteration` says whether to cut the model where early stopping chose. By default an
-    estimator's is cut and a booster's is not, as in their own `predict`. `feature_names` and
-    `categories` replace the file's; the latter lists, by column, the levels in their codes' order.
+    estimator's is cut and a booster's is not, as in their own `predict`. `feature_names` replaces
+    the file's. `categories` lists, for any columns, their levels in the order of their codes.
 
     Anything that is damaged or has no equal here raises a ValueError. See docs/importing.md.
     """
@@ -174,8 +174,8 @@ def from_xgboost(
             )
 
         trees = tuple(draft.nodes for draft in drafts)
-        doubts = missing is None and _zero_is_not_missing(trees, encoding)
         words = (repr(missing).removesuffix(".0"),) if missing and not math.isnan(missing) else ()
+        doubts = (missing is None or bool(words)) and _zero_is_not_missing(trees, encoding)
         ensemble = Ensemble(
             objective=objective,
             base_scores=base_scores,
