@@ -84,6 +84,7 @@ def test_both_formats_and_live_models_are_one_model(tmp_path):
         ("aft", {"aft_loss_distribution": "extreme", "aft_loss_distribution_scale": 1}),
         ("ndcg", {"lambdarank_truncation_level": 32}),
         ("classes", {"num_class": 3}),
+        ("codes", {"categorical_features": [1, 2, 3]}),
     ],
 )
 def test_the_objectives_settings_are_kept(name, settings):

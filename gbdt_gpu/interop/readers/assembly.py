@@ -38,6 +38,8 @@ def finished(ensemble: Ensemble, source: Any) -> Model:
     params = {"objective": name, "zero_as_missing": zero_as_missing, **ensemble.params}
     if name in ("softmax", "custom") and count > 1:
         params["num_class"] = count
+    if ensemble.encoding.code_columns:
+        params["categorical_features"] = list(ensemble.encoding.code_columns)
     checked = parse_params(params)
     suits = name != "quantile" or len(checked.quantile_alpha or ()) == count
     require(suits and STORED[name].allows(count), "its outputs do not suit its objective")
