@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data import binning, sample
 from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
 from gbdt_gpu.data.inputs import Input, as_input
@@ -76,6 +77,10 @@ class Dataset:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cached": None}  # bins may be on a device
+
+    @property
+    def _is_sparse(self) -> bool:
+        return isinstance(self._input.table, SparseTable)
 
     def _subset(self, rows: np.ndarray) -> "Dataset":
         """`rows` count among those of non-zero weight."""

@@ -109,6 +109,7 @@ class Fit:
         if initial and data._notation == Notation():
             data = data._written_in(initial.notation)
         self._notation = data._notation
+        self._saw_sparse = data._is_sparse or bool(initial and initial.saw_sparse)
         if params.class_weight is not None:
             data = data._reweighted(class_factors(objective, data._all_targets, data._targets))
         self._backend, self._objective, self._initial = backend, objective, initial
@@ -213,6 +214,7 @@ class Fit:
             params=self._recorded_params(),
             has_offsets=self._has_offsets,
             has_events=self._has_events,
+            saw_sparse=self._saw_sparse,
             notation=self._notation,
             history=self._validation.history,
             best_round=None if best is None else len(best),

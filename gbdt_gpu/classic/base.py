@@ -90,6 +90,7 @@ class ClassicEstimator(ModelEstimator):
             encoding=growth.encoding,
             classes=None if classes is None else tuple(map(storable, classes)),
             params={n: recordable(settled[n]) for n in self.get_params() if n not in PLACEMENT},
+            saw_sparse=data._is_sparse,
             notation=data._notation,
             tree_weights=weights,
             classic=Classic(self._learner, tuple(tree.details() for tree in trees), errors),

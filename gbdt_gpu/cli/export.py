@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from gbdt_gpu.api.model import load
-from gbdt_gpu.reading.terminal import warn
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.interop import to_lightgbm, to_onnx, to_xgboost
+from gbdt_gpu.reading.terminal import warn
 
 
 class Format(StrEnum):
@@ -50,12 +50,9 @@ def export(
     loaded = load(model)
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", UserWarning)
-        try:
-            if format is Format.XGBOOST:
-                to_xgboost(loaded, output, sparse=sparse)
-            else:
-                (to_onnx if format is Format.ONNX else to_lightgbm)(loaded, output)
-        except ImportError as error:
-            raise RuntimeError(str(error)) from error
+        if format is Format.XGBOOST:
+            to_xgboost(loaded, output, sparse=sparse)
+        else:
+            (to_onnx if format is Format.ONNX else to_lightgbm)(loaded, output)
     for note in notes:
         warn(str(note.message))

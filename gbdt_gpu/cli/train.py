@@ -18,6 +18,7 @@ from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.flags import parameter_flags, with_lists_joined
 from gbdt_gpu.cli.summary import describe, of_fit, of_metrics
 from gbdt_gpu.cli.writing import check_output
+from gbdt_gpu.ensemble.classic import outputs_for
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
 from gbdt_gpu.reading import roles as columns
@@ -125,6 +126,8 @@ def train(
     classes = None if reading.classes is None else np.asarray(reading.classes)
 
     say: Callable[[str], None] = (lambda line: None) if quiet else print
+    if learner.is_classic and classes is not None:
+        reading = reading._replace(objective=outputs_for(len(classes))[0])
     for line in describe(dataset, reading, params):
         say(line)
     if learner.is_classic:

@@ -17,7 +17,7 @@ from gbdt_gpu.data.tables import from_matrix
 _NO_VALUE = re.compile(r"[-+]?(0\d.*|\d+,\d{3})")
 
 
-def _numbers(words: Sequence[str]) -> list[int | float]:
+def numbers_among(words: Sequence[str]) -> list[int | float]:
     found = (number_in(word.replace(",", ".")) for word in words if not _NO_VALUE.fullmatch(word))
     return [number for number in found if number is not None]
 
@@ -27,7 +27,7 @@ def are_sentinels(values: np.ndarray, words: Sequence[str]) -> np.ndarray:
     found, kind = np.zeros(values.shape, bool), values.dtype.kind
     if kind == "O":
         return np.fromiter(map(set(words).__contains__, values), bool) if words else found
-    for number in _numbers(words) if kind in "iuf" else ():
+    for number in numbers_among(words) if kind in "iuf" else ():
         if kind != "f" or not float(np.finfo(values.dtype).max) < abs(number) < np.inf:
             found |= values == number
     return found
@@ -42,7 +42,7 @@ def _in_column(column: Column, words: Sequence[str]) -> Column:
 
 
 def _in_sparse(table: SparseTable, words: Sequence[str]) -> SparseTable:
-    if 0 in _numbers(words):
+    if 0 in numbers_among(words):
         raise ValueError("--missing 0 cannot apply to sparse data; train with --zero-as-missing")
     matrix = table.matrix.copy()
     matrix.sum_duplicates()
@@ -53,12 +53,12 @@ def _in_sparse(table: SparseTable, words: Sequence[str]) -> SparseTable:
 def without_sentinels(given: Input, words: Sequence[str]) -> Input:
     if not words:
         return given
-    table, marks = given.table, {*words, *_numbers(words)}
+    table, marks = given.table, {*words, *numbers_among(words)}
     coded = {
         at: own if at in given.times else own.recoded([v for v in own.levels if v not in marks])
         for at, own in given.coded.items()
     }
-    if not _numbers(words):
+    if not numbers_among(words):
         return replace(given, coded=coded)
     if isinstance(table, SparseTable):
         return replace(given, table=_in_sparse(table, words), coded=coded)

@@ -95,6 +95,7 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
     document = {
         "has_offsets": ensemble.has_offsets or None,
         "has_events": ensemble.has_events or None,
+        "saw_sparse": ensemble.saw_sparse or None,
         "doubts_sparse": ensemble.encoding.doubts_sparse or None,
         "tree_weights": None if weights is None else weights.tolist(),
         "grown": None if grown is None else [values.tolist() for values in grown],
@@ -294,7 +295,8 @@ def _parse_roles(roles: dict[str, Any]) -> dict[str, tuple[str, ...]]:
 
 
 def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
-    kinds = {"has_offsets": bool, "has_events": bool, "best_round": int, "history": dict}
+    kinds: dict[str, type] = {"has_offsets": bool, "has_events": bool, "saw_sparse": bool}
+    kinds |= {"best_round": int, "history": dict}
     found: dict[str, Any] = {
         name: field(document, name, kind) for name, kind in kinds.items() if name in document
     }

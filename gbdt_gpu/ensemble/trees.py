@@ -64,6 +64,8 @@ class Ensemble:
     has_offsets: bool = False
     # Whether its times came with events or bounds, as those to score it by must too.
     has_events: bool = False
+    # Whether it was trained on a sparse matrix, which XGBoost would read otherwise.
+    saw_sparse: bool = False
     # Each tree's weight from a line search, which its values include; or None, if all are 1.
     tree_weights: np.ndarray | None = None
     # For DART and forests: each tree's values as grown, before its share was applied.

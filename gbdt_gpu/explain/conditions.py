@@ -48,7 +48,8 @@ def _plain(text: str) -> str:
 class Wording:
     def __init__(self, ensemble: Ensemble, brief: bool = False) -> None:
         """If `brief`, names, numbers and lists are cut to fit a drawing."""
-        self._brief = brief
+        self._brief, self._trees = brief, ensemble.trees
+        self._thresholds: dict[int, np.ndarray] = {}
         self._names, self._encoding = ensemble.feature_names, ensemble.encoding
         self._sources = ensemble.encoding.sources(ensemble.n_features)
         self._lookups = {each.feature: each for each in ensemble.encoding.lookups}
@@ -82,13 +83,23 @@ class Wording:
                 return "-" * (value < 0) + str(dt.timedelta(seconds=abs(value)))
         if self._brief and abs(value) < 1e5:
             return f"{value:.6g}"
-        return f"{value:.15g}" if abs(value) < 1e14 else repr(value)
+        short = f"{value:.15g}"
+        # Two thresholds must not read alike.
+        alike = [each for each in self._near(column, value) if f"{each:.15g}" == short]
+        return short if abs(value) < 1e14 and len(alike) < 2 else repr(value)
 
-    def _of_levels(self, name: str, condition: Condition) -> str:
+    def _near(self, column: int, value: float) -> list[float]:
+        if column not in self._thresholds:
+            own = (tree["threshold"][tree["feature"] == column] for tree in self._trees)
+            self._thresholds[column] = np.unique(np.concatenate(list(own)))
+        at = np.searchsorted(self._thresholds[column], value)
+        return self._thresholds[column][max(0, at - 1) : at + 2].tolist()  # type: ignore[no-any-return]
+
+    def _of_levels(self, name: str, condition: Condition, in_rule: bool) -> str:
         known, own = self._encoding.levels[condition.column], condition.levels or frozenset()
         if condition.missing and not own:
             return f"{name} is missing"
-        if condition.missing and self._has_rest:
+        if condition.missing and self._has_rest and not in_rule:
             return f"{name} is missing or another level"
         listed = [repr(level) for at, level in enumerate(known) if (at in own) != condition.missing]
         if self._brief:
@@ -102,7 +113,7 @@ class Wording:
         column, low, high = condition.column, condition.low, condition.high
         name = self.label(self._names[column]) if self._names else f"x[{column}]"
         if condition.levels is not None:
-            return self._of_levels(name, condition)
+            return self._of_levels(name, condition, among_others)
         if low is not None and low >= high:
             return f"{name} is missing"
         if high < np.inf:

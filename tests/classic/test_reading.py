@@ -30,14 +30,12 @@ def test_the_weather_tree():
     assert (tree.tree_.prediction, tree.tree_.class_weights) == ("yes", {"no": 5, "yes": 9})
 
 
-def holds(condition, X, siblings):
+def holds(condition, X):
     """Read a condition as a person would."""
     name = re.search(r"[a-z]\w*", condition)[0]
     column, condition = X[name], condition.strip("()")
     if condition.endswith(" or missing"):
-        return holds(condition.removesuffix(" or missing"), X, siblings) | column.isna()
-    if condition.endswith("another level"):
-        return ~column.isin(siblings)
+        return holds(condition.removesuffix(" or missing"), X) | column.isna()
     if condition.endswith("missing"):
         return column.isna() ^ ("not" in condition)
     if "'" in condition:
@@ -57,11 +55,8 @@ def test_each_training_row_meets_the_one_rule_of_its_leaf(kind, n_classes):
     ]
     matches = np.ones((len(rules), len(X)), bool)
     for own, rule in zip(matches, rules, strict=True):
-        parts = rule[1].split(" and ")
-        for index, part in enumerate(parts):
-            start = re.escape(" and ".join([*parts[:index], part.split()[0]]))
-            siblings = [m[1] for r in rules if (m := re.match(f"{start} = '(.*?)'", r[1]))]
-            own &= holds(part, X, siblings).to_numpy()
+        for part in rule[1].split(" and "):
+            own &= holds(part, X).to_numpy()
         assert own.sum() == int(rule[3])
         assert np.allclose(tree.predict(X[own]), float(rule[2]), rtol=1e-5)
     assert (matches.sum(axis=0) == 1).all()
@@ -99,3 +94,8 @@ def test_a_tree_deeper_than_pythons_stack():
     tree = CARTClassifier(max_bin=2048, device="cpu").fit(X, np.arange(1200) % 2)
     assert tree.get_depth() > 1000
     assert len(tree.to_rules().splitlines()) == 1200
+
+
+def test_thresholds_that_are_neighbours_read_differently():
+    tree = CARTClassifier().fit([[1.0], [1 + 4.4e-16], [1 + 1e-15]], [0, 1, 0])
+    assert "1.0000000000000002 < x[0] <= 1.000000000000000" in tree.to_rules()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
 from gbdt_gpu.cli import run
@@ -18,7 +19,7 @@ EXPORT = ["export", "model.json", "--output"]
 
 @pytest.fixture(autouse=True)
 def model(_in_scratch_folder):
-    trained = gg.train(PARAMS, gg.Dataset(X, X.prod(axis=1)))
+    trained = gg.train(PARAMS, gg.Dataset(csr_array(X), X.prod(axis=1)))
     trained.save("model.json")
     return trained
 

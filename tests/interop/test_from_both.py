@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.interop.readers import from_lightgbm, from_xgboost
+from gbdt_gpu.interop import from_lightgbm, from_xgboost
 from tests.cli.samples import command
 from tests.interop.stored import cases
 
@@ -115,7 +115,7 @@ def test_estimators_and_the_command_train_on(path, rows, tmp_path):
 
 def test_neither_library_is_imported():
     code = (
-        "import sys; from gbdt_gpu.interop.readers import from_lightgbm, from_xgboost;"
+        "import sys; from gbdt_gpu.interop import from_lightgbm, from_xgboost;"
         "from_xgboost(sys.argv[1]); from_lightgbm(sys.argv[2]);"
         "print({'xgboost', 'lightgbm'} & set(sys.modules))"
     )

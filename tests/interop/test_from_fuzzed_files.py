@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.interop.readers import from_lightgbm, from_xgboost
+from gbdt_gpu.interop import from_lightgbm, from_xgboost
 from gbdt_gpu.interop.readers.documents import read_either
 from tests.ensemble.test_fuzzing import ODD
 

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 import gbdt_gpu as gg
-from gbdt_gpu.interop.readers import from_lightgbm
+from gbdt_gpu.interop import from_lightgbm
 from tests.interop.stored import cases
 
 lightgbm = pytest.importorskip("lightgbm")

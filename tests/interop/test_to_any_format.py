@@ -133,7 +133,6 @@ def test_numbered_levels_in_an_array_seen_or_not(target, max_cat_to_sets, tmp_pa
     target(model, tmp_path).check(model, rows)
 
 
-@pytest.mark.skipif(not hasattr(gg.interop, "from_xgboost"), reason="needs the readers")
 def test_an_imported_model_that_tells_unknown_codes_from_missing(target, tmp_path):
     codes = np.resize([0, 1, 2, 3, np.nan], (200, 1))
     y = np.resize([0, 5, 1, 3, -4], 200)

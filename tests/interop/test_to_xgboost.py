@@ -139,6 +139,7 @@ def test_absent_entries_are_zero_if_asked_and_otherwise_warned_of(tmp_path):
     served.check(model, data)
     assert served.notes == XGBoost(model, tmp_path, sparse=False).notes == []
     assert "sparse=True" in XGBoost(model, tmp_path).notes[0]
+    assert XGBoost(train(SIGNS, OF_SIGNS), tmp_path).notes == []
 
 
 def test_zero_as_missing_needs_a_sparse_matrix_or_missing(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 from gbdt_gpu.data.levels import Level
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
-from gbdt_gpu.interop.writers.source import code_columns, sentinels
+from gbdt_gpu.interop.writers.source import sentinels
 
 
 def _keys(levels: Sequence[Level]) -> np.ndarray:
@@ -26,7 +26,7 @@ def _places(graph: Graph, ensemble: Ensemble, at: int, column: str, keys: np.nda
     """Each value's position among the keys; or their number, if it is missing."""
     count, places = len(keys), np.arange(len(keys))
     unseen = count
-    if at in code_columns(ensemble):
+    if at in ensemble.encoding.code_columns:
         gaps = np.append(np.setdiff1d(sentinels(ensemble), keys), np.nan)
         keys, places = np.append(keys, gaps), np.append(places, [count] * len(gaps))
         unseen = count - 1

@@ -11,7 +11,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data import times
 from gbdt_gpu.data.encoding import Lookup
-from gbdt_gpu.data.sentinels import _numbers
+from gbdt_gpu.data.sentinels import numbers_among
 from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, with_values
 from gbdt_gpu.explain.columns import name_of
@@ -28,12 +28,7 @@ _UNITS = {
 
 def sentinels(ensemble: Ensemble) -> list[float]:
     """The numbers that `--missing` named. They are missing in every column but those of times."""
-    return sorted({float(number) for number in _numbers(ensemble.notation.missing_words)})
-
-
-def code_columns(ensemble: Ensemble) -> tuple[int, ...]:
-    """An imported model's columns in which an unseen code is the last level, and not missing."""
-    return getattr(ensemble.encoding, "code_columns", ())
+    return sorted({float(number) for number in numbers_among(ensemble.notation.missing_words)})
 
 
 def zeros_missing(ensemble: Ensemble) -> np.ndarray:
@@ -47,7 +42,7 @@ def zeros_missing(ensemble: Ensemble) -> np.ndarray:
 
 def _with_gaps(lookup: Lookup, ensemble: Ensemble) -> Lookup:
     encoding, words = ensemble.encoding, ensemble.notation.missing_words
-    marks = set() if lookup.column in encoding.times else {*words, *_numbers(words)}
+    marks = set() if lookup.column in encoding.times else {*words, *numbers_among(words)}
     absent = np.array([level in marks for level in encoding.levels[lookup.column]], bool)
     absent |= encoding.zero_as_missing & (lookup.values == 0)
     return replace(lookup, values=np.where(absent, np.nan, lookup.values))

@@ -170,7 +170,7 @@ def _notes(
 ) -> Iterator[str]:
     yield from source.time_notes(ensemble, "LightGBM")
     yield from code_notes(ensemble, codes, "LightGBM")
-    last = {at: codes[at].of_levels[-1] for at in source.code_columns(ensemble)}
+    last = {at: codes[at].of_levels[-1] for at in ensemble.encoding.code_columns}
     sets = (
         (int(tree.nodes["feature"][at]), own) for tree in trees for at, own in tree.sets.items()
     )

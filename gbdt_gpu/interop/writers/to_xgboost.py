@@ -183,15 +183,15 @@ def to_xgboost(model: Any, path: PathLike, *, sparse: bool | None = None) -> Non
 
     XGBoost cannot tell a sparse matrix's absent entries from NaN. With `sparse`, the file reads
     both as the model reads zero, and otherwise as it reads NaN. None is False, but with a warning
-    if that matters and the model has no column names, as when it was trained on a sparse matrix.
+    if that matters and the model was trained on a sparse matrix.
     """
     ensemble = source.exportable(model)
     _require_float32_scores(ensemble)
     codes = level_codes(ensemble)
-    trees = list(splits.column_trees(ensemble, codes, source.code_columns(ensemble)))
+    trees = list(splits.column_trees(ensemble, codes, ensemble.encoding.code_columns))
     numeric = splits.threshold_splits(trees)
     notes = [*_missing_notes(ensemble, codes, trees, sparse), *_notes(ensemble, codes, numeric)]
-    unsure = sparse is None and ensemble.feature_names is None
+    unsure = sparse is None and ensemble.saw_sparse
     if unsure and _tells_zero_from_missing(ensemble, trees, numeric):
         notes.append(
             "XGBoost reads a sparse matrix's absent entries as missing, and the model as zero: "
