@@ -64,6 +64,8 @@ class Ensemble:
     has_offsets: bool = False
     # Whether its times came with events or bounds, as those to score it by must too.
     has_events: bool = False
+    # Whether it was trained on a sparse matrix, which XGBoost would read otherwise.
+    saw_sparse: bool = False
     # Each tree's weight from a line search, which its values include; or None, if all are 1.
     tree_weights: np.ndarray | None = None
     # For DART and forests: each tree's values as grown, before its share was applied.
@@ -134,6 +136,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
         digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
     digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
+    if ensemble.encoding.code_columns:
+        digest.update(json.dumps({"code_columns": ensemble.encoding.code_columns}).encode())
     if ensemble.classic:
         digest.update(ensemble.classic.learner.encode())
         for tree, own in zip(ensemble.trees, ensemble.classic.details, strict=True):
