@@ -72,6 +72,9 @@ def _sorted_objects(found: list[Any], what: str) -> np.ndarray:
 
 def distinct(values: np.ndarray, what: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct values, and each row's index among them. None is missing."""
+    if values.dtype.kind in "biuf":  # `return_inverse` takes five times the memory
+        names = np.unique(values)
+        return names, np.searchsorted(names, values)
     if values.dtype.kind != "O":
         return np.unique(values, return_inverse=True)
     try:
