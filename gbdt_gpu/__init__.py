@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gbdt_gpu.api.batches import dataset_from_batches
 from gbdt_gpu.api.cross_validation import CVResult, cv
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
@@ -13,6 +14,7 @@ from gbdt_gpu.metrics import Metric
 if TYPE_CHECKING:
     from gbdt_gpu import classic, interop, plot
     from gbdt_gpu.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
+    from gbdt_gpu.reading.datasets import read_dataset
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,9 +31,11 @@ __all__ = [
     "TrainingState",
     "classic",
     "cv",
+    "dataset_from_batches",
     "interop",
     "load",
     "plot",
+    "read_dataset",
     "train",
 ]
 
@@ -42,6 +46,8 @@ def __getattr__(name: str) -> Any:
         from gbdt_gpu import estimators
 
         return getattr(estimators, name)
+    if name == "read_dataset":  # which needs Arrow
+        return importlib.import_module("gbdt_gpu.reading.datasets").read_dataset
     if name in ("classic", "interop", "plot"):
         return importlib.import_module(f"gbdt_gpu.{name}")
     raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")

@@ -110,17 +110,19 @@ def train(
     initial, ignore = load(init_model) if init_model else None, ignore or []
     hints = hints.beside(initial)
     params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
+    on_disk = checked.memory_limit is not None
     if initial:
         reading = Reading(Schema.of_model(initial), initial.objective, initial.classes)
-        dataset = read_known(data, hints, roles, reading, ignore)
+        dataset = read_known(data, hints, roles, reading, ignore, on_disk)
     else:
-        dataset, reading = read_new(data, hints, roles, ignore, objective, declared)
+        dataset, reading = read_new(data, hints, roles, ignore, objective, declared, on_disk)
     if declared and dataset._input.names is None:
         params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
     params.setdefault("objective", reading.objective)
     hints = replace(hints, styles=dataset._notation.styles)
     sets = {
-        one_line(str(path)): read_known(path, hints, roles, reading, ignore) for path in valid or ()
+        one_line(str(path)): read_known(path, hints, roles, reading, ignore, on_disk)
+        for path in valid or ()
     }
     classes = None if reading.classes is None else np.asarray(reading.classes)
 

@@ -29,7 +29,7 @@ class Gappy:
     """Missing where `absent`. `values` keeps its type, so integers can still be told apart."""
 
     values: Column
-    absent: np.ndarray
+    absent: Column
 
     @cached_property
     def dtype(self) -> np.dtype:

@@ -119,7 +119,9 @@ def code_text(array: Any) -> Coded:
 def code_numbers(column: Column) -> Coded:
     import pyarrow as pa  # slow to import, and numeric tables do not need it
 
-    values, absent = (column.values, column.absent) if isinstance(column, Gappy) else (column, None)
+    values, absent = (
+        (column.values, column.absent[:]) if isinstance(column, Gappy) else (column, None)
+    )
     if isinstance(values, Rounded):
         exact = values.exact.take(pa.array(np.arange(len(values.exact)), mask=absent))
         return _coded(pa.chunked_array([exact]), _level_in)

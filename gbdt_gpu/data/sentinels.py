@@ -35,7 +35,7 @@ def are_sentinels(values: np.ndarray, words: Sequence[str]) -> np.ndarray:
 
 def _in_column(column: Column, words: Sequence[str]) -> Column:
     values, absent = (
-        (column.values, column.absent) if isinstance(column, Gappy) else (column, False)
+        (column.values, column.absent[:]) if isinstance(column, Gappy) else (column, False)
     )
     found = are_sentinels(values[:], words)
     return Gappy(values, found | absent) if found.any() else column

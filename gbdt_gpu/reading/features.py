@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.params.columns import Column, positions
 from gbdt_gpu.reading.cells import blanked
 from gbdt_gpu.reading.notes import lookalikes, other_types
+from gbdt_gpu.reading.shelved import Held, in_memory
 from gbdt_gpu.reading.table_file import TableFile
 from gbdt_gpu.reading.terminal import listed, warn
 
@@ -34,18 +36,21 @@ class Schema(NamedTuple):
 
     @classmethod
     def of_dataset(cls, dataset: Dataset, declared: Sequence[Column]) -> "Schema":
-        given = dataset._input
-        if given.names:
-            width = len(given.names)
-            given = given.with_levels(
-                positions("--categorical-features", declared, width, given.names)
-            )
-        levels = {position: column.levels for position, column in given.coded.items()}
-        return cls(given.names, given.table.shape[1], levels, given.times)
+        given, width = dataset._input, dataset._input.table.shape[1]
+        named = (
+            positions("--categorical-features", declared, width, given.names) if given.names else ()
+        )
+        levels = {at: given.levels_of(at).levels for at in (*given.coded, *named)}
+        return cls(given.names, width, levels, given.times)
+
+
+def _without(words: Collection[str], column: Held) -> pa.ChunkedArray:
+    cells = column.load()
+    return blanked(cells, pc.is_in(cells, pa.array(list(words))))
 
 
 def _mark_missing_words(
-    file: TableFile, columns: dict[str, pa.ChunkedArray], declared: Collection[str]
+    file: TableFile, columns: dict[str, Held], declared: Collection[str]
 ) -> list[str]:
     """Among words, NA may be a level. It is missing where the file evidently spells missing so.
 
@@ -58,12 +63,13 @@ def _mark_missing_words(
     if not found:
         return []
     evident = set().union(*map(file.missing_spellings, {*untyped} - {*words}))
-    spread = Counter(word for name in found if not columns[name].null_count for word in found[name])
+    full = (name for name in found if not columns[name].load().null_count)
+    spread = Counter(word for name in full for word in found[name])
     evident |= {word for word, count in spread.items() if count > 1 and word.lower() != "none"}
     notes, guessed = [], defaultdict(list)
     for name, own in found.items():
         missing = _NEVER_WORDS if name in declared else _NEVER_WORDS | evident
-        columns[name] = blanked(columns[name], pc.is_in(columns[name], pa.array(list(missing))))
+        columns[name] = file.hold(name, partial(_without, missing, columns[name]))
         for word in sorted(own - _NEVER_WORDS):
             if word in missing:
                 guessed[word].append(name)
@@ -79,11 +85,11 @@ def _mark_missing_words(
 
 
 def _level_notes(
-    file: TableFile, columns: Mapping[str, pa.ChunkedArray], declared: Collection[str]
+    file: TableFile, columns: Mapping[str, Held], declared: Collection[str]
 ) -> Iterator[str]:
     for name, column in columns.items():
         if pa.types.is_string(column.type):
-            levels = pc.unique(column).drop_null()
+            levels = pc.unique(column.load()).drop_null()
             yield from lookalikes(name, levels)
             if file.is_untyped(name) and name not in declared:
                 yield from other_types(name, levels)
@@ -91,7 +97,7 @@ def _level_notes(
 
 def new_features(
     file: TableFile, left_out: set[str], declared: Sequence[Column]
-) -> tuple[pa.Table, list[str]]:
+) -> tuple[dict[str, Held], list[str]]:
     """The features, and notes on what had to be assumed."""
     names = [name for name in file.names if name not in left_out]
     if "" in names:
@@ -106,12 +112,13 @@ def new_features(
         names[at] for at in positions("--categorical-features", declared, len(names), names)
     }
     advice = "correct it, or name the column in --ignore or --categorical-features"
-    columns = {
-        name: file.levels(name) if name in categorical else file.inferred(name, advice)
-        for name in names
-    }
+
+    def read(name: str) -> pa.ChunkedArray:
+        return file.levels(name) if name in categorical else file.inferred(name, advice)
+
+    columns = {name: file.hold(name, partial(read, name)) for name in names}
     notes = _mark_missing_words(file, columns, categorical)
-    return pa.table(columns), [*notes, *_level_notes(file, columns, categorical)]
+    return columns, [*notes, *_level_notes(file, columns, categorical)]
 
 
 def _in_file_order(file: TableFile, left_out: set[str]) -> list[str]:
@@ -133,7 +140,7 @@ def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.Chun
     return file.numbers(name, "give it the type that it had in training")
 
 
-def known_features(file: TableFile, left_out: set[str], schema: Schema) -> pa.Table:
+def known_columns(file: TableFile, left_out: set[str], schema: Schema) -> dict[str, Held]:
     """Each column is read as the schema knows it, so that the level "007" stays text."""
     names, present = list(schema.names or _in_file_order(file, left_out)), set(file.names)
     # A header's names are trimmed, which those of a frame may not have been.
@@ -144,7 +151,14 @@ def known_features(file: TableFile, left_out: set[str], schema: Schema) -> pa.Ta
             f"{file.path} has {len(own)} feature columns, but the model has {schema.width}, "
             "and no names to choose them by"
         )
-    return pa.table([_known(file, name, at, schema) for at, name in enumerate(own)], names)
+    return {
+        names[at]: file.hold(name, partial(_known, file, name, at, schema))
+        for at, name in enumerate(own)
+    }
+
+
+def known_features(file: TableFile, left_out: set[str], schema: Schema) -> pa.Table:
+    return in_memory(known_columns(file, left_out, schema))
 
 
 def resized(features: Any, width: int, path: object, warns: bool = True) -> Any:

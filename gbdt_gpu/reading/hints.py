@@ -89,7 +89,9 @@ class Hints:
 
     def beside(self, model: Model | None) -> "Hints":
         """With the model's notation, or its -999 would now be read as a number."""
-        known = model._ensemble.notation if model else Notation()
+        return self.following(model._ensemble.notation if model else Notation())
+
+    def following(self, known: Notation) -> "Hints":
         missing = tuple(dict.fromkeys((*known.missing_words, *self.missing)))
         return replace(self, missing=missing, styles=known.styles)
 

@@ -1,7 +1,8 @@
 """Files with labels, as `Dataset`s: one to train on, or one that follows a model's schema."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,15 +14,18 @@ import typer
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.data.encoding import SURVIVAL
-from gbdt_gpu.data.sentinels import are_sentinels
+from gbdt_gpu.data.inputs import Input, as_input
+from gbdt_gpu.data.sentinels import are_sentinels, without_sentinels
+from gbdt_gpu.data.spooling import SparseSpooler
 from gbdt_gpu.data.targets import USUAL_CLASSES, class_numbers, encode_classes
 from gbdt_gpu.objectives import STORED, find_objective
 from gbdt_gpu.params.columns import Column
+from gbdt_gpu.reading import shelved
 from gbdt_gpu.reading.cells import first, matching, mostly_digits
-from gbdt_gpu.reading.features import Schema, known_features, new_features, resized
+from gbdt_gpu.reading.features import Schema, known_columns, new_features, resized
 from gbdt_gpu.reading.hints import Hints
-from gbdt_gpu.reading.libsvm import read_labelled
-from gbdt_gpu.reading.parts import LIBSVM, Part, open_parts
+from gbdt_gpu.reading.libsvm import read_labelled, stacked
+from gbdt_gpu.reading.parts import LIBSVM, Part, open_parts, unchanging
 from gbdt_gpu.reading.roles import Roles, complete, numbers
 from gbdt_gpu.reading.source import Source
 from gbdt_gpu.reading.table_file import TableFile
@@ -48,28 +52,57 @@ def _are_shares(labels: np.ndarray) -> bool:
     return labels.dtype.kind == "f" and bool(((labels > 0) & (labels < 1)).any())
 
 
-def _open_table(path: Path, parts: Sequence[Part], roles: Roles, hints: Hints) -> TableFile:
+def _open_table(
+    path: Path, parts: Sequence[Part], roles: Roles, hints: Hints, on_disk: bool
+) -> TableFile:
     if not roles.target:
         raise typer.BadParameter("name the column to predict", param_hint="--target")
-    file = TableFile.whole(Source(str(path), parts, hints))
+    file = TableFile.whole(Source(str(path), parts, hints), on_disk)
     roles.require(file)
     return file
 
 
 def _open_libsvm(
-    path: Path, parts: Sequence[Part], roles: Roles, hints: Hints
+    path: Path, parts: Sequence[Part], roles: Roles, hints: Hints, on_disk: bool, width: int = 0
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     roles.refuse_for_libsvm(path)
-    features, labels, queries = read_labelled(parts, hints.encoding, str(path))
+    blocks, spooler, warned = [], SparseSpooler() if on_disk else None, False
+
+    def take(block: Any) -> None:
+        nonlocal warned
+        if width:
+            is_wider = block.shape[1] > width
+            block, warned = resized(block, width, path, not warned), warned or is_wider
+        if spooler is None:
+            blocks.append(block)
+            return
+        with naming(str(path)):
+            spooler.add(without_sentinels(as_input(block), hints.missing).table)
+
+    labels, queries = read_labelled(parts, hints.encoding, str(path), take)
     if (marked := are_sentinels(labels, hints.missing)).any():
         raise ValueError(f"{path}: row {marked.argmax() + 1} has a label that --missing names")
-    return features, labels, queries
+    return spooler.result() if spooler else stacked(blocks), labels, queries
 
 
-def _refuse_sums(file: TableFile, features: pa.Table, labels: np.ndarray) -> None:
+def _refuse_sums(file: TableFile, features: Mapping[str, shelved.Held], labels: np.ndarray) -> None:
     """Classes come as a vector, and quantities as columns."""
     quantities = labels.T if labels.ndim == 2 else ()
-    file.refuse_sums([*features.columns, *(pa.chunked_array([each]) for each in quantities)])
+    columns = (column.load() for column in features.values())
+    file.refuse_sums(chain(columns, (pa.chunked_array([each]) for each in quantities)))
+
+
+def _table(file: TableFile, columns: Mapping[str, shelved.Held]) -> Input | pa.Table:
+    if file.is_on_disk:
+        return shelved.on_disk(columns, len(file), file.source.hints.missing)
+    return shelved.in_memory(columns)
+
+
+def _dataset(features: Any, labels: np.ndarray, others: dict[str, Any], hints: Hints) -> Dataset:
+    dataset = Dataset(features, labels, **others)
+    if isinstance(features, Input):  # on disk, where it has lost its missing words already
+        dataset._notation = hints.notation
+    return dataset._written_in(hints.notation)
 
 
 def _skipped_lines(source: Source) -> list[str]:
@@ -129,6 +162,7 @@ def _numbered_labels(
     return encode_classes(labels.astype(np.int64) if whole else labels)[::-1]
 
 
+@shelved.giving_memory_back()
 def read_new(
     path: Path,
     hints: Hints,
@@ -136,31 +170,36 @@ def read_new(
     ignore: Sequence[str],
     given: Any,
     declared: Sequence[Column],
+    on_disk: bool = False,
 ) -> tuple[Dataset, Reading]:
-    """Without a `given` objective, the roles and the labels choose one."""
+    """Without a `given` objective, the roles and the labels choose one.
+
+    `on_disk` changes nothing but where the features are kept.
+    """
     by_role = "lambdarank" if roles.qid is not None else "aft" if roles.event is not None else None
     objective = find_objective(given).name if given else by_role
     notes: list[str] = []
-    with open_parts(path, hints.encoding) as parts:
+    with open_parts(path, hints.encoding) as parts, unchanging(parts):
         if parts[0].kind == LIBSVM:
             if ignore:
                 raise ValueError(f"{path} is a LibSVM file, which takes no --ignore")
-            features, labels, queries = _open_libsvm(path, parts, roles, hints)
+            features, labels, queries = _open_libsvm(path, parts, roles, hints, on_disk)
             objective = objective or (None if queries is None else "lambdarank")
             labels, classes = _numbered_labels(labels, objective)
             objective, others = objective or _default_objective(labels, classes), {"qid": queries}
         else:
-            file = _open_table(path, parts, roles, hints)
+            file = _open_table(path, parts, roles, hints, on_disk)
             file.require([name for name in ignore if name not in file.names], "--ignore")
-            features, notes = new_features(file, {*roles.names, *ignore}, declared)
+            columns, notes = new_features(file, {*roles.names, *ignore}, declared)
             notes = _skipped_lines(file.source) + notes
             labels, classes = _new_labels(file, roles.target, objective)
-            _refuse_sums(file, features, labels)
+            _refuse_sums(file, columns, labels)
             objective = objective or _default_objective(labels, classes)
             others = roles.others(file, STORED[objective])
             hints = replace(hints, styles=file.source.styles)
+            features = _table(file, columns)
     with naming(str(path)):
-        dataset = Dataset(features, labels, **others)._written_in(hints.notation)
+        dataset = _dataset(features, labels, others, hints)
         dataset._input.require_readable()
     return dataset, Reading(Schema.of_dataset(dataset, declared), objective, classes, notes)
 
@@ -175,11 +214,17 @@ def _known_classes(file: TableFile, name: str, classes: Sequence[Any] | np.ndarr
     return labels
 
 
+@shelved.giving_memory_back()
 def read_known(
-    path: Path, hints: Hints, roles: Roles, reading: Reading, ignore: Sequence[str] = ()
+    path: Path,
+    hints: Hints,
+    roles: Roles,
+    reading: Reading,
+    ignore: Sequence[str] = (),
+    on_disk: bool = False,
 ) -> Dataset:
-    with open_parts(path, hints.encoding) as parts:
-        return read_parts(path, parts, hints, roles, reading, ignore)
+    with open_parts(path, hints.encoding) as parts, unchanging(parts):
+        return read_parts(path, parts, hints, roles, reading, ignore, on_disk)
 
 
 def read_parts(
@@ -189,20 +234,22 @@ def read_parts(
     roles: Roles,
     reading: Reading,
     ignore: Sequence[str] = (),
+    on_disk: bool = False,
 ) -> Dataset:
     schema, objective, classes, _ = reading
     if parts[0].kind == LIBSVM:
-        features, labels, queries = _open_libsvm(path, parts, roles, hints)
-        features, others = resized(features, schema.width, path), {"qid": queries}
+        features, labels, queries = _open_libsvm(path, parts, roles, hints, on_disk, schema.width)
+        others = {"qid": queries}
     else:
-        file = _open_table(path, parts, roles, hints)
-        features = known_features(file, {*roles.names, *ignore}, schema)
+        file = _open_table(path, parts, roles, hints, on_disk)
+        columns = known_columns(file, {*roles.names, *ignore}, schema)
         others = roles.others(file, STORED[objective])
         if classes is None or len(roles.target) > 1:
             labels = _numeric_labels(file, roles.target, objective)
         else:
             labels = _known_classes(file, roles.target[0], classes)
-        _refuse_sums(file, features, labels)
+        _refuse_sums(file, columns, labels)
+        features = _table(file, columns)
     with naming(str(path)):
         labels = labels if classes is None else class_numbers(labels, classes)
-        return Dataset(features, labels, **others)._written_in(hints.notation)
+        return _dataset(features, labels, others, hints)

@@ -1,7 +1,7 @@
 """Read LibSVM files as sparse matrices. An index is a column's position, counted from 0."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -98,25 +98,27 @@ def _check_labels(block: Sparse, name: str, ranked: bool) -> None:
 
 
 def read_labelled(
-    parts: Sequence[Part], encoding: str | None, name: str
-) -> tuple[Any, np.ndarray, np.ndarray | None]:
-    """Features, labels, and query ids if the rows have them."""
-    from scipy.sparse import vstack  # slow to import
-
-    blocks: list[Sparse] = []
+    parts: Sequence[Part], encoding: str | None, name: str, take: Callable[[Any], None]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Labels, and query ids if the rows have them. `take` gets each block of features."""
+    labels: list[np.ndarray] = []
+    queries: list[str | None] = []
     for part in parts:
         for block in read_blocks(part, encoding, needs_labels=True):
             if block.lines:
-                blocks.append(block)
-                _check_labels(block, part.name, blocks[0].queries[0] is not None)
-    if not blocks:
+                labels.append(block.labels)
+                queries += block.queries
+                _check_labels(block, part.name, queries[0] is not None)
+                take(block.features)
+    if not labels:
         raise ValueError(f"{name} has no rows")
-    width = max(block.features.shape[1] for block in blocks)
+    return np.concatenate(labels), None if queries[0] is None else np.array(queries, object)
+
+
+def stacked(blocks: Sequence[Any]) -> Any:
+    from scipy.sparse import vstack  # slow to import
+
+    width = max(block.shape[1] for block in blocks)
     for block in blocks:
-        block.features.resize(len(block.lines), width)
-    queries = np.array([query for block in blocks for query in block.queries], object)
-    return (
-        vstack([block.features for block in blocks], format="csr"),
-        np.concatenate([block.labels for block in blocks]),
-        None if queries[0] is None else queries,
-    )
+        block.resize(block.shape[0], width)
+    return vstack(blocks, format="csr")

@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote
 
+from gbdt_gpu.data.spool import needing_room
 from gbdt_gpu.reading.unpacking import HEAD_BYTES, is_compressed, open_bytes, open_text, read_head
 
 CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
@@ -92,14 +93,8 @@ def _kind(path: Path, name: str, encoding: str | None) -> str:
 
 def _spooled(content: IO[bytes], cleanup: ExitStack) -> Path:
     copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gbdt-gpu-"))) / "data"
-    try:
-        with copy.open("wb") as file:
-            shutil.copyfileobj(content, file)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        folder = tempfile.gettempdir()
-        raise ValueError(f"{folder} has no room for a copy of the input; set TMPDIR") from error
+    with needing_room(), copy.open("wb") as file:
+        shutil.copyfileobj(content, file)
     return copy
 
 
@@ -113,6 +108,23 @@ def _part(file: Path, root: Path, encoding: str | None, cleanup: ExitStack) -> P
         with open_bytes(path, name) as content:
             path = _spooled(content, cleanup)
     return Part(name, path, kind, _partition(file, root))
+
+
+def _stamp(part: Part) -> tuple[int, int, int]:
+    status = part.path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def unchanging(parts: Sequence[Part]) -> Iterator[None]:
+    """A file's start is read more than once, so a change could mix two versions of it."""
+    stamps = list(map(_stamp, parts))
+    try:
+        yield
+    finally:  # any other error may well come from the change
+        for part, stamp in zip(parts, stamps, strict=True):
+            if _stamp(part) != stamp:
+                raise ValueError(f"{part.name} changed while it was read; try again")
 
 
 @contextmanager

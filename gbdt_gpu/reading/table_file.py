@@ -1,9 +1,10 @@
 """Some or all rows of a table. Columns of text cells get their types as they are asked for."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ from gbdt_gpu.reading.cells import (
     tidied,
 )
 from gbdt_gpu.reading.numerals import are_numbers, read_numbers
+from gbdt_gpu.reading.shelved import Held, Load, ShelvedTable, concatenated
 from gbdt_gpu.reading.source import Block, Source, name_of
 
 _BOOLEANS = pa.array(["false", "true"])
@@ -31,40 +33,61 @@ _LONGEST_QUOTE = 60
 TIME_NOUNS = {DATETIME: "dates", ZONED: "dates", TIME: "times of day", DURATION: "durations"}
 
 
-def _filled(table: pa.Table) -> list[np.ndarray]:
-    return [pc.not_equal(column, "").fill_null(False).to_numpy() for column in table.columns]
+def _filled(column: pa.ChunkedArray) -> np.ndarray:
+    return pc.not_equal(column, "").fill_null(False).to_numpy()  # type: ignore[no-any-return]
 
 
 def _without_empty_rows(block: Block) -> Block:
     own = block.table.drop_columns(list(block.part.partition.keys() & block.table.column_names))
-    rows = np.logical_or.reduce(_filled(own if own.num_columns else block.table))
+    rows = np.logical_or.reduce(list(map(_filled, own.columns or block.table.columns)))
     return block if rows.all() else Block(block.part, block.table.filter(rows), block.places[rows])
 
 
+def _labelled_blocks(source: Source) -> Iterator[Block]:
+    for _, blocks in groupby(source.blocks(), lambda block: block.part.name):
+        last = None
+        for block in map(_without_empty_rows, blocks):
+            last = block if len(block.table) else last
+            yield block
+        if last:
+            footers.refuse_captions(last.table, last.places, last.part.name)
+
+
+def _compact(places: np.ndarray) -> np.ndarray | range:
+    is_run = len(places) and places[-1] - places[0] == len(places) - 1
+    return range(places[0], places[-1] + 1) if is_run else places
+
+
 class TableFile:
-    def __init__(self, source: Source, blocks: Sequence[Block]) -> None:
+    def __init__(self, source: Source, blocks: Iterable[Block], on_disk: bool = False) -> None:
         self.path, self.source, self._hints = source.name, source, source.hints
-        self._origins = [(block.part.name, block.places) for block in blocks]
-        table = pa.concat_tables([block.table for block in blocks], promote_options="permissive")
+        self._origins: list[tuple[str, np.ndarray | range]] = []
+        self.is_on_disk, tables = on_disk, map(self._noted, blocks)
+        self._table = table = ShelvedTable(tables) if on_disk else concatenated(tables)
         # Spreadsheets leave empty columns without a name.
         unnamed = [k for k in table.column_names if not name_of(k) and k in source.untyped]
-        filled = _filled(table.select(unnamed))
-        empty = [key for key, own in zip(unnamed, filled, strict=True) if not own.any()]
-        self._table = table.drop_columns(empty) if empty else table
-        self.names = [name_of(key) for key in self._table.column_names]
-        self._keys = dict(zip(self.names, self._table.column_names, strict=True))
+        empty = {key for key in unnamed if not _filled(table[key]).any()}
+        keys = [key for key in table.column_names if key not in empty]
+        self.names = list(map(name_of, keys))
+        self._keys = dict(zip(self.names, keys, strict=True))
         self._counts = Counter(self.names)
         self.require(list(self._hints.date_formats), "--date-format")
 
+    def _noted(self, block: Block) -> pa.Table:
+        self._origins.append((block.part.name, _compact(block.places)))
+        return block.table
+
     @classmethod
-    def whole(cls, source: Source) -> "TableFile":
+    def whole(cls, source: Source, on_disk: bool = False) -> "TableFile":
         """For rows with labels, so rows of empty cells are left out."""
-        if not source.is_text:
-            return cls(source, list(source.blocks()))
-        blocks = [_without_empty_rows(block) for block in source.blocks()]
-        for last in {block.part.name: block for block in blocks if len(block.table)}.values():
-            footers.refuse_captions(last.table, last.places, last.part.name)
-        return cls(source, blocks)
+        return cls(source, _labelled_blocks(source) if source.is_text else source.blocks(), on_disk)
+
+    def hold(self, name: str, read: Load) -> Held:
+        """What `read` makes of a column. Only for text is that too slow to be done again."""
+        column = read()
+        if not isinstance(self._table, ShelvedTable):
+            return Held(column.type, lambda: column)
+        return Held(column.type, self._table.put_aside(column) if self.is_untyped(name) else read)
 
     def __len__(self) -> int:
         return sum(len(places) for _, places in self._origins)

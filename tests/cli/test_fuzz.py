@@ -112,7 +112,8 @@ def test_libsvm(monkeypatch):
         with open_parts(DATA, None) as (part,):
             part = part._replace(kind=LIBSVM)
             if draw.random() < 0.5:
-                return [libsvm.read_labelled([part], None, "data")[:2]]
+                labels, _ = libsvm.read_labelled([part], None, "data", (blocks := []).append)
+                return [(libsvm.stacked(blocks), labels)]
             return [block[:2] for block in libsvm.read_blocks(part, None, needs_labels=False)]
 
     n_read = 0
