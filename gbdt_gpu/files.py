@@ -1,17 +1,29 @@
-"""Writing a file so that it is whole or untouched, and where the caches live."""
+"""Paths and URLs; writing a file so that it is whole or untouched; and where the caches live."""
 
 import errno
 import hashlib
 import logging
 import os
 import secrets
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from gbdt_gpu.s3 import SCHEME, Url
+
 PathLike = str | os.PathLike[str]
+Location = Path | Url
+
+
+def locate(path: PathLike) -> Location:
+    """In place of `Path(path)`, wherever a user may give a URL."""
+    text = os.fspath(path)
+    if isinstance(path, Path) and text.startswith(SCHEME[:-1]):  # it has dropped a slash
+        text = SCHEME + text.removeprefix(SCHEME[:-1])
+    return Url(text) if text.startswith(SCHEME) else Path(path)
 
 
 def _draft_prefix(target: Path) -> str:
@@ -24,7 +36,8 @@ def _new_draft(target: Path) -> Path:
 
 def remove_drafts(path: PathLike) -> None:
     """Those that a process left when it was killed while writing `path`."""
-    target = Path(path).resolve()
+    if isinstance(target := locate(path).resolve(), Url):
+        return
     with suppress(OSError):
         for draft in target.parent.glob(f"{_draft_prefix(target)}*.tmp"):
             draft.unlink()
@@ -32,18 +45,21 @@ def remove_drafts(path: PathLike) -> None:
 
 def require_writable(path: PathLike) -> None:
     """Find out now, and not after the work, whether `atomic_write` could begin."""
-    given = Path(path)
+    given = locate(path)
     try:
-        if given.is_dir():
+        if isinstance(given, Url):
+            given.probe()
+        elif given.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
-        if not given.exists() or given.is_file():
+        elif not given.exists() or given.is_file():
             draft = _new_draft(given.resolve())
             try:
                 draft.write_bytes(b"\n")
             finally:
                 draft.unlink(missing_ok=True)
     except OSError as error:
-        fault = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        home = "bucket" if isinstance(given, Url) else "folder"
+        fault = f"its {home} does not exist" if error.errno == errno.ENOENT else error.strerror
         raise ValueError(f"cannot write {given}: {fault}") from error
 
 
@@ -62,19 +78,28 @@ def _drafted(target: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def _replacing(given: Location) -> AbstractContextManager[BinaryIO]:
+    if isinstance(given, Url):
+        return given.replacing()
+    # A pipe or a device must be written to, never replaced.
+    is_special = given.exists() and not given.is_file()
+    return given.open("wb") if is_special else _drafted(given.resolve())
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is complete and on disk."""
-    given = Path(path)
-    # A pipe or a device must be written to, never replaced.
-    is_special = given.exists() and not given.is_file()
+    given = locate(path)
     try:
-        with given.open("wb") if is_special else _drafted(given.resolve()) as file:
+        with _replacing(given) as file:
             yield file
     except OSError as error:
         if error.errno is None:
             raise
-        raise OSError(error.errno, error.strerror, str(given)) from error
+        fault = error.strerror
+        if isinstance(given, Url) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fault = f"{tempfile.gettempdir()} has no room for a draft; set TMPDIR"
+        raise OSError(error.errno, fault, str(given)) from error
 
 
 def cache_directory() -> Path:

@@ -7,7 +7,6 @@ import os
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from gbdt_gpu.api.dataset import Dataset
@@ -15,7 +14,7 @@ from gbdt_gpu.data.digests import digest_of
 from gbdt_gpu.ensemble import checkpoints
 from gbdt_gpu.ensemble.storage import TreeTexts
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint
-from gbdt_gpu.files import atomic_write, digest, remove_drafts, require_writable
+from gbdt_gpu.files import atomic_write, digest, locate, remove_drafts, require_writable
 from gbdt_gpu.params import SPECS, UNRECORDED, Params
 
 logger = logging.getLogger("gbdt_gpu")
@@ -42,7 +41,7 @@ class Checkpointer:
             raise TypeError(f"checkpoint_every must be a number of rounds, got {every!r}")
         if every is not None and every < 1:
             raise ValueError(f"checkpoint_every must be at least 1, got {every}")
-        self.path, self._every, self._texts = Path(path).absolute(), every, TreeTexts()
+        self.path, self._every, self._texts = locate(path).absolute(), every, TreeTexts()
         require_writable(self.path)
         if self.path.exists() and not self.path.is_file():
             raise ValueError(f"checkpoint must be an ordinary file, and {path} is not")

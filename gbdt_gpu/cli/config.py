@@ -1,11 +1,11 @@
 """`--config`: flags and parameters from a TOML file. What is on the command line wins."""
 
 import tomllib
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from gbdt_gpu.cli.flags import Location, path_option
 from gbdt_gpu.params import SPECS, parse_params, resolve_aliases, suggestion
 
 _PARAMETERS = "gbdt_gpu.parameters"
@@ -51,13 +51,13 @@ def _as_typed(key: str, value: Any, repeats: bool) -> str | list[str]:
     return [str(each) for each in values] if repeats else str(value)
 
 
-def _load(context: typer.Context, path: Path | None) -> Path | None:
+def _load(context: typer.Context, path: Location | None) -> Location | None:
     if path is None:
         return None
     group: Any = context.find_root().command
     flags, defaults, parameters = _flags(context.command), {}, {}
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
+        document = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
         for key, value in _settings(document, str(context.info_name), group.commands).items():
             option = flags.get(key) or flags[_ALIASES[key]]
             if option.name in SPECS:
@@ -74,8 +74,8 @@ def _load(context: typer.Context, path: Path | None) -> Path | None:
 
 
 Config = Annotated[
-    Path | None,
-    typer.Option(help="A TOML file of flags and parameters.", callback=_load, is_eager=True),
+    Location | None,
+    path_option("A TOML file of flags and parameters.", callback=_load, is_eager=True),
 ]
 
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +9,7 @@ import typer
 from gbdt_gpu.api import prediction
 from gbdt_gpu.api.model import load
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument
 from gbdt_gpu.cli.predict import require_offsets
 from gbdt_gpu.params import PLACEMENT, parse_params
 from gbdt_gpu.reading import roles as columns
@@ -22,8 +21,8 @@ from gbdt_gpu.reading.labelled import Reading, read_known
 @parameter_flags(PLACEMENT, HINT_FLAGS)
 def evaluate(
     context: typer.Context,
-    model: Annotated[Path, typer.Argument(help="A model file.")],
-    data: Annotated[Path, typer.Argument(help="A file, folder or pattern, with labels.")],
+    model: Annotated[Location, path_argument("A model file.")],
+    data: Annotated[Location, path_argument("A file, folder or pattern, with labels.")],
     target: columns.Target = None,
     metric: Annotated[
         list[str] | None,

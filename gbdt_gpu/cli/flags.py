@@ -2,16 +2,31 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.markup import escape
 
+from gbdt_gpu import files
 from gbdt_gpu.params import SPECS
+
+if TYPE_CHECKING:
+    Location = files.Location
+else:
+    Location = type("path", (), {})  # Typer takes no union, and shows this name in the help
 
 Command = Callable[..., None]
 # Each value may be a list between commas too.
 _LISTS = ("eval_metric", "quantile_alpha")
+
+
+def path_argument(help: str) -> Any:
+    """For a `Location`. Typer's own paths would spoil a URL."""
+    return typer.Argument(help=help, parser=files.locate)
+
+
+def path_option(help: str, **rules: Any) -> Any:
+    return typer.Option(help=help, parser=files.locate, **rules)
 
 
 def _annotation(name: str, help: str | None) -> Any:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ from gbdt_gpu.api import prediction
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.cli.config import Config
-from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
 from gbdt_gpu.cli.predict import require_offsets
 from gbdt_gpu.cli.summary import of_model
 from gbdt_gpu.cli.writing import check_output
@@ -54,7 +53,7 @@ def _metrics(model: Model, data: Dataset) -> dict[str, float]:
     return found
 
 
-def _evidence(model: Model, path: Path, hints: Hints, roles: columns.Roles) -> Evidence:
+def _evidence(model: Model, path: Location, hints: Hints, roles: columns.Roles) -> Evidence:
     schema, recorded = Schema.of_model(model), model._ensemble.roles
     with open_parts(path, hints.encoding) as parts:
         if parts[0].kind != LIBSVM:
@@ -77,9 +76,9 @@ def _evidence(model: Model, path: Path, hints: Hints, roles: columns.Roles) -> E
 
 @parameter_flags((), HINT_FLAGS)
 def inspect(
-    model: Annotated[Path, typer.Argument(help="A model file.")],
-    data: Annotated[Path | None, typer.Option(help="Rows to score and to explain.")] = None,
-    html: Annotated[Path | None, typer.Option(help="Where to write a report as one page.")] = None,
+    model: Annotated[Location, path_argument("A model file.")],
+    data: Annotated[Location | None, path_option("Rows to score and to explain.")] = None,
+    html: Annotated[Location | None, path_option("Where to write a report as one page.")] = None,
     target: Annotated[
         list[str] | None, typer.Option(help="The labels' column. Default: that of training.")
     ] = None,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.model import Model, class_probabilities, load
 from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.flags import parameter_flags
+from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
 from gbdt_gpu.cli.writing import check_output, check_table_name, write_tables
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import PLACEMENT
@@ -109,9 +108,9 @@ def require_offsets(model: Model, roles: columns.Roles) -> None:
 @parameter_flags(PLACEMENT, HINT_FLAGS)
 def predict(
     context: typer.Context,
-    model: Annotated[Path, typer.Argument(help="A model file.")],
-    data: Annotated[Path, typer.Argument(help="A file, a folder or a pattern of files.")],
-    output: Annotated[Path, typer.Option(help="Where to write. Its ending picks the format.")],
+    model: Annotated[Location, path_argument("A model file.")],
+    data: Annotated[Location, path_argument("A file, a folder or a pattern of files.")],
+    output: Annotated[Location, path_option("Where to write. Its ending picks the format.")],
     keep: Annotated[
         list[str] | None, typer.Option(help="A column to copy to the output. May be repeated.")
     ] = None,

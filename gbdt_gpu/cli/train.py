@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,7 +14,13 @@ from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.api.training import continuing, for_classes, train_checked
 from gbdt_gpu.cli.classic import CLASSIC_FLAGS, Learner
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.flags import parameter_flags, with_lists_joined
+from gbdt_gpu.cli.flags import (
+    Location,
+    parameter_flags,
+    path_argument,
+    path_option,
+    with_lists_joined,
+)
 from gbdt_gpu.cli.summary import describe, of_fit, of_metrics
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
@@ -56,7 +61,7 @@ def train_and_report(
 
 
 def _checkpointer(
-    path: Path | None, every: int | None, model: Path, inputs: list[Path]
+    path: Location | None, every: int | None, model: Location, inputs: list[Location]
 ) -> Checkpointer | None:
     if path is None:
         if every:
@@ -71,8 +76,8 @@ def _checkpointer(
 @parameter_flags(SPECS, HINT_FLAGS | CLASSIC_FLAGS, objective=_OBJECTIVE_HELP)
 def train(
     context: typer.Context,
-    data: Annotated[Path, typer.Argument(help="A file, a folder or a pattern of files.")],
-    model: Annotated[Path, typer.Option(help="Where to write the model, as JSON.")],
+    data: Annotated[Location, path_argument("A file, a folder or a pattern of files.")],
+    model: Annotated[Location, path_option("Where to write the model, as JSON.")],
     target: columns.Target = None,
     weight: columns.Weight = None,
     base_margin: columns.BaseMargin = None,
@@ -83,12 +88,12 @@ def train(
         list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
     ] = None,
     valid: Annotated[
-        list[Path] | None,
-        typer.Option(help="A file with the same columns, to score each round. May be repeated."),
+        list[Location] | None,
+        path_option("A file with the same columns, to score each round. May be repeated."),
     ] = None,
-    init_model: Annotated[Path | None, typer.Option(help="A model to add rounds to.")] = None,
+    init_model: Annotated[Location | None, path_option("A model to add rounds to.")] = None,
     checkpoint: Annotated[
-        Path | None, typer.Option(help="Where to keep the fit. The same command goes on from it.")
+        Location | None, path_option("Where to keep the fit. The same command goes on from it.")
     ] = None,
     checkpoint_every: Annotated[
         int | None, typer.Option(min=1, help="Rounds between checkpoints. Default: a minute's.")

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from gbdt_gpu.files import atomic_write, require_writable
+from gbdt_gpu.files import Location, PathLike, atomic_write, locate, require_writable
 from gbdt_gpu.reading.cells import matching
 from gbdt_gpu.reading.parts import find_files
 
@@ -33,14 +33,20 @@ _WRITERS = {
 }
 
 
-def check_output(path: Path, *inputs: Path) -> None:
+def _is_among(path: Location, others: Iterable[Location]) -> bool:
+    alike = (each for each in others if isinstance(each, type(path)))
+    files = (file for each in alike for file in find_files(each)[1])
+    return any(path.samefile(file) if isinstance(path, Path) else path == file for file in files)
+
+
+def check_output(output: PathLike, *inputs: PathLike) -> None:
     """Refuse, before any long work, a path that cannot be written or that would lose an input."""
-    require_writable(path)
-    if path.is_file() and any(path.samefile(f) for each in inputs for f in find_files(each)[1]):
+    require_writable(path := locate(output))
+    if path.is_file() and _is_among(path, map(locate, inputs)):
         raise ValueError(f"cannot write {path}: it is also an input; choose another name")
 
 
-def check_table_name(path: Path) -> None:
+def check_table_name(path: Location) -> None:
     ending = path.suffix.lower()
     packed = ending in _COMPRESSORS and Path(path.stem).suffix.lower() in _WRITERS
     if packed or ending in (".zip", ".xlsx", ".xls", ".json"):
@@ -65,7 +71,7 @@ def _for_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column if pa.types.is_boolean(column.type) else _inert(text)
 
 
-def _write_text(tables: Iterable[pa.Table], file: BinaryIO, path: Path) -> None:
+def _write_text(tables: Iterable[pa.Table], file: BinaryIO, path: Location) -> None:
     compress = _COMPRESSORS.get(path.suffix.lower())
     is_tsv = (Path(path.stem) if compress else path).suffix.lower() == ".tsv"
     for index, table in enumerate(tables):
@@ -79,7 +85,7 @@ def _write_text(tables: Iterable[pa.Table], file: BinaryIO, path: Path) -> None:
         file.write((compress or bytes)(text.getvalue().to_pybytes()))
 
 
-def write_tables(tables: Iterator[pa.Table], path: Path) -> None:
+def write_tables(tables: Iterator[pa.Table], path: Location) -> None:
     """There is at least one table. If any fails, an earlier file at `path` stays as it was."""
     first = next(tables)
     with atomic_write(path) as file:

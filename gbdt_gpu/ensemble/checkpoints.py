@@ -1,13 +1,12 @@
 """The checkpoint file: a model file with one more key, described in docs/model-format.md."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.fields import field, finite, require
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.files import PathLike
+from gbdt_gpu.files import PathLike, locate
 
 VERSION = 1
 
@@ -36,7 +35,7 @@ def to_bytes(checkpoint: Checkpoint, texts: storage.TreeTexts) -> bytes:
 
 
 def load(path: PathLike) -> Checkpoint:
-    document = storage.read_document(Path(path).read_bytes(), path)
+    document = storage.read_document(locate(path).read_bytes(), path)
     if "checkpoint" not in document:
         raise ValueError(
             f"{path} is a model, not a checkpoint; to train on from it, use init_model"

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import repeat
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ from gbdt_gpu.ensemble.trees import (
     fingerprint,
     level_sets,
 )
-from gbdt_gpu.files import PathLike, atomic_write
+from gbdt_gpu.files import PathLike, atomic_write, locate
 from gbdt_gpu.params import MAX_CLASSES
 
 FORMAT = "gbdt_gpu"
@@ -143,7 +142,7 @@ def save(ensemble: Ensemble, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Ensemble:
-    return from_bytes(Path(path).read_bytes(), path)
+    return from_bytes(locate(path).read_bytes(), path)
 
 
 def refuse_later(document: Any, known: int, source: PathLike) -> None:

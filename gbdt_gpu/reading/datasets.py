@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import typer
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.classes import storable
-from gbdt_gpu.files import PathLike
+from gbdt_gpu.files import PathLike, locate
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.reading.features import Schema
 from gbdt_gpu.reading.hints import Hints
@@ -110,7 +109,7 @@ def read_dataset(
     hints = Hints.take(
         {**flags, "header_line": header_line, "missing": _texts(missing), "date_format": None}
     )
-    hints, path = replace(hints, date_formats=dict(date_format or {})), Path(source)
+    hints, path = replace(hints, date_formats=dict(date_format or {})), locate(source)
     roles = Roles(_texts(target), weight, base_margin, exposure, qid, event)
     ignored: Sequence[str] = _texts(ignore)
     declared = parse_params({"categorical_features": categorical_features}).categorical_features

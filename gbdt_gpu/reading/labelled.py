@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.sentinels import are_sentinels, without_sentinels
 from gbdt_gpu.data.spooling import SparseSpooler
 from gbdt_gpu.data.targets import USUAL_CLASSES, class_numbers, encode_classes
+from gbdt_gpu.files import Location
 from gbdt_gpu.objectives import STORED, find_objective
 from gbdt_gpu.params.columns import Column
 from gbdt_gpu.reading import shelved
@@ -53,7 +53,7 @@ def _are_shares(labels: np.ndarray) -> bool:
 
 
 def _open_table(
-    path: Path, parts: Sequence[Part], roles: Roles, hints: Hints, on_disk: bool
+    path: Location, parts: Sequence[Part], roles: Roles, hints: Hints, on_disk: bool
 ) -> TableFile:
     if not roles.target:
         raise typer.BadParameter("name the column to predict", param_hint="--target")
@@ -63,7 +63,7 @@ def _open_table(
 
 
 def _open_libsvm(
-    path: Path, parts: Sequence[Part], roles: Roles, hints: Hints, on_disk: bool, width: int = 0
+    path: Location, parts: Sequence[Part], roles: Roles, hints: Hints, on_disk: bool, width: int = 0
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     roles.refuse_for_libsvm(path)
     blocks, spooler, warned = [], SparseSpooler() if on_disk else None, False
@@ -164,7 +164,7 @@ def _numbered_labels(
 
 @shelved.giving_memory_back()
 def read_new(
-    path: Path,
+    path: Location,
     hints: Hints,
     roles: Roles,
     ignore: Sequence[str],
@@ -216,7 +216,7 @@ def _known_classes(file: TableFile, name: str, classes: Sequence[Any] | np.ndarr
 
 @shelved.giving_memory_back()
 def read_known(
-    path: Path,
+    path: Location,
     hints: Hints,
     roles: Roles,
     reading: Reading,
@@ -228,7 +228,7 @@ def read_known(
 
 
 def read_parts(
-    path: Path,
+    path: Location,
     parts: Sequence[Part],
     hints: Hints,
     roles: Roles,

@@ -4,17 +4,18 @@ import errno
 import glob
 import os
 import re
-import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import takewhile
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from gbdt_gpu.data.spool import needing_room
+from gbdt_gpu.files import Location
 from gbdt_gpu.reading.unpacking import HEAD_BYTES, is_compressed, open_bytes, open_text, read_head
+from gbdt_gpu.s3 import Url
 
 CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
 _MAGIC = {b"PAR1": PARQUET, b"ARROW1\0\0": ARROW, b"\xff\xff\xff\xff": ARROW}
@@ -35,13 +36,13 @@ class Part(NamedTuple):
     partition: Mapping[str, str]  # cells that the names of its folders give to every row
 
 
-def _by_number(path: Path) -> tuple[object, ...]:
+def _by_number(path: Location) -> tuple[object, ...]:
     """So that part-2 comes before part-10."""
     pieces = (enumerate(re.split(r"([0-9]+)", name)) for name in path.parts)
     return [[int(piece) if odd % 2 else piece for odd, piece in own] for own in pieces], path
 
 
-def _within(folder: Path) -> Iterator[Path]:
+def _within(folder: Location) -> Iterator[Location]:
     for entry in folder.iterdir():
         if entry.name == "_delta_log":
             raise ValueError(f"{folder} is a Delta table, with deleted rows; export it as Parquet")
@@ -49,20 +50,33 @@ def _within(folder: Path) -> Iterator[Path]:
             yield from _within(entry) if entry.is_dir() else [entry]
 
 
-def _is_hidden(path: Path) -> bool:
+def _is_hidden(path: Location) -> bool:
     """Such as _SUCCESS and .part-0.crc, but not a partition by a column named _day."""
     return path.name.startswith((".", "_")) and "=" not in path.name
 
 
-def find_files(path: Path) -> tuple[Path, list[Path]]:
+def _matches(pattern: Location, root: Location) -> Iterable[Location]:
+    if isinstance(pattern, Path):
+        return map(Path, glob.glob(str(pattern), recursive=True))
+
+    def has_dotted(url: Url) -> bool:
+        return any(name.startswith(".") for name in url.parts[len(root.parts) :])
+
+    # On disk, no wildcard matches a leading dot.
+    return (each for each in pattern.matches() if has_dotted(pattern) or not has_dotted(each))
+
+
+def find_files(path: Location) -> tuple[Location, list[Location]]:
     """The folder below which names give partitions, and the files in their order."""
     if path.is_dir():
         root, files = path, list(_within(path))
     elif path.exists():
         return path.parent, [path]
     elif _WILDCARD.search(str(path)):
-        root = Path(*takewhile(lambda name: not _WILDCARD.search(name), path.parts))
-        matches = map(Path, glob.glob(str(path), recursive=True))
+        root = path.parent
+        while _WILDCARD.search(str(root)):
+            root = root.parent
+        matches = _matches(path, root)
         shown = (each for each in matches if path.name.startswith("_") or not _is_hidden(each))
         files = [file for each in shown for file in (_within(each) if each.is_dir() else [each])]
     else:
@@ -72,8 +86,8 @@ def find_files(path: Path) -> tuple[Path, list[Path]]:
     return root, sorted(set(files), key=_by_number)
 
 
-def _partition(file: Path, root: Path) -> dict[str, str]:
-    pairs = (name.split("=", 1) for name in file.relative_to(root).parts[:-1] if "=" in name)
+def _partition(file: Location, root: Location) -> dict[str, str]:
+    pairs = (name.split("=", 1) for name in file.parts[len(root.parts) : -1] if "=" in name)
     return {unquote(key): "" if cell == _NO_PARTITION else unquote(cell) for key, cell in pairs}
 
 
@@ -91,22 +105,32 @@ def _kind(path: Path, name: str, encoding: str | None) -> str:
     return LIBSVM if _ROW_START.match(first) else CSV
 
 
-def _spooled(content: IO[bytes], cleanup: ExitStack) -> Path:
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, 1 << 20), b"")
+
+
+def _spooled(content: Iterable[bytes], cleanup: ExitStack) -> Path:
     copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gbdt-gpu-"))) / "data"
     with needing_room(), copy.open("wb") as file:
-        shutil.copyfileobj(content, file)
+        file.writelines(content)
     return copy
 
 
-def _part(file: Path, root: Path, encoding: str | None, cleanup: ExitStack) -> Part:
-    name, path = str(file), file
-    if not file.is_file():  # a pipe can be read only once
-        with file.open("rb") as pipe:
-            path = _spooled(pipe, cleanup)
+def _regular(file: Location, cleanup: ExitStack) -> Path:
+    if isinstance(file, Url):
+        return _spooled(file.blocks(), cleanup)
+    if file.is_file():
+        return file
+    with file.open("rb") as pipe:  # which can be read only once
+        return _spooled(_blocks(pipe), cleanup)
+
+
+def _part(file: Location, root: Location, encoding: str | None, cleanup: ExitStack) -> Part:
+    name, path = str(file), _regular(file, cleanup)
     kind = _kind(path, name, encoding)
     if kind in (PARQUET, ARROW) and is_compressed(path):  # these are read from their ends
         with open_bytes(path, name) as content:
-            path = _spooled(content, cleanup)
+            path = _spooled(_blocks(content), cleanup)
     return Part(name, path, kind, _partition(file, root))
 
 
@@ -128,7 +152,7 @@ def unchanging(parts: Sequence[Part]) -> Iterator[None]:
 
 
 @contextmanager
-def open_parts(path: Path, encoding: str | None) -> Iterator[list[Part]]:
+def open_parts(path: Location, encoding: str | None) -> Iterator[list[Part]]:
     """At least one part, and all of one kind."""
     root, files = find_files(path)
     with ExitStack() as cleanup:

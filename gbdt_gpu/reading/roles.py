@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 import typer
 
 from gbdt_gpu.data.sentinels import are_sentinels
+from gbdt_gpu.files import Location
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.reading.table_file import TableFile
@@ -85,7 +85,7 @@ class Roles:
         for flag, names in self._by_flag().items():
             file.require(names, flag)
 
-    def refuse_for_libsvm(self, path: Path) -> None:
+    def refuse_for_libsvm(self, path: Location) -> None:
         for flag in self._by_flag():
             raise ValueError(f"{path} is a LibSVM file, which takes no {flag}")
 
