@@ -47,6 +47,9 @@ class Dataset:
     """
 
     _notation = Notation()
+    # If it was read from files: the objective that they suggest, and what its labels stand for.
+    _objective: str | None = None
+    _classes: tuple[Any, ...] | None = None
 
     def __init__(
         self,
@@ -103,7 +106,12 @@ class Dataset:
 
     def _numbered(self, classes: Sequence[Any] | None) -> "Dataset":
         """With a model's numeric class labels as their indices. Others can only come as indices."""
-        if classes is None or classes == tuple(range(len(classes))):
+        if self._classes and classes and tuple(classes) != self._classes:
+            raise ValueError(
+                f"the model has the classes {list(classes)[:20]}, but the data has "
+                f"{list(self._classes)[:20]}; read it with like="
+            )
+        if self._classes or classes is None or classes == tuple(range(len(classes))):
             return self
         if not isinstance(classes[0], int | float | Decimal):
             return self

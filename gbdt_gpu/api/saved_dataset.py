@@ -1,5 +1,6 @@
 """`save_dataset` and `load_dataset`: a dataset's bins and targets, without its raw values."""
 
+import tempfile
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,15 +13,17 @@ from gbdt_gpu.api import memory
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import objective_for
+from gbdt_gpu.api.training import with_implied
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.data.binning import BinnedTable
 from gbdt_gpu.data.encoding import SETS, Encoding
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.paging import Budget
+from gbdt_gpu.data.spool import needing_room
 from gbdt_gpu.data.tables import HostTable
 from gbdt_gpu.ensemble import binned_file
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.files import PathLike, atomic_write, require_writable
+from gbdt_gpu.files import Location, PathLike, atomic_write, locate, require_writable
 from gbdt_gpu.params import Params, parse_params
 
 _ALWAYS = ("max_bin", "enable_bundle", "max_conflict_rate", "zero_as_missing")
@@ -43,24 +46,28 @@ def save_dataset(data: Dataset, path: PathLike, params: Mapping[str, Any] | None
     """Bin the rows as `train` would with these `params`, and write the bins and the labels."""
     require_dataset(data, "data")
     require_writable(path)
-    checked = parse_params(params or {})
+    checked = parse_params(params := with_implied(params or {}, data))
     # Every device gives the same bins, and the host's need no copying back.
     backend = choose_backend(
         checked if checked.device == "numpy" else replace(checked, device="cpu")
     )
-    n_outputs = objective_for(checked, data).n_outputs if "objective" in (params or {}) else 1
+    n_outputs = objective_for(checked, data).n_outputs if "objective" in params else 1
     budget = Budget(checked.memory_limit, memory.host_bytes(), n_outputs)
     encoding, binned = data._binned(backend, checked, budget=budget)
     store, given = binned.pages and binned.pages.store, data._input
     every = (store.pages[index] for index in store.visit()) if store else [binned.bins]
-    described = (
-        given.table.shape[1],
-        given.names,
-        encoding,
-        None,
-        _settings(data, checked, encoding),
+    schema = Ensemble(
+        objective=data._objective or "",
+        base_scores=np.zeros(len(data._classes or [None])),
+        trees=(),
+        n_features=given.table.shape[1],
+        feature_names=given.names,
+        encoding=encoding,
+        classes=data._classes,
+        params=_settings(data, checked, encoding),
+        saw_sparse=data._is_sparse,
+        notation=data._notation,
     )
-    schema = Ensemble("custom", np.zeros(1), (), *described, notation=data._notation)
     with atomic_write(path) as file:
         pages = ((bins.columns, bins.entries) for bins in every)
         binned_file.write(file, schema, data._targets, data._digest(), binned.layout, pages)
@@ -79,15 +86,31 @@ class _Absent:
         _refuse("scoring a model")
 
 
+def _local(path: Location) -> Any:
+    if isinstance(path, Path):
+        return path.open("rb")
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    with needing_room():
+        copy.writelines(path.blocks())
+    return copy
+
+
 class _SavedDataset(Dataset):
     def __init__(self, path: PathLike) -> None:
-        self._path, opened = Path(path).absolute(), Path(path).open("rb")  # noqa: SIM115
+        self._path = locate(path).absolute()
+        opened = _local(self._path)
         weakref.finalize(self, opened.close)
         self._file = binned_file.BinnedFile(opened, path)
         schema, targets = self._file.schema, self._file.targets
         shape, self._notation = (len(targets), schema.n_features), schema.notation
         table = HostTable(np.broadcast_to(np.float32(np.nan), shape), _Absent.dtype, shape)
         super()._hold(Input(table, schema.feature_names), targets)
+
+        self._objective, self._classes = schema.objective or None, schema.classes
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self._file.schema.saw_sparse
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_dataset, (self._path,)

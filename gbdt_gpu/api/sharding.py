@@ -10,8 +10,8 @@ from gbdt_gpu.api.dataset import MAX_ROWS, Dataset
 from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.data.inputs import as_input
-from gbdt_gpu.data.joining import joined
 from gbdt_gpu.data.shards import Shard
+from gbdt_gpu.data.shared_input import shared_input
 from gbdt_gpu.data.targets import Targets, as_groups
 
 # Some rows, as the arguments of `Dataset`, less `group`.
@@ -65,7 +65,7 @@ def share_of(blocks: Mapping[int, Block], n_blocks: int, team: Collective) -> Da
     if not 0 < shard.total <= MAX_ROWS:
         raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {shard.total:,}")
     own = _joined_targets(targets, [blocks[index].get("qid") for index in inputs], shard)
-    return Dataset.__new__(Dataset)._hold(joined(inputs, team), own)
+    return Dataset.__new__(Dataset)._hold(shared_input(inputs, team), own)
 
 
 def digest_of_block(block: Block) -> str:

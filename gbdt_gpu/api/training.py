@@ -116,14 +116,26 @@ def train(
     """
     initial, file = as_model(init_model), Checkpointer.wanted(checkpoint, checkpoint_every)
     merged = continuing(params, initial)
-    if initial and initial.classes:
-        require_dataset(data, "data")
-        data, merged = (
-            data._numbered(initial.classes),
-            for_classes(merged, as_array(initial.classes)),
-        )
-        valid = {name: own._numbered(initial.classes) for name, own in named_sets(valid).items()}
-    return train_checked(parse_params(merged), data, valid, callbacks, initial, file=file)[0]
+    require_dataset(data, "data")
+    merged = merged if initial else with_implied(merged, data)
+    if known := initial.classes if initial else data._classes:
+        data, merged = data._numbered(known), for_classes(merged, as_array(known))
+        valid = {name: own._numbered(known) for name, own in named_sets(valid).items()}
+    given = (
+        data,
+        valid,
+        callbacks,
+        initial,
+        False,
+        as_array(known) if known and not initial else None,
+    )
+    return train_checked(parse_params(merged), *given, file)[0]
+
+
+def with_implied(params: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
+    """Unless they name an objective, with the one that the data's files suggest."""
+    named = resolve_aliases(params).get("objective") is not None
+    return {**params} if named or not data._objective else {**params, "objective": data._objective}
 
 
 def classes_of(y: Any, initial: Model | None) -> tuple[np.ndarray, np.ndarray]:

@@ -2,12 +2,12 @@
 
 import warnings
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gbdt_gpu.api.model import load
+from gbdt_gpu.cli.flags import Location, path_argument, path_option
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.interop import to_lightgbm, to_onnx, to_xgboost
 from gbdt_gpu.reading.terminal import warn
@@ -29,8 +29,8 @@ _KNOWN = ", ".join(f"{ending} is {name}" for ending, name in _ENDINGS.items())
 
 
 def export(
-    model: Annotated[Path, typer.Argument(help="A model file.")],
-    output: Annotated[Path, typer.Option(help="Where to write.")],
+    model: Annotated[Location, path_argument("A model file.")],
+    output: Annotated[Location, path_option("Where to write.")],
     format: Annotated[
         Format | None,
         typer.Option(case_sensitive=False, help=f"By default, the ending decides: {_KNOWN}."),

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.explain import overview
@@ -24,11 +23,14 @@ def _line(subject: str, text: str) -> str:
     return f"{subject + ':':14}{text}"
 
 
-def describe(dataset: Dataset, reading: Reading, params: Mapping[str, Any]) -> Iterator[str]:
-    given, width, classes = dataset._input, reading.schema.width, reading.classes
-    yield _line("Data", f"{len(dataset._all_targets):,} rows, {width:,} features")
+def describe(n_rows: int, reading: Reading, params: Mapping[str, Any]) -> Iterator[str]:
+    given, width, classes = reading.schema, reading.schema.width, reading.classes
+    yield _line("Data", f"{n_rows:,} rows, {width:,} features")
     declared = parse_params(params).categorical_features or ()
-    categorical = [*positions("--categorical-features", declared, width, given.names), *given.coded]
+    categorical = [
+        *positions("--categorical-features", declared, width, given.names),
+        *given.levels,
+    ]
     kinds = {position: _TIMES[kind] for position, kind in given.times.items()}
     kinds |= dict.fromkeys(categorical, _CATEGORICAL)
     for kind in (_NUMERIC, _CATEGORICAL, *_TIMES.values()):
@@ -51,6 +53,13 @@ def of_fit(model: Model, device: str, seconds: float) -> list[str]:
 def of_metrics(name: str, metrics: Mapping[str, float]) -> list[str]:
     figures = [f"{metric} {value:.6g}" for metric, value in metrics.items() if value == value]
     return [_line("Validation", f"{name!r}: {', '.join(figures)}")] if figures else []
+
+
+def of_training(model: Model, device: str, seconds: float) -> list[str]:
+    lines = of_fit(model, device, seconds)
+    for name, curves in model.history.items() if model.n_rounds else ():
+        lines += of_metrics(name, {key: own[model.n_rounds - 1] for key, own in curves.items()})
+    return lines
 
 
 def of_model(model: Model, metrics: Mapping[str, float] | None) -> Iterator[str]:

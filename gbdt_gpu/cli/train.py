@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,9 +15,16 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.api.training import continuing, for_classes, train_checked
 from gbdt_gpu.cli.classic import CLASSIC_FLAGS, Learner
+from gbdt_gpu.cli.cluster import Cluster
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.flags import parameter_flags, with_lists_joined
-from gbdt_gpu.cli.summary import describe, of_fit, of_metrics
+from gbdt_gpu.cli.flags import (
+    Location,
+    parameter_flags,
+    path_argument,
+    path_option,
+    with_lists_joined,
+)
+from gbdt_gpu.cli.summary import describe, of_training
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.ensemble.classic import outputs_for
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
@@ -24,7 +32,8 @@ from gbdt_gpu.params import SPECS, parse_params
 from gbdt_gpu.reading import roles as columns
 from gbdt_gpu.reading.features import Schema
 from gbdt_gpu.reading.hints import HINT_FLAGS, Hints
-from gbdt_gpu.reading.labelled import Reading, read_known, read_new
+from gbdt_gpu.reading.labelled import Reading
+from gbdt_gpu.reading.pieces import Job, read_whole
 from gbdt_gpu.reading.terminal import one_line
 
 _OBJECTIVE_HELP = (
@@ -48,16 +57,13 @@ def train_and_report(
     model, device = train_checked(
         parse_params(params), data, valid, None, initial, True, classes, file
     )
-    lines = of_fit(model, device, time.perf_counter() - start)
-    for name, curves in model.history.items() if model.n_rounds else ():
-        lines += of_metrics(name, {key: own[model.n_rounds - 1] for key, own in curves.items()})
-    for line in lines:
+    for line in of_training(model, device, time.perf_counter() - start):
         say(line)
     return model
 
 
 def _checkpointer(
-    path: Path | None, every: int | None, model: Path, inputs: list[Path]
+    path: Location | None, every: int | None, model: Location, inputs: list[Location]
 ) -> Checkpointer | None:
     if path is None:
         if every:
@@ -72,8 +78,8 @@ def _checkpointer(
 @parameter_flags(SPECS, HINT_FLAGS | CLASSIC_FLAGS, objective=_OBJECTIVE_HELP)
 def train(
     context: typer.Context,
-    data: Annotated[Path, typer.Argument(help="A file, a folder or a pattern of files.")],
-    model: Annotated[Path, typer.Option(help="Where to write the model, as JSON.")],
+    data: Annotated[Location, path_argument("A file, a folder or a pattern of files.")],
+    model: Annotated[Location, path_option("Where to write the model, as JSON.")],
     target: columns.Target = None,
     weight: columns.Weight = None,
     base_margin: columns.BaseMargin = None,
@@ -84,15 +90,18 @@ def train(
         list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
     ] = None,
     valid: Annotated[
-        list[Path] | None,
-        typer.Option(help="A file with the same columns, to score each round. May be repeated."),
+        list[Location] | None,
+        path_option("A file with the same columns, to score each round. May be repeated."),
     ] = None,
-    init_model: Annotated[Path | None, typer.Option(help="A model to add rounds to.")] = None,
+    init_model: Annotated[Location | None, path_option("A model to add rounds to.")] = None,
     checkpoint: Annotated[
-        Path | None, typer.Option(help="Where to keep the fit. The same command goes on from it.")
+        Location | None, path_option("Where to keep the fit. The same command goes on from it.")
     ] = None,
     checkpoint_every: Annotated[
         int | None, typer.Option(min=1, help="Rounds between checkpoints. Default: a minute's.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="A Dask scheduler's address. Its workers read and train.")
     ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only errors.")] = False,
     config: Config = None,
@@ -111,29 +120,34 @@ def train(
     initial, ignore = load(init_model) if init_model else None, ignore or []
     hints = hints.beside(initial)
     params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
-    if initial:
-        reading = Reading(Schema.of_model(initial), initial.objective, initial.classes)
-        dataset = read_known(data, hints, roles, reading, ignore)
-    else:
-        dataset, reading = read_new(data, hints, roles, ignore, objective, declared)
-    if declared and dataset._input.names is None:
-        params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
-    params.setdefault("objective", reading.objective)
-    hints = replace(hints, styles=dataset._notation.styles)
-    sets = {
-        one_line(str(path)): read_known(path, hints, roles, reading, ignore) for path in valid or ()
-    }
-    classes = None if reading.classes is None else np.asarray(reading.classes)
-
+    known = (
+        Reading(Schema.of_model(initial), initial.objective, initial.classes) if initial else None
+    )
+    job = Job(hints, roles, ignore, objective, declared, known)
     say: Callable[[str], None] = (lambda line: None) if quiet else print
-    if learner.is_classic and classes is not None:
-        reading = reading._replace(objective=outputs_for(len(classes))[0])
-    for line in describe(dataset, reading, params):
-        say(line)
-    if learner.is_classic:
-        trained = learner.train(params, dataset, sets, say, classes)
-    else:
-        params = params if classes is None else for_classes(params, classes)
-        trained = train_and_report(params, dataset, sets, say, initial, classes, file)
+    if scheduler and learner.is_classic:
+        raise ValueError(f"--scheduler is not for --learner {learner.name}")
+    with closing(Cluster(scheduler)) if scheduler else nullcontext() as cluster:
+        read: Any = (
+            cluster.read if cluster else partial(read_whole, on_disk=bool(checked.memory_limit))
+        )
+        rows, n_rows, reading, styles = read(data, job)
+        if declared and reading.schema.names is None:
+            params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
+        params.setdefault("objective", reading.objective)
+        hints = replace(hints, styles=styles)
+        job = replace(job, hints=hints, reading=reading)
+        sets = {one_line(str(path)): read(path, job)[0] for path in valid or ()}
+        classes = None if reading.classes is None else np.asarray(reading.classes)
+        if learner.is_classic and classes is not None:
+            reading = reading._replace(objective=outputs_for(len(classes))[0])
+        for line in describe(n_rows, reading, params):
+            say(line)
+        if learner.is_classic:
+            trained = learner.train(params, rows, sets, say, classes)
+        else:
+            params = params if classes is None else for_classes(params, classes)
+            boost = cluster.train if cluster else train_and_report
+            trained = boost(params, rows, sets, say, initial, classes, file)
     # A finished checkpoint gives its own model back, which may lack a word that no cell has.
     Model(replace(trained._ensemble, notation=hints.notation, roles=roles.recorded())).save(model)

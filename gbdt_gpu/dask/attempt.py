@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from gbdt_gpu.dask import links, worker
+from gbdt_gpu.dask.partitions import Bound
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 
 # In seconds: how often the client looks, and how long it waits for workers that are to stop.
@@ -58,8 +59,7 @@ class Attempt:
         self._addresses = addresses = list(places)
         client.run(links.open_mailbox, self._name, addresses, workers=addresses, on_error="ignore")
         for rank, (address, own) in enumerate(places.items()):
-            # As a whole, so that Dask does not take the model apart in search of futures.
-            call = _Call(self._name, addresses, self._order, self.reached, own)
+            call = Bound(worker.work, self._name, addresses, self._order, self.reached, own)
             where = {"key": f"{self._name}-{rank}", "workers": [address]}
             self._tasks.append(client.submit(call, *(blocks[place] for place in own), **where))
 
@@ -128,11 +128,3 @@ class Attempt:
 
 def _close(name: str, addresses: Sequence[str], dask_worker: Any) -> None:
     links.close_mailbox(name, addresses.index(dask_worker.address))
-
-
-class _Call:
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
-
-    def __call__(self, *blocks: Any) -> worker.Outcome:
-        return worker.work(*self._arguments, *blocks)

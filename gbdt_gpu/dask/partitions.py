@@ -1,6 +1,6 @@
 """Dask's arrays and frames, as lists of partitions that go together row by row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,26 @@ import numpy as np
 ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "event")
 
 
-def require_client(client: Any) -> None:
+def require_dask() -> Any:
     try:
-        from distributed import Client
+        import distributed
     except ImportError as error:
         raise ImportError("a cluster needs Dask: pip install 'gbdt-gpu[dask]'") from error
-    if not isinstance(client, Client):
+    return distributed
+
+
+class Bound:
+    """A function with its first arguments, which Dask would otherwise take apart and rebuild."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._function, self._arguments, self.__name__ = function, arguments, function.__name__
+
+    def __call__(self, *rest: Any) -> Any:
+        return self._function(*self._arguments, *rest)
+
+
+def require_client(client: Any) -> None:
+    if not isinstance(client, require_dask().Client):
         raise TypeError(f"client must be a distributed.Client, got {type(client).__name__}")
     if client.asynchronous:
         raise ValueError("client must not be asynchronous")

@@ -16,7 +16,7 @@ from gbdt_gpu.api.sharding import Block, share_of
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState
 from gbdt_gpu.dask.links import BrokenOffError, Links, close_mailbox
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
-from gbdt_gpu.ensemble.trees import Ensemble, Notation
+from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.params import Params
 
 
@@ -30,7 +30,6 @@ class Order:
     initial: Ensemble | None = None
     # If they are given, the labels are their numbers.
     classes: tuple[Any, ...] | None = None
-    notation: Notation = Notation()
 
 
 class Outcome(NamedTuple):
@@ -100,7 +99,7 @@ class _Agreed(Callback):
 
 
 def _share(order: Order, name: str | None, blocks: Mapping[int, Block], team: Links) -> Dataset:
-    data = share_of(blocks, order.n_blocks[name], team)._written_in(order.notation)
+    data = share_of(blocks, order.n_blocks[name], team)
     return data if order.classes or not order.initial else data._numbered(order.initial.classes)
 
 

@@ -44,5 +44,7 @@ def digest_of(given: Input, targets: Targets) -> str:
     whole = hashlib.sha256(json.dumps(header).encode())
     for each in (*others, *(column.codes for _, column in coded)):
         if each is not None:
-            whole.update(_plain(each).data)
+            flat = each.reshape(-1)
+            for start in range(0, len(flat), _PAGE_BYTES // 8):
+                whole.update(_plain(flat[start : start + _PAGE_BYTES // 8]).data)
     return whole.hexdigest()

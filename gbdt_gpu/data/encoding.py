@@ -15,7 +15,6 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
-from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_SET_LEVELS, NONE
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.columns import Column
 from gbdt_gpu.data.inputs import Input

@@ -1,99 +1,105 @@
-"""One worker's blocks of a table as one `Input`, with the columns that all workers agree on."""
+"""Join one column's batches into what the whole column would have been read as."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.collective import Collective
-from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.backends.reference.backend import ReferenceBackend
-from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data import sparse, times
-from gbdt_gpu.data.columns import Chunked, Column, all_missing
-from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data import times
+from gbdt_gpu.data.columns import Column, Gappy, Rounded, all_missing, are_large
 from gbdt_gpu.data.levels import Coded
-from gbdt_gpu.data.tables import HostTable, for_backend, from_matrix
-
-_NUMBERS, _TEXT, _NUMBERED = "numbers", "text", "categories of numbers"
+from gbdt_gpu.data.values import Values
 
 
-class _Outline(NamedTuple):
-    width: int
-    names: tuple[str, ...] | None
-    is_sparse: bool
-    # Of the columns that are not plain numbers.
-    kinds: dict[int, str]
-    times: Mapping[int, str]
+class Piece(NamedTuple):
+    """A column in one batch, as plain arrays."""
+
+    n_rows: int
+    time: str | None
+    coded: Coded | None = None
+    # None too if no row has a value, since such a piece may have come in any type.
+    numbers: np.ndarray | None = None
+    absent: np.ndarray | None = None
+    exact: Any = None  # as in `Rounded`
+
+    @classmethod
+    def of(cls, values: Values, n_rows: int) -> "Piece":
+        data, time = values
+        if isinstance(data, Coded):
+            return cls(n_rows, time, data)
+        data, absent = (data.values, data.absent[:]) if isinstance(data, Gappy) else (data, None)
+        numbers = np.ascontiguousarray(data[:])
+        if (np.isnan(numbers) | (False if absent is None else absent)).all():
+            return cls(n_rows, time)
+        exact = data.exact if isinstance(data, Rounded) else None
+        return cls(n_rows, time, None, numbers, absent, exact)
+
+    @property
+    def kind(self) -> str | None:
+        """What must be the same in all batches that have a value."""
+        plain = times.DESCRIPTIONS[self.time] if self.time else "numbers"
+        if self.coded is None or not self.coded.levels:
+            return None if self.numbers is None else plain
+        return "text" if isinstance(self.coded.levels[0], str) else f"categories of {plain}"
 
 
-def _outline(given: Input) -> _Outline:
-    kinds = {at: times.DESCRIPTIONS[kind] for at, kind in given.times.items()}
-    for at, own in given.coded.items():
-        kinds[at] = _TEXT if own.levels and isinstance(own.levels[0], str) else _NUMBERED
-    kinds = {
-        at: kind for at, kind in kinds.items() if at not in given.coded or given.coded[at].levels
-    }
-    is_sparse = isinstance(given.table, SparseTable)
-    return _Outline(given.table.shape[1], given.names, is_sparse, kinds, given.times)
+def _levels(pieces: Sequence[Piece]) -> Coded:
+    coded = [piece.coded for piece in pieces if piece.coded is not None]
+    levels = tuple(sorted({level for own in coded for level in own.levels}))
+    place = {level: code for code, level in enumerate(levels)}
+
+    def codes(piece: Piece) -> np.ndarray:
+        if piece.coded is None:
+            return np.full(piece.n_rows, NONE, np.int32)
+        new = np.array([place[level] for level in piece.coded.levels], np.int32)
+        return piece.coded.look_up(new, NONE)[:]
+
+    is_declared = any(own.is_declared for own in coded)
+    return Coded(levels, np.concatenate(list(map(codes, pieces))), is_declared)
 
 
-def _agreed(blocks: Mapping[int, Input], team: Collective) -> _Outline:
-    own = {index: _outline(each) for index, each in blocks.items()}
-    (start, first), *rest = sorted(item for each in team.gather(own) for item in each.items())
-    kinds, kinds_of_time = dict(first.kinds), dict(first.times)
-    for index, other in rest:
-        if other[:3] != first[:3]:
-            raise ValueError(f"partition {index} has other columns than partition {start}")
-        kinds, kinds_of_time = other.kinds | kinds, {**other.times, **kinds_of_time}
-    for index, given in blocks.items():
-        for at, kind in kinds.items():
-            found = own[index].kinds.get(at, _NUMBERS)
-            is_empty = found == _NUMBERS and np.isnan(given.table.whole_column(at)[:]).all()
-            if found != kind and not is_empty:
-                raise TypeError(
-                    f"{given.label(at)} holds {found} in partition {index}, but {kind} in another"
-                )
-    return first._replace(kinds=kinds, times=kinds_of_time)
+def _is_inexact(piece: Piece) -> bool:
+    """Whether floats would merge some of its values."""
+    if piece.numbers is None or piece.numbers.dtype.kind not in "iu":
+        return piece.exact is not None
+    return bool(are_large(piece.numbers.astype(np.float64)).any())
 
 
-def _coded(parts: list[Input], at: int) -> Coded:
-    levels = sorted(set().union(*(each.coded[at].levels for each in parts if at in each.coded)))
-    codes = [
-        each.coded[at].recoded(levels).codes
-        if at in each.coded
-        else np.full(each.table.shape[0], NONE)
-        for each in parts
-    ]
-    return Coded(tuple(levels), np.concatenate([np.arange(0), *codes]).astype(np.int32), True)
+def _as_text(piece: Piece) -> Any:
+    import pyarrow as pa  # slow to import, and few tables need it
+
+    if piece.exact is not None:
+        return piece.exact.cast(pa.large_string())
+    if piece.numbers is None:
+        return pa.nulls(piece.n_rows, pa.large_string())
+    kind = piece.numbers.dtype.kind
+    wide = piece.numbers.astype(f"{kind if kind in 'iu' else 'f'}8")
+    return pa.array(wide).cast(pa.large_string())
 
 
-def _column(tables: list[Any], at: int) -> Column:
-    parts = [each.whole_column(at)[:] for each in tables] or [all_missing(0)]
-    dtype = np.result_type(*parts)
-    return Chunked([each.astype(dtype, copy=False) for each in parts])
+def _numbers(pieces: Sequence[Piece]) -> Column:
+    n_rows = sum(piece.n_rows for piece in pieces)
+    if not (dtypes := {piece.numbers.dtype for piece in pieces if piece.numbers is not None}):
+        return all_missing(n_rows)
+    values, absent = np.zeros(n_rows, np.result_type(*dtypes)), np.zeros(n_rows, bool)
+    stop = 0
+    for piece in pieces:
+        rows = slice(stop, stop := stop + piece.n_rows)
+        if piece.numbers is not None:
+            values[rows] = piece.numbers
+        absent[rows] = piece.numbers is None if piece.absent is None else piece.absent
+    column: Column = values
+    if values.dtype.kind == "f" and any(map(_is_inexact, pieces)):
+        import pyarrow as pa
+
+        column = Rounded(values, pa.concat_arrays(list(map(_as_text, pieces))))
+    return Gappy(column, absent) if absent.any() else column
 
 
-def joined(blocks: Mapping[int, Input], team: Collective) -> Input:
-    """From the blocks that have rows, by their rising numbers. Some worker must have one."""
-    parts = list(blocks.values())
-    for each in parts:
-        each.require_readable()
-    width, names, is_sparse, kinds, kinds_of_time = _agreed(blocks, team)
-    tables: list[Any] = [for_backend(each.table, ReferenceBackend()) for each in parts]
-    if is_sparse:
-        from scipy.sparse import csr_array, vstack
-
-        matrices = [each.matrix for each in tables] or [csr_array((0, width))]
-        return Input(sparse.from_scipy(vstack(matrices, "csr")))
-    if not kinds and all(isinstance(each.source, np.ndarray) for each in tables):
-        matrices = [each.source for each in tables] or [np.empty((0, width), np.float32)]
-        return Input(from_matrix(np.concatenate(matrices) if matrices[1:] else matrices[0]), names)
-    n_rows = sum(each.shape[0] for each in tables)
-    coded = {at: _coded(parts, at) for at, kind in kinds.items() if kind in (_TEXT, _NUMBERED)}
-    columns = tuple(
-        all_missing(n_rows) if at in coded else _column(tables, at) for at in range(width)
-    )
-    dtype = np.result_type(*{float_type(each.dtype) for each in columns})
-    return Input(HostTable(columns, dtype, (n_rows, width)), names, coded, kinds_of_time)
+def joined(pieces: Sequence[Piece]) -> Values:
+    """They are of one `kind`, or have none."""
+    deciding = [piece for piece in pieces if piece.kind] or pieces
+    time = next((piece.time for piece in deciding if piece.time), None)
+    is_coded = any(piece.coded is not None for piece in deciding)
+    return Values(_levels(pieces) if is_coded else _numbers(pieces), time)

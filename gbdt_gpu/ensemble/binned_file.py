@@ -47,7 +47,7 @@ def write(
     pages: Iterable[tuple[np.ndarray, Entries | None]],
 ) -> None:
     """`schema` has no trees, and its `params` are those that the bins depend on."""
-    sizes, step = [], max(1, BLOCK_BYTES // layout.n_columns)
+    sizes, step = list[int](), max(1, BLOCK_BYTES // layout.n_columns)
     with zipfile.ZipFile(file, "w") as archive:
 
         def put(name: str, values: Any, dtype: Any) -> None:

@@ -1,7 +1,7 @@
 """Read Parquet and Arrow files in blocks. Arrow opens them itself, so it holds no Python object."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -14,16 +14,20 @@ BLOCK_BYTES = 16 << 20
 Content = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
-def _parquet(file: pa.NativeFile) -> Content:
+def _parquet(file: pa.NativeFile, group: int | None, only: Sequence[str] | None) -> Content:
     reader = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
 
     def batches() -> Iterator[pa.RecordBatch]:
         about = reader.metadata
-        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
         row_bytes = max(1, 8 * about.num_columns, size // max(1, about.num_rows))
-        yield from reader.iter_batches(max(1, BLOCK_BYTES // row_bytes))
+        groups = None if group is None else [group]
+        yield from reader.iter_batches(max(1, BLOCK_BYTES // row_bytes), groups, names)
 
-    return reader.schema_arrow, batches()
+    schema = reader.schema_arrow
+    # Without one of them, all are read: for the number of rows, or for an error to list.
+    names = only if only and all(schema.names.count(name) == 1 for name in only) else None
+    return pa.schema(map(schema.field, names)) if names else schema, batches()
 
 
 def _arrow(file: pa.NativeFile) -> Content:
@@ -37,10 +41,12 @@ def _arrow(file: pa.NativeFile) -> Content:
 
 
 @contextmanager
-def _open(part: Part) -> Iterator[Content]:
+def _open(
+    part: Part, group: int | None = None, only: Sequence[str] | None = None
+) -> Iterator[Content]:
     try:
         with pa.OSFile(os.fsencode(part.path)) as file:
-            yield _parquet(file) if part.kind == PARQUET else _arrow(file)
+            yield _parquet(file, group, only) if part.kind == PARQUET else _arrow(file)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise ValueError(f"{part.name} cannot be read as {part.kind}: {error}") from error
 
@@ -75,9 +81,23 @@ def read_schema(part: Part) -> pa.Schema:
         return _no_rows(schema).schema
 
 
-def read_tables(part: Part) -> Iterator[pa.Table]:
-    """At least one block. Small batches are joined, as each block has a fixed cost."""
-    with _open(part) as (schema, batches):
+def row_groups(part: Part) -> list[int]:
+    """Their numbers of rows. An Arrow file has none."""
+    if part.kind != PARQUET:
+        return []
+    with _open(part), pa.OSFile(os.fsencode(part.path)) as file:
+        about = pyarrow.parquet.read_metadata(file)
+        return [about.row_group(n).num_rows for n in range(about.num_row_groups)]
+
+
+def read_tables(
+    part: Part, group: int | None = None, only: Sequence[str] | None = None
+) -> Iterator[pa.Table]:
+    """At least one block. Small batches are joined, as each block has a fixed cost.
+
+    Of Parquet, it may be one row `group`, and may leave out all but `only` some columns.
+    """
+    with _open(part, group, only) as (schema, batches):
         held, size, empty = [], 0, True
         for batch in batches:
             batch.validate(full=True)

@@ -37,7 +37,7 @@ def places_of(data):
 
 @pytest.mark.parametrize("name", TASKS)
 def test_every_objective(name):
-    task, data = TASKS[name], with_words(TASKS[name], weight=tables.weights(400))
+    task, data = TASKS[name], with_words(TASKS[name], weighted=True)
     found = fit(CPU, task, data, data, memory_limit="9kB")
     assert places_of(data) == {"disk"}
     assert pickle.dumps(found) == pickle.dumps(fit(CPU, task, data, data))
@@ -47,7 +47,7 @@ def test_every_objective(name):
 def test_every_device_and_way_and_training_on(place, way):
     task = TASKS["softmax" if way in ("dart", "friedman") else "logistic"]
     data, params = (
-        with_words(task, base_margin=np.linspace(0, 1, 400)),
+        with_words(task, offsets=True),
         WAYS[way] | {"n_estimators": 1},
     )
     first = fit(CPU, task, data, **params)

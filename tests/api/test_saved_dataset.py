@@ -31,7 +31,7 @@ def path(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["softmax", "cox", "lambdarank", "sparse"])
 @pytest.mark.parametrize("limits", [(None, 1), (1, None)], ids=str)
 def test_the_model_is_that_of_the_raw_table(name, limits, path):
-    data = sparse_data() if name == "sparse" else with_words(TASKS[name], base_margin=0.1)
+    data = sparse_data() if name == "sparse" else with_words(TASKS[name], offsets=True)
     params = FEW | (TASKS[name].params if name in TASKS else {}) | {"max_bin": 300}
     gg.save_dataset(data, path, params | {"memory_limit": limits[0]})
     loaded = pickle.loads(pickle.dumps(gg.load_dataset(path)))

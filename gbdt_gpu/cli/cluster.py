@@ -1,0 +1,95 @@
+"""`gbdt-gpu train --scheduler`: the workers of a Dask cluster read the files, and train."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.cli.summary import of_training
+from gbdt_gpu.dask import training
+from gbdt_gpu.dask.partitions import Bound, require_dask
+from gbdt_gpu.dask.worker import Order
+from gbdt_gpu.data.classes import storable
+from gbdt_gpu.files import Location
+from gbdt_gpu.params import parse_params
+from gbdt_gpu.reading import pieces
+from gbdt_gpu.reading.labelled import Reading
+from gbdt_gpu.reading.terminal import warn
+
+
+class Spread(NamedTuple):
+    """A table on the workers."""
+
+    blocks: list[Any]
+    n_rows: int
+    reading: Reading
+    styles: Mapping[str, str]
+
+
+def _block(read: pieces.Read) -> dict[str, Any]:
+    return read.block
+
+
+def _about(read: pieces.Read | None) -> tuple[int, Reading, Mapping[str, str]] | None:
+    return (len(read.block["y"]), read.reading, read.styles) if read else None
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        self._client = require_dask().Client(address, set_as_default=False)
+        if not self._client.nthreads():
+            warn("the cluster has no workers yet, so the fit waits for one")
+            self._client.wait_for_workers(1)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> list[Any]:
+        return [self._client.submit(Bound(function, *own), pure=False) for own in arguments]
+
+    def read(self, path: Location, job: pieces.Job) -> Spread:
+        client, path = self._client, path.absolute()
+        count = max(1, len(client.nthreads()))
+        if (found := pieces.find_pieces(path, job, count)) is None:
+            reads = self._each(pieces.read_share, [(path, job, at, count) for at in range(count)])
+        else:
+            if job.reading:
+                labels = job.reading.objective, job.reading.classes
+            else:
+                surveys = self._each(pieces.survey_labels, [(piece, job) for piece in found])
+                labels = pieces.settle_labels(path, client.gather(surveys), job)
+            reads = self._each(pieces.read_piece, [(piece, job, *labels) for piece in found])
+        about = client.gather(client.map(_about, reads))
+        if not any(about):
+            raise ValueError(f"{path} has no rows")
+        sizes, readings, styles = zip(*filter(None, about), strict=True)
+        blocks = client.map(_block, [read for read, own in zip(reads, about, strict=True) if own])
+        return Spread(
+            blocks, sum(sizes), job.reading or pieces.joined_readings(readings), styles[0]
+        )
+
+    def train(
+        self,
+        params: Mapping[str, Any],
+        data: list[Any],
+        valid: Mapping[str, list[Any]],
+        say: Callable[[str], None],
+        initial: Model | None,
+        classes: Any,
+        file: Checkpointer | None,
+    ) -> Model:
+        sets: dict[str | None, list[Any]] = {None: data}
+        sets.update(valid.items())
+        checked, start = parse_params(params), time.perf_counter()
+        order = Order(
+            replace(checked, verbose=1) if checked.verbose is None else checked,
+            {name: len(own) for name, own in sets.items()},
+            initial=initial._ensemble if initial else None,
+            classes=None if classes is None else tuple(map(storable, classes)),
+        )
+        model, devices, _ = training.run(self._client, order, sets, file)
+        for line in of_training(model, devices, time.perf_counter() - start):
+            say(line)
+        return model

@@ -1,0 +1,269 @@
+"""On Dask's own clusters, with workers that are processes on loopback."""
+
+import logging
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, Security, get_task_stream, wait
+from scipy.sparse import csr_array
+from sklearn.datasets import dump_svmlight_file
+
+import gbdt_gpu as gg
+from gbdt_gpu.dask import links
+from tests import tables
+from tests.cli.samples import FLAGS, TABLE, command, refusal
+from tests.dask.test_same_model import with_words
+from tests.tasks import TASKS, WAYS
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+LOOPBACK |= {"silence_logs": logging.CRITICAL, "memory_limit": 0}
+FEW = {"n_estimators": 4, "max_depth": 4, "device": "cpu"}
+ENDS = 0, 40, 40, 41, 250, 400
+X = tables.features(400, 5)
+Y = tables.labels(X)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=3, **LOOPBACK) as own, Client(own, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def client(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cluster.wait_for_workers(3)
+    with cluster.as_current():
+        yield cluster
+
+
+def frames(given, count):
+    return {
+        name: dd.from_pandas(pd.DataFrame(own), count)
+        if name == "X"
+        else dd.from_pandas(pd.Series(own), count)
+        for name, own in given.items()
+    }
+
+
+def arrays(chunks=(130, 2)):
+    return da.from_array(X, chunks), da.from_array(Y, 77)
+
+
+def assert_same(found, params, given, valid=None, **others):
+    expected = gg.train(params, gg.Dataset(**given), valid and gg.Dataset(**valid), **others)
+    assert pickle.dumps(found) == pickle.dumps(expected)
+
+
+def placed(client, given, count):
+    """In uneven blocks, of which one is empty, dealt to some of the workers."""
+    addresses = list(client.nthreads())[:count]
+    blocks = [{name: own[a:b] for name, own in given.items()} for a, b in pairwise(ENDS)]
+    return [
+        client.submit(pickle.loads, pickle.dumps(block), workers=addresses[k % count], pure=False)
+        for k, block in enumerate(blocks)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("count", "name", "way"),
+    [(1, "l1", "sampled"), (2, "lambdarank", "goss"), (3, "softmax", "dart")],
+)
+def test_one_two_and_three_workers(client, count, name, way):
+    given, valid = (with_words(TASKS[name].arrays(400, True, seed=seed)) for seed in (0, 1))
+    given["y"][:5] = 3 if name == "softmax" else 0  # a class that one worker has
+    params = FEW | TASKS[name].params | WAYS[way] | {"early_stopping_rounds": 2}
+    sets = {None: placed(client, given, count), "valid_0": placed(client, valid, count)}
+    order = gg.dask.worker.Order(gg.params.parse_params(params), dict.fromkeys(sets, 5))
+    with get_task_stream(client) as stream:
+        model, devices, sent = gg.dask.training.run(client, order, sets, None)
+    assert_same(model, params, given, valid)
+    assert devices == f"{count} x cpu (1 thread)"
+    assert min(sent) > 10_000 or sent == [0]
+    assert sum(each["key"].startswith("gbdt_gpu") for each in stream.data) <= count
+
+
+def test_frames_with_text_auc_and_early_stopping(client):
+    given, valid = (with_words(TASKS["logistic"].arrays(400, True, seed=seed)) for seed in (0, 1))
+    params = FEW | {"objective": "logistic", "eval_metric": "auc", "early_stopping_rounds": 1}
+    shared = frames(given, 5)
+    shared = {name: own[shared["X"].index.to_series() // 80 != 2] for name, own in shared.items()}
+    model = gg.dask.train(client, params, **shared, valid=[frames(valid, 2)])
+    kept = np.arange(400) // 80 != 2
+    assert_same(model, params, {name: own[kept] for name, own in given.items()}, valid)
+    found = gg.dask.predict(client, model, shared["X"]).compute(scheduler=client)
+    assert (found == model.predict(given["X"][kept])).all()
+
+
+def test_arrays_in_any_chunks_with_callbacks_and_an_initial_model(client):
+    first, rates = gg.train(FEW, gg.Dataset(X, Y)), gg.LearningRateSchedule(lambda n: 1 / n)
+    others = {"callbacks": [rates, lambda state: state.round == 7], "init_model": first}
+    model = gg.dask.train(client, FEW, *arrays(), valid=arrays(), **others)
+    assert_same(model, FEW, {"X": X, "y": Y}, {"X": X, "y": Y}, **others)
+    found = gg.dask.predict(client, model, arrays()[0], base_margin=arrays()[1])
+    assert found.shape == (400,)
+    assert (found.compute(scheduler=client) == model.predict(X, base_margin=Y)).all()
+
+
+def test_sparse_chunks(client):
+    dense = tables.sparse_features(400)
+    given = da.from_array(dense, (150, -1)).map_blocks(csr_array), tables.sparse_labels(dense)
+    assert_same(gg.dask.train(client, FEW, *given), FEW, {"X": csr_array(dense), "y": given[1]})
+
+
+def killer(flag, victim):
+    """A loss that kills its own process once, in the third round."""
+    calls = []
+
+    def squared(scores, labels):
+        calls.append(None)
+        if len(calls) == 3 and victim in (None, os.getpid()) and not Path(flag).exists():
+            Path(flag).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return scores - labels, np.ones_like(scores)
+
+    return squared
+
+
+def test_a_killed_worker_costs_no_completed_round(client, tmp_path, caplog):
+    shared = client.persist([da.from_array(X, (40, -1)) + 0, da.from_array(Y, 40) + 0])
+    wait(shared)
+    holder = next(iter(client.who_has(shared[0]).values()))[0]
+    loss = killer(tmp_path / "killed", client.run(os.getpid)[holder])
+    params = (
+        FEW
+        | WAYS["sampled"]
+        | {"objective": loss, "eval_metric": "rmse", "early_stopping_rounds": 9}
+    )
+    model = gg.dask.train(client, params, *shared)
+    assert f"{holder} has gone; going on from round 2" in caplog.text
+    assert_same(model, params, {"X": X, "y": Y})
+
+
+def test_an_error_on_one_worker_reaches_the_caller(client):
+    def broken(scores, labels):
+        if (labels == Y[0]).any():
+            raise ZeroDivisionError("no luck") from KeyError("the cause")
+        return scores - labels, np.ones_like(scores)
+
+    with pytest.raises(ZeroDivisionError, match=r"(?s)no luck.*on the Dask worker tcp") as caught:
+        gg.dask.train(client, FEW | {"objective": broken}, *arrays())
+    assert isinstance(caught.value.__cause__, KeyError)
+    with pytest.raises(ValueError, match="'poisson' needs labels of 0 or more"):
+        gg.dask.train(client, FEW | {"objective": "poisson"}, *arrays())
+    with pytest.raises(ZeroDivisionError):
+        gg.dask.train(client, FEW, arrays()[0].map_blocks(lambda _: 1 // 0, meta=X), Y)
+    assert not any(client.run(lambda: len(links._mailboxes)).values())
+
+
+def test_an_interrupted_fit_frees_the_workers_and_resumes_from_its_file(client):
+    def slow(state):
+        time.sleep(0.1 * (not Path(state_file).with_suffix(".go").exists()))
+
+    def interrupt():
+        while not Path(state_file).exists():
+            time.sleep(0.02)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("only the main thread gets signals")
+    state_file, params = str(Path("fit.json").absolute()), FEW | {"n_estimators": 40}
+    kept = {"checkpoint": state_file, "checkpoint_every": 1, "callbacks": slow}
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        gg.dask.train(client, params, *arrays(), **kept)
+    signal.signal(signal.SIGINT, earlier)
+    assert 0 < gg.load(state_file).n_rounds < 40
+    Path("fit.go").touch()
+    assert_same(gg.dask.train(client, params, *arrays(), **kept), params, {"X": X, "y": Y})
+    assert not any(client.run(lambda: len(links._mailboxes)).values())
+    with pytest.raises(ValueError, match="other training data"):
+        gg.dask.train(client, params, arrays()[0], arrays()[1] + 1, **kept)
+
+
+def write(kind):
+    table = TABLE.assign(y=np.where(TABLE.y > 2.5, "high", "low"), w=np.arange(90) % 3)
+    if kind == "groups":
+        table.to_parquet("data", row_group_size=20)
+    elif kind == "folders":
+        table.assign(part=np.resize(["NA", "FR", "007"], 90)).to_parquet(
+            "data", partition_cols="part"
+        )
+    elif kind == "csv":
+        table.to_csv("data", sep=";", decimal=",", na_rep="NA", index=False)
+    else:
+        dump_svmlight_file(np.nan_to_num(X), Y > 0, "data")
+        return ""
+    return "--target y --weight w --categorical-features count --missing 3"
+
+
+@pytest.mark.parametrize("kind", ["groups", "folders", "csv", "libsvm"])
+def test_the_command_writes_the_file_of_one_process(client, kind, capsys):
+    line = f"train data {write(kind)} --valid data {FLAGS}"
+    assert command(f"{line} --model one.json") == 0
+    alone = capsys.readouterr().out
+    assert command(f"{line} --model many.json --scheduler {client.scheduler.address}") == 0
+    assert Path("many.json").read_bytes() == Path("one.json").read_bytes()
+    assert (
+        capsys.readouterr().out.split("Device")[0].splitlines()[1:]
+        == alone.split("Device")[0].splitlines()[1:]
+    )
+
+
+def test_the_commands_errors_take_one_line(client, capsys):
+    TABLE.assign(y=TABLE.y.where(np.arange(90) != 50)).to_parquet("t", row_group_size=20)
+    line = f"train t --model m.json --scheduler {client.scheduler.address}"
+    assert "but row 51 has none" in refusal(f"{line} --target y", capsys)
+    assert "no column 'z'" in refusal(f"{line} --target z", capsys)
+    assert "not for --learner" in refusal(f"{line} --target y --learner cart", capsys)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (lambda: (X, Y), "X must be a Dask array"),
+        (lambda: (arrays()[0], arrays()[1][:9]), "400 rows, but y has 9"),
+        (lambda: (dd.from_array(X, 100), arrays()[1]), "4 partitions, but y has 6"),
+        (lambda: (arrays()[0][:0], arrays()[1][:0]), "from 1 to"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_bad_input(client, given, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        gg.dask.train(client, FEW, *given())
+
+
+def test_the_extra_is_named_without_dask(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ImportError, match=r"gbdt-gpu\[dask\]"):
+        gg.dask.train(None, {}, X, Y)
+
+
+def test_workers_speak_tls_if_the_cluster_does():
+    secure = {"security": Security.temporary(), "protocol": "tls://", "processes": False}
+    given = {"X": tables.features(400, 30), "y": Y}
+    with (
+        LocalCluster(n_workers=2, **LOOPBACK | secure) as own,
+        Client(own, set_as_default=False) as client,
+        client.as_current(),
+    ):
+        order = gg.dask.worker.Order(gg.params.parse_params(FEW), {None: 5})
+        model, _, sent = gg.dask.training.run(client, order, {None: placed(client, given, 2)}, None)
+        used = client.run(lambda dask_worker: list(dask_worker.rpc.available))
+    assert len(sent) == 2
+    assert all(
+        other in used[one] and other.startswith("tls://") for one, other in (used, list(used)[::-1])
+    )
+    assert_same(model, FEW, given)
