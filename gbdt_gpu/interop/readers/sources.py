@@ -5,92 +5,11 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-XGBOOST, LIGHTGBM = "XGBoost", "LightGBM"
-_SAVE_AGAIN = "load it where it was made, and write it with the booster's save_model"
-# How a file begins; the library whose reader takes it, if any; and what to tell the others.
-_KINDS = (
-    (rb"tree[\r\n]", LIGHTGBM, "it is a LightGBM model; use from_lightgbm"),
-    (rb'\{\s*"format":\s*"gbdt_gpu"', None, "it is a gbdt_gpu model already; use gbdt_gpu.load"),
-    (
-        rb'\{\s*"name":\s*"tree"|\[\s*\{\s*"nodeid"|booster\[0\]:',
-        None,
-        f"it is the output of dump_model, which is not a whole model; {_SAVE_AGAIN}",
-    ),
-    (
-        rb'\{(\s*"|L\0{7}.)(learner|Config|version)',
-        XGBOOST,
-        "it is an XGBoost model; use from_xgboost",
-    ),
-    (
-        rb"\x80[\x02-\x05][\x95c}\]]|c(copy_reg|xgboost|lightgbm)",
-        None,
-        f"it is a pickle, which can run any code and is never opened here; {_SAVE_AGAIN}",
-    ),
-    (
-        rb"binf|bs64|CONFIG-offset|.{136}.\0{7}[a-z]+:[a-z]",
-        None,
-        "it has XGBoost's old binary format; load it in XGBoost 3.0 or earlier, "
-        "and write it with save_model('model.json')",
-    ),
-    (
-        rb"\x1f\x8b|PK\x03\x04|BZh|\xfd7zXZ|x[\x01^\x9c\xda]",
-        None,
-        f"it is compressed; unpack it, or if it is joblib's pickle, {_SAVE_AGAIN}",
-    ),
-)
-
-
-def is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def read_file(path: Any, library: str) -> bytes:
-    content = locate(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
-    for start, own, fault in _KINDS:
-        if re.match(start, content, re.DOTALL):
-            if own == library:
-                break
-            raise ValueError(fault)
-    return content
-
-
-def require_booster(booster: Any, method: str, library: str) -> None:
-    if not hasattr(booster, method):
-        raise TypeError(
-            f"the model must be a file's path, or a booster or fitted estimator of {library}, "
-            f"got {type(booster).__name__}"
-        )
-
-
-@contextmanager
-def importing(source: Any) -> Iterator[list[str]]:
-    """Name the source in any fault. Notes added to the list become warnings if there is none."""
-    name = os.fspath(source) if is_path(source) else f"the {type(source).__name__}"
-    notes: list[str] = []
-    try:
-        with np.errstate(all="ignore"):  # what must be finite is checked
-            yield notes
-    except (ValueError, ArithmeticError) as error:
-        raise ValueError(f"{name} cannot be imported: {error}") from error
-    for note in notes:
-        warnings.warn(f"{name}: {note}", stacklevel=4)
-
-from gbdt_gpu.files import locate"""Where a model's bytes come from, and what to say of those that are something else."""
-
-import os
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
-
-import numpy as np
+from gbdt_gpu.files import locate
 
 XGBOOST, LIGHTGBM = "XGBoost", "LightGBM"
 _SAVE_AGAIN = "load it where it was made, and write it with the booster's save_model"
