@@ -191,3 +191,11 @@ def test_names_that_a_dmatrix_rejects_are_kept_with_a_warning(tmp_path):
     served = XGBoost(train(pd.DataFrame(SIGNS, columns=names), OF_SIGNS), tmp_path)
     assert served.loaded.feature_names == names
     assert "rejects the name of column 'x[0]'," in served.notes[0]
+
+
+def test_numbers_in_categorical_features_are_served_as_a_category_with_a_warning(tmp_path):
+    frame = pd.DataFrame({"floor": np.resize([2, 5, 9], 60)})
+    model = train(frame, frame.floor % 3, categorical_features=["floor"])
+    served = XGBoost(model, tmp_path)
+    assert "plain numbers in column 'floor'" in served.notes[0]
+    served.check(model, frame.astype("category"))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.encoding import Encoding
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
 from gbdt_gpu.interop.readers import sources
@@ -87,6 +88,17 @@ def _zero_as_missing(zeros: list[Zeros], params: Section) -> bool:
     return missing or (was_set and not ordinary)
 
 
+def _unknown_as_missing(encoding: Encoding) -> Encoding:
+    """LightGBM never tells the two apart, so it could not hold later trees that did."""
+    lookups = tuple(
+        replace(each, values=np.append(each.values[:-1], np.nan))
+        if each.column in encoding.code_columns
+        else each
+        for each in encoding.lookups
+    )
+    return replace(encoding, lookups=lookups)
+
+
 def _averaged(ensemble: Ensemble) -> Ensemble:
     """Each tree of LightGBM's forest includes the base score, from which ours start anew."""
     count, n_rounds = len(ensemble.base_scores), ensemble.n_rounds
@@ -143,7 +155,7 @@ def from_lightgbm(
             trees=tuple(draft.nodes for draft in drafts),
             n_features=count,
             feature_names=names,
-            encoding=encoding,
+            encoding=_unknown_as_missing(encoding),
             classes=None,
             params=settings,
         )

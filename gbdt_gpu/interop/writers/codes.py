@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.data.encoding import SETS, Lookup
 from gbdt_gpu.data.levels import Level
 from gbdt_gpu.data.spellings import interval_in
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -20,7 +21,7 @@ class Codes(NamedTuple):
     """As both libraries would have them, had they been trained on the same table.
 
     Whole numbers that training was not given as a category type are `plain`, and their own codes.
-    Any other level's code is its position.
+    Any other level's code is its position: in the file that it was imported from, or else in order.
     """
 
     of_levels: np.ndarray
@@ -32,13 +33,18 @@ class Codes(NamedTuple):
 def _declared(ensemble: Ensemble) -> Sequence[int]:
     name = "categorical_features"
     listed = parse_params({name: ensemble.params.get(name)}).categorical_features
-    return positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
+    declared = positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
+    return [*declared, *ensemble.encoding.code_columns]
 
 
-def _codes(levels: Sequence[Level], may_be_plain: bool) -> Codes:
+def _codes(levels: Sequence[Level], lookup: Lookup, may_be_plain: bool) -> Codes:
     if may_be_plain and all(isinstance(each, int) and 0 <= each < _MOST_CODES for each in levels):
         own = np.array(levels, np.int64)
         return Codes(own, range(own.max(initial=-1) + 1), True)
+    # Where each level has a number of its own, the readers count them in the order of the file.
+    order = np.argsort(lookup.values)
+    if lookup.kind == SETS and (lookup.values[order] == np.arange(len(levels)) + 1).all():
+        return Codes(np.argsort(order), [levels[at] for at in order], False)
     return Codes(np.arange(len(levels)), levels, False)
 
 
@@ -46,7 +52,8 @@ def level_codes(ensemble: Ensemble) -> dict[int, Codes]:
     """By column, in order."""
     columns = sorted(ensemble.encoding.levels.items())
     plain = set(_declared(ensemble) if columns and ensemble.feature_names else dict(columns))
-    return {column: _codes(levels, column in plain) for column, levels in columns}
+    lookups = {each.feature: each for each in ensemble.encoding.lookups}
+    return {at: _codes(levels, lookups[at], at in plain) for at, levels in columns}
 
 
 def code_notes(ensemble: Ensemble, codes: Mapping[int, Codes], target: str) -> Iterator[str]:

@@ -47,7 +47,8 @@ def column_trees(
             node, lookup = tree[at], lookups[tree["feature"][at]]
             column, left = lookup.column, levels_going_left(node, lookup, False)
             on_left[at] = not (left[-1] if column in unseen_as_last else node["missing_left"])
-            nodes["feature"][at], sets[at] = column, codes[column].of_levels[left == on_left[at]]
+            nodes["feature"][at] = column
+            sets[at] = np.sort(codes[column].of_levels[left == on_left[at]])
         yield ColumnTree(nodes, sets).mirrored(on_left)
 
 

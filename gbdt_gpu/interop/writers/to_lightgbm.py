@@ -11,6 +11,7 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.losses import identity
+from gbdt_gpu.interop.readers.xgboost_trees import inclusive
 from gbdt_gpu.interop.writers import source, splits
 from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes
 from gbdt_gpu.objectives import STORED
@@ -35,6 +36,8 @@ _OBJECTIVES = {
 _BY_SET, _MISSING_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 # LightGBM reads any value of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
+# XGBoost's `x < 0` as a threshold. Like a threshold of 0, it parts zero from ordinary values.
+_BELOW_ZERO = float(inclusive(np.zeros(1, np.float32))[0])
 _MOST_ROWS = 2**31 - 1
 # What would break the file's line of names, or the JSON that LightGBM makes of it.
 _UNFIT = re.compile(r'[\s\x00-\x1f\ud800-\udfff",:\[\]{}\\]|^=|=$|^$')
@@ -180,8 +183,8 @@ def _notes(
             f"apart in {source.named(ensemble, lost)}, so such rows may score differently"
         )
     numeric = splits.threshold_splits(trees)
-    sizes = np.abs(numeric["threshold"])
-    if len(tiny := numeric["feature"][(sizes > 0) & (sizes < _ZERO)]):
+    at_zero = np.isin(numeric["threshold"], [0, _BELOW_ZERO])
+    if len(tiny := numeric["feature"][(np.abs(numeric["threshold"]) < _ZERO) & ~at_zero]):
         yield (
             f"LightGBM reads values within 1e-35 of zero as zero, but the model splits such values "
             f"of {source.named(ensemble, tiny.tolist())}, which will score differently; "

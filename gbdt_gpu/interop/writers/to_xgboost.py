@@ -15,7 +15,7 @@ from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.losses import sigmoid
 from gbdt_gpu.interop.writers import source, splits
 from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes
-from gbdt_gpu.interop.writers.xgboost_categories import categories_document
+from gbdt_gpu.interop.writers.xgboost_categories import categories_document, recoded
 from gbdt_gpu.interop.writers.xgboost_json import as_json, as_ubjson
 from gbdt_gpu.interop.writers.xgboost_trees import FLOAT32, merging_columns, tree_document
 from gbdt_gpu.objectives import STORED
@@ -150,6 +150,12 @@ def _tells_zero_from_missing(
 def _notes(ensemble: Ensemble, codes: Mapping[int, Codes], numeric: np.ndarray) -> Iterator[str]:
     yield from source.time_notes(ensemble, "XGBoost")
     yield from code_notes(ensemble, codes, "XGBoost")
+    plain = [at for at, own in recoded(ensemble, codes).items() if own.plain and own.categories]
+    if plain and ensemble.feature_names:
+        yield (
+            f"XGBoost rejects a frame that has plain numbers in {source.named(ensemble, plain)}: "
+            "pass a pandas category of those numbers, or an array"
+        )
     if merged := merging_columns(numeric, ensemble.encoding.times).tolist():
         yield (
             f"XGBoost rounds values to float32, which merges thresholds or the values beside them "

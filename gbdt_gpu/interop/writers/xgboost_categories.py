@@ -20,16 +20,22 @@ def _fits(level: Level) -> bool:
     return isinstance(level, str) or (isinstance(level, int) and -(2**63) <= level < 2**63)
 
 
-def _column(categories: Sequence[Any]) -> tuple[dict[str, Any], Sequence[int]]:
+def _column(categories: Sequence[Any]) -> tuple[dict[str, Any], list[int]]:
     """Its entry, and the codes in the order of their values."""
     if categories and not isinstance(categories[0], str):
-        entry = {"type": _INT64_ARRAY, "values": np.array(categories, np.int64)}
-        return entry, range(len(categories))
+        values = np.array(categories, np.int64)
+        return {"type": _INT64_ARRAY, "values": values}, np.argsort(values).tolist()
     texts = [level.encode() for level in categories]
     offsets = np.cumsum([0, *map(len, texts)] if texts else [], dtype=np.int32)
     order = sorted(range(len(texts)), key=lambda code: texts[code].translate(_SIGNED))
     # A list, since XGBoost 2 cannot read past an array of int8.
     return {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8).tolist()}, order
+
+
+def recoded(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[int, Codes]:
+    """The columns whose levels are stored. One that was imported as bare codes goes back so."""
+    bare = ensemble.encoding.code_columns
+    return {at: own for at, own in codes.items() if not (own.plain and at in bare)}
 
 
 def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[str, Any]:
@@ -40,9 +46,10 @@ def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[
             f"{named(ensemble, unfit)}; train on them as text, or as numbers that are not in "
             "categorical_features"
         )
+    stored = {at: own.categories for at, own in recoded(ensemble, codes).items()}
     columns = [
-        _column(codes[at].categories if at in codes else ())
-        for at in range(ensemble.n_features if any(levels.values()) else 0)
+        _column(stored.get(at, ()))
+        for at in range(ensemble.n_features if any(stored.values()) else 0)
     ]
     sizes = [len(order) for _, order in columns]
     return {

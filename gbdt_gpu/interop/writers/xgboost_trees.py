@@ -23,7 +23,10 @@ def conditions(thresholds: np.ndarray) -> np.ndarray:
 @np.errstate(over="ignore")
 def merging_columns(splits: np.ndarray, times: Collection[int]) -> np.ndarray:
     """The columns in which float32 merges values that some `threshold_splits` tell apart."""
-    splits = splits[np.isfinite(splits["threshold"])]
+    own = splits["threshold"]
+    # A threshold that lies just where rounding changes sides, as XGBoost's own do, loses nothing.
+    exact = own.astype(np.float32) < np.nextafter(own, np.inf).astype(np.float32)
+    splits = splits[np.isfinite(own) & ~exact]
     order = np.lexsort((splits["threshold"], splits["feature"]))
     columns, thresholds = splits["feature"][order], splits["threshold"][order]
     written, sizes = conditions(thresholds), np.abs(thresholds)
