@@ -63,9 +63,19 @@ def position_of(ensemble: Ensemble, column: Any) -> int:
     return positions("column", listed, ensemble.n_features, ensemble.feature_names)[0]
 
 
+def _levels(encoding: Encoding, position: int, given: Input, at: int) -> tuple[Level, ...] | None:
+    """The model's. A column of codes takes any whole number, so also those in `given` at `at`."""
+    known = encoding.levels.get(position)
+    if known is None or position not in encoding.code_columns:
+        return known
+    own = given.levels_of(at).levels
+    codes = (int(each) for each in own if str(each).removeprefix("-").isdecimal())
+    return tuple(sorted({*known, *codes}))
+
+
 def values_of(given: Input, encoding: Encoding, position: int) -> Values:
     """Of an input that is arranged as the model's columns are. Unseen levels are missing."""
-    if (levels := encoding.levels.get(position)) is not None:
+    if (levels := _levels(encoding, position, given, position)) is not None:
         codes = given.levels_of(position).matched(levels).recoded(levels).codes
         return Values(np.where(codes == NONE, np.nan, codes), levels, encoding.times.get(position))
     numbers = np.array(given.table.whole_column(position)[:], np.float64)
@@ -79,7 +89,9 @@ def read_values(listed: Any, ensemble: Ensemble, position: int) -> Values:
     if np.ndim(listed) != 1 or not len(listed):
         raise ValueError(f"values must be a number of values, or list some of column {name!r}")
     given = replace(as_input([[each] for each in listed]), names=(name,))
-    levels, time = encoding.levels.get(position), encoding.times.get(position)
+    levels, time = _levels(encoding, position, given, 0), encoding.times.get(position)
+    if time == times.ZONED and np.asarray(listed).dtype.kind == "M":  # in UTC, as `shown` gives
+        given = replace(given, times={0: time})
     alone = Encoding({}, (), times={0: time} if time else {})
     if levels is not None:
         places = Lookup(0, 0, COUNT, np.arange(len(levels), dtype=np.float64))

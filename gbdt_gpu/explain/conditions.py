@@ -53,6 +53,7 @@ class Wording:
         self._names, self._encoding = ensemble.feature_names, ensemble.encoding
         self._sources = ensemble.encoding.sources(ensemble.n_features)
         self._lookups = {each.feature: each for each in ensemble.encoding.lookups}
+        self._lacks_rows = any(not tree["rows"][0] for tree in ensemble.trees[:1])  # XGBoost's
         self._has_rest = ensemble.classic is not None and ensemble.classic.learner == C45
 
     def column_of(self, node: np.void) -> str | int:
@@ -88,6 +89,17 @@ class Wording:
         alike = [each for each in self._near(column, value) if f"{each:.15g}" == short]
         return short if abs(value) < 1e14 and len(alike) < 2 else repr(value)
 
+    @np.errstate(over="ignore")
+    def _end(self, column: int, value: float) -> tuple[str, bool]:
+        """A threshold's text, and whether that number goes left.
+
+        XGBoost's `x < 10` has a threshold a little below 10, which must not read as `x <= 10`.
+        """
+        above = np.float32(np.nextafter(value, np.inf))
+        if self._lacks_rows and np.float32(value) < above:
+            return self._value(column, float(above) + 0.0), False
+        return self._value(column, value), True
+
     def _near(self, column: int, value: float) -> list[float]:
         if column not in self._thresholds:
             own = (tree["threshold"][tree["feature"] == column] for tree in self._trees)
@@ -114,15 +126,18 @@ class Wording:
         name = self.label(self._names[column]) if self._names else f"x[{column}]"
         if condition.levels is not None:
             return self._of_levels(name, condition, among_others)
+        missing = "0 or missing" if self._encoding.zero_as_missing else "missing"
         if low is not None and low >= high:
-            return f"{name} is missing"
+            return f"{name} is {missing}"
         if high < np.inf:
             start = "" if low is None else f"{self._value(column, low)} < "
-            text = f"{start}{name} <= {self._value(column, high)}"
+            end, is_left = self._end(column, high)
+            text = f"{start}{name} {'<=' if is_left else '<'} {end}"
+        elif low is None:
+            text = f"{name} is not {missing}"
         else:
-            text = (
-                f"{name} is not missing" if low is None else f"{name} > {self._value(column, low)}"
-            )
+            end, is_left = self._end(column, low)
+            text = f"{name} {'>' if is_left else '>='} {end}"
         if condition.missing and condition.gaps:
-            return f"({text} or missing)" if among_others else f"{text} or missing"
+            return f"({text} or {missing})" if among_others else f"{text} or {missing}"
         return text

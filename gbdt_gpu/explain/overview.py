@@ -59,6 +59,8 @@ def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
     levels, time = encoding.levels.get(position), encoding.times.get(position)
     if levels is None:
         return name, DESCRIPTIONS[time] if time else "numbers", ""
+    if position in encoding.code_columns:  # its last level only stands for the others
+        return name, "categories, by code", ""
     by_sets = next(each for each in encoding.lookups if each.column == position).kind == SETS
     first = Values(np.arange(min(len(levels), _MOST_LISTED)) * 1.0, levels, time).texts()
     return name, "categories" + ", as statistics" * (not by_sets), _listed(first, len(levels))

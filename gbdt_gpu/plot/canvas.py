@@ -13,6 +13,8 @@ AS_TEXT = {"parse_math": False, "usetex": False}
 UP, DOWN, NEUTRAL = "#c8442f", "#2f6fb3", "#8c8c8c"
 # A wide figure leaves room for names.
 WIDTH, HEIGHT = 8.0, 4.0
+# Near the largest float, which often stands for infinity, matplotlib's axes overflow.
+_FARTHEST = 1e300
 
 
 def require_matplotlib() -> None:
@@ -55,11 +57,15 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], **options: Any
         text.set(text=shortened(name), **AS_TEXT)
 
 
+def fits_axis(numbers: np.ndarray) -> np.ndarray:
+    return np.abs(numbers) < _FARTHEST  # type: ignore[no-any-return]
+
+
 def along_x(ax: Any, column: Values, name: str) -> np.ndarray:
     """Label the axis for a column, and return its values' places. NaN or NaT is off the axis."""
     from matplotlib import dates
 
-    unit, places = "", np.where(np.isfinite(column.numbers), column.numbers, np.nan)
+    unit, places = "", np.where(fits_axis(column.numbers), column.numbers, np.nan)
     if column.levels is not None:
         known, places = np.unique(column.numbers, return_inverse=True)
         names = [shortened(each, 18) for each in column._replace(numbers=known).texts()]

@@ -122,7 +122,7 @@ def shap_dependence(
     chosen = moved if output is None else subject.output_index(model, output)
     own, line = values_of(given, ensemble.encoding, position), lines[chosen]
     common = grid_of(own, subject.count("max_values", max_values)).numbers
-    ax, gaps = canvas.axes(ax), ~np.isfinite(own.numbers)
+    ax, gaps = canvas.axes(ax), ~canvas.fits_axis(own.numbers)
     kept = ~gaps if own.levels is None else gaps | np.isin(own.numbers, common)
     places = canvas.along_x(
         ax, own._replace(numbers=own.numbers[kept]), name_of(ensemble, position)
@@ -132,7 +132,8 @@ def shap_dependence(
     elif gaps.any():
         edge = {"transform": ax.get_yaxis_transform(), "color": canvas.NEUTRAL, "marker": "_"}
         marks = ax.plot(np.full(gaps.sum(), 0.012), line[gaps], linestyle="", **edge)
-        canvas.legend(ax, marks, ["missing" + " or infinite" * bool(np.isinf(own.numbers).any())])
+        some_far = not np.isnan(own.numbers[gaps]).all()
+        canvas.legend(ax, marks, ["missing" + " or infinite" * some_far])
     ax.scatter(places, line[kept], color=canvas.DOWN, alpha=0.6, **_DOTS)
     ax.axhline(0, color=canvas.NEUTRAL, linewidth=0.8, zorder=0)
     ax.set_ylabel(f"SHAP value, in\n{subject.score_name(model, chosen)}", **canvas.AS_TEXT)

@@ -80,6 +80,8 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
     """
     model = subject.model_of(model)
     ensemble = model._ensemble
+    if not ensemble.trees:
+        raise ValueError("the model has no trees to draw")
     index = subject.index("index", index, len(ensemble.trees))
     depth = None if max_depth is None else subject.count("max_depth", max_depth)
     canvas.require_matplotlib()

@@ -129,3 +129,12 @@ def test_dependence_on_missing_values():
 def test_dependence_names_what_is_wrong(arguments, message):
     with pytest.raises((ValueError, TypeError), match=f"(?i){message}"):
         fitted().model_.partial_dependence(*arguments)
+
+
+def test_dependence_takes_back_the_zoned_dates_that_it_gave():
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=40, freq="h", tz="Asia/Tokyo")})
+    model = gg.train({"n_estimators": 2, "device": "numpy"}, gg.Dataset(X, np.arange(40)))
+    first = model.partial_dependence(X, "day", 5)
+    np.testing.assert_array_equal(
+        model.partial_dependence(X, "day", first.values).means, first.means
+    )

@@ -169,3 +169,16 @@ def test_the_extra_is_named_without_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"gbdt-gpu\[plot\]"):
         gg.plot.importance(regressor())
+
+
+@pytest.mark.parametrize("draw", [gg.plot.dependence, gg.plot.shap_dependence])
+def test_the_largest_floats_are_off_the_axis(draw, ax):
+    rows = np.nan_to_num(np.resize([-np.inf, 1, 2, np.inf], (40, 1)))
+    model = gg.train({"n_estimators": 1, "device": "numpy"}, gg.Dataset(rows, np.arange(40) % 4))
+    ticks = draw(model, rows, 0, ax=ax).get_xticks()
+    assert 0 < ticks.min() < ticks.max() < 3
+
+
+def test_a_model_without_trees_has_none_to_draw(ax):
+    with pytest.raises(ValueError, match="has no trees"):
+        gg.plot.tree(gg.train({"n_estimators": 0, "device": "numpy"}, gg.Dataset(X, Y)), ax=ax)
