@@ -31,7 +31,7 @@ class Settings:
         return _LEAFWISE_ROWS if self.leaves else 1
 
 
-def _xgboost_params(settings: Settings) -> dict[str, Any]:
+def xgboost_params(settings: Settings) -> dict[str, Any]:
     params = {"eta": RATE, "max_bin": 256, "device": settings.device, "nthread": settings.threads}
     params |= {"max_depth": 8, "lambda": 1.0, "min_child_weight": settings.least_hessian}
     if settings.leaves:
@@ -43,7 +43,7 @@ def _xgboost_params(settings: Settings) -> dict[str, Any]:
 
 def our_params(settings: Settings) -> dict[str, Any]:
     own = {"n_estimators": settings.rounds, "min_child_samples": settings.least_rows}
-    return _xgboost_params(settings) | own
+    return xgboost_params(settings) | own
 
 
 def _ours(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
@@ -67,7 +67,7 @@ def _xgboost(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
 
         there, back = cupy.asarray, cupy.asnumpy
     data = xgboost.QuantileDMatrix(there(X), y, nthread=settings.threads, enable_categorical=True)
-    booster = xgboost.train(_xgboost_params(settings), data, settings.rounds)
+    booster = xgboost.train(xgboost_params(settings), data, settings.rounds)
     # Where it cannot use a GPU, XGBoost only warns, and takes the CPU.
     if f'"device":"{settings.device}' not in booster.save_config():
         raise RuntimeError(f"XGBoost did not train on {settings.device}")

@@ -30,7 +30,7 @@ def _head(X: Any, count: int) -> Any:
     return X.iloc[:count] if hasattr(X, "iloc") else X[:count]
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     """Linux's getrusage would count the parent's memory too."""
     if (status := Path("/proc/self/status")).exists():
         return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
@@ -41,7 +41,7 @@ def _restart_peak() -> int:
     """What the process holds now: its input, and the library's code. Elsewhere, its peak so far."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
-    return _peak_bytes()
+    return peak_bytes()
 
 
 def _timed(function: Any, *arguments: Any) -> tuple[Any, dict[str, float]]:
@@ -65,7 +65,7 @@ def measure(
         fit(_head(X, _WARM_UP_ROWS), y[:_WARM_UP_ROWS], replace(settings, rounds=1))
         before = _restart_peak()
         predict, figures = _timed(fit, X, y, settings)
-    figures["memory"] = _peak_bytes() - before
+    figures["memory"] = peak_bytes() - before
     return figures | {"loss": log_loss(truth, np.asarray(predict(held_out)))}
 
 

@@ -89,7 +89,9 @@ class Fit:
         params, self.timing = objective.params, Timing()
         if not backend.name.startswith("cuda"):
             memory.require_for_fit(len(data._targets), objective.n_outputs)
-        self._budget = Budget(params.memory_limit, memory.host_bytes(), objective.n_outputs)
+        built_in = objective.built_in and params.algorithm != "friedman"
+        each = memory.row_bytes(objective.n_outputs, built_in, data._targets.weights is not None)
+        self._budget = Budget(params.memory_limit, memory.host_bytes(), each)
         self._measures = (
             measures_for(objective, params.eval_metric) if valid or params.eval_metric else []
         )

@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 
 # A fit keeps at least a score, two gradients and a place in a list, for each row and output.
 _FIT_BYTES = 20
+# And a label and a spare place for each row; and most losses, derivatives and working arrays.
+_ROW_BYTES, _DERIVED_BYTES = 12, 48
 # A classic tree keeps a weight for each row and class.
 _CLASS_BYTES = 4
 _ALWAYS_FITS = 1 << 28
@@ -49,6 +51,11 @@ def _require(needed: int, work: str, advice: str) -> None:
             f"{work} needs at least {in_units(needed)} of memory, and this process can have "
             f"{in_units(most)}; {advice}"
         )
+
+
+def row_bytes(n_outputs: int, built_in: bool, weighted: bool) -> int:
+    """About what a fit keeps for each row, beside its bins."""
+    return _ROW_BYTES + 8 * weighted + n_outputs * (_FIT_BYTES + _DERIVED_BYTES * (not built_in))
 
 
 def require_for_fit(n_rows: int, n_outputs: int) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 from gbdt_gpu.api import memory
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import objective_for
 from gbdt_gpu.api.training import with_implied
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.data.binning import BinnedTable
@@ -51,8 +50,7 @@ def save_dataset(data: Dataset, path: PathLike, params: Mapping[str, Any] | None
     backend = choose_backend(
         checked if checked.device == "numpy" else replace(checked, device="cpu")
     )
-    n_outputs = objective_for(checked, data).n_outputs if "objective" in params else 1
-    budget = Budget(checked.memory_limit, memory.host_bytes(), n_outputs)
+    budget = Budget(checked.memory_limit, memory.host_bytes())
     encoding, binned = data._binned(backend, checked, budget=budget)
     store, given = binned.pages and binned.pages.store, data._input
     every = (store.pages[index] for index in store.visit()) if store else [binned.bins]

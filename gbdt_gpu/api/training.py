@@ -21,6 +21,7 @@ from gbdt_gpu.objectives import STORED, Linked, find_objective
 from gbdt_gpu.params import Params, parse_params, resolve_aliases, suggestion
 
 ValidSets = Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None
+_INHERITED = ("num_class", "zero_as_missing", "categorical_features")
 # With other values, an initial model's scores would mean something else.
 _FIXED = ("quantile_alpha", "aft_loss_distribution")
 
@@ -59,7 +60,7 @@ def continuing(params: Mapping[str, Any], initial: Model | None) -> dict[str, An
     if recorded.get("objective") == "custom" and "objective" not in given:
         raise ValueError("init_model has a custom objective; pass its function again")
     own = STORED[initial.objective].settings if not callable(given.get("objective")) else ()
-    kept = {name: recorded.get(name) for name in (*own, "num_class", "zero_as_missing")}
+    kept = {name: recorded.get(name) for name in (*own, *_INHERITED)}
     merged = {"objective": initial.objective, **kept, **given}
     before, after = parse_params(kept), parse_params(merged)
     for name in (*_FIXED, "zero_as_missing"):

@@ -19,7 +19,7 @@ from gbdt_gpu.backends.totals import Totals
 from gbdt_gpu.backends.vectors import Array, Vectors, lines
 from gbdt_gpu.formulas.arithmetic import moved
 
-# The pages' pools share this much. They only hold a histogram until it has been added.
+# The pages' pools share at most this much. They only hold a histogram until it has been added.
 POOL_BYTES = 32 << 20
 _CELL_BYTES = 16
 
@@ -45,8 +45,8 @@ class PagedWorkspace:
         self._store, self._rows = pages
         self._team, self._vectors, self._numbers = company
         self._n_outputs, self._n_rows = problem.n_outputs, problem.n_rows
-        affordable = POOL_BYTES // (_CELL_BYTES * layout.n_cells * max(1, len(self._rows)))
-        self._n_slots = max(1, min(problem.n_slots, affordable))
+        affordable = min(problem.n_slots, POOL_BYTES // (_CELL_BYTES * layout.n_cells))
+        self._n_slots = max(1, affordable // max(1, len(self._rows)))
 
         def workspace(bins: object, rows: slice) -> PageWorkspace:
             labels = np.ascontiguousarray(problem.labels[..., rows])

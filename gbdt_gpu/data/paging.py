@@ -24,8 +24,6 @@ _PARTS = 16
 _MOST_PAGES = 256
 # Without a limit, a fit takes at most this share of the free memory.
 _SHARE = 0.85
-# A row's label and its place in a spare list; and its score, gradients and place, for each output.
-_ROW_BYTES, _OUTPUT_BYTES = 12, 20
 _ENTRY_BYTES = 9
 
 
@@ -35,7 +33,8 @@ class Budget:
 
     limit: int | None
     host: float
-    n_outputs: int
+    # What a fit keeps for each row, beside its bins.
+    row_bytes: int = 0
 
     def _room(self, backend: Backend) -> float:
         free = backend.free_bytes()
@@ -56,7 +55,7 @@ class Budget:
         """`entries` is a row's mean number of listed cells."""
         row_bytes = backend.bin_bytes(layout) + _ENTRY_BYTES * entries + 8 * bool(layout.n_listed)
         whole = self._room(backend)
-        state = n_rows * (_ROW_BYTES + _OUTPUT_BYTES * self.n_outputs)
+        state = n_rows * self.row_bytes
         room = whole - state - min(self.for_histograms(backend), whole / _PARTS)
         if n_rows * row_bytes <= room:
             return Plan([slice(0, n_rows)] * bool(n_rows), np.inf, 0)

@@ -33,6 +33,10 @@ from gbdt_gpu.params import MAX_CLASSES
 
 FORMAT = "gbdt_gpu"
 VERSION = 1
+_PEERS = {
+    (b"tree\n", b"tree\r\n"): "from_lightgbm",
+    (b'{"learner"', b"{L\0\0\0\0\0\0\0\7learner"): "from_xgboost",
+}
 
 _FIELDS = tuple(name for name in TREE_NODE.names or () if name != "levels")
 
@@ -162,6 +166,9 @@ def _refuse_constant(name: str) -> None:
 
 
 def read_document(content: bytes, source: PathLike) -> dict[str, Any]:
+    for start, reader in _PEERS.items():
+        if content.startswith(start):
+            raise ValueError(f"{source} is another library's; convert it with gg.interop.{reader}")
     try:
         document = json.loads(content, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:

@@ -53,6 +53,7 @@ class Piece(NamedTuple):
     group: int | None
     # What the names of its folders give to every row.
     cells: Mapping[str, pa.Scalar]
+    notes: Sequence[str]
 
 
 class Read(NamedTuple):
@@ -70,20 +71,23 @@ def _table_file(name: str, table: pa.Table, hints: Hints, first: int = 1) -> Tab
     )
 
 
-def _cells(path: Location, listed: list[dict[str, str]], job: Job) -> list[dict[str, pa.Scalar]]:
+def _cells(
+    path: Location, listed: list[dict[str, str]], job: Job
+) -> tuple[list[dict[str, pa.Scalar]], list[str]]:
     """Folders' names are text, and get their types from all the files' together."""
     if any(each.keys() != listed[0].keys() for each in listed):
         raise ValueError(f"the folders of {path} must name the same columns")
     if not listed[0]:
-        return [{}] * len(listed)
+        return [{}] * len(listed), []
     file = _table_file(str(path), pa.Table.from_pylist(listed), job.hints)
     file.source.untyped.update(listed[0])
     file.source.survey = lambda signs, name: set()  # type: ignore[method-assign]
     known = job.reading.schema if job.reading else None
     texts = [known.names[at] for at in known.levels] if known and known.names else job.declared
     declared = [name for name in listed[0] if name in texts]
-    columns = {name: own.load() for name, own in new_features(file, set(), declared)[0].items()}
-    return [{name: own[at] for name, own in columns.items()} for at in range(len(listed))]
+    held, notes = new_features(file, set(), declared)
+    columns = {name: own.load() for name, own in held.items()}
+    return [{name: own[at] for name, own in columns.items()} for at in range(len(listed))], notes
 
 
 def find_pieces(path: Location, job: Job, n_workers: int) -> list[Piece] | None:
@@ -101,9 +105,9 @@ def find_pieces(path: Location, job: Job, n_workers: int) -> list[Piece] | None:
                 groups[index] = range(len(columnar.row_groups(part))) or [None]
     if not job.roles.target:
         raise typer.BadParameter("name the column to predict", param_hint="--target")
-    cells = _cells(path, [partition_of(file, root) for file in files], job)
+    cells, notes = _cells(path, [partition_of(file, root) for file in files], job)
     own = zip(files, groups, cells, strict=True)
-    return [Piece(file, group, cell) for file, listed, cell in own for group in listed]
+    return [Piece(file, group, cell, notes) for file, listed, cell in own for group in listed]
 
 
 def _opened(piece: Piece, job: Job, only: Sequence[str] | None = None) -> TableFile:
@@ -176,7 +180,7 @@ def read_piece(piece: Piece, job: Job, objective: str, classes: Any) -> Read | N
     schema = Schema(given.names, given.table.shape[1], levels, given.times)
     return Read(
         block | roles.others(file, STORED[objective]),
-        Reading(schema, objective, classes, notes),
+        Reading(schema, objective, classes, [*piece.notes, *notes]),
         {},
     )
 

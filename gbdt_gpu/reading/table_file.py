@@ -220,7 +220,9 @@ class TableFile:
         with suppress(CellError):
             return self._as_numbers(name)
         try:
-            return self._as_numbers(name, drops_words=True)
+            found = self._as_numbers(name, drops_words=True)
+            # Words and nothing else are another column.
+            return found if found.null_count < len(found) else self._as_numbers(name)
         except CellError as error:
             raise self._unreadable(name, "numbers", error, "correct it") from None
 

@@ -1,6 +1,7 @@
 """Under a memory limit, or on a GPU that is too small, the model is the same."""
 
 import errno
+import gc
 import io
 import logging
 import os
@@ -94,6 +95,7 @@ def tiny_card(emulated, monkeypatch):
     """A table whose bins alone would fill the card."""
     wide = tables.features(9000, 64, levels=5).astype(np.float32)
     emulated.train(X[:9], Y[:9], n_estimators=1)  # the self-test needs more
+    gc.collect()
     monkeypatch.setattr(emulator, "MEMORY_BYTES", emulator.live_bytes() + 2 * wide.size)
     monkeypatch.setattr("gbdt_gpu.data.paging._MOST_PAGES", 9)
     monkeypatch.setattr("gbdt_gpu.backends.cuda.foreign.PAGE_BYTES", 30_000)

@@ -104,3 +104,11 @@ def test_classes_past_64_bits_are_written_in_full():
     save("x,y\n" + "".join(f"{x},{10**19 + x}\n" for x in range(3)) * 9)
     trained("data.csv", "--objective softmax")
     assert predicted("data.csv")["prediction"][:3].tolist() == [str(10**19 + x) for x in range(3)]
+
+
+def test_a_column_of_only_words_is_not_one_of_numbered_levels(capsys):
+    table = pd.DataFrame({"code": [1, 2] * 10, "y": range(20)})
+    table.to_csv("t.csv", index=False)
+    trained("t.csv", "--categorical-features code")
+    table.assign(code="red").to_csv("new.csv", index=False)
+    assert "'code' must hold numbers" in refusal("predict m.json new.csv --output o.csv", capsys)

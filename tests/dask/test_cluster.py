@@ -27,6 +27,7 @@ from tests.dask.test_same_model import with_words
 from tests.tasks import TASKS, WAYS
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+LOOPBACK |= {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 LOOPBACK |= {"silence_logs": logging.CRITICAL, "memory_limit": 0}
 FEW = {"n_estimators": 4, "max_depth": 4, "device": "cpu"}
 ENDS = 0, 40, 40, 41, 250, 400

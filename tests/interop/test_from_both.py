@@ -121,3 +121,11 @@ def test_neither_library_is_imported():
     )
     root = Path(gg.__file__).parents[1]
     assert subprocess.check_output([sys.executable, "-c", code, *MIXED], cwd=root) == b"set()\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["lightgbm-3.3.5-mixed.txt", "xgboost-3.4.1-mixed.ubj", "xgboost-2.1.4-mixed.json"]
+)
+def test_load_names_the_reader_for_their_files(name):
+    with pytest.raises(ValueError, match=f"gg.interop.from_{name.split('-')[0]}"):
+        gg.load(Path(__file__).with_name("stored") / name)

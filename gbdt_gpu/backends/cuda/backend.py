@@ -1,5 +1,7 @@
 """The CUDA backend and its workspace."""
 
+from functools import cached_property
+
 import numpy as np
 
 from gbdt_gpu.backends.cuda import binning, predict, programs, shapley
@@ -29,7 +31,6 @@ class CudaWorkspace:
         self._gradients = Gradients(gpu, problem)
         self._rows = Partition(gpu, bins, problem, rehearse)
         self._histograms = Histograms(gpu, bins, problem, rehearse)
-        self._search = SplitSearch(gpu, self._histograms, self._rows.spans, problem.n_slots)
         self._chooser = RowChooser(gpu, self._gradients, self._rows)
         self._update = ScoreUpdate(gpu, bins, problem.n_outputs, problem.max_nodes)
         self._scores = self._gradients.scores.array, self._gradients.scores.norms
@@ -42,6 +43,11 @@ class CudaWorkspace:
             gpu, 4 * self._n_outputs + min(problem.max_nodes, RESERVED_NODES), np.uint32
         )
         self._bounds: np.ndarray | None = None
+
+    @cached_property
+    def _search(self) -> SplitSearch:
+        """A page's workspace never searches, and so is spared this one's memory."""
+        return SplitSearch(self._gpu, self._histograms, self._rows.spans, self._problem.n_slots)
 
     def _new_report(self, n_nodes: int) -> tuple[DeviceArray, DeviceArray]:
         report = self._gpu.zero(self._report.take(4 * self._n_outputs + n_nodes))
