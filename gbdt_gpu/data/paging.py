@@ -67,7 +67,7 @@ class Budget:
         count = min(n_rows, _MOST_PAGES, int(n_rows * row_bytes * _PARTS // whole) + 1)
         rows = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
         # Two pages are on their way, and one is being binned.
-        room -= min(POOL_BYTES, whole / _PARTS) + 3 * whole / _PARTS
+        room -= min(POOL_BYTES, whole / _PARTS) + 3 * row_bytes * n_rows / max(1, count)
         return Plan(rows, room, self.limit or self.host / 2)
 
 

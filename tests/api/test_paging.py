@@ -93,7 +93,7 @@ def test_only_what_does_not_fit_goes_to_disk():
 @pytest.fixture
 def tiny_card(emulated, monkeypatch):
     """A table whose bins alone would fill the card."""
-    wide = tables.features(9000, 64, levels=5).astype(np.float32)
+    wide = tables.features(20_000, 64, levels=5).astype(np.float32)
     emulated.train(X[:9], Y[:9], n_estimators=1)  # the self-test needs more
     gc.collect()
     monkeypatch.setattr(emulator, "MEMORY_BYTES", emulator.live_bytes() + 2 * wide.size)
