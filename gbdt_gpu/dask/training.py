@@ -105,7 +105,8 @@ def run(
     reached = _opened(client, order, futures, file) if file else None
     watch, stalls, outcomes = _Watch(order, file, reached), 0, []
     try:
-        with signals.deferred() if file else nullcontext(watch.held) as watch.held:
+        held = signals.deferred() if file else nullcontext(watch.held)
+        with held as watch.held, client.as_current():
             while not (reached and reached.is_finished):
                 attempt = Attempt(client, order, reached)
                 attempt.run(blocks, watch)

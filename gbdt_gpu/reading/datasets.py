@@ -84,8 +84,8 @@ def read_dataset(
 ) -> FileDataset:
     """Read a file, folder or pattern as `gbdt-gpu train` does, without holding it in memory.
 
-    The arguments are that command's flags. `objective` and `categorical_features` only say how to
-    read, so give them to `train` too. With `like`, a model or an earlier result, the columns and
+    The arguments are that command's flags. `objective` and `categorical_features` say how to
+    read; give the latter to `train` too. With `like`, a model or an earlier result, the columns and
     classes are read as it has them, as a validation set must be.
 
     The result also has `objective`, `classes` and `notes`. Its features are kept in a temporary

@@ -45,8 +45,7 @@ def cluster():
 def client(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cluster.wait_for_workers(3)
-    with cluster.as_current():
-        yield cluster
+    return cluster
 
 
 def frames(given, count):
@@ -139,7 +138,8 @@ def killer(flag, victim):
 
 def test_a_killed_worker_costs_no_completed_round(client, tmp_path, caplog):
     shared = client.persist([da.from_array(X, (40, -1)) + 0, da.from_array(Y, 40) + 0])
-    wait(shared)
+    with client.as_current():
+        wait(shared)
     holder = next(iter(client.who_has(shared[0]).values()))[0]
     loss = killer(tmp_path / "killed", client.run(os.getpid)[holder])
     params = (
@@ -258,7 +258,6 @@ def test_workers_speak_tls_if_the_cluster_does():
     with (
         LocalCluster(n_workers=2, **LOOPBACK | secure) as own,
         Client(own, set_as_default=False) as client,
-        client.as_current(),
     ):
         order = gg.dask.worker.Order(gg.params.parse_params(FEW), {None: 5})
         model, _, sent = gg.dask.training.run(client, order, {None: placed(client, given, 2)}, None)
