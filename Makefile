@@ -7,8 +7,9 @@ comma := ,
 TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname -s)),cuda13))
 DEMO_EXTRAS := demo$(if $(CUDA),$(comma)$(CUDA))
 TEST_EXTRAS := demo,dev$(if $(TEST_CUDA),$(comma)$(TEST_CUDA))
+COMPOSE ?= docker compose
 
-.PHONY: demo test lint bench gpu-budget docs
+.PHONY: demo test lint bench gpu-budget docs images manifests
 
 demo: .venv/with-$(DEMO_EXTRAS)
 	$(BIN)/gbdt-gpu demo
@@ -31,6 +32,19 @@ gpu-budget: .venv/with-$(TEST_EXTRAS)
 
 docs: .venv/with-$(TEST_EXTRAS)
 	$(BIN)/python -m docs.parameters > docs/parameters.md
+
+# Options: make images FLAGS=--help
+images: .venv/with-$(TEST_EXTRAS)
+	$(BIN)/python docker/images.py $(FLAGS)
+
+manifests: build/schemas/bin/kubernetes-validate
+	$(COMPOSE) -f docker/compose.yaml config --quiet
+	$(COMPOSE) -f docker/compose.yaml -f docker/compose.gpu.yaml config --quiet
+	$< --strict docker/job.yaml
+
+build/schemas/bin/kubernetes-validate:
+	$(PYTHON) -m venv build/schemas
+	build/schemas/bin/pip install --quiet --disable-pip-version-check kubernetes-validate==1.37.0
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -84,6 +84,12 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "gbdt_gpu"
 
 
+def precompiled(pattern: str) -> list[Path]:
+    """The matching files among those compiled ahead, as in an image. They are only ever read."""
+    folder = os.environ.get("GBDT_GPU_PRECOMPILED")
+    return sorted(Path(folder).glob(pattern)) if folder else []
+
+
 @cache
 def say_compiling(device: str) -> None:
     """Once in a process, when something is not in a cache."""

@@ -1,7 +1,9 @@
 """From the `device` parameter to a backend."""
 
 import logging
+import os
 import warnings
+from functools import cache
 
 from gbdt_gpu.api.selftest import PASSED, self_test_verdict
 from gbdt_gpu.backends.cuda import driver
@@ -40,6 +42,11 @@ def _cpu(threads: int) -> Backend:
     return CpuBackend(threads)
 
 
+@cache
+def _say_no_gpu(reason: str) -> None:
+    logger.warning("gbdt_gpu is using the CPU, because %s; %s", reason, _ADVICE)
+
+
 def _automatic(threads: int, home: int | None) -> tuple[Backend, str]:
     try:
         return _trusted_gpu(home), "it passed its self-test"
@@ -49,6 +56,8 @@ def _automatic(threads: int, home: int | None) -> tuple[Backend, str]:
             warnings.warn(
                 f"using the CPU, because {reason}; {_ADVICE}", RuntimeWarning, stacklevel=4
             )
+        elif os.environ.get("GBDT_GPU_EXPECTED"):  # as in the CUDA image
+            _say_no_gpu(reason)
     try:
         return _cpu(threads), reason
     except ImportError as error:

@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.api import selftest
+from gbdt_gpu.api import devices, selftest
 from gbdt_gpu.backends.cuda import driver, programs, runtime
 from gbdt_gpu.cli import run
+from gbdt_gpu.params import parse_params
 from tests import tables
 from tests.emulator.device import EmulatedDevice, emulated_gpus
 
@@ -43,6 +44,17 @@ def test_without_a_driver_auto_takes_the_cpu_and_cuda_raises(monkeypatch, caplog
     assert "no NVIDIA driver" in caplog.text
     with pytest.raises(RuntimeError, match=r"no NVIDIA driver.*doctor"):
         train("cuda")
+
+
+@pytest.mark.parametrize(("expected", "lines"), [("", 0), ("1", 1)])
+def test_where_a_gpu_is_expected_auto_says_once_that_there_is_none(
+    monkeypatch, caplog, expected, lines
+):
+    monkeypatch.setattr(driver, "cuda_version", lambda: None)
+    monkeypatch.setenv("GBDT_GPU_EXPECTED", expected)
+    devices._say_no_gpu.cache_clear()
+    assert [devices.choose_backend(parse_params({})).name for _ in range(2)] == ["cpu", "cpu"]
+    assert caplog.text.count("using the CPU, because there is no NVIDIA driver") == lines
 
 
 def test_without_cupy_or_numba_auto_falls_back_to_numpy(monkeypatch):

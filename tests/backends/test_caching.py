@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 
+from gbdt_gpu.backends.cpu import caching
 from gbdt_gpu.backends.cpu.compiling import jit
 
 
@@ -57,3 +58,35 @@ def test_a_folder_that_cannot_be_written(folder):
     shutil.rmtree(folder)
     folder.write_text("a file, which stops even root")
     assert function(np.array([2, 3])) == 5
+
+
+@pytest.fixture
+def compiled_ahead(folder, tmp_path, monkeypatch):
+    """Moves the cached code to the precompiled folder, as if it were made for another CPU."""
+
+    def move(features):
+        assert not run()
+        (path,) = folder.iterdir()
+        (signature, (triple, _, _), hashes), data = caching._read(path)
+        (tmp_path / "cpu").mkdir()
+        files = caching._Files(tmp_path / "cpu" / fresh()._cache._impl.filename_base)
+        files.save((signature, (triple, "another", features), hashes), data)
+        path.unlink()
+        monkeypatch.setenv("GBDT_GPU_PRECOMPILED", str(tmp_path))
+
+    return move
+
+
+@pytest.mark.parametrize(("features", "serves"), [("-unheard", True), ("+unheard", False)])
+def test_precompiled_code_serves_a_cpu_that_has_its_features(compiled_ahead, features, serves):
+    compiled_ahead(features)
+    assert [run(), run(np.float32)] == [serves, False]
+
+
+def test_precompiled_code_serves_where_nothing_can_be_written(compiled_ahead, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError
+
+    compiled_ahead("")
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # with which Numba tries each folder
+    assert run()

@@ -3,6 +3,9 @@
 Numba's own raises where a file is damaged or cannot be written, and runs damaged machine code. It
 also numbers a function's files through a shared index, so that two processes which compile for
 different types at once can swap them. Here each has a file of its own, with a checksum.
+
+Numba also takes only code made for this very CPU, and only from a folder that it can write to. Code
+that was compiled ahead serves wherever the CPU has the features that it uses.
 """
 
 import hashlib
@@ -13,28 +16,48 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.serialize import dumps
 
-from gbdt_gpu.files import atomic_write, digest
+from gbdt_gpu.files import atomic_write, digest, precompiled
 
 _CHECKSUM_BYTES = 32
 
 
+def _read(path: Path) -> tuple[Any, Any]:
+    """The key and the data, or neither."""
+    with suppress(OSError):
+        content = path.read_bytes()
+        checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if hashlib.sha256(body).digest() == checksum:
+            return pickle.loads(body)  # type: ignore[no-any-return]
+    return None, None
+
+
+def _runs_on(made_for: tuple[str, str, str], cpu: tuple[str, str, str]) -> bool:
+    """Each is LLVM's triple, a CPU's name, and its features, as in "+avx2,-avx512f"."""
+    needed = {feature for feature in made_for[2].split(",") if feature.startswith("+")}
+    return made_for[0] == cpu[0] and needed <= set(cpu[2].split(","))
+
+
 class _Files:
+    """A key is a signature, a CPU, and hashes of the function."""
+
     def __init__(self, stem: Path) -> None:
         self._stem = stem
 
+    def _name(self, key: Any, cpu: str) -> str:
+        return f"{self._stem.name}.{digest([numba.__version__, repr(key[::2])])}.{cpu}.nbc"
+
     def _path(self, key: Any) -> Path:
-        return Path(f"{self._stem}.{digest([numba.__version__, repr(key)])}.nbc")
+        return self._stem.with_name(self._name(key, digest(key[1])))
 
     def load(self, key: Any) -> Any:
-        content = self._path(key).read_bytes()
-        checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if hashlib.sha256(body).digest() != checksum:
-            return None
-        own_key, data = pickle.loads(body)
-        return data if own_key == key else None
+        for path in self._path(key), *precompiled(f"cpu/{self._name(key, '*')}"):
+            own_key, data = _read(path)
+            if own_key and own_key[::2] == key[::2] and _runs_on(own_key[1], key[1]):
+                return data
+        return None
 
     def save(self, key: Any, data: Any) -> None:
         body = dumps((key, data))
@@ -42,9 +65,22 @@ class _Files:
             file.write(hashlib.sha256(body).digest() + body)
 
 
+class _ReadOnly(CompileResultCacheImpl._locator_classes[1]):  # type: ignore[misc]
+    """The last resort: the folder beside the source, whose locator's name varies with Numba."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Locating(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnly)
+
+
 class TolerantCache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _Locating
+
     def __init__(self, function: Callable[..., Any]) -> None:
-        """Raises a RuntimeError if there is no folder to cache in."""
+        """Raises a RuntimeError if the function has no source file."""
         super().__init__(function)
         self._cache_file = _Files(Path(self.cache_path, self._impl.filename_base))
 

@@ -48,7 +48,7 @@ def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False
     function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
     options = {"nogil": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
     compiled = numba.njit(function, **options)
-    with suppress(RuntimeError):  # no folder to cache in
+    with suppress(RuntimeError):  # no source file
         compiled._cache = TolerantCache(function)
     return compiled
 

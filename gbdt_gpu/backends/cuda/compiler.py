@@ -9,11 +9,12 @@ import shutil
 import tempfile
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from gbdt_gpu.backends.cuda.programs import Program
-from gbdt_gpu.files import atomic_write, cache_directory, digest, say_compiling
+from gbdt_gpu.files import atomic_write, cache_directory, digest, precompiled, say_compiling
 
 # Fused multiply-adds round once where NumPy and Numba round twice.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--ptxas-options=-v")
@@ -86,7 +87,7 @@ def cubin_path(program: Program, architecture: int) -> Path:
     key = digest([repr(program), repr((architecture, OPTIONS, nvrtc_version()))])
     folder = cache_directory() / "kernels"
     with suppress(OSError):
-        for path in folder.glob(f"{key}.*.cubin"):
+        for path in chain(precompiled(f"kernels/{key}.*.cubin"), folder.glob(f"{key}.*.cubin")):
             if path.name == f"{key}.{_checksum(path.read_bytes())}.cubin":
                 return path
     say_compiling("GPU")

@@ -103,3 +103,13 @@ def test_the_cache_follows_headers_and_survives_damage(tmp_path, monkeypatch):
     assert compiler.cubin_path(program, 90).read_bytes() == cubin
     monkeypatch.setenv("GBDT_GPU_CACHE", str(path))  # a file, so no folder can be made
     assert compiler.cubin_path(program, 90).read_bytes() == cubin
+
+
+def test_a_precompiled_kernel_is_used_unless_it_is_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path / "image"))
+    path = compiler.cubin_path(programs.plain("fill"), 90)
+    monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path / "own"))
+    monkeypatch.setenv("GBDT_GPU_PRECOMPILED", str(tmp_path / "image"))
+    assert compiler.cubin_path(programs.plain("fill"), 90) == path
+    path.write_bytes(b"cut")
+    assert compiler.cubin_path(programs.plain("fill"), 90).is_relative_to(tmp_path / "own")
