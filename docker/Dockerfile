@@ -28,7 +28,11 @@ FROM cpu-packages AS cuda-packages
 ARG CUDA_EXTRA=cuda13
 COPY docker/pins/${CUDA_EXTRA}.txt /opt/gbdt/pins/cuda.txt
 RUN --mount=type=secret,id=pip-cert sh /opt/gbdt/pins/install.sh cuda.txt
-ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility GBDT_GPU_EXPECTED=1
+# CuPy cannot be imported unless its cache's folder exists or can be made, though it stays empty.
+ENV NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    CUPY_CACHE_DIR=/tmp \
+    GBDT_GPU_EXPECTED=1
 
 FROM base AS wheel
 COPY docker/pins/build.txt /opt/gbdt/pins/
@@ -41,7 +45,8 @@ RUN cd /src && hatchling build --target wheel
 FROM cpu-packages AS cpu-build
 COPY --from=wheel /src /src
 RUN --mount=type=cache,target=/var/cache/gbdt \
-    pip install --quiet --no-index --no-compile --find-links /src/dist --root /out 'gbdt-gpu[dask,s3]' \
+    pip install --quiet --no-index --no-compile --no-warn-script-location --root /out \
+        --find-links /src/dist 'gbdt-gpu[dask,s3]' \
     && python -m compileall -q --invalidation-mode unchecked-hash -s /out -p / /out \
     && cp -a /out/opt / \
     && python /src/docker/precompile.py cpu /var/cache/gbdt /out/opt/gbdt/precompiled

@@ -20,6 +20,12 @@ TRAIN = (
     "--validation-fraction 0.2 --eval-metric auc"
 )
 PREDICT = "predict {0}.json table.csv --output {0}.csv"
+SOURCES = """
+from gbdt_gpu.backends.cuda.programs import KERNELS
+from gbdt_gpu.files import __file__, Path, source_digest
+folders = (each for each in sorted(Path(__file__).parent.iterdir()) if each != KERNELS)
+print(source_digest(*folders, KERNELS))
+"""
 # Looks up kernels as a GPU would.
 KERNELS = """
 import sys
@@ -149,7 +155,7 @@ class Buildah(Engine):
         config = json.loads(self._ask("inspect", "--type=image", image))["OCIv1"]["config"]
         start = [program] if program else config["Entrypoint"]
         with tempfile.TemporaryDirectory() as scratch:
-            # There is no --read-only, but these are the only folders open to a stranger.
+            # There is no --read-only, but these are the only folders where a stranger would cache.
             Path(scratch).chmod(0o555 if setting.read_only else 0o1777)
             flags = [f"--volume={scratch}:{folder}" for folder in ("/tmp", "/var/tmp")]
             flags += ["--isolation=chroot", *self._flags(data, setting)]
@@ -212,6 +218,10 @@ def examine(
     """Check an image, and give its size."""
     if engine.run(image, data, USUAL, ["-u"], "id").split()[-1] == "0":
         raise Failure(f"{image} runs as root")
+    if capture(sys.executable, "-c", SOURCES) not in engine.run(
+        image, data, USUAL, ["-c", SOURCES], "python"
+    ):
+        raise Failure(f"{image} holds other sources than this checkout")
     for setting in USUAL, STRANGER, *[COLD] * (options.cold and image.endswith("cpu")):
         check(engine, image, data, expected, setting)
     engine.run(image, data, STRANGER, ["-c", "import s3fs, dask.dataframe"], "python")

@@ -28,10 +28,14 @@ _OF_AMOUNTS = "rmse,mse,mae,pinball,huber,poisson_deviance,gamma_deviance,tweedi
 _LOSSES = (
     f"--target amount --eval-metric {_OF_AMOUNTS}",
     "--target late --eval-metric logloss,error,auc,average_precision",
+    "--target late --scale-pos-weight 2",
+    "--target late --algorithm friedman",
     "--target grade --objective softmax --eval-metric mlogloss,merror,auc",
     "--target grade --qid query --eval-metric ndcg,map",
     "--target grade --qid query --objective pairwise",
     "--target amount --event late --eval-metric aft_nloglik,concordance",
+    "--target amount --event late --aft-loss-distribution logistic",
+    "--target amount --event late --aft-loss-distribution extreme",
     "--target amount --event late --objective cox",
     *(
         f"--target amount --objective {name}"
@@ -49,6 +53,17 @@ _GROWTH = (
     "--booster rf",
     "--min-child-samples 20 --reg-alpha 1",
     "--checkpoint {file}.checkpoint",
+    # In pages, as on a cluster too.
+    "--memory-limit 30kB --sampling goss --min-child-samples 20",
+)
+_OTHERS = (
+    "--target amount --monotone-constraints {'x0':1}",
+    "--target amount --monotone-constraints {'x0':1} --objective l1",
+    "--target amount --max-bin 1000",
+    "--target late --learner adaboost",
+    "--target late --learner c45",
+    "--target late --learner cart",
+    "--target amount --learner cart",
 )
 _FILES = "mixed.csv", "double.parquet", "single.parquet", "sparse.libsvm"
 
@@ -72,9 +87,11 @@ def _write_files() -> None:
     features |= {
         f"of{n}": np.char.mod("level %d", random.integers(n, size=_ROWS)) for n in (3, 12, 50)
     }
-    pyarrow.csv.write_csv(pa.table(features | roles), "mixed.csv")
+    pyarrow.csv.write_csv(table := pa.table(features | roles), "mixed.csv")
+    pyarrow.csv.write_csv(pa.concat_tables([table] * 50), "long.csv")
     thin = np.hstack([X[:, :2], *[X] * 5]) * (random.random((_ROWS, 202)) < [1, 1, *[0.02] * 200])
     dump_svmlight_file(thin, roles["late"], "sparse.libsvm")
+    dump_svmlight_file(np.tile(thin, (50, 1)), np.tile(roles["late"], 50), "long.libsvm")
 
 
 def _job(file: str, flags: str) -> Iterator[str]:
@@ -82,7 +99,8 @@ def _job(file: str, flags: str) -> Iterator[str]:
         flags = flags.removeprefix("--target late")
     else:
         flags += "".join(f" --ignore {n}" for n in _NOT_FEATURES if n not in flags.split())
-    yield f"train {file} --model model.json --n-estimators 3 --valid {file} {flags}"
+    flags += "" if "--learner c" in flags else " --n-estimators 3"
+    yield f"train {file} --model model.json --valid {file} {flags}"
     yield f"predict model.json {file} --output out.csv"
 
 
@@ -96,7 +114,11 @@ def _commands() -> Iterator[str]:
         yield f"predict model.json {file} --output out.csv --leaves"
         yield f"predict model.json {file} --output out.csv --raw"
         yield f"evaluate model.json {file}" + " --target late" * (not file.endswith(".libsvm"))
-    yield from _job("mixed.csv", "--target amount --monotone-constraints {'x0':1}")
+    for flags in _OTHERS:
+        yield from _job("mixed.csv", flags)
+    # Threads share a node only if it has many rows.
+    for file in "long.csv", "long.libsvm":
+        yield from _job(file, "--target late --n-jobs 2")
 
 
 def run_jobs(device: str) -> None:

@@ -37,9 +37,6 @@ def compile_for_cpus(cache: Path, out: Path) -> None:
     os.environ["NUMBA_CPU_NAME"] = CPU
     os.environ["NUMBA_CPU_FEATURES"] = ",".join(f"+{feature}" for feature in FEATURES)
     assert "numba" not in sys.modules, "Numba has already read its settings"
-    from gbdt_gpu.backends.cpu import threads
-
-    threads.team(2)  # the jobs are too small to call for helpers
     jobs.run_jobs("cpu")
     jobs.run_self_test_cases()
     _publish(list(own.rglob("*.nbc")), out / "cpu")
