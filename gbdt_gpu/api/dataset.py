@@ -109,7 +109,7 @@ class Dataset:
         if self._classes and classes and tuple(classes) != self._classes:
             raise ValueError(
                 f"the model has the classes {list(classes)[:20]}, but the data has "
-                f"{list(self._classes)[:20]}; read it with like="
+                f"{list(self._classes)[:20]}; read it with like=model"
             )
         if self._classes or classes is None or classes == tuple(range(len(classes))):
             return self

@@ -38,7 +38,7 @@ Case = tuple[Params, Any, dict[str, Any]]
 
 
 def _cases() -> list[Case]:
-    """Every kernel, both tile widths, both value types, ties, missing values, bundles."""
+    """Every kernel, both tile widths, both value types, ties, missing values, bundles, pages."""
     from scipy.sparse import csr_array  # slow to import
 
     X = (random_bits(0, np.arange(_ROWS * 35)) >> 11).reshape(_ROWS, 35) / 2.0**53
@@ -65,6 +65,12 @@ def _cases() -> list[Case]:
         (small, csr_array(thin), {"y": np.nansum(thin[:, 1:8], axis=1)}),
         (replace(few, objective="l1"), X[:200, :6], {"y": signal[:200]}),
         (replace(few, objective="lambdarank", eval_metric=["map"]), X[:200, :6], ranked),
+        # In pages, which the limit leaves room to pin.
+        (
+            replace(small, n_estimators=1, max_depth=2, memory_limit=21_000),
+            X[:400, :6],
+            {"y": signal[:400]},
+        ),
     ]
 
 
@@ -115,7 +121,9 @@ def _compare(backend: CudaBackend) -> str:
         # The first case has batches enough for each launch shape to have the last word in one.
         tried = backend if index else CudaBackend(backend.gpu, rehearse=True)
         found = _outcome(tried, params, Dataset(given, **targets))
-        if found != _outcome(ReferenceBackend(), params, Dataset(X, **targets)):
+        if found != _outcome(
+            ReferenceBackend(), replace(params, memory_limit=None), Dataset(X, **targets)
+        ):
             return f"{_FAILED}its {params.objective} model or predictions differ from NumPy's"
     if _classic_outcome(backend) != _classic_outcome(ReferenceBackend()):
         return f"{_FAILED}its classic splits differ from NumPy's"

@@ -54,7 +54,7 @@ class Budget:
     def plan(self, backend: Backend, layout: BinLayout, n_rows: int, entries: float) -> "Plan":
         """`entries` is a row's mean number of listed cells."""
         row_bytes = backend.bin_bytes(layout) + _ENTRY_BYTES * entries + 8 * bool(layout.n_listed)
-        whole = self._room(backend)
+        whole = max(1, self._room(backend))
         state = n_rows * self.row_bytes
         room = whole - state - min(self.for_histograms(backend), whole / _PARTS)
         if n_rows * row_bytes <= room:

@@ -81,7 +81,8 @@ def test_sparse_rows_with_bundles_and_strays(place, monkeypatch):
     tables.assert_same_model(found, CPU.train(*given, tables.weights(700), **params))
 
 
-def test_only_what_does_not_fit_goes_to_disk():
+def test_only_what_does_not_fit_goes_to_disk(monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.data.paging._MOST_PAGES", 16)
     wide = tables.features(2000, 100, levels=5)
     data = gg.Dataset(wide, tables.labels(wide))
     gg.train(FEW | CPU.params | {"memory_limit": "0.4 MB"}, data)
