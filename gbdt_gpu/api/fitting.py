@@ -209,11 +209,17 @@ class Fit:
         settled["eval_metric"] = params.eval_metric and list(self.higher_is_better)
         return {name: value for name, value in settled.items() if name not in UNRECORDED}
 
+    def verify(self) -> None:
+        """No worker gets past this if another has a damaged page."""
+        if pages := self._task.binned.pages:
+            pages.store.verify()
+            self._task.rows.targets.team.gather(None)
+
     def result(self, whole: bool = False) -> Ensemble:
         """Up to the best round, or else `whole`."""
         best = None if whole else self._best
-        if not whole and (pages := self._task.binned.pages):
-            pages.store.verify()
+        if not whole:
+            self.verify()
         return Ensemble(
             objective=self._objective.name,
             base_scores=self._task.base_scores,

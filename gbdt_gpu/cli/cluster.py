@@ -12,17 +12,24 @@ from gbdt_gpu.dask import training
 from gbdt_gpu.dask.partitions import Bound, require_dask
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.classes import storable
-from gbdt_gpu.files import Location
+from gbdt_gpu.files import Location, digest
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.reading import pieces
 from gbdt_gpu.reading.labelled import Reading
+from gbdt_gpu.reading.parts import find_files
 from gbdt_gpu.reading.terminal import warn
 
 
-class Spread(NamedTuple):
-    """A table on the workers."""
+class Table(NamedTuple):
+    """Its blocks on the workers, and where they came from."""
 
     blocks: list[Any]
+    path: Location
+    job: pieces.Job
+
+
+class Spread(NamedTuple):
+    table: Table
     n_rows: int
     reading: Reading
     styles: Mapping[str, str]
@@ -55,33 +62,44 @@ class Cluster:
         if (found := pieces.find_pieces(path, job, count)) is None:
             reads = self._each(pieces.read_share, [(path, job, at, count) for at in range(count)])
         else:
+            files = list(dict.fromkeys(piece.file for piece in found))
+            schemas = client.gather(self._each(pieces.schema_of, [(file,) for file in files]))
+            found = pieces.typed(found, dict(zip(files, schemas, strict=True)), job)
             if job.reading:
                 labels = job.reading.objective, job.reading.classes
             else:
                 surveys = self._each(pieces.survey_labels, [(piece, job) for piece in found])
-                labels = pieces.settle_labels(path, client.gather(surveys), job)
+                labels = pieces.settle_labels(path, found[0], client.gather(surveys), job)
             reads = self._each(pieces.read_piece, [(piece, job, *labels) for piece in found])
         about = client.gather(client.map(_about, reads))
         if not any(about):
             raise ValueError(f"{path} has no rows")
         sizes, readings, styles = zip(*filter(None, about), strict=True)
         blocks = client.map(_block, [read for read, own in zip(reads, about, strict=True) if own])
-        return Spread(
-            blocks, sum(sizes), job.reading or pieces.joined_readings(readings), styles[0]
+        reading = job.reading or pieces.joined_readings(readings)
+        return Spread(Table(blocks, path, job), sum(sizes), reading, styles[0])
+
+    def _digest(self, table: Table) -> str:
+        """By the files, since the blocks depend on how many workers there happen to be."""
+        tasks = self._each(pieces.digest_of_file, [(file,) for file in find_files(table.path)[1]])
+        return digest(
+            [pieces.digest_of_reading(table.path, table.job), *self._client.gather(tasks)]
         )
 
     def train(
         self,
         params: Mapping[str, Any],
-        data: list[Any],
-        valid: Mapping[str, list[Any]],
+        data: Table,
+        valid: Mapping[str, Table],
         say: Callable[[str], None],
         initial: Model | None,
         classes: Any,
         file: Checkpointer | None,
     ) -> Model:
-        sets: dict[str | None, list[Any]] = {None: data}
-        sets.update(valid.items())
+        tables: dict[str | None, Table] = {None: data}
+        tables.update(valid.items())
+        sets = {name: own.blocks for name, own in tables.items()}
+        digests = {name: self._digest(own) for name, own in tables.items()} if file else None
         checked, start = parse_params(params), time.perf_counter()
         order = Order(
             replace(checked, verbose=1) if checked.verbose is None else checked,
@@ -89,7 +107,7 @@ class Cluster:
             initial=initial._ensemble if initial else None,
             classes=None if classes is None else tuple(map(storable, classes)),
         )
-        model, devices, _ = training.run(self._client, order, sets, file)
+        model, devices, _ = training.run(self._client, order, sets, file, digests)
         for line in of_training(model, devices, time.perf_counter() - start):
             say(line)
         return model

@@ -24,7 +24,7 @@ def _assigned(client: Any, blocks: Mapping[Place, Any]) -> dict[str, list[Place]
     while True:
         wait(list(blocks.values()))
         for future in blocks.values():
-            if future.status != "finished":
+            if future.status in ("error", "cancelled"):
                 future.result()  # raises what went wrong
         holders = client.who_has(list(blocks.values()))
         if all(holders.get(future.key) for future in blocks.values()):
@@ -123,7 +123,8 @@ class Attempt:
             self._call_off()
             self._collect()
         finally:
-            self._tasks = []  # which cancels any that still run
+            for task in self._tasks:  # which a traceback would keep, and so keep running
+                task.release()
 
 
 def _close(name: str, addresses: Sequence[str], dask_worker: Any) -> None:

@@ -59,6 +59,14 @@ def _block(names: Sequence[str], *values: Any) -> dict[str, Any]:
     return dict(zip(names, values, strict=True))
 
 
+def _parts(given: Any) -> list[Any]:
+    """Frames that are optimised apart get their own partitions, and their own shuffles of rows."""
+    import dask.array as da
+
+    is_array = isinstance(given, da.Array)
+    return list(given.to_delayed().ravel() if is_array else given.to_delayed(optimize_graph=False))
+
+
 def blocks_of(given: Mapping[str, Any]) -> list[Any]:
     """For each partition, a delayed dict of the `ARGUMENTS` that are given."""
     from dask import delayed
@@ -66,8 +74,7 @@ def blocks_of(given: Mapping[str, Any]) -> list[Any]:
     X, columns = by_rows(given["X"], "X"), {}
     for name, own in given.items():
         if own is not None:
-            parts = (X if name == "X" else by_rows(own, name, X)).to_delayed()
-            columns[name] = parts.ravel().tolist() if isinstance(parts, np.ndarray) else parts
+            columns[name] = _parts(X if name == "X" else by_rows(own, name, X))
             if len(columns[name]) != X.npartitions:
                 count = len(columns[name])
                 raise ValueError(f"X has {X.npartitions} partitions, but {name} has {count}")

@@ -84,25 +84,33 @@ class _Watch:
             self._progress.close(self._state, ending)
 
 
+def _digest_of(client: Any, blocks: Sequence[Any]) -> str:
+    return digest(client.gather(client.map(digest_of_block, blocks)))
+
+
 def _opened(
-    client: Any, order: Order, sets: Mapping[str | None, Sequence[Any]], file: Checkpointer
+    order: Order, digests: Mapping[str | None, str], file: Checkpointer
 ) -> Checkpoint | None:
-    found: dict[Any, Any] = {
-        name: _Digested(digest(client.gather(client.map(digest_of_block, own))))
-        for name, own in sets.items()
-    }
+    found: dict[Any, Any] = {name: _Digested(own) for name, own in digests.items()}
     return file.open(order.params, found.pop(None), found, order.initial, order.classes)
 
 
 def run(
-    client: Any, order: Order, sets: Mapping[str | None, Sequence[Any]], file: Checkpointer | None
+    client: Any,
+    order: Order,
+    sets: Mapping[str | None, Sequence[Any]],
+    file: Checkpointer | None,
+    digests: Mapping[str | None, str] | None = None,
 ) -> Result:
-    """`sets` has the delayed blocks of each."""
+    """`sets` has the delayed blocks of each. Without `digests`, a file knows them by their rows."""
     if not client.nthreads():
         logger.warning("gbdt_gpu: the cluster has no workers yet, so the fit waits for one")
     futures = {name: client.compute(list(own)) for name, own in sets.items()}
     blocks = {(name, at): each for name, own in futures.items() for at, each in enumerate(own)}
-    reached = _opened(client, order, futures, file) if file else None
+    reached = None
+    if file:
+        digests = digests or {name: _digest_of(client, own) for name, own in futures.items()}
+        reached = _opened(order, digests, file)
     watch, stalls, outcomes = _Watch(order, file, reached), 0, []
     try:
         held = signals.deferred() if file else nullcontext(watch.held)

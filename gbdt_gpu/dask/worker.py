@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
 class _Relay:
     """In place of a checkpoint's file. It holds the last round for the client to fetch."""
 
-    path = "the cluster's checkpoint"
+    path, is_lasting = "the cluster's checkpoint", False
 
     def __init__(self, kept: Checkpoint | None) -> None:
         self.reached = kept

@@ -4,8 +4,10 @@ Parquet and Arrow have their types, so a piece is a file or a row group. A text 
 judged on all its rows, so each worker reads it all, by way of its disk, and keeps a share.
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.sparse import from_scipy
 from gbdt_gpu.data.targets import class_numbers
-from gbdt_gpu.files import Location
+from gbdt_gpu.files import Location, digest
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import MAX_CLASSES
 from gbdt_gpu.params.columns import Column, positions
@@ -29,7 +31,7 @@ from gbdt_gpu.reading.hints import Hints
 from gbdt_gpu.reading.labelled import Reading
 from gbdt_gpu.reading.parts import ARROW, PARQUET, Part, find_files, open_parts, partition_of
 from gbdt_gpu.reading.roles import Roles
-from gbdt_gpu.reading.source import Block, Source
+from gbdt_gpu.reading.source import Block, Source, common_types, with_types
 from gbdt_gpu.reading.table_file import TableFile
 
 # With fewer files than so many for each worker, Parquet is cut by row groups.
@@ -54,6 +56,8 @@ class Piece(NamedTuple):
     # What the names of its folders give to every row.
     cells: Mapping[str, pa.Scalar]
     notes: Sequence[str]
+    # Those that all the files have together, in the order of the first.
+    types: Mapping[str, pa.DataType]
 
 
 class Read(NamedTuple):
@@ -65,10 +69,13 @@ class Read(NamedTuple):
 
 
 def _table_file(name: str, table: pa.Table, hints: Hints, first: int = 1) -> TableFile:
+    """It may lack some of the columns that the `hints` name."""
     part = Part(name, None, PARQUET, {})  # type: ignore[arg-type]
-    return TableFile(
-        Source(name, [part], hints), [Block(part, table, first + np.arange(len(table)))]
-    )
+    formats = {key: own for key, own in hints.date_formats.items() if key in table.column_names}
+    hints = replace(hints, date_formats=formats)
+    source = Source(name, [part], hints)
+    source.survey = lambda signs, name: set()  # type: ignore[method-assign]
+    return TableFile(source, [Block(part, table, first + np.arange(len(table)))])
 
 
 def _cells(
@@ -81,12 +88,16 @@ def _cells(
         return [{}] * len(listed), []
     file = _table_file(str(path), pa.Table.from_pylist(listed), job.hints)
     file.source.untyped.update(listed[0])
-    file.source.survey = lambda signs, name: set()  # type: ignore[method-assign]
     known = job.reading.schema if job.reading else None
     texts = [known.names[at] for at in known.levels] if known and known.names else job.declared
-    declared = [name for name in listed[0] if name in texts]
-    held, notes = new_features(file, set(), declared)
-    columns = {name: own.load() for name, own in held.items()}
+    # Labels stay text until the objective is known.
+    plain = {*job.roles.names, *job.ignore}.intersection(listed[0])
+    columns, notes = {name: file.stored(name) for name in plain}, list[str]()
+    if job.roles.qid in plain:
+        columns[job.roles.qid] = file.levels(job.roles.qid)
+    if features := [name for name in listed[0] if name not in plain]:
+        held, notes = new_features(file, plain, [name for name in features if name in texts])
+        columns |= {name: own.load() for name, own in held.items()}
     return [{name: own[at] for name, own in columns.items()} for at in range(len(listed))], notes
 
 
@@ -107,20 +118,59 @@ def find_pieces(path: Location, job: Job, n_workers: int) -> list[Piece] | None:
         raise typer.BadParameter("name the column to predict", param_hint="--target")
     cells, notes = _cells(path, [partition_of(file, root) for file in files], job)
     own = zip(files, groups, cells, strict=True)
-    return [Piece(file, group, cell, notes) for file, listed, cell in own for group in listed]
+    return [Piece(file, group, cell, notes, {}) for file, listed, cell in own for group in listed]
+
+
+def schema_of(file: Location) -> pa.Schema:
+    with open_parts(file, None) as (part,):
+        if part.kind not in (PARQUET, ARROW):
+            raise ValueError(f"{part.name} reads as {part.kind}, unlike the first file")
+        return columnar.read_schema(part)
+
+
+def typed(pieces: Sequence[Piece], schemas: Mapping[Location, pa.Schema], job: Job) -> list[Piece]:
+    """With the columns that one reading of all their files would give them."""
+    types = common_types((str(file), own) for file, own in schemas.items())
+    first, cells = pieces[0].file, pieces[0].cells
+    names = {*schemas[first].names, *cells}
+    for file, own in schemas.items():
+        if odd := sorted(names ^ {*own.names, *cells}):
+            raise ValueError(
+                f"{first} and {file} must have the same columns, but only one has {odd[0]!r}"
+            )
+    if odd := sorted(job.hints.date_formats.keys() - names):
+        raise ValueError(f"{first} has no column {odd[0]!r} (--date-format)")
+    return [piece._replace(types=types) for piece in pieces]
+
+
+def digest_of_file(file: Location) -> str:
+    if isinstance(file, Path):
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+    found = hashlib.sha256()
+    for block in file.blocks():
+        found.update(block)
+    return found.hexdigest()
+
+
+def digest_of_reading(path: Location, job: Job) -> str:
+    """All that decides the rows, beside the files' bytes and what a checkpoint knows anyway."""
+    root, files = find_files(path)
+    cells = [partition_of(file, root) for file in files]
+    return digest(map(repr, (cells, job.hints, job.roles.recorded(), sorted(job.ignore))))
 
 
 def _opened(piece: Piece, job: Job, only: Sequence[str] | None = None) -> TableFile:
     with open_parts(piece.file, None) as (part,):
-        if part.kind not in (PARQUET, ARROW):
-            raise ValueError(f"{part.name} reads as {part.kind}, unlike the first file")
         table = pa.concat_tables(columnar.read_tables(part, piece.group, only))
         first = 1 + sum(columnar.row_groups(part)[: piece.group or 0])
-    n_rows = len(table)
-    for name, cell in piece.cells.items():
-        if name not in table.column_names:
-            table = table.append_column(name, pa.repeat(cell, n_rows))
+    n_rows, table = len(table), with_types(table, piece.types)
+    table = table.select([key for key in piece.types if key in table.column_names])
+    added = [name for name in piece.cells if name not in table.column_names]
+    for name in added:
+        table = table.append_column(name, pa.repeat(piece.cells[name], n_rows))
     file = _table_file(part.name, table, job.hints, first)
+    file.source.untyped.update(job.roles.names.intersection(added) - {job.roles.qid})
     job.roles.require(file)
     return file
 
@@ -128,13 +178,12 @@ def _opened(piece: Piece, job: Job, only: Sequence[str] | None = None) -> TableF
 def survey_labels(piece: Piece, job: Job) -> tuple[int, list[pa.Array]]:
     """Its rows, and each target's distinct values, up to more than there could be classes."""
     file = _opened(piece, job, sorted(job.roles.names))
-    columns = (file.column(name) for name in job.roles.target)
-    plain = (c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in columns)
-    return len(file), [pc.unique(own).drop_null()[: 2 * MAX_CLASSES] for own in plain]
+    columns = map(file.decoded, job.roles.target)
+    return len(file), [pc.unique(own).drop_null()[: 2 * MAX_CLASSES] for own in columns]
 
 
 def settle_labels(
-    path: Location, surveys: Sequence[tuple[int, list[pa.Array]]], job: Job
+    path: Location, first: Piece, surveys: Sequence[tuple[int, list[pa.Array]]], job: Job
 ) -> tuple[str, np.ndarray | None]:
     """The objective and the classes."""
     if not (n_rows := sum(count for count, _ in surveys)):
@@ -149,6 +198,7 @@ def settle_labels(
             values.take(np.arange(count) % len(values)) if len(values) else pa.nulls(count)
         )
     file = _table_file(f"the labels of {path}", pa.table(columns), job.hints)
+    file.source.untyped.update(first.cells.keys() - first.types.keys())
     objective = labelled.objective_given(job.objective, job.roles)
     labels, classes = labelled.new_labels(file, job.roles.target, objective)
     return objective or labelled.default_objective(labels, classes), classes
@@ -187,7 +237,10 @@ def read_piece(piece: Piece, job: Job, objective: str, classes: Any) -> Read | N
 
 def _held(data: Dataset, job: Job, rows: slice) -> dict[str, Any]:
     kept, own = np.arange(rows.start, rows.stop), data._targets
-    given = _with_declared(data._input, job).select(kept)
+    given = _with_declared(data._input, job)
+    if job.reading and given.names:  # as floats, long integers would merge
+        given = given.with_levels(job.reading.schema.levels.keys() - given.coded.keys())
+    given = given.select(kept)
     table: Any = given.table
     if isinstance(table, SparseTable):
         table = from_scipy(table.matrix[table.kept])

@@ -1,7 +1,7 @@
 """One table in one or many files, as a series of blocks whose rows know where they came from."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -38,6 +38,25 @@ def _keys(names: Sequence[str]) -> list[str]:
     return keys
 
 
+def common_types(schemas: Iterable[tuple[str, pa.Schema]]) -> dict[str, pa.DataType]:
+    """Files may hold a column as integers here, as floats there, or as nothing but nulls."""
+    common = pa.schema([])
+    for name, schema in schemas:
+        try:
+            own = pa.schema(zip(_keys(schema.names), schema.types, strict=True))
+            common = pa.unify_schemas([common, own], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise ValueError(f"{name} is unlike the files before it: {error}") from error
+    return dict(zip(common.names, common.types, strict=True))
+
+
+def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
+    pairs = zip(keys := _keys(table.column_names), table.columns, strict=True)
+    return pa.table(
+        [column.cast(types.get(key, column.type), False) for key, column in pairs], keys
+    )
+
+
 class Source:
     def __init__(self, name: str, parts: Sequence[Part], hints: Hints) -> None:
         self.name, self.parts, self.hints = name, parts, hints
@@ -60,18 +79,9 @@ class Source:
             warn(message)
 
     def _common_types(self) -> Mapping[str, pa.DataType]:
-        """Parts may hold a column as integers here, as floats there, or as nothing but nulls."""
         if self.is_text or len(self.parts) == 1:
             return {}
-        common = pa.schema([])
-        for part in self.parts:
-            own = columnar.read_schema(part)
-            try:
-                own = pa.schema(zip(_keys(own.names), own.types, strict=True))
-                common = pa.unify_schemas([common, own], promote_options="permissive")
-            except pa.ArrowException as error:
-                raise ValueError(f"{part.name} is unlike the files before it: {error}") from error
-        return dict(zip(common.names, common.types, strict=True))
+        return common_types((part.name, columnar.read_schema(part)) for part in self.parts)
 
     def _blocks_of(self, part: Part, types: Mapping[str, pa.DataType]) -> Iterator[Block]:
         if self.is_text:
@@ -84,9 +94,7 @@ class Source:
             return
         first = 1
         for table in columnar.read_tables(part):
-            pairs = zip(keys := _keys(table.column_names), table.columns, strict=True)
-            columns = [column.cast(types.get(key, column.type), False) for key, column in pairs]
-            yield Block(part, pa.table(columns, keys), first + np.arange(len(table)))
+            yield Block(part, with_types(table, types), first + np.arange(len(table)))
             first += len(table)
 
     def _with_partition(self, block: Block) -> Block:

@@ -165,14 +165,16 @@ def test_pages_on_disk_have_no_name_and_go_with_their_dataset(tmp_path, monkeypa
     assert file.closed
 
 
-def test_a_damaged_page_ends_the_fit():
-    data = gg.Dataset(X, Y)
+def test_a_damaged_page_ends_the_fit_and_reaches_no_checkpoint(tmp_path):
+    data, kept = gg.Dataset(X, Y), {"checkpoint": tmp_path / "fit.json", "checkpoint_every": 1}
 
     def damage(state):
         os.pwrite(data._cached[2].pages.store._file._file.fileno(), bytes(16), 0)
 
-    with pytest.raises(OSError, match=r"page .* is damaged"):
-        gg.train(FEW | CPU.params | {"memory_limit": 1}, data, callbacks=damage)
+    for own in ({}, kept):
+        with pytest.raises(OSError, match=r"page .* is damaged"):
+            gg.train(FEW | CPU.params | {"memory_limit": 1}, data, callbacks=damage, **own)
+    assert not kept["checkpoint"].exists()
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

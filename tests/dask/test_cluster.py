@@ -116,6 +116,15 @@ def test_arrays_in_any_chunks_with_callbacks_and_an_initial_model(client):
     assert (found.compute(scheduler=client) == model.predict(X, base_margin=Y)).all()
 
 
+def test_columns_of_a_frame_that_is_read_from_files(client, tmp_path):
+    table = pd.DataFrame(X, columns=[*"abcde"]).assign(y=Y)
+    for at in range(4):
+        table[100 * at : 100 * at + 100].to_parquet(f"{at}.parquet")
+    frame = dd.read_parquet(tmp_path)
+    labels = frame.pop("y")
+    assert_same(gg.dask.train(client, FEW, frame, labels), FEW, {"X": table[[*"abcde"]], "y": Y})
+
+
 def test_sparse_chunks(client):
     dense = tables.sparse_features(400)
     given = da.from_array(dense, (150, -1)).map_blocks(csr_array), tables.sparse_labels(dense)
@@ -194,6 +203,18 @@ def test_an_interrupted_fit_frees_the_workers_and_resumes_from_its_file(client):
         gg.dask.train(client, params, arrays()[0], arrays()[1] + 1, **kept)
 
 
+def test_a_kept_traceback_does_not_keep_the_workers_going(client, monkeypatch):
+    def interrupt(tasks, *patience):
+        if patience:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("distributed.wait", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gg.dask.train(client, FEW, *arrays())
+    assert caught.traceback
+    assert not [key for key in client.futures if str(key).startswith("gbdt_gpu")]
+
+
 def write(kind):
     table = TABLE.assign(y=np.where(TABLE.y > 2.5, "high", "low"), w=np.arange(90) % 3)
     if kind == "groups":
@@ -202,6 +223,13 @@ def write(kind):
         table.assign(part=np.resize(["NA", "FR", "007"], 90)).to_parquet(
             "data", partition_cols="part"
         )
+    elif kind == "labels in folders":
+        table.assign(y=np.resize(["007", "01"], 90)).to_parquet("data", partition_cols="y")
+    elif kind == "unlike files":
+        Path("data").mkdir()
+        table["count"] /= 10
+        table[:40].astype({"count": "f4"}).to_parquet("data/0")
+        table[40:][table.columns[::-1]].to_parquet("data/1")
     elif kind == "csv":
         table.to_csv("data", sep=";", decimal=",", na_rep="NA", index=False)
     else:
@@ -210,7 +238,9 @@ def write(kind):
     return "--target y --weight w --categorical-features count --missing 3"
 
 
-@pytest.mark.parametrize("kind", ["groups", "folders", "csv", "libsvm"])
+@pytest.mark.parametrize(
+    "kind", ["groups", "folders", "labels in folders", "unlike files", "csv", "libsvm"]
+)
 def test_the_command_writes_the_file_of_one_process(client, kind, capsys):
     line = f"train data {write(kind)} --valid data {FLAGS}"
     assert command(f"{line} --model one.json") == 0
@@ -221,6 +251,15 @@ def test_the_command_writes_the_file_of_one_process(client, kind, capsys):
         capsys.readouterr().out.split("Device")[0].splitlines()[1:]
         == alone.split("Device")[0].splitlines()[1:]
     )
+
+
+def test_the_commands_checkpoint_serves_any_number_of_workers(client, capsys, monkeypatch):
+    line = f"train data {write('csv')} {FLAGS} --model m.json --checkpoint fit.json"
+    line += f" --scheduler {client.scheduler.address}"
+    assert command(line) == 0
+    monkeypatch.setattr(Client, "nthreads", lambda _: {"one": 1})
+    assert command(line) == 0
+    assert "other training data" in refusal(f"{line} --ignore ok", capsys)
 
 
 def test_the_commands_errors_take_one_line(client, capsys):
