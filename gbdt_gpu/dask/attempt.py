@@ -4,6 +4,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -22,7 +23,13 @@ def _assigned(client: Any, blocks: Mapping[Place, Any]) -> dict[str, list[Place]
     from distributed import wait
 
     while True:
-        wait(list(blocks.values()))
+        try:
+            wait(list(blocks.values()))
+        except CancelledError as error:
+            raise RuntimeError(
+                "some partitions are lost, and Dask cannot compute them again; they were "
+                "cancelled, or scattered to a worker that has gone"
+            ) from error
         for future in blocks.values():
             if future.status in ("error", "cancelled"):
                 future.result()  # raises what went wrong

@@ -161,6 +161,18 @@ def test_a_killed_worker_costs_no_completed_round(client, tmp_path, caplog):
     assert_same(model, params, {"X": X, "y": Y})
 
 
+def test_partitions_that_cannot_be_computed_again(client):
+    blocks = placed(client, {"X": X, "y": Y}, 2)
+    client.cancel(blocks[0])
+    with pytest.raises(RuntimeError, match="partitions are lost"):
+        gg.dask.training.run(
+            client,
+            gg.dask.worker.Order(gg.params.parse_params(FEW), {None: 5}),
+            {None: blocks},
+            None,
+        )
+
+
 def test_an_error_on_one_worker_reaches_the_caller(client):
     def broken(scores, labels):
         if (labels == Y[0]).any():
