@@ -4,6 +4,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -22,9 +23,15 @@ def _assigned(client: Any, blocks: Mapping[Place, Any]) -> dict[str, list[Place]
     from distributed import wait
 
     while True:
-        wait(list(blocks.values()))
+        try:
+            wait(list(blocks.values()))
+        except CancelledError as error:
+            raise RuntimeError(
+                "some partitions are lost, and Dask cannot compute them again; they were "
+                "cancelled, or scattered to a worker that has gone"
+            ) from error
         for future in blocks.values():
-            if future.status != "finished":
+            if future.status in ("error", "cancelled"):
                 future.result()  # raises what went wrong
         holders = client.who_has(list(blocks.values()))
         if all(holders.get(future.key) for future in blocks.values()):
@@ -123,7 +130,8 @@ class Attempt:
             self._call_off()
             self._collect()
         finally:
-            self._tasks = []  # which cancels any that still run
+            for task in self._tasks:  # which a traceback would keep, and so keep running
+                task.release()
 
 
 def _close(name: str, addresses: Sequence[str], dask_worker: Any) -> None:
