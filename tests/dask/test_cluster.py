@@ -173,6 +173,21 @@ def test_partitions_that_cannot_be_computed_again(client):
         )
 
 
+def test_the_only_worker_with_rows_is_killed(client, tmp_path, caplog):
+    params = FEW | {"objective": killer(tmp_path / "killed", None)}
+    model = gg.dask.train(client, params, da.from_array(X, -1), Y)
+    assert "has gone; going on from round" in caplog.text
+    assert_same(model, params, {"X": X, "y": Y})
+
+
+def test_a_fit_that_gets_nowhere_is_given_up(client):
+    def cut_off(scores, labels):
+        raise links.BrokenOffError("a cable is loose")
+
+    with pytest.raises(RuntimeError, match="keeps breaking off: a cable is loose"):
+        gg.dask.train(client, FEW | {"objective": cut_off}, *arrays())
+
+
 def test_an_error_on_one_worker_reaches_the_caller(client):
     def broken(scores, labels):
         if (labels == Y[0]).any():
