@@ -239,7 +239,10 @@ def test_a_kept_traceback_does_not_keep_the_workers_going(client, monkeypatch):
     with pytest.raises(KeyboardInterrupt) as caught:
         gg.dask.train(client, FEW, *arrays())
     assert caught.traceback
-    assert not [key for key in client.futures if str(key).startswith("gbdt_gpu")]
+    deadline = time.monotonic() + 10  # the client's own thread lets go of them
+    while any(str(key).startswith("gbdt_gpu") for key in list(client.futures)):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def write(kind):
