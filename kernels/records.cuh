@@ -41,9 +41,13 @@ struct __align__(16) Node {
   u32 missing_left, set;
 
   __device__ __forceinline__ bool sends_left(double x, const u32* __restrict__ sets) const {
-    if (x != x) return missing_left;
-    if (!set) return x <= threshold;
-    return sets[(i64)set * SET_WORDS + (u32)x / 32] >> (u32)x % 32 & 1;
+    bool result = x <= threshold;
+    if (x != x) {
+      result = missing_left;
+    } else if (set) {
+      result = sets[(i64)set * SET_WORDS + (u32)x / 32] >> (u32)x % 32 & 1;
+    }
+    return result;
   }
 };
 
