@@ -4,7 +4,8 @@ Each page has a workspace of its own, for its rows' scores, gradients and lists.
 are added up, over pages and then over workers, and every worker searches the same totals.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -60,7 +61,7 @@ class PagedWorkspace:
         self._routes: list[np.ndarray] = []
         self._lent: Array = None
 
-    def _visit(self) -> Iterator[tuple[int, PageWorkspace]]:
+    def _visit(self) -> Generator[tuple[int, PageWorkspace], None, None]:
         waiting, self._routes = self._routes, []
         for index in self._store.visit():
             for routes in waiting:
@@ -177,8 +178,9 @@ class PagedWorkspace:
         return self._totals.tally(families, rules)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        self._lent, none = None, np.zeros(len(routes), np.int64)
-        counts = sum((part.update_scores(routes, values) for _, part in self._visit()), none)
+        self._lent, counts = None, np.zeros(len(routes), np.int64)
+        for _, part in self._visit():
+            counts += part.update_scores(routes, values)
         return self._team.sum(counts)  # type: ignore[no-any-return]
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
@@ -187,7 +189,9 @@ class PagedWorkspace:
             part.add_to_scores(routes, values)
 
     def spread(self, routes: np.ndarray, values: np.ndarray) -> Array:
-        return self._joined((index, part.spread(routes, values)) for index, part in self._visit())
+        # A traceback would keep the visit open, and the store would wait for it for ever.
+        with closing(self._visit()) as pages:
+            return self._joined((index, part.spread(routes, values)) for index, part in pages)
 
     def wait(self) -> None:
         for part in self._parts:

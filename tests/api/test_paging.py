@@ -123,6 +123,20 @@ def test_the_gpus_pages_go_to_disk_past_the_limit(cuda):
     tables.assert_same_model(found, CPU.train(X, Y, **FEW))
 
 
+@pytest.mark.parametrize("operation", ["update_scores", "spread"])
+def test_an_interrupted_fit_leaves_its_pages_free_for_the_next(emulated, operation, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    data = gg.Dataset(X, Y)
+    emulated.train(X[:9], Y[:9], n_estimators=1)
+    monkeypatch.setattr(f"gbdt_gpu.backends.cuda.backend.CudaWorkspace.{operation}", interrupt)
+    with pytest.raises(KeyboardInterrupt) as kept:
+        gg.train(FEW | emulated.params | {"objective": "l1", "memory_limit": 1}, data)
+    assert kept.traceback
+    assert not data._cached[2].pages.store._turn.locked()
+
+
 def _without_waiting(self, turn, source):
     if source is not None:
         return self._gpu.device.start_copy(self._buffers[turn % 2].part(0, len(source)), source)
@@ -140,7 +154,8 @@ def test_the_emulator_catches_one_buffer_in_place_of_two(emulated, message, monk
             self._gpu.empty = lambda *_: one
         seal(self)
         vars(self._gpu).pop("empty", None)
-        self._staging = self._staging[:1] * 2
+        if "host" in message:
+            self._staging = self._staging[:1] * 2
 
     monkeypatch.setattr(store.DeviceStore, "seal", planted)
     with pytest.raises(emulator.KernelFault, match=message):
