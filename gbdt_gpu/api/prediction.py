@@ -40,9 +40,13 @@ def on_backend(ensemble: Ensemble, given: Input, params: Params) -> tuple[Backen
     return backend, for_backend(table, backend)
 
 
-def expect_offsets(ensemble: Ensemble, offsets: Any) -> None:
+def refuse_offsets(ensemble: Ensemble, offsets: Any) -> None:
     if ensemble.votes and offsets is not None:
         raise ValueError("a classic classifier takes no base_margin")
+
+
+def expect_offsets(ensemble: Ensemble, offsets: Any) -> None:
+    refuse_offsets(ensemble, offsets)
     if ensemble.has_offsets and offsets is None:
         warnings.warn(
             "the model was trained with a base_margin, and gets none here; "
@@ -105,6 +109,7 @@ def evaluate(ensemble: Ensemble, data: Dataset, params: Params) -> dict[str, flo
         arranged._written_in(ensemble.notation)._encoded(ensemble.encoding, backend),
         targets.start(ensemble.base_scores),
     )
+    refuse_offsets(ensemble, targets.offsets)
     if ensemble.votes:
         scores = voting.results(backend, features, ensemble, raw=True)
     else:

@@ -86,3 +86,13 @@ def test_what_does_not_apply_is_named(flags, message, capsys):
     X.assign(y=Y, k=Y).to_parquet("data.parquet")
     assert run([*TRAIN, *flags.split()]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "command", ["evaluate model.json offset.parquet", "inspect model.json --data offset.parquet"]
+)
+def test_scoring_a_classifier_refuses_offsets(command, capsys):
+    assert run([*TRAIN, "--learner", "c45"]) == 0
+    X.assign(y=Y, offset=0.5).to_parquet("offset.parquet")
+    assert run([*command.split(), "--target", "y", "--base-margin", "offset"]) != 0
+    assert "a classic classifier takes no base_margin" in capsys.readouterr().err
