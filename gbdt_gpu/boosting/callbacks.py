@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from gbdt_gpu.params import suggestion
 
 Metrics = dict[str, dict[str, float]]
@@ -35,6 +37,11 @@ def rises(state: TrainingState, metric: str) -> bool:
             f"say which way metric {metric!r} is better: Metric(function, higher_is_better=...)"
         )
     return higher
+
+
+def any_stop(answers: Iterable[object]) -> bool:
+    """Only `True` stops training, not whatever else a callback happens to return."""
+    return any(answer is True or answer is np.True_ for answer in answers)
 
 
 def _one_of(name: str | None, known: Iterable[str], what: str) -> str:

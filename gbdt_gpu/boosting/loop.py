@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-import numpy as np
-
-from gbdt_gpu.boosting.callbacks import Callback, Metrics, TrainingState, rises
+from gbdt_gpu.boosting.callbacks import Callback, Metrics, TrainingState, any_stop, rises
 from gbdt_gpu.boosting.progress import Progress
 from gbdt_gpu.params import SPECS, Params
 
@@ -88,7 +86,7 @@ def run(
             stops += [callback.after_round(state) for callback in callbacks]  # type: ignore[misc]
             if progress:
                 progress.update(state)
-            is_stopped = any(stop is True or stop is np.True_ for stop in stops)
+            is_stopped = any_stop(stops)
             if journal:
                 journal.note(rate, state, not is_stopped and trainee.n_rounds < last)
             if is_stopped:

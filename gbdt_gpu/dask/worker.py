@@ -5,15 +5,13 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.memory import frees_gpu_on_failure
 from gbdt_gpu.api.running import fit
 from gbdt_gpu.api.sharding import Block, share_of
-from gbdt_gpu.boosting.callbacks import Callback, TrainingState
+from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
 from gbdt_gpu.dask.links import BrokenOffError, Links, close_mailbox
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -95,7 +93,7 @@ class _Agreed(Callback):
 
     def after_round(self, state: TrainingState) -> bool:
         words = [callback.after_round(state) for callback in self._own]
-        return self._first(state, any(word is True or word is np.True_ for word in words))
+        return self._first(state, any_stop(words))
 
 
 def _share(order: Order, name: str | None, blocks: Mapping[int, Block], team: Links) -> Dataset:

@@ -247,15 +247,13 @@ class Targets:
         base_margin: Any,
         qid: Any,
         event: Any,
-        shard: Shard | None = None,
     ) -> "Targets":
         return cls(
             _as_labels(y, event, n_rows),
             None if weight is None else as_weights(weight, n_rows),
             None if base_margin is None else as_offsets(base_margin, n_rows),
-            None if qid is None else as_groups(qid, "qid", n_rows, shard.team if shard else ALONE),
+            None if qid is None else as_groups(qid, "qid", n_rows),
             event is not None,
-            shard,
         )
 
     def __len__(self) -> int:

@@ -147,7 +147,7 @@ def fingerprint(ensemble: Ensemble) -> str:
     return digest.hexdigest()
 
 
-def _depths(left: np.ndarray, leaf: np.ndarray, roots: np.ndarray) -> np.ndarray:
+def node_depths(left: np.ndarray, leaf: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """Each node keeps its distance to one above it, and that reach doubles in each turn."""
     above, parents = np.arange(len(left)), (~leaf).nonzero()[0]
     children, distance = left[parents], np.ones(len(left), np.int64)
@@ -155,7 +155,7 @@ def _depths(left: np.ndarray, leaf: np.ndarray, roots: np.ndarray) -> np.ndarray
     distance[roots] = 0
     while np.count_nonzero(further := distance[above]):
         distance, above = distance + further, above[above]
-    return np.maximum.reduceat(distance, roots)
+    return distance
 
 
 def joined(trees: Sequence[np.ndarray]) -> np.ndarray:
@@ -192,4 +192,5 @@ def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
     nodes["missing_left"] = leaf | flat["missing_left"]
     nodes["value"] = flat["value"]
     first_tree = np.arange(n_outputs + 1, dtype=np.int64) * (len(trees) // n_outputs)
-    return Forest(nodes, sets, roots, _depths(left, leaf, roots), first_tree, base_scores)
+    depths = np.maximum.reduceat(node_depths(left, leaf, roots), roots)
+    return Forest(nodes, sets, roots, depths, first_tree, base_scores)

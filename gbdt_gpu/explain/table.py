@@ -5,15 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.ensemble.trees import Ensemble, joined, levels_going_left
-
-
-def _depths(left: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    depths, level, depth = np.zeros(len(left), np.int32), roots, 0
-    while len(level := left[level][left[level] != NONE]):
-        level, depth = np.append(level, level + 1), depth + 1
-        depths[level] = depth
-    return depths
+from gbdt_gpu.ensemble.trees import Ensemble, joined, levels_going_left, node_depths
 
 
 def _left_levels(ensemble: Ensemble, nodes: np.ndarray) -> list[list[str] | None]:
@@ -40,7 +32,7 @@ def node_table(ensemble: Ensemble) -> Any:
         "round": tree // ensemble.trees_per_round,
         "output": tree % ensemble.trees_per_round,
         "node": np.arange(len(nodes)) - roots[tree],
-        "depth": _depths(np.where(leaf, NONE, left + roots[tree]), roots),
+        "depth": node_depths(left + roots[tree], leaf, roots).astype(np.int32),
         "column": pa.array(names).take(column) if names else column,
         "threshold": pa.array(nodes["threshold"], mask=leaf | of_levels),
         "left_levels": pa.array(_left_levels(ensemble, nodes), pa.list_(pa.string())),
