@@ -67,11 +67,8 @@ def _evidence(model: Model, path: Location, hints: Hints, roles: columns.Roles) 
         data = read_parts(
             path, parts, hints, roles, Reading(schema, model.objective, model.classes)
         )
-    targets, metrics = data._targets, _metrics(model, data)
-    offsets = None if targets.offsets is None else targets.offsets.T
-    predictions = model.predict(data._input, base_margin=offsets)
     labels = f", with the labels in {', '.join(map(repr, roles.target))}" * bool(roles.target)
-    return Evidence(path.name + labels, data._input, targets, predictions, metrics)
+    return Evidence(path.name + labels, data._input, data._targets, _metrics(model, data))
 
 
 @parameter_flags((), HINT_FLAGS)

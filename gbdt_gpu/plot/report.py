@@ -31,7 +31,6 @@ class Evidence:
     name: str
     rows: Input
     targets: Targets | None = None
-    predictions: np.ndarray | None = None
     metrics: Mapping[str, float] | None = None
 
 
@@ -48,12 +47,14 @@ def _picture(description: str, draw: Callable[..., Any], n_lines: int | None = N
 
 def _quality(model: Model, data: Evidence) -> Iterator[str]:
     yield page.tag("h2", "Metrics")
-    if data.targets is None or data.predictions is None:
+    if data.targets is None:
         yield page.tag("p", "These need labels: name their column in --target.")
         return
     yield page.tag("p", f"On {len(data.targets):,} rows of {data.name}.")
     yield page.table((name, f"{value:.6g}") for name, value in (data.metrics or {}).items())
-    title = draw_agreement(ax := _new_axes(), model, data.predictions, data.targets)
+    offsets = None if data.targets.offsets is None else data.targets.offsets.T
+    predictions = model.predict(data.rows, base_margin=offsets)
+    title = draw_agreement(ax := _new_axes(), model, predictions, data.targets)
     yield page.tag("h2", title) + page.picture(ax.figure, title)
 
 
