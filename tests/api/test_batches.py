@@ -61,6 +61,13 @@ def test_each_batch_may_find_its_own_types_and_levels(form):
     assert_same(map(batch, CUTS), whole, categorical_features=["long"], max_cat_to_sets=8)
 
 
+def test_batches_give_numpys_model_on_every_device(place):
+    frame = pd.DataFrame(NUMBERS, columns=list("abc")).assign(text=COLUMNS["many levels"])
+    data = gg.dataset_from_batches((frame[rows], Y[rows]) for rows in CUTS)
+    expected = gg.train(PARAMS, gg.Dataset(frame, Y)).fingerprint()
+    assert gg.train(PARAMS | place.params, data).fingerprint() == expected
+
+
 def test_categories_go_by_value_and_not_by_each_batchs_codes():
     frame = pd.DataFrame({"text": COLUMNS["many levels"], "number": np.arange(N) // 30})
     batches = [(frame[rows].astype("category"), Y[rows]) for rows in CUTS]
