@@ -94,9 +94,7 @@ class Boosting:
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper.unit_hessian, self._sampler)
         pages = task.binned.pages
-        spared = (
-            not pages and backend.counts_by_itself(layout) and params.grow_policy != "symmetric"
-        )
+        spared = not pages and backend.counts_by_itself(layout) and not policy.shares_splits
         counted = self._penalties.min_child_samples > 1 and not spared
         # All workers must go through the nodes in the same batches.
         budget = min(targets.team.gather(task.budget.for_histograms(backend)))

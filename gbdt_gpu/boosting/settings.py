@@ -10,6 +10,7 @@ from gbdt_gpu.data.encoding import SETS, Encoding
 from gbdt_gpu.data.exact import exact_mean
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.growth.constraints import Constraints
+from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.units import Penalties
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.objectives.classification import class_masses
@@ -81,9 +82,8 @@ def constraints_for(
             column = names[lookup.column] if names else lookup.column
             raise ValueError(f"monotone_constraints cannot order the categorical column {column!r}")
         if lookup.kind == SETS:
-            # Each node orders levels in its own way, so a symmetric level has no set to share.
-            few = (
-                len(lookup.values) <= params.max_cat_to_onehot or params.grow_policy == "symmetric"
-            )
+            # Each node orders levels in its own way, so several nodes have no set to share.
+            shared = POLICIES[params.grow_policy].shares_splits
+            few = shared or len(lookup.values) <= params.max_cat_to_onehot
             rules[lookup.feature] = ONE_LEVEL if few else LEVEL_SETS
     return Constraints(rules, groups[:, sources], sources, shares)

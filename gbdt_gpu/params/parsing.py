@@ -1,11 +1,11 @@
 """From a user's dict to checked `Params`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from gbdt_gpu.params.spec import suggestion
-from gbdt_gpu.params.table import SPECS, Params
+from gbdt_gpu.params.table import POLICY_NAMES, SPECS, Params
 
 _NAMES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
 _TRANSLATORS = " (gg.interop translates XGBoost's and LightGBM's parameters)"
@@ -19,7 +19,6 @@ _REFUSED["subsample_freq"] = _REFUSED["bagging_freq"]
 
 # Defaults that a choice brings with it.
 _IMPLIED: dict[tuple[str, str], dict[str, Any]] = {
-    ("grow_policy", "leafwise"): {"max_depth": 0, "max_leaves": 31},
     ("algorithm", "friedman"): {"reg_lambda": 0.0},
     ("booster", "rf"): {"learning_rate": 1.0, "subsample": 0.632},
 }
@@ -29,6 +28,16 @@ _NEEDS = {
     **dict.fromkeys(("rate_drop", "skip_drop", "max_drop"), ("booster", "dart")),
     "line_search": ("algorithm", "friedman"),
 }
+_POLICY_CHECKS: dict[str, Callable[[Params], None]] = {}
+
+
+def add_grow_policy(
+    name: str, aliases: Iterable[str], defaults: Mapping[str, Any], check: Callable[[Params], None]
+) -> None:
+    """The policies lie in a layer above this one, so each has to make itself known."""
+    POLICY_NAMES.update(dict.fromkeys((name, *aliases), name))
+    _IMPLIED["grow_policy", name] = dict(defaults)
+    _POLICY_CHECKS[name] = check
 
 
 def resolve_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,15 +61,10 @@ def resolve_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_together(params: Params) -> None:
-    symmetric, goss = params.grow_policy == "symmetric", params.sampling == "goss"
+    _POLICY_CHECKS[params.grow_policy](params)
+    goss = params.sampling == "goss"
     faults = {
         "max_leaves must be 0 (no limit) or at least 2": params.max_leaves == 1,
-        "grow_policy 'symmetric' needs a max_depth of 1 or more": symmetric
-        and params.max_depth < 1,
-        "grow_policy 'symmetric' takes no max_leaves; set max_depth": symmetric
-        and params.max_leaves,
-        "grow_policy 'symmetric' takes no colsample_bynode; set colsample_bylevel": symmetric
-        and params.colsample_bynode < 1,
         "sampling 'goss' takes no subsample; set top_rate and other_rate": goss
         and params.subsample < 1,
         "max_conflict_rate has no effect unless enable_bundle is True": params.max_conflict_rate

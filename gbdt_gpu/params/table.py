@@ -12,6 +12,8 @@ from gbdt_gpu.params.sizes import read_bytes
 from gbdt_gpu.params.spec import Spec, choice, declare, share
 
 MAX_CLASSES = 10_000
+# Each spelling of a growth policy, with its name. `parsing.add_grow_policy` fills it.
+POLICY_NAMES: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -148,10 +150,11 @@ class Params:
     )
     skip_drop: float = declare(float, 0.5, "DART: chance that a round drops nothing.", high=1)
     max_drop: int = declare(int, 50, "DART: most rounds dropped at once; 0 means no limit.")
-    grow_policy: str = choice(
-        "depthwise leafwise symmetric",
+    grow_policy: str = declare(
+        str,
+        "depthwise",
         "Split level by level, the best leaf first, or by one split for each level.",
-        lossguide="leafwise",
+        choices=POLICY_NAMES,
     )
     max_depth: int = declare(
         int,

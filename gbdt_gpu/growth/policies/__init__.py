@@ -1,14 +1,6 @@
-"""Which nodes to split next. A new policy is one file here, and a line in POLICIES."""
+"""Which nodes to split next. A new policy is a file here, and its name in the first import."""
 
-from gbdt_gpu.growth.policies.base import Policy
-from gbdt_gpu.growth.policies.depthwise import DepthWise
-from gbdt_gpu.growth.policies.leafwise import LeafWise
-from gbdt_gpu.growth.policies.symmetric import Symmetric
+from gbdt_gpu.growth.policies import depthwise, leafwise, symmetric  # noqa: F401
+from gbdt_gpu.growth.policies.base import POLICIES
 
-POLICIES: dict[str, type[Policy]] = {
-    "depthwise": DepthWise,
-    "leafwise": LeafWise,
-    "symmetric": Symmetric,
-}
-
-__all__ = ["POLICIES", "Policy"]
+__all__ = ["POLICIES"]

@@ -1,13 +1,15 @@
-"""What the grower needs of a policy."""
+"""What a policy declares, and what the grower needs of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.pool import HistogramPool
+from gbdt_gpu.params import Params
+from gbdt_gpu.params.parsing import add_grow_policy
 
 # A tree has fewer than 2**31 rows, so this depth bounds neither its nodes nor its levels' widths.
 _FULL_DEPTH = 31
@@ -33,12 +35,25 @@ Needed = TypeVar("Needed", bound=AnySearch, contravariant=True)
 
 
 class Policy(ABC, Generic[Needed]):
+    # The value of `grow_policy` that chooses it, and other spellings of that.
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+    # Other parameters' defaults, where this policy is chosen.
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    # Whether several nodes take one split, through `Search.tally` and `Search.pinned`. Those need
+    # histograms of row counts on every backend, and cannot split by sets of levels.
+    shares_splits: ClassVar[bool] = False
+
     def __init__(self, max_depth: int, max_leaves: int, n_rows: int) -> None:
         """A `max_depth` or `max_leaves` below 1 is no limit."""
         self.max_depth = max_depth
         depth = max_depth if 0 < max_depth < _FULL_DEPTH else _FULL_DEPTH
         self._possible_splits = min(2**depth, n_rows) - 1
         self.max_splits = min(self._possible_splits, max_leaves - 1 if max_leaves > 0 else n_rows)
+
+    @staticmethod
+    def check(params: Params) -> None:
+        """Raise a ValueError for parameters that this policy cannot follow."""
 
     def demand(self) -> tuple[int, int]:
         """The most splits that one tree makes, undone ones too, and histograms that it holds."""
@@ -47,4 +62,19 @@ class Policy(ABC, Generic[Needed]):
 
     @abstractmethod
     def batches(self, search: Needed) -> Iterator[np.ndarray]:
-        """Yield nodes to split. After each batch, the grower divides them and searches below."""
+        """Yield nodes to split. After each batch, the grower divides them and searches below.
+
+        The nodes come from `search.nodes.open()`, which leaves out those at `max_depth`. Keeping
+        each output's tree within `max_splits` is up to the policy.
+        """
+
+
+POLICIES: dict[str, type[Policy]] = {}
+Kind = TypeVar("Kind", bound=type[Policy])
+
+
+def register(kind: Kind) -> Kind:
+    """Make a policy a value of `grow_policy`: in Python, as a flag and on the reference page."""
+    POLICIES[kind.name] = kind
+    add_grow_policy(kind.name, kind.aliases, kind.defaults, kind.check)
+    return kind

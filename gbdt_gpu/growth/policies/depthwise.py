@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_gpu.growth.policies.base import AnySearch, Policy
+from gbdt_gpu.growth.policies.base import AnySearch, Policy, register
 
 
+@register
 class DepthWise(Policy[AnySearch]):
     """Split every node that gains; from the left, if there are too few leaves to go round."""
+
+    name = "depthwise"
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes = search.nodes

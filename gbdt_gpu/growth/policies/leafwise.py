@@ -7,12 +7,13 @@ gain more than its parent.
 """
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.growth.compiling import Step, helper
-from gbdt_gpu.growth.policies.base import AnySearch, Policy
+from gbdt_gpu.growth.policies.base import AnySearch, Policy, register
 from gbdt_gpu.growth.pool import release
 
 # A node waits for a later batch if this many splits below each one before it would push it out.
@@ -86,13 +87,17 @@ def _replay(
     return count
 
 
+@register
 class LeafWise(Policy[AnySearch]):
+    name = "leafwise"
+    aliases = ("lossguide",)
+    defaults: ClassVar = {"max_depth": 0, "max_leaves": 31}
+
     def demand(self) -> tuple[int, int]:
         # Each batch settles at least one split, and tries no more than are left.
         tried = self.max_splits * (self.max_splits + 1) // 2
-        return min(tried, self._possible_splits), min(
-            2 * self.max_splits, self._possible_splits
-        ) + 1
+        held = min(2 * self.max_splits, self._possible_splits) + 1
+        return min(tried, self._possible_splits), held
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes, owners = search.nodes, search.pool.owners

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gbdt_gpu.data.exact import scale_exponent
-from gbdt_gpu.growth.policies.base import Policy
+from gbdt_gpu.growth.policies.base import Policy, register
 from gbdt_gpu.growth.search import Search
+from gbdt_gpu.params import Params
 
 _TALLY_BITS = 61
 
@@ -31,7 +32,22 @@ def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     return places, np.array(best)
 
 
+@register
 class Symmetric(Policy[Search]):
+    name = "symmetric"
+    shares_splits = True
+
+    @staticmethod
+    def check(params: Params) -> None:
+        if params.max_depth < 1:
+            raise ValueError("grow_policy 'symmetric' needs a max_depth of 1 or more")
+        if params.max_leaves:
+            raise ValueError("grow_policy 'symmetric' takes no max_leaves; set max_depth")
+        if params.colsample_bynode < 1:
+            raise ValueError(
+                "grow_policy 'symmetric' takes no colsample_bynode; set colsample_bylevel"
+            )
+
     def batches(self, search: Search) -> Iterator[np.ndarray]:
         nodes = search.nodes
         for level in range(1, self.max_depth + 1):
