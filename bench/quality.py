@@ -14,15 +14,9 @@ import numpy as np
 import pandas as pd
 
 import gbdt_gpu as gg
-from bench.tables import log_loss
+from bench.real import OBJECTIVES, Parts, loss, read_parts
 
 ROUNDS = 100
-# Each task's objective, in LightGBM's spelling and in XGBoost's.
-OBJECTIVES = {
-    "binary": ("binary", "binary:logistic"),
-    "multiclass": ("multiclass", "multi:softprob"),
-    "regression": ("regression", "reg:squarederror"),
-}
 LEAFWISE = {
     "num_leaves": 31,
     "learning_rate": 0.1,
@@ -63,47 +57,29 @@ def xgboost(
     return booster.predict(library.DMatrix(new, enable_categorical=True))
 
 
-def held_out_loss(fit: Fit, params: dict[str, Any], table: pd.DataFrame, split: str) -> float:
-    """Fits on `train` and scores `valid`, or fits on both and scores `test`."""
-    X, y = table.drop(columns=["target", "split"]), table["target"].to_numpy()
-    new = (table["split"] == split).to_numpy()
-    known = ~new & (table["split"] != "test").to_numpy()
-    predictions = fit(params, X[known], y[known], X[new])
-    if params["objective"] in OBJECTIVES["regression"]:
-        return float(np.mean((predictions - y[new]) ** 2))
-    return log_loss(y[new], np.clip(predictions, 1e-15, 1 - 1e-7))
+def held_out_loss(fit: Fit, params: dict[str, Any], parts: Parts) -> float:
+    return loss(parts.task, parts.new_y, fit(params, parts.X, parts.y, parts.new_X))
 
 
-def read_table(folder: Path, name: str, task: str) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-    """The table, and its objective's parameters for LightGBM and for XGBoost."""
-    table = pd.read_parquet(folder / f"{name}.parquet")
-    text = table.select_dtypes(exclude=["number", "bool"]).columns
-    classes = {"num_class": int(table["target"].max()) + 1} if task == "multiclass" else {}
-    objectives = [{"objective": objective, **classes} for objective in OBJECTIVES[task]]
-    return table.astype(dict.fromkeys(text, "category")), objectives
-
-
-def compare(table: pd.DataFrame, objectives: list[dict[str, Any]], seeds: int) -> list[str]:
+def compare(parts: Parts, seeds: int) -> list[str]:
     cells = []
     for peer, params, count in (
-        (lightgbm, LEAFWISE | objectives[0], 1),
-        (lightgbm, GOSS | objectives[0], seeds),
-        (xgboost, DEPTHWISE | objectives[1], 1),
+        (lightgbm, LEAFWISE | parts.objective(0), 1),
+        (lightgbm, GOSS | parts.objective(0), seeds),
+        (xgboost, DEPTHWISE | parts.objective(1), 1),
     ):
         own, theirs = (
-            np.mean([held_out_loss(fit, params | {"seed": s}, table, "test") for s in range(count)])
+            np.mean([held_out_loss(fit, params | {"seed": s}, parts) for s in range(count)])
             for fit in (ours, peer)
         )
         cells.append(f"{own / theirs:.3f} ({theirs:.4g})")
     return cells
 
 
-def encodings(
-    table: pd.DataFrame, objectives: list[dict[str, Any]], limits: list[int]
-) -> list[str]:
-    cases = (LEAFWISE | objectives[0] | {"max_cat_to_sets": limit} for limit in limits)
-    losses = [held_out_loss(ours, params, table, "valid") for params in cases]
-    return [f"{loss / min(losses):.3f}" for loss in losses]
+def encodings(parts: Parts, limits: list[int]) -> list[str]:
+    cases = (LEAFWISE | parts.objective(0) | {"max_cat_to_sets": limit} for limit in limits)
+    losses = [held_out_loss(ours, params, parts) for params in cases]
+    return [f"{each / min(losses):.3f}" for each in losses]
 
 
 def main() -> None:
@@ -122,13 +98,16 @@ def main() -> None:
     ]
     print("| Table |", " | ".join(map(str, heads)), "|\n" + "|---" * (len(heads) + 1) + "|")
     for name, about in json.loads((options.folder / "datasets.json").read_text()).items():
-        if about["task"] not in OBJECTIVES or name not in (options.tables or [name]):
+        if about["task"] not in OBJECTIVES.keys() - {"count"} or name not in (
+            options.tables or [name]
+        ):
             continue
-        table, objectives = read_table(options.folder, name, about["task"])
+        split = "valid" if options.set_limits else "test"
+        parts = read_parts(options.folder, name, about["task"], split)
         if not options.set_limits:
-            cells = compare(table, objectives, options.seeds)
-        elif table.select_dtypes("category").shape[1] > 1:  # one is `split`
-            cells = encodings(table, objectives, options.set_limits)
+            cells = compare(parts, options.seeds)
+        elif parts.categorical:
+            cells = encodings(parts, options.set_limits)
         else:
             continue
         print(f"| {name} |", " | ".join(cells), "|", flush=True)

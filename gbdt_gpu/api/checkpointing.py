@@ -14,7 +14,7 @@ from gbdt_gpu.ensemble import checkpoints
 from gbdt_gpu.ensemble.storage import TreeTexts
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint
 from gbdt_gpu.files import atomic_write, digest, locate, remove_drafts, require_writable
-from gbdt_gpu.params import SPECS, UNRECORDED, Params
+from gbdt_gpu.params import SPECS, Params
 
 logger = logging.getLogger("gbdt_gpu")
 
@@ -62,7 +62,10 @@ class Checkpointer:
         classes: Sequence[Any] | None,
     ) -> checkpoints.Checkpoint | None:
         """What an earlier run of this fit left. Any other file is refused, and not touched."""
-        self._params = _as_stored({n: v for n, v in vars(params).items() if n not in UNRECORDED})
+        self._unset = params.unset
+        self._params = _as_stored(
+            {n: None if n in params.unset else v for n, v in params.values().items()}
+        )
         self._inputs = {
             "training data": data._digest(),
             "validation data": [[n, d._digest()] for n, d in valid.items()],
@@ -86,7 +89,8 @@ class Checkpointer:
 
     def _require_same(self, stored: checkpoints.Checkpoint) -> None:
         for name, value in self._params.items():
-            if (was := stored.params.get(name, SPECS[name].default)) != value:
+            usual = None if name in self._unset else SPECS[name].default
+            if (was := stored.params.get(name, usual)) != value:
                 raise ValueError(f"checkpoint {self.path} has {name}={was!r}, not {value!r}")
         for name, value in self._inputs.items():
             if stored.inputs.get(name) != value:

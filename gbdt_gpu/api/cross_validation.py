@@ -1,6 +1,5 @@
 """`cv`."""
 
-import math
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.choosing import chosen
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import Fit, check_scorable, measures_for, naming, objective_for
+from gbdt_gpu.api.in_step import InStep
 from gbdt_gpu.api.memory import frees_gpu_on_failure
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.boosting import loop
-from gbdt_gpu.boosting.callbacks import Metrics, as_callbacks
+from gbdt_gpu.boosting.callbacks import as_callbacks
 from gbdt_gpu.data.folds import fold_numbers
 from gbdt_gpu.data.tables import home_gpu
 from gbdt_gpu.data.targets import as_groups
@@ -43,39 +44,6 @@ class CVResult:
         count = self.models[0].n_rounds
         figures = [f", {name} {own[count - 1]:.6g}" for name, own in self.mean.items() if count]
         return f"<CVResult: {len(self.models)} folds, {count} rounds{''.join(figures)}>"
-
-
-def _mean(values: Iterable[float]) -> float:
-    listed = list(values)
-    return (math.fsum if np.isfinite(listed).all() else sum)(listed) / len(listed)
-
-
-class _InStep:
-    def __init__(self, fits: list[Fit]) -> None:
-        self._fits = fits
-        self.higher_is_better = fits[0].higher_is_better
-        self.mean: dict[str, list[float]] = {name: [] for name in self.higher_is_better}
-        self.std: dict[str, list[float]] = {name: [] for name in self.higher_is_better}
-
-    @property
-    def n_rounds(self) -> int:
-        return self._fits[0].n_rounds
-
-    def advance(self, learning_rate: float) -> None:
-        for fit in self._fits:
-            fit.advance(learning_rate)
-
-    def evaluate(self) -> Metrics:
-        found = [fit.evaluate()[_SET] for fit in self._fits]
-        for name in self.mean:
-            self.mean[name].append(mean := _mean(own[name] for own in found))
-            errors = (own[name] - mean for own in found)
-            self.std[name].append(math.sqrt(_mean(error * error for error in errors)))
-        return {_SET: {name: curve[-1] for name, curve in self.mean.items()}}
-
-    def mark_best(self) -> None:
-        for fit in self._fits:
-            fit.mark_best()
 
 
 def _random_folds(
@@ -155,7 +123,7 @@ def cv(
     elif not (listed := list(_given_folds(folds, objective, data, groups))):
         raise ValueError("folds is empty")
     backend, place = choose_backend(checked, home_gpu(data._input.table)), np.cumsum(used) - 1
-    fits = []
+    checked, fits = chosen(backend, objective, data), []
     for index, fold in enumerate(listed):
         with naming(f"fold {index}"):
             if not all(used[rows].any() for rows in fold):
@@ -163,7 +131,7 @@ def cv(
             training, valid = (data._subset(place[rows[used[rows]]]) for rows in fold)
             own = make_objective(checked, objective.n_outputs)
             fits.append(Fit(backend, own, training, {_SET: valid}))
-    together = _InStep(fits)
+    together = InStep(fits, _SET)
     loop.run(together, checked, as_callbacks(callbacks), False)
     models = [Model(fit.result()) for fit in fits]
     return CVResult(together.mean, together.std, models[0].best_round, models, listed)

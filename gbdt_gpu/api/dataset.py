@@ -156,6 +156,8 @@ class Dataset:
                 means_of,
                 params.random_state,
                 params.zero_as_missing,
+                params.calendar_parts,
+                params.max_cat_pairs,
             ),
         )
 
@@ -183,15 +185,12 @@ class Dataset:
     ) -> tuple[Encoding, binning.BinnedTable]:
         given, (declared, plan) = self._input, self._plan(params)
         plan = replace(plan, means_of=None) if sets_only else plan
-        encodes = (declared or given.coded) and plan
-        key: tuple[Any, ...] = (
-            backend.name,
-            self._binning(params),
-            params.zero_as_missing,
-            declared,
-            encodes,
+        encodes, limited = (
+            (declared or given.coded or given.times) and plan,
+            budget and budget.limit,
         )
-        key += (budget and budget.limit and budget,)
+        how = self._binning(params), params.zero_as_missing, declared, encodes
+        key = backend.name, how, limited and budget
         cached = self._cached
         if cached is None or cached[0] != key or (cached[2].pages and not budget):
             self._cached = cached = None  # free the old bins first
@@ -211,6 +210,7 @@ class Dataset:
         If that came from these very rows, they get the leak-free statistics that they had then.
         """
         plan = replace(self._plan(params)[1], zero_as_missing=known.zero_as_missing)
+        plan = replace(plan, calendar_parts=bool(known.calendars), most_pairs=len(known.pairs))
         encoding, table = fit_encoding(self._input.with_levels(known.levels), self._targets, plan)
         table = (
             for_backend(table, backend) if encoding.equals(known) else self._encoded(known, backend)

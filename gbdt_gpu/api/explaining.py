@@ -1,6 +1,6 @@
 """What `Model` computes to explain itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain import columns
 from gbdt_gpu.explain.dependence import PartialDependence, dependence, grid_of
-from gbdt_gpu.explain.shapley import shap_values
+from gbdt_gpu.explain.shapley import by_column, players, shap_values
 from gbdt_gpu.explain.tour import plan_tour
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.spec import Spec
@@ -24,10 +24,12 @@ _GRID_SIZE = Spec(int, None, "", low=1)
 
 
 def tour_of(ensemble: Ensemble, iteration_range: Any = None) -> Tour:
-    trees = prediction.trees_within(ensemble, iteration_range)
+    trees: Sequence[np.ndarray]
     if ensemble.votes:
         trees = as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
-    return plan_tour(trees, ensemble.base_scores, ensemble.encoding.sources(ensemble.n_features))
+    else:
+        trees = prediction.trees_within(ensemble, iteration_range)
+    return plan_tour(trees, ensemble.base_scores, players(ensemble.encoding, ensemble.n_features))
 
 
 def contributions(
@@ -35,20 +37,24 @@ def contributions(
 ) -> np.ndarray:
     """Shaped (rows, outputs, columns + 1)."""
     n_rows, n_outputs = given.table.shape[0], len(tour.expected)
-    memory.require_for_result(n_rows, n_outputs * (ensemble.n_features + 1), 8)
+    n_players = ensemble.n_features + len(ensemble.encoding.pairs)
+    memory.require_for_result(n_rows, n_outputs * (n_players + 1), 8)
     start = None if offsets is None else start_scores(tour.expected, as_offsets(offsets, n_rows))
-    values = shap_values(*prediction.on_backend(ensemble, given, params), tour, ensemble.n_features)
+    values = shap_values(*prediction.on_backend(ensemble, given, params), tour, n_players)
+    values = by_column(values, ensemble.encoding, ensemble.n_features)
     if start is not None:
         values[:, :, -1] = start.T
     return values
 
 
 @memory.frees_gpu_on_failure
-def of_split_columns(ensemble: Ensemble, tour: Tour, given: Input) -> np.ndarray:
-    """As `contributions`, for only the tour's columns."""
+def of_split_columns(ensemble: Ensemble, tour: Tour, given: Input) -> tuple[np.ndarray, np.ndarray]:
+    """Some columns, among which are all that are split, and `contributions` for only those."""
+    if ensemble.encoding.pairs:
+        return np.arange(ensemble.n_features), contributions(ensemble, tour, given, None, Params())
     count, placed = len(tour.columns), prediction.on_backend(ensemble, given, Params())
     memory.require_for_result(given.table.shape[0], len(tour.expected) * count, 8)
-    return shap_values(*placed, replace(tour, columns=np.arange(count)), count)
+    return tour.columns, shap_values(*placed, replace(tour, columns=np.arange(count)), count)
 
 
 def partial_dependence(

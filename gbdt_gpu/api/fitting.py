@@ -21,7 +21,7 @@ from gbdt_gpu.data.statistics import SURVIVAL
 from gbdt_gpu.ensemble.trees import Ensemble, History, Notation
 from gbdt_gpu.metrics import Measure, find_metrics
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
-from gbdt_gpu.params import UNRECORDED, Params
+from gbdt_gpu.params import Params
 
 
 def objective_for(params: Params, data: Dataset, initial: Ensemble | None = None) -> Objective:
@@ -204,10 +204,10 @@ class Fit:
 
     def _recorded_params(self) -> dict[str, Any]:
         params = self._objective.params
-        settled = vars(params) | asdict(self._task.penalties)
+        settled = params.values() | asdict(self._task.penalties)
         settled["objective"] = "custom" if callable(params.objective) else self._objective.name
         settled["eval_metric"] = params.eval_metric and list(self.higher_is_better)
-        return {name: value for name, value in settled.items() if name not in UNRECORDED}
+        return settled
 
     def verify(self) -> None:
         """No worker gets past this if another has a damaged page."""

@@ -24,6 +24,7 @@ from gbdt_gpu.formulas.losses import identity
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.params.parsing import in_effect
 
 
 class Model:
@@ -72,6 +73,11 @@ class Model:
     @property
     def n_rounds(self) -> int:
         return self._ensemble.n_rounds
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters of its training, with those that were chosen for it."""
+        return deepcopy(in_effect(self._ensemble.params))
 
     @property
     def best_round(self) -> int | None:

@@ -4,19 +4,19 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.choosing import chosen, recalled
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.fitting import Fit, check_scorable, measures_for, objective_for
+from gbdt_gpu.api.trials import divided
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import loop, signals
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState
 from gbdt_gpu.boosting.rounds import rounds_of
-from gbdt_gpu.data import folds
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
+from gbdt_gpu.ensemble.storage import reporting_damage
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.objectives import Objective
+from gbdt_gpu.objectives import Objective, make_objective
 from gbdt_gpu.params import SPECS, Params
 
 HELD_OUT = "held_out"
@@ -24,16 +24,15 @@ _USUAL_FRACTION = 0.1
 
 
 def _hold_out(objective: Objective, data: Dataset) -> tuple[Dataset, Dataset]:
-    params, targets = objective.params, data._targets
-    strata = objective.strata(targets)
-    strata = np.zeros(len(targets)) if strata is None else strata
-    share = params.validation_fraction or _USUAL_FRACTION
-    held = folds.held_out(share, strata, targets, params.random_state)
-    if not targets.team.max(held.any()):
+    params = objective.params
+    parts = divided(
+        objective, data, params.validation_fraction or _USUAL_FRACTION, params.random_state
+    )
+    if parts is None:
         raise ValueError(
             "there are too few rows or queries to hold some out; pass a validation set"
         )
-    return data._subset(np.flatnonzero(~held)), data._subset(np.flatnonzero(held))
+    return parts
 
 
 class _Journal:
@@ -103,6 +102,12 @@ def fit(
         if HELD_OUT in sets:
             raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
         data, sets[HELD_OUT] = _hold_out(objective, data)
+    if file and kept:
+        with reporting_damage(file.path):
+            params = recalled(params, kept.ensemble.params)
+    elif not initial:
+        params = chosen(backend, objective, data, show_progress)
+    objective = make_objective(params, objective.n_outputs)
     if file and kept:
         width = initial.n_features if initial else data._input.table.shape[1]
         if not _could_be(kept, objective, width, list(sets), initial.n_rounds if initial else 0):

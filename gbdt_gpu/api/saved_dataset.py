@@ -25,7 +25,14 @@ from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import Location, PathLike, atomic_write, locate, require_writable
 from gbdt_gpu.params import Params, parse_params
 
-_ALWAYS = ("max_bin", "enable_bundle", "max_conflict_rate", "zero_as_missing")
+_ALWAYS = (
+    "max_bin",
+    "enable_bundle",
+    "max_conflict_rate",
+    "zero_as_missing",
+    "calendar_parts",
+    "max_cat_pairs",
+)
 
 
 def _settings(data: Dataset, params: Params, encoding: Encoding) -> dict[str, Any]:
@@ -33,7 +40,7 @@ def _settings(data: Dataset, params: Params, encoding: Encoding) -> dict[str, An
     declared, plan = data._plan(params)
     found = {name: getattr(params, name) for name in _ALWAYS}
     found["categorical_features"] = sorted(set(declared))
-    has_statistics = any(each.kind != SETS for each in encoding.lookups)
+    has_statistics = encoding.pairs or any(each.kind != SETS for each in encoding.lookups)
     if encoding.levels:
         found["max_cat_to_sets"] = params.max_cat_to_sets
     found["random_state"] = params.random_state if has_statistics else data._binning(params).seed
@@ -114,7 +121,9 @@ class _SavedDataset(Dataset):
         return load_dataset, (self._path,)
 
     def __copy__(self) -> NoReturn:
-        _refuse("holding rows out, cv, class_weight or another schema")
+        _refuse(
+            "holding rows out (as for choosing n_estimators), cv, class_weight or another schema"
+        )
 
     def _digest(self) -> str:
         return self._file.digest

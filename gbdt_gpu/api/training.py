@@ -21,7 +21,13 @@ from gbdt_gpu.objectives import STORED, Linked, find_objective
 from gbdt_gpu.params import Params, parse_params, resolve_aliases, suggestion
 
 ValidSets = Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None
-_INHERITED = ("num_class", "zero_as_missing", "categorical_features")
+_INHERITED = (
+    "num_class",
+    "zero_as_missing",
+    "categorical_features",
+    "calendar_parts",
+    "max_cat_pairs",
+)
 # With other values, an initial model's scores would mean something else.
 _FIXED = ("quantile_alpha", "aft_loss_distribution")
 
@@ -63,7 +69,7 @@ def continuing(params: Mapping[str, Any], initial: Model | None) -> dict[str, An
     kept = {name: recorded.get(name) for name in (*own, *_INHERITED)}
     merged = {"objective": initial.objective, **kept, **given}
     before, after = parse_params(kept), parse_params(merged)
-    for name in (*_FIXED, "zero_as_missing"):
+    for name in (*_FIXED, "zero_as_missing", "calendar_parts", "max_cat_pairs"):
         if getattr(before, name) not in (None, getattr(after, name)):
             raise ValueError(f"init_model has {name} {getattr(before, name)}, which cannot change")
     if recorded.get("booster") == "rf" != after.booster:

@@ -77,6 +77,10 @@ def constraints_for(
     shares = params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode
     sources = encoding.sources(n_features)
     rules = directions[sources]
+    for position in encoding.calendars:
+        if directions[position]:
+            column = names[position] if names else position
+            raise ValueError(f"monotone_constraints cannot order {column!r} beside calendar_parts")
     for lookup in encoding.lookups:
         if directions[lookup.column]:
             column = names[lookup.column] if names else lookup.column

@@ -50,6 +50,7 @@ class _Watch:
 
     def __init__(self, order: Order, file: Checkpointer | None, kept: Checkpoint | None) -> None:
         params, first = order.params, order.initial.n_rounds if order.initial else 0
+        self._first = first
         self._file, self._n_saved = file, len(kept.rates) - 1 if kept else 0
         start, verbose = first + self._n_saved, params.verbose
         self._state = TrainingState(start, first + params.n_estimators, params.learning_rate, {})
@@ -60,6 +61,7 @@ class _Watch:
 
     def __call__(self, reached: Checkpoint | None) -> None:
         if reached and (now := reached.ensemble.n_rounds) > 0:
+            self._state.n_rounds = self._first + reached.ensemble.params["n_estimators"]
             history, is_new = reached.ensemble.history, now != self._state.round
             self._state.round, self._state.metrics = (
                 now,

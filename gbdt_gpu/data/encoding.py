@@ -1,24 +1,28 @@
-"""Turn categorical columns into the features that trees split on.
+"""Turn columns into the features that trees split on.
 
 A column with few levels becomes one feature of level numbers, split by sets. Sets of many levels
 overfit, so such a column becomes statistics instead: the mean label and the number of rows of each
 level. A tree that is to be read gets several features of level numbers in their place. Either way a
 feature is a table from levels to values, which the model keeps.
+
+Calendar parts of dates, and then statistics of pairs of columns, come after all other features.
 """
 
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.protocol import AnyTable
-from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
+from gbdt_gpu.backends.records import MAX_SET_LEVELS
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data import calendar
 from gbdt_gpu.data.columns import Column
 from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.levels import Coded, Level
+from gbdt_gpu.data.levels import Level
+from gbdt_gpu.data.pairs import Pair, fit_pairs
 from gbdt_gpu.data.schema import check_kinds
 from gbdt_gpu.data.statistics import COUNT, TARGET, Statistics
 from gbdt_gpu.data.tables import with_columns, with_zeros_missing
@@ -43,6 +47,13 @@ class Lookup:
     values: np.ndarray
 
 
+class Derived(NamedTuple):
+    """A calendar part of one column, or a kind of statistic of two."""
+
+    columns: tuple[int, ...]
+    kind: str
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
     levels: Mapping[int, tuple[Level, ...]]
@@ -56,6 +67,9 @@ class Encoding:
     code_columns: tuple[int, ...] = ()
     # Whether the model is XGBoost's, and nobody has said what an absent sparse entry is to it.
     doubts_sparse: bool = False
+    # The columns of dates that have calendar parts.
+    calendars: tuple[int, ...] = ()
+    pairs: tuple[Pair, ...] = ()
 
     def table(self, given: Input, made: Mapping[int, Column]) -> AnyTable:
         """All features, from the user's columns and those made of them."""
@@ -72,7 +86,9 @@ class Encoding:
         def content(own: Encoding) -> list[object]:
             lookups = [(e.column, e.feature, e.kind, e.values.tobytes()) for e in own.lookups]
             imported = own.code_columns, own.doubts_sparse
-            return [dict(own.levels), lookups, own.zero_as_missing, dict(own.times), imported]
+            pairs = [(e.columns, [a.tobytes() for a in (e.cells, *e.values)]) for e in own.pairs]
+            made = lookups, own.calendars, pairs
+            return [dict(own.levels), made, own.zero_as_missing, dict(own.times), imported]
 
         return content(self) == content(other)
 
@@ -84,9 +100,20 @@ class Encoding:
             raise ValueError(f"max_bin must be above {most}, for a column with as many levels")
         return found
 
-    def sources(self, n_columns: int) -> np.ndarray:
-        """The column from which each feature comes."""
+    def derived(self, n_columns: int) -> dict[int, Derived]:
+        """By number, the features whose splits are neither a column's threshold nor its levels."""
+        found = [Derived((at,), part) for at in self.calendars for part in calendar.PARTS]
+        found += [Derived(each.columns, kind) for each in self.pairs for kind in each.kinds]
+        return dict(enumerate(found, n_columns + len(self.lookups) - len(self.levels)))
+
+    def width(self, n_columns: int) -> int:
+        """The number of features."""
+        return n_columns + len(self.lookups) - len(self.levels) + len(self.derived(n_columns))
+
+    def sources(self, n_columns: int, side: int = 0) -> np.ndarray:
+        """The column from which each feature comes. Of a pair, `side` is 0 or -1."""
         extra = [each.column for each in self.lookups if each.feature >= n_columns]
+        extra += [each.columns[side] for each in self.derived(n_columns).values()]
         return np.append(np.arange(n_columns), np.array(extra, np.int64))
 
 
@@ -99,6 +126,8 @@ class Plan:
     means_of: str | None  # LABELS, CLASSES or SURVIVAL; or None, for sets alone
     seed: int
     zero_as_missing: bool = False
+    calendar_parts: bool = False
+    most_pairs: int = 0
 
 
 def _level_numbers(counts: np.ndarray, max_bin: int, n_features: int) -> Iterator[np.ndarray]:
@@ -110,10 +139,10 @@ def _level_numbers(counts: np.ndarray, max_bin: int, n_features: int) -> Iterato
         yield numbers
 
 
-def _with_all_levels(column: Coded, team: Collective) -> Coded:
-    if team.size == 1:
-        return column
-    return column.recoded(sorted(set().union(*team.gather(column.levels))))
+def dates_of(given: Input) -> tuple[int, ...]:
+    """The columns that can have calendar parts."""
+    dates = (at for at, kind in given.times.items() if kind in calendar.DATES)
+    return tuple(sorted(at for at in dates if at not in given.coded))
 
 
 def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, AnyTable]:
@@ -121,11 +150,9 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
     given.require_readable()
     statistics, lookups, features = None, [], {}
     following = given.table.shape[1]
-    coded = {at: _with_all_levels(own, targets.team) for at, own in sorted(given.coded.items())}
+    coded = {at: own.shared(targets.team) for at, own in sorted(given.coded.items())}
     for position, column in coded.items():
-        counts = targets.team.sum(
-            np.bincount(column.codes - NONE, minlength=len(column.levels) + 1)[1:]
-        )
+        counts = column.counts(targets.team)
         if plan.means_of is None or len(column.levels) <= plan.set_levels:
             each = _level_numbers(counts, plan.max_bin, 1 if plan.means_of else _MAX_LEVEL_FEATURES)
             made = [(SETS, numbers, column.look_up(numbers, np.nan)) for numbers in each]
@@ -138,8 +165,16 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
             lookups.append(Lookup(position, feature, kind, values))
             features[feature] = training
     levels = {position: column.levels for position, column in coded.items()}
+    calendars, pairs = dates_of(given) if plan.calendar_parts else (), []
+    derived = [part for at in calendars for part in calendar.parts_of(given, at)]
+    if plan.most_pairs and plan.means_of and len(coded) > 1:
+        statistics = statistics or Statistics(targets, plan.means_of, plan.seed)
+        for pair, own in fit_pairs(coded, plan.most_pairs, statistics, targets.team):
+            pairs.append(pair)
+            derived += own
     encoding = Encoding(levels, tuple(lookups), plan.zero_as_missing, given.times)
-    return encoding, encoding.table(given, features)
+    encoding = replace(encoding, calendars=calendars, pairs=tuple(pairs))
+    return encoding, encoding.table(given, features | dict(enumerate(derived, following)))
 
 
 def encode(given: Input, encoding: Encoding) -> AnyTable:
@@ -154,4 +189,7 @@ def encode(given: Input, encoding: Encoding) -> AnyTable:
     features = {
         each.feature: coded[each.column].look_up(each.values, np.nan) for each in encoding.lookups
     }
+    derived = [part for at in encoding.calendars for part in calendar.parts_of(given, at)]
+    derived += [each for pair in encoding.pairs for each in pair.features(coded)]
+    features |= zip(encoding.derived(given.table.shape[1]), derived, strict=True)
     return encoding.table(given, features)

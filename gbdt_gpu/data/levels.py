@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.columns import Column, Gappy, Picked, Rounded
 from gbdt_gpu.data.objects import as_text
@@ -31,6 +32,16 @@ class Coded:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def counts(self, team: Collective) -> np.ndarray:
+        """Each level's rows, on all workers."""
+        return team.sum(np.bincount(self.codes - NONE, minlength=len(self.levels) + 1)[1:])  # type: ignore[no-any-return]
+
+    def shared(self, team: Collective) -> "Coded":
+        """Under the levels of all workers."""
+        if team.size == 1:
+            return self
+        return self.recoded(sorted(set().union(*team.gather(self.levels))))
 
     def look_up(self, values: np.ndarray, missing: float) -> Column:
         """Each row's entry in `values`, which has one per level."""

@@ -76,7 +76,7 @@ def write(
 
 def _check_layout(layout: BinLayout, schema: Ensemble) -> None:
     sizes, features, firsts = layout.sizes, layout.features, layout.first_place
-    width = schema.n_features + len(schema.encoding.lookups) - len(schema.encoding.levels)
+    width = schema.encoding.width(schema.n_features)
     require(0 < len(features) == len(sizes) == len(layout.defaults), "its layout is incomplete")
     holds = layout.offsets[0] == 0 and 2 <= sizes.min() <= sizes.max() <= BIN_COUNT[WIDE_BIN]
     require(holds and layout.n_cells == len(layout.upper) == len(layout.levels), "its bins are odd")

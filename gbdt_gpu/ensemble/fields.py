@@ -1,4 +1,7 @@
-"""Typed values out of untrusted JSON. A fault is a ValueError that names the key."""
+"""Arrays into JSON, and typed values out of untrusted JSON.
+
+A fault is a ValueError that names the key.
+"""
 
 import math
 from typing import Any
@@ -8,6 +11,13 @@ import numpy as np
 # JSON has no infinities.
 INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 _JSON_TYPES: dict[str, set[type]] = {"i": {int}, "b": {bool}, "f": {int, float}}
+
+
+def to_list(values: np.ndarray) -> list[Any]:
+    listed = values.tolist()
+    for index in np.flatnonzero(~np.isfinite(values)):
+        listed[index] = None if math.isnan(listed[index]) else str(listed[index])
+    return listed  # type: ignore[no-any-return]
 
 
 def require(holds: Any, fault: str) -> None:

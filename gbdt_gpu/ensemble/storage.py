@@ -4,7 +4,6 @@ A file is untrusted. Everything that a compiled loop will index with is checked 
 """
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,10 +14,9 @@ import numpy as np
 
 from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.classes import WRITTEN, written_type
-from gbdt_gpu.data.encoding import KINDS, SETS, Encoding, Lookup
-from gbdt_gpu.data.times import DESCRIPTIONS
-from gbdt_gpu.ensemble import classic
-from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require
+from gbdt_gpu.data.encoding import SETS
+from gbdt_gpu.ensemble import classic, encodings
+from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require, to_list
 from gbdt_gpu.ensemble.trees import (
     ROLES,
     STYLES,
@@ -41,15 +39,8 @@ _PEERS = {
 _FIELDS = tuple(name for name in TREE_NODE.names or () if name != "levels")
 
 
-def _to_list(values: np.ndarray) -> list[Any]:
-    listed = values.tolist()
-    for index in np.flatnonzero(~np.isfinite(values)):
-        listed[index] = None if math.isnan(listed[index]) else str(listed[index])
-    return listed
-
-
 def _tree_document(tree: np.ndarray) -> dict[str, Any]:
-    document = {name: _to_list(tree[name]) for name in _FIELDS}
+    document = {name: to_list(tree[name]) for name in _FIELDS}
     which, words = level_sets(tree)
     if len(which):
         members = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
@@ -76,22 +67,6 @@ class TreeTexts:
         return f"[{','.join(self._known[id(tree)][1] for tree in trees)}]"
 
 
-def _encoding_document(encoding: Encoding) -> list[dict[str, Any]]:
-    return [
-        {
-            "column": column,
-            "levels": levels,
-            "features": [
-                {"feature": each.feature, "kind": each.kind, "values": _to_list(each.values)}
-                for each in encoding.lookups
-                if each.column == column
-            ],
-        }
-        | ({"codes": True} if column in encoding.code_columns else {})
-        for column, levels in encoding.levels.items()
-    ]
-
-
 def _training_document(ensemble: Ensemble) -> dict[str, Any]:
     """The keys that only some models have."""
     weights, grown = ensemble.tree_weights, ensemble.grown
@@ -99,11 +74,10 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
         "has_offsets": ensemble.has_offsets or None,
         "has_events": ensemble.has_events or None,
         "saw_sparse": ensemble.saw_sparse or None,
-        "doubts_sparse": ensemble.encoding.doubts_sparse or None,
         "tree_weights": None if weights is None else weights.tolist(),
         "grown": None if grown is None else [values.tolist() for values in grown],
         "history": {
-            name: {metric: _to_list(np.array(values)) for metric, values in metrics.items()}
+            name: {metric: to_list(np.array(values)) for metric, values in metrics.items()}
             for name, metrics in ensemble.history.items()
         }
         or None,
@@ -129,14 +103,10 @@ def to_bytes(
         "classes": ensemble.classes,
         "params": ensemble.params,
         "base_scores": ensemble.base_scores.tolist(),
-        "categories": _encoding_document(ensemble.encoding),
+        **encodings.to_document(ensemble.encoding),
     }
-    if ensemble.encoding.zero_as_missing:
-        document["zero_as_missing"] = True
     if ensemble.classes and (name := written_type(ensemble.classes[0])):
         document |= {"classes": list(map(WRITTEN[name][1], ensemble.classes)), "class_type": name}
-    if times := ensemble.encoding.times:
-        document["times"] = [{"column": column, "kind": times[column]} for column in sorted(times)]
     document |= _training_document(ensemble) | (more or {})
     trees = (texts or TreeTexts()).of(ensemble.trees)
     return f'{_dumps(document)[:-1]},"trees":{trees}}}'.encode()
@@ -203,48 +173,6 @@ def _parse_classes(document: Any, count: int) -> tuple[Any, ...] | None:
     require(tuple(map(write, classes)) == texts, "'classes' does not suit 'class_type'")
     require(all(each == each for each in classes), "'classes' holds NaN")
     return classes
-
-
-def _parse_lookup(document: Any, column: int, feature: int, n_levels: int) -> Lookup:
-    kind, listed = field(document, "kind", str), field(document, "values", list)
-    require(field(document, "feature", int) == feature, "a category's 'feature' is out of order")
-    require(kind in KINDS, "a category's 'kind' is unknown")
-    require(set(map(type, listed)) <= {int, float, type(None)}, "'values' holds a wrong type")
-    values = np.array(listed, np.float64)
-    require(len(values) == n_levels, "a category's 'values' has the wrong length")
-    numbered = np.isin(values, range(1, MAX_SET_LEVELS + 1)) | np.isnan(values)
-    require(kind != SETS or numbered.all(), "a level's number is out of range")
-    return Lookup(column, feature, kind, values)
-
-
-def _parse_encoding(documents: list[Any], n_columns: int) -> Encoding:
-    levels: dict[int, tuple[Any, ...]] = {}
-    lookups, code_columns, following = [], [], n_columns
-    for document in documents:
-        column, own = field(document, "column", int), field(document, "levels", list)
-        require(
-            next(reversed(levels), NONE) < column < n_columns,
-            "a category's 'column' is out of order",
-        )
-        kinds = set(map(type, own))
-        require(kinds <= {str} or kinds <= {int, float}, "'levels' holds a wrong type")
-        require(len(set(own)) == len(own), "'levels' repeats a level")
-        if "codes" in document and field(document, "codes", bool):
-            require(kinds == {int}, "the 'levels' of a column of codes are not whole numbers")
-            code_columns.append(column)
-        levels[column], features = tuple(own), field(document, "features", list)
-        require(features, "a category has no 'features'")
-        for index, feature in enumerate(features):
-            lookups.append(_parse_lookup(feature, column, following if index else column, len(own)))
-            following += index > 0
-    return Encoding(levels, tuple(lookups), code_columns=tuple(code_columns))
-
-
-def _parse_times(documents: list[Any], n_columns: int) -> dict[int, str]:
-    times = {field(each, "column", int): field(each, "kind", str) for each in documents}
-    require(all(0 <= column < n_columns for column in times), "a time's 'column' is out of range")
-    require(set(times.values()) <= set(DESCRIPTIONS), "a time's 'kind' is unknown")
-    return times
 
 
 def _parse_sets(document: Any, tree: np.ndarray, set_features: set[int]) -> None:
@@ -339,15 +267,8 @@ def parse(document: dict[str, Any]) -> Ensemble:
     base_scores = array(document, "base_scores", np.dtype(np.float64))
     require(np.isfinite(base_scores).all(), "'base_scores' is not finite")
     require(len(base_scores) <= MAX_CLASSES, "'base_scores' is too long")
-    encoding = _parse_encoding(field(document, "categories", list), n_features)
-    if "zero_as_missing" in document:
-        encoding = replace(encoding, zero_as_missing=field(document, "zero_as_missing", bool))
-    if "doubts_sparse" in document:
-        encoding = replace(encoding, doubts_sparse=field(document, "doubts_sparse", bool))
-    if "times" in document:
-        times = _parse_times(field(document, "times", list), n_features)
-        encoding = replace(encoding, times=times)
-    width = n_features + len(encoding.lookups) - len(encoding.levels)
+    encoding = encodings.parse(document, n_features)
+    width = encoding.width(n_features)
     set_features = {each.feature for each in encoding.lookups if each.kind == SETS}
     trees = tuple(_parse_tree(tree, width, set_features) for tree in field(document, "trees", list))
     require(

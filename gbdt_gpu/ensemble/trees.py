@@ -135,6 +135,11 @@ def fingerprint(ensemble: Ensemble) -> str:
     for lookup in ensemble.encoding.lookups:
         values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
         digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
+    if ensemble.encoding.calendars:
+        digest.update(json.dumps({"calendars": ensemble.encoding.calendars}).encode())
+    for pair in ensemble.encoding.pairs:
+        digest.update(json.dumps([pair.columns, len(pair.cells), len(pair.values)]).encode())
+        digest.update(pair.cells.astype("<i8").tobytes() + np.array(pair.values, "<f8").tobytes())
     digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
     if ensemble.encoding.code_columns:
         digest.update(json.dumps({"code_columns": ensemble.encoding.code_columns}).encode())

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.data import times
+from gbdt_gpu.data.statistics import COUNT, TARGET
 from gbdt_gpu.ensemble.classic import C45
 from gbdt_gpu.ensemble.trees import Ensemble, levels_going_left
 from gbdt_gpu.explain.text import shortened
 
 _EPOCH = dt.datetime(1970, 1, 1)
+_STATISTICS = {TARGET: "mean label", COUNT: "rows"}
 _BRIEF_NAME, _BRIEF_LEVEL, _BRIEF_LEVELS = 28, 22, 3
 
 
@@ -21,6 +23,7 @@ class Condition:
     """Values above `low` and up to `high`; or some `levels`, by their codes.
 
     With `missing`, also missing values and unseen levels. That is said only if it has `gaps`.
+    For a derived feature, `column` is that feature's number.
     """
 
     column: int
@@ -53,6 +56,7 @@ class Wording:
         self._names, self._encoding = ensemble.feature_names, ensemble.encoding
         self._sources = ensemble.encoding.sources(ensemble.n_features)
         self._lookups = {each.feature: each for each in ensemble.encoding.lookups}
+        self._derived = ensemble.encoding.derived(ensemble.n_features)
         self._lacks_rows = any(not tree["rows"][0] for tree in ensemble.trees[:1])  # XGBoost's
         self._has_rest = ensemble.classic is not None and ensemble.classic.learner == C45
 
@@ -62,9 +66,10 @@ class Wording:
 
     def sides(self, node: np.void, gaps: bool) -> tuple[Condition, Condition]:
         """For the two children of a TREE_NODE."""
-        column, missing_left = int(self._sources[node["feature"]]), bool(node["missing_left"])
+        feature, missing_left = int(node["feature"]), bool(node["missing_left"])
+        column = feature if feature in self._derived else int(self._sources[feature])
         left, right = (column, missing_left, gaps), (column, not missing_left, gaps)
-        if (lookup := self._lookups.get(int(node["feature"]))) is None:
+        if (lookup := self._lookups.get(feature)) is None:
             threshold = float(node["threshold"])
             return Condition(*left, high=threshold), Condition(*right, low=threshold)
         goes_left = levels_going_left(node, lookup, self._encoding.zero_as_missing)
@@ -74,6 +79,14 @@ class Wording:
     def label(self, label: Any) -> str:
         text = _plain(str(label))
         return shortened(text, _BRIEF_NAME) if self._brief else text
+
+    def name(self, column: int) -> str:
+        """Of a column, or of a derived feature."""
+        if (own := self._derived.get(column)) is None:
+            return self.label(self._names[column]) if self._names else f"x[{column}]"
+        return (
+            f"{_STATISTICS.get(own.kind, own.kind)} of {' and '.join(map(self.name, own.columns))}"
+        )
 
     def _value(self, column: int, value: float) -> str:
         kind = self._encoding.times.get(column)
@@ -123,7 +136,7 @@ class Wording:
 
     def say(self, condition: Condition, among_others: bool = False) -> str:
         column, low, high = condition.column, condition.low, condition.high
-        name = self.label(self._names[column]) if self._names else f"x[{column}]"
+        name = self.name(column)
         if condition.levels is not None:
             return self._of_levels(name, condition, among_others)
         missing = "0 or missing" if self._encoding.zero_as_missing else "missing"

@@ -19,5 +19,9 @@ def importance(ensemble: Ensemble, kind: str) -> np.ndarray:
         terms = np.concatenate([terms[:0], *map(covers, ensemble.trees)])
     if ensemble.classic and ensemble.trees and kind != "gain":  # a multiway split is one
         counted &= ~np.concatenate([own.joined for own in ensemble.classic.details])
-    columns = ensemble.encoding.sources(ensemble.n_features)[nodes["feature"][counted]]
-    return np.bincount(columns, terms[counted], ensemble.n_features).astype(np.float64)
+    features, count = nodes["feature"][counted], ensemble.n_features
+    first, second = (
+        np.bincount(ensemble.encoding.sources(count, side)[features], terms[counted], count)
+        for side in (0, -1)
+    )
+    return first / 2 + second / 2  # a pair's split counts half for each of its columns

@@ -7,6 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.protocol import AnyTable, Backend, Table
 from gbdt_gpu.backends.records import Tour
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,21 @@ def _as_dense(table: AnyTable, tour: Tour) -> tuple[Table, Tour]:
     nodes = tour.forest.nodes.copy()
     features, nodes["feature"] = np.unique(nodes["feature"], return_inverse=True)
     return _Dense(table, features), replace(tour, forest=replace(tour.forest, nodes=nodes))
+
+
+def players(encoding: Encoding, n_columns: int) -> np.ndarray:
+    """For each feature, what is known or unknown as a whole: its column, or else its pair."""
+    found = encoding.sources(n_columns)
+    counts = np.array([len(pair.kinds) for pair in encoding.pairs], np.int64)
+    found[len(found) - counts.sum() :] = n_columns + np.arange(len(counts)).repeat(counts)
+    return found
+
+
+def by_column(values: np.ndarray, encoding: Encoding, n_columns: int) -> np.ndarray:
+    """From the values of all `players` and the bias. A pair's goes half to each of its columns."""
+    for player, pair in enumerate(encoding.pairs, n_columns):
+        values[:, :, list(pair.columns)] += values[:, :, player, None] / 2
+    return np.delete(values, slice(n_columns, -1), axis=2) if encoding.pairs else values
 
 
 def shap_values(backend: Backend, table: AnyTable, tour: Tour, n_columns: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.ensemble.trees import Ensemble, joined, levels_going_left, node_depths
+from gbdt_gpu.explain.conditions import Wording
 
 
 def _left_levels(ensemble: Ensemble, nodes: np.ndarray) -> list[list[str] | None]:
@@ -24,9 +25,12 @@ def node_table(ensemble: Ensemble) -> Any:
     nodes, sizes = joined(ensemble.trees), np.array(list(map(len, ensemble.trees)), np.int64)
     roots, leaf = np.cumsum(sizes) - sizes, nodes["left"] == NONE
     tree, left = np.arange(len(sizes)).repeat(sizes), nodes["left"]
-    sources = ensemble.encoding.sources(ensemble.n_features)[np.where(leaf, 0, nodes["feature"])]
+    features = np.where(leaf, 0, nodes["feature"])
+    sources = ensemble.encoding.sources(ensemble.n_features)[features]
+    wording, derived = Wording(ensemble), ensemble.encoding.derived(ensemble.n_features)
+    is_derived, said = np.isin(features, list(derived)), {at: wording.name(at) for at in derived}
     column, names = pa.array(sources, mask=leaf), ensemble.feature_names
-    of_levels = np.isin(sources, list(ensemble.encoding.levels))
+    of_levels = np.isin(sources, list(ensemble.encoding.levels)) & ~is_derived
     columns = {
         "tree": tree,
         "round": tree // ensemble.trees_per_round,
@@ -34,6 +38,7 @@ def node_table(ensemble: Ensemble) -> Any:
         "node": np.arange(len(nodes)) - roots[tree],
         "depth": node_depths(left + roots[tree], leaf, roots).astype(np.int32),
         "column": pa.array(names).take(column) if names else column,
+        "derived": pa.array(map(said.get, features.tolist()), pa.string()),
         "threshold": pa.array(nodes["threshold"], mask=leaf | of_levels),
         "left_levels": pa.array(_left_levels(ensemble, nodes), pa.list_(pa.string())),
         "missing_left": pa.array(nodes["missing_left"], mask=leaf),

@@ -5,13 +5,12 @@ Validation, the estimators' arguments, the command's flags and docs/parameters.m
 
 from gbdt_gpu.params.parsing import parse_params, resolve_aliases
 from gbdt_gpu.params.spec import suggestion
-from gbdt_gpu.params.table import MAX_CLASSES, PLACEMENT, SPECS, UNRECORDED, Params
+from gbdt_gpu.params.table import MAX_CLASSES, PLACEMENT, SPECS, Params
 
 __all__ = [
     "MAX_CLASSES",
     "PLACEMENT",
     "SPECS",
-    "UNRECORDED",
     "Params",
     "parse_params",
     "resolve_aliases",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from gbdt_gpu.params.spec import suggestion
@@ -67,6 +68,9 @@ def _check_together(params: Params) -> None:
         "max_leaves must be 0 (no limit) or at least 2": params.max_leaves == 1,
         "sampling 'goss' takes no subsample; set top_rate and other_rate": goss
         and params.subsample < 1,
+        "max_cat_pairs cannot go with interaction_constraints, since a pair is an interaction": (
+            params.max_cat_pairs and params.interaction_constraints
+        ),
         "max_conflict_rate has no effect unless enable_bundle is True": params.max_conflict_rate
         and not params.enable_bundle,
         "early_stopping_min_delta has no effect without early_stopping_rounds": (
@@ -103,6 +107,21 @@ def parse_params(given: Mapping[str, Any]) -> Params:
                 f"device must be auto, cuda, cuda:N, cpu or numpy, got {values['device']!r}"
             )
         values["device"] = values["device"].replace("gpu", "cuda")
-    params = Params(**values)
+    unset = frozenset() if "n_estimators" in values else frozenset(SPECS.keys() - values)
+    params = Params(**values, unset=unset)
     _check_together(params)
     return params
+
+
+def with_chosen(params: Params, values: Mapping[str, Any]) -> Params:
+    """With `values` for those that are unset, and nothing left to choose."""
+    own = {n: SPECS[n].check(n, value) for n, value in values.items() if n in params.unset}
+    settled = replace(params, **own, unset=frozenset())
+    _check_together(settled)
+    return settled
+
+
+def in_effect(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's parameters, less those that `parse_params` would refuse as having no effect."""
+    idle = {name for name, (other, word) in _NEEDS.items() if recorded.get(other) != word}
+    return {n: value for n, value in recorded.items() if value is not None and n not in idle}

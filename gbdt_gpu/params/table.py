@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_groups
@@ -37,7 +37,8 @@ class Params:
     n_estimators: int = declare(
         int,
         100,
-        "Boosting rounds, each of one tree per output. They add to those of an initial model.",
+        "Boosting rounds, each of one tree per output. They add to those of an initial model. "
+        "Unless it is given, it and other unset parameters are chosen for the table.",
         "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
     )
     learning_rate: float = declare(
@@ -265,6 +266,19 @@ class Params:
         "Added to a level's hessian when levels are ordered for a split by sets. "
         "Default: 10, times the mean row weight if that is below 1.",
     )
+    max_cat_pairs: int = declare(
+        int,
+        0,
+        "Most pairs of categorical columns whose combinations get target statistics and counts. "
+        "LightGBM's and XGBoost's formats cannot hold them.",
+        high=120,
+    )
+    calendar_parts: bool = declare(
+        bool,
+        False,
+        "Also split dates by time of day, and by day of the week, month and year. "
+        "LightGBM's and XGBoost's formats cannot hold them.",
+    )
     zero_as_missing: bool = declare(
         bool, False, "Take zeros, stored or absent, as missing values, in training and prediction."
     )
@@ -306,6 +320,12 @@ class Params:
         low=-1,
         high=3,
     )
+    # Unless n_estimators was given: the parameters that were not, and may yet be chosen.
+    unset: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def values(self) -> dict[str, Any]:
+        """Those that decide the model."""
+        return {name: getattr(self, name) for name in SPECS if name not in _UNRECORDED}
 
     @property
     def threads(self) -> int:
@@ -317,8 +337,8 @@ class Params:
         return os.cpu_count() or 1
 
 
-SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Params)}
+SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Params)[:-1]}
 
 # These say where the work is done, and have no effect on the model.
 PLACEMENT = ("n_jobs", "device")
-UNRECORDED = (*PLACEMENT, "memory_limit", "verbose")
+_UNRECORDED = (*PLACEMENT, "memory_limit", "verbose")

@@ -19,8 +19,8 @@ _MOST_STACKED, _SWARM_BINS = 9, 100
 
 def _explained(model: Model, given: Input) -> tuple[np.ndarray, np.ndarray]:
     """The columns that are split, and their values shaped (outputs, columns, rows)."""
-    values = explaining.of_split_columns(model._ensemble, model._tour, given)
-    return model._tour.columns, values[:, :, :-1].transpose(1, 2, 0)
+    columns, values = explaining.of_split_columns(model._ensemble, model._tour, given)
+    return columns, values[:, :, :-1].transpose(1, 2, 0)
 
 
 def _swarm(values: np.ndarray) -> np.ndarray:

@@ -1,15 +1,17 @@
 """The part of an ONNX graph that turns the user's columns into features, as `encode` does."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.data import calendar
 from gbdt_gpu.data.levels import Level
+from gbdt_gpu.data.pairs import Pair
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
-from gbdt_gpu.interop.writers.source import sentinels
+from gbdt_gpu.interop.writers.source import marked_levels, sentinels
 
 
 def _keys(levels: Sequence[Level]) -> np.ndarray:
@@ -49,13 +51,43 @@ def _with_gaps(graph: Graph, ensemble: Ensemble, numbers: str, columns: Sequence
     return numbers
 
 
+def _calendar_parts(graph: Graph, seconds: str) -> Iterator[str]:
+    def divided(value: str, length: float) -> tuple[str, str]:
+        whole = graph.add("Floor", graph.add("Div", value, length))
+        return whole, graph.add("Sub", value, graph.add("Mul", whole, length))
+
+    known = graph.add("Less", graph.add("Abs", seconds), calendar.FARTHEST)
+    days, second = divided(graph.add("Where", known, seconds, 0.0), calendar.DAY_SECONDS)
+    day = graph.cast(divided(days, calendar.CYCLE_DAYS)[1], np.int64)
+    for part in calendar.PARTS:
+        own = second if part == calendar.SECOND else graph.add("Gather", calendar.by_day(part), day)
+        yield graph.add("Where", known, graph.cast(own, np.float64), np.nan)
+
+
+def _pair_features(
+    graph: Graph, ensemble: Ensemble, pair: Pair, places: Mapping[int, str]
+) -> list[str]:
+    """A missing level's place is one past the last, so here the cells lie one further apart."""
+    first, second = pair.columns
+    size = len(ensemble.encoding.levels[second])
+    codes = np.divmod(pair.cells, size)
+    cell = graph.add("Add", graph.add("Mul", places[first], size + 1), places[second])
+    tables = {"keys_tensor": codes[0] * (size + 1) + codes[1]}
+    tables |= {"values_tensor": np.arange(len(pair.cells)), "default_tensor": np.array([-1])}
+    at = graph.add("LabelEncoder", cell, domain=ML, **tables)
+    absent = marked_levels(ensemble, first)[codes[0]] | marked_levels(ensemble, second)[codes[1]]
+    tabled = (np.append(np.where(absent, np.nan, values), np.nan) for values in pair.values)
+    return [graph.add("Gather", values, at) for values in tabled]
+
+
 def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
     """A float64 matrix made of new inputs, and where each of the model's features is in it."""
     width, lookups = ensemble.n_features, ensemble.encoding.lookups
     keys = {at: _keys(own) for at, own in ensemble.encoding.levels.items()}
     if ensemble.feature_names is None and all(own.dtype == np.float64 for own in keys.values()):
         numeric, numbers = list(range(width)), graph.input(graph.free_name("X"), np.float64, width)
-        columns = {at: graph.add("Gather", numbers, [at], axis=1) for at in keys}
+        read = (*keys, *ensemble.encoding.calendars)
+        columns = {at: graph.add("Gather", numbers, [at], axis=1) for at in read}
     else:
         columns = {}
         for at, name in enumerate(ensemble.feature_names or [""] * width):
@@ -66,7 +98,14 @@ def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
     parts = [_with_gaps(graph, ensemble, numbers, numeric)] if numeric else []
     places = {at: _places(graph, ensemble, at, columns[at], own) for at, own in keys.items()}
     parts += [graph.add("Gather", np.append(e.values, np.nan), places[e.column]) for e in lookups]
-    positions = np.zeros(len(ensemble.encoding.sources(width)), np.int64)
+    derived = [e for at in ensemble.encoding.calendars for e in _calendar_parts(graph, columns[at])]
+    for pair in ensemble.encoding.pairs:
+        derived += _pair_features(graph, ensemble, pair, places)
+    if ensemble.encoding.zero_as_missing:
+        derived = [graph.add("Where", graph.add("Equal", e, 0.0), np.nan, e) for e in derived]
+    parts += derived
+    positions = np.zeros(ensemble.encoding.width(width), np.int64)
     positions[numeric] = range(len(numeric))
-    positions[[each.feature for each in lookups]] = len(numeric) + np.arange(len(lookups))
+    made = [*(each.feature for each in lookups), *ensemble.encoding.derived(width)]
+    positions[made] = len(numeric) + np.arange(len(made))
     return graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0], positions

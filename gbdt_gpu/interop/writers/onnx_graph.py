@@ -66,6 +66,11 @@ class Graph:
         self._nodes.append(self._onnx.helper.make_node(operator, given, names, **attributes))
         return names[0]
 
+    def cast(self, value: str, dtype: Any) -> str:
+        return self.add(
+            "Cast", value, to=self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        )
+
     def to_bytes(self, metadata: Mapping[str, str]) -> bytes:
         helper = self._onnx.helper
         model = helper.make_model(

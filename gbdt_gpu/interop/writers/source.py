@@ -40,11 +40,16 @@ def zeros_missing(ensemble: Ensemble) -> np.ndarray:
     return flags
 
 
-def _with_gaps(lookup: Lookup, ensemble: Ensemble) -> Lookup:
+def marked_levels(ensemble: Ensemble, column: int) -> np.ndarray:
+    """For each of a column's levels, whether `--missing` named it."""
     encoding, words = ensemble.encoding, ensemble.notation.missing_words
-    marks = set() if lookup.column in encoding.times else {*words, *numbers_among(words)}
-    absent = np.array([level in marks for level in encoding.levels[lookup.column]], bool)
-    absent |= encoding.zero_as_missing & (lookup.values == 0)
+    marks = set() if column in encoding.times else {*words, *numbers_among(words)}
+    return np.array([level in marks for level in encoding.levels[column]], bool)
+
+
+def _with_gaps(lookup: Lookup, ensemble: Ensemble) -> Lookup:
+    absent = marked_levels(ensemble, lookup.column)
+    absent |= ensemble.encoding.zero_as_missing & (lookup.values == 0)
     return replace(lookup, values=np.where(absent, np.nan, lookup.values))
 
 
@@ -82,6 +87,24 @@ def named(ensemble: Ensemble, columns: Iterable[int]) -> str:
     names = ", ".join(repr(name_of(ensemble, at)) for at in positions[:_MOST_NAMES])
     more = len(positions) - _MOST_NAMES
     return f"column{'s' * (len(positions) > 1)} {names}" + f" and {more:,} more" * (more > 0)
+
+
+def refuse_derived(ensemble: Ensemble, target: str) -> None:
+    """For a format whose splits each read one column as it is."""
+    encoding = ensemble.encoding
+    for what, columns, remedy in (
+        ("calendar parts", encoding.calendars, "calendar_parts=False"),
+        (
+            "statistics of pairs",
+            [at for e in encoding.pairs for at in e.columns],
+            "max_cat_pairs=0",
+        ),
+    ):
+        if columns:
+            raise ValueError(
+                f"{target} cannot hold the model's {what} of {named(ensemble, columns)}; "
+                f"export to ONNX, or train with {remedy}"
+            )
 
 
 def time_notes(ensemble: Ensemble, target: str) -> Iterator[str]:

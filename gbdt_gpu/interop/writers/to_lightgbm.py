@@ -206,6 +206,7 @@ def _notes(
 def to_lightgbm(model: Any, path: PathLike) -> None:
     """Write a `Model` or a fitted estimator as a file for `lightgbm.Booster(model_file=path)`."""
     ensemble = source.exportable(model)
+    source.refuse_derived(ensemble, "LightGBM")
     codes, names = level_codes(ensemble), _names(ensemble)
     trees = list(splits.column_trees(ensemble, codes))
     _refuse_sentinels(ensemble, trees)

@@ -192,6 +192,7 @@ def to_xgboost(model: Any, path: PathLike, *, sparse: bool | None = None) -> Non
     if that matters and the model was trained on a sparse matrix.
     """
     ensemble = source.exportable(model)
+    source.refuse_derived(ensemble, "XGBoost")
     _require_float32_scores(ensemble)
     codes = level_codes(ensemble)
     trees = list(splits.column_trees(ensemble, codes, ensemble.encoding.code_columns))

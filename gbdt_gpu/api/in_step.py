@@ -1,0 +1,45 @@
+"""Several fits that grow round by round together, and are judged by their mean."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from gbdt_gpu.api.fitting import Fit
+from gbdt_gpu.boosting.callbacks import Metrics
+
+
+def _mean(values: Iterable[float]) -> float:
+    listed = list(values)
+    return (math.fsum if np.isfinite(listed).all() else sum)(listed) / len(listed)
+
+
+class InStep:
+    def __init__(self, fits: list[Fit], valid: str) -> None:
+        """Each fit has a validation set of its own, under the name `valid`."""
+        self._fits, self._valid = fits, valid
+        self.higher_is_better = fits[0].higher_is_better
+        self.mean: dict[str, list[float]] = {name: [] for name in self.higher_is_better}
+        self.std: dict[str, list[float]] = {name: [] for name in self.higher_is_better}
+        self.best_round: int | None = None
+
+    @property
+    def n_rounds(self) -> int:
+        return self._fits[0].n_rounds
+
+    def advance(self, learning_rate: float) -> None:
+        for fit in self._fits:
+            fit.advance(learning_rate)
+
+    def evaluate(self) -> Metrics:
+        found = [fit.evaluate()[self._valid] for fit in self._fits]
+        for name in self.mean:
+            self.mean[name].append(mean := _mean(own[name] for own in found))
+            errors = (own[name] - mean for own in found)
+            self.std[name].append(math.sqrt(_mean(error * error for error in errors)))
+        return {self._valid: {name: curve[-1] for name, curve in self.mean.items()}}
+
+    def mark_best(self) -> None:
+        self.best_round = self.n_rounds
+        for fit in self._fits:
+            fit.mark_best()

@@ -1,0 +1,100 @@
+"""Short fits on some of a table's rows, scored on others."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.fitting import Fit
+from gbdt_gpu.api.in_step import InStep
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.boosting import defaults, loop
+from gbdt_gpu.boosting.settings import class_factors
+from gbdt_gpu.data import folds
+from gbdt_gpu.objectives import Objective, make_objective
+from gbdt_gpu.params.parsing import with_chosen
+
+# The rows to train on, and those held out.
+Division = tuple[Dataset, Dataset]
+
+
+def _strata(objective: Objective, data: Dataset) -> np.ndarray:
+    strata = objective.strata(data._targets)
+    return np.zeros(len(data._targets)) if strata is None else strata
+
+
+def _drawn(objective: Objective, data: Dataset, share: float, seed: int) -> np.ndarray | None:
+    marked = folds.held_out(share, _strata(objective, data), data._targets, seed)
+    return marked if data._targets.team.max(marked.any()) else None
+
+
+def divided(objective: Objective, data: Dataset, share: float, seed: int) -> Division | None:
+    """With that share held out, unless there are too few rows or queries."""
+    if (held := _drawn(objective, data, share, seed)) is None:
+        return None
+    return data._subset(np.flatnonzero(~held)), data._subset(np.flatnonzero(held))
+
+
+def as_trained(objective: Objective, data: Dataset) -> Dataset:
+    """With the factors that training puts on classes among its weights."""
+    params = objective.params
+    if params.class_weight is not None:
+        data = data._reweighted(class_factors(objective, data._all_targets, data._targets))
+    if params.scale_pos_weight is not None:
+        positive = np.add.accumulate(data._targets.labels)[-1] / len(data._targets.labels)
+        data = data._reweighted(positive * params.scale_pos_weight + (1 - positive))
+    return data
+
+
+def divisions(objective: Objective, data: Dataset, shape: defaults.Shape) -> list[Division]:
+    """None at all, if held-out rows could not tell a good model from a bad one."""
+
+    def n_strata(own: Dataset) -> int:
+        return min(2, len(own._targets.team.distinct(_strata(objective, own))))
+
+    seed, needed = objective.params.random_state, n_strata(data)
+    if (n_rows := defaults.trial_rows(shape)) < shape.n_rows:
+        if (sampled := _drawn(objective, data, n_rows / shape.n_rows, seed)) is None:
+            return []
+        data = data._subset(np.flatnonzero(sampled))
+    found = []
+    for index in range(defaults.n_divisions(shape)):
+        parts = divided(objective, data, defaults.HELD_SHARE, seed ^ (index + 1))
+        if parts is None or min(map(n_strata, parts)) < needed:
+            return []
+        found.append((parts[0], as_trained(objective, parts[1])))
+    return found
+
+
+class Trials:
+    def __init__(
+        self,
+        backend: Backend,
+        objective: Objective,
+        shape: defaults.Shape,
+        parts: list[Division],
+        show_progress: bool,
+    ) -> None:
+        self._backend, self._objective, self._shape = backend, objective, shape
+        self._parts, self._show_progress = parts, show_progress
+        self.count = 0
+
+    def run(self, values: defaults.Values) -> defaults.Outcome:
+        self.count += 1
+        given, name = self._objective.params, f"trial {self.count}"
+        params = replace(
+            with_chosen(given, values),
+            **defaults.trial_settings(given, self._shape),
+            early_stopping_min_delta=0.0,
+            eval_metric=None,
+        )
+        fits = [
+            Fit(self._backend, make_objective(params, self._shape.n_outputs), own, {name: held})
+            for own, held in self._parts
+        ]
+        together = InStep(fits, name)
+        loop.run(together, params, (), self._show_progress)
+        ((metric, curve),), best = together.mean.items(), together.best_round
+        assert best is not None
+        sign = -1 if together.higher_is_better[metric] else 1
+        return defaults.Outcome(sign * curve[best - 1], best)

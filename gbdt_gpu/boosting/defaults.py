@@ -1,0 +1,150 @@
+"""The rules by which unset parameters are chosen. docs/defaults.md gives their reasons.
+
+They use whole numbers, arithmetic and square roots alone, which every machine rounds alike.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from gbdt_gpu.params import Params
+
+Values = dict[str, Any]
+
+# With fewer rows, nothing is held out or sampled, and the number of rows has no say.
+LEAST_ROWS = 200
+WITHOUT_TRIALS: Values = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3}
+
+HELD_SHARE = 0.2
+_TRIAL_ROWS = 200_000
+# A smaller table is divided in several ways, so that about this many rows judge a trial.
+_JUDGING_ROWS, _MOST_DIVISIONS = 4_000, 3
+_TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
+
+# A change must take this share off the loss; and more, if it costs time or an export.
+_SLIGHT, _CLEAR = 0.001, 0.01
+_MOST_PAIRS, _PAIR_CELLS = 36, 20_000_000
+_SYMMETRIC_ROWS = 50_000
+_COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
+
+# Small steps go on gaining for longer than a trial's large ones.
+_FURTHER = 1.3
+_MOST_ROUNDS, _ROW_ROUNDS, _ROUNDS_WHEN_HUGE = 1_000, 3_000_000_000, 300
+_FASTEST_RATE, _MOST_ROUNDS_AT_GIVEN_RATE, _ROOM_TO_STOP = 0.3, 10_000, 3
+
+
+class Shape(NamedTuple):
+    """All that the rules know of a table and a task."""
+
+    n_rows: int
+    n_outputs: int
+    # Whether the outputs are the classes of one label.
+    has_classes: bool
+    mean_weight: float
+    n_dates: int
+    # The categorical columns that become statistics.
+    n_many_levels: int
+
+
+class Outcome(NamedTuple):
+    """A trial's lowest loss on the held-out rows, and the rounds that it took."""
+
+    loss: float
+    n_rounds: int
+
+
+class _Change(NamedTuple):
+    values: Values
+    margin: float
+
+
+def trial_rows(shape: Shape) -> int:
+    """How many of the rows the trials use, with those that they hold out."""
+    return min(shape.n_rows, _TRIAL_ROWS // min(shape.n_outputs, 10))
+
+
+def n_divisions(shape: Shape) -> int:
+    wanted = round(_JUDGING_ROWS / (HELD_SHARE * trial_rows(shape)))
+    return max(1, min(wanted, _MOST_DIVISIONS // shape.n_outputs))
+
+
+def trial_settings(params: Params, shape: Shape) -> Values:
+    """What trials take, whatever the user has set."""
+    rate = _TRIAL_RATE * (1 + shape.has_classes)  # softmax's hessian halves each step
+    if "learning_rate" not in params.unset:
+        rate = max(rate, params.learning_rate)
+    return {
+        "n_estimators": _TRIAL_ROUNDS,
+        "learning_rate": rate,
+        "early_stopping_rounds": _PATIENCE,
+    }
+
+
+def _column_share(params: Params, policy: str, share: float) -> Values:
+    if not params.unset.issuperset(_COLUMN_SHARES):
+        return {}
+    per_level = policy != "depthwise" and policy != "leafwise"
+    return dict(zip(_COLUMN_SHARES[1:], (share, 1.0) if per_level else (1.0, share), strict=True))
+
+
+def _start(params: Params, shape: Shape) -> Values:
+    weight = shape.mean_weight
+    values = {"subsample": 0.8, "reg_lambda": weight, "min_child_weight": weight / 100}
+    return values | _column_share(params, params.grow_policy, 0.5)
+
+
+def _steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]]:
+    """Each step's changes are tried until one pays. `best` is kept up to date meanwhile."""
+    if shape.n_dates and not params.monotone_constraints:
+        yield [_Change({"calendar_parts": True}, _CLEAR)]
+    if shape.n_many_levels > 1 and not params.interaction_constraints:
+        count = min(_MOST_PAIRS, _PAIR_CELLS // (shape.n_rows * (shape.n_outputs + 1)))
+        yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count else []
+    weight = shape.mean_weight
+    if "max_depth" in params.unset:
+        deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
+        yield [_Change(deep, 3 * _SLIGHT), _Change({"max_depth": 4}, 0)]
+    yield [_Change(_column_share(params, params.grow_policy, 1.0), 3 * _SLIGHT)]
+    is_free = params.unset >= {"grow_policy", "max_depth", "max_leaves", "colsample_bynode"}
+    if is_free and shape.n_outputs == 1 and shape.n_rows <= _SYMMETRIC_ROWS:
+        shares = _column_share(params, "symmetric", 1.0)
+        tree = {"grow_policy": "symmetric", "max_depth": 6, "reg_lambda": 3 * weight}
+        yield [_Change(tree | shares, _CLEAR)]
+
+
+def _unset(values: Mapping[str, Any], params: Params) -> Values:
+    return {name: value for name, value in values.items() if name in params.unset}
+
+
+def _rounds_and_rate(params: Params, shape: Shape, outcome: Outcome) -> Values:
+    """A model goes as far, in rounds times rate, as its trial did; and further with more rows."""
+    more_rows = shape.n_rows / ((1 - HELD_SHARE) * trial_rows(shape))
+    way = outcome.n_rounds * trial_settings(params, shape)["learning_rate"]
+    way *= _FURTHER * math.sqrt(more_rows)
+    if "learning_rate" in params.unset:
+        affordable = max(_ROW_ROUNDS // (shape.n_rows * shape.n_outputs), _ROUNDS_WHEN_HUGE)
+        wanted = (150 if shape.n_outputs == 1 else 60) * math.sqrt(way)
+        count = math.ceil(min(wanted, _MOST_ROUNDS, affordable))
+        rate = min(float(f"{way / count:.2g}"), _FASTEST_RATE)
+    else:
+        rate = params.learning_rate
+        count = math.ceil(min(way / rate, _MOST_ROUNDS_AT_GIVEN_RATE))
+    room = _ROOM_TO_STOP if params.early_stopping_rounds else 1
+    return {"n_estimators": count * room, "learning_rate": rate}
+
+
+def search(params: Params, shape: Shape, trial: Callable[[Values], Outcome]) -> Values:
+    """Values for some of the unset parameters, found by one change at a time."""
+    best = _unset(_start(params, shape), params)
+    outcome = trial(best)
+    if not math.isfinite(outcome.loss):
+        return WITHOUT_TRIALS
+    for changes in _steps(params, shape, best):
+        for values, margin in changes:
+            if own := _unset(values, params):
+                other = trial(best | own)
+                if other.loss < outcome.loss - margin * abs(outcome.loss):
+                    best |= own
+                    outcome = other
+                    break
+    return best | _rounds_and_rate(params, shape, outcome)
