@@ -1,7 +1,7 @@
 """Prints docs/parameters.md from the declarations. `make docs` runs it."""
 
 from gbdt_gpu.objectives import OBJECTIVES
-from gbdt_gpu.params import SPECS
+from gbdt_gpu.params.table import CHOSEN, SPECS
 
 _INTRODUCTION = """\
 # Parameters
@@ -12,6 +12,9 @@ The same names serve as keys for `train`, as the estimators' arguments, and as f
 (`--n-estimators`). Those that XGBoost has too mean the same. `None` stands for the default.
 Aliases work in Python, not as flags. An unknown name is an error, and so is `alpha`, which means
 one thing to XGBoost and another to LightGBM.
+
+The defaults below are the *plain values*, which hold when `n_estimators` is given. When it is not,
+unset parameters marked † are [chosen for the table](defaults.md). See also [tuning](tuning.md).
 """
 
 
@@ -27,6 +30,7 @@ def page() -> str:
     ]
     for name, spec in SPECS.items():
         default = "" if spec.default is None else spec.default
+        default = f"{default} †".lstrip() if name in CHOSEN else default
         lines.append(
             f"| `{name}` | {default} | {spec.bounds} | {spec.help} | {_code(spec.aliases)} |"
         )

@@ -1,6 +1,7 @@
 """Seeded tables, and views of a model, for the tests."""
 
 import numpy as np
+import pandas as pd
 
 from gbdt_gpu.backends.records import NONE
 
@@ -96,3 +97,15 @@ def random_params(random, width):
         if params["monotone_constraints"] is not None:
             params["monotone_constraints"][1:3] = 0
     return params | {"objective": pick(*OBJECTIVES), "n_estimators": 3, "max_depth": 4}
+
+
+def visits(n_rows, seed=0, shops=(14, 12)):
+    """A frame whose labels follow the day of the week, and the combination of two categories."""
+    random = np.random.default_rng([seed, 5])
+    shop, item = (random.integers(0, count, n_rows) for count in shops)
+    when = pd.to_datetime(random.integers(-2e8, 2e8, n_rows), unit="s")
+    effects = np.random.default_rng(5).choice([-1.0, 1.0], shops)
+    y = effects[shop, item] + 2 * (when.day_of_week >= 5) + random.normal(0, 0.3, n_rows)
+    words = {"shop": [f"s{each}" for each in shop], "item": [f"i{each}" for each in item]}
+    X = pd.DataFrame({**words, "when": when, "size": random.normal(size=n_rows)})
+    return X.mask(random.random(X.shape) < 0.01), y

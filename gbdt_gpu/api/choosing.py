@@ -7,11 +7,12 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.trials import Trials, as_trained, divisions
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults
+from gbdt_gpu.boosting.progress import say
 from gbdt_gpu.data.encoding import dates_of
 from gbdt_gpu.data.exact import exact_mean
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import Objective
-from gbdt_gpu.params import Params
+from gbdt_gpu.params import SPECS, Params
 from gbdt_gpu.params.parsing import in_effect, with_chosen
 
 
@@ -44,7 +45,11 @@ def chosen(
     if not (parts := divisions(objective, data, shape)):
         return with_chosen(params, defaults.WITHOUT_TRIALS)
     trials = Trials(backend, objective, shape, parts, show_progress)
-    return with_chosen(params, defaults.search(params, shape, trials.run))
+    values = defaults.search(params, shape, trials.run)
+    if show_progress if params.verbose is None else params.verbose > 0:
+        listed = ", ".join(f"{name}={values[name]}" for name in SPECS if name in values)
+        say(f"gbdt_gpu: chose {listed}\n")
+    return with_chosen(params, values)
 
 
 def recalled(params: Params, recorded: Mapping[str, Any]) -> Params:

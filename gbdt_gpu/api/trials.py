@@ -77,11 +77,11 @@ class Trials:
     ) -> None:
         self._backend, self._objective, self._shape = backend, objective, shape
         self._parts, self._show_progress = parts, show_progress
-        self.count = 0
+        self._count = 0
 
     def run(self, values: defaults.Values) -> defaults.Outcome:
-        self.count += 1
-        given, name = self._objective.params, f"trial {self.count}"
+        self._count += 1
+        given, name = self._objective.params, f"trial {self._count}"
         params = replace(
             with_chosen(given, values),
             **defaults.trial_settings(given, self._shape),

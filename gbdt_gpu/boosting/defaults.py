@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.params import Params
 
 Values = dict[str, Any]
@@ -83,7 +84,7 @@ def trial_settings(params: Params, shape: Shape) -> Values:
 def _column_share(params: Params, policy: str, share: float) -> Values:
     if not params.unset.issuperset(_COLUMN_SHARES):
         return {}
-    per_level = policy != "depthwise" and policy != "leafwise"
+    per_level = POLICIES[policy].shares_splits
     return dict(zip(_COLUMN_SHARES[1:], (share, 1.0) if per_level else (1.0, share), strict=True))
 
 
@@ -99,7 +100,7 @@ def _steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]
         yield [_Change({"calendar_parts": True}, _CLEAR)]
     if shape.n_many_levels > 1 and not params.interaction_constraints:
         count = min(_MOST_PAIRS, _PAIR_CELLS // (shape.n_rows * (shape.n_outputs + 1)))
-        yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count else []
+        yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count > 1 else []
     weight = shape.mean_weight
     if "max_depth" in params.unset:
         deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
@@ -138,7 +139,7 @@ def search(params: Params, shape: Shape, trial: Callable[[Values], Outcome]) -> 
     best = _unset(_start(params, shape), params)
     outcome = trial(best)
     if not math.isfinite(outcome.loss):
-        return WITHOUT_TRIALS
+        return _unset(WITHOUT_TRIALS, params)
     for changes in _steps(params, shape, best):
         for values, margin in changes:
             if own := _unset(values, params):
@@ -147,4 +148,4 @@ def search(params: Params, shape: Shape, trial: Callable[[Values], Outcome]) -> 
                     best |= own
                     outcome = other
                     break
-    return best | _rounds_and_rate(params, shape, outcome)
+    return best | _unset(_rounds_and_rate(params, shape, outcome), params)

@@ -43,6 +43,12 @@ def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
 
+def say(text: str) -> None:
+    with suppress(AttributeError, OSError, ValueError):  # a closed stream must not cost a fit
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
 class Progress:
     def __init__(self, first_round: int, asked: bool) -> None:
         self._first, self._asked = first_round, asked
@@ -67,7 +73,7 @@ class Progress:
     def close(self, state: TrainingState, ending: str) -> None:
         if self._shown is not None and (self._is_bar or ending or self._shown != state.round):
             self._show(state, ending or f"took {_clock(time.monotonic() - self._start)}")
-            self._write("\n" * self._is_bar)
+            say("\n" * self._is_bar)
 
     def _show(self, state: TrainingState, remark: str) -> None:
         figures = [
@@ -86,10 +92,5 @@ class Progress:
             text = next((each for each in texts if len(each) <= room), texts[-1][:room])
         else:
             text = _joined(f"round {count}", *map(" ".join, figures), remark)
-        self._write(f"\r{text:<{self._width}}" if self._is_bar else f"{text}\n")
+        say(f"\r{text:<{self._width}}" if self._is_bar else f"{text}\n")
         self._shown, self._width = state.round, len(text)
-
-    def _write(self, text: str) -> None:
-        with suppress(AttributeError, OSError, ValueError):  # a closed stream must not cost a fit
-            sys.stderr.write(text)
-            sys.stderr.flush()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gbdt_gpu.params.spec import suggestion
-from gbdt_gpu.params.table import POLICY_NAMES, SPECS, Params
+from gbdt_gpu.params.table import CHOSEN, POLICY_NAMES, SPECS, Params
 
 _NAMES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
 _TRANSLATORS = " (gg.interop translates XGBoost's and LightGBM's parameters)"
@@ -107,7 +107,7 @@ def parse_params(given: Mapping[str, Any]) -> Params:
                 f"device must be auto, cuda, cuda:N, cpu or numpy, got {values['device']!r}"
             )
         values["device"] = values["device"].replace("gpu", "cuda")
-    unset = frozenset() if "n_estimators" in values else frozenset(SPECS.keys() - values)
+    unset = frozenset() if "n_estimators" in values else CHOSEN.difference(values)
     params = Params(**values, unset=unset)
     _check_together(params)
     return params

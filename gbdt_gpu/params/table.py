@@ -38,7 +38,7 @@ class Params:
         int,
         100,
         "Boosting rounds, each of one tree per output. They add to those of an initial model. "
-        "Unless it is given, it and other unset parameters are chosen for the table.",
+        "Given, it leaves every unset parameter at its plain value.",
         "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
     )
     learning_rate: float = declare(
@@ -320,7 +320,7 @@ class Params:
         low=-1,
         high=3,
     )
-    # Unless n_estimators was given: the parameters that were not, and may yet be chosen.
+    # Those that may yet be chosen.
     unset: frozenset[str] = field(default=frozenset(), compare=False)
 
     def values(self) -> dict[str, Any]:
@@ -339,6 +339,10 @@ class Params:
 
 SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Params)[:-1]}
 
+# Unless n_estimators is given, those of these that are unset are chosen for the table.
+CHOSEN = frozenset(
+    ["n_estimators", "learning_rate", "grow_policy", "max_depth", "max_leaves", "reg_lambda", "min_child_weight", "subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode", "max_cat_pairs", "calendar_parts"]
+)
 # These say where the work is done, and have no effect on the model.
 PLACEMENT = ("n_jobs", "device")
 _UNRECORDED = (*PLACEMENT, "memory_limit", "verbose")

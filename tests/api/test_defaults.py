@@ -1,0 +1,198 @@
+"""Without n_estimators, unset parameters are chosen for the table."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import gbdt_gpu as gg
+from gbdt_gpu.api.trials import Trials
+from gbdt_gpu.boosting import defaults
+from gbdt_gpu.params import SPECS, parse_params
+from tests import tables, workers
+from tests.conftest import Place
+from tests.tasks import TASKS
+
+CPU = Place("cpu")
+X = tables.features(300, 4)
+Y = tables.labels(X)
+SHAPE = defaults.Shape(30_000, 1, False, 1.0, 1, 3)
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Every step of the choice, with a sample of the rows, in few rounds."""
+    for name, value in {"_TRIAL_ROUNDS": 3, "_MOST_ROUNDS": 4, "_TRIAL_ROWS": 750}.items():
+        monkeypatch.setattr(defaults, name, value)
+    monkeypatch.setattr(defaults, "_MOST_DIVISIONS", 2)
+
+
+@pytest.fixture
+def no_trials(monkeypatch):
+    monkeypatch.delattr(Trials, "run")
+
+
+def many_shops(n_rows, seed=0):
+    return tables.visits(n_rows, seed, (34, 33))
+
+
+def searched(given, shape=SHAPE, rounds=100):
+    """Where each trial is better than the last."""
+    losses = iter(0.5 ** np.arange(99))
+    return defaults.search(
+        parse_params(given), shape, lambda _: defaults.Outcome(next(losses), rounds)
+    )
+
+
+def test_the_choice_beats_the_plain_values_and_finds_dates_and_pairs():
+    (X, y), (new, truth) = many_shops(16_000), many_shops(3000, seed=1)
+    model, plain = (CPU.train(X, y, max_depth=2, n_estimators=n) for n in (None, 100))
+    ours, theirs = (np.mean((each.predict(new) - truth) ** 2) for each in (model, plain))
+    assert ours < 0.5 * theirs
+    assert model.params["calendar_parts"]
+    assert model.params["max_cat_pairs"]
+    assert tables.trees(model)[0]["hessian"][0] > 0.75 * len(y)  # refitted on all rows
+
+
+def test_noise_is_hardly_fitted():
+    noise = np.random.default_rng(9).normal(size=len(X))
+    assert CPU.train(X, noise).predict(tables.features(300, 4, seed=1)).std() < 0.2
+
+
+@pytest.mark.usefixtures("brief")
+class TestBriefly:
+    def test_every_device_chooses_alike(self, fast, spec):
+        X, y = many_shops(200)
+        found, expected = fast.train(X, y, max_depth=2), spec.train(X, y, max_depth=2)
+        tables.assert_same_model(found, expected)
+
+    def test_pages_batches_and_workers_choose_alike(self):
+        X, y = many_shops(900)
+        weight, y = tables.weights(900), (y > 0.5) * 1.0
+        params = {"objective": "logistic", "class_weight": "balanced"}
+        expected = CPU.train(X, y, weight, **params)
+        batches = (
+            (X[at : at + 300], y[at : at + 300], weight[at : at + 300]) for at in (0, 300, 600)
+        )
+        given = {"X": X, "y": y, "weight": weight}
+        for found in (
+            gg.train(
+                params | CPU.params | {"memory_limit": "30kB"}, gg.dataset_from_batches(batches)
+            ),
+            workers.trained([CPU, Place("numpy"), CPU], params, given, (10, 400), (1, 0, 1)),
+        ):
+            tables.assert_same_model(found, expected)
+            assert found.params == expected.params
+
+    def test_a_sparse_table_chooses_as_a_dense_one(self):
+        X = tables.sparse_features(400)
+        y = tables.sparse_labels(X)
+        tables.assert_same_model(CPU.train(csr_array(X), y), CPU.train(X, y))
+
+    @pytest.mark.parametrize("name", TASKS)
+    def test_the_recorded_parameters_give_the_model_again(self, name, tmp_path):
+        data = TASKS[name].data(400, weighted=True)
+        model = gg.train(TASKS[name].params | CPU.params, data)
+        assert model.n_rounds == model.params["n_estimators"] == 4
+        assert not model.history
+        model.save(tmp_path / "model.json")
+        tables.assert_same_model(gg.train(gg.load(tmp_path / "model.json").params, data), model)
+
+    def test_a_resumed_fit_recalls_the_choice(self, tmp_path, monkeypatch):
+        data, path = gg.Dataset(*many_shops(400)), tmp_path / "checkpoint.json"
+        expected = gg.train(CPU.params, data)
+        crash = [lambda state: 1 / (state.round - 3)]
+        with pytest.raises(ZeroDivisionError):
+            gg.train(CPU.params, data, callbacks=crash, checkpoint=path, checkpoint_every=1)
+        with pytest.raises(ValueError, match="n_estimators=None, not 4"):
+            gg.train({"n_estimators": 4}, data, checkpoint=path)
+        monkeypatch.delattr(Trials, "run")
+        tables.assert_same_model(gg.train(CPU.params, data, checkpoint=path), expected)
+
+    def test_callbacks_and_validation_sets_see_only_the_final_fit(self):
+        rounds, data = [], gg.Dataset(X, Y)
+        model = gg.train(CPU.params, data, data, callbacks=lambda state: rounds.append(state.round))
+        assert rounds == [1, 2, 3, 4]
+        tables.assert_same_model(model, gg.train(CPU.params, data))
+
+    def test_cv_chooses_once(self):
+        found = gg.cv(CPU.params, gg.Dataset(X, Y), 2)
+        assert [each.params for each in found.models] == [CPU.train(X, Y).params] * 2
+
+    @pytest.mark.parametrize("unit", [2.0**-300, 2.0**300])
+    def test_the_units_of_labels_and_weights_change_nothing(self, unit):
+        expected = CPU.train(X, Y).predict(X)
+        assert np.array_equal(CPU.train(X, Y * unit).predict(X) / unit, expected)
+        assert np.array_equal(CPU.train(X, Y, np.full(len(X), unit)).predict(X), expected)
+
+    def test_progress_names_the_trials_and_the_choice(self, capsys):
+        CPU.train(X, Y, verbose=1, max_depth=2)
+        said = capsys.readouterr().err
+        assert "trial 1 rmse" in said
+        assert "chose n_estimators=4" in said
+        assert "max_depth" not in said
+
+    def test_a_saved_dataset_asks_for_n_estimators(self, tmp_path):
+        gg.save_dataset(gg.Dataset(X, Y), tmp_path / "bins")
+        with pytest.raises(ValueError, match="n_estimators"):
+            gg.train({}, gg.load_dataset(tmp_path / "bins"))
+
+
+@pytest.mark.usefixtures("no_trials")
+class TestWithoutTrials:
+    def test_n_estimators_leaves_all_else_plain(self):
+        recorded = CPU.train(*many_shops(400), n_estimators=3).params
+        plain = {n: spec.default for n, spec in SPECS.items() if spec.default is not None}
+        assert {n: v for n, v in recorded.items() if plain.get(n, v) != v} == {"n_estimators": 3}
+        assert recorded["reg_lambda"] == recorded["min_child_weight"] == 1
+
+    def test_below_200_rows_their_number_has_no_say(self):
+        few, more = (CPU.train(X[:count], Y[:count]).params for count in (7, 199))
+        assert few == more
+        assert few["subsample"] == few["colsample_bynode"] == few["min_child_samples"] == 1
+
+    def test_a_class_too_rare_to_hold_out(self):
+        model = CPU.train(X, np.arange(len(X)) == 5, objective="logistic")
+        assert model.params["n_estimators"] == defaults.WITHOUT_TRIALS["n_estimators"]
+
+    @pytest.mark.parametrize("way", [{"booster": "rf"}, {"algorithm": "friedman"}])
+    def test_other_learners_keep_the_plain_values(self, way):
+        expected = CPU.train(X, Y, max_depth=2, n_estimators=100, **way)
+        tables.assert_same_model(CPU.train(X, Y, max_depth=2, **way), expected)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"max_depth": 6},
+        {"learning_rate": 0.3, "subsample": 1.0, "reg_lambda": 0.0},
+        {"calendar_parts": False, "max_cat_pairs": 0},
+        {"num_leaves": 7},
+        {"max_leaves": 7},
+        {"grow_policy": "symmetric"},
+        {"colsample_bytree": 0.9},
+        {"colsample_bynode": 0.9},
+        {"sampling": "goss"},
+        {"interaction_constraints": [[0]], "monotone_constraints": {0: 1}},
+    ],
+    ids=str,
+)
+def test_what_is_set_stays_and_the_rest_suits_it(given):
+    values = searched(given)
+    assert not values.keys() & given
+    params = parse_params(given | values)
+    if any(name.startswith("colsample") for name in given):
+        assert params.colsample_bytree * params.colsample_bylevel * params.colsample_bynode == 0.9
+
+
+def test_a_given_rate_sets_the_rounds_and_early_stopping_gets_room():
+    slow, quick = (searched({"learning_rate": rate})["n_estimators"] for rate in (0.01, 0.1))
+    assert slow == pytest.approx(10 * quick, rel=0.01)
+    assert searched({"early_stopping_rounds": 5})["n_estimators"] > 2 * searched({})["n_estimators"]
+
+
+def test_the_work_on_a_huge_table_is_bounded():
+    shape = SHAPE._replace(n_rows=10_000_000)
+    values = searched({}, shape, 400)
+    assert defaults.trial_rows(shape) <= 200_000
+    assert values["n_estimators"] <= 300
+    assert "max_cat_pairs" not in values
