@@ -341,7 +341,21 @@ SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Pa
 
 # Unless n_estimators is given, those of these that are unset are chosen for the table.
 CHOSEN = frozenset(
-    ["n_estimators", "learning_rate", "grow_policy", "max_depth", "max_leaves", "reg_lambda", "min_child_weight", "subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode", "max_cat_pairs", "calendar_parts"]
+    [
+        "n_estimators",
+        "learning_rate",
+        "grow_policy",
+        "max_depth",
+        "max_leaves",
+        "reg_lambda",
+        "min_child_weight",
+        "subsample",
+        "colsample_bytree",
+        "colsample_bylevel",
+        "colsample_bynode",
+        "max_cat_pairs",
+        "calendar_parts",
+    ]
 )
 # These say where the work is done, and have no effect on the model.
 PLACEMENT = ("n_jobs", "device")

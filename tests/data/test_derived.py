@@ -104,7 +104,7 @@ def test_training_on_keeps_them(model):
 
 def test_explanations_speak_of_the_users_columns(model):
     X = tables.visits(50, seed=1)[0]
-    values = model.predict(X, pred_contribs=True)
+    values = model.contributions(X)
     assert values.shape == (50, 5)
     np.testing.assert_allclose(values.sum(axis=1), model.predict(X), atol=1e-12)
     assert np.abs(values[:, :3]).mean(axis=0).min() > 0.05
