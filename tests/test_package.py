@@ -1,4 +1,4 @@
-"""The project as a user gets it: the wheel, and the README's examples."""
+"""The project as a user gets it: the wheel, and the manual's examples."""
 
 import os
 import re
@@ -41,13 +41,26 @@ def test_a_wheel_outside_the_checkout_trains_and_finds_its_kernels(tmp_path):
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# What a page takes its reader to have already.
+GIVEN = {
+    "importing.md": """
+import gbdt_gpu as gg
+X, y = [[0], [1]] * 9, [0, 1] * 9
+gg.interop.to_xgboost(gg.train({"n_estimators": 2}, gg.Dataset(X, y)), "model.ubj")
+"""
+}
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+    "page", [page for page in PAGES if "```py" in page.read_text()], ids=lambda page: page.name
 )
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
+    text, names = page.read_text(), {}
+    examples = list(re.finditer(r"^```py(?:thon)?\n(.*?)^```$", text, re.DOTALL | re.MULTILINE))
+    assert len(examples) == text.count("```py")
+    exec(GIVEN.get(page.name, ""), names)
+    for example in examples:
+        # A traceback then shows the page's own line.
+        lines_above = "\n" * text.count("\n", 0, example.start(1))
+        exec(compile(lines_above + example[1], page, "exec"), names)
