@@ -90,10 +90,9 @@ class Attempt:
         return any(task.done() for task in self._tasks) or bool(self._gone())
 
     def _call_off(self) -> None:
-        present = [each for each in self._addresses if each not in self._gone()]
-        if present:
-            closing = self._name, self._addresses
-            self._client.run(_close, *closing, workers=present, on_error="ignore")
+        gone, fit = self._gone(), (self._name, self._addresses)
+        if present := [each for each in self._addresses if each not in gone]:
+            self._client.run(links.call_off, *fit, workers=present, on_error="ignore")
 
     def _collect(self) -> None:
         """Those that are left hand in their last round. An error of their own is raised."""
@@ -132,7 +131,3 @@ class Attempt:
         finally:
             for task in self._tasks:  # which a traceback would keep, and so keep running
                 task.release()
-
-
-def _close(name: str, addresses: Sequence[str], dask_worker: Any) -> None:
-    links.close_mailbox(name, addresses.index(dask_worker.address))

@@ -59,6 +59,11 @@ def close_mailbox(fit: str, rank: int) -> None:
         mailbox.is_closed = True
 
 
+def call_off(fit: str, addresses: Sequence[str], dask_worker: Any) -> None:
+    """For the client to run on a worker, whose task then ends with a `BrokenOffError`."""
+    close_mailbox(fit, addresses.index(dask_worker.address))
+
+
 def _frames(value: Any) -> tuple[bytes, list[np.ndarray]]:
     buffers: list[pickle.PickleBuffer] = []
 
@@ -76,12 +81,8 @@ class Links(Collective):
         self, worker: Any, fit: str, addresses: Sequence[str], is_wanted: Callable[[], bool]
     ) -> None:
         self.rank, self.size = addresses.index(worker.address), len(addresses)
-        self._worker, self._fit, self._addresses, self._is_wanted = (
-            worker,
-            fit,
-            addresses,
-            is_wanted,
-        )
+        self._worker, self._addresses = worker, addresses
+        self._fit, self._is_wanted = fit, is_wanted
         self._mailbox, self._step = _mailboxes.get((fit, self.rank)), 0
         self.bytes_sent = 0
 

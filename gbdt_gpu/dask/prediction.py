@@ -10,11 +10,15 @@ from gbdt_gpu.dask.partitions import blocks_of, by_rows, require_client
 from gbdt_gpu.params import parse_params
 
 
+def _shape(model: Model, n_rows: Any) -> tuple[Any, ...]:
+    return (n_rows,) if model.n_outputs == 1 else (n_rows, model.n_outputs)
+
+
 def _predicted(model: Model, block: dict[str, Any], options: dict[str, Any]) -> np.ndarray:
     from distributed import get_worker
 
     if not block["X"].shape[0]:  # whose columns may have lost their types
-        return np.empty((0, model.n_outputs)[: 1 + (model.n_outputs > 1)])
+        return np.empty(_shape(model, 0))
     own = {"n_jobs": options["n_jobs"] or get_worker().state.nthreads}
     offsets = block.get("base_margin", options["base_margin"])
     return model.predict(block["X"], **options | own | {"base_margin": offsets})
@@ -44,10 +48,9 @@ def predict(
     blocks = blocks_of({"X": X, "base_margin": base_margin if constant is None else None})
     options = place | {"raw": raw, "iteration_range": iteration_range, "base_margin": constant}
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
-    shared, rest = (
-        dask.delayed(loaded, traverse=False),
-        (loaded.n_outputs,) * (loaded.n_outputs > 1),
-    )
-    parts = (dask.delayed(_predicted)(shared, block, options) for block in blocks)
-    arrays = [da.from_delayed(p, (n, *rest), np.float64) for p, n in zip(parts, sizes, strict=True)]
+    shared, predicted = dask.delayed(loaded, traverse=False), dask.delayed(_predicted)
+    arrays = [
+        da.from_delayed(predicted(shared, block, options), _shape(loaded, size), np.float64)
+        for block, size in zip(blocks, sizes, strict=True)
+    ]
     return da.concatenate(arrays, allow_unknown_chunksizes=True)

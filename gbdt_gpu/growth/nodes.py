@@ -3,9 +3,9 @@
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import NONE, SPLIT, as_bytes
+from gbdt_gpu.backends.records import NONE, ROUTE, SPLIT, as_bytes
 from gbdt_gpu.growth.compiling import Step
-from gbdt_gpu.growth.routes import Router
+from gbdt_gpu.growth.routes import fill_routes, storage_of
 from gbdt_gpu.growth.units import Units
 
 # Children lie at `left` and `left + 1`. `gain` is that of the best split, or 0 if none is worth
@@ -81,7 +81,7 @@ class NodeTable:
         self.bounds = self.states["bounds"] if bounded else None
         # A node's sums; and, once it has been searched, its best split.
         self.split = np.empty(capacity, SPLIT)
-        self._router = Router(layout)
+        self._route_type, self._storage = ROUTE[layout.bin_type], storage_of(layout)
         bare = [(k, 0, NONE, NONE, 0, (-np.inf, np.inf), (NONE, NONE)) for k in range(n_outputs)]
         self._roots = as_bytes(np.array(bare, STATE))
 
@@ -121,4 +121,6 @@ class NodeTable:
     def routes(self, nodes: np.ndarray | None = None) -> np.ndarray:
         """The ROUTEs of some nodes, or of all."""
         nodes = np.arange(self.size) if nodes is None else nodes
-        return self._router.routes(self.states, self.split, nodes)
+        routes = np.empty(len(nodes), self._route_type)
+        fill_routes(self.layout.place_of, self._storage, self.states, self.split, nodes, routes)
+        return routes

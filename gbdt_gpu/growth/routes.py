@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import NONE, ROUTE
+from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.growth.compiling import Step, helper
 
 # Where a place lies: its `size` bins begin at `shift` among its column's.
@@ -49,7 +49,7 @@ def _fill_set(split: np.void, storage: np.void, words: np.ndarray) -> None:
 
 
 @Step
-def _fill_routes(
+def fill_routes(
     place_of: np.ndarray,
     storage: np.ndarray,
     states: np.ndarray,
@@ -70,14 +70,6 @@ def _fill_routes(
             _fill_set(splits[node], own, words)
 
 
-class Router:
-    def __init__(self, layout: BinLayout) -> None:
-        self._type = ROUTE[layout.bin_type]
-        self._place_of = layout.place_of
-        fields = layout.column_of, layout.shifts, layout.sizes, layout.defaults
-        self._storage = np.column_stack(fields).astype(np.int64).view(_STORAGE).ravel()
-
-    def routes(self, states: np.ndarray, splits: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        routes = np.empty(len(nodes), self._type)
-        _fill_routes(self._place_of, self._storage, states, splits, nodes, routes)
-        return routes
+def storage_of(layout: BinLayout) -> np.ndarray:
+    fields = layout.column_of, layout.shifts, layout.sizes, layout.defaults
+    return np.column_stack(fields).astype(np.int64).view(_STORAGE).ravel()

@@ -66,7 +66,9 @@ class Search:
     def alone(self, members: np.ndarray) -> None:
         """Search roots, or search nodes again."""
         for some in self.room.chunks(members):
-            self._record(self._resident(some), some)
+            built = self._build(GRADIENTS, some, some)
+            # A backend does less if it searches the very array that it has built from.
+            self._record(built if len(built) == len(some) else self._families(some), some)
 
     def children(self, parents: np.ndarray) -> None:
         """Divide the rows of divided nodes, and search both children of each.
@@ -92,7 +94,7 @@ class Search:
         """What each candidate gains over these nodes, net of gamma, times its output's scale."""
         total = np.zeros((), np.int64)
         for some in self.room.chunks(members):
-            self._resident(some)
+            self._build(GRADIENTS, some, some)
             families, output = self._counted(some, some), self.nodes.output[some]
             bounds = self.nodes.states["bounds"][some]
             unsplit = self.units.unsplit_scores(output, self.nodes.split.take(some), bounds)
@@ -105,7 +107,7 @@ class Search:
         """Offer each node its output's one split, and return those that gain and so take it."""
         nodes, takers = self.nodes, []
         for some in self.room.chunks(members):
-            self._resident(some)
+            self._build(GRADIENTS, some, some)
             families, output = self._counted(some, some), nodes.output[some]
             families["pinned"] = candidates[output]
             rules = self._rules(families)
@@ -118,7 +120,7 @@ class Search:
         return np.concatenate(takers)
 
     def _families(
-        self, nodes: np.ndarray, kind: int, n_paired: int = 0, counted: bool = False
+        self, nodes: np.ndarray, kind: int = GRADIENTS, n_paired: int = 0, counted: bool = False
     ) -> np.ndarray:
         families = np.empty(len(nodes), FAMILY)
         fill_families(
@@ -126,14 +128,11 @@ class Search:
         )
         return families
 
-    def _resident(self, members: np.ndarray) -> np.ndarray:
-        """A family for each node, whose histogram is built unless the pool has it."""
-        absent = self.pool.provide(GRADIENTS, members, members)
-        families = self._families(members, GRADIENTS)
-        if len(absent) == len(members):
+    def _build(self, kind: int, members: np.ndarray, keep: np.ndarray) -> np.ndarray:
+        """Build those of the nodes' histograms that the pool lacks, and return their families."""
+        families = self._families(self.pool.provide(kind, members, keep), kind)
+        if len(families):
             self.workspace.build_histograms(families)
-        elif len(absent):
-            self.workspace.build_histograms(self._families(absent, GRADIENTS))
         return families
 
     def _subtract_counts(self, left: np.ndarray, keep: np.ndarray) -> None:
@@ -148,9 +147,9 @@ class Search:
 
     def _counted(self, members: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """A family for each node, with a histogram of row counts if rows are limited."""
-        if self.room.count_plane and len(absent := self.pool.provide(COUNTS, members, keep)):
-            self.workspace.build_histograms(self._families(absent, COUNTS))
-        return self._families(members, GRADIENTS, counted=True)
+        if self.room.count_plane:
+            self._build(COUNTS, members, keep)
+        return self._families(members, counted=True)
 
     def _rules(self, families: np.ndarray) -> np.ndarray | None:
         if self.rules.all_free:

@@ -48,8 +48,9 @@ class Policy(ABC, Generic[Needed]):
         """A `max_depth` or `max_leaves` below 1 is no limit."""
         self.max_depth = max_depth
         depth = max_depth if 0 < max_depth < _FULL_DEPTH else _FULL_DEPTH
-        self._possible_splits = min(2**depth, n_rows) - 1
-        self.max_splits = min(self._possible_splits, max_leaves - 1 if max_leaves > 0 else n_rows)
+        self.possible_splits = min(2**depth, n_rows) - 1
+        self.max_splits = min(self.possible_splits, max_leaves - 1 if max_leaves > 0 else n_rows)
+        self.limits_leaves = self.max_splits < self.possible_splits
 
     @staticmethod
     def check(params: Params) -> None:
@@ -57,15 +58,15 @@ class Policy(ABC, Generic[Needed]):
 
     def demand(self) -> tuple[int, int]:
         """The most splits that one tree makes, undone ones too, and histograms that it holds."""
-        unlimited = self.max_splits == self._possible_splits
-        return self.max_splits, self.max_splits // (1 + unlimited) + 1
+        return self.max_splits, self.max_splits // (1 if self.limits_leaves else 2) + 1
 
     @abstractmethod
     def batches(self, search: Needed) -> Iterator[np.ndarray]:
         """Yield nodes to split. After each batch, the grower divides them and searches below.
 
         The nodes come from `search.nodes.open()`, which leaves out those at `max_depth`. Keeping
-        each output's tree within `max_splits` is up to the policy.
+        each output's tree within `max_splits` is up to the policy. One that undoes splits ends
+        with `search.nodes.renumber()`.
         """
 
 

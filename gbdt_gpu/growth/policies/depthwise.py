@@ -17,7 +17,7 @@ class DepthWise(Policy[AnySearch]):
         nodes = search.nodes
         remaining = np.full(nodes.n_outputs, self.max_splits)
         while len(batch := nodes.open()):
-            if self.max_splits == self._possible_splits:
+            if not self.limits_leaves:
                 yield batch
                 continue
             # A level's nodes are in the order of their outputs.

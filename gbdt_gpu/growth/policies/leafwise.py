@@ -96,8 +96,8 @@ class LeafWise(Policy[AnySearch]):
     def demand(self) -> tuple[int, int]:
         # Each batch settles at least one split, and tries no more than are left.
         tried = self.max_splits * (self.max_splits + 1) // 2
-        held = min(2 * self.max_splits, self._possible_splits) + 1
-        return min(tried, self._possible_splits), held
+        held = min(2 * self.max_splits, self.possible_splits) + 1
+        return min(tried, self.possible_splits), held
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes, owners = search.nodes, search.pool.owners
