@@ -41,14 +41,6 @@ def test_a_wheel_outside_the_checkout_trains_and_finds_its_kernels(tmp_path):
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# What a page takes its reader to have already.
-GIVEN = {
-    "importing.md": """
-import gbdt_gpu as gg
-X, y = [[0], [1]] * 9, [0, 1] * 9
-gg.interop.to_xgboost(gg.train({"n_estimators": 2}, gg.Dataset(X, y)), "model.ubj")
-"""
-}
 
 
 @pytest.mark.parametrize(
@@ -59,8 +51,31 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
     text, names = page.read_text(), {}
     examples = list(re.finditer(r"^```py(?:thon)?\n(.*?)^```$", text, re.DOTALL | re.MULTILINE))
     assert len(examples) == text.count("```py")
-    exec(GIVEN.get(page.name, ""), names)
     for example in examples:
         # A traceback then shows the page's own line.
         lines_above = "\n" * text.count("\n", 0, example.start(1))
         exec(compile(lines_above + example[1], page, "exec"), names)
+
+
+def _prose(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def _anchors(page):
+    headings = re.findall(r"^#+ (.*)", _prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_the_links_between_pages_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", _prose(page)):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in _anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\) \|", PAGES[0].read_text(), re.MULTILINE)
+    assert sorted(ROOT / name for name in listed) == PAGES[1:]
