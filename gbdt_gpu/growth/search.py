@@ -21,7 +21,6 @@ _MAX_SLOTS = 1 << 16
 class Room:
     """What a workspace must provide for a grower."""
 
-    n_outputs: int
     max_nodes: int
     n_slots: int
     count_plane: bool
@@ -41,7 +40,7 @@ class Room:
         affordable = min(budget // (_CELL_BYTES * layout.n_cells), _MAX_SLOTS)
         n_slots = max(2 * slots_per_node, min(wanted, affordable))
         max_nodes = min(n_outputs * (2 * demand[0] + 1), MAX_NODES)
-        return cls(n_outputs, max_nodes, n_slots, count_plane)
+        return cls(max_nodes, n_slots, count_plane)
 
     def chunks(self, nodes: np.ndarray, each: int = 1) -> list[np.ndarray]:
         """As many nodes at a time as there are slots for, if `each` histograms come of one."""
