@@ -15,12 +15,13 @@ from gbdt_gpu.formulas.tracing import Symbol
 Real = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-FORMULAS: list[Callable[..., Any]] = []
+# Those that Numba has not yet been told of.
+NEW_FORMULAS: list[Callable[..., Any]] = []
 
 
 def formula(function: Function) -> Function:
     """Mark a function as one that compiled code may call."""
-    FORMULAS.append(function)
+    NEW_FORMULAS.append(function)
     return function
 
 

@@ -1,6 +1,8 @@
 """Print a formula as a CUDA device function, by running it on symbols."""
 
 import inspect
+import math
+import struct
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +18,8 @@ def _operator(sign: str, ctype: str = "double", swap: bool = False) -> Callable[
 
 class Symbol:
     """A C++ variable. Each operation on it appends one statement to `lines`."""
+
+    __array_ufunc__ = None  # NumPy's scalars then leave the operation to this class
 
     def __init__(self, name: str, lines: list[str]) -> None:
         self.name = name
@@ -44,16 +48,22 @@ class Symbol:
     __truediv__, __rtruediv__ = _operator("/"), _operator("/", swap=True)
     __lt__, __le__ = _operator("<", "bool"), _operator("<=", "bool")
     __gt__, __ge__ = _operator(">", "bool"), _operator(">=", "bool")
+    __eq__, __ne__ = _operator("==", "bool"), _operator("!=", "bool")  # type: ignore[assignment]
+    __and__, __or__ = _operator("&&", "bool"), _operator("||", "bool")
 
 
 def _spell(value: Any) -> str:
-    # A hexadecimal literal leaves the compiler nothing to round.
-    return value.name if isinstance(value, Symbol) else f"({float(value).hex()})"
+    if isinstance(value, Symbol):
+        return value.name
+    if not math.isfinite(value):  # NVRTC has no name for these
+        return f"__longlong_as_double({struct.unpack('q', struct.pack('d', value))[0]}LL)"
+    return f"({float(value).hex()})"  # which leaves the compiler nothing to round
 
 
 def _trace(formula: Callable[..., Any]) -> tuple[list[str], list[str], Any]:
     lines: list[str] = []
-    arguments = list(inspect.signature(formula).parameters)
+    # A formula's own names for them might be words of C++.
+    arguments = [f"x{index}" for index in range(len(inspect.signature(formula).parameters))]
     return arguments, lines, formula(*(Symbol(argument, lines) for argument in arguments))
 
 

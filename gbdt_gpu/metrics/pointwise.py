@@ -17,12 +17,14 @@ def _mean(rows: Rows, terms: Array) -> float:
     return float(rows.vectors.totals(terms)[0]) / rows.total_weight
 
 
-def _averaging(
+def averaging(
     rows: Rows,
     formula: Formula,
     settings: Callable[[int], tuple[float, ...]] = lambda output: (),
     raw: bool = False,
 ) -> Scorer:
+    """Of `formula(prediction, label, *settings(output), weight)`; if `raw`, of the score."""
+
     def score(scored: Scored) -> float:
         given, total = scored.lines if raw else lines(scored.predictions, len(scored.lines)), 0.0
         for k, line in enumerate(given):
@@ -33,48 +35,33 @@ def _averaging(
     return score
 
 
-def mse(rows: Rows, outputs: Outputs) -> Scorer:
-    return _averaging(rows, losses.squared_error)
+def mean_of(formula: Formula, raw: bool = False) -> Callable[[Rows, Outputs], Scorer]:
+    """A `Measure.scorer`, for a formula without settings."""
+    return lambda rows, outputs: averaging(rows, formula, raw=raw)
 
 
 def rmse(rows: Rows, outputs: Outputs) -> Scorer:
-    squares = mse(rows, outputs)
+    squares = averaging(rows, losses.squared_error)
     return lambda scored: math.sqrt(squares(scored))
 
 
 def mae(rows: Rows, outputs: Outputs) -> Scorer:
-    return _averaging(rows, losses.pinball, lambda _: (1.0, 1.0))
+    return averaging(rows, losses.pinball, lambda _: (1.0, 1.0))
 
 
 def pinball(rows: Rows, outputs: Outputs, level: float | None = None) -> Scorer:
     levels = [level] if level else outputs.params.quantile_alpha or defaults.QUANTILE_LEVELS
-    return _averaging(rows, losses.pinball, lambda k: (own := levels[k % len(levels)], 1.0 - own))
+    return averaging(rows, losses.pinball, lambda k: (own := levels[k % len(levels)], 1.0 - own))
 
 
 def huber(rows: Rows, outputs: Outputs, delta: float | None = None) -> Scorer:
     own = delta or outputs.params.huber_delta or 1.0
-    return _averaging(rows, losses.huber, lambda _: (own,))
-
-
-def poisson_deviance(rows: Rows, outputs: Outputs) -> Scorer:
-    return _averaging(rows, losses.poisson_deviance)
-
-
-def gamma_deviance(rows: Rows, outputs: Outputs) -> Scorer:
-    return _averaging(rows, losses.gamma_deviance)
+    return averaging(rows, losses.huber, lambda _: (own,))
 
 
 def tweedie_deviance(rows: Rows, outputs: Outputs, power: float | None = None) -> Scorer:
     own = power or outputs.params.tweedie_variance_power or defaults.TWEEDIE_POWER
-    return _averaging(rows, losses.tweedie_deviance, lambda _: (own,))
-
-
-def logloss(rows: Rows, outputs: Outputs) -> Scorer:
-    return _averaging(rows, losses.logistic_loss, raw=True)
-
-
-def error(rows: Rows, outputs: Outputs) -> Scorer:
-    return _averaging(rows, losses.logistic_error, raw=True)
+    return averaging(rows, losses.tweedie_deviance, lambda _: (own,))
 
 
 def _own_class(rows: Rows) -> Array:

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gbdt_gpu.backends.vectors import Array, lines
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.formulas.losses import SOFTMAX, Loss, identity
 from gbdt_gpu.params import Params
+
+if TYPE_CHECKING:
+    from gbdt_gpu.metrics.table import Measure
 
 
 class Kind(Enum):
@@ -30,6 +34,8 @@ class Outputs:
     count: int
     loss: Loss
     params: Params
+    # The metrics that the objective brings with it.
+    measures: "tuple[Measure, ...]" = ()
 
 
 class Scored:

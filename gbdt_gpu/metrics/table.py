@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from gbdt_gpu.data import domains
-from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.formulas import losses
 from gbdt_gpu.metrics import curves, pointwise, ranking, survival
 from gbdt_gpu.metrics.custom import Metric, scorer_of
+from gbdt_gpu.metrics.pointwise import mean_of
 from gbdt_gpu.metrics.scored import Kind, Outputs, Scorer
 from gbdt_gpu.params import suggestion
 
@@ -18,7 +19,8 @@ from gbdt_gpu.params import suggestion
 @dataclass(frozen=True)
 class Measure:
     name: str
-    set_up: Callable[..., Scorer]
+    # From the rows, the `Outputs` and, if the name has one, the setting.
+    scorer: Callable[..., Scorer]
     kinds: tuple[Kind, ...]
     domain: domains.Domain
     aliases: str = ""
@@ -34,11 +36,9 @@ class Measure:
             targets, f"metric {self.name!r}"
         )
 
-    def scorer(self, rows: Rows, outputs: Outputs) -> Scorer:
-        return self.set_up(rows, outputs)
-
 
 _VALUES = Kind.VALUES, Kind.QUANTILES, Kind.BINARY
+_BINARY = (Kind.BINARY,)
 _ORDERS = *_VALUES, Kind.RANKS
 _CURVES = Kind.VALUES, Kind.BINARY, Kind.RANKS, Kind.CLASSES
 _PLACES = "a whole number of places", lambda x: x >= 1 and x == int(x)
@@ -48,12 +48,12 @@ _DELTA = "a delta above 0", lambda x: x > 0
 
 METRICS = (
     Measure("rmse", pointwise.rmse, _VALUES, domains.finite, "l2_root root_mean_squared_error"),
-    Measure("mse", pointwise.mse, _VALUES, domains.finite, "l2 mean_squared_error"),
+    Measure("mse", mean_of(losses.squared_error), _VALUES, domains.finite, "l2 mean_squared_error"),
     Measure("mae", pointwise.mae, _VALUES, domains.finite, "l1 mean_absolute_error"),
     Measure("pinball", pointwise.pinball, _VALUES, domains.finite, "quantile", setting=_LEVEL),
     Measure("huber", pointwise.huber, _VALUES, domains.finite, setting=_DELTA),
-    Measure("poisson_deviance", pointwise.poisson_deviance, _VALUES, domains.not_negative),
-    Measure("gamma_deviance", pointwise.gamma_deviance, _VALUES, domains.positive),
+    Measure("poisson_deviance", mean_of(losses.poisson_deviance), _VALUES, domains.not_negative),
+    Measure("gamma_deviance", mean_of(losses.gamma_deviance), _VALUES, domains.positive),
     Measure(
         "tweedie_deviance",
         pointwise.tweedie_deviance,
@@ -62,9 +62,15 @@ METRICS = (
         setting=_POWER,
     ),
     Measure(
-        "logloss", pointwise.logloss, (Kind.BINARY,), domains.shares, "log_loss binary_logloss"
+        "logloss",
+        mean_of(losses.logistic_loss, raw=True),
+        _BINARY,
+        domains.shares,
+        "log_loss binary_logloss",
     ),
-    Measure("error", pointwise.error, (Kind.BINARY,), domains.shares, "binary_error"),
+    Measure(
+        "error", mean_of(losses.logistic_error, raw=True), _BINARY, domains.shares, "binary_error"
+    ),
     Measure("mlogloss", pointwise.mlogloss, (Kind.CLASSES,), domains.finite, "multi_logloss"),
     Measure("merror", pointwise.merror, (Kind.CLASSES,), domains.finite, "multi_error"),
     Measure("auc", curves.auc, _CURVES, domains.shares, "roc_auc", True),
@@ -94,7 +100,6 @@ METRICS = (
     ),
 )
 
-_BY_NAME = {name: each for each in METRICS for name in (each.name, *each.aliases.split())}
 _FOR_CLASSES = {"logloss": "mlogloss", "error": "merror"}
 
 
@@ -107,19 +112,20 @@ def _with_setting(measure: Measure, spelled: str, text: str) -> Measure:
         value = math.nan
     if not math.isfinite(value) or not measure.setting[1](value):
         raise ValueError(f"metric {spelled!r} needs {measure.setting[0]} after the @")
-    set_up = measure.set_up
-    return replace(measure, set_up=lambda rows, outputs: set_up(rows, outputs, value))
+    return replace(measure, scorer=lambda rows, outputs: measure.scorer(rows, outputs, value))
 
 
 def _named(spelled: str, outputs: Outputs) -> Measure:
     word, at, setting = spelled.partition("@")
-    if (measure := _BY_NAME.get(word.replace("-", "_"))) is None:
-        known = ", ".join(each.name for each in METRICS)
+    every = *METRICS, *outputs.measures
+    by_name = {name: each for each in every for name in (each.name, *each.aliases.split())}
+    if (measure := by_name.get(word.replace("-", "_"))) is None:
+        known = ", ".join(each.name for each in every)
         # XGBoost's aucpr interpolates, so it is a neighbour and no alias.
-        hint = suggestion("average_precision" if word == "aucpr" else word, _BY_NAME)
+        hint = suggestion("average_precision" if word == "aucpr" else word, by_name)
         raise ValueError(f"unknown metric {word!r}: the metrics are {known}{hint}")
     if outputs.kind is Kind.CLASSES:
-        measure = _BY_NAME[_FOR_CLASSES.get(measure.name, measure.name)]
+        measure = by_name[_FOR_CLASSES.get(measure.name, measure.name)]
     if outputs.kind not in (*measure.kinds, Kind.UNKNOWN):
         raise ValueError(f"metric {spelled!r} does not suit objective {outputs.objective!r}")
     if measure.single_output if outputs.count > 1 else measure.kinds == (Kind.CLASSES,):
@@ -129,8 +135,8 @@ def _named(spelled: str, outputs: Outputs) -> Measure:
 
 def _own(given: Any) -> Measure:
     metric = given if isinstance(given, Metric) else Metric(given)
-    set_up = partial(scorer_of, metric)
-    return Measure(metric.name, set_up, tuple(Kind), domains.anything, "", metric.higher_is_better)
+    scorer = partial(scorer_of, metric)
+    return Measure(metric.name, scorer, tuple(Kind), domains.anything, "", metric.higher_is_better)
 
 
 def find_metrics(given: Iterable[Any], outputs: Outputs) -> list[Measure]:

@@ -1,26 +1,45 @@
-"""The objectives. A new one is its derivatives in formulas/, a class here, and a line below."""
+"""The objectives. A new one is a file in this package, and a line of `register` below."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 from gbdt_gpu.objectives.base import Objective
-from gbdt_gpu.objectives.classification import Logistic, Softmax
 from gbdt_gpu.objectives.custom import Custom, Linked, Unlinked
-from gbdt_gpu.objectives.quantiles import L1, Quantile
-from gbdt_gpu.objectives.ranking import LambdaRank, Pairwise
-from gbdt_gpu.objectives.regression import Gamma, Huber, Poisson, SquaredError, Tweedie
-from gbdt_gpu.objectives.survival import Aft, Cox
 from gbdt_gpu.params import Params, suggestion
 
 __all__ = ["OBJECTIVES", "STORED", "Linked", "Objective", "find_objective", "make_objective"]
 
-OBJECTIVES: tuple[type[Objective], ...] = (
-    *(SquaredError, L1, Huber, Quantile, Poisson, Gamma, Tweedie),
-    *(Logistic, Softmax, LambdaRank, Pairwise, Aft, Cox),
-)
+OBJECTIVES: list[type[Objective]] = []
 # By the names that models store.
-STORED = {each.name: each for each in OBJECTIVES} | {Unlinked.name: Unlinked}
+STORED: dict[str, type[Objective]] = {Unlinked.name: Unlinked}
+# By those that users may write.
+_BY_NAME: dict[str, type[Objective]] = {}
 
-_BY_NAME = {name: each for each in OBJECTIVES for name in (each.name, *each.aliases)}
+
+def register(where: str) -> None:
+    """`where` is a module of this package and a class in it, as "module:Class"."""
+    kind = resolve_name(f"{__name__}.{where}")
+    names = kind.name, *kind.aliases
+    if taken := [name for name in names if name in _BY_NAME or name in STORED]:
+        raise ValueError(f"{where} has the name {taken[0]!r} of another objective")
+    OBJECTIVES.append(kind)
+    STORED[kind.name] = kind
+    _BY_NAME.update(dict.fromkeys(names, kind))
+
+
+register("regression:SquaredError")
+register("quantiles:L1")
+register("regression:Huber")
+register("quantiles:Quantile")
+register("regression:Poisson")
+register("regression:Gamma")
+register("regression:Tweedie")
+register("classification:Logistic")
+register("classification:Softmax")
+register("ranking:LambdaRank")
+register("ranking:Pairwise")
+register("survival:Aft")
+register("survival:Cox")
 
 
 def find_objective(given: Any) -> type[Objective]:

@@ -11,8 +11,8 @@ from gbdt_gpu.data import domains, statistics
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.elementary import exp, safe_log
-from gbdt_gpu.formulas.losses import GIVEN, Loss, log_odds, sigmoid
-from gbdt_gpu.metrics import Kind, Outputs
+from gbdt_gpu.formulas.losses import GIVEN, Loss, identity, log_odds, sigmoid
+from gbdt_gpu.metrics import Kind, Measure, Outputs
 from gbdt_gpu.objectives.search import Line, search
 from gbdt_gpu.params import Params
 
@@ -30,7 +30,9 @@ class Objective(ABC):
     loss: Loss = GIVEN
     kind = Kind.VALUES
     domain: Any = staticmethod(domains.finite)
+    # The name of its default metric: one of METRICS, or of its own `measures`.
     metric: str | None
+    measures: tuple[Measure, ...] = ()
     # The parameters that only it takes.
     settings: tuple[str, ...] = ()
     means_of = statistics.LABELS
@@ -64,7 +66,7 @@ class Objective(ABC):
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(self.name, self.kind, self.n_outputs, self.loss, self.params)
+        return Outputs(self.name, self.kind, self.n_outputs, self.loss, self.params, self.measures)
 
     @property
     def built_in(self) -> bool:
@@ -113,12 +115,12 @@ class Objective(ABC):
         return search(self.derivatives, rows, line)
 
     def score_of(self, prediction: float) -> float:
-        """The inverse of the link, for base_score."""
+        """The inverse of the link, for base_score. One with a new link overrides this."""
         if self.loss.response is sigmoid and 0 < prediction < 1:
             return float(log_odds(np.float64(prediction)))
         if self.loss.response is exp and prediction > 0:
             return float(safe_log(np.float64(prediction)))
-        if self.loss.response in (sigmoid, exp) or self.loss.softmax:
+        if self.loss.response is not identity or self.loss.softmax:
             raise ValueError(f"objective {self.name!r} cannot start from base_score {prediction}")
         return prediction
 

@@ -18,6 +18,8 @@ from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.objectives.base import Objective
 from gbdt_gpu.params import Params
 
+_BORROWED = "name", "loss", "kind", "metric", "measures", "means_of", "classifies", "reach"
+
 
 @dataclass(frozen=True)
 class Linked:
@@ -85,7 +87,7 @@ class Custom(Unlinked):
     def __init__(self, like: Objective) -> None:
         super().__init__(like.params, like.n_outputs)
         self._like = like
-        for name in ("name", "loss", "kind", "metric", "means_of", "classifies", "reach"):
+        for name in _BORROWED:
             setattr(self, name, getattr(like, name))
 
     @property
@@ -97,6 +99,9 @@ class Custom(Unlinked):
 
     def check_outputs(self, targets: Targets) -> None:
         self._like.check_outputs(targets)
+
+    def score_of(self, prediction: float) -> float:
+        return self._like.score_of(prediction)
 
     def strata(self, targets: Targets) -> np.ndarray | None:
         return self._like.strata(targets)

@@ -8,6 +8,7 @@ from gbdt_gpu.backends.cpu.compiling import jit
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.formulas import gain
 from gbdt_gpu.formulas.elementary import exp, log
+from gbdt_gpu.formulas.primitives import formula, where
 from gbdt_gpu.formulas.tracing import cuda_function
 
 random = np.random.default_rng(0)
@@ -55,3 +56,15 @@ def test_a_leafs_weight_and_score_are_those_of_the_penalised_optimum(g):
     assert gain.leaf_score(g, h, l2, l1) == pytest.approx(-2 * best.fun, abs=1e-6)
     both = gain.leaf_score(g, h, l2, l1) + gain.leaf_score(4.0, 9.0, l2, l1)
     assert gain.split_score(g, h, 4.0, 9.0, l2, l1) == pytest.approx(both)
+
+
+@formula
+def awkward(double, floor):
+    """Names from C++, and all that only some of the three forms might have."""
+    inside = ((double == floor) | (double < -1.0)) & (double != 2.0)
+    return where(inside, -math.inf, np.float64(3) * double)
+
+
+def test_any_lawful_formula_serves_every_backend(place):
+    v, x, y = place.backend.vectors, np.array([1.0, 2, -3, 4]), np.array([1.0, 2, 0, 0])
+    assert v.get(v.apply(awkward, v.put(x), v.put(y))).tolist() == [-math.inf, 6, -math.inf, 12]

@@ -1,5 +1,6 @@
 """How this backend's functions, and the shared formulas, are compiled and cached."""
 
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +13,9 @@ from numba.extending import overload, register_jitable
 
 from gbdt_gpu import formulas
 from gbdt_gpu.backends.cpu.caching import TolerantCache
-from gbdt_gpu.files import say_compiling, source_digest
+from gbdt_gpu.files import digest, say_compiling, source_digest
 from gbdt_gpu.formulas import primitives
+from gbdt_gpu.formulas.tracing import cuda_function
 
 # Numba's cache notices edits only to the file that holds a function, not to those of its callees.
 # It names its files after the function, so a hash of all the sources goes into each name.
@@ -22,6 +24,7 @@ _SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parent.p
 # Numba tests a signed index for being negative, at every access. An unsigned one skips that.
 unsigned = np.uint64
 _WRAPPERLESS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_REGISTERING = threading.Lock()
 
 
 class _Notice(event.Listener):
@@ -45,12 +48,20 @@ def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False
     Unless it `allocates` or returns arrays, a function keeps no reference counts, each of which
     would be an atomic instruction for every view and every call.
     """
+    with _REGISTERING:
+        while primitives.NEW_FORMULAS:
+            allow_calls([primitives.NEW_FORMULAS.pop()])
     function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
     options = {"nogil": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
     compiled = numba.njit(function, **options)
     with suppress(RuntimeError):  # no source file
         compiled._cache = TolerantCache(function)
     return compiled
+
+
+def variant_of(*called: Callable[..., Any]) -> str:
+    """For a closure over formulas: a hash of their arithmetic, since they may lie in any file."""
+    return digest(cuda_function("formula", each) for each in called)
 
 
 def allocating(function: Callable[..., Any]) -> Any:
@@ -98,4 +109,3 @@ def _floor(x: Any) -> Any:
 for _form in (_power_of_two, _binary_exponent, _where, _floor):
     # Not strict, because that would ask for the annotations on the lambdas too.
     overload(getattr(primitives, _form.__name__[1:]), strict=False)(_form)
-allow_calls(primitives.FORMULAS)

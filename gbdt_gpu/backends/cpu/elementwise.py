@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gbdt_gpu.backends.cpu.compiling import jit, unsigned
+from gbdt_gpu.backends.cpu.compiling import jit, unsigned, variant_of
 from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.backends.vectors import LIMB_BITS, Formula
 
@@ -58,7 +58,7 @@ def loop_of(formula: Formula) -> Any:
         for i in range(start, stop):
             _store(results, i, formula(*_load(inputs, i)))
 
-    return jit(apply, formula.__name__)
+    return jit(apply, variant_of(formula))
 
 
 @jit

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import inline, jit
+from gbdt_gpu.backends.cpu.compiling import inline, jit, variant_of
 from gbdt_gpu.backends.cpu.elementwise import MAGNITUDE_BITS
 from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
 from gbdt_gpu.formulas.elementary import at_least, exp
@@ -122,4 +122,5 @@ def functions_for(loss: Loss) -> LossFunctions:
                 for i in range(len(out)):
                     out[i] = response(shares[output, i] if softmax else out[i])
 
-    return LossFunctions(*(jit(each, loss.name, allocates=True) for each in (derive, respond)))
+    variant = loss.name + variant_of(derivatives, response)
+    return LossFunctions(*(jit(each, variant, allocates=True) for each in (derive, respond)))

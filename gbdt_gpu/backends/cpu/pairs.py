@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import jit
+from gbdt_gpu.backends.cpu.compiling import jit, variant_of
 from gbdt_gpu.backends.cpu.teams import Team, lead, runs_of, this_call
 from gbdt_gpu.backends.vectors import Formula
 
@@ -52,4 +52,4 @@ def loop_of(formula: Formula) -> Any:
                 hessians[0] += hessian
                 masses[0] += mass
 
-    return jit(pair_sums, formula.__name__, allocates=True)
+    return jit(pair_sums, variant_of(formula), allocates=True)
