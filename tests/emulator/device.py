@@ -23,6 +23,7 @@ CARDS = (
 )
 MEMORY_BYTES = 2 << 30
 _ALIGNMENT = 256
+_INVALID_DEVICE = -2
 _SHARED_WITHOUT_OPT_IN = 48 << 10
 
 _lock = threading.Lock()
@@ -44,6 +45,8 @@ class Allocation:
         self.data = memory[skip : skip + nbytes]
         self.address = self.data.ctypes.data
         self.written = np.zeros(nbytes, np.uint8)
+        # Whether another library may still be writing it.
+        self.is_busy = False
         _allocations.add(self)
 
 
@@ -108,7 +111,13 @@ class EmulatedDevice:
 
     @staticmethod
     def holding(address):
-        return _allocation_at(address).ordinal
+        """Only another library's array is asked about, and its stream may not have finished."""
+        try:
+            allocation = _allocation_at(address)
+        except KernelFault:
+            return _INVALID_DEVICE
+        allocation.is_busy = True
+        return allocation.ordinal
 
     @staticmethod
     def from_dlpack(array):
@@ -143,6 +152,8 @@ class EmulatedDevice:
         start = array.address - own.address
         if own.ordinal != self._ordinal or not 0 <= start <= len(own.data) - array.nbytes:
             raise KernelFault("an array lies outside its allocation, or on another device")
+        if own.is_busy and own is not array.owner:
+            raise KernelFault("another library's array is read before its stream was waited for")
         span = array.address, array.nbytes
         if any(_overlap(span, (each.target.address, each.target.nbytes)) for each in self._copies):
             raise KernelFault("a buffer is used before its copy has finished")
@@ -208,6 +219,8 @@ class EmulatedDevice:
 
     def wait_for_others(self):
         self.wait()
+        for allocation in list(_allocations):
+            allocation.is_busy &= allocation.ordinal != self._ordinal
 
     def expose(self, array, shape):
         return Exposed(self, array, shape)
@@ -216,7 +229,7 @@ class EmulatedDevice:
     def handed_over(self):
         self.wait()
         yield
-        self.wait()
+        self.wait_for_others()
 
     def load(self, program, kernel, shared_bytes):
         if shared_bytes > self.properties.shared_bytes:

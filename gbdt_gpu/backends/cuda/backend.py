@@ -148,7 +148,7 @@ class CudaWorkspace:
         return CudaImpurity(self._gpu, self._problem, self._gradients, self._rows, self._histograms)
 
     def wait(self) -> None:
-        self._gpu.device.wait()
+        self._gpu.wait()
 
     def read_scores(self) -> np.ndarray:
         return self._gpu.download(self._gradients.scores.array).reshape(-1, self._bins.n_rows)
@@ -190,7 +190,7 @@ class CudaBackend:
         return self.free_bytes() // 8
 
     def free_bytes(self) -> int:
-        return int(self.gpu.device.free_bytes())
+        return self.gpu.free_bytes()
 
     def bin_bytes(self, layout: BinLayout) -> int:
         cells = layout.n_columns + binning.tiles_size(self.gpu, layout.n_columns, 1)

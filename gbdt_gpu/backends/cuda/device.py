@@ -1,7 +1,7 @@
 """The one class that touches CuPy, and all that the emulator replaces.
 
 It uses CuPy's memory pools, copies and launcher, and none of its kernels. All work goes in order
-onto one stream, except for the copies of pages. Arguments are checked by `runtime.Gpu`, not here.
+onto one stream, except for the copies of pages. Arguments are checked in `launching`, not here.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,7 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
 from gbdt_gpu.backends.cuda.programs import Program
 
 runtime = cupy.cuda.runtime
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
 @contextmanager
@@ -27,6 +28,17 @@ def _current(ordinal: int) -> Iterator[None]:
         yield
     finally:
         runtime.setDevice(previous)
+
+
+@contextmanager
+def _allocating(nbytes: int, kind: str) -> Iterator[None]:
+    """Of CuPy's allocators, only the device pools raise a MemoryError by themselves."""
+    try:
+        yield
+    except runtime.CUDARuntimeError as error:
+        if error.status != _OUT_OF_MEMORY:
+            raise
+        raise MemoryError(f"{nbytes:,} bytes of {kind} memory cannot be had") from error
 
 
 class Device:
@@ -41,13 +53,19 @@ class Device:
 
     @staticmethod
     def holding(address: int) -> int:
-        """The device whose memory holds an address."""
-        return int(runtime.pointerGetAttributes(address).device)
+        """The device whose memory holds an address; negative if none does."""
+        try:
+            return int(runtime.pointerGetAttributes(address).device)
+        except runtime.CUDARuntimeError:
+            # Some drivers refuse a thread without a context. CuPy always opens one, in this way.
+            runtime.memGetInfo()
+            return int(runtime.pointerGetAttributes(address).device)
 
     @staticmethod
     def from_dlpack(array: Any) -> Any:
         """A view that has `__cuda_array_interface__`."""
-        return cupy.from_dlpack(array)
+        with _current(int(array.__dlpack_device__()[1])):  # or CuPy would go back to GPU 0
+            return cupy.from_dlpack(array)
 
     def __init__(self, ordinal: int) -> None:
         self._ordinal = ordinal
@@ -67,13 +85,16 @@ class Device:
         )
 
     def free_bytes(self) -> int:
+        """Within any limit that the user has set on CuPy's pool."""
         with _current(self._ordinal):
-            return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+            pool = cupy.get_default_memory_pool()
+            free, limit = runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
+            return int(min(free, max(0, limit - pool.used_bytes())) if limit else free)
 
     def allocate(self, nbytes: int) -> tuple[int, Any]:
         """An address, and an object that frees it when dropped. Raises a MemoryError."""
         # The pool hands freed memory out again only for the stream that it was allocated on.
-        with _current(self._ordinal), self._stream:
+        with _current(self._ordinal), self._stream, _allocating(nbytes, "device"):
             pointer = cupy.cuda.alloc(nbytes)
         return int(pointer.ptr), pointer
 
@@ -90,7 +111,8 @@ class Device:
     def upload(self, target: DeviceArray, source: np.ndarray) -> None:
         """Queue a copy of `source`, a flat array of bytes, which is free to change on return."""
         with _current(self._ordinal):
-            pinned = cupy.cuda.alloc_pinned_memory(len(source))
+            with _allocating(len(source), "pinned host"):
+                pinned = cupy.cuda.alloc_pinned_memory(len(source))
             np.frombuffer(pinned, np.uint8, len(source))[:] = source
             kind = runtime.memcpyHostToDevice
             runtime.memcpyAsync(target.address, pinned.ptr, len(source), kind, self._stream.ptr)

@@ -29,7 +29,7 @@ class ForeignArray:
     def ready_gpu(self) -> runtime.Gpu:
         """The array's GPU, once whatever the user has queued to write the array has finished."""
         gpu = runtime.open_gpu(self.ordinal)
-        gpu.device.wait_for_others()
+        gpu.wait_for_others()
         return gpu
 
     def to_host(self) -> np.ndarray:
@@ -72,7 +72,9 @@ def on_device(array: Any) -> ForeignArray | None:
     memory = DeviceArray(
         address - origin * dtype.itemsize, 1 + sum(map(abs, reaches)), dtype, array
     )
-    return ForeignArray(kind.holding(address), memory, origin, shape, strides)
+    if (ordinal := kind.holding(address)) < 0:
+        raise ValueError("a device array points to memory that no GPU holds; pass a NumPy array")
+    return ForeignArray(ordinal, memory, origin, shape, strides)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import binning, programs
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, Bins
+from gbdt_gpu.backends.cuda.launching import MAX_GRID, Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import CELL
-from gbdt_gpu.backends.cuda.runtime import MAX_GRID, Gpu, Kernel, Scratch
+from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.cuda.tuning import Launch, Tuner, work_of
 from gbdt_gpu.backends.records import WIDE_BIN, Problem
 

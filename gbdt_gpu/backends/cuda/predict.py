@@ -7,8 +7,9 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import foreign, programs
 from gbdt_gpu.backends.cuda.gradients import Scores
+from gbdt_gpu.backends.cuda.launching import Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
-from gbdt_gpu.backends.cuda.runtime import Gpu, Kernel
+from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.protocol import AnyTable, pages
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable

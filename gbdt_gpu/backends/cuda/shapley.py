@@ -17,7 +17,7 @@ def contributions(gpu: Gpu, table: Table, tour: Tour, values: np.ndarray) -> Non
     forest, (n_rows, width), n_outputs = tour.forest, table.shape, len(tour.expected)
     plan = list(map(gpu.upload, (forest.nodes, forest.sets, tour.stops, tour.first_stop)))
     n_sums, n_lines = len(tour.columns), (tour.depth + 1) * _FRAME_LINES
-    room = min(WORK_BYTES, gpu.device.free_bytes() // 4)
+    room = min(WORK_BYTES, gpu.free_bytes() // 4)
     most = min(n_rows, max(1, room // (8 * n_outputs * (n_sums + n_lines))))
     sums, frames = (gpu.empty(most * n_outputs * n, np.float64) for n in (n_sums, n_lines))
     for page, page_rows, first_row in foreign.device_pages(gpu, table):

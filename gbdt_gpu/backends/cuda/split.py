@@ -4,8 +4,9 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.histogram import Histograms
+from gbdt_gpu.backends.cuda.launching import Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
-from gbdt_gpu.backends.cuda.runtime import Gpu, Kernel, Scratch
+from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
 
 _WARP = 32

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cuda.binning import Bins
+from gbdt_gpu.backends.cuda.errors import reports_faults
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.spill import Packing, Record, SpillFile
@@ -86,27 +87,32 @@ class DeviceStore:
         self._file.read(source, self._staging[turn % 2])
         return self._staging[turn % 2][: source.n_bytes]
 
+    @reports_faults
     def _start(self, turn: int, source: np.ndarray | None) -> Any:
         if source is None:
             return None
-        self._gpu.device.wait()  # for the work on the page that had this buffer
+        self._gpu.wait()  # for the work on the page that had this buffer
         return self._gpu.device.start_copy(self._buffers[turn % 2].part(0, len(source)), source)
 
+    @reports_faults
+    def _finish(self, copy: Any) -> None:
+        self._gpu.device.finish_copy(copy)
+
     def visit(self) -> Iterator[int]:
-        device, n_resident = self._gpu.device, len(self.pages) - len(self._away)
+        n_resident = len(self.pages) - len(self._away)
         with self._turn, ThreadPoolExecutor(1, thread_name_prefix="gbdt_gpu") as reader:
             copy, read = self._start(0, self._fetch(0)), reader.submit(self._fetch, 1)
             try:
                 yield from range(n_resident)
                 for turn, away in enumerate(self._away):
                     finished, copy = copy, None
-                    device.finish_copy(finished)
+                    self._finish(finished)
                     copy = self._start(turn + 1, read.result())
                     read = reader.submit(self._fetch, turn + 2)
                     yield away.index
             finally:
                 if copy is not None:
-                    device.finish_copy(copy)
+                    self._finish(copy)
 
     def verify(self) -> None:
         if records := [each.source for each in self._away if isinstance(each.source, Record)]:

@@ -174,6 +174,8 @@ class CudaVectors:
     def adopt(self, matrix: Any) -> DeviceArray:
         if isinstance(matrix, np.ndarray) or matrix.ordinal != self._gpu.ordinal:
             return self.put((matrix if isinstance(matrix, np.ndarray) else matrix.to_host()).T)
+        # Its library may have gone on after `call`, as when it is converted from bfloat16.
+        self._gpu.wait_for_others()
         out = self._gathered(matrix)
-        self._gpu.device.wait()  # the user's library may reuse the memory once it is dropped
+        self._gpu.wait()  # the user's library may reuse the memory once it is dropped
         return out

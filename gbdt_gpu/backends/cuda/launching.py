@@ -1,0 +1,77 @@
+"""Checked launches.
+
+CuPy checks no kernel argument, and turns an empty grid into one block. So every launch is checked
+here against the signature in the kernel's source.
+"""
+
+import numbers
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.errors import GpuError
+from gbdt_gpu.backends.cuda.memory import DeviceArray
+from gbdt_gpu.backends.cuda.programs import Parameter, Program
+
+MAX_GRID = (2**31 - 1, 65_535)
+
+
+@cache
+def _maker(dtype: np.dtype) -> Any:
+    """Looking a NumPy scalar up is quicker than making one."""
+    return lru_cache(1024)(dtype.type)
+
+
+class Kernel:
+    def __init__(self, device: Any, program: Program, name: str, shared_bytes: int) -> None:
+        if shared_bytes > device.properties.shared_bytes:
+            raise ValueError(f"{name} asks for {shared_bytes} bytes of shared memory: too many")
+        signature = program.signatures()[name]
+        self.name = name
+        self.threads = signature.threads
+        self._parameters = signature.parameters
+        listed = list(enumerate(signature.parameters))
+        self._pointers = [(index, each.dtype) for index, each in listed if each.is_pointer]
+        self._scalars: list[tuple[int, Any]] = [
+            (index, each.dtype.kind in "iu" and _maker(each.dtype))
+            for index, each in listed
+            if not each.is_pointer
+        ]
+        self._device = device
+        self._shared_bytes = shared_bytes
+        self._function = device.load(program, name, shared_bytes)
+
+    def _checked(self, parameter: Parameter, value: Any) -> DeviceArray | np.generic | None:
+        if parameter.is_pointer:
+            if value is None or (isinstance(value, DeviceArray) and value.dtype == parameter.dtype):
+                return value
+        elif isinstance(value, numbers.Integral if parameter.dtype.kind in "iu" else float):
+            # From a Python number, NumPy raises an OverflowError rather than wrap around.
+            return parameter.dtype.type(value.item() if isinstance(value, np.generic) else value)
+        wanted = f"{'a device array of ' * parameter.is_pointer}{parameter.dtype}"
+        found = f"{type(value).__name__} {getattr(value, 'dtype', '')}"
+        raise TypeError(f"{self.name}: {parameter.name} must be {wanted}, got {found}")
+
+    def __call__(self, grid: tuple[int, int], *arguments: Any) -> None:
+        if len(arguments) != len(self._parameters):
+            count = len(self._parameters)
+            raise TypeError(f"{self.name} takes {count} arguments, got {len(arguments)}")
+        if not (0 < grid[0] <= MAX_GRID[0] and 0 < grid[1] <= MAX_GRID[1]):
+            raise ValueError(f"{self.name} cannot be launched on a grid of {grid}")
+        checked = list(arguments)
+        # The two usual cases are told first, for speed.
+        for index, dtype in self._pointers:
+            if type(value := checked[index]) is not DeviceArray or value.dtype is not dtype:
+                checked[index] = self._checked(self._parameters[index], value)
+        for index, integer in self._scalars:
+            value = checked[index]
+            usual = integer and type(value) is int
+            checked[index] = (
+                integer(value) if usual else self._checked(self._parameters[index], value)
+            )
+        grid = int(grid[0]), int(grid[1])
+        try:
+            self._device.launch(self._function, grid, self.threads, self._shared_bytes, checked)
+        except RuntimeError as error:
+            raise GpuError(f"the GPU failed to launch {self.name}", error) from error
