@@ -11,6 +11,7 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.cuda.tuning import Trial
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import FAMILY, NONE, Problem
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
@@ -119,7 +120,7 @@ def _compare(backend: CudaBackend) -> str:
     for index, (params, X, targets) in enumerate(_cases()):
         given = _Transposed(backend, X) if index and isinstance(X, np.ndarray) else X
         # The first case has batches enough for each launch shape to have the last word in one.
-        tried = backend if index else CudaBackend(backend.gpu, rehearse=True)
+        tried = backend if index else CudaBackend(backend.gpu, Trial)
         found = _outcome(tried, params, Dataset(given, **targets))
         if found != _outcome(
             ReferenceBackend(), replace(params, memory_limit=None), Dataset(X, **targets)

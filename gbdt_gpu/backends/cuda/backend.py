@@ -1,6 +1,7 @@
 """The CUDA backend and its workspace."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gbdt_gpu.backends.cuda.sampling import RowChooser
 from gbdt_gpu.backends.cuda.scores import ScoreUpdate
 from gbdt_gpu.backends.cuda.split import SplitSearch
 from gbdt_gpu.backends.cuda.store import DeviceStore
+from gbdt_gpu.backends.cuda.tuning import Trial, Tuner, TunerFor, work_of
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
@@ -24,13 +26,13 @@ from gbdt_gpu.formulas.losses import Loss
 
 
 class CudaWorkspace:
-    def __init__(self, gpu: Gpu, bins: binning.Bins, problem: Problem, rehearse: bool) -> None:
+    def __init__(self, gpu: Gpu, bins: binning.Bins, problem: Problem, tuner_for: TunerFor) -> None:
         self._gpu = gpu
         self._bins, self._problem = bins, problem
         self._n_outputs = problem.n_outputs
         self._gradients = Gradients(gpu, problem)
-        self._rows = Partition(gpu, bins, problem, rehearse)
-        self._histograms = Histograms(gpu, bins, problem, rehearse)
+        self._rows = Partition(gpu, bins, problem, tuner_for)
+        self._histograms = Histograms(gpu, bins, problem, tuner_for)
         self._chooser = RowChooser(gpu, self._gradients, self._rows)
         self._update = ScoreUpdate(gpu, bins, problem.n_outputs, problem.max_nodes)
         self._scores = self._gradients.scores.array, self._gradients.scores.norms
@@ -86,10 +88,8 @@ class CudaWorkspace:
 
     def count_rows(self, nodes: np.ndarray) -> np.ndarray:
         kernel = self._gpu.kernel(programs.plain("fill"), "count_rows")
-        counts, listed = (
-            self._gpu.empty(len(nodes), np.int64),
-            self._gpu.upload(nodes.astype(np.int32)),
-        )
+        counts = self._gpu.empty(len(nodes), np.int64)
+        listed = self._gpu.upload(nodes.astype(np.int32))
         kernel(self._gpu.each(kernel, len(nodes)), listed, len(nodes), self._rows.spans, counts)
         return self._gpu.download(counts)
 
@@ -171,8 +171,7 @@ class CudaWorkspace:
 
 
 class CudaBackend:
-    def __init__(self, gpu: Gpu, rehearse: bool = False) -> None:
-        """With `rehearse`, even a small fit tries every launch shape."""
+    def __init__(self, gpu: Gpu, tuner: type[Trial[Any]] = Tuner) -> None:
         found = gpu.properties
         if found.shared_bytes < binning.PANEL_BYTES:
             raise NoGpuError(
@@ -181,7 +180,7 @@ class CudaBackend:
             )
         self.gpu = gpu
         self.vectors = CudaVectors(gpu)
-        self._rehearse = rehearse
+        self._tuner = tuner
         self.name = f"cuda:{gpu.ordinal}"
         self.description = f"{self.name} ({found.name})"
 
@@ -211,7 +210,8 @@ class CudaBackend:
         return binning.adopt_bins(self.gpu, layout, columns, entries)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
-        return CudaWorkspace(self.gpu, bins, problem, self._rehearse)
+        tuner_for = partial(self._tuner, self.gpu, work_of(bins.layout, problem))
+        return CudaWorkspace(self.gpu, bins, problem, tuner_for)
 
     def hold(self, table: AnyTable) -> predict.HeldTable:
         return predict.HeldTable(self.gpu, table)

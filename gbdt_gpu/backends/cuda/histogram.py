@@ -13,7 +13,7 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import CELL
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
-from gbdt_gpu.backends.cuda.tuning import Launch, Tuner, work_of
+from gbdt_gpu.backends.cuda.tuning import Launch, TunerFor
 from gbdt_gpu.backends.records import WIDE_BIN, Problem
 
 
@@ -34,13 +34,12 @@ def shapes(tile_width: int, shared_bytes: int) -> tuple[HistogramShape, ...]:
 class Histograms:
     """The pool. `layout` and `places` are those of the chosen columns."""
 
-    def __init__(self, gpu: Gpu, bins: Bins, problem: Problem, rehearse: bool) -> None:
+    def __init__(self, gpu: Gpu, bins: Bins, problem: Problem, tuner_for: TunerFor) -> None:
         choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
         choices = choices[:1] if bins.columns.dtype == WIDE_BIN else choices
-        work, n_slots = work_of(bins.layout, problem), problem.n_slots
-        self.tuner = Tuner(gpu, "build_histograms", choices, work, rehearse)
+        self.tuner = tuner_for("build_histograms", choices)
         self._clear = gpu.kernel(programs.plain("fill"), "clear_histograms")
-        self.pool = gpu.empty(n_slots * bins.layout.n_cells, CELL)
+        self.pool = gpu.empty(problem.n_slots * bins.layout.n_cells, CELL)
         self.layout, self.places = bins.layout, bins.places
         self._gpu = gpu
         self._bins = bins
@@ -60,15 +59,10 @@ class Histograms:
 
     def runs_of(self, slots: np.ndarray) -> Iterator[tuple[slice, DeviceArray]]:
         """Each run of some slots that follow one another, and its cells."""
-        ends, n_cells = (
-            [0, *np.flatnonzero(np.diff(slots) != 1) + 1, len(slots)],
-            self.layout.n_cells,
-        )
-        for start, stop in pairwise(ends):
-            yield (
-                slice(start, stop),
-                self.pool.part(int(slots[start]) * n_cells, (stop - start) * n_cells),
-            )
+        n_cells = self.layout.n_cells
+        for start, stop in pairwise([0, *np.flatnonzero(np.diff(slots) != 1) + 1, len(slots)]):
+            cells = self.pool.part(int(slots[start]) * n_cells, (stop - start) * n_cells)
+            yield slice(start, stop), cells
 
     def _column_kernel(self, shape: HistogramShape) -> tuple[Kernel, tuple[DeviceArray, ...]]:
         """The kernel, and the arguments from which it takes its bins."""
@@ -105,14 +99,8 @@ class Histograms:
             restore(grid, families, layout.n_columns, self.places.first_place, *cells)
         if layout.n_listed:
             add = gpu.kernel(programs.plain("listed_histogram"), "add_entries")
-            add(
-                gpu.grid(bins.n_rows),
-                *work,
-                *bins.entries,
-                *pairs,
-                layout.column_offsets[-1],
-                *slots,
-            )
+            first_cell = layout.column_offsets[-1]
+            add(gpu.grid(bins.n_rows), *work, *bins.entries, *pairs, first_cell, *slots)
             restore = gpu.kernel(programs.plain("defaults"), "restore_listed")
             grid = gpu.each(restore, layout.n_listed, lines)
             restore(grid, families, families.size, layout.first_listed, layout.n_places, *cells)

@@ -6,6 +6,7 @@ fastest shape serves from then on, and is remembered for this device and size of
 
 import json
 import logging
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -24,6 +25,8 @@ TIMED_ROUNDS = 2
 
 Shape = TypeVar("Shape")
 Launch = Callable[[], None]
+# A fit's rows, stored columns and outputs.
+Work = tuple[int, int, int]
 
 logger = logging.getLogger("gbdt_gpu")
 
@@ -37,45 +40,19 @@ def folder() -> Path:
     return cache_directory() / "tuning"
 
 
-def work_of(layout: BinLayout, problem: Problem) -> tuple[int, int, int]:
+def work_of(layout: BinLayout, problem: Problem) -> Work:
     """A classic tree has no rounds in which to time the shapes, and so counts as no work."""
     return problem.n_rows, layout.n_columns, 0 if problem.criterion else problem.n_outputs
 
 
-class Tuner(Generic[Shape]):
-    """The first of `shapes` is the default. With `rehearse`, all run, and nothing is kept."""
+class Trial(Generic[Shape]):
+    """Times every shape, whatever the size of the work. The first of `shapes` is the default."""
 
-    def __init__(
-        self,
-        gpu: Gpu,
-        name: str,
-        shapes: Sequence[Shape],
-        work: tuple[int, int, int],
-        rehearse: bool,
-    ) -> None:
-        """`work` is the fit's rows, stored columns and outputs."""
-        self._gpu, self._shapes, self._rehearse = gpu, shapes, rehearse
+    def __init__(self, gpu: Gpu, work: Work, name: str, shapes: Sequence[Shape]) -> None:
+        self._gpu, self._shapes = gpu, shapes
         self.best = shapes[0]
-        self._about = {
-            "kernel": name,
-            "device": gpu.properties.name,
-            "rows, columns, outputs": work,
-        }
-        self._rounds_left, self._turn = 0, 0
+        self._rounds_left, self._turn = TIMED_ROUNDS * (len(shapes) > 1), 0
         self._marks: list[tuple[int, Any, Any]] = []
-        if len(shapes) > 1 and (rehearse or work[0] * work[1] * work[2] >= LARGE):
-            size = repr((work[0].bit_length(), *work[1:]))
-            self._path = (
-                folder() / f"{digest([gpu.properties.identity, _build(), repr(shapes), size])}.json"
-            )
-            self._rounds_left = 0 if not rehearse and self._recall() else TIMED_ROUNDS
-
-    def _recall(self) -> bool:
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            times = json.loads(self._path.read_bytes())["milliseconds"]
-            self.best = min(self._shapes, key=lambda shape: float(times[str(shape)]))
-            return True
-        return False
 
     def run(self, prepare: Callable[[Shape], Launch]) -> None:
         """`prepare` loads a shape's kernel, and returns a launch that may safely be repeated."""
@@ -102,14 +79,48 @@ class Tuner(Generic[Shape]):
         times = [0.0] * len(self._shapes)
         for index, start, stop in self._marks:
             times[index] += self._gpu.device.milliseconds(start, stop)
-        self.best, self._marks = self._shapes[times.index(min(times))], []
-        if self._rehearse:
-            return
-        record = self._about | {
-            "milliseconds": dict(zip(map(str, self._shapes), times, strict=True))
+        self._marks = []
+        self._settle(times)
+
+    def _settle(self, times: list[float]) -> None:
+        self.best = self._shapes[times.index(min(times))]
+
+
+class Tuner(Trial[Shape]):
+    """Times the shapes only for large work, and only if the result is not already on disk."""
+
+    def __init__(self, gpu: Gpu, work: Work, name: str, shapes: Sequence[Shape]) -> None:
+        super().__init__(gpu, work, name, shapes)
+        self._about = {
+            "kernel": name,
+            "device": gpu.properties.name,
+            "rows, columns, outputs": work,
         }
+        self._size = work[0].bit_length(), *work[1:]
+        if self._rounds_left and (math.prod(work) < LARGE or self._recall()):
+            self._rounds_left = 0
+
+    def _path(self) -> Path:
+        key = self._gpu.properties.identity, _build(), repr(self._shapes), repr(self._size)
+        return folder() / f"{digest(key)}.json"
+
+    def _recall(self) -> bool:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            times = json.loads(self._path().read_bytes())["milliseconds"]
+            self.best = min(self._shapes, key=lambda shape: float(times[str(shape)]))
+            return True
+        return False
+
+    def _settle(self, times: list[float]) -> None:
+        super()._settle(times)
+        by_shape = dict(zip(map(str, self._shapes), times, strict=True))
+        record = self._about | {"milliseconds": by_shape}
         logger.info("tuned: %s", record)
         with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(self._path) as file:
+            folder().mkdir(parents=True, exist_ok=True)
+            with atomic_write(self._path()) as file:
                 file.write(json.dumps(record).encode())
+
+
+# From a kernel's name and its shapes.
+TunerFor = Callable[[str, Sequence[Any]], Trial[Any]]

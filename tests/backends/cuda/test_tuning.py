@@ -43,7 +43,7 @@ def test_the_fastest_is_kept_for_that_size_and_survives_a_damaged_cache(emulated
     gpu, ran = emulated.backend.gpu, []
 
     def tuned(rows):
-        tuner = tuning.Tuner(gpu, "kernel", ["slow", "fast", "fair"], (rows, 5, 1), False)
+        tuner = tuning.Tuner(gpu, (rows, 5, 1), "kernel", ["slow", "fast", "fair"])
         for _ in range(tuning.TIMED_ROUNDS + 1):
             ran.clear()
             tuner.run(lambda shape: lambda: ran.append(shape))
