@@ -1,11 +1,16 @@
-"""Arrays in a temporary file. It has no name, so it is gone however the process ends."""
+"""Temporary files without a name: they are gone once nothing refers to them, or the process dies.
+
+They are read with pread, which any thread or forked child may do at any time. Pages that are read
+so do not count in the process's memory, as mapped ones do.
+"""
 
 import mmap
+import os
 import tempfile
 import weakref
 import zlib
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,58 +37,79 @@ class Record(NamedTuple):
     checksum: int
 
 
-class SpillFile:
+class NamelessFile:
+    """Bytes are only ever added, by one thread."""
+
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0, prefix="gbdt_gpu-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._end = 0
+        self._file = tempfile.TemporaryFile(buffering=0, prefix="gbdt-gpu-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close).atexit = False  # type: ignore[misc]
+        self._size = 0
+
+    def _append(self, pieces: Iterable[Any], alignment: int) -> int:
+        """Write some contiguous buffers end to end, and return where the first begins."""
+        start = self._size = -(-self._size // alignment) * alignment
+        for piece in pieces:
+            left = np.frombuffer(piece, np.uint8)
+            while len(left):
+                count = os.pwrite(self._file.fileno(), left.data, self._size)
+                left, self._size = left[count:], self._size + count
+        return start
+
+    def _damage(self) -> OSError:
+        """What to raise if the file is not as it was written."""
+        raise NotImplementedError
+
+    def fill(self, array: np.ndarray, offset: int) -> np.ndarray:
+        left = array.view(np.uint8)
+        while len(left):
+            if not (count := os.preadv(self._file.fileno(), [left.data], offset)):
+                raise self._damage()
+            left, offset = left[count:], offset + count
+        return array
+
+
+class SpillFile(NamelessFile):
+    """Binned pages, each with a checksum."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._records: list[Record] = []
 
     def write(self, arrays: Sequence[np.ndarray]) -> Record:
         """As their `Packing` has them."""
-        step = (
-            _HUGE_PAGE if sum(a.nbytes for a in arrays) > _HUGE_PAGE else mmap.ALLOCATIONGRANULARITY
-        )
-        offset, checksum = -(-self._end // step) * step, 0
+        pieces: list[Any] = []
+        for array in arrays:
+            pieces += array.reshape(-1).view(np.uint8), bytes(-array.nbytes % _ALIGNMENT)
+        is_huge = sum(array.nbytes for array in arrays) > _HUGE_PAGE
         try:
-            self._file.seek(offset)
-            for array in arrays:
-                for piece in (array.reshape(-1).view(np.uint8), bytes(-array.nbytes % _ALIGNMENT)):
-                    checksum, rest = zlib.crc32(piece, checksum), memoryview(piece)  # type: ignore[arg-type]
-                    while len(rest):
-                        rest = rest[self._file.write(rest) :]
+            offset = self._append(pieces, _HUGE_PAGE if is_huge else mmap.ALLOCATIONGRANULARITY)
         except OSError as error:
             advice = "cannot hold the binned pages; free some space, or set TMPDIR to another disk"
             raise OSError(
                 error.errno, f"{error.strerror}: {advice}", tempfile.gettempdir()
             ) from error
-        self._end = self._file.tell()
-        return Record(offset, self._end - offset, checksum)
+        self._records.append(Record(offset, self._size - offset, _checksum(pieces)))
+        return self._records[-1]
 
     def mapped(self, record: Record) -> mmap.mmap:
         return mmap.mmap(self._file.fileno(), record.n_bytes, offset=record.offset)
 
-    def read(self, record: Record, into: np.ndarray) -> None:
-        """One thread at a time."""
-        self._file.seek(record.offset)
-        rest = into[: record.n_bytes].data
-        while len(rest) and (count := self._file.readinto(rest)):
-            rest = rest[count:]
-        if len(rest):
-            raise _damage()
-
-    def verify(self, records: Sequence[Record]) -> None:
+    def verify(self) -> None:
         room = np.empty(1 << 20, np.uint8)
-        for offset, n_bytes, expected in records:
-            checksum = 0
-            for start in range(0, n_bytes, len(room)):
-                self.read(own := Record(offset + start, min(len(room), n_bytes - start), 0), room)
-                checksum = zlib.crc32(room[: own.n_bytes].data, checksum)
-            if checksum != expected:
-                raise _damage()
+        for offset, n_bytes, expected in self._records:
+            starts = range(0, n_bytes, len(room))
+            if _checksum(self.fill(room[: n_bytes - at], offset + at) for at in starts) != expected:
+                raise self._damage()
+
+    def _damage(self) -> OSError:
+        return OSError(
+            f"a binned page in {tempfile.gettempdir()} is damaged, so the fit cannot be trusted; "
+            "check that disk, or set TMPDIR to another"
+        )
 
 
-def _damage() -> OSError:
-    return OSError(
-        f"a binned page in {tempfile.gettempdir()} is damaged, so the fit cannot be trusted; "
-        "check that disk, or set TMPDIR to another"
-    )
+def _checksum(pieces: Iterable[Any]) -> int:
+    checksum = 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
+    return checksum

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.spill import Packing, Record, SpillFile
+from gbdt_gpu.backends.spill import Packing, SpillFile
 
 
 def _advise(memory: mmap.mmap | None, advice: str) -> None:
@@ -23,7 +23,6 @@ class HostStore:
         self.places = {"memory": 0, "disk": 0}
         self._room = room
         self._maps: list[mmap.mmap | None] = []
-        self._records: list[Record] = []
 
     @cached_property
     def _file(self) -> SpillFile:
@@ -34,8 +33,7 @@ class HostStore:
         packing = Packing.of([each.nbytes for each in arrays])
         self._room -= packing.n_bytes
         if self._room < 0:
-            self._records.append(self._file.write(arrays))
-            memory = self._file.mapped(self._records[-1])
+            memory = self._file.mapped(self._file.write(arrays))
             views = zip(arrays, packing.starts, strict=True)
             bins = bins.with_arrays([np.ndarray(a.shape, a.dtype, memory, at) for a, at in views])
         self.places["memory" if memory is None else "disk"] += packing.n_bytes
@@ -53,5 +51,5 @@ class HostStore:
             _advise(memory, "MADV_DONTNEED")
 
     def verify(self) -> None:
-        if self._records:
-            self._file.verify(self._records)
+        if self.places["disk"]:
+            self._file.verify()

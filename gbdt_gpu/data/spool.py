@@ -1,14 +1,9 @@
-"""Temporary files without a name: they are gone once nothing refers to them, or the process dies.
-
-They are read with pread, which any thread or forked child may do at any time. Pages that are read
-so do not count in the process's memory, as mapped ones do.
-"""
+"""Columns of the input, kept in temporary files."""
 
 import errno
 import mmap
 import os
 import tempfile
-import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gbdt_gpu.backends.spill import NamelessFile
 from gbdt_gpu.data.columns import Rows
 
 _ALIGNMENT = 64
@@ -36,14 +32,10 @@ def needing_room() -> Iterator[None]:
         raise ValueError(f"{folder} has no room for a copy of the input; set TMPDIR") from error
 
 
-class Spool:
-    """Bytes are only ever added, by one thread."""
-
+class Spool(NamelessFile):
     def __init__(self) -> None:
         with needing_room():
-            self._file = tempfile.TemporaryFile(buffering=0, prefix="gbdt-gpu-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close).atexit = False  # type: ignore[misc]
-        self._size = 0
+            super().__init__()
         self._map: mmap.mmap | None = None
 
     def __reduce__(self) -> NoReturn:
@@ -54,23 +46,12 @@ class Spool:
 
     def add(self, pieces: Iterable[Any]) -> int:
         """Write some contiguous buffers end to end, and return where the first begins."""
-        start = self._size = -(-self._size // _ALIGNMENT) * _ALIGNMENT
-        for piece in pieces:
-            left = np.frombuffer(piece, np.uint8)
-            with needing_room():
-                while len(left):
-                    count = os.pwrite(self._file.fileno(), left.data, self._size)
-                    left, self._size = left[count:], self._size + count
-        return start
+        with needing_room():
+            return self._append(pieces, _ALIGNMENT)
 
-    def fill(self, array: np.ndarray, offset: int) -> np.ndarray:
-        left = array.view(np.uint8)
-        while len(left):
-            if not (count := os.preadv(self._file.fileno(), [left.data], offset)):
-                fault = "the temporary copy of the input ends early; read the data again"
-                raise OSError(errno.EIO, fault, tempfile.gettempdir())
-            left, offset = left[count:], offset + count
-        return array
+    def _damage(self) -> OSError:
+        fault = "the temporary copy of the input ends early; read the data again"
+        return OSError(errno.EIO, fault, tempfile.gettempdir())
 
     def column(self, pieces: Iterable[np.ndarray], dtype: np.dtype) -> "Spooled":
         start = self.add(np.ascontiguousarray(piece, dtype) for piece in pieces)

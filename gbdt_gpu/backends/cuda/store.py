@@ -84,8 +84,7 @@ class DeviceStore:
             return None
         if isinstance(source := self._away[turn].source, np.ndarray):
             return source
-        self._file.read(source, self._staging[turn % 2])
-        return self._staging[turn % 2][: source.n_bytes]
+        return self._file.fill(self._staging[turn % 2][: source.n_bytes], source.offset)
 
     @reports_faults
     def _start(self, turn: int, source: np.ndarray | None) -> Any:
@@ -115,5 +114,5 @@ class DeviceStore:
                     self._finish(copy)
 
     def verify(self) -> None:
-        if records := [each.source for each in self._away if isinstance(each.source, Record)]:
-            self._file.verify(records)
+        if self.places["disk"]:
+            self._file.verify()
