@@ -46,9 +46,8 @@ class SparseTable:
     @property
     def shape(self) -> tuple[int, int]:
         n_rows, width = map(int, self.matrix.shape)
-        return n_rows if self.kept is None else len(self.kept), width if self.used is None else len(
-            self.used
-        )
+        n_rows = n_rows if self.kept is None else len(self.kept)
+        return n_rows, width if self.used is None else len(self.used)
 
     def select(self, rows: np.ndarray) -> "SparseTable":
         return replace(self, kept=rows if self.kept is None else self.kept[rows])

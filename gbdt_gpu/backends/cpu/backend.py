@@ -122,11 +122,8 @@ class CpuWorkspace:
 
     def _find_lists(self, routes: np.ndarray) -> np.ndarray:
         """Empty if the rows are best walked down the trees."""
-        n_outputs, n_columns, lists = (
-            len(self._scores),
-            len(self._bins.columns),
-            np.empty(0, np.int64),
-        )
+        n_outputs, n_columns = len(self._scores), len(self._bins.columns)
+        lists = np.empty(0, np.int64)
         if self._made is not None:
             made = np.frombuffer(self._made, routes.dtype).copy()
             lists = scores.find_lists(routes, made, n_outputs, n_columns)

@@ -104,12 +104,8 @@ def _bin_rows(
                     level = levels[unsigned(first + found[i])]
                     if values[i] < level or values[i] > level:
                         stray[start + i, feature] = True
-                shift, own_default, free, lost = (
-                    first - offsets[head],
-                    defaults[place],
-                    defaults[head],
-                    0,
-                )
+                shift, own_default, free = first - offsets[head], defaults[place], defaults[head]
+                lost = 0
                 for i in range(len(values)):
                     wants, vacant = found[i] != own_default, stored[i] == free
                     lost += wants & (not vacant)
@@ -183,10 +179,8 @@ def _transpose(listed: Listed) -> None:
         for cell in listed.cells[listed.starts[row] : listed.starts[row + 1]]:
             feature = listed.feature_of[cell]
             ends[feature] -= 1
-            listed.rows[ends[feature]], listed.bins[ends[feature]] = (
-                row,
-                cell - listed.offsets[feature],
-            )
+            listed.rows[ends[feature]] = row
+            listed.bins[ends[feature]] = cell - listed.offsets[feature]
 
 
 def adopt_bins(layout: BinLayout, columns: np.ndarray, entries: Entries, n_threads: int) -> Bins:

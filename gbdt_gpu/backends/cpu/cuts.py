@@ -234,12 +234,8 @@ def examiner_for(criterion: Criterion, one_plane: bool) -> Any:
         """`out` is the CUTs, and the cells, which begin as zeros."""
         if lead(team, this_call()):
             return
-        borders, n_places, n_nodes, me = (
-            given[0].borders,
-            len(given[0].places),
-            len(out[0]),
-            team.worker,
-        )
+        borders, n_places = given[0].borders, len(given[0].places)
+        n_nodes, me = len(out[0]), team.worker
         n_blocks = min(n_places, 1 + _TASKS_PER_THREAD * team.size // n_nodes)
         words, bins, marks, left, present, starts, pairs = room
         while True:

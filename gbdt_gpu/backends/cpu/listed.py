@@ -65,11 +65,8 @@ def prefetch_ahead(
 
 @inline
 def _set_reach(listed: Listed, cells: np.ndarray, feature: int, l2: float, out: np.ndarray) -> None:
-    first, stop, default = (
-        listed.offsets[feature],
-        listed.offsets[feature + 1],
-        listed.defaults[feature],
-    )
+    first, stop = listed.offsets[feature], listed.offsets[feature + 1]
+    default = listed.defaults[feature]
     missing = (cells[first, 0], cells[first, 1]) if default != MISSING_BIN else (0, 0)
     score, size, mass = 0.0, 0, missing[1]
     if mass > 0:

@@ -38,10 +38,8 @@ def _scan_part(
     first_listed, bar = places.first_place[-1], scan.bar_for(member, family, best, True)
     # Listed features come in the order of their numbers, so a later one loses a tie.
     reaches, has_reach = slots.reaches[slot], slots.lambdas[slot, part] == family["reg_lambda"]
-    features, offsets = (
-        scratch[: list_live(slots, slot, part, scratch)],
-        places.offsets[first_listed:],
-    )
+    features = scratch[: list_live(slots, slot, part, scratch)]
+    offsets = places.offsets[first_listed:]
     first_read = member.counts if len(member.counts) else member.cells
     for index, feature in enumerate(features):
         if not has_reach:

@@ -78,13 +78,10 @@ def tiles_size(gpu: Gpu, n_columns: int, n_rows: int) -> int:
 def pack(
     gpu: Gpu, columns: DeviceArray, chosen: DeviceArray, n_rows: int, tiles: DeviceArray
 ) -> None:
-    kernel, width = (
-        gpu.kernel(programs.packing(columns.dtype), "pack_columns"),
-        tile_width(gpu, chosen.size),
-    )
-    kernel(
-        gpu.each(kernel, tiles.size // width), columns, chosen, chosen.size, n_rows, width, tiles
-    )
+    kernel = gpu.kernel(programs.packing(columns.dtype), "pack_columns")
+    width = tile_width(gpu, chosen.size)
+    grid = gpu.each(kernel, tiles.size // width)
+    kernel(grid, columns, chosen, chosen.size, n_rows, width, tiles)
 
 
 def bin_table(gpu: Gpu, table: Table, layout: BinLayout) -> tuple[Bins, np.ndarray, np.ndarray]:

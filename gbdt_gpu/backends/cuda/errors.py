@@ -1,10 +1,9 @@
 """How a GPU's absence and its faults are reported."""
 
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from gbdt_gpu.formulas.primitives import Function
 
 
 class NoGpuError(RuntimeError):

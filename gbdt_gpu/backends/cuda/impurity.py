@@ -54,12 +54,8 @@ class CudaImpurity:
     ) -> DeviceArray:
         gpu, n_nodes = self._gpu, len(borders) - 1
         if (cuts := self._cuts.take(n_nodes * len(places))).size:
-            cells = (
-                self._places.holding(places),
-                len(places),
-                self._held.places.offsets,
-                *self._pool,
-            )
+            uploaded = self._places.holding(places)
+            cells = uploaded, len(places), self._held.places.offsets, *self._pool
             kernel = gpu.kernel(self._scan, "accumulate_cells")
             kernel(warp_each(kernel, families.size * len(places)), families, families.size, *cells)
             kernel, nodes = gpu.kernel(self._scan, "find_cuts"), self._borders.holding(borders)

@@ -12,10 +12,8 @@ from gbdt_gpu.backends.records import ROUTE
 
 class ScoreUpdate:
     def __init__(self, gpu: Gpu, bins: Bins, n_outputs: int, max_nodes: int) -> None:
-        program, reserved = (
-            programs.scores(bins.columns.dtype, bool(bins.entries)),
-            min(max_nodes, RESERVED_NODES),
-        )
+        program = programs.scores(bins.columns.dtype, bool(bins.entries))
+        reserved = min(max_nodes, RESERVED_NODES)
         self._kernel = gpu.kernel(program, "update_scores")
         self._grid = gpu.each(self._kernel, bins.n_rows)
         table = bins.tiles, bins.tile_width, bins.layout.n_columns, *bins.listed, bins.n_rows

@@ -49,10 +49,8 @@ class SplitSearch:
 
     def find(self, families: DeviceArray, rules: np.ndarray | None) -> np.ndarray:
         count, n_places = families.size, self._histograms.layout.n_places
-        candidates, splits = (
-            self._scan_features(families, rules, None),
-            self._splits.part(0, 2 * count),
-        )
+        candidates = self._scan_features(families, rules, None)
+        splits = self._splits.part(0, 2 * count)
         self._pick((2 * count, 1), families, n_places, candidates, splits)
         return self._gpu.download(splits).reshape(count, 2)
 
