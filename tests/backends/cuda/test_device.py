@@ -16,6 +16,8 @@ from tests.emulator.device import EmulatedDevice
 cupy = pytest.importorskip("cupy")
 from gbdt_gpu.backends.cuda import device  # noqa: E402
 
+CudaError = cupy.cuda.runtime.CUDARuntimeError
+
 
 def methods(kind):
     found = inspect.getmembers(kind, inspect.isfunction)
@@ -59,6 +61,7 @@ def lazy_cupy(monkeypatch):
             ctypes.memmove(target, source, nbytes)
 
     fake.cuda.alloc, fake.cuda.alloc_pinned_memory = HostMemory, pin
+    fake.cuda.runtime.CUDARuntimeError = CudaError
     fake.cuda.Stream().synchronize = synchronize
     fake.cuda.runtime.memcpyAsync = lambda *copy: queue.append(copy)
     fake.cuda.runtime.getDeviceProperties.return_value = {
@@ -90,6 +93,36 @@ def test_it_goes_back_only_to_a_gpu_that_was_in_use(lazy_cupy, context, visited)
     cuda.driver.ctxGetCurrent.return_value, cuda.runtime.getDevice.return_value = context, 0
     device.Device(1).wait_for_others()
     assert {call.args[0] for call in cuda.runtime.setDevice.call_args_list} == visited
+
+
+def test_dlpack_opens_no_other_gpu(lazy_cupy):
+    fake, runtime = lazy_cupy[0], lazy_cupy[0].cuda.runtime
+    fake.cuda.driver.ctxGetCurrent.return_value = 0
+    fake.from_dlpack = lambda array: runtime.setDevice.call_args.args  # CuPy goes back to this
+    assert device.Device.from_dlpack(mock.Mock(__dlpack_device__=lambda: (2, 1))) == (1,)
+
+
+def test_a_pointer_is_looked_up_again_with_a_context(lazy_cupy):
+    runtime = lazy_cupy[0].cuda.runtime
+    runtime.pointerGetAttributes.side_effect = CudaError(1), mock.Mock(device=1)
+    assert device.Device.holding(512) == 1
+    runtime.memGetInfo.assert_called_once()
+
+
+@pytest.mark.parametrize(("limit", "free"), [(0, 1050), (400, 100), (200, 0), (9999, 1050)])
+def test_free_memory_keeps_to_the_pools_limit(lazy_cupy, limit, free):
+    fake, pool = lazy_cupy[0], lazy_cupy[0].get_default_memory_pool()
+    fake.cuda.runtime.memGetInfo.return_value = 1000, 2000
+    pool.free_bytes, pool.used_bytes, pool.get_limit = lambda: 50, lambda: 300, lambda: limit
+    assert device.Device(0).free_bytes() == free
+
+
+@pytest.mark.parametrize(("status", "error"), [(2, MemoryError), (700, CudaError)])
+def test_an_allocator_without_a_pool_runs_out_of_memory_too(lazy_cupy, status, error):
+    assert "MemoryAllocation" in str(CudaError(2))
+    lazy_cupy[0].cuda.alloc = mock.Mock(side_effect=CudaError(status))
+    with pytest.raises(error):
+        device.Device(0).allocate(8)
 
 
 def test_a_launch_passes_cupy_a_cubin_and_typed_scalars(lazy_cupy):

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
+from gbdt_gpu.backends.cuda.foreign import on_device
 from gbdt_gpu.backends.cuda.records import SCALARS
 from gbdt_gpu.data.inputs import as_input
 from tests import tables
 from tests.conftest import require_gpu
+from tests.emulator.device import KernelFault
 
 
 class OnDevice:
@@ -112,6 +114,22 @@ def test_arrays_that_cannot_be_read_are_refused(cuda):
         as_input(OnDevice(cuda, np.zeros((2, 2), complex)))
     with pytest.raises(ValueError, match="2-dimensional"):
         as_input(OnDevice(cuda, np.zeros(4)))
+
+
+def test_a_pointer_to_the_host_is_refused(cuda):
+    host = np.zeros((2, 2))
+    X = OnDevice(cuda, host)
+    X.__cuda_array_interface__["data"] = host.ctypes.data, True
+    with pytest.raises(ValueError, match="no GPU holds"):
+        as_input(X)
+
+
+def test_another_librarys_array_is_read_only_after_its_stream(emulated):
+    backend, host = emulated.backend, np.arange(4.0)[:, None]
+    array = on_device(OnDevice(emulated, host))
+    with pytest.raises(KernelFault, match="another library"):
+        backend.gpu.download(array.memory)
+    assert backend.vectors.get(backend.vectors.adopt(array)).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.gpu

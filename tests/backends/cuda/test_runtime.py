@@ -1,6 +1,7 @@
 """The launcher's checks, and what a fit asks of the device."""
 
 import gc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -72,6 +73,20 @@ def test_a_fit_frees_its_device_memory(emulated):
     before = live_bytes()
     emulated.train(X, tables.labels(X), n_estimators=2).predict(X, **emulated.params)
     assert live_bytes() == before
+
+
+@pytest.mark.parametrize("call", ["allocate", "zero", "upload", "wait", "wait_for_others"])
+def test_a_kernels_fault_is_reported_from_whichever_call_meets_it(emulated, call, monkeypatch):
+    gpu = emulated.backend.gpu
+    monkeypatch.setattr(gpu.device, call, mock.Mock(side_effect=RuntimeError("IllegalAddress")))
+
+    def work():
+        gpu.zero(gpu.upload(np.ones(1)))
+        gpu.wait()
+        gpu.wait_for_others()
+
+    with pytest.raises(runtime.GpuError, match=r"^work on the GPU has failed \(IllegalAddress\)"):
+        work()
 
 
 def test_a_forked_process_is_told_what_to_do(monkeypatch):
