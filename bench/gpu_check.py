@@ -36,30 +36,34 @@ def _sanitizer() -> str | None:
 def steps(rehearse: bool) -> list[Step]:
     """The likeliest to teach something come first, since late ones may find the time spent."""
     part = [sys.executable, "-m", "bench.gpu_steps", *["--rehearse"] * rehearse]
+    cases = [*part, "small-cases"]
     tests = ["-m", "emulated", "tests/backends/test_predict.py"] if rehearse else ["-m", "gpu"]
     if not rehearse and importlib.util.find_spec("xdist"):
         tests += ["-n", "auto", "--maxprocesses", "4"]  # most of their time goes to NumPy's side
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--maxfail=20", *tests]
 
-    def sanitize(tool: str) -> Step:
-        wrapper = [] if rehearse else [_sanitizer() or "", "--tool", tool, "--error-exitcode", "1"]
-        command = [*wrapper, *part, "small-cases"]
-        return Step(f"compute-sanitizer {tool}", command if command[0] else [], 45)
+    def sanitize(tool: str) -> list[Step]:
+        if rehearse:  # the emulator makes all four kinds of check in one run
+            return [Step("The emulator's checks", cases, 45)] if tool == "memcheck" else []
+        command = [_sanitizer() or "", "--tool", tool, "--error-exitcode", "1", *cases]
+        return [Step(f"compute-sanitizer {tool}", command if command[0] else [], 45)]
 
     def timings(shape: str, seconds: int) -> Step:
         return Step(f"Timings: {shape} (generated data)", [*part, shape], seconds, markdown=True)
 
-    return [
-        Step("Machine and self-test", [*part, "doctor"], 60),
+    planned = [
+        Step("Machine, self-test and kernels", [*part, "doctor"], 60),
         Step("Parity tests", pytest, 150),
-        sanitize("memcheck"),
+        *sanitize("memcheck"),
         timings("tall", 100),
-        sanitize("racecheck"),
+        *sanitize("racecheck"),
         timings("classes", 60),
         timings("wide", 130),
-        sanitize("initcheck"),
-        sanitize("synccheck"),
+        *sanitize("initcheck"),
+        *sanitize("synccheck"),
     ]
+    # A first rehearsal waits for g++ to compile every program.
+    return [step._replace(seconds=TOTAL_SECONDS) for step in planned] if rehearse else planned
 
 
 def _execute(command: list[str], seconds: float) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import json
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -23,29 +24,67 @@ from bench.race import Result
 from bench.tables import Shape, generate
 from bench.worker import measure
 from gbdt_gpu.api import selftest
-from gbdt_gpu.backends.cuda import runtime, tuning
+from gbdt_gpu.backends.cuda import programs, runtime, tuning
 from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.cuda.launching import Kernel
 from gbdt_gpu.cli import run
 from gbdt_gpu.params import Params
 
+_DEFINED = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\s*\(")
 _EXPLAINED = 20_000
 _REHEARSAL = {"tall": Shape(300, 28), "wide": Shape(60, 40), "classes": Shape(100, 14, 3, 4)}
 
 
+def kernels_by_file() -> dict[str, list[str]]:
+    """From the text of kernels/, so that a file that no program names counts too."""
+    paths = sorted(programs.KERNELS.glob("*.cu*"))
+    return {path.name: _DEFINED.findall(path.read_text("utf-8")) for path in paths}
+
+
+@contextmanager
+def launching_every_kernel() -> Iterator[None]:
+    """Print each kernel's launches within this, and exit with a failure if one has none."""
+    launch, counts = Kernel.__call__, Counter[str]()
+
+    def counted(kernel: Kernel, *arguments: Any) -> None:
+        launch(kernel, *arguments)
+        counts[kernel.name] += 1
+
+    with mock.patch.object(Kernel, "__call__", counted):
+        yield
+    files = {file: names for file, names in kernels_by_file().items() if names}
+    every = [name for names in files.values() for name in names]
+    missed = [name for name in every if not counts[name]]
+    print(f"\nLaunched {len(every) - len(missed)} of the {len(every)} kernels, so many times:")
+    for file, names in files.items():
+        print(f"  {file}: " + ", ".join(f"{name} {counts[name]}" for name in names))
+    if missed:
+        raise SystemExit(f"never launched: {', '.join(missed)}; add a case to api/selftest.py")
+
+
+def doctor() -> None:
+    """It runs the self-test afresh."""
+    with launching_every_kernel():
+        if status := run(["doctor"]):
+            raise SystemExit(status)
+        runtime.open_gpu()  # no driver is in order for the doctor, but not here
+
+
 def small_cases() -> None:
     """Every kernel on little data, for compute-sanitizer."""
-    if (verdict := selftest.run_self_test(CudaBackend(runtime.open_gpu()))) != selftest.PASSED:
-        raise SystemExit(f"the self-test {verdict}")
+    with launching_every_kernel():
+        if (verdict := selftest.run_self_test(CudaBackend(runtime.open_gpu()))) != selftest.PASSED:
+            raise SystemExit(f"the self-test {verdict}")
     print("The models equal NumPy's.")
 
 
 @contextmanager
 def _timed_launches() -> Iterator[tuple[dict[str, float], Counter[str]]]:
-    device, launch = runtime.open_gpu().device, runtime.Kernel.__call__
+    device, launch = runtime.open_gpu().device, Kernel.__call__
     seconds: dict[str, float] = {}
     counts: Counter[str] = Counter()
 
-    def timed(kernel: runtime.Kernel, *arguments: Any) -> None:
+    def timed(kernel: Kernel, *arguments: Any) -> None:
         device.wait()
         start = time.perf_counter()
         launch(kernel, *arguments)
@@ -53,7 +92,7 @@ def _timed_launches() -> Iterator[tuple[dict[str, float], Counter[str]]]:
         seconds[kernel.name] = seconds.get(kernel.name, 0.0) + time.perf_counter() - start
         counts[kernel.name] += 1
 
-    with mock.patch.object(runtime.Kernel, "__call__", timed):
+    with mock.patch.object(Kernel, "__call__", timed):
         yield seconds, counts
 
 
@@ -146,10 +185,8 @@ def main() -> None:
         mock.patch.object(tuning, "folder", return_value=Path(empty)),
     ):
         if options.step == "doctor":
-            status = run(["doctor"])
-            runtime.open_gpu()  # no driver is in order for the doctor, but not here
-            raise SystemExit(status)
-        if options.step == "small-cases":
+            doctor()
+        elif options.step == "small-cases":
             small_cases()
         elif options.rehearse:
             with mock.patch.object(tuning, "LARGE", 0):

@@ -1,15 +1,15 @@
 """Choosing a device, and the self-test that guards a GPU."""
 
 import logging
-import re
 import sys
 from dataclasses import replace
 
 import pytest
 
 import gbdt_gpu as gg
+from bench.gpu_steps import launching_every_kernel
 from gbdt_gpu.api import devices, selftest
-from gbdt_gpu.backends.cuda import driver, programs, runtime
+from gbdt_gpu.backends.cuda import driver, runtime
 from gbdt_gpu.cli import run
 from gbdt_gpu.params import parse_params
 from tests import tables
@@ -68,18 +68,9 @@ def test_without_cupy_or_numba_auto_falls_back_to_numpy(monkeypatch):
         train("cuda")
 
 
-def test_the_self_test_passes(cuda):
-    assert selftest.run_self_test(cuda.backend) == selftest.PASSED
-
-
-def test_the_self_test_launches_every_kernel(emulated):
-    counts = emulated.backend.gpu.device.counts
-    before = counts.copy()
-    selftest.run_self_test(emulated.backend)
-    sources = "".join(path.read_text() for path in programs.KERNELS.glob("*.cu"))
-    kernels = re.findall(r"__global__ .*\n(\w+)", sources)
-    assert len(kernels) > 10
-    assert set(kernels) <= set(counts - before)
+def test_the_self_test_passes_and_launches_every_kernel(cuda):
+    with launching_every_kernel():
+        assert selftest.run_self_test(cuda.backend) == selftest.PASSED
 
 
 @pytest.mark.emulated

@@ -1,11 +1,12 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from bench import gpu_check
+from bench import gpu_check, gpu_steps
 from bench.gpu_check import Step
-from gbdt_gpu.backends.cuda import histogram, partition
+from gbdt_gpu.backends.cuda import histogram, partition, programs
 
 
 @pytest.mark.emulated
@@ -16,11 +17,25 @@ def test_a_rehearsal_runs_every_step_and_times_the_kernels(tmp_path):
     assert done.returncode == 0, report
     assert "REHEARSAL" in report.splitlines()[0]
     for step in gpu_check.steps(rehearse=False):
-        assert f"- {step.title}: passed" in report
+        title = "The emulator's checks" if "sanitizer" in step.title else step.title
+        assert f"- {title}: passed" in report
+    count = sum(path.read_text().count("__global__") for path in programs.KERNELS.iterdir())
+    assert report.count(f"Launched {count} of the {count} kernels") == 2
     for kernel in ("build_histograms", "scan_features", "partition_rows", "update_scores"):
         assert f"| {kernel} |" in report
     for shape in (*partition.SHAPES, *histogram.shapes(16, 64 << 10)):
         assert f"| {shape} |" in report
+
+
+def test_a_kernel_that_is_never_launched_fails_the_check(emulated, capsys):
+    v = emulated.backend.vectors
+    with (
+        pytest.raises(SystemExit, match=r"never launched: apply_formula, .*, scatter, ") as caught,
+        gpu_steps.launching_every_kernel(),
+    ):
+        v.take(v.put(np.ones(2)), v.put(np.zeros(1)))
+    assert " take," not in str(caught.value)
+    assert "indexing.cu: take 1, scatter 0" in capsys.readouterr().out
 
 
 def test_it_goes_on_after_a_crash_or_a_hang_and_writes_as_it_goes(tmp_path):
