@@ -117,10 +117,8 @@ def resources(log: str) -> dict[str, tuple[int, int]]:
     """Each kernel's registers and static shared bytes, from the compiler's log."""
     found = {}
     for entry in log.split("Compiling entry function")[1:]:
-        shared, registers = (
-            re.search(r"(\d+) bytes smem", entry),
-            re.findall(r"Used (\d+) reg", entry),
-        )
+        shared = re.search(r"(\d+) bytes smem", entry)
+        registers = re.findall(r"Used (\d+) reg", entry)
         found[entry.split("'")[1]] = int(registers[0]), int(shared[1]) if shared else 0
     return found
 

@@ -82,10 +82,8 @@ def _workspace(device: DryDevice, work: Work) -> Any:
         gpu.empty(binning.tiles_size(gpu, work.columns, work.rows), NARROW_BIN) for _ in range(2)
     )
     width, places = binning.tile_width(gpu, work.columns), binning.upload_places(gpu, layout)
-    bins, nodes = (
-        binning.Bins(layout, work.rows, width, places, tiles, columns),
-        work.outputs << DEPTH,
-    )
+    bins = binning.Bins(layout, work.rows, width, places, tiles, columns)
+    nodes = work.outputs << DEPTH
     loss, labels = SOFTMAX if work.outputs > 1 else LOGISTIC, np.zeros(work.rows)
     return CudaBackend(gpu).workspace(
         bins, Problem(loss, labels, None, np.zeros(work.outputs), 2 * nodes, nodes, False)
@@ -108,10 +106,8 @@ def blocks_with_work(work: Work, level: int, device: DryDevice | None = None) ->
     found = {kernel: grid[0] * grid[1] for kernel, grid in device.grids.items()}
     width = binning.tile_width(Gpu(0, device), work.columns)
     panels = histogram.shapes(width, device.properties.shared_bytes)[0].panels
-    tiles, chunk = (
-        -(-work.columns // (panels * binning.PANEL_FEATURES)),
-        np.prod(partition.SHAPES[0]),
-    )
+    tiles = -(-work.columns // (panels * binning.PANEL_FEATURES))
+    chunk = np.prod(partition.SHAPES[0])
     for kernel, items, overhead in (
         ("build_histograms", np.full(count * tiles, work.rows >> level), FLUSH_COST),
         ("partition_rows", np.full(count, work.rows >> max(0, level - 1)), int(chunk)),

@@ -77,17 +77,11 @@ def _work(layout: BinLayout, trees: tuple[np.ndarray, ...]) -> Work:
             left = tree["left"][level]
             level = left[left != NONE, None] + np.arange(2)
             rows, level = tree["rows"][level], level.ravel()
-            built, divided, pairs = (
-                built + int(rows.min(axis=1).sum()),
-                divided + int(rows.sum()),
-                pairs + len(rows),
-            )
-    sizes = (
-        layout.n_columns,
-        layout.n_places,
-        layout.n_cells,
-        int(layout.sizes[layout.bundled].sum()),
-    )
+            built += int(rows.min(axis=1).sum())
+            divided += int(rows.sum())
+            pairs += len(rows)
+    bundled_cells = int(layout.sizes[layout.bundled].sum())
+    sizes = layout.n_columns, layout.n_places, layout.n_cells, bundled_cells
     return Work(n_rows, len(trees), *sizes, pairs, built / n_rows, divided / n_rows)
 
 
