@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, NamedTuple
 
+from gbdt_gpu import extras
+
 SCHEME = "s3://"
 _BLOCK_BYTES = 16 << 20
 _CODES: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
@@ -68,14 +70,11 @@ class Url:
 
     @contextmanager
     def _store(self) -> Iterator[Any]:
-        try:
-            from s3fs import S3FileSystem
-        except ImportError as error:
-            raise ImportError(f"{self} needs s3fs: pip install 'gbdt-gpu[s3]'") from error
+        s3fs = extras.require("s3fs", "s3", self.text)
         if not self.parts[0]:
             raise OSError(errno.EINVAL, "it names no bucket", self.text)
         try:
-            yield S3FileSystem(use_listings_cache=False)
+            yield s3fs.S3FileSystem(use_listings_cache=False)
         except Exception as error:  # botocore's and aiohttp's have no common class
             code = _CODES.get(type(error), errno.EIO)
             # For a missing object, s3fs gives only its name.

@@ -1,31 +1,23 @@
 """`gbdt-gpu doctor`."""
 
-import json
 import os
 import platform
-import shlex
-import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from importlib import metadata
 from typing import NamedTuple
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 import typer
 
+from gbdt_gpu import extras
 from gbdt_gpu.api.selftest import PASSED, run_self_test
 from gbdt_gpu.backends.cuda import compiler, driver, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.params import Params
 
-_CUPY_PACKAGES = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
-_PACKAGES = ("gbdt-gpu", "numpy", "numba", *_CUPY_PACKAGES, "cuda-bindings", "cuda-toolkit")
+_PACKAGES = ("gbdt-gpu", "numpy", "numba", *extras.CUPY_PACKAGES, "cuda-bindings", "cuda-toolkit")
 _DRIVER_REMEDY = (
     "install NVIDIA's driver, 525 or later; on Ubuntu: sudo ubuntu-drivers install && sudo reboot "
     "(a container needs: docker run --gpus all)"
 )
-_PIP = f"{shlex.quote(sys.executable)} -m pip"
 
 
 class Finding(NamedTuple):
@@ -34,38 +26,8 @@ class Finding(NamedTuple):
     remedy: str = ""
 
 
-def _installed(packages: tuple[str, ...]) -> dict[str, str]:
-    versions = {}
-    for name in packages:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
-
-
-def install_command(extra: str) -> str:
-    """The command that adds an extra, from wherever this copy of the project came."""
-    try:
-        origin = json.loads(metadata.distribution("gbdt-gpu").read_text("direct_url.json") or "{}")
-    except metadata.PackageNotFoundError:
-        origin = {}
-    url = origin.get("url", "")
-    if "vcs_info" in origin:
-        vcs = origin["vcs_info"]
-        requirement = f"gbdt-gpu[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
-    elif url.startswith("file:"):
-        requirement = f"{url2pathname(urlparse(url).path)}[{extra}]"
-    else:
-        requirement = f"gbdt-gpu[{extra}] @ {url}" if url else f".[{extra}]"
-    editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
-    return f"{_PIP} install {editable}{shlex.quote(requirement)}"
-
-
 def _package_remedy() -> str:
-    extra = driver.suitable_extra() or "cuda13"
-    # CuPy's packages all install the same folder, so any other must go first.
-    cupies = list(_installed(_CUPY_PACKAGES))
-    clashing = cupies not in ([], [f"cupy-{extra}x"])
-    return f"{_PIP} uninstall -y {' '.join(cupies)} && " * clashing + install_command(extra)
+    return extras.install_command(driver.suitable_extra() or "cuda13")
 
 
 def _start_remedy(error: str) -> str:
@@ -103,7 +65,7 @@ def _examine_gpu(ordinal: int) -> Iterator[Finding]:
 
 def _examine() -> Iterator[Finding]:
     yield Finding("Python", f"{platform.python_version()}, {Params().threads} CPU threads")
-    yield Finding("Packages", ", ".join(map(" ".join, _installed(_PACKAGES).items())))
+    yield Finding("Packages", ", ".join(map(" ".join, extras.installed(_PACKAGES).items())))
     version = driver.cuda_version()
     if version is None:
         yield Finding("Driver", "none found, so training uses the CPU", _DRIVER_REMEDY)

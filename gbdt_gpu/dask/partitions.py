@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu import extras
+
 ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "event")
 
 
 def require_dask() -> Any:
-    try:
-        import distributed
-    except ImportError as error:
-        raise ImportError("a cluster needs Dask: pip install 'gbdt-gpu[dask]'") from error
-    return distributed
+    return extras.require("distributed", "dask", "a cluster")
 
 
 class Bound:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu import extras
 from gbdt_gpu.explain.columns import Values
 from gbdt_gpu.explain.text import shortened
 
@@ -18,10 +19,7 @@ _FARTHEST = 1e300
 
 
 def require_matplotlib() -> None:
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError as error:
-        raise ImportError("plots need matplotlib: pip install 'gbdt-gpu[plot]'") from error
+    extras.require("matplotlib", "plot", "plotting")
 
 
 def axes(given: Any, height: float = HEIGHT, width: float = WIDTH) -> Any:

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from gbdt_gpu import extras
 from gbdt_gpu.backends.cuda import compiler, driver, runtime
 from gbdt_gpu.cli import run
 
@@ -40,8 +41,7 @@ def test_missing_packages_come_with_the_command_for_this_driver_and_card(
     monkeypatch.setattr(compiler, "nvrtc_version", absent)
     assert run(["doctor"]) == 1
     last = capsys.readouterr().out.splitlines()[-1]
-    assert f"{sys.executable} -m pip install" in last
-    assert last.endswith(f"[{extra}]'")
+    assert last.endswith(extras.install_command(extra))
 
 
 def test_the_wrong_cupy_is_removed_first(monkeypatch, capsys):
@@ -50,7 +50,7 @@ def test_the_wrong_cupy_is_removed_first(monkeypatch, capsys):
 
     monkeypatch.setattr(driver, "cuda_version", lambda: (12, 4))
     monkeypatch.setattr(runtime, "device_class", broken)
-    monkeypatch.setattr(doctor, "_installed", lambda packages: {"cupy-cuda13x": "14"})
+    monkeypatch.setattr(extras, "installed", lambda packages: {"cupy-cuda13x": "14"})
     assert run(["doctor"]) == 1
     assert "uninstall -y cupy-cuda13x && " in capsys.readouterr().out
 

@@ -56,7 +56,7 @@ def test_a_warning_takes_one_line(capsys):
         ("out.txt --format catboost", "'catboost' is not one of"),
         ("out.txt --sparse", "only for xgboost"),
         ("nowhere/out.txt", "its folder does not exist"),
-        ("out.onnx", "pip install 'gbdt-gpu[onnx]'"),
+        ("out.onnx", "gbdt-gpu[onnx]; run:"),
         ("out.txt", "train a model for each quantile_alpha"),
     ],
 )

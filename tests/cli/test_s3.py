@@ -213,4 +213,4 @@ def test_an_object_that_is_replaced_while_it_is_read_is_refused(bucket, store, m
 
 def test_the_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "s3fs", None)
-    assert "pip install 'gbdt-gpu[s3]'" in refusal("inspect s3://bucket/m.json", capsys)
+    assert "gbdt-gpu[s3]; run:" in refusal("inspect s3://bucket/m.json", capsys)

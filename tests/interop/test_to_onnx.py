@@ -118,5 +118,5 @@ def test_a_missing_number_is_still_a_time(tmp_path):
 
 def test_without_the_package_the_error_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"pip install 'gbdt-gpu\[onnx\]'"):
+    with pytest.raises(ImportError, match=r"gbdt-gpu\[onnx\]; run: .* pip install"):
         Onnx(train(X, Y), tmp_path)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu import extras
 from gbdt_gpu.interop.writers.source import distinct_name
 
 ML = "ai.onnx.ml"
@@ -13,13 +14,7 @@ _OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10
 
 
 def _require_onnx() -> Any:
-    try:
-        import onnx
-    except ImportError as error:
-        raise ImportError(
-            f"writing ONNX needs the onnx package: pip install 'gbdt-gpu[onnx]' ({error})"
-        ) from error
-    return onnx
+    return extras.require("onnx", "onnx", "writing ONNX")
 
 
 class Graph:
