@@ -89,7 +89,7 @@ class ClassicEstimator(ModelEstimator):
             feature_names=data._input.names,
             encoding=growth.encoding,
             classes=None if classes is None else tuple(map(storable, classes)),
-            params={n: recordable(settled[n]) for n in self.get_params() if n not in PLACEMENT},
+            params={n: _recordable(settled[n]) for n in self.get_params() if n not in PLACEMENT},
             saw_sparse=data._is_sparse,
             notation=data._notation,
             tree_weights=weights,
@@ -116,7 +116,7 @@ class ClassicEstimator(ModelEstimator):
         return self.model_.predict(X, **placement)
 
 
-def recordable(value: Any) -> Any:
+def _recordable(value: Any) -> Any:
     """JSON's keys are text, which class_weight takes too."""
     return {str(storable(k)): v for k, v in value.items()} if isinstance(value, dict) else value
 

@@ -16,7 +16,7 @@ from gbdt_gpu.classic.nodes import Batch
 from gbdt_gpu.formulas.impurity import Criterion
 from gbdt_gpu.growth.compiling import Step, helper
 
-FEW_LEVELS = 12
+_FEW_LEVELS = 12
 LEVEL_SET = np.dtype([("score", "f8"), ("levels", "u4", (SET_WORDS,))])
 # The lines of a room's sums; and the places of the weight and the rows, after the channels.
 _SIDE, _TOTAL = range(2)
@@ -155,7 +155,7 @@ def _search_for(criterion: Criterion) -> Step:
                 n_classes = 0
                 for channel in range(n_parts):
                     n_classes += room.sums[_TOTAL, channel] != 0
-                if n_classes > 2 and count <= FEW_LEVELS:
+                if n_classes > 2 and count <= _FEW_LEVELS:
                     _try_all(term, room, (count, n_parts), family, best)
                     continue
                 for channel in range(n_parts):

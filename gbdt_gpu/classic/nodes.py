@@ -11,7 +11,7 @@ from gbdt_gpu.growth.nodes import NodeTable
 
 # `depth` counts a multiway split once. A threshold may lie anywhere in a run of bins that are empty
 # in its node, so it is kept beside the bin. `joined` and `gaps` are as in `Details`.
-NOTE = np.dtype(
+_NOTE = np.dtype(
     [("rows", "i8"), ("depth", "i8"), ("threshold", "f8"), ("joined", "?"), ("gaps", "?")]
 )
 
@@ -21,7 +21,7 @@ class SummedNodes(NodeTable):
 
     def __init__(self, capacity: int, layout: BinLayout, n_planes: int) -> None:
         super().__init__(capacity, 1, layout, bounded=False)
-        self.split, self.notes = np.zeros(capacity, SPLIT), np.zeros(capacity, NOTE)
+        self.split, self.notes = np.zeros(capacity, SPLIT), np.zeros(capacity, _NOTE)
         self.sums = np.zeros((1, n_planes, 2), np.int64)
 
     def plant(self) -> np.ndarray:

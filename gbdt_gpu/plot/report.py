@@ -18,7 +18,7 @@ from gbdt_gpu.plot import canvas, page
 from gbdt_gpu.plot.agreement import draw_agreement
 from gbdt_gpu.plot.curves import metrics_in
 
-SHAP_ROWS = 2000
+_SHAP_ROWS = 2000
 _MOST_COLUMNS, _UNFOLDED, _PLOTTED, _FOLLOWED = 1000, 30, 15, 3
 # The browser sets the text, in whatever fonts its letters need. The salt fixes the drawings' ids.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gbdt_gpu"}
@@ -68,14 +68,16 @@ def _curves(model: Model) -> Iterator[str]:
 
 def _shap(model: Model, data: Evidence) -> Iterator[str]:
     n_rows, gains = data.rows.table.shape[0], model.importance()
-    some = f"a random {SHAP_ROWS:,} of " * (n_rows > SHAP_ROWS)
+    some = f"a random {_SHAP_ROWS:,} of " * (n_rows > _SHAP_ROWS)
     yield page.tag("h2", "SHAP values")
     yield page.tag("p", f"What each column adds to a row's score, in {some}{n_rows:,} rows.")
-    summary = partial(plot.shap_summary, model, data.rows, max_rows=SHAP_ROWS, max_columns=_PLOTTED)
+    summary = partial(
+        plot.shap_summary, model, data.rows, max_rows=_SHAP_ROWS, max_columns=_PLOTTED
+    )
     n_used = len(np.flatnonzero(gains))
     yield _picture("SHAP values by column", summary, max(8, min(_PLOTTED, n_used)))
     for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, n_used)]:
-        along = partial(plot.shap_dependence, model, data.rows, column, max_rows=SHAP_ROWS)
+        along = partial(plot.shap_dependence, model, data.rows, column, max_rows=_SHAP_ROWS)
         yield _picture(f"SHAP values along {name_of(model._ensemble, column)}", along)
 
 

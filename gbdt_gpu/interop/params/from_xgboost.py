@@ -12,9 +12,6 @@ from gbdt_gpu.metrics import Metric
 from gbdt_gpu.params.columns import read_directions, read_groups
 
 _RANKING = "lambdarank", "pairwise"
-_TOP_PLACES = 32
-# How a saved configuration shows that lambdarank_num_pair_per_sample was not given.
-_UNSET = 2**32 - 1
 
 
 def params_from_xgboost(params: Mapping[str, Any], *, strict: bool = False) -> dict[str, Any]:
@@ -139,8 +136,8 @@ def _loss_settings(t: Translation) -> None:
 
 
 def _ranking(t: Translation) -> None:
-    top = t.whole("lambdarank_num_pair_per_sample", _UNSET)
-    top = _TOP_PLACES if top == _UNSET else top
+    top = t.whole("lambdarank_num_pair_per_sample", names.UNSET)
+    top = names.TOP_PLACES if top == names.UNSET else top
     if t.word("lambdarank_pair_method", "topk mean") == "mean":
         t.lose("lambdarank_pair_method", "pairs are never drawn at random, so all of them count")
         top = 0

@@ -47,6 +47,9 @@ LACKING_IN_RANKING: dict[str, tuple[Any, str]] = {
     "ndcg_exp_gain": (True, "a row's gain is always 2^label - 1"),
 }
 
+# What XGBoost saves for a lambdarank_num_pair_per_sample that was not set, and what it then uses.
+UNSET, TOP_PLACES = 2**32 - 1, 32
+
 OBJECTIVES = meanings("""
     squared_error=reg:squarederror=reg:linear l1=reg:absoluteerror quantile=reg:quantileerror
     poisson=count:poisson gamma=reg:gamma tweedie=reg:tweedie aft=survival:aft cox=survival:cox

@@ -80,7 +80,7 @@ class _Binary:
         raise ValueError(f"its UBJSON has the unknown marker {marker!r} at byte {self.at - 1}")
 
 
-def read_ubjson(content: bytes) -> Any:
+def _read_ubjson(content: bytes) -> Any:
     reader = _Binary(content)
     document = reader.value()
     require(reader.at == len(content), "its UBJSON goes on past its end")
@@ -90,4 +90,4 @@ def read_ubjson(content: bytes) -> Any:
 def read_either(content: bytes) -> Any:
     """By the content, since XGBoost writes UBJSON under any ending but .json."""
     is_binary = content[:1] == b"{" and content[1:2] in (*_INTEGERS, b"#")
-    return read_ubjson(content) if is_binary else read_json(content)
+    return _read_ubjson(content) if is_binary else read_json(content)

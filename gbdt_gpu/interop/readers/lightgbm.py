@@ -11,6 +11,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding import Encoding
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
+from gbdt_gpu.interop.params import lightgbm_names
 from gbdt_gpu.interop.readers import sources
 from gbdt_gpu.interop.readers.assembly import finished, require_sizes, unsupported_objective
 from gbdt_gpu.interop.readers.columns import Categories, by_position, names_of
@@ -20,17 +21,7 @@ from gbdt_gpu.interop.readers.lightgbm_text import Section, Text, read_text
 from gbdt_gpu.interop.readers.lightgbm_trees import Zeros, read_tree
 
 _VERSIONS = ("v2", "v3", "v4")
-_OBJECTIVES = {
-    "regression": "squared_error",
-    "regression_l1": "l1",
-    "binary": "logistic",
-    "cross_entropy": "logistic",
-    "xentropy": "logistic",
-    "multiclass": "softmax",
-} | {
-    name: name
-    for name in ("huber", "quantile", "poisson", "gamma", "tweedie", "lambdarank", "custom")
-}
+_OBJECTIVES = {**lightgbm_names.OBJECTIVES, "custom": "custom"}
 # By LightGBM's objective: our setting, its name there, and its default there.
 _SETTINGS = {
     "huber": ("huber_delta", "alpha", 0.9),

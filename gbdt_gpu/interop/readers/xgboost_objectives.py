@@ -7,15 +7,12 @@ import numpy as np
 from gbdt_gpu.ensemble.fields import field, require
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.losses import sigmoid
+from gbdt_gpu.interop.params.xgboost_names import OBJECTIVES, TOP_PLACES, UNSET
 from gbdt_gpu.interop.readers.assembly import unsupported_objective
 from gbdt_gpu.interop.readers.xgboost_fields import Version, decimals, optional, whole
-from gbdt_gpu.objectives import OBJECTIVES, STORED
+from gbdt_gpu.objectives import STORED
 
 _RAW = "binary:logitraw"
-_OBJECTIVES = {alias: own.name for own in OBJECTIVES for alias in own.aliases if ":" in alias}
-_OBJECTIVES |= {"reg:linear": "squared_error", _RAW: "logistic"}
-# What XGBoost writes for a number of pairs that was not set, and what it then uses.
-_UNSET, _TOP_PLACES = 2**32 - 1, 32
 # It keeps a probability so far from 0 and 1 before it takes the log odds.
 _LEAST_SHARE, _CLAMPS_SINCE = np.float32(1e-6), (3, 2)
 _SORTS_SINCE = (3, 4)
@@ -44,17 +41,17 @@ def _settings(name: str, document: Any) -> dict[str, Any]:
         }
     own = optional(document, "lambdarank_param", {})
     if name in ("lambdarank", "pairwise") and own.get("lambdarank_pair_method") == "topk":
-        places = whole(own, "lambdarank_num_pair_per_sample", _UNSET)
-        return {"lambdarank_truncation_level": _TOP_PLACES if places == _UNSET else places}
+        places = whole(own, "lambdarank_num_pair_per_sample", UNSET)
+        return {"lambdarank_truncation_level": TOP_PLACES if places == UNSET else places}
     return {}
 
 
 def read_objective(learner: Any, version: Version, notes: list[str]) -> tuple[str, dict[str, Any]]:
     """Our name for it, and its settings."""
     document = field(learner, "objective", dict)
-    if (theirs := field(document, "name", str)) not in _OBJECTIVES:
+    if (theirs := field(document, "name", str)) not in OBJECTIVES:
         raise unsupported_objective(theirs)
-    name = _OBJECTIVES[theirs]
+    name = OBJECTIVES[theirs]
     settings = _settings(name, document)
     if theirs == _RAW:
         notes.append(f"{_RAW} becomes logistic; raw=True predicts what XGBoost does")
