@@ -13,6 +13,7 @@ from gbdt_gpu.cli.export import export
 from gbdt_gpu.cli.inspect import inspect
 from gbdt_gpu.cli.predict import predict
 from gbdt_gpu.cli.train import train
+from gbdt_gpu.reading.roles import NoTargetError
 from gbdt_gpu.reading.terminal import one_line
 
 app = typer.Typer(
@@ -36,6 +37,8 @@ def run(arguments: Sequence[str]) -> int:
         return _fail("interrupted", 130)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except NoTargetError as error:
+        return _fail(str(error), 2)
     except (ValueError, TypeError, RuntimeError, MemoryError, ImportError) as error:
         return _fail(str(error) or type(error).__name__, 1)
     except Exception as error:

@@ -1,8 +1,10 @@
 """`gbdt-gpu train --scheduler`: the workers of a Dask cluster read the files, and train."""
 
+import hashlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gbdt_gpu.api.checkpointing import Checkpointer
@@ -15,8 +17,9 @@ from gbdt_gpu.data.classes import storable
 from gbdt_gpu.files import Location, digest
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.reading import pieces
-from gbdt_gpu.reading.labelled import Reading
-from gbdt_gpu.reading.parts import find_files
+from gbdt_gpu.reading.job import Job, Reading
+from gbdt_gpu.reading.parts import find_files, partition_of
+from gbdt_gpu.reading.shares import Share, joined_readings, read_share
 from gbdt_gpu.reading.terminal import warn
 
 
@@ -25,22 +28,33 @@ class Table(NamedTuple):
 
     blocks: list[Any]
     path: Location
-    job: pieces.Job
-
-
-class Spread(NamedTuple):
-    table: Table
+    job: Job
     n_rows: int
-    reading: Reading
-    styles: Mapping[str, str]
 
 
-def _block(read: pieces.Read) -> dict[str, Any]:
-    return read.block
+def _block(share: Share) -> dict[str, Any]:
+    return share.block
 
 
-def _about(read: pieces.Read | None) -> tuple[int, Reading, Mapping[str, str]] | None:
-    return (len(read.block["y"]), read.reading, read.styles) if read else None
+def _about(share: Share | None) -> tuple[int, Reading] | None:
+    return (len(share.block["y"]), share.reading) if share else None
+
+
+def _digest_of_file(file: Location) -> str:
+    if isinstance(file, Path):
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+    found = hashlib.sha256()
+    for block in file.blocks():
+        found.update(block)
+    return found.hexdigest()
+
+
+def _digest_of_reading(path: Location, job: Job) -> str:
+    """All that decides the rows, beside the files' bytes and what a checkpoint knows anyway."""
+    root, files = find_files(path)
+    cells = [partition_of(file, root) for file in files]
+    return digest(map(repr, (cells, job.hints, job.roles.recorded(), sorted(job.ignore))))
 
 
 class Cluster:
@@ -56,11 +70,11 @@ class Cluster:
     def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> list[Any]:
         return [self._client.submit(Bound(function, *own), pure=False) for own in arguments]
 
-    def read(self, path: Location, job: pieces.Job) -> Spread:
+    def read(self, path: Location, job: Job) -> tuple[Table, Reading]:
         client, path = self._client, path.absolute()
         count = max(1, len(client.nthreads()))
         if (found := pieces.find_pieces(path, job, count)) is None:
-            reads = self._each(pieces.read_share, [(path, job, at, count) for at in range(count)])
+            reads = self._each(read_share, [(path, job, at, count) for at in range(count)])
         else:
             files = list(dict.fromkeys(piece.file for piece in found))
             schemas = client.gather(self._each(pieces.schema_of, [(file,) for file in files]))
@@ -74,17 +88,15 @@ class Cluster:
         about = client.gather(client.map(_about, reads))
         if not any(about):
             raise ValueError(f"{path} has no rows")
-        sizes, readings, styles = zip(*filter(None, about), strict=True)
+        sizes, readings = zip(*filter(None, about), strict=True)
         blocks = client.map(_block, [read for read, own in zip(reads, about, strict=True) if own])
-        reading = job.reading or pieces.joined_readings(readings)
-        return Spread(Table(blocks, path, job), sum(sizes), reading, styles[0])
+        reading = job.reading or joined_readings(readings)
+        return Table(blocks, path, job, sum(sizes)), reading
 
     def _digest(self, table: Table) -> str:
         """By the files, since the blocks depend on how many workers there happen to be."""
-        tasks = self._each(pieces.digest_of_file, [(file,) for file in find_files(table.path)[1]])
-        return digest(
-            [pieces.digest_of_reading(table.path, table.job), *self._client.gather(tasks)]
-        )
+        tasks = self._each(_digest_of_file, [(file,) for file in find_files(table.path)[1]])
+        return digest([_digest_of_reading(table.path, table.job), *self._client.gather(tasks)])
 
     def train(
         self,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 else:
     Location = type("path", (), {})  # Typer takes no union, and shows this name in the help
 
-Command = Callable[..., None]
+_Command = Callable[..., None]
 # Each value may be a list between commas too.
 _LISTS = ("eval_metric", "quantile_alpha")
 
@@ -40,13 +40,13 @@ def _annotation(name: str, help: str | None) -> Any:
 
 def parameter_flags(
     names: Iterable[str], others: Mapping[str, Any] | None = None, **helps: str
-) -> Callable[[Command], Command]:
+) -> Callable[[_Command], _Command]:
     """Give a command these flags in place of its `**params`. One that is not given is None.
 
     `others` are flags that are no training parameters, each with its annotation.
     """
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: _Command) -> _Command:
         signature = inspect.signature(command)
         own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
         added = {**(others or {}), **{name: _annotation(name, helps.get(name)) for name in names}}

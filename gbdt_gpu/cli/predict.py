@@ -13,14 +13,14 @@ from gbdt_gpu.api.model import Model, class_probabilities, load
 from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
+from gbdt_gpu.cli.table_flags import HINT_FLAGS, OFFSET_FLAGS, take_table_flags
 from gbdt_gpu.cli.writing import check_output, check_table_name, write_tables
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import PLACEMENT
-from gbdt_gpu.reading import roles as columns
-from gbdt_gpu.reading.features import Schema, known_features, resized
-from gbdt_gpu.reading.hints import HINT_FLAGS, Hints
+from gbdt_gpu.reading.features import Schema, known_features
 from gbdt_gpu.reading.libsvm import read_blocks
-from gbdt_gpu.reading.parts import LIBSVM, Part, open_parts
+from gbdt_gpu.reading.parts import LIBSVM, open_parts
+from gbdt_gpu.reading.roles import Roles
 from gbdt_gpu.reading.source import Source
 from gbdt_gpu.reading.table_file import TableFile
 
@@ -42,18 +42,7 @@ class _Rows(NamedTuple):
             yield _Rows(self.features[rows], offsets, kept)
 
 
-def _sparse_rows(parts: Sequence[Part], hints: Hints, width: int) -> Iterator[_Rows]:
-    warned = False
-    for part in parts:
-        for block in read_blocks(part, hints.encoding, needs_labels=False):
-            wider = block.features.shape[1] > width
-            yield _Rows(resized(block.features, width, part.name, not warned), None, {})
-            warned |= wider
-
-
-def _table_rows(
-    source: Source, model: Model, roles: columns.Roles, keep: Sequence[str]
-) -> Iterator[_Rows]:
+def _table_rows(source: Source, model: Model, roles: Roles, keep: Sequence[str]) -> Iterator[_Rows]:
     """A row of empty cells is a row of missing values, and keeps its place in the output."""
     schema = Schema.of_model(model)
     for block in source.blocks():
@@ -98,14 +87,7 @@ def _columns(model: Model, results: np.ndarray, raw: bool) -> dict[str, Any]:
     return {"prediction": classes.take(results.argmax(axis=1)), **shares}
 
 
-def require_offsets(model: Model, roles: columns.Roles) -> None:
-    if model._ensemble.has_offsets and roles.base_margin is None and roles.exposure is None:
-        raise ValueError(
-            "the model was trained with offsets; name their column in --exposure or --base-margin"
-        )
-
-
-@parameter_flags(PLACEMENT, HINT_FLAGS)
+@parameter_flags(PLACEMENT, OFFSET_FLAGS | HINT_FLAGS)
 def predict(
     context: typer.Context,
     model: Annotated[Location, path_argument("A model file.")],
@@ -117,8 +99,6 @@ def predict(
     raw: Annotated[bool, typer.Option("--raw", help="Write raw scores.")] = False,
     leaves: Annotated[bool, typer.Option("--leaves", help="Write each tree's leaf.")] = False,
     rounds: Annotated[int | None, typer.Option(min=1, help="Use only the first so many.")] = None,
-    base_margin: columns.BaseMargin = None,
-    exposure: columns.Exposure = None,
     no_offsets: Annotated[
         bool, typer.Option("--no-offsets", help="Predict for an offset of 0, or an exposure of 1.")
     ] = False,
@@ -126,15 +106,15 @@ def predict(
     **params: Any,
 ) -> None:
     """Predict each row of a table, in order. Columns are matched by name."""
-    hints = Hints.take(params)
+    hints, roles = take_table_flags(params)
     params = configured(context, params) | {"iteration_range": rounds and (0, rounds)}
     check_table_name(output)
     check_output(output, model, data, *[config] if config else ())
-    loaded, roles = load(model), columns.Roles(base_margin=base_margin, exposure=exposure)
+    loaded = load(model)
     hints = hints.beside(loaded)
     loaded = Model(replace(loaded._ensemble, notation=hints.notation))
     if not leaves and not no_offsets:
-        require_offsets(loaded, roles)
+        roles.require_offsets(loaded)
 
     def results(rows: _Rows) -> pa.Table:
         with naming(str(data)):
@@ -152,7 +132,8 @@ def predict(
             roles.refuse_for_libsvm(data)
             if keep:
                 raise ValueError(f"{data} is a LibSVM file, which takes no --keep")
-            blocks = _sparse_rows(parts, hints, loaded.n_features)
+            sparse = read_blocks(parts, hints.encoding, loaded.n_features, needs_labels=False)
+            blocks: Iterator[_Rows] = (_Rows(each.features, None, {}) for each in sparse)
         else:
             blocks = _table_rows(Source(str(data), parts, hints), loaded, roles, keep or ())
         write_tables((results(rows) for block in blocks for rows in block.pieces(step)), output)

@@ -11,7 +11,7 @@ from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.text import printable, shortened
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.params.columns import positions
-from gbdt_gpu.reading.labelled import Reading
+from gbdt_gpu.reading.job import Reading
 from gbdt_gpu.reading.terminal import listed, one_line
 
 _NUMERIC, _CATEGORICAL = "Numeric", "Categorical"

@@ -25,15 +25,13 @@ from gbdt_gpu.cli.flags import (
     with_lists_joined,
 )
 from gbdt_gpu.cli.summary import describe, of_training
+from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.ensemble.classic import outputs_for
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
-from gbdt_gpu.reading import roles as columns
-from gbdt_gpu.reading.features import Schema
-from gbdt_gpu.reading.hints import HINT_FLAGS, Hints
-from gbdt_gpu.reading.labelled import Reading
-from gbdt_gpu.reading.pieces import Job, read_whole
+from gbdt_gpu.reading.job import Job
+from gbdt_gpu.reading.labelled import read_whole
 from gbdt_gpu.reading.terminal import one_line
 
 _OBJECTIVE_HELP = (
@@ -75,17 +73,11 @@ def _checkpointer(
     return Checkpointer(path, every)
 
 
-@parameter_flags(SPECS, HINT_FLAGS | CLASSIC_FLAGS, objective=_OBJECTIVE_HELP)
+@parameter_flags(SPECS, ROLE_FLAGS | HINT_FLAGS | CLASSIC_FLAGS, objective=_OBJECTIVE_HELP)
 def train(
     context: typer.Context,
     data: Annotated[Location, path_argument("A file, a folder or a pattern of files.")],
     model: Annotated[Location, path_option("Where to write the model, as JSON.")],
-    target: columns.Target = None,
-    weight: columns.Weight = None,
-    base_margin: columns.BaseMargin = None,
-    exposure: columns.Exposure = None,
-    qid: columns.Qid = None,
-    event: columns.Event = None,
     ignore: Annotated[
         list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
     ] = None,
@@ -108,22 +100,17 @@ def train(
     **params: Any,
 ) -> None:
     """Train on a table. Every column not named by a flag is a feature."""
-    hints, learner = Hints.take(params), Learner(params)
+    (hints, roles), learner = take_table_flags(params), Learner(params)
     checked = parse_params(params := configured(context, with_lists_joined(params)))
     find_objective(checked.objective)
     objective = learner.objective(params, context.params)
     inputs = [data, *(valid or ()), *([config] if config else ())]
     check_output(model, *inputs)
     file = _checkpointer(checkpoint, checkpoint_every, model, inputs)
-    roles = columns.Roles(target or (), weight, base_margin, exposure, qid, event)
     declared = checked.categorical_features or []
-    initial, ignore = load(init_model) if init_model else None, ignore or []
-    hints = hints.beside(initial)
+    initial = load(init_model) if init_model else None
     params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
-    known = (
-        Reading(Schema.of_model(initial), initial.objective, initial.classes) if initial else None
-    )
-    job = Job(hints, roles, ignore, objective, declared, known)
+    job = Job(hints, roles, ignore or (), objective, declared).beside(initial)
     say: Callable[[str], None] = (lambda line: None) if quiet else print
     if scheduler and learner.is_classic:
         raise ValueError(f"--scheduler is not for --learner {learner.name}")
@@ -131,16 +118,16 @@ def train(
         read: Any = (
             cluster.read if cluster else partial(read_whole, on_disk=bool(checked.memory_limit))
         )
-        rows, n_rows, reading, styles = read(data, job)
+        rows, reading = read(data, job)
         if declared and reading.schema.names is None:
             params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
         params.setdefault("objective", reading.objective)
-        hints = replace(hints, styles=styles)
-        job = replace(job, hints=hints, reading=reading)
+        job = job.following(reading)
         sets = {one_line(str(path)): read(path, job)[0] for path in valid or ()}
         classes = None if reading.classes is None else np.asarray(reading.classes)
         if learner.is_classic and classes is not None:
             reading = reading._replace(objective=outputs_for(len(classes))[0])
+        n_rows = rows.n_rows if cluster else len(rows._all_targets)
         for line in describe(n_rows, reading, params):
             say(line)
         if learner.is_classic:
@@ -150,4 +137,5 @@ def train(
             boost = cluster.train if cluster else train_and_report
             trained = boost(params, rows, sets, say, initial, classes, file)
     # A finished checkpoint gives its own model back, which may lack a word that no cell has.
-    Model(replace(trained._ensemble, notation=hints.notation, roles=roles.recorded())).save(model)
+    notation = job.hints.notation
+    Model(replace(trained._ensemble, notation=notation, roles=roles.recorded())).save(model)

@@ -1,29 +1,26 @@
 """`read_dataset`: the command's reading of files, for Python."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import typer
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.classes import storable
 from gbdt_gpu.files import PathLike, locate
 from gbdt_gpu.params import parse_params
-from gbdt_gpu.reading.features import Schema
 from gbdt_gpu.reading.hints import Hints
-from gbdt_gpu.reading.labelled import Reading, read_known, read_new
-from gbdt_gpu.reading.roles import Roles
+from gbdt_gpu.reading.job import Job, Reading
+from gbdt_gpu.reading.labelled import read_whole
+from gbdt_gpu.reading.roles import NoTargetError, Roles
 
 
 class FileDataset(Dataset):
     """If it has `classes`, its labels are their indices."""
 
     _reading: Reading
-    _roles: Roles
-    _ignored: Sequence[str]
+    _job: Job
 
     @property
     def objective(self) -> str:
@@ -46,19 +43,21 @@ def _texts(given: Any) -> list[str]:
     return [] if given is None else list(map(str, given if several else [given]))
 
 
-def _following(
-    like: Any, hints: Hints, roles: Roles, ignore: Sequence[str]
-) -> tuple[Reading, Hints, Roles, Sequence[str]]:
+def _following(like: Any, job: Job) -> Job:
+    if job.objective or job.declared:
+        raise ValueError("with like, objective and categorical_features are settled already")
     if isinstance(like := getattr(like, "model_", like), Model):
-        reading = Reading(Schema.of_model(like), like.objective, like.classes)
-        return reading, hints.beside(like), roles, ignore
+        return job.beside(like)
     if not isinstance(like, FileDataset):
         raise TypeError(
             f"like must be a Model or come from read_dataset, got {type(like).__name__}"
         )
-    hints = hints.following(like._notation)
-    roles = roles if roles.names else like._roles
-    return like._reading._replace(notes=()), hints, roles, ignore or like._ignored
+    return Job(
+        job.hints.following(like._notation),
+        job.roles if job.roles.names else like._job.roles,
+        job.ignore or like._job.ignore,
+        reading=like._reading._replace(notes=()),
+    )
 
 
 def read_dataset(
@@ -91,29 +90,19 @@ def read_dataset(
     The result also has `objective`, `classes` and `notes`. Its features are kept in a temporary
     file, in TMPDIR.
     """
-    if header_line is not None and (not isinstance(header_line, int) or header_line < 0):
-        raise ValueError(f"header_line must be a line's number, or 0, got {header_line!r}")
-    flags = {"separator": separator, "decimal": decimal, "encoding": encoding}
-    flags |= {"date_order": date_order}
-    hints = Hints.take(
-        {**flags, "header_line": header_line, "missing": _texts(missing), "date_format": None}
+    hints = Hints.parse(
+        separator, decimal, encoding, header_line, _texts(missing), date_order, date_format
     )
-    hints, path = replace(hints, date_formats=dict(date_format or {})), locate(source)
     roles = Roles(_texts(target), weight, base_margin, exposure, qid, event)
-    ignored: Sequence[str] = _texts(ignore)
     declared = parse_params({"categorical_features": categorical_features}).categorical_features
+    job, path = Job(hints, roles, _texts(ignore), objective, declared or ()), locate(source)
+    job = job if like is None else _following(like, job)
     try:
-        if like is None:
-            read, reading = read_new(path, hints, roles, ignored, objective, declared or (), True)
-        elif objective or declared:
-            raise ValueError("with like, objective and categorical_features are settled already")
-        else:
-            reading, hints, roles, ignored = _following(like, hints, roles, ignored)
-            read = read_known(path, hints, roles, reading, ignored, True)
-    except typer.BadParameter:
+        read, reading = read_whole(path, job, on_disk=True)
+    except NoTargetError:
         raise ValueError(f"name the column of {path} to predict in target") from None
     dataset = FileDataset.__new__(FileDataset)
-    vars(dataset).update(vars(read), _reading=reading, _roles=roles, _ignored=ignored)
+    vars(dataset).update(vars(read), _reading=reading, _job=job)
     dataset._objective = reading.objective
     dataset._classes = None if reading.classes is None else tuple(map(storable, reading.classes))
     return dataset

@@ -16,7 +16,7 @@ from gbdt_gpu.reading.cells import blanked
 from gbdt_gpu.reading.notes import lookalikes, other_types
 from gbdt_gpu.reading.shelved import Held, in_memory
 from gbdt_gpu.reading.table_file import TableFile
-from gbdt_gpu.reading.terminal import listed, warn
+from gbdt_gpu.reading.terminal import listed
 
 # Only programs write these, so they are never names of levels, as "NA" and "None" can be.
 _NEVER_WORDS = {"\\N", "#N/A", "<NA>", "NULL", "null", "NaN", "nan"}
@@ -159,11 +159,3 @@ def known_columns(file: TableFile, left_out: set[str], schema: Schema) -> dict[s
 
 def known_features(file: TableFile, left_out: set[str], schema: Schema) -> pa.Table:
     return in_memory(known_columns(file, left_out, schema))
-
-
-def resized(features: Any, width: int, path: object, warns: bool = True) -> Any:
-    """A LibSVM file's width is only that of its last index, so it need not be the model's."""
-    if warns and features.shape[1] > width:
-        warn(f"{path} has indices from {width} on, which the model lacks; they are ignored")
-    features.resize(features.shape[0], width)
-    return features

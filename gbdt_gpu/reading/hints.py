@@ -1,11 +1,8 @@
 """What a user says about a text file, where its content does not settle it."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
-
-import typer
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.ensemble.trees import Notation
@@ -13,21 +10,6 @@ from gbdt_gpu.ensemble.trees import Notation
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _ORDERS = {order: order for order in ("dmy", "mdy", "ymd")}
-
-
-def _flag(kind: Any, help: str, **rules: Any) -> Any:
-    return Annotated[kind | None, typer.Option(help=help, rich_help_panel="Text files", **rules)]
-
-
-HINT_FLAGS = {
-    "separator": _flag(str, "The character between cells, or tab or space."),
-    "decimal": _flag(str, "The decimal mark: point or comma. The other then groups thousands."),
-    "encoding": _flag(str, "Such as cp1251. Default: UTF-8, UTF-16 or Windows-1252."),
-    "header_line": _flag(int, "The line with the columns' names; 0 if there is none.", min=0),
-    "missing": _flag(list[str], "One more spelling of a missing value. May be repeated."),
-    "date_order": _flag(str, "How to read 01/02/2024: dmy, mdy or ymd."),
-    "date_format": _flag(list[str], "COLUMN=FORMAT, such as day=%Y%m%d. May be repeated."),
-}
 
 
 def _one_of(flag: str, word: str | None, known: Mapping[str, str]) -> str | None:
@@ -52,16 +34,6 @@ def _encoding(name: str | None) -> str | None:
         raise ValueError(f"--encoding must be such as utf-8 or cp1251, got {name!r}") from error
 
 
-def _date_formats(pairs: list[str]) -> dict[str, str]:
-    formats = {}
-    for pair in pairs:
-        column, sign, form = pair.rpartition("=")
-        if not sign or "%" not in form:
-            raise ValueError(f"--date-format must look like day=%Y%m%d, got {pair!r}")
-        formats[column] = form
-    return formats
-
-
 @dataclass(frozen=True)
 class Hints:
     separator: str | None = None
@@ -75,21 +47,32 @@ class Hints:
     styles: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def take(cls, flags: dict[str, Any]) -> "Hints":
-        """Remove `HINT_FLAGS` from a command's arguments, and check them."""
+    def parse(
+        cls,
+        separator: str | None,
+        decimal: str | None,
+        encoding: str | None,
+        header_line: int | None,
+        missing: Iterable[str] | None,
+        date_order: str | None,
+        date_format: Mapping[str, str] | None,
+    ) -> "Hints":
+        """From the user's words, which are checked."""
+        if header_line is not None and (not isinstance(header_line, int) or header_line < 0):
+            raise ValueError(f"header_line must be a line's number, or 0, got {header_line!r}")
         return cls(
-            _separator(flags.pop("separator")),
-            _one_of("--decimal", flags.pop("decimal"), _MARKS),
-            _encoding(flags.pop("encoding")),
-            flags.pop("header_line"),
-            tuple(word.strip() for word in flags.pop("missing") or ()),
-            _one_of("--date-order", flags.pop("date_order"), _ORDERS),
-            _date_formats(flags.pop("date_format") or []),
+            _separator(separator),
+            _one_of("--decimal", decimal, _MARKS),
+            _encoding(encoding),
+            header_line,
+            tuple(word.strip() for word in missing or ()),
+            _one_of("--date-order", date_order, _ORDERS),
+            dict(date_format or {}),
         )
 
-    def beside(self, model: Model | None) -> "Hints":
+    def beside(self, model: Model) -> "Hints":
         """With the model's notation, or its -999 would now be read as a number."""
-        return self.following(model._ensemble.notation if model else Notation())
+        return self.following(model._ensemble.notation)
 
     def following(self, known: Notation) -> "Hints":
         missing = tuple(dict.fromkeys((*known.missing_words, *self.missing)))

@@ -7,6 +7,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from gbdt_gpu.reading.parts import Part
+from gbdt_gpu.reading.terminal import warn
 from gbdt_gpu.reading.unpacking import open_text
 
 BLOCK_BYTES = 8 << 20
@@ -18,6 +19,7 @@ class Sparse(NamedTuple):
     features: Any
     labels: np.ndarray
     queries: list[str | None]
+    file: str
     lines: list[int]
 
 
@@ -61,8 +63,7 @@ class _Block:
         self.is_last = True
 
 
-def read_blocks(part: Part, encoding: str | None, needs_labels: bool) -> Iterator[Sparse]:
-    """At least one. Each is only as wide as its last index."""
+def _blocks_of(part: Part, encoding: str | None, needs_labels: bool) -> Iterator[Sparse]:
     from sklearn.datasets import load_svmlight_file  # slow to import
 
     with open_text(part.path, part.name, encoding) as text:
@@ -79,12 +80,31 @@ def read_blocks(part: Part, encoding: str | None, needs_labels: bool) -> Iterato
                     f"({str(error)[:200]}); "
                     "a line is a label and then INDEX:VALUE pairs with rising indices"
                 ) from error
-            yield Sparse(features, labels, block.queries, block.lines)
+            yield Sparse(features, labels, block.queries, part.name, block.lines)
             if block.is_last:
                 return
 
 
-def _check_labels(block: Sparse, name: str, ranked: bool) -> None:
+def read_blocks(
+    parts: Sequence[Part], encoding: str | None, width: int | None, needs_labels: bool
+) -> Iterator[Sparse]:
+    """At least one. Each has a model's `width`; or without that, ends at its own last index."""
+    warned = False
+    for part in parts:
+        for block in _blocks_of(part, encoding, needs_labels):
+            if width is not None:
+                if block.features.shape[1] > width and not warned:
+                    warn(
+                        f"{part.name} has indices from {width} on, which the model lacks; "
+                        "they are ignored"
+                    )
+                    warned = True
+                block.features.resize(block.features.shape[0], width)
+            yield block
+
+
+def _check_labels(block: Sparse, ranked: bool) -> None:
+    name = block.file
     if len(bad := np.flatnonzero(~np.isfinite(block.labels))):
         raise ValueError(
             f"{name}: the label on line {block.lines[bad[0]]} is {block.labels[bad[0]]}"
@@ -98,18 +118,21 @@ def _check_labels(block: Sparse, name: str, ranked: bool) -> None:
 
 
 def read_labelled(
-    parts: Sequence[Part], encoding: str | None, name: str, take: Callable[[Any], None]
+    parts: Sequence[Part],
+    encoding: str | None,
+    width: int | None,
+    name: str,
+    take: Callable[[Any], None],
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Labels, and query ids if the rows have them. `take` gets each block of features."""
     labels: list[np.ndarray] = []
     queries: list[str | None] = []
-    for part in parts:
-        for block in read_blocks(part, encoding, needs_labels=True):
-            if block.lines:
-                labels.append(block.labels)
-                queries += block.queries
-                _check_labels(block, part.name, queries[0] is not None)
-                take(block.features)
+    for block in read_blocks(parts, encoding, width, needs_labels=True):
+        if block.lines:
+            labels.append(block.labels)
+            queries += block.queries
+            _check_labels(block, queries[0] is not None)
+            take(block.features)
     if not labels:
         raise ValueError(f"{name} has no rows")
     return np.concatenate(labels), None if queries[0] is None else np.array(queries, object)

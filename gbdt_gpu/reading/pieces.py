@@ -1,53 +1,34 @@
-"""Files in pieces, for a cluster's workers to read. Together they give the rows of one reading.
+"""Parquet and Arrow in pieces, for a cluster's workers. Together they give the rows of one reading.
 
-Parquet and Arrow have their types, so a piece is a file or a row group. A text file's types are
-judged on all its rows, so each worker reads it all, by way of its disk, and keeps a share.
+These files have their types, so a piece is a file or a row group. For text, see `shares`.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import typer
 
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.inputs import Input, as_input
+from gbdt_gpu.data.inputs import as_input
 from gbdt_gpu.data.sentinels import without_sentinels
-from gbdt_gpu.data.sparse import from_scipy
 from gbdt_gpu.data.targets import class_numbers
-from gbdt_gpu.files import Location, digest
+from gbdt_gpu.files import Location
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import MAX_CLASSES
-from gbdt_gpu.params.columns import Column, positions
-from gbdt_gpu.reading import columnar, labelled, shelved
+from gbdt_gpu.reading import columnar, shelved
 from gbdt_gpu.reading.features import Schema, known_columns, new_features
 from gbdt_gpu.reading.hints import Hints
-from gbdt_gpu.reading.labelled import Reading
+from gbdt_gpu.reading.job import Job, Reading
+from gbdt_gpu.reading.labels import default_objective, known_labels, new_labels
 from gbdt_gpu.reading.parts import ARROW, PARQUET, Part, find_files, open_parts, partition_of
-from gbdt_gpu.reading.roles import Roles
+from gbdt_gpu.reading.shares import Share, with_declared
 from gbdt_gpu.reading.source import Block, Source, common_types, with_types
 from gbdt_gpu.reading.table_file import TableFile
 
 # With fewer files than so many for each worker, Parquet is cut by row groups.
 _FILES_EACH = 4
-
-
-@dataclass(frozen=True)
-class Job:
-    """The command's flags; and the `reading`, once it is known."""
-
-    hints: Hints
-    roles: Roles
-    ignore: Sequence[str]
-    objective: Any
-    declared: Sequence[Column]
-    reading: Reading | None = None
 
 
 class Piece(NamedTuple):
@@ -60,21 +41,18 @@ class Piece(NamedTuple):
     types: Mapping[str, pa.DataType]
 
 
-class Read(NamedTuple):
-    """Some rows as the arguments of `Dataset`, and what was found out about them."""
+class _InMemory(Source):
+    """There is no file in which to look for other cells."""
 
-    block: dict[str, Any]
-    reading: Reading
-    styles: Mapping[str, str]
+    def survey(self, signs: Mapping[str, str], name: str) -> set[str]:
+        return set()
 
 
 def _table_file(name: str, table: pa.Table, hints: Hints, first: int = 1) -> TableFile:
     """It may lack some of the columns that the `hints` name."""
     part = Part(name, None, PARQUET, {})  # type: ignore[arg-type]
     formats = {key: own for key, own in hints.date_formats.items() if key in table.column_names}
-    hints = replace(hints, date_formats=formats)
-    source = Source(name, [part], hints)
-    source.survey = lambda signs, name: set()  # type: ignore[method-assign]
+    source = _InMemory(name, [part], replace(hints, date_formats=formats))
     return TableFile(source, [Block(part, table, first + np.arange(len(table)))])
 
 
@@ -91,7 +69,7 @@ def _cells(
     known = job.reading.schema if job.reading else None
     texts = [known.names[at] for at in known.levels] if known and known.names else job.declared
     # Labels stay text until the objective is known.
-    plain = {*job.roles.names, *job.ignore}.intersection(listed[0])
+    plain = job.left_out.intersection(listed[0])
     columns, notes = {name: file.stored(name) for name in plain}, list[str]()
     if job.roles.qid in plain:
         columns[job.roles.qid] = file.levels(job.roles.qid)
@@ -114,8 +92,7 @@ def find_pieces(path: Location, job: Job, n_workers: int) -> list[Piece] | None:
                 return None
             if len(files) < _FILES_EACH * n_workers:
                 groups[index] = range(len(columnar.row_groups(part))) or [None]
-    if not job.roles.target:
-        raise typer.BadParameter("name the column to predict", param_hint="--target")
+    job.roles.require_target(path)
     cells, notes = _cells(path, [partition_of(file, root) for file in files], job)
     own = zip(files, groups, cells, strict=True)
     return [Piece(file, group, cell, notes, {}) for file, listed, cell in own for group in listed]
@@ -141,23 +118,6 @@ def typed(pieces: Sequence[Piece], schemas: Mapping[Location, pa.Schema], job: J
     if odd := sorted(job.hints.date_formats.keys() - names):
         raise ValueError(f"{first} has no column {odd[0]!r} (--date-format)")
     return [piece._replace(types=types) for piece in pieces]
-
-
-def digest_of_file(file: Location) -> str:
-    if isinstance(file, Path):
-        with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
-    found = hashlib.sha256()
-    for block in file.blocks():
-        found.update(block)
-    return found.hexdigest()
-
-
-def digest_of_reading(path: Location, job: Job) -> str:
-    """All that decides the rows, beside the files' bytes and what a checkpoint knows anyway."""
-    root, files = find_files(path)
-    cells = [partition_of(file, root) for file in files]
-    return digest(map(repr, (cells, job.hints, job.roles.recorded(), sorted(job.ignore))))
 
 
 def _opened(piece: Piece, job: Job, only: Sequence[str] | None = None) -> TableFile:
@@ -199,89 +159,28 @@ def settle_labels(
         )
     file = _table_file(f"the labels of {path}", pa.table(columns), job.hints)
     file.source.untyped.update(first.cells.keys() - first.types.keys())
-    objective = labelled.objective_given(job.objective, job.roles)
-    labels, classes = labelled.new_labels(file, job.roles.target, objective)
-    return objective or labelled.default_objective(labels, classes), classes
+    objective = job.settled_objective
+    labels, classes = new_labels(file, job.roles.target, objective)
+    return objective or default_objective(labels, classes), classes
 
 
-def _with_declared(given: Input, job: Job) -> Input:
-    named = job.declared if given.names else ()
-    return given.with_levels(
-        positions("--categorical-features", named, given.table.shape[1], given.names)
-    )
-
-
-def read_piece(piece: Piece, job: Job, objective: str, classes: Any) -> Read | None:
+def read_piece(piece: Piece, job: Job, objective: str, classes: Any) -> Share | None:
     """None if it has no rows."""
     file, roles, notes = _opened(piece, job), job.roles, list[str]()
     if not len(file):
         return None
-    left_out = {*roles.names, *job.ignore}
     if job.reading:
-        columns = known_columns(file, left_out, job.reading.schema)
+        columns = known_columns(file, job.left_out, job.reading.schema)
     else:
         file.require([name for name in job.ignore if name not in file.names], "--ignore")
-        columns, notes = new_features(file, left_out, job.declared)
+        columns, notes = new_features(file, job.left_out, job.declared)
     given = without_sentinels(as_input(shelved.in_memory(columns)), job.hints.missing)
-    labels = labelled.known_labels(file, roles.target, objective, classes)
+    labels = known_labels(file, roles.target, objective, classes)
     block = {"X": given, "y": labels if classes is None else class_numbers(labels, classes)}
-    coded = _with_declared(given, job).coded
+    coded = with_declared(given, job).coded
     levels = {at: own.levels for at, own in coded.items()}
     schema = Schema(given.names, given.table.shape[1], levels, given.times)
-    return Read(
+    return Share(
         block | roles.others(file, STORED[objective]),
-        Reading(schema, objective, classes, [*piece.notes, *notes]),
-        {},
+        Reading(schema, objective, classes, job.hints.styles, [*piece.notes, *notes]),
     )
-
-
-def _held(data: Dataset, job: Job, rows: slice) -> dict[str, Any]:
-    kept, own = np.arange(rows.start, rows.stop), data._targets
-    given = _with_declared(data._input, job)
-    if job.reading and given.names:  # as floats, long integers would merge
-        given = given.with_levels(job.reading.schema.levels.keys() - given.coded.keys())
-    given = given.select(kept)
-    table: Any = given.table
-    if isinstance(table, SparseTable):
-        table = from_scipy(table.matrix[table.kept])
-    else:
-        columns = tuple(table.read_columns(slice(None), slice(None)))
-        table = replace(table, source=columns, kept=None)
-    own = own.select(kept)
-    block = {"X": replace(given, table=table), "y": own.labels.T, "weight": own.weights}
-    block |= {"qid": own.queries, "base_margin": None if own.offsets is None else own.offsets.T}
-    return block | ({"y": own.labels[0], "event": own.labels[1] < np.inf} if own.censored else {})
-
-
-def read_whole(
-    path: Location, job: Job, on_disk: bool
-) -> tuple[Dataset, int, Reading, Mapping[str, str]]:
-    if reading := job.reading:
-        data = labelled.read_known(path, job.hints, job.roles, reading, job.ignore, on_disk)
-    else:
-        given = job.ignore, job.objective, job.declared
-        data, reading = labelled.read_new(path, job.hints, job.roles, *given, on_disk)
-    return data, len(data._all_targets), reading, data._notation.styles
-
-
-def read_share(path: Location, job: Job, index: int, count: int) -> Read:
-    """Of `count` runs of a text file's rows, that with this index."""
-    data, _, reading, styles = read_whole(path, job, True)
-    n_rows = len(data._targets)
-    rows = slice(n_rows * index // count, n_rows * (index + 1) // count)
-    return Read(_held(data, job, rows), reading, styles)
-
-
-def joined_readings(readings: Sequence[Reading]) -> Reading:
-    levels: dict[int, set[Any]] = {}
-    for own in readings:
-        for at, found in own.schema.levels.items():
-            levels.setdefault(at, set()).update(found)
-    times = {at: kind for own in readings for at, kind in own.schema.times.items()}
-    listed = {
-        at: sorted(own, key=lambda level: (isinstance(level, str), level))
-        for at, own in levels.items()
-    }
-    notes = dict.fromkeys(note for own in readings for note in own.notes)
-    schema = readings[0].schema._replace(levels=listed, times=times)
-    return readings[0]._replace(schema=schema, notes=list(notes))

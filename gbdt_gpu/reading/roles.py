@@ -1,34 +1,25 @@
-"""The columns that are no features, the flags that name them, and how each is read."""
+"""The columns that are no features, and how each is read."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import typer
 
+from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.sentinels import are_sentinels
 from gbdt_gpu.files import Location
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.reading.table_file import TableFile
 
-Target = Annotated[
-    list[str] | None,
-    typer.Option(help="The column to predict. May be repeated. Needed for all but LibSVM."),
-]
-Weight = Annotated[str | None, typer.Option(help="A column of row weights.")]
-BaseMargin = Annotated[str | None, typer.Option(help="A column to add to the raw scores.")]
-Exposure = Annotated[
-    str | None, typer.Option(help="A column that multiplies the predictions, under a log link.")
-]
-Qid = Annotated[str | None, typer.Option(help="A column that names each row's query.")]
-Event = Annotated[
-    str | None, typer.Option(help="A column with 0 where a survival time is censored, else 1.")
-]
 _OFFSETS = {"base-margin", "exposure"}
+
+
+class NoTargetError(ValueError):
+    """Only a LibSVM file can do without a named target."""
 
 
 def complete(file: TableFile, column: pa.ChunkedArray, name: str) -> np.ndarray:
@@ -81,9 +72,20 @@ class Roles:
         }
         return replace(self, **found)
 
+    def require_target(self, path: Location) -> None:
+        if not self.target:
+            raise NoTargetError(f"name the column of {path} to predict in --target")
+
     def require(self, file: TableFile) -> None:
         for flag, names in self._by_flag().items():
             file.require(names, flag)
+
+    def require_offsets(self, model: Model) -> None:
+        if model._ensemble.has_offsets and self.base_margin is None and self.exposure is None:
+            raise ValueError(
+                "the model was trained with offsets; name their column in --exposure or "
+                "--base-margin"
+            )
 
     def refuse_for_libsvm(self, path: Location) -> None:
         for flag in self._by_flag():

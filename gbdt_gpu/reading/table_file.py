@@ -30,7 +30,7 @@ from gbdt_gpu.reading.source import Block, Source, name_of
 _BOOLEANS = pa.array(["false", "true"])
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
 _LONGEST_QUOTE = 60
-TIME_NOUNS = {DATETIME: "dates", ZONED: "dates", TIME: "times of day", DURATION: "durations"}
+_TIME_NOUNS = {DATETIME: "dates", ZONED: "dates", TIME: "times of day", DURATION: "durations"}
 
 
 def _filled(column: pa.ChunkedArray) -> np.ndarray:
@@ -269,7 +269,7 @@ class TableFile:
 
     def times(self, name: str, kind: str | None, advice: str) -> pa.ChunkedArray:
         """Of one of the kinds in `data.times`; or if None, dates with or without a zone."""
-        noun, source = TIME_NOUNS[kind or DATETIME], self.source
+        noun, source = _TIME_NOUNS[kind or DATETIME], self.source
         if not self.is_untyped(name):
             column = self.decoded(name)
             if column.null_count == len(column) or pa.types.is_temporal(column.type):

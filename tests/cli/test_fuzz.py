@@ -112,9 +112,11 @@ def test_libsvm(monkeypatch):
         with open_parts(DATA, None) as (part,):
             part = part._replace(kind=LIBSVM)
             if draw.random() < 0.5:
-                labels, _ = libsvm.read_labelled([part], None, "data", (blocks := []).append)
+                labels, _ = libsvm.read_labelled([part], None, None, "data", (blocks := []).append)
                 return [(libsvm.stacked(blocks), labels)]
-            return [block[:2] for block in libsvm.read_blocks(part, None, needs_labels=False)]
+            return [
+                block[:2] for block in libsvm.read_blocks([part], None, None, needs_labels=False)
+            ]
 
     n_read = 0
     for draw in draws():

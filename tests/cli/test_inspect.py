@@ -2,11 +2,13 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import gbdt_gpu as gg
+from gbdt_gpu.api import prediction
 from tests.cli.samples import TABLE, X, command, library_model, refusal, trained
 from tests.explain.frames import AWKWARD, awkward, frame, labels
 
@@ -26,6 +28,17 @@ def test_the_summary(capsys):
     assert f"rmse {model.history['t.csv']['rmse'][-1]:.6g}" in out
     gains = model.importance()
     assert re.search(rf"{gains[2] / gains.sum():.1%} +città +categories", out)
+
+
+def test_the_rows_are_scored_once_and_a_metric_that_cannot_be_had_is_left_out(capsys, monkeypatch):
+    TABLE.assign(y=TABLE.y > 3).to_parquet("t.parquet")
+    TABLE.assign(y=True).to_parquet("alike.parquet")
+    trained("t.parquet")
+    monkeypatch.setattr(prediction, "evaluate", evaluate := Mock(wraps=prediction.evaluate))
+    for file, names in ("t", "logloss error auc average_precision"), ("alike", "logloss error"):
+        out = printed(f"inspect m.json --data {file}.parquet", capsys).out
+        assert re.search("On the data: (.*)", out)[1].split()[::2] == names.split()
+        assert file == "alike" or evaluate.call_count == 1
 
 
 def test_the_columns_of_training_serve_unless_others_are_named(capsys):
