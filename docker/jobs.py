@@ -116,6 +116,9 @@ def _commands() -> Iterator[str]:
         yield f"evaluate model.json {file}" + " --target late" * (not file.endswith(".libsvm"))
     for flags in _OTHERS:
         yield from _job("mixed.csv", flags)
+    # Without --n-estimators, the data chooses the rounds and the other defaults.
+    for file, target in product(("mixed.csv", "double.parquet"), ("amount", "late")):
+        yield f"train {file} --model model.json --target {target}"
     # Threads share a node only if it has many rows.
     for file in "long.csv", "long.libsvm":
         yield from _job(file, "--target late --n-jobs 2")

@@ -63,9 +63,14 @@ def _split_quickly(block: str, header: Header, first: int) -> Cells | None:
 def _misfit(name: str, line: int, cells: list[str], header: Header) -> ValueError:
     model = f"the header on line {header.line}" if header.line else "the first row"
     count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+    remedy = (
+        f"put quotes around cells with {header.separator!r}"
+        if len(cells) > len(header.names)
+        else f"it begins with {cells[0][:40]!r}; complete it or delete it"
+    )
     return ValueError(
-        f"{name}, line {line}, has {count}, but {model} has {len(header.names)}; put "
-        f"quotes around cells with {header.separator!r}, or pass --separator or --header-line"
+        f"{name}, line {line}, has {count}, but {model} has {len(header.names)}; {remedy}, "
+        "or pass --separator or --header-line"
     )
 
 

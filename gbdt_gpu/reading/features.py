@@ -133,11 +133,12 @@ def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.Chun
     levels = schema.levels.get(position)
     if levels is not None and (not levels or isinstance(levels[0], str)):
         return file.words_among(name, levels)
+    advice = "correct it" if file.is_untyped(name) else "give it the type that it had in training"
     if position in schema.times:
-        return file.times(name, schema.times[position], "give it the type that it had in training")
+        return file.times(name, schema.times[position], advice)
     if levels:
         return file.codes(name)
-    return file.numbers(name, "give it the type that it had in training")
+    return file.numbers(name, advice)
 
 
 def known_columns(file: TableFile, left_out: set[str], schema: Schema) -> dict[str, Held]:

@@ -92,9 +92,11 @@ def open_text(path: Path, name: str, encoding: str | None) -> Iterator[IO[str]]:
     marked = next((key for key, marks in _BYTE_ORDER_MARKS.items() if head.startswith(marks)), None)
     encoding = encoding or marked
     if encoding is None and b"\0" in head:
+        line = head.count(b"\n", 0, head.index(b"\0")) + 1
         raise ValueError(
-            f"{name} is not Parquet or Arrow, and has NUL bytes, which text does not; "
-            "save it as CSV or Parquet, or for UTF-16 pass --encoding utf-16-le"
+            f"{name} is not Parquet or Arrow, and has a NUL byte on line {line}, which text does "
+            "not; delete such bytes, save the file as CSV or Parquet, "
+            "or for UTF-16 pass --encoding utf-16-le"
         )
     errors = "strict" if encoding else _WINDOWS
     if encoding is None or codecs.lookup(encoding).name == "utf-8":

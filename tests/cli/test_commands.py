@@ -66,13 +66,16 @@ def test_classes(classes, flags):
 
 def test_logistic_takes_shares_as_labels():
     FRAME.assign(y=np.linspace(0, 1, 120)).to_csv("data.csv", index=False)
-    assert command("train data.csv --target y --model m.json --objective logistic") == 0
+    assert (
+        command("train data.csv --target y --model m.json --objective logistic --n-estimators 1")
+        == 0
+    )
     assert (gg.load("m.json").objective, gg.load("m.json").classes) == ("logistic", None)
 
 
 def test_text_that_a_spreadsheet_would_run_is_written_inert():
     pd.DataFrame({"x": [0, 1] * 9, "y": ["=cmd()", "@sum"] * 9}).to_csv("data.csv", index=False)
-    command("train data.csv --target y --model m.json")
+    command("train data.csv --target y --model m.json --n-estimators 20")
     command("predict m.json data.csv --output out.csv")
     with open("out.csv") as file:
         assert [row[0] for row in csv.reader(file)][1:3] == ["'=cmd()", "'@sum"]
@@ -80,7 +83,11 @@ def test_text_that_a_spreadsheet_would_run_is_written_inert():
 
 @pytest.mark.parametrize("text", ["a,b\n1,1\n,\n0,0\n", "a\n1\n\n0\n"])
 def test_a_row_of_missing_values_keeps_its_place(text, tmp_path):
-    model = gg.GBDTRegressor().fit(pd.DataFrame({"a": [0, 1, np.nan] * 5}), [0, 1, 2] * 5).model_
+    model = (
+        gg.GBDTRegressor(n_estimators=20)
+        .fit(pd.DataFrame({"a": [0, 1, np.nan] * 5}), [0, 1, 2] * 5)
+        .model_
+    )
     model.save("m.json")
     (tmp_path / "data.csv").write_text(text)
     command("predict m.json data.csv --output out.csv")
@@ -119,6 +126,8 @@ TRAIN = "train data.csv --target y --model new.json"
             "line 2, has 4 cells, but the header on line 1 has 3",
         ),
         (GOOD + "1,2\n", TRAIN, "line 5, has 2 cells"),
+        (GOOD + "```\n", TRAIN, "has 3; it begins with '```'; complete it or delete it"),
+        (GOOD + "1,2\0,3\n", TRAIN, "a NUL byte on line 5"),
         (GOOD + "1,oops,3\n", TRAIN, "'b' must hold numbers, but line 5 has 'oops'"),
         (GOOD + "1,2,oops\n", TRAIN, "'y' must hold numbers, but line 5 has 'oops'"),
         (GOOD + "1,2,\n", TRAIN, "line 5 has none"),
@@ -168,6 +177,6 @@ def test_declared_codes_that_are_equal_as_numbers_stay_apart(tmp_path):
 def test_levels_that_pandas_read_with_their_spaces_are_found(tmp_path):
     (tmp_path / "data.csv").write_text("y,word\n" + "1, a\n5, b\n9, c\n" * 9)
     table = pd.read_csv("data.csv")
-    gg.GBDTRegressor().fit(table[["word"]], table["y"]).model_.save("m.json")
+    gg.GBDTRegressor(n_estimators=20).fit(table[["word"]], table["y"]).model_.save("m.json")
     command("predict m.json data.csv --output out.csv")
     assert pd.read_csv("out.csv")["prediction"].round().tolist() == [1, 5, 9] * 9

@@ -92,10 +92,8 @@ def test_each_kind_of_task(name, roles, flags, header, capsys):
 def test_exposure_is_never_forgotten(capsys):
     exposure = 1.0 + np.arange(200) % 3
     write("data.csv", TASKS["poisson"].arrays(200) | {"years": exposure})
-    assert (
-        command("train data.csv --target y --model m.json --objective poisson --exposure years")
-        == 0
-    )
+    flags = f"--objective poisson --exposure years {SMALL}"
+    assert command(f"train data.csv --target y --model m.json {flags}") == 0
     for line in ("predict m.json data.csv --output out.csv", "evaluate m.json data.csv --target y"):
         assert command(line) == 1
         assert "--exposure" in capsys.readouterr().err

@@ -48,14 +48,18 @@ def test_two_classes(classes):
 def test_comments_queries_empty_rows_windows_and_gzip():
     lines = "\ufeff# a title\r\n5 qid:3\r\n\r\n7 qid:3 2:0.5\t4:-1 # a remark\r\n9 qid:1 1:1e3"
     Path("data.gz").write_bytes(gzip.compress(lines.encode()))
-    assert run(["train", "data.gz", "--model", "m.json", "--objective", "l2"]) == 0
+    assert (
+        run(["train", "data.gz", "--model", "m.json", "--objective", "l2", "--n-estimators=3"]) == 0
+    )
     dense = [[0, 0, 0, 0, 0], [0, 0, 0.5, 0, -1], [0, 1e3, 0, 0, 0]]
-    tables.assert_same_model(gg.load("m.json"), gg.train({}, gg.Dataset(dense, [5, 7, 9])))
+    tables.assert_same_model(
+        gg.load("m.json"), gg.train({"n_estimators": 3}, gg.Dataset(dense, [5, 7, 9]))
+    )
 
 
 def test_a_file_to_predict_may_be_narrower_wider_or_unlabelled(capsys):
     Path("data").write_text("1.5 1:1\n3 2:1\n7 3:1\n")
-    assert run(["train", "data", "--model", "m.json"]) == 0
+    assert run(["train", "data", "--model", "m.json", "--n-estimators=3"]) == 0
     expected = predictions("data")["prediction"].tolist()
     Path("narrow").write_text("1:1\n\n2:1\n")
     found = predictions("narrow")["prediction"].tolist()
@@ -89,7 +93,10 @@ def test_faults_are_named(content, flags, message, capsys):
 
 def test_categories_are_named_by_index():
     Path("data").write_text("1 1:7\n3 1:8\n")
-    assert run(["train", "data", "--model", "m.json", "--categorical-features", "1"]) == 0
+    assert (
+        run(["train", "data", "--model", "m.json", "--categorical-features=1", "--n-estimators=1"])
+        == 0
+    )
     assert gg.load("m.json")._ensemble.encoding.levels == {1: (7, 8)}
 
 

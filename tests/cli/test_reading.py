@@ -107,7 +107,7 @@ def test_a_spelling_of_missing_that_only_columns_of_text_have(word, meaning):
 
 def test_a_file_without_a_header():
     save(BODY)
-    assert command("train data.csv --header-line 0 --target 5 --model m.json --quiet") == 0
+    assert command("train data.csv --header-line 0 --target 5 --model m.json --n-estimators 1") == 0
     assert len(predicted("data.csv", "--header-line 0")) == len(TABLE)
 
 

@@ -22,7 +22,9 @@ CLASSES = np.array(["_low", r"$\mid$", "high"])[pd.qcut(Y, 3, labels=False)]
 
 @cache
 def regressor():
-    own = gg.GBDTRegressor(learning_rate=0.9, max_depth=4, early_stopping_rounds=3, verbose=0)
+    own = gg.GBDTRegressor(
+        n_estimators=100, learning_rate=0.9, max_depth=4, early_stopping_rounds=3, verbose=0
+    )
     return own.fit(X[:300], Y[:300], eval_set=[(X[300:], Y[300:])]).model_
 
 
