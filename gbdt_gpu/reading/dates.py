@@ -61,6 +61,12 @@ _TYPES = {
 }
 # As in POSIX, a year of two digits lies from 1969 to 2068.
 _PIVOT = 69
+# Spreadsheets count days from 1900 or from 1904, and the file does not say which.
+_SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")
+_SERIAL_FAULT = (
+    "looks like a spreadsheet's serial number",
+    "format the column as dates and save it again; or if it means no value, pass it in --missing",
+)
 
 
 class _OrderNeededError(Exception):
@@ -143,7 +149,8 @@ def _converted(
         except _OrderNeededError:
             fault = "could begin with the day or the month", "pass --date-order dmy, mdy or ymd"
         except (ValueError, OverflowError, re.error):
-            fault = "", ""
+            is_date = kind not in (TIME, DURATION)
+            fault = _SERIAL_FAULT if is_date and _SERIAL.fullmatch(cell) else ("", "")
         raise CellError(pc.index(cells, cell).as_py(), *fault)
     return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(cells, distinct))
 

@@ -198,6 +198,7 @@ ROWS = "".join(f"{number},x,1\n" for number in range(60))
         ("a,y\n13/02/2024,1\n14/02/2024,1\n02/13/2024,2\n", ["line 4", "--date-order"]),
         ("a,y\n2024-02-28,1\n2024-02-30,2\n", ["'a' must hold dates", "line 3 has '2024-02-30'"]),
         ("a,y\n2024-02-27,1\n2024-02-28,1\nsoon,2\n", ["line 4 has 'soon'", "--missing"]),
+        ("a,y\n2024-02-27,1\n2024-02-28,1\n45360,2\n", ["line 4 has '45360'", "serial number"]),
         ("a,y\n2024-02-28 10:00Z,1\n2024-02-28 11:00,2\n", ["line 3", "no time zone"]),
         ("a;y\n7;1\n1.234;1\n", ["'a'", "line 3 has '1.234'", "--decimal"]),
         ('a,b,y\n"1,234",0.5,1\n', ["'a'", "line 2 has '1,234'", "--decimal"]),
