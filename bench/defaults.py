@@ -1,6 +1,6 @@
 """Every library with no parameters, by loss and time: `python -m bench.defaults FOLDER`.
 
-FOLDER is laid out as for `bench.quality`. Each library is told only the objective, the categorical
+docs/benchmarks.md says what FOLDER holds. Each library is told only the objective, the categorical
 columns and the number of threads. The peers take dates as seconds.
 """
 

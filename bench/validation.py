@@ -9,8 +9,9 @@ import numpy as np
 
 import gbdt_gpu as gg
 from bench.tables import Shape, generate
+from gbdt_gpu.api.checks import objective_for
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import Fit, objective_for
+from gbdt_gpu.api.fitting import Fit
 from gbdt_gpu.params import parse_params
 
 SHAPES = {

@@ -1,1 +1,1 @@
-"""`Dataset`, `train`, `cv`, `Model` and `load`: a thin face over the layers below."""
+"""`Dataset`, `train`, `cv`, `Model` and `load`, and all that sets a fit up."""

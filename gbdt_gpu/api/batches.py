@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.backends.cuda.foreign import detached, on_device
 from gbdt_gpu.data.batches import Batches
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.row_names import as_groups, queries_of_sizes
+from gbdt_gpu.data.row_numbers import as_lines, as_numbers
 from gbdt_gpu.data.spool import Shelf
-from gbdt_gpu.data.targets import as_groups, as_lines, as_numbers, as_offsets, queries_of_sizes
+from gbdt_gpu.data.targets import as_offsets
 from gbdt_gpu.params import suggestion
 
 _ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "group", "event")

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.checks import check_scorable, measures_for, naming, objective_for
 from gbdt_gpu.api.choosing import chosen
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import Fit, check_scorable, measures_for, naming, objective_for
+from gbdt_gpu.api.fitting import Fit
+from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
 from gbdt_gpu.api.in_step import InStep
-from gbdt_gpu.api.memory import frees_gpu_on_failure
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.boosting import loop
 from gbdt_gpu.boosting.callbacks import as_callbacks
 from gbdt_gpu.data.folds import fold_numbers
+from gbdt_gpu.data.row_names import as_groups
 from gbdt_gpu.data.tables import home_gpu
-from gbdt_gpu.data.targets import as_groups
 from gbdt_gpu.objectives import Objective, make_objective
 from gbdt_gpu.params import parse_params
 

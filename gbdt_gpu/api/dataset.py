@@ -15,16 +15,11 @@ from gbdt_gpu.data.digests import digest_of
 from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
 from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.paging import Budget
+from gbdt_gpu.data.row_names import class_numbers, queries_of_sizes
 from gbdt_gpu.data.schema import refuse_merged_integers, warn_of_numbers_as_text
 from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend
-from gbdt_gpu.data.targets import (
-    Targets,
-    as_weights,
-    class_numbers,
-    queries_of_sizes,
-    require_some_weight,
-)
+from gbdt_gpu.data.targets import Targets, as_weights, require_some_weight
 from gbdt_gpu.ensemble.trees import Notation
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params

@@ -1,21 +1,11 @@
-"""Refuse work that plainly cannot fit in host memory, and let go of a GPU's when work fails."""
+"""Refuse work that plainly cannot fit in host memory."""
 
-import gc
 import os
 import sys
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
 
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.backends.cuda.runtime import GpuError, GpuMemoryError
 from gbdt_gpu.params.sizes import in_units
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # A fit keeps at least a score, two gradients and a place in a list, for each row and output.
 _FIT_BYTES = 20
@@ -77,36 +67,3 @@ def require_for_result(n_rows: int, n_columns: int, cell_bytes: int) -> None:
         f"a result of {n_rows:,} rows by {n_columns:,}",
         "predict fewer rows at a time",
     )
-
-
-def _let_go(error: BaseException | None, given: list[Any]) -> None:
-    """A traceback, which a notebook keeps, holds the arrays of all the calls in it."""
-    while error is not None:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__cause__ or error.__context__
-    for each in given:
-        if isinstance(each, Dataset):
-            each._cached = None
-    gc.collect()
-
-
-def frees_gpu_on_failure(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    @wraps(function)
-    def guarded(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
-        try:
-            return function(*arguments, **named)
-        except (GpuError, GpuMemoryError) as error:
-            _let_go(error, [*arguments, *named.values()])
-            if isinstance(error, GpuError):
-                raise
-            error.gpu.device.release_unused()
-            room = error.gpu.device.free_bytes()
-            needed = max(0, room - error.free) + error.needed
-            raise NotEnoughMemoryError(
-                f"{error.gpu.properties.name} is out of memory: this needs at least "
-                f"{in_units(needed)}, and {in_units(room)} is free. Use fewer rows, columns, "
-                "classes or validation rows, keep max_bin at 256 or less, or pass device='cpu', "
-                "which gives the same result"
-            ) from error
-
-    return guarded

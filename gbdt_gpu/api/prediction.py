@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api import voting
+from gbdt_gpu.api.checks import check_scorable, measures_for, require_events
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import check_scorable, measures_for, require_events
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding import encode

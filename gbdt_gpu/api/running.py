@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.checks import check_scorable, measures_for, objective_for
 from gbdt_gpu.api.choosing import chosen, recalled
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.fitting import Fit, check_scorable, measures_for, objective_for
+from gbdt_gpu.api.fitting import Fit
 from gbdt_gpu.api.trials import divided
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import loop, signals

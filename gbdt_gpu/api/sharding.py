@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.dataset import MAX_ROWS, Dataset
-from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.row_names import as_groups
 from gbdt_gpu.data.shards import Shard
 from gbdt_gpu.data.shared_input import shared_input
-from gbdt_gpu.data.targets import Targets, as_groups
+from gbdt_gpu.data.targets import Targets
 
 # Some rows, as the arguments of `Dataset`, less `group`.
 Block = Mapping[str, Any]

@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 from gbdt_gpu.backends.protocol import Workspace
@@ -26,7 +25,14 @@ _STAGES = {
     "add_to_scores": "scores",
     "spread": "scores",
 }
-_UNTIMED = ("own_scores", "note_changed_scores", "give_derivatives")
+
+
+class _Overlaid:
+    def __init__(self, workspace: Workspace, operations: dict[str, Callable[..., Any]]) -> None:
+        vars(self).update(operations, _workspace=workspace)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._workspace, name)
 
 
 class Timing:
@@ -54,8 +60,7 @@ class Timing:
 
             return call
 
-        untimed = {name: getattr(workspace, name) for name in _UNTIMED}
-        return SimpleNamespace(**untimed, **{name: timed(name) for name in _STAGES})
+        return _Overlaid(workspace, {name: timed(name) for name in _STAGES})
 
     def report(self, heading: str, in_stages: bool) -> str:
         total = time.perf_counter() - self._start

@@ -7,18 +7,18 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gbdt_gpu.api.classes import for_classes
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.memory import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
 from gbdt_gpu.api.model import Model, class_probabilities
-from gbdt_gpu.api.training import for_classes
 from gbdt_gpu.boosting.settings import class_factors
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.params import SPECS, Settings, parse_settings
 from gbdt_gpu.classic.trees import Tree
 from gbdt_gpu.data.classes import as_array, storable
+from gbdt_gpu.data.row_names import encode_classes
 from gbdt_gpu.data.tables import home_gpu
-from gbdt_gpu.data.targets import encode_classes
 from gbdt_gpu.ensemble.classic import Classic, heads, outputs_for
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.estimators.base import ModelEstimator, require_y

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Bunch
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.memory import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
 from gbdt_gpu.classic.base import ClassicClassifier, SingleTree
 from gbdt_gpu.classic.complexity import weakest_links
 from gbdt_gpu.classic.growing import Growth

@@ -67,7 +67,7 @@ class Growth:
         # The weight that counts as one row. Weights that add up to 1 would be too light to split.
         case = max(min(1.0, self.total / n_rows), self.total / _MOST_CASES)
         self.case = math.ldexp(case, self.exponent)
-        if not backend.name.startswith("cuda"):
+        if backend.free_bytes() is None:
             memory.require_for_classic_fit(n_rows, n_classes)
         self.encoding, binned = data._binned(backend, settings.shared, sets_only=True)
         layout, n_planes = binned.layout, max(1, -(-n_classes // 2))

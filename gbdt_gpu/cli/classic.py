@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
+from gbdt_gpu.api.checks import measures_for, naming
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.fitting import measures_for, naming
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.api.prediction import evaluate
 from gbdt_gpu.cli.summary import of_fit, of_metrics

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import typer
 
-from gbdt_gpu.api.fitting import naming
+from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.model import Model, class_probabilities, load
 from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.cli.config import Config, configured

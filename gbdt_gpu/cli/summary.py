@@ -65,7 +65,7 @@ def of_training(model: Model, device: str, seconds: float) -> list[str]:
 def of_model(model: Model, metrics: Mapping[str, float] | None) -> Iterator[str]:
     ensemble, gains = model._ensemble, model.importance()
     yield from (_line(*fact) for fact in overview.facts(ensemble).items())
-    chosen = ", ".join(map("=".join, overview.chosen_params(ensemble).items()))
+    chosen = ", ".join(map("=".join, overview.changed_params(ensemble).items()))
     yield _line("Parameters", one_line(chosen))
     for name, curves in model.history.items():
         own = {metric: values[: model.n_rounds] for metric, values in curves.items()}

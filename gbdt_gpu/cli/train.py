@@ -11,9 +11,11 @@ import numpy as np
 import typer
 
 from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.classes import for_classes
+from gbdt_gpu.api.continuing import continuing
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
-from gbdt_gpu.api.training import continuing, for_classes, train_checked
+from gbdt_gpu.api.training import train_checked
 from gbdt_gpu.cli.classic import CLASSIC_FLAGS, Learner
 from gbdt_gpu.cli.cluster import Cluster
 from gbdt_gpu.cli.config import Config, configured

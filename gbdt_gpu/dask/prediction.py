@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.continuing import as_model
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.training import as_model
 from gbdt_gpu.dask.partitions import blocks_of, by_rows, require_client
 from gbdt_gpu.params import parse_params
 

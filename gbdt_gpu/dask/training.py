@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.classes import for_classes
+from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.api.sharding import digest_of_block
-from gbdt_gpu.api.training import as_model, continuing, for_classes
 from gbdt_gpu.boosting import signals
 from gbdt_gpu.boosting.callbacks import TrainingState, as_callbacks
 from gbdt_gpu.boosting.progress import Progress

@@ -5,10 +5,10 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import naming
-from gbdt_gpu.api.memory import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
 from gbdt_gpu.api.running import fit
 from gbdt_gpu.api.sharding import Block, share_of
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop

@@ -14,10 +14,11 @@ from gbdt_gpu.backends.records import STRAY
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data import bins, bundling
 from gbdt_gpu.data.entries import bin_entries
-from gbdt_gpu.data.paging import Budget, window
+from gbdt_gpu.data.paging import Budget
 from gbdt_gpu.data.sample import Sample, take_sample
 from gbdt_gpu.data.tables import home_gpu
 from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.windows import window
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gbdt_gpu.data.targets import Targets, refuse_first_row
+from gbdt_gpu.data.row_numbers import refuse_first_row
+from gbdt_gpu.data.targets import Targets
 
 Domain = Callable[[Targets, str], None]
 MAX_RELEVANCE = 31

@@ -9,11 +9,10 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.paged import POOL_BYTES, Pages
-from gbdt_gpu.backends.protocol import AnyTable, Backend, HeldTable, Table
+from gbdt_gpu.backends.protocol import AnyTable, Backend, HeldTable
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data.tables import HostTable
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.params.sizes import in_units
 
@@ -103,41 +102,6 @@ def announce(backend: Backend, pages: Pages, asked: bool) -> None:
             len(pages.rows),
             where.replace("in disk", "on disk"),
         )
-
-
-@dataclass(frozen=True)
-class _Window:
-    table: Table
-    rows: slice
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.stop - self.rows.start, self.table.shape[1]
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.table.dtype
-
-    @property
-    def blank(self) -> float:
-        return self.table.blank
-
-    def read(self, rows: slice | np.ndarray) -> np.ndarray:
-        if not isinstance(rows, slice):
-            return self.table.read(rows + self.rows.start)
-        start, stop, _ = rows.indices(self.shape[0])
-        return self.table.read(slice(self.rows.start + start, self.rows.start + stop))
-
-    def select(self, rows: np.ndarray) -> Table:
-        return self.table.select(rows + self.rows.start)
-
-
-def window(table: AnyTable, rows: slice) -> AnyTable:
-    if rows.stop - rows.start == table.shape[0]:
-        return table
-    if isinstance(table, HostTable):  # which reads a run faster than a list of rows
-        return _Window(table, rows)
-    return table.select(np.arange(rows.start, rows.stop))
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import lacks_gpu
-from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.api.training import train_checked
 from gbdt_gpu.objectives import find_objective

@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
+from gbdt_gpu.api.classes import classes_of, for_classes
+from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import class_probabilities
-from gbdt_gpu.api.training import as_model, classes_of, continuing, for_classes
-from gbdt_gpu.data.targets import as_numbers, class_numbers, refuse_first_row
+from gbdt_gpu.data.row_names import class_numbers
+from gbdt_gpu.data.row_numbers import as_numbers, refuse_first_row
 from gbdt_gpu.estimators.base import GBDTEstimator, datasets, require_y
 
 

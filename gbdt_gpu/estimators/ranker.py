@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.training import as_model, continuing
 from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax, require_y
 
 

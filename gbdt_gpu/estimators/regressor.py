@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score
 
+from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.prediction import objective_of
-from gbdt_gpu.api.training import as_model, continuing
 from gbdt_gpu.data.statistics import SURVIVAL
 from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax, require_y
 

@@ -45,7 +45,7 @@ def params(ensemble: Ensemble) -> dict[str, str]:
     return {name: shortened(str(value), 300) for name, value in own if value is not None}
 
 
-def chosen_params(ensemble: Ensemble) -> dict[str, str]:
+def changed_params(ensemble: Ensemble) -> dict[str, str]:
     """Those that differ from a booster's defaults, or that have none."""
     defaults = {} if ensemble.classic else {name: spec.default for name, spec in SPECS.items()}
     return {

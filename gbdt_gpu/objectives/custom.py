@@ -11,8 +11,9 @@ import numpy as np
 from gbdt_gpu.backends.cuda.foreign import on_device
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data import domains
+from gbdt_gpu.data.row_numbers import as_numbers, refuse_first_row
 from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets, as_numbers, refuse_first_row
+from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.objectives.base import Objective

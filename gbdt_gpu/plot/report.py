@@ -84,7 +84,7 @@ def _shap(model: Model, data: Evidence) -> Iterator[str]:
 def _settings(model: Model) -> Iterator[str]:
     ensemble, count = model._ensemble, min(model.n_features, _MOST_COLUMNS)
     yield page.tag("h2", "Parameters")
-    yield page.table(overview.chosen_params(ensemble).items())
+    yield page.table(overview.changed_params(ensemble).items())
     yield page.folded("With the defaults", page.table(overview.params(ensemble).items()))
     yield page.tag("h2", "Schema")
     rows, header = (

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api import prediction
+from gbdt_gpu.api.continuing import as_model
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.training import as_model
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.explain.text import shortened

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.fitting import naming
 from gbdt_gpu.data.inputs import Input, as_input
+from gbdt_gpu.data.row_names import class_numbers
 from gbdt_gpu.data.sentinels import are_sentinels, without_sentinels
 from gbdt_gpu.data.spooling import SparseSpooler
-from gbdt_gpu.data.targets import class_numbers
 from gbdt_gpu.files import Location
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.reading import shelved

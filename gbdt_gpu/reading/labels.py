@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdt_gpu.data.row_names import USUAL_CLASSES, encode_classes
 from gbdt_gpu.data.statistics import SURVIVAL
-from gbdt_gpu.data.targets import USUAL_CLASSES, encode_classes
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.reading.cells import first, matching, mostly_digits
 from gbdt_gpu.reading.roles import complete, numbers

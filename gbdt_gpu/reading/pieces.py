@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.row_names import class_numbers
 from gbdt_gpu.data.sentinels import without_sentinels
-from gbdt_gpu.data.targets import class_numbers
 from gbdt_gpu.files import Location
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import MAX_CLASSES

@@ -9,6 +9,7 @@ import pytest
 import gbdt_gpu as gg
 from gbdt_gpu import objectives
 from gbdt_gpu.backends.cpu.compiling import variant_of
+from gbdt_gpu.formulas.losses import Loss, as_given, identity
 from tests import tables
 
 FILE = '''
@@ -106,6 +107,22 @@ def test_an_estimator_takes_it(spec):
 def test_mistakes_are_named(spec, given, message):
     with pytest.raises(ValueError, match=message):
         trained(spec, **given)
+
+
+@pytest.mark.parametrize("write", ["to_xgboost", "to_lightgbm", "to_onnx"])
+def test_exports_refuse_a_link_that_they_lack(spec, tmp_path, write):
+    with pytest.raises(ValueError, match="does not have the link of objective 'root'"):
+        getattr(gg.interop, write)(trained(spec), tmp_path / "model.json")
+    assert not list(tmp_path.iterdir())
+
+
+def test_with_a_usual_link_it_is_exported(spec, tmp_path, monkeypatch):
+    lightgbm = pytest.importorskip("lightgbm")
+    monkeypatch.setattr(objectives.root.Root, "loss", Loss("root", as_given, identity))
+    model = trained(spec)
+    gg.interop.to_lightgbm(model, tmp_path / "model.txt")
+    theirs = lightgbm.Booster(model_file=tmp_path / "model.txt").predict(X)
+    assert theirs == pytest.approx(model.predict(X, **spec.params))
 
 
 def test_a_name_is_given_once():

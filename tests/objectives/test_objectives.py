@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.api.fitting import objective_for
+from gbdt_gpu.api.checks import objective_for
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.objectives import OBJECTIVES

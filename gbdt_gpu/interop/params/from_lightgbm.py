@@ -68,7 +68,7 @@ def _trees(t: Translation) -> None:
         raise t.invalid("num_leaves", "at least 2")
     t.carry("num_leaves", "max_leaves", 31)
     t.put("max_depth", max(0, t.whole("max_depth", 0)))
-    t.carry("num_iterations", "n_estimators")
+    t.carry("num_iterations", "n_estimators", 100)
     t.carry("learning_rate", default=0.1)
     t.carry("lambda_l2", "reg_lambda", 0.0)
     t.carry("lambda_l1", "reg_alpha")

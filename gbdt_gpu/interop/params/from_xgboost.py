@@ -55,8 +55,9 @@ def _trees(t: Translation) -> None:
     if t.word("grow_policy", "depthwise lossguide") == "lossguide":
         t.put("grow_policy", "leafwise")
         t.params |= {"max_depth": 6, "max_leaves": 0}
-    for name in ("n_estimators", "learning_rate", "max_depth", "max_leaves", "reg_alpha", "gamma"):
+    for name in ("learning_rate", "max_depth", "max_leaves", "reg_alpha", "gamma"):
         t.carry(name)
+    t.carry("n_estimators", default=100)
     # Our defaults for these two shrink with the rows' weights.
     t.carry("reg_lambda", default=1.0)
     t.carry("min_child_weight", default=1.0)

@@ -1,7 +1,7 @@
 """What every writer starts from and ends with."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, with_values
 from gbdt_gpu.explain.columns import name_of
 from gbdt_gpu.files import PathLike, atomic_write
+from gbdt_gpu.objectives import STORED
 
 _MOST_NAMES = 10
 _UNITS = {
@@ -79,6 +80,17 @@ def exportable(given: Any) -> Ensemble:
         base_scores=np.zeros(len(bases)),
         encoding=replace(ensemble.encoding, lookups=lookups),
     )
+
+
+def objective_among(known: Container[str], ensemble: Ensemble, target: str) -> str:
+    """The model's objective if a writer knows it, or else one that predicts in the same way."""
+    if ensemble.objective in known:
+        return ensemble.objective
+    own = STORED[ensemble.objective].loss
+    for name in ("squared_error", "poisson", "logistic", "softmax"):
+        if (own.response, own.softmax) == (STORED[name].loss.response, STORED[name].loss.softmax):
+            return name
+    raise ValueError(f"{target} does not have the link of objective {ensemble.objective!r}")
 
 
 def named(ensemble: Ensemble, columns: Iterable[int]) -> str:

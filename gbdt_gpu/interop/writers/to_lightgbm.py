@@ -44,7 +44,8 @@ _UNFIT = re.compile(r'[\s\x00-\x1f\ud800-\udfff",:\[\]{}\\]|^=|=$|^$')
 
 
 def _objective(ensemble: Ensemble) -> str | None:
-    name, count = ensemble.objective, len(ensemble.base_scores)
+    name = source.objective_among(_OBJECTIVES, ensemble, "LightGBM")
+    count = len(ensemble.base_scores)
     if name == "softmax":
         return f"multiclass num_class:{count}"
     if count == 1:

@@ -21,7 +21,8 @@ _EXP_LIMIT = 700.0
 
 
 def _linked(graph: Graph, ensemble: Ensemble, scores: str) -> str:
-    loss, count = STORED[ensemble.objective].loss, len(ensemble.base_scores)
+    loss = STORED[source.objective_among((), ensemble, "ONNX")].loss
+    count = len(ensemble.base_scores)
     if loss.softmax:
         return graph.add("Softmax", scores, axis=1)
     if ensemble.objective == "quantile" and count > 1:

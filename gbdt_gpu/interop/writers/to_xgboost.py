@@ -55,7 +55,7 @@ def _objective(ensemble: Ensemble) -> dict[str, Any]:
         "aft": ("survival:aft", "aft_loss_param", aft),
         "cox": ("survival:cox", None, {}),
     }
-    name, group, settings = table[ensemble.objective]
+    name, group, settings = table[source.objective_among(table, ensemble, "XGBoost")]
     written = {key: str(value) for key, value in settings.items()}
     return {"name": name} | ({group: written} if group else {})
 
