@@ -22,10 +22,12 @@ _TRIAL_ROWS = 200_000
 _JUDGING_ROWS, _MOST_DIVISIONS = 4_000, 3
 _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
 
-# A change must take this share off the loss; and more, if it costs time or an export.
-_SLIGHT, _CLEAR = 0.001, 0.01
+# A change must take this share off the loss; and more, if it costs an export, or if the trials'
+# large steps flatter it.
+_SLIGHT, _CLEAR = 0.003, 0.01
 _MOST_PAIRS, _PAIR_CELLS = 36, 20_000_000
-_SYMMETRIC_ROWS = 50_000
+_DEEP_ROWS = 1_000
+_SYMMETRIC_ROWS, _SYMMETRIC_SCORES = 50_000, 150_000
 _COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
 
 # Small steps go on gaining for longer than a trial's large ones.
@@ -104,13 +106,17 @@ def _steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]
     weight = shape.mean_weight
     if "max_depth" in params.unset:
         deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
-        yield [_Change(deep, 3 * _SLIGHT), _Change({"max_depth": 4}, 0)]
-    yield [_Change(_column_share(params, params.grow_policy, 1.0), 3 * _SLIGHT)]
+        fills_deep = shape.n_outputs == 1 or trial_rows(shape) >= _DEEP_ROWS * shape.n_outputs
+        yield [_Change(deep, _SLIGHT)] * fills_deep + [_Change({"max_depth": 4}, 0)]
+    yield [_Change(_column_share(params, params.grow_policy, 1.0), _SLIGHT)]
+    yield [_Change({"subsample": 1.0}, _CLEAR)]
+    if best.get("max_depth") == 4:
+        yield [_Change({"max_depth": 3}, _SLIGHT)]
     is_free = params.unset >= {"grow_policy", "max_depth", "max_leaves", "colsample_bynode"}
-    if is_free and shape.n_outputs == 1 and shape.n_rows <= _SYMMETRIC_ROWS:
+    if is_free and shape.n_rows <= min(_SYMMETRIC_ROWS, _SYMMETRIC_SCORES // shape.n_outputs):
         shares = _column_share(params, "symmetric", 1.0)
         tree = {"grow_policy": "symmetric", "max_depth": 6, "reg_lambda": 3 * weight}
-        yield [_Change(tree | shares, _CLEAR)]
+        yield [_Change(tree | shares, _SLIGHT)]
 
 
 def _unset(values: Mapping[str, Any], params: Params) -> Values:
