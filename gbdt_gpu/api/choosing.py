@@ -20,14 +20,13 @@ def _shape(objective: Objective, data: Dataset) -> defaults.Shape:
     params, targets, team = objective.params, data._targets, data._targets.team
     given = data._input.with_levels(data._plan(params)[0])
     weights = as_trained(objective, data)._targets.weights
-    sizes = (len(each.shared(team).levels) for _, each in sorted(given.coded.items()))
     return defaults.Shape(
         targets.n_total,
         objective.n_outputs,
         objective.kind is Kind.CLASSES,
         1.0 if weights is None else exact_mean(weights, None, team),
         len(dates_of(given)),
-        sum(size > params.max_cat_to_sets for size in sizes),
+        tuple(len(each.shared(team).levels) for _, each in sorted(given.coded.items())),
     )
 
 

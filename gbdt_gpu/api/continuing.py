@@ -13,6 +13,7 @@ _INHERITED = (
     "zero_as_missing",
     "categorical_features",
     "calendar_parts",
+    "max_cat_to_sets",
     "max_cat_pairs",
 )
 

@@ -26,6 +26,7 @@ _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
 # large steps flatter it.
 _SLIGHT, _CLEAR = 0.003, 0.01
 _MOST_PAIRS, _PAIR_CELLS = 36, 20_000_000
+_MORE_SETS = 1_000
 _DEEP_ROWS = 1_000
 _SYMMETRIC_ROWS, _SYMMETRIC_SCORES = 50_000, 150_000
 _COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
@@ -45,8 +46,8 @@ class Shape(NamedTuple):
     has_classes: bool
     mean_weight: float
     n_dates: int
-    # The categorical columns that become statistics.
-    n_many_levels: int
+    # The number of levels in each categorical column.
+    levels: tuple[int, ...]
 
 
 class Outcome(NamedTuple):
@@ -100,7 +101,10 @@ def _steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]
     """Each step's changes are tried until one pays. `best` is kept up to date meanwhile."""
     if shape.n_dates and not params.monotone_constraints:
         yield [_Change({"calendar_parts": True}, _CLEAR)]
-    if shape.n_many_levels > 1 and not params.interaction_constraints:
+    if any(params.max_cat_to_sets < count <= _MORE_SETS for count in shape.levels):
+        yield [_Change({"max_cat_to_sets": _MORE_SETS}, _CLEAR)]
+    in_sets = best.get("max_cat_to_sets", params.max_cat_to_sets)
+    if sum(count > in_sets for count in shape.levels) > 1 and not params.interaction_constraints:
         count = min(_MOST_PAIRS, _PAIR_CELLS // (shape.n_rows * (shape.n_outputs + 1)))
         yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count > 1 else []
     weight = shape.mean_weight

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdt_gpu.backends.records import BARRED, FREE, RISING, RULE
-from gbdt_gpu.formulas.random import derive
+from gbdt_gpu.formulas.random import derive, draw
+from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.units import Units
 
 _TREE, _LEVEL, _NODE = range(3)
+_NEVER = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,30 @@ class Constraints:
         return bool((np.abs(self.rules) == RISING).any())
 
 
+@Step
+def _draw_bits(keys: np.ndarray, among: np.ndarray, features: np.ndarray, out: np.ndarray) -> None:
+    for line in range(len(keys)):
+        for at in range(len(features)):
+            bits = draw(keys[line], np.uint64(features[at])) >> np.uint64(1)
+            out[line, at] = bits if among[line, at] else _NEVER
+
+
+@Step
+def _extend_paths(parents: np.ndarray, left: np.ndarray, paths: np.ndarray) -> None:
+    for at in range(len(parents)):
+        for side in range(2):
+            paths[left[at] + side] = draw(paths[parents[at]], np.uint64(side))
+
+
+@np.errstate(over="ignore")
 def _draw_features(
     keys: np.ndarray, among: np.ndarray, features: np.ndarray, share: float
 ) -> np.ndarray:
     """For each key, a random share of the features marked in its line of `among`; at least one."""
     if share == 1:
         return among
-    count = max(1, int(share * among[0].sum()))
-    bits = np.where(among, derive(keys[:, None], features) >> 1, np.iinfo(np.uint64).max)
+    count, bits = max(1, int(share * np.count_nonzero(among[0]))), np.empty(among.shape, np.uint64)
+    _draw_bits(keys, among, features, bits)
     return bits <= np.partition(bits, count - 1, axis=1)[:, count - 1, None]
 
 
@@ -65,6 +83,9 @@ class FeatureRules:
         self._keys = derive(key, np.arange(n_outputs))
         self._path[:n_outputs], self._groups[:n_outputs] = derive(self._keys, _NODE), True
         among = np.ones((n_outputs, len(every)), bool)
+        if self._constraints.shares[_TREE] == 1:
+            self._of_tree = among
+            return False
         among = _draw_features(
             derive(self._keys, _TREE), among, every, self._constraints.shares[_TREE]
         )
@@ -84,12 +105,13 @@ class FeatureRules:
         if not self.vary and nodes.bounds is None:
             return
         left = nodes.left[parents]
-        children = left[:, None] + np.arange(2)
         feature = nodes.split["feature"][parents]
         if self.vary:
-            self._path[children] = derive(self._path[parents, None], np.arange(2))
+            with np.errstate(over="ignore"):
+                _extend_paths(parents, left, self._path)
+        if len(self._constraints.groups):
             holding = self._groups[parents] & self._constraints.groups[:, feature].T
-            self._groups[children] = holding[:, None]
+            self._groups[left] = self._groups[left + 1] = holding
         if nodes.bounds is not None:
             # Every weight below one child must stay on its side of the middle between the two.
             right = left + 1

@@ -353,6 +353,7 @@ CHOSEN = frozenset(
         "colsample_bytree",
         "colsample_bylevel",
         "colsample_bynode",
+        "max_cat_to_sets",
         "max_cat_pairs",
         "calendar_parts",
     ]

@@ -15,7 +15,7 @@ from tests.tasks import TASKS
 CPU = Place("cpu")
 X = tables.features(300, 4)
 Y = tables.labels(X)
-SHAPE = defaults.Shape(30_000, 1, False, 1.0, 1, 3)
+SHAPE = defaults.Shape(30_000, 1, False, 1.0, 1, (40, 2000, 3000))
 
 
 @pytest.fixture
@@ -165,7 +165,7 @@ class TestWithoutTrials:
     [
         {"max_depth": 6},
         {"learning_rate": 0.3, "subsample": 1.0, "reg_lambda": 0.0},
-        {"calendar_parts": False, "max_cat_pairs": 0},
+        {"calendar_parts": False, "max_cat_pairs": 0, "max_cat_to_sets": 32},
         {"num_leaves": 7},
         {"max_leaves": 7},
         {"grow_policy": "symmetric"},

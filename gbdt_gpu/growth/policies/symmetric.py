@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.exact import scale_exponent
 from gbdt_gpu.growth.policies.base import Policy, register
 from gbdt_gpu.growth.search import Search
@@ -57,7 +58,7 @@ class Symmetric(Policy[Search]):
             if not len(batch):
                 break
             yield batch
-            waiting = np.setdiff1d(leaves, batch)
+            waiting = leaves[nodes.left[leaves] == NONE]
             nodes.depth[waiting] = level
             if level < self.max_depth:
                 search.alone(waiting)  # the new level may have other features
