@@ -33,6 +33,7 @@ _ALWAYS = (
     "calendar_parts",
     "max_cat_pairs",
 )
+_UNLESS_RECORDED = {"calendar_parts": False, "max_cat_pairs": 0}
 
 
 def _settings(data: Dataset, params: Params, encoding: Encoding) -> dict[str, Any]:
@@ -140,8 +141,9 @@ class _SavedDataset(Dataset):
     ) -> tuple[Encoding, BinnedTable]:
         file, n_rows = self._file, len(self._targets)
         encoding, layout = file.schema.encoding, file.layout
+        recorded = _UNLESS_RECORDED | dict(file.schema.params)
         for name, value in _settings(self, params, encoding).items():
-            if (was := file.schema.params.get(name)) != value:
+            if (was := recorded.get(name)) != value:
                 raise ValueError(
                     f"{self._path.name} was binned with {name} {was}, not {value}; "
                     "train with the same, or save the dataset again"

@@ -101,12 +101,12 @@ def _steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]
     """Each step's changes are tried until one pays. `best` is kept up to date meanwhile."""
     if shape.n_dates and not params.monotone_constraints:
         yield [_Change({"calendar_parts": True}, _CLEAR)]
-    if any(params.max_cat_to_sets < count <= _MORE_SETS for count in shape.levels):
-        yield [_Change({"max_cat_to_sets": _MORE_SETS}, _CLEAR)]
-    in_sets = best.get("max_cat_to_sets", params.max_cat_to_sets)
-    if sum(count > in_sets for count in shape.levels) > 1 and not params.interaction_constraints:
+    many = [count for count in shape.levels if count > params.max_cat_to_sets]
+    if len(many) > 1 and not params.interaction_constraints:
         count = min(_MOST_PAIRS, _PAIR_CELLS // (shape.n_rows * (shape.n_outputs + 1)))
         yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count > 1 else []
+    if many and min(many) <= _MORE_SETS:
+        yield [_Change({"max_cat_to_sets": _MORE_SETS}, _CLEAR)]
     weight = shape.mean_weight
     if "max_depth" in params.unset:
         deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}

@@ -64,7 +64,7 @@ def test_the_order_of_rows_changes_nothing():
     y, weights = tables.labels(X), tables.weights(3000)
     order = np.random.default_rng(0).permutation(3000)
     tables.assert_same_model(
-        CPU.train(X, y, weights), CPU.train(X[order], y[order], weights[order])
+        *(CPU.train(X[at], y[at], weights[at], n_estimators=30) for at in (slice(None), order))
     )
 
 
@@ -79,7 +79,8 @@ def test_four_unfittable_rows_a_million_times_the_rest_cost_no_accuracy(stuck, m
     (y if stuck == "outlier" else weights)[:4] *= 1e6
 
     def error(rows):
-        model = CPU.train(X[:3004][rows], y[:3004][rows], weights[:3004][rows], max_depth=4)
+        known = (each[:3004][rows] for each in (X, y, weights))
+        model = CPU.train(*known, n_estimators=100, max_depth=4)
         return np.mean((model.predict(X[3004:]) - y[3004:]) ** 2)
 
     clean = error(slice(4, None))

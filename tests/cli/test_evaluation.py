@@ -40,7 +40,7 @@ def test_early_stopping_and_evaluate_equal_the_library(capsys):
         given = task.arrays(200, seed=seed)
         write(name, given | {"y": words[given["y"].astype(int)]})
     flags = "--valid valid.csv --early-stopping-rounds 3 --eval-metric auc,logloss --max-depth 3"
-    assert command(f"train train.csv --target y --model m.json {flags}") == 0
+    assert command(f"train train.csv --target y --model m.json --n-estimators 100 {flags}") == 0
     valid, printed = task.data(200, seed=1), capsys.readouterr()
     expected = fit(CPU, task, task.data(200), valid, n_estimators=100, early_stopping_rounds=3)
     tables.assert_same_model(gg.load("m.json"), expected)

@@ -108,7 +108,7 @@ def test_explanations_speak_of_the_users_columns(model):
     assert values.shape == (50, 5)
     np.testing.assert_allclose(values.sum(axis=1), model.predict(X), atol=1e-12)
     assert np.abs(values[:, :3]).mean(axis=0).min() > 0.05
-    assert "day of the week" in set(model.trees_table()["derived"])
+    assert "day of the week of when" in model.trees_table()["derived"].to_pylist()
 
 
 def test_onnx_holds_them_and_the_other_formats_say_that_they_cannot(model, tmp_path):

@@ -6,6 +6,7 @@ from gbdt_gpu.interop import params_from_lightgbm
 from gbdt_gpu.interop.params import lightgbm_names as names
 
 DEFAULTS = {
+    "n_estimators": 100,
     "learning_rate": 0.1,
     "grow_policy": "leafwise",
     "max_depth": 0,
@@ -121,7 +122,7 @@ def test_a_saved_models_parameters_lose_nothing(lightgbm, table):
     given = {"objective": "multiclass", "num_class": 4, "seed": 5, "verbose": -1, "n_jobs": 1}
     text = lightgbm.train(given, lightgbm.Dataset(table.X, table.y["grades"]), 1).model_to_string()
     found = translate(lightgbm.Booster(model_str=text).params)
-    assert found.items() >= translate(given).items()
+    assert found.items() >= translate(given | {"num_iterations": 1}).items()
 
 
 def test_estimators_take_their_peers_parameters(lightgbm, table):
