@@ -5,6 +5,7 @@ They use whole numbers, arithmetic and square roots alone, which every machine r
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from gbdt_gpu.growth.policies import POLICIES
@@ -27,6 +28,8 @@ _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
 _SLIGHT, _CLEAR = 0.003, 0.01
 _MOST_PAIRS, _PAIR_CELLS = 36, 20_000_000
 _MORE_SETS = 1_000
+# With fewer rows, the trials are too noisy to tell one shape of tree from another.
+_SHAPING_ROWS = 2_000
 _DEEP_ROWS = 1_000
 _SYMMETRIC_ROWS, _SYMMETRIC_SCORES = 50_000, 150_000
 _COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
@@ -94,11 +97,12 @@ def _column_share(params: Params, policy: str, share: float) -> Values:
 def _start(params: Params, shape: Shape) -> Values:
     weight = shape.mean_weight
     values = {"subsample": 0.8, "reg_lambda": weight, "min_child_weight": weight / 100}
+    if shape.n_rows < _SHAPING_ROWS:
+        values["max_depth"] = 4
     return values | _column_share(params, params.grow_policy, 0.5)
 
 
-def _steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]]:
-    """Each step's changes are tried until one pays. `best` is kept up to date meanwhile."""
+def _column_steps(params: Params, shape: Shape) -> Iterator[list[_Change]]:
     if shape.n_dates and not params.monotone_constraints:
         yield [_Change({"calendar_parts": True}, _CLEAR)]
     many = [count for count in shape.levels if count > params.max_cat_to_sets]
@@ -107,6 +111,12 @@ def _steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]
         yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count > 1 else []
     if many and min(many) <= _MORE_SETS:
         yield [_Change({"max_cat_to_sets": _MORE_SETS}, _CLEAR)]
+
+
+def _tree_steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]]:
+    """`best` is kept up to date meanwhile."""
+    if shape.n_rows < _SHAPING_ROWS:
+        return
     weight = shape.mean_weight
     if "max_depth" in params.unset:
         deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
@@ -150,7 +160,8 @@ def search(params: Params, shape: Shape, trial: Callable[[Values], Outcome]) -> 
     outcome = trial(best)
     if not math.isfinite(outcome.loss):
         return _unset(WITHOUT_TRIALS, params)
-    for changes in _steps(params, shape, best):
+    # Each step's changes are tried until one pays.
+    for changes in chain(_column_steps(params, shape), _tree_steps(params, shape, best)):
         for values, margin in changes:
             if own := _unset(values, params):
                 other = trial(best | own)

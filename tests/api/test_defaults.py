@@ -24,6 +24,7 @@ def brief(monkeypatch):
     for name, value in {"_TRIAL_ROUNDS": 3, "_MOST_ROUNDS": 4, "_TRIAL_ROWS": 750}.items():
         monkeypatch.setattr(defaults, name, value)
     monkeypatch.setattr(defaults, "_MOST_DIVISIONS", 2)
+    monkeypatch.setattr(defaults, "_SHAPING_ROWS", 0)
 
 
 @pytest.fixture
@@ -51,6 +52,24 @@ def test_the_choice_beats_the_plain_values_and_finds_dates_and_pairs():
     assert model.params["calendar_parts"]
     assert model.params["max_cat_pairs"]
     assert tables.trees(model)[0]["hessian"][0] > 0.75 * len(y)  # refitted on all rows
+
+
+def test_sets_of_many_levels_are_kept_where_they_pay():
+    """No level's mean label says which way its slope goes."""
+    random = np.random.default_rng(0)
+    level, x = random.integers(0, 60, 1500), random.normal(size=1500)
+    y = random.choice([-1, 1], 60)[level] * np.sign(x)
+    model = CPU.train(np.c_[level, x], y, categorical_features=[0])
+    assert model.params["max_cat_to_sets"] > 60
+    given = {"n_estimators": 1} | CPU.params
+    longer = gg.train(given, gg.Dataset(np.c_[level, x], y), init_model=model)
+    assert longer.params["max_cat_to_sets"] == model.params["max_cat_to_sets"]
+
+
+def test_a_small_table_tries_no_other_shape_of_tree():
+    small, larger = (searched({}, SHAPE._replace(n_rows=count)) for count in (1999, 2000))
+    assert (small["max_depth"], small["subsample"], small["calendar_parts"]) == (4, 0.8, True)
+    assert larger["grow_policy"] == "symmetric"
 
 
 def test_noise_is_hardly_fitted():

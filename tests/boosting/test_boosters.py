@@ -26,7 +26,7 @@ def held_out_error(**params):
     ids=str,
 )
 def test_it_learns_about_as_well_and_follows_the_seed(params):
-    plain = {"max_depth": 4, "learning_rate": 0.1}
+    plain = {"n_estimators": 100, "max_depth": 4, "learning_rate": 0.1}
     errors = [held_out_error(**plain | params, random_state=seed) for seed in (0, 0, 1)]
     assert errors[0] == errors[1] != errors[2]
     assert max(errors) < 1.15 * held_out_error(**plain)

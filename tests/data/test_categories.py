@@ -100,20 +100,22 @@ def test_declared_integers_are_levels_however_they_are_stored():
 
 def test_a_column_of_another_kind_than_in_training_is_named():
     with pytest.raises(TypeError, match="'c' held text in training, but holds numbers"):
-        CPU.train(frame(WORDS), TARGET).predict(frame([1]))
+        CPU.train(frame(WORDS), TARGET, n_estimators=5).predict(frame([1]))
     with pytest.raises(TypeError, match="'c' was numeric"):
-        CPU.train(frame(TARGET), TARGET).predict(frame([1], "category"))
+        CPU.train(frame(TARGET), TARGET, n_estimators=5).predict(frame([1], "category"))
     with pytest.raises(TypeError, match="'c' held numbers in training, but holds text"):
-        CPU.train(frame(TARGET), TARGET).predict(frame(["a"]))
+        CPU.train(frame(TARGET), TARGET, n_estimators=5).predict(frame(["a"]))
     with pytest.raises(ValueError, match="categorical column 'c'"):
-        CPU.train(frame(WORDS), TARGET, monotone_constraints=[1])
+        CPU.train(frame(WORDS), TARGET, monotone_constraints=[1], n_estimators=5)
 
 
 def test_a_level_seen_only_at_weight_zero_is_unseen():
     weight = np.array([word != "b" for word in WORDS])
     for limit in (0, 32):
-        weighted = CPU.train(frame(WORDS), TARGET, weight, max_cat_to_sets=limit)
-        dropped = CPU.train(frame(WORDS)[weight], TARGET[weight], max_cat_to_sets=limit)
+        weighted = CPU.train(frame(WORDS), TARGET, weight, max_cat_to_sets=limit, n_estimators=5)
+        dropped = CPU.train(
+            frame(WORDS)[weight], TARGET[weight], max_cat_to_sets=limit, n_estimators=5
+        )
         tables.assert_same_model(weighted, dropped)
 
 
@@ -220,7 +222,9 @@ def test_fractional_levels_match_in_either_precision():
 
 def test_intervals_are_levels():
     X = pd.DataFrame({"c": pd.cut(TARGET, 3)})
-    assert CPU.train(X, TARGET).predict(X[::-1]) == pytest.approx(TARGET[::-1], abs=1e-3)
+    assert CPU.train(X, TARGET, n_estimators=100).predict(X[::-1]) == pytest.approx(
+        TARGET[::-1], abs=1e-3
+    )
 
 
 def test_a_column_in_no_group_is_a_group_of_its_own():

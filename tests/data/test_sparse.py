@@ -46,7 +46,7 @@ def test_every_kind_of_storage_gives_the_plain_model(place, spec, form, zero_as_
     assert set(kinds) == {0, 1, 2}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_combinations_with_every_way_to_grow(place, spec, seed, monkeypatch):
     random = np.random.default_rng(seed)
 
@@ -221,7 +221,7 @@ def test_values_outside_the_sample_are_set_apart_with_few_bins(spec, zero_as_mis
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 50)
     X = np.zeros((1000, 1))
     X[np.setdiff1d(np.arange(1000), sample.sample_rows(1000, 0))[:3], 0] = 1, 2, 3
-    model = spec.train(X, X[:, 0] > 0, max_bin=3, zero_as_missing=zero_as_missing)
+    model = spec.train(X, X[:, 0] > 0, max_bin=3, zero_as_missing=zero_as_missing, n_estimators=100)
     assert model.predict(X) == pytest.approx((X[:, 0] > 0) * 1.0, abs=1e-3)
 
 

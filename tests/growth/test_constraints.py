@@ -71,9 +71,15 @@ def test_a_path_stays_within_one_group(place, policy):
 def test_constraints_may_name_columns():
     frame = pd.DataFrame(X, columns=list("abcde"))
     by_name = CPU.train(
-        frame, Y, monotone_constraints={"b": -1}, interaction_constraints="[['a', 'c']]"
+        frame,
+        Y,
+        monotone_constraints={"b": -1},
+        interaction_constraints="[['a', 'c']]",
+        n_estimators=10,
     )
-    by_place = CPU.train(X, Y, monotone_constraints="0,-1,0,0,0", interaction_constraints=[[0, 2]])
+    by_place = CPU.train(
+        X, Y, monotone_constraints="0,-1,0,0,0", interaction_constraints=[[0, 2]], n_estimators=10
+    )
     tables.assert_same_model(by_name, by_place)
 
 
