@@ -46,6 +46,8 @@ def continuing(params: Mapping[str, Any], initial: Model | None) -> dict[str, An
     own = STORED[initial.objective].settings if not callable(given.get("objective")) else ()
     kept = {name: recorded.get(name) for name in (*own, *_INHERITED)}
     merged = {"objective": initial.objective, **kept, **given}
+    if kept["max_cat_pairs"] and given.get("interaction_constraints"):
+        raise ValueError("init_model has max_cat_pairs, so it takes no interaction_constraints")
     before, after = parse_params(kept), parse_params(merged)
     for name in (*_FIXED, "zero_as_missing", "calendar_parts", "max_cat_pairs"):
         if getattr(before, name) not in (None, getattr(after, name)):

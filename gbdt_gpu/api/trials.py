@@ -46,6 +46,12 @@ def as_trained(objective: Objective, data: Dataset) -> Dataset:
     return data
 
 
+def _varies(data: Dataset) -> bool:
+    labels, team = data._targets.labels, data._targets.team
+    highest, lowest = (team.max((s * labels).max(axis=1, initial=-np.inf)) for s in (1, -1))
+    return bool((highest > -lowest).any())
+
+
 def divisions(objective: Objective, data: Dataset, shape: defaults.Shape) -> list[Division]:
     """None at all, if held-out rows could not tell a good model from a bad one."""
 
@@ -60,7 +66,7 @@ def divisions(objective: Objective, data: Dataset, shape: defaults.Shape) -> lis
     found = []
     for index in range(defaults.n_divisions(shape)):
         parts = divided(objective, data, defaults.HELD_SHARE, seed ^ (index + 1))
-        if parts is None or min(map(n_strata, parts)) < needed:
+        if parts is None or min(map(n_strata, parts)) < needed or not all(map(_varies, parts)):
             return []
         found.append((parts[0], as_trained(objective, parts[1])))
     return found

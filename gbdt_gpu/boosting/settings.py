@@ -80,7 +80,10 @@ def constraints_for(
     for position in encoding.calendars:
         if directions[position]:
             column = names[position] if names else position
-            raise ValueError(f"monotone_constraints cannot order {column!r} beside calendar_parts")
+            raise ValueError(
+                f"monotone_constraints cannot order {column!r} beside calendar_parts, "
+                "whether set here or in init_model"
+            )
     for lookup in encoding.lookups:
         if directions[lookup.column]:
             column = names[lookup.column] if names else lookup.column

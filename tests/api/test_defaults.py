@@ -51,6 +51,8 @@ def test_the_choice_beats_the_plain_values_and_finds_dates_and_pairs():
     assert ours < 0.5 * theirs
     assert model.params["calendar_parts"]
     assert model.params["max_cat_pairs"]
+    with pytest.raises(ValueError, match="init_model has max_cat_pairs"):
+        gg.train({"interaction_constraints": [[0]]}, gg.Dataset(X, y), init_model=model)
     assert tables.trees(model)[0]["hessian"][0] > 0.75 * len(y)  # refitted on all rows
 
 
@@ -169,8 +171,9 @@ class TestWithoutTrials:
         assert few == more
         assert few["subsample"] == few["colsample_bynode"] == few["min_child_samples"] == 1
 
-    def test_a_class_too_rare_to_hold_out(self):
-        model = CPU.train(X, np.arange(len(X)) == 5, objective="logistic")
+    @pytest.mark.parametrize("objective", ["logistic", "poisson"])
+    def test_a_label_too_rare_to_hold_out(self, objective):
+        model = CPU.train(X, np.arange(len(X)) == 5, objective=objective)
         assert model.params["n_estimators"] == defaults.WITHOUT_TRIALS["n_estimators"]
 
     @pytest.mark.parametrize("way", [{"booster": "rf"}, {"algorithm": "friedman"}])
