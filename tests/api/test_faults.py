@@ -143,8 +143,11 @@ def test_a_thousand_small_fits_leave_host_memory_as_it_was():
         gc.collect()
         return resident_bytes(), len(gc.get_objects()), len(os.listdir("/proc/self/fd"))
 
-    before = np.array(fits(50))
-    assert (fits(1000) - before <= [4 << 20, 200, 0]).all()
+    resident, objects, files = np.diff([fits(50), *(fits(200) for _ in range(5))], axis=0).T
+    # A leak shows in every stretch, whereas a healthy process may take megabytes at one step.
+    assert np.median(resident) <= 512 << 10
+    assert objects.sum() <= 200
+    assert files.sum() <= 0
 
 
 def test_small_fits_leave_device_memory_as_it_was(emulated):
