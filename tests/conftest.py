@@ -1,5 +1,6 @@
 """The places where a model can be trained. Tests that take one run on each."""
 
+import gc
 import os
 from dataclasses import dataclass
 
@@ -22,6 +23,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The modules and tests last for the whole run: spare the collector from walking them."""
+    gc.collect()
+    gc.freeze()
 
 
 @dataclass(frozen=True)
