@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from bench.libraries import FITS, OURS, Settings
 from bench.tables import Shape
 
-FIT, PREDICT, MEMORY = "fit", "predict", "memory"
+FIT, PREDICT, EXPLAIN, MEMORY = "fit", "predict", "explain", "memory"
 
 
 @dataclass(frozen=True)

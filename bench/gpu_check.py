@@ -1,6 +1,6 @@
 """Check and time the CUDA path on a real GPU: `python bench/gpu_check.py`.
 
-It runs from a bare checkout with no network, and ends within 8 minutes. Each step is a process
+It runs from a bare checkout with no network, and ends within 10 minutes. Each step is a process
 with a time limit, so a crash or a hang costs only that step. The report grows as the steps end.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-TOTAL_SECONDS = 460
+TOTAL_SECONDS = 590
 _TAIL_LINES = 150
 
 
@@ -34,31 +34,37 @@ def _sanitizer() -> str | None:
 
 
 def steps(rehearse: bool) -> list[Step]:
-    """The likeliest to teach something come first, since late ones may find the time spent."""
+    """In order of worth, so that a run that is cut short has given the first.
+
+    Their limits add up to no more than TOTAL_SECONDS. What one does not use passes to the next.
+    """
     part = [sys.executable, "-m", "bench.gpu_steps", *["--rehearse"] * rehearse]
     cases = [*part, "small-cases"]
     tests = ["-m", "emulated", "tests/backends/test_predict.py"] if rehearse else ["-m", "gpu"]
     if not rehearse and importlib.util.find_spec("xdist"):
-        tests += ["-n", "auto", "--maxprocesses", "4"]  # most of their time goes to NumPy's side
+        tests += ["-n", "auto", "--maxprocesses", "8"]  # most of their time goes to NumPy's side
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--maxfail=20", *tests]
 
     def sanitize(tool: str) -> list[Step]:
         if rehearse:  # the emulator makes all four kinds of check in one run
-            return [Step("The emulator's checks", cases, 45)] if tool == "memcheck" else []
+            return [Step("The emulator's checks", cases, 20)] if tool == "memcheck" else []
         command = [_sanitizer() or "", "--tool", tool, "--error-exitcode", "1", *cases]
-        return [Step(f"compute-sanitizer {tool}", command if command[0] else [], 45)]
+        return [Step(f"compute-sanitizer {tool}", command if command[0] else [], 20)]
 
-    def timings(shape: str, seconds: int) -> Step:
-        return Step(f"Timings: {shape} (generated data)", [*part, shape], seconds, markdown=True)
+    def race(shape: str, seconds: int) -> Step:
+        title = f"Times beside XGBoost: {shape} (generated data)"
+        return Step(title, [*part, "race", shape], seconds, markdown=True)
 
     planned = [
-        Step("Machine, self-test and kernels", [*part, "doctor"], 60),
-        Step("Parity tests", pytest, 150),
+        Step("Parity: the machine, and the self-test of every kernel", [*part, "doctor"], 60),
+        Step("Parity with the CPU, on larger tables", [*part, "parity"], 80, markdown=True),
+        race("tall", 60),
+        race("classes", 40),
+        race("wide", 90),
+        Step("Times by kernel (generated data)", [*part, "kernels"], 70, markdown=True),
+        Step("Tests", pytest, 110),
         *sanitize("memcheck"),
-        timings("tall", 100),
         *sanitize("racecheck"),
-        timings("classes", 60),
-        timings("wide", 130),
         *sanitize("initcheck"),
         *sanitize("synccheck"),
     ]
@@ -87,9 +93,12 @@ def _execute(command: list[str], seconds: float) -> tuple[str, str]:
         return outcome, log.read().decode(errors="replace")
 
 
-def run_steps(planned: list[Step], report: Path, heading: str) -> bool:
+def run_steps(
+    planned: list[Step], report: Path, heading: str, total_seconds: float = TOTAL_SECONDS
+) -> bool:
     """Return whether none failed."""
-    deadline = time.monotonic() + TOTAL_SECONDS
+    # Steps that were left out give their time to the others.
+    deadline = time.monotonic() + max(0, total_seconds - sum(step.seconds for step in planned))
     summary = []
     with report.open("w", encoding="utf-8") as file:
 
@@ -101,12 +110,11 @@ def run_steps(planned: list[Step], report: Path, heading: str) -> bool:
         for step in planned:
             write(f"## {step.title}")
             start = time.monotonic()
-            if not step.command:
-                outcome, output = "skipped: the tool is not installed", ""
-            elif start > deadline - 1:
-                outcome, output = "FAILED: no time was left to start", ""
+            deadline += step.seconds
+            if step.command:
+                outcome, output = _execute(step.command, deadline - start)
             else:
-                outcome, output = _execute(step.command, min(step.seconds, deadline - start))
+                outcome, output = "skipped: the tool is not installed", ""
             if tail := "\n".join(output.splitlines()[-_TAIL_LINES:]):
                 write(tail if step.markdown and outcome == "passed" else f"```\n{tail}\n```")
             summary.append(f"- {step.title}: {outcome} ({time.monotonic() - start:.0f} s)")

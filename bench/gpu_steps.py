@@ -6,7 +6,7 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -14,24 +14,27 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
 
-import numpy as np
-
 import gbdt_gpu as gg
 from bench import report
-from bench.cases import GPU_SHAPES, Case
-from bench.libraries import FITS, OURS, Settings, our_params
+from bench.cases import EXPLAIN, FIT, GPU_SHAPES, PREDICT, Case
+from bench.libraries import OURS, Settings, our_params
 from bench.race import Result
 from bench.tables import Shape, generate
 from bench.worker import measure
 from gbdt_gpu.api import selftest
 from gbdt_gpu.backends.cuda import programs, runtime, tuning
 from gbdt_gpu.backends.cuda.backend import CudaBackend
-from gbdt_gpu.backends.cuda.launching import Kernel
+from gbdt_gpu.backends.cuda.launching import Launch
 from gbdt_gpu.cli import run
 from gbdt_gpu.params import Params
 
 _DEFINED = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\s*\(")
-_EXPLAINED = 20_000
+_COMPARED_SHAP_ROWS = 2000
+_PARITY_SHAPES = (
+    replace(GPU_SHAPES["tall"], rows=2_000_000),
+    replace(GPU_SHAPES["wide"], rows=40_000),
+    GPU_SHAPES["classes"],
+)
 _REHEARSAL = {"tall": Shape(300, 28), "wide": Shape(60, 40), "classes": Shape(100, 14, 3, 4)}
 
 
@@ -44,13 +47,13 @@ def kernels_by_file() -> dict[str, list[str]]:
 @contextmanager
 def launching_every_kernel() -> Iterator[None]:
     """Print each kernel's launches within this, and exit with a failure if one has none."""
-    launch, counts = Kernel.__call__, Counter[str]()
+    start, counts = Launch.__call__, Counter[str]()
 
-    def counted(kernel: Kernel, *arguments: Any) -> None:
-        launch(kernel, *arguments)
-        counts[kernel.name] += 1
+    def counted(launch: Launch, *grid: Any) -> None:
+        start(launch, *grid)
+        counts[launch.kernel.name] += 1
 
-    with mock.patch.object(Kernel, "__call__", counted):
+    with mock.patch.object(Launch, "__call__", counted):
         yield
     files = {file: names for file, names in kernels_by_file().items() if names}
     every = [name for names in files.values() for name in names]
@@ -80,84 +83,100 @@ def small_cases() -> None:
 
 @contextmanager
 def _timed_launches() -> Iterator[tuple[dict[str, float], Counter[str]]]:
-    device, launch = runtime.open_gpu().device, Kernel.__call__
+    device, start = runtime.open_gpu().device, Launch.__call__
     seconds: dict[str, float] = {}
     counts: Counter[str] = Counter()
 
-    def timed(kernel: Kernel, *arguments: Any) -> None:
+    def timed(launch: Launch, *grid: Any) -> None:
         device.wait()
-        start = time.perf_counter()
-        launch(kernel, *arguments)
+        began, name = time.perf_counter(), launch.kernel.name
+        start(launch, *grid)
         device.wait()
-        seconds[kernel.name] = seconds.get(kernel.name, 0.0) + time.perf_counter() - start
-        counts[kernel.name] += 1
+        seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - began
+        counts[name] += 1
 
-    with mock.patch.object(Kernel, "__call__", timed):
+    with mock.patch.object(Launch, "__call__", timed):
         yield seconds, counts
 
 
-def _tune(tables: tuple[Any, ...], settings: Settings) -> None:
-    """Time every launch shape afresh. Later fits of this process take the fastest."""
-    FITS[OURS](tables[0], tables[1], replace(settings, rounds=tuning.TIMED_ROUNDS))
-    print(f"Launch shapes, over {tuning.TIMED_ROUNDS} rounds, by CUDA events:\n")
-    print("| Kernel | Shape | ms |\n|---|---|---|")
-    for path in sorted(tuning.folder().glob("*.json")):
-        record = json.loads(path.read_bytes())
-        for shape, milliseconds in record["milliseconds"].items():
-            print(f"| {record['kernel']} | {shape} | {milliseconds:.3f} |")
+def _settings(shape: Shape, rounds: int, leaves: int = 0) -> Settings:
+    return Settings(rounds, leaves, shape.classes, "cuda", Params().threads)
 
 
-def _explains_alike(X: np.ndarray, y: np.ndarray, rows: np.ndarray, settings: Settings) -> bool:
-    model, found = gg.train(our_params(settings), gg.Dataset(X, y)), []
-    print(f"\nSHAP values of {len(rows):,} rows and {settings.rounds} rounds:", end="")
-    for device in ("cuda", "cpu"):
-        model.contributions(rows[:2], device=device)  # compile and plan
-        start = time.perf_counter()
-        found.append(model.contributions(rows, device=device))
-        print(f" {time.perf_counter() - start:.3f} s on {device};", end="")
-    print(f" they {'are equal' if (same := np.array_equal(found[0], found[1])) else 'DIFFER'}.")
-    return same
+def parity(shapes: Iterable[Shape], rounds: int) -> None:
+    """Models, predictions and SHAP values beside the CPU's."""
+    print("| Table | Trees | Model | Predictions | SHAP values |\n|---|---|---|---|---|")
+    all_equal = True
+    for shape in shapes:
+        X, y, held_out, _ = generate(shape)
+        for leaves in (0, 255):
+            outcomes = []
+            for device in ("cuda", "cpu"):
+                settings = replace(_settings(shape, rounds, leaves), device=device)
+                model = gg.train(our_params(settings), gg.Dataset(X, y))
+                predictions = model.predict(held_out, device=device)
+                values = model.contributions(held_out[:_COMPARED_SHAP_ROWS], device=device)
+                outcomes.append((model.fingerprint(), predictions.tobytes(), values.tobytes()))
+            equal = [on_gpu == on_cpu for on_gpu, on_cpu in zip(*outcomes, strict=True)]
+            verdicts = " | ".join("equal" if same else "**DIFFER**" for same in equal)
+            print(f"| {shape} | {_growth(leaves)} | {verdicts} |")
+            all_equal &= all(equal)
+    if not all_equal:
+        raise SystemExit(1)
 
 
-def timings(shape: Shape, rounds: int, few_rounds: int, peer: bool) -> None:
-    settings = Settings(rounds, 0, shape.classes, "cuda", Params().threads)
-    tables = X, y, held_out, _ = generate(shape)
-    fit, brief = FITS[OURS], replace(settings, rounds=few_rounds)
-    _tune(tables, settings)
-    fit(X[:1000], y[:1000], replace(settings, rounds=1))(held_out[:10])  # compile and load
-    with _timed_launches() as (seconds, counts):
-        on_gpu = fit(X, y, brief)(held_out)
-    print(f"\n{few_rounds} rounds and a prediction, by the host's clock, waiting at each launch:\n")
-    print("| Kernel | Launches | Total, ms | Each, µs |\n|---|---|---|---|")
-    for name in sorted(seconds, key=seconds.__getitem__, reverse=True):
-        total, count = seconds[name], counts[name]
-        print(f"| {name} | {count} | {total * 1e3:.2f} | {total / count * 1e6:.0f} |")
+def _growth(leaves: int) -> str:
+    return f"{leaves} leaves" if leaves else "depth 8"
 
-    same = np.array_equal(on_gpu, fit(X, y, replace(brief, device="cpu"))(held_out))
-    print(f"\nAt this size, predictions {'equal' if same else 'DIFFER FROM'} the CPU model's.")
-    same &= _explains_alike(X[:_EXPLAINED], y[:_EXPLAINED], held_out[:_EXPLAINED], settings)
-    print("\nWhole fits, once each and in this process, so the peak memory is that of all so far:")
+
+def race(shape: Shape, rounds: int, peer: bool) -> None:
+    """Whole fits from the raw array, batch prediction and SHAP values."""
+    tables, libraries = generate(shape), (OURS, "XGBoost")[: 1 + peer]
+    print("Once each and in one process, so the peak memory is that of all so far.")
+    if not peer:
+        print("XGBoost's CUDA build is not installed, so there are no ratios.")
     # Leaf-wise, XGBoost takes a step for each node, and all rounds would outlast this check.
-    for leaves, count in ((0, rounds), (255, max(1, rounds // 10))):
-        libraries = (OURS, "XGBoost")[: 1 + peer]
-        case = Case(
-            f"{leaves} leaves" if leaves else "depth 8",
-            shape,
-            replace(settings, leaves=leaves, rounds=count),
-            3,
-            libraries=libraries,
-        )
+    for name, settings, kind, target in (
+        (_growth(0), _settings(shape, rounds), FIT, 3),
+        (_growth(255), _settings(shape, max(1, rounds // 5), leaves=255), FIT, 3),
+        ("prediction", _settings(shape, rounds), PREDICT, 2),
+        ("SHAP", _settings(shape, rounds), EXPLAIN, 2),
+    ):
+        case = Case(name, shape, settings, target, kind=kind, libraries=libraries)
         result = Result(case, "generated")
         for library in libraries:
             try:
-                result.runs[library] = [measure(library, case.kind, case.settings, tables)]
+                result.runs[library] = [measure(library, kind, settings, tables)]
             except (RuntimeError, ValueError) as error:
                 if library == OURS:
                     raise
                 result.faults[library] = f"failed: {' '.join(str(error).split())[:200]}"
         print("", *report.targets([result]), "", *report.details([result]), sep="\n", flush=True)
-    if not same:
-        raise SystemExit(1)
+
+
+def kernel_times(shape: Shape, rounds: int) -> None:
+    X, y, held_out, _ = generate(shape)
+    settings = _settings(shape, rounds)
+
+    def work(n_rounds: int) -> None:
+        model = gg.train(our_params(replace(settings, rounds=n_rounds)), gg.Dataset(X, y))
+        model.predict(held_out, device="cuda")
+        model.contributions(held_out[:_COMPARED_SHAP_ROWS], device="cuda")
+
+    work(tuning.TIMED_ROUNDS)  # compiles, and times every launch shape
+    print(f"\n### {shape}\n\nLaunch shapes, over {tuning.TIMED_ROUNDS} rounds, by CUDA events:\n")
+    print("| Kernel | Shape | ms |\n|---|---|---|")
+    for path in sorted(tuning.folder().glob("*.json")):
+        record = json.loads(path.read_bytes())
+        for launch_shape, milliseconds in record["milliseconds"].items():
+            print(f"| {record['kernel']} | {launch_shape} | {milliseconds:.3f} |")
+    with _timed_launches() as (seconds, counts):
+        work(rounds)
+    print(f"\n{rounds} rounds, predictions and SHAP values, waiting at each launch:\n")
+    print("| Kernel | Launches | Total, ms | Each, µs |\n|---|---|---|---|")
+    for name in sorted(seconds, key=seconds.__getitem__, reverse=True):
+        total, count = seconds[name], counts[name]
+        print(f"| {name} | {count} | {total * 1e3:.2f} | {total / count * 1e6:.0f} |")
 
 
 def _has_xgboost_for_cuda() -> bool:
@@ -168,9 +187,34 @@ def _has_xgboost_for_cuda() -> bool:
     return bool(xgboost.build_info()["USE_CUDA"])
 
 
+@contextmanager
+def _tuning_afresh() -> Iterator[None]:
+    with TemporaryDirectory() as empty, mock.patch.object(tuning, "folder", lambda: Path(empty)):
+        yield
+
+
+def _run(step: str, shape: str | None, rehearse: bool) -> None:
+    shapes = _REHEARSAL if rehearse else GPU_SHAPES
+    if step == "doctor":
+        doctor()
+    elif step == "small-cases":
+        small_cases()
+    elif step == "parity":
+        # Above the size of the sample for bin edges, and of a page; but quick for the CPU.
+        parity(_REHEARSAL.values() if rehearse else _PARITY_SHAPES, rounds=1 if rehearse else 5)
+    elif step == "race":
+        peer = not rehearse and _has_xgboost_for_cuda()
+        race(shapes[shape or "tall"], rounds=1 if rehearse else 100, peer=peer)
+    else:
+        for each in [shapes[shape]] if shape else shapes.values():
+            with _tuning_afresh(), mock.patch.object(tuning, "LARGE", 0):
+                kernel_times(each, rounds=1 if rehearse else 5)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["doctor", "small-cases", *GPU_SHAPES])
+    parser.add_argument("step", choices=["doctor", "parity", "race", "kernels", "small-cases"])
+    parser.add_argument("shape", nargs="?", choices=list(GPU_SHAPES))
     parser.add_argument("--rehearse", action="store_true")
     options = parser.parse_args()
     devices: Any = nullcontext()
@@ -179,22 +223,8 @@ def main() -> None:
     elif options.step == "small-cases":
         # The pool rounds sizes up and reuses memory, which hides overruns from the sanitizer.
         importlib.import_module("cupy").cuda.set_allocator(None)
-    with (
-        devices,
-        TemporaryDirectory() as empty,
-        mock.patch.object(tuning, "folder", return_value=Path(empty)),
-    ):
-        if options.step == "doctor":
-            doctor()
-        elif options.step == "small-cases":
-            small_cases()
-        elif options.rehearse:
-            with mock.patch.object(tuning, "LARGE", 0):
-                timings(_REHEARSAL[options.step], rounds=1, few_rounds=1, peer=False)
-        else:
-            timings(
-                GPU_SHAPES[options.step], rounds=100, few_rounds=5, peer=_has_xgboost_for_cuda()
-            )
+    with devices:
+        _run(options.step, options.shape, options.rehearse)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ RATE = 0.1
 # Leaf-wise trees take LightGBM's default limits, and depth-wise ones XGBoost's.
 _LEAFWISE_ROWS, _LEAFWISE_HESSIAN = 20, 1e-3
 
-Predictor = Callable[[Any], np.ndarray]
+# Ours and XGBoost's also take `shap=True`, and then give SHAP values.
+Predictor = Callable[..., np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,12 @@ def _ours(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     import gbdt_gpu as gg
 
     model = gg.train(our_params(settings), gg.Dataset(X, y))
-    return lambda rows: model.predict(rows, device=settings.device, n_jobs=settings.threads)
+
+    def predict(rows: Any, shap: bool = False) -> np.ndarray:
+        method: Predictor = model.contributions if shap else model.predict
+        return method(rows, device=settings.device, n_jobs=settings.threads)
+
+    return predict
 
 
 def _unchanged(value: Any) -> Any:
@@ -71,7 +77,13 @@ def _xgboost(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     # Where it cannot use a GPU, XGBoost only warns, and takes the CPU.
     if f'"device":"{settings.device}' not in booster.save_config():
         raise RuntimeError(f"XGBoost did not train on {settings.device}")
-    return lambda rows: back(booster.inplace_predict(there(rows)))
+
+    def predict(rows: Any, shap: bool = False) -> Any:
+        if shap:
+            return booster.predict(xgboost.DMatrix(there(rows)), pred_contribs=True)
+        return back(booster.inplace_predict(there(rows)))
+
+    return predict
 
 
 def _lightgbm(X: Any, y: np.ndarray, settings: Settings) -> Predictor:

@@ -8,11 +8,11 @@ from importlib import metadata
 from pathlib import Path
 
 from bench.alone import Figure
-from bench.cases import FIT, MEMORY, PREDICT
+from bench.cases import EXPLAIN, FIT, MEMORY, PREDICT
 from bench.libraries import FITS, OURS
 from bench.race import Result
 
-_PREFIXES = {FIT: "Fit", PREDICT: "Predict", MEMORY: "Memory"}
+_PREFIXES = {FIT: "Fit", PREDICT: "Predict", EXPLAIN: "SHAP", MEMORY: "Memory"}
 
 
 def machine(device: str) -> str:

@@ -9,12 +9,13 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.cases import PREDICT
+from bench.cases import EXPLAIN, PREDICT
 from bench.libraries import FITS, Settings
 from bench.tables import log_loss
 
@@ -24,6 +25,7 @@ _WARM_UP_ROWS = 20_000
 # A model for timing predictions is fitted on this many rows, which fill trees of depth 8.
 _MODEL_ROWS = 50_000
 _ONE_ROW_CALLS = 500
+_EXPLAINED_ROWS = 10_000
 
 
 def _head(X: Any, count: int) -> Any:
@@ -61,6 +63,12 @@ def measure(
         figures = _timed(predict, X)[1]
         rows = (X[row : row + 1] for row in range(min(_ONE_ROW_CALLS, len(X))))
         figures["one row"] = statistics.median(_timed(predict, r)[1]["seconds"] for r in rows)
+    elif kind == EXPLAIN:
+        predict = fit(X[:_MODEL_ROWS], y[:_MODEL_ROWS], settings)
+        explain = partial(predict, shap=True)
+        explain(held_out[:2])
+        before = _restart_peak()
+        figures = _timed(explain, held_out[:_EXPLAINED_ROWS])[1]
     else:
         fit(_head(X, _WARM_UP_ROWS), y[:_WARM_UP_ROWS], replace(settings, rounds=1))
         before = _restart_peak()

@@ -3,6 +3,7 @@
 import gc
 import os
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,6 +30,40 @@ def pytest_collection_finish():
     """The modules and tests last for the whole run: spare the collector from walking them."""
     gc.collect()
     gc.freeze()
+
+
+def _absent_package(error, config):
+    """A machine with a GPU may have few packages. In any other run, a missing one is a failure."""
+    while error is not None and config.option.markexpr == "gpu":
+        if isinstance(error, ModuleNotFoundError) and error.name:
+            package = error.name.partition(".")[0]
+            return None if find_spec(package) else package
+        error = error.__cause__
+    return None
+
+
+class _Module(pytest.Module):
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            if package := _absent_package(error, self.config):
+                pytest.skip(f"{package} is not installed", allow_module_level=True)
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return _Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except ImportError as error:
+        if package := _absent_package(error, item.config):
+            pytest.skip(f"{package} is not installed")
+        raise
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,11 @@ class DryDevice:
         self.loaded[program, kernel] = shared_bytes
         return kernel
 
-    def launch(self, kernel: str, grid: tuple[int, int], *_: Any) -> None:
-        self.grids.setdefault(kernel, grid)
+    def bind(self, kernel: str, *_: Any) -> Any:
+        return lambda grid: self.grids.setdefault(kernel, grid)
+
+    def staging(self, nbytes: int) -> np.ndarray:
+        return np.empty(nbytes, np.uint8)
 
     def _nothing(self, *_: Any) -> None:
         pass

@@ -45,12 +45,42 @@ def test_it_goes_on_after_a_crash_or_a_hang_and_writes_as_it_goes(tmp_path):
         return [sys.executable, "-c", code]
 
     planned = [
-        Step("crash", python("import os; os.abort()"), 30),
         Step("hang", python("import time; time.sleep(60)"), 1),
+        Step("crash", python("import os; os.abort()"), 30),
         Step("absent", [], 30),
         Step("last", python(f"assert 'hang: FAILED' in open({str(report)!r}).read()"), 30),
     ]
-    assert not gpu_check.run_steps(planned, report, "# Check")
+    assert not gpu_check.run_steps(planned, report, "# Check", total_seconds=91)
     summary = report.read_text().partition("## Summary")[2]
     for line in ("crash: FAILED", "hang: FAILED: out of time", "absent: skipped", "last: passed"):
         assert line in summary
+
+
+def test_the_steps_come_in_order_of_worth_and_their_limits_fit_the_whole():
+    planned = gpu_check.steps(rehearse=False)
+    assert sum(step.seconds for step in planned) <= gpu_check.TOTAL_SECONDS < 600
+    kinds = ["Parity", "Times beside XGBoost", "Times by kernel", "Tests", "compute-sanitizer"]
+    ranks = [[step.title.startswith(kind) for kind in kinds].index(True) for step in planned]
+    assert ranks == sorted(ranks)
+    assert set(ranks) == set(range(len(kinds)))
+
+
+WITHOUT_EXTRAS = """
+import sys, pytest
+absent = "polars lightgbm xgboost dask distributed moto fsspec matplotlib onnx shap yaml".split()
+sys.modules.update(dict.fromkeys(absent))
+sys.exit(pytest.main(sys.argv[1:]))
+"""
+
+
+def test_only_the_gpu_tests_skip_the_files_whose_packages_are_absent():
+    files = "tests/cli/test_s3.py", "tests/data/test_columns.py", "tests/backends/test_split.py"
+
+    def collect(marker):
+        command = [sys.executable, "-c", WITHOUT_EXTRAS, "--co", "-qrs", "-m", marker, *files]
+        return subprocess.run(command, cwd=gpu_check.ROOT, capture_output=True, text=True)
+
+    done = collect("gpu")
+    assert done.returncode == 0, done.stdout
+    assert "polars is not installed" in done.stdout
+    assert "2 errors" in collect("emulated").stdout

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from unittest import mock
 
@@ -130,7 +130,10 @@ class EmulatedDevice:
         self.counts = Counter()
         # Copies that are on their way, and the arrays of the work that has not been waited for.
         self._copies, self._in_use = [], set()
-        self._pinned = weakref.WeakValueDictionary()
+        self._pinned, self._staging = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
+
+    def selected(self):
+        return nullcontext()
 
     def free_bytes(self):
         return MEMORY_BYTES - live_bytes()
@@ -166,7 +169,18 @@ class EmulatedDevice:
         data, written = self._bytes(target)
         data[:], written[:] = 0, 1
 
-    def upload(self, target, source):
+    def staging(self, nbytes):
+        memory = np.full(nbytes, 0xA5, np.uint8)
+        self._staging[id(memory)] = memory
+        return memory
+
+    def upload(self, target, staged):
+        if self._staging.pop(id(staged), None) is not staged:
+            raise KernelFault("an upload from memory that is not a fresh staging buffer")
+        staged.flags.writeable = False
+        self._write(target, staged)
+
+    def _write(self, target, source):
         assert (source.dtype, source.shape) == (np.uint8, (target.nbytes,))
         data, written = self._bytes(target)
         data[:], written[:] = source, 1
@@ -193,7 +207,7 @@ class EmulatedDevice:
         self._copies.remove(copy)
         if (copy.source != copy.content).any():
             raise KernelFault("a host buffer is reused before its copy has finished")
-        self.upload(copy.target, copy.content)
+        self._write(copy.target, copy.content)
         self._in_use.discard((copy.target.address, copy.target.nbytes))
         self.counts["page"] += 1
 
@@ -265,7 +279,10 @@ class EmulatedDevice:
                 )
         return values, np.array(arrays, np.uint64)
 
-    def launch(self, function, grid, threads, shared_bytes, arguments):
+    def bind(self, function, threads, shared_bytes, arguments):
+        return lambda grid: self._launch(function, grid, threads, shared_bytes, arguments)
+
+    def _launch(self, function, grid, threads, shared_bytes, arguments):
         fits = 0 < grid[0] < 2**31 and 0 < grid[1] < 2**16
         if not fits or threads % 32 or not 0 < threads <= min(function.threads, 1024):
             raise KernelFault(f"{function.name}: cannot launch {grid} blocks of {threads} threads")

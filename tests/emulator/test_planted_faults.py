@@ -132,10 +132,10 @@ def test_the_device_itself_refuses_what_hardware_would_get_wrong():
         ((1, 1), 256, 49 << 10, good),
     ]:
         with pytest.raises(KernelFault):
-            device.launch(fill, grid, threads, shared_bytes, arguments)
+            device.bind(fill, threads, shared_bytes, arguments)(grid)
     with pytest.raises(KernelFault, match="uninitialised"):
         gpu.download(lines)
     with pytest.raises(TypeError):
         lines[0]
-    device.launch(fill, (1, 1), 256, 0, good)
+    device.bind(fill, 256, 0, good)((1, 1))
     assert gpu.download(lines).tolist() == [1] * 4

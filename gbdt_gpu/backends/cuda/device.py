@@ -2,10 +2,12 @@
 
 It uses CuPy's memory pools, copies and launcher, and none of its kernels. All work goes in order
 onto one stream, except for the copies of pages. Arguments are checked in `launching`, not here.
+Every call leaves the user's current device and stream as they were.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import wraps
 from typing import Any
 
 import cupy
@@ -14,30 +16,42 @@ import numpy as np
 from gbdt_gpu.backends.cuda import compiler
 from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
 from gbdt_gpu.backends.cuda.programs import Program
+from gbdt_gpu.formulas.primitives import Function
 
 runtime = cupy.cuda.runtime
+_current_context = cupy.cuda.driver.ctxGetCurrent
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
 @contextmanager
-def _current(ordinal: int) -> Iterator[None]:
+def _selecting(ordinal: int) -> Iterator[None]:
     """Unlike `cupy.cuda.Device`, this opens no context on an unused GPU by going back to it."""
-    previous = runtime.getDevice() if cupy.cuda.driver.ctxGetCurrent() else ordinal
-    runtime.setDevice(ordinal)
+    previous = runtime.getDevice() if _current_context() else None
+    if previous != ordinal:
+        runtime.setDevice(ordinal)
     try:
         yield
     finally:
-        runtime.setDevice(previous)
+        if previous not in (None, ordinal):
+            runtime.setDevice(previous)
 
 
-@contextmanager
-def _allocating(nbytes: int, kind: str) -> Iterator[None]:
+def _on_device(method: Function) -> Function:
+    """Select the GPU for one call, unless it is selected already."""
+
+    @wraps(method)
+    def selected(device: "Device", *arguments: Any) -> Any:
+        if _current_context() == device.context:
+            return method(device, *arguments)
+        with device.selected():
+            return method(device, *arguments)
+
+    return selected  # type: ignore[return-value]
+
+
+def _raise_if_out_of_memory(error: Any, nbytes: int, kind: str) -> None:
     """Of CuPy's allocators, only the device pools raise a MemoryError by themselves."""
-    try:
-        yield
-    except runtime.CUDARuntimeError as error:
-        if error.status != _OUT_OF_MEMORY:
-            raise
+    if error.status == _OUT_OF_MEMORY:
         raise MemoryError(f"{nbytes:,} bytes of {kind} memory cannot be had") from error
 
 
@@ -64,113 +78,133 @@ class Device:
     @staticmethod
     def from_dlpack(array: Any) -> Any:
         """A view that has `__cuda_array_interface__`."""
-        with _current(int(array.__dlpack_device__()[1])):  # or CuPy would go back to GPU 0
+        with _selecting(int(array.__dlpack_device__()[1])):  # or CuPy would go back to GPU 0
             return cupy.from_dlpack(array)
 
     def __init__(self, ordinal: int) -> None:
         self._ordinal = ordinal
-        with _current(self._ordinal):
+        with self.selected():
             self._stream = cupy.cuda.Stream(non_blocking=True)
             self._copier = cupy.cuda.Stream(non_blocking=True)
+            self.context = _current_context()
         # Pinned buffers that copies may still be reading.
-        self._staged: list[Any] = []
-        found = runtime.getDeviceProperties(ordinal)
+        self._staged: list[np.ndarray] = []
+        card = runtime.getDeviceProperties(ordinal)
+        model = {
+            "name": card["name"].decode(),
+            "architecture": 10 * card["major"] + card["minor"],
+            "multiprocessors": card["multiProcessorCount"],
+            "shared_bytes": card["sharedMemPerBlockOptin"],
+        }
         versions = runtime.driverGetVersion(), cupy.__version__, compiler.nvrtc_version()
-        self.properties = Properties(
-            name=found["name"].decode(),
-            architecture=10 * found["major"] + found["minor"],
-            multiprocessors=found["multiProcessorCount"],
-            shared_bytes=found["sharedMemPerBlockOptin"],
-            identity=repr((found["name"], found["pciDomainID"], found["pciBusID"], *versions)),
-        )
+        self.properties = Properties(**model, identity=repr((*model.values(), *versions)))
 
+    def selected(self) -> AbstractContextManager[None]:
+        """Within this the GPU is the current one, which spares each call from selecting it."""
+        return _selecting(self._ordinal)
+
+    @_on_device
     def free_bytes(self) -> int:
         """Within any limit that the user has set on CuPy's pool."""
-        with _current(self._ordinal):
-            pool = cupy.get_default_memory_pool()
-            free, limit = runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
-            return int(min(free, max(0, limit - pool.used_bytes())) if limit else free)
+        pool = cupy.get_default_memory_pool()
+        free, limit = runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
+        return int(min(free, max(0, limit - pool.used_bytes())) if limit else free)
 
+    @_on_device
     def allocate(self, nbytes: int) -> tuple[int, Any]:
         """An address, and an object that frees it when dropped. Raises a MemoryError."""
         # The pool hands freed memory out again only for the stream that it was allocated on.
-        with _current(self._ordinal), self._stream, _allocating(nbytes, "device"):
+        # Leaving a `with` block would forget a stream that the user had chosen with `use()`.
+        users_stream = cupy.cuda.get_current_stream()
+        self._stream.use()
+        try:
             pointer = cupy.cuda.alloc(nbytes)
+        except runtime.CUDARuntimeError as error:
+            _raise_if_out_of_memory(error, nbytes, "device")
+            raise
+        finally:
+            users_stream.use()
         return int(pointer.ptr), pointer
 
+    @_on_device
     def release_unused(self) -> None:
         """Give the memory that the pool keeps back to the driver, for other programs."""
         self.wait()
-        with _current(self._ordinal):
-            cupy.get_default_memory_pool().free_all_blocks()
+        cupy.get_default_memory_pool().free_all_blocks()
 
+    @_on_device
     def zero(self, target: DeviceArray) -> None:
-        with _current(self._ordinal):
-            runtime.memsetAsync(target.address, 0, target.nbytes, self._stream.ptr)
+        runtime.memsetAsync(target.address, 0, target.nbytes, self._stream.ptr)
 
-    def upload(self, target: DeviceArray, source: np.ndarray) -> None:
-        """Queue a copy of `source`, a flat array of bytes, which is free to change on return."""
-        with _current(self._ordinal):
-            with _allocating(len(source), "pinned host"):
-                pinned = cupy.cuda.alloc_pinned_memory(len(source))
-            np.frombuffer(pinned, np.uint8, len(source))[:] = source
-            kind = runtime.memcpyHostToDevice
-            runtime.memcpyAsync(target.address, pinned.ptr, len(source), kind, self._stream.ptr)
-        self._staged.append(pinned)
+    @_on_device
+    def staging(self, nbytes: int) -> np.ndarray:
+        """Bytes of pinned host memory for one `upload`. Raises a MemoryError."""
+        try:
+            return np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
+        except runtime.CUDARuntimeError as error:
+            _raise_if_out_of_memory(error, nbytes, "pinned host")
+            raise
 
+    @_on_device
+    def upload(self, target: DeviceArray, staged: np.ndarray) -> None:
+        """Queue a copy of a `staging` buffer, which must not change from now on."""
+        address, kind = staged.ctypes.data, runtime.memcpyHostToDevice
+        runtime.memcpyAsync(target.address, address, len(staged), kind, self._stream.ptr)
+        self._staged.append(staged)
+
+    @_on_device
     def pinned(self, nbytes: int) -> np.ndarray:
         """Bytes of host memory for `start_copy`. Raises a MemoryError."""
         # Not from the pool, which would round the size up to a power of two, and never free it.
         try:
-            with _current(self._ordinal):
-                memory = cupy.cuda.PinnedMemory(nbytes)
+            memory = cupy.cuda.PinnedMemory(nbytes)
         except runtime.CUDARuntimeError as error:
             raise MemoryError(f"{nbytes:,} bytes of host memory cannot be pinned") from error
         return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, nbytes)
 
+    @_on_device
     def start_copy(self, target: DeviceArray, source: np.ndarray) -> Any:
         """From pinned memory, beside the other work. Until `finish_copy`, nothing may use `target`
         or change `source`.
         """
-        with _current(self._ordinal):
-            address, kind = source.ctypes.data, runtime.memcpyHostToDevice
-            runtime.memcpyAsync(target.address, address, len(source), kind, self._copier.ptr)
-            return self._copier.record()
+        address, kind = source.ctypes.data, runtime.memcpyHostToDevice
+        runtime.memcpyAsync(target.address, address, len(source), kind, self._copier.ptr)
+        return self._copier.record()
 
+    @_on_device
     def finish_copy(self, copy: Any) -> None:
-        with _current(self._ordinal):
-            copy.synchronize()
+        copy.synchronize()
 
+    @_on_device
     def download(self, target: np.ndarray, source: DeviceArray) -> None:
         """Copy into a contiguous array, and wait for that and all earlier work."""
-        with _current(self._ordinal):
-            address, kind = target.ctypes.data, runtime.memcpyDeviceToHost
-            runtime.memcpyAsync(address, source.address, source.nbytes, kind, self._stream.ptr)
+        address, kind = target.ctypes.data, runtime.memcpyDeviceToHost
+        runtime.memcpyAsync(address, source.address, source.nbytes, kind, self._stream.ptr)
         self.wait()
 
+    @_on_device
     def wait(self) -> None:
         """Wait for our own work."""
         staged, self._staged = self._staged, []
-        with _current(self._ordinal):
-            self._stream.synchronize()
+        self._stream.synchronize()
         staged.clear()
 
+    @_on_device
     def mark(self) -> Any:
         """An event, at this point of the stream."""
-        with _current(self._ordinal):
-            event = cupy.cuda.Event()
-            event.record(self._stream)
+        event = cupy.cuda.Event()
+        event.record(self._stream)
         return event
 
+    @_on_device
     def milliseconds(self, start: Any, stop: Any) -> float:
         """The time between two marks, both of which the stream has passed."""
-        with _current(self._ordinal):
-            return float(cupy.cuda.get_elapsed_time(start, stop))
+        return float(cupy.cuda.get_elapsed_time(start, stop))
 
+    @_on_device
     def wait_for_others(self) -> None:
         """Wait for all work on the device, on any library's streams."""
-        with _current(self._ordinal):
-            runtime.deviceSynchronize()
+        runtime.deviceSynchronize()
 
     def expose(self, array: DeviceArray, shape: tuple[int, ...]) -> Any:
         """A CuPy array over the same memory, stored by column."""
@@ -182,30 +216,37 @@ class Device:
     def handed_over(self) -> Iterator[None]:
         """For other code's work on this device, on whichever streams it likes."""
         self.wait()
-        with _current(self._ordinal):
+        with self.selected():
             try:
                 yield
             finally:
-                runtime.deviceSynchronize()
+                self.wait_for_others()
 
+    @_on_device
     def load(self, program: Program, kernel: str, shared_bytes: int) -> Any:
         """A handle to a kernel, which may be launched with `shared_bytes` of dynamic memory."""
         path = compiler.cubin_path(program, self.properties.architecture)
-        with _current(self._ordinal):
-            function = cupy.RawModule(path=str(path)).get_function(kernel)
-            if shared_bytes:
-                function.max_dynamic_shared_size_bytes = shared_bytes
+        function = cupy.RawModule(path=str(path)).get_function(kernel)
+        if shared_bytes:
+            function.max_dynamic_shared_size_bytes = shared_bytes
         return function
 
-    def launch(
+    def bind(
         self,
         function: Any,
-        grid: tuple[int, int],
         threads: int,
         shared_bytes: int,
         arguments: Sequence[DeviceArray | np.generic | None],
-    ) -> None:
+    ) -> Callable[[tuple[int, int]], None]:
+        """A launch with these arguments, which takes its grid and may be made many times."""
         # CuPy passes a NumPy scalar as its own bytes, and None as a null pointer.
-        values = [np.uint64(a.address) if isinstance(a, DeviceArray) else a for a in arguments]
-        with _current(self._ordinal):
-            function(grid, (threads,), tuple(values), shared_mem=shared_bytes, stream=self._stream)
+        values = tuple(np.uint64(a.address) if isinstance(a, DeviceArray) else a for a in arguments)
+
+        def launch(grid: tuple[int, int]) -> None:
+            if _current_context() == self.context:
+                function(grid, (threads,), values, shared_mem=shared_bytes, stream=self._stream)
+                return
+            with self.selected():
+                function(grid, (threads,), values, shared_mem=shared_bytes, stream=self._stream)
+
+        return launch

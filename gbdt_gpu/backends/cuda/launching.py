@@ -14,6 +14,7 @@ from gbdt_gpu.backends.cuda.errors import GpuError
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.programs import Parameter, Program
 
+Grid = tuple[int, int]
 MAX_GRID = (2**31 - 1, 65_535)
 
 
@@ -23,12 +24,29 @@ def _maker(dtype: np.dtype) -> Any:
     return lru_cache(1024)(dtype.type)
 
 
+class Launch:
+    """A kernel with checked arguments. It keeps their memory allocated."""
+
+    def __init__(self, kernel: "Kernel", grid: Grid, arguments: list[Any], start: Any) -> None:
+        self.kernel, self._grid, self._arguments, self._start = kernel, grid, arguments, start
+
+    def __call__(self, grid: Grid | None = None) -> None:
+        grid = grid or self._grid
+        if not (0 < grid[0] <= MAX_GRID[0] and 0 < grid[1] <= MAX_GRID[1]):
+            raise ValueError(f"{self.kernel.name} cannot be launched on a grid of {grid}")
+        try:
+            self._start((int(grid[0]), int(grid[1])))
+        except RuntimeError as error:
+            raise GpuError(f"the GPU failed to launch {self.kernel.name}", error) from error
+        self.kernel.has_run = True
+
+
 class Kernel:
     def __init__(self, device: Any, program: Program, name: str, shared_bytes: int) -> None:
         if shared_bytes > device.properties.shared_bytes:
             raise ValueError(f"{name} asks for {shared_bytes} bytes of shared memory: too many")
         signature = program.signatures()[name]
-        self.name = name
+        self.name, self.has_run = name, False
         self.threads = signature.threads
         self._parameters = signature.parameters
         listed = list(enumerate(signature.parameters))
@@ -53,12 +71,14 @@ class Kernel:
         found = f"{type(value).__name__} {getattr(value, 'dtype', '')}"
         raise TypeError(f"{self.name}: {parameter.name} must be {wanted}, got {found}")
 
-    def __call__(self, grid: tuple[int, int], *arguments: Any) -> None:
+    def __call__(self, grid: Grid, *arguments: Any) -> None:
+        self.bind(grid, *arguments)()
+
+    def bind(self, grid: Grid, *arguments: Any) -> Launch:
+        """Check once what is to be launched in every round."""
         if len(arguments) != len(self._parameters):
             count = len(self._parameters)
             raise TypeError(f"{self.name} takes {count} arguments, got {len(arguments)}")
-        if not (0 < grid[0] <= MAX_GRID[0] and 0 < grid[1] <= MAX_GRID[1]):
-            raise ValueError(f"{self.name} cannot be launched on a grid of {grid}")
         checked = list(arguments)
         # The two usual cases are told first, for speed.
         for index, dtype in self._pointers:
@@ -70,8 +90,5 @@ class Kernel:
             checked[index] = (
                 integer(value) if usual else self._checked(self._parameters[index], value)
             )
-        grid = int(grid[0]), int(grid[1])
-        try:
-            self._device.launch(self._function, grid, self.threads, self._shared_bytes, checked)
-        except RuntimeError as error:
-            raise GpuError(f"the GPU failed to launch {self.name}", error) from error
+        start = self._device.bind(self._function, self.threads, self._shared_bytes, checked)
+        return Launch(self, grid, checked, start)

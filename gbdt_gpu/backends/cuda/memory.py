@@ -12,7 +12,7 @@ class Properties:
     architecture: int  # 75 for compute capability 7.5
     multiprocessors: int
     shared_bytes: int  # the most that one block may ask for
-    # Tells this card, with its driver and libraries, from any other.
+    # The same for all cards of one model, with the same driver and libraries.
     identity: str
 
 

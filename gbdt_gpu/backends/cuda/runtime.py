@@ -86,13 +86,19 @@ class Gpu:
         array = self.empty(host.size, host.dtype) if into is None else into.part(0, host.size)
         source = np.ndarray(host.nbytes, _BYTE, np.ascontiguousarray(host))
         for start in range(0, len(source), UPLOAD_PIECE_BYTES):
-            if self._staged_bytes >= STAGED_BYTES:
-                self.wait()
             piece = source[start : start + UPLOAD_PIECE_BYTES]
-            target = DeviceArray(array.address + start, len(piece), _BYTE, array.owner)
-            self.device.upload(target, piece)
-            self._staged_bytes += len(piece)
+            staged = self.device.staging(len(piece))
+            staged[:] = piece
+            self.send(staged, DeviceArray(array.address + start, len(piece), _BYTE, array.owner))
         return array
+
+    @reports_faults
+    def send(self, staged: np.ndarray, target: DeviceArray) -> None:
+        """Queue the copy of one of the device's `staging` buffers."""
+        if self._staged_bytes >= STAGED_BYTES:
+            self.wait()
+        self.device.upload(target, staged)
+        self._staged_bytes += len(staged)
 
     @reports_faults
     def download(self, array: DeviceArray) -> np.ndarray:
