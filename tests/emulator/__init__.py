@@ -2,5 +2,5 @@
 
 g++ compiles each kernel file against `cuda.h`, with a hook on every load and store. `scheduler.cpp`
 runs a fiber per CUDA thread, in shuffled order, and `checker.cpp` judges each access. `device.py`
-stands in for the one class that touches CuPy.
+stands in for the one class that touches CuPy; `stand_in/` goes beneath real CuPy instead.
 """

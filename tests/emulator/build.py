@@ -51,7 +51,7 @@ def _place_shared_memory(source):
     )
 
 
-def _run(command):
+def run_compiler(command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"g++ failed:\n{done.stderr}")
@@ -62,7 +62,7 @@ def _own_digest():
     return digest(p.read_text() for p in sorted(HERE.iterdir()) if p.suffix in (".h", ".cpp"))
 
 
-def _built(key, make):
+def built(key, make):
     """The library with that key, made in a private folder first, since tests run in parallel."""
     library = BUILD / f"{digest([key, _own_digest(), *_COMMON, *_HOOKS])}.so"
     if not library.exists():
@@ -77,7 +77,7 @@ def _built(key, make):
 def _runtime_path():
     sources = HERE / "scheduler.cpp", HERE / "checker.cpp"
     flags = ["-O2", "-shared", "-flto", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
-    return _built("runtime", lambda at: _run([*_COMMON, *flags, *sources, "-o", at / "out.so"]))
+    return built("runtime", lambda at: run_compiler([*_COMMON, *flags, *sources, "-o", at / "out.so"]))
 
 
 @cache
@@ -100,9 +100,9 @@ def compiled(program):
         for name, text in files.items():
             (at / name).write_text(text)
         source = ["-include", "cuda.h", "-xc++", at / program.name]
-        _run([*_COMMON, *_HOOKS, *source, "-c", "-o", at / "out.o"])
+        run_compiler([*_COMMON, *_HOOKS, *source, "-c", "-o", at / "out.o"])
         # Linked apart, so that g++ does not add its own sanitizer libraries.
         link = ["-shared", "-Wl,-Bsymbolic", "-Wl,--no-undefined", at / "out.o", _runtime_path()]
-        _run(["g++", *link, "-o", at / "out.so"])
+        run_compiler(["g++", *link, "-o", at / "out.so"])
 
-    return ctypes.CDLL(str(_built(repr(files), make)))
+    return ctypes.CDLL(str(built(repr(files), make)))
