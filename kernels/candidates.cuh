@@ -4,7 +4,8 @@
 #include "generated.cuh"
 
 struct Sums {
-  i64 gradient, hessian, rows;
+  i64 gradient, hessian;
+  i32 rows;
 };
 
 // The best candidate that a thread has seen.
@@ -19,9 +20,19 @@ struct Best {
   }
 };
 
-// Whether several nodes are to share the split. `tally` may be null.
+// A sibling's counts lie as far from its gradients as the node's do.
+__device__ __forceinline__ i64 count_slot_of(const Family& family, int member) {
+  return family.count_slot + (member ? family.sibling_slot - family.slot : 0);
+}
+
+// Whether several nodes are to share the split. `tally` may be null. A kernel that only ever
+// searches for each node's own split defines OWN_SPLITS, and has registers to spare for it.
 __device__ __forceinline__ bool is_shared(const Family& family, const u64* tally) {
+#ifdef OWN_SPLITS
+  return false;
+#else
   return tally || family.pinned != NONE;
+#endif
 }
 
 // Tries one bin, which sends the `present` sums left, with the missing values on either side.
@@ -36,12 +47,12 @@ __device__ __forceinline__ void try_bin(const Family& family, int member, int di
   for (int missing_left = 0; missing_left <= both_sides; missing_left++) {
     const i64 left_g = present.gradient + (missing_left ? missing.gradient : 0);
     const i64 left_h = present.hessian + (missing_left ? missing.hessian : 0);
-    const i64 left_rows = present.rows + (missing_left ? missing.rows : 0);
+    const i32 left_rows = present.rows + (missing_left ? missing.rows : 0);
     const i64 right_g = total.gradient - left_g, right_h = total.hessian - left_h;
-    const bool too_few = lesser(left_rows, total.rows - left_rows) < family.min_rows;
+    const bool too_few = lesser(left_rows, total.rows - left_rows) < (i32)family.min_rows;
     if (lesser(left_h, right_h) < family.min_hessian) continue;
     if (family.count_slot != NONE && too_few) continue;
-    if (family.pinned != NONE && family.pinned != 2 * bin + missing_left) continue;
+    if (is_shared(family, nullptr) && family.pinned != 2 * bin + missing_left) continue;
     const double l2 = family.reg_lambda, l1 = family.reg_alpha;
     const double score = bounded ? bounded_split_score(left_g, left_h, right_g, right_h, l2, l1,
                                                        lower, upper, direction)

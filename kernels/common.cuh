@@ -44,17 +44,19 @@ __device__ __forceinline__ i64 threads_in_grid() { return (i64)gridDim.x * block
 __device__ __forceinline__ double infinity() { return __longlong_as_double(0x7ffLL << 52); }
 
 // The sum over this lane and all lower ones. The whole warp must call it.
-__device__ __forceinline__ i64 warp_running_sum(i64 value) {
+template <class Integer>
+__device__ __forceinline__ Integer warp_running_sum(Integer value) {
 #pragma unroll
   for (int distance = 1; distance < WARP; distance *= 2) {
-    const i64 below = __shfl_up_sync(ALL_LANES, value, distance);
+    const Integer below = __shfl_up_sync(ALL_LANES, value, distance);
     if (threadIdx.x % WARP >= distance) value += below;
   }
   return value;
 }
 
 // The sum over all lanes, in every lane. The whole warp must call it.
-__device__ __forceinline__ i64 warp_sum(i64 value) {
+template <class Integer>
+__device__ __forceinline__ Integer warp_sum(Integer value) {
 #pragma unroll
   for (int distance = WARP / 2; distance > 0; distance /= 2) {
     value += __shfl_xor_sync(ALL_LANES, value, distance);
@@ -88,6 +90,14 @@ __device__ __forceinline__ int best_rank(double score, int rank) {
 // As integers, magnitudes keep their order and NaN ranks highest.
 __device__ __forceinline__ u64 magnitude(double x) {
   return (u64)__double_as_longlong(x) << 1 >> 1;
+}
+
+// The twin of draw() in gbdt_gpu/formulas/random.py.
+__device__ __forceinline__ u64 draw(u64 key, u64 counter) {
+  u64 bits = key + (counter + 1) * 0x9E3779B97F4A7C15ull;
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ull;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EBull;
+  return bits ^ bits >> 31;
 }
 
 // The CUDA forms of gbdt_gpu/formulas/primitives.py.

@@ -5,15 +5,6 @@
 // since these have few cells.
 #include "generated.cuh"
 
-// The whole warp must call it.
-__device__ __forceinline__ Cell warp_total(const Cell* cells, i64 first, i64 stop) {
-  Cell own = {0, 0};
-  for (i64 cell = first + threadIdx.x % WARP; cell < stop; cell += WARP) {
-    own = {own.gradient + cells[cell].gradient, own.hessian + cells[cell].hessian};
-  }
-  return {warp_sum(own.gradient), warp_sum(own.hessian)};
-}
-
 __device__ __forceinline__ void restore(Cell* cells, const i64* offsets, const i64* defaults,
                                         i64 place, Cell rest) {
   const i64 wanted = offsets[place] + defaults[place];
@@ -26,12 +17,13 @@ __device__ __forceinline__ void restore(Cell* cells, const i64* offsets, const i
 
 // A block of one warp for each column of each family.
 extern "C" __global__ void __launch_bounds__(32, 16)
-restore_bundles(const Family* __restrict__ families, i32 n_columns,
+restore_bundles(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
+                i32 n_columns,
                 const i64* __restrict__ first_place, const i64* __restrict__ offsets,
                 const i64* __restrict__ defaults, i64 n_cells, Cell* pool) {
   const int column = blockIdx.x % n_columns;
   const i64 first = first_place[column], stop = first_place[column + 1];
-  if (stop - first == 1) return;
+  if (stop - first == 1 || blockIdx.x / n_columns >= batch_size(n_families, n_on_device)) return;
   Cell* cells = pool + families[blockIdx.x / n_columns].slot * n_cells;
   const Cell total = warp_total(cells, offsets[first], offsets[stop]);
   __syncthreads();
@@ -42,10 +34,11 @@ restore_bundles(const Family* __restrict__ families, i32 n_columns,
 
 // The total comes from the first place, so this follows restore_bundles.
 extern "C" __global__ void __launch_bounds__(256, 3)
-restore_listed(const Family* __restrict__ families, i32 n_families, i32 first_listed, i32 n_places,
+restore_listed(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
+               i32 first_listed, i32 n_places,
                const i64* __restrict__ offsets, const i64* __restrict__ defaults, i64 n_cells,
                Cell* pool) {
-  for (int index = blockIdx.y; index < n_families; index += gridDim.y) {
+  for (int index = blockIdx.y; index < batch_size(n_families, n_on_device); index += gridDim.y) {
     Cell* cells = pool + families[index].slot * n_cells;
     const Cell total = warp_total(cells, 0, offsets[1]);
     for (i64 place = first_listed + thread_in_grid(); place < n_places;

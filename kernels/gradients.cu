@@ -1,7 +1,8 @@
 // Turns scores into gradients, and into predictions. Scores are shaped (outputs, rows).
 //
-// Gradients are computed twice, once to find their scale and once to store them as integers: that
-// spares writing, keeping and reading 16 bytes a row. blockIdx.y is the output. The generated
+// Gradients are stored as integers, whose scale follows from the largest of them. That power of two
+// seldom changes, so one pass can store them at the last round's scale while it measures them, and
+// is repeated only if the scale turns out to be stale. blockIdx.y is the output. The generated
 // header holds one loss: SOFTMAX, derivatives(), response() and portable_exp().
 #include "generated.cuh"
 #include "softmax.cuh"
@@ -29,39 +30,37 @@ softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
   }
 }
 
-// `bounds` is shaped (outputs, 2), and starts as zeros. `label_stride` is 0 if outputs share labels.
+// Does either job or both. `bounds` (or null) is shaped (outputs, 2), starts as zeros, and gets the
+// largest magnitudes. With `scales`, it fills `quanta` and gives all rows to each output's root.
+// With `is_stale`, it leaves out the outputs that are not. `label_stride` is 0 if outputs share
+// labels.
 extern "C" __global__ void __launch_bounds__(256, 3)
-measure_gradients(const double* scores, const double* norms, const double* labels,
-                  i64 label_stride, const double* weights, i64 n_rows, u64* bounds) {
+compute_gradients(const double* scores, const double* norms, const double* labels,
+                  i64 label_stride, const double* weights, i64 n_rows, u64* bounds,
+                  const double* scales, const i32* is_stale, Quanta* quanta, u32* order,
+                  Span* spans) {
+  if (is_stale && !is_stale[blockIdx.y]) return;
   labels += blockIdx.y * label_stride;
+  const i64 first = blockIdx.y * n_rows;
+  const double gradient_scale = scales ? scales[2 * blockIdx.y] : 0;
+  const double hessian_scale = scales ? scales[2 * blockIdx.y + 1] : 0;
   u64 gradient = 0, hessian = 0;
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     const double2 pair = weighted_derivatives(scores, norms, labels, weights, n_rows, row);
     gradient = greater(gradient, magnitude(pair.x));
     hessian = greater(hessian, magnitude(pair.y));
+    if (!scales) continue;
+    quanta[first + row] = {__double2int_rn(pair.x * gradient_scale),
+                           greater(__double2int_rn(pair.y * hessian_scale), 1)};
+    order[first + row] = (u32)row;
   }
+  if (scales && thread_in_grid() == 0) spans[blockIdx.y] = {first, first + n_rows};
+  if (!bounds) return;
   gradient = warp_max(gradient), hessian = warp_max(hessian);
   if (threadIdx.x % WARP == 0) {
     atomicMax(bounds + 2 * blockIdx.y, gradient);
     atomicMax(bounds + 2 * blockIdx.y + 1, hessian);
   }
-}
-
-// Also gives all rows to each output's root.
-extern "C" __global__ void __launch_bounds__(256, 3)
-quantise_gradients(const double* scores, const double* norms, const double* labels,
-                   i64 label_stride, const double* weights, i64 n_rows, const double* scales,
-                   Quanta* quanta, u32* order, Span* spans) {
-  labels += blockIdx.y * label_stride;
-  const i64 first = blockIdx.y * n_rows;
-  const double gradient_scale = scales[2 * blockIdx.y], hessian_scale = scales[2 * blockIdx.y + 1];
-  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
-    const double2 pair = weighted_derivatives(scores, norms, labels, weights, n_rows, row);
-    quanta[first + row] = {__double2int_rn(pair.x * gradient_scale),
-                           greater(__double2int_rn(pair.y * hessian_scale), 1)};
-    order[first + row] = (u32)row;
-  }
-  if (thread_in_grid() == 0) spans[blockIdx.y] = {first, first + n_rows};
 }
 
 // Replaces scores with predictions.

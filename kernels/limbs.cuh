@@ -8,9 +8,13 @@
 constexpr int LIMB_BITS = 16;
 constexpr int FLUSH_ROWS = 1 << LIMB_BITS;
 
+__device__ __forceinline__ i64 sum_of(u32 low, u32 high) {
+  return (i64)(i32)high * (1 << LIMB_BITS) + (low - (high << LIMB_BITS));
+}
+
 // Returns the sum, and leaves zeros behind.
 __device__ __forceinline__ i64 take_sum(u32* low, u32* high) {
-  const i64 sum = (i64)(i32)*high * (1 << LIMB_BITS) + (*low - (*high << LIMB_BITS));
+  const i64 sum = sum_of(*low, *high);
   *low = *high = 0;
   return sum;
 }

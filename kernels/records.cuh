@@ -28,6 +28,22 @@ struct Split {
   u32 levels[SET_WORDS];
 };
 
+struct State {
+  i64 output, depth, parent, left;
+  double gain, bounds[2];
+  i64 slots[2];
+};
+
+struct GrowingNode {
+  State state;
+  Split split;
+  i64 rule;
+};
+
+struct Division {
+  i32 node, left, slot, sibling_slot;
+};
+
 struct Cut {
   double score;
   i64 left, missing;
@@ -78,8 +94,36 @@ struct __align__(16) Span {
   i64 begin, end;
 };
 
+struct Batch {
+  i32 n_searched, n_built, n_divisions, n_nodes, first_new_node, n_used_slots;
+};
+
+struct Units {
+  Family family;
+  double gamma;
+  i32 gradient_exponent, hessian_exponent;
+};
+
+struct Storage {
+  i32 column, shift, size, default_bin;
+};
+
+// A batch's size is known to the host, or else only to the device, which has it in `on_device`.
+__device__ __forceinline__ int batch_size(int on_host, const i32* on_device) {
+  return on_device ? *on_device : on_host;
+}
+
 __device__ __forceinline__ i64 row_count(const Span* spans, int node) {
   return spans[node].end - spans[node].begin;
+}
+
+// The whole warp must call it.
+__device__ __forceinline__ Cell warp_total(const Cell* cells, i64 first, i64 stop) {
+  Cell own = {0, 0};
+  for (i64 cell = first + threadIdx.x % WARP; cell < stop; cell += WARP) {
+    own = {own.gradient + cells[cell].gradient, own.hessian + cells[cell].hessian};
+  }
+  return {warp_sum(own.gradient), warp_sum(own.hessian)};
 }
 
 // The member of a family whose histogram is built from rows.

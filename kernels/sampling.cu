@@ -1,17 +1,10 @@
 // Ranks rows by their gradients, and chooses the rows of a round, as RowChoice in
-// gbdt_gpu/backends/records.py describes. The host finds a cutoff rank digit by digit, from counts.
+// gbdt_gpu/backends/records.py describes. The cutoff rank is found digit by digit, from counts:
+// by the host, or by choose_digit, which keeps the digits so far in `cutoff_so_far`.
 #include "generated.cuh"
 
 constexpr int ROW_BITS = 31, DIGIT_BITS = 12, DIGITS = 1 << DIGIT_BITS;
 constexpr int ROWS_PER_LANE = 8;
-
-// The twin of draw() in gbdt_gpu/formulas/random.py.
-__device__ __forceinline__ u64 draw(u64 key, u64 counter) {
-  u64 bits = key + (counter + 1) * 0x9E3779B97F4A7C15ull;
-  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ull;
-  bits = (bits ^ bits >> 27) * 0x94D049BB133111EBull;
-  return bits ^ bits >> 31;
-}
 
 // Without `numbers`, a row's number is its position.
 __device__ __forceinline__ i64 number_of(const u32* numbers, i64 row) {
@@ -36,8 +29,10 @@ size_rows(const Quanta* quanta, const i64* shifts, i32 n_outputs, i64 n_rows, u3
 
 // `counts` starts as zeros.
 extern "C" __global__ void __launch_bounds__(256, 3)
-count_digits(const u32* sizes, const u32* numbers, i64 n_rows, i64 prefix, i32 shift, u32* counts) {
+count_digits(const u32* sizes, const u32* numbers, i64 n_rows, i64 prefix, const i64* cutoff_so_far,
+             i32 shift, u32* counts) {
   __shared__ u32 near_counts[DIGITS];
+  if (cutoff_so_far) prefix = cutoff_so_far[0];
   for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) near_counts[digit] = 0;
   __syncthreads();
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
@@ -50,11 +45,33 @@ count_digits(const u32* sizes, const u32* numbers, i64 n_rows, i64 prefix, i32 s
   }
 }
 
+// One warp. `cutoff_so_far` holds the leading digits, and how many of the rows that begin so are to
+// reach the cutoff. This adds a digit, and leaves zeros in `counts`.
+extern "C" __global__ void __launch_bounds__(32, 1)
+choose_digit(u32* counts, i64* cutoff_so_far) {
+  constexpr int LANE_DIGITS = DIGITS / WARP;
+  const int highest = DIGITS - 1 - threadIdx.x * LANE_DIGITS;
+  const i64 prefix = cutoff_so_far[0], wanted = cutoff_so_far[1];
+  i64 own_rows = 0;
+  for (int step = 0; step < LANE_DIGITS; step++) own_rows += counts[highest - step];
+  i64 above = warp_running_sum(own_rows) - own_rows;
+  __syncthreads();
+  for (int digit = highest; digit > highest - LANE_DIGITS; digit--) {
+    if (above < wanted && wanted <= above + counts[digit]) {
+      cutoff_so_far[0] = prefix << DIGIT_BITS | digit;
+      cutoff_so_far[1] = wanted - above;
+    }
+    above += counts[digit];
+    counts[digit] = 0;
+  }
+}
+
 // blockIdx.y is the output, whose root's span starts empty. A warp counts 256 rows with ballots,
 // and claims room for them with one atomic. `sizes` is null where no row ranks above the cutoff.
 extern "C" __global__ void __launch_bounds__(256, 3)
 choose_rows(const u32* sizes, const u32* numbers, i64 n_rows, u64 key, u64 limit, i64 cutoff,
-            double factor, Quanta* quanta, u32* order, Span* spans) {
+            double factor, const i64* cutoff_so_far, Quanta* quanta, u32* order, Span* spans) {
+  if (cutoff_so_far) cutoff = cutoff_so_far[0];
   const int lane = threadIdx.x % WARP;
   quanta += blockIdx.y * n_rows;
   for (i64 first = (thread_in_grid() - lane) * ROWS_PER_LANE; first < n_rows;

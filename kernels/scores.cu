@@ -11,12 +11,12 @@ constexpr int SHARED_COUNTS = 4096;
 // `counts` starts as zeros, and gets the rows per leaf. `norms` is null except for softmax.
 extern "C" __global__ void __launch_bounds__(256, 3)
 update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
-              const bin_t* __restrict__ tiles, i32 tile_width, i32 n_columns, const i64* offsets,
+              const i32* n_on_device, const bin_t* __restrict__ tiles, i32 tile_width, i32 n_columns, const i64* offsets,
               const i64* defaults, const i64* starts, const u32* cells, i64 n_rows, i32 n_outputs,
               double* scores, double* norms, u32* counts) {
   __shared__ u32 near_counts[SHARED_COUNTS];
   const Listed listed = {offsets, defaults, starts, cells};
-  const int n_near = lesser(n_nodes, SHARED_COUNTS);
+  const int n_near = lesser(batch_size(n_nodes, n_on_device), SHARED_COUNTS);
   for (int node = threadIdx.x; node < n_near; node += THREADS) near_counts[node] = 0;
   __syncthreads();
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {

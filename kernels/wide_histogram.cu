@@ -12,7 +12,7 @@ constexpr int FLUSH_COST = 4096;
 
 // `column_of` numbers the chosen columns. A bundle counts as one feature here.
 extern "C" __global__ void __launch_bounds__(768, 1)
-build_wide_histograms(const Family* __restrict__ families, i32 n_families,
+build_wide_histograms(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
                       const Span* __restrict__ spans, const u32* __restrict__ order,
                       const bin_t* __restrict__ columns, const i64* __restrict__ column_of,
                       const Quanta* __restrict__ quanta, i64 n_rows, i32 n_columns,
@@ -54,5 +54,6 @@ build_wide_histograms(const Family* __restrict__ families, i32 n_families,
       }
     }
   };
-  for_each_piece(n_families * n_columns, FLUSH_COST, (i64*)shared, rows_of, build);
+  for_each_piece(batch_size(n_families, n_on_device) * n_columns, FLUSH_COST, (i64*)shared, rows_of,
+                 build);
 }

@@ -11,10 +11,11 @@
 constexpr int WORK_LIST_SCRATCH = WARP + 2;
 
 // Calls work(item, first_row, stop_row) on the whole block for each of its pieces. An item without
-// rows gets one call. `scratch` is shared memory, and is free again by the first call.
+// rows gets one call. `scratch` is shared memory, and is free again by the first call. Returns
+// the rows of all items.
 template <class RowsOf, class Work>
-__device__ __forceinline__ void for_each_piece(int n_items, int overhead, i64* scratch,
-                                               RowsOf rows_of, Work work) {
+__device__ __forceinline__ i64 for_each_piece(int n_items, int overhead, i64* scratch,
+                                              RowsOf rows_of, Work work) {
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   const int per_thread = (n_items + blockDim.x - 1) / blockDim.x;
   const int own_first = lesser<int>(threadIdx.x * per_thread, n_items);
@@ -31,7 +32,8 @@ __device__ __forceinline__ void for_each_piece(int n_items, int overhead, i64* s
   }
   const i64 stretch = greater<i64>((total + gridDim.x - 1) / gridDim.x, overhead);
   const i64 start = stretch * blockIdx.x;
-  if (start >= total) return;
+  const i64 all_rows = total - (i64)n_items * overhead;
+  if (start >= total) return all_rows;
 
   if (before <= start && start < before + own) {
     int item = own_first;
@@ -41,12 +43,13 @@ __device__ __forceinline__ void for_each_piece(int n_items, int overhead, i64* s
   }
   __syncthreads();
   int item = (int)scratch[WARP];
-  i64 at = scratch[WARP + 1];
+  u32 at = (u32)scratch[WARP + 1];
   __syncthreads();
 
   for (i64 remaining = lesser(stretch, total - start); remaining > 0; item++, at = 0) {
-    const i64 rows = rows_of(item);
-    if (at < rows || at == 0) work(item, (u32)at, (u32)lesser(at + remaining, rows));
+    const u32 rows = rows_of(item), stop = lesser<i64>(at + remaining, rows);
     remaining -= rows + overhead - at;
+    if (at < rows || at == 0) work(item, at, stop);
   }
+  return all_rows;
 }

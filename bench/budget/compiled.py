@@ -48,11 +48,17 @@ def every_program() -> list[Program]:
         programs.plain("listed_histogram"),
         *map(programs.packing, BIN_COUNT),
         programs.levels(),
+        programs.plain("features"),
+        *map(programs.round_ends, BIN_COUNT),
+        *map(programs.symmetric, BIN_COUNT),
+        *(programs.choose(*each) for each in product(BIN_COUNT, (False, True))),
+        *(programs.search(*each) for each in product((16, 32), (False, True), (False, True))),
         programs.plain("sampling"),
         programs.wide_histogram(),
         *(programs.scores(*each) for each in product(BIN_COUNT, (False, True))),
         *(
-            programs.partition(*each, *shape)
+            kind(*each, *shape)
+            for kind in (programs.partition, programs.divide)
             for each in product(BIN_COUNT, (False, True))
             for shape in partition.SHAPES
         ),

@@ -134,7 +134,8 @@ class Fit:
         return len(self._boosting.rounds)
 
     def advance(self, learning_rate: float) -> None:
-        self._score(self._boosting.grow(learning_rate))
+        with self._backend.selected():
+            self._score(self._boosting.grow(learning_rate))
         self._validation.open_round()
 
     def replay(self, own: Round, learning_rate: float, history: History) -> Metrics:
@@ -146,7 +147,7 @@ class Fit:
     def evaluate(self) -> Metrics:
         if not self._is_watched:
             return {}
-        with self.timing.stage(METRICS):
+        with self.timing.stage(METRICS), self._backend.selected():
             return self._validation.evaluate(self._boosting.booster.scale)
 
     def mark_best(self) -> None:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gbdt_gpu.backends.protocol import Workspace
-
 BINNING, VALIDATION, METRICS = "encoding and binning", "validation scores", "metrics"
 _STAGES = {
     "measure_gradients": "gradients",
@@ -24,11 +22,20 @@ _STAGES = {
     "update_scores": "scores",
     "add_to_scores": "scores",
     "spread": "scores",
+    # Of a node table on a device. Its histograms are scanned as they are built.
+    "plant_roots": "gradients",
+    "sample_rows": "sampling",
+    "draw_features": "sampling",
+    "divide_nodes": "partition",
+    "build_and_scan": "histograms",
+    "choose_splits": "split search",
+    "share_splits": "split search",
+    "add_leaves": "scores",
 }
 
 
 class _Overlaid:
-    def __init__(self, workspace: Workspace, operations: dict[str, Callable[..., Any]]) -> None:
+    def __init__(self, workspace: Any, operations: dict[str, Callable[..., Any]]) -> None:
         vars(self).update(operations, _workspace=workspace)
 
     def __getattr__(self, name: str) -> Any:
@@ -48,13 +55,13 @@ class Timing:
         self._seconds[name] = self._seconds.get(name, 0.0) + time.perf_counter() - start
         self._calls[name] += 1
 
-    def watching(self, workspace: Workspace) -> Any:
-        """A workspace that finishes each operation at once, which makes a fit a little slower."""
+    def watching(self, workspace: Any) -> Any:
+        """A workspace or node table that finishes each operation at once, and so is slower."""
 
         def timed(name: str) -> Callable[..., Any]:
-            def call(*arguments: Any) -> Any:
+            def call(*arguments: Any, **named: Any) -> Any:
                 with self.stage(_STAGES[name]):
-                    result = getattr(workspace, name)(*arguments)
+                    result = getattr(workspace, name)(*arguments, **named)
                     workspace.wait()
                 return result
 

@@ -1,6 +1,7 @@
 """What the two backends in host memory share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,9 @@ class HostVectors:
 
 
 class HostBackend:
+    def selected(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def histogram_budget(self) -> int:
         return 1 << 30
 

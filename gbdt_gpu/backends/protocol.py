@@ -1,6 +1,7 @@
 """What a backend does. Each operation takes a batch, and large arrays stay with the backend."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
@@ -233,6 +234,9 @@ class Backend(Protocol):
     @property
     def description(self) -> str:
         """The name, with details for people."""
+
+    def selected(self) -> AbstractContextManager[None]:
+        """Goes around a run of operations, to spare each from making its GPU the current one."""
 
     def histogram_budget(self) -> int:
         """Bytes that a workspace may spend on histograms. This never changes a model."""

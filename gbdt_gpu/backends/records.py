@@ -86,6 +86,29 @@ SPLIT = np.dtype(
     ]
 )
 
+# A node of a growing tree. Children lie at `left` and `left + 1`. `gain` is that of the best
+# split, or 0 if none is worth taking. `bounds` are the least and the greatest weight that a node
+# and those below it may have. `slots` belong to the histogram pool.
+STATE = np.dtype(
+    [
+        ("output", "i8"),
+        ("depth", "i8"),
+        ("parent", "i8"),
+        ("left", "i8"),
+        ("gain", "f8"),
+        ("bounds", "f8", (2,)),
+        ("slots", "i8", (2,)),
+    ]
+)
+
+# The same in a device's node table, with its best split and the RULE of that split's feature.
+GROWING_NODE = np.dtype([("state", STATE), ("split", SPLIT), ("rule", "i8")])
+
+# A node there is to get the children `left` and `left + 1`. The first is to have the histogram slot
+# `slot`, and the second takes over the node's own, `sibling_slot`; both are NONE if the children
+# are not to be searched. If `left` is NONE, the node stays whole and is searched again in `slot`.
+DIVISION = np.dtype([(name, "i4") for name in ("node", "left", "slot", "sibling_slot")])
+
 # One feature's best threshold under a classic criterion: bins 1 to `bin` go left, and weigh `left`.
 # `next_bin` is the next that has rows, or 0. `missing` is the missing values' weight, and
 # `n_candidates` counts the allowed bins. Without any, `score` is -inf and the rest is 0.
@@ -159,6 +182,23 @@ class RowChoice(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Penalties:
+    """In the user's units."""
+
+    reg_lambda: float
+    reg_alpha: float
+    gamma: float
+    min_child_weight: float
+    min_child_samples: int
+    cat_smooth: float
+
+    @property
+    def reals(self) -> tuple[float, ...]:
+        given = self.reg_lambda, self.reg_alpha, self.gamma, self.min_child_weight, self.cat_smooth
+        return tuple(map(float, given))
+
+
+@dataclass(frozen=True)
 class Problem:
     """What a workspace is to fit, and how much room it needs."""
 
@@ -192,7 +232,7 @@ class Problem:
         return self.n_summed_planes + self.count_plane
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Forest:
     """Trees laid out for prediction.
 
@@ -211,7 +251,7 @@ class Forest:
         return np.repeat(self.base_scores[:, None], n_rows, axis=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tour:
     """A forest laid out for SHAP values. Output k has `stops[first_stop[k]:first_stop[k + 1]]`."""
 

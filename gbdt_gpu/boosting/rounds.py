@@ -8,7 +8,8 @@ import numpy as np
 
 from gbdt_gpu.backends.paged import Company, PagedWorkspace
 from gbdt_gpu.backends.protocol import AnyTable, Backend, HeldTable, Workspace
-from gbdt_gpu.backends.records import Forest, Problem
+from gbdt_gpu.backends.records import Forest, Penalties, Problem
+from gbdt_gpu.backends.resident import KeepsNodes, LeafStep, Report, ResidentNodes, ResidentPlan
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
 from gbdt_gpu.boosting.sampling import RowSampler
@@ -24,8 +25,8 @@ from gbdt_gpu.growth.grower import Grower
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.search import Room
-from gbdt_gpu.growth.trees import from_trees, to_trees
-from gbdt_gpu.growth.units import Penalties, Units
+from gbdt_gpu.growth.trees import from_trees, to_trees, to_trees_by_level
+from gbdt_gpu.growth.units import Scales, Units, headroom
 from gbdt_gpu.objectives import Objective
 
 _KEYS_AT_ONCE = 256
@@ -83,9 +84,8 @@ def _settled_penalties(task: Task, unit_hessian: bool, sampler: RowSampler) -> P
 
 
 class Boosting:
-    def __init__(
-        self, backend: Backend, task: Task, wrap: Callable[[Workspace], Workspace] | None
-    ) -> None:
+    def __init__(self, backend: Backend, task: Task, wrap: Callable[[Any], Any] | None) -> None:
+        """`wrap` may put another object in front of the workspace, and of a device's node table."""
         params, targets, layout = task.objective.params, task.rows.targets, task.binned.layout
         n_rows, n_outputs = targets.n_total, len(task.base_scores)
         policy = POLICIES[params.grow_policy](params.max_depth, params.max_leaves, n_rows)
@@ -110,6 +110,14 @@ class Boosting:
         self._workspace = wrap(workspace) if wrap else workspace
         self._nodes = NodeTable(room.max_nodes, n_outputs, layout, task.constraints.monotone)
         self._grower = Grower(self._workspace, policy, task.constraints, room, self._nodes)
+        if isinstance(workspace, KeepsNodes):
+
+            def open_table(plan: ResidentPlan) -> ResidentNodes:
+                table = workspace.resident_nodes(plan)
+                return wrap(table) if wrap else table
+
+            bits = headroom(self._sampler.factor)
+            self._grower.move_to_device(open_table, self._penalties, bits)
         self._keys: dict[int, np.ndarray] = {}
         self._table: HeldTable | None = None
         self.booster = BOOSTERS[params.booster](params)
@@ -150,36 +158,78 @@ class Boosting:
                 self._workspace.note_changed_scores()
 
     def grow(self, learning_rate: float) -> Changes:
-        index, workspace, nodes, booster = (
-            len(self.rounds),
-            self._workspace,
-            self._nodes,
-            self.booster,
-        )
-        dropped = booster.drop(self._key(index, Purpose.DROPOUT))
-        before = [booster.shares[each] for each in dropped]
+        index, grower = len(self.rounds), self._grower
+        dropped = self.booster.drop(self._key(index, Purpose.DROPOUT))
+        before = [self.booster.shares[each] for each in dropped]
         self._add(dropped, -1.0)
-        self._stepper.prepare(workspace)
+        self._stepper.prepare(self._workspace)
+        row_key, column_key = self._key(index, Purpose.ROWS), self._key(index, Purpose.COLUMNS)
+        if not grower.is_resident:
+            grown = self._finish(self._grow_by_batches(row_key, column_key), dropped, learning_rate)
+        elif (
+            grower.queue(self._sampler.sample(row_key), column_key)
+            and self._stepper.needs_no_search
+        ):
+            grown = self._finish_on_device(dropped, learning_rate)
+        else:
+            grown = self._finish(self._scales_of(grower.read()), dropped, learning_rate)
+        self.rounds.append(grown)
+        return self._changes(dropped, before)
+
+    def _grow_by_batches(self, row_key: np.uint64, column_key: np.uint64) -> Scales:
+        workspace = self._workspace
         largest = workspace.measure_gradients()
-        _check_finite(largest, "gradients", index)
+        _check_finite(largest, "gradients", len(self.rounds))
         units = Units(largest, self._penalties, self._sampler.factor)
         workspace.quantise_gradients(units.scales)
-        self._sampler.choose(workspace, units, self._key(index, Purpose.ROWS))
-        self._grower.grow(units, self._key(index, Purpose.COLUMNS))
-        with np.errstate(over="ignore", invalid="ignore"):
-            routes = nodes.routes()
-            values, weights = self._stepper.finish(
-                workspace, nodes, routes, nodes.user_weights(units)
-            )
-            values = values * learning_rate + 0.0  # no -0.0
-            _check_finite(values, "leaf values", index)
-            booster.join(dropped, learning_rate)
-            self._add(dropped, 1.0)
-            added = values * (booster.shares[-1] * booster.feeds_back)
-            trees = to_trees(nodes, units, values, workspace.update_scores(routes, added))
-        kept = (routes, values) if booster.rescales and booster.feeds_back else ()
-        self.rounds.append(Round(trees, weights, *kept))
-        return self._changes(dropped, before)
+        self._sampler.choose(workspace, units, row_key)
+        self._grower.grow(units, column_key)
+        return units
+
+    def _scales_of(self, report: Report) -> Scales:
+        _check_finite(report.largest, "gradients", len(self.rounds))
+        return Scales(report.largest, self._penalties, self._sampler.factor)
+
+    def _join(self, dropped: list[int], learning_rate: float) -> float:
+        """Bring the dropped rounds back, and return the share of the new one in the scores."""
+        self.booster.join(dropped, learning_rate)
+        self._add(dropped, 1.0)
+        return self.booster.shares[-1] * self.booster.feeds_back
+
+    def _shrunk(self, values: np.ndarray, learning_rate: float) -> np.ndarray:
+        values = values * learning_rate + 0.0  # no -0.0
+        _check_finite(values, "leaf values", len(self.rounds))
+        return values
+
+    @property
+    def _keeps_routes(self) -> bool:
+        return self.booster.rescales and self.booster.feeds_back
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _finish(self, scales: Scales, dropped: list[int], learning_rate: float) -> Round:
+        """Give the node table's trees their values, and add them to the scores."""
+        workspace, nodes = self._workspace, self._nodes
+        routes = nodes.routes()
+        values, weights = self._stepper.finish(workspace, nodes, routes, nodes.user_weights(scales))
+        values = self._shrunk(values, learning_rate)
+        leaf_rows = workspace.update_scores(routes, values * self._join(dropped, learning_rate))
+        trees = to_trees(nodes, scales, values, leaf_rows)
+        return (
+            Round(trees, weights, routes, values) if self._keeps_routes else Round(trees, weights)
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _finish_on_device(self, dropped: list[int], learning_rate: float) -> Round:
+        """The same for whole trees that are only queued, in the round's one wait."""
+        nodes, stepper = self._nodes, self._stepper
+        share = self._join(dropped, learning_rate)
+        report = self._grower.read(LeafStep(stepper.reach, learning_rate, share))
+        scales = self._scales_of(report)
+        values = self._shrunk(stepper.within_reach(nodes.user_weights(scales)), learning_rate)
+        trees = to_trees_by_level(nodes, scales, values, report.leaf_rows)
+        return (
+            Round(trees, None, nodes.routes(), values) if self._keeps_routes else Round(trees, None)
+        )
 
     def _changes(self, dropped: list[int], before: list[float]) -> Changes:
         changes = zip([*dropped, len(self.rounds) - 1], [*before, 0.0], strict=True)
@@ -222,7 +272,7 @@ class Boosting:
         if not replays and not booster.feeds_back and ensemble.trees:
             raise ValueError("booster 'rf' can continue only a model of booster 'rf'")
         self.rounds += rounds_of(ensemble, replays)
-        if booster.rescales and booster.feeds_back:
+        if self._keeps_routes:
             self._table = self._task.budget.hold(self._backend, features)
         for index in range(len(self.rounds)):
             dropped = booster.drop(self._key(index, Purpose.DROPOUT)) if replays else []

@@ -11,6 +11,7 @@ from gbdt_gpu.backends.records import (
     SIZE_BITS,
     RowChoice,
 )
+from gbdt_gpu.backends.resident import RowSample
 from gbdt_gpu.formulas.random import chance_limit
 from gbdt_gpu.growth.units import Units
 from gbdt_gpu.params import Params
@@ -46,6 +47,12 @@ class RowSampler:
         )
         # GOSS scales the drawn rows up to stand for all the rest.
         self.factor = max(1.0, (1 - params.top_rate) / params.other_rate) if goss else 1.0
+
+    def sample(self, key: np.uint64) -> RowSample | None:
+        """For a device that chooses by itself. None is all rows."""
+        if self._chance == 1:
+            return None
+        return RowSample(int(key), chance_limit(self._chance), self._top_rows, self.factor)
 
     def choose(self, workspace: Workspace, units: Units, key: np.uint64) -> None:
         if self._chance == 1:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbdt_gpu.backends.records import LEVEL_SETS, ONE_LEVEL, RULE
+from gbdt_gpu.backends.records import LEVEL_SETS, ONE_LEVEL, RULE, Penalties
 from gbdt_gpu.data import domains
 from gbdt_gpu.data.encoding import SETS, Encoding
 from gbdt_gpu.data.exact import exact_mean
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.policies import POLICIES
-from gbdt_gpu.growth.units import Penalties
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.objectives.classification import class_masses
 from gbdt_gpu.params import Params

@@ -28,7 +28,9 @@ class Stepper:
         self._by_tree = self._friedman and (self._coupled or not self._by_leaf)
         usual = objective.reach if self._friedman else objective.longest_step
         given = params.max_delta_step
-        self._reach = usual if given is None else given or math.inf
+        self.reach = usual if given is None else given or math.inf
+        # Whether leaves' values follow from their sums alone, held within `reach`.
+        self.needs_no_search = not (self._by_leaf or self._by_tree)
         self.loss: Loss = objective.loss if objective.built_in and not self._friedman else GIVEN
         self.unit_hessian = self._friedman or objective.unit_hessian
 
@@ -48,16 +50,17 @@ class Stepper:
         if self._by_tree:
             weights = self._search_trees(workspace, nodes, routes, values)
             return values * weights[nodes.output[: nodes.size]], weights
-        if self._reach < math.inf:
-            values = np.clip(values, -self._reach, self._reach)
-        return values, None
+        return self.within_reach(values), None
+
+    def within_reach(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, -self.reach, self.reach) if self.reach < math.inf else values
 
     def _search_leaves(
         self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray
     ) -> np.ndarray:
         leaves, numbers = np.flatnonzero(nodes.left[: nodes.size] == NONE), np.zeros(nodes.size)
         numbers[leaves] = np.arange(len(leaves))
-        groups, reach = workspace.spread(routes, numbers), np.full(len(leaves), self._reach)
+        groups, reach = workspace.spread(routes, numbers), np.full(len(leaves), self.reach)
         values = np.zeros(nodes.size)
         line = Line(workspace.own_scores(), None, groups, reach, nodes.n_outputs)
         values[leaves] = self._objective.steps(self._rows, line)
@@ -71,7 +74,7 @@ class Stepper:
         np.maximum.at(largest, tree, np.abs(values))
         # In these units no product of a direction overflows, and a step is what a leaf adds.
         units = np.ldexp(1.0, np.clip(np.frexp(largest)[1], -1000, 1000))
-        reach = self._reach * units / np.where(largest > 0, largest, 1)
+        reach = self.reach * units / np.where(largest > 0, largest, 1)
         direction, groups = (
             workspace.spread(routes, v) for v in (values / units[tree], tree * 1.0)
         )

@@ -21,6 +21,13 @@ def leaf_weight(gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real
 
 
 @formula
+def bounded_weight(
+    gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real, lower: Real, upper: Real
+) -> Real:
+    return clip(leaf_weight(gradient, hessian, reg_lambda, reg_alpha), lower, upper)
+
+
+@formula
 def leaf_score(gradient: Real, hessian: Real, reg_lambda: Real, reg_alpha: Real) -> Real:
     shrunk = shrink(gradient, reg_alpha)
     return shrunk * shrunk / (hessian + reg_lambda)
@@ -58,7 +65,7 @@ def bounded_leaf(
 
     The score counts from the allowed weight nearest to zero, so that it is never negative.
     """
-    weight = clip(leaf_weight(gradient, hessian, reg_lambda, reg_alpha), lower, upper)
+    weight = bounded_weight(gradient, hessian, reg_lambda, reg_alpha, lower, upper)
     start = leaf_cost(clip(0.0 * weight, lower, upper), gradient, hessian, reg_lambda, reg_alpha)
     cost = leaf_cost(weight, gradient, hessian, reg_lambda, reg_alpha)
     return weight, at_least(start - cost, 0.0)

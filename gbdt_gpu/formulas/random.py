@@ -1,7 +1,7 @@
 """Counter-based random numbers: each depends on a key and a counter, and on no earlier draw.
 
 This is SplitMix64. It works on uint64, which the tracer does not, so `draw` has a twin in
-kernels/sampling.cu.
+kernels/common.cuh.
 """
 
 from enum import IntEnum

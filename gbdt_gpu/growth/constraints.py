@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdt_gpu.backends.records import BARRED, FREE, RISING, RULE
+from gbdt_gpu.backends.resident import FeatureChoice
 from gbdt_gpu.formulas.random import derive, draw
 from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
@@ -29,6 +30,24 @@ class Constraints:
     def monotone(self) -> bool:
         return bool((np.abs(self.rules) == RISING).any())
 
+    def feature_choice(self) -> FeatureChoice | None:
+        """None if all nodes may use the same features."""
+        if not len(self.groups) and min(self.shares) == 1:
+            return None
+        counts = [len(self.rules)]
+        for share in self.shares:
+            counts.append(_share_of(counts[-1], share))
+        return FeatureChoice(
+            groups=self.groups,
+            sources=self.sources,
+            level_count=counts[1 + _LEVEL] * (self.shares[_LEVEL] < 1),
+            node_count=counts[1 + _NODE] * (self.shares[_NODE] < 1),
+        )
+
+
+def _share_of(count: int, share: float) -> int:
+    return max(1, int(share * count))
+
 
 @Step
 def _draw_bits(keys: np.ndarray, among: np.ndarray, features: np.ndarray, out: np.ndarray) -> None:
@@ -52,7 +71,10 @@ def _draw_features(
     """For each key, a random share of the features marked in its line of `among`; at least one."""
     if share == 1:
         return among
-    count, bits = max(1, int(share * np.count_nonzero(among[0]))), np.empty(among.shape, np.uint64)
+    count, bits = (
+        _share_of(int(np.count_nonzero(among[0])), share),
+        np.empty(among.shape, np.uint64),
+    )
     _draw_bits(keys, among, features, bits)
     return bits <= np.partition(bits, count - 1, axis=1)[:, count - 1, None]
 
@@ -64,7 +86,9 @@ class FeatureRules:
         self._constraints = constraints
         self._nodes = nodes
         self._directions = np.where(np.abs(constraints.rules) == RISING, constraints.rules, FREE)
-        self.vary = len(constraints.groups) > 0 or min(constraints.shares) < 1
+        self.vary = constraints.feature_choice() is not None
+        # Each output's features in this round, unless all have all.
+        self.tree_features: np.ndarray | None = None
         # The features that some tree of the round may use.
         self._features = np.arange(len(constraints.rules))
         # The columns that store them, and the layout of those.
@@ -89,6 +113,7 @@ class FeatureRules:
         among = _draw_features(
             derive(self._keys, _TREE), among, every, self._constraints.shares[_TREE]
         )
+        self.tree_features = among
         wanted, whole = np.any(among, axis=0), self._nodes.layout
         self._features, self._of_tree = every[wanted], among[:, wanted]
         columns = np.unique(whole.column_of[wanted.take(whole.features)])

@@ -1,25 +1,40 @@
 """Grow one round's trees, all outputs together, a batch of nodes at a time."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Workspace
+from gbdt_gpu.backends.records import Penalties
+from gbdt_gpu.backends.resident import LeafStep, Report, ResidentNodes, ResidentPlan, RowSample
 from gbdt_gpu.growth.constraints import Constraints, FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.policies.base import Needed, Policy
 from gbdt_gpu.growth.pool import HistogramPool
+from gbdt_gpu.growth.resident import ResidentSearch, TableFullError
 from gbdt_gpu.growth.search import Room, Search
 from gbdt_gpu.growth.units import Units
 
 
 def grow(policy: Policy[Needed], search: Needed) -> None:
     search.alone(search.nodes.plant())
+    _grow_on(policy, search)
+
+
+def _grow_on(policy: Policy[Needed], search: Any) -> None:
+    """From roots, or trees' first levels, that have been searched."""
     for batch in policy.batches(search):
         search.nodes.divide(batch)
         search.children(batch)
 
 
 class Grower:
-    """What lasts from one round of boosting to the next."""
+    """What lasts from one round of boosting to the next.
+
+    A round is `grow`. Or, once the node table has moved to a device, it is `queue` and `read`.
+    """
 
     def __init__(
         self,
@@ -33,14 +48,80 @@ class Grower:
         self._policy = policy
         self._room = room
         self._nodes = nodes
+        self._constraints = constraints
         self._rules = FeatureRules(constraints, nodes)
         self._pool = HistogramPool(room.n_slots, nodes)
+        self.is_resident = False
 
     def grow(self, units: Units, key: np.uint64) -> None:
         """Fill the node table from the workspace's current gradients. `key` draws the features."""
-        nodes, pool, rules = self._nodes, self._pool, self._rules
+        nodes, pool, rules, policy = self._nodes, self._pool, self._rules, self._policy
         pool.clear()
         if rules.start_round(key):
             self._workspace.choose_columns(rules.columns)
-        given = self._room, pool, nodes, rules, units, self._policy.max_depth
-        grow(self._policy, Search(self._workspace, *given))
+        search = Search(self._workspace, self._room, pool, nodes, rules, units, policy.max_depth)
+        grow(policy, search)
+
+    def move_to_device(
+        self,
+        open_table: Callable[[ResidentPlan], ResidentNodes],
+        penalties: Penalties,
+        headroom: int,
+    ) -> None:
+        """If the policy can queue its levels, and the pool can hold all that it will need."""
+        demand, room, n_outputs = self._policy.queued_demand(), self._room, self._nodes.n_outputs
+        n_slots = room.n_slots // (1 + room.count_plane)
+        if demand is None or n_outputs * demand.slots > n_slots:
+            return
+        self.is_resident, self._open_table = True, open_table
+        self._pool = HistogramPool(n_slots, self._nodes)
+        self._open(
+            ResidentPlan(
+                penalties=penalties,
+                headroom=headroom,
+                rules=self._constraints.rules,
+                feature_choice=self._constraints.feature_choice(),
+                max_nodes=min(n_outputs * demand.nodes, room.max_nodes),
+                max_divisions=n_outputs * demand.divisions,
+                max_searched=n_outputs * demand.searched,
+                shares_splits=self._policy.shares_splits,
+            )
+        )
+
+    def _open(self, plan: ResidentPlan) -> None:
+        device, max_depth = self._open_table(plan), self._policy.max_depth
+        self._resident = ResidentSearch(device, plan, self._nodes, self._pool, max_depth)
+
+    def queue(self, rows: RowSample | None, key: np.uint64) -> bool:
+        """Start a round without waiting, and return whether that has queued whole trees."""
+        search, rules, self._round = self._resident, self._rules, (rows, key)
+        if rules.vary:
+            columns = rules.columns if rules.start_round(key) else None
+            search.device.draw_features(int(key), rules.tree_features, columns)
+        search.plant()
+        if rows:
+            search.device.sample_rows(rows)
+        self._policy.queue(search)
+        return search.is_finished
+
+    def read(self, step: LeafStep | None = None) -> Report:
+        """Finish the trees, and fill the node table. With `step`, whole trees that were queued are
+        first added to the scores.
+        """
+        search = self._resident
+        if step:
+            search.device.add_leaves(step)
+        report = search.read()
+        if self._policy.shares_splits:  # a leaf that has waited gets its children late
+            order = self._nodes.renumber()
+            return report._replace(leaf_rows=report.leaf_rows[order]) if step else report
+        if search.is_finished or not np.isfinite(report.largest).all():
+            return report
+        try:
+            _grow_on(self._policy, search)
+        except TableFullError:
+            larger = min(4 * search.plan.max_nodes, self._room.max_nodes)
+            self._open(replace(search.plan, max_nodes=larger))
+            self.queue(*self._round)
+            return self.read()
+        return report

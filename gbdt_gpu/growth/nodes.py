@@ -3,24 +3,14 @@
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import NONE, ROUTE, SPLIT, as_bytes
+from gbdt_gpu.backends.records import GROWING_NODE, NONE, ROUTE, SPLIT, STATE, as_bytes
 from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.routes import fill_routes, storage_of
-from gbdt_gpu.growth.units import Units
+from gbdt_gpu.growth.units import Scales
 
-# Children lie at `left` and `left + 1`. `gain` is that of the best split, or 0 if none is worth
-# taking. `bounds` are the least and the greatest weight that a node and those below it may have.
-# `slots` belong to the histogram pool.
-STATE = np.dtype(
-    [
-        ("output", "i8"),
-        ("depth", "i8"),
-        ("parent", "i8"),
-        ("left", "i8"),
-        ("gain", "f8"),
-        ("bounds", "f8", (2,)),
-        ("slots", "i8", (2,)),
-    ]
+# A GROWING_NODE whose parts NumPy copies whole, and not field by field.
+_RAW_NODE = np.dtype(
+    [(name, f"V{GROWING_NODE[name].itemsize}") for name in GROWING_NODE.names or ()]
 )
 
 
@@ -81,6 +71,7 @@ class NodeTable:
         self.bounds = self.states["bounds"] if bounded else None
         # A node's sums; and, once it has been searched, its best split.
         self.split = np.empty(capacity, SPLIT)
+        self._raw_states, self._raw_splits = as_bytes(self.states), as_bytes(self.split)
         self._route_type, self._storage = ROUTE[layout.bin_type], storage_of(layout)
         bare = [(k, 0, NONE, NONE, 0, (-np.inf, np.inf), (NONE, NONE)) for k in range(n_outputs)]
         self._roots = as_bytes(np.array(bare, STATE))
@@ -88,8 +79,14 @@ class NodeTable:
     def plant(self) -> np.ndarray:
         """Start again from bare roots, and return them."""
         self.size = self.n_outputs
-        as_bytes(self.states)[: self.size] = self._roots
+        self._raw_states[: self.size] = self._roots
         return np.arange(self.size)
+
+    def overwrite(self, first: int, nodes: np.ndarray) -> None:
+        """With GROWING_NODEs from a device's table."""
+        raw = nodes.view(_RAW_NODE)
+        self._raw_states[first : first + len(nodes)] = raw["state"]
+        self._raw_splits[first : first + len(nodes)] = raw["split"]
 
     def open(self) -> np.ndarray:
         """The leaves that would gain by a split."""
@@ -100,15 +97,15 @@ class NodeTable:
         """Number the nodes level by level, without those that no root leads to; return the old."""
         order = np.arange(self.size)
         self.size = _link_by_level(self.states, order, self.n_outputs)
-        for records in map(as_bytes, (self.states, self.split)):
+        for records in (self._raw_states, self._raw_splits):
             records[: self.size] = records[order[: self.size]]
         return order[: self.size]
 
-    def weights(self, nodes: np.ndarray | slice, units: Units) -> np.ndarray:
+    def weights(self, nodes: np.ndarray | slice, units: Scales) -> np.ndarray:
         bounds = None if self.bounds is None else self.bounds[nodes]
         return units.weights(self.output[nodes], self.split[nodes], bounds)
 
-    def user_weights(self, units: Units) -> np.ndarray:
+    def user_weights(self, units: Scales) -> np.ndarray:
         return units.user_weights(self.output[: self.size], self.weights(slice(self.size), units))
 
     def divide(self, parents: np.ndarray) -> None:

@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NONE, SET_WORDS
+from gbdt_gpu.backends.records import NONE, SET_WORDS, SPLIT, as_bytes
 from gbdt_gpu.ensemble.trees import TREE_NODE, joined
 from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.routes import is_by_levels
-from gbdt_gpu.growth.units import Units
+from gbdt_gpu.growth.units import Scales
 
 # TREE_NODE with bytes that compiled code can reach.
 _OPEN_NODE = np.dtype(
@@ -55,13 +55,44 @@ def _fill_nodes(
 
 
 def to_trees(
-    table: NodeTable, units: Units, values: np.ndarray, leaf_rows: np.ndarray
+    table: NodeTable, units: Scales, values: np.ndarray, leaf_rows: np.ndarray
 ) -> list[np.ndarray]:
     """One array of TREE_NODE per output, in the user's units."""
     size, output = table.size, table.output[: table.size]
     gains = units.user_gains(output, table.gain[:size])
     hessians = units.user_hessians(output, table.split["hessian"][:size])
     return laid_out(table, values, gains, hessians, leaf_rows)
+
+
+def to_trees_by_level(
+    table: NodeTable, scales: Scales, values: np.ndarray, leaf_rows: np.ndarray
+) -> list[np.ndarray]:
+    """The same in a few NumPy calls for each level. It is all that the host does for trees that a
+    device has grown by itself, and so spares such a fit from loading Numba.
+    """
+    size, layout = table.size, table.layout
+    output, inner = table.output[:size], np.flatnonzero(table.left[:size] != NONE)
+    left, splits = table.left[inner], as_bytes(table.split)[inner].view(SPLIT)
+    rows, right = leaf_rows.copy(), left + 1
+    for _ in range(table.depth[:size].max()):
+        rows[inner] = rows[left] + rows[right]
+    order = np.argsort(output, kind="stable")
+    starts, positions = np.searchsorted(output[order], np.arange(table.n_outputs + 1)), order.copy()
+    positions[order] = np.arange(size)
+
+    nodes, at = np.zeros(size, TREE_NODE), positions[inner]
+    nodes["value"], nodes["rows"] = values[order], rows[order]
+    nodes["hessian"] = scales.user_hessians(output, table.split["hessian"][:size])[order]
+    nodes["left"] = nodes["feature"] = NONE
+    nodes["left"][at] = positions[left] - starts[output[inner]]
+    nodes["feature"][at], nodes["missing_left"][at] = splits["feature"], splits["missing_left"]
+    nodes["gain"][at] = scales.user_gains(output[inner], table.gain[inner])
+    thresholds = layout.upper[layout.offsets[layout.place_of[splits["feature"]]] + splits["bin"]]
+    if (words := splits["levels"]).any():
+        nodes["levels"][at] = words.astype("<u4", order="C").view(TREE_NODE["levels"]).ravel()
+        thresholds[words.any(axis=1)] = 0
+    nodes["threshold"][at] = thresholds
+    return [nodes[start:stop] for start, stop in pairwise(starts.tolist())]
 
 
 def laid_out(table: NodeTable, *figures: np.ndarray) -> list[np.ndarray]:

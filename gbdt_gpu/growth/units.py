@@ -5,14 +5,13 @@ no square overflows or vanishes however large or small the user's labels are.
 """
 
 import math
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gbdt_gpu.backends.records import FAMILY, GRADIENT_BITS, NONE
+from gbdt_gpu.backends.records import FAMILY, GRADIENT_BITS, NONE, Penalties
 from gbdt_gpu.data.exact import scale_exponent
-from gbdt_gpu.formulas.elementary import clip
-from gbdt_gpu.formulas.gain import leaf_weight, unsplit_score
+from gbdt_gpu.formulas.gain import bounded_weight, leaf_weight, unsplit_score
 from gbdt_gpu.growth.compiling import Step
 
 # Above any sum of gradients or hessians.
@@ -21,23 +20,6 @@ _OUT_OF_REACH = 2.0**62
 _BLANK_FAMILY = np.zeros(1, FAMILY)
 _BLANK_FAMILY[["sibling", "sibling_slot", "count_slot", "pinned"]] = NONE
 _BLANK_FAMILY["lower"], _BLANK_FAMILY["upper"] = -np.inf, np.inf
-
-
-@dataclass(frozen=True)
-class Penalties:
-    """In the user's units."""
-
-    reg_lambda: float
-    reg_alpha: float
-    gamma: float
-    min_child_weight: float
-    min_child_samples: int
-    cat_smooth: float
-
-    @property
-    def reals(self) -> tuple[float, ...]:
-        given = self.reg_lambda, self.reg_alpha, self.gamma, self.min_child_weight, self.cat_smooth
-        return tuple(map(float, given))
 
 
 @Step
@@ -66,24 +48,31 @@ def _convert(
         family["reg_alpha"] = min(reg_alpha * gradient_scale, _OUT_OF_REACH)
 
 
-class Units:
-    """Every attribute has one entry per output. `bounds` is (lower, upper) per node, or None."""
+def headroom(factor: float) -> int:
+    """The bits that gradients leave free, so that sampling can multiply them by `factor`."""
+    return (math.ceil(factor) - 1).bit_length()
 
-    @np.errstate(over="ignore")
+
+class Scales:
+    """Each output's two powers of two, and the ways back from them to the user's units.
+
+    `bounds` is (lower, upper) per node, or None.
+    """
+
     def __init__(self, largest: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
         """Leaves room for sampling to multiply the `largest` gradient and hessian by `factor`."""
-        exponents = scale_exponent(largest, GRADIENT_BITS) - (math.ceil(factor) - 1).bit_length()
-        self.gradient_exponent, self._hessian_exponent = exponents[:, 0], exponents[:, 1]
-        self.scales, self.gamma = np.empty(largest.shape), np.empty(len(largest))
-        # A child with a larger hessian than this must have `min_child_samples` rows.
-        self.doubtful_hessian = np.empty(len(largest), np.int64)
-        # A FAMILY with all but its nodes and slots filled in.
-        self.family = _BLANK_FAMILY.repeat(len(largest))
-        out = self.scales, self.gamma, self.doubtful_hessian, self.family
-        _convert(
-            largest, penalties.reals, penalties.min_child_samples, float(factor), exponents, out
-        )
-        self._lambda, self._alpha = self.family["reg_lambda"], self.family["reg_alpha"]
+        self._penalties = penalties
+        self._exponents = scale_exponent(largest, GRADIENT_BITS) - headroom(factor)
+        self.gradient_exponent, self._hessian_exponent = self._exponents.T
+
+    @cached_property
+    def _lambda(self) -> np.ndarray:
+        return self._penalties.reg_lambda * np.ldexp(1.0, self._hessian_exponent)
+
+    @cached_property
+    def _alpha(self) -> np.ndarray:
+        scaled = self._penalties.reg_alpha * np.ldexp(1.0, self.gradient_exponent)
+        return np.minimum(scaled, _OUT_OF_REACH)
 
     def _leaf(self, output: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, ...]:
         """A leaf formula's first arguments. A root is empty if sampling drew no row."""
@@ -100,8 +89,9 @@ class Units:
         self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray | None
     ) -> np.ndarray:
         gradient, hessian, reg_lambda = self._leaf(output, sums)
-        weights = leaf_weight(gradient, hessian, reg_lambda, self._alpha[output])
-        return weights if bounds is None else clip(weights, *bounds.T)
+        if bounds is None:
+            return leaf_weight(gradient, hessian, reg_lambda, self._alpha[output])
+        return bounded_weight(gradient, hessian, reg_lambda, self._alpha[output], *bounds.T)
 
     def user_weights(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.ldexp(weights, (self._hessian_exponent - self.gradient_exponent)[output])
@@ -111,3 +101,26 @@ class Units:
 
     def user_hessians(self, output: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         return np.ldexp(hessians.astype(np.float64), -self._hessian_exponent[output])
+
+
+class Units(Scales):
+    """With the parameters that a search needs. Every attribute has one entry per output."""
+
+    @np.errstate(over="ignore")
+    def __init__(self, largest: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
+        super().__init__(largest, penalties, factor)
+        self.scales, self.gamma = np.empty(largest.shape), np.empty(len(largest))
+        # A child with a larger hessian than this must have `min_child_samples` rows.
+        self.doubtful_hessian = np.empty(len(largest), np.int64)
+        # A FAMILY with all but its nodes and slots filled in.
+        self.family = _BLANK_FAMILY.repeat(len(largest))
+        out = self.scales, self.gamma, self.doubtful_hessian, self.family
+        _convert(
+            largest,
+            penalties.reals,
+            penalties.min_child_samples,
+            float(factor),
+            self._exponents,
+            out,
+        )
+        self._lambda, self._alpha = self.family["reg_lambda"], self.family["reg_alpha"]

@@ -77,7 +77,9 @@ def built(key, make):
 def _runtime_path():
     sources = HERE / "scheduler.cpp", HERE / "checker.cpp"
     flags = ["-O2", "-shared", "-flto", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
-    return built("runtime", lambda at: run_compiler([*_COMMON, *flags, *sources, "-o", at / "out.so"]))
+    return built(
+        "runtime", lambda at: run_compiler([*_COMMON, *flags, *sources, "-o", at / "out.so"])
+    )
 
 
 @cache

@@ -2,10 +2,12 @@
 // races. Kernels are compiled with -fsanitize=thread, but linked to these hooks, not to libtsan.
 //
 // Two accesses race if they are by different threads, are not both reads or both atomic, and no
-// barrier lies between them. Nothing orders the blocks of a launch. So a race is found whichever
-// thread happened to run first.
+// barrier lies between them. So a race is found whichever thread happened to run first. Blocks are
+// ordered only as in kernels/block.cuh: one does a barrier, a fence and an atomic, and the other an
+// atomic on the same word, a fence and a barrier.
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <vector>
 
 #include "emulator.h"
@@ -54,6 +56,22 @@ Word shared_atomics, bank_conflicts;
 Word sectors[2], busy_blocks;
 bool block_is_busy;
 
+// By the address of an atomic, the runs of phases that blocks have published there; and for each
+// phase, the first phase of the latest block to have taken it in.
+std::map<const void*, std::vector<std::pair<Word, Word>>> published;
+std::vector<Word> seen_by;
+// The running block's latest fence and global atomic, and what it will see after its next barrier.
+Stamp latest_fence, latest_atomic;
+const void *latest_atomic_address, *awaited_address;
+
+bool is_now(Stamp stamp) { return stamp.phase == phase && stamp.thread == indices.thread.x; }
+
+void note_atomic(const void* address) {
+  if (is_now(latest_fence)) published[address].push_back({block_phase, phase});
+  latest_atomic = {phase, indices.thread.x};
+  latest_atomic_address = address;
+}
+
 History* new_history(Size bytes, int shift) {
   return (History*)calloc((bytes >> shift) + 1, sizeof(History));
 }
@@ -87,7 +105,8 @@ Region& find_region(const char* address, Size bytes, Access access) {
 void check_races(const Region& region, History& history, Access access) {
   const unsigned thread = indices.thread.x;
   const auto by_other_block = [&](Stamp stamp) {
-    return region.id == GLOBAL && stamp.phase && stamp.phase < block_phase;
+    return region.id == GLOBAL && stamp.phase && stamp.phase < block_phase &&
+           seen_by[stamp.phase] != block_phase;
   };
   for (int kind = 0; kind < 3; kind++) {
     if (kind == int(access) && access != Access::write) continue;
@@ -131,6 +150,9 @@ void begin_launch(const Argument* arguments, int count, Size dynamic, Size limit
   dynamic_bytes = dynamic;
   shared_limit = limit;
   sectors[0] = sectors[1] = 0;
+  published.clear();
+  seen_by.assign(1, 0);
+  latest_fence = latest_atomic = {};
   last_region = static_bytes = phase = shared_atomics = bank_conflicts = busy_blocks = 0;
   for (const Argument* a = arguments; a < arguments + count; a++) {
     const int shift = a->element_bytes >= 4 ? 2 : 0;
@@ -143,6 +165,7 @@ void begin_launch(const Argument* arguments, int count, Size dynamic, Size limit
 void begin_block() {
   block_phase = phase + 1;
   block_is_busy = false;
+  awaited_address = nullptr;
   for (Region& region : regions) {
     if (region.id != GLOBAL) memset(region.written, 0, region.bytes);
   }
@@ -150,6 +173,13 @@ void begin_block() {
 
 void begin_phase() {
   phase++;
+  seen_by.push_back(0);
+  if (awaited_address) {
+    for (auto [first, stop] : published[awaited_address]) {
+      for (Word earlier = first; earlier < stop; earlier++) seen_by[earlier] = block_phase;
+    }
+    awaited_address = nullptr;
+  }
   memset(atomics_issued, 0, sizeof atomics_issued);
   for (auto& met : banks_met) met.clear();
 }
@@ -162,6 +192,11 @@ void end_launch() {
     if (region.id != GLOBAL) free(region.written);
   }
   regions.clear();
+}
+
+void fence() {
+  latest_fence = {phase, indices.thread.x};
+  if (is_now(latest_atomic)) awaited_address = latest_atomic_address;
 }
 
 void* static_shared(int id, Size bytes, Size alignment) {
@@ -190,6 +225,7 @@ void check(const void* pointer, Size bytes, Size alignment, Access access) {
          offset);
   }
   if (access == Access::atomic && region.id != GLOBAL) count_bank(address);
+  if (access == Access::atomic && region.id == GLOBAL) note_atomic(address);
   if (region.id == GLOBAL) count_sectors(region, address, bytes, access);
 }
 

@@ -69,12 +69,16 @@ UNCHECKED void call(void (*kernel)(Types...), void** values) {
   extern "C" const char* describe_##name() { return emulator::describe(name); }
 
 #define __syncthreads() emulator::barrier(__LINE__)
+#define __syncthreads_or(vote) emulator::barrier(__LINE__, vote)
+#define __threadfence() emulator::fence()
 #define __shfl_sync(mask, value, source) emulator::shuffle(mask, value, source, __LINE__)
 #define __shfl_up_sync(mask, value, distance) \
   __shfl_sync(mask, value, emulator::lane_below(distance))
 #define __shfl_xor_sync(mask, value, bits) __shfl_sync(mask, value, emulator::lane() ^ (bits))
 #define __ballot_sync(mask, vote) \
   (unsigned)emulator::warp_op(emulator::WarpOp::ballot, mask, bool(vote), 0, __LINE__)
+#define __match_any_sync(mask, value) \
+  (unsigned)emulator::warp_op(emulator::WarpOp::match, mask, value, 0, __LINE__)
 
 // Only overloads that CUDA has too: there is no atomicAdd for long long.
 #define ATOMIC(name, Type, result)                                           \
@@ -98,6 +102,10 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline int __double2int_rn(double x) { return (int)__builtin_rint(x); }
 inline long long __double2ll_rn(double x) { return (long long)__builtin_rint(x); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline double ldexp(double x, int exponent) { return __builtin_ldexp(x, exponent); }
+inline double ceil(double x) { return __builtin_ceil(x); }
 inline double floor(double x) { return __builtin_floor(x); }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

@@ -25,12 +25,12 @@ struct Argument {
 };
 
 enum class Access { read, write, atomic };
-enum class WarpOp { shuffle, ballot };
+enum class WarpOp { shuffle, ballot, match };
 
 // scheduler.cpp
 [[noreturn]] void fail(const char* format, ...) __attribute__((format(printf, 1, 2)));
 bool on_own_stack(const void* address);
-void barrier(int line);
+bool barrier(int line, bool vote = false);  // returns whether any thread has voted
 Word warp_op(WarpOp op, unsigned mask, Word value, int source_lane, int line);
 
 // checker.cpp
@@ -38,6 +38,7 @@ void begin_launch(const Argument* arguments, int count, Size dynamic_bytes, Size
 void begin_block();
 void begin_phase();  // the time between two barriers
 void end_launch();
+void fence();
 void check(const void* address, Size bytes, Size alignment, Access access);
 void* static_shared(int id, Size bytes, Size alignment);
 void* dynamic_shared(Size alignment);

@@ -38,6 +38,7 @@ char error[512];
 void (*kernel)(void**);
 void** kernel_arguments;
 std::minstd_rand chance;
+bool any_vote, last_votes;  // at the coming barrier, and at the last
 
 Thread& current() { return threads[indices.thread.x]; }
 
@@ -65,6 +66,12 @@ bool report(const char* fault, int line) {
   return false;
 }
 
+Word lanes_with(const Thread* lanes, Word value) {
+  Word mask = 0;
+  for (int lane = 0; lane < WARP; lane++) mask |= Word(lanes[lane].value == value) << lane;
+  return mask;
+}
+
 // Runs one warp until every lane has ended or waits at a barrier.
 bool run_warp(int first, const std::vector<int>& lane_order) {
   Thread* lanes = threads + first;
@@ -87,7 +94,9 @@ bool run_warp(int first, const std::vector<int>& lane_order) {
       votes |= Word(t.value != 0) << lane;
     }
     for (Thread* t = lanes; t < lanes + WARP; t++) {
-      t->result = t->op == WarpOp::ballot ? votes : lanes[t->source_lane].value;
+      t->result = t->op == WarpOp::ballot  ? votes
+                  : t->op == WarpOp::match ? lanes_with(lanes, t->value)
+                                           : lanes[t->source_lane].value;
       t->state = State::ready;
     }
   }
@@ -102,6 +111,8 @@ bool run_block(int n_threads) {
   }
   for (;;) {
     begin_phase();
+    last_votes = any_vote;
+    any_vote = false;
     const std::vector<int> lane_order = shuffled(WARP);
     for (int warp : shuffled(n_threads / WARP)) {
       if (!run_warp(warp * WARP, lane_order)) return false;
@@ -134,7 +145,11 @@ bool on_own_stack(const void* address) {
   return Size((const char*)address - (stacks + indices.thread.x * STACK_BYTES)) < STACK_BYTES;
 }
 
-void barrier(int line) { pause(State::at_barrier, line); }
+bool barrier(int line, bool vote) {
+  any_vote |= vote;
+  pause(State::at_barrier, line);
+  return last_votes;
+}
 
 Word warp_op(WarpOp op, unsigned mask, Word value, int source_lane, int line) {
   if (mask != ~0u) fail("only whole-warp operations are emulated, at line %d", line);

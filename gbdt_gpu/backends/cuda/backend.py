@@ -1,5 +1,6 @@
 """The CUDA backend and its workspace."""
 
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,7 +11,8 @@ from gbdt_gpu.backends.cuda.gradients import Gradients
 from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.impurity import CudaImpurity
 from gbdt_gpu.backends.cuda.memory import DeviceArray
-from gbdt_gpu.backends.cuda.partition import RESERVED_NODES, Partition
+from gbdt_gpu.backends.cuda.partition import Partition, reserved_nodes
+from gbdt_gpu.backends.cuda.resident import CudaResidentNodes, FitArrays
 from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError, Scratch
 from gbdt_gpu.backends.cuda.sampling import RowChooser
 from gbdt_gpu.backends.cuda.scores import ScoreUpdate
@@ -21,6 +23,7 @@ from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
 from gbdt_gpu.backends.records import FAMILY, Forest, Problem, RowChoice, Tour
+from gbdt_gpu.backends.resident import ResidentPlan
 from gbdt_gpu.backends.sparse import Entries
 from gbdt_gpu.formulas.losses import Loss
 
@@ -34,16 +37,16 @@ class CudaWorkspace:
         self._rows = Partition(gpu, bins, problem, tuner_for)
         self._histograms = Histograms(gpu, bins, problem, tuner_for)
         self._chooser = RowChooser(gpu, self._gradients, self._rows)
-        self._update = ScoreUpdate(gpu, bins, problem.n_outputs, problem.max_nodes)
+        self._update = ScoreUpdate(gpu, bins, problem)
         self._scores = self._gradients.scores.array, self._gradients.scores.norms
-        self._is_given = problem.loss.is_given
-        self._families = gpu.empty(problem.n_slots, FAMILY)
+        self._tuner_for = tuner_for
+        self._families = Scratch(gpu, problem.n_slots, FAMILY)
+        # Whether updating the scores also measures the next round's gradients, to spare a wait.
+        self._measures_ahead = False
         # The families of the last build, which the search that follows need not upload again.
         self._built: tuple[np.ndarray, DeviceArray] | None = None
         # The gradients' bounds and then the leaves' rows, which come to the host in one copy.
-        self._report = Scratch(
-            gpu, 4 * self._n_outputs + min(problem.max_nodes, RESERVED_NODES), np.uint32
-        )
+        self._report = Scratch(gpu, 4 * self._n_outputs + reserved_nodes(problem), np.uint32)
         self._bounds: np.ndarray | None = None
 
     @cached_property
@@ -75,13 +78,15 @@ class CudaWorkspace:
         self._bounds = None
 
     def measure_gradients(self) -> np.ndarray:
+        self._measures_ahead = not self._problem.loss.is_given
         if self._bounds is None:
             self._measure(self._new_report(0)[0])
         assert self._bounds is not None
         return self._bounds
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
-        self._gradients.quantise(scales, self._rows.order, self._rows.spans)
+        self._gpu.upload(scales, self._gradients.scales)
+        self._gradients.store(self._rows.order, self._rows.spans)
 
     def number_rows(self, numbers: np.ndarray) -> None:
         self._chooser.numbers = self._gpu.upload(numbers)
@@ -109,14 +114,14 @@ class CudaWorkspace:
         self._rows.divide(routes)
 
     def build_histograms(self, families: np.ndarray) -> None:
-        self._built = families, self._gpu.upload(families, self._families)
+        self._built = families, self._families.holding(families)
         self._histograms.build(self._built[1], self._rows, self._gradients.quanta)
 
     def _uploaded(self, families: np.ndarray) -> DeviceArray:
         built, self._built = self._built, None
         if built and built[0] is families:
             return built[1]
-        return self._gpu.upload(families, self._families)
+        return self._families.holding(families)
 
     def subtract_histograms(self, families: np.ndarray) -> None:
         self._search.subtract(self._uploaded(families))
@@ -130,7 +135,7 @@ class CudaWorkspace:
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         report, counts = self._new_report(len(routes))
         self._update.add(routes, values, *self._scores, counts)
-        leaf_rows = self._gpu.download(counts) if self._is_given else self._measure(report)
+        leaf_rows = self._measure(report) if self._measures_ahead else self._gpu.download(counts)
         self._rows.tuner.end_round()
         self._histograms.tuner.end_round()
         return leaf_rows.astype(np.int64)
@@ -143,6 +148,19 @@ class CudaWorkspace:
         totals = self._gpu.zero(self._gpu.empty(self._scores[0].size, np.float64))
         self._update.add(routes, values, totals, None, self._new_report(len(routes))[1])
         return totals
+
+    def resident_nodes(self, plan: ResidentPlan) -> CudaResidentNodes:
+        arrays = FitArrays(
+            gpu=self._gpu,
+            bins=self._bins,
+            problem=self._problem,
+            gradients=self._gradients,
+            rows=self._rows,
+            histograms=self._histograms,
+            chooser=self._chooser,
+            update=self._update,
+        )
+        return CudaResidentNodes(arrays, plan, self._tuner_for)
 
     def impurity(self) -> CudaImpurity:
         return CudaImpurity(self._gpu, self._problem, self._gradients, self._rows, self._histograms)
@@ -183,6 +201,9 @@ class CudaBackend:
         self._tuner = tuner
         self.name = f"cuda:{gpu.ordinal}"
         self.description = f"{self.name} ({found.name})"
+
+    def selected(self) -> AbstractContextManager[None]:
+        return self.gpu.device.selected()  # type: ignore[no-any-return]
 
     def histogram_budget(self) -> int:
         # Split candidates can take three times as much again, where features have two bins.

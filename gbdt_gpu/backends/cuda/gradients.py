@@ -3,6 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.cuda.launching import Launch
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.records import QUANTA
 from gbdt_gpu.backends.cuda.runtime import Gpu
@@ -29,21 +30,21 @@ class Scores:
         self.norms = gpu.empty(2 * self.n_rows, np.float64) if loss.softmax else None
 
     def normalise(self) -> None:
-        """Must follow the first setting of the scores, before any `launch`."""
+        """Must follow the first setting of the scores, before any launch."""
         if self.norms is not None:
             kernel = self._gpu.kernel(self._program, "softmax_norms")
             grid = self._gpu.each(kernel, self.n_rows)
             kernel(grid, self.array, self.n_rows, self.n_outputs, self.norms)
 
-    def launch(self, name: str, *arguments: object) -> None:
+    def bind(self, name: str, *arguments: object) -> Launch:
         kernel = self._gpu.kernel(self._program, name)
         grid = self._gpu.each(kernel, self.n_rows, self.n_outputs)
-        kernel(grid, self.array, self.norms, *arguments)
+        return kernel.bind(grid, self.array, self.norms, *arguments)
 
     def respond(self) -> DeviceArray:
         """Replace the scores with predictions."""
         self.normalise()
-        self.launch("respond", self.n_rows)
+        self.bind("respond", self.n_rows)()
         return self.array
 
 
@@ -60,18 +61,30 @@ class Gradients:
         self._first, self._second = self.scores, self.labels
         weights = None if problem.weights is None else gpu.upload(problem.weights)
         self._rest = n_rows * (given or problem.labels.size > n_rows), weights, n_rows
-        self._scales = gpu.empty(2 * n_outputs, np.float64)
+        self.scales = gpu.zero(gpu.empty(2 * n_outputs, np.float64))
+        self._stores: dict[tuple[DeviceArray | None, ...], Launch] = {}
         self.scores.normalise()
 
     def give(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
         self._first = Scores(self._gpu, self._loss, gradients, self.scores.n_outputs)
         self._second = hessians
+        self._stores.clear()
 
     def measure(self, bounds: DeviceArray) -> None:
         """`bounds` starts as zeros, and gets the bits of two float64 for each output."""
-        self._first.launch("measure_gradients", self._second, *self._rest, bounds)
+        self._first.bind("compute_gradients", self._second, *self._rest, bounds, *[None] * 5)()
 
-    def quantise(self, scales: np.ndarray, order: DeviceArray, spans: DeviceArray) -> None:
-        self._gpu.upload(scales, self._scales)
-        arguments = self._second, *self._rest, self._scales, self.quanta, order, spans
-        self._first.launch("quantise_gradients", *arguments)
+    def store(
+        self,
+        order: DeviceArray,
+        spans: DeviceArray,
+        bounds: DeviceArray | None = None,
+        is_stale: DeviceArray | None = None,
+    ) -> None:
+        """Quantise by `scales`; with `bounds`, measure too; or do only the outputs that are stale."""
+        if (key := (order, spans, bounds, is_stale)) not in self._stores:
+            stored = self.scales, is_stale, self.quanta, order, spans
+            self._stores[key] = self._first.bind(
+                "compute_gradients", self._second, *self._rest, bounds, *stored
+            )
+        self._stores[key]()

@@ -31,6 +31,15 @@ def shapes(tile_width: int, shared_bytes: int) -> tuple[HistogramShape, ...]:
     return tuple(HistogramShape(*each) for each in found)
 
 
+class SearchShape(NamedTuple):
+    """Of the kernel that also scans, which has one block on a multiprocessor at a time."""
+
+    waves: int
+
+
+SEARCH_SHAPES = SearchShape(1), SearchShape(3)
+
+
 class Histograms:
     """The pool. `layout` and `places` are those of the chosen columns."""
 
@@ -38,12 +47,11 @@ class Histograms:
         choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
         choices = choices[:1] if bins.columns.dtype == WIDE_BIN else choices
         self.tuner = tuner_for("build_histograms", choices)
-        self._clear = gpu.kernel(programs.plain("fill"), "clear_histograms")
         self.pool = gpu.empty(problem.n_slots * bins.layout.n_cells, CELL)
         self.layout, self.places = bins.layout, bins.places
         self._gpu = gpu
         self._bins = bins
-        self._tiles = bins.tiles
+        self.tiles = bins.tiles
         self._columns = gpu.upload(np.arange(bins.layout.n_columns))
         self._chosen_places = binning.Places(*(gpu.empty(a.size, a.dtype) for a in bins.places))
         self._packed = Scratch(gpu, 0, bins.tiles.dtype)
@@ -54,8 +62,8 @@ class Histograms:
         self.places = binning.upload_places(gpu, self.layout, self._chosen_places)
         chosen = gpu.upload(columns.astype(np.int64), self._columns)
         if bins.columns.dtype != WIDE_BIN:  # that kernel reads the columns
-            self._tiles = self._packed.take(binning.tiles_size(gpu, len(columns), bins.n_rows))
-            binning.pack(gpu, bins.columns, chosen, bins.n_rows, self._tiles)
+            self.tiles = self._packed.take(binning.tiles_size(gpu, len(columns), bins.n_rows))
+            binning.pack(gpu, bins.columns, chosen, bins.n_rows, self.tiles)
 
     def runs_of(self, slots: np.ndarray) -> Iterator[tuple[slice, DeviceArray]]:
         """Each run of some slots that follow one another, and its cells."""
@@ -73,12 +81,28 @@ class Histograms:
         width = binning.tile_width(gpu, self.layout.n_columns)
         panels = min(shape.panels, width // PANEL_FEATURES)
         program = programs.histogram(width, panels, shape.threads, shape.blocks)
-        return gpu.kernel(program, "build_histograms", panels * PANEL_BYTES), (self._tiles,)
+        return gpu.kernel(program, "build_histograms", panels * PANEL_BYTES), (self.tiles,)
 
-    def build(self, families: DeviceArray, rows: Partition, quanta: DeviceArray) -> None:
+    def clear(self, families: DeviceArray, n_on_device: DeviceArray | None = None) -> None:
+        kernel, n_cells = (
+            self._gpu.kernel(programs.plain("fill"), "clear_histograms"),
+            self.layout.n_cells,
+        )
+        grid = self._gpu.each(kernel, n_cells, min(families.size, MAX_GRID[1]))
+        kernel(grid, families, families.size, n_on_device, n_cells, self.pool)
+
+    def build(
+        self,
+        families: DeviceArray,
+        rows: Partition,
+        quanta: DeviceArray,
+        n_on_device: DeviceArray | None = None,
+    ) -> None:
+        """With `n_on_device`, only so many of `families` count."""
         gpu, bins, layout = self._gpu, self._bins, self.layout
         lines, slots = min(families.size, MAX_GRID[1]), (layout.n_cells, self.pool)
-        work, pairs = (families, families.size, rows.spans, rows.order), (quanta, bins.n_rows)
+        batch = families, families.size, n_on_device
+        work, pairs = (*batch, rows.spans, rows.order), (quanta, bins.n_rows)
         columns = layout.n_columns, self.places.column_offsets
 
         def prepare(shape: HistogramShape) -> Launch:
@@ -86,7 +110,7 @@ class Histograms:
             grid = gpu.properties.multiprocessors * shape.blocks * shape.waves, 1
 
             def launch() -> None:
-                self._clear(gpu.each(self._clear, layout.n_cells, lines), *work[:2], *slots)
+                self.clear(families, n_on_device)
                 kernel(grid, *work, *source, *pairs, *columns, *slots)
 
             return launch
@@ -96,11 +120,11 @@ class Histograms:
         if layout.has_bundles:
             restore = gpu.kernel(programs.plain("defaults"), "restore_bundles")
             grid = families.size * layout.n_columns, 1
-            restore(grid, families, layout.n_columns, self.places.first_place, *cells)
+            restore(grid, *batch, layout.n_columns, self.places.first_place, *cells)
         if layout.n_listed:
             add = gpu.kernel(programs.plain("listed_histogram"), "add_entries")
             first_cell = layout.column_offsets[-1]
             add(gpu.grid(bins.n_rows), *work, *bins.entries, *pairs, first_cell, *slots)
             restore = gpu.kernel(programs.plain("defaults"), "restore_listed")
             grid = gpu.each(restore, layout.n_listed, lines)
-            restore(grid, families, families.size, layout.first_listed, layout.n_places, *cells)
+            restore(grid, *batch, layout.first_listed, layout.n_places, *cells)

@@ -11,9 +11,12 @@ from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.cuda.tuning import Launch, TunerFor
 from gbdt_gpu.backends.records import ROUTE, Problem
 
-# Room for this many nodes is set aside at once. Only very deep trees need more.
-RESERVED_NODES = 1 << 18
 _RESIDENT_THREADS = 2048
+
+
+def reserved_nodes(problem: Problem) -> int:
+    """Room for this many is set aside at once. Only trees that outgrow the pool need more."""
+    return min(problem.max_nodes, 4 * problem.n_slots)
 
 
 class PartitionShape(NamedTuple):
@@ -32,21 +35,23 @@ class Partition:
         self.spans = gpu.empty(problem.max_nodes, SPAN)
         self.tuner = tuner_for("partition_rows", SHAPES)
         self._gpu = gpu
-        self._variant = bins.columns.dtype, bool(bins.entries)
-        self._table = bins.columns, bins.layout.n_columns, *bins.listed, bins.n_rows
-        reserved = min(problem.max_nodes, RESERVED_NODES)
-        self._routes = Scratch(gpu, reserved, ROUTE[bins.columns.dtype])
-        self._moved = Scratch(gpu, reserved, np.uint64)
+        self.variant = bins.columns.dtype, bool(bins.entries)
+        table = bins.columns, bins.layout.n_columns, *bins.listed, bins.n_rows
+        # Those that every kernel over kernels/partition.cuh takes.
+        self.arguments = *table, self.order.size // 2, self.order, self.spans
+        self._routes = Scratch(gpu, reserved_nodes(problem), ROUTE[bins.columns.dtype])
+        self._moved = Scratch(gpu, reserved_nodes(problem), np.uint64, zeroed=True)
+
+    def grid(self, shape: PartitionShape) -> tuple[int, int]:
+        blocks = self._gpu.properties.multiprocessors * _RESIDENT_THREADS // shape.threads
+        return min(blocks, -(-self.order.size // (2 * shape.threads))), 1
 
     def divide(self, routes: np.ndarray) -> None:
-        gpu, half, count = self._gpu, self.order.size // 2, len(routes)
+        count = len(routes)
         uploaded, moved = self._routes.holding(routes), self._moved.take(count)
 
         def prepare(shape: PartitionShape) -> Launch:
-            kernel = gpu.kernel(programs.partition(*self._variant, *shape), "partition_rows")
-            blocks = gpu.properties.multiprocessors * _RESIDENT_THREADS // shape.threads
-            grid = min(blocks, -(-half // shape.threads)), 1
-            lists = half, self.order, self.spans
-            return lambda: kernel(grid, uploaded, count, *self._table, *lists, gpu.zero(moved))
+            kernel = self._gpu.kernel(programs.partition(*self.variant, *shape), "partition_rows")
+            return kernel.bind(self.grid(shape), uploaded, count, *self.arguments, moved)
 
         self.tuner.run(prepare)

@@ -12,7 +12,7 @@ from gbdt_gpu.backends.cuda.records import C_NAMES, SCALARS, structs
 from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
 from gbdt_gpu.backends.vectors import MAX_ARGUMENTS, Formula
 from gbdt_gpu.formulas.elementary import exp
-from gbdt_gpu.formulas.gain import bounded_split_score, split_score
+from gbdt_gpu.formulas.gain import bounded_split_score, bounded_weight, split_score, unsplit_score
 from gbdt_gpu.formulas.impurity import Criterion
 from gbdt_gpu.formulas.losses import Loss
 from gbdt_gpu.formulas.tracing import cuda_function, outline
@@ -84,7 +84,8 @@ def _layout_checks(bin_type: np.dtype) -> str:
         for index, field in enumerate(fields):
             # NVRTC has no offsetof, so the order shows by which field an initialiser reaches.
             marked = ", ".join(["{}"] * index + ["{1}"])
-            reached = f"{name}{{{marked}}}.{field}{'[0]' * dtype[field].ndim} == 1"
+            inner = "".join(f".{first}" for first in (dtype[field].names or ())[:1])
+            reached = f"{name}{{{marked}}}.{field}{inner}{'[0]' * dtype[field].ndim} == 1"
             sized = f"sizeof({name}::{field}) == {dtype[field].itemsize}"
             lines.append(f'static_assert({reached} && {sized}, "{name}::{field}");')
     return "\n".join(lines)
@@ -164,8 +165,40 @@ def histogram(tile_width: int, panels: int, threads: int, blocks: int) -> Progra
     return program("histogram", shape)
 
 
+@cache
+def search(tile_width: int, counted: bool, bundled: bool) -> Program:
+    """The scan needs so many registers that a multiprocessor has room for just 512 threads."""
+    shape = _constants(TILE_WIDTH=tile_width, PANELS=tile_width // 16, THREADS=512, BLOCKS=1)
+    return program(
+        "search", shape + _constants(COUNTED=counted, BUNDLED=bundled) + _gain_formulas()
+    )
+
+
+@cache
 def _gain_formulas() -> str:
-    return "".join(cuda_function(f.__name__, f) for f in (split_score, bounded_split_score))
+    formulas = split_score, bounded_split_score, unsplit_score, bounded_weight
+    return "".join(cuda_function(formula.__name__, formula) for formula in formulas)
+
+
+@cache
+def round_ends(bin_type: np.dtype) -> Program:
+    return program("round", _gain_formulas(), bin_type)
+
+
+@cache
+def choose(bin_type: np.dtype, categories: bool) -> Program:
+    return program("choose", _constants(CATEGORIES=categories) + _gain_formulas(), bin_type)
+
+
+@cache
+def symmetric(bin_type: np.dtype) -> Program:
+    return program("symmetric", _gain_formulas(), bin_type)
+
+
+@cache
+def divide(bin_type: np.dtype, listed: bool, threads: int, rows_per_lane: int) -> Program:
+    shape = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
+    return program("divide", shape + _gain_formulas(), bin_type)
 
 
 @cache

@@ -2,11 +2,44 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.records import CUT, FAMILY, NODE, ROUTE, SPLIT, STOP, STRAY
+from gbdt_gpu.backends.records import (
+    CUT,
+    DIVISION,
+    FAMILY,
+    GROWING_NODE,
+    NODE,
+    ROUTE,
+    SPLIT,
+    STATE,
+    STOP,
+    STRAY,
+)
 
 QUANTA = np.dtype([("gradient", "i4"), ("hessian", "i4")])
 CELL = np.dtype([("gradient", "i8"), ("hessian", "i8")])
 SPAN = np.dtype([("begin", "i8"), ("end", "i8")])
+
+# In a node table on the device: the batch's families, those with the families that count their
+# rows, and its DIVISIONs; the table's nodes, the first of its newest level, and the slots in use.
+BATCH = np.dtype(
+    [
+        (name, "i4")
+        for name in (
+            "n_searched",
+            "n_built",
+            "n_divisions",
+            "n_nodes",
+            "first_new_node",
+            "n_used_slots",
+        )
+    ]
+)
+# An output's parameters in a round's integer units. The family has no nodes or slots.
+UNITS = np.dtype(
+    [("family", FAMILY), ("gamma", "f8"), ("gradient_exponent", "i4"), ("hessian_exponent", "i4")]
+)
+# Where a place lies: its `size` bins begin at `shift` among its column's.
+STORAGE = np.dtype([(name, "i4") for name in ("column", "shift", "size", "default_bin")])
 
 
 def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
@@ -14,6 +47,12 @@ def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
         "Route": ROUTE[bin_type],
         "Family": FAMILY,
         "Split": SPLIT,
+        "State": STATE,
+        "GrowingNode": GROWING_NODE,
+        "Division": DIVISION,
+        "Batch": BATCH,
+        "Units": UNITS,
+        "Storage": STORAGE,
         "Cut": CUT,
         "Node": NODE,
         "Stop": STOP,

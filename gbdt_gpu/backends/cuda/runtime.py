@@ -87,14 +87,18 @@ class Gpu:
         source = np.ndarray(host.nbytes, _BYTE, np.ascontiguousarray(host))
         for start in range(0, len(source), UPLOAD_PIECE_BYTES):
             piece = source[start : start + UPLOAD_PIECE_BYTES]
-            staged = self.device.staging(len(piece))
+            staged = self.staging(len(piece))
             staged[:] = piece
             self.send(staged, DeviceArray(array.address + start, len(piece), _BYTE, array.owner))
         return array
 
     @reports_faults
+    def staging(self, nbytes: int) -> np.ndarray:
+        """Pinned bytes of host memory, to be filled and then passed to `send`."""
+        return self.device.staging(nbytes)  # type: ignore[no-any-return]
+
+    @reports_faults
     def send(self, staged: np.ndarray, target: DeviceArray) -> None:
-        """Queue the copy of one of the device's `staging` buffers."""
         if self._staged_bytes >= STAGED_BYTES:
             self.wait()
         self.device.upload(target, staged)
@@ -112,13 +116,17 @@ class Gpu:
 class Scratch:
     """Device memory that is reused, and replaced by a larger piece only if it has to be."""
 
-    def __init__(self, gpu: Gpu, size: int, dtype: Any) -> None:
-        self._gpu = gpu
-        self._array = gpu.empty(size, dtype)
+    def __init__(self, gpu: Gpu, size: int, dtype: Any, zeroed: bool = False) -> None:
+        """Its first use allocates `size` elements or more. With `zeroed`, each piece starts so."""
+        self._gpu, self._least, self._dtype, self._zeroed = gpu, size, dtype, zeroed
+        self._array: DeviceArray | None = None
 
     def take(self, size: int) -> DeviceArray:
-        if size > self._array.size:
-            self._array = self._gpu.empty(max(size, 2 * self._array.size), self._array.dtype)
+        if self._array is None or size > self._array.size:
+            self._array = self._gpu.empty(max(size, self._least), self._dtype)
+            self._least = 2 * self._array.size
+            if self._zeroed:
+                self._gpu.zero(self._array)
         return self._array.part(0, size)
 
     def holding(self, host: np.ndarray) -> DeviceArray:

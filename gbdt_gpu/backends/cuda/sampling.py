@@ -4,11 +4,13 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.gradients import Gradients
+from gbdt_gpu.backends.cuda.launching import Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import SPAN
 from gbdt_gpu.backends.cuda.runtime import Gpu
-from gbdt_gpu.backends.records import DIGIT_BITS, RowChoice
+from gbdt_gpu.backends.records import DIGIT_BITS, ROW_BITS, SIZE_BITS, RowChoice
+from gbdt_gpu.backends.resident import RowSample
 
 _ROWS_PER_THREAD = 8
 
@@ -22,24 +24,46 @@ class RowChooser:
         self.numbers: DeviceArray | None = None
         self._shifts = gpu.empty(self._n_outputs, np.int64)
         self._counts = gpu.empty(1 << DIGIT_BITS, np.uint32)
+        self._cutoff = gpu.empty(2, np.int64)
+
+    def _kernel(self, name: str) -> Kernel:
+        return self._gpu.kernel(programs.plain("sampling"), name)
+
+    def _size_rows(self, shifts: DeviceArray) -> None:
+        kernel = self._kernel("size_rows")
+        self._sizes = self._sizes or self._gpu.empty(self._n_rows, np.uint32)
+        arguments = shifts, self._n_outputs, self._n_rows, self._sizes
+        kernel(self._gpu.each(kernel, self._n_rows), self._quanta, *arguments)
+
+    def _count_digits(self, prefix: int, cutoff: DeviceArray | None, shift: int) -> None:
+        kernel, rows = self._kernel("count_digits"), (self._sizes, self.numbers, self._n_rows)
+        kernel(self._gpu.each(kernel, self._n_rows), *rows, prefix, cutoff, shift, self._counts)
 
     def rank(self, shifts: np.ndarray) -> None:
-        gpu, kernel = self._gpu, self._gpu.kernel(programs.plain("sampling"), "size_rows")
-        self._sizes = self._sizes or gpu.empty(self._n_rows, np.uint32)
-        arguments = gpu.upload(shifts, self._shifts), self._n_outputs, self._n_rows, self._sizes
-        kernel(gpu.each(kernel, self._n_rows), self._quanta, *arguments)
+        self._size_rows(self._gpu.upload(shifts, self._shifts))
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
-        gpu, kernel = self._gpu, self._gpu.kernel(programs.plain("sampling"), "count_digits")
-        grid = gpu.each(kernel, self._n_rows)
-        kernel(grid, self._sizes, self.numbers, self._n_rows, prefix, shift, gpu.zero(self._counts))
-        return gpu.download(self._counts).astype(np.int64)
+        self._gpu.zero(self._counts)
+        self._count_digits(prefix, None, shift)
+        return self._gpu.download(self._counts).astype(np.int64)
 
-    def choose(self, choice: RowChoice) -> None:
-        gpu, kernel = self._gpu, self._gpu.kernel(programs.plain("sampling"), "choose_rows")
+    def choose(self, choice: RowChoice, cutoff: DeviceArray | None = None) -> None:
+        gpu, kernel = self._gpu, self._kernel("choose_rows")
         empty = np.zeros(self._n_outputs, SPAN)
         empty["begin"] = empty["end"] = self._n_rows * np.arange(self._n_outputs)
         spans = gpu.upload(empty, self._rows.spans)
         grid = gpu.each(kernel, -(-self._n_rows // _ROWS_PER_THREAD), self._n_outputs)
         known = self._sizes, self.numbers, self._n_rows
-        kernel(grid, *known, *choice, self._quanta, self._rows.order, spans)
+        kernel(grid, *known, *choice, cutoff, self._quanta, self._rows.order, spans)
+
+    def sample(self, sample: RowSample, shifts: DeviceArray) -> None:
+        """Rank the rows, find the cutoff and choose, all without a wait."""
+        cutoff = None
+        if sample.n_top:
+            self._size_rows(shifts)
+            self._gpu.zero(self._counts)
+            cutoff = self._gpu.upload(np.array([0, sample.n_top], np.int64), self._cutoff)
+            for shift in range(SIZE_BITS + ROW_BITS - DIGIT_BITS, -1, -DIGIT_BITS):
+                self._count_digits(0, cutoff, shift)
+                self._kernel("choose_digit")((1, 1), self._counts, cutoff)
+        self.choose(RowChoice(sample.key, sample.limit, factor=sample.factor), cutoff)

@@ -1,5 +1,7 @@
 """Launches kernels/split.cu and levels.cu."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
@@ -16,12 +18,63 @@ def warp_each(kernel: Kernel, count: int) -> tuple[int, int]:
     return -(-count * _WARP // kernel.threads), 1
 
 
+class RuleLines(NamedTuple):
+    """A RULE for each place: a line for each member of each family, or one for all if `stride` is
+    0. Without `rules`, all are FREE.
+    """
+
+    rules: DeviceArray | None
+    stride: int
+
+
+class Batch(NamedTuple):
+    families: DeviceArray
+    # If only the device knows how many of them count.
+    n_on_device: DeviceArray | None
+    rules: RuleLines
+
+    @property
+    def arguments(self) -> tuple[DeviceArray, int, DeviceArray | None]:
+        return self.families, self.families.size, self.n_on_device
+
+
+def _cells(held: Histograms) -> tuple[object, ...]:
+    layout, places = held.layout, held.places
+    return layout.n_places, places.offsets, places.features, layout.n_cells, held.pool
+
+
+def scan_features(
+    gpu: Gpu,
+    held: Histograms,
+    batch: Batch,
+    spans: DeviceArray,
+    tally: DeviceArray | None,
+    candidates: DeviceArray | None,
+) -> None:
+    kernel = gpu.kernel(programs.split(), "scan_features")
+    grid = warp_each(kernel, batch.families.size * held.layout.n_places)
+    kernel(grid, *batch.arguments, spans, *batch.rules, *_cells(held), tally, candidates)
+
+
+def scan_levels(
+    gpu: Gpu,
+    held: Histograms,
+    batch: Batch,
+    tally: DeviceArray | None,
+    candidates: DeviceArray | None,
+) -> None:
+    kernel = gpu.kernel(programs.levels(), "scan_levels")
+    grid = 2 * batch.families.size * held.layout.n_places, 1
+    kernel(grid, *batch.arguments, *batch.rules, *_cells(held), tally, candidates)
+
+
 class SplitSearch:
+    """For families that come from the host."""
+
     def __init__(self, gpu: Gpu, histograms: Histograms, spans: DeviceArray, n_slots: int) -> None:
         self._gpu = gpu
         self._histograms = histograms
         self._spans = spans
-        self._scan = gpu.kernel(programs.split(), "scan_features")
         self._pick = gpu.kernel(programs.split(), "pick_splits")
         self._candidates = gpu.empty(2 * n_slots * histograms.layout.n_places, SPLIT)
         self._rules = gpu.empty(self._candidates.size, RULE)
@@ -35,12 +88,10 @@ class SplitSearch:
         n_places = held.layout.n_places
         candidates = self._candidates.part(0, 2 * count * n_places)
         uploaded = None if rules is None else self._gpu.upload(rules, self._rules)
-        cells = n_places, held.places.offsets, held.places.features, held.layout.n_cells, held.pool
-        grid = warp_each(self._scan, count * n_places)
-        self._scan(grid, families, count, self._spans, uploaded, *cells, tally, candidates)
+        batch = Batch(families, None, RuleLines(uploaded, stride=n_places))
+        scan_features(self._gpu, held, batch, self._spans, tally, candidates)
         if rules is not None and rules.max() > BARRED:
-            levels = self._gpu.kernel(programs.levels(), "scan_levels")
-            levels((candidates.size, 1), families, uploaded, *cells, tally, candidates)
+            scan_levels(self._gpu, held, batch, tally, candidates)
         return candidates
 
     def subtract(self, families: DeviceArray) -> None:

@@ -54,6 +54,10 @@ class Trial(Generic[Shape]):
         self._rounds_left, self._turn = TIMED_ROUNDS * (len(shapes) > 1), 0
         self._marks: list[tuple[int, Any, Any]] = []
 
+    @property
+    def is_timing(self) -> bool:
+        return self._rounds_left > 0
+
     def run(self, prepare: Callable[[Shape], Launch]) -> None:
         """`prepare` loads a shape's kernel, and returns a launch that may safely be repeated."""
         if not self._rounds_left:

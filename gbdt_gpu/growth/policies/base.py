@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from gbdt_gpu.params.parsing import add_grow_policy
 
 # A tree has fewer than 2**31 rows, so this depth bounds neither its nodes nor its levels' widths.
 _FULL_DEPTH = 31
+# Deeper trees are seldom full, and most of the levels queued for them would be empty.
+_DEEPEST_QUEUED = 16
 
 
 class AnySearch(Protocol):
@@ -29,6 +31,26 @@ class AnySearch(Protocol):
 
     def children(self, parents: np.ndarray) -> None:
         """Divide the rows of divided nodes, and search both children of each."""
+
+
+class LevelQueue(Protocol):
+    """Work for a device that holds the node table. Each call adds a level, and none waits."""
+
+    def split_open(self, max_splits: int) -> None:
+        """Split the newest leaves that gain, from the left, up to so many splits in each tree."""
+
+    def split_alike(self) -> None:
+        """Offer all of a tree's open leaves the one split that gains most over them."""
+
+
+class QueuedDemand(NamedTuple):
+    """The most that one tree needs of a device's node table."""
+
+    slots: int
+    nodes: int
+    # The nodes that one batch divides, and those of them whose children it searches.
+    divisions: int
+    searched: int
 
 
 Needed = TypeVar("Needed", bound=AnySearch, contravariant=True)
@@ -59,6 +81,24 @@ class Policy(ABC, Generic[Needed]):
     def demand(self) -> tuple[int, int]:
         """The most splits that one tree makes, undone ones too, and histograms that it holds."""
         return self.max_splits, self.max_splits // (1 if self.limits_leaves else 2) + 1
+
+    def queued_demand(self) -> QueuedDemand | None:
+        """None unless the policy has a `queue`, and can use it with these limits."""
+        return None
+
+    def _demand_of_all_levels(self) -> QueuedDemand | None:
+        """For a `queue` that reaches `max_depth`."""
+        if not (self.max_splits and 0 < self.max_depth <= _DEEPEST_QUEUED):
+            return None
+        last_leaves = min(2 ** (self.max_depth - 1), self.max_splits + 1)
+        searched = min(2 ** max(0, self.max_depth - 2), self.max_splits + 1)
+        return QueuedDemand(last_leaves, 2 * self.max_splits + 1, last_leaves, searched)
+
+    def queue(self, levels: LevelQueue) -> None:
+        """Queue the levels that need no look at their gains. They must be ones that `batches`
+        would make, or can undo: if they end short of `max_depth`, it goes on from them.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def batches(self, search: Needed) -> Iterator[np.ndarray]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_gpu.growth.policies.base import AnySearch, Policy, register
+from gbdt_gpu.growth.policies.base import AnySearch, LevelQueue, Policy, QueuedDemand, register
 
 
 @register
@@ -12,6 +12,13 @@ class DepthWise(Policy[AnySearch]):
     """Split every node that gains; from the left, if there are too few leaves to go round."""
 
     name = "depthwise"
+
+    def queued_demand(self) -> QueuedDemand | None:
+        return self._demand_of_all_levels()
+
+    def queue(self, levels: LevelQueue) -> None:
+        for _ in range(self.max_depth):
+            levels.split_open(self.max_splits)
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes = search.nodes

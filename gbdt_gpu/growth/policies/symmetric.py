@@ -10,7 +10,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.exact import scale_exponent
-from gbdt_gpu.growth.policies.base import Policy, register
+from gbdt_gpu.growth.policies.base import LevelQueue, Policy, QueuedDemand, register
 from gbdt_gpu.growth.search import Search
 from gbdt_gpu.params import Params
 
@@ -48,6 +48,13 @@ class Symmetric(Policy[Search]):
             raise ValueError(
                 "grow_policy 'symmetric' takes no colsample_bynode; set colsample_bylevel"
             )
+
+    def queued_demand(self) -> QueuedDemand | None:
+        return self._demand_of_all_levels()
+
+    def queue(self, levels: LevelQueue) -> None:
+        for _ in range(self.max_depth):
+            levels.split_alike()
 
     def batches(self, search: Search) -> Iterator[np.ndarray]:
         nodes = search.nodes

@@ -1,0 +1,74 @@
+"""The arrays of a node table on the device, and its copies to and from the host."""
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.records import BATCH, UNITS
+from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.layout import borders
+from gbdt_gpu.backends.records import DIVISION, FAMILY, GROWING_NODE, ROUTE, Problem
+from gbdt_gpu.backends.resident import Report, ResidentPlan
+
+
+class DeviceNodeTable:
+    """What crosses to or from the host lies end to end, so that one copy takes it:
+
+    | divisions | batch | largest | nodes | leaf_rows |
+    |<------- up ------>|
+                |<-------------- down --------------->|
+    """
+
+    def __init__(self, gpu: Gpu, plan: ResidentPlan, problem: Problem, bin_type: np.dtype) -> None:
+        n_outputs = problem.n_outputs
+        parts = [
+            (plan.max_divisions, DIVISION),
+            (1, BATCH),
+            (2 * n_outputs, np.dtype(np.uint64)),
+            (plan.max_nodes, GROWING_NODE),
+            (plan.max_nodes, np.dtype(np.uint32)),
+        ]
+        starts = borders(np.array([count * dtype.itemsize for count, dtype in parts])).tolist()
+        self._gpu, self._counted = gpu, problem.count_plane
+        self._memory = gpu.zero(gpu.empty(starts[-1], np.uint8))
+        self._batch_start, self._largest_start, self._nodes_start, self._rows_start = starts[1:5]
+        self.divisions, self.batch, self.largest, self.nodes, self.leaf_rows = (
+            self._memory[starts[index] : starts[index + 1]].view(dtype)
+            for index, (_, dtype) in enumerate(parts)
+        )
+        words, names = self.batch.view(np.int32), BATCH.names or ()
+        self.n_searched, self.n_built, self.n_nodes = (
+            words.part(names.index(name), 1) for name in ("n_searched", "n_built", "n_nodes")
+        )
+        self.routes = gpu.empty(plan.max_nodes, ROUTE[bin_type])
+        self.values = gpu.empty(plan.max_nodes, np.float64)
+        # The batch's, followed by those that count their rows.
+        self.families = gpu.empty(plan.max_searched * (1 + problem.count_plane), FAMILY)
+        # One for each output.
+        self.units = gpu.empty(n_outputs, UNITS)
+        self.is_stale = gpu.empty(n_outputs, np.int32)
+        self.shifts = gpu.empty(n_outputs, np.int64)
+        self.splits_made = gpu.empty(n_outputs, np.uint32)
+        self.open_limits = gpu.empty(n_outputs, np.int64)
+        self._sent = self._memory[: self._largest_start]
+
+    def send(self, divisions: np.ndarray, n_searched: int) -> None:
+        staged = self._gpu.staging(self._largest_start)
+        staged[: divisions.nbytes] = divisions.view(np.uint8)
+        sizes = n_searched, n_searched * (1 + self._counted), len(divisions)
+        staged[self._batch_start :].view(np.int32)[: len(sizes)] = sizes  # the rest goes unread
+        self._gpu.send(staged, self._sent)
+
+    def read_report(self, most_nodes: int) -> Report:
+        whole = most_nodes >= self.nodes.size
+        stop = (
+            self._memory.size if whole else self._nodes_start + most_nodes * GROWING_NODE.itemsize
+        )
+        first = self._batch_start
+        host = self._gpu.download(self._memory[first:stop])
+        n_nodes = int(host[: BATCH.itemsize].view(BATCH)["n_nodes"][0])
+        largest = host[self._largest_start - first : self._nodes_start - first]
+        nodes = host[self._nodes_start - first :][: n_nodes * GROWING_NODE.itemsize]
+        return Report(
+            largest=largest.view(np.float64).reshape(-1, 2),
+            nodes=nodes.view(GROWING_NODE),
+            leaf_rows=host[self._rows_start - first :].view(np.uint32)[:n_nodes].astype(np.int64),
+        )

@@ -1,0 +1,220 @@
+"""The node table on the device. Launches kernels/round.cu, divide.cu, search.cu and choose.cu.
+
+A level is three launches: `divide_nodes`, `build_and_search` and `choose_splits`. Their arguments
+stay the same from round to round, so each is checked once and then only launched.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda import histogram, partition, programs, split
+from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, Bins, tile_width
+from gbdt_gpu.backends.cuda.gradients import Gradients
+from gbdt_gpu.backends.cuda.launching import Launch
+from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
+from gbdt_gpu.backends.cuda.rules import DeviceRules
+from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.cuda.sampling import RowChooser
+from gbdt_gpu.backends.cuda.scores import ScoreUpdate
+from gbdt_gpu.backends.cuda.symmetric import SharedSplits
+from gbdt_gpu.backends.cuda.tuning import TunerFor
+from gbdt_gpu.backends.records import NARROW_BIN, NONE, SPLIT, Problem
+from gbdt_gpu.backends.resident import LeafStep, Report, ResidentPlan, RowSample
+
+# A block sums a tile by itself if the node has at most this part of a block's even share of rows.
+_WHOLE_PART = 0.25
+
+
+@dataclass(frozen=True)
+class FitArrays:
+    """What a workspace has on the device."""
+
+    gpu: Gpu
+    bins: Bins
+    problem: Problem
+    gradients: Gradients
+    rows: partition.Partition
+    histograms: histogram.Histograms
+    chooser: RowChooser
+    update: ScoreUpdate
+
+
+class CudaResidentNodes:
+    def __init__(self, fit: FitArrays, plan: ResidentPlan, tuner_for: TunerFor) -> None:
+        gpu, layout, problem = fit.gpu, fit.bins.layout, fit.problem
+        self._gpu, self._fit, self._plan = gpu, fit, plan
+        self._histograms, self._n_outputs = fit.histograms, problem.n_outputs
+        self._first_count_slot = problem.n_slots // 2 if problem.count_plane else NONE
+        # Wide bins and listed features have their own kernels, and are searched in the pool.
+        self._is_fused = layout.bin_type == NARROW_BIN and not layout.n_listed
+        self._table = DeviceNodeTable(gpu, plan, problem, layout.bin_type)
+        self._rules = DeviceRules(gpu, plan, self._table, fit.histograms, layout)
+        self._shared = None
+        if plan.shares_splits:
+            self._shared = SharedSplits(gpu, plan, self._table, self._rules, fit.histograms)
+        self._candidates = gpu.empty(2 * plan.max_searched * layout.n_places, SPLIT)
+        n_tiles = -(-layout.n_columns // PANEL_FEATURES)
+        self._arrived = gpu.zero(gpu.empty(1 + plan.max_searched * (n_tiles + 1), np.uint32))
+        self._is_whole = gpu.empty(plan.max_searched, bool)
+        self._moved = gpu.zero(gpu.empty(plan.max_searched, np.uint64))
+        self._search_tuner = tuner_for("build_and_search", histogram.SEARCH_SHAPES)
+        self._divide_tuner = tuner_for("divide_nodes", partition.SHAPES)
+        self._n_rounds = 0
+        self._launches: dict[Hashable, Launch] = {}
+
+    def _bound(self, bind: Callable[..., Launch], *variant: Any) -> Launch:
+        key = bind.__name__, variant
+        return self._launches.get(key) or self._launches.setdefault(key, bind(*variant))
+
+    def _bind_planting(self) -> Launch:
+        table, penalties, n_cells = (
+            self._table,
+            self._plan.penalties,
+            self._histograms.layout.n_cells,
+        )
+        kernel = self._gpu.kernel(
+            programs.round_ends(self._fit.bins.layout.bin_type), "plant_roots"
+        )
+        return kernel.bind(
+            self._gpu.each(kernel, n_cells, self._n_outputs),
+            *(table.largest, self._plan.headroom, *penalties.reals, penalties.min_child_samples),
+            *(self._first_count_slot, self._fit.gradients.scales, table.is_stale, table.shifts),
+            *(table.units, table.nodes, table.routes, table.families, self._is_whole),
+            *(table.splits_made, table.batch, n_cells, self._histograms.pool),
+        )
+
+    def plant_roots(self) -> None:
+        gradients, rows, table = self._fit.gradients, self._fit.rows, self._table
+        self._n_rounds += 1
+        gradients.store(rows.order, rows.spans, bounds=self._gpu.zero(table.largest))
+        self._bound(self._bind_planting)()
+        gradients.store(rows.order, rows.spans, is_stale=table.is_stale)
+
+    def sample_rows(self, sample: RowSample) -> None:
+        self._fit.chooser.sample(sample, self._table.shifts)
+
+    def draw_features(
+        self, key: int, of_tree: np.ndarray | None, columns: np.ndarray | None
+    ) -> None:
+        if columns is not None:
+            self._histograms.choose_columns(columns)
+            self._rules.follow_columns()
+            self._launches.clear()
+        self._rules.start_round(key, of_tree)
+
+    def _bind_search(self, shape: histogram.SearchShape, stores: bool) -> Launch:
+        gpu, histograms, table, fit = self._gpu, self._histograms, self._table, self._fit
+        layout, places = histograms.layout, histograms.places
+        width = tile_width(gpu, layout.n_columns)
+        program = programs.search(
+            width, counted=fit.problem.count_plane, bundled=fit.bins.layout.has_bundles
+        )
+        kernel = gpu.kernel(program, "build_and_search", width // PANEL_FEATURES * PANEL_BYTES)
+        return kernel.bind(
+            (gpu.properties.multiprocessors * shape.waves, 1),
+            *(table.families, table.batch, self._is_whole, int(stores)),
+            *(fit.rows.spans, fit.rows.order, histograms.tiles, fit.gradients.quanta),
+            *(fit.bins.n_rows, layout.n_columns, places.column_offsets, places.first_place),
+            *(places.offsets, places.features, places.defaults, *self._rules.lines),
+            *(layout.n_places, layout.n_cells, histograms.pool, self._arrived, self._candidates),
+        )
+
+    def build_and_scan(self, most: int, is_roots: bool, stores: bool) -> None:
+        table, histograms, rows = self._table, self._histograms, self._fit.rows
+        self._rules.choose(table.families, most, table.n_searched)
+        n_built = most * (1 + self._fit.problem.count_plane)
+        if not self._is_fused:
+            histograms.build(
+                table.families[:n_built], rows, self._fit.gradients.quanta, table.n_built
+            )
+            batch = split.Batch(table.families[:most], table.n_searched, self._rules.lines)
+            split.scan_features(self._gpu, histograms, batch, rows.spans, None, self._candidates)
+            return
+        stores = stores or self._rules.has_categories or self._plan.shares_splits
+        if is_roots and self._n_rounds > 1 and self._search_tuner.is_timing:
+            # Only the roots have no parent to subtract from, and so can be searched again.
+            def prepare(shape: histogram.SearchShape) -> Callable[[], None]:
+                search = self._bound(self._bind_search, shape, stores)
+
+                def launch() -> None:
+                    histograms.clear(table.families[:n_built])
+                    search()
+
+                return launch
+
+            self._search_tuner.run(prepare)
+        else:
+            self._bound(self._bind_search, self._search_tuner.best, stores)()
+
+    def _bind_choice(self, max_splits: int, searches: bool) -> Launch:
+        table, rules, histograms = self._table, self._rules, self._histograms
+        layout, places = histograms.layout, histograms.places
+        program = programs.choose(self._fit.bins.layout.bin_type, rules.has_categories)
+        return self._gpu.kernel(program, "choose_splits").bind(
+            (1, 1),
+            *(table.families, table.batch, *rules.lines, layout.n_places),
+            *(rules.category_places, rules.blocks_a_node, places.offsets, places.features),
+            *(layout.n_cells, histograms.pool, self._candidates, table.units, rules.storage),
+            *(table.nodes, table.routes, self._arrived, max_splits, int(searches)),
+            *(table.splits_made, table.open_limits, table.divisions),
+        )
+
+    def choose_splits(self, most: int, max_splits: int = 0, searches: bool = False) -> None:
+        grid = 2 * most * self._rules.blocks_a_node, 1
+        self._bound(self._bind_choice, max_splits, searches)(grid)
+
+    def share_splits(self, most_leaves: int, depth: int, searches: bool) -> None:
+        assert self._shared is not None
+        self._shared.choose(most_leaves, depth, searches, self._fit.rows.spans)
+
+    def list_divisions(self, divisions: np.ndarray, n_searched: int) -> None:
+        self._table.send(divisions, n_searched)
+
+    def _bind_division(self, shape: partition.PartitionShape) -> Launch:
+        gpu, table, rows, layout = self._gpu, self._table, self._fit.rows, self._histograms.layout
+        kernel = gpu.kernel(programs.divide(*rows.variant, *shape), "divide_nodes")
+        n_tiles = -(-layout.n_columns // tile_width(gpu, layout.n_columns))
+        return kernel.bind(
+            rows.grid(shape),
+            *(table.batch, table.divisions, table.units, self._n_outputs, table.nodes),
+            *(table.routes, table.families, _WHOLE_PART * n_tiles / gpu.properties.multiprocessors),
+            *(self._is_whole, layout.n_cells, self._histograms.pool if self._is_fused else None),
+            *(*rows.arguments, self._moved),
+        )
+
+    def divide_nodes(self) -> None:
+        if self._n_rounds > 1 and self._divide_tuner.is_timing:
+            self._divide_tuner.run(lambda shape: self._bound(self._bind_division, shape))
+        else:
+            self._bound(self._bind_division, self._divide_tuner.best)()
+
+    def _bind_update(self) -> Launch:
+        table, scores = self._table, self._fit.gradients.scores
+        return self._fit.update.bind(
+            table.routes, table.values, table.n_nodes, scores.array, scores.norms, table.leaf_rows
+        )
+
+    def add_leaves(self, step: LeafStep) -> None:
+        gpu, table = self._gpu, self._table
+        kernel = gpu.kernel(programs.round_ends(self._fit.bins.layout.bin_type), "weigh_nodes")
+        kernel(
+            gpu.each(kernel, table.nodes.size),
+            *(table.nodes, table.batch, table.units, *map(float, step)),
+            *(table.values, table.leaf_rows),
+        )
+        self._bound(self._bind_update)()
+
+    def read_report(self, most_nodes: int) -> Report:
+        report = self._table.read_report(most_nodes)
+        for tuner in (self._search_tuner, self._divide_tuner, self._histograms.tuner):
+            tuner.end_round()
+        return report
+
+    def read_nodes(self, first: int, stop: int) -> np.ndarray:
+        return self._gpu.download(self._table.nodes.part(first, stop - first))
+
+    def wait(self) -> None:
+        self._gpu.wait()

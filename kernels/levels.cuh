@@ -1,0 +1,81 @@
+// Finds a node's best split of a categorical feature, once scan.cuh has subtracted.
+//
+// A block takes one feature of one node, a thread to a level. With at most 255 levels there is no
+// need to sort: each thread adds up the levels that come no later than its own.
+#pragma once
+#include "candidates.cuh"
+
+constexpr int LEVELS = 32 * SET_WORDS;
+
+// The feature has the `n_bins` cells from `first` on. `tally` and `candidate` may be null.
+__device__ __forceinline__ void scan_level_feature(const Family& family, int member, int rule,
+                                                   int feature, i64 first, int n_bins, i64 n_cells,
+                                                   const Cell* __restrict__ pool, u64* tally,
+                                                   Split* candidate) {
+  __shared__ Sums sums[LEVELS];
+  __shared__ double ratios[LEVELS];
+  __shared__ double scores[LEVELS];
+  __shared__ u32 words[SET_WORDS];
+  __shared__ int missing_side;
+  if (rule <= BARRED) return;
+
+  const int bin = threadIdx.x;
+  Sums own = {0, 0, 0};
+  if (bin < n_bins) {
+    const Cell cell = pool[(member ? family.sibling_slot : family.slot) * n_cells + first + bin];
+    const bool counted = family.count_slot != NONE;
+    own = {cell.gradient, cell.hessian,
+           counted ? (i32)pool[count_slot_of(family, member) * n_cells + first + bin].gradient : 0};
+  }
+  sums[bin] = own;
+  ratios[bin] = own.gradient / (greater(own.hessian, 1LL) + family.smoothing);
+  __syncthreads();
+
+  // Whether the candidate of bin `last` sends the present bin `other` left.
+  const auto sends_left = [&](int last, int other) {
+    if (other == MISSING_BIN || rule == ONE_LEVEL) return other == last && other != MISSING_BIN;
+    return sums[other].hessian > 0 &&
+           (ratios[other] < ratios[last] || (ratios[other] == ratios[last] && other <= last));
+  };
+  Sums present = {0, 0, 0}, total = {0, 0, 0};
+  for (int other = 0; other < n_bins && bin < n_bins; other++) {
+    const Sums next = sums[other];
+    total = {total.gradient + next.gradient, total.hessian + next.hessian, total.rows + next.rows};
+    if (!sends_left(bin, other)) continue;
+    present = {present.gradient + next.gradient, present.hessian + next.hessian,
+               present.rows + next.rows};
+  }
+  Best best;
+  if (tally) tally += 2 * (family.plane * n_cells + first);
+  if (bin != MISSING_BIN && bin < n_bins && (own.hessian > 0 || is_shared(family, tally))) {
+    try_bin(family, member, FREE, bin, present, sums[MISSING_BIN], total, tally, best);
+  }
+  if (!candidate) return;
+  scores[bin] = best.score;
+  __syncthreads();
+
+  int winner = threadIdx.x % WARP;
+  for (int other = winner; other < LEVELS; other += WARP) {
+    if (scores[other] > scores[winner]) winner = other;
+  }
+  winner = best_rank(scores[winner], winner);
+  if (scores[winner] == NONE) return;  // scan.cuh has left the node's sums here
+  if (bin == winner) {
+    if (rule == LEVEL_SETS && sums[MISSING_BIN].hessian == 0) {
+      best.missing_left = 2 * best.left_hessian > total.hessian;
+    }
+    missing_side = best.missing_left;
+  }
+  __syncthreads();
+
+  const bool as_missing = bin == MISSING_BIN || (rule == LEVEL_SETS && own.hessian == 0);
+  const bool left = bin < n_bins && (as_missing ? missing_side : sends_left(winner, bin));
+  const u32 word = __ballot_sync(ALL_LANES, left);
+  if (bin % WARP == 0) words[bin / WARP] = word;
+  __syncthreads();
+  if (bin == winner) {
+    Split split = best.to_split(total, feature);
+    for (int k = 0; k < SET_WORDS; k++) split.levels[k] = words[k];
+    *candidate = split;
+  }
+}

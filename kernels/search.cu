@@ -1,0 +1,147 @@
+// Builds a batch's histograms, subtracts for the siblings and scans them, all in one launch.
+//
+// A block that has summed all of a tile's rows (tile.cuh) scans them where they are, in shared
+// memory, and writes only the finished histograms; at the last level, not even those. A large
+// node's rows are shared among blocks, which add their sums to its slot, and the last of them to
+// finish scans that. The generated header says whether rows are COUNTED, and columns BUNDLED.
+#define OWN_SPLITS
+#include "block.cuh"
+#include "scan.cuh"
+#include "tile.cuh"
+#include "work_list.cuh"
+
+// An estimate of what scanning a tile costs, in rows. It only balances the work list.
+constexpr int SCAN_COST = 4096;
+constexpr int PANEL_CELLS = PANEL_FEATURES * BIN_COUNT;
+
+// Turns the limbs into Cells, column after column, in place. Each column starts at another bin, so
+// that a warp's writes meet different banks.
+__device__ __forceinline__ void limbs_to_cells(u32* shared) {
+  constexpr int EACH = PANEL_CELLS / THREADS;
+  const u32 thread = thread_afresh(), feature = thread % PANEL_FEATURES;
+  const auto bin_of = [&](int k) {
+    return (thread / PANEL_FEATURES * EACH + k + feature) % BIN_COUNT;
+  };
+#pragma unroll 1
+  for (u32* panel = shared; panel < shared + PANELS * PANEL_WORDS; panel += PANEL_WORDS) {
+    Cell cells[EACH];
+#pragma unroll
+    for (int k = 0; k < EACH; k++) {
+      const u32* low = panel + bin_of(k) * BIN_WORDS + feature;
+      cells[k] = {sum_of(low[0], low[PANEL_FEATURES]),
+                  sum_of(low[HESSIAN_WORD], low[HESSIAN_WORD + PANEL_FEATURES])};
+    }
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < EACH; k++) ((Cell*)panel)[feature * BIN_COUNT + bin_of(k)] = cells[k];
+  }
+}
+
+// Gives a bundled feature's default bin what its other bins leave of the node's sums.
+__device__ __forceinline__ void restore_default(Cell* cells, int n_bins, int bin, Cell node) {
+  const Cell feature = warp_total(cells, 0, n_bins);
+  if (threadIdx.x % WARP != bin % WARP) return;
+  cells[bin] = {cells[bin].gradient + node.gradient - feature.gradient,
+                cells[bin].hessian + node.hessian - feature.hessian};
+}
+
+// `arrived` has a zero for each tile of each family. Histograms are kept only if it `stores`. The
+// other arguments are as in build_histograms and scan_features.
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+build_and_search(const Family* __restrict__ families, const Batch* batch,
+                 const bool* __restrict__ is_whole, i32 stores, const Span* __restrict__ spans,
+                 const u32* __restrict__ order, const bin_t* __restrict__ tiles,
+                 const Quanta* __restrict__ quanta, i64 n_rows, i32 n_columns,
+                 const i64* __restrict__ column_offsets, const i64* __restrict__ first_place,
+                 const i64* __restrict__ offsets, const i64* __restrict__ features,
+                 const i64* __restrict__ defaults, const i8* __restrict__ rules, i32 rule_stride,
+                 i32 n_places, i64 n_cells, Cell* pool, u32* arrived, Split* candidates) {
+  extern __shared__ __align__(16) u32 shared[];
+  const int n_tiles = (n_columns + WIDTH - 1) / WIDTH;
+  bool zeroed = false;
+
+  const auto rows_of = [&](int item) {
+    return row_count(spans, smaller_member(families[item / n_tiles], spans));
+  };
+  const auto build = [&](const Family& family, int first_column, bool whole, u32 first, u32 stop) {
+    const u32* rows = order + spans[smaller_member(family, spans)].begin;
+    const i64* tile_offsets = column_offsets + first_column;
+    if (!zeroed) zero_tile(shared);
+    zeroed = !whole;
+    if (COUNTED) {
+      add_rows<ROW_COUNTS>(shared, tiles, n_rows, first_column, quanta, rows + first, stop - first);
+      flush<ROW_COUNTS>(shared, tile_offsets, n_columns - first_column,
+                        pool + family.count_slot * n_cells, whole);
+    }
+    do {
+      add_rows<GRADIENTS>(shared, tiles, n_rows, first_column, quanta + family.plane * n_rows,
+                          rows + first, lesser<u32>(stop - first, FLUSH_ROWS));
+      if (whole) break;
+      flush<GRADIENTS>(shared, tile_offsets, n_columns - first_column, pool + family.slot * n_cells,
+                       false);
+    } while ((first += FLUSH_ROWS) < stop);
+  };
+  const auto scan = [&](int index, int first_column, bool whole) {
+    const Family& family = families[index];
+    const int width = lesser(WIDTH, n_columns - first_column), lane = threadIdx.x % WARP;
+    const auto built_cells = [&](int column, i64 cell) {
+      if (!whole) return pool + family.slot * n_cells + cell;
+      return (Cell*)shared + (column - first_column) * BIN_COUNT + (cell - column_offsets[column]);
+    };
+    Cell* const counts = COUNTED ? pool + family.count_slot * n_cells : nullptr;
+    // Each warp calls `visit` with the same places every time, and so needs no barrier in between.
+    const auto for_each_place = [&](auto visit) {
+#pragma unroll 1
+      for (int place = first_place[first_column] + threadIdx.x / WARP;
+           place < first_place[first_column + width]; place += THREADS / WARP) {
+        int column = place;
+        if (BUNDLED) {
+          const bool begun = lane < width && first_place[first_column + lane] <= place;
+          column = first_column + __popc(__ballot_sync(ALL_LANES, begun)) - 1;
+        }
+        const i64 cell = offsets[place];
+        visit(place, column,
+              Feature{(int)features[place], (int)(offsets[place + 1] - cell), FREE,
+                      built_cells(column, cell), COUNTED ? counts + cell : nullptr, nullptr});
+      }
+    };
+    if (BUNDLED) {
+      // Any column holds every row once.
+      const i64 first = column_offsets[first_column], stop = column_offsets[first_column + 1];
+      const Cell node_sums = warp_total(built_cells(first_column, first), 0, stop - first);
+      const Cell node_rows = COUNTED ? warp_total(counts, first, stop) : Cell{0, 0};
+      __syncthreads();
+      for_each_place([&](int place, int column, const Feature& feature) {
+        if (first_place[column + 1] - first_place[column] == 1) return;
+        restore_default(feature.cells, feature.n_bins, defaults[place], node_sums);
+        if (COUNTED) restore_default(feature.counts, feature.n_bins, defaults[place], node_rows);
+      });
+    }
+    for_each_place([&](int place, int, const Feature& feature) {
+      const auto rule_of = [&](int member) {
+        return rules ? rules[(i64)(2 * index + member) * rule_stride + place] : FREE;
+      };
+      const auto candidate_of = [&](int member) {
+        return candidates + (i64)(2 * index + member) * n_places + place;
+      };
+      scan_family(feature, family, smaller_member(family, spans) != family.node, stores, pool,
+                  n_cells, offsets[place], rule_of, candidate_of);
+    });
+  };
+  const auto build_and_scan = [&](int item, u32 first, u32 stop) {
+    const int index = item / n_tiles, first_column = item % n_tiles * WIDTH;
+    const bool whole = is_whole[index];
+    if (whole && first) return;  // it is left to the block in whose stretch it begins
+    build(families[index], first_column, whole, first, whole ? rows_of(item) : stop);
+    if (whole) {
+      limbs_to_cells(shared);
+      __syncthreads();
+    } else if (!arrives_last(arrived + item, stop - first, rows_of(item))) {
+      return;
+    }
+    scan(index, first_column, whole);
+    if (whole) __syncthreads();
+  };
+  // On a 64 KB device the tile takes all shared memory, so the work list borrows its first words.
+  for_each_piece(batch->n_searched * n_tiles, SCAN_COST, (i64*)shared, rows_of, build_and_scan);
+}

@@ -1,0 +1,170 @@
+// A block sums a tile of features over a run of one node's rows, in shared memory.
+//
+// A panel of 16 features takes 64 KB, and a block takes one panel or two at a time. The generated
+// header gives those PANELS, the TILE_WIDTH in which bins are stored, the THREADS of a block, and
+// the BLOCKS that are to share a multiprocessor.
+//
+// A bundle counts as one feature here.
+//
+// Each sum is two limbs (limbs.cuh). A bin's 64 words within a panel are:
+//
+//     | gradient, low x16 | gradient, high x16 | hessian, low x16 | hessian, high x16 |
+//
+// So the bank depends on the feature and the limb, never on the bin. Four lanes take a row's panel,
+// four features each, and a warp holds eight such quads. Quads start at different features and
+// limbs, so that each atomic instruction meets all 32 banks once, whatever the data.
+#pragma once
+#include "generated.cuh"
+#include "limbs.cuh"
+
+static_assert(sizeof(bin_t) == 1, "a bin is one byte of a shared-memory address");
+
+constexpr int PANEL_FEATURES = 16;
+constexpr int WIDTH = PANELS * PANEL_FEATURES;
+constexpr int ROW_WORDS = WIDTH / 4;
+constexpr int BIN_WORDS = 4 * PANEL_FEATURES;
+constexpr int PANEL_WORDS = BIN_COUNT * BIN_WORDS;
+constexpr int HESSIAN_WORD = 2 * PANEL_FEATURES;
+// Fewer threads have more registers, and need more loads under way.
+constexpr int ROWS_IN_FLIGHT = THREADS * BLOCKS < 1024 ? 4 : 2;
+
+// A row count takes one atomic and not four: it is the sum of the gradient's two words.
+enum Summed { GRADIENTS, ROW_COUNTS };
+
+// Stops the compiler from working a pointer out anew, from all its terms, at every use.
+template <class T>
+__device__ __forceinline__ const T* settled(const T* pointer) {
+  return (const T*)__shfl_sync(ALL_LANES, (u64)pointer, threadIdx.x % WARP);
+}
+
+// Stops it from working out all that follows from the thread's number just once, at the kernel's
+// start, and then running out of registers.
+__device__ __forceinline__ u32 thread_afresh() {
+  return __shfl_sync(ALL_LANES, threadIdx.x, threadIdx.x % WARP);
+}
+
+// One thread's fixed place in the rotation.
+struct Lane {
+  u32 row;         // among the rows that the block takes at once
+  u32 word;        // of the row's tile
+  u32 shift;       // gives the limb that it adds first
+  u32 place[4];    // each step's byte address in shared memory, less the bin
+  u32 selector[4]; // for __byte_perm: puts that step's bin into byte 1 of the address
+
+  __device__ __forceinline__ explicit Lane(u32 thread) {
+    const u32 in_quad = thread % 4, turn = thread / 4 % 4, limb = thread / 16 % 2;
+    const u32 panel = PANELS == 2 ? limb : 0;
+    row = PANELS == 2 ? thread / WARP * 4 + turn : thread / 4;
+    word = panel * 4 + in_quad;
+    shift = limb * LIMB_BITS;
+#pragma unroll
+    for (int step = 0; step < 4; step++) {
+      const u32 byte = (turn + step) % 4;
+      place[step] = 4 * (panel * PANEL_WORDS + limb * PANEL_FEATURES + 4 * in_quad + byte);
+      selector[step] = 0x7604 | byte << 4;
+    }
+  }
+
+  template <Summed WHAT>
+  __device__ __forceinline__ void add(u32* shared, u32 four_bins, Quanta pair) const {
+    const u32 other_shift = LIMB_BITS - shift;
+#pragma unroll
+    for (int step = 0; step < 4; step++) {
+      const u32 address = __byte_perm(four_bins, place[step], selector[step]);
+      u32* first = (u32*)((char*)shared + address);
+      if (WHAT == ROW_COUNTS) {
+        atomicAdd(first, 1u);
+        continue;
+      }
+      u32* second = (u32*)((char*)shared + (address ^ 4 * PANEL_FEATURES));
+      atomicAdd(first, (u32)(pair.gradient >> shift));
+      atomicAdd(first + HESSIAN_WORD, (u32)(pair.hessian >> shift));
+      atomicAdd(second, (u32)(pair.gradient >> other_shift));
+      atomicAdd(second + HESSIAN_WORD, (u32)(pair.hessian >> other_shift));
+    }
+  }
+};
+
+// A pipeline: a row's number is loaded two turns before it is added, and its data one turn before,
+// so the two dependent loads overlap with the atomics. Loads past the end repeat the last row. All
+// threads take the same number of turns, which lets the compiler keep `shared` in a uniform
+// register.
+template <Summed WHAT>
+__device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
+                                           const u32* __restrict__ words,
+                                           const Quanta* __restrict__ quanta,
+                                           const u32* __restrict__ rows, u32 n_rows) {
+  constexpr u32 STRIDE = THREADS / ROW_WORDS, TURN = ROWS_IN_FLIGHT * STRIDE;
+  u32 index = lane.row, next_row[ROWS_IN_FLIGHT], bins[ROWS_IN_FLIGHT];
+  Quanta pairs[ROWS_IN_FLIGHT];
+  const auto load_number = [&](int k, u32 ahead) {
+    next_row[k] = __ldg(rows + lesser(index + ahead + k * STRIDE, n_rows - 1));
+  };
+  const auto load_data = [&](int k) {
+    bins[k] = __ldg(words + (u64)next_row[k] * (TILE_WIDTH / 4));
+    const u64 pair = WHAT == GRADIENTS ? __ldg((const u64*)quanta + next_row[k]) : 0;
+    pairs[k] = {(i32)pair, (i32)(pair >> 32)};
+  };
+#pragma unroll
+  for (int k = 0; k < ROWS_IN_FLIGHT; k++) {
+    load_number(k, 0);
+    load_data(k);
+    load_number(k, TURN);
+  }
+#pragma unroll 1
+  for (u32 turns = n_rows / TURN; turns > 0; turns--, index += TURN) {
+#pragma unroll
+    for (int k = 0; k < ROWS_IN_FLIGHT; k++) {
+      lane.add<WHAT>(shared, bins[k], pairs[k]);
+      load_data(k);
+      load_number(k, 2 * TURN);
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < ROWS_IN_FLIGHT; k++) {
+    if (index + k * STRIDE < n_rows) lane.add<WHAT>(shared, bins[k], pairs[k]);
+  }
+}
+
+// Adds at most FLUSH_ROWS rows to the sums of the tile that begins at `first_column`.
+template <Summed WHAT>
+__device__ __forceinline__ void add_rows(u32* shared, const bin_t* tiles, i64 table_rows,
+                                         int first_column, const Quanta* quanta, const u32* rows,
+                                         u32 n_rows) {
+  const Lane lane(thread_afresh());
+  const int across = first_column % TILE_WIDTH;
+  const u32* words = (const u32*)(tiles + (first_column - across) * table_rows + across) + lane.word;
+  __syncthreads();
+  if (n_rows) accumulate<WHAT>(shared, lane, settled(words), settled(quanta), settled(rows), n_rows);
+  __syncthreads();
+}
+
+__device__ __forceinline__ void zero_tile(u32* shared) {
+  for (int cell = threadIdx.x; cell < PANELS * PANEL_WORDS / 4; cell += THREADS) {
+    ((Cell*)shared)[cell] = {0, 0};
+  }
+}
+
+// Adds the tile's sums to the slot, or `replaces` what is there, and leaves zeros behind. Four
+// lanes write two whole neighbouring cells, a sector of global memory. `offsets` starts at the
+// tile's first feature.
+template <Summed WHAT>
+__device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_columns, Cell* slot,
+                                      bool replaces) {
+  const u32 thread = thread_afresh();
+  const int kind = thread % 2, feature = thread / 4 % WIDTH;
+  // The features that fill the last tile up have all their rows in bin 0, and no cells.
+  const bool real = feature < n_columns;
+  const int n_bins = real ? offsets[feature + 1] - offsets[feature] : 1;
+  u64* sums = (u64*)(slot + (real ? offsets[feature] : 0)) + kind;
+  u32* words = shared + feature / PANEL_FEATURES * PANEL_WORDS + feature % PANEL_FEATURES +
+               kind * HESSIAN_WORD;
+  const int first_bin = thread / (4 * WIDTH) * 2 + thread / 2 % 2;
+  for (int bin = first_bin; bin < n_bins; bin += THREADS / (2 * WIDTH)) {
+    u32* low = words + bin * BIN_WORDS;
+    const i64 count = *low + low[PANEL_FEATURES], pair_sum = take_sum(low, low + PANEL_FEATURES);
+    const i64 sum = WHAT == ROW_COUNTS ? count : pair_sum;
+    if (real && replaces) sums[2 * bin] = sum;
+    if (real && !replaces && sum != 0) atomicAdd(sums + 2 * bin, (u64)sum);
+  }
+}
