@@ -21,9 +21,8 @@ from bench.libraries import OURS, Settings, our_params
 from bench.race import Result
 from bench.tables import Shape, generate
 from bench.worker import measure
-from gbdt_gpu.api import selftest
+from gbdt_gpu.api.selftest import verdicts
 from gbdt_gpu.backends.cuda import programs, runtime, tuning
-from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.launching import Launch
 from gbdt_gpu.cli import run
 from gbdt_gpu.params import Params
@@ -62,7 +61,7 @@ def launching_every_kernel() -> Iterator[None]:
     for file, names in files.items():
         print(f"  {file}: " + ", ".join(f"{name} {counts[name]}" for name in names))
     if missed:
-        raise SystemExit(f"never launched: {', '.join(missed)}; add a case to api/selftest.py")
+        raise SystemExit(f"never launched: {', '.join(missed)}; add a check to api/selftest")
 
 
 def doctor() -> None:
@@ -76,7 +75,7 @@ def doctor() -> None:
 def small_cases() -> None:
     """Every kernel on little data, for compute-sanitizer."""
     with launching_every_kernel():
-        if (verdict := selftest.run_self_test(CudaBackend(runtime.open_gpu()))) != selftest.PASSED:
+        if (verdict := verdicts.run_self_test(runtime.open_gpu())) != verdicts.PASSED:
             raise SystemExit(f"the self-test {verdict}")
     print("The models equal NumPy's.")
 
@@ -163,7 +162,7 @@ def kernel_times(shape: Shape, rounds: int) -> None:
         model.predict(held_out, device="cuda")
         model.contributions(held_out[:_COMPARED_SHAP_ROWS], device="cuda")
 
-    work(tuning.TIMED_ROUNDS)  # compiles, and times every launch shape
+    work(1 + tuning.TIMED_ROUNDS)  # compiles, and times every launch shape
     print(f"\n### {shape}\n\nLaunch shapes, over {tuning.TIMED_ROUNDS} rounds, by CUDA events:\n")
     print("| Kernel | Shape | ms |\n|---|---|---|")
     for path in sorted(tuning.folder().glob("*.json")):
@@ -189,7 +188,10 @@ def _has_xgboost_for_cuda() -> bool:
 
 @contextmanager
 def _tuning_afresh() -> Iterator[None]:
-    with TemporaryDirectory() as empty, mock.patch.object(tuning, "folder", lambda: Path(empty)):
+    with (
+        TemporaryDirectory() as empty,
+        mock.patch.object(tuning, "folder", return_value=Path(empty)),
+    ):
         yield
 
 

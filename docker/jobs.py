@@ -16,9 +16,6 @@ import pyarrow.csv
 import pyarrow.parquet
 from sklearn.datasets import dump_svmlight_file
 
-from gbdt_gpu.api import selftest
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.cli import run
 
 _ROWS = 600
@@ -131,10 +128,3 @@ def run_jobs(device: str) -> None:
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as said:
                 if run([*command.split(), "--device", device]):
                     raise RuntimeError(f"gbdt-gpu {command} failed:\n{said.getvalue()}")
-
-
-def run_self_test_cases() -> None:
-    """NumPy's side of what a GPU does before its first job."""
-    for params, X, targets in selftest._cases():
-        selftest._outcome(ReferenceBackend(), params, Dataset(X, **targets))
-    selftest._classic_outcome(ReferenceBackend())

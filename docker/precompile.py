@@ -38,7 +38,6 @@ def compile_for_cpus(cache: Path, out: Path) -> None:
     os.environ["NUMBA_CPU_FEATURES"] = ",".join(f"+{feature}" for feature in FEATURES)
     assert "numba" not in sys.modules, "Numba has already read its settings"
     jobs.run_jobs("cpu")
-    jobs.run_self_test_cases()
     _publish(list(own.rglob("*.nbc")), out / "cpu")
 
 
@@ -47,7 +46,9 @@ def programs_in_use() -> set[Any]:
     import jobs
 
     from bench.budget.compiled import every_program
+    from gbdt_gpu.api.selftest.choosing import of_every_kernel
     from gbdt_gpu.backends.cuda import programs
+    from gbdt_gpu.backends.reference.backend import ReferenceBackend
     from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 
     def watch(name: str) -> Any:
@@ -56,7 +57,8 @@ def programs_in_use() -> set[Any]:
 
     with watch("apply") as applied, watch("pair_sums") as paired:
         jobs.run_jobs("numpy")
-        jobs.run_self_test_cases()
+        for check in of_every_kernel():
+            check.work(ReferenceBackend(), check.variant)
     return {
         *every_program(),
         *(programs.apply(call.args[1]) for call in applied.call_args_list),

@@ -12,6 +12,7 @@ __device__ __forceinline__ BlockSums block_sums(i64 value, i64* scratch) {
   BlockSums sums = {warp_running_sum(value) - value, 0};
   if (threadIdx.x % WARP == WARP - 1) scratch[warp] = sums.before + value;
   __syncthreads();
+#pragma unroll 1
   for (int other = 0; other < blockDim.x / WARP; other++) {
     sums.total += scratch[other];
     if (other < warp) sums.before += scratch[other];

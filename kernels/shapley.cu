@@ -3,8 +3,12 @@
 // A thread takes one row of one output (blockIdx.y) through that output's stops in order, which
 // fixes the order of the sums. Every thread meets the same stop, so a warp does not diverge. Trees
 // may have any depth, so a row's stack is in global memory, in lines of a value for each row, which
-// a warp reads and writes whole. The generated header names value_t.
+// a warp reads and writes whole. Where rows are too few to fill a GPU, blockIdx.y is a part of the
+// trees instead: each stop's term is then stored, and add_terms adds them in that same order.
 #include "generated.cuh"
+#include "staged_rows.cuh"
+
+constexpr int THREADS = 128;
 
 // For each depth: the two sides' slots, with a line for each point; and the side that the row
 // follows at their parent, or NONE. A slot holds the chance to reach its node, and then its score.
@@ -55,25 +59,50 @@ __device__ __forceinline__ double leave(const Stop& stop, const Stack& stack) {
   return pull * slope;
 }
 
-// `frames` is shaped (outputs, n_lines, n_rows), and `sums`, which start at 0, (outputs, n_sums,
-// n_rows).
+// `frames` is shaped (gridDim.y, n_lines, n_rows). One of the last two is null: `sums`, which start
+// at 0, are shaped (outputs, n_sums, n_rows), and `terms` (stops, n_rows). If it `stages`, the
+// block's rows fit in its dynamic shared memory.
 extern "C" __global__ void __launch_bounds__(128, 4)
-contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features,
+contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features, i32 stages,
               const Node* __restrict__ nodes, const u32* __restrict__ sets,
               const Stop* __restrict__ stops, const i64* __restrict__ first_stop, i64 n_lines,
-              i64 n_sums, double* frames, double* sums) {
-  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
+              i64 n_sums, double* frames, double* sums, double* terms) {
+  extern __shared__ value_t shared[];
+  for (i64 top = (i64)blockIdx.x * THREADS; top < n_rows; top += threads_in_grid()) {
+    const BlockRows rows(page + top * n_features, lesser<i64>(THREADS, n_rows - top), n_features,
+                         THREADS, stages ? shared : nullptr);
+    const i64 row = top + threadIdx.x;
+    if (row >= n_rows) continue;
     const Stack stack{frames + blockIdx.y * n_lines * n_rows + row, n_rows};
-    double* own = sums + blockIdx.y * n_sums * n_rows + row;
     for (i64 index = first_stop[blockIdx.y]; index < first_stop[blockIdx.y + 1]; index++) {
       const Node& node = nodes[stops[index].node];
-      const bool left = node.sends_left(page[row * n_features + node.feature], sets);
-      enter(stops[index], nodes, left, stack);
+      enter(stops[index], nodes, node.sends_left(rows.at(threadIdx.x, node.feature), sets), stack);
       i64 done = index;
       for (int count = stops[index].finished; count > 0; count--) {
-        own[stops[done].column * n_rows] += leave(stops[done], stack);
+        const double term = leave(stops[done], stack);
+        if (terms) {
+          terms[done * n_rows + row] = term;
+        } else {
+          sums[(blockIdx.y * n_sums + stops[done].column) * n_rows + row] += term;
+        }
         done -= stops[done].back;
       }
     }
+  }
+}
+
+// A thread for each of the `size` sums. Line k of them takes the stops that `term_order` lists from
+// `first_term[k]` on.
+extern "C" __global__ void __launch_bounds__(256, 3)
+add_terms(const double* __restrict__ terms, i64 n_rows, const i64* __restrict__ term_order,
+          const i64* __restrict__ first_term, i64 size, double* sums) {
+  for (i64 index = thread_in_grid(); index < size; index += threads_in_grid()) {
+    const i64 line = index / n_rows, row = index % n_rows;
+    double sum = 0;
+#pragma unroll 8
+    for (i64 at = first_term[line]; at < first_term[line + 1]; at++) {
+      sum += terms[term_order[at] * n_rows + row];
+    }
+    sums[index] = sum;
   }
 }

@@ -77,7 +77,6 @@ class Place:
 
     @property
     def backend(self):
-        """Without the self-test, so that a fault shows in the test of its own operation."""
         if self.device.startswith("cuda"):
             return CudaBackend(runtime.open_gpu(int(self.device[5:] or 0)))
         return choose_backend(parse_params(self.params))

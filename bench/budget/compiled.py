@@ -68,6 +68,7 @@ def every_program() -> list[Program]:
             for shape in histogram.shapes(width, 227 << 10)
         },
         *(programs.binning(value, bin_type) for value in floats for bin_type in BIN_COUNT),
+        *map(programs.edges, floats),
         *map(programs.predict, floats),
         *map(programs.shapley, floats),
         *{programs.gradients(objective.loss) for objective in OBJECTIVES},

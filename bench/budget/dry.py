@@ -53,7 +53,7 @@ class DryDevice:
     def _nothing(self, *_: Any) -> None:
         pass
 
-    zero = upload = wait = _nothing
+    zero = upload = wait = compile = _nothing
 
 
 def host_seconds(rounds: Rounds, downloads: list[bytes], repeats: int = 60) -> float:

@@ -12,7 +12,7 @@ from gbdt_gpu.api.choosing import chosen
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import Fit
-from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.in_step import InStep
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.boosting import loop
@@ -94,7 +94,7 @@ def _given_folds(
         yield _row_numbers(fold[0], len(targets)), _row_numbers(fold[1], len(targets))
 
 
-@frees_gpu_on_failure
+@handles_gpu_failures
 def cv(
     params: Mapping[str, Any],
     data: Dataset,

@@ -5,8 +5,9 @@ import os
 import warnings
 from functools import cache
 
-from gbdt_gpu.api.selftest import PASSED, self_test_verdict
-from gbdt_gpu.backends.cuda import driver
+from gbdt_gpu.api.gpu_failures import SelfTestError, distrust
+from gbdt_gpu.api.selftest import verdicts
+from gbdt_gpu.backends.cuda import driver, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import NoGpuError, open_gpu
 from gbdt_gpu.backends.protocol import Backend
@@ -17,9 +18,7 @@ logger = logging.getLogger("gbdt_gpu")
 
 _ADVICE = "run `gbdt-gpu doctor` for the remedy"
 
-
-class _SelfTestError(NoGpuError):
-    pass
+runtime.guard_kernels(verdicts.require_kernel)
 
 
 def _ordinal(device: str, default: int | None = None) -> int | None:
@@ -27,12 +26,13 @@ def _ordinal(device: str, default: int | None = None) -> int | None:
     return int(number) if number else default
 
 
-def _trusted_gpu(ordinal: int | None) -> CudaBackend:
+def _trusted_gpu(ordinal: int | None, threads: int = 1, every_kernel: bool = False) -> CudaBackend:
     if driver.cuda_version() is None:
         raise NoGpuError("there is no NVIDIA driver")
-    backend = CudaBackend(open_gpu(ordinal))
-    if (verdict := self_test_verdict(backend)) != PASSED:
-        raise _SelfTestError(f"the self-test of {backend.description} {verdict}")
+    if reason := distrust.get():
+        raise SelfTestError(reason)
+    backend = CudaBackend(open_gpu(ordinal), threads)
+    verdicts.require_card(backend.gpu, every_kernel)
     return backend
 
 
@@ -47,12 +47,12 @@ def _say_no_gpu(reason: str) -> None:
     logger.warning("gbdt_gpu is using the CPU, because %s; %s", reason, _ADVICE)
 
 
-def _automatic(threads: int, home: int | None) -> tuple[Backend, str]:
+def _automatic(threads: int, home: int | None, every_kernel: bool) -> tuple[Backend, str]:
     try:
-        return _trusted_gpu(home), "it passed its self-test"
+        return _trusted_gpu(home, threads, every_kernel), "it has failed no self-test"
     except NoGpuError as error:
         reason = str(error)
-        if isinstance(error, _SelfTestError):
+        if isinstance(error, SelfTestError):
             warnings.warn(
                 f"using the CPU, because {reason}; {_ADVICE}", RuntimeWarning, stacklevel=4
             )
@@ -65,18 +65,20 @@ def _automatic(threads: int, home: int | None) -> tuple[Backend, str]:
         return ReferenceBackend(), f"{reason}, and Numba cannot be imported"
 
 
-def choose_backend(params: Params, home: int | None = None) -> Backend:
-    """`home` is the GPU that holds the data, if one does."""
+def choose_backend(params: Params, home: int | None = None, every_kernel: bool = False) -> Backend:
+    """`home` is the GPU that holds the data, if one does. Work that cannot start again on the CPU
+    has `every_kernel` tested now.
+    """
     if params.device == "numpy":
         return ReferenceBackend()
     if params.device == "cpu":
         return _cpu(params.threads)
     if params.device == "auto":
-        backend, reason = _automatic(params.threads, home)
+        backend, reason = _automatic(params.threads, home, every_kernel)
         logger.info("device 'auto' chose %s: %s", backend.description, reason)
         return backend
     try:
-        return _trusted_gpu(_ordinal(params.device, home))
+        return _trusted_gpu(_ordinal(params.device, home), params.threads, every_kernel)
     except NoGpuError as error:
         raise RuntimeError(
             f"device {params.device!r} cannot be used: {error}; {_ADVICE}"

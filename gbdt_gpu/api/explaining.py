@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api import memory, prediction
-from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.records import Tour
 from gbdt_gpu.data.inputs import Input
@@ -48,7 +48,7 @@ def contributions(
     return values
 
 
-@frees_gpu_on_failure
+@handles_gpu_failures
 def of_split_columns(ensemble: Ensemble, tour: Tour, given: Input) -> tuple[np.ndarray, np.ndarray]:
     """Some columns, among which are all that are split, and `contributions` for only those."""
     if ensemble.encoding.pairs:

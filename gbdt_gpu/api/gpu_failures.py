@@ -1,20 +1,26 @@
-"""Let go of a GPU's memory when work fails."""
+"""When work on a GPU fails: let go of its memory, and turn away from a card that is not trusted."""
 
 import gc
 import traceback
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.memory import NotEnoughMemoryError
-from gbdt_gpu.backends.cuda.runtime import GpuError, GpuMemoryError
+from gbdt_gpu.backends.cuda.runtime import GpuError, GpuMemoryError, NoGpuError
 from gbdt_gpu.params.sizes import in_units
 
 Arguments = ParamSpec("Arguments")
-
-
 Result = TypeVar("Result")
+
+# While a call is being made again: why the first try's GPU is not to be used.
+distrust: ContextVar[str | None] = ContextVar("distrust", default=None)
+
+
+class SelfTestError(NoGpuError):
+    """A kernel has not matched NumPy. None of its results has been used."""
 
 
 def _let_go(error: BaseException | None, given: list[Any]) -> None:
@@ -37,6 +43,7 @@ def frees_gpu_on_failure(function: Callable[Arguments, Result]) -> Callable[Argu
             _let_go(error, [*arguments, *named.values()])
             if isinstance(error, GpuError):
                 raise
+            error.gpu.models.clear()
             error.gpu.device.release_unused()
             room = error.gpu.device.free_bytes()
             needed = max(0, room - error.free) + error.needed
@@ -46,5 +53,26 @@ def frees_gpu_on_failure(function: Callable[Arguments, Result]) -> Callable[Argu
                 "classes or validation rows, keep max_bin at 256 or less, or pass device='cpu', "
                 "which gives the same result"
             ) from error
+
+    return guarded
+
+
+def handles_gpu_failures(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """As `frees_gpu_on_failure`. Also, kernels are tested only when they are needed; if one fails,
+    the call starts again, and `choose_backend` then takes the CPU or refuses, as `device` says.
+    """
+    freeing = frees_gpu_on_failure(function)
+
+    @wraps(function)
+    def guarded(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        try:
+            return freeing(*arguments, **named)
+        except SelfTestError as error:
+            _let_go(error, [*arguments, *named.values()])
+            token = distrust.set(str(error))
+        try:
+            return freeing(*arguments, **named)
+        finally:
+            distrust.reset(token)
 
     return guarded

@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdt_gpu.api import explaining, memory, prediction, voting
 from gbdt_gpu.api.dataset import Dataset, require_dataset
-from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.leaves import find_leaves
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.records import Forest, Tour
@@ -102,7 +102,7 @@ class Model:
     def _forest(self) -> Forest:
         return to_forest(self._ensemble)
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def predict(
         self,
         X: Any,
@@ -143,7 +143,7 @@ class Model:
         result = backend.predict(table, forest, objective.loss if linked else None, start)
         return np.sort(result, axis=0) if objective.kind is Kind.QUANTILES and not raw else result
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def predict_leaves(
         self,
         X: Any,
@@ -157,7 +157,7 @@ class Model:
         trees = prediction.trees_within(self._ensemble, iteration_range)
         return find_leaves(*prediction.placed(self._ensemble, X, params), trees)
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def evaluate(
         self,
         data: Dataset,
@@ -182,7 +182,7 @@ class Model:
         tour = self._tour if whole else explaining.tour_of(ensemble, iteration_range)
         return explaining.contributions(ensemble, tour, given, offsets, params)
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def contributions(
         self,
         X: Any,
@@ -202,7 +202,7 @@ class Model:
         values = self._shap(given, base_margin, iteration_range, device=device, n_jobs=n_jobs)
         return values[:, 0] if self.n_outputs == 1 else values
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def explanation(
         self,
         X: Any,
@@ -223,7 +223,7 @@ class Model:
         """By column: its splits' total `gain`, their rows (`cover`), or their number (`splits`)."""
         return importance(self._ensemble, kind)
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def partial_dependence(
         self,
         X: Any,

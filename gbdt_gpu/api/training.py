@@ -10,7 +10,7 @@ from gbdt_gpu.api.classes import for_classes
 from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.api.running import fit
 from gbdt_gpu.boosting.callbacks import as_callbacks
@@ -34,7 +34,7 @@ def named_sets(valid: Any) -> dict[str, Dataset]:
     return dict(valid)
 
 
-@frees_gpu_on_failure
+@handles_gpu_failures
 def train_checked(
     params: Params,
     data: Dataset,

@@ -1,8 +1,8 @@
 """What a backend does. Each operation takes a batch, and large arrays stay with the backend."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -29,6 +29,13 @@ class Table(Protocol):
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         """Some rows, as a read-only, C-contiguous host array of `dtype`."""
+
+    @property
+    def is_by_column(self) -> bool:
+        """Whether a column's values lie together, as in a frame."""
+
+    def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
+        """As `out[...] = read(rows)[:, columns]`, with no copy on the way where that can be."""
 
     def select(self, rows: np.ndarray) -> "Table":
         """A table of only these rows, which shares this one's memory."""
@@ -219,6 +226,36 @@ class HeldTable(Protocol):
 
     def add(self, forest: Forest, scores: Array) -> None:
         """Add the trees, without the base scores, to a line for each output."""
+
+
+class SampleCuts(NamedTuple):
+    """What a sample of rows says of each feature, by the rules in data/edges.py."""
+
+    # Its values that are not the table's blank, and its distinct values other than NaN.
+    n_filled: np.ndarray
+    n_distinct: np.ndarray
+    # End to end: its distinct values, if they are within its limit; or else its thresholds.
+    n_numbers: np.ndarray
+    numbers: np.ndarray
+    # From a feature to the positions in the sample at which it is filled.
+    filled_rows: Callable[[int], np.ndarray]
+
+
+@runtime_checkable
+class CutsSamples(Protocol):
+    """A backend that finds bin edges on its own device."""
+
+    def cut_sample(
+        self,
+        table: Table,
+        rows: slice | np.ndarray,
+        weights: np.ndarray | None,
+        limits: np.ndarray,
+        room: float,
+    ) -> SampleCuts:
+        """`weights` are those rows' integers, and `limits` each feature's most bins for present
+        values. It works in `room` bytes, or in what one feature needs.
+        """
 
 
 class Backend(Protocol):

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gbdt_gpu.api import prediction, voting
 from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.model import Model, by_row, class_probabilities
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.classic.base import ClassicClassifier
@@ -98,6 +99,7 @@ class AdaBoostClassifier(ClassicClassifier):
         params = parse_params(self._placement())
         return prediction.placed(self.model_._ensemble, X, params)
 
+    @handles_gpu_failures
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's weighted votes, as scikit-learn scales them; for two, the second's lead."""
         return by_row(margins(voting.votes_of(*self._placed(X), self.model_._ensemble)))

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gbdt_gpu.api.classes import for_classes
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.model import Model, class_probabilities
 from gbdt_gpu.boosting.settings import class_factors
 from gbdt_gpu.classic.growing import Growth
@@ -74,7 +74,7 @@ class ClassicEstimator(ModelEstimator):
         """The trees; and if they vote, their weights and errors."""
         raise NotImplementedError
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def _train(self, data: Dataset, classes: np.ndarray | None) -> tuple[Model, str]:
         """The model, and the device that trained it."""
         growth, data = self._start(data, classes)

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Bunch
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
+from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.classic.base import ClassicClassifier, SingleTree
 from gbdt_gpu.classic.complexity import weakest_links
 from gbdt_gpu.classic.growing import Growth
@@ -26,7 +26,7 @@ class _CART(SingleTree):
             None,
         )
 
-    @frees_gpu_on_failure
+    @handles_gpu_failures
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which the tree loses a subtree, and its leaves' `impurities` then."""
         tree, impurity = self._start(*self._read(X, y, sample_weight))[0].tree()

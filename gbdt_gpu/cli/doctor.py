@@ -8,7 +8,7 @@ from typing import NamedTuple
 import typer
 
 from gbdt_gpu import extras
-from gbdt_gpu.api.selftest import PASSED, run_self_test
+from gbdt_gpu.api.selftest.verdicts import PASSED, run_self_test
 from gbdt_gpu.backends.cuda import compiler, driver, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.params import Params
@@ -58,7 +58,7 @@ def _examine_gpu(ordinal: int) -> Iterator[Finding]:
             "Self-test", f"this NVRTC cannot compile for sm_{found.architecture}", upgrade
         )
         return
-    verdict = run_self_test(backend)
+    verdict = run_self_test(backend.gpu)
     remedy = "pass --device cpu, which gives the same model, and report this output as a bug"
     yield Finding("Self-test", verdict, "" if verdict == PASSED else remedy)
 

@@ -121,7 +121,7 @@ def work(
     params = replace(order.params, verbose=0, n_jobs=order.params.n_jobs or worker.state.nthreads)
     backend, sets, interruption = None, {}, None
     try:
-        backend = choose_backend(params)
+        backend = choose_backend(params, every_kernel=True)
         for key in order.n_blocks:
             own = {at: b for (of, at), b in zip(places, blocks, strict=True) if of == key}
             with naming("the training set" if key is None else f"validation set {key!r}"):

@@ -1,7 +1,6 @@
 """Bin a table: plan its bins and its storage from a sample, and check the plan on all rows."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from gbdt_gpu.backends.paged import Pages
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.records import STRAY
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.thread_pool import ThreadPool
 from gbdt_gpu.data import bins, bundling
 from gbdt_gpu.data.entries import bin_entries
 from gbdt_gpu.data.paging import Budget
@@ -38,14 +38,6 @@ class Binning(NamedTuple):
     conflict_rate: float = 0.0
     # Features of level numbers, which must be their bins too; each with its number of levels.
     level_features: tuple[tuple[int, int], ...] = ()
-
-
-class _Pool(ThreadPoolExecutor):
-    def map(self, fn: Callable[..., Any], *iterables: Any, **options: Any) -> Iterator[Any]:
-        try:
-            return super().map(fn, *iterables, **options)
-        except RuntimeError:  # no thread can start, as when the main one has ended
-            return map(fn, *iterables)
 
 
 class _Binner:
@@ -119,9 +111,18 @@ class _Job(NamedTuple):
 def _bin(job: _Job, binning: Binning, width: int, pool: Executor) -> BinnedTable:
     """One pass, and another for each kind of thing that the sample turns out to have missed."""
     table, rate = job.table, binning.conflict_rate
-    sample = take_sample(table, job.targets, binning.seed, pool)
+    room = (job.budget and job.budget.limit) or np.inf
+    sample = take_sample(
+        job.backend,
+        table,
+        job.targets,
+        seed=binning.seed,
+        max_bin=binning.max_bin,
+        room=room,
+        pool=pool,
+    )
     numbered, counts = np.array(binning.level_features, np.int64).reshape(-1, 2).T
-    limits = bins.bin_limits(sample, binning.max_bin, np.isin(job.features, numbered), pool)
+    limits = bins.bin_limits(sample, binning.max_bin, np.isin(job.features, numbered))
     thin = bundling.is_thin(sample, width)
     binner = _Binner(job, sample, thin, rate > 0, pool)
 
@@ -130,7 +131,7 @@ def _bin(job: _Job, binning: Binning, width: int, pool: Executor) -> BinnedTable
         binner.bin(plain, bundles)
         return bundles
 
-    plain = bins.find_bins(sample, limits, table.blank, pool)
+    plain = bins.find_bins(sample, limits, table.blank)
     stored = np.isin(numbered, job.features)
     places = np.searchsorted(job.features, numbered[stored])
     plain = bins.with_all_levels(plain, places, counts[stored], table.blank)
@@ -160,5 +161,5 @@ def bin_table(
         table = table.without_unused(targets.team)
         used = table.used
     job = _Job(backend, table, targets, budget, np.arange(width) if used is None else used)
-    with _Pool(threads) as pool:
+    with ThreadPool(threads) as pool:
         return _bin(job, binning, width, pool)

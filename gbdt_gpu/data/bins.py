@@ -3,8 +3,6 @@
 The layouts here have every feature in its own place and column.
 """
 
-from concurrent.futures import Executor
-
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout, borders, runs
@@ -19,14 +17,7 @@ SHARED_BINS = 1 << 18
 _OWN_BINS = 4
 
 
-def _count_values(sample: Sample, pool: Executor) -> np.ndarray:
-    def of_group(group: slice) -> np.ndarray:
-        return np.concatenate([np.diff(each.starts) for _, each in sample.distinct(group)])
-
-    return np.concatenate(list(pool.map(of_group, sample.groups())))
-
-
-def bin_limits(sample: Sample, max_bin: int, exempt: np.ndarray, pool: Executor) -> np.ndarray:
+def bin_limits(sample: Sample, max_bin: int, exempt: np.ndarray) -> np.ndarray:
     """The most bins for each feature's present values.
 
     Every node's histogram has all bins, and 256 for each of 100,000 features would take 410 MB.
@@ -37,7 +28,7 @@ def bin_limits(sample: Sample, max_bin: int, exempt: np.ndarray, pool: Executor)
     thin = (sample.filled < THIN * sample.n_rows) & ~exempt
     share = sample.filled[thin]
     if np.minimum(share, most).sum() > SHARED_BINS:
-        wanted = np.minimum(_count_values(sample, pool)[thin], most)
+        wanted = np.minimum(sample.count_values()[thin], most)
         while np.minimum(share, wanted).sum() > SHARED_BINS:
             share = share // 2
             limits[thin] = np.minimum(_OWN_BINS + share, most)
@@ -53,11 +44,8 @@ def _plain_layout(parts: list[Cells], blank: float) -> BinLayout:
     return BinLayout(offsets, upper, levels, every[:-1], defaults, every)
 
 
-def find_bins(sample: Sample, limits: np.ndarray, blank: float, pool: Executor) -> BinLayout:
-    def of_group(group: slice) -> list[Cells]:
-        return [find_cells(distinct, limits[own]) for own, distinct in sample.distinct(group)]
-
-    return _plain_layout([c for part in pool.map(of_group, sample.groups()) for c in part], blank)
+def find_bins(sample: Sample, limits: np.ndarray, blank: float) -> BinLayout:
+    return _plain_layout(sample.cells(limits), blank)
 
 
 def _with_levels(

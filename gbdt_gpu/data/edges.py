@@ -1,10 +1,14 @@
-"""Where features' bins end. Everything here takes many features at once, laid end to end."""
+"""Where features' bins end. Everything here takes many features at once, laid end to end.
+
+kernels/edges.cu is its twin for a GPU.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gbdt_gpu.backends.layout import borders, runs
+from gbdt_gpu.backends.protocol import SampleCuts
 
 # The level of a feature of which no value has been seen, so that any counts as new.
 UNSEEN = float.fromhex("0x1.5555555555555p1023")
@@ -112,12 +116,34 @@ def find_cells(distinct: Distinct, n_bins: np.ndarray) -> Cells:
     starts, values, _ = distinct
     cuts = _cuts(distinct, n_bins)
     n_cuts, counts = np.diff(np.searchsorted(cuts, starts)), np.diff(starts)
+    few = counts <= n_bins
+    thresholds = midpoints(values[cuts], values[cuts + 1])
+    return _cells(n_cuts, thresholds, few, counts[few], values[runs(starts[:-1][few], counts[few])])
+
+
+def _cells(
+    n_cuts: np.ndarray,
+    thresholds: np.ndarray,
+    few: np.ndarray,
+    n_values: np.ndarray,
+    values: np.ndarray,
+) -> Cells:
+    """The features marked `few` have a bin for each of their `values`."""
     offsets = borders(n_cuts + 2)
     first = offsets[:-1]
     upper, levels = np.full(offsets[-1], np.inf), np.full(offsets[-1], np.nan)
     upper[first] = np.nan
-    upper[runs(first + 1, n_cuts)] = midpoints(values[cuts], values[cuts + 1])
-    few = counts <= n_bins
+    upper[runs(first + 1, n_cuts)] = thresholds
     levels[first[few] + 1] = UNSEEN
-    levels[runs(first[few] + 1, counts[few])] = values[runs(starts[:-1][few], counts[few])]
+    levels[runs(first[few] + 1, n_values)] = values
     return Cells(n_cuts + 2, upper, levels)
+
+
+def cells_of_cuts(cuts: SampleCuts, n_bins: np.ndarray) -> Cells:
+    """As `find_cells`, from what a device has made of a sample with these limits."""
+    few, numbers = cuts.n_distinct <= n_bins, cuts.numbers
+    n_cuts = np.where(few, np.maximum(cuts.n_numbers - 1, 0), cuts.n_numbers)
+    at, is_value = runs(borders(cuts.n_numbers)[:-1], n_cuts), few.repeat(n_cuts)
+    thresholds = numbers[at]
+    thresholds[is_value] = midpoints(thresholds[is_value], numbers[at[is_value] + 1])
+    return _cells(n_cuts, thresholds, few, cuts.n_numbers[few], numbers[few.repeat(cuts.n_numbers)])

@@ -3,16 +3,25 @@
 A value is *filled* if it is not the table's blank value: zero, or NaN where zeros are missing.
 """
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, Table
+from gbdt_gpu.backends.protocol import AnyTable, Backend, CutsSamples, SampleCuts, Table
 from gbdt_gpu.backends.sparse import SparseTable, is_filled
-from gbdt_gpu.data.edges import Distinct, distinct_of_pairs, distinct_values
+from gbdt_gpu.data.edges import (
+    Cells,
+    Distinct,
+    cells_of_cuts,
+    distinct_of_pairs,
+    distinct_values,
+    find_cells,
+)
 from gbdt_gpu.data.exact import integer_weights
 from gbdt_gpu.data.shards import Shard
 from gbdt_gpu.data.tables import HostTable, from_matrix
@@ -40,22 +49,67 @@ class Sample(Protocol):
     # Each feature's number of filled values.
     filled: np.ndarray
 
-    def groups(self) -> list[slice]:
-        """Runs of features, for one thread each."""
+    def count_values(self) -> np.ndarray:
+        """Each feature's number of distinct values, without NaN."""
 
-    def distinct(self, group: slice) -> Iterator[tuple[slice, Distinct]]:
-        """A group's features, a few at a time, and their values."""
+    def cells(self, limits: np.ndarray) -> list[Cells]:
+        """Of all features in turn, with at most so many bins for each one's present values."""
 
     def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """The rows in which each of some features is filled."""
 
 
-class _DenseSample:
+class _DeviceSample:
+    """One pass gives all that is asked of it, unless some limits turn out below `most_bins`."""
+
+    def __init__(
+        self, cut: Callable[[np.ndarray], SampleCuts], shape: tuple[int, int], most_bins: int
+    ) -> None:
+        self.n_rows, self._cut, self._limits = shape[0], cut, np.full(shape[1], most_bins)
+        self._cuts = cut(self._limits)
+        self.filled = self._cuts.n_filled
+
+    def count_values(self) -> np.ndarray:
+        return self._cuts.n_distinct
+
+    def cells(self, limits: np.ndarray) -> list[Cells]:
+        is_same = np.array_equal(limits, self._limits)
+        return [cells_of_cuts(self._cuts if is_same else self._cut(limits), limits)]
+
+    def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        return map(self._cuts.filled_rows, features.tolist())
+
+
+class _HostSample(ABC):
+    _pool: Executor
+
+    @abstractmethod
+    def groups(self) -> list[slice]:
+        """Runs of features, for one thread each."""
+
+    @abstractmethod
+    def distinct(self, group: slice) -> Iterator[tuple[slice, Distinct]]:
+        """A group's features, a few at a time, and their values."""
+
+    def count_values(self) -> np.ndarray:
+        def of_group(group: slice) -> np.ndarray:
+            return np.concatenate([np.diff(each.starts) for _, each in self.distinct(group)])
+
+        return np.concatenate(list(self._pool.map(of_group, self.groups())))
+
+    def cells(self, limits: np.ndarray) -> list[Cells]:
+        def of_group(group: slice) -> list[Cells]:
+            return [find_cells(distinct, limits[own]) for own, distinct in self.distinct(group)]
+
+        return [cells for part in self._pool.map(of_group, self.groups()) for cells in part]
+
+
+class _DenseSample(_HostSample):
     def __init__(
         self, table: Table, rows: slice | np.ndarray, weights: np.ndarray | None, pool: Executor
     ) -> None:
         self._page, self._weights, self._blank = table.read(rows), weights, table.blank
-        self.n_rows, self._width = self._page.shape
+        (self.n_rows, self._width), self._pool = self._page.shape, pool
         step = 8 * max(1, 2 * _BATCH_VALUES // self._width)
         blocks = [self._page[low : low + step] for low in range(0, self.n_rows, step)]
         self._bits = np.concatenate(list(pool.map(self._filled_bits, blocks)))
@@ -103,7 +157,7 @@ class _FrameSample(_DenseSample):
     def __init__(
         self, table: HostTable, rows: slice | np.ndarray, weights: np.ndarray | None, pool: Executor
     ) -> None:
-        self._table, self._rows, self._weights = table, rows, weights
+        self._table, self._rows, self._weights, self._pool = table, rows, weights, pool
         self.n_rows, self._width = min(table.shape[0], SAMPLE_ROWS), table.shape[1]
 
         def bits(group: slice) -> np.ndarray:
@@ -120,11 +174,16 @@ class _FrameSample(_DenseSample):
         return self._table.read_columns(self._rows, group)
 
 
-class _SparseSample:
+class _SparseSample(_HostSample):
     def __init__(
-        self, table: SparseTable, rows: slice | np.ndarray, weights: np.ndarray | None
+        self,
+        table: SparseTable,
+        rows: slice | np.ndarray,
+        weights: np.ndarray | None,
+        pool: Executor,
     ) -> None:
         starts, features, values = table.entries(rows)
+        self._pool = pool
         self.n_rows, self._weights, self._blank = len(starts) - 1, weights, table.blank
         starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
         shape = self.n_rows, table.shape[1]
@@ -166,8 +225,17 @@ def _gathered(table: AnyTable, rows: np.ndarray, shard: Shard) -> AnyTable:
     return SparseTable(matrix, matrix.dtype, table.blank)
 
 
-def take_sample(table: AnyTable, targets: Targets, seed: int, pool: Executor) -> Sample:
-    """Every worker gets the whole sample."""
+def take_sample(
+    backend: Backend,
+    table: AnyTable,
+    targets: Targets,
+    *,
+    seed: int,
+    max_bin: int,
+    room: float,
+    pool: Executor,
+) -> Sample:
+    """Every worker gets the whole sample. A device may work on it in `room` bytes."""
     rows, weights = sample_rows(targets.n_total, seed), targets.weights
     if shard := targets.shard:
         own = np.arange(len(targets)) if isinstance(rows, slice) else shard.own(rows)
@@ -175,7 +243,11 @@ def take_sample(table: AnyTable, targets: Targets, seed: int, pool: Executor) ->
         table, rows = _gathered(table, own, shard), slice(None)
     weights = None if weights is None else integer_weights(weights[rows])
     if isinstance(table, SparseTable):
-        return _SparseSample(table, rows, weights)
+        return _SparseSample(table, rows, weights, pool)
+    if isinstance(backend, CutsSamples):
+        cut = partial(backend.cut_sample, table, rows, weights, room=room)
+        shape = table.shape[0] if isinstance(rows, slice) else len(rows), table.shape[1]
+        return _DeviceSample(cut, shape, most_bins=max_bin - 1)
     if isinstance(table, HostTable) and isinstance(table.source, tuple):
         return _FrameSample(table, rows, weights, pool)
     return _DenseSample(table, rows, weights, pool)

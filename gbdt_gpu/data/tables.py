@@ -36,6 +36,21 @@ class HostTable:
         rows = rows if self.kept is None else self.kept[rows]
         return self._blanked(np.array([each[rows] for each in self.source[columns]], self.dtype))
 
+    @property
+    def is_by_column(self) -> bool:
+        source = self.source
+        return isinstance(source, tuple) or abs(source.strides[0]) < abs(source.strides[1])
+
+    def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
+        rows = rows if self.kept is None else self.kept[rows]
+        if isinstance(self.source, tuple):
+            for target, column in zip(out.T, self.source[columns], strict=True):
+                target[:] = column[rows]
+        else:
+            out[...] = self.source[rows, columns]
+        if self.blank != 0:
+            out[out == 0] = self.blank
+
     def _blanked(self, page: np.ndarray) -> np.ndarray:
         return page if self.blank == 0 else np.where(page == 0, self.blank, page)
 

@@ -25,11 +25,21 @@ class _Window:
     def blank(self) -> float:
         return self.table.blank
 
-    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+    @property
+    def is_by_column(self) -> bool:
+        return self.table.is_by_column
+
+    def _in_table(self, rows: slice | np.ndarray) -> slice | np.ndarray:
         if not isinstance(rows, slice):
-            return self.table.read(rows + self.rows.start)
+            return rows + self.rows.start  # type: ignore[no-any-return]
         start, stop, _ = rows.indices(self.shape[0])
-        return self.table.read(slice(self.rows.start + start, self.rows.start + stop))
+        return slice(self.rows.start + start, self.rows.start + stop)
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.table.read(self._in_table(rows))
+
+    def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
+        self.table.copy_into(out, self._in_table(rows), columns)
 
     def select(self, rows: np.ndarray) -> Table:
         return self.table.select(rows + self.rows.start)

@@ -38,6 +38,13 @@ class _Dense:
         page.flags.writeable = False
         return page
 
+    @property
+    def is_by_column(self) -> bool:
+        return False
+
+    def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
+        out[...] = self.read(rows)[:, columns]
+
     def select(self, rows: np.ndarray) -> "_Dense":
         return replace(self, table=self.table.select(rows))
 

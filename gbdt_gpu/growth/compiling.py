@@ -6,7 +6,9 @@ Numba the same loops run as Python.
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,17 @@ from gbdt_gpu.formulas.primitives import Function
 # Those that Numba has not yet been told of.
 _HELPERS: list[Callable[..., Any]] = []
 _REGISTERING = threading.Lock()
+_INTERPRETING = ContextVar("interpreting", default=False)
+
+
+@contextmanager
+def interpreted() -> Iterator[None]:
+    """Within this, steps run as Python."""
+    token = _INTERPRETING.set(True)
+    try:
+        yield
+    finally:
+        _INTERPRETING.reset(token)
 
 
 def helper(function: Function) -> Function:
@@ -54,4 +67,4 @@ class Step:
         return _compile(self.function, self._variant)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(*arguments)
+        return (self.function if _INTERPRETING.get() else self._compiled)(*arguments)

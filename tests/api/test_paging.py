@@ -99,7 +99,7 @@ def tiny_card(emulated, monkeypatch):
     gc.collect()
     monkeypatch.setattr(emulator, "MEMORY_BYTES", emulator.live_bytes() + 2 * wide.size)
     monkeypatch.setattr("gbdt_gpu.data.paging._MOST_PAGES", 9)
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.foreign.PAGE_BYTES", 30_000)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.pages.PAGE_BYTES", 30_000)
     monkeypatch.setattr("gbdt_gpu.backends.cuda.binning._STRAY_ROOM", 100)
     data, params = gg.Dataset(wide, tables.labels(wide)), {"n_estimators": 1, "max_depth": 2}
     return lambda **more: gg.train(params | emulated.params | more, data), data

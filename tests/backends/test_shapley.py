@@ -111,7 +111,7 @@ def chain_values():
 @pytest.mark.parametrize("objective", tables.OBJECTIVES)
 @pytest.mark.parametrize("n_rows", [0, 1, 65, 290])
 def test_equal_to_numpy(fast, objective, n_rows, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.foreign.PAGE_BYTES", 12_000)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.pages.PAGE_BYTES", 12_000)
     monkeypatch.setattr("gbdt_gpu.backends.cuda.shapley.WORK_BYTES", 70_000)
     model, X = model_for(objective), table(n_rows, seed=2)
     found = model.contributions(X, **fast.params)

@@ -245,6 +245,9 @@ class EmulatedDevice:
         yield
         self.wait_for_others()
 
+    def compile(self, programs):
+        """`load` does that."""
+
     def load(self, program, kernel, shared_bytes):
         if shared_bytes > self.properties.shared_bytes:
             raise KernelFault(f"{kernel}: too much shared memory")
@@ -312,9 +315,13 @@ class EmulatedDevice:
 
 
 @contextmanager
-def emulated_gpus(device_class=EmulatedDevice):
-    """Within this, `cuda:0` and `cuda:1` are the two CARDS."""
+def emulated_gpus(device_class=EmulatedDevice, self_test=False):
+    """Within this, `cuda:0` and `cuda:1` are the two CARDS.
+
+    Without the `self_test`, a kernel's fault shows in the test of its own operation.
+    """
     with (
+        nullcontext() if self_test else mock.patch.object(runtime, "_guard", None),
         mock.patch.object(runtime, "device_class", return_value=device_class),
         mock.patch.object(driver, "cuda_version", return_value=(13, 0)),
     ):

@@ -1,12 +1,13 @@
 """The CUDA backend and its workspace."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda import binning, predict, programs, shapley
+from gbdt_gpu.backends.cuda import binning, edges, predict, programs, shapley
 from gbdt_gpu.backends.cuda.gradients import Gradients
 from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.impurity import CudaImpurity
@@ -21,7 +22,7 @@ from gbdt_gpu.backends.cuda.store import DeviceStore
 from gbdt_gpu.backends.cuda.tuning import Trial, Tuner, TunerFor, work_of
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import AnyTable, Table
+from gbdt_gpu.backends.protocol import AnyTable, SampleCuts, Table
 from gbdt_gpu.backends.records import FAMILY, Forest, Problem, RowChoice, Tour
 from gbdt_gpu.backends.resident import ResidentPlan
 from gbdt_gpu.backends.sparse import Entries
@@ -189,7 +190,10 @@ class CudaWorkspace:
 
 
 class CudaBackend:
-    def __init__(self, gpu: Gpu, tuner: type[Trial[Any]] = Tuner) -> None:
+    def __init__(
+        self, gpu: Gpu, threads: int = 1, tuner: Callable[..., Trial[Any]] = Tuner
+    ) -> None:
+        """`threads` of the host copy tables on their way to the device."""
         found = gpu.properties
         if found.shared_bytes < binning.PANEL_BYTES:
             raise NoGpuError(
@@ -198,7 +202,7 @@ class CudaBackend:
             )
         self.gpu = gpu
         self.vectors = CudaVectors(gpu)
-        self._tuner = tuner
+        self._threads, self._tuner = threads, tuner
         self.name = f"cuda:{gpu.ordinal}"
         self.description = f"{self.name} ({found.name})"
 
@@ -222,25 +226,46 @@ class CudaBackend:
     def counts_by_itself(self, layout: BinLayout) -> bool:
         return False
 
+    def cut_sample(
+        self,
+        table: Table,
+        rows: slice | np.ndarray,
+        weights: np.ndarray | None,
+        limits: np.ndarray,
+        room: float,
+    ) -> SampleCuts:
+        return edges.cut_sample(self.gpu, table, rows, weights, limits, room, self._threads)
+
     def bin_table(
         self, table: Table, layout: BinLayout
     ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
-        return binning.bin_table(self.gpu, table, layout)
+        return binning.bin_table(self.gpu, table, layout, self._threads)
 
     def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> binning.Bins:
         return binning.adopt_bins(self.gpu, layout, columns, entries)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
+        layout = bins.layout
+        self.gpu.expected |= {
+            "loss": problem.loss,
+            "tile_width": bins.tile_width,
+            "bin_type": layout.bin_type,
+            "listed": layout.n_listed > 0,
+            "bundled": layout.has_bundles,
+            "counted": problem.count_plane,
+            "resident": False,
+            "categories": False,
+        }
         tuner_for = partial(self._tuner, self.gpu, work_of(bins.layout, problem))
         return CudaWorkspace(self.gpu, bins, problem, tuner_for)
 
     def hold(self, table: AnyTable) -> predict.HeldTable:
-        return predict.HeldTable(self.gpu, table)
+        return predict.HeldTable(self.gpu, table, self._threads)
 
     def predict(
         self, table: AnyTable, forest: Forest, loss: Loss | None, start: np.ndarray | None = None
     ) -> np.ndarray:
-        return predict.predict(self.gpu, table, forest, loss, start)
+        return predict.predict(self.gpu, table, forest, loss, start, self._threads)
 
     def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
-        shapley.contributions(self.gpu, table, tour, values)
+        shapley.contributions(self.gpu, table, tour, values, self._threads)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
-from gbdt_gpu.backends.cuda.foreign import device_pages
 from gbdt_gpu.backends.cuda.memory import DeviceArray
+from gbdt_gpu.backends.cuda.pages import device_pages
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Table
@@ -18,7 +18,7 @@ from gbdt_gpu.backends.sparse import Entries
 PANEL_FEATURES = 16
 PANEL_BYTES = 64 << 10
 # If a table has more strays than this, it is binned again with room for all.
-_STRAY_ROOM = 1 << 20
+_STRAY_ROOM = 1 << 19
 
 
 class Places(NamedTuple):
@@ -84,17 +84,19 @@ def pack(
     kernel(grid, columns, chosen, chosen.size, n_rows, width, tiles)
 
 
-def bin_table(gpu: Gpu, table: Table, layout: BinLayout) -> tuple[Bins, np.ndarray, np.ndarray]:
+def bin_table(
+    gpu: Gpu, table: Table, layout: BinLayout, threads: int
+) -> tuple[Bins, np.ndarray, np.ndarray]:
     (n_rows, n_features), n_columns = table.shape, layout.n_columns
     width, places = tile_width(gpu, n_columns), upload_places(gpu, layout)
     tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
     columns = gpu.empty(n_columns * n_rows, layout.bin_type)
     edges = *places[:4], gpu.upload(layout.upper), gpu.upload(layout.levels)
     kernel = gpu.kernel(programs.binning(table.dtype, layout.bin_type), "bin_page")
-    room = _STRAY_ROOM
+    room = min(_STRAY_ROOM, n_rows * n_features)
     while True:
         strays, counts = gpu.empty(room, STRAY), gpu.zero(gpu.empty(1 + n_features, np.uint64))
-        for page in device_pages(gpu, table):
+        for page in device_pages(gpu, table, threads):
             stores = width, tiles, columns, strays, room, counts
             sizes = n_rows, n_features, n_columns
             kernel(gpu.each(kernel, page[1] * n_columns), *page, *sizes, *edges, *stores)

@@ -5,9 +5,9 @@ onto one stream, except for the copies of pages. Arguments are checked in `launc
 Every call leaves the user's current device and stream as they were.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import cupy
@@ -16,6 +16,7 @@ import numpy as np
 from gbdt_gpu.backends.cuda import compiler
 from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
 from gbdt_gpu.backends.cuda.programs import Program
+from gbdt_gpu.backends.thread_pool import ThreadPool
 from gbdt_gpu.formulas.primitives import Function
 
 runtime = cupy.cuda.runtime
@@ -221,6 +222,12 @@ class Device:
                 yield
             finally:
                 self.wait_for_others()
+
+    def compile(self, programs: Collection[Program]) -> None:
+        """Into the cache, from which `load` takes them."""
+        cubin_path = partial(compiler.cubin_path, architecture=self.properties.architecture)
+        with ThreadPool(len(programs)) as pool:
+            list(pool.map(cubin_path, programs))
 
     @_on_device
     def load(self, program: Program, kernel: str, shared_bytes: int) -> Any:

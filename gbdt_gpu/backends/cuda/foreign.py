@@ -1,7 +1,7 @@
 """Users' arrays that are already on a GPU, read in place through the CUDA Array Interface."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 from gbdt_gpu.backends.cuda import programs, runtime
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.records import C_NAMES
-from gbdt_gpu.backends.protocol import Table, float_type, pages
+from gbdt_gpu.backends.protocol import float_type
 
-PAGE_BYTES = 128 << 20
+_PATCH = 32  # the side of what a block transposes
 _DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
 
 
@@ -25,6 +25,15 @@ class ForeignArray:
     origin: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+    @property
+    def is_by_column(self) -> bool:
+        return abs(self.strides[0]) < abs(self.strides[1])
+
+    def columns(self, columns: slice) -> "ForeignArray":
+        run = range(self.shape[1])[columns]
+        origin = self.origin + run.start * self.strides[1]
+        return replace(self, origin=origin, shape=(self.shape[0], len(run)))
 
     def ready_gpu(self) -> runtime.Gpu:
         """The array's GPU, once whatever the user has queued to write the array has finished."""
@@ -108,55 +117,74 @@ class DeviceTable:
     def whole_column(self, position: int) -> np.ndarray:
         """On the host, with the rows that are not kept. Long integers are not rounded."""
         array, gpu, stored = self.array, self.array.ready_gpu(), self.array.memory.dtype
-        origin = array.origin + position * array.strides[1]
-        own = replace(array, origin=origin, shape=(array.shape[0], 1))
         page = gpu.empty(array.shape[0], stored if stored.itemsize == 8 else float_type(stored))
-        if page.size:
-            gather(gpu, own, (None, 0, page.size), 0.0, page, 1)
+        gather(gpu, array.columns(slice(position, position + 1)), slice(None), 0.0, page, (1, 1))
         return gpu.download(page)
+
+    @property
+    def is_by_column(self) -> bool:
+        return self.array.is_by_column
+
+    def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
+        out[...] = self.read(rows)[:, columns]
 
     def page(self, gpu: runtime.Gpu, rows: slice | np.ndarray) -> DeviceArray:
         """Some rows as a contiguous page of `dtype`: the array's own memory where possible."""
-        array, width = self.array, self.shape[1]
-        stored = rows if self.kept is None else self.kept[rows]
-        if isinstance(stored, slice):
-            first, stop, _ = stored.indices(array.shape[0])
-            count, listed = stop - first, None
-            as_needed = (array.strides, array.memory.dtype) == ((width, 1), self.dtype)
-            if as_needed and self.blank == 0 and not self.made:
-                return array.memory.part(first * width, count * width)
-        else:
-            first, count, listed = 0, len(stored), gpu.upload(stored.astype(np.int64))
+        array, (n_rows, width) = self.array, self.shape
+        count = len(range(n_rows)[rows] if isinstance(rows, slice) else rows)
+        as_needed = (array.strides, array.memory.dtype) == ((width, 1), self.dtype)
+        as_given = self.kept is None and self.blank == 0 and not self.made
+        if isinstance(rows, slice) and as_needed and as_given:
+            return array.memory.part(rows.indices(n_rows)[0] * width, count * width)
         page = gpu.empty(count * width, self.dtype)
-        gather(gpu, array, (listed, first, count), self.blank, page, width)
-        for feature, column in self.made.items():
-            values = ForeignArray(array.ordinal, gpu.upload(column[rows]), 0, (count, 1), (1, 1))
-            gather(gpu, values, (None, 0, count), self.blank, page[feature:], width)
+        self.gather_into(gpu, rows, slice(None), page, by_column=False)
         return page
+
+    def gather_into(
+        self,
+        gpu: runtime.Gpu,
+        rows: slice | np.ndarray,
+        columns: slice,
+        out: DeviceArray,
+        by_column: bool,
+    ) -> None:
+        """Fill the start of `out`, row after row or column after column."""
+        wanted, array = range(self.shape[1])[columns], self.array.columns(columns)
+        count = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
+        strides = (1, count) if by_column else (len(wanted), 1)
+        gather(gpu, array, rows if self.kept is None else self.kept[rows], self.blank, out, strides)
+        for feature in self.made.keys() & wanted:
+            column = gpu.upload(self.made[feature][rows])
+            source = ForeignArray(array.ordinal, column, 0, (count, 1), (1, 1))
+            target = out[(feature - wanted.start) * strides[1] :]
+            gather(gpu, source, slice(None), self.blank, target, strides)
 
 
 def gather(
     gpu: runtime.Gpu,
     array: ForeignArray,
-    rows: tuple[DeviceArray | None, int, int],
+    rows: slice | np.ndarray,
     blank: float,
-    page: DeviceArray,
-    page_width: int,
+    out: DeviceArray,
+    out_strides: tuple[int, int],
 ) -> None:
-    """`rows` is a list of them or None, the first of them without a list, and their number."""
-    kernel = gpu.kernel(programs.gather(array.memory.dtype, page.dtype), "gather_rows")
-    source, width = (array.memory, array.origin, *array.strides), array.shape[1]
-    kernel(gpu.each(kernel, rows[2] * width), *source, *rows, width, blank, page, page_width)
-
-
-def device_pages(gpu: runtime.Gpu, table: Table) -> Iterator[tuple[DeviceArray, int, int]]:
-    """Each page of any table on the device, with its number of rows and its first row."""
-    if isinstance(table, DeviceTable):
-        table.array.ready_gpu()
-    for rows in pages(table, PAGE_BYTES):
-        page = (
-            table.page(gpu, rows)
-            if isinstance(table, DeviceTable)
-            else gpu.upload(table.read(rows))
-        )
-        yield page, rows.stop - rows.start, rows.start
+    """Copy some rows to `out`, in its type, with `blank` for zeros."""
+    if isinstance(rows, slice):
+        run = range(array.shape[0])[rows]
+        listed, first_row, n_rows = None, run.start, len(run)
+    else:
+        listed, first_row, n_rows = gpu.upload(rows.astype(np.int64)), 0, len(rows)
+    if not (n_cells := n_rows * array.shape[1]):
+        return
+    turns = array.is_by_column != (out_strides[0] < out_strides[1])
+    name = (
+        "transpose_rows" if turns and min(n_rows, array.shape[1]) >= _PATCH // 4 else "gather_rows"
+    )
+    kernel = gpu.kernel(programs.gather(array.memory.dtype, out.dtype), name)
+    kernel(
+        gpu.grid(-(-n_cells // _PATCH**2))
+        if name == "transpose_rows"
+        else gpu.each(kernel, n_cells),
+        *(array.memory, array.origin, *array.strides, listed, first_row, n_rows, array.shape[1]),
+        *(float(blank), out, *out_strides),
+    )

@@ -11,7 +11,7 @@ from gbdt_gpu.backends.records import Problem
 from gbdt_gpu.formulas.losses import Loss
 
 
-def _filled(gpu: Gpu, values: np.ndarray, length: int) -> DeviceArray:
+def filled(gpu: Gpu, values: np.ndarray, length: int) -> DeviceArray:
     """One line of `length` copies for each of some 8-byte values."""
     lines = gpu.empty(len(values) * length, np.uint64)
     kernel = gpu.kernel(programs.plain("fill"), "fill_lines")
@@ -51,10 +51,8 @@ class Scores:
 class Gradients:
     def __init__(self, gpu: Gpu, problem: Problem) -> None:
         n_rows, n_outputs, given = problem.n_rows, problem.n_outputs, problem.loss.is_given
-        self.scores = Scores(
-            gpu, problem.loss, _filled(gpu, problem.base_scores, n_rows), n_outputs
-        )
-        self.quanta = _filled(gpu, np.ones(problem.n_planes, QUANTA), n_rows)
+        self.scores = Scores(gpu, problem.loss, filled(gpu, problem.base_scores, n_rows), n_outputs)
+        self.quanta = filled(gpu, np.ones(problem.n_planes, QUANTA), n_rows)
         self._gpu, self._loss = gpu, problem.loss
         self.labels = None if given else gpu.upload(problem.labels)
         # The two inputs of the loss's formula.
@@ -81,7 +79,7 @@ class Gradients:
         bounds: DeviceArray | None = None,
         is_stale: DeviceArray | None = None,
     ) -> None:
-        """Quantise by `scales`; with `bounds`, measure too; or do only the outputs that are stale."""
+        """Quantise by `scales`. With `bounds`, measure too; with `is_stale`, skip the others."""
         if (key := (order, spans, bounds, is_stale)) not in self._stores:
             stored = self.scales, is_stale, self.quanta, order, spans
             self._stores[key] = self._first.bind(

@@ -1,62 +1,129 @@
 """Launches kernels/predict.cu."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda import foreign, programs
+from gbdt_gpu.backends.cuda import pages, programs
 from gbdt_gpu.backends.cuda.gradients import Scores
-from gbdt_gpu.backends.cuda.launching import Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu
-from gbdt_gpu.backends.protocol import AnyTable, pages
+from gbdt_gpu.backends.protocol import AnyTable
+from gbdt_gpu.backends.protocol import pages as page_rows
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.formulas.losses import Loss
 
-# A page's kernel, its number of rows, and the arguments that describe it.
-Page = tuple[Kernel, int, tuple[Any, ...]]
+# A block's rows take at most this much shared memory, which leaves room for several blocks.
+STAGED_ROW_BYTES = 32 << 10
+_THREADS = 256
+_BLOCKS_TO_FILL = 4  # a multiprocessor
 
 
-def _pages(gpu: Gpu, table: AnyTable) -> Iterator[Page]:
-    n_rows, n_features = table.shape
+class DeviceForest(NamedTuple):
+    nodes: DeviceArray
+    sets: DeviceArray
+    roots: DeviceArray
+    first_tree: DeviceArray
+    base_scores: DeviceArray
+
+
+def forest_on_device(gpu: Gpu, forest: Forest) -> DeviceForest:
+    """It stays there for as long as `forest` lasts."""
+    if (kept := gpu.models.get(forest)) is None:
+        arrays = (gpu.upload(getattr(forest, name)) for name in DeviceForest._fields)
+        kept = gpu.models[forest] = DeviceForest(*arrays)
+    return kept  # type: ignore[no-any-return]
+
+
+def shared_bytes_for(n_bytes: int) -> int:
+    """In few different sizes, since a kernel is loaded once for each."""
+    return -(-n_bytes // 8192) * 8192
+
+
+class _Page(NamedTuple):
+    # The values of a dense page; or the fields of a SparsePage.
+    arrays: tuple[DeviceArray, ...]
+    n_rows: int
+    first_row: int
+
+
+def _pages(gpu: Gpu, table: AnyTable, threads: int) -> Iterator[_Page]:
     if isinstance(table, SparseTable):
-        kernel = gpu.kernel(programs.predict(table.dtype), "predict_entries")
-        for rows in pages(table, foreign.PAGE_BYTES):
-            entries, count = map(gpu.upload, table.entries(rows)), rows.stop - rows.start
-            yield kernel, count, (*entries, table.blank, count, rows.start, n_rows)
+        for rows in page_rows(table, pages.PAGE_BYTES):
+            entries = tuple(map(gpu.upload, table.entries(rows)))
+            yield _Page(entries, rows.stop - rows.start, rows.start)
     else:
-        kernel = gpu.kernel(programs.predict(table.dtype), "predict_page")
-        for page, count, first_row in foreign.device_pages(gpu, table):
-            yield kernel, count, (page, count, first_row, n_rows, n_features)
+        for values, n_rows, first_row in pages.device_pages(gpu, table, threads):
+            yield _Page((values,), n_rows, first_row)
+
+
+def rows_for_a_block(gpu: Gpu, n_rows: int, forest: Forest) -> int:
+    """So few that a small batch still fills the GPU, if there are trees enough to share out."""
+    n_outputs, block_rows = len(forest.base_scores), _THREADS
+    wanted, n_trees = (
+        _BLOCKS_TO_FILL * gpu.properties.multiprocessors,
+        len(forest.roots) // n_outputs,
+    )
+    while block_rows > 1 and n_rows * n_outputs < wanted * block_rows:
+        if _THREADS // block_rows >= n_trees:
+            break
+        block_rows //= 2
+    return block_rows
 
 
 def _add(
-    gpu: Gpu, table: Iterable[Page], forest: Forest, base: DeviceArray | None, scores: DeviceArray
+    gpu: Gpu,
+    table: AnyTable,
+    table_pages: Iterable[_Page],
+    forest: Forest,
+    scores: DeviceArray,
+    from_base: bool = False,
 ) -> None:
-    trees = list(map(gpu.upload, (forest.nodes, forest.sets, forest.roots, forest.first_tree)))
-    for kernel, count, page in table:
-        kernel(gpu.each(kernel, count, len(forest.base_scores)), *page, *trees, base, scores)
+    (n_rows, n_features), n_outputs = table.shape, len(forest.base_scores)
+    program, row_bytes = programs.predict(table.dtype), n_features * table.dtype.itemsize
+    *trees, base_scores = forest_on_device(gpu, forest)
+    # Staging reads a row's every value, and so pays only if the trees read about as many.
+    stages = row_bytes <= STAGED_ROW_BYTES and 2 * forest.depths.sum() >= n_features * n_outputs
+    for page in table_pages:
+        block_rows = rows_for_a_block(gpu, page.n_rows, forest)
+        if isinstance(table, SparseTable):
+            kernel, layout = gpu.kernel(program, "predict_entries"), [float(table.blank)]
+        else:
+            while stages and block_rows * row_bytes > STAGED_ROW_BYTES:
+                block_rows //= 2
+            shared_bytes = shared_bytes_for(block_rows * row_bytes) if stages else 0
+            kernel = gpu.kernel(program, "predict_page", shared_bytes)
+            layout = [n_features, int(stages)]
+        kernel(
+            gpu.grid(-(-page.n_rows // block_rows), n_outputs),
+            *(*page.arrays, *layout, page.n_rows, page.first_row, n_rows, block_rows),
+            *(*trees, base_scores if from_base else None, scores),
+        )
 
 
 class HeldTable:
-    def __init__(self, gpu: Gpu, table: AnyTable) -> None:
-        self._gpu, self._pages = gpu, list(_pages(gpu, table))
+    def __init__(self, gpu: Gpu, table: AnyTable, threads: int) -> None:
+        self._gpu, self._table, self._pages = gpu, table, list(_pages(gpu, table, threads))
 
     def add(self, forest: Forest, scores: DeviceArray) -> None:
-        _add(self._gpu, self._pages, forest, None, scores)
+        _add(self._gpu, self._table, self._pages, forest, scores)
 
 
 def predict(
-    gpu: Gpu, table: AnyTable, forest: Forest, loss: Loss | None, start: np.ndarray | None
+    gpu: Gpu,
+    table: AnyTable,
+    forest: Forest,
+    loss: Loss | None,
+    start: np.ndarray | None,
+    threads: int,
 ) -> np.ndarray:
     n_rows, n_outputs = table.shape[0], len(forest.base_scores)
     if n_rows == 0:
         return np.empty((n_outputs, 0))
-    base = gpu.upload(forest.base_scores) if start is None else None
     raw = gpu.empty(n_outputs * n_rows, np.float64) if start is None else gpu.upload(start)
-    _add(gpu, _pages(gpu, table), forest, base, raw)
+    _add(gpu, table, _pages(gpu, table, threads), forest, raw, from_base=start is None)
     if loss is not None:
         Scores(gpu, loss, raw, n_outputs).respond()
     return gpu.download(raw).reshape(n_outputs, n_rows)

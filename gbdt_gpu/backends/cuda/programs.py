@@ -1,7 +1,8 @@
 """The text that gets compiled: a file from kernels/, its headers, and one generated header."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,12 @@ class Program:
     source: str
     headers: tuple[tuple[str, str], ...]
     bin_type: np.dtype = NARROW_BIN
+    # What tells it from the other variants of its file, for the self-test to run this very one.
+    traits: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def definitions(self) -> str:
+        return self.headers[-1][1]
 
     @cached_property
     def _hash(self) -> int:
@@ -60,7 +67,7 @@ class Program:
         return self._hash
 
     def signatures(self) -> dict[str, Signature]:
-        generated = dict(self.headers)["generated.cuh"]
+        generated = self.definitions
         aliases, constants = _TYPEDEF.findall(generated), dict(_CONSTANT.findall(generated))
         dtypes = {**SCALARS, **structs(self.bin_type), "bin_t": self.bin_type}
         dtypes |= {alias: SCALARS[name] for name, alias in aliases}
@@ -75,28 +82,35 @@ class Program:
         return found
 
 
+@cache
 def _layout_checks(bin_type: np.dtype) -> str:
     """Assertions that each struct's size, and its fields' order and sizes, are as in NumPy."""
     lines = []
     for name, dtype in structs(bin_type).items():
         fields = dtype.names or ()
         lines.append(f'static_assert(sizeof({name}) == {dtype.itemsize}, "{name}");')
-        for index, field in enumerate(fields):
+        for index, member in enumerate(fields):
             # NVRTC has no offsetof, so the order shows by which field an initialiser reaches.
             marked = ", ".join(["{}"] * index + ["{1}"])
-            inner = "".join(f".{first}" for first in (dtype[field].names or ())[:1])
-            reached = f"{name}{{{marked}}}.{field}{inner}{'[0]' * dtype[field].ndim} == 1"
-            sized = f"sizeof({name}::{field}) == {dtype[field].itemsize}"
-            lines.append(f'static_assert({reached} && {sized}, "{name}::{field}");')
+            inner = "".join(f".{first}" for first in (dtype[member].names or ())[:1])
+            reached = f"{name}{{{marked}}}.{member}{inner}{'[0]' * dtype[member].ndim} == 1"
+            sized = f"sizeof({name}::{member}) == {dtype[member].itemsize}"
+            lines.append(f'static_assert({reached} && {sized}, "{name}::{member}");')
     return "\n".join(lines)
 
 
-def program(stem: str, definitions: str = "", bin_type: np.dtype = NARROW_BIN) -> Program:
+@cache
+def _shared_headers() -> tuple[tuple[str, str], ...]:
+    return tuple((path.name, path.read_text("utf-8")) for path in sorted(KERNELS.glob("*.cuh")))
+
+
+def program(stem: str, definitions: str = "", **traits: Any) -> Program:
+    bin_type = traits.get("bin_type", NARROW_BIN)
     opening = "#pragma once\n" + "#define WIDE_BINS\n" * (bin_type == WIDE_BIN)
     generated = f'{opening}#include "records.cuh"\n{_layout_checks(bin_type)}\n{definitions}\n'
-    headers = [(path.name, path.read_text("utf-8")) for path in sorted(KERNELS.glob("*.cuh"))]
+    headers = *_shared_headers(), ("generated.cuh", generated)
     source = (KERNELS / f"{stem}.cu").read_text("utf-8")
-    return Program(f"{stem}.cu", source, (*headers, ("generated.cuh", generated)), bin_type)
+    return Program(f"{stem}.cu", source, headers, bin_type, traits)
 
 
 def _typedefs(**dtypes: np.dtype) -> str:
@@ -120,22 +134,27 @@ def apply(formula: Formula) -> Program:
     head = f"double2 applied({', '.join(f'double {name}' for name in names)})"
     body = f"return {call};" if own.n_results > 1 else f"return {{{call}, 0.0}};"
     wrapper = f"__device__ __forceinline__ {head} {{ {body} }}"
-    return program("apply", cuda_function("formula", formula) + wrapper)
+    return program("apply", cuda_function("formula", formula) + wrapper, formula=formula)
 
 
 @cache
 def pairs(formula: Formula) -> Program:
-    return program("pairs", cuda_function("pair_derivatives", formula))
+    return program("pairs", cuda_function("pair_derivatives", formula), formula=formula)
 
 
 @cache
 def gather(source: np.dtype, value: np.dtype) -> Program:
-    return program("gather", _typedefs(source_t=source, value_t=value))
+    return program("gather", _typedefs(source_t=source, value_t=value), source=source, value=value)
+
+
+@cache
+def edges(value: np.dtype) -> Program:
+    return program("edges", _typedefs(value_t=value), value=value)
 
 
 @cache
 def binning(value: np.dtype, bin_type: np.dtype) -> Program:
-    return program("binning", _typedefs(value_t=value), bin_type)
+    return program("binning", _typedefs(value_t=value), value=value, bin_type=bin_type)
 
 
 @cache
@@ -156,22 +175,14 @@ def gradients(loss: Loss) -> Program:
         "portable_exp": exp,
     }
     functions = "".join(cuda_function(name, formula) for name, formula in formulas.items())
-    return program("gradients", f"constexpr bool SOFTMAX = {int(loss.softmax)};\n{functions}")
+    definitions = f"constexpr bool SOFTMAX = {int(loss.softmax)};\n{functions}"
+    return program("gradients", definitions, loss=loss)
 
 
 @cache
 def histogram(tile_width: int, panels: int, threads: int, blocks: int) -> Program:
-    shape = _constants(TILE_WIDTH=tile_width, PANELS=panels, THREADS=threads, BLOCKS=blocks)
-    return program("histogram", shape)
-
-
-@cache
-def search(tile_width: int, counted: bool, bundled: bool) -> Program:
-    """The scan needs so many registers that a multiprocessor has room for just 512 threads."""
-    shape = _constants(TILE_WIDTH=tile_width, PANELS=tile_width // 16, THREADS=512, BLOCKS=1)
-    return program(
-        "search", shape + _constants(COUNTED=counted, BUNDLED=bundled) + _gain_formulas()
-    )
+    constants = _constants(TILE_WIDTH=tile_width, PANELS=panels, THREADS=threads, BLOCKS=blocks)
+    return program("histogram", constants, tile_width=tile_width, shape=(panels, threads, blocks))
 
 
 @cache
@@ -181,24 +192,27 @@ def _gain_formulas() -> str:
 
 
 @cache
+def search(tile_width: int, counted: bool, bundled: bool) -> Program:
+    """The scan needs so many registers that a multiprocessor has room for just 512 threads."""
+    constants = _constants(TILE_WIDTH=tile_width, PANELS=tile_width // 16, THREADS=512, BLOCKS=1)
+    definitions = constants + _constants(COUNTED=counted, BUNDLED=bundled) + _gain_formulas()
+    return program("search", definitions, tile_width=tile_width, counted=counted, bundled=bundled)
+
+
+@cache
 def round_ends(bin_type: np.dtype) -> Program:
-    return program("round", _gain_formulas(), bin_type)
+    return program("round", _gain_formulas(), bin_type=bin_type)
 
 
 @cache
 def choose(bin_type: np.dtype, categories: bool) -> Program:
-    return program("choose", _constants(CATEGORIES=categories) + _gain_formulas(), bin_type)
+    definitions = _constants(CATEGORIES=categories) + _gain_formulas()
+    return program("choose", definitions, bin_type=bin_type, categories=categories)
 
 
 @cache
 def symmetric(bin_type: np.dtype) -> Program:
-    return program("symmetric", _gain_formulas(), bin_type)
-
-
-@cache
-def divide(bin_type: np.dtype, listed: bool, threads: int, rows_per_lane: int) -> Program:
-    shape = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
-    return program("divide", shape + _gain_formulas(), bin_type)
+    return program("symmetric", _gain_formulas(), bin_type=bin_type)
 
 
 @cache
@@ -214,27 +228,35 @@ def levels() -> Program:
 @cache
 def impurity(criterion: Criterion) -> Program:
     term = cuda_function("term", criterion.term)
-    return program("impurity", _constants(OF_CLASSES=criterion.of_classes) + term)
+    definitions = _constants(OF_CLASSES=criterion.of_classes) + term
+    return program("impurity", definitions, criterion=criterion)
 
 
 @cache
 def partition(bin_type: np.dtype, listed: bool, threads: int, rows_per_lane: int) -> Program:
-    shape = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
-    return program("partition", shape, bin_type)
+    constants = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
+    shape = threads, rows_per_lane
+    return program("partition", constants, bin_type=bin_type, listed=listed, shape=shape)
+
+
+@cache
+def divide(bin_type: np.dtype, listed: bool, threads: int, rows_per_lane: int) -> Program:
+    constants = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
+    definitions, shape = constants + _gain_formulas(), (threads, rows_per_lane)
+    return program("divide", definitions, bin_type=bin_type, listed=listed, shape=shape)
 
 
 @cache
 def scores(bin_type: np.dtype, listed: bool) -> Program:
-    return program(
-        "scores", _constants(LISTED=listed) + cuda_function("portable_exp", exp), bin_type
-    )
+    definitions = _constants(LISTED=listed) + cuda_function("portable_exp", exp)
+    return program("scores", definitions, bin_type=bin_type, listed=listed)
 
 
 @cache
 def predict(value: np.dtype) -> Program:
-    return program("predict", _typedefs(value_t=value))
+    return program("predict", _typedefs(value_t=value), value=value)
 
 
 @cache
 def shapley(value: np.dtype) -> Program:
-    return program("shapley", _typedefs(value_t=value))
+    return program("shapley", _typedefs(value_t=value), value=value)

@@ -64,6 +64,19 @@ class CudaResidentNodes:
         self._divide_tuner = tuner_for("divide_nodes", partition.SHAPES)
         self._n_rounds = 0
         self._launches: dict[Hashable, Launch] = {}
+        gpu.expected |= {"resident": True, "categories": self._rules.has_categories}
+        gpu.compile(
+            *[self._search_program(fit.bins.tile_width)] * self._is_fused,
+            programs.gradients(problem.loss),
+            programs.round_ends(layout.bin_type),
+            programs.choose(layout.bin_type, self._rules.has_categories),
+            programs.divide(*fit.rows.variant, *self._divide_tuner.best),
+            fit.update.program,
+        )
+
+    def _search_program(self, width: int) -> programs.Program:
+        fit = self._fit
+        return programs.search(width, fit.problem.count_plane, fit.bins.layout.has_bundles)
 
     def _bound(self, bind: Callable[..., Launch], *variant: Any) -> Launch:
         key = bind.__name__, variant
@@ -109,10 +122,8 @@ class CudaResidentNodes:
         gpu, histograms, table, fit = self._gpu, self._histograms, self._table, self._fit
         layout, places = histograms.layout, histograms.places
         width = tile_width(gpu, layout.n_columns)
-        program = programs.search(
-            width, counted=fit.problem.count_plane, bundled=fit.bins.layout.has_bundles
-        )
-        kernel = gpu.kernel(program, "build_and_search", width // PANEL_FEATURES * PANEL_BYTES)
+        shared_bytes = width // PANEL_FEATURES * PANEL_BYTES
+        kernel = gpu.kernel(self._search_program(width), "build_and_search", shared_bytes)
         return kernel.bind(
             (gpu.properties.multiprocessors * shape.waves, 1),
             *(table.families, table.batch, self._is_whole, int(stores)),

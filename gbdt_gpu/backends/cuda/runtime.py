@@ -2,8 +2,10 @@
 
 import importlib
 import os
+from collections.abc import Callable
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from gbdt_gpu.backends.cuda.programs import Program
 __all__ = ["Gpu", "GpuError", "GpuMemoryError", "NoGpuError", "Scratch", "first_line", "open_gpu"]
 
 # The host fills one pinned piece while the device copies the last, and waits after a few.
-UPLOAD_PIECE_BYTES = 8 << 20
+UPLOAD_PIECE_BYTES = 4 << 20
 STAGED_BYTES = 64 << 20
 # Enough blocks of 256 threads to fill a multiprocessor.
 _BLOCKS_PER_MULTIPROCESSOR = 8
@@ -31,16 +33,36 @@ class GpuMemoryError(MemoryError):
 
 
 class Gpu:
-    def __init__(self, ordinal: int, device: Any) -> None:
+    def __init__(self, ordinal: int, device: Any, guard: "Guard | None" = None) -> None:
+        """`guard` is called before any kernel is first handed out, and may raise."""
+        self._guard = guard
+        # The traits of the programs that the work at hand will need, as far as they are known.
+        self.expected: dict[str, Any] = {}
         self.ordinal = ordinal
         self.device = device
         self.properties: Properties = device.properties
         self._kernels: dict[tuple[Program, str, int], Kernel] = {}
+        self._compiled: set[Program] = set()
         self._staged_bytes = 0
+        # By Forest or Tour, its copy on the device.
+        self.models: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
     def kernel(self, program: Program, name: str, shared_bytes: int = 0) -> Kernel:
         key = program, name, shared_bytes
-        return self._kernels.get(key) or self._kernels.setdefault(key, Kernel(self.device, *key))
+        if (kernel := self._kernels.get(key)) is None:
+            if self._guard:
+                self._guard(self, program, name)
+            kernel = self._kernels[key] = Kernel(self.device, *key)
+        return kernel
+
+    def compile(self, *programs: Program) -> None:
+        """Side by side, and not one by one as their kernels are asked for."""
+        if wanted := set(programs) - self._compiled:
+            self.device.compile(wanted)
+            self._compiled |= wanted
+
+    def kernels_launched(self) -> set[tuple[Program, str]]:
+        return {key[:2] for key, kernel in self._kernels.items() if kernel.has_run}
 
     def grid(self, blocks: int, lines: int = 1) -> tuple[int, int]:
         """For a kernel that loops over its work: `blocks` for each line, or as many as can run."""
@@ -113,6 +135,21 @@ class Gpu:
         return host
 
 
+Guard = Callable[[Gpu, Program, str], None]
+_guard: Guard | None = None
+
+
+def guard_kernels(guard: Guard) -> None:
+    """For every GPU that `open_gpu` gives."""
+    global _guard
+    _guard = guard
+
+
+def _ask_guard(gpu: Gpu, program: Program, kernel: str) -> None:
+    if _guard:
+        _guard(gpu, program, kernel)
+
+
 class Scratch:
     """Device memory that is reused, and replaced by a larger piece only if it has to be."""
 
@@ -162,7 +199,7 @@ def _open(kind: Any, ordinal: int) -> Gpu:
     if ordinal >= kind.count():
         raise NoGpuError(f"there is no GPU number {ordinal}: CUDA finds {kind.count()}")
     try:
-        return Gpu(ordinal, kind(ordinal))
+        return Gpu(ordinal, kind(ordinal), _ask_guard)
     except (ImportError, RuntimeError) as error:
         raise NoGpuError(f"GPU {ordinal} cannot be opened ({first_line(error)})") from error
 

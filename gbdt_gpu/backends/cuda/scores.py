@@ -13,10 +13,9 @@ from gbdt_gpu.backends.records import ROUTE, Problem
 
 class ScoreUpdate:
     def __init__(self, gpu: Gpu, bins: Bins, problem: Problem) -> None:
-        program = programs.scores(bins.columns.dtype, bool(bins.entries))
+        self._gpu, self._n_rows = gpu, bins.n_rows
+        self.program = programs.scores(bins.columns.dtype, bool(bins.entries))
         reserved = reserved_nodes(problem)
-        self._kernel = gpu.kernel(program, "update_scores")
-        self._grid = gpu.each(self._kernel, bins.n_rows)
         table = bins.tiles, bins.tile_width, bins.layout.n_columns, *bins.listed, bins.n_rows
         self._fixed = *table, problem.n_outputs
         self._routes = Scratch(gpu, reserved, ROUTE[bins.columns.dtype])
@@ -45,4 +44,6 @@ class ScoreUpdate:
     ) -> Launch:
         """Without `n_nodes`, all of `routes` are in use."""
         trees = routes, values, routes.size, n_nodes
-        return self._kernel.bind(self._grid, *trees, *self._fixed, scores, norms, counts)
+        kernel = self._gpu.kernel(self.program, "update_scores")
+        grid = self._gpu.each(kernel, self._n_rows)
+        return kernel.bind(grid, *trees, *self._fixed, scores, norms, counts)

@@ -154,7 +154,7 @@ class CudaVectors:
         """A matrix's columns, as lines of float64."""
         (n_rows, n_lines), out = source.shape, self.empty(source.shape[0] * source.shape[1])
         turned = replace(source, shape=(n_lines, n_rows), strides=source.strides[::-1])
-        gather(self._gpu, turned, (None, 0, n_lines), 0.0, out, n_rows)
+        gather(self._gpu, turned, slice(None), 0.0, out, (n_rows, 1))
         return out
 
     def _copy(self, array: DeviceArray) -> DeviceArray:

@@ -38,7 +38,7 @@ VIEWS = {
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("zero_weights", [False, True])
 def test_any_layout_gives_the_model_of_the_host_array(cuda, spec, view, zero_weights, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.foreign.PAGE_BYTES", 4000)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.pages.PAGE_BYTES", 4000)
     X = OnDevice(cuda, tables.features(60, 40).astype(np.float32), VIEWS[view])
     y, weight = tables.labels(X.host), 1.0 + np.arange(len(X.host)) % 3 - zero_weights
     model = cuda.train(X, OnDevice(cuda, y), OnDevice(cuda, weight), n_estimators=2, max_depth=2)
@@ -74,7 +74,7 @@ def test_only_the_sample_leaves_the_device_and_no_row_goes_up(emulated, monkeypa
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
 @pytest.mark.parametrize("zero_as_missing", [False, True])
 def test_declared_categories_in_a_device_array(cuda, spec, dtype, zero_as_missing, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.foreign.PAGE_BYTES", 4000)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.pages.PAGE_BYTES", 4000)
     host = np.random.default_rng(0).integers(0, [3, 9, 50, 9, 40], (200, 5)).astype(dtype)
     y, weight = tables.labels(host), np.arange(200) % 3
     if dtype is np.int64:

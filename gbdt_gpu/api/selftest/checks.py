@@ -1,0 +1,251 @@
+"""Small pieces of work that a GPU and NumPy must do alike. Each returns what is to be compared."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.running import fit
+from gbdt_gpu.backends.cuda import foreign, gradients
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, NONE, WIDE_BIN, Problem
+from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.backends.vectors import Formula, Runs
+from gbdt_gpu.data.encoding import encode
+from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest
+from gbdt_gpu.explain.shapley import shap_values
+from gbdt_gpu.explain.tour import plan_tour
+from gbdt_gpu.formulas import ranking
+from gbdt_gpu.formulas.elementary import exp
+from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
+from gbdt_gpu.formulas.losses import SQUARED_ERROR, Loss
+from gbdt_gpu.formulas.random import random_bits
+from gbdt_gpu.formulas.tracing import outline
+from gbdt_gpu.params import Params, parse_params
+
+_DOUBLE = np.dtype(np.float64)
+_CATEGORIES = [4, 5]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Which of its compiled forms a check is to run of each kernel. See `Program.traits`."""
+
+    value: np.dtype = _DOUBLE
+    source: np.dtype = _DOUBLE
+    bin_type: np.dtype = NARROW_BIN
+    loss: Loss = SQUARED_ERROR
+    criterion: Criterion = ENTROPY
+    formula: Formula | None = None
+    tile_width: int = 16
+    listed: bool = False
+    bundled: bool = False
+    counted: bool = False
+    categories: bool = False
+    # How a launch shape begins, if it is not the default.
+    shape: tuple[int, ...] = ()
+    # Whether the node table is on the device; and more parameters for a fit.
+    resident: bool = True
+    params: tuple[tuple[str, Any], ...] = ()
+
+
+def _uniform(*shape: int, seed: int = 0) -> np.ndarray:
+    return (random_bits(seed, np.arange(np.prod(shape))) >> 11).reshape(shape) / 2.0**53
+
+
+def _table(variant: Variant, n_rows: int) -> tuple[Any, np.ndarray]:
+    """Features with ties, missing values and a sentinel, and a signal to learn from them."""
+    X = _uniform(n_rows, 35 if variant.tile_width > 16 else 8)
+    signal = X[:, 0] + X[:, 1] * X[:, 2] + X[:, -1] + (X[:, 5] // 0.2 % 2) / 2
+    X[:, 4:-1] = np.floor(X[:, 4:-1] * 5)
+    X[:, 5] += 5 * (X[:, 3] > 0.5)
+    X[:, 1] = np.maximum(X[:, 1] - 0.3, 0)
+    X[::7, ::2], X[3, 3] = np.nan, -999
+    if variant.bundled:
+        X = np.hstack([X, X[:, 6:7] == np.arange(5)])
+        signal += X[:, -2] / 3
+    if not variant.listed:
+        return X.astype(variant.value), signal
+    from scipy.sparse import csr_array  # slow to import
+
+    rare = _uniform(n_rows, 12 * X.shape[1], seed=1)
+    rare = np.where(rare < 0.02, np.ceil(rare * 200), 0)
+    return csr_array(np.hstack([X, rare])), signal + rare[:, :4].sum(axis=1)
+
+
+def _max_bin(variant: Variant) -> int:
+    return 1000 if variant.bin_type == WIDE_BIN else 256
+
+
+def growth(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    """Two rounds. Plain ones have rows enough for blocks to share a node, and for some not to."""
+    is_plain = variant.resident and not (variant.params or variant.listed)
+    X, signal = _table(variant, n_rows=5000 if is_plain else 600)
+    objective = "poisson" if variant.loss.is_given else variant.loss.name
+    labels = {"logistic": signal > 1.5, "softmax": np.minimum(np.floor(signal), 2)}
+    params = {
+        "objective": objective,
+        "n_estimators": 2,
+        "learning_rate": 0.9,
+        # Trees without a limit on their depth cannot be queued.
+        **({"max_depth": 3} if variant.resident else {"max_depth": 0, "max_leaves": 6}),
+        "max_bin": _max_bin(variant),
+        "enable_bundle": variant.bundled,
+        "min_child_samples": len(signal) // 20 if variant.counted else 1,
+        "categorical_features": _CATEGORIES if variant.categories else None,
+        "max_cat_to_onehot": 5,
+        "monotone_constraints": {0: 1},
+        "reg_alpha": 0.1,
+        "verbose": 0,
+        "n_jobs": 1,
+    }
+    data = Dataset(X, labels.get(objective, signal), weight=0.5 + _uniform(len(signal), seed=2))
+    params |= dict(variant.params)
+    if not isinstance(backend, CudaBackend):
+        params["memory_limit"] = None  # its pages would go to disk
+    return list(fit(backend, parse_params(params), data).trees)
+
+
+def binning(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    outcome = []
+    X, signal = _table(Variant(value=variant.value, tile_width=32, bundled=True), n_rows=1100)
+    for weights in (None, 1 + signal):
+        data = Dataset(X[:, -12:] if weights is None else X[:, :6], signal, weights)
+        binned = data._binned(backend, Params(max_bin=_max_bin(variant), n_jobs=1))[1]
+        columns = tiled = binned.bins.columns
+        if isinstance(backend, CudaBackend):
+            columns = backend.gpu.download(columns).reshape(-1, len(X))
+            tiles = backend.gpu.download(binned.bins.tiles)
+            tiled = np.hstack(list(tiles.reshape(-1, len(X), binned.bins.tile_width))).T
+        outcome += [*binned.layout.arrays, columns, tiled[: len(columns)]]
+    return outcome
+
+
+def filling(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    values = _uniform(3)
+    if not isinstance(backend, CudaBackend):
+        return [values.repeat(1000)]
+    return [backend.gpu.download(gradients.filled(backend.gpu, values, 1000))]
+
+
+def gathering(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    """From a table stored by column, as another library might hand it over, to both layouts."""
+    X, rows = (_uniform(70, 40) * 100).astype(variant.source), np.arange(69, 0, -2)
+    if not isinstance(backend, CudaBackend):
+        return [X[rows].astype(variant.value).ravel(order) for order in ("C", "F")]
+    gpu, outcome = backend.gpu, []
+    array = foreign.ForeignArray(gpu.ordinal, gpu.upload(X.T), 0, X.shape, (1, len(X)))
+    for strides in ((X.shape[1], 1), (1, len(rows))):
+        out = gpu.empty(len(rows) * X.shape[1], variant.value)
+        foreign.gather(gpu, array, rows, 0.0, out, strides)
+        outcome.append(gpu.download(out))
+    return outcome
+
+
+def _model(variant: Variant) -> tuple[Ensemble, np.ndarray]:
+    X, signal = _table(Variant(value=variant.value), n_rows=400)
+    params = Params(n_estimators=5, max_depth=3, categorical_features=_CATEGORIES, verbose=0)
+    ensemble = fit(ReferenceBackend(), params, Dataset(X, signal))
+    return ensemble, encode(as_input(X), ensemble.encoding).read(slice(None)).astype(variant.value)  # type: ignore[union-attr]
+
+
+def prediction(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    """Several trees, which a small batch shares out among threads, and one."""
+    ensemble, X = _model(variant)
+    given: Any = X
+    if variant.listed:
+        from scipy.sparse import csr_array  # slow to import
+
+        given = csr_array(X)
+    forests = to_forest(ensemble), forest_of(ensemble.trees[:1], ensemble.base_scores)
+    return [backend.predict(as_input(given).table, forest, None) for forest in forests]
+
+
+def explanation(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    """Several trees, which a small batch divides among blocks, and one."""
+    ensemble, X = _model(variant)
+    table, sources = as_input(X[:150]).table, np.arange(X.shape[1])
+    tours = (plan_tour(ensemble.trees[:n], ensemble.base_scores, sources) for n in (5, 1))
+    return [shap_values(backend, table, tour, X.shape[1]) for tour in tours]
+
+
+def response(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    v = backend.vectors
+    return [v.get(v.respond(variant.loss, v.put(20 * _uniform(900) - 10), 3))]
+
+
+def applying(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    v, formula = backend.vectors, variant.formula or exp
+    results = v.apply(formula, *map(v.put, 2 * _uniform(outline(formula).n_arguments, 600)))
+    return list(map(v.get, results if isinstance(results, tuple) else [results]))
+
+
+def _runs(backend: Backend) -> Runs:
+    return Runs(backend.vectors.put(np.array([0, 1, 40, 300, 600])), longest=300)
+
+
+def indexing(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    v = backend.vectors
+    values, index, out = v.put(_uniform(600)), v.put(np.arange(600) * 7 % 600), v.empty(600)
+    v.scatter(values, index, out)
+    return [v.get(v.take(values, index)), v.get(out)]
+
+
+def sums(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    v = backend.vectors
+    values, groups = v.put(_uniform(600) - 0.3), v.put(np.arange(600) % 3)
+    in_order = v.running(values), v.run_sums(values, _runs(backend))
+    return [v.totals(values), v.totals(values, groups, 3), *map(v.get, in_order)]
+
+
+def sorting(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    v, runs = backend.vectors, _runs(backend)
+    order = v.order(v.put(np.floor(50 * _uniform(600))), runs)
+    return list(map(v.get, (order, *v.ties(v.put(np.arange(600) // 7), runs))))
+
+
+def quantiles(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    v = backend.vectors
+    values, weights = v.put(_uniform(600) - 0.5), v.put(1 + np.arange(600) % 5)
+    return [v.quantiles(values, weights, v.put(np.arange(600) % 3), 3, 0.4)]
+
+
+def pairs(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    v, formula = backend.vectors, variant.formula or ranking.lambda_derivatives
+    scores, discounts = v.put(np.linspace(3, 0, 600)), v.put(1 / np.arange(1, 601))
+    gains = v.put(np.floor(4 * _uniform(600)))
+    return list(map(v.get, v.pair_sums(formula, scores, gains, discounts, _runs(backend), 10)))
+
+
+def classic(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    """The root of a classic tree, with its rows counted."""
+    X = (random_bits(2, np.arange(900)) % 70).reshape(300, 3) - 1.0
+    labels, weights = X.sum(axis=1) // 70 % 3, 2 + X[:, 0]
+    data = Dataset(np.where(X < 3, np.nan, X).astype(variant.value), labels, weights)
+    n_classes, n_planes = (3, 2) if variant.criterion.of_classes else (0, 1)
+    problem = Problem(
+        loss=SQUARED_ERROR,
+        labels=labels,
+        weights=weights,
+        base_scores=np.zeros(1),
+        max_nodes=1,
+        n_slots=n_planes + 1,
+        count_plane=True,
+        criterion=variant.criterion,
+        n_classes=n_classes,
+    )
+    workspace = backend.workspace(data._binned(backend, Params(n_jobs=1))[1].bins, problem)
+    impurity = workspace.impurity()
+    if n_classes:
+        impurity.quantise_classes(backend.vectors.put(weights), 8.0)
+    else:
+        workspace.quantise_gradients(np.array([[8.0, 8.0]]))
+    families = np.zeros(n_planes + 1, FAMILY)
+    families["slot"] = families["plane"] = np.arange(n_planes + 1)
+    families[["sibling", "count_slot", "min_rows", "min_hessian"]] = NONE, n_planes, 20, 1
+    borders = np.array([0, n_planes])
+    found = impurity.examine(families, borders, np.arange(2), np.array([2]), False)
+    return [impurity.sum_rows(families), *found]

@@ -1,0 +1,103 @@
+"""Which check runs which variant of which kernel."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.api.selftest import checks
+from gbdt_gpu.api.selftest.checks import Variant
+from gbdt_gpu.backends.cuda.programs import Program
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
+from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX
+
+Work = Callable[[Backend, Variant], list[np.ndarray]]
+
+
+class Check(NamedTuple):
+    work: Work
+    variant: Variant
+
+
+def _params(**params: Any) -> dict[str, Any]:
+    return {"params": tuple(params.items())}
+
+
+_ON_DEVICE, _BY_HOST = {"resident": True}, {"resident": False}
+_TILED = {"bin_type": NARROW_BIN, "listed": False}
+# Pages of a limit that leaves room to pin them.
+_PAGED = _BY_HOST | _params(memory_limit=40_000)
+_GOSS = _params(sampling="goss", other_rate=0.3)
+_SYMMETRIC = _ON_DEVICE | _params(grow_policy="symmetric")
+_CHOSEN_FEATURES = _params(
+    colsample_bylevel=0.9, colsample_bynode=0.8, interaction_constraints=((0, 1, 2), (0, 3, 5, 7))
+)
+
+# By kernel, or else by file: the work, and what it takes for that work to launch the kernel.
+_CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
+    "fill_lines": (checks.filling, {}),
+    "gather.cu": (checks.gathering, {}),
+    "edges.cu": (checks.binning, {}),
+    "binning.cu": (checks.binning, {}),
+    "compute_gradients": (checks.growth, {}),
+    "gradients.cu": (checks.response, {}),
+    "scores.cu": (checks.growth, {}),
+    "round.cu": (checks.growth, _ON_DEVICE),
+    "divide.cu": (checks.growth, _ON_DEVICE),
+    "search.cu": (checks.growth, _ON_DEVICE | _TILED),
+    "choose.cu": (checks.growth, _ON_DEVICE),
+    "features.cu": (checks.growth, _ON_DEVICE | _CHOSEN_FEATURES),
+    "symmetric.cu": (checks.growth, _SYMMETRIC),
+    "choose_digit": (checks.growth, _ON_DEVICE | _GOSS),
+    "sampling.cu": (checks.growth, _GOSS),
+    "packing.cu": (checks.growth, {"listed": True}),
+    "partition.cu": (checks.growth, _BY_HOST),
+    "clear_histograms": (checks.growth, _BY_HOST),
+    "histogram.cu": (checks.growth, _BY_HOST | _TILED),
+    "wide_histogram.cu": (checks.growth, {"bin_type": WIDE_BIN}),
+    "listed_histogram.cu": (checks.growth, {"listed": True}),
+    "restore_listed": (checks.growth, {"listed": True}),
+    "restore_bundles": (checks.growth, _BY_HOST | {"bundled": True}),
+    "split.cu": (checks.growth, _BY_HOST | {"counted": True}),
+    "levels.cu": (checks.growth, _BY_HOST | {"categories": True}),
+    "count_rows": (checks.growth, _PAGED | _TILED),
+    "predict_page": (checks.prediction, {"listed": False}),
+    "predict_entries": (checks.prediction, {"listed": True}),
+    "shapley.cu": (checks.explanation, {}),
+    "apply.cu": (checks.applying, {}),
+    "indexing.cu": (checks.indexing, {}),
+    "sums.cu": (checks.sums, {}),
+    "sorting.cu": (checks.sorting, {}),
+    "quantiles.cu": (checks.quantiles, {}),
+    "pairs.cu": (checks.pairs, {}),
+    "quantise_classes": (checks.classic, {"criterion": Variant().criterion}),
+    "classes.cu": (checks.classic, {}),
+    "impurity.cu": (checks.classic, {}),
+}
+
+
+def check_for(program: Program, kernel: str, expected: Mapping[str, Any]) -> Check:
+    """Other kernels take the variants that are `expected`, which the work at hand needs anyway."""
+    work, needs = _CHECKS.get(kernel) or _CHECKS[program.name]
+    return Check(work, Variant(**{**expected, **needs, **program.traits}))
+
+
+def of_every_kernel() -> list[Check]:
+    """Between them they launch every kernel, with both types of value and of bin."""
+    plain, single = Variant(), Variant(value=np.dtype(np.float32), source=np.dtype(np.float32))
+    fits = [
+        replace(single, loss=LOGISTIC, tile_width=32, bundled=True),
+        replace(plain, loss=SOFTMAX, categories=True, counted=True, **_GOSS),
+        replace(plain, bin_type=WIDE_BIN, categories=True, counted=True, **_SYMMETRIC),
+        replace(plain, listed=True, bundled=True, **_CHOSEN_FEATURES),
+        replace(plain, **_PAGED),
+    ]
+    others = dict.fromkeys(work for work, _ in _CHECKS.values() if work is not checks.growth)
+    return [
+        *(Check(work, plain) for work in others),
+        *(Check(checks.growth, variant) for variant in fits),
+        Check(checks.binning, single),
+        Check(checks.prediction, replace(single, listed=True)),
+    ]

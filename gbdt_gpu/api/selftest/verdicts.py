@@ -1,0 +1,131 @@
+"""Run checks, and remember which kernels have passed on each model of card, driver and build."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.api.gpu_failures import SelfTestError
+from gbdt_gpu.api.selftest.choosing import Check, check_for, of_every_kernel
+from gbdt_gpu.backends.cuda import driver, programs
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.cuda.programs import Program
+from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.cuda.tuning import Trial, Work
+from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
+from gbdt_gpu.growth.compiling import interpreted
+
+PASSED = "passed"
+_FAILED = "failed: "
+# The names of two verdicts on a whole card. Any other is that of one variant of a kernel.
+_WRONG, _ALL = "wrong", "all"
+
+_testing = threading.RLock()
+# By the GPU's identity and the verdict's name: those that this process has reached or read.
+_known: dict[tuple[str, str], str] = {}
+
+
+@cache
+def _build() -> str:
+    return source_digest(Path(__file__).parents[2], programs.KERNELS)
+
+
+def _path(gpu: Gpu, name: str) -> Path:
+    key = digest([gpu.properties.identity, driver.release(), _build()])
+    return cache_directory() / "verdicts" / key / name
+
+
+def _recall(gpu: Gpu, name: str) -> str | None:
+    key = gpu.properties.identity, name
+    if key not in _known:
+        _known[key] = ""
+        with suppress(OSError, UnicodeError):
+            _known[key] = _path(gpu, name).read_text("utf-8")
+    verdict = _known[key]
+    return verdict if verdict == PASSED or verdict.startswith(_FAILED) else None
+
+
+def _remember(gpu: Gpu, name: str, verdict: str) -> None:
+    _known[gpu.properties.identity, name] = verdict
+    with suppress(OSError):
+        path = _path(gpu, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(verdict.encode())
+
+
+def _name(program: Program, kernel: str) -> str:
+    return f"{kernel}-{digest([program.name, program.definitions])}"
+
+
+def _are_equal(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+    return len(found) == len(expected) and all(
+        np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
+        for one, other in zip(found, expected, strict=True)
+    )
+
+
+def _run(gpu: Gpu, check: Check) -> str:
+    """PASSED, or a sentence that begins "failed". The kernels that pass are trusted from now on."""
+
+    def in_the_wanted_shape(gpu: Gpu, work: Work, name: str, shapes: Sequence[Any]) -> Trial[Any]:
+        wanted = check.variant.shape
+        return Trial(gpu, work, name, [max(shapes, key=lambda s: s[: len(wanted)] == wanted)])
+
+    untrusted = Gpu(gpu.ordinal, gpu.device)
+    try:
+        # So few nodes are not worth loading Numba for.
+        with interpreted(), np.errstate(all="ignore"):
+            found = check.work(CudaBackend(untrusted, tuner=in_the_wanted_shape), check.variant)
+            expected = check.work(ReferenceBackend(), check.variant)
+    except Exception as error:
+        # This may pass later, as when another program holds the memory, so it is not remembered.
+        return f"{_FAILED}{type(error).__name__}: {error}"
+    if not _are_equal(found, expected):
+        verdict = f"{_FAILED}the results of its {check.work.__name__} check differ from NumPy's"
+        _remember(gpu, _WRONG, verdict)
+        return verdict
+    for program, kernel in untrusted.kernels_launched():
+        if _recall(gpu, _name(program, kernel)) != PASSED:
+            _remember(gpu, _name(program, kernel), PASSED)
+    return PASSED
+
+
+def _refuse(gpu: Gpu, verdict: str) -> SelfTestError:
+    return SelfTestError(f"the self-test of cuda:{gpu.ordinal} ({gpu.properties.name}) {verdict}")
+
+
+def require_kernel(gpu: Gpu, program: Program, kernel: str) -> None:
+    """Raise a SelfTestError unless this variant of the kernel has passed, or now does."""
+    with _testing:
+        if _recall(gpu, name := _name(program, kernel)) == PASSED:
+            return
+        if (verdict := _run(gpu, check_for(program, kernel, gpu.expected))) != PASSED:
+            raise _refuse(gpu, verdict)
+        if _recall(gpu, name) != PASSED:
+            raise _refuse(gpu, f"{_FAILED}its check did not launch {kernel}")
+
+
+def run_self_test(gpu: Gpu) -> str:
+    """Check every kernel afresh: PASSED, or a sentence that begins "failed"."""
+    with _testing:
+        for check in of_every_kernel():
+            if (verdict := _run(gpu, check)) != PASSED:
+                return verdict
+        _remember(gpu, _WRONG, "")
+        _remember(gpu, _ALL, PASSED)
+    return PASSED
+
+
+def require_card(gpu: Gpu, every_kernel: bool) -> None:
+    """Raise a SelfTestError if it has ever computed wrongly, or cannot run a kernel."""
+    if verdict := _recall(gpu, _WRONG):
+        raise _refuse(gpu, verdict)
+    if every_kernel and not _recall(gpu, _ALL) and (verdict := run_self_test(gpu)) != PASSED:
+        raise _refuse(gpu, verdict)
+    gpu.kernel(programs.plain("fill"), "fill_lines")

@@ -1,0 +1,76 @@
+"""Launches kernels/edges.cu."""
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.cuda.pages import Cells, copy_cells
+from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.protocol import SampleCuts, Table
+from gbdt_gpu.backends.records import NARROW_BIN
+
+# Features are sorted in groups, whose working arrays are freed before the table is binned. Those
+# take no more than the least that binning will, and at most this.
+MOST_WORK_BYTES = 512 << 20
+_LEAST_WORK_BYTES = 8 << 20
+_WORD_BITS = 32
+
+
+def _group_size(gpu: Gpu, table: Table, feature_bytes: int, room: float) -> int:
+    n_rows, n_features = table.shape
+    most = min(_LEAST_WORK_BYTES + n_rows * n_features, MOST_WORK_BYTES, room, gpu.free_bytes() / 2)
+    return min(n_features, max(1, int(most // feature_bytes)))
+
+
+def cut_sample(
+    gpu: Gpu,
+    table: Table,
+    rows: slice | np.ndarray,
+    weights: np.ndarray | None,
+    limits: np.ndarray,
+    room: float,
+    threads: int,
+) -> SampleCuts:
+    n_features, program = table.shape[1], programs.edges(table.dtype)
+    gpu.expected["value"] = table.dtype
+    gpu.compile(
+        program,
+        programs.gather(table.dtype, table.dtype),
+        programs.binning(table.dtype, NARROW_BIN),
+    )
+    sort, cut = gpu.kernel(program, "sort_sample"), gpu.kernel(program, "cut_sample")
+    n_rows = len(range(table.shape[0])[rows] if isinstance(rows, slice) else rows)
+    n_words, line_length = -(-n_rows // _WORD_BITS), min(int(limits.max()), n_rows)
+    filled_bits = gpu.empty(n_features * n_words, np.uint32)
+    # Three counts for each feature, and then its line of numbers.
+    report = gpu.zero(gpu.empty(n_features * (3 + line_length), np.int64))
+    counts, numbers = report[: 3 * n_features], report[3 * n_features :].view(np.float64)
+    bin_limits = gpu.upload(limits.astype(np.int64))
+    row_weights = None if weights is None else gpu.upload(weights.astype(np.uint32))
+
+    value_bytes = 2 * table.dtype.itemsize + 8 + 8 * (weights is not None)
+    size = _group_size(gpu, table, n_rows * value_bytes, room)
+    values, spare = (gpu.empty(size * n_rows, table.dtype) for _ in range(2))
+    running = gpu.empty(size * n_rows, np.int64)
+    sorted_weights, spare_weights = (
+        None if weights is None else gpu.empty(size * n_rows, np.uint32) for _ in range(2)
+    )
+    for first in range(0, n_features, size):
+        features = slice(first, min(first + size, n_features))
+        copy_cells(gpu, table, Cells(rows, features, by_column=True), values, threads)
+        grid, bits = (features.stop - first, 1), filled_bits[first * n_words :]
+        blank = float(table.blank)
+        sort(grid, n_rows, blank, row_weights, values, spare, sorted_weights, spare_weights, bits)
+        results = line_length, numbers[first * line_length :], counts[3 * first :]
+        cut(
+            grid, n_rows, values, sorted_weights, bits, bin_limits[first:], spare, running, *results
+        )
+
+    def filled_rows(feature: int) -> np.ndarray:
+        words = gpu.download(filled_bits.part(feature * n_words, n_words))
+        return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little").view(bool))
+
+    host = gpu.download(report)
+    filled, n_distinct, n_numbers = host[: 3 * n_features].reshape(-1, 3).T
+    lines = host[3 * n_features :].view(np.float64).reshape(n_features, line_length)
+    in_use = np.arange(line_length) < n_numbers[:, None]
+    return SampleCuts(filled, n_distinct, n_numbers, lines[in_use], filled_rows)
