@@ -27,8 +27,9 @@ lint: .venv/with-$(TEST_EXTRAS)
 bench: .venv/with-$(TEST_EXTRAS),bench
 	$(BIN)/python -m bench $(FLAGS)
 
+# Beside another commit than the last release: make gpu-budget FLAGS='--beside COMMIT'
 gpu-budget: .venv/with-$(TEST_EXTRAS)
-	$(BIN)/python -m bench.budget
+	$(BIN)/python -m bench.budget $(FLAGS)
 
 docs: .venv/with-$(TEST_EXTRAS)
 	$(BIN)/python -m docs.parameters > docs/parameters.md

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cuda import compiler, histogram, partition, programs
+from gbdt_gpu.backends.cuda.binning import PANEL_BYTES
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.cuda.records import SCALARS
 from gbdt_gpu.backends.protocol import float_type
@@ -102,22 +103,25 @@ def loops(program: Program, kernel: str, architecture: int = 90) -> list[list[st
     return sorted(found, key=len)
 
 
-def histogram_loop(program: Program) -> tuple[float, bool]:
+def histogram_loop(program: Program, kernel: str) -> tuple[float, bool]:
     """Instructions for each cell in the inner loop, and whether any loop has a CAS."""
-    every = loops(program, "build_histograms")
+    every = loops(program, kernel)
     inner = next(loop for loop in every if any(each.startswith("ATOMS") for each in loop))
     cells = sum(each.startswith("ATOMS") for each in inner) / _ATOMICS_PER_CELL
     return len(inner) / cells, any(".CAS" in each for loop in every for each in loop)
 
 
-def scan_loop(program: Program) -> int:
+def scan_loop(program: Program, kernel: str) -> int:
     """Instructions in the loop over a feature's bins, its untaken branches included."""
     marks = {"SHFL.UP", "DMUL"}
     return next(
-        len(loop)
-        for loop in loops(program, "scan_features")
-        if marks <= {each.split()[0] for each in loop}
+        len(loop) for loop in loops(program, kernel) if marks <= {each.split()[0] for each in loop}
     )
+
+
+def usual_dynamic_bytes(program: Program) -> int:
+    """Of the kernels that a plain fit does not launch, those that build histograms have a panel."""
+    return PANEL_BYTES * (program.name in ("histogram.cu", "wide_histogram.cu"))
 
 
 def resources(log: str) -> dict[str, tuple[int, int]]:

@@ -1,44 +1,37 @@
-"""The real host code on a device that does nothing: for its own time, and for full-size grids."""
+"""The real host code on a device that does nothing, for the grids of full sizes."""
 
-import time
-from collections.abc import Iterable
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
-from bench.budget.rounds import DEPTH, Rounds, Work
-from gbdt_gpu.backends.cuda import binning, histogram, partition, tuning
+from bench.budget.rounds import DEPTH, Work
+from gbdt_gpu.backends.cuda import binning, partition, tuning
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.memory import Properties
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, ROUTE, Problem
+from gbdt_gpu.backends.records import NARROW_BIN, RULE, Penalties, Problem
+from gbdt_gpu.backends.resident import LeafStep, ResidentPlan
 from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX
 
 MULTIPROCESSORS = 132
-# The rows that kernels/histogram.cu adds to each item of its work list.
-FLUSH_COST = 1024
+# The rows that kernels/histogram.cu and search.cu add to each item of their work lists.
+FLUSH_COST, SCAN_COST = 1024, 4096
 
 
 class DryDevice:
-    """It answers downloads from a list, or else with zeros."""
-
-    def __init__(self, downloads: Iterable[bytes] = (), shared_bytes: int = 227 << 10) -> None:
+    def __init__(self, shared_bytes: int = 227 << 10) -> None:
         self.properties = Properties("dry", 90, MULTIPROCESSORS, shared_bytes, "dry")
         self.loaded: dict[tuple[Program, str], int] = {}
         self.grids: dict[str, tuple[int, int]] = {}
-        self._downloads = iter(downloads)
 
     def free_bytes(self) -> int:
         return 80 << 30
 
     def allocate(self, nbytes: int) -> tuple[int, None]:
         return 0, None
-
-    def download(self, target: np.ndarray, source: Any) -> None:
-        target.view(np.uint8)[:] = np.frombuffer(next(self._downloads, b"\0"), np.uint8)
 
     def load(self, program: Program, kernel: str, shared_bytes: int) -> str:
         self.loaded[program, kernel] = shared_bytes
@@ -56,12 +49,6 @@ class DryDevice:
     zero = upload = wait = compile = _nothing
 
 
-def host_seconds(rounds: Rounds, downloads: list[bytes], repeats: int = 60) -> float:
-    """The least time of a round whose device answers at once, as the emulator did."""
-    runs = (rounds.run(DryDevice(downloads), time.perf_counter) for _ in range(repeats))
-    return min(after - before for before, after, _ in runs)
-
-
 def busy_blocks(rows: np.ndarray, overhead: int, blocks: int) -> int:
     """The blocks to which kernels/work_list.cuh gives some of these items' rows."""
     ends = np.cumsum(rows + overhead)
@@ -76,7 +63,7 @@ def busy_blocks(rows: np.ndarray, overhead: int, blocks: int) -> int:
     )
 
 
-def _workspace(device: DryDevice, work: Work) -> Any:
+def _node_table(device: DryDevice, work: Work) -> Any:
     gpu, every = Gpu(0, device), np.arange(work.places + 1)
     first_place = np.append(np.arange(work.columns), work.places)
     offsets, unread = every * work.cells // work.places, np.empty(work.cells)
@@ -88,32 +75,36 @@ def _workspace(device: DryDevice, work: Work) -> Any:
     bins = binning.Bins(layout, work.rows, width, places, tiles, columns)
     nodes = work.outputs << DEPTH
     loss, labels = SOFTMAX if work.outputs > 1 else LOGISTIC, np.zeros(work.rows)
-    return CudaBackend(gpu).workspace(
-        bins, Problem(loss, labels, None, np.zeros(work.outputs), 2 * nodes, nodes, False)
+    problem = Problem(loss, labels, None, np.zeros(work.outputs), 2 * nodes, nodes, False)
+    plan = ResidentPlan(
+        penalties=Penalties(1, 0, 0, 1, 1, 10),
+        headroom=0,
+        rules=np.zeros(work.places, RULE),
+        feature_choice=None,
+        max_nodes=2 * nodes,
+        max_divisions=nodes,
+        max_searched=nodes,
+        shares_splits=False,
     )
+    return CudaBackend(gpu).workspace(bins, problem).resident_nodes(plan)
 
 
 def blocks_with_work(work: Work, level: int, device: DryDevice | None = None) -> dict[str, int]:
     """In each launch at one level of even trees, with the default launch shapes."""
     device = device or DryDevice()
     with mock.patch.object(tuning, "LARGE", np.inf):
-        space, count = _workspace(device, work), work.outputs << max(0, level - 1)
-    device.grids.clear()
-    families = np.zeros(count, FAMILY)
-    space.measure_gradients()
-    space.quantise_gradients(np.ones((work.outputs, 2)))
-    space.partition(np.zeros(count, ROUTE[NARROW_BIN]))
-    space.build_histograms(families)
-    space.find_splits(families)
-    space.add_to_scores(np.zeros(1, ROUTE[NARROW_BIN]), np.zeros(1))
+        table, count = _node_table(device, work), work.outputs << max(0, level - 1)
+    table.plant_roots()
+    table.divide_nodes()
+    table.build_and_scan(count, is_roots=level == 0, stores=True)
+    table.choose_splits(count)
+    table.add_leaves(LeafStep(1.0, 1.0, 1.0))
     found = {kernel: grid[0] * grid[1] for kernel, grid in device.grids.items()}
-    width = binning.tile_width(Gpu(0, device), work.columns)
-    panels = histogram.shapes(width, device.properties.shared_bytes)[0].panels
-    tiles = -(-work.columns // (panels * binning.PANEL_FEATURES))
+    tiles = -(-work.columns // binning.tile_width(Gpu(0, device), work.columns))
     chunk = np.prod(partition.SHAPES[0])
     for kernel, items, overhead in (
-        ("build_histograms", np.full(count * tiles, work.rows >> level), FLUSH_COST),
-        ("partition_rows", np.full(count, work.rows >> max(0, level - 1)), int(chunk)),
+        ("build_and_search", np.full(count * tiles, work.rows >> level), SCAN_COST),
+        ("divide_nodes", np.full(count, work.rows >> max(0, level - 1)), int(chunk)),
     ):
         found[kernel] = busy_blocks(items, overhead, found[kernel])
     return found

@@ -1,9 +1,10 @@
-"""An estimate of a round's time on an H100, from counts. No GPU has confirmed it."""
+"""An estimate of a fit's time on an H100, from counts. No GPU has confirmed it."""
 
 from typing import NamedTuple
 
 from bench.budget.dry import MULTIPROCESSORS
-from bench.budget.rounds import FLUSH, Work
+from bench.budget.rounds import STORES, Work
+from gbdt_gpu.data.sample import SAMPLE_ROWS
 
 # NVIDIA's figures for the SXM card: memory bandwidth, and a clock below its boost.
 BYTES_PER_SECOND = 3.35e12
@@ -12,6 +13,10 @@ _SCHEDULERS = 4
 # Assumed.
 _CYCLES_PER_ATOMIC = 2
 _CALL_SECONDS, _SYNC_SECONDS = 5e-6, 10e-6
+_UPLOAD_BYTES_PER_SECOND = 20e9
+_SECONDS_TO_CUT_A_FEATURE = 10e-3  # by one block, which mostly waits for memory
+_CYCLES_TO_BIN_A_VALUE = 40
+_VALUE_BYTES = 4
 
 
 class Costs(NamedTuple):
@@ -19,29 +24,38 @@ class Costs(NamedTuple):
     waste: dict[str, float]
     histogram_instructions: float
     scan_instructions: int
-    device_calls: int
-    syncs: int
+    device_calls: float
+    syncs: float
+    # Python and CuPy.
     host_seconds: float
 
 
 def terms(work: Work, costs: Costs, tile_width: int) -> dict[str, float]:
-    """Seconds for each part. A kernel takes its slowest of memory, instructions and atomics."""
+    """A round's seconds. A kernel takes its slowest of memory, instructions and atomics."""
     needed = work.needed_bytes()
     seconds = {name: needed[name] * waste / BYTES_PER_SECOND for name, waste in costs.waste.items()}
     added = work.rows * work.built * -(-work.columns // tile_width) * tile_width
     cycles = max(costs.histogram_instructions / _SCHEDULERS, 4 * _CYCLES_PER_ATOMIC)
     scanned = (work.outputs + 2 * work.pairs) * work.cells * costs.scan_instructions / _SCHEDULERS
-    histograms = max(seconds.pop("build_histograms"), added * cycles / _LANE_CYCLES)
-    # A flush reads each sector that it changes, and a large table's nodes fill all their cells.
-    histograms += 2 * max(seconds.pop(FLUSH), needed[FLUSH] / BYTES_PER_SECOND)
-    search = max(seconds.pop("scan_features"), scanned / _LANE_CYCLES) + seconds.pop("pick_splits")
+    # A large table's nodes fill all their cells, whatever a small one's do.
+    stores = max(seconds.pop(STORES), needed[STORES] / BYTES_PER_SECOND)
     return {
-        "Histograms": histograms
-        + seconds.pop("clear_histograms")
-        + seconds.pop("restore_bundles", 0),
-        "Search": search,
-        "Partition": seconds.pop("partition_rows"),
+        "Histograms": max(seconds.pop("build_and_search"), added * cycles / _LANE_CYCLES) + stores,
+        "Search": scanned / _LANE_CYCLES + seconds.pop("choose_splits"),
+        "Partition": seconds.pop("divide_nodes"),
         "Gradients and scores": sum(seconds.values()),
-        "Calls and syncs": costs.device_calls * _CALL_SECONDS + costs.syncs * _SYNC_SECONDS,
-        "Host Python": costs.host_seconds,
+        "The driver's calls and syncs": costs.device_calls * _CALL_SECONDS
+        + costs.syncs * _SYNC_SECONDS,
+        "Python and CuPy": costs.host_seconds,
+    }
+
+
+def set_up_terms(work: Work, host_seconds: float) -> dict[str, float]:
+    """The seconds from a float32 array on the host to the first round."""
+    uploaded_rows = work.rows + min(work.rows, SAMPLE_ROWS)
+    return {
+        "Upload": uploaded_rows * work.places * _VALUE_BYTES / _UPLOAD_BYTES_PER_SECOND,
+        "Bin edges": -(-work.places // MULTIPROCESSORS) * _SECONDS_TO_CUT_A_FEATURE,
+        "Binning": work.rows * work.places * _CYCLES_TO_BIN_A_VALUE / _LANE_CYCLES,
+        "Python and CuPy": host_seconds,
     }

@@ -13,15 +13,15 @@ from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import NONE, SPLIT
+from gbdt_gpu.backends.records import GROWING_NODE, NONE, SPLIT
 from gbdt_gpu.boosting.callbacks import as_callbacks
 from gbdt_gpu.params import parse_params
 from tests.emulator.device import EmulatedDevice
 
 DEPTH = 8
-# Counted apart from that kernel's reads, since it does not grow with the rows.
-FLUSH = "build_histograms, its flushes"
-_CELL, _ROW_NUMBER, _PAIR, _SCORE = 16, 4, 8, 8
+# Counted apart from that kernel's reads, since they do not grow with the rows.
+STORES = "build_and_search, its stores"
+_CELL, _ROW_NUMBER, _PAIR, _SCORE, _SECTOR = 16, 4, 8, 8, 32
 
 
 @dataclass(frozen=True)
@@ -33,28 +33,27 @@ class Work:
     columns: int
     places: int
     cells: int
-    bundled_cells: int
     pairs: int  # of siblings that are searched
+    last_pairs: int  # those of them at the last level, whose histograms are not stored
     built: float
     divided: float
+    # 1; or up to 2, in a round whose gradients need another scale than the last round's.
+    gradient_passes: float = 1.0
 
     def needed_bytes(self) -> dict[str, float]:
         """What each kernel must read and write, were memory reached byte by byte."""
         rows, outputs = self.rows, self.outputs
-        families, nodes = outputs + self.pairs, outputs + 2 * self.pairs
-        norms = 2 * _SCORE * (outputs > 1)
-        gradients = rows * (_SCORE * (outputs + 1) + norms)
+        nodes, norms = outputs + 2 * self.pairs, 2 * _SCORE * (outputs > 1)
+        gradients = _SCORE * (outputs + 1) + norms + outputs * (_PAIR + _ROW_NUMBER)
         return {
-            "measure_gradients": gradients,
-            "quantise_gradients": gradients + rows * outputs * (_PAIR + _ROW_NUMBER),
-            "clear_histograms": families * self.cells * _CELL,
-            "build_histograms": rows * self.built * (_ROW_NUMBER + _PAIR + self.columns),
-            FLUSH: families * self.cells * _CELL,
-            "restore_bundles": families * self.bundled_cells * _CELL * 4 / 3,
-            "scan_features": (nodes + self.pairs) * self.cells * _CELL
+            "compute_gradients": rows * gradients * self.gradient_passes,
+            "build_and_search": rows * self.built * (_ROW_NUMBER + _PAIR + self.columns)
+            + self.pairs * self.cells * _CELL,
+            STORES: (nodes - 2 * self.last_pairs) * self.cells * _CELL
             + nodes * self.places * SPLIT.itemsize,
-            "pick_splits": nodes * (self.places * (_SCORE + 4) + 2 * SPLIT.itemsize),
-            "partition_rows": rows * self.divided * (2 * _ROW_NUMBER + 1),
+            "choose_splits": nodes * (self.places * (_SCORE + 4) + 2 * GROWING_NODE.itemsize),
+            "divide_nodes": rows * self.divided * (2 * _ROW_NUMBER + 1)
+            + 2 * nodes * GROWING_NODE.itemsize,
             "update_scores": rows
             * (min(self.columns, DEPTH * outputs) + 2 * _SCORE * outputs + norms),
         }
@@ -65,12 +64,14 @@ class Work:
             name: round(getattr(self, name) * times_as_wide)
             for name in ("columns", "places", "cells")
         }
-        return replace(self, rows=rows, pairs=self.outputs * (2 ** (DEPTH - 1) - 1), **wider)  # type: ignore[arg-type]
+        last_pairs = self.outputs * 2 ** (DEPTH - 2)
+        pairs = 2 * last_pairs - self.outputs
+        return replace(self, rows=rows, pairs=pairs, last_pairs=last_pairs, **wider)
 
 
 def _work(layout: BinLayout, trees: tuple[np.ndarray, ...]) -> Work:
     n_rows = int(trees[0]["rows"][0])
-    built, divided, pairs = len(trees) * n_rows, 0, 0
+    built, divided, pairs, last_pairs = len(trees) * n_rows, 0, 0, 0
     for tree in trees:
         level = np.zeros(1, np.int64)
         for _ in range(DEPTH - 1):
@@ -80,43 +81,9 @@ def _work(layout: BinLayout, trees: tuple[np.ndarray, ...]) -> Work:
             built += int(rows.min(axis=1).sum())
             divided += int(rows.sum())
             pairs += len(rows)
-    bundled_cells = int(layout.sizes[layout.bundled].sum())
-    sizes = layout.n_columns, layout.n_places, layout.n_cells, bundled_cells
-    return Work(n_rows, len(trees), *sizes, pairs, built / n_rows, divided / n_rows)
-
-
-class Rounds:
-    """Two rounds of depth 8 on a generated table. The second is the one that counts."""
-
-    def __init__(self, shape: Shape, constant: bool = False) -> None:
-        X, y, _, _ = generate(shape)
-        self._data = Dataset(X * (not constant), y)
-        chosen = our_params(Settings(rounds=2, classes=shape.classes)) | {
-            "enable_bundle": not constant
-        }
-        self._params = parse_params(chosen)
-
-    def run(self, device: Any, probe: Any) -> tuple[Any, Any, Work]:
-        """What `probe` gives before the second round and after it, and that round's size."""
-        backend, probes = CudaBackend(Gpu(0, device)), []
-        self._data._cached = None
-        ensemble = fit(
-            backend, self._params, self._data, None, as_callbacks(lambda _: probes.append(probe()))
-        )
-        layout = self._data._binned(backend, self._params)[1].layout
-        return probes[0], probes[1], _work(layout, ensemble.trees[len(ensemble.base_scores) :])
-
-
-class Recorder(EmulatedDevice):  # type: ignore[misc]
-    """The card with an H100's shared memory. It keeps what it sends to the host."""
-
-    def __init__(self) -> None:
-        super().__init__(1)
-        self.downloads: list[bytes] = []
-
-    def download(self, target: np.ndarray, source: Any) -> None:
-        super().download(target, source)
-        self.downloads.append(target.tobytes())
+        last_pairs += len(rows)
+    sizes = layout.n_columns, layout.n_places, layout.n_cells
+    return Work(n_rows, len(trees), *sizes, pairs, last_pairs, built / n_rows, divided / n_rows)
 
 
 def waste(counts: Counter[Any], work: Work) -> dict[str, float]:
@@ -125,30 +92,24 @@ def waste(counts: Counter[Any], work: Work) -> dict[str, float]:
     sectors = {
         name: counts[name, "sectors read"] + counts[name, "sectors changed"] for name in needs
     }
-    sectors[FLUSH] = counts["build_histograms", "sectors changed"]
-    sectors["build_histograms"] -= sectors[FLUSH]
-    return {name: 32 * sectors[name] / need for name, need in needs.items() if need}
+    sectors[STORES] = counts["build_and_search", "sectors changed"]
+    sectors["build_and_search"] -= sectors[STORES]
+    return {name: _SECTOR * sectors[name] / need for name, need in needs.items() if need}
 
 
-def count_leafwise(shape: Shape, least_rows: int, rounds: int = 4) -> Counter[Any]:
-    """All rounds of 255 leaves but the first. A batch is the roots, or a partition."""
-    params = our_params(Settings(rounds, 255, shape.classes)) | {"min_child_samples": least_rows}
-    device, probes = EmulatedDevice(1), []
-    backend, data = CudaBackend(Gpu(0, device)), Dataset(*generate(shape)[:2])
-    fit(
-        backend,
-        parse_params(params),
-        data,
-        None,
-        as_callbacks(lambda _: probes.append(device.counts.copy())),
+def count_round(shape: Shape, constant: bool = False) -> tuple[Counter[Any], Work]:
+    """The second round of depth 8 on a generated table, with an H100's shared memory."""
+    X, y, _, _ = generate(shape)
+    settings = Settings(rounds=2, classes=shape.classes)
+    params = parse_params(our_params(settings) | {"enable_bundle": not constant})
+    device, data, probes = EmulatedDevice(1), Dataset(X * (not constant), y), []
+    backend = CudaBackend(Gpu(0, device))
+    probe = as_callbacks(lambda _: probes.append(device.counts.copy()))
+    ensemble = fit(backend, params, data, None, probe)
+    counts = probes[1] - probes[0]
+    work = _work(
+        data._binned(backend, params)[1].layout, ensemble.trees[len(ensemble.base_scores) :]
     )
-    counts: Counter[Any] = probes[-1] - probes[0]
-    counts["round"] = rounds - 1
-    counts["batch"] = counts["round"] + counts["partition_rows"]
-    return counts
-
-
-def count_round(rounds: Rounds) -> tuple[Counter[Any], Work, list[bytes]]:
-    device = Recorder()
-    before, after, work = rounds.run(device, device.counts.copy)
-    return after - before, work, device.downloads
+    stored = _SECTOR * counts["compute_gradients", "sectors changed"]
+    passes = round(stored / (work.rows * (_PAIR + _ROW_NUMBER))) / work.outputs
+    return counts, replace(work, gradient_passes=passes)

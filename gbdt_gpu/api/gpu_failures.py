@@ -24,9 +24,11 @@ class SelfTestError(NoGpuError):
 
 
 def _let_go(error: BaseException | None, given: list[Any]) -> None:
-    """A traceback, which a notebook keeps, holds the arrays of all the calls in it."""
+    """A traceback, which a notebook keeps, holds the arrays of all the calls in it. Its text stays."""
     while error is not None:
-        traceback.clear_frames(error.__traceback__)
+        calls = "".join(traceback.format_tb(error.__traceback__))
+        error.add_note(f"It was raised in these calls:\n{calls.rstrip()}")
+        error.__traceback__ = None
         error = error.__cause__ or error.__context__
     for each in given:
         if isinstance(each, Dataset):

@@ -234,7 +234,7 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees laid out for prediction.
+    """Trees laid out for prediction. Once used it must not change, since a GPU keeps its copy.
 
     Output k starts at `base_scores[k]` and adds, in order, the trees whose roots are
     `roots[first_tree[k]:first_tree[k + 1]]`.

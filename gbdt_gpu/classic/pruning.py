@@ -6,11 +6,13 @@ and is pruned again. All splits whose branches are settled are judged together, 
 the predictor sends their rows down their largest branches.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import betaincinv
 
 from gbdt_gpu.backends.protocol import AnyTable
-from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.backends.records import NONE, as_bytes
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.trees import Tree, sum_up
 from gbdt_gpu.data.exact import integer_weights
@@ -98,9 +100,9 @@ class _Pruner:
         rows = np.flatnonzero((moves[states["owner"]] & ~states["is_raised"])[self._leaves])
         if not len(rows):
             return rows, rows
-        before, nodes[tried] = nodes[tried], nodes[states["largest"][tried]]
-        found = self._growth.backend.predict(self._table.select(rows), self._forest, None)
-        nodes[tried] = before
+        raised = replace(self._forest, nodes=as_bytes(nodes).copy().view(nodes.dtype))
+        raised.nodes[tried] = nodes[states["largest"][tried]]
+        found = self._growth.backend.predict(self._table.select(rows), raised, None)
         return rows, found[0].astype(np.int64)
 
     def _judge(self, ready: np.ndarray) -> None:

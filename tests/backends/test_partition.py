@@ -59,8 +59,7 @@ def test_more_nodes_in_a_batch_than_threads_in_a_block(place):
     ("n_rows", "n_features", "depth"),
     [(1, 1, 0), (129, 3, 1), (257, 17, 4), (7000, 70, 3), (900, 40, 11)],
 )
-def test_scores_gain_their_leaves_values(place, n_rows, n_features, depth, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.scores.RESERVED_NODES", 100)
+def test_scores_gain_their_leaves_values(place, n_rows, n_features, depth):
     X = tables.features(n_rows, n_features)
     levels, bottom = random_tree(2, depth, n_features)
     space, layout = workspace(

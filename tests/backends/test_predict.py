@@ -45,7 +45,7 @@ def test_at_each_threshold_and_its_neighbours(place, objective, dtype):
 @pytest.mark.parametrize("objective", tables.OBJECTIVES)
 @pytest.mark.parametrize("n_rows", [0, 1, 65, 257, 1025, 6200])
 def test_equal_to_numpy(fast, objective, n_rows, monkeypatch):
-    for module in ("cpu.binning", "cuda.foreign"):
+    for module in ("cpu.binning", "cuda.pages"):
         monkeypatch.setattr(f"gbdt_gpu.backends.{module}.PAGE_BYTES", 100_000)
     model, X = model_for(objective), tables.features(n_rows, 5, seed=2)
     predictions = model.predict(X, **fast.params)

@@ -1,12 +1,14 @@
 """The one class that touches CuPy, and all that the emulator replaces.
 
-It uses CuPy's memory pools, copies and launcher, and none of its kernels. All work goes in order
+It uses CuPy's memory pools, copies and calls to the driver, and none of its kernels. All work goes in order
 onto one stream, except for the copies of pages. Arguments are checked in `launching`, not here.
 Every call leaves the user's current device and stream as they were.
 """
 
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
 
@@ -19,8 +21,8 @@ from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.thread_pool import ThreadPool
 from gbdt_gpu.formulas.primitives import Function
 
-runtime = cupy.cuda.runtime
-_current_context = cupy.cuda.driver.ctxGetCurrent
+runtime, driver = cupy.cuda.runtime, cupy.cuda.driver
+_current_context = driver.ctxGetCurrent
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
@@ -236,7 +238,7 @@ class Device:
         function = cupy.RawModule(path=str(path)).get_function(kernel)
         if shared_bytes:
             function.max_dynamic_shared_size_bytes = shared_bytes
-        return function
+        return function.kernel  # this device's, whichever is current later
 
     def bind(
         self,
@@ -246,14 +248,30 @@ class Device:
         arguments: Sequence[DeviceArray | np.generic | None],
     ) -> Callable[[tuple[int, int]], None]:
         """A launch with these arguments, which takes its grid and may be made many times."""
-        # CuPy passes a NumPy scalar as its own bytes, and None as a null pointer.
-        values = tuple(np.uint64(a.address) if isinstance(a, DeviceArray) else a for a in arguments)
+        # Calling a CuPy kernel converts every argument anew, which takes far longer than a launch.
+        values = np.frombuffer(b"".join(map(_as_word, arguments)), np.uint64)
+        addresses = np.arange(len(values), dtype=np.uint64) * 8 + values.ctypes.data
+        rest = threads, 1, 1, shared_bytes, self._stream.ptr, addresses.ctypes.data, 0
+        return _Launch(self, function.ptr, rest, keep=(function, values, addresses))
 
-        def launch(grid: tuple[int, int]) -> None:
-            if _current_context() == self.context:
-                function(grid, (threads,), values, shared_mem=shared_bytes, stream=self._stream)
-                return
-            with self.selected():
-                function(grid, (threads,), values, shared_mem=shared_bytes, stream=self._stream)
 
-        return launch
+def _as_word(argument: DeviceArray | np.generic | None) -> bytes:
+    if isinstance(argument, np.generic):
+        return argument.tobytes().ljust(8, b"\0")
+    return (0 if argument is None else argument.address).to_bytes(8, sys.byteorder)
+
+
+@dataclass(slots=True)
+class _Launch:
+    device: Device
+    function: int
+    # The arguments of cuLaunchKernel that follow the grid, and what they point to.
+    rest: tuple[int, ...]
+    keep: Any
+
+    def __call__(self, grid: tuple[int, int]) -> None:
+        if _current_context() == self.device.context:
+            driver.launchKernel(self.function, *grid, 1, *self.rest)
+            return
+        with self.device.selected():
+            driver.launchKernel(self.function, *grid, 1, *self.rest)

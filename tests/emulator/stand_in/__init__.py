@@ -16,6 +16,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import contextmanager
 from enum import IntEnum
@@ -34,6 +35,7 @@ _JUMP_TO_NEXT_WORD = b"\xff\x25\0\0\0\0"  # x86-64: jmp *0(%rip)
 
 # By the path of their cubin.
 programs = {}
+_set_up_seconds = []
 
 
 class Mode(IntEnum):
@@ -49,7 +51,8 @@ class _Counts(ctypes.Structure):
         (name, ctypes.c_long)
         for name in (
             *("launches", "syncs", "uploads", "bytes_up", "downloads", "bytes_down", "fills"),
-            *("allocations", "set_device_calls", "modules", "used_bytes", "peak_bytes"),
+            *("allocations", "set_device_calls", "used_bytes", "peak_bytes"),
+            "emulated_nanoseconds",
         )
     )
 
@@ -101,7 +104,15 @@ def _address(function):
     return ctypes.cast(function, ctypes.c_void_p).value
 
 
+@contextmanager
+def _timed():
+    start = time.perf_counter()
+    yield
+    _set_up_seconds.append(time.perf_counter() - start)
+
+
 @_Resolver
+@_timed()
 def _resolve(cubin_path, name, out):
     """From a kernel in a cubin to the emulator's build of the same source."""
     program, name, kernel = programs[cubin_path.decode()], name.decode(), out.contents
@@ -159,6 +170,7 @@ def setup():
     return _Setup.in_dll(_library(), "stand_in_setup")
 
 
+@_timed()
 def activate(multiprocessors=3):
     """From now on this process has two cards with an H100's shared memory."""
     if "cupy" in sys.modules:
@@ -184,6 +196,11 @@ def _counts():
 def counts():
     """Since the process began."""
     return Counter({name: getattr(_counts(), name) for name, _ in _Counts._fields_})
+
+
+def own_seconds():
+    """Those spent on emulating, and on building for it: time that a real card would not take."""
+    return sum(_set_up_seconds) + _counts().emulated_nanoseconds / 1e9
 
 
 def restart_peak():

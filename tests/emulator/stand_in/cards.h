@@ -26,7 +26,7 @@ constexpr int SHARED_BYTES = 48 << 10, OPT_IN_SHARED_BYTES = 227 << 10;
 
 struct Counts {
   long launches, syncs, uploads, bytes_up, downloads, bytes_down, fills, allocations,
-      set_device_calls, modules, used_bytes, peak_bytes;
+      set_device_calls, used_bytes, peak_bytes, emulated_nanoseconds;
 };
 
 enum Mode { RUN, RECORD, REPLAY };

@@ -80,7 +80,6 @@ CUresult cuGetErrorString(CUresult, const char** out) {
 }
 
 CUresult cuModuleLoad(CUmodule* out, const char* path) {
-  stand_in_counts.modules++;
   *out = new CUmod_st{path, current_card()};
   return CUDA_SUCCESS;
 }

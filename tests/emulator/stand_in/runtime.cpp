@@ -31,11 +31,14 @@ cudaError_t succeed() {
 
 cudaError_t finish_queue() {
   Lock lock(mutex);
+  if (queue.empty()) return succeed();
+  const auto start = Clock::now();
   std::string fault;
   for (auto& work : queue) {
     if (fault.empty()) fault = work();
   }
   queue.clear();
+  counts.emulated_nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
   return fault.empty() ? succeed() : refuse(cudaErrorLaunchFailure, fault);
 }
 
