@@ -45,6 +45,7 @@ compute_gradients(const double* scores, const double* norms, const double* label
   const double gradient_scale = scales ? scales[2 * blockIdx.y] : 0;
   const double hessian_scale = scales ? scales[2 * blockIdx.y + 1] : 0;
   u64 gradient = 0, hessian = 0;
+#pragma unroll 1
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     const double2 pair = weighted_derivatives(scores, norms, labels, weights, n_rows, row);
     gradient = greater(gradient, magnitude(pair.x));

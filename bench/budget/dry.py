@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from bench.budget.rounds import DEPTH, Work
+from bench.budget.rounds import DEPTH, MULTIPROCESSORS, Work
 from gbdt_gpu.backends.cuda import binning, partition, tuning
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.memory import Properties
@@ -16,7 +16,6 @@ from gbdt_gpu.backends.records import NARROW_BIN, RULE, Penalties, Problem
 from gbdt_gpu.backends.resident import LeafStep, ResidentPlan
 from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX
 
-MULTIPROCESSORS = 132
 # The rows that kernels/histogram.cu and search.cu add to each item of their work lists.
 FLUSH_COST, SCAN_COST = 1024, 4096
 

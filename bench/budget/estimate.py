@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from bench.budget.dry import MULTIPROCESSORS
-from bench.budget.rounds import STORES, Work
+from bench.budget.rounds import MULTIPROCESSORS, STORES, Work
 from gbdt_gpu.data.sample import SAMPLE_ROWS
 
 # NVIDIA's figures for the SXM card: memory bandwidth, and a clock below its boost.

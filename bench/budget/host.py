@@ -1,7 +1,7 @@
 """What a fit costs the host, counted and timed through real CuPy. Nothing here runs on a GPU.
 
-CuPy has the stand-in of tests/emulator beneath it, which must be active. This uses only the
-package's public names, so that `in_new_process` can measure another commit too.
+CuPy has the stand-in of tests/emulator beneath it, which must be active. But for `set_up`, this
+uses only the package's public names, so that `in_new_process` can measure another commit too.
 """
 
 import gc
@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -138,6 +139,13 @@ def set_up(n_rows: int, n_features: int, on_device: bool) -> tuple[Counter[str],
     """
     import cupy
 
+    from gbdt_gpu.backends.cuda import edges
+    from gbdt_gpu.data.sample import SAMPLE_ROWS
+
+    def with_every_row_filled(*arguments: Any, cut_sample: Any = edges.cut_sample) -> Any:
+        cuts = cut_sample(*arguments)
+        return cuts._replace(n_filled=np.full(n_features, min(n_rows, SAMPLE_ROWS)))
+
     params = {"objective": "logistic", "n_estimators": 0, "device": "cuda", "verbose": 0}
     small = np.random.default_rng(0).standard_normal((_RECORDED_ROWS, n_features), np.float32)
     y = np.arange(n_rows) % 2
@@ -147,7 +155,10 @@ def set_up(n_rows: int, n_features: int, on_device: bool) -> tuple[Counter[str],
             X = cupy.asarray(small) if on_device else small
             with stand_in.mode(mode):
                 gg.train(params, gg.Dataset(X, y[:_RECORDED_ROWS]))
-        with stand_in.mode(stand_in.Mode.REPLAY):
+        with (
+            stand_in.mode(stand_in.Mode.REPLAY),
+            mock.patch.object(edges, "cut_sample", with_every_row_filled),
+        ):
             X = (cupy.empty if on_device else np.ones)((n_rows, n_features), np.float32)
             before, start = stand_in.counts(), time.process_time()
             gg.train(params, gg.Dataset(X, y))

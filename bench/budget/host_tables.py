@@ -90,6 +90,6 @@ def beside(sheet: Sheet, commit: str) -> float:
     for name in host.ROUND_CASES:
         before, now = (peak[name] / 1e6 for peak in peaks)
         ratio = sheet.cell(round(now / before, 2), now <= before)
-        rows.append([f"Device MB: {name}", f"{before:.1f}", f"{now:.1f}", ratio, 1])
+        rows.append([f"Device MB: {name}", f"{before:.1f}", f"{now:.1f}", ratio, "1"])
     sheet.table(f"Beside {commit}", ["Figure", commit, "This tree", "Ratio", "Its limit"], rows)
     return float(ours[host.TIMED_CASES[0]])

@@ -11,6 +11,7 @@ from bench.tables import Shape, generate
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.cuda.resident import WHOLE_PART
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import GROWING_NODE, NONE, SPLIT
@@ -19,6 +20,7 @@ from gbdt_gpu.params import parse_params
 from tests.emulator.device import EmulatedDevice
 
 DEPTH = 8
+MULTIPROCESSORS = 132  # of an H100
 # Counted apart from that kernel's reads, since they do not grow with the rows.
 STORES = "build_and_search, its stores"
 _CELL, _ROW_NUMBER, _PAIR, _SCORE, _SECTOR = 16, 4, 8, 8, 32
@@ -35,6 +37,7 @@ class Work:
     cells: int
     pairs: int  # of siblings that are searched
     last_pairs: int  # those of them at the last level, whose histograms are not stored
+    shared_pairs: int  # those whose rows several blocks share, and whose slots are cleared first
     built: float
     divided: float
     # 1; or up to 2, in a round whose gradients need another scale than the last round's.
@@ -53,7 +56,8 @@ class Work:
             + nodes * self.places * SPLIT.itemsize,
             "choose_splits": nodes * (self.places * (_SCORE + 4) + 2 * GROWING_NODE.itemsize),
             "divide_nodes": rows * self.divided * (2 * _ROW_NUMBER + 1)
-            + 2 * nodes * GROWING_NODE.itemsize,
+            + 2 * nodes * GROWING_NODE.itemsize
+            + self.shared_pairs * self.cells * _CELL,
             "update_scores": rows
             * (min(self.columns, DEPTH * outputs) + 2 * _SCORE * outputs + norms),
         }
@@ -66,24 +70,43 @@ class Work:
         }
         last_pairs = self.outputs * 2 ** (DEPTH - 2)
         pairs = 2 * last_pairs - self.outputs
-        return replace(self, rows=rows, pairs=pairs, last_pairs=last_pairs, **wider)
+        levels = (np.full(self.outputs << depth, rows >> depth) for depth in range(DEPTH - 1))
+        shared = sum(_n_shared(level, wider["columns"], MULTIPROCESSORS) for level in levels)
+        return replace(
+            self, rows=rows, pairs=pairs, last_pairs=last_pairs, shared_pairs=shared, **wider
+        )
 
 
-def _work(layout: BinLayout, trees: tuple[np.ndarray, ...]) -> Work:
-    n_rows = int(trees[0]["rows"][0])
-    built, divided, pairs, last_pairs = len(trees) * n_rows, 0, 0, 0
-    for tree in trees:
-        level = np.zeros(1, np.int64)
-        for _ in range(DEPTH - 1):
-            left = tree["left"][level]
-            level = left[left != NONE, None] + np.arange(2)
-            rows, level = tree["rows"][level], level.ravel()
-            built += int(rows.min(axis=1).sum())
-            divided += int(rows.sum())
-            pairs += len(rows)
-        last_pairs += len(rows)
-    sizes = layout.n_columns, layout.n_places, layout.n_cells
-    return Work(n_rows, len(trees), *sizes, pairs, last_pairs, built / n_rows, divided / n_rows)
+def _n_shared(parent_rows: np.ndarray, n_columns: int, multiprocessors: int) -> int:
+    """Of one level's divided nodes, by the rule in kernels/divide.cu."""
+    share = WHOLE_PART * -(-n_columns // 32) / multiprocessors
+    return int((parent_rows > np.clip(parent_rows.sum() * share, 4096, 65_536)).sum())
+
+
+def _work(layout: BinLayout, trees: tuple[np.ndarray, ...], multiprocessors: int) -> Work:
+    n_rows, levels = int(trees[0]["rows"][0]), [np.zeros(1, np.int64) for _ in trees]
+    built, divided, pairs, shared = len(trees) * n_rows, 0, 0, 0
+    for _ in range(DEPTH - 1):
+        lefts = [tree["left"][level] for tree, level in zip(trees, levels, strict=True)]
+        children = [left[left != NONE, None] + np.arange(2) for left in lefts]
+        rows = np.concatenate([t["rows"][own] for t, own in zip(trees, children, strict=True)])
+        levels = [own.ravel() for own in children]
+        built += int(rows.min(axis=1).sum())
+        divided += int(rows.sum())
+        pairs += len(rows)
+        shared += _n_shared(rows.sum(axis=1), layout.n_columns, multiprocessors)
+    return Work(
+        rows=n_rows,
+        outputs=len(trees),
+        columns=layout.n_columns,
+        places=layout.n_places,
+        cells=layout.n_cells,
+        pairs=pairs,
+        last_pairs=len(rows),
+        shared_pairs=shared,
+        built=built / n_rows,
+        divided=divided / n_rows,
+    )
 
 
 def waste(counts: Counter[Any], work: Work) -> dict[str, float]:
@@ -107,9 +130,8 @@ def count_round(shape: Shape, constant: bool = False) -> tuple[Counter[Any], Wor
     probe = as_callbacks(lambda _: probes.append(device.counts.copy()))
     ensemble = fit(backend, params, data, None, probe)
     counts = probes[1] - probes[0]
-    work = _work(
-        data._binned(backend, params)[1].layout, ensemble.trees[len(ensemble.base_scores) :]
-    )
+    layout, trees = data._binned(backend, params)[1].layout, ensemble.trees
+    work = _work(layout, trees[len(trees) // 2 :], device.properties.multiprocessors)
     stored = _SECTOR * counts["compute_gradients", "sectors changed"]
     passes = round(stored / (work.rows * (_PAIR + _ROW_NUMBER))) / work.outputs
     return counts, replace(work, gradient_passes=passes)

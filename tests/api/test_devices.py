@@ -7,10 +7,13 @@ from dataclasses import replace
 import pytest
 
 import gbdt_gpu as gg
+from bench.budget.compiled import every_program
 from bench.gpu_steps import launching_every_kernel
-from gbdt_gpu.api import devices, selftest
-from gbdt_gpu.backends.cuda import driver, runtime
+from gbdt_gpu.api import devices
+from gbdt_gpu.api.selftest import verdicts
+from gbdt_gpu.backends.cuda import driver, programs, runtime
 from gbdt_gpu.cli import run
+from gbdt_gpu.formulas.losses import GIVEN
 from gbdt_gpu.params import parse_params
 from tests import tables
 from tests.emulator.device import EmulatedDevice, emulated_gpus
@@ -19,13 +22,15 @@ X = tables.features(50, 3)
 
 
 def train(device):
-    return gg.train({"device": device, "n_estimators": 2}, gg.Dataset(X, tables.labels(X)))
+    return gg.train(
+        {"device": device, "n_estimators": 2, "max_depth": 2}, gg.Dataset(X, tables.labels(X))
+    )
 
 
 @pytest.fixture(autouse=True)
 def _no_verdicts(tmp_path, monkeypatch):
     monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path))
-    monkeypatch.setattr(selftest, "_verdicts", {})
+    monkeypatch.setattr(verdicts, "_known", {})
 
 
 class Miscompiling(EmulatedDevice):
@@ -70,47 +75,91 @@ def test_without_cupy_or_numba_auto_falls_back_to_numpy(monkeypatch):
 
 def test_the_self_test_passes_and_launches_every_kernel(cuda):
     with launching_every_kernel():
-        assert selftest.run_self_test(cuda.backend) == selftest.PASSED
+        assert verdicts.run_self_test(cuda.backend.gpu) == verdicts.PASSED
+
+
+def in_a_new_process(kind=EmulatedDevice):
+    """With the self-test, and cards on which nothing has been loaded."""
+    verdicts._known.clear()
+    return emulated_gpus(type("Unused", (kind,), {}), self_test=True)
+
+
+@pytest.fixture
+def checks_run(monkeypatch):
+    names, run_check = [], verdicts._run
+
+    def watched(gpu, check):
+        names.append(check.work.__name__)
+        return run_check(gpu, check)
+
+    monkeypatch.setattr(verdicts, "_run", watched)
+    return names
 
 
 @pytest.mark.emulated
-def test_the_verdict_is_kept_for_each_gpu_driver_and_build(monkeypatch, caplog):
-    runs = []
-    monkeypatch.setattr(selftest, "_compare", lambda backend: runs.append(1) or selftest.PASSED)
+def test_each_kernel_is_checked_when_first_needed_and_once_for_a_model_of_card(checks_run):
+    with in_a_new_process():
+        model = train("cuda")
+        assert checks_run == ["filling", "binning", "growth"]
+        model.predict(X, device="cuda")
+        model.predict(X.astype("f4"), device="cuda")
+        assert checks_run[3:] == ["prediction"] * 2
+    with in_a_new_process():
+        train("cuda").predict(X, device="cuda")
+    assert len(checks_run) == 5
 
-    def runs_after(device):
-        selftest._verdicts.clear()  # as in a new process
-        train(device)
-        return len(runs)
 
-    with emulated_gpus(), caplog.at_level(logging.INFO, "gbdt_gpu"):
-        assert [runs_after(device) for device in ("auto", "cuda", "cuda:1")] == [1, 1, 2]
-        monkeypatch.setattr(driver, "release", lambda: "a newer driver")
-        assert runs_after("cuda") == 3
-        monkeypatch.setattr(selftest, "source_digest", lambda *folders: "another build")
-        assert runs_after("cuda") == 4
-        with pytest.raises(RuntimeError, match="no GPU number 2"):
-            train("cuda:2")
+@pytest.mark.emulated
+def test_another_model_of_card_driver_or_build_is_checked_anew(checks_run, monkeypatch, caplog):
+    def checks_after(device):
+        with in_a_new_process():
+            devices.choose_backend(parse_params({"device": device}))
+        return len(checks_run)
+
+    with caplog.at_level(logging.INFO, "gbdt_gpu"):
+        assert [checks_after(device) for device in ("auto", "cuda", "cuda:1")] == [1, 1, 2]
     assert "chose cuda:0" in caplog.text
+    monkeypatch.setattr(driver, "release", lambda: "a newer driver")
+    assert checks_after("cuda") == 3
+    monkeypatch.setattr(verdicts, "_build", lambda: "another build")
+    assert checks_after("cuda") == 4
+    with pytest.raises(RuntimeError, match="no GPU number 2"):
+        checks_after("cuda:2")
+
+
+@pytest.mark.emulated
+def test_a_kernels_check_runs_its_very_variant():
+    """The last variant of each file is the least like the default."""
+    with in_a_new_process():
+        gpu = runtime.open_gpu(1)
+        for program in {p.name: p for p in [*every_program(), programs.gradients(GIVEN)]}.values():
+            for kernel in program.signatures().keys() - {"softmax_norms"}:  # only softmax has it
+                assert gpu.kernel(program, kernel).name == kernel
 
 
 @pytest.mark.emulated
 def test_a_gpu_that_computes_wrongly_is_never_used(capsys):
-    with emulated_gpus(Miscompiling):
-        with pytest.raises(RuntimeError, match=r"self-test .* differ from NumPy"):
-            train("cuda")
-        selftest._verdicts.clear()
-        launches = runtime.open_gpu().device.counts["launch"]
+    with in_a_new_process(Miscompiling), pytest.raises(RuntimeError, match="differ from NumPy"):
+        train("cuda")
+    with in_a_new_process(Miscompiling):
         with pytest.warns(RuntimeWarning, match="using the CPU, because the self-test"):
             assert train("auto").fingerprint() == train("numpy").fingerprint()
-        assert runtime.open_gpu().device.counts["launch"] == launches
+        assert runtime.open_gpu().device.counts["launch"] == 0
         assert run(["doctor"]) == 1
     assert "Self-test: failed" in capsys.readouterr().out
 
 
 @pytest.mark.emulated
+def test_a_fit_whose_kernel_fails_its_check_starts_again_on_the_cpu():
+    with in_a_new_process(Miscompiling):
+        with pytest.warns(RuntimeWarning, match="using the CPU, because the self-test"):
+            assert train("auto").fingerprint() == train("numpy").fingerprint()
+        assert runtime.open_gpu().device.counts["bin_page"] > 0
+
+
+@pytest.mark.emulated
 def test_a_self_test_that_could_not_run_is_tried_again(monkeypatch):
-    with emulated_gpus():
+    with in_a_new_process():
         with monkeypatch.context() as patch:
             patch.setattr("tests.emulator.device.MEMORY_BYTES", 0)
             with pytest.raises(RuntimeError, match="MemoryError"):

@@ -32,7 +32,7 @@ def works(place):
 
 
 def baseline(place):
-    place.train(X, Y, **PARAMS)  # with the self-test
+    place.train(X, Y, **PARAMS)
     gc.collect()
     return device.live_bytes()
 
@@ -58,7 +58,7 @@ def test_a_gpu_out_of_memory_says_how_much_and_frees_what_it_held(emulated, work
 
 
 @pytest.mark.parametrize(
-    ("call", "message"), [("launch", "to launch \\w+"), ("download", "failed")]
+    ("call", "message"), [("_launch", "to launch \\w+"), ("download", "failed")]
 )
 @pytest.mark.parametrize("share", [0.0, 0.5, 0.95])
 def test_a_failing_gpu_is_reported_and_the_cpu_resumes(emulated, call, message, share, tmp_path):

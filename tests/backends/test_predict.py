@@ -1,10 +1,15 @@
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gbdt_gpu as gg
+from gbdt_gpu.backends.cuda import predict
 from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.ensemble.trees import forest_of, with_values
 from tests import tables
 
 
@@ -56,3 +61,31 @@ def test_equal_to_numpy(fast, objective, n_rows, monkeypatch):
 def test_a_model_without_trees_predicts_its_base_score(place):
     model = place.train([[0.0], [1.0]], [1.0, 2.0], n_estimators=0)
     assert model.predict([[5.0]], **place.params).tolist() == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "n_trees", "block_rows"),
+    [(1, 5, 300, 1), (70, 5, 40, 4), (3100, 5, 9, 256), (3100, 60, 30, 256), (20, 5000, 2, 128)],
+)
+def test_small_batches_share_out_the_trees_and_wide_rows_stay_in_place(
+    cuda, n_rows, n_features, n_trees, block_rows
+):
+    ensemble = model_for("squared_error")._ensemble
+    trees = [with_values(t, t["value"] / (1 + k)) for k, t in enumerate(ensemble.trees * 75)]
+    forest = forest_of(trees[:n_trees], ensemble.base_scores)
+    table = as_input(tables.features(n_rows, n_features, seed=3)).table
+    expected = ReferenceBackend().predict(table, forest, None)
+    assert (cuda.backend.predict(table, forest, None) == expected).all()
+    card = SimpleNamespace(properties=SimpleNamespace(multiprocessors=3))
+    assert predict.rows_for_a_block(card, n_rows, forest) == block_rows
+
+
+def test_a_model_goes_to_the_device_once(emulated):
+    X = tables.features(50, 5)
+    model = emulated.train(X, tables.labels(X), n_estimators=2, max_depth=3)
+    counts = emulated.backend.gpu.device.counts
+    for method in (model.predict, model.contributions):
+        method(X, **emulated.params)
+        before = counts["bytes up"]
+        method(X, **emulated.params)
+        assert X.nbytes <= counts["bytes up"] - before < X.nbytes + 64

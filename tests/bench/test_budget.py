@@ -1,45 +1,75 @@
 """The counts of `make gpu-budget` that must not regress, and the means of counting them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from bench.budget import compiled, dry, estimate
-from bench.budget.__main__ import EXCEPTIONS, ROW_KERNELS, WASTE_LIMIT, Sheet
-from bench.budget.rounds import DEPTH, Recorder, Rounds, Work, count_leafwise, count_round, waste
+import gbdt_gpu as gg
+from bench.budget import compiled, dry, estimate, host
+from bench.budget.__main__ import EXCEPTIONS, ROW_KERNELS, WASTE_LIMIT
+from bench.budget.host_tables import MOST_SET_UP_DOWNLOAD
+from bench.budget.rounds import DEPTH, Work, count_round, waste
+from bench.budget.sheet import Sheet
 from bench.cases import GPU_SHAPES
-from bench.tables import Shape
+from bench.tables import Shape, generate
 from gbdt_gpu.backends.cuda import histogram, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from tests.backends.workspaces import families, with_gradients
+from tests.emulator.device import EmulatedDevice
+from tests.emulator.stand_in.process import require_stand_in, through_cupy
 
-pytestmark = pytest.mark.emulated
 
-
+@pytest.mark.emulated
 @pytest.mark.parametrize("shape", [Shape(20_000, 28), Shape(3000, 24, 3, 14)], ids=str)
 def test_a_round_of_depth_8_keeps_within_its_counts(shape):
-    counts, work, downloads = count_round(rounds := Rounds(shape))
-    assert counts["build_histograms"] == DEPTH
-    assert counts["launch"] <= 50
-    assert counts["sync"] <= DEPTH + 1
-    assert counts["allocate"] == counts["build_histograms", "bank conflicts"] == 0
+    counts, work = count_round(shape)
+    assert counts["build_and_search"] == DEPTH
+    assert counts["allocate"] == counts["build_and_search", "bank conflicts"] == 0
     for kernel, ratio in waste(counts, work).items():
         assert 0 < ratio <= EXCEPTIONS.get(kernel, [WASTE_LIMIT])[0], kernel
-    assert rounds.run(dry.DryDevice(downloads), int)[2] == work  # so the replay is that round
 
 
-@pytest.mark.parametrize(("least_rows", "most_syncs"), [(1, 1), (5, 2)])
-def test_leafwise_rounds_sync_by_the_batch_and_allocate_nothing(least_rows, most_syncs):
-    counts = count_leafwise(Shape(2000, 3), least_rows, rounds=3)
-    assert counts["batch"] < counts["sync"] <= most_syncs * counts["batch"] + counts["round"]
-    assert counts["allocate"] == 0
+@through_cupy
+@pytest.mark.parametrize("name", host.ROUND_CASES)
+def test_a_round_through_cupy_keeps_within_its_calls(name):
+    """On fewer rows and columns than the budget's. Only leaf-wise counts depend on the data."""
+    case = host.ROUND_CASES[name]
+    shape = replace(case.shape, rows=600, classes=min(3, case.shape.classes))
+    if "max_leaves" in case.params:
+        shape = Shape(12_000, 3)
+    case = case._replace(shape=shape, params=case.params | {"n_estimators": 2})
+    counts, model = host.count_round(case)
+    assert 0 < counts["syncs"] <= case.syncs
+    assert 0 < counts["launches"] <= (case.launches or np.inf)
+    assert counts["set_device_calls"] <= host.MOST_SET_DEVICE_CALLS
+    on_numpy = host.params_of(case) | {"device": "numpy"}
+    assert model.fingerprint() == gg.train(on_numpy, gg.Dataset(*generate(shape)[:2])).fingerprint()
+
+
+@through_cupy
+def test_what_a_set_up_downloads_is_little_and_the_same_for_any_rows():
+    short, long = (host.set_up(n_rows, 50, on_device=True)[0] for n_rows in (1000, 400_000))
+    assert 0 < short["bytes_down"] == long["bytes_down"] < MOST_SET_UP_DOWNLOAD * 50 / 2000
+
+
+@pytest.mark.cupy
+def test_first_use_compiles_only_what_a_plain_fit_needs():
+    require_stand_in()
+    first_use = host.in_new_process("first_use")
+    assert first_use["programs"] <= 10
+    assert not first_use["imports_numba"]
 
 
 @pytest.mark.parametrize("width", [16, 32])
 def test_the_inner_loop_has_at_most_12_instructions_a_cell(width):
     pytest.importorskip("cuda.bindings.nvrtc")
+    kernels = {programs.search(width, False, False): "build_and_search"}
     for shape in histogram.shapes(width, 227 << 10):
-        per_cell, has_cas = compiled.histogram_loop(programs.histogram(width, *shape[:3]))
+        kernels[programs.histogram(width, *shape[:3])] = "build_histograms"
+    for program, kernel in kernels.items():
+        per_cell, has_cas = compiled.histogram_loop(program, kernel)
         assert 4 < per_cell <= 12
         assert not has_cas
 
@@ -48,14 +78,15 @@ def test_the_inner_loop_has_at_most_12_instructions_a_cell(width):
 @pytest.mark.parametrize("shape", GPU_SHAPES.values(), ids=str)
 def test_full_sizes_fill_an_h100(shape, level):
     columns, outputs = shape.features - max(0, shape.indicators - 1), shape.classes % 2 * 6 + 1
-    work = Work(shape.rows, outputs, columns, shape.features, 256 * columns, 0, 0, 0, 0)
+    work = Work(shape.rows, outputs, columns, shape.features, 256 * columns, 0, 0, 0, 0, 0)
     blocks = dry.blocks_with_work(work, level)
     assert min(blocks[kernel] for kernel in ROW_KERNELS) >= 132
 
 
+@pytest.mark.emulated
 @pytest.mark.parametrize("n_rows", [5, 1500, 9000])
 def test_busy_blocks_and_sectors_are_counted_rightly(n_rows):
-    device = Recorder()
+    device = EmulatedDevice(1)
     X = np.arange(n_rows)[:, None] % 2
     space, _ = with_gradients(CudaBackend(Gpu(0, device)), X, np.ones(n_rows))
     space.build_histograms(families({"node": 0, "slot": 0}))
@@ -74,10 +105,12 @@ def test_occupancy_by_registers_shared_memory_and_warps():
 
 
 def test_the_estimate_follows_the_bytes():
-    work = Work(10**6, 1, 32, 32, 8192, 0, 127, 4, 7)
+    work = Work(10**6, 1, 32, 32, 8192, 127, 64, 0, 4, 7)
     costs = estimate.Costs(dict.fromkeys(work.needed_bytes(), 2), 9, 100, 0, 0, 0.001)
     terms = estimate.terms(work, costs, 32)
-    assert terms["Partition"] == pytest.approx(2 * 7e6 * 9 / estimate.BYTES_PER_SECOND)
+    assert terms["Partition"] == pytest.approx(
+        2 * (7e6 * 9 + 510 * 160) / estimate.BYTES_PER_SECOND
+    )
 
 
 def test_a_figure_past_its_limit_is_a_fault():

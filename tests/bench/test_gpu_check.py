@@ -21,9 +21,9 @@ def test_a_rehearsal_runs_every_step_and_times_the_kernels(tmp_path):
         assert f"- {title}: passed" in report
     count = sum(path.read_text().count("__global__") for path in programs.KERNELS.iterdir())
     assert report.count(f"Launched {count} of the {count} kernels") == 2
-    for kernel in ("build_histograms", "scan_features", "partition_rows", "update_scores"):
+    for kernel in ("sort_sample", "build_and_search", "divide_nodes", "update_scores"):
         assert f"| {kernel} |" in report
-    for shape in (*partition.SHAPES, *histogram.shapes(16, 64 << 10)):
+    for shape in (*partition.SHAPES, *histogram.SEARCH_SHAPES):
         assert f"| {shape} |" in report
 
 

@@ -10,6 +10,7 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda import programs, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.ensemble.trees import forest_of
 from gbdt_gpu.params import Params
 from tests import tables
 from tests.emulator.device import EmulatedDevice, KernelFault
@@ -19,28 +20,54 @@ pytestmark = pytest.mark.emulated
 BARRIER = "__syncthreads();"
 
 
+# By file: the program in which it is edited, and the parameters with which a fit runs that.
+_BY_BATCHES = {"max_depth": 0, "max_leaves": 4}
+_SYMMETRIC = {"grow_policy": "symmetric"}
+USES = {
+    "block.cuh": ("choose.cu", {}),
+    "tile.cuh": ("histogram.cu", _BY_BATCHES),
+    "histogram.cu": ("histogram.cu", _BY_BATCHES),
+    "work_list.cuh": ("histogram.cu", _BY_BATCHES),
+    "wide_histogram.cu": ("wide_histogram.cu", {"max_bin": 4096}),
+    "fill.cu": ("fill.cu", _BY_BATCHES),
+    "defaults.cu": ("defaults.cu", _BY_BATCHES),
+    "partition.cuh": ("divide.cu", {}),
+    "records.cuh": ("divide.cu", {}),
+    "scan.cuh": ("search.cu", {}),
+    "pick.cuh": ("choose.cu", {}),
+    "levels.cuh": ("choose.cu", {"categorical_features": [1]}),
+    "sampling.cu": ("sampling.cu", {"sampling": "goss"}),
+    "features.cu": ("features.cu", {"colsample_bynode": 0.5}),
+    "symmetric.cu": ("symmetric.cu", _SYMMETRIC),
+    "staged_rows.cuh": ("predict.cu", {}),
+}
+
+
+@pytest.fixture(autouse=True)
+def _small_sample(monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 500)
+
+
 def fit_with(file, edit):
-    """Train with `edit` applied to the text of one file in kernels/."""
+    """Train and predict with `edit` applied to the text of one file in kernels/."""
+    edited_program, params = USES.get(file, (file, {}))
 
     class Edited(EmulatedDevice):
         def load(self, program, kernel, shared_bytes):
             if program.name == file:
                 program = replace(program, source=edit(program.source))
-            elif program.name in ("histogram.cu", "partition.cu"):
+            elif program.name == edited_program:
                 headers = [(n, edit(text) if n == file else text) for n, text in program.headers]
                 program = replace(program, headers=tuple(headers))
             return super().load(program, kernel, shared_bytes)
 
-    X = tables.features(5000, 17)
-    backend = CudaBackend(runtime.Gpu(0, Edited(0)))
-    params = Params(n_estimators=1, max_depth=3, max_bin=4096 if "wide" in file else 256)
-    if file == "sampling.cu":
-        params = replace(params, sampling="goss")
-    if file == "levels.cu":
-        params = replace(params, categorical_features=[1])
-    if file == "defaults.cu":
-        X[:, 5:9] = X[:, 1:2] == np.arange(4)
-    fit(backend, params, Dataset(X, tables.labels(X)))
+    X = np.asfortranarray(tables.features(5000, 21))
+    X[:, 5:9] = X[:, 1:2] == np.arange(4)
+    backend, data = CudaBackend(runtime.Gpu(0, Edited(0))), Dataset(X, tables.labels(X))
+    ensemble = fit(backend, replace(Params(n_estimators=1, max_depth=3), **params), data)
+    forest = forest_of(ensemble.trees * 300, ensemble.base_scores)
+    backend.predict(data._input.table.select(np.arange(20)), forest, None)
+    backend.predict(data._input.table, forest_of(ensemble.trees * 4, ensemble.base_scores), None)
 
 
 def test_nothing_is_reported_without_a_fault():
@@ -60,24 +87,26 @@ def test_each_barrier_is_missed(file, start):
 
 
 FAULTS = {
-    "no barriers": ("histogram.cu", BARRIER, "", "race in shared|uninitialised shared"),
-    "shared race": ("histogram.cu", "atomicAdd(first, ", "*first += (", "race in shared"),
+    "no barriers": ("tile.cuh", BARRIER, "", "race in shared|uninitialised shared"),
+    "shared race": ("tile.cuh", "atomicAdd(first, (u32)", "*first += ((u32)", "race in shared"),
     "race of blocks": (
-        "histogram.cu",
+        "tile.cuh",
         "atomicAdd(sums + 2 * bin, ",
         "sums[2 * bin] += (",
         "race in global",
     ),
+    "no fence before": ("block.cuh", "__threadfence();\n    is_last", "is_last", "race in global"),
+    "no fence after": ("block.cuh", "__threadfence();\n    }", "}", "race in global"),
     "global overrun": ("fill.cu", "index < length", "index <= length", "out-of-bounds write"),
-    "read overrun": ("histogram.cu", "n_rows - 1)", "n_rows + 5000)", "out-of-bounds read|uninit"),
-    "dynamic overrun": ("histogram.cu", "word < PANELS", "word <= PANELS", "out-of-bounds write"),
+    "read overrun": ("tile.cuh", "n_rows - 1)", "n_rows + 5000)", "out-of-bounds read|uninit"),
+    "dynamic overrun": ("tile.cuh", "cell < PANELS", "cell <= PANELS", "out-of-bounds write"),
     "static overrun": (
-        "partition.cu",
+        "partition.cuh",
         "scratch[WORK_LIST_SCRATCH]",
         "scratch[WARP]",
         "out-of-bounds",
     ),
-    "register overrun": ("partition.cu", "bins[ROWS_PER_LANE]", "bins[7]", "out-of-bounds array"),
+    "register overrun": ("partition.cuh", "bins[ROWS_PER_LANE]", "bins[7]", "out-of-bounds array"),
     "dirty shared": ("scores.cu", "near_counts[node] = 0", "", "uninitialised shared"),
     "dirty global": ("fill.cu", "slot[cell] = {0, 0}", "", "uninitialised global"),
     "misaligned": ("histogram.cu", "__align__(16) u32", "u32", "misaligned"),
@@ -94,7 +123,7 @@ FAULTS = {
         "barrier",
     ),
     "divergent warp": (
-        "split.cu",
+        "scan.cuh",
         "if (bin < n_bins) cell",
         "if (bin >= n_bins) break; cell",
         "lanes",

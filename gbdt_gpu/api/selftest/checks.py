@@ -27,7 +27,7 @@ from gbdt_gpu.formulas.tracing import outline
 from gbdt_gpu.params import Params, parse_params
 
 _DOUBLE = np.dtype(np.float64)
-_CATEGORIES = [4, 5]
+_CATEGORIES: list[int | str] = [4, 5]
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ def _params(**params: Any) -> dict[str, Any]:
     return {"params": tuple(params.items())}
 
 
-_ON_DEVICE, _BY_HOST = {"resident": True}, {"resident": False}
+_ON_DEVICE: dict[str, Any] = {"resident": True}
+_BY_HOST: dict[str, Any] = {"resident": False}
 _TILED = {"bin_type": NARROW_BIN, "listed": False}
 # Pages of a limit that leaves room to pin them.
 _PAGED = _BY_HOST | _params(memory_limit=40_000)

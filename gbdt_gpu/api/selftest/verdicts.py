@@ -124,8 +124,8 @@ def run_self_test(gpu: Gpu) -> str:
 
 def require_card(gpu: Gpu, every_kernel: bool) -> None:
     """Raise a SelfTestError if it has ever computed wrongly, or cannot run a kernel."""
-    if verdict := _recall(gpu, _WRONG):
-        raise _refuse(gpu, verdict)
+    if fault := _recall(gpu, _WRONG):
+        raise _refuse(gpu, fault)
     if every_kernel and not _recall(gpu, _ALL) and (verdict := run_self_test(gpu)) != PASSED:
         raise _refuse(gpu, verdict)
     gpu.kernel(programs.plain("fill"), "fill_lines")

@@ -1,7 +1,7 @@
 """The one class that touches CuPy, and all that the emulator replaces.
 
-It uses CuPy's memory pools, copies and calls to the driver, and none of its kernels. All work goes in order
-onto one stream, except for the copies of pages. Arguments are checked in `launching`, not here.
+It uses CuPy's memory pools, copies and calls to the driver, and none of its kernels. All work goes
+in order onto one stream, except for the copies of pages. Arguments are checked in `launching`.
 Every call leaves the user's current device and stream as they were.
 """
 

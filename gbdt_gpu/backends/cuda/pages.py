@@ -6,7 +6,7 @@ pinned memory while the last ones are on their way, and the device transposes it
 
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def _upload_cells(gpu: Gpu, table: Table, cells: Cells, out: DeviceArray, thread
     pieces, landing = _pieces(table, len(rows), len(columns)), Scratch(gpu, 0, table.dtype)
 
     def fill(piece: _Piece, staged: np.ndarray) -> None:
-        order = "F" if table.is_by_column else "C"
+        order: Literal["C", "F"] = "F" if table.is_by_column else "C"
         values = np.ndarray((len(piece.rows), len(piece.columns)), table.dtype, staged, order=order)
         own_rows = rows[piece.rows.start : piece.rows.stop]
         own_columns = columns[piece.columns.start : piece.columns.stop]

@@ -25,7 +25,7 @@ from gbdt_gpu.backends.records import NARROW_BIN, NONE, SPLIT, Problem
 from gbdt_gpu.backends.resident import LeafStep, Report, ResidentPlan, RowSample
 
 # A block sums a tile by itself if the node has at most this part of a block's even share of rows.
-_WHOLE_PART = 0.25
+WHOLE_PART = 0.25
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class CudaResidentNodes:
         return kernel.bind(
             rows.grid(shape),
             *(table.batch, table.divisions, table.units, self._n_outputs, table.nodes),
-            *(table.routes, table.families, _WHOLE_PART * n_tiles / gpu.properties.multiprocessors),
+            *(table.routes, table.families, WHOLE_PART * n_tiles / gpu.properties.multiprocessors),
             *(self._is_whole, layout.n_cells, self._histograms.pool if self._is_fused else None),
             *(*rows.arguments, self._moved),
         )

@@ -59,11 +59,9 @@ def test_any_type_is_read_exactly(cuda, dtype):
         assert np.array_equal(read, expected, equal_nan=True)
 
 
-def test_only_the_sample_leaves_the_device_and_no_row_goes_up(emulated, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 300)
+def test_no_row_leaves_the_device_or_goes_up(emulated):
     X = OnDevice(emulated, np.random.default_rng(0).random((6000, 16)))
     counts = emulated.backend.gpu.device.counts
-    emulated.train(X.host[:9], X.host[:9, 0], n_estimators=0)  # runs the self-test
     before = counts.copy()
     gg.train({"n_estimators": 1, "max_depth": 1}, gg.Dataset(X, X.host[:, 0]))  # auto follows X
     moved = counts - before

@@ -46,24 +46,25 @@ def counts_of(place, X, objective, **params):
 
 @pytest.mark.parametrize("objective", ["logistic", "softmax"])
 def test_a_round_costs_no_launch_per_node_no_allocation_and_no_copy_of_rows(emulated, objective):
-    X = tables.features(20_000, 2)
+    X = tables.features(20_000, 1)
     one, two = (counts_of(emulated, X, objective, n_estimators=n, max_depth=4) for n in (1, 2))
     round_ = two - one
-    assert round_["build_histograms"] == 4
-    assert round_["partition_rows"] == 3
-    assert round_["launch"] <= 5 * 4 + 3
-    assert round_["sync"] == 4 + 1
+    assert round_["build_and_search"] == round_["divide_nodes"] == 4
+    assert round_["launch"] == 3 * 4 + 5
+    assert round_["sync"] == 1
     assert round_["allocate"] == 0
     assert round_["bytes up"] + round_["bytes down"] < len(X)
 
 
 @pytest.mark.parametrize("levels", [None, 1], ids=["random", "constant"])
 @pytest.mark.parametrize("n_features", [5, 40])
-def test_histogram_atomics_meet_no_bank_conflicts(emulated, levels, n_features):
+@pytest.mark.parametrize(("kernel", "depth"), [("build_and_search", 2), ("build_histograms", 0)])
+def test_histogram_atomics_meet_no_bank_conflicts(emulated, levels, n_features, kernel, depth):
     X = tables.features(1111, n_features, missing=0, levels=levels)
-    counts = counts_of(emulated, X, "squared_error", n_estimators=1, max_depth=2)
-    assert counts["build_histograms", "shared atomics"] >= 4 * X.size
-    assert counts["build_histograms", "bank conflicts"] == 0
+    params = {"n_estimators": 1, "max_depth": depth, "max_leaves": 4, "min_child_samples": 9}
+    counts = counts_of(emulated, X, "logistic", **params)
+    assert counts[kernel, "shared atomics"] >= 4 * X.size
+    assert counts[kernel, "bank conflicts"] == 0
     assert counts["update_scores", "bank conflicts"] > 0  # so the count can see them
 
 

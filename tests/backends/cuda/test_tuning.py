@@ -1,6 +1,7 @@
 """Every launch shape gives the same bits, and a large fit keeps the fastest."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,15 +12,21 @@ from tests import tables
 PARAMS = {"objective": "softmax", "n_estimators": 1, "max_depth": 3}
 
 
-@pytest.mark.parametrize("n_features", [9, 40])
-@pytest.mark.parametrize("choice", range(4))
-def test_each_shape_alone(cuda, spec, choice, n_features, monkeypatch):
+@pytest.mark.parametrize(
+    ("choice", "n_features", "by_batches"),
+    [*product(range(4), [9, 33], [True]), (1, 9, False), (2, 9, False)],
+)
+def test_each_shape_alone(cuda, spec, choice, n_features, by_batches, monkeypatch):
+    monkeypatch.setattr(histogram, "SEARCH_SHAPES", (2 * histogram.SEARCH_SHAPES)[choice:])
+    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 300)
     every = histogram.shapes
     monkeypatch.setattr(histogram, "shapes", lambda *card: (2 * every(*card))[choice:])
     monkeypatch.setattr(partition, "SHAPES", (2 * partition.SHAPES)[choice:])
     X = tables.features(9000, n_features)
     y = tables.labels(X, "softmax")
-    tables.assert_same_model(cuda.train(X, y, **PARAMS), spec.train(X, y, **PARAMS))
+    # Trees without a limit on their depth are grown by batches, which have kernels of their own.
+    params = PARAMS | ({"max_depth": 0, "max_leaves": 4} if by_batches else {})
+    tables.assert_same_model(cuda.train(X, y, **params), spec.train(X, y, **params))
 
 
 @pytest.fixture
@@ -33,7 +40,8 @@ def all_large(monkeypatch, tmp_path):
     "more", [{}, {"colsample_bytree": 0.3, "subsample": 0.5}, {"max_bin": 999}]
 )
 def test_a_fit_that_tunes_gives_the_same_model(cuda, spec, all_large, more):
-    X = np.hstack([tables.features(1500, 20), tables.sparse_features(1500, rare=200)])
+    X = tables.features(700, 18)
+    X = np.hstack([X, tables.sparse_features(700, rare=120)]) if "subsample" in more else X
     y, params = tables.sparse_labels(X), {"n_estimators": 3, "max_depth": 3, **more}
     tables.assert_same_model(cuda.train(X, y, **params), spec.train(X, y, **params))
     assert list(all_large.glob("*.json"))

@@ -26,13 +26,18 @@ def _call(module, name, arguments):
     return getattr(importlib.import_module(module), name).__wrapped__(**arguments)
 
 
+def require_stand_in():
+    """Skip where it cannot run; but in CI, fail."""
+    if reason := stand_in.why_unavailable():
+        (pytest.fail if os.environ.get("GBDT_GPU_STAND_IN_REQUIRED") else pytest.skip)(reason)
+
+
 def through_cupy(test):
     """Decorates a test, which may have parameters but no fixtures."""
 
     @wraps(test)
     def in_the_other_process(**arguments):
-        if reason := stand_in.why_unavailable():
-            (pytest.fail if os.environ.get("GBDT_GPU_STAND_IN_REQUIRED") else pytest.skip)(reason)
+        require_stand_in()
         _process().submit(_call, test.__module__, test.__name__, arguments).result()
 
     return pytest.mark.cupy(in_the_other_process)
