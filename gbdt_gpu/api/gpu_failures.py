@@ -24,7 +24,7 @@ class SelfTestError(NoGpuError):
 
 
 def _let_go(error: BaseException | None, given: list[Any]) -> None:
-    """A traceback, which a notebook keeps, holds the arrays of its calls. So only its text stays."""
+    """A traceback, which a notebook keeps, holds the arrays of its calls. Only its text stays."""
     while error is not None:
         calls = "".join(traceback.format_tb(error.__traceback__))
         error.add_note(f"It was raised in these calls:\n{calls.rstrip()}")

@@ -20,11 +20,11 @@ pytestmark = pytest.mark.emulated
 BARRIER = "__syncthreads();"
 
 
-# By file: the program in which it is edited, and the parameters with which a fit runs that.
-_BY_BATCHES = {"max_depth": 0, "max_leaves": 4}
+# By file: the programs in which it is edited, and the parameters with which a fit runs those.
+_BY_BATCHES = {"max_depth": 0, "max_leaves": 8}
 _SYMMETRIC = {"grow_policy": "symmetric"}
 USES = {
-    "block.cuh": ("choose.cu", {}),
+    "block.cuh": ("edges.cu choose.cu", {}),
     "tile.cuh": ("histogram.cu", _BY_BATCHES),
     "histogram.cu": ("histogram.cu", _BY_BATCHES),
     "work_list.cuh": ("histogram.cu", _BY_BATCHES),
@@ -50,18 +50,18 @@ def _small_sample(monkeypatch):
 
 def fit_with(file, edit):
     """Train and predict with `edit` applied to the text of one file in kernels/."""
-    edited_program, params = USES.get(file, (file, {}))
+    edited_programs, params = USES.get(file, (file, {}))
 
     class Edited(EmulatedDevice):
         def load(self, program, kernel, shared_bytes):
             if program.name == file:
                 program = replace(program, source=edit(program.source))
-            elif program.name == edited_program:
+            elif program.name in edited_programs.split():
                 headers = [(n, edit(text) if n == file else text) for n, text in program.headers]
                 program = replace(program, headers=tuple(headers))
             return super().load(program, kernel, shared_bytes)
 
-    X = np.asfortranarray(tables.features(5000, 21))
+    X = np.asfortranarray(tables.features(5000, 40 if file == "tile.cuh" else 21), np.float32)
     X[:, 5:9] = X[:, 1:2] == np.arange(4)
     backend, data = CudaBackend(runtime.Gpu(0, Edited(0))), Dataset(X, tables.labels(X))
     ensemble = fit(backend, replace(Params(n_estimators=1, max_depth=3), **params), data)
@@ -82,8 +82,10 @@ def every_barrier():
 
 @pytest.mark.parametrize(("file", "start"), list(every_barrier()))
 def test_each_barrier_is_missed(file, start):
-    with pytest.raises(KernelFault, match=r"race|uninitialised"):
-        fit_with(file, lambda text: text[:start] + text[start + len(BARRIER) :])
+    # A scan that starts too early takes limbs for sums, and may overflow before its race shows.
+    faults = "race|uninitialised" + "|signed overflow" * (file == "search.cu")
+    with pytest.raises(KernelFault, match=faults):
+        fit_with(file, lambda text: f"{text[:start]};{text[start + len(BARRIER) :]}")
 
 
 FAULTS = {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
+from gbdt_gpu.backends.cuda.backend import CudaWorkspace
 from gbdt_gpu.growth.grower import Grower
 from gbdt_gpu.growth.policies import leafwise
 from tests import tables
@@ -72,3 +73,17 @@ def test_trees_that_cannot_be_queued_are_grown_by_batches(emulated, spec):
     before = counts.copy()
     assert_same(emulated, spec, X, tables.labels(X), n_estimators=2, max_depth=0, max_leaves=9)
     assert (counts - before)["partition_rows"] > 0 == (counts - before)["divide_nodes"]
+
+
+def test_a_later_round_by_batches_may_choose_more_columns_than_the_first(cuda, spec, monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.growth.search._MAX_SLOTS", 2)
+    X, widths, choose = tables.features(200, 3), [], CudaWorkspace.choose_columns
+
+    def watched(workspace, columns):
+        widths.append(len(columns))
+        choose(workspace, columns)
+
+    monkeypatch.setattr(CudaWorkspace, "choose_columns", watched)
+    params = {"objective": "softmax", "n_estimators": 2, "max_depth": 2, "random_state": 260}
+    assert_same(cuda, spec, X, tables.labels(X, "softmax"), colsample_bytree=0.4, **params)
+    assert widths == [2, 3]

@@ -11,7 +11,7 @@ from gbdt_gpu.api.selftest.checks import Variant
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
-from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX
+from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX, SQUARED_ERROR
 
 Work = Callable[[Backend, Variant], list[np.ndarray]]
 
@@ -29,7 +29,7 @@ _ON_DEVICE: dict[str, Any] = {"resident": True}
 _BY_HOST: dict[str, Any] = {"resident": False}
 _TILED = {"bin_type": NARROW_BIN, "listed": False}
 # Pages of a limit that leaves room to pin them.
-_PAGED = _BY_HOST | _params(memory_limit=40_000)
+_PAGED = _BY_HOST | {"loss": SQUARED_ERROR} | _params(memory_limit=40_000)
 _GOSS = _params(sampling="goss", other_rate=0.3)
 _SYMMETRIC = _ON_DEVICE | _params(grow_policy="symmetric")
 _CHOSEN_FEATURES = _params(

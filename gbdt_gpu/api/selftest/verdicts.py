@@ -103,10 +103,13 @@ def _refuse(gpu: Gpu, verdict: str) -> SelfTestError:
 def require_kernel(gpu: Gpu, program: Program, kernel: str) -> None:
     """Raise a SelfTestError unless this variant of the kernel has passed, or now does."""
     with _testing:
-        if _recall(gpu, name := _name(program, kernel)) == PASSED:
-            return
-        if (verdict := _run(gpu, check_for(program, kernel, gpu.expected))) != PASSED:
-            raise _refuse(gpu, verdict)
+        name = _name(program, kernel)
+        # Other kernels' expected variants spare compiling, but can lead a check past this one.
+        for expected in (gpu.expected, {}):
+            if _recall(gpu, name) == PASSED:
+                return
+            if (verdict := _run(gpu, check_for(program, kernel, expected))) != PASSED:
+                raise _refuse(gpu, verdict)
         if _recall(gpu, name) != PASSED:
             raise _refuse(gpu, f"{_FAILED}its check did not launch {kernel}")
 

@@ -53,7 +53,8 @@ class CudaWorkspace:
     @cached_property
     def _search(self) -> SplitSearch:
         """A page's workspace never searches, and so is spared this one's memory."""
-        return SplitSearch(self._gpu, self._histograms, self._rows.spans, self._problem.n_slots)
+        n_slots, n_places = self._problem.n_slots, self._bins.layout.n_places
+        return SplitSearch(self._gpu, self._histograms, self._rows.spans, n_slots, n_places)
 
     def _new_report(self, n_nodes: int) -> tuple[DeviceArray, DeviceArray]:
         report = self._gpu.zero(self._report.take(4 * self._n_outputs + n_nodes))

@@ -71,12 +71,15 @@ def scan_levels(
 class SplitSearch:
     """For families that come from the host."""
 
-    def __init__(self, gpu: Gpu, histograms: Histograms, spans: DeviceArray, n_slots: int) -> None:
+    def __init__(
+        self, gpu: Gpu, histograms: Histograms, spans: DeviceArray, n_slots: int, n_places: int
+    ) -> None:
+        """`n_places` is the whole table's, of which a round may choose more than the last did."""
         self._gpu = gpu
         self._histograms = histograms
         self._spans = spans
         self._pick = gpu.kernel(programs.split(), "pick_splits")
-        self._candidates = gpu.empty(2 * n_slots * histograms.layout.n_places, SPLIT)
+        self._candidates = gpu.empty(2 * n_slots * n_places, SPLIT)
         self._rules = gpu.empty(self._candidates.size, RULE)
         self._splits = gpu.empty(2 * n_slots, SPLIT)
         self._tally = Scratch(gpu, 0, np.uint64)
