@@ -18,8 +18,7 @@ __device__ __forceinline__ void restore(Cell* cells, const i64* offsets, const i
 // A block of one warp for each column of each family.
 extern "C" __global__ void __launch_bounds__(32, 16)
 restore_bundles(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
-                i32 n_columns,
-                const i64* __restrict__ first_place, const i64* __restrict__ offsets,
+                i32 n_columns, const i64* __restrict__ first_place, const i64* __restrict__ offsets,
                 const i64* __restrict__ defaults, i64 n_cells, Cell* pool) {
   const int column = blockIdx.x % n_columns;
   const i64 first = first_place[column], stop = first_place[column + 1];
@@ -35,9 +34,8 @@ restore_bundles(const Family* __restrict__ families, i32 n_families, const i32* 
 // The total comes from the first place, so this follows restore_bundles.
 extern "C" __global__ void __launch_bounds__(256, 3)
 restore_listed(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
-               i32 first_listed, i32 n_places,
-               const i64* __restrict__ offsets, const i64* __restrict__ defaults, i64 n_cells,
-               Cell* pool) {
+               i32 first_listed, i32 n_places, const i64* __restrict__ offsets,
+               const i64* __restrict__ defaults, i64 n_cells, Cell* pool) {
   for (int index = blockIdx.y; index < batch_size(n_families, n_on_device); index += gridDim.y) {
     Cell* cells = pool + families[index].slot * n_cells;
     const Cell total = warp_total(cells, 0, offsets[1]);

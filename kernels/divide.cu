@@ -1,5 +1,6 @@
 // Carries out a batch of DIVISIONs in the device's node table, and readies all that the search of
-// the children needs: their rows, their families and their slots. No part reads what another writes.
+// the children needs: their rows, their families and their slots. These jobs do not depend on each
+// other, and so share a launch.
 #include "generated.cuh"
 #include "limbs.cuh"
 #include "nodes.cuh"
@@ -49,7 +50,8 @@ divide_nodes(const Batch* batch, const Division* __restrict__ divisions, const U
                                    {offsets, defaults, starts, cells}, n_rows, half, order, spans,
                                    moved);
 
-  const i64 whole_rows = lesser<i64>(greater((i64)(batch_rows * whole_share), FEW_ROWS), FLUSH_ROWS);
+  const i64 whole_rows =
+      lesser<i64>(greater((i64)(batch_rows * whole_share), FEW_ROWS), FLUSH_ROWS);
   const auto stays_whole = [&](int item) {
     return row_count(spans, divisions[item].node) <= whole_rows;
   };

@@ -64,7 +64,8 @@ __device__ __forceinline__ void sort_by_byte(int shift, int n_values, const valu
       const u32 alike = __match_any_sync(ALL_LANES, digit);
       const int leader = __popc(alike ^ (alike - 1)) - 1;
       u32 target = 0;
-      if (lane == leader && index < stop) target = atomicAdd(&places[warp][digit], (u32)__popc(alike));
+      if (lane == leader && index < stop)
+        target = atomicAdd(&places[warp][digit], (u32)__popc(alike));
       target = __shfl_sync(ALL_LANES, target, leader) + __popc(alike & ((1u << lane) - 1));
       if (index < stop) sorted[target] = loaded[k];
       if (index < stop && weights) sorted_weights[target] = weights[index];
@@ -85,14 +86,17 @@ sort_sample(i32 n_rows, double blank, const u32* row_weights, value_t* values, v
 #pragma unroll 1
   for (int word = threadIdx.x / WARP; word < n_words; word += WARPS) {
     const int row = word * WARP + threadIdx.x % WARP;
-    const bool filled = row < n_rows && (blank == 0 ? values[row] != 0 : values[row] == values[row]);
+    const bool filled =
+        row < n_rows && (blank == 0 ? values[row] != 0 : values[row] == values[row]);
     const u32 bits = __ballot_sync(ALL_LANES, filled);
     if (threadIdx.x % WARP == 0) filled_bits[blockIdx.x * n_words + word] = bits;
   }
 #pragma unroll 1
   for (int byte = 0; byte < sizeof(value_t); byte++) {
     const bool back = byte % 2;
-    const u32* unsorted_weights = !byte || !row_weights ? row_weights : back ? spare_weights : weights;
+    const u32* unsorted_weights = !byte || !row_weights ? row_weights
+                                  : back                ? spare_weights
+                                                        : weights;
     sort_by_byte(8 * byte, n_rows, back ? spare : values, unsorted_weights, back ? values : spare,
                  back ? weights : spare_weights);
   }
@@ -136,8 +140,12 @@ __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, 
                                    int n_bins, double* thresholds, i64* scratch) {
   const Share own(n_distinct - 1);  // no cut follows the last value
   const i64 limit = 2 * running[n_distinct - 1] / n_bins;
-  const auto weight_of = [&](int index) { return running[index] - (index ? running[index - 1] : 0); };
-  const auto light_weight_of = [&](int index) { return weight_of(index) > limit ? 0 : weight_of(index); };
+  const auto weight_of = [&](int index) {
+    return running[index] - (index ? running[index - 1] : 0);
+  };
+  const auto light_weight_of = [&](int index) {
+    return weight_of(index) > limit ? 0 : weight_of(index);
+  };
   int n_low = 0, n_high = 0;
   const auto is_forced = [&](int index) {
     return index < n_low || index >= n_distinct - 1 - n_high || weight_of(index) > limit ||
@@ -170,7 +178,8 @@ __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, 
       bool ends_bin = is_forced(index);
       reached += light_weight_of(index);
 #pragma unroll 1
-      for (; step < n_shared_bins && step * total <= reached * n_shared_bins; step++) ends_bin = true;
+      for (; step < n_shared_bins && step * total <= reached * n_shared_bins; step++)
+        ends_bin = true;
       if (ends_bin) visit(index);
     }
   };

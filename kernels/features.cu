@@ -71,7 +71,8 @@ choose_features(const Family* __restrict__ families, const i32* n_families,
   const auto in_tree = [&](i64 feature) {
     return !of_tree || of_tree[state.output * n_features + feature];
   };
-  const u64 level_lot = level_count ? highest_lot(level_key, n_features, level_count, in_tree) : NEVER;
+  const u64 level_lot =
+      level_count ? highest_lot(level_key, n_features, level_count, in_tree) : NEVER;
   const auto in_level = [&](i64 feature) {
     return in_tree(feature) && lot_of(level_key, feature) <= level_lot;
   };

@@ -63,7 +63,8 @@ transpose_rows(const source_t* source, i64 origin, i64 row_stride, i64 column_st
     });
     __syncthreads();
     for_each_cell(out_by_column, [&](i64 index, i64 column, value_t& value) {
-      out[index * out_row_stride + column * out_column_stride] = value == 0 ? (value_t)blank : value;
+      out[index * out_row_stride + column * out_column_stride] =
+          value == 0 ? (value_t)blank : value;
     });
     __syncthreads();
   }

@@ -35,10 +35,9 @@ softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
 // With `is_stale`, it leaves out the outputs that are not. `label_stride` is 0 if outputs share
 // labels.
 extern "C" __global__ void __launch_bounds__(256, 3)
-compute_gradients(const double* scores, const double* norms, const double* labels,
-                  i64 label_stride, const double* weights, i64 n_rows, u64* bounds,
-                  const double* scales, const i32* is_stale, Quanta* quanta, u32* order,
-                  Span* spans) {
+compute_gradients(const double* scores, const double* norms, const double* labels, i64 label_stride,
+                  const double* weights, i64 n_rows, u64* bounds, const double* scales,
+                  const i32* is_stale, Quanta* quanta, u32* order, Span* spans) {
   if (is_stale && !is_stale[blockIdx.y]) return;
   labels += blockIdx.y * label_stride;
   const i64 first = blockIdx.y * n_rows;

@@ -14,7 +14,8 @@ extern "C" __global__ void __launch_bounds__(256, 3)
 add_entries(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
             const Span* __restrict__ spans, const u32* __restrict__ order,
             const i64* __restrict__ starts, const u32* __restrict__ cells,
-            const Quanta* __restrict__ quanta, i64 n_rows, i64 first_cell, i64 n_cells, Cell* pool) {
+            const Quanta* __restrict__ quanta, i64 n_rows, i64 first_cell, i64 n_cells,
+            Cell* pool) {
   __shared__ i64 scratch[WORK_LIST_SCRATCH];
   const auto rows_of = [&](int item) {
     return row_count(spans, smaller_member(families[item], spans));

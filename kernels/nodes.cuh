@@ -38,8 +38,8 @@ __device__ __forceinline__ u32 bins_between(int low, int high, int word) {
   return (u32)(below(high) - below(low));
 }
 
-// Fills in all of a route that does not wait for its node's division. The bins of the column's other features
-// go with this one's default.
+// Fills in all of a route that does not wait for its node's division. The bins of the column's
+// other features go with this one's default.
 __device__ __forceinline__ void prepare_route(const GrowingNode& node, const Storage& storage,
                                               Route& route) {
   const Split& split = node.split;

@@ -61,7 +61,8 @@ predict_page(const value_t* __restrict__ page, i32 n_features, i32 stages, i64 p
   const Trees trees = {nodes, sets, roots, first_tree[blockIdx.y], first_tree[blockIdx.y + 1]};
   const int row = threadIdx.x % block_rows;
   scores += blockIdx.y * n_rows + first_row;
-  for (i64 top = (i64)blockIdx.x * block_rows; top < page_rows; top += (i64)gridDim.x * block_rows) {
+  for (i64 top = (i64)blockIdx.x * block_rows; top < page_rows;
+       top += (i64)gridDim.x * block_rows) {
     const int height = lesser<i64>(block_rows, page_rows - top);
     const BlockRows rows(page + top * n_features, height, n_features, block_rows,
                          stages ? shared : nullptr);
@@ -81,9 +82,11 @@ predict_entries(const i64* __restrict__ starts, const i32* __restrict__ features
                 double* scores) {
   const Trees trees = {nodes, sets, roots, first_tree[blockIdx.y], first_tree[blockIdx.y + 1]};
   scores += blockIdx.y * n_rows + first_row;
-  for (i64 top = (i64)blockIdx.x * block_rows; top < page_rows; top += (i64)gridDim.x * block_rows) {
+  for (i64 top = (i64)blockIdx.x * block_rows; top < page_rows;
+       top += (i64)gridDim.x * block_rows) {
     const i64 row = top + threadIdx.x % block_rows;
-    const i64 begin = row < page_rows ? starts[row] : 0, end = row < page_rows ? starts[row + 1] : 0;
+    const i64 begin = row < page_rows ? starts[row] : 0,
+              end = row < page_rows ? starts[row + 1] : 0;
     const auto value_of = [&](i32 feature) {
       const i64 at = first_from(features, begin, end, feature);
       return at < end && features[at] == feature ? (double)values[at] : blank;

@@ -11,9 +11,10 @@ constexpr int SHARED_COUNTS = 4096;
 // `counts` starts as zeros, and gets the rows per leaf. `norms` is null except for softmax.
 extern "C" __global__ void __launch_bounds__(256, 3)
 update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
-              const i32* n_on_device, const bin_t* __restrict__ tiles, i32 tile_width, i32 n_columns, const i64* offsets,
-              const i64* defaults, const i64* starts, const u32* cells, i64 n_rows, i32 n_outputs,
-              double* scores, double* norms, u32* counts) {
+              const i32* n_on_device, const bin_t* __restrict__ tiles, i32 tile_width,
+              i32 n_columns, const i64* offsets, const i64* defaults, const i64* starts,
+              const u32* cells, i64 n_rows, i32 n_outputs, double* scores, double* norms,
+              u32* counts) {
   __shared__ u32 near_counts[SHARED_COUNTS];
   const Listed listed = {offsets, defaults, starts, cells};
   const int n_near = lesser(batch_size(n_nodes, n_on_device), SHARED_COUNTS);

@@ -42,7 +42,8 @@ list_leaves(const GrowingNode* nodes, const Batch* batch, const Units* units, i3
 
 struct Tallied {
   u64 gain;
-  i32 feature, candidate, place;
+  i32 feature, candidate;
+  i64 place;
 
   __device__ __forceinline__ bool beats(const Tallied& other) const {
     if (gain != other.gain) return gain > other.gain;
@@ -50,15 +51,28 @@ struct Tallied {
   }
 };
 
-// A block for each output, in which a warp takes a feature at a time. `shared_splits` gets the best
-// place and its 2 * bin + missing_left, and `tally` is left as zeros.
+static_assert(sizeof(Tallied) == 3 * sizeof(u64), "as in gbdt_gpu/backends/cuda/symmetric.py");
+
+__device__ __forceinline__ Tallied best_of(const Tallied* candidates, int count) {
+  Tallied best = candidates[0];
+#pragma unroll 4
+  for (int other = 1; other < count; other++) {
+    if (candidates[other].beats(best)) best = candidates[other];
+  }
+  return best;
+}
+
+// blockIdx.y is the output, and a warp takes a feature at a time. `shared_splits` gets the best
+// place and its 2 * bin + missing_left, and `tally` is left as zeros. `block_bests` has room for a
+// Tallied from each block, and `arrived` a zero for each output.
 extern "C" __global__ void __launch_bounds__(256, 1)
 pick_shared_splits(u64* tally, i32 n_places, const i64* __restrict__ offsets,
-                   const i64* __restrict__ features, i64 n_cells, i32* shared_splits) {
-  __shared__ Tallied thread_best[THREADS];
+                   const i64* __restrict__ features, i64 n_cells, u64* block_bests, u32* arrived,
+                   i32* shared_splits) {
+  __shared__ Tallied thread_bests[THREADS];
   Tallied best = {0, 0x7fffffff, 0, 0};
-  for (int place = threadIdx.x / WARP; place < n_places; place += THREADS / WARP) {
-    u64* gains = tally + 2 * (blockIdx.x * n_cells + offsets[place]);
+  for (int place = thread_in_grid() / WARP; place < n_places; place += threads_in_grid() / WARP) {
+    u64* gains = tally + 2 * (blockIdx.y * n_cells + offsets[place]);
     const int n_candidates = 2 * (offsets[place + 1] - offsets[place]);
     for (int candidate = threadIdx.x % WARP; candidate < n_candidates; candidate += WARP) {
       const Tallied next = {gains[candidate], (i32)features[place], candidate, place};
@@ -66,14 +80,14 @@ pick_shared_splits(u64* tally, i32 n_places, const i64* __restrict__ offsets,
       gains[candidate] = 0;
     }
   }
-  thread_best[threadIdx.x] = best;
+  thread_bests[threadIdx.x] = best;
   __syncthreads();
-  if (threadIdx.x) return;
-  for (int other = 1; other < THREADS; other++) {
-    if (thread_best[other].beats(best)) best = thread_best[other];
-  }
-  shared_splits[2 * blockIdx.x] = best.place;
-  shared_splits[2 * blockIdx.x + 1] = best.candidate;
+  Tallied* of_blocks = (Tallied*)block_bests + blockIdx.y * gridDim.x;
+  if (threadIdx.x == 0) of_blocks[blockIdx.x] = best_of(thread_bests, THREADS);
+  if (!arrives_last(arrived + blockIdx.y, 1, gridDim.x) || threadIdx.x) return;
+  best = best_of(of_blocks, gridDim.x);
+  shared_splits[2 * blockIdx.y] = best.place;
+  shared_splits[2 * blockIdx.y + 1] = best.candidate;
 }
 
 // A warp for each leaf, which takes its output's split if it gains by it. Such a leaf's family gets

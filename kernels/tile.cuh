@@ -133,9 +133,11 @@ __device__ __forceinline__ void add_rows(u32* shared, const bin_t* tiles, i64 ta
                                          u32 n_rows) {
   const Lane lane(thread_afresh());
   const int across = first_column % TILE_WIDTH;
-  const u32* words = (const u32*)(tiles + (first_column - across) * table_rows + across) + lane.word;
+  const u32* words =
+      (const u32*)(tiles + (first_column - across) * table_rows + across) + lane.word;
   __syncthreads();
-  if (n_rows) accumulate<WHAT>(shared, lane, settled(words), settled(quanta), settled(rows), n_rows);
+  if (n_rows)
+    accumulate<WHAT>(shared, lane, settled(words), settled(quanta), settled(rows), n_rows);
   __syncthreads();
 }
 

@@ -94,7 +94,6 @@ def _given_folds(
         yield _row_numbers(fold[0], len(targets)), _row_numbers(fold[1], len(targets))
 
 
-@handles_gpu_failures
 def cv(
     params: Mapping[str, Any],
     data: Dataset,
@@ -110,6 +109,19 @@ def cv(
     Random folds keep `groups`, or else queries, whole. Without either, they are `stratified` by
     default for classes and events. Early stopping and callbacks see the mean over the folds.
     """
+    folds = list(folds) if isinstance(folds, Iterator) else folds  # they may be needed twice
+    return _cross_validate(params, data, folds, stratified, groups, callbacks)
+
+
+@handles_gpu_failures
+def _cross_validate(
+    params: Mapping[str, Any],
+    data: Dataset,
+    folds: Any,
+    stratified: bool | None,
+    groups: Any,
+    callbacks: Any,
+) -> CVResult:
     checked = parse_params(params)
     require_dataset(data, "data")
     if checked.validation_fraction:

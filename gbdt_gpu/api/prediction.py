@@ -30,13 +30,17 @@ def arranged(ensemble: Ensemble, X: Any) -> Input:
     return without_sentinels(given, ensemble.notation.missing_words)
 
 
-def placed(ensemble: Ensemble, X: Any, params: Params) -> tuple[Backend, AnyTable]:
-    return on_backend(ensemble, arranged(ensemble, X), params)
+def placed(
+    ensemble: Ensemble, X: Any, params: Params, every_kernel: bool = False
+) -> tuple[Backend, AnyTable]:
+    return on_backend(ensemble, arranged(ensemble, X), params, every_kernel)
 
 
-def on_backend(ensemble: Ensemble, given: Input, params: Params) -> tuple[Backend, AnyTable]:
+def on_backend(
+    ensemble: Ensemble, given: Input, params: Params, every_kernel: bool = False
+) -> tuple[Backend, AnyTable]:
     table = encode(given, ensemble.encoding)
-    backend = choose_backend(params, home_gpu(table))
+    backend = choose_backend(params, home_gpu(table), every_kernel)
     return backend, for_backend(table, backend)
 
 

@@ -95,9 +95,10 @@ class AdaBoostClassifier(ClassicClassifier):
             total += tree.feature_importances_ * (weight / weights.sum())
         return total
 
-    def _placed(self, X: Any) -> tuple[Backend, AnyTable]:
+    def _placed(self, X: Any, staged: bool = False) -> tuple[Backend, AnyTable]:
+        """`staged` results cannot start again on the CPU, so a GPU is tested whole before them."""
         params = parse_params(self._placement())
-        return prediction.placed(self.model_._ensemble, X, params)
+        return prediction.placed(self.model_._ensemble, X, params, every_kernel=staged)
 
     @handles_gpu_failures
     def decision_function(self, X: Any) -> np.ndarray:
@@ -106,11 +107,11 @@ class AdaBoostClassifier(ClassicClassifier):
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """After each weak classifier, as are the other staged results."""
-        for votes in voting.staged_votes(*self._placed(X), self.model_._ensemble):
+        for votes in voting.staged_votes(*self._placed(X, staged=True), self.model_._ensemble):
             yield by_row(margins(votes))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        (backend, table), ensemble = self._placed(X), self.model_._ensemble
+        (backend, table), ensemble = self._placed(X, staged=True), self.model_._ensemble
         for votes in voting.staged_votes(backend, table, ensemble):
             found = voting.vote_results(backend.vectors, ensemble, votes, raw=False)
             yield class_probabilities(by_row(found))

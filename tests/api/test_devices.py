@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+from sklearn.model_selection import KFold
 
 import gbdt_gpu as gg
 from bench.budget.compiled import every_program
@@ -16,7 +17,7 @@ from gbdt_gpu.cli import run
 from gbdt_gpu.formulas.losses import GIVEN
 from gbdt_gpu.params import parse_params
 from tests import tables
-from tests.emulator.device import EmulatedDevice, emulated_gpus
+from tests.emulator.device import EmulatedDevice, emulated_gpus, live_bytes
 
 X = tables.features(50, 3)
 
@@ -155,6 +156,36 @@ def test_a_fit_whose_kernel_fails_its_check_starts_again_on_the_cpu():
         with pytest.warns(RuntimeWarning, match="using the CPU, because the self-test"):
             assert train("auto").fingerprint() == train("numpy").fingerprint()
         assert runtime.open_gpu().device.counts["bin_page"] > 0
+
+
+@pytest.mark.emulated
+def test_cv_starts_again_with_folds_that_can_be_listed_only_once():
+    params, data = {"n_estimators": 2, "max_depth": 2}, gg.Dataset(X, tables.labels(X))
+    with in_a_new_process(Miscompiling), pytest.warns(RuntimeWarning, match="using the CPU"):
+        result = gg.cv(params, data, KFold(2).split(X))
+    assert result.mean == gg.cv(params | {"device": "numpy"}, data, KFold(2)).mean
+
+
+@pytest.mark.emulated
+def test_a_wrong_result_is_not_held_against_another_card_of_that_model():
+    class Sibling(EmulatedDevice):
+        def __init__(self, ordinal):
+            super().__init__(ordinal)
+            self.properties = replace(self.properties, address="another")
+
+    with in_a_new_process(Miscompiling), pytest.raises(RuntimeError, match="differ from NumPy"):
+        train("cuda")
+    with in_a_new_process(Sibling):
+        assert train("cuda").fingerprint() == train("numpy").fingerprint()
+
+
+@pytest.mark.emulated
+def test_a_check_without_room_within_a_fit_is_a_lack_of_memory(monkeypatch):
+    with in_a_new_process():
+        devices.choose_backend(parse_params({"device": "cuda"}))
+        monkeypatch.setattr("tests.emulator.device.MEMORY_BYTES", live_bytes() + 30_000)
+        with pytest.raises(MemoryError, match="out of memory"):
+            train("auto")
 
 
 @pytest.mark.emulated

@@ -14,7 +14,7 @@ from gbdt_gpu.api.selftest.choosing import Check, check_for, of_every_kernel
 from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.programs import Program
-from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.backends.cuda.runtime import Gpu, GpuMemoryError
 from gbdt_gpu.backends.cuda.tuning import Trial, Work
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
@@ -22,8 +22,8 @@ from gbdt_gpu.growth.compiling import interpreted
 
 PASSED = "passed"
 _FAILED = "failed: "
-# The names of two verdicts on a whole card. Any other is that of one variant of a kernel.
-_WRONG, _ALL = "wrong", "all"
+# The name of the verdict on every kernel at once.
+_ALL = "all"
 
 _testing = threading.RLock()
 # By the GPU's identity and the verdict's name: those that this process has reached or read.
@@ -63,6 +63,11 @@ def _name(program: Program, kernel: str) -> str:
     return f"{kernel}-{digest([program.name, program.definitions])}"
 
 
+def _fault_name(gpu: Gpu) -> str:
+    """A wrong result may be one card's own fault, and is not held against its like."""
+    return f"wrong-{gpu.properties.address}"
+
+
 def _are_equal(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
     return len(found) == len(expected) and all(
         np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
@@ -83,17 +88,24 @@ def _run(gpu: Gpu, check: Check) -> str:
         with interpreted(), np.errstate(all="ignore"):
             found = check.work(CudaBackend(untrusted, tuner=in_the_wanted_shape), check.variant)
             expected = check.work(ReferenceBackend(), check.variant)
+    except GpuMemoryError as error:
+        error.gpu = gpu
+        raise
     except Exception as error:
-        # This may pass later, as when another program holds the memory, so it is not remembered.
+        # This may pass later, so it is not remembered.
         return f"{_FAILED}{type(error).__name__}: {error}"
     if not _are_equal(found, expected):
         verdict = f"{_FAILED}the results of its {check.work.__name__} check differ from NumPy's"
-        _remember(gpu, _WRONG, verdict)
+        _remember(gpu, _fault_name(gpu), verdict)
         return verdict
     for program, kernel in untrusted.kernels_launched():
         if _recall(gpu, _name(program, kernel)) != PASSED:
             _remember(gpu, _name(program, kernel), PASSED)
     return PASSED
+
+
+def _out_of_memory(error: GpuMemoryError) -> str:
+    return f"{_FAILED}MemoryError: {error}"
 
 
 def _refuse(gpu: Gpu, verdict: str) -> SelfTestError:
@@ -117,18 +129,24 @@ def require_kernel(gpu: Gpu, program: Program, kernel: str) -> None:
 def run_self_test(gpu: Gpu) -> str:
     """Check every kernel afresh: PASSED, or a sentence that begins "failed"."""
     with _testing:
-        for check in of_every_kernel():
-            if (verdict := _run(gpu, check)) != PASSED:
-                return verdict
-        _remember(gpu, _WRONG, "")
+        try:
+            for check in of_every_kernel():
+                if (verdict := _run(gpu, check)) != PASSED:
+                    return verdict
+        except GpuMemoryError as error:
+            return _out_of_memory(error)
+        _remember(gpu, _fault_name(gpu), "")
         _remember(gpu, _ALL, PASSED)
     return PASSED
 
 
 def require_card(gpu: Gpu, every_kernel: bool) -> None:
     """Raise a SelfTestError if it has ever computed wrongly, or cannot run a kernel."""
-    if fault := _recall(gpu, _WRONG):
+    if fault := _recall(gpu, _fault_name(gpu)):
         raise _refuse(gpu, fault)
     if every_kernel and not _recall(gpu, _ALL) and (verdict := run_self_test(gpu)) != PASSED:
         raise _refuse(gpu, verdict)
-    gpu.kernel(programs.plain("fill"), "fill_lines")
+    try:
+        gpu.kernel(programs.plain("fill"), "fill_lines")
+    except GpuMemoryError as error:  # as when another program holds all of it
+        raise _refuse(gpu, _out_of_memory(error)) from error

@@ -7,7 +7,7 @@ Every call leaves the user's current device and stream as they were.
 
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
@@ -24,6 +24,7 @@ from gbdt_gpu.formulas.primitives import Function
 runtime, driver = cupy.cuda.runtime, cupy.cuda.driver
 _current_context = driver.ctxGetCurrent
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+_SHARED_WITHOUT_OPT_IN = 48 << 10
 
 
 @contextmanager
@@ -100,7 +101,11 @@ class Device:
             "shared_bytes": card["sharedMemPerBlockOptin"],
         }
         versions = runtime.driverGetVersion(), cupy.__version__, compiler.nvrtc_version()
-        self.properties = Properties(**model, identity=repr((*model.values(), *versions)))
+        self.properties = Properties(
+            **model,
+            identity=repr((*model.values(), *versions)),
+            address=f"{card['pciDomainID']:x}.{card['pciBusID']:x}",
+        )
 
     def selected(self) -> AbstractContextManager[None]:
         """Within this the GPU is the current one, which spares each call from selecting it."""
@@ -226,9 +231,9 @@ class Device:
                 self.wait_for_others()
 
     def compile(self, programs: Collection[Program]) -> None:
-        """Into the cache, from which `load` takes them."""
+        """Into the cache, from which `load` takes them. It is left to report any failure."""
         cubin_path = partial(compiler.cubin_path, architecture=self.properties.architecture)
-        with ThreadPool(len(programs)) as pool:
+        with suppress(RuntimeError), ThreadPool(len(programs)) as pool:
             list(pool.map(cubin_path, programs))
 
     @_on_device
@@ -236,7 +241,8 @@ class Device:
         """A handle to a kernel, which may be launched with `shared_bytes` of dynamic memory."""
         path = compiler.cubin_path(program, self.properties.architecture)
         function = cupy.RawModule(path=str(path)).get_function(kernel)
-        if shared_bytes:
+        # All loads of a kernel share this limit, so a smaller size must not lower it.
+        if shared_bytes > _SHARED_WITHOUT_OPT_IN:
             function.max_dynamic_shared_size_bytes = shared_bytes
         return function.kernel  # this device's, whichever is current later
 

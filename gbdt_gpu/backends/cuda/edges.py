@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.cuda import pages, programs
+from gbdt_gpu.backends.cuda.foreign import DeviceTable
 from gbdt_gpu.backends.cuda.pages import Cells, copy_cells
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.protocol import SampleCuts, Table
 from gbdt_gpu.backends.records import NARROW_BIN
 
 # Features are sorted in groups, whose working arrays are freed before the table is binned. Those
-# take no more than the least that binning will, and at most this.
+# take about what binning will (strays, a page, a byte for each value), and at most this.
 MOST_WORK_BYTES = 512 << 20
 _LEAST_WORK_BYTES = 8 << 20
 _WORD_BITS = 32
@@ -17,7 +18,10 @@ _WORD_BITS = 32
 
 def _group_size(gpu: Gpu, table: Table, feature_bytes: int, room: float) -> int:
     n_rows, n_features = table.shape
-    most = min(_LEAST_WORK_BYTES + n_rows * n_features, MOST_WORK_BYTES, room, gpu.free_bytes() / 2)
+    table_bytes = n_rows * n_features * table.dtype.itemsize
+    page_bytes = 0 if isinstance(table, DeviceTable) else min(table_bytes, pages.PAGE_BYTES)
+    for_binning = _LEAST_WORK_BYTES + page_bytes + n_rows * n_features
+    most = min(for_binning, MOST_WORK_BYTES, room, gpu.free_bytes() / 2)
     return min(n_features, max(1, int(most // feature_bytes)))
 
 

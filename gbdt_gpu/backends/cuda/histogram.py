@@ -83,13 +83,12 @@ class Histograms:
         program = programs.histogram(width, panels, shape.threads, shape.blocks)
         return gpu.kernel(program, "build_histograms", panels * PANEL_BYTES), (self.tiles,)
 
-    def clear(self, families: DeviceArray, n_on_device: DeviceArray | None = None) -> None:
-        kernel, n_cells = (
-            self._gpu.kernel(programs.plain("fill"), "clear_histograms"),
-            self.layout.n_cells,
+    def clearing(self, families: DeviceArray, n_on_device: DeviceArray | None = None) -> Launch:
+        kernel = self._gpu.kernel(programs.plain("fill"), "clear_histograms")
+        grid = self._gpu.each(kernel, self.layout.n_cells, min(families.size, MAX_GRID[1]))
+        return kernel.bind(
+            grid, families, families.size, n_on_device, self.layout.n_cells, self.pool
         )
-        grid = self._gpu.each(kernel, n_cells, min(families.size, MAX_GRID[1]))
-        kernel(grid, families, families.size, n_on_device, n_cells, self.pool)
 
     def build(
         self,
@@ -104,13 +103,14 @@ class Histograms:
         batch = families, families.size, n_on_device
         work, pairs = (*batch, rows.spans, rows.order), (quanta, bins.n_rows)
         columns = layout.n_columns, self.places.column_offsets
+        clear = self.clearing(families, n_on_device)
 
         def prepare(shape: HistogramShape) -> Launch:
             kernel, source = self._column_kernel(shape)
             grid = gpu.properties.multiprocessors * shape.blocks * shape.waves, 1
 
             def launch() -> None:
-                self.clear(families, n_on_device)
+                clear()
                 kernel(grid, *work, *source, *pairs, *columns, *slots)
 
             return launch

@@ -14,6 +14,8 @@ class Properties:
     shared_bytes: int  # the most that one block may ask for
     # The same for all cards of one model, with the same driver and libraries.
     identity: str
+    # Tells it from a machine's other cards.
+    address: str = ""
 
 
 @dataclass(eq=False, slots=True)  # not frozen, which would slow every launch

@@ -147,11 +147,13 @@ class CudaResidentNodes:
         stores = stores or self._rules.has_categories or self._plan.shares_splits
         if is_roots and self._n_rounds > 1 and self._search_tuner.is_timing:
             # Only the roots have no parent to subtract from, and so can be searched again.
+            clear = histograms.clearing(table.families[:n_built])
+
             def prepare(shape: histogram.SearchShape) -> Callable[[], None]:
                 search = self._bound(self._bind_search, shape, stores)
 
                 def launch() -> None:
-                    histograms.clear(table.families[:n_built])
+                    clear()
                     search()
 
                 return launch

@@ -11,6 +11,8 @@ from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.records import FAMILY
 from gbdt_gpu.backends.resident import ResidentPlan
 
+_PICK_WARPS, _MOST_PICK_BLOCKS, _TALLIED_WORDS = 8, 128, 3
+
 
 class SharedSplits:
     def __init__(
@@ -28,6 +30,9 @@ class SharedSplits:
         self._leaves, self._n_leaves = gpu.empty(plan.max_divisions, FAMILY), gpu.empty(1, np.int32)
         self._gains = gpu.empty(2 * n_outputs, np.uint64)
         self._tally = gpu.zero(gpu.empty(2 * n_outputs * histograms.layout.n_cells, np.uint64))
+        self._pick_blocks = min(-(-histograms.layout.n_places // _PICK_WARPS), _MOST_PICK_BLOCKS)
+        self._block_bests = gpu.empty(_TALLIED_WORDS * n_outputs * self._pick_blocks, np.uint64)
+        self._arrived = gpu.zero(gpu.empty(n_outputs, np.uint32))
         self._shared_splits = gpu.empty(2 * n_outputs, np.int32)
 
     def choose(self, most_leaves: int, depth: int, searches: bool, spans: DeviceArray) -> None:
@@ -43,9 +48,9 @@ class SharedSplits:
         if rules.has_categories:
             split.scan_levels(gpu, histograms, batch, self._tally, None)
         gpu.kernel(self._program, "pick_shared_splits")(
-            (n_outputs, 1),
+            (self._pick_blocks, n_outputs),
             *(self._tally, layout.n_places, places.offsets, places.features, layout.n_cells),
-            self._shared_splits,
+            *(self._block_bests, self._arrived, self._shared_splits),
         )
         offer = gpu.kernel(self._program, "offer_splits")
         offer(

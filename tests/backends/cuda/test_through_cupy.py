@@ -140,3 +140,11 @@ def test_the_demos_flights_give_the_cpus_model_in_one_wait_a_round():
     tables.assert_same_model(model, expected)
     assert np.diff(waits).tolist() == [1, 1]
     assert (model.predict(table, device="cuda") == expected.predict(table, device="cpu")).all()
+
+
+@through_cupy
+def test_a_small_batch_leaves_a_large_one_its_shared_memory():
+    wide = tables.features(3200, 28).astype(np.float32)
+    model = NUMPY.train(wide, tables.labels(wide), n_estimators=8, max_depth=3)
+    for rows in (wide, wide[:10], wide):
+        assert (model.predict(rows, device="cuda") == model.predict(rows, device="numpy")).all()

@@ -7,6 +7,7 @@
 struct CUmod_st {
   std::string cubin_path;
   int card;
+  std::map<std::string, CUfunction> functions;  // as in CUDA, each has one handle
 };
 
 struct CUfunc_st {
@@ -80,7 +81,7 @@ CUresult cuGetErrorString(CUresult, const char** out) {
 }
 
 CUresult cuModuleLoad(CUmodule* out, const char* path) {
-  *out = new CUmod_st{path, current_card()};
+  *out = new CUmod_st{path, current_card(), {}};
   return CUDA_SUCCESS;
 }
 
@@ -94,10 +95,11 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* out, CUmodule module, const char* name) {
+  if ((*out = module->functions[name])) return CUDA_SUCCESS;
   Kernel kernel{};
   stand_in_setup.resolve(module->cubin_path.c_str(), name, &kernel);
   if (!kernel.entry) return refuse(CUDA_ERROR_NOT_FOUND, std::string("no kernel ") + name);
-  *out = new CUfunc_st{kernel, name, module->card};
+  *out = module->functions[name] = new CUfunc_st{kernel, name, module->card};
   return CUDA_SUCCESS;
 }
 

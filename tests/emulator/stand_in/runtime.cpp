@@ -154,7 +154,9 @@ cudaError_t cudaDeviceGetAttribute(int* out, cudaDeviceAttr which, int) {
 // Memory. The cards share one amount of it.
 
 cudaError_t cudaMalloc(void** out, size_t bytes) { return allocate(out, bytes, true); }
-cudaError_t cudaHostAlloc(void** out, size_t bytes, unsigned) { return allocate(out, bytes, false); }
+cudaError_t cudaHostAlloc(void** out, size_t bytes, unsigned) {
+  return allocate(out, bytes, false);
+}
 cudaError_t cudaFree(void* data) { return release(data); }
 cudaError_t cudaFreeHost(void* data) { return release(data); }
 
