@@ -15,7 +15,6 @@ from bench.budget.sheet import Sheet
 from bench.cases import GPU_SHAPES
 
 MOST_SET_UP_DOWNLOAD = 10e6
-FIRST_USE_SECONDS = 5
 _TURNS = 3
 
 

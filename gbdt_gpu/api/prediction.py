@@ -55,7 +55,7 @@ def expect_offsets(ensemble: Ensemble, offsets: Any) -> None:
         warnings.warn(
             "the model was trained with a base_margin, and gets none here; "
             "pass each row's, or 0 for a unit of exposure",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

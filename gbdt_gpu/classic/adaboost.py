@@ -55,7 +55,7 @@ class AdaBoostClassifier(ClassicClassifier):
             warnings.warn(
                 "the first weak classifier is no better than chance, so the model has none, and "
                 "finds all classes equally likely; try a larger max_depth",
-                stacklevel=5,
+                stacklevel=6,
             )
         weights, errors = np.array([own[1:] for own in found]).reshape(-1, 2).T.copy()
         return [own[0] for own in found], weights, errors

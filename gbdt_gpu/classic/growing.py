@@ -44,7 +44,7 @@ def _centred(labels: np.ndarray) -> tuple[np.ndarray, float, int]:
         warnings.warn(
             f"y has {labels[farthest]:g}, so far from most labels that splits can hardly tell "
             "those apart; drop or clip the outliers, or fit a logarithm of y",
-            stacklevel=7,
+            stacklevel=8,
         )
     return scaled, centre, shift
 

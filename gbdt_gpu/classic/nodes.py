@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import SPLIT
 from gbdt_gpu.formulas.impurity import Criterion
 from gbdt_gpu.growth.nodes import NodeTable
 
@@ -21,7 +20,7 @@ class SummedNodes(NodeTable):
 
     def __init__(self, capacity: int, layout: BinLayout, n_planes: int) -> None:
         super().__init__(capacity, 1, layout, bounded=False)
-        self.split, self.notes = np.zeros(capacity, SPLIT), np.zeros(capacity, _NOTE)
+        self.notes = np.zeros(capacity, _NOTE)
         self.sums = np.zeros((1, n_planes, 2), np.int64)
 
     def plant(self) -> np.ndarray:

@@ -70,7 +70,7 @@ class NodeTable:
         )
         self.bounds = self.states["bounds"] if bounded else None
         # A node's sums; and, once it has been searched, its best split.
-        self.split = np.empty(capacity, SPLIT)
+        self.split = np.zeros(capacity, SPLIT)
         self._raw_states, self._raw_splits = as_bytes(self.states), as_bytes(self.split)
         self._route_type, self._storage = ROUTE[layout.bin_type], storage_of(layout)
         bare = [(k, 0, NONE, NONE, 0, (-np.inf, np.inf), (NONE, NONE)) for k in range(n_outputs)]

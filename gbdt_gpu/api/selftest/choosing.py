@@ -29,10 +29,10 @@ _ON_DEVICE: dict[str, Any] = {"resident": True}
 _BY_HOST: dict[str, Any] = {"resident": False}
 _TILED = {"bin_type": NARROW_BIN, "listed": False}
 # Pages of a limit that leaves room to pin them.
-_PAGED = _BY_HOST | {"loss": SQUARED_ERROR} | _params(memory_limit=40_000)
-_GOSS = _params(sampling="goss", other_rate=0.3)
-_SYMMETRIC = _ON_DEVICE | _params(grow_policy="symmetric")
-_CHOSEN_FEATURES = _params(
+_PAGED: dict[str, Any] = _BY_HOST | {"loss": SQUARED_ERROR} | _params(memory_limit=40_000)
+_GOSS: dict[str, Any] = _params(sampling="goss", other_rate=0.3)
+_SYMMETRIC: dict[str, Any] = _ON_DEVICE | _params(grow_policy="symmetric")
+_CHOSEN_FEATURES: dict[str, Any] = _params(
     colsample_bylevel=0.9, colsample_bynode=0.8, interaction_constraints=((0, 1, 2), (0, 3, 5, 7))
 )
 
