@@ -167,9 +167,10 @@ def main() -> None:
     )
     print("Emulated:", "; ".join(f"{name} is {shape}" for name, shape in SMALL.items()) + ".")
     sheet, counted, full = Sheet(), {}, {}
-    calls = host_tables.calls(sheet)[host.TIMED_CASES[0]]
-    host_seconds = host_tables.beside(sheet, commit)
+    # The timed figures come first: only they need an idle machine.
     set_up = host_tables.set_up(sheet)
+    host_seconds = host_tables.beside(sheet, commit)
+    calls = host_tables.calls(sheet)[host.TIMED_CASES[0]]
     per_cell = _inner_loop(sheet)
     for name, shape in SMALL.items():
         counted[name] = Counted(*count_round(shape))

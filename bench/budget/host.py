@@ -77,6 +77,8 @@ ROUND_CASES = {
     ),
 }
 MOST_SET_DEVICE_CALLS = 2
+# The first also pays for the stand-in's memory.
+_SET_UP_REPLAYS = 3
 TIMED_CASES = "Depth 8", "255 leaves"
 
 
@@ -155,14 +157,18 @@ def set_up(n_rows: int, n_features: int, on_device: bool) -> tuple[Counter[str],
             X = cupy.asarray(small) if on_device else small
             with stand_in.mode(mode):
                 gg.train(params, gg.Dataset(X, y[:_RECORDED_ROWS]))
-        with (
-            stand_in.mode(stand_in.Mode.REPLAY),
-            mock.patch.object(edges, "cut_sample", with_every_row_filled),
-        ):
-            X = (cupy.empty if on_device else np.ones)((n_rows, n_features), np.float32)
-            before, start = stand_in.counts(), time.process_time()
-            gg.train(params, gg.Dataset(X, y))
-            return stand_in.counts() - before, time.process_time() - start
+        X = (cupy.empty if on_device else np.ones)((n_rows, n_features), np.float32)
+        seconds = []
+        for _ in range(_SET_UP_REPLAYS):
+            with (
+                stand_in.mode(stand_in.Mode.REPLAY),
+                mock.patch.object(edges, "cut_sample", with_every_row_filled),
+            ):
+                before, start = stand_in.counts(), time.process_time()
+                gg.train(params, gg.Dataset(X, y))
+                seconds.append(time.process_time() - start)
+                counts = stand_in.counts() - before
+        return counts, float(np.median(seconds))
     finally:
         del X
         cupy.get_default_memory_pool().free_all_blocks()

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from gbdt_gpu.params import parse_params
 from tests.emulator.device import EmulatedDevice
 
 DEPTH = 8
+H100_MEMORY_BYTES = 80 << 30
 MULTIPROCESSORS = 132  # of an H100
 # Counted apart from that kernel's reads, since they do not grow with the rows.
 STORES = "build_and_search, its stores"
@@ -121,15 +123,18 @@ def waste(counts: Counter[Any], work: Work) -> dict[str, float]:
 
 
 def count_round(shape: Shape, constant: bool = False) -> tuple[Counter[Any], Work]:
-    """The second round of depth 8 on a generated table, with an H100's shared memory."""
+    """The second round of depth 8 on a generated table, with an H100's memory."""
     X, y, _, _ = generate(shape)
     settings = Settings(rounds=2, classes=shape.classes)
-    params = parse_params(our_params(settings) | {"enable_bundle": not constant})
+    params = parse_params(our_params(settings) | {"verbose": 0, "enable_bundle": not constant})
     device, data, probes = EmulatedDevice(1), Dataset(X * (not constant), y), []
     backend = CudaBackend(Gpu(0, device))
     probe = as_callbacks(lambda _: probes.append(device.counts.copy()))
-    ensemble = fit(backend, params, data, None, probe)
+    with mock.patch("tests.emulator.device.MEMORY_BYTES", H100_MEMORY_BYTES):
+        ensemble = fit(backend, params, data, None, probe)
     counts = probes[1] - probes[0]
+    if not constant and not counts["build_and_search", "sectors read"]:
+        raise RuntimeError(f"{shape} did not grow in the device's node table")
     layout, trees = data._binned(backend, params)[1].layout, ensemble.trees
     work = _work(layout, trees[len(trees) // 2 :], device.properties.multiprocessors)
     stored = _SECTOR * counts["compute_gradients", "sectors changed"]

@@ -84,7 +84,7 @@ class NodeTable:
 
     def overwrite(self, first: int, nodes: np.ndarray) -> None:
         """With GROWING_NODEs from a device's table."""
-        raw = nodes.view(_RAW_NODE)
+        raw = np.frombuffer(nodes, _RAW_NODE)
         self._raw_states[first : first + len(nodes)] = raw["state"]
         self._raw_splits[first : first + len(nodes)] = raw["split"]
 

@@ -52,7 +52,7 @@ class DeviceNodeTable:
 
     def send(self, divisions: np.ndarray, n_searched: int) -> None:
         staged = self._gpu.staging(self._largest_start)
-        staged[: divisions.nbytes] = divisions.view(np.uint8)
+        staged[: divisions.nbytes] = np.frombuffer(divisions, np.uint8)
         sizes = n_searched, n_searched * (1 + self._counted), len(divisions)
         staged[self._batch_start :].view(np.int32)[: len(sizes)] = sizes  # the rest goes unread
         self._gpu.send(staged, self._sent)

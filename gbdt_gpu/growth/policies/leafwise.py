@@ -26,10 +26,8 @@ _TRIED_AT_FIRST = 3
 
 
 @helper
-def _precedes(states: np.ndarray, one: int, other: int) -> bool:
-    """The queue's order, for nodes of which neither is above the other. Ties go left to right."""
-    if states[one]["gain"] != states[other]["gain"]:
-        return bool(states[one]["gain"] > states[other]["gain"])
+def _lies_left_of(states: np.ndarray, one: int, other: int) -> bool:
+    """For nodes of which neither is above the other. Equal gains are taken from left to right."""
     while states[one]["parent"] != states[other]["parent"]:
         if states[one]["depth"] > states[other]["depth"]:
             one = states[one]["parent"]
@@ -39,16 +37,30 @@ def _precedes(states: np.ndarray, one: int, other: int) -> bool:
 
 
 @helper
-def _settle(states: np.ndarray, heap: np.ndarray, size: int, hole: int, node: int) -> None:
-    """Put a node in a binary heap that has a hole: sink the hole, and raise the node from there."""
+def _settle(
+    states: np.ndarray, heap: np.ndarray, gains: np.ndarray, size: int, hole: int, node: int
+) -> None:
+    """Put a node in a binary heap that has a hole: sink the hole, and raise the node from there.
+
+    `gains` has those of the heap's nodes, which spares each step a load that the next waits for.
+    """
     while 2 * hole + 1 < size:
         child = 2 * hole + 1
-        if child + 1 < size and _precedes(states, heap[child + 1], heap[child]):
-            child += 1
-        heap[hole], hole = heap[child], child
-    while hole > 0 and _precedes(states, node, heap[(hole - 1) // 2]):
-        heap[hole], hole = heap[(hole - 1) // 2], (hole - 1) // 2
-    heap[hole] = node
+        if child + 1 < size:
+            if gains[child + 1] == gains[child]:
+                child += int(_lies_left_of(states, heap[child + 1], heap[child]))
+            else:  # cannot be predicted, so it is added and not branched on
+                child += int(gains[child + 1] > gains[child])
+        heap[hole], gains[hole], hole = heap[child], gains[child], child
+    gain = states[node]["gain"]
+    while hole > 0:
+        above = (hole - 1) >> 1
+        if gain < gains[above]:
+            break
+        if gain == gains[above] and not _lies_left_of(states, node, heap[above]):
+            break
+        heap[hole], gains[hole], hole = heap[above], gains[above], above
+    heap[hole], gains[hole] = node, gain
 
 
 @helper
@@ -66,7 +78,12 @@ def _undo(states: np.ndarray, owners: np.ndarray, stack: np.ndarray, size: int) 
 
 @Step
 def _replay(
-    states: np.ndarray, owners: np.ndarray, n_outputs: int, max_splits: int, out: np.ndarray
+    states: np.ndarray,
+    owners: np.ndarray,
+    n_outputs: int,
+    max_splits: int,
+    out: np.ndarray,
+    gains: np.ndarray,
 ) -> int:
     """List in `out[0]` the nodes to divide next, and return their number."""
     count, heap = 0, out[1]
@@ -76,17 +93,19 @@ def _replay(
         for taken in range(max_splits):
             if size == 0:
                 break
-            node, left, size = heap[0], states[heap[0]]["left"], size - 1
-            _settle(states, heap, size, 0, heap[size])
-            if left == NONE:
-                if taken + _EXPECTED_BELOW * (count - first) < max_splits:
-                    out[0, count] = node
-                    count += 1
-                continue
-            for child in range(left, left + 2):
-                if states[child]["gain"] > 0:
-                    size += 1
-                    _settle(states, heap, size, size - 1, child)
+            node, left, is_replaced = heap[0], states[heap[0]]["left"], False
+            if left != NONE:  # the first child to gain takes its parent's place
+                for child in range(left, left + 2):
+                    if states[child]["gain"] > 0:
+                        size += int(is_replaced)
+                        _settle(states, heap, gains, size, (size - 1) * int(is_replaced), child)
+                        is_replaced = True
+            elif taken + _EXPECTED_BELOW * (count - first) < max_splits:
+                out[0, count] = node
+                count += 1
+            if not is_replaced:
+                size -= 1
+                _settle(states, heap, gains, size, 0, heap[size])
         _undo(states, owners, heap, size)
     return count
 
@@ -117,8 +136,9 @@ class LeafWise(Policy[AnySearch]):
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes, owners = search.nodes, search.pool.owners
         while True:
-            out = np.empty((2, nodes.size), np.int64)
-            if not (count := _replay(nodes.states, owners, nodes.n_outputs, self.max_splits, out)):
+            out, gains = np.empty((2, nodes.size), np.int64), np.empty(nodes.size)
+            count = _replay(nodes.states, owners, nodes.n_outputs, self.max_splits, out, gains)
+            if not count:
                 break
             yield out[0, :count]
         nodes.renumber()
