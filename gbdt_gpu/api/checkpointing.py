@@ -7,6 +7,7 @@ import os
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gbdt_gpu.api.dataset import Dataset
@@ -19,11 +20,11 @@ from gbdt_gpu.params import SPECS, Params
 logger = logging.getLogger("gbdt_gpu")
 
 _USUAL_SECONDS = 60.0
-_ADVICE = "delete it to start afresh, or choose another file"
+ADVICE = "delete it to start afresh, or choose another file"
 
 
 def _function_name(value: Any) -> str:
-    """Code cannot be compared, so a function stands for any of its name."""
+    """What a function does is compared later, in `signatures`."""
     function = getattr(value, "function", value)
     return str(getattr(function, "__name__", type(function).__name__))
 
@@ -78,7 +79,7 @@ class Checkpointer:
                 stored = checkpoints.load(self.path)
                 self._require_same(stored)
             except ValueError as error:
-                raise ValueError(f"{error}; {_ADVICE}") from error
+                raise ValueError(f"{error}; {ADVICE}") from error
             if params.verbose is None or params.verbose > 0:
                 state = "is finished" if stored.is_finished else "goes on"
                 rounds = stored.ensemble.n_rounds
@@ -90,7 +91,10 @@ class Checkpointer:
     def _require_same(self, stored: checkpoints.Checkpoint) -> None:
         for name, value in self._params.items():
             usual = None if name in self._unset else SPECS[name].default
-            if (was := stored.params.get(name, usual)) != value:
+            was = stored.params.get(name, usual)
+            # Version 1 has the plain value for a rate that was not given.
+            is_plain_rate = name == "learning_rate" and was == SPECS[name].default
+            if was != value and not (stored.version == 1 and is_plain_rate and value is None):
                 raise ValueError(f"checkpoint {self.path} has {name}={was!r}, not {value!r}")
         for name, value in self._inputs.items():
             if stored.inputs.get(name) != value:
@@ -101,8 +105,9 @@ class Checkpointer:
             return time.monotonic() - self._written >= _USUAL_SECONDS
         return bool(n_rounds % self._every == 0)
 
-    def write(self, ensemble: Ensemble, rates: list[float], is_finished: bool) -> None:
-        own = checkpoints.Checkpoint(ensemble, self._params, self._inputs, rates, is_finished)
+    def write(self, reached: checkpoints.Checkpoint) -> None:
+        """With this fit's parameters and inputs in place of any that it has."""
+        own = replace(reached, params=self._params, inputs=self._inputs)
         content = checkpoints.to_bytes(own, self._texts)
         try:
             with atomic_write(self.path) as file:

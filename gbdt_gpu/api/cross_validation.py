@@ -9,14 +9,18 @@ import numpy as np
 
 from gbdt_gpu.api.checks import check_scorable, measures_for, naming, objective_for
 from gbdt_gpu.api.choosing import chosen
+from gbdt_gpu.api.classes import for_classes
+from gbdt_gpu.api.continuing import continuing
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.fitting import Fit
 from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.in_step import InStep
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.training import with_implied
 from gbdt_gpu.boosting import loop
 from gbdt_gpu.boosting.callbacks import as_callbacks
+from gbdt_gpu.data.classes import as_array
 from gbdt_gpu.data.folds import fold_numbers
 from gbdt_gpu.data.row_names import as_groups
 from gbdt_gpu.data.tables import home_gpu
@@ -122,8 +126,11 @@ def _cross_validate(
     groups: Any,
     callbacks: Any,
 ) -> CVResult:
-    checked = parse_params(params)
     require_dataset(data, "data")
+    params = with_implied(continuing(params, None), data)
+    checked = parse_params(
+        for_classes(params, as_array(data._classes)) if data._classes else params
+    )
     if checked.validation_fraction:
         raise ValueError("cv takes no validation_fraction, since each fold has a validation set")
     objective, targets = objective_for(checked, data), data._all_targets
@@ -143,7 +150,7 @@ def _cross_validate(
                 raise ValueError("it has no training rows or no validation rows")
             training, valid = (data._subset(place[rows[used[rows]]]) for rows in fold)
             own = make_objective(checked, objective.n_outputs)
-            fits.append(Fit(backend, own, training, {_SET: valid}))
+            fits.append(Fit(backend, own, training, {_SET: valid}, classes=data._classes))
     together = InStep(fits, _SET)
     loop.run(together, checked, as_callbacks(callbacks), False)
     models = [Model(fit.result()) for fit in fits]

@@ -13,11 +13,12 @@ from gbdt_gpu.api.timing import BINNING, METRICS, VALIDATION, Timing
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
-from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
+from gbdt_gpu.boosting.settings import constraints_for, factors_by_class, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data.paging import Budget, announce
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.statistics import SURVIVAL
+from gbdt_gpu.data.weights import refuse_outweighed_rows, with_capped_weights
 from gbdt_gpu.ensemble.trees import Ensemble, History, Notation
 from gbdt_gpu.objectives import Objective
 
@@ -62,8 +63,12 @@ class Fit:
             data = data._written_in(initial.notation)
         self._notation = data._notation
         self._saw_sparse = data._is_sparse or bool(initial and initial.saw_sparse)
+        factors = None
         if params.class_weight is not None:
-            data = data._reweighted(class_factors(objective, data._all_targets, data._targets))
+            factors = factors_by_class(objective, data._all_targets, data._targets)
+            data = data._reweighted(factors[data._targets.labels[0].astype(np.intp)])
+        refuse_outweighed_rows(data._targets)
+        self._measures = [objective.fitted_measure(metric, factors) for metric in self._measures]
         self._backend, self._objective, self._initial = backend, objective, initial
         self._classes = classes or (initial.classes if initial else None)
         self._set_up(data, kept or initial)
@@ -84,14 +89,19 @@ class Fit:
                     "init_model was trained with a base_margin, so these rows need one"
                 )
         rows = Rows(backend.vectors, data._targets)
-        objective.settle(rows)
+        capped = with_capped_weights(data._targets, objective.strata(data._targets))
+        is_dwarfed = (
+            capped is not data._targets and capped.mean_weight < data._targets.mean_weight / 2
+        )
+        typical_rows = Rows(backend.vectors, capped) if is_dwarfed else rows
+        objective.settle(typical_rows)
         params = objective.params
         if earlier:
             base_scores = earlier.base_scores
         elif params.base_score is not None:
             base_scores = np.full(objective.n_outputs, objective.score_of(params.base_score) + 0.0)
         else:
-            base_scores = objective.base_scores(rows) + 0.0
+            base_scores = objective.base_scores(typical_rows) + 0.0
         self._names = initial.feature_names if initial else data._input.names
         self._n_columns = data._input.table.shape[1]
         with self.timing.stage(BINNING):
@@ -105,7 +115,7 @@ class Fit:
         if binned.pages:
             announce(backend, binned.pages, params.memory_limit is not None)
         constraints = constraints_for(params, self._n_columns, self._names, self._encoding)
-        penalties = penalties_for(params, data._targets)
+        penalties = penalties_for(objective, typical_rows.targets)
         self._task = Task(
             binned, objective, rows, base_scores, penalties, constraints, self._budget
         )

@@ -78,7 +78,18 @@ class Model:
     @property
     def params(self) -> dict[str, Any]:
         """The parameters of its training, with those that were chosen for it."""
-        return deepcopy(in_effect(self._ensemble.params))
+        params = deepcopy(in_effect(self._ensemble.params))
+        # A file's keys are all text, and it has the classes by their numbers.
+        if isinstance(directions := params.get("monotone_constraints"), dict):
+            names = self.feature_names or ()
+            params["monotone_constraints"] = {
+                column if column in names else int(column): direction
+                for column, direction in directions.items()
+            }
+        if isinstance(factors := params.get("class_weight"), dict):
+            labels = self.classes or range(max(2, self.n_outputs))
+            params["class_weight"] = {labels[int(float(at))]: factors[at] for at in factors}
+        return params
 
     @property
     def best_round(self) -> int | None:

@@ -1,7 +1,6 @@
 """What `Model` computes from its ensemble: predictions, leaves and metrics."""
 
 import numbers
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -52,10 +51,9 @@ def refuse_offsets(ensemble: Ensemble, offsets: Any) -> None:
 def expect_offsets(ensemble: Ensemble, offsets: Any) -> None:
     refuse_offsets(ensemble, offsets)
     if ensemble.has_offsets and offsets is None:
-        warnings.warn(
+        raise ValueError(
             "the model was trained with a base_margin, and gets none here; "
-            "pass each row's, or 0 for a unit of exposure",
-            stacklevel=5,
+            "pass each row's, or base_margin=0 for the rate of a unit of exposure"
         )
 
 

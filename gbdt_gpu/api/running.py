@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.checkpointing import ADVICE, Checkpointer
 from gbdt_gpu.api.checks import check_scorable, measures_for, objective_for
-from gbdt_gpu.api.choosing import chosen, recalled
+from gbdt_gpu.api.choosing import chosen, chosen_after, recalled
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.fitting import Fit
+from gbdt_gpu.api.signatures import Signatures
 from gbdt_gpu.api.trials import divided
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import loop, signals
@@ -38,8 +39,14 @@ def _hold_out(objective: Objective, data: Dataset) -> tuple[Dataset, Dataset]:
 
 class _Journal:
     def __init__(
-        self, training: Fit, file: Checkpointer, kept: Checkpoint | None, held: signals.Deferred
+        self,
+        training: Fit,
+        file: Checkpointer,
+        kept: Checkpoint | None,
+        held: signals.Deferred,
+        signatures: Signatures,
     ) -> None:
+        self._signatures = signatures.values
         self._training, self._file, self._kept, self._held = training, file, kept, held
         self._rates: list[float] = []
 
@@ -61,8 +68,11 @@ class _Journal:
             following = SPECS["learning_rate"].check("learning_rate", state.learning_rate)
             if self._file.is_lasting:  # or the next run would go on from a damaged page's trees
                 self._training.verify()
-            self._file.write(self._training.result(whole=True), [*self._rates, following], False)
+            self.write(self._training.result(whole=True), [*self._rates, following], False)
             self._held.deliver()
+
+    def write(self, ensemble: Ensemble, rates: list[float], is_finished: bool) -> None:
+        self._file.write(Checkpoint(ensemble, {}, {}, rates, is_finished, self._signatures))
 
 
 def _could_be(
@@ -103,10 +113,17 @@ def fit(
         if HELD_OUT in sets:
             raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
         data, sets[HELD_OUT] = _hold_out(objective, data)
+    signatures = Signatures(backend, objective, data, sets) if file else None
     if file and kept:
+        if signatures and (changed := signatures.changed(kept.signatures)):
+            raise ValueError(
+                f"the checkpoint was made with another {changed} of the same name; {ADVICE}"
+            )
         with reporting_damage(file.path):
             params = recalled(params, kept.ensemble.params)
-    elif not initial:
+    elif initial:
+        params = chosen_after(initial, backend, objective, data, show_progress)
+    else:
         params = chosen(backend, objective, data, show_progress)
     objective = make_objective(params, objective.n_outputs)
     if file and kept:
@@ -118,15 +135,14 @@ def fit(
     training = Fit(
         backend, objective, data, sets, initial, classes, kept.ensemble if kept else None
     )
-    if file is None:
+    if file is None or signatures is None:
         loop.run(training, params, callbacks, show_progress)
         ensemble = training.result()
     else:
         with signals.deferred() as held:
-            loop.run(
-                training, params, callbacks, show_progress, _Journal(training, file, kept, held)
-            )
-            file.write(ensemble := training.result(), [params.learning_rate], True)
+            journal = _Journal(training, file, kept, held, signatures)
+            loop.run(training, params, callbacks, show_progress, journal)
+            journal.write(ensemble := training.result(), [params.learning_rate], True)
     if (params.verbose or 0) > 0:
         heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}"
         print(training.timing.report(heading, (params.verbose or 0) >= 2), file=sys.stderr)

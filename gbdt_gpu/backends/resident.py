@@ -52,8 +52,12 @@ class RowSample(NamedTuple):
 
 
 class LeafStep(NamedTuple):
-    """A leaf adds its weight, held within ±`longest`, times `learning_rate` and `share`."""
+    """A leaf adds its weight, held within ±`longest`, times `learning_rate` and `share`.
 
+    With a `label_share`, its `log_link_step` takes the weight's place.
+    """
+
+    label_share: float | None
     longest: float
     learning_rate: float
     share: float

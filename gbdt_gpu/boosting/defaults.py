@@ -15,12 +15,13 @@ Values = dict[str, Any]
 
 # With fewer rows, nothing is held out or sampled, and the number of rows has no say.
 LEAST_ROWS = 200
-WITHOUT_TRIALS: Values = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3}
+WITHOUT_TRIALS: Values = {"n_estimators": 100, "max_depth": 3}
 
 HELD_SHARE = 0.2
 _TRIAL_ROWS = 200_000
 # A smaller table is divided in several ways, so that about this many rows judge a trial.
 _JUDGING_ROWS, _MOST_DIVISIONS = 4_000, 3
+_CALIBRATING_ROWS, _MOST_CALIBRATIONS = 20_000, 8
 _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
 
 # A change must take this share off the loss; and more, if it costs an export, or if the trials'
@@ -47,6 +48,7 @@ class Shape(NamedTuple):
     n_outputs: int
     # Whether the outputs are the classes of one label.
     has_classes: bool
+    # That of a typical row, in the unit of the hessians.
     mean_weight: float
     n_dates: int
     # The number of levels in each categorical column.
@@ -137,11 +139,15 @@ def _unset(values: Mapping[str, Any], params: Params) -> Values:
     return {name: value for name, value in values.items() if name in params.unset}
 
 
+def _more_rows(shape: Shape) -> float:
+    """The final fit's rows, over those that a trial trains on."""
+    return shape.n_rows / ((1 - HELD_SHARE) * trial_rows(shape))
+
+
 def _rounds_and_rate(params: Params, shape: Shape, outcome: Outcome) -> Values:
     """A model goes as far, in rounds times rate, as its trial did; and further with more rows."""
-    more_rows = shape.n_rows / ((1 - HELD_SHARE) * trial_rows(shape))
     way = outcome.n_rounds * trial_settings(params, shape)["learning_rate"]
-    way *= _FURTHER * math.sqrt(more_rows)
+    way *= _FURTHER * math.sqrt(_more_rows(shape))
     if "learning_rate" in params.unset:
         affordable = max(_ROW_ROUNDS // (shape.n_rows * shape.n_outputs), _ROUNDS_WHEN_HUGE)
         wanted = (150 if shape.n_outputs == 1 else 60) * math.sqrt(way)
@@ -170,3 +176,26 @@ def search(params: Params, shape: Shape, trial: Callable[[Values], Outcome]) -> 
                     outcome = other
                     break
     return best | _unset(_rounds_and_rate(params, shape, outcome), params)
+
+
+def rounds_to_add(params: Params, shape: Shape, best_in_trial: int) -> int:
+    """For an initial model, whose other parameters stay."""
+    count = round(best_in_trial * math.sqrt(_more_rows(shape)))
+    return (
+        max(count * _ROOM_TO_STOP, params.n_estimators) if params.early_stopping_rounds else count
+    )
+
+
+def settings_for_adding(params: Params) -> Values:
+    """Those of the trial for `rounds_to_add`. It waits longer for a gain from smaller steps."""
+    slowness = min(max(_TRIAL_RATE / params.learning_rate, 1), _MOST_ROUNDS / _TRIAL_ROUNDS)
+    return {
+        "n_estimators": round(_TRIAL_ROUNDS * slowness),
+        "early_stopping_rounds": round(_PATIENCE * slowness),
+    }
+
+
+def calibration_plan(n_rows: int) -> tuple[float, int]:
+    """For the shifts of quantiles: the share of the rows to hold out, and in how many ways."""
+    share = min(HELD_SHARE, _CALIBRATING_ROWS / n_rows)
+    return share, min(math.ceil(_JUDGING_ROWS / (share * n_rows)), _MOST_CALIBRATIONS)

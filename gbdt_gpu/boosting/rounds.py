@@ -90,7 +90,9 @@ class Boosting:
         n_rows, n_outputs = targets.n_total, len(task.base_scores)
         policy = POLICIES[params.grow_policy](params.max_depth, params.max_leaves, n_rows)
         self._backend, self._task, self._params = backend, task, params
-        self._stepper = Stepper(task.objective, task.rows, task.constraints.rules)
+        self._stepper = Stepper(
+            task.objective, task.rows, task.constraints.rules, task.penalties, task.base_scores
+        )
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper.unit_hessian, self._sampler)
         pages = task.binned.pages
@@ -210,7 +212,7 @@ class Boosting:
         """Give the node table's trees their values, and add them to the scores."""
         workspace, nodes = self._workspace, self._nodes
         routes = nodes.routes()
-        values, weights = self._stepper.finish(workspace, nodes, routes, nodes.user_weights(scales))
+        values, weights = self._stepper.finish(workspace, nodes, routes, scales)
         values = self._shrunk(values, learning_rate)
         leaf_rows = workspace.update_scores(routes, values * self._join(dropped, learning_rate))
         trees = to_trees(nodes, scales, values, leaf_rows)
@@ -223,9 +225,11 @@ class Boosting:
         """The same for whole trees that are only queued, in the round's one wait."""
         nodes, stepper = self._nodes, self._stepper
         share = self._join(dropped, learning_rate)
-        report = self._grower.read(LeafStep(stepper.reach, learning_rate, share))
+        report = self._grower.read(
+            LeafStep(stepper.label_share, stepper.reach, learning_rate, share)
+        )
         scales = self._scales_of(report)
-        values = self._shrunk(stepper.within_reach(nodes.user_weights(scales)), learning_rate)
+        values = self._shrunk(stepper.from_weights(nodes.user_weights(scales)), learning_rate)
         trees = to_trees_by_level(nodes, scales, values, report.leaf_rows)
         return (
             Round(trees, None, nodes.routes(), values) if self._keeps_routes else Round(trees, None)

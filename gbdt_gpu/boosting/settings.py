@@ -7,7 +7,6 @@ import numpy as np
 from gbdt_gpu.backends.records import LEVEL_SETS, ONE_LEVEL, RULE, Penalties
 from gbdt_gpu.data import domains
 from gbdt_gpu.data.encoding import SETS, Encoding
-from gbdt_gpu.data.exact import exact_mean
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.policies import POLICIES
@@ -17,25 +16,26 @@ from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
 
 
-def penalties_for(params: Params, targets: Targets) -> Penalties:
-    """Some defaults shrink with the weights, or weights that sum to 1 could never split."""
-    default = (
-        1.0
-        if targets.weights is None
-        else min(1.0, exact_mean(targets.weights, None, targets.team))
-    )
+def penalties_for(objective: Objective, targets: Targets) -> Penalties:
+    """Some defaults shrink with the hessians' unit, or weights that sum to 1 could never split."""
+    params, default = objective.params, min(1.0, targets.mean_weight)
+    default *= objective.hessian_unit(targets)
+    # A forest's hessians stay those of the base score, and a rare class makes them tiny.
+    least_hessian = 0.0 if params.booster == "rf" and not objective.unit_hessian else default
     return Penalties(
         reg_lambda=default if params.reg_lambda is None else params.reg_lambda,
         reg_alpha=params.reg_alpha,
         gamma=params.gamma,
-        min_child_weight=default if params.min_child_weight is None else params.min_child_weight,
+        min_child_weight=(
+            least_hessian if params.min_child_weight is None else params.min_child_weight
+        ),
         min_child_samples=params.min_child_samples,
         cat_smooth=10 * default if params.cat_smooth is None else params.cat_smooth,
     )
 
 
-def class_factors(objective: Objective, whole: Targets, targets: Targets) -> np.ndarray:
-    """What class_weight makes of each of the `targets`, which are some of the `whole`."""
+def factors_by_class(objective: Objective, whole: Targets, targets: Targets) -> np.ndarray:
+    """What class_weight makes of each class of the `targets`, which are some of the `whole`."""
     given, count = objective.params.class_weight, max(2, objective.n_outputs)
     if not objective.classifies:
         raise ValueError(f"class_weight is for classes, not for objective {objective.name!r}")
@@ -51,7 +51,12 @@ def class_factors(objective: Objective, whole: Targets, targets: Targets) -> np.
     else:
         shares = class_masses(targets, count)
         factors[shares > 0] = 1 / (shares[shares > 0] * np.count_nonzero(shares))
-    return factors[targets.labels[0].astype(np.intp)]
+    return factors
+
+
+def class_factors(objective: Objective, whole: Targets, targets: Targets) -> np.ndarray:
+    """The same for each row."""
+    return factors_by_class(objective, whole, targets)[targets.labels[0].astype(np.intp)]
 
 
 def constraints_for(

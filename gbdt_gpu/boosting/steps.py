@@ -5,66 +5,128 @@ import math
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Workspace
-from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.backends.records import NONE, Penalties
 from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.formulas.gain import log_link_step, shrink
 from gbdt_gpu.formulas.losses import GIVEN, Loss, as_given
 from gbdt_gpu.growth import refit
 from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.units import Scales
 from gbdt_gpu.objectives import Objective
-from gbdt_gpu.objectives.search import Line
+from gbdt_gpu.objectives.search import LeafSums, Line, find_zeros
+
+# With no penalty and no limit, a pure leaf's best score is infinite. This is as good.
+_FARTHEST = 100.0
 
 
 class Stepper:
-    def __init__(self, objective: Objective, rows: Rows, rules: np.ndarray) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        rows: Rows,
+        rules: np.ndarray,
+        penalties: Penalties,
+        base_scores: np.ndarray,
+    ) -> None:
         """`rules` has each feature's RULE."""
         params = objective.params
         self._objective, self._rows, self._rules = objective, rows, rules
+        self._penalties, self._base_scores = penalties, base_scores
         self._friedman = params.algorithm == "friedman"
-        self._by_leaf = (
+        # No later tree corrects a forest's, so under a link its leaves must go all the way at once.
+        is_linked = objective.reach < math.inf or callable(params.objective)
+        self._in_one_step = params.booster == "rf" and is_linked
+        self._by_leaf = self._in_one_step or (
             params.line_search == "leaf" if self._friedman else objective.searches_leaves
         )
         # Classes' scores act on one loss together, so their trees must share a weight.
         self._coupled = objective.loss.softmax or params.num_class is not None
-        self._by_tree = self._friedman and (self._coupled or not self._by_leaf)
-        usual = objective.reach if self._friedman else objective.longest_step
+        self._by_tree = (
+            self._friedman and not self._in_one_step and (self._coupled or not self._by_leaf)
+        )
+        usual = objective.reach if self._friedman or self._in_one_step else objective.longest_step
         given = params.max_delta_step
         self.reach = usual if given is None else given or math.inf
-        # Whether leaves' values follow from their sums alone, held within `reach`.
+        self.label_share = None if self._friedman else objective.label_share
+        # Whether leaves' values follow from their weights alone, as in `from_weights`.
         self.needs_no_search = not (self._by_leaf or self._by_tree)
         self.loss: Loss = objective.loss if objective.built_in and not self._friedman else GIVEN
         self.unit_hessian = self._friedman or objective.unit_hessian
 
     def prepare(self, workspace: Workspace) -> None:
-        if self.loss.is_given:
+        if not self.loss.is_given:
+            return
+        if self._friedman:  # least squares on the pseudo-residuals
             pair = self._objective.derivatives(self._rows, workspace.own_scores())
-            if self._friedman:  # least squares on the pseudo-residuals
-                self._rows.vectors.apply(as_given, pair[0], 1.0, out=pair)
-            workspace.give_derivatives(*pair)
+            self._rows.vectors.apply(as_given, pair[0], 1.0, out=pair)
+        else:
+            pair = self._objective.split_derivatives(self._rows, workspace.own_scores())
+        workspace.give_derivatives(*pair)
 
     def finish(
-        self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray, values: np.ndarray
+        self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray, scales: Scales
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """From the values that the nodes' sums give: their last ones, and the trees' weights."""
+        """The nodes' values, and the trees' weights if they were searched for."""
+        if self.needs_no_search:
+            return self.from_weights(nodes.user_weights(scales)), None
         if self._by_leaf:
-            values = self._search_leaves(workspace, nodes, routes)
+            values = self._search_leaves(workspace, nodes, routes, scales)
+        else:
+            values = nodes.user_weights(scales)
         if self._by_tree:
             weights = self._search_trees(workspace, nodes, routes, values)
             return values * weights[nodes.output[: nodes.size]], weights
-        return self.within_reach(values), None
+        return values, None
 
-    def within_reach(self, values: np.ndarray) -> np.ndarray:
-        return np.clip(values, -self.reach, self.reach) if self.reach < math.inf else values
+    def from_weights(self, weights: np.ndarray) -> np.ndarray:
+        """The steps of leaves that have these second-order weights."""
+        if self.label_share is not None:
+            weights = log_link_step(weights, self.label_share)
+        return np.clip(weights, -self.reach, self.reach) if self.reach < math.inf else weights
 
     def _search_leaves(
-        self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray
+        self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray, scales: Scales
     ) -> np.ndarray:
-        leaves, numbers = np.flatnonzero(nodes.left[: nodes.size] == NONE), np.zeros(nodes.size)
-        numbers[leaves] = np.arange(len(leaves))
-        groups, reach = workspace.spread(routes, numbers), np.full(len(leaves), self.reach)
-        values = np.zeros(nodes.size)
-        line = Line(workspace.own_scores(), None, groups, reach, nodes.n_outputs)
-        values[leaves] = self._objective.steps(self._rows, line)
+        leaves, values = np.flatnonzero(nodes.left[: nodes.size] == NONE), np.zeros(nodes.size)
+        steps = self._solved_from_sums(nodes, leaves, scales) if self._in_one_step else None
+        if steps is None:
+            numbers, reach = np.zeros(nodes.size), np.full(len(leaves), self.reach)
+            numbers[leaves] = np.arange(len(leaves))
+            groups = workspace.spread(routes, numbers)
+            steps = self._searched(
+                Line(workspace.own_scores(), None, groups, reach, nodes.n_outputs)
+            )
+        values[leaves] = steps
         return refit.complete(nodes, self._rules, values)
+
+    def _searched(self, line: Line) -> np.ndarray:
+        objective, rows = self._objective, self._rows
+        if self._in_one_step:
+            return objective.forest_steps(rows, line._replace(penalty=self._penalties.reg_lambda))
+        if self._friedman or objective.params.booster == "rf":
+            return objective.steps(rows, line)
+        return objective.leaf_steps(rows, line, self._penalties)
+
+    def _solved_from_sums(
+        self, nodes: NodeTable, leaves: np.ndarray, scales: Scales
+    ) -> np.ndarray | None:
+        """The steps that minimise a forest's penalised loss, unless that takes the rows."""
+        objective, output, sums = self._objective, nodes.output[leaves], nodes.split[leaves]
+        has_one_score = self._rows.targets.offsets is None and objective.params.base_score is None
+        if self._friedman or (objective.classifies and not has_one_score):
+            return None
+        reg_lambda, reg_alpha = self._penalties.reg_lambda, self._penalties.reg_alpha
+        gradient = shrink(scales.user_gradients(output, sums["gradient"]), reg_alpha)
+        hessian = scales.user_hessians(output, np.maximum(sums["hessian"], 1))
+        slope = objective.leaf_slope(LeafSums(gradient, hessian, self._base_scores[output]))
+        if slope is None:
+            return None
+        return find_zeros(
+            lambda steps: slope(steps) + reg_lambda * steps,
+            at_zero=gradient,
+            first=np.minimum(np.abs(gradient) / (hessian + reg_lambda), 1),
+            reach=np.full(len(leaves), min(self.reach, _FARTHEST)),
+        )
 
     def _search_trees(
         self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray, values: np.ndarray

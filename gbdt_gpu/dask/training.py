@@ -17,7 +17,7 @@ from gbdt_gpu.boosting.callbacks import TrainingState, as_callbacks
 from gbdt_gpu.boosting.progress import Progress
 from gbdt_gpu.dask.attempt import Attempt
 from gbdt_gpu.dask.partitions import blocks_of, named_sets, require_client
-from gbdt_gpu.dask.worker import Order
+from gbdt_gpu.dask.worker import Order, Outcome
 from gbdt_gpu.data.classes import as_array
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.files import PathLike, digest
@@ -76,7 +76,7 @@ class _Watch:
         if reached and self._file:
             rounds = range(self._n_saved + 1, len(reached.rates))
             if reached.is_finished or self.held.pending or any(map(self._file.is_due, rounds)):
-                self._file.write(reached.ensemble, reached.rates, reached.is_finished)
+                self._file.write(reached)
                 self._n_saved = len(reached.rates) - 1
         self.held.deliver()
 
@@ -114,11 +114,13 @@ def run(
     if file:
         digests = digests or {name: _digest_of(client, own) for name, own in futures.items()}
         reached = _opened(order, digests, file)
-    watch, stalls, outcomes = _Watch(order, file, reached), 0, []
+    watch, stalls = _Watch(order, file, reached), 0
+    outcomes: list[Outcome] = []
     try:
         held = signals.deferred() if file else nullcontext(watch.held)
         with held as watch.held, client.as_current():
-            while not (reached and reached.is_finished):
+            # Only the workers can tell whether the user's functions are those of a finished fit.
+            while not (reached and reached.is_finished and (outcomes or not reached.signatures)):
                 attempt = Attempt(client, order, reached)
                 attempt.run(blocks, watch)
                 before, after = (len(e.rates) if e else 1 for e in (reached, attempt.reached))

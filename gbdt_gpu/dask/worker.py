@@ -53,11 +53,12 @@ class _Relay:
     def is_due(self, n_rounds: int) -> bool:
         return True
 
-    def write(self, ensemble: Ensemble, rates: list[float], is_finished: bool) -> None:
+    def write(self, reached: Checkpoint) -> None:
         history = {
-            name: {m: list(c) for m, c in own.items()} for name, own in ensemble.history.items()
+            name: {m: list(c) for m, c in own.items()}
+            for name, own in reached.ensemble.history.items()
         }
-        self.reached = Checkpoint(replace(ensemble, history=history), {}, {}, rates, is_finished)
+        self.reached = replace(reached, ensemble=replace(reached.ensemble, history=history))
 
 
 _relays: dict[tuple[str, int], _Relay] = {}

@@ -1,6 +1,5 @@
 """The labels that objectives and metrics take. An error names `who` asks, and the first bad row."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,8 @@ from gbdt_gpu.data.targets import Targets
 
 Domain = Callable[[Targets, str], None]
 MAX_RELEVANCE = 31
+# So many bounds are not all 1 by chance.
+_MANY_ONES = 10
 
 
 def anything(targets: Targets, who: str) -> None:
@@ -64,6 +65,15 @@ def relevance(targets: Targets, who: str) -> None:
     _within(f"labels up to {MAX_RELEVANCE}", lambda y: y <= MAX_RELEVANCE)(targets, who)
 
 
+def _looks_like_events(targets: Targets) -> bool:
+    """Whether two columns of labels may well be events and times, in either order."""
+    labels = targets.labels
+    tests = labels == 0, labels == 1, (labels != 0) & (labels != 1), np.isinf(labels)
+    has_zero, has_one, has_other, has_infinity = targets.team.max(np.any(tests, axis=2))
+    are_flags = has_one & ~has_other & (has_zero | (targets.n_total >= _MANY_ONES))
+    return bool(are_flags.any() and not has_infinity.any())
+
+
 def _intervals(targets: Targets, who: str) -> np.ndarray:
     labels = targets.labels
     if len(labels) > 2:
@@ -71,9 +81,9 @@ def _intervals(targets: Targets, who: str) -> np.ndarray:
     if len(labels) == 2:
         refuse_first_row(labels[0] < 0, labels, f"{who} needs times of 0 or more")
         rule = f"{who} reads two columns as a lower and an upper bound (for events, pass event)"
+        if not targets.censored and _looks_like_events(targets):
+            raise ValueError(f"{rule}, but one of them holds only 0 and 1")
         refuse_first_row(labels[0] > labels[1], labels, rule)
-        if not targets.censored and np.array_equal(np.unique(labels[0]), [0, 1]):
-            warnings.warn(f"{rule}, but the first holds only 0 and 1", stacklevel=1)
     return targets.bounds()
 
 

@@ -8,6 +8,9 @@ from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.formulas.elementary import exp, log
 
+# Two to this power is 0.
+_VANISHING = -1100
+
 
 def runs_of(vectors: Vectors, sizes: np.ndarray) -> Runs:
     return Runs(vectors.put(borders(sizes)), int(sizes.max(initial=0)))
@@ -53,8 +56,15 @@ class Queries:
 
     def gains(self, limit: int) -> np.ndarray:
         """2**label - 1, in units of the query's best DCG within `limit` places."""
-        whole = self.labels.astype(np.int32)
-        gains = np.ldexp(exp((self.labels - whole) * log(np.float64(2))), whole) - 1
+        # A query's gains are first divided by a power of two, so that no label is too large.
+        whole, largest = np.floor(self.labels), np.zeros(len(self.sizes))
+        np.maximum.at(largest, self.query, whole)
+        lowered, unit = (
+            np.maximum(power - largest[self.query], _VANISHING).astype(np.int32)
+            for power in (whole, 0)
+        )
+        fraction = exp((self.labels - whole) * log(np.float64(2)))
+        gains = np.ldexp(fraction, lowered) - np.ldexp(1.0, unit)
         place, best_first = np.arange(len(gains)) - self.begin, np.lexsort((-gains, self.query))
         ideal = np.bincount(self.query, gains[best_first] * self.discounts[place] * (place < limit))
         return gains / np.where(ideal > 0, ideal, 1)[self.query]  # type: ignore[no-any-return]

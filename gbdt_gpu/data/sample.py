@@ -26,6 +26,7 @@ from gbdt_gpu.data.exact import integer_weights
 from gbdt_gpu.data.shards import Shard
 from gbdt_gpu.data.tables import HostTable, from_matrix
 from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.weights import capped_weights
 from gbdt_gpu.formulas.random import random_bits
 
 SAMPLE_ROWS = 200_000
@@ -35,12 +36,13 @@ _LINE_FEATURES = 16
 _BATCH_VALUES = 1 << 16
 
 
-def sample_rows(n_rows: int, seed: int) -> slice | np.ndarray:
-    """One random row from each of SAMPLE_ROWS equal runs, so that sorted tables are covered."""
-    if n_rows <= SAMPLE_ROWS:
+def sample_rows(n_rows: int, seed: int, size: int | None = None) -> slice | np.ndarray:
+    """One random row from each of `size` equal runs, so that sorted tables are covered."""
+    size = size or SAMPLE_ROWS
+    if n_rows <= size:
         return slice(None)
-    borders = n_rows * np.arange(SAMPLE_ROWS + 1) // SAMPLE_ROWS
-    bits = random_bits(seed, np.arange(SAMPLE_ROWS))
+    borders = n_rows * np.arange(size + 1) // size
+    bits = random_bits(seed, np.arange(size))
     return borders[:-1] + (bits % np.diff(borders).astype(np.uint64)).astype(np.int64)
 
 
@@ -241,7 +243,7 @@ def take_sample(
         own = np.arange(len(targets)) if isinstance(rows, slice) else shard.own(rows)
         weights = None if weights is None else shard.collect(own, weights[own])
         table, rows = _gathered(table, own, shard), slice(None)
-    weights = None if weights is None else integer_weights(weights[rows])
+    weights = None if weights is None else integer_weights(capped_weights(weights[rows]))
     if isinstance(table, SparseTable):
         return _SparseSample(table, rows, weights, pool)
     if isinstance(backend, CutsSamples):

@@ -10,9 +10,10 @@ import numpy as np
 
 from gbdt_gpu.backends.records import GRADIENT_BITS, NONE
 from gbdt_gpu.data.columns import Column, Picked
-from gbdt_gpu.data.exact import integer_weights, quantise
+from gbdt_gpu.data.exact import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.levels import Coded
 from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.weights import capped_weights
 from gbdt_gpu.formulas.random import Purpose, derive
 
 TARGET, COUNT = "target", "count"
@@ -37,11 +38,14 @@ def _summed(slots: np.ndarray, terms: np.ndarray, n_slots: int) -> np.ndarray:
 
 class Statistics:
     def __init__(self, given: Targets, means_of: str, seed: int) -> None:
-        self._team, self._n_total = team, n_total = given.team, given.n_total
+        self._team = team = given.team
+        self._n_total = given.n_total
         self._turns = turns_of(seed, given.numbers())
         weights = np.ones(len(given)) if given.weights is None else given.weights
         self._mass = integer_weights(weights, team)
-        self._prior = PRIOR_ROWS * int(team.sum(self._mass.sum())) / n_total
+        self._prior = PRIOR_ROWS * exact_mean(
+            capped_weights(self._mass * 1.0, None, team), None, team
+        )
         self._targets = []
         for target in self._averaged(given, means_of):
             mean = given.mean(target)

@@ -120,6 +120,10 @@ class Targets:
         """Weighted, and over all workers."""
         return exact_mean(values, self.weights, self.team)
 
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.weights is None else exact_mean(self.weights, None, self.team)
+
     def start(self, base_scores: np.ndarray) -> np.ndarray:
         offsets = np.zeros((1, len(self))) if self.offsets is None else self.offsets
         return start_scores(base_scores, offsets)

@@ -8,7 +8,7 @@ from gbdt_gpu.ensemble.fields import field, finite, require
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike, locate
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,9 @@ class Checkpoint:
     # The learning rate of each round of this fit, and then the one that the next starts from.
     rates: list[float]
     is_finished: bool
+    # For each function of the user's, by name: what it gave for some made-up scores.
+    signatures: dict[str, list[float]]
+    version: int = VERSION
 
 
 def to_bytes(checkpoint: Checkpoint, texts: storage.TreeTexts) -> bytes:
@@ -30,6 +33,7 @@ def to_bytes(checkpoint: Checkpoint, texts: storage.TreeTexts) -> bytes:
         "inputs": checkpoint.inputs,
         "rates": checkpoint.rates,
         "finished": checkpoint.is_finished,
+        "signatures": checkpoint.signatures,
     }
     return storage.to_bytes(checkpoint.ensemble, {"checkpoint": own}, texts)
 
@@ -43,9 +47,18 @@ def load(path: PathLike) -> Checkpoint:
     storage.refuse_later(document["checkpoint"], VERSION, path)
     with storage.reporting_damage(path):
         own, ensemble = document["checkpoint"], storage.parse(document)
-        require(field(own, "version", int) == VERSION, "the checkpoint's 'version' is unknown")
+        version = field(own, "version", int)
+        require(1 <= version <= VERSION, "the checkpoint's 'version' is unknown")
         listed = field(own, "rates", list)
         rates = finite(listed, "rates", max(1, len(listed)))
         require((rates > 0).all(), "a learning rate is not positive")
         inputs, is_finished = field(own, "inputs", dict), field(own, "finished", bool)
-        return Checkpoint(ensemble, field(own, "params", dict), inputs, rates.tolist(), is_finished)
+        stored = field(own, "signatures", dict) if version > 1 else {}
+        signatures = {
+            name: finite(numbers, "signatures", len(field(stored, name, list))).tolist()
+            for name, numbers in stored.items()
+        }
+        params = field(own, "params", dict)
+        return Checkpoint(
+            ensemble, params, inputs, rates.tolist(), is_finished, signatures, version
+        )

@@ -142,3 +142,8 @@ class GBDTEstimator(ModelEstimator):
         """The node that each row ends in, for each tree."""
         placement = self._placement()
         return self.model_.predict_leaves(X, iteration_range=iteration_range, **placement)
+
+
+# A pickle lacks the parameters that are newer than it.
+for _name in _ARGUMENTS:
+    setattr(GBDTEstimator, _name, None)

@@ -53,3 +53,9 @@ def mistaken(predicted: Real, label: Real) -> Real:
 def reweighed(weight: Real, wrong: Real, if_right: Real, if_wrong: Real) -> Real:
     """For weights that add up to 1. One that vanished could never come back."""
     return at_least(weight * where(wrong > 0.0, if_wrong, if_right), 2.0**-52)
+
+
+@formula
+def within_step(gradient: Real, hessian: Real, longest: Real) -> tuple[Real, Real]:
+    """With the hessian raised, where it must be, for a second-order step of at most `longest`."""
+    return gradient, at_least(hessian, absolute(gradient) / longest)

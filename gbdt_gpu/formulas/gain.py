@@ -6,7 +6,7 @@ With G and H a leaf's sums and T(G) the gradient shrunk towards zero by alpha, t
 
 import math
 
-from gbdt_gpu.formulas.elementary import at_least, clip
+from gbdt_gpu.formulas.elementary import at_least, clip, safe_log
 from gbdt_gpu.formulas.primitives import Real, formula, where
 
 
@@ -99,3 +99,13 @@ def bounded_split_score(
     left = bounded_leaf(left_gradient, left_hessian, reg_lambda, reg_alpha, lower, upper)
     right = bounded_leaf(right_gradient, right_hessian, reg_lambda, reg_alpha, lower, upper)
     return where(direction * (right[0] - left[0]) < 0.0, -1.0, left[1] + right[1])
+
+
+@formula
+def log_link_step(weight: Real, label_share: Real) -> Real:
+    """From a leaf's second-order weight, the step that minimises a loss under a log link.
+
+    The gradient of such a loss is M - Y, a term of the mean less one of the label, and the best
+    step is log(Y / M). The hessian is `label_share` of Y and the rest of M, so G and H tell both.
+    """
+    return safe_log(1.0 + (1.0 - label_share) * weight) - safe_log(1.0 - label_share * weight)

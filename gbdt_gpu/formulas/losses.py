@@ -13,6 +13,8 @@ from gbdt_gpu.formulas.primitives import Real, formula, where
 LEAST_HESSIAN = 1e-16
 # A mean that is not positive, from an objective without a log link, counts as this.
 _LEAST_MEAN = 1e-100
+# See `_distance_factor`. A residual of a million times the usual pulls four times as hard.
+_DISTANCE_POWER = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,16 @@ def logistic_loss(score: Real, label: Real, weight: Real) -> Real:
 
 
 @formula
+def class_weighted_logistic_loss(
+    score: Real, label: Real, negative: Real, positive: Real, weight: Real
+) -> Real:
+    """The two parts of a label count `negative` and `positive` times."""
+    return (
+        (1.0 - label) * negative * softplus(score) + label * positive * softplus(-score)
+    ) * weight
+
+
+@formula
 def logistic_error(score: Real, label: Real, weight: Real) -> Real:
     return where(score > 0.0, 1.0 - label, label) * weight
 
@@ -118,6 +130,22 @@ def pinball_derivatives(score: Real, label: Real, below: Real, above: Real) -> t
 
 
 @formula
+def _distance_factor(distance: Real) -> Real:
+    """Under a linear loss, all rows on one side of their scores have one gradient, so no split
+    would part a group that is near from one that is far. With this slight factor, one does.
+    """
+    return exp(_DISTANCE_POWER * safe_log(distance))
+
+
+@formula
+def pinball_split_derivatives(
+    score: Real, label: Real, below: Real, above: Real, spread: Real
+) -> tuple[Real, Real]:
+    slope = pinball_derivatives(score, label, below, above)[0]
+    return slope * _distance_factor(absolute(score - label) / spread), 1.0
+
+
+@formula
 def pinball(prediction: Real, label: Real, below: Real, above: Real, weight: Real) -> Real:
     return pinball_derivatives(prediction, label, below, above)[0] * (prediction - label) * weight
 
@@ -126,6 +154,12 @@ def pinball(prediction: Real, label: Real, below: Real, above: Real, weight: Rea
 def huber_derivatives(score: Real, label: Real, delta: Real) -> tuple[Real, Real]:
     # The true hessian is 0 beyond delta. This is that of the parabola which touches from above.
     return clip(score - label, -delta, delta), delta / at_least(absolute(score - label), delta)
+
+
+@formula
+def huber_split_derivatives(score: Real, label: Real, delta: Real) -> tuple[Real, Real]:
+    distance = at_least(absolute(score - label) / delta, 1.0)
+    return clip(score - label, -delta, delta) * _distance_factor(distance), 1.0
 
 
 @formula
@@ -147,9 +181,10 @@ def poisson_deviance(prediction: Real, label: Real, weight: Real) -> Real:
 
 
 @formula
-def gamma_derivatives(score: Real, label: Real) -> tuple[Real, Real]:
+def gamma_derivatives(score: Real, label: Real, observed: Real) -> tuple[Real, Real]:
+    """The hessian is the true one for the share `observed`, and its expectation for the rest."""
     ratio = label * exp(-score)
-    return 1.0 - ratio, ratio
+    return 1.0 - ratio, observed * ratio + (1.0 - observed)
 
 
 @formula

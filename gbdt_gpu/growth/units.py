@@ -99,6 +99,9 @@ class Scales:
     def user_gains(self, output: np.ndarray, gains: np.ndarray) -> np.ndarray:
         return np.ldexp(gains, (self._hessian_exponent - 2 * self.gradient_exponent)[output])
 
+    def user_gradients(self, output: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        return np.ldexp(gradients.astype(np.float64), -self.gradient_exponent[output])
+
     def user_hessians(self, output: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         return np.ldexp(hessians.astype(np.float64), -self._hessian_exponent[output])
 

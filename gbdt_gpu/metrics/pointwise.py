@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from statistics import fmean
 
 import numpy as np
 
@@ -68,10 +69,22 @@ def _own_class(rows: Rows) -> Array:
     return rows.vectors.put(rows.targets.labels[0] * rows.size + np.arange(rows.size))
 
 
-def mlogloss(rows: Rows, outputs: Outputs) -> Scorer:
-    v, own = rows.vectors, _own_class(rows)
+def class_weighted_logloss(
+    rows: Rows, outputs: Outputs, negative: float, positive: float
+) -> Scorer:
+    positive_share = fmean(map(rows.targets.mean, rows.targets.labels))
+    mean_factor = (positive_share * positive + (1 - positive_share) * negative) or 1.0
+    factors = negative / mean_factor, positive / mean_factor
+    return averaging(rows, losses.class_weighted_logistic_loss, lambda _: factors, raw=True)
+
+
+def mlogloss(rows: Rows, outputs: Outputs, class_factors: np.ndarray | None = None) -> Scorer:
+    v, own, weights = rows.vectors, _own_class(rows), rows.weights
+    if class_factors is not None:
+        factors = class_factors[rows.targets.labels[0].astype(np.intp)]
+        weights = v.apply(moved, 0.0, weights, v.put(factors / (rows.targets.mean(factors) or 1.0)))
     return lambda scored: _mean(
-        rows, v.apply(losses.softmax_loss, v.take(scored.probabilities, own), rows.weights)
+        rows, v.apply(losses.softmax_loss, v.take(scored.probabilities, own), weights)
     )
 
 

@@ -29,6 +29,10 @@ class Measure:
     setting: tuple[str, Callable[[float], bool]] | None = None
     single_output: bool = False
 
+    def is_named(self, name: str) -> bool:
+        """Whether it is that one of METRICS, however the user has spelled it."""
+        return any(known.name == name and known.scorer is self.scorer for known in METRICS)
+
     def check(self, targets: Targets, outputs: Outputs) -> None:
         by_class = Kind.CLASSES in self.kinds and outputs.count > len(targets.labels)
         own = by_class and self.domain is not domains.anything
@@ -75,7 +79,7 @@ METRICS = (
     Measure("merror", pointwise.merror, (Kind.CLASSES,), domains.finite, "multi_error"),
     Measure("auc", curves.auc, _CURVES, domains.shares, "roc_auc", True),
     Measure("average_precision", curves.average_precision, _CURVES, domains.shares, "", True),
-    Measure("ndcg", ranking.ndcg, _ORDERS, domains.relevance, "", True, _PLACES, True),
+    Measure("ndcg", ranking.ndcg, _ORDERS, domains.in_queries, "", True, _PLACES, True),
     Measure(
         "map", ranking.mean_average_precision, _ORDERS, domains.in_queries, "", True, _PLACES, True
     ),

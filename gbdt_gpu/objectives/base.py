@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.backends.records import Penalties
 from gbdt_gpu.backends.vectors import Array, Formula, lines
 from gbdt_gpu.data import domains, statistics
 from gbdt_gpu.data.rows import Rows
@@ -13,13 +14,15 @@ from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.losses import GIVEN, Loss, identity, log_odds, sigmoid
 from gbdt_gpu.metrics import Kind, Measure, Outputs
-from gbdt_gpu.objectives.search import Line, search
+from gbdt_gpu.objectives.search import LeafSums, Line, Slope, search
 from gbdt_gpu.params import Params
 
 # How far a search may move a score under a link, where a leaf's best value can be infinite.
 LINKED_REACH = 10.0
 # Where hessians vanish faster than gradients, a second-order step overshoots without a limit.
 LINKED_STEP = 2.0
+# Where labels lie far apart, so many of the longest steps lead from the least to the greatest.
+_STEPS_ACROSS = 4
 
 
 class Objective(ABC):
@@ -41,6 +44,8 @@ class Objective(ABC):
     unit_hessian = False
     # Whether a second-order step means nothing, so that leaves' values are always searched for.
     searches_leaves = False
+    # Under a log link: as in `log_link_step`, if leaves are to take that step.
+    label_share: float | None = None
     # Whether `guess` needs no search, unless there are offsets.
     guess_is_best = False
     # The defaults of max_delta_step, for second-order steps and for searches.
@@ -88,6 +93,13 @@ class Objective(ABC):
         """Fill in the defaults that depend on the training rows."""
         return
 
+    def _reach_across(self, targets: Targets, values: np.ndarray) -> None:
+        """Under a log link, lengthen the limits on a step to suit the span of the `values`."""
+        least, greatest = positive_range(targets, values)
+        span = float(safe_log(np.float64(greatest)) - safe_log(np.float64(least)))
+        self.longest_step = max(LINKED_STEP, span / _STEPS_ACROSS)
+        self.reach = max(LINKED_REACH, span)
+
     def strata(self, targets: Targets) -> np.ndarray | None:
         """The kinds of row of which a random share should get its part."""
         return None
@@ -95,6 +107,18 @@ class Objective(ABC):
     @abstractmethod
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         """Gradients and hessians, not yet weighted. All have a line for each output."""
+
+    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        """Those that a second-order tree is grown on."""
+        return self.derivatives(rows, scores)
+
+    def hessian_unit(self, targets: Targets) -> float:
+        """What the labels' unit makes of hessians, if less than 1. Default penalties follow it."""
+        return 1.0
+
+    def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
+        """The same metric; but if it is the loss, with the weights that training gives classes."""
+        return measure
 
     def _label(self, rows: Rows, output: int) -> Array:
         return rows.label(output)
@@ -113,6 +137,20 @@ class Objective(ABC):
     def steps(self, rows: Rows, line: Line) -> np.ndarray:
         """For each group, the length of step that minimises the loss."""
         return search(self.derivatives, rows, line)
+
+    def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
+        """The values of a second-order tree's leaves, if it `searches_leaves`."""
+        return self.steps(rows, line)
+
+    def leaf_slope(self, leaves: LeafSums) -> Slope | None:
+        """For leaves whose rows have the base score: the loss's slope after a step in each, if
+        their sums tell it. A forest then finds its values without a pass over the rows.
+        """
+        return None
+
+    def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:
+        """The values of a forest's leaves, from the rows."""
+        return self.steps(rows, line)
 
     def score_of(self, prediction: float) -> float:
         """The inverse of the link, for base_score. One with a new link overrides this."""
@@ -148,3 +186,23 @@ class Objective(ABC):
 
 def means(targets: Targets) -> np.ndarray:
     return np.array([targets.mean(column) for column in targets.labels])
+
+
+def positive_range(targets: Targets, values: np.ndarray) -> tuple[float, float]:
+    """The least and greatest of all workers' positive, finite `values`; or 1 and 1."""
+    usable = (values > 0) & (values < np.inf)
+    least = -targets.team.max(-values.min(where=usable, initial=np.inf))
+    greatest = targets.team.max(values.max(where=usable, initial=0))
+    return (float(least), float(greatest)) if greatest else (1.0, 1.0)
+
+
+def label_spread(rows: Rows) -> list[float]:
+    """Each column of labels' median absolute deviation; or if that is 0, their mean one."""
+    vectors, one_group = rows.vectors, rows.vectors.put(np.zeros(rows.size))
+
+    def median(values: np.ndarray) -> float:
+        on_backend = vectors.put(values)
+        return float(vectors.quantiles(on_backend, rows.whole_weights, one_group, 1, 0.5)[0])
+
+    deviations = (np.abs(column - median(column)) for column in rows.targets.labels)
+    return [median(column) or rows.targets.mean(column) for column in deviations]

@@ -1,5 +1,8 @@
 """Objectives for two classes, for several labels of two classes each, and for many classes."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, lines
@@ -9,10 +12,11 @@ from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import is_equal, moved
-from gbdt_gpu.formulas.elementary import log, safe_log
-from gbdt_gpu.metrics import Kind
+from gbdt_gpu.formulas.elementary import exp, log, safe_log
+from gbdt_gpu.metrics import Kind, Measure, pointwise
 from gbdt_gpu.objectives.base import LINKED_REACH, Objective, means
-from gbdt_gpu.objectives.search import Line, search
+from gbdt_gpu.objectives.regression import log_link_slope
+from gbdt_gpu.objectives.search import LeafSums, Line, Slope, search
 from gbdt_gpu.params import MAX_CLASSES, Params
 
 # The share given to a class with no rows, whose best score would be minus infinity.
@@ -34,7 +38,7 @@ class Logistic(Objective):
     domain = staticmethod(domains.shares)
     settings = ("scale_pos_weight",)
     classifies = guess_is_best = True
-    reach = LINKED_REACH
+    longest_step = reach = LINKED_REACH
 
     @property
     def built_in(self) -> bool:
@@ -52,13 +56,28 @@ class Logistic(Objective):
         positive = self.params.scale_pos_weight or 1.0
         return self._by_line(rows, losses.scaled_logistic_derivatives, scores, positive)
 
+    def leaf_slope(self, leaves: LeafSums) -> Slope:
+        start = losses.sigmoid(leaves.base_score)
+        mass = leaves.hessian / np.maximum(start * (1 - start), losses.LEAST_HESSIAN)
+        return lambda steps: (
+            leaves.gradient + mass * (losses.sigmoid(leaves.base_score + steps) - start)
+        )
+
+    def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
+        negative, positive = (1.0, 1.0) if class_factors is None else class_factors.tolist()
+        positive *= self.params.scale_pos_weight or 1.0
+        if not measure.is_named("logloss") or negative == positive:
+            return measure
+        scorer = partial(pointwise.class_weighted_logloss, negative=negative, positive=positive)
+        return replace(measure, scorer=scorer)
+
 
 class Softmax(Objective):
     name, loss, metric, kind = "softmax", losses.SOFTMAX, "mlogloss", Kind.CLASSES
     aliases = ("multi:softprob", "multi:softmax", "multiclass")
     means_of = statistics.CLASSES
     classifies = True
-    reach = LINKED_REACH
+    longest_step = reach = LINKED_REACH
 
     @classmethod
     def count_outputs(cls, params: Params, targets: Targets) -> int:
@@ -97,6 +116,31 @@ class Softmax(Objective):
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         shares = rows.vectors.respond(self.loss, scores, self.n_outputs)
         return self._by_line(rows, losses.softmax_derivatives, shares)
+
+    def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
+        if class_factors is None or not measure.is_named("mlogloss"):
+            return measure
+        return replace(measure, scorer=partial(pointwise.mlogloss, class_factors=class_factors))
+
+    def leaf_slope(self, leaves: LeafSums) -> Slope:
+        """As in `forest_steps`. A base score is the log of its class's share."""
+        start = exp(leaves.base_score)
+        expected = (
+            leaves.hessian * start / np.maximum(2 * start * (1 - start), losses.LEAST_HESSIAN)
+        )
+        return log_link_slope(leaves._replace(hessian=expected), power=1.0, label_share=0.0)
+
+    def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:
+        """All classes move at once. If each reaches the log of its share, that is their softmax."""
+        vectors = rows.vectors
+        log_shares = vectors.apply(
+            safe_log, vectors.respond(self.loss, line.scores, self.n_outputs)
+        )
+
+        def as_counts(rows: Rows, scores: Array) -> tuple[Array, Array]:
+            return self._by_line(rows, losses.poisson_derivatives, scores, 1.0)
+
+        return search(as_counts, rows, line._replace(scores=log_shares))
 
     def steps(self, rows: Rows, line: Line) -> np.ndarray:
         """Without a direction, each group moves as if the other classes stood still."""

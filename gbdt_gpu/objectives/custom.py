@@ -14,9 +14,10 @@ from gbdt_gpu.data import domains
 from gbdt_gpu.data.row_numbers import as_numbers, refuse_first_row
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
-from gbdt_gpu.metrics import Kind
+from gbdt_gpu.metrics import Kind, Measure
 from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.objectives.base import Objective
+from gbdt_gpu.objectives.probes import Probe, probes, summary
 from gbdt_gpu.params import Params
 
 _BORROWED = "name", "loss", "kind", "metric", "measures", "means_of", "classifies", "reach"
@@ -49,22 +50,64 @@ class Unlinked(Objective):
 
     @cached_property
     def _function(self) -> Callable[[Any, Any], Any]:
-        """The user's, taking the scores first."""
         given: Any = self.params.objective
-        function = given.function if isinstance(given, Linked) else given
-        if takes_labels_first(function, False):
-            return lambda scores, labels: function(labels, scores)
-        return function  # type: ignore[no-any-return]
+        return given.function if isinstance(given, Linked) else given  # type: ignore[no-any-return]
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    @cached_property
+    def _takes_labels_first(self) -> bool:
+        return takes_labels_first(self._function, False)
+
+    def settle(self, rows: Rows) -> None:
+        """A loss's gradient rises with the score. With the arguments swapped, it falls."""
+        votes = []
+        for probe in probes(rows.targets, self.n_outputs):
+            below, above = (self._probed(rows, probe, side)[0] for side in (-1, 1))
+            with np.errstate(all="ignore"):
+                change = (above - below) * probe.shifts
+            rising = np.count_nonzero(change > 0) - np.count_nonzero(change < 0)
+            votes.append(int(rows.targets.team.sum(rising)))
+        if max(votes) <= 0 and min(votes) < 0:
+            order = "labels, scores" if self._takes_labels_first else "scores, labels"
+            raise ValueError(
+                f"the objective was called with ({order}), and its gradients fall as the scores "
+                "rise, so training would climb the loss. If it takes them in the other order, name "
+                "its arguments scores and labels; if not, change the sign of its gradients"
+            )
+
+    def signature(self, rows: Rows) -> list[float]:
+        """Numbers by which the function can be known again, on these rows."""
+        return [
+            number
+            for probe in probes(rows.targets, self.n_outputs)
+            for values in self._probed(rows, probe, 1)
+            for number in summary(values, rows.targets)
+        ]
+
+    def _probed(self, rows: Rows, probe: Probe, side: int) -> list[np.ndarray]:
+        """The derivatives on the host. They need not be finite, since the scores are made up."""
+        with np.errstate(all="ignore"):
+            scores = rows.vectors.put(probe.centres + side * probe.shifts)
+            pair = self._called(rows, scores)
+        return [rows.vectors.get(array).reshape(probe.shifts.shape) for array in pair]
+
+    def _called(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         v = rows.vectors
         arguments = v.lend(scores, self.n_outputs), v.lend(rows.labels, len(rows.targets.labels))
-        found = v.call(self._function, *arguments)
+        found = v.call(self._function, *arguments[:: -1 if self._takes_labels_first else 1])
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise TypeError(
                 f"the objective must return (gradients, hessians), got {type(found).__name__}"
             )
         return self._adopt(rows, found[0], "gradients"), self._adopt(rows, found[1], "hessians")
+
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        vectors, pair = rows.vectors, self._called(rows, scores)
+        for array, name in zip(pair, ("gradients", "hessians"), strict=True):
+            if not math.isfinite(vectors.totals(array)[0]):
+                values = vectors.get(array).reshape(self.n_outputs, rows.size)
+                rule = f"the objective's {name} must be finite"
+                refuse_first_row(~np.isfinite(values), values, rule)
+        return pair
 
     def _adopt(self, rows: Rows, given: Any, name: str) -> Array:
         v, name, shape = rows.vectors, f"the objective's {name}", (rows.size, self.n_outputs)
@@ -73,13 +116,8 @@ class Unlinked(Objective):
         if matrix.shape not in (shape, wanted):
             raise ValueError(f"{name} must have the scores' shape, {wanted}, got {matrix.shape}")
         if isinstance(matrix, np.ndarray):
-            array = v.adopt(matrix.reshape(shape))
-        else:
-            array = v.adopt(replace(matrix, shape=shape, strides=(*matrix.strides, 0)[:2]))
-        if not math.isfinite(v.totals(array)[0]):
-            values = v.get(array).reshape(shape[::-1])
-            refuse_first_row(~np.isfinite(values), values, f"{name} must be finite")
-        return array
+            return v.adopt(matrix.reshape(shape))
+        return v.adopt(replace(matrix, shape=shape, strides=(*matrix.strides, 0)[:2]))
 
 
 class Custom(Unlinked):
@@ -106,6 +144,9 @@ class Custom(Unlinked):
 
     def strata(self, targets: Targets) -> np.ndarray | None:
         return self._like.strata(targets)
+
+    def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
+        return self._like.fitted_measure(measure, class_factors)
 
     def base_scores(self, rows: Rows) -> np.ndarray:
         """Zero, as in LightGBM, since nothing is known of the loss; but a search finds its own."""

@@ -18,6 +18,9 @@ _MOST_TRIALS = 100
 # From this trial on, every second one halves its bracket, in case the secants are creeping.
 _PATIENCE = 12
 
+# From a step for each group, the slope of each one's loss.
+Slope = Callable[[np.ndarray], np.ndarray]
+
 
 class Line(NamedTuple):
     """Scores move by their group's step times their direction, or times 1 without one.
@@ -30,11 +33,21 @@ class Line(NamedTuple):
     groups: Array
     reach: np.ndarray
     n_outputs: int
+    # Half of this times a step's square is added to the loss.
+    penalty: float = 0.0
+
+
+class LeafSums(NamedTuple):
+    """For each of some leaves: its sums of weighted derivatives, and its output's base score."""
+
+    gradient: np.ndarray
+    hessian: np.ndarray
+    base_score: np.ndarray
 
 
 @np.errstate(all="ignore")
 def find_zeros(
-    slope: Callable[[np.ndarray], np.ndarray],
+    slope: Slope,
     at_zero: np.ndarray,
     first: np.ndarray,
     reach: np.ndarray,
@@ -80,8 +93,9 @@ def search(
 
     def slope(steps: np.ndarray) -> np.ndarray:
         each = steps[0] if groups is None else v.take(v.put(steps), groups)
-        return v.totals(along(v.apply(moved, line.scores, each, direction))[0], groups, n_groups)
+        gradients = along(v.apply(moved, line.scores, each, direction))[0]
+        return v.totals(gradients, groups, n_groups) + line.penalty * steps
 
     at_zero, curvature = (v.totals(each, groups, n_groups) for each in along(line.scores))
     with np.errstate(all="ignore"):
-        return find_zeros(slope, at_zero, np.abs(at_zero) / curvature, line.reach)
+        return find_zeros(slope, at_zero, np.abs(at_zero) / (curvature + line.penalty), line.reach)

@@ -7,9 +7,12 @@ from gbdt_gpu.data import domains, statistics
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas import losses, survival
+from gbdt_gpu.formulas.arithmetic import within_step
 from gbdt_gpu.formulas.elementary import safe_log
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives.base import LINKED_REACH, LINKED_STEP, Objective
+from gbdt_gpu.objectives.regression import log_link_slope
+from gbdt_gpu.objectives.search import LeafSums, Slope
 from gbdt_gpu.params import defaults
 
 
@@ -32,6 +35,14 @@ class Aft(_Survival):
         known = np.fmax(lower, np.nan_to_num(upper, posinf=0))
         return np.array([targets.mean(safe_log(np.where(known > 0, known, 1)))])
 
+    def settle(self, rows: Rows) -> None:
+        self._reach_across(rows.targets, rows.targets.bounds())
+
+    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        """In a linear tail the hessian vanishes, and min_child_weight would allow no split."""
+        pair = self.derivatives(rows, scores)
+        return rows.vectors.apply(within_step, *pair, self.reach, out=pair)  # type: ignore[no-any-return]
+
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         distribution, scale = defaults.aft_error(self.params)
         formula = survival.AFT_DERIVATIVES[distribution]
@@ -47,6 +58,11 @@ class Cox(_Survival):
 
     def settle(self, rows: Rows) -> None:
         rows.require_all("objective 'cox'")
+        # With the baseline hazard held still, this is Poisson's loss of the events.
+        self.label_share = 0.0 if self.params.max_delta_step is None else None
+
+    def leaf_slope(self, leaves: LeafSums) -> Slope:
+        return log_link_slope(leaves, power=1.0, label_share=0.0)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         v, times = rows.vectors, rows.times

@@ -21,16 +21,23 @@ def read_objective(name: str, value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
-def read_levels(name: str, value: Any) -> list[float]:
+def read_numbers(name: str, value: Any) -> list[float]:
     """Text is numbers between commas."""
     if isinstance(value, str) and not value.startswith(("[", "(")):
         value = f"[{value}]"
-    levels = [value] if _is_number(value) else list(structure(name, value, "[0.1, 0.5, 0.9]"))
-    if not levels or not all(_is_number(level) and 0 < level < 1 for level in levels):
+    listed = [value] if _is_number(value) else list(structure(name, value, "[0.1, 0.5, 0.9]"))
+    if not listed or not all(_is_number(number) and math.isfinite(number) for number in listed):
+        raise ValueError(f"{name} must hold finite numbers, got {value!r}")
+    return list(map(float, listed))
+
+
+def read_levels(name: str, value: Any) -> list[float]:
+    levels = read_numbers(name, value)
+    if not all(0 < level < 1 for level in levels):
         raise ValueError(f"{name} must hold numbers above 0 and below 1, got {value!r}")
     if any(low >= high for low, high in pairwise(levels)):
         raise ValueError(f"{name} must be in rising order, got {value!r}")
-    return list(map(float, levels))
+    return levels
 
 
 def read_class_weights(name: str, value: Any) -> str | dict[Any, float]:

@@ -107,8 +107,8 @@ def parse_params(given: Mapping[str, Any]) -> Params:
                 f"device must be auto, cuda, cuda:N, cpu or numpy, got {values['device']!r}"
             )
         values["device"] = values["device"].replace("gpu", "cuda")
-    unset = frozenset() if "n_estimators" in values else CHOSEN.difference(values)
-    params = Params(**values, unset=unset)
+    chosen = frozenset(["learning_rate"]) if "n_estimators" in values else CHOSEN
+    params = Params(**values, unset=chosen.difference(values))
     _check_together(params)
     return params
 

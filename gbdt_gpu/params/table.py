@@ -1,13 +1,19 @@
 """Every training parameter: its default, bounds, aliases and help."""
 
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_groups
-from gbdt_gpu.params.learning import read_class_weights, read_levels, read_metrics, read_objective
+from gbdt_gpu.params.cpus import usable_cpus
+from gbdt_gpu.params.learning import (
+    read_class_weights,
+    read_levels,
+    read_metrics,
+    read_numbers,
+    read_objective,
+)
 from gbdt_gpu.params.sizes import read_bytes
 from gbdt_gpu.params.spec import Spec, choice, declare, share
 
@@ -38,13 +44,14 @@ class Params:
         int,
         100,
         "Boosting rounds, each of one tree per output. They add to those of an initial model. "
-        "Given, it leaves every unset parameter at its plain value.",
+        "Given, it sets an unset learning_rate, and leaves the rest at their plain values.",
         "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
     )
     learning_rate: float = declare(
         float,
         0.3,
-        "Factor on every leaf weight; 1 by default for rf.",
+        "Factor on every leaf weight. By default it follows from the rounds and the table, and is "
+        "at most its plain value; 1 for rf.",
         "eta shrinkage_rate",
         excludes_low=True,
     )
@@ -53,6 +60,12 @@ class Params:
         None,
         "quantile: a level between 0 and 1, or several in rising order. Default: 0.5.",
         read=read_levels,
+    )
+    quantile_shift: list[float] | None = declare(
+        str,
+        None,
+        "quantile: added to each level's predictions, so that it covers its share of new rows.",
+        read=read_numbers,
     )
     huber_delta: float | None = declare(
         float,
@@ -330,11 +343,7 @@ class Params:
     @property
     def threads(self) -> int:
         """The number of threads that `n_jobs` stands for."""
-        if self.n_jobs > 0:
-            return self.n_jobs
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return self.n_jobs if self.n_jobs > 0 else usable_cpus()
 
 
 SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Params)[:-1]}
@@ -356,6 +365,7 @@ CHOSEN = frozenset(
         "max_cat_to_sets",
         "max_cat_pairs",
         "calendar_parts",
+        "quantile_shift",
     ]
 )
 # These say where the work is done, and have no effect on the model.

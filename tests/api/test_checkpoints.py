@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -245,3 +246,37 @@ def test_a_programs_own_handler_runs_after_the_checkpoint(path, handlers):
 def test_in_another_thread(path):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(check_resumed, CPU, path, PLAIN, PLAIN.data(50)).result()
+
+
+def _asymmetric(factor):
+    def loss(scores, labels):
+        slope = np.where(scores > labels, factor, 1.0)
+        return slope * (scores - labels), slope
+
+    return loss
+
+
+def _power_error(power):
+    def own_error(labels, predictions):
+        return np.mean(np.abs(labels - predictions) ** power)
+
+    return own_error
+
+
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_a_changed_function_of_the_same_name_is_refused(tmp_path, is_finished):
+    X = tables.features(200, 3)
+    data, path = gg.Dataset(X, 1000 + tables.labels(X)), tmp_path / "fit.json"
+
+    def train(factor=2, power=1, **others):
+        params = {"objective": _asymmetric(factor), "eval_metric": _power_error(power)}
+        return gg.train(params | {"n_estimators": 4, "device": "cpu"}, data, data, **others)
+
+    with nullcontext() if is_finished else pytest.raises(ZeroDivisionError):
+        crash = [lambda state: 1 / (state.round - 3 or is_finished)]
+        train(callbacks=crash, checkpoint=path, checkpoint_every=1)
+    with pytest.raises(ValueError, match="made with another objective of the same name"):
+        train(factor=2.01, checkpoint=path)
+    with pytest.raises(ValueError, match="made with another metric 'own_error'"):
+        train(power=2, checkpoint=path)
+    tables.assert_same_model(train(checkpoint=path), train())

@@ -93,3 +93,14 @@ def test_early_stopping_goes_by_the_mean():
 def test_bad_folds(how, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gg.cv(PARAMS, DATA, **how)
+
+
+@pytest.mark.parametrize("words", [["high", "low"], ["high", "low", "mid"]])
+def test_a_files_text_labels_are_classes_as_in_train(tmp_path, words):
+    lines = (f"{row},{words[row * len(words) // 90]}\n" for row in range(90))
+    (tmp_path / "table.csv").write_text("x,y\n" + "".join(lines))
+    data = gg.read_dataset(tmp_path / "table.csv", target="y")
+    params = {"n_estimators": 2, "class_weight": {"low": 2}}
+    result, model = gg.cv(params, data, folds=3), gg.train(params, data)
+    assert list(result.mean) == list(model.evaluate(data))
+    assert (result.models[0].objective, result.models[0].classes) == (model.objective, tuple(words))

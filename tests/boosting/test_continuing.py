@@ -14,7 +14,7 @@ CPU = Place("cpu")
 
 def test_fifty_and_fifty_are_a_hundred_through_a_file(tmp_path):
     task = TASKS["logistic"]
-    valid, params = with_words(task, seed=1), SAMPLED | {"n_estimators": 50}
+    valid, params = with_words(task, seed=1), SAMPLED | {"n_estimators": 50, "learning_rate": 0.3}
     fit(CPU, task, with_words(task), valid, **params).save(tmp_path / "half")
     model = fit(CPU, task, with_words(task), valid, init_model=tmp_path / "half", **params)
     expected = fit(CPU, task, with_words(task), valid, **params | {"n_estimators": 100})
@@ -53,6 +53,66 @@ def test_new_rows_keep_the_old_trees_and_the_objective():
     assert model.evaluate(new)["pinball"] < first.evaluate(new)["pinball"]
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_every_parameter_is_inherited_through_a_file(way, tmp_path):
+    X, y = TASKS["softmax"].arrays(300).values()
+    params = WAYS[way] | {"learning_rate": 0.2, "max_bin": 20, "reg_alpha": 0.1, "max_depth": 3}
+    params |= {"monotone_constraints": {1: -1}, "interaction_constraints": [[0, 1], [2, 3]]}
+    params |= {"class_weight": {3: 4}, "min_child_samples": 9}
+    first, whole = (gg.GBDTClassifier(**params, n_estimators=n).fit(X, y + 1) for n in (2, 4))
+    first.model_.save(tmp_path / "first")
+    second = gg.GBDTClassifier(n_estimators=2).fit(X, y + 1, init_model=tmp_path / "first")
+    tables.assert_same_model(second.model_, whole.model_)
+    assert second.model_.params == whole.model_.params | {"n_estimators": 2}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ({"num_leaves": 5}, {"grow_policy": "symmetric"}, {"max_leaves": 0, "max_depth": 6}),
+        ({"subsample": 0.5}, {"sampling": "goss"}, {"subsample": 1}),
+        (WAYS["dart"], {"booster": "gbtree"}, {"subsample": 0.7}),
+        (WAYS["dart"], {"rate_drop": 0.2}, {"skip_drop": 0, "rate_drop": 0.2}),
+    ],
+)
+def test_a_new_choice_leaves_behind_what_went_with_the_old(before, after, expected):
+    data = TASKS["squared_error"].data(100)
+    first = gg.train(before | {"n_estimators": 1}, data)
+    params = gg.train(after | {"n_estimators": 1}, data, init_model=first).params
+    assert params.items() >= expected.items()
+
+
+def test_a_metric_of_ones_own_must_be_passed_again_to_stop_by():
+    data, own = TASKS["squared_error"].data(100), gg.Metric(lambda y, p: 1, higher_is_better=True)
+    params = {"n_estimators": 1, "eval_metric": ["mae", own]}
+    first = gg.train(params, data, data)
+    assert gg.train({"n_estimators": 1}, data, init_model=first).params["eval_metric"] == ["mae"]
+    with pytest.raises(ValueError, match="pass that function again"):
+        gg.train({"n_estimators": 1, "early_stopping_rounds": 1}, data, init_model=first)
+
+
+def test_without_rounds_held_out_rows_choose_them():
+    task = TASKS["logistic"]
+    more, new = task.data(1000, seed=1), task.data(5000, seed=2)
+    for params, least_gain in (({"n_estimators": 2}, 0.1), ({"n_estimators": 25}, -0.01)):
+        first = fit(CPU, task, task.data(5000), **params)
+        second = gg.train(CPU.params, more, init_model=first)
+        before, after = (model.evaluate(new)["logloss"] for model in (first, second))
+        assert after < (1 - least_gain) * before
+        assert second.n_rounds == first.n_rounds + second.params["n_estimators"]
+    with pytest.raises(ValueError, match=r"too few.*pass n_estimators"):
+        gg.train({}, task.data(2), init_model=first)
+
+
+def test_every_device_chooses_the_same_rounds(fast, spec, monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.boosting.defaults._TRIAL_ROUNDS", 3)
+    task = TASKS["squared_error"]
+    first, more = fit(CPU, task, task.data(100), n_estimators=1), task.data(150, seed=1)
+    found, expected = (gg.train(place.params, more, init_model=first) for place in (fast, spec))
+    tables.assert_same_model(found, expected)
+    assert found.n_rounds > 1
+
+
 def test_a_classifier_keeps_its_classes_when_new_rows_lack_one():
     X, y = TASKS["softmax"].arrays(200).values()
     words = np.array([*"abc"])[y]
@@ -85,7 +145,7 @@ def test_early_stopping_may_keep_just_the_initial_model():
         ({"objective": "l1"}, 4, "objective 'quantile'"),
         ({"quantile_alpha": 0.3}, 4, "cannot change"),
         ({"booster": "rf"}, 4, "'rf'"),
-        ({}, 3, "3"),
+        ({"n_estimators": 1}, 3, "3"),
     ],
 )
 def test_what_cannot_go_on_is_refused(params, width, message):

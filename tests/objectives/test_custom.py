@@ -85,6 +85,31 @@ def test_names_that_could_mean_either_are_refused():
         CPU.train(X, Y, objective=lambda y, t: squared(y, t))
 
 
+@pytest.mark.parametrize(
+    ("function", "y"),
+    [
+        (lambda a, b: squared(b, a), Y),
+        (lambda scores, labels: squared(labels, scores), Y * 1e9),
+        (lambda a, b: (expit(on_host(b)) - on_host(a), np.ones(300)), Y > 0),
+        (lambda a, b: (np.where(on_host(b) > on_host(a), 0.1, -0.9), np.ones(300)), Y + 100),
+    ],
+)
+def test_swapped_arguments_are_noticed(place, function, y):
+    with pytest.raises(ValueError, match=r"called with \(scores, labels\), and its gradients fall"):
+        place.train(X, y, objective=function, **SMALL)
+
+
+def test_losses_that_bend_or_overflow_are_not_taken_for_swapped():
+    def cauchy(a, b):
+        return (a - b) / (1 + (a - b) ** 2), 1 / (1 + (a - b) ** 2)
+
+    def poisson(a, b):
+        return np.exp(a) - b, np.exp(a) + b
+
+    for function in (cauchy, poisson):
+        assert CPU.train(X, 1000 + Y, objective=function, **SMALL).predict(X).min() > 0
+
+
 def test_a_classifier_keeps_its_link():
     def binary(scores, labels):
         return expit(scores) - labels, expit(scores) * expit(-scores)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import make_friedman1
 
 import gbdt_gpu as gg
 from tests import tables
@@ -70,3 +71,28 @@ def test_searched_leaves_keep_monotone_constraints(params):
     grid[:, 0] = np.tile(np.linspace(-3, 3, 50), 40)
     steps = np.diff(model.predict(grid).reshape(40, 50))
     assert steps.min() >= 0 < steps.max()
+
+
+def test_with_no_parameters_a_band_covers_new_rows():
+    """The noise is slight beside the signal, so trees that fit the one also fit the other."""
+    X, y = make_friedman1(9000, 5, noise=0.3, random_state=0)
+    params = {"objective": "quantile", "quantile_alpha": [0.1, 0.9], "max_depth": 4}
+    model = CPU.train(X[:1000], y[:1000], **params)
+    unshifted = CPU.train(X[:1000], y[:1000], **model.params | {"quantile_shift": None})
+
+    def covered(model):
+        low, high = model.predict(X[1000:]).T
+        return np.mean((low <= y[1000:]) & (y[1000:] <= high))
+
+    assert covered(model) == pytest.approx(0.8, abs=0.03)
+    assert covered(unshifted) < 0.75
+
+
+def test_a_shift_moves_each_levels_predictions(place):
+    given, shifts = TASKS["quantiles"].arrays(200), [-2, 0, 0.5]
+    given["y"] = np.round(given["y"] * 64) / 64  # so that no residual is rounded
+    plain, shifted = (
+        fit(place, TASKS["quantiles"], gg.Dataset(**given), quantile_shift=shift, learning_rate=0.5)
+        for shift in (None, shifts)
+    )
+    assert (shifted.predict(given["X"]) == plain.predict(given["X"], raw=True) + shifts).all()

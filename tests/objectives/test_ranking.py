@@ -74,3 +74,17 @@ def test_the_estimator():
         ranker.fit(X, y)
     with pytest.raises(ValueError, match="add up to the 600 rows"):
         ranker.fit(X, y, group=qid)
+
+
+@pytest.mark.parametrize("unit", [40, 1e9])
+def test_pairwise_takes_large_labels_with_no_parameters(unit):
+    X, qid = np.random.default_rng(0).normal(size=(600, 2)), np.arange(600) // 10
+    y = np.round(np.abs(X[:, 0]) * unit)
+    assert gg.GBDTRanker(objective="pairwise").fit(X, y, qid=qid).score(X, y, qid=qid) > 0.95
+
+
+def test_ndcg_has_gains_of_two_to_any_label():
+    X = np.arange(3.0)[:, None]
+    ranker = gg.GBDTRanker(objective="pairwise", n_estimators=3, min_child_weight=0)
+    score = ranker.fit(X, [2, 1, 0], qid=[0] * 3).score(X, [2000, 2001, 0], qid=[0] * 3)
+    assert score == pytest.approx((1 + 2 / np.log2(3)) / (2 + 1 / np.log2(3)))

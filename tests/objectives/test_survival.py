@@ -33,6 +33,12 @@ def test_cox_takes_a_negative_time_as_censored():
     tables.assert_same_model(*(gg.train({"objective": "cox", "max_depth": 1}, d) for d in sets))
 
 
-def test_events_in_place_of_lower_bounds_draw_a_warning():
-    with pytest.warns(UserWarning, match="pass event"):
-        gg.train({"objective": "aft", "n_estimators": 1}, gg.Dataset(X, np.c_[EVENTS, TIMES]))
+@pytest.mark.parametrize("share_seen", [0.6, 1])
+@pytest.mark.parametrize("longest", [1, 500])
+@pytest.mark.parametrize("step", [1, -1])
+def test_events_beside_times_are_not_taken_for_bounds(share_seen, longest, step):
+    random = np.random.default_rng(0)
+    seen, times = random.random(50) < share_seen, random.uniform(longest / 100, longest, 50)
+    data = gg.Dataset(np.zeros((50, 1)), np.c_[seen, times][:, ::step])
+    with pytest.raises(ValueError, match=r"pass event\), but one of them holds only 0 and 1"):
+        gg.train({"objective": "aft"}, data)

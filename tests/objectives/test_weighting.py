@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 import gbdt_gpu as gg
@@ -24,8 +25,13 @@ def test_exposure_gives_rates():
     rates = np.bincount(group, claims) / np.bincount(group, exposure)
     assert model.predict([[0], [1]], base_margin=0) == pytest.approx(rates, rel=1e-4)
     assert model.predict([[0]], base_margin=np.log([3])) == pytest.approx(3 * rates[0], rel=1e-4)
-    with pytest.warns(UserWarning, match="trained with a base_margin"):
-        model.predict([[0]])
+    for without in (
+        model.predict,
+        model.contributions,
+        lambda X: model.evaluate(gg.Dataset(X, [1])),
+    ):
+        with pytest.raises(ValueError, match=r"trained with a base_margin.*base_margin=0"):
+            without([[0]])
     with pytest.raises(ValueError, match=r"'valid_0'.* need one too"):
         fit(CPU, TASKS["poisson"], data, gg.Dataset([[0]], [1]))
 
@@ -70,3 +76,37 @@ def test_each_of_several_targets_gets_the_model_that_it_would_alone(name):
     for column, found in zip(given["y"].T, together.T, strict=True):
         alone = fit(CPU, TASKS[name], gg.Dataset(**given | {"y": column}))
         assert (alone.predict(X) == found).all()
+
+
+@pytest.mark.parametrize(
+    ("objective", "weighting", "factors"),
+    [
+        ("logistic", {"scale_pos_weight": 7}, [1, 7]),
+        ("logistic", {"class_weight": {0: 2}, "scale_pos_weight": 7}, [2, 7]),
+        ("softmax", {"class_weight": {0: 5, 2: 0.5}}, [5, 1, 0.5]),
+    ],
+)
+def test_validation_takes_the_loss_that_is_fitted(place, objective, weighting, factors):
+    y, weights = tables.labels(X, objective), tables.weights(300)
+    data, valid = gg.Dataset(X[:200], y[:200]), gg.Dataset(X[200:], y[200:], weights[200:])
+    params = {"objective": objective, "n_estimators": 2, "eval_metric": ["error", "logloss"]}
+    model = gg.train(params | weighting | place.params, data, valid)
+    as_fitted = weights[200:] * np.array(factors)[y[200:].astype(int)]
+    wanted = log_loss(y[200:], model.predict(X[200:]), sample_weight=as_fitted)
+    assert model.history["valid_0"]["logloss"][-1] == pytest.approx(wanted)
+    assert model.history["valid_0"]["error"][-1] == model.evaluate(valid, "error")["error"]
+
+
+@pytest.mark.parametrize("weighting", [{"class_weight": "balanced"}, {"scale_pos_weight": 25}])
+def test_early_stopping_serves_a_rare_class(weighting):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 3))
+    y = random.random(20_000) < 1 / (1 + np.exp(4.5 - 1.5 * X[:, 0]))
+    params = {
+        "n_estimators": 200,
+        "learning_rate": 0.3,
+        "early_stopping_rounds": 10,
+        "max_depth": 3,
+    }
+    model = gg.GBDTClassifier(**params, **weighting).fit(X[:10_000], y[:10_000])
+    assert model.predict(X[10_000:])[y[10_000:]].mean() > 0.65

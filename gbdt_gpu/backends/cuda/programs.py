@@ -13,7 +13,13 @@ from gbdt_gpu.backends.cuda.records import C_NAMES, SCALARS, structs
 from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
 from gbdt_gpu.backends.vectors import MAX_ARGUMENTS, Formula
 from gbdt_gpu.formulas.elementary import exp
-from gbdt_gpu.formulas.gain import bounded_split_score, bounded_weight, split_score, unsplit_score
+from gbdt_gpu.formulas.gain import (
+    bounded_split_score,
+    bounded_weight,
+    log_link_step,
+    split_score,
+    unsplit_score,
+)
 from gbdt_gpu.formulas.impurity import Criterion
 from gbdt_gpu.formulas.losses import Loss
 from gbdt_gpu.formulas.tracing import cuda_function, outline
@@ -201,7 +207,8 @@ def search(tile_width: int, counted: bool, bundled: bool) -> Program:
 
 @cache
 def round_ends(bin_type: np.dtype) -> Program:
-    return program("round", _gain_formulas(), bin_type=bin_type)
+    definitions = _gain_formulas() + cuda_function("log_link_step", log_link_step)
+    return program("round", definitions, bin_type=bin_type)
 
 
 @cache

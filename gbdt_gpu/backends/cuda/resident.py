@@ -215,7 +215,9 @@ class CudaResidentNodes:
         kernel = gpu.kernel(programs.round_ends(self._fit.bins.layout.bin_type), "weigh_nodes")
         kernel(
             gpu.each(kernel, table.nodes.size),
-            *(table.nodes, table.batch, table.units, *map(float, step)),
+            *(table.nodes, table.batch, table.units),
+            *(step.label_share is not None, float(step.label_share or 0)),
+            *(float(step.longest), float(step.learning_rate), float(step.share)),
             *(table.values, table.leaf_rows),
         )
         self._bound(self._bind_update)()

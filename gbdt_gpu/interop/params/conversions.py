@@ -93,7 +93,7 @@ def step_limit(t: Translation, step: float | None) -> None:
         if step:
             t.lose("max_delta_step", "there it bounds only the gains, and here the leaves' values")
     elif step is None and objective in ("gamma", "tweedie", "cox"):
-        # We limit these objectives' steps by default, and they do not.
+        # Their steps are of second order and have no limit. By default, ours are neither.
         t.put("max_delta_step", 0.0)
     else:
         t.put("max_delta_step", step)

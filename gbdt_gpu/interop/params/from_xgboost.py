@@ -55,7 +55,8 @@ def _trees(t: Translation) -> None:
     if t.word("grow_policy", "depthwise lossguide") == "lossguide":
         t.put("grow_policy", "leafwise")
         t.params |= {"max_depth": 6, "max_leaves": 0}
-    for name in ("learning_rate", "max_depth", "max_leaves", "reg_alpha", "gamma"):
+    t.carry("learning_rate", default=0.3)
+    for name in ("max_depth", "max_leaves", "reg_alpha", "gamma"):
         t.carry(name)
     t.carry("n_estimators", default=100)
     # Our defaults for these two shrink with the rows' weights.
@@ -73,7 +74,7 @@ def _booster(t: Translation) -> None:
     if booster == "gblinear":
         t.lose("booster", "there is no linear booster, so trees are grown")
     if (trees := t.whole("num_parallel_tree", 1)) > 1 and t.whole("n_estimators") == 1:
-        t.params = {"learning_rate": 0.3, "subsample": 1.0, **t.params}
+        t.params = {"subsample": 1.0, **t.params}
         t.params |= {"booster": "rf", "n_estimators": trees}
         return
     if trees > 1:
@@ -117,7 +118,7 @@ def _columns(t: Translation) -> None:
 
 def _loss_settings(t: Translation) -> None:
     objective = t.params.get("objective")
-    conversions.step_limit(t, t.number("max_delta_step"))
+    conversions.step_limit(t, t.number("max_delta_step", 0.7 if objective == "poisson" else None))
     if t.differs("scale_pos_weight", 1):
         if objective == "logistic":
             t.carry("scale_pos_weight")
@@ -148,7 +149,6 @@ def _ranking(t: Translation) -> None:
         reason = "'lambdarank' always divides by the scores' distance, and 'pairwise' never"
         t.lose("lambdarank_score_normalization", reason)
     t.lose_changed(names.LACKING_IN_RANKING)
-    t.params.setdefault("learning_rate", 0.3)
     conversions.rescale(t, gradient=1, hessian=2)
 
 
