@@ -74,10 +74,10 @@ def _check_finite(values: np.ndarray, what: str, index: int) -> None:
         )
 
 
-def _settled_penalties(task: Task, unit_hessian: bool, sampler: RowSampler) -> Penalties:
+def _settled_penalties(task: Task, stepper: Stepper, sampler: RowSampler) -> Penalties:
     """Where every hessian is 1, a limit on rows is one on hessians, and no rows need counting."""
-    given = task.penalties
-    if not unit_hessian or task.rows.targets.weights is not None or sampler.factor != 1:
+    given = stepper.split_penalties
+    if not stepper.unit_hessian or task.rows.targets.weights is not None or sampler.factor != 1:
         return given
     least = max(given.min_child_weight, given.min_child_samples)
     return replace(given, min_child_weight=least, min_child_samples=1)
@@ -94,7 +94,7 @@ class Boosting:
             task.objective, task.rows, task.constraints.rules, task.penalties, task.base_scores
         )
         self._sampler = RowSampler(params, n_rows)
-        self._penalties = _settled_penalties(task, self._stepper.unit_hessian, self._sampler)
+        self._penalties = _settled_penalties(task, self._stepper, self._sampler)
         pages = task.binned.pages
         spared = not pages and backend.counts_by_itself(layout) and not policy.shares_splits
         counted = self._penalties.min_child_samples > 1 and not spared

@@ -20,10 +20,14 @@ def penalties_for(objective: Objective, targets: Targets) -> Penalties:
     """Some defaults shrink with the hessians' unit, or weights that sum to 1 could never split."""
     params, default = objective.params, min(1.0, targets.mean_weight)
     default *= objective.hessian_unit(targets)
-    # A forest's hessians stay those of the base score, and a rare class makes them tiny.
-    least_hessian = 0.0 if params.booster == "rf" and not objective.unit_hessian else default
+    least_hessian = reg_lambda = default
+    if params.booster == "rf":
+        # Nothing later makes up for a shrunken leaf; but under a link, a pure one needs a bound.
+        reg_lambda *= objective.is_linked
+        # Its hessians stay those of the base score, and a rare class makes them tiny.
+        least_hessian *= objective.unit_hessian
     return Penalties(
-        reg_lambda=default if params.reg_lambda is None else params.reg_lambda,
+        reg_lambda=reg_lambda if params.reg_lambda is None else params.reg_lambda,
         reg_alpha=params.reg_alpha,
         gamma=params.gamma,
         min_child_weight=(

@@ -1,6 +1,7 @@
 """What a round's trees are fitted to, and what their leaves add: Newton's way or Friedman's."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,8 +35,7 @@ class Stepper:
         self._penalties, self._base_scores = penalties, base_scores
         self._friedman = params.algorithm == "friedman"
         # No later tree corrects a forest's, so under a link its leaves must go all the way at once.
-        is_linked = objective.reach < math.inf or callable(params.objective)
-        self._in_one_step = params.booster == "rf" and is_linked
+        self._in_one_step = params.booster == "rf" and objective.is_linked
         self._by_leaf = self._in_one_step or (
             params.line_search == "leaf" if self._friedman else objective.searches_leaves
         )
@@ -47,6 +47,10 @@ class Stepper:
         usual = objective.reach if self._friedman or self._in_one_step else objective.longest_step
         given = params.max_delta_step
         self.reach = usual if given is None else given or math.inf
+        # Such leaves are far from their second-order weights, by which a split would be penalised.
+        self.split_penalties = (
+            replace(penalties, reg_lambda=0.0) if self._in_one_step else penalties
+        )
         self.label_share = None if self._friedman else objective.label_share
         # Whether leaves' values follow from their weights alone, as in `from_weights`.
         self.needs_no_search = not (self._by_leaf or self._by_tree)

@@ -56,7 +56,7 @@ def _sampled_labels(targets: Targets) -> np.ndarray:
 def unset_rate(objective: Objective, params: Params, targets: Targets) -> float:
     """For `params` that are settled but for the rate."""
     product = _product_for_rows(params, targets.n_total)
-    if objective.kind in (Kind.VALUES, Kind.QUANTILES) and objective.reach == math.inf:
+    if objective.kind in (Kind.VALUES, Kind.QUANTILES) and not objective.is_linked:
         product = max(product, *map(_descent, _sampled_labels(targets)))
     if objective.kind is Kind.CLASSES:
         product *= 2  # softmax's hessian halves each step

@@ -13,8 +13,8 @@ from gbdt_gpu.formulas.primitives import Real, formula, where
 LEAST_HESSIAN = 1e-16
 # A mean that is not positive, from an objective without a log link, counts as this.
 _LEAST_MEAN = 1e-100
-# See `_distance_factor`. A residual of a million times the usual pulls four times as hard.
-_DISTANCE_POWER = 0.1
+# See `_distance_factor`. A residual of a thousandth or a million times the usual pulls half as hard.
+_NEAR_POWER, _FAR_POWER = 0.1, -0.05
 
 
 @dataclass(frozen=True)
@@ -132,9 +132,10 @@ def pinball_derivatives(score: Real, label: Real, below: Real, above: Real) -> t
 @formula
 def _distance_factor(distance: Real) -> Real:
     """Under a linear loss, all rows on one side of their scores have one gradient, so no split
-    would part a group that is near from one that is far. With this slight factor, one does.
+    would part a group that is near from one that is far. With this slight factor, one does. It
+    falls beyond a `distance` of 1, or splits would seek out the outliers.
     """
-    return exp(_DISTANCE_POWER * safe_log(distance))
+    return exp(where(distance > 1.0, _FAR_POWER, _NEAR_POWER) * safe_log(distance))
 
 
 @formula

@@ -78,6 +78,11 @@ class Objective(ABC):
         """Whether a workspace can take the derivatives by itself."""
         return not self.loss.is_given
 
+    @property
+    def is_linked(self) -> bool:
+        """Whether predictions are a function of the scores, or may be so for a user's loss."""
+        return self.reach < math.inf or callable(self.params.objective)
+
     def check(self, targets: Targets) -> None:
         """Raise a ValueError if some labels lie outside the domain, or do not suit the outputs."""
         self.domain(targets, f"objective {self.name!r}")

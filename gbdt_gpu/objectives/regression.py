@@ -10,7 +10,7 @@ from gbdt_gpu.data import domains
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.formulas import losses
-from gbdt_gpu.formulas.arithmetic import slopes_along
+from gbdt_gpu.formulas.arithmetic import moved, slopes_along
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.gain import leaf_weight
 from gbdt_gpu.objectives.base import (
@@ -26,9 +26,8 @@ from gbdt_gpu.params import Params, defaults
 
 # In place of a mean of zero, whose logarithm would be minus infinity.
 _LEAST_MEAN = 1e-15
-# Huber: with every so many rows that pull a leaf one way, for each unit of reg_lambda, that
-# penalty falls by a factor of e.
-_ROWS_TO_FADE = 4
+# Huber: about so many rows in one leaf may all be outliers.
+_FEW_ROWS = 10
 
 
 class SquaredError(Objective):
@@ -66,21 +65,27 @@ class Huber(Objective):
         return self._by_line(rows, losses.huber_split_derivatives, scores, self.params.huber_delta)
 
     def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
-        """Far from its labels a leaf has hardly any hessian, and reg_lambda alone bounds its step.
+        """A leaf that few rows pull one way moves by at most delta, as if its hessians were 1.
 
-        That keeps a few outliers from moving it. But the chance of a leaf to hold many outliers
-        falls exponentially with their number, and so does the penalty, or no group would arrive.
+        That keeps a few outliers from moving it. But many do not share a leaf by chance, so with
+        more rows the step turns into the full one, by which a group arrives from any distance.
         """
         vectors, derivatives = rows.vectors, self.derivatives(rows, line.scores)
-        for pair in zip(*(lines(array, self.n_outputs) for array in derivatives), strict=True):
+        weights = vectors.empty(line.scores.size)
+        by_output = (lines(array, self.n_outputs) for array in (*derivatives, weights))
+        for gradients, hessians, row_weights in zip(*by_output, strict=True):
+            pair = gradients, hessians
             vectors.apply(slopes_along, *pair, 1.0, rows.weights, out=pair)
-        gradient, hessian = (
-            vectors.totals(array, line.groups, len(line.reach)) for array in derivatives
+            vectors.apply(moved, rows.weights, 0.0, hessians, out=row_weights)
+        gradient, hessian, weight = (
+            vectors.totals(array, line.groups, len(line.reach)) for array in (*derivatives, weights)
         )
+        # reg_lambda is in the unit of the weights, and by default that of one row.
         pulling_rows = np.abs(gradient) / self.params.huber_delta / (penalties.reg_lambda or 1)
-        reg_lambda = penalties.reg_lambda * exp(-pulling_rows / _ROWS_TO_FADE)
-        steps = leaf_weight(gradient, hessian, reg_lambda, penalties.reg_alpha)
-        return np.clip(np.where(hessian > 0, steps, 0.0), -line.reach, line.reach)
+        caution = exp(-np.square(np.minimum(pulling_rows / _FEW_ROWS, 30)))
+        damping = caution * (weight - hessian + penalties.reg_lambda)
+        steps = leaf_weight(gradient, hessian, damping, penalties.reg_alpha)
+        return np.clip(np.where(weight > 0, steps, 0.0), -line.reach, line.reach)
 
 
 class _LogLink(Objective):

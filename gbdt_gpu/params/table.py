@@ -195,7 +195,7 @@ class Params:
         float,
         None,
         "L2 penalty on leaf weights. Default: 1, or the mean row weight if that is less; "
-        "0 for friedman.",
+        "0 for friedman, and for rf without a link.",
         "lambda lambda_l2 l2_regularization",
     )
     reg_alpha: float = declare(
@@ -210,7 +210,8 @@ class Params:
     min_child_weight: float | None = declare(
         float,
         None,
-        "Least sum of hessians in a leaf. Default: 1, or the mean row weight if that is less.",
+        "Least sum of hessians in a leaf. Default: 1, or the mean row weight if that is less; "
+        "0 for rf under a link.",
         "min_sum_hessian_in_leaf min_sum_hessian min_hessian",
     )
     min_child_samples: int = declare(

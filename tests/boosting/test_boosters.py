@@ -48,7 +48,7 @@ def test_a_round_that_draws_no_row_adds_nothing(place):
 
 def test_a_forest_is_the_mean_of_its_trees(place):
     forest = place.train(X[:300], Y[:300], booster="rf", subsample=1, n_estimators=4)
-    tree = place.train(X[:300], Y[:300], learning_rate=1, n_estimators=1)
+    tree = place.train(X[:300], Y[:300], learning_rate=1, reg_lambda=0, n_estimators=1)
     assert forest.predict(X) == pytest.approx(tree.predict(X))
 
 

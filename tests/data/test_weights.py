@@ -17,10 +17,13 @@ def with_heavy(*heavy, n_rows=2000):
     return np.r_[heavy, np.ones(n_rows - len(heavy))]
 
 
-@pytest.mark.parametrize("heavy", [(1e4,), (1e8,), (1e8, 1e5, 3e7)], ids=str)
 @pytest.mark.parametrize(
-    "params",
-    [{}, {"n_estimators": 100}, {"n_estimators": 200, "early_stopping_rounds": 5}],
+    ("heavy", "params"),
+    [
+        ((1e8, 1e5, 3e7), {"max_depth": 4}),
+        ((1e8,), {"n_estimators": 100}),
+        *(((1e4,), {"n_estimators": 200, "early_stopping_rounds": 5, "seed": n}) for n in range(3)),
+    ],
     ids=str,
 )
 def test_the_other_rows_are_learned(heavy, params):

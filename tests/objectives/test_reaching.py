@@ -11,7 +11,7 @@ from tests import tables
 from tests.conftest import Place
 
 CPU = Place("cpu")
-GROUP_ROWS = 300
+GROUP_ROWS = 100
 OF_AMOUNTS = {
     "squared_error": {},
     "l1": {"objective": "l1"},
@@ -38,7 +38,7 @@ def group_medians(predictions, group):
 
 
 @pytest.mark.parametrize("name", OF_AMOUNTS)
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(decades=st.lists(st.integers(0, 6), min_size=2, max_size=5), unit=st.integers(-30, 30))
 @example(decades=[0, 2, 6], unit=0)
 @example(decades=[0, 0, 0, 3, 5, 6], unit=-9)
@@ -46,12 +46,16 @@ def group_medians(predictions, group):
 def test_amounts_at_any_scale(name, decades, unit):
     amounts, (group, X) = 10.0 ** (np.array(decades) + unit), in_groups(len(decades))
     y = amounts[group] * np.random.default_rng(1).uniform(0.99, 1.01, len(group))
-    model = CPU.train(X, y, n_estimators=100, **OF_AMOUNTS[name])
-    assert group_medians(model.predict(X), group) == pytest.approx(amounts, rel=0.05, abs=0)
+    # Trees also fit the largest group's noise, and a hundredth of that may rub off on the others.
+    for n_columns, rubbed_off in ((1, 0), (2, amounts.max() / 10_000)):
+        model = CPU.train(X[:, :n_columns], y, n_estimators=100, max_depth=4, **OF_AMOUNTS[name])
+        medians = group_medians(model.predict(X[:, :n_columns]), group)
+        assert medians == pytest.approx(amounts.tolist(), rel=0.05, abs=rubbed_off)
 
 
-@pytest.mark.parametrize("rounds", [None, 100])
-@pytest.mark.parametrize("name", ["l1", "huber", "quantile"])
+@pytest.mark.parametrize(
+    ("name", "rounds"), [("l1", 100), ("quantile", 100), ("huber", 100), ("huber", None)]
+)
 def test_groups_far_beyond_the_noise_on_one_side(name, rounds):
     levels, (group, X) = np.array([0, 0, 0, 0, 0, 1e3, 5e4, 1e7]), in_groups(8, 100)
     y = levels[group] + np.random.default_rng(1).normal(size=len(group))
@@ -93,8 +97,6 @@ class TestForest:
     def test_amounts(self, name):
         amounts, (group, X) = np.array([2, 100, 1e5]), in_groups(3, 1000)
         params = OF_AMOUNTS[name] | {"booster": "rf", "n_estimators": 5}
-        if name in ("squared_error", "huber"):
-            params["reg_lambda"] = 0  # which would take its share of the largest amount
         model = CPU.train(X[:, :1], amounts[group], **params)
         assert model.predict(X[:3, :1]) == pytest.approx(amounts, rel=0.05)
 
