@@ -13,7 +13,8 @@ The same names serve as keys for `train`, as the estimators' arguments, and as f
 Aliases work in Python, not as flags. An unknown name is an error, and so is `alpha`, which means
 one thing to XGBoost and another to LightGBM.
 
-The defaults below are the *plain values*, which hold when `n_estimators` is given. When it is not,
+The defaults below are the *plain values*, which hold when `n_estimators` is given; only
+[the learning rate](defaults.md#with-only-the-rounds-given) then follows from it. When it is not,
 unset parameters marked † are [chosen for the table](defaults.md). See also [tuning](tuning.md).
 """
 

@@ -4,6 +4,9 @@ Trees fit some of their own rows' noise, so their quantiles lie too close togeth
 on rows that a fit with the very same parameters has not seen.
 """
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
@@ -21,9 +24,13 @@ def _residuals(
     backend: Backend, objective: Objective, training: Dataset, held_out: Dataset, shown: bool
 ) -> np.ndarray:
     """Shaped (levels, held-out rows)."""
-    params = objective.params
-    own_objective = make_objective(params, objective.n_outputs)
-    fit = Fit(backend, own_objective, training, {"calibration": held_out})
+    # With fewer rows, a fit overfits as much as the final one when it has gone less far.
+    n_training, n_held_out = training._targets.n_total, held_out._targets.n_total
+    rate = objective.params.learning_rate * math.sqrt(n_training / (n_training + n_held_out))
+    params = replace(objective.params, learning_rate=rate)
+    fit = Fit(
+        backend, make_objective(params, objective.n_outputs), training, {"calibration": held_out}
+    )
     loop.run(fit, params, (), shown)
     ensemble, targets = fit.result(), held_out._targets
     features, start = (

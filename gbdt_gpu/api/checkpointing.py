@@ -89,6 +89,9 @@ class Checkpointer:
         return stored
 
     def _require_same(self, stored: checkpoints.Checkpoint) -> None:
+        for name, value in self._inputs.items():
+            if stored.inputs.get(name) != value:
+                raise ValueError(f"checkpoint {self.path} was made with other {name}")
         for name, value in self._params.items():
             usual = None if name in self._unset else SPECS[name].default
             was = stored.params.get(name, usual)
@@ -96,9 +99,6 @@ class Checkpointer:
             is_plain_rate = name == "learning_rate" and was == SPECS[name].default
             if was != value and not (stored.version == 1 and is_plain_rate and value is None):
                 raise ValueError(f"checkpoint {self.path} has {name}={was!r}, not {value!r}")
-        for name, value in self._inputs.items():
-            if stored.inputs.get(name) != value:
-                raise ValueError(f"checkpoint {self.path} was made with other {name}")
 
     def is_due(self, n_rounds: int) -> bool:
         if self._every is None:

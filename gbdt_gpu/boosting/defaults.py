@@ -21,7 +21,7 @@ HELD_SHARE = 0.2
 _TRIAL_ROWS = 200_000
 # A smaller table is divided in several ways, so that about this many rows judge a trial.
 _JUDGING_ROWS, _MOST_DIVISIONS = 4_000, 3
-_CALIBRATING_ROWS, _MOST_CALIBRATIONS = 20_000, 8
+_CALIBRATING_SHARE, _CALIBRATING_ROWS, _MOST_CALIBRATIONS = 0.125, 20_000, 12
 _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
 
 # A change must take this share off the loss; and more, if it costs an export, or if the trials'
@@ -197,5 +197,5 @@ def settings_for_adding(params: Params) -> Values:
 
 def calibration_plan(n_rows: int) -> tuple[float, int]:
     """For the shifts of quantiles: the share of the rows to hold out, and in how many ways."""
-    share = min(HELD_SHARE, _CALIBRATING_ROWS / n_rows)
+    share = min(_CALIBRATING_SHARE, _CALIBRATING_ROWS / n_rows)
     return share, min(math.ceil(_JUDGING_ROWS / (share * n_rows)), _MOST_CALIBRATIONS)

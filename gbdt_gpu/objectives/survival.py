@@ -41,6 +41,8 @@ class Aft(_Survival):
     def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         """In a linear tail the hessian vanishes, and min_child_weight would allow no split."""
         pair = self.derivatives(rows, scores)
+        if self.params.booster == "rf":  # which has no such limit
+            return pair
         return rows.vectors.apply(within_step, *pair, self.reach, out=pair)  # type: ignore[no-any-return]
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:

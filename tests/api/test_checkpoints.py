@@ -167,7 +167,7 @@ def test_a_file_that_is_no_checkpoint_is_never_overwritten(path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda d: d["checkpoint"].update(version=2), "upgrade"),
+        (lambda d: d["checkpoint"].update(version=3), "upgrade"),
         (lambda d: d["checkpoint"]["rates"].pop(), "does not suit"),
         (lambda d: d["checkpoint"]["rates"].insert(0, -1), "not positive"),
         (lambda d: d["history"].clear(), "does not suit"),

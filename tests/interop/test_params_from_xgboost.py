@@ -8,7 +8,7 @@ import gbdt_gpu as gg
 from gbdt_gpu.interop import params_from_xgboost
 from gbdt_gpu.interop.params import xgboost_names as names
 
-DEFAULTS = {"n_estimators": 100, "reg_lambda": 1.0, "min_child_weight": 1.0}
+DEFAULTS = {"n_estimators": 100, "learning_rate": 0.3, "reg_lambda": 1.0, "min_child_weight": 1.0}
 PENALTIES = {"lambda": 3, "alpha": 0.5, "min_split_loss": 0.5, "min_child_weight": 4}
 
 

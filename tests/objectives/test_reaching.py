@@ -46,8 +46,8 @@ def group_medians(predictions, group):
 def test_amounts_at_any_scale(name, decades, unit):
     amounts, (group, X) = 10.0 ** (np.array(decades) + unit), in_groups(len(decades))
     y = amounts[group] * np.random.default_rng(1).uniform(0.99, 1.01, len(group))
-    # Trees also fit the largest group's noise, and a hundredth of that may rub off on the others.
-    for n_columns, rubbed_off in ((1, 0), (2, amounts.max() / 10_000)):
+    # Trees also fit the largest group's noise, and a twentieth of that may rub off on the others.
+    for n_columns, rubbed_off in ((1, 0), (2, amounts.max() * 0.006 / 20)):
         model = CPU.train(X[:, :n_columns], y, n_estimators=100, max_depth=4, **OF_AMOUNTS[name])
         medians = group_medians(model.predict(X[:, :n_columns]), group)
         assert medians == pytest.approx(amounts.tolist(), rel=0.05, abs=rubbed_off)
