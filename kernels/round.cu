@@ -65,16 +65,16 @@ plant_roots(const u64* largest, i32 headroom, double reg_lambda, double reg_alph
 // What each node adds to a score, as the host works it out in gbdt_gpu/boosting/rounds.py. Also
 // zeroes `leaf_rows`, for update_scores.
 extern "C" __global__ void __launch_bounds__(256, 3)
-weigh_nodes(const GrowingNode* nodes, const Batch* batch, const Units* units, bool has_log_link,
-            double label_share, double longest_step, double learning_rate, double share,
-            double* values, u32* leaf_rows) {
+weigh_nodes(const GrowingNode* nodes, const Batch* batch, const Units* units, double label_share,
+            double longest_step, double learning_rate, double share, double* values,
+            u32* leaf_rows) {
   for (i64 node = thread_in_grid(); node < batch->n_nodes; node += threads_in_grid()) {
     const State& state = nodes[node].state;
     const Split& sums = nodes[node].split;
     const Units& scaled = units[state.output];
     const double weight = ldexp(weight_of(sums.gradient, sums.hessian, state, scaled.family),
                                 scaled.hessian_exponent - scaled.gradient_exponent);
-    const double best = has_log_link ? log_link_step(weight, label_share) : weight;
+    const double best = LOG_LINK ? log_link_step(weight, label_share) : weight;
     const double step = greater(lesser(best, longest_step), -longest_step);
     values[node] = (step * learning_rate + 0.0) * share;
     leaf_rows[node] = 0;

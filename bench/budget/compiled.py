@@ -50,7 +50,7 @@ def every_program() -> list[Program]:
         *map(programs.packing, BIN_COUNT),
         programs.levels(),
         programs.plain("features"),
-        *map(programs.round_ends, BIN_COUNT),
+        *(programs.round_ends(*variant) for variant in product(BIN_COUNT, (False, True))),
         *map(programs.symmetric, BIN_COUNT),
         *(programs.choose(*each) for each in product(BIN_COUNT, (False, True))),
         *(programs.search(*each) for each in product((16, 32), (False, True), (False, True))),

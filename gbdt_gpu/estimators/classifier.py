@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
 
 from gbdt_gpu.api.classes import classes_of, for_classes
 from gbdt_gpu.api.continuing import as_model, continuing
@@ -86,6 +87,11 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         if self.model_.classes is None:
             return (shares > 0.5).astype(np.int64)
         return self.classes_[shares.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
+        """The accuracy of `predict`."""
+        predictions = self.predict(X, base_margin=base_margin)
+        return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -59,10 +59,12 @@ class GBDTRanker(GBDTEstimator):
         """Within a query, a higher score ranks first."""
         return self._predict(X, base_margin, iteration_range)
 
-    def score(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None, *, base_margin: Any = None
+    ) -> float:
         """The mean NDCG of the queries."""
         placement = self._placement()
-        data = Dataset(X, y, sample_weight, qid=qid)
+        data = Dataset(X, y, sample_weight, qid=qid, base_margin=base_margin)
         return self.model_.evaluate(data, "ndcg", **placement)["ndcg"]
 
     def __sklearn_tags__(self) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import d2_pinball_score
+from sklearn.metrics import d2_pinball_score, r2_score
 
 from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.dataset import Dataset
@@ -58,15 +58,24 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
     ) -> np.ndarray:
         return self._predict(X, base_margin, iteration_range)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        event: Any = None,
+        base_margin: Any = None,
+    ) -> float:
         """R²; but concordance for survival times, and the mean D² for several quantiles."""
         placement, objective = self._placement(), objective_of(self.model_._ensemble)
         if objective.means_of == SURVIVAL or event is not None:
-            data = Dataset(X, y, sample_weight, event=event)
+            data = Dataset(X, y, sample_weight, event=event, base_margin=base_margin)
             return self.model_.evaluate(data, "concordance", **placement)["concordance"]
+        predictions = self.predict(X, base_margin=base_margin)
         if len(levels := objective.params.quantile_alpha or ()) < 2:
-            return float(super().score(X, y, sample_weight))
-        pairs = zip(levels, self.predict(X).T, strict=True)
+            return float(r2_score(y, predictions, sample_weight=sample_weight))
+        pairs = zip(levels, predictions.T, strict=True)
         return fmean(d2_pinball_score(y, p, sample_weight=sample_weight, alpha=a) for a, p in pairs)
 
     def __sklearn_tags__(self) -> Any:

@@ -13,7 +13,7 @@ from gbdt_gpu.formulas.primitives import Real, formula, where
 LEAST_HESSIAN = 1e-16
 # A mean that is not positive, from an objective without a log link, counts as this.
 _LEAST_MEAN = 1e-100
-# See `_distance_factor`. A residual of a thousandth or a million times the usual pulls half as hard.
+# See `_distance_factor`. At a thousandth or a million times the usual residual, it is a half.
 _NEAR_POWER, _FAR_POWER = 0.1, -0.05
 
 

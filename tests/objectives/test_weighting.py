@@ -110,3 +110,14 @@ def test_early_stopping_serves_a_rare_class(weighting):
     }
     model = gg.GBDTClassifier(**params, **weighting).fit(X[:10_000], y[:10_000])
     assert model.predict(X[10_000:])[y[10_000:]].mean() > 0.65
+
+
+@pytest.mark.parametrize("kind", [gg.GBDTRegressor, gg.GBDTClassifier, gg.GBDTRanker])
+def test_an_estimators_score_takes_the_offsets(kind):
+    y = np.arange(300) % 2
+    queries = {"qid": np.arange(300) // 10} if kind is gg.GBDTRanker else {}
+    offsets = y * 1.0 if kind is gg.GBDTRegressor else 20.0 * y - 10
+    estimator = kind(n_estimators=1).fit(X, y, base_margin=offsets, **queries)
+    assert estimator.score(X, y, base_margin=offsets, **queries) == pytest.approx(1)
+    with pytest.raises(ValueError, match="trained with a base_margin"):
+        estimator.score(X, y, **queries)

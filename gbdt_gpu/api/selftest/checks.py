@@ -45,6 +45,7 @@ class Variant:
     bundled: bool = False
     counted: bool = False
     categories: bool = False
+    log_link: bool = False
     # How a launch shape begins, if it is not the default.
     shape: tuple[int, ...] = ()
     # Whether the node table is on the device; and more parameters for a fit.
@@ -84,12 +85,13 @@ def growth(backend: Backend, variant: Variant) -> list[np.ndarray]:
     """Two rounds. Plain ones have rows enough for blocks to share a node, and for some not to."""
     is_plain = variant.resident and not (variant.params or variant.listed)
     X, signal = _table(variant, n_rows=5000 if is_plain else 600)
-    objective = "poisson" if variant.loss.is_given else variant.loss.name
+    objective = "poisson" if variant.loss.is_given or variant.log_link else variant.loss.name
     labels = {"logistic": signal > 1.5, "softmax": np.minimum(np.floor(signal), 2)}
     params = {
         "objective": objective,
         "n_estimators": 2,
         "learning_rate": 0.9,
+        "max_delta_step": 0.7 if variant.loss.is_given and not variant.log_link else None,
         # Trees without a limit on their depth cannot be queued.
         **({"max_depth": 3} if variant.resident else {"max_depth": 0, "max_leaves": 6}),
         "max_bin": _max_bin(variant),

@@ -206,9 +206,10 @@ def search(tile_width: int, counted: bool, bundled: bool) -> Program:
 
 
 @cache
-def round_ends(bin_type: np.dtype) -> Program:
-    definitions = _gain_formulas() + cuda_function("log_link_step", log_link_step)
-    return program("round", definitions, bin_type=bin_type)
+def round_ends(bin_type: np.dtype, log_link: bool = False) -> Program:
+    formulas = _gain_formulas() + cuda_function("log_link_step", log_link_step)
+    definitions = _constants(LOG_LINK=log_link) + formulas
+    return program("round", definitions, bin_type=bin_type, log_link=log_link)
 
 
 @cache

@@ -212,11 +212,11 @@ class CudaResidentNodes:
 
     def add_leaves(self, step: LeafStep) -> None:
         gpu, table = self._gpu, self._table
-        kernel = gpu.kernel(programs.round_ends(self._fit.bins.layout.bin_type), "weigh_nodes")
+        program = programs.round_ends(self._fit.bins.layout.bin_type, step.label_share is not None)
+        kernel = gpu.kernel(program, "weigh_nodes")
         kernel(
             gpu.each(kernel, table.nodes.size),
-            *(table.nodes, table.batch, table.units),
-            *(step.label_share is not None, float(step.label_share or 0)),
+            *(table.nodes, table.batch, table.units, float(step.label_share or 0)),
             *(float(step.longest), float(step.learning_rate), float(step.share)),
             *(table.values, table.leaf_rows),
         )
