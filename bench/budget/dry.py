@@ -97,7 +97,7 @@ def blocks_with_work(work: Work, level: int, device: DryDevice | None = None) ->
     table.divide_nodes()
     table.build_and_scan(count, is_roots=level == 0, stores=True)
     table.choose_splits(count)
-    table.add_leaves(LeafStep(None, 1.0, 1.0, 1.0))
+    table.add_leaves(LeafStep(1.0, 1.0, 1.0))
     found = {kernel: grid[0] * grid[1] for kernel, grid in device.grids.items()}
     tiles = -(-work.columns // binning.tile_width(Gpu(0, device), work.columns))
     chunk = np.prod(partition.SHAPES[0])

@@ -40,6 +40,8 @@ class ResidentPlan:
     max_divisions: int
     max_searched: int
     shares_splits: bool
+    # If it is given, a leaf's `log_link_step` takes the place of its weight.
+    label_share: float | None = None
 
 
 class RowSample(NamedTuple):
@@ -52,12 +54,8 @@ class RowSample(NamedTuple):
 
 
 class LeafStep(NamedTuple):
-    """A leaf adds its weight, held within ±`longest`, times `learning_rate` and `share`.
+    """A leaf adds its weight, held within ±`longest`, times `learning_rate` and `share`."""
 
-    With a `label_share`, its `log_link_step` takes the weight's place.
-    """
-
-    label_share: float | None
     longest: float
     learning_rate: float
     share: float

@@ -119,7 +119,9 @@ class Boosting:
                 return wrap(table) if wrap else table
 
             bits = headroom(self._sampler.factor)
-            self._grower.move_to_device(open_table, self._penalties, bits)
+            self._grower.move_to_device(
+                open_table, self._penalties, bits, self._stepper.label_share
+            )
         self._keys: dict[int, np.ndarray] = {}
         self._table: HeldTable | None = None
         self.booster = BOOSTERS[params.booster](params)
@@ -225,9 +227,7 @@ class Boosting:
         """The same for whole trees that are only queued, in the round's one wait."""
         nodes, stepper = self._nodes, self._stepper
         share = self._join(dropped, learning_rate)
-        report = self._grower.read(
-            LeafStep(stepper.label_share, stepper.reach, learning_rate, share)
-        )
+        report = self._grower.read(LeafStep(stepper.reach, learning_rate, share))
         scales = self._scales_of(report)
         values = self._shrunk(stepper.from_weights(nodes.user_weights(scales)), learning_rate)
         trees = to_trees_by_level(nodes, scales, values, report.leaf_rows)

@@ -67,6 +67,7 @@ class Grower:
         open_table: Callable[[ResidentPlan], ResidentNodes],
         penalties: Penalties,
         headroom: int,
+        label_share: float | None,
     ) -> None:
         """If the policy can queue its levels, and the pool can hold all that it will need."""
         demand, room, n_outputs = self._policy.queued_demand(), self._room, self._nodes.n_outputs
@@ -85,6 +86,7 @@ class Grower:
                 max_divisions=n_outputs * demand.divisions,
                 max_searched=n_outputs * demand.searched,
                 shares_splits=self._policy.shares_splits,
+                label_share=label_share,
             )
         )
 

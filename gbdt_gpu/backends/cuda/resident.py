@@ -68,7 +68,7 @@ class CudaResidentNodes:
         gpu.compile(
             *[self._search_program(fit.bins.tile_width)] * self._is_fused,
             programs.gradients(problem.loss),
-            programs.round_ends(layout.bin_type),
+            self._round_program(),
             programs.choose(layout.bin_type, self._rules.has_categories),
             programs.divide(*fit.rows.variant, *self._divide_tuner.best),
             fit.update.program,
@@ -77,6 +77,10 @@ class CudaResidentNodes:
     def _search_program(self, width: int) -> programs.Program:
         fit = self._fit
         return programs.search(width, fit.problem.count_plane, fit.bins.layout.has_bundles)
+
+    def _round_program(self) -> programs.Program:
+        has_log_link = self._plan.label_share is not None
+        return programs.round_ends(self._fit.bins.layout.bin_type, has_log_link)
 
     def _bound(self, bind: Callable[..., Launch], *variant: Any) -> Launch:
         key = bind.__name__, variant
@@ -88,9 +92,7 @@ class CudaResidentNodes:
             self._plan.penalties,
             self._histograms.layout.n_cells,
         )
-        kernel = self._gpu.kernel(
-            programs.round_ends(self._fit.bins.layout.bin_type), "plant_roots"
-        )
+        kernel = self._gpu.kernel(self._round_program(), "plant_roots")
         return kernel.bind(
             self._gpu.each(kernel, n_cells, self._n_outputs),
             *(table.largest, self._plan.headroom, *penalties.reals, penalties.min_child_samples),
@@ -212,12 +214,11 @@ class CudaResidentNodes:
 
     def add_leaves(self, step: LeafStep) -> None:
         gpu, table = self._gpu, self._table
-        program = programs.round_ends(self._fit.bins.layout.bin_type, step.label_share is not None)
-        kernel = gpu.kernel(program, "weigh_nodes")
+        kernel = gpu.kernel(self._round_program(), "weigh_nodes")
         kernel(
             gpu.each(kernel, table.nodes.size),
-            *(table.nodes, table.batch, table.units, float(step.label_share or 0)),
-            *(float(step.longest), float(step.learning_rate), float(step.share)),
+            *(table.nodes, table.batch, table.units, float(self._plan.label_share or 0)),
+            *map(float, step),
             *(table.values, table.leaf_rows),
         )
         self._bound(self._bind_update)()
