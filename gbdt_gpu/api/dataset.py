@@ -89,6 +89,15 @@ class Dataset:
     def _is_sparse(self) -> bool:
         return isinstance(self._input.table, SparseTable)
 
+    def _stored_missing(self, zero_as_missing: bool) -> frozenset[str]:
+        """The missing values among a sparse matrix's entries, on any worker: "nan" and "zero"."""
+        if not isinstance(self._input.table, SparseTable):
+            return frozenset()
+        values = self._input.table.matrix.data
+        stored = {"nan"} if np.isnan(values.min(initial=0)) else set()
+        stored |= {"zero"} if zero_as_missing and not values.all() else set()
+        return frozenset().union(*self._targets.team.gather(sorted(stored)))
+
     def _subset(self, rows: np.ndarray) -> "Dataset":
         """`rows` count among those of non-zero weight."""
         return copy(self)._hold(self._input.select(rows), self._targets.select(rows))

@@ -40,7 +40,8 @@ def contributions(
     n_rows, n_outputs = given.table.shape[0], len(tour.expected)
     n_players = ensemble.n_features + len(ensemble.encoding.pairs)
     memory.require_for_result(n_rows, n_outputs * (n_players + 1), 8)
-    start = None if offsets is None else start_scores(tour.expected, as_offsets(offsets, n_rows))
+    expected = tour.expected - (ensemble.base_scores - ensemble.for_offsets(offsets).base_scores)
+    start = None if offsets is None else start_scores(expected, as_offsets(offsets, n_rows))
     values = shap_values(*prediction.on_backend(ensemble, given, params), tour, n_players)
     values = by_column(values, ensemble.encoding, ensemble.n_features)
     if start is not None:

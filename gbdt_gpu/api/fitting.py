@@ -63,6 +63,9 @@ class Fit:
             data = data._written_in(initial.notation)
         self._notation = data._notation
         self._saw_sparse = data._is_sparse or bool(initial and initial.saw_sparse)
+        self._stored_missing = data._stored_missing(params.zero_as_missing)
+        if initial and initial.saw_sparse:  # dense rows that follow sparse ones may hold NaN
+            self._stored_missing |= initial.stored_missing | (set() if data._is_sparse else {"nan"})
         factors = None
         if params.class_weight is not None:
             factors = factors_by_class(objective, data._all_targets, data._targets)
@@ -192,6 +195,7 @@ class Fit:
             has_offsets=self._has_offsets,
             has_events=self._has_events,
             saw_sparse=self._saw_sparse,
+            stored_missing=self._stored_missing,
             notation=self._notation,
             history=self._validation.history,
             best_round=None if best is None else len(best),

@@ -149,7 +149,8 @@ class Model:
             trees = prediction.trees_within(ensemble, iteration_range)
             forest = forest_of(trees, ensemble.base_scores)
         if offsets is not None:
-            start = start_scores(ensemble.base_scores, as_offsets(offsets, table.shape[0]))
+            base_scores = ensemble.for_offsets(offsets).base_scores
+            start = start_scores(base_scores, as_offsets(offsets, table.shape[0]))
         linked = not raw and (objective.loss.softmax or objective.loss.response is not identity)
         result = backend.predict(table, forest, objective.loss if linked else None, start)
         return np.sort(result, axis=0) if objective.kind is Kind.QUANTILES and not raw else result

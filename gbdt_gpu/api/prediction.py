@@ -26,7 +26,7 @@ def arranged(ensemble: Ensemble, X: Any) -> Input:
     given = as_input(X, ensemble.feature_names).arranged(
         ensemble.feature_names, ensemble.n_features
     )
-    return without_sentinels(given, ensemble.notation.missing_words)
+    return ensemble.encoding.reading(without_sentinels(given, ensemble.notation.missing_words))
 
 
 def placed(
@@ -109,7 +109,7 @@ def evaluate(ensemble: Ensemble, data: Dataset, params: Params) -> dict[str, flo
     arranged = data._arranged(ensemble.feature_names, ensemble.n_features)
     features, start = (
         arranged._written_in(ensemble.notation)._encoded(ensemble.encoding, backend),
-        targets.start(ensemble.base_scores),
+        targets.start(ensemble.for_offsets(targets.offsets).base_scores),
     )
     refuse_offsets(ensemble, targets.offsets)
     if ensemble.votes:

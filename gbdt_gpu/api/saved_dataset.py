@@ -72,6 +72,7 @@ def save_dataset(data: Dataset, path: PathLike, params: Mapping[str, Any] | None
         classes=data._classes,
         params=_settings(data, checked, encoding),
         saw_sparse=data._is_sparse,
+        stored_missing=data._stored_missing(encoding.zero_as_missing),
         notation=data._notation,
     )
     with atomic_write(path) as file:
@@ -117,6 +118,9 @@ class _SavedDataset(Dataset):
     @property
     def _is_sparse(self) -> bool:
         return self._file.schema.saw_sparse
+
+    def _stored_missing(self, zero_as_missing: bool) -> frozenset[str]:
+        return self._file.schema.stored_missing
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_dataset, (self._path,)

@@ -48,7 +48,7 @@ def train_checked(
     """The model, and the device that trained it."""
     require_dataset(data, "data")
     sets, hooks = named_sets(valid), as_callbacks(callbacks)
-    earlier = initial._ensemble if initial else None
+    earlier = initial._ensemble.for_offsets(data._targets.offsets) if initial else None
     labels = None if classes is None else tuple(map(storable, classes))
     backend = choose_backend(params, home_gpu(data._input.table))
     ensemble = fit(backend, params, data, sets, hooks, earlier, show_progress, labels, file)

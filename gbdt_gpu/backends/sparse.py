@@ -42,6 +42,8 @@ class SparseTable:
     kept: np.ndarray | None = None
     # The matrix's columns that are the table's features, if not all are. The others are empty.
     used: np.ndarray | None = None
+    # Whether stored zeros are numbers, though absent entries are NaN, as in XGBoost.
+    keeps_zeros: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -58,6 +60,9 @@ class SparseTable:
         found = np.flatnonzero(indices == position)
         column = np.zeros(len(starts) - 1, values.dtype)
         np.add.at(column, np.searchsorted(starts, found, side="right") - 1, values[found])
+        if self.keeps_zeros:
+            is_stored = np.diff(np.searchsorted(found, starts)) > 0
+            return np.where(is_stored, column, self.dtype.type("nan"))
         return column
 
     def without_unused(self, team: Collective = ALONE) -> "SparseTable":
@@ -92,9 +97,14 @@ class SparseTable:
         page = self.matrix.copy() if whole else self.matrix[rows]
         page.sum_duplicates()
         page.data = page.data.astype(self.dtype, copy=False)
-        if self.blank != 0:
-            page.data[np.isnan(page.data)] = 0
-        page.eliminate_zeros()
+        if self.keeps_zeros:
+            kept = np.flatnonzero(~np.isnan(page.data))
+            page.indptr = np.searchsorted(kept, page.indptr)
+            page.indices, page.data = page.indices[kept], page.data[kept]
+        else:
+            if self.blank != 0:
+                page.data[np.isnan(page.data)] = 0
+            page.eliminate_zeros()
         indices = page.indices if self.used is None else self._numbers[page.indices]
         indices = indices.astype(np.int32, copy=False)
         return SparsePage(page.indptr.astype(np.int64), indices, np.ascontiguousarray(page.data))

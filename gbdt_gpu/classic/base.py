@@ -91,6 +91,7 @@ class ClassicEstimator(ModelEstimator):
             classes=None if classes is None else tuple(map(storable, classes)),
             params={n: _recordable(settled[n]) for n in self.get_params() if n not in PLACEMENT},
             saw_sparse=data._is_sparse,
+            stored_missing=data._stored_missing(growth.encoding.zero_as_missing),
             notation=data._notation,
             tree_weights=weights,
             classic=Classic(self._learner, tuple(tree.details() for tree in trees), errors),

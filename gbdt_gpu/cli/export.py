@@ -37,7 +37,16 @@ def export(
     ] = None,
     sparse: Annotated[
         bool | None,
-        typer.Option("--sparse/--dense", help="Whether XGBoost will score sparse matrices."),
+        typer.Option(
+            "--sparse/--dense",
+            help="Whether XGBoost will score sparse matrices. By default, as in training.",
+        ),
+    ] = None,
+    missing: Annotated[
+        float | None, typer.Option(help="The number that XGBoost will be told is missing.")
+    ] = None,
+    base_margin: Annotated[
+        float | None, typer.Option(help="0 writes a model with offsets for LightGBM, without them.")
     ] = None,
 ) -> None:
     """Write a model for LightGBM, XGBoost or an ONNX runtime."""
@@ -45,14 +54,18 @@ def export(
     format = format or _ENDINGS.get(output.suffix.lower())
     if format is None:
         raise ValueError(f"pass --format, or end {output} as the format does: {_KNOWN}")
-    if sparse is not None and format is not Format.XGBOOST:
-        raise ValueError(f"--sparse and --dense are only for xgboost, not {format}")
+    if (sparse, missing) != (None, None) and format is not Format.XGBOOST:
+        raise ValueError(f"--sparse, --dense and --missing are only for xgboost, not {format}")
+    if base_margin is not None and format is not Format.LIGHTGBM:
+        raise ValueError(f"--base-margin is only for lightgbm; {format} takes each row's")
     loaded = load(model)
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", UserWarning)
         if format is Format.XGBOOST:
-            to_xgboost(loaded, output, sparse=sparse)
+            to_xgboost(loaded, output, sparse=sparse, missing=missing)
+        elif format is Format.LIGHTGBM:
+            to_lightgbm(loaded, output, base_margin=base_margin)
         else:
-            (to_onnx if format is Format.ONNX else to_lightgbm)(loaded, output)
+            to_onnx(loaded, output)
     for note in notes:
         warn(str(note.message))

@@ -8,7 +8,6 @@ feature is a table from levels to values, which the model keeps.
 Calendar parts of dates, and then statistics of pairs of columns, come after all other features.
 """
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -65,27 +64,27 @@ class Encoding:
     # In an imported model, the categorical columns known only by their codes. Any whole number that
     # is no level of such a column counts as its last level, since XGBoost tells it from NaN.
     code_columns: tuple[int, ...] = ()
-    # Whether the model is XGBoost's, and nobody has said what an absent sparse entry is to it.
-    doubts_sparse: bool = False
+    # Whether an absent sparse entry is missing, and a stored zero a number, as in XGBoost.
+    absent_as_missing: bool = False
     # The columns of dates that have calendar parts.
     calendars: tuple[int, ...] = ()
     pairs: tuple[Pair, ...] = ()
 
+    def reading(self, given: Input) -> Input:
+        """The user's columns, with a sparse matrix's absent entries as the model reads them."""
+        if not (self.absent_as_missing and isinstance(given.table, SparseTable)):
+            return given
+        return replace(given, table=replace(given.table, blank=np.nan, keeps_zeros=True))
+
     def table(self, given: Input, made: Mapping[int, Column]) -> AnyTable:
         """All features, from the user's columns and those made of them."""
-        if self.doubts_sparse and isinstance(given.table, SparseTable):
-            warnings.warn(
-                "an absent entry of a sparse matrix is missing to XGBoost, and zero here; import "
-                "the model with missing=0 to score as XGBoost does, or with missing=np.nan if not",
-                stacklevel=2,
-            )
-        table = with_columns(given.table, made)
+        table = with_columns(self.reading(given).table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
 
     def equals(self, other: "Encoding") -> bool:
         def content(own: Encoding) -> list[object]:
             lookups = [(e.column, e.feature, e.kind, e.values.tobytes()) for e in own.lookups]
-            imported = own.code_columns, own.doubts_sparse
+            imported = own.code_columns, own.absent_as_missing
             pairs = [(e.columns, [a.tobytes() for a in (e.cells, *e.values)]) for e in own.pairs]
             made = lookups, own.calendars, pairs
             return [dict(own.levels), made, own.zero_as_missing, dict(own.times), imported]
@@ -180,6 +179,7 @@ def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, 
 def encode(given: Input, encoding: Encoding) -> AnyTable:
     """The features of new rows. Levels that training did not see are missing."""
     given.require_readable()
+    given = encoding.reading(given)
     coded = {at: given.levels_of(at) for at in encoding.levels}
     for at in encoding.code_columns:
         coded[at] = coded[at].as_codes(encoding.levels[at], given.label(at))

@@ -16,6 +16,7 @@ from gbdt_gpu.data import sparse
 from gbdt_gpu.data.columns import all_missing, are_large
 from gbdt_gpu.data.frames import Frame, as_frame
 from gbdt_gpu.data.levels import Coded, code_numbers
+from gbdt_gpu.data.names import matching_names
 from gbdt_gpu.data.tables import HostTable, from_matrix
 from gbdt_gpu.data.values import NUMERIC_KINDS, read_column
 
@@ -108,6 +109,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    wanted = matching_names(wanted, names)
     place = {name: position for position, name in enumerate(names)}
     if absent := [name for name in wanted if name not in place]:
         listed = ", ".join(map(repr, absent[:20])) + ", ..." * (len(absent) > 20)

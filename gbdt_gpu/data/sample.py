@@ -224,7 +224,7 @@ def _gathered(table: AnyTable, rows: np.ndarray, shard: Shard) -> AnyTable:
     starts, features, values = table.entries(rows)
     own = csr_array((values, features, starts), (len(rows), table.shape[1]))
     matrix = vstack(shard.team.gather(own), "csr")[shard.order(rows)]
-    return SparseTable(matrix, matrix.dtype, table.blank)
+    return SparseTable(matrix, matrix.dtype, table.blank, keeps_zeros=table.keeps_zeros)
 
 
 def take_sample(

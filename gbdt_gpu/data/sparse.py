@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.protocol import float_type
-from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.sparse import SparseTable, is_filled
 
 
 def from_scipy(X: Any) -> SparseTable:
@@ -37,5 +37,7 @@ def with_columns(table: SparseTable, columns: Mapping[int, np.ndarray], width: i
     own = csr_array((values.astype(np.float64), features, starts), table.shape)
     sources = np.arange(width)
     sources[list(columns)] = table.shape[1] + np.arange(len(columns))
-    joined = hstack([own, csr_array(np.stack(list(columns.values()), axis=1))], format="csr")
+    added = np.stack(list(columns.values()), axis=1)
+    stored = np.nonzero(is_filled(added, table.blank))
+    joined = hstack([own, csr_array((added[stored], stored), added.shape)], format="csr")
     return replace(table, matrix=joined[:, sources], dtype=np.dtype(np.float64), kept=None)

@@ -32,7 +32,7 @@ def _pair_document(pair: Pair) -> dict[str, Any]:
 def to_document(encoding: Encoding) -> dict[str, Any]:
     optional = {
         "zero_as_missing": encoding.zero_as_missing,
-        "doubts_sparse": encoding.doubts_sparse,
+        "absent_as_missing": encoding.absent_as_missing,
         "times": [{"column": at, "kind": kind} for at, kind in sorted(encoding.times.items())],
         "calendars": encoding.calendars,
         "pairs": list(map(_pair_document, encoding.pairs)),
@@ -107,7 +107,7 @@ def parse(document: dict[str, Any], n_columns: int) -> Encoding:
     return replace(
         encoding,
         zero_as_missing=optional("zero_as_missing", bool),
-        doubts_sparse=optional("doubts_sparse", bool),
+        absent_as_missing=optional("absent_as_missing", bool),
         times=times,
         calendars=tuple(calendars),
         pairs=tuple(_parse_pair(each, encoding) for each in optional("pairs", list)),

@@ -74,6 +74,8 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
         "has_offsets": ensemble.has_offsets or None,
         "has_events": ensemble.has_events or None,
         "saw_sparse": ensemble.saw_sparse or None,
+        "stored_missing": sorted(ensemble.stored_missing) or None,
+        "offsets_replace_base": ensemble.offsets_replace_base or None,
         "tree_weights": None if weights is None else weights.tolist(),
         "grown": None if grown is None else [values.tolist() for values in grown],
         "history": {
@@ -230,7 +232,7 @@ def _parse_roles(roles: dict[str, Any]) -> dict[str, tuple[str, ...]]:
 
 def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
     kinds: dict[str, type] = {"has_offsets": bool, "has_events": bool, "saw_sparse": bool}
-    kinds |= {"best_round": int, "history": dict}
+    kinds |= {"best_round": int, "history": dict, "offsets_replace_base": bool}
     found: dict[str, Any] = {
         name: field(document, name, kind) for name, kind in kinds.items() if name in document
     }
@@ -241,6 +243,10 @@ def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> 
         for name in sets
     }
     found["notation"] = _parse_notation(document)
+    if "stored_missing" in document:
+        stored = field(document, "stored_missing", list)
+        require(all(kind in ("nan", "zero") for kind in stored), "'stored_missing' is unknown")
+        found["stored_missing"] = frozenset(stored)
     if "roles" in document:
         found["roles"] = _parse_roles(field(document, "roles", dict))
     if "tree_weights" in document:

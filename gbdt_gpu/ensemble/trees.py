@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,10 @@ class Ensemble:
     has_events: bool = False
     # Whether it was trained on a sparse matrix, which XGBoost would read otherwise.
     saw_sparse: bool = False
+    # The missing values that its training had beside that matrix's absent entries: "nan", "zero".
+    stored_missing: frozenset[str] = frozenset()
+    # Whether offsets take the place of the base scores, as in XGBoost, and are not added to them.
+    offsets_replace_base: bool = False
     # Each tree's weight from a line search, which its values include; or None, if all are 1.
     tree_weights: np.ndarray | None = None
     # For DART and forests: each tree's values as grown, before its share was applied.
@@ -89,6 +93,13 @@ class Ensemble:
     @property
     def n_rounds(self) -> int:
         return len(self.trees) // self.trees_per_round
+
+    def for_offsets(self, offsets: Any) -> "Ensemble":
+        """With the base scores to which these offsets, if there are any, are added."""
+        if offsets is None or not self.offsets_replace_base:
+            return self
+        zeros = np.zeros(len(self.base_scores))
+        return replace(self, base_scores=zeros, offsets_replace_base=False)
 
 
 def with_values(tree: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -141,6 +152,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         digest.update(json.dumps([pair.columns, len(pair.cells), len(pair.values)]).encode())
         digest.update(pair.cells.astype("<i8").tobytes() + np.array(pair.values, "<f8").tobytes())
     digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
+    digest.update(b"absent_as_missing" * ensemble.encoding.absent_as_missing)
+    digest.update(b"offsets_replace_base" * ensemble.offsets_replace_base)
     if ensemble.encoding.code_columns:
         digest.update(json.dumps({"code_columns": ensemble.encoding.code_columns}).encode())
     if ensemble.classic:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.names import matching_names
 from gbdt_gpu.params.columns import Column, positions
 from gbdt_gpu.reading.cells import blanked
 from gbdt_gpu.reading.notes import lookalikes, other_types
@@ -146,6 +147,7 @@ def known_columns(file: TableFile, left_out: set[str], schema: Schema) -> dict[s
     names, present = list(schema.names or _in_file_order(file, left_out)), set(file.names)
     # A header's names are trimmed, which those of a frame may not have been.
     own = [name if name in present or not file.source.is_text else name.strip() for name in names]
+    own = matching_names(own, file.names)
     file.require(own, "a feature of the model")
     if len(own) != schema.width:
         raise ValueError(

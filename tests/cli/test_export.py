@@ -29,6 +29,7 @@ def model(_in_scratch_folder):
     [
         ("out.txt", to_lightgbm),
         ("out.ONNX", to_onnx),
+        ("out.json", partial(to_xgboost, sparse=True)),
         ("out.json --dense", partial(to_xgboost, sparse=False)),
         ("out.ubj --sparse", partial(to_xgboost, sparse=True)),
         ("out.json --format LightGBM", to_lightgbm),
@@ -43,9 +44,12 @@ def test_it_writes_what_the_function_does(model, arguments, write, capsys):
 
 
 def test_a_warning_takes_one_line(capsys):
+    gg.train(PARAMS, gg.Dataset(X, X[:, 0], base_margin=X[:, 1])).save("model.json")
     assert run([*EXPORT, "out.json"]) == 0
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("warning: XGBoost reads a sparse matrix's absent entries")
+    assert line.startswith("warning: the model was trained with a base_margin")
+    assert run([*EXPORT, "out.txt"]) != 0
+    assert run([*EXPORT, "out.txt", "--base-margin", "0"]) == 0
 
 
 @pytest.mark.parametrize(
@@ -55,6 +59,8 @@ def test_a_warning_takes_one_line(capsys):
         ("out.bin", "pass --format"),
         ("out.txt --format catboost", "'catboost' is not one of"),
         ("out.txt --sparse", "only for xgboost"),
+        ("out.txt --missing 0", "only for xgboost"),
+        ("out.json --base-margin 0", "only for lightgbm"),
         ("nowhere/out.txt", "its folder does not exist"),
         ("out.onnx", "gbdt-gpu[onnx]; run:"),
         ("out.txt", "train a model for each quantile_alpha"),

@@ -48,7 +48,11 @@ VALUES = [*ODD, *WORDS, 4, 6, 2**24 - 1, 2**32, -np.inf, 1e39, 3e38]
 MAIN = ("learner", "gradient_booster", "gbtree", "model", "trees")
 # Keys that the stored files lack.
 MORE = {
-    "attributes": {"best_iteration": "1", "scikit_learn": '{"missing": 0}'},
+    "attributes": {
+        "best_iteration": "1",
+        "scikit_learn": '{"missing": 0}',
+        "gbdt_gpu": '{"classes": ["a", "b"], "has_offsets": false}',
+    },
     "feature_names": ["a", "b", "c"],
     "feature_types": ["c", "q", "c"],
 }

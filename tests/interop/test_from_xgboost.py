@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 
 import gbdt_gpu as gg
 from gbdt_gpu.interop.readers import from_xgboost
@@ -135,24 +134,6 @@ def test_early_stopping_is_followed_as_its_own_predict_does(tmp_path):
     assert from_xgboost(own, best_iteration=False).fingerprint() == whole.fingerprint()
 
 
-@pytest.mark.parametrize("kind", ["numbers", "codes"])
-def test_absent_sparse_entries(kind, tmp_path):
-    dense, y = cases.table(kind)
-    rows, types = scipy.sparse.csr_matrix(dense), list("qqq" if kind == "numbers" else "qccc")
-    data = xgboost.DMatrix(rows, y, feature_types=types, enable_categorical=True)
-    booster = xgboost.train({"nthread": 1}, data, 3)
-    same(from_xgboost(booster, missing=0).predict(rows), booster.predict(data))
-    as_dense = from_xgboost(booster, missing=np.nan).predict(rows)
-    same(as_dense, booster.inplace_predict(dense))
-    from_xgboost(booster).save(tmp_path / "ours.json")
-    unsure = gg.load(tmp_path / "ours.json")
-    assert np.array_equal(unsure.predict(dense), as_dense)
-    with pytest.warns(UserWarning, match="missing=0"):
-        unsure.predict(rows)
-    with pytest.warns(UserWarning, match="missing=0"):
-        gg.train({"n_estimators": 1}, gg.Dataset(rows, y), init_model=unsure)
-
-
 @pytest.mark.parametrize("missing", [0, -999, 0.1])
 def test_an_estimators_missing_value(missing):
     rows = np.where(X == 0, missing, X)
@@ -178,8 +159,9 @@ def test_an_unseen_code_is_not_missing_and_the_fingerprint_says_so(tmp_path):
 
 
 def test_a_frames_levels_that_were_not_stored():
-    with pytest.warns(UserWarning, match="levels of column 'city' are not stored"):
-        model = from_xgboost(path := STORED / "xgboost-2.1.4-mixed.json")
+    with pytest.raises(ValueError, match="does not store the levels of column 'city'"):
+        from_xgboost(path := STORED / "xgboost-2.1.4-mixed.json")
+    model = from_xgboost(path, categories={})
     codes = cases.table("frame")[0]
     wanted = from_xgboost(path, categories=cases.LEVELS).predict(cases.frame(codes))
     assert np.array_equal(model.predict(codes), wanted)

@@ -74,14 +74,28 @@ def test_xgboosts_split_at_zero_needs_no_warning(target, tmp_path):
 
 
 @pytest.mark.parametrize("missing", [0, -999])
-def test_a_missing_number_survives_if_it_is_passed_again(missing, tmp_path):
+def test_a_missing_number_survives(missing, tmp_path):
     X = np.resize([-2, -1, missing, 1, np.nan], (200, 1))
     model = from_xgboost(of_xgboost(X, Y, missing=missing), missing=missing)
-    served, wanted = XGBoost(model, tmp_path), ours(model, X)
-    assert f"pass missing={missing}" in served.notes[0]
-    np.testing.assert_allclose(served.predict(X, missing=missing), wanted, atol=1e-5)
-    again = from_xgboost(served.path, missing=missing)
-    np.testing.assert_allclose(ours(again, X), wanted, atol=1e-5)
+    served = XGBoost(model, tmp_path)
+    served.check(model, X)
+    np.testing.assert_allclose(ours(from_xgboost(served.path), X), ours(model, X), atol=1e-5)
+
+
+@pytest.mark.parametrize("target", [LightGBM, XGBoost])
+def test_names_labels_and_the_need_for_offsets_come_back(target, tmp_path):
+    frame = pd.DataFrame({"a b": Y, "a_b": -Y, 'é="\n': Y % 2})
+    labels = np.where(Y > 1, "a=b", "нет")
+    fitted = gg.GBDTClassifier(**SMALL).fit(frame, labels, base_margin=Y)
+    if target is LightGBM:
+        again = from_lightgbm(target(fitted, tmp_path, base_margin=0).path)
+    else:
+        again = from_xgboost(target(fitted, tmp_path).loaded)
+    assert (again.feature_names, again.classes) == (tuple(frame), ("a=b", "нет"))
+    wanted = ours(fitted.model_, frame, base_margin=Y)
+    np.testing.assert_allclose(ours(again, frame, base_margin=Y), wanted, atol=1e-5)
+    with pytest.raises(ValueError, match="trained with a base_margin"):
+        ours(again, frame)
 
 
 def test_an_unknown_code_is_explained_as_itself():

@@ -137,12 +137,39 @@ def test_an_imported_model_that_tells_unknown_codes_from_missing(target, tmp_pat
     codes = np.resize([0, 1, 2, 3, np.nan], (200, 1))
     y = np.resize([0, 5, 1, 3, -4], 200)
     data = xgboost.DMatrix(codes, y, feature_types=["c"], enable_categorical=True, nthread=1)
-    model = gg.interop.from_xgboost(xgboost.train({"nthread": 1}, data, 3))
+    model = gg.interop.from_xgboost(booster := xgboost.train({"nthread": 1}, data, 3))
     rows = np.array([0, 1, 2, 3, np.nan, 4, 99, -1])[:, None]
     assert ours(model, rows)[4] != ours(model, rows)[6]
-    served = target(model, tmp_path)
-    served.check(model, rows[:5] if target is LightGBM else rows)
-    assert any("unknown code" in note for note in served.notes) == (target is LightGBM)
+    if target is LightGBM:
+        with pytest.raises(ValueError, match="import it with all its codes"):
+            target(model, tmp_path)
+        model = gg.interop.from_xgboost(booster, categories={0: range(4)})
+    target(model, tmp_path).check(model, rows)
+
+
+@pytest.mark.parametrize("target", [LightGBM, XGBoost])
+@pytest.mark.parametrize(
+    ("column", "declared", "fault"),
+    [
+        (CLASSES - 1, ["kind"], "renumbered from 0"),
+        (CLASSES * 10**9, ["kind"], "renumbered from 0"),
+        (CLASSES / 2, ["kind"], "renumbered from 0"),
+        (pd.cut(Y, [-9, 0, 1, 9]), [], "intervals"),
+        (pd.Categorical(pd.to_datetime(CLASSES, unit="D")), [], "dates or times"),
+    ],
+)
+def test_categories_that_would_be_recoded_are_refused(target, column, declared, fault, tmp_path):
+    model = train(pd.DataFrame({"kind": column}), Y, categorical_features=declared)
+    with pytest.raises(ValueError, match=fault):
+        target(model, tmp_path)
+
+
+@pytest.mark.parametrize("target", [LightGBM, XGBoost])
+def test_a_category_of_numbers_in_a_numbered_frame(target, tmp_path):
+    frame = pd.DataFrame({0: pd.Categorical(CLASSES * 10)})
+    served = target(model := train(frame, Y), tmp_path)
+    served.check(model, frame)
+    served.check(model, frame.to_numpy(float))
 
 
 def test_a_split_that_all_levels_pass_with_the_missing(target, tmp_path):
@@ -154,12 +181,37 @@ def test_a_split_that_all_levels_pass_with_the_missing(target, tmp_path):
     target(model, tmp_path).check(model, NEW[["shop"]])
 
 
-@pytest.mark.parametrize("target", [LightGBM, Onnx])  # XGBoost cannot read such a frame
-def test_a_categorical_column_without_levels(target, tmp_path):
-    data = X.assign(empty=pd.Categorical([None] * len(X), pd.Index([], "str")))
-    model = train(data, Y)
-    assert model._ensemble.encoding.levels[4] == ()
-    target(model, tmp_path).check(model, data)
+def without_levels(model, column):
+    encoding = model._ensemble.encoding
+    lookups = tuple(
+        replace(lookup, values=np.empty(0)) if lookup.column == column else lookup
+        for lookup in encoding.lookups
+    )
+    encoding = replace(encoding, levels={**encoding.levels, column: ()}, lookups=lookups)
+    return gg.Model(replace(model._ensemble, encoding=encoding))
+
+
+@pytest.mark.parametrize("declared", [[], ["city", "unused"]])
+def test_an_unused_category_without_levels(target, declared, tmp_path):
+    frame = X.assign(unused=pd.Categorical(["same"] * len(X)))
+    model = without_levels(train(frame, Y, categorical_features=declared), column=4)
+    served = target(model, tmp_path)
+    if target is XGBoost:
+        assert "keeps no categories of column 'unused'" in served.notes[0]
+        frame = frame.assign(unused=np.nan)
+    served.check(model, frame)
+
+
+def test_unused_codes_without_levels_in_an_array(target, tmp_path):
+    rows = np.column_stack([CLASSES, np.full(len(Y), 10.0**9)])
+    model = without_levels(train(rows, Y, categorical_features=[0, 1]), column=1)
+    target(model, tmp_path).check(model, rows)
+
+
+def test_a_frame_whose_only_category_is_unused(target, tmp_path):
+    frame = X[["size"]].assign(unused=pd.Categorical(["same"] * len(X)))
+    model = without_levels(train(frame, Y, categorical_features=["unused"]), column=1)
+    target(model, tmp_path).check(model, frame.assign(unused=0) if target is Onnx else frame)
 
 
 def test_thresholds_their_neighbours_and_infinities(target, tmp_path):

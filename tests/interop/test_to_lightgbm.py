@@ -97,12 +97,10 @@ def test_a_category_of_numbers_goes_by_position_with_a_warning(levels, tmp_path)
     assert np.array_equal(served.predict(CLASSES[:, None]), ours(model, frame))
 
 
-def test_intervals_are_text_with_a_warning(tmp_path):
-    frame = pd.DataFrame({"band": pd.cut(Y, [-9, 0, 1, 9])})
-    model = train(frame, Y)
-    served = LightGBM(model, tmp_path)
-    assert "pass column 'band' as a category of text" in served.notes[0]
-    served.check(model, frame.astype(str).astype("category"))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_category_of_fractions_in_either_precision(dtype, tmp_path):
+    frame = pd.DataFrame({"dose": pd.Categorical.from_codes(CLASSES, dtype([0.1, 0.5, 0.7]))})
+    LightGBM(model := train(frame, Y), tmp_path).check(model, frame)
 
 
 @pytest.mark.parametrize("zero_as_missing", [False, True])
@@ -122,10 +120,10 @@ def test_of_missing_numbers_only_zero_can_be_written(tmp_path):
         LightGBM(with_missing_words(model, "-999"), tmp_path)
 
 
-def test_values_that_lightgbm_reads_as_zero_are_warned_of(tmp_path):
+def test_values_that_lightgbm_reads_as_zero_are_refused(tmp_path):
     frame = pd.DataFrame({"plain": SIGNS[:, 0], "tiny": SIGNS[:, 1] * 1e-40})
-    (note,) = LightGBM(train(frame, OF_SIGNS), tmp_path).notes
-    assert "such values of column 'tiny'" in note
+    with pytest.raises(ValueError, match="such values of column 'tiny'; export to ONNX"):
+        LightGBM(train(frame, OF_SIGNS), tmp_path)
 
 
 def test_names_are_made_fit_and_distinct(tmp_path):
@@ -142,9 +140,14 @@ def test_names_are_made_fit_and_distinct(tmp_path):
     assert "other names for columns 'a b', 'e\"\\n', ''" in served.notes[0]
 
 
-def test_offsets_are_warned_of(tmp_path):
+def test_offsets_are_refused_unless_the_rate_is_asked_for(tmp_path):
     model = gg.train(SMALL, gg.Dataset(X, Y, base_margin=np.ones(len(X))))
-    assert "add it to the raw scores" in LightGBM(model, tmp_path).notes[0]
+    with pytest.raises(ValueError, match="pass base_margin=0"):
+        LightGBM(model, tmp_path)
+    with pytest.raises(ValueError, match="can only be 0"):
+        LightGBM(model, tmp_path, base_margin=np.ones(len(X)))
+    served = LightGBM(model, tmp_path, base_margin=0)
+    np.testing.assert_allclose(served.predict(NEW), ours(model, NEW, base_margin=0), atol=1e-14)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 import xgboost
 
 import gbdt_gpu as gg
+from gbdt_gpu.interop.writers import float32, xgboost_missing
 from tests.interop.served import (
     SMALL,
     BinaryXGBoost,
@@ -30,7 +30,8 @@ def close(found, wanted):
 
 
 @pytest.mark.parametrize("target", [XGBoost, BinaryXGBoost])
-def test_every_float32_takes_its_side_of_any_threshold(target, tmp_path):
+def test_every_float32_takes_its_side_of_any_threshold(target, tmp_path, monkeypatch):
+    monkeypatch.setattr(float32, "refuse_merged_values", lambda *_: None)
     random = np.random.default_rng(0)
     exact = random.integers(0, 0x7F800000, 200).astype(np.uint32).view(np.float32).astype(float)
     sizes = [*exact, *exact * (1 + 1e-9), 0, 1e-45, 1e-300, 3.4028234663852886e38, 1e300, np.inf]
@@ -45,31 +46,6 @@ def test_every_float32_takes_its_side_of_any_threshold(target, tmp_path):
         values = np.concatenate([at, np.nextafter(at, -np.inf), np.nextafter(at, np.inf)])
     above = (values[:, None].astype(float) > thresholds).sum(axis=1)
     assert np.array_equal(target(model, tmp_path).predict(values[:, None]), above)
-
-
-@pytest.mark.parametrize(
-    "values",
-    [[2e7, 2e7 + 1], [1.7e9, 1.7e9 + 2], [1, 1 + 1e-9, 1 + 2e-9], [0, 1e-60], [1e50, 1e60]],
-)
-def test_a_column_that_float32_merges_is_named(values, tmp_path):
-    which = np.arange(400) % len(values)
-    frame = pd.DataFrame({"plain": SIGNS[:, 0] * 1000, "fine": np.array(values)[which]})
-    (note,) = XGBoost(train(frame, which % 2 * 9 + OF_SIGNS), tmp_path).notes
-    assert "float32, which merges thresholds or the values beside them in column 'fine'," in note
-
-
-@pytest.mark.parametrize(("step", "merges"), [("D", False), ("s", True)])
-def test_float32_keeps_dates_apart_but_not_seconds(step, merges, tmp_path):
-    frame = pd.DataFrame({"at": pd.Timestamp("2024-01-01") + pd.to_timedelta(CLASSES, step)})
-    notes = XGBoost(train(frame, Y), tmp_path).notes
-    assert any("float32" in note for note in notes) == merges
-
-
-@pytest.mark.parametrize("unit", [1e60, 1e-60])
-@pytest.mark.parametrize("objective", ["squared_error", "gamma"])
-def test_scores_beyond_float32_are_refused(unit, objective, tmp_path):
-    with pytest.raises(ValueError, match="train on y in other units"):
-        XGBoost(train(X, np.exp(Y) * unit, objective=objective), tmp_path)
 
 
 def test_ubjson_holds_the_same_model_as_json(tmp_path):
@@ -123,48 +99,44 @@ def test_each_target_has_its_link(tmp_path):
     XGBoost(model, tmp_path).check(model, NEW)
 
 
-def test_quantiles_are_equal_once_sorted(tmp_path):
-    model = train(X, Y, objective="quantile", quantile_alpha=[0.45, 0.5, 0.55])
+def test_several_quantiles_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="each quantile_alpha"):
+        XGBoost(train(X, Y, objective="quantile", quantile_alpha=[0.45, 0.55]), tmp_path)
+
+
+@pytest.mark.parametrize("words", [["0"], ["-999", "n/a"], ["-999", "1", "2"], ["inf", "-inf"]])
+def test_missing_numbers_go_with_nan(words, tmp_path):
+    model = with_missing_words(train(np.where(SIGNS == 0, np.nan, SIGNS), OF_SIGNS), *words)
     served = XGBoost(model, tmp_path)
-    close(np.sort(served.predict(NEW)), ours(model, NEW))
-    assert "sort its predictions" in served.notes[0]
-
-
-def test_absent_entries_are_zero_if_asked_and_otherwise_warned_of(tmp_path):
-    data = np.column_stack([SIGNS, np.arange(400) % 3])
-    matrix = scipy.sparse.csr_matrix(data)
-    model = train(matrix, OF_SIGNS + (data[:, 3] == 0) * 4, categorical_features=[3])
-    served = XGBoost(model, tmp_path, sparse=True)
-    served.check(model, matrix)
-    served.check(model, data)
-    assert served.notes == XGBoost(model, tmp_path, sparse=False).notes == []
-    assert "sparse=True" in XGBoost(model, tmp_path).notes[0]
-    assert XGBoost(train(SIGNS, OF_SIGNS), tmp_path).notes == []
-
-
-def test_zero_as_missing_needs_a_sparse_matrix_or_missing(tmp_path):
-    model = train(SIGNS, OF_SIGNS, zero_as_missing=True)
-    served = XGBoost(model, tmp_path)
-    (note,) = served.notes
-    assert "pass missing=0 " in note
-    close(served.predict(SIGNS, missing=0), ours(model, SIGNS))
-    served = XGBoost(model, tmp_path, sparse=True)
-    served.check(model, scipy.sparse.csr_matrix(SIGNS))
+    values = [np.nan, -np.inf, -1000, -999, -998, -1, -1e-9, 0, 1e-9, 1, 1.25, 2, 3, np.inf]
+    served.check(model, np.random.default_rng(0).choice(values, (3000, 3)))
     assert served.notes == []
 
 
-def test_zero_as_missing_is_refused_beside_a_code_of_zero(tmp_path):
-    with pytest.raises(ValueError, match=r"code of columns 'city'.*without zero_as_missing"):
-        XGBoost(train(X, Y, zero_as_missing=True), tmp_path)
+def test_zero_as_missing_keeps_codes_of_zero_and_contributions(tmp_path):
+    frame = X.assign(size=X["size"].round())
+    served = XGBoost(model := train(frame, Y, zero_as_missing=True), tmp_path)
+    served.check(model, frame)
+    rows = xgboost.DMatrix(frame, enable_categorical=True, nthread=1)
+    found = served.loaded.predict(rows, pred_contribs=True)
+    close(found, model.contributions(frame, device="numpy"))
+    with pytest.raises(ValueError, match="keep it as a code of columns 'city'"):
+        XGBoost(model, tmp_path, missing=0)
 
 
-def test_one_missing_number_is_warned_of_and_two_are_refused(tmp_path):
-    model = train(np.where(SIGNS == 0, np.nan, SIGNS), OF_SIGNS)
-    served = XGBoost(one := with_missing_words(model, "-999", "n/a"), tmp_path, sparse=False)
-    assert "pass missing=-999 " in served.notes[0]
-    close(served.predict(SIGNS, missing=-999), ours(one, SIGNS))
-    with pytest.raises(ValueError, match=r"cannot read -999 and 2 as missing.*--missing"):
-        XGBoost(with_missing_words(model, "-999", "2"), tmp_path)
+def test_a_missing_number_that_needs_too_many_splits_is_left_to_xgboost(tmp_path, monkeypatch):
+    monkeypatch.setattr(xgboost_missing, "_MOST_ADDED_NODES", 0)
+    plain = train(np.where(SIGNS == 0, np.nan, SIGNS), OF_SIGNS)
+    model = with_missing_words(plain, "-999")
+    with pytest.raises(ValueError, match="export with missing=-999"):
+        XGBoost(model, tmp_path)
+    served = XGBoost(model, tmp_path, missing=-999)
+    close(served.predict(SIGNS, missing=-999), ours(model, SIGNS))
+    close(ours(gg.interop.from_xgboost(served.path), SIGNS), ours(model, SIGNS))
+    with pytest.raises(ValueError, match="missing=5, but the model reads that as a number"):
+        XGBoost(model, tmp_path, missing=5)
+    with pytest.raises(ValueError, match=r"-999 and 2 as missing.*export to ONNX"):
+        XGBoost(with_missing_words(plain, "-999", "2"), tmp_path)
 
 
 def test_large_and_negative_levels_are_stored_and_fractions_refused(tmp_path):
@@ -172,8 +144,8 @@ def test_large_and_negative_levels_are_stored_and_fractions_refused(tmp_path):
     served = XGBoost(model := train(frame, Y), tmp_path)
     served.check(model, frame)
     assert "levels of column 'kind' by their positions" in served.notes[0]
-    with pytest.raises(ValueError, match=r"'kind'.*categorical_features"):
-        XGBoost(train(frame.astype(float) / 2, Y, categorical_features=["kind"]), tmp_path)
+    with pytest.raises(ValueError, match=r"'kind'.*as text"):
+        XGBoost(train((frame.astype(float) / 2).astype("category"), Y), tmp_path)
 
 
 def test_levels_beyond_ascii_are_stored_whole(tmp_path):

@@ -10,6 +10,7 @@ from gbdt_gpu.data.classes import storable
 from gbdt_gpu.data.inputs import MAX_FEATURES
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.interop.annotations import Annotations
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import MAX_CLASSES, parse_params
 
@@ -24,14 +25,14 @@ def unsupported_objective(name: str) -> ValueError:
     return ValueError(f"its objective {name!r:.60} has no equal here")
 
 
-def _classes(source: Any, ensemble: Ensemble) -> tuple[Any, ...] | None:
-    """Only a fitted classifier knows its labels; a file does not."""
-    count, labels = len(ensemble.base_scores), getattr(source, "classes_", ())
+def _classes(source: Any, ensemble: Ensemble, extras: Annotations) -> tuple[Any, ...] | None:
+    """A fitted classifier knows its labels, and so does a file that was exported from here."""
+    count, labels = len(ensemble.base_scores), extras.classes or getattr(source, "classes_", ())
     has_classes = ensemble.objective == ("logistic" if count == 1 else "softmax")
     return tuple(map(storable, labels)) if has_classes and len(labels) == max(2, count) else None
 
 
-def finished(ensemble: Ensemble, source: Any) -> Model:
+def finished(ensemble: Ensemble, source: Any, extras: Annotations) -> Model:
     """`ensemble.params` has the objective's settings as the file gave them."""
     name, count = ensemble.objective, len(ensemble.base_scores)
     zero_as_missing = ensemble.encoding.zero_as_missing
@@ -47,4 +48,5 @@ def finished(ensemble: Ensemble, source: Any) -> Model:
     for tree in ensemble.trees:
         require(np.isfinite(tree["value"]).all(), "a leaf's value is not finite")
     settled = {key: getattr(checked, key) for key in params}
-    return Model(replace(ensemble, params=settled, classes=_classes(source, ensemble)))
+    classes = _classes(source, ensemble, extras)
+    return Model(replace(ensemble, params=settled, classes=classes, has_offsets=extras.has_offsets))

@@ -11,10 +11,12 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding import Encoding
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
+from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.params import lightgbm_names
 from gbdt_gpu.interop.readers import sources
 from gbdt_gpu.interop.readers.assembly import finished, require_sizes, unsupported_objective
 from gbdt_gpu.interop.readers.columns import Categories, by_position, names_of
+from gbdt_gpu.interop.readers.documents import read_json
 from gbdt_gpu.interop.readers.level_sets import encode_levels
 from gbdt_gpu.interop.readers.lightgbm_categories import place_levels, read_infos
 from gbdt_gpu.interop.readers.lightgbm_text import Section, Text, read_text
@@ -106,8 +108,9 @@ def from_lightgbm(
 ) -> Model:
     """Read a text file of LightGBM's `save_model`, a `Booster` or a fitted estimator.
 
-    `feature_names` replaces the file's, in which LightGBM has made every space a `_`. `categories`
-    replaces its levels; it lists them by column, in their codes' order.
+    LightGBM has made every space in a name a `_`, and a table may have either. `feature_names`
+    replaces the names. `categories` replaces the levels; it lists them by column, in their codes'
+    order.
 
     Anything that is damaged or has no equal here raises a ValueError. See docs/importing.md.
     """
@@ -130,6 +133,8 @@ def from_lightgbm(
         stored = header["feature_names"].split(" ")
         require(len(stored) == count, "'feature_names' has the wrong length")
         is_unnamed = all(name == f"Column_{at}" for at, name in enumerate(stored))
+        extras = annotations.Annotations.from_document(read_json(header.get(annotations.KEY, "{}")))
+        stored = [extras.true_names.get(name, name) for name in stored]
         names = names_of(None if is_unnamed else stored, feature_names, count)
         infos = read_infos(text, count)
         listed = by_position(categories, count, names)
@@ -150,4 +155,5 @@ def from_lightgbm(
             classes=None,
             params=settings,
         )
-        return finished(_averaged(ensemble) if "average_output" in header else ensemble, source)
+        ensemble = _averaged(ensemble) if "average_output" in header else ensemble
+        return finished(ensemble, source, extras)

@@ -6,21 +6,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.encoding import Encoding
 from gbdt_gpu.ensemble.fields import require
-from gbdt_gpu.ensemble.trees import Ensemble, Notation, joined
+from gbdt_gpu.ensemble.trees import Ensemble, Notation
 from gbdt_gpu.interop.readers import sources
 from gbdt_gpu.interop.readers.assembly import finished
 from gbdt_gpu.interop.readers.columns import Categories, by_position, label, names_of
 from gbdt_gpu.interop.readers.level_sets import encode_levels
 from gbdt_gpu.interop.readers.xgboost_categories import column_levels
-from gbdt_gpu.interop.readers.xgboost_fields import optional
+from gbdt_gpu.interop.readers.xgboost_fields import Version, optional
 from gbdt_gpu.interop.readers.xgboost_objectives import read_base_scores, read_objective
 from gbdt_gpu.interop.readers.xgboost_saved import Saved
+
+_KEEPS_LEVELS_SINCE = (3, 1)
 
 
 def _content(source: Any) -> bytes:
@@ -31,11 +29,17 @@ def _content(source: Any) -> bytes:
     return bytes(booster.save_raw("ubj"))
 
 
-def _zero_is_not_missing(trees: tuple[np.ndarray, ...], encoding: Encoding) -> bool:
-    """Whether any split could send the two different ways."""
-    nodes = joined(trees)
-    differs = nodes["missing_left"] != (nodes["threshold"] >= 0)
-    return bool(encoding.levels) or bool(differs[nodes["left"] != NONE].any())
+def _check_bare_codes(column: str, version: Version, notes: list[str]) -> None:
+    """A model with names may have been trained on a frame's categories, or on their codes."""
+    if version < _KEEPS_LEVELS_SINCE:
+        raise ValueError(
+            f"XGBoost before 3.1 does not store the levels of {column}; pass them in categories=, "
+            "or categories={} if the model is to be given codes"
+        )
+    notes.append(
+        f"the levels of {column} are not stored, so it takes codes; for a frame's own levels, "
+        "pass categories="
+    )
 
 
 def from_xgboost(
@@ -48,7 +52,11 @@ def from_xgboost(
 ) -> Model:
     """Read a JSON or UBJSON file of XGBoost's `save_model`, a `Booster` or a fitted estimator.
 
-    `missing` is as in XGBoost, whose files do not keep it; pass 0 for a model of sparse matrices.
+    The model reads its input as XGBoost does: an absent sparse entry is missing, and `base_margin`
+    takes the place of the base score.
+
+    `missing` is the number that was missing in training, which XGBoost's files do not keep. With
+    `missing=np.nan`, only NaN is missing, and an absent sparse entry is zero.
     `best_iteration` says whether to cut the model where early stopping chose. By default an
     estimator's is cut and a booster's is not, as in their own `predict`. `feature_names` replaces
     the file's. `categories` lists, for any columns, their levels in the order of their codes.
@@ -81,24 +89,21 @@ def from_xgboost(
         bare = {at: () for at, kind in enumerate(types) if kind == "c"}
         encoding = encode_levels(drafts, listed, bare, (count, names), missing == 0, len(content))
         if stored_names and encoding.code_columns and categories is None:
-            notes.append(
-                f"the levels of {label(names, encoding.code_columns[0])} are not stored, so it "
-                "takes codes; for a frame's own levels, pass categories="
-            )
+            _check_bare_codes(label(names, encoding.code_columns[0]), version, notes)
 
         trees = tuple(draft.nodes for draft in drafts)
         words = (repr(missing).removesuffix(".0"),) if missing and not math.isnan(missing) else ()
-        doubts = (missing is None or bool(words)) and _zero_is_not_missing(trees, encoding)
         ensemble = Ensemble(
             objective=objective,
             base_scores=base_scores,
             trees=trees,
             n_features=count,
             feature_names=names,
-            encoding=replace(encoding, doubts_sparse=doubts),
+            encoding=replace(encoding, absent_as_missing=missing is None or bool(words)),
             classes=None,
             params=settings,
+            offsets_replace_base=bool(base_scores.any()),
             best_round=best,
             notation=Notation(words),
         )
-        return finished(ensemble, source)
+        return finished(ensemble, source, saved.extras)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.ensemble.fields import field, require
+from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.readers.assembly import require_sizes
 from gbdt_gpu.interop.readers.documents import read_either, read_json
 from gbdt_gpu.interop.readers.drafts import Draft
@@ -47,6 +48,9 @@ class Saved:
         self.n_outputs = max(whole(sizes, "num_class"), whole(sizes, "num_target", 1))
         require_sizes(self.n_features, self.n_outputs)
         self._attributes = optional(learner, "attributes", {})
+        self.extras = annotations.Annotations.from_document(
+            read_json(optional(self._attributes, annotations.KEY, "{}"))
+        )
         # An estimator's arguments, or None for a bare booster. Files have few from 2.0 on.
         self.estimator: dict[str, Any] | None = None
         if hasattr(source, "get_booster"):
@@ -56,9 +60,11 @@ class Saved:
             self.estimator = found if isinstance(found, dict) else {}
 
     def missing(self) -> float | None:
-        """An estimator's NaN is its default, and so says nothing of sparse matrices."""
-        own = (self.estimator or {}).get("missing")
-        return float(own) if isinstance(own, numbers.Real) and not math.isnan(own) else None
+        """The number that is missing, if an estimator or an export from here names one."""
+        number = (self.estimator or {}).get("missing")
+        if isinstance(number, numbers.Real) and not math.isnan(number):
+            return float(number)
+        return self.extras.missing
 
     def by_output(self, zero_as_missing: bool) -> list[list[Draft]]:
         trees = field(self.model, "trees", list)

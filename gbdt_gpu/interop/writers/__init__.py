@@ -1,5 +1,5 @@
 """Models written in other libraries' formats.
 
-A file scores as the model does. Where that needs something of whoever serves it, a warning says
-what; where a format cannot hold the model, a ValueError says how to train one that it can.
+A file scores as the model does. Where it would not, a ValueError gives the way out. A warning says
+what form the library wants its input in.
 """

@@ -30,39 +30,84 @@ class Codes(NamedTuple):
     plain: bool
 
 
-def _declared(ensemble: Ensemble) -> Sequence[int]:
-    name = "categorical_features"
-    listed = parse_params({name: ensemble.params.get(name)}).categorical_features
+def declared_numbers(ensemble: Ensemble) -> set[int]:
+    """The categorical columns that held plain numbers in training, and no category type or text.
+
+    A column without levels is taken to be like the others in `categorical_features`.
+    """
+    levels, name = ensemble.encoding.levels, "categorical_features"
+    listed = parse_params({name: ensemble.params.get(name)}).categorical_features if levels else ()
     declared = positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
-    return [*declared, *ensemble.encoding.code_columns]
+    columns = {*declared, *ensemble.encoding.code_columns} & levels.keys()
+    texts = {column for column in columns if levels[column] and isinstance(levels[column][0], str)}
+    empty = {column for column in columns if not levels[column]}
+    return set() if texts and texts | empty == columns else columns - texts
 
 
-def _codes(levels: Sequence[Level], lookup: Lookup, may_be_plain: bool) -> Codes:
-    if may_be_plain and all(isinstance(each, int) and 0 <= each < _MOST_CODES for each in levels):
-        own = np.array(levels, np.int64)
-        return Codes(own, range(own.max(initial=-1) + 1), True)
+def _can_be_codes(levels: Sequence[Level]) -> bool:
+    return all(isinstance(level, int) and 0 <= level < _MOST_CODES for level in levels)
+
+
+def _refuse_recoded(ensemble: Ensemble, plain_columns: set[int], target: str) -> None:
+    """These columns, as training had them, would be read as other levels or as missing."""
+    levels = ensemble.encoding.levels
+    spans = [at for at in levels if levels[at] and interval_in(str(levels[at][0]))]
+    for columns, what, remedy in (
+        (
+            [at for at in ensemble.encoding.times if levels.get(at)],
+            "dates or times as categories",
+            "as text",
+        ),
+        (spans, "intervals as categories", "with other labels, as from pd.cut(labels=...)"),
+        (
+            [at for at in plain_columns if not _can_be_codes(levels[at])],
+            f"categorical numbers other than whole ones from 0 to {_MOST_CODES - 1:,}",
+            "renumbered from 0, or as a pandas category that is not in categorical_features",
+        ),
+    ):
+        if columns:
+            raise ValueError(
+                f"{target} cannot read {what}, as in {named(ensemble, columns)}; "
+                f"export to ONNX, or train on them {remedy}"
+            )
+
+
+def _numbers_as_codes(levels: Sequence[Level], plain: bool) -> Codes:
+    numbers = np.array(levels, np.int64)
+    return Codes(numbers, range(numbers.max(initial=-1) + 1), plain)
+
+
+def _positions_as_codes(levels: Sequence[Level], lookup: Lookup) -> Codes:
     # Where each level has a number of its own, the readers count them in the order of the file.
     order = np.argsort(lookup.values)
     if lookup.kind == SETS and (lookup.values[order] == np.arange(len(levels)) + 1).all():
-        return Codes(np.argsort(order), [levels[at] for at in order], False)
-    return Codes(np.arange(len(levels)), levels, False)
+        return Codes(np.argsort(order), [levels[at] for at in order], plain=False)
+    return Codes(np.arange(len(levels)), levels, plain=False)
 
 
-def level_codes(ensemble: Ensemble) -> dict[int, Codes]:
-    """By column, in order."""
-    columns = sorted(ensemble.encoding.levels.items())
-    plain = set(_declared(ensemble) if columns and ensemble.feature_names else dict(columns))
-    lookups = {each.feature: each for each in ensemble.encoding.lookups}
-    return {at: _codes(levels, lookups[at], at in plain) for at, levels in columns}
+def level_codes(ensemble: Ensemble, target: str) -> dict[int, Codes]:
+    """By column, in order. A model without names may be given arrays, which have only numbers."""
+    plain_columns, codes = declared_numbers(ensemble), {}
+    _refuse_recoded(ensemble, plain_columns, target)
+    lookups = {lookup.feature: lookup for lookup in ensemble.encoding.lookups}
+    for column, levels in sorted(ensemble.encoding.levels.items()):
+        if column in plain_columns or (not ensemble.feature_names and _can_be_codes(levels)):
+            codes[column] = _numbers_as_codes(levels, plain=column in plain_columns)
+        else:
+            codes[column] = _positions_as_codes(levels, lookups[column])
+    return codes
 
 
 def code_notes(ensemble: Ensemble, codes: Mapping[int, Codes], target: str) -> Iterator[str]:
-    listed = {at: own.categories for at, own in codes.items() if own.categories and not own.plain}
-    numbers = {at: list(own) for at, own in listed.items() if not isinstance(own[0], str)}
-    if moved := [at for at, own in numbers.items() if own != list(range(len(own)))]:
+    moved = [
+        column
+        for column, (_, categories, _) in codes.items()
+        if categories
+        and not isinstance(categories[0], str)
+        and list(categories) != list(range(len(categories)))
+    ]
+    if moved:
         yield (
             f"{target} knows the levels of {named(ensemble, moved)} by their positions, in order: "
             "pass a pandas category or those positions, and not the numbers themselves"
         )
-    if spans := [at for at, own in listed.items() if interval_in(str(own[0]))]:
-        yield f"{target} has no intervals: pass {named(ensemble, spans)} as a category of text"

@@ -10,13 +10,14 @@ from gbdt_gpu.data import calendar
 from gbdt_gpu.data.levels import Level
 from gbdt_gpu.data.pairs import Pair
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.interop.writers.codes import declared_numbers
 from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
 from gbdt_gpu.interop.writers.source import marked_levels, sentinels
 
 
-def _keys(levels: Sequence[Level]) -> np.ndarray:
+def _keys(levels: Sequence[Level], holds_numbers: bool) -> np.ndarray:
     """The levels, in the first of float64, int64 and text that keeps them all."""
-    if levels and not isinstance(levels[0], str):
+    if not isinstance(levels[0], str) if levels else holds_numbers:
         if all(float(level) == level for level in levels):
             return np.array(levels, np.float64)
         if all(isinstance(level, int) and -(2**63) <= level < 2**63 for level in levels):
@@ -32,11 +33,11 @@ def _places(graph: Graph, ensemble: Ensemble, at: int, column: str, keys: np.nda
         gaps = np.append(np.setdiff1d(sentinels(ensemble), keys), np.nan)
         keys, places = np.append(keys, gaps), np.append(places, [count] * len(gaps))
         unseen = count - 1
+    elif not count:  # the operator wants a key
+        keys, places = np.array(["" if keys.dtype == object else 0], keys.dtype), np.array([0])
     elif keys.dtype == np.float64:  # an infinite level is stored as the largest float
         ends = np.flatnonzero(np.abs(keys) == sys.float_info.max)
         keys, places = np.append(keys, keys[ends] * np.inf), np.append(places, ends)
-    elif not count:  # the operator wants a key
-        keys, places = np.array([""], object), np.array([0])
     tables: dict[str, Any] = {"values_tensor": places}
     tables |= {"keys_strings": keys.tolist()} if keys.dtype == object else {"keys_tensor": keys}
     return graph.add("LabelEncoder", column, domain=ML, default_tensor=np.array([unseen]), **tables)
@@ -83,7 +84,8 @@ def _pair_features(
 def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
     """A float64 matrix made of new inputs, and where each of the model's features is in it."""
     width, lookups = ensemble.n_features, ensemble.encoding.lookups
-    keys = {at: _keys(own) for at, own in ensemble.encoding.levels.items()}
+    declared = declared_numbers(ensemble)
+    keys = {at: _keys(levels, at in declared) for at, levels in ensemble.encoding.levels.items()}
     if ensemble.feature_names is None and all(own.dtype == np.float64 for own in keys.values()):
         numeric, numbers = list(range(width)), graph.input(graph.free_name("X"), np.float64, width)
         read = (*keys, *ensemble.encoding.calendars)

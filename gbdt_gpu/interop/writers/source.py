@@ -60,24 +60,26 @@ def _stump() -> np.ndarray:
     return tree
 
 
-def exportable(given: Any) -> Ensemble:
+def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
     """A booster of at least one round, whose lookups have NaN for every level that is missing.
 
     The first round's values include the base scores. LightGBM has no other place for them, and
-    XGBoost's own is rounded through the link, and dropped when there are offsets.
+    XGBoost's own is rounded through the link, and dropped when there are offsets. With
+    `keep_replaced_base`, base scores that offsets are meant to replace stay apart.
     """
-    model = getattr(given, "model_", given)
+    model = getattr(trained, "model_", trained)
     if not isinstance(model, Model):
-        raise TypeError(f"model must be a Model or a fitted estimator, got {type(given).__name__}")
+        kind = type(trained).__name__
+        raise TypeError(f"model must be a Model or a fitted estimator, got {kind}")
     ensemble = as_booster(model._ensemble)
-    bases = ensemble.base_scores
+    bases = ensemble.base_scores * (not (keep_replaced_base and ensemble.offsets_replace_base))
     trees = ensemble.trees or (_stump(),) * len(bases)
     first = [with_values(t, base + t["value"]) for t, base in zip(trees, bases, strict=False)]
     lookups = tuple(_with_gaps(each, ensemble) for each in ensemble.encoding.lookups)
     return replace(
         ensemble,
         trees=(*first, *trees[len(bases) :]),
-        base_scores=np.zeros(len(bases)),
+        base_scores=ensemble.base_scores - bases,
         encoding=replace(ensemble.encoding, lookups=lookups),
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.ensemble.trees import Ensemble, covers, joined, levels_going_left
 from gbdt_gpu.interop.writers.codes import Codes
-from gbdt_gpu.interop.writers.source import sentinels
+from gbdt_gpu.interop.writers.source import sentinels, zeros_missing
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,18 @@ def threshold_splits(trees: Sequence[ColumnTree]) -> np.ndarray:
 def parts_from_missing(splits: np.ndarray, number: float) -> np.ndarray:
     """Whether each of some `threshold_splits` sends `number` the other way than missing values."""
     return (number <= splits["threshold"]) != splits["missing_left"]  # type: ignore[no-any-return]
+
+
+def tells_zero_from_missing(ensemble: Ensemble, trees: Sequence[ColumnTree]) -> bool:
+    """Whether any split sends the two different ways."""
+    splits = threshold_splits(trees)
+    splits = splits[~zeros_missing(ensemble)[splits["feature"]]]
+    in_sets = (
+        (0 in codes) == tree.nodes["missing_left"][node]
+        for tree in trees
+        for node, codes in tree.sets.items()
+    )
+    return bool(parts_from_missing(splits, 0).any()) or any(in_sets)
 
 
 def telling_sentinels(ensemble: Ensemble, trees: Sequence[ColumnTree]) -> list[float]:

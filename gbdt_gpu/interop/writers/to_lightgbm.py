@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.losses import identity
+from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.readers.xgboost_trees import inclusive
 from gbdt_gpu.interop.writers import source, splits
 from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes
@@ -36,8 +38,8 @@ _OBJECTIVES = {
 _BY_SET, _MISSING_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 # LightGBM reads any value of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
-# XGBoost's `x < 0` as a threshold. Like a threshold of 0, it parts zero from ordinary values.
-_BELOW_ZERO = float(inclusive(np.zeros(1, np.float32))[0])
+# With XGBoost's `x < 0` and `x <= 0`, the thresholds that part zero from ordinary values.
+_AT_ZERO = [0, *inclusive(np.array([0, np.finfo(np.float32).smallest_subnormal], np.float32))]
 _MOST_ROWS = 2**31 - 1
 # What would break the file's line of names, or the JSON that LightGBM makes of it.
 _UNFIT = re.compile(r'[\s\x00-\x1f\ud800-\udfff",:\[\]{}\\]|^=|=$|^$')
@@ -80,6 +82,67 @@ def _refuse_sentinels(ensemble: Ensemble, trees: Sequence[splits.ColumnTree]) ->
             f"LightGBM cannot read {others[0]:.15g} as a missing value; train without that number "
             "in --missing, on data that has it as the served rows will"
         )
+
+
+def _refuse_unknown_codes(
+    ensemble: Ensemble, codes: Mapping[int, Codes], trees: Sequence[splits.ColumnTree]
+) -> None:
+    """An imported column's last code stands for all that no split lists, those of training too."""
+    last = {column: codes[column].of_levels[-1] for column in ensemble.encoding.code_columns}
+    columns = [
+        column
+        for tree in trees
+        for node, members in tree.sets.items()
+        if (column := int(tree.nodes["feature"][node])) in last and last[column] in members
+    ]
+    if columns:
+        raise ValueError(
+            "LightGBM reads a code that no split lists as missing, but the imported model tells "
+            f"the two apart in {source.named(ensemble, columns)}; export to XGBoost or ONNX, or "
+            "import it with all its codes, as in categories={column: range(count)}"
+        )
+
+
+def _refuse_other_zeros(ensemble: Ensemble, trees: Sequence[splits.ColumnTree]) -> None:
+    """LightGBM reads both tiny values and absent sparse entries as zero."""
+    numeric = splits.threshold_splits(trees)
+    is_tiny = (np.abs(numeric["threshold"]) < _ZERO) & ~np.isin(numeric["threshold"], _AT_ZERO)
+    if is_tiny.any():
+        raise ValueError(
+            "LightGBM reads values within 1e-35 of zero as zero, but the model splits such values "
+            f"of {source.named(ensemble, numeric['feature'][is_tiny].tolist())}; export to ONNX, "
+            "or train on larger units or on logarithms"
+        )
+    has_absent = ensemble.saw_sparse and ensemble.encoding.absent_as_missing
+    if has_absent and splits.tells_zero_from_missing(ensemble, trees):
+        raise ValueError(
+            "LightGBM reads an absent sparse entry as zero, and this model from XGBoost as "
+            "missing; export to XGBoost, or import it with missing=0 and train on from that"
+        )
+
+
+def _with_float32_levels(ensemble: Ensemble) -> Ensemble:
+    """A fraction may have been a float32 category, which LightGBM matches only by its exact value.
+
+    So that value follows the column's levels, and goes as the fraction does.
+    """
+    levels, lookups = dict(ensemble.encoding.levels), ensemble.encoding.lookups
+    for column, known in ensemble.encoding.levels.items():
+        with np.errstate(over="ignore"):
+            twins = {
+                float(np.float32(level)): position
+                for position, level in enumerate(known)
+                if isinstance(level, float) and float(str(np.float32(level))) == level
+            }
+        for level in twins.keys() & known:
+            del twins[level]
+        if twins:
+            levels[column], places = (*known, *twins), [*range(len(known)), *twins.values()]
+            lookups = tuple(
+                replace(lookup, values=lookup.values[places]) if lookup.column == column else lookup
+                for lookup in lookups
+            )
+    return replace(ensemble, encoding=replace(ensemble.encoding, levels=levels, lookups=lookups))
 
 
 def _counts(nodes: np.ndarray) -> np.ndarray:
@@ -146,6 +209,12 @@ def _text(
 ) -> str:
     objective, count = _objective(ensemble), len(ensemble.base_scores)
     known = {at: ":".join(map(str, [-1, *own.of_levels.tolist()])) for at, own in codes.items()}
+    renamed = zip(names, ensemble.feature_names or names, strict=True)
+    extras = annotations.Annotations(
+        classes=ensemble.classes or (),
+        has_offsets=ensemble.has_offsets,
+        true_names={written: name for written, name in renamed if written != name},
+    )
     header = {
         "version": "v4",
         "num_class": count,
@@ -155,63 +224,55 @@ def _text(
         "objective": objective,
         "feature_names": names,
         "feature_infos": [known.get(at, "[-inf:inf]") for at in range(ensemble.n_features)],
+        annotations.KEY: extras.to_text(),
         "tree_sizes": list(map(len, trees)),
     }
     categories = [list(own.categories) for own in codes.values() if not own.plain]
+    # With null, LightGBM takes a frame whatever its columns' types.
+    needs_levels = not codes or any(ensemble.encoding.levels.values())
     return (
         f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n[boosting: gbdt]\n[objective: {(objective or 'custom').split()[0]}]\n"
         f"[num_class: {count}]\n\nend of parameters\n\n"
-        f"pandas_categorical:{json.dumps(categories)}\n"
+        f"pandas_categorical:{json.dumps(categories if needs_levels else None)}\n"
     )
 
 
-def _notes(
-    ensemble: Ensemble,
-    names: Sequence[str],
-    codes: Mapping[int, Codes],
-    trees: Sequence[splits.ColumnTree],
-) -> Iterator[str]:
+def _notes(ensemble: Ensemble, names: Sequence[str], codes: Mapping[int, Codes]) -> Iterator[str]:
     yield from source.time_notes(ensemble, "LightGBM")
     yield from code_notes(ensemble, codes, "LightGBM")
-    last = {at: codes[at].of_levels[-1] for at in ensemble.encoding.code_columns}
-    sets = (
-        (int(tree.nodes["feature"][at]), own) for tree in trees for at, own in tree.sets.items()
-    )
-    if lost := [at for at, own in sets if at in last and last[at] in own]:
-        yield (
-            f"LightGBM reads an unknown code as missing, but the imported model tells the two "
-            f"apart in {source.named(ensemble, lost)}, so such rows may score differently"
-        )
-    numeric = splits.threshold_splits(trees)
-    at_zero = np.isin(numeric["threshold"], [0, _BELOW_ZERO])
-    if len(tiny := numeric["feature"][(np.abs(numeric["threshold"]) < _ZERO) & ~at_zero]):
-        yield (
-            f"LightGBM reads values within 1e-35 of zero as zero, but the model splits such values "
-            f"of {source.named(ensemble, tiny.tolist())}, which will score differently; "
-            "train on larger units"
-        )
-    given = enumerate(ensemble.feature_names or ())
-    if renamed := [at for at, name in given if names[at] != name.replace(" ", "_")]:
+    true_names = enumerate(ensemble.feature_names or ())
+    if renamed := [at for at, name in true_names if names[at] != name.replace(" ", "_")]:
         yield (
             f"LightGBM's file has other names for {source.named(ensemble, renamed)}, such as "
             f"{names[renamed[0]]!r}; it takes columns by position"
         )
-    if ensemble.has_offsets:
-        yield (
-            "the model was trained with a base_margin, which LightGBM does not take in prediction: "
-            "add it to the raw scores, as for a model trained with init_score"
-        )
 
 
-def to_lightgbm(model: Any, path: PathLike) -> None:
-    """Write a `Model` or a fitted estimator as a file for `lightgbm.Booster(model_file=path)`."""
+def to_lightgbm(model: Any, path: PathLike, *, base_margin: float | None = None) -> None:
+    """Write a `Model` or a fitted estimator as a file for `lightgbm.Booster(model_file=path)`.
+
+    A model that would score differently there raises a ValueError that gives the way out.
+    LightGBM takes no offsets in prediction, so a model that was trained with them needs
+    `base_margin=0`, and its file then predicts as `model.predict(X, base_margin=0)`.
+    """
     ensemble = source.exportable(model)
+    if base_margin is not None and (np.ndim(base_margin) or base_margin != 0):
+        raise ValueError("base_margin can only be 0, since LightGBM's file holds no offsets")
+    if ensemble.has_offsets and base_margin is None:
+        raise ValueError(
+            "the model was trained with a base_margin, which LightGBM does not take in prediction; "
+            "export to XGBoost or ONNX, or pass base_margin=0 (--base-margin 0) for a file that "
+            "gives the rate, to whose raw scores you add each row's"
+        )
     source.refuse_derived(ensemble, "LightGBM")
-    codes, names = level_codes(ensemble), _names(ensemble)
+    ensemble = _with_float32_levels(ensemble)
+    codes, names = level_codes(ensemble, "LightGBM"), _names(ensemble)
     trees = list(splits.column_trees(ensemble, codes))
     _refuse_sentinels(ensemble, trees)
+    _refuse_unknown_codes(ensemble, codes, trees)
+    _refuse_other_zeros(ensemble, trees)
     zero_columns = source.zeros_missing(ensemble)
     texts = [_tree_text(number, tree, zero_columns) for number, tree in enumerate(trees)]
     content = _text(ensemble, names, codes, texts).encode()
-    source.publish(content, _notes(ensemble, names, codes, trees), path)
+    source.publish(content, _notes(ensemble, names, codes), path)

@@ -1,23 +1,22 @@
 """XGBoost's model format, as JSON or UBJSON."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gbdt_gpu.api.prediction import objective_of
-from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.data.names import flattened
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.losses import sigmoid
-from gbdt_gpu.interop.writers import source, splits
+from gbdt_gpu.interop import annotations
+from gbdt_gpu.interop.writers import float32, source, splits, xgboost_missing
 from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes
 from gbdt_gpu.interop.writers.xgboost_categories import categories_document, recoded
 from gbdt_gpu.interop.writers.xgboost_json import as_json, as_ubjson
-from gbdt_gpu.interop.writers.xgboost_trees import FLOAT32, merging_columns, tree_document
+from gbdt_gpu.interop.writers.xgboost_trees import tree_document
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import defaults
 
@@ -60,27 +59,37 @@ def _objective(ensemble: Ensemble) -> dict[str, Any]:
     return {"name": name} | ({group: written} if group else {})
 
 
-def _require_float32_scores(ensemble: Ensemble) -> None:
-    has_log_link, count = STORED[ensemble.objective].loss.response is exp, len(ensemble.base_scores)
-    sizes = [np.abs(tree["value"][tree["left"] == NONE]).max() for tree in ensemble.trees]
-    for own in (sizes[output::count] for output in range(count)):
-        if has_log_link:  # the first tree has the base score
-            fits = own[0] < -math.log(FLOAT32.tiny)
-        else:
-            fits = max(own) == 0 or FLOAT32.tiny <= max(own) <= FLOAT32.max
-        if not fits:
-            raise ValueError(
-                "the model's predictions lie outside the range of float32, which XGBoost works in; "
-                "train on y in other units"
-            )
+def _base_score(ensemble: Ensemble) -> str:
+    """XGBoost keeps it as a prediction. Before 3.1, it reads only one for all outputs."""
+    response, scores = STORED[ensemble.objective].loss.response, ensemble.base_scores
+    predictions = (response(scores) if response in (sigmoid, exp) else scores).tolist()
+    texts = [f"{prediction:.9g}" for prediction in predictions]
+    return texts[0] if len(set(texts)) == 1 else f"[{','.join(texts)}]"
+
+
+def _attributes(ensemble: Ensemble, missing: float | None) -> dict[str, str]:
+    extras = annotations.Annotations(
+        classes=ensemble.classes or (), has_offsets=ensemble.has_offsets, missing=missing
+    )
+    best = None if ensemble.best_round is None else str(ensemble.n_rounds - 1)
+    attributes = {"best_iteration": best, annotations.KEY: extras.to_text()}
+    return {key: text for key, text in attributes.items() if text}
+
+
+def _names(ensemble: Ensemble) -> list[str]:
+    names = list(ensemble.feature_names or ())
+    flat = list(map(flattened, names))
+    return flat if len(set(flat)) == len(flat) else names
 
 
 def _document(
-    ensemble: Ensemble, codes: Mapping[int, Codes], trees: list[dict[str, Any]]
+    ensemble: Ensemble,
+    codes: Mapping[int, Codes],
+    trees: list[dict[str, Any]],
+    missing: float | None,
 ) -> dict[str, Any]:
     loss, count = STORED[ensemble.objective].loss, len(ensemble.base_scores)
     types = ["c" if at in codes else "float" for at in range(ensemble.n_features)]
-    best = {"best_iteration": str(ensemble.n_rounds - 1)}
     model = {
         "cats": categories_document(ensemble, codes),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
@@ -89,13 +98,12 @@ def _document(
         "trees": trees,
     }
     learner = {
-        "attributes": {} if ensemble.best_round is None else best,
-        "feature_names": list(ensemble.feature_names or ()),
+        "attributes": _attributes(ensemble, missing),
+        "feature_names": _names(ensemble),
         "feature_types": types if codes or ensemble.feature_names else [],
         "gradient_booster": {"model": model, "name": "gbtree"},
         "learner_model_param": {
-            # The prediction of a raw score of 0.
-            "base_score": {sigmoid: "0.5", exp: "1"}.get(loss.response, "0"),
+            "base_score": _base_score(ensemble),
             "boost_from_average": "0",
             "num_class": str(count if loss.softmax else 0),
             "num_feature": str(ensemble.n_features),
@@ -106,107 +114,84 @@ def _document(
     return {"learner": learner, "version": _VERSION}
 
 
-def _missing_notes(
-    ensemble: Ensemble,
-    codes: Mapping[int, Codes],
-    trees: Sequence[splits.ColumnTree],
-    sparse: bool | None,
-) -> Iterator[str]:
-    """XGBoost takes one number for missing, beside NaN; but from its caller, and in all columns."""
-    numbers, numeric = splits.telling_sentinels(ensemble, trees), splits.threshold_splits(trees)
-    causes = ["those numbers in --missing"] * bool(numbers)
-    if ensemble.encoding.zero_as_missing and splits.parts_from_missing(numeric, 0).any():
-        numbers, causes = sorted({*numbers, 0.0}), [*causes, "zero_as_missing"]
-    numbers = [number for number in numbers if number or not sparse]
-    if not numbers:
-        return
-    said = " and ".join(f"{number:.15g}" for number in numbers)
-    # A frame's codes are positions, whatever the file's are.
-    used = {at: np.append(own.of_levels, range(len(own.of_levels))) for at, own in codes.items()}
-    coded = [at for at, own in used.items() if numbers[0] in own]
-    if len(numbers) > 1 or coded:
-        fault = f" but keep it as a code of {source.named(ensemble, coded)}" * (len(numbers) == 1)
-        raise ValueError(
-            f"XGBoost cannot read {said} as missing{fault}; train without {' or '.join(causes)}"
-        )
-    yield (
-        f"the model reads {said} as missing, which XGBoost's file cannot say: "
-        f"pass missing={said} to its DMatrix or estimator"
-    )
-
-
-def _tells_zero_from_missing(
-    ensemble: Ensemble, trees: Sequence[splits.ColumnTree], numeric: np.ndarray
-) -> bool:
-    own = numeric[~source.zeros_missing(ensemble)[numeric["feature"]]]
-    in_sets = (
-        (0 in codes) == tree.nodes["missing_left"][at]
-        for tree in trees
-        for at, codes in tree.sets.items()
-    )
-    return bool(splits.parts_from_missing(own, 0).any()) or any(in_sets)
-
-
-def _notes(ensemble: Ensemble, codes: Mapping[int, Codes], numeric: np.ndarray) -> Iterator[str]:
-    yield from source.time_notes(ensemble, "XGBoost")
+def _category_notes(ensemble: Ensemble, codes: Mapping[int, Codes]) -> Iterator[str]:
     yield from code_notes(ensemble, codes, "XGBoost")
-    plain = [at for at, own in recoded(ensemble, codes).items() if own.plain and own.categories]
+    stored = recoded(ensemble, codes)
+    plain = [column for column, known in stored.items() if known.plain and known.categories]
     if plain and ensemble.feature_names:
         yield (
             f"XGBoost rejects a frame that has plain numbers in {source.named(ensemble, plain)}: "
             "pass a pandas category of those numbers, or an array"
         )
-    if merged := merging_columns(numeric, ensemble.encoding.times).tolist():
+    empty = [column for column, known in stored.items() if not (known.categories or known.plain)]
+    if empty and any(known.categories for known in stored.values()):
         yield (
-            f"XGBoost rounds values to float32, which merges thresholds or the values beside them "
-            f"in {source.named(ensemble, merged)}, so some rows may score differently; "
-            "subtract a constant or change the units, and train again"
+            f"the model keeps no categories of {source.named(ensemble, empty)}, and XGBoost "
+            "rejects a frame that has some there: pass NaN or any numbers in their place"
         )
+    levels = ensemble.encoding.levels
+    if foreign := [at for at in levels if not all(str(level).isascii() for level in levels[at])]:
+        yield (
+            f"XGBoost 3.1 and 3.2 fail on a frame's levels that are not ASCII, as in "
+            f"{source.named(ensemble, foreign)}: use a later version, or pass codes in an array"
+        )
+
+
+def _notes(ensemble: Ensemble, codes: Mapping[int, Codes]) -> Iterator[str]:
+    yield from source.time_notes(ensemble, "XGBoost")
+    yield from _category_notes(ensemble, codes)
     names = enumerate(ensemble.feature_names or ())
     if unfit := [at for at, name in names if {*name} & {*"[]<"}]:
         yield (
             f"XGBoost's DMatrix rejects the name of {source.named(ensemble, unfit)}, for its "
             "[, ] or <: predict with an estimator or inplace_predict, or rename and train again"
         )
-    levels = ensemble.encoding.levels.items()
-    if foreign := [at for at, own in levels if not all(str(each).isascii() for each in own)]:
-        yield (
-            f"XGBoost 3.1 and 3.2 misread a frame's levels that are not ASCII, as in "
-            f"{source.named(ensemble, foreign)}: use a later version, or pass codes in an array"
-        )
     if ensemble.classes and list(ensemble.classes) != list(range(len(ensemble.classes))):
         yield "XGBoost keeps no class labels: it predicts 0, 1, … for those in model.classes"
-    if ensemble.objective == "quantile" and len(ensemble.base_scores) > 1:
-        yield "the model sorts each row's quantiles, and XGBoost may not: sort its predictions"
     if ensemble.has_offsets:
         yield "the model was trained with a base_margin: pass each row's to XGBoost too"
 
 
-def to_xgboost(model: Any, path: PathLike, *, sparse: bool | None = None) -> None:
+def to_xgboost(
+    model: Any, path: PathLike, *, sparse: bool | None = None, missing: float | None = None
+) -> None:
     """Write a `Model` or a fitted estimator as a file for XGBoost's `load_model`.
 
-    As in XGBoost, the file is JSON if `path` ends in .json, and otherwise UBJSON.
+    As in XGBoost, the file is JSON if `path` ends in .json, and otherwise UBJSON. A model that
+    would score differently there raises a ValueError that gives the way out.
 
     XGBoost cannot tell a sparse matrix's absent entries from NaN. With `sparse`, the file reads
-    both as the model reads zero, and otherwise as it reads NaN. None is False, but with a warning
-    if that matters and the model was trained on a sparse matrix.
+    both as the model reads zero, and otherwise as it reads NaN. By default, `sparse` is whether the
+    model was trained on a sparse matrix.
+
+    If the model reads a number as missing, the file gets extra splits for it. `missing` names such
+    a number that XGBoost will be given as its own `missing`, and so saves those splits.
     """
-    ensemble = source.exportable(model)
+    ensemble = source.exportable(model, keep_replaced_base=True)
     source.refuse_derived(ensemble, "XGBoost")
-    _require_float32_scores(ensemble)
-    codes = level_codes(ensemble)
-    trees = list(splits.column_trees(ensemble, codes, ensemble.encoding.code_columns))
-    numeric = splits.threshold_splits(trees)
-    notes = [*_missing_notes(ensemble, codes, trees, sparse), *_notes(ensemble, codes, numeric)]
-    unsure = sparse is None and ensemble.saw_sparse
-    if unsure and _tells_zero_from_missing(ensemble, trees, numeric):
-        notes.append(
-            "XGBoost reads a sparse matrix's absent entries as missing, and the model as zero: "
-            "export with sparse=True (--sparse) if it will score such matrices, and otherwise "
-            "with sparse=False (--dense)"
+    if ensemble.objective == "quantile" and len(ensemble.base_scores) > 1:
+        raise ValueError(
+            "XGBoost before 3.4 does not sort several quantiles; export to ONNX, or train a model "
+            "for each quantile_alpha"
         )
-    as_zero = ~source.zeros_missing(ensemble) & bool(sparse)
-    written = [tree_document(*each, ensemble.n_features, as_zero) for each in enumerate(trees)]
-    document = _document(ensemble, codes, written)
+    float32.refuse_merged_scores(ensemble)
+    codes = level_codes(ensemble, "XGBoost")
+    trees = list(splits.column_trees(ensemble, codes, ensemble.encoding.code_columns))
+    float32.refuse_merged_values(ensemble, trees)
+
+    sparse = xgboost_missing.nan_goes_with_zero(ensemble, trees, sparse)
+    missing = None if missing is None or math.isnan(missing) else float(missing)
+    if missing is not None:
+        xgboost_missing.check_callers_missing(ensemble, codes, missing=missing, sparse=sparse)
+    final_trees, notes = xgboost_missing.with_missing_numbers(
+        ensemble, trees, missing=missing, sparse=sparse
+    )
+    as_zero = ~source.zeros_missing(ensemble) & sparse
+    written = [
+        tree_document(number, tree, n_features=ensemble.n_features, as_zero=as_zero)
+        for number, tree in enumerate(final_trees)
+    ]
+    document = _document(ensemble, codes, written, missing)
     is_text = Path(path).suffix.lower() == ".json"
-    source.publish(as_json(document).encode() if is_text else as_ubjson(document), notes, path)
+    content = as_json(document).encode() if is_text else as_ubjson(document)
+    source.publish(content, [*notes, *_notes(ensemble, codes)], path)

@@ -43,8 +43,8 @@ def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[
     if unfit := [at for at, own in levels.items() if not all(map(_fits, own))]:
         raise ValueError(
             f"XGBoost's levels are text or 64-bit integers, unlike those of "
-            f"{named(ensemble, unfit)}; train on them as text, or as numbers that are not in "
-            "categorical_features"
+            f"{named(ensemble, unfit)}; export to ONNX, or train on them as text or as plain "
+            "numbers"
         )
     stored = {at: own.categories for at, own in recoded(ensemble, codes).items()}
     columns = [

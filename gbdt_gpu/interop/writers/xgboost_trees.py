@@ -1,6 +1,5 @@
 """XGBoost's trees, which work in float32 and send a value left if it is below a condition."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from gbdt_gpu.interop.writers.splits import ColumnTree, positive_covers
 
 FLOAT32 = np.finfo(np.float32)
 _NO_PARENT = 2**31 - 1
-_HALF_HOUR = 1800
 
 
 @np.errstate(over="ignore")
@@ -18,27 +16,6 @@ def conditions(thresholds: np.ndarray) -> np.ndarray:
     """The least float32 above each, so that `x < condition` wherever `x <= threshold`."""
     nearest = thresholds.astype(np.float32)
     return np.where(nearest > thresholds, nearest, np.nextafter(nearest, np.float32(np.inf)))
-
-
-@np.errstate(over="ignore")
-def merging_columns(splits: np.ndarray, times: Collection[int]) -> np.ndarray:
-    """The columns in which float32 merges values that some `threshold_splits` tell apart."""
-    own = splits["threshold"]
-    # A threshold that lies just where rounding changes sides, as XGBoost's own do, loses nothing.
-    exact = own.astype(np.float32) < np.nextafter(own, np.inf).astype(np.float32)
-    splits = splits[np.isfinite(own) & ~exact]
-    order = np.lexsort((splits["threshold"], splits["feature"]))
-    columns, thresholds = splits["feature"][order], splits["threshold"][order]
-    written, sizes = conditions(thresholds), np.abs(thresholds)
-    merged = (sizes > FLOAT32.max) | ((sizes > 0) & (sizes < FLOAT32.smallest_subnormal))
-    neighbours = (columns[1:] == columns[:-1]) & (thresholds[1:] != thresholds[:-1])
-    merged[1:] |= neighbours & (written[1:] == written[:-1])
-    # One threshold is enough to lose a split, if it lies between whole numbers that are rounded.
-    below = np.floor(thresholds)
-    crosses = (below.astype(np.float32) > thresholds) | ((below + 1).astype(np.float32) < written)
-    # The midpoint of whole hours, as between dates, has no value beside it.
-    crosses &= ~(np.isin(columns, list(times)) & (thresholds % _HALF_HOUR == 0))
-    return np.unique(columns[merged | (crosses & (thresholds % 0.5 == 0))])
 
 
 def _in_range(values: np.ndarray) -> np.ndarray:
