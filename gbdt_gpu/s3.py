@@ -42,6 +42,9 @@ class Url:
     def __fspath__(self) -> str:
         return self.text
 
+    def __truediv__(self, name: str) -> "Url":
+        return Url(f"{self.text.rstrip('/')}/{name}")
+
     @property
     def parts(self) -> tuple[str, ...]:
         return tuple(self.text.removeprefix(SCHEME).rstrip("/").split("/"))
@@ -143,8 +146,9 @@ class Url:
     def replacing(self) -> Iterator[BinaryIO]:
         """Nothing is sent until the file is complete, and S3 shows only a complete upload."""
         self._require_key()
-        with tempfile.NamedTemporaryFile(prefix="gbdt-gpu-") as draft:
-            yield draft.file  # type: ignore[misc]
+        with tempfile.TemporaryFile() as draft:  # without a name, so that a kill leaves nothing
+            yield draft
             draft.flush()
+            draft.seek(0)
             with self._store() as store:
-                store.put_file(draft.name, self.text, max_concurrency=2)
+                store.put_file(f"/dev/fd/{draft.fileno()}", self.text, max_concurrency=2)

@@ -1,6 +1,5 @@
 """The `gbdt-gpu` command."""
 
-import io
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +11,7 @@ from gbdt_gpu.cli.evaluate import evaluate
 from gbdt_gpu.cli.export import export
 from gbdt_gpu.cli.inspect import inspect
 from gbdt_gpu.cli.predict import predict
+from gbdt_gpu.cli.streams import forgive_closed_streams
 from gbdt_gpu.cli.train import train
 from gbdt_gpu.reading.roles import NoTargetError
 from gbdt_gpu.reading.terminal import one_line
@@ -49,6 +49,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may lie outside the locale
-        sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    output = forgive_closed_streams()
+    status = run(sys.argv[1:])
+    sys.stdout.flush()
+    if output.failure and not status:
+        status = _fail(f"standard output: {output.failure.strerror}", 1)
+    sys.exit(status)

@@ -18,7 +18,7 @@ from gbdt_gpu.files import Location, digest
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.reading import pieces
 from gbdt_gpu.reading.job import Job, Reading
-from gbdt_gpu.reading.parts import find_files, partition_of
+from gbdt_gpu.reading.listing import find_files, partition_of
 from gbdt_gpu.reading.shares import Share, joined_readings, read_share
 from gbdt_gpu.reading.terminal import warn
 

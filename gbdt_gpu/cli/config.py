@@ -51,13 +51,24 @@ def _as_typed(key: str, value: Any, repeats: bool) -> str | list[str]:
     return [str(each) for each in values] if repeats else str(value)
 
 
+def _decoded(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(
+            f"line {line} is not text in UTF-8, as TOML must be; save the file as UTF-8 "
+            "(--encoding, such as cp1252 or utf-16, is only for data)"
+        ) from error
+
+
 def _load(context: typer.Context, path: Location | None) -> Location | None:
     if path is None:
         return None
     group: Any = context.find_root().command
     flags, defaults, parameters = _flags(context.command), {}, {}
     try:
-        document = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
+        document = tomllib.loads(_decoded(path.read_bytes()))
         for key, value in _settings(document, str(context.info_name), group.commands).items():
             option = flags.get(key) or flags[_ALIASES[key]]
             if option.name in SPECS:

@@ -60,11 +60,13 @@ def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evide
     schema, recorded = Schema.of_model(model), model._ensemble.roles
     with open_parts(path, hints.encoding) as parts:
         if parts[0].kind != LIBSVM:
-            source = Source(str(path), parts, hints)
+            source = Source(str(path), parts, hints, schema.categories)
             roles = roles.filled(recorded, TableFile(source, [next(source.blocks())]).names)
         if parts[0].kind != LIBSVM and not roles.target:
             warn("there are no metrics without labels; name their column in --target")
-            features = known_features(TableFile.whole(source), roles.names, schema)
+            file = TableFile.whole(source)
+            features = known_features(file, roles.names, schema)
+            file.refuse_sums(features.columns)
             return Evidence(path.name, prediction.arranged(model._ensemble, features))
         roles.require_offsets(model)
         data = read_known(path, parts, Job(hints, roles).beside(model))

@@ -22,6 +22,7 @@ from gbdt_gpu.reading.libsvm import read_blocks
 from gbdt_gpu.reading.parts import LIBSVM, open_parts
 from gbdt_gpu.reading.roles import Roles
 from gbdt_gpu.reading.source import Source
+from gbdt_gpu.reading.sums import FileRows, SumCheck
 from gbdt_gpu.reading.table_file import TableFile
 
 # So many results are held at once, however many trees or classes the model has.
@@ -44,7 +45,7 @@ class _Rows(NamedTuple):
 
 def _table_rows(source: Source, model: Model, roles: Roles, keep: Sequence[str]) -> Iterator[_Rows]:
     """A row of empty cells is a row of missing values, and keeps its place in the output."""
-    schema = Schema.of_model(model)
+    schema, sums = Schema.of_model(model), SumCheck()
     for block in source.blocks():
         file = TableFile(source, [block])
         roles.require(file)
@@ -56,8 +57,12 @@ def _table_rows(source: Source, model: Model, roles: Roles, keep: Sequence[str])
             else {*roles.names, *keep}
         )
         features = known_features(file, others, schema)
+        if source.is_text and len(filled := np.flatnonzero(block.filled_rows())):
+            rows, last_line = slice(0, filled[-1] + 1), block.places[filled[-1]]
+            sums.add(features.columns, [FileRows(block.part.name, rows, last_line)])
         kept = {name: file.decoded(name) for name in keep}
         yield _Rows(features, roles.offsets(file, STORED[model.objective]), kept)
+    sums.finish()
 
 
 def _joined(kept: dict[str, Any], results: dict[str, Any]) -> pa.Table:
@@ -135,5 +140,6 @@ def predict(
             sparse = read_blocks(parts, hints.encoding, loaded.n_features, needs_labels=False)
             blocks: Iterator[_Rows] = (_Rows(each.features, None, {}) for each in sparse)
         else:
-            blocks = _table_rows(Source(str(data), parts, hints), loaded, roles, keep or ())
+            source = Source(str(data), parts, hints, Schema.of_model(loaded).categories)
+            blocks = _table_rows(source, loaded, roles, keep or ())
         write_tables((results(rows) for block in blocks for rows in block.pieces(step)), output)

@@ -32,7 +32,7 @@ ROLE_FLAGS = {
 HINT_FLAGS = {
     "separator": _hint(str, "The character between cells, or tab or space."),
     "decimal": _hint(str, "The decimal mark: point or comma. The other then groups thousands."),
-    "encoding": _hint(str, "Such as cp1251. Default: UTF-8, UTF-16 or Windows-1252."),
+    "encoding": _hint(str, "Such as cp1252 or utf-16. Default: UTF-8."),
     "header_line": _hint(int, "The line with the columns' names; 0 if there is none.", min=0),
     "missing": _hint(list[str], "One more spelling of a missing value. May be repeated."),
     "date_order": _hint(str, "How to read 01/02/2024: dmy, mdy or ymd."),

@@ -3,7 +3,11 @@
 import bz2
 import gzip
 import lzma
+import os
+import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,9 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from gbdt_gpu.files import Location, PathLike, atomic_write, locate, require_writable
+from gbdt_gpu.files import Location, PathLike, atomic_write, locate, remove_drafts, require_writable
 from gbdt_gpu.reading.cells import matching
-from gbdt_gpu.reading.parts import find_files
+from gbdt_gpu.reading.listing import find_files
 
 _FORMULA_START = r"^([\s\pZ]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r\n])"
 _SIGNED_NUMBER = r"^[+-]\d*[.,]?\d+([eE][+-]?\d+)?$"
@@ -85,10 +89,33 @@ def _write_text(tables: Iterable[pa.Table], file: BinaryIO, path: Location) -> N
         file.write((compress or bytes)(text.getvalue().to_pybytes()))
 
 
+@contextmanager
+def _leaving_no_draft(path: Location) -> Iterator[None]:
+    """The draft beside `path` holds kept columns of the data, and may take long to write."""
+
+    def terminate(number: int, frame: object) -> None:
+        remove_drafts(path)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        os._exit(128 + number)  # a container's first process survives the signal
+
+    remove_drafts(path)  # of a run that ended in kill -9
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def write_tables(tables: Iterator[pa.Table], path: Location) -> None:
     """There is at least one table. If any fails, an earlier file at `path` stays as it was."""
     first = next(tables)
-    with atomic_write(path) as file:
+    with _leaving_no_draft(path), atomic_write(path) as file:
         if (writer := _WRITERS.get(path.suffix.lower())) is None:
             _write_text(chain([first], tables), file, path)
             return

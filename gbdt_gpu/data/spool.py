@@ -44,6 +44,16 @@ class Spool(NamelessFile):
             "and cannot be pickled or deep-copied; read it in the process that needs it"
         )
 
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def close(self) -> None:
+        self._file.close()
+
     def add(self, pieces: Iterable[Any]) -> int:
         """Write some contiguous buffers end to end, and return where the first begins."""
         with needing_room():

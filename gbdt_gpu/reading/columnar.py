@@ -1,21 +1,27 @@
 """Read Parquet and Arrow files in blocks. Arrow opens them itself, so it holds no Python object."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet
 
+from gbdt_gpu.reading.copies import open_for_arrow
 from gbdt_gpu.reading.parts import PARQUET, Part
 
 BLOCK_BYTES = 16 << 20
 
-Content = tuple[pa.Schema, Iterator[pa.RecordBatch]]
+_Batches = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
-def _parquet(file: pa.NativeFile, group: int | None, only: Sequence[str] | None) -> Content:
-    reader = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+def _parquet(file: pa.NativeFile, group: int | None, only: Sequence[str] | None) -> _Batches:
+    reader = pyarrow.parquet.ParquetFile(
+        file,
+        buffer_size=1 << 16,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",  # in nanoseconds, dates past 2262 would wrap round
+        page_checksum_verification=True,
+    )
 
     def batches() -> Iterator[pa.RecordBatch]:
         about = reader.metadata
@@ -30,7 +36,7 @@ def _parquet(file: pa.NativeFile, group: int | None, only: Sequence[str] | None)
     return pa.schema(map(schema.field, names)) if names else schema, batches()
 
 
-def _arrow(file: pa.NativeFile) -> Content:
+def _arrow(file: pa.NativeFile) -> _Batches:
     is_stream = file.read(6) != b"ARROW1"
     file.seek(0)
     if is_stream:
@@ -43,9 +49,9 @@ def _arrow(file: pa.NativeFile) -> Content:
 @contextmanager
 def _open(
     part: Part, group: int | None = None, only: Sequence[str] | None = None
-) -> Iterator[Content]:
+) -> Iterator[_Batches]:
     try:
-        with pa.OSFile(os.fsencode(part.path)) as file:
+        with open_for_arrow(part.content) as file:
             yield _parquet(file, group, only) if part.kind == PARQUET else _arrow(file)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise ValueError(f"{part.name} cannot be read as {part.kind}: {error}") from error
@@ -85,7 +91,7 @@ def row_groups(part: Part) -> list[int]:
     """Their numbers of rows. An Arrow file has none."""
     if part.kind != PARQUET:
         return []
-    with _open(part), pa.OSFile(os.fsencode(part.path)) as file:
+    with _open(part), open_for_arrow(part.content) as file:
         about = pyarrow.parquet.read_metadata(file)
         return [about.row_group(n).num_rows for n in range(about.num_row_groups)]
 

@@ -7,7 +7,7 @@ blank lines, a fault) goes through Python's reader, which is slower but counts l
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from operator import length_hint
 from typing import IO
@@ -18,10 +18,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gbdt_gpu.reading.csv_header import Header, find_header, split_lines
+from gbdt_gpu.reading.csv_sample import sample_columns
+from gbdt_gpu.reading.decoding import open_text
 from gbdt_gpu.reading.hints import Hints
+from gbdt_gpu.reading.missing_header import refuse_missing_header
 from gbdt_gpu.reading.parts import Part
 from gbdt_gpu.reading.quotes import QuoteCheck
-from gbdt_gpu.reading.unpacking import open_text
 
 BLOCK_CHARACTERS = 8 << 20
 _HEAD_CHARACTERS = 1 << 20
@@ -109,19 +111,37 @@ def _split_carefully(
     return (cells, np.array(lines, np.int64)), reader.line_num
 
 
-def read_cells(
-    part: Part, hints: Hints, warn: Callable[[str], None]
-) -> Iterator[tuple[Header, Cells]]:
-    """At least one block. The spaces around cells are cut."""
-    csv.field_size_limit(_LONGEST_CELL)
-    with open_text(part.path, part.name, hints.encoding) as text:
+def _are_features(header: Header, feature_names: Collection[str]) -> bool:
+    """Names of one character, such as 0 and 1, could be a row's cells by chance."""
+    return any(len(name) > 1 for name in feature_names) and {*feature_names} <= {*header.names}
+
+
+def _read_header(
+    part: Part, hints: Hints, feature_names: Collection[str]
+) -> tuple[Header, QuoteCheck]:
+    with open_text(part.content, part.name, hints.encoding) as text:
         head = io.StringIO(_whole_lines(text, _HEAD_CHARACTERS)).readlines()
         while len(head) < (hints.header_line or 0) and (line := text.readline()):
             head.append(line)
     header = find_header(head, hints, part.name)
-    check = QuoteCheck(header, part.name, warn)
+    sample = sample_columns(head, header, hints.missing)
+    check = QuoteCheck(header, sample, part.name)
     check("".join(head[: header.line]), 1)
-    with open_text(part.path, part.name, hints.encoding) as text:
+    if hints.header_line is None and not _are_features(header, feature_names):
+        refuse_missing_header(header, sample, hints.missing, part.name)
+    return header, check
+
+
+def read_cells(
+    part: Part, hints: Hints, feature_names: Collection[str] = ()
+) -> Iterator[tuple[Header, Cells]]:
+    """At least one block. The spaces around cells are cut.
+
+    A line with a model's `feature_names` is a header, even if they are numbers.
+    """
+    csv.field_size_limit(_LONGEST_CELL)
+    header, check = _read_header(part, hints, feature_names)
+    with open_text(part.content, part.name, hints.encoding) as text:
         for _ in range(header.line):
             text.readline()
         first, block = header.line + 1, _whole_lines(text, BLOCK_CHARACTERS)

@@ -1,6 +1,5 @@
 """A file's features: as they come, for training; or as a model or a training file has them."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -21,6 +20,7 @@ from gbdt_gpu.reading.terminal import listed
 
 # Only programs write these, so they are never names of levels, as "NA" and "None" can be.
 _NEVER_WORDS = {"\\N", "#N/A", "<NA>", "NULL", "null", "NaN", "nan"}
+_OFTEN_WORDS = {"na", "none"}
 
 
 class Schema(NamedTuple):
@@ -44,6 +44,12 @@ class Schema(NamedTuple):
         levels = {at: given.levels_of(at).levels for at in (*given.coded, *named)}
         return cls(given.names, width, levels, given.times)
 
+    @property
+    def categories(self) -> dict[str, Sequence[Any]]:
+        """By name. A feature that is not categorical has none."""
+        names = enumerate(self.names or ())
+        return {name: self.levels.get(position, ()) for position, name in names}
+
 
 def _without(words: Collection[str], column: Held) -> pa.ChunkedArray:
     cells = column.load()
@@ -56,7 +62,7 @@ def _mark_missing_words(
     """Among words, NA may be a level. It is missing where the file evidently spells missing so.
 
     That is, among numbers, or in several columns that have no empty cell; but never in a `declared`
-    column. The result is notes on what was decided.
+    column, nor where it would merge with empty cells. The result is notes on what was decided.
     """
     untyped = [name for name in columns if file.is_untyped(name)]
     words = [name for name in untyped if pa.types.is_string(columns[name].type)]
@@ -64,12 +70,14 @@ def _mark_missing_words(
     if not found:
         return []
     evident = set().union(*map(file.missing_spellings, {*untyped} - {*words}))
-    full = (name for name in found if not columns[name].load().null_count)
+    full = {name for name in found if not columns[name].load().null_count}
     spread = Counter(word for name in full for word in found[name])
     evident |= {word for word, count in spread.items() if count > 1 and word.lower() != "none"}
     notes, guessed = [], defaultdict(list)
     for name, own in found.items():
         missing = _NEVER_WORDS if name in declared else _NEVER_WORDS | evident
+        if name not in full:
+            missing = {word for word in missing if word.lower() not in _OFTEN_WORDS}
         columns[name] = file.hold(name, partial(_without, missing, columns[name]))
         for word in sorted(own - _NEVER_WORDS):
             if word in missing:
@@ -93,7 +101,7 @@ def _level_notes(
             levels = pc.unique(column.load()).drop_null()
             yield from lookalikes(name, levels)
             if file.is_untyped(name) and name not in declared:
-                yield from other_types(name, levels)
+                yield from other_types(name, levels, file.path)
 
 
 def new_features(
@@ -122,14 +130,6 @@ def new_features(
     return columns, [*notes, *_level_notes(file, columns, categorical)]
 
 
-def _in_file_order(file: TableFile, left_out: set[str]) -> list[str]:
-    """The columns for a model without names. A first row of data must not pass for the header."""
-    numbered = file.names == [str(number) for number in range(len(file.names))]
-    if not numbered and all(re.fullmatch(r"[-+.,\deE]*\d\.?|nan|", name) for name in file.names):
-        raise ValueError(f"{file.path} begins with numbers; add a header, or pass --header-line 0")
-    return [name for name in file.names if name not in left_out]
-
-
 def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.ChunkedArray:
     levels = schema.levels.get(position)
     if levels is not None and (not levels or isinstance(levels[0], str)):
@@ -144,7 +144,8 @@ def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.Chun
 
 def known_columns(file: TableFile, left_out: set[str], schema: Schema) -> dict[str, Held]:
     """Each column is read as the schema knows it, so that the level "007" stays text."""
-    names, present = list(schema.names or _in_file_order(file, left_out)), set(file.names)
+    names = list(schema.names or (name for name in file.names if name not in left_out))
+    present = set(file.names)
     # A header's names are trimmed, which those of a frame may not have been.
     own = [name if name in present or not file.source.is_text else name.strip() for name in names]
     own = matching_names(own, file.names)

@@ -29,7 +29,8 @@ from gbdt_gpu.reading.table_file import TableFile
 
 def _open_table(path: Location, parts: Sequence[Part], job: Job, on_disk: bool) -> TableFile:
     job.roles.require_target(path)
-    file = TableFile.whole(Source(str(path), parts, job.hints), on_disk)
+    categories = job.reading.schema.categories if job.reading else None
+    file = TableFile.whole(Source(str(path), parts, job.hints, categories), on_disk)
     job.roles.require(file)
     return file
 

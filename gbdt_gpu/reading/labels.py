@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gbdt_gpu.data.row_names import USUAL_CLASSES, encode_classes
 from gbdt_gpu.data.statistics import SURVIVAL
 from gbdt_gpu.objectives import STORED
+from gbdt_gpu.reading.casting import nearest_floats
 from gbdt_gpu.reading.cells import first, matching, mostly_digits
 from gbdt_gpu.reading.roles import complete, numbers
 from gbdt_gpu.reading.table_file import TableFile
@@ -30,7 +31,7 @@ def _are_shares(labels: np.ndarray) -> bool:
 def _numeric_labels(file: TableFile, names: Sequence[str], objective: str | None) -> np.ndarray:
     advice = "correct it, or for classes pass --objective softmax"
     if len(names) == 2 and objective and STORED[objective].means_of == SURVIVAL:
-        upper = file.numbers(names[1], "correct it").cast(pa.float64(), safe=False).to_numpy()
+        upper = nearest_floats(file.numbers(names[1], "correct it")).to_numpy()
         columns = [numbers(file, names[0], advice), np.where(np.isnan(upper), np.inf, upper)]
         return np.stack(columns, axis=1)
     return np.stack([numbers(file, name, advice) for name in names], axis=1)

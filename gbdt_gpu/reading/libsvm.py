@@ -6,9 +6,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.reading.decoding import open_text
 from gbdt_gpu.reading.parts import Part
 from gbdt_gpu.reading.terminal import warn
-from gbdt_gpu.reading.unpacking import open_text
 
 BLOCK_BYTES = 8 << 20
 _QUERY = re.compile(r"\s*[^\s#]+[ \t]+qid:([^\s#]+)")
@@ -66,7 +66,7 @@ class _Block:
 def _blocks_of(part: Part, encoding: str | None, needs_labels: bool) -> Iterator[Sparse]:
     from sklearn.datasets import load_svmlight_file  # slow to import
 
-    with open_text(part.path, part.name, encoding) as text:
+    with open_text(part.content, part.name, encoding) as text:
         rows = _rows(text, needs_labels)
         while True:
             block = _Block(text, rows)

@@ -1,4 +1,4 @@
-"""Notes on columns that became categories, but may not have been meant so."""
+"""Columns that became categories, but may not have been meant so."""
 
 from collections.abc import Iterator
 
@@ -15,9 +15,12 @@ _DATE = (
     rf"(?i)^(\pL+,? )?(\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?:\d\d"
     rf"|{_MONTH}\.?[-/ ']*\d|\d+[-/. ]*{_MONTH}($|\PL))"
 )
-_PRICE = r"^([A-Z]{3}\pZ[-+]?\d[\d.,]*|\D{1,4}\d[\d.,]*[.,]\d\d)$"
+_CURRENCY = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr|Rs|[A-Z]{0,2}\p{Sc}"
+_PRICE = rf"^(({_CURRENCY})\.?\pZ?[-+]?\d[\d.,]*|\pL{{1,4}}\.?\pZ[-+]?\d[\d.,]*[.,]\d\d)$"
 _NUMBER = r"^[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$"
 _BOOLEAN = "(?i)^(true|false)$"
+# Up to so many values, categories can be told apart as well as numbers could.
+_FEW_VALUES = 20
 
 
 def _quoted(levels: pa.Array, at: int | None) -> str:
@@ -31,8 +34,8 @@ def lookalikes(name: str, levels: pa.Array) -> Iterator[str]:
         yield f"{pair} are two levels of {name!r}; if they mean one, spell them alike"
 
 
-def other_types(name: str, levels: pa.Array) -> Iterator[str]:
-    """Where half of the first levels or more look like another type."""
+def other_types(name: str, levels: pa.Array, file_name: str) -> Iterator[str]:
+    """Where half of the first categories or more look like another type: if many, an error."""
     some = levels[:PROBE_CELLS]
     for pattern, noun, remedy in (
         (_NUMBER, "numbers", "if {odd} means no value, pass it in --missing"),
@@ -43,9 +46,15 @@ def other_types(name: str, levels: pa.Array) -> Iterator[str]:
         found = matching(some, pattern)
         odd = first(pc.invert(found))
         if found.true_count >= max(2, len(some) / 2) and (odd is not None or "{" not in remedy):
-            yield (
-                f"{name!r} is categorical, but holds {noun} such as {_quoted(some, first(found))}; "
+            example = _quoted(some, first(found))
+            advice = (
                 f"{remedy.format(odd=_quoted(some, odd or 0))}, or else name the column in "
                 "--categorical-features"
             )
+            if found.true_count > _FEW_VALUES:
+                raise ValueError(
+                    f"{file_name}: column {name!r} holds {noun} such as {example}, which as "
+                    f"categories would lose their order; {advice}"
+                )
+            yield f"{name!r} is categorical, but holds {noun} such as {example}; {advice}"
             return

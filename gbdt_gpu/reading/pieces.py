@@ -22,7 +22,8 @@ from gbdt_gpu.reading.features import Schema, known_columns, new_features
 from gbdt_gpu.reading.hints import Hints
 from gbdt_gpu.reading.job import Job, Reading
 from gbdt_gpu.reading.labels import default_objective, known_labels, new_labels
-from gbdt_gpu.reading.parts import ARROW, PARQUET, Part, find_files, open_parts, partition_of
+from gbdt_gpu.reading.listing import find_files, partition_of
+from gbdt_gpu.reading.parts import ARROW, PARQUET, Part, open_parts
 from gbdt_gpu.reading.shares import Share, with_declared
 from gbdt_gpu.reading.source import Block, Source, common_types, with_types
 from gbdt_gpu.reading.table_file import TableFile
@@ -124,7 +125,7 @@ def _opened(piece: Piece, job: Job, only: Sequence[str] | None = None) -> TableF
     with open_parts(piece.file, None) as (part,):
         table = pa.concat_tables(columnar.read_tables(part, piece.group, only))
         first = 1 + sum(columnar.row_groups(part)[: piece.group or 0])
-    n_rows, table = len(table), with_types(table, piece.types)
+    n_rows, table = len(table), with_types(table, piece.types, part.name)
     table = table.select([key for key in piece.types if key in table.column_names])
     added = [name for name in piece.cells if name not in table.column_names]
     for name in added:

@@ -13,6 +13,7 @@ from gbdt_gpu.data.sentinels import are_sentinels
 from gbdt_gpu.files import Location
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.objectives import Objective
+from gbdt_gpu.reading.casting import nearest_floats
 from gbdt_gpu.reading.table_file import TableFile
 
 _OFFSETS = {"base-margin", "exposure"}
@@ -34,7 +35,7 @@ def complete(file: TableFile, column: pa.ChunkedArray, name: str) -> np.ndarray:
 
 
 def numbers(file: TableFile, name: str, advice: str) -> np.ndarray:
-    return complete(file, file.numbers(name, advice).cast(pa.float64(), safe=False), name)
+    return complete(file, nearest_floats(file.numbers(name, advice)), name)
 
 
 @dataclass(frozen=True)

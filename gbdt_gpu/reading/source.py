@@ -1,7 +1,7 @@
 """One table in one or many files, as a series of blocks whose rows know where they came from."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from gbdt_gpu.reading import columnar
+from gbdt_gpu.reading.casting import checked_cast, common_schema
 from gbdt_gpu.reading.cells import shown_in
 from gbdt_gpu.reading.csv_header import Header
 from gbdt_gpu.reading.csv_text import read_cells
-from gbdt_gpu.reading.footers import refuse_repeated_header
+from gbdt_gpu.reading.footers import FooterCheck, filled_rows, refuse_repeated_header
 from gbdt_gpu.reading.hints import Hints
 from gbdt_gpu.reading.parts import CSV, Part
 from gbdt_gpu.reading.terminal import warn
@@ -22,6 +23,13 @@ class Block(NamedTuple):
     part: Part
     table: pa.Table
     places: np.ndarray  # each row's line in a text file, or its number in another, from 1
+
+    def filled_rows(self) -> np.ndarray:
+        """Marks the rows of a text file that have a cell of their own, beside a partition's."""
+        in_file = self.table.drop_columns(
+            list(self.part.partition.keys() & self.table.column_names)
+        )
+        return filled_rows(in_file.columns or self.table.columns)
 
 
 def name_of(key: str) -> str:
@@ -43,23 +51,38 @@ def common_types(schemas: Iterable[tuple[str, pa.Schema]]) -> dict[str, pa.DataT
     common = pa.schema([])
     for name, schema in schemas:
         try:
-            own = pa.schema(zip(_keys(schema.names), schema.types, strict=True))
-            common = pa.unify_schemas([common, own], promote_options="permissive")
+            keyed = pa.schema(zip(_keys(schema.names), schema.types, strict=True))
+            common = common_schema(common, keyed)
         except pa.ArrowException as error:
             raise ValueError(f"{name} is unlike the files before it: {error}") from error
     return dict(zip(common.names, common.types, strict=True))
 
 
-def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
-    pairs = zip(keys := _keys(table.column_names), table.columns, strict=True)
-    return pa.table(
-        [column.cast(types.get(key, column.type), False) for key, column in pairs], keys
-    )
+def with_types(table: pa.Table, types: Mapping[str, pa.DataType], file_name: str) -> pa.Table:
+    columns = {}
+    for key, column in zip(_keys(table.column_names), table.columns, strict=True):
+        try:
+            columns[key] = checked_cast(column, types.get(key, column.type))
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"{file_name}: column {name_of(key)!r} holds {column.type}, with a value that "
+                f"does not fit the {types[key]} that the other files need ({error}); "
+                "give it one type in all files"
+            ) from error
+    return pa.table(columns)
 
 
 class Source:
-    def __init__(self, name: str, parts: Sequence[Part], hints: Hints) -> None:
+    def __init__(
+        self,
+        name: str,
+        parts: Sequence[Part],
+        hints: Hints,
+        categories: Mapping[str, Collection[object]] | None = None,
+    ) -> None:
+        """`categories` has each feature of the model, if there is one, with its categories."""
         self.name, self.parts, self.hints = name, parts, hints
+        self._categories = categories or {}
         self.is_text = parts[0].kind == CSV
         self.headers: dict[str, Header] = {}
         # The columns whose cells are text that has no type yet.
@@ -83,18 +106,24 @@ class Source:
             return {}
         return common_types((part.name, columnar.read_schema(part)) for part in self.parts)
 
+    def _text_blocks(self, part: Part) -> Iterator[Block]:
+        footer = FooterCheck(part.name, self._categories)
+        read = partial(read_cells, part, self.hints, feature_names=self._categories.keys())
+        for header, (columns, lines) in read():
+            refuse_repeated_header(columns, lines, header, part.name)
+            footer.add(columns, lines)
+            self.headers[part.name] = header
+            self.untyped.update(keys := _keys(header.names))
+            yield Block(part, pa.table(columns, keys), lines)
+        footer.finish(self.headers[part.name], read_again=lambda: (cells for _, cells in read()))
+
     def _blocks_of(self, part: Part, types: Mapping[str, pa.DataType]) -> Iterator[Block]:
         if self.is_text:
-            of_file = partial(self.warn_once, part.name)
-            for header, (columns, lines) in read_cells(part, self.hints, of_file):
-                refuse_repeated_header(columns, lines, header, part.name)
-                self.headers[part.name] = header
-                self.untyped.update(keys := _keys(header.names))
-                yield Block(part, pa.table(columns, keys), lines)
+            yield from self._text_blocks(part)
             return
         first = 1
         for table in columnar.read_tables(part):
-            yield Block(part, with_types(table, types), first + np.arange(len(table)))
+            yield Block(part, with_types(table, types, part.name), first + np.arange(len(table)))
             first += len(table)
 
     def _with_partition(self, block: Block) -> Block:

@@ -1,10 +1,9 @@
 """Some or all rows of a table. Columns of text cells get their types as they are asked for."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.ensemble.trees import STYLES
 from gbdt_gpu.params import suggestion
-from gbdt_gpu.reading import dates, footers
+from gbdt_gpu.reading import dates
 from gbdt_gpu.reading.cells import (
     CellError,
     blanked,
@@ -23,9 +22,11 @@ from gbdt_gpu.reading.cells import (
     spelled_missing,
     tidied,
 )
+from gbdt_gpu.reading.footers import filled_rows
 from gbdt_gpu.reading.numerals import are_numbers, read_numbers
 from gbdt_gpu.reading.shelved import Held, Load, ShelvedTable, concatenated
 from gbdt_gpu.reading.source import Block, Source, name_of
+from gbdt_gpu.reading.sums import FileRows, SumCheck
 
 _BOOLEANS = pa.array(["false", "true"])
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
@@ -33,24 +34,9 @@ _LONGEST_QUOTE = 60
 _TIME_NOUNS = {DATETIME: "dates", ZONED: "dates", TIME: "times of day", DURATION: "durations"}
 
 
-def _filled(column: pa.ChunkedArray) -> np.ndarray:
-    return pc.not_equal(column, "").fill_null(False).to_numpy()  # type: ignore[no-any-return]
-
-
 def _without_empty_rows(block: Block) -> Block:
-    own = block.table.drop_columns(list(block.part.partition.keys() & block.table.column_names))
-    rows = np.logical_or.reduce(list(map(_filled, own.columns or block.table.columns)))
+    rows = block.filled_rows()
     return block if rows.all() else Block(block.part, block.table.filter(rows), block.places[rows])
-
-
-def _labelled_blocks(source: Source) -> Iterator[Block]:
-    for _, blocks in groupby(source.blocks(), lambda block: block.part.name):
-        last = None
-        for block in map(_without_empty_rows, blocks):
-            last = block if len(block.table) else last
-            yield block
-        if last:
-            footers.refuse_captions(last.table, last.places, last.part.name)
 
 
 def _compact(places: np.ndarray) -> np.ndarray | range:
@@ -66,7 +52,7 @@ class TableFile:
         self._table = table = ShelvedTable(tables) if on_disk else concatenated(tables)
         # Spreadsheets leave empty columns without a name.
         unnamed = [k for k in table.column_names if not name_of(k) and k in source.untyped]
-        empty = {key for key in unnamed if not _filled(table[key]).any()}
+        empty = {key for key in unnamed if not filled_rows([table[key]]).any()}
         keys = [key for key in table.column_names if key not in empty]
         self.names = list(map(name_of, keys))
         self._keys = dict(zip(self.names, keys, strict=True))
@@ -80,7 +66,8 @@ class TableFile:
     @classmethod
     def whole(cls, source: Source, on_disk: bool = False) -> "TableFile":
         """For rows with labels, so rows of empty cells are left out."""
-        return cls(source, _labelled_blocks(source) if source.is_text else source.blocks(), on_disk)
+        blocks = source.blocks()
+        return cls(source, map(_without_empty_rows, blocks) if source.is_text else blocks, on_disk)
 
     def hold(self, name: str, read: Load) -> Held:
         """What `read` makes of a column. Only for text is that too slow to be done again."""
@@ -94,17 +81,16 @@ class TableFile:
 
     def refuse_sums(self, columns: Iterable[pa.ChunkedArray]) -> None:
         """From some of the file's columns, with their types."""
-        starts: dict[str, int] = {}
-        files, stop = {}, 0
+        if not self.source.is_text:
+            return
+        origins, start = [], 0
         for path, places in self._origins:
-            start, stop = starts.setdefault(path, stop), stop + len(places)
             if len(places):
-                files[path] = f"{path}, line {places[-1]}", slice(start, stop)
-        numeric = (
-            c for c in columns if pa.types.is_integer(c.type) or pa.types.is_floating(c.type)
-        )
-        if self.source.is_text:
-            footers.refuse_sums((column.to_numpy() for column in numeric), dict(files.values()))
+                origins.append(FileRows(path, slice(start, start + len(places)), places[-1]))
+            start += len(places)
+        check = SumCheck()
+        check.add(columns, origins)
+        check.finish()
 
     def require(self, names: Sequence[str], role: str) -> None:
         for name in names:
@@ -227,7 +213,10 @@ class TableFile:
             raise self._unreadable(name, "numbers", error, "correct it") from None
 
     def words_among(self, name: str, known: Sequence[str]) -> pa.ChunkedArray:
-        """Cells are trimmed and tidied, which `known` levels may not have been."""
+        """Cells are trimmed and tidied, which the `known` categories may not have been.
+
+        Other words stay as they are, for the model to match or to learn as it would a frame's.
+        """
         words = self.words(name)
         if not self.is_untyped(name):
             return words
@@ -236,9 +225,11 @@ class TableFile:
         spellings = pa.concat_arrays([levels, tidied(pc.utf8_trim_whitespace(levels))])
         places = pc.index_in(words, spellings)
         self._warn_of_lookalike(name, pc.unique(words.filter(places.is_null())).drop_null(), levels)
-        return pa.concat_arrays([levels, levels]).take(places)
+        return pc.coalesce(pa.concat_arrays([levels, levels]).take(places), words)
 
     def _warn_of_lookalike(self, name: str, unseen: pa.Array, levels: pa.Array) -> None:
+        """The model matches a word in another case, but not one in another width."""
+        unseen = unseen.filter(pc.invert(pc.is_in(pc.utf8_lower(unseen), pc.utf8_lower(levels))))
         if not len(unseen):
             return
         alike = levels.take(pc.index_in(folded(unseen), folded(levels)))
@@ -247,7 +238,7 @@ class TableFile:
             self.source.warn_once(
                 name,
                 f"{self.path}: column {name!r} has {word!r} where training had {level!r}; "
-                "it counts as missing unless it is spelled alike",
+                "it is another category unless it is spelled alike",
             )
 
     def _mistyped(self, name: str, noun: str, advice: str) -> ValueError:

@@ -58,7 +58,3 @@ def refusal(line, capsys):
     assert command(line) != 0
     (printed,) = capsys.readouterr().err.splitlines()
     return printed
-
-
-def warnings(capsys):
-    return [line for line in capsys.readouterr().err.splitlines() if line.startswith("warning:")]

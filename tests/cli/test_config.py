@@ -66,3 +66,9 @@ def test_one_file_serves_every_command_and_flags_win(capsys):
 def test_faults_are_named(content, message, capsys):
     Path("c.toml").write_text(content)
     assert message in refusal("train data.csv --target y --model m.json --config c.toml", capsys)
+
+
+def test_a_file_that_is_not_utf_8_is_refused_by_line(capsys):
+    Path("c.toml").write_bytes('target = "y"\nignore = ["città"]\n'.encode("cp1252"))
+    message = refusal("train data.csv --model m.json --config c.toml", capsys)
+    assert "c.toml: line 2 is not text in UTF-8" in message

@@ -1,19 +1,27 @@
 """Kinds of file, compression, folders and patterns."""
 
 import bz2
+import datetime
 import gzip
 import io
 import json
 import lzma
 import os
+import tempfile
 import threading
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gbdt_gpu as gg
+from gbdt_gpu.reading.hints import Hints
+from gbdt_gpu.reading.listing import find_files
+from gbdt_gpu.reading.parts import open_parts
+from gbdt_gpu.reading.source import Source
 from tests.cli.samples import FLAGS, TABLE, X, command, library_model, predicted, refusal, trained
 
 
@@ -109,6 +117,79 @@ def test_the_names_of_folders_are_columns(data):
     table.to_parquet("data", partition_cols=["count", "città"], index=False)
     assert trained(data).fingerprint() == library_model(table).fingerprint()
     assert predicted(data, "--keep città")["città"].tolist() == table["città"].tolist()
+
+
+@pytest.mark.parametrize("data", ["_t", "_t/**", "_t/*", "_t/**/*.csv*", "_t/*/*"])
+def test_hidden_and_unfinished_files_are_skipped(data):
+    finished = ["_day=1/a.csv", "b/0.csv"]
+    others = ["_temporary/1.csv", "b/_temporary/0/1.csv", ".staging=1/1.csv", "b/~$0.csv"]
+    for name in (*finished, *others, "b/1.csv._COPYING_", "b/1.csv.tmp", "b/0.csv~"):
+        write(f"_t/{name}", b"a")
+    assert find_files(Path(data))[1] == [Path("_t", name) for name in finished]
+    assert find_files(Path("_t/*/_temp*/**/*.csv"))[1] == [Path("_t/b/_temporary/0/1.csv")]
+
+
+@pytest.mark.parametrize("data", ["lake", "lake/**/*.parquet", "lake/t/data/*", "lake/t/data/y=1"])
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/a", "Hudi"),
+        ("metadata/1.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_table_with_a_log_is_refused_from_any_folder(data, log, name):
+    write("lake/t/data/y=1/0.parquet", b"")
+    write("lake/t/metadata/notes.txt", b"")
+    assert find_files(Path(data))
+    write(f"lake/t/{log}", b"{}")
+    with pytest.raises(ValueError, match=f"lake/t is an? {name} table"):
+        find_files(Path(data))
+
+
+def column_of_files(*arrays, **options):
+    Path("data").mkdir()
+    for number, array in enumerate(arrays):
+        pq.write_table(pa.table({"a": array}), f"data/{number}", **options)
+    with open_parts(Path("data"), None) as parts:
+        blocks = Source("data", parts, Hints()).blocks()
+        return [value for block in blocks for value in block.table["a"].to_pylist()]
+
+
+FAR_DATES = [datetime.datetime(1, 1, 1), datetime.datetime(9999, 12, 31, 23, 59, 59, 999_999)]
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_far_dates_in_int96(store_schema):
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": store_schema}
+    assert column_of_files(pa.array(FAR_DATES), **options) == FAR_DATES
+
+
+def test_far_dates_beside_a_file_in_nanoseconds():
+    dates = column_of_files(pa.array([1001], pa.timestamp("ns")), pa.array(FAR_DATES))
+    assert dates == [datetime.datetime(1970, 1, 1, microsecond=1), *FAR_DATES]
+
+
+def test_decimals_beside_floats_become_the_nearest():
+    decimals = [Decimal(number) / 100 for number in range(200)]
+    assert column_of_files(pa.array(decimals), [0.5]) == [*map(float, decimals), 0.5]
+
+
+@pytest.mark.parametrize("arrays", [(pa.array([2**63], pa.uint64()), [-1]), ([2**53 + 1], [0.5])])
+def test_a_value_that_the_common_type_would_change_is_refused(arrays):
+    with pytest.raises(ValueError, match=r"data/0: column 'a'.*one type in all files"):
+        column_of_files(*arrays)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_no_copy_has_a_name_that_a_kill_could_leave(monkeypatch):
+    Path("temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", "temporary")
+    os.mkfifo("data")
+    content = gzip.compress(TABLE.to_parquet())
+    threading.Thread(target=write, args=("data", content), daemon=True).start()
+    with open_parts(Path("data"), None):
+        assert not os.listdir("temporary")
 
 
 def test_a_name_with_brackets_is_no_pattern(clean):

@@ -87,7 +87,7 @@ def test_tables(monkeypatch):
 
 def test_arrow_and_python_split_rows_alike(monkeypatch):
     def read():
-        blocks = csv_text.read_cells(Part("data", DATA, CSV, {}), Hints(), print)
+        blocks = csv_text.read_cells(Part("data", DATA, CSV, {}), Hints())
         return [
             row
             for _, (columns, lines) in blocks

@@ -13,9 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
+from gbdt_gpu.cli.writing import write_tables
 from tests.cli.samples import command
 
 KILLS = int(os.environ.get("GBDT_GPU_KILLS", "3"))
@@ -92,6 +94,32 @@ def test_ctrl_c_leaves_the_earlier_model():
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert (process.returncode, Path("m.json").read_text()) == (130, "earlier")
+
+
+def test_closed_output_and_errors_do_not_cost_the_model():
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "gbdt_gpu", *f"{TRAIN} --n-estimators 2".split()]
+    status = subprocess.run(words, stdout=writer, stderr=writer).returncode
+    os.close(writer)
+    assert (status, gg.load("m.json").classes) == (0, ("no", "yes"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_removes_the_draft_of_predictions(number, monkeypatch):
+    def tables():
+        yield pa.table({"id": [1]})
+        assert len(os.listdir()) == 2
+        signal.getsignal(number)(number, None)
+
+    at_the_end = []
+    monkeypatch.setattr(signal, "raise_signal", lambda _: at_the_end.extend(os.listdir()))
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    earlier = signal.signal(number, signal.SIG_DFL)
+    with pytest.raises(SystemExit):
+        write_tables(tables(), Path("out.csv"))
+    signal.signal(number, earlier)
+    assert at_the_end == ["data.csv"]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def notes(capsys):
 
 @pytest.mark.parametrize(
     "content",
-    ["c,x,y\n" + "NA,1,9\n,1,0\nUS,1,5\n" * 9 + "US,NA,5\n", "c,x,y\n" + "NA,EU,1\nEU,NA,5\n" * 9],
+    ["c,x,y\n" + "NA,1,9\nUS,1,5\n" * 9 + "US,NA,5\n", "c,x,y\n" + "NA,EU,1\nEU,NA,5\n" * 9],
     ids=["beside numbers", "in two columns"],
 )
 def test_na_taken_as_missing_is_noted_and_can_be_kept(content, capsys):
@@ -27,6 +27,13 @@ def test_na_taken_as_missing_is_noted_and_can_be_kept(content, capsys):
     (note,) = notes(capsys)
     assert "'NA' is taken as missing in 'c'" in note
     assert "NA" in trained("data.csv", "--categorical-features c")._ensemble.encoding.levels[0]
+
+
+def test_namibia_does_not_merge_with_empty_cells():
+    save("c,x,y\n" + "NA,1,9\n,1,0\nUS,1,5\n" * 9 + "US,NA,5\n")
+    trained("data.csv")
+    namibia, empty = predicted("data.csv")["prediction"][:2]
+    assert namibia > empty
 
 
 @pytest.mark.parametrize(
@@ -59,7 +66,7 @@ def test_a_quantity_is_no_classes(capsys):
         (["1.5", "2.5", "3.5", *"----"], "if '-' means no value, pass it in --missing"),
         ([*"123", *["unknown"] * 3], "if 'unknown' means"),
         (["true", "false"] * 50 + ["oops"], "if 'oops' means"),
-        ([f"USD {n}.50" for n in range(100)], "amounts such as 'USD 0.50'"),
+        ([f"USD {n}.50" for n in range(9)], "amounts such as 'USD 0.50'"),
         (["May", "June", "A1", "B2", "Mark 2", "Junior 1", "7"], None),
     ],
 )
@@ -71,6 +78,13 @@ def test_categories_that_look_like_another_type_are_noted(cells, advice, capsys)
     )
     trained("data.csv", "--categorical-features c")
     assert not notes(capsys)
+
+
+@pytest.mark.parametrize("spelling", ["Jan {}", "{}-01-01 10:00 EST", "USD {}", "R${}.50"])
+def test_many_dates_or_amounts_do_not_become_categories_unasked(spelling, capsys):
+    save("c,y\n" + "".join(f"{spelling.format(1990 + y)},{y}\n" for y in range(30)))
+    assert "lose their order" in refusal("train data.csv --target y --model m.json", capsys)
+    trained("data.csv", "--categorical-features c")
 
 
 @pytest.mark.parametrize("start", [10**19, -(10**20)])

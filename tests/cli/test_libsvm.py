@@ -91,6 +91,14 @@ def test_faults_are_named(content, flags, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_another_encoding_must_be_named(capsys):
+    Path("data").write_bytes("1 1:1\n3 1:2 # Тверь\n".encode("cp1251"))
+    train = ["train", "data", "--model", "m.json", "--n-estimators=1"]
+    assert run(train) == 1
+    assert "line 2, is not text in UTF-8" in capsys.readouterr().err
+    assert run([*train, "--encoding", "cp1251"]) == 0
+
+
 def test_categories_are_named_by_index():
     Path("data").write_text("1 1:7\n3 1:8\n")
     assert (

@@ -23,9 +23,7 @@ HEADER, BODY = PLAIN.split("\n", 1)
 FORMS = {
     "plain": PLAIN,
     "BOM": PLAIN.encode("utf-8-sig"),
-    "UTF-16 with tabs": text(sep="\t").encode("utf-16"),
-    "UTF-32": PLAIN.encode("utf-32"),
-    "Windows": PLAIN.replace("\n", "\r\n").encode("cp1252"),
+    "Windows": PLAIN.replace("\n", "\r\n"),
     "old Mac": PLAIN.replace("\n", "\r"),
     "no last line end": PLAIN[:-1],
     "bars": text(sep="|"),
@@ -62,6 +60,9 @@ FLAGGED = {
     "--separator :": text(sep=":"),
     "--separator space": text(sep=" ", na_rep="NA").replace(" True", "   True"),
     "--decimal comma": text(decimal=","),
+    "--encoding cp1252": PLAIN.encode("cp1252"),
+    "--encoding utf-16": text(sep="\t").encode("utf-16"),
+    "--encoding utf-8": PLAIN.encode("utf-8-sig"),
     "--encoding mac-roman": PLAIN.encode("mac-roman"),
     "--encoding utf-16-le": PLAIN.encode("utf-16-le"),
     "--header-line 3": f"a,b,c,d,e,f\n\n{PLAIN}",
@@ -105,8 +106,9 @@ def test_a_spelling_of_missing_that_only_columns_of_text_have(word, meaning):
     )
 
 
-def test_a_file_without_a_header():
+def test_a_file_without_a_header(capsys):
     save(BODY)
+    assert "--header-line 0" in refusal("train data.csv --target True --model m.json", capsys)
     assert command("train data.csv --header-line 0 --target 5 --model m.json --n-estimators 1") == 0
     assert len(predicted("data.csv", "--header-line 0")) == len(TABLE)
 
@@ -151,7 +153,7 @@ def test_the_schema_is_printed(capsys):
     ]
 
 
-@pytest.mark.parametrize("typed", ["ZÜRICH", "Zürich.", "Ｚürich"])
+@pytest.mark.parametrize("typed", ["Zürich.", "Ｚürich"])
 def test_levels_that_look_alike_are_pointed_out(typed, clean, small_blocks, capsys):
     save(PLAIN.replace("Zürich", typed, 9))
     clean.save("m.json")
@@ -216,7 +218,11 @@ ROWS = "".join(f"{number},x,1\n" for number in range(60))
         ("b,a,y\nx,1,1\nz,2,2\nTotal,3,3\n", ["line 4", "totals"]),
         ("p,q,r\na,b,y\n1,2,3\n", ["no column 'y'", "line 1", "--header-line"]),
         ("a,Y\n1,2\n", ["did you mean 'Y'"]),
-        ("a,y\n1,2\n".encode("utf-16-le"), ["--encoding"]),
+        ("a,y\n1,2\n".encode("utf-16-le"), ["line 1,", "NUL", "--encoding", "utf-16-le"]),
+        ("a,y\n1,2\n".encode("utf-16"), ["line 1,", "--encoding", "cp1252", "utf-16"]),
+        (f"a,b,y\r{ROWS * 200}1,Тверь,1\n".encode("cp1251"), ["line 12002,", "--encoding"]),
+        (f"a,b,y\n{ROWS * 200}1,x\0,1\n", ["line 12002,", "NUL"]),
+        (b"a,y\n1,2\n1,\xc3", ["line 3,", "--encoding"]),
         ("a,y\n1,1\n2,1\n\x1b[2Joops,1\n", ["'\\x1b[2Joops'"]),
     ],
     ids=lambda value: repr(value)[:30],

@@ -118,6 +118,7 @@ def test_every_command_reads_and_writes_urls(bucket, store, model, capsys, monke
 def test_folders_and_patterns_are_read_as_on_disk(source, bucket, store):
     files = {"year=1/part-2": TABLE[:30], "year=1/part-10": TABLE[30:50], "year=2/part-1": TABLE}
     files |= {".staging/part-1": TABLE[:5], "year=2/_part-1": TABLE[:7]}
+    files |= {"_temporary/part-1": TABLE[:3], "year=1/_temporary/0/part-1": TABLE[:3]}
     contents = {f"t/{name}.parquet": rows.to_parquet() for name, rows in files.items()}
     for name, content in (contents | {"t/_SUCCESS": b"", "t/year=2/part-3.parquet": b""}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -127,6 +128,19 @@ def test_folders_and_patterns_are_read_as_on_disk(source, bucket, store):
     local, remote = (gg.read_dataset(own, "y")._input for own in (source, f"{bucket}/{source}"))
     assert remote.names == local.names == (*X.columns, "year")
     assert np.array_equal(*(own.table.read(slice(None)) for own in (local, remote)), equal_nan=True)
+
+
+@pytest.mark.parametrize("source", ["**/*.parquet", "t/year=1"])
+def test_a_delta_table_is_refused(source, bucket, store):
+    store.pipe({f"{bucket}/t/_delta_log/0.json": b"{}", f"{bucket}/t/year=1/0.parquet": b"PAR1"})
+    with pytest.raises(ValueError, match=f"{bucket}/t is a Delta table"):
+        gg.read_dataset(f"{bucket}/{source}", "y")
+
+
+def test_a_draft_has_no_name_that_a_kill_could_leave(bucket, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
+    with atomic_write(f"{bucket}/out.csv"):
+        assert not os.listdir()
 
 
 def test_a_job_that_is_run_again_goes_on_from_its_checkpoint(bucket, model, monkeypatch):
