@@ -15,6 +15,7 @@ from gbdt_gpu.reading.csv_header import Header, split_lines
 
 NUMBER = "0"
 _SAMPLE_ROWS = 1000
+_SEVERAL_CELLS = 5
 _SHAPE_CHARACTERS = 60
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?([.,]?\d([\d.,'\s]*)(e[-+]?\d+)?|inf(inity)?)", re.I)
 _DIGITS = re.compile(r"\d+")
@@ -57,6 +58,10 @@ class ColumnSample:
     def is_repetitive(self) -> bool:
         """Whether one more cell would most likely resemble one of these."""
         return 0 < 2 * len(self._shape_counts) <= self._shape_counts.total()
+
+    @cached_property
+    def often_has_line_breaks(self) -> bool:
+        return sum("\n" in cell for cell in self.cells) >= _SEVERAL_CELLS
 
     def resembles(self, cell: str) -> bool:
         return shape_of(cell) in self._shapes

@@ -51,6 +51,8 @@ class QuoteCheck:
             all(self._sample[position].resembles(cells[position].strip()) for position in telling)
             for cells in rows
         )
+        if self._sample[quoted].often_has_line_breaks:  # in much prose, some lines look like rows
+            return n_rows == len(lines)
         return 2 * (n_rows + is_header) > len(lines)
 
     def __call__(self, text: str, line: int) -> None:

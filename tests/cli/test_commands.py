@@ -127,7 +127,7 @@ TRAIN = "train data.csv --target y --model new.json"
         ),
         (GOOD + "1,2\n", TRAIN, "line 5, has 2 cells"),
         (GOOD + "```\n", TRAIN, "has 3; it begins with '```'; complete it or delete it"),
-        (GOOD + "1,2\0,3\n", TRAIN, "a NUL byte on line 5"),
+        (GOOD + "1,2\0,3\n", TRAIN, "line 5, is not text"),
         (GOOD + "1,oops,3\n", TRAIN, "'b' must hold numbers, but line 5 has 'oops'"),
         (GOOD + "1,2,oops\n", TRAIN, "'y' must hold numbers, but line 5 has 'oops'"),
         (GOOD + "1,2,\n", TRAIN, "line 5 has none"),

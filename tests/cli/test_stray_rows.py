@@ -83,6 +83,7 @@ def test_a_category_of_the_model_is_no_footer():
         (TABLE + '"two, ""long""\nlines" ,1,1\n"5" nails,1,1\n', 102),
         (TABLE + '"1 High St, Flat 2, Soho\nLondon",1,1\n"Dear Bo,,\nthanks",1,1\n', 102),
         (WORDS + '"Hello, Bo\nbye",no\n', 41),
+        ("c,y\n" + '"a\nb",1\n' * 9 + '"Trees, 2003\nYu, Shi\np. 7",2\n', 10),
         (TABLE + ",295,4950\nn1,1,1\n", 102),
         (TABLE.replace("n0", "Average", 1) + "Average,1,1\n", 101),
         (TABLE + "Total Recall,1,1\n", 101),
@@ -93,7 +94,7 @@ def test_a_category_of_the_model_is_no_footer():
         ("0,1,y\n" + "0.5,0.25,a\n0.1,0.7,b\n" * 9, 18),
         ("18-24,25-34,y\n" + "5,7,a\n1,1,b\n" * 9, 18),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_data_that_only_resembles_them_is_read(content, n_rows, small_blocks, capsys):
     save(content)
