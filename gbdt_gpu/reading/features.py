@@ -29,11 +29,19 @@ class Schema(NamedTuple):
     # By position, the levels of the categorical columns, and the kinds of those that are times.
     levels: Mapping[int, Sequence[Any]]
     times: Mapping[int, str]
+    # A model may be trained on, and so learn more categories. A training file has them all.
+    may_gain_categories: bool = False
 
     @classmethod
     def of_model(cls, model: Model) -> "Schema":
         encoding = model._ensemble.encoding
-        return cls(model.feature_names, model.n_features, encoding.levels, encoding.times)
+        return cls(
+            model.feature_names,
+            model.n_features,
+            encoding.levels,
+            encoding.times,
+            may_gain_categories=True,
+        )
 
     @classmethod
     def of_dataset(cls, dataset: Dataset, declared: Sequence[Column]) -> "Schema":
@@ -133,7 +141,7 @@ def new_features(
 def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.ChunkedArray:
     levels = schema.levels.get(position)
     if levels is not None and (not levels or isinstance(levels[0], str)):
-        return file.words_among(name, levels)
+        return file.words_among(name, levels, keeps_unseen=schema.may_gain_categories)
     advice = "correct it" if file.is_untyped(name) else "give it the type that it had in training"
     if position in schema.times:
         return file.times(name, schema.times[position], advice)

@@ -39,6 +39,12 @@ def _without_empty_rows(block: Block) -> Block:
     return block if rows.all() else Block(block.part, block.table.filter(rows), block.places[rows])
 
 
+def _not_in_any_case(words: pa.Array, known: Sequence[str]) -> pa.Array:
+    caseless = {category.strip().casefold() for category in known} if len(words) else set()
+    others = [word for word in words.to_pylist() if word.casefold() not in caseless]
+    return pa.array(others, pa.string())
+
+
 def _compact(places: np.ndarray) -> np.ndarray | range:
     is_run = len(places) and places[-1] - places[0] == len(places) - 1
     return range(places[0], places[-1] + 1) if is_run else places
@@ -212,10 +218,11 @@ class TableFile:
         except CellError as error:
             raise self._unreadable(name, "numbers", error, "correct it") from None
 
-    def words_among(self, name: str, known: Sequence[str]) -> pa.ChunkedArray:
+    def words_among(self, name: str, known: Sequence[str], keeps_unseen: bool) -> pa.ChunkedArray:
         """Cells are trimmed and tidied, which the `known` categories may not have been.
 
-        Other words stay as they are, for the model to match or to learn as it would a frame's.
+        A known word in another case stays as it is, for the model to match as it would a frame's.
+        So does any other word if `keeps_unseen`; otherwise it is missing.
         """
         words = self.words(name)
         if not self.is_untyped(name):
@@ -224,12 +231,13 @@ class TableFile:
         # Of equal entries the first is found, so a level's own spelling wins.
         spellings = pa.concat_arrays([levels, tidied(pc.utf8_trim_whitespace(levels))])
         places = pc.index_in(words, spellings)
-        self._warn_of_lookalike(name, pc.unique(words.filter(places.is_null())).drop_null(), levels)
+        unseen = _not_in_any_case(pc.unique(words.filter(places.is_null())).drop_null(), known)
+        self._warn_of_lookalike(name, unseen, levels)
+        if not keeps_unseen:
+            words = blanked(words, pc.is_in(words, unseen))
         return pc.coalesce(pa.concat_arrays([levels, levels]).take(places), words)
 
     def _warn_of_lookalike(self, name: str, unseen: pa.Array, levels: pa.Array) -> None:
-        """The model matches a word in another case, but not one in another width."""
-        unseen = unseen.filter(pc.invert(pc.is_in(pc.utf8_lower(unseen), pc.utf8_lower(levels))))
         if not len(unseen):
             return
         alike = levels.take(pc.index_in(folded(unseen), folded(levels)))

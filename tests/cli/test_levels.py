@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import gbdt_gpu as gg
 from tests.cli.samples import command, predicted, refusal, trained
 
 
@@ -104,6 +105,17 @@ def test_an_unseen_code_is_missing_and_changes_no_other_row(start, unseen):
     trained("data.csv", "--categorical-features z --valid new.csv")
     *same, odd, missing = predicted("new.csv")["prediction"]
     assert (same, odd) == (predicted("data.csv")["prediction"].tolist(), missing)
+
+
+def test_new_words_reach_a_model_and_another_case_reaches_a_validation_set():
+    save("c,y\n" + "Oslo,1\nBergen,5\n" * 9)
+    Path("new.csv").write_text("c,y\nOSLO,1\nMolde,2\n")
+
+    def categories(like):
+        return gg.read_dataset("new.csv", "y", like=like)._input.coded[0].levels
+
+    assert categories(trained("data.csv")) == ("Molde", "OSLO")
+    assert categories(gg.read_dataset("data.csv", "y")) == ("OSLO",)
 
 
 def test_postcodes_may_come_to_the_library_as_text_or_as_numbers():
