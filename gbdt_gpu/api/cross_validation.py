@@ -133,6 +133,7 @@ def _cross_validate(
     )
     if checked.validation_fraction:
         raise ValueError("cv takes no validation_fraction, since each fold has a validation set")
+    data = data._with_text_parsed(checked)
     objective, targets = objective_for(checked, data), data._all_targets
     check_scorable(data, objective, measures_for(objective, checked.eval_metric))
     used = np.ones(len(targets), bool) if targets.weights is None else targets.weights > 0

@@ -16,14 +16,15 @@ from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
 from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.paging import Budget
 from gbdt_gpu.data.row_names import class_numbers, queries_of_sizes
-from gbdt_gpu.data.schema import refuse_merged_integers, warn_of_numbers_as_text
+from gbdt_gpu.data.schema import refuse_merged_integers
 from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend
 from gbdt_gpu.data.targets import Targets, as_weights, require_some_weight
-from gbdt_gpu.ensemble.trees import Notation
+from gbdt_gpu.data.text.parsing import Parsed, parse_as_in_training, parse_for_training
+from gbdt_gpu.ensemble.trees import Ensemble, Notation
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
-from gbdt_gpu.params.columns import positions
+from gbdt_gpu.params.columns import Column, positions
 
 MAX_ROWS = 2**31 - 1
 
@@ -32,9 +33,10 @@ class Dataset:
     """Features and labels, for `train`, `cv` and `Model.evaluate`.
 
     X is a two-dimensional array on the host or on a GPU, a SciPy sparse matrix, or a frame of
-    numbers, text, categories and dates. NaN is a missing value. X is never changed, and is read in
-    place. It is binned by the first `train`, and the bins serve later calls on the same device with
-    the same binning, so leave X as it is meanwhile.
+    numbers, text, categories and dates. Text that spells dates or decimal numbers is read as such.
+    NaN is a missing value. X is never changed, and is read in place. It is binned by the first
+    `train`, and the bins serve later calls on the same device with the same binning, so leave X as
+    it is meanwhile.
 
     y has one column or several. Rows of `weight` zero are left out. `base_margin` is added to the
     raw scores. `qid` names each row's query, in any order; or `group` gives the sizes of queries
@@ -45,6 +47,12 @@ class Dataset:
     # If it was read from files: the objective that they suggest, and what its labels stand for.
     _objective: str | None = None
     _classes: tuple[Any, ...] | None = None
+    # And the columns that it was told to read as categories.
+    _categorical_features: Sequence[Column] = ()
+    # The last result of `_with_text_parsed`, which holds the bins, by its categorical columns.
+    _parsed: "tuple[list[int], Dataset | None] | None" = None
+    # Those of the model whose columns it has been given.
+    _model_names: Sequence[str] | None = None
 
     def __init__(
         self,
@@ -83,7 +91,7 @@ class Dataset:
         return f"<Dataset: {sizes}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_cached": None}  # bins may be on a device
+        return {**self.__dict__, "_cached": None, "_parsed": None}  # bins may be on a device
 
     @property
     def _is_sparse(self) -> bool:
@@ -139,21 +147,69 @@ class Dataset:
     def _arranged(self, names: Sequence[str] | None, n_columns: int) -> "Dataset":
         """With a model's columns."""
         given = self._input.arranged(names, n_columns)
-        return self if given is self._input else copy(self)._hold(given, self._targets)
+        arranged = self if given is self._input else copy(self)._hold(given, self._targets)
+        if given.coded:
+            arranged = copy(arranged)
+            arranged._model_names = names
+        return arranged
+
+    def _with_text_parsed(self, params: Params, earlier: Ensemble | None = None) -> "Dataset":
+        """With text as the numbers or times that it spells, or as an `earlier` model has it.
+
+        A fit calls this first, so that all its parts and trials go by the whole columns.
+        """
+        if not self._input.coded:
+            return self
+        if earlier:
+            data = self._arranged(earlier.feature_names, earlier.n_features)
+            data = data._written_in(earlier.notation) if data._notation == Notation() else data
+            return data._holding(data._parsed_as_in_training(earlier.encoding))
+        declared = self._declared(params)
+        if self._parsed is None or self._parsed[0] != declared:
+            parsed = parse_for_training(
+                self._input, declared, self._notation.missing_words, self._targets.team
+            )
+            self._parsed = (
+                declared,
+                None if parsed.features is self._input else self._holding(parsed),
+            )
+        return self._parsed[1] or self
+
+    def _parsed_as_in_training(self, encoding: Encoding) -> Parsed:
+        return parse_as_in_training(
+            self._input,
+            encoding=encoding,
+            feature_names=self._model_names,
+            styles=self._notation.styles,
+            missing_words=self._notation.missing_words,
+            team=self._targets.team,
+        )
+
+    def _holding(self, parsed: Parsed) -> "Dataset":
+        data = copy(self)
+        data._input = parsed.features
+        data._notation = replace(self._notation, styles={**self._notation.styles, **parsed.styles})
+        return data
 
     def _digest(self) -> str:
         return digest_of(self._input, self._targets)
 
     def _encoded(self, encoding: Encoding, backend: Backend) -> AnyTable:
         """The features as a model sees them in prediction."""
-        return for_backend(encode(self._input, encoding), backend)
+        features = self._parsed_as_in_training(encoding).features
+        return for_backend(encode(features, encoding), backend)
+
+    def _declared(self, params: Params) -> list[int]:
+        """The positions of the columns that the user has called categorical."""
+        columns = params.categorical_features or ()
+        width, names = self._input.table.shape[1], self._input.names
+        return positions("categorical_features", columns, width, names)
 
     def _plan(self, params: Params) -> tuple[list[int], Plan]:
         """The numeric columns that are to be categories, and how to encode all such."""
-        given, means_of = self._input, find_objective(params.objective).means_of
-        declared = params.categorical_features or ()
+        means_of = find_objective(params.objective).means_of
         return (
-            positions("categorical_features", declared, given.table.shape[1], given.names),
+            self._declared(params),
             Plan(
                 params.max_cat_to_sets,
                 params.max_bin,
@@ -199,7 +255,6 @@ class Dataset:
         if cached is None or cached[0] != key or (cached[2].pages and not budget):
             self._cached = cached = None  # free the old bins first
             given = given.with_levels(declared)
-            warn_of_numbers_as_text(given)
             encoding, table = fit_encoding(given, self._targets, plan)
             binned = self._bin(backend, params, encoding, for_backend(table, backend), budget)
             refuse_merged_integers(given, binned.layout)

@@ -17,16 +17,24 @@ from gbdt_gpu.data.encoding import encode
 from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend, home_gpu
+from gbdt_gpu.data.text.parsing import parse_as_in_training
 from gbdt_gpu.ensemble.trees import Ensemble, to_forest, with_values
 from gbdt_gpu.objectives import STORED, Objective
 from gbdt_gpu.params import Params, parse_params
 
 
 def arranged(ensemble: Ensemble, X: Any) -> Input:
-    given = as_input(X, ensemble.feature_names).arranged(
-        ensemble.feature_names, ensemble.n_features
+    """With the model's columns in its order, and with text read as it was in training."""
+    names, notation = ensemble.feature_names, ensemble.notation
+    features = as_input(X, names).arranged(names, ensemble.n_features)
+    parsed = parse_as_in_training(
+        without_sentinels(features, notation.missing_words),
+        encoding=ensemble.encoding,
+        feature_names=names,
+        styles=notation.styles,
+        missing_words=notation.missing_words,
     )
-    return ensemble.encoding.reading(without_sentinels(given, ensemble.notation.missing_words))
+    return ensemble.encoding.reading(parsed.features)
 
 
 def placed(

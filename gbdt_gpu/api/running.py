@@ -108,6 +108,7 @@ def fit(
 ) -> Ensemble:
     objective, sets = objective_for(params, data, initial), dict(valid or {})
     kept = file.open(params, data, sets, initial, classes) if file else None
+    data = data._with_text_parsed(params, initial or (kept.ensemble if kept else None))
     if params.validation_fraction or (params.early_stopping_rounds and not sets):
         check_scorable(data, objective, measures_for(objective, params.eval_metric))
         if HELD_OUT in sets:

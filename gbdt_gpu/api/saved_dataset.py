@@ -59,6 +59,7 @@ def save_dataset(data: Dataset, path: PathLike, params: Mapping[str, Any] | None
         checked if checked.device == "numpy" else replace(checked, device="cpu")
     )
     budget = Budget(checked.memory_limit, memory.host_bytes())
+    digest, data = data._digest(), data._with_text_parsed(checked)
     encoding, binned = data._binned(backend, checked, budget=budget)
     store, given = binned.pages and binned.pages.store, data._input
     every = (store.pages[index] for index in store.visit()) if store else [binned.bins]
@@ -77,7 +78,7 @@ def save_dataset(data: Dataset, path: PathLike, params: Mapping[str, Any] | None
     )
     with atomic_write(path) as file:
         pages = ((bins.columns, bins.entries) for bins in every)
-        binned_file.write(file, schema, data._targets, data._digest(), binned.layout, pages)
+        binned_file.write(file, schema, data._targets, digest, binned.layout, pages)
         if store:
             store.verify()
 

@@ -87,6 +87,10 @@ def train(
 
 
 def with_implied(params: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
-    """Unless they name an objective, with the one that the data's files suggest."""
+    """With the categorical columns that the data was read with, and by default its objective."""
+    if data._categorical_features:
+        name, params = "categorical_features", resolve_aliases(params)
+        columns = parse_params({name: params.get(name)}).categorical_features or ()
+        params = {**params, name: list(dict.fromkeys([*columns, *data._categorical_features]))}
     named = resolve_aliases(params).get("objective") is not None
     return {**params} if named or not data._objective else {**params, "objective": data._objective}

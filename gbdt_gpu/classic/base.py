@@ -63,6 +63,7 @@ class ClassicEstimator(ModelEstimator):
         settings, count = self._settings(), 0 if classes is None else len(classes)
         if len(data._targets.labels) > 1:
             raise ValueError(f"{type(self).__name__} takes one column in y; fit one for each")
+        data = data._with_text_parsed(settings.shared)
         if classes is not None and settings.shared.class_weight is not None:
             params = parse_params(for_classes({"class_weight": self.class_weight}, classes))
             objective = make_objective(params, outputs_for(count)[1])

@@ -139,5 +139,6 @@ def train(
             boost = cluster.train if cluster else train_and_report
             trained = boost(params, rows, sets, say, initial, classes, file)
     # A finished checkpoint gives its own model back, which may lack a word that no cell has.
-    notation = job.hints.notation
+    styles = {**trained._ensemble.notation.styles, **job.hints.styles}
+    notation = replace(job.hints.notation, styles=styles)
     Model(replace(trained._ensemble, notation=notation, roles=roles.recorded())).save(model)

@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from gbdt_gpu.data.text.cells import matching
 from gbdt_gpu.files import Location, PathLike, atomic_write, locate, remove_drafts, require_writable
-from gbdt_gpu.reading.cells import matching
 from gbdt_gpu.reading.listing import find_files
 
 _FORMULA_START = r"^([\s\pZ]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r\n])"

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.inputs import Input
@@ -27,6 +28,7 @@ class Batches:
         # By position: what a column holds, and the batch that first showed it.
         self._kinds: dict[int, tuple[str, int]] = {}
         self._faults: dict[int, Exception] = {}
+        self._is_all_text = True
 
     def _arranged(self, given: Input) -> Input:
         if (form := _form(given)) != self._form:
@@ -62,6 +64,7 @@ class Batches:
         else:
             self._store.add(given.table)
         self._n_rows += given.table.shape[0]
+        self._is_all_text &= given.is_all_text
 
     def result(self) -> Input:
         if not isinstance(shelf := self._store, Shelf):
@@ -70,4 +73,4 @@ class Batches:
         for position in range(self._width):
             fault = self._faults.get(position)
             spooler.add(fault or joined([pickle.loads(own.data) for own in shelf.column(position)]))
-        return spooler.result(self._names, self._is_frame)
+        return replace(spooler.result(self._names, self._is_frame), is_all_text=self._is_all_text)

@@ -8,13 +8,12 @@ import numpy as np
 from gbdt_gpu.data import times
 from gbdt_gpu.data.columns import Column, Picked, Rows
 from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.times import CYCLE_DAYS
 
 DATES = times.DATETIME, times.ZONED
 SECOND = "second of the day"
 PARTS = SECOND, "day of the week", "day of the month", "day of the year"
 DAY_SECONDS = 86_400.0
-# The calendar repeats after 400 years, which are whole weeks.
-CYCLE_DAYS = 146_097.0
 # Seconds that are further from 1970 have no parts. Within this, all the arithmetic is exact.
 FARTHEST = 2.0**50
 

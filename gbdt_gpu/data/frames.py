@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_gpu.data.columns import Scattered
+from gbdt_gpu.data.times import period_starts
 from gbdt_gpu.data.values import NUMERIC_KINDS, Categorical
 
 
@@ -37,7 +38,7 @@ def _from_pandas(series: Any) -> Any:
     if isinstance(dtype, pd.CategoricalDtype):
         return Categorical(array.codes, _from_pandas(array.categories))
     if isinstance(dtype, pd.PeriodDtype):
-        return array.to_timestamp().to_numpy()
+        return period_starts(array)
     if isinstance(dtype, pd.SparseDtype) and dtype.subtype.kind in NUMERIC_KINDS:
         fill = np.nan if pd.isna(array.fill_value) else array.fill_value
         values = np.append(array.sp_values, np.array(fill, np.result_type(dtype.subtype, fill)))

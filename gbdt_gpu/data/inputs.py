@@ -40,6 +40,8 @@ class Input:
     # A frame's columns that could not be read. That is no error until one of them is needed.
     faults: Mapping[int, Exception] = field(default_factory=dict)
     is_frame: bool = False
+    # Whether it could hold nothing but text, as a string array does. Digits are then no codes.
+    is_all_text: bool = False
 
     def require_readable(self) -> None:
         for fault in self.faults.values():
@@ -153,8 +155,13 @@ def _as_matrix(X: Any) -> np.ndarray:
         matrix = np.ma.asarray(X) if is_masked else np.asarray(detached(X))
     except ValueError as error:
         raise ValueError("X must have the same length in every row") from error
-    if isinstance(X, list | tuple) and matrix.dtype.kind in "USm":
+    except OverflowError:  # dates whose units have no common one
+        return np.array(list(map(list, X)), object)
+    if isinstance(X, list | tuple) and matrix.dtype.kind in "US":
         return np.array(X, object)  # or the numbers in it would be cast to that type too
+    if isinstance(X, list | tuple) and matrix.dtype.kind in "Mm" and matrix.ndim == 2:
+        # Value by value, or all would be cast to the finest unit, where far dates wrap round.
+        return np.array(list(map(list, X)), object)
     is_cast = isinstance(X, list | tuple) and matrix.dtype == np.float64 and not is_masked
     if is_cast and are_large(matrix).any():
         return np.array(X, object)  # or long integers beside floats would be rounded
@@ -181,4 +188,5 @@ def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
         return Input(from_matrix(matrix))
     given = _from_columns(matrix.T, None, len(matrix))
     given.require_readable()
-    return given
+    are_rows_of_text = isinstance(X, list | tuple) and len(given.coded) == matrix.shape[1]
+    return replace(given, is_all_text=matrix.dtype.kind in "UST" or are_rows_of_text)

@@ -86,7 +86,7 @@ def _times(values: np.ndarray, rows: np.ndarray, label: str) -> times.Timed:
     seconds, period = np.full(len(values), np.nan), _pandas_type("Period")
     first: dict[str, int] = {}
     for row, value in zip(rows.tolist(), values[rows], strict=True):
-        moment = value.start_time if isinstance(value, period) else value
+        moment = times.period_starts(value) if isinstance(value, period) else value
         seconds[row], kind = times.from_object(moment, label)
         first.setdefault(kind, row)
     if len(first) > 1:

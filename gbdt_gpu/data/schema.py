@@ -1,25 +1,17 @@
 """Checks that a column is read as what it is: in training, and as in training afterwards."""
 
-import re
-import warnings
 from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data import times
 from gbdt_gpu.data.columns import EXACT_LIMIT
 from gbdt_gpu.data.edges import UNSEEN
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.levels import Level
 from gbdt_gpu.data.tables import HostTable
-
-_NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
-# Fewer numbers than this among a column's levels lose little by having no order.
-_MANY_NUMBERS = 10
-_LEVELS_READ = 2000
 
 
 def _kind(levels: tuple[Level, ...] | None, time: str | None) -> str:
@@ -43,31 +35,6 @@ def check_kinds(
         if wanted == found:
             raise TypeError(f"{given.label(position)} was numeric in training, but is categorical")
         raise TypeError(f"{given.label(position)} held {wanted} in training, but holds {found}")
-
-
-def warn_of_numbers_as_text(given: Input) -> None:
-    """In a frame, text of digits alone is taken for codes. In an array, it is likely a cast."""
-    for position, column in given.coded.items():
-        if column.is_declared or len(column.levels) < _MANY_NUMBERS:
-            continue
-        counts = np.bincount(column.codes[column.codes != NONE])
-        common = np.argsort(-counts, kind="stable")[:_LEVELS_READ]
-        texts = [str(column.levels[code]) for code in common]
-        numeric = np.array([_NUMBER.fullmatch(text) is not None for text in texts])
-        if (
-            numeric.sum() < _MANY_NUMBERS
-            or counts[common[numeric]].sum() < counts[common].sum() / 2
-        ):
-            continue
-        words = [text for text, is_number in zip(texts, numeric, strict=True) if not is_number]
-        if len(words) < _MANY_NUMBERS and not (given.names and all(map(str.isdigit, texts))):
-            beside = f", beside {words[0]!r:.40}" if words else ""
-            warnings.warn(
-                f"{given.label(position)} is text, and so is taken as categories, but it holds "
-                f"numbers such as {texts[numeric.argmax()]!r}{beside}; convert it to numbers, "
-                "or name it in categorical_features",
-                stacklevel=2,
-            )
 
 
 def refuse_merged_integers(given: Input, layout: BinLayout) -> None:

@@ -26,6 +26,8 @@ class _Outline(NamedTuple):
     is_sparse: bool
     # Of the columns that are not plain numbers: the kind, that of time, and whether it has levels.
     kinds: dict[int, tuple[str | None, str | None, bool]]
+    is_frame: bool
+    is_all_text: bool
 
 
 def _piece(given: Input, at: int) -> Piece:
@@ -37,7 +39,14 @@ def _piece(given: Input, at: int) -> Piece:
 def _outline(given: Input) -> _Outline:
     pieces = {at: _piece(given, at) for at in {*given.coded, *given.times}}
     kinds = {at: (own.kind, own.time, own.coded is not None) for at, own in pieces.items()}
-    return _Outline(given.table.shape[1], given.names, isinstance(given.table, SparseTable), kinds)
+    return _Outline(
+        width=given.table.shape[1],
+        names=given.names,
+        is_sparse=isinstance(given.table, SparseTable),
+        kinds=kinds,
+        is_frame=given.is_frame,
+        is_all_text=given.is_all_text,
+    )
 
 
 def _agreed(blocks: Mapping[int, Input], team: Collective) -> _Outline:
@@ -57,7 +66,8 @@ def _agreed(blocks: Mapping[int, Input], team: Collective) -> _Outline:
             raise TypeError(
                 f"{given.label(at)} holds {found} in partition {index}, but {kind} in another"
             )
-    return first._replace(kinds=kinds)
+    is_all_text = first.is_all_text and all(other.is_all_text for _, other in rest)
+    return first._replace(kinds=kinds, is_all_text=is_all_text)
 
 
 def shared_input(blocks: Mapping[int, Input], team: Collective) -> Input:
@@ -67,7 +77,8 @@ def shared_input(blocks: Mapping[int, Input], team: Collective) -> Input:
     parts = [replace(each, table=own) for each, own in zip(blocks.values(), tables, strict=True)]
     for each in parts:
         each.require_readable()
-    width, names, is_sparse, kinds = _agreed(dict(zip(blocks, parts, strict=True)), team)
+    outline = _agreed(dict(zip(blocks, parts, strict=True)), team)
+    width, names, is_sparse, kinds, is_frame, is_all_text = outline
     if is_sparse:
         from scipy.sparse import csr_array, vstack
 
@@ -75,7 +86,8 @@ def shared_input(blocks: Mapping[int, Input], team: Collective) -> Input:
         return Input(sparse.from_scipy(vstack(matrices, "csr")))
     if not kinds and all(isinstance(each.source, np.ndarray) for each in tables):
         matrices = [each.source for each in tables] or [np.empty((0, width), np.float32)]
-        return Input(from_matrix(np.concatenate(matrices) if matrices[1:] else matrices[0]), names)
+        matrix = np.concatenate(matrices) if matrices[1:] else matrices[0]
+        return Input(from_matrix(matrix), names, is_frame=is_frame)
     n_rows, columns, coded = sum(each.shape[0] for each in tables), [], {}
     for at in range(width):
         pieces = [_piece(each, at) for each in parts]
@@ -88,4 +100,5 @@ def shared_input(blocks: Mapping[int, Input], team: Collective) -> Input:
         columns.append(column)
     dtype = np.result_type(*{float_type(each.dtype) for each in columns})
     times = {at: time for at, (_, time, _) in kinds.items() if time}
-    return Input(HostTable(tuple(columns), dtype, (n_rows, width)), names, coded, times)
+    table = HostTable(tuple(columns), dtype, (n_rows, width))
+    return Input(table, names, coded, times, is_frame=is_frame, is_all_text=is_all_text)

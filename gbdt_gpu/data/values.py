@@ -117,8 +117,10 @@ def _from_arrow(array: Any, label: str) -> Values:
 
     array = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
     own, types = array.type, pa.types
-    if getattr(own, "extension_name", "").startswith(("pandas.", "arrow.uuid")):
+    if (extension := getattr(own, "extension_name", "")).startswith("pandas."):
         return _from_numpy(np.array(array.to_pandas(), object), label)
+    if extension == "arrow.uuid":
+        return _from_numpy(np.array(array.to_pylist(), object), label)
     if isinstance(own, pa.BaseExtensionType):
         storage = pa.chunked_array([part.storage for part in array.chunks], own.storage_type)
         return _from_arrow(storage, label)
@@ -126,6 +128,8 @@ def _from_arrow(array: Any, label: str) -> Values:
         return _from_arrow(pc.run_end_decode(array), label)
     if types.is_dictionary(own) and len(array):
         return read_column(_arrow_categorical(array), label)
+    if not len(array):  # which has no value of any kind, and which pyarrow 18 cannot encode
+        return Values(all_missing(0))
     if types.is_string(own) or types.is_large_string(own) or types.is_fixed_size_binary(own):
         return Values(code_text(array))
     if types.is_string_view(own):

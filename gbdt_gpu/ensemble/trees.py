@@ -37,7 +37,7 @@ History = dict[str, dict[str, list[float]]]
 
 @dataclass(frozen=True)
 class Notation:
-    """How the command found its training file written."""
+    """How the training table was written."""
 
     missing_words: tuple[str, ...] = ()
     # By column name, a decimal mark or an order of day and month: one of STYLES.

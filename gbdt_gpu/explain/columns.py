@@ -12,6 +12,7 @@ from gbdt_gpu.data.inputs import Input, as_input
 from gbdt_gpu.data.levels import Coded, Level
 from gbdt_gpu.data.statistics import COUNT
 from gbdt_gpu.data.tables import with_columns
+from gbdt_gpu.data.text.parsing import parse_as_in_training
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.params.columns import positions, read_columns
 
@@ -97,6 +98,8 @@ def read_values(listed: Any, ensemble: Ensemble, position: int) -> Values:
     if levels is not None:
         places = Lookup(0, 0, COUNT, np.arange(len(levels), dtype=np.float64))
         alone = replace(alone, levels={0: levels}, lookups=(places,))
+    style_name = name if ensemble.feature_names else str(position)
+    given = parse_as_in_training(given, alone, [style_name], ensemble.notation.styles).features
     numbers = encode(given, alone).read(slice(None))[:, 0].astype(np.float64)  # type: ignore[union-attr]
     if len(unseen := np.flatnonzero(np.isnan(numbers) & (given.levels_of(0).codes != NONE))):
         raise ValueError(f"column {name!r} has no level {list(listed)[unseen[0]]!r}")

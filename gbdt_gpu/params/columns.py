@@ -33,6 +33,8 @@ def _column(name: str, column: Any) -> Column:
 
 def read_directions(name: str, value: Any) -> list[int] | dict[Column, int]:
     value = structure(name, value, "[1, 0, -1] or {'price': -1}")
+    if hasattr(value, "items"):  # a pandas Series too goes by its labels
+        value = dict(value.items())
     directions = list(value.values() if isinstance(value, Mapping) else value)
     for direction in directions:
         if not isinstance(direction, numbers.Real) or direction not in (-1, 0, 1):
@@ -57,17 +59,47 @@ def read_groups(name: str, value: Any) -> list[list[Column]]:
     return [[_column(name, column) for column in group] for group in groups]
 
 
+def _position_of_number(name: str, number: int, n_features: int, places: Mapping[str, int]) -> int:
+    """A number may be a position, or the label of a numbered column."""
+    label = next((text for text in (str(number), f"{number}.0") if text in places), None)
+    is_position = 0 <= number < n_features
+    if label is None:
+        if not is_position:
+            raise ValueError(f"{name} names column {number}, but X has {n_features} features")
+        return number
+    if is_position and places[label] != number:
+        raise ValueError(
+            f"{name} names column {number}, which is one column's label and another's position; "
+            f"give the label as text: {label!r}, or {list(places)[number]!r} for the column at "
+            "that position"
+        )
+    return places[label]
+
+
 def positions(
     name: str, columns: Iterable[Column], n_features: int, names: Sequence[str] | None
 ) -> list[int]:
     """Where the columns that parameter `name` gives are in the table."""
-    known: dict[Column, int] = {each: position for position, each in enumerate(names or ())}
-    found = []
-    for column in columns:
-        if isinstance(column, str) and column not in known:
+    places = {label: position for position, label in enumerate(names or ())}
+
+    def position_of(column: Column) -> int:
+        if isinstance(column, int):
+            return _position_of_number(name, column, n_features, places)
+        if column not in places:
             hint = suggestion(column, names) if names else "; X has no column names"
             raise ValueError(f"{name} names the unknown column {column!r}{hint}")
-        if isinstance(column, int) and not 0 <= column < n_features:
-            raise ValueError(f"{name} names column {column}, but X has {n_features} features")
-        found.append(column if isinstance(column, int) else known[column])
-    return found
+        return places[column]
+
+    return list(map(position_of, columns))
+
+
+def recorded_positions(
+    name: str, columns: Iterable[Column], n_features: int, names: Sequence[str] | None
+) -> list[int]:
+    """As `positions`, for a model's record, where a number that can be a position is one."""
+    return [
+        int(column)
+        if column in range(n_features)
+        else positions(name, [column], n_features, names)[0]
+        for column in columns
+    ]

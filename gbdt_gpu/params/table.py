@@ -261,7 +261,8 @@ class Params:
     categorical_features: list[Column] | None = declare(
         str,
         None,
-        "Numeric columns to take as categories. Text and categorical columns always are.",
+        "Columns to take as categories, though they hold numbers or dates, or text that spells "
+        "them. Other text and categorical types always are.",
         "categorical_feature cat_features",
         read=read_columns,
     )

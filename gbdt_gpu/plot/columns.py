@@ -45,7 +45,7 @@ def dependence(
     position, offsets = position_of(ensemble, column), 0 if ensemble.has_offsets else None
     size = subject.count("max_values", max_values)
     grid = grid_of(values_of(given, ensemble.encoding, position), size)
-    found = model.partial_dependence(given, position, size, raw=raw, base_margin=offsets)
+    found = model.partial_dependence(given, column, size, raw=raw, base_margin=offsets)
     means = found.means.reshape(len(grid.numbers), -1).T
     shown = np.sort(np.argsort(-np.ptp(means, axis=1), kind="stable")[:_MOST_LINES]).tolist()
     shown = shown if output is None else [subject.output_index(model, output)]

@@ -77,7 +77,8 @@ def _shap(model: Model, data: Evidence) -> Iterator[str]:
     n_used = len(np.flatnonzero(gains))
     yield _picture("SHAP values by column", summary, max(8, min(_PLOTTED, n_used)))
     for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, n_used)]:
-        along = partial(plot.shap_dependence, model, data.rows, column, max_rows=_SHAP_ROWS)
+        label = model.feature_names[column] if model.feature_names else column
+        along = partial(plot.shap_dependence, model, data.rows, label, max_rows=_SHAP_ROWS)
         yield _picture(f"SHAP values along {name_of(model._ensemble, column)}", along)
 
 

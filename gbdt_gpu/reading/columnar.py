@@ -87,6 +87,12 @@ def read_schema(part: Part) -> pa.Schema:
         return _no_rows(schema).schema
 
 
+def categorical_columns(part: Part) -> set[str]:
+    """Those that were written from a categorical type."""
+    with _open(part) as (schema, _):
+        return {field.name for field in schema if pa.types.is_dictionary(field.type)}
+
+
 def row_groups(part: Part) -> list[int]:
     """Their numbers of rows. An Arrow file has none."""
     if part.kind != PARQUET:
@@ -108,7 +114,7 @@ def read_tables(
         for batch in batches:
             batch.validate(full=True)
             held.append(batch)
-            size += batch.nbytes
+            size += batch.get_total_buffer_size()  # `nbytes` fails on views in pyarrow 18
             if size >= BLOCK_BYTES // 2:
                 yield _plain(pa.Table.from_batches(held, schema))
                 held, size, empty = [], 0, False

@@ -10,7 +10,7 @@ from itertools import islice
 
 import pyarrow as pa
 
-from gbdt_gpu.reading.cells import spelled_missing
+from gbdt_gpu.data.text.cells import spelled_missing
 from gbdt_gpu.reading.csv_header import Header, split_lines
 
 NUMBER = "0"

@@ -84,7 +84,7 @@ def read_dataset(
     """Read a file, folder or pattern as `gbdt-gpu train` does, without holding it in memory.
 
     The arguments are that command's flags. `objective` and `categorical_features` say how to
-    read; give the latter to `train` too. With `like`, a model or an earlier result, the columns and
+    read, and `train` takes both from it. With `like`, a model or an earlier result, the columns and
     classes are read as it has them, as a validation set must be.
 
     The result also has `objective`, `classes` and `notes`. Its features are kept in a temporary
@@ -103,6 +103,6 @@ def read_dataset(
         raise ValueError(f"name the column of {path} to predict in target") from None
     dataset = FileDataset.__new__(FileDataset)
     vars(dataset).update(vars(read), _reading=reading, _job=job)
-    dataset._objective = reading.objective
+    dataset._objective, dataset._categorical_features = reading.objective, job.declared
     dataset._classes = None if reading.classes is None else tuple(map(storable, reading.classes))
     return dataset

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -11,10 +12,11 @@ import pyarrow.compute as pc
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.names import matching_names
+from gbdt_gpu.data.text.cells import blanked
 from gbdt_gpu.params.columns import Column, positions
-from gbdt_gpu.reading.cells import blanked
 from gbdt_gpu.reading.notes import lookalikes, other_types
 from gbdt_gpu.reading.shelved import Held, in_memory
+from gbdt_gpu.reading.stored_text import mark_text_for_model
 from gbdt_gpu.reading.table_file import TableFile
 from gbdt_gpu.reading.terminal import listed
 
@@ -163,6 +165,8 @@ def known_columns(file: TableFile, left_out: set[str], schema: Schema) -> dict[s
             f"{file.path} has {len(own)} feature columns, but the model has {schema.width}, "
             "and no names to choose them by"
         )
+    is_not_text = (at in schema.times or at not in schema.levels for at in range(schema.width))
+    mark_text_for_model(file, compress(own, is_not_text))
     return {
         names[at]: file.hold(name, partial(_known, file, name, at, schema))
         for at, name in enumerate(own)

@@ -81,9 +81,3 @@ class Hints:
     @property
     def notation(self) -> Notation:
         return Notation(self.missing, self.styles)
-
-    def trained_mark(self, name: str) -> str | None:
-        """A column that had only integers in training goes with the others."""
-        marks = {self.styles[name]} if name in self.styles else {*self.styles.values()}
-        marks &= {*_MARKS.values()}
-        return marks.pop() if len(marks) == 1 else None

@@ -24,6 +24,7 @@ from gbdt_gpu.reading.labels import default_objective, known_labels, new_labels,
 from gbdt_gpu.reading.libsvm import read_labelled, stacked
 from gbdt_gpu.reading.parts import LIBSVM, Part, open_parts, unchanging
 from gbdt_gpu.reading.source import Source
+from gbdt_gpu.reading.stored_text import mark_text_for_training
 from gbdt_gpu.reading.table_file import TableFile
 
 
@@ -94,6 +95,7 @@ def _read_new(
     else:
         file = _open_table(path, parts, job, on_disk)
         file.require([name for name in job.ignore if name not in file.names], "--ignore")
+        mark_text_for_training(file, job.left_out, job.declared)
         columns, notes = new_features(file, job.left_out, job.declared)
         notes = _skipped_lines(file.source) + notes
         labels, classes = new_labels(file, roles.target, objective)
@@ -105,6 +107,8 @@ def _read_new(
     with naming(str(path)):
         dataset = _dataset(features, labels, others, hints)
         dataset._input.require_readable()
+    # What is still text has been judged, and the fit must leave it as categories.
+    dataset._input = dataset._input.with_levels(dataset._input.coded)
     schema = Schema.of_dataset(dataset, job.declared)
     return dataset, Reading(schema, objective, classes, hints.styles, notes)
 

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.data.row_names import USUAL_CLASSES, encode_classes
 from gbdt_gpu.data.statistics import SURVIVAL
+from gbdt_gpu.data.text.cells import first, matching, mostly_digits
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.reading.casting import nearest_floats
-from gbdt_gpu.reading.cells import first, matching, mostly_digits
 from gbdt_gpu.reading.roles import complete, numbers
 from gbdt_gpu.reading.table_file import TableFile
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.reading.cells import PROBE_CELLS, first, folded, matching
+from gbdt_gpu.data.text.cells import PROBE_CELLS, first, folded, matching
 
 _MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"

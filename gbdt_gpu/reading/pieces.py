@@ -125,12 +125,14 @@ def _opened(piece: Piece, job: Job, only: Sequence[str] | None = None) -> TableF
     with open_parts(piece.file, None) as (part,):
         table = pa.concat_tables(columnar.read_tables(part, piece.group, only))
         first = 1 + sum(columnar.row_groups(part)[: piece.group or 0])
+        categorical = columnar.categorical_columns(part)
     n_rows, table = len(table), with_types(table, piece.types, part.name)
     table = table.select([key for key in piece.types if key in table.column_names])
     added = [name for name in piece.cells if name not in table.column_names]
     for name in added:
         table = table.append_column(name, pa.repeat(piece.cells[name], n_rows))
     file = _table_file(part.name, table, job.hints, first)
+    file.source.categorical = categorical
     file.source.untyped.update(job.roles.names.intersection(added) - {job.roles.qid})
     job.roles.require(file)
     return file
@@ -176,6 +178,11 @@ def read_piece(piece: Piece, job: Job, objective: str, classes: Any) -> Share | 
         file.require([name for name in job.ignore if name not in file.names], "--ignore")
         columns, notes = new_features(file, job.left_out, job.declared)
     given = without_sentinels(as_input(shelved.in_memory(columns)), job.hints.missing)
+    # The workers judge all other text together, when the fit begins.
+    settled = file.source.categorical | piece.cells.keys()
+    given = given.with_levels(
+        at for at, name in enumerate(columns) if name in settled and at in given.coded
+    )
     labels = known_labels(file, roles.target, objective, classes)
     block = {"X": given, "y": labels if classes is None else class_numbers(labels, classes)}
     coded = with_declared(given, job).coded

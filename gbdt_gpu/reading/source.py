@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gbdt_gpu.data.text.cells import shown_in
 from gbdt_gpu.reading import columnar
 from gbdt_gpu.reading.casting import checked_cast, common_schema
-from gbdt_gpu.reading.cells import shown_in
 from gbdt_gpu.reading.csv_header import Header
 from gbdt_gpu.reading.csv_text import read_cells
 from gbdt_gpu.reading.footers import FooterCheck, filled_rows, refuse_repeated_header
@@ -87,6 +87,8 @@ class Source:
         self.headers: dict[str, Header] = {}
         # The columns whose cells are text that has no type yet.
         self.untyped: set[str] = set()
+        # In a cluster's piece, the columns that its file has as a categorical type.
+        self.categorical: set[str] = set()
         # What one block decides about a column, such as its decimal mark, binds the later ones.
         self.marks: dict[str, str] = {}
         self.orders: dict[str, str] = {}

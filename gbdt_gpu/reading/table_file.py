@@ -9,11 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
-from gbdt_gpu.ensemble.trees import STYLES
-from gbdt_gpu.params import suggestion
-from gbdt_gpu.reading import dates
-from gbdt_gpu.reading.cells import (
+from gbdt_gpu.data.text import dates
+from gbdt_gpu.data.text.cells import (
     CellError,
     blanked,
     first,
@@ -22,16 +19,24 @@ from gbdt_gpu.reading.cells import (
     spelled_missing,
     tidied,
 )
+from gbdt_gpu.data.text.numerals import (
+    NO_SEPARATOR,
+    are_booleans,
+    are_numbers,
+    read_booleans,
+    read_numbers,
+    trained_mark,
+)
+from gbdt_gpu.data.times import DATETIME, NOUNS
+from gbdt_gpu.ensemble.trees import STYLES
+from gbdt_gpu.params import suggestion
 from gbdt_gpu.reading.footers import filled_rows
-from gbdt_gpu.reading.numerals import are_numbers, read_numbers
 from gbdt_gpu.reading.shelved import Held, Load, ShelvedTable, concatenated
 from gbdt_gpu.reading.source import Block, Source, name_of
 from gbdt_gpu.reading.sums import FileRows, SumCheck
 
-_BOOLEANS = pa.array(["false", "true"])
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
 _LONGEST_QUOTE = 60
-_TIME_NOUNS = {DATETIME: "dates", ZONED: "dates", TIME: "times of day", DURATION: "durations"}
 
 
 def _without_empty_rows(block: Block) -> Block:
@@ -151,6 +156,7 @@ class TableFile:
 
     def _present(self, name: str) -> pa.ChunkedArray:
         cells = self._given(name)
+        cells = cells if self.source.is_text else pc.utf8_trim_whitespace(cells)
         return blanked(cells, spelled_missing(cells))
 
     def missing_spellings(self, name: str) -> set[str]:
@@ -165,20 +171,14 @@ class TableFile:
     def _as_numbers(self, name: str, drops_words: bool = False) -> pa.ChunkedArray:
         cells, source = self._present(name), self.source
         if drops_words:
-            is_truth = pc.is_in(pc.ascii_lower(cells), _BOOLEANS)
-            cells = blanked(cells, pc.invert(pc.or_(are_numbers(cells), is_truth)))
-        separators = {header.separator for header in source.headers.values()}
+            cells = blanked(cells, pc.invert(pc.or_(are_numbers(cells), are_booleans(cells))))
+        separators = {header.separator for header in source.headers.values()} or NO_SEPARATOR
         mark = self._hints.decimal or source.marks.get(name)
-        survey, trained = partial(source.survey, name=name), self._hints.trained_mark(name)
+        survey, trained = partial(source.survey, name=name), trained_mark(self._hints.styles, name)
         try:
             numbers, mark, shown = read_numbers(cells, mark, separators, survey, trained)
         except CellError as error:
-            truth = pc.index_in(pc.ascii_lower(cells), _BOOLEANS)
-            if truth.null_count == cells.null_count:
-                return truth.cast(pa.bool_())
-            if truth[error.row].is_valid and 2 * (len(cells) - truth.null_count) > len(cells):
-                raise CellError(first(pc.and_(truth.is_null(), cells.is_valid())) or 0) from None
-            raise
+            return read_booleans(cells, error)
         if mark:
             source.marks[name] = mark
         self._note_style(name, shown)
@@ -268,7 +268,7 @@ class TableFile:
 
     def times(self, name: str, kind: str | None, advice: str) -> pa.ChunkedArray:
         """Of one of the kinds in `data.times`; or if None, dates with or without a zone."""
-        noun, source = _TIME_NOUNS[kind or DATETIME], self.source
+        noun, source = NOUNS[kind or DATETIME], self.source
         if not self.is_untyped(name):
             column = self.decoded(name)
             if column.null_count == len(column) or pa.types.is_temporal(column.type):

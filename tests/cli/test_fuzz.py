@@ -14,12 +14,13 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from gbdt_gpu.data.text import dates
+from gbdt_gpu.data.text.cells import CellError
+from gbdt_gpu.data.text.numerals import read_numbers
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
-from gbdt_gpu.reading import csv_text, dates, libsvm
-from gbdt_gpu.reading.cells import CellError
+from gbdt_gpu.reading import csv_text, libsvm
 from gbdt_gpu.reading.features import new_features
 from gbdt_gpu.reading.hints import Hints
-from gbdt_gpu.reading.numerals import read_numbers
 from gbdt_gpu.reading.parts import CSV, LIBSVM, Part, open_parts
 from gbdt_gpu.reading.source import Source
 from gbdt_gpu.reading.table_file import TableFile

@@ -139,6 +139,13 @@ def test_times_zones_and_durations_equal_the_library(capsys):
     assert "no time zone" in message
 
 
+def test_far_dates_with_seven_decimals_do_not_wrap():
+    save("a,y\n" + "2020-01-01 00:00:00.0000000,0\n9999-12-31 23:59:59.9999999,9\n" * 20)
+    dates = pd.DataFrame({"a": np.array(["2020-01-01", "9999-12-31"], "M8[s]")})
+    near, far = trained("data.csv").predict(dates)
+    assert near < far
+
+
 def test_the_schema_is_printed(capsys):
     save(f"Report\n{PLAIN}".replace(",007,", ",NA,"))
     trained("data.csv")
@@ -202,6 +209,7 @@ ROWS = "".join(f"{number},x,1\n" for number in range(60))
         ("a,y\n2024-02-27,1\n2024-02-28,1\nsoon,2\n", ["line 4 has 'soon'", "--missing"]),
         ("a,y\n2024-02-27,1\n2024-02-28,1\n45360,2\n", ["line 4 has '45360'", "serial number"]),
         ("a,y\n2024-02-28 10:00Z,1\n2024-02-28 11:00,2\n", ["line 3", "no time zone"]),
+        ("a,y\n31-Jan-72,1\n31-Jan-65,2\n", ["line 3 has '31-Jan-65'", "four digits"]),
         ("a;y\n7;1\n1.234;1\n", ["'a'", "line 3 has '1.234'", "--decimal"]),
         ('a,b,y\n"1,234",0.5,1\n', ["'a'", "line 2 has '1,234'", "--decimal"]),
         ("a;y\n0,5;1\n1.234;1\n", ["line 3 has '1.234'", "--decimal"]),

@@ -4,7 +4,6 @@ import datetime as dt
 import pickle
 import tracemalloc
 import uuid
-import warnings
 from decimal import Decimal
 from fractions import Fraction
 
@@ -174,6 +173,22 @@ def test_the_unit_changes_no_bit(milliseconds):
     assert read(stamp) == read(stamp.astype("M8[ns]")) == read(stamp.tolist())
 
 
+FAR_DAY, FAR_SECONDS = np.datetime64("9999-12-01"), 253_399_622_400
+FAR_DATES = {
+    "beside nanoseconds": [FAR_DAY, np.datetime64(1, "ns")],
+    "objects": objects([pd.Timestamp(FAR_DAY), pd.Timestamp(1)]),
+    "steps of 100 ns": np.array([FAR_SECONDS * 10**7], "M8[100ns]"),
+    "months": np.array([FAR_DAY], "M8[M]"),
+    "periods": pd.Series([pd.Period("9999-12", "M")]),
+    "period objects": objects([pd.Period("9999-12", "M")]),
+}
+
+
+@pytest.mark.parametrize("form", FAR_DATES)
+def test_far_dates_do_not_wrap_round(form):
+    assert read(FAR_DATES[form])[0][0] == FAR_SECONDS
+
+
 def test_times_that_do_not_compare_are_refused():
     with pytest.raises(TypeError, match=r"'c' mixes .*zone \(row 0\) .*zone \(row 1\)"):
         read(objects([dt.datetime(2020, 1, 1), dt.datetime(2020, 1, 1, tzinfo=dt.UTC)]))
@@ -192,7 +207,7 @@ def test_dates_are_learned_and_their_kind_is_kept(place, spec, tmp_path):
     for other, kind in [
         (when.dt.tz_localize("UTC"), "dates with a"),
         (when.astype("int64"), "numbers"),
-        (when.astype(str), "text"),
+        (when.dt.day_name(), "text"),
         (when - when[0], "durations"),
     ]:
         with pytest.raises(TypeError, match=f"'when' held dates without a .* but holds {kind}"):
@@ -289,22 +304,6 @@ def test_labels_that_are_no_text_are_names_too():
     X.columns = pd.MultiIndex.from_product([["a", "b"], [1, 2]])
     nested = CPU.train(X, y, n_estimators=3)
     assert (nested.predict(X.iloc[:, ::-1]) == nested.predict(X.to_numpy())).all()
-
-
-@pytest.mark.parametrize(
-    ("X", "example"),
-    [
-        (table(objects([*map(str, range(30)), "n/a"])), "beside 'n/a'"),
-        (table(objects([f"{number},5" for number in range(31)])), "'0,5'"),
-        (np.array([[number, "word"] for number in range(31)]), "column 0"),
-    ],
-)
-def test_numbers_that_come_as_text_are_not_categories_in_silence(X, example):
-    with pytest.warns(UserWarning, match=example):
-        CPU.train(X, np.arange(31), n_estimators=1)
-    with warnings.catch_warnings(action="error"):
-        CPU.train(X, np.arange(31), n_estimators=1, categorical_features=[0])
-        CPU.train(table(objects([f"{n:03}" for n in range(31)])), np.arange(31), n_estimators=1)
 
 
 @pytest.mark.parametrize("make", [np.array, list, pa.array, pd.Series])

@@ -4,7 +4,8 @@ import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
-from tests import tables
+from tests import tables, workers
+from tests.conftest import Place
 
 WHOLE = np.random.default_rng(0).integers(0, 9, (60, 3))
 Y = tables.labels(WHOLE)
@@ -152,6 +153,39 @@ def test_numbered_columns_in_any_order_are_names():
     assert (model.predict(X) == model.predict(X.to_numpy())).all()
     assert (model.predict(X) == model.predict(whole)).all()
     assert model.evaluate(gg.Dataset(whole, y)) == model.evaluate(gg.Dataset(X, y))
+
+
+def test_workers_match_numbered_columns_by_label():
+    whole = pd.DataFrame(WHOLE)
+    training, valid = {"X": whole[[2, 0, 1]], "y": Y}, {"X": whole, "y": Y}
+    model = workers.trained(
+        [Place("cpu")] * 2, {"n_estimators": 2}, training, [9], [0, 1], (valid, [], [0])
+    )
+    assert model.history["valid_0"]["rmse"][-1] == model.evaluate(gg.Dataset(whole, Y))["rmse"]
+
+
+NAMING_A_COLUMN = {
+    "monotone": lambda X, c: fit(X, monotone_constraints={c: -1}).fingerprint(),
+    "series": lambda X, c: fit(X, monotone_constraints=pd.Series({c: -1})).fingerprint(),
+    "interaction": lambda X, c: fit(X, interaction_constraints=[[c]]).fingerprint(),
+    "categorical": lambda X, c: fit(X, categorical_features=[c]).fingerprint(),
+    "dependence": lambda X, c: fit(X).partial_dependence(X, c).means.tolist(),
+}
+
+
+@pytest.mark.parametrize("use", NAMING_A_COLUMN)
+def test_a_number_is_a_label_or_a_position_but_never_a_guess(use):
+    result, X = NAMING_A_COLUMN[use], pd.DataFrame(WHOLE, columns=[1, 2024, 7])
+    assert result(X, "1") == result(X, 0) == result(WHOLE, 0)
+    assert result(X, 2024) == result(WHOLE, 1)
+    with pytest.raises(ValueError, match=r"label and another's position.* '1', or '2024'"):
+        result(X, 1)
+
+
+def test_plots_take_a_numbered_column_by_its_label():
+    pytest.importorskip("matplotlib")
+    X = pd.DataFrame(WHOLE, columns=[1, 2, 0])
+    assert gg.plot.dependence(fit(X), X, "0").get_xlabel() == "0"
 
 
 @pytest.mark.parametrize("cells", [[1, "a"], [[1], [2]], [1j, 2j]])

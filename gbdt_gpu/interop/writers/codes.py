@@ -11,7 +11,7 @@ from gbdt_gpu.data.spellings import interval_in
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.writers.source import named
 from gbdt_gpu.params import parse_params
-from gbdt_gpu.params.columns import positions
+from gbdt_gpu.params.columns import recorded_positions
 
 # Each split takes a bit for every code up to its largest.
 _MOST_CODES = 1 << 20
@@ -37,7 +37,7 @@ def declared_numbers(ensemble: Ensemble) -> set[int]:
     """
     levels, name = ensemble.encoding.levels, "categorical_features"
     listed = parse_params({name: ensemble.params.get(name)}).categorical_features if levels else ()
-    declared = positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
+    declared = recorded_positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
     columns = {*declared, *ensemble.encoding.code_columns} & levels.keys()
     texts = {column for column in columns if levels[column] and isinstance(levels[column][0], str)}
     empty = {column for column in columns if not levels[column]}

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.data.columns import EXACT_LIMIT
-from gbdt_gpu.reading.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
+from gbdt_gpu.data.text.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
 
 _LONG_INTEGER = r"^[-+]?\d{16,}(\.0*)?$"
 _EXACT_TYPES = pa.uint64(), pa.decimal256(76, 0), pa.decimal256(76, 30)
@@ -37,6 +37,9 @@ _SIGNS = {
     for role, pattern in zip(("decimal", "groups"), _patterns(mark)[1:], strict=True)
 }
 _DOUBTFUL = {mark: rf"{_SIGN}{_LEAD}[{mark}]\d{{3}}$" for mark in _OTHER}
+_BOOLEANS = pa.array(["false", "true"])
+# Outside a text file, as between tabs, nothing speaks for either decimal mark.
+NO_SEPARATOR = {"\t"}
 _DOUBT = "could be thousands or decimals", "pass --decimal point or --decimal comma"
 
 
@@ -59,6 +62,26 @@ def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 def are_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """With either decimal mark."""
     return matching(cells, "|".join(_NUMBER.values()))
+
+
+def are_booleans(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(pc.ascii_lower(cells), _BOOLEANS)
+
+
+def read_booleans(cells: pa.ChunkedArray, error: CellError) -> pa.ChunkedArray:
+    """For cells that raised `error` as numbers. It stands, unless most are `true` or `false`."""
+    truth = pc.index_in(pc.ascii_lower(cells), _BOOLEANS)
+    if truth.null_count == cells.null_count:
+        return truth.cast(pa.bool_())
+    if truth[error.row].is_valid and 2 * (len(cells) - truth.null_count) > len(cells):
+        raise CellError(first(pc.and_(truth.is_null(), cells.is_valid())) or 0) from None
+    raise error
+
+
+def trained_mark(styles: Mapping[str, str], name: str) -> str | None:
+    """A column's decimal mark in training. One that had only integers goes with the others."""
+    marks = ({styles[name]} if name in styles else set(styles.values())) & _OTHER.keys()
+    return marks.pop() if len(marks) == 1 else None
 
 
 def _decided(mark: str, shown: set[str]) -> str | None:

@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdt_gpu.data.text.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
-from gbdt_gpu.reading.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
 
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -46,6 +46,8 @@ _DATES = [
     re.compile(form, re.I)
     for form in (*(rf"{day}((t|:|,?\s+){_CLOCK}{_ZONE})?" for day in _DAYS), *_MOMENTS)
 ]
+# As pandas writes a period. It stands for its first day.
+_MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
 _TIME = re.compile(_CLOCK, re.I)
 _DURATION = re.compile(
     r"((?P<days>-?\d{1,6}) days?(,? \+?|$)|(?P<minus>-))?"
@@ -53,6 +55,7 @@ _DURATION = re.compile(
 )
 _SMALL, _LARGE, _END = "(0?[1-9]|1[0-2])[-/.]", r"(1[3-9]|2\d|3[01])[-/.]", r"\d{4}($|[ T,])"
 _SIGNS = {"dmy": f"^{_LARGE}{_SMALL}{_END}", "mdy": f"^{_SMALL}{_LARGE}{_END}"}
+ORDERS = tuple(_SIGNS)
 _TYPES = {
     DATETIME: pa.timestamp("us"),
     ZONED: pa.timestamp("us", "UTC"),
@@ -61,6 +64,9 @@ _TYPES = {
 }
 # As in POSIX, a year of two digits lies from 1969 to 2068.
 _PIVOT = 69
+# But beside years of the 1900s, one as late as this more likely belongs to them.
+_DOUBTFUL_YEAR = 2050
+_CENTURY_FAULT = "could lie in the 1900s or the 2000s", "write the years with four digits"
 # Spreadsheets count days from 1900 or from 1904, and the file does not say which.
 _SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 _SERIAL_FAULT = (
@@ -99,6 +105,7 @@ def _day(found: re.Match[str], order: str | None) -> tuple[int, int, int]:
 
 
 def _match_date(cell: str) -> re.Match[str] | None:
+    cell = f"{cell}-01" if _MONTH.fullmatch(cell) else cell
     return next(filter(None, (pattern.fullmatch(cell) for pattern in _DATES)), None)
 
 
@@ -133,6 +140,18 @@ def _kind_of(value: Any) -> str:
     return TIME if isinstance(value, time) else DURATION
 
 
+def _of_doubtful_century(cells: list[str], values: list[Any]) -> str | None:
+    by_short_year = {
+        value.year: cell
+        for cell, value in zip(cells, values, strict=True)
+        if isinstance(value, datetime)
+        and 1969 <= value.year <= 2068
+        and str(value.year) not in cell
+    }
+    is_split = by_short_year and min(by_short_year) < 2000 and max(by_short_year) >= _DOUBTFUL_YEAR
+    return by_short_year[max(by_short_year)] if is_split else None
+
+
 def _converted(
     cells: pa.ChunkedArray, read: Callable[[str], Any], kind: str | None
 ) -> pa.ChunkedArray:
@@ -152,6 +171,8 @@ def _converted(
             is_date = kind not in (TIME, DURATION)
             fault = _SERIAL_FAULT if is_date and _SERIAL.fullmatch(cell) else ("", "")
         raise CellError(pc.index(cells, cell).as_py(), *fault)
+    if doubtful := _of_doubtful_century(distinct.to_pylist(), values):
+        raise CellError(pc.index(cells, doubtful).as_py(), *_CENTURY_FAULT)
     return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(cells, distinct))
 
 
@@ -181,10 +202,13 @@ def _order(cells: pa.ChunkedArray, survey: Survey, trained: str | None) -> str |
 
 
 def _iso(cells: pa.ChunkedArray, kind: str | None) -> pa.ChunkedArray | None:
-    for own in [kind] if kind else [DATETIME, ZONED]:
-        for unit in ("us", "ns"):
-            if (found := cast(cells, pa.timestamp(unit, _TYPES[own].tz))) is not None:
-                return found
+    for zone in [_TYPES[kind].tz] if kind else [None, "UTC"]:
+        if (moments := cast(cells, pa.timestamp("us", zone))) is not None:
+            return moments
+        if (moments := cast(cells, pa.timestamp("ns", zone))) is not None:
+            # Nanoseconds reach only so far, and older versions of Arrow wrap round.
+            earliest, latest = (end.as_py() for end in pc.min_max(cells).values())
+            return moments if earliest >= "1678" and latest < "2262" else None
     return None
 
 

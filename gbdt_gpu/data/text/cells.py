@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from unicodedata import normalize
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +18,7 @@ _MISSING = pa.array(
     ]
 )
 _DIGITS = r"^[^\pL]*\d([eE][+-]?\d+)?[^\pL]*$"
-_AMOUNT = r"^[-+]?\d[\d.,]*(\pZ\S{1,8}|[.,]\d+\pL{1,4})$"
+AMOUNT = r"^[-+]?\d[\d.,]*(\pZ\S{1,8}|[.,]\d+\pL{1,4})$"
 # Up to so many amounts with a unit, such as "36 months", are rather levels.
 _FEW_AMOUNTS = 20
 
@@ -81,9 +82,13 @@ def mostly_digits(cells: pa.ChunkedArray) -> bool:
     counted = pc.value_counts(cells.drop_null())
     if not len(counted):
         return False
-    distinct, counts = counted.field("values"), counted.field("counts").to_numpy()
+    return rather_numbers(counted.field("values"), counted.field("counts").to_numpy())
+
+
+def rather_numbers(distinct: pa.Array | pa.ChunkedArray, counts: np.ndarray) -> bool:
+    """`mostly_digits`, from a column's distinct cells and the number of rows of each."""
     digits, amounts = (
-        matching(distinct, pattern).to_numpy(zero_copy_only=False) for pattern in (_DIGITS, _AMOUNT)
+        matching(distinct, pattern).to_numpy(zero_copy_only=False) for pattern in (_DIGITS, AMOUNT)
     )
     if amounts.sum() > _FEW_AMOUNTS:
         digits = digits | amounts

@@ -1,0 +1,1 @@
+"""Numbers and dates that are written as text, in a file or in a frame."""
