@@ -21,7 +21,9 @@ from gbdt_gpu.data.sentinels import without_sentinels
 from gbdt_gpu.data.tables import for_backend
 from gbdt_gpu.data.targets import Targets, as_weights, require_some_weight
 from gbdt_gpu.data.text.parsing import Parsed, parse_as_in_training, parse_for_training
+from gbdt_gpu.data.training_on import Extended, extend_encoding
 from gbdt_gpu.ensemble.trees import Ensemble, Notation
+from gbdt_gpu.ensemble.used_features import split_features
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import Column, positions
@@ -262,19 +264,13 @@ class Dataset:
         return cached[1:]
 
     def _binned_like(
-        self, backend: Backend, params: Params, known: Encoding, budget: Budget
-    ) -> tuple[binning.BinnedTable, AnyTable]:
-        """The bins and the features under an earlier model's encoding.
-
-        If that came from these very rows, they get the leak-free statistics that they had then.
-        """
-        plan = replace(self._plan(params)[1], zero_as_missing=known.zero_as_missing)
-        plan = replace(plan, calendar_parts=bool(known.calendars), most_pairs=len(known.pairs))
-        encoding, table = fit_encoding(self._input.with_levels(known.levels), self._targets, plan)
-        table = (
-            for_backend(table, backend) if encoding.equals(known) else self._encoded(known, backend)
-        )
-        return self._bin(backend, params, known, table, budget), table
+        self, backend: Backend, params: Params, earlier: Ensemble, budget: Budget
+    ) -> tuple[Extended, binning.BinnedTable]:
+        """The features and the bins for going on from an earlier model."""
+        plan, used = self._plan(params)[1], split_features(earlier)
+        extended = extend_encoding(self._input, self._targets, plan, earlier.encoding, used)
+        extended = extended._replace(table=for_backend(extended.table, backend))
+        return extended, self._bin(backend, params, extended.encoding, extended.table, budget)
 
 
 def require_dataset(data: Any, name: str) -> None:

@@ -1,7 +1,7 @@
 """A model in training, on one backend: its checks, its set-up and its result."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,18 @@ from gbdt_gpu.api.checks import check_scorable, measures_for, naming, require_ev
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.timing import BINNING, METRICS, VALIDATION, Timing
 from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.records import BARRED
 from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
 from gbdt_gpu.boosting.settings import constraints_for, factors_by_class, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
+from gbdt_gpu.data.feature_groups import renumbering
 from gbdt_gpu.data.paging import Budget, announce
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.statistics import SURVIVAL
 from gbdt_gpu.data.weights import refuse_outweighed_rows, with_capped_weights
 from gbdt_gpu.ensemble.trees import Ensemble, History, Notation
+from gbdt_gpu.ensemble.used_features import renumbered, under_encoding, without_unused_categories
 from gbdt_gpu.objectives import Objective
 
 
@@ -108,16 +111,18 @@ class Fit:
         self._names = initial.feature_names if initial else data._input.names
         self._n_columns = data._input.table.shape[1]
         with self.timing.stage(BINNING):
+            barred: tuple[int, ...] = ()
             if earlier:
-                self._encoding = earlier.encoding
-                binned, self._features = data._binned_like(
-                    backend, params, earlier.encoding, self._budget
-                )
+                reduced = without_unused_categories(earlier)
+                extended, binned = data._binned_like(backend, params, reduced, self._budget)
+                self._encoding, self._features, barred = extended
+                self._new_numbers = renumbering(earlier.encoding, self._encoding, self._n_columns)
             else:
                 self._encoding, binned = data._binned(backend, params, budget=self._budget)
         if binned.pages:
             announce(backend, binned.pages, params.memory_limit is not None)
         constraints = constraints_for(params, self._n_columns, self._names, self._encoding)
+        constraints.rules[list(barred)] = BARRED
         penalties = penalties_for(objective, typical_rows.targets)
         self._task = Task(
             binned, objective, rows, base_scores, penalties, constraints, self._budget
@@ -125,7 +130,7 @@ class Fit:
         watching = self.timing.watching if (params.verbose or 0) >= 2 else None
         self._boosting = Boosting(backend, self._task, watching)
         if initial:
-            self._boosting.resume(initial, self._features)
+            self._boosting.resume(under_encoding(initial, self._encoding), self._features)
 
     def _watch(self, name: str, data: Dataset) -> None:
         backend, targets = self._backend, data._targets
@@ -151,9 +156,10 @@ class Fit:
             self._score(self._boosting.grow(learning_rate))
         self._validation.open_round()
 
-    def replay(self, own: Round, learning_rate: float, history: History) -> Metrics:
+    def replay(self, kept: Round, learning_rate: float, history: History) -> Metrics:
         """As `advance` and `evaluate`, for the next of the `kept` rounds."""
-        self._score(self._boosting.replay(own, learning_rate, self._features))
+        kept = replace(kept, trees=renumbered(kept.trees, self._new_numbers))
+        self._score(self._boosting.replay(kept, learning_rate, self._features))
         self._validation.open_round()
         return self._validation.recall(history, self.n_rounds - 1)
 
@@ -184,7 +190,7 @@ class Fit:
         best = None if whole else self._best
         if not whole:
             self.verify()
-        return Ensemble(
+        ensemble = Ensemble(
             objective=self._objective.name,
             base_scores=self._task.base_scores,
             n_features=self._n_columns,
@@ -201,3 +207,4 @@ class Fit:
             best_round=None if best is None else len(best),
             **self._boosting.parts(best or self._boosting.final_shares()),
         )
+        return without_unused_categories(ensemble)

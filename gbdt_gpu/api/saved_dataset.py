@@ -4,6 +4,7 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,15 +14,19 @@ from gbdt_gpu.api import memory
 from gbdt_gpu.api.dataset import Dataset, require_dataset
 from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.api.training import with_implied
-from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.data.binning import BinnedTable
 from gbdt_gpu.data.encoding import SETS, Encoding
+from gbdt_gpu.data.feature_groups import under_categories
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.paging import Budget
 from gbdt_gpu.data.spool import needing_room
+from gbdt_gpu.data.statistics import COUNT
 from gbdt_gpu.data.tables import HostTable
+from gbdt_gpu.data.training_on import Extended
 from gbdt_gpu.ensemble import binned_file
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.used_features import suits
 from gbdt_gpu.files import Location, PathLike, atomic_write, locate, require_writable
 from gbdt_gpu.params import Params, parse_params
 
@@ -103,6 +108,28 @@ def _local(path: Location) -> Any:
     return copy
 
 
+def _as_binned(encoding: Encoding) -> Encoding:
+    """Mend the statistics of a version 1 schema, so that new rows get what the bins hold.
+
+    In those, a count leaves its own row out, and a value of only one row is missing.
+    """
+    categories, lookups, pairs = dict(encoding.levels), [], []
+    for lookup in encoding.lookups:
+        if lookup.kind == COUNT:
+            categories[lookup.column] = tuple(
+                compress(encoding.levels[lookup.column], lookup.values > 1)
+            )
+        lookups.append(replace(lookup, values=lookup.values - (lookup.kind == COUNT)))
+    for pair in encoding.pairs:
+        if pair.kinds[-1] == COUNT:
+            *means, counts = pair.values
+            values = tuple(line[counts > 1] for line in (*means, counts - 1))
+            pair = replace(pair, cells=pair.cells[counts > 1], values=values)
+        pairs.append(pair)
+    mended = replace(encoding, lookups=tuple(lookups), pairs=tuple(pairs))
+    return under_categories(mended, categories)
+
+
 class _SavedDataset(Dataset):
     def __init__(self, path: PathLike) -> None:
         self._path = locate(path).absolute()
@@ -113,7 +140,7 @@ class _SavedDataset(Dataset):
         shape, self._notation = (len(targets), schema.n_features), schema.notation
         table = HostTable(np.broadcast_to(np.float32(np.nan), shape), _Absent.dtype, shape)
         super()._hold(Input(table, schema.feature_names), targets)
-
+        self._encoding = _as_binned(schema.encoding)
         self._objective, self._classes = schema.objective or None, schema.classes
 
     @property
@@ -145,7 +172,7 @@ class _SavedDataset(Dataset):
         budget: Budget | None = None,
     ) -> tuple[Encoding, BinnedTable]:
         file, n_rows = self._file, len(self._targets)
-        encoding, layout = file.schema.encoding, file.layout
+        encoding, layout = self._encoding, file.layout
         recorded = _UNLESS_RECORDED | dict(file.schema.params)
         for name, value in _settings(self, params, encoding).items():
             if (was := recorded.get(name)) != value:
@@ -164,14 +191,16 @@ class _SavedDataset(Dataset):
         return cached[1:]
 
     def _binned_like(
-        self, backend: Backend, params: Params, known: Encoding, budget: Budget
-    ) -> tuple[BinnedTable, AnyTable]:
+        self, backend: Backend, params: Params, earlier: Ensemble, budget: Budget
+    ) -> tuple[Extended, BinnedTable]:
         """Enough to resume a checkpoint, whose trees go by these bins."""
-        encoding, binned = self._binned(backend, params, budget=budget)
-        if not encoding.equals(known):
-            _refuse("init_model")
+        mended, binned = self._binned(backend, params, budget=budget)
         table = self._input.table
-        return binned, HostTable((_Absent(),) * table.shape[1], table.dtype, table.shape)
+        absent = HostTable((_Absent(),) * table.shape[1], table.dtype, table.shape)
+        for encoding in (mended, self._file.schema.encoding):
+            if suits(earlier, encoding):
+                return Extended(encoding, absent), binned
+        _refuse("init_model")
 
 
 def load_dataset(path: PathLike) -> Dataset:

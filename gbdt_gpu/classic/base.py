@@ -21,6 +21,7 @@ from gbdt_gpu.data.row_names import encode_classes
 from gbdt_gpu.data.tables import home_gpu
 from gbdt_gpu.ensemble.classic import Classic, heads, outputs_for
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.used_features import without_unused_categories
 from gbdt_gpu.estimators.base import ModelEstimator, require_y
 from gbdt_gpu.estimators.classifier import has_several_labels
 from gbdt_gpu.explain import reading
@@ -97,7 +98,7 @@ class ClassicEstimator(ModelEstimator):
             tree_weights=weights,
             classic=Classic(self._learner, tuple(tree.details() for tree in trees), errors),
         )
-        return Model(ensemble), growth.backend.description
+        return Model(without_unused_categories(ensemble)), growth.backend.description
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is any table that `Dataset` takes."""

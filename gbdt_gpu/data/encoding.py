@@ -1,15 +1,18 @@
 """Turn columns into the features that trees split on.
 
-A column with few levels becomes one feature of level numbers, split by sets. Sets of many levels
-overfit, so such a column becomes statistics instead: the mean label and the number of rows of each
-level. A tree that is to be read gets several features of level numbers in their place. Either way a
-feature is a table from levels to values, which the model keeps.
+A column with few categories becomes one feature of category numbers, split by sets. Sets of many
+categories overfit, so such a column becomes statistics instead: the mean label and the rarity of
+each category. A tree that is to be read gets several features of numbers in their place. Either way
+a feature is a table from categories to values, which the model keeps.
+
+Among many categories, a value of only one row could name a person. It is never kept.
 
 Calendar parts of dates, and then statistics of pairs of columns, come after all other features.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,17 +23,19 @@ from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data import calendar
 from gbdt_gpu.data.columns import Column
 from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.levels import Level
+from gbdt_gpu.data.levels import Coded, Level
 from gbdt_gpu.data.pairs import Pair, fit_pairs
 from gbdt_gpu.data.schema import check_kinds
-from gbdt_gpu.data.statistics import COUNT, TARGET, Statistics
+from gbdt_gpu.data.statistics import COUNT, RARITY, TARGET, Statistics
 from gbdt_gpu.data.tables import with_columns, with_zeros_missing
 from gbdt_gpu.data.targets import Targets
 
 SETS = "sets"
-KINDS = SETS, TARGET, COUNT
-# Where there are to be no statistics, a column's levels are shared among so many features at most.
-_MAX_LEVEL_FEATURES = 16
+KINDS = SETS, TARGET, RARITY, COUNT
+# A column with more categories than this keeps none that only one row has.
+FEW_CATEGORIES = 32
+# A column's categories are shared among so many features of sets at most.
+_MAX_SET_FEATURES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +74,8 @@ class Encoding:
     # The columns of dates that have calendar parts.
     calendars: tuple[int, ...] = ()
     pairs: tuple[Pair, ...] = ()
+    # The categorical columns that keep no category, and held numbers rather than text.
+    empty_number_columns: tuple[int, ...] = ()
 
     def reading(self, given: Input) -> Input:
         """The user's columns, with a sparse matrix's absent entries as the model reads them."""
@@ -80,16 +87,6 @@ class Encoding:
         """All features, from the user's columns and those made of them."""
         table = with_columns(self.reading(given).table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
-
-    def equals(self, other: "Encoding") -> bool:
-        def content(own: Encoding) -> list[object]:
-            lookups = [(e.column, e.feature, e.kind, e.values.tobytes()) for e in own.lookups]
-            imported = own.code_columns, own.absent_as_missing
-            pairs = [(e.columns, [a.tobytes() for a in (e.cells, *e.values)]) for e in own.pairs]
-            made = lookups, own.calendars, pairs
-            return [dict(own.levels), made, own.zero_as_missing, dict(own.times), imported]
-
-        return content(self) == content(other)
 
     def level_features(self, max_bin: int) -> tuple[tuple[int, int], ...]:
         """The features of level numbers, each with how many it has."""
@@ -104,6 +101,19 @@ class Encoding:
         found = [Derived((at,), part) for at in self.calendars for part in calendar.PARTS]
         found += [Derived(each.columns, kind) for each in self.pairs for kind in each.kinds]
         return dict(enumerate(found, n_columns + len(self.lookups) - len(self.levels)))
+
+    def holds_numbers(self, column: int) -> bool:
+        """Whether a categorical column's values are numbers, and not text."""
+        return are_numbers(self.levels[column]) or column in self.empty_number_columns
+
+    def unseen_value(self, lookup: Lookup) -> float:
+        """What a category gets that the column does not list."""
+        return float(lookup.values[-1]) if lookup.column in self.code_columns else np.nan
+
+    def kinds(self, n_columns: int) -> dict[int, str]:
+        """By number, the kind of each feature that is made of columns."""
+        derived = {feature: made.kind for feature, made in self.derived(n_columns).items()}
+        return {lookup.feature: lookup.kind for lookup in self.lookups} | derived
 
     def width(self, n_columns: int) -> int:
         """The number of features."""
@@ -127,15 +137,38 @@ class Plan:
     zero_as_missing: bool = False
     calendar_parts: bool = False
     most_pairs: int = 0
+    # Whether to make the statistics of format version 1, for going on with a fit that has them.
+    as_version_1: bool = False
 
 
-def _level_numbers(counts: np.ndarray, max_bin: int, n_features: int) -> Iterator[np.ndarray]:
-    """1, 2, ... for as many of the commonest levels as a feature has bins; the rest are missing."""
-    order, size = np.argsort(-counts, kind="stable"), min(MAX_SET_LEVELS, max_bin - 1)
-    for start in range(0, max(1, min(len(order), n_features * size)), size):
+def _set_size(max_bin: int) -> int:
+    return min(MAX_SET_LEVELS, max_bin - 1)
+
+
+def _category_numbers(counts: np.ndarray, max_bin: int) -> Iterator[np.ndarray]:
+    """For each feature, 1, 2, ... for as many categories as it has bins, the commonest first."""
+    order, size = np.argsort(-counts, kind="stable"), _set_size(max_bin)
+    for start in range(0, max(1, min(len(order), _MAX_SET_FEATURES * size)), size):
         kept, numbers = np.sort(order[start : start + size]), np.full(len(counts), np.nan)
         numbers[kept] = np.arange(1, len(kept) + 1)
         yield numbers
+
+
+def are_numbers(categories: Sequence[Level]) -> bool:
+    return bool(categories) and not isinstance(categories[0], str)
+
+
+def _spelled_like(column: Coded, known: Sequence[Level], label: str) -> Coded:
+    """With the `known` categories of an earlier model as that writes them, and the new ones."""
+    if not known or (spellings := column.spellings(known)) is None:
+        return column
+    if None in spellings:
+        word = column.levels[spellings.index(None)]
+        raise TypeError(
+            f"the categories of {label} are numbers in init_model, so {word!r} cannot join them; "
+            "give it a number, or make it missing"
+        )
+    return column.renamed(spellings)
 
 
 def dates_of(given: Input) -> tuple[int, ...]:
@@ -144,40 +177,69 @@ def dates_of(given: Input) -> tuple[int, ...]:
     return tuple(sorted(at for at in dates if at not in given.coded))
 
 
-def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, AnyTable]:
-    """The encoding, and the table of features to train on."""
+def fit_features(
+    given: Input, targets: Targets, plan: Plan, known: Mapping[int, Sequence[Level]]
+) -> tuple[Encoding, dict[int, Column]]:
+    """The encoding, and by number the features that it makes of the training rows.
+
+    `known` has the categories of an earlier model, if there is one.
+    """
     given.require_readable()
-    statistics, lookups, features = None, [], {}
-    following = given.table.shape[1]
-    coded = {at: own.shared(targets.team) for at, own in sorted(given.coded.items())}
-    for position, column in coded.items():
-        counts = column.counts(targets.team)
-        if plan.means_of is None or len(column.levels) <= plan.set_levels:
-            each = _level_numbers(counts, plan.max_bin, 1 if plan.means_of else _MAX_LEVEL_FEATURES)
-            made = [(SETS, numbers, column.look_up(numbers, np.nan)) for numbers in each]
+
+    @cache
+    def statistics() -> Statistics:
+        assert plan.means_of
+        return Statistics(targets, plan.means_of, plan.seed, plan.as_version_1)
+
+    lookups, features, coded, empty_number_columns = [], {}, {}, []
+    following, team = given.table.shape[1], targets.team
+    most_in_sets = min(plan.set_levels, _MAX_SET_FEATURES * _set_size(plan.max_bin))
+    for position in sorted(given.coded):
+        whole, earlier = given.coded[position].shared(team), known.get(position, ())
+        column = _spelled_like(whole, earlier, given.label(position))
+        by_sets = plan.means_of is None or len(whole.levels) <= most_in_sets
+        is_many = max(len(whole.levels), len({*column.levels, *earlier})) > FEW_CATEGORIES
+        if (is_many or not by_sets) and not plan.as_version_1:
+            column = column.without_singletons(team)
+        if are_numbers(whole.levels) and not column.levels:
+            empty_number_columns.append(position)
+        coded[position], counts = column, column.counts(team)
+        if by_sets or not column.levels:
+            numberings = _category_numbers(counts, plan.max_bin)
+            made = [(SETS, numbers, column.look_up(numbers, np.nan)) for numbers in numberings]
         else:
-            statistics = statistics or Statistics(targets, plan.means_of, plan.seed)
-            made = list(statistics.of(column, counts))
+            made = list(statistics().of(column, counts))
         for index, (kind, values, training) in enumerate(made):
             feature = following if index else position
             following += index > 0
             lookups.append(Lookup(position, feature, kind, values))
             features[feature] = training
-    levels = {position: column.levels for position, column in coded.items()}
     calendars, pairs = dates_of(given) if plan.calendar_parts else (), []
     derived = [part for at in calendars for part in calendar.parts_of(given, at)]
     if plan.most_pairs and plan.means_of and len(coded) > 1:
-        statistics = statistics or Statistics(targets, plan.means_of, plan.seed)
-        for pair, own in fit_pairs(coded, plan.most_pairs, statistics, targets.team):
+        for pair, pair_features in fit_pairs(coded, plan.most_pairs, statistics(), team):
             pairs.append(pair)
-            derived += own
-    encoding = Encoding(levels, tuple(lookups), plan.zero_as_missing, given.times)
-    encoding = replace(encoding, calendars=calendars, pairs=tuple(pairs))
-    return encoding, encoding.table(given, features | dict(enumerate(derived, following)))
+            derived += pair_features
+    encoding = Encoding(
+        levels={position: column.levels for position, column in coded.items()},
+        lookups=tuple(lookups),
+        zero_as_missing=plan.zero_as_missing,
+        times=given.times,
+        calendars=calendars,
+        pairs=tuple(pairs),
+        empty_number_columns=tuple(empty_number_columns),
+    )
+    return encoding, features | dict(enumerate(derived, following))
 
 
-def encode(given: Input, encoding: Encoding) -> AnyTable:
-    """The features of new rows. Levels that training did not see are missing."""
+def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, AnyTable]:
+    """The encoding, and the table of features to train on."""
+    encoding, features = fit_features(given, targets, plan, known={})
+    return encoding, encoding.table(given, features)
+
+
+def matched_columns(given: Input, encoding: Encoding) -> dict[int, Coded]:
+    """The categorical columns under the encoding's categories. All columns' kinds are checked."""
     given.require_readable()
     given = encoding.reading(given)
     coded = {at: given.levels_of(at) for at in encoding.levels}
@@ -185,11 +247,21 @@ def encode(given: Input, encoding: Encoding) -> AnyTable:
         coded[at] = coded[at].as_codes(encoding.levels[at], given.label(at))
     coded = {at: coded[at].matched(levels) for at, levels in encoding.levels.items()}
     check_kinds(replace(given, coded={**given.coded, **coded}), encoding.levels, encoding.times)
-    coded = {at: coded[at].recoded(levels) for at, levels in encoding.levels.items()}
+    return {at: coded[at].recoded(levels) for at, levels in encoding.levels.items()}
+
+
+def encoded_features(given: Input, encoding: Encoding) -> dict[int, Column]:
+    """By number, the features that are made of new rows' columns."""
+    coded = matched_columns(given, encoding)
     features = {
         each.feature: coded[each.column].look_up(each.values, np.nan) for each in encoding.lookups
     }
     derived = [part for at in encoding.calendars for part in calendar.parts_of(given, at)]
     derived += [each for pair in encoding.pairs for each in pair.features(coded)]
     features |= zip(encoding.derived(given.table.shape[1]), derived, strict=True)
-    return encoding.table(given, features)
+    return features
+
+
+def encode(given: Input, encoding: Encoding) -> AnyTable:
+    """The features of new rows. Categories that the model does not know are missing."""
+    return encoding.table(given, encoded_features(given, encoding))

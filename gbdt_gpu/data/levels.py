@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -60,17 +61,32 @@ class Coded:
         codes = np.array([place.get(level, NONE) for level in self.levels], np.int32)
         return replace(self, levels=tuple(levels), codes=self.look_up(codes, NONE)[:])
 
-    def matched(self, known: Sequence[Level]) -> "Coded":
-        """Under the `known` levels of a model; or as it is, if it seems to hold something else."""
+    def renamed(self, names: Sequence[Any]) -> "Coded":
+        """With a new name for each category. Equal names merge, and None is missing."""
+        return replace(self, levels=tuple(names)).recoded(sorted(set(names) - {None}))
+
+    def spellings(self, known: Sequence[Level]) -> Sequence[Any] | None:
+        """Each category as a model with the `known` ones writes it, whether or not it has it.
+
+        A word among numbers gets None. The result is None if the column seems to be another one.
+        """
         if not self.levels or not known:
-            return self
+            return self.levels
         is_text, was_text = isinstance(self.levels[0], str), isinstance(known[0], str)
-        found: Sequence[Any] | None = self.levels
         if is_text:
-            found = _same_intervals(self.levels, known) if was_text else _as_numbers(self.levels)
-        elif was_text:
-            found = _as_spelled(self.levels, known, self.is_declared)
-        return self if found is None else replace(self, levels=tuple(found)).recoded(known)
+            return _as_known_texts(self.levels, known) if was_text else _as_numbers(self.levels)
+        return _as_spelled(self.levels, known, self.is_declared) if was_text else self.levels
+
+    def matched(self, known: Sequence[Level]) -> "Coded":
+        """Under the `known` categories of a model; or as it is, if it seems to hold others."""
+        if not self.levels or not known or (spellings := self.spellings(known)) is None:
+            return self
+        return replace(self, levels=tuple(spellings)).recoded(known)
+
+    def without_singletons(self, team: Collective) -> "Coded":
+        """A value of only one row counts as an unseen one will, in prediction."""
+        repeated = list(compress(self.levels, (self.counts(team) > 1).tolist()))
+        return self.matched(repeated).recoded(repeated)
 
     def as_codes(self, known: Sequence[Level], label: str) -> "Coded":
         """As `matched`, but any other whole number becomes the last of the `known` ones."""
@@ -84,15 +100,29 @@ class Coded:
         return replace(self, levels=tuple(found)).recoded(known)
 
 
-def _same_intervals(levels: Sequence[Any], known: Sequence[Any]) -> Sequence[Any]:
-    spans = {own: interval_in(own) for own in levels if own.startswith(("(", "["))}
-    unseen = spans.keys() - known if spans else ()
-    spelled = {span: own for own in known if (span := interval_in(own))} if unseen else {}
-    return [spelled.get(spans[own] or ()) if own in unseen else own for own in levels]
+def loose_spelling(category: Level) -> object:
+    """What categories share if they differ only in case, surrounding spaces or intervals' style."""
+    if not isinstance(category, str):
+        return category
+    text = category.strip().casefold()
+    return (text.startswith(("(", "[")) and interval_in(text)) or text
+
+
+def _as_known_texts(texts: Sequence[Any], known: Sequence[Any]) -> Sequence[Any]:
+    """An exact match wins. A text that loosely matches several known ones stays as it is."""
+    unseen = {text: loose_spelling(text) for text in set(texts).difference(known)}
+    if not unseen:
+        return texts
+    matches: dict[object, list[str]] = {spelling: [] for spelling in unseen.values()}
+    for category in known:
+        if (alike := matches.get(loose_spelling(category))) is not None:
+            alike.append(category)
+    respelled = {text: matches[key][0] for text, key in unseen.items() if len(matches[key]) == 1}
+    return [respelled.get(text, text) for text in texts]
 
 
 def _as_numbers(texts: Sequence[Any]) -> Sequence[Any] | None:
-    found = list(map(_level_in, texts))
+    found = [_level_in(text.strip()) for text in texts]
     return None if found.count(None) == len(found) else found
 
 
@@ -105,7 +135,7 @@ def _as_spelled(numbers: Sequence[Any], known: Sequence[Any], sure: bool) -> Seq
     found = [spellings.get(number, ()) for number in numbers]
     if max(map(len, found)) > 1 or not (any(found) or (sure and spellings)):
         return None
-    return [own[0] if own else None for own in found]
+    return [texts[0] if texts else str(n) for n, texts in zip(numbers, found, strict=True)]
 
 
 def plain_level(level: float, single: bool) -> Level | None:

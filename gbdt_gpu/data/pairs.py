@@ -1,4 +1,4 @@
-"""Two categorical columns taken as one, whose levels are the combinations that training saw."""
+"""Two categorical columns taken as one, whose categories are their repeated combinations."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -42,24 +42,31 @@ def _joint(cells: np.ndarray, known: np.ndarray) -> Coded:
     return Coded(range(len(known)), codes)  # type: ignore[arg-type]
 
 
+def _repeated(cells: np.ndarray, seen: np.ndarray, team: Collective) -> np.ndarray:
+    """Those of the `seen` cells that more than one row has."""
+    return seen[_joint(cells, seen).counts(team) > 1]  # type: ignore[no-any-return]
+
+
 def _telling(
-    coded: Mapping[int, Coded], team: Collective
+    coded: Mapping[int, Coded], team: Collective, keeps_singletons: bool
 ) -> Iterator[tuple[tuple[int, int], np.ndarray, np.ndarray]]:
-    """The pairs in which neither column settles the other: their rows' cells, and all cells."""
+    """The pairs in which neither column settles the other: their rows' cells, and those to keep."""
     order = sorted(coded, key=lambda at: -len(coded[at].levels))[:MOST_COLUMNS]
     for count, second in enumerate(order):
         for first in order[:count]:
             cells = _cells(coded[first], coded[second])
-            known = team.distinct(cells[cells != NONE])
-            if len(known) > len(coded[first].levels):
-                yield (first, second), cells, known
+            seen = team.distinct(cells[cells != NONE])
+            if len(seen) > len(coded[first].levels):
+                kept = seen if keeps_singletons else _repeated(cells, seen, team)
+                if len(kept):
+                    yield (first, second), cells, kept
 
 
 def fit_pairs(
     coded: Mapping[int, Coded], most: int, statistics: Statistics, team: Collective
 ) -> Iterator[tuple[Pair, tuple[Column, ...]]]:
-    """Each with its features in the training rows. Columns of more levels come first."""
-    for columns, cells, known in islice(_telling(coded, team), most):
+    """Each with its features in the training rows. Columns of more categories come first."""
+    for columns, cells, known in islice(_telling(coded, team, statistics.as_version_1), most):
         joint = _joint(cells, known)
         kinds, values, training = zip(*statistics.of(joint, joint.counts(team)), strict=True)
         yield Pair(columns, known, kinds, values), training

@@ -1,7 +1,11 @@
-"""Leak-free means of the labels for each level of a column.
+"""Leak-free means of the labels for each category of a column, and each category's rarity.
 
-Rows take random turns, and a training row sees only its level's rows of earlier turns. A turn
-depends on the seed and the row's number alone, so workers share only sums by level and turn.
+Rows take random turns, and a training row sees only its category's rows of earlier turns. A turn
+depends on the seed and the row's number alone, so workers share only sums by category and turn.
+
+A feature must say the same of a new row as of a training row, though the new row sees more. So a
+mean is shrunk by as much as the column's noise calls for (empirical Bayes), which makes it the
+expected label however many rows are behind it. The rarity, 1 / rows, is the same for both.
 """
 
 from collections.abc import Iterator
@@ -16,14 +20,17 @@ from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.data.weights import capped_weights
 from gbdt_gpu.formulas.random import Purpose, derive
 
-TARGET, COUNT = "target", "count"
+TARGET, RARITY = "target", "rarity"
+# What files of format version 1 have in place of the rarity.
+COUNT = "count"
 # What a statistic averages: each column of labels, each class, or the time and the event.
 LABELS, CLASSES, SURVIVAL = "labels", "classes", "survival"
-# The weight, in average rows, with which a level's mean is pulled towards the overall one.
-PRIOR_ROWS = 1.0
+# Limits on the weight, in average rows, with which a category's mean is pulled to the overall one.
+# The lower one only keeps a division from being by zero.
+PRIOR_ROWS = 1e-20, 20.0
 TURN_BITS = 10
-# With more classes than this, only the heaviest get a statistic.
-_MAX_TARGETS = 16
+# So many classes, the heaviest, get a mean each. The others are told apart by their numbers' bits.
+_CLASSES_WITH_MEANS = 16
 
 
 def turns_of(seed: int, numbers: np.ndarray) -> np.ndarray:
@@ -37,22 +44,23 @@ def _summed(slots: np.ndarray, terms: np.ndarray, n_slots: int) -> np.ndarray:
 
 
 class Statistics:
-    def __init__(self, given: Targets, means_of: str, seed: int) -> None:
+    def __init__(self, given: Targets, means_of: str, seed: int, as_version_1: bool) -> None:
+        """`as_version_1` makes them as that format did: a prior of one row, counts, 16 means."""
+        self.as_version_1 = as_version_1
         self._team = team = given.team
         self._n_total = given.n_total
         self._turns = turns_of(seed, given.numbers())
         weights = np.ones(len(given)) if given.weights is None else given.weights
         self._mass = integer_weights(weights, team)
-        self._prior = PRIOR_ROWS * exact_mean(
-            capped_weights(self._mass * 1.0, None, team), None, team
-        )
+        self._row_mass = exact_mean(capped_weights(self._mass * 1.0, None, team), None, team)
         self._targets = []
         for target in self._averaged(given, means_of):
             mean = given.mean(target)
             # Halved, and with weights of at most 1, so that nothing can overflow.
             halves = (target / 2 - mean / 2) * np.ldexp(self._mass, -GRADIENT_BITS)
             terms, exponent = quantise(halves, team)
-            self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent))
+            is_discrete = not team.max((target != np.rint(target)).any())
+            self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent, is_discrete))
 
     def _averaged(self, given: Targets, means_of: str) -> Iterator[np.ndarray]:
         if means_of == SURVIVAL:
@@ -63,10 +71,16 @@ class Statistics:
             labels = given.labels[0].astype(np.intp)
             count = int(self._team.max(labels.max(initial=0))) + 1
             sizes = self._team.sum(_summed(labels, self._mass, count))
-            for label in np.sort(np.argsort(-sizes, kind="stable")[:_MAX_TARGETS]):
+            order = np.argsort(-sizes, kind="stable")
+            heaviest, others = order[:_CLASSES_WITH_MEANS], order[_CLASSES_WITH_MEANS:]
+            for label in np.sort(heaviest):
                 yield (labels == label) * 1.0
+            numbers = np.zeros(count, np.int64)
+            numbers[others] = 1 + np.arange(len(others))
+            for bit in range(0 if self.as_version_1 else len(others).bit_length()):
+                yield (numbers >> bit & 1)[labels] * 1.0
         else:
-            yield from given.labels[:_MAX_TARGETS]
+            yield from given.labels[: _CLASSES_WITH_MEANS if self.as_version_1 else None]
 
     def _slots(self, column: Coded) -> tuple[np.ndarray, np.ndarray]:
         """The level of each slot, and the slot of each row. Slots go by level, and then by turn."""
@@ -79,8 +93,31 @@ class Statistics:
             own, slots = every, np.searchsorted(every, own)[slots]
         return (own >> TURN_BITS) + NONE, slots.astype(np.int32)
 
+    def _prior(
+        self,
+        column: Coded,
+        terms: np.ndarray,
+        totals: np.ndarray,
+        masses: np.ndarray,
+        counts: np.ndarray,
+    ) -> float:
+        """The labels' variance within the categories, over that of the categories' true means.
+
+        `terms` has an entry for each row; `totals`, `masses` and `counts` for each category.
+        """
+        if self.as_version_1:
+            return self._row_mass
+        means = totals / masses
+        errors = terms / self._mass - column.look_up(means, 0.0)[:]
+        squares = np.where(column.codes == NONE, 0.0, self._mass * errors * errors)
+        degrees_of_freedom = int(counts.sum()) - len(counts)
+        within = exact_mean(squares, None, self._team) * self._n_total / degrees_of_freedom
+        between = exact_mean(means * means - within / masses, counts * 1.0)
+        lowest, highest = (rows * self._row_mass for rows in PRIOR_ROWS)
+        return max(within / between, lowest) if within < between * highest else highest
+
     def of(self, column: Coded, counts: np.ndarray) -> Iterator[tuple[str, np.ndarray, Column]]:
-        """Each feature's kind, its value for each level, and its value in each training row."""
+        """Each feature's kind, its value for each category, and its value in each training row."""
         level, slots = self._slots(column)
         firsts = np.searchsorted(level, np.arange(NONE, len(column.levels) + 1))
 
@@ -89,14 +126,26 @@ class Statistics:
             running = np.append(0, np.cumsum(self._team.sum(_summed(slots, terms, len(level)))))
             return np.diff(running[firsts[1:]]), running[:-1] - running[firsts][level - NONE]
 
-        masses = sums(self._mass)
-        for mean, terms, exponent in self._targets:
-            stored, earlier = (
-                mean + np.ldexp(total / (mass + self._prior), exponent)
-                for total, mass in zip(sums(terms), masses, strict=True)
-            )
-            # A level's first rows know nothing of it, as a new row knows nothing of an unseen one.
-            known = (masses[1] > 0) & (level != NONE)
+        masses, earlier_masses = sums(self._mass)
+        # A category's first rows know nothing of it, as a new row knows nothing of an unseen one.
+        known = (earlier_masses > 0) & (level != NONE)
+        after_first_of_two = known & (counts == 2)[level] & (earlier_masses < masses[level])
+        # A new row's mean is shrunk like that of the category's last row, which saw one row fewer.
+        # Otherwise a rare category's would lie beyond all that the trees met in such categories.
+        share = 1.0 if self.as_version_1 else (counts - 1) / counts
+        for mean, terms, exponent, is_discrete in self._targets:
+            totals, earlier_totals = sums(terms)
+            prior = self._prior(column, terms, totals, masses, counts)
+            stored = mean + np.ldexp(totals * share / (masses * share + prior), exponent)
+            earlier = mean + np.ldexp(earlier_totals / (earlier_masses + prior), exponent)
+            if is_discrete and not self.as_version_1:
+                # The mean of a 0 and a 1 is a value that no row of a category of two has met.
+                stored[level[after_first_of_two]] = earlier[after_first_of_two]
             yield TARGET, stored, Picked(np.where(known, earlier, np.nan), slots)
-        # A new row has `counts` training rows beside it, and a training row one fewer.
-        yield COUNT, counts * 1.0, column.look_up(np.where(counts > 1, counts - 1, np.nan), np.nan)
+        if self.as_version_1:
+            other_rows = np.where(counts > 1, counts - 1, np.nan)
+            yield COUNT, counts * 1.0, column.look_up(other_rows, np.nan)
+        else:
+            # A split that met no missing value sends them right: unseen values join the rarest.
+            rarity = 1 / counts
+            yield RARITY, rarity, column.look_up(rarity, np.nan)

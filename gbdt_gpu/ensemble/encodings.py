@@ -20,7 +20,8 @@ def _category_document(encoding: Encoding, column: int) -> dict[str, Any]:
         if each.column == column
     ]
     document = {"column": column, "levels": encoding.levels[column], "features": features}
-    return document | ({"codes": True} if column in encoding.code_columns else {})
+    marks = {"codes": encoding.code_columns, "numbers": encoding.empty_number_columns}
+    return document | {mark: True for mark, columns in marks.items() if column in columns}
 
 
 def _pair_document(pair: Pair) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def _parse_feature(document: Any, n_levels: int) -> tuple[str, np.ndarray]:
 
 def _parse_categories(documents: list[Any], n_columns: int) -> Encoding:
     levels: dict[int, tuple[Any, ...]] = {}
-    lookups, code_columns, following = [], [], n_columns
+    lookups, code_columns, empty_number_columns, following = [], [], [], n_columns
     for document in documents:
         column, own = field(document, "column", int), field(document, "levels", list)
         in_order = next(reversed(levels), NONE) < column < n_columns
@@ -65,6 +66,9 @@ def _parse_categories(documents: list[Any], n_columns: int) -> Encoding:
         if "codes" in document and field(document, "codes", bool):
             require(kinds == {int}, "the 'levels' of a column of codes are not whole numbers")
             code_columns.append(column)
+        if "numbers" in document and field(document, "numbers", bool):
+            require(not own, "'numbers' marks a column that has 'levels'")
+            empty_number_columns.append(column)
         levels[column], features = tuple(own), field(document, "features", list)
         require(features, "a category has no 'features'")
         for index, feature in enumerate(features):
@@ -73,7 +77,12 @@ def _parse_categories(documents: list[Any], n_columns: int) -> Encoding:
             require(in_order, "a category's 'feature' is out of order")
             lookups.append(Lookup(column, number, *_parse_feature(feature, len(own))))
             following += index > 0
-    return Encoding(levels, tuple(lookups), code_columns=tuple(code_columns))
+    return Encoding(
+        levels,
+        tuple(lookups),
+        code_columns=tuple(code_columns),
+        empty_number_columns=tuple(empty_number_columns),
+    )
 
 
 def _parse_times(documents: list[Any], n_columns: int) -> dict[int, str]:

@@ -30,7 +30,7 @@ from gbdt_gpu.files import PathLike, atomic_write, locate
 from gbdt_gpu.params import MAX_CLASSES
 
 FORMAT = "gbdt_gpu"
-VERSION = 1
+VERSION = 2
 _PEERS = {
     (b"tree\n", b"tree\r\n"): "from_lightgbm",
     (b'{"learner"', b"{L\0\0\0\0\0\0\0\7learner"): "from_xgboost",
@@ -267,7 +267,7 @@ def _with_classic(ensemble: Ensemble, document: Any) -> Ensemble:
 
 
 def parse(document: dict[str, Any]) -> Ensemble:
-    require(field(document, "version", int) == VERSION, "'version' is unknown")
+    require(1 <= field(document, "version", int) <= VERSION, "'version' is unknown")
     n_features = field(document, "n_features", int)
     require(0 < n_features < 2**31, "'n_features' is out of range")
     base_scores = array(document, "base_scores", np.dtype(np.float64))

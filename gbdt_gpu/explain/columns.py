@@ -66,8 +66,13 @@ def position_of(ensemble: Ensemble, column: Any) -> int:
 
 
 def _levels(encoding: Encoding, position: int, given: Input, at: int) -> tuple[Level, ...] | None:
-    """The model's. A column of codes takes any whole number, so also those in `given` at `at`."""
+    """The model's; or, of a column that it does not use, those in `given` at `at`.
+
+    A column of codes takes any whole number, and so has both.
+    """
     known = encoding.levels.get(position)
+    if known == ():
+        return given.levels_of(at).levels
     if known is None or position not in encoding.code_columns:
         return known
     own = given.levels_of(at).levels

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.data import times
-from gbdt_gpu.data.statistics import COUNT, TARGET
+from gbdt_gpu.data.statistics import COUNT, RARITY, TARGET
 from gbdt_gpu.ensemble.classic import C45
 from gbdt_gpu.ensemble.trees import Ensemble, levels_going_left
 from gbdt_gpu.explain.text import shortened
 
 _EPOCH = dt.datetime(1970, 1, 1)
-_STATISTICS = {TARGET: "mean label", COUNT: "rows"}
+_STATISTICS = {TARGET: "mean label", RARITY: "1 / rows", COUNT: "rows"}
 _BRIEF_NAME, _BRIEF_LEVEL, _BRIEF_LEVELS = 28, 22, 3
 
 

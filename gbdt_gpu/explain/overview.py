@@ -61,6 +61,8 @@ def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
         return name, DESCRIPTIONS[time] if time else "numbers", ""
     if position in encoding.code_columns:  # its last level only stands for the others
         return name, "categories, by code", ""
-    by_sets = next(each for each in encoding.lookups if each.column == position).kind == SETS
+    if not levels:
+        return name, "categories, unused", ""
+    by_sets = all(lookup.kind == SETS for lookup in encoding.lookups if lookup.column == position)
     first = Values(np.arange(min(len(levels), _MOST_LISTED)) * 1.0, levels, time).texts()
     return name, "categories" + ", as statistics" * (not by_sets), _listed(first, len(levels))

@@ -272,7 +272,7 @@ class Params:
     max_cat_to_sets: int = declare(
         int,
         32,
-        "A column with more levels than this becomes target statistics and counts, "
+        "A column with more levels than this becomes target statistics and a rarity, "
         "in place of being split by sets of levels.",
     )
     cat_smooth: float | None = declare(
@@ -284,7 +284,7 @@ class Params:
     max_cat_pairs: int = declare(
         int,
         0,
-        "Most pairs of categorical columns whose combinations get target statistics and counts. "
+        "Most pairs of categorical columns whose combinations get target statistics. "
         "LightGBM's and XGBoost's formats cannot hold them.",
         high=120,
     )

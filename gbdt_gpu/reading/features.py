@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.encoding import are_numbers
 from gbdt_gpu.data.names import matching_names
 from gbdt_gpu.data.text.cells import blanked
 from gbdt_gpu.params.columns import Column, positions
@@ -33,6 +34,8 @@ class Schema(NamedTuple):
     times: Mapping[int, str]
     # A model may be trained on, and so learn more categories. A training file has them all.
     may_gain_categories: bool = False
+    # The categorical columns of numbers that have no levels.
+    empty_number_columns: Collection[int] = ()
 
     @classmethod
     def of_model(cls, model: Model) -> "Schema":
@@ -43,6 +46,7 @@ class Schema(NamedTuple):
             encoding.levels,
             encoding.times,
             may_gain_categories=True,
+            empty_number_columns=encoding.empty_number_columns,
         )
 
     @classmethod
@@ -142,12 +146,13 @@ def new_features(
 
 def _known(file: TableFile, name: str, position: int, schema: Schema) -> pa.ChunkedArray:
     levels = schema.levels.get(position)
-    if levels is not None and (not levels or isinstance(levels[0], str)):
+    of_numbers = are_numbers(levels or ()) or position in schema.empty_number_columns
+    if levels is not None and not of_numbers:
         return file.words_among(name, levels, keeps_unseen=schema.may_gain_categories)
     advice = "correct it" if file.is_untyped(name) else "give it the type that it had in training"
     if position in schema.times:
         return file.times(name, schema.times[position], advice)
-    if levels:
+    if of_numbers:
         return file.codes(name)
     return file.numbers(name, advice)
 

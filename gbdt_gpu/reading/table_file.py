@@ -222,7 +222,7 @@ class TableFile:
         """Cells are trimmed and tidied, which the `known` categories may not have been.
 
         A known word in another case stays as it is, for the model to match as it would a frame's.
-        So does any other word if `keeps_unseen`; otherwise it is missing.
+        So does any other word if `keeps_unseen`, unless it spells a missing value, as NULL does.
         """
         words = self.words(name)
         if not self.is_untyped(name):
@@ -233,8 +233,8 @@ class TableFile:
         places = pc.index_in(words, spellings)
         unseen = _not_in_any_case(pc.unique(words.filter(places.is_null())).drop_null(), known)
         self._warn_of_lookalike(name, unseen, levels)
-        if not keeps_unseen:
-            words = blanked(words, pc.is_in(words, unseen))
+        missing = unseen.filter(spelled_missing(unseen)) if keeps_unseen else unseen
+        words = blanked(words, pc.is_in(words, missing))
         return pc.coalesce(pa.concat_arrays([levels, levels]).take(places), words)
 
     def _warn_of_lookalike(self, name: str, unseen: pa.Array, levels: pa.Array) -> None:

@@ -122,25 +122,33 @@ def test_a_level_seen_only_at_weight_zero_is_unseen():
 @pytest.mark.parametrize("bits", [2, 10])
 def test_statistics_against_a_loop_over_the_rows(bits, monkeypatch):
     monkeypatch.setattr("gbdt_gpu.data.statistics.TURN_BITS", bits)
-    y, weights = np.random.default_rng(1).normal(5, 2, 300), tables.weights(300)
+    y, weights = np.random.default_rng(1).normal(5 + 2 * TARGET, 2), tables.weights(300)
     encoding, table = fit_encoding(
         as_input(frame(WORDS)), Targets(y[None], weights), Plan(0, 256, LABELS, 3)
     )
-    mean, prior = np.average(y, weights=weights), PRIOR_ROWS * weights.mean()
     turns, words = turns_of(3, np.arange(300)), np.array(WORDS)
+    members = [words == word for word in encoding.levels[0]]
+    mean, counts = np.average(y, weights=weights), np.sum(members, axis=1)
+    masses = np.array([weights[rows].sum() for rows in members])
+    means = np.array([np.average(y[rows], weights=weights[rows]) for rows in members])
+    squares = (weights[rows] @ (y[rows] - m) ** 2 for rows, m in zip(members, means, strict=True))
+    within = sum(squares) / (counts - 1).sum()
+    prior = within / np.average((means - mean) ** 2 - within / masses, weights=counts)
+    assert PRIOR_ROWS[0] < prior / weights.mean() < PRIOR_ROWS[1]
+
+    def pulled(rows, share=1):
+        mass, total = share * weights[rows].sum(), share * weights[rows] @ y[rows]
+        return (prior * mean + total) / (prior + mass)
+
     expected = np.full((300, 2), np.nan)
-
-    def pulled(rows):
-        return (prior * mean + weights[rows] @ y[rows]) / (prior + weights[rows].sum())
-
     for row, word in enumerate(WORDS):
         if word is not None:
             earlier = (words == word) & (turns < turns[row])
-            expected[row] = pulled(earlier) if earlier.any() else np.nan, WORDS.count(word) - 1
+            expected[row] = pulled(earlier) if earlier.any() else np.nan, 1 / WORDS.count(word)
     assert table.read(slice(None)) == pytest.approx(expected, nan_ok=True)
-    means, counts = (lookup.values for lookup in encoding.lookups)
-    assert means == pytest.approx([pulled(words == word) for word in encoding.levels[0]])
-    assert counts.tolist() == list(map(WORDS.count, encoding.levels[0]))
+    stored, rarity = (lookup.values for lookup in encoding.lookups)
+    assert stored == pytest.approx(list(map(pulled, members, 1 - 1 / counts)))
+    assert rarity.tolist() == (1 / counts).tolist()
 
 
 def test_statistics_of_noise_teach_nothing():
@@ -165,11 +173,34 @@ def test_fifty_thousand_levels_are_learned_and_stored(objective, tmp_path):
     assert ((found.argmax(axis=1) if found.ndim == 2 else found.round()) == truth).all()
 
 
-def test_with_sets_forced_the_commonest_levels_are_kept():
-    words = [f"rare{number}" for number in range(2000)] + [*"abcdef"] * 50
-    y = np.array([word in "ace" for word in words])
-    model = CPU.train(frame(words), y, max_cat_to_sets=10**6, **STUMP)
-    assert model.predict(frame(words)) == pytest.approx(y * 1.0, abs=1e-8)
+@pytest.mark.parametrize("max_bin", [256, 8], ids=["several features", "statistics"])
+def test_sets_tell_more_categories_apart_than_a_feature_has_bins(max_bin):
+    codes = np.arange(2400) % 400
+    X, y = frame(codes.astype(str)), np.random.default_rng(0).integers(0, 2, 400)[codes]
+    model = CPU.train(X, y, max_cat_to_sets=1000, max_bin=max_bin, n_estimators=20)
+    assert model.predict(X) == pytest.approx(y, abs=0.05)
+
+
+def test_every_one_of_many_classes_or_targets_is_learned():
+    codes = np.arange(2000) % 100
+    X, params = frame(codes.astype(str)), {"n_estimators": 8, "learning_rate": 0.5}
+    classifier = CPU.train(X, codes % 25, objective="softmax", **params)
+    assert (classifier.predict(X).argmax(axis=1) == codes % 25).all()
+    targets = np.column_stack([np.zeros((2000, 16)), codes % 2])
+    assert CPU.train(X, targets, **params).predict(X) == pytest.approx(targets, abs=0.05)
+
+
+@pytest.mark.parametrize("limit", [0, 32], ids=["statistics", "sets"])
+def test_case_and_surrounding_spaces_matter_only_between_known_categories(limit):
+    X, y = frame(["Oslo", "Straße ", "us", "US", None] * 20), np.arange(100) % 5
+    spelled = frame(["OSLO", " strasse", "us", "US", "Us"] * 20)
+    data, valid = gg.Dataset(X, y), gg.Dataset(spelled, y)
+    model = gg.train(
+        {"n_estimators": 20, "max_cat_to_sets": limit} | CPU.params, data, [data, valid]
+    )
+    assert (model.predict(spelled) == model.predict(X)).all()
+    assert len(set(model.predict(spelled))) == 5
+    assert model.history["valid_0"] == model.history["valid_1"]
 
 
 def test_features_made_of_a_column_keep_its_interaction_group():

@@ -28,6 +28,12 @@ PARAMS = {
     "subsample": 0.8,
     "early_stopping_rounds": 3,
 }
+# Shops of one row, two and twelve. The checkpoint statistics_1.json has three rounds of these.
+_SHOPS = [(f"once{n}", 0.0) for n in range(24)] + [(f"twice{n}", 4.0) for n in range(12)] * 2
+_SHOPS += [(f"busy{n}", 8.0 + n % 2 * 4) for n in range(4)] * 12
+SHOPS = pd.DataFrame({"shop": [shop for shop, _ in _SHOPS], "till": [*"aaabbbb" * 14][:96]})
+SALES = np.array([sales for _, sales in _SHOPS])
+SHOP_PARAMS = {"n_estimators": 5, "learning_rate": 0.3, "max_depth": 3, "max_cat_pairs": 1}
 
 
 def fit(device, **arguments):

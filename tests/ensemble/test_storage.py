@@ -48,7 +48,8 @@ def test_every_place_writes_the_same_file(place, path):
 
 @pytest.mark.parametrize(
     ("name", "rows"),
-    [("model_1", X), *((f"{name}_1", released.X) for name in ("checkpoint", "c45", "adaboost"))],
+    [("model_1", X), ("model_2", X), ("statistics_1", released.SHOPS)]
+    + [(name, released.X) for name in ("checkpoint_1", "checkpoint_2", "c45_1", "adaboost_1")],
 )
 def test_a_stored_file_opens_and_predicts_as_it_did(place, name, rows):
     expected = json.loads((released.FOLDER / f"{name}.predictions.json").read_text())
@@ -56,12 +57,32 @@ def test_a_stored_file_opens_and_predicts_as_it_did(place, name, rows):
     assert model.predict(rows[:6], **place.params).tolist() == expected
 
 
-def test_a_stored_checkpoint_resumes(place, path):
-    path.write_bytes((released.FOLDER / "checkpoint_1.json").read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_checkpoint_resumes(place, path, version):
+    path.write_bytes((released.FOLDER / f"checkpoint_{version}.json").read_bytes())
     kept, rounds = gg.load(path), []
     model = released.fit(place.device, checkpoint=path, callbacks=lambda s: rounds.append(s.round))
     assert (rounds, model.classes) == ([4, 5], kept.classes)
     assert (model.predict_leaves(released.X)[:, :9] == kept.predict_leaves(released.X)).all()
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_version_1_statistics_resume_without_their_rows_own_labels(path, is_saved):
+    path.write_bytes((released.FOLDER / "statistics_1.json").read_bytes())
+    kept, X, y = gg.load(path), released.SHOPS, released.SALES
+    data = gg.load_dataset(released.FOLDER / "statistics_1.bins") if is_saved else gg.Dataset(X, y)
+    model = gg.train(released.SHOP_PARAMS, data, checkpoint=path)
+    assert (model.predict(X, iteration_range=(0, 3)) == kept.predict(X)).all()
+    # The roots' values follow from the scores that the first three rounds left.
+    expected = json.loads((released.FOLDER / "statistics_1.fourth_root.json").read_text())
+    assert tables.trees(model)[3]["value"][0] == expected
+
+
+def test_a_version_1_dataset_gives_a_model_without_singletons(path):
+    data = gg.load_dataset(released.FOLDER / "statistics_1.bins")
+    gg.train(released.SHOP_PARAMS | {"n_estimators": 30}, data).save(path)
+    assert "once" not in path.read_text()
+    assert gg.load(path).predict(released.SHOPS) == pytest.approx(released.SALES, abs=0.5)
 
 
 def test_each_format_version_has_a_stored_file():
@@ -92,7 +113,7 @@ def edited(path, keys, value):
     ("keys", "value", "message"),
     [
         (["format"], "other", "not a gbdt_gpu model"),
-        (["version"], 2, "upgrade"),
+        (["version"], 3, "upgrade"),
         (["trees", 0, "left", 0], 0, "links"),
         (["trees", 0, "left", 0], 999, "links"),
         (["trees", 0, "left", 0], 2**40, "damaged"),

@@ -48,8 +48,7 @@ def test_offsets_join_the_bias():
     model = gg.GBDTRegressor(objective="poisson", n_estimators=3).fit(X, Y**2, base_margin=offsets)
     found = model.model_.contributions(X, base_margin=offsets)
     assert found.sum(axis=1) == pytest.approx(model.model_.predict(X, True, base_margin=offsets))
-    with pytest.warns(UserWarning, match="base_margin"):
-        assert (model.model_.contributions(X)[:, :-1] == found[:, :-1]).all()
+    assert (model.model_.contributions(X, base_margin=0)[:, :-1] == found[:, :-1]).all()
 
 
 def test_columns_are_the_models_whatever_the_frames_order():

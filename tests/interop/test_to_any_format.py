@@ -181,37 +181,32 @@ def test_a_split_that_all_levels_pass_with_the_missing(target, tmp_path):
     target(model, tmp_path).check(model, NEW[["shop"]])
 
 
-def without_levels(model, column):
-    encoding = model._ensemble.encoding
-    lookups = tuple(
-        replace(lookup, values=np.empty(0)) if lookup.column == column else lookup
-        for lookup in encoding.lookups
-    )
-    encoding = replace(encoding, levels={**encoding.levels, column: ()}, lookups=lookups)
-    return gg.Model(replace(model._ensemble, encoding=encoding))
-
-
 @pytest.mark.parametrize("declared", [[], ["city", "unused"]])
 def test_an_unused_category_without_levels(target, declared, tmp_path):
     frame = X.assign(unused=pd.Categorical(["same"] * len(X)))
-    model = without_levels(train(frame, Y, categorical_features=declared), column=4)
-    served = target(model, tmp_path)
-    if target is XGBoost:
-        assert "keeps no categories of column 'unused'" in served.notes[0]
-        frame = frame.assign(unused=np.nan)
-    served.check(model, frame)
+    model = train(frame, Y, categorical_features=declared)
+    target(model, tmp_path).check(model, frame)
+
+
+@pytest.mark.parametrize("dtype", [str, int])
+def test_values_of_one_row_score_as_unseen(target, dtype, tmp_path):
+    rows = np.arange(600)
+    shop = np.where(rows < 200, 2 * rows + 1, rows % 40 * 8)
+    frame = pd.DataFrame({"shop": pd.Categorical(shop.astype(dtype))})
+    model = train(frame, shop % 16)
+    target(model, tmp_path).check(model, frame)
 
 
 def test_unused_codes_without_levels_in_an_array(target, tmp_path):
     rows = np.column_stack([CLASSES, np.full(len(Y), 10.0**9)])
-    model = without_levels(train(rows, Y, categorical_features=[0, 1]), column=1)
+    model = train(rows, Y, categorical_features=[0, 1])
     target(model, tmp_path).check(model, rows)
 
 
 def test_a_frame_whose_only_category_is_unused(target, tmp_path):
     frame = X[["size"]].assign(unused=pd.Categorical(["same"] * len(X)))
-    model = without_levels(train(frame, Y, categorical_features=["unused"]), column=1)
-    target(model, tmp_path).check(model, frame.assign(unused=0) if target is Onnx else frame)
+    model = train(frame, Y, categorical_features=["unused"])
+    target(model, tmp_path).check(model, frame)
 
 
 def test_thresholds_their_neighbours_and_infinities(target, tmp_path):

@@ -119,11 +119,10 @@ def parse_as_in_training(
     names = _style_names(features, feature_names)
 
     def was_text(position: int) -> bool:
-        categories = encoding.levels.get(position)
-        if categories is None or position in encoding.times:
+        if position not in encoding.levels or position in encoding.times:
             return False
         # Numbers that are categories match their own text, unless that has a decimal comma.
-        return styles.get(names[position]) != "," or not categories or type(categories[0]) is str
+        return styles.get(names[position]) != "," or not encoding.holds_numbers(position)
 
     not_text = [position for position in features.coded if not was_text(position)]
     if not (columns := _text_columns(features, not_text, team)):

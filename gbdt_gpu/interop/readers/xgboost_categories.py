@@ -8,6 +8,7 @@ import numpy as np
 from gbdt_gpu.ensemble.fields import field, require
 from gbdt_gpu.interop.readers.columns import Names, label
 from gbdt_gpu.interop.readers.xgboost_fields import Version, integers, optional
+from gbdt_gpu.interop.stand_ins import without_stand_ins
 
 # Before, it counted a level's characters for its bytes, and so cut text that is not ASCII wrongly.
 _KEEPS_UTF8_SINCE = (3, 4)
@@ -47,4 +48,4 @@ def column_levels(
             found[at] = (
                 _texts(own, version, label(names, at)) if "offsets" in own else _numbers(own)
             )
-    return {at: levels for at, levels in found.items() if levels} | given
+    return {at: without_stand_ins(levels) for at, levels in found.items() if levels} | given

@@ -31,17 +31,12 @@ class Codes(NamedTuple):
 
 
 def declared_numbers(ensemble: Ensemble) -> set[int]:
-    """The categorical columns that held plain numbers in training, and no category type or text.
-
-    A column without levels is taken to be like the others in `categorical_features`.
-    """
+    """The categorical columns that held plain numbers in training, and no category type or text."""
     levels, name = ensemble.encoding.levels, "categorical_features"
     listed = parse_params({name: ensemble.params.get(name)}).categorical_features if levels else ()
     declared = recorded_positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
     columns = {*declared, *ensemble.encoding.code_columns} & levels.keys()
-    texts = {column for column in columns if levels[column] and isinstance(levels[column][0], str)}
-    empty = {column for column in columns if not levels[column]}
-    return set() if texts and texts | empty == columns else columns - texts
+    return {column for column in columns if ensemble.encoding.holds_numbers(column)}
 
 
 def _can_be_codes(levels: Sequence[Level]) -> bool:

@@ -10,14 +10,13 @@ from gbdt_gpu.data import calendar
 from gbdt_gpu.data.levels import Level
 from gbdt_gpu.data.pairs import Pair
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.interop.writers.codes import declared_numbers
 from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
 from gbdt_gpu.interop.writers.source import marked_levels, sentinels
 
 
 def _keys(levels: Sequence[Level], holds_numbers: bool) -> np.ndarray:
     """The levels, in the first of float64, int64 and text that keeps them all."""
-    if not isinstance(levels[0], str) if levels else holds_numbers:
+    if holds_numbers:
         if all(float(level) == level for level in levels):
             return np.array(levels, np.float64)
         if all(isinstance(level, int) and -(2**63) <= level < 2**63 for level in levels):
@@ -84,8 +83,8 @@ def _pair_features(
 def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
     """A float64 matrix made of new inputs, and where each of the model's features is in it."""
     width, lookups = ensemble.n_features, ensemble.encoding.lookups
-    declared = declared_numbers(ensemble)
-    keys = {at: _keys(levels, at in declared) for at, levels in ensemble.encoding.levels.items()}
+    encoding = ensemble.encoding
+    keys = {at: _keys(levels, encoding.holds_numbers(at)) for at, levels in encoding.levels.items()}
     if ensemble.feature_names is None and all(own.dtype == np.float64 for own in keys.values()):
         numeric, numbers = list(range(width)), graph.input(graph.free_name("X"), np.float64, width)
         read = (*keys, *ensemble.encoding.calendars)

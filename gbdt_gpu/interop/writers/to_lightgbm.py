@@ -229,7 +229,7 @@ def _text(
     }
     categories = [list(own.categories) for own in codes.values() if not own.plain]
     # With null, LightGBM takes a frame whatever its columns' types.
-    needs_levels = not codes or any(ensemble.encoding.levels.values())
+    needs_levels = not codes or categories or any(ensemble.encoding.levels.values())
     return (
         f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n[boosting: gbdt]\n[objective: {(objective or 'custom').split()[0]}]\n"

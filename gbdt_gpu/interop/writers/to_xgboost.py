@@ -123,12 +123,6 @@ def _category_notes(ensemble: Ensemble, codes: Mapping[int, Codes]) -> Iterator[
             f"XGBoost rejects a frame that has plain numbers in {source.named(ensemble, plain)}: "
             "pass a pandas category of those numbers, or an array"
         )
-    empty = [column for column, known in stored.items() if not (known.categories or known.plain)]
-    if empty and any(known.categories for known in stored.values()):
-        yield (
-            f"the model keeps no categories of {source.named(ensemble, empty)}, and XGBoost "
-            "rejects a frame that has some there: pass NaN or any numbers in their place"
-        )
     levels = ensemble.encoding.levels
     if foreign := [at for at in levels if not all(str(level).isascii() for level in levels[at])]:
         yield (

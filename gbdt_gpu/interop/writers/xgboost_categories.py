@@ -7,6 +7,7 @@ import numpy as np
 
 from gbdt_gpu.data.levels import Level
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.interop.stand_ins import with_stand_ins
 from gbdt_gpu.interop.writers.codes import Codes
 from gbdt_gpu.interop.writers.source import named
 
@@ -46,11 +47,11 @@ def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[
             f"{named(ensemble, unfit)}; export to ONNX, or train on them as text or as plain "
             "numbers"
         )
-    stored = {at: own.categories for at, own in recoded(ensemble, codes).items()}
-    columns = [
-        _column(stored.get(at, ()))
-        for at in range(ensemble.n_features if any(stored.values()) else 0)
-    ]
+    stored = {
+        at: with_stand_ins(column.categories, are_numbers=ensemble.encoding.holds_numbers(at))
+        for at, column in recoded(ensemble, codes).items()
+    }
+    columns = [_column(stored.get(at, ())) for at in range(ensemble.n_features if stored else 0)]
     sizes = [len(order) for _, order in columns]
     return {
         "enc": [entry for entry, _ in columns],
