@@ -9,13 +9,30 @@ DEMO_EXTRAS := demo$(if $(CUDA),$(comma)$(CUDA))
 TEST_EXTRAS := demo,dev$(if $(TEST_CUDA),$(comma)$(TEST_CUDA))
 COMPOSE ?= docker compose
 
-.PHONY: demo test lint bench gpu-budget docs images manifests
+# What leans most on other libraries: tables, files, Numba's cache, Dask and scikit-learn.
+LOWEST_TESTS ?= tests/data/test_columns.py tests/data/test_arrow_views.py tests/cli/test_formats.py \
+	tests/backends/test_caching.py tests/dask/test_cluster.py \
+	tests/estimators/test_estimators.py tests/classic/test_outliers.py
+
+.PHONY: demo test test-lowest lint bench gpu-budget docs images manifests
 
 demo: .venv/with-$(DEMO_EXTRAS)
 	$(BIN)/gbdt-gpu demo
 
 test: lint
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+# With the lowest version of each dependency that pyproject.toml allows.
+test-lowest: build/lowest/installed
+	build/lowest/bin/pytest -q -m 'not emulated and not gpu' $(LOWEST_TESTS) $(FLAGS)
+
+build/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear build/lowest
+	build/lowest/bin/pip install --quiet --disable-pip-version-check uv
+	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
+		--editable '.[dask,onnx,plot,s3]'
+	build/lowest/bin/uv pip install --quiet --python build/lowest cryptography hypothesis polars pytest
+	touch $@
 
 lint: .venv/with-$(TEST_EXTRAS)
 	$(BIN)/ruff check .

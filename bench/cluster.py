@@ -28,7 +28,7 @@ def dealt(client: Any, array: Any) -> Any:
 
 
 def _ours(client: Any, X: Any, y: Any, settings: Settings) -> training.Result:
-    blocks = blocks_of({"X": X, "y": y})
+    blocks = blocks_of(client, {"X": X, "y": y}, persist=True)
     order = Order(parse_params(our_params(settings) | {"verbose": 0}), {None: len(blocks)})
     return training.run(client, order, {None: blocks}, None)
 

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import joblib
+
 # x86-64-v3, which is Haswell, Zen and later. The features are spelled out because the cache
 # compares them with those of the CPU at hand.
 _V3 = "avx avx2 bmi bmi2 cmov cx8 cx16 f16c fma fxsr lzcnt mmx movbe popcnt sahf"
@@ -73,7 +75,7 @@ def compile_for_gpus(cache: Path, out: Path, architectures: list[int]) -> None:
         sys.exit(f"ARCHITECTURES has {sorted(unknown)}, but NVRTC knows {compiler.architectures()}")
     os.environ["GBDT_GPU_CACHE"] = str(cache)
     wanted = product(programs_in_use(), architectures)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:  # type: ignore[attr-defined,unused-ignore]
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         _publish(list(pool.map(lambda each: compiler.cubin_path(*each), wanted)), out / "kernels")
 
 

@@ -6,6 +6,7 @@ import logging
 import os
 import secrets
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
@@ -115,13 +116,25 @@ def precompiled(pattern: str) -> list[Path]:
     return sorted(Path(folder).glob(pattern)) if folder else []
 
 
-@cache
+# Code is compiled in any thread, and by predictions too, which have no `verbose` of their own.
+_compiles_quietly = threading.Event()
+
+
+def note_verbosity(verbose: int | None) -> None:
+    """The last `verbose` that was given in this process decides whether compiling is announced."""
+    if verbose is not None:
+        (_compiles_quietly.set if verbose <= 0 else _compiles_quietly.clear)()
+
+
 def say_compiling(device: str) -> None:
     """Once in a process, when something is not in a cache."""
-    logging.getLogger("gbdt_gpu").warning(
-        "gbdt_gpu is compiling code for this %s, which takes some seconds. It is then cached.",
-        device,
-    )
+    if not _compiles_quietly.is_set():
+        _warn_once(f"gbdt_gpu is compiling code for this {device}, which takes some seconds.")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("gbdt_gpu").warning(message)
 
 
 def digest(parts: Iterable[str]) -> str:

@@ -4,10 +4,12 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 
@@ -38,6 +40,13 @@ def test_a_wheel_outside_the_checkout_trains_and_finds_its_kernels(tmp_path):
         [sys.executable, "-c", USE_THE_WHEEL], cwd=tmp_path, env=environment, text=True
     )
     assert printed.splitlines() == ["[0.0, 1.0]", str(site / "gbdt_gpu/kernels"), r"b'\x7fELF'"]
+
+
+def test_libraries_whose_private_parts_are_used_have_upper_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = project["dependencies"] + project["optional-dependencies"]["dask"]
+    bounds = {needed.name: needed.specifier for needed in map(Requirement, lines)}
+    assert not any("9999" in bounds[name] for name in ("numba", "dask"))
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -34,8 +34,6 @@ def _as_stored(value: Any) -> Any:
 
 
 class Checkpointer:
-    is_lasting = True
-
     def __init__(self, path: Any, every: Any) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be a file's path, got {path!r}")

@@ -12,6 +12,7 @@ from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import NoGpuError, open_gpu
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.params import Params, parse_params
 
 logger = logging.getLogger("gbdt_gpu")
@@ -69,6 +70,7 @@ def choose_backend(params: Params, home: int | None = None, every_kernel: bool =
     """`home` is the GPU that holds the data, if one does. Work that cannot start again on the CPU
     has `every_kernel` tested now.
     """
+    note_verbosity(params.verbose)
     if params.device == "numpy":
         return ReferenceBackend()
     if params.device == "cpu":

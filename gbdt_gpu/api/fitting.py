@@ -120,7 +120,8 @@ class Fit:
             else:
                 self._encoding, binned = data._binned(backend, params, budget=self._budget)
         if binned.pages:
-            announce(backend, binned.pages, params.memory_limit is not None)
+            is_quiet = params.verbose is not None and params.verbose <= 0
+            announce(backend, binned.pages, is_quiet or params.memory_limit is not None)
         constraints = constraints_for(params, self._n_columns, self._names, self._encoding)
         constraints.rules[list(barred)] = BARRED
         penalties = penalties_for(objective, typical_rows.targets)

@@ -66,8 +66,7 @@ class _Journal:
         is_urgent = self._held.pending is not None
         if goes_on and (is_urgent or self._file.is_due(len(self._rates))):
             following = SPECS["learning_rate"].check("learning_rate", state.learning_rate)
-            if self._file.is_lasting:  # or the next run would go on from a damaged page's trees
-                self._training.verify()
+            self._training.verify()  # or the next run would go on from a damaged page's trees
             self.write(self._training.result(whole=True), [*self._rates, following], False)
             self._held.deliver()
 

@@ -102,9 +102,10 @@ class MultiwaySplitter:
 
     def _charge(self, batch: Batch, gains: np.ndarray) -> None:
         """A threshold is the best of many, and must pay for that choice (Quinlan, 1996)."""
-        cases = self._nodes.split["hessian"][batch.members, None] / self._case
+        nodes, members = self._nodes, batch.members
+        cases = nodes.split["hessian"][members] / nodes.in_integer_units(self._case, members)
         own = gains[:, : batch.cuts.shape[1]]
-        own -= log(np.maximum(batch.cuts["n_candidates"], 1.0)) / cases
+        own -= log(np.maximum(batch.cuts["n_candidates"], 1.0)) / np.maximum(cases, _NOISE)[:, None]
         own[own < -_NOISE] = -np.inf
 
     def _best(self, gains: np.ndarray, information: np.ndarray) -> np.ndarray:

@@ -10,8 +10,15 @@ from gbdt_gpu.growth.nodes import NodeTable
 
 # `depth` counts a multiway split once. A threshold may lie anywhere in a run of bins that are empty
 # in its node, so it is kept beside the bin. `joined` and `gaps` are as in `Details`.
+# A node's integer sums are of weights times 2**`weight_exponent`, and of labels times
+# 2**`label_exponent`. A `coarse` leaf waits for finer scales, as scaling.py explains.
 _NOTE = np.dtype(
-    [("rows", "i8"), ("depth", "i8"), ("threshold", "f8"), ("joined", "?"), ("gaps", "?")]
+    [
+        *((name, "i8") for name in ("rows", "depth")),
+        ("threshold", "f8"),
+        *((name, "i4") for name in ("weight_exponent", "label_exponent")),
+        *((name, "?") for name in ("joined", "gaps", "coarse")),
+    ]
 )
 
 
@@ -37,6 +44,11 @@ class SummedNodes(NodeTable):
         for own in (self.notes, self.sums):
             own[: self.size], own[self.size : before] = own[order], 0
         return order
+
+    def in_integer_units(self, weight: float, members: np.ndarray) -> np.ndarray:
+        """One of the user's weights, as each of these nodes would add it up."""
+        with np.errstate(over="ignore"):
+            return np.ldexp(weight, self.notes["weight_exponent"][members])  # type: ignore[no-any-return]
 
     def scores(self, criterion: Criterion, members: np.ndarray) -> np.ndarray:
         """What a split that gained nothing would score."""

@@ -6,6 +6,7 @@ and is pruned again. All splits whose branches are settled are judged together, 
 the predictor sends their rows down their largest branches.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,7 @@ from scipy.special import betaincinv
 from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import NONE, as_bytes
 from gbdt_gpu.classic.growing import Growth
-from gbdt_gpu.classic.trees import Tree, sum_up
-from gbdt_gpu.data.exact import integer_weights
+from gbdt_gpu.classic.trees import Tree, round_weights, sum_up
 from gbdt_gpu.ensemble.trees import numbering_forest
 from gbdt_gpu.growth.compiling import Step
 
@@ -73,10 +73,9 @@ def _find_ready(left: np.ndarray, states: np.ndarray, ready: np.ndarray) -> int:
 class _Pruner:
     def __init__(self, growth: Growth, tree: Tree, table: AnyTable) -> None:
         self._growth, self._tree, self._table = growth, tree, table
-        self._classes, self._weights = (
-            growth.labels.astype(np.int64),
-            integer_weights(growth.weights),
-        )
+        self._classes = growth.labels.astype(np.int64)
+        self._weights = round_weights(growth.weights, tree.exponent)
+        self._case = math.ldexp(growth.case, tree.exponent)
         self._leaves, self._forest = growth.leaves(), numbering_forest([tree.nodes])
         self._left, self._sums = tree.nodes["left"].astype(np.int64), tree.sums
         self._states = np.zeros(len(self._left), _STATE)
@@ -85,7 +84,7 @@ class _Pruner:
 
     def _errors(self, sums: np.ndarray) -> np.ndarray:
         total, growth = sums.sum(axis=1), self._growth
-        cases, wrong = total / growth.case, (total - sums.max(axis=1)) / growth.case
+        cases, wrong = total / self._case, (total - sums.max(axis=1)) / self._case
         return estimated_errors(cases, wrong, growth.settings.confidence)
 
     def _estimate(self, nodes: np.ndarray) -> None:

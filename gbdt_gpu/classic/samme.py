@@ -19,7 +19,7 @@ def weak_classifiers(growth: Growth) -> Iterator[tuple[Tree, float, float]]:
     labels, weights = v.put(growth.labels), v.put(growth.weights / growth.total)
     wrong = v.empty(weights.size)
     for _ in range(settings.n_estimators):
-        tree = growth.classifier(weights, v.largest(weights), 1.0)
+        tree = growth.weak_classifier(weights)
         v.apply(mistaken, growth.spread(tree.nodes["value"]), labels, out=wrong)
         hits, misses = v.totals(weights, wrong, 2)
         error = misses / (hits + misses)

@@ -4,6 +4,7 @@ A node's histograms, one for every two classes that it holds, are built from its
 once it has a split. Subtraction would save little in a deep tree, most of whose nodes are small.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,6 +15,8 @@ from gbdt_gpu.backends.protocol import PageWorkspace
 from gbdt_gpu.backends.records import FAMILY, NONE, Problem
 from gbdt_gpu.classic.features import Features
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
+from gbdt_gpu.classic.scaling import has_coarse_labels, has_coarse_weights
+from gbdt_gpu.data.exact import scale_exponent
 from gbdt_gpu.growth.pool import HistogramPool
 
 # A policy takes a gain of 0 for no split. But an impure node is split even if that gains nothing,
@@ -23,13 +26,15 @@ _LEAST_GAIN = np.finfo(np.float64).tiny
 
 @dataclass(frozen=True)
 class Limits:
-    """Weights and gains are in the planes' integer units."""
+    """Weights are in the user's units, and `gain` is for each unit of the `total_weight`."""
 
     depth: int
     rows_to_split: int
     rows: int
-    weight: int
+    weight: float
     gain: float
+    total_weight: float
+    is_best_first: bool
 
 
 class Splitter(Protocol):
@@ -55,54 +60,90 @@ class ImpuritySearch:
         features: Features,
         nodes: SummedNodes,
         splitter: Splitter,
+        defers_coarse: bool,
     ) -> None:
+        """With `defers_coarse`, a node that needs finer scales is marked, and not split."""
         self.nodes, self.pool = nodes, HistogramPool(0, nodes)
-        self.impurity = workspace.impurity()
-        self._workspace, self._problem = workspace, problem
+        self.workspace, self.impurity = workspace, workspace.impurity()
+        self._problem, self._defers_coarse = problem, defers_coarse
         self._features, self._splitter = features, splitter
 
     def alone(self, members: np.ndarray) -> None:
-        self._settle(members, np.ones((len(members), self._problem.n_summed_planes), bool))
+        """For leaves whose rows have just been rounded at their own scales."""
+        may_hold = np.ones((len(members), self._problem.n_summed_planes), bool)
+        self._settle(members, may_hold, defers_coarse=False)
 
     def children(self, parents: np.ndarray) -> None:
         nodes, notes = self.nodes, self.nodes.notes
-        self._workspace.partition(nodes.routes(parents))
+        self.workspace.partition(nodes.routes(parents))
         self._splitter.go_on(parents)
         members, above = (nodes.left[parents, None] + [0, 1]).ravel(), parents.repeat(2)
         notes["depth"][members] = notes["depth"][above] + ~notes["joined"][members]
-        self._settle(members, nodes.sums[above].any(axis=2))
+        for name in ("weight_exponent", "label_exponent"):
+            notes[name][members] = notes[name][above]
+        self._settle(members, nodes.sums[above].any(axis=2), self._defers_coarse)
+
+    def _least_weights(self, members: np.ndarray) -> np.ndarray:
+        """Of a side, in each node's integer units. Rounding must not cost a side its place."""
+        least = self.nodes.in_integer_units(self.limits.weight, members) * (1 - 2.0**-28)
+        return np.ceil(np.clip(least, 1, 2.0**61)).astype(np.int64)  # type: ignore[no-any-return]
 
     def _families(self, members: np.ndarray, planes: np.ndarray) -> np.ndarray:
         families = np.zeros(len(members), FAMILY)
         families["node"], families["plane"] = members, planes
         families["slot"] = np.arange(len(members))
         families["sibling"] = families["sibling_slot"] = families["count_slot"] = NONE
-        families["min_hessian"], families["min_rows"] = self.limits.weight, self.limits.rows
+        families["min_hessian"] = self._least_weights(members)
+        families["min_rows"] = self.limits.rows
         families["reg_lambda"] = np.nan  # so that the CPU keeps nothing for the booster's search
         return families
 
-    def _settle(self, members: np.ndarray, may_hold: np.ndarray) -> None:
+    def _settle(self, members: np.ndarray, may_hold: np.ndarray, defers_coarse: bool) -> None:
         """Sum new nodes' rows in the planes that they may hold, and search those that may split."""
         nodes, notes, limits = self.nodes, self.nodes.notes, self.limits
         owner, planes = np.nonzero(may_hold)
-        found = self.impurity.sum_rows(self._families(members[owner], planes))
-        nodes.sums[members[owner], planes] = found["pair"]
-        notes["rows"][members[owner]] = found["rows"]
+        row_sums = self.impurity.sum_rows(self._families(members[owner], planes))
+        nodes.sums[members[owner], planes] = row_sums["pair"]
+        notes["rows"][members[owner]] = row_sums["rows"]
         sums, rows = nodes.sums[members], notes["rows"][members]
         if self._problem.n_classes:
             weights, impure = sums.sum(axis=(1, 2)), np.count_nonzero(sums, axis=(1, 2)) > 1
         else:
-            weights, impure = sums[:, 0, 1], found["varies"] > 0
+            weights, impure = sums[:, 0, 1], row_sums["varies"] > 0
         nodes.split["hessian"][members], joined = weights, notes["joined"][members]
         nodes.gain[members[joined]] = _LEAST_GAIN
-        large = (rows >= max(limits.rows_to_split, 2 * limits.rows)) & (
-            weights >= 2 * limits.weight
+        wanted = impure & ~joined & (notes["depth"][members] < limits.depth)
+        wanted &= rows >= max(limits.rows_to_split, 2 * limits.rows)
+        notes["coarse"][members] = coarse = (
+            wanted & has_coarse_weights(weights, rows) & defers_coarse
         )
-        wanted = impure & large & ~joined & (notes["depth"][members] < limits.depth)
-        for some in self._chunks(members[wanted]):
-            gains = self._splitter.choose(self._look_at(some))
-            taken = np.isfinite(gains) & (np.maximum(gains, 0) >= limits.gain)
-            nodes.gain[some[taken]] = np.maximum(gains[taken], _LEAST_GAIN)
+        wanted &= ~coarse & (weights >= 2 * self._least_weights(members))
+        for chunk in self._chunks(members[wanted]):
+            gains = self._splitter.choose(self._look_at(chunk))
+            if defers_coarse and not self._problem.n_classes:
+                notes["coarse"][chunk] = self._has_coarse_labels(chunk, gains)
+            has_split = np.isfinite(gains) & ~notes["coarse"][chunk]
+            self._offer(chunk[has_split], gains[has_split])
+
+    def _has_coarse_labels(self, members: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        sum_gradients, sum_weights = self.nodes.sums[members, 0].T
+        rows = self.nodes.notes["rows"][members]
+        # Two rows have only one split, whose gain matters only if it is compared.
+        matters = (rows > 2) | self.limits.is_best_first | (self.limits.gain > 0)
+        return matters & has_coarse_labels(gains, sum_gradients, sum_weights, rows)  # type: ignore[no-any-return]
+
+    def _offer(self, members: np.ndarray, gains: np.ndarray) -> None:
+        """Give the policy those splits that gain enough, in units that all nodes share.
+
+        It gets the gains' square roots, which have their order and never leave the range of floats.
+        """
+        notes, limits = self.nodes.notes[members], self.limits
+        shift = int(scale_exponent(limits.total_weight, 0))
+        roots = np.sqrt(np.ldexp(np.maximum(gains, 0), shift - notes["weight_exponent"]))
+        with np.errstate(over="ignore"):
+            roots = np.ldexp(roots, -notes["label_exponent"])
+        taken = roots >= math.sqrt(limits.gain * math.ldexp(limits.total_weight, shift))
+        self.nodes.gain[members[taken]] = np.maximum(roots[taken], _LEAST_GAIN)
 
     def _chunks(self, members: np.ndarray) -> Iterator[np.ndarray]:
         """As many nodes at a time as there are slots for."""

@@ -1,6 +1,6 @@
 """One finished classic tree, and the figures that follow from its leaves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,15 @@ from gbdt_gpu.ensemble.classic import Details, heads
 from gbdt_gpu.ensemble.trees import TREE_NODE
 from gbdt_gpu.formulas.impurity import ENTROPY, LN2, Criterion
 from gbdt_gpu.growth.compiling import Step
+
+# Means are taken of labels that are scaled to this many bits: no sum overflows, and the smallest
+# labels keep their precision beside the largest.
+_LABEL_BITS = 900
+
+
+def round_weights(weights: np.ndarray, exponent: int) -> np.ndarray:
+    """Times 2**`exponent`, as integers of at least 1."""
+    return np.maximum(np.rint(np.ldexp(weights, exponent)), 1).astype(np.int64)  # type: ignore[no-any-return]
 
 
 @Step
@@ -54,6 +63,15 @@ class Tree:
         marks = self.joined[order] & inner, self.gaps[order] & inner
         return Tree(nodes, *marks, self.sums[order], self.exponent)
 
+    def summed(
+        self, leaves: np.ndarray, classes: np.ndarray, weights: np.ndarray, exponent: int
+    ) -> "Tree":
+        """With sums at another scale, from each row's leaf, class and weight."""
+        sums = np.zeros_like(self.sums)
+        np.add.at(sums, (leaves, classes.astype(np.int64)), round_weights(weights, exponent))
+        sum_up(self.nodes["left"].astype(np.int64), np.arange(len(sums)), sums)
+        return replace(self, sums=sums, exponent=exponent)
+
     def impurities(self, criterion: Criterion) -> np.ndarray:
         """Each node's, times its weight in the user's units. Entropy is in bits."""
         weights = self.sums.sum(axis=1, keepdims=True) * 1.0
@@ -85,10 +103,11 @@ def set_means(
     These come from the labels themselves, which splits saw rounded. Sums go in the order of the
     rows, and count from a leaf's least label, so that a leaf of equal labels has just that value.
     """
-    label_shift, weight_shift = (int(np.frexp(np.abs(own).max())[1]) for own in (labels, weights))
+    label_shift = int(np.frexp(np.abs(labels).max())[1]) - _LABEL_BITS
+    weight_shift = int(np.frexp(weights.max())[1])
     labels, weights = np.ldexp(labels, -label_shift), np.ldexp(weights, -weight_shift)
     weights, inner = np.maximum(weights, 2.0**-900), np.flatnonzero(nodes["left"] != NONE)
-    means, sums = np.ones(len(nodes)), np.zeros((len(nodes), 2))
+    means, sums = np.full(len(nodes), 2.0**_LABEL_BITS), np.zeros((len(nodes), 2))
     np.minimum.at(means, leaves, labels)
     sums[:, 0] = np.bincount(leaves, weights, len(nodes))
     sums[inner, 0] = 1
@@ -97,12 +116,10 @@ def set_means(
     sum_up(np.ascontiguousarray(nodes["left"]), inner, sums)
     sizes = sums[:, 0]
     means[inner] = sums[inner, 1] / sizes[inner]
-    step = means[left] - means[left + 1]
-    gains = sizes[left] / sizes[inner] * sizes[left + 1] * (step * step)
-    errors = labels - means[leaves]
-    nodes["value"], nodes["hessian"] = (
-        np.ldexp(means, label_shift) + 0.0,
-        np.ldexp(sizes, weight_shift),
-    )
-    nodes["gain"][inner] = np.ldexp(gains, 2 * label_shift + weight_shift)
-    return float(np.ldexp(np.cumsum(weights * errors * errors)[-1], 2 * label_shift + weight_shift))
+    step = np.ldexp(means[left] - means[left + 1], label_shift)
+    split_weights = np.ldexp(sizes[left] / sizes[inner] * sizes[left + 1], weight_shift)
+    errors = np.ldexp(labels - means[leaves], label_shift)
+    nodes["value"] = np.ldexp(means, label_shift) + 0.0
+    nodes["hessian"] = np.ldexp(sizes, weight_shift)
+    nodes["gain"][inner] = split_weights * step * step
+    return float(np.cumsum(np.ldexp(weights, weight_shift) * errors * errors)[-1])

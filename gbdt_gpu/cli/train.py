@@ -30,6 +30,7 @@ from gbdt_gpu.cli.summary import describe, of_training
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
 from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.ensemble.classic import outputs_for
+from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
 from gbdt_gpu.reading.job import Job
@@ -112,6 +113,7 @@ def train(
     declared = checked.categorical_features or []
     initial = load(init_model) if init_model else None
     params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
+    note_verbosity(params.get("verbose"))
     job = Job(hints, roles, ignore or (), objective, declared).beside(initial)
     say: Callable[[str], None] = (lambda line: None) if quiet else print
     if scheduler and learner.is_classic:

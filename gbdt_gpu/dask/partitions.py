@@ -1,11 +1,13 @@
 """Dask's arrays and frames, as lists of partitions that go together row by row."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from gbdt_gpu import extras
+from gbdt_gpu.dask.alignment import aligned
 
 ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "event")
 
@@ -65,21 +67,40 @@ def _parts(given: Any) -> list[Any]:
     return list(given.to_delayed().ravel() if is_array else given.to_delayed(optimize_graph=False))
 
 
-def blocks_of(given: Mapping[str, Any]) -> list[Any]:
-    """For each partition, a delayed dict of the `ARGUMENTS` that are given."""
+def _has_known_rows(collection: Any) -> bool:
+    import dask.array as da
+
+    return isinstance(collection, da.Array) and not np.isnan(collection.shape[0])
+
+
+def _persisted(client: Any, partitions: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    """In one graph, so that a frame that several arguments come from is computed once."""
+    persisted = iter(client.persist([part for parts in partitions.values() for part in parts]))
+    return {name: list(islice(persisted, len(parts))) for name, parts in partitions.items()}
+
+
+def blocks_of(client: Any, arguments: Mapping[str, Any], *, persist: bool) -> list[Any]:
+    """For each partition of X, a delayed dict of its rows of those `ARGUMENTS` that are not None.
+
+    Partitions of unknown size are computed here, to count their rows. With `persist`, the cluster
+    keeps them for the blocks.
+    """
     from dask import delayed
 
-    X, columns = by_rows(given["X"], "X"), {}
-    for name, own in given.items():
-        if own is not None:
-            columns[name] = _parts(X if name == "X" else by_rows(own, name, X))
-            if len(columns[name]) != X.npartitions:
-                count = len(columns[name])
-                raise ValueError(f"X has {X.npartitions} partitions, but {name} has {count}")
-    return [delayed(_block)(list(columns), *own) for own in zip(*columns.values(), strict=True)]
+    X = by_rows(arguments["X"], "X")
+    collections = {
+        name: X if name == "X" else by_rows(value, name, like=X)
+        for name, value in arguments.items()
+        if value is not None
+    }
+    partitions = {name: _parts(collection) for name, collection in collections.items()}
+    if len(collections) > 1 and not all(map(_has_known_rows, collections.values())):
+        partitions = aligned(client, _persisted(client, partitions) if persist else partitions)
+    names = list(partitions)
+    return [delayed(_block)(names, *parts) for parts in zip(*partitions.values(), strict=True)]
 
 
-def named_sets(valid: Any) -> dict[str, list[Any]]:
+def named_sets(valid: Any) -> dict[str, Mapping[str, Any]]:
     """From a list, or a dict by name, of (X, y), (X, y, weight) or dicts of `ARGUMENTS`."""
     if not isinstance(valid, Mapping):
         listed = [] if valid is None else [valid] if isinstance(valid, tuple) else valid
@@ -97,5 +118,5 @@ def named_sets(valid: Any) -> dict[str, list[Any]]:
                 f"validation set {name!r} must be (X, y), (X, y, weight), or a dict with X, y and "
                 f"any of {', '.join(ARGUMENTS[2:])}"
             )
-        found[name] = blocks_of(own)
+        found[name] = own
     return found

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from gbdt_gpu.api.checkpointing import Checkpointer
+from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.classes import for_classes
 from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.model import Model
@@ -22,7 +23,7 @@ from gbdt_gpu.data.classes import as_array
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.files import PathLike, digest
 from gbdt_gpu.objectives import find_objective
-from gbdt_gpu.params import parse_params
+from gbdt_gpu.params import Params, parse_params
 
 logger = logging.getLogger("gbdt_gpu")
 
@@ -46,6 +47,10 @@ class _Digested(NamedTuple):
         return self.value
 
 
+def _is_quiet(params: Params) -> bool:
+    return params.verbose is not None and params.verbose <= 0
+
+
 class _Watch:
     """Shows the rounds that the workers reach, and keeps them in a file if there is one."""
 
@@ -53,11 +58,9 @@ class _Watch:
         params, first = order.params, order.initial.n_rounds if order.initial else 0
         self._first = first
         self._file, self._n_saved = file, len(kept.rates) - 1 if kept else 0
-        start, verbose = first + self._n_saved, params.verbose
+        start = first + self._n_saved
         self._state = TrainingState(start, first + params.n_estimators, params.learning_rate, {})
-        self._progress = (
-            Progress(start, verbose is not None) if verbose is None or verbose > 0 else None
-        )
+        self._progress = None if _is_quiet(params) else Progress(start, params.verbose is not None)
         self.held = signals.Deferred()
 
     def __call__(self, reached: Checkpoint | None) -> None:
@@ -87,6 +90,10 @@ class _Watch:
             self._progress.close(self._state, ending)
 
 
+def _log_notice(params: Params, notice: str) -> None:
+    logger.log(logging.INFO if _is_quiet(params) else logging.WARNING, "gbdt_gpu: %s", notice)
+
+
 def _digest_of(client: Any, blocks: Sequence[Any]) -> str:
     return digest(client.gather(client.map(digest_of_block, blocks)))
 
@@ -106,8 +113,6 @@ def run(
     digests: Mapping[str | None, str] | None = None,
 ) -> Result:
     """`sets` has the delayed blocks of each. Without `digests`, a file knows them by their rows."""
-    if not client.nthreads():
-        logger.warning("gbdt_gpu: the cluster has no workers yet, so the fit waits for one")
     futures = {name: client.compute(list(own)) for name, own in sets.items()}
     blocks = {(name, at): each for name, own in futures.items() for at, each in enumerate(own)}
     reached = None
@@ -129,9 +134,8 @@ def run(
                 if not (reached and reached.is_finished):
                     if (stalls := stalls + 1 if after == before else 0) == _MOST_STALLS:
                         raise RuntimeError(f"the fit keeps breaking off: {attempt.interruption}")
-                    logger.warning(
-                        "gbdt_gpu: %s; going on from round %d", attempt.interruption, after - 1
-                    )
+                    notice = f"{attempt.interruption}; going on from round {after - 1}"
+                    _log_notice(order.params, notice)
     finally:
         watch.close(reached)
     devices = Counter(each.device for each in outcomes)
@@ -168,7 +172,7 @@ def train(
         merged = for_classes(merged, as_array(initial.classes))
     checked = parse_params(merged)
     find_objective(checked.objective)
-    given = {
+    training_set = {
         "X": X,
         "y": y,
         "weight": weight,
@@ -176,8 +180,13 @@ def train(
         "qid": qid,
         "event": event,
     }
-    sets: dict[str | None, list[Any]] = {None: blocks_of(given)}
-    sets.update(named_sets(valid).items())
+    named_arguments = [(None, training_set), *named_sets(valid).items()]
+    if not client.nthreads():
+        _log_notice(checked, "the cluster has no workers yet, so the fit waits for one")
+    sets = {}
+    for name, arguments in named_arguments:
+        with nullcontext() if name is None else naming(f"validation set {name!r}"):
+            sets[name] = client.compute(blocks_of(client, arguments, persist=True))
     sizes = {name: len(own) for name, own in sets.items()}
     order = Order(checked, sizes, as_callbacks(callbacks), initial._ensemble if initial else None)
     return run(client, order, sets, file).model

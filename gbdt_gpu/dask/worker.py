@@ -42,7 +42,8 @@ class Outcome(NamedTuple):
 class _Relay:
     """In place of a checkpoint's file. It holds the last round for the client to fetch."""
 
-    path, is_lasting = "the cluster's checkpoint", False
+    # Any round may be gone on from, so pages on disk are checked before each is offered.
+    path = "the cluster's checkpoint"
 
     def __init__(self, kept: Checkpoint | None) -> None:
         self.reached = kept
@@ -122,7 +123,7 @@ def work(
     params = replace(order.params, verbose=0, n_jobs=order.params.n_jobs or worker.state.nthreads)
     backend, sets, interruption = None, {}, None
     try:
-        backend = choose_backend(params, every_kernel=True)
+        backend = choose_backend(replace(params, verbose=order.params.verbose), every_kernel=True)
         for key in order.n_blocks:
             own = {at: b for (of, at), b in zip(places, blocks, strict=True) if of == key}
             with naming("the training set" if key is None else f"validation set {key!r}"):

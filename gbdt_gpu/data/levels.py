@@ -157,6 +157,8 @@ def _level_in(text: str) -> Level | None:
 def _coded(array: Any, level_of: Callable[[Any], Any]) -> Coded:
     import pyarrow.compute as pc
 
+    if not len(array):  # whose chunks older versions of pyarrow cannot combine
+        return Coded((), np.empty(0, np.int32))
     encoded = pc.dictionary_encode(array).combine_chunks()
     found = tuple(map(level_of, encoded.dictionary.to_pylist()))
     codes = encoded.indices.fill_null(NONE).to_numpy()

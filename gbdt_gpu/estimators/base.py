@@ -14,6 +14,7 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.devices import lacks_gpu
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.api.training import train_checked
+from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
 
@@ -92,6 +93,7 @@ class ModelEstimator(BaseEstimator):
 
     def _placement(self) -> dict[str, Any]:
         check_is_fitted(self)
+        note_verbosity(getattr(self, "verbose", None))
         # Every device predicts the same, so one fitted on a GPU may go on to a machine without.
         absent = self.device is not None and lacks_gpu(self.device)
         return {"device": "auto" if absent else self.device, "n_jobs": self.n_jobs}

@@ -1,9 +1,21 @@
 """How many threads a fit takes by default."""
 
 import os
+import time
+from functools import lru_cache
 
 
 def usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The CPUs that this process may use, within its affinity and its container's quota.
+
+    Counting reads files, which would slow a one-row prediction, so a count is kept for a second.
+    """
+    return _count_cpus(process_id=os.getpid(), second=int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def _count_cpus(process_id: int, second: int) -> int:
+    """The arguments are only the cache's key."""
+    import joblib  # slow to import, and not needed where n_jobs is given
+
+    return int(joblib.cpu_count())

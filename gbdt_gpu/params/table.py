@@ -314,7 +314,12 @@ class Params:
         high=2**64 - 1,
     )
     n_jobs: int = declare(
-        int, 0, "CPU threads; 0 or -1 means all.", "nthread nthreads num_threads", low=-1, high=1024
+        int,
+        0,
+        "CPU threads; 0 or -1 means all that the process may use, within a container's quota.",
+        "nthread nthreads num_threads",
+        low=-1,
+        high=1024,
     )
     device: str = declare(
         str, "auto", "Where to compute: auto, cuda, cuda:N, cpu or numpy.", "device_type"

@@ -3,9 +3,13 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from gbdt_gpu import cli, files
 from tests import tables
 
 X = tables.features(300, 4)
@@ -49,3 +53,33 @@ def test_one_line_says_why_a_first_run_waits(spec, tmp_path):
         for _ in range(2)
     )
     assert (first.count("\n"), "is compiling code for this CPU" in first, second) == (1, True, "")
+    assert "cache" not in first  # of which there may be none
+
+
+@pytest.fixture
+def as_a_new_process(monkeypatch):
+    monkeypatch.setattr(files, "_compiles_quietly", threading.Event())
+    files._warn_once.cache_clear()
+
+
+@pytest.mark.usefixtures("as_a_new_process")
+@pytest.mark.parametrize("device", ["CPU", "GPU"])
+@pytest.mark.parametrize(("verbose", "is_said"), [(0, False), (None, True), (1, True)])
+def test_verbose_0_silences_compiling_in_a_fit_and_after(spec, caplog, device, verbose, is_said):
+    spec.train(X, tables.labels(X), n_estimators=1, verbose=verbose).predict(X, **spec.params)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(files.say_compiling, device).result()
+    assert (f"compiling code for this {device}" in caplog.text) == is_said
+
+
+@pytest.mark.usefixtures("as_a_new_process")
+@pytest.mark.parametrize("learner", ["gbdt", "cart"])
+def test_quiet_silences_compiling(learner, caplog, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text("x,y\n" + "".join(f"{n},{n / 7}\n" for n in range(30)))
+    flags = f"--learner {learner} --device numpy --quiet" + " --n-estimators 1" * (
+        learner == "gbdt"
+    )
+    assert cli.run(f"train rows.csv --target y --model model.json {flags}".split()) == 0
+    files.say_compiling("CPU")
+    assert not caplog.text

@@ -1,13 +1,16 @@
 """Many threads each get enough to do, and change no bit."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
+import joblib
 import numba
 import numpy as np
 import pytest
 
 from gbdt_gpu.backends.cpu import histogram, threads
 from gbdt_gpu.backends.cpu.teams import AWAKE, lead, part, this_call
+from gbdt_gpu.params import Params, cpus
 from tests import tables
 from tests.conftest import Place
 
@@ -74,3 +77,11 @@ def test_idle_helpers_leave_their_cores(monkeypatch):
     NOTE_PARTS(team := threads.team(3), 3, np.zeros(3))
     pool.shutdown()  # waits for them
     assert not team.boxes[:, AWAKE].any()
+
+
+def test_the_default_follows_a_quota_without_reading_it_for_every_call(monkeypatch):
+    count, clock = mock.Mock(side_effect=[7, 5]), mock.Mock()
+    monkeypatch.setattr(joblib, "cpu_count", count)
+    monkeypatch.setattr(cpus, "time", clock)
+    clock.monotonic.side_effect = [-3.1, -3.2, -2.1]
+    assert [Params(n_jobs=n_jobs).threads for n_jobs in (0, -1, 3, 0)] == [7, 7, 3, 5]

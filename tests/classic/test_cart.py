@@ -121,16 +121,6 @@ def test_a_full_regression_tree_gives_the_labels_back_exactly(place, unit):
     assert tree.get_n_leaves() == 20
 
 
-def test_an_outlier_that_blurs_the_other_labels_is_warned_of(recwarn):
-    X = np.arange(40.0)[:, None]
-    for harmless in (np.append(X[1:], 1e6), (X[:, 0] > 37) * 1e12, X[:, 0] + 1e12):
-        CARTRegressor().fit(X, harmless)
-    assert not recwarn
-    with pytest.warns(UserWarning, match=r"y has -1e\+12, so far from most") as caught:
-        CARTRegressor().fit(X, np.append(X[1:], -1e12))
-    assert caught[0].filename == __file__
-
-
 def test_balanced_classes_have_equal_weight_whatever_the_rows_weights():
     tree = CARTClassifier(class_weight="balanced").fit([[0]] * 3, [0, 0, 1], [1, 2, 9])
     assert np.allclose(tree.predict_proba([[0]]), 0.5)

@@ -1,5 +1,6 @@
 """On Dask's own clusters, with workers that are processes on loopback."""
 
+import gc
 import logging
 import os
 import pickle
@@ -7,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import nullcontext, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from scipy.sparse import csr_array
 from sklearn.datasets import dump_svmlight_file
 
 import gbdt_gpu as gg
+from gbdt_gpu.backends import spill
 from gbdt_gpu.dask import links
 from tests import tables
 from tests.cli.samples import FLAGS, TABLE, command, refusal
@@ -125,6 +128,115 @@ def test_columns_of_a_frame_that_is_read_from_files(client, tmp_path):
     assert_same(gg.dask.train(client, FEW, frame, labels), FEW, {"X": table[[*"abcde"]], "y": Y})
 
 
+def cut(table, *borders):
+    """A Dask frame or series of these partitions, with the rows and the index as they are."""
+    pieces = [table.iloc[start:stop] for start, stop in pairwise((0, *borders, len(table)))]
+    return dd.from_map(lambda piece: piece, pieces, meta=table.iloc[:0])
+
+
+INDEXES = {
+    "numbers": np.arange(400),
+    "shuffled": np.random.default_rng(0).permutation(400),
+    "repeated text": [f"k{row % 7}" for row in range(400)],
+}
+
+
+@pytest.mark.parametrize("index", INDEXES)
+def test_labels_weights_and_offsets_take_the_partitions_of_the_frame(client, index):
+    columns = {"y": Y, "weight": tables.weights(400), "base_margin": Y[::-1] / 2}
+    table = pd.DataFrame(X, INDEXES[index], [*"abcde"])
+    series = {name: pd.Series(values, table.index) for name, values in columns.items()}
+    shared = {
+        "X": cut(table, 100, 100, 300),
+        "y": cut(series["y"], 0, 150, 399),
+        "weight": da.from_array(columns["weight"], 77),
+        "base_margin": cut(series["base_margin"], 250),
+    }
+    model = gg.dask.train(client, FEW, **shared, valid=[shared])
+    assert_same(model, FEW, {"X": table, **columns}, {"X": table, **columns})
+    lazy = gg.dask.predict(client, model, shared["X"], base_margin=shared["base_margin"])
+    expected = model.predict(table, base_margin=columns["base_margin"])
+    assert (lazy.compute(scheduler="threads") == expected).all()
+    with pytest.raises(ValueError, match="trained with a base_margin"):
+        gg.dask.predict(client, model, shared["X"])
+    rates = gg.dask.predict(client, model, shared["X"], base_margin=0).compute(scheduler="sync")
+    assert (rates == model.predict(table, base_margin=0)).all()
+
+
+def test_queries_and_arrays_of_unknown_sizes_are_aligned(client):
+    arguments = TASKS["lambdarank"].arrays(400, False, seed=0)
+    params = FEW | TASKS["lambdarank"].params
+    shared = {
+        "X": cut(pd.DataFrame(arguments["X"]), 100).to_dask_array(),
+        "y": cut(pd.Series(arguments["y"]), 10, 20).to_dask_array(),
+        "qid": cut(pd.Series(arguments["qid"]), 300),
+    }
+    assert_same(gg.dask.train(client, params, **shared), params, {n: arguments[n] for n in shared})
+
+
+def test_indexes_that_count_each_partitions_rows_are_paired_by_position(client):
+    table = pd.DataFrame(X, columns=[*"abcde"])
+    rows, labels = cut(table, 100), cut(pd.Series(Y), 300)
+    model = gg.dask.train(client, FEW, rows.reset_index(drop=True), labels.reset_index(drop=True))
+    assert_same(model, FEW, {"X": table, "y": Y})
+
+
+@pytest.mark.parametrize(
+    ("index", "border", "message"),
+    [
+        (np.arange(400), 100, "y has the index of X in another order"),
+        (INDEXES["shuffled"][::-1], 250, "y has the index of X in another order"),
+        (INDEXES["shuffled"] + 1, 250, "y has other partitions than X, and another index"),
+    ],
+)
+def test_labels_of_other_rows_are_refused(client, index, border, message):
+    rows = cut(pd.DataFrame(X, INDEXES["shuffled"]), 100)
+    with pytest.raises(ValueError, match=message):
+        gg.dask.train(client, FEW, rows, cut(pd.Series(Y, index), border))
+
+
+def squared_error_of(factor):
+    def objective(scores, labels):
+        return scores - factor * labels, np.ones_like(scores)
+
+    return objective
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_a_checkpoint_knows_its_custom_objective_by_more_than_its_name(client, is_finished):
+    def interrupt(state):
+        if state.round == 3:
+            raise links.BrokenOffError("a cable is loose")
+
+    def fit(factor, **options):
+        params = FEW | {"objective": squared_error_of(factor)}
+        return gg.dask.train(
+            client, params, *arrays(), checkpoint="fit.json", checkpoint_every=1, **options
+        )
+
+    with nullcontext() if is_finished else pytest.raises(RuntimeError, match="breaking off"):
+        fit(1, callbacks=None if is_finished else interrupt)
+    assert gg.load("fit.json").n_rounds == (4 if is_finished else 2)
+    saved = Path("fit.json").read_bytes()
+    with pytest.raises(ValueError, match="another objective of the same name"):
+        fit(2)
+    assert Path("fit.json").read_bytes() == saved
+    assert_same(fit(1), FEW | {"objective": squared_error_of(1)}, {"X": X, "y": Y})
+
+
+def test_a_damaged_page_reaches_no_checkpoint(client):
+    def damage(state):
+        for pages in (held for held in gc.get_objects() if type(held) is spill.SpillFile):
+            with suppress(ValueError):  # closed
+                os.pwrite(pages._file.fileno(), bytes(16), 0)
+        time.sleep(0.3 * (state.round > 1))  # for the client to fetch the round before
+
+    options = {"callbacks": damage, "checkpoint": "fit.json", "checkpoint_every": 1}
+    with pytest.raises(OSError, match=r"page .* is damaged"):
+        gg.dask.train(client, FEW | {"memory_limit": 1}, *arrays(), **options)
+    assert not Path("fit.json").exists()
+
+
 def test_sparse_chunks(client):
     dense = tables.sparse_features(400)
     given = da.from_array(dense, (150, -1)).map_blocks(csr_array), tables.sparse_labels(dense)
@@ -136,7 +248,8 @@ def killer(flag, victim):
     calls = []
 
     def squared(scores, labels):
-        calls.append(None)
+        if calls or not scores.any():  # the first round's are zeros; those before it are probes
+            calls.append(None)
         if len(calls) == 3 and victim in (None, os.getpid()) and not Path(flag).exists():
             Path(flag).touch()
             os.kill(os.getpid(), signal.SIGKILL)
@@ -305,7 +418,7 @@ def test_the_commands_errors_take_one_line(client, capsys):
     [
         (lambda: (X, Y), "X must be a Dask array"),
         (lambda: (arrays()[0], arrays()[1][:9]), "400 rows, but y has 9"),
-        (lambda: (dd.from_array(X, 100), arrays()[1]), "4 partitions, but y has 6"),
+        (lambda: (dd.from_array(X, 100), arrays()[1][:-1]), "400 rows, but y has 399"),
         (lambda: (arrays()[0][:0], arrays()[1][:0]), "from 1 to"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

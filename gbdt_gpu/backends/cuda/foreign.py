@@ -59,7 +59,9 @@ def on_device(array: Any) -> ForeignArray | None:
     array = detached(array)
     if not hasattr(array, "__cuda_array_interface__"):
         locate = getattr(array, "__dlpack_device__", None)
-        if isinstance(array, np.ndarray) or not locate or locate()[0] not in _DLPACK_CUDA_DEVICES:
+        # Most versions of pyarrow raise if an array of text is asked where it is.
+        is_on_host = isinstance(array, np.ndarray) or getattr(array, "is_cpu", False)
+        if is_on_host or not locate or locate()[0] not in _DLPACK_CUDA_DEVICES:
             return None
         array = runtime.device_class().from_dlpack(array)
     interface = array.__cuda_array_interface__
