@@ -84,6 +84,11 @@ def chosen_after(
 ) -> Params:
     """For training on. A forest gets no trial, since more trees cannot harm it."""
     params, plain = objective.params, _settled(objective, data, {})
+    if initial.chose_rate and "learning_rate" in params.unset:
+        rate = initial.params["learning_rate"]
+        if "n_estimators" not in params.unset:
+            rate = min(rate, plain.learning_rate)
+        plain = _settled(objective, data, {"learning_rate": rate})
     if "n_estimators" not in params.unset or params.booster == "rf":
         return plain
     can_judge = objective.metric or params.eval_metric

@@ -50,6 +50,10 @@ def _is_built_in(metric: str, initial: Model) -> bool:
 def _inherited(initial: Model, given: Mapping[str, Any]) -> dict[str, Any]:
     recorded = initial.params
     left_behind = {"n_estimators", *given}
+    if initial._ensemble.chose_rate:
+        left_behind.add("learning_rate")  # `chosen_after` suits it to the new rounds
+    if "scale_pos_weight" in given or "class_weight" in given:  # together they would multiply
+        left_behind.update(("scale_pos_weight", "class_weight"))
     for choice, others in _GO_WITH.items():
         if choice in given and SPECS[choice].check(choice, given[choice]) != recorded.get(choice):
             left_behind.update(others)

@@ -11,6 +11,7 @@ import numpy as np
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data import binning, sample
+from gbdt_gpu.data.classes import as_array
 from gbdt_gpu.data.digests import digest_of
 from gbdt_gpu.data.encoding import Encoding, Plan, encode, fit_encoding
 from gbdt_gpu.data.inputs import Input, as_input
@@ -120,20 +121,21 @@ class Dataset:
 
     def _numbered(self, classes: Sequence[Any] | None) -> "Dataset":
         """With a model's numeric class labels as their indices. Others can only come as indices."""
-        if self._classes and classes and tuple(classes) != self._classes:
-            raise ValueError(
-                f"the model has the classes {list(classes)[:20]}, but the data has "
-                f"{list(self._classes)[:20]}; read it with like=model"
-            )
-        if self._classes or classes is None or classes == tuple(range(len(classes))):
+        if classes is None or tuple(classes) == (self._classes or tuple(range(len(classes)))):
             return self
-        if not isinstance(classes[0], int | float | Decimal):
+        if not self._classes and not isinstance(classes[0], int | float | Decimal):
             return self
+
+        def renumbered(targets: Targets) -> Targets:
+            labels = targets.labels.T
+            if self._classes:  # a file may lack some of the model's
+                labels = as_array(self._classes)[labels.astype(np.intp)]
+            return replace(targets, labels=class_numbers(labels, classes)[None] * 1.0)
+
         numbered = copy(self)
-        numbered._all_targets, numbered._targets = (
-            replace(own, labels=class_numbers(own.labels.T, classes)[None] * 1.0)
-            for own in (self._all_targets, self._targets)
-        )
+        numbered._all_targets = renumbered(self._all_targets)
+        numbered._targets = renumbered(self._targets)
+        numbered._classes = self._classes and tuple(classes)
         numbered._cached = None
         return numbered
 

@@ -67,8 +67,10 @@ class Fit:
         self._notation = data._notation
         self._saw_sparse = data._is_sparse or bool(initial and initial.saw_sparse)
         self._stored_missing = data._stored_missing(params.zero_as_missing)
-        if initial and initial.saw_sparse:  # dense rows that follow sparse ones may hold NaN
-            self._stored_missing |= initial.stored_missing | (set() if data._is_sparse else {"nan"})
+        if initial and self._saw_sparse:
+            self._stored_missing |= initial.stored_missing
+            if initial.saw_sparse != data._is_sparse:  # the dense rows may hold NaN
+                self._stored_missing |= {"nan"}
         factors = None
         if params.class_weight is not None:
             factors = factors_by_class(objective, data._all_targets, data._targets)
@@ -199,6 +201,7 @@ class Fit:
             encoding=self._encoding,
             classes=self._classes,
             params=self._recorded_params(),
+            chose_rate=self._objective.params.chose_rate,
             has_offsets=self._has_offsets,
             has_events=self._has_events,
             saw_sparse=self._saw_sparse,

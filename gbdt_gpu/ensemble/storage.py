@@ -71,6 +71,7 @@ def _training_document(ensemble: Ensemble) -> dict[str, Any]:
     """The keys that only some models have."""
     weights, grown = ensemble.tree_weights, ensemble.grown
     document = {
+        "chose_rate": ensemble.chose_rate or None,
         "has_offsets": ensemble.has_offsets or None,
         "has_events": ensemble.has_events or None,
         "saw_sparse": ensemble.saw_sparse or None,
@@ -232,7 +233,7 @@ def _parse_roles(roles: dict[str, Any]) -> dict[str, tuple[str, ...]]:
 
 def _parse_training(document: dict[str, Any], trees: tuple[np.ndarray, ...]) -> dict[str, Any]:
     kinds: dict[str, type] = {"has_offsets": bool, "has_events": bool, "saw_sparse": bool}
-    kinds |= {"best_round": int, "history": dict, "offsets_replace_base": bool}
+    kinds |= {"best_round": int, "history": dict, "offsets_replace_base": bool, "chose_rate": bool}
     found: dict[str, Any] = {
         name: field(document, name, kind) for name, kind in kinds.items() if name in document
     }

@@ -60,6 +60,8 @@ class Ensemble:
     encoding: Encoding
     classes: tuple[Any, ...] | None
     params: dict[str, Any]
+    # Whether its learning rate was chosen for its rounds, so that more rounds may need a lower one.
+    chose_rate: bool = False
     # Whether training had offsets, which predictions then need too.
     has_offsets: bool = False
     # Whether its times came with events or bounds, as those to score it by must too.

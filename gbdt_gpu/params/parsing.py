@@ -116,7 +116,8 @@ def parse_params(given: Mapping[str, Any]) -> Params:
 def with_chosen(params: Params, values: Mapping[str, Any]) -> Params:
     """With `values` for those that are unset, and nothing left to choose."""
     own = {n: SPECS[n].check(n, value) for n, value in values.items() if n in params.unset}
-    settled = replace(params, **own, unset=frozenset())
+    chose_rate = params.chose_rate or "learning_rate" in params.unset
+    settled = replace(params, **own, unset=frozenset(), chose_rate=chose_rate)
     _check_together(settled)
     return settled
 

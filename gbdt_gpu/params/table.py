@@ -342,6 +342,8 @@ class Params:
     )
     # Those that may yet be chosen.
     unset: frozenset[str] = field(default=frozenset(), compare=False)
+    # Whether the learning rate was chosen for the rounds, and not given.
+    chose_rate: bool = field(default=False, compare=False)
 
     def values(self) -> dict[str, Any]:
         """Those that decide the model."""
@@ -353,7 +355,9 @@ class Params:
         return self.n_jobs if self.n_jobs > 0 else usable_cpus()
 
 
-SPECS: dict[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Params)[:-1]}
+SPECS: dict[str, Spec] = {
+    parameter.name: parameter.metadata["spec"] for parameter in fields(Params) if parameter.metadata
+}
 
 # Unless n_estimators is given, those of these that are unset are chosen for the table.
 CHOSEN = frozenset(

@@ -91,6 +91,31 @@ def test_a_metric_of_ones_own_must_be_passed_again_to_stop_by():
         gg.train({"n_estimators": 1, "early_stopping_rounds": 1}, data, init_model=first)
 
 
+def test_a_chosen_rate_is_lowered_for_many_more_rounds(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4))
+    y = X[:, 0] + rng.normal(size=3000) > 0
+    data, new_rows = gg.Dataset(X[:1000], y[:1000]), gg.Dataset(X[1000:], y[1000:])
+    first = gg.train({"objective": "logistic", "n_estimators": 20, "max_depth": 3}, data)
+    first.save(tmp_path / "first")
+    few, many = (
+        gg.train({"n_estimators": count}, data, init_model=tmp_path / "first")
+        for count in (5, 1000)
+    )
+    assert few.params["learning_rate"] == first.params["learning_rate"] == 0.3
+    assert many.params["learning_rate"] == 0.011
+    kept = gg.train({"n_estimators": 1000, "learning_rate": 0.3}, data, init_model=first)
+    assert many.evaluate(new_rows)["logloss"] < 0.7 * kept.evaluate(new_rows)["logloss"]
+
+
+def test_a_new_weight_for_classes_replaces_the_old():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    data = gg.Dataset(X, X[:, 0] > 1)
+    first = gg.train({"objective": "logistic", "n_estimators": 2, "class_weight": "balanced"}, data)
+    params = gg.train({"n_estimators": 2, "scale_pos_weight": 3}, data, init_model=first).params
+    assert (params.get("class_weight"), params["scale_pos_weight"]) == (None, 3)
+
+
 def test_without_rounds_held_out_rows_choose_them():
     task = TASKS["logistic"]
     more, new = task.data(1000, seed=1), task.data(5000, seed=2)

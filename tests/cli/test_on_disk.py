@@ -154,8 +154,10 @@ def test_read_dataset_numbers_classes_as_the_model_does():
     model = trained("a.csv", "--objective softmax")
     alone = gg.read_dataset("b.csv", "y", objective="softmax")
     assert (alone.objective, alone.classes) == ("softmax", (2, 3))
-    with pytest.raises(ValueError, match="like=model"):
-        model.evaluate(alone)
     rows = table[table["y"] > 1]
     expected = model.evaluate(gg.Dataset(rows, rows["y"]))
     assert model.evaluate(gg.read_dataset("b.csv", "y", like=model)) == expected
+    assert model.evaluate(alone) == expected
+    whole = gg.read_dataset("a.csv", "y", objective="softmax")
+    with pytest.raises(ValueError, match=r"the classes in training are \[2, 3\]"):
+        gg.train({"n_estimators": 1}, alone, whole)
