@@ -8,8 +8,8 @@ from bench import alone, report
 from bench.cases import PREDICT, cases
 from bench.libraries import FITS, OURS
 from bench.race import race
-from gbdt_gpu.api.devices import lacks_gpu
 from gbdt_gpu.params import Params
+from gbdt_gpu.training.devices import lacks_gpu
 
 
 def _options() -> argparse.Namespace:

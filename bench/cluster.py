@@ -13,7 +13,6 @@ from bench.tables import Shape, generate, log_loss
 from gbdt_gpu.dask import training
 from gbdt_gpu.dask.partitions import blocks_of
 from gbdt_gpu.dask.worker import Order
-from gbdt_gpu.params import parse_params
 
 
 def dealt(client: Any, array: Any) -> Any:
@@ -29,7 +28,7 @@ def dealt(client: Any, array: Any) -> Any:
 
 def _ours(client: Any, X: Any, y: Any, settings: Settings) -> training.Result:
     blocks = blocks_of(client, {"X": X, "y": y}, persist=True)
-    order = Order(parse_params(our_params(settings) | {"verbose": 0}), {None: len(blocks)})
+    order = Order(our_params(settings) | {"verbose": 0}, {None: len(blocks)})
     return training.run(client, order, {None: blocks}, None)
 
 

@@ -21,11 +21,11 @@ from bench.libraries import OURS, Settings, our_params
 from bench.race import Result
 from bench.tables import Shape, generate
 from bench.worker import measure
-from gbdt_gpu.api.selftest import verdicts
 from gbdt_gpu.backends.cuda import programs, runtime, tuning
 from gbdt_gpu.backends.cuda.launching import Launch
 from gbdt_gpu.cli import run
 from gbdt_gpu.params import Params
+from gbdt_gpu.training.selftest import verdicts
 
 _DEFINED = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\s*\(")
 _COMPARED_SHAP_ROWS = 2000

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-import gbdt_gpu as gg
 from bench.tables import Shape, generate
-from gbdt_gpu.api.checks import objective_for
-from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.fitting import Fit
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.training.devices import choose_backend
+from gbdt_gpu.training.in_training import ModelInTraining
+from gbdt_gpu.training.prepare import prepare
 
 SHAPES = {
     "1M x 28, depth 8": (Shape(1_000_000, 28), {"max_depth": 8}),
@@ -30,12 +30,12 @@ def added_share(shape: Shape, growth: dict[str, Any], rounds: int) -> tuple[floa
     """
     X, y, *_ = generate(replace(shape, rows=shape.rows * 5 // 4))
     objective = "softmax" if shape.classes > 2 else "logistic"
-    params, cut = parse_params({"objective": objective, **growth}), shape.rows
-    backend, seconds, fits = choose_backend(params), [0.0, 0.0], []
+    params, cut = {"objective": objective, **growth}, shape.rows
+    backend, seconds, fits = choose_backend(parse_params(params)), [0.0, 0.0], []
     for watched in (False, True):
-        start, data = time.perf_counter(), gg.Dataset(X[:cut], y[:cut])
-        valid = {"valid": gg.Dataset(X[cut:], y[cut:])} if watched else {}
-        fits.append(Fit(backend, objective_for(params, data), data, valid))
+        start, data = time.perf_counter(), RawData.read(X[:cut], y[:cut])
+        valid = {"valid": RawData.read(X[cut:], y[cut:])} if watched else {}
+        fits.append(ModelInTraining(backend, prepare(params, data, valid)))
         seconds[watched] += time.perf_counter() - start
     for _ in range(rounds):
         for watched, fit in zip((False, True), fits, strict=True):

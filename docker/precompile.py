@@ -48,10 +48,10 @@ def programs_in_use() -> set[Any]:
     import jobs
 
     from bench.budget.compiled import every_program
-    from gbdt_gpu.api.selftest.choosing import of_every_kernel
     from gbdt_gpu.backends.cuda import programs
     from gbdt_gpu.backends.reference.backend import ReferenceBackend
     from gbdt_gpu.backends.reference.vectors import ReferenceVectors
+    from gbdt_gpu.training.selftest.choosing import of_every_kernel
 
     def watch(name: str) -> Any:
         method = getattr(ReferenceVectors, name)

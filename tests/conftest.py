@@ -9,10 +9,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import gbdt_gpu as gg
-from gbdt_gpu.api.devices import choose_backend
 from gbdt_gpu.backends.cuda import runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.training.devices import choose_backend
 from tests.emulator.device import emulated_gpus
 
 settings.register_profile(

@@ -38,7 +38,7 @@ def weights(n_rows, seed=0):
 
 
 def trees(model):
-    return model._ensemble.trees
+    return model.ensemble.trees
 
 
 def leaves(tree):

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import gbdt_gpu as gg
-from gbdt_gpu.api.running import fit
-from gbdt_gpu.api.sharding import share_of
 from gbdt_gpu.backends.collective import Collective
-from gbdt_gpu.params import parse_params
+from gbdt_gpu.data.sharding import share_of
+from gbdt_gpu.training.fit import fit
 
 
 class Threads(Collective):
@@ -61,7 +60,7 @@ def trained(places, params, given, cuts, owners, valid=None):
     def job(team):
         place, data = places[team.rank], dealt(given, cuts, owners, team)
         sets = {"valid_0": dealt(*valid, team)} if valid else {}
-        return fit(place.backend, parse_params(params | place.params), data, sets)
+        return fit(params | place.params, data, sets, backend=place.backend).ensemble
 
     models = list(map(gg.Model, together(len(places), job)))
     assert len({(each.fingerprint(), repr(each.history)) for each in models}) == 1

@@ -9,15 +9,15 @@ import numpy as np
 
 from bench.libraries import Settings, our_params
 from bench.tables import Shape, generate
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.resident import WHOLE_PART
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import GROWING_NODE, NONE, SPLIT
 from gbdt_gpu.boosting.callbacks import as_callbacks
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.training.fit import fit
 from tests.emulator.device import EmulatedDevice
 
 DEPTH = 8
@@ -126,16 +126,16 @@ def count_round(shape: Shape, constant: bool = False) -> tuple[Counter[Any], Wor
     """The second round of depth 8 on a generated table, with an H100's memory."""
     X, y, _, _ = generate(shape)
     settings = Settings(rounds=2, classes=shape.classes)
-    params = parse_params(our_params(settings) | {"verbose": 0, "enable_bundle": not constant})
-    device, data, probes = EmulatedDevice(1), Dataset(X * (not constant), y), []
+    params = our_params(settings) | {"verbose": 0, "enable_bundle": not constant}
+    device, data, probes = EmulatedDevice(1), RawData.read(X * (not constant), y), []
     backend = CudaBackend(Gpu(0, device))
     probe = as_callbacks(lambda _: probes.append(device.counts.copy()))
     with mock.patch("tests.emulator.device.MEMORY_BYTES", H100_MEMORY_BYTES):
-        ensemble = fit(backend, params, data, None, probe)
+        ensemble = fit(params, data, callbacks=probe, backend=backend).ensemble
     counts = probes[1] - probes[0]
     if not constant and not counts["build_and_search", "sectors read"]:
         raise RuntimeError(f"{shape} did not grow in the device's node table")
-    layout, trees = data._binned(backend, params)[1].layout, ensemble.trees
+    layout, trees = data.binned(backend, parse_params(params)).table.layout, ensemble.trees
     work = _work(layout, trees[len(trees) // 2 :], device.properties.multiprocessors)
     stored = _SECTOR * counts["compute_gradients", "sectors changed"]
     passes = round(stored / (work.rows * (_PAIR + _ROW_NUMBER))) / work.outputs

@@ -1,117 +1,97 @@
 """`Model` and `load`."""
 
+import os
 from copy import deepcopy
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api import explaining, memory, prediction, voting
-from gbdt_gpu.api.dataset import Dataset, require_dataset
-from gbdt_gpu.api.gpu_failures import handles_gpu_failures
-from gbdt_gpu.api.leaves import find_leaves
-from gbdt_gpu.backends.protocol import AnyTable, Backend
-from gbdt_gpu.backends.records import Forest, Tour
-from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.targets import as_offsets, start_scores
+from gbdt_gpu.api.dataset import Dataset, training_data_of
 from gbdt_gpu.ensemble import storage
-from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint, forest_of, to_forest
+from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint
 from gbdt_gpu.explain.dependence import PartialDependence
 from gbdt_gpu.explain.explanation import as_explanation, require_shap
 from gbdt_gpu.explain.importance import importance
 from gbdt_gpu.explain.table import node_table
 from gbdt_gpu.files import PathLike
-from gbdt_gpu.formulas.losses import identity
-from gbdt_gpu.metrics import Kind
+from gbdt_gpu.inference import explaining, prediction
+from gbdt_gpu.inference.leaves import find_leaves
+from gbdt_gpu.inference.recorded import params_of
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import parse_params
-from gbdt_gpu.params.parsing import in_effect
+from gbdt_gpu.training.devices import backend_for, choose_backend
+from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
 
 class Model:
     """A trained model, from `train` or `load`. It is plain data, tied to no device."""
 
     def __init__(self, ensemble: Ensemble) -> None:
-        self._ensemble = ensemble
+        self.ensemble = ensemble  # for the package's other modules; no part of the API
 
     def __repr__(self) -> str:
-        sizes = f"{len(self._ensemble.trees):,} trees, {self.n_features:,} features"
-        classic = self._ensemble.classic
+        sizes = f"{len(self.ensemble.trees):,} trees, {self.n_features:,} features"
+        classic = self.ensemble.classic
         return f"<Model: {classic.learner if classic else self.objective}, {sizes}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the versioned file, so it outlives changes to the classes behind it.
-        return _unpickle, (storage.to_bytes(self._ensemble),)
+        return _unpickle, (storage.to_bytes(self.ensemble),)
 
     @property
     def objective(self) -> str:
-        return self._ensemble.objective
+        return self.ensemble.objective
 
     @property
     def learner(self) -> str:
         """`gbdt`; or `c45`, `cart` or `adaboost`, whose rounds are one tree each."""
-        return self._ensemble.classic.learner if self._ensemble.classic else "gbdt"
+        return self.ensemble.classic.learner if self.ensemble.classic else "gbdt"
 
     @property
     def n_features(self) -> int:
-        return self._ensemble.n_features
+        return self.ensemble.n_features
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The columns' names, if the model was trained on a frame."""
-        return self._ensemble.feature_names
+        return self.ensemble.feature_names
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
         """The class labels in order, if `GBDTClassifier` or the command trained the model."""
-        return self._ensemble.classes
+        return self.ensemble.classes
 
     @property
     def n_outputs(self) -> int:
         """The scores of a row: one for each class, target or quantile level."""
-        return len(self._ensemble.base_scores)
+        return len(self.ensemble.base_scores)
 
     @property
     def n_rounds(self) -> int:
-        return self._ensemble.n_rounds
+        return self.ensemble.n_rounds
 
     @property
     def params(self) -> dict[str, Any]:
         """The parameters of its training, with those that were chosen for it."""
-        params = deepcopy(in_effect(self._ensemble.params))
-        # A file's keys are all text, and it has the classes by their numbers.
-        if isinstance(directions := params.get("monotone_constraints"), dict):
-            names = self.feature_names or ()
-            params["monotone_constraints"] = {
-                column if column in names else int(column): direction
-                for column, direction in directions.items()
-            }
-        if isinstance(factors := params.get("class_weight"), dict):
-            labels = self.classes or range(max(2, self.n_outputs))
-            params["class_weight"] = {labels[int(float(at))]: factors[at] for at in factors}
-        return params
+        return params_of(self.ensemble)
 
     @property
     def best_round(self) -> int | None:
         """If early stopping chose where the model ends: its number of rounds."""
-        return self._ensemble.best_round
+        return self.ensemble.best_round
 
     @property
     def history(self) -> History:
         """By validation set and metric, a value for each round that was run."""
-        return deepcopy(self._ensemble.history)
+        return deepcopy(self.ensemble.history)
 
     @property
     def tree_weights(self) -> np.ndarray:
         """From a line search or AdaBoost, or else 1; shaped (rounds,) or (rounds, outputs)."""
-        weights = self._ensemble.tree_weights
-        weights = np.ones(len(self._ensemble.trees)) if weights is None else weights.copy()
-        count = self._ensemble.trees_per_round
+        weights = self.ensemble.tree_weights
+        weights = np.ones(len(self.ensemble.trees)) if weights is None else weights.copy()
+        count = self.ensemble.trees_per_round
         return weights if count == 1 else weights.reshape(-1, count)
-
-    @cached_property
-    def _forest(self) -> Forest:
-        return to_forest(self._ensemble)
 
     @handles_gpu_failures
     def predict(
@@ -130,30 +110,16 @@ class Model:
         has names. `iteration_range` takes the base score and the rounds from start up to stop,
         where a stop of 0 is the end. `device` and `n_jobs` are as in `train`, and change no result.
         """
-        params = parse_params({"device": device, "n_jobs": n_jobs})
-        backend, table = prediction.placed(self._ensemble, X, params)
-        prediction.expect_offsets(self._ensemble, base_margin)
-        return by_row(self._lines(backend, table, raw, base_margin, iteration_range))
-
-    def _lines(
-        self, backend: Backend, table: AnyTable, raw: bool, offsets: Any, iteration_range: Any
-    ) -> np.ndarray:
-        ensemble, objective, start = self._ensemble, STORED[self.objective], None
-        memory.require_for_result(table.shape[0], self.n_outputs, 8)
-        if ensemble.votes:
-            own = prediction.votes_within(ensemble, iteration_range)
-            return voting.results(backend, table, own, raw)
-        if iteration_range is None:
-            forest = self._forest
-        else:
-            trees = prediction.trees_within(ensemble, iteration_range)
-            forest = forest_of(trees, ensemble.base_scores)
-        if offsets is not None:
-            base_scores = ensemble.for_offsets(offsets).base_scores
-            start = start_scores(base_scores, as_offsets(offsets, table.shape[0]))
-        linked = not raw and (objective.loss.softmax or objective.loss.response is not identity)
-        result = backend.predict(table, forest, objective.loss if linked else None, start)
-        return np.sort(result, axis=0) if objective.kind is Kind.QUANTILES and not raw else result
+        features = self.ensemble.columns.read(X)
+        by_output = prediction.predict(
+            self.ensemble,
+            backend_for(features, device, n_jobs),
+            features,
+            raw=raw,
+            offsets=base_margin,
+            iteration_range=iteration_range,
+        )
+        return by_row(by_output)
 
     @handles_gpu_failures
     def predict_leaves(
@@ -165,9 +131,10 @@ class Model:
         n_jobs: int | None = None,
     ) -> np.ndarray:
         """The node that each row ends in, for each tree: int32, shaped (rows, trees)."""
-        params = parse_params({"device": device, "n_jobs": n_jobs})
-        trees = prediction.trees_within(self._ensemble, iteration_range)
-        return find_leaves(*prediction.placed(self._ensemble, X, params), trees)
+        trees = prediction.trees_within(self.ensemble, iteration_range)
+        features = self.ensemble.columns.read(X)
+        backend = backend_for(features, device, n_jobs)
+        return find_leaves(backend, prediction.encoded(self.ensemble, features, backend), trees)
 
     @handles_gpu_failures
     def evaluate(
@@ -179,20 +146,10 @@ class Model:
         n_jobs: int | None = None,
     ) -> dict[str, float]:
         """Each metric's value. `metrics` is as `eval_metric`, and by default the objective's."""
-        require_dataset(data, "data")
-        prediction.expect_offsets(self._ensemble, data._targets.offsets)
+        rows = training_data_of(data).raw("scoring a model")
         params = parse_params({"eval_metric": metrics, "device": device, "n_jobs": n_jobs})
-        return prediction.evaluate(self._ensemble, data._numbered(self.classes), params)
-
-    @cached_property
-    def _tour(self) -> Tour:
-        return explaining.tour_of(self._ensemble)
-
-    def _shap(self, given: Input, offsets: Any, iteration_range: Any, **place: Any) -> np.ndarray:
-        ensemble, params = self._ensemble, parse_params(place)
-        whole = iteration_range is None
-        tour = self._tour if whole else explaining.tour_of(ensemble, iteration_range)
-        return explaining.contributions(ensemble, tour, given, offsets, params)
+        backend = choose_backend(params, home=rows.gpu)
+        return prediction.evaluate(self.ensemble, backend, rows, params.eval_metric)
 
     @handles_gpu_failures
     def contributions(
@@ -209,9 +166,12 @@ class Model:
         The shape is (rows, columns + 1), or (rows, outputs, columns + 1). For a single classic tree
         of classes, they sum to the probability. The arguments are as in `predict`.
         """
-        given = prediction.arranged(self._ensemble, X)
-        prediction.expect_offsets(self._ensemble, base_margin)
-        values = self._shap(given, base_margin, iteration_range, device=device, n_jobs=n_jobs)
+        features = self.ensemble.columns.read(X)
+        prediction.expect_offsets(self.ensemble, base_margin)
+        backend = backend_for(features, device, n_jobs)
+        values = explaining.contributions(
+            self.ensemble, backend, features, base_margin, iteration_range
+        )
         return values[:, 0] if self.n_outputs == 1 else values
 
     @handles_gpu_failures
@@ -226,14 +186,17 @@ class Model:
     ) -> Any:
         """`contributions` as a `shap.Explanation`, for the shap package's plots."""
         require_shap()
-        given = prediction.arranged(self._ensemble, X)
-        prediction.expect_offsets(self._ensemble, base_margin)
-        values = self._shap(given, base_margin, iteration_range, device=device, n_jobs=n_jobs)
-        return as_explanation(self._ensemble, given, values)
+        features = self.ensemble.columns.read(X)
+        prediction.expect_offsets(self.ensemble, base_margin)
+        backend = backend_for(features, device, n_jobs)
+        values = explaining.contributions(
+            self.ensemble, backend, features, base_margin, iteration_range
+        )
+        return as_explanation(self.ensemble, features, values)
 
     def importance(self, kind: str = "gain") -> np.ndarray:
         """By column: its splits' total `gain`, their rows (`cover`), or their number (`splits`)."""
-        return importance(self._ensemble, kind)
+        return importance(self.ensemble, kind)
 
     @handles_gpu_failures
     def partial_dependence(
@@ -251,27 +214,33 @@ class Model:
 
         `values` lists them, or says how many to take from X: quantiles, or the commonest levels.
         """
-        ensemble, params = self._ensemble, parse_params({"device": device, "n_jobs": n_jobs})
-        given = prediction.arranged(ensemble, X)
-        prediction.expect_offsets(ensemble, base_margin)
-        predict = partial(self._lines, raw=raw, offsets=base_margin, iteration_range=None)
-        return explaining.partial_dependence(ensemble, given, column, values, params, predict)
+        features = self.ensemble.columns.read(X)
+        return explaining.partial_dependence(
+            self.ensemble,
+            backend_for(features, device, n_jobs),
+            features,
+            column=column,
+            values=values,
+            raw=raw,
+            offsets=base_margin,
+        )
 
     def trees_table(self) -> Any:
         """A `pyarrow.Table` with a row for each node. Its `to_pandas()` gives a frame."""
-        return node_table(self._ensemble)
+        return node_table(self.ensemble)
 
     def fingerprint(self) -> str:
         """SHA-256, in hex, of the numbers that decide predictions."""
-        return fingerprint(self._ensemble)
+        return fingerprint(self.ensemble)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. An earlier file at `path` stays whole if this fails."""
-        storage.save(self._ensemble, path)
+        storage.save(self.ensemble, path)
 
 
-def by_row(lines: np.ndarray) -> np.ndarray:
-    return lines[0] if len(lines) == 1 else np.ascontiguousarray(lines.T)  # type: ignore[no-any-return]
+def by_row(by_output: np.ndarray) -> np.ndarray:
+    """From (outputs, rows) to (rows, outputs), or to (rows,) for one output."""
+    return by_output[0] if len(by_output) == 1 else np.ascontiguousarray(by_output.T)  # type: ignore[no-any-return]
 
 
 def class_probabilities(predictions: np.ndarray) -> np.ndarray:
@@ -298,3 +267,18 @@ def _unpickle(content: bytes) -> Model:
 def load(path: PathLike) -> Model:
     """Read a file that `Model.save` wrote. Anything else raises a ValueError."""
     return _checked(storage.load(path), path)
+
+
+def as_model(source: Any) -> Model | None:
+    """From a model, a fitted estimator or a file."""
+    source = getattr(source, "model_", source)
+    if source is None or isinstance(source, Model):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"init_model must be a Model or its file, got {type(source).__name__}")
+    return load(source)
+
+
+def ensemble_to_continue(init_model: Any) -> Ensemble | None:
+    model = as_model(init_model)
+    return model.ensemble if model else None

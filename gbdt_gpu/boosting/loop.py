@@ -55,10 +55,10 @@ def run(
     trainee: Trainee,
     params: Params,
     callbacks: Sequence[Callback],
-    asked: bool,
+    show_progress: bool = False,
     journal: Journal | None = None,
 ) -> None:
-    """`asked` is whether to show the progress of even a short fit."""
+    """With `show_progress`, even a short fit shows its progress."""
     first, rate = trainee.n_rounds, params.learning_rate
     last = first + params.n_estimators
     state = TrainingState(first, last, rate, trainee.higher_is_better)
@@ -70,7 +70,9 @@ def run(
         if stopping:
             stopping.sees_no_gain(state)
     silent = params.verbose is not None and params.verbose <= 0
-    progress = None if silent else Progress(state.round, asked or params.verbose is not None)
+    progress = (
+        None if silent else Progress(state.round, show_progress or params.verbose is not None)
+    )
     ending = "stopped"
     try:
         for _ in range(trainee.n_rounds, last):

@@ -9,9 +9,6 @@ import numpy as np
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from gbdt_gpu.api import prediction, voting
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.model import Model, by_row, class_probabilities
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.classic.base import ClassicClassifier
@@ -19,9 +16,12 @@ from gbdt_gpu.classic.cart import CARTClassifier
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.samme import weak_classifiers
 from gbdt_gpu.classic.trees import Tree
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.additive import margins
 from gbdt_gpu.ensemble.classic import ADABOOST, CART, Classic
-from gbdt_gpu.params import parse_params
+from gbdt_gpu.inference import prediction, voting
+from gbdt_gpu.training.devices import backend_for
+from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
 
 class AdaBoostClassifier(ClassicClassifier):
@@ -49,7 +49,7 @@ class AdaBoostClassifier(ClassicClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _grow(self, growth: Growth, data: Dataset) -> tuple[list[Tree], np.ndarray, np.ndarray]:
+    def _grow(self, growth: Growth, data: RawData) -> tuple[list[Tree], np.ndarray, np.ndarray]:
         found = list(weak_classifiers(growth))
         if not found:
             warnings.warn(
@@ -63,13 +63,13 @@ class AdaBoostClassifier(ClassicClassifier):
     @property
     def _classic(self) -> Classic:
         check_is_fitted(self)
-        assert self.model_._ensemble.classic is not None
-        return self.model_._ensemble.classic
+        assert self.model_.ensemble.classic is not None
+        return self.model_.ensemble.classic
 
     @property
     def estimators_(self) -> list[CARTClassifier]:
         """The weak classifiers. Each has the rows' weights of its round, which add up to 1."""
-        details, ensemble, found = self._classic.details, self.model_._ensemble, []
+        details, ensemble, found = self._classic.details, self.model_.ensemble, []
         for tree, own in zip(ensemble.trees, details, strict=True):
             alone = replace(
                 ensemble, trees=(tree,), tree_weights=None, classic=Classic(CART, (own,))
@@ -97,21 +97,23 @@ class AdaBoostClassifier(ClassicClassifier):
 
     def _placed(self, X: Any, staged: bool = False) -> tuple[Backend, AnyTable]:
         """`staged` results cannot start again on the CPU, so a GPU is tested whole before them."""
-        params = parse_params(self._placement())
-        return prediction.placed(self.model_._ensemble, X, params, every_kernel=staged)
+        placement, ensemble = self._placement(), self.model_.ensemble
+        features = ensemble.columns.read(X)
+        backend = backend_for(features, **placement, every_kernel=staged)
+        return backend, prediction.encoded(ensemble, features, backend)
 
     @handles_gpu_failures
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's weighted votes, as scikit-learn scales them; for two, the second's lead."""
-        return by_row(margins(voting.votes_of(*self._placed(X), self.model_._ensemble)))
+        return by_row(margins(voting.votes_of(*self._placed(X), self.model_.ensemble)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """After each weak classifier, as are the other staged results."""
-        for votes in voting.staged_votes(*self._placed(X, staged=True), self.model_._ensemble):
+        for votes in voting.staged_votes(*self._placed(X, staged=True), self.model_.ensemble):
             yield by_row(margins(votes))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        (backend, table), ensemble = self._placed(X, staged=True), self.model_._ensemble
+        (backend, table), ensemble = self._placed(X, staged=True), self.model_.ensemble
         for votes in voting.staged_votes(backend, table, ensemble):
             found = voting.vote_results(backend.vectors, ensemble, votes, raw=False)
             yield class_probabilities(by_row(found))

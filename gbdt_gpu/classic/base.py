@@ -7,18 +7,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gbdt_gpu.api.classes import for_classes
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.api.model import Model, class_probabilities
 from gbdt_gpu.boosting.settings import class_factors
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.params import SPECS, Settings, parse_settings
 from gbdt_gpu.classic.trees import Tree
 from gbdt_gpu.data.classes import as_array, storable
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.row_names import encode_classes
-from gbdt_gpu.data.tables import home_gpu
 from gbdt_gpu.ensemble.classic import Classic, heads, outputs_for
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.ensemble.used_features import without_unused_categories
@@ -28,6 +24,9 @@ from gbdt_gpu.explain import reading
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.objectives import make_objective
 from gbdt_gpu.params import PLACEMENT, parse_params
+from gbdt_gpu.training.classes import for_classes
+from gbdt_gpu.training.devices import choose_backend
+from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
 
 class ClassicEstimator(ModelEstimator):
@@ -41,7 +40,7 @@ class ClassicEstimator(ModelEstimator):
 
     @classmethod
     def _around(cls, model: Model) -> Self:
-        recorded = model._ensemble.params
+        recorded = model.ensemble.params
         estimator = cls(**{n: recorded[n] for n in cls._get_param_names() if n in recorded})
         estimator.model_ = model
         if model.classes:
@@ -51,33 +50,33 @@ class ClassicEstimator(ModelEstimator):
     def _settings(self) -> Settings:
         return parse_settings(self.get_params(), self._criteria)
 
-    def _read(self, X: Any, y: Any, weights: Any) -> tuple[Dataset, np.ndarray | None]:
+    def _read(self, X: Any, y: Any, weights: Any) -> tuple[RawData, np.ndarray | None]:
         """The rows, and the class labels if there are any."""
         require_y(self, y)
         has_several_labels(y)
         if not isinstance(self, ClassifierMixin):
-            return Dataset(X, y, weights), None
+            return RawData.read(X, y, weights), None
         classes, codes = encode_classes(y)
-        return Dataset(X, codes, weights), classes
+        return RawData.read(X, codes, weights), classes
 
-    def _start(self, data: Dataset, classes: np.ndarray | None) -> tuple[Growth, Dataset]:
+    def _start(self, data: RawData, classes: np.ndarray | None) -> tuple[Growth, RawData]:
         settings, count = self._settings(), 0 if classes is None else len(classes)
-        if len(data._targets.labels) > 1:
+        if len(data.targets.labels) > 1:
             raise ValueError(f"{type(self).__name__} takes one column in y; fit one for each")
-        data = data._with_text_parsed(settings.shared)
+        data = data.for_first_fit(settings.shared)
         if classes is not None and settings.shared.class_weight is not None:
-            params = parse_params(for_classes({"class_weight": self.class_weight}, classes))
+            params = parse_params(for_classes({"class_weight": self.class_weight}, list(classes)))
             objective = make_objective(params, outputs_for(count)[1])
-            data = data._reweighted(class_factors(objective, data._all_targets, data._targets))
-        backend = choose_backend(settings.shared, home_gpu(data._input.table))
+            data = data.reweighted(class_factors(objective, data.all_targets, data.targets))
+        backend = choose_backend(settings.shared, data.gpu)
         return Growth(backend, data, settings, count), data
 
-    def _grow(self, growth: Growth, data: Dataset) -> tuple[Sequence[Tree], Any, Any]:
+    def _grow(self, growth: Growth, data: RawData) -> tuple[Sequence[Tree], Any, Any]:
         """The trees; and if they vote, their weights and errors."""
         raise NotImplementedError
 
     @handles_gpu_failures
-    def _train(self, data: Dataset, classes: np.ndarray | None) -> tuple[Model, str]:
+    def _train(self, data: RawData, classes: np.ndarray | None) -> tuple[Model, str]:
         """The model, and the device that trained it."""
         growth, data = self._start(data, classes)
         trees, weights, errors = self._grow(growth, data)
@@ -87,14 +86,14 @@ class ClassicEstimator(ModelEstimator):
             objective=objective,
             base_scores=np.zeros(n_outputs),
             trees=tuple(tree.nodes for tree in trees),
-            n_features=data._input.table.shape[1],
-            feature_names=data._input.names,
+            n_features=data.n_columns,
+            feature_names=data.column_names,
             encoding=growth.encoding,
             classes=None if classes is None else tuple(map(storable, classes)),
             params={n: _recordable(settled[n]) for n in self.get_params() if n not in PLACEMENT},
-            saw_sparse=data._is_sparse,
-            stored_missing=data._stored_missing(growth.encoding.zero_as_missing),
-            notation=data._notation,
+            saw_sparse=data.is_sparse,
+            stored_missing=data.stored_missing(growth.encoding.zero_as_missing),
+            notation=data.notation,
             tree_weights=weights,
             classic=Classic(self._learner, tuple(tree.details() for tree in trees), errors),
         )
@@ -141,7 +140,7 @@ class SingleTree(ClassicEstimator):
     def tree_(self) -> reading.Node:
         """The root."""
         check_is_fitted(self)
-        return reading.Node(reading.View(self.model_._ensemble))
+        return reading.Node(reading.View(self.model_.ensemble))
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row ends in."""
@@ -151,7 +150,7 @@ class SingleTree(ClassicEstimator):
     def get_n_leaves(self) -> int:
         """Without branches that no training row took."""
         check_is_fitted(self)
-        tree = self.model_._ensemble.trees[0]
+        tree = self.model_.ensemble.trees[0]
         return int(np.count_nonzero((tree["left"] < 0) & (tree["rows"] > 0)))
 
     def get_depth(self) -> int:

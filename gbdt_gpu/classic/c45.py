@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.classic.base import ClassicClassifier, SingleTree
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.params import Settings
 from gbdt_gpu.classic.pruning import prune
 from gbdt_gpu.classic.trees import Tree
+from gbdt_gpu.data.model_columns import ModelColumns
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import C45
 
 
@@ -63,8 +64,11 @@ class C45Classifier(ClassicClassifier, SingleTree):
             own, **{n: value for n, value in implied.items() if getattr(self, n) is None}
         )
 
-    def _grow(self, growth: Growth, data: Dataset) -> tuple[list[Tree], None, None]:
+    def _grow(self, growth: Growth, data: RawData) -> tuple[list[Tree], None, None]:
         tree = growth.tree()[0]
         if growth.settings.prune:
-            tree = prune(growth, tree, data._encoded(growth.encoding, growth.backend))
+            columns = ModelColumns(
+                data.column_names, data.n_columns, data.notation, growth.encoding
+            )
+        tree = prune(growth, tree, data.encoded(columns, growth.backend))
         return [tree], None, None

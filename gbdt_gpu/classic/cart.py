@@ -6,19 +6,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Bunch
 
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.gpu_failures import handles_gpu_failures
 from gbdt_gpu.classic.base import ClassicClassifier, SingleTree
 from gbdt_gpu.classic.complexity import weakest_links
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.trees import Tree
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import CART
+from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
 
 class _CART(SingleTree):
     _learner = CART
 
-    def _grow(self, growth: Growth, data: Dataset) -> tuple[list[Tree], None, None]:
+    def _grow(self, growth: Growth, data: RawData) -> tuple[list[Tree], None, None]:
         tree, alpha = growth.tree()[0], growth.settings.ccp_alpha
         return (
             [tree.with_leaves(weakest_links(tree.nodes)[0] <= alpha) if alpha else tree],

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdt_gpu.api import memory
-from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import GRADIENT_BITS, MAX_NODES, NONE, Problem
 from gbdt_gpu.backends.vectors import Array
@@ -18,6 +17,7 @@ from gbdt_gpu.classic.scaling import LABEL_HEADROOM, has_coarse_weights, scale_l
 from gbdt_gpu.classic.search import ImpuritySearch, Limits, Splitter
 from gbdt_gpu.classic.trees import Tree, set_means
 from gbdt_gpu.data.exact import exact_mean, scale_exponent
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.weights import refuse_outweighed_rows
 from gbdt_gpu.formulas.impurity import CRITERIA, ENTROPY, LN2
 from gbdt_gpu.formulas.losses import SQUARED_ERROR, identity
@@ -35,8 +35,8 @@ _TOTAL_BITS = 61
 class Growth:
     """A binned table on a backend, on which trees are grown one at a time."""
 
-    def __init__(self, backend: Backend, data: Dataset, settings: Settings, n_classes: int) -> None:
-        targets, n_rows = data._targets, len(data._targets)
+    def __init__(self, backend: Backend, data: RawData, settings: Settings, n_classes: int) -> None:
+        targets, n_rows = data.targets, len(data.targets)
         self.backend, self.settings, self.labels = backend, settings, targets.labels[0]
         self.weights = np.ones(n_rows) if targets.weights is None else targets.weights
         self.n_classes, self.multiway = n_classes, settings.criterion not in CRITERIA
@@ -50,8 +50,9 @@ class Growth:
         # The weight that counts as one row. Weights that add up to 1 would be too light to split.
         self.case = max(min(1.0, self.total / n_rows), self.total / _MOST_CASES)
         if backend.free_bytes() is None:
-            memory.require_for_classic_fit(n_rows, n_classes)
-        self.encoding, binned = data._binned(backend, settings.shared, sets_only=True)
+            host_memory.require_for_classic_fit(n_rows, n_classes)
+        features = data.binned(backend, settings.shared, means_of=None)
+        self.encoding, binned = features.encoding, features.table
         layout, n_planes = binned.layout, max(1, -(-n_classes // 2))
 
         # Each of C4.5's splits may have one branch without rows.
@@ -81,7 +82,7 @@ class Growth:
             n_classes=n_classes,
         )
         self._nodes = SummedNodes(capacity, layout, n_planes)
-        self._features = Features(layout, self.encoding, data._input.table.shape[1])
+        self._features = Features(layout, self.encoding, data.n_columns)
         self._splitter: Splitter = (
             MultiwaySplitter(settings, self._features, self._nodes, self.case)
             if self.multiway

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
-from gbdt_gpu.api.checks import measures_for, naming
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.prediction import evaluate
+from gbdt_gpu.cli.scoring import metrics_of
 from gbdt_gpu.cli.summary import of_fit, of_metrics
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import CART, LEARNERS, outputs_for
+from gbdt_gpu.errors import naming
 from gbdt_gpu.formulas.impurity import CRITERIA
 from gbdt_gpu.objectives import find_objective, make_objective
+from gbdt_gpu.objectives.checks import measures_for
 from gbdt_gpu.params import PLACEMENT, parse_params
 
 if TYPE_CHECKING:
@@ -102,8 +103,8 @@ class Learner:
     def train(
         self,
         params: Mapping[str, Any],
-        data: Dataset,
-        valid: Mapping[str, Dataset],
+        data: RawData,
+        valid: Mapping[str, RawData],
         say: Callable[[str], None],
         classes: np.ndarray | None,
     ) -> Model:
@@ -121,7 +122,7 @@ class Learner:
         lines = of_fit(model, device, time.perf_counter() - start)
         for name, rows in valid.items():
             with naming(f"validation set {name!r}"):
-                lines += of_metrics(name, evaluate(model._ensemble, rows, scoring))
+                lines += of_metrics(name, metrics_of(model, rows, scoring))
         say("\n".join(lines + _of_trees(estimator._around(model))))
         return model
 

@@ -3,24 +3,23 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gbdt_gpu.api.checkpointing import Checkpointer
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.cli.summary import of_training
 from gbdt_gpu.dask import training
 from gbdt_gpu.dask.partitions import Bound, require_dask
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.classes import storable
+from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import Location, digest
-from gbdt_gpu.params import parse_params
 from gbdt_gpu.reading import pieces
 from gbdt_gpu.reading.job import Job, Reading
 from gbdt_gpu.reading.listing import find_files, partition_of
 from gbdt_gpu.reading.shares import Share, joined_readings, read_share
 from gbdt_gpu.reading.terminal import warn
+from gbdt_gpu.training.checkpointing import CheckpointFile
 
 
 class Table(NamedTuple):
@@ -30,6 +29,8 @@ class Table(NamedTuple):
     path: Location
     job: Job
     n_rows: int
+    # If there are any, its labels are their indices.
+    classes: tuple[Any, ...] | None
 
 
 def _block(share: Share) -> dict[str, Any]:
@@ -91,7 +92,8 @@ class Cluster:
         sizes, readings = zip(*filter(None, about), strict=True)
         blocks = client.map(_block, [read for read, own in zip(reads, about, strict=True) if own])
         reading = job.reading or joined_readings(readings)
-        return Table(blocks, path, job, sum(sizes)), reading
+        classes = None if reading.classes is None else tuple(map(storable, reading.classes))
+        return Table(blocks, path, job, sum(sizes), classes), reading
 
     def _digest(self, table: Table) -> str:
         """By the files, since the blocks depend on how many workers there happen to be."""
@@ -103,23 +105,23 @@ class Cluster:
         params: Mapping[str, Any],
         data: Table,
         valid: Mapping[str, Table],
+        *,
         say: Callable[[str], None],
-        initial: Model | None,
-        classes: Any,
-        file: Checkpointer | None,
+        init_model: Ensemble | None,
+        checkpoint: CheckpointFile | None,
     ) -> Model:
         tables: dict[str | None, Table] = {None: data}
         tables.update(valid.items())
         sets = {name: own.blocks for name, own in tables.items()}
-        digests = {name: self._digest(own) for name, own in tables.items()} if file else None
-        checked, start = parse_params(params), time.perf_counter()
+        digests = {name: self._digest(tables[name]) for name in tables} if checkpoint else None
+        start = time.perf_counter()
         order = Order(
-            replace(checked, verbose=1) if checked.verbose is None else checked,
-            {name: len(own) for name, own in sets.items()},
-            initial=initial._ensemble if initial else None,
-            classes=None if classes is None else tuple(map(storable, classes)),
+            user_params={"verbose": 1, **params},
+            n_blocks={name: len(blocks) for name, blocks in sets.items()},
+            init_model=init_model,
+            classes=data.classes,
         )
-        model, devices, _ = training.run(self._client, order, sets, file, digests)
+        model, devices, _ = training.run(self._client, order, sets, checkpoint, digests)
         for line in of_training(model, devices, time.perf_counter() - start):
             say(line)
         return model

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gbdt_gpu import extras
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.cli.flags import parameter_flags
 from gbdt_gpu.cli.train import train_and_report
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.params import PLACEMENT, parse_params
 
@@ -68,6 +68,6 @@ def demo(**given: Any) -> None:
     held_out = random_bits(0, np.arange(len(late))) % 5 == 0
     print(f"Will a flight arrive more than {_LATE_MINUTES} minutes late?")
     print(f"Data:         {(~held_out).sum():,} flights, {X.num_columns} features (nycflights13)")
-    model = train_and_report(params, Dataset(X.filter(~held_out), late[~held_out]))
+    model = train_and_report(params, RawData.read(X.filter(~held_out), late[~held_out]))
     risk = model.predict(X.filter(held_out), device=given["device"], n_jobs=given["n_jobs"])
     print(f"Held-out AUC: {roc_auc_score(late[held_out], risk):.4f} on {held_out.sum():,} flights")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import typer
 
 from gbdt_gpu import extras
-from gbdt_gpu.api.selftest.verdicts import PASSED, run_self_test
 from gbdt_gpu.backends.cuda import compiler, driver, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.params import Params
+from gbdt_gpu.training.selftest.verdicts import PASSED, run_self_test
 
 _PACKAGES = ("gbdt-gpu", "numpy", "numba", *extras.CUPY_PACKAGES, "cuda-bindings", "cuda-toolkit")
 _DRIVER_REMEDY = (

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from gbdt_gpu.api import prediction
 from gbdt_gpu.api.model import load
 from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument
+from gbdt_gpu.cli.scoring import metrics_of
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
 from gbdt_gpu.params import PLACEMENT, parse_params
 from gbdt_gpu.reading.job import Job
@@ -38,7 +38,7 @@ def evaluate(
     loaded = load(model)
     roles.require_offsets(loaded)
     rows, _ = read_whole(data, Job(hints, roles).beside(loaded))
-    found = prediction.evaluate(loaded._ensemble, rows, checked)
+    found = metrics_of(loaded, rows, checked)
     if as_json:
         print(json.dumps({name: v if math.isfinite(v) else None for name, v in found.items()}))
         return

@@ -4,15 +4,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
-from gbdt_gpu.api import prediction
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.cli.config import Config
 from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
+from gbdt_gpu.cli.scoring import metrics_of
 from gbdt_gpu.cli.summary import of_model
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
 from gbdt_gpu.cli.writing import check_output
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.files import atomic_write
+from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.plot.canvas import require_matplotlib
@@ -38,12 +39,12 @@ _USUAL_METRICS = {
 }
 
 
-def _metrics(model: Model, data: Dataset) -> dict[str, float]:
+def _metrics(model: Model, data: RawData) -> dict[str, float]:
     def score(names: list[str]) -> dict[str, float]:
         params = parse_params({"eval_metric": names})
-        return prediction.evaluate(model._ensemble, data, params) if names else {}
+        return metrics_of(model, data, params) if names else {}
 
-    objective = prediction.objective_of(model._ensemble)
+    objective = objective_of(model.ensemble)
     own = [objective.metric] if objective.metric else []
     usual = [name for name in _USUAL_METRICS.get(objective.kind, ()) if name not in own]
     with suppress(ValueError):
@@ -57,7 +58,7 @@ def _metrics(model: Model, data: Dataset) -> dict[str, float]:
 
 
 def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evidence:
-    schema, recorded = Schema.of_model(model), model._ensemble.roles
+    schema, recorded = Schema.of_model(model), model.ensemble.roles
     with open_parts(path, hints.encoding) as parts:
         if parts[0].kind != LIBSVM:
             source = Source(str(path), parts, hints, schema.categories)
@@ -67,11 +68,11 @@ def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evide
             file = TableFile.whole(source)
             features = known_features(file, roles.names, schema)
             file.refuse_sums(features.columns)
-            return Evidence(path.name, prediction.arranged(model._ensemble, features))
+            return Evidence(path.name, model.ensemble.columns.read(features))
         roles.require_offsets(model)
         data = read_known(path, parts, Job(hints, roles).beside(model))
     labels = f", with the labels in {', '.join(map(repr, roles.target))}" * bool(roles.target)
-    return Evidence(path.name + labels, data._input, data._targets, _metrics(model, data))
+    return Evidence(path.name + labels, data.features, data.targets, _metrics(model, data))
 
 
 @parameter_flags((), ROLE_FLAGS | HINT_FLAGS)
@@ -92,7 +93,7 @@ def inspect(
         check_output(html, *filter(None, (model, data, config)))
     loaded = load(model)
     hints = hints.beside(loaded)
-    loaded = Model(replace(loaded._ensemble, notation=hints.notation))
+    loaded = Model(replace(loaded.ensemble, notation=hints.notation))
     evidence = _evidence(loaded, data, hints, roles) if data else None
     print(*of_model(loaded, evidence.metrics if evidence else None), sep="\n")
     if html:

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import typer
 
-from gbdt_gpu.api.checks import naming
 from gbdt_gpu.api.model import Model, class_probabilities, load
-from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, OFFSET_FLAGS, take_table_flags
 from gbdt_gpu.cli.writing import check_output, check_table_name, write_tables
+from gbdt_gpu.errors import naming
+from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import PLACEMENT
 from gbdt_gpu.reading.features import Schema, known_features
@@ -78,7 +78,7 @@ def _each(prefix: str, labels: Any, results: np.ndarray) -> dict[str, Any]:
 def _columns(model: Model, results: np.ndarray, raw: bool) -> dict[str, Any]:
     if results.ndim == 1 and (raw or model.classes is None):
         return {"score" if raw else "prediction": results}
-    results, objective = class_probabilities(results), objective_of(model._ensemble)
+    results, objective = class_probabilities(results), objective_of(model.ensemble)
     labels = model.classes or objective.params.quantile_alpha or range(results.shape[1])
     if raw or not objective.classifies:
         return _each("score" if raw else "prediction", labels, results)
@@ -117,7 +117,7 @@ def predict(
     check_output(output, model, data, *[config] if config else ())
     loaded = load(model)
     hints = hints.beside(loaded)
-    loaded = Model(replace(loaded._ensemble, notation=hints.notation))
+    loaded = Model(replace(loaded.ensemble, notation=hints.notation))
     if not leaves and not no_offsets:
         roles.require_offsets(loaded)
 

@@ -1,7 +1,6 @@
 """What the commands say about a table, a fit and a model."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.text import printable, shortened
-from gbdt_gpu.params import parse_params
+from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
 from gbdt_gpu.reading.job import Reading
 from gbdt_gpu.reading.terminal import listed, one_line
@@ -23,10 +22,10 @@ def _line(subject: str, text: str) -> str:
     return f"{subject + ':':14}{text}"
 
 
-def describe(n_rows: int, reading: Reading, params: Mapping[str, Any]) -> Iterator[str]:
+def describe(n_rows: int, reading: Reading, params: Params) -> Iterator[str]:
     given, width, classes = reading.schema, reading.schema.width, reading.classes
     yield _line("Data", f"{n_rows:,} rows, {width:,} features")
-    declared = parse_params(params).categorical_features or ()
+    declared = params.categorical_features or ()
     categorical = [
         *positions("--categorical-features", declared, width, given.names),
         *given.levels,
@@ -63,7 +62,7 @@ def of_training(model: Model, device: str, seconds: float) -> list[str]:
 
 
 def of_model(model: Model, metrics: Mapping[str, float] | None) -> Iterator[str]:
-    ensemble, gains = model._ensemble, model.importance()
+    ensemble, gains = model.ensemble, model.importance()
     yield from (_line(*fact) for fact in overview.facts(ensemble).items())
     chosen = ", ".join(map("=".join, overview.changed_params(ensemble).items()))
     yield _line("Parameters", one_line(chosen))

@@ -10,12 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from gbdt_gpu.api.checkpointing import Checkpointer
-from gbdt_gpu.api.classes import for_classes
-from gbdt_gpu.api.continuing import continuing
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, load
-from gbdt_gpu.api.training import train_checked
 from gbdt_gpu.cli.classic import CLASSIC_FLAGS, Learner
 from gbdt_gpu.cli.cluster import Cluster
 from gbdt_gpu.cli.config import Config, configured
@@ -29,13 +24,18 @@ from gbdt_gpu.cli.flags import (
 from gbdt_gpu.cli.summary import describe, of_training
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
 from gbdt_gpu.cli.writing import check_output
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import outputs_for
+from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
 from gbdt_gpu.reading.job import Job
 from gbdt_gpu.reading.labelled import read_whole
 from gbdt_gpu.reading.terminal import one_line
+from gbdt_gpu.training.checkpointing import CheckpointFile
+from gbdt_gpu.training.fit import fit
+from gbdt_gpu.training.prepare import settle_params
 
 _OBJECTIVE_HELP = (
     f"One of: {', '.join(each.name for each in OBJECTIVES)}. Default: lambdarank with queries, aft "
@@ -46,26 +46,27 @@ _OBJECTIVE_HELP = (
 
 def train_and_report(
     params: Mapping[str, Any],
-    data: Dataset,
-    valid: Mapping[str, Dataset] | None = None,
+    data: RawData,
+    valid: Mapping[str, RawData] | None = None,
+    *,
     say: Callable[[str], None] = print,
-    initial: Model | None = None,
-    classes: np.ndarray | None = None,
-    file: Checkpointer | None = None,
+    init_model: Ensemble | None = None,
+    checkpoint: CheckpointFile | None = None,
 ) -> Model:
     """Train with progress, and give the device, the time, the fingerprint and the metrics."""
     start = time.perf_counter()
-    model, device = train_checked(
-        parse_params(params), data, valid, None, initial, True, classes, file
+    result = fit(
+        params, data, valid, init_model=init_model, checkpoint=checkpoint, show_progress=True
     )
-    for line in of_training(model, device, time.perf_counter() - start):
+    model = Model(result.ensemble)
+    for line in of_training(model, result.device, time.perf_counter() - start):
         say(line)
     return model
 
 
 def _checkpointer(
     path: Location | None, every: int | None, model: Location, inputs: list[Location]
-) -> Checkpointer | None:
+) -> CheckpointFile | None:
     if path is None:
         if every:
             raise ValueError("--checkpoint-every needs a file to write to: pass --checkpoint")
@@ -73,7 +74,7 @@ def _checkpointer(
     if path.resolve() == model.resolve():
         raise ValueError("--checkpoint and --model must be different files")
     check_output(path, *inputs)
-    return Checkpointer(path, every)
+    return CheckpointFile(path, every)
 
 
 @parameter_flags(SPECS, ROLE_FLAGS | HINT_FLAGS | CLASSIC_FLAGS, objective=_OBJECTIVE_HELP)
@@ -112,8 +113,10 @@ def train(
     file = _checkpointer(checkpoint, checkpoint_every, model, inputs)
     declared = checked.categorical_features or []
     initial = load(init_model) if init_model else None
-    params = continuing(params | ({"verbose": 0} if quiet else {}), initial)
-    note_verbosity(params.get("verbose"))
+    earlier = initial.ensemble if initial else None
+    params = {name: value for name, value in params.items() if value is not None}
+    params |= {"verbose": 0} if quiet else {}
+    note_verbosity(settle_params(params, earlier, classes=None).verbose)
     job = Job(hints, roles, ignore or (), objective, declared).beside(initial)
     say: Callable[[str], None] = (lambda line: None) if quiet else print
     if scheduler and learner.is_classic:
@@ -131,16 +134,15 @@ def train(
         classes = None if reading.classes is None else np.asarray(reading.classes)
         if learner.is_classic and classes is not None:
             reading = reading._replace(objective=outputs_for(len(classes))[0])
-        n_rows = rows.n_rows if cluster else len(rows._all_targets)
-        for line in describe(n_rows, reading, params):
+        n_rows = rows.n_rows if cluster else len(rows.all_targets)
+        for line in describe(n_rows, reading, settle_params(params, earlier, classes=None)):
             say(line)
         if learner.is_classic:
             trained = learner.train(params, rows, sets, say, classes)
         else:
-            params = params if classes is None else for_classes(params, classes)
             boost = cluster.train if cluster else train_and_report
-            trained = boost(params, rows, sets, say, initial, classes, file)
+            trained = boost(params, rows, sets, say=say, init_model=earlier, checkpoint=file)
     # A finished checkpoint gives its own model back, which may lack a word that no cell has.
-    styles = {**trained._ensemble.notation.styles, **job.hints.styles}
+    styles = {**trained.ensemble.notation.styles, **job.hints.styles}
     notation = replace(job.hints.notation, styles=styles)
-    Model(replace(trained._ensemble, notation=notation, roles=roles.recorded())).save(model)
+    Model(replace(trained.ensemble, notation=notation, roles=roles.recorded())).save(model)

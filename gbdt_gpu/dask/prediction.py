@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.continuing import as_model
-from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.prediction import expect_offsets
+from gbdt_gpu.api.model import Model, as_model
 from gbdt_gpu.dask.partitions import blocks_of, by_rows, require_client
+from gbdt_gpu.inference.prediction import expect_offsets
 from gbdt_gpu.params import parse_params
 
 
@@ -43,7 +42,7 @@ def predict(
 
     if (loaded := as_model(model)) is None:
         raise TypeError("model must be a Model or its file, got None")
-    expect_offsets(loaded._ensemble, base_margin)
+    expect_offsets(loaded.ensemble, base_margin)
     X, place = by_rows(X, "X"), {"device": device, "n_jobs": n_jobs or 1}
     parse_params(place)
     constant = base_margin if np.isscalar(base_margin) else None

@@ -5,25 +5,23 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gbdt_gpu.api.checkpointing import Checkpointer
-from gbdt_gpu.api.checks import naming
-from gbdt_gpu.api.classes import for_classes
-from gbdt_gpu.api.continuing import as_model, continuing
-from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.sharding import digest_of_block
+from gbdt_gpu.api.model import Model, ensemble_to_continue
 from gbdt_gpu.boosting import signals
 from gbdt_gpu.boosting.callbacks import TrainingState, as_callbacks
 from gbdt_gpu.boosting.progress import Progress
 from gbdt_gpu.dask.attempt import Attempt
 from gbdt_gpu.dask.partitions import blocks_of, named_sets, require_client
 from gbdt_gpu.dask.worker import Order, Outcome
-from gbdt_gpu.data.classes import as_array
+from gbdt_gpu.data.sharding import digest_of_block
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
+from gbdt_gpu.errors import naming
 from gbdt_gpu.files import PathLike, digest
 from gbdt_gpu.objectives import find_objective
-from gbdt_gpu.params import Params, parse_params
+from gbdt_gpu.params import Params
+from gbdt_gpu.training.checkpointing import CheckpointFile
 
 logger = logging.getLogger("gbdt_gpu")
 
@@ -43,7 +41,7 @@ class _Digested(NamedTuple):
 
     value: str
 
-    def _digest(self) -> str:
+    def digest(self) -> str:
         return self.value
 
 
@@ -54,8 +52,8 @@ def _is_quiet(params: Params) -> bool:
 class _Watch:
     """Shows the rounds that the workers reach, and keeps them in a file if there is one."""
 
-    def __init__(self, order: Order, file: Checkpointer | None, kept: Checkpoint | None) -> None:
-        params, first = order.params, order.initial.n_rounds if order.initial else 0
+    def __init__(self, order: Order, file: CheckpointFile | None, kept: Checkpoint | None) -> None:
+        params, first = order.params, order.init_model.n_rounds if order.init_model else 0
         self._first = first
         self._file, self._n_saved = file, len(kept.rates) - 1 if kept else 0
         start = first + self._n_saved
@@ -99,17 +97,22 @@ def _digest_of(client: Any, blocks: Sequence[Any]) -> str:
 
 
 def _opened(
-    order: Order, digests: Mapping[str | None, str], file: Checkpointer
+    order: Order, digests: Mapping[str | None, str], file: CheckpointFile
 ) -> Checkpoint | None:
-    found: dict[Any, Any] = {name: _Digested(own) for name, own in digests.items()}
-    return file.open(order.params, found.pop(None), found, order.initial, order.classes)
+    return file.open(
+        order.params,
+        data=_Digested(digests[None]),
+        valid={name: _Digested(value) for name, value in digests.items() if name is not None},
+        init_model=order.init_model,
+        classes=order.model_classes,
+    )
 
 
 def run(
     client: Any,
     order: Order,
     sets: Mapping[str | None, Sequence[Any]],
-    file: Checkpointer | None,
+    file: CheckpointFile | None,
     digests: Mapping[str | None, str] | None = None,
 ) -> Result:
     """`sets` has the delayed blocks of each. Without `digests`, a file knows them by their rows."""
@@ -166,12 +169,9 @@ def train(
     require_client(client)
     if y is None:
         raise TypeError("y must be a Dask array or frame, got None")
-    initial, file = as_model(init_model), Checkpointer.wanted(checkpoint, checkpoint_every)
-    merged = continuing(params, initial)
-    if initial and initial.classes:
-        merged = for_classes(merged, as_array(initial.classes))
-    checked = parse_params(merged)
-    find_objective(checked.objective)
+    file = CheckpointFile.wanted(checkpoint, checkpoint_every)
+    order = Order(params, {}, as_callbacks(callbacks), ensemble_to_continue(init_model))
+    find_objective(order.params.objective)
     training_set = {
         "X": X,
         "y": y,
@@ -182,11 +182,10 @@ def train(
     }
     named_arguments = [(None, training_set), *named_sets(valid).items()]
     if not client.nthreads():
-        _log_notice(checked, "the cluster has no workers yet, so the fit waits for one")
+        _log_notice(order.params, "the cluster has no workers yet, so the fit waits for one")
     sets = {}
     for name, arguments in named_arguments:
         with nullcontext() if name is None else naming(f"validation set {name!r}"):
             sets[name] = client.compute(blocks_of(client, arguments, persist=True))
-    sizes = {name: len(own) for name, own in sets.items()}
-    order = Order(checked, sizes, as_callbacks(callbacks), initial._ensemble if initial else None)
+    order = replace(order, n_blocks={name: len(blocks) for name, blocks in sets.items()})
     return run(client, order, sets, file).model

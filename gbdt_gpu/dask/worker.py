@@ -3,31 +3,40 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from gbdt_gpu.api.checks import naming
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.devices import choose_backend
-from gbdt_gpu.api.gpu_failures import frees_gpu_on_failure
-from gbdt_gpu.api.running import fit
-from gbdt_gpu.api.sharding import Block, share_of
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
 from gbdt_gpu.dask.links import BrokenOffError, Links, close_mailbox
+from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.sharding import Block, share_of
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.params import Params
+from gbdt_gpu.errors import naming
+from gbdt_gpu.params import Params, resolve_aliases
+from gbdt_gpu.training.devices import choose_backend
+from gbdt_gpu.training.fit import fit
+from gbdt_gpu.training.prepare import settle_params
 
 
 @dataclass(frozen=True)
 class Order:
     """What all workers are told. The training set is named None."""
 
-    params: Params
+    user_params: Mapping[str, Any]
     n_blocks: Mapping[str | None, int]
     callbacks: Sequence[Callback] = ()
-    initial: Ensemble | None = None
-    # If they are given, the labels are their numbers.
+    init_model: Ensemble | None = None
+    # If there are any, the blocks' labels are their indices.
     classes: tuple[Any, ...] | None = None
+
+    @property
+    def model_classes(self) -> tuple[Any, ...] | None:
+        return (self.init_model.classes if self.init_model else None) or self.classes
+
+    @cached_property
+    def params(self) -> Params:
+        return settle_params(self.user_params, self.init_model, self.model_classes)
 
 
 class Outcome(NamedTuple):
@@ -48,7 +57,7 @@ class _Relay:
     def __init__(self, kept: Checkpoint | None) -> None:
         self.reached = kept
 
-    def open(self, *inputs: Any) -> Checkpoint | None:
+    def open(self, *inputs: Any, **named_inputs: Any) -> Checkpoint | None:
         return self.reached
 
     def is_due(self, n_rounds: int) -> bool:
@@ -98,12 +107,6 @@ class _Agreed(Callback):
         return self._first(state, any_stop(words))
 
 
-def _share(order: Order, name: str | None, blocks: Mapping[int, Block], team: Links) -> Dataset:
-    data = share_of(blocks, order.n_blocks[name], team)
-    return data if order.classes or not order.initial else data._numbered(order.initial.classes)
-
-
-@frees_gpu_on_failure
 def work(
     name: str,
     addresses: Sequence[str],
@@ -119,18 +122,25 @@ def work(
     task = worker.state.tasks[worker.get_current_task()]
     secede()  # or two fits that start together could each hold a thread that the other needs
     team = Links(worker, name, addresses, lambda: task.state != "cancelled")
-    relay: Any = _relays.setdefault((name, team.rank), _Relay(kept))
-    params = replace(order.params, verbose=0, n_jobs=order.params.n_jobs or worker.state.nthreads)
-    backend, sets, interruption = None, {}, None
+    relay = _relays.setdefault((name, team.rank), _Relay(kept))
+    n_jobs = order.params.n_jobs or worker.state.nthreads
+    backend, interruption = None, None
+    sets: dict[str | None, RawData] = {}
     try:
-        backend = choose_backend(replace(params, verbose=order.params.verbose), every_kernel=True)
-        for key in order.n_blocks:
+        backend = choose_backend(replace(order.params, n_jobs=n_jobs), every_kernel=True)
+        for key, n_blocks in order.n_blocks.items():
             own = {at: b for (of, at), b in zip(places, blocks, strict=True) if of == key}
             with naming("the training set" if key is None else f"validation set {key!r}"):
-                sets[key] = _share(order, key, own, team)
-        valid = {key: own for key, own in sets.items() if key is not None}
-        given = [_Agreed(order.callbacks, team)], order.initial, False, order.classes, relay
-        fit(backend, params, sets[None], valid, *given)
+                sets[key] = replace(share_of(own, n_blocks, team), classes=order.classes)
+        fit(
+            resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
+            sets[None],
+            valid={key: data for key, data in sets.items() if key is not None},
+            init_model=order.init_model,
+            checkpoint=relay,
+            callbacks=[_Agreed(order.callbacks, team)],
+            backend=backend,
+        )
     except BrokenOffError as error:
         interruption = str(error)
     finally:

@@ -163,3 +163,12 @@ def only_used(encoding: Encoding, n_columns: int, used: Collection[int]) -> Enco
     reduced = with_groups(encoding, n_columns, groups, pairs)
     categories = {column: _needed_categories(reduced, column) for column in reduced.levels}
     return under_categories(reduced, categories)
+
+
+def makes_features(
+    encoding: Encoding, earlier: Encoding, features: Collection[int], n_columns: int
+) -> bool:
+    """Whether `encoding` reads the same kinds of column, and makes these `earlier` features."""
+    if (earlier.levels.keys(), earlier.times) != (encoding.levels.keys(), encoding.times):
+        return False
+    return NONE not in map(renumbering(earlier, encoding, n_columns).get, features)

@@ -15,17 +15,10 @@ import numpy as np
 from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
 from gbdt_gpu.data.classes import WRITTEN, written_type
 from gbdt_gpu.data.encoding import SETS
+from gbdt_gpu.data.model_columns import Notation
 from gbdt_gpu.ensemble import classic, encodings
 from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require, to_list
-from gbdt_gpu.ensemble.trees import (
-    ROLES,
-    STYLES,
-    TREE_NODE,
-    Ensemble,
-    Notation,
-    fingerprint,
-    level_sets,
-)
+from gbdt_gpu.ensemble.trees import ROLES, STYLES, TREE_NODE, Ensemble, fingerprint, level_sets
 from gbdt_gpu.files import PathLike, atomic_write, locate
 from gbdt_gpu.params import MAX_CLASSES
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import MAX_NODES, NODE, NONE, SET_WORDS, Forest, as_bytes
 from gbdt_gpu.data.encoding import Encoding, Lookup
+from gbdt_gpu.data.model_columns import ModelColumns, Notation
 from gbdt_gpu.ensemble.classic import Classic
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
@@ -33,15 +34,6 @@ TREE_NODE = np.dtype(
 
 # By validation set and metric, a value for each round. NaN where a round was not scored.
 History = dict[str, dict[str, list[float]]]
-
-
-@dataclass(frozen=True)
-class Notation:
-    """How the training table was written."""
-
-    missing_words: tuple[str, ...] = ()
-    # By column name, a decimal mark or an order of day and month: one of STYLES.
-    styles: Mapping[str, str] = field(default_factory=dict)
 
 
 STYLES = (".", ",", "dmy", "mdy")
@@ -82,6 +74,10 @@ class Ensemble:
     classic: Classic | None = None
     # If the command trained it: for some of ROLES, the columns that its flag named.
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> ModelColumns:
+        return ModelColumns(self.feature_names, self.n_features, self.notation, self.encoding)
 
     @property
     def votes(self) -> bool:

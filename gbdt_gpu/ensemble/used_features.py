@@ -33,15 +33,6 @@ def renumbered(trees: Sequence[np.ndarray], numbers: Mapping[int, int]) -> list[
     return list(map(changed, trees))
 
 
-def suits(ensemble: Ensemble, encoding: Encoding) -> bool:
-    """Whether `encoding` reads columns of the same kinds, and makes all that the trees split."""
-    earlier = ensemble.encoding
-    if (earlier.levels.keys(), earlier.times) != (encoding.levels.keys(), encoding.times):
-        return False
-    numbers = renumbering(earlier, encoding, ensemble.n_features)
-    return NONE not in map(numbers.get, split_features(ensemble))
-
-
 def under_encoding(ensemble: Ensemble, encoding: Encoding) -> Ensemble:
     """`encoding` must make every feature that the trees split."""
     numbers = renumbering(ensemble.encoding, encoding, ensemble.n_features)

@@ -8,29 +8,29 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gbdt_gpu.api.checkpointing import Checkpointer
-from gbdt_gpu.api.checks import naming
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.devices import lacks_gpu
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.training import train_checked
+from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.errors import naming
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.objectives import find_objective
-from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
+from gbdt_gpu.params import SPECS, resolve_aliases
+from gbdt_gpu.training.devices import lacks_gpu
 
 # The classifier counts the classes itself.
 _ARGUMENTS = [name for name in SPECS if name != "num_class"]
 
 
-def _arguments(given: dict[str, Any]) -> dict[str, Any]:
-    resolved = resolve_aliases(given)
+def _arguments(params: dict[str, Any]) -> dict[str, Any]:
+    resolved = resolve_aliases(params)
     if "num_class" in resolved:
         raise ValueError("num_class is only for train(); GBDTClassifier finds the classes in y")
     return resolved
 
 
-def refuse_softmax(params: dict[str, Any]) -> None:
-    if "objective" in params and find_objective(params["objective"]).loss.softmax:
+def refuse_softmax(objective: Any, init_model: Ensemble | None) -> None:
+    objective = objective or (init_model and init_model.objective)
+    if objective and find_objective(objective).loss.softmax:
         raise ValueError("objective 'softmax' is for classes; use GBDTClassifier")
 
 
@@ -40,10 +40,10 @@ def require_y(estimator: BaseEstimator, y: Any) -> None:
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
 
 
-def datasets(
-    eval_set: Any, labels: Callable[[Any], Any] = lambda y: y, **others: Any
-) -> list[Dataset]:
-    """From pairs of X and y. Each of `others` lists an argument of `Dataset` by set."""
+def read_eval_sets(
+    eval_set: Any, read: Callable[..., RawData] = RawData.read, **by_set: Any
+) -> dict[str, RawData]:
+    """From pairs of X and y. Each of `by_set` lists an argument of `Dataset`, set by set."""
     pairs = [] if eval_set is None else eval_set
     if isinstance(pairs, tuple) and len(pairs) == 2 and not isinstance(pairs[0], tuple):
         pairs = [pairs]
@@ -51,15 +51,16 @@ def datasets(
         isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
     ):
         raise TypeError("eval_set must be a list of (X, y) pairs")
-    others = {name: listed for name, listed in others.items() if listed is not None}
-    for name, listed in others.items():
-        if not isinstance(listed, list | tuple) or len(listed) != len(pairs):
-            raise ValueError(f"the {name} for eval_set must be a list, with one for each set")
-    found = []
+    by_set = {argument: values for argument, values in by_set.items() if values is not None}
+    for argument, values in by_set.items():
+        if not isinstance(values, list | tuple) or len(values) != len(pairs):
+            raise ValueError(f"the {argument} for eval_set must be a list, with one for each set")
+    valid = {}
     for index, (X, y) in enumerate(pairs):
-        with naming(f"validation set 'valid_{index}'"):
-            found.append(Dataset(X, labels(y), **{n: own[index] for n, own in others.items()}))
-    return found
+        name, arguments = f"valid_{index}", {key: values[index] for key, values in by_set.items()}
+        with naming(f"validation set {name!r}"):
+            valid[name] = read(X, y, **arguments)
+    return valid
 
 
 class ModelEstimator(BaseEstimator):
@@ -100,6 +101,7 @@ class ModelEstimator(BaseEstimator):
 
 
 class GBDTEstimator(ModelEstimator):
+    objective: Any
     grow_policy: str | None
 
     def __init__(self, **params: Any) -> None:
@@ -118,27 +120,11 @@ class GBDTEstimator(ModelEstimator):
         super().set_params(**_arguments({"grow_policy": self.grow_policy, **params}))
         return self
 
-    def _train(
-        self,
-        params: dict[str, Any],
-        data: Dataset,
-        valid: list[Dataset],
-        callbacks: Any,
-        initial: Model | None,
-        checkpoint: tuple[Any, Any],
-        classes: np.ndarray | None = None,
-    ) -> None:
-        given = parse_params(params), data, valid, callbacks, initial
-        file = Checkpointer.wanted(*checkpoint)
-        self.model_ = train_checked(*given, classes=classes, file=file)[0]
-
     def _predict(self, X: Any, base_margin: Any, iteration_range: Any) -> np.ndarray:
-        given = {
-            "base_margin": base_margin,
-            "iteration_range": iteration_range,
-            **self._placement(),
-        }
-        return self.model_.predict(X, **given)
+        placement = self._placement()
+        return self.model_.predict(
+            X, base_margin=base_margin, iteration_range=iteration_range, **placement
+        )
 
     def apply(self, X: Any, *, iteration_range: Any = None) -> np.ndarray:
         """The node that each row ends in, for each tree."""

@@ -1,6 +1,8 @@
 """`GBDTClassifier`."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,13 +11,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 
-from gbdt_gpu.api.classes import classes_of, for_classes
-from gbdt_gpu.api.continuing import as_model, continuing
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.model import class_probabilities
-from gbdt_gpu.data.row_names import class_numbers
+from gbdt_gpu.api.model import Model, class_probabilities, ensemble_to_continue
+from gbdt_gpu.data.classes import as_array, storable
+from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.row_names import class_numbers, encode_classes
 from gbdt_gpu.data.row_numbers import as_numbers, refuse_first_row
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets, require_y
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, require_y
+from gbdt_gpu.training.checkpointing import CheckpointFile
+from gbdt_gpu.training.classes import for_classes
+from gbdt_gpu.training.continuing import with_inherited
+from gbdt_gpu.training.fit import fit
 
 
 def has_several_labels(y: Any) -> bool:
@@ -26,11 +32,22 @@ def has_several_labels(y: Any) -> bool:
     return len(shape) == 2 and shape[1] > 1
 
 
-def _indicators(y: Any) -> Any:
+def _read_indicators(X: Any, y: Any, **arguments: Any) -> RawData:
     labels = as_numbers(y.toarray() if hasattr(y, "toarray") else y, "y")
     rule = "with several columns, y must hold only 0 and 1"
     refuse_first_row(((labels != 0) & (labels != 1)).T, np.atleast_2d(labels.T), rule)
-    return labels
+    return RawData.read(X, labels, **arguments)
+
+
+def _read_classes(X: Any, y: Any, classes: tuple[Any, ...], **arguments: Any) -> RawData:
+    return replace(RawData.read(X, class_numbers(y, classes), **arguments), classes=classes)
+
+
+def _classes_and_indices(y: Any, init_model: Ensemble | None) -> tuple[np.ndarray, np.ndarray]:
+    """The class labels, which are `init_model`'s if it has any, and each row's index."""
+    if init_model is None or init_model.classes is None:
+        return encode_classes(y)
+    return as_array(init_model.classes), class_numbers(y, init_model.classes)
 
 
 class GBDTClassifier(ClassifierMixin, GBDTEstimator):
@@ -58,20 +75,30 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
     ) -> Self:
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
         require_y(self, y)
-        initial = as_model(init_model)
-        params, several = continuing(self.get_params(), initial), has_several_labels(y)
-        if several:
-            classes, read, codes = np.arange(2), _indicators, _indicators(y)
+        init_model = ensemble_to_continue(init_model)
+        params, classes = self.get_params(), None
+        if has_several_labels(y):
+            params = for_classes(with_inherited(params, init_model), classes=(0, 1))
+            read: Callable[..., RawData] = _read_indicators
+            data = read(X, y, weight=sample_weight, base_margin=base_margin)
         else:
-            classes, codes = classes_of(y, initial)
-            read = partial(class_numbers, classes=classes)
-        data = Dataset(X, codes, sample_weight, base_margin=base_margin)
-        valid = datasets(
+            classes, indices = _classes_and_indices(y, init_model)
+            read = partial(_read_classes, classes=tuple(map(storable, classes)))
+            data = RawData.read(X, indices, sample_weight, base_margin=base_margin)
+            data = replace(data, classes=tuple(map(storable, classes)))
+        valid = read_eval_sets(
             eval_set, read, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
         )
-        rest = callbacks, initial, (checkpoint, checkpoint_every), None if several else classes
-        self._train(for_classes(params, classes), data, valid, *rest)
-        self.classes_ = np.arange(self.model_.n_outputs) if several else classes
+        result = fit(
+            params,
+            data,
+            valid,
+            init_model=init_model,
+            checkpoint=CheckpointFile.wanted(checkpoint, checkpoint_every),
+            callbacks=callbacks,
+        )
+        self.model_ = Model(result.ensemble)
+        self.classes_ = np.arange(self.model_.n_outputs) if classes is None else classes
         return self
 
     def predict_proba(

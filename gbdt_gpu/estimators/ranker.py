@@ -1,12 +1,16 @@
 """`GBDTRanker`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax, require_y
+from gbdt_gpu.api.model import Model, ensemble_to_continue
+from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
+from gbdt_gpu.training.checkpointing import CheckpointFile
+from gbdt_gpu.training.fit import fit
 
 
 class GBDTRanker(GBDTEstimator):
@@ -39,18 +43,26 @@ class GBDTRanker(GBDTEstimator):
         if qid is None and group is None:
             raise ValueError("GBDTRanker needs each row's query: pass qid")
         require_y(self, y)
-        initial = as_model(init_model)
-        params = {"objective": "lambdarank"} | continuing(self.get_params(), initial)
-        refuse_softmax(params)
-        data = Dataset(X, y, sample_weight, qid=qid, group=group, base_margin=base_margin)
-        valid = datasets(
+        init_model = ensemble_to_continue(init_model)
+        refuse_softmax(self.objective, init_model)
+        data = RawData.read(X, y, sample_weight, qid=qid, group=group, base_margin=base_margin)
+        data = replace(data, default_objective="lambdarank")
+        valid = read_eval_sets(
             eval_set,
             weight=sample_weight_eval_set,
             base_margin=base_margin_eval_set,
             qid=eval_qid,
             group=eval_group,
         )
-        self._train(params, data, valid, callbacks, initial, (checkpoint, checkpoint_every))
+        result = fit(
+            self.get_params(),
+            data,
+            valid,
+            init_model=init_model,
+            checkpoint=CheckpointFile.wanted(checkpoint, checkpoint_every),
+            callbacks=callbacks,
+        )
+        self.model_ = Model(result.ensemble)
         return self
 
     def predict(

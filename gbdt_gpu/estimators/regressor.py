@@ -7,11 +7,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
-from gbdt_gpu.api.continuing import as_model, continuing
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.prediction import objective_of
+from gbdt_gpu.api.model import Model, ensemble_to_continue
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.statistics import SURVIVAL
-from gbdt_gpu.estimators.base import GBDTEstimator, datasets, refuse_softmax, require_y
+from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
+from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.training.checkpointing import CheckpointFile
+from gbdt_gpu.training.fit import fit
 
 
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
@@ -40,17 +43,24 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
     ) -> Self:
         """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
         require_y(self, y)
-        initial = as_model(init_model)
-        params = continuing(self.get_params(), initial)
-        refuse_softmax(params)
-        data = Dataset(X, y, sample_weight, base_margin=base_margin, event=event)
-        valid = datasets(
+        init_model = ensemble_to_continue(init_model)
+        refuse_softmax(self.objective, init_model)
+        data = RawData.read(X, y, sample_weight, base_margin=base_margin, event=event)
+        valid = read_eval_sets(
             eval_set,
             weight=sample_weight_eval_set,
             base_margin=base_margin_eval_set,
             event=event_eval_set,
         )
-        self._train(params, data, valid, callbacks, initial, (checkpoint, checkpoint_every))
+        result = fit(
+            self.get_params(),
+            data,
+            valid,
+            init_model=init_model,
+            checkpoint=CheckpointFile.wanted(checkpoint, checkpoint_every),
+            callbacks=callbacks,
+        )
+        self.model_ = Model(result.ensemble)
         return self
 
     def predict(
@@ -68,7 +78,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         base_margin: Any = None,
     ) -> float:
         """R²; but concordance for survival times, and the mean D² for several quantiles."""
-        placement, objective = self._placement(), objective_of(self.model_._ensemble)
+        placement, objective = self._placement(), objective_of(self.model_.ensemble)
         if objective.means_of == SURVIVAL or event is not None:
             data = Dataset(X, y, sample_weight, event=event, base_margin=base_margin)
             return self.model_.evaluate(data, "concordance", **placement)["concordance"]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.plot import canvas
 
@@ -44,7 +44,7 @@ def _residuals(ax: Any, lines: np.ndarray, labels: np.ndarray, weights: np.ndarr
 
 def draw_agreement(ax: Any, model: Model, predictions: np.ndarray, targets: Targets) -> str:
     """Returns the plot's title. Several targets are pooled."""
-    objective, labels = objective_of(model._ensemble), targets.labels
+    objective, labels = objective_of(model.ensemble), targets.labels
     kind, lines = objective.kind, predictions.reshape(len(targets), -1).T
     weights = np.ones(len(targets)) if targets.weights is None else targets.weights
     weights = weights / weights.max()

@@ -22,7 +22,7 @@ def importance(model: Any, kind: str = "gain", *, max_columns: int = 20, ax: Any
     bars = ax.barh(range(len(top)), totals[top], color=canvas.DOWN)
     shares = [f"{each:.1%}" for each in totals[top] / (totals.sum() or 1)]
     ax.bar_label(bars, shares, padding=3, **canvas.AS_TEXT)
-    canvas.name_lines(ax, [shortened(name_of(model._ensemble, each)) for each in top])
+    canvas.name_lines(ax, [shortened(name_of(model.ensemble, each)) for each in top])
     ax.margins(x=0.12)
     ax.set(xlabel=_TITLES[kind], xlim=(0, None))
     return ax
@@ -41,7 +41,7 @@ def dependence(
 ) -> Any:
     """Partial dependence, for one `output` or for the ten that move most. Offsets are 0."""
     model = subject.model_of(model)
-    ensemble, given = model._ensemble, subject.some_rows(model, X, max_rows)
+    ensemble, given = model.ensemble, subject.some_rows(model, X, max_rows)
     position, offsets = position_of(ensemble, column), 0 if ensemble.has_offsets else None
     size = subject.count("max_values", max_values)
     grid = grid_of(values_of(given, ensemble.encoding, position), size)

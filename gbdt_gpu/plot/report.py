@@ -79,11 +79,11 @@ def _shap(model: Model, data: Evidence) -> Iterator[str]:
     for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, n_used)]:
         label = model.feature_names[column] if model.feature_names else column
         along = partial(plot.shap_dependence, model, data.rows, label, max_rows=_SHAP_ROWS)
-        yield _picture(f"SHAP values along {name_of(model._ensemble, column)}", along)
+        yield _picture(f"SHAP values along {name_of(model.ensemble, column)}", along)
 
 
 def _settings(model: Model) -> Iterator[str]:
-    ensemble, count = model._ensemble, min(model.n_features, _MOST_COLUMNS)
+    ensemble, count = model.ensemble, min(model.n_features, _MOST_COLUMNS)
     yield page.tag("h2", "Parameters")
     yield page.table(overview.changed_params(ensemble).items())
     yield page.folded("With the defaults", page.table(overview.params(ensemble).items()))
@@ -99,7 +99,7 @@ def _settings(model: Model) -> Iterator[str]:
 
 
 def _parts(model: Model, data: Evidence | None) -> Iterator[str]:
-    yield page.table(overview.facts(model._ensemble).items())
+    yield page.table(overview.facts(model.ensemble).items())
     yield from _quality(model, data) if data else ()
     yield from _curves(model)
     yield page.tag("h2", "Importance")

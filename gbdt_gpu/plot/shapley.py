@@ -4,22 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api import explaining, prediction
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.targets import as_offsets
 from gbdt_gpu.explain.columns import Values, name_of, position_of, values_of
 from gbdt_gpu.explain.dependence import grid_of
 from gbdt_gpu.explain.text import shortened
+from gbdt_gpu.inference import explaining
 from gbdt_gpu.plot import canvas, subject
+from gbdt_gpu.training.devices import backend_for
+from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
 _DOTS = {"s": 9, "linewidths": 0, "rasterized": True}
 _MOST_STACKED, _SWARM_BINS = 9, 100
 
 
+@handles_gpu_failures
 def _explained(model: Model, given: Input) -> tuple[np.ndarray, np.ndarray]:
     """The columns that are split, and their values shaped (outputs, columns, rows)."""
-    columns, values = explaining.of_split_columns(model._ensemble, model._tour, given)
+    columns, values = explaining.of_split_columns(model.ensemble, backend_for(given), given)
     return columns, values[:, :, :-1].transpose(1, 2, 0)
 
 
@@ -81,7 +84,7 @@ def shap_summary(
 ) -> Any:
     """A dot for each row and column. Of several outputs with none chosen, bars of their sizes."""
     model = subject.model_of(model)
-    ensemble, given = model._ensemble, subject.some_rows(model, X, max_rows)
+    ensemble, given = model.ensemble, subject.some_rows(model, X, max_rows)
     chosen = None if output is None else subject.output_index(model, output)
     chosen = 0 if model.n_outputs == 1 else chosen
     columns, values = _explained(model, given)
@@ -114,7 +117,7 @@ def shap_dependence(
     By default, for the output that the column moves most.
     """
     model = subject.model_of(model)
-    ensemble, given = model._ensemble, subject.some_rows(model, X, max_rows)
+    ensemble, given = model.ensemble, subject.some_rows(model, X, max_rows)
     position = position_of(ensemble, column)
     columns, values = _explained(model, given)
     lines = values[:, columns == position].sum(axis=1)
@@ -152,7 +155,7 @@ def waterfall(
 ) -> Any:
     """The steps from the bias to the score of X's row at a position; by default, its highest."""
     model = subject.model_of(model)
-    ensemble, given = model._ensemble, prediction.arranged(model._ensemble, X)
+    ensemble, given = model.ensemble, model.ensemble.columns.read(X)
     n_rows = given.table.shape[0]
     row = subject.index("row", row, n_rows)
     given = given.select(np.array([row]))

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api import prediction
-from gbdt_gpu.api.continuing import as_model
-from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.model import Model, as_model
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.explain.text import shortened
+from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params.spec import Spec
@@ -37,7 +36,7 @@ def index(name: str, value: Any, size: int) -> int:
 
 def some_rows(model: Model, X: Any, max_rows: Any) -> Input:
     """All, or always the same random ones."""
-    given, most = prediction.arranged(model._ensemble, X), count("max_rows", max_rows)
+    given, most = model.ensemble.columns.read(X), count("max_rows", max_rows)
     if not (n_rows := given.table.shape[0]):
         raise ValueError("X has no rows to plot")
     if n_rows <= most:
@@ -47,7 +46,7 @@ def some_rows(model: Model, X: Any, max_rows: Any) -> Input:
 
 def output_labels(model: Model) -> list[Any]:
     """The classes, the quantile levels or else the outputs' numbers."""
-    levels = prediction.objective_of(model._ensemble).params.quantile_alpha
+    levels = objective_of(model.ensemble).params.quantile_alpha
     known = list(model.classes or levels or ())[-model.n_outputs :]
     return known if len(known) == model.n_outputs else list(range(model.n_outputs))
 
@@ -68,6 +67,6 @@ def of_output(model: Model, output: int) -> str:
 def score_name(model: Model, output: int | None) -> str:
     """What SHAP values add up to."""
     name = "log odds" if STORED[model.objective].kind is Kind.BINARY else "raw score"
-    if model._ensemble.votes and model.learner != ADABOOST:
+    if model.ensemble.votes and model.learner != ADABOOST:
         name = "probability"
     return name if output is None else name + of_output(model, output)

@@ -79,7 +79,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
     Dots mark a node that has more below it. On given axes, the text shrinks to fit.
     """
     model = subject.model_of(model)
-    ensemble = model._ensemble
+    ensemble = model.ensemble
     if not ensemble.trees:
         raise ValueError("the model has no trees to draw")
     index = subject.index("index", index, len(ensemble.trees))

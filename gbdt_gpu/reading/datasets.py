@@ -1,13 +1,14 @@
 """`read_dataset`: the command's reading of files, for Python."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.classes import storable
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.files import PathLike, locate
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.reading.hints import Hints
@@ -19,8 +20,20 @@ from gbdt_gpu.reading.roles import NoTargetError, Roles
 class FileDataset(Dataset):
     """If it has `classes`, its labels are their indices."""
 
-    _reading: Reading
-    _job: Job
+    def __init__(self, data: RawData, reading: Reading, job: Job) -> None:
+        self.training_data = replace(
+            data, default_objective=reading.objective, categorical_features=job.declared
+        )
+        self._reading, self._job = reading, job
+
+    def job_for_more_files(self, job: Job) -> Job:
+        """`job`, to read other files as this one was read. It is no part of the API."""
+        return Job(
+            hints=job.hints.following(self.training_data.notation),
+            roles=job.roles if job.roles.names else self._job.roles,
+            ignore=job.ignore or self._job.ignore,
+            reading=self._reading._replace(notes=()),
+        )
 
     @property
     def objective(self) -> str:
@@ -29,7 +42,7 @@ class FileDataset(Dataset):
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
-        return self._classes
+        return self.training_data.classes
 
     @property
     def notes(self) -> list[str]:
@@ -52,12 +65,7 @@ def _following(like: Any, job: Job) -> Job:
         raise TypeError(
             f"like must be a Model or come from read_dataset, got {type(like).__name__}"
         )
-    return Job(
-        job.hints.following(like._notation),
-        job.roles if job.roles.names else like._job.roles,
-        job.ignore or like._job.ignore,
-        reading=like._reading._replace(notes=()),
-    )
+    return like.job_for_more_files(job)
 
 
 def read_dataset(
@@ -101,8 +109,4 @@ def read_dataset(
         read, reading = read_whole(path, job, on_disk=True)
     except NoTargetError:
         raise ValueError(f"name the column of {path} to predict in target") from None
-    dataset = FileDataset.__new__(FileDataset)
-    vars(dataset).update(vars(read), _reading=reading, _job=job)
-    dataset._objective, dataset._categorical_features = reading.objective, job.declared
-    dataset._classes = None if reading.classes is None else tuple(map(storable, reading.classes))
-    return dataset
+    return FileDataset(read, reading, job)

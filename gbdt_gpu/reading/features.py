@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding import are_numbers
+from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.names import matching_names
 from gbdt_gpu.data.text.cells import blanked
 from gbdt_gpu.params.columns import Column, positions
@@ -39,7 +39,7 @@ class Schema(NamedTuple):
 
     @classmethod
     def of_model(cls, model: Model) -> "Schema":
-        encoding = model._ensemble.encoding
+        encoding = model.ensemble.encoding
         return cls(
             model.feature_names,
             model.n_features,
@@ -50,8 +50,8 @@ class Schema(NamedTuple):
         )
 
     @classmethod
-    def of_dataset(cls, dataset: Dataset, declared: Sequence[Column]) -> "Schema":
-        given, width = dataset._input, dataset._input.table.shape[1]
+    def of_features(cls, given: Input, declared: Sequence[Column]) -> "Schema":
+        width = given.table.shape[1]
         named = (
             positions("--categorical-features", declared, width, given.names) if given.names else ()
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.ensemble.trees import Notation
+from gbdt_gpu.data.model_columns import Notation
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -72,7 +72,7 @@ class Hints:
 
     def beside(self, model: Model) -> "Hints":
         """With the model's notation, or its -999 would now be read as a number."""
-        return self.following(model._ensemble.notation)
+        return self.following(model.ensemble.notation)
 
     def following(self, known: Notation) -> "Hints":
         missing = tuple(dict.fromkeys((*known.missing_words, *self.missing)))

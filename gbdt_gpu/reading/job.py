@@ -25,7 +25,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def of_model(cls, model: Model) -> "Reading":
-        styles = model._ensemble.notation.styles
+        styles = model.ensemble.notation.styles
         return cls(Schema.of_model(model), model.objective, model.classes, styles)
 
 

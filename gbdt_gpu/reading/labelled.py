@@ -1,4 +1,4 @@
-"""Files with labels, as `Dataset`s: one to train on, or one that follows a model's schema."""
+"""Files with labels, as `RawData`: one to train on, or one that follows a model's schema."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gbdt_gpu.api.checks import naming
-from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.data.classes import storable
 from gbdt_gpu.data.inputs import Input, as_input
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.row_names import class_numbers
 from gbdt_gpu.data.sentinels import are_sentinels, without_sentinels
 from gbdt_gpu.data.spooling import SparseSpooler
+from gbdt_gpu.errors import naming
 from gbdt_gpu.files import Location
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.reading import shelved
@@ -69,11 +70,15 @@ def _table(file: TableFile, columns: Mapping[str, shelved.Held]) -> Input | pa.T
     return shelved.in_memory(columns)
 
 
-def _dataset(features: Any, labels: np.ndarray, others: dict[str, Any], hints: Hints) -> Dataset:
-    dataset = Dataset(features, labels, **others)
+def _dataset(
+    features: Any, labels: np.ndarray, others: dict[str, Any], hints: Hints, classes: Any
+) -> RawData:
+    """With `classes`, the labels are their indices."""
+    data = RawData.read(features, labels, **others)
+    data = replace(data, classes=None if classes is None else tuple(map(storable, classes)))
     if isinstance(features, Input):  # on disk, where it has lost its missing words already
-        dataset._notation = hints.notation
-    return dataset._written_in(hints.notation)
+        return replace(data, notation=hints.notation)
+    return data.written_in(hints.notation)
 
 
 def _skipped_lines(source: Source) -> list[str]:
@@ -83,7 +88,7 @@ def _skipped_lines(source: Source) -> list[str]:
 
 def _read_new(
     path: Location, parts: Sequence[Part], job: Job, on_disk: bool
-) -> tuple[Dataset, Reading]:
+) -> tuple[RawData, Reading]:
     hints, roles, objective, notes = job.hints, job.roles, job.settled_objective, list[str]()
     if parts[0].kind == LIBSVM:
         if job.ignore:
@@ -105,15 +110,15 @@ def _read_new(
         hints = replace(hints, styles=file.source.styles)
         features = _table(file, columns)
     with naming(str(path)):
-        dataset = _dataset(features, labels, others, hints)
-        dataset._input.require_readable()
+        dataset = _dataset(features, labels, others, hints, classes)
+        dataset.features.require_readable()
     # What is still text has been judged, and the fit must leave it as categories.
-    dataset._input = dataset._input.with_levels(dataset._input.coded)
-    schema = Schema.of_dataset(dataset, job.declared)
+    dataset = replace(dataset, features=dataset.features.with_levels(dataset.features.coded))
+    schema = Schema.of_features(dataset.features, job.declared)
     return dataset, Reading(schema, objective, classes, hints.styles, notes)
 
 
-def read_known(path: Location, parts: Sequence[Part], job: Job, on_disk: bool = False) -> Dataset:
+def read_known(path: Location, parts: Sequence[Part], job: Job, on_disk: bool = False) -> RawData:
     """Parts that are open already, as `job.reading` says."""
     assert job.reading is not None
     roles, objective, classes = job.roles, job.reading.objective, job.reading.classes
@@ -129,11 +134,11 @@ def read_known(path: Location, parts: Sequence[Part], job: Job, on_disk: bool = 
         features = _table(file, columns)
     with naming(str(path)):
         labels = labels if classes is None else class_numbers(labels, classes)
-        return _dataset(features, labels, others, job.hints)
+        return _dataset(features, labels, others, job.hints, classes)
 
 
 @shelved.giving_memory_back()
-def read_whole(path: Location, job: Job, on_disk: bool = False) -> tuple[Dataset, Reading]:
+def read_whole(path: Location, job: Job, on_disk: bool = False) -> tuple[RawData, Reading]:
     """`on_disk` changes nothing but where the features are kept."""
     with open_parts(path, job.hints.encoding) as parts, unchanging(parts):
         if job.reading:

@@ -82,7 +82,7 @@ class Roles:
             file.require(names, flag)
 
     def require_offsets(self, model: Model) -> None:
-        if model._ensemble.has_offsets and self.base_margin is None and self.exposure is None:
+        if model.ensemble.has_offsets and self.base_margin is None and self.exposure is None:
             raise ValueError(
                 "the model was trained with offsets; name their column in --exposure or "
                 "--base-margin"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.sparse import from_scipy
 from gbdt_gpu.files import Location
 from gbdt_gpu.params.columns import positions
@@ -34,9 +34,9 @@ def with_declared(given: Input, job: Job) -> Input:
     )
 
 
-def _held(data: Dataset, job: Job, rows: slice) -> dict[str, Any]:
-    kept, own = np.arange(rows.start, rows.stop), data._targets
-    given = with_declared(data._input, job)
+def _held(data: RawData, job: Job, rows: slice) -> dict[str, Any]:
+    kept, own = np.arange(rows.start, rows.stop), data.targets
+    given = with_declared(data.features, job)
     if job.reading and given.names:  # as floats, long integers would merge
         given = given.with_levels(job.reading.schema.levels.keys() - given.coded.keys())
     given = given.select(kept)
@@ -55,7 +55,7 @@ def _held(data: Dataset, job: Job, rows: slice) -> dict[str, Any]:
 def read_share(path: Location, job: Job, index: int, count: int) -> Share:
     """Of `count` runs of a text file's rows, that with this index."""
     data, reading = read_whole(path, job, on_disk=True)
-    n_rows = len(data._targets)
+    n_rows = len(data.targets)
     rows = slice(n_rows * index // count, n_rows * (index + 1) // count)
     return Share(_held(data, job, rows), reading)
 

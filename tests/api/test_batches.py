@@ -27,7 +27,9 @@ LATE = np.arange(N) >= 85
 def assert_same(batches, whole, **params):
     """The digest covers every cell and level, which a small model need not use."""
     found = gg.dataset_from_batches(batches)
-    assert digest_of(found._input, found._targets) == digest_of(whole._input, whole._targets)
+    assert digest_of(found.training_data.features, found.training_data.targets) == digest_of(
+        whole.training_data.features, whole.training_data.targets
+    )
     one, other = (gg.train(PARAMS | params, data).fingerprint() for data in (found, whole))
     assert one == other
 
@@ -91,7 +93,7 @@ def test_sparse_batches_of_several_types_and_formats():
         for form, rows in zip(forms, CUTS, strict=True)
     ]
     assert_same(batches, gg.Dataset(sparse.csr_array(X), Y))
-    matrix = gg.dataset_from_batches(batches)._input.table.matrix
+    matrix = gg.dataset_from_batches(batches).training_data.features.table.matrix
     assert not any(own.flags.writeable for own in (matrix.data, matrix.indices))  # so not copied
 
 
@@ -169,7 +171,7 @@ def test_memory_does_not_grow_with_rows_times_columns():
     data = gg.dataset_from_batches((X, X.data[:, 0]) for _ in range(20))
     left, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    n_cells = np.prod(data._input.table.shape)
+    n_cells = np.prod(data.training_data.features.table.shape)
     assert left < n_cells / 5
     assert peak < n_cells
 
@@ -194,7 +196,7 @@ def test_a_full_disk_a_short_read_and_pickling_are_clear_errors(monkeypatch):
     data = gg.dataset_from_batches([(NUMBERS, Y)])
     with pytest.raises(TypeError, match="temporary file, and cannot be pickled"):
         pickle.dumps(data)
-    data._input.table.source[0].spool._file.truncate(100)
+    data.training_data.features.table.source[0].spool._file.truncate(100)
     with pytest.raises(OSError, match="temporary copy of the input ends early"):
         gg.train(PARAMS, data)
 

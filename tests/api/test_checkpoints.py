@@ -210,7 +210,7 @@ def test_a_full_disk_keeps_the_earlier_checkpoint_and_the_fit(path, monkeypatch)
 def test_by_default_it_is_written_when_some_time_has_passed(path, monkeypatch):
     crash(path, PLAIN, PLAIN.data(50), checkpoint_every=None)
     assert not path.exists()
-    monkeypatch.setattr("gbdt_gpu.api.checkpointing._USUAL_SECONDS", 0)
+    monkeypatch.setattr("gbdt_gpu.training.checkpointing._USUAL_SECONDS", 0)
     crash(path, PLAIN, PLAIN.data(50), checkpoint_every=None)
     assert gg.load(path).n_rounds == 3
 

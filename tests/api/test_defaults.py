@@ -5,9 +5,9 @@ import pytest
 from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
-from gbdt_gpu.api.trials import Trials
 from gbdt_gpu.boosting import defaults
 from gbdt_gpu.params import SPECS, parse_params
+from gbdt_gpu.training.trials import Trials
 from tests import tables, workers
 from tests.conftest import Place
 from tests.tasks import TASKS

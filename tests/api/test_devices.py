@@ -10,12 +10,12 @@ from sklearn.model_selection import KFold
 import gbdt_gpu as gg
 from bench.budget.compiled import every_program
 from bench.gpu_steps import launching_every_kernel
-from gbdt_gpu.api import devices
-from gbdt_gpu.api.selftest import verdicts
 from gbdt_gpu.backends.cuda import driver, programs, runtime
 from gbdt_gpu.cli import run
 from gbdt_gpu.formulas.losses import GIVEN
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.training import devices
+from gbdt_gpu.training.selftest import verdicts
 from tests import tables
 from tests.emulator.device import EmulatedDevice, emulated_gpus, live_bytes
 

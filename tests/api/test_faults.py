@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.api import memory
+from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.cuda import runtime
 from tests import tables
 from tests.conftest import Place
@@ -107,8 +107,8 @@ def test_a_quantity_is_not_classified(y, message):
 
 
 def test_work_that_cannot_fit_is_refused(monkeypatch):
-    assert 2**28 < memory.host_bytes() < 2**50
-    monkeypatch.setattr(memory, "host_bytes", lambda: 4e9)
+    assert 2**28 < host_memory.host_bytes() < 2**50
+    monkeypatch.setattr(host_memory, "host_bytes", lambda: 4e9)
     y = np.arange(100_000) % 9000
     with pytest.raises(ValueError, match=r"9,000 outputs needs at least 18\.0 GB .* 4\.0 GB"):
         gg.GBDTClassifier(device="cpu").fit(y[:, None], y)

@@ -33,7 +33,11 @@ def _few_pages(monkeypatch):
 
 
 def places_of(data):
-    return {name for name, size in data._cached[2].pages.store.places.items() if size}
+    return {
+        name
+        for name, size in data.training_data.cache.binned.table.pages.store.places.items()
+        if size
+    }
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -77,7 +81,7 @@ def test_sparse_rows_with_bundles_and_strays(place, monkeypatch):
     given, params = (csr_array(dense), tables.sparse_labels(dense)), FEW | {"min_child_samples": 4}
     data = gg.Dataset(*given, tables.weights(700))
     found = gg.train(params | place.params | {"memory_limit": 1}, data)
-    assert data._cached[2].layout.n_listed
+    assert data.training_data.cache.binned.table.layout.n_listed
     tables.assert_same_model(found, CPU.train(*given, tables.weights(700), **params))
 
 
@@ -88,7 +92,7 @@ def test_only_what_does_not_fit_goes_to_disk(monkeypatch):
     gg.train(FEW | CPU.params | {"memory_limit": "0.4 MB"}, data)
     assert places_of(data) == {"memory", "disk"}
     gg.train(FEW | CPU.params | {"memory_limit": "1MiB"}, data)
-    assert data._cached[2].pages is None
+    assert data.training_data.cache.binned.table.pages is None
 
 
 @pytest.fixture
@@ -134,7 +138,7 @@ def test_an_interrupted_fit_leaves_its_pages_free_for_the_next(emulated, operati
     with pytest.raises(KeyboardInterrupt) as kept:
         gg.train(FEW | emulated.params | {"objective": "l1", "memory_limit": 1}, data)
     assert kept.traceback
-    assert not data._cached[2].pages.store._turn.locked()
+    assert not data.training_data.cache.binned.table.pages.store._turn.locked()
 
 
 def _without_waiting(self, turn, source):
@@ -175,7 +179,7 @@ def test_pages_on_disk_have_no_name_and_go_with_their_dataset(tmp_path, monkeypa
     gg.train(
         FEW | {"memory_limit": 1}, data, callbacks=lambda _: seen.extend(Path(tmp_path).iterdir())
     )
-    file = data._cached[2].pages.store._file._file
+    file = data.training_data.cache.binned.table.pages.store._file._file
     assert (seen, file.closed) == ([], False)
     del data
     assert file.closed
@@ -185,7 +189,9 @@ def test_a_damaged_page_ends_the_fit_and_reaches_no_checkpoint(tmp_path):
     data, kept = gg.Dataset(X, Y), {"checkpoint": tmp_path / "fit.json", "checkpoint_every": 1}
 
     def damage(state):
-        os.pwrite(data._cached[2].pages.store._file._file.fileno(), bytes(16), 0)
+        os.pwrite(
+            data.training_data.cache.binned.table.pages.store._file._file.fileno(), bytes(16), 0
+        )
 
     for own in ({}, kept):
         with pytest.raises(OSError, match=r"page .* is damaged"):

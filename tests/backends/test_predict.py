@@ -21,7 +21,7 @@ def model_for(objective):
 
 
 def walk(model, row):
-    scores = model._ensemble.base_scores.tolist()
+    scores = model.ensemble.base_scores.tolist()
     for index, tree in enumerate(tables.trees(model)):
         node = tree[0]
         while node["left"] != NONE:
@@ -70,7 +70,7 @@ def test_a_model_without_trees_predicts_its_base_score(place):
 def test_small_batches_share_out_the_trees_and_wide_rows_stay_in_place(
     cuda, n_rows, n_features, n_trees, block_rows
 ):
-    ensemble = model_for("squared_error")._ensemble
+    ensemble = model_for("squared_error").ensemble
     trees = [with_values(t, t["value"] / (1 + k)) for k, t in enumerate(ensemble.trees * 75)]
     forest = forest_of(trees[:n_trees], ensemble.base_scores)
     table = as_input(tables.features(n_rows, n_features, seed=3)).table

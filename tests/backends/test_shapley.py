@@ -8,7 +8,9 @@ import pytest
 from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
+from gbdt_gpu.data.encoding import encode
 from gbdt_gpu.ensemble.trees import covers
+from gbdt_gpu.inference.explaining import tour_of
 from tests import tables
 
 
@@ -33,8 +35,8 @@ def expected_score(tree, sources, row, known, at=0):
 
 def brute_force(model, X):
     """Shapley's definition, over all sets of the user's columns."""
-    ensemble, count = model._ensemble, model.n_features
-    _, table = gg.api.prediction.placed(ensemble, X, gg.params.parse_params({"device": "numpy"}))
+    ensemble, count = model.ensemble, model.n_features
+    table = encode(ensemble.columns.read(X), ensemble.encoding)
     sources = ensemble.encoding.sources(count)
     found = np.zeros((len(X), model.n_outputs, count + 1))
     found[:, :, -1] = ensemble.base_scores
@@ -83,7 +85,7 @@ def deep_model():
 def test_equal_to_the_definition(kind):
     model, X = model_for(*kind), table(4, seed=1)
     X[0, 3], X[1, 1], X[2, 0] = 999, np.nan, np.inf
-    assert len(model._ensemble.encoding.sources(5)) > 5
+    assert len(model.ensemble.encoding.sources(5)) > 5
     assert model.contributions(X, device="numpy") == pytest.approx(brute_force(model, X), abs=1e-13)
 
 
@@ -94,12 +96,12 @@ def chain(count):
     tree["left"][:-1:2], tree["feature"][:-1:2] = np.arange(1, 2 * count, 2), np.arange(count)
     tree["value"], tree["rows"][1::2] = np.sin(np.arange(len(tree))), np.arange(count)[::-1] % 4
     tree["rows"][:-1:2] = np.cumsum(tree["rows"][1::2][::-1])[::-1]
-    return gg.Model(replace(deep_model()._ensemble, trees=(tree,), n_features=count))
+    return gg.Model(replace(deep_model().ensemble, trees=(tree,), n_features=count))
 
 
 def test_a_path_of_many_columns_is_exact(place):
     model, X = chain(9), np.array([[1.0] * 9, [1, 1, -1, 1, 1, 1, 1, -1, 1]])
-    assert len(model._tour.stops) == 2 * 9
+    assert len(tour_of(model.ensemble).stops) == 2 * 9
     assert model.contributions(X, **place.params) == pytest.approx(chain_values(), abs=1e-13)
 
 
@@ -122,7 +124,7 @@ def test_equal_to_numpy(fast, objective, n_rows, monkeypatch):
 
 def test_deep_trees_in_single_precision(fast):
     model, X = deep_model(), tables.features(70, 24, seed=3).astype(np.float32)
-    assert len(model._tour.stops) > 2 * 149
+    assert len(tour_of(model.ensemble).stops) > 2 * 149
     found = model.contributions(X, **fast.params)
     assert found.tobytes() == model.contributions(X, device="numpy").tobytes()
     assert found.sum(axis=1) == pytest.approx(model.predict(X, device="numpy"), abs=1e-10)

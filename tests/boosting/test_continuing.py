@@ -202,6 +202,6 @@ def test_leaf_indices_lead_to_the_scores(place):
     found = model.predict_leaves(X, **place.params)
     nodes = np.stack([tree[own] for tree, own in zip(tables.trees(model), found.T, strict=True)], 1)
     assert (nodes["left"] == NONE).all()
-    scores = model._ensemble.base_scores + nodes["value"].reshape(80, 3, 3).sum(axis=1)
+    scores = model.ensemble.base_scores + nodes["value"].reshape(80, 3, 3).sum(axis=1)
     assert scores == pytest.approx(model.predict(X, raw=True))
     assert (model.predict_leaves(X, iteration_range=(1, 2)) == found[:, 3:6]).all()

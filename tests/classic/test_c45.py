@@ -194,7 +194,7 @@ def test_it_is_the_naive_tree(seed, least, charges):
         tree = C45Classifier(prune=prune, min_cases=least, charge_thresholds=charges)
         leaves = tree.fit(X, y, weights).apply(X)
         assert partition(leaves) == partition(expected)
-        nodes = tree.model_._ensemble.trees[0]
+        nodes = tree.model_.ensemble.trees[0]
         assert (nodes["rows"][leaves] == np.bincount(leaves)[leaves]).all()
         assert np.allclose(nodes["hessian"][leaves], np.bincount(leaves, weights)[leaves])
     assert set(naive.moves) == {0, 1, 2}

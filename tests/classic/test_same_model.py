@@ -38,8 +38,8 @@ def outcome(place, learner, form):
     X, y, more = table(form, n_classes)
     weights = tables.weights(len(y)) if form in ("frame", "sparse") else None
     model = kind(**params, **more, **place.params).fit(X, y, weights).model_
-    assert len(model._ensemble.trees[0]) > 3
-    return to_bytes(model._ensemble), model.predict(X, **place.params).tobytes()
+    assert len(model.ensemble.trees[0]) > 3
+    return to_bytes(model.ensemble), model.predict(X, **place.params).tobytes()
 
 
 _expected = {}
@@ -60,7 +60,11 @@ def test_the_tables_are_stored_in_every_way(spec):
     from gbdt_gpu.params import Params
 
     def layout(form):
-        return Dataset(*table(form, 2)[:2])._binned(spec.backend, Params(max_bin=4096))[1].layout
+        return (
+            Dataset(*table(form, 2)[:2])
+            .training_data.binned(spec.backend, Params(max_bin=4096))
+            .table.layout
+        )
 
     assert layout("sparse").n_listed
     assert layout("bundles").has_bundles

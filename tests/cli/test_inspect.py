@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.api import prediction
+from gbdt_gpu.inference import prediction
 from tests.cli.samples import TABLE, X, command, library_model, refusal, trained
 from tests.explain.frames import AWKWARD, awkward, frame, labels
 

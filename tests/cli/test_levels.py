@@ -24,10 +24,10 @@ def notes(capsys):
 )
 def test_na_taken_as_missing_is_noted_and_can_be_kept(content, capsys):
     save(content)
-    assert "NA" not in trained("data.csv")._ensemble.encoding.levels[0]
+    assert "NA" not in trained("data.csv").ensemble.encoding.levels[0]
     (note,) = notes(capsys)
     assert "'NA' is taken as missing in 'c'" in note
-    assert "NA" in trained("data.csv", "--categorical-features c")._ensemble.encoding.levels[0]
+    assert "NA" in trained("data.csv", "--categorical-features c").ensemble.encoding.levels[0]
 
 
 def test_namibia_does_not_merge_with_empty_cells():
@@ -112,7 +112,7 @@ def test_new_words_reach_a_model_and_another_case_reaches_a_validation_set():
     Path("new.csv").write_text("c,y\nOSLO,1\nMolde,2\n")
 
     def categories(like):
-        return gg.read_dataset("new.csv", "y", like=like)._input.coded[0].levels
+        return gg.read_dataset("new.csv", "y", like=like).training_data.features.coded[0].levels
 
     assert categories(trained("data.csv")) == ("Molde", "OSLO")
     assert categories(gg.read_dataset("data.csv", "y")) == ("OSLO",)

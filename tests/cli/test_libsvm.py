@@ -105,7 +105,7 @@ def test_categories_are_named_by_index():
         run(["train", "data", "--model", "m.json", "--categorical-features=1", "--n-estimators=1"])
         == 0
     )
-    assert gg.load("m.json")._ensemble.encoding.levels == {1: (7, 8)}
+    assert gg.load("m.json").ensemble.encoding.levels == {1: (7, 8)}
 
 
 def test_a_table_needs_a_target(capsys):

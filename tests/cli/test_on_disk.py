@@ -118,7 +118,7 @@ def test_memory_does_not_grow_with_rows_times_columns(name, monkeypatch):
     data = gg.read_dataset(name, "c0", missing=3)
     left, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert data._input.table.shape == (30_000, 59)
+    assert data.training_data.features.table.shape == (30_000, 59)
     assert left + pa.total_allocated_bytes() - before < table.nbytes / 20
     assert peak + held[0] - before < table.nbytes / 2
 

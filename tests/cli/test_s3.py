@@ -125,7 +125,9 @@ def test_folders_and_patterns_are_read_as_on_disk(source, bucket, store):
         Path(name).write_bytes(content)
         store.pipe_file(f"{bucket}/{name}", content)
     store.call_s3("put_object", Bucket=bucket.removeprefix("s3://"), Key="t/year=1/")
-    local, remote = (gg.read_dataset(own, "y")._input for own in (source, f"{bucket}/{source}"))
+    local, remote = (
+        gg.read_dataset(own, "y").training_data.features for own in (source, f"{bucket}/{source}")
+    )
     assert remote.names == local.names == (*X.columns, "year")
     assert np.array_equal(*(own.table.read(slice(None)) for own in (local, remote)), equal_nan=True)
 

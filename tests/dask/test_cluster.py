@@ -88,7 +88,7 @@ def test_one_two_and_three_workers(client, count, name, way):
     given["y"][:5] = 3 if name == "softmax" else 0  # a class that one worker has
     params = FEW | TASKS[name].params | WAYS[way] | {"early_stopping_rounds": 2}
     sets = {None: placed(client, given, count), "valid_0": placed(client, valid, count)}
-    order = gg.dask.worker.Order(gg.params.parse_params(params), dict.fromkeys(sets, 5))
+    order = gg.dask.worker.Order(params, dict.fromkeys(sets, 5))
     with get_task_stream(client) as stream:
         model, devices, sent = gg.dask.training.run(client, order, sets, None)
     assert_same(model, params, given, valid)
@@ -280,7 +280,7 @@ def test_partitions_that_cannot_be_computed_again(client):
     with pytest.raises(RuntimeError, match="partitions are lost"):
         gg.dask.training.run(
             client,
-            gg.dask.worker.Order(gg.params.parse_params(FEW), {None: 5}),
+            gg.dask.worker.Order(FEW, {None: 5}),
             {None: blocks},
             None,
         )
@@ -441,7 +441,7 @@ def test_workers_speak_tls_if_the_cluster_does():
         LocalCluster(n_workers=2, **LOOPBACK | secure) as own,
         Client(own, set_as_default=False) as client,
     ):
-        order = gg.dask.worker.Order(gg.params.parse_params(FEW), {None: 5})
+        order = gg.dask.worker.Order(FEW, {None: 5})
         model, _, sent = gg.dask.training.run(client, order, {None: placed(client, given, 2)}, None)
         used = client.run(lambda dask_worker: list(dask_worker.rpc.available))
     assert len(sent) == 2

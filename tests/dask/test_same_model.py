@@ -11,6 +11,7 @@ from sklearn.metrics import median_absolute_error
 import gbdt_gpu as gg
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 from gbdt_gpu.data import selection
+from gbdt_gpu.training.fit import fit
 from tests import tables, workers
 from tests.conftest import Place
 from tests.tasks import TASKS, WAYS
@@ -129,7 +130,7 @@ def test_only_the_sample_leaves_a_worker(monkeypatch):
 
     def sent(n_rows):
         X = np.random.default_rng(0).integers(0, 3, (n_rows, 3))
-        params = gg.params.parse_params(
+        params = (
             FEW
             | {"objective": "l1", "categorical_features": [0], "max_cat_to_sets": 0}
             | {"validation_fraction": 0.2, "sampling": "goss", "max_depth": 1}
@@ -137,7 +138,7 @@ def test_only_the_sample_leaves_a_worker(monkeypatch):
 
         def job(team):
             data = workers.dealt({"X": X, "y": tables.labels(X)}, (n_rows // 2,), (0, 1), team)
-            gg.api.running.fit(CPU.backend, params, data)
+            fit(params, data, backend=CPU.backend)
             return len(pickle.dumps(team.sent))
 
         return workers.together(2, job)[0]

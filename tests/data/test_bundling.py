@@ -21,7 +21,7 @@ def one_hot(n_rows, *sizes):
 def columns_of(place, X, **params):
     """The features in each stored column."""
     data = gg.Dataset(X, np.zeros(X.shape[0]))
-    layout = data._binned(place.backend, parse_params(params))[1].layout
+    layout = data.training_data.binned(place.backend, parse_params(params)).table.layout
     parts = np.split(layout.features, layout.first_place[1:])[:-1]
     return sorted(sorted(part.tolist()) for part in parts)
 

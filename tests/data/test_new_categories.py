@@ -100,8 +100,8 @@ def test_a_checkpoint_without_the_unused_features_resumes(goes_on, first, second
     options = {"checkpoint": tmp_path / "checkpoint", "n_estimators": 6} | BOTH
     with pytest.raises(KeyError):
         train_on(initial, *rows, callbacks=[stop], **options)
-    reached = gg.load(tmp_path / "checkpoint")._ensemble.encoding
-    assert reached.width(4) < expected._ensemble.encoding.width(4)
+    reached = gg.load(tmp_path / "checkpoint").ensemble.encoding
+    assert reached.width(4) < expected.ensemble.encoding.width(4)
     tables.assert_same_model(train_on(initial, *rows, **options), expected)
 
 

@@ -25,7 +25,7 @@ def plain_model(spec, X, y, weights=None, **params):
 
 def layout_of(spec, X, **params):
     data = gg.Dataset(X, np.zeros(X.shape[0]))
-    return data._binned(spec.backend, parse_params(params))[1].layout
+    return data.training_data.binned(spec.backend, parse_params(params)).table.layout
 
 
 @pytest.mark.parametrize("zero_as_missing", [False, True])

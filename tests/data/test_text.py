@@ -135,9 +135,9 @@ def test_every_use_of_a_table_reads_it_alike():
 
 def test_the_bins_of_parsed_text_serve_the_next_fit():
     data, params = gg.Dataset(TEXT, Y), gg.params.parse_params(PARAMS)
-    assert data._with_text_parsed(params) is data._with_text_parsed(params)
+    assert data.training_data.for_first_fit(params) is data.training_data.for_first_fit(params)
     declared = gg.train(PARAMS | {"categorical_features": ["day"]}, data)
-    assert declared._ensemble.encoding.levels.keys() == {0, 2}
+    assert declared.ensemble.encoding.levels.keys() == {0, 2}
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
@@ -157,7 +157,7 @@ def test_the_command_reads_a_file_as_its_frame_is_read(name):
 def test_declared_categories_stay_categories():
     typed = TEXT.astype("category")
     expected = fit(typed)
-    assert expected._ensemble.encoding.levels.keys() == {0, 1, 2}
+    assert expected.ensemble.encoding.levels.keys() == {0, 1, 2}
     typed.assign(y=Y).to_parquet("typed.parquet")
     TEXT.assign(y=Y).to_parquet("text.parquet")
     from_file = gg.read_dataset("text.parquet", "y", categorical_features=["day", "amount"])
@@ -169,13 +169,13 @@ def test_declared_categories_stay_categories():
         tables.assert_same_model(model, expected)
         assert (model.predict(TEXT) == expected.predict(typed)).all()
     longer = gg.train(PARAMS, gg.Dataset(TEXT, Y), init_model=expected)
-    assert longer._ensemble.encoding.levels.keys() == {0, 1, 2}
+    assert longer.ensemble.encoding.levels.keys() == {0, 1, 2}
 
 
 def test_numbers_declared_in_reading_are_categories_in_training():
     VALUES.assign(town=STEPS % 3, y=Y).to_parquet("t.parquet")
     model = gg.train(PARAMS, gg.read_dataset("t.parquet", "y", categorical_features=["town"]))
-    assert model._ensemble.encoding.levels.keys() == {2}
+    assert model.ensemble.encoding.levels.keys() == {2}
 
 
 @pytest.mark.parametrize(
@@ -194,13 +194,13 @@ def test_numbers_declared_in_reading_are_categories_in_training():
     ],
 )
 def test_codes_and_names_stay_categories(texts):
-    assert 0 in fit_column(column(texts))._ensemble.encoding.levels
+    assert 0 in fit_column(column(texts)).ensemble.encoding.levels
 
 
 def test_digits_in_a_string_array_are_numbers():
     X = np.array([[number, "word"] for number in range(30)])
     for form in (X, X.tolist()):
-        assert 0 not in fit_column(form)._ensemble.encoding.levels
+        assert 0 not in fit_column(form).ensemble.encoding.levels
 
 
 @pytest.mark.parametrize(

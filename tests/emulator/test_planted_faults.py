@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda import programs, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.ensemble.trees import forest_of
-from gbdt_gpu.params import Params
+from gbdt_gpu.training.fit import fit
 from tests import tables
 from tests.emulator.device import EmulatedDevice, KernelFault
 
@@ -64,10 +63,13 @@ def fit_with(file, edit):
     X = np.asfortranarray(tables.features(5000, 40 if file == "tile.cuh" else 21), np.float32)
     X[:, 5:9] = X[:, 1:2] == np.arange(4)
     backend, data = CudaBackend(runtime.Gpu(0, Edited(0))), Dataset(X, tables.labels(X))
-    ensemble = fit(backend, replace(Params(n_estimators=1, max_depth=3), **params), data)
+    params = {"n_estimators": 1, "max_depth": 3, **params}
+    ensemble = fit(params, data.training_data, backend=backend).ensemble
     forest = forest_of(ensemble.trees * 300, ensemble.base_scores)
-    backend.predict(data._input.table.select(np.arange(20)), forest, None)
-    backend.predict(data._input.table, forest_of(ensemble.trees * 4, ensemble.base_scores), None)
+    backend.predict(data.training_data.features.table.select(np.arange(20)), forest, None)
+    backend.predict(
+        data.training_data.features.table, forest_of(ensemble.trees * 4, ensemble.base_scores), None
+    )
 
 
 def test_nothing_is_reported_without_a_fault():

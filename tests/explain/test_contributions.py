@@ -75,7 +75,7 @@ def test_classic_classifiers(learner, classes):
 
 def test_a_result_that_cannot_fit_is_refused(monkeypatch):
     model = gg.train({"n_estimators": 1}, gg.Dataset(X, Y))
-    monkeypatch.setattr("gbdt_gpu.api.memory.host_bytes", lambda: 1 << 28)
+    monkeypatch.setattr("gbdt_gpu.backends.host_memory.host_bytes", lambda: 1 << 28)
     with pytest.raises(MemoryError, match="fewer rows"):
         model.contributions(np.broadcast_to(X[0], (10**7, 4)))
 

@@ -11,7 +11,8 @@ import pandas as pd
 import xgboost
 
 import gbdt_gpu as gg
-from gbdt_gpu.ensemble.trees import Notation, joined
+from gbdt_gpu.data.model_columns import Notation
+from gbdt_gpu.ensemble.trees import joined
 
 SMALL = {"n_estimators": 4, "max_depth": 4, "device": "numpy"}
 
@@ -25,18 +26,18 @@ def ours(model, X, **options):
 
 
 def with_missing_words(model, *words):
-    return gg.Model(replace(model._ensemble, notation=Notation(words)))
+    return gg.Model(replace(model.ensemble, notation=Notation(words)))
 
 
 def with_empty_leaves(model):
     """As if no training row had reached the left one of any two leaves."""
-    trees = tuple(tree.copy() for tree in model._ensemble.trees)
+    trees = tuple(tree.copy() for tree in model.ensemble.trees)
     for tree in trees:
         left = tree["left"][tree["left"] > 0]
         left = left[(tree["left"][left] < 0) & (tree["left"][left + 1] < 0)]
         tree["rows"][left + 1] += tree["rows"][left]
         tree["rows"][left] = 0
-    return gg.Model(replace(model._ensemble, trees=trees))
+    return gg.Model(replace(model.ensemble, trees=trees))
 
 
 def shops(n_rows=600, seed=0):
@@ -59,7 +60,7 @@ def shops(n_rows=600, seed=0):
 
 def around_thresholds(model, X, dtype):
     """X's rows, with each threshold and its neighbours in turn, and the special values."""
-    nodes, blocks, limits = joined(model._ensemble.trees), [], np.finfo(dtype)
+    nodes, blocks, limits = joined(model.ensemble.trees), [], np.finfo(dtype)
     for column in range(X.shape[1]):
         with np.errstate(over="ignore"):
             at = np.unique(nodes["threshold"][nodes["feature"] == column]).astype(dtype)

@@ -71,7 +71,7 @@ def test_windows_line_ends(tmp_path):
     ],
 )
 def test_the_objectives_settings_are_kept(name, settings):
-    assert settings.items() <= from_lightgbm(fitted(name))._ensemble.params.items()
+    assert settings.items() <= from_lightgbm(fitted(name)).ensemble.params.items()
 
 
 def test_another_sigmoid_comes_with_a_warning():
@@ -186,7 +186,7 @@ def test_hundreds_of_levels(form):
     params = {"max_bin": 1000, "cat_smooth": 1, "num_leaves": 99, "min_data_in_leaf": 2}
     booster = trained(rows, y, ["id"] if form == "codes" else "auto", 8, learning_rate=1, **params)
     model = scores_alike(booster, rows)
-    assert len(model._ensemble.encoding.lookups) > 1
+    assert len(model.ensemble.encoding.lookups) > 1
     wanted = booster.predict(rows[:50], pred_contrib=True)
     np.testing.assert_allclose(model.contributions(rows[:50]), wanted, atol=1e-9)
 

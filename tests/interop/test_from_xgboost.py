@@ -87,7 +87,7 @@ def test_both_formats_and_live_models_are_one_model(tmp_path):
     ],
 )
 def test_the_objectives_settings_are_kept(name, settings):
-    assert settings.items() <= from_xgboost(fitted(name))._ensemble.params.items()
+    assert settings.items() <= from_xgboost(fitted(name)).ensemble.params.items()
 
 
 def test_predictions_of_another_kind_come_with_a_warning(edited):
@@ -180,7 +180,7 @@ def test_levels_that_are_not_ascii(edited):
 
         return edited(change)
 
-    assert from_xgboost(written_by([3, 4, 0]))._ensemble.encoding.levels[1][-1] == "Ølo"
+    assert from_xgboost(written_by([3, 4, 0])).ensemble.encoding.levels[1][-1] == "Ølo"
     with pytest.raises(ValueError, match=r"garbles levels .* column 'city'; pass categories="):
         from_xgboost(written_by([3, 3, 0]))
     mended = from_xgboost(written_by([3, 3, 0]), categories={"city": cases.LEVELS["city"]})
@@ -195,7 +195,7 @@ def test_thousands_of_levels():
     params = {**SMALL, "n_estimators": 6, "max_cat_threshold": 500, "enable_categorical": True}
     own = xgboost.XGBRegressor(**params).fit(rows, y)
     model = from_xgboost(own)
-    assert len(model._ensemble.encoding.lookups) > 1
+    assert len(model.ensemble.encoding.lookups) > 1
     data = xgboost.DMatrix(rows, enable_categorical=True)
     same(model.contributions(rows), own.get_booster().predict(data, pred_contribs=True))
     longer = gg.train({"n_estimators": 2}, data := gg.Dataset(rows, y), init_model=model)

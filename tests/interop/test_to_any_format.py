@@ -86,7 +86,7 @@ def test_kinds_of_model_on_a_frame(target, kind, tmp_path):
 
 
 def test_a_model_without_trees_gives_its_base_scores(target, tmp_path):
-    model = gg.Model(replace(grown("plain")._ensemble, trees=()))
+    model = gg.Model(replace(grown("plain").ensemble, trees=()))
     target(model, tmp_path).check(model, NEW)
 
 
@@ -173,7 +173,7 @@ def test_a_category_of_numbers_in_a_numbered_frame(target, tmp_path):
 
 
 def test_a_split_that_all_levels_pass_with_the_missing(target, tmp_path):
-    ensemble = train(X[["shop"]], Y, max_depth=2)._ensemble
+    ensemble = train(X[["shop"]], Y, max_depth=2).ensemble
     trees = [tree.copy() for tree in ensemble.trees]
     for tree, side in zip(trees, (True, False), strict=False):
         tree["threshold"][0], tree["missing_left"][0] = 1e9 if side else -1e9, side
@@ -222,7 +222,7 @@ def test_thresholds_their_neighbours_and_infinities(target, tmp_path):
     )
     y = data[:, 0] + data[:, 1] % 2 + kinds % 2 * 2 + kinds + np.isnan(data[:, 3]) * 2
     model = train(data, y, max_depth=6)
-    assert {-np.inf, np.inf} <= set(joined(model._ensemble.trees)["threshold"])
+    assert {-np.inf, np.inf} <= set(joined(model.ensemble.trees)["threshold"])
     rows = around_thresholds(model, data[:20], np.float32 if target is XGBoost else float)
     target(model, tmp_path).check(model, rows)
 

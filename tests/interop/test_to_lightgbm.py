@@ -49,7 +49,7 @@ def test_contributions_with_empty_leaves(tmp_path):
 
 
 def test_contributions_by_hessian_where_trees_have_no_rows(tmp_path):
-    ensemble = train(X, Y > 0, objective="logistic")._ensemble
+    ensemble = train(X, Y > 0, objective="logistic").ensemble
     trees = tuple(tree.copy() for tree in ensemble.trees)
     for tree in trees:
         tree["rows"] = 0

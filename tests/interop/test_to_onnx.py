@@ -73,7 +73,7 @@ def test_a_classifier_gives_labels_and_probabilities(classes, written, tmp_path)
 
 def test_nested_sets_with_equal_leaves_keep_their_missing_sides(tmp_path):
     frame = pd.DataFrame({"kind": pd.Categorical([*"abc", None] * 20)})
-    ensemble = train(frame, [9, 3, 0, 3] * 20, n_estimators=1, max_depth=2)._ensemble
+    ensemble = train(frame, [9, 3, 0, 3] * 20, n_estimators=1, max_depth=2).ensemble
     (tree,) = trees = (ensemble.trees[0].copy(),)
     for node, (left, level, missing_left) in {0: (1, 1, False), 2: (3, 2, True)}.items():
         tree["left"][node], tree["missing_left"][node] = left, missing_left

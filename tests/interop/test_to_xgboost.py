@@ -36,7 +36,7 @@ def test_every_float32_takes_its_side_of_any_threshold(target, tmp_path, monkeyp
     exact = random.integers(0, 0x7F800000, 200).astype(np.uint32).view(np.float32).astype(float)
     sizes = [*exact, *exact * (1 + 1e-9), 0, 1e-45, 1e-300, 3.4028234663852886e38, 1e300, np.inf]
     thresholds = np.append(sizes, np.negative(sizes))
-    ensemble = train([[0], [1]] * 9, [0, 1] * 9)._ensemble
+    ensemble = train([[0], [1]] * 9, [0, 1] * 9).ensemble
     trees = tuple(ensemble.trees[0].copy() for _ in thresholds)
     for tree, threshold in zip(trees, thresholds, strict=True):
         tree["threshold"][0], tree["value"] = threshold, [0, 0, 1]

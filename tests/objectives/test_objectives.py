@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.api.checks import objective_for
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.objectives import OBJECTIVES
-from gbdt_gpu.params import parse_params
+from gbdt_gpu.training.prepare import prepare
 from tests import tables
 from tests.conftest import Place
 from tests.tasks import POINTWISE, TASKS, fit
@@ -28,8 +27,8 @@ HESSIAN_FACTORS = {
 def derivatives(params, data, scores):
     """Both shaped like the scores, which are (rows, outputs)."""
     objective, rows = (
-        objective_for(parse_params(params), data),
-        Rows(ReferenceBackend().vectors, data._targets),
+        prepare(params, data.training_data).objective,
+        Rows(ReferenceBackend().vectors, data.training_data.targets),
     )
     objective.settle(rows)
     found = objective.derivatives(rows, scores.T.ravel())

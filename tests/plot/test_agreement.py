@@ -14,7 +14,7 @@ Y = tables.labels(X)
 def drawn(objective, y, params=None, **others):
     data, ax = gg.Dataset(X, y, **others), Figure().add_subplot()
     model = gg.train({"objective": objective, "n_estimators": 8, **(params or {})}, data)
-    title = draw_agreement(ax, model, model.predict(X), data._targets)
+    title = draw_agreement(ax, model, model.predict(X), data.training_data.targets)
     return title, ax, model.predict(X)
 
 

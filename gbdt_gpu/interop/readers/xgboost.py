@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.model_columns import Notation
 from gbdt_gpu.ensemble.fields import require
-from gbdt_gpu.ensemble.trees import Ensemble, Notation
+from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.readers import sources
 from gbdt_gpu.interop.readers.assembly import finished
 from gbdt_gpu.interop.readers.columns import Categories, by_position, label, names_of

@@ -71,7 +71,7 @@ def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
     if not isinstance(model, Model):
         kind = type(trained).__name__
         raise TypeError(f"model must be a Model or a fitted estimator, got {kind}")
-    ensemble = as_booster(model._ensemble)
+    ensemble = as_booster(model.ensemble)
     bases = ensemble.base_scores * (not (keep_replaced_base and ensemble.offsets_replace_base))
     trees = ensemble.trees or (_stump(),) * len(bases)
     first = [with_values(t, base + t["value"]) for t, base in zip(trees, bases, strict=False)]

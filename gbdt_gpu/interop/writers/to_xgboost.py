@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gbdt_gpu.api.prediction import objective_of
 from gbdt_gpu.data.names import flattened
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.losses import sigmoid
+from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.writers import float32, source, splits, xgboost_missing
 from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.api.selftest import verdicts
 from gbdt_gpu.backends.cuda import runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.cli.demo import flights
 from gbdt_gpu.data.tables import HostTable
+from gbdt_gpu.training.selftest import verdicts
 from tests import tables
 from tests.conftest import Place
 from tests.emulator import stand_in
@@ -113,7 +113,7 @@ def test_a_frame_is_copied_only_into_pinned_buffers_on_several_threads():
 
     backend, table = (
         CudaBackend(runtime.open_gpu(), threads=2),
-        gg.Dataset(frame, values[:, 0])._input.table,
+        gg.Dataset(frame, values[:, 0]).training_data.features.table,
     )
     backend.hold(table.select(np.arange(99)))  # with any self-test
     tracemalloc.start()  # it sees NumPy's arrays, and not pinned memory

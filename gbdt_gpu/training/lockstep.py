@@ -5,17 +5,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gbdt_gpu.api.fitting import Fit
 from gbdt_gpu.boosting.callbacks import Metrics
+from gbdt_gpu.training.in_training import ModelInTraining
 
 
 def _mean(values: Iterable[float]) -> float:
-    listed = list(values)
-    return (math.fsum if np.isfinite(listed).all() else sum)(listed) / len(listed)
+    terms = list(values)
+    return (math.fsum if np.isfinite(terms).all() else sum)(terms) / len(terms)
 
 
-class InStep:
-    def __init__(self, fits: list[Fit], valid: str) -> None:
+class Lockstep:
+    def __init__(self, fits: list[ModelInTraining], valid: str) -> None:
         """Each fit has a validation set of its own, under the name `valid`."""
         self._fits, self._valid = fits, valid
         self.higher_is_better = fits[0].higher_is_better
@@ -32,10 +32,10 @@ class InStep:
             fit.advance(learning_rate)
 
     def evaluate(self) -> Metrics:
-        found = [fit.evaluate()[self._valid] for fit in self._fits]
+        by_fit = [fit.evaluate()[self._valid] for fit in self._fits]
         for name in self.mean:
-            self.mean[name].append(mean := _mean(own[name] for own in found))
-            errors = (own[name] - mean for own in found)
+            self.mean[name].append(mean := _mean(metrics[name] for metrics in by_fit))
+            errors = (metrics[name] - mean for metrics in by_fit)
             self.std[name].append(math.sqrt(_mean(error * error for error in errors)))
         return {self._valid: {name: curve[-1] for name, curve in self.mean.items()}}
 

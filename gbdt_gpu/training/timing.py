@@ -34,12 +34,12 @@ _STAGES = {
 }
 
 
-class _Overlaid:
+class _TimedWorkspace:
     def __init__(self, workspace: Any, operations: dict[str, Callable[..., Any]]) -> None:
-        vars(self).update(operations, _workspace=workspace)
+        self._workspace, self._operations = workspace, operations
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._workspace, name)
+        return self._operations.get(name) or getattr(self._workspace, name)
 
 
 class Timing:
@@ -67,7 +67,7 @@ class Timing:
 
             return call
 
-        return _Overlaid(workspace, {name: timed(name) for name in _STAGES})
+        return _TimedWorkspace(workspace, {name: timed(name) for name in _STAGES})
 
     def report(self, heading: str, in_stages: bool) -> str:
         total = time.perf_counter() - self._start

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gbdt_gpu.api import memory
+from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.ensemble.trees import numbering_forest
 
@@ -25,7 +25,7 @@ def leaves_in_turn(
 
 
 def find_leaves(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> np.ndarray:
-    memory.require_for_result(table.shape[0], len(trees), 4)
+    host_memory.require_for_result(table.shape[0], len(trees), 4)
     found, start = np.empty((table.shape[0], len(trees)), np.int32), 0
     for block in _blocks(backend, table, trees):
         found[:, start : start + len(block)] = block.T

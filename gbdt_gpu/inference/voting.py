@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_gpu.api.leaves import leaves_in_turn
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.vectors import Vectors
 from gbdt_gpu.ensemble.additive import margins, node_results
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.inference.leaves import leaves_in_turn
 from gbdt_gpu.objectives import STORED
 
 

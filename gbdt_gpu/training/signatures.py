@@ -9,16 +9,16 @@ from functools import partial
 
 import numpy as np
 
-from gbdt_gpu.api.checks import measures_for
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.rows import Rows
 from gbdt_gpu.data.targets import Targets
 from gbdt_gpu.metrics import Measure
 from gbdt_gpu.objectives import Objective
+from gbdt_gpu.objectives.checks import measures_for
 from gbdt_gpu.objectives.custom import Custom
 from gbdt_gpu.objectives.probes import probes
+from gbdt_gpu.training.prepare import PreparedFit
 
 # Devices may differ in the last bits of a user's function, even in single precision.
 _TOLERANCE = 1e-6
@@ -40,16 +40,15 @@ def _of_metric(
 
 
 class Signatures:
-    def __init__(
-        self, backend: Backend, objective: Objective, data: Dataset, valid: Mapping[str, Dataset]
-    ) -> None:
+    def __init__(self, backend: Backend, prepared: PreparedFit) -> None:
+        objective, data, valid = prepared.objective, prepared.data, prepared.valid
         self._makers: dict[str, Callable[[], list[float]]] = {}
         if isinstance(objective, Custom):
-            rows = Rows(backend.vectors, data._targets)
+            rows = Rows(backend.vectors, data.targets)
             self._makers["objective"] = partial(objective.signature, rows)
         functions = list(filter(callable, objective.params.eval_metric or ()))
         for measure in measures_for(objective, functions) if functions and valid else ():
-            targets = list(valid.values())[-1]._targets
+            targets = list(valid.values())[-1].targets
             maker = partial(_of_metric, backend, objective, measure, targets)
             self._makers[f"metric {measure.name!r}"] = maker
         self.values = {name: make() for name, make in self._makers.items()}

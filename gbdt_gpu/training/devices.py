@@ -5,15 +5,17 @@ import os
 import warnings
 from functools import cache
 
-from gbdt_gpu.api.gpu_failures import SelfTestError, distrust
-from gbdt_gpu.api.selftest import verdicts
 from gbdt_gpu.backends.cuda import driver, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import NoGpuError, open_gpu
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.tables import home_gpu
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.params import Params, parse_params
+from gbdt_gpu.training.gpu_failures import SelfTestError, distrust
+from gbdt_gpu.training.selftest import verdicts
 
 logger = logging.getLogger("gbdt_gpu")
 
@@ -85,6 +87,17 @@ def choose_backend(params: Params, home: int | None = None, every_kernel: bool =
         raise RuntimeError(
             f"device {params.device!r} cannot be used: {error}; {_ADVICE}"
         ) from error
+
+
+def backend_for(
+    features: Input,
+    device: str | None = None,
+    n_jobs: int | None = None,
+    every_kernel: bool = False,
+) -> Backend:
+    """For a finished model's work on `features`."""
+    params = parse_params({"device": device, "n_jobs": n_jobs})
+    return choose_backend(params, home_gpu(features.table), every_kernel)
 
 
 def lacks_gpu(device: str) -> bool:

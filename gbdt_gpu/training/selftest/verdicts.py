@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.gpu_failures import SelfTestError
-from gbdt_gpu.api.selftest.choosing import Check, check_for, of_every_kernel
 from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.programs import Program
@@ -19,6 +17,8 @@ from gbdt_gpu.backends.cuda.tuning import Trial, Work
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
 from gbdt_gpu.growth.compiling import interpreted
+from gbdt_gpu.training.gpu_failures import SelfTestError
+from gbdt_gpu.training.selftest.choosing import Check, check_for, of_every_kernel
 
 PASSED = "passed"
 _FAILED = "failed: "

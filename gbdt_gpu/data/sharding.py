@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.checks import naming
-from gbdt_gpu.api.dataset import MAX_ROWS, Dataset
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.raw_data import RawData, check_n_rows
 from gbdt_gpu.data.row_names import as_groups
 from gbdt_gpu.data.shards import Shard
 from gbdt_gpu.data.shared_input import shared_input
 from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.errors import naming
 
 # Some rows, as the arguments of `Dataset`, less `group`.
 Block = Mapping[str, Any]
@@ -51,7 +51,7 @@ def _joined_targets(parts: list[Targets], ids: list[Any], shard: Shard) -> Targe
     return Targets(labels, weights, offsets, queries, censored, shard)
 
 
-def share_of(blocks: Mapping[int, Block], n_blocks: int, team: Collective) -> Dataset:
+def share_of(blocks: Mapping[int, Block], n_blocks: int, team: Collective) -> RawData:
     """Every worker calls this with its own blocks, by their numbers. It may have none."""
     inputs, targets = {}, []
     for index, block in sorted(blocks.items()):
@@ -63,16 +63,15 @@ def share_of(blocks: Mapping[int, Block], n_blocks: int, team: Collective) -> Da
             elif len(block["y"]):
                 raise ValueError(f"X has 0 rows, but y has {len(block['y'])}")
     shard = Shard.agree(team, list(inputs), list(map(len, targets)), n_blocks)
-    if not 0 < shard.total <= MAX_ROWS:
-        raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {shard.total:,}")
+    check_n_rows(shard.total)
     own = _joined_targets(targets, [blocks[index].get("qid") for index in inputs], shard)
-    return Dataset.__new__(Dataset)._hold(shared_input(inputs, team), own)
+    return RawData.of(shared_input(inputs, team), own)
 
 
 def digest_of_block(block: Block) -> str:
-    return (
-        Dataset(**{**block, "weight": None})._digest() + _weights(block) if len(block["y"]) else ""
-    )
+    if not len(block["y"]):
+        return ""
+    return RawData.read(**{**block, "weight": None}).digest() + _weights(block)
 
 
 def _weights(block: Block) -> str:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.api.selftest import checks
-from gbdt_gpu.api.selftest.checks import Variant
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
 from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX, SQUARED_ERROR
+from gbdt_gpu.training.selftest import checks
+from gbdt_gpu.training.selftest.checks import Variant
 
 Work = Callable[[Backend, Variant], list[np.ndarray]]
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.running import fit
 from gbdt_gpu.backends.cuda import foreign, gradients
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, NONE, WIDE_BIN, Problem
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.backends.vectors import Formula, Runs
+from gbdt_gpu.boosting import loop
 from gbdt_gpu.data.encoding import encode
 from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest
 from gbdt_gpu.explain.shapley import shap_values
 from gbdt_gpu.explain.tour import plan_tour
@@ -24,7 +24,9 @@ from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
 from gbdt_gpu.formulas.losses import SQUARED_ERROR, Loss
 from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.formulas.tracing import outline
-from gbdt_gpu.params import Params, parse_params
+from gbdt_gpu.params import Params
+from gbdt_gpu.training.in_training import ModelInTraining
+from gbdt_gpu.training.prepare import prepare
 
 _DOUBLE = np.dtype(np.float64)
 _CATEGORIES: list[int | str] = [4, 5]
@@ -77,6 +79,14 @@ def _table(variant: Variant, n_rows: int) -> tuple[Any, np.ndarray]:
     return csr_array(np.hstack([X, rare])), signal + rare[:, :4].sum(axis=1)
 
 
+def _fit(backend: Backend, params: dict[str, Any], data: RawData) -> Ensemble:
+    """For parameters that leave nothing to choose."""
+    prepared = prepare(params, data)
+    model = ModelInTraining(backend, prepared)
+    loop.run(model, prepared.params, callbacks=())
+    return model.result()
+
+
 def _max_bin(variant: Variant) -> int:
     return 1000 if variant.bin_type == WIDE_BIN else 256
 
@@ -104,19 +114,21 @@ def growth(backend: Backend, variant: Variant) -> list[np.ndarray]:
         "verbose": 0,
         "n_jobs": 1,
     }
-    data = Dataset(X, labels.get(objective, signal), weight=0.5 + _uniform(len(signal), seed=2))
+    data = RawData.read(
+        X, labels.get(objective, signal), weight=0.5 + _uniform(len(signal), seed=2)
+    )
     params |= dict(variant.params)
     if not isinstance(backend, CudaBackend):
         params["memory_limit"] = None  # its pages would go to disk
-    return list(fit(backend, parse_params(params), data).trees)
+    return list(_fit(backend, params, data).trees)
 
 
 def binning(backend: Backend, variant: Variant) -> list[np.ndarray]:
     outcome = []
     X, signal = _table(Variant(value=variant.value, tile_width=32, bundled=True), n_rows=1100)
     for weights in (None, 1 + signal):
-        data = Dataset(X[:, -12:] if weights is None else X[:, :6], signal, weights)
-        binned = data._binned(backend, Params(max_bin=_max_bin(variant), n_jobs=1))[1]
+        data = RawData.read(X[:, -12:] if weights is None else X[:, :6], signal, weights)
+        binned = data.binned(backend, Params(max_bin=_max_bin(variant), n_jobs=1)).table
         columns = tiled = binned.bins.columns
         if isinstance(backend, CudaBackend):
             columns = backend.gpu.download(columns).reshape(-1, len(X))
@@ -149,8 +161,9 @@ def gathering(backend: Backend, variant: Variant) -> list[np.ndarray]:
 
 def _model(variant: Variant) -> tuple[Ensemble, np.ndarray]:
     X, signal = _table(Variant(value=variant.value), n_rows=400)
-    params = Params(n_estimators=5, max_depth=3, categorical_features=_CATEGORIES, verbose=0)
-    ensemble = fit(ReferenceBackend(), params, Dataset(X, signal))
+    params: dict[str, Any] = {"n_estimators": 5, "learning_rate": 0.3, "max_depth": 3, "verbose": 0}
+    params["categorical_features"] = _CATEGORIES
+    ensemble = _fit(ReferenceBackend(), params, RawData.read(X, signal))
     return ensemble, encode(as_input(X), ensemble.encoding).read(slice(None)).astype(variant.value)  # type: ignore[union-attr]
 
 
@@ -226,7 +239,7 @@ def classic(backend: Backend, variant: Variant) -> list[np.ndarray]:
     """The root of a classic tree, with its rows counted."""
     X = (random_bits(2, np.arange(900)) % 70).reshape(300, 3) - 1.0
     labels, weights = X.sum(axis=1) // 70 % 3, 2 + X[:, 0]
-    data = Dataset(np.where(X < 3, np.nan, X).astype(variant.value), labels, weights)
+    data = RawData.read(np.where(X < 3, np.nan, X).astype(variant.value), labels, weights)
     n_classes, n_planes = (3, 2) if variant.criterion.of_classes else (0, 1)
     problem = Problem(
         loss=SQUARED_ERROR,
@@ -239,7 +252,7 @@ def classic(backend: Backend, variant: Variant) -> list[np.ndarray]:
         criterion=variant.criterion,
         n_classes=n_classes,
     )
-    workspace = backend.workspace(data._binned(backend, Params(n_jobs=1))[1].bins, problem)
+    workspace = backend.workspace(data.binned(backend, Params(n_jobs=1)).table.bins, problem)
     impurity = workspace.impurity()
     if n_classes:
         impurity.quantise_classes(backend.vectors.put(weights), 8.0)

@@ -1,25 +1,14 @@
 """The parameters that follow from a table's class labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.classes import as_array, storable
-from gbdt_gpu.data.row_names import class_numbers, encode_classes
+from gbdt_gpu.data.classes import storable
 from gbdt_gpu.objectives import Linked, find_objective
 from gbdt_gpu.params import parse_params, suggestion
 
 
-def classes_of(y: Any, initial: Model | None) -> tuple[np.ndarray, np.ndarray]:
-    """The class labels, which are an initial model's if it has any, and each row's index."""
-    if initial is None or initial.classes is None:
-        return encode_classes(y)
-    return as_array(initial.classes), class_numbers(y, initial.classes)
-
-
-def _by_number(weights: Any, classes: np.ndarray) -> Any:
+def _by_number(weights: Any, classes: Sequence[Any]) -> Any:
     if not isinstance(weights, dict):
         return weights
     numbers = {storable(label): number for number, label in enumerate(classes)}
@@ -31,12 +20,12 @@ def _by_number(weights: Any, classes: np.ndarray) -> Any:
     return {numbers[storable(label)]: weight for label, weight in weights.items()}
 
 
-def for_classes(params: Mapping[str, Any], classes: np.ndarray) -> dict[str, Any]:
+def for_classes(params: Mapping[str, Any], classes: Sequence[Any]) -> dict[str, Any]:
     """`params`, with the objective and class_weight settled for these class labels."""
     checked, n_classes = parse_params(params), len(classes)
-    given: Any = params.get("objective")
+    requested: Any = params.get("objective")
     by_count = "logistic" if n_classes == 2 else "softmax"
-    objective = find_objective(by_count if given is None or callable(given) else given)
+    objective = find_objective(by_count if requested is None or callable(requested) else requested)
     if not objective.classifies:
         raise ValueError(f"objective {objective.name!r} does not predict classes")
     if n_classes > 2 and not objective.loss.softmax:
@@ -45,7 +34,7 @@ def for_classes(params: Mapping[str, Any], classes: np.ndarray) -> dict[str, Any
         raise ValueError(f"num_class is {checked.num_class}, but y has {n_classes} classes")
     return {
         **params,
-        "objective": Linked(given, objective.name) if callable(given) else objective.name,
+        "objective": Linked(requested, objective.name) if callable(requested) else objective.name,
         "num_class": n_classes if objective.loss.softmax else None,
         "class_weight": _by_number(checked.class_weight, classes),
     }

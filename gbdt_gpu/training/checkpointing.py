@@ -8,9 +8,8 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
-from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.ensemble import checkpoints
 from gbdt_gpu.ensemble.storage import TreeTexts
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint
@@ -33,7 +32,34 @@ def _as_stored(value: Any) -> Any:
     return json.loads(json.dumps(value, default=_function_name))
 
 
-class Checkpointer:
+class Digestible(Protocol):
+    def digest(self) -> str: ...
+
+
+class CheckpointStore(Protocol):
+    """Where a fit is kept between rounds: a file, or a Dask worker's memory."""
+
+    @property
+    def path(self) -> Any:
+        """What messages call it."""
+
+    def open(
+        self,
+        params: Params,
+        data: Digestible,
+        valid: Mapping[str, Digestible],
+        *,
+        init_model: Ensemble | None,
+        classes: Sequence[Any] | None,
+    ) -> checkpoints.Checkpoint | None:
+        """What an earlier run of this fit left."""
+
+    def is_due(self, n_rounds: int) -> bool: ...
+
+    def write(self, reached: checkpoints.Checkpoint) -> None: ...
+
+
+class CheckpointFile:
     def __init__(self, path: Any, every: Any) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be a file's path, got {path!r}")
@@ -47,7 +73,7 @@ class Checkpointer:
             raise ValueError(f"checkpoint must be an ordinary file, and {path} is not")
 
     @classmethod
-    def wanted(cls, path: Any, every: Any) -> "Checkpointer | None":
+    def wanted(cls, path: Any, every: Any) -> "CheckpointFile | None":
         if path is None and every is not None:
             raise ValueError("checkpoint_every needs a file to write to: pass checkpoint")
         return None if path is None else cls(path, every)
@@ -55,22 +81,22 @@ class Checkpointer:
     def open(
         self,
         params: Params,
-        data: Dataset,
-        valid: Mapping[str, Dataset],
-        initial: Ensemble | None,
+        data: Digestible,
+        valid: Mapping[str, Digestible],
+        *,
+        init_model: Ensemble | None,
         classes: Sequence[Any] | None,
     ) -> checkpoints.Checkpoint | None:
         """What an earlier run of this fit left. Any other file is refused, and not touched."""
         self._unset = params.unset
-        self._params = _as_stored(
-            {n: None if n in params.unset else v for n, v in params.values().items()}
-        )
-        self._inputs = {
-            "training data": data._digest(),
-            "validation data": [[n, d._digest()] for n, d in valid.items()],
-            "class labels": classes and digest(map(str, classes)),
-            "init_model": initial and fingerprint(initial),
+        self._params = _as_stored(params.values() | dict.fromkeys(params.unset))
+        self._inputs: dict[str, Any] = {
+            "training data": data.digest(),
+            "validation data": [[name, rows.digest()] for name, rows in valid.items()],
+            "init_model": init_model and fingerprint(init_model),
         }
+        if not (init_model and init_model.classes):
+            self._inputs["class labels"] = classes and digest(map(str, classes))
         stored = None
         if self.path.exists() and self.path.stat().st_size:
             try:

@@ -1,0 +1,205 @@
+"""Labelled rows whose columns' values are at hand: in memory, on disk, or as a worker's shard."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data.binning import BinnedTable, bin_table
+from gbdt_gpu.data.digests import digest_of
+from gbdt_gpu.data.encoding import Encoding, encode, fit_encoding
+from gbdt_gpu.data.inputs import Input, as_input
+from gbdt_gpu.data.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.paging import Budget
+from gbdt_gpu.data.row_names import queries_of_sizes
+from gbdt_gpu.data.schema import refuse_merged_integers
+from gbdt_gpu.data.sentinels import without_sentinels
+from gbdt_gpu.data.tables import for_backend, home_gpu
+from gbdt_gpu.data.targets import Targets, as_weights, require_some_weight
+from gbdt_gpu.data.text.parsing import Parsed, parse_for_training
+from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData, encoding_plan
+from gbdt_gpu.data.training_on import extend_encoding
+from gbdt_gpu.params import Params
+
+_MAX_ROWS = 2**31 - 1
+
+
+def check_n_rows(n_rows: int) -> None:
+    if not 0 < n_rows <= _MAX_ROWS:
+        raise ValueError(f"X must have from 1 to {_MAX_ROWS:,} rows, got {n_rows:,}")
+
+
+def _without_zero_weights(features: Input, targets: Targets) -> tuple[Input, Targets]:
+    if targets.weights is None or not targets.team.max(not targets.weights.all()):
+        return features, targets
+    require_some_weight(targets.weights, targets.team)
+    weighted_rows = np.flatnonzero(targets.weights)
+    return features.select(weighted_rows), targets.select(weighted_rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RawData(TrainingData):
+    features: Input
+
+    @classmethod
+    def of(cls, features: Input, all_targets: Targets) -> "RawData":
+        features, targets = _without_zero_weights(features, all_targets)
+        return cls(features=features, targets=targets, all_targets=all_targets)
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        y: Any,
+        weight: Any = None,
+        *,
+        base_margin: Any = None,
+        qid: Any = None,
+        group: Any = None,
+        event: Any = None,
+    ) -> "RawData":
+        """From the arguments of `Dataset`."""
+        features = as_input(X)
+        n_rows = features.table.shape[0]
+        check_n_rows(n_rows)
+        if group is not None:
+            if qid is not None:
+                raise ValueError("give qid or group, not both")
+            qid = queries_of_sizes(group, n_rows)
+        return cls.of(features, Targets.read(n_rows, y, weight, base_margin, qid, event))
+
+    @property
+    def column_names(self) -> tuple[str, ...] | None:
+        return self.features.names
+
+    @property
+    def n_columns(self) -> int:
+        return self.features.table.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.features.table, SparseTable)
+
+    @property
+    def gpu(self) -> int | None:
+        return home_gpu(self.features.table)
+
+    def stored_missing(self, zero_as_missing: bool) -> frozenset[str]:
+        if not isinstance(self.features.table, SparseTable):
+            return frozenset()
+        values = self.features.table.matrix.data
+        stored = {"nan"} if np.isnan(values.min(initial=0)) else set()
+        stored |= {"zero"} if zero_as_missing and not values.all() else set()
+        return frozenset().union(*self.targets.team.gather(sorted(stored)))
+
+    def digest(self) -> str:
+        return digest_of(self.features, self.targets)
+
+    def raw(self, purpose: str) -> "RawData":
+        return self
+
+    def subset(self, rows: np.ndarray) -> "RawData":
+        """`rows` count among those whose weight is not zero."""
+        targets = self.targets.select(rows)
+        features = self.features.select(rows)
+        return replace(self, features=features, targets=targets, all_targets=targets)
+
+    def reweighted(self, factors: np.ndarray) -> "RawData":
+        weights = self.targets.weights
+        with np.errstate(over="ignore"):
+            weights = as_weights(factors if weights is None else weights * factors, len(factors))
+        all_targets = replace(self.targets, weights=weights)
+        features, targets = _without_zero_weights(self.features, all_targets)
+        return replace(self, features=features, targets=targets, all_targets=all_targets)
+
+    def written_in(self, notation: Notation) -> "RawData":
+        """Without the values that stand for missing ones. A model of it keeps the notation."""
+        if notation == self.notation:
+            return self
+        features = without_sentinels(self.features, notation.missing_words)
+        return replace(self, features=features, notation=notation)
+
+    def _with_parsed(self, parsed: Parsed) -> "RawData":
+        notation = replace(self.notation, styles={**self.notation.styles, **parsed.styles})
+        return replace(self, features=parsed.features, notation=notation)
+
+    def for_first_fit(self, params: Params) -> "RawData":
+        if not self.features.coded:
+            return self
+        declared, cache = self.declared_categorical(params), self.cache
+        if cache.parsed_with != declared:
+            parsed = parse_for_training(
+                self.features, declared, self.notation.missing_words, self.targets.team
+            )
+            cache.parsed = None if parsed.features is self.features else self._with_parsed(parsed)
+            cache.parsed_with = declared
+        return cache.parsed or self
+
+    def with_columns_of(self, model: ModelColumns) -> "RawData":
+        data = replace(self, features=self.features.arranged(model.names, model.n_columns))
+        # Rows that the command has read have the model's notation already, and maybe more.
+        if data.notation == Notation():
+            data = data.written_in(model.notation)
+        model = model._replace(notation=data.notation)
+        return data._with_parsed(model.parse_text(data.features, data.targets.team))
+
+    def encoded(self, model: ModelColumns, backend: Backend) -> AnyTable:
+        """The features as a model sees them in prediction."""
+        data = replace(self, features=self.features.arranged(model.names, model.n_columns))
+        parsed = model.parse_text(data.written_in(model.notation).features, self.targets.team)
+        return for_backend(encode(parsed.features, model.encoding), backend)
+
+    def binned(
+        self,
+        backend: Backend,
+        params: Params,
+        *,
+        means_of: str | None = None,
+        budget: Budget | None = None,
+        earlier: EarlierTrees | None = None,
+    ) -> BinnedFeatures:
+        features, plan = self.features, encoding_plan(params, means_of)
+        declared = self.declared_categorical(params)
+        if earlier:
+            encoding, values, barred = extend_encoding(
+                features, self.targets, plan, earlier.columns.encoding, earlier.split_features
+            )
+            values = for_backend(values, backend)
+            bins = self._bins(backend, params, encoding, values, budget)
+            return BinnedFeatures(encoding, bins, values, barred)
+        settings = (
+            backend.name,
+            self.binning(params),
+            params.zero_as_missing,
+            declared,
+            plan if declared or features.coded or features.times else None,
+            budget if budget and budget.limit else None,
+        )
+        cache = self.cache
+        if (
+            cache.binned
+            and cache.binned_with == settings
+            and (budget or not cache.binned.table.pages)
+        ):
+            return cache.binned
+        cache.binned = None  # free the old bins first
+        features = features.with_levels(declared)
+        encoding, values = fit_encoding(features, self.targets, plan)
+        bins = self._bins(backend, params, encoding, for_backend(values, backend), budget)
+        refuse_merged_integers(features, bins.layout)
+        cache.binned, cache.binned_with = BinnedFeatures(encoding, bins), settings
+        return cache.binned
+
+    def _bins(
+        self,
+        backend: Backend,
+        params: Params,
+        encoding: Encoding,
+        values: AnyTable,
+        budget: Budget | None,
+    ) -> BinnedTable:
+        binning = self.binning(params)
+        binning = binning._replace(level_features=encoding.level_features(params.max_bin))
+        return bin_table(backend, values, self.targets, binning, params.threads, budget)

@@ -1,0 +1,174 @@
+"""Labelled rows, as a fit sees them wherever they come from.
+
+`RawData` (raw_data.py) has the columns' values: in memory, in batches on disk, or as one worker's
+shard. Those differ only in their `Table`. `SavedBins` (training/saved_bins.py) has only the bins.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.data.binning import BinnedTable, Binning
+from gbdt_gpu.data.classes import as_array
+from gbdt_gpu.data.encoding import Encoding, Plan
+from gbdt_gpu.data.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.paging import Budget
+from gbdt_gpu.data.row_names import class_numbers
+from gbdt_gpu.data.sample import SAMPLE_ROWS
+from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.params import Params
+from gbdt_gpu.params.columns import Column, positions
+
+if TYPE_CHECKING:
+    from gbdt_gpu.data.raw_data import RawData
+
+
+class EarlierTrees(NamedTuple):
+    """What binning must know of the trees that a fit goes on from."""
+
+    columns: ModelColumns
+    split_features: Collection[int]
+
+
+class BinnedFeatures(NamedTuple):
+    encoding: Encoding
+    table: BinnedTable
+    # After earlier trees: the features' values, for those trees to score.
+    values: AnyTable | None = None
+    # And their statistics that no new tree may split, since a row's label may be in such a mean.
+    barred: tuple[int, ...] = ()
+
+
+class Cache:
+    """What the last fit made of some rows, and the settings that it was made with."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.binned: BinnedFeatures | None = None
+        self.binned_with: object = None
+        self.parsed: RawData | None = None
+        self.parsed_with: object = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, ()  # the bins may be on a device
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TrainingData(ABC):
+    # Of the rows whose weight is not zero, which are the only ones that a fit sees.
+    targets: Targets
+    # Of all rows, so that errors can name rows as the user counts them.
+    all_targets: Targets
+    notation: Notation = Notation()
+    # If there are any, the labels are indices of these.
+    classes: tuple[Any, ...] | None = None
+    # What the rows were read with. They stand in for parameters that are not given.
+    default_objective: str | None = None
+    categorical_features: Sequence[Column] = ()
+    # A changed copy starts with an empty one.
+    cache: Cache = field(init=False, default_factory=Cache)
+
+    @property
+    @abstractmethod
+    def column_names(self) -> tuple[str, ...] | None: ...
+
+    @property
+    @abstractmethod
+    def n_columns(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def is_sparse(self) -> bool: ...
+
+    @property
+    def gpu(self) -> int | None:
+        """The number of the GPU that holds the table, if one does."""
+        return None
+
+    @abstractmethod
+    def stored_missing(self, zero_as_missing: bool) -> frozenset[str]:
+        """The missing values that a sparse matrix stores, on any worker: "nan" and "zero"."""
+
+    @abstractmethod
+    def digest(self) -> str:
+        """A hash by which a checkpoint knows its rows."""
+
+    @abstractmethod
+    def raw(self, purpose: str) -> "RawData":
+        """With the columns' values; or else an error that says that `purpose` needs them."""
+
+    @abstractmethod
+    def for_first_fit(self, params: Params) -> "TrainingData":
+        """With text as the numbers or times that it spells, judged by the whole columns."""
+
+    @abstractmethod
+    def with_columns_of(self, model: ModelColumns) -> "TrainingData":
+        """With a model's columns, in its order, and with text read as it was in training."""
+
+    @abstractmethod
+    def binned(
+        self,
+        backend: Backend,
+        params: Params,
+        *,
+        means_of: str | None = None,
+        budget: Budget | None = None,
+        earlier: EarlierTrees | None = None,
+    ) -> BinnedFeatures:
+        """Encode the columns as features, and bin those.
+
+        `means_of` says what target statistics average; without it, categories are split by sets.
+        Without a `budget`, the bins are not paged.
+        """
+
+    def declared_categorical(self, params: Params) -> list[int]:
+        """The positions of the columns that the user has called categorical."""
+        columns = params.categorical_features or ()
+        return positions("categorical_features", columns, self.n_columns, self.column_names)
+
+    def binning(self, params: Params) -> Binning:
+        return Binning(
+            max_bin=params.max_bin,
+            seed=params.random_state if self.targets.n_total > SAMPLE_ROWS else 0,
+            bundle=params.enable_bundle,
+            conflict_rate=params.max_conflict_rate,
+        )
+
+    def with_classes(self, classes: Sequence[Any] | None) -> Self:
+        """With labels as indices of a model's `classes`. Text can only have come as indices."""
+        if classes is None or tuple(classes) == (self.classes or tuple(range(len(classes)))):
+            return self
+        if not self.classes and not isinstance(classes[0], int | float | Decimal):
+            return self
+
+        def renumbered(targets: Targets) -> Targets:
+            labels = targets.labels.T
+            if self.classes:  # a file may lack some of the model's
+                labels = as_array(self.classes)[labels.astype(np.intp)]
+            return replace(targets, labels=class_numbers(labels, classes)[None] * 1.0)
+
+        return replace(
+            self,
+            targets=renumbered(self.targets),
+            all_targets=renumbered(self.all_targets),
+            classes=tuple(classes),
+        )
+
+
+def encoding_plan(params: Params, means_of: str | None) -> Plan:
+    return Plan(
+        set_levels=params.max_cat_to_sets,
+        max_bin=params.max_bin,
+        means_of=means_of,
+        seed=params.random_state,
+        zero_as_missing=params.zero_as_missing,
+        calendar_parts=params.calendar_parts,
+        most_pairs=params.max_cat_pairs,
+    )

@@ -1,0 +1,99 @@
+"""A finished model's SHAP values and partial dependence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gbdt_gpu.backends import host_memory
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.records import Tour
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.targets import as_offsets, start_scores
+from gbdt_gpu.ensemble.additive import as_booster
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.explain import columns
+from gbdt_gpu.explain.dependence import PartialDependence, dependence, grid_of
+from gbdt_gpu.explain.shapley import by_column, players, shap_values
+from gbdt_gpu.explain.tour import plan_tour
+from gbdt_gpu.inference import prediction
+from gbdt_gpu.params.spec import Spec
+
+_GRID_SIZE = Spec(int, None, "", low=1)
+_tours: WeakKeyDictionary[Ensemble, Tour] = WeakKeyDictionary()
+
+
+def tour_of(ensemble: Ensemble, iteration_range: Any = None) -> Tour:
+    """That of all rounds is planned once, and lives as long as the model."""
+    if iteration_range is None and ensemble in _tours:
+        return _tours[ensemble]
+    trees: Sequence[np.ndarray]
+    if ensemble.votes:
+        trees = as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
+    else:
+        trees = prediction.trees_within(ensemble, iteration_range)
+    tour = plan_tour(trees, ensemble.base_scores, players(ensemble.encoding, ensemble.n_features))
+    if iteration_range is None:
+        _tours[ensemble] = tour
+    return tour
+
+
+def contributions(
+    ensemble: Ensemble,
+    backend: Backend,
+    features: Input,
+    offsets: Any = None,
+    iteration_range: Any = None,
+) -> np.ndarray:
+    """Shaped (rows, outputs, columns + 1)."""
+    tour = tour_of(ensemble, iteration_range)
+    n_rows, n_outputs = features.table.shape[0], len(tour.expected)
+    n_players = ensemble.n_features + len(ensemble.encoding.pairs)
+    host_memory.require_for_result(n_rows, n_outputs * (n_players + 1), 8)
+    expected = tour.expected - (ensemble.base_scores - ensemble.for_offsets(offsets).base_scores)
+    start = None if offsets is None else start_scores(expected, as_offsets(offsets, n_rows))
+    values = shap_values(backend, prediction.encoded(ensemble, features, backend), tour, n_players)
+    values = by_column(values, ensemble.encoding, ensemble.n_features)
+    if start is not None:
+        values[:, :, -1] = start.T
+    return values
+
+
+def of_split_columns(
+    ensemble: Ensemble, backend: Backend, features: Input
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some columns, among which are all that are split, and `contributions` for only those."""
+    if ensemble.encoding.pairs:
+        return np.arange(ensemble.n_features), contributions(ensemble, backend, features)
+    tour, table = tour_of(ensemble), prediction.encoded(ensemble, features, backend)
+    n_split = len(tour.columns)
+    host_memory.require_for_result(table.shape[0], len(tour.expected) * n_split, 8)
+    renumbered = replace(tour, columns=np.arange(n_split))
+    return tour.columns, shap_values(backend, table, renumbered, n_split)
+
+
+def partial_dependence(
+    ensemble: Ensemble,
+    backend: Backend,
+    features: Input,
+    *,
+    column: Any,
+    values: Any,
+    raw: bool,
+    offsets: Any,
+) -> PartialDependence:
+    prediction.expect_offsets(ensemble, offsets)
+    position = columns.position_of(ensemble, column)
+    if not features.table.shape[0]:
+        raise ValueError("X has no rows to take a mean over")
+    prediction.encoded(ensemble, features, backend)  # for its checks of the column as it was given
+    if np.ndim(values):
+        grid = columns.read_values(values, ensemble, position)
+    else:
+        column_values = columns.values_of(features, ensemble.encoding, position)
+        grid = grid_of(column_values, _GRID_SIZE.check("values", values))
+    predict = partial(prediction.predict, ensemble, backend, raw=raw, offsets=offsets)
+    return dependence(features, position, grid, predict)

@@ -1,0 +1,131 @@
+"""A finished model's predictions and metrics."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gbdt_gpu.backends import host_memory
+from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.records import Forest
+from gbdt_gpu.boosting.validation import Scoreboard
+from gbdt_gpu.data.encoding import encode
+from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.tables import for_backend
+from gbdt_gpu.data.targets import as_offsets, start_scores
+from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
+from gbdt_gpu.formulas.losses import identity
+from gbdt_gpu.inference import voting
+from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.objectives import STORED
+from gbdt_gpu.objectives.checks import check_scorable, measures_for, require_events
+
+_forests: WeakKeyDictionary[Ensemble, Forest] = WeakKeyDictionary()
+
+
+def encoded(ensemble: Ensemble, features: Input, backend: Backend) -> AnyTable:
+    """`features` is as `ensemble.columns.read` gives it."""
+    return for_backend(encode(features, ensemble.encoding), backend)
+
+
+def expect_offsets(ensemble: Ensemble, offsets: Any) -> None:
+    if ensemble.votes and offsets is not None:
+        raise ValueError("a classic classifier takes no base_margin")
+    if ensemble.has_offsets and offsets is None:
+        raise ValueError(
+            "the model was trained with a base_margin, and gets none here; "
+            "pass each row's, or base_margin=0 for the rate of a unit of exposure"
+        )
+
+
+def _trees_of_range(ensemble: Ensemble, rounds: Any) -> slice:
+    if rounds is None:
+        return slice(None)
+    is_pair = isinstance(rounds, Sequence) and len(rounds) == 2
+    if not is_pair or not all(isinstance(bound, numbers.Integral) for bound in rounds):
+        raise TypeError(f"iteration_range must be two integers, (start, stop), got {rounds!r}")
+    start, stop = int(rounds[0]), int(rounds[1]) or ensemble.n_rounds
+    if not 0 <= start <= stop <= ensemble.n_rounds:
+        raise ValueError(
+            f"iteration_range {tuple(rounds)} is not within the model's {ensemble.n_rounds} rounds"
+        )
+    return slice(start * ensemble.trees_per_round, stop * ensemble.trees_per_round)
+
+
+def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarray]:
+    if iteration_range is None:
+        return ensemble.trees
+    kept = _trees_of_range(ensemble, iteration_range)
+    trees = ensemble.trees[kept]
+    if ensemble.params.get("booster") != "rf" or ensemble.grown is None or not trees:
+        return trees
+    share = 1 / (len(trees) // len(ensemble.base_scores))
+    return [
+        with_values(tree, grown * share)
+        for tree, grown in zip(trees, ensemble.grown[kept], strict=True)
+    ]
+
+
+def votes_within(ensemble: Ensemble, iteration_range: Any) -> Ensemble:
+    """A classic classifier with only some of its trees."""
+    kept, weights = _trees_of_range(ensemble, iteration_range), ensemble.tree_weights
+    if weights is None and not ensemble.trees[kept]:
+        raise ValueError("iteration_range leaves out the model's only tree")
+    kept_weights = None if weights is None else weights[kept]
+    return replace(ensemble, trees=ensemble.trees[kept], tree_weights=kept_weights)
+
+
+def _forest(ensemble: Ensemble, iteration_range: Any = None) -> Forest:
+    """That of all rounds is laid out once, and lives as long as the model."""
+    if iteration_range is not None:
+        return forest_of(trees_within(ensemble, iteration_range), ensemble.base_scores)
+    if (forest := _forests.get(ensemble)) is None:
+        forest = _forests[ensemble] = to_forest(ensemble)
+    return forest
+
+
+def predict(
+    ensemble: Ensemble,
+    backend: Backend,
+    features: Input,
+    *,
+    raw: bool,
+    offsets: Any,
+    iteration_range: Any = None,
+) -> np.ndarray:
+    """Shaped (outputs, rows)."""
+    table, objective = encoded(ensemble, features, backend), STORED[ensemble.objective]
+    expect_offsets(ensemble, offsets)
+    host_memory.require_for_result(table.shape[0], len(ensemble.base_scores), 8)
+    if ensemble.votes:
+        return voting.results(backend, table, votes_within(ensemble, iteration_range), raw)
+    forest, start = _forest(ensemble, iteration_range), None
+    if offsets is not None:
+        base_scores = ensemble.for_offsets(offsets).base_scores
+        start = start_scores(base_scores, as_offsets(offsets, table.shape[0]))
+    is_linked = not raw and (objective.loss.softmax or objective.loss.response is not identity)
+    result = backend.predict(table, forest, objective.loss if is_linked else None, start)
+    return np.sort(result, axis=0) if objective.kind is Kind.QUANTILES and not raw else result
+
+
+def evaluate(
+    ensemble: Ensemble, backend: Backend, data: RawData, metrics: Sequence[Any] | None
+) -> dict[str, float]:
+    expect_offsets(ensemble, data.targets.offsets)
+    data, objective = data.with_classes(ensemble.classes), objective_of(ensemble)
+    targets, measures = data.targets, measures_for(objective, metrics)
+    if ensemble.has_events:
+        require_events(data.all_targets)
+    check_scorable(data.all_targets, objective, measures)
+    table = data.encoded(ensemble.columns, backend)
+    if ensemble.votes:
+        scores = voting.results(backend, table, ensemble, raw=True)
+    else:
+        start = targets.start(ensemble.for_offsets(targets.offsets).base_scores)
+        scores = backend.predict(table, _forest(ensemble), loss=None, start=start)
+    return Scoreboard(backend.vectors, targets, objective.outputs, measures, scores).evaluate()

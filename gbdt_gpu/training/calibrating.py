@@ -1,0 +1,69 @@
+"""The shifts that make a model's quantiles cover their shares of new rows.
+
+Trees fit some of their own rows' noise, so their quantiles lie too close together. How much shows
+on rows that a fit with the very same parameters has not seen.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.boosting import defaults, loop
+from gbdt_gpu.data.exact import integer_weights
+from gbdt_gpu.ensemble.trees import to_forest
+from gbdt_gpu.params.defaults import QUANTILE_LEVELS
+from gbdt_gpu.training.holding_out import Division, divide
+from gbdt_gpu.training.in_training import ModelInTraining
+from gbdt_gpu.training.prepare import PreparedFit
+
+
+def _residuals(
+    backend: Backend, prepared: PreparedFit, division: Division, show_progress: bool
+) -> np.ndarray:
+    """Shaped (quantiles, held-out rows)."""
+    training, held_out = division
+    # With fewer rows, a fit overfits as much as the final one when it has gone less far.
+    n_training, n_held_out = training.targets.n_total, held_out.targets.n_total
+    rate = prepared.params.learning_rate * math.sqrt(n_training / (n_training + n_held_out))
+    prepared = prepared.with_params(replace(prepared.params, learning_rate=rate))
+    model = ModelInTraining(backend, prepared.on(training, {"calibration": held_out}))
+    loop.run(model, prepared.params, callbacks=(), show_progress=show_progress)
+    ensemble = model.result()
+    features = held_out.encoded(ensemble.columns, backend)
+    start = held_out.targets.start(ensemble.base_scores)
+    scores = backend.predict(features, to_forest(ensemble), loss=None, start=start)
+    return held_out.targets.labels - np.sort(scores, axis=0)  # type: ignore[no-any-return]
+
+
+def quantile_shifts(
+    backend: Backend, prepared: PreparedFit, show_progress: bool
+) -> list[float] | None:
+    """For a fit whose other parameters are settled. None if no rows can be held out."""
+    params, data = prepared.params, prepared.data.raw("choosing quantile_shift")
+    team = data.targets.team
+    share, n_divisions = defaults.calibration_plan(data.targets.n_total)
+    residuals, weights = [], []
+    for index in range(n_divisions):
+        # Not the trials' divisions, whose held-out rows have had a say in the parameters.
+        seed = params.random_state ^ ((index + 1) << 8)
+        if (division := divide(prepared.objective, data, share, seed)) is None:
+            return None
+        held_out = division.held_out.targets
+        residuals += team.gather(_residuals(backend, prepared, division, show_progress))
+        weights += team.gather(
+            np.ones(len(held_out)) if held_out.weights is None else held_out.weights
+        )
+    masses = integer_weights(np.concatenate(weights))
+    quantiles = params.quantile_alpha or QUANTILE_LEVELS
+    return [
+        _weighted_quantile(values, masses, quantile)
+        for values, quantile in zip(np.concatenate(residuals, axis=1), quantiles, strict=True)
+    ]
+
+
+def _weighted_quantile(values: np.ndarray, masses: np.ndarray, quantile: float) -> float:
+    order = np.argsort(values)
+    running = np.cumsum(masses[order])
+    return float(values[order[np.searchsorted(running, quantile * running[-1])]]) + 0.0

@@ -1,0 +1,126 @@
+"""Train a model for each fold, all in step."""
+
+import numbers
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.boosting import loop
+from gbdt_gpu.boosting.callbacks import as_callbacks
+from gbdt_gpu.data.folds import fold_numbers
+from gbdt_gpu.data.row_names import as_groups
+from gbdt_gpu.data.training_data import TrainingData
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.errors import naming
+from gbdt_gpu.objectives import Objective
+from gbdt_gpu.objectives.checks import check_scorable
+from gbdt_gpu.training.choosing import choose_params
+from gbdt_gpu.training.devices import choose_backend
+from gbdt_gpu.training.gpu_failures import handles_gpu_failures
+from gbdt_gpu.training.in_training import ModelInTraining
+from gbdt_gpu.training.lockstep import Lockstep
+from gbdt_gpu.training.prepare import prepare
+
+_SET = "valid"
+# The rows to train on, and those to score.
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+class TrainedFolds(NamedTuple):
+    folds: list[Fold]
+    ensembles: list[Ensemble]
+    # By metric, a value over the folds for each round.
+    mean: dict[str, list[float]]
+    std: dict[str, list[float]]
+
+
+def _random_folds(
+    count: int,
+    objective: Objective,
+    data: TrainingData,
+    kept: np.ndarray,
+    stratified: Any,
+    groups: Any,
+) -> Iterator[Fold]:
+    targets, groups = data.targets, None if groups is None else groups[kept]
+    strata = None if stratified is False else objective.strata(targets)
+    if groups is not None and targets.queries is not None:
+        pairs = np.unique([targets.queries, groups], axis=1)
+        if pairs.shape[1] > len(np.unique(pairs[0])):
+            raise ValueError("groups must not divide a query: some query's rows are in two groups")
+    if stratified and groups is not None:
+        raise ValueError("for stratified groups, pass scikit-learn's StratifiedGroupKFold as folds")
+    if stratified and strata is None:  # by the labels' order, in runs of one row for each fold
+        strata = np.argsort(np.argsort(targets.labels[0], kind="stable")) // count
+    units = len(targets) if groups is None else len(np.unique(groups))
+    if not 2 <= count <= units:
+        what = "rows" if groups is None else "groups"
+        raise ValueError(f"folds must be from 2 to the number of {what}, {units}, got {count}")
+    strata = np.zeros(len(targets)) if strata is None else strata
+    numbers = fold_numbers(count, strata, groups, objective.params.random_state)
+    return ((kept[numbers != fold], kept[numbers == fold]) for fold in range(count))
+
+
+def _row_numbers(fold_rows: Any, n_rows: int) -> np.ndarray:
+    rows = np.asarray(fold_rows)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        return np.flatnonzero(rows)
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= n_rows)).any():
+        raise ValueError(f"a fold's rows must be a list of numbers from 0 to {n_rows - 1}")
+    return rows
+
+
+def _users_folds(
+    folds: Any, objective: Objective, data: TrainingData, groups: np.ndarray | None
+) -> Iterator[Fold]:
+    targets = data.all_targets
+    if hasattr(folds, "get_n_splits"):
+        strata = objective.strata(targets)
+        labels = targets.labels[0] if strata is None else strata
+        folds = folds.split(np.zeros((len(targets), 1)), labels, groups)
+    if isinstance(folds, str) or not isinstance(folds, Iterable):
+        raise TypeError(f"folds must be a number, a splitter or pairs of row lists, got {folds!r}")
+    for fold in folds:
+        if not isinstance(fold, tuple | list) or len(fold) != 2:
+            raise TypeError("each of folds must be a pair: (training rows, validation rows)")
+        yield _row_numbers(fold[0], len(targets)), _row_numbers(fold[1], len(targets))
+
+
+@handles_gpu_failures
+def cross_validate(
+    params: Mapping[str, Any],
+    data: TrainingData,
+    *,
+    folds: Any,
+    stratified: bool | None,
+    groups: Any,
+    callbacks: Any,
+) -> TrainedFolds:
+    """The arguments are those of `cv`."""
+    prepared = prepare(params, data)
+    objective, targets = prepared.objective, prepared.data.all_targets
+    if prepared.params.validation_fraction:
+        raise ValueError("cv takes no validation_fraction, since each fold has a validation set")
+    check_scorable(targets, objective, prepared.measures())
+    data = prepared.data.raw("cv")
+    has_weight = np.ones(len(targets), bool) if targets.weights is None else targets.weights > 0
+    groups = targets.queries if groups is None else as_groups(groups, "groups", len(targets))
+    if isinstance(folds, numbers.Integral):
+        kept = np.flatnonzero(has_weight)
+        folds = list(_random_folds(int(folds), objective, data, kept, stratified, groups))
+    elif not (folds := list(_users_folds(folds, objective, data, groups))):
+        raise ValueError("folds is empty")
+
+    backend = choose_backend(prepared.params, home=data.gpu)
+    prepared = prepared.with_params(choose_params(backend, prepared))
+    positions, models = np.cumsum(has_weight) - 1, []
+    for index, fold in enumerate(folds):
+        with naming(f"fold {index}"):
+            if not all(has_weight[rows].any() for rows in fold):
+                raise ValueError("it has no training rows or no validation rows")
+            training, valid = (data.subset(positions[rows[has_weight[rows]]]) for rows in fold)
+            models.append(ModelInTraining(backend, prepared.on(training, {_SET: valid})))
+    lockstep = Lockstep(models, _SET)
+    loop.run(lockstep, prepared.params, as_callbacks(callbacks))
+    return TrainedFolds(folds, [model.result() for model in models], lockstep.mean, lockstep.std)

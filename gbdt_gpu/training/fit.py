@@ -1,0 +1,70 @@
+"""One fit from start to end. `train`, the estimators, the command and Dask's workers call it."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.boosting import loop, signals
+from gbdt_gpu.boosting.callbacks import as_callbacks
+from gbdt_gpu.data.training_data import TrainingData
+from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.training.checkpointing import CheckpointStore
+from gbdt_gpu.training.choosing import choose_params
+from gbdt_gpu.training.devices import choose_backend
+from gbdt_gpu.training.gpu_failures import handles_gpu_failures
+from gbdt_gpu.training.holding_out import with_held_out_set
+from gbdt_gpu.training.in_training import ModelInTraining
+from gbdt_gpu.training.prepare import prepare
+from gbdt_gpu.training.resuming import CheckpointJournal
+from gbdt_gpu.training.signatures import Signatures
+
+
+class FitResult(NamedTuple):
+    ensemble: Ensemble
+    # Where it was trained, for people.
+    device: str
+
+
+@handles_gpu_failures
+def fit(
+    params: Mapping[str, Any],
+    data: TrainingData,
+    valid: Mapping[str, TrainingData] | None = None,
+    *,
+    init_model: Ensemble | None = None,
+    checkpoint: CheckpointStore | None = None,
+    callbacks: Any = None,
+    show_progress: bool = False,
+    backend: Backend | None = None,
+) -> FitResult:
+    """Without a `backend`, the parameter `device` chooses one."""
+    callbacks = as_callbacks(callbacks)
+    prepared = with_held_out_set(prepare(params, data, valid, init_model, checkpoint))
+    backend = backend or choose_backend(prepared.params, home=data.gpu)
+    resumed, journal = prepared.resumed, None
+    if checkpoint:
+        journal = CheckpointJournal(checkpoint, Signatures(backend, prepared), resumed)
+
+    if journal and resumed:
+        prepared = journal.with_recalled_params(prepared)
+        if resumed.is_finished:
+            return FitResult(resumed.ensemble, backend.description)
+    else:
+        prepared = prepared.with_params(choose_params(backend, prepared, show_progress))
+
+    model = ModelInTraining(backend, prepared)
+    if journal:
+        with signals.deferred() as deferred:
+            journal.follow(model, deferred)
+            loop.run(model, prepared.params, callbacks, show_progress, journal)
+            ensemble = model.result()
+            journal.write(ensemble, [prepared.params.learning_rate], is_finished=True)
+    else:
+        loop.run(model, prepared.params, callbacks, show_progress)
+        ensemble = model.result()
+
+    if (verbose := prepared.params.verbose or 0) > 0:
+        heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}"
+        print(model.timing.report(heading, in_stages=verbose >= 2), file=sys.stderr)
+    return FitResult(ensemble, backend.description)
