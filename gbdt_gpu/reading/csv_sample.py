@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -18,6 +18,8 @@ _SAMPLE_ROWS = 1000
 _SEVERAL_CELLS = 5
 _SHAPE_CHARACTERS = 60
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?([.,]?\d([\d.,'\s]*)(e[-+]?\d+)?|inf(inity)?)", re.I)
+# Not 1,234, whose comma may be of either kind.
+_PLAIN_NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d+([.,]\d*)?(e[-+]?\d+)?", re.I | re.A)
 _DIGITS = re.compile(r"\d+")
 _LETTER = re.compile(r"[^\W\d]")
 
@@ -26,6 +28,11 @@ def shape_of(cell: str) -> str:
     """Numbers have one shape. So have `2024-01-31` and `1999-12-01`, or `A17` and `A3`."""
     start = cell[:_SHAPE_CHARACTERS]
     return NUMBER if _NUMBER.fullmatch(start) else _DIGITS.sub(NUMBER, start)
+
+
+def plain_numbers(cells: Iterable[str]) -> list[float]:
+    """Of the cells that can be read without knowing the file's notation."""
+    return [float(cell.replace(",", ".")) for cell in cells if _PLAIN_NUMBER.fullmatch(cell)]
 
 
 def are_missing(cells: Sequence[str], missing_words: Collection[str]) -> list[bool]:
@@ -58,6 +65,12 @@ class ColumnSample:
     def is_repetitive(self) -> bool:
         """Whether one more cell would most likely resemble one of these."""
         return 0 < 2 * len(self._shape_counts) <= self._shape_counts.total()
+
+    @property
+    def chance_of_new_shape(self) -> float:
+        """That one more cell resembles none of these: the share of lone shapes (Good-Turing)."""
+        counts = self._shape_counts
+        return sum(count == 1 for count in counts.values()) / counts.total() if counts else 1.0
 
     @cached_property
     def often_has_line_breaks(self) -> bool:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
-from tests.cli.samples import predicted, refusal, trained
+from tests.cli.samples import FLAGS, command, predicted, refusal, trained
 
 TRAIN = "train data.csv --target y --model m.json"
 PREDICT = "predict m.json data.csv --output out.csv"
@@ -13,6 +14,10 @@ ROWS = [f"n{i % 3},{i % 7},{i}\n" for i in range(100)]
 TABLE = "name,x,y\n" + "".join(ROWS)
 WORDS = "c,y\n" + "a,yes\nb,no\n" * 20
 PEOPLE = "name,x,y\nAda,3,1\nBo,9,2\nCy,4,3\nDi,5,4\n"
+SPECTRA = "".join(f"0.{i % 7}1,0.{i % 5}3,0.{i % 3}2,{'ab'[i % 2]}\n" for i in range(18))
+COUNTRIES = "Chad,812,790\nPeru,3100,4020\nFiji,15,1999\nMali,2500,70\n"
+MESSAGES = "win a prize,spam\nsee you soon,ham\nok,ham\ncall us now,spam\n"
+CAPS = "flat,edible\nbell,poisonous\nflat,poisonous\n" * 4
 
 
 def save(content):
@@ -54,6 +59,9 @@ def test_the_line_is_named(content, message, small_blocks, capsys):
     [
         *("Grand Total,100,1225\nAverage,3,24", "Count,100,100", "Row count: 100,,", "Max,6,99"),
         *("Std. dev.,2,29\n,,\nSource: us,,", "Total sales,,17", "100,Total,17", "Итого,1,1"),
+        *(",Records,100", ",N,100", "N,100,97", "Filas,100,", ",100,100", "3,49.5,Average"),
+        *("100 rows,,", "(100 rows affected),,", "Source: ONS,,", ",,Source: ONS", "Source:,ONS,"),
+        *("Figures are provisional,,\nContact: Bo,,", "mean,3,49.5\n25%,1,24\n75%,5,74"),
         *(",295,4950", "Yhteensä,295,4950\n,,"),
     ],
 )
@@ -68,6 +76,36 @@ def test_a_footer_is_neither_fitted_nor_scored(footer, monkeypatch, capsys):
         assert "line 102" in message
         assert "Total" in message or "totals" in message
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("footer", [",Records,100,100", ",N,100,", ",N,100,98", "100,N,100,100"])
+def test_a_count_is_found_below_categories(footer, capsys):
+    save("id,name,x,y\n" + "".join(f"{i},{row}" for i, row in enumerate(ROWS)) + footer)
+    assert "line 102, has" in refusal(TRAIN, capsys)
+
+
+@pytest.mark.parametrize("has_captions", [True, False])
+@pytest.mark.parametrize("include", [None, "all"])
+def test_a_description_by_pandas_is_named_whole(has_captions, include, capsys):
+    save(TABLE)
+    trained("data.csv")
+    table = pd.read_csv("data.csv")
+    description = table.describe(include=include)
+    pd.concat([table, description]).to_csv("data.csv", index=has_captions)
+    for line in (TRAIN, PREDICT):
+        message = refusal(line, capsys)
+        assert "line 102," in message
+        assert f"ends on line {101 + len(description)};" in message
+
+
+@pytest.mark.parametrize(
+    "row", ["n1,,", "Zed,,", "New South Wales,,", ",,7", ",,100", "N,3,100", "Zed,,100", "75%,1,1"]
+)
+def test_a_true_last_row_is_scored(row):
+    save(TABLE)
+    trained("data.csv")
+    save(f"{TABLE}{row}\n")
+    assert len(predicted("data.csv")) == 101
 
 
 def test_a_category_of_the_model_is_no_footer():
@@ -115,13 +153,43 @@ def test_data_that_only_resembles_them_is_read(content, n_rows, small_blocks, ca
         "red,small,yes\n" + "red,big,no\nblue,small,yes\n" * 9,
         "2024-01-31;A17;x\n2024-02-01;A3;z\n",
         "Report\n\n7,1\n8,0\n",
+        MESSAGES.replace("win a prize", "hello"),
+        "cone,yes\n" + "flat,yes\nbell,no\n" * 9,
+        "cone,edible\n" + CAPS + "knob,edible\n",
+        "Bo,2000,2005\nAda,1990,1995\nCy,1980,2001\n",
+        "World,70000,80000\n" + COUNTRIES + "Togo,5,6\n",
+        "Togo,1883,2071\n" + COUNTRIES,
+        "0.1,0.2,0.3,a\n" + SPECTRA,
+        "900,40,700,a\n" + SPECTRA,
     ],
-    ids=range(9),
+    ids=range(17),
 )
 def test_a_first_row_of_data_is_no_header(content):
     save(content)
     with pytest.raises(ValueError, match=r"no header.*--header-line 0"):
         gg.read_dataset("data.csv", "y")
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("text,spam", MESSAGES),
+        ("Review Text,spam", MESSAGES),
+        ("cap,edible", CAPS),
+        ("country,2000,2005", COUNTRIES),
+        ("Land,2010,2000", COUNTRIES),
+        ("400.5,402.5,404.5,label", SPECTRA),
+        ("400.5,402.5,404.5,a", SPECTRA),
+        ("450,560,842,label", SPECTRA),
+    ],
+    ids=range(8),
+)
+def test_a_header_that_resembles_a_row_is_read(header, rows, capsys):
+    save(f"{header}\n{rows}")
+    *features, target = header.split(",")
+    assert command(f"train data.csv --target {target} --model m.json {FLAGS}") == 0
+    assert f"{len(rows.splitlines())} rows" in capsys.readouterr().out
+    assert list(gg.load("m.json").feature_names) == features
 
 
 def test_numbers_are_names_if_the_user_or_the_model_says_so():
