@@ -44,7 +44,7 @@ class Notation:
     styles: Mapping[str, str] = field(default_factory=dict)
 
 
-STYLES = (".", ",", "dmy", "mdy")
+STYLES = (".", ",", "dmy", "mdy", "ymd")
 ROLES = ("target", "weight", "base-margin", "exposure", "qid", "event")
 
 

@@ -6,13 +6,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.data.text.cells import PROBE_CELLS, first, folded, matching
+from gbdt_gpu.data.text.codes import are_codes
+from gbdt_gpu.data.text.judging import are_mixed_ids, as_cells
 
 _MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
     "|(sept?|oct|nov|dec)([eo]m?ber)?)"
 )
+_YEAR, _MONTH_NUMBER, _DAY = r"(1[6-9]|2[01])\d\d", "(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[01])"
 _DATE = (
-    rf"(?i)^(\pL+,? )?(\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?:\d\d"
+    rf"(?i)^(\pL+,? )?({_YEAR}[-/. ]{_MONTH_NUMBER}[-/. ]{_DAY}(\D|$)|\d\d?:\d\d"
+    rf"|{_DAY}[-/. ]{_DAY}[-/. ]{_YEAR}|{_MONTH_NUMBER}[-/]{_YEAR}$|{_YEAR}/{_MONTH_NUMBER}$"
+    rf"|{_YEAR}[01]\d[0-3]\d[-_ ][0-2]\d:?[0-5]\d"
     rf"|{_MONTH}\.?[-/ ']*\d|\d+[-/. ]*{_MONTH}($|\PL))"
 )
 _CURRENCY = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr|Rs|[A-Z]{0,2}\p{Sc}"
@@ -34,6 +39,11 @@ def lookalikes(name: str, levels: pa.Array) -> Iterator[str]:
         yield f"{pair} are two levels of {name!r}; if they mean one, spell them alike"
 
 
+def _hold_codes(levels: pa.Array) -> bool:
+    cells = as_cells(pa.chunked_array([levels])).drop_null()
+    return are_codes(cells) or are_mixed_ids(cells)
+
+
 def other_types(name: str, levels: pa.Array, file_name: str) -> Iterator[str]:
     """Where half of the first categories or more look like another type: if many, an error."""
     some = levels[:PROBE_CELLS]
@@ -46,6 +56,8 @@ def other_types(name: str, levels: pa.Array, file_name: str) -> Iterator[str]:
         found = matching(some, pattern)
         odd = first(pc.invert(found))
         if found.true_count >= max(2, len(some) / 2) and (odd is not None or "{" not in remedy):
+            if pattern == _NUMBER and _hold_codes(levels):
+                return
             example = _quoted(some, first(found))
             advice = (
                 f"{remedy.format(odd=_quoted(some, odd or 0))}, or else name the column in "

@@ -15,10 +15,11 @@ from gbdt_gpu.data.text.cells import (
     blanked,
     first,
     folded,
-    mostly_digits,
     spelled_missing,
     tidied,
 )
+from gbdt_gpu.data.text.codes import numbers_are_codes
+from gbdt_gpu.data.text.judging import are_faulty_numbers
 from gbdt_gpu.data.text.numerals import (
     NO_SEPARATOR,
     are_booleans,
@@ -168,10 +169,9 @@ class TableFile:
         if style in STYLES:
             self.source.styles[name] = style
 
-    def _as_numbers(self, name: str, drops_words: bool = False) -> pa.ChunkedArray:
-        cells, source = self._present(name), self.source
-        if drops_words:
-            cells = blanked(cells, pc.invert(pc.or_(are_numbers(cells), are_booleans(cells))))
+    def _as_numbers(self, name: str, cells: pa.ChunkedArray | None = None) -> pa.ChunkedArray:
+        """Of the column's cells that are present, unless `cells` are given."""
+        cells, source = self._present(name) if cells is None else cells, self.source
         separators = {header.separator for header in source.headers.values()} or NO_SEPARATOR
         mark = self._hints.decimal or source.marks.get(name)
         survey, trained = partial(source.survey, name=name), trained_mark(self._hints.styles, name)
@@ -211,8 +211,10 @@ class TableFile:
             return self.decoded(name)
         with suppress(CellError):
             return self._as_numbers(name)
+        cells = self._present(name)
+        are_words = pc.invert(pc.or_(are_numbers(cells), are_booleans(cells)))
         try:
-            found = self._as_numbers(name, drops_words=True)
+            found = self._as_numbers(name, blanked(cells, are_words))
             # Words and nothing else are another column.
             return found if found.null_count < len(found) else self._as_numbers(name)
         except CellError as error:
@@ -295,12 +297,17 @@ class TableFile:
             return self.stored(name)
         if name in self._hints.date_formats:
             return self.times(name, None, advice)
+        cells = self._present(name)
         try:
-            return self._as_numbers(name)
+            numbers = self._as_numbers(name, cells)
+            if not numbers_are_codes(cells):
+                return numbers
+            self.source.styles.pop(name, None)
         except CellError as error:
-            cells = self._present(name)
             if kind := dates.guess_kind(cells):
                 return self.times(name, None if kind == DATETIME else kind, advice)
-            if mostly_digits(cells):
+            counted = pc.value_counts(cells.drop_null())
+            distinct = pa.chunked_array([counted.field("values")])
+            if are_faulty_numbers(distinct, counted.field("counts").to_numpy()):
                 raise self._unreadable(name, "numbers", error, advice) from None
         return self.words(name)

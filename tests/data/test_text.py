@@ -55,6 +55,7 @@ def fit_column(X, **params):
 SPELLINGS = {
     "iso": (DAYS, DAYS.astype(str)),
     "month first": (DAYS, DAYS.dt.strftime("%m/%d/%Y")),
+    **{form: (DAYS, DAYS.dt.strftime(form)) for form in ("%m/%d/%y", "%d.%m.%y", "%d/%m/%y %H:%M")},
     "names of months": (DAYS, DAYS.dt.strftime(" %d %b %Y")),
     "months": (DAYS.dt.to_period("M"), DAYS.dt.to_period("M").astype(str)),
     "zoned": (DAYS.dt.tz_localize("UTC"), DAYS.dt.strftime("%Y-%m-%dT01:00+01:00")),
@@ -195,6 +196,97 @@ def test_numbers_declared_in_reading_are_categories_in_training():
 )
 def test_codes_and_names_stay_categories(texts):
     assert 0 in fit_column(column(texts))._ensemble.encoding.levels
+
+
+def both_models(texts):
+    """From a frame and by the command, of a column in which each text is four times."""
+    table = column(list(texts) * 4).assign(y=[*range(2, len(texts) + 2)] * 4)
+    table.to_csv("t.csv", index=False)
+    return fit(table[["c"]], table["y"]), samples.trained("t.csv")
+
+
+CODES = {
+    "postcodes": [*(f"{2134 + n * 997:05}" for n in range(30)), "N/A"],
+    "padded and not": ["7", "007", "8"],
+    "versions": [f"{major}.{minor}" for major in (1, 2) for minor in range(13)],
+    "few versions": ["1.1", "1.10", "1.2"],
+    "versions of three parts": [f"1.{minor}.{patch}" for minor in (2, 3) for patch in range(25)],
+    "phones": [f"+4479460{n:05}" for n in range(30)],
+    "spaced phones": [f"+44 794 600 {n:03}" for n in range(30)],
+    "dashed phones": [f"555-123-{n:04}" for n in range(30)],
+    "addresses": [f"192.168.100.{100 + n}" for n in range(30)],
+    "short addresses too": [*(f"192.168.100.{97 + n}" for n in range(30)), "unknown"],
+    "diagnoses": [*(f"{250 + n}.01" for n in range(30)), "V58.61", "E849.0"],
+    "grades": ["K", *map(str, range(1, 13))],
+    "open end": [*map(str, range(12)), "12+"],
+    "sizes": [*(f"{n / 2:g}" for n in range(8, 32)), "XL"],
+    "invoices": [*(f"{536365 + n}" for n in range(30)), "C536000"],
+    "tickets": [f"{n * 77}" if n % 5 else f"PC {n}" for n in range(60)],
+    "seasons": [f"{year}-{(year + 1) % 100:02}" for year in range(2003, 2014)],
+    "part numbers": ["92-56-56", "12-10-11", "45-77-10", "10-11-12", "11-12-13"],
+    "long part numbers": [f"{1234 + n}-56-78" for n in range(30)],
+    "ranges": [f"{n}-{n + 9}" for n in range(30)],
+}
+
+
+@pytest.mark.parametrize("kind", CODES)
+def test_codes_keep_their_identity_in_a_frame_and_in_a_file(kind):
+    texts = CODES[kind]
+    from_frame, from_file = both_models(texts)
+    for model in (from_frame, from_file):
+        assert set(model._ensemble.encoding.levels[0]) == set(texts)
+    assert (samples.predicted("t.csv")["prediction"] == from_frame.predict(column(texts * 4))).all()
+
+
+def test_ids_of_one_width_stay_categories_beside_a_word_for_missing():
+    ids = [f"{90_210 + n}" for n in range(30)]
+    assert 0 in fit_column(column([*ids, "N/A"]))._ensemble.encoding.levels
+
+
+WINTER = pd.date_range("2023-12-01", periods=70)
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["940", "27,965"], [940, 27965]),
+        (["2.5", "2.50", "3.75"], [2.5, 2.5, 3.75]),
+        (["1.1", "1.10", "1.05"], [1.1, 1.1, 1.05]),
+        (["+12345678", "-12345678"], [12345678, -12345678]),
+        (["1999", "2024", "N/A"], [1999, 2024, np.nan]),
+        (["08/18/24", "01/02/24"], pd.to_datetime(["2024-08-18", "2024-01-02"])),
+        (["18.08.24", "01.02.24"], pd.to_datetime(["2024-08-18", "2024-02-01"])),
+        (WINTER.strftime("%y/%m/%d"), WINTER),
+        (WINTER.strftime("%d-%m-%y"), WINTER),
+    ],
+)
+def test_values_that_the_column_settles_in_a_frame_and_in_a_file(texts, values):
+    expected = fit(column(list(values) * 4), [*range(2, len(values) + 2)] * 4)
+    for model in both_models(texts):
+        tables.assert_same_model(model, expected)
+        assert model.predict(column(texts[1:2])) == expected.predict(column(values[1:2]))
+    column(texts[1:2]).to_csv("row.csv", index=False)
+    assert samples.predicted("row.csv")["prediction"][0] == expected.predict(column(values[1:2]))
+
+
+@pytest.mark.parametrize(
+    ("texts", "cell"),
+    [
+        (["12.5", "13.1", "1o.2"], "1o.2"),
+        ([*(f"{n}.3" for n in range(30)), "ND"], "ND"),
+        ([*(f"{n}.3" for n in range(30)), "Q12.5"], "Q12.5"),
+        ([*map(str, range(900, 960)), "10K", "2M"], "10K"),
+        ([*WINTER.strftime("%d.%m.%y"), "32.01.24"], "32.01.24"),
+        (["01/02/24", "03/04/24"], "01/02/24"),
+        ([f"{year}/06/01" for year in range(13, 25)], "13/06/01"),
+        (["9400", "27,965"], "27,965"),
+    ],
+)
+def test_a_typo_or_a_doubt_is_named_in_a_frame_and_in_a_file(texts, cell, capsys):
+    with pytest.raises(ValueError, match=f"has '{cell}'"):
+        fit_column(column(texts))
+    column(texts).assign(y=1).to_csv("t.csv", index=False)
+    assert f"has '{cell}'" in samples.refusal("train t.csv --target y --model m.json", capsys)
 
 
 def test_digits_in_a_string_array_are_numbers():

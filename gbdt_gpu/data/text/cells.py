@@ -36,6 +36,10 @@ def first(marks: pa.ChunkedArray) -> int | None:
     return row if row >= 0 else None
 
 
+def count(marks: pa.ChunkedArray) -> int:
+    return pc.sum(marks, min_count=0).as_py()  # type: ignore[no-any-return]
+
+
 def matching(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.match_substring_regex(cells, pattern)
 

@@ -11,6 +11,7 @@ from gbdt_gpu.data import times
 from gbdt_gpu.data.levels import Coded
 from gbdt_gpu.data.text import dates, numerals
 from gbdt_gpu.data.text.cells import CellError, Survey, shown_in
+from gbdt_gpu.data.text.date_order import ORDERS
 from gbdt_gpu.data.text.judging import NUMBERS, as_cells, kind_of_text
 from gbdt_gpu.data.values import read_column
 
@@ -19,6 +20,7 @@ _STYLE_NAMES = {
     ",": "a decimal comma",
     "dmy": "the day before the month",
     "mdy": "the month before the day",
+    "ymd": "the year first",
 }
 _CONVERTERS = {
     NUMBERS: "pd.to_numeric, or read_csv's decimal, thousands and na_values",
@@ -77,7 +79,7 @@ class Converter:
             usual_mark = numerals.trained_mark(self._styles, name)
             values, style = _numbers(cells, style and usual_mark, survey, usual_mark)
         else:
-            order = style if style in dates.ORDERS else None
+            order = style if style in ORDERS else None
             values, style = dates.read_times(cells, kind, order, survey)
         numbers, time_kind = read_column(values, label)
         assert not isinstance(numbers, Coded)

@@ -5,13 +5,15 @@ Arrow reads ISO 8601. Other spellings pass through Python, once for each distinc
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.data.text.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
+from gbdt_gpu.data.text.cells import PROBE_CELLS, CellError, Survey, cast, first, matching
+from gbdt_gpu.data.text.date_order import ORDERS, decide_order, is_date
 from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
 
 _MONTH_NAMES = (
@@ -53,9 +55,8 @@ _DURATION = re.compile(
     r"((?P<days>-?\d{1,6}) days?(,? \+?|$)|(?P<minus>-))?"
     r"((?P<hour>\d{1,7}):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d)([.,](?P<part>\d+))?)?)?"
 )
-_SMALL, _LARGE, _END = "(0?[1-9]|1[0-2])[-/.]", r"(1[3-9]|2\d|3[01])[-/.]", r"\d{4}($|[ T,])"
-_SIGNS = {"dmy": f"^{_LARGE}{_SMALL}{_END}", "mdy": f"^{_SMALL}{_LARGE}{_END}"}
-ORDERS = tuple(_SIGNS)
+_SEASON = re.compile(r"\d\d(\d\d)-(\d\d)")
+_SHORT_FIELDS = re.compile(r"(\d{1,3})[-/.](\d{1,3})[-/.](\d{1,3})")
 _TYPES = {
     DATETIME: pa.timestamp("us"),
     ZONED: pa.timestamp("us", "UTC"),
@@ -168,20 +169,44 @@ def _converted(
         except _OrderNeededError:
             fault = "could begin with the day or the month", "pass --date-order dmy, mdy or ymd"
         except (ValueError, OverflowError, re.error):
-            is_date = kind not in (TIME, DURATION)
-            fault = _SERIAL_FAULT if is_date and _SERIAL.fullmatch(cell) else ("", "")
+            wants_date = kind not in (TIME, DURATION)
+            fault = _SERIAL_FAULT if wants_date and _SERIAL.fullmatch(cell) else ("", "")
         raise CellError(pc.index(cells, cell).as_py(), *fault)
     if doubtful := _of_doubtful_century(distinct.to_pylist(), values):
         raise CellError(pc.index(cells, doubtful).as_py(), *_CENTURY_FAULT)
     return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(cells, distinct))
 
 
+def _is_on_calendar(found: re.Match[str]) -> bool:
+    for order in ORDERS:
+        with suppress(ValueError, OverflowError):
+            datetime(*_day(found, order))
+            return True
+    return False
+
+
+def _are_codes(some: list[str], matches: list[re.Match[str]]) -> bool:
+    """Seasons such as 2008-09, and part numbers or versions, only have the form of dates."""
+    seasons = filter(None, map(_SEASON.fullmatch, some))
+    if 2 * sum((int(each[1]) + 1) % 100 == int(each[2]) for each in seasons) > max(2, len(some)):
+        return True
+    if 2 * sum(map(_is_on_calendar, matches)) < len(matches):
+        return True
+    # Short numbers are often a date by chance, so fewer that are none tell against the column.
+    n_impossible = sum(
+        not any(is_date((each[1], each[2], each[3]), order) for order in ORDERS)
+        for each in filter(None, map(_SHORT_FIELDS.fullmatch, some))
+    )
+    return n_impossible > max(1, len(some) // 10)
+
+
 def guess_kind(cells: pa.ChunkedArray) -> str | None:
     """What most of the first distinct cells look like. DATETIME stands for ZONED too."""
     distinct = pc.unique(cells).drop_null()
     some = distinct[:PROBE_CELLS].to_pylist()
-    if 2 * sum(bool(_match_date(cell)) for cell in some) > len(some):
-        return DATETIME
+    matches = list(filter(None, map(_match_date, some)))
+    if 2 * len(matches) > len(some):
+        return None if _are_codes(some, matches) else DATETIME
     clocks = (":" in cell and (_TIME.fullmatch(cell) or _DURATION.fullmatch(cell)) for cell in some)
     # pandas leaves the clock out if all durations are whole days, but so do names of levels.
     if 2 * sum(map(bool, clocks)) <= len(some):
@@ -189,16 +214,6 @@ def guess_kind(cells: pa.ChunkedArray) -> str | None:
     return (
         TIME if first(matching(distinct, r"day|^-|^(2[4-9]|[3-9]\d|\d{3,}):")) is None else DURATION
     )
-
-
-def _order(cells: pa.ChunkedArray, survey: Survey, trained: str | None) -> str | None:
-    """The column's own cells count first. Other columns and training must agree."""
-    if first(matching(cells, f"^\\d\\d?[-/.]\\d\\d?[-/.]{_END}")) is None:
-        return None
-    if own := shown_in(cells, _SIGNS):
-        return max(sorted(own), key=lambda order: pc.sum(matching(cells, _SIGNS[order])).as_py())
-    shown = survey(_SIGNS) | ({trained} if trained in _SIGNS else set())
-    return min(shown) if len(shown) == 1 else None
 
 
 def _iso(cells: pa.ChunkedArray, kind: str | None) -> pa.ChunkedArray | None:
@@ -227,7 +242,7 @@ def read_times(
         return _converted(cells, _time if kind == TIME else _duration, kind), order
     if (found := _iso(cells, kind)) is not None:
         return found, order
-    order = order or _order(cells, survey, trained)
+    order = order or decide_order(cells, survey, trained)
     return _converted(cells, lambda cell: _date(cell, order), kind), order
 
 

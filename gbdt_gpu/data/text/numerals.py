@@ -2,6 +2,7 @@
 
 Only one form is ambiguous: 1.234 or 1,234. Its mark is a decimal mark if another cell, such as 0,5,
 shows it as one, and groups thousands if another, such as 1,234.5, shows that.
+So does 940 beside it, since a column with three decimals would have 940,000.
 """
 
 from collections.abc import Mapping
@@ -11,7 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.data.columns import EXACT_LIMIT
-from gbdt_gpu.data.text.cells import PROBE_CELLS, CellError, Survey, cast, first, matching, shown_in
+from gbdt_gpu.data.text.cells import (
+    PROBE_CELLS,
+    CellError,
+    Survey,
+    cast,
+    count,
+    first,
+    matching,
+    shown_in,
+)
 
 _LONG_INTEGER = r"^[-+]?\d{16,}(\.0*)?$"
 _EXACT_TYPES = pa.uint64(), pa.decimal256(76, 0), pa.decimal256(76, 30)
@@ -26,7 +36,14 @@ def _patterns(mark: str) -> tuple[str, str, str]:
     grouped = rf"{_LEAD}(({other}\d{{3}})+|({_GAP}\d{{3}})+)"
     number = rf"(\d+({own}\d*)?|{own}\d+){_EXPONENT}?|{grouped}({own}\d*)?|(?i:inf|infinity)"
     decimal = rf"(0\d*|\d{{4,}}|{grouped})?{own}\d+|\d+{own}(\d\d?|\d{{4,}}|\d+{_EXPONENT})"
-    groups = rf"{_LEAD}({own}\d{{3}})+({own}\d{{3}}|{other}\d+)"
+    group = rf"{own}\d{{3}}"
+    several = f"({group}){{2,}}"
+    if mark == ".":  # four parts that could be an IP address show nothing
+        no_octet = r"\.([03-9]\d\d|2[6-9]\d)"
+        several = (
+            f"({group}){{2}}|({group}){{4,}}|{no_octet}({group})+|({group})+{no_octet}({group})*"
+        )
+    groups = rf"{_LEAD}({several}|({group})+{other}\d+)"
     return f"{_SIGN}({number})$", f"{_SIGN}({decimal})$", f"{_SIGN}{groups}$"
 
 
@@ -37,6 +54,9 @@ _SIGNS = {
     for role, pattern in zip(("decimal", "groups"), _patterns(mark)[1:], strict=True)
 }
 _DOUBTFUL = {mark: rf"{_SIGN}{_LEAD}[{mark}]\d{{3}}$" for mark in _OTHER}
+# Where decimal commas are usual, it takes so many numbers to rule out decimals without their last
+# zeros, of which one in ten would be shorter.
+_MANY_WITHOUT_CUSTOM = 50
 _BOOLEANS = pa.array(["false", "true"])
 # Outside a text file, as between tabs, nothing speaks for either decimal mark.
 NO_SEPARATOR = {"\t"}
@@ -90,13 +110,24 @@ def _decided(mark: str, shown: set[str]) -> str | None:
     return None if is_decimal == groups else mark if is_decimal else _OTHER[mark]
 
 
-def _settle(mark: str, own: set[str], separators: set[str], survey: Survey) -> str | None:
-    if decided := _decided(mark, own):
+def _only_large_ones_have(mark: str, cells: pa.ChunkedArray, least: int) -> bool:
+    """Whether integers below 1000 stand beside at least so many like 27,965, and nothing else."""
+    distinct = pc.unique(cells).drop_null()
+    n_marked = count(matching(distinct, _DOUBTFUL[mark]))
+    n_small = count(matching(distinct, rf"{_SIGN}\d{{1,3}}$"))
+    return n_small > 0 and n_marked >= least and n_small + n_marked == len(distinct)
+
+
+def _settle(mark: str, cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
+    if decided := _decided(mark, shown_in(cells, _SIGNS)):
         return decided
     shown = survey(_SIGNS)
     if mark == "." and ";" not in separators and "decimal ," not in shown:
         return "."
-    return _decided(mark, shown)
+    if f"decimal {mark}" in shown or f"groups {mark}" in shown:
+        return _decided(mark, shown)
+    least = _MANY_WITHOUT_CUSTOM if mark == "." or ";" in separators else 1
+    return _OTHER[mark] if _only_large_ones_have(mark, cells, least) else None
 
 
 def _doubtful_mark(cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
@@ -105,7 +136,7 @@ def _doubtful_mark(cells: pa.ChunkedArray, separators: set[str], survey: Survey)
     for mark in "," if found else ".,":
         if (row := first(matching(cells, _DOUBTFUL[mark]))) is None:
             continue
-        decided = _settle(mark, shown_in(cells, _SIGNS), separators, survey)
+        decided = _settle(mark, cells, separators, survey)
         if decided is None or found not in (None, decided):
             raise CellError(row, *_DOUBT)
         found = decided
