@@ -95,7 +95,10 @@ def constraints_for(
     for lookup in encoding.lookups:
         if directions[lookup.column]:
             column = names[lookup.column] if names else lookup.column
-            raise ValueError(f"monotone_constraints cannot order the categorical column {column!r}")
+            raise ValueError(
+                f"monotone_constraints cannot order the categorical column {column!r}; "
+                "pass them without it, whether they were set here or in init_model"
+            )
         if lookup.kind == SETS:
             # Each node orders levels in its own way, so several nodes have no set to share.
             shared = POLICIES[params.grow_policy].shares_splits

@@ -21,13 +21,13 @@ from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import MAX_SET_LEVELS
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data import calendar
-from gbdt_gpu.data.columns import Column
+from gbdt_gpu.data.columns import Column, Picked
 from gbdt_gpu.data.inputs import Input
 from gbdt_gpu.data.levels import Coded, Level
 from gbdt_gpu.data.pairs import Pair, fit_pairs
 from gbdt_gpu.data.schema import check_kinds
 from gbdt_gpu.data.statistics import COUNT, RARITY, TARGET, Statistics
-from gbdt_gpu.data.tables import with_columns, with_zeros_missing
+from gbdt_gpu.data.tables import HostTable, with_columns, with_zeros_missing
 from gbdt_gpu.data.targets import Targets
 
 SETS = "sets"
@@ -76,6 +76,11 @@ class Encoding:
     pairs: tuple[Pair, ...] = ()
     # The categorical columns that keep no category, and held numbers rather than text.
     empty_number_columns: tuple[int, ...] = ()
+    # The categorical columns in which a training row spelled a category in another way, such as
+    # OSLO for Oslo. The spelling is not kept, since it may be a value of only one row.
+    respelled_columns: tuple[int, ...] = ()
+    # The columns whose numbers or times a training table held as text.
+    parsed_columns: tuple[int, ...] = ()
 
     def reading(self, given: Input) -> Input:
         """The user's columns, with a sparse matrix's absent entries as the model reads them."""
@@ -177,6 +182,13 @@ def dates_of(given: Input) -> tuple[int, ...]:
     return tuple(sorted(at for at in dates if at not in given.coded))
 
 
+def _parsed_columns(given: Input) -> tuple[int, ...]:
+    """Parsed text is known by its form: each row picks the number of its distinct value."""
+    source = given.table.source if isinstance(given.table, HostTable) else None
+    columns = enumerate(source if isinstance(source, tuple) else ())
+    return tuple(at for at, column in columns if isinstance(column, Picked))
+
+
 def fit_features(
     given: Input, targets: Targets, plan: Plan, known: Mapping[int, Sequence[Level]]
 ) -> tuple[Encoding, dict[int, Column]]:
@@ -191,7 +203,7 @@ def fit_features(
         assert plan.means_of
         return Statistics(targets, plan.means_of, plan.seed, plan.as_version_1)
 
-    lookups, features, coded, empty_number_columns = [], {}, {}, []
+    lookups, features, coded, empty_number_columns, respelled_columns = [], {}, {}, [], []
     following, team = given.table.shape[1], targets.team
     most_in_sets = min(plan.set_levels, _MAX_SET_FEATURES * _set_size(plan.max_bin))
     for position in sorted(given.coded):
@@ -203,6 +215,8 @@ def fit_features(
             column = column.without_singletons(team)
         if are_numbers(whole.levels) and not column.levels:
             empty_number_columns.append(position)
+        if whole.is_respelled(column.levels):
+            respelled_columns.append(position)
         coded[position], counts = column, column.counts(team)
         if by_sets or not column.levels:
             numberings = _category_numbers(counts, plan.max_bin)
@@ -228,6 +242,8 @@ def fit_features(
         calendars=calendars,
         pairs=tuple(pairs),
         empty_number_columns=tuple(empty_number_columns),
+        respelled_columns=tuple(respelled_columns),
+        parsed_columns=_parsed_columns(given),
     )
     return encoding, features | dict(enumerate(derived, following))
 

@@ -102,6 +102,7 @@ def under_categories(encoding: Encoding, categories: Categories) -> Encoding:
         pairs=tuple(_pair_under(pair, encoding.levels, categories) for pair in encoding.pairs),
         code_columns=tuple(at for at in encoding.code_columns if categories[at]),
         empty_number_columns=tuple(filter(encoding.holds_numbers, emptied)),
+        respelled_columns=tuple(at for at in encoding.respelled_columns if categories[at]),
     )
 
 

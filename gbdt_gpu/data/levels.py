@@ -83,6 +83,14 @@ class Coded:
             return self
         return replace(self, levels=tuple(spellings)).recoded(known)
 
+    def is_respelled(self, known: Sequence[Level]) -> bool:
+        """Whether some value counts as one of the `known` categories without being equal to it."""
+        listed = set(known)
+        if listed.issuperset(self.levels) or (spellings := self.spellings(known)) is None:
+            return False
+        pairs = zip(self.levels, spellings, strict=True)
+        return any(spelling != value and spelling in listed for value, spelling in pairs)
+
     def without_singletons(self, team: Collective) -> "Coded":
         """A value of only one row counts as an unseen one will, in prediction."""
         repeated = list(compress(self.levels, (self.counts(team) > 1).tolist()))

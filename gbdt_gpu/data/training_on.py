@@ -5,12 +5,13 @@ hand are encoded as for a first fit, and those features are added. If they are t
 earlier trees were grown on, the features are the same ones, and the whole is what that fit had.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data import feature_groups
@@ -79,7 +80,17 @@ def _merged(earlier: Encoding, used: Collection[int], fitted: Encoding, n_column
     return replace(
         feature_groups.with_groups(old, n_columns, groups, pairs),
         empty_number_columns=tuple(sorted({*old.empty_number_columns, *new.empty_number_columns})),
+        parsed_columns=tuple(sorted({*old.parsed_columns, *new.parsed_columns})),
     )
+
+
+def _with_respelled(encoding: Encoding, coded: Mapping[int, Coded], team: Collective) -> Encoding:
+    """The rows at hand may respell a category of any fit, and not only those that they add."""
+    columns = set(encoding.respelled_columns)
+    for at, categories in encoding.levels.items():
+        if coded[at].shared(team).is_respelled(categories):
+            columns.add(at)
+    return replace(encoding, respelled_columns=tuple(sorted(columns)))
 
 
 def _renumbered(
@@ -101,7 +112,7 @@ def extend_encoding(
     declared = replace(declared, coded=coded)
     plan = replace(plan, calendar_parts=False)
     fitted, fitted_features = fit_features(declared, targets, plan, known=earlier.levels)
-    encoding = _merged(earlier, used, fitted, n_columns)
+    encoding = _with_respelled(_merged(earlier, used, fitted, n_columns), coded, targets.team)
     leak_free = _renumbered(fitted, fitted_features, encoding, n_columns)
     kinds = encoding.kinds(n_columns)
     barred = [at for at, kind in kinds.items() if kind in (TARGET, COUNT) and at not in leak_free]

@@ -20,7 +20,11 @@ def _category_document(encoding: Encoding, column: int) -> dict[str, Any]:
         if each.column == column
     ]
     document = {"column": column, "levels": encoding.levels[column], "features": features}
-    marks = {"codes": encoding.code_columns, "numbers": encoding.empty_number_columns}
+    marks = {
+        "codes": encoding.code_columns,
+        "numbers": encoding.empty_number_columns,
+        "respelled": encoding.respelled_columns,
+    }
     return document | {mark: True for mark, columns in marks.items() if column in columns}
 
 
@@ -35,6 +39,7 @@ def to_document(encoding: Encoding) -> dict[str, Any]:
         "zero_as_missing": encoding.zero_as_missing,
         "absent_as_missing": encoding.absent_as_missing,
         "times": [{"column": at, "kind": kind} for at, kind in sorted(encoding.times.items())],
+        "parsed": encoding.parsed_columns,
         "calendars": encoding.calendars,
         "pairs": list(map(_pair_document, encoding.pairs)),
     }
@@ -55,7 +60,8 @@ def _parse_feature(document: Any, n_levels: int) -> tuple[str, np.ndarray]:
 
 def _parse_categories(documents: list[Any], n_columns: int) -> Encoding:
     levels: dict[int, tuple[Any, ...]] = {}
-    lookups, code_columns, empty_number_columns, following = [], [], [], n_columns
+    lookups, following = [], n_columns
+    code_columns, empty_number_columns, respelled_columns = [], [], []
     for document in documents:
         column, own = field(document, "column", int), field(document, "levels", list)
         in_order = next(reversed(levels), NONE) < column < n_columns
@@ -69,6 +75,8 @@ def _parse_categories(documents: list[Any], n_columns: int) -> Encoding:
         if "numbers" in document and field(document, "numbers", bool):
             require(not own, "'numbers' marks a column that has 'levels'")
             empty_number_columns.append(column)
+        if "respelled" in document and field(document, "respelled", bool):
+            respelled_columns.append(column)
         levels[column], features = tuple(own), field(document, "features", list)
         require(features, "a category has no 'features'")
         for index, feature in enumerate(features):
@@ -82,6 +90,7 @@ def _parse_categories(documents: list[Any], n_columns: int) -> Encoding:
         tuple(lookups),
         code_columns=tuple(code_columns),
         empty_number_columns=tuple(empty_number_columns),
+        respelled_columns=tuple(respelled_columns),
     )
 
 
@@ -113,11 +122,16 @@ def parse(document: dict[str, Any], n_columns: int) -> Encoding:
     times, calendars = _parse_times(optional("times", list), n_columns), optional("calendars", list)
     are_dates = all(type(at) is int and times.get(at) in DATES for at in calendars)
     require(are_dates and not set(calendars) & set(encoding.levels), "'calendars' are not of dates")
+    parsed = optional("parsed", list)
+    require(
+        all(type(at) is int and 0 <= at < n_columns for at in parsed), "'parsed' is out of range"
+    )
     return replace(
         encoding,
         zero_as_missing=optional("zero_as_missing", bool),
         absent_as_missing=optional("absent_as_missing", bool),
         times=times,
+        parsed_columns=tuple(parsed),
         calendars=tuple(calendars),
         pairs=tuple(_parse_pair(each, encoding) for each in optional("pairs", list)),
     )

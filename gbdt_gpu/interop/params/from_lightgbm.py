@@ -27,6 +27,11 @@ def params_from_lightgbm(params: Mapping[str, Any], *, strict: bool = False) -> 
     or in a ValueError if `strict`. An objective with no equal is always a ValueError. For three
     or more classes, `params` should hold num_class. See docs/migrating.md.
     """
+    return translation(params).finish(strict)
+
+
+def translation(params: Mapping[str, Any]) -> Translation:
+    """Before anything is said of what was lost."""
     t = Translation(names.LIGHTGBM, params)
     objective = _objective(t)
     _trees(t)
@@ -40,7 +45,7 @@ def params_from_lightgbm(params: Mapping[str, Any], *, strict: bool = False) -> 
     _evaluation(t, objective)
     _placement(t)
     t.lose_changed(names.LACKING)
-    return t.finish(strict)
+    return t
 
 
 def _objective(t: Translation) -> str | None:

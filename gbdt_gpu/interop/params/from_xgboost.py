@@ -21,6 +21,11 @@ def params_from_xgboost(params: Mapping[str, Any], *, strict: bool = False) -> d
     or in a ValueError if `strict`. An objective with no equal is always a ValueError. See
     docs/migrating.md.
     """
+    return translation(params).finish(strict)
+
+
+def translation(params: Mapping[str, Any]) -> Translation:
+    """Before anything is said of what was lost."""
     t = Translation(names.XGBOOST, params)
     _objective(t)
     _trees(t)
@@ -32,7 +37,7 @@ def params_from_xgboost(params: Mapping[str, Any], *, strict: bool = False) -> d
     _evaluation(t)
     _placement(t)
     t.lose_changed(names.LACKING)
-    return t.finish(strict)
+    return t
 
 
 def _objective(t: Translation) -> None:

@@ -1,5 +1,6 @@
 """The last checks of an imported model, which are the same for both libraries."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +10,9 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.classes import storable
 from gbdt_gpu.data.inputs import MAX_FEATURES
 from gbdt_gpu.ensemble.fields import require
-from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trees import Ensemble, Notation
 from gbdt_gpu.interop.annotations import Annotations
+from gbdt_gpu.interop.readers import training
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import MAX_CLASSES, parse_params
 
@@ -32,11 +34,25 @@ def _classes(source: Any, ensemble: Ensemble, extras: Annotations) -> tuple[Any,
     return tuple(map(storable, labels)) if has_classes and len(labels) == max(2, count) else None
 
 
-def finished(ensemble: Ensemble, source: Any, extras: Annotations) -> Model:
-    """`ensemble.params` has the objective's settings as the file gave them."""
+def _reading_as_exported(ensemble: Ensemble, extras: Annotations) -> Ensemble:
+    """It reads dates and text as the model did that was exported from here."""
+    names = ensemble.feature_names
+    words = dict.fromkeys((*ensemble.notation.missing_words, *extras.missing_words))
+    styles = {names[at] if names else str(at): style for at, style in extras.styles.items()}
+    encoding = replace(ensemble.encoding, times=extras.times, parsed_columns=extras.parsed)
+    return replace(ensemble, encoding=encoding, notation=Notation(tuple(words), styles))
+
+
+def finished(
+    ensemble: Ensemble, source: Any, extras: Annotations, constraints: Mapping[str, Any]
+) -> Model:
+    """`ensemble.params` has the parameters that the source gave, but for its `constraints`."""
+    ensemble = _reading_as_exported(ensemble, extras)
     name, count = ensemble.objective, len(ensemble.base_scores)
     zero_as_missing = ensemble.encoding.zero_as_missing
     params = {"objective": name, "zero_as_missing": zero_as_missing, **ensemble.params}
+    for given in (extras.constraints, constraints):
+        params |= training.constraints(given, ensemble.n_features, ensemble.feature_names)
     if name in ("softmax", "custom") and count > 1:
         params["num_class"] = count
     if ensemble.encoding.code_columns:

@@ -13,7 +13,7 @@ from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
 from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.params import lightgbm_names
-from gbdt_gpu.interop.readers import sources
+from gbdt_gpu.interop.readers import sources, training
 from gbdt_gpu.interop.readers.assembly import finished, require_sizes, unsupported_objective
 from gbdt_gpu.interop.readers.columns import Categories, by_position, names_of
 from gbdt_gpu.interop.readers.documents import read_json
@@ -133,7 +133,8 @@ def from_lightgbm(
         stored = header["feature_names"].split(" ")
         require(len(stored) == count, "'feature_names' has the wrong length")
         is_unnamed = all(name == f"Column_{at}" for at, name in enumerate(stored))
-        extras = annotations.Annotations.from_document(read_json(header.get(annotations.KEY, "{}")))
+        noted = read_json(header.get(annotations.KEY, "{}"))
+        extras = annotations.Annotations.from_document(noted, count)
         stored = [extras.true_names.get(name, name) for name in stored]
         names = names_of(None if is_unnamed else stored, feature_names, count)
         infos = read_infos(text, count)
@@ -145,6 +146,7 @@ def from_lightgbm(
             drafts, listed, bare, (count, names), zero_as_missing, len(content)
         )
 
+        inherited, constraints = training.of_lightgbm(text, source)
         ensemble = Ensemble(
             objective=objective,
             base_scores=np.zeros(n_outputs),
@@ -153,7 +155,7 @@ def from_lightgbm(
             feature_names=names,
             encoding=_unknown_as_missing(encoding),
             classes=None,
-            params=settings,
+            params=inherited | settings,
         )
         ensemble = _averaged(ensemble) if "average_output" in header else ensemble
-        return finished(ensemble, source, extras)
+        return finished(ensemble, source, extras, constraints)

@@ -9,7 +9,7 @@ from typing import Any
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble, Notation
-from gbdt_gpu.interop.readers import sources
+from gbdt_gpu.interop.readers import sources, training
 from gbdt_gpu.interop.readers.assembly import finished
 from gbdt_gpu.interop.readers.columns import Categories, by_position, label, names_of
 from gbdt_gpu.interop.readers.level_sets import encode_levels
@@ -93,6 +93,7 @@ def from_xgboost(
 
         trees = tuple(draft.nodes for draft in drafts)
         words = (repr(missing).removesuffix(".0"),) if missing and not math.isnan(missing) else ()
+        inherited, constraints = training.of_xgboost(saved)
         ensemble = Ensemble(
             objective=objective,
             base_scores=base_scores,
@@ -101,9 +102,9 @@ def from_xgboost(
             feature_names=names,
             encoding=replace(encoding, absent_as_missing=missing is None or bool(words)),
             classes=None,
-            params=settings,
+            params=inherited | settings,
             offsets_replace_base=bool(base_scores.any()),
             best_round=best,
             notation=Notation(words),
         )
-        return finished(ensemble, source, saved.extras)
+        return finished(ensemble, source, saved.extras, constraints)

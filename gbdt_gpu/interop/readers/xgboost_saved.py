@@ -28,6 +28,11 @@ class Saved:
     def __init__(self, content: bytes, source: Any) -> None:
         document = read_either(content)
         require(isinstance(document, dict), "it is not an XGBoost model")
+        # The parameters of training, which only a live booster and a snapshot have.
+        self.config = optional(document, "Config", {})
+        live = source.get_booster() if hasattr(source, "get_booster") else source
+        if hasattr(live, "save_config"):
+            self.config = read_json(live.save_config())
         document = optional(document, "Model", document)  # beside "Config", in a snapshot
         self.learner = learner = field(document, "learner", dict)
         self.version = tuple(integers(document, "version", 3).tolist())
@@ -49,15 +54,19 @@ class Saved:
         require_sizes(self.n_features, self.n_outputs)
         self._attributes = optional(learner, "attributes", {})
         self.extras = annotations.Annotations.from_document(
-            read_json(optional(self._attributes, annotations.KEY, "{}"))
+            read_json(optional(self._attributes, annotations.KEY, "{}")), self.n_features
         )
         # An estimator's arguments, or None for a bare booster. Files have few from 2.0 on.
         self.estimator: dict[str, Any] | None = None
         if hasattr(source, "get_booster"):
-            self.estimator = {"missing": getattr(source, "missing", None)}
+            self.estimator = source.get_params()
         elif "scikit_learn" in self._attributes:
             found = read_json(field(self._attributes, "scikit_learn", str))
             self.estimator = found if isinstance(found, dict) else {}
+
+    @property
+    def objective(self) -> str:
+        return field(field(self.learner, "objective", dict), "name", str)
 
     def missing(self) -> float | None:
         """The number that is missing, if an estimator or an export from here names one."""

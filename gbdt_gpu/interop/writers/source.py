@@ -16,6 +16,8 @@ from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, with_values
 from gbdt_gpu.explain.columns import name_of
 from gbdt_gpu.files import PathLike, atomic_write
+from gbdt_gpu.interop.annotations import Annotations
+from gbdt_gpu.interop.constraints import by_position
 from gbdt_gpu.objectives import STORED
 
 _MOST_NAMES = 10
@@ -60,6 +62,16 @@ def _stump() -> np.ndarray:
     return tree
 
 
+def _refuse_respelled(ensemble: Ensemble) -> None:
+    if columns := ensemble.encoding.respelled_columns:
+        raise ValueError(
+            "an export matches categories exactly, but the model's training rows spell some in "
+            f"more than one way, such as OSLO beside Oslo or 7 beside '7', in "
+            f"{named(ensemble, columns)}; give each category one spelling, as with "
+            ".str.strip().str.lower() or as any init_model has it, and train again"
+        )
+
+
 def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
     """A booster of at least one round, whose lookups have NaN for every level that is missing.
 
@@ -71,6 +83,7 @@ def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
     if not isinstance(model, Model):
         kind = type(trained).__name__
         raise TypeError(f"model must be a Model or a fitted estimator, got {kind}")
+    _refuse_respelled(model._ensemble)
     ensemble = as_booster(model._ensemble)
     bases = ensemble.base_scores * (not (keep_replaced_base and ensemble.offsets_replace_base))
     trees = ensemble.trees or (_stump(),) * len(bases)
@@ -121,10 +134,46 @@ def refuse_derived(ensemble: Ensemble, target: str) -> None:
             )
 
 
-def time_notes(ensemble: Ensemble, target: str) -> Iterator[str]:
+def styles_by_column(ensemble: Ensemble) -> dict[int, str]:
+    """The decimal marks and the orders of dates, by position."""
+    if not (styles := ensemble.notation.styles):
+        return {}
+    names = ensemble.feature_names or map(str, range(ensemble.n_features))
+    return {at: styles[name] for at, name in enumerate(names) if name in styles}
+
+
+def converted_columns(ensemble: Ensemble) -> list[int]:
+    """Those that an export takes as numbers, and that training had as times or as text."""
+    encoding = ensemble.encoding
+    columns = {*encoding.times, *encoding.parsed_columns, *styles_by_column(ensemble)}
+    return sorted(columns - encoding.levels.keys())
+
+
+def conversion_notes(ensemble: Ensemble, target: str) -> Iterator[str]:
+    if columns := [at for at in converted_columns(ensemble) if at not in ensemble.encoding.times]:
+        yield (
+            f"{target} reads no numbers from text: pass {named(ensemble, columns)} as numbers, "
+            "and not as text or a category"
+        )
     for kind, unit in _UNITS.items():
         if columns := [at for at, own in ensemble.encoding.times.items() if own == kind]:
             yield f"{target} has no dates or times: pass {named(ensemble, columns)} as {unit}"
+
+
+def annotations_of(ensemble: Ensemble) -> Annotations:
+    """Numbers that are missing are left out, since the exported trees see to those."""
+    words = ensemble.notation.missing_words
+    return Annotations(
+        classes=ensemble.classes or (),
+        has_offsets=ensemble.has_offsets,
+        times=ensemble.encoding.times,
+        parsed=ensemble.encoding.parsed_columns,
+        styles=styles_by_column(ensemble),
+        missing_words=tuple(word for word in words if not numbers_among([word])),
+        constraints=by_position(
+            Model(ensemble).params, ensemble.n_features, ensemble.feature_names
+        ),
+    )
 
 
 def distinct_name(wanted: str, taken: set[str]) -> str:

@@ -210,9 +210,8 @@ def _text(
     objective, count = _objective(ensemble), len(ensemble.base_scores)
     known = {at: ":".join(map(str, [-1, *own.of_levels.tolist()])) for at, own in codes.items()}
     renamed = zip(names, ensemble.feature_names or names, strict=True)
-    extras = annotations.Annotations(
-        classes=ensemble.classes or (),
-        has_offsets=ensemble.has_offsets,
+    extras = replace(
+        source.annotations_of(ensemble),
         true_names={written: name for written, name in renamed if written != name},
     )
     header = {
@@ -228,8 +227,9 @@ def _text(
         "tree_sizes": list(map(len, trees)),
     }
     categories = [list(own.categories) for own in codes.values() if not own.plain]
-    # With null, LightGBM takes a frame whatever its columns' types.
-    needs_levels = not codes or categories or any(ensemble.encoding.levels.values())
+    # With null, LightGBM takes a frame whatever its columns' types, and reads a category's codes.
+    has_levels = categories or any(ensemble.encoding.levels.values())
+    needs_levels = not codes or has_levels or source.converted_columns(ensemble)
     return (
         f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n[boosting: gbdt]\n[objective: {(objective or 'custom').split()[0]}]\n"
@@ -239,7 +239,7 @@ def _text(
 
 
 def _notes(ensemble: Ensemble, names: Sequence[str], codes: Mapping[int, Codes]) -> Iterator[str]:
-    yield from source.time_notes(ensemble, "LightGBM")
+    yield from source.conversion_notes(ensemble, "LightGBM")
     yield from code_notes(ensemble, codes, "LightGBM")
     true_names = enumerate(ensemble.feature_names or ())
     if renamed := [at for at, name in true_names if names[at] != name.replace(" ", "_")]:

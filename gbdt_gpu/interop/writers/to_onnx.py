@@ -78,4 +78,4 @@ def to_onnx(model: Any, path: PathLike) -> None:
     else:
         graph.output("prediction", results, np.float64, count)
     content = graph.to_bytes({"objective": ensemble.objective})
-    source.publish(content, source.time_notes(ensemble, "ONNX"), path)
+    source.publish(content, source.conversion_notes(ensemble, "ONNX"), path)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +69,7 @@ def _base_score(ensemble: Ensemble) -> str:
 
 
 def _attributes(ensemble: Ensemble, missing: float | None) -> dict[str, str]:
-    extras = annotations.Annotations(
-        classes=ensemble.classes or (), has_offsets=ensemble.has_offsets, missing=missing
-    )
+    extras = replace(source.annotations_of(ensemble), missing=missing)
     best = None if ensemble.best_round is None else str(ensemble.n_rounds - 1)
     attributes = {"best_iteration": best, annotations.KEY: extras.to_text()}
     return {key: text for key, text in attributes.items() if text}
@@ -132,7 +131,7 @@ def _category_notes(ensemble: Ensemble, codes: Mapping[int, Codes]) -> Iterator[
 
 
 def _notes(ensemble: Ensemble, codes: Mapping[int, Codes]) -> Iterator[str]:
-    yield from source.time_notes(ensemble, "XGBoost")
+    yield from source.conversion_notes(ensemble, "XGBoost")
     yield from _category_notes(ensemble, codes)
     names = enumerate(ensemble.feature_names or ())
     if unfit := [at for at, name in names if {*name} & {*"[]<"}]:

@@ -9,7 +9,7 @@ from gbdt_gpu.data.levels import Level
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.stand_ins import with_stand_ins
 from gbdt_gpu.interop.writers.codes import Codes
-from gbdt_gpu.interop.writers.source import named
+from gbdt_gpu.interop.writers.source import converted_columns, named
 
 # XGBoost's number for an array of int64.
 _INT64_ARRAY = 15
@@ -39,6 +39,19 @@ def recoded(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[int, Codes]:
     return {at: own for at, own in codes.items() if not (own.plain and at in bare)}
 
 
+def _refusing_categories(n_columns: int) -> dict[str, Any]:
+    """For a model without categories, to which text might be passed as a pandas category.
+
+    XGBoost would score that category's codes, since it compares a frame's types with its own only
+    if it counts a category. So one is counted, and every column is listed as numeric.
+    """
+    return {
+        "enc": [_column(())[0]] * n_columns,
+        "feature_segments": np.array([0] * n_columns + [1], np.int32),
+        "sorted_idx": np.zeros(1, np.int32),
+    }
+
+
 def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[str, Any]:
     levels = ensemble.encoding.levels
     if unfit := [at for at, own in levels.items() if not all(map(_fits, own))]:
@@ -51,6 +64,8 @@ def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[
         at: with_stand_ins(column.categories, are_numbers=ensemble.encoding.holds_numbers(at))
         for at, column in recoded(ensemble, codes).items()
     }
+    if not stored and converted_columns(ensemble):
+        return _refusing_categories(ensemble.n_features)
     columns = [_column(stored.get(at, ())) for at in range(ensemble.n_features if stored else 0)]
     sizes = [len(order) for _, order in columns]
     return {
