@@ -36,7 +36,7 @@ TREE_NODE = np.dtype(
 History = dict[str, dict[str, list[float]]]
 
 
-STYLES = (".", ",", "dmy", "mdy")
+STYLES = (".", ",", "dmy", "mdy", "ymd")
 ROLES = ("target", "weight", "base-margin", "exposure", "qid", "event")
 
 

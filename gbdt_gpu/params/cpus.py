@@ -4,6 +4,8 @@ import os
 import time
 from functools import lru_cache
 
+import joblib  # here, since it cannot be imported once the main thread has ended
+
 
 def usable_cpus() -> int:
     """The CPUs that this process may use, within its affinity and its container's quota.
@@ -16,6 +18,4 @@ def usable_cpus() -> int:
 @lru_cache(maxsize=1)
 def _count_cpus(process_id: int, second: int) -> int:
     """The arguments are only the cache's key."""
-    import joblib  # slow to import, and not needed where n_jobs is given
-
     return int(joblib.cpu_count())

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.data import binning
+from gbdt_gpu.data import raw_data
 from tests import tables
 from tests.conftest import Place
 
@@ -19,7 +19,7 @@ def test_a_dataset_is_binned_once_for_as_long_as_its_bins_fit(place):
     data = gg.Dataset(X, Y)
     place.train(X, Y, n_estimators=0)  # a GPU's self-test bins too
     cases = [{}, {"max_depth": 2, "seed": 9}, {"max_bin": 8}]
-    with mock.patch.object(binning, "bin_table", wraps=binning.bin_table) as spy:
+    with mock.patch.object(raw_data, "bin_table", wraps=raw_data.bin_table) as spy:
         models = [gg.train({**each, **place.params, "n_estimators": 2}, data) for each in cases]
     assert spy.call_count == 2
     for model, each in zip(models, cases, strict=True):

@@ -10,7 +10,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.model_columns import Notation
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.interop.readers import sources
+from gbdt_gpu.interop.readers import sources, training
 from gbdt_gpu.interop.readers.assembly import finished
 from gbdt_gpu.interop.readers.columns import Categories, by_position, label, names_of
 from gbdt_gpu.interop.readers.level_sets import encode_levels
@@ -94,6 +94,7 @@ def from_xgboost(
 
         trees = tuple(draft.nodes for draft in drafts)
         words = (repr(missing).removesuffix(".0"),) if missing and not math.isnan(missing) else ()
+        inherited, constraints = training.of_xgboost(saved)
         ensemble = Ensemble(
             objective=objective,
             base_scores=base_scores,
@@ -102,9 +103,9 @@ def from_xgboost(
             feature_names=names,
             encoding=replace(encoding, absent_as_missing=missing is None or bool(words)),
             classes=None,
-            params=settings,
+            params=inherited | settings,
             offsets_replace_base=bool(base_scores.any()),
             best_round=best,
             notation=Notation(words),
         )
-        return finished(ensemble, source, saved.extras)
+        return finished(ensemble, source, saved.extras, constraints)
