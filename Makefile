@@ -10,8 +10,8 @@ TEST_EXTRAS := demo,dev$(if $(TEST_CUDA),$(comma)$(TEST_CUDA))
 COMPOSE ?= docker compose
 
 # What leans most on other libraries: tables, files, Numba's cache, Dask and scikit-learn.
-LOWEST_TESTS ?= tests/data/test_columns.py tests/data/test_arrow_views.py tests/cli/test_formats.py \
-	tests/backends/test_caching.py tests/dask/test_cluster.py \
+LOWEST_TESTS ?= tests/data/table/test_columns.py tests/data/table/test_arrow_views.py \
+	tests/io/test_formats.py tests/backends/cpu/test_caching.py tests/dask/test_cluster.py \
 	tests/estimators/test_estimators.py tests/classic/test_outliers.py
 
 .PHONY: demo test test-lowest lint bench gpu-budget docs images manifests

@@ -15,7 +15,7 @@ from gbdt_gpu.metrics import Metric
 if TYPE_CHECKING:
     from gbdt_gpu import classic, dask, interop, plot
     from gbdt_gpu.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
-    from gbdt_gpu.reading.datasets import read_dataset
+    from gbdt_gpu.io.datasets import read_dataset
 
 __version__ = "0.1.0"
 __all__ = [
@@ -51,7 +51,7 @@ def __getattr__(name: str) -> Any:
 
         return getattr(estimators, name)
     if name == "read_dataset":  # which needs Arrow
-        return importlib.import_module("gbdt_gpu.reading.datasets").read_dataset
+        return importlib.import_module("gbdt_gpu.io.datasets").read_dataset
     if name in ("classic", "dask", "interop", "plot"):
         return importlib.import_module(f"gbdt_gpu.{name}")
     raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")

@@ -21,45 +21,45 @@ struct Best {
 };
 
 // A sibling's counts lie as far from its gradients as the node's do.
-__device__ __forceinline__ i64 count_slot_of(const Family& family, int member) {
-  return family.count_slot + (member ? family.sibling_slot - family.slot : 0);
+__device__ __forceinline__ i64 count_slot_of(const SiblingPair& sibling_pair, int member) {
+  return sibling_pair.count_slot + (member ? sibling_pair.sibling_slot - sibling_pair.slot : 0);
 }
 
 // Whether several nodes are to share the split. `tally` may be null. A kernel that only ever
 // searches for each node's own split defines OWN_SPLITS, and has registers to spare for it.
-__device__ __forceinline__ bool is_shared(const Family& family, const u64* tally) {
+__device__ __forceinline__ bool is_shared(const SiblingPair& sibling_pair, const u64* tally) {
 #ifdef OWN_SPLITS
   return false;
 #else
-  return tally || family.pinned != NONE;
+  return tally || sibling_pair.pinned != NONE;
 #endif
 }
 
 // Tries one bin, which sends the `present` sums left, with the missing values on either side.
 // `tally` starts at the feature's first cell.
-__device__ __forceinline__ void try_bin(const Family& family, int member, int direction, int bin,
+__device__ __forceinline__ void try_bin(const SiblingPair& sibling_pair, int member, int direction, int bin,
                                         const Sums& present, const Sums& missing, const Sums& total,
                                         u64* tally, Best& best) {
-  const double lower = family.lower[member], upper = family.upper[member];
+  const double lower = sibling_pair.lower[member], upper = sibling_pair.upper[member];
   const bool bounded = direction != FREE || lower > -infinity() || upper < infinity();
-  const bool both_sides = is_shared(family, tally) || missing.hessian > 0;
+  const bool both_sides = is_shared(sibling_pair, tally) || missing.hessian > 0;
 #pragma unroll 1
   for (int missing_left = 0; missing_left <= both_sides; missing_left++) {
     const i64 left_g = present.gradient + (missing_left ? missing.gradient : 0);
     const i64 left_h = present.hessian + (missing_left ? missing.hessian : 0);
     const i32 left_rows = present.rows + (missing_left ? missing.rows : 0);
     const i64 right_g = total.gradient - left_g, right_h = total.hessian - left_h;
-    const bool too_few = lesser(left_rows, total.rows - left_rows) < (i32)family.min_rows;
-    if (lesser(left_h, right_h) < family.min_hessian) continue;
-    if (family.count_slot != NONE && too_few) continue;
-    if (is_shared(family, nullptr) && family.pinned != 2 * bin + missing_left) continue;
-    const double l2 = family.reg_lambda, l1 = family.reg_alpha;
+    const bool too_few = lesser(left_rows, total.rows - left_rows) < (i32)sibling_pair.min_rows;
+    if (lesser(left_h, right_h) < sibling_pair.min_hessian) continue;
+    if (sibling_pair.count_slot != NONE && too_few) continue;
+    if (is_shared(sibling_pair, nullptr) && sibling_pair.pinned != 2 * bin + missing_left) continue;
+    const double l2 = sibling_pair.reg_lambda, l1 = sibling_pair.reg_alpha;
     const double score = bounded ? bounded_split_score(left_g, left_h, right_g, right_h, l2, l1,
                                                        lower, upper, direction)
                                  : split_score(left_g, left_h, right_g, right_h, l2, l1);
     if (!(score < infinity())) continue;
-    if (tally && score > family.floor) {
-      atomicAdd(tally + 2 * bin + missing_left, (u64)((score - family.floor) * family.tally_scale));
+    if (tally && score > sibling_pair.floor) {
+      atomicAdd(tally + 2 * bin + missing_left, (u64)((score - sibling_pair.floor) * sibling_pair.tally_scale));
     }
     if (score > best.score) best = {score, left_g, left_h, bin, missing_left};
   }

@@ -18,7 +18,7 @@ __device__ __forceinline__ void list_open_nodes(const GrowingNode* nodes, i64 ma
                                                 Batch* batch) {
   __shared__ i64 scratch[THREADS / WARP];
   const Batch last = *batch;
-  int n_open = 0, n_listed = 0;
+  int n_open = 0, n_sparse = 0;
   for (int first = last.first_new_node; first < last.n_nodes; first += THREADS) {
     const int node = first + threadIdx.x;
     const bool exists = node < last.n_nodes, open = exists && is_open(nodes[node].state);
@@ -32,17 +32,17 @@ __device__ __forceinline__ void list_open_nodes(const GrowingNode* nodes, i64 ma
     const bool fits = open && position < open_limits[output];
     const BlockSums listed = block_sums(fits, scratch);
     if (fits) {
-      const int index = n_listed + listed.before;
+      const int index = n_sparse + listed.before;
       divisions[index] = {node, last.n_nodes + 2 * index,
                           searches ? last.n_used_slots + index : NONE,
                           searches ? (int)nodes[node].state.slots[0] : NONE};
       atomicAdd(splits_made + output, 1u);
     }
-    n_open += opened.total, n_listed += listed.total;
+    n_open += opened.total, n_sparse += listed.total;
   }
   if (threadIdx.x || last.first_new_node == last.n_nodes) return;  // then it is empty already
-  const int n_searched = searches ? n_listed : 0;
-  *batch = {n_searched,   n_searched << counted,         n_listed, last.n_nodes + 2 * n_listed,
+  const int n_searched = searches ? n_sparse : 0;
+  *batch = {n_searched,   n_searched << counted,         n_sparse, last.n_nodes + 2 * n_sparse,
             last.n_nodes, last.n_used_slots + n_searched};
 }
 
@@ -50,7 +50,7 @@ __device__ __forceinline__ void list_open_nodes(const GrowingNode* nodes, i64 ma
 // `arrived` has a zero for the batch, and then one for each node. With `max_splits` of 0, no batch
 // is listed. `searches` says whether that batch's children are to be searched.
 extern "C" __global__ void __launch_bounds__(256, 2)
-choose_splits(const Family* __restrict__ families, Batch* batch, const i8* __restrict__ rules,
+choose_splits(const SiblingPair* __restrict__ sibling_pairs, Batch* batch, const i8* __restrict__ rules,
               i32 rule_stride, i32 n_places, const i64* __restrict__ category_places, i32 n_parts,
               const i64* __restrict__ offsets, const i64* __restrict__ features, i64 n_cells,
               const Cell* __restrict__ pool, Split* candidates, const Units* __restrict__ units,
@@ -59,29 +59,29 @@ choose_splits(const Family* __restrict__ families, Batch* batch, const i8* __res
               Division* divisions) {
   const i64 line = blockIdx.x / n_parts;
   const int member = line % 2;
-  const Family* family = line / 2 < batch->n_searched ? families + line / 2 : nullptr;
-  if (family && (!member || family->sibling != NONE)) {
+  const SiblingPair* sibling_pair = line / 2 < batch->n_searched ? sibling_pairs + line / 2 : nullptr;
+  if (sibling_pair && (!member || sibling_pair->sibling != NONE)) {
     candidates += line * n_places;
     if (rules) rules += line * rule_stride;
     if (CATEGORIES && category_places) {
       const int place = category_places[blockIdx.x % n_parts];
-      scan_level_feature(*family, member, rules[place], features[place], offsets[place],
+      scan_level_feature(*sibling_pair, member, rules[place], features[place], offsets[place],
                          offsets[place + 1] - offsets[place], n_cells, pool, nullptr,
                          candidates + place);
     }
     if (!CATEGORIES || arrives_last(arrived + 1 + line, 1, n_parts)) {
       const int place = best_place(candidates, n_places);
       if (threadIdx.x == 0) {
-        GrowingNode& node = nodes[family->node + member];
+        GrowingNode& node = nodes[sibling_pair->node + member];
         node.split = candidates[place];
         node.rule = rules ? rules[place] : FREE;
-        node.state.gain = gain_of(node.split, node.state, units[family->plane]);
-        if (node.state.gain > 0) prepare_route(node, storage[place], routes[family->node + member]);
+        node.state.gain = gain_of(node.split, node.state, units[sibling_pair->channel]);
+        if (node.state.gain > 0) prepare_route(node, storage[place], routes[sibling_pair->node + member]);
       }
     }
   }
   if (max_splits && arrives_last(arrived, 1, gridDim.x)) {
-    list_open_nodes(nodes, max_splits, searches, units[0].family.count_slot != NONE, splits_made,
+    list_open_nodes(nodes, max_splits, searches, units[0].sibling_pair.count_slot != NONE, splits_made,
                     open_limits, divisions, batch);
   }
 }

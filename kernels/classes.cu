@@ -1,4 +1,4 @@
-// What the classic criteria need beside their scan: planes of class weights, sums over a node's
+// What the classic criteria need beside their scan: channels of class weights, sums over a node's
 // rows, and some cells of its histograms.
 #include "generated.cuh"
 #include "work_list.cuh"
@@ -19,17 +19,17 @@ quantise_classes(const double* labels, const double* weights, i64 n_rows, double
   if (thread_in_grid() == 0 && blockIdx.y == 0) spans[0] = {0, n_rows};
 }
 
-// `sums` starts as zeros, and gets the four words of a ROW_SUMS for each family. `labels` is null
+// `sums` starts as zeros, and gets the four words of a ROW_SUMS for each sibling_pair. `labels` is null
 // unless they are to be compared.
 extern "C" __global__ void __launch_bounds__(256, 3)
-sum_rows(const Family* __restrict__ families, i32 n_families, const Span* __restrict__ spans,
+sum_rows(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pairs, const Span* __restrict__ spans,
          const u32* __restrict__ order, const Quanta* __restrict__ quanta, i64 n_rows,
          const double* __restrict__ labels, u64* sums) {
   __shared__ i64 scratch[WORK_LIST_SCRATCH];
-  const auto rows_of = [&](int item) { return row_count(spans, families[item].node); };
+  const auto rows_of = [&](int item) { return row_count(spans, sibling_pairs[item].node); };
   const auto add = [&](int item, u32 first, u32 stop) {
-    const u32* rows = order + spans[families[item].node].begin;
-    const Quanta* pairs = quanta + families[item].plane * n_rows;
+    const u32* rows = order + spans[sibling_pairs[item].node].begin;
+    const Quanta* pairs = quanta + sibling_pairs[item].channel * n_rows;
     Cell own = {0, 0};
     bool varies = false;
     for (u32 index = first + threadIdx.x; index < stop; index += THREADS) {
@@ -47,14 +47,14 @@ sum_rows(const Family* __restrict__ families, i32 n_families, const Span* __rest
       if (varies) atomicMax(out + 3, 1ULL);
     }
   };
-  for_each_piece(n_families, THREADS, scratch, rows_of, add);
+  for_each_piece(n_sibling_pairs, THREADS, scratch, rows_of, add);
 }
 
-// `out` is shaped (families, wanted cells).
+// `out` is shaped (sibling_pairs, wanted cells).
 extern "C" __global__ void __launch_bounds__(256, 3)
-gather_cells(const Family* __restrict__ families, i64 size, const i64* __restrict__ wanted,
+gather_cells(const SiblingPair* __restrict__ sibling_pairs, i64 size, const i64* __restrict__ wanted,
              i64 n_wanted, i64 n_cells, const Cell* __restrict__ pool, Cell* out) {
   for (i64 index = thread_in_grid(); index < size; index += threads_in_grid()) {
-    out[index] = pool[families[index / n_wanted].slot * n_cells + wanted[index % n_wanted]];
+    out[index] = pool[sibling_pairs[index / n_wanted].slot * n_cells + wanted[index % n_wanted]];
   }
 }

@@ -1,5 +1,5 @@
 // Carries out a batch of DIVISIONs in the device's node table, and readies all that the search of
-// the children needs: their rows, their families and their slots. These jobs do not depend on each
+// the children needs: their rows, their sibling_pairs and their slots. These jobs do not depend on each
 // other, and so share a launch.
 #include "generated.cuh"
 #include "limbs.cuh"
@@ -22,7 +22,7 @@ __device__ __forceinline__ void add_children(const Division& division, GrowingNo
   right.slots[0] = division.sibling_slot;
   if (parent.rule == RISING || parent.rule == FALLING) {
     // Every weight below one child must stay on its side of the middle between the two.
-    const Family& penalties = units[above.output].family;
+    const SiblingPair& penalties = units[above.output].sibling_pair;
     const double middle = weight_of(split.left_gradient, split.left_hessian, above, penalties) / 2 +
                           weight_of(right_gradient, right_hessian, above, penalties) / 2;
     if (parent.rule == RISING) left.bounds[1] = right.bounds[0] = middle;
@@ -34,12 +34,12 @@ __device__ __forceinline__ void add_children(const Division& division, GrowingNo
   parent.state.slots[0] = NONE;
 }
 
-// A family `is_whole` if each of its tiles is left to one block of build_and_search, which then
+// A sibling_pair `is_whole` if each of its tiles is left to one block of build_and_search, which then
 // needs no cleared slot. That is so if its rows are at most `whole_share` of the batch's. Without a
 // `pool`, no slot is cleared.
 extern "C" __global__ void __launch_bounds__(THREADS, 768 / THREADS)
 divide_nodes(const Batch* batch, const Division* __restrict__ divisions, const Units* units,
-             i32 n_outputs, GrowingNode* nodes, Route* routes, Family* families, double whole_share,
+             i32 n_outputs, GrowingNode* nodes, Route* routes, SiblingPair* sibling_pairs, double whole_share,
              bool* is_whole, i64 n_cells, Cell* pool, const bin_t* __restrict__ columns,
              i32 n_columns, const i64* offsets, const i64* defaults, const i64* starts,
              const u32* cells, i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
@@ -55,15 +55,15 @@ divide_nodes(const Batch* batch, const Division* __restrict__ divisions, const U
   const auto stays_whole = [&](int item) {
     return row_count(spans, divisions[item].node) <= whole_rows;
   };
-  const int first_count_slot = units[0].family.count_slot;
+  const int first_count_slot = units[0].sibling_pair.count_slot;
   for (i64 item = thread_in_grid(); item < batch->n_divisions; item += threads_in_grid()) {
     const Division& division = divisions[item];
     const bool is_pair = division.left != NONE;
     if (is_pair) add_children(division, nodes, routes, units);
     if (item >= n_searched) continue;
-    fill_family(families[item], is_pair ? division.left : division.node, is_pair, nodes, units);
+    fill_sibling_pair(sibling_pairs[item], is_pair ? division.left : division.node, is_pair, nodes, units);
     if (first_count_slot != NONE) {
-      fill_counting_family(families[n_searched + item], families[item], n_outputs);
+      fill_counting_sibling_pair(sibling_pairs[n_searched + item], sibling_pairs[item], n_outputs);
     }
     is_whole[item] = stays_whole(item);
   }

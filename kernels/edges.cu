@@ -1,4 +1,4 @@
-// Finds features' bin edges from a sample of their values: the twin of gbdt_gpu/data/edges.py.
+// Finds features' bin edges from a sample of their values: the twin of gbdt_gpu/data/binning/edges.py.
 //
 // A block takes one feature, whose values lie together: it sorts them, and then cuts them. The
 // generated header names value_t.

@@ -40,17 +40,17 @@ __device__ __forceinline__ u64 highest_lot(u64 key, i64 n_features, i64 wanted, 
 // (nodes, groups). A level takes `level_count` features and a node `node_count`, or all if that is
 // 0. `paths` holds a hash of the turns that lead to each node. `rules` is as in scan_features.
 extern "C" __global__ void __launch_bounds__(256, 3)
-choose_features(const Family* __restrict__ families, const i32* n_families,
+choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibling_pairs,
                 const GrowingNode* __restrict__ nodes, u64 round_key, i64 n_features,
                 const bool* __restrict__ of_tree, i64 level_count, i64 node_count, i32 n_groups,
                 const bool* __restrict__ groups, const i64* __restrict__ sources,
                 const i8* __restrict__ feature_rules, i32 n_places,
                 const i64* __restrict__ features, u64* paths, bool* node_groups, i8* rules) {
   const int member = blockIdx.x % 2;
-  if (blockIdx.x / 2 >= *n_families) return;
-  const Family& family = families[blockIdx.x / 2];
-  if (member && family.sibling == NONE) return;
-  const i64 node = family.node + member;
+  if (blockIdx.x / 2 >= *n_sibling_pairs) return;
+  const SiblingPair& sibling_pair = sibling_pairs[blockIdx.x / 2];
+  if (member && sibling_pair.sibling == NONE) return;
+  const i64 node = sibling_pair.node + member;
   const State& state = nodes[node].state;
   const bool is_root = state.parent == NONE;
   const i64 above = is_root ? 0 : nodes[state.parent].split.feature;

@@ -10,12 +10,12 @@ fill_lines(const u64* values, i64 length, u64* lines) {
   }
 }
 
-// Zeroes each family's slot.
+// Zeroes each sibling_pair's slot.
 extern "C" __global__ void __launch_bounds__(256, 3)
-clear_histograms(const Family* families, i32 n_families, const i32* n_on_device, i64 n_cells,
+clear_histograms(const SiblingPair* sibling_pairs, i32 n_sibling_pairs, const i32* n_on_device, i64 n_cells,
                  Cell* pool) {
-  for (int index = blockIdx.y; index < batch_size(n_families, n_on_device); index += gridDim.y) {
-    Cell* slot = pool + families[index].slot * n_cells;
+  for (int index = blockIdx.y; index < batch_size(n_sibling_pairs, n_on_device); index += gridDim.y) {
+    Cell* slot = pool + sibling_pairs[index].slot * n_cells;
     for (i64 cell = thread_in_grid(); cell < n_cells; cell += threads_in_grid())
       slot[cell] = {0, 0};
   }

@@ -8,14 +8,14 @@
 
 // Leaves the missing values' cell as it is, and out of the sums.
 extern "C" __global__ void __launch_bounds__(128, 4)
-accumulate_cells(const Family* __restrict__ families, i32 n_families,
+accumulate_cells(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pairs,
                  const i64* __restrict__ places, i32 n_places, const i64* __restrict__ offsets,
                  i64 n_cells, Cell* pool) {
   const i64 task = thread_in_grid() / WARP;
-  if (task >= (i64)n_families * n_places) return;
+  if (task >= (i64)n_sibling_pairs * n_places) return;
   const i64 place = places[task % n_places];
   const int lane = threadIdx.x % WARP, n_bins = offsets[place + 1] - offsets[place];
-  Cell* cells = pool + families[task / n_places].slot * n_cells + offsets[place];
+  Cell* cells = pool + sibling_pairs[task / n_places].slot * n_cells + offsets[place];
   Cell carried = {0, 0};
   for (int bin = 1 + lane; bin - lane < n_bins; bin += WARP) {
     Cell cell = {0, 0};
@@ -30,8 +30,8 @@ accumulate_cells(const Family* __restrict__ families, i32 n_families,
 
 // One feature of one node. `pool` starts at the feature's first cell.
 struct Feature {
-  const Family* families;
-  int n_planes, last;
+  const SiblingPair* sibling_pairs;
+  int n_channels, last;
   i64 n_cells;
   const Cell* pool;
 
@@ -39,23 +39,23 @@ struct Feature {
 
   __device__ __forceinline__ i64 mass(int bin) const {
     i64 sum = 0;
-    for (int plane = 0; plane < n_planes; plane++) {
-      const Cell cell = cells(families[plane].slot)[bin];
+    for (int channel = 0; channel < n_channels; channel++) {
+      const Cell cell = cells(sibling_pairs[channel].slot)[bin];
       sum += (OF_CLASSES ? cell.gradient : 0) + cell.hessian;
     }
     return sum;
   }
 
   __device__ __forceinline__ i64 rows(int bin) const {
-    return families->count_slot == NONE ? 0 : cells(families->count_slot)[bin].gradient;
+    return sibling_pairs->count_slot == NONE ? 0 : cells(sibling_pairs->count_slot)[bin].gradient;
   }
 
   // Of the side that is so many times the bins up to `bin`, the missing values, and all bins.
   __device__ __forceinline__ double score(int bin, int left, int missing, int all, i64 mass) const {
     double sum = 0.0;
 #pragma unroll 1
-    for (int channel = 0; channel < (OF_CLASSES ? 2 * n_planes : 1); channel++) {
-      const i64* own = (const i64*)cells(families[channel / 2].slot) + channel % 2;
+    for (int channel = 0; channel < (OF_CLASSES ? 2 * n_channels : 1); channel++) {
+      const i64* own = (const i64*)cells(sibling_pairs[channel / 2].slot) + channel % 2;
       const i64 part = left * own[2 * bin] + missing * own[2 * MISSING_BIN] + all * own[2 * last];
       if (part != 0) sum += term((double)part, (double)mass);
     }
@@ -65,19 +65,19 @@ struct Feature {
 
 // `cuts` is shaped (nodes, places).
 extern "C" __global__ void __launch_bounds__(128, 4)
-find_cuts(const Family* __restrict__ families, const i64* __restrict__ borders, i32 n_nodes,
+find_cuts(const SiblingPair* __restrict__ sibling_pairs, const i64* __restrict__ borders, i32 n_nodes,
           const i64* __restrict__ places, i32 n_places, const i64* __restrict__ offsets,
           i64 n_cells, const Cell* __restrict__ pool, i32 apart, Cut* cuts) {
   const i64 task = thread_in_grid() / WARP;
   if (task >= (i64)n_nodes * n_places) return;
   const i64 node = task / n_places, place = places[task % n_places];
   const int lane = threadIdx.x % WARP, last = offsets[place + 1] - offsets[place] - 1;
-  const Feature feature = {families + borders[node], (int)(borders[node + 1] - borders[node]), last,
+  const Feature feature = {sibling_pairs + borders[node], (int)(borders[node + 1] - borders[node]), last,
                            n_cells, pool + offsets[place]};
   const i64 missing = feature.mass(MISSING_BIN), all = feature.mass(last);
   const i64 missing_rows = feature.rows(MISSING_BIN), all_rows = feature.rows(last);
-  const i64 least = feature.families->min_hessian;
-  const i64 least_rows = feature.families->count_slot == NONE ? 0 : feature.families->min_rows;
+  const i64 least = feature.sibling_pairs->min_hessian;
+  const i64 least_rows = feature.sibling_pairs->count_slot == NONE ? 0 : feature.sibling_pairs->min_rows;
   const double alone = feature.score(last, 0, 1, 0, missing);
 
   Cut best = {-infinity(), 0, 0, 0, 0, 0, 0};

@@ -3,15 +3,15 @@
 
 // The arguments are as in scan_features. The grid has a block for each candidate.
 extern "C" __global__ void __launch_bounds__(256, 2)
-scan_levels(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
+scan_levels(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pairs, const i32* n_on_device,
             const i8* __restrict__ rules, i32 rule_stride, i32 n_places,
             const i64* __restrict__ offsets, const i64* __restrict__ features, i64 n_cells,
             const Cell* __restrict__ pool, u64* tally, Split* candidates) {
   const i64 node = blockIdx.x / n_places, place = blockIdx.x % n_places;
-  if (node / 2 >= batch_size(n_families, n_on_device)) return;
-  const Family& family = families[node / 2];
-  if (node % 2 && family.sibling == NONE) return;
-  scan_level_feature(family, node % 2, rules[node * rule_stride + place], features[place],
+  if (node / 2 >= batch_size(n_sibling_pairs, n_on_device)) return;
+  const SiblingPair& sibling_pair = sibling_pairs[node / 2];
+  if (node % 2 && sibling_pair.sibling == NONE) return;
+  scan_level_feature(sibling_pair, node % 2, rules[node * rule_stride + place], features[place],
                      offsets[place], offsets[place + 1] - offsets[place], n_cells, pool, tally,
                      candidates ? candidates + blockIdx.x : nullptr);
 }

@@ -8,7 +8,7 @@
 constexpr int LEVELS = 32 * SET_WORDS;
 
 // The feature has the `n_bins` cells from `first` on. `tally` and `candidate` may be null.
-__device__ __forceinline__ void scan_level_feature(const Family& family, int member, int rule,
+__device__ __forceinline__ void scan_level_feature(const SiblingPair& sibling_pair, int member, int rule,
                                                    int feature, i64 first, int n_bins, i64 n_cells,
                                                    const Cell* __restrict__ pool, u64* tally,
                                                    Split* candidate) {
@@ -22,18 +22,18 @@ __device__ __forceinline__ void scan_level_feature(const Family& family, int mem
   const int bin = threadIdx.x;
   Sums own = {0, 0, 0};
   if (bin < n_bins) {
-    const Cell cell = pool[(member ? family.sibling_slot : family.slot) * n_cells + first + bin];
-    const bool counted = family.count_slot != NONE;
+    const Cell cell = pool[(member ? sibling_pair.sibling_slot : sibling_pair.slot) * n_cells + first + bin];
+    const bool counted = sibling_pair.count_slot != NONE;
     own = {cell.gradient, cell.hessian,
-           counted ? (i32)pool[count_slot_of(family, member) * n_cells + first + bin].gradient : 0};
+           counted ? (i32)pool[count_slot_of(sibling_pair, member) * n_cells + first + bin].gradient : 0};
   }
   sums[bin] = own;
-  ratios[bin] = own.gradient / (greater(own.hessian, 1LL) + family.smoothing);
+  ratios[bin] = own.gradient / (greater(own.hessian, 1LL) + sibling_pair.smoothing);
   __syncthreads();
 
   // Whether the candidate of bin `last` sends the present bin `other` left.
   const auto sends_left = [&](int last, int other) {
-    if (other == MISSING_BIN || rule == ONE_LEVEL) return other == last && other != MISSING_BIN;
+    if (other == MISSING_BIN || rule == ONE_CATEGORY) return other == last && other != MISSING_BIN;
     return sums[other].hessian > 0 &&
            (ratios[other] < ratios[last] || (ratios[other] == ratios[last] && other <= last));
   };
@@ -46,9 +46,9 @@ __device__ __forceinline__ void scan_level_feature(const Family& family, int mem
                present.rows + next.rows};
   }
   Best best;
-  if (tally) tally += 2 * (family.plane * n_cells + first);
-  if (bin != MISSING_BIN && bin < n_bins && (own.hessian > 0 || is_shared(family, tally))) {
-    try_bin(family, member, FREE, bin, present, sums[MISSING_BIN], total, tally, best);
+  if (tally) tally += 2 * (sibling_pair.channel * n_cells + first);
+  if (bin != MISSING_BIN && bin < n_bins && (own.hessian > 0 || is_shared(sibling_pair, tally))) {
+    try_bin(sibling_pair, member, FREE, bin, present, sums[MISSING_BIN], total, tally, best);
   }
   if (!candidate) return;
   scores[bin] = best.score;
@@ -61,21 +61,21 @@ __device__ __forceinline__ void scan_level_feature(const Family& family, int mem
   winner = best_rank(scores[winner], winner);
   if (scores[winner] == NONE) return;  // scan.cuh has left the node's sums here
   if (bin == winner) {
-    if (rule == LEVEL_SETS && sums[MISSING_BIN].hessian == 0) {
+    if (rule == CATEGORY_SETS && sums[MISSING_BIN].hessian == 0) {
       best.missing_left = 2 * best.left_hessian > total.hessian;
     }
     missing_side = best.missing_left;
   }
   __syncthreads();
 
-  const bool as_missing = bin == MISSING_BIN || (rule == LEVEL_SETS && own.hessian == 0);
+  const bool as_missing = bin == MISSING_BIN || (rule == CATEGORY_SETS && own.hessian == 0);
   const bool left = bin < n_bins && (as_missing ? missing_side : sends_left(winner, bin));
   const u32 word = __ballot_sync(ALL_LANES, left);
   if (bin % WARP == 0) words[bin / WARP] = word;
   __syncthreads();
   if (bin == winner) {
     Split split = best.to_split(total, feature);
-    for (int k = 0; k < SET_WORDS; k++) split.levels[k] = words[k];
+    for (int k = 0; k < SET_WORDS; k++) split.categories[k] = words[k];
     *candidate = split;
   }
 }

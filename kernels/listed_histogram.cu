@@ -11,23 +11,23 @@ constexpr int START_COST = 32;
 
 // The listed cells begin at `first_cell` in each slot.
 extern "C" __global__ void __launch_bounds__(256, 3)
-add_entries(const Family* __restrict__ families, i32 n_families, const i32* n_on_device,
+add_entries(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pairs, const i32* n_on_device,
             const Span* __restrict__ spans, const u32* __restrict__ order,
             const i64* __restrict__ starts, const u32* __restrict__ cells,
             const Quanta* __restrict__ quanta, i64 n_rows, i64 first_cell, i64 n_cells,
             Cell* pool) {
   __shared__ i64 scratch[WORK_LIST_SCRATCH];
   const auto rows_of = [&](int item) {
-    return row_count(spans, smaller_member(families[item], spans));
+    return row_count(spans, smaller_member(sibling_pairs[item], spans));
   };
   const auto add = [&](int item, u32 first, u32 stop) {
-    const Family& family = families[item];
-    const u32* rows = order + spans[smaller_member(family, spans)].begin;
-    u64* sums = (u64*)(pool + family.slot * n_cells + first_cell);
+    const SiblingPair& sibling_pair = sibling_pairs[item];
+    const u32* rows = order + spans[smaller_member(sibling_pair, spans)].begin;
+    u64* sums = (u64*)(pool + sibling_pair.slot * n_cells + first_cell);
     for (u32 index = first + threadIdx.x / ROW_LANES; index < stop;
          index += blockDim.x / ROW_LANES) {
       const u32 row = rows[index];
-      const Quanta pair = quanta[family.plane * n_rows + row];
+      const Quanta pair = quanta[sibling_pair.channel * n_rows + row];
       const i64 end = starts[row + 1];
       for (i64 entry = starts[row] + threadIdx.x % ROW_LANES; entry < end; entry += ROW_LANES) {
         u64* sum = sums + 2 * (i64)cells[entry];
@@ -36,5 +36,5 @@ add_entries(const Family* __restrict__ families, i32 n_families, const i32* n_on
       }
     }
   };
-  for_each_piece(batch_size(n_families, n_on_device), START_COST, scratch, rows_of, add);
+  for_each_piece(batch_size(n_sibling_pairs, n_on_device), START_COST, scratch, rows_of, add);
 }

@@ -1,4 +1,4 @@
-// The node table, where it lives on the device: the twin of gbdt_gpu/growth/nodes.py, families.py
+// The node table, where it lives on the device: the twin of gbdt_gpu/growth/nodes.py, sibling_pairs.py
 // and routes.py. One thread does each of these. The generated header holds unsplit_score() and
 // bounded_weight().
 #pragma once
@@ -10,13 +10,13 @@ constexpr double GAIN_NOISE = 0x1p-46;
 
 // A root is empty if sampling drew no row, hence the least hessian of 1.
 __device__ __forceinline__ double score_unsplit(const Split& sums, const State& state,
-                                                const Family& penalties) {
+                                                const SiblingPair& penalties) {
   return unsplit_score(sums.gradient, greater(sums.hessian, 1LL), penalties.reg_lambda,
                        penalties.reg_alpha, state.bounds[0], state.bounds[1]);
 }
 
 __device__ __forceinline__ double weight_of(i64 gradient, i64 hessian, const State& state,
-                                            const Family& penalties) {
+                                            const SiblingPair& penalties) {
   return bounded_weight(gradient, greater(hessian, 1LL), penalties.reg_lambda, penalties.reg_alpha,
                         state.bounds[0], state.bounds[1]);
 }
@@ -24,7 +24,7 @@ __device__ __forceinline__ double weight_of(i64 gradient, i64 hessian, const Sta
 // 0 if the split is not worth taking.
 __device__ __forceinline__ double gain_of(const Split& split, const State& state,
                                           const Units& units) {
-  const double unsplit = score_unsplit(split, state, units.family), gain = split.score - unsplit;
+  const double unsplit = score_unsplit(split, state, units.sibling_pair), gain = split.score - unsplit;
   return gain > unsplit * GAIN_NOISE && gain >= units.gamma ? gain : 0.0;
 }
 
@@ -43,19 +43,19 @@ __device__ __forceinline__ u32 bins_between(int low, int high, int word) {
 __device__ __forceinline__ void prepare_route(const GrowingNode& node, const Storage& storage,
                                               Route& route) {
   const Split& split = node.split;
-  const bool by_levels = node.rule > BARRED;
+  const bool by_categories = node.rule > BARRED;
   const int low = 1 - split.missing_left, high = 1 + split.bin, bin = storage.default_bin;
   const bool others_left =
-      by_levels ? split.levels[bin / 32] >> bin % 32 & 1 : low <= bin && bin < high;
+      by_categories ? split.categories[bin / 32] >> bin % 32 & 1 : low <= bin && bin < high;
   const auto levels = [&](int word) -> u64 {
-    return 0 <= word && word < SET_WORDS ? split.levels[word] : 0;
+    return 0 <= word && word < SET_WORDS ? split.categories[word] : 0;
   };
   route.column = storage.column;
 #pragma unroll 1
   for (int word = 0; word < BIN_COUNT / 32; word++) {
     const int source = word - storage.shift / 32;
     const u32 left_bins =
-        by_levels ? (u32)((levels(source) << 32 | levels(source - 1)) >> (32 - storage.shift % 32))
+        by_categories ? (u32)((levels(source) << 32 | levels(source - 1)) >> (32 - storage.shift % 32))
                   : bins_between(storage.shift + low, storage.shift + high, word);
     const u32 others = ~bins_between(storage.shift, storage.shift + storage.size, word);
     route.goes_left[word] = left_bins | (others_left ? others : 0);
@@ -68,25 +68,25 @@ __device__ __forceinline__ void add_leaf(int number, const State& state, i64 gra
   routes[number].node = routes[number].left = number;
 }
 
-// The FAMILY of one node; or with `is_pair`, of it and the next.
-__device__ __forceinline__ void fill_family(Family& family, int node, bool is_pair,
+// The SIBLING_PAIR of one node; or with `is_pair`, of it and the next.
+__device__ __forceinline__ void fill_sibling_pair(SiblingPair& sibling_pair, int node, bool is_pair,
                                             const GrowingNode* nodes, const Units* units) {
   const State &first = nodes[node].state, &second = nodes[node + is_pair].state;
-  family = units[first.output].family;  // whose count_slot is that of slot 0
-  family.node = node;
-  family.slot = first.slots[0];
-  if (family.count_slot != NONE) family.count_slot += family.slot;
-  if (is_pair) family.sibling = node + 1, family.sibling_slot = second.slots[0];
-  family.lower[0] = first.bounds[0], family.upper[0] = first.bounds[1];
-  family.lower[1] = second.bounds[0], family.upper[1] = second.bounds[1];
+  sibling_pair = units[first.output].sibling_pair;  // whose count_slot is that of slot 0
+  sibling_pair.node = node;
+  sibling_pair.slot = first.slots[0];
+  if (sibling_pair.count_slot != NONE) sibling_pair.count_slot += sibling_pair.slot;
+  if (is_pair) sibling_pair.sibling = node + 1, sibling_pair.sibling_slot = second.slots[0];
+  sibling_pair.lower[0] = first.bounds[0], sibling_pair.upper[0] = first.bounds[1];
+  sibling_pair.lower[1] = second.bounds[0], sibling_pair.upper[1] = second.bounds[1];
 }
 
-// A family that builds another's histogram of row counts, from the plane of ones.
-__device__ __forceinline__ void fill_counting_family(Family& counting, const Family& family,
+// A sibling_pair that builds another's histogram of row counts, from the channel of ones.
+__device__ __forceinline__ void fill_counting_sibling_pair(SiblingPair& counting, const SiblingPair& sibling_pair,
                                                      int n_outputs) {
-  counting = family;
-  counting.plane = n_outputs;
-  counting.slot = family.count_slot;
+  counting = sibling_pair;
+  counting.channel = n_outputs;
+  counting.slot = sibling_pair.count_slot;
 }
 
 // Zeroes a slot, and its counts if it has any. The threads `first`, `first + step`, ... call it.

@@ -11,11 +11,11 @@ struct Route {
   }
 };
 
-constexpr int FREE = 0, BARRED = 2, ONE_LEVEL = 3, LEVEL_SETS = 4;
+constexpr int FREE = 0, BARRED = 2, ONE_CATEGORY = 3, CATEGORY_SETS = 4;
 constexpr int SET_WORDS = 8;
 
-struct Family {
-  i32 node, slot, sibling, sibling_slot, plane, count_slot;
+struct SiblingPair {
+  i32 node, slot, sibling, sibling_slot, channel, count_slot;
   i64 pinned, min_rows, min_hessian;
   double reg_lambda, reg_alpha, lower[2], upper[2], smoothing, floor, tally_scale;
 };
@@ -25,7 +25,7 @@ struct Split {
   i64 gradient, hessian, left_gradient, left_hessian;
   i32 feature;
   i16 bin, missing_left;
-  u32 levels[SET_WORDS];
+  u32 categories[SET_WORDS];
 };
 
 struct State {
@@ -69,7 +69,7 @@ struct __align__(16) Node {
 
 constexpr int POINTS = 4;
 
-struct Stop {
+struct Visit {
   i32 node, column, depth, side, back, earlier, earlier_side, finished;
   double share, known[POINTS], weight[POINTS];
 };
@@ -99,7 +99,7 @@ struct Batch {
 };
 
 struct Units {
-  Family family;
+  SiblingPair sibling_pair;
   double gamma;
   i32 gradient_exponent, hessian_exponent;
 };
@@ -126,10 +126,10 @@ __device__ __forceinline__ Cell warp_total(const Cell* cells, i64 first, i64 sto
   return {warp_sum(own.gradient), warp_sum(own.hessian)};
 }
 
-// The member of a family whose histogram is built from rows.
-__device__ __forceinline__ int smaller_member(const Family& family, const Span* spans) {
-  const bool is_pair = family.sibling != NONE && family.sibling != family.node;
+// The member of a sibling_pair whose histogram is built from rows.
+__device__ __forceinline__ int smaller_member(const SiblingPair& sibling_pair, const Span* spans) {
+  const bool is_pair = sibling_pair.sibling != NONE && sibling_pair.sibling != sibling_pair.node;
   const bool sibling_is_smaller =
-      is_pair && row_count(spans, family.sibling) < row_count(spans, family.node);
-  return sibling_is_smaller ? family.sibling : family.node;
+      is_pair && row_count(spans, sibling_pair.sibling) < row_count(spans, sibling_pair.node);
+  return sibling_is_smaller ? sibling_pair.sibling : sibling_pair.node;
 }

@@ -6,7 +6,7 @@ constexpr int GRADIENT_BITS = 30;
 // Above any sum of gradients or hessians.
 constexpr double OUT_OF_REACH = 0x1p62;
 
-// As scale_exponent() in gbdt_gpu/data/exact.py. The host refuses a round that is not finite.
+// As scale_exponent() in gbdt_gpu/data/targets/exact_sums.py. The host refuses a round that is not finite.
 __device__ __forceinline__ int scale_exponent(u64 largest_bits) {
   const int biased = largest_bits >> 52;
   if (largest_bits == 0 || biased == 2047) return GRADIENT_BITS;
@@ -20,7 +20,7 @@ extern "C" __global__ void __launch_bounds__(256, 3)
 plant_roots(const u64* largest, i32 headroom, double reg_lambda, double reg_alpha, double gamma,
             double min_child_weight, double cat_smooth, i64 min_rows, i32 first_count_slot,
             double* scales, i32* is_stale, i64* shifts, Units* units, GrowingNode* nodes,
-            Route* routes, Family* families, bool* is_whole, u32* splits_made, Batch* batch,
+            Route* routes, SiblingPair* sibling_pairs, bool* is_whole, u32* splits_made, Batch* batch,
             i64 n_cells, Cell* pool) {
   const int output = blockIdx.y, n_outputs = gridDim.y;
   clear_slot(output, first_count_slot, n_cells, pool, thread_in_grid(), threads_in_grid());
@@ -43,7 +43,7 @@ plant_roots(const u64* largest, i32 headroom, double reg_lambda, double reg_alph
   for (int count = n_outputs; count; count /= 2) spare_bits++;
   shifts[output] = lesser(gradient_exponent - least_exponent + spare_bits, 62);
 
-  Family blank = {NONE, NONE, NONE, NONE, output, first_count_slot, NONE};
+  SiblingPair blank = {NONE, NONE, NONE, NONE, output, first_count_slot, NONE};
   blank.min_rows = min_rows;
   blank.min_hessian = lesser(greater(ceil(min_child_weight * hessian_scale), 1.0), OUT_OF_REACH);
   blank.reg_lambda = reg_lambda * hessian_scale;
@@ -54,9 +54,9 @@ plant_roots(const u64* largest, i32 headroom, double reg_lambda, double reg_alph
 
   const State root = {output, 0, NONE, NONE, 0, {-infinity(), infinity()}, {output, NONE}};
   add_leaf(output, root, 0, 0, nodes, routes);
-  fill_family(families[output], output, false, nodes, units);
+  fill_sibling_pair(sibling_pairs[output], output, false, nodes, units);
   const bool counted = first_count_slot != NONE;
-  if (counted) fill_counting_family(families[n_outputs + output], families[output], n_outputs);
+  if (counted) fill_counting_sibling_pair(sibling_pairs[n_outputs + output], sibling_pairs[output], n_outputs);
   is_whole[output] = false;
   splits_made[output] = 0;
   if (output == 0) *batch = {n_outputs, n_outputs << counted, 0, n_outputs, 0, n_outputs};
@@ -72,7 +72,7 @@ weigh_nodes(const GrowingNode* nodes, const Batch* batch, const Units* units, do
     const State& state = nodes[node].state;
     const Split& sums = nodes[node].split;
     const Units& scaled = units[state.output];
-    const double weight = ldexp(weight_of(sums.gradient, sums.hessian, state, scaled.family),
+    const double weight = ldexp(weight_of(sums.gradient, sums.hessian, state, scaled.sibling_pair),
                                 scaled.hessian_exponent - scaled.gradient_exponent);
     const double best = LOG_LINK ? log_link_step(weight, label_share) : weight;
     const double step = greater(lesser(best, longest_step), -longest_step);

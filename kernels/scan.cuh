@@ -22,7 +22,7 @@ struct RunningSum {
   }
 };
 
-// One feature of one member of a family. `counts` and `tally` may be null.
+// One feature of one member of a sibling_pair. `counts` and `tally` may be null.
 struct Feature {
   int number, n_bins, rule;
   Cell* cells;
@@ -31,7 +31,7 @@ struct Feature {
 };
 
 // Each lane reads only the cells that it may have just written. One lane writes `out`, if any.
-__device__ __forceinline__ void scan_feature(const Feature& feature, const Family& family,
+__device__ __forceinline__ void scan_feature(const Feature& feature, const SiblingPair& sibling_pair,
                                              int member, Split* out) {
   const int lane = threadIdx.x % WARP, n_bins = feature.n_bins;
   const Cell *cells = feature.cells, *counts = feature.counts;
@@ -57,8 +57,8 @@ __device__ __forceinline__ void scan_feature(const Feature& feature, const Famil
                           counts ? rows.next(bin < n_bins ? counts[bin].gradient : 0) : 0};
     const bool divides = present.hessian > 0 &&
                          (present.hessian < total.hessian - missing.hessian || bin == n_bins - 1);
-    if (bin < n_bins && (is_shared(family, feature.tally) ? bin != MISSING_BIN : divides)) {
-      try_bin(family, member, feature.rule, bin, present, missing, total, feature.tally, best);
+    if (bin < n_bins && (is_shared(sibling_pair, feature.tally) ? bin != MISSING_BIN : divides)) {
+      try_bin(sibling_pair, member, feature.rule, bin, present, missing, total, feature.tally, best);
     }
   }
   if (!out) return;
@@ -80,32 +80,32 @@ __device__ __forceinline__ Cell* subtract(Cell* built, Cell* in_slot, Cell* in_s
   return other;
 }
 
-// One feature of a whole family. Its `cells` and `counts` are those of the member that was built
+// One feature of a whole sibling_pair. Its `cells` and `counts` are those of the member that was built
 // from rows. `first_cell` is where it begins in a slot. `rule_of` and `candidate_of` take a member.
 template <class RuleOf, class CandidateOf>
-__device__ __forceinline__ void scan_family(Feature feature, const Family& family,
+__device__ __forceinline__ void scan_sibling_pair(Feature feature, const SiblingPair& sibling_pair,
                                             bool built_sibling, bool stores, Cell* pool,
                                             i64 n_cells, const i64& first_cell, RuleOf rule_of,
                                             CandidateOf candidate_of) {
-  const bool is_pair = family.sibling != NONE;
+  const bool is_pair = sibling_pair.sibling != NONE;
   const auto in_slot = [&](i64 slot) { return pool + slot * n_cells + first_cell; };
 #pragma unroll 1
   for (int turn = 0; turn <= is_pair; turn++) {
     if (turn) {
-      feature.cells = subtract(feature.cells, in_slot(family.slot), in_slot(family.sibling_slot),
+      feature.cells = subtract(feature.cells, in_slot(sibling_pair.slot), in_slot(sibling_pair.sibling_slot),
                                feature.n_bins, built_sibling, stores);
     }
     if (turn && feature.counts) {
-      feature.counts = subtract(feature.counts, feature.counts, in_slot(count_slot_of(family, 1)),
+      feature.counts = subtract(feature.counts, feature.counts, in_slot(count_slot_of(sibling_pair, 1)),
                                 feature.n_bins, built_sibling, stores);
     }
     const int member = turn ^ built_sibling;
     feature.rule = rule_of(member);
-    scan_feature(feature, family, member, candidate_of(member));
+    scan_feature(feature, sibling_pair, member, candidate_of(member));
   }
-  if (!is_pair && stores && feature.cells != in_slot(family.slot)) {
+  if (!is_pair && stores && feature.cells != in_slot(sibling_pair.slot)) {
     for (int bin = threadIdx.x % WARP; bin < feature.n_bins; bin += WARP) {
-      in_slot(family.slot)[bin] = feature.cells[bin];
+      in_slot(sibling_pair.slot)[bin] = feature.cells[bin];
     }
   }
 }

@@ -45,10 +45,10 @@ __device__ __forceinline__ void restore_default(Cell* cells, int n_bins, int bin
                 cells[bin].hessian + node.hessian - feature.hessian};
 }
 
-// `arrived` has a zero for each tile of each family. Histograms are kept only if it `stores`. The
+// `arrived` has a zero for each tile of each sibling_pair. Histograms are kept only if it `stores`. The
 // other arguments are as in build_histograms and scan_features.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-build_and_search(const Family* __restrict__ families, const Batch* batch,
+build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* batch,
                  const bool* __restrict__ is_whole, i32 stores, const Span* __restrict__ spans,
                  const u32* __restrict__ order, const bin_t* __restrict__ tiles,
                  const Quanta* __restrict__ quanta, i64 n_rows, i32 n_columns,
@@ -61,34 +61,34 @@ build_and_search(const Family* __restrict__ families, const Batch* batch,
   bool zeroed = false;
 
   const auto rows_of = [&](int item) {
-    return row_count(spans, smaller_member(families[item / n_tiles], spans));
+    return row_count(spans, smaller_member(sibling_pairs[item / n_tiles], spans));
   };
-  const auto build = [&](const Family& family, int first_column, bool whole, u32 first, u32 stop) {
-    const u32* rows = order + spans[smaller_member(family, spans)].begin;
+  const auto build = [&](const SiblingPair& sibling_pair, int first_column, bool whole, u32 first, u32 stop) {
+    const u32* rows = order + spans[smaller_member(sibling_pair, spans)].begin;
     const i64* tile_offsets = column_offsets + first_column;
     if (!zeroed) zero_tile(shared);
     zeroed = !whole;
     if (COUNTED) {
       add_rows<ROW_COUNTS>(shared, tiles, n_rows, first_column, quanta, rows + first, stop - first);
       flush<ROW_COUNTS>(shared, tile_offsets, n_columns - first_column,
-                        pool + family.count_slot * n_cells, whole);
+                        pool + sibling_pair.count_slot * n_cells, whole);
     }
     do {
-      add_rows<GRADIENTS>(shared, tiles, n_rows, first_column, quanta + family.plane * n_rows,
+      add_rows<GRADIENTS>(shared, tiles, n_rows, first_column, quanta + sibling_pair.channel * n_rows,
                           rows + first, lesser<u32>(stop - first, FLUSH_ROWS));
       if (whole) break;
-      flush<GRADIENTS>(shared, tile_offsets, n_columns - first_column, pool + family.slot * n_cells,
+      flush<GRADIENTS>(shared, tile_offsets, n_columns - first_column, pool + sibling_pair.slot * n_cells,
                        false);
     } while ((first += FLUSH_ROWS) < stop);
   };
   const auto scan = [&](int index, int first_column, bool whole) {
-    const Family& family = families[index];
+    const SiblingPair& sibling_pair = sibling_pairs[index];
     const int width = lesser(WIDTH, n_columns - first_column), lane = threadIdx.x % WARP;
     const auto built_cells = [&](int column, i64 cell) {
-      if (!whole) return pool + family.slot * n_cells + cell;
+      if (!whole) return pool + sibling_pair.slot * n_cells + cell;
       return (Cell*)shared + (column - first_column) * BIN_COUNT + (cell - column_offsets[column]);
     };
-    Cell* const counts = COUNTED ? pool + family.count_slot * n_cells : nullptr;
+    Cell* const counts = COUNTED ? pool + sibling_pair.count_slot * n_cells : nullptr;
     // Each warp calls `visit` with the same places every time, and so needs no barrier in between.
     const auto for_each_place = [&](auto visit) {
 #pragma unroll 1
@@ -124,7 +124,7 @@ build_and_search(const Family* __restrict__ families, const Batch* batch,
       const auto candidate_of = [&](int member) {
         return candidates + (i64)(2 * index + member) * n_places + place;
       };
-      scan_family(feature, family, smaller_member(family, spans) != family.node, stores, pool,
+      scan_sibling_pair(feature, sibling_pair, smaller_member(sibling_pair, spans) != sibling_pair.node, stores, pool,
                   n_cells, offsets[place], rule_of, candidate_of);
     });
   };
@@ -132,7 +132,7 @@ build_and_search(const Family* __restrict__ families, const Batch* batch,
     const int index = item / n_tiles, first_column = item % n_tiles * WIDTH;
     const bool whole = is_whole[index];
     if (whole && first) return;  // it is left to the block in whose stretch it begins
-    build(families[index], first_column, whole, first, whole ? rows_of(item) : stop);
+    build(sibling_pairs[index], first_column, whole, first, whole ? rows_of(item) : stop);
     if (whole) {
       limbs_to_cells(shared);
       __syncthreads();

@@ -1,6 +1,6 @@
-// SHAP values along a Tour. gbdt_gpu/explain/tour.py has the mathematics.
+// SHAP values along a TraversalPlan. gbdt_gpu/explain/traversal.py has the mathematics.
 //
-// A thread takes one row of one output (blockIdx.y) through that output's stops in order, which
+// A thread takes one row of one output (blockIdx.y) through that output's visits in order, which
 // fixes the order of the sums. Every thread meets the same stop, so a warp does not diverge. Trees
 // may have any depth, so a row's stack is in global memory, in lines of a value for each row, which
 // a warp reads and writes whole. Where rows are too few to fill a GPU, blockIdx.y is a part of the
@@ -27,7 +27,7 @@ __device__ __forceinline__ double pull_of(double way, double share) {
   return way == 0 ? 1 - share : way == 1 ? -share : 0.0;
 }
 
-__device__ __forceinline__ void enter(const Stop& stop, const Node* __restrict__ nodes, bool left,
+__device__ __forceinline__ void enter(const Visit& stop, const Node* __restrict__ nodes, bool left,
                                       const Stack& stack) {
   const bool followed = !stop.earlier || stack.at(stop.earlier, WAY) == stop.earlier_side;
   const double way = followed ? !left : NONE, pull = pull_of(way, stop.share);
@@ -45,7 +45,7 @@ __device__ __forceinline__ void enter(const Stop& stop, const Node* __restrict__
 }
 
 // Returns the split's term of its column's value.
-__device__ __forceinline__ double leave(const Stop& stop, const Stack& stack) {
+__device__ __forceinline__ double leave(const Visit& stop, const Stack& stack) {
   const double pull = pull_of(stack.at(stop.depth + 1, WAY), stop.share);
   double slope = -0.0;
 #pragma unroll
@@ -60,12 +60,12 @@ __device__ __forceinline__ double leave(const Stop& stop, const Stack& stack) {
 }
 
 // `frames` is shaped (gridDim.y, n_lines, n_rows). One of the last two is null: `sums`, which start
-// at 0, are shaped (outputs, n_sums, n_rows), and `terms` (stops, n_rows). If it `stages`, the
+// at 0, are shaped (outputs, n_sums, n_rows), and `terms` (visits, n_rows). If it `stages`, the
 // block's rows fit in its dynamic shared memory.
 extern "C" __global__ void __launch_bounds__(128, 4)
 contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features, i32 stages,
               const Node* __restrict__ nodes, const u32* __restrict__ sets,
-              const Stop* __restrict__ stops, const i64* __restrict__ first_stop, i64 n_lines,
+              const Visit* __restrict__ visits, const i64* __restrict__ first_visit, i64 n_lines,
               i64 n_sums, double* frames, double* sums, double* terms) {
   extern __shared__ value_t shared[];
   for (i64 top = (i64)blockIdx.x * THREADS; top < n_rows; top += threads_in_grid()) {
@@ -74,24 +74,24 @@ contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features, i32 
     const i64 row = top + threadIdx.x;
     if (row >= n_rows) continue;
     const Stack stack{frames + blockIdx.y * n_lines * n_rows + row, n_rows};
-    for (i64 index = first_stop[blockIdx.y]; index < first_stop[blockIdx.y + 1]; index++) {
-      const Node& node = nodes[stops[index].node];
-      enter(stops[index], nodes, node.sends_left(rows.at(threadIdx.x, node.feature), sets), stack);
+    for (i64 index = first_visit[blockIdx.y]; index < first_visit[blockIdx.y + 1]; index++) {
+      const Node& node = nodes[visits[index].node];
+      enter(visits[index], nodes, node.sends_left(rows.at(threadIdx.x, node.feature), sets), stack);
       i64 done = index;
-      for (int count = stops[index].finished; count > 0; count--) {
-        const double term = leave(stops[done], stack);
+      for (int count = visits[index].finished; count > 0; count--) {
+        const double term = leave(visits[done], stack);
         if (terms) {
           terms[done * n_rows + row] = term;
         } else {
-          sums[(blockIdx.y * n_sums + stops[done].column) * n_rows + row] += term;
+          sums[(blockIdx.y * n_sums + visits[done].column) * n_rows + row] += term;
         }
-        done -= stops[done].back;
+        done -= visits[done].back;
       }
     }
   }
 }
 
-// A thread for each of the `size` sums. Line k of them takes the stops that `term_order` lists from
+// A thread for each of the `size` sums. Line k of them takes the visits that `term_order` lists from
 // `first_term[k]` on.
 extern "C" __global__ void __launch_bounds__(256, 3)
 add_terms(const double* __restrict__ terms, i64 n_rows, const i64* __restrict__ term_order,

@@ -112,7 +112,7 @@ def _enter(request, monkeypatch):
         require_gpu()
     if place.device == "cpu":
         # Small tables must take the threaded paths too.
-        monkeypatch.setattr("gbdt_gpu.backends.cpu.threads.WORK_PER_THREAD", 1)
+        monkeypatch.setattr("gbdt_gpu.backends.cpu.runtime.thread_pool.WORK_PER_THREAD", 1)
     yield place
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.collective import Collective
-from gbdt_gpu.data.sharding import share_of
+from gbdt_gpu.data.distributed.sharding import share_of
 from gbdt_gpu.training.fit import fit
 
 
@@ -25,7 +25,7 @@ class Threads(Collective):
 
 
 def together(count, job):
-    """Each worker's `job(team)`."""
+    """Each worker's `job(collective)`."""
     desk, barrier = [None] * count, threading.Barrier(count, timeout=60)
 
     def work(rank):
@@ -43,23 +43,23 @@ def together(count, job):
     return [future.result() for future in futures]
 
 
-def dealt(given, cuts, owners, team):
+def dealt(given, cuts, owners, collective):
     """Block k has the rows between two of the `cuts`, and lies with `owners[k]`."""
     ends = list(pairwise([0, *cuts, given["X"].shape[0]]))
     blocks = {
         index: {name: own[a:b] for name, own in given.items() if own is not None}
         for index, (a, b) in enumerate(ends)
-        if owners[index] == team.rank
+        if owners[index] == collective.rank
     }
-    return share_of(blocks, len(ends), team)
+    return share_of(blocks, len(ends), collective)
 
 
 def trained(places, params, given, cuts, owners, valid=None):
     """The model that all agree on. `valid` is another `given`, `cuts` and `owners`."""
 
-    def job(team):
-        place, data = places[team.rank], dealt(given, cuts, owners, team)
-        sets = {"valid_0": dealt(*valid, team)} if valid else {}
+    def job(collective):
+        place, data = places[collective.rank], dealt(given, cuts, owners, collective)
+        sets = {"valid_0": dealt(*valid, collective)} if valid else {}
         return fit(params | place.params, data, sets, backend=place.backend).ensemble
 
     models = list(map(gg.Model, together(len(places), job)))

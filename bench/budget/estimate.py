@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from bench.budget.rounds import MULTIPROCESSORS, STORES, Work
-from gbdt_gpu.data.sample import SAMPLE_ROWS
+from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
 
 # NVIDIA's figures for the SXM card: memory bandwidth, and a clock below its boost.
 BYTES_PER_SECOND = 3.35e12

@@ -142,7 +142,7 @@ def set_up(n_rows: int, n_features: int, on_device: bool) -> tuple[Counter[str],
     import cupy
 
     from gbdt_gpu.backends.cuda import edges
-    from gbdt_gpu.data.sample import SAMPLE_ROWS
+    from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
 
     def with_every_row_filled(*arguments: Any, cut_sample: Any = edges.cut_sample) -> Any:
         cuts = cut_sample(*arguments)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.data.batch_arguments import join_batches
+from gbdt_gpu.data.external.batch_arguments import join_batches
 
 
 def dataset_from_batches(batches: Iterable[Any]) -> Dataset:

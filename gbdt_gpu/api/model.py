@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset, training_data_of
+from gbdt_gpu.data.raw_data import require_raw
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint
 from gbdt_gpu.explain.dependence import PartialDependence
@@ -146,7 +147,7 @@ class Model:
         n_jobs: int | None = None,
     ) -> dict[str, float]:
         """Each metric's value. `metrics` is as `eval_metric`, and by default the objective's."""
-        rows = training_data_of(data).raw("scoring a model")
+        rows = require_raw(training_data_of(data), "scoring a model")
         params = parse_params({"eval_metric": metrics, "device": device, "n_jobs": n_jobs})
         backend = choose_backend(params, home=rows.gpu)
         return prediction.evaluate(self.ensemble, backend, rows, params.eval_metric)

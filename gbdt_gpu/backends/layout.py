@@ -40,7 +40,7 @@ class BinLayout:
     # The largest value of each cell: NaN for missing values, +inf for a feature's last.
     upper: np.ndarray
     # The single value that each cell is believed to hold, or NaN if it holds a range.
-    levels: np.ndarray
+    exact_values: np.ndarray
     # Of each place: its feature, and the bin of the table's blank value.
     features: np.ndarray
     defaults: np.ndarray
@@ -50,7 +50,14 @@ class BinLayout:
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
         """The fields, in order."""
-        return self.offsets, self.upper, self.levels, self.features, self.defaults, self.first_place
+        return (
+            self.offsets,
+            self.upper,
+            self.exact_values,
+            self.features,
+            self.defaults,
+            self.first_place,
+        )
 
     @cached_property
     def n_places(self) -> int:
@@ -61,16 +68,16 @@ class BinLayout:
         return len(self.first_place) - 1
 
     @cached_property
-    def first_listed(self) -> int:
+    def first_sparse(self) -> int:
         return int(self.first_place[-1])
 
     @cached_property
-    def n_listed(self) -> int:
-        return self.n_places - self.first_listed
+    def n_sparse(self) -> int:
+        return self.n_places - self.first_sparse
 
     @cached_property
     def has_bundles(self) -> bool:
-        return self.first_listed > self.n_columns
+        return self.first_sparse > self.n_columns
 
     @cached_property
     def n_cells(self) -> int:
@@ -89,7 +96,7 @@ class BinLayout:
     def column_of(self) -> np.ndarray:
         """Each place's column, as a ROUTE names it. Listed places count on from the last."""
         stored = np.repeat(np.arange(self.n_columns), np.diff(self.first_place))
-        return np.append(stored, self.n_columns + np.arange(self.n_listed))
+        return np.append(stored, self.n_columns + np.arange(self.n_sparse))
 
     @cached_property
     def bundled(self) -> np.ndarray:
@@ -99,9 +106,9 @@ class BinLayout:
     @cached_property
     def shifts(self) -> np.ndarray:
         """Where each place's bins begin among its column's."""
-        stored = slice(self.first_listed)
+        stored = slice(self.first_sparse)
         own = self.offsets[stored] - self.column_offsets[self.column_of[stored]]
-        return np.append(own, np.zeros(self.n_listed, np.int64))
+        return np.append(own, np.zeros(self.n_sparse, np.int64))
 
     @cached_property
     def place_of(self) -> np.ndarray:
@@ -121,15 +128,17 @@ class BinLayout:
         """Some of the places, in a new order and new columns."""
         sizes, cells = self.sizes[places], self.cells_of(places)
         own = self.features[places], self.defaults[places]
-        return BinLayout(borders(sizes), self.upper[cells], self.levels[cells], *own, first_place)
+        return BinLayout(
+            borders(sizes), self.upper[cells], self.exact_values[cells], *own, first_place
+        )
 
     def only(self, columns: np.ndarray) -> "BinLayout":
         """Some of the columns, and every listed place."""
         counts = np.diff(self.first_place)[columns]
-        listed = np.arange(self.first_listed, self.n_places)
+        listed = np.arange(self.first_sparse, self.n_places)
         places = np.append(runs(self.first_place[columns], counts), listed)
         return self.arranged(places, borders(counts))
 
-    def without_levels(self) -> "BinLayout":
+    def without_exact_values(self) -> "BinLayout":
         """A layout in which no value is a stray."""
-        return replace(self, levels=np.full(self.n_cells, np.nan))
+        return replace(self, exact_values=np.full(self.n_cells, np.nan))

@@ -33,7 +33,7 @@ class Pages(NamedTuple):
 class Company(NamedTuple):
     """Who has the other rows."""
 
-    team: Collective
+    collective: Collective
     vectors: Vectors
     # From some of this worker's rows to their numbers among all.
     numbers: Callable[[slice], np.ndarray]
@@ -44,7 +44,7 @@ class PagedWorkspace:
         self, backend: Backend, layout: BinLayout, pages: Pages, problem: Problem, company: Company
     ) -> None:
         self._store, self._rows = pages
-        self._team, self._vectors, self._numbers = company
+        self._collective, self._vectors, self._numbers = company
         self._n_outputs, self._n_rows = problem.n_outputs, problem.n_rows
         affordable = min(problem.n_slots, POOL_BYTES // (_CELL_BYTES * layout.n_cells))
         self._n_slots = max(1, affordable // max(1, len(self._rows)))
@@ -111,7 +111,7 @@ class PagedWorkspace:
 
     def measure_gradients(self) -> np.ndarray:
         found = [np.zeros((self._n_outputs, 2)), *(p.measure_gradients() for p in self._parts)]
-        return self._team.max(np.maximum.reduce(found))  # type: ignore[no-any-return]
+        return self._collective.max(np.maximum.reduce(found))  # type: ignore[no-any-return]
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._routes = []
@@ -130,7 +130,7 @@ class PagedWorkspace:
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
         counts = (part.count_digits(prefix, shift) for part in self._parts)
-        return self._team.sum(sum(counts, np.zeros(1 << DIGIT_BITS, np.int64)))  # type: ignore[no-any-return]
+        return self._collective.sum(sum(counts, np.zeros(1 << DIGIT_BITS, np.int64)))  # type: ignore[no-any-return]
 
     def choose_rows(self, choice: RowChoice) -> None:
         for part in self._numbered:
@@ -143,45 +143,52 @@ class PagedWorkspace:
     def partition(self, routes: np.ndarray) -> None:
         self._routes.append(routes.copy())
 
-    def _siblings_to_build(self, families: np.ndarray, first: PageWorkspace | None) -> np.ndarray:
+    def _siblings_to_build(
+        self, sibling_pairs: np.ndarray, first: PageWorkspace | None
+    ) -> np.ndarray:
         """Those that have fewer rows in the workers' first pages. Either member would do."""
-        paired, chosen = np.flatnonzero(families["sibling"] != NONE), np.zeros(len(families), bool)
+        paired, chosen = (
+            np.flatnonzero(sibling_pairs["sibling"] != NONE),
+            np.zeros(len(sibling_pairs), bool),
+        )
         if len(paired):
-            members = np.append(families["node"][paired], families["sibling"][paired])
+            members = np.append(sibling_pairs["node"][paired], sibling_pairs["sibling"][paired])
             counts = first.count_rows(members) if first else np.zeros(len(members), np.int64)
-            chosen[paired] = np.greater(*self._team.sum(counts).reshape(2, -1))
+            chosen[paired] = np.greater(*self._collective.sum(counts).reshape(2, -1))
         return chosen
 
-    def build_histograms(self, families: np.ndarray) -> None:
-        totals = np.zeros((len(families), self._totals.n_cells, 2), np.int64)
-        chosen = None if self._parts else self._siblings_to_build(families, None)
-        alone = families.copy()
-        alone["slot"], alone["sibling"] = np.arange(len(families)) % self._n_slots, NONE
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        totals = np.zeros((len(sibling_pairs), self._totals.n_cells, 2), np.int64)
+        chosen = None if self._parts else self._siblings_to_build(sibling_pairs, None)
+        alone = sibling_pairs.copy()
+        alone["slot"], alone["sibling"] = np.arange(len(sibling_pairs)) % self._n_slots, NONE
         for _, part in self._visit():
             if chosen is None:
-                chosen = self._siblings_to_build(families, part)
-                alone["node"][chosen] = families["sibling"][chosen]
-            for start in range(0, len(families), self._n_slots):
+                chosen = self._siblings_to_build(sibling_pairs, part)
+                alone["node"][chosen] = sibling_pairs["sibling"][chosen]
+            for start in range(0, len(sibling_pairs), self._n_slots):
                 part.build_histograms(some := alone[start : start + self._n_slots])
                 found = part.read_histograms(np.arange(len(some)))
                 totals[start : start + len(some)] += found[:, self._totals.cells]
         assert chosen is not None
-        self._totals.write(families, chosen, self._team.sum(totals))
+        self._totals.write(sibling_pairs, chosen, self._collective.sum(totals))
 
-    def subtract_histograms(self, families: np.ndarray) -> None:
-        self._totals.subtract(families)
+    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
+        self._totals.subtract(sibling_pairs)
 
-    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._totals.find(families, rules)
+    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        return self._totals.find(sibling_pairs, rules)
 
-    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._totals.tally(families, rules)
+    def tally_splits(
+        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
+    ) -> np.ndarray:
+        return self._totals.tally(sibling_pairs, rules)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         self._lent, counts = None, np.zeros(len(routes), np.int64)
         for _, part in self._visit():
             counts += part.update_scores(routes, values)
-        return self._team.sum(counts)  # type: ignore[no-any-return]
+        return self._collective.sum(counts)  # type: ignore[no-any-return]
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
         self._lent = None

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import Forest, Problem, RowChoice, Tour
-from gbdt_gpu.backends.sparse import Entries, SparseTable
+from gbdt_gpu.backends.records import Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.sparse import SparseBins, SparseTable
 from gbdt_gpu.backends.vectors import Array, Vectors
 from gbdt_gpu.formulas.losses import Loss
 
@@ -60,7 +60,7 @@ def float_type(dtype: np.dtype) -> np.dtype:
 
 
 class Impurity(Protocol):
-    """A workspace's operations for its problem's `criterion`. Families here have no siblings."""
+    """A workspace's operations for its problem's `criterion`. Sibling pairs here have no siblings."""
 
     def quantise_classes(self, weights: Array, scale: float) -> None:
         """Start a tree: store each row's weight under its class, and give all rows to node 0.
@@ -68,24 +68,24 @@ class Impurity(Protocol):
         Weights are multiplied by `scale` and rounded half to even, to at least 1.
         """
 
-    def sum_rows(self, families: np.ndarray) -> np.ndarray:
-        """A ROW_SUMS for each FAMILY's `node` and `plane`."""
+    def sum_rows(self, sibling_pairs: np.ndarray) -> np.ndarray:
+        """A ROW_SUMS for each SIBLING_PAIR's `node` and `channel`."""
 
     def examine(
         self,
-        families: np.ndarray,
+        sibling_pairs: np.ndarray,
         borders: np.ndarray,
         ordered: np.ndarray,
-        of_levels: np.ndarray,
+        of_categories: np.ndarray,
         apart: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Build some nodes' histograms. Family f has slot f.
+        """Build some nodes' histograms. SiblingPair f has slot f.
 
         Returns CUTs for the `ordered` places, shaped (nodes, places); and the cells of the places
-        `of_levels`, end to end, shaped (families, cells, 2).
+        `of_categories`, end to end, shaped (sibling_pairs, cells, 2).
 
-        Node i has `families[borders[i]:borders[i + 1]]`, which are those of its planes that are not
-        all zeros. The families of their `count_slot`s come after the last border. With `apart`,
+        Node i has `sibling_pairs[borders[i]:borders[i + 1]]`, which are those of its channels that are not
+        all zeros. The sibling_pairs of their `count_slot`s come after the last border. With `apart`,
         missing values are a third side.
         """
 
@@ -132,23 +132,25 @@ class Workspace(Protocol):
     def partition(self, routes: np.ndarray) -> None:
         """Hand each ROUTE's rows to its two children."""
 
-    def build_histograms(self, families: np.ndarray) -> None:
-        """Fill each FAMILY's `slot` from the member with fewer rows (`node` on a tie).
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        """Fill each SIBLING_PAIR's `slot` from the member with fewer rows (`node` on a tie).
 
         If the same array goes to the next operation, it must not change in between.
         """
 
-    def subtract_histograms(self, families: np.ndarray) -> None:
+    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
         """Finish the siblings' histograms by subtraction, with no search and so no wait."""
 
-    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        """Finish the siblings' histograms by subtraction, and return SPLITs shaped (families, 2).
+    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        """Finish the siblings' histograms by subtraction, and return SPLITs shaped (sibling_pairs, 2).
 
         Column 0 is for `node`, and column 1 for `sibling` (unspecified where there is none).
-        `rules` is shaped (families, 2, places); without it, all are FREE.
+        `rules` is shaped (sibling_pairs, 2, places); without it, all are FREE.
         """
 
-    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+    def tally_splits(
+        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
+    ) -> np.ndarray:
         """Add up what each candidate gains in nodes without siblings: (outputs, cells, 2) int64.
 
         A node adds `(score - floor) * tally_scale`, rounded down, wherever that is positive.
@@ -186,14 +188,14 @@ class PageWorkspace(Workspace, Protocol):
     def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
         """In place of building them. No feature may be listed.
 
-        A family whose `sibling` equals its `node` then takes `slot` for the built member's.
+        A sibling_pair whose `sibling` equals its `node` then takes `slot` for the built member's.
         """
 
     def read_scores(self) -> np.ndarray:
         """A host copy, shaped (outputs, rows)."""
 
     def read_gradients(self) -> np.ndarray:
-        """A host copy, shaped (planes, rows, 2)."""
+        """A host copy, shaped (channels, rows, 2)."""
 
     def read_rows(self, node: int) -> np.ndarray:
         """The rows of a node that is not yet partitioned, in any order."""
@@ -229,7 +231,7 @@ class HeldTable(Protocol):
 
 
 class SampleCuts(NamedTuple):
-    """What a sample of rows says of each feature, by the rules in data/edges.py."""
+    """What a sample of rows says of each feature, by the rules in data/binning/edges.py."""
 
     # Its values that are not the table's blank, and its distinct values other than NaN.
     n_filled: np.ndarray
@@ -288,7 +290,7 @@ class Backend(Protocol):
         """With `room` bytes of the backend's memory; and for a GPU, `host_room` of the host's."""
 
     def counts_by_itself(self, layout: BinLayout) -> bool:
-        """Whether `find_splits` holds a FAMILY's `min_rows` even without a `count_slot`."""
+        """Whether `find_splits` holds a SIBLING_PAIR's `min_rows` even without a `count_slot`."""
 
     def bin_table(self, table: Table, layout: BinLayout) -> tuple[Any, np.ndarray, np.ndarray]:
         """Bin by a layout that has every feature in a column.
@@ -297,7 +299,7 @@ class Backend(Protocol):
         number of rows in which each place loses to an earlier one of its bundle.
         """
 
-    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> Any:
+    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: SparseBins) -> Any:
         """Take in a table that the host has binned. `columns` is shaped (columns, rows)."""
 
     def workspace(self, bins: Any, problem: Problem) -> PageWorkspace:
@@ -313,5 +315,5 @@ class Backend(Protocol):
         `start` has that shape too, takes the place of the base scores, and may be overwritten.
         """
 
-    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
+    def contributions(self, table: Table, traversal: TraversalPlan, values: np.ndarray) -> None:
         """Write SHAP values over the zeros of `values`, shaped (rows, outputs, columns)."""

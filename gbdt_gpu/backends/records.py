@@ -37,24 +37,24 @@ ROUTE = {
 # The rule for one feature in one node: its weights may only fall, go either way, or only rise from
 # left to right; or the feature may not be used; or its bins are levels, of which one or a set goes
 # left.
-FALLING, FREE, RISING, BARRED, ONE_LEVEL, LEVEL_SETS = -1, 0, 1, 2, 3, 4
-MAX_SET_LEVELS = 255
+FALLING, FREE, RISING, BARRED, ONE_CATEGORY, CATEGORY_SETS = -1, 0, 1, 2, 3, 4
+MAX_SET_CATEGORIES = 255
 SET_WORDS = 8
 RULE = np.dtype(np.int8)
 
 # One node, or two siblings, whose histograms and best splits are wanted. `node` gets the histogram
 # slot `slot`. With a `sibling`, `sibling_slot` holds their parent's histogram, and becomes the
-# sibling's. The penalties are in the integer units of the gradient `plane`. With a `count_slot`,
+# sibling's. The penalties are in the integer units of the gradient `channel`. With a `count_slot`,
 # that slot holds the node's histogram of row counts, and each child needs `min_rows` rows.
 # `lower` and `upper` bound the weights below each member. Unless it is NONE, `pinned` is the only
 # candidate in each feature, as 2 * bin + missing_left. `floor` and `tally_scale` are for tallies.
-FAMILY = np.dtype(
+SIBLING_PAIR = np.dtype(
     [
         ("node", "i4"),
         ("slot", "i4"),
         ("sibling", "i4"),
         ("sibling_slot", "i4"),
-        ("plane", "i4"),
+        ("channel", "i4"),
         ("count_slot", "i4"),
         ("pinned", "i8"),
         ("min_rows", "i8"),
@@ -82,7 +82,7 @@ SPLIT = np.dtype(
         ("feature", "i4"),
         ("bin", "i2"),
         ("missing_left", "i2"),
-        ("levels", "u4", (SET_WORDS,)),
+        ("categories", "u4", (SET_WORDS,)),
     ]
 )
 
@@ -117,7 +117,7 @@ CUT = np.dtype(
     + [(name, "i2") for name in ("bin", "next_bin", "missing_left", "n_candidates")]
 )
 
-# Over a node's rows: a plane's two sums; and, unless the labels are classes, 1 if they differ.
+# Over a node's rows: a channel's two sums; and, unless the labels are classes, 1 if they differ.
 ROW_SUMS = np.dtype([("pair", "i8", (2,)), ("rows", "i8"), ("varies", "i8")])
 
 # A node of a finished tree. A row goes to `left` if its value is at most `threshold`, or is missing
@@ -134,14 +134,14 @@ NODE = np.dtype(
     ]
 )
 
-# A split, on a tour that takes each tree's splits from the root down and from left to right. It is
-# on `side` of its parent, which is `back` stops before it. The last split of its column above it
+# A split, on a traversal that takes each tree's splits from the root down and from left to right. It is
+# on `side` of its parent, which is `back` visits before it. The last split of its column above it
 # leads here through the node at depth `earlier` on `earlier_side`; both are 0 if there is none.
 # After it, `finished` splits have no more below them: itself, its parent, and so on. `column` is a
-# place in the tour's columns, and `share` the part of the training rows that went left.
-# For each of some points, `known` is t / f and `weight` has z / f^2, as in explain/tour.py.
+# place in the traversal's columns, and `share` the part of the training rows that went left.
+# For each of some points, `known` is t / f and `weight` has z / f^2, as in explain/traversal.py.
 POINTS = 4
-STOP = np.dtype(
+VISIT = np.dtype(
     [(name, "i4") for name in ("node", "column", "depth", "side", "back", "earlier")]
     + [("earlier_side", "i4"), ("finished", "i4"), ("share", "f8")]
     + [("known", "f8", (POINTS,)), ("weight", "f8", (POINTS,))]
@@ -209,9 +209,9 @@ class Problem:
     base_scores: np.ndarray
     max_nodes: int
     n_slots: int
-    # Whether to keep a plane of ones after the outputs' planes. Its histograms count rows.
-    count_plane: bool
-    # For one classic tree at a time. With classes, plane p holds the weights of 2p and 2p + 1.
+    # Whether to keep a channel of ones after the outputs' channels. Its histograms count rows.
+    count_channel: bool
+    # For one classic tree at a time. With classes, channel p holds the weights of 2p and 2p + 1.
     criterion: Criterion | None = None
     n_classes: int = 0
 
@@ -224,12 +224,12 @@ class Problem:
         return len(self.base_scores)
 
     @property
-    def n_summed_planes(self) -> int:
+    def n_summed_channels(self) -> int:
         return max(self.n_outputs, -(-self.n_classes // 2))
 
     @property
-    def n_planes(self) -> int:
-        return self.n_summed_planes + self.count_plane
+    def n_channels(self) -> int:
+        return self.n_summed_channels + self.count_channel
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,12 +252,12 @@ class Forest:
 
 
 @dataclass(frozen=True, eq=False)
-class Tour:
-    """A forest laid out for SHAP values. Output k has `stops[first_stop[k]:first_stop[k + 1]]`."""
+class TraversalPlan:
+    """A forest laid out for SHAP values. Output k has `visits[first_visit[k]:first_visit[k + 1]]`."""
 
     forest: Forest
-    stops: np.ndarray
-    first_stop: np.ndarray
+    visits: np.ndarray
+    first_visit: np.ndarray
     # The user's columns that are split.
     columns: np.ndarray
     depth: int

@@ -122,5 +122,5 @@ class KeepsNodes(Protocol):
 
     def resident_nodes(self, plan: ResidentPlan) -> ResidentNodes:
         """It shares the workspace's scores, gradients, rows and pool. Half of the pool's slots are
-        for row counts, if the problem has a `count_plane`.
+        for row counts, if the problem has a `count_channel`.
         """

@@ -19,7 +19,7 @@ class SparsePage(NamedTuple):
     values: np.ndarray
 
 
-class Entries(NamedTuple):
+class SparseBins(NamedTuple):
     """Row i has `cells[starts[i]:starts[i + 1]]`, rising, counted from the first listed cell."""
 
     starts: np.ndarray  # int64
@@ -65,12 +65,12 @@ class SparseTable:
             return np.where(is_stored, column, self.dtype.type("nan"))
         return column
 
-    def without_unused(self, team: Collective = ALONE) -> "SparseTable":
+    def without_unused(self, collective: Collective = ALONE) -> "SparseTable":
         """Only the features that have an entry, if only in a row that is not kept; at least one."""
         used, indices = np.zeros(self.shape[1], bool), self.matrix.indices
         for start in range(0, len(indices), _BLOCK_ENTRIES):
             used[indices[start : start + _BLOCK_ENTRIES]] = True
-        used = team.max(used)
+        used = collective.max(used)
         used[0] |= not used.any()
         return self if used.all() else replace(self, used=np.flatnonzero(used))
 

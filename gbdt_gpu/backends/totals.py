@@ -7,20 +7,20 @@ import numpy as np
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import NONE, Problem
-from gbdt_gpu.backends.sparse import Entries
+from gbdt_gpu.backends.sparse import SparseBins
 
 
 class Totals:
     """A workspace of one row that no one reads, in which every place is a column of its own.
 
-    It takes each family's built member for its `node`. Where that is the sibling, the two are
+    It takes each sibling_pair's built member for its `node`. Where that is the sibling, the two are
     passed the other way round, and then change slots.
     """
 
     def __init__(self, backend: Backend, layout: BinLayout, problem: Problem) -> None:
         places = np.arange(layout.n_places + 1)
         plain = layout.arranged(places[:-1], places)
-        nothing = Entries(np.zeros(2, np.int64), np.empty(0, np.uint32))
+        nothing = SparseBins(np.zeros(2, np.int64), np.empty(0, np.uint32))
         bins = backend.adopt_bins(plain, np.zeros((plain.n_columns, 1), plain.bin_type), nothing)
         labels = np.zeros((*problem.labels.shape[:-1], 1))
         alone = replace(problem, labels=labels, weights=None, max_nodes=problem.n_outputs + 1)
@@ -37,29 +37,31 @@ class Totals:
         self.n_cells = len(self.cells)
         self._workspace.choose_columns(places)
 
-    def write(self, families: np.ndarray, of_sibling: np.ndarray, histograms: np.ndarray) -> None:
-        self._holds_sibling[families["slot"]] = of_sibling
-        self._workspace.write_histograms(self._homes[families["slot"]], histograms)
+    def write(
+        self, sibling_pairs: np.ndarray, of_sibling: np.ndarray, histograms: np.ndarray
+    ) -> None:
+        self._holds_sibling[sibling_pairs["slot"]] = of_sibling
+        self._workspace.write_histograms(self._homes[sibling_pairs["slot"]], histograms)
 
-    def _passed(self, families: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The families as the workspace gets them, and which of them are turned round."""
-        own, paired, homes = families.copy(), families["sibling"] != NONE, self._homes
-        turned = np.flatnonzero(paired & self._holds_sibling[families["slot"]])
+    def _passed(self, sibling_pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sibling_pairs as the workspace gets them, and which of them are turned round."""
+        own, paired, homes = sibling_pairs.copy(), sibling_pairs["sibling"] != NONE, self._homes
+        turned = np.flatnonzero(paired & self._holds_sibling[sibling_pairs["slot"]])
         own["node"], own["sibling"][paired] = 0, 0
         own["min_rows"][own["count_slot"] == NONE] = 1
         for name in ("slot", "sibling_slot", "count_slot"):
-            own[name] = homes[families[name]]
+            own[name] = homes[sibling_pairs[name]]
         for name in ("lower", "upper"):
             own[name][turned] = own[name][turned, ::-1]
-        one, other = families["slot"][turned], families["sibling_slot"][turned]
+        one, other = sibling_pairs["slot"][turned], sibling_pairs["sibling_slot"][turned]
         homes[one], homes[other] = homes[other], homes[one]
         return own, turned
 
-    def subtract(self, families: np.ndarray) -> None:
-        self._workspace.subtract_histograms(self._passed(families)[0])
+    def subtract(self, sibling_pairs: np.ndarray) -> None:
+        self._workspace.subtract_histograms(self._passed(sibling_pairs)[0])
 
-    def find(self, families: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
-        own, turned = self._passed(families)
+    def find(self, sibling_pairs: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
+        own, turned = self._passed(sibling_pairs)
         if rules is not None and len(turned):
             rules = rules.copy()
             rules[turned] = rules[turned, ::-1]
@@ -67,5 +69,5 @@ class Totals:
         found[turned] = found[turned, ::-1]
         return found
 
-    def tally(self, families: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
-        return self._workspace.tally_splits(self._passed(families)[0], rules)
+    def tally(self, sibling_pairs: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
+        return self._workspace.tally_splits(self._passed(sibling_pairs)[0], rules)

@@ -52,7 +52,7 @@ class Shape(NamedTuple):
     mean_weight: float
     n_dates: int
     # The number of levels in each categorical column.
-    levels: tuple[int, ...]
+    categories: tuple[int, ...]
 
 
 class Outcome(NamedTuple):
@@ -107,7 +107,7 @@ def _start(params: Params, shape: Shape) -> Values:
 def _column_steps(params: Params, shape: Shape) -> Iterator[list[_Change]]:
     if shape.n_dates and not params.monotone_constraints:
         yield [_Change({"calendar_parts": True}, _CLEAR)]
-    many = [count for count in shape.levels if count > params.max_cat_to_sets]
+    many = [count for count in shape.categories if count > params.max_cat_to_sets]
     if len(many) > 1 and not params.interaction_constraints:
         count = min(_MOST_PAIRS, _PAIR_CELLS // (shape.n_rows * (shape.n_outputs + 1)))
         yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count > 1 else []

@@ -14,9 +14,9 @@ from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
 from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.boosting.steps import Stepper
-from gbdt_gpu.data.binning import BinnedTable
-from gbdt_gpu.data.paging import Budget
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.binning.binned_table import BinnedTable
+from gbdt_gpu.data.binning.paging import Budget
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, with_values
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.formulas.random import Purpose, derive
@@ -99,11 +99,11 @@ class Boosting:
         spared = not pages and backend.counts_by_itself(layout) and not policy.shares_splits
         counted = self._penalties.min_child_samples > 1 and not spared
         # All workers must go through the nodes in the same batches.
-        budget = min(targets.team.gather(task.budget.for_histograms(backend)))
+        budget = min(targets.collective.gather(task.budget.for_histograms(backend)))
         room = Room.plan(n_outputs, policy.demand(), layout, budget, counted)
         given = self._stepper.loss, targets.labels, targets.weights, task.base_scores
-        problem = Problem(*given, room.max_nodes, room.n_slots, room.count_plane)
-        company = Company(targets.team, task.rows.vectors, targets.numbers)
+        problem = Problem(*given, room.max_nodes, room.n_slots, room.count_channel)
+        company = Company(targets.collective, task.rows.vectors, targets.numbers)
         workspace: Workspace = (
             PagedWorkspace(backend, layout, pages, problem, company)
             if pages

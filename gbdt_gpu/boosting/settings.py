@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbdt_gpu.backends.records import LEVEL_SETS, ONE_LEVEL, RULE, Penalties
-from gbdt_gpu.data import domains
-from gbdt_gpu.data.encoding import SETS, Encoding
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.backends.records import CATEGORY_SETS, ONE_CATEGORY, RULE, Penalties
+from gbdt_gpu.data.encoding.encoder import SETS, Encoding
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.objectives import Objective
@@ -103,5 +103,5 @@ def constraints_for(
             # Each node orders levels in its own way, so several nodes have no set to share.
             shared = POLICIES[params.grow_policy].shares_splits
             few = shared or len(lookup.values) <= params.max_cat_to_onehot
-            rules[lookup.feature] = ONE_LEVEL if few else LEVEL_SETS
+            rules[lookup.feature] = ONE_CATEGORY if few else CATEGORY_SETS
     return Constraints(rules, groups[:, sources], sources, shares)

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from gbdt_gpu.data.sample import sample_rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.binning.sample import sample_rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.params import Params
@@ -50,7 +50,7 @@ def _sampled_labels(targets: Targets) -> np.ndarray:
     rows = sample_rows(targets.n_total, seed=0, size=_SAMPLED_LABELS)
     if targets.shard and not isinstance(rows, slice):
         rows = targets.shard.own(rows)
-    return np.concatenate(targets.team.gather(targets.labels[:, rows]), axis=1)
+    return np.concatenate(targets.collective.gather(targets.labels[:, rows]), axis=1)
 
 
 def unset_rate(objective: Objective, params: Params, targets: Targets) -> float:

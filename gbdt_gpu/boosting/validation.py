@@ -8,8 +8,8 @@ from gbdt_gpu.backends.protocol import HeldTable
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.vectors import Vectors
 from gbdt_gpu.boosting.callbacks import Metrics
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.ensemble.trees import History
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics import Measure, Outputs, Scored

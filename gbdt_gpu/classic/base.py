@@ -12,9 +12,9 @@ from gbdt_gpu.boosting.settings import class_factors
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.params import SPECS, Settings, parse_settings
 from gbdt_gpu.classic.trees import Tree
-from gbdt_gpu.data.classes import as_array, storable
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.row_names import encode_classes
+from gbdt_gpu.data.targets.classes import as_array, storable
+from gbdt_gpu.data.targets.identifiers import encode_classes
 from gbdt_gpu.ensemble.classic import Classic, heads, outputs_for
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.ensemble.used_features import without_unused_categories

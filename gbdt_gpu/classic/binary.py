@@ -6,8 +6,8 @@ matter than the first; and then to the first.
 
 import numpy as np
 
+from gbdt_gpu.classic.category_sets import best_sets
 from gbdt_gpu.classic.features import Features
-from gbdt_gpu.classic.level_sets import best_sets
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
 from gbdt_gpu.formulas.impurity import Criterion
 
@@ -17,7 +17,7 @@ class BinarySplitter:
 
     def __init__(self, criterion: Criterion, features: Features, nodes: SummedNodes) -> None:
         self._criterion, self._features, self._nodes = criterion, features, nodes
-        self._places = np.append(features.ordered, features.of_levels)
+        self._places = np.append(features.ordered, features.of_categories)
         self._order = np.arange(len(self._places))
 
     def choose(self, batch: Batch) -> np.ndarray:
@@ -36,7 +36,7 @@ class BinarySplitter:
         features.cut(nodes, own, places[~by_set], cuts)
         nodes.notes["gaps"][own] = cuts["missing"] > 0
 
-        words = sets["levels"][by_set, best[by_set] - len(features.ordered)]
+        words = sets["categories"][by_set, best[by_set] - len(features.ordered)]
         features.set_apart(nodes, members[by_set], places[by_set], words)
         return scores[np.arange(len(best)), best] - nodes.scores(self._criterion, members)  # type: ignore[no-any-return]
 

@@ -9,7 +9,7 @@ from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.params import Settings
 from gbdt_gpu.classic.pruning import prune
 from gbdt_gpu.classic.trees import Tree
-from gbdt_gpu.data.model_columns import ModelColumns
+from gbdt_gpu.data.encoding.model_columns import ModelColumns
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import C45
 

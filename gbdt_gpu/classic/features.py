@@ -4,8 +4,8 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout, borders
 from gbdt_gpu.classic.nodes import SummedNodes
-from gbdt_gpu.data.edges import midpoints
-from gbdt_gpu.data.encoding import Encoding
+from gbdt_gpu.data.binning.edges import midpoints
+from gbdt_gpu.data.encoding.encoder import Encoding
 
 
 class Features:
@@ -14,12 +14,12 @@ class Features:
     def __init__(self, layout: BinLayout, encoding: Encoding, n_columns: int) -> None:
         self.layout, sources = layout, encoding.sources(n_columns)[layout.features]
         places = np.lexsort((layout.features, sources))
-        of_levels = np.isin(sources[places], list(encoding.levels))
-        self.ordered, self.of_levels = places[~of_levels], places[of_levels]
+        of_categories = np.isin(sources[places], list(encoding.categories))
+        self.ordered, self.of_categories = places[~of_categories], places[of_categories]
         # The column of each place.
         self.columns = sources
         # Where each feature of levels begins among all their cells.
-        self.first_cell = borders(layout.sizes[self.of_levels])
+        self.first_cell = borders(layout.sizes[self.of_categories])
 
     def cut(
         self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, cuts: np.ndarray
@@ -30,16 +30,19 @@ class Features:
         below = layout.offsets[places] + bins
         above = np.where(both, layout.offsets[places] + cuts["next_bin"], below)
         low, high = layout.upper[below], layout.upper[above - both]
-        ends = layout.levels[below], layout.levels[above]
+        ends = layout.exact_values[below], layout.exact_values[above]
         middle = midpoints(*np.where(np.isnan(ends[0]), (low, high), ends))
         nodes.notes["threshold"][members] = np.clip(middle, low, high)
         split["feature"][members], split["bin"][members] = layout.features[places], bins
-        split["missing_left"][members], split["levels"][members] = cuts["missing_left"], 0
+        split["missing_left"][members], split["categories"][members] = cuts["missing_left"], 0
 
     def set_apart(
         self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, words: np.ndarray
     ) -> None:
         """Give nodes splits that send these sets of levels left, and missing values right."""
         split = nodes.split
-        split["feature"][members], split["levels"][members] = self.layout.features[places], words
+        split["feature"][members], split["categories"][members] = (
+            self.layout.features[places],
+            words,
+        )
         split["bin"][members] = split["missing_left"][members] = 0

@@ -16,9 +16,9 @@ from gbdt_gpu.classic.params import Settings, in_rows
 from gbdt_gpu.classic.scaling import LABEL_HEADROOM, has_coarse_weights, scale_labels, scale_weights
 from gbdt_gpu.classic.search import ImpuritySearch, Limits, Splitter
 from gbdt_gpu.classic.trees import Tree, set_means
-from gbdt_gpu.data.exact import exact_mean, scale_exponent
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.weights import refuse_outweighed_rows
+from gbdt_gpu.data.targets.exact_sums import exact_mean, scale_exponent
+from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
 from gbdt_gpu.formulas.impurity import CRITERIA, ENTROPY, LN2
 from gbdt_gpu.formulas.losses import SQUARED_ERROR, identity
 from gbdt_gpu.growth.policies import POLICIES
@@ -53,7 +53,7 @@ class Growth:
             host_memory.require_for_classic_fit(n_rows, n_classes)
         features = data.binned(backend, settings.shared, means_of=None)
         self.encoding, binned = features.encoding, features.table
-        layout, n_planes = binned.layout, max(1, -(-n_classes // 2))
+        layout, n_channels = binned.layout, max(1, -(-n_classes // 2))
 
         # Each of C4.5's splits may have one branch without rows.
         depth = min(settings.max_depth or 31, 31)
@@ -67,7 +67,7 @@ class Growth:
         counted = self._least_rows > 1
         budget = min(_POOL_BYTES, backend.histogram_budget())
         affordable = min(budget // (_CELL_BYTES * layout.n_cells), _MOST_SLOTS)
-        n_slots = max(n_planes + counted, min(affordable, leaves * (n_planes + counted)))
+        n_slots = max(n_channels + counted, min(affordable, leaves * (n_channels + counted)))
 
         self._bins = binned.bins
         self._problem = Problem(
@@ -77,11 +77,11 @@ class Growth:
             base_scores=np.zeros(1),
             max_nodes=capacity,
             n_slots=n_slots,
-            count_plane=counted,
+            count_channel=counted,
             criterion=self.criterion,
             n_classes=n_classes,
         )
-        self._nodes = SummedNodes(capacity, layout, n_planes)
+        self._nodes = SummedNodes(capacity, layout, n_channels)
         self._features = Features(layout, self.encoding, data.n_columns)
         self._splitter: Splitter = (
             MultiwaySplitter(settings, self._features, self._nodes, self.case)

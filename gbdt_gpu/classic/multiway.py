@@ -29,35 +29,35 @@ def _score_columns(
 ) -> None:
     """For each node and column of levels: the split's score, and the terms of its branches' sizes.
 
-    `totals` are each family's pair of sums, and are changed meanwhile. A score stays as it is
+    `totals` are each sibling_pair's pair of sums, and are changed meanwhile. A score stays as it is
     unless two branches have the least weight.
     """
     cells = batch.cells
     for node in range(out.shape[1]):
         first, stop = batch.borders[node], batch.borders[node + 1]
         whole = 0.0
-        for family in range(first, stop):
-            whole += totals[0, family, 0] + totals[0, family, 1]
+        for sibling_pair in range(first, stop):
+            whole += totals[0, sibling_pair, 0] + totals[0, sibling_pair, 1]
         for column in range(out.shape[2]):
             score, spread, n_large = 0.0, 0.0, 0
-            for family in range(first, stop):
-                totals[1, family, 0], totals[1, family, 1] = (
-                    totals[0, family, 0],
-                    totals[0, family, 1],
+            for sibling_pair in range(first, stop):
+                totals[1, sibling_pair, 0], totals[1, sibling_pair, 1] = (
+                    totals[0, sibling_pair, 0],
+                    totals[0, sibling_pair, 1],
                 )
             for cell in range(first_cell[column], first_cell[column + 1] + 1):
                 is_rest = cell == first_cell[column + 1]
                 if not is_rest and bins[cell] == MISSING_BIN:
                     continue
                 pairs, weight = totals[1, first:stop] if is_rest else cells[first:stop, cell], 0
-                for plane in range(len(pairs)):
-                    weight += pairs[plane, 0] + pairs[plane, 1]
+                for channel in range(len(pairs)):
+                    weight += pairs[channel, 0] + pairs[channel, 1]
                 for channel in range(2 * len(pairs) * (weight > 0)):
                     part = pairs[channel >> 1, channel & 1]
                     score += entropy_term(np.float64(part), np.float64(weight))
                     totals[1, first + (channel >> 1), channel & 1] -= part
                 spread += entropy_term(np.float64(weight), whole) if weight else 0.0
-                n_large += weight >= batch.families[first]["min_hessian"]
+                n_large += weight >= batch.sibling_pairs[first]["min_hessian"]
             if n_large > 1:
                 out[0, node, column], out[1, node, column] = score, spread
 
@@ -77,11 +77,14 @@ class MultiwaySplitter:
     ) -> None:
         """`case` is the weight that counts as one row."""
         self._settings, self._features, self._nodes, self._case = settings, features, nodes, case
-        sizes, of_levels = np.diff(features.first_cell), features.columns[features.of_levels]
+        sizes, of_categories = (
+            np.diff(features.first_cell),
+            features.columns[features.of_categories],
+        )
         # Of each cell of levels.
         self._bins = np.arange(features.first_cell[-1]) - features.first_cell[:-1].repeat(sizes)
-        self._places = features.of_levels.repeat(sizes).tolist()
-        columns, counts = np.unique(of_levels, return_counts=True)
+        self._places = features.of_categories.repeat(sizes).tolist()
+        columns, counts = np.unique(of_categories, return_counts=True)
         self._first_cell = features.first_cell[borders(counts)]
         self._order = np.argsort(np.append(features.columns[features.ordered], columns))
         self._waiting: dict[int, tuple[_Branches, _Branches]] = {}
@@ -95,7 +98,7 @@ class MultiwaySplitter:
         levels = np.zeros((2, len(members), len(self._first_cell) - 1))
         levels[0] = -np.inf
         if levels.size:
-            totals = nodes.sums[batch.families["node"], batch.families["plane"]]
+            totals = nodes.sums[batch.sibling_pairs["node"], batch.sibling_pairs["channel"]]
             _score_columns(batch, self._bins, self._first_cell, np.stack([totals] * 2), levels)
         gains = np.hstack([cuts["score"], levels[0]]) - nodes.scores(ENTROPY, members)[:, None]
         return gains / whole, -np.hstack([spread, levels[1]]) / whole
@@ -158,16 +161,16 @@ class MultiwaySplitter:
 
     def go_on(self, parents: np.ndarray) -> None:
         nodes, layout = self._nodes, self._features.layout
-        by_levels = nodes.split["levels"][parents].any(axis=1)
+        by_categories = nodes.split["categories"][parents].any(axis=1)
         branches = {
             nodes.left[parent] + side: own
-            for parent in parents[by_levels].tolist()
+            for parent in parents[by_categories].tolist()
             for side, own in enumerate(self._waiting.pop(parent))
             if len(own.cells) + own.with_rest > 1
         }
         self._halve(branches)
         places = layout.place_of[nodes.split["feature"][parents]]
-        both = ~by_levels & (nodes.split["bin"][parents] < layout.sizes[places] - 1)
+        both = ~by_categories & (nodes.split["bin"][parents] < layout.sizes[places] - 1)
         above = nodes.left[parents[both]] + 1
         self._features.cut(nodes, above, places[both], np.zeros(len(above), CUT))
         nodes.notes["joined"][[*branches, *above.tolist()]] = True

@@ -23,12 +23,12 @@ _NOTE = np.dtype(
 
 
 class SummedNodes(NodeTable):
-    """A SPLIT's `hessian` is its node's weight, and `sums` has each of the node's planes' pairs."""
+    """A SPLIT's `hessian` is its node's weight, and `sums` has each of the node's channels' pairs."""
 
-    def __init__(self, capacity: int, layout: BinLayout, n_planes: int) -> None:
+    def __init__(self, capacity: int, layout: BinLayout, n_channels: int) -> None:
         super().__init__(capacity, 1, layout, bounded=False)
         self.notes = np.zeros(capacity, _NOTE)
-        self.sums = np.zeros((1, n_planes, 2), np.int64)
+        self.sums = np.zeros((1, n_channels, 2), np.int64)
 
     def plant(self) -> np.ndarray:
         self.notes[: self.size], self.sums[: self.size] = 0, 0
@@ -60,12 +60,12 @@ class SummedNodes(NodeTable):
 
 
 class Batch(NamedTuple):
-    """Nodes, and what their histograms say. `families` and `borders` are as for `examine`."""
+    """Nodes, and what their histograms say. `sibling_pairs` and `borders` are as for `examine`."""
 
     members: np.ndarray
-    families: np.ndarray
+    sibling_pairs: np.ndarray
     borders: np.ndarray
     # (nodes, ordered features)
     cuts: np.ndarray
-    # The cells of the features of levels, end to end: (families, cells, 2).
+    # The cells of the features of levels, end to end: (sibling_pairs, cells, 2).
     cells: np.ndarray

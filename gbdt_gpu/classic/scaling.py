@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.records import GRADIENT_BITS
-from gbdt_gpu.data.exact import scale_exponent
+from gbdt_gpu.data.targets.exact_sums import scale_exponent
 
 # Scaled labels are larger by 2 to this power until they are rounded, so that small ones stay
 # distinct beside the largest.

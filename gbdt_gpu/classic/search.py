@@ -12,11 +12,11 @@ from typing import Protocol
 import numpy as np
 
 from gbdt_gpu.backends.protocol import PageWorkspace
-from gbdt_gpu.backends.records import FAMILY, NONE, Problem
+from gbdt_gpu.backends.records import NONE, SIBLING_PAIR, Problem
 from gbdt_gpu.classic.features import Features
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
 from gbdt_gpu.classic.scaling import has_coarse_labels, has_coarse_weights
-from gbdt_gpu.data.exact import scale_exponent
+from gbdt_gpu.data.targets.exact_sums import scale_exponent
 from gbdt_gpu.growth.pool import HistogramPool
 
 # A policy takes a gain of 0 for no split. But an impure node is split even if that gains nothing,
@@ -70,7 +70,7 @@ class ImpuritySearch:
 
     def alone(self, members: np.ndarray) -> None:
         """For leaves whose rows have just been rounded at their own scales."""
-        may_hold = np.ones((len(members), self._problem.n_summed_planes), bool)
+        may_hold = np.ones((len(members), self._problem.n_summed_channels), bool)
         self._settle(members, may_hold, defers_coarse=False)
 
     def children(self, parents: np.ndarray) -> None:
@@ -88,22 +88,26 @@ class ImpuritySearch:
         least = self.nodes.in_integer_units(self.limits.weight, members) * (1 - 2.0**-28)
         return np.ceil(np.clip(least, 1, 2.0**61)).astype(np.int64)  # type: ignore[no-any-return]
 
-    def _families(self, members: np.ndarray, planes: np.ndarray) -> np.ndarray:
-        families = np.zeros(len(members), FAMILY)
-        families["node"], families["plane"] = members, planes
-        families["slot"] = np.arange(len(members))
-        families["sibling"] = families["sibling_slot"] = families["count_slot"] = NONE
-        families["min_hessian"] = self._least_weights(members)
-        families["min_rows"] = self.limits.rows
-        families["reg_lambda"] = np.nan  # so that the CPU keeps nothing for the booster's search
-        return families
+    def _sibling_pairs(self, members: np.ndarray, channels: np.ndarray) -> np.ndarray:
+        sibling_pairs = np.zeros(len(members), SIBLING_PAIR)
+        sibling_pairs["node"], sibling_pairs["channel"] = members, channels
+        sibling_pairs["slot"] = np.arange(len(members))
+        sibling_pairs["sibling"] = sibling_pairs["sibling_slot"] = sibling_pairs["count_slot"] = (
+            NONE
+        )
+        sibling_pairs["min_hessian"] = self._least_weights(members)
+        sibling_pairs["min_rows"] = self.limits.rows
+        sibling_pairs["reg_lambda"] = (
+            np.nan
+        )  # so that the CPU keeps nothing for the booster's search
+        return sibling_pairs
 
     def _settle(self, members: np.ndarray, may_hold: np.ndarray, defers_coarse: bool) -> None:
-        """Sum new nodes' rows in the planes that they may hold, and search those that may split."""
+        """Sum new nodes' rows in the channels that they may hold, and search those that may split."""
         nodes, notes, limits = self.nodes, self.nodes.notes, self.limits
-        owner, planes = np.nonzero(may_hold)
-        row_sums = self.impurity.sum_rows(self._families(members[owner], planes))
-        nodes.sums[members[owner], planes] = row_sums["pair"]
+        owner, channels = np.nonzero(may_hold)
+        row_sums = self.impurity.sum_rows(self._sibling_pairs(members[owner], channels))
+        nodes.sums[members[owner], channels] = row_sums["pair"]
         notes["rows"][members[owner]] = row_sums["rows"]
         sums, rows = nodes.sums[members], notes["rows"][members]
         if self._problem.n_classes:
@@ -147,7 +151,7 @@ class ImpuritySearch:
 
     def _chunks(self, members: np.ndarray) -> Iterator[np.ndarray]:
         """As many nodes at a time as there are slots for."""
-        each = self.nodes.sums[members].any(axis=2).sum(axis=1) + self._problem.count_plane
+        each = self.nodes.sums[members].any(axis=2).sum(axis=1) + self._problem.count_channel
         ends, start = np.cumsum(each), 0
         while start < len(members):
             stop = np.searchsorted(ends, ends[start] - each[start] + self._problem.n_slots, "right")
@@ -156,11 +160,16 @@ class ImpuritySearch:
 
     def _look_at(self, members: np.ndarray) -> Batch:
         features, problem, count = self._features, self._problem, len(members)
-        owner, planes = np.nonzero(self.nodes.sums[members].any(axis=2))
-        borders, counted = np.searchsorted(owner, np.arange(count + 1)), count * problem.count_plane
-        planes = np.append(planes, np.full(counted, problem.n_summed_planes))
-        families = self._families(np.append(members[owner], members[:counted]), planes)
+        owner, channels = np.nonzero(self.nodes.sums[members].any(axis=2))
+        borders, counted = (
+            np.searchsorted(owner, np.arange(count + 1)),
+            count * problem.count_channel,
+        )
+        channels = np.append(channels, np.full(counted, problem.n_summed_channels))
+        sibling_pairs = self._sibling_pairs(np.append(members[owner], members[:counted]), channels)
         if counted:
-            families["count_slot"][: len(owner)] = len(owner) + owner
-        wanted = features.ordered, features.of_levels, self._splitter.apart
-        return Batch(members, families, borders, *self.impurity.examine(families, borders, *wanted))
+            sibling_pairs["count_slot"][: len(owner)] = len(owner) + owner
+        wanted = features.ordered, features.of_categories, self._splitter.apart
+        return Batch(
+            members, sibling_pairs, borders, *self.impurity.examine(sibling_pairs, borders, *wanted)
+        )

@@ -13,8 +13,8 @@ from gbdt_gpu.cli.inspect import inspect
 from gbdt_gpu.cli.predict import predict
 from gbdt_gpu.cli.streams import forgive_closed_streams
 from gbdt_gpu.cli.train import train
-from gbdt_gpu.reading.roles import NoTargetError
-from gbdt_gpu.reading.terminal import one_line
+from gbdt_gpu.io.roles import NoTargetError
+from gbdt_gpu.io.terminal import one_line
 
 app = typer.Typer(
     help="Gradient-boosted trees that come out the same on GPUs and CPUs.", add_completion=False

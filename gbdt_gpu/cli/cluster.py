@@ -11,14 +11,14 @@ from gbdt_gpu.cli.summary import of_training
 from gbdt_gpu.dask import training
 from gbdt_gpu.dask.partitions import Bound, require_dask
 from gbdt_gpu.dask.worker import Order
-from gbdt_gpu.data.classes import storable
+from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import Location, digest
-from gbdt_gpu.reading import pieces
-from gbdt_gpu.reading.job import Job, Reading
-from gbdt_gpu.reading.listing import find_files, partition_of
-from gbdt_gpu.reading.shares import Share, joined_readings, read_share
-from gbdt_gpu.reading.terminal import warn
+from gbdt_gpu.io import pieces
+from gbdt_gpu.io.job import Job, Reading
+from gbdt_gpu.io.listing import find_files, partition_of
+from gbdt_gpu.io.shares import Share, joined_readings, read_share
+from gbdt_gpu.io.terminal import warn
 from gbdt_gpu.training.checkpointing import CheckpointFile
 
 

@@ -11,9 +11,9 @@ from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument
 from gbdt_gpu.cli.scoring import metrics_of
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
+from gbdt_gpu.io.job import Job
+from gbdt_gpu.io.labelled import read_whole
 from gbdt_gpu.params import PLACEMENT, parse_params
-from gbdt_gpu.reading.job import Job
-from gbdt_gpu.reading.labelled import read_whole
 
 
 @parameter_flags(PLACEMENT, ROLE_FLAGS | HINT_FLAGS)

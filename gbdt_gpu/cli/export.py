@@ -8,9 +8,9 @@ import typer
 
 from gbdt_gpu.api.model import load
 from gbdt_gpu.cli.flags import Location, path_argument, path_option
-from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.interop import to_lightgbm, to_onnx, to_xgboost
-from gbdt_gpu.reading.terminal import warn
+from gbdt_gpu.io.terminal import warn
+from gbdt_gpu.io.writing import check_output
 
 
 class Format(StrEnum):

@@ -10,23 +10,23 @@ from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_op
 from gbdt_gpu.cli.scoring import metrics_of
 from gbdt_gpu.cli.summary import of_model
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
-from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.files import atomic_write
 from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.io.features import Schema, known_features
+from gbdt_gpu.io.hints import Hints
+from gbdt_gpu.io.job import Job
+from gbdt_gpu.io.labelled import read_known
+from gbdt_gpu.io.parts import LIBSVM, open_parts
+from gbdt_gpu.io.roles import Roles
+from gbdt_gpu.io.source import Source
+from gbdt_gpu.io.table_file import TableFile
+from gbdt_gpu.io.terminal import warn
+from gbdt_gpu.io.writing import check_output
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.plot.canvas import require_matplotlib
 from gbdt_gpu.plot.report import Evidence, report
-from gbdt_gpu.reading.features import Schema, known_features
-from gbdt_gpu.reading.hints import Hints
-from gbdt_gpu.reading.job import Job
-from gbdt_gpu.reading.labelled import read_known
-from gbdt_gpu.reading.parts import LIBSVM, open_parts
-from gbdt_gpu.reading.roles import Roles
-from gbdt_gpu.reading.source import Source
-from gbdt_gpu.reading.table_file import TableFile
-from gbdt_gpu.reading.terminal import warn
 
 # Beside the objective's own.
 _USUAL_METRICS = {
@@ -61,7 +61,7 @@ def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evide
     schema, recorded = Schema.of_model(model), model.ensemble.roles
     with open_parts(path, hints.encoding) as parts:
         if parts[0].kind != LIBSVM:
-            source = Source(str(path), parts, hints, schema.categories)
+            source = Source(str(path), parts, hints, schema.categories_by_name)
             roles = roles.filled(recorded, TableFile(source, [next(source.blocks())]).names)
         if parts[0].kind != LIBSVM and not roles.target:
             warn("there are no metrics without labels; name their column in --target")

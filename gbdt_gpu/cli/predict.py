@@ -12,18 +12,18 @@ from gbdt_gpu.api.model import Model, class_probabilities, load
 from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, OFFSET_FLAGS, take_table_flags
-from gbdt_gpu.cli.writing import check_output, check_table_name, write_tables
 from gbdt_gpu.errors import naming
 from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.io.csv.sums import FileRows, SumCheck
+from gbdt_gpu.io.features import Schema, known_features
+from gbdt_gpu.io.libsvm import read_blocks
+from gbdt_gpu.io.parts import LIBSVM, open_parts
+from gbdt_gpu.io.roles import Roles
+from gbdt_gpu.io.source import Source
+from gbdt_gpu.io.table_file import TableFile
+from gbdt_gpu.io.writing import check_output, check_table_name, write_tables
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import PLACEMENT
-from gbdt_gpu.reading.features import Schema, known_features
-from gbdt_gpu.reading.libsvm import read_blocks
-from gbdt_gpu.reading.parts import LIBSVM, open_parts
-from gbdt_gpu.reading.roles import Roles
-from gbdt_gpu.reading.source import Source
-from gbdt_gpu.reading.sums import FileRows, SumCheck
-from gbdt_gpu.reading.table_file import TableFile
 
 # So many results are held at once, however many trees or classes the model has.
 _RESULTS_AT_ONCE = 1 << 22
@@ -140,6 +140,6 @@ def predict(
             sparse = read_blocks(parts, hints.encoding, loaded.n_features, needs_labels=False)
             blocks: Iterator[_Rows] = (_Rows(each.features, None, {}) for each in sparse)
         else:
-            source = Source(str(data), parts, hints, Schema.of_model(loaded).categories)
+            source = Source(str(data), parts, hints, Schema.of_model(loaded).categories_by_name)
             blocks = _table_rows(source, loaded, roles, keep or ())
         write_tables((results(rows) for block in blocks for rows in block.pieces(step)), output)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.times import DATETIME, DURATION, TIME, ZONED
+from gbdt_gpu.data.table.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.text import printable, shortened
+from gbdt_gpu.io.job import Reading
+from gbdt_gpu.io.terminal import listed, one_line
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import positions
-from gbdt_gpu.reading.job import Reading
-from gbdt_gpu.reading.terminal import listed, one_line
 
 _NUMERIC, _CATEGORICAL = "Numeric", "Categorical"
 _MOST_COLUMNS = 20
@@ -28,7 +28,7 @@ def describe(n_rows: int, reading: Reading, params: Params) -> Iterator[str]:
     declared = params.categorical_features or ()
     categorical = [
         *positions("--categorical-features", declared, width, given.names),
-        *given.levels,
+        *given.categories,
     ]
     kinds = {position: _TIMES[kind] for position, kind in given.times.items()}
     kinds |= dict.fromkeys(categorical, _CATEGORICAL)

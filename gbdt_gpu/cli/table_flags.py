@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gbdt_gpu.reading.hints import Hints
-from gbdt_gpu.reading.roles import Roles
+from gbdt_gpu.io.hints import Hints
+from gbdt_gpu.io.roles import Roles
 
 
 def _role(kind: Any, help: str) -> Any:

@@ -23,16 +23,16 @@ from gbdt_gpu.cli.flags import (
 )
 from gbdt_gpu.cli.summary import describe, of_training
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
-from gbdt_gpu.cli.writing import check_output
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import outputs_for
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import note_verbosity
+from gbdt_gpu.io.job import Job
+from gbdt_gpu.io.labelled import read_whole
+from gbdt_gpu.io.terminal import one_line
+from gbdt_gpu.io.writing import check_output
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
 from gbdt_gpu.params import SPECS, parse_params
-from gbdt_gpu.reading.job import Job
-from gbdt_gpu.reading.labelled import read_whole
-from gbdt_gpu.reading.terminal import one_line
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 from gbdt_gpu.training.prepare import settle_params

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
 from gbdt_gpu.dask.links import BrokenOffError, Links, close_mailbox
+from gbdt_gpu.data.distributed.sharding import Block, share_of
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.sharding import Block, share_of
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.errors import naming
@@ -87,14 +87,14 @@ def report(name: str, rank: int, n_known: int) -> Checkpoint | None:
 class _Agreed(Callback):
     """The user's callbacks run on the first worker, and the others follow its word."""
 
-    def __init__(self, callbacks: Sequence[Callback], team: Links) -> None:
-        self._team, self._are_any = team, bool(callbacks)
-        self._own = deepcopy(callbacks) if team.rank == 0 else ()
+    def __init__(self, callbacks: Sequence[Callback], collective: Links) -> None:
+        self._collective, self._are_any = collective, bool(callbacks)
+        self._own = deepcopy(callbacks) if collective.rank == 0 else ()
 
     def _first(self, state: TrainingState, stops: bool) -> bool:
-        self._team.check()
+        self._collective.check()
         if self._are_any:
-            state.learning_rate, stops = self._team.gather((state.learning_rate, stops))[0]
+            state.learning_rate, stops = self._collective.gather((state.learning_rate, stops))[0]
         return stops
 
     def before_round(self, state: TrainingState) -> None:
@@ -121,8 +121,8 @@ def work(
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     secede()  # or two fits that start together could each hold a thread that the other needs
-    team = Links(worker, name, addresses, lambda: task.state != "cancelled")
-    relay = _relays.setdefault((name, team.rank), _Relay(kept))
+    collective = Links(worker, name, addresses, lambda: task.state != "cancelled")
+    relay = _relays.setdefault((name, collective.rank), _Relay(kept))
     n_jobs = order.params.n_jobs or worker.state.nthreads
     backend, interruption = None, None
     sets: dict[str | None, RawData] = {}
@@ -131,20 +131,20 @@ def work(
         for key, n_blocks in order.n_blocks.items():
             own = {at: b for (of, at), b in zip(places, blocks, strict=True) if of == key}
             with naming("the training set" if key is None else f"validation set {key!r}"):
-                sets[key] = replace(share_of(own, n_blocks, team), classes=order.classes)
+                sets[key] = replace(share_of(own, n_blocks, collective), classes=order.classes)
         fit(
             resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
             sets[None],
             valid={key: data for key, data in sets.items() if key is not None},
             init_model=order.init_model,
             checkpoint=relay,
-            callbacks=[_Agreed(order.callbacks, team)],
+            callbacks=[_Agreed(order.callbacks, collective)],
             backend=backend,
         )
     except BrokenOffError as error:
         interruption = str(error)
     finally:
-        close_mailbox(name, team.rank)
-        del _relays[name, team.rank]
+        close_mailbox(name, collective.rank)
+        del _relays[name, collective.rank]
     device = backend.description if backend else ""
-    return Outcome(relay.reached, interruption, device, team.bytes_sent)
+    return Outcome(relay.reached, interruption, device, collective.bytes_sent)

@@ -7,8 +7,8 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import pages
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.targets import Targets
 
 _PAGE_BYTES = 8 << 20
 
@@ -37,7 +37,7 @@ def digest_of(given: Input, targets: Targets) -> str:
         table.shape,
         given.names,
         sorted(given.times.items()),
-        [(position, column.levels) for position, column in coded],
+        [(position, column.categories) for position, column in coded],
         [None if each is None else each.shape for each in others],
         [stream.hexdigest() for stream in streams],
     ]

@@ -1,26 +1,26 @@
 """Labelled rows whose columns' values are at hand: in memory, on disk, or as a worker's shard."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.binning import BinnedTable, bin_table
+from gbdt_gpu.data.binning.binned_table import BinnedTable, bin_table
+from gbdt_gpu.data.binning.merged_integers import refuse_merged_integers
+from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.digests import digest_of
-from gbdt_gpu.data.encoding import Encoding, encode, fit_encoding
-from gbdt_gpu.data.inputs import Input, as_input
-from gbdt_gpu.data.model_columns import ModelColumns, Notation
-from gbdt_gpu.data.paging import Budget
-from gbdt_gpu.data.row_names import queries_of_sizes
-from gbdt_gpu.data.schema import refuse_merged_integers
-from gbdt_gpu.data.sentinels import without_sentinels
-from gbdt_gpu.data.tables import for_backend, home_gpu
-from gbdt_gpu.data.targets import Targets, as_weights, require_some_weight
-from gbdt_gpu.data.text.parsing import Parsed, parse_for_training
+from gbdt_gpu.data.encoding.encoder import Encoding, encode, fit_encoding
+from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.encoding.parsing_text import Parsed, parse_for_training
+from gbdt_gpu.data.encoding.training_on import extend_encoding
+from gbdt_gpu.data.table.host_tables import for_backend, home_gpu
+from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.sentinels import without_sentinels
+from gbdt_gpu.data.targets.identifiers import queries_of_sizes
+from gbdt_gpu.data.targets.targets import Targets, as_weights, require_some_weight
 from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData, encoding_plan
-from gbdt_gpu.data.training_on import extend_encoding
 from gbdt_gpu.params import Params
 
 _MAX_ROWS = 2**31 - 1
@@ -32,9 +32,9 @@ def check_n_rows(n_rows: int) -> None:
 
 
 def _without_zero_weights(features: Input, targets: Targets) -> tuple[Input, Targets]:
-    if targets.weights is None or not targets.team.max(not targets.weights.all()):
+    if targets.weights is None or not targets.collective.max(not targets.weights.all()):
         return features, targets
-    require_some_weight(targets.weights, targets.team)
+    require_some_weight(targets.weights, targets.collective)
     weighted_rows = np.flatnonzero(targets.weights)
     return features.select(weighted_rows), targets.select(weighted_rows)
 
@@ -92,13 +92,10 @@ class RawData(TrainingData):
         values = self.features.table.matrix.data
         stored = {"nan"} if np.isnan(values.min(initial=0)) else set()
         stored |= {"zero"} if zero_as_missing and not values.all() else set()
-        return frozenset().union(*self.targets.team.gather(sorted(stored)))
+        return frozenset().union(*self.targets.collective.gather(sorted(stored)))
 
     def digest(self) -> str:
         return digest_of(self.features, self.targets)
-
-    def raw(self, purpose: str) -> "RawData":
-        return self
 
     def subset(self, rows: np.ndarray) -> "RawData":
         """`rows` count among those whose weight is not zero."""
@@ -131,11 +128,11 @@ class RawData(TrainingData):
         declared, cache = self.declared_categorical(params), self.cache
         if cache.parsed_with != declared:
             parsed = parse_for_training(
-                self.features, declared, self.notation.missing_words, self.targets.team
+                self.features, declared, self.notation.missing_words, self.targets.collective
             )
             cache.parsed = None if parsed.features is self.features else self._with_parsed(parsed)
             cache.parsed_with = declared
-        return cache.parsed or self
+        return cache.parsed if isinstance(cache.parsed, RawData) else self
 
     def with_columns_of(self, model: ModelColumns) -> "RawData":
         data = replace(self, features=self.features.arranged(model.names, model.n_columns))
@@ -143,12 +140,12 @@ class RawData(TrainingData):
         if data.notation == Notation():
             data = data.written_in(model.notation)
         model = model._replace(notation=data.notation)
-        return data._with_parsed(model.parse_text(data.features, data.targets.team))
+        return data._with_parsed(model.parse_text(data.features, data.targets.collective))
 
     def encoded(self, model: ModelColumns, backend: Backend) -> AnyTable:
         """The features as a model sees them in prediction."""
         data = replace(self, features=self.features.arranged(model.names, model.n_columns))
-        parsed = model.parse_text(data.written_in(model.notation).features, self.targets.team)
+        parsed = model.parse_text(data.written_in(model.notation).features, self.targets.collective)
         return for_backend(encode(parsed.features, model.encoding), backend)
 
     def binned(
@@ -185,7 +182,7 @@ class RawData(TrainingData):
         ):
             return cache.binned
         cache.binned = None  # free the old bins first
-        features = features.with_levels(declared)
+        features = features.with_categories(declared)
         encoding, values = fit_encoding(features, self.targets, plan)
         bins = self._bins(backend, params, encoding, for_backend(values, backend), budget)
         refuse_merged_integers(features, bins.layout)
@@ -201,5 +198,14 @@ class RawData(TrainingData):
         budget: Budget | None,
     ) -> BinnedTable:
         binning = self.binning(params)
-        binning = binning._replace(level_features=encoding.level_features(params.max_bin))
+        binning = binning._replace(category_features=encoding.category_features(params.max_bin))
         return bin_table(backend, values, self.targets, binning, params.threads, budget)
+
+
+def refuse_without_values(purpose: str) -> NoReturn:
+    raise ValueError(f"a saved dataset has only bins, and {purpose} needs the raw table")
+
+
+def require_raw(data: TrainingData, purpose: str) -> RawData:
+    """For work that needs the columns' values, and not only their bins."""
+    return data if isinstance(data, RawData) else refuse_without_values(purpose)

@@ -8,24 +8,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gbdt_gpu.backends.protocol import AnyTable, Backend
-from gbdt_gpu.data.binning import BinnedTable, Binning
-from gbdt_gpu.data.classes import as_array
-from gbdt_gpu.data.encoding import Encoding, Plan
-from gbdt_gpu.data.model_columns import ModelColumns, Notation
-from gbdt_gpu.data.paging import Budget
-from gbdt_gpu.data.row_names import class_numbers
-from gbdt_gpu.data.sample import SAMPLE_ROWS
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.binning.binned_table import BinnedTable, Binning
+from gbdt_gpu.data.binning.paging import Budget
+from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
+from gbdt_gpu.data.encoding.encoder import Encoding, Plan
+from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.targets.classes import as_array
+from gbdt_gpu.data.targets.identifiers import class_numbers
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import Column, positions
-
-if TYPE_CHECKING:
-    from gbdt_gpu.data.raw_data import RawData
 
 
 class EarlierTrees(NamedTuple):
@@ -53,7 +50,7 @@ class Cache:
     def clear(self) -> None:
         self.binned: BinnedFeatures | None = None
         self.binned_with: object = None
-        self.parsed: RawData | None = None
+        self.parsed: TrainingData | None = None
         self.parsed_with: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,10 +96,6 @@ class TrainingData(ABC):
     @abstractmethod
     def digest(self) -> str:
         """A hash by which a checkpoint knows its rows."""
-
-    @abstractmethod
-    def raw(self, purpose: str) -> "RawData":
-        """With the columns' values; or else an error that says that `purpose` needs them."""
 
     @abstractmethod
     def for_first_fit(self, params: Params) -> "TrainingData":
@@ -164,7 +157,7 @@ class TrainingData(ABC):
 
 def encoding_plan(params: Params, means_of: str | None) -> Plan:
     return Plan(
-        set_levels=params.max_cat_to_sets,
+        max_cat_to_sets=params.max_cat_to_sets,
         max_bin=params.max_bin,
         means_of=means_of,
         seed=params.random_state,

@@ -14,9 +14,9 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout, borders
 from gbdt_gpu.backends.records import BIN_COUNT, NARROW_BIN, WIDE_BIN
-from gbdt_gpu.backends.sparse import Entries
-from gbdt_gpu.data.encoding import SETS
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.data.encoding.encoder import SETS
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.fields import array, field, require
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -28,12 +28,12 @@ _LAYOUT = {"offsets": "<i8", "upper": "<f8", "levels": "<f8", "features": "<i8"}
 _LAYOUT |= {"defaults": "<i8", "first_place": "<i8"}
 _TARGETS = {"labels": "<f8", "weights": "<f8", "offsets": "<f8", "queries": "<i8"}
 # Some rows' columns, shaped (columns, rows); and their entries.
-Block = tuple[np.ndarray, Entries]
+Block = tuple[np.ndarray, SparseBins]
 
 
 def _rows_of(block: Block, start: int, stop: int) -> Block:
     starts = block[1].starts[start : stop + 1]
-    return block[0][:, start:stop], Entries(
+    return block[0][:, start:stop], SparseBins(
         starts - starts[0], block[1].cells[starts[0] : starts[-1]]
     )
 
@@ -44,7 +44,7 @@ def write(
     targets: Targets,
     digest: str,
     layout: BinLayout,
-    pages: Iterable[tuple[np.ndarray, Entries | None]],
+    pages: Iterable[tuple[np.ndarray, SparseBins | None]],
 ) -> None:
     """`schema` has no trees, and its `params` are those that the bins depend on."""
     sizes, step = list[int](), max(1, BLOCK_BYTES // layout.n_columns)
@@ -56,18 +56,19 @@ def write(
 
         for columns, entries in pages:
             n_rows = columns.shape[1]
-            page = columns, entries or Entries(np.zeros(n_rows + 1, int), np.empty(0, np.uint32))
+            page = columns, entries or SparseBins(np.zeros(n_rows + 1, int), np.empty(0, np.uint32))
             for start in range(0, n_rows, step):
                 own, (starts, cells) = _rows_of(page, start, start + step)
                 put(f"{len(sizes)}/columns", own, layout.bin_type.newbyteorder("<"))
-                if layout.n_listed:
+                if layout.n_sparse:
                     put(f"{len(sizes)}/counts", np.diff(starts), "<u4")
                     put(f"{len(sizes)}/cells", cells, "<u4")
                 sizes.append(own.shape[1])
-        for owner, kinds, folder in ((layout, _LAYOUT, "layout"), (targets, _TARGETS, "targets")):
-            for name, dtype in kinds.items():
-                if (values := getattr(owner, name)) is not None:
-                    put(f"{folder}/{name}", values, dtype)
+        for (name, dtype), values in zip(_LAYOUT.items(), layout.arrays, strict=True):
+            put(f"layout/{name}", values, dtype)
+        for name, dtype in _TARGETS.items():
+            if (values := getattr(targets, name)) is not None:
+                put(f"targets/{name}", values, dtype)
         header = {"format": FORMAT, "version": VERSION, "blocks": sizes, "digest": digest}
         archive.writestr(zipfile.ZipInfo("schema.json"), storage.to_bytes(schema))
         header["censored"] = targets.censored
@@ -79,7 +80,10 @@ def _check_layout(layout: BinLayout, schema: Ensemble) -> None:
     width = schema.encoding.width(schema.n_features)
     require(0 < len(features) == len(sizes) == len(layout.defaults), "its layout is incomplete")
     holds = layout.offsets[0] == 0 and 2 <= sizes.min() <= sizes.max() <= BIN_COUNT[WIDE_BIN]
-    require(holds and layout.n_cells == len(layout.upper) == len(layout.levels), "its bins are odd")
+    require(
+        holds and layout.n_cells == len(layout.upper) == len(layout.exact_values),
+        "its bins are odd",
+    )
     require(
         np.isnan(layout.upper).sum() == np.isnan(layout.upper[layout.offsets[:-1]]).sum(),
         "an edge is NaN",
@@ -90,11 +94,11 @@ def _check_layout(layout: BinLayout, schema: Ensemble) -> None:
     rising = len(firsts) > 1 and firsts[0] == 0 and (firsts[1:] > firsts[:-1]).all()
     require(rising and firsts[-1] <= len(features), "its columns are out of order")
     bundles = np.diff(layout.column_offsets)[np.diff(firsts) > 1]
-    of_levels = np.isin(
+    of_categories = np.isin(
         features, [own.feature for own in schema.encoding.lookups if own.kind == SETS]
     )
     require(
-        np.append(bundles, sizes[of_levels]).max(initial=0) <= BIN_COUNT[NARROW_BIN],
+        np.append(bundles, sizes[of_categories]).max(initial=0) <= BIN_COUNT[NARROW_BIN],
         "a column has too many bins",
     )
 
@@ -166,8 +170,8 @@ class BinnedFile:
         require(
             (columns.max(axis=1) < np.diff(layout.column_offsets)).all(), "a bin is out of range"
         )
-        if not layout.n_listed:
-            return columns, Entries(np.zeros(n_rows + 1, np.int64), np.empty(0, np.uint32))
+        if not layout.n_sparse:
+            return columns, SparseBins(np.zeros(n_rows + 1, np.int64), np.empty(0, np.uint32))
         counts, cells = (self._array(f"{index}/{name}", "<u4") for name in ("counts", "cells"))
         require(len(counts) == n_rows and counts.sum() == len(cells), "its entries are incomplete")
         whole = cells + layout.column_offsets[-1]
@@ -176,7 +180,7 @@ class BinnedFile:
         rising = np.diff(np.arange(n_rows).repeat(counts) * layout.n_places + places) > 0
         usual = whole == (layout.offsets[:-1] + layout.defaults)[places]
         require(rising.all() and not usual.any(), "a row's entries are out of order")
-        return columns, Entries(borders(counts), cells)
+        return columns, SparseBins(borders(counts), cells)
 
     def read(self, rows: slice) -> Block:
         columns = np.empty((self.layout.n_columns, rows.stop - rows.start), self.layout.bin_type)
@@ -188,4 +192,4 @@ class BinnedFile:
                 columns[:, low - rows.start : high - rows.start] = own
                 counts.append(np.diff(entries.starts))
                 cells.append(entries.cells)
-        return columns, Entries(borders(np.concatenate(counts)), np.concatenate(cells))
+        return columns, SparseBins(borders(np.concatenate(counts)), np.concatenate(cells))

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
-from gbdt_gpu.data.calendar import DATES
-from gbdt_gpu.data.encoding import KINDS, SETS, Encoding, Lookup
-from gbdt_gpu.data.pairs import Pair
-from gbdt_gpu.data.times import DESCRIPTIONS
+from gbdt_gpu.backends.records import MAX_SET_CATEGORIES, NONE
+from gbdt_gpu.data.encoding.calendar import DATES
+from gbdt_gpu.data.encoding.encoder import KINDS, SETS, Encoding, Lookup
+from gbdt_gpu.data.encoding.pairs import Pair
+from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.fields import array, field, require, to_list
 
 
@@ -19,7 +19,7 @@ def _category_document(encoding: Encoding, column: int) -> dict[str, Any]:
         for each in encoding.lookups
         if each.column == column
     ]
-    document = {"column": column, "levels": encoding.levels[column], "features": features}
+    document = {"column": column, "levels": encoding.categories[column], "features": features}
     marks = {
         "codes": encoding.code_columns,
         "numbers": encoding.empty_number_columns,
@@ -31,7 +31,7 @@ def _category_document(encoding: Encoding, column: int) -> dict[str, Any]:
 def _pair_document(pair: Pair) -> dict[str, Any]:
     own = zip(pair.kinds, pair.values, strict=True)
     features = [{"kind": kind, "values": to_list(values)} for kind, values in own]
-    return {"columns": pair.columns, "cells": pair.cells.tolist(), "features": features}
+    return {"columns": pair.columns, "cells": pair.combinations.tolist(), "features": features}
 
 
 def to_document(encoding: Encoding) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def to_document(encoding: Encoding) -> dict[str, Any]:
         "calendars": encoding.calendars,
         "pairs": list(map(_pair_document, encoding.pairs)),
     }
-    categories = [_category_document(encoding, column) for column in encoding.levels]
+    categories = [_category_document(encoding, column) for column in encoding.categories]
     return {"categories": categories} | {key: value for key, value in optional.items() if value}
 
 
@@ -53,7 +53,7 @@ def _parse_feature(document: Any, n_levels: int) -> tuple[str, np.ndarray]:
     require(set(map(type, listed)) <= {int, float, type(None)}, "'values' holds a wrong type")
     values = np.array(listed, np.float64)
     require(len(values) == n_levels, "a category's 'values' has the wrong length")
-    numbered = np.isin(values, range(1, MAX_SET_LEVELS + 1)) | np.isnan(values)
+    numbered = np.isin(values, range(1, MAX_SET_CATEGORIES + 1)) | np.isnan(values)
     require(kind != SETS or numbered.all(), "a level's number is out of range")
     return kind, values
 
@@ -103,10 +103,10 @@ def _parse_times(documents: list[Any], n_columns: int) -> dict[int, str]:
 
 def _parse_pair(document: Any, encoding: Encoding) -> Pair:
     columns, cells = (array(document, key, np.dtype(np.int64)) for key in ("columns", "cells"))
-    are_known = len(set(columns)) == len(columns) == 2 and set(columns) <= set(encoding.levels)
+    are_known = len(set(columns)) == len(columns) == 2 and set(columns) <= set(encoding.categories)
     require(are_known, "a pair's 'columns' are not two categories")
     first, second = columns.tolist()
-    count = len(encoding.levels[first]) * len(encoding.levels[second])
+    count = len(encoding.categories[first]) * len(encoding.categories[second])
     in_order = cells[0] >= 0 and cells[-1] < count and (cells[1:] > cells[:-1]).all()
     require(in_order, "a pair's 'cells' are out of order or range")
     features = [_parse_feature(each, len(cells)) for each in field(document, "features", list)]
@@ -121,7 +121,9 @@ def parse(document: dict[str, Any], n_columns: int) -> Encoding:
     encoding = _parse_categories(field(document, "categories", list), n_columns)
     times, calendars = _parse_times(optional("times", list), n_columns), optional("calendars", list)
     are_dates = all(type(at) is int and times.get(at) in DATES for at in calendars)
-    require(are_dates and not set(calendars) & set(encoding.levels), "'calendars' are not of dates")
+    require(
+        are_dates and not set(calendars) & set(encoding.categories), "'calendars' are not of dates"
+    )
     parsed = optional("parsed", list)
     require(
         all(type(at) is int and 0 <= at < n_columns for at in parsed), "'parsed' is out of range"

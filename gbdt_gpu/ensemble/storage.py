@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
-from gbdt_gpu.data.classes import WRITTEN, written_type
-from gbdt_gpu.data.encoding import SETS
-from gbdt_gpu.data.model_columns import Notation
+from gbdt_gpu.backends.records import MAX_SET_CATEGORIES, NONE
+from gbdt_gpu.data.encoding.encoder import SETS
+from gbdt_gpu.data.encoding.model_columns import Notation
+from gbdt_gpu.data.targets.classes import WRITTEN, written_type
 from gbdt_gpu.ensemble import classic, encodings
 from gbdt_gpu.ensemble.fields import INFINITIES, array, distinct, field, finite, require, to_list
-from gbdt_gpu.ensemble.trees import ROLES, STYLES, TREE_NODE, Ensemble, fingerprint, level_sets
+from gbdt_gpu.ensemble.trees import ROLES, STYLES, TREE_NODE, Ensemble, category_sets, fingerprint
 from gbdt_gpu.files import PathLike, atomic_write, locate
 from gbdt_gpu.params import MAX_CLASSES
 
@@ -29,12 +29,12 @@ _PEERS = {
     (b'{"learner"', b"{L\0\0\0\0\0\0\0\7learner"): "from_xgboost",
 }
 
-_FIELDS = tuple(name for name in TREE_NODE.names or () if name != "levels")
+_FIELDS = tuple(name for name in TREE_NODE.names or () if name != "categories")
 
 
 def _tree_document(tree: np.ndarray) -> dict[str, Any]:
     document = {name: to_list(tree[name]) for name in _FIELDS}
-    which, words = level_sets(tree)
+    which, words = category_sets(tree)
     if len(which):
         members = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
         document["sets"] = [
@@ -179,9 +179,11 @@ def _parse_sets(document: Any, tree: np.ndarray, set_features: set[int]) -> None
             is_split and tree["feature"][node] in set_features,
             "a set belongs to no split of levels",
         )
-        require(left.min() >= 0 and left.max() <= MAX_SET_LEVELS, "a set's level is out of range")
-        members = np.isin(np.arange(MAX_SET_LEVELS + 1), left)
-        tree["levels"][node] = np.packbits(members, bitorder="little").tobytes()
+        require(
+            left.min() >= 0 and left.max() <= MAX_SET_CATEGORIES, "a set's level is out of range"
+        )
+        members = np.isin(np.arange(MAX_SET_CATEGORIES + 1), left)
+        tree["categories"][node] = np.packbits(members, bitorder="little").tobytes()
 
 
 def _parse_tree(document: Any, n_features: int, set_features: set[int]) -> np.ndarray:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import MAX_NODES, NODE, NONE, SET_WORDS, Forest, as_bytes
-from gbdt_gpu.data.encoding import Encoding, Lookup
-from gbdt_gpu.data.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.encoding.encoder import Encoding, Lookup
+from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.ensemble.classic import Classic
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
@@ -23,7 +23,7 @@ TREE_NODE = np.dtype(
         ("feature", "<i4"),
         ("threshold", "<f8"),
         ("missing_left", "?"),
-        ("levels", f"V{4 * SET_WORDS}"),
+        ("categories", f"V{4 * SET_WORDS}"),
         ("value", "<f8"),
         ("gain", "<f8"),
         ("hessian", "<f8"),
@@ -106,17 +106,17 @@ def with_values(tree: np.ndarray, values: np.ndarray) -> np.ndarray:
     return changed
 
 
-def level_sets(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def category_sets(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which of some TREE_NODEs split levels, and the words of their sets."""
-    words = np.ascontiguousarray(nodes["levels"]).view("<u4").reshape(-1, SET_WORDS)
+    words = np.ascontiguousarray(nodes["categories"]).view("<u4").reshape(-1, SET_WORDS)
     which = np.flatnonzero(words.any(axis=1))
     return which, words[which]
 
 
-def levels_going_left(node: np.void, lookup: Lookup, zero_as_missing: bool) -> np.ndarray:
+def categories_going_left(node: np.void, lookup: Lookup, zero_as_missing: bool) -> np.ndarray:
     """For a TREE_NODE that splits `lookup`'s feature, a flag for each of the column's levels."""
     values = lookup.values
-    bits = np.unpackbits(np.frombuffer(node["levels"], np.uint8), bitorder="little") > 0
+    bits = np.unpackbits(np.frombuffer(node["categories"], np.uint8), bitorder="little") > 0
     left = bits[np.nan_to_num(values).astype(int)] if bits.any() else values <= node["threshold"]
     missing = np.isnan(values) | (zero_as_missing & (values == 0))
     return np.where(missing, node["missing_left"], left)
@@ -137,9 +137,9 @@ def fingerprint(ensemble: Ensemble) -> str:
         for name in ("left", "feature", "threshold", "missing_left"):
             digest.update(tree[name].tobytes())
         digest.update(tree["value"][tree["left"] == NONE].tobytes())
-        for part in level_sets(tree):
+        for part in category_sets(tree):
             digest.update(part.astype("<i8").tobytes())
-    for column, levels in ensemble.encoding.levels.items():
+    for column, levels in ensemble.encoding.categories.items():
         digest.update(json.dumps([column, levels]).encode())
     for lookup in ensemble.encoding.lookups:
         values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
@@ -147,8 +147,10 @@ def fingerprint(ensemble: Ensemble) -> str:
     if ensemble.encoding.calendars:
         digest.update(json.dumps({"calendars": ensemble.encoding.calendars}).encode())
     for pair in ensemble.encoding.pairs:
-        digest.update(json.dumps([pair.columns, len(pair.cells), len(pair.values)]).encode())
-        digest.update(pair.cells.astype("<i8").tobytes() + np.array(pair.values, "<f8").tobytes())
+        digest.update(json.dumps([pair.columns, len(pair.combinations), len(pair.values)]).encode())
+        digest.update(
+            pair.combinations.astype("<i8").tobytes() + np.array(pair.values, "<f8").tobytes()
+        )
     digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
     digest.update(b"absent_as_missing" * ensemble.encoding.absent_as_missing)
     digest.update(b"offsets_replace_base" * ensemble.offsets_replace_base)
@@ -199,8 +201,8 @@ def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
     leaf = flat["left"] == NONE
     nodes = np.zeros(len(flat), NODE)
     sets = np.zeros((1, SET_WORDS), np.uint32)
-    if flat["levels"].tobytes().strip(b"\0"):  # a validation set pays for this in every round
-        by_set, words = level_sets(flat)
+    if flat["categories"].tobytes().strip(b"\0"):  # a validation set pays for this in every round
+        by_set, words = category_sets(flat)
         nodes["set"][by_set], sets = np.arange(1, len(by_set) + 1), np.concatenate([sets, words])
     nodes["left"] = left = np.where(leaf, np.arange(len(flat)), flat["left"] + roots.repeat(sizes))
     nodes["feature"] = np.where(leaf, 0, flat["feature"])

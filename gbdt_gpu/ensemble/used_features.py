@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE, as_bytes
-from gbdt_gpu.data.encoding import Encoding
-from gbdt_gpu.data.feature_groups import only_used, renumbering
+from gbdt_gpu.data.encoding.encoder import Encoding
+from gbdt_gpu.data.encoding.feature_groups import only_used, renumbering
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble
 
 
@@ -41,7 +41,7 @@ def under_encoding(ensemble: Ensemble, encoding: Encoding) -> Ensemble:
 
 def without_unused_categories(ensemble: Ensemble) -> Ensemble:
     """It scores as before, and holds nothing of a column or a pair that no split reads."""
-    if not ensemble.encoding.levels:
+    if not ensemble.encoding.categories:
         return ensemble
     encoding = only_used(ensemble.encoding, ensemble.n_features, split_features(ensemble))
     return under_encoding(ensemble, encoding)

@@ -12,10 +12,10 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 
 from gbdt_gpu.api.model import Model, class_probabilities, ensemble_to_continue
-from gbdt_gpu.data.classes import as_array, storable
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.row_names import class_numbers, encode_classes
-from gbdt_gpu.data.row_numbers import as_numbers, refuse_first_row
+from gbdt_gpu.data.targets.classes import as_array, storable
+from gbdt_gpu.data.targets.identifiers import class_numbers, encode_classes
+from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, require_y
 from gbdt_gpu.training.checkpointing import CheckpointFile

@@ -9,8 +9,8 @@ from sklearn.metrics import d2_pinball_score, r2_score
 
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, ensemble_to_continue
+from gbdt_gpu.data.encoding.statistics import SURVIVAL
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.statistics import SURVIVAL
 from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
 from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.training.checkpointing import CheckpointFile

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data import times
-from gbdt_gpu.data.statistics import COUNT, RARITY, TARGET
+from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET
+from gbdt_gpu.data.table import times
 from gbdt_gpu.ensemble.classic import C45
-from gbdt_gpu.ensemble.trees import Ensemble, levels_going_left
+from gbdt_gpu.ensemble.trees import Ensemble, categories_going_left
 from gbdt_gpu.explain.text import shortened
 
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -31,13 +31,15 @@ class Condition:
     gaps: bool
     low: float | None = None
     high: float = np.inf
-    levels: frozenset[int] | None = None
+    categories: frozenset[int] | None = None
 
     def __and__(self, other: "Condition | None") -> "Condition":
         if other is None:
             return self
         lows = [each for each in (self.low, other.low) if each is not None]
-        levels = None if self.levels is None else self.levels & (other.levels or frozenset())
+        levels = (
+            None if self.categories is None else self.categories & (other.categories or frozenset())
+        )
         flags = self.missing and other.missing, self.gaps and other.gaps
         ends = max(lows, default=None), min(self.high, other.high)
         return Condition(self.column, *flags, *ends, levels)
@@ -72,9 +74,9 @@ class Wording:
         if (lookup := self._lookups.get(feature)) is None:
             threshold = float(node["threshold"])
             return Condition(*left, high=threshold), Condition(*right, low=threshold)
-        goes_left = levels_going_left(node, lookup, self._encoding.zero_as_missing)
+        goes_left = categories_going_left(node, lookup, self._encoding.zero_as_missing)
         one, other = (frozenset(np.flatnonzero(goes_left == side).tolist()) for side in (1, 0))
-        return Condition(*left, levels=one), Condition(*right, levels=other)
+        return Condition(*left, categories=one), Condition(*right, categories=other)
 
     def label(self, label: Any) -> str:
         text = _plain(str(label))
@@ -121,7 +123,10 @@ class Wording:
         return self._thresholds[column][max(0, at - 1) : at + 2].tolist()  # type: ignore[no-any-return]
 
     def _of_levels(self, name: str, condition: Condition, in_rule: bool) -> str:
-        known, own = self._encoding.levels[condition.column], condition.levels or frozenset()
+        known, own = (
+            self._encoding.categories[condition.column],
+            condition.categories or frozenset(),
+        )
         if condition.missing and not own:
             return f"{name} is missing"
         if condition.missing and self._has_rest and not in_rule:
@@ -137,7 +142,7 @@ class Wording:
     def say(self, condition: Condition, among_others: bool = False) -> str:
         column, low, high = condition.column, condition.low, condition.high
         name = self.name(column)
-        if condition.levels is not None:
+        if condition.categories is not None:
             return self._of_levels(name, condition, among_others)
         missing = "0 or missing" if self._encoding.zero_as_missing else "missing"
         if low is not None and low >= high:

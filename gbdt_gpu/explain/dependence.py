@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.data.exact import exact_mean
-from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.exact_sums import exact_mean
 from gbdt_gpu.explain.columns import Values, with_constant
 
 
@@ -21,7 +21,7 @@ def grid_of(column: Values, most: int) -> Values:
     """Its commonest levels; or its finite values, or some at even steps among their ranks."""
     present = np.sort(column.numbers[np.isfinite(column.numbers)])
     distinct, counts = np.unique(present, return_counts=True)
-    if column.levels is not None:
+    if column.categories is not None:
         distinct = np.sort(distinct[np.argsort(-counts, kind="stable")[:most]])
     elif len(distinct) > most:
         distinct = np.unique(present[(2 * np.arange(most) + 1) * len(present) // (2 * most)])

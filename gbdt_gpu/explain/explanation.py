@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain.columns import name_of, values_of
 
@@ -25,10 +25,10 @@ def _data(ensemble: Ensemble, given: Input) -> tuple[np.ndarray, np.ndarray | No
     table, encoding = given.table, ensemble.encoding
     whole = table.matrix.toarray() if isinstance(table, SparseTable) else table.read(slice(None))
     data = whole.astype(np.float64)
-    if not (encoding.levels or encoding.times):
+    if not (encoding.categories or encoding.times):
         return data, None
     shown = data.astype(object)
-    for position in (*encoding.levels, *encoding.times):
+    for position in (*encoding.categories, *encoding.times):
         own = values_of(given, encoding, position)
         data[:, position], shown[:, position] = own.numbers, own.texts()
     return data, shown

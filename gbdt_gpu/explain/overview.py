@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.encoding import SETS
-from gbdt_gpu.data.times import DESCRIPTIONS
+from gbdt_gpu.data.encoding.encoder import SETS
+from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, to_forest
 from gbdt_gpu.explain.columns import Values, name_of
 from gbdt_gpu.explain.text import shortened
@@ -56,7 +56,7 @@ def changed_params(ensemble: Ensemble) -> dict[str, str]:
 def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
     """Its name, its kind and its levels."""
     encoding, name = ensemble.encoding, name_of(ensemble, position)
-    levels, time = encoding.levels.get(position), encoding.times.get(position)
+    levels, time = encoding.categories.get(position), encoding.times.get(position)
     if levels is None:
         return name, DESCRIPTIONS[time] if time else "numbers", ""
     if position in encoding.code_columns:  # its last level only stands for the others

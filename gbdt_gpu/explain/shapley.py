@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gbdt_gpu.backends.protocol import AnyTable, Backend, Table
-from gbdt_gpu.backends.records import Tour
+from gbdt_gpu.backends.records import TraversalPlan
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.encoding import Encoding
+from gbdt_gpu.data.encoding.encoder import Encoding
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,14 @@ class _Dense:
         return replace(self, table=self.table.select(rows))
 
 
-def _as_dense(table: AnyTable, tour: Tour) -> tuple[Table, Tour]:
+def _as_dense(table: AnyTable, traversal: TraversalPlan) -> tuple[Table, TraversalPlan]:
     if not isinstance(table, SparseTable):
-        return table, tour
-    nodes = tour.forest.nodes.copy()
+        return table, traversal
+    nodes = traversal.forest.nodes.copy()
     features, nodes["feature"] = np.unique(nodes["feature"], return_inverse=True)
-    return _Dense(table, features), replace(tour, forest=replace(tour.forest, nodes=nodes))
+    return _Dense(table, features), replace(
+        traversal, forest=replace(traversal.forest, nodes=nodes)
+    )
 
 
 def players(encoding: Encoding, n_columns: int) -> np.ndarray:
@@ -72,10 +74,12 @@ def by_column(values: np.ndarray, encoding: Encoding, n_columns: int) -> np.ndar
     return np.delete(values, slice(n_columns, -1), axis=2) if encoding.pairs else values
 
 
-def shap_values(backend: Backend, table: AnyTable, tour: Tour, n_columns: int) -> np.ndarray:
+def shap_values(
+    backend: Backend, table: AnyTable, traversal: TraversalPlan, n_columns: int
+) -> np.ndarray:
     """Shaped (rows, outputs, columns + 1), with the expected score last."""
-    values = np.zeros((table.shape[0], len(tour.expected), n_columns + 1))
-    values[:, :, -1] = tour.expected
-    if len(values) and len(tour.stops):
-        backend.contributions(*_as_dense(table, tour), values)
+    values = np.zeros((table.shape[0], len(traversal.expected), n_columns + 1))
+    values[:, :, -1] = traversal.expected
+    if len(values) and len(traversal.visits):
+        backend.contributions(*_as_dense(table, traversal), values)
     return values

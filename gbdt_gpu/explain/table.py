@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.ensemble.trees import Ensemble, joined, levels_going_left, node_depths
+from gbdt_gpu.ensemble.trees import Ensemble, categories_going_left, joined, node_depths
 from gbdt_gpu.explain.conditions import Wording
 
 
 def _left_levels(ensemble: Ensemble, nodes: np.ndarray) -> list[list[str] | None]:
     encoding, found = ensemble.encoding, list[list[str] | None]([None]) * len(nodes)
     for lookup in encoding.lookups:
-        levels = np.array(list(map(str, encoding.levels[lookup.column])), object)
+        levels = np.array(list(map(str, encoding.categories[lookup.column])), object)
         for at in np.flatnonzero((nodes["feature"] == lookup.feature) & (nodes["left"] != NONE)):
-            left = levels_going_left(nodes[at], lookup, encoding.zero_as_missing)
+            left = categories_going_left(nodes[at], lookup, encoding.zero_as_missing)
             found[at] = levels[left].tolist()
     return found
 
@@ -30,7 +30,7 @@ def node_table(ensemble: Ensemble) -> Any:
     wording, derived = Wording(ensemble), ensemble.encoding.derived(ensemble.n_features)
     is_derived, said = np.isin(features, list(derived)), {at: wording.name(at) for at in derived}
     column, names = pa.array(sources, mask=leaf), ensemble.feature_names
-    of_levels = np.isin(sources, list(ensemble.encoding.levels)) & ~is_derived
+    of_categories = np.isin(sources, list(ensemble.encoding.categories)) & ~is_derived
     columns = {
         "tree": tree,
         "round": tree // ensemble.trees_per_round,
@@ -39,7 +39,7 @@ def node_table(ensemble: Ensemble) -> Any:
         "depth": node_depths(left + roots[tree], leaf, roots).astype(np.int32),
         "column": pa.array(names).take(column) if names else column,
         "derived": pa.array(map(said.get, features.tolist()), pa.string()),
-        "threshold": pa.array(nodes["threshold"], mask=leaf | of_levels),
+        "threshold": pa.array(nodes["threshold"], mask=leaf | of_categories),
         "left_levels": pa.array(_left_levels(ensemble, nodes), pa.list_(pa.string())),
         "missing_left": pa.array(nodes["missing_left"], mask=leaf),
         "left": pa.array(left, mask=leaf),

@@ -1,6 +1,6 @@
 """The few operations, beyond arithmetic, that a formula may use.
 
-These are their NumPy forms. Their Numba forms are in backends/cpu/compiling.py, and their CUDA
+These are their NumPy forms. Their Numba forms are in backends/cpu/runtime/compiling.py, and their CUDA
 forms in kernels/common.cuh.
 """
 

@@ -40,7 +40,7 @@ def helper(function: Function) -> Function:
 
 def _compile(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
     try:
-        from gbdt_gpu.backends.cpu.compiling import allow_calls, jit
+        from gbdt_gpu.backends.cpu.runtime.compiling import allow_calls, jit
     except ImportError:
         return function
     with _REGISTERING:

@@ -146,9 +146,9 @@ class FeatureRules:
             low, high = np.where(direction > 0, (left, right), (right, left))[:, ordered]
             nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
 
-    def fixed(self, n_families: int) -> np.ndarray:
-        """Unless they `vary`: the RULEs for both members of so many families."""
-        return self._placed_rules.repeat(n_families, axis=0)
+    def fixed(self, n_sibling_pairs: int) -> np.ndarray:
+        """Unless they `vary`: the RULEs for both members of so many sibling_pairs."""
+        return self._placed_rules.repeat(n_sibling_pairs, axis=0)
 
     def of(self, members: np.ndarray) -> np.ndarray:
         """A RULE for each of some nodes and each place of `layout`."""

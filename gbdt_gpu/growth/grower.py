@@ -71,7 +71,7 @@ class Grower:
     ) -> None:
         """If the policy can queue its levels, and the pool can hold all that it will need."""
         demand, room, n_outputs = self._policy.queued_demand(), self._room, self._nodes.n_outputs
-        n_slots = room.n_slots // (1 + room.count_plane)
+        n_slots = room.n_slots // (1 + room.count_channel)
         if demand is None or n_outputs * demand.slots > n_slots:
             return
         self.is_resident, self._open_table = True, open_table

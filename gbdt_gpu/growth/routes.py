@@ -19,16 +19,16 @@ def _bits(low: int, high: int, word: int) -> int:
 
 
 @helper
-def is_by_levels(split: np.void) -> bool:
+def is_by_categories(split: np.void) -> bool:
     found = False
-    for word in split["levels"]:
+    for word in split["categories"]:
         found |= word != 0
     return found
 
 
 @helper
 def _has_level(split: np.void, bin_: int) -> bool:
-    return int(split["levels"][bin_ >> 5]) >> (bin_ & 31) & 1 != 0
+    return int(split["categories"][bin_ >> 5]) >> (bin_ & 31) & 1 != 0
 
 
 @helper
@@ -37,13 +37,13 @@ def _fill_set(split: np.void, storage: np.void, words: np.ndarray) -> None:
     shift, size, default = storage["shift"], storage["size"], storage["default"]
     # Bins 1 to `bin` go left, or from MISSING_BIN, which is 0.
     low, high = 1 - int(split["missing_left"]), 1 + int(split["bin"])
-    by_levels, others_left = is_by_levels(split), low <= default < high
-    if by_levels:
+    by_categories, others_left = is_by_categories(split), low <= default < high
+    if by_categories:
         low, high, others_left = 0, 0, _has_level(split, default)
     for word in range(len(words)):
         others = _ALL ^ _bits(shift, shift + size, word) if others_left else 0
         words[word] = others | _bits(shift + low, shift + high, word)
-    for bin_ in range(size if by_levels else 0):
+    for bin_ in range(size if by_categories else 0):
         if _has_level(split, bin_):
             words[(shift + bin_) >> 5] |= np.uint32(1 << ((shift + bin_) & 31))
 

@@ -8,13 +8,13 @@ from gbdt_gpu.backends.records import NONE, SET_WORDS, SPLIT, as_bytes
 from gbdt_gpu.ensemble.trees import TREE_NODE, joined
 from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
-from gbdt_gpu.growth.routes import is_by_levels
+from gbdt_gpu.growth.routes import is_by_categories
 from gbdt_gpu.growth.units import Scales
 
 # TREE_NODE with bytes that compiled code can reach.
 _OPEN_NODE = np.dtype(
     [
-        (name, ("u1", 4 * SET_WORDS) if name == "levels" else TREE_NODE[name])
+        (name, ("u1", 4 * SET_WORDS) if name == "categories" else TREE_NODE[name])
         for name in TREE_NODE.names or ()
     ]
 )
@@ -47,9 +47,11 @@ def _fill_nodes(
         own["left"], own["feature"], own["gain"] = places[left], split["feature"], gains[node]
         own["rows"] = out[start + places[left]]["rows"] + out[start + places[left] + 1]["rows"]
         own["missing_left"] = split["missing_left"] != 0
-        if is_by_levels(split):
+        if is_by_categories(split):
             for byte in range(4 * SET_WORDS):
-                own["levels"][byte] = int(split["levels"][byte >> 2]) >> 8 * (byte & 3) & 255
+                own["categories"][byte] = (
+                    int(split["categories"][byte >> 2]) >> 8 * (byte & 3) & 255
+                )
         else:
             own["threshold"] = upper[offsets[place_of[split["feature"]]] + split["bin"]]
 
@@ -88,8 +90,10 @@ def to_trees_by_level(
     nodes["feature"][at], nodes["missing_left"][at] = splits["feature"], splits["missing_left"]
     nodes["gain"][at] = scales.user_gains(output[inner], table.gain[inner])
     thresholds = layout.upper[layout.offsets[layout.place_of[splits["feature"]]] + splits["bin"]]
-    if (words := splits["levels"]).any():
-        nodes["levels"][at] = words.astype("<u4", order="C").view(TREE_NODE["levels"]).ravel()
+    if (words := splits["categories"]).any():
+        nodes["categories"][at] = (
+            words.astype("<u4", order="C").view(TREE_NODE["categories"]).ravel()
+        )
         thresholds[words.any(axis=1)] = 0
     nodes["threshold"][at] = thresholds
     return [nodes[start:stop] for start, stop in pairwise(starts.tolist())]
@@ -111,7 +115,7 @@ def _find_bins(
 ) -> bool:
     """False unless each threshold is where a bin ends."""
     for node in range(len(nodes)):
-        if nodes[node]["left"] != NONE and not is_by_levels(out[node]):
+        if nodes[node]["left"] != NONE and not is_by_categories(out[node]):
             first, stop = offsets[places[node]], offsets[places[node] + 1]
             cell = first + 1
             while cell < stop and upper[cell] != nodes[node]["threshold"]:
@@ -142,6 +146,6 @@ def from_trees(table: NodeTable, trees: list[np.ndarray]) -> np.ndarray | None:
         return None
     table.size, table.left[: len(nodes)] = len(nodes), np.where(inner, nodes["left"] + shifts, NONE)
     splits["feature"], splits["missing_left"] = nodes["feature"], nodes["missing_left"]
-    splits["bin"], splits["levels"] = 0, np.ascontiguousarray(nodes["levels"]).view("<u4")
+    splits["bin"], splits["categories"] = 0, np.ascontiguousarray(nodes["categories"]).view("<u4")
     found = _find_bins(nodes, places, layout.offsets, layout.upper, splits)
     return nodes["value"].copy() if found else None

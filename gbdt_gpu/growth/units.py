@@ -9,17 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
-from gbdt_gpu.backends.records import FAMILY, GRADIENT_BITS, NONE, Penalties
-from gbdt_gpu.data.exact import scale_exponent
+from gbdt_gpu.backends.records import GRADIENT_BITS, NONE, SIBLING_PAIR, Penalties
+from gbdt_gpu.data.targets.exact_sums import scale_exponent
 from gbdt_gpu.formulas.gain import bounded_weight, leaf_weight, unsplit_score
 from gbdt_gpu.growth.compiling import Step
 
 # Above any sum of gradients or hessians.
 _OUT_OF_REACH = 2.0**62
 
-_BLANK_FAMILY = np.zeros(1, FAMILY)
-_BLANK_FAMILY[["sibling", "sibling_slot", "count_slot", "pinned"]] = NONE
-_BLANK_FAMILY["lower"], _BLANK_FAMILY["upper"] = -np.inf, np.inf
+_BLANK_SIBLING_PAIR = np.zeros(1, SIBLING_PAIR)
+_BLANK_SIBLING_PAIR[["sibling", "sibling_slot", "count_slot", "pinned"]] = NONE
+_BLANK_SIBLING_PAIR["lower"], _BLANK_SIBLING_PAIR["upper"] = -np.inf, np.inf
 
 
 @Step
@@ -32,20 +32,20 @@ def _convert(
     out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     reg_lambda, reg_alpha, gamma, min_child_weight, cat_smooth = penalties
-    scales, gammas, doubtful_hessians, families = out
+    scales, gammas, doubtful_hessians, sibling_pairs = out
     for output in range(len(largest)):
-        own, family = exponents[output], families[output]
+        own, sibling_pair = exponents[output], sibling_pairs[output]
         gradient_scale = scales[output, 0] = np.ldexp(1.0, own[0])
         hessian_scale = scales[output, 1] = np.ldexp(1.0, own[1])
         gammas[output] = np.ldexp(gamma, 2 * own[0] - own[1])
         hessian = max(np.rint(largest[output, 1] * hessian_scale), 1.0)
         doubtful_hessians[output] = (min_rows - 1) * np.int64(np.rint(hessian * factor))
         least = np.ceil(min_child_weight * hessian_scale)
-        family["plane"], family["min_rows"] = output, min_rows
-        family["min_hessian"] = np.int64(min(max(least, 1.0), _OUT_OF_REACH))
-        family["smoothing"] = cat_smooth * hessian_scale
-        family["reg_lambda"] = reg_lambda * hessian_scale
-        family["reg_alpha"] = min(reg_alpha * gradient_scale, _OUT_OF_REACH)
+        sibling_pair["channel"], sibling_pair["min_rows"] = output, min_rows
+        sibling_pair["min_hessian"] = np.int64(min(max(least, 1.0), _OUT_OF_REACH))
+        sibling_pair["smoothing"] = cat_smooth * hessian_scale
+        sibling_pair["reg_lambda"] = reg_lambda * hessian_scale
+        sibling_pair["reg_alpha"] = min(reg_alpha * gradient_scale, _OUT_OF_REACH)
 
 
 def headroom(factor: float) -> int:
@@ -115,9 +115,9 @@ class Units(Scales):
         self.scales, self.gamma = np.empty(largest.shape), np.empty(len(largest))
         # A child with a larger hessian than this must have `min_child_samples` rows.
         self.doubtful_hessian = np.empty(len(largest), np.int64)
-        # A FAMILY with all but its nodes and slots filled in.
-        self.family = _BLANK_FAMILY.repeat(len(largest))
-        out = self.scales, self.gamma, self.doubtful_hessian, self.family
+        # A SIBLING_PAIR with all but its nodes and slots filled in.
+        self.sibling_pair = _BLANK_SIBLING_PAIR.repeat(len(largest))
+        out = self.scales, self.gamma, self.doubtful_hessian, self.sibling_pair
         _convert(
             largest,
             penalties.reals,
@@ -126,4 +126,4 @@ class Units(Scales):
             self._exponents,
             out,
         )
-        self._lambda, self._alpha = self.family["reg_lambda"], self.family["reg_alpha"]
+        self._lambda, self._alpha = self.sibling_pair["reg_lambda"], self.sibling_pair["reg_alpha"]

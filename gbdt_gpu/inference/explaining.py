@@ -10,35 +10,37 @@ import numpy as np
 
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
-from gbdt_gpu.backends.records import Tour
-from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.targets import as_offsets, start_scores
+from gbdt_gpu.backends.records import TraversalPlan
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain import columns
 from gbdt_gpu.explain.dependence import PartialDependence, dependence, grid_of
 from gbdt_gpu.explain.shapley import by_column, players, shap_values
-from gbdt_gpu.explain.tour import plan_tour
+from gbdt_gpu.explain.traversal import plan_traversal
 from gbdt_gpu.inference import prediction
 from gbdt_gpu.params.spec import Spec
 
 _GRID_SIZE = Spec(int, None, "", low=1)
-_tours: WeakKeyDictionary[Ensemble, Tour] = WeakKeyDictionary()
+_traversals: WeakKeyDictionary[Ensemble, TraversalPlan] = WeakKeyDictionary()
 
 
-def tour_of(ensemble: Ensemble, iteration_range: Any = None) -> Tour:
+def traversal_of(ensemble: Ensemble, iteration_range: Any = None) -> TraversalPlan:
     """That of all rounds is planned once, and lives as long as the model."""
-    if iteration_range is None and ensemble in _tours:
-        return _tours[ensemble]
+    if iteration_range is None and ensemble in _traversals:
+        return _traversals[ensemble]
     trees: Sequence[np.ndarray]
     if ensemble.votes:
         trees = as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
     else:
         trees = prediction.trees_within(ensemble, iteration_range)
-    tour = plan_tour(trees, ensemble.base_scores, players(ensemble.encoding, ensemble.n_features))
+    traversal = plan_traversal(
+        trees, ensemble.base_scores, players(ensemble.encoding, ensemble.n_features)
+    )
     if iteration_range is None:
-        _tours[ensemble] = tour
-    return tour
+        _traversals[ensemble] = traversal
+    return traversal
 
 
 def contributions(
@@ -49,13 +51,17 @@ def contributions(
     iteration_range: Any = None,
 ) -> np.ndarray:
     """Shaped (rows, outputs, columns + 1)."""
-    tour = tour_of(ensemble, iteration_range)
-    n_rows, n_outputs = features.table.shape[0], len(tour.expected)
+    traversal = traversal_of(ensemble, iteration_range)
+    n_rows, n_outputs = features.table.shape[0], len(traversal.expected)
     n_players = ensemble.n_features + len(ensemble.encoding.pairs)
     host_memory.require_for_result(n_rows, n_outputs * (n_players + 1), 8)
-    expected = tour.expected - (ensemble.base_scores - ensemble.for_offsets(offsets).base_scores)
+    expected = traversal.expected - (
+        ensemble.base_scores - ensemble.for_offsets(offsets).base_scores
+    )
     start = None if offsets is None else start_scores(expected, as_offsets(offsets, n_rows))
-    values = shap_values(backend, prediction.encoded(ensemble, features, backend), tour, n_players)
+    values = shap_values(
+        backend, prediction.encoded(ensemble, features, backend), traversal, n_players
+    )
     values = by_column(values, ensemble.encoding, ensemble.n_features)
     if start is not None:
         values[:, :, -1] = start.T
@@ -68,11 +74,11 @@ def of_split_columns(
     """Some columns, among which are all that are split, and `contributions` for only those."""
     if ensemble.encoding.pairs:
         return np.arange(ensemble.n_features), contributions(ensemble, backend, features)
-    tour, table = tour_of(ensemble), prediction.encoded(ensemble, features, backend)
-    n_split = len(tour.columns)
-    host_memory.require_for_result(table.shape[0], len(tour.expected) * n_split, 8)
-    renumbered = replace(tour, columns=np.arange(n_split))
-    return tour.columns, shap_values(backend, table, renumbered, n_split)
+    traversal, table = traversal_of(ensemble), prediction.encoded(ensemble, features, backend)
+    n_split = len(traversal.columns)
+    host_memory.require_for_result(table.shape[0], len(traversal.expected) * n_split, 8)
+    renumbered = replace(traversal, columns=np.arange(n_split))
+    return traversal.columns, shap_values(backend, table, renumbered, n_split)
 
 
 def partial_dependence(

@@ -12,11 +12,11 @@ from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import AnyTable, Backend
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.boosting.validation import Scoreboard
-from gbdt_gpu.data.encoding import encode
-from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.tables import for_backend
-from gbdt_gpu.data.targets import as_offsets, start_scores
+from gbdt_gpu.data.table.host_tables import for_backend
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
 from gbdt_gpu.formulas.losses import identity
 from gbdt_gpu.inference import voting

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from gbdt_gpu.data.times import DESCRIPTIONS
+from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble import fields
 from gbdt_gpu.ensemble.trees import STYLES
 

@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, Runs, Vectors, lines
-from gbdt_gpu.data.exact import whole_weights
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.exact_sums import whole_weights
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas import arithmetic
 from gbdt_gpu.metrics.scored import Kind, Outputs, Scored, Scorer
 
@@ -47,7 +47,7 @@ def _per_class(
     """For each output that has both kinds of row: the area, and the weights of the two kinds."""
     v, targets, sides = rows.vectors, rows.targets, []
     weights = whole_weights(
-        np.ones(rows.size) if targets.weights is None else targets.weights, targets.team
+        np.ones(rows.size) if targets.weights is None else targets.weights, targets.collective
     )
     by_class = outputs.count > len(targets.labels)
     for output in range(outputs.count):
@@ -55,7 +55,7 @@ def _per_class(
             weights * (targets.labels[0] == output if by_class else targets.labels[output])
         )
         sums = np.array([positive.sum(), (weights - positive).sum()], np.int64)
-        masses = tuple(map(float, targets.team.sum(sums)))
+        masses = tuple(map(float, targets.collective.sum(sums)))
         if min(masses) > 0:
             sides.append((output, v.put(positive), v.put(weights - positive), masses))
     if not sides:
@@ -77,7 +77,8 @@ def _shared_sums(rows: Rows, scores: Array, masses: Array) -> tuple[Array, Array
     own, places = np.unique(v.get(scores), return_inverse=True)
     sums = np.bincount(places, v.get(masses), len(own))
     keys, every = map(
-        np.concatenate, zip(*rows.targets.team.gather((own[sums > 0], sums[sums > 0])), strict=True)
+        np.concatenate,
+        zip(*rows.targets.collective.gather((own[sums > 0], sums[sums > 0])), strict=True),
     )
     order = np.argsort(keys, kind="stable")
     running, keys = np.append(0.0, np.cumsum(every[order])), keys[order]

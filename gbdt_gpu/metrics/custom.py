@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 

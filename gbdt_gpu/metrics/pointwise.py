@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, Formula, lines
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas import losses, survival
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer

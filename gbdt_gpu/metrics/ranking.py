@@ -7,8 +7,8 @@ with no relevant row scores 1, as in XGBoost and LightGBM.
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data.exact import exact_mean
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.exact_sums import exact_mean
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas import ranking
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
@@ -17,12 +17,17 @@ from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 class _Mean:
     def __init__(self, rows: Rows, limit: float | None) -> None:
         self._vectors, queries = rows.vectors, rows.queries
-        team, own = rows.targets.team, queries.is_own
+        collective, own = rows.targets.collective, queries.is_own
         self.limit = int(min(limit or np.inf, max(1, queries.runs.longest)))
         self.relevant = np.bincount(queries.query, queries.labels > 0)
         self.begin, weights = self._vectors.put(queries.begin), queries.weights[own]
-        self._free = exact_mean((self.relevant[own] == 0) * 1.0, weights, team)
-        shares = own * queries.weights / exact_mean(weights, None, team) / team.sum(len(weights))
+        self._free = exact_mean((self.relevant[own] == 0) * 1.0, weights, collective)
+        shares = (
+            own
+            * queries.weights
+            / exact_mean(weights, None, collective)
+            / collective.sum(len(weights))
+        )
         self.shares = shares[queries.query]
 
     def of(self, terms: Array) -> float:

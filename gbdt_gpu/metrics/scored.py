@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas.losses import SOFTMAX, Loss, identity
 from gbdt_gpu.params import Params
 

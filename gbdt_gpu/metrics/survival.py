@@ -3,9 +3,9 @@
 import numpy as np
 
 from gbdt_gpu.backends.layout import borders
-from gbdt_gpu.data.exact import whole_weights
-from gbdt_gpu.data.queries import runs_of
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.exact_sums import whole_weights
+from gbdt_gpu.data.targets.queries import runs_of
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas import survival
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics.curves import ordered_pairs

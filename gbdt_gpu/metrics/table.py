@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from gbdt_gpu.data import domains
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.metrics import curves, pointwise, ranking, survival
 from gbdt_gpu.metrics.custom import Metric, scorer_of

@@ -8,9 +8,10 @@ import numpy as np
 
 from gbdt_gpu.backends.records import Penalties
 from gbdt_gpu.backends.vectors import Array, Formula, lines
-from gbdt_gpu.data import domains, statistics
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.encoding import statistics
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.losses import GIVEN, Loss, identity, log_odds, sigmoid
 from gbdt_gpu.metrics import Kind, Measure, Outputs
@@ -196,8 +197,8 @@ def means(targets: Targets) -> np.ndarray:
 def positive_range(targets: Targets, values: np.ndarray) -> tuple[float, float]:
     """The least and greatest of all workers' positive, finite `values`; or 1 and 1."""
     usable = (values > 0) & (values < np.inf)
-    least = -targets.team.max(-values.min(where=usable, initial=np.inf))
-    greatest = targets.team.max(values.max(where=usable, initial=0))
+    least = -targets.collective.max(-values.min(where=usable, initial=np.inf))
+    greatest = targets.collective.max(values.max(where=usable, initial=0))
     return (float(least), float(greatest)) if greatest else (1.0, 1.0)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Measure, find_metrics
 from gbdt_gpu.objectives import Objective
 
@@ -23,7 +23,7 @@ def check_scorable(targets: Targets, objective: Objective, measures: list[Measur
 
 def require_events(targets: Targets) -> None:
     """Beside times that had them. Without, every censored row would count as an event."""
-    if len(targets.labels) == 1 and not targets.team.max((targets.labels < 0).any()):
+    if len(targets.labels) == 1 and not targets.collective.max((targets.labels < 0).any()):
         raise ValueError(
             "the training times came with events or bounds, so these need them too "
             "(an event of 1 in every row, if none is censored)"

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.data import domains, statistics
-from gbdt_gpu.data.exact import exact_sums
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.encoding import statistics
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.exact_sums import exact_sums
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import is_equal, moved
 from gbdt_gpu.formulas.elementary import exp, log, safe_log
@@ -27,7 +28,7 @@ _MOST_RESCALINGS = 100
 def class_masses(targets: Targets, n_classes: int) -> np.ndarray:
     """Each class's share of the weight."""
     weights = np.ones(len(targets)) if targets.weights is None else targets.weights
-    masses = exact_sums(weights, targets.labels[0].astype(np.intp), n_classes, targets.team)
+    masses = exact_sums(weights, targets.labels[0].astype(np.intp), n_classes, targets.collective)
     total = sum(masses)
     return np.array([float(mass / total) for mass in masses])
 
@@ -82,7 +83,9 @@ class Softmax(Objective):
     @classmethod
     def count_outputs(cls, params: Params, targets: Targets) -> int:
         domains.whole_below(params.num_class or MAX_CLASSES)(targets, "objective 'softmax'")
-        return params.num_class or max(2, int(targets.team.max(targets.labels.max(initial=0))) + 1)
+        return params.num_class or max(
+            2, int(targets.collective.max(targets.labels.max(initial=0))) + 1
+        )
 
     @classmethod
     def allows(cls, n_outputs: int) -> bool:

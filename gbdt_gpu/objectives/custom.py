@@ -10,10 +10,10 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import on_device
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data import domains
-from gbdt_gpu.data.row_numbers import as_numbers, refuse_first_row
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Kind, Measure
 from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.objectives.base import Objective
@@ -65,7 +65,7 @@ class Unlinked(Objective):
             with np.errstate(all="ignore"):
                 change = (above - below) * probe.shifts
             rising = np.count_nonzero(change > 0) - np.count_nonzero(change < 0)
-            votes.append(int(rows.targets.team.sum(rising)))
+            votes.append(int(rows.targets.collective.sum(rising)))
         if max(votes) <= 0 and min(votes) < 0:
             order = "labels, scores" if self._takes_labels_first else "scores, labels"
             raise ValueError(

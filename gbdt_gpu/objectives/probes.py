@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.data.exact import exact_mean
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets.exact_sums import exact_mean
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.random import derive
 
 # A row's shift has one of so many sizes, each half of the last.
@@ -34,4 +34,6 @@ def probes(targets: Targets, n_outputs: int) -> Iterator[Probe]:
 def summary(values: np.ndarray, targets: Targets) -> list[float]:
     """The means of the positive and of the negative parts, in which no few values count for all."""
     squashed = np.arcsinh(np.nan_to_num(values.ravel()))
-    return [exact_mean(np.maximum(side * squashed, 0), None, targets.team) for side in (1, -1)]
+    return [
+        exact_mean(np.maximum(side * squashed, 0), None, targets.collective) for side in (1, -1)
+    ]

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.data import domains
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import kink_along, moved, rounded
 from gbdt_gpu.metrics import Kind

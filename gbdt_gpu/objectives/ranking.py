@@ -3,9 +3,9 @@
 from typing import Any
 
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data import domains
-from gbdt_gpu.data.queries import Queries
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.queries import Queries
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas import ranking
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics import Kind

@@ -6,9 +6,9 @@ import numpy as np
 
 from gbdt_gpu.backends.records import Penalties
 from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.data import domains
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import moved, slopes_along
 from gbdt_gpu.formulas.elementary import exp, safe_log

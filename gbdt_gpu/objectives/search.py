@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas.arithmetic import moved, slopes_along
 
 _TOLERANCE = 1e-10

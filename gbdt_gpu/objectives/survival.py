@@ -3,9 +3,10 @@
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data import domains, statistics
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.encoding import statistics
+from gbdt_gpu.data.targets import domains
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses, survival
 from gbdt_gpu.formulas.arithmetic import within_step
 from gbdt_gpu.formulas.elementary import safe_log

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.plot import canvas

@@ -64,7 +64,7 @@ def along_x(ax: Any, column: Values, name: str) -> np.ndarray:
     from matplotlib import dates
 
     unit, places = "", np.where(fits_axis(column.numbers), column.numbers, np.nan)
-    if column.levels is not None:
+    if column.categories is not None:
         known, places = np.unique(column.numbers, return_inverse=True)
         names = [shortened(each, 18) for each in column._replace(numbers=known).texts()]
         tilt = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}

@@ -51,7 +51,7 @@ def dependence(
     shown = shown if output is None else [subject.output_index(model, output)]
     ax = canvas.axes(ax)
     places = canvas.along_x(ax, grid, name_of(ensemble, position))
-    style = {"markersize": 3} if grid.levels is None else {"linestyle": ""}
+    style = {"markersize": 3} if grid.categories is None else {"linestyle": ""}
     lines = ax.plot(places, means[shown].T, marker="o", **style)
     name = "raw score" if raw else "probability" if model.classes else "prediction"
     if len(shown) == 1:

@@ -10,8 +10,8 @@ import numpy as np
 
 from gbdt_gpu import plot
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.columns import name_of
 from gbdt_gpu.plot import canvas, page

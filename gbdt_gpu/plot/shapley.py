@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.targets import as_offsets
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.targets import as_offsets
 from gbdt_gpu.explain.columns import Values, name_of, position_of, values_of
 from gbdt_gpu.explain.dependence import grid_of
 from gbdt_gpu.explain.text import shortened
@@ -38,7 +38,7 @@ def _swarm(values: np.ndarray) -> np.ndarray:
 def _ranks(column: Values) -> np.ndarray:
     """From 0 to 1; NaN for a level or a missing value."""
     present = np.sort(column.numbers[~np.isnan(column.numbers)])
-    if column.levels is not None or not len(present):
+    if column.categories is not None or not len(present):
         return column.numbers * np.nan
     ranks = sum(np.searchsorted(present, column.numbers, side) for side in ("left", "right"))
     ranks = np.where(np.isnan(column.numbers), np.nan, ranks)
@@ -126,11 +126,11 @@ def shap_dependence(
     own, line = values_of(given, ensemble.encoding, position), lines[chosen]
     common = grid_of(own, subject.count("max_values", max_values)).numbers
     ax, gaps = canvas.axes(ax), ~canvas.fits_axis(own.numbers)
-    kept = ~gaps if own.levels is None else gaps | np.isin(own.numbers, common)
+    kept = ~gaps if own.categories is None else gaps | np.isin(own.numbers, common)
     places = canvas.along_x(
         ax, own._replace(numbers=own.numbers[kept]), name_of(ensemble, position)
     )
-    if own.levels is not None:
+    if own.categories is not None:
         places = places + np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
     elif gaps.any():
         edge = {"transform": ax.get_yaxis_transform(), "color": canvas.NEUTRAL, "marker": "_"}

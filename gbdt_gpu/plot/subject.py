@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model, as_model
-from gbdt_gpu.data.inputs import Input
+from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.explain.text import shortened
 from gbdt_gpu.inference.recorded import objective_of

@@ -11,7 +11,8 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults, loop
-from gbdt_gpu.data.exact import integer_weights
+from gbdt_gpu.data.raw_data import require_raw
+from gbdt_gpu.data.targets.exact_sums import integer_weights
 from gbdt_gpu.ensemble.trees import to_forest
 from gbdt_gpu.params.defaults import QUANTILE_LEVELS
 from gbdt_gpu.training.holding_out import Division, divide
@@ -41,8 +42,8 @@ def quantile_shifts(
     backend: Backend, prepared: PreparedFit, show_progress: bool
 ) -> list[float] | None:
     """For a fit whose other parameters are settled. None if no rows can be held out."""
-    params, data = prepared.params, prepared.data.raw("choosing quantile_shift")
-    team = data.targets.team
+    params, data = prepared.params, require_raw(prepared.data, "choosing quantile_shift")
+    collective = data.targets.collective
     share, n_divisions = defaults.calibration_plan(data.targets.n_total)
     residuals, weights = [], []
     for index in range(n_divisions):
@@ -51,8 +52,8 @@ def quantile_shifts(
         if (division := divide(prepared.objective, data, share, seed)) is None:
             return None
         held_out = division.held_out.targets
-        residuals += team.gather(_residuals(backend, prepared, division, show_progress))
-        weights += team.gather(
+        residuals += collective.gather(_residuals(backend, prepared, division, show_progress))
+        weights += collective.gather(
             np.ones(len(held_out)) if held_out.weights is None else held_out.weights
         )
     masses = integer_weights(np.concatenate(weights))

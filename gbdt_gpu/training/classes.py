@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gbdt_gpu.data.classes import storable
+from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.objectives import Linked, find_objective
 from gbdt_gpu.params import parse_params, suggestion
 

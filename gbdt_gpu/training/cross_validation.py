@@ -8,8 +8,9 @@ import numpy as np
 
 from gbdt_gpu.boosting import loop
 from gbdt_gpu.boosting.callbacks import as_callbacks
-from gbdt_gpu.data.folds import fold_numbers
-from gbdt_gpu.data.row_names import as_groups
+from gbdt_gpu.data.raw_data import require_raw
+from gbdt_gpu.data.targets.folds import fold_numbers
+from gbdt_gpu.data.targets.identifiers import as_groups
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.errors import naming
@@ -103,7 +104,7 @@ def cross_validate(
     if prepared.params.validation_fraction:
         raise ValueError("cv takes no validation_fraction, since each fold has a validation set")
     check_scorable(targets, objective, prepared.measures())
-    data = prepared.data.raw("cv")
+    data = require_raw(prepared.data, "cv")
     has_weight = np.ones(len(targets), bool) if targets.weights is None else targets.weights > 0
     groups = targets.queries if groups is None else as_groups(groups, "groups", len(targets))
     if isinstance(folds, numbers.Integral):

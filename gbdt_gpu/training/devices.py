@@ -10,8 +10,8 @@ from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import NoGpuError, open_gpu
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
-from gbdt_gpu.data.inputs import Input
-from gbdt_gpu.data.tables import home_gpu
+from gbdt_gpu.data.table.host_tables import home_gpu
+from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.params import Params, parse_params
 from gbdt_gpu.training.gpu_failures import SelfTestError, distrust

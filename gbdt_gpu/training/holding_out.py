@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.data import folds
-from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.weights import with_capped_weights
+from gbdt_gpu.data.raw_data import RawData, require_raw
+from gbdt_gpu.data.targets import folds
+from gbdt_gpu.data.targets.weights import with_capped_weights
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.objectives.checks import check_scorable
 from gbdt_gpu.training.prepare import PreparedFit
@@ -28,7 +28,7 @@ def strata_of(objective: Objective, data: RawData) -> np.ndarray:
 def draw_rows(objective: Objective, data: RawData, share: float, seed: int) -> np.ndarray | None:
     """A mask of that share of the rows, or None if there are too few rows or queries."""
     is_drawn = folds.held_out(share, strata_of(objective, data), data.targets, seed)
-    return is_drawn if data.targets.team.max(is_drawn.any()) else None
+    return is_drawn if data.targets.collective.max(is_drawn.any()) else None
 
 
 def with_capped(objective: Objective, data: RawData) -> RawData:
@@ -58,7 +58,7 @@ def with_held_out_set(prepared: PreparedFit) -> PreparedFit:
         raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
     division = divide(
         objective,
-        prepared.data.raw("holding rows out"),
+        require_raw(prepared.data, "holding rows out"),
         share=params.validation_fraction or _USUAL_FRACTION,
         seed=params.random_state,
     )

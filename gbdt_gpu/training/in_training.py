@@ -12,14 +12,14 @@ from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
 from gbdt_gpu.boosting.settings import constraints_for, factors_by_class, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
-from gbdt_gpu.data.feature_groups import renumbering
-from gbdt_gpu.data.model_columns import ModelColumns
-from gbdt_gpu.data.paging import Budget, announce
-from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.binning.paging import Budget, announce
+from gbdt_gpu.data.encoding.feature_groups import renumbering
+from gbdt_gpu.data.encoding.model_columns import ModelColumns
+from gbdt_gpu.data.raw_data import RawData, require_raw
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.data.targets.weights import refuse_outweighed_rows, with_capped_weights
 from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData
-from gbdt_gpu.data.weights import refuse_outweighed_rows, with_capped_weights
 from gbdt_gpu.ensemble.trees import Ensemble, History
 from gbdt_gpu.ensemble.used_features import (
     renumbered,
@@ -77,7 +77,7 @@ class ModelInTraining:
         if prepared.params.class_weight is not None:
             class_factors = factors_by_class(objective, data.all_targets, data.targets)
             row_factors = class_factors[data.targets.labels[0].astype(np.intp)]
-            data = data.raw("class_weight").reweighted(row_factors)
+            data = require_raw(data, "class_weight").reweighted(row_factors)
         refuse_outweighed_rows(data.targets)
         measures = prepared.measures() if prepared.valid or prepared.params.eval_metric else []
         self.higher_is_better = {measure.name: measure.higher_is_better for measure in measures}
@@ -201,7 +201,7 @@ class ModelInTraining:
         """No worker gets past this if another has a damaged page."""
         if pages := self._task.binned.pages:
             pages.store.verify()
-            self._task.rows.targets.team.gather(None)
+            self._task.rows.targets.collective.gather(None)
 
     def result(self, whole: bool = False) -> Ensemble:
         """Up to the best round, or else `whole`."""

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.statistics import SURVIVAL
+from gbdt_gpu.data.encoding.statistics import SURVIVAL
+from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -57,7 +57,7 @@ class PreparedFit:
         for name, rows in valid.items():
             measures = self.measures()
             with naming(f"validation set {name!r}"):
-                checked[name] = rows.raw("scoring a model")
+                checked[name] = require_raw(rows, "scoring a model")
                 targets = checked[name].all_targets
                 if self.has_events:
                     require_events(targets)

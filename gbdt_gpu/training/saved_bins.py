@@ -12,14 +12,15 @@ import numpy as np
 
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
-from gbdt_gpu.data.binning import BinnedTable
-from gbdt_gpu.data.encoding import SETS, Encoding
-from gbdt_gpu.data.feature_groups import makes_features, under_categories
-from gbdt_gpu.data.model_columns import ModelColumns, Notation
-from gbdt_gpu.data.paging import Budget
-from gbdt_gpu.data.spool import needing_room
-from gbdt_gpu.data.statistics import COUNT
-from gbdt_gpu.data.tables import HostTable
+from gbdt_gpu.data.binning.binned_table import BinnedTable
+from gbdt_gpu.data.binning.paging import Budget
+from gbdt_gpu.data.encoding.encoder import SETS, Encoding
+from gbdt_gpu.data.encoding.feature_groups import makes_features, under_categories
+from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.encoding.statistics import COUNT
+from gbdt_gpu.data.external.temporary_files import needing_room
+from gbdt_gpu.data.raw_data import refuse_without_values
+from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData
 from gbdt_gpu.ensemble import binned_file
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -45,7 +46,7 @@ def _settings(data: TrainingData, params: Params, encoding: Encoding) -> dict[st
     settings = {name: getattr(params, name) for name in _ALWAYS}
     settings["categorical_features"] = sorted(set(data.declared_categorical(params)))
     has_statistics = encoding.pairs or any(lookup.kind != SETS for lookup in encoding.lookups)
-    if encoding.levels:
+    if encoding.categories:
         settings["max_cat_to_sets"] = params.max_cat_to_sets
     settings["random_state"] = params.random_state if has_statistics else data.binning(params).seed
     means_of = find_objective(params.objective).means_of
@@ -89,17 +90,13 @@ def save_bins(data: TrainingData, path: PathLike, user_params: Mapping[str, Any]
             store.verify()
 
 
-def _refuse(purpose: str) -> NoReturn:
-    raise ValueError(f"a saved dataset has only bins, and {purpose} needs the raw table")
-
-
 class _UnsavedColumn:
     """Resuming goes by the bins, unless a threshold fits none. Then it would read this."""
 
     dtype = np.dtype(np.float32)
 
     def __getitem__(self, rows: Any) -> NoReturn:
-        _refuse("scoring a model")
+        refuse_without_values("scoring a model")
 
 
 def _local(path: Location) -> Any:
@@ -116,18 +113,18 @@ def _as_binned(encoding: Encoding) -> Encoding:
 
     In those, a count leaves its own row out, and a value of only one row is missing.
     """
-    categories, lookups, pairs = dict(encoding.levels), [], []
+    categories, lookups, pairs = dict(encoding.categories), [], []
     for lookup in encoding.lookups:
         if lookup.kind == COUNT:
             categories[lookup.column] = tuple(
-                compress(encoding.levels[lookup.column], lookup.values > 1)
+                compress(encoding.categories[lookup.column], lookup.values > 1)
             )
         lookups.append(replace(lookup, values=lookup.values - (lookup.kind == COUNT)))
     for pair in encoding.pairs:
         if pair.kinds[-1] == COUNT:
             *means, counts = pair.values
             values = tuple(line[counts > 1] for line in (*means, counts - 1))
-            pair = replace(pair, cells=pair.cells[counts > 1], values=values)
+            pair = replace(pair, combinations=pair.combinations[counts > 1], values=values)
         pairs.append(pair)
     mended = replace(encoding, lookups=tuple(lookups), pairs=tuple(pairs))
     return under_categories(mended, categories)
@@ -179,9 +176,6 @@ class SavedBins(TrainingData):
     def digest(self) -> str:
         return self.file.digest
 
-    def raw(self, purpose: str) -> NoReturn:
-        _refuse(purpose)
-
     def for_first_fit(self, params: Params) -> "SavedBins":
         return self
 
@@ -189,7 +183,7 @@ class SavedBins(TrainingData):
         names_differ = model.names and self.column_names and model.names != self.column_names
         lacks_notation = self.notation == Notation() != model.notation
         if model.n_columns != self.n_columns or names_differ or lacks_notation:
-            _refuse("a model with other columns")
+            refuse_without_values("a model with other columns")
         return self
 
     def binned(
@@ -233,4 +227,4 @@ class SavedBins(TrainingData):
                 encoding, earlier.columns.encoding, earlier.split_features, self.n_columns
             ):
                 return BinnedFeatures(encoding, binned.table, values)
-        _refuse("init_model")
+        refuse_without_values("init_model")

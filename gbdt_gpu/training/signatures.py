@@ -11,8 +11,8 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting.validation import Scoreboard
-from gbdt_gpu.data.rows import Rows
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Measure
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.objectives.checks import measures_for

@@ -7,9 +7,9 @@ import numpy as np
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults, loop
 from gbdt_gpu.boosting.settings import class_factors
-from gbdt_gpu.data.encoding import dates_of
-from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.weights import refuse_outweighed_rows
+from gbdt_gpu.data.encoding.encoder import dates_of
+from gbdt_gpu.data.raw_data import RawData, require_raw
+from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.params import Params
@@ -33,7 +33,7 @@ def _mean_trained_weight(objective: Objective, data: RawData) -> float:
 
 def _shape(objective: Objective, data: RawData) -> defaults.Shape:
     targets = data.targets
-    features = data.features.with_levels(data.declared_categorical(objective.params))
+    features = data.features.with_categories(data.declared_categorical(objective.params))
     categorical = [column for _, column in sorted(features.coded.items())]
     return defaults.Shape(
         n_rows=targets.n_total,
@@ -41,14 +41,16 @@ def _shape(objective: Objective, data: RawData) -> defaults.Shape:
         has_classes=objective.kind is Kind.CLASSES,
         mean_weight=_mean_trained_weight(objective, data) * objective.hessian_unit(targets),
         n_dates=len(dates_of(features)),
-        levels=tuple(len(column.shared(targets.team).levels) for column in categorical),
+        categories=tuple(
+            len(column.shared(targets.collective).categories) for column in categorical
+        ),
     )
 
 
 def _labels_vary(data: RawData) -> bool:
-    labels, team = data.targets.labels, data.targets.team
-    highest = team.max(labels.max(axis=1, initial=-np.inf))
-    lowest = -team.max((-labels).max(axis=1, initial=-np.inf))
+    labels, collective = data.targets.labels, data.targets.collective
+    highest = collective.max(labels.max(axis=1, initial=-np.inf))
+    lowest = -collective.max((-labels).max(axis=1, initial=-np.inf))
     return bool((highest > lowest).any())
 
 
@@ -56,7 +58,7 @@ def _divisions(objective: Objective, data: RawData, shape: defaults.Shape) -> li
     """None at all, if held-out rows could not tell a good model from a bad one."""
 
     def n_strata(part: RawData) -> int:
-        return min(2, len(part.targets.team.distinct(strata_of(objective, part))))
+        return min(2, len(part.targets.collective.distinct(strata_of(objective, part))))
 
     seed, needed_strata = objective.params.random_state, n_strata(data)
     if (n_rows := defaults.trial_rows(shape)) < shape.n_rows:
@@ -79,7 +81,7 @@ class Trials:
 
     def __init__(self, backend: Backend, prepared: PreparedFit, show_progress: bool) -> None:
         self._backend, self._prepared, self._show_progress = backend, prepared, show_progress
-        data = prepared.data.raw("choosing n_estimators on held-out rows")
+        data = require_raw(prepared.data, "choosing n_estimators on held-out rows")
         refuse_outweighed_rows(data.targets)
         data = with_capped(prepared.objective, data)
         self.shape = _shape(prepared.objective, data)

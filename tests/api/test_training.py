@@ -46,7 +46,7 @@ def fingerprint_on_two_threads():
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_process_forked_after_a_fit_can_fit(monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.backends.cpu.threads.WORK_PER_THREAD", 1)
+    monkeypatch.setattr("gbdt_gpu.backends.cpu.runtime.thread_pool.WORK_PER_THREAD", 1)
     expected = fingerprint_on_two_threads()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(fingerprint_on_two_threads).get(60) == expected

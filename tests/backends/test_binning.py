@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from gbdt_gpu.data import binning, sample
-from gbdt_gpu.data.inputs import as_input
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.binning import binned_table as binning
+from gbdt_gpu.data.binning import sample
+from gbdt_gpu.data.table.inputs import as_input
+from gbdt_gpu.data.targets.targets import Targets
 from tests import tables
 from tests.backends.workspaces import bins_of
 

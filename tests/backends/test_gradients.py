@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gbdt_gpu.data.exact import scale_exponent
+from gbdt_gpu.data.targets.exact_sums import scale_exponent
 from gbdt_gpu.objectives import find_objective
 from tests import tables
 from tests.backends.workspaces import leaf, routes, workspace

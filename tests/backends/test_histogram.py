@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests import tables
-from tests.backends.workspaces import bins_of, families, routes, with_gradients
+from tests.backends.workspaces import bins_of, routes, sibling_pairs, with_gradients
 
 
 def random_gradients(n_rows):
@@ -28,7 +28,7 @@ def naive_histogram(X, layout, gradients, hessian, rows=slice(None)):
 def test_root(place, shape):
     X, gradients = tables.features(*shape), random_gradients(shape[0])
     space, layout = with_gradients(place.backend, X, gradients, 123_456_789)
-    space.build_histograms(families({"node": 0, "slot": 3}))
+    space.build_histograms(sibling_pairs({"node": 0, "slot": 3}))
     assert space.read_histograms(np.array([3]))[0].tolist() == naive_histogram(
         X, layout, gradients, 123_456_789
     )
@@ -43,7 +43,7 @@ def test_sums_stay_exact_around_the_flush_limit(place, block_rows):
     gradient = -(2**30) + 0xFFFF if block_rows % 2 else 2**30 - 1
     X = np.zeros((n_rows, 1), np.float32)
     space, _ = with_gradients(backend, X, np.full(n_rows, gradient), 2**30)
-    space.build_histograms(families({"node": 0, "slot": 0}))
+    space.build_histograms(sibling_pairs({"node": 0, "slot": 0}))
     assert space.read_histograms(np.array([0]))[0].tolist() == [
         [0, 0],
         [n_rows * gradient, n_rows * 2**30],
@@ -56,7 +56,7 @@ def test_wide_bins(place, n_rows, max_bin):
     X[n_rows // 4 + 300 :] = 0.5
     space, layout = with_gradients(place.backend, X, gradients, 2**30, max_bin)
     assert max_bin // 2 < np.diff(layout.offsets).max() <= max_bin
-    space.build_histograms(families({"node": 0, "slot": 3}))
+    space.build_histograms(sibling_pairs({"node": 0, "slot": 3}))
     assert space.read_histograms(np.array([3]))[0].tolist() == naive_histogram(
         X, layout, gradients, 2**30
     )
@@ -68,22 +68,22 @@ def test_the_smaller_child_is_built_and_its_sibling_subtracted(place, last_left)
     space, layout = with_gradients(place.backend, X, gradients, 7)
     left = bins_of(X, layout)[:, 0] <= last_left
     expected = [naive_histogram(X, layout, gradients, 7, rows) for rows in (left, ~left)]
-    space.build_histograms(families({"node": 0, "slot": 1}))
+    space.build_histograms(sibling_pairs({"node": 0, "slot": 1}))
     space.partition(routes((0, 1, 0, range(last_left + 1))))
-    pair = families({"node": 1, "slot": 0, "sibling": 2, "sibling_slot": 1})
+    pair = sibling_pairs({"node": 1, "slot": 0, "sibling": 2, "sibling_slot": 1})
     space.build_histograms(pair)
     assert space.read_histograms(np.array([0]))[0].tolist() == expected[int(left.mean() > 0.5)]
     space.find_splits(pair)
     assert [space.read_histograms(np.array([slot]))[0].tolist() for slot in (0, 1)] == expected
 
 
-def test_nodes_of_skewed_sizes_and_two_planes_in_one_batch(place):
+def test_nodes_of_skewed_sizes_and_two_channels_in_one_batch(place):
     X, gradients = tables.features(5000, 35), random_gradients(5000)
     space, layout = with_gradients(place.backend, X, gradients, 5)
     space.partition(routes((0, 1, 0, [7])))
     space.partition(routes((1, 3, 2, []), (2, 5, 3, range(30))))
     wanted = [{"node": node, "slot": node} for node in (6, 3, 4, 5)]
-    space.build_histograms(families(*wanted, {"node": 5, "slot": 0, "plane": 1}))
+    space.build_histograms(sibling_pairs(*wanted, {"node": 5, "slot": 0, "channel": 1}))
     for node in (3, 4, 5, 6):
         expected = naive_histogram(X, layout, gradients, 5, space.read_rows(node))
         assert space.read_histograms(np.array([node]))[0].tolist() == expected

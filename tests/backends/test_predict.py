@@ -8,7 +8,7 @@ import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda import predict
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
-from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.ensemble.trees import forest_of, with_values
 from tests import tables
 

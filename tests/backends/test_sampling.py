@@ -5,7 +5,7 @@ from gbdt_gpu.backends.records import RowChoice
 from gbdt_gpu.boosting.sampling import top_cutoff
 from gbdt_gpu.formulas.random import chance_limit, derive
 from tests import tables
-from tests.backends.workspaces import families, with_gradients
+from tests.backends.workspaces import sibling_pairs, with_gradients
 
 
 def test_the_generator_is_splitmix64():
@@ -34,7 +34,7 @@ def test_the_largest_gradients_are_kept_and_the_rest_drawn_and_scaled(place, n_r
 def test_a_uniform_share(place, chance):
     space, _ = with_gradients(place.backend, np.zeros((20_000, 1)), np.ones(20_000))
     space.choose_rows(RowChoice(7, chance_limit(chance)))
-    space.build_histograms(families({"node": 0, "slot": 0}))
+    space.build_histograms(sibling_pairs({"node": 0, "slot": 0}))
     assert space.read_histograms(np.array([0]))[0][1, 1] == len(space.read_rows(0))
     assert len(space.read_rows(0)) == pytest.approx(20_000 * chance, rel=0.03)
 
@@ -43,7 +43,7 @@ def test_a_uniform_share(place, chance):
 def test_histograms_of_chosen_features(place, max_bin):
     X = tables.features(1100, 70)
     space, layout = with_gradients(place.backend, X, np.arange(1100), max_bin=max_bin)
-    root = families({"node": 0, "slot": 1})
+    root = sibling_pairs({"node": 0, "slot": 1})
     space.build_histograms(root)
     whole = np.split(space.read_histograms(np.array([1]))[0], layout.offsets[1:-1])
     for chosen in ([69], range(0, 70, 2), range(3, 70), range(17)):

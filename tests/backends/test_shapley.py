@@ -8,9 +8,9 @@ import pytest
 from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
-from gbdt_gpu.data.encoding import encode
+from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.ensemble.trees import covers
-from gbdt_gpu.inference.explaining import tour_of
+from gbdt_gpu.inference.explaining import traversal_of
 from tests import tables
 
 
@@ -23,7 +23,7 @@ def expected_score(tree, sources, row, known, at=0):
         value = row[node["feature"]]
         if np.isnan(value):
             left = node["missing_left"]
-        elif bits := int.from_bytes(node["levels"].tobytes(), "little"):
+        elif bits := int.from_bytes(node["categories"].tobytes(), "little"):
             left = bits >> int(value) & 1
         else:
             left = value <= node["threshold"]
@@ -101,7 +101,7 @@ def chain(count):
 
 def test_a_path_of_many_columns_is_exact(place):
     model, X = chain(9), np.array([[1.0] * 9, [1, 1, -1, 1, 1, 1, 1, -1, 1]])
-    assert len(tour_of(model.ensemble).stops) == 2 * 9
+    assert len(traversal_of(model.ensemble).visits) == 2 * 9
     assert model.contributions(X, **place.params) == pytest.approx(chain_values(), abs=1e-13)
 
 
@@ -124,7 +124,7 @@ def test_equal_to_numpy(fast, objective, n_rows, monkeypatch):
 
 def test_deep_trees_in_single_precision(fast):
     model, X = deep_model(), tables.features(70, 24, seed=3).astype(np.float32)
-    assert len(tour_of(model.ensemble).stops) > 2 * 149
+    assert len(traversal_of(model.ensemble).visits) > 2 * 149
     found = model.contributions(X, **fast.params)
     assert found.tobytes() == model.contributions(X, device="numpy").tobytes()
     assert found.sum(axis=1) == pytest.approx(model.predict(X, device="numpy"), abs=1e-10)

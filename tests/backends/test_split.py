@@ -5,15 +5,15 @@ from hypothesis import strategies as st
 
 from gbdt_gpu.backends.records import NONE
 from tests import tables
-from tests.backends.workspaces import families, routes, with_gradients
+from tests.backends.workspaces import routes, sibling_pairs, with_gradients
 
 
 def root_split(backend, X, gradients, hessian=1, **rules):
     space, _ = with_gradients(backend, np.array(X, float), gradients, hessian)
     if "min_rows" in rules:
-        space.build_histograms(families({"node": 0, "slot": 1, "plane": 1}))
+        space.build_histograms(sibling_pairs({"node": 0, "slot": 1, "channel": 1}))
         rules["count_slot"] = 1
-    root = families({"node": 0, "slot": 0}, **rules)
+    root = sibling_pairs({"node": 0, "slot": 0}, **rules)
     space.build_histograms(root)
     return space.find_splits(root)[0, 0]
 
@@ -95,14 +95,14 @@ def test_equal_to_numpy(fast, spec, seed, shape, levels, size, rules):
 
     def search(backend):
         space, layout = with_gradients(backend, X, gradients, 3)
-        space.build_histograms(families({"node": 0, "slot": 0}))
+        space.build_histograms(sibling_pairs({"node": 0, "slot": 0}))
         space.partition(routes((0, 1, 0, range(seed % 20))))
-        pair = families({"node": 1, "slot": 1, "sibling": 2, "sibling_slot": 0}, **rules)
+        pair = sibling_pairs({"node": 1, "slot": 1, "sibling": 2, "sibling_slot": 0}, **rules)
         pair["min_rows"] = 1
         space.build_histograms(pair)
         found = space.find_splits(pair, kinds).tobytes()
-        space.build_histograms(families({"node": 2, "slot": 2, "plane": 1}))
-        counted = families({"node": 2, "slot": 0, "count_slot": 2}, **rules)
+        space.build_histograms(sibling_pairs({"node": 2, "slot": 2, "channel": 1}))
+        counted = sibling_pairs({"node": 2, "slot": 0, "count_slot": 2}, **rules)
         limited = space.find_splits(counted, kinds)[0, 0].tobytes()
         if backend.counts_by_itself(layout):
             counted["count_slot"] = NONE

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, NONE, ROUTE, Problem
-from gbdt_gpu.data.binning import Binning, bin_table
-from gbdt_gpu.data.inputs import as_input
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.backends.records import NARROW_BIN, NONE, ROUTE, SIBLING_PAIR, Problem
+from gbdt_gpu.data.binning.binned_table import Binning, bin_table
+from gbdt_gpu.data.table.inputs import as_input
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.losses import SQUARED_ERROR
 
 
@@ -51,11 +51,11 @@ def leaf(node):
     return node, node, 0, range(256)
 
 
-def families(*described, **common):
-    table = np.zeros(len(described), FAMILY)
+def sibling_pairs(*described, **common):
+    table = np.zeros(len(described), SIBLING_PAIR)
     defaults = {"sibling": NONE, "sibling_slot": NONE, "count_slot": NONE, "min_hessian": 1}
     defaults |= {"pinned": NONE, "lower": -np.inf, "upper": np.inf}
-    for family, own in zip(table, described, strict=True):
+    for sibling_pair, own in zip(table, described, strict=True):
         for name, value in (defaults | common | own).items():
-            family[name] = value
+            sibling_pair[name] = value
     return table

@@ -16,7 +16,7 @@ from bench.tables import Shape, generate
 from gbdt_gpu.backends.cuda import histogram, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import Gpu
-from tests.backends.workspaces import families, with_gradients
+from tests.backends.workspaces import sibling_pairs, with_gradients
 from tests.emulator.device import EmulatedDevice
 from tests.emulator.stand_in.process import require_stand_in, through_cupy
 
@@ -89,7 +89,7 @@ def test_busy_blocks_and_sectors_are_counted_rightly(n_rows):
     device = EmulatedDevice(1)
     X = np.arange(n_rows)[:, None] % 2
     space, _ = with_gradients(CudaBackend(Gpu(0, device)), X, np.ones(n_rows))
-    space.build_histograms(families({"node": 0, "slot": 0}))
+    space.build_histograms(sibling_pairs({"node": 0, "slot": 0}))
     blocks = device.properties.multiprocessors
     expected = dry.busy_blocks(np.array([n_rows]), dry.FLUSH_COST, blocks)
     assert device.counts["build_histograms", "busy blocks"] == expected

@@ -74,7 +74,11 @@ sys.exit(pytest.main(sys.argv[1:]))
 
 
 def test_only_the_gpu_tests_skip_the_files_whose_packages_are_absent():
-    files = "tests/cli/test_s3.py", "tests/data/test_columns.py", "tests/backends/test_split.py"
+    files = (
+        "tests/io/test_s3.py",
+        "tests/data/table/test_columns.py",
+        "tests/backends/test_split.py",
+    )
 
     def collect(marker):
         command = [sys.executable, "-c", WITHOUT_EXTRAS, "--co", "-qrs", "-m", marker, *files]

@@ -66,9 +66,9 @@ def test_the_tables_are_stored_in_every_way(spec):
             .table.layout
         )
 
-    assert layout("sparse").n_listed
+    assert layout("sparse").n_sparse
     assert layout("bundles").has_bundles
-    assert not layout("bundles").n_listed
+    assert not layout("bundles").n_sparse
     assert layout("wide-bins").bin_type == np.uint16
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from gbdt_gpu.reading import columnar, csv_text, libsvm
+from gbdt_gpu.io import columnar, libsvm
+from gbdt_gpu.io.csv import reader as csv_text
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.cli.writing import write_tables
+from gbdt_gpu.io.writing import write_tables
 from tests.cli.samples import command
 
 KILLS = int(os.environ.get("GBDT_GPU_KILLS", "3"))

@@ -25,11 +25,11 @@ def test_training_on_learns_new_ones(towns, first_labels):
     trained("old.csv", "--categorical-features town --objective squared_error")
     model = trained("new.csv", "--init-model m.json --n-estimators 30 --learning-rate 0.5")
     assert predicted("new.csv")["prediction"][:4].tolist() == pytest.approx([0, 1, 10, 50], abs=0.1)
-    assert list(model.ensemble.encoding.levels[0]) == sorted(towns)
+    assert list(model.ensemble.encoding.categories[0]) == sorted(towns)
 
 
 def test_a_word_for_missing_is_no_new_category():
     save("data.csv", ["Oslo", "Bergen", "NULL"], [1, 5, 9])
     trained("data.csv")
     model = trained("data.csv", "--init-model m.json")
-    assert model.ensemble.encoding.levels[0] == ("Bergen", "Oslo")
+    assert model.ensemble.encoding.categories[0] == ("Bergen", "Oslo")

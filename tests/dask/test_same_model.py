@@ -10,7 +10,7 @@ from sklearn.metrics import median_absolute_error
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
-from gbdt_gpu.data import selection
+from gbdt_gpu.data.targets import order_statistics as selection
 from gbdt_gpu.training.fit import fit
 from tests import tables, workers
 from tests.conftest import Place
@@ -80,14 +80,14 @@ def test_every_way_to_grow(seed):
     "params", [{}, {"zero_as_missing": True}, {"max_conflict_rate": 0.02}], ids=str
 )
 def test_sparse_rows_beyond_the_sample(params, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 150)
+    monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 150)
     X = tables.sparse_features(400)
     given = {"X": csr_array(X), "y": tables.sparse_labels(X), "weight": gappy_weights(400)}
     check(params | {"min_child_samples": 3, "colsample_bytree": 0.8}, given)
 
 
 def test_a_class_that_one_worker_has_and_metrics_of_the_whole(monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 150)
+    monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 150)
     given = with_words(TASKS["softmax"].arrays(400))
     given["y"][:5] = 3
     metrics = {"eval_metric": ["auc", "average_precision", "merror"], "class_weight": "balanced"}
@@ -126,7 +126,7 @@ def test_a_gpu_beside_cpus_and_in_pages(cuda, name):
 
 
 def test_only_the_sample_leaves_a_worker(monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 50)
+    monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 50)
 
     def sent(n_rows):
         X = np.random.default_rng(0).integers(0, 3, (n_rows, 3))
@@ -136,10 +136,12 @@ def test_only_the_sample_leaves_a_worker(monkeypatch):
             | {"validation_fraction": 0.2, "sampling": "goss", "max_depth": 1}
         )
 
-        def job(team):
-            data = workers.dealt({"X": X, "y": tables.labels(X)}, (n_rows // 2,), (0, 1), team)
+        def job(collective):
+            data = workers.dealt(
+                {"X": X, "y": tables.labels(X)}, (n_rows // 2,), (0, 1), collective
+            )
             fit(params, data, backend=CPU.backend)
-            return len(pickle.dumps(team.sent))
+            return len(pickle.dumps(collective.sent))
 
         return workers.together(2, job)[0]
 
@@ -156,10 +158,10 @@ def test_quantiles_from_counts_are_those_from_sorting(level, weighted):
         random.integers(0, 2**40, 300) * 1.0 * (values != 0),
     )
 
-    def job(team):
-        own = slice(team.rank, None, 3)
+    def job(collective):
+        own = slice(collective.rank, None, 3)
         given = values[own], weights[own] if weighted else None, groups[own]
-        return selection.quantiles(*given, 10, level, team)
+        return selection.quantiles(*given, 10, level, collective)
 
     expected = ReferenceVectors().quantiles(
         values, weights if weighted else None, groups, 10, level
@@ -169,7 +171,7 @@ def test_quantiles_from_counts_are_those_from_sorting(level, weighted):
 
 def test_a_large_sum_is_shared_out():
     found = workers.together(
-        3, lambda team: team.sum(np.arange(20_002).reshape(-1, 2) << team.rank)
+        3, lambda collective: collective.sum(np.arange(20_002).reshape(-1, 2) << collective.rank)
     )
     assert all((each == 7 * np.arange(20_002).reshape(-1, 2)).all() for each in found)
 

@@ -44,7 +44,7 @@ USES = {
 
 @pytest.fixture(autouse=True)
 def _small_sample(monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 500)
+    monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 500)
 
 
 def fit_with(file, edit):

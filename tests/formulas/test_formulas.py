@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 
-from gbdt_gpu.backends.cpu.compiling import jit
+from gbdt_gpu.backends.cpu.runtime.compiling import jit
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.formulas import gain
 from gbdt_gpu.formulas.elementary import exp, log

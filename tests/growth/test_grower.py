@@ -67,16 +67,16 @@ def test_min_child_samples_counts_rows_not_weights(place):
 
 
 def test_rows_are_counted_only_where_hessians_leave_doubt(spec, monkeypatch):
-    planes, build = [], ReferenceWorkspace.build_histograms
+    channels, build = [], ReferenceWorkspace.build_histograms
 
-    def watched(self, families):
-        planes.extend(families["plane"])
-        build(self, families)
+    def watched(self, sibling_pairs):
+        channels.extend(sibling_pairs["channel"])
+        build(self, sibling_pairs)
 
     monkeypatch.setattr(ReferenceWorkspace, "build_histograms", watched)
     X = np.random.default_rng(0).random((4000, 2))
     spec.train(X, X.sum(axis=1), n_estimators=1, max_depth=3, min_child_samples=20)
-    assert planes == [0] * 4
+    assert channels == [0] * 4
 
 
 def test_rows_that_agree_are_not_split_on_rounding_error(place):

@@ -11,7 +11,7 @@ import pandas as pd
 import xgboost
 
 import gbdt_gpu as gg
-from gbdt_gpu.data.model_columns import Notation
+from gbdt_gpu.data.encoding.model_columns import Notation
 from gbdt_gpu.ensemble.trees import joined
 
 SMALL = {"n_estimators": 4, "max_depth": 4, "device": "numpy"}

@@ -146,7 +146,7 @@ FORMATS = {
 
 
 def rows_for(model):
-    levels, random = model.ensemble.encoding.levels, np.random.default_rng(0)
+    levels, random = model.ensemble.encoding.categories, np.random.default_rng(0)
     pools = (levels.get(at, (-1.0, 0.0, 0.4, 3e5)) for at in range(model.n_features))
     columns = [[[*pool, None][at] for at in random.integers(0, len(pool) + 1, 6)] for pool in pools]
     rows = np.array(columns, object).T

@@ -180,7 +180,7 @@ def test_levels_that_are_not_ascii(edited):
 
         return edited(change)
 
-    assert from_xgboost(written_by([3, 4, 0])).ensemble.encoding.levels[1][-1] == "Ølo"
+    assert from_xgboost(written_by([3, 4, 0])).ensemble.encoding.categories[1][-1] == "Ølo"
     with pytest.raises(ValueError, match=r"garbles levels .* column 'city'; pass categories="):
         from_xgboost(written_by([3, 3, 0]))
     mended = from_xgboost(written_by([3, 3, 0]), categories={"city": cases.LEVELS["city"]})

@@ -77,7 +77,7 @@ def test_nested_sets_with_equal_leaves_keep_their_missing_sides(tmp_path):
     (tree,) = trees = (ensemble.trees[0].copy(),)
     for node, (left, level, missing_left) in {0: (1, 1, False), 2: (3, 2, True)}.items():
         tree["left"][node], tree["missing_left"][node] = left, missing_left
-        tree["levels"][node] = (1 << level).to_bytes(32, "little")
+        tree["categories"][node] = (1 << level).to_bytes(32, "little")
     tree["value"] = [0, 1, 0, 1, 2]
     model = gg.Model(replace(ensemble, trees=trees))
     Onnx(model, tmp_path).check(model, frame)

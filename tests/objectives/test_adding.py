@@ -8,7 +8,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu import objectives
-from gbdt_gpu.backends.cpu.compiling import variant_of
+from gbdt_gpu.backends.cpu.runtime.compiling import variant_of
 from gbdt_gpu.formulas.losses import Loss, as_given, identity
 from tests import tables
 

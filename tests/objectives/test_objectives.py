@@ -7,7 +7,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
-from gbdt_gpu.data.rows import Rows
+from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.objectives import OBJECTIVES
 from gbdt_gpu.training.prepare import prepare
 from tests import tables

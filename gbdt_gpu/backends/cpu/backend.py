@@ -2,25 +2,18 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import (
-    binning,
-    gradients,
-    held,
-    partition,
-    sampling,
-    scores,
-    shapley,
-    threads,
-)
-from gbdt_gpu.backends.cpu.impurity import CpuImpurity
-from gbdt_gpu.backends.cpu.search import Searcher
-from gbdt_gpu.backends.cpu.teams import Team
-from gbdt_gpu.backends.cpu.vectors import CpuVectors
+from gbdt_gpu.backends.cpu import binning, gradients, partition, sampling, scores
+from gbdt_gpu.backends.cpu.impurity.operations import CpuImpurity
+from gbdt_gpu.backends.cpu.inference import held, shapley
+from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
+from gbdt_gpu.backends.cpu.runtime.parallel import Team
+from gbdt_gpu.backends.cpu.splits.search import Searcher
+from gbdt_gpu.backends.cpu.vectors.operations import CpuVectors
 from gbdt_gpu.backends.host import HostBackend
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
-from gbdt_gpu.backends.records import Forest, Problem, RowChoice, Tour
-from gbdt_gpu.backends.sparse import Entries
+from gbdt_gpu.backends.records import Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.formulas.losses import Loss
 
 # A row's rough cost in histogram additions, to decide how many threads a step is worth.
@@ -38,7 +31,7 @@ class CpuWorkspace:
         self._weights = np.empty(0) if problem.weights is None else problem.weights
         self._spare = np.empty(n_rows, np.uint32)
         self._sizes, self._numbers = np.empty(0, np.uint32), np.empty(0, np.uint32)
-        self._gradients = np.ones((problem.n_planes, n_rows, 2), np.int32)
+        self._gradients = np.ones((problem.n_channels, n_rows, 2), np.int32)
         self._order = np.empty(problem.n_outputs * n_rows, np.uint32)
         self._spans = np.empty((self._n_shards, problem.max_nodes, 2), np.int64)
         # The bytes of the routes that have divided the rows, if the roots began with all of them.
@@ -108,17 +101,19 @@ class CpuWorkspace:
         if self._made is not None:
             self._made += routes.tobytes()
 
-    def build_histograms(self, families: np.ndarray) -> None:
-        self._searcher.build(families)
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        self._searcher.build(sibling_pairs)
 
-    def subtract_histograms(self, families: np.ndarray) -> None:
-        self._searcher.subtract(families)
+    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
+        self._searcher.subtract(sibling_pairs)
 
-    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._searcher.find(families, rules)
+    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        return self._searcher.find(sibling_pairs, rules)
 
-    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._searcher.tally(families, rules)
+    def tally_splits(
+        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
+    ) -> np.ndarray:
+        return self._searcher.tally(sibling_pairs, rules)
 
     def _find_lists(self, routes: np.ndarray) -> np.ndarray:
         """Empty if the rows are best walked down the trees."""
@@ -192,14 +187,16 @@ class CpuBackend(HostBackend):
         return 2 * layout.n_columns * layout.bin_type.itemsize
 
     def counts_by_itself(self, layout: BinLayout) -> bool:
-        return not layout.n_listed
+        return not layout.n_sparse
 
     def bin_table(
         self, table: Table, layout: BinLayout
     ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
         return binning.bin_table(table, layout, self._threads)
 
-    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> binning.Bins:
+    def adopt_bins(
+        self, layout: BinLayout, columns: np.ndarray, entries: SparseBins
+    ) -> binning.Bins:
         return binning.adopt_bins(layout, columns, entries, self._threads)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CpuWorkspace:
@@ -215,5 +212,5 @@ class CpuBackend(HostBackend):
         held.predict_once(table, forest, loss, totals, self._threads)
         return totals
 
-    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
-        shapley.contributions(table, tour, values, self._threads)
+    def contributions(self, table: Table, traversal: TraversalPlan, values: np.ndarray) -> None:
+        shapley.contributions(table, traversal, values, self._threads)

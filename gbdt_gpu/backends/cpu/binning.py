@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu import threads
-from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.intrinsics import MAX_WIDTH
-from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
+from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.runtime.intrinsics import MAX_WIDTH
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Table, pages
 from gbdt_gpu.backends.records import MISSING_BIN, strays_in
-from gbdt_gpu.backends.sparse import Entries
+from gbdt_gpu.backends.sparse import SparseBins
 
 PAGE_BYTES = 2 << 20
 # A tile's histogram should stay in the second-level cache, and a row of it in a cache line or two.
@@ -29,7 +29,7 @@ class Listed(NamedTuple):
     offsets: np.ndarray
     defaults: np.ndarray
     feature_of: np.ndarray  # each cell
-    # By row, as in `Entries`.
+    # By row, as in `SparseBins`.
     starts: np.ndarray
     cells: np.ndarray
     # By feature, with rising rows.
@@ -46,8 +46,8 @@ class Bins:
     listed: Listed | None = None
 
     @property
-    def entries(self) -> Entries | None:
-        return self.listed and Entries(self.listed.starts, self.listed.cells)
+    def entries(self) -> SparseBins | None:
+        return self.listed and SparseBins(self.listed.starts, self.listed.cells)
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -183,17 +183,17 @@ def _transpose(listed: Listed) -> None:
             listed.bins[ends[feature]] = cell - listed.offsets[feature]
 
 
-def adopt_bins(layout: BinLayout, columns: np.ndarray, entries: Entries, n_threads: int) -> Bins:
+def adopt_bins(layout: BinLayout, columns: np.ndarray, entries: SparseBins, n_threads: int) -> Bins:
     tiles = pack(layout, columns, np.arange(len(columns)), n_threads, np.empty(0))
-    if not layout.n_listed:
+    if not layout.n_sparse:
         return Bins(layout, tiles, columns)
-    first, count = layout.first_listed, len(entries.cells)
+    first, count = layout.first_sparse, len(entries.cells)
     listed = Listed(
         layout.offsets[first:] - layout.offsets[first],
         layout.defaults[first:],
-        np.arange(layout.n_listed, dtype=np.uint32).repeat(layout.sizes[first:]),
+        np.arange(layout.n_sparse, dtype=np.uint32).repeat(layout.sizes[first:]),
         *entries,
-        np.zeros(layout.n_listed + 1, np.int64),
+        np.zeros(layout.n_sparse + 1, np.int64),
         np.empty(count, np.uint32),
         np.empty(count, layout.bin_type),
     )

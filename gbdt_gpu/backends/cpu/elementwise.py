@@ -8,8 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gbdt_gpu.backends.cpu.compiling import jit, unsigned, variant_of
-from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.compiling import jit, unsigned, variant_of
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
 from gbdt_gpu.backends.vectors import LIMB_BITS, Formula
 
 MAGNITUDE_BITS = 2**63 - 1

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import inline, jit, variant_of
 from gbdt_gpu.backends.cpu.elementwise import MAGNITUDE_BITS
-from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, variant_of
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
 from gbdt_gpu.formulas.elementary import at_least, exp
 from gbdt_gpu.formulas.losses import Loss
 

@@ -9,9 +9,9 @@ threads divide their own spans without meeting, and rows stay in ascending order
 import numpy as np
 
 from gbdt_gpu.backends.cpu.binning import Listed
-from gbdt_gpu.backends.cpu.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.intrinsics import move, prefetch
-from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.runtime.intrinsics import move, prefetch
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
 from gbdt_gpu.backends.records import BIN_COUNT
 
 _LOOKAHEAD = 48

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import inline, jit, unsigned
-from gbdt_gpu.backends.cpu.intrinsics import move
-from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.runtime.intrinsics import move
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
 from gbdt_gpu.backends.records import DIGIT_BITS, ROW_BITS
 from gbdt_gpu.formulas.random import draw
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.compiling import allocating, inline, unsigned
 from gbdt_gpu.backends.cpu.partition import MOST_BINS, sends_left, spread_sides
-from gbdt_gpu.backends.cpu.teams import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, unsigned
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
 from gbdt_gpu.backends.records import NONE
 
 _WALK_ROWS = 64

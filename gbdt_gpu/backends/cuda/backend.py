@@ -23,9 +23,9 @@ from gbdt_gpu.backends.cuda.tuning import Trial, Tuner, TunerFor, work_of
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, SampleCuts, Table
-from gbdt_gpu.backends.records import FAMILY, Forest, Problem, RowChoice, Tour
+from gbdt_gpu.backends.records import SIBLING_PAIR, Forest, Problem, RowChoice, TraversalPlan
 from gbdt_gpu.backends.resident import ResidentPlan
-from gbdt_gpu.backends.sparse import Entries
+from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -41,10 +41,10 @@ class CudaWorkspace:
         self._update = ScoreUpdate(gpu, bins, problem)
         self._scores = self._gradients.scores.array, self._gradients.scores.norms
         self._tuner_for = tuner_for
-        self._families = Scratch(gpu, problem.n_slots, FAMILY)
+        self._sibling_pairs = Scratch(gpu, problem.n_slots, SIBLING_PAIR)
         # Whether updating the scores also measures the next round's gradients, to spare a wait.
         self._measures_ahead = False
-        # The families of the last build, which the search that follows need not upload again.
+        # The sibling_pairs of the last build, which the search that follows need not upload again.
         self._built: tuple[np.ndarray, DeviceArray] | None = None
         # The gradients' bounds and then the leaves' rows, which come to the host in one copy.
         self._report = Scratch(gpu, 4 * self._n_outputs + reserved_nodes(problem), np.uint32)
@@ -115,24 +115,26 @@ class CudaWorkspace:
     def partition(self, routes: np.ndarray) -> None:
         self._rows.divide(routes)
 
-    def build_histograms(self, families: np.ndarray) -> None:
-        self._built = families, self._families.holding(families)
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        self._built = sibling_pairs, self._sibling_pairs.holding(sibling_pairs)
         self._histograms.build(self._built[1], self._rows, self._gradients.quanta)
 
-    def _uploaded(self, families: np.ndarray) -> DeviceArray:
+    def _uploaded(self, sibling_pairs: np.ndarray) -> DeviceArray:
         built, self._built = self._built, None
-        if built and built[0] is families:
+        if built and built[0] is sibling_pairs:
             return built[1]
-        return self._families.holding(families)
+        return self._sibling_pairs.holding(sibling_pairs)
 
-    def subtract_histograms(self, families: np.ndarray) -> None:
-        self._search.subtract(self._uploaded(families))
+    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
+        self._search.subtract(self._uploaded(sibling_pairs))
 
-    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._search.find(self._uploaded(families), rules)
+    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        return self._search.find(self._uploaded(sibling_pairs), rules)
 
-    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._search.tally(self._uploaded(families), rules, self._n_outputs)
+    def tally_splits(
+        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
+    ) -> np.ndarray:
+        return self._search.tally(self._uploaded(sibling_pairs), rules, self._n_outputs)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         report, counts = self._new_report(len(routes))
@@ -242,7 +244,9 @@ class CudaBackend:
     ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
         return binning.bin_table(self.gpu, table, layout, self._threads)
 
-    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> binning.Bins:
+    def adopt_bins(
+        self, layout: BinLayout, columns: np.ndarray, entries: SparseBins
+    ) -> binning.Bins:
         return binning.adopt_bins(self.gpu, layout, columns, entries)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
@@ -251,9 +255,9 @@ class CudaBackend:
             "loss": problem.loss,
             "tile_width": bins.tile_width,
             "bin_type": layout.bin_type,
-            "listed": layout.n_listed > 0,
+            "listed": layout.n_sparse > 0,
             "bundled": layout.has_bundles,
-            "counted": problem.count_plane,
+            "counted": problem.count_channel,
             "resident": False,
             "categories": False,
         }
@@ -268,5 +272,5 @@ class CudaBackend:
     ) -> np.ndarray:
         return predict.predict(self.gpu, table, forest, loss, start, self._threads)
 
-    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
-        shapley.contributions(self.gpu, table, tour, values, self._threads)
+    def contributions(self, table: Table, traversal: TraversalPlan, values: np.ndarray) -> None:
+        shapley.contributions(self.gpu, table, traversal, values, self._threads)

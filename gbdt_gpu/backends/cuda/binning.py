@@ -12,7 +12,7 @@ from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Table
 from gbdt_gpu.backends.records import STRAY
-from gbdt_gpu.backends.sparse import Entries
+from gbdt_gpu.backends.sparse import SparseBins
 
 # A tile is one or two of the histogram kernel's panels.
 PANEL_FEATURES = 16
@@ -44,7 +44,7 @@ class Bins:
     places: Places
     tiles: DeviceArray  # (tiles, rows, tile_width)
     columns: DeviceArray  # (columns, rows)
-    # The fields of `Entries`, where some features are listed.
+    # The fields of `SparseBins`, where some features are listed.
     entries: tuple[DeviceArray, ...] = ()
 
     @property
@@ -60,7 +60,7 @@ class Bins:
         """The fields of the kernels' `Listed`."""
         if not self.entries:
             return (None,) * 4
-        first, count = self.layout.first_listed, self.layout.n_listed
+        first, count = self.layout.first_sparse, self.layout.n_sparse
         own = self.places.offsets.part(first, count + 1), self.places.defaults.part(first, count)
         return *own, *self.entries
 
@@ -91,7 +91,7 @@ def bin_table(
     width, places = tile_width(gpu, n_columns), upload_places(gpu, layout)
     tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
     columns = gpu.empty(n_columns * n_rows, layout.bin_type)
-    edges = *places[:4], gpu.upload(layout.upper), gpu.upload(layout.levels)
+    edges = *places[:4], gpu.upload(layout.upper), gpu.upload(layout.exact_values)
     kernel = gpu.kernel(programs.binning(table.dtype, layout.bin_type), "bin_page")
     room = min(_STRAY_ROOM, n_rows * n_features)
     while True:
@@ -107,10 +107,10 @@ def bin_table(
         room = int(found[0])
 
 
-def adopt_bins(gpu: Gpu, layout: BinLayout, columns: np.ndarray, entries: Entries) -> Bins:
+def adopt_bins(gpu: Gpu, layout: BinLayout, columns: np.ndarray, entries: SparseBins) -> Bins:
     (n_columns, n_rows), uploaded = columns.shape, gpu.upload(columns)
     tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
     pack(gpu, uploaded, gpu.upload(np.arange(n_columns)), n_rows, tiles)
-    listed = tuple(map(gpu.upload, entries)) if layout.n_listed else ()
+    listed = tuple(map(gpu.upload, entries)) if layout.n_sparse else ()
     places, width = upload_places(gpu, layout), tile_width(gpu, n_columns)
     return Bins(layout, n_rows, width, places, tiles, uploaded, listed)

@@ -52,7 +52,7 @@ class Gradients:
     def __init__(self, gpu: Gpu, problem: Problem) -> None:
         n_rows, n_outputs, given = problem.n_rows, problem.n_outputs, problem.loss.is_given
         self.scores = Scores(gpu, problem.loss, filled(gpu, problem.base_scores, n_rows), n_outputs)
-        self.quanta = filled(gpu, np.ones(problem.n_planes, QUANTA), n_rows)
+        self.quanta = filled(gpu, np.ones(problem.n_channels, QUANTA), n_rows)
         self._gpu, self._loss = gpu, problem.loss
         self.labels = None if given else gpu.upload(problem.labels)
         # The two inputs of the loss's formula.

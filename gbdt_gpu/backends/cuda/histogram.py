@@ -83,27 +83,29 @@ class Histograms:
         program = programs.histogram(width, panels, shape.threads, shape.blocks)
         return gpu.kernel(program, "build_histograms", panels * PANEL_BYTES), (self.tiles,)
 
-    def clearing(self, families: DeviceArray, n_on_device: DeviceArray | None = None) -> Launch:
+    def clearing(
+        self, sibling_pairs: DeviceArray, n_on_device: DeviceArray | None = None
+    ) -> Launch:
         kernel = self._gpu.kernel(programs.plain("fill"), "clear_histograms")
-        grid = self._gpu.each(kernel, self.layout.n_cells, min(families.size, MAX_GRID[1]))
+        grid = self._gpu.each(kernel, self.layout.n_cells, min(sibling_pairs.size, MAX_GRID[1]))
         return kernel.bind(
-            grid, families, families.size, n_on_device, self.layout.n_cells, self.pool
+            grid, sibling_pairs, sibling_pairs.size, n_on_device, self.layout.n_cells, self.pool
         )
 
     def build(
         self,
-        families: DeviceArray,
+        sibling_pairs: DeviceArray,
         rows: Partition,
         quanta: DeviceArray,
         n_on_device: DeviceArray | None = None,
     ) -> None:
-        """With `n_on_device`, only so many of `families` count."""
+        """With `n_on_device`, only so many of `sibling_pairs` count."""
         gpu, bins, layout = self._gpu, self._bins, self.layout
-        lines, slots = min(families.size, MAX_GRID[1]), (layout.n_cells, self.pool)
-        batch = families, families.size, n_on_device
+        lines, slots = min(sibling_pairs.size, MAX_GRID[1]), (layout.n_cells, self.pool)
+        batch = sibling_pairs, sibling_pairs.size, n_on_device
         work, pairs = (*batch, rows.spans, rows.order), (quanta, bins.n_rows)
         columns = layout.n_columns, self.places.column_offsets
-        clear = self.clearing(families, n_on_device)
+        clear = self.clearing(sibling_pairs, n_on_device)
 
         def prepare(shape: HistogramShape) -> Launch:
             kernel, source = self._column_kernel(shape)
@@ -119,12 +121,12 @@ class Histograms:
         cells = self.places.offsets, self.places.defaults, *slots
         if layout.has_bundles:
             restore = gpu.kernel(programs.plain("defaults"), "restore_bundles")
-            grid = families.size * layout.n_columns, 1
+            grid = sibling_pairs.size * layout.n_columns, 1
             restore(grid, *batch, layout.n_columns, self.places.first_place, *cells)
-        if layout.n_listed:
+        if layout.n_sparse:
             add = gpu.kernel(programs.plain("listed_histogram"), "add_entries")
             first_cell = layout.column_offsets[-1]
             add(gpu.grid(bins.n_rows), *work, *bins.entries, *pairs, first_cell, *slots)
             restore = gpu.kernel(programs.plain("defaults"), "restore_listed")
-            grid = gpu.each(restore, layout.n_listed, lines)
-            restore(grid, *batch, layout.first_listed, layout.n_places, *cells)
+            grid = gpu.each(restore, layout.n_sparse, lines)
+            restore(grid, *batch, layout.first_sparse, layout.n_places, *cells)

@@ -5,7 +5,7 @@ import numpy as np
 from gbdt_gpu.backends.cuda.records import BATCH, UNITS
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import borders
-from gbdt_gpu.backends.records import DIVISION, FAMILY, GROWING_NODE, ROUTE, Problem
+from gbdt_gpu.backends.records import DIVISION, GROWING_NODE, ROUTE, SIBLING_PAIR, Problem
 from gbdt_gpu.backends.resident import Report, ResidentPlan
 
 
@@ -27,7 +27,7 @@ class DeviceNodeTable:
             (plan.max_nodes, np.dtype(np.uint32)),
         ]
         starts = borders(np.array([count * dtype.itemsize for count, dtype in parts])).tolist()
-        self._gpu, self._counted = gpu, problem.count_plane
+        self._gpu, self._counted = gpu, problem.count_channel
         self._memory = gpu.zero(gpu.empty(starts[-1], np.uint8))
         self._batch_start, self._largest_start, self._nodes_start, self._rows_start = starts[1:5]
         self.divisions, self.batch, self.largest, self.nodes, self.leaf_rows = (
@@ -41,7 +41,9 @@ class DeviceNodeTable:
         self.routes = gpu.empty(plan.max_nodes, ROUTE[bin_type])
         self.values = gpu.empty(plan.max_nodes, np.float64)
         # The batch's, followed by those that count their rows.
-        self.families = gpu.empty(plan.max_searched * (1 + problem.count_plane), FAMILY)
+        self.sibling_pairs = gpu.empty(
+            plan.max_searched * (1 + problem.count_channel), SIBLING_PAIR
+        )
         # One for each output.
         self.units = gpu.empty(n_outputs, UNITS)
         self.is_stale = gpu.empty(n_outputs, np.int32)

@@ -5,21 +5,21 @@ import numpy as np
 from gbdt_gpu.backends.records import (
     CUT,
     DIVISION,
-    FAMILY,
     GROWING_NODE,
     NODE,
     ROUTE,
+    SIBLING_PAIR,
     SPLIT,
     STATE,
-    STOP,
     STRAY,
+    VISIT,
 )
 
 QUANTA = np.dtype([("gradient", "i4"), ("hessian", "i4")])
 CELL = np.dtype([("gradient", "i8"), ("hessian", "i8")])
 SPAN = np.dtype([("begin", "i8"), ("end", "i8")])
 
-# In a node table on the device: the batch's families, those with the families that count their
+# In a node table on the device: the batch's sibling_pairs, those with the sibling_pairs that count their
 # rows, and its DIVISIONs; the table's nodes, the first of its newest level, and the slots in use.
 BATCH = np.dtype(
     [
@@ -34,9 +34,14 @@ BATCH = np.dtype(
         )
     ]
 )
-# An output's parameters in a round's integer units. The family has no nodes or slots.
+# An output's parameters in a round's integer units. The sibling_pair has no nodes or slots.
 UNITS = np.dtype(
-    [("family", FAMILY), ("gamma", "f8"), ("gradient_exponent", "i4"), ("hessian_exponent", "i4")]
+    [
+        ("sibling_pair", SIBLING_PAIR),
+        ("gamma", "f8"),
+        ("gradient_exponent", "i4"),
+        ("hessian_exponent", "i4"),
+    ]
 )
 # Where a place lies: its `size` bins begin at `shift` among its column's.
 STORAGE = np.dtype([(name, "i4") for name in ("column", "shift", "size", "default_bin")])
@@ -45,7 +50,7 @@ STORAGE = np.dtype([(name, "i4") for name in ("column", "shift", "size", "defaul
 def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
     return {
         "Route": ROUTE[bin_type],
-        "Family": FAMILY,
+        "SiblingPair": SIBLING_PAIR,
         "Split": SPLIT,
         "State": STATE,
         "GrowingNode": GROWING_NODE,
@@ -55,7 +60,7 @@ def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
         "Storage": STORAGE,
         "Cut": CUT,
         "Node": NODE,
-        "Stop": STOP,
+        "Visit": VISIT,
         "Stray": STRAY,
         "Quanta": QUANTA,
         "Cell": CELL,

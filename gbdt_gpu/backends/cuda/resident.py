@@ -47,9 +47,9 @@ class CudaResidentNodes:
         gpu, layout, problem = fit.gpu, fit.bins.layout, fit.problem
         self._gpu, self._fit, self._plan = gpu, fit, plan
         self._histograms, self._n_outputs = fit.histograms, problem.n_outputs
-        self._first_count_slot = problem.n_slots // 2 if problem.count_plane else NONE
+        self._first_count_slot = problem.n_slots // 2 if problem.count_channel else NONE
         # Wide bins and listed features have their own kernels, and are searched in the pool.
-        self._is_fused = layout.bin_type == NARROW_BIN and not layout.n_listed
+        self._is_fused = layout.bin_type == NARROW_BIN and not layout.n_sparse
         self._table = DeviceNodeTable(gpu, plan, problem, layout.bin_type)
         self._rules = DeviceRules(gpu, plan, self._table, fit.histograms, layout)
         self._shared = None
@@ -76,7 +76,7 @@ class CudaResidentNodes:
 
     def _search_program(self, width: int) -> programs.Program:
         fit = self._fit
-        return programs.search(width, fit.problem.count_plane, fit.bins.layout.has_bundles)
+        return programs.search(width, fit.problem.count_channel, fit.bins.layout.has_bundles)
 
     def _round_program(self) -> programs.Program:
         has_log_link = self._plan.label_share is not None
@@ -97,7 +97,7 @@ class CudaResidentNodes:
             self._gpu.each(kernel, n_cells, self._n_outputs),
             *(table.largest, self._plan.headroom, *penalties.reals, penalties.min_child_samples),
             *(self._first_count_slot, self._fit.gradients.scales, table.is_stale, table.shifts),
-            *(table.units, table.nodes, table.routes, table.families, self._is_whole),
+            *(table.units, table.nodes, table.routes, table.sibling_pairs, self._is_whole),
             *(table.splits_made, table.batch, n_cells, self._histograms.pool),
         )
 
@@ -128,7 +128,7 @@ class CudaResidentNodes:
         kernel = gpu.kernel(self._search_program(width), "build_and_search", shared_bytes)
         return kernel.bind(
             (gpu.properties.multiprocessors * shape.waves, 1),
-            *(table.families, table.batch, self._is_whole, int(stores)),
+            *(table.sibling_pairs, table.batch, self._is_whole, int(stores)),
             *(fit.rows.spans, fit.rows.order, histograms.tiles, fit.gradients.quanta),
             *(fit.bins.n_rows, layout.n_columns, places.column_offsets, places.first_place),
             *(places.offsets, places.features, places.defaults, *self._rules.lines),
@@ -137,19 +137,19 @@ class CudaResidentNodes:
 
     def build_and_scan(self, most: int, is_roots: bool, stores: bool) -> None:
         table, histograms, rows = self._table, self._histograms, self._fit.rows
-        self._rules.choose(table.families, most, table.n_searched)
-        n_built = most * (1 + self._fit.problem.count_plane)
+        self._rules.choose(table.sibling_pairs, most, table.n_searched)
+        n_built = most * (1 + self._fit.problem.count_channel)
         if not self._is_fused:
             histograms.build(
-                table.families[:n_built], rows, self._fit.gradients.quanta, table.n_built
+                table.sibling_pairs[:n_built], rows, self._fit.gradients.quanta, table.n_built
             )
-            batch = split.Batch(table.families[:most], table.n_searched, self._rules.lines)
+            batch = split.Batch(table.sibling_pairs[:most], table.n_searched, self._rules.lines)
             split.scan_features(self._gpu, histograms, batch, rows.spans, None, self._candidates)
             return
         stores = stores or self._rules.has_categories or self._plan.shares_splits
         if is_roots and self._n_rounds > 1 and self._search_tuner.is_timing:
             # Only the roots have no parent to subtract from, and so can be searched again.
-            clear = histograms.clearing(table.families[:n_built])
+            clear = histograms.clearing(table.sibling_pairs[:n_built])
 
             def prepare(shape: histogram.SearchShape) -> Callable[[], None]:
                 search = self._bound(self._bind_search, shape, stores)
@@ -170,7 +170,7 @@ class CudaResidentNodes:
         program = programs.choose(self._fit.bins.layout.bin_type, rules.has_categories)
         return self._gpu.kernel(program, "choose_splits").bind(
             (1, 1),
-            *(table.families, table.batch, *rules.lines, layout.n_places),
+            *(table.sibling_pairs, table.batch, *rules.lines, layout.n_places),
             *(rules.category_places, rules.blocks_a_node, places.offsets, places.features),
             *(layout.n_cells, histograms.pool, self._candidates, table.units, rules.storage),
             *(table.nodes, table.routes, self._arrived, max_splits, int(searches)),
@@ -195,7 +195,11 @@ class CudaResidentNodes:
         return kernel.bind(
             rows.grid(shape),
             *(table.batch, table.divisions, table.units, self._n_outputs, table.nodes),
-            *(table.routes, table.families, WHOLE_PART * n_tiles / gpu.properties.multiprocessors),
+            *(
+                table.routes,
+                table.sibling_pairs,
+                WHOLE_PART * n_tiles / gpu.properties.multiprocessors,
+            ),
             *(self._is_whole, layout.n_cells, self._histograms.pool if self._is_fused else None),
             *(*rows.arguments, self._moved),
         )

@@ -64,14 +64,14 @@ class DeviceRules:
     def start_round(self, key: int, of_tree: np.ndarray | None) -> None:
         self._key, self._of_tree = key, None if of_tree is None else self._marks.holding(of_tree)
 
-    def choose(self, families: DeviceArray, most: int, n_families: DeviceArray) -> None:
-        """Fill `lines` for the members of some families, if nodes differ in their rules."""
+    def choose(self, sibling_pairs: DeviceArray, most: int, n_sibling_pairs: DeviceArray) -> None:
+        """Fill `lines` for the members of some sibling_pairs, if nodes differ in their rules."""
         if self._plan.feature_choice is None:
             return
         histograms = self._histograms
         self._gpu.kernel(programs.plain("features"), "choose_features")(
             (2 * most, 1),
-            *(families, n_families, self._table.nodes, self._key, len(self._plan.rules)),
+            *(sibling_pairs, n_sibling_pairs, self._table.nodes, self._key, len(self._plan.rules)),
             *(self._of_tree, *self._constraints, histograms.layout.n_places),
             *(histograms.places.features, self._paths, self._node_groups, self.lines.rules),
         )

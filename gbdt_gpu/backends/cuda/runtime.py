@@ -44,7 +44,7 @@ class Gpu:
         self._kernels: dict[tuple[Program, str, int], Kernel] = {}
         self._compiled: set[Program] = set()
         self._staged_bytes = 0
-        # By Forest or Tour, its copy on the device.
+        # By Forest or TraversalPlan, its copy on the device.
         self.models: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
     def kernel(self, program: Program, name: str, shared_bytes: int = 0) -> Kernel:

@@ -11,7 +11,7 @@ from gbdt_gpu.backends.cuda.predict import STAGED_ROW_BYTES, forest_on_device, s
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.backends.protocol import Table
-from gbdt_gpu.backends.records import POINTS, Tour
+from gbdt_gpu.backends.records import POINTS, TraversalPlan
 
 # A launch's sums and working values take about so much, or a quarter of the free memory.
 WORK_BYTES = 1 << 28
@@ -20,51 +20,57 @@ _BLOCK_ROWS = 128
 _BLOCKS_TO_FILL = 4  # a multiprocessor
 
 
-class _DeviceTour(NamedTuple):
-    stops: DeviceArray
-    first_stop: DeviceArray
-    # For each output and column, its stops in the order in which their terms are added.
+class _DeviceTraversal(NamedTuple):
+    visits: DeviceArray
+    first_visit: DeviceArray
+    # For each output and column, its visits in the order in which their terms are added.
     term_order: DeviceArray
     first_term: DeviceArray
-    # On the host: the stops at which a tree, or another lap of it, begins.
+    # On the host: the visits at which a tree, or another lap of it, begins.
     tree_starts: np.ndarray
 
 
-def _term_order(tour: Tour) -> tuple[np.ndarray, np.ndarray]:
+def _term_order(traversal: TraversalPlan) -> tuple[np.ndarray, np.ndarray]:
     """A stop's term comes when the last split below it is finished."""
-    finished, back = tour.stops["finished"], tour.stops["back"]
-    turn_of, stops = np.empty(len(finished), np.int64), np.flatnonzero(finished)
-    turns, remaining = borders(finished)[stops], finished[stops]
-    while len(stops):
-        turn_of[stops], goes_on = turns, remaining > 1
-        stops, turns = (stops - back[stops])[goes_on], turns[goes_on] + 1
+    finished, back = traversal.visits["finished"], traversal.visits["back"]
+    turn_of, visits = np.empty(len(finished), np.int64), np.flatnonzero(finished)
+    turns, remaining = borders(finished)[visits], finished[visits]
+    while len(visits):
+        turn_of[visits], goes_on = turns, remaining > 1
+        visits, turns = (visits - back[visits])[goes_on], turns[goes_on] + 1
         remaining = remaining[goes_on] - 1
-    n_outputs, n_sums = len(tour.expected), len(tour.columns)
-    sums = n_sums * np.arange(n_outputs).repeat(np.diff(tour.first_stop)) + tour.stops["column"]
+    n_outputs, n_sums = len(traversal.expected), len(traversal.columns)
+    sums = (
+        n_sums * np.arange(n_outputs).repeat(np.diff(traversal.first_visit))
+        + traversal.visits["column"]
+    )
     return np.lexsort((turn_of, sums)), borders(np.bincount(sums, minlength=n_outputs * n_sums))
 
 
-def _tour_on_device(gpu: Gpu, tour: Tour) -> _DeviceTour:
-    """It stays there for as long as `tour` lasts."""
-    if (kept := gpu.models.get(tour)) is None:
-        stops, first_stop = gpu.upload(tour.stops), gpu.upload(tour.first_stop)
-        term_order, first_term = map(gpu.upload, _term_order(tour))
-        tree_starts = np.flatnonzero(tour.stops["depth"] == 0)
-        kept = gpu.models[tour] = _DeviceTour(
-            stops, first_stop, term_order, first_term, tree_starts
+def _traversal_on_device(gpu: Gpu, traversal: TraversalPlan) -> _DeviceTraversal:
+    """It stays there for as long as `traversal` lasts."""
+    if (kept := gpu.models.get(traversal)) is None:
+        visits, first_visit = gpu.upload(traversal.visits), gpu.upload(traversal.first_visit)
+        term_order, first_term = map(gpu.upload, _term_order(traversal))
+        tree_starts = np.flatnonzero(traversal.visits["depth"] == 0)
+        kept = gpu.models[traversal] = _DeviceTraversal(
+            visits, first_visit, term_order, first_term, tree_starts
         )
     return kept  # type: ignore[no-any-return]
 
 
-def _plan(gpu: Gpu, tour: Tour, n_trees: int, n_rows: int) -> tuple[int, int]:
+def _plan(gpu: Gpu, traversal: TraversalPlan, n_trees: int, n_rows: int) -> tuple[int, int]:
     """The rows of a launch; and the parts into which it divides the trees, or 0 for none."""
-    n_outputs, n_lines = len(tour.expected), (tour.depth + 1) * _FRAME_LINES
+    n_outputs, n_lines = len(traversal.expected), (traversal.depth + 1) * _FRAME_LINES
     room = min(WORK_BYTES, gpu.free_bytes() // 4) // 8
-    sums, wanted = n_outputs * len(tour.columns), _BLOCKS_TO_FILL * gpu.properties.multiprocessors
+    sums, wanted = (
+        n_outputs * len(traversal.columns),
+        _BLOCKS_TO_FILL * gpu.properties.multiprocessors,
+    )
     rows = min(n_rows, max(1, room // (sums + n_outputs * n_lines)))
     blocks = -(-rows // _BLOCK_ROWS) * n_outputs
     # Half of the room is for every stop's term, and half for the parts' frames.
-    divided_rows = min(n_rows, room // 2 // (sums + len(tour.stops)))
+    divided_rows = min(n_rows, room // 2 // (sums + len(traversal.visits)))
     if blocks >= wanted or not divided_rows:
         return rows, 0
     row_blocks = -(-divided_rows // _BLOCK_ROWS)
@@ -73,19 +79,21 @@ def _plan(gpu: Gpu, tour: Tour, n_trees: int, n_rows: int) -> tuple[int, int]:
     return (divided_rows, min(n_parts, MAX_GRID[1])) if is_better else (rows, 0)
 
 
-def contributions(gpu: Gpu, table: Table, tour: Tour, values: np.ndarray, threads: int) -> None:
-    (n_rows, width), n_outputs = table.shape, len(tour.expected)
-    n_sums, n_lines = len(tour.columns), (tour.depth + 1) * _FRAME_LINES
+def contributions(
+    gpu: Gpu, table: Table, traversal: TraversalPlan, values: np.ndarray, threads: int
+) -> None:
+    (n_rows, width), n_outputs = table.shape, len(traversal.expected)
+    n_sums, n_lines = len(traversal.columns), (traversal.depth + 1) * _FRAME_LINES
     program, row_bytes = programs.shapley(table.dtype), _BLOCK_ROWS * width * table.dtype.itemsize
     stages = row_bytes <= STAGED_ROW_BYTES
     kernel = gpu.kernel(program, "contributions", shared_bytes_for(row_bytes) if stages else 0)
-    forest, kept = forest_on_device(gpu, tour.forest), _tour_on_device(gpu, tour)
-    most, n_parts = _plan(gpu, tour, len(kept.tree_starts), n_rows)
-    first_stop, terms = kept.first_stop, None
+    forest, kept = forest_on_device(gpu, traversal.forest), _traversal_on_device(gpu, traversal)
+    most, n_parts = _plan(gpu, traversal, len(kept.tree_starts), n_rows)
+    first_visit, terms = kept.first_visit, None
     if n_parts:
         firsts = kept.tree_starts[len(kept.tree_starts) * np.arange(n_parts) // n_parts]
-        first_stop = gpu.upload(np.append(firsts, len(tour.stops)))
-        terms = gpu.empty(most * len(tour.stops), np.float64)
+        first_visit = gpu.upload(np.append(firsts, len(traversal.visits)))
+        terms = gpu.empty(most * len(traversal.visits), np.float64)
     frames = gpu.empty(most * (n_parts or n_outputs) * n_lines, np.float64)
     all_sums = gpu.empty(most * n_outputs * n_sums, np.float64)
     for page, page_rows, first_row in pages.device_pages(gpu, table, threads):
@@ -95,11 +103,11 @@ def contributions(gpu: Gpu, table: Table, tour: Tour, values: np.ndarray, thread
             kernel(
                 gpu.each(kernel, count, n_parts or n_outputs),
                 *(page.part(start * width, count * width), count, width, int(stages)),
-                *(forest.nodes, forest.sets, kept.stops, first_stop, n_lines, n_sums),
+                *(forest.nodes, forest.sets, kept.visits, first_visit, n_lines, n_sums),
                 *(frames, None if n_parts else sums, terms),
             )
             if n_parts:
                 add, order = gpu.kernel(program, "add_terms"), (kept.term_order, kept.first_term)
                 add(gpu.each(add, sums.size), terms, count, *order, sums.size, sums)
             by_column = gpu.download(sums).reshape(n_outputs, n_sums, count)
-            values[first_row + start :][:count, :, tour.columns] = by_column.transpose(2, 0, 1)
+            values[first_row + start :][:count, :, traversal.columns] = by_column.transpose(2, 0, 1)

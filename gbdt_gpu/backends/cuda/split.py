@@ -19,7 +19,7 @@ def warp_each(kernel: Kernel, count: int) -> tuple[int, int]:
 
 
 class RuleLines(NamedTuple):
-    """A RULE for each place: a line for each member of each family, or one for all if `stride` is
+    """A RULE for each place: a line for each member of each sibling_pair, or one for all if `stride` is
     0. Without `rules`, all are FREE.
     """
 
@@ -28,14 +28,14 @@ class RuleLines(NamedTuple):
 
 
 class Batch(NamedTuple):
-    families: DeviceArray
+    sibling_pairs: DeviceArray
     # If only the device knows how many of them count.
     n_on_device: DeviceArray | None
     rules: RuleLines
 
     @property
     def arguments(self) -> tuple[DeviceArray, int, DeviceArray | None]:
-        return self.families, self.families.size, self.n_on_device
+        return self.sibling_pairs, self.sibling_pairs.size, self.n_on_device
 
 
 def _cells(held: Histograms) -> tuple[object, ...]:
@@ -52,7 +52,7 @@ def scan_features(
     candidates: DeviceArray | None,
 ) -> None:
     kernel = gpu.kernel(programs.split(), "scan_features")
-    grid = warp_each(kernel, batch.families.size * held.layout.n_places)
+    grid = warp_each(kernel, batch.sibling_pairs.size * held.layout.n_places)
     kernel(grid, *batch.arguments, spans, *batch.rules, *_cells(held), tally, candidates)
 
 
@@ -64,12 +64,12 @@ def scan_levels(
     candidates: DeviceArray | None,
 ) -> None:
     kernel = gpu.kernel(programs.levels(), "scan_levels")
-    grid = 2 * batch.families.size * held.layout.n_places, 1
+    grid = 2 * batch.sibling_pairs.size * held.layout.n_places, 1
     kernel(grid, *batch.arguments, *batch.rules, *_cells(held), tally, candidates)
 
 
 class SplitSearch:
-    """For families that come from the host."""
+    """For sibling_pairs that come from the host."""
 
     def __init__(
         self, gpu: Gpu, histograms: Histograms, spans: DeviceArray, n_slots: int, n_places: int
@@ -85,30 +85,32 @@ class SplitSearch:
         self._tally = Scratch(gpu, 0, np.uint64)
 
     def _scan_features(
-        self, families: DeviceArray, rules: np.ndarray | None, tally: DeviceArray | None
+        self, sibling_pairs: DeviceArray, rules: np.ndarray | None, tally: DeviceArray | None
     ) -> DeviceArray:
-        held, count = self._histograms, families.size
+        held, count = self._histograms, sibling_pairs.size
         n_places = held.layout.n_places
         candidates = self._candidates.part(0, 2 * count * n_places)
         uploaded = None if rules is None else self._gpu.upload(rules, self._rules)
-        batch = Batch(families, None, RuleLines(uploaded, stride=n_places))
+        batch = Batch(sibling_pairs, None, RuleLines(uploaded, stride=n_places))
         scan_features(self._gpu, held, batch, self._spans, tally, candidates)
         if rules is not None and rules.max() > BARRED:
             scan_levels(self._gpu, held, batch, tally, candidates)
         return candidates
 
-    def subtract(self, families: DeviceArray) -> None:
-        barred = np.full((families.size, 2, self._histograms.layout.n_places), BARRED, RULE)
-        self._scan_features(families, barred, None)
+    def subtract(self, sibling_pairs: DeviceArray) -> None:
+        barred = np.full((sibling_pairs.size, 2, self._histograms.layout.n_places), BARRED, RULE)
+        self._scan_features(sibling_pairs, barred, None)
 
-    def find(self, families: DeviceArray, rules: np.ndarray | None) -> np.ndarray:
-        count, n_places = families.size, self._histograms.layout.n_places
-        candidates = self._scan_features(families, rules, None)
+    def find(self, sibling_pairs: DeviceArray, rules: np.ndarray | None) -> np.ndarray:
+        count, n_places = sibling_pairs.size, self._histograms.layout.n_places
+        candidates = self._scan_features(sibling_pairs, rules, None)
         splits = self._splits.part(0, 2 * count)
-        self._pick((2 * count, 1), families, n_places, candidates, splits)
+        self._pick((2 * count, 1), sibling_pairs, n_places, candidates, splits)
         return self._gpu.download(splits).reshape(count, 2)
 
-    def tally(self, families: DeviceArray, rules: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    def tally(
+        self, sibling_pairs: DeviceArray, rules: np.ndarray | None, n_outputs: int
+    ) -> np.ndarray:
         tally = self._gpu.zero(self._tally.take(2 * n_outputs * self._histograms.layout.n_cells))
-        self._scan_features(families, rules, tally)
+        self._scan_features(sibling_pairs, rules, tally)
         return self._gpu.download(tally).view(np.int64).reshape(n_outputs, -1, 2)

@@ -8,7 +8,7 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.rules import DeviceRules
 from gbdt_gpu.backends.cuda.runtime import Gpu
-from gbdt_gpu.backends.records import FAMILY
+from gbdt_gpu.backends.records import SIBLING_PAIR
 from gbdt_gpu.backends.resident import ResidentPlan
 
 _PICK_WARPS, _MOST_PICK_BLOCKS, _TALLIED_WORDS = 8, 128, 3
@@ -27,7 +27,10 @@ class SharedSplits:
         self._program = programs.symmetric(histograms.layout.bin_type)
         self._levels_differ = bool(plan.feature_choice and plan.feature_choice.level_count)
         n_outputs = table.units.size
-        self._leaves, self._n_leaves = gpu.empty(plan.max_divisions, FAMILY), gpu.empty(1, np.int32)
+        self._leaves, self._n_leaves = (
+            gpu.empty(plan.max_divisions, SIBLING_PAIR),
+            gpu.empty(1, np.int32),
+        )
         self._gains = gpu.empty(2 * n_outputs, np.uint64)
         self._tally = gpu.zero(gpu.empty(2 * n_outputs * histograms.layout.n_cells, np.uint64))
         self._pick_blocks = min(-(-histograms.layout.n_places // _PICK_WARPS), _MOST_PICK_BLOCKS)

@@ -7,7 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.host import HostBackend
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import AnyTable, Table
-from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice, Tour
+from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice, TraversalPlan
 from gbdt_gpu.backends.reference import (
     binning,
     gradients,
@@ -20,7 +20,7 @@ from gbdt_gpu.backends.reference import (
 )
 from gbdt_gpu.backends.reference.impurity import ReferenceImpurity
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
-from gbdt_gpu.backends.sparse import Entries
+from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -32,7 +32,7 @@ class ReferenceWorkspace:
         self._problem = problem
         self._scores = np.repeat(problem.base_scores[:, None], problem.n_rows, axis=1)
         self._input = self._scores  # of the loss's formula
-        self._gradients = np.ones((problem.n_planes, problem.n_rows, 2), np.int32)
+        self._gradients = np.ones((problem.n_channels, problem.n_rows, 2), np.int32)
         self._rows: dict[int, np.ndarray] = {}
         self._histograms: dict[int, np.ndarray] = {}
 
@@ -86,49 +86,55 @@ class ReferenceWorkspace:
             for child in (route["left"], route["left"] + 1):
                 self._rows[child] = rows[reached == child]
 
-    def _builds_sibling(self, family: np.void) -> bool:
-        node, sibling = family["node"], family["sibling"]
+    def _builds_sibling(self, sibling_pair: np.void) -> bool:
+        node, sibling = sibling_pair["node"], sibling_pair["sibling"]
         return sibling not in (NONE, node) and len(self._rows[sibling]) < len(self._rows[node])
 
-    def build_histograms(self, families: np.ndarray) -> None:
-        for family in families:
-            rows = self._rows[family["sibling" if self._builds_sibling(family) else "node"]]
-            self._histograms[family["slot"]] = histogram.build_histogram(
-                self._chosen, self._gradients[family["plane"]], rows
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        for sibling_pair in sibling_pairs:
+            rows = self._rows[
+                sibling_pair["sibling" if self._builds_sibling(sibling_pair) else "node"]
+            ]
+            self._histograms[sibling_pair["slot"]] = histogram.build_histogram(
+                self._chosen, self._gradients[sibling_pair["channel"]], rows
             )
 
-    def _search(self, family: np.void, member: int, rules: np.ndarray) -> split.Search:
-        own = self._histograms[family["sibling_slot" if member else "slot"]]
-        counted = family["count_slot"] != NONE
-        counts = self._histograms[family["count_slot"]][:, 0] if counted else None
-        return split.Search(self._chosen.layout, family, member, own, counts, rules[member])
+    def _search(self, sibling_pair: np.void, member: int, rules: np.ndarray) -> split.Search:
+        own = self._histograms[sibling_pair["sibling_slot" if member else "slot"]]
+        counted = sibling_pair["count_slot"] != NONE
+        counts = self._histograms[sibling_pair["count_slot"]][:, 0] if counted else None
+        return split.Search(self._chosen.layout, sibling_pair, member, own, counts, rules[member])
 
-    def _each_rule(self, families: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
-        shape = len(families), 2, self._chosen.layout.n_places
+    def _each_rule(self, sibling_pairs: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
+        shape = len(sibling_pairs), 2, self._chosen.layout.n_places
         return np.full(shape, FREE) if rules is None else rules
 
-    def subtract_histograms(self, families: np.ndarray) -> None:
+    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
         pool = self._histograms
-        for family in families[families["sibling"] != NONE]:
-            slot, other = family["slot"], family["sibling_slot"]
+        for sibling_pair in sibling_pairs[sibling_pairs["sibling"] != NONE]:
+            slot, other = sibling_pair["slot"], sibling_pair["sibling_slot"]
             pool[other] = pool[other] - pool[slot]
-            if self._builds_sibling(family):
+            if self._builds_sibling(sibling_pair):
                 pool[slot], pool[other] = pool[other], pool[slot]
 
-    def find_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        self.subtract_histograms(families)
-        splits = np.zeros((len(families), 2), SPLIT)
-        for family, own, found in zip(
-            families, self._each_rule(families, rules), splits, strict=True
+    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        self.subtract_histograms(sibling_pairs)
+        splits = np.zeros((len(sibling_pairs), 2), SPLIT)
+        for sibling_pair, own, found in zip(
+            sibling_pairs, self._each_rule(sibling_pairs, rules), splits, strict=True
         ):
-            for member in range(1 + (family["sibling"] != NONE)):
-                found[member] = split.best_split(self._search(family, member, own))
+            for member in range(1 + (sibling_pair["sibling"] != NONE)):
+                found[member] = split.best_split(self._search(sibling_pair, member, own))
         return splits
 
-    def tally_splits(self, families: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+    def tally_splits(
+        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
+    ) -> np.ndarray:
         tally = np.zeros((len(self._scores), self._chosen.layout.n_cells, 2), np.int64)
-        for family, own in zip(families, self._each_rule(families, rules), strict=True):
-            tally[family["plane"]] += split.tally(self._search(family, 0, own))
+        for sibling_pair, own in zip(
+            sibling_pairs, self._each_rule(sibling_pairs, rules), strict=True
+        ):
+            tally[sibling_pair["channel"]] += split.tally(self._search(sibling_pair, 0, own))
         return tally
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -184,7 +190,9 @@ class ReferenceBackend(HostBackend):
     ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
         return binning.bin_table(table, layout)
 
-    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: Entries) -> binning.Bins:
+    def adopt_bins(
+        self, layout: BinLayout, columns: np.ndarray, entries: SparseBins
+    ) -> binning.Bins:
         return binning.Bins(layout, columns, entries)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> ReferenceWorkspace:
@@ -200,5 +208,5 @@ class ReferenceBackend(HostBackend):
         self.hold(table).add(forest, scores)
         return scores if loss is None else gradients.respond(loss, scores)
 
-    def contributions(self, table: Table, tour: Tour, values: np.ndarray) -> None:
-        shapley.contributions(table, tour, values)
+    def contributions(self, table: Table, traversal: TraversalPlan, values: np.ndarray) -> None:
+        shapley.contributions(table, traversal, values)

@@ -8,7 +8,7 @@ import numpy as np
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Table, pages
 from gbdt_gpu.backends.records import MISSING_BIN, strays_in
-from gbdt_gpu.backends.sparse import Entries
+from gbdt_gpu.backends.sparse import SparseBins
 
 PAGE_BYTES = 32 << 20
 
@@ -17,7 +17,7 @@ PAGE_BYTES = 32 << 20
 class Bins:
     layout: BinLayout
     columns: np.ndarray  # (columns, rows)
-    entries: Entries | None = None
+    entries: SparseBins | None = None
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -25,7 +25,7 @@ class Bins:
         return [self.columns, *(self.entries or ())]
 
     def with_arrays(self, arrays: list[np.ndarray]) -> "Bins":
-        return Bins(self.layout, arrays[0], self.entries and Entries(*arrays[1:]))
+        return Bins(self.layout, arrays[0], self.entries and SparseBins(*arrays[1:]))
 
 
 def _own_bins(page: np.ndarray, layout: BinLayout) -> np.ndarray:
@@ -46,7 +46,7 @@ def bin_table(table: Table, layout: BinLayout) -> tuple[Bins, np.ndarray, np.nda
     for rows in pages(table, PAGE_BYTES):
         page = table.read(rows).astype(np.float64)
         bins = _own_bins(page, layout)
-        levels = layout.levels[layout.offsets[layout.place_of] + bins.T]
+        levels = layout.exact_values[layout.offsets[layout.place_of] + bins.T]
         strays.append(strays_in(page, (page < levels) | (page > levels)))
         for column, (first, stop) in enumerate(pairwise(layout.first_place)):
             stored = bins[layout.features[first]]

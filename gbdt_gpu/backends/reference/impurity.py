@@ -3,7 +3,7 @@
 A candidate is a bin that has rows in the node: it and the present bins below it go left. Missing
 values go right, or left, or if they are kept `apart`, to a third side. The last such bin can only
 set present values against missing ones. The two sides, or the first two that have rows, must each
-have a FAMILY's `min_hessian` and `min_rows`. The highest score wins; ties go to the lowest bin, and
+have a SIBLING_PAIR's `min_hessian` and `min_rows`. The highest score wins; ties go to the lowest bin, and
 then to missing values going right.
 """
 
@@ -39,16 +39,24 @@ def _sides(cells: np.ndarray, bins: np.ndarray, apart: bool) -> tuple[np.ndarray
 
 
 def best_cut(
-    criterion: Criterion, family: np.void, cells: np.ndarray, counts: np.ndarray | None, apart: bool
+    criterion: Criterion,
+    sibling_pair: np.void,
+    cells: np.ndarray,
+    counts: np.ndarray | None,
+    apart: bool,
 ) -> tuple[Any, ...]:
     """The fields of a CUT, from one feature's cells, shaped (channels, bins)."""
     masses = _mass(criterion, cells)
     bins = 1 + np.flatnonzero(masses[1:])
     if len(bins):
         left, right, third = _sides(cells, bins, apart)
-        allowed = np.minimum(*(_mass(criterion, s) for s in (left, right))) >= family["min_hessian"]
+        allowed = (
+            np.minimum(*(_mass(criterion, s) for s in (left, right))) >= sibling_pair["min_hessian"]
+        )
         if counts is not None:
-            allowed &= np.minimum(*_sides(counts[None], bins, apart)[:2])[0] >= family["min_rows"]
+            allowed &= (
+                np.minimum(*_sides(counts[None], bins, apart)[:2])[0] >= sibling_pair["min_rows"]
+            )
     if not len(bins) or not allowed.any():
         return -np.inf, 0, 0, 0, 0, 0, 0
     score = _score(criterion, left) + _score(criterion, right) + _score(criterion, third)
@@ -61,43 +69,47 @@ def best_cut(
 
 class ReferenceImpurity:
     def __init__(
-        self, bins: Bins, problem: Problem, planes: np.ndarray, rows: dict[int, np.ndarray]
+        self, bins: Bins, problem: Problem, channels: np.ndarray, rows: dict[int, np.ndarray]
     ) -> None:
-        self._bins, self._problem, self._planes, self._rows = bins, problem, planes, rows
+        self._bins, self._problem, self._channels, self._rows = bins, problem, channels, rows
 
     def quantise_classes(self, weights: np.ndarray, scale: float) -> None:
         labels, every = self._problem.labels.astype(np.int64), np.arange(len(weights))
-        self._planes[: self._problem.n_summed_planes] = 0
-        self._planes[labels // 2, every, labels % 2] = np.maximum(np.rint(weights * scale), 1)
+        self._channels[: self._problem.n_summed_channels] = 0
+        self._channels[labels // 2, every, labels % 2] = np.maximum(np.rint(weights * scale), 1)
         self._rows.clear()
         self._rows[0] = every
 
-    def sum_rows(self, families: np.ndarray) -> np.ndarray:
-        sums = np.zeros(len(families), ROW_SUMS)
-        for index, family in enumerate(families):
-            rows = self._rows[family["node"]]
+    def sum_rows(self, sibling_pairs: np.ndarray) -> np.ndarray:
+        sums = np.zeros(len(sibling_pairs), ROW_SUMS)
+        for index, sibling_pair in enumerate(sibling_pairs):
+            rows = self._rows[sibling_pair["node"]]
             varies = not self._problem.n_classes and len(np.unique(self._problem.labels[rows])) > 1
-            pair = self._planes[family["plane"], rows].sum(axis=0, dtype=np.int64)
+            pair = self._channels[sibling_pair["channel"], rows].sum(axis=0, dtype=np.int64)
             sums[index] = pair, len(rows), varies
         return sums
 
     def examine(
         self,
-        families: np.ndarray,
+        sibling_pairs: np.ndarray,
         borders: np.ndarray,
         ordered: np.ndarray,
-        of_levels: np.ndarray,
+        of_categories: np.ndarray,
         apart: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
         criterion, layout = self._problem.criterion, self._bins.layout
         assert criterion is not None
-        sources = ((self._planes[each["plane"]], self._rows[each["node"]]) for each in families)
+        sources = (
+            (self._channels[each["channel"]], self._rows[each["node"]]) for each in sibling_pairs
+        )
         pool = np.stack([build_histogram(self._bins, *each) for each in sources])
         cuts = np.zeros((len(borders) - 1, len(ordered)), CUT)
         for node, (first, stop) in enumerate(pairwise(borders)):
-            family, channels = families[first], np.hstack(list(pool[first:stop])).T
+            sibling_pair, channels = sibling_pairs[first], np.hstack(list(pool[first:stop])).T
             for index, place in enumerate(ordered):
-                own, slot = slice(*layout.offsets[place : place + 2]), family["count_slot"]
+                own, slot = slice(*layout.offsets[place : place + 2]), sibling_pair["count_slot"]
                 counts = None if slot == NONE else pool[slot, own, 0]
-                cuts[node, index] = best_cut(criterion, family, channels[:, own], counts, apart)
-        return cuts, np.ascontiguousarray(pool[:, layout.cells_of(of_levels)])
+                cuts[node, index] = best_cut(
+                    criterion, sibling_pair, channels[:, own], counts, apart
+                )
+        return cuts, np.ascontiguousarray(pool[:, layout.cells_of(of_categories)])

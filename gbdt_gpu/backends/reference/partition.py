@@ -23,7 +23,7 @@ def _row_bins(bins: Bins, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
     layout, listed = bins.layout, columns >= bins.layout.n_columns
     found = bins.columns[np.where(listed, 0, columns), rows]
     if listed.any():
-        places = columns[listed] - layout.n_columns + layout.first_listed
+        places = columns[listed] - layout.n_columns + layout.first_sparse
         found[listed] = _listed_bins(bins, places, rows[listed])
     return found
 

@@ -1,24 +1,26 @@
-"""SHAP values along a `Tour`. gbdt_gpu/explain/tour.py has the mathematics."""
+"""SHAP values along a `TraversalPlan`. gbdt_gpu/explain/traversal.py has the mathematics."""
 
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Table, pages
-from gbdt_gpu.backends.records import POINTS, Tour
+from gbdt_gpu.backends.records import POINTS, TraversalPlan
 from gbdt_gpu.backends.reference.binning import PAGE_BYTES
 from gbdt_gpu.backends.reference.predict import goes_left
 
 
-def _add(tour: Tour, stops: np.ndarray, page: np.ndarray, values: np.ndarray) -> None:
+def _add(
+    traversal: TraversalPlan, visits: np.ndarray, page: np.ndarray, values: np.ndarray
+) -> None:
     """`values` is shaped (rows, columns).
 
     A node's slot, by its depth and side, holds the chance to reach it, and then its expected score.
     """
-    nodes, slots = tour.forest.nodes, np.empty((tour.depth + 1, 2, POINTS, len(page)))
+    nodes, slots = traversal.forest.nodes, np.empty((traversal.depth + 1, 2, POINTS, len(page)))
     # Whether the row's own value of the parent's column leads to a node.
-    followed, waiting = np.ones((tour.depth + 1, 2, len(page)), bool), []
-    for stop in stops:
+    followed, waiting = np.ones((traversal.depth + 1, 2, len(page)), bool), []
+    for stop in visits:
         node, depth, share = nodes[stop["node"]], stop["depth"], stop["share"]
-        left = goes_left(tour.forest, node, page[:, node["feature"]])
+        left = goes_left(traversal.forest, node, page[:, node["feature"]])
         so_far = followed[stop["earlier"], stop["earlier_side"]]
         followed[depth + 1] = so_far & left, so_far & ~left
         pull = np.where(so_far, np.where(left, 1 - share, -share), 0)
@@ -34,13 +36,13 @@ def _add(tour: Tour, stops: np.ndarray, page: np.ndarray, values: np.ndarray) ->
             done, pull, chance = waiting.pop()
             slot, (first, second) = slots[done["depth"], done["side"]], slots[done["depth"] + 1]
             slopes = done["weight"][:, None] * slot * (first - second)
-            values[:, tour.columns[done["column"]]] += pull * np.cumsum(slopes, axis=0)[-1]
+            values[:, traversal.columns[done["column"]]] += pull * np.cumsum(slopes, axis=0)[-1]
             slot[:] = second + chance * (first - second)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def contributions(table: Table, tour: Tour, values: np.ndarray) -> None:
-    for rows in pages(table, max(1, PAGE_BYTES * table.shape[1] // (tour.depth * 4 * POINTS))):
+def contributions(table: Table, traversal: TraversalPlan, values: np.ndarray) -> None:
+    for rows in pages(table, max(1, PAGE_BYTES * table.shape[1] // (traversal.depth * 4 * POINTS))):
         page = table.read(rows).astype(np.float64)
-        for output, stops in enumerate(np.split(tour.stops, tour.first_stop[1:-1])):
-            _add(tour, stops, page, values[rows, output])
+        for output, visits in enumerate(np.split(traversal.visits, traversal.first_visit[1:-1])):
+            _add(traversal, visits, page, values[rows, output])

@@ -20,10 +20,10 @@ import numpy as np
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import (
     BARRED,
-    LEVEL_SETS,
+    CATEGORY_SETS,
     MISSING_BIN,
     NONE,
-    ONE_LEVEL,
+    ONE_CATEGORY,
     RISING,
     SET_WORDS,
 )
@@ -32,10 +32,10 @@ from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 
 @dataclass(frozen=True)
 class Search:
-    """One member of a FAMILY, and what its search looks at."""
+    """One member of a SIBLING_PAIR, and what its search looks at."""
 
     layout: BinLayout
-    family: np.void
+    sibling_pair: np.void
     member: int
     histogram: np.ndarray
     counts: np.ndarray | None  # rows per cell, where they matter
@@ -46,9 +46,9 @@ def _level_sets(search: Search, place: int) -> np.ndarray:
     """[b, c] says whether present bin c goes left in the candidate of bin b."""
     cells = search.histogram[slice(*search.layout.offsets[place : place + 2])]
     used = (cells[:, 1] > 0) & (np.arange(len(cells)) != MISSING_BIN)
-    if search.rules[place] == ONE_LEVEL:
+    if search.rules[place] == ONE_CATEGORY:
         return np.diag(np.arange(len(cells)) != MISSING_BIN)
-    ratio = cells[:, 0] / (np.maximum(cells[:, 1], 1) + search.family["smoothing"])
+    ratio = cells[:, 0] / (np.maximum(cells[:, 1], 1) + search.sibling_pair["smoothing"])
     rank = np.argsort(np.argsort(ratio, kind="stable"))
     return (rank <= rank[:, None]) & used & used[:, None]
 
@@ -67,18 +67,21 @@ def _left_sums(search: Search, cells: np.ndarray, first_cell: np.ndarray) -> np.
 @np.errstate(all="ignore")
 def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Scores (NONE where not allowed), left gradients and left hessians, each shaped (cells, 2)."""
-    layout, family = search.layout, search.family
+    layout, sibling_pair = search.layout, search.sibling_pair
     place = np.repeat(np.arange(layout.n_places), np.diff(layout.offsets))
     first_cell, last_cell = layout.offsets[place], layout.offsets[place + 1] - 1
     gradient, hessian = search.histogram[: layout.offsets[1]].sum(axis=0)
     left_gradient = _left_sums(search, search.histogram[:, 0], first_cell)
     left_hessian = _left_sums(search, search.histogram[:, 1], first_cell)
     sums = left_gradient, left_hessian, gradient - left_gradient, hessian - left_hessian
-    terms = [each.astype(np.float64) for each in sums] + [family["reg_lambda"], family["reg_alpha"]]
+    terms = [each.astype(np.float64) for each in sums] + [
+        sibling_pair["reg_lambda"],
+        sibling_pair["reg_alpha"],
+    ]
     score = split_score(*terms)
 
     rule = search.rules[place, None]
-    lower, upper = family["lower"][search.member], family["upper"][search.member]
+    lower, upper = sibling_pair["lower"][search.member], sibling_pair["upper"][search.member]
     bounded = (np.abs(rule) == RISING) | (lower > -np.inf) | (upper < np.inf)
     if bounded.any():
         terms += [lower, upper, np.where(rule < BARRED, rule, 0.0)]
@@ -90,20 +93,20 @@ def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, n
     )
     allowed = (cell > first_cell if shared else divides)[:, None] & (rule != BARRED)
     allowed = allowed & np.isfinite(score)
-    allowed &= np.minimum(left_hessian, hessian - left_hessian) >= family["min_hessian"]
-    if family["pinned"] != NONE:
-        allowed &= 2 * (cell - first_cell)[:, None] + [0, 1] == family["pinned"]
+    allowed &= np.minimum(left_hessian, hessian - left_hessian) >= sibling_pair["min_hessian"]
+    if sibling_pair["pinned"] != NONE:
+        allowed &= 2 * (cell - first_cell)[:, None] + [0, 1] == sibling_pair["pinned"]
     if search.counts is not None:
         left_rows = _left_sums(search, search.counts, first_cell)
         n_rows = search.counts[: layout.offsets[1]].sum()
-        allowed &= np.minimum(left_rows, n_rows - left_rows) >= family["min_rows"]
+        allowed &= np.minimum(left_rows, n_rows - left_rows) >= sibling_pair["min_rows"]
     return np.where(allowed, score, NONE), left_gradient, left_hessian
 
 
 def best_split(search: Search) -> tuple[Any, ...]:
     """The fields of a SPLIT."""
     offsets = search.layout.offsets
-    score, left_gradient, left_hessian = _candidates(search, search.family["pinned"] != NONE)
+    score, left_gradient, left_hessian = _candidates(search, search.sibling_pair["pinned"] != NONE)
     sums = search.histogram[: offsets[1]].sum(axis=0)
     if score.max() == NONE:
         return NONE, *sums, 0, 0, NONE, 0, 0, 0
@@ -115,7 +118,7 @@ def best_split(search: Search) -> tuple[Any, ...]:
     if search.rules[place] > BARRED:
         hessians = search.histogram[offsets[place] : offsets[place + 1], 1]
         left[: len(hessians)] = _level_sets(search, int(place))[bin_]
-        if search.rules[place] == LEVEL_SETS:
+        if search.rules[place] == CATEGORY_SETS:
             if hessians[MISSING_BIN] == 0:
                 missing_left = int(2 * left_hessian[best] > sums[1])
             left[: len(hessians)][hessians == 0] = missing_left
@@ -125,5 +128,5 @@ def best_split(search: Search) -> tuple[Any, ...]:
 
 
 def tally(search: Search) -> np.ndarray:
-    gains = np.maximum(_candidates(search, shared=True)[0] - search.family["floor"], 0)
-    return (gains * search.family["tally_scale"]).astype(np.int64)
+    gains = np.maximum(_candidates(search, shared=True)[0] - search.sibling_pair["floor"], 0)
+    return (gains * search.sibling_pair["tally_scale"]).astype(np.int64)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.exact import scale_exponent
+from gbdt_gpu.data.targets.exact_sums import scale_exponent
 from gbdt_gpu.growth.policies.base import LevelQueue, Policy, QueuedDemand, register
 from gbdt_gpu.growth.search import Search
 from gbdt_gpu.params import Params

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.classes import storable
-from gbdt_gpu.data.inputs import MAX_FEATURES
-from gbdt_gpu.data.model_columns import Notation
+from gbdt_gpu.data.encoding.model_columns import Notation
+from gbdt_gpu.data.table.inputs import MAX_FEATURES
+from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.annotations import Annotations

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data.classes import storable
-from gbdt_gpu.data.levels import Level, plain_level
+from gbdt_gpu.data.table.categories import Category, plain_category
+from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.fields import distinct, require
 from gbdt_gpu.params.columns import positions, read_columns
 
@@ -43,8 +43,8 @@ def by_position(given: Categories | None, count: int, names: Names) -> dict[int,
     return {at: list(map(storable, own)) for at, own in zip(columns, given.values(), strict=True)}
 
 
-def codes_by_level(listed: Sequence[Any], what: str) -> dict[Level, int]:
-    """With each level as `data.levels` reads it from a table, in sorted order."""
+def codes_by_level(listed: Sequence[Any], what: str) -> dict[Category, int]:
+    """With each level as `data.categories` reads it from a table, in sorted order."""
     kinds = set(map(type, listed))
     found: dict[Any, int]
     if kinds <= {str}:
@@ -54,11 +54,11 @@ def codes_by_level(listed: Sequence[Any], what: str) -> dict[Level, int]:
         require(
             kinds <= {bool, int, float}, f"the levels of {what} are not all text or all numbers"
         )
-        found = {plain_level(level, False): code for code, level in enumerate(listed)}
+        found = {plain_category(level, False): code for code, level in enumerate(listed)}
     require(len(found) == len(listed) and None not in found, f"{what} repeats a level, or has NaN")
     # A column in single precision is read by its shortest decimals, which the file does not keep.
     singles: dict[Any, int] = {
-        plain_level(level, True): code
+        plain_category(level, True): code
         for level, code in found.items()
         if type(level) is float and float(np.float32(level)) == level
     }

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.encoding import Encoding
+from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
 from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.params import lightgbm_names
 from gbdt_gpu.interop.readers import sources, training
 from gbdt_gpu.interop.readers.assembly import finished, require_sizes, unsupported_objective
+from gbdt_gpu.interop.readers.category_sets import encode_levels
 from gbdt_gpu.interop.readers.columns import Categories, by_position, names_of
 from gbdt_gpu.interop.readers.documents import read_json
-from gbdt_gpu.interop.readers.level_sets import encode_levels
 from gbdt_gpu.interop.readers.lightgbm_categories import place_levels, read_infos
 from gbdt_gpu.interop.readers.lightgbm_text import Section, Text, read_text
 from gbdt_gpu.interop.readers.lightgbm_trees import Zeros, read_tree

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data.spellings import number_in
+from gbdt_gpu.data.table.spellings import number_in
 from gbdt_gpu.interop.constraints import INTERACTION, MONOTONE, by_position
 from gbdt_gpu.interop.params import from_lightgbm, from_xgboost
 from gbdt_gpu.interop.params.translation import Translation, decoded

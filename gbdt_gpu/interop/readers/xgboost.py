@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.model_columns import Notation
+from gbdt_gpu.data.encoding.model_columns import Notation
 from gbdt_gpu.ensemble.fields import require
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.readers import sources, training
 from gbdt_gpu.interop.readers.assembly import finished
+from gbdt_gpu.interop.readers.category_sets import encode_levels
 from gbdt_gpu.interop.readers.columns import Categories, by_position, label, names_of
-from gbdt_gpu.interop.readers.level_sets import encode_levels
 from gbdt_gpu.interop.readers.xgboost_categories import column_levels
 from gbdt_gpu.interop.readers.xgboost_fields import Version, optional
 from gbdt_gpu.interop.readers.xgboost_objectives import read_base_scores, read_objective

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.data.encoding import SETS, Lookup
-from gbdt_gpu.data.levels import Level
-from gbdt_gpu.data.spellings import interval_in
+from gbdt_gpu.data.encoding.encoder import SETS, Lookup
+from gbdt_gpu.data.table.categories import Category
+from gbdt_gpu.data.table.spellings import interval_in
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.writers.source import named
 from gbdt_gpu.params import parse_params
@@ -24,28 +24,28 @@ class Codes(NamedTuple):
     Any other level's code is its position: in the file that it was imported from, or else in order.
     """
 
-    of_levels: np.ndarray
+    of_categories: np.ndarray
     # The value that has each code, as in a pandas category.
-    categories: Sequence[Level]
+    categories: Sequence[Category]
     plain: bool
 
 
 def declared_numbers(ensemble: Ensemble) -> set[int]:
     """The categorical columns that held plain numbers in training, and no category type or text."""
-    levels, name = ensemble.encoding.levels, "categorical_features"
+    levels, name = ensemble.encoding.categories, "categorical_features"
     listed = parse_params({name: ensemble.params.get(name)}).categorical_features if levels else ()
     declared = recorded_positions(name, listed or (), ensemble.n_features, ensemble.feature_names)
     columns = {*declared, *ensemble.encoding.code_columns} & levels.keys()
     return {column for column in columns if ensemble.encoding.holds_numbers(column)}
 
 
-def _can_be_codes(levels: Sequence[Level]) -> bool:
+def _can_be_codes(levels: Sequence[Category]) -> bool:
     return all(isinstance(level, int) and 0 <= level < _MOST_CODES for level in levels)
 
 
 def _refuse_recoded(ensemble: Ensemble, plain_columns: set[int], target: str) -> None:
     """These columns, as training had them, would be read as other levels or as missing."""
-    levels = ensemble.encoding.levels
+    levels = ensemble.encoding.categories
     spans = [at for at in levels if levels[at] and interval_in(str(levels[at][0]))]
     for columns, what, remedy in (
         (
@@ -67,12 +67,12 @@ def _refuse_recoded(ensemble: Ensemble, plain_columns: set[int], target: str) ->
             )
 
 
-def _numbers_as_codes(levels: Sequence[Level], plain: bool) -> Codes:
+def _numbers_as_codes(levels: Sequence[Category], plain: bool) -> Codes:
     numbers = np.array(levels, np.int64)
     return Codes(numbers, range(numbers.max(initial=-1) + 1), plain)
 
 
-def _positions_as_codes(levels: Sequence[Level], lookup: Lookup) -> Codes:
+def _positions_as_codes(levels: Sequence[Category], lookup: Lookup) -> Codes:
     # Where each level has a number of its own, the readers count them in the order of the file.
     order = np.argsort(lookup.values)
     if lookup.kind == SETS and (lookup.values[order] == np.arange(len(levels)) + 1).all():
@@ -85,7 +85,7 @@ def level_codes(ensemble: Ensemble, target: str) -> dict[int, Codes]:
     plain_columns, codes = declared_numbers(ensemble), {}
     _refuse_recoded(ensemble, plain_columns, target)
     lookups = {lookup.feature: lookup for lookup in ensemble.encoding.lookups}
-    for column, levels in sorted(ensemble.encoding.levels.items()):
+    for column, levels in sorted(ensemble.encoding.categories.items()):
         if column in plain_columns or (not ensemble.feature_names and _can_be_codes(levels)):
             codes[column] = _numbers_as_codes(levels, plain=column in plain_columns)
         else:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data import calendar
-from gbdt_gpu.data.levels import Level
-from gbdt_gpu.data.pairs import Pair
+from gbdt_gpu.data.encoding import calendar
+from gbdt_gpu.data.encoding.pairs import Pair
+from gbdt_gpu.data.table.categories import Category
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.writers.onnx_graph import ML, Graph
 from gbdt_gpu.interop.writers.source import marked_levels, sentinels
 
 
-def _keys(levels: Sequence[Level], holds_numbers: bool) -> np.ndarray:
+def _keys(levels: Sequence[Category], holds_numbers: bool) -> np.ndarray:
     """The levels, in the first of float64, int64 and text that keeps them all."""
     if holds_numbers:
         if all(float(level) == level for level in levels):
@@ -69,11 +69,11 @@ def _pair_features(
 ) -> list[str]:
     """A missing level's place is one past the last, so here the cells lie one further apart."""
     first, second = pair.columns
-    size = len(ensemble.encoding.levels[second])
-    codes = np.divmod(pair.cells, size)
+    size = len(ensemble.encoding.categories[second])
+    codes = np.divmod(pair.combinations, size)
     cell = graph.add("Add", graph.add("Mul", places[first], size + 1), places[second])
     tables = {"keys_tensor": codes[0] * (size + 1) + codes[1]}
-    tables |= {"values_tensor": np.arange(len(pair.cells)), "default_tensor": np.array([-1])}
+    tables |= {"values_tensor": np.arange(len(pair.combinations)), "default_tensor": np.array([-1])}
     at = graph.add("LabelEncoder", cell, domain=ML, **tables)
     absent = marked_levels(ensemble, first)[codes[0]] | marked_levels(ensemble, second)[codes[1]]
     tabled = (np.append(np.where(absent, np.nan, values), np.nan) for values in pair.values)
@@ -84,7 +84,9 @@ def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
     """A float64 matrix made of new inputs, and where each of the model's features is in it."""
     width, lookups = ensemble.n_features, ensemble.encoding.lookups
     encoding = ensemble.encoding
-    keys = {at: _keys(levels, encoding.holds_numbers(at)) for at, levels in encoding.levels.items()}
+    keys = {
+        at: _keys(levels, encoding.holds_numbers(at)) for at, levels in encoding.categories.items()
+    }
     if ensemble.feature_names is None and all(own.dtype == np.float64 for own in keys.values()):
         numeric, numbers = list(range(width)), graph.input(graph.free_name("X"), np.float64, width)
         read = (*keys, *ensemble.encoding.calendars)

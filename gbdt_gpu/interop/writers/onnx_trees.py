@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.records import MAX_SET_LEVELS, NONE
-from gbdt_gpu.ensemble.trees import Ensemble, joined, level_sets
+from gbdt_gpu.backends.records import MAX_SET_CATEGORIES, NONE
+from gbdt_gpu.ensemble.trees import Ensemble, category_sets, joined
 
 _AT_MOST, _MEMBER = 0, 6
 # Some versions of onnxruntime take a root for a lone leaf if its children have the same number,
@@ -16,7 +16,7 @@ _SPARE_LEAVES = 2
 def _members(ensemble: Ensemble, splits: np.ndarray, words: np.ndarray) -> np.ndarray:
     """For each split of levels, those that go the other way than missing values; and then NaN."""
     counts = np.zeros(splits["feature"].max() + 1, np.int64)
-    for feature, count in ensemble.encoding.level_features(MAX_SET_LEVELS + 1):
+    for feature, count in ensemble.encoding.category_features(MAX_SET_CATEGORIES + 1):
         counts[feature : feature + 1] = count
     left = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little") > 0
     listed = left != splits["missing_left"][:, None]
@@ -44,7 +44,7 @@ def tree_attributes(ensemble: Ensemble, positions: np.ndarray) -> dict[str, Any]
     # Splits and leaves are listed, and so numbered, apart.
     numbers = np.where(is_leaf, _SPARE_LEAVES + np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
     splits, left = nodes[~is_leaf], (roots[tree_of] + nodes["left"])[~is_leaf]
-    by_set, words = level_sets(splits)
+    by_set, words = category_sets(splits)
     modes = np.full(len(splits), _AT_MOST, np.uint8)
     modes[by_set] = _MEMBER
     # Missing values never go with a set's members: onnxruntime merges nested sets, and would lose

@@ -9,9 +9,9 @@ import numpy as np
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data import times
-from gbdt_gpu.data.encoding import Lookup
-from gbdt_gpu.data.sentinels import numbers_among
+from gbdt_gpu.data.encoding.encoder import Lookup
+from gbdt_gpu.data.table import times
+from gbdt_gpu.data.table.sentinels import numbers_among
 from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, with_values
 from gbdt_gpu.explain.columns import name_of
@@ -39,7 +39,7 @@ def zeros_missing(ensemble: Ensemble) -> np.ndarray:
     flags = np.full(ensemble.n_features, 0 in sentinels(ensemble))
     flags[list(ensemble.encoding.times)] = False
     flags |= ensemble.encoding.zero_as_missing
-    flags[list(ensemble.encoding.levels)] = False
+    flags[list(ensemble.encoding.categories)] = False
     return flags
 
 
@@ -47,7 +47,7 @@ def marked_levels(ensemble: Ensemble, column: int) -> np.ndarray:
     """For each of a column's levels, whether `--missing` named it."""
     encoding, words = ensemble.encoding, ensemble.notation.missing_words
     marks = set() if column in encoding.times else {*words, *numbers_among(words)}
-    return np.array([level in marks for level in encoding.levels[column]], bool)
+    return np.array([level in marks for level in encoding.categories[column]], bool)
 
 
 def _with_gaps(lookup: Lookup, ensemble: Ensemble) -> Lookup:
@@ -146,7 +146,7 @@ def converted_columns(ensemble: Ensemble) -> list[int]:
     """Those that an export takes as numbers, and that training had as times or as text."""
     encoding = ensemble.encoding
     columns = {*encoding.times, *encoding.parsed_columns, *styles_by_column(ensemble)}
-    return sorted(columns - encoding.levels.keys())
+    return sorted(columns - encoding.categories.keys())
 
 
 def conversion_notes(ensemble: Ensemble, target: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.ensemble.trees import Ensemble, covers, joined, levels_going_left
+from gbdt_gpu.ensemble.trees import Ensemble, categories_going_left, covers, joined
 from gbdt_gpu.interop.writers.codes import Codes
 from gbdt_gpu.interop.writers.source import sentinels, zeros_missing
 
@@ -45,10 +45,10 @@ def column_trees(
         nodes, sets, on_left = tree.copy(), {}, np.zeros(len(tree), bool)
         for at in np.flatnonzero(np.isin(tree["feature"], list(lookups))).tolist():
             node, lookup = tree[at], lookups[tree["feature"][at]]
-            column, left = lookup.column, levels_going_left(node, lookup, False)
+            column, left = lookup.column, categories_going_left(node, lookup, False)
             on_left[at] = not (left[-1] if column in unseen_as_last else node["missing_left"])
             nodes["feature"][at] = column
-            sets[at] = np.sort(codes[column].of_levels[left == on_left[at]])
+            sets[at] = np.sort(codes[column].of_categories[left == on_left[at]])
         yield ColumnTree(nodes, sets).mirrored(on_left)
 
 

@@ -88,7 +88,7 @@ def _refuse_unknown_codes(
     ensemble: Ensemble, codes: Mapping[int, Codes], trees: Sequence[splits.ColumnTree]
 ) -> None:
     """An imported column's last code stands for all that no split lists, those of training too."""
-    last = {column: codes[column].of_levels[-1] for column in ensemble.encoding.code_columns}
+    last = {column: codes[column].of_categories[-1] for column in ensemble.encoding.code_columns}
     columns = [
         column
         for tree in trees
@@ -126,8 +126,8 @@ def _with_float32_levels(ensemble: Ensemble) -> Ensemble:
 
     So that value follows the column's levels, and goes as the fraction does.
     """
-    levels, lookups = dict(ensemble.encoding.levels), ensemble.encoding.lookups
-    for column, known in ensemble.encoding.levels.items():
+    levels, lookups = dict(ensemble.encoding.categories), ensemble.encoding.lookups
+    for column, known in ensemble.encoding.categories.items():
         with np.errstate(over="ignore"):
             twins = {
                 float(np.float32(level)): position
@@ -142,7 +142,9 @@ def _with_float32_levels(ensemble: Ensemble) -> Ensemble:
                 replace(lookup, values=lookup.values[places]) if lookup.column == column else lookup
                 for lookup in lookups
             )
-    return replace(ensemble, encoding=replace(ensemble.encoding, levels=levels, lookups=lookups))
+    return replace(
+        ensemble, encoding=replace(ensemble.encoding, categories=levels, lookups=lookups)
+    )
 
 
 def _counts(nodes: np.ndarray) -> np.ndarray:
@@ -208,7 +210,7 @@ def _text(
     ensemble: Ensemble, names: list[str], codes: Mapping[int, Codes], trees: Sequence[str]
 ) -> str:
     objective, count = _objective(ensemble), len(ensemble.base_scores)
-    known = {at: ":".join(map(str, [-1, *own.of_levels.tolist()])) for at, own in codes.items()}
+    known = {at: ":".join(map(str, [-1, *own.of_categories.tolist()])) for at, own in codes.items()}
     renamed = zip(names, ensemble.feature_names or names, strict=True)
     extras = replace(
         source.annotations_of(ensemble),
@@ -228,7 +230,7 @@ def _text(
     }
     categories = [list(own.categories) for own in codes.values() if not own.plain]
     # With null, LightGBM takes a frame whatever its columns' types, and reads a category's codes.
-    has_levels = categories or any(ensemble.encoding.levels.values())
+    has_levels = categories or any(ensemble.encoding.categories.values())
     needs_levels = not codes or has_levels or source.converted_columns(ensemble)
     return (
         f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data.classes import WRITTEN, as_array, written_type
+from gbdt_gpu.data.targets.classes import WRITTEN, as_array, written_type
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.elementary import exp

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gbdt_gpu.data.names import flattened
+from gbdt_gpu.data.table.names import flattened
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.elementary import exp
@@ -122,7 +122,7 @@ def _category_notes(ensemble: Ensemble, codes: Mapping[int, Codes]) -> Iterator[
             f"XGBoost rejects a frame that has plain numbers in {source.named(ensemble, plain)}: "
             "pass a pandas category of those numbers, or an array"
         )
-    levels = ensemble.encoding.levels
+    levels = ensemble.encoding.categories
     if foreign := [at for at in levels if not all(str(level).isascii() for level in levels[at])]:
         yield (
             f"XGBoost 3.1 and 3.2 fail on a frame's levels that are not ASCII, as in "

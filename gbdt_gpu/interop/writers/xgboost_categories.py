@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data.levels import Level
+from gbdt_gpu.data.table.categories import Category
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.stand_ins import with_stand_ins
 from gbdt_gpu.interop.writers.codes import Codes
@@ -17,7 +17,7 @@ _INT64_ARRAY = 15
 _SIGNED = bytes(byte ^ 0x80 for byte in range(256))
 
 
-def _fits(level: Level) -> bool:
+def _fits(level: Category) -> bool:
     return isinstance(level, str) or (isinstance(level, int) and -(2**63) <= level < 2**63)
 
 
@@ -53,7 +53,7 @@ def _refusing_categories(n_columns: int) -> dict[str, Any]:
 
 
 def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[str, Any]:
-    levels = ensemble.encoding.levels
+    levels = ensemble.encoding.categories
     if unfit := [at for at, own in levels.items() if not all(map(_fits, own))]:
         raise ValueError(
             f"XGBoost's levels are text or 64-bit integers, unlike those of "

@@ -120,7 +120,7 @@ def check_callers_missing(
     clashes = [
         column
         for column, known in codes.items()
-        if missing in np.append(known.of_levels, range(len(known.of_levels)))
+        if missing in np.append(known.of_categories, range(len(known.of_categories)))
     ]
     if clashes and not (sparse and missing == 0):
         raise ValueError(

@@ -8,16 +8,16 @@ import numpy as np
 from gbdt_gpu.backends.cuda import foreign, gradients
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.protocol import Backend
-from gbdt_gpu.backends.records import FAMILY, NARROW_BIN, NONE, WIDE_BIN, Problem
+from gbdt_gpu.backends.records import NARROW_BIN, NONE, SIBLING_PAIR, WIDE_BIN, Problem
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.backends.vectors import Formula, Runs
 from gbdt_gpu.boosting import loop
-from gbdt_gpu.data.encoding import encode
-from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest
 from gbdt_gpu.explain.shapley import shap_values
-from gbdt_gpu.explain.tour import plan_tour
+from gbdt_gpu.explain.traversal import plan_traversal
 from gbdt_gpu.formulas import ranking
 from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
@@ -183,8 +183,8 @@ def explanation(backend: Backend, variant: Variant) -> list[np.ndarray]:
     """Several trees, which a small batch divides among blocks, and one."""
     ensemble, X = _model(variant)
     table, sources = as_input(X[:150]).table, np.arange(X.shape[1])
-    tours = (plan_tour(ensemble.trees[:n], ensemble.base_scores, sources) for n in (5, 1))
-    return [shap_values(backend, table, tour, X.shape[1]) for tour in tours]
+    traversals = (plan_traversal(ensemble.trees[:n], ensemble.base_scores, sources) for n in (5, 1))
+    return [shap_values(backend, table, traversal, X.shape[1]) for traversal in traversals]
 
 
 def response(backend: Backend, variant: Variant) -> list[np.ndarray]:
@@ -240,15 +240,15 @@ def classic(backend: Backend, variant: Variant) -> list[np.ndarray]:
     X = (random_bits(2, np.arange(900)) % 70).reshape(300, 3) - 1.0
     labels, weights = X.sum(axis=1) // 70 % 3, 2 + X[:, 0]
     data = RawData.read(np.where(X < 3, np.nan, X).astype(variant.value), labels, weights)
-    n_classes, n_planes = (3, 2) if variant.criterion.of_classes else (0, 1)
+    n_classes, n_channels = (3, 2) if variant.criterion.of_classes else (0, 1)
     problem = Problem(
         loss=SQUARED_ERROR,
         labels=labels,
         weights=weights,
         base_scores=np.zeros(1),
         max_nodes=1,
-        n_slots=n_planes + 1,
-        count_plane=True,
+        n_slots=n_channels + 1,
+        count_channel=True,
         criterion=variant.criterion,
         n_classes=n_classes,
     )
@@ -258,9 +258,9 @@ def classic(backend: Backend, variant: Variant) -> list[np.ndarray]:
         impurity.quantise_classes(backend.vectors.put(weights), 8.0)
     else:
         workspace.quantise_gradients(np.array([[8.0, 8.0]]))
-    families = np.zeros(n_planes + 1, FAMILY)
-    families["slot"] = families["plane"] = np.arange(n_planes + 1)
-    families[["sibling", "count_slot", "min_rows", "min_hessian"]] = NONE, n_planes, 20, 1
-    borders = np.array([0, n_planes])
-    found = impurity.examine(families, borders, np.arange(2), np.array([2]), False)
-    return [impurity.sum_rows(families), *found]
+    sibling_pairs = np.zeros(n_channels + 1, SIBLING_PAIR)
+    sibling_pairs["slot"] = sibling_pairs["channel"] = np.arange(n_channels + 1)
+    sibling_pairs[["sibling", "count_slot", "min_rows", "min_hessian"]] = NONE, n_channels, 20, 1
+    borders = np.array([0, n_channels])
+    found = impurity.examine(sibling_pairs, borders, np.arange(2), np.array([2]), False)
+    return [impurity.sum_rows(sibling_pairs), *found]

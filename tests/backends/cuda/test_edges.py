@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from gbdt_gpu.backends.cuda import edges, runtime
-from gbdt_gpu.data import bins, sample
-from gbdt_gpu.data.binning import Binning, bin_table
-from gbdt_gpu.data.inputs import as_input
-from gbdt_gpu.data.tables import with_zeros_missing
-from gbdt_gpu.data.targets import Targets
+from gbdt_gpu.data.binning import bins, sample
+from gbdt_gpu.data.binning.binned_table import Binning, bin_table
+from gbdt_gpu.data.table.host_tables import with_zeros_missing
+from gbdt_gpu.data.table.inputs import as_input
+from gbdt_gpu.data.targets.targets import Targets
 from tests import tables
 from tests.backends.cuda.test_foreign import OnDevice
 

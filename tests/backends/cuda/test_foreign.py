@@ -6,7 +6,7 @@ import pytest
 import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda.foreign import on_device
 from gbdt_gpu.backends.cuda.records import SCALARS
-from gbdt_gpu.data.inputs import as_input
+from gbdt_gpu.data.table.inputs import as_input
 from tests import tables
 from tests.conftest import require_gpu
 from tests.emulator.device import KernelFault

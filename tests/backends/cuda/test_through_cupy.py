@@ -13,7 +13,7 @@ import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda import runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.cli.demo import flights
-from gbdt_gpu.data.tables import HostTable
+from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.training.selftest import verdicts
 from tests import tables
 from tests.conftest import Place

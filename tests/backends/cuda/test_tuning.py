@@ -18,7 +18,7 @@ PARAMS = {"objective": "softmax", "n_estimators": 1, "max_depth": 3}
 )
 def test_each_shape_alone(cuda, spec, choice, n_features, by_batches, monkeypatch):
     monkeypatch.setattr(histogram, "SEARCH_SHAPES", (2 * histogram.SEARCH_SHAPES)[choice:])
-    monkeypatch.setattr("gbdt_gpu.data.sample.SAMPLE_ROWS", 300)
+    monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 300)
     every = histogram.shapes
     monkeypatch.setattr(histogram, "shapes", lambda *card: (2 * every(*card))[choice:])
     monkeypatch.setattr(partition, "SHAPES", (2 * partition.SHAPES)[choice:])

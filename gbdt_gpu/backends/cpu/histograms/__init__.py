@@ -1,0 +1,1 @@
+"""Sums of gradients and hessians per bin."""

@@ -1,0 +1,1 @@
+"""The classic learners' search for splits."""

@@ -1,0 +1,1 @@
+"""Raw rows through finished trees: predictions and SHAP values."""

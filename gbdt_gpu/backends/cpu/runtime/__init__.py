@@ -1,0 +1,1 @@
+"""Compiling with Numba, and sharing compiled calls among threads."""

@@ -1,0 +1,111 @@
+"""How this backend's functions, and the shared formulas, are compiled and cached."""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import overload, register_jitable
+
+from gbdt_gpu import formulas
+from gbdt_gpu.backends.cpu.runtime.caching import TolerantCache
+from gbdt_gpu.files import digest, say_compiling, source_digest
+from gbdt_gpu.formulas import primitives
+from gbdt_gpu.formulas.tracing import cuda_function
+
+# Numba's cache notices edits only to the file that holds a function, not to those of its callees.
+# It names its files after the function, so a hash of all the sources goes into each name.
+_SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parents[2])
+
+# Numba tests a signed index for being negative, at every access. An unsigned one skips that.
+unsigned = np.uint64
+_WRAPPERLESS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_REGISTERING = threading.Lock()
+
+
+class _Notice(event.Listener):
+    """Numba sends this event only for what it has not found in its cache."""
+
+    def on_start(self, compiling: Any) -> None:
+        function = getattr(compiling.data["dispatcher"], "py_func", None)
+        if getattr(function, "__qualname__", "").endswith(_SOURCES):
+            say_compiling("CPU")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+
+def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False) -> Any:
+    """Compile on first call, without fastmath. `variant` tells closures of one function apart.
+
+    Unless it `allocates` or returns arrays, a function keeps no reference counts, each of which
+    would be an atomic instruction for every view and every call.
+    """
+    with _REGISTERING:
+        while primitives.NEW_FORMULAS:
+            allow_calls([primitives.NEW_FORMULAS.pop()])
+    function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
+    options = {"nogil": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
+    compiled = numba.njit(function, **options)
+    with suppress(RuntimeError):  # no source file
+        compiled._cache = TolerantCache(function)
+    return compiled
+
+
+def variant_of(*called: Callable[..., Any]) -> str:
+    """For a closure over formulas: a hash of their arithmetic, since they may lie in any file."""
+    return digest(cuda_function("formula", each) for each in called)
+
+
+def allocating(function: Callable[..., Any]) -> Any:
+    return jit(function, allocates=True)
+
+
+def internal(function: Callable[..., Any], forceinline: bool = False) -> Any:
+    """For a function that only compiled code calls. It is cached as a part of its callers."""
+    return numba.njit(
+        function, error_model="numpy", forceinline=forceinline, _nrt=False, **_WRAPPERLESS
+    )
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    return internal(function, forceinline=True)
+
+
+def allow_calls(functions: Iterable[Callable[..., Any]]) -> None:
+    """Let compiled code call these plain Python functions."""
+    for function in functions:
+        register_jitable(error_model="numpy", forceinline=True, _nrt=False, **_WRAPPERLESS)(
+            function
+        )
+
+
+def _power_of_two(k: Any) -> Any:
+    # The sum has the exponent in its lowest bits. A cast would vectorise only with AVX-512.
+    return lambda k: np.int64(np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52).view(
+        np.float64
+    )
+
+
+def _binary_exponent(x: Any) -> Any:
+    return lambda x: np.float64((np.float64(x).view(np.int64) >> 52) - 1023)
+
+
+def _where(condition: Any, if_true: Any, if_false: Any) -> Any:
+    return lambda condition, if_true, if_false: if_true if condition else if_false
+
+
+def _floor(x: Any) -> Any:
+    return lambda x: np.floor(x)
+
+
+for _form in (_power_of_two, _binary_exponent, _where, _floor):
+    # Not strict, because that would ask for the annotations on the lambdas too.
+    overload(getattr(primitives, _form.__name__[1:]), strict=False)(_form)

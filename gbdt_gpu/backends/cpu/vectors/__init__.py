@@ -1,0 +1,1 @@
+"""Operations on whole arrays, of which objectives and metrics are made."""

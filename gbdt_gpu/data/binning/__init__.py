@@ -1,0 +1,1 @@
+"""Step 4: turn features into bins, and decide how the bins are stored."""

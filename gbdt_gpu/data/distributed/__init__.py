@@ -1,0 +1,1 @@
+"""Tables whose rows lie with several workers."""

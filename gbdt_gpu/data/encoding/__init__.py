@@ -1,0 +1,1 @@
+"""Step 3: turn columns into the features that trees split on."""

@@ -1,0 +1,51 @@
+"""Parts of a date that repeat, which no threshold on its seconds can pick out."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gbdt_gpu.data.table import times
+from gbdt_gpu.data.table.columns import Column, Picked, Rows
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.times import CYCLE_DAYS
+
+DATES = times.DATETIME, times.ZONED
+SECOND = "second of the day"
+PARTS = SECOND, "day of the week", "day of the month", "day of the year"
+DAY_SECONDS = 86_400.0
+# Seconds that are further from 1970 have no parts. Within this, all the arithmetic is exact.
+FARTHEST = 2.0**50
+
+
+@cache
+def by_day(part: str) -> np.ndarray:
+    """For each day of the cycle that starts in 1970. Days count from 1, and weeks from Monday."""
+    days = np.arange(int(CYCLE_DAYS)).astype("M8[D]")
+    starts = {
+        PARTS[1]: np.busday_offset(days, 0, "backward", "Mon"),
+        PARTS[2]: days.astype("M8[M]"),
+        PARTS[3]: days.astype("M8[Y]"),
+    }
+    return (days - starts[part]).astype(np.int16) + np.int16(1)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class _Part:
+    seconds: Column
+    part: str
+    dtype = np.dtype(np.float64)
+
+    def __getitem__(self, rows: Rows) -> np.ndarray:
+        seconds = self.seconds[rows].astype(np.float64)
+        known = np.abs(seconds) < FARTHEST
+        seconds = np.where(known, seconds, 0)
+        days = np.floor(seconds / DAY_SECONDS)
+        if self.part == SECOND:
+            return np.where(known, seconds - days * DAY_SECONDS, np.nan)
+        return np.where(known, by_day(self.part)[(days % CYCLE_DAYS).astype(np.intp)], np.nan)
+
+
+def parts_of(given: Input, position: int) -> list[Column]:
+    seconds, kept = given.table.whole_column(position), given.table.kept
+    return [_Part(seconds if kept is None else Picked(seconds, kept), part) for part in PARTS]

@@ -1,0 +1,143 @@
+"""Replace a table's text columns by the numbers or times that they spell.
+
+Text is held as categories until a fit begins, since only then is it known which columns are
+declared categorical, or what an earlier model made of them. Each distinct value is parsed once.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.backends.collective import ALONE, Collective
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.data.encoding.encoder import Encoding
+from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.host_tables import HostTable
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.sentinels import are_sentinels
+
+if TYPE_CHECKING:  # it imports pyarrow, which is slow, and tables without text do not need it
+    from gbdt_gpu.data.table.text.converting import Converted
+
+
+class Parsed(NamedTuple):
+    features: Input
+    # By column name, or position in a table without names: the decimal marks and orders of dates.
+    styles: Mapping[str, str]
+
+
+def _text_columns(
+    features: Input, positions: Iterable[int], collective: Collective
+) -> dict[int, Coded]:
+    """Under the categories of all workers, so that all decide alike."""
+    columns = {
+        position: features.coded[position].shared(collective) for position in sorted(positions)
+    }
+    return {
+        position: column
+        for position, column in columns.items()
+        if column.categories and isinstance(column.categories[0], str)
+    }
+
+
+def _style_names(features: Input, names: Sequence[str] | None) -> Sequence[str]:
+    return names or [str(position) for position in range(features.table.shape[1])]
+
+
+def _with_unkept_rows(column: Coded, kept: np.ndarray | None) -> Coded:
+    """A table's numeric columns keep the rows that were left out. Its categorical ones do not."""
+    if kept is None:
+        return column
+    codes = np.full(kept.max(initial=-1) + 1, NONE, np.int32)
+    codes[kept] = column.codes
+    return replace(column, codes=codes)
+
+
+def _replaced(
+    features: Input,
+    columns: Mapping[int, Coded],
+    converted: Mapping[int, "Converted"],
+    names: Sequence[str],
+    missing_words: Sequence[str],
+) -> Parsed:
+    table = features.table
+    assert isinstance(table, HostTable)
+    source = list(map(table.whole_column, range(table.shape[1])))
+    coded, time_kinds, styles = dict(features.coded), dict(features.times), {}
+    for position, (values, time_kind, style) in converted.items():
+        if time_kind:
+            time_kinds[position] = time_kind
+        else:
+            values = np.where(are_sentinels(values, missing_words), np.nan, values)
+        if style:
+            styles[names[position]] = style
+        source[position] = _with_unkept_rows(columns[position], table.kept).look_up(values, np.nan)
+        del coded[position]
+    table = replace(table, source=tuple(source), dtype=np.dtype(np.float64))
+    time_kinds = dict(sorted(time_kinds.items()))
+    return Parsed(replace(features, table=table, coded=coded, times=time_kinds), styles)
+
+
+def parse_for_training(
+    features: Input, declared: Collection[int], missing_words: Sequence[str], collective: Collective
+) -> Parsed:
+    """Columns that are categorical by their type, or are `declared` so, stay as they are."""
+    undeclared = [
+        position
+        for position, column in sorted(features.coded.items())
+        if position not in declared and not collective.max(column.is_declared)
+    ]
+    if not (columns := _text_columns(features, undeclared, collective)):
+        return Parsed(features, {})
+    from gbdt_gpu.data.table.text.converting import Converter, kind_of_column
+
+    kinds = {
+        position: kind
+        for position, column in columns.items()
+        if (kind := kind_of_column(column, column.counts(collective), not features.is_all_text))
+    }
+    if not kinds:
+        return Parsed(features, {})
+    names = _style_names(features, features.names)
+    converter = Converter({position: columns[position] for position in kinds}, names, styles={})
+    converted = {
+        position: converter.for_training(position, kind, features.label(position))
+        for position, kind in kinds.items()
+    }
+    return _replaced(features, columns, converted, names, missing_words)
+
+
+def parse_as_in_training(
+    features: Input,
+    encoding: Encoding,
+    feature_names: Sequence[str] | None,
+    styles: Mapping[str, str],
+    missing_words: Sequence[str] = (),
+    collective: Collective = ALONE,
+) -> Parsed:
+    """Text where a model has numbers or times. `features` has the model's columns, in its order."""
+    if not features.coded:
+        return Parsed(features, {})
+    names = _style_names(features, feature_names)
+
+    def was_text(position: int) -> bool:
+        if position not in encoding.categories or position in encoding.times:
+            return False
+        # Numbers that are categories match their own text, unless that has a decimal comma.
+        return styles.get(names[position]) != "," or not encoding.holds_numbers(position)
+
+    not_text = [position for position in features.coded if not was_text(position)]
+    if not (columns := _text_columns(features, not_text, collective)):
+        return Parsed(features, {})
+    from gbdt_gpu.data.table.text.converting import Converter
+
+    converter = Converter(columns, names, styles)
+    converted = {
+        position: converter.as_in_training(
+            position, encoding.times.get(position), features.label(position)
+        )
+        for position in columns
+    }
+    return _replaced(features, columns, converted, names, missing_words)

@@ -1,0 +1,130 @@
+"""The encoding for a fit that goes on from an earlier model or a checkpoint.
+
+The earlier trees keep their features, in which a new category is as unseen as it was. The rows at
+hand are encoded as for a first fit, and those features are added. If they are the rows that the
+earlier trees were grown on, the features are the same ones, and the whole is what that fit had.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_gpu.backends.collective import Collective
+from gbdt_gpu.backends.protocol import AnyTable
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.data.encoding import feature_groups
+from gbdt_gpu.data.encoding.encoder import (
+    SETS,
+    Encoding,
+    Plan,
+    encoded_features,
+    fit_features,
+    matched_columns,
+)
+from gbdt_gpu.data.encoding.feature_groups import Group, group_content, pair_content
+from gbdt_gpu.data.encoding.statistics import COUNT, TARGET
+from gbdt_gpu.data.table.categories import Category, Coded
+from gbdt_gpu.data.table.columns import Column
+from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.targets import Targets
+
+
+class Extended(NamedTuple):
+    encoding: Encoding
+    # Its features in the training rows.
+    table: AnyTable
+    # The earlier statistics that no new tree may split: a row's own label may be in such a mean.
+    barred: tuple[int, ...] = ()
+
+
+def _without_negative_codes(column: Coded) -> Coded:
+    """To LightGBM and XGBoost, a negative number is no category."""
+    return column.recoded([code for code in column.categories if not str(code).startswith("-")])
+
+
+def _joined_categories(
+    earlier: Encoding, column: int, new: Sequence[Category]
+) -> tuple[Category, ...]:
+    known = earlier.categories[column]
+    categories = sorted({*known, *new})
+    if column in earlier.code_columns and categories[-1] in new:
+        categories.append(int(categories[-1]) + 1)  # the last code stands for all unlisted ones
+    return tuple(categories)
+
+
+def _tells_apart(encoding: Encoding, groups: Sequence[Group], places: np.ndarray) -> bool:
+    """Whether a feature of sets gives each category at these places a number of its own."""
+    for lookup, *_ in groups:
+        numbers = lookup.values[places]
+        numbers = numbers[~np.isnan(numbers) & (numbers != encoding.unseen_value(lookup))]
+        if lookup.kind == SETS and len(np.unique(numbers)) == len(places):
+            return True
+    return False
+
+
+def _merged(earlier: Encoding, used: Collection[int], fitted: Encoding, n_columns: int) -> Encoding:
+    """The `used` groups of the earlier encoding, and then the newly `fitted` ones."""
+    categories = {at: _joined_categories(earlier, at, new) for at, new in fitted.categories.items()}
+    old = feature_groups.under_categories(earlier, categories)
+    new = feature_groups.under_categories(fitted, categories)
+    groups = feature_groups.column_groups(old, used)
+    for column, new_groups in feature_groups.column_groups(new).items():
+        places = feature_groups.places_of(fitted.categories[column], among=categories[column])
+        if len(places) and not _tells_apart(old, groups[column], places):
+            repeated = set(map(group_content, new_groups))
+            others = [group for group in groups[column] if group_content(group) not in repeated]
+            groups[column] = others + new_groups
+    repeated = set(map(pair_content, new.pairs))
+    old_pairs = feature_groups.used_pairs(old, n_columns, used)
+    pairs = [pair for pair in old_pairs if pair_content(pair) not in repeated] + list(new.pairs)
+    return replace(
+        feature_groups.with_groups(old, n_columns, groups, pairs),
+        empty_number_columns=tuple(sorted({*old.empty_number_columns, *new.empty_number_columns})),
+        parsed_columns=tuple(sorted({*old.parsed_columns, *new.parsed_columns})),
+    )
+
+
+def _with_respelled(
+    encoding: Encoding, coded: Mapping[int, Coded], collective: Collective
+) -> Encoding:
+    """The rows at hand may respell a category of any fit, and not only those that they add."""
+    columns = set(encoding.respelled_columns)
+    for at, categories in encoding.categories.items():
+        if coded[at].shared(collective).is_respelled(categories):
+            columns.add(at)
+    return replace(encoding, respelled_columns=tuple(sorted(columns)))
+
+
+def _renumbered(
+    fitted: Encoding, features: dict[int, Column], encoding: Encoding, n_columns: int
+) -> dict[int, Column]:
+    """Those of a fit's training `features` that `encoding` has, by their numbers there."""
+    numbers = feature_groups.renumbering(fitted, encoding, n_columns)
+    return {numbers[at]: feature for at, feature in features.items() if numbers[at] != NONE}
+
+
+def extend_encoding(
+    given: Input, targets: Targets, plan: Plan, earlier: Encoding, used: Collection[int]
+) -> Extended:
+    """`used` are the features of the `earlier` encoding that its trees split."""
+    matched_columns(given, earlier)  # for its checks
+    n_columns, declared = (
+        given.table.shape[1],
+        earlier.reading(given).with_categories(earlier.categories),
+    )
+    coded = {at: declared.coded[at] for at in earlier.categories}
+    coded |= {at: _without_negative_codes(coded[at]) for at in earlier.code_columns}
+    declared = replace(declared, coded=coded)
+    plan = replace(plan, calendar_parts=False)
+    fitted, fitted_features = fit_features(declared, targets, plan, known=earlier.categories)
+    encoding = _with_respelled(_merged(earlier, used, fitted, n_columns), coded, targets.collective)
+    leak_free = _renumbered(fitted, fitted_features, encoding, n_columns)
+    kinds = encoding.kinds(n_columns)
+    barred = [at for at, kind in kinds.items() if kind in (TARGET, COUNT) and at not in leak_free]
+    if COUNT in kinds.values():
+        old_fit = fit_features(declared, targets, replace(plan, as_version_1=True), known={})
+        leak_free = _renumbered(*old_fit, encoding, n_columns) | leak_free
+    table = encoding.table(given, encoded_features(given, encoding) | leak_free)
+    return Extended(encoding, table, tuple(barred))

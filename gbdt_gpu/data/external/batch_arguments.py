@@ -1,0 +1,103 @@
+"""Join batches of `Dataset`'s arguments, by way of the disk."""
+
+import pickle
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.cuda.foreign import detached, on_device
+from gbdt_gpu.data.external.batches import Batches
+from gbdt_gpu.data.external.temporary_files import Shelf
+from gbdt_gpu.data.table.inputs import as_input
+from gbdt_gpu.data.targets.identifiers import as_groups, queries_of_sizes
+from gbdt_gpu.data.targets.numeric import as_lines, as_numbers
+from gbdt_gpu.data.targets.targets import as_offsets
+from gbdt_gpu.errors import naming
+from gbdt_gpu.params import suggestion
+
+_ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "group", "event")
+_FORMS = "(X, y), (X, y, weight), or a dict of Dataset's arguments"
+
+
+def _arguments(batch: Any) -> dict[str, Any]:
+    if isinstance(batch, tuple | list) and len(batch) in (2, 3):
+        batch = dict(zip(_ARGUMENTS, batch, strict=False))
+    if not isinstance(batch, Mapping):
+        size = f" of {len(batch)}" if isinstance(batch, tuple | list) else ""
+        raise TypeError(f"it must be {_FORMS}, got {type(batch).__name__}{size}")
+    for name in (name for name in batch if name not in _ARGUMENTS):
+        raise TypeError(f"{name!r} is no argument of Dataset{suggestion(str(name), _ARGUMENTS)}")
+    for name in (name for name in "Xy" if batch.get(name) is None):
+        raise TypeError(f"{name} is missing")
+    return {name: batch[name] for name in _ARGUMENTS if batch.get(name) is not None}
+
+
+def _is_empty(values: Any) -> bool:
+    """Such a batch may have any columns and types."""
+    shape = (len(values),) if isinstance(values, list | tuple) else getattr(values, "shape", ())
+    return tuple(shape[:1]) == (0,)
+
+
+def _as_array(name: str, given: Any, n_rows: int) -> np.ndarray:
+    """With its length checked. `Dataset` checks the values."""
+    if name == "group":
+        queries_of_sizes(given, n_rows)
+        return as_numbers(given, name).reshape(-1, 1)
+    if name == "qid":
+        as_groups(given, name, n_rows)
+        if (array := on_device(given)) is not None:
+            given = array.to_host()
+        is_listed = isinstance(given, list | tuple)
+        return np.asarray(detached(given), object if is_listed else None).reshape(-1, 1)
+    return (as_offsets(given, n_rows) if name == "base_margin" else as_lines(given, name, n_rows)).T
+
+
+class _Others:
+    """The arguments beside X. They wait on disk too: so many small arrays would never be freed."""
+
+    def __init__(self) -> None:
+        self._shelf, self._widths, self._first = Shelf(), dict[str, int](), ""
+
+    def add(self, given: Mapping[str, Any], n_rows: int, number: int) -> None:
+        arrays = {name: _as_array(name, values, n_rows) for name, values in given.items()}
+        widths = {name: array.shape[1] for name, array in arrays.items()}
+        if not self._widths:
+            self._widths, self._first = widths, f"batch {number}"
+        for name in sorted(widths.keys() ^ self._widths.keys()):
+            verb = "has" if name in widths else "lacks"
+            raise ValueError(f"it {verb} {name}, unlike {self._first}; give it in all or in none")
+        for name, width in widths.items():
+            if width != (known := self._widths[name]):
+                raise ValueError(f"{name} has {width} columns, but in {self._first} it has {known}")
+        self._shelf.add(map(pickle.dumps, arrays.values()))
+
+    def _joined(self, position: int) -> np.ndarray:
+        pieces = [pickle.loads(own.data) for own in self._shelf.column(position)]
+        # Ids of two kinds would be cast to one, which could merge them.
+        is_mixed = len({piece.dtype.kind for piece in pieces}) > 1
+        return np.concatenate(pieces, dtype=object if is_mixed else None)
+
+    def result(self) -> dict[str, np.ndarray]:
+        return {name: self._joined(position) for position, name in enumerate(self._widths)}
+
+
+def join_batches(batches: Iterable[Any]) -> dict[str, Any]:
+    """The arguments of one `Dataset`."""
+    if isinstance(batches, str | Mapping) or not isinstance(batches, Iterable):
+        raise TypeError(f"batches must each be {_FORMS}, but they are a {type(batches).__name__}")
+    features, others = None, _Others()
+    for number, batch in enumerate(batches):
+        with naming(f"batch {number}"):
+            given = _arguments(batch)
+            if _is_empty(X := given.pop("X")):
+                if not _is_empty(given["y"]):
+                    raise ValueError("X has no rows, but y has")
+                continue
+            table = as_input(X)
+            features = features or Batches(table, number)
+            features.add(table, number)
+            others.add(given, table.table.shape[0], number)
+    if features is None:
+        raise ValueError("the batches have no rows; a generator can be read only once")
+    return {"X": features.result(), **others.result()}

@@ -1,0 +1,261 @@
+"""Read cells as dates, times of day or durations.
+
+Arrow reads ISO 8601. Other spellings pass through Python, once for each distinct cell.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdt_gpu.data.table.text.cells import PROBE_CELLS, CellError, Survey, cast, first, matching
+from gbdt_gpu.data.table.text.date_order import ORDERS, decide_order, is_date
+from gbdt_gpu.data.table.times import DATETIME, DURATION, TIME, ZONED
+
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES, 1)
+    for spelling in (name, name[:3], name[:4])
+}
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(:(?P<second>\d\d)([.,](?P<part>\d+))?)?"
+    r"(\s?(?P<half>[ap])\.?m\.?)?"
+)
+_ZONE = r"(\s?(?P<zone>z|utc|gmt|[+-]\d\d(:?\d\d)?)(\sutc)?)?"
+_WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?"
+_NAME, _YEAR = rf"(?P<m>{'|'.join(_MONTHS)})\.?", r"(?P<y>\d{4}|\d\d)"
+_DAYS = (
+    r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)",
+    r"(?P<a>\d\d?)(?P<s>[-/.])(?P<b>\d\d?)(?P=s)(?P<c>\d{4}|\d\d)",
+    rf"{_WEEKDAY}(?P<d>\d\d?)(st|nd|rd|th|\.)?[-/\s]?{_NAME}(,\s|[-/\s])?{_YEAR}",
+    rf"{_WEEKDAY}{_NAME}[-/\s](?P<d>\d\d?)(st|nd|rd|th)?(,\s?|[-/\s]){_YEAR}",
+)
+# As C's `ctime` writes a moment, and ISO 8601 without its dashes and colons.
+_MOMENTS = (
+    rf"{_WEEKDAY}{_NAME}\s+(?P<d>\d\d?)\s{_CLOCK}{_ZONE}\s(?P<y>\d{{4}})",
+    r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)t(?P<hour>\d\d)(?P<minute>\d\d)"
+    rf"((?P<second>\d\d)([.,](?P<part>\d+))?)?(?P<half>){_ZONE}",
+)
+_DATES = [
+    re.compile(form, re.I)
+    for form in (*(rf"{day}((t|:|,?\s+){_CLOCK}{_ZONE})?" for day in _DAYS), *_MOMENTS)
+]
+# As pandas writes a period. It stands for its first day.
+_MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
+_TIME = re.compile(_CLOCK, re.I)
+_DURATION = re.compile(
+    r"((?P<days>-?\d{1,6}) days?(,? \+?|$)|(?P<minus>-))?"
+    r"((?P<hour>\d{1,7}):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d)([.,](?P<part>\d+))?)?)?"
+)
+_SEASON = re.compile(r"\d\d(\d\d)-(\d\d)")
+_SHORT_FIELDS = re.compile(r"(\d{1,3})[-/.](\d{1,3})[-/.](\d{1,3})")
+_TYPES = {
+    DATETIME: pa.timestamp("us"),
+    ZONED: pa.timestamp("us", "UTC"),
+    TIME: pa.time64("us"),
+    DURATION: pa.duration("us"),
+}
+# As in POSIX, a year of two digits lies from 1969 to 2068.
+_PIVOT = 69
+# But beside years of the 1900s, one as late as this more likely belongs to them.
+_DOUBTFUL_YEAR = 2050
+_CENTURY_FAULT = "could lie in the 1900s or the 2000s", "write the years with four digits"
+# Spreadsheets count days from 1900 or from 1904, and the file does not say which.
+_SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")
+_SERIAL_FAULT = (
+    "looks like a spreadsheet's serial number",
+    "format the column as dates and save it again; or if it means no value, pass it in --missing",
+)
+
+
+class _OrderNeededError(Exception):
+    pass
+
+
+def _microseconds(part: str | None) -> int:
+    return int((part or "")[:6].ljust(6, "0"))
+
+
+def _clock(found: re.Match[str]) -> time:
+    hour, minute, second = (int(found[key] or 0) for key in ("hour", "minute", "second"))
+    if found["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError(hour)
+        hour = hour % 12 + 12 * (found["half"].lower() == "p")
+    return time(hour, minute, second, _microseconds(found["part"]))
+
+
+def _day(found: re.Match[str], order: str | None) -> tuple[int, int, int]:
+    fields = found.groupdict()
+    if "a" in fields:
+        if order is None and (len(found["c"]) == 2 or int(found["a"]) != int(found["b"])):
+            raise _OrderNeededError
+        fields = dict(zip(order or "dmy", found.group("a", "b", "c"), strict=True))
+    year, month = int(fields["y"]), _MONTHS.get(fields["m"].lower()) or int(fields["m"])
+    if len(fields["y"]) <= 2:
+        year += 1900 if year >= _PIVOT else 2000
+    return year, month, int(fields["d"])
+
+
+def _match_date(cell: str) -> re.Match[str] | None:
+    cell = f"{cell}-01" if _MONTH.fullmatch(cell) else cell
+    return next(filter(None, (pattern.fullmatch(cell) for pattern in _DATES)), None)
+
+
+def _date(cell: str, order: str | None) -> datetime:
+    if not (found := _match_date(cell)):
+        raise ValueError(cell)
+    moment = datetime.combine(datetime(*_day(found, order)), _clock(found))
+    if zone := found["zone"]:
+        offset = datetime.strptime(zone.ljust(5, "0"), "%z").tzinfo if zone[0] in "+-" else UTC
+        return moment.replace(tzinfo=offset)
+    return moment
+
+
+def _time(cell: str) -> time:
+    if not (found := _TIME.fullmatch(cell)):
+        raise ValueError(cell)
+    return _clock(found)
+
+
+def _duration(cell: str) -> timedelta:
+    """Also as Python and pandas print one, where only the days have a sign."""
+    if not (found := _DURATION.fullmatch(cell)) or not (found["days"] or found["hour"]):
+        raise ValueError(cell)
+    days, hour, minute, second = (int(found[k] or 0) for k in ("days", "hour", "minute", "second"))
+    length = timedelta(days, 3600 * hour + 60 * minute + second, _microseconds(found["part"]))
+    return -length if found["minus"] else length
+
+
+def _kind_of(value: Any) -> str:
+    if isinstance(value, datetime):
+        return ZONED if value.tzinfo else DATETIME
+    return TIME if isinstance(value, time) else DURATION
+
+
+def _of_doubtful_century(cells: list[str], values: list[Any]) -> str | None:
+    by_short_year = {
+        value.year: cell
+        for cell, value in zip(cells, values, strict=True)
+        if isinstance(value, datetime)
+        and 1969 <= value.year <= 2068
+        and str(value.year) not in cell
+    }
+    is_split = by_short_year and min(by_short_year) < 2000 and max(by_short_year) >= _DOUBTFUL_YEAR
+    return by_short_year[max(by_short_year)] if is_split else None
+
+
+def _converted(
+    cells: pa.ChunkedArray, read: Callable[[str], Any], kind: str | None
+) -> pa.ChunkedArray:
+    distinct, values = pc.unique(cells).drop_null(), []
+    for cell in distinct.to_pylist():
+        try:
+            value = read(cell)
+            kind = kind or _kind_of(value)
+            if _kind_of(value) == kind:
+                values.append(value.astimezone(UTC) if kind == ZONED else value)
+                continue
+            doubt = f"has {'no' if kind == ZONED else 'a'} time zone, unlike the column's others"
+            fault = doubt, "give all of them one, in training too, or none"
+        except _OrderNeededError:
+            fault = "could begin with the day or the month", "pass --date-order dmy, mdy or ymd"
+        except (ValueError, OverflowError, re.error):
+            wants_date = kind not in (TIME, DURATION)
+            fault = _SERIAL_FAULT if wants_date and _SERIAL.fullmatch(cell) else ("", "")
+        raise CellError(pc.index(cells, cell).as_py(), *fault)
+    if doubtful := _of_doubtful_century(distinct.to_pylist(), values):
+        raise CellError(pc.index(cells, doubtful).as_py(), *_CENTURY_FAULT)
+    return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(cells, distinct))
+
+
+def _is_on_calendar(found: re.Match[str]) -> bool:
+    for order in ORDERS:
+        with suppress(ValueError, OverflowError):
+            datetime(*_day(found, order))
+            return True
+    return False
+
+
+def _are_codes(some: list[str], matches: list[re.Match[str]]) -> bool:
+    """Seasons such as 2008-09, and part numbers or versions, only have the form of dates."""
+    seasons = filter(None, map(_SEASON.fullmatch, some))
+    if 2 * sum((int(each[1]) + 1) % 100 == int(each[2]) for each in seasons) > max(2, len(some)):
+        return True
+    if 2 * sum(map(_is_on_calendar, matches)) < len(matches):
+        return True
+    # Short numbers are often a date by chance, so fewer that are none tell against the column.
+    n_impossible = sum(
+        not any(is_date((each[1], each[2], each[3]), order) for order in ORDERS)
+        for each in filter(None, map(_SHORT_FIELDS.fullmatch, some))
+    )
+    return n_impossible > max(1, len(some) // 10)
+
+
+def guess_kind(cells: pa.ChunkedArray) -> str | None:
+    """What most of the first distinct cells look like. DATETIME stands for ZONED too."""
+    distinct = pc.unique(cells).drop_null()
+    some = distinct[:PROBE_CELLS].to_pylist()
+    matches = list(filter(None, map(_match_date, some)))
+    if 2 * len(matches) > len(some):
+        return None if _are_codes(some, matches) else DATETIME
+    clocks = (":" in cell and (_TIME.fullmatch(cell) or _DURATION.fullmatch(cell)) for cell in some)
+    # pandas leaves the clock out if all durations are whole days, but so do names of levels.
+    if 2 * sum(map(bool, clocks)) <= len(some):
+        return None
+    return (
+        TIME if first(matching(distinct, r"day|^-|^(2[4-9]|[3-9]\d|\d{3,}):")) is None else DURATION
+    )
+
+
+def _iso(cells: pa.ChunkedArray, kind: str | None) -> pa.ChunkedArray | None:
+    for zone in [_TYPES[kind].tz] if kind else [None, "UTC"]:
+        if (moments := cast(cells, pa.timestamp("us", zone))) is not None:
+            return moments
+        if (moments := cast(cells, pa.timestamp("ns", zone))) is not None:
+            # Nanoseconds reach only so far, and older versions of Arrow wrap round.
+            earliest, latest = (end.as_py() for end in pc.min_max(cells).values())
+            return moments if earliest >= "1678" and latest < "2262" else None
+    return None
+
+
+def read_times(
+    cells: pa.ChunkedArray,
+    kind: str | None,
+    order: str | None,
+    survey: Survey,
+    trained: str | None = None,
+) -> tuple[pa.ChunkedArray, str | None]:
+    """The values, and the order of day and month if one was given or had to be decided.
+
+    Without a `kind`, they are dates, with a zone if the first has one.
+    """
+    if kind in (TIME, DURATION):
+        return _converted(cells, _time if kind == TIME else _duration, kind), order
+    if (found := _iso(cells, kind)) is not None:
+        return found, order
+    order = order or decide_order(cells, survey, trained)
+    return _converted(cells, lambda cell: _date(cell, order), kind), order
+
+
+def order_in(form: str) -> str | None:
+    """Of a format that begins with the day or the month."""
+    return {"%d": "dmy", "%m": "mdy"}.get(form[:2])
+
+
+def read_formatted(cells: pa.ChunkedArray, kind: str | None, form: str) -> pa.ChunkedArray:
+    """`form` is as for `strptime`."""
+
+    def read(cell: str) -> datetime | time:
+        moment = datetime.strptime(cell, form)
+        return moment.time() if kind == TIME else moment
+
+    return _converted(cells, read, kind)

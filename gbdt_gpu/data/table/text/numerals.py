@@ -1,0 +1,206 @@
+"""Read cells as numbers, with a decimal point or a decimal comma, and with grouped thousands.
+
+Only one form is ambiguous: 1.234 or 1,234. Its mark is a decimal mark if another cell, such as 0,5,
+shows it as one, and groups thousands if another, such as 1,234.5, shows that.
+So does 940 beside it, since a column with three decimals would have 940,000.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdt_gpu.data.table.columns import EXACT_LIMIT
+from gbdt_gpu.data.table.text.cells import (
+    PROBE_CELLS,
+    CellError,
+    Survey,
+    cast,
+    count,
+    first,
+    matching,
+    shown_in,
+)
+
+_LONG_INTEGER = r"^[-+]?\d{16,}(\.0*)?$"
+_EXACT_TYPES = pa.uint64(), pa.decimal256(76, 0), pa.decimal256(76, 30)
+_OTHER = {".": ",", ",": "."}
+_GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019]"
+_SIGN, _LEAD, _EXPONENT = "^[-+\N{MINUS SIGN}]?", r"[1-9]\d{0,2}", r"([eE][+-]?\d+)"
+
+
+def _patterns(mark: str) -> tuple[str, str, str]:
+    """Any number with this decimal mark; one that shows it as such; one that it groups."""
+    own, other = f"[{mark}]", f"[{_OTHER[mark]}]"
+    grouped = rf"{_LEAD}(({other}\d{{3}})+|({_GAP}\d{{3}})+)"
+    number = rf"(\d+({own}\d*)?|{own}\d+){_EXPONENT}?|{grouped}({own}\d*)?|(?i:inf|infinity)"
+    decimal = rf"(0\d*|\d{{4,}}|{grouped})?{own}\d+|\d+{own}(\d\d?|\d{{4,}}|\d+{_EXPONENT})"
+    group = rf"{own}\d{{3}}"
+    several = f"({group}){{2,}}"
+    if mark == ".":  # four parts that could be an IP address show nothing
+        no_octet = r"\.([03-9]\d\d|2[6-9]\d)"
+        several = (
+            f"({group}){{2}}|({group}){{4,}}|{no_octet}({group})+|({group})+{no_octet}({group})*"
+        )
+    groups = rf"{_LEAD}({several}|({group})+{other}\d+)"
+    return f"{_SIGN}({number})$", f"{_SIGN}({decimal})$", f"{_SIGN}{groups}$"
+
+
+_NUMBER = {mark: _patterns(mark)[0] for mark in _OTHER}
+_SIGNS = {
+    f"{role} {mark}": pattern
+    for mark in _OTHER
+    for role, pattern in zip(("decimal", "groups"), _patterns(mark)[1:], strict=True)
+}
+_DOUBTFUL = {mark: rf"{_SIGN}{_LEAD}[{mark}]\d{{3}}$" for mark in _OTHER}
+# Where decimal commas are usual, it takes so many numbers to rule out decimals without their last
+# zeros, of which one in ten would be shorter.
+_MANY_WITHOUT_CUSTOM = 50
+_BOOLEANS = pa.array(["false", "true"])
+# Outside a text file, as between tabs, nothing speaks for either decimal mark.
+NO_SEPARATOR = {"\t"}
+_DOUBT = "could be thousands or decimals", "pass --decimal point or --decimal comma"
+
+
+def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Floats come first, because Arrow would take 0x1F as an integer."""
+    floats = cast(cells, pa.float64())
+    if floats is None:
+        return None
+    is_whole = not pc.any(pc.not_equal(floats, pc.floor(floats))).as_py()
+    if is_whole and (integers := cast(cells, pa.int64())) is not None:
+        return integers
+    is_large = (pc.max(pc.abs(floats)).as_py() or 0) >= EXACT_LIMIT
+    if is_large and first(matching(cells, _LONG_INTEGER)) is not None:
+        for kind in _EXACT_TYPES:
+            if (exact := cast(cells, kind)) is not None:
+                return exact
+    return floats
+
+
+def are_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With either decimal mark."""
+    return matching(cells, "|".join(_NUMBER.values()))
+
+
+def are_booleans(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(pc.ascii_lower(cells), _BOOLEANS)
+
+
+def read_booleans(cells: pa.ChunkedArray, error: CellError) -> pa.ChunkedArray:
+    """For cells that raised `error` as numbers. It stands, unless most are `true` or `false`."""
+    truth = pc.index_in(pc.ascii_lower(cells), _BOOLEANS)
+    if truth.null_count == cells.null_count:
+        return truth.cast(pa.bool_())
+    if truth[error.row].is_valid and 2 * (len(cells) - truth.null_count) > len(cells):
+        raise CellError(first(pc.and_(truth.is_null(), cells.is_valid())) or 0) from None
+    raise error
+
+
+def trained_mark(styles: Mapping[str, str], name: str) -> str | None:
+    """A column's decimal mark in training. One that had only integers goes with the others."""
+    marks = ({styles[name]} if name in styles else set(styles.values())) & _OTHER.keys()
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _decided(mark: str, shown: set[str]) -> str | None:
+    """The decimal mark, if the signs give `mark` exactly one role."""
+    is_decimal, groups = f"decimal {mark}" in shown, f"groups {mark}" in shown
+    return None if is_decimal == groups else mark if is_decimal else _OTHER[mark]
+
+
+def _only_large_ones_have(mark: str, cells: pa.ChunkedArray, least: int) -> bool:
+    """Whether integers below 1000 stand beside at least so many like 27,965, and nothing else."""
+    distinct = pc.unique(cells).drop_null()
+    n_marked = count(matching(distinct, _DOUBTFUL[mark]))
+    n_small = count(matching(distinct, rf"{_SIGN}\d{{1,3}}$"))
+    return n_small > 0 and n_marked >= least and n_small + n_marked == len(distinct)
+
+
+def _settle(mark: str, cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
+    if decided := _decided(mark, shown_in(cells, _SIGNS)):
+        return decided
+    shown = survey(_SIGNS)
+    if mark == "." and ";" not in separators and "decimal ," not in shown:
+        return "."
+    if f"decimal {mark}" in shown or f"groups {mark}" in shown:
+        return _decided(mark, shown)
+    least = _MANY_WITHOUT_CUSTOM if mark == "." or ";" in separators else 1
+    return _OTHER[mark] if _only_large_ones_have(mark, cells, least) else None
+
+
+def _doubtful_mark(cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
+    """The decimal mark of a column with ambiguous cells, or None if any would do."""
+    found = "." if separators <= {","} else None
+    for mark in "," if found else ".,":
+        if (row := first(matching(cells, _DOUBTFUL[mark]))) is None:
+            continue
+        decided = _settle(mark, cells, separators, survey)
+        if decided is None or found not in (None, decided):
+            raise CellError(row, *_DOUBT)
+        found = decided
+    return found
+
+
+def _evidently_plain(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
+    sign = {"decimal .": _SIGNS["decimal ."]}
+    return pa.types.is_integer(numbers.type) or bool(shown_in(cells[:PROBE_CELLS], sign))
+
+
+def _misfits(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    return pc.invert(matching(cells, _NUMBER[mark]))
+
+
+def _refuse_unshown_point(cells: pa.ChunkedArray, survey: Survey) -> None:
+    """Between commas 1.234 has decimals by custom, but in training it was thousands."""
+    row = first(matching(cells, _DOUBTFUL["."]))
+    if row is not None and "decimal ." not in (shown_in(cells, _SIGNS) or survey(_SIGNS)):
+        raise CellError(row, *_DOUBT)
+
+
+class Numbers(NamedTuple):
+    values: pa.ChunkedArray
+    decided: str | None  # the decimal mark, if one was given or had to be decided
+    shown: str | None  # that, or the only one that suits the cells if they are not plain
+
+
+def read_numbers(
+    cells: pa.ChunkedArray,
+    mark: str | None,
+    separators: set[str],
+    survey: Survey,
+    trained: str | None = None,
+) -> Numbers:
+    """The `trained` decimal mark settles what the file does not, and is one more sign otherwise.
+
+    Between commas, a decimal comma must be asked for: "1,2" is more often a list.
+    """
+
+    def with_training(signs: Mapping[str, str]) -> set[str]:
+        known = {f"decimal {trained}", f"groups {_OTHER[trained]}"} if trained else set()
+        return survey(signs) | known
+
+    if trained == "," and not mark and separators <= {","}:
+        _refuse_unshown_point(cells, survey)
+    plain = None if mark == "," else _plain(cells)
+    if plain is not None and (mark or separators <= {","} or _evidently_plain(cells, plain)):
+        return Numbers(plain, mark, mark)
+    for some in (cells[:PROBE_CELLS], cells):  # a column of words is found out early
+        misfits = {each: _misfits(some, each) for each in _OTHER}
+        if (row := first(pc.and_(*misfits.values()))) is not None:
+            raise CellError(row)
+    shown = mark = mark or _doubtful_mark(cells, separators, with_training)
+    if shown is None:
+        commas, points = (pc.sum(misfits[each], min_count=0).as_py() for each in ".,")
+        shown = None if commas == points else "," if commas > points else "."
+    used = shown or "."
+    if (row := first(misfits[used])) is not None:
+        word = "comma" if used == "." else "point"
+        remedy = f"correct it, or if the whole file is written so, pass --decimal {word}"
+        raise CellError(row, f"is a number only with a decimal {word}", remedy)
+    cells = pc.replace_substring_regex(cells, f"^[+]|[{_OTHER[used]}]|{_GAP}", "")
+    cells = pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), ",", ".")
+    numbers = _plain(cells)
+    assert numbers is not None
+    return Numbers(numbers, mark, shown if plain is None else mark)

@@ -1,0 +1,101 @@
+"""The labels that objectives and metrics take. An error names `who` asks, and the first bad row."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gbdt_gpu.data.targets.numeric import refuse_first_row
+from gbdt_gpu.data.targets.targets import Targets
+
+Domain = Callable[[Targets, str], None]
+MAX_RELEVANCE = 31
+# So many bounds are not all 1 by chance.
+_MANY_ONES = 10
+
+
+def anything(targets: Targets, who: str) -> None:
+    """Has no rule."""
+
+
+def one_column(targets: Targets, who: str) -> None:
+    finite(targets, who)
+    if len(targets.labels) > 1:
+        raise ValueError(f"{who} takes one label per row, but y has {len(targets.labels)} columns")
+
+
+def finite(targets: Targets, who: str) -> None:
+    if targets.censored:
+        raise ValueError(f"{who} takes no event; for survival times, use objective aft or cox")
+    refuse_first_row(np.isinf(targets.labels), targets.labels, f"{who} needs finite labels")
+
+
+def _within(rule: str, holds: Callable[[np.ndarray], np.ndarray]) -> Domain:
+    def check(targets: Targets, who: str) -> None:
+        finite(targets, who)
+        refuse_first_row(~holds(targets.labels), targets.labels, f"{who} needs {rule}")
+
+    return check
+
+
+shares = _within("labels from 0 to 1", lambda y: (y >= 0) & (y <= 1))
+not_negative = _within("labels of 0 or more", lambda y: y >= 0)
+positive = _within("labels above 0", lambda y: y > 0)
+
+
+def whole_below(limit: int) -> Domain:
+    rule = f"whole labels from 0 to {limit - 1}"
+    within = _within(rule, lambda y: (y >= 0) & (y < limit) & (y == np.floor(y)))
+
+    def check(targets: Targets, who: str) -> None:
+        one_column(targets, who)
+        within(targets, who)
+
+    return check
+
+
+def in_queries(targets: Targets, who: str) -> None:
+    one_column(targets, who)
+    not_negative(targets, who)
+    if targets.queries is None:
+        raise ValueError(f"{who} needs each row's query: pass qid")
+
+
+def relevance(targets: Targets, who: str) -> None:
+    in_queries(targets, who)
+    _within(f"labels up to {MAX_RELEVANCE}", lambda y: y <= MAX_RELEVANCE)(targets, who)
+
+
+def _looks_like_events(targets: Targets) -> bool:
+    """Whether two columns of labels may well be events and times, in either order."""
+    labels = targets.labels
+    tests = labels == 0, labels == 1, (labels != 0) & (labels != 1), np.isinf(labels)
+    has_zero, has_one, has_other, has_infinity = targets.collective.max(np.any(tests, axis=2))
+    are_flags = has_one & ~has_other & (has_zero | (targets.n_total >= _MANY_ONES))
+    return bool(are_flags.any() and not has_infinity.any())
+
+
+def _intervals(targets: Targets, who: str) -> np.ndarray:
+    labels = targets.labels
+    if len(labels) > 2:
+        raise ValueError(f"{who} takes a time or its two bounds, but y has {len(labels)} columns")
+    if len(labels) == 2:
+        refuse_first_row(labels[0] < 0, labels, f"{who} needs times of 0 or more")
+        rule = f"{who} reads two columns as a lower and an upper bound (for events, pass event)"
+        if not targets.censored and _looks_like_events(targets):
+            raise ValueError(f"{rule}, but one of them holds only 0 and 1")
+        refuse_first_row(labels[0] > labels[1], labels, rule)
+    return targets.bounds()
+
+
+def time_bounds(targets: Targets, who: str) -> None:
+    _intervals(targets, who)
+    refuse_first_row(targets.labels[-1] <= 0, targets.labels, f"{who} needs times above 0")
+
+
+def right_censored(targets: Targets, who: str) -> None:
+    lower, upper = _intervals(targets, who)
+    rule = f"{who} needs times that are exact or censored on the right"
+    refuse_first_row((lower < upper) & (upper < np.inf), targets.labels, rule)
+    seen = np.isfinite(upper if targets.weights is None else upper[targets.weights > 0])
+    if not targets.collective.max(seen.any()):
+        raise ValueError(f"{who} needs at least one event, but every row is censored")

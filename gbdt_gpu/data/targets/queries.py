@@ -1,0 +1,83 @@
+"""The rows of a ranking task, laid query by query."""
+
+import numpy as np
+
+from gbdt_gpu.backends.layout import borders
+from gbdt_gpu.backends.vectors import Array, Runs, Vectors
+from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.formulas.arithmetic import moved
+from gbdt_gpu.formulas.elementary import exp, log
+
+# Two to this power is 0.
+_VANISHING = -1100
+
+
+def runs_of(vectors: Vectors, sizes: np.ndarray) -> Runs:
+    return Runs(vectors.put(borders(sizes)), int(sizes.max(initial=0)))
+
+
+class _Guests:
+    """Other workers' rows of the queries that this one has too. Each of them ranks those whole."""
+
+    def __init__(self, targets: Targets, queries: np.ndarray) -> None:
+        collective, own = targets.collective, np.unique(queries)
+        self._collective = collective
+        others = [
+            own[:0] if k == collective.rank else ids for k, ids in enumerate(collective.gather(own))
+        ]
+        self._lent = [np.flatnonzero(np.isin(queries, ids)) for ids in others]
+        self.exist = bool(collective.max(any(map(len, self._lent))))
+
+    def beside(self, values: np.ndarray) -> np.ndarray:
+        """A value for each of this worker's rows, and then the guests'."""
+        if not self.exist:
+            return values
+        return np.concatenate(
+            [values, *self._collective.exchange([values[rows] for rows in self._lent])]
+        )
+
+
+class Queries:
+    """Each in its given order. Positions past the worker's own rows are those of guests."""
+
+    def __init__(self, vectors: Vectors, targets: Targets) -> None:
+        assert targets.queries is not None
+        self._guests = guests = _Guests(targets, targets.queries)
+        queries = guests.beside(targets.queries)
+        order = np.lexsort((guests.beside(targets.numbers()), queries))
+        self.sizes = np.unique(queries, return_counts=True)[1]
+        self.runs, self.order = runs_of(vectors, self.sizes), vectors.put(order)
+        # On the host, for each of the laid rows.
+        self.labels = guests.beside(targets.labels[0])[order]
+        self.query = np.arange(len(self.sizes)).repeat(self.sizes)
+        self.begin = borders(self.sizes)[self.query]
+        self.discounts = log(np.float64(2)) / log(2.0 + np.arange(self.runs.longest))
+        weights = np.ones(len(targets)) if targets.weights is None else targets.weights
+        self.weights = np.bincount(self.query, guests.beside(weights)[order]) / self.sizes
+        # A query counts with the worker that has its first row.
+        self.is_own = order[borders(self.sizes)[:-1]] < len(targets)
+        self._vectors = vectors
+
+    def gains(self, limit: int) -> np.ndarray:
+        """2**label - 1, in units of the query's best DCG within `limit` places."""
+        # A query's gains are first divided by a power of two, so that no label is too large.
+        whole, largest = np.floor(self.labels), np.zeros(len(self.sizes))
+        np.maximum.at(largest, self.query, whole)
+        lowered, unit = (
+            np.maximum(power - largest[self.query], _VANISHING).astype(np.int32)
+            for power in (whole, 0)
+        )
+        fraction = exp((self.labels - whole) * log(np.float64(2)))
+        gains = np.ldexp(fraction, lowered) - np.ldexp(1.0, unit)
+        place, best_first = np.arange(len(gains)) - self.begin, np.lexsort((-gains, self.query))
+        ideal = np.bincount(self.query, gains[best_first] * self.discounts[place] * (place < limit))
+        return gains / np.where(ideal > 0, ideal, 1)[self.query]  # type: ignore[no-any-return]
+
+    def ranked(self, scores: Array) -> tuple[Array, Array]:
+        """The laid rows by falling score within each query, and their negated scores."""
+        v = self._vectors
+        if self._guests.exist:
+            scores = v.put(self._guests.beside(v.get(scores)))
+        keys = v.apply(moved, 0.0, -1.0, v.take(scores, self.order))
+        ranking = v.order(keys, self.runs)
+        return ranking, v.take(keys, ranking)

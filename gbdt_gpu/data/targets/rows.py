@@ -1,0 +1,116 @@
+"""A set's targets as a backend's arrays. Each is made when it is first needed."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from gbdt_gpu.backends.vectors import Array, Runs, Vectors
+from gbdt_gpu.data.targets.exact_sums import whole_weights
+from gbdt_gpu.data.targets.queries import Queries, runs_of
+from gbdt_gpu.data.targets.shared_vectors import SharedVectors
+from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.formulas.elementary import safe_log
+from gbdt_gpu.formulas.survival import NO_BOUND, hazard
+
+Value = TypeVar("Value")
+
+
+class _Once(Generic[Value]):
+    """As cached_property, whose one lock in Python 3.11 would deadlock workers that are threads."""
+
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
+
+    def __get__(self, owner: Any, kind: type) -> Value:
+        value = vars(owner)[self._make.__name__] = self._make(owner)
+        return value
+
+
+class Times:
+    """The rows by falling time, and at one time those censored first."""
+
+    def __init__(self, vectors: Vectors, targets: Targets) -> None:
+        lower, upper = targets.bounds()
+        order = np.lexsort((upper == lower, -lower))
+        weights = np.ones(len(order)) if targets.weights is None else targets.weights
+        falling, place = -lower[order], np.argsort(order)
+        # On the host.
+        self.times, self.seen, self.host_weights = -falling, (upper == lower)[order], weights[order]
+        self.order, self.weights = vectors.put(order), vectors.put(self.host_weights)
+        self.weighted_events = vectors.put(self.host_weights * self.seen)
+        self._at_risk = vectors.put(np.searchsorted(falling, falling, "right"))
+        # For the rows as given: their events, and how many rows' times are not later than theirs.
+        self.events = vectors.put(upper == lower)
+        self.not_later = vectors.put(len(order) - np.searchsorted(falling, falling)[place])
+        self.backwards = vectors.put(np.arange(len(order))[::-1])
+        self._vectors = vectors
+
+    def risk_sums(self, ordered_scores: Array) -> Array:
+        """For each row, the weighted hazards of all whose times are not earlier."""
+        v = self._vectors
+        return v.take(v.running(v.apply(hazard, ordered_scores, self.weights)), self._at_risk)
+
+
+class Rows:
+    def __init__(self, vectors: Vectors, targets: Targets) -> None:
+        shared: Any = targets.shard and SharedVectors(vectors, targets.collective, len(targets))
+        self.vectors: Vectors = shared or vectors
+        self.targets, self.size = targets, len(targets)
+        self._by_row: dict[int, tuple[Array, Runs]] = {}
+
+    def require_all(self, who: str) -> None:
+        if self.targets.shard:
+            raise ValueError(f"{who} needs all rows in order of time, and so cannot run on Dask")
+
+    def by_row(self, n_lines: int) -> tuple[Array, Runs]:
+        """The indices that lay some lines row by row, and the rows as runs."""
+        if n_lines not in self._by_row:
+            index = np.arange(n_lines * self.size).reshape(n_lines, -1).T
+            runs = runs_of(self.vectors, np.full(self.size, n_lines))
+            self._by_row[n_lines] = self.vectors.put(index), runs
+        return self._by_row[n_lines]
+
+    @_Once
+    def labels(self) -> Array:
+        """A line for each column."""
+        return self.vectors.put(self.targets.labels)
+
+    def label(self, output: int) -> Array:
+        """An output's own column, or the one that all share."""
+        start = self.size * min(output, len(self.targets.labels) - 1)
+        return self.labels[start : start + self.size]
+
+    @_Once
+    def weights(self) -> Array | float:
+        return 1.0 if self.targets.weights is None else self.vectors.put(self.targets.weights)
+
+    @_Once
+    def total_weight(self) -> float:
+        weighted = self.targets.weights is not None
+        return float(self.vectors.totals(self.weights)[0] if weighted else self.targets.n_total)
+
+    @_Once
+    def whole_weights(self) -> Array | None:
+        weights = self.targets.weights
+        return (
+            None
+            if weights is None
+            else self.vectors.put(whole_weights(weights, self.targets.collective))
+        )
+
+    @_Once
+    def log_bounds(self) -> tuple[Array, Array]:
+        lower, upper = self.targets.bounds()
+        return (
+            self.vectors.put(np.where(lower > 0, safe_log(lower), -NO_BOUND)),
+            self.vectors.put(np.where(upper < np.inf, safe_log(upper), NO_BOUND)),
+        )
+
+    @_Once
+    def queries(self) -> Queries:
+        return Queries(self.vectors, self.targets)
+
+    @_Once
+    def times(self) -> Times:
+        return Times(self.vectors, self.targets)

@@ -1,0 +1,136 @@
+"""All that a user gives for each row beside its features, and the checks on it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.collective import ALONE, Collective
+from gbdt_gpu.data.targets.exact_sums import exact_mean
+from gbdt_gpu.data.targets.identifiers import (
+    as_groups,
+)
+from gbdt_gpu.data.targets.numeric import (
+    as_lines,
+    as_vector,
+    refuse_first,
+    refuse_first_row,
+)
+from gbdt_gpu.data.targets.shards import Shard
+
+
+def as_offsets(base_margin: Any, n_rows: int) -> np.ndarray:
+    if isinstance(base_margin, int | float | np.number):
+        base_margin = np.full(n_rows, base_margin)
+    offsets = as_lines(base_margin, "base_margin", n_rows)
+    refuse_first_row(~np.isfinite(offsets), offsets, "base_margin must be finite")
+    return offsets
+
+
+def start_scores(base_scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The scores before any tree, shaped (outputs, rows)."""
+    if len(offsets) not in (1, len(base_scores)):
+        raise ValueError(
+            f"base_margin has {len(offsets)} columns, but the model has {len(base_scores)} output"
+            + "s" * (len(base_scores) > 1)
+        )
+    return base_scores[:, None] + offsets  # type: ignore[no-any-return]
+
+
+def _as_labels(y: Any, event: Any, n_rows: int) -> np.ndarray:
+    labels = as_lines(y, "y", n_rows)
+    bad = ~np.isfinite(labels)
+    if len(labels) == 2:
+        bad[1] &= labels[1] != np.inf  # a time's upper bound
+    refuse_first_row(bad, labels, "labels (y) must be finite")
+    if event is None:
+        return labels
+    if len(labels) > 1:
+        raise ValueError("with event, y must be one time for each row")
+    seen = as_vector(event, "event", n_rows)
+    refuse_first((seen != 0) & (seen != 1), seen, "event must be 1, or 0 for a censored row")
+    return np.stack([labels[0], np.where(seen == 1, labels[0], np.inf)])
+
+
+def require_some_weight(weights: np.ndarray, collective: Collective = ALONE) -> None:
+    if not collective.max(weights.any()):
+        raise ValueError("all weights are zero, which leaves no row to train on")
+
+
+def as_weights(weight: Any, n_rows: int) -> np.ndarray:
+    weights = as_vector(weight, "weight", n_rows)
+    bad = ~np.isfinite(weights) | (weights < 0)
+    refuse_first(bad, weights, "weights must be finite and not negative")
+    return weights
+
+
+@dataclass(frozen=True)
+class Targets:
+    labels: np.ndarray  # (columns, rows)
+    weights: np.ndarray | None = None
+    offsets: np.ndarray | None = None  # (1 or outputs, rows)
+    queries: np.ndarray | None = None
+    # Whether the labels were made from times and events.
+    censored: bool = False
+    # If other workers have the rest of the rows.
+    shard: Shard | None = None
+
+    @classmethod
+    def read(
+        cls,
+        n_rows: int,
+        y: Any,
+        weight: Any,
+        base_margin: Any,
+        qid: Any,
+        event: Any,
+    ) -> "Targets":
+        return cls(
+            _as_labels(y, event, n_rows),
+            None if weight is None else as_weights(weight, n_rows),
+            None if base_margin is None else as_offsets(base_margin, n_rows),
+            None if qid is None else as_groups(qid, "qid", n_rows),
+            event is not None,
+        )
+
+    def __len__(self) -> int:
+        return self.labels.shape[1]
+
+    def select(self, rows: np.ndarray) -> "Targets":
+        others = self.weights, self.offsets, self.queries
+        weights, offsets, queries = (a if a is None else a.take(rows, -1) for a in others)
+        shard = self.shard and self.shard.select(rows)
+        return Targets(self.labels.take(rows, -1), weights, offsets, queries, self.censored, shard)
+
+    @property
+    def collective(self) -> Collective:
+        return self.shard.collective if self.shard else ALONE
+
+    @property
+    def n_total(self) -> int:
+        """With other workers' rows."""
+        return self.shard.total if self.shard else len(self)
+
+    def numbers(self, rows: slice = slice(None)) -> np.ndarray:
+        """Some rows' numbers among all."""
+        own = np.arange(*rows.indices(len(self)))
+        return self.shard.numbers(own) if self.shard else own
+
+    def mean(self, values: np.ndarray) -> float:
+        """Weighted, and over all workers."""
+        return exact_mean(values, self.weights, self.collective)
+
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.weights is None else exact_mean(self.weights, None, self.collective)
+
+    def start(self, base_scores: np.ndarray) -> np.ndarray:
+        offsets = np.zeros((1, len(self))) if self.offsets is None else self.offsets
+        return start_scores(base_scores, offsets)
+
+    def bounds(self) -> np.ndarray:
+        """The labels as survival times' lower and upper bounds. A lone negative one is censored."""
+        if len(self.labels) == 2:
+            return self.labels
+        times = self.labels[0]
+        return np.stack([np.abs(times), np.where(times < 0, np.inf, times)])

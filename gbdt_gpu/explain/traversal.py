@@ -1,0 +1,136 @@
+"""Exact TreeSHAP as a traversal of the splits, whose constants are the same for every row.
+
+Let each column be known with chance t. At a split, a known column sends the row its own way, and an
+unknown one sends it left with the training rows' share r. A column's Shapley value is the integral,
+over t from 0 to 1, of the expected score's slope in that column's chance (Owen, 1972). Among d
+columns, that slope is a polynomial of degree below d, which d / 2 points integrate exactly.
+
+Say that earlier splits of the same column let the share z of the training rows get to a node. If
+they let this row get there too, it does so with chance f = t + (1 - t) z, and then
+
+    pull = 1 - r if the row goes left, or else -r      (0 if they do not let it get there)
+    its chance to go left = r + pull * t / f
+    the slope at this node = pull * z / f^2 * the chance to reach it * (left score - right score)
+
+So chances go down the tree and expected scores come up, at a few multiplications for each split.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from gbdt_gpu.backends.records import NONE, POINTS, VISIT, Forest, TraversalPlan, as_bytes
+from gbdt_gpu.ensemble.trees import covers, forest_of
+from gbdt_gpu.explain.quadrature import rule
+
+
+class _Splits:
+    """Facts about a forest's nodes, each in an array that the nodes' numbers index."""
+
+    def __init__(self, forest: Forest, cover: np.ndarray, sources: np.ndarray) -> None:
+        count = len(forest.nodes)
+        self.left, self.roots = forest.nodes["left"].astype(np.int64), forest.roots
+        self.is_split = self.left != np.arange(count)
+        self.column = sources[forest.nodes["feature"]]
+        self.all = np.flatnonzero(self.is_split)
+        left = self.left[self.all]
+        self.parent, self.side = np.full(count, NONE), np.zeros(count, np.int64)
+        self.parent[left], self.parent[left + 1], self.side[left + 1] = self.all, self.all, 1
+        self.share = np.ones(count)  # of the parent's rows; a half, if that has none
+        self.share[left] = np.nan_to_num(cover[left] / (cover[left] + cover[left + 1]), nan=0.5)
+        self.share[left + 1] = 1 - self.share[left]
+        self.categories, level = [], forest.roots
+        while len(level := level[self.is_split[level]]):
+            self.categories.append(level)
+            level = np.append(self.left[level], self.left[level] + 1)
+        self._find_entries()
+        self._go_down()
+
+    def _find_entries(self) -> None:
+        """A split's entry is the child, on its path, of the last earlier split of its column."""
+        self.entry, seeking, at = np.full(len(self.left), NONE), self.all, self.all
+        while len(seeking):
+            above = self.parent[at]
+            found = (above != NONE) & (self.column[above] == self.column[seeking])
+            self.entry[seeking[found]] = at[found]
+            goes_on = (above != NONE) & ~found
+            seeking, at = seeking[goes_on], above[goes_on]
+
+    def _go_down(self) -> None:
+        count = len(self.left)
+        self.size = self.is_split.astype(np.int64)  # the splits here and below
+        for level in reversed(self.categories):
+            self.size[level] += self.size[self.left[level]] + self.size[self.left[level] + 1]
+        self.depth, self.place, self.n_columns, self.ends = np.zeros((4, count), np.int64)
+        self.reach, self.own_reach = np.ones((2, count))
+        for level in self.categories:
+            left, entry = self.left[level], self.entry[level]
+            earlier = self.own_reach[self.parent[entry]] * self.share[entry]
+            self.own_reach[level] = np.where(entry == NONE, 1, earlier)
+            self.n_columns[level] += entry == NONE
+            for child in (left, left + 1):
+                self.depth[child] = self.depth[level] + 1
+                self.n_columns[child] = self.n_columns[level]
+                self.reach[child] = self.reach[level] * self.share[child]
+            self.place[left] = self.place[level] + 1
+            self.place[left + 1] = self.place[left] + self.size[left]
+            # How many splits above a node are finished when it is.
+            self.ends[left + self.is_split[left + 1]] = self.ends[level] + 1
+
+
+def _visits(splits: _Splits, columns: np.ndarray) -> np.ndarray:
+    """For each of `splits.all`, without the constants of any points."""
+    own, entry = splits.all, splits.entry[splits.all]
+    visits = np.zeros(len(own), VISIT)
+    visits["node"], visits["column"] = own, np.searchsorted(columns, splits.column[own])
+    visits["depth"], visits["side"] = splits.depth[own], splits.side[own]
+    visits["back"] = np.where(
+        visits["depth"], splits.place[own] - splits.place[splits.parent[own]], 0
+    )
+    visits["earlier"] = np.where(entry == NONE, 0, splits.depth[entry])
+    visits["earlier_side"] = np.where(entry == NONE, 0, splits.side[entry])
+    visits["finished"] = np.where(splits.size[own] == 1, splits.ends[own] + 1, 0)
+    visits["share"] = splits.share[splits.left[own]]
+    return visits
+
+
+def _laps(splits: _Splits, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tree's visits in order, once for every POINTS points; and where each tree's begin."""
+    tree = np.searchsorted(splits.roots, splits.all, "right") - 1
+    sizes = splits.size[splits.roots]
+    laps = -(-np.maximum.reduceat(splits.n_columns, splits.roots) // (2 * POINTS))
+    starts = np.append(0, np.cumsum(sizes * laps))
+    toured = np.empty(starts[-1], VISIT)
+    for count in np.unique(laps[laps > 0]).tolist():
+        chosen = laps[tree] == count
+        own, nodes, trees = as_bytes(visits)[chosen].view(VISIT), splits.all[chosen], tree[chosen]
+        z, (points, weights) = splits.own_reach[nodes, None], rule(count * POINTS)
+        for lap, (t, w) in enumerate(
+            np.stack([points, weights]).reshape(2, count, -1).swapaxes(0, 1)
+        ):
+            f = t + (1 - t) * z
+            own["known"], own["weight"] = t / f, w * z / (f * f)
+            as_bytes(toured)[starts[trees] + lap * sizes[trees] + splits.place[nodes]] = as_bytes(
+                own
+            )
+    return toured, starts
+
+
+@np.errstate(all="ignore")
+def plan_traversal(
+    trees: Sequence[np.ndarray], base_scores: np.ndarray, sources: np.ndarray
+) -> TraversalPlan:
+    """`sources` has the column of each feature. The features of one column are known together."""
+    forest, count = forest_of(trees, base_scores), len(base_scores)
+    cover = [covers(tree) for output in range(count) for tree in trees[output::count]]
+    splits = _Splits(forest, np.concatenate([np.empty(0), *cover]), sources)
+    columns = np.unique(splits.column[splits.all])
+    visits, starts = _laps(splits, _visits(splits, columns))
+    terms = np.where(splits.is_split, 0, splits.reach * forest.nodes["value"])
+    borders = np.append(forest.roots, len(terms))[forest.first_tree]
+    means = [np.cumsum(np.append(0.0, terms[a:b]))[-1] for a, b in pairwise(borders)]
+    depth = len(splits.categories)
+    return TraversalPlan(
+        forest, visits, starts[forest.first_tree], columns, depth, base_scores + means
+    )

@@ -1,0 +1,1 @@
+"""Tables in files: reading them, and writing predictions."""

@@ -1,0 +1,156 @@
+"""Read a CSV file in blocks, as columns of text, with the line on which each row begins.
+
+Arrow splits a block in which every line is one whole row. Any other block (cells with line breaks,
+blank lines, a fault) goes through Python's reader, which is slower but counts lines.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
+from operator import length_hint
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gbdt_gpu.io.csv.header import Header, find_header, split_lines
+from gbdt_gpu.io.csv.missing_header import refuse_missing_header
+from gbdt_gpu.io.csv.quotes import QuoteCheck
+from gbdt_gpu.io.csv.sample import sample_columns
+from gbdt_gpu.io.decoding import open_text
+from gbdt_gpu.io.hints import Hints
+from gbdt_gpu.io.parts import Part
+
+BLOCK_CHARACTERS = 8 << 20
+_HEAD_CHARACTERS = 1 << 20
+_LONGEST_CELL = 16 << 20
+
+Cells = tuple[list[pa.ChunkedArray], np.ndarray]
+
+
+def _whole_lines(text: IO[str], size: int) -> str:
+    block = text.read(size) + text.readline()
+    return block if not block or block.endswith("\n") else block + "\n"
+
+
+def _split_quickly(block: str, header: Header, first: int) -> Cells | None:
+    width, count = len(header.names), block.count("\n")
+    blanks = width > 1 and (block.startswith("\n") or "\n\n" in block)
+    spaced = ' "' in block and re.search(rf'(^|[\n{re.escape(header.separator)}]) +"', block)
+    if blanks or spaced or header.separator == " " or block.startswith("\N{BYTE ORDER MARK}"):
+        return None
+    # Arrow's threads get no Python object: to let go of one as Python exits aborts the process.
+    body = pa.BufferOutputStream()
+    body.write(block.encode())
+    body.write(b"\n")  # one more row, unless a quote is still open
+    numbers = [str(number) for number in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            body.getvalue(),
+            pyarrow.csv.ReadOptions(column_names=numbers, block_size=4 << 20),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return (table[:count].columns, first + np.arange(count)) if len(table) == count + 1 else None
+
+
+def _misfit(name: str, line: int, cells: list[str], header: Header) -> ValueError:
+    model = f"the header on line {header.line}" if header.line else "the first row"
+    count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+    remedy = (
+        f"put quotes around cells with {header.separator!r}"
+        if len(cells) > len(header.names)
+        else f"it begins with {cells[0][:40]!r}; complete it or delete it"
+    )
+    return ValueError(
+        f"{name}, line {line}, has {count}, but {model} has {len(header.names)}; {remedy}, "
+        "or pass --separator or --header-line"
+    )
+
+
+def _noted(text: IO[str], lines: list[str]) -> Iterator[str]:
+    for line in text:
+        lines.append(line)
+        yield line
+
+
+def _split_carefully(
+    block: str, rest: IO[str], header: Header, first: int, name: str, check: QuoteCheck
+) -> tuple[Cells, int]:
+    """Also the number of lines read: the last row may go on in `rest`."""
+    width, count, past_end = len(header.names), block.count("\n"), iter(["\n"])
+    raw = io.StringIO(block).readlines()
+    reader = split_lines(chain(raw, _noted(rest, raw), past_end), header.separator)
+    rows, lines, line = [], [], first
+    unclosed = "opens a quote that is never closed; close it, or double it inside quotes"
+    try:
+        while reader.line_num < count:
+            line, cells = first + reader.line_num, next(reader)
+            if not length_hint(past_end):
+                raise ValueError(f"{name}, line {line}, {unclosed}")
+            if first + reader.line_num > line + 1:
+                check("".join(raw[line - first : reader.line_num]), line)
+            # In a lone column, a blank line is a missing value.
+            if len(cells) == width or (width == 1 and not cells):
+                rows.append(cells or [""])
+                lines.append(line)
+            elif "".join(cells).strip(" \t\x1a"):
+                raise _misfit(name, line, cells, header)
+    except csv.Error as error:
+        raise ValueError(f"{name}, line {line}, has a cell too long, or {unclosed}") from error
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    cells = [pa.chunked_array([pa.array(column, pa.string())]) for column in columns]
+    return (cells, np.array(lines, np.int64)), reader.line_num
+
+
+def _are_features(header: Header, feature_names: Collection[str]) -> bool:
+    """Names of one character, such as 0 and 1, could be a row's cells by chance."""
+    return any(len(name) > 1 for name in feature_names) and {*feature_names} <= {*header.names}
+
+
+def _read_header(
+    part: Part, hints: Hints, feature_names: Collection[str]
+) -> tuple[Header, QuoteCheck]:
+    with open_text(part.content, part.name, hints.encoding) as text:
+        head = io.StringIO(_whole_lines(text, _HEAD_CHARACTERS)).readlines()
+        while len(head) < (hints.header_line or 0) and (line := text.readline()):
+            head.append(line)
+    header = find_header(head, hints, part.name)
+    sample = sample_columns(head, header, hints.missing)
+    check = QuoteCheck(header, sample, part.name)
+    check("".join(head[: header.line]), 1)
+    if hints.header_line is None and not _are_features(header, feature_names):
+        refuse_missing_header(header, sample, hints.missing, part.name)
+    return header, check
+
+
+def read_cells(
+    part: Part, hints: Hints, feature_names: Collection[str] = ()
+) -> Iterator[tuple[Header, Cells]]:
+    """At least one block. The spaces around cells are cut.
+
+    A line with a model's `feature_names` is a header, even if they are numbers.
+    """
+    csv.field_size_limit(_LONGEST_CELL)
+    header, check = _read_header(part, hints, feature_names)
+    with open_text(part.content, part.name, hints.encoding) as text:
+        for _ in range(header.line):
+            text.readline()
+        first, block = header.line + 1, _whole_lines(text, BLOCK_CHARACTERS)
+        while True:
+            if cells := _split_quickly(block, header, first):
+                count = len(cells[1])
+            else:
+                cells, count = _split_carefully(block, text, header, first, part.name, check)
+            yield header, ([pc.utf8_trim_whitespace(column) for column in cells[0]], cells[1])
+            first, block = first + count, _whole_lines(text, BLOCK_CHARACTERS)
+            if not block:
+                return

@@ -1,0 +1,70 @@
+"""Refuse a last row that holds the sums of the rows above it, whatever its caption."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gbdt_gpu.io.csv.footers import ADVICE
+
+# In fewer rows, one is too easily the sum of the others by chance.
+_LEAST_SUMMED = 10
+
+
+class FileRows(NamedTuple):
+    """Which rows of some columns came from one file."""
+
+    file_name: str
+    rows: slice
+    last_line: int
+
+
+@dataclass
+class _RunningSum:
+    last: float = np.nan
+    # Of the values before the last.
+    total: float = 0.0
+    largest: float = 0.0
+
+    def add(self, values: np.ndarray) -> None:
+        above = np.append(self.last, values[:-1])
+        with np.errstate(all="ignore"):
+            self.total += float(np.nansum(above))
+        self.largest = float(np.fmax.reduce(abs(above), initial=self.largest))
+        self.last = float(values[-1])
+
+    @property
+    def ends_in_sum(self) -> bool:
+        return abs(self.total / self.last - 1) < 1e-4 and self.largest < abs(self.last)
+
+
+class SumCheck:
+    """Sees a table's columns, whole or in blocks, and then judges the last row of each file."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, dict[int, _RunningSum]] = defaultdict(dict)
+        self._n_rows: dict[str, int] = defaultdict(int)
+        self._last_lines: dict[str, int] = {}
+
+    def add(self, columns: Iterable[pa.ChunkedArray], origins: Sequence[FileRows]) -> None:
+        for file_name, rows, last_line in origins:
+            self._n_rows[file_name] += rows.stop - rows.start
+            self._last_lines[file_name] = last_line
+        for position, column in enumerate(columns):
+            if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+                for file_name, rows, _ in origins:
+                    running = self._sums[file_name].setdefault(position, _RunningSum())
+                    running.add(column[rows].to_numpy())
+
+    def finish(self) -> None:
+        """A row of totals is one in which at least half of the numbers are their columns' sums."""
+        for file_name, sums in self._sums.items():
+            votes = [column.ends_in_sum for column in sums.values() if abs(column.last) > 0]
+            if self._n_rows[file_name] > _LEAST_SUMMED and 2 * sum(votes) >= len(votes) > 0:
+                raise ValueError(
+                    f"{file_name}, line {self._last_lines[file_name]}, holds the totals of the "
+                    f"rows above it; {ADVICE}"
+                )

@@ -1,0 +1,102 @@
+"""A table's files, each ready to be read many times, and with its kind known."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from gbdt_gpu.files import Location
+from gbdt_gpu.io.copies import Content, Copier
+from gbdt_gpu.io.decoding import open_text
+from gbdt_gpu.io.listing import find_files, partition_of
+from gbdt_gpu.io.unpacking import HEAD_BYTES, is_compressed, open_bytes, read_head
+from gbdt_gpu.s3 import Url
+
+CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
+_MAGIC = {b"PAR1": PARQUET, b"ARROW1\0\0": ARROW, b"\xff\xff\xff\xff": ARROW}
+_ENDINGS = {
+    CSV: r"\.(csv|tsv)(\.(gz|bz2|xz|zst|zip))?$",
+    LIBSVM: r"\.(libsvm|svm|svmlight)(\.(gz|bz2|xz|zst|zip))?$",
+}
+_BARE_ROW = re.compile(r"[-+.\d\s]*(qid:\S+\s*)?")
+_ROW_START = re.compile(r"\s*([-+.\deE]+[ \t]+)?(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
+
+
+class Part(NamedTuple):
+    name: str  # as the user knows it
+    content: Content
+    kind: str
+    partition: Mapping[str, str]  # cells that the names of its folders give to every row
+
+
+def _kind(content: Content, name: str, encoding: str | None) -> str:
+    head = read_head(content, name)
+    for magic, kind in _MAGIC.items():
+        if head.startswith(magic):
+            return kind
+    for kind, ending in _ENDINGS.items():
+        if re.search(ending, name.lower()):
+            return kind
+    with open_text(content, name, encoding) as text:
+        rows = (line.partition("#")[0] for line in text.read(HEAD_BYTES).split("\n"))
+    first = next((row for row in rows if not _BARE_ROW.fullmatch(row)), "")
+    return LIBSVM if _ROW_START.match(first) else CSV
+
+
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, 1 << 20), b"")
+
+
+def _content(file: Location, copier: Copier) -> Content:
+    if isinstance(file, Url):
+        return copier.copy(file.blocks())
+    if file.is_file():
+        return file
+    with file.open("rb") as pipe:  # which can be read only once
+        return copier.copy(_blocks(pipe))
+
+
+def _part(file: Location, root: Location, encoding: str | None, copier: Copier) -> Part:
+    name, content = str(file), _content(file, copier)
+    kind = _kind(content, name, encoding)
+    if kind in (PARQUET, ARROW) and is_compressed(content):  # these are read from their ends
+        with open_bytes(content, name) as unpacked:
+            content = copier.copy(_blocks(unpacked))
+    return Part(name, content, kind, partition_of(file, root))
+
+
+def _stamp(part: Part) -> tuple[int, int, int] | None:
+    if not isinstance(part.content, Path):
+        return None
+    status = part.content.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def unchanging(parts: Sequence[Part]) -> Iterator[None]:
+    """A file's start is read more than once, so a change could mix two versions of it."""
+    stamps = list(map(_stamp, parts))
+    try:
+        yield
+    finally:  # any other error may well come from the change
+        for part, stamp in zip(parts, stamps, strict=True):
+            if _stamp(part) != stamp:
+                raise ValueError(f"{part.name} changed while it was read; try again")
+
+
+@contextmanager
+def open_parts(path: Location, encoding: str | None) -> Iterator[list[Part]]:
+    """At least one part, and all of one kind."""
+    root, files = find_files(path)
+    with closing(Copier()) as copier:
+        # Writers leave a file of no bytes for a part without rows.
+        filled = [file for file in files if not file.is_file() or file.stat().st_size] or files
+        first, *_ = parts = [_part(file, root, encoding, copier) for file in filled]
+        if odd := next((part for part in parts if part.kind != first.kind), None):
+            raise ValueError(
+                f"{first.name} reads as {first.kind}, but {odd.name} as {odd.kind}; "
+                "choose files of one kind with a pattern in quotes, such as 'folder/*.parquet'"
+            )
+        yield parts

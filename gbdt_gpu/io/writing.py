@@ -1,0 +1,125 @@
+"""Write results, block by block, as CSV, TSV, Parquet or Arrow."""
+
+import bz2
+import gzip
+import lzma
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from gbdt_gpu.data.table.text.cells import matching
+from gbdt_gpu.files import Location, PathLike, atomic_write, locate, remove_drafts, require_writable
+from gbdt_gpu.io.listing import find_files
+
+_FORMULA_START = r"^([\s\pZ]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r\n])"
+_SIGNED_NUMBER = r"^[+-]\d*[.,]?\d+([eE][+-]?\d+)?$"
+# Each of these formats allows blocks that were compressed apart to follow one another.
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": partial(lzma.compress, preset=1),
+    ".zst": partial(pa.compress, codec="zstd", asbytes=True),
+}
+_WRITERS = {
+    **dict.fromkeys((".parquet", ".pq"), pyarrow.parquet.ParquetWriter),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), pa.ipc.new_file),
+}
+
+
+def _is_among(path: Location, others: Iterable[Location]) -> bool:
+    alike = (each for each in others if isinstance(each, type(path)))
+    files = (file for each in alike for file in find_files(each)[1])
+    return any(path.samefile(file) if isinstance(path, Path) else path == file for file in files)
+
+
+def check_output(output: PathLike, *inputs: PathLike) -> None:
+    """Refuse, before any long work, a path that cannot be written or that would lose an input."""
+    require_writable(path := locate(output))
+    if path.is_file() and _is_among(path, map(locate, inputs)):
+        raise ValueError(f"cannot write {path}: it is also an input; choose another name")
+
+
+def check_table_name(path: Location) -> None:
+    ending = path.suffix.lower()
+    packed = ending in _COMPRESSORS and Path(path.stem).suffix.lower() in _WRITERS
+    if packed or ending in (".zip", ".xlsx", ".xls", ".json"):
+        raise ValueError(f"cannot write {path}: end it in .csv, .tsv, .csv.gz, .parquet or .arrow")
+
+
+def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A spreadsheet would run text that begins like a formula, but not after an apostrophe."""
+    runs = pc.and_not(matching(text, _FORMULA_START), matching(text, _SIGNED_NUMBER))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _for_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column
+    try:
+        text = column.cast(pa.string())
+    except pa.ArrowException as error:
+        raise ValueError(
+            f"column {name!r} holds {column.type}, which text cannot; write Parquet instead"
+        ) from error
+    return column if pa.types.is_boolean(column.type) else _inert(text)
+
+
+def _write_text(tables: Iterable[pa.Table], file: BinaryIO, path: Location) -> None:
+    compress = _COMPRESSORS.get(path.suffix.lower())
+    is_tsv = (Path(path.stem) if compress else path).suffix.lower() == ".tsv"
+    for index, table in enumerate(tables):
+        columns = list(map(_for_text, table.column_names, table.columns))
+        names = _inert(pa.array(table.column_names, pa.string())).to_pylist()
+        options = pyarrow.csv.WriteOptions(
+            include_header=index == 0, delimiter="\t" if is_tsv else ","
+        )
+        text = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(pa.table(columns, names), text, options)
+        file.write((compress or bytes)(text.getvalue().to_pybytes()))
+
+
+@contextmanager
+def _leaving_no_draft(path: Location) -> Iterator[None]:
+    """The draft beside `path` holds kept columns of the data, and may take long to write."""
+
+    def terminate(number: int, frame: object) -> None:
+        remove_drafts(path)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        os._exit(128 + number)  # a container's first process survives the signal
+
+    remove_drafts(path)  # of a run that ended in kill -9
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def write_tables(tables: Iterator[pa.Table], path: Location) -> None:
+    """There is at least one table. If any fails, an earlier file at `path` stays as it was."""
+    first = next(tables)
+    with _leaving_no_draft(path), atomic_write(path) as file:
+        if (writer := _WRITERS.get(path.suffix.lower())) is None:
+            _write_text(chain([first], tables), file, path)
+            return
+        # Both writers call `file` only from this thread.
+        with writer(file, first.schema) as opened:
+            for table in chain([first], tables):
+                opened.write_table(table)

@@ -1,1 +1,0 @@
-"""Tables from files, as people save them."""

@@ -1,0 +1,88 @@
+"""Many threads each get enough to do, and change no bit."""
+
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import joblib
+import numba
+import numpy as np
+import pytest
+
+from gbdt_gpu.backends.cpu.histograms import dense as histogram
+from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
+from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, lead, part, this_call
+from gbdt_gpu.params import Params, cpus
+from tests import tables
+from tests.conftest import Place
+
+
+@pytest.mark.parametrize(
+    ("shape", "params"),
+    [
+        ((30_000, 5), {"max_depth": 4}),
+        ((1000, 700), {"max_depth": 3}),
+        ((30_000, 5), {"num_leaves": 100}),
+    ],
+    ids=["tall", "wide", "deep"],
+)
+def test_64_threads(spec, shape, params, monkeypatch):
+    monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
+    plan, shares = histogram.plan_batch, []
+
+    def watched(sibling_pairs, spans, costs, limits, out):
+        workers = plan(sibling_pairs, spans, costs, limits, out)
+        largest = (out[2, :-1] / np.maximum(np.diff(out[1]), 1)).max()
+        shares.append(largest / max(64, out[2].sum() * limits[1]))
+        return workers
+
+    monkeypatch.setattr(histogram, "plan_batch", watched)
+    X = tables.features(*shape)
+    y, params = tables.labels(X), {"n_estimators": 1, **params}
+    tables.assert_same_model(Place("cpu", 64).train(X, y, **params), spec.train(X, y, **params))
+    assert max(shares) <= 1 / 64
+
+
+def note_parts(team, count, out):
+    if lead(team, this_call()):
+        return
+    start, stop = part(team, count)
+    out[start:stop] += 1 + team.worker + np.zeros(2**55 if count < 0 and team.worker else 1)[0]
+
+
+NOTE_PARTS = numba.njit(note_parts, nogil=True)
+
+
+@pytest.mark.parametrize("can_start", [True, False])
+def test_each_worker_makes_each_call_once_with_or_without_helpers(can_start, monkeypatch):
+    monkeypatch.setattr(threads, "_helpers", threads._Helpers())
+    if not can_start:
+        monkeypatch.setattr(threads, "_pool", closed := ThreadPoolExecutor(1))
+        closed.shutdown()
+    out = np.zeros(6)
+    for _ in range(20_000):
+        NOTE_PARTS(threads.team(3), 6, out)
+    assert (out / 20_000).tolist() == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_workers_failed_allocation_reaches_the_caller_and_spoils_no_later_call():
+    for _ in range(200):
+        with pytest.raises(MemoryError):
+            NOTE_PARTS(threads.team(2), -1, np.zeros(0))
+        NOTE_PARTS(threads.team(2), 2, out := np.zeros(2))
+        assert out.tolist() == [1, 2]
+
+
+def test_idle_helpers_leave_their_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_helpers", threads._Helpers())
+    monkeypatch.setattr(threads, "_pool", pool := ThreadPoolExecutor(2))
+    NOTE_PARTS(team := threads.team(3), 3, np.zeros(3))
+    pool.shutdown()  # waits for them
+    assert not team.boxes[:, AWAKE].any()
+
+
+def test_the_default_follows_a_quota_without_reading_it_for_every_call(monkeypatch):
+    count, clock = mock.Mock(side_effect=[7, 5]), mock.Mock()
+    monkeypatch.setattr(joblib, "cpu_count", count)
+    monkeypatch.setattr(cpus, "time", clock)
+    clock.monotonic.side_effect = [-3.1, -3.2, -2.1]
+    assert [Params(n_jobs=n_jobs).threads for n_jobs in (0, -1, 3, 0)] == [7, 7, 3, 5]
