@@ -3,6 +3,7 @@
 import gc
 import os
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -100,6 +101,13 @@ def require_gpu():
         runtime.open_gpu()
     except runtime.NoGpuError as error:
         (pytest.fail if os.environ.get("GBDT_GPU_REQUIRED") else pytest.skip)(str(error))
+
+
+def import_torch():
+    """It is too large for the dev extra. CI installs it, and may not skip."""
+    if os.environ.get("GBDT_GPU_TORCH_REQUIRED"):
+        return import_module("torch")
+    return pytest.importorskip("torch")
 
 
 def _enter(request, monkeypatch):

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import gbdt_gpu as gg
 from tests import tables
 from tests.conftest import Place
+from tests.tasks import POINTWISE, TASKS, fit
 
 CPU = Place("cpu")
 
@@ -59,13 +61,40 @@ def test_the_unit_of_the_labels_changes_nothing(place, unit):
     assert (scaled / unit == plain).all()
 
 
-def test_the_order_of_rows_changes_nothing():
-    X = tables.features(3000, 4)
-    y, weights = tables.labels(X), tables.weights(3000)
-    order = np.random.default_rng(0).permutation(3000)
-    tables.assert_same_model(
-        *(CPU.train(X[at], y[at], weights[at], n_estimators=30) for at in (slice(None), order))
-    )
+def shuffled(arguments):
+    order = np.random.default_rng(0).permutation(len(arguments["y"]))
+    return gg.Dataset(**{name: values[order] for name, values in arguments.items()})
+
+
+@pytest.mark.parametrize("name", POINTWISE)
+def test_the_order_of_rows_changes_no_objective(name):
+    """Sums of floats would differ in their last bits, and so would the leaves."""
+    task = TASKS[name]
+    arguments = task.arrays(1000, weighted=True, offsets=True)
+    model = fit(CPU, task, gg.Dataset(**arguments), n_estimators=10)
+    tables.assert_same_model(fit(CPU, task, shuffled(arguments), n_estimators=10), model)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"num_leaves": 20, "min_child_samples": 20},
+        {"grow_policy": "symmetric"},
+        {"colsample_bynode": 0.5, "monotone_constraints": {0: 1}},
+        {"booster": "dart", "rate_drop": 0.3},
+        {"algorithm": "friedman"},
+        {"categorical_features": [4]},
+    ],
+    ids=lambda params: " ".join(params) or "plain",
+)
+def test_the_order_of_rows_changes_no_fit_that_draws_no_rows(params):
+    """Sampling, target statistics and the defaults' trials draw rows by their positions."""
+    X = np.column_stack([tables.features(3000, 4), np.arange(3000) % 9])
+    arguments = {"X": X, "y": tables.labels(X) + X[:, 4] % 2, "weight": tables.weights(3000)}
+    params = {"n_estimators": 100, **params, **CPU.params}
+    model = gg.train(params, gg.Dataset(**arguments))
+    tables.assert_same_model(gg.train(params, shuffled(arguments)), model)
 
 
 @pytest.mark.parametrize("stuck", ["outlier", "weight"])

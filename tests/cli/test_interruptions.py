@@ -63,9 +63,7 @@ def test_killed_at_random_and_run_again_it_ends_with_the_same_file():
         for _ in range(min(5, KILLS - kills)):
             device = chance.choice(["numpy", "cpu --n-jobs 1", "cpu --n-jobs 2"])
             with start(f"{TRAIN} {KEPT} {chance.choice([1, 1, 7])} --device {device}") as process:
-                if kills % 5 == 4:  # while it reads, bins or replays
-                    time.sleep(2 * chance.random())
-                elif any(line.startswith("round") for line in process.stderr):
+                if any(line.startswith("round") for line in process.stderr):
                     time.sleep(chance.random() / 5)
                 process.kill()
             kills += process.returncode == -signal.SIGKILL
@@ -74,6 +72,35 @@ def test_killed_at_random_and_run_again_it_ends_with_the_same_file():
         assert Path("m.json").read_bytes() == expected
         assert not list(Path().glob(".*.tmp"))
     assert resumed
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_killed_while_it_reads_it_leaves_nothing_and_loses_nothing(number, monkeypatch):
+    assert command(f"{TRAIN} --n-estimators 3 {KEPT} 1") == 0
+    Path("temporary").mkdir()
+    os.mkfifo("pipe.csv")
+    monkeypatch.setenv("TMPDIR", os.path.abspath("temporary"))
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    line = f"{TRAIN} {KEPT} 1".replace("data.csv", "pipe.csv")
+    with start(line) as process, open("pipe.csv", "wb") as pipe:
+        # More than a pipe holds, so the command has read some, and waits for the end.
+        pipe.write(Path("data.csv").read_bytes() * 30)
+        pipe.flush()
+        process.send_signal(number)
+        assert process.wait(timeout=60) == -number
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_killed_while_it_replays_a_checkpoint_it_still_goes_on_from_it():
+    with start(f"{ENDLESS} {KEPT} 99999999") as process:
+        wait_for_a_round(process)
+        process.terminate()
+    n_rounds, content = gg.load("kept.json").n_rounds, Path("kept.json").read_bytes()
+    for _ in range(2):
+        with start(f"{ENDLESS} {KEPT} 99999999") as process:
+            assert any(f"goes on at round {n_rounds}\n" in line for line in process.stderr)
+            process.kill()
+        assert Path("kept.json").read_bytes() == content
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, -15), (signal.SIGINT, 130)])

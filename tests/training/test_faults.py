@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -129,25 +130,36 @@ def test_limits_are_named(monkeypatch):
         Place("cpu").train(X, Y, **PARAMS).predict(X)
 
 
-def resident_bytes():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+def growth_over_fits(n_fits, after_each=lambda model: None):
+    """In bytes, objects, threads and files. Python, NumPy and Numba all report to tracemalloc."""
 
-
-@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="needs Linux")
-def test_a_thousand_small_fits_leave_host_memory_as_it_was():
-    def fits(count):
+    def holdings_after(count):
         for seed in range(count):
             model = Place("cpu", 2).train(X, Y, subsample=0.9, random_state=seed, **PARAMS)
             model.predict(X)
+            after_each(model)
         gc.collect()
-        return resident_bytes(), len(gc.get_objects()), len(os.listdir("/proc/self/fd"))
+        n_threads, n_files = (len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd"))
+        return np.array(
+            [tracemalloc.get_traced_memory()[0], len(gc.get_objects()), n_threads, n_files]
+        )
 
-    resident, objects, files = np.diff([fits(50), *(fits(200) for _ in range(5))], axis=0).T
-    # A leak shows in every stretch, whereas a healthy process may take megabytes at one step.
-    assert np.median(resident) <= 512 << 10
-    assert objects.sum() <= 200
-    assert files.sum() <= 0
+    holdings_after(2)  # compiles, which would be slow to trace
+    tracemalloc.start()
+    try:
+        before = holdings_after(20)
+        return holdings_after(n_fits) - before
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux")
+def test_small_fits_leave_host_memory_as_it_was():
+    allowed = np.array([64 << 10, 100, 0, 0])
+    assert (growth_over_fits(300) <= allowed).all()
+    # The measure would show one small array kept from each fit.
+    leaked = []
+    assert growth_over_fits(100, lambda model: leaked.append(model.predict(X)))[0] > allowed[0]
 
 
 def test_small_fits_leave_device_memory_as_it_was(emulated):

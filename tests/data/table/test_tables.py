@@ -5,7 +5,7 @@ import pytest
 
 import gbdt_gpu as gg
 from tests import tables, workers
-from tests.conftest import Place
+from tests.conftest import Place, import_torch
 
 WHOLE = np.random.default_rng(0).integers(0, 9, (60, 3))
 Y = tables.labels(WHOLE)
@@ -44,7 +44,7 @@ def test_every_form_of_a_table_gives_one_model(form):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_tensor_that_tracks_gradients(dtype):
-    torch = pytest.importorskip("torch")
+    torch = import_torch()
     X = torch.tensor(WHOLE, dtype=getattr(torch, dtype), requires_grad=True)
     assert fit(X, torch.tensor(Y, requires_grad=True)).fingerprint() == fit(WHOLE).fingerprint()
 
