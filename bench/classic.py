@@ -38,7 +38,7 @@ def read_split(path: Path) -> Split:
 def for_scikit_learn(split: Split, takes_missing: bool) -> Split:
     """Categories are one-hot. Its AdaBoost takes no missing values, so it gets medians."""
     X, y, new, truth = split
-    X, new = (pd.get_dummies(own, dummy_na=True, dtype=float) for own in (X, new))
+    X, new = (pd.get_dummies(frame, dummy_na=True, dtype=float) for frame in (X, new))
     fill = {} if takes_missing else X.median()
     return X.fillna(fill), y, new.fillna(fill), truth
 
@@ -77,16 +77,18 @@ def fitted(estimator: Any, split: Split) -> tuple[float, int]:
 
 
 def compare_on(name: str, split: Split, jar: Path) -> None:
-    def report(learner: str, own: tuple[float, int], peer: str, found: list[Any]) -> None:
-        scores, leaves = zip(*found, strict=True)
+    def report(learner: str, own: tuple[float, int], peer: str, peer_results: list[Any]) -> None:
+        scores, leaves = zip(*peer_results, strict=True)
         spread = f" ({min(scores):.4f} to {max(scores):.4f})" * (min(scores) < max(scores))
         theirs, sizes = f"{fmean(scores):.4f}{spread}", f"{own[1]:,} | {fmean(leaves):,.0f}"
         print(f"| {name} | {learner} | {peer} | {own[0]:.4f} | {theirs} | {sizes} |")
 
     def beside(learner: str, ours: Any, theirs: Any, takes_missing: bool = True) -> None:
         encoded = for_scikit_learn(split, takes_missing)
-        found = [fitted(theirs.set_params(random_state=seed), encoded) for seed in range(SEEDS)]
-        report(learner, fitted(ours, split), "scikit-learn", found)
+        peer_results = [
+            fitted(theirs.set_params(random_state=seed), encoded) for seed in range(SEEDS)
+        ]
+        report(learner, fitted(ours, split), "scikit-learn", peer_results)
 
     classifies = split[1].dtype.kind != "f" or len(np.unique(split[1])) < 100
     ours, theirs = (

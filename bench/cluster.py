@@ -22,8 +22,10 @@ def dealt(client: Any, array: Any) -> Any:
 
     workers = sorted(client.nthreads())
     parts = zip(np.array_split(array, len(workers)), workers, strict=True)
-    placed = ((client.scatter(own, [worker], hash=False), own) for own, worker in parts)
-    return da.concatenate([da.from_delayed(future, own.shape, own.dtype) for future, own in placed])
+    placed = ((client.scatter(block, [worker], hash=False), block) for block, worker in parts)
+    return da.concatenate(
+        [da.from_delayed(future, block.shape, block.dtype) for future, block in placed]
+    )
 
 
 def _ours(client: Any, X: Any, y: Any, settings: Settings) -> training.Result:
@@ -39,31 +41,37 @@ def _xgboost(client: Any, X: Any, y: Any, settings: Settings) -> Any:
         dask.DaskQuantileDMatrix(client, X, y),
         collective.Config(tracker_host_ip="127.0.0.1"),
     )
-    found = dask.train(client, xgboost_params(settings), data, settings.rounds, coll_cfg=tracker)
-    return found["booster"]
+    trained = dask.train(client, xgboost_params(settings), data, settings.rounds, coll_cfg=tracker)
+    return trained["booster"]
 
 
 def race(client: Any, n_rows: int, settings: Settings, repeats: int) -> None:
     X, y, new, truth = generate(Shape(n_rows, 28))
     small: Any
     whole: Any
-    small, whole = ([dealt(client, own[:count]) for own in (X, y)] for count in (20_000, n_rows))
+    small, whole = (
+        [dealt(client, times[:count]) for times in (X, y)] for count in (20_000, n_rows)
+    )
     seconds: dict[Any, list[float]] = {_ours: [], _xgboost: []}
-    found: dict[Any, Any] = {}
+    results: dict[Any, Any] = {}
     for fit in [*seconds] * repeats:
-        if fit not in found:
+        if fit not in results:
             fit(client, *small, replace(settings, rounds=1))  # imports and compiles
         start = time.perf_counter()
-        found[fit] = fit(client, *whole, settings)
+        results[fit] = fit(client, *whole, settings)
         seconds[fit].append(time.perf_counter() - start)
-    (model, _, sent), (ours, theirs) = found[_ours], map(median, seconds.values())
+    (model, _, sent), (ours, theirs) = results[_ours], map(median, seconds.values())
     losses = (
         log_loss(truth, model.predict(new)),
-        log_loss(truth, found[_xgboost].inplace_predict(new)),
+        log_loss(truth, results[_xgboost].inplace_predict(new)),
     )
     print("| | Fit | Held-out log loss |\n|---|---|---|")
-    for name, own, loss in zip(("gg.dask", "xgboost.dask"), seconds.values(), losses, strict=True):
-        print(f"| `{name}` | {median(own):.1f} s ({min(own):.1f} to {max(own):.1f}) | {loss:.4f} |")
+    for name, times, loss in zip(
+        ("gg.dask", "xgboost.dask"), seconds.values(), losses, strict=True
+    ):
+        print(
+            f"| `{name}` | {median(times):.1f} s ({min(times):.1f} to {max(times):.1f}) | {loss:.4f} |"
+        )
     setup = max(_ours(client, whole[0], whole[1], replace(settings, rounds=0)).bytes_sent)
     print(
         f"\nSpeed: {theirs / ours:.2f} times XGBoost's. Each worker sends {setup / 1e6:.1f} MB",

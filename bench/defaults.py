@@ -74,8 +74,8 @@ def _as_taken(library: str, X: pd.DataFrame, parts: Parts) -> pd.DataFrame:
         return X
     dates = X.select_dtypes(["datetime", "datetimetz"])
     made: dict[str, Any] = {
-        name: (own - pd.Timestamp(0, tz=own.dt.tz)).dt.total_seconds()
-        for name, own in dates.items()
+        name: (column - pd.Timestamp(0, tz=column.dt.tz)).dt.total_seconds()
+        for name, column in dates.items()
     }
     if library == "CatBoost":
         made |= {name: X[name].cat.codes for name in parts.categorical}
@@ -124,15 +124,17 @@ def main() -> None:
     print("|---" * (len(libraries) + 4) + "|")
     for name in names:
         parts = read_parts(options.folder, name, tasks[name], options.split)
-        found = [measure(library, parts, options.threads) for library in libraries]
-        best = min(each.loss for each in found[1:])
-        results.append([Figures(each.loss / best, each.seconds) for each in found])
-        cells = (f"{each.loss:.5g} ({each.seconds:.1f} s)" for each in found)
-        _row(name, f"{len(parts.y):,}", parts.task, *cells, f"{found[0].loss / best:.3f}")
+        by_library = [measure(library, parts, options.threads) for library in libraries]
+        best = min(figures.loss for figures in by_library[1:])
+        results.append([Figures(figures.loss / best, figures.seconds) for figures in by_library])
+        cells = (f"{figures.loss:.5g} ({figures.seconds:.1f} s)" for figures in by_library)
+        _row(name, f"{len(parts.y):,}", parts.task, *cells, f"{by_library[0].loss / best:.3f}")
     columns = list(zip(*results, strict=True))
-    means = (f"{geometric_mean(each.loss for each in own):.3f}" for own in columns)
+    means = (f"{geometric_mean(figures.loss for figures in column):.3f}" for column in columns)
     _row("Loss ÷ best peer's, geometric mean", "", "", *means, "")
-    _row("Total time", "", "", *(f"{sum(e.seconds for e in own):.0f} s" for own in columns), "")
+    _row(
+        "Total time", "", "", *(f"{sum(e.seconds for e in column):.0f} s" for column in columns), ""
+    )
 
 
 if __name__ == "__main__":

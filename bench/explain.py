@@ -61,10 +61,10 @@ def race(shape: Shape, settings: Settings, n_rows: int, repeats: int) -> str:
         turns = [[seconds(each, rows) for each in rivals] for _ in range(count)]
         return list(map(median, zip(*turns, strict=True)))
 
-    (own, *peers), (one, *others) = medians(rows, repeats), medians(rows[:1], 5 * repeats)
-    ratios = " | ".join(f"{each / own:.1f}×" for each in peers)  # noqa: RUF001
+    (our_seconds, *peers), (one, *others) = medians(rows, repeats), medians(rows[:1], 5 * repeats)
+    ratios = " | ".join(f"{each / our_seconds:.1f}×" for each in peers)  # noqa: RUF001
     single = f"{one * 1e3:.2f} ms, {min(others) / one:.1f}×"  # noqa: RUF001
-    return f"{own:.3f} s | {ratios} | {single} | {np.abs(ours - theirs).max():.0e}"
+    return f"{our_seconds:.3f} s | {ratios} | {single} | {np.abs(ours - theirs).max():.0e}"
 
 
 def main() -> None:
@@ -75,10 +75,10 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    given = {"rounds": options.rounds, "threads": options.threads, "device": options.device}
+    settings_used = {"rounds": options.rounds, "threads": options.threads, "device": options.device}
     print("| Model | Ours | XGBoost | LightGBM | One row | From LightGBM's |\n" + "|---" * 6 + "|")
     for name, (shape, settings) in CASES.items():
-        figures = race(shape, replace(settings, **given), options.rows, options.repeats)
+        figures = race(shape, replace(settings, **settings_used), options.rows, options.repeats)
         print(f"| {name} | {figures} |", flush=True)
 
 

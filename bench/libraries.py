@@ -43,8 +43,8 @@ def xgboost_params(settings: Settings) -> dict[str, Any]:
 
 
 def our_params(settings: Settings) -> dict[str, Any]:
-    own = {"n_estimators": settings.rounds, "min_child_samples": settings.least_rows}
-    return xgboost_params(settings) | own
+    ours = {"n_estimators": settings.rounds, "min_child_samples": settings.least_rows}
+    return xgboost_params(settings) | ours
 
 
 def _ours(X: Any, y: np.ndarray, settings: Settings) -> Predictor:

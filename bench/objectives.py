@@ -48,38 +48,40 @@ class Case:
     used: list[str] = field(default_factory=list)
 
 
-def _pinball(levels: list[float], part: Part, found: np.ndarray) -> float:
-    columns = zip(levels, found.reshape(len(found), -1).T, strict=True)
-    return float(np.mean([metrics.mean_pinball_loss(part.y, own, alpha=a) for a, own in columns]))
-
-
-def _deviance(power: float, part: Part, found: np.ndarray) -> float:
-    return float(metrics.mean_tweedie_deviance(part.y, found, power=power))
-
-
-def _log_loss(positive: float, part: Part, found: np.ndarray) -> float:
-    y, found = part.y.ravel(), found.ravel().astype(float)
-    return float(metrics.log_loss(y, found, sample_weight=1 + (positive - 1) * y))
-
-
-def _lost_ndcg(part: Part, found: np.ndarray) -> float:
-    queries = [part.qid == query for query in np.unique(np.asarray(part.qid))]
-    rated = [own for own in queries if own.sum() > 1 and part.y[own].any()]
-    return 1 - float(
-        np.mean([metrics.ndcg_score([2 ** part.y[q] - 1], [found[q]], k=10) for q in rated])
+def _pinball(levels: list[float], part: Part, predictions: np.ndarray) -> float:
+    columns = zip(levels, predictions.reshape(len(predictions), -1).T, strict=True)
+    return float(
+        np.mean([metrics.mean_pinball_loss(part.y, predicted, alpha=a) for a, predicted in columns])
     )
 
 
-def _aft(part: Part, found: np.ndarray) -> float:
+def _deviance(power: float, part: Part, predictions: np.ndarray) -> float:
+    return float(metrics.mean_tweedie_deviance(part.y, predictions, power=power))
+
+
+def _log_loss(positive: float, part: Part, predictions: np.ndarray) -> float:
+    y, predictions = part.y.ravel(), predictions.ravel().astype(float)
+    return float(metrics.log_loss(y, predictions, sample_weight=1 + (positive - 1) * y))
+
+
+def _lost_ndcg(part: Part, predictions: np.ndarray) -> float:
+    queries = [part.qid == query for query in np.unique(np.asarray(part.qid))]
+    rated = [in_query for in_query in queries if in_query.sum() > 1 and part.y[in_query].any()]
+    return 1 - float(
+        np.mean([metrics.ndcg_score([2 ** part.y[q] - 1], [predictions[q]], k=10) for q in rated])
+    )
+
+
+def _aft(part: Part, predictions: np.ndarray) -> float:
     """By log time, so that the unit of time adds no constant."""
-    z = np.log(part.y / found)
+    z = np.log(part.y / predictions)
     return -float(np.where(part.event == 1, stats.norm.logpdf(z), stats.norm.logsf(z)).mean())
 
 
-def _cox(part: Part, found: np.ndarray) -> float:
+def _cox(part: Part, predictions: np.ndarray) -> float:
     seen = part.event == 1
-    at_risk = (part.y >= part.y[seen, None]) @ found.astype(float)
-    return float(np.log(at_risk / found[seen]).mean())
+    at_risk = (part.y >= part.y[seen, None]) @ predictions.astype(float)
+    return float(np.log(at_risk / predictions[seen]).mean())
 
 
 def _logistic(scores: np.ndarray, labels: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -92,10 +94,10 @@ def _alike(
     title: str, table: str, loss: Any, xgboost: str, lightgbm: str | None, **settings: Any
 ) -> Case:
     """Ours takes XGBoost's spellings."""
-    own = {"objective": xgboost, **settings}
+    peer_params = {"objective": xgboost, **settings}
     renamed = {"alpha" if name == "quantile_alpha" else name: v for name, v in settings.items()}
     second = {"LightGBM": {"objective": lightgbm, **renamed}} if lightgbm else {}
-    return Case(title, table, loss, own, {"XGBoost": own, **second})
+    return Case(title, table, loss, peer_params, {"XGBoost": peer_params, **second})
 
 
 _LEVELS = [0.1, 0.5, 0.9]
@@ -107,7 +109,7 @@ CASES = [
     Case(
         "huber, delta 2",
         "protein",
-        lambda part, found: float(special.huber(2, part.y - found).mean()),
+        lambda part, predictions: float(special.huber(2, part.y - predictions).mean()),
         {"objective": "huber", "huber_delta": 2},
         {"LightGBM": {"objective": "huber", "alpha": 2}},
     ),
@@ -139,7 +141,7 @@ CASES = [
     Case(
         "2 targets",
         "california",
-        lambda part, found: float(np.mean((part.y - found) ** 2)),
+        lambda part, predictions: float(np.mean((part.y - predictions) ** 2)),
         {},
         {"XGBoost": {}},
         lambda table: np.log(table[["target", "median_income"]].to_numpy()),
@@ -160,7 +162,7 @@ CASES = [
     Case(
         "own function",
         "adult",
-        lambda part, found: _log_loss(1, part, special.expit(found)),
+        lambda part, predictions: _log_loss(1, part, special.expit(predictions)),
         {"objective": _logistic},
         {
             "XGBoost": {"objective": _logistic, "base_score": 0},
@@ -194,8 +196,8 @@ def _log_rate(part: Part) -> float:
 def _xgboost(params: dict[str, Any], part: Part) -> Predictor:
     import xgboost
 
-    def extras(own: Part) -> dict[str, Any]:
-        margin = None if own.offset is None else own.offset + _log_rate(part)
+    def extras(rows: Part) -> dict[str, Any]:
+        margin = None if rows.offset is None else rows.offset + _log_rate(part)
         return {"base_margin": margin, "enable_categorical": True, "nthread": THREADS}
 
     params, labels = {**params, "nthread": THREADS}, {"label": part.y, "qid": part.qid}
@@ -250,7 +252,9 @@ def folds_of(case: Case, table: pd.DataFrame) -> list[tuple[Part, Part]]:
     count = units.max() + 1
 
     def part(rows: np.ndarray) -> Part:
-        return Part(X[rows], y[rows], *(None if each is None else each[rows] for each in others))
+        return Part(
+            X[rows], y[rows], *(None if values is None else values[rows] for values in others)
+        )
 
     seeds = range(_SHUFFLES if count < _FEW_UNITS else 1)
     deals = [(np.random.default_rng(seed).permutation(count) % FOLDS)[units] for seed in seeds]
@@ -262,12 +266,12 @@ def compare(case: Case, peer: str, folds: list[tuple[Part, Part]]) -> list[str]:
     fits = partial(_ours, growth | case.ours), partial(fit, growth | case.peers[peer])
     fits[0](folds[0][1])  # compile
     figures = np.empty((len(folds), 2, 2))
-    for own, (known, new) in zip(figures, folds, strict=True):
+    for of_fold, (known, new) in zip(figures, folds, strict=True):
         for library, each in enumerate(fits):
             time.sleep(0.05)  # the peers' threads spin for a while after a fit
             start = time.perf_counter()
             predict = each(known)
-            own[library] = time.perf_counter() - start, case.loss(new, predict(new))
+            of_fold[library] = time.perf_counter() - start, case.loss(new, predict(new))
     seconds, losses = np.median(figures[..., 0], axis=0), figures[..., 1].mean(axis=0)
     speed = np.median(figures[:, 1, 0] / figures[:, 0, 0])
     return [

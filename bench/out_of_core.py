@@ -36,8 +36,8 @@ def write_parts(folder: Path, n_rows: int) -> None:
     random = np.random.default_rng(1)
     for number, start in enumerate(range(0, n_rows, len(X))):
         count = min(len(X), n_rows - start)
-        own = X[:count].T + random.random((WIDTH, count), np.float32) / 4
-        table = pa.table([*own, y[:count]], [*(f"x{n}" for n in range(WIDTH)), "y"])
+        columns = X[:count].T + random.random((WIDTH, count), np.float32) / 4
+        table = pa.table([*columns, y[:count]], [*(f"x{n}" for n in range(WIDTH)), "y"])
         pq.write_table(
             table, folder / f"{number:04}.parquet", use_dictionary=False, compression="none"
         )
@@ -120,14 +120,14 @@ def main() -> None:
         write_parts(Path(small), 50_000)
         run(LIMITED, small, "--limit", "3MB")  # compiles
         write_parts(Path(folder), options.rows)
-        found = {way: run(way, folder) for way in (LIMITED, WHOLE, PEER)[: 3 - options.no_peer]}
+        results = {way: run(way, folder) for way in (LIMITED, WHOLE, PEER)[: 3 - options.no_peer]}
     print(
         "| | Until the first tree | A later tree | ÷ in memory | Peak memory |\n" + "|---" * 5 + "|"
     )
-    for way, own in found.items():
-        trees = f"{own['tree']:.2f} s | {own['tree'] / found[WHOLE]['tree']:.2f}"
-        print(f"| {way} | {own['first']:.0f} s | {trees} | {own['peak'] / 1e9:.2f} GB |")
-    if found[LIMITED]["model"] != found[WHOLE]["model"]:
+    for way, result in results.items():
+        trees = f"{result['tree']:.2f} s | {result['tree'] / results[WHOLE]['tree']:.2f}"
+        print(f"| {way} | {result['first']:.0f} s | {trees} | {result['peak'] / 1e9:.2f} GB |")
+    if results[LIMITED]["model"] != results[WHOLE]["model"]:
         raise SystemExit("The models DIFFER.")
     print("\nThe two models are equal.")
 

@@ -68,18 +68,18 @@ def compare(parts: Parts, seeds: int) -> list[str]:
         (lightgbm, GOSS | parts.objective(0), seeds),
         (xgboost, DEPTHWISE | parts.objective(1), 1),
     ):
-        own, theirs = (
+        our_loss, theirs = (
             np.mean([held_out_loss(fit, params | {"seed": s}, parts) for s in range(count)])
             for fit in (ours, peer)
         )
-        cells.append(f"{own / theirs:.3f} ({theirs:.4g})")
+        cells.append(f"{our_loss / theirs:.3f} ({theirs:.4g})")
     return cells
 
 
 def encodings(parts: Parts, limits: list[int]) -> list[str]:
     cases = (LEAFWISE | parts.objective(0) | {"max_cat_to_sets": limit} for limit in limits)
     losses = [held_out_loss(ours, params, parts) for params in cases]
-    return [f"{each / min(losses):.3f}" for each in losses]
+    return [f"{value / min(losses):.3f}" for value in losses]
 
 
 def main() -> None:

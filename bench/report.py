@@ -19,7 +19,8 @@ def machine(device: str) -> str:
     listed = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
     model = re.search(r"model name\s*: (.*)", listed)
     versions = {
-        each.name.lower().removesuffix("-cpu"): each.version for each in metadata.distributions()
+        package.name.lower().removesuffix("-cpu"): package.version
+        for package in metadata.distributions()
     }
     names = "Numba", *list(FITS)[1:]
     software = ", ".join(f"{name} {versions.get(name.lower(), 'absent')}" for name in names)

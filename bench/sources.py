@@ -56,16 +56,16 @@ def _read(path: Path, shape: Shape) -> tuple[Any, np.ndarray]:
 def load_tables(shape: Shape, folder: Path | None) -> tuple[tuple[Any, ...], str]:
     """X, y, held-out X and held-out y; and where they come from."""
     pattern = _FILES.get(shape.source)
-    found = (
+    paths = (
         sorted(folder.glob(pattern), key=lambda p: -p.stat().st_size) if folder and pattern else []
     )
-    if not found and shape.source != "flights":
+    if not paths and shape.source != "flights":
         return generate(shape), "generated"
-    X, y = _read(found[0], shape) if found else _flights()
+    X, y = _read(paths[0], shape) if paths else _flights()
     order = np.random.default_rng(0).permutation(len(y))
     held_out, rest = np.split(order, [min(HELD_OUT, len(y) // 5)])
     parts = [
         (X.iloc[rows] if hasattr(X, "iloc") else np.ascontiguousarray(X[rows]), y[rows])
         for rows in (np.sort(rest[: shape.rows]), np.sort(held_out))
     ]
-    return (*parts[0], *parts[1]), found[0].name if found else "nycflights13"
+    return (*parts[0], *parts[1]), paths[0].name if paths else "nycflights13"

@@ -29,7 +29,7 @@ def staged_errors(fitted: Any, X: np.ndarray, y: np.ndarray, rounds: int) -> lis
         return [1 - score for score in fitted.staged_score(X, y)]
     if isinstance(fitted, gg.GBDTClassifier):
         stages = (fitted.predict(X, iteration_range=(0, n + 1)) for n in range(rounds))
-        return [np.mean(own != y) for own in stages]
+        return [np.mean(predicted != y) for predicted in stages]
     return [1 - fitted.score(X, y)] * rounds
 
 

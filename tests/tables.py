@@ -106,6 +106,6 @@ def visits(n_rows, seed=0, shops=(14, 12)):
     when = pd.to_datetime(random.integers(-2e8, 2e8, n_rows), unit="s")
     effects = np.random.default_rng(5).choice([-1.0, 1.0], shops)
     y = effects[shop, item] + 2 * (when.day_of_week >= 5) + random.normal(0, 0.3, n_rows)
-    words = {"shop": [f"s{each}" for each in shop], "item": [f"i{each}" for each in item]}
+    words = {"shop": [f"s{number}" for number in shop], "item": [f"i{number}" for number in item]}
     X = pd.DataFrame({**words, "when": when, "size": random.normal(size=n_rows)})
     return X.mask(random.random(X.shape) < 0.01), y

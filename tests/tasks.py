@@ -57,12 +57,12 @@ def aft_loss(name, scale):
     def loss(s, y):
         with np.errstate(divide="ignore"):
             low, high = ((np.log(y) - s) / scale).T
-        law, exact, found = DISTRIBUTIONS[name], low == high, np.empty(len(y))
-        found[exact] = np.log(scale * y[exact, 0]) - law.logpdf(low[exact])
+        law, exact, losses = DISTRIBUTIONS[name], low == high, np.empty(len(y))
+        losses[exact] = np.log(scale * y[exact, 0]) - law.logpdf(low[exact])
         low, high = low[~exact], high[~exact]
         masses = np.where(low > 0, law.sf(low) - law.sf(high), law.cdf(high) - law.cdf(low))
-        found[~exact] = -np.log(masses)
-        return found[:, None]
+        losses[~exact] = -np.log(masses)
+        return losses[:, None]
 
     return loss
 
@@ -78,21 +78,23 @@ class Task:
 
     def arrays(self, n_rows, weighted=False, offsets=False, seed=0):
         X = tables.features(n_rows, 4, seed)
-        given = {"X": X, **self.targets(tables.labels(X, seed=seed))}
+        arguments = {"X": X, **self.targets(tables.labels(X, seed=seed))}
         if weighted:
-            given["weight"] = tables.weights(n_rows, seed)
+            arguments["weight"] = tables.weights(n_rows, seed)
         if offsets:
-            given["base_margin"] = np.random.default_rng(seed).normal(size=(n_rows, self.n_outputs))
-        return given
+            arguments["base_margin"] = np.random.default_rng(seed).normal(
+                size=(n_rows, self.n_outputs)
+            )
+        return arguments
 
     def data(self, *arguments, **named):
         return gg.Dataset(**self.arrays(*arguments, **named))
 
-    def total(self, scores, given):
+    def total(self, scores, arguments):
         """The weighted loss of some `arrays`."""
-        count = len(given["y"])
-        terms = self.loss(scores.reshape(count, -1), given["y"].reshape(count, -1))
-        return float(terms.sum(axis=1) @ given.get("weight", np.ones(count)))
+        count = len(arguments["y"])
+        terms = self.loss(scores.reshape(count, -1), arguments["y"].reshape(count, -1))
+        return float(terms.sum(axis=1) @ arguments.get("weight", np.ones(count)))
 
 
 def _two(signal):
@@ -158,10 +160,12 @@ POINTWISE = [name for name, task in TASKS.items() if task.loss]
 
 def with_words(task, n_rows=400, **others):
     """With a text column of many levels."""
-    given = task.arrays(n_rows, **others)
-    words = [f"w{number}" for number in np.round(np.nan_to_num(given["X"][:, 0]) * 30)]
+    arguments = task.arrays(n_rows, **others)
+    words = [f"w{number}" for number in np.round(np.nan_to_num(arguments["X"][:, 0]) * 30)]
     assert len(set(words)) > 64
-    return gg.Dataset(**given | {"X": pd.DataFrame(given["X"], columns=[*"abcd"]).assign(e=words)})
+    return gg.Dataset(
+        **arguments | {"X": pd.DataFrame(arguments["X"], columns=[*"abcd"]).assign(e=words)}
+    )
 
 
 SAMPLED = {"subsample": 0.7, "colsample_bynode": 0.7, "random_state": 5}

@@ -54,9 +54,9 @@ def test_infinities_and_each_thresholds_neighbours_after_a_file(place, tmp_path)
     with np.errstate(all="ignore"):
         near = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf)])
     expected = model.predict_leaves(near[:, None], device="numpy")
-    for each in copies(model, tmp_path):
-        assert each.predict(X, **place.params) == pytest.approx(y, abs=1e-7)
-        assert (each.predict_leaves(near[:, None], **place.params) == expected).all()
+    for copy in copies(model, tmp_path):
+        assert copy.predict(X, **place.params) == pytest.approx(y, abs=1e-7)
+        assert (copy.predict_leaves(near[:, None], **place.params) == expected).all()
 
 
 def test_a_skewed_target_with_very_uneven_weights_at_quantile_nine_tenths():
@@ -67,7 +67,9 @@ def test_a_skewed_target_with_very_uneven_weights_at_quantile_nine_tenths():
         X, y, weights, objective="quantile", quantile_alpha=0.9, n_estimators=9, eta=1
     )
     stages = [model.predict(X, iteration_range=(0, stop)) for stop in (1, 3, 9)]
-    losses = [mean_pinball_loss(y, each, sample_weight=weights, alpha=0.9) for each in stages]
+    losses = [
+        mean_pinball_loss(y, predicted, sample_weight=weights, alpha=0.9) for predicted in stages
+    ]
     assert losses[0] > losses[1] > losses[2]
     leaves = model.predict_leaves(X)[:, 0]
     for rows in (leaves == leaf for leaf in set(leaves)):
@@ -92,9 +94,9 @@ def test_any_column_names_survive(tmp_path):
     names = ["a b", "a_b", 'x, "y"', "[0]{1}<2>", "Цена", "", " ", "line\nbreak", "\ud83d", "0"]
     X = pd.DataFrame(tables.features(200, 10), columns=pd.Index(names, object))
     model = CPU.train(X, np.nansum(X, axis=1), n_estimators=3, monotone_constraints={"a b": 1})
-    for each in copies(model, tmp_path):
-        assert each.feature_names == tuple(names)
-        assert (each.predict(X.iloc[:, ::-1]) == model.predict(X.to_numpy())).all()
+    for copy in copies(model, tmp_path):
+        assert copy.feature_names == tuple(names)
+        assert (copy.predict(X.iloc[:, ::-1]) == model.predict(X.to_numpy())).all()
 
 
 def test_a_rare_sentinel_is_set_apart(place):

@@ -19,9 +19,9 @@ class Threads(Collective):
         self._desk[self.rank] = parts
         self.sent.append(parts[self.rank - 1])
         self._barrier.wait()
-        found = [each[self.rank] for each in self._desk]
+        received = [sent[self.rank] for sent in self._desk]
         self._barrier.wait()
-        return found
+        return received
 
 
 def together(count, job):
@@ -38,30 +38,32 @@ def together(count, job):
     with ThreadPoolExecutor(count) as pool:
         futures = [pool.submit(work, rank) for rank in range(count)]
     errors = [f.exception() for f in futures if f.exception()]
-    for error in sorted(errors, key=lambda each: isinstance(each, threading.BrokenBarrierError)):
+    for error in sorted(
+        errors, key=lambda raised: isinstance(raised, threading.BrokenBarrierError)
+    ):
         raise error
     return [future.result() for future in futures]
 
 
-def dealt(given, cuts, owners, collective):
+def dealt(arguments, cuts, owners, collective):
     """Block k has the rows between two of the `cuts`, and lies with `owners[k]`."""
-    ends = list(pairwise([0, *cuts, given["X"].shape[0]]))
+    ends = list(pairwise([0, *cuts, arguments["X"].shape[0]]))
     blocks = {
-        index: {name: own[a:b] for name, own in given.items() if own is not None}
+        index: {name: values[a:b] for name, values in arguments.items() if values is not None}
         for index, (a, b) in enumerate(ends)
         if owners[index] == collective.rank
     }
     return share_of(blocks, len(ends), collective)
 
 
-def trained(places, params, given, cuts, owners, valid=None):
-    """The model that all agree on. `valid` is another `given`, `cuts` and `owners`."""
+def trained(places, params, arguments, cuts, owners, valid=None):
+    """The model that all agree on. `valid` is another `arguments`, `cuts` and `owners`."""
 
     def job(collective):
-        place, data = places[collective.rank], dealt(given, cuts, owners, collective)
+        place, data = places[collective.rank], dealt(arguments, cuts, owners, collective)
         sets = {"valid_0": dealt(*valid, collective)} if valid else {}
         return fit(params | place.params, data, sets, backend=place.backend).ensemble
 
     models = list(map(gg.Model, together(len(places), job)))
-    assert len({(each.fingerprint(), repr(each.history)) for each in models}) == 1
+    assert len({(model.fingerprint(), repr(model.history)) for model in models}) == 1
     return models[0]

@@ -1,4 +1,4 @@
-"""Training and predicting on a Dask cluster. See docs/dask.md."""
+"""Training and predicting on a Dask cluster."""
 
 from gbdt_gpu.dask.prediction import predict
 from gbdt_gpu.dask.training import train

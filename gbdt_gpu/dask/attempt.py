@@ -15,10 +15,11 @@ from gbdt_gpu.ensemble.checkpoints import Checkpoint
 
 # In seconds: how often the client looks, and how long it waits for workers that are to stop.
 _POLL, _GRACE = 0.2, 30.0
-Place = tuple[str | None, int]
+# A block's set, which is None for training, and its number there.
+BlockKey = tuple[str | None, int]
 
 
-def _assigned(client: Any, blocks: Mapping[Place, Any]) -> dict[str, list[Place]]:
+def _assigned(client: Any, blocks: Mapping[BlockKey, Any]) -> dict[str, list[BlockKey]]:
     """Each block stays where it is, once it has been computed, or computed again."""
     from distributed import wait
 
@@ -37,18 +38,20 @@ def _assigned(client: Any, blocks: Mapping[Place, Any]) -> dict[str, list[Place]
         if all(holders.get(future.key) for future in blocks.values()):
             break
         time.sleep(_POLL)
-    found: dict[str, list[Place]] = {}
+    by_worker: dict[str, list[BlockKey]] = {}
     loads: Counter[str] = Counter()
-    for place, future in blocks.items():
+    for key, future in blocks.items():
         address = min(holders[future.key], key=loads.__getitem__)
-        found.setdefault(address, []).append(place)
+        by_worker.setdefault(address, []).append(key)
         loads[address] += 1
-    return found
+    return by_worker
 
 
 def _furthest(reached: Sequence[Checkpoint | None]) -> Checkpoint | None:
-    known = [each for each in reached if each]
-    return max(known, key=lambda each: (each.is_finished, len(each.rates)), default=None)
+    known = [checkpoint for checkpoint in reached if checkpoint]
+    return max(
+        known, key=lambda checkpoint: (checkpoint.is_finished, len(checkpoint.rates)), default=None
+    )
 
 
 class Attempt:
@@ -61,22 +64,24 @@ class Attempt:
         self._addresses: list[str] = []
         self._tasks: list[Any] = []
 
-    def _start(self, blocks: Mapping[Place, Any]) -> None:
-        client, places = self._client, _assigned(self._client, blocks)
-        self._addresses = addresses = list(places)
+    def _start(self, blocks: Mapping[BlockKey, Any]) -> None:
+        client, by_worker = self._client, _assigned(self._client, blocks)
+        self._addresses = addresses = list(by_worker)
         client.run(links.open_mailbox, self._name, addresses, workers=addresses, on_error="ignore")
-        for rank, (address, own) in enumerate(places.items()):
-            call = Bound(worker.work, self._name, addresses, self._order, self.reached, own)
-            where = {"key": f"{self._name}-{rank}", "workers": [address]}
-            self._tasks.append(client.submit(call, *(blocks[place] for place in own), **where))
+        for rank, (address, keys) in enumerate(by_worker.items()):
+            call = Bound(worker.work, self._name, addresses, self._order, self.reached, keys)
+            futures = [blocks[key] for key in keys]
+            task = client.submit(call, *futures, key=f"{self._name}-{rank}", workers=[address])
+            self._tasks.append(task)
 
     def _fetch(self) -> None:
         known, first = self.reached.ensemble.trees if self.reached else (), self._addresses[:1]
-        asked = self._name, 0, len(known)
-        news = self._client.run(worker.report, *asked, workers=first, on_error="ignore")
-        if own := news.get(first[0]):
-            trees = (known if own.ensemble.grown is None else ()) + own.ensemble.trees
-            self.reached = replace(own, ensemble=replace(own.ensemble, trees=trees))
+        news = self._client.run(
+            worker.report, self._name, rank=0, n_known=len(known), workers=first, on_error="ignore"
+        )
+        if latest := news.get(first[0]):
+            trees = (known if latest.ensemble.grown is None else ()) + latest.ensemble.trees
+            self.reached = replace(latest, ensemble=replace(latest.ensemble, trees=trees))
 
     def _gone(self) -> list[str]:
         present = self._client.nthreads()
@@ -90,9 +95,11 @@ class Attempt:
         return any(task.done() for task in self._tasks) or bool(self._gone())
 
     def _call_off(self) -> None:
-        gone, fit = self._gone(), (self._name, self._addresses)
-        if present := [each for each in self._addresses if each not in gone]:
-            self._client.run(links.call_off, *fit, workers=present, on_error="ignore")
+        gone = self._gone()
+        if present := [address for address in self._addresses if address not in gone]:
+            self._client.run(
+                links.call_off, self._name, self._addresses, workers=present, on_error="ignore"
+            )
 
     def _collect(self) -> None:
         """Those that are left hand in their last round. An error of their own is raised."""
@@ -112,12 +119,14 @@ class Attempt:
         for task in left:
             with suppress(TimeoutError, OSError):  # its worker has gone too
                 self.outcomes += [task.result(_GRACE)] if task.status == "finished" else []
-        self.reached = _furthest([self.reached, *(each.reached for each in self.outcomes)])
+        self.reached = _furthest([self.reached, *(outcome.reached for outcome in self.outcomes)])
         reasons = [f"the worker {address} has gone" for address in gone]
-        reasons += sorted(each.interruption for each in self.outcomes if each.interruption)
+        reasons += sorted(outcome.interruption for outcome in self.outcomes if outcome.interruption)
         self.interruption = reasons[0] if reasons else "its tasks were cancelled"
 
-    def run(self, blocks: Mapping[Place, Any], watch: Callable[[Checkpoint | None], None]) -> None:
+    def run(
+        self, blocks: Mapping[BlockKey, Any], watch: Callable[[Checkpoint | None], None]
+    ) -> None:
         try:
             self._start(blocks)
             patience = _POLL

@@ -73,7 +73,7 @@ def _frames(value: Any) -> tuple[bytes, list[np.ndarray]]:
         return is_small
 
     head = pickle.dumps(value, 5, buffer_callback=stays_in_head)
-    return head, [np.frombuffer(each.raw(), np.uint8) for each in buffers]
+    return head, [np.frombuffer(large.raw(), np.uint8) for large in buffers]
 
 
 class Links(Collective):
@@ -107,8 +107,8 @@ class Links(Collective):
     def exchange(self, parts: Sequence[Any]) -> list[Any]:
         if self.size == 1:
             return list(parts)
-        self._step, found = self._step + 1, list(parts)
-        framed = {key: _frames(part) for key, part in {id(each): each for each in parts}.items()}
+        self._step, received = self._step + 1, list(parts)
+        framed = {key: _frames(part) for key, part in {id(part): part for part in parts}.items()}
         letters = {k: framed[id(part)] for k, part in enumerate(parts) if k != self.rank}
         self.bytes_sent += sum(len(head) + sum(map(len, rest)) for head, rest in letters.values())
         loop = self._worker.loop.asyncio_loop
@@ -126,5 +126,5 @@ class Links(Collective):
         for sender in letters:
             while (frames := self.check().take(self._step, sender)) is None:
                 pass
-            found[sender] = pickle.loads(frames[0], buffers=frames[1:])
-        return found
+            received[sender] = pickle.loads(frames[0], buffers=frames[1:])
+        return received

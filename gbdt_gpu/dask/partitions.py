@@ -33,38 +33,42 @@ def require_client(client: Any) -> None:
         raise ValueError("client must not be asynchronous")
 
 
-def by_rows(given: Any, name: str, like: Any = None) -> Any:
+def by_rows(collection: Any, name: str, like: Any = None) -> Any:
     """With whole rows in each partition; and as `like` has them, where sizes are known."""
     import dask.array as da
 
     sizes = like.chunks[0] if isinstance(like, da.Array) and not np.isnan(like.shape[0]) else None
-    if sizes and isinstance(given, np.ndarray):
-        given = da.from_array(given)
-    if not hasattr(given, "to_delayed") or not hasattr(given, "npartitions"):
-        raise TypeError(f"{name} must be a Dask array or frame, got {type(given).__name__}")
-    if not isinstance(given, da.Array):
-        return given
-    if given.ndim not in ((2,) if like is None else (1, 2)):
-        raise ValueError(f"{name} has the wrong number of dimensions: its shape is {given.shape}")
-    if given.ndim == 2 and len(given.chunks[1]) > 1:
-        given = given.rechunk({1: -1})
-    if sizes and not np.isnan(given.shape[0]):
-        if given.shape[0] != like.shape[0]:
-            raise ValueError(f"X has {like.shape[0]} rows, but {name} has {given.shape[0]}")
-        given = given.rechunk({0: sizes})
-    return given
+    if sizes and isinstance(collection, np.ndarray):
+        collection = da.from_array(collection)
+    if not hasattr(collection, "to_delayed") or not hasattr(collection, "npartitions"):
+        raise TypeError(f"{name} must be a Dask array or frame, got {type(collection).__name__}")
+    if not isinstance(collection, da.Array):
+        return collection
+    if collection.ndim not in ((2,) if like is None else (1, 2)):
+        raise ValueError(
+            f"{name} has the wrong number of dimensions: its shape is {collection.shape}"
+        )
+    if collection.ndim == 2 and len(collection.chunks[1]) > 1:
+        collection = collection.rechunk({1: -1})
+    if sizes and not np.isnan(collection.shape[0]):
+        if collection.shape[0] != like.shape[0]:
+            raise ValueError(f"X has {like.shape[0]} rows, but {name} has {collection.shape[0]}")
+        collection = collection.rechunk({0: sizes})
+    return collection
 
 
 def _block(names: Sequence[str], *values: Any) -> dict[str, Any]:
     return dict(zip(names, values, strict=True))
 
 
-def _parts(given: Any) -> list[Any]:
+def _parts(collection: Any) -> list[Any]:
     """Frames that are optimised apart get their own partitions, and their own shuffles of rows."""
     import dask.array as da
 
-    is_array = isinstance(given, da.Array)
-    return list(given.to_delayed().ravel() if is_array else given.to_delayed(optimize_graph=False))
+    is_array = isinstance(collection, da.Array)
+    return list(
+        collection.to_delayed().ravel() if is_array else collection.to_delayed(optimize_graph=False)
+    )
 
 
 def _has_known_rows(collection: Any) -> bool:
@@ -103,20 +107,20 @@ def blocks_of(client: Any, arguments: Mapping[str, Any], *, persist: bool) -> li
 def named_sets(valid: Any) -> dict[str, Mapping[str, Any]]:
     """From a list, or a dict by name, of (X, y), (X, y, weight) or dicts of `ARGUMENTS`."""
     if not isinstance(valid, Mapping):
-        listed = [] if valid is None else [valid] if isinstance(valid, tuple) else valid
-        valid = {f"valid_{index}": each for index, each in enumerate(listed)}
-    found = {}
-    for name, own in valid.items():
-        if isinstance(own, tuple | list) and len(own) in (2, 3):
-            own = dict(zip(ARGUMENTS, own, strict=False))
+        sets = [] if valid is None else [valid] if isinstance(valid, tuple) else valid
+        valid = {f"valid_{index}": rows for index, rows in enumerate(sets)}
+    by_name = {}
+    for name, arguments in valid.items():
+        if isinstance(arguments, tuple | list) and len(arguments) in (2, 3):
+            arguments = dict(zip(ARGUMENTS, arguments, strict=False))
         if not (
             isinstance(name, str)
-            and isinstance(own, Mapping)
-            and {"X", "y"} <= set(own) <= set(ARGUMENTS)
+            and isinstance(arguments, Mapping)
+            and {"X", "y"} <= set(arguments) <= set(ARGUMENTS)
         ):
             raise TypeError(
                 f"validation set {name!r} must be (X, y), (X, y, weight), or a dict with X, y and "
                 f"any of {', '.join(ARGUMENTS[2:])}"
             )
-        found[name] = own
-    return found
+        by_name[name] = arguments
+    return by_name

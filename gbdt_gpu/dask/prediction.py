@@ -32,9 +32,43 @@ def predict(
     device: str | None = None,
     n_jobs: int | None = None,
 ) -> Any:
-    """`Model.predict` for each partition, as a lazy Dask array that is partitioned as X is.
+    """Predict each partition of a Dask array or frame, lazily.
 
-    Dask predicts several partitions at once, so each takes one thread unless `n_jobs` says more.
+    Parameters
+    ----------
+    client : distributed.Client
+        The cluster's client.
+    model : Model, fitted estimator or path
+        The model to predict with.
+    X : Dask array or frame
+        Rows with the model's columns.
+    raw : bool, default False
+        Whether to return raw scores in place of values or probabilities.
+    base_margin : Dask array, Dask series or float, optional
+        The rows' offsets, if the model was trained with some.
+    iteration_range : (int, int), optional
+        The rounds to use, as in `Model.predict`.
+    device : str, optional
+        Where each worker computes, as in `Model.predict`.
+    n_jobs : int, optional
+        Threads for each partition. By default one, since Dask predicts several partitions at once.
+
+    Returns
+    -------
+    dask.array.Array
+        What `Model.predict` returns, partitioned as X is.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import gbdt_gpu as gg
+    >>> from distributed import Client
+    >>> X = da.random.default_rng(0).random((400, 3), chunks=(100, 3))
+    >>> with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+    ...     model = gg.dask.train(client, {"n_estimators": 5}, X, X[:, 0])
+    ...     predictions = gg.dask.predict(client, model, X).compute()
+    >>> predictions.shape
+    (400,)
     """
     require_client(client)
     import dask

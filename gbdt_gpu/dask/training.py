@@ -49,6 +49,10 @@ def _is_quiet(params: Params) -> bool:
     return params.verbose is not None and params.verbose <= 0
 
 
+def _values_at(curves: Mapping[str, list[float]], index: int) -> dict[str, float]:
+    return {name: curve[index] for name, curve in curves.items() if not math.isnan(curve[index])}
+
+
 class _Watch:
     """Shows the rounds that the workers reach, and keeps them in a file if there is one."""
 
@@ -65,13 +69,8 @@ class _Watch:
         if reached and (now := reached.ensemble.n_rounds) > 0:
             self._state.n_rounds = self._first + reached.ensemble.params["n_estimators"]
             history, is_new = reached.ensemble.history, now != self._state.round
-            self._state.round, self._state.metrics = (
-                now,
-                {
-                    name: {m: c[now - 1] for m, c in own.items() if not math.isnan(c[now - 1])}
-                    for name, own in history.items()
-                },
-            )
+            self._state.round = now
+            self._state.metrics = {name: _values_at(history[name], now - 1) for name in history}
             if self._progress and is_new:
                 self._progress.update(self._state)
         if reached and self._file:
@@ -116,11 +115,11 @@ def run(
     digests: Mapping[str | None, str] | None = None,
 ) -> Result:
     """`sets` has the delayed blocks of each. Without `digests`, a file knows them by their rows."""
-    futures = {name: client.compute(list(own)) for name, own in sets.items()}
-    blocks = {(name, at): each for name, own in futures.items() for at, each in enumerate(own)}
+    futures = {name: client.compute(list(sets[name])) for name in sets}
+    blocks = {(name, number): block for name in sets for number, block in enumerate(futures[name])}
     reached = None
     if file:
-        digests = digests or {name: _digest_of(client, own) for name, own in futures.items()}
+        digests = digests or {name: _digest_of(client, futures[name]) for name in sets}
         reached = _opened(order, digests, file)
     watch, stalls = _Watch(order, file, reached), 0
     outcomes: list[Outcome] = []
@@ -131,7 +130,9 @@ def run(
             while not (reached and reached.is_finished and (outcomes or not reached.signatures)):
                 attempt = Attempt(client, order, reached)
                 attempt.run(blocks, watch)
-                before, after = (len(e.rates) if e else 1 for e in (reached, attempt.reached))
+                before, after = (
+                    len(kept.rates) if kept else 1 for kept in (reached, attempt.reached)
+                )
                 reached, outcomes = attempt.reached, attempt.outcomes
                 watch(reached)
                 if not (reached and reached.is_finished):
@@ -141,9 +142,11 @@ def run(
                     _log_notice(order.params, notice)
     finally:
         watch.close(reached)
-    devices = Counter(each.device for each in outcomes)
-    said = ", ".join(f"{count} x {device}" for device, count in devices.items())
-    return Result(Model(reached.ensemble), said, [each.bytes_sent for each in outcomes])
+    devices = Counter(outcome.device for outcome in outcomes)
+    description = ", ".join(f"{count} x {device}" for device, count in devices.items())
+    return Result(
+        Model(reached.ensemble), description, [outcome.bytes_sent for outcome in outcomes]
+    )
 
 
 def train(
@@ -162,9 +165,50 @@ def train(
     checkpoint: PathLike | None = None,
     checkpoint_every: int | None = None,
 ) -> Model:
-    """As `gbdt_gpu.train`, and with the same model, for Dask's arrays and frames.
+    """Fit a model on a Dask cluster. It is the model that `gbdt_gpu.train` gives on the same rows.
 
-    `valid` lists, or names in a dict, sets of (X, y), (X, y, weight) or a dict of these arguments.
+    Each worker trains on the partitions that it holds. If one is lost, the fit goes on from the
+    last round that was completed.
+
+    Parameters
+    ----------
+    client : distributed.Client
+        The cluster's client. It must not be asynchronous.
+    params : dict
+        As in `gbdt_gpu.train`.
+    X : Dask array or frame
+        The features.
+    y : Dask array, series or frame
+        The labels, with the same rows as X.
+    weight, base_margin, qid, event : Dask array or series, optional
+        As in `Dataset`.
+    valid : list or dict, optional
+        Validation sets, listed or by name. Each is (X, y), (X, y, weight), or a dict of the
+        arguments from X to `event`.
+    callbacks : list, optional
+        As in `gbdt_gpu.train`. They run on the first worker.
+    init_model : Model, fitted estimator or path, optional
+        A model to add rounds to.
+    checkpoint : path, optional
+        A file in which the client keeps the fit. The same call goes on from it.
+    checkpoint_every : int, optional
+        The rounds between checkpoints. By default, a minute's.
+
+    Returns
+    -------
+    Model
+        The trained model.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import gbdt_gpu as gg
+    >>> from distributed import Client
+    >>> X = da.random.default_rng(0).random((400, 3), chunks=(100, 3))
+    >>> with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+    ...     model = gg.dask.train(client, {"n_estimators": 5}, X, X[:, 0])
+    >>> model.n_rounds
+    5
     """
     require_client(client)
     if y is None:

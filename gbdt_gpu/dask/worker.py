@@ -65,8 +65,8 @@ class _Relay:
 
     def write(self, reached: Checkpoint) -> None:
         history = {
-            name: {m: list(c) for m, c in own.items()}
-            for name, own in reached.ensemble.history.items()
+            name: {metric: list(curve) for metric, curve in curves.items()}
+            for name, curves in reached.ensemble.history.items()
         }
         self.reached = replace(reached, ensemble=replace(reached.ensemble, history=history))
 
@@ -85,11 +85,11 @@ def report(name: str, rank: int, n_known: int) -> Checkpoint | None:
 
 
 class _Agreed(Callback):
-    """The user's callbacks run on the first worker, and the others follow its word."""
+    """The user's callbacks run on the first worker, and the others follow its answers."""
 
     def __init__(self, callbacks: Sequence[Callback], collective: Links) -> None:
         self._collective, self._are_any = collective, bool(callbacks)
-        self._own = deepcopy(callbacks) if collective.rank == 0 else ()
+        self._callbacks = deepcopy(callbacks) if collective.rank == 0 else ()
 
     def _first(self, state: TrainingState, stops: bool) -> bool:
         self._collective.check()
@@ -98,13 +98,13 @@ class _Agreed(Callback):
         return stops
 
     def before_round(self, state: TrainingState) -> None:
-        for callback in self._own:
+        for callback in self._callbacks:
             callback.before_round(state)
         self._first(state, False)
 
     def after_round(self, state: TrainingState) -> bool:
-        words = [callback.after_round(state) for callback in self._own]
-        return self._first(state, any_stop(words))
+        answers = [callback.after_round(state) for callback in self._callbacks]
+        return self._first(state, any_stop(answers))
 
 
 def work(
@@ -112,10 +112,10 @@ def work(
     addresses: Sequence[str],
     order: Order,
     kept: Checkpoint | None,
-    places: Sequence[tuple[str | None, int]],
+    block_keys: Sequence[tuple[str | None, int]],
     *blocks: Block,
 ) -> Outcome:
-    """`places` has each block's set and number."""
+    """`block_keys` has each block's set and number."""
     from distributed import get_worker, secede
 
     worker = get_worker()
@@ -129,9 +129,12 @@ def work(
     try:
         backend = choose_backend(replace(order.params, n_jobs=n_jobs), every_kernel=True)
         for key, n_blocks in order.n_blocks.items():
-            own = {at: b for (of, at), b in zip(places, blocks, strict=True) if of == key}
+            keyed = zip(block_keys, blocks, strict=True)
+            by_number = {number: block for (set_name, number), block in keyed if set_name == key}
             with naming("the training set" if key is None else f"validation set {key!r}"):
-                sets[key] = replace(share_of(own, n_blocks, collective), classes=order.classes)
+                sets[key] = replace(
+                    share_of(by_number, n_blocks, collective), classes=order.classes
+                )
         fit(
             resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
             sets[None],

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,14 @@ from gbdt_gpu.explain.text import shortened
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _STATISTICS = {TARGET: "mean label", RARITY: "1 / rows", COUNT: "rows"}
-_BRIEF_NAME, _BRIEF_LEVEL, _BRIEF_LEVELS = 28, 22, 3
+_BRIEF_NAME, _BRIEF_CATEGORY, _BRIEF_COUNT = 28, 22, 3
 
 
 @dataclass(frozen=True)
 class Condition:
-    """Values above `low` and up to `high`; or some `levels`, by their codes.
+    """Values above `low` and up to `high`; or some `categories`, by their codes.
 
-    With `missing`, also missing values and unseen levels. That is said only if it has `gaps`.
+    With `missing`, also missing values and unseen categories. That is said only if it has `gaps`.
     For a derived feature, `column` is that feature's number.
     """
 
@@ -36,16 +36,21 @@ class Condition:
     def __and__(self, other: "Condition | None") -> "Condition":
         if other is None:
             return self
-        lows = [each for each in (self.low, other.low) if each is not None]
-        levels = (
+        lows = [low for low in (self.low, other.low) if low is not None]
+        categories = (
             None if self.categories is None else self.categories & (other.categories or frozenset())
         )
-        flags = self.missing and other.missing, self.gaps and other.gaps
-        ends = max(lows, default=None), min(self.high, other.high)
-        return Condition(self.column, *flags, *ends, levels)
+        return Condition(
+            self.column,
+            missing=self.missing and other.missing,
+            gaps=self.gaps and other.gaps,
+            low=max(lows, default=None),
+            high=min(self.high, other.high),
+            categories=categories,
+        )
 
 
-def _plain(text: str) -> str:
+def _quoted_if_odd(text: str) -> str:
     """Users' text must not pass for another line, or steer a terminal."""
     return text if text.isprintable() and text and text == text.strip() else repr(text)
 
@@ -57,7 +62,7 @@ class Wording:
         self._thresholds: dict[int, np.ndarray] = {}
         self._names, self._encoding = ensemble.feature_names, ensemble.encoding
         self._sources = ensemble.encoding.sources(ensemble.n_features)
-        self._lookups = {each.feature: each for each in ensemble.encoding.lookups}
+        self._lookups = {lookup.feature: lookup for lookup in ensemble.encoding.lookups}
         self._derived = ensemble.encoding.derived(ensemble.n_features)
         self._lacks_rows = any(not tree["rows"][0] for tree in ensemble.trees[:1])  # XGBoost's
         self._has_rest = ensemble.classic is not None and ensemble.classic.learner == C45
@@ -70,25 +75,25 @@ class Wording:
         """For the two children of a TREE_NODE."""
         feature, missing_left = int(node["feature"]), bool(node["missing_left"])
         column = feature if feature in self._derived else int(self._sources[feature])
-        left, right = (column, missing_left, gaps), (column, not missing_left, gaps)
+        left = Condition(column, missing_left, gaps)
+        right = Condition(column, not missing_left, gaps)
         if (lookup := self._lookups.get(feature)) is None:
             threshold = float(node["threshold"])
-            return Condition(*left, high=threshold), Condition(*right, low=threshold)
+            return replace(left, high=threshold), replace(right, low=threshold)
         goes_left = categories_going_left(node, lookup, self._encoding.zero_as_missing)
         one, other = (frozenset(np.flatnonzero(goes_left == side).tolist()) for side in (1, 0))
-        return Condition(*left, categories=one), Condition(*right, categories=other)
+        return replace(left, categories=one), replace(right, categories=other)
 
     def label(self, label: Any) -> str:
-        text = _plain(str(label))
+        text = _quoted_if_odd(str(label))
         return shortened(text, _BRIEF_NAME) if self._brief else text
 
     def name(self, column: int) -> str:
         """Of a column, or of a derived feature."""
-        if (own := self._derived.get(column)) is None:
+        if (derived := self._derived.get(column)) is None:
             return self.label(self._names[column]) if self._names else f"x[{column}]"
-        return (
-            f"{_STATISTICS.get(own.kind, own.kind)} of {' and '.join(map(self.name, own.columns))}"
-        )
+        statistic = _STATISTICS.get(derived.kind, derived.kind)
+        return f"{statistic} of {' and '.join(map(self.name, derived.columns))}"
 
     def _value(self, column: int, value: float) -> str:
         kind = self._encoding.times.get(column)
@@ -101,7 +106,9 @@ class Wording:
             return f"{value:.6g}"
         short = f"{value:.15g}"
         # Two thresholds must not read alike.
-        alike = [each for each in self._near(column, value) if f"{each:.15g}" == short]
+        alike = [
+            threshold for threshold in self._near(column, value) if f"{threshold:.15g}" == short
+        ]
         return short if abs(value) < 1e14 and len(alike) < 2 else repr(value)
 
     @np.errstate(over="ignore")
@@ -117,33 +124,35 @@ class Wording:
 
     def _near(self, column: int, value: float) -> list[float]:
         if column not in self._thresholds:
-            own = (tree["threshold"][tree["feature"] == column] for tree in self._trees)
-            self._thresholds[column] = np.unique(np.concatenate(list(own)))
-        at = np.searchsorted(self._thresholds[column], value)
-        return self._thresholds[column][max(0, at - 1) : at + 2].tolist()  # type: ignore[no-any-return]
+            by_tree = (tree["threshold"][tree["feature"] == column] for tree in self._trees)
+            self._thresholds[column] = np.unique(np.concatenate(list(by_tree)))
+        index = np.searchsorted(self._thresholds[column], value)
+        return self._thresholds[column][max(0, index - 1) : index + 2].tolist()  # type: ignore[no-any-return]
 
-    def _of_levels(self, name: str, condition: Condition, in_rule: bool) -> str:
-        known, own = (
-            self._encoding.categories[condition.column],
-            condition.categories or frozenset(),
-        )
-        if condition.missing and not own:
+    def _of_categories(self, name: str, condition: Condition, in_rule: bool) -> str:
+        known = self._encoding.categories[condition.column]
+        codes = condition.categories or frozenset()
+        if condition.missing and not codes:
             return f"{name} is missing"
         if condition.missing and self._has_rest and not in_rule:
-            return f"{name} is missing or another level"
-        listed = [repr(level) for at, level in enumerate(known) if (at in own) != condition.missing]
+            return f"{name} is missing or another category"
+        texts = [
+            repr(category)
+            for code, category in enumerate(known)
+            if (code in codes) != condition.missing
+        ]
         if self._brief:
-            more = [f"{len(listed) - _BRIEF_LEVELS:,} more"] * (len(listed) > _BRIEF_LEVELS)
-            listed = [shortened(each, _BRIEF_LEVEL) for each in listed[:_BRIEF_LEVELS]] + more
-        if len(listed) == 1:
-            return f"{name} {'!=' if condition.missing else '='} {listed[0]}"
-        return f"{name} {'not in' if condition.missing else 'in'} {{{', '.join(listed)}}}"
+            more = [f"{len(texts) - _BRIEF_COUNT:,} more"] * (len(texts) > _BRIEF_COUNT)
+            texts = [shortened(text, _BRIEF_CATEGORY) for text in texts[:_BRIEF_COUNT]] + more
+        if len(texts) == 1:
+            return f"{name} {'!=' if condition.missing else '='} {texts[0]}"
+        return f"{name} {'not in' if condition.missing else 'in'} {{{', '.join(texts)}}}"
 
     def say(self, condition: Condition, among_others: bool = False) -> str:
         column, low, high = condition.column, condition.low, condition.high
         name = self.name(column)
         if condition.categories is not None:
-            return self._of_levels(name, condition, among_others)
+            return self._of_categories(name, condition, among_others)
         missing = "0 or missing" if self._encoding.zero_as_missing else "missing"
         if low is not None and low >= high:
             return f"{name} is {missing}"

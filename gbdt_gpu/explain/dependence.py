@@ -18,7 +18,7 @@ class PartialDependence(NamedTuple):
 
 
 def grid_of(column: Values, most: int) -> Values:
-    """Its commonest levels; or its finite values, or some at even steps among their ranks."""
+    """Its commonest categories; or its finite values, or some at even steps among their ranks."""
     present = np.sort(column.numbers[np.isfinite(column.numbers)])
     distinct, counts = np.unique(present, return_counts=True)
     if column.categories is not None:
@@ -28,14 +28,18 @@ def grid_of(column: Values, most: int) -> Values:
     return column._replace(numbers=distinct if len(distinct) else np.array([np.nan]))
 
 
-def _mean(line: np.ndarray) -> float:
-    return exact_mean(line) if np.isfinite(line).all() else float(line[~np.isfinite(line)].sum())
+def _mean(predictions: np.ndarray) -> float:
+    return (
+        exact_mean(predictions)
+        if np.isfinite(predictions).all()
+        else float(predictions[~np.isfinite(predictions)].sum())
+    )
 
 
 def dependence(
-    given: Input, position: int, grid: Values, predict: Callable[[Input], np.ndarray]
+    features: Input, position: int, grid: Values, predict: Callable[[Input], np.ndarray]
 ) -> PartialDependence:
-    """`predict` gives a line for each output."""
-    found = (predict(with_constant(given, position, grid, number)) for number in grid.numbers)
-    means = np.array([list(map(_mean, lines)) for lines in found])
+    """`predict` gives an array shaped (outputs, rows)."""
+    by_value = (predict(with_constant(features, position, grid, number)) for number in grid.numbers)
+    means = np.array([list(map(_mean, by_output)) for by_output in by_value])
     return PartialDependence(grid.shown(), means[:, 0] if means.shape[1] == 1 else means)

@@ -20,25 +20,25 @@ def require_shap() -> Any:
     return shap
 
 
-def _data(ensemble: Ensemble, given: Input) -> tuple[np.ndarray, np.ndarray | None]:
-    """As numbers, and also as text where there are levels or times."""
-    table, encoding = given.table, ensemble.encoding
+def _data(ensemble: Ensemble, features: Input) -> tuple[np.ndarray, np.ndarray | None]:
+    """As numbers, and also as text where there are categories or times."""
+    table, encoding = features.table, ensemble.encoding
     whole = table.matrix.toarray() if isinstance(table, SparseTable) else table.read(slice(None))
     data = whole.astype(np.float64)
     if not (encoding.categories or encoding.times):
         return data, None
     shown = data.astype(object)
     for position in (*encoding.categories, *encoding.times):
-        own = values_of(given, encoding, position)
-        data[:, position], shown[:, position] = own.numbers, own.texts()
+        column = values_of(features, encoding, position)
+        data[:, position], shown[:, position] = column.numbers, column.texts()
     return data, shown
 
 
-def as_explanation(ensemble: Ensemble, given: Input, values: np.ndarray) -> Any:
+def as_explanation(ensemble: Ensemble, features: Input, values: np.ndarray) -> Any:
     """From `values` shaped (rows, outputs, columns + 1)."""
     several = values.shape[1] > 1
     values = values.transpose(0, 2, 1) if several else values[:, 0]
-    data, shown = _data(ensemble, given)
+    data, shown = _data(ensemble, features)
     return require_shap().Explanation(
         values[:, :-1],
         base_values=values[:, -1],

@@ -18,7 +18,7 @@ def importance(ensemble: Ensemble, kind: str) -> np.ndarray:
     elif kind == "cover":
         terms = np.concatenate([terms[:0], *map(covers, ensemble.trees)])
     if ensemble.classic and ensemble.trees and kind != "gain":  # a multiway split is one
-        counted &= ~np.concatenate([own.joined for own in ensemble.classic.details])
+        counted &= ~np.concatenate([details.joined for details in ensemble.classic.details])
     features, count = nodes["feature"][counted], ensemble.n_features
     first, second = (
         np.bincount(ensemble.encoding.sources(count, side)[features], terms[counted], count)

@@ -13,22 +13,22 @@ from gbdt_gpu.explain.columns import Values, name_of
 from gbdt_gpu.explain.text import shortened
 from gbdt_gpu.params import SPECS
 
-_MOST_LISTED = 8
+_MOST_SHOWN = 8
 
 
-def _listed(values: Sequence[Any], count: int) -> str:
-    more = f" and {count - _MOST_LISTED:,} more" if count > _MOST_LISTED else ""
-    return ", ".join(shortened(str(each)) for each in values[:_MOST_LISTED]) + more
+def _first_few(values: Sequence[Any], count: int) -> str:
+    more = f" and {count - _MOST_SHOWN:,} more" if count > _MOST_SHOWN else ""
+    return ", ".join(shortened(str(value)) for value in values[:_MOST_SHOWN]) + more
 
 
 def facts(ensemble: Ensemble) -> dict[str, str]:
     trees, outputs, classic = ensemble.trees, len(ensemble.base_scores), ensemble.classic
     leaves = [(tree["left"] == NONE) & ((tree["rows"] > 0) | (not classic)) for tree in trees]
     size = f"{len(trees):,}, with {sum(map(np.count_nonzero, leaves)):,} leaves"
-    found = {
+    texts = {
         "Learner": classic and classic.learner,
         "Objective": not classic and ensemble.objective + ", with offsets" * ensemble.has_offsets,
-        "Classes": ensemble.classes and _listed(ensemble.classes, len(ensemble.classes)),
+        "Classes": ensemble.classes and _first_few(ensemble.classes, len(ensemble.classes)),
         "Outputs": outputs > 1 and not ensemble.classes and str(outputs),
         "Columns": f"{ensemble.n_features:,}",
         "Rows": trees and trees[0]["rows"][0] and f"{trees[0]['rows'][0]:,} in training",
@@ -37,12 +37,12 @@ def facts(ensemble: Ensemble) -> dict[str, str]:
         "Best round": ensemble.best_round is not None and f"{ensemble.best_round:,}",
         "Fingerprint": fingerprint(ensemble),
     }
-    return {name: str(text) for name, text in found.items() if text}
+    return {name: str(text) for name, text in texts.items() if text}
 
 
 def params(ensemble: Ensemble) -> dict[str, str]:
-    own = ensemble.params.items()
-    return {name: shortened(str(value), 300) for name, value in own if value is not None}
+    recorded = ensemble.params.items()
+    return {name: shortened(str(value), 300) for name, value in recorded if value is not None}
 
 
 def changed_params(ensemble: Ensemble) -> dict[str, str]:
@@ -54,15 +54,19 @@ def changed_params(ensemble: Ensemble) -> dict[str, str]:
 
 
 def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
-    """Its name, its kind and its levels."""
+    """Its name, its kind and its categories."""
     encoding, name = ensemble.encoding, name_of(ensemble, position)
-    levels, time = encoding.categories.get(position), encoding.times.get(position)
-    if levels is None:
+    categories, time = encoding.categories.get(position), encoding.times.get(position)
+    if categories is None:
         return name, DESCRIPTIONS[time] if time else "numbers", ""
-    if position in encoding.code_columns:  # its last level only stands for the others
+    if position in encoding.code_columns:  # its last category only stands for the others
         return name, "categories, by code", ""
-    if not levels:
+    if not categories:
         return name, "categories, unused", ""
     by_sets = all(lookup.kind == SETS for lookup in encoding.lookups if lookup.column == position)
-    first = Values(np.arange(min(len(levels), _MOST_LISTED)) * 1.0, levels, time).texts()
-    return name, "categories" + ", as statistics" * (not by_sets), _listed(first, len(levels))
+    first = Values(np.arange(min(len(categories), _MOST_SHOWN)) * 1.0, categories, time).texts()
+    return (
+        name,
+        "categories" + ", as statistics" * (not by_sets),
+        _first_few(first, len(categories)),
+    )

@@ -61,10 +61,10 @@ def _as_dense(table: AnyTable, traversal: TraversalPlan) -> tuple[Table, Travers
 
 def players(encoding: Encoding, n_columns: int) -> np.ndarray:
     """For each feature, what is known or unknown as a whole: its column, or else its pair."""
-    found = encoding.sources(n_columns)
+    by_feature = encoding.sources(n_columns)
     counts = np.array([len(pair.kinds) for pair in encoding.pairs], np.int64)
-    found[len(found) - counts.sum() :] = n_columns + np.arange(len(counts)).repeat(counts)
-    return found
+    by_feature[len(by_feature) - counts.sum() :] = n_columns + np.arange(len(counts)).repeat(counts)
+    return by_feature
 
 
 def by_column(values: np.ndarray, encoding: Encoding, n_columns: int) -> np.ndarray:
@@ -81,5 +81,6 @@ def shap_values(
     values = np.zeros((table.shape[0], len(traversal.expected), n_columns + 1))
     values[:, :, -1] = traversal.expected
     if len(values) and len(traversal.visits):
-        backend.contributions(*_as_dense(table, traversal), values)
+        dense, traversal = _as_dense(table, traversal)
+        backend.contributions(dense, traversal, values)
     return values

@@ -9,14 +9,15 @@ from gbdt_gpu.ensemble.trees import Ensemble, categories_going_left, joined, nod
 from gbdt_gpu.explain.conditions import Wording
 
 
-def _left_levels(ensemble: Ensemble, nodes: np.ndarray) -> list[list[str] | None]:
-    encoding, found = ensemble.encoding, list[list[str] | None]([None]) * len(nodes)
+def _left_categories(ensemble: Ensemble, nodes: np.ndarray) -> list[list[str] | None]:
+    encoding = ensemble.encoding
+    by_node: list[list[str] | None] = [None] * len(nodes)
     for lookup in encoding.lookups:
-        levels = np.array(list(map(str, encoding.categories[lookup.column])), object)
-        for at in np.flatnonzero((nodes["feature"] == lookup.feature) & (nodes["left"] != NONE)):
-            left = categories_going_left(nodes[at], lookup, encoding.zero_as_missing)
-            found[at] = levels[left].tolist()
-    return found
+        texts = np.array(list(map(str, encoding.categories[lookup.column])), object)
+        for node in np.flatnonzero((nodes["feature"] == lookup.feature) & (nodes["left"] != NONE)):
+            left = categories_going_left(nodes[node], lookup, encoding.zero_as_missing)
+            by_node[node] = texts[left].tolist()
+    return by_node
 
 
 def node_table(ensemble: Ensemble) -> Any:
@@ -28,7 +29,10 @@ def node_table(ensemble: Ensemble) -> Any:
     features = np.where(leaf, 0, nodes["feature"])
     sources = ensemble.encoding.sources(ensemble.n_features)[features]
     wording, derived = Wording(ensemble), ensemble.encoding.derived(ensemble.n_features)
-    is_derived, said = np.isin(features, list(derived)), {at: wording.name(at) for at in derived}
+    is_derived, derived_names = (
+        np.isin(features, list(derived)),
+        {feature: wording.name(feature) for feature in derived},
+    )
     column, names = pa.array(sources, mask=leaf), ensemble.feature_names
     of_categories = np.isin(sources, list(ensemble.encoding.categories)) & ~is_derived
     columns = {
@@ -38,9 +42,9 @@ def node_table(ensemble: Ensemble) -> Any:
         "node": np.arange(len(nodes)) - roots[tree],
         "depth": node_depths(left + roots[tree], leaf, roots).astype(np.int32),
         "column": pa.array(names).take(column) if names else column,
-        "derived": pa.array(map(said.get, features.tolist()), pa.string()),
+        "derived": pa.array(map(derived_names.get, features.tolist()), pa.string()),
         "threshold": pa.array(nodes["threshold"], mask=leaf | of_categories),
-        "left_levels": pa.array(_left_levels(ensemble, nodes), pa.list_(pa.string())),
+        "left_levels": pa.array(_left_categories(ensemble, nodes), pa.list_(pa.string())),
         "missing_left": pa.array(nodes["missing_left"], mask=leaf),
         "left": pa.array(left, mask=leaf),
         "right": pa.array(left + 1, mask=leaf),

@@ -3,7 +3,7 @@
 
 def printable(text: str) -> str:
     """With escapes for line breaks, and for whatever could steer a terminal or reorder a line."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def shortened(text: str, most: int = 36) -> str:

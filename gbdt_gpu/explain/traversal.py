@@ -40,35 +40,35 @@ class _Splits:
         self.share = np.ones(count)  # of the parent's rows; a half, if that has none
         self.share[left] = np.nan_to_num(cover[left] / (cover[left] + cover[left + 1]), nan=0.5)
         self.share[left + 1] = 1 - self.share[left]
-        self.categories, level = [], forest.roots
+        self.by_depth, level = [], forest.roots
         while len(level := level[self.is_split[level]]):
-            self.categories.append(level)
+            self.by_depth.append(level)
             level = np.append(self.left[level], self.left[level] + 1)
-        self._find_entries()
+        self._find_repeats()
         self._go_down()
 
-    def _find_entries(self) -> None:
-        """A split's entry is the child, on its path, of the last earlier split of its column."""
-        self.entry, seeking, at = np.full(len(self.left), NONE), self.all, self.all
+    def _find_repeats(self) -> None:
+        """For each split: the child, on its path, of the last earlier split of its column."""
+        self.repeat, seeking, ancestors = np.full(len(self.left), NONE), self.all, self.all
         while len(seeking):
-            above = self.parent[at]
-            found = (above != NONE) & (self.column[above] == self.column[seeking])
-            self.entry[seeking[found]] = at[found]
-            goes_on = (above != NONE) & ~found
-            seeking, at = seeking[goes_on], above[goes_on]
+            above = self.parent[ancestors]
+            is_same_column = (above != NONE) & (self.column[above] == self.column[seeking])
+            self.repeat[seeking[is_same_column]] = ancestors[is_same_column]
+            goes_on = (above != NONE) & ~is_same_column
+            seeking, ancestors = seeking[goes_on], above[goes_on]
 
     def _go_down(self) -> None:
         count = len(self.left)
         self.size = self.is_split.astype(np.int64)  # the splits here and below
-        for level in reversed(self.categories):
+        for level in reversed(self.by_depth):
             self.size[level] += self.size[self.left[level]] + self.size[self.left[level] + 1]
         self.depth, self.place, self.n_columns, self.ends = np.zeros((4, count), np.int64)
-        self.reach, self.own_reach = np.ones((2, count))
-        for level in self.categories:
-            left, entry = self.left[level], self.entry[level]
-            earlier = self.own_reach[self.parent[entry]] * self.share[entry]
-            self.own_reach[level] = np.where(entry == NONE, 1, earlier)
-            self.n_columns[level] += entry == NONE
+        self.reach, self.column_reach = np.ones((2, count))
+        for level in self.by_depth:
+            left, repeat = self.left[level], self.repeat[level]
+            earlier = self.column_reach[self.parent[repeat]] * self.share[repeat]
+            self.column_reach[level] = np.where(repeat == NONE, 1, earlier)
+            self.n_columns[level] += repeat == NONE
             for child in (left, left + 1):
                 self.depth[child] = self.depth[level] + 1
                 self.n_columns[child] = self.n_columns[level]
@@ -81,40 +81,44 @@ class _Splits:
 
 def _visits(splits: _Splits, columns: np.ndarray) -> np.ndarray:
     """For each of `splits.all`, without the constants of any points."""
-    own, entry = splits.all, splits.entry[splits.all]
-    visits = np.zeros(len(own), VISIT)
-    visits["node"], visits["column"] = own, np.searchsorted(columns, splits.column[own])
-    visits["depth"], visits["side"] = splits.depth[own], splits.side[own]
+    nodes, repeat = splits.all, splits.repeat[splits.all]
+    visits = np.zeros(len(nodes), VISIT)
+    visits["node"], visits["column"] = nodes, np.searchsorted(columns, splits.column[nodes])
+    visits["depth"], visits["side"] = splits.depth[nodes], splits.side[nodes]
     visits["back"] = np.where(
-        visits["depth"], splits.place[own] - splits.place[splits.parent[own]], 0
+        visits["depth"], splits.place[nodes] - splits.place[splits.parent[nodes]], 0
     )
-    visits["earlier"] = np.where(entry == NONE, 0, splits.depth[entry])
-    visits["earlier_side"] = np.where(entry == NONE, 0, splits.side[entry])
-    visits["finished"] = np.where(splits.size[own] == 1, splits.ends[own] + 1, 0)
-    visits["share"] = splits.share[splits.left[own]]
+    visits["earlier"] = np.where(repeat == NONE, 0, splits.depth[repeat])
+    visits["earlier_side"] = np.where(repeat == NONE, 0, splits.side[repeat])
+    visits["finished"] = np.where(splits.size[nodes] == 1, splits.ends[nodes] + 1, 0)
+    visits["share"] = splits.share[splits.left[nodes]]
     return visits
 
 
-def _laps(splits: _Splits, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _in_passes(splits: _Splits, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each tree's visits in order, once for every POINTS points; and where each tree's begin."""
     tree = np.searchsorted(splits.roots, splits.all, "right") - 1
     sizes = splits.size[splits.roots]
-    laps = -(-np.maximum.reduceat(splits.n_columns, splits.roots) // (2 * POINTS))
-    starts = np.append(0, np.cumsum(sizes * laps))
-    toured = np.empty(starts[-1], VISIT)
-    for count in np.unique(laps[laps > 0]).tolist():
-        chosen = laps[tree] == count
-        own, nodes, trees = as_bytes(visits)[chosen].view(VISIT), splits.all[chosen], tree[chosen]
-        z, (points, weights) = splits.own_reach[nodes, None], rule(count * POINTS)
-        for lap, (t, w) in enumerate(
+    n_passes = -(-np.maximum.reduceat(splits.n_columns, splits.roots) // (2 * POINTS))
+    starts = np.append(0, np.cumsum(sizes * n_passes))
+    ordered = np.empty(starts[-1], VISIT)
+    for count in np.unique(n_passes[n_passes > 0]).tolist():
+        chosen = n_passes[tree] == count
+        pass_visits, nodes, trees = (
+            as_bytes(visits)[chosen].view(VISIT),
+            splits.all[chosen],
+            tree[chosen],
+        )
+        z, (points, weights) = splits.column_reach[nodes, None], rule(count * POINTS)
+        for index, (t, w) in enumerate(
             np.stack([points, weights]).reshape(2, count, -1).swapaxes(0, 1)
         ):
             f = t + (1 - t) * z
-            own["known"], own["weight"] = t / f, w * z / (f * f)
-            as_bytes(toured)[starts[trees] + lap * sizes[trees] + splits.place[nodes]] = as_bytes(
-                own
+            pass_visits["known"], pass_visits["weight"] = t / f, w * z / (f * f)
+            as_bytes(ordered)[starts[trees] + index * sizes[trees] + splits.place[nodes]] = (
+                as_bytes(pass_visits)
             )
-    return toured, starts
+    return ordered, starts
 
 
 @np.errstate(all="ignore")
@@ -126,11 +130,11 @@ def plan_traversal(
     cover = [covers(tree) for output in range(count) for tree in trees[output::count]]
     splits = _Splits(forest, np.concatenate([np.empty(0), *cover]), sources)
     columns = np.unique(splits.column[splits.all])
-    visits, starts = _laps(splits, _visits(splits, columns))
+    visits, starts = _in_passes(splits, _visits(splits, columns))
     terms = np.where(splits.is_split, 0, splits.reach * forest.nodes["value"])
     borders = np.append(forest.roots, len(terms))[forest.first_tree]
     means = [np.cumsum(np.append(0.0, terms[a:b]))[-1] for a, b in pairwise(borders)]
-    depth = len(splits.categories)
+    depth = len(splits.by_depth)
     return TraversalPlan(
         forest, visits, starts[forest.first_tree], columns, depth, base_scores + means
     )

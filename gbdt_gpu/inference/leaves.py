@@ -21,13 +21,13 @@ def _blocks(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> I
 def leaves_in_turn(
     backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]
 ) -> Iterator[np.ndarray]:
-    return (line.astype(np.int32) for block in _blocks(backend, table, trees) for line in block)
+    return (leaves.astype(np.int32) for block in _blocks(backend, table, trees) for leaves in block)
 
 
 def find_leaves(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> np.ndarray:
     host_memory.require_for_result(table.shape[0], len(trees), 4)
-    found, start = np.empty((table.shape[0], len(trees)), np.int32), 0
+    leaves, start = np.empty((table.shape[0], len(trees)), np.int32), 0
     for block in _blocks(backend, table, trees):
-        found[:, start : start + len(block)] = block.T
+        leaves[:, start : start + len(block)] = block.T
         start += len(block)
-    return found
+    return leaves

@@ -39,8 +39,10 @@ def vote_results(vectors: Vectors, ensemble: Ensemble, votes: np.ndarray, raw: b
     scores = margins(votes) / (len(votes) - 1)
     if raw or not scores.size:
         return scores
-    found = vectors.respond(STORED[ensemble.objective].loss, vectors.put(scores), len(scores))
-    return vectors.get(found).reshape(scores.shape)
+    probabilities = vectors.respond(
+        STORED[ensemble.objective].loss, vectors.put(scores), len(scores)
+    )
+    return vectors.get(probabilities).reshape(scores.shape)
 
 
 def results(backend: Backend, table: AnyTable, ensemble: Ensemble, raw: bool) -> np.ndarray:

@@ -12,7 +12,7 @@ from gbdt_gpu.explain.text import shortened
 # matplotlib would read text between dollar signs as a formula, or hand all of it to LaTeX.
 AS_TEXT = {"parse_math": False, "usetex": False}
 UP, DOWN, NEUTRAL = "#c8442f", "#2f6fb3", "#8c8c8c"
-# A wide figure leaves room for names.
+# A wide figure leaves space for names.
 WIDTH, HEIGHT = 8.0, 4.0
 # Near the largest float, which often stands for infinity, matplotlib's axes overflow.
 _FARTHEST = 1e300
@@ -22,19 +22,19 @@ def require_matplotlib() -> None:
     extras.require("matplotlib", "plot", "plotting")
 
 
-def axes(given: Any, height: float = HEIGHT, width: float = WIDTH) -> Any:
-    """Those given, or else a new figure's."""
+def axes(ax: Any, height: float = HEIGHT, width: float = WIDTH) -> Any:
+    """`ax`, or else a new figure's."""
     require_matplotlib()
     from matplotlib import axes
 
-    if given is None:
+    if ax is None:
         from matplotlib import pyplot
 
-        given = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
-    if not isinstance(given, axes.Axes):
-        raise TypeError(f"ax must be matplotlib's Axes, got {type(given).__name__}")
-    given.spines[["top", "right"]].set_visible(False)
-    return given
+        ax = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+    if not isinstance(ax, axes.Axes):
+        raise TypeError(f"ax must be matplotlib's Axes, got {type(ax).__name__}")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def height_for(n_lines: int) -> float:
@@ -60,20 +60,20 @@ def fits_axis(numbers: np.ndarray) -> np.ndarray:
 
 
 def along_x(ax: Any, column: Values, name: str) -> np.ndarray:
-    """Label the axis for a column, and return its values' places. NaN or NaT is off the axis."""
+    """Label the axis for a column, and return its values' positions. NaN or NaT is off the axis."""
     from matplotlib import dates
 
-    unit, places = "", np.where(fits_axis(column.numbers), column.numbers, np.nan)
+    unit, positions = "", np.where(fits_axis(column.numbers), column.numbers, np.nan)
     if column.categories is not None:
-        known, places = np.unique(column.numbers, return_inverse=True)
-        names = [shortened(each, 18) for each in column._replace(numbers=known).texts()]
+        known, positions = np.unique(column.numbers, return_inverse=True)
+        names = [shortened(text, 18) for text in column._replace(numbers=known).texts()]
         tilt = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         is_crowded = len(names) * max(map(len, names)) > 60
         ax.set_xticks(range(len(names)), names, **AS_TEXT, **(tilt if is_crowded else {}))
-    elif column.is_date and (np.abs(np.nan_to_num(places)) < 5e10).all():  # matplotlib's years
-        places, locator = column.shown(), dates.AutoDateLocator()
+    elif column.is_date and (np.abs(np.nan_to_num(positions)) < 5e10).all():  # matplotlib's years
+        positions, locator = column.shown(), dates.AutoDateLocator()
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     elif column.time:
         unit = " (seconds)"
     ax.set_xlabel(shortened(name, 70) + unit, **AS_TEXT)
-    return places
+    return positions

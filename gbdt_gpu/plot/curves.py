@@ -10,11 +10,36 @@ from gbdt_gpu.plot.subject import model_of
 
 
 def metrics_in(history: dict[str, dict[str, list[float]]]) -> list[str]:
-    return list(dict.fromkeys(metric for own in history.values() for metric in own))
+    return list(dict.fromkeys(metric for curves in history.values() for metric in curves))
 
 
 def learning_curves(model: Any, metric: str | None = None, *, ax: Any = None) -> Any:
-    """A metric on each validation set, with the best round. By default it is the last metric."""
+    """Draw a metric on each validation set, round by round, and mark the best round.
+
+    Parameters
+    ----------
+    model : Model, fitted estimator or path
+        The model to draw.
+    metric : str, optional
+        One of those in `Model.history`. By default, the last.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> data = gg.Dataset(X, y)
+    >>> model = gg.train({"n_estimators": 5}, data, valid=data)
+    >>> gg.plot.learning_curves(model).get_ylabel()
+    'rmse'
+    """
     model = model_of(model)
     history, best = model.history, model.best_round
     if not (known := metrics_in(history)):

@@ -88,10 +88,8 @@ def _settings(model: Model) -> Iterator[str]:
     yield page.table(overview.changed_params(ensemble).items())
     yield page.folded("With the defaults", page.table(overview.params(ensemble).items()))
     yield page.tag("h2", "Schema")
-    rows, header = (
-        [overview.column(ensemble, n) for n in range(count)],
-        ("Column", "Kind", "Levels"),
-    )
+    rows = [overview.column(ensemble, position) for position in range(count)]
+    header = "Column", "Kind", "Categories"
     yield page.table(rows[:_UNFOLDED], header)
     if rest := rows[_UNFOLDED:]:
         title = f"{len(rest):,} more, of {model.n_features:,} columns"

@@ -20,9 +20,9 @@ _MOST_STACKED, _SWARM_BINS = 9, 100
 
 
 @handles_gpu_failures
-def _explained(model: Model, given: Input) -> tuple[np.ndarray, np.ndarray]:
+def _explained(model: Model, features: Input) -> tuple[np.ndarray, np.ndarray]:
     """The columns that are split, and their values shaped (outputs, columns, rows)."""
-    columns, values = explaining.of_split_columns(model.ensemble, backend_for(given), given)
+    columns, values = explaining.of_split_columns(model.ensemble, backend_for(features), features)
     return columns, values[:, :, :-1].transpose(1, 2, 0)
 
 
@@ -30,13 +30,13 @@ def _swarm(values: np.ndarray) -> np.ndarray:
     """Heights that pile up the rows of nearly equal value, on both sides of their line."""
     bins = np.rint(_SWARM_BINS * (values - values.min()) / (np.ptp(values) or 1))
     order = np.lexsort((np.random.default_rng(0).random(len(bins)), bins))
-    turn, heights = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order]), bins * 0
-    heights[order] = (turn + 1) // 2 * (-1) ** turn
+    rank, heights = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order]), bins * 0
+    heights[order] = (rank + 1) // 2 * (-1) ** rank
     return 0.38 * heights / max(np.abs(heights).max(), 8)  # type: ignore[no-any-return]
 
 
 def _ranks(column: Values) -> np.ndarray:
-    """From 0 to 1; NaN for a level or a missing value."""
+    """From 0 to 1; NaN for a category or a missing value."""
     present = np.sort(column.numbers[~np.isnan(column.numbers)])
     if column.categories is not None or not len(present):
         return column.numbers * np.nan
@@ -45,17 +45,17 @@ def _ranks(column: Values) -> np.ndarray:
     return (ranks - np.nanmin(ranks)) / (np.nanmax(ranks) - np.nanmin(ranks) or 1)  # type: ignore[no-any-return]
 
 
-def _draw_swarms(ax: Any, lines: np.ndarray, columns: list[Values]) -> None:
+def _draw_swarms(ax: Any, by_column: np.ndarray, columns: list[Values]) -> None:
     from matplotlib import cm, colors
 
     blend = colors.LinearSegmentedColormap.from_list("", [canvas.DOWN, "#9a56a3", canvas.UP])
     scale = cm.ScalarMappable(colors.Normalize(0, 1), blend.with_extremes(bad=canvas.NEUTRAL))
-    for place, (line, column) in enumerate(zip(lines, columns, strict=True)):
-        ax.scatter(line, place + _swarm(line), c=scale.to_rgba(_ranks(column)), **_DOTS)
+    for height, (values, column) in enumerate(zip(by_column, columns, strict=True)):
+        ax.scatter(values, height + _swarm(values), c=scale.to_rgba(_ranks(column)), **_DOTS)
     ax.axvline(0, color=canvas.NEUTRAL, linewidth=0.8, zorder=0)
     bar = ax.figure.colorbar(scale, ax=ax, aspect=35, pad=0.02)
     bar.set_ticks([0, 1], labels=["low", "high"])
-    bar.set_label("Value (grey: a level, or missing)", labelpad=-12, fontsize="small")
+    bar.set_label("Value (grey: a category, or missing)", labelpad=-12, fontsize="small")
 
 
 def _draw_stacks(ax: Any, sizes: np.ndarray, labels: list[Any]) -> None:
@@ -82,21 +82,53 @@ def shap_summary(
     max_rows: int = 2000,
     ax: Any = None,
 ) -> Any:
-    """A dot for each row and column. Of several outputs with none chosen, bars of their sizes."""
+    """Draw each row's SHAP value in each column as a dot, coloured by the row's value.
+
+    Parameters
+    ----------
+    model : Model, fitted estimator or path
+        The model to draw.
+    X : table
+        Rows with the model's columns, in any form that `Model.predict` takes.
+    output : class label, quantile or int, optional
+        Which output to show. By default, several outputs get bars of their mean absolute values.
+    max_columns : int, default 15
+        How many columns to show, the largest first.
+    max_rows : int, default 2000
+        Of more rows than this, a random sample is used, which is always the same.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = gg.train({"n_estimators": 5}, gg.Dataset(X, y))
+    >>> gg.plot.shap_summary(model, X).get_xlabel()
+    'SHAP value, in raw score'
+    """
     model = subject.model_of(model)
-    ensemble, given = model.ensemble, subject.some_rows(model, X, max_rows)
+    ensemble, features = model.ensemble, subject.some_rows(model, X, max_rows)
     chosen = None if output is None else subject.output_index(model, output)
     chosen = 0 if model.n_outputs == 1 else chosen
-    columns, values = _explained(model, given)
+    columns, values = _explained(model, features)
     sizes = np.abs(values if chosen is None else values[chosen : chosen + 1]).mean(axis=2)
     top = np.argsort(-sizes.sum(axis=0), kind="stable")[: subject.count("max_columns", max_columns)]
     ax = canvas.axes(ax, canvas.height_for(max(8, len(top))))
     if chosen is None:
         _draw_stacks(ax, sizes[:, top], subject.output_labels(model))
     else:
-        own = [values_of(given, ensemble.encoding, each) for each in columns[top].tolist()]
-        _draw_swarms(ax, values[chosen, top], own)
-    canvas.name_lines(ax, [shortened(name_of(ensemble, each)) for each in columns[top]])
+        top_columns = [
+            values_of(features, ensemble.encoding, position) for position in columns[top].tolist()
+        ]
+        _draw_swarms(ax, values[chosen, top], top_columns)
+    canvas.name_lines(ax, [shortened(name_of(ensemble, position)) for position in columns[top]])
     start = "Mean |SHAP value|" if chosen is None else "SHAP value"
     ax.set_xlabel(f"{start}, in {subject.score_name(model, chosen)}", **canvas.AS_TEXT)
     return ax
@@ -112,32 +144,67 @@ def shap_dependence(
     max_rows: int = 2000,
     ax: Any = None,
 ) -> Any:
-    """Each row's SHAP value against its value in a column, or its level among the commonest.
+    """Draw each row's SHAP value in one column against its value there.
 
-    By default, for the output that the column moves most.
+    Parameters
+    ----------
+    model : Model, fitted estimator or path
+        The model to draw.
+    X : table
+        Rows with the model's columns, in any form that `Model.predict` takes.
+    column : str or int
+        The column's name or position.
+    output : class label, quantile or int, optional
+        Which output to show. By default, the one that the column moves most.
+    max_values : int, default 30
+        How many of the commonest categories to show.
+    max_rows : int, default 2000
+        Of more rows than this, a random sample is used, which is always the same.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = gg.train({"n_estimators": 5}, gg.Dataset(X, y))
+    >>> gg.plot.shap_dependence(model, X, column=2).get_xlabel()
+    'x[2]'
     """
     model = subject.model_of(model)
-    ensemble, given = model.ensemble, subject.some_rows(model, X, max_rows)
+    ensemble, features = model.ensemble, subject.some_rows(model, X, max_rows)
     position = position_of(ensemble, column)
-    columns, values = _explained(model, given)
-    lines = values[:, columns == position].sum(axis=1)
-    moved = int(np.abs(lines).sum(axis=1).argmax())
+    columns, values = _explained(model, features)
+    by_output = values[:, columns == position].sum(axis=1)
+    moved = int(np.abs(by_output).sum(axis=1).argmax())
     chosen = moved if output is None else subject.output_index(model, output)
-    own, line = values_of(given, ensemble.encoding, position), lines[chosen]
-    common = grid_of(own, subject.count("max_values", max_values)).numbers
-    ax, gaps = canvas.axes(ax), ~canvas.fits_axis(own.numbers)
-    kept = ~gaps if own.categories is None else gaps | np.isin(own.numbers, common)
-    places = canvas.along_x(
-        ax, own._replace(numbers=own.numbers[kept]), name_of(ensemble, position)
+    column_values, shap_values = values_of(features, ensemble.encoding, position), by_output[chosen]
+    common = grid_of(column_values, subject.count("max_values", max_values)).numbers
+    ax, is_off_axis = canvas.axes(ax), ~canvas.fits_axis(column_values.numbers)
+    kept = (
+        ~is_off_axis
+        if column_values.categories is None
+        else is_off_axis | np.isin(column_values.numbers, common)
     )
-    if own.categories is not None:
-        places = places + np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
-    elif gaps.any():
+    positions = canvas.along_x(
+        ax, column_values._replace(numbers=column_values.numbers[kept]), name_of(ensemble, position)
+    )
+    if column_values.categories is not None:
+        positions = positions + np.random.default_rng(0).uniform(-0.25, 0.25, len(positions))
+    elif is_off_axis.any():
         edge = {"transform": ax.get_yaxis_transform(), "color": canvas.NEUTRAL, "marker": "_"}
-        marks = ax.plot(np.full(gaps.sum(), 0.012), line[gaps], linestyle="", **edge)
-        some_far = not np.isnan(own.numbers[gaps]).all()
+        marks = ax.plot(
+            np.full(is_off_axis.sum(), 0.012), shap_values[is_off_axis], linestyle="", **edge
+        )
+        some_far = not np.isnan(column_values.numbers[is_off_axis]).all()
         canvas.legend(ax, marks, ["missing" + " or infinite" * some_far])
-    ax.scatter(places, line[kept], color=canvas.DOWN, alpha=0.6, **_DOTS)
+    ax.scatter(positions, shap_values[kept], color=canvas.DOWN, alpha=0.6, **_DOTS)
     ax.axhline(0, color=canvas.NEUTRAL, linewidth=0.8, zorder=0)
     ax.set_ylabel(f"SHAP value, in\n{subject.score_name(model, chosen)}", **canvas.AS_TEXT)
     return ax
@@ -153,22 +220,56 @@ def waterfall(
     max_columns: int = 10,
     ax: Any = None,
 ) -> Any:
-    """The steps from the bias to the score of X's row at a position; by default, its highest."""
+    """Draw how the columns' SHAP values lead from the bias to one row's score.
+
+    Parameters
+    ----------
+    model : Model, fitted estimator or path
+        The model to draw.
+    X : table
+        Rows with the model's columns, in any form that `Model.predict` takes.
+    row : int, default 0
+        The row's position in X.
+    output : class label, quantile or int, optional
+        Which output to show. By default, the one with the highest score.
+    base_margin : array or float, optional
+        The offsets of X's rows, if the model was trained with some.
+    max_columns : int, default 10
+        How many columns to show, the largest first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = gg.train({"n_estimators": 5}, gg.Dataset(X, y))
+    >>> gg.plot.waterfall(model, X, row=3).get_xlabel()
+    'Raw score'
+    """
     model = subject.model_of(model)
-    ensemble, given = model.ensemble, model.ensemble.columns.read(X)
-    n_rows = given.table.shape[0]
+    ensemble, features = model.ensemble, model.ensemble.columns.read(X)
+    n_rows = features.table.shape[0]
     row = subject.index("row", row, n_rows)
-    given = given.select(np.array([row]))
+    features = features.select(np.array([row]))
     offsets = None if base_margin is None else as_offsets(base_margin, n_rows).T[row : row + 1]
-    found = model.contributions(given, base_margin=offsets).reshape(model.n_outputs, -1)
-    chosen = int(found.sum(1).argmax()) if output is None else subject.output_index(model, output)
-    values, bias = found[chosen, :-1], found[chosen, -1]
+    by_output = model.contributions(features, base_margin=offsets).reshape(model.n_outputs, -1)
+    chosen = (
+        int(by_output.sum(1).argmax()) if output is None else subject.output_index(model, output)
+    )
+    values, bias = by_output[chosen, :-1], by_output[chosen, -1]
     order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
     top, rest = np.split(order, [subject.count("max_columns", max_columns)])
     names = [
-        f"{shortened(name_of(ensemble, each), 30)} = "
-        + shortened(values_of(given, ensemble.encoding, each).texts()[0], 24)
-        for each in top.tolist()
+        f"{shortened(name_of(ensemble, position), 30)} = "
+        + shortened(values_of(features, ensemble.encoding, position).texts()[0], 24)
+        for position in top.tolist()
     ] + [f"{len(rest):,} more"] * bool(len(rest))
     steps = np.append(values[top], values[rest].sum())[: len(names)]
     ends, ax = bias + np.cumsum(steps), canvas.axes(ax, canvas.height_for(len(names) + 1))
@@ -180,7 +281,9 @@ def waterfall(
     ax.use_sticky_edges = False
     ax.margins(x=0.2)
     canvas.name_lines(ax, names)
-    ax.set_title(f"Row {row:,}: from {bias:.5g} to {found[chosen].sum():.5g}", fontsize="medium")
+    ax.set_title(
+        f"Row {row:,}: from {bias:.5g} to {by_output[chosen].sum():.5g}", fontsize="medium"
+    )
     name = subject.score_name(model, chosen)
     ax.set_xlabel(name[0].upper() + name[1:], **canvas.AS_TEXT)
     return ax

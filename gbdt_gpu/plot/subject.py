@@ -18,10 +18,10 @@ from gbdt_gpu.params.spec import Spec
 _COUNT = Spec(int, None, "", low=1)
 
 
-def model_of(given: Any) -> Model:
-    if not isinstance(getattr(given, "model_", given), Model | str | os.PathLike):
-        raise TypeError(f"expected a Model, its file or a fitted estimator, got {given!r:.80}")
-    return as_model(given)  # type: ignore[return-value]
+def model_of(source: Any) -> Model:
+    if not isinstance(getattr(source, "model_", source), Model | str | os.PathLike):
+        raise TypeError(f"expected a Model, its file or a fitted estimator, got {source!r:.80}")
+    return as_model(source)  # type: ignore[return-value]
 
 
 def count(name: str, value: Any) -> int:
@@ -36,18 +36,18 @@ def index(name: str, value: Any, size: int) -> int:
 
 def some_rows(model: Model, X: Any, max_rows: Any) -> Input:
     """All, or always the same random ones."""
-    given, most = model.ensemble.columns.read(X), count("max_rows", max_rows)
-    if not (n_rows := given.table.shape[0]):
+    features, most = model.ensemble.columns.read(X), count("max_rows", max_rows)
+    if not (n_rows := features.table.shape[0]):
         raise ValueError("X has no rows to plot")
     if n_rows <= most:
-        return given
-    return given.select(np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False)))
+        return features
+    return features.select(np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False)))
 
 
 def output_labels(model: Model) -> list[Any]:
-    """The classes, the quantile levels or else the outputs' numbers."""
-    levels = objective_of(model.ensemble).params.quantile_alpha
-    known = list(model.classes or levels or ())[-model.n_outputs :]
+    """The classes, the quantiles or else the outputs' numbers."""
+    quantiles = objective_of(model.ensemble).params.quantile_alpha
+    known = list(model.classes or quantiles or ())[-model.n_outputs :]
     return known if len(known) == model.n_outputs else list(range(model.n_outputs))
 
 

@@ -53,10 +53,10 @@ def _boxes(view: View, max_depth: int | None) -> list[_Box]:
         lines += textwrap.wrap(node._outcome() + " …" * (len(below) < len(node.branches)), _LETTERS)
         boxes.append(_Box(depth, parent, lines, _colour(node, view.classes, ends)))
         if len(below) > _MOST_BRANCHES:
-            largest = sorted(node.branches, key=lambda each: -each.n_rows)[: _MOST_BRANCHES - 1]
+            largest = sorted(node.branches, key=lambda branch: -branch.n_rows)[: _MOST_BRANCHES - 1]
             more = f"{len(below) - len(largest):,} smaller branches"
-            below = [*(each for each in below if each in largest), more]
-        waiting += [(each, depth + 1, boxes[-1]) for each in reversed(below)]
+            below = [*(branch for branch in below if branch in largest), more]
+        waiting += [(branch, depth + 1, boxes[-1]) for branch in reversed(below)]
     return boxes
 
 
@@ -74,9 +74,34 @@ def _place(boxes: list[_Box]) -> int:
 
 
 def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
-    """One of a booster's trees, or a classic learner's. A node has its condition, value and rows.
+    """Draw one tree, with each node's condition, value and number of training rows.
 
-    Dots mark a node that has more below it. On given axes, the text shrinks to fit.
+    Dots mark a node that has more below it. On your own axes, the text shrinks to fit.
+
+    Parameters
+    ----------
+    model : Model, fitted estimator or path
+        The model to draw.
+    index : int, default 0
+        Which of the model's trees.
+    max_depth : int or None, default 3
+        How deep to draw. None draws the whole tree.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = gg.train({"n_estimators": 5}, gg.Dataset(X, y))
+    >>> gg.plot.tree(model, index=1).get_title()
+    'Tree 1: raw score'
     """
     model = subject.model_of(model)
     ensemble = model.ensemble
@@ -91,8 +116,8 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
     scale = min(1, _LARGEST_FIGURE / max(width, height))
     is_new, ax = ax is None, canvas.axes(ax, scale * height + 0.5, scale * width + 0.1)
     if not is_new:
-        room = ax.get_window_extent().size / ax.figure.dpi
-        scale = min(1.3, room[0] / width, room[1] / height)
+        inches = ax.get_window_extent().size / ax.figure.dpi
+        scale = min(1.3, inches[0] / width, inches[1] / height)
     for box in boxes:
         if parent := box.parent:
             xs = parent.depth + 0.5, box.depth, box.depth, box.depth + 0.5
@@ -106,6 +131,8 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
     ax.set(xlim=(0, n_columns), ylim=(0, n_leaves))
     ax.set_axis_off()
     if len(ensemble.trees) > 1:
-        own = "" if ensemble.classic else subject.score_name(model, index % model.n_outputs)
-        ax.set_title(f"Tree {index:,}{own and f': {own}'}", fontsize="medium", **canvas.AS_TEXT)
+        score_name = "" if ensemble.classic else subject.score_name(model, index % model.n_outputs)
+        ax.set_title(
+            f"Tree {index:,}{score_name and f': {score_name}'}", fontsize="medium", **canvas.AS_TEXT
+        )
     return ax

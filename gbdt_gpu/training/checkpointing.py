@@ -119,9 +119,9 @@ class CheckpointFile:
         for name, value in self._params.items():
             usual = None if name in self._unset else SPECS[name].default
             was = stored.params.get(name, usual)
-            # Version 1 has the plain value for a rate that was not given.
-            is_plain_rate = name == "learning_rate" and was == SPECS[name].default
-            if was != value and not (stored.version == 1 and is_plain_rate and value is None):
+            # Version 1 has the fixed default for a rate that was not given.
+            is_default_rate = name == "learning_rate" and was == SPECS[name].default
+            if was != value and not (stored.version == 1 and is_default_rate and value is None):
                 raise ValueError(f"checkpoint {self.path} has {name}={was!r}, not {value!r}")
 
     def is_due(self, n_rounds: int) -> bool:
@@ -131,8 +131,8 @@ class CheckpointFile:
 
     def write(self, reached: checkpoints.Checkpoint) -> None:
         """With this fit's parameters and inputs in place of any that it has."""
-        own = replace(reached, params=self._params, inputs=self._inputs)
-        content = checkpoints.to_bytes(own, self._texts)
+        stored = replace(reached, params=self._params, inputs=self._inputs)
+        content = checkpoints.to_bytes(stored, self._texts)
         try:
             with atomic_write(self.path) as file:
                 file.write(content)

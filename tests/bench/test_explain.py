@@ -10,5 +10,5 @@ from bench.tables import Shape, generate
 def test_all_three_libraries_explain_the_same_trees():
     (X, y, new, _), settings = generate(Shape(300, 14, 3)), Settings(2, 7, 3, threads=1)
     model = gg.train(our_params(settings), gg.Dataset(X, y))
-    ours, *theirs = (np.ravel(each(new[:20])) for each in explain.explainers(model, settings))
-    assert all(each == pytest.approx(ours, abs=1e-5) for each in theirs)
+    ours, *theirs = (np.ravel(result(new[:20])) for result in explain.explainers(model, settings))
+    assert all(result == pytest.approx(ours, abs=1e-5) for result in theirs)

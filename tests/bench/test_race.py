@@ -39,12 +39,12 @@ def result_of(**figures):
 
 def test_a_verdict_takes_medians_the_faster_rival_and_only_a_fair_loss():
     peers = {"XGBoost": ([8, 9, 99], 1.0), "LightGBM": ([4], 2.0)}
-    for own, verdict in [
+    for ours, verdict in [
         (([1, 2, 50], 1.009), "**2.00**, met"),
         (([3], 1.0), "**1.33**, missed"),
         (([1], 1.011), "does not count: our loss is over 1% worse"),
     ]:
-        assert report.verdict(result_of(gbdt_gpu=own, **peers), "seconds", 1.5) == verdict
+        assert report.verdict(result_of(gbdt_gpu=ours, **peers), "seconds", 1.5) == verdict
 
 
 def test_the_plot_shows_the_ratios(tmp_path):

@@ -57,7 +57,7 @@ def test_weights_that_sum_to_one_learn_under_the_defaults():
 def test_the_unit_of_the_labels_changes_nothing(place, unit):
     X = tables.features(200, 3)
     y = tables.labels(X)
-    scaled, plain = (place.train(X, each, n_estimators=3).predict(X) for each in (y * unit, y))
+    scaled, plain = (place.train(X, labels, n_estimators=3).predict(X) for labels in (y * unit, y))
     assert (scaled / unit == plain).all()
 
 
@@ -108,7 +108,7 @@ def test_four_unfittable_rows_a_million_times_the_rest_cost_no_accuracy(stuck, m
     (y if stuck == "outlier" else weights)[:4] *= 1e6
 
     def error(rows):
-        known = (each[:3004][rows] for each in (X, y, weights))
+        known = (values[:3004][rows] for values in (X, y, weights))
         model = CPU.train(*known, n_estimators=100, max_depth=4)
         return np.mean((model.predict(X[3004:]) - y[3004:]) ** 2)
 

@@ -43,9 +43,9 @@ def test_the_rate():
 
 def test_labels_far_apart_get_further_on_any_workers(monkeypatch):
     monkeypatch.setattr("gbdt_gpu.boosting.unset_rate._SAMPLED_LABELS", 100)
-    given, params = {"X": X[:600], "y": 10.0 ** (np.arange(600) % 7)}, {"n_estimators": 100}
-    found = workers.trained([CPU, CPU], params, given, (10, 400), (1, 0, 1))
-    assert found.params["learning_rate"] == rate(600, given["y"], **params) > 0.15
+    arguments, params = {"X": X[:600], "y": 10.0 ** (np.arange(600) % 7)}, {"n_estimators": 100}
+    on_workers = workers.trained([CPU, CPU], params, arguments, (10, 400), (1, 0, 1))
+    assert on_workers.params["learning_rate"] == rate(600, arguments["y"], **params) > 0.15
 
 
 def test_the_peers_parameters_keep_the_peers_rates():

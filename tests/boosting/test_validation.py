@@ -32,8 +32,8 @@ def test_the_history_has_the_metrics_of_each_shorter_fit(booster, name):
     for count in range(1, 6):
         shorter = fit(CPU, task, sets["near"], n_estimators=count, **params)
         for title, data in sets.items():
-            found = {metric: curve[count - 1] for metric, curve in model.history[title].items()}
-            assert found == pytest.approx(shorter.evaluate(data, ["logloss", "auc"]), rel=1e-12)
+            recorded = {metric: curve[count - 1] for metric, curve in model.history[title].items()}
+            assert recorded == pytest.approx(shorter.evaluate(data, ["logloss", "auc"]), rel=1e-12)
     tables.assert_same_model(model, shorter)
 
 
@@ -60,11 +60,11 @@ def test_after_early_stopping_every_path_has_the_best_trees(place, spec, booster
     shorter = params | {"n_estimators": model.best_round, "early_stopping_rounds": None}
     expected = fit(spec, TASK, data, **shorter)
     model.save(tmp_path / "model")
-    for each in (model, gg.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        tables.assert_same_model(each, expected)
-        assert (each.predict(X) == expected.predict(X)).all()
-        assert (each.best_round, each.history) == (model.best_round, model.history)
-        assert each.evaluate(valid)["logloss"] == pytest.approx(min(curve), rel=1e-12)
+    for copy in (model, gg.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        tables.assert_same_model(copy, expected)
+        assert (copy.predict(X) == expected.predict(X)).all()
+        assert (copy.best_round, copy.history) == (model.best_round, model.history)
+        assert copy.evaluate(valid)["logloss"] == pytest.approx(min(curve), rel=1e-12)
 
 
 def test_the_last_metric_of_the_last_set_decides_in_its_own_direction():
@@ -83,7 +83,7 @@ def test_gains_below_min_delta_do_not_count():
 @pytest.mark.parametrize("name", ["logistic", "lambdarank", "cox"])
 def test_a_held_out_fraction(place, spec, name):
     task, params = TASKS[name], OVERFITTING | {"validation_fraction": 0.25, "n_estimators": 12}
-    model, expected = (fit(each, task, task.data(300), **params) for each in (place, spec))
+    model, expected = (fit(where, task, task.data(300), **params) for where in (place, spec))
     tables.assert_same_model(model, expected)
     assert list(model.history) == ["held_out"]
     assert model.history == expected.history
@@ -99,11 +99,11 @@ def test_held_out_rows_are_stratified_or_whole_queries():
         seen.append(labels)
         return 0
 
-    X, own = tables.features(200, 2), {"validation_fraction": 0.2, "eval_metric": noting}
-    fit(CPU, TASK, gg.Dataset(X, np.arange(200) < 10), **own)
+    X, holding_out = tables.features(200, 2), {"validation_fraction": 0.2, "eval_metric": noting}
+    fit(CPU, TASK, gg.Dataset(X, np.arange(200) < 10), **holding_out)
     assert np.bincount(seen[-1].astype(int)).tolist() == [38, 2]
     queries = np.arange(200) % 20
-    fit(CPU, TASKS["pairwise"], gg.Dataset(X, queries, qid=queries), **own)
+    fit(CPU, TASKS["pairwise"], gg.Dataset(X, queries, qid=queries), **holding_out)
     assert np.unique(seen[-1], return_counts=True)[1].tolist() == [10] * 4
 
 

@@ -40,7 +40,10 @@ Y = tables.labels(X)
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=3, **LOOPBACK) as own, Client(own, set_as_default=False) as client:
+    with (
+        LocalCluster(n_workers=3, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
@@ -51,12 +54,12 @@ def client(cluster, tmp_path, monkeypatch):
     return cluster
 
 
-def frames(given, count):
+def frames(arguments, count):
     return {
-        name: dd.from_pandas(pd.DataFrame(own), count)
+        name: dd.from_pandas(pd.DataFrame(values), count)
         if name == "X"
-        else dd.from_pandas(pd.Series(own), count)
-        for name, own in given.items()
+        else dd.from_pandas(pd.Series(values), count)
+        for name, values in arguments.items()
     }
 
 
@@ -64,15 +67,15 @@ def arrays(chunks=(130, 2)):
     return da.from_array(X, chunks), da.from_array(Y, 77)
 
 
-def assert_same(found, params, given, valid=None, **others):
-    expected = gg.train(params, gg.Dataset(**given), valid and gg.Dataset(**valid), **others)
-    assert pickle.dumps(found) == pickle.dumps(expected)
+def assert_same(trained, params, arguments, valid=None, **others):
+    expected = gg.train(params, gg.Dataset(**arguments), valid and gg.Dataset(**valid), **others)
+    assert pickle.dumps(trained) == pickle.dumps(expected)
 
 
-def placed(client, given, count):
+def placed(client, arguments, count):
     """In uneven blocks, of which one is empty, dealt to some of the workers."""
     addresses = list(client.nthreads())[:count]
-    blocks = [{name: own[a:b] for name, own in given.items()} for a, b in pairwise(ENDS)]
+    blocks = [{name: values[a:b] for name, values in arguments.items()} for a, b in pairwise(ENDS)]
     return [
         client.submit(pickle.loads, pickle.dumps(block), workers=addresses[k % count], pure=False)
         for k, block in enumerate(blocks)
@@ -84,29 +87,33 @@ def placed(client, given, count):
     [(1, "l1", "sampled"), (2, "lambdarank", "goss"), (3, "softmax", "dart")],
 )
 def test_one_two_and_three_workers(client, count, name, way):
-    given, valid = (with_words(TASKS[name].arrays(400, True, seed=seed)) for seed in (0, 1))
-    given["y"][:5] = 3 if name == "softmax" else 0  # a class that one worker has
+    arguments, valid = (with_words(TASKS[name].arrays(400, True, seed=seed)) for seed in (0, 1))
+    arguments["y"][:5] = 3 if name == "softmax" else 0  # a class that one worker has
     params = FEW | TASKS[name].params | WAYS[way] | {"early_stopping_rounds": 2}
-    sets = {None: placed(client, given, count), "valid_0": placed(client, valid, count)}
+    sets = {None: placed(client, arguments, count), "valid_0": placed(client, valid, count)}
     order = gg.dask.worker.Order(params, dict.fromkeys(sets, 5))
     with get_task_stream(client) as stream:
         model, devices, sent = gg.dask.training.run(client, order, sets, None)
-    assert_same(model, params, given, valid)
+    assert_same(model, params, arguments, valid)
     assert devices == f"{count} x cpu (1 thread)"
     assert min(sent) > 10_000 or sent == [0]
-    assert sum(each["key"].startswith("gbdt_gpu") for each in stream.data) <= count
+    assert sum(record["key"].startswith("gbdt_gpu") for record in stream.data) <= count
 
 
 def test_frames_with_text_auc_and_early_stopping(client):
-    given, valid = (with_words(TASKS["logistic"].arrays(400, True, seed=seed)) for seed in (0, 1))
+    arguments, valid = (
+        with_words(TASKS["logistic"].arrays(400, True, seed=seed)) for seed in (0, 1)
+    )
     params = FEW | {"objective": "logistic", "eval_metric": "auc", "early_stopping_rounds": 1}
-    shared = frames(given, 5)
-    shared = {name: own[shared["X"].index.to_series() // 80 != 2] for name, own in shared.items()}
+    shared = frames(arguments, 5)
+    shared = {
+        name: values[shared["X"].index.to_series() // 80 != 2] for name, values in shared.items()
+    }
     model = gg.dask.train(client, params, **shared, valid=[frames(valid, 2)])
     kept = np.arange(400) // 80 != 2
-    assert_same(model, params, {name: own[kept] for name, own in given.items()}, valid)
-    found = gg.dask.predict(client, model, shared["X"]).compute(scheduler=client)
-    assert (found == model.predict(given["X"][kept])).all()
+    assert_same(model, params, {name: values[kept] for name, values in arguments.items()}, valid)
+    predictions = gg.dask.predict(client, model, shared["X"]).compute(scheduler=client)
+    assert (predictions == model.predict(arguments["X"][kept])).all()
 
 
 def test_arrays_in_any_chunks_with_callbacks_and_an_initial_model(client):
@@ -114,9 +121,9 @@ def test_arrays_in_any_chunks_with_callbacks_and_an_initial_model(client):
     others = {"callbacks": [rates, lambda state: state.round == 7], "init_model": first}
     model = gg.dask.train(client, FEW, *arrays(), valid=arrays(), **others)
     assert_same(model, FEW, {"X": X, "y": Y}, {"X": X, "y": Y}, **others)
-    found = gg.dask.predict(client, model, arrays()[0], base_margin=arrays()[1])
-    assert found.shape == (400,)
-    assert (found.compute(scheduler=client) == model.predict(X, base_margin=Y)).all()
+    predictions = gg.dask.predict(client, model, arrays()[0], base_margin=arrays()[1])
+    assert predictions.shape == (400,)
+    assert (predictions.compute(scheduler=client) == model.predict(X, base_margin=Y)).all()
 
 
 def test_columns_of_a_frame_that_is_read_from_files(client, tmp_path):
@@ -239,8 +246,8 @@ def test_a_damaged_page_reaches_no_checkpoint(client):
 
 def test_sparse_chunks(client):
     dense = tables.sparse_features(400)
-    given = da.from_array(dense, (150, -1)).map_blocks(csr_array), tables.sparse_labels(dense)
-    assert_same(gg.dask.train(client, FEW, *given), FEW, {"X": csr_array(dense), "y": given[1]})
+    X_and_y = da.from_array(dense, (150, -1)).map_blocks(csr_array), tables.sparse_labels(dense)
+    assert_same(gg.dask.train(client, FEW, *X_and_y), FEW, {"X": csr_array(dense), "y": X_and_y[1]})
 
 
 def killer(flag, victim):
@@ -414,18 +421,18 @@ def test_the_commands_errors_take_one_line(client, capsys):
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("arguments", "message"),
     [
         (lambda: (X, Y), "X must be a Dask array"),
         (lambda: (arrays()[0], arrays()[1][:9]), "400 rows, but y has 9"),
         (lambda: (dd.from_array(X, 100), arrays()[1][:-1]), "400 rows, but y has 399"),
         (lambda: (arrays()[0][:0], arrays()[1][:0]), "from 1 to"),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_input(client, given, message):
+def test_bad_input(client, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        gg.dask.train(client, FEW, *given())
+        gg.dask.train(client, FEW, *arguments())
 
 
 def test_the_extra_is_named_without_dask(monkeypatch):
@@ -436,16 +443,18 @@ def test_the_extra_is_named_without_dask(monkeypatch):
 
 def test_workers_speak_tls_if_the_cluster_does():
     secure = {"security": Security.temporary(), "protocol": "tls://", "processes": False}
-    given = {"X": tables.features(400, 30), "y": Y}
+    arguments = {"X": tables.features(400, 30), "y": Y}
     with (
-        LocalCluster(n_workers=2, **LOOPBACK | secure) as own,
-        Client(own, set_as_default=False) as client,
+        LocalCluster(n_workers=2, **LOOPBACK | secure) as cluster,
+        Client(cluster, set_as_default=False) as client,
     ):
         order = gg.dask.worker.Order(FEW, {None: 5})
-        model, _, sent = gg.dask.training.run(client, order, {None: placed(client, given, 2)}, None)
+        model, _, sent = gg.dask.training.run(
+            client, order, {None: placed(client, arguments, 2)}, None
+        )
         used = client.run(lambda dask_worker: list(dask_worker.rpc.available))
     assert len(sent) == 2
     assert all(
         other in used[one] and other.startswith("tls://") for one, other in (used, list(used)[::-1])
     )
-    assert_same(model, FEW, given)
+    assert_same(model, FEW, arguments)

@@ -23,23 +23,23 @@ FOUR = [CPU, NUMPY, CPU, CPU]
 FEW = {"n_estimators": 3, "max_depth": 4}
 
 
-def with_words(given):
-    X = given["X"]
+def with_words(arguments):
+    X = arguments["X"]
     words = np.array([f"w{number}" for number in np.round(np.nan_to_num(X[:, 0]) * 30)], object)
     few = np.where(np.arange(len(X)) < 45, None, np.where(X[:, 1] > 0, "up", "down"))
     few[-9:] = "only here"
     day = pd.to_datetime(np.where(np.arange(len(X)) < 41, np.nan, np.round(X[:, 3] * 9)), unit="D")
-    return given | {"X": pd.DataFrame(X, columns=[*"abcd"]).assign(e=words, f=few, g=day)}
+    return arguments | {"X": pd.DataFrame(X, columns=[*"abcd"]).assign(e=words, f=few, g=day)}
 
 
-def check(params, given, valid=None, places=FOUR, cuts=CUTS, owners=OWNERS):
+def check(params, arguments, valid=None, places=FOUR, cuts=CUTS, owners=OWNERS):
     params = FEW | params
     shared = valid and (valid, (30,), (len(places) - 1, 0))
-    found = workers.trained(places, params, given, cuts, owners, shared)
-    expected = gg.train(params | CPU.params, gg.Dataset(**given), valid and gg.Dataset(**valid))
-    tables.assert_same_model(found, expected)
-    assert pickle.dumps(found) == pickle.dumps(expected)
-    return found
+    on_workers = workers.trained(places, params, arguments, cuts, owners, shared)
+    expected = gg.train(params | CPU.params, gg.Dataset(**arguments), valid and gg.Dataset(**valid))
+    tables.assert_same_model(on_workers, expected)
+    assert pickle.dumps(on_workers) == pickle.dumps(expected)
+    return on_workers
 
 
 def gappy_weights(n_rows):
@@ -50,15 +50,17 @@ def gappy_weights(n_rows):
 @pytest.mark.parametrize("name", [name for name in TASKS if name != "cox"])
 def test_every_objective_with_words_weights_and_a_validation_set(name):
     task = TASKS[name]
-    given, valid = (with_words(task.arrays(n) | {"weight": gappy_weights(n)}) for n in (400, 120))
-    check(task.params, given, valid)
+    arguments, valid = (
+        with_words(task.arrays(n) | {"weight": gappy_weights(n)}) for n in (400, 120)
+    )
+    check(task.params, arguments, valid)
 
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("name", ["softmax", "l1"])
 def test_every_way_with_offsets_and_a_held_out_share(name, way):
-    given = with_words(TASKS[name].arrays(400)) | {"base_margin": np.linspace(0, 1, 400)}
-    model = check(TASKS[name].params | WAYS[way] | {"early_stopping_rounds": 1}, given)
+    arguments = with_words(TASKS[name].arrays(400)) | {"base_margin": np.linspace(0, 1, 400)}
+    model = check(TASKS[name].params | WAYS[way] | {"early_stopping_rounds": 1}, arguments)
     assert model.best_round
 
 
@@ -82,47 +84,50 @@ def test_every_way_to_grow(seed):
 def test_sparse_rows_beyond_the_sample(params, monkeypatch):
     monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 150)
     X = tables.sparse_features(400)
-    given = {"X": csr_array(X), "y": tables.sparse_labels(X), "weight": gappy_weights(400)}
-    check(params | {"min_child_samples": 3, "colsample_bytree": 0.8}, given)
+    arguments = {"X": csr_array(X), "y": tables.sparse_labels(X), "weight": gappy_weights(400)}
+    check(params | {"min_child_samples": 3, "colsample_bytree": 0.8}, arguments)
 
 
 def test_a_class_that_one_worker_has_and_metrics_of_the_whole(monkeypatch):
     monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 150)
-    given = with_words(TASKS["softmax"].arrays(400))
-    given["y"][:5] = 3
+    arguments = with_words(TASKS["softmax"].arrays(400))
+    arguments["y"][:5] = 3
     metrics = {"eval_metric": ["auc", "average_precision", "merror"], "class_weight": "balanced"}
-    assert check({"objective": "softmax", **metrics}, given, given).n_outputs == 4
+    assert check({"objective": "softmax", **metrics}, arguments, arguments).n_outputs == 4
 
 
 def test_the_users_own_objective_and_metric():
-    given, own = TASKS["l1"].arrays(400), lambda scores, labels: (scores - labels, 1 + 0 * scores)
-    check({"objective": own, "eval_metric": [median_absolute_error]}, given, given)
+    arguments, objective = (
+        TASKS["l1"].arrays(400),
+        lambda scores, labels: (scores - labels, 1 + 0 * scores),
+    )
+    check({"objective": objective, "eval_metric": [median_absolute_error]}, arguments, arguments)
 
 
 @pytest.mark.parametrize("together", [True, False])
 def test_ranking_with_queries_on_one_worker_or_on_several(together):
-    given = TASKS["lambdarank"].arrays(400)
+    arguments = TASKS["lambdarank"].arrays(400)
     if together:
-        given["qid"] = np.array([f"q{n // 10}" for n in range(400)])
+        arguments["qid"] = np.array([f"q{n // 10}" for n in range(400)])
     params = {
         "objective": "lambdarank",
         "eval_metric": ["ndcg@5", "map"],
         "validation_fraction": 0.3,
     }
-    check(params, given, cuts=(40, 40, 50, 250))
+    check(params, arguments, cuts=(40, 40, 50, 250))
 
 
 def test_many_rows_of_each_level_are_summed_by_turn():
     X = np.random.default_rng(0).integers(0, 3, (5000, 1))
-    given = {"X": X, "y": X[:, 0] + tables.weights(5000)}
-    check({"categorical_features": [0], "max_cat_to_sets": 0}, given)
+    arguments = {"X": X, "y": X[:, 0] + tables.weights(5000)}
+    check({"categorical_features": [0], "max_cat_to_sets": 0}, arguments)
 
 
 @pytest.mark.parametrize("name", ["logistic", "l1"])
 def test_a_gpu_beside_cpus_and_in_pages(cuda, name):
-    given, params = with_words(TASKS[name].arrays(400)), TASKS[name].params | WAYS["goss"]
+    arguments, params = with_words(TASKS[name].arrays(400)), TASKS[name].params | WAYS["goss"]
     params |= {"n_estimators": 2, "memory_limit": 30_000 if name == "l1" else None}
-    check(params, given, given, [CPU, cuda], (100, 250), (1, 0, 1))
+    check(params, arguments, arguments, [CPU, cuda], (100, 250), (1, 0, 1))
 
 
 def test_only_the_sample_leaves_a_worker(monkeypatch):
@@ -159,9 +164,9 @@ def test_quantiles_from_counts_are_those_from_sorting(level, weighted):
     )
 
     def job(collective):
-        own = slice(collective.rank, None, 3)
-        given = values[own], weights[own] if weighted else None, groups[own]
-        return selection.quantiles(*given, 10, level, collective)
+        share = slice(collective.rank, None, 3)
+        arguments = values[share], weights[share] if weighted else None, groups[share]
+        return selection.quantiles(*arguments, 10, level, collective)
 
     expected = ReferenceVectors().quantiles(
         values, weights if weighted else None, groups, 10, level
@@ -170,19 +175,19 @@ def test_quantiles_from_counts_are_those_from_sorting(level, weighted):
 
 
 def test_a_large_sum_is_shared_out():
-    found = workers.together(
+    totals = workers.together(
         3, lambda collective: collective.sum(np.arange(20_002).reshape(-1, 2) << collective.rank)
     )
-    assert all((each == 7 * np.arange(20_002).reshape(-1, 2)).all() for each in found)
+    assert all((total == 7 * np.arange(20_002).reshape(-1, 2)).all() for total in totals)
 
 
 @pytest.mark.parametrize(
     "params", [{"objective": "cox"}, {"objective": "aft", "eval_metric": "concordance"}], ids=str
 )
 def test_what_needs_all_rows_in_order_is_refused(params):
-    given = TASKS["cox"].arrays(400)
+    arguments = TASKS["cox"].arrays(400)
     with pytest.raises(ValueError, match=r"'(cox|concordance)' .* cannot run on Dask"):
-        check(params, given, given)
+        check(params, arguments, arguments)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +198,7 @@ def test_what_needs_all_rows_in_order_is_refused(params):
         ({"weight": [1.0]}, "partitions differ"),
         ({"y": [np.nan]}, "partition 1: labels"),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_partitions_that_disagree(other, message):
     first = {"X": pd.DataFrame({"a": ["x"]}), "y": [1.0]}

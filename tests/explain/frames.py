@@ -10,7 +10,7 @@ def frame(n_rows=400, seed=0):
         {
             "size": np.where(random.random(n_rows) < 0.1, np.nan, random.normal(size=n_rows)),
             "city": random.choice(["Oslo", "Rome", "Kyiv", "Lima", "Pune"], n_rows),
-            "shop": [f"s{each}" for each in random.integers(0, 40, n_rows)],
+            "shop": [f"s{number}" for number in random.integers(0, 40, n_rows)],
             "day": pd.Timestamp("2024-01-01")
             + pd.to_timedelta(random.integers(0, 99, n_rows), "D"),
         }

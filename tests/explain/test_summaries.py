@@ -66,7 +66,7 @@ def test_a_model_without_trees():
 
 def test_the_table_is_enough_to_predict():
     model = fitted().model_
-    nodes = {(each["tree"], each["node"]): each for each in model.trees_table().to_pylist()}
+    nodes = {(record["tree"], record["node"]): record for record in model.trees_table().to_pylist()}
     rows = DATA[:40].assign(day=(DATA.day - pd.Timestamp(0)).dt.total_seconds())
     for (_, row), leaves in zip(rows.iterrows(), model.predict_leaves(DATA[:40]), strict=True):
         for tree, leaf in enumerate(leaves):
@@ -91,7 +91,7 @@ def test_dependence_is_the_mean_with_a_column_replaced(place, column):
     values, means = model.partial_dependence(rows, column, 3, **place.params)
     assert len(values) == 3
     assert set(pd.Series(values)) <= set(rows[column])
-    replaced = [model.predict(rows.assign(**{column: each}), device="numpy") for each in values]
+    replaced = [model.predict(rows.assign(**{column: value}), device="numpy") for value in values]
     assert means == pytest.approx(np.mean(replaced, axis=1))
     assert (model.partial_dependence(rows, column, values, device="numpy").means == means).all()
 
@@ -108,8 +108,8 @@ def test_dependence_of_classes_on_a_sparse_column_is_scikit_learns():
 def test_dependence_on_missing_values():
     model = fitted().model_
     for column in DATA.columns:
-        found = model.partial_dependence(DATA, column, [None]).means
-        assert found == pytest.approx([model.predict(DATA.assign(**{column: None})).mean()])
+        means = model.partial_dependence(DATA, column, [None]).means
+        assert means == pytest.approx([model.predict(DATA.assign(**{column: None})).mean()])
 
 
 @pytest.mark.parametrize(
@@ -117,14 +117,14 @@ def test_dependence_on_missing_values():
     [
         ((DATA, "citty"), "did you mean 'city'"),
         ((DATA, 4), "has 4 features"),
-        ((DATA, "city", ["Oslo", "Bern"]), "no level 'Bern'"),
+        ((DATA, "city", ["Oslo", "Bern"]), "no category 'Bern'"),
         ((DATA, "size", ["big"]), "'size' held numbers"),
         ((DATA, "day", [3]), "'day' held dates"),
         ((DATA, "size", []), "list some"),
         ((DATA, "size", 0), "at least 1"),
         ((DATA[:0], "size"), "no rows"),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_dependence_names_what_is_wrong(arguments, message):
     with pytest.raises((ValueError, TypeError), match=f"(?i){message}"):

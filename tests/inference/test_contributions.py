@@ -27,8 +27,8 @@ def test_values_sum_to_the_raw_score_however_the_trees_grew(seed):
     params = tables.random_params(np.random.default_rng(seed), 4)
     model = gg.train(params, gg.Dataset(X, tables.labels(X, params["objective"])))
     for rounds in (None, (1, 3)):
-        found = model.contributions(X, iteration_range=rounds)
-        assert found.sum(axis=-1) == pytest.approx(model.predict(X, True, iteration_range=rounds))
+        values = model.contributions(X, iteration_range=rounds)
+        assert values.sum(axis=-1) == pytest.approx(model.predict(X, True, iteration_range=rounds))
     if not params.get("categorical_features"):
         assert model.contributions(X)[0, ..., -1] == pytest.approx(model.predict(X, True).mean(0))
 
@@ -38,17 +38,17 @@ def test_the_best_trees_are_explained_after_early_stopping(booster):
     params = {"early_stopping_rounds": 3, "learning_rate": 0.9, "booster": booster}
     model = gg.train(params, gg.Dataset(X[:200], Y[:200]), valid=[gg.Dataset(X[200:], Y[200:])])
     assert model.best_round < len(model.history["valid_0"]["rmse"])
-    found = model.contributions(X)
-    assert found.sum(axis=1) == pytest.approx(model.predict(X))
-    assert (pickle.loads(pickle.dumps(model)).contributions(X) == found).all()
+    values = model.contributions(X)
+    assert values.sum(axis=1) == pytest.approx(model.predict(X))
+    assert (pickle.loads(pickle.dumps(model)).contributions(X) == values).all()
 
 
 def test_offsets_join_the_bias():
     offsets = np.linspace(-1, 1, len(X))
     model = gg.GBDTRegressor(objective="poisson", n_estimators=3).fit(X, Y**2, base_margin=offsets)
-    found = model.model_.contributions(X, base_margin=offsets)
-    assert found.sum(axis=1) == pytest.approx(model.model_.predict(X, True, base_margin=offsets))
-    assert (model.model_.contributions(X, base_margin=0)[:, :-1] == found[:, :-1]).all()
+    values = model.model_.contributions(X, base_margin=offsets)
+    assert values.sum(axis=1) == pytest.approx(model.model_.predict(X, True, base_margin=offsets))
+    assert (model.model_.contributions(X, base_margin=0)[:, :-1] == values[:, :-1]).all()
 
 
 def test_columns_are_the_models_whatever_the_frames_order():
@@ -66,11 +66,11 @@ def test_classic_classifiers(learner, classes):
     data = frame()
     y = pd.qcut(labels(data), classes, labels=False)
     model = getattr(gg.classic, learner)(max_depth=3).fit(data, y).model_
-    found, raw = model.contributions(data), learner == "AdaBoostClassifier"
-    assert found.sum(axis=-1) == pytest.approx(model.predict(data, raw))
+    values, raw = model.contributions(data), learner == "AdaBoostClassifier"
+    assert values.sum(axis=-1) == pytest.approx(model.predict(data, raw))
     first = model.contributions(data, iteration_range=(0, 1))
     assert first.sum(axis=-1) == pytest.approx(model.predict(data, raw, iteration_range=(0, 1)))
-    assert (model.contributions(data[:5], device="numpy") == found[:5]).all()
+    assert (model.contributions(data[:5], device="numpy") == values[:5]).all()
 
 
 def test_a_result_that_cannot_fit_is_refused(monkeypatch):
@@ -101,7 +101,7 @@ def test_the_shap_packages_plots_take_an_explanation():
     for draw, shown in [("beeswarm", one), ("bar", one), ("scatter", one[:, "city"])]:
         pyplot.close("all")
         getattr(shap.plots, draw)(shown, show=False)
-    assert "Oslo" in [each.get_text() for each in pyplot.gcf().axes[0].get_xticklabels()]
+    assert "Oslo" in [label.get_text() for label in pyplot.gcf().axes[0].get_xticklabels()]
     pyplot.close("all")
 
 

@@ -48,7 +48,7 @@ def test_coverage_of_quantiles_is_weighted(levels):
         ("cox", np.exp(Y), {"event": np.arange(400) % 4 > 0}, 1),
         ("aft", np.exp(Y), {"event": np.arange(400) % 4 > 0}, -1),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_outcomes_follow_the_predictions(objective, y, others, sign):
     outcomes = drawn(objective, y, **others)[1].lines[-1].get_ydata()

@@ -22,10 +22,10 @@ CLASSES = np.array(["_low", r"$\mid$", "high"])[pd.qcut(Y, 3, labels=False)]
 
 @cache
 def regressor():
-    own = gg.GBDTRegressor(
+    estimator = gg.GBDTRegressor(
         n_estimators=100, learning_rate=0.9, max_depth=4, early_stopping_rounds=3, verbose=0
     )
-    return own.fit(X[:300], Y[:300], eval_set=[(X[300:], Y[300:])]).model_
+    return estimator.fit(X[:300], Y[:300], eval_set=[(X[300:], Y[300:])]).model_
 
 
 @cache
@@ -42,7 +42,9 @@ def texts(ax):
     """As drawn: a formula would come in pieces."""
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         ax.figure.savefig(drawn := io.BytesIO(), format="svg")
-    return [each.text for each in ElementTree.fromstring(drawn.getvalue()).findall(".//{*}text")]
+    return [
+        element.text for element in ElementTree.fromstring(drawn.getvalue()).findall(".//{*}text")
+    ]
 
 
 def test_curves_mark_the_best_round(ax):
@@ -145,7 +147,7 @@ def test_a_model_without_splits(classes):
 def test_names_do_not_go_to_latex(ax):
     with matplotlib.rc_context({"text.usetex": True}):
         gg.plot.waterfall(classifier(), X, ax=ax)
-        assert not any(each.get_usetex() for each in [*ax.get_yticklabels(), ax.xaxis.label])
+        assert not any(label.get_usetex() for label in [*ax.get_yticklabels(), ax.xaxis.label])
 
 
 @pytest.mark.parametrize(
@@ -160,7 +162,7 @@ def test_names_do_not_go_to_latex(ax):
         (lambda: gg.plot.waterfall(regressor(), X, 400), "below 400"),
         (lambda: gg.plot.tree(classifier(), 6), "below 6"),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_errors_name_their_cause(draw, message):
     with pytest.raises((ValueError, TypeError), match=message):

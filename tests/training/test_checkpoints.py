@@ -45,9 +45,9 @@ def path(tmp_path):
 
 def crash(path, task, data, valid=None, at=4, callbacks=(), **params):
     """Leaves the rounds before `at` in the file."""
-    given = {"checkpoint": path, "checkpoint_every": 1, "n_estimators": 6, **params}
+    arguments = {"checkpoint": path, "checkpoint_every": 1, "n_estimators": 6, **params}
     with pytest.raises(Crash):
-        fit(CPU, task, data, valid, callbacks=[*callbacks, Counter(at)], **given)
+        fit(CPU, task, data, valid, callbacks=[*callbacks, Counter(at)], **arguments)
 
 
 def check_resumed(place, path, task, data, valid=None, at=4, callbacks=(), **params):
@@ -57,8 +57,8 @@ def check_resumed(place, path, task, data, valid=None, at=4, callbacks=(), **par
     assert gg.load(path).n_rounds == at - 1
     for first in ([at], []):  # the last run finds the fit finished
         counter = Counter()
-        given = {"checkpoint": path, "callbacks": [*callbacks, counter], **params}
-        model = fit(place, task, data, valid, **given)
+        arguments = {"checkpoint": path, "callbacks": [*callbacks, counter], **params}
+        model = fit(place, task, data, valid, **arguments)
         assert counter.rounds[:1] == first
         assert model.__reduce__() == expected.__reduce__()
     return expected
@@ -118,14 +118,14 @@ def test_trees_on_other_bins_are_still_taken_up(path, monkeypatch):
 def test_estimators(path, kind):
     X, y = TASKS["softmax"].arrays(200).values()
     y = np.array([*"abc"])[y] if kind is gg.GBDTClassifier else y
-    given = {"qid": np.arange(200) // 10} if kind is gg.GBDTRanker else {}
-    expected = kind(n_estimators=7).fit(X, y, **given)
+    queries = {"qid": np.arange(200) // 10} if kind is gg.GBDTRanker else {}
+    expected = kind(n_estimators=7).fit(X, y, **queries)
     with pytest.raises(Crash):
         kind(n_estimators=7).fit(
-            X, y, **given, checkpoint=path, checkpoint_every=2, callbacks=Counter(6)
+            X, y, **queries, checkpoint=path, checkpoint_every=2, callbacks=Counter(6)
         )
     assert (gg.load(path).n_rounds, gg.load(path).classes) == (4, expected.model_.classes)
-    fitted = kind(n_estimators=7).fit(X, y, **given, checkpoint=path)
+    fitted = kind(n_estimators=7).fit(X, y, **queries, checkpoint=path)
     assert (fitted.predict(X) == expected.predict(X)).all()
 
 
@@ -201,9 +201,9 @@ def test_a_full_disk_keeps_the_earlier_checkpoint_and_the_fit(path, monkeypatch)
 
     _new_draft(path).write_text("left by a killed process")
     filling = Counter(3, lambda: monkeypatch.setattr(os, "fsync", full_disk))
-    given = {"checkpoint": path, "checkpoint_every": 1, "callbacks": filling, "n_estimators": 6}
+    arguments = {"checkpoint": path, "checkpoint_every": 1, "callbacks": filling, "n_estimators": 6}
     with pytest.warns(UserWarning, match="not written.*No space"):
-        assert fit(CPU, PLAIN, PLAIN.data(50), **given).n_rounds == 6
+        assert fit(CPU, PLAIN, PLAIN.data(50), **arguments).n_rounds == 6
     assert (gg.load(path).n_rounds, list(path.parent.iterdir())) == (2, [path])
 
 

@@ -83,8 +83,11 @@ def test_a_new_choice_leaves_behind_what_went_with_the_old(before, after, expect
 
 
 def test_a_metric_of_ones_own_must_be_passed_again_to_stop_by():
-    data, own = TASKS["squared_error"].data(100), gg.Metric(lambda y, p: 1, higher_is_better=True)
-    params = {"n_estimators": 1, "eval_metric": ["mae", own]}
+    data, metric = (
+        TASKS["squared_error"].data(100),
+        gg.Metric(lambda y, p: 1, higher_is_better=True),
+    )
+    params = {"n_estimators": 1, "eval_metric": ["mae", metric]}
     first = gg.train(params, data, data)
     assert gg.train({"n_estimators": 1}, data, init_model=first).params["eval_metric"] == ["mae"]
     with pytest.raises(ValueError, match="pass that function again"):
@@ -133,9 +136,9 @@ def test_every_device_chooses_the_same_rounds(fast, spec, monkeypatch):
     monkeypatch.setattr("gbdt_gpu.boosting.defaults._TRIAL_ROUNDS", 3)
     task = TASKS["squared_error"]
     first, more = fit(CPU, task, task.data(100), n_estimators=1), task.data(150, seed=1)
-    found, expected = (gg.train(place.params, more, init_model=first) for place in (fast, spec))
-    tables.assert_same_model(found, expected)
-    assert found.n_rounds > 1
+    model, expected = (gg.train(place.params, more, init_model=first) for place in (fast, spec))
+    tables.assert_same_model(model, expected)
+    assert model.n_rounds > 1
 
 
 def test_a_classifier_keeps_its_classes_when_new_rows_lack_one():
@@ -199,9 +202,15 @@ def test_ranges_add_up_and_are_checked():
 def test_leaf_indices_lead_to_the_scores(place):
     task, X = TASKS["softmax"], tables.features(80, 4)
     model = fit(CPU, task, task.data(200))
-    found = model.predict_leaves(X, **place.params)
-    nodes = np.stack([tree[own] for tree, own in zip(tables.trees(model), found.T, strict=True)], 1)
+    leaves = model.predict_leaves(X, **place.params)
+    nodes = np.stack(
+        [
+            tree[tree_leaves]
+            for tree, tree_leaves in zip(tables.trees(model), leaves.T, strict=True)
+        ],
+        1,
+    )
     assert (nodes["left"] == NONE).all()
     scores = model.ensemble.base_scores + nodes["value"].reshape(80, 3, 3).sum(axis=1)
     assert scores == pytest.approx(model.predict(X, raw=True))
-    assert (model.predict_leaves(X, iteration_range=(1, 2)) == found[:, 3:6]).all()
+    assert (model.predict_leaves(X, iteration_range=(1, 2)) == leaves[:, 3:6]).all()

@@ -66,7 +66,7 @@ def test_groups_may_not_divide_a_query():
 
 def test_given_folds():
     pairs = list(TimeSeriesSplit(3).split(X))
-    by_splitter, by_lists = (gg.cv(PARAMS, DATA, given) for given in (TimeSeriesSplit(3), pairs))
+    by_splitter, by_lists = (gg.cv(PARAMS, DATA, folds) for folds in (TimeSeriesSplit(3), pairs))
     assert by_splitter.mean == by_lists.mean
     assert [tables.trees(model)[0]["rows"][0] for model in by_lists.models] == [50, 100, 150]
 

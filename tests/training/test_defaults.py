@@ -36,18 +36,18 @@ def many_shops(n_rows, seed=0):
     return tables.visits(n_rows, seed, (34, 33))
 
 
-def searched(given, shape=SHAPE, rounds=100):
+def searched(user_params, shape=SHAPE, rounds=100):
     """Where each trial is better than the last."""
     losses = iter(0.5 ** np.arange(99))
     return defaults.search(
-        parse_params(given), shape, lambda _: defaults.Outcome(next(losses), rounds)
+        parse_params(user_params), shape, lambda _: defaults.Outcome(next(losses), rounds)
     )
 
 
 def test_the_choice_beats_the_plain_values_and_finds_dates_and_pairs():
     (X, y), (new, truth) = many_shops(16_000), many_shops(3000, seed=1)
     model, plain = (CPU.train(X, y, max_depth=2, n_estimators=n) for n in (None, 100))
-    ours, theirs = (np.mean((each.predict(new) - truth) ** 2) for each in (model, plain))
+    ours, theirs = (np.mean((fitted.predict(new) - truth) ** 2) for fitted in (model, plain))
     assert ours < 0.5 * theirs
     assert model.params["calendar_parts"]
     assert model.params["max_cat_pairs"]
@@ -63,8 +63,8 @@ def test_sets_of_many_levels_are_kept_where_they_pay():
     y = random.choice([-1, 1], 60)[level] * np.sign(x)
     model = CPU.train(np.c_[level, x], y, categorical_features=[0])
     assert model.params["max_cat_to_sets"] > 60
-    given = {"n_estimators": 1} | CPU.params
-    longer = gg.train(given, gg.Dataset(np.c_[level, x], y), init_model=model)
+    user_params = {"n_estimators": 1} | CPU.params
+    longer = gg.train(user_params, gg.Dataset(np.c_[level, x], y), init_model=model)
     assert longer.params["max_cat_to_sets"] == model.params["max_cat_to_sets"]
 
 
@@ -83,8 +83,8 @@ def test_noise_is_hardly_fitted():
 class TestBriefly:
     def test_every_device_chooses_alike(self, fast, spec):
         X, y = many_shops(200)
-        found, expected = fast.train(X, y, max_depth=2), spec.train(X, y, max_depth=2)
-        tables.assert_same_model(found, expected)
+        model, expected = fast.train(X, y, max_depth=2), spec.train(X, y, max_depth=2)
+        tables.assert_same_model(model, expected)
 
     def test_pages_batches_and_workers_choose_alike(self):
         X, y = many_shops(900)
@@ -94,15 +94,15 @@ class TestBriefly:
         batches = (
             (X[at : at + 300], y[at : at + 300], weight[at : at + 300]) for at in (0, 300, 600)
         )
-        given = {"X": X, "y": y, "weight": weight}
-        for found in (
+        arguments = {"X": X, "y": y, "weight": weight}
+        for other in (
             gg.train(
                 params | CPU.params | {"memory_limit": "30kB"}, gg.dataset_from_batches(batches)
             ),
-            workers.trained([CPU, Place("numpy"), CPU], params, given, (10, 400), (1, 0, 1)),
+            workers.trained([CPU, Place("numpy"), CPU], params, arguments, (10, 400), (1, 0, 1)),
         ):
-            tables.assert_same_model(found, expected)
-            assert found.params == expected.params
+            tables.assert_same_model(other, expected)
+            assert other.params == expected.params
 
     def test_a_sparse_table_chooses_as_a_dense_one(self):
         X = tables.sparse_features(400)
@@ -136,8 +136,8 @@ class TestBriefly:
         tables.assert_same_model(model, gg.train(CPU.params, data))
 
     def test_cv_chooses_once(self):
-        found = gg.cv(CPU.params, gg.Dataset(X, Y), 2)
-        assert [each.params for each in found.models] == [CPU.train(X, Y).params] * 2
+        result = gg.cv(CPU.params, gg.Dataset(X, Y), 2)
+        assert [model.params for model in result.models] == [CPU.train(X, Y).params] * 2
 
     @pytest.mark.parametrize("unit", [2.0**-300, 2.0**300])
     def test_the_units_of_labels_and_weights_change_nothing(self, unit):
@@ -183,7 +183,7 @@ class TestWithoutTrials:
 
 
 @pytest.mark.parametrize(
-    "given",
+    "user_params",
     [
         {"max_depth": 6},
         {"learning_rate": 0.3, "subsample": 1.0, "reg_lambda": 0.0},
@@ -198,11 +198,11 @@ class TestWithoutTrials:
     ],
     ids=str,
 )
-def test_what_is_set_stays_and_the_rest_suits_it(given):
-    values = searched(given)
-    assert not values.keys() & given
-    params = parse_params(given | values)
-    if any(name.startswith("colsample") for name in given):
+def test_what_is_set_stays_and_the_rest_suits_it(user_params):
+    values = searched(user_params)
+    assert not values.keys() & user_params
+    params = parse_params(user_params | values)
+    if any(name.startswith("colsample") for name in user_params):
         assert params.colsample_bytree * params.colsample_bylevel * params.colsample_bynode == 0.9
 
 

@@ -63,8 +63,8 @@ def test_a_gpu_out_of_memory_says_how_much_and_frees_what_it_held(emulated, work
 )
 @pytest.mark.parametrize("share", [0.0, 0.5, 0.95])
 def test_a_failing_gpu_is_reported_and_the_cpu_resumes(emulated, call, message, share, tmp_path):
-    held, own = baseline(emulated), emulated.backend.gpu.device
-    real, calls, params = getattr(own, call), [], PARAMS | {"n_estimators": 4}
+    held, gpu = baseline(emulated), emulated.backend.gpu.device
+    real, calls, params = getattr(gpu, call), [], PARAMS | {"n_estimators": 4}
     saving = {"checkpoint": tmp_path / "kept", "checkpoint_every": 1}
 
     def counted(*arguments):
@@ -74,7 +74,7 @@ def test_a_failing_gpu_is_reported_and_the_cpu_resumes(emulated, call, message, 
         real(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(own, call, counted)
+        patch.setattr(gpu, call, counted)
         failing, data = None, gg.Dataset(X, Y)
         expected = emulated.train(X, Y, **params)
         failing = len(calls) + 1 + int(share * len(calls))

@@ -35,13 +35,16 @@ def test_the_model_is_that_of_the_raw_table(name, limits, path):
     params = FEW | (TASKS[name].params if name in TASKS else {}) | {"max_bin": 300}
     gg.save_dataset(data, path, params | {"memory_limit": limits[0]})
     loaded = pickle.loads(pickle.dumps(gg.load_dataset(path)))
-    found = gg.train(params | {"memory_limit": limits[1]}, loaded, valid=data)
-    assert pickle.dumps(found) == pickle.dumps(gg.train(params, data, valid=data))
+    from_bins = gg.train(params | {"memory_limit": limits[1]}, loaded, valid=data)
+    assert pickle.dumps(from_bins) == pickle.dumps(gg.train(params, data, valid=data))
 
 
 def test_a_stored_file_trains_on_every_device(place):
-    found = gg.train(FEW | place.params, gg.load_dataset(STORED))
-    assert found.fingerprint() == "36ab19305c6c4ab4afe6253c19693051faba2d1dc2767e88b55d3fa7b375e862"
+    from_bins = gg.train(FEW | place.params, gg.load_dataset(STORED))
+    assert (
+        from_bins.fingerprint()
+        == "36ab19305c6c4ab4afe6253c19693051faba2d1dc2767e88b55d3fa7b375e862"
+    )
 
 
 def test_a_checkpoint_of_the_raw_table_resumes(path, tmp_path):
