@@ -1,8 +1,8 @@
 """Real CuPy over a stand-in for CUDA, with our kernels on the emulator. It is never a GPU run.
 
 The C++ files here make a library whose soname is `libcuda.so.1`, so it answers CuPy's calls to the
-driver. CuPy has the runtime linked in, so those entry points are made to jump to ours, in memory
-only. NVRTC compiles real cubins, whose paths lead to the emulator's builds of the same programs.
+driver. Its calls to the runtime are redirected to ours, in memory only.
+NVRTC compiles real cubins, whose paths lead to the emulator's builds of the same programs.
 
 It shows that the host code uses CuPy rightly, and what that costs the host. It cannot show a
 kernel's speed, the driver's own time, an overrun within one block of CuPy's pool, or CuPy's own
@@ -153,16 +153,35 @@ def _overwrite_code(address, code):
         raise OSError("CuPy's code cannot be made executable again")
 
 
-def _redirect_runtime(library):
+def _replacement(library, name):
+    """The address of our function for one of the runtime's; None for any other name."""
+    if re.match("cuda[A-Z]", name) and name not in _WORK_WITHOUT_A_DRIVER:
+        return _address(getattr(library, name, library.stand_in_unsupported))
+    return None
+
+
+def _redirect_linked_runtime(library):
+    """Before 14.3, CuPy has the runtime linked in."""
     package = Path(find_spec("cupy_backends").origin).parent
     path = next(package.glob("cuda/api/runtime.*.so"))
     symbols = subprocess.check_output(["nm", path], text=True)
     offsets = {name: int(at, 16) for at, name in re.findall(r"(?m)^(\w+) [tT] (\w+)$", symbols)}
     base = _address(ctypes.CDLL(str(path)).PyInit_runtime) - offsets["PyInit_runtime"]
     for name, offset in offsets.items():
-        if re.match("cuda[A-Z]", name) and name not in _WORK_WITHOUT_A_DRIVER:
-            ours = _address(getattr(library, name, library.stand_in_unsupported))
+        if ours := _replacement(library, name):
             _overwrite_code(base + offset, _JUMP_TO_NEXT_WORD + ours.to_bytes(8, "little"))
+
+
+def _redirect_imported_runtime(library):
+    """From 14.3 on, it imports pointers to the runtime's functions from cuda-bindings."""
+    from cuda.bindings import cyruntime
+
+    set_pointer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(
+        ("PyCapsule_SetPointer", ctypes.pythonapi)
+    )
+    for name, capsule in cyruntime.__pyx_capi__.items():
+        if ours := _replacement(library, name):
+            set_pointer(capsule, ours)
 
 
 def setup():
@@ -178,7 +197,8 @@ def activate(multiprocessors=3):
     cards = setup()
     cards.resolve, cards.launch = _resolve, _address(build.runtime().launch)
     cards.multiprocessors, cards.memory_bytes = multiprocessors, MEMORY_BYTES
-    _redirect_runtime(_library())
+    _redirect_linked_runtime(_library())
+    _redirect_imported_runtime(_library())
     cubin_path = compiler.cubin_path
 
     def noting_the_program(program, architecture):

@@ -1,4 +1,6 @@
 // The driver's calls (cu*) that CuPy and NVRTC make for gbdt_gpu: contexts, modules and launches.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -45,6 +47,13 @@ extern "C" {
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 // NVRTC asks any driver that it finds for this, and does without.
 CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }
+
+// cuda-bindings finds every function by this, and raises an error if it calls one that is absent.
+CUresult cuGetProcAddress(const char* name, void** out, int, cuuint64_t,
+                          CUdriverProcAddressQueryResult*) {
+  *out = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+  return CUDA_SUCCESS;
+}
 
 CUresult cuDriverGetVersion(int* out) {
   *out = CUDA_VERSION;
