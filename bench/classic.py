@@ -77,11 +77,13 @@ def fitted(estimator: Any, split: Split) -> tuple[float, int]:
 
 
 def compare_on(name: str, split: Split, jar: Path) -> None:
-    def report(learner: str, own: tuple[float, int], peer: str, peer_results: list[Any]) -> None:
+    def report(
+        learner: str, our_learner: tuple[float, int], peer: str, peer_results: list[Any]
+    ) -> None:
         scores, leaves = zip(*peer_results, strict=True)
         spread = f" ({min(scores):.4f} to {max(scores):.4f})" * (min(scores) < max(scores))
-        theirs, sizes = f"{fmean(scores):.4f}{spread}", f"{own[1]:,} | {fmean(leaves):,.0f}"
-        print(f"| {name} | {learner} | {peer} | {own[0]:.4f} | {theirs} | {sizes} |")
+        theirs, sizes = f"{fmean(scores):.4f}{spread}", f"{our_learner[1]:,} | {fmean(leaves):,.0f}"
+        print(f"| {name} | {learner} | {peer} | {our_learner[0]:.4f} | {theirs} | {sizes} |")
 
     def beside(learner: str, ours: Any, theirs: Any, takes_missing: bool = True) -> None:
         encoded = for_scikit_learn(split, takes_missing)
@@ -102,8 +104,8 @@ def compare_on(name: str, split: Split, jar: Path) -> None:
     if classifies:
         for depth in (1, 4):
             peer = AdaBoostClassifier(DecisionTreeClassifier(max_depth=depth))
-            own = classic.AdaBoostClassifier(max_depth=depth)
-            beside(f"AdaBoost, `max_depth={depth}`", own, peer, takes_missing=False)
+            our_learner = classic.AdaBoostClassifier(max_depth=depth)
+            beside(f"AdaBoost, `max_depth={depth}`", our_learner, peer, takes_missing=False)
         report("C4.5", fitted(classic.C45Classifier(), split), "J48", [j48(split, jar)])
 
 

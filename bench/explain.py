@@ -50,7 +50,7 @@ def race(shape: Shape, settings: Settings, n_rows: int, repeats: int) -> str:
     X, y, new, _ = generate(shape)
     model = gg.train(our_params(settings) | {"verbose": 0}, gg.Dataset(X, y))
     rivals, rows = explainers(model, settings), new[:n_rows]
-    ours, _, theirs = (np.ravel(each(rows[:50])) for each in rivals)
+    ours, _, theirs = (np.ravel(rival(rows[:50])) for rival in rivals)
 
     def seconds(explain: Callable[[np.ndarray], Any], rows: np.ndarray) -> float:
         start = time.perf_counter()
@@ -58,11 +58,11 @@ def race(shape: Shape, settings: Settings, n_rows: int, repeats: int) -> str:
         return time.perf_counter() - start
 
     def medians(rows: np.ndarray, count: int) -> list[float]:
-        turns = [[seconds(each, rows) for each in rivals] for _ in range(count)]
+        turns = [[seconds(rival, rows) for rival in rivals] for _ in range(count)]
         return list(map(median, zip(*turns, strict=True)))
 
     (our_seconds, *peers), (one, *others) = medians(rows, repeats), medians(rows[:1], 5 * repeats)
-    ratios = " | ".join(f"{each / our_seconds:.1f}×" for each in peers)  # noqa: RUF001
+    ratios = " | ".join(f"{rival / our_seconds:.1f}×" for rival in peers)  # noqa: RUF001
     single = f"{one * 1e3:.2f} ms, {min(others) / one:.1f}×"  # noqa: RUF001
     return f"{our_seconds:.3f} s | {ratios} | {single} | {np.abs(ours - theirs).max():.0e}"
 

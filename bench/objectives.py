@@ -267,10 +267,10 @@ def compare(case: Case, peer: str, folds: list[tuple[Part, Part]]) -> list[str]:
     fits[0](folds[0][1])  # compile
     figures = np.empty((len(folds), 2, 2))
     for of_fold, (known, new) in zip(figures, folds, strict=True):
-        for library, each in enumerate(fits):
+        for library, fit_library in enumerate(fits):
             time.sleep(0.05)  # the peers' threads spin for a while after a fit
             start = time.perf_counter()
-            predict = each(known)
+            predict = fit_library(known)
             of_fold[library] = time.perf_counter() - start, case.loss(new, predict(new))
     seconds, losses = np.median(figures[..., 0], axis=0), figures[..., 1].mean(axis=0)
     speed = np.median(figures[:, 1, 0] / figures[:, 0, 0])

@@ -124,7 +124,7 @@ def test_a_trees_boxes_are_apart_and_within_the_figure(learner):
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
     assert all(ax.figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
     assert "400 rows" in ax.texts[0].get_text()
-    assert any(name in each for each in texts(ax) for name in AWKWARD[:3])
+    assert any(name in drawn_text for drawn_text in texts(ax) for name in AWKWARD[:3])
     pyplot.close(ax.figure)
 
 

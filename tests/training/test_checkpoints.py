@@ -130,17 +130,17 @@ def test_estimators(path, kind):
 
 
 def test_another_fit_is_refused_and_the_file_is_kept(path):
-    given, valid = PLAIN.arrays(100), PLAIN.data(50, seed=1)
-    data = gg.Dataset(**given)
+    columns, valid = PLAIN.arrays(100), PLAIN.data(50, seed=1)
+    data = gg.Dataset(**columns)
     crash(path, PLAIN, data, valid)
-    content, nudged = path.read_bytes(), given["X"].copy()
+    content, nudged = path.read_bytes(), columns["X"].copy()
     nudged[-1, -1] = 7
     for message, arguments in [
         ("max_depth=3, not 4", {"max_depth": 4}),
         ("n_estimators=6, not 7", {"n_estimators": 7}),
-        ("other training data", {"data": gg.Dataset(nudged, given["y"])}),
-        ("other training data", {"data": gg.Dataset(given["X"], given["y"][::-1])}),
-        ("other training data", {"data": gg.Dataset(**given, weight=np.full(100, 2))}),
+        ("other training data", {"data": gg.Dataset(nudged, columns["y"])}),
+        ("other training data", {"data": gg.Dataset(columns["X"], columns["y"][::-1])}),
+        ("other training data", {"data": gg.Dataset(**columns, weight=np.full(100, 2))}),
         ("other validation data", {"valid": data}),
         ("other init_model", {"init_model": fit(CPU, PLAIN, data)}),
     ]:
