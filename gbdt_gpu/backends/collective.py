@@ -1,4 +1,4 @@
-"""How the workers of one fit combine what each has found. All make the same calls, in order."""
+"""How the workers of one fit combine their results. All make the same calls, in order."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,23 +30,23 @@ class Collective:
         """Element by element. Each worker adds up a share of a large array, and passes that on."""
         if self.size == 1:
             return integers
-        own = np.asarray(integers, np.int64)
-        if self.size == 2 or own.nbytes <= _WHOLE_BYTES:
-            return _added(self.gather(own))
-        share = _added(self.exchange(np.array_split(own.ravel(), self.size)))
-        return np.concatenate(self.gather(share)).reshape(own.shape)
+        local = np.asarray(integers, np.int64)
+        if self.size == 2 or local.nbytes <= _WHOLE_BYTES:
+            return _added(self.gather(local))
+        share = _added(self.exchange(np.array_split(local.ravel(), self.size)))
+        return np.concatenate(self.gather(share)).reshape(local.shape)
 
     def distinct(self, values: np.ndarray) -> np.ndarray:
-        """Those of all workers, sorted."""
-        own = np.unique(values)
-        return own if self.size == 1 else np.unique(np.concatenate(self.gather(own)))
+        """The distinct values of all workers, sorted."""
+        local = np.unique(values)
+        return local if self.size == 1 else np.unique(np.concatenate(self.gather(local)))
 
 
 def _added(parts: list[np.ndarray]) -> np.ndarray:
     total = parts[0] + parts[1]
     for part in parts[2:]:
         total += part
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 ALONE = Collective()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.stores import HostStore
 from gbdt_gpu.backends.vectors import Formula, from_limbs
 from gbdt_gpu.formulas.tracing import outline
@@ -38,11 +39,11 @@ class HostVectors:
     def _results(self, formula: Formula, inputs: tuple[Any, ...], out: Any) -> tuple[Any, ...]:
         if out is not None:
             return out if isinstance(out, tuple) else (out,)
-        size = next(each.size for each in inputs if isinstance(each, np.ndarray))
+        size = next(array.size for array in inputs if isinstance(array, np.ndarray))
         return tuple(np.empty(size) for _ in range(outline(formula).n_results))
 
-    def lend(self, array: np.ndarray, n_lines: int) -> np.ndarray:
-        return array.copy() if n_lines == 1 else array.reshape(n_lines, -1).copy().T
+    def lend(self, array: np.ndarray, n_outputs: int) -> np.ndarray:
+        return array.copy() if n_outputs == 1 else array.reshape(n_outputs, -1).copy().T
 
     def call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         return function(*arguments, **named)
@@ -51,15 +52,32 @@ class HostVectors:
         return self.put((matrix if isinstance(matrix, np.ndarray) else matrix.to_host()).T)
 
 
+class HostWorkspace:
+    _scores: np.ndarray
+    _gradients: np.ndarray
+
+    def current_scores(self) -> np.ndarray:
+        return self._scores.ravel()
+
+    def editing_scores(self) -> AbstractContextManager[np.ndarray]:
+        return nullcontext(self.current_scores())
+
+    def read_gradients(self) -> np.ndarray:
+        """For tests: a copy, shaped (channels, rows, 2)."""
+        return self._gradients.copy()
+
+
 class HostBackend:
+    uses_host_memory = True
+
     def selected(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def histogram_budget(self) -> int:
         return 1 << 30
 
-    def free_bytes(self) -> None:
-        return None
+    def free_bytes(self) -> float:
+        return host_memory.host_bytes()
 
-    def page_store(self, room: float, host_room: float) -> HostStore:
-        return HostStore(room)
+    def page_store(self, budget: float, host_budget: float) -> HostStore:
+        return HostStore(budget)

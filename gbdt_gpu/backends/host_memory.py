@@ -1,4 +1,4 @@
-"""Refuse work that plainly cannot fit in host memory."""
+"""Refuse work that clearly cannot fit in host memory."""
 
 import os
 import sys
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from gbdt_gpu.params.sizes import in_units
 
-# A fit keeps at least a score, two gradients and a place in a list, for each row and output.
+# A fit keeps at least a score, two gradients and a position in a list, for each row and output.
 _FIT_BYTES = 20
-# And a label and a spare place for each row; and most losses, derivatives and working arrays.
+# And a label and a spare position for each row; and most losses, derivatives and working arrays.
 _ROW_BYTES, _DERIVED_BYTES = 12, 48
 # A classic tree keeps a weight for each row and class.
 _CLASS_BYTES = 4
@@ -35,11 +35,11 @@ def host_bytes() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def _require(needed: int, work: str, advice: str) -> None:
-    if needed > _ALWAYS_FITS and needed > (most := host_bytes()):
+def _require(n_bytes: int, work: str, advice: str) -> None:
+    if n_bytes > _ALWAYS_FITS and n_bytes > (limit := host_bytes()):
         raise NotEnoughMemoryError(
-            f"{work} needs at least {in_units(needed)} of memory, and this process can have "
-            f"{in_units(most)}; {advice}"
+            f"{work} needs at least {in_units(n_bytes)} of memory, and this process can have "
+            f"{in_units(limit)}; {advice}"
         )
 
 
@@ -61,9 +61,9 @@ def require_for_classic_fit(n_rows: int, n_classes: int) -> None:
     _require(_CLASS_BYTES * n_rows * n_classes, work, "use fewer rows or classes")
 
 
-def require_for_result(n_rows: int, n_columns: int, cell_bytes: int) -> None:
+def require_for_result(n_rows: int, n_columns: int, value_bytes: int) -> None:
     _require(
-        cell_bytes * n_rows * n_columns,
+        value_bytes * n_rows * n_columns,
         f"a result of {n_rows:,} rows by {n_columns:,}",
         "predict fewer rows at a time",
     )

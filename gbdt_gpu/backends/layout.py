@@ -1,6 +1,6 @@
 """Where each feature's bins lie: in a histogram, and in a binned table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,41 +23,34 @@ def runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 class BinLayout:
     """Features in the order in which they are stored. A feature's position in it is its *place*.
 
-    Place p has the cells `offsets[p]` to `offsets[p + 1]`: one for missing values, then one or more
-    for present values. The first places are stored in columns, with a bin for every row, and there
-    is at least one column. The others are *listed*: a row lists the cells it has outside their
-    default bins.
+    In a histogram, place p has the bins `offsets[p]` to `offsets[p + 1]`: one for missing values,
+    then one or more for present values. The first places are stored in columns, with a bin for
+    every row, and there is at least one column. The others are *sparse*: a row stores only those
+    of their bins that are not the default, which is the bin of the table's blank value.
 
         places:   |    0     |    1     |  2  |  3  |  4  |  5  |  6  |  7  |
-        storage:  | column 0 | column 1 |    column 2     |     listed      |
+        storage:  | column 0 | column 1 |    column 2     |     sparse      |
 
-    A column of several places is a *bundle*. Its bins number all their cells, and a row holds the
-    first of its cells that is no default, or else the first place's default. In a histogram, the
-    default cell of a bundled or listed feature is what its other cells leave of the node's sums.
+    A column of several places is a *bundle*. It numbers all their bins, and a row holds the first
+    of its bins that is no default, or else the first place's default. In a histogram, the default
+    bin of a bundled or sparse feature is what its other bins leave of the node's sums.
     """
 
     offsets: np.ndarray
-    # The largest value of each cell: NaN for missing values, +inf for a feature's last.
+    # The largest value of each bin: NaN for missing values, +inf for a feature's last.
     upper: np.ndarray
-    # The single value that each cell is believed to hold, or NaN if it holds a range.
+    # The single value that each bin is believed to hold, or NaN if it holds a range.
     exact_values: np.ndarray
     # Of each place: its feature, and the bin of the table's blank value.
     features: np.ndarray
     defaults: np.ndarray
-    # Each column's first place, and then the first listed place.
+    # Each column's first place, and then the first sparse place.
     first_place: np.ndarray
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
         """The fields, in order."""
-        return (
-            self.offsets,
-            self.upper,
-            self.exact_values,
-            self.features,
-            self.defaults,
-            self.first_place,
-        )
+        return tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def n_places(self) -> int:
@@ -83,18 +76,23 @@ class BinLayout:
     def n_cells(self) -> int:
         return int(self.offsets[-1])
 
+    @property
+    def histogram_bytes(self) -> int:
+        """Each bin has two int64 sums."""
+        return 16 * self.n_cells
+
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.diff(self.offsets)
 
     @cached_property
     def column_offsets(self) -> np.ndarray:
-        """Each column's first cell, and then the first listed cell."""
+        """Each column's first bin, and then the first sparse bin."""
         return self.offsets[self.first_place]
 
     @cached_property
     def column_of(self) -> np.ndarray:
-        """Each place's column, as a ROUTE names it. Listed places count on from the last."""
+        """Each place's column, as a ROUTE names it. Sparse places count on from the last."""
         stored = np.repeat(np.arange(self.n_columns), np.diff(self.first_place))
         return np.append(stored, self.n_columns + np.arange(self.n_sparse))
 
@@ -107,8 +105,8 @@ class BinLayout:
     def shifts(self) -> np.ndarray:
         """Where each place's bins begin among its column's."""
         stored = slice(self.first_sparse)
-        own = self.offsets[stored] - self.column_offsets[self.column_of[stored]]
-        return np.append(own, np.zeros(self.n_sparse, np.int64))
+        shifts = self.offsets[stored] - self.column_offsets[self.column_of[stored]]
+        return np.append(shifts, np.zeros(self.n_sparse, np.int64))
 
     @cached_property
     def place_of(self) -> np.ndarray:
@@ -121,22 +119,31 @@ class BinLayout:
     def bin_type(self) -> np.dtype:
         return WIDE_BIN if self.sizes.max() > BIN_COUNT[NARROW_BIN] else NARROW_BIN
 
+    def bin_range(self, place: int) -> slice:
+        """Where one place's bins lie in a histogram."""
+        return slice(self.offsets[place], self.offsets[place + 1])
+
     def cells_of(self, places: np.ndarray) -> np.ndarray:
+        """The positions of these places' bins in a histogram."""
         return runs(self.offsets[places], self.sizes[places])
 
     def arranged(self, places: np.ndarray, first_place: np.ndarray) -> "BinLayout":
         """Some of the places, in a new order and new columns."""
-        sizes, cells = self.sizes[places], self.cells_of(places)
-        own = self.features[places], self.defaults[places]
+        bins = self.cells_of(places)
         return BinLayout(
-            borders(sizes), self.upper[cells], self.exact_values[cells], *own, first_place
+            offsets=borders(self.sizes[places]),
+            upper=self.upper[bins],
+            exact_values=self.exact_values[bins],
+            features=self.features[places],
+            defaults=self.defaults[places],
+            first_place=first_place,
         )
 
     def only(self, columns: np.ndarray) -> "BinLayout":
-        """Some of the columns, and every listed place."""
+        """Some of the columns, and every sparse place."""
         counts = np.diff(self.first_place)[columns]
-        listed = np.arange(self.first_sparse, self.n_places)
-        places = np.append(runs(self.first_place[columns], counts), listed)
+        sparse = np.arange(self.first_sparse, self.n_places)
+        places = np.append(runs(self.first_place[columns], counts), sparse)
         return self.arranged(places, borders(counts))
 
     def without_exact_values(self) -> "BinLayout":

@@ -5,7 +5,7 @@ are added up, over pages and then over workers, and every worker searches the sa
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,15 +14,15 @@ import numpy as np
 
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import Backend, PageStore, PageWorkspace
+from gbdt_gpu.backends.protocol import BinnedPage, PageStore, Trainer
 from gbdt_gpu.backends.records import DIGIT_BITS, NONE, Problem, RowChoice
-from gbdt_gpu.backends.totals import Totals
-from gbdt_gpu.backends.vectors import Array, Vectors, lines
+from gbdt_gpu.backends.totals import TotalsSearch
+from gbdt_gpu.backends.vectors import Array, lines
+from gbdt_gpu.backends.workspace import PageWorkspace
 from gbdt_gpu.formulas.arithmetic import moved
 
 # The pages' pools share at most this much. They only hold a histogram until it has been added.
 POOL_BYTES = 32 << 20
-_CELL_BYTES = 16
 
 
 class Pages(NamedTuple):
@@ -30,36 +30,36 @@ class Pages(NamedTuple):
     rows: Sequence[slice]
 
 
-class Company(NamedTuple):
-    """Who has the other rows."""
-
-    collective: Collective
-    vectors: Vectors
-    # From some of this worker's rows to their numbers among all.
-    numbers: Callable[[slice], np.ndarray]
-
-
-class PagedWorkspace:
+class PagedWorkspace(TotalsSearch):
     def __init__(
-        self, backend: Backend, layout: BinLayout, pages: Pages, problem: Problem, company: Company
+        self,
+        backend: Trainer,
+        layout: BinLayout,
+        pages: Pages,
+        problem: Problem,
+        collective: Collective,
+        row_numbers: Callable[[slice], np.ndarray],
     ) -> None:
+        """`row_numbers` gives some of this worker's rows their numbers among all workers' rows."""
         self._store, self._rows = pages
-        self._collective, self._vectors, self._numbers = company
+        self._collective, self._row_numbers = collective, row_numbers
+        self._vectors = backend.vectors
         self._n_outputs, self._n_rows = problem.n_outputs, problem.n_rows
-        affordable = min(problem.n_slots, POOL_BYTES // (_CELL_BYTES * layout.n_cells))
+        affordable = min(problem.n_slots, POOL_BYTES // layout.histogram_bytes)
         self._n_slots = max(1, affordable // max(1, len(self._rows)))
 
-        def workspace(bins: object, rows: slice) -> PageWorkspace:
+        def workspace(bins: BinnedPage, rows: slice) -> PageWorkspace:
             labels = np.ascontiguousarray(problem.labels[..., rows])
             weights = None if problem.weights is None else problem.weights[rows]
-            own = replace(problem, labels=labels, weights=weights, n_slots=self._n_slots)
-            return backend.workspace(bins, own)
+            page_problem = replace(problem, labels=labels, weights=weights, n_slots=self._n_slots)
+            return backend.workspace(bins, page_problem)
 
         self._parts = list(map(workspace, self._store.pages, self._rows))
-        self._totals = Totals(backend, layout, problem)
+        super().__init__(backend, layout, problem)
         # Rows are divided when their page is next at hand.
         self._routes: list[np.ndarray] = []
-        self._lent: Array = None
+        # All pages' scores in one array, until they change.
+        self._joined_scores: Array = None
 
     def _visit(self) -> Generator[tuple[int, PageWorkspace], None, None]:
         waiting, self._routes = self._routes, []
@@ -68,50 +68,57 @@ class PagedWorkspace:
                 self._parts[index].partition(routes)
             yield index, self._parts[index]
 
-    def _pieces(self, whole: Array, own: Array, index: int) -> Iterator[tuple[Array, Array]]:
-        """For each output, a page's part of a line of all rows, and the page's own line."""
-        pairs = zip(lines(whole, self._n_outputs), lines(own, self._n_outputs), strict=True)
-        return ((line[self._rows[index]], part) for line, part in pairs)
+    def _pieces(self, whole: Array, of_page: Array, index: int) -> Iterator[tuple[Array, Array]]:
+        """For each output, a page's rows in an array of all rows, and in the page's own array."""
+        outputs = zip(lines(whole, self._n_outputs), lines(of_page, self._n_outputs), strict=True)
+        return ((all_rows[self._rows[index]], page_rows) for all_rows, page_rows in outputs)
 
     def _joined(self, by_page: Iterator[tuple[int, Array]]) -> Array:
+        """The pages' arrays as one. That of a single page is not copied."""
         if len(self._parts) == 1:
             return dict(by_page)[0]
         whole = self._vectors.empty(self._n_outputs * self._n_rows)
-        for index, own in by_page:
-            for target, source in self._pieces(whole, own, index):
+        for index, of_page in by_page:
+            for target, source in self._pieces(whole, of_page, index):
                 self._vectors.apply(moved, source, 0.0, 0.0, out=target)
         return whole
 
-    def _part_of(self, whole: Array, index: int, out: Array = None) -> Array:
-        rows = self._rows[index]
-        if out is None and (self._n_outputs == 1 or len(self._parts) == 1):
-            return whole[rows] if self._n_outputs == 1 else whole
-        out = (
-            self._vectors.empty(self._n_outputs * (rows.stop - rows.start)) if out is None else out
-        )
+    def _copy_to_page(self, whole: Array, index: int, out: Array) -> Array:
         for source, target in self._pieces(whole, out, index):
             self._vectors.apply(moved, source, 0.0, 0.0, out=target)
         return out
 
-    def own_scores(self) -> Array:
-        if self._lent is None:
-            self._lent = self._joined(enumerate(part.own_scores() for part in self._parts))
-        return self._lent
+    def _part_of(self, whole: Array, index: int) -> Array:
+        rows = self._rows[index]
+        if self._n_outputs == 1:
+            return whole[rows]
+        if len(self._parts) == 1:
+            return whole
+        size = self._n_outputs * (rows.stop - rows.start)
+        return self._copy_to_page(whole, index, self._vectors.empty(size))
 
-    def note_changed_scores(self) -> None:
-        for index, part in enumerate(self._parts):
-            if len(self._parts) > 1:
-                self._part_of(self._lent, index, part.own_scores())
-            part.note_changed_scores()
-        self._lent = None
+    def current_scores(self) -> Array:
+        if self._joined_scores is None:
+            by_page = enumerate(part.current_scores() for part in self._parts)
+            self._joined_scores = self._joined(by_page)
+        return self._joined_scores
 
-    def give_derivatives(self, gradients: Array, hessians: Array) -> None:
+    @contextmanager
+    def editing_scores(self) -> Iterator[Array]:
+        yield self.current_scores()
         for index, part in enumerate(self._parts):
-            part.give_derivatives(self._part_of(gradients, index), self._part_of(hessians, index))
+            with part.editing_scores() as page_scores:
+                if len(self._parts) > 1:
+                    self._copy_to_page(self._joined_scores, index, page_scores)
+        self._joined_scores = None
+
+    def set_derivatives(self, gradients: Array, hessians: Array) -> None:
+        for index, part in enumerate(self._parts):
+            part.set_derivatives(self._part_of(gradients, index), self._part_of(hessians, index))
 
     def measure_gradients(self) -> np.ndarray:
-        found = [np.zeros((self._n_outputs, 2)), *(p.measure_gradients() for p in self._parts)]
-        return self._collective.max(np.maximum.reduce(found))  # type: ignore[no-any-return]
+        by_page = [part.measure_gradients() for part in self._parts]
+        return self._collective.max(np.maximum.reduce([np.zeros((self._n_outputs, 2)), *by_page]))
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._routes = []
@@ -121,7 +128,7 @@ class PagedWorkspace:
     @cached_property
     def _numbered(self) -> list[PageWorkspace]:
         for part, rows in zip(self._parts, self._rows, strict=True):
-            part.number_rows(self._numbers(rows).astype(np.uint32))
+            part.number_rows(self._row_numbers(rows).astype(np.uint32))
         return self._parts
 
     def rank_rows(self, shifts: np.ndarray) -> None:
@@ -130,75 +137,61 @@ class PagedWorkspace:
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
         counts = (part.count_digits(prefix, shift) for part in self._parts)
-        return self._collective.sum(sum(counts, np.zeros(1 << DIGIT_BITS, np.int64)))  # type: ignore[no-any-return]
+        return self._collective.sum(sum(counts, np.zeros(1 << DIGIT_BITS, np.int64)))
 
     def choose_rows(self, choice: RowChoice) -> None:
         for part in self._numbered:
             part.choose_rows(choice)
 
-    def choose_columns(self, columns: np.ndarray) -> None:
-        """Pages still sum every column, since each would need a second copy of its bins."""
-        self._totals.choose_columns(columns)
-
     def partition(self, routes: np.ndarray) -> None:
         self._routes.append(routes.copy())
 
-    def _siblings_to_build(
-        self, sibling_pairs: np.ndarray, first: PageWorkspace | None
-    ) -> np.ndarray:
-        """Those that have fewer rows in the workers' first pages. Either member would do."""
-        paired, chosen = (
-            np.flatnonzero(sibling_pairs["sibling"] != NONE),
-            np.zeros(len(sibling_pairs), bool),
-        )
+    def _siblings_to_build(self, pairs: np.ndarray, first: PageWorkspace | None) -> np.ndarray:
+        """Mark the siblings that have fewer rows in the workers' first pages. Either would do."""
+        paired = np.flatnonzero(pairs["sibling"] != NONE)
+        chosen = np.zeros(len(pairs), bool)
         if len(paired):
-            members = np.append(sibling_pairs["node"][paired], sibling_pairs["sibling"][paired])
+            members = np.append(pairs["node"][paired], pairs["sibling"][paired])
             counts = first.count_rows(members) if first else np.zeros(len(members), np.int64)
-            chosen[paired] = np.greater(*self._collective.sum(counts).reshape(2, -1))
+            node_rows, sibling_rows = self._collective.sum(counts).reshape(2, -1)
+            chosen[paired] = node_rows > sibling_rows
         return chosen
 
     def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        totals = np.zeros((len(sibling_pairs), self._totals.n_cells, 2), np.int64)
+        totals = np.zeros((len(sibling_pairs), self._n_chosen_bins, 2), np.int64)
         chosen = None if self._parts else self._siblings_to_build(sibling_pairs, None)
-        alone = sibling_pairs.copy()
-        alone["slot"], alone["sibling"] = np.arange(len(sibling_pairs)) % self._n_slots, NONE
+        singles = sibling_pairs.copy()
+        singles["slot"], singles["sibling"] = np.arange(len(singles)) % self._n_slots, NONE
         for _, part in self._visit():
             if chosen is None:
                 chosen = self._siblings_to_build(sibling_pairs, part)
-                alone["node"][chosen] = sibling_pairs["sibling"][chosen]
-            for start in range(0, len(sibling_pairs), self._n_slots):
-                part.build_histograms(some := alone[start : start + self._n_slots])
-                found = part.read_histograms(np.arange(len(some)))
-                totals[start : start + len(some)] += found[:, self._totals.cells]
+                singles["node"][chosen] = sibling_pairs["sibling"][chosen]
+            for start in range(0, len(singles), self._n_slots):
+                chunk = singles[start : start + self._n_slots]
+                part.build_histograms(chunk)
+                histograms = part.read_histograms(np.arange(len(chunk)))
+                totals[start : start + len(chunk)] += histograms[:, self._chosen_bins]
         assert chosen is not None
-        self._totals.write(sibling_pairs, chosen, self._collective.sum(totals))
-
-    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
-        self._totals.subtract(sibling_pairs)
-
-    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._totals.find(sibling_pairs, rules)
-
-    def tally_splits(
-        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
-    ) -> np.ndarray:
-        return self._totals.tally(sibling_pairs, rules)
+        self._write_totals(sibling_pairs["slot"], chosen, self._collective.sum(totals))
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        self._lent, counts = None, np.zeros(len(routes), np.int64)
+        self._joined_scores = None
+        counts = np.zeros(len(routes), np.int64)
         for _, part in self._visit():
             counts += part.update_scores(routes, values)
-        return self._collective.sum(counts)  # type: ignore[no-any-return]
+        return self._collective.sum(counts)
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
-        self._lent = None
+        self._joined_scores = None
         for _, part in self._visit():
             part.add_to_scores(routes, values)
 
-    def spread(self, routes: np.ndarray, values: np.ndarray) -> Array:
+    def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> Array:
         # A traceback would keep the visit open, and the store would wait for it for ever.
         with closing(self._visit()) as pages:
-            return self._joined((index, part.spread(routes, values)) for index, part in pages)
+            return self._joined(
+                (index, part.values_by_row(routes, values)) for index, part in pages
+            )
 
     def wait(self) -> None:
         for part in self._parts:

@@ -1,218 +1,70 @@
-"""What a backend does. Each operation takes a batch, and large arrays stay with the backend."""
+"""What a backend does, as one protocol for each role. `Backend`, at the end, has them all.
+
+workspace.py has the operations of a fit, and vectors.py those on flat arrays.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import Forest, Problem, RowChoice, TraversalPlan
-from gbdt_gpu.backends.sparse import SparseBins, SparseTable
+from gbdt_gpu.backends.records import Forest, Problem, TraversalPlan
+from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.backends.vectors import Array, Vectors
+from gbdt_gpu.backends.workspace import PageWorkspace
 from gbdt_gpu.formulas.losses import Loss
 
 
-class Table(Protocol):
-    """Rows of raw feature values, read a page at a time."""
+class Device(Protocol):
+    """A place to compute, and its memory."""
 
     @property
-    def shape(self) -> tuple[int, int]: ...
+    def name(self) -> str:
+        """`numpy`, `cpu` or `cuda:N`. Backends of one name can share binned data."""
 
     @property
-    def dtype(self) -> np.dtype:
-        """float32 if that holds every value exactly, else float64."""
+    def description(self) -> str:
+        """The name, with details for people."""
 
     @property
-    def blank(self) -> float:
-        """What the table's zeros are read as: 0, or NaN."""
-
-    def read(self, rows: slice | np.ndarray) -> np.ndarray:
-        """Some rows, as a read-only, C-contiguous host array of `dtype`."""
+    def vectors(self) -> Vectors: ...
 
     @property
-    def is_by_column(self) -> bool:
-        """Whether a column's values lie together, as in a frame."""
+    def uses_host_memory(self) -> bool: ...
 
-    def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
-        """As `out[...] = read(rows)[:, columns]`, with no copy on the way where that can be."""
+    def free_bytes(self) -> float:
+        """What is free on a GPU. On the host, all that the process may have."""
 
-    def select(self, rows: np.ndarray) -> "Table":
-        """A table of only these rows, which shares this one's memory."""
-
-
-AnyTable = Table | SparseTable
+    def selected(self) -> AbstractContextManager[None]:
+        """Goes around a run of operations, to spare each from making its GPU the current one."""
 
 
-def pages(table: AnyTable, page_bytes: int, workers: int = 1) -> list[slice]:
-    """Cut a table's rows into even runs of about `page_bytes` at most, as many for each worker."""
-    if isinstance(table, SparseTable):
-        return table.pages(max(1, page_bytes // (4 + table.dtype.itemsize)), workers)
-    n_rows, n_features = table.shape
-    rows_per_turn = workers * max(1, page_bytes // (n_features * table.dtype.itemsize))
-    count = min(n_rows, workers * -(-n_rows // rows_per_turn))
-    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+class BinnedPage(Protocol):
+    """Binned rows, in a form that only the backend that made them can read."""
+
+    @property
+    def arrays(self) -> list[Array]:
+        """The arrays that grow with the rows, which a `PageStore` may move elsewhere."""
+
+    def with_arrays(self, arrays: list[Array]) -> Self: ...
 
 
-def float_type(dtype: np.dtype) -> np.dtype:
-    """The `Table.dtype` for values stored as `dtype`."""
-    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+# One backend's kind of `BinnedPage`.
+Page = TypeVar("Page", bound=BinnedPage)
 
 
-class Impurity(Protocol):
-    """A workspace's operations for its problem's `criterion`. Sibling pairs here have no siblings."""
-
-    def quantise_classes(self, weights: Array, scale: float) -> None:
-        """Start a tree: store each row's weight under its class, and give all rows to node 0.
-
-        Weights are multiplied by `scale` and rounded half to even, to at least 1.
-        """
-
-    def sum_rows(self, sibling_pairs: np.ndarray) -> np.ndarray:
-        """A ROW_SUMS for each SIBLING_PAIR's `node` and `channel`."""
-
-    def examine(
-        self,
-        sibling_pairs: np.ndarray,
-        borders: np.ndarray,
-        ordered: np.ndarray,
-        of_categories: np.ndarray,
-        apart: bool,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Build some nodes' histograms. SiblingPair f has slot f.
-
-        Returns CUTs for the `ordered` places, shaped (nodes, places); and the cells of the places
-        `of_categories`, end to end, shaped (sibling_pairs, cells, 2).
-
-        Node i has `sibling_pairs[borders[i]:borders[i + 1]]`, which are those of its channels that are not
-        all zeros. The sibling_pairs of their `count_slot`s come after the last border. With `apart`,
-        missing values are a third side.
-        """
-
-
-class Workspace(Protocol):
-    """The state of one fit: scores, gradients, each node's rows, and a pool of histograms.
-
-    A backend may put off an operation's work until a later one needs its result.
-    """
-
-    def own_scores(self) -> Array:
-        """The scores themselves, a line for each output."""
-
-    def note_changed_scores(self) -> None:
-        """Must follow any writing to `own_scores()`."""
-
-    def give_derivatives(self, gradients: Array, hessians: Array) -> None:
-        """For a loss that `is_given`: the next round's, by output, not yet weighted."""
-
-    def measure_gradients(self) -> np.ndarray:
-        """The largest weighted |gradient| and |hessian| of each output, shaped (outputs, 2)."""
-
-    def quantise_gradients(self, scales: np.ndarray) -> None:
-        """Start a round: store the gradients, and give all rows to node k for each output k.
-
-        Values are multiplied by `scales` and rounded half to even. A hessian is at least 1.
-        """
-
-    def rank_rows(self, shifts: np.ndarray) -> None:
-        """Size each row as the sum over outputs k of `abs(gradient) >> shifts[k]`."""
-
-    def count_digits(self, prefix: int, shift: int) -> np.ndarray:
-        """Count ranks by their DIGIT_BITS bits from `shift` up, if those above are `prefix`."""
-
-    def choose_rows(self, choice: RowChoice) -> None:
-        """Leave only some rows in the roots."""
-
-    def choose_columns(self, columns: np.ndarray) -> None:
-        """From now on, histograms and rules follow `layout.only(columns)`.
-
-        Routes go on naming the columns of the whole table.
-        """
-
-    def partition(self, routes: np.ndarray) -> None:
-        """Hand each ROUTE's rows to its two children."""
-
-    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        """Fill each SIBLING_PAIR's `slot` from the member with fewer rows (`node` on a tie).
-
-        If the same array goes to the next operation, it must not change in between.
-        """
-
-    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
-        """Finish the siblings' histograms by subtraction, with no search and so no wait."""
-
-    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        """Finish the siblings' histograms by subtraction, and return SPLITs shaped (sibling_pairs, 2).
-
-        Column 0 is for `node`, and column 1 for `sibling` (unspecified where there is none).
-        `rules` is shaped (sibling_pairs, 2, places); without it, all are FREE.
-        """
-
-    def tally_splits(
-        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Add up what each candidate gains in nodes without siblings: (outputs, cells, 2) int64.
-
-        A node adds `(score - floor) * tally_scale`, rounded down, wherever that is positive.
-        """
-
-    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Send every row down each output's tree and add its leaf's value to its score.
-
-        Both arguments are indexed by node. Returns the number of rows that end in each node.
-        The nodes' lists of rows may be lost.
-        """
-
-    def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
-        """The same without the counts, for trees that are followed by more."""
-
-    def spread(self, routes: np.ndarray, values: np.ndarray) -> Array:
-        """What `add_to_scores` would add, in a new array."""
-
-    def wait(self) -> None:
-        """Finish all work that has been put off."""
-
-
-class PageWorkspace(Workspace, Protocol):
-    """A backend's own, over one piece of binned table."""
-
-    def impurity(self) -> Impurity:
-        """To be called once, before any other operation."""
-
-    def number_rows(self, numbers: np.ndarray) -> None:
-        """From now on, rows are ranked and drawn by these uint32 numbers, and not by position."""
-
-    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
-        """Of nodes that are not yet partitioned."""
-
-    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
-        """In place of building them. No feature may be listed.
-
-        A sibling_pair whose `sibling` equals its `node` then takes `slot` for the built member's.
-        """
-
-    def read_scores(self) -> np.ndarray:
-        """A host copy, shaped (outputs, rows)."""
-
-    def read_gradients(self) -> np.ndarray:
-        """A host copy, shaped (channels, rows, 2)."""
-
-    def read_rows(self, node: int) -> np.ndarray:
-        """The rows of a node that is not yet partitioned, in any order."""
-
-    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
-        """A host copy, shaped (slots, cells, 2)."""
-
-
-class PageStore(Protocol):
+class PageStore(Protocol[Page]):
     """Keeps the pages of a binned table, of which only some may fit in the backend's memory."""
 
     # What workspaces take. Their bins may be read only while a visit has yielded their index.
-    pages: list[Any]
+    pages: list[Page]
     # The bytes that lie in each kind of memory, the backend's own first.
     places: dict[str, int]
 
-    def add(self, bins: Any) -> None: ...
+    def add(self, bins: Page) -> None: ...
 
     def seal(self) -> None:
         """Follows the last `add`."""
@@ -223,11 +75,24 @@ class PageStore(Protocol):
         """Raise an OSError if a page on disk is not as it was written."""
 
 
-class HeldTable(Protocol):
-    """Raw values that stay with a backend, to be scored again and again."""
+class Binner(Protocol[Page]):
+    """Turns raw values into bins, and keeps them."""
 
-    def add(self, forest: Forest, scores: Array) -> None:
-        """Add the trees, without the base scores, to a line for each output."""
+    def bin_bytes(self, layout: BinLayout) -> int:
+        """The bytes that a row's stored columns take."""
+
+    def bin_table(self, table: Table, layout: BinLayout) -> tuple[Page, np.ndarray, np.ndarray]:
+        """Bin by a layout that has every feature in a column.
+
+        Returns the binned table, a STRAY for each value that is not its bin's exact value, and the
+        number of rows in which each place loses to an earlier one of its bundle.
+        """
+
+    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, sparse: SparseBins) -> Page:
+        """Take in a table that the host has binned. `columns` is shaped (columns, rows)."""
+
+    def page_store(self, budget: float, host_budget: float) -> PageStore[Page]:
+        """With `budget` bytes of the backend's memory; and for a GPU, `host_budget` of the host."""
 
 
 class SampleCuts(NamedTuple):
@@ -253,57 +118,35 @@ class CutsSamples(Protocol):
         rows: slice | np.ndarray,
         weights: np.ndarray | None,
         limits: np.ndarray,
-        room: float,
+        budget: float,
     ) -> SampleCuts:
         """`weights` are those rows' integers, and `limits` each feature's most bins for present
-        values. It works in `room` bytes, or in what one feature needs.
+        values. It works in `budget` bytes, or in what one feature needs.
         """
 
 
-class Backend(Protocol):
-    """A place to compute."""
-
-    @property
-    def vectors(self) -> Vectors: ...
-
-    @property
-    def name(self) -> str:
-        """`numpy`, `cpu` or `cuda:N`. Backends of one name can share binned data."""
-
-    @property
-    def description(self) -> str:
-        """The name, with details for people."""
-
-    def selected(self) -> AbstractContextManager[None]:
-        """Goes around a run of operations, to spare each from making its GPU the current one."""
+class Trainer(Device, Binner[Page], Protocol[Page]):
+    """Fits trees to the tables that it has binned."""
 
     def histogram_budget(self) -> int:
         """Bytes that a workspace may spend on histograms. This never changes a model."""
 
-    def free_bytes(self) -> int | None:
-        """None if its memory is the host's."""
-
-    def bin_bytes(self, layout: BinLayout) -> int:
-        """What a row's stored columns take."""
-
-    def page_store(self, room: float, host_room: float) -> PageStore:
-        """With `room` bytes of the backend's memory; and for a GPU, `host_room` of the host's."""
-
     def counts_by_itself(self, layout: BinLayout) -> bool:
         """Whether `find_splits` holds a SIBLING_PAIR's `min_rows` even without a `count_slot`."""
 
-    def bin_table(self, table: Table, layout: BinLayout) -> tuple[Any, np.ndarray, np.ndarray]:
-        """Bin by a layout that has every feature in a column.
-
-        Returns the binned table, a STRAY for each value that is not its cell's level, and the
-        number of rows in which each place loses to an earlier one of its bundle.
-        """
-
-    def adopt_bins(self, layout: BinLayout, columns: np.ndarray, entries: SparseBins) -> Any:
-        """Take in a table that the host has binned. `columns` is shaped (columns, rows)."""
-
-    def workspace(self, bins: Any, problem: Problem) -> PageWorkspace:
+    def workspace(self, bins: Page, problem: Problem) -> PageWorkspace:
         """Set up a fit on a binned table, which it does not change."""
+
+
+class HeldTable(Protocol):
+    """Raw values that stay with a backend, to be scored again and again."""
+
+    def add(self, forest: Forest, scores: Array) -> None:
+        """Add the trees, without the base scores, to each output's scores."""
+
+
+class Predictor(Protocol):
+    """Sends raw values down finished trees."""
 
     def hold(self, table: AnyTable) -> HeldTable: ...
 
@@ -317,3 +160,7 @@ class Backend(Protocol):
 
     def contributions(self, table: Table, traversal: TraversalPlan, values: np.ndarray) -> None:
         """Write SHAP values over the zeros of `values`, shaped (rows, outputs, columns)."""
+
+
+class Backend(Trainer[Page], Predictor, Protocol[Page]):
+    """Every role. The NumPy, CPU and CUDA backends give the same bits in each."""

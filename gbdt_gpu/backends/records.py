@@ -26,7 +26,7 @@ GRADIENT_BITS = 30
 # How a node's rows divide. A row goes to node `left` if the bit for its bin in `column` is set in
 # `goes_left`, and to `left + 1` if not. A set of bins can express any kind of split, so backends
 # know nothing of thresholds or missing values here. A leaf sends every bin to itself.
-# `BinLayout.column_of` numbers the columns, and gives one to each listed feature too.
+# `BinLayout.column_of` numbers the columns, and gives one to each sparse feature too.
 ROUTE = {
     bin_type: np.dtype(
         [("node", "i4"), ("left", "i4"), ("column", "i4"), ("goes_left", "u4", (count // 32,))]
@@ -34,9 +34,9 @@ ROUTE = {
     for bin_type, count in BIN_COUNT.items()
 }
 
-# The rule for one feature in one node: its weights may only fall, go either way, or only rise from
-# left to right; or the feature may not be used; or its bins are levels, of which one or a set goes
-# left.
+# The rule for one feature in one node: its weights may only fall, are free, or may only rise from
+# left to right; or the feature may not be used; or its bins are categories, of which one or a set
+# goes left.
 FALLING, FREE, RISING, BARRED, ONE_CATEGORY, CATEGORY_SETS = -1, 0, 1, 2, 3, 4
 MAX_SET_CATEGORIES = 255
 SET_WORDS = 8
@@ -46,8 +46,8 @@ RULE = np.dtype(np.int8)
 # slot `slot`. With a `sibling`, `sibling_slot` holds their parent's histogram, and becomes the
 # sibling's. The penalties are in the integer units of the gradient `channel`. With a `count_slot`,
 # that slot holds the node's histogram of row counts, and each child needs `min_rows` rows.
-# `lower` and `upper` bound the weights below each member. Unless it is NONE, `pinned` is the only
-# candidate in each feature, as 2 * bin + missing_left. `floor` and `tally_scale` are for tallies.
+# `lower` and `upper` bound the weights below each member. Unless `pinned` is NONE, each feature's
+# only candidate is that bin, with `pinned_missing_left`. `floor` and `tally_scale` are for tallies.
 SIBLING_PAIR = np.dtype(
     [
         ("node", "i4"),
@@ -56,7 +56,8 @@ SIBLING_PAIR = np.dtype(
         ("sibling_slot", "i4"),
         ("channel", "i4"),
         ("count_slot", "i4"),
-        ("pinned", "i8"),
+        ("pinned", "i4"),
+        ("pinned_missing_left", "i4"),
         ("min_rows", "i8"),
         ("min_hessian", "i8"),
         ("reg_lambda", "f8"),
@@ -70,8 +71,8 @@ SIBLING_PAIR = np.dtype(
 )
 
 # A node's sums and its best split: bins 1 to `bin` of `feature` go left. Where no split is allowed,
-# `score` and `feature` are NONE and the other fields of the split are 0. In a split of levels, the
-# bins that go left are the bits of `levels`.
+# `score` and `feature` are NONE and the other fields of the split are 0. In a categorical split,
+# the bins that go left are the bits of `categories`.
 SPLIT = np.dtype(
     [
         ("score", "f8"),
@@ -122,7 +123,7 @@ ROW_SUMS = np.dtype([("pair", "i8", (2,)), ("rows", "i8"), ("varies", "i8")])
 
 # A node of a finished tree. A row goes to `left` if its value is at most `threshold`, or is missing
 # and `missing_left` is set; otherwise to `left + 1`. A leaf sends every value to itself. If `set`
-# is not 0, a present value is a level's number, and goes left if that bit of `sets[set]` is set.
+# is not 0, a present value is a category's code, and goes left if that bit of `sets[set]` is set.
 NODE = np.dtype(
     [
         ("threshold", "f8"),
@@ -134,11 +135,11 @@ NODE = np.dtype(
     ]
 )
 
-# A split, on a traversal that takes each tree's splits from the root down and from left to right. It is
+# A split, in a traversal of each tree's splits from the root down and from left to right. It is
 # on `side` of its parent, which is `back` visits before it. The last split of its column above it
 # leads here through the node at depth `earlier` on `earlier_side`; both are 0 if there is none.
 # After it, `finished` splits have no more below them: itself, its parent, and so on. `column` is a
-# place in the traversal's columns, and `share` the part of the training rows that went left.
+# position in the plan's columns, and `share` the part of the training rows that went left.
 # For each of some points, `known` is t / f and `weight` has z / f^2, as in explain/traversal.py.
 POINTS = 4
 VISIT = np.dtype(
@@ -147,13 +148,24 @@ VISIT = np.dtype(
     + [("known", "f8", (POINTS,)), ("weight", "f8", (POINTS,))]
 )
 
-# A value that differs from the level of the cell it falls in.
+# A value that differs from the exact value of the bin that it falls in.
 STRAY = np.dtype([("feature", "i8"), ("value", "f8")])
 
 
 def as_bytes(records: np.ndarray) -> np.ndarray:
     """A view that NumPy copies whole, and not field by field."""
     return records.view(np.dtype((np.void, records.itemsize)))
+
+
+def without_rows(sibling_pairs: np.ndarray) -> np.ndarray:
+    """A copy for searching histograms that were written to a workspace, and not built from rows.
+
+    The member with fewer rows is the one whose histogram was built, and `node` wins a tie. With
+    the root as both members, every backend therefore takes `slot` for `node`'s histogram.
+    """
+    pairs = sibling_pairs.copy()
+    pairs["node"], pairs["sibling"][pairs["sibling"] != NONE] = 0, 0
+    return pairs
 
 
 def strays_in(page: np.ndarray, marked: np.ndarray) -> np.ndarray:
@@ -194,13 +206,14 @@ class Penalties:
 
     @property
     def reals(self) -> tuple[float, ...]:
-        given = self.reg_lambda, self.reg_alpha, self.gamma, self.min_child_weight, self.cat_smooth
-        return tuple(map(float, given))
+        """All but `min_child_samples`, as floats."""
+        reals = self.reg_lambda, self.reg_alpha, self.gamma, self.min_child_weight, self.cat_smooth
+        return tuple(map(float, reals))
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a workspace is to fit, and how much room it needs."""
+    """What a workspace is to fit, and how many nodes and histogram slots that takes."""
 
     loss: Loss
     # Shaped (rows,), or (outputs, rows). A loss that `is_given` takes only their length.
@@ -253,7 +266,10 @@ class Forest:
 
 @dataclass(frozen=True, eq=False)
 class TraversalPlan:
-    """A forest laid out for SHAP values. Output k has `visits[first_visit[k]:first_visit[k + 1]]`."""
+    """A forest laid out for SHAP values.
+
+    Output k has `visits[first_visit[k]:first_visit[k + 1]]`.
+    """
 
     forest: Forest
     visits: np.ndarray

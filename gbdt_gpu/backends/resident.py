@@ -1,4 +1,4 @@
-"""A node table that lives on a device, so that the grower can queue levels without waiting.
+"""A node table that lives on a device, so that the grower can queue work without waiting.
 
 The results are those of the `Workspace` operations and the grower's own bookkeeping, bit for bit.
 No operation waits, but for the two that read.
@@ -20,7 +20,7 @@ class FeatureChoice:
     groups: np.ndarray
     # The column from which each feature was made.
     sources: np.ndarray
-    # How many of its tree's features a level draws, and a node of those. 0 is all.
+    # How many of its tree's features a depth level draws, and a node of those. 0 is all.
     level_count: int
     node_count: int
 

@@ -1,4 +1,4 @@
-"""Tables that hold only their entries, raw and binned."""
+"""Tables that hold only their stored entries, raw and binned."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ class SparsePage(NamedTuple):
 
 
 class SparseBins(NamedTuple):
-    """Row i has `cells[starts[i]:starts[i + 1]]`, rising, counted from the first listed cell."""
+    """Row i has the bins `cells[starts[i]:starts[i + 1]]`, rising, counted from the first sparse bin."""
 
     starts: np.ndarray  # int64
     cells: np.ndarray  # uint32
@@ -55,13 +55,13 @@ class SparseTable:
         return replace(self, kept=rows if self.kept is None else self.kept[rows])
 
     def whole_column(self, position: int) -> np.ndarray:
-        """With the rows that are not kept."""
+        """One column of the matrix, including the rows that are not `kept`."""
         starts, indices, values = self.matrix.indptr, self.matrix.indices, self.matrix.data
-        found = np.flatnonzero(indices == position)
+        stored = np.flatnonzero(indices == position)
         column = np.zeros(len(starts) - 1, values.dtype)
-        np.add.at(column, np.searchsorted(starts, found, side="right") - 1, values[found])
+        np.add.at(column, np.searchsorted(starts, stored, side="right") - 1, values[stored])
         if self.keeps_zeros:
-            is_stored = np.diff(np.searchsorted(found, starts)) > 0
+            is_stored = np.diff(np.searchsorted(stored, starts)) > 0
             return np.where(is_stored, column, self.dtype.type("nan"))
         return column
 

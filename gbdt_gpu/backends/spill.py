@@ -49,10 +49,10 @@ class NamelessFile:
         """Write some contiguous buffers end to end, and return where the first begins."""
         start = self._size = -(-self._size // alignment) * alignment
         for piece in pieces:
-            left = np.frombuffer(piece, np.uint8)
-            while len(left):
-                count = os.pwrite(self._file.fileno(), left.data, self._size)
-                left, self._size = left[count:], self._size + count
+            remaining = np.frombuffer(piece, np.uint8)
+            while len(remaining):
+                count = os.pwrite(self._file.fileno(), remaining.data, self._size)
+                remaining, self._size = remaining[count:], self._size + count
         return start
 
     def _damage(self) -> OSError:
@@ -60,11 +60,11 @@ class NamelessFile:
         raise NotImplementedError
 
     def fill(self, array: np.ndarray, offset: int) -> np.ndarray:
-        left = array.view(np.uint8)
-        while len(left):
-            if not (count := os.preadv(self._file.fileno(), [left.data], offset)):
+        remaining = array.view(np.uint8)
+        while len(remaining):
+            if not (count := os.preadv(self._file.fileno(), [remaining.data], offset)):
                 raise self._damage()
-            left, offset = left[count:], offset + count
+            remaining, offset = remaining[count:], offset + count
         return array
 
 
@@ -76,7 +76,7 @@ class SpillFile(NamelessFile):
         self._records: list[Record] = []
 
     def write(self, arrays: Sequence[np.ndarray]) -> Record:
-        """As their `Packing` has them."""
+        """Append the arrays, spaced as their `Packing` has them."""
         pieces: list[Any] = []
         for array in arrays:
             pieces += array.reshape(-1).view(np.uint8), bytes(-array.nbytes % _ALIGNMENT)
@@ -95,10 +95,11 @@ class SpillFile(NamelessFile):
         return mmap.mmap(self._file.fileno(), record.n_bytes, offset=record.offset)
 
     def verify(self) -> None:
-        room = np.empty(1 << 20, np.uint8)
+        buffer = np.empty(1 << 20, np.uint8)
         for offset, n_bytes, expected in self._records:
-            starts = range(0, n_bytes, len(room))
-            if _checksum(self.fill(room[: n_bytes - at], offset + at) for at in starts) != expected:
+            starts = range(0, n_bytes, len(buffer))
+            pieces = (self.fill(buffer[: n_bytes - start], offset + start) for start in starts)
+            if _checksum(pieces) != expected:
                 raise self._damage()
 
     def _damage(self) -> OSError:

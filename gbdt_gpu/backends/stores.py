@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.backends.protocol import BinnedPage
 from gbdt_gpu.backends.spill import Packing, SpillFile
 
 
@@ -16,26 +17,27 @@ def _advise(memory: mmap.mmap | None, advice: str) -> None:
 
 
 class HostStore:
-    """Pages past `room` bytes are mapped from a file, and leave the process after each use."""
+    """Pages past `budget` bytes are mapped from a file, and leave the process after each use."""
 
-    def __init__(self, room: float) -> None:
+    def __init__(self, budget: float) -> None:
         self.pages: list[Any] = []
         self.places = {"memory": 0, "disk": 0}
-        self._room = room
+        self._free_bytes = budget
         self._maps: list[mmap.mmap | None] = []
 
     @cached_property
     def _file(self) -> SpillFile:
         return SpillFile()
 
-    def add(self, bins: Any) -> None:
+    def add(self, bins: BinnedPage) -> None:
         arrays, memory = bins.arrays, None
-        packing = Packing.of([each.nbytes for each in arrays])
-        self._room -= packing.n_bytes
-        if self._room < 0:
+        packing = Packing.of([array.nbytes for array in arrays])
+        self._free_bytes -= packing.n_bytes
+        if self._free_bytes < 0:
             memory = self._file.mapped(self._file.write(arrays))
-            views = zip(arrays, packing.starts, strict=True)
-            bins = bins.with_arrays([np.ndarray(a.shape, a.dtype, memory, at) for a, at in views])
+            placed = zip(arrays, packing.starts, strict=True)
+            views = [np.ndarray(array.shape, array.dtype, memory, start) for array, start in placed]
+            bins = bins.with_arrays(views)
         self.places["memory" if memory is None else "disk"] += packing.n_bytes
         self.pages.append(bins)
         self._maps.append(memory)

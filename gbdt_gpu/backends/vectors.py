@@ -1,7 +1,7 @@
 """Operations on whole arrays that stay with a backend. Objectives and metrics are made of these.
 
 An array is flat and float64, indices included. It has a `size`, and a slice of it is a view.
-Several outputs lie one after another, as *lines* of equal length.
+Several outputs lie one after another in one array, and have equal lengths.
 """
 
 import math
@@ -77,11 +77,12 @@ class Vectors(Protocol):
         """For keys sorted within runs: where those equal to each begin, and where they stop."""
 
     def quantiles(
-        self, values: Array, weights: Array | None, groups: Array, n_groups: int, level: float
+        self, values: Array, weights: Array | None, groups: Array, n_groups: int, quantile: float
     ) -> np.ndarray:
-        """In each group, the least value up to which `weight / total >= level`; 0 without weight.
+        """In each group, the least value up to which `weight / total >= quantile`.
 
-        Weights are whole numbers that add up to less than 2**53. The result is on the host.
+        That is 0 in a group without weight. Weights are whole numbers that add up to less than
+        2**53. The result is on the host.
         """
 
     def pair_sums(
@@ -89,8 +90,8 @@ class Vectors(Protocol):
     ) -> tuple[Array, Array, Array]:
         """Each row's gradient, hessian, and sum of |gradient|, over its pairs within its run.
 
-        Scores fall along a run, and `discounts` go by place in it. A pair's first row is among the
-        `top` places. The formula takes its differences from the second in score, gain and discount,
+        Scores fall along a run, and `discounts` go by position in it. A pair's first row is among the
+        `top` positions. The formula takes its differences from the second in score, gain and discount,
         and the run's range of scores. The second row gets the opposite gradient. A row adds up its
         earlier partners in order, then its later ones apart, and then the two sums.
         """
@@ -98,19 +99,20 @@ class Vectors(Protocol):
     def respond(self, loss: Loss, scores: Array, n_outputs: int) -> Array:
         """The loss's predictions, in a new array."""
 
-    def lend(self, array: Array, n_lines: int) -> Any:
-        """A copy for a user's function, as NumPy or CuPy has it: (rows,), or (rows, lines)."""
+    def lend(self, array: Array, n_outputs: int) -> Any:
+        """A copy for a user's function, as NumPy or CuPy has it: (rows,), or (rows, outputs)."""
 
     def call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         """Call a user's function, which may work on what it was lent."""
 
     def adopt(self, matrix: Any) -> Array:
-        """The columns, as lines, of a two-dimensional NumPy array or `ForeignArray`."""
+        """The columns, one after another, of a two-dimensional NumPy array or `ForeignArray`."""
 
 
-def lines(array: Array, n_lines: int) -> list[Array]:
-    length = array.size // n_lines
-    return [array[line * length : (line + 1) * length] for line in range(n_lines)]
+def lines(array: Array, n_outputs: int) -> list[Array]:
+    """A view of each output's part of an array."""
+    length = array.size // n_outputs
+    return [array[k * length : (k + 1) * length] for k in range(n_outputs)]
 
 
 def total_exponent(largest: float) -> int:

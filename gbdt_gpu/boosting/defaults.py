@@ -1,4 +1,4 @@
-"""The rules by which unset parameters are chosen. docs/defaults.md gives their reasons.
+"""The rules by which trials choose unset parameters. docs/defaults.md gives their reasons.
 
 They use whole numbers, arithmetic and square roots alone, which every machine rounds alike.
 """
@@ -13,32 +13,41 @@ from gbdt_gpu.params import Params
 
 Values = dict[str, Any]
 
-# With fewer rows, nothing is held out or sampled, and the number of rows has no say.
+# A table of fewer rows gets no trials, but the values in WITHOUT_TRIALS.
 LEAST_ROWS = 200
 WITHOUT_TRIALS: Values = {"n_estimators": 100, "max_depth": 3}
 
+# The share of its rows that a trial holds out, and the most rows that it uses in all.
 HELD_SHARE = 0.2
 _TRIAL_ROWS = 200_000
-# A smaller table is divided in several ways, so that about this many rows judge a trial.
+# A small table is divided several times, so that about this many held-out rows judge a trial.
 _JUDGING_ROWS, _MOST_DIVISIONS = 4_000, 3
 _CALIBRATING_SHARE, _CALIBRATING_ROWS, _MOST_CALIBRATIONS = 0.125, 20_000, 12
 _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
 
-# A change must take this share off the loss; and more, if it costs an export, or if the trials'
-# large steps flatter it.
-_SLIGHT, _CLEAR = 0.003, 0.01
-_MOST_PAIRS, _PAIR_CELLS = 36, 20_000_000
-_MORE_SETS = 1_000
+# A change is kept if it takes this share off the loss. It needs the clear gain if the model could
+# no longer be exported with it, or if the trials' high learning rate flatters it.
+_SLIGHT_GAIN, _CLEAR_GAIN = 0.003, 0.01
+# Limits on the pairs of categorical columns, and on the values of all their statistics.
+_MOST_PAIRS, _MOST_PAIR_VALUES = 36, 20_000_000
+_RAISED_MAX_CAT_TO_SETS = 1_000
 # With fewer rows, the trials are too noisy to tell one shape of tree from another.
 _SHAPING_ROWS = 2_000
+# Deep trees need this many rows for each output.
 _DEEP_ROWS = 1_000
+# Symmetric trees are too slow for more rows, or more rows * outputs, than these.
 _SYMMETRIC_ROWS, _SYMMETRIC_SCORES = 50_000, 150_000
 _COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
 
-# Small steps go on gaining for longer than a trial's large ones.
-_FURTHER = 1.3
-_MOST_ROUNDS, _ROW_ROUNDS, _ROUNDS_WHEN_HUGE = 1_000, 3_000_000_000, 300
-_FASTEST_RATE, _MOST_ROUNDS_AT_GIVEN_RATE, _ROOM_TO_STOP = 0.3, 10_000, 3
+# The final fit has a lower learning rate than the trials. Lower rates overfit later, so its
+# rounds * learning rate is this many times that of the best trial.
+_LOWER_RATE_FACTOR = 1.3
+_MOST_ROUNDS, _MOST_ROUNDS_AT_GIVEN_RATE = 1_000, 10_000
+# A large table gets fewer rounds, to keep rows * outputs * rounds within a budget.
+_WORK_BUDGET, _ROUNDS_WHEN_HUGE = 3_000_000_000, 300
+HIGHEST_RATE = 0.3
+# Early stopping ends a fit where it should, so the fit is allowed this many times what it needs.
+EARLY_STOPPING_FACTOR = 3
 
 
 class Shape(NamedTuple):
@@ -48,10 +57,10 @@ class Shape(NamedTuple):
     n_outputs: int
     # Whether the outputs are the classes of one label.
     has_classes: bool
-    # That of a typical row, in the unit of the hessians.
+    # The weight of a typical row, in the unit of the hessians.
     mean_weight: float
     n_dates: int
-    # The number of levels in each categorical column.
+    # The number of categories in each categorical column.
     categories: tuple[int, ...]
 
 
@@ -63,22 +72,25 @@ class Outcome(NamedTuple):
 
 
 class _Change(NamedTuple):
+    """Parameters to try, and the share of the loss that they must save to be kept."""
+
     values: Values
     margin: float
 
 
 def trial_rows(shape: Shape) -> int:
-    """How many of the rows the trials use, with those that they hold out."""
+    """How many rows the trials use, including those that they hold out."""
     return min(shape.n_rows, _TRIAL_ROWS // min(shape.n_outputs, 10))
 
 
 def n_divisions(shape: Shape) -> int:
+    """How many times the rows are divided into a training part and a held-out part."""
     wanted = round(_JUDGING_ROWS / (HELD_SHARE * trial_rows(shape)))
     return max(1, min(wanted, _MOST_DIVISIONS // shape.n_outputs))
 
 
 def trial_settings(params: Params, shape: Shape) -> Values:
-    """What trials take, whatever the user has set."""
+    """The parameters that every trial has, whatever the user has set."""
     rate = _TRIAL_RATE * (1 + shape.has_classes)  # softmax's hessian halves each step
     if "learning_rate" not in params.unset:
         rate = max(rate, params.learning_rate)
@@ -92,11 +104,12 @@ def trial_settings(params: Params, shape: Shape) -> Values:
 def _column_share(params: Params, policy: str, share: float) -> Values:
     if not params.unset.issuperset(_COLUMN_SHARES):
         return {}
-    per_level = POLICIES[policy].shares_splits
-    return dict(zip(_COLUMN_SHARES[1:], (share, 1.0) if per_level else (1.0, share), strict=True))
+    if POLICIES[policy].shares_splits:
+        return {"colsample_bylevel": share, "colsample_bynode": 1.0}
+    return {"colsample_bylevel": 1.0, "colsample_bynode": share}
 
 
-def _start(params: Params, shape: Shape) -> Values:
+def _first_trial(params: Params, shape: Shape) -> Values:
     weight = shape.mean_weight
     values = {"subsample": 0.8, "reg_lambda": weight, "min_child_weight": weight / 100}
     if shape.n_rows < _SHAPING_ROWS:
@@ -105,89 +118,91 @@ def _start(params: Params, shape: Shape) -> Values:
 
 
 def _column_steps(params: Params, shape: Shape) -> Iterator[list[_Change]]:
+    """Changes to how dates and categorical columns are encoded."""
     if shape.n_dates and not params.monotone_constraints:
-        yield [_Change({"calendar_parts": True}, _CLEAR)]
-    many = [count for count in shape.categories if count > params.max_cat_to_sets]
-    if len(many) > 1 and not params.interaction_constraints:
-        count = min(_MOST_PAIRS, _PAIR_CELLS // (shape.n_rows * (shape.n_outputs + 1)))
-        yield [_Change({"max_cat_pairs": count}, _CLEAR)] if count > 1 else []
-    if many and min(many) <= _MORE_SETS:
-        yield [_Change({"max_cat_to_sets": _MORE_SETS}, _CLEAR)]
+        yield [_Change({"calendar_parts": True}, _CLEAR_GAIN)]
+    large_counts = [count for count in shape.categories if count > params.max_cat_to_sets]
+    if len(large_counts) > 1 and not params.interaction_constraints:
+        count = min(_MOST_PAIRS, _MOST_PAIR_VALUES // (shape.n_rows * (shape.n_outputs + 1)))
+        yield [_Change({"max_cat_pairs": count}, _CLEAR_GAIN)] if count > 1 else []
+    if large_counts and min(large_counts) <= _RAISED_MAX_CAT_TO_SETS:
+        yield [_Change({"max_cat_to_sets": _RAISED_MAX_CAT_TO_SETS}, _CLEAR_GAIN)]
 
 
 def _tree_steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]]:
-    """`best` is kept up to date meanwhile."""
+    """Changes to the trees' shape and sampling. The caller updates `best` between steps."""
     if shape.n_rows < _SHAPING_ROWS:
         return
     weight = shape.mean_weight
     if "max_depth" in params.unset:
         deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
         fills_deep = shape.n_outputs == 1 or trial_rows(shape) >= _DEEP_ROWS * shape.n_outputs
-        yield [_Change(deep, _SLIGHT)] * fills_deep + [_Change({"max_depth": 4}, 0)]
-    yield [_Change(_column_share(params, params.grow_policy, 1.0), _SLIGHT)]
-    yield [_Change({"subsample": 1.0}, _CLEAR)]
+        yield [_Change(deep, _SLIGHT_GAIN)] * fills_deep + [_Change({"max_depth": 4}, 0)]
+    yield [_Change(_column_share(params, params.grow_policy, 1.0), _SLIGHT_GAIN)]
+    yield [_Change({"subsample": 1.0}, _CLEAR_GAIN)]
     if best.get("max_depth") == 4:
-        yield [_Change({"max_depth": 3}, _SLIGHT)]
+        yield [_Change({"max_depth": 3}, _SLIGHT_GAIN)]
     is_free = params.unset >= {"grow_policy", "max_depth", "max_leaves", "colsample_bynode"}
     if is_free and shape.n_rows <= min(_SYMMETRIC_ROWS, _SYMMETRIC_SCORES // shape.n_outputs):
         shares = _column_share(params, "symmetric", 1.0)
         tree = {"grow_policy": "symmetric", "max_depth": 6, "reg_lambda": 3 * weight}
-        yield [_Change(tree | shares, _SLIGHT)]
+        yield [_Change(tree | shares, _SLIGHT_GAIN)]
 
 
-def _unset(values: Mapping[str, Any], params: Params) -> Values:
+def _only_unset(values: Mapping[str, Any], params: Params) -> Values:
     return {name: value for name, value in values.items() if name in params.unset}
 
 
-def _more_rows(shape: Shape) -> float:
-    """The final fit's rows, over those that a trial trains on."""
+def _row_ratio(shape: Shape) -> float:
+    """How many times more rows the final fit trains on than a trial does."""
     return shape.n_rows / ((1 - HELD_SHARE) * trial_rows(shape))
 
 
 def _rounds_and_rate(params: Params, shape: Shape, outcome: Outcome) -> Values:
-    """A model goes as far, in rounds times rate, as its trial did; and further with more rows."""
-    way = outcome.n_rounds * trial_settings(params, shape)["learning_rate"]
-    way *= _FURTHER * math.sqrt(_more_rows(shape))
+    """The final fit's rounds and learning rate, whose product follows from the best trial's."""
+    rounds_times_rate = outcome.n_rounds * trial_settings(params, shape)["learning_rate"]
+    rounds_times_rate *= _LOWER_RATE_FACTOR * math.sqrt(_row_ratio(shape))
     if "learning_rate" in params.unset:
-        affordable = max(_ROW_ROUNDS // (shape.n_rows * shape.n_outputs), _ROUNDS_WHEN_HUGE)
-        wanted = (150 if shape.n_outputs == 1 else 60) * math.sqrt(way)
-        count = math.ceil(min(wanted, _MOST_ROUNDS, affordable))
-        rate = min(float(f"{way / count:.2g}"), _FASTEST_RATE)
+        affordable = max(_WORK_BUDGET // (shape.n_rows * shape.n_outputs), _ROUNDS_WHEN_HUGE)
+        wanted = (150 if shape.n_outputs == 1 else 60) * math.sqrt(rounds_times_rate)
+        n_rounds = math.ceil(min(wanted, _MOST_ROUNDS, affordable))
+        rate = min(float(f"{rounds_times_rate / n_rounds:.2g}"), HIGHEST_RATE)
     else:
         rate = params.learning_rate
-        count = math.ceil(min(way / rate, _MOST_ROUNDS_AT_GIVEN_RATE))
-    room = _ROOM_TO_STOP if params.early_stopping_rounds else 1
-    return {"n_estimators": count * room, "learning_rate": rate}
+        n_rounds = math.ceil(min(rounds_times_rate / rate, _MOST_ROUNDS_AT_GIVEN_RATE))
+    if params.early_stopping_rounds:
+        n_rounds *= EARLY_STOPPING_FACTOR
+    return {"n_estimators": n_rounds, "learning_rate": rate}
 
 
 def search(params: Params, shape: Shape, trial: Callable[[Values], Outcome]) -> Values:
     """Values for some of the unset parameters, found by one change at a time."""
-    best = _unset(_start(params, shape), params)
+    best = _only_unset(_first_trial(params, shape), params)
     outcome = trial(best)
     if not math.isfinite(outcome.loss):
-        return _unset(WITHOUT_TRIALS, params)
-    # Each step's changes are tried until one pays.
+        return _only_unset(WITHOUT_TRIALS, params)
+    # A step is a list of alternative changes. The first that gains enough is kept.
     for changes in chain(_column_steps(params, shape), _tree_steps(params, shape, best)):
         for values, margin in changes:
-            if own := _unset(values, params):
-                other = trial(best | own)
-                if other.loss < outcome.loss - margin * abs(outcome.loss):
-                    best |= own
-                    outcome = other
+            if changed := _only_unset(values, params):
+                new_outcome = trial(best | changed)
+                if new_outcome.loss < outcome.loss - margin * abs(outcome.loss):
+                    best |= changed
+                    outcome = new_outcome
                     break
-    return best | _unset(_rounds_and_rate(params, shape, outcome), params)
+    return best | _only_unset(_rounds_and_rate(params, shape, outcome), params)
 
 
 def rounds_to_add(params: Params, shape: Shape, best_in_trial: int) -> int:
-    """For an initial model, whose other parameters stay."""
-    count = round(best_in_trial * math.sqrt(_more_rows(shape)))
-    return (
-        max(count * _ROOM_TO_STOP, params.n_estimators) if params.early_stopping_rounds else count
-    )
+    """How many rounds to add to an initial model, whose other parameters stay as they are."""
+    n_rounds = round(best_in_trial * math.sqrt(_row_ratio(shape)))
+    if params.early_stopping_rounds:
+        return max(n_rounds * EARLY_STOPPING_FACTOR, params.n_estimators)
+    return n_rounds
 
 
 def settings_for_adding(params: Params) -> Values:
-    """Those of the trial for `rounds_to_add`. It waits longer for a gain from smaller steps."""
+    """The parameters of the trial for `rounds_to_add`. It is more patient at a lower rate."""
     slowness = min(max(_TRIAL_RATE / params.learning_rate, 1), _MOST_ROUNDS / _TRIAL_ROUNDS)
     return {
         "n_estimators": round(_TRIAL_ROUNDS * slowness),
@@ -196,6 +211,6 @@ def settings_for_adding(params: Params) -> Values:
 
 
 def calibration_plan(n_rows: int) -> tuple[float, int]:
-    """For the shifts of quantiles: the share of the rows to hold out, and in how many ways."""
+    """To choose quantile_shift: the share of the rows to hold out, and how many times."""
     share = min(_CALIBRATING_SHARE, _CALIBRATING_ROWS / n_rows)
     return share, min(math.ceil(_JUDGING_ROWS / (share * n_rows)), _MOST_CALIBRATIONS)

@@ -1,9 +1,10 @@
-"""Progress on standard error: a bar in a terminal or a notebook, and plain lines anywhere else.
+"""Progress on standard error: a bar in a terminal or a notebook, and lines of text anywhere else.
 
-The bar is one line that is written over, which needs no widgets, and lets fits run side by side.
+Rich draws the bar, and each drawing is written over the last. Rich's own live display is not used:
+it shows nothing in a notebook without ipywidgets, and leaves the cursor hidden if a fit is killed.
 """
 
-import os
+import math
 import sys
 import time
 from contextlib import suppress
@@ -12,35 +13,52 @@ from datetime import timedelta
 from gbdt_gpu.boosting.callbacks import TrainingState
 
 # Unless progress was asked for, a fit is silent for this many seconds.
-_BAR_DELAY, _LINE_SECONDS = 1.0, 10.0
-_BAR_SECONDS = 0.1
-_BAR_CELLS, _COLUMNS = 20, 80
+_BAR_DELAY = 1.0
+# The time between two drawings of the bar, and between two lines.
+_BAR_SECONDS, _LINE_SECONDS = 0.2, 10.0
+# If progress was asked for, even a short fit writes about so many lines.
 _LINES = 10
 
 
-def _in_notebook() -> bool:
-    return type(sys.stderr).__module__.startswith(("ipykernel", "google.colab"))
-
-
-def _in_terminal() -> bool:
+def _can_show_bar() -> bool:
+    if type(sys.stderr).__module__.startswith(("ipykernel", "google.colab")):
+        return True
     with suppress(AttributeError, ValueError):
         return sys.stderr.isatty()
     return False
 
 
-def _columns() -> int:
-    with suppress(AttributeError, OSError, ValueError):
-        return os.get_terminal_size(sys.stderr.fileno()).columns or _COLUMNS
-    return _COLUMNS
-
-
-def _joined(*parts: str) -> str:
+def _printable(text: str) -> str:
     """Names are the user's text, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else "?" for c in "  ".join(filter(None, parts)))
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
+
+
+def _drawn_bar(state: TrainingState, count: str, set_name: str, figures: str) -> str:
+    """One line, as wide as the terminal. The bar and the set's name shrink to fit."""
+    from rich.console import Console  # slow to import
+    from rich.progress_bar import ProgressBar
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    console = Console(stderr=True, force_jupyter=False, markup=False, emoji=False)
+    console.width -= 1  # a full line would wrap
+    row = Table.grid(
+        Column(max_width=20),
+        Column(no_wrap=True),
+        Column(overflow="crop"),
+        Column(no_wrap=True),
+        padding=(0, 1),
+    )
+    row.add_row(
+        ProgressBar(state.n_rounds, state.round), count, Text(set_name, no_wrap=True), figures
+    )
+    with console.capture() as drawing:
+        console.print(row, justify="left")
+    return drawing.get().rstrip("\n")
 
 
 def say(text: str) -> None:
@@ -50,47 +68,45 @@ def say(text: str) -> None:
 
 
 class Progress:
+    """Shows a fit's rounds, from `first_round` on. If `asked` for, it starts without a delay."""
+
     def __init__(self, first_round: int, asked: bool) -> None:
-        self._first, self._asked = first_round, asked
-        self._is_bar = _in_terminal() or _in_notebook()
-        self._start = self._after_first = time.monotonic()
+        self._first_round, self._asked = first_round, asked
+        self._is_bar = _can_show_bar()
+        self._start_time = self._first_round_end = time.monotonic()
         delay = _BAR_DELAY if self._is_bar else _LINE_SECONDS
-        self._due = self._start + (0 if asked else delay)
-        self._shown: int | None = None
-        self._width = 0
+        self._next_time = self._start_time + (0 if asked else delay)
+        self._shown_round: int | None = None
 
     def update(self, state: TrainingState) -> None:
-        now, done, total = time.monotonic(), state.round - self._first, state.n_rounds - self._first
+        now = time.monotonic()
+        done, total = state.round - self._first_round, state.n_rounds - self._first_round
         if done == 1:
-            self._after_first = now
-        regular = self._asked and not self._is_bar and done % -(-total // _LINES) == 0
-        if now >= self._due or regular:
+            self._first_round_end = now
+        is_line_due = self._asked and not self._is_bar and done % math.ceil(total / _LINES) == 0
+        if now >= self._next_time or is_line_due:
             # The first round may compile, so it says nothing of the others.
-            each = (now - self._after_first) / max(1, done - 1)
-            self._show(state, f"{_clock(each * (total - done))} left" if done > 1 else "")
-            self._due = now + (_BAR_SECONDS if self._is_bar else _LINE_SECONDS)
+            round_seconds = (now - self._first_round_end) / max(1, done - 1)
+            self._show(state, f"{_clock(round_seconds * (total - done))} left" if done > 1 else "")
+            self._next_time = now + (_BAR_SECONDS if self._is_bar else _LINE_SECONDS)
 
     def close(self, state: TrainingState, ending: str) -> None:
-        if self._shown is not None and (self._is_bar or ending or self._shown != state.round):
-            self._show(state, ending or f"took {_clock(time.monotonic() - self._start)}")
+        if self._shown_round is None:
+            return
+        if self._is_bar or ending or self._shown_round != state.round:
+            self._show(state, ending or f"took {_clock(time.monotonic() - self._start_time)}")
             say("\n" * self._is_bar)
 
     def _show(self, state: TrainingState, remark: str) -> None:
         figures = [
-            (name, f"{metric} {value:.6g}")
+            (_printable(name), _printable(f"{metric} {value:.6g}"))
             for name, metrics in state.metrics.items()
             for metric, value in metrics.items()
         ]
         count = f"{state.round:>{len(str(state.n_rounds))}}/{state.n_rounds}"
         if self._is_bar:
-            filled = _BAR_CELLS * state.round // state.n_rounds
-            bar, room = f"[{'#' * filled:-<{_BAR_CELLS}}] {count}", _columns() - 1
-            name, figure = figures[-1] if figures else ("", "")
-            # Where room is short, the set's name goes first, and then the bar.
-            forms = [bar, f"{name} {figure}".strip()], [bar, figure], [count, figure]
-            texts = [_joined(*form, remark) for form in forms]
-            text = next((each for each in texts if len(each) <= room), texts[-1][:room])
+            set_name, figure = figures[-1] if figures else ("", "")
+            say("\r" + _drawn_bar(state, count, set_name, f"{figure}  {remark}".strip()))
         else:
-            text = _joined(f"round {count}", *map(" ".join, figures), remark)
-        say(f"\r{text:<{self._width}}" if self._is_bar else f"{text}\n")
-        self._shown, self._width = state.round, len(text)
+            say("  ".join([f"round {count}", *map(" ".join, figures), remark]).rstrip() + "\n")
+        self._shown_round = state.round

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.paged import Company, PagedWorkspace
-from gbdt_gpu.backends.protocol import AnyTable, Backend, HeldTable, Workspace
+from gbdt_gpu.backends.paged import PagedWorkspace
+from gbdt_gpu.backends.protocol import Backend, HeldTable
 from gbdt_gpu.backends.records import Forest, Penalties, Problem
 from gbdt_gpu.backends.resident import KeepsNodes, LeafStep, Report, ResidentNodes, ResidentPlan
-from gbdt_gpu.backends.vectors import Array
+from gbdt_gpu.backends.tables import AnyTable
+from gbdt_gpu.backends.workspace import Workspace
 from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
 from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.boosting.steps import Stepper
@@ -103,9 +104,8 @@ class Boosting:
         room = Room.plan(n_outputs, policy.demand(), layout, budget, counted)
         given = self._stepper.loss, targets.labels, targets.weights, task.base_scores
         problem = Problem(*given, room.max_nodes, room.n_slots, room.count_channel)
-        company = Company(targets.collective, task.rows.vectors, targets.numbers)
         workspace: Workspace = (
-            PagedWorkspace(backend, layout, pages, problem, company)
+            PagedWorkspace(backend, layout, pages, problem, targets.collective, targets.numbers)
             if pages
             else backend.workspace(task.binned.bins, problem)
         )
@@ -137,9 +137,9 @@ class Boosting:
         return self._keys[block][within, purpose]
 
     def _set_scores(self, scores: np.ndarray) -> None:
-        v = self._task.rows.vectors
-        v.apply(moved, v.put(scores), 0.0, 0.0, out=self._workspace.own_scores())
-        self._workspace.note_changed_scores()
+        vectors = self._task.rows.vectors
+        with self._workspace.editing_scores() as out:
+            vectors.apply(moved, vectors.put(scores), 0.0, 0.0, out=out)
 
     def forest(self, changes: Changes) -> Forest:
         trees = [
@@ -157,9 +157,8 @@ class Boosting:
                 self._workspace.add_to_scores(own.routes, own.values * factor)
             else:
                 assert self._table is not None
-                scores: Array = self._workspace.own_scores()
-                self._table.add(self.forest([(index, factor)]), scores)
-                self._workspace.note_changed_scores()
+                with self._workspace.editing_scores() as scores:
+                    self._table.add(self.forest([(index, factor)]), scores)
 
     def grow(self, learning_rate: float) -> Changes:
         index, grower = len(self.rounds), self._grower

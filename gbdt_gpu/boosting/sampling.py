@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Workspace
 from gbdt_gpu.backends.records import (
     ABOVE_ALL_RANKS,
     DIGIT_BITS,
@@ -12,6 +11,7 @@ from gbdt_gpu.backends.records import (
     RowChoice,
 )
 from gbdt_gpu.backends.resident import RowSample
+from gbdt_gpu.backends.workspace import Workspace
 from gbdt_gpu.formulas.random import chance_limit
 from gbdt_gpu.growth.units import Units
 from gbdt_gpu.params import Params

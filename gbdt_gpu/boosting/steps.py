@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Workspace
 from gbdt_gpu.backends.records import NONE, Penalties
+from gbdt_gpu.backends.workspace import Workspace
 from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.formulas.gain import log_link_step, shrink
 from gbdt_gpu.formulas.losses import GIVEN, Loss, as_given
@@ -61,11 +61,11 @@ class Stepper:
         if not self.loss.is_given:
             return
         if self._friedman:  # least squares on the pseudo-residuals
-            pair = self._objective.derivatives(self._rows, workspace.own_scores())
+            pair = self._objective.derivatives(self._rows, workspace.current_scores())
             self._rows.vectors.apply(as_given, pair[0], 1.0, out=pair)
         else:
-            pair = self._objective.split_derivatives(self._rows, workspace.own_scores())
-        workspace.give_derivatives(*pair)
+            pair = self._objective.split_derivatives(self._rows, workspace.current_scores())
+        workspace.set_derivatives(*pair)
 
     def finish(
         self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray, scales: Scales
@@ -96,9 +96,9 @@ class Stepper:
         if steps is None:
             numbers, reach = np.zeros(nodes.size), np.full(len(leaves), self.reach)
             numbers[leaves] = np.arange(len(leaves))
-            groups = workspace.spread(routes, numbers)
+            groups = workspace.values_by_row(routes, numbers)
             steps = self._searched(
-                Line(workspace.own_scores(), None, groups, reach, nodes.n_outputs)
+                Line(workspace.current_scores(), None, groups, reach, nodes.n_outputs)
             )
         values[leaves] = steps
         return refit.complete(nodes, self._rules, values)
@@ -142,10 +142,10 @@ class Stepper:
         units = np.ldexp(1.0, np.clip(np.frexp(largest)[1], -1000, 1000))
         reach = self.reach * units / np.where(largest > 0, largest, 1)
         direction, groups = (
-            workspace.spread(routes, v) for v in (values / units[tree], tree * 1.0)
+            workspace.values_by_row(routes, v) for v in (values / units[tree], tree * 1.0)
         )
         steps = self._objective.steps(
-            self._rows, Line(workspace.own_scores(), direction, groups, reach, nodes.n_outputs)
+            self._rows, Line(workspace.current_scores(), direction, groups, reach, nodes.n_outputs)
         )
         # Rows outside a sample can turn a tree round, which would break its constraints.
         return np.maximum(steps / units, 0).repeat(nodes.n_outputs // len(steps)) + 0.0

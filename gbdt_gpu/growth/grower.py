@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Workspace
 from gbdt_gpu.backends.records import Penalties
 from gbdt_gpu.backends.resident import LeafStep, Report, ResidentNodes, ResidentPlan, RowSample
+from gbdt_gpu.backends.workspace import Workspace
 from gbdt_gpu.growth.constraints import Constraints, FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.policies.base import Needed, Policy

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import Workspace
 from gbdt_gpu.backends.records import BARRED, MAX_NODES, RULE, SIBLING_PAIR
+from gbdt_gpu.backends.workspace import Workspace
 from gbdt_gpu.growth.constraints import FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.pool import COUNTS, GRADIENTS, HistogramPool

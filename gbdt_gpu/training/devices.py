@@ -3,7 +3,6 @@
 import logging
 import os
 import warnings
-from functools import cache
 
 from gbdt_gpu.backends.cuda import driver, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
@@ -20,6 +19,8 @@ from gbdt_gpu.training.selftest import verdicts
 logger = logging.getLogger("gbdt_gpu")
 
 _ADVICE = "run `gbdt-gpu doctor` for the remedy"
+# Why there is no GPU: each reason is logged only once.
+_reasons_said: set[str] = set()
 
 runtime.guard_kernels(verdicts.require_kernel)
 
@@ -45,11 +46,6 @@ def _cpu(threads: int) -> Backend:
     return CpuBackend(threads)
 
 
-@cache
-def _say_no_gpu(reason: str) -> None:
-    logger.warning("gbdt_gpu is using the CPU, because %s; %s", reason, _ADVICE)
-
-
 def _automatic(threads: int, home: int | None, every_kernel: bool) -> tuple[Backend, str]:
     try:
         return _trusted_gpu(home, threads, every_kernel), "it has failed no self-test"
@@ -59,8 +55,10 @@ def _automatic(threads: int, home: int | None, every_kernel: bool) -> tuple[Back
             warnings.warn(
                 f"using the CPU, because {reason}; {_ADVICE}", RuntimeWarning, stacklevel=4
             )
-        elif os.environ.get("GBDT_GPU_EXPECTED"):  # as in the CUDA image
-            _say_no_gpu(reason)
+        elif os.environ.get("GBDT_GPU_EXPECTED") and reason not in _reasons_said:
+            # The CUDA image sets that variable.
+            _reasons_said.add(reason)
+            logger.warning("gbdt_gpu is using the CPU, because %s; %s", reason, _ADVICE)
     try:
         return _cpu(threads), reason
     except ImportError as error:
@@ -95,7 +93,7 @@ def backend_for(
     n_jobs: int | None = None,
     every_kernel: bool = False,
 ) -> Backend:
-    """For a finished model's work on `features`."""
+    """The backend for a finished model's work on `features`."""
     params = parse_params({"device": device, "n_jobs": n_jobs})
     return choose_backend(params, home_gpu(features.table), every_kernel)
 

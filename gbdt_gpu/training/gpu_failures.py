@@ -1,4 +1,4 @@
-"""When work on a GPU fails: let go of its memory, and turn away from a card that is not trusted."""
+"""When work on a GPU fails: let go of its memory, and avoid a card that is not trusted."""
 
 import gc
 import traceback

@@ -35,7 +35,7 @@ from gbdt_gpu.training.timing import BINNING, METRICS, VALIDATION, Timing
 
 def _memory_budget(backend: Backend, objective: Objective, targets: Targets) -> Budget:
     params = objective.params
-    if backend.free_bytes() is None:
+    if backend.uses_host_memory:
         host_memory.require_for_fit(len(targets), objective.n_outputs)
     row_bytes = host_memory.row_bytes(
         objective.n_outputs,

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdt_gpu.backends.host import HostBackend
+from gbdt_gpu.backends.host import HostBackend, HostWorkspace
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import AnyTable, Table
-from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice
 from gbdt_gpu.backends.reference import (
     binning,
     gradients,
@@ -21,10 +20,11 @@ from gbdt_gpu.backends.reference import (
 from gbdt_gpu.backends.reference.impurity import ReferenceImpurity
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.formulas.losses import Loss
 
 
-class ReferenceWorkspace:
+class ReferenceWorkspace(HostWorkspace):
     def __init__(self, bins: binning.Bins, problem: Problem) -> None:
         self._bins = self._chosen = bins
         self._ranks = np.empty(0, np.int64)
@@ -36,13 +36,7 @@ class ReferenceWorkspace:
         self._rows: dict[int, np.ndarray] = {}
         self._histograms: dict[int, np.ndarray] = {}
 
-    def own_scores(self) -> np.ndarray:
-        return self._scores.ravel()
-
-    def note_changed_scores(self) -> None:
-        """Nothing is kept that depends on them."""
-
-    def give_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
+    def set_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
         self._input = gradients.reshape(self._scores.shape)
         self._problem = replace(self._problem, labels=hessians.reshape(self._scores.shape))
 
@@ -77,7 +71,7 @@ class ReferenceWorkspace:
 
     def choose_columns(self, columns: np.ndarray) -> None:
         bins = self._bins
-        self._chosen = binning.Bins(bins.layout.only(columns), bins.columns[columns], bins.entries)
+        self._chosen = binning.Bins(bins.layout.only(columns), bins.columns[columns], bins.sparse)
 
     def partition(self, routes: np.ndarray) -> None:
         for index, route in enumerate(routes):
@@ -86,55 +80,52 @@ class ReferenceWorkspace:
             for child in (route["left"], route["left"] + 1):
                 self._rows[child] = rows[reached == child]
 
-    def _builds_sibling(self, sibling_pair: np.void) -> bool:
-        node, sibling = sibling_pair["node"], sibling_pair["sibling"]
+    def _builds_sibling(self, pair: np.void) -> bool:
+        node, sibling = pair["node"], pair["sibling"]
         return sibling not in (NONE, node) and len(self._rows[sibling]) < len(self._rows[node])
 
     def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        for sibling_pair in sibling_pairs:
-            rows = self._rows[
-                sibling_pair["sibling" if self._builds_sibling(sibling_pair) else "node"]
-            ]
-            self._histograms[sibling_pair["slot"]] = histogram.build_histogram(
-                self._chosen, self._gradients[sibling_pair["channel"]], rows
+        for pair in sibling_pairs:
+            rows = self._rows[pair["sibling" if self._builds_sibling(pair) else "node"]]
+            self._histograms[pair["slot"]] = histogram.build_histogram(
+                self._chosen, self._gradients[pair["channel"]], rows
             )
 
-    def _search(self, sibling_pair: np.void, member: int, rules: np.ndarray) -> split.Search:
-        own = self._histograms[sibling_pair["sibling_slot" if member else "slot"]]
-        counted = sibling_pair["count_slot"] != NONE
-        counts = self._histograms[sibling_pair["count_slot"]][:, 0] if counted else None
-        return split.Search(self._chosen.layout, sibling_pair, member, own, counts, rules[member])
-
-    def _each_rule(self, sibling_pairs: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
-        shape = len(sibling_pairs), 2, self._chosen.layout.n_places
-        return np.full(shape, FREE) if rules is None else rules
+    def _search(self, pair: np.void, member: int, rules: np.ndarray | None) -> split.Search:
+        layout, pool = self._chosen.layout, self._histograms
+        return split.Search(
+            layout=layout,
+            pair=pair,
+            member=member,
+            histogram=pool[pair["sibling_slot" if member else "slot"]],
+            counts=None if pair["count_slot"] == NONE else pool[pair["count_slot"]][:, 0],
+            rules=np.full(layout.n_places, FREE) if rules is None else rules[member],
+        )
 
     def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
         pool = self._histograms
-        for sibling_pair in sibling_pairs[sibling_pairs["sibling"] != NONE]:
-            slot, other = sibling_pair["slot"], sibling_pair["sibling_slot"]
+        for pair in sibling_pairs[sibling_pairs["sibling"] != NONE]:
+            slot, other = pair["slot"], pair["sibling_slot"]
             pool[other] = pool[other] - pool[slot]
-            if self._builds_sibling(sibling_pair):
+            if self._builds_sibling(pair):
                 pool[slot], pool[other] = pool[other], pool[slot]
 
     def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         self.subtract_histograms(sibling_pairs)
         splits = np.zeros((len(sibling_pairs), 2), SPLIT)
-        for sibling_pair, own, found in zip(
-            sibling_pairs, self._each_rule(sibling_pairs, rules), splits, strict=True
-        ):
-            for member in range(1 + (sibling_pair["sibling"] != NONE)):
-                found[member] = split.best_split(self._search(sibling_pair, member, own))
+        for index, pair in enumerate(sibling_pairs):
+            for member in range(1 + (pair["sibling"] != NONE)):
+                search = self._search(pair, member, None if rules is None else rules[index])
+                splits[index, member] = split.best_split(search)
         return splits
 
     def tally_splits(
         self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
     ) -> np.ndarray:
         tally = np.zeros((len(self._scores), self._chosen.layout.n_cells, 2), np.int64)
-        for sibling_pair, own in zip(
-            sibling_pairs, self._each_rule(sibling_pairs, rules), strict=True
-        ):
-            tally[sibling_pair["channel"]] += split.tally(self._search(sibling_pair, 0, own))
+        for index, pair in enumerate(sibling_pairs):
+            search = self._search(pair, 0, None if rules is None else rules[index])
+            tally[pair["channel"]] += split.tally(search)
         return tally
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -149,21 +140,15 @@ class ReferenceWorkspace:
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
         self.update_scores(routes, values)
 
-    def spread(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        roots = range(len(self._scores))
-        return values[np.ravel([partition.find_leaves(self._bins, routes, k) for k in roots])] + 0.0
+    def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        leaves = [partition.find_leaves(self._bins, routes, k) for k in range(len(self._scores))]
+        return values[np.ravel(leaves)] + 0.0
 
     def impurity(self) -> ReferenceImpurity:
         return ReferenceImpurity(self._bins, self._problem, self._gradients, self._rows)
 
     def wait(self) -> None:
         """Nothing is put off."""
-
-    def read_scores(self) -> np.ndarray:
-        return self._scores.copy()
-
-    def read_gradients(self) -> np.ndarray:
-        return self._gradients.copy()
 
     def read_rows(self, node: int) -> np.ndarray:
         return self._rows[node].copy()
@@ -178,6 +163,8 @@ class ReferenceWorkspace:
 class ReferenceBackend(HostBackend):
     name = description = "numpy"
     vectors = ReferenceVectors()
+    bin_table = staticmethod(binning.bin_table)
+    contributions = staticmethod(shapley.contributions)
 
     def bin_bytes(self, layout: BinLayout) -> int:
         return layout.n_columns * layout.bin_type.itemsize
@@ -185,15 +172,10 @@ class ReferenceBackend(HostBackend):
     def counts_by_itself(self, layout: BinLayout) -> bool:
         return False
 
-    def bin_table(
-        self, table: Table, layout: BinLayout
-    ) -> tuple[binning.Bins, np.ndarray, np.ndarray]:
-        return binning.bin_table(table, layout)
-
     def adopt_bins(
-        self, layout: BinLayout, columns: np.ndarray, entries: SparseBins
+        self, layout: BinLayout, columns: np.ndarray, sparse: SparseBins
     ) -> binning.Bins:
-        return binning.Bins(layout, columns, entries)
+        return binning.Bins(layout, columns, sparse)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> ReferenceWorkspace:
         return ReferenceWorkspace(bins, problem)
@@ -207,6 +189,3 @@ class ReferenceBackend(HostBackend):
         scores = forest.start(table.shape[0]) if start is None else start
         self.hold(table).add(forest, scores)
         return scores if loss is None else gradients.respond(loss, scores)
-
-    def contributions(self, table: Table, traversal: TraversalPlan, values: np.ndarray) -> None:
-        shapley.contributions(table, traversal, values)

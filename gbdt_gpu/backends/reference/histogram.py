@@ -10,16 +10,16 @@ def build_histogram(bins: Bins, gradients: np.ndarray, rows: np.ndarray) -> np.n
     layout, pairs = bins.layout, gradients[rows].astype(np.int64)
     histogram = np.zeros((layout.n_cells, 2), np.int64)
 
-    def add(cells: np.ndarray, terms: np.ndarray) -> None:
-        np.add.at(histogram[:, 0], cells, terms[:, 0])
-        np.add.at(histogram[:, 1], cells, terms[:, 1])
+    def add(targets: np.ndarray, terms: np.ndarray) -> None:
+        np.add.at(histogram[:, 0], targets, terms[:, 0])
+        np.add.at(histogram[:, 1], targets, terms[:, 1])
 
     for offset, column in zip(layout.column_offsets[:-1], bins.columns, strict=True):
         add(offset + column[rows], pairs)
-    if bins.entries is not None:
-        starts, cells = bins.entries
+    if bins.sparse is not None:
+        starts, stored = bins.sparse
         counts = starts[rows + 1] - starts[rows]
-        add(layout.column_offsets[-1] + cells[runs(starts[rows], counts)], pairs.repeat(counts, 0))
+        add(layout.column_offsets[-1] + stored[runs(starts[rows], counts)], pairs.repeat(counts, 0))
     lacking = pairs.sum(axis=0) - np.add.reduceat(histogram, layout.offsets[:-1])
     histogram[layout.offsets[:-1] + layout.defaults] += lacking
     return histogram

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, pages
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.reference.binning import PAGE_BYTES
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.tables import AnyTable, pages
 
 # From one feature for each row of a page to their values.
 Reader = Callable[[np.ndarray], np.ndarray]
@@ -25,26 +25,26 @@ def _reader(table: AnyTable, rows: slice) -> Reader:
     values = np.append(values.astype(np.float64), table.blank)
 
     def read(features: np.ndarray) -> np.ndarray:
-        found = np.searchsorted(keys, origins + features)
-        return np.where(keys[found] == origins + features, values[found], table.blank)
+        positions = np.searchsorted(keys, origins + features)
+        return np.where(keys[positions] == origins + features, values[positions], table.blank)
 
     return read
 
 
 def goes_left(forest: Forest, node: np.ndarray, values: np.ndarray) -> np.ndarray:
-    level = np.where(node["set"] > 0, np.nan_to_num(values), 0).astype(np.int64)
-    in_set = forest.sets[node["set"], level // 32] >> level % 32 & 1 == 1
+    category = np.where(node["set"] > 0, np.nan_to_num(values), 0).astype(np.int64)
+    in_set = forest.sets[node["set"], category // 32] >> category % 32 & 1 == 1
     left = np.where(node["set"] > 0, in_set, values <= node["threshold"])
     return np.where(np.isnan(values), node["missing_left"] == 1, left)
 
 
-def _leaf_values(forest: Forest, at: np.ndarray, read: Reader) -> np.ndarray:
+def _leaf_values(forest: Forest, nodes: np.ndarray, read: Reader) -> np.ndarray:
     while True:
-        node = forest.nodes[at]
+        node = forest.nodes[nodes]
         following = node["left"] + ~goes_left(forest, node, read(node["feature"]))
-        if (following == at).all():
+        if (following == nodes).all():
             return node["value"]
-        at = following
+        nodes = following
 
 
 @dataclass(frozen=True)
@@ -58,5 +58,5 @@ class HeldTable:
             read = _reader(self.table, rows)
             for output, roots in enumerate(np.split(forest.roots, forest.first_tree[1:-1])):
                 for root in roots:
-                    at = np.full(rows.stop - rows.start, root)
-                    scores[output, rows] += _leaf_values(forest, at, read)
+                    nodes = np.full(rows.stop - rows.start, root)
+                    scores[output, rows] += _leaf_values(forest, nodes, read)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import Table, pages
 from gbdt_gpu.backends.records import POINTS, TraversalPlan
 from gbdt_gpu.backends.reference.binning import PAGE_BYTES
 from gbdt_gpu.backends.reference.predict import goes_left
+from gbdt_gpu.backends.tables import Table, pages
 
 
 def _add(
@@ -16,23 +16,24 @@ def _add(
     A node's slot, by its depth and side, holds the chance to reach it, and then its expected score.
     """
     nodes, slots = traversal.forest.nodes, np.empty((traversal.depth + 1, 2, POINTS, len(page)))
-    # Whether the row's own value of the parent's column leads to a node.
+    # Whether the row's child_reach value of the parent's column leads to a node.
     followed, waiting = np.ones((traversal.depth + 1, 2, len(page)), bool), []
-    for stop in visits:
-        node, depth, share = nodes[stop["node"]], stop["depth"], stop["share"]
+    for visit in visits:
+        node, depth, share = nodes[visit["node"]], visit["depth"], visit["share"]
         left = goes_left(traversal.forest, node, page[:, node["feature"]])
-        so_far = followed[stop["earlier"], stop["earlier_side"]]
+        so_far = followed[visit["earlier"], visit["earlier_side"]]
         followed[depth + 1] = so_far & left, so_far & ~left
         pull = np.where(so_far, np.where(left, 1 - share, -share), 0)
-        chance = share + stop["known"][:, None] * pull
+        chance = share + visit["known"][:, None] * pull
         if depth == 0:
             slots[0, 0] = 1
-        reach = slots[depth, stop["side"]]
-        for side, own in enumerate([reach * chance, reach - reach * chance]):
+        reach = slots[depth, visit["side"]]
+        for side, child_reach in enumerate([reach * chance, reach - reach * chance]):
             child = node["left"] + side
-            slots[depth + 1, side] = nodes[child]["value"] if nodes[child]["left"] == child else own
-        waiting.append((stop, pull, chance))
-        for _ in range(stop["finished"]):
+            is_leaf = nodes[child]["left"] == child
+            slots[depth + 1, side] = nodes[child]["value"] if is_leaf else child_reach
+        waiting.append((visit, pull, chance))
+        for _ in range(visit["finished"]):
             done, pull, chance = waiting.pop()
             slot, (first, second) = slots[done["depth"], done["side"]], slots[done["depth"] + 1]
             slopes = done["weight"][:, None] * slot * (first - second)

@@ -7,9 +7,9 @@ to missing values going right.
 
 A split that several nodes are to share (tallied, or pinned) may have any present bin.
 
-Where bins are levels, a bin's candidate sends left that level alone, or it and all before it in the
-order of G / (H + smoothing). In a split by sets, levels that the node lacks go with the missing
-values, and those go to the heavier side if it lacks them too.
+Where bins are categories, a bin's candidate sends left that category alone, or it and all before it
+in the order of G / (H + smoothing). In a split by sets, categories that the node lacks go with the
+missing values, and those go to the heavier side if it lacks them too.
 """
 
 from dataclasses import dataclass
@@ -35,98 +35,104 @@ class Search:
     """One member of a SIBLING_PAIR, and what its search looks at."""
 
     layout: BinLayout
-    sibling_pair: np.void
+    pair: np.void
     member: int
     histogram: np.ndarray
-    counts: np.ndarray | None  # rows per cell, where they matter
+    counts: np.ndarray | None  # rows per bin, where they matter
     rules: np.ndarray
 
 
-def _level_sets(search: Search, place: int) -> np.ndarray:
+def _category_sets(search: Search, place: int) -> np.ndarray:
     """[b, c] says whether present bin c goes left in the candidate of bin b."""
-    cells = search.histogram[slice(*search.layout.offsets[place : place + 2])]
-    used = (cells[:, 1] > 0) & (np.arange(len(cells)) != MISSING_BIN)
+    gradients, hessians = search.histogram[search.layout.bin_range(place)].T
+    is_present = np.arange(len(hessians)) != MISSING_BIN
     if search.rules[place] == ONE_CATEGORY:
-        return np.diag(np.arange(len(cells)) != MISSING_BIN)
-    ratio = cells[:, 0] / (np.maximum(cells[:, 1], 1) + search.sibling_pair["smoothing"])
+        return np.diag(is_present)
+    used = is_present & (hessians > 0)
+    ratio = gradients / (np.maximum(hessians, 1) + search.pair["smoothing"])
     rank = np.argsort(np.argsort(ratio, kind="stable"))
     return (rank <= rank[:, None]) & used & used[:, None]
 
 
-def _left_sums(search: Search, cells: np.ndarray, first_cell: np.ndarray) -> np.ndarray:
-    """What goes left for each bin: [cell, 0] without the missing values, and [cell, 1] with."""
+def _left_sums(search: Search, sums: np.ndarray, first_bin: np.ndarray) -> np.ndarray:
+    """What goes left for each bin: [bin, 0] without the missing values, and [bin, 1] with."""
     # The running sum may wrap around across features, which the subtraction undoes.
-    running = np.cumsum(cells)
-    present = running - running[first_cell]
-    for place in np.flatnonzero(search.rules > BARRED):
-        own = slice(*search.layout.offsets[place : place + 2])
-        present[own] = _level_sets(search, int(place)) @ cells[own]
-    return np.stack([present, present + cells[first_cell]], axis=1)
+    running = np.cumsum(sums)
+    present = running - running[first_bin]
+    for place in np.flatnonzero(search.rules > BARRED).tolist():
+        bins = search.layout.bin_range(place)
+        present[bins] = _category_sets(search, place) @ sums[bins]
+    return np.stack([present, present + sums[first_bin]], axis=1)
 
 
 @np.errstate(all="ignore")
 def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Scores (NONE where not allowed), left gradients and left hessians, each shaped (cells, 2)."""
-    layout, sibling_pair = search.layout, search.sibling_pair
-    place = np.repeat(np.arange(layout.n_places), np.diff(layout.offsets))
-    first_cell, last_cell = layout.offsets[place], layout.offsets[place + 1] - 1
-    gradient, hessian = search.histogram[: layout.offsets[1]].sum(axis=0)
-    left_gradient = _left_sums(search, search.histogram[:, 0], first_cell)
-    left_hessian = _left_sums(search, search.histogram[:, 1], first_cell)
+    """Scores (NONE where not allowed), left gradients and left hessians, each shaped (bins, 2)."""
+    layout, pair = search.layout, search.pair
+    place = np.repeat(np.arange(layout.n_places), layout.sizes)
+    first_bin, last_bin = layout.offsets[place], layout.offsets[place + 1] - 1
+    gradient, hessian = search.histogram[layout.bin_range(0)].sum(axis=0)
+    left_gradient = _left_sums(search, search.histogram[:, 0], first_bin)
+    left_hessian = _left_sums(search, search.histogram[:, 1], first_bin)
     sums = left_gradient, left_hessian, gradient - left_gradient, hessian - left_hessian
-    terms = [each.astype(np.float64) for each in sums] + [
-        sibling_pair["reg_lambda"],
-        sibling_pair["reg_alpha"],
-    ]
-    score = split_score(*terms)
+    left_g, left_h, right_g, right_h = np.array(sums, np.float64)
+    l2, l1 = pair["reg_lambda"], pair["reg_alpha"]
+    score = split_score(left_g, left_h, right_g, right_h, l2, l1)
 
     rule = search.rules[place, None]
-    lower, upper = sibling_pair["lower"][search.member], sibling_pair["upper"][search.member]
+    lower, upper = pair["lower"][search.member], pair["upper"][search.member]
     bounded = (np.abs(rule) == RISING) | (lower > -np.inf) | (upper < np.inf)
     if bounded.any():
-        terms += [lower, upper, np.where(rule < BARRED, rule, 0.0)]
-        score = np.where(bounded, bounded_split_score(*terms), score)
+        direction = np.where(rule < BARRED, rule, 0.0)
+        bounded_score = bounded_split_score(
+            left_g, left_h, right_g, right_h, l2, l1, lower, upper, direction
+        )
+        score = np.where(bounded, bounded_score, score)
 
-    cell, present = np.arange(layout.n_cells), left_hessian[:, 0]
+    bins, present = np.arange(layout.n_cells), left_hessian[:, 0]
     divides = (present > 0) & (
-        (present < present[last_cell]) | (cell == last_cell) | (rule[:, 0] > BARRED)
+        (present < present[last_bin]) | (bins == last_bin) | (rule[:, 0] > BARRED)
     )
-    allowed = (cell > first_cell if shared else divides)[:, None] & (rule != BARRED)
+    allowed = (bins > first_bin if shared else divides)[:, None] & (rule != BARRED)
     allowed = allowed & np.isfinite(score)
-    allowed &= np.minimum(left_hessian, hessian - left_hessian) >= sibling_pair["min_hessian"]
-    if sibling_pair["pinned"] != NONE:
-        allowed &= 2 * (cell - first_cell)[:, None] + [0, 1] == sibling_pair["pinned"]
+    allowed &= np.minimum(left_hessian, hessian - left_hessian) >= pair["min_hessian"]
+    if pair["pinned"] != NONE:
+        allowed[bins - first_bin != pair["pinned"]] = False
+        allowed[:, 1 - pair["pinned_missing_left"]] = False
     if search.counts is not None:
-        left_rows = _left_sums(search, search.counts, first_cell)
-        n_rows = search.counts[: layout.offsets[1]].sum()
-        allowed &= np.minimum(left_rows, n_rows - left_rows) >= sibling_pair["min_rows"]
+        left_rows = _left_sums(search, search.counts, first_bin)
+        n_rows = search.counts[layout.bin_range(0)].sum()
+        allowed &= np.minimum(left_rows, n_rows - left_rows) >= pair["min_rows"]
     return np.where(allowed, score, NONE), left_gradient, left_hessian
 
 
 def best_split(search: Search) -> tuple[Any, ...]:
     """The fields of a SPLIT."""
-    offsets = search.layout.offsets
-    score, left_gradient, left_hessian = _candidates(search, search.sibling_pair["pinned"] != NONE)
-    sums = search.histogram[: offsets[1]].sum(axis=0)
+    layout = search.layout
+    score, left_gradient, left_hessian = _candidates(search, search.pair["pinned"] != NONE)
+    gradient, hessian = search.histogram[layout.bin_range(0)].sum(axis=0)
     if score.max() == NONE:
-        return NONE, *sums, 0, 0, NONE, 0, 0, 0
-    tied = np.flatnonzero(score == score.max())
-    numbers = search.layout.features[np.searchsorted(offsets, tied // 2, side="right") - 1]
-    best = cell, missing_left = divmod(int(tied[numbers.argmin()]), 2)
-    place = np.searchsorted(offsets, cell, side="right") - 1
-    bin_, left = cell - offsets[place], np.zeros(32 * SET_WORDS, bool)
+        return NONE, gradient, hessian, 0, 0, NONE, 0, 0, 0
+    tied_bins, tied_sides = np.nonzero(score == score.max())
+    places = np.searchsorted(layout.offsets, tied_bins, side="right") - 1
+    winner = layout.features[places].argmin()
+    place, missing_left = places[winner], tied_sides[winner]
+    best = tied_bins[winner], missing_left
+    bin_ = tied_bins[winner] - layout.offsets[place]
+    left = np.zeros(32 * SET_WORDS, bool)
     if search.rules[place] > BARRED:
-        hessians = search.histogram[offsets[place] : offsets[place + 1], 1]
-        left[: len(hessians)] = _level_sets(search, int(place))[bin_]
+        hessians = search.histogram[layout.bin_range(place), 1]
+        left[: len(hessians)] = _category_sets(search, place)[bin_]
         if search.rules[place] == CATEGORY_SETS:
             if hessians[MISSING_BIN] == 0:
-                missing_left = int(2 * left_hessian[best] > sums[1])
+                missing_left = 2 * left_hessian[best] > hessian
             left[: len(hessians)][hessians == 0] = missing_left
         left[MISSING_BIN] = missing_left
-    where = numbers.min(), bin_, missing_left, np.packbits(left, bitorder="little").view("<u4")
-    return score[best], *sums, left_gradient[best], left_hessian[best], *where
+    sums = gradient, hessian, left_gradient[best], left_hessian[best]
+    categories = np.packbits(left, bitorder="little").view("<u4")
+    return score[best], *sums, layout.features[place], bin_, missing_left, categories
 
 
 def tally(search: Search) -> np.ndarray:
-    gains = np.maximum(_candidates(search, shared=True)[0] - search.sibling_pair["floor"], 0)
-    return (gains * search.sibling_pair["tally_scale"]).astype(np.int64)
+    gains = np.maximum(_candidates(search, shared=True)[0] - search.pair["floor"], 0)
+    return (gains * search.pair["tally_scale"]).astype(np.int64)

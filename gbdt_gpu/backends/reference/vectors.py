@@ -6,13 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.host import HostVectors
 from gbdt_gpu.backends.reference.gradients import respond
-from gbdt_gpu.backends.vectors import (
-    LIMB_BITS,
-    RUNNING_BLOCK,
-    Formula,
-    Runs,
-    total_exponent,
-)
+from gbdt_gpu.backends.vectors import LIMB_BITS, RUNNING_BLOCK, Formula, Runs, total_exponent
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -29,9 +23,9 @@ class ReferenceVectors(HostVectors):
     @np.errstate(all="ignore")
     def apply(self, formula: Formula, *inputs: Any, out: Any = None) -> Any:
         results = self._results(formula, inputs, out)
-        values = formula(*(np.array(each, np.float64) for each in inputs))
-        for result, own in zip(results, values if len(results) > 1 else [values], strict=True):
-            result[:] = own
+        values = formula(*(np.array(argument, np.float64) for argument in inputs))
+        for result, value in zip(results, values if len(results) > 1 else [values], strict=True):
+            result[:] = value
         return results if len(results) > 1 else results[0]
 
     def take(self, values: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -80,17 +74,17 @@ class ReferenceVectors(HostVectors):
         weights: np.ndarray | None,
         groups: np.ndarray,
         n_groups: int,
-        level: float,
+        quantile: float,
     ) -> np.ndarray:
         order = np.lexsort((values, groups))
-        owners, found = _whole(groups[order]), np.zeros(n_groups)
+        owners, quantiles = _whole(groups[order]), np.zeros(n_groups)
         mass = np.ones(len(values)) if weights is None else weights[order]
         totals = np.bincount(owners, mass, n_groups)
         within = np.cumsum(mass) - (np.cumsum(totals) - totals)[owners]
-        reached = np.flatnonzero(within / np.maximum(totals[owners], 1) >= level)
-        which, first = np.unique(owners[reached], return_index=True)
-        found[which] = values[order[reached[first]]]
-        return found + 0.0
+        reached = np.flatnonzero(within / np.maximum(totals[owners], 1) >= quantile)
+        reaching_groups, first = np.unique(owners[reached], return_index=True)
+        quantiles[reaching_groups] = values[order[reached[first]]]
+        return quantiles + 0.0
 
     @np.errstate(all="ignore")
     def pair_sums(
@@ -103,18 +97,21 @@ class ReferenceVectors(HostVectors):
         top: int,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         borders, run = _whole(runs.borders), _run_of(runs, len(scores))
-        place = np.arange(len(scores)) - borders[run]
+        position = np.arange(len(scores)) - borders[run]
         spread = (scores[borders[:-1]] - scores[borders[1:] - 1])[run]
         earlier, later = np.zeros((2, 3, len(scores)))
         for rank in range(min(top, runs.longest - 1)):
-            second = np.flatnonzero(place > rank)
-            first = second - place[second] + rank
-            gaps = (each[first] - each[second] for each in (scores, gains, discounts[place]))
-            gradient, hessian = formula(*gaps, spread[second])
+            second = np.flatnonzero(position > rank)
+            first = second - position[second] + rank
+            gradient, hessian = formula(
+                scores[first] - scores[second],
+                gains[first] - gains[second],
+                discounts[rank] - discounts[position[second]],
+                spread[second],
+            )
             earlier[:, second] += -gradient, hessian, np.abs(gradient)
-            later += [
-                np.bincount(first, t, len(scores)) for t in (gradient, hessian, abs(gradient))
-            ]
+            terms = gradient, hessian, np.abs(gradient)
+            later += [np.bincount(first, term, len(scores)) for term in terms]
         gradients, hessians, masses = earlier + later
         return gradients, hessians, masses
 

@@ -48,10 +48,11 @@ class Variant:
     counted: bool = False
     categories: bool = False
     log_link: bool = False
-    # How a launch shape begins, if it is not the default.
+    # The first fields of the launch shape, if it is not the default.
     shape: tuple[int, ...] = ()
-    # Whether the node table is on the device; and more parameters for a fit.
+    # Whether the node table is on the device.
     resident: bool = True
+    # More parameters for a fit.
     params: tuple[tuple[str, Any], ...] = ()
 
 
@@ -80,7 +81,7 @@ def _table(variant: Variant, n_rows: int) -> tuple[Any, np.ndarray]:
 
 
 def _fit(backend: Backend, params: dict[str, Any], data: RawData) -> Ensemble:
-    """For parameters that leave nothing to choose."""
+    """A fit without trials, for parameters that leave no default to be chosen."""
     prepared = prepare(params, data)
     model = ModelInTraining(backend, prepared)
     loop.run(model, prepared.params, callbacks=())
@@ -92,9 +93,9 @@ def _max_bin(variant: Variant) -> int:
 
 
 def growth(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    """Two rounds. Plain ones have rows enough for blocks to share a node, and for some not to."""
-    is_plain = variant.resident and not (variant.params or variant.listed)
-    X, signal = _table(variant, n_rows=5000 if is_plain else 600)
+    """Two rounds. A basic fit has rows enough that blocks share some nodes, and not others."""
+    is_basic = variant.resident and not (variant.params or variant.listed)
+    X, signal = _table(variant, n_rows=5000 if is_basic else 600)
     objective = "poisson" if variant.loss.is_given or variant.log_link else variant.loss.name
     labels = {"logistic": signal > 1.5, "softmax": np.minimum(np.floor(signal), 2)}
     params = {
@@ -170,13 +171,13 @@ def _model(variant: Variant) -> tuple[Ensemble, np.ndarray]:
 def prediction(backend: Backend, variant: Variant) -> list[np.ndarray]:
     """Several trees, which a small batch shares out among threads, and one."""
     ensemble, X = _model(variant)
-    given: Any = X
+    features: Any = X
     if variant.listed:
         from scipy.sparse import csr_array  # slow to import
 
-        given = csr_array(X)
+        features = csr_array(X)
     forests = to_forest(ensemble), forest_of(ensemble.trees[:1], ensemble.base_scores)
-    return [backend.predict(as_input(given).table, forest, None) for forest in forests]
+    return [backend.predict(as_input(features).table, forest, None) for forest in forests]
 
 
 def explanation(backend: Backend, variant: Variant) -> list[np.ndarray]:
@@ -188,14 +189,15 @@ def explanation(backend: Backend, variant: Variant) -> list[np.ndarray]:
 
 
 def response(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    v = backend.vectors
-    return [v.get(v.respond(variant.loss, v.put(20 * _uniform(900) - 10), 3))]
+    vectors = backend.vectors
+    return [vectors.get(vectors.respond(variant.loss, vectors.put(20 * _uniform(900) - 10), 3))]
 
 
 def applying(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    v, formula = backend.vectors, variant.formula or exp
-    results = v.apply(formula, *map(v.put, 2 * _uniform(outline(formula).n_arguments, 600)))
-    return list(map(v.get, results if isinstance(results, tuple) else [results]))
+    vectors, formula = backend.vectors, variant.formula or exp
+    operands = map(vectors.put, 2 * _uniform(outline(formula).n_arguments, 600))
+    results = vectors.apply(formula, *operands)
+    return list(map(vectors.get, results if isinstance(results, tuple) else [results]))
 
 
 def _runs(backend: Backend) -> Runs:
@@ -203,36 +205,41 @@ def _runs(backend: Backend) -> Runs:
 
 
 def indexing(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    v = backend.vectors
-    values, index, out = v.put(_uniform(600)), v.put(np.arange(600) * 7 % 600), v.empty(600)
-    v.scatter(values, index, out)
-    return [v.get(v.take(values, index)), v.get(out)]
+    vectors = backend.vectors
+    values, index, out = (
+        vectors.put(_uniform(600)),
+        vectors.put(np.arange(600) * 7 % 600),
+        vectors.empty(600),
+    )
+    vectors.scatter(values, index, out)
+    return [vectors.get(vectors.take(values, index)), vectors.get(out)]
 
 
 def sums(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    v = backend.vectors
-    values, groups = v.put(_uniform(600) - 0.3), v.put(np.arange(600) % 3)
-    in_order = v.running(values), v.run_sums(values, _runs(backend))
-    return [v.totals(values), v.totals(values, groups, 3), *map(v.get, in_order)]
+    vectors = backend.vectors
+    values, groups = vectors.put(_uniform(600) - 0.3), vectors.put(np.arange(600) % 3)
+    in_order = vectors.running(values), vectors.run_sums(values, _runs(backend))
+    return [vectors.totals(values), vectors.totals(values, groups, 3), *map(vectors.get, in_order)]
 
 
 def sorting(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    v, runs = backend.vectors, _runs(backend)
-    order = v.order(v.put(np.floor(50 * _uniform(600))), runs)
-    return list(map(v.get, (order, *v.ties(v.put(np.arange(600) // 7), runs))))
+    vectors, runs = backend.vectors, _runs(backend)
+    order = vectors.order(vectors.put(np.floor(50 * _uniform(600))), runs)
+    return list(map(vectors.get, (order, *vectors.ties(vectors.put(np.arange(600) // 7), runs))))
 
 
 def quantiles(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    v = backend.vectors
-    values, weights = v.put(_uniform(600) - 0.5), v.put(1 + np.arange(600) % 5)
-    return [v.quantiles(values, weights, v.put(np.arange(600) % 3), 3, 0.4)]
+    vectors = backend.vectors
+    values, weights = vectors.put(_uniform(600) - 0.5), vectors.put(1 + np.arange(600) % 5)
+    return [vectors.quantiles(values, weights, vectors.put(np.arange(600) % 3), 3, 0.4)]
 
 
 def pairs(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    v, formula = backend.vectors, variant.formula or ranking.lambda_derivatives
-    scores, discounts = v.put(np.linspace(3, 0, 600)), v.put(1 / np.arange(1, 601))
-    gains = v.put(np.floor(4 * _uniform(600)))
-    return list(map(v.get, v.pair_sums(formula, scores, gains, discounts, _runs(backend), 10)))
+    vectors, formula = backend.vectors, variant.formula or ranking.lambda_derivatives
+    scores, discounts = vectors.put(np.linspace(3, 0, 600)), vectors.put(1 / np.arange(1, 601))
+    gains = vectors.put(np.floor(4 * _uniform(600)))
+    totals = vectors.pair_sums(formula, scores, gains, discounts, _runs(backend), 10)
+    return list(map(vectors.get, totals))
 
 
 def classic(backend: Backend, variant: Variant) -> list[np.ndarray]:
@@ -262,5 +269,5 @@ def classic(backend: Backend, variant: Variant) -> list[np.ndarray]:
     sibling_pairs["slot"] = sibling_pairs["channel"] = np.arange(n_channels + 1)
     sibling_pairs[["sibling", "count_slot", "min_rows", "min_hessian"]] = NONE, n_channels, 20, 1
     borders = np.array([0, n_channels])
-    found = impurity.examine(sibling_pairs, borders, np.arange(2), np.array([2]), False)
-    return [impurity.sum_rows(sibling_pairs), *found]
+    examined = impurity.examine(sibling_pairs, borders, np.arange(2), np.array([2]), False)
+    return [impurity.sum_rows(sibling_pairs), *examined]

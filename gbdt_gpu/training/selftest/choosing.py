@@ -28,7 +28,7 @@ def _params(**params: Any) -> dict[str, Any]:
 _ON_DEVICE: dict[str, Any] = {"resident": True}
 _BY_HOST: dict[str, Any] = {"resident": False}
 _TILED = {"bin_type": NARROW_BIN, "listed": False}
-# Pages of a limit that leaves room to pin them.
+# A memory limit that forces pages, yet is high enough for them to be pinned.
 _PAGED: dict[str, Any] = _BY_HOST | {"loss": SQUARED_ERROR} | _params(memory_limit=40_000)
 _GOSS: dict[str, Any] = _params(sampling="goss", other_rate=0.3)
 _SYMMETRIC: dict[str, Any] = _ON_DEVICE | _params(grow_policy="symmetric")
@@ -38,7 +38,7 @@ _CHOSEN_FEATURES: dict[str, Any] = _params(
 
 # By kernel, or else by file: the work, and what it takes for that work to launch the kernel.
 _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
-    "fill_lines": (checks.filling, {}),
+    "fill_channels": (checks.filling, {}),
     "gather.cu": (checks.gathering, {}),
     "edges.cu": (checks.binning, {}),
     "binning.cu": (checks.binning, {}),
@@ -58,14 +58,14 @@ _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
     "clear_histograms": (checks.growth, _BY_HOST),
     "histogram.cu": (checks.growth, _BY_HOST | _TILED),
     "wide_histogram.cu": (checks.growth, {"bin_type": WIDE_BIN}),
-    "listed_histogram.cu": (checks.growth, {"listed": True}),
-    "restore_listed": (checks.growth, {"listed": True}),
+    "sparse_histogram.cu": (checks.growth, {"listed": True}),
+    "restore_sparse": (checks.growth, {"listed": True}),
     "restore_bundles": (checks.growth, _BY_HOST | {"bundled": True}),
     "split.cu": (checks.growth, _BY_HOST | {"counted": True}),
-    "levels.cu": (checks.growth, _BY_HOST | {"categories": True}),
+    "categories.cu": (checks.growth, _BY_HOST | {"categories": True}),
     "count_rows": (checks.growth, _PAGED | _TILED),
     "predict_page": (checks.prediction, {"listed": False}),
-    "predict_entries": (checks.prediction, {"listed": True}),
+    "predict_sparse_page": (checks.prediction, {"listed": True}),
     "shapley.cu": (checks.explanation, {}),
     "apply.cu": (checks.applying, {}),
     "indexing.cu": (checks.indexing, {}),
@@ -80,24 +80,26 @@ _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
 
 
 def check_for(program: Program, kernel: str, expected: Mapping[str, Any]) -> Check:
-    """Other kernels take the variants that are `expected`, which the work at hand needs anyway."""
+    """The check of one kernel. The others that it launches take their `expected` variants, which
+    the work at hand needs anyway.
+    """
     work, needs = _CHECKS.get(kernel) or _CHECKS[program.name]
     return Check(work, Variant(**{**expected, **needs, **program.traits}))
 
 
 def of_every_kernel() -> list[Check]:
     """Between them they launch every kernel, with both types of value and of bin."""
-    plain, single = Variant(), Variant(value=np.dtype(np.float32), source=np.dtype(np.float32))
+    default, single = Variant(), Variant(value=np.dtype(np.float32), source=np.dtype(np.float32))
     fits = [
         replace(single, loss=LOGISTIC, tile_width=32, bundled=True),
-        replace(plain, loss=SOFTMAX, categories=True, counted=True, **_GOSS),
-        replace(plain, bin_type=WIDE_BIN, categories=True, counted=True, **_SYMMETRIC),
-        replace(plain, listed=True, bundled=True, **_CHOSEN_FEATURES),
-        replace(plain, **_PAGED),
+        replace(default, loss=SOFTMAX, categories=True, counted=True, **_GOSS),
+        replace(default, bin_type=WIDE_BIN, categories=True, counted=True, **_SYMMETRIC),
+        replace(default, listed=True, bundled=True, **_CHOSEN_FEATURES),
+        replace(default, **_PAGED),
     ]
     others = dict.fromkeys(work for work, _ in _CHECKS.values() if work is not checks.growth)
     return [
-        *(Check(work, plain) for work in others),
+        *(Check(work, default) for work in others),
         *(Check(checks.growth, variant) for variant in fits),
         Check(checks.binning, single),
         Check(checks.prediction, replace(single, listed=True)),

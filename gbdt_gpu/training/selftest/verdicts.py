@@ -64,18 +64,18 @@ def _name(program: Program, kernel: str) -> str:
 
 
 def _fault_name(gpu: Gpu) -> str:
-    """A wrong result may be one card's own fault, and is not held against its like."""
+    """A wrong result may be one card's own fault, and is not held against others of its model."""
     return f"wrong-{gpu.properties.address}"
 
 
-def _are_equal(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
-    return len(found) == len(expected) and all(
+def _are_equal(actual: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+    return len(actual) == len(expected) and all(
         np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
-        for one, other in zip(found, expected, strict=True)
+        for one, other in zip(actual, expected, strict=True)
     )
 
 
-def _run(gpu: Gpu, check: Check) -> str:
+def run_check(gpu: Gpu, check: Check) -> str:
     """PASSED, or a sentence that begins "failed". The kernels that pass are trusted from now on."""
 
     def in_the_wanted_shape(gpu: Gpu, work: Work, name: str, shapes: Sequence[Any]) -> Trial[Any]:
@@ -86,7 +86,7 @@ def _run(gpu: Gpu, check: Check) -> str:
     try:
         # So few nodes are not worth loading Numba for.
         with interpreted(), np.errstate(all="ignore"):
-            found = check.work(CudaBackend(untrusted, tuner=in_the_wanted_shape), check.variant)
+            actual = check.work(CudaBackend(untrusted, tuner=in_the_wanted_shape), check.variant)
             expected = check.work(ReferenceBackend(), check.variant)
     except GpuMemoryError as error:
         error.gpu = gpu
@@ -94,7 +94,7 @@ def _run(gpu: Gpu, check: Check) -> str:
     except Exception as error:
         # This may pass later, so it is not remembered.
         return f"{_FAILED}{type(error).__name__}: {error}"
-    if not _are_equal(found, expected):
+    if not _are_equal(actual, expected):
         verdict = f"{_FAILED}the results of its {check.work.__name__} check differ from NumPy's"
         _remember(gpu, _fault_name(gpu), verdict)
         return verdict
@@ -120,7 +120,7 @@ def require_kernel(gpu: Gpu, program: Program, kernel: str) -> None:
         for expected in (gpu.expected, {}):
             if _recall(gpu, name) == PASSED:
                 return
-            if (verdict := _run(gpu, check_for(program, kernel, expected))) != PASSED:
+            if (verdict := run_check(gpu, check_for(program, kernel, expected))) != PASSED:
                 raise _refuse(gpu, verdict)
         if _recall(gpu, name) != PASSED:
             raise _refuse(gpu, f"{_FAILED}its check did not launch {kernel}")
@@ -131,7 +131,7 @@ def run_self_test(gpu: Gpu) -> str:
     with _testing:
         try:
             for check in of_every_kernel():
-                if (verdict := _run(gpu, check)) != PASSED:
+                if (verdict := run_check(gpu, check)) != PASSED:
                     return verdict
         except GpuMemoryError as error:
             return _out_of_memory(error)
@@ -147,6 +147,6 @@ def require_card(gpu: Gpu, every_kernel: bool) -> None:
     if every_kernel and not _recall(gpu, _ALL) and (verdict := run_self_test(gpu)) != PASSED:
         raise _refuse(gpu, verdict)
     try:
-        gpu.kernel(programs.plain("fill"), "fill_lines")
+        gpu.kernel(programs.plain("fill"), "fill_channels")
     except GpuMemoryError as error:  # as when another program holds all of it
         raise _refuse(gpu, _out_of_memory(error)) from error

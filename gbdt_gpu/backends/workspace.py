@@ -1,0 +1,162 @@
+"""The state of one fit on a backend, as one protocol for each role that it plays in a round.
+
+Each operation takes a batch, and large arrays stay with the backend. A backend may put off an
+operation's work until a later one needs its result.
+"""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import numpy as np
+
+from gbdt_gpu.backends.records import RowChoice
+from gbdt_gpu.backends.vectors import Array
+
+
+class Scores(Protocol):
+    """The training rows' raw scores, one output after another."""
+
+    def current_scores(self) -> Array:
+        """The scores, to be read. It may be no copy: write through `editing_scores`."""
+
+    def editing_scores(self) -> AbstractContextManager[Array]:
+        """The scores, to be written. What depends on them is refreshed when the block ends."""
+
+    def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Send every row down each output's tree and add its leaf's value to its score.
+
+        Both arguments are indexed by node. Returns the number of rows that end in each node.
+        The nodes' lists of rows may be lost.
+        """
+
+    def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
+        """The same without the counts, for trees that are followed by more."""
+
+    def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> Array:
+        """What `add_to_scores` would add, in a new array."""
+
+
+class RoundGradients(Protocol):
+    """Each row's gradient and hessian, which a round stores as integers."""
+
+    def set_derivatives(self, gradients: Array, hessians: Array) -> None:
+        """For a loss that `is_given`: the next round's, by output, not yet weighted."""
+
+    def measure_gradients(self) -> np.ndarray:
+        """The largest weighted |gradient| and |hessian| of each output, shaped (outputs, 2)."""
+
+    def quantise_gradients(self, scales: np.ndarray) -> None:
+        """Start a round: store the gradients, and give all rows to node k for each output k.
+
+        Values are multiplied by `scales` and rounded half to even. A hessian is at least 1.
+        """
+
+
+class RowSampling(Protocol):
+    """The choice of the rows that a round's trees are grown on."""
+
+    def rank_rows(self, shifts: np.ndarray) -> None:
+        """Size each row as the sum over outputs k of `abs(gradient) >> shifts[k]`."""
+
+    def count_digits(self, prefix: int, shift: int) -> np.ndarray:
+        """Count ranks by their DIGIT_BITS bits from `shift` up, if those above are `prefix`."""
+
+    def choose_rows(self, choice: RowChoice) -> None:
+        """Leave only some rows in the roots."""
+
+
+class SplitFinding(Protocol):
+    """Each node's rows, a pool of histograms, and the search for splits in them."""
+
+    def choose_columns(self, columns: np.ndarray) -> None:
+        """From now on, histograms and rules follow `layout.only(columns)`.
+
+        Routes go on naming the columns of the whole table.
+        """
+
+    def partition(self, routes: np.ndarray) -> None:
+        """Hand each ROUTE's rows to its two children."""
+
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        """Fill each SIBLING_PAIR's `slot` from the member with fewer rows (`node` on a tie)."""
+
+    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
+        """Finish the siblings' histograms by subtraction, with no search and so no wait."""
+
+    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        """Finish the siblings' histograms by subtraction, and return SPLITs shaped (pairs, 2).
+
+        Column 0 is for `node`, and column 1 for `sibling` (unspecified where there is none).
+        `rules` is shaped (pairs, 2, places); without it, all are FREE.
+        """
+
+    def tally_splits(
+        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Add up what each candidate gains in nodes without siblings: (outputs, bins, 2) int64.
+
+        A node adds `(score - floor) * tally_scale`, rounded down, wherever that is positive.
+        """
+
+
+class Workspace(Scores, RoundGradients, RowSampling, SplitFinding, Protocol):
+    """All that boosting needs."""
+
+    def wait(self) -> None:
+        """Finish all work that has been put off."""
+
+
+class Impurity(Protocol):
+    """The search under a classic criterion. Its SIBLING_PAIRs are single nodes."""
+
+    def quantise_classes(self, weights: Array, scale: float) -> None:
+        """Start a tree: store each row's weight under its class, and give all rows to node 0.
+
+        Weights are multiplied by `scale` and rounded half to even, to at least 1.
+        """
+
+    def sum_rows(self, sibling_pairs: np.ndarray) -> np.ndarray:
+        """A ROW_SUMS for each SIBLING_PAIR's `node` and `channel`."""
+
+    def examine(
+        self,
+        sibling_pairs: np.ndarray,
+        borders: np.ndarray,
+        ordered: np.ndarray,
+        of_categories: np.ndarray,
+        apart: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Build some nodes' histograms. SIBLING_PAIR i has slot i.
+
+        Returns CUTs for the `ordered` places, shaped (nodes, places); and the bins of the places
+        `of_categories`, end to end, shaped (pairs, bins, 2).
+
+        Node i has `sibling_pairs[borders[i]:borders[i + 1]]`, one for each of its channels that is
+        not all zeros. The pairs of their `count_slot`s come after the last border. With `apart`,
+        missing values are a third side.
+        """
+
+
+class PageWorkspace(Workspace, Protocol):
+    """What a backend makes for one page of a binned table, which is often the whole table.
+
+    The added operations let a `PagedWorkspace` combine several, and classic trees grow in one.
+    """
+
+    def impurity(self) -> Impurity:
+        """For a problem that has a `criterion`."""
+
+    def number_rows(self, numbers: np.ndarray) -> None:
+        """From now on, rows are ranked and drawn by these uint32 numbers, and not by position."""
+
+    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
+        """The number of rows in each of some nodes that are not yet partitioned."""
+
+    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
+        """A host copy, shaped (slots, bins, 2)."""
+
+    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
+        """Fill slots in place of building them, in a layout without sparse features.
+
+        They are then searched through `records.without_rows`.
+        """
