@@ -1,32 +1,41 @@
 """`C45Classifier`."""
 
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
-from gbdt_gpu.api.model import Model
 from gbdt_gpu.classic.base import ClassicClassifier, SingleTree
-from gbdt_gpu.classic.growing import Growth
-from gbdt_gpu.classic.params import Settings
-from gbdt_gpu.classic.pruning import prune
-from gbdt_gpu.classic.trees import Tree
-from gbdt_gpu.data.encoding.model_columns import ModelColumns
-from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import C45
 
 
-def _implied(prunes: bool, criterion: str) -> dict[str, Any]:
-    """Without pruning, nothing but a want of rows or features stops growth by default."""
-    charges = prunes and criterion == "gain_ratio"
-    return {"min_cases": 2.0 if prunes else 0.0, "charge_thresholds": charges}
-
-
 class C45Classifier(ClassicClassifier, SingleTree):
-    """A tree with a branch for each level and for missing values, pruned by its estimated errors.
+    """Quinlan's C4.5 decision tree, pruned by its estimated errors.
 
-    See docs/classic.md.
+    A number splits at a threshold, and a categorical column into a branch for each category.
+    Missing values have a branch of their own, which categories that a node never saw take too.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model, for export, explanation and plots.
+    classes_ : numpy.ndarray
+        The classes, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> import numpy as np
+    >>> X = np.array([[1], [2], [8], [9], [np.nan], [np.nan]])
+    >>> tree = gg.classic.C45Classifier().fit(X, ["low", "low", "high", "high", "gap", "gap"])
+    >>> print(tree.to_text())
+    x[0] <= 5: low (2 rows)
+    x[0] > 5: high (2 rows)
+    x[0] is missing: gap (2 rows)
     """
 
-    _learner, _criteria = C45, ("gain_ratio", "gain")
+    _learner = C45
     prune: bool
     criterion: str
 
@@ -47,28 +56,3 @@ class C45Classifier(ClassicClassifier, SingleTree):
         n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
-
-    @classmethod
-    def _around(cls, model: Model) -> Self:
-        """The model records what was implied, which must still follow `prune` in another fit."""
-        own = super()._around(model)
-        for name, value in _implied(own.prune, own.criterion).items():
-            if getattr(own, name) == value:
-                setattr(own, name, None)
-        return own
-
-    def _settings(self) -> Settings:
-        own = super()._settings()
-        implied = _implied(own.prune, own.criterion)
-        return replace(
-            own, **{n: value for n, value in implied.items() if getattr(self, n) is None}
-        )
-
-    def _grow(self, growth: Growth, data: RawData) -> tuple[list[Tree], None, None]:
-        tree = growth.tree()[0]
-        if growth.settings.prune:
-            columns = ModelColumns(
-                data.column_names, data.n_columns, data.notation, growth.encoding
-            )
-        tree = prune(growth, tree, data.encoded(columns, growth.backend))
-        return [tree], None, None

@@ -1,4 +1,4 @@
-"""A binned table's two kinds of feature, ordered ones and those of levels, and their splits."""
+"""A binned table's two kinds of feature, ordered and categorical, and their splits."""
 
 import numpy as np
 
@@ -9,40 +9,39 @@ from gbdt_gpu.data.encoding.encoder import Encoding
 
 
 class Features:
-    """Each kind is in the order of the user's columns, and a column's features lie together."""
+    """Each kind's places in the layout, in the order of the user's columns."""
 
     def __init__(self, layout: BinLayout, encoding: Encoding, n_columns: int) -> None:
         self.layout, sources = layout, encoding.sources(n_columns)[layout.features]
         places = np.lexsort((layout.features, sources))
-        of_categories = np.isin(sources[places], list(encoding.categories))
-        self.ordered, self.of_categories = places[~of_categories], places[of_categories]
+        is_categorical = np.isin(sources[places], list(encoding.categories))
+        self.ordered, self.categorical = places[~is_categorical], places[is_categorical]
         # The column of each place.
         self.columns = sources
-        # Where each feature of levels begins among all their cells.
-        self.first_cell = borders(layout.sizes[self.of_categories])
+        # Where each categorical feature begins among all their bins.
+        self.first_bin = borders(layout.sizes[self.categorical])
 
-    def cut(
+    def split_at_cuts(
         self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, cuts: np.ndarray
     ) -> None:
         """Give nodes these CUTs, with thresholds halfway between the values that they have."""
-        layout, split, both = self.layout, nodes.split, cuts["next_bin"] > 0
-        bins = np.where(both, cuts["bin"], layout.sizes[places] - 1)
+        layout, split, has_next = self.layout, nodes.split, cuts["next_bin"] > 0
+        bins = np.where(has_next, cuts["bin"], layout.sizes[places] - 1)
         below = layout.offsets[places] + bins
-        above = np.where(both, layout.offsets[places] + cuts["next_bin"], below)
-        low, high = layout.upper[below], layout.upper[above - both]
+        above = np.where(has_next, layout.offsets[places] + cuts["next_bin"], below)
+        low, high = layout.upper[below], layout.upper[above - has_next]
         ends = layout.exact_values[below], layout.exact_values[above]
-        middle = midpoints(*np.where(np.isnan(ends[0]), (low, high), ends))
+        lower_end, upper_end = np.where(np.isnan(ends[0]), (low, high), ends)
+        middle = midpoints(lower_end, upper_end)
         nodes.notes["threshold"][members] = np.clip(middle, low, high)
         split["feature"][members], split["bin"][members] = layout.features[places], bins
         split["missing_left"][members], split["categories"][members] = cuts["missing_left"], 0
 
-    def set_apart(
-        self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, words: np.ndarray
+    def split_by_sets(
+        self, nodes: SummedNodes, members: np.ndarray, places: np.ndarray, sets: np.ndarray
     ) -> None:
-        """Give nodes splits that send these sets of levels left, and missing values right."""
+        """Give nodes splits that send these sets of categories left, and missing values right."""
         split = nodes.split
-        split["feature"][members], split["categories"][members] = (
-            self.layout.features[places],
-            words,
-        )
+        split["feature"][members] = self.layout.features[places]
+        split["categories"][members] = sets
         split["bin"][members] = split["missing_left"][members] = 0

@@ -25,7 +25,7 @@ from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.trees import laid_out
 
 _POOL_BYTES = 64 << 20
-_CELL_BYTES, _MOST_SLOTS = 16, 1 << 14
+_BIN_BYTES, _MOST_SLOTS = 16, 1 << 14
 # With more cases, neither the bound on a node's errors nor a comparison of two is precise.
 _MOST_CASES = 2.0**40
 # A tree's total weight as an integer, where the backend's sums are too coarse.
@@ -48,8 +48,8 @@ class Growth:
         if self.weights.max() < 1e-300:
             raise ValueError("the weights are all below 1e-300; scale them up")
         # The weight that counts as one row. Weights that add up to 1 would be too light to split.
-        self.case = max(min(1.0, self.total / n_rows), self.total / _MOST_CASES)
-        if backend.free_bytes() is None:
+        self.case_weight = max(min(1.0, self.total / n_rows), self.total / _MOST_CASES)
+        if backend.uses_host_memory:
             host_memory.require_for_classic_fit(n_rows, n_classes)
         features = data.binned(backend, settings.shared, means_of=None)
         self.encoding, binned = features.encoding, features.table
@@ -66,7 +66,7 @@ class Growth:
         self._least_rows = in_rows(settings.min_samples_leaf, n_rows)
         counted = self._least_rows > 1
         budget = min(_POOL_BYTES, backend.histogram_budget())
-        affordable = min(budget // (_CELL_BYTES * layout.n_cells), _MOST_SLOTS)
+        affordable = min(budget // (_BIN_BYTES * layout.n_cells), _MOST_SLOTS)
         n_slots = max(n_channels + counted, min(affordable, leaves * (n_channels + counted)))
 
         self._bins = binned.bins
@@ -84,7 +84,7 @@ class Growth:
         self._nodes = SummedNodes(capacity, layout, n_channels)
         self._features = Features(layout, self.encoding, data.n_columns)
         self._splitter: Splitter = (
-            MultiwaySplitter(settings, self._features, self._nodes, self.case)
+            MultiwaySplitter(settings, self._features, self._nodes, self.case_weight)
             if self.multiway
             else BinarySplitter(self.criterion, self._features, self._nodes)
         )
@@ -103,18 +103,19 @@ class Growth:
         return self._search
 
     def _grow_from(self, search: ImpuritySearch, leaves: np.ndarray, total_weight: float) -> None:
+        """Split these leaves, and their children in turn, until the limits stop it."""
         settings, in_nats = self.settings, LN2 if self.criterion is ENTROPY else 1
         least_weight = settings.min_weight_fraction_leaf * total_weight
         search.limits = Limits(
             depth=min(settings.max_depth or MAX_NODES, MAX_NODES),
             rows_to_split=in_rows(settings.min_samples_split, len(self.labels)),
             rows=self._least_rows,
-            weight=max(least_weight, settings.min_cases * self.case),
+            weight=max(least_weight, settings.min_cases * self.case_weight),
             gain=settings.min_impurity_decrease * in_nats,
             total_weight=total_weight,
             is_best_first=settings.max_leaf_nodes is not None,
         )
-        search.alone(leaves)
+        search.add_leaves(leaves)
         for batch in self._policy.batches(search):
             self._nodes.divide(batch)
             search.children(batch)
@@ -142,14 +143,14 @@ class Growth:
             )
             problem = replace(self._problem, labels=labels, weights=weights)
             search = self._open_search(problem, defers_coarse=True)
-            vectors.apply(identity, vectors.put(centres), out=search.workspace.own_scores())
-            search.workspace.note_changed_scores()
+            with search.workspace.editing_scores() as scores:
+                vectors.apply(identity, vectors.put(centres), out=scores)
             search.workspace.quantise_gradients(np.array([[2.0**-LABEL_HEADROOM, 1.0]]))
         # Rounding has put all rows back in the root.
-        level = np.zeros(1, np.int64)
-        while len(parents := level[nodes.left[level] != NONE]):
+        reached = np.zeros(1, np.int64)
+        while len(parents := reached[nodes.left[reached] != NONE]):
             search.workspace.partition(nodes.routes(parents))
-            level = (nodes.left[parents, None] + [0, 1]).ravel()
+            reached = (nodes.left[parents, None] + [0, 1]).ravel()
         return search
 
     def _laid_out(self) -> Tree:
@@ -202,9 +203,9 @@ class Growth:
     def spread(self, values: np.ndarray) -> Array:
         """For each training row, the value of its leaf in the last tree, as that was grown."""
         assert self._search is not None
-        return self._search.workspace.spread(
-            self._nodes.routes(), np.ascontiguousarray(values, np.float64)
-        )
+        values = np.ascontiguousarray(values, np.float64)
+        return self._search.workspace.values_by_row(self._nodes.routes(), values)
 
     def leaves(self) -> np.ndarray:
+        """Each training row's leaf in the last tree."""
         return self.backend.vectors.get(self.spread(np.arange(self._nodes.size))).astype(np.int64)

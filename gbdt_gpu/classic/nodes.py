@@ -23,7 +23,10 @@ _NOTE = np.dtype(
 
 
 class SummedNodes(NodeTable):
-    """A SPLIT's `hessian` is its node's weight, and `sums` has each of the node's channels' pairs."""
+    """A node table with each node's `sums`, a pair for each channel.
+
+    A SPLIT's `hessian` is here its node's weight.
+    """
 
     def __init__(self, capacity: int, layout: BinLayout, n_channels: int) -> None:
         super().__init__(capacity, 1, layout, bounded=False)
@@ -41,8 +44,8 @@ class SummedNodes(NodeTable):
 
     def renumber(self) -> np.ndarray:
         before, order = self.size, super().renumber()
-        for own in (self.notes, self.sums):
-            own[: self.size], own[self.size : before] = own[order], 0
+        for array in (self.notes, self.sums):
+            array[: self.size], array[self.size : before] = array[order], 0
         return order
 
     def in_integer_units(self, weight: float, members: np.ndarray) -> np.ndarray:
@@ -52,20 +55,21 @@ class SummedNodes(NodeTable):
 
     def scores(self, criterion: Criterion, members: np.ndarray) -> np.ndarray:
         """What a split that gained nothing would score."""
-        parts = self.sums[members].reshape(len(members), -1)[
-            :, : None if criterion.of_classes else 1
-        ]
+        sums = self.sums[members].reshape(len(members), -1)
+        parts = sums if criterion.of_classes else sums[:, :1]
         terms = criterion.term(parts * 1.0, self.split["hessian"][members, None] * 1.0)
         return np.cumsum(terms, axis=1)[:, -1]  # type: ignore[no-any-return]
 
 
 class Batch(NamedTuple):
-    """Nodes, and what their histograms say. `sibling_pairs` and `borders` are as for `examine`."""
+    """Nodes, and what their histograms say."""
 
     members: np.ndarray
-    sibling_pairs: np.ndarray
+    # A SIBLING_PAIR without a sibling for each histogram. Node i has `borders[i]` to
+    # `borders[i + 1]`, one for each channel that it holds.
+    requests: np.ndarray
     borders: np.ndarray
-    # (nodes, ordered features)
+    # The best CUTs, shaped (nodes, ordered features).
     cuts: np.ndarray
-    # The cells of the features of levels, end to end: (sibling_pairs, cells, 2).
-    cells: np.ndarray
+    # The categorical features' bins, end to end, shaped (requests, bins, 2).
+    histograms: np.ndarray

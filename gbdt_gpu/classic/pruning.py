@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import betaincinv
 
-from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import NONE, as_bytes
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.classic.growing import Growth
 from gbdt_gpu.classic.trees import Tree, round_weights, sum_up
 from gbdt_gpu.ensemble.trees import numbering_forest
@@ -21,11 +21,13 @@ from gbdt_gpu.growth.compiling import Step
 
 # Estimates that differ by less than this share are equal, and then the smaller tree wins.
 _TIE = 1e-9
-# `own` is a node's estimate as a leaf, and `errors` its estimate as it stands. `owner` is the split
-# above it that is being judged, and `is_raised` says that it is within that one's `largest` branch.
+# What may become of a split, from the smallest tree to the largest.
+_COLLAPSE, _RAISE = 0, 1
+# `as_leaf` is a node's estimated errors as a leaf, and `errors` those as it stands. `owner` is the
+# split above it that is being judged; `is_raised` says that it is in that one's `largest` branch.
 _STATE = np.dtype(
     [
-        *((name, "f8") for name in ("weight", "own", "errors")),
+        *((name, "f8") for name in ("weight", "as_leaf", "errors")),
         *((name, "i8") for name in ("largest", "owner")),
         *((name, "?") for name in ("joined", "settled", "is_raised")),
     ],
@@ -48,7 +50,7 @@ def _find_ready(left: np.ndarray, states: np.ndarray, ready: np.ndarray) -> int:
         state = states[node]
         state["owner"], state["is_raised"] = NONE, False
         if left[node] == NONE:
-            state["settled"], state["errors"] = True, state["own"]
+            state["settled"], state["errors"] = True, state["as_leaf"]
         elif not state["settled"]:
             one, other = states[left[node]], states[left[node] + 1]
             if not (one["settled"] and other["settled"]):
@@ -75,7 +77,7 @@ class _Pruner:
         self._growth, self._tree, self._table = growth, tree, table
         self._classes = growth.labels.astype(np.int64)
         self._weights = round_weights(growth.weights, tree.exponent)
-        self._case = math.ldexp(growth.case, tree.exponent)
+        self._case_weight = math.ldexp(growth.case_weight, tree.exponent)
         self._leaves, self._forest = growth.leaves(), numbering_forest([tree.nodes])
         self._left, self._sums = tree.nodes["left"].astype(np.int64), tree.sums
         self._states = np.zeros(len(self._left), _STATE)
@@ -83,13 +85,16 @@ class _Pruner:
         self._estimate(np.arange(len(self._left)))
 
     def _errors(self, sums: np.ndarray) -> np.ndarray:
-        total, growth = sums.sum(axis=1), self._growth
-        cases, wrong = total / self._case, (total - sums.max(axis=1)) / self._case
-        return estimated_errors(cases, wrong, growth.settings.confidence)
+        total = sums.sum(axis=1)
+        cases, wrong = total / self._case_weight, (total - sums.max(axis=1)) / self._case_weight
+        return estimated_errors(cases, wrong, self._growth.settings.confidence)
 
     def _estimate(self, nodes: np.ndarray) -> None:
         sums = self._sums[nodes]
-        self._states["weight"][nodes], self._states["own"][nodes] = sums.sum(1), self._errors(sums)
+        self._states["weight"][nodes], self._states["as_leaf"][nodes] = (
+            sums.sum(1),
+            self._errors(sums),
+        )
 
     def _try_raising(self, tried: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some splits' other branches, and the leaves they reach in the largest."""
@@ -101,57 +106,51 @@ class _Pruner:
             return rows, rows
         raised = replace(self._forest, nodes=as_bytes(nodes).copy().view(nodes.dtype))
         raised.nodes[tried] = nodes[states["largest"][tried]]
-        found = self._growth.backend.predict(self._table.select(rows), raised, None)
-        return rows, found[0].astype(np.int64)
+        reached = self._growth.backend.predict(self._table.select(rows), raised, None)
+        return rows, reached[0].astype(np.int64)
 
     def _judge(self, ready: np.ndarray) -> None:
+        """Collapse, raise or keep each of these splits, whose branches are settled."""
         states, largest = self._states, self._states["largest"][ready]
         has_splits = self._left[largest] != NONE
         rows, reached = self._try_raising(ready[has_splits])
         touched, which = np.unique(reached, return_inverse=True)
         sums = self._sums[touched]
         np.add.at(sums, (which, self._classes[rows]), self._weights[rows])
-        more = self._errors(sums) - states["own"][touched]
-        raised = (
-            states["errors"][largest]
-            + np.bincount(states["owner"][touched], more, len(states))[ready]
-        )
-        choices = (
-            states["own"][ready],
-            np.where(has_splits, raised, np.inf),
-            states["errors"][ready],
-        )
+        more = self._errors(sums) - states["as_leaf"][touched]
+        more_by_owner = np.bincount(states["owner"][touched], more, len(states))
+        raised = np.where(has_splits, states["errors"][largest] + more_by_owner[ready], np.inf)
+        choices = states["as_leaf"][ready], raised, states["errors"][ready]
         choice = (choices <= np.min(choices, axis=0) * (1 + _TIE)).argmax(axis=0)
 
-        # By owner, with a last place for those that have none.
+        # By owner, with a last element for the nodes that have none.
         choices_of = np.full(len(states) + 1, NONE)
         choices_of[ready] = choice
         fate = choices_of[states["owner"]]
-        self._leaves = np.where(fate == 0, states["owner"], np.arange(len(fate)))[self._leaves]
-        self._leaves[rows] = np.where(fate[reached] == 1, reached, self._leaves[rows])
-        self._sums[touched[fate[touched] == 1]] = sums[fate[touched] == 1]
-        states["settled"][ready] = choice != 1
-        self._collapse(ready[choice == 0])
-        self._raise(ready[choice == 1], np.flatnonzero((fate == 1) & states["is_raised"]))
+        self._leaves = np.where(fate == _COLLAPSE, states["owner"], np.arange(len(fate)))[
+            self._leaves
+        ]
+        self._leaves[rows] = np.where(fate[reached] == _RAISE, reached, self._leaves[rows])
+        self._sums[touched[fate[touched] == _RAISE]] = sums[fate[touched] == _RAISE]
+        states["settled"][ready] = choice != _RAISE
+        self._collapse(ready[choice == _COLLAPSE])
+        self._raise(ready[choice == _RAISE], np.flatnonzero((fate == _RAISE) & states["is_raised"]))
 
     def _collapse(self, members: np.ndarray) -> None:
-        nodes, self._left[members] = self._forest.nodes, NONE
-        for name, value in {
-            "left": members,
-            "threshold": np.inf,
-            "missing_left": 1,
-            "set": 0,
-        }.items():
-            nodes[name][members] = value
+        """Make these splits leaves, which in the forest send every row to themselves."""
+        self._left[members] = NONE
+        nodes = self._forest.nodes
+        nodes["left"][members], nodes["threshold"][members] = members, np.inf
+        nodes["missing_left"][members], nodes["set"][members] = 1, 0
 
     def _raise(self, members: np.ndarray, within: np.ndarray) -> None:
-        """The leaves `within` their largest branches have their new sums."""
+        """Put largest branches in their splits' stead. The leaves `within` have their new sums."""
         states, largest = self._states, self._states["largest"][members]
         sum_up(self._left, within, self._sums)
         self._estimate(within)
         states["settled"][within] = False
-        for own in (self._left, self._tree.nodes, self._forest.nodes):
-            own[members] = own[largest]
+        for array in (self._left, self._tree.nodes, self._forest.nodes):
+            array[members] = array[largest]
         self._forest.nodes["value"][members], self._left[largest] = members, NONE
 
     def run(self) -> Tree:

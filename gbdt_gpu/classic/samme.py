@@ -1,7 +1,5 @@
 """AdaBoost as SAMME (Zhu et al., 2009). The rows' weights stay with the backend."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from gbdt_gpu.classic.growing import Growth
@@ -13,24 +11,30 @@ from gbdt_gpu.formulas.elementary import exp, safe_log
 _NOISE = 1e-9
 
 
-def weak_classifiers(growth: Growth) -> Iterator[tuple[Tree, float, float]]:
-    """Each tree, its weight and its error; up to a perfect one, or before a useless one."""
-    v, count, settings = growth.backend.vectors, growth.n_classes, growth.settings
-    labels, weights = v.put(growth.labels), v.put(growth.weights / growth.total)
-    wrong = v.empty(weights.size)
+def boost(growth: Growth) -> tuple[list[Tree], np.ndarray, np.ndarray]:
+    """The trees, their weights and their errors; up to a perfect tree, or before a useless one."""
+    vectors, n_classes, settings = growth.backend.vectors, growth.n_classes, growth.settings
+    labels, weights = vectors.put(growth.labels), vectors.put(growth.weights / growth.total)
+    wrong = vectors.empty(weights.size)
+    trees, tree_weights, errors = [], [], []
     for _ in range(settings.n_estimators):
         tree = growth.weak_classifier(weights)
-        v.apply(mistaken, growth.spread(tree.nodes["value"]), labels, out=wrong)
-        hits, misses = v.totals(weights, wrong, 2)
+        vectors.apply(mistaken, growth.spread(tree.nodes["value"]), labels, out=wrong)
+        hits, misses = vectors.totals(weights, wrong, 2)
         error = misses / (hits + misses)
-        if error >= 1 - 1 / count - _NOISE:
-            return
+        if error >= 1 - 1 / n_classes - _NOISE:
+            break
+        trees.append(tree)
+        errors.append(error)
         if error == 0:
-            yield tree, 1.0, 0.0
-            return
-        weight = settings.learning_rate * float(safe_log(hits / misses * (count - 1)))
-        yield tree, weight, float(error)
-        # The weights add up to 1 again.
+            tree_weights.append(1.0)
+            break
+        weight = settings.learning_rate * float(safe_log(hits / misses * (n_classes - 1)))
+        tree_weights.append(weight)
+        # The rows' weights add up to 1 again.
         factor = float(exp(np.float64(-weight)))
         total = hits * factor + misses
-        v.apply(reweighed, weights, wrong, float(factor / total), float(1 / total), out=weights)
+        vectors.apply(
+            reweighed, weights, wrong, float(factor / total), float(1 / total), out=weights
+        )
+    return trees, np.array(tree_weights), np.array(errors)

@@ -37,7 +37,7 @@ class ScaledLabels(NamedTuple):
 
 
 def _largest(values: np.ndarray, row_nodes: np.ndarray) -> np.ndarray:
-    """By node."""
+    """The largest of each node's values."""
     largest = np.full(row_nodes.max() + 1, -np.inf)
     np.maximum.at(largest, row_nodes, values)
     return largest
@@ -71,7 +71,7 @@ def scale_labels(labels: np.ndarray, weights: np.ndarray, row_nodes: np.ndarray)
 
 
 def has_coarse_weights(sum_weights: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
-    """For nodes, from their integer sums."""
+    """Whether nodes' rows have too few bits of weight on average, by their integer sums."""
     return sum_weights < _PRECISION * n_rows
 
 

@@ -11,8 +11,8 @@ from typing import Protocol
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import PageWorkspace
 from gbdt_gpu.backends.records import NONE, SIBLING_PAIR, Problem
+from gbdt_gpu.backends.workspace import PageWorkspace
 from gbdt_gpu.classic.features import Features
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
 from gbdt_gpu.classic.scaling import has_coarse_labels, has_coarse_weights
@@ -41,12 +41,12 @@ class Splitter(Protocol):
     """The part in which the learners differ."""
 
     # Whether missing values have a branch of their own.
-    apart: bool
+    missing_apart: bool
 
     def choose(self, batch: Batch) -> np.ndarray:
         """Fill in the nodes' splits, and return what they gain; -inf where there is none."""
 
-    def go_on(self, parents: np.ndarray) -> None:
+    def continue_splits(self, parents: np.ndarray) -> None:
         """Mark as `joined`, and give splits to, the children that continue a multiway split."""
 
 
@@ -68,45 +68,44 @@ class ImpuritySearch:
         self._problem, self._defers_coarse = problem, defers_coarse
         self._features, self._splitter = features, splitter
 
-    def alone(self, members: np.ndarray) -> None:
-        """For leaves whose rows have just been rounded at their own scales."""
+    def add_leaves(self, members: np.ndarray) -> None:
+        """Search leaves whose rows have just been rounded at their own scales."""
         may_hold = np.ones((len(members), self._problem.n_summed_channels), bool)
-        self._settle(members, may_hold, defers_coarse=False)
+        self._sum_and_search(members, may_hold, defers_coarse=False)
 
     def children(self, parents: np.ndarray) -> None:
+        """Divide these nodes' rows, and search their children."""
         nodes, notes = self.nodes, self.nodes.notes
         self.workspace.partition(nodes.routes(parents))
-        self._splitter.go_on(parents)
+        self._splitter.continue_splits(parents)
         members, above = (nodes.left[parents, None] + [0, 1]).ravel(), parents.repeat(2)
         notes["depth"][members] = notes["depth"][above] + ~notes["joined"][members]
         for name in ("weight_exponent", "label_exponent"):
             notes[name][members] = notes[name][above]
-        self._settle(members, nodes.sums[above].any(axis=2), self._defers_coarse)
+        self._sum_and_search(members, nodes.sums[above].any(axis=2), self._defers_coarse)
 
     def _least_weights(self, members: np.ndarray) -> np.ndarray:
-        """Of a side, in each node's integer units. Rounding must not cost a side its place."""
+        """The least weight of a side, in each node's units; a little less, to allow for rounding."""
         least = self.nodes.in_integer_units(self.limits.weight, members) * (1 - 2.0**-28)
         return np.ceil(np.clip(least, 1, 2.0**61)).astype(np.int64)  # type: ignore[no-any-return]
 
-    def _sibling_pairs(self, members: np.ndarray, channels: np.ndarray) -> np.ndarray:
-        sibling_pairs = np.zeros(len(members), SIBLING_PAIR)
-        sibling_pairs["node"], sibling_pairs["channel"] = members, channels
-        sibling_pairs["slot"] = np.arange(len(members))
-        sibling_pairs["sibling"] = sibling_pairs["sibling_slot"] = sibling_pairs["count_slot"] = (
-            NONE
-        )
-        sibling_pairs["min_hessian"] = self._least_weights(members)
-        sibling_pairs["min_rows"] = self.limits.rows
-        sibling_pairs["reg_lambda"] = (
-            np.nan
-        )  # so that the CPU keeps nothing for the booster's search
-        return sibling_pairs
+    def _requests(self, members: np.ndarray, channels: np.ndarray) -> np.ndarray:
+        """A SIBLING_PAIR without a sibling for each node and channel, each in a slot of its own."""
+        requests = np.zeros(len(members), SIBLING_PAIR)
+        requests["node"], requests["channel"] = members, channels
+        requests["slot"] = np.arange(len(members))
+        requests["sibling"] = requests["sibling_slot"] = requests["count_slot"] = NONE
+        requests["min_hessian"] = self._least_weights(members)
+        requests["min_rows"] = self.limits.rows
+        return requests
 
-    def _settle(self, members: np.ndarray, may_hold: np.ndarray, defers_coarse: bool) -> None:
-        """Sum new nodes' rows in the channels that they may hold, and search those that may split."""
+    def _sum_and_search(
+        self, members: np.ndarray, may_hold: np.ndarray, defers_coarse: bool
+    ) -> None:
+        """Sum new nodes' rows in the channels they may hold, and search those that may split."""
         nodes, notes, limits = self.nodes, self.nodes.notes, self.limits
         owner, channels = np.nonzero(may_hold)
-        row_sums = self.impurity.sum_rows(self._sibling_pairs(members[owner], channels))
+        row_sums = self.impurity.sum_rows(self._requests(members[owner], channels))
         nodes.sums[members[owner], channels] = row_sums["pair"]
         notes["rows"][members[owner]] = row_sums["rows"]
         sums, rows = nodes.sums[members], notes["rows"][members]
@@ -116,14 +115,13 @@ class ImpuritySearch:
             weights, impure = sums[:, 0, 1], row_sums["varies"] > 0
         nodes.split["hessian"][members], joined = weights, notes["joined"][members]
         nodes.gain[members[joined]] = _LEAST_GAIN
-        wanted = impure & ~joined & (notes["depth"][members] < limits.depth)
-        wanted &= rows >= max(limits.rows_to_split, 2 * limits.rows)
-        notes["coarse"][members] = coarse = (
-            wanted & has_coarse_weights(weights, rows) & defers_coarse
-        )
-        wanted &= ~coarse & (weights >= 2 * self._least_weights(members))
-        for chunk in self._chunks(members[wanted]):
-            gains = self._splitter.choose(self._look_at(chunk))
+        may_split = impure & ~joined & (notes["depth"][members] < limits.depth)
+        may_split &= rows >= max(limits.rows_to_split, 2 * limits.rows)
+        coarse = may_split & has_coarse_weights(weights, rows) & defers_coarse
+        notes["coarse"][members] = coarse
+        may_split &= ~coarse & (weights >= 2 * self._least_weights(members))
+        for chunk in self._chunks(members[may_split]):
+            gains = self._splitter.choose(self._examine(chunk))
             if defers_coarse and not self._problem.n_classes:
                 notes["coarse"][chunk] = self._has_coarse_labels(chunk, gains)
             has_split = np.isfinite(gains) & ~notes["coarse"][chunk]
@@ -151,25 +149,25 @@ class ImpuritySearch:
 
     def _chunks(self, members: np.ndarray) -> Iterator[np.ndarray]:
         """As many nodes at a time as there are slots for."""
-        each = self.nodes.sums[members].any(axis=2).sum(axis=1) + self._problem.count_channel
-        ends, start = np.cumsum(each), 0
+        n_slots = self.nodes.sums[members].any(axis=2).sum(axis=1) + self._problem.count_channel
+        ends, start = np.cumsum(n_slots), 0
         while start < len(members):
-            stop = np.searchsorted(ends, ends[start] - each[start] + self._problem.n_slots, "right")
+            stop = np.searchsorted(
+                ends, ends[start] - n_slots[start] + self._problem.n_slots, "right"
+            )
             yield members[start:stop]
             start = int(stop)
 
-    def _look_at(self, members: np.ndarray) -> Batch:
+    def _examine(self, members: np.ndarray) -> Batch:
         features, problem, count = self._features, self._problem, len(members)
         owner, channels = np.nonzero(self.nodes.sums[members].any(axis=2))
-        borders, counted = (
-            np.searchsorted(owner, np.arange(count + 1)),
-            count * problem.count_channel,
-        )
+        borders = np.searchsorted(owner, np.arange(count + 1))
+        counted = count * problem.count_channel
         channels = np.append(channels, np.full(counted, problem.n_summed_channels))
-        sibling_pairs = self._sibling_pairs(np.append(members[owner], members[:counted]), channels)
+        requests = self._requests(np.append(members[owner], members[:counted]), channels)
         if counted:
-            sibling_pairs["count_slot"][: len(owner)] = len(owner) + owner
-        wanted = features.ordered, features.of_categories, self._splitter.apart
-        return Batch(
-            members, sibling_pairs, borders, *self.impurity.examine(sibling_pairs, borders, *wanted)
+            requests["count_slot"][: len(owner)] = len(owner) + owner
+        cuts, histograms = self.impurity.examine(
+            requests, borders, features.ordered, features.categorical, self._splitter.missing_apart
         )
+        return Batch(members, requests, borders, cuts, histograms)

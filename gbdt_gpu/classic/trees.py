@@ -22,14 +22,14 @@ def round_weights(weights: np.ndarray, exponent: int) -> np.ndarray:
 
 @Step
 def sum_up(left: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> None:
-    """Make the lines of `values` of some rising nodes the sums of their children's."""
+    """Set `values[node]` to the sum of its children's, for `nodes` given in rising order."""
     for node in nodes[::-1]:
         for column in range(values.shape[1] * (left[node] != NONE)):
             values[node, column] = values[left[node], column] + values[left[node] + 1, column]
 
 
 @Step
-def _list_by_level(left: np.ndarray, order: np.ndarray) -> int:
+def _list_breadth_first(left: np.ndarray, order: np.ndarray) -> int:
     position, size = 0, 1
     while position < size:
         if left[order[position]] != NONE:
@@ -52,7 +52,7 @@ class Tree:
     def with_leaves(self, leaves: np.ndarray) -> "Tree":
         """Cut off below the marked nodes, and without the nodes that nothing leads to."""
         left, order = np.where(leaves, NONE, self.nodes["left"]), np.zeros(len(leaves), np.int64)
-        order = order[: _list_by_level(left, order)]
+        order = order[: _list_breadth_first(left, order)]
         old, inner = as_bytes(self.nodes)[order].view(TREE_NODE), left[order] != NONE
         nodes = np.zeros(len(order), TREE_NODE)
         nodes[inner] = old[inner]
@@ -60,8 +60,8 @@ class Tree:
         nodes["feature"][~inner] = NONE
         for name in ("value", "hessian", "rows"):
             nodes[name] = old[name]
-        marks = self.joined[order] & inner, self.gaps[order] & inner
-        return Tree(nodes, *marks, self.sums[order], self.exponent)
+        joined, gaps = self.joined[order] & inner, self.gaps[order] & inner
+        return Tree(nodes, joined, gaps, self.sums[order], self.exponent)
 
     def summed(
         self, leaves: np.ndarray, classes: np.ndarray, weights: np.ndarray, exponent: int
@@ -73,17 +73,19 @@ class Tree:
         return replace(self, sums=sums, exponent=exponent)
 
     def impurities(self, criterion: Criterion) -> np.ndarray:
-        """Each node's, times its weight in the user's units. Entropy is in bits."""
+        """Each node's impurity, times its weight in the user's units. Entropy is in bits."""
         weights = self.sums.sum(axis=1, keepdims=True) * 1.0
         scores = np.cumsum(criterion.term(self.sums * 1.0, weights), axis=1)[:, -1]
-        found = -scores / LN2 if criterion is ENTROPY else weights[:, 0] - scores
-        return np.ldexp(np.maximum(found, 0), -self.exponent)  # type: ignore[no-any-return]
+        impurities = -scores / LN2 if criterion is ENTROPY else weights[:, 0] - scores
+        return np.ldexp(np.maximum(impurities, 0), -self.exponent)  # type: ignore[no-any-return]
 
     def classify(self, criterion: Criterion) -> None:
         """Set the nodes' weights, gains and classes from `sums`."""
-        nodes, own = self.nodes, self.impurities(criterion)
+        nodes, impurities = self.nodes, self.impurities(criterion)
         inner, left = nodes["left"] != NONE, nodes["left"][nodes["left"] != NONE]
-        nodes["gain"][inner] = np.maximum(own[inner] - (own[left] + own[left + 1]), 0)
+        nodes["gain"][inner] = np.maximum(
+            impurities[inner] - (impurities[left] + impurities[left + 1]), 0
+        )
         nodes["hessian"] = np.ldexp(self.sums.sum(axis=1) * 1.0, -self.exponent)
         nodes["value"] = self.details().masses.argmax(axis=1)
 

@@ -21,13 +21,14 @@ class View:
         self.is_classic = ensemble.classic is not None
         self.classes = ensemble.classes if self.is_classic else None
         # A booster's tree has no multiway split, and says of each where missing values go.
-        every = np.ones(len(self.nodes), bool)
-        plain = Details(~every, every, np.empty((len(every), 0)))
-        self.details = ensemble.classic.details[index] if ensemble.classic else plain
+        everywhere = np.ones(len(self.nodes), bool)
+        binary = Details(joined=~everywhere, gaps=everywhere, masses=np.empty((len(everywhere), 0)))
+        self.details = ensemble.classic.details[index] if ensemble.classic else binary
 
     def branches(self, head: int) -> Iterator[tuple[Condition, int]]:
-        """Those that training rows took, from left to right."""
-        waiting: list[tuple[Condition | None, int]] = [(None, head)]
+        """The condition and index of each of a node's branches that rows took, left to right."""
+        is_split = self.nodes["left"][head] != NONE
+        waiting: list[tuple[Condition | None, int]] = [(None, head)] if is_split else []
         while waiting:
             above, index = waiting.pop()
             if above is None or self.details.joined[index]:
@@ -37,53 +38,93 @@ class View:
             elif self.nodes["rows"][index] or not self.is_classic:
                 yield above, index
 
+    def size(self, node: "Node") -> str:
+        """A node's rows in words; or its hessian, in an imported model that has no row counts."""
+        if not self.nodes["rows"][0]:
+            return f"hessian {node.weight:.4g}"
+        return f"{node.n_rows:,} row{'s' * (node.n_rows != 1)}"
+
+    def outcome(self, node: "Node") -> str:
+        """A node's prediction, size and purity in words."""
+        if not self.classes:
+            return f"{node.prediction:.6g} ({self.size(node)})"
+        masses = np.array(list(node.class_weights.values()))
+        share = masses.max() / masses.sum()
+        purity = f", {min(share, 0.999):.1%}" if np.count_nonzero(masses) > 1 else ""
+        return f"{self.wording.label(node.prediction)} ({self.size(node)}{purity})"
+
 
 class Node:
-    """A node of a classic tree. Print one for the tree below it."""
+    """A node of a classic tree, in which a multiway split is one node.
+
+    An estimator's `tree_` is the root, and `branches` leads to the others. Print a node to see the
+    tree below it.
+
+    Parameters
+    ----------
+    view : View
+        What the tree's nodes share. The estimator makes it.
+    index : int, default=0
+        The node's number, as `apply` gives it.
+    condition : Condition, optional
+        What leads here from the parent.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> tree = gg.classic.CARTClassifier().fit([[1], [2], [3], [4]], ["a", "a", "b", "c"])
+    >>> tree.tree_.feature, tree.tree_.n_rows
+    (0, 4)
+    >>> [(branch.condition, branch.prediction) for branch in tree.tree_.branches]
+    [('x[0] <= 2.5', 'a'), ('x[0] > 2.5', 'b')]
+    """
 
     def __init__(self, view: View, index: int = 0, condition: Condition | None = None) -> None:
         self._view, self._index, self._condition = view, index, condition
-        self._own = view.nodes[index]
+        self._record = view.nodes[index]
 
     def __repr__(self) -> str:
-        return f"<Node: {self.condition or 'root'}, {self._size()}>"
+        return f"<Node: {self.condition or 'root'}, {self._view.size(self)}>"
 
     def __str__(self) -> str:
-        return as_text(self)
+        return as_text(self._view, root=self._index)
 
     @property
     def condition(self) -> str | None:
-        """What leads here from the parent."""
+        """The test that leads here from the parent, in words; None at the root."""
         return self._view.wording.say(self._condition) if self._condition else None
 
     @cached_property
     def branches(self) -> tuple["Node", ...]:
-        """Empty in a leaf."""
-        found = () if self._own["left"] == NONE else self._view.branches(self._index)
-        return tuple(Node(self._view, index, condition) for condition, index in found)
+        """The children that training rows reached, from left to right. A leaf has none."""
+        branches = self._view.branches(self._index)
+        return tuple(Node(self._view, index, condition) for condition, index in branches)
 
     @property
     def feature(self) -> str | int | None:
-        """The name or position of the column that is split."""
-        return self._view.wording.column_of(self._own) if self._own["left"] != NONE else None
+        """The name or position of the column that is split; None in a leaf."""
+        return self._view.wording.column_of(self._record) if self._record["left"] != NONE else None
 
     @property
     def n_rows(self) -> int:
-        return int(self._own["rows"])
+        """The number of training rows that reached the node."""
+        return int(self._record["rows"])
 
     @property
     def weight(self) -> float:
-        return float(self._own["hessian"])
+        """The total weight of the training rows that reached the node."""
+        return float(self._record["hessian"])
 
     @property
     def class_weights(self) -> dict[Any, float]:
+        """The training rows' total weight in each class; empty in a regression."""
         masses = self._view.details.masses[self._index].tolist()
         return dict(zip(self._view.classes or (), masses, strict=True))
 
     @property
     def prediction(self) -> Any:
-        """The heaviest class, or the mean."""
-        classes, value = self._view.classes, float(self._own["value"])
+        """The class with the most weight, or in a regression the mean label."""
+        classes, value = self._view.classes, float(self._record["value"])
         return classes[int(value)] if classes else value
 
     @property
@@ -93,59 +134,56 @@ class Node:
         while waiting:
             node = nodes[waiting.pop()]
             total += float(node["gain"])
-            waiting += [at for at in node["left"] + np.arange(2) if self._view.details.joined[at]]
+            waiting += [
+                child for child in node["left"] + np.arange(2) if self._view.details.joined[child]
+            ]
         return total / self.weight
 
     @property
     def gain_ratio(self) -> float:
-        """The gain over the entropy of the branches' sizes."""
-        shares = np.array([each.weight / self.weight for each in self.branches]) * 2.0**60
+        """The gain divided by the entropy of the branches' weights; 0 in a leaf."""
+        shares = np.array([branch.weight / self.weight for branch in self.branches]) * 2.0**60
         information = -float(entropy_term(shares, 2.0**60).sum()) / 2.0**60 / LN2
         return self.gain / information if information else 0.0
 
-    def _size(self) -> str:
-        if not self._view.nodes["rows"][0]:
-            return f"hessian {self.weight:.4g}"
-        return f"{self.n_rows:,} row{'s' * (self.n_rows != 1)}"
-
     def _outcome(self) -> str:
-        if not self._view.classes:
-            return f"{self.prediction:.6g} ({self._size()})"
-        masses = self._view.details.masses[self._index]
-        share = masses.max() / masses.sum()
-        purity = f", {min(share, 0.999):.1%}" if np.count_nonzero(masses) > 1 else ""
-        return f"{self._view.wording.label(self.prediction)} ({self._size()}{purity})"
+        return self._view.outcome(self)
 
 
-def walk(root: Node, max_depth: int | None = None) -> Iterator[tuple[int, Node, bool]]:
-    """In reading order: each node's depth, the node, and whether the walk ends there."""
-    waiting = [(0, root)]
+def _walk(
+    view: View, max_depth: int | None, root: int = 0
+) -> Iterator[tuple[int, Condition | None, Node, bool]]:
+    """In reading order: each node's depth and condition, the node, and whether it ends a path."""
+    waiting: list[tuple[int, Condition | None, int]] = [(0, None, root)]
     while waiting:
-        depth, node = waiting.pop()
-        below = () if depth == max_depth else node.branches
-        yield depth, node, not below
-        waiting += [(depth + 1, each) for each in reversed(below)]
+        depth, condition, index = waiting.pop()
+        below = [] if depth == max_depth else list(view.branches(index))
+        yield depth, condition, Node(view, index, condition), not below
+        waiting += [(depth + 1, test, child) for test, child in reversed(below)]
 
 
-def as_text(root: Node, max_depth: int | None = None) -> str:
+def as_text(view: View, max_depth: int | None = None, root: int = 0) -> str:
+    """An indented line for each node below `root`."""
     lines = []
-    for depth, node, ends in walk(root, max_depth):
+    for depth, _, node, ends in _walk(view, max_depth, root):
         start = "|   " * (depth - 1) + (node.condition or "") if depth else "all"
         if ends:
-            lines.append(f"{start}: {node._outcome()}{' ...' * bool(node.branches)}")
+            lines.append(f"{start}: {view.outcome(node)}{' ...' * bool(node.branches)}")
         elif depth:
-            lines.append(f"{start} ({node._size()})")
+            lines.append(f"{start} ({view.size(node)})")
     return "\n".join(lines)
 
 
-def as_rules(root: Node, max_depth: int | None = None) -> list[str]:
-    """One for each leaf, with one condition for each column."""
-    rules, path = [], list[dict[int, Condition]]([{}])
-    for depth, node, ends in walk(root, max_depth):
-        if depth and (own := node._condition):
+def as_rules(view: View, max_depth: int | None = None) -> str:
+    """A line for each leaf, with one condition for each column."""
+    # For each depth on the path to the node: the conditions so far, by column.
+    path: list[dict[int, Condition]] = [{}]
+    rules = []
+    for depth, condition, node, ends in _walk(view, max_depth):
+        if condition:
             above = path[depth - 1]
-            path[depth:] = [above | {own.column: own & above.get(own.column)}]
+            path[depth:] = [above | {condition.column: condition & above.get(condition.column)}]
         if ends:
-            conditions = [root._view.wording.say(each, True) for each in path[depth].values()]
-            rules.append(f"if {' and '.join(conditions) or 'true'} then {node._outcome()}")
-    return rules
+            tests = [view.wording.say(test, True) for test in path[depth].values()]
+            rules.append(f"if {' and '.join(tests) or 'true'} then {view.outcome(node)}")
+    return "\n".join(rules)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, Backend, Table
+from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import TraversalPlan
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.data.encoding.encoder import Encoding
 
 

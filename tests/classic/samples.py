@@ -28,19 +28,18 @@ def weather():
     return table.drop(columns="play"), table["play"]
 
 
-def mixed(n_rows, seed=0, n_classes=3, levels=(3, 14), missing=0.1):
+def mixed(n_rows, seed=0, n_classes=3, n_categories=(3, 14), missing=0.1):
     """Numbers and text with gaps; and classes, or without any, a quantity."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame({"x": random.normal(size=n_rows), "k": random.integers(0, 6, n_rows) * 1.0})
     signal = X["x"] + X["k"] % 3 / 2 + random.normal(size=n_rows) * 0.7
-    for count in levels:
+    for count in n_categories:
         codes = random.integers(0, count, n_rows)
         X[f"of{count}"] = [f"l{code}" for code in codes]
         signal += random.normal(size=count)[codes] * 0.7
     X = X.mask(random.random(X.shape) < missing)
-    return X, pd.qcut(
-        signal, n_classes, labels=False
-    ).to_numpy() if n_classes else signal.to_numpy()
+    y = pd.qcut(signal, n_classes, labels=False) if n_classes else signal
+    return X, y.to_numpy()
 
 
 def partition(leaves):

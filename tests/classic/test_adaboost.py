@@ -20,8 +20,8 @@ def test_it_is_scikit_learns(objective, depth, rate):
     theirs = ensemble.AdaBoostClassifier(weak, random_state=0, **shared).fit(X, y, weights)
     for name in ("estimator_weights_", "estimator_errors_"):
         assert np.allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-10)
-    for own, other in zip(ours.estimators_, theirs.estimators_, strict=True):
-        assert own.predict(X).tolist() == other.predict(X).tolist()
+    for our_tree, their_tree in zip(ours.estimators_, theirs.estimators_, strict=True):
+        assert our_tree.predict(X).tolist() == their_tree.predict(X).tolist()
     assert np.allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-6)
     rows = X if depth > 1 else new
     for name in ("decision_function", "predict_proba", "predict"):

@@ -21,29 +21,31 @@ def test_the_weather_table(place, criterion):
         0.247,
         0.156,
     )
-    assert [each.n_rows for each in root.branches] == [4, 5, 5]
+    assert [branch.n_rows for branch in root.branches] == [4, 5, 5]
     assert (tree.get_n_leaves(), tree.get_depth(), tree.score(*weather())) == (5, 2, 1)
 
 
-def test_gain_prefers_a_column_of_many_levels_and_gain_ratio_does_not():
+def test_gain_prefers_a_column_of_many_categories_and_gain_ratio_does_not():
     X, y = weather()
     X = X.assign(day=[f"day {row}" for row in range(14)], hint=(y == "yes") ^ (X.index == 0))
-    trees = [C45Classifier(criterion=own, prune=False) for own in ("gain", "gain_ratio")]
+    trees = [
+        C45Classifier(criterion=criterion, prune=False) for criterion in ("gain", "gain_ratio")
+    ]
     assert [tree.fit(X, y).tree_.feature for tree in trees] == ["day", "hint"]
 
 
 def bound(cases, errors):
     """The estimated errors, checked against what defines them."""
-    found = estimated_errors(np.array([cases * 1.0]), np.array([errors * 1.0]), 0.25)[0]
-    assert binom.cdf(errors, cases, found / cases) == pytest.approx(0.25)
-    return round(found, 2)
+    estimate = estimated_errors(np.array([cases * 1.0]), np.array([errors * 1.0]), 0.25)[0]
+    assert binom.cdf(errors, cases, estimate / cases) == pytest.approx(0.25)
+    return round(estimate, 2)
 
 
 def grown_and_pruned(place, counts):
     table = pd.DataFrame([row.split() for row, count in counts.items() for _ in range(count)])
     X, y = table.iloc[:, :-1].rename(columns={0: "a", 1: "b"}), table.iloc[:, -1]
-    own = (C45Classifier(prune=prune, min_cases=0, **place.params) for prune in (False, True))
-    return [tree.fit(X, y).to_text().splitlines() for tree in own]
+    trees = (C45Classifier(prune=prune, min_cases=0, **place.params) for prune in (False, True))
+    return [tree.fit(X, y).to_text().splitlines() for tree in trees]
 
 
 def test_a_split_is_kept(place):
@@ -84,7 +86,7 @@ def test_missing_is_a_branch_of_its_own():
         X = pd.DataFrame({"x": values * 4})
         tree = C45Classifier().fit(X, y)
         assert tree.predict(X).tolist() == y
-        assert [each.condition for each in tree.tree_.branches][::2] == [first, "x is missing"]
+        assert [branch.condition for branch in tree.tree_.branches][::2] == [first, "x is missing"]
         assert tree.tree_.gain == pytest.approx(np.log2(3))
         assert (tree.get_depth(), tree.tree_.gain_ratio) == (1, pytest.approx(1))
 
@@ -103,12 +105,12 @@ def test_growth_stops_only_at_purity_or_without_features():
     assert C45Classifier(prune=False, max_bin=512).fit(X, y).score(X, y) == 1
 
 
-def test_every_one_of_many_levels_gets_a_branch():
+def test_every_one_of_many_categories_gets_a_branch():
     codes = np.arange(2400) % 600
     X, y = pd.DataFrame({"c": [f"l{code}" for code in codes]}), codes * 7 % 3
     tree = C45Classifier().fit(X, y)
     assert (tree.get_depth(), len(tree.tree_.branches), tree.score(X, y)) == (1, 600, 1)
-    assert {each.condition for each in tree.tree_.branches} == {f"c = {v!r}" for v in X["c"]}
+    assert {branch.condition for branch in tree.tree_.branches} == {f"c = {v!r}" for v in X["c"]}
 
 
 class Naive:
@@ -132,33 +134,37 @@ class Naive:
         present = sorted(column.iloc[rows].dropna().unique())
         if column.dtype != float:
             keys = np.array([present.index(v) if v in present else len(present) for v in values])
-            found = self.judged(rows, lambda own: keys[own])
-            return found if (found[3] >= self.least).sum() > 1 else None
+            split = self.judged(rows, lambda subset: keys[subset])
+            return split if (split[3] >= self.least).sum() > 1 else None
         options = []
         for low, high in zip(present, [*present[1:], np.inf], strict=False):
             keys = np.where(np.isnan(values), 2, values > (low + high) / 2)
-            found = self.judged(rows, lambda own, keys=keys: keys[own])
-            if len(found[3]) > 1 and found[3][:2].min() >= self.least:
-                options.append(found)
+            split = self.judged(rows, lambda subset, keys=keys: keys[subset])
+            if len(split[3]) > 1 and split[3][:2].min() >= self.least:
+                options.append(split)
         if options:
-            gain, *rest = max(options, key=lambda each: round(each[0], 11))
+            gain, *rest = max(options, key=lambda option: round(option[0], 11))
             gain -= self.charges * np.log(len(options)) / self.weights[rows].sum()
             return (gain, *rest) if gain > -1e-12 else None
 
     def grow(self, rows):
         if len(set(self.y[rows])) < 2:
             return [rows, None, []]
-        options = [own for _, column in self.X.items() if (own := self.best_of(rows, column))]
+        options = [split for _, column in self.X.items() if (split := self.best_of(rows, column))]
         if not options:
             return [rows, None, []]
-        mean = np.mean([own[0] for own in options]) - 1e-12
+        mean = np.mean([split[0] for split in options]) - 1e-12
         send = max((o for o in options if o[0] >= mean), key=lambda o: round(o[0] / o[1], 10))[2]
         keys = range(send(np.arange(len(self.y))).max() + 1)
         return [rows, send, [self.grow(rows[send(rows) == key]) for key in keys]]
 
     def sent(self, node, rows):
         _, send, below = node
-        return [rows, send, [self.sent(own, rows[send(rows) == k]) for k, own in enumerate(below)]]
+        return [
+            rows,
+            send,
+            [self.sent(branch, rows[send(rows) == k]) for k, branch in enumerate(below)],
+        ]
 
     def errors(self, node):
         if node[2]:
@@ -170,20 +176,22 @@ class Naive:
     def prune(self, node):
         if not node[2]:
             return node
-        kept = [*node[:2], [self.prune(own) for own in node[2]]]
-        largest = max(kept[2], key=lambda own: self.weights[own[0]].sum())
+        kept = [*node[:2], [self.prune(branch) for branch in node[2]]]
+        largest = max(kept[2], key=lambda branch: self.weights[branch[0]].sum())
         choices = [node[0], None, []], self.sent(largest, node[0]), kept
-        choice = np.argmin([round(self.errors(own), 7) for own in choices])
+        choice = np.argmin([round(self.errors(option), 7) for option in choices])
         self.moves[choice] += 1
         return self.prune(choices[1]) if choice == 1 else choices[choice]
 
     def leaves(self, node):
-        return [rows for own in node[2] for rows in self.leaves(own)] if node[2] else [node[0]]
+        return (
+            [rows for branch in node[2] for rows in self.leaves(branch)] if node[2] else [node[0]]
+        )
 
 
 @pytest.mark.parametrize(("seed", "least", "charges"), [(3, 0, False), (1, 2, False), (2, 0, True)])
 def test_it_is_the_naive_tree(seed, least, charges):
-    X, y = mixed(260, seed, n_classes=2 + seed % 2, levels=(2, 3, 4))
+    X, y = mixed(260, seed, n_classes=2 + seed % 2, n_categories=(2, 3, 4))
     X["x"], weights = X["x"].round(1), 1 + np.random.default_rng(seed).integers(0, 256, 260) / 1024
     naive = Naive(X, y, weights, least, charges)
     grown = naive.grow(np.arange(len(y)))
@@ -219,6 +227,6 @@ def test_a_loaded_trees_defaults_still_follow_prune(tmp_path):
         assert load(tmp_path / "model.json").get_params() == expected
 
 
-def test_levels_that_a_node_lacks_go_with_its_missing_values():
+def test_categories_that_a_node_lacks_go_with_its_missing_values():
     X, y = pd.DataFrame({"c": ["a", "b", None] * 4}), ["low", "high", "gap"] * 4
     assert C45Classifier().fit(X, y).predict(pd.DataFrame({"c": ["new"]})) == ["gap"]

@@ -1,4 +1,4 @@
-"""CART against scikit-learn's, and its sets of levels against every set."""
+"""CART against scikit-learn's, and its sets of categories against every set."""
 
 from itertools import combinations
 
@@ -38,24 +38,26 @@ def pair(criterion, seed, missing=0.0, **params):
 @pytest.mark.parametrize("limits", LIMITS, ids=str)
 @pytest.mark.parametrize(("seed", "missing"), [(0, 0), (1, 0.15)])
 def test_the_partition_is_scikit_learns(criterion, limits, seed, missing):
-    ours, theirs, *data = pair(criterion, seed, missing, **limits)
-    ours.fit(*data), theirs.fit(*data)
-    assert partition(ours.apply(data[0])) == partition(theirs.apply(data[0]))
+    ours, theirs, X, y, weights = pair(criterion, seed, missing, **limits)
+    ours.fit(X, y, weights), theirs.fit(X, y, weights)
+    assert partition(ours.apply(X)) == partition(theirs.apply(X))
     assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
     method = "predict" if criterion == "squared_error" else "predict_proba"
-    assert np.allclose(getattr(ours, method)(data[0]), getattr(theirs, method)(data[0]), atol=1e-6)
+    assert np.allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 def test_new_rows_importances_and_the_pruning_path_are_scikit_learns(criterion):
-    ours, theirs, *data = pair(criterion, 2, min_samples_leaf=12)
+    ours, theirs, X, y, weights = pair(criterion, 2, min_samples_leaf=12)
     new = tables.features(2000, 5, 9, 0).astype(np.float32)
-    assert np.allclose(ours.fit(*data).predict(new), theirs.fit(*data).predict(new))
+    assert np.allclose(ours.fit(X, y, weights).predict(new), theirs.fit(X, y, weights).predict(new))
     assert np.allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-6)
-    path, expected = (own.cost_complexity_pruning_path(*data) for own in (ours, theirs))
+    path, expected = (tree.cost_complexity_pruning_path(X, y, weights) for tree in (ours, theirs))
     assert np.allclose(path.ccp_alphas, expected.ccp_alphas, atol=1e-7)
     assert np.allclose(path.impurities, expected.impurities, atol=1e-7)
-    leaves = [ours.set_params(ccp_alpha=a).fit(*data).get_n_leaves() for a in path.ccp_alphas]
+    leaves = [
+        ours.set_params(ccp_alpha=a).fit(X, y, weights).get_n_leaves() for a in path.ccp_alphas
+    ]
     assert leaves[-1] == 1
     assert (np.diff(leaves) < 0).all()
 
@@ -78,13 +80,13 @@ def impurity(y, weights, criterion):
     ("criterion", "n_classes"), [("gini", 2), ("entropy", 2), ("gini", 5), ("squared_error", 0)]
 )
 @pytest.mark.parametrize("seed", range(3))
-def test_a_set_of_levels_is_the_best_of_all(criterion, n_classes, seed):
-    random, levels = np.random.default_rng(seed), [*"abcdefg", None]
+def test_a_set_of_categories_is_the_best_of_all(criterion, n_classes, seed):
+    random, categories = np.random.default_rng(seed), [*"abcdefg", None]
     codes, weights = random.integers(0, 8, 200), tables.weights(200, seed)
     y = random.integers(0, n_classes, 200) if n_classes else random.normal(size=200)
-    sides = [np.isin(codes, own) for size in range(1, 5) for own in combinations(range(8), size)]
-    least = min(sum(impurity(y[s], weights[s], criterion) for s in (own, ~own)) for own in sides)
-    X, kind = pd.DataFrame({"c": np.array(levels)[codes]}), [CARTRegressor, CARTClassifier]
+    sides = [np.isin(codes, side) for size in range(1, 5) for side in combinations(range(8), size)]
+    least = min(sum(impurity(y[s], weights[s], criterion) for s in (side, ~side)) for side in sides)
+    X, kind = pd.DataFrame({"c": np.array(categories)[codes]}), [CARTRegressor, CARTClassifier]
     tree = kind[n_classes > 0](criterion=criterion, max_depth=1).fit(X, y, weights)
     left = tree.apply(X) == 1
     assert sum(impurity(y[s], weights[s], criterion) for s in (left, ~left)) == pytest.approx(least)
@@ -92,7 +94,7 @@ def test_a_set_of_levels_is_the_best_of_all(criterion, n_classes, seed):
     assert tree.tree_.gain == pytest.approx(gain, rel=1e-5)
 
 
-def test_many_levels_and_classes_are_all_told_apart():
+def test_many_categories_and_classes_are_all_told_apart():
     codes = np.arange(1400) % 700
     X, y = pd.DataFrame({"c": [f"l{code}" for code in codes]}), codes * 7 % 11 % 4
     tree = CARTClassifier().fit(X, y)

@@ -24,7 +24,7 @@ WORDS = np.array(["low", "mid", "top"])[Y]
 @pytest.mark.parametrize("kind", KINDS)
 def test_check_estimator(kind):
     results = check_estimator(kind(), on_skip=None)
-    assert sum(each["status"] == "passed" for each in results) > 50
+    assert sum(check["status"] == "passed" for check in results) > 50
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -36,7 +36,7 @@ def test_saved_and_pickled(kind, tmp_path):
     for other in (classic.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted))):
         assert (type(other), other.max_depth) == (kind, 3)
         assert other.predict(X).tolist() == fitted.predict(X).tolist()
-        shown = (getattr(own, "estimators_", [own])[-1].to_text() for own in (other, fitted))
+        shown = (getattr(tree, "estimators_", [tree])[-1].to_text() for tree in (other, fitted))
         assert len(set(shown)) == 1
         assert other.fit(X, y).model_.fingerprint() == fitted.model_.fingerprint()
     assert np.array_equal(gg.load(tmp_path / "model.json").predict(X), fitted.model_.predict(X))
@@ -46,8 +46,8 @@ def test_saved_and_pickled(kind, tmp_path):
 @pytest.mark.parametrize("y", [Y, Y > 0], ids=["three", "two"])
 def test_the_model_is_evaluated_by_its_probabilities(kind, y, place):
     fitted = kind(max_depth=2).fit(X, y)
-    found = fitted.model_.evaluate(gg.Dataset(X, y), **place.params)
-    assert list(found.values()) == [pytest.approx(log_loss(y, fitted.predict_proba(X)))]
+    metrics = fitted.model_.evaluate(gg.Dataset(X, y), **place.params)
+    assert list(metrics.values()) == [pytest.approx(log_loss(y, fitted.predict_proba(X)))]
     assert fitted.model_.predict(X[:0], **place.params).shape[0] == 0
 
 
@@ -65,8 +65,8 @@ def test_tables_are_taken_as_the_booster_takes_them(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_weights(kind):
-    plain = kind(max_depth=3).fit(X, Y).predict(X)
-    assert np.allclose(kind(max_depth=3).fit(X, Y, np.full(300, 1 / 256)).predict(X), plain)
+    unweighted = kind(max_depth=3).fit(X, Y).predict(X)
+    assert np.allclose(kind(max_depth=3).fit(X, Y, np.full(300, 1 / 256)).predict(X), unweighted)
     dropped = kind().fit(X, Y, np.arange(300) % 2).model_.fingerprint()
     assert dropped == kind().fit(X[1::2], Y[1::2]).model_.fingerprint()
 

@@ -48,17 +48,17 @@ def holds(condition, X):
     ("kind", "n_classes"), [(C45Classifier, 3), (CARTClassifier, 3), (CARTRegressor, 0)]
 )
 def test_each_training_row_meets_the_one_rule_of_its_leaf(kind, n_classes):
-    X, y = mixed(500, n_classes=n_classes, levels=(3, 7))
+    X, y = mixed(500, n_classes=n_classes, n_categories=(3, 7))
     tree = kind(max_depth=5).fit(X, y)
     rules = [
         re.fullmatch(r"if (.*) then (\S+) \((\d+) row.*", r) for r in tree.to_rules().split("\n")
     ]
     matches = np.ones((len(rules), len(X)), bool)
-    for own, rule in zip(matches, rules, strict=True):
+    for meets_rule, rule in zip(matches, rules, strict=True):
         for part in rule[1].split(" and "):
-            own &= holds(part, X).to_numpy()
-        assert own.sum() == int(rule[3])
-        assert np.allclose(tree.predict(X[own]), float(rule[2]), rtol=1e-5)
+            meets_rule &= holds(part, X).to_numpy()
+        assert meets_rule.sum() == int(rule[3])
+        assert np.allclose(tree.predict(X[meets_rule]), float(rule[2]), rtol=1e-5)
     assert (matches.sum(axis=0) == 1).all()
     assert partition(matches.argmax(axis=0)) == partition(tree.apply(X))
     assert len(rules) == tree.get_n_leaves() > 10
@@ -77,7 +77,7 @@ def test_each_training_row_meets_the_one_rule_of_its_leaf(kind, n_classes):
 )
 def test_thresholds_are_in_the_columns_terms(values, said):
     root = CARTClassifier().fit(pd.DataFrame({"v": values}), [0, 1]).tree_
-    assert [each.condition for each in root.branches] == [f"v <= {said}", f"v > {said}"]
+    assert [branch.condition for branch in root.branches] == [f"v <= {said}", f"v > {said}"]
 
 
 def test_users_text_stays_on_its_line():

@@ -12,7 +12,7 @@ from tests.classic.samples import mixed
 
 LEARNERS = {
     "c45": (C45Classifier, {}, 3),
-    "c45-plain": (C45Classifier, {"criterion": "gain", "prune": False, "max_depth": 4}, 2),
+    "c45-unpruned": (C45Classifier, {"criterion": "gain", "prune": False, "max_depth": 4}, 2),
     "gini": (CARTClassifier, {"max_depth": 7}, 2),
     "entropy": (CARTClassifier, {"criterion": "entropy", "min_samples_leaf": 9}, 5),
     "best-first": (CARTClassifier, {"max_leaf_nodes": 12, "ccp_alpha": 0.002}, 3),
@@ -60,11 +60,8 @@ def test_the_tables_are_stored_in_every_way(spec):
     from gbdt_gpu.params import Params
 
     def layout(form):
-        return (
-            Dataset(*table(form, 2)[:2])
-            .training_data.binned(spec.backend, Params(max_bin=4096))
-            .table.layout
-        )
+        X, y, _ = table(form, 2)
+        return Dataset(X, y).training_data.binned(spec.backend, Params(max_bin=4096)).table.layout
 
     assert layout("sparse").n_sparse
     assert layout("bundles").has_bundles
@@ -75,7 +72,7 @@ def test_the_tables_are_stored_in_every_way(spec):
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_steps_give_the_same_as_python(spec, learner, monkeypatch):
     kind, params, n_classes = LEARNERS[learner]
-    X, y = mixed(120, n_classes=n_classes, levels=(5, 20))
+    X, y = mixed(120, n_classes=n_classes, n_categories=(5, 20))
     compiled = kind(**params, **spec.params).fit(X, y).model_
     monkeypatch.setattr(Step, "__call__", lambda step, *arguments: step.function(*arguments))
     assert kind(**params, **spec.params).fit(X, y).model_.fingerprint() == compiled.fingerprint()
@@ -85,5 +82,7 @@ def test_steps_give_the_same_as_python(spec, learner, monkeypatch):
 def test_row_counts(fast, spec, n_rows):
     X = tables.features(n_rows, 3)
     for kind, y in ((CARTRegressor, tables.labels(X)), (C45Classifier, np.arange(n_rows) % 2)):
-        found, expected = (kind(max_depth=3, **own.params).fit(X, y).model_ for own in (fast, spec))
-        tables.assert_same_model(found, expected)
+        model, expected = (
+            kind(max_depth=3, **place.params).fit(X, y).model_ for place in (fast, spec)
+        )
+        tables.assert_same_model(model, expected)

@@ -1,1 +1,1 @@
-"""The CPU backend: Numba functions that release the GIL, on a plain thread pool."""
+"""The CPU backend: Numba functions that release the GIL, run on a thread pool."""

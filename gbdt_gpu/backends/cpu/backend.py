@@ -9,18 +9,18 @@ from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
 from gbdt_gpu.backends.cpu.runtime.parallel import Team
 from gbdt_gpu.backends.cpu.splits.search import Searcher
 from gbdt_gpu.backends.cpu.vectors.operations import CpuVectors
-from gbdt_gpu.backends.host import HostBackend
+from gbdt_gpu.backends.host import HostBackend, HostWorkspace
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import AnyTable, Table
-from gbdt_gpu.backends.records import Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.records import SIBLING_PAIR, Forest, Problem, RowChoice, TraversalPlan
 from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.formulas.losses import Loss
 
 # A row's rough cost in histogram additions, to decide how many threads a step is worth.
 _ROW_COST = 8
 
 
-class CpuWorkspace:
+class CpuWorkspace(HostWorkspace):
     def __init__(self, bins: binning.Bins, problem: Problem, n_threads: int) -> None:
         n_rows = problem.n_rows
         self._bins, self._problem, self._threads = bins, problem, n_threads
@@ -32,37 +32,38 @@ class CpuWorkspace:
         self._spare = np.empty(n_rows, np.uint32)
         self._sizes, self._numbers = np.empty(0, np.uint32), np.empty(0, np.uint32)
         self._gradients = np.ones((problem.n_channels, n_rows, 2), np.int32)
+        if problem.n_classes:  # a row fills only the channel of its class
+            self._gradients[: problem.n_summed_channels] = 0
         self._order = np.empty(problem.n_outputs * n_rows, np.uint32)
         self._spans = np.empty((self._n_shards, problem.max_nodes, 2), np.int64)
         # The bytes of the routes that have divided the rows, if the roots began with all of them.
-        self._made: bytearray | None = None
-        state = self._gradients, self._order, self._spans
-        self._searcher = Searcher(bins, state, problem.n_outputs, problem.n_slots, n_threads)
+        self._applied_routes: bytearray | None = None
+        self._state = self._gradients, self._order, self._spans
+        self._searcher = Searcher(bins, self._state, problem.n_outputs, problem.n_slots, n_threads)
+        # A copy of the last build's SIBLING_PAIRs, and the bytes that it lies in.
+        self._built, self._built_bytes = np.empty(0, SIBLING_PAIR), bytearray()
 
-    def _team(self) -> Team:
+    def _workers(self) -> Team:
         """A worker for each shard."""
         return threads.team(self._n_shards)
 
     def _derive_rows(self, scales: np.ndarray) -> np.ndarray:
         largest = np.zeros((self._n_shards, len(self._scores), 2))
-        self._derive(self._team(), *self._inputs, self._weights, scales, self._gradients, largest)
+        inputs, labels = self._inputs
+        self._derive(
+            self._workers(), inputs, labels, self._weights, scales, self._gradients, largest
+        )
         return largest
 
-    def own_scores(self) -> np.ndarray:
-        return self._scores.ravel()
-
-    def note_changed_scores(self) -> None:
-        """Nothing is kept that depends on them."""
-
-    def give_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
+    def set_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
         self._inputs = gradients.reshape(self._scores.shape), hessians.reshape(self._scores.shape)
 
     def measure_gradients(self) -> np.ndarray:
-        return np.maximum.reduce(self._derive_rows(np.empty((0, 2))))  # type: ignore[no-any-return]
+        return np.maximum.reduce(self._derive_rows(np.empty((0, 2))))
 
     def _plant(self) -> None:
-        partition.plant(self._team(), self._order, self._spans, self._scores.shape[1])
-        self._made = bytearray()
+        partition.plant(self._workers(), self._order, self._spans, self._scores.shape[1])
+        self._applied_routes = bytearray()
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._searcher.finish_build()
@@ -73,42 +74,58 @@ class CpuWorkspace:
         self._numbers = numbers
 
     def count_rows(self, nodes: np.ndarray) -> np.ndarray:
-        return np.diff(self._spans[:, nodes]).sum(axis=(0, 2))  # type: ignore[no-any-return]
+        return np.diff(self._spans[:, nodes]).sum(axis=(0, 2))
 
     def rank_rows(self, shifts: np.ndarray) -> None:
         if not len(self._sizes):
             self._sizes = np.empty(self._scores.shape[1], np.uint32)
-        sampling.size_rows(self._team(), self._gradients, shifts, self._sizes)
+        sampling.size_rows(self._workers(), self._gradients, shifts, self._sizes)
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
         counts = np.zeros((self._n_shards, sampling.DIGITS), np.int64)
-        sampling.count_digits(self._team(), (self._sizes, self._numbers), prefix, shift, counts)
-        return np.add.reduce(counts)  # type: ignore[no-any-return]
+        sampling.count_digits(self._workers(), (self._sizes, self._numbers), prefix, shift, counts)
+        return np.add.reduce(counts)
 
     def choose_rows(self, choice: RowChoice) -> None:
         rule = np.uint64(choice.key), choice.limit, choice.cutoff, float(choice.factor)
-        state = self._gradients, self._order, self._spans
-        sampling.choose_rows(self._team(), (self._sizes, self._numbers), rule, *state)
-        self._made = None
+        ranks = self._sizes, self._numbers
+        sampling.choose_rows(
+            self._workers(), ranks, rule, self._gradients, self._order, self._spans
+        )
+        self._applied_routes = None
 
     def choose_columns(self, columns: np.ndarray) -> None:
         self._searcher.choose_columns(columns)
 
     def partition(self, routes: np.ndarray) -> None:
         self._searcher.finish_build()
-        rows = self._order, self._spans, self._spare
-        partition.partition(self._team(), self._bins.columns, self._bins.listed, routes, *rows)
-        if self._made is not None:
-            self._made += routes.tobytes()
+        bins = self._bins
+        partition.partition(
+            self._workers(),
+            bins.columns,
+            bins.listed,
+            routes,
+            self._order,
+            self._spans,
+            self._spare,
+        )
+        if self._applied_routes is not None:
+            self._applied_routes += routes.tobytes()
 
     def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        self._searcher.build(sibling_pairs)
+        # The searcher puts the build off, to do it within a search of the very same array.
+        self._built_bytes = bytearray(sibling_pairs.tobytes())
+        self._built = np.frombuffer(self._built_bytes, SIBLING_PAIR)
+        self._searcher.build(self._built)
+
+    def _as_built(self, sibling_pairs: np.ndarray) -> np.ndarray:
+        return self._built if sibling_pairs.tobytes() == self._built_bytes else sibling_pairs
 
     def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
-        self._searcher.subtract(sibling_pairs)
+        self._searcher.subtract(self._as_built(sibling_pairs))
 
     def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._searcher.find(sibling_pairs, rules)
+        return self._searcher.find(self._as_built(sibling_pairs), rules)
 
     def tally_splits(
         self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
@@ -116,28 +133,30 @@ class CpuWorkspace:
         return self._searcher.tally(sibling_pairs, rules)
 
     def _find_lists(self, routes: np.ndarray) -> np.ndarray:
-        """Empty if the rows are best walked down the trees."""
+        """The node whose list of rows serves each node. Empty if rows are best walked down."""
         n_outputs, n_columns = len(self._scores), len(self._bins.columns)
         lists = np.empty(0, np.int64)
-        if self._made is not None:
-            made = np.frombuffer(self._made, routes.dtype).copy()
-            lists = scores.find_lists(routes, made, n_outputs, n_columns)
+        if self._applied_routes is not None:
+            applied = np.frombuffer(self._applied_routes, routes.dtype).copy()
+            lists = scores.find_lists(routes, applied, n_outputs, n_columns)
         if len(lists) or routes["column"].max() < n_columns:
             return lists
-        # To look a listed feature up in every row costs far more than to divide the rows again.
+        # To look a sparse feature up in every row costs far more than to divide the rows again.
         self._plant()
-        self._made = None
+        self._applied_routes = None
         self.partition(routes[routes["left"] != routes["node"]])
         return np.arange(len(routes))
 
     def _add(self, routes: np.ndarray, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
         counts = np.zeros((self._n_shards, len(routes)), np.int64)
         if len(lists := self._find_lists(routes)):
-            given = self._bins.columns, routes, values, lists, self._order, self._spans
-            scores.add_by_lists(self._team(), *given, totals, counts)
+            columns, order, spans = self._bins.columns, self._order, self._spans
+            scores.add_by_lists(
+                self._workers(), columns, routes, values, lists, order, spans, totals, counts
+            )
         else:
-            scores.add_by_walking(self._team(), self._bins.tiles, routes, values, totals, counts)
-        return np.add.reduce(counts)  # type: ignore[no-any-return]
+            scores.add_by_walking(self._workers(), self._bins.tiles, routes, values, totals, counts)
+        return np.add.reduce(counts)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self._add(routes, values, self._scores)
@@ -145,34 +164,28 @@ class CpuWorkspace:
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
         self._add(routes, values, self._scores)
 
-    def spread(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         self._add(routes, values, totals := np.zeros_like(self._scores))
         return totals.ravel()
 
     def impurity(self) -> CpuImpurity:
-        state = self._gradients, self._order, self._spans
-        own = state, self._plant, self._searcher, self._threads
-        return CpuImpurity(self._bins, self._problem, *own)
+        return CpuImpurity(
+            self._bins, self._problem, self._state, self._plant, self._searcher, self._threads
+        )
 
     def wait(self) -> None:
         self._searcher.finish_build()
 
-    def read_scores(self) -> np.ndarray:
-        return self._scores.copy()
-
-    def read_gradients(self) -> np.ndarray:
-        return self._gradients.copy()
-
     def read_rows(self, node: int) -> np.ndarray:
-        return np.concatenate([self._order[a:b] for a, b in self._spans[:, node]])
+        return np.concatenate([self._order[start:stop] for start, stop in self._spans[:, node]])
 
     def read_histograms(self, slots: np.ndarray) -> np.ndarray:
-        pool, homes = self._searcher.whole(slots)
-        return pool[homes[slots]]  # type: ignore[no-any-return]
+        pool, real_slots = self._searcher.whole(slots)
+        return pool[real_slots[slots]]
 
     def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
-        pool, homes = self._searcher.whole(slots)
-        pool[homes[slots]] = histograms
+        pool, real_slots = self._searcher.whole(slots)
+        pool[real_slots[slots]] = histograms
 
 
 class CpuBackend(HostBackend):
@@ -195,9 +208,9 @@ class CpuBackend(HostBackend):
         return binning.bin_table(table, layout, self._threads)
 
     def adopt_bins(
-        self, layout: BinLayout, columns: np.ndarray, entries: SparseBins
+        self, layout: BinLayout, columns: np.ndarray, sparse: SparseBins
     ) -> binning.Bins:
-        return binning.adopt_bins(layout, columns, entries, self._threads)
+        return binning.adopt_bins(layout, columns, sparse, self._threads)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CpuWorkspace:
         return CpuWorkspace(bins, problem, self._threads)

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gbdt_gpu.backends.cpu.runtime.compiling import jit, unsigned, variant_of
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
 from gbdt_gpu.backends.vectors import LIMB_BITS, Formula
 
 MAGNITUDE_BITS = 2**63 - 1
@@ -26,10 +26,10 @@ def _load(_: Any, inputs: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = [
-            builder.load(_address(context, builder, kind, each, arguments[1]))
+            builder.load(_address(context, builder, kind, value, arguments[1]))
             if isinstance(kind, types.Array)
-            else each
-            for kind, each in zip(inputs, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+            else value
+            for kind, value in zip(inputs, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
         ]
         return context.make_tuple(builder, result, values)
 
@@ -41,9 +41,9 @@ def _store(_: Any, results: Any, index: Any, values: Any) -> Any:
     """Write a float, or each of a tuple, to a tuple of as many arrays."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays, found = cgutils.unpack_tuple(builder, arguments[0]), arguments[2]
-        found = cgutils.unpack_tuple(builder, found) if len(arrays) > 1 else [found]
-        for array, value in zip(arrays, found, strict=True):
+        arrays = cgutils.unpack_tuple(builder, arguments[0])
+        computed = cgutils.unpack_tuple(builder, arguments[2]) if len(arrays) > 1 else arguments[2:]
+        for array, value in zip(arrays, computed, strict=True):
             builder.store(value, _address(context, builder, results[0], array, arguments[1]))
 
     return types.void(results, types.int64, values), generate
@@ -51,10 +51,12 @@ def _store(_: Any, results: Any, index: Any, values: Any) -> Any:
 
 @cache
 def loop_of(formula: Formula) -> Any:
-    def apply(team: Team, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
-        if lead(team, this_call()):
+    """A compiled loop that applies a formula to each element of its inputs."""
+
+    def apply(call: Team, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
+        if dispatch(call, this_call()):
             return
-        start, stop = part(team, len(results[0]))
+        start, stop = worker_range(call, len(results[0]))
         for i in range(start, stop):
             _store(results, i, formula(*_load(inputs, i)))
 
@@ -62,25 +64,26 @@ def loop_of(formula: Formula) -> Any:
 
 
 @jit
-def take(team: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    if lead(team, this_call()):
+def take(call: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    if dispatch(call, this_call()):
         return
-    start, stop = part(team, len(index))
+    start, stop = worker_range(call, len(index))
     for i in range(unsigned(start), unsigned(stop)):
         out[i] = values[unsigned(np.int64(index[i]))]
 
 
 @jit
-def scatter(team: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    if lead(team, this_call()):
+def scatter(call: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    if dispatch(call, this_call()):
         return
-    start, stop = part(team, len(index))
+    start, stop = worker_range(call, len(index))
     for i in range(unsigned(start), unsigned(stop)):
         out[unsigned(np.int64(index[i]))] = values[i]
 
 
 @jit
 def largest_magnitude(values: np.ndarray) -> np.float64:
+    """Compared as integers, magnitudes keep their order, NaN wins, and the loop vectorises."""
     bits, largest = values.view(np.int64), 0
     for i in range(len(bits)):
         largest = max(largest, bits[i] & MAGNITUDE_BITS)
@@ -89,20 +92,24 @@ def largest_magnitude(values: np.ndarray) -> np.float64:
 
 @jit
 def add_limbs(
-    team: Team, values: np.ndarray, groups: np.ndarray, scale: float, out: np.ndarray
+    call: Team, values: np.ndarray, groups: np.ndarray, scale: float, out: np.ndarray
 ) -> None:
-    """Empty `groups` stand for a single one. Each worker adds to its own line of `out`."""
-    if lead(team, this_call()):
+    """Add up each group's scaled values exactly, as a high and a low integer limb.
+
+    Empty `groups` stand for a single group, whose sums stay in registers. Each worker adds to
+    `out[worker]`.
+    """
+    if dispatch(call, this_call()):
         return
-    start, stop = part(team, len(values))
-    values, groups, limbs = values[start:stop], groups[start:stop], out[team.worker]
+    start, stop = worker_range(call, len(values))
+    values, groups, limbs = values[start:stop], groups[start:stop], out[call.worker]
     high = low = np.int64(0)
     for i in range(len(values)):
         term = np.int64(np.rint(values[i] * scale))
         if len(groups):
-            own = unsigned(np.int64(groups[i]))
-            limbs[own, 0] += term >> LIMB_BITS
-            limbs[own, 1] += term & ((1 << LIMB_BITS) - 1)
+            group = unsigned(np.int64(groups[i]))
+            limbs[group, 0] += term >> LIMB_BITS
+            limbs[group, 1] += term & ((1 << LIMB_BITS) - 1)
         else:
             high += term >> LIMB_BITS
             low += term & ((1 << LIMB_BITS) - 1)

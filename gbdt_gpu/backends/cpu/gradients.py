@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.elementwise import MAGNITUDE_BITS
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, variant_of
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
 from gbdt_gpu.formulas.elementary import at_least, exp
 from gbdt_gpu.formulas.losses import Loss
 
@@ -19,7 +19,7 @@ _BLOCK_ROWS = 512
 
 
 class LossFunctions(NamedTuple):
-    """Empty `weights` stand for all ones."""
+    """A loss's compiled loops: from scores to gradients, and from scores to predictions."""
 
     derive: Any
     respond: Any
@@ -27,18 +27,18 @@ class LossFunctions(NamedTuple):
 
 @inline
 def _softmax(scores: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
-    """Write probabilities to `out[:-2]`. Its last two lines are working space."""
+    """Write a block's probabilities to `out[:-2]`. The last two rows of `out` are scratch space."""
     peak, total = out[-2], out[-1]
     for i in range(stop - start):
         peak[i], total[i] = -np.inf, 0.0
     for output in range(len(scores)):
-        given = scores[output, start:stop]
-        for i in range(len(given)):
-            peak[i] = at_least(peak[i], given[i])
+        block_scores = scores[output, start:stop]
+        for i in range(len(block_scores)):
+            peak[i] = at_least(peak[i], block_scores[i])
     for output in range(len(scores)):
-        given, powers = scores[output, start:stop], out[output]
-        for i in range(len(given)):
-            powers[i] = exp(given[i] - peak[i])
+        block_scores, powers = scores[output, start:stop], out[output]
+        for i in range(len(block_scores)):
+            powers[i] = exp(block_scores[i] - peak[i])
             total[i] += powers[i]
     for output in range(len(scores)):
         powers = out[output]
@@ -55,6 +55,7 @@ def _weigh(pairs: np.ndarray, weights: np.ndarray) -> None:
 
 @inline
 def _raise_bounds(pairs: np.ndarray, count: int, bounds: np.ndarray) -> None:
+    """Raise `bounds` to the largest magnitudes among `count` gradients and hessians."""
     # As integers, magnitudes keep their order and NaN ranks highest, and the loop vectorises.
     for kind in range(2):
         bits, largest = pairs[kind].view(np.int64), bounds[kind]
@@ -64,10 +65,11 @@ def _raise_bounds(pairs: np.ndarray, count: int, bounds: np.ndarray) -> None:
 
 
 @inline
-def _round(pairs: np.ndarray, scales: np.ndarray, quanta: np.ndarray) -> None:
+def _round(pairs: np.ndarray, scales: np.ndarray, quantised: np.ndarray) -> None:
+    """Scale gradients and hessians, and round them to integers. A hessian is at least 1."""
     gradient_scale, hessian_scale = scales[0], scales[1]
-    flat = quanta.reshape(quanta.size)
-    for i in range(len(quanta)):
+    flat = quantised.reshape(quantised.size)
+    for i in range(len(quantised)):
         flat[2 * i] = np.int32(np.rint(pairs[0, i] * gradient_scale))
         flat[2 * i + 1] = np.int32(at_least(np.rint(pairs[1, i] * hessian_scale), 1.0))
 
@@ -77,50 +79,57 @@ def functions_for(loss: Loss) -> LossFunctions:
     derivatives, response, softmax = loss.derivatives, loss.response, loss.softmax
 
     def derive(
-        team: Team,
+        call: Team,
         scores: np.ndarray,
         labels: np.ndarray,
         weights: np.ndarray,
         scales: np.ndarray,
-        quanta: np.ndarray,
+        quantised: np.ndarray,
         largest: np.ndarray,
     ) -> None:
-        """Fill `quanta`; or if `scales` is empty, raise each worker's own `largest`."""
-        if lead(team, this_call()):
+        """Fill `quantised`; or, if `scales` is empty, raise `largest[worker]` to the magnitudes.
+
+        Rows go in blocks that stay in cache, so that each step is a short loop that vectorises.
+        Empty `weights` stand for all ones.
+        """
+        if dispatch(call, this_call()):
             return
-        (start, stop), bounds = part(team, scores.shape[1]), largest[team.worker].view(np.int64)
-        shares, pairs = np.empty((len(scores) + 2, _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS))
+        (start, stop), bounds = (
+            worker_range(call, scores.shape[1]),
+            largest[call.worker].view(np.int64),
+        )
+        probabilities, pairs = np.empty((len(scores) + 2, _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS))
         for low in range(start, stop, _BLOCK_ROWS):
             high = min(low + _BLOCK_ROWS, stop)
             if softmax:
-                _softmax(scores, low, high, shares)
+                _softmax(scores, low, high, probabilities)
             for output in range(len(scores)):
-                given = shares[output] if softmax else scores[output, low:high]
-                wanted = labels[min(output, len(labels) - 1), low:high]
-                for i in range(len(wanted)):
-                    label = np.float64(wanted[i] == output) if softmax else wanted[i]
-                    pairs[0, i], pairs[1, i] = derivatives(given[i], label)
+                block_scores = probabilities[output] if softmax else scores[output, low:high]
+                block_labels = labels[min(output, len(labels) - 1), low:high]
+                for i in range(len(block_labels)):
+                    label = np.float64(block_labels[i] == output) if softmax else block_labels[i]
+                    pairs[0, i], pairs[1, i] = derivatives(block_scores[i], label)
                 _weigh(pairs, weights[low:high])
                 if len(scales):
-                    _round(pairs, scales[output], quanta[output, low:high])
+                    _round(pairs, scales[output], quantised[output, low:high])
                 else:
-                    _raise_bounds(pairs, len(wanted), bounds[output])
+                    _raise_bounds(pairs, len(block_labels), bounds[output])
 
-    def respond(team: Team, scores: np.ndarray, first_row: int, n_rows: int) -> None:
+    def respond(call: Team, scores: np.ndarray, first_row: int, n_rows: int) -> None:
         """Replace some rows' scores with predictions."""
-        if lead(team, this_call()):
+        if dispatch(call, this_call()):
             return
-        start, stop = part(team, n_rows)
+        start, stop = worker_range(call, n_rows)
         start, stop = first_row + start, first_row + stop
-        shares = np.empty((len(scores) + 2, _BLOCK_ROWS))
+        probabilities = np.empty((len(scores) + 2, _BLOCK_ROWS))
         for low in range(start, stop, _BLOCK_ROWS):
             high = min(low + _BLOCK_ROWS, stop)
             if softmax:
-                _softmax(scores, low, high, shares)
+                _softmax(scores, low, high, probabilities)
             for output in range(len(scores)):
                 out = scores[output, low:high]
                 for i in range(len(out)):
-                    out[i] = response(shares[output, i] if softmax else out[i])
+                    out[i] = response(probabilities[output, i] if softmax else out[i])
 
     variant = loss.name + variant_of(derivatives, response)
-    return LossFunctions(*(jit(each, variant, allocates=True) for each in (derive, respond)))
+    return LossFunctions._make(jit(loop, variant, allocates=True) for loop in (derive, respond))

@@ -8,10 +8,10 @@ threads divide their own spans without meeting, and rows stay in ascending order
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.binning import Listed
+from gbdt_gpu.backends.cpu.binning import SparseFeatures
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import move, prefetch
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import BIN_COUNT
 
 _LOOKAHEAD = 48
@@ -19,13 +19,13 @@ MOST_BINS = max(BIN_COUNT.values())
 
 
 @jit
-def plant(team: Team, order: np.ndarray, spans: np.ndarray, n_rows: int) -> None:
+def plant(call: Team, order: np.ndarray, spans: np.ndarray, n_rows: int) -> None:
     """Give all of each shard's rows to each root."""
-    if lead(team, this_call()):
+    if dispatch(call, this_call()):
         return
-    start, stop = part(team, n_rows)
+    start, stop = worker_range(call, n_rows)
     for root, first in enumerate(range(0, len(order), n_rows)):
-        spans[team.worker, root, 0], spans[team.worker, root, 1] = first + start, first + stop
+        spans[call.worker, root, 0], spans[call.worker, root, 1] = first + start, first + stop
         for row in range(start, stop):
             order[unsigned(first + row)] = row
 
@@ -36,7 +36,7 @@ def sends_left(route: np.void, bin_: int) -> np.int64:
 
 
 @inline
-def spread_sides(route: np.void, sides: np.ndarray) -> None:
+def unpack_sides(route: np.void, sides: np.ndarray) -> None:
     """A byte for each bin, which is quicker to look up than a bit: 1 if it goes left."""
     for index, word in enumerate(route["goes_left"]):
         for bit in range(32):
@@ -47,7 +47,11 @@ def spread_sides(route: np.void, sides: np.ndarray) -> None:
 def _divide_by_column(
     column: np.ndarray, route: np.void, rows: np.ndarray, spare: np.ndarray, sides: np.ndarray
 ) -> int:
-    spread_sides(route, sides)
+    """Put the rows that go left first, both sides in their order, and return their number.
+
+    The rows are scattered over the column, so their bins are prefetched.
+    """
+    unpack_sides(route, sides)
     n_left = n_right = unsigned(0)
     for i in range(len(rows)):
         prefetch(column, rows[unsigned(min(i + _LOOKAHEAD, len(rows) - 1))])
@@ -62,63 +66,64 @@ def _divide_by_column(
 
 
 @inline
-def _gallop(rows: np.ndarray, at: int, row: int) -> int:
-    """The first position from `at` on whose row is not below `row`."""
+def _gallop(rows: np.ndarray, position: int, row: int) -> int:
+    """The first position from `position` on whose row is not below `row`, in doubling steps."""
     step = 1
-    while at + step <= len(rows) and rows[unsigned(at + step - 1)] < row:
-        at, step = at + step, 2 * step
+    while position + step <= len(rows) and rows[unsigned(position + step - 1)] < row:
+        position, step = position + step, 2 * step
     while step > 1:
         step //= 2
-        if at + step <= len(rows) and rows[unsigned(at + step - 1)] < row:
-            at += step
-    return at
+        if position + step <= len(rows) and rows[unsigned(position + step - 1)] < row:
+            position += step
+    return position
 
 
 @inline
-def _divide_by_entries(
-    listed: Listed, feature: int, route: np.void, rows: np.ndarray, spare: np.ndarray
+def _divide_by_sparse_feature(
+    sparse: SparseFeatures, feature: int, route: np.void, rows: np.ndarray, spare: np.ndarray
 ) -> tuple[int, int]:
     """Find the few rows that leave the default's side, and move the runs between them whole.
 
     Those few come last whichever side they are, so this returns the left child's span.
     """
-    stay = sends_left(route, listed.defaults[feature])
-    own = slice(listed.column_starts[feature], listed.column_starts[feature + 1])
-    entry_rows, bins = listed.rows[own], listed.bins[own]
-    at = settled = n_moved = 0
-    for entry in range(_gallop(entry_rows, 0, rows[0]) if len(rows) else len(bins), len(bins)):
-        if sends_left(route, bins[entry]) == stay:
+    default_side = sends_left(route, sparse.defaults[feature])
+    stored = slice(sparse.column_starts[feature], sparse.column_starts[feature + 1])
+    stored_rows, bins = sparse.column_rows[stored], sparse.column_bins[stored]
+    position = settled = n_moved = 0
+    for index in range(_gallop(stored_rows, 0, rows[0]) if len(rows) else len(bins), len(bins)):
+        if sends_left(route, bins[index]) == default_side:
             continue
-        at = _gallop(rows, at, entry_rows[entry])
-        if at == len(rows):
+        position = _gallop(rows, position, stored_rows[index])
+        if position == len(rows):
             break
-        if rows[at] == entry_rows[entry]:
-            spare[n_moved] = rows[at]
-            move(rows, settled - n_moved, rows, settled, at - settled)
+        if rows[position] == stored_rows[index]:
+            spare[n_moved] = rows[position]
+            move(rows, settled - n_moved, rows, settled, position - settled)
             n_moved += 1
-            at = settled = at + 1
+            position = settled = position + 1
     move(rows, settled - n_moved, rows, settled, len(rows) - settled)
     middle = len(rows) - n_moved
     move(rows, middle, spare, 0, n_moved)
-    return (0, middle) if stay else (middle, len(rows))
+    return (0, middle) if default_side else (middle, len(rows))
 
 
 @inline
 def _divide(
     columns: np.ndarray,
-    listed: Listed | None,
+    sparse: SparseFeatures | None,
     route: np.void,
     order: np.ndarray,
     spans: np.ndarray,
     spare: np.ndarray,
     sides: np.ndarray,
 ) -> None:
+    """Divide one shard's rows of a node, and note its children's spans."""
     begin, end, child = spans[route["node"], 0], spans[route["node"], 1], route["left"]
     rows, left, column = order[begin:end], (0, 0), route["column"]
     if column < len(columns):
         left = 0, _divide_by_column(columns[column], route, rows, spare, sides)
-    elif listed is not None:
-        left = _divide_by_entries(listed, column - len(columns), route, rows, spare)
+    elif sparse is not None:
+        left = _divide_by_sparse_feature(sparse, column - len(columns), route, rows, spare)
     right = (left[1], len(rows)) if left[0] == 0 else (0, left[0])
     for side in range(2):
         spans[child, side], spans[child + 1, side] = begin + left[side], begin + right[side]
@@ -126,17 +131,20 @@ def _divide(
 
 @allocating
 def partition(
-    team: Team,
+    call: Team,
     columns: np.ndarray,
-    listed: Listed | None,
+    sparse: SparseFeatures | None,
     routes: np.ndarray,
     order: np.ndarray,
     spans: np.ndarray,
     spare: np.ndarray,
 ) -> None:
-    """`spans[shard, node]` is where a node's rows of a shard begin and end in `order`."""
-    if lead(team, this_call()):
+    """Divide the rows of each route's node between its children.
+
+    `spans[shard, node]` is where a node's rows of a shard begin and end in `order`.
+    """
+    if dispatch(call, this_call()):
         return
-    sides, own = np.empty(MOST_BINS, np.uint8), spare[part(team, len(spare))[0] :]
+    sides, shard_spare = np.empty(MOST_BINS, np.uint8), spare[worker_range(call, len(spare))[0] :]
     for route in routes:
-        _divide(columns, listed, route, order, spans[team.worker], own, sides)
+        _divide(columns, sparse, route, order, spans[call.worker], shard_spare, sides)

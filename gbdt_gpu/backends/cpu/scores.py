@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.partition import MOST_BINS, sends_left, spread_sides
+from gbdt_gpu.backends.cpu.partition import MOST_BINS, sends_left, unpack_sides
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import NONE
 
 _WALK_ROWS = 64
@@ -28,9 +28,9 @@ def find_lists(routes: np.ndarray, made: np.ndarray, n_outputs: int, n_columns: 
     size = n_outputs
     for route in made:
         size = max(size, route.left + 2)
-    made_at, lists = np.full(size, NONE), np.full(len(routes), NONE)
+    made_index, lists = np.full(size, NONE), np.full(len(routes), NONE)
     for index, route in enumerate(made):
-        made_at[route.node] = index
+        made_index[route.node] = index
     for root in range(n_outputs):
         lists[root] = root
     for node, route in enumerate(routes):
@@ -38,7 +38,7 @@ def find_lists(routes: np.ndarray, made: np.ndarray, n_outputs: int, n_columns: 
             continue
         if lists[node] == NONE:
             return lists[:0]
-        index = made_at[lists[node]]
+        index = made_index[lists[node]]
         if index != NONE and _same_split(made[index], route):
             lists[route.left], lists[route.left + 1] = made[index].left, made[index].left + 1
         elif route.column >= n_columns:
@@ -48,7 +48,7 @@ def find_lists(routes: np.ndarray, made: np.ndarray, n_outputs: int, n_columns: 
 
 @allocating
 def add_by_lists(
-    team: Team,
+    call: Team,
     columns: np.ndarray,
     routes: np.ndarray,
     values: np.ndarray,
@@ -58,45 +58,55 @@ def add_by_lists(
     scores: np.ndarray,
     leaf_rows: np.ndarray,
 ) -> None:
-    """`leaf_rows` begins as zeros, and gets each shard's number of rows in each leaf."""
-    if lead(team, this_call()):
+    """Add each leaf's value to the scores of the rows that its list holds.
+
+    Trees' last splits divide no lists, so their rows are routed here, in the same pass. `leaf_rows`
+    begins as zeros, and gets each shard's number of rows in each leaf.
+    """
+    if dispatch(call, this_call()):
         return
-    counts, sides = leaf_rows[team.worker], np.empty(MOST_BINS, np.uint8)
+    counts, sides = leaf_rows[call.worker], np.empty(MOST_BINS, np.uint8)
     for node, route in enumerate(routes):
         if lists[node] == NONE or (route.left != node and lists[route.left] != NONE):
             continue
-        begin, end = spans[team.worker, lists[node], 0], spans[team.worker, lists[node], 1]
+        begin, end = spans[call.worker, lists[node], 0], spans[call.worker, lists[node], 1]
         # An output's rows have a stretch of `order` to themselves.
-        rows, own = order[begin:end], scores[min(begin // scores.shape[1], len(scores) - 1)]
+        rows, output_scores = (
+            order[begin:end],
+            scores[min(begin // scores.shape[1], len(scores) - 1)],
+        )
         if route.left == node:
             counts[node], value = len(rows), values[node]
             for i in range(len(rows)):
-                own[rows[i]] += value
+                output_scores[rows[i]] += value
             continue
-        spread_sides(route, sides)
+        unpack_sides(route, sides)
         column, right, n_left = columns[route.column], unsigned(route.left + 1), 0
         for i in range(len(rows)):
             row = rows[i]
             left = sides[column[row]]
-            own[row] += values[right - unsigned(left)]
+            output_scores[row] += values[right - unsigned(left)]
             n_left += left
         counts[route.left], counts[route.left + 1] = n_left, len(rows) - n_left
 
 
 @allocating
 def add_by_walking(
-    team: Team,
+    call: Team,
     tiles: np.ndarray,
     routes: np.ndarray,
     values: np.ndarray,
     scores: np.ndarray,
     leaf_rows: np.ndarray,
 ) -> None:
-    """The same, by walking blocks of rows down the trees in step."""
-    if lead(team, this_call()):
+    """As `add_by_lists`, for rows that the lists do not hold, by walking them down the trees.
+
+    A block of rows takes each step together, so that their loads overlap.
+    """
+    if dispatch(call, this_call()):
         return
-    (start, stop), counts = part(team, scores.shape[1]), leaf_rows[team.worker]
-    at = np.empty(_WALK_ROWS, np.uint32)
+    (start, stop), counts = worker_range(call, scores.shape[1]), leaf_rows[call.worker]
+    row_nodes = np.empty(_WALK_ROWS, np.uint32)
     # A row's bins lie together in its tiles. This is where each node finds its bin for row 0.
     _, n_rows, width = tiles.shape
     bins, origin = tiles.ravel(), np.empty(len(routes), np.int64)
@@ -106,18 +116,18 @@ def add_by_walking(
         size = min(_WALK_ROWS, stop - low)
         for output in range(len(scores)):
             for i in range(size):
-                at[i] = output
+                row_nodes[i] = output
             moving = True
             while moving:
                 for i in range(size):
-                    route = routes[at[i]]
-                    bin_ = bins[unsigned(origin[at[i]] + (low + i) * width)]
-                    at[i] = route.left + 1 - sends_left(route, bin_)
+                    route = routes[row_nodes[i]]
+                    bin_ = bins[unsigned(origin[row_nodes[i]] + (low + i) * width)]
+                    row_nodes[i] = route.left + 1 - sends_left(route, bin_)
                 moving = False
                 for i in range(size):
-                    if routes[at[i]].left != at[i]:
+                    if routes[row_nodes[i]].left != row_nodes[i]:
                         moving = True
                         break
             for i in range(size):
-                scores[output, unsigned(low + i)] += values[at[i]]
-                counts[at[i]] += 1
+                scores[output, unsigned(low + i)] += values[row_nodes[i]]
+                counts[row_nodes[i]] += 1

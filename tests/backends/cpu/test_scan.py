@@ -8,11 +8,11 @@ import pytest
 from gbdt_gpu.backends.cpu.splits import scan
 
 
-def best_score(cells, counts, least_rows):
-    total, scores = cells.sum(axis=0).tolist(), [Fraction(0)]
+def best_score(histogram, counts, least_rows):
+    total, scores = histogram.sum(axis=0).tolist(), [Fraction(0)]
     for first in (0, 1):
-        for stop in range(1, len(cells) + 1):
-            g, h = cells[first:stop].sum(axis=0).tolist()
+        for stop in range(1, len(histogram) + 1):
+            g, h = histogram[first:stop].sum(axis=0).tolist()
             if least_rows <= counts[first:stop].sum() <= counts.sum() - least_rows:
                 scores.append(
                     Fraction(g**2, h + 1) + Fraction((total[0] - g) ** 2, total[1] - h + 1)
@@ -27,11 +27,14 @@ def test_it_passes_every_winner_and_while_sums_are_exact_no_clear_loser(bits, le
     for seed in range(30):
         random = np.random.default_rng(seed)
         rows = random.integers(0, 4, 20)
-        cells = np.stack([random.integers(-(2**bits), 2**bits, 20) * (rows > 0), 7 * rows], axis=1)
+        histogram = np.stack(
+            [random.integers(-(2**bits), 2**bits, 20) * (rows > 0), 7 * rows], axis=1
+        )
         if seed % 2:  # the total is small, however large the running sums
-            cells[rows.argmax(), 0] -= cells[:, 0].sum()
+            histogram[rows.argmax(), 0] -= histogram[:, 0].sum()
         counts = np.stack([rows, rows], axis=1)[: 20 * (least_rows > 1)]
-        best = best_score(cells, rows, least_rows)
+        best = best_score(histogram, rows, least_rows)
         for share in (1 - 1e-12, 1 + 1e-9)[: 1 + (bits <= 46)]:
-            bar = scan.Bar(*cells.sum(axis=0).tolist(), 1, 1.0, best * share, (0, 0))
-            assert scan.any_bin_may_win(cells, counts, least_rows, bar, work) == (share < 1)
+            gradient, hessian = histogram.sum(axis=0).tolist()
+            target = scan.Target(gradient, hessian, 1, 1.0, best * share, (0, 0))
+            assert scan.any_bin_may_win(histogram, counts, least_rows, target, work) == (share < 1)

@@ -8,9 +8,9 @@ import numba
 import numpy as np
 import pytest
 
-from gbdt_gpu.backends.cpu.histograms import dense as histogram
-from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
-from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, lead, part, this_call
+from gbdt_gpu.backends.cpu.histograms import dense
+from gbdt_gpu.backends.cpu.runtime import thread_pool
+from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, dispatch, this_call, worker_range
 from gbdt_gpu.params import Params, cpus
 from tests import tables
 from tests.conftest import Place
@@ -26,8 +26,8 @@ from tests.conftest import Place
     ids=["tall", "wide", "deep"],
 )
 def test_64_threads(spec, shape, params, monkeypatch):
-    monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
-    plan, shares = histogram.plan_batch, []
+    monkeypatch.setattr(thread_pool, "WORK_PER_THREAD", 1)
+    plan, shares = dense.plan_batch, []
 
     def watched(sibling_pairs, spans, costs, limits, out):
         workers = plan(sibling_pairs, spans, costs, limits, out)
@@ -35,18 +35,18 @@ def test_64_threads(spec, shape, params, monkeypatch):
         shares.append(largest / max(64, out[2].sum() * limits[1]))
         return workers
 
-    monkeypatch.setattr(histogram, "plan_batch", watched)
+    monkeypatch.setattr(dense, "plan_batch", watched)
     X = tables.features(*shape)
     y, params = tables.labels(X), {"n_estimators": 1, **params}
     tables.assert_same_model(Place("cpu", 64).train(X, y, **params), spec.train(X, y, **params))
     assert max(shares) <= 1 / 64
 
 
-def note_parts(team, count, out):
-    if lead(team, this_call()):
+def note_parts(call, count, out):
+    if dispatch(call, this_call()):
         return
-    start, stop = part(team, count)
-    out[start:stop] += 1 + team.worker + np.zeros(2**55 if count < 0 and team.worker else 1)[0]
+    start, stop = worker_range(call, count)
+    out[start:stop] += 1 + call.worker + np.zeros(2**55 if count < 0 and call.worker else 1)[0]
 
 
 NOTE_PARTS = numba.njit(note_parts, nogil=True)
@@ -54,30 +54,30 @@ NOTE_PARTS = numba.njit(note_parts, nogil=True)
 
 @pytest.mark.parametrize("can_start", [True, False])
 def test_each_worker_makes_each_call_once_with_or_without_helpers(can_start, monkeypatch):
-    monkeypatch.setattr(threads, "_helpers", threads._Helpers())
+    monkeypatch.setattr(thread_pool, "_helpers", thread_pool._Helpers())
     if not can_start:
-        monkeypatch.setattr(threads, "_pool", closed := ThreadPoolExecutor(1))
+        monkeypatch.setattr(thread_pool, "_pool", closed := ThreadPoolExecutor(1))
         closed.shutdown()
     out = np.zeros(6)
     for _ in range(20_000):
-        NOTE_PARTS(threads.team(3), 6, out)
+        NOTE_PARTS(thread_pool.team(3), 6, out)
     assert (out / 20_000).tolist() == [1, 1, 2, 2, 3, 3]
 
 
 def test_a_workers_failed_allocation_reaches_the_caller_and_spoils_no_later_call():
     for _ in range(200):
         with pytest.raises(MemoryError):
-            NOTE_PARTS(threads.team(2), -1, np.zeros(0))
-        NOTE_PARTS(threads.team(2), 2, out := np.zeros(2))
+            NOTE_PARTS(thread_pool.team(2), -1, np.zeros(0))
+        NOTE_PARTS(thread_pool.team(2), 2, out := np.zeros(2))
         assert out.tolist() == [1, 2]
 
 
 def test_idle_helpers_leave_their_cores(monkeypatch):
-    monkeypatch.setattr(threads, "_helpers", threads._Helpers())
-    monkeypatch.setattr(threads, "_pool", pool := ThreadPoolExecutor(2))
-    NOTE_PARTS(team := threads.team(3), 3, np.zeros(3))
+    monkeypatch.setattr(thread_pool, "_helpers", thread_pool._Helpers())
+    monkeypatch.setattr(thread_pool, "_pool", pool := ThreadPoolExecutor(2))
+    NOTE_PARTS(call := thread_pool.team(3), 3, np.zeros(3))
     pool.shutdown()  # waits for them
-    assert not team.boxes[:, AWAKE].any()
+    assert not call.mailboxes[:, AWAKE].any()
 
 
 def test_the_default_follows_a_quota_without_reading_it_for_every_call(monkeypatch):

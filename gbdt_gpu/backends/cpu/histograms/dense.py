@@ -1,17 +1,17 @@
-"""Sums of gradients and hessians per bin.
+"""Histograms of the features that are stored in columns.
 
-A task is one sibling_pair and one tile of columns, and one thread builds, subtracts and scans it while
-its cells are in cache. A task too large to leave to one thread is first cut into pieces by shard,
-each with cells of its own, which are then added up.
+A task is one sibling pair and one tile of columns. One thread builds, subtracts and scans it while
+its bins are in cache. A task too large to leave to one thread is first cut into pieces by shard,
+each with a histogram of its own, which are then added up.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.intrinsics import add_rows, claim, move
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.intrinsics import add_rows, move, next_task
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
 
@@ -34,47 +34,61 @@ class Rows(NamedTuple):
 
     places: Places
     tiles: np.ndarray
-    # Where each tile's columns begin among that tile's cells: (tiles, columns of a tile + 1).
+    # Where each tile's columns begin among that tile's bins: (tiles, columns of a tile + 1).
     offsets: np.ndarray
-    # The first column of each tile, and its first cell; each ends with the total.
+    # The first column of each tile, and its first histogram bin; each ends with the total.
     first_column: np.ndarray
-    first_cell: np.ndarray
+    first_bin: np.ndarray
     gradients: np.ndarray
     order: np.ndarray
     spans: np.ndarray  # (shards, nodes, 2)
 
 
-def tile_borders(layout: BinLayout, tiles: np.ndarray) -> tuple[Any, ...]:
-    """The fields of `Rows` before `gradients`."""
+def new_rows(layout: BinLayout, tiles: np.ndarray, state: tuple[np.ndarray, ...]) -> Rows:
+    """`state` is the workspace's gradients, order and spans."""
+    gradients, order, spans = state
     n_tiles, _, width = tiles.shape
     columns = width * np.arange(n_tiles + 1)[:, None] + np.arange(width + 1)
     columns = np.minimum(columns, layout.n_columns)
-    cells = layout.column_offsets[columns]
-    places = Places(*(np.array(getattr(layout, name)) for name in Places._fields))
-    return places, tiles, cells - cells[:, :1], columns[:, 0].copy(), cells[:, 0].copy()
+    first_bins = layout.column_offsets[columns]
+    return Rows(
+        places=Places._make(np.array(getattr(layout, name)) for name in Places._fields),
+        tiles=tiles,
+        offsets=first_bins - first_bins[:, :1],
+        first_column=columns[:, 0].copy(),
+        first_bin=first_bins[:, 0].copy(),
+        gradients=gradients,
+        order=order,
+        spans=spans,
+    )
 
 
 class Plan(NamedTuple):
-    """The histograms that a batch of sibling_pairs asks for."""
+    """The histograms that a batch of sibling pairs asks for."""
 
     sibling_pairs: np.ndarray
-    # The member of each sibling_pair that is built from rows.
+    # The member of each pair that is built from rows. The other comes by subtraction.
     built: np.ndarray
-    # SiblingPair f has the pieces first_piece[f] to first_piece[f + 1].
+    # Pair i has `pieces[first_piece[i]:first_piece[i + 1]]`, or none if it is built whole.
     first_piece: np.ndarray
-    partial: np.ndarray  # (pieces, tiles, cells of a tile, 2)
+    pieces: np.ndarray  # (pieces, tiles, bins of a tile, 2)
 
 
 @inline
-def _choose_member(sibling_pair: np.void, spans: np.ndarray) -> tuple[int, int]:
-    """The member with fewer rows, and their number."""
-    own = other = 0
-    node = np.int64(sibling_pair["node"])
-    sibling = node if sibling_pair["sibling"] == NONE else sibling_pair["sibling"]
+def node_rows(spans: np.ndarray, node: int) -> int:
+    count = 0
     for shard in range(len(spans)):
-        own += spans[shard, node, 1] - spans[shard, node, 0]
-        other += spans[shard, sibling, 1] - spans[shard, sibling, 0]
-    return sibling if other < own else node, min(own, other)  # type: ignore[return-value]
+        count += spans[shard, node, 1] - spans[shard, node, 0]
+    return count
+
+
+@inline
+def _choose_member(siblings: np.void, spans: np.ndarray) -> tuple[int, int]:
+    """The member with fewer rows, and their number."""
+    node = np.int64(siblings["node"])
+    sibling = node if siblings["sibling"] == NONE else siblings["sibling"]
+    n_rows, sibling_rows = node_rows(spans, node), node_rows(spans, sibling)
+    return sibling if sibling_rows < n_rows else node, min(n_rows, sibling_rows)  # type: ignore[return-value]
 
 
 @jit
@@ -87,15 +101,17 @@ def plan_batch(
 ) -> int:
     """Return how many threads a batch is worth; and cut it so that no task is far over its share.
 
-    The `costs` are those of a row (0 if none is to be read), a sibling_pair and a thread. The `limits`
-    are the numbers of threads and tiles. The lines of `out` get each sibling_pair's `built`, its
-    `first_piece`, and its number of rows.
+    The `costs` are those of a row (0 if none is to be read), a sibling pair and a thread. The
+    `limits` are the numbers of threads and tiles. The three rows of `out` get the plan's `built`,
+    its `first_piece`, and the built members' numbers of rows.
     """
-    (row_cost, sibling_pair_cost, thread_cost), (n_threads, n_tiles), total = costs, limits, 0
-    for index, sibling_pair in enumerate(sibling_pairs):
-        out[0, index], out[2, index] = _choose_member(sibling_pair, spans)
+    row_cost, pair_cost, thread_cost = costs
+    n_threads, n_tiles = limits
+    total = 0
+    for index, siblings in enumerate(sibling_pairs):
+        out[0, index], out[2, index] = _choose_member(siblings, spans)
         total += out[2, index]
-    workers = (total * row_cost + len(sibling_pairs) * sibling_pair_cost) // thread_cost
+    workers = (total * row_cost + len(sibling_pairs) * pair_cost) // thread_cost
     workers = max(1, min(n_threads, workers))
     fair_size = max(1, total * n_tiles // (workers * _TASKS_PER_THREAD))
     for index in range(len(sibling_pairs) if row_cost else 0):
@@ -107,99 +123,91 @@ def plan_batch(
 
 @internal
 def _from_rows(
-    rows: Rows, channel: int, node: int, tile: int, shards: tuple[int, int], cells: np.ndarray
+    rows: Rows, plan: Plan, index: int, tile: int, shards: tuple[int, int], histogram: np.ndarray
 ) -> None:
-    flat = cells.reshape(cells.size)
+    """One tile's histogram of the built member of pair `index`, over a range of shards."""
+    channel, node = plan.sibling_pairs[index].channel, plan.built[index]
+    flat = histogram.reshape(histogram.size)
     for i in range(len(flat)):
         flat[i] = 0
     width = rows.first_column[tile + 1] - rows.first_column[tile]
     bins, offsets, pairs = rows.tiles[tile], rows.offsets[tile, :width], rows.gradients[channel]
     for shard in range(shards[0], shards[1]):
-        listed = rows.order[rows.spans[shard, node, 0] : rows.spans[shard, node, 1]]
-        add_rows(cells, offsets, bins, pairs, listed)
+        shard_rows = rows.order[rows.spans[shard, node, 0] : rows.spans[shard, node, 1]]
+        add_rows(histogram, offsets, bins, pairs, shard_rows)
 
 
 @jit
-def build_pieces(team: Team, rows: Rows, plan: Plan, counter: np.ndarray) -> None:
-    if lead(team, this_call()):
+def build_pieces(call: Team, rows: Rows, plan: Plan, counter: np.ndarray) -> None:
+    """Build the pieces of large nodes. Workers take one tile of one piece at a time."""
+    if dispatch(call, this_call()):
         return
-    n_tiles, n_shards, sibling_pair = len(rows.tiles), len(rows.spans), 0
+    n_tiles, n_shards, index = len(rows.tiles), len(rows.spans), 0
     while True:
-        task = claim(counter)
+        task = next_task(counter)
         if task >= plan.first_piece[-1] * n_tiles:
             return
         piece, tile = divmod(task, n_tiles)
-        while plan.first_piece[sibling_pair + 1] <= piece:
-            sibling_pair += 1
-        rank = piece - plan.first_piece[sibling_pair]
-        count = plan.first_piece[sibling_pair + 1] - plan.first_piece[sibling_pair]
+        while plan.first_piece[index + 1] <= piece:
+            index += 1
+        rank = piece - plan.first_piece[index]
+        count = plan.first_piece[index + 1] - plan.first_piece[index]
         shards = n_shards * rank // count, n_shards * (rank + 1) // count
-        cells = plan.partial[piece, tile, : rows.first_cell[tile + 1] - rows.first_cell[tile]]
-        _from_rows(
-            rows,
-            plan.sibling_pairs[sibling_pair].channel,
-            plan.built[sibling_pair],
-            tile,
-            shards,
-            cells,
-        )
+        tile_bins = plan.pieces[piece, tile, : rows.first_bin[tile + 1] - rows.first_bin[tile]]
+        _from_rows(rows, plan, index, tile, shards, tile_bins)
 
 
 @jit
-def merge_pieces(team: Team, plan: Plan) -> None:
-    """Add up each sibling_pair's pieces in its first."""
-    if lead(team, this_call()):
+def merge_pieces(call: Team, plan: Plan) -> None:
+    """Add each sibling pair's pieces to its first. Each worker takes a range of the bins."""
+    if dispatch(call, this_call()):
         return
-    flat = plan.partial.reshape(len(plan.partial), -1)
-    low, high = part(team, flat.shape[1])
-    for sibling_pair in range(len(plan.built)):
-        for piece in range(plan.first_piece[sibling_pair] + 1, plan.first_piece[sibling_pair + 1]):
-            total, own = flat[plan.first_piece[sibling_pair], low:high], flat[piece, low:high]
+    flat = plan.pieces.reshape(len(plan.pieces), -1)
+    low, high = worker_range(call, flat.shape[1])
+    for index in range(len(plan.built)):
+        for piece in range(plan.first_piece[index] + 1, plan.first_piece[index + 1]):
+            total, addend = flat[plan.first_piece[index], low:high], flat[piece, low:high]
             for i in range(len(total)):
-                total[i] += own[i]
+                total[i] += addend[i]
 
 
 @inline
-def sum_cells(cells: np.ndarray, first: int, stop: int) -> tuple[int, int]:
+def sum_bins(histogram: np.ndarray, first: int, stop: int) -> tuple[int, int]:
     gradient = hessian = 0
-    for cell in range(first, stop):
-        gradient += cells[unsigned(cell), 0]
-        hessian += cells[unsigned(cell), 1]
+    for bin_ in range(first, stop):
+        gradient += histogram[unsigned(bin_), 0]
+        hessian += histogram[unsigned(bin_), 1]
     return gradient, hessian
 
 
 @inline
 def restore_default(
-    cells: np.ndarray, first: int, stop: int, default: int, total: tuple[int, int]
+    histogram: np.ndarray, first: int, stop: int, default: int, total: tuple[int, int]
 ) -> None:
-    """Make a feature's cells add up to the node's total."""
-    own = sum_cells(cells, first, stop)
-    cells[first + default, 0] += total[0] - own[0]
-    cells[first + default, 1] += total[1] - own[1]
+    """Give a feature's default bin what its other bins leave of the node's total."""
+    counted = sum_bins(histogram, first, stop)
+    histogram[first + default, 0] += total[0] - counted[0]
+    histogram[first + default, 1] += total[1] - counted[1]
 
 
 @internal
-def build_tile(rows: Rows, plan: Plan, sibling_pair: int, tile: int, histogram: np.ndarray) -> None:
-    """Fill one tile of a sibling_pair's histogram, from its merged pieces if it has any."""
-    cells = histogram[rows.first_cell[tile] : rows.first_cell[tile + 1]]
-    piece = plan.first_piece[sibling_pair]
-    if piece == plan.first_piece[sibling_pair + 1]:
+def build_tile(rows: Rows, plan: Plan, index: int, tile: int, histogram: np.ndarray) -> None:
+    """Fill one tile of the histogram of pair `index`, from its merged pieces if it has any.
+
+    A row is counted under only one of a bundle's features, so their default bins are restored.
+    """
+    tile_bins = histogram[rows.first_bin[tile] : rows.first_bin[tile + 1]]
+    piece = plan.first_piece[index]
+    if piece == plan.first_piece[index + 1]:
         shards = np.int64(0), len(rows.spans)
-        _from_rows(
-            rows,
-            plan.sibling_pairs[sibling_pair].channel,
-            plan.built[sibling_pair],
-            tile,
-            shards,
-            cells,
-        )
+        _from_rows(rows, plan, index, tile, shards, tile_bins)
     else:
-        move(cells, 0, plan.partial[piece, tile], 0, cells.size)
+        move(tile_bins, 0, plan.pieces[piece, tile], 0, tile_bins.size)
     offsets, _, defaults, first_place = rows.places
     for column in range(rows.first_column[tile], rows.first_column[tile + 1]):
         low, high = first_place[column], first_place[column + 1]
         if high - low > 1:
-            total = sum_cells(histogram, offsets[low], offsets[high])
+            total = sum_bins(histogram, offsets[low], offsets[high])
             for place in range(low, high):
                 restore_default(
                     histogram, offsets[place], offsets[place + 1], defaults[place], total

@@ -1,7 +1,8 @@
 """Each feature's best threshold, by the rules in gbdt_gpu/backends/reference/impurity.py.
 
-A feature's cells are first copied into *lines*, one for each bin, with the node's channels side by
-side. Only the bins that have rows are scored, and the lines are left as zeros.
+A feature's histograms are first copied into a scratch table, in which each bin has the sums of all
+the node's channels side by side. Only the bins that have rows are scored, and only they are cleared
+again, so a small node costs little however many bins there are.
 """
 
 from collections.abc import Callable
@@ -18,8 +19,8 @@ from gbdt_gpu.backends.cpu.impurity.small_nodes import (
     take_rows,
 )
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.intrinsics import claim
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, this_call
+from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call
 from gbdt_gpu.backends.records import MISSING_BIN, NONE
 from gbdt_gpu.formulas.impurity import Criterion
 
@@ -27,30 +28,34 @@ _TASKS_PER_THREAD = 8
 
 
 class Batch(NamedTuple):
-    """The arguments of `Impurity.examine`, with both kinds of `places` end to end."""
+    """The arguments and results of `Impurity.examine`, with both kinds of feature in `places`."""
 
     sibling_pairs: np.ndarray
     borders: np.ndarray
     places: np.ndarray
-    apart: bool
-    # Where each feature of levels begins among the cells that are wanted.
-    first_cell: np.ndarray
+    missing_apart: bool
+    # Where each categorical feature begins among the bins that are returned.
+    first_bin: np.ndarray
     # The nodes that have no histograms in the pool.
     is_small: np.ndarray
     offsets: np.ndarray
     pool: np.ndarray
     homes: np.ndarray
+    # The results. The categorical features' histograms begin as zeros.
+    cuts: np.ndarray
+    histograms: np.ndarray
 
 
-class _Lines(NamedTuple):
-    """A line is `width` channels, and then the rows if they are counted."""
+class _Scratch(NamedTuple):
+    """One worker's. Each bin has `width` sums, and then its number of rows if they are counted."""
 
     width: int
     of_classes: bool
-    words: np.ndarray
+    sums: np.ndarray
+    # The present bins that have rows, and a bit for each while they are being found.
     bins: np.ndarray
     marks: np.ndarray
-    # The lines of the bins so far, and of all present bins.
+    # The sums of the bins so far, and of all present bins.
     left: np.ndarray
     present: np.ndarray
     # A small node's rows, from `take_rows`.
@@ -59,186 +64,210 @@ class _Lines(NamedTuple):
 
 
 @inline
-def _at(lines: _Lines, bin_: int, channel: int) -> np.uint64:
-    return unsigned(bin_ * (lines.width + 1) + channel)
+def _index(scratch: _Scratch, bin_: int, channel: int) -> np.uint64:
+    return unsigned(bin_ * (scratch.width + 1) + channel)
 
 
 @inline
-def _from_rows(lines: _Lines, source: Source, place: int, n_rows: int) -> int:
-    take_bins(source, place, lines.starts[:n_rows], lines.bins)
+def _from_rows(scratch: _Scratch, source: Source, place: int, n_rows: int) -> int:
+    """Sum a small node's rows by one feature's bins. List and count the bins that have any."""
+    take_bins(source, place, scratch.starts[:n_rows], scratch.bins)
     for index in range(n_rows):
-        bin_ = lines.bins[index]
-        lines.marks[unsigned(bin_ >> 6)] |= 1 << (bin_ & 63)
-        for channel in range(lines.width):
-            lines.words[_at(lines, bin_, channel)] += lines.pairs[
-                unsigned(index * lines.width + channel)
-            ]
-        lines.words[_at(lines, bin_, lines.width)] += 1
-    return list_marked(lines.marks[: (source.storage[place, 2] + 63) >> 6], lines.bins)
+        bin_ = scratch.bins[index]
+        scratch.marks[unsigned(bin_ >> 6)] |= 1 << (bin_ & 63)
+        for channel in range(scratch.width):
+            value = scratch.pairs[unsigned(index * scratch.width + channel)]
+            scratch.sums[_index(scratch, bin_, channel)] += value
+        scratch.sums[_index(scratch, bin_, scratch.width)] += 1
+    return list_marked(scratch.marks[: (source.storage[place, 2] + 63) >> 6], scratch.bins)
 
 
 @inline
-def _from_pool(lines: _Lines, batch: Batch, sibling_pairs: np.ndarray, place: int) -> int:
+def _from_pool(scratch: _Scratch, batch: Batch, requests: np.ndarray, place: int) -> int:
+    """The same for a large node, from its histograms in the pool."""
     first, stop, count = batch.offsets[place], batch.offsets[place + 1], 0
-    for channel in range(lines.width >> 1):
-        cells = batch.pool[batch.homes[sibling_pairs[channel].slot], first:stop]
-        for bin_ in range(len(cells)):
-            lines.words[_at(lines, bin_, 2 * channel)] = cells[bin_, 0]
-            lines.words[_at(lines, bin_, 2 * channel + 1)] = cells[bin_, 1]
-    for bin_ in range((stop - first) * (sibling_pairs[0].count_slot != NONE)):
-        rows = batch.pool[batch.homes[sibling_pairs[0].count_slot], first + bin_, 0]
-        lines.words[_at(lines, bin_, lines.width)] = rows
+    for channel in range(scratch.width >> 1):
+        histogram = batch.pool[batch.homes[requests[channel].slot], first:stop]
+        for bin_ in range(len(histogram)):
+            scratch.sums[_index(scratch, bin_, 2 * channel)] = histogram[bin_, 0]
+            scratch.sums[_index(scratch, bin_, 2 * channel + 1)] = histogram[bin_, 1]
+    for bin_ in range((stop - first) * (requests[0].count_slot != NONE)):
+        rows = batch.pool[batch.homes[requests[0].count_slot], first + bin_, 0]
+        scratch.sums[_index(scratch, bin_, scratch.width)] = rows
     for bin_ in range(1, stop - first):
-        lines.bins[unsigned(count)] = bin_
-        count += _mass(lines, lines.words[_at(lines, bin_, 0) :]) != 0
+        scratch.bins[unsigned(count)] = bin_
+        count += _weight(scratch, scratch.sums[_index(scratch, bin_, 0) :]) != 0
     return count
 
 
 @inline
-def _mass(lines: _Lines, line: np.ndarray) -> int:
-    mass = 0
-    for channel in range(1 - lines.of_classes, lines.width):
-        mass += line[unsigned(channel)]
-    return mass
+def _weight(scratch: _Scratch, bin_sums: np.ndarray) -> int:
+    weight = 0
+    for channel in range(1 - scratch.of_classes, scratch.width):
+        weight += bin_sums[unsigned(channel)]
+    return weight
 
 
 @inline
-def _score(term: Callable[..., Any], lines: _Lines, mix: tuple[int, int, int], mass: int) -> float:
-    """Of the side that is so many times the bins so far, the missing values and the present."""
+def _score(
+    term: Callable[..., Any], scratch: _Scratch, mix: tuple[int, int, int], weight: int
+) -> float:
+    """The score of one side of a split.
+
+    The side's sums are `mix` times those of the bins so far, the missing values and all present
+    bins.
+    """
     score = 0.0
-    for channel in range(unsigned(lines.width if lines.of_classes else 1)):
-        part = mix[0] * lines.left[channel] + mix[1] * lines.words[channel]
-        part += mix[2] * lines.present[channel]
-        if lines.width == 2 or part:
-            score += term(np.float64(part), np.float64(mass))
+    for channel in range(unsigned(scratch.width if scratch.of_classes else 1)):
+        part = mix[0] * scratch.left[channel] + mix[1] * scratch.sums[channel]
+        part += mix[2] * scratch.present[channel]
+        if scratch.width == 2 or part:
+            score += term(np.float64(part), np.float64(weight))
     return score
 
 
 @inline
-def _add_line(lines: _Lines, bin_: int, sums: np.ndarray) -> None:
-    for channel in range(lines.width + 1):
-        sums[unsigned(channel)] += lines.words[_at(lines, bin_, channel)]
+def _add_bin(scratch: _Scratch, bin_: int, totals: np.ndarray) -> None:
+    for channel in range(scratch.width + 1):
+        totals[unsigned(channel)] += scratch.sums[_index(scratch, bin_, channel)]
 
 
 @inline
 def _try_bins(
     term: Callable[..., Any],
-    lines: _Lines,
+    scratch: _Scratch,
     count: int,
-    sibling_pair: np.void,
-    apart: bool,
+    request: np.void,
+    missing_apart: bool,
     missing: int,
 ) -> tuple[float, int, tuple[int, int, int]]:
-    """The best score; the allowed bins; and the best's index, `missing_left` and left weight."""
-    rows, total = unsigned(lines.width), _mass(lines, lines.present)
-    alone = _score(term, lines, (0, 1, 0), missing) if missing else 0.0
-    least, least_rows = (
-        sibling_pair["min_hessian"],
-        sibling_pair["min_rows"] * (sibling_pair["count_slot"] != NONE),
-    )
-    best, found, n_allowed = -np.inf, (0, 0, 0), 0
+    """Try a threshold after each of `bins`, with the `missing` weight on either side or apart.
+
+    Returns the best score; the number of allowed bins; and the best one's index among them,
+    `missing_left` and left weight.
+    """
+    rows_index, total = unsigned(scratch.width), _weight(scratch, scratch.present)
+    missing_score = _score(term, scratch, (0, 1, 0), missing) if missing else 0.0
+    min_weight = request["min_hessian"]
+    min_rows = request["min_rows"] * (request["count_slot"] != NONE)
+    best, best_cut, n_allowed = -np.inf, (0, 0, 0), 0
     for index in range(count - (missing == 0)):
-        _add_line(lines, lines.bins[index], lines.left)
-        mass, allowed = _mass(lines, lines.left), False
-        third = int(missing > 0 and apart and index < count - 1)
-        for side in range(1 + (missing > 0 and not apart)):
-            others = (missing > 0) - side - third  # 1 if missing values go right
-            left, right = mass + side * missing, total - mass + others * missing
-            left_rows = lines.left[rows] + side * lines.words[rows]
-            right_rows = lines.present[rows] - lines.left[rows] + others * lines.words[rows]
-            if min(left, right) < least or min(left_rows, right_rows) < least_rows:
+        _add_bin(scratch, scratch.bins[index], scratch.left)
+        weight, allowed = _weight(scratch, scratch.left), False
+        third_side = int(missing > 0 and missing_apart and index < count - 1)
+        for side in range(1 + (missing > 0 and not missing_apart)):
+            missing_right = (missing > 0) - side - third_side
+            left, right = weight + side * missing, total - weight + missing_right * missing
+            left_rows = scratch.left[rows_index] + side * scratch.sums[rows_index]
+            right_rows = (
+                scratch.present[rows_index]
+                - scratch.left[rows_index]
+                + missing_right * scratch.sums[rows_index]
+            )
+            if min(left, right) < min_weight or min(left_rows, right_rows) < min_rows:
                 continue
-            score = _score(term, lines, (1, side, 0), left)
-            score += _score(term, lines, (-1, others, 1), right)
-            score, allowed = score + alone if third else score, True
+            score = _score(term, scratch, (1, side, 0), left)
+            score += _score(term, scratch, (-1, missing_right, 1), right)
+            score, allowed = score + missing_score if third_side else score, True
             if score > best:
-                best, found = score, (index, side, mass)
+                best, best_cut = score, (index, side, weight)
         n_allowed += allowed
-    return best, n_allowed, found
+    return best, n_allowed, best_cut
 
 
 @inline
 def _scan(
     term: Callable[..., Any],
-    lines: _Lines,
+    scratch: _Scratch,
     count: int,
-    sibling_pair: np.void,
-    apart: bool,
+    request: np.void,
+    missing_apart: bool,
     cut: np.void,
 ) -> None:
-    for channel in range(lines.width + 1):
-        lines.left[channel] = lines.present[channel] = 0
+    """Fill in the CUT of the feature that `scratch` holds."""
+    for channel in range(scratch.width + 1):
+        scratch.left[channel] = scratch.present[channel] = 0
     for index in range(count):
-        _add_line(lines, lines.bins[index], lines.present)
-    missing = _mass(lines, lines.words)
+        _add_bin(scratch, scratch.bins[index], scratch.present)
+    missing = _weight(scratch, scratch.sums)
     # The usual case gets a loop of its own, from which the compiler drops the missing values.
     if missing:
-        score, n_allowed, found = _try_bins(term, lines, count, sibling_pair, apart, missing)
+        score, n_allowed, best_cut = _try_bins(
+            term, scratch, count, request, missing_apart, missing
+        )
     else:
-        score, n_allowed, found = _try_bins(term, lines, count, sibling_pair, apart, 0)
+        score, n_allowed, best_cut = _try_bins(term, scratch, count, request, missing_apart, 0)
     cut["score"], cut["n_candidates"], cut["missing"] = score, n_allowed, missing * (n_allowed > 0)
-    index, cut["missing_left"], cut["left"] = found
-    cut["bin"] = lines.bins[index] if n_allowed else 0
-    cut["next_bin"] = lines.bins[index + 1] if n_allowed and index + 1 < count else 0
+    index, cut["missing_left"], cut["left"] = best_cut
+    cut["bin"] = scratch.bins[index] if n_allowed else 0
+    cut["next_bin"] = scratch.bins[index + 1] if n_allowed and index + 1 < count else 0
 
 
 @inline
-def _copy_out(lines: _Lines, count: int, batch: Batch, node: int, cells: np.ndarray) -> None:
+def _copy_out(
+    scratch: _Scratch, count: int, batch: Batch, node: int, histograms: np.ndarray
+) -> None:
+    """Hand a categorical feature's histograms to the host, which searches its sets."""
     first = batch.borders[node]
     counts = batch.sibling_pairs[first].count_slot
     for index in range(count + 1):
-        bin_ = lines.bins[index] if index < count else MISSING_BIN
-        for channel in range(lines.width):
-            cells[first + (channel >> 1), bin_, channel & 1] = lines.words[
-                _at(lines, bin_, channel)
-            ]
+        bin_ = scratch.bins[index] if index < count else MISSING_BIN
+        sums = scratch.sums[_index(scratch, bin_, 0) :]
+        for channel in range(scratch.width):
+            histograms[first + (channel >> 1), bin_, channel & 1] = sums[channel]
         if counts != NONE:
-            cells[counts, bin_, 0] = cells[counts, bin_, 1] = lines.words[
-                _at(lines, bin_, lines.width)
-            ]
+            histograms[counts, bin_, 0] = histograms[counts, bin_, 1] = sums[scratch.width]
 
 
 @inline
-def _clear(lines: _Lines, count: int) -> None:
-    for channel in range(lines.width + 1):
-        lines.words[_at(lines, MISSING_BIN, channel)] = 0
+def _clear(scratch: _Scratch, count: int) -> None:
+    for channel in range(scratch.width + 1):
+        scratch.sums[_index(scratch, MISSING_BIN, channel)] = 0
     for index in range(count):
-        for channel in range(lines.width + 1):
-            lines.words[_at(lines, lines.bins[index], channel)] = 0
+        for channel in range(scratch.width + 1):
+            scratch.sums[_index(scratch, scratch.bins[index], channel)] = 0
 
 
 @inline
 def _examine_node(
     term: Callable[..., Any],
-    lines: _Lines,
-    given: tuple[Batch, Source],
+    scratch: _Scratch,
+    batch: Batch,
+    source: Source,
     task: tuple[int, int, int],
-    out: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    """`task` is the node, and where its places start and stop."""
-    (batch, source), (node, start, stop), (cuts, cells) = given, task, out
-    own, n_ordered = (
-        batch.sibling_pairs[batch.borders[node] : batch.borders[node + 1]],
-        cuts.shape[1],
+    """`task` is the node, and where its share of the batch's places starts and stops."""
+    node, start, stop = task
+    requests = batch.sibling_pairs[batch.borders[node] : batch.borders[node + 1]]
+    n_ordered = batch.cuts.shape[1]
+    n_rows = (
+        take_rows(source, requests, scratch.starts, scratch.pairs) if batch.is_small[node] else 0
     )
-    n_rows = take_rows(source, own, lines.starts, lines.pairs) if batch.is_small[node] else 0
-    for at in range(start, stop):
+    for index in range(start, stop):
         if n_rows:
-            count = _from_rows(lines, source, batch.places[at], n_rows)
+            count = _from_rows(scratch, source, batch.places[index], n_rows)
         else:
-            count = _from_pool(lines, batch, own, batch.places[at])
-        if at < n_ordered:
-            _scan(term, lines, count, own[0], batch.apart, cuts[node, at])
+            count = _from_pool(scratch, batch, requests, batch.places[index])
+        if index < n_ordered:
+            _scan(term, scratch, count, requests[0], batch.missing_apart, batch.cuts[node, index])
         else:
-            _copy_out(lines, count, batch, node, cells[:, batch.first_cell[at - n_ordered] :])
-        _clear(lines, count)
+            _copy_out(
+                scratch,
+                count,
+                batch,
+                node,
+                batch.histograms[:, batch.first_bin[index - n_ordered] :],
+            )
+        _clear(scratch, count)
 
 
-def new_room(batch: Batch, n_threads: int) -> tuple[np.ndarray, ...]:
-    """The arrays of `_Lines`, with one for each thread. Each is padded by a cache line."""
+def new_scratch(batch: Batch, n_threads: int) -> tuple[np.ndarray, ...]:
+    """The arrays of `_Scratch`, with a row for each thread. Each is padded by a cache line."""
     width, size = 2 * np.diff(batch.borders).max() + 1, np.diff(batch.offsets).max()
     sizes = size * width, max(size, MOST_ROWS), size // 64 + 1, width, width, MOST_ROWS
-    return tuple(np.zeros((n_threads, each + 8), np.int64) for each in (*sizes, MOST_ROWS * width))
+    return tuple(
+        np.zeros((n_threads, length + 8), np.int64) for length in (*sizes, MOST_ROWS * width)
+    )
 
 
 @cache
@@ -247,36 +276,36 @@ def examiner_for(criterion: Criterion, one_channel: bool) -> Any:
     term, of_classes = criterion.term, criterion.of_classes
 
     def examine(
-        team: Team,
-        given: tuple[Batch, Source],
-        room: tuple[np.ndarray, ...],
+        call: Team,
+        batch: Batch,
+        source: Source,
+        scratches: tuple[np.ndarray, ...],
         counter: np.ndarray,
-        out: tuple[np.ndarray, np.ndarray],
     ) -> None:
-        """`out` is the CUTs, and the cells, which begin as zeros."""
-        if lead(team, this_call()):
+        """Take tasks until none is left. Where nodes are few, each one's features make several."""
+        if dispatch(call, this_call()):
             return
-        borders, n_places = given[0].borders, len(given[0].places)
-        n_nodes, me = len(out[0]), team.worker
-        n_blocks = min(n_places, 1 + _TASKS_PER_THREAD * team.size // n_nodes)
-        words, bins, marks, left, present, starts, pairs = room
+        borders, n_places, n_nodes = batch.borders, len(batch.places), len(batch.cuts)
+        n_blocks = min(n_places, 1 + _TASKS_PER_THREAD * call.n_workers // n_nodes)
+        sums, bins, marks, left, present, starts, pairs = scratches
+        worker = call.worker
         while True:
-            node, block = divmod(claim(counter), n_blocks)
+            node, block = divmod(next_task(counter), n_blocks)
             if node >= n_nodes:
                 return
             width = 2 if one_channel else 2 * (borders[node + 1] - borders[node])
-            lines = _Lines(
+            scratch = _Scratch(
                 width,
                 of_classes,
-                words[me],
-                bins[me],
-                marks[me],
-                left[me],
-                present[me],
-                starts[me],
-                pairs[me],
+                sums[worker],
+                bins[worker],
+                marks[worker],
+                left[worker],
+                present[worker],
+                starts[worker],
+                pairs[worker],
             )
             task = node, n_places * block // n_blocks, n_places * (block + 1) // n_blocks
-            _examine_node(term, lines, given, task, out)
+            _examine_node(term, scratch, batch, source, task)
 
     return jit(examine, f"{criterion.name}{one_channel}")

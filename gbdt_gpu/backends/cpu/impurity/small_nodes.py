@@ -1,8 +1,8 @@
 """A small node's histograms, one feature at a time.
 
 Most nodes of a deep tree have far fewer rows than a feature has bins. Clearing and reading whole
-histograms would cost many times the work on those rows, so a thread adds them to cells of its own,
-notes which it touched, and clears only those.
+histograms would cost many times the work on those rows, so a thread adds them to a scratch
+histogram, notes which bins it touched, and clears only those.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,8 @@ MOST_ROWS = 256
 
 
 class Source(NamedTuple):
+    """What a small node's histograms are built from."""
+
     # For each place: where row 0 has its bin in the flat tiles; and its shift, size and default.
     storage: np.ndarray
     tiles: np.ndarray
@@ -33,27 +35,24 @@ def storage_of(layout: BinLayout, tiles: np.ndarray) -> np.ndarray:
 
 
 @inline
-def take_rows(
-    source: Source, sibling_pairs: np.ndarray, starts: np.ndarray, pairs: np.ndarray
-) -> int:
+def take_rows(source: Source, requests: np.ndarray, starts: np.ndarray, pairs: np.ndarray) -> int:
     """Count a node's rows, note where each starts in a tile, and copy its channels' pairs."""
-    count, node, width = 0, sibling_pairs[0].node, source.tiles.shape[2]
+    count, node, width = 0, requests[0].node, source.tiles.shape[2]
     for shard in range(len(source.spans)):
         for row in source.order[source.spans[shard, node, 0] : source.spans[shard, node, 1]]:
             starts[count] = np.int64(row) * width
-            for channel in range(2 * len(sibling_pairs)):
-                pairs[2 * len(sibling_pairs) * count + channel] = source.channels[
-                    sibling_pairs[channel >> 1].channel, row, channel & 1
-                ]
+            for channel in range(2 * len(requests)):
+                value = source.channels[requests[channel >> 1].channel, row, channel & 1]
+                pairs[2 * len(requests) * count + channel] = value
             count += 1
     return count
 
 
 @inline
 def take_bins(source: Source, place: int, starts: np.ndarray, bins: np.ndarray) -> None:
-    """The bins of a bundle's other features are this one's default."""
-    own = source.storage[place]
-    origin, shift, size, default = own[0], own[1], own[2], own[3]
+    """One feature's bins for the rows at `starts`. Its bundle's other bins are its default."""
+    storage = source.storage[place]
+    origin, shift, size, default = storage[0], storage[1], storage[2], storage[3]
     tiles = source.tiles.reshape(source.tiles.size)
     for index in range(len(starts)):
         bin_ = tiles[unsigned(origin + starts[index])] - shift

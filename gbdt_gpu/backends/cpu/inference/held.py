@@ -9,11 +9,11 @@ import numpy as np
 from gbdt_gpu.backends.cpu import gradients
 from gbdt_gpu.backends.cpu.binning import PAGE_BYTES
 from gbdt_gpu.backends.cpu.inference import predict
-from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
+from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.parallel import Team
-from gbdt_gpu.backends.protocol import AnyTable, pages
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.tables import AnyTable, pages
 from gbdt_gpu.formulas.losses import Loss
 
 # A row's rough cost for each tree, in histogram additions.
@@ -27,19 +27,20 @@ def _read(table: AnyTable, rows: slice) -> Any:
 
 
 def _adder(table: AnyTable, forest: Forest, totals: np.ndarray) -> Callable[..., None]:
+    """A function that adds the forest's trees to the `totals` of one page's rows."""
     nodes, numbers = forest.nodes, None
     if isinstance(table, SparseTable):
         nodes, numbers = predict.narrowed(forest, table.shape[1])
 
-    def add_page(team: Team, rows: slice, page: Any, missing: int) -> None:
+    def add_page(call: Team, rows: slice, page: Any, missing: int) -> None:
         if numbers is None:
-            add = partial(predict.add_trees, team, page, missing)
+            add = partial(predict.add_trees, call, page, missing)
         else:
-            add = partial(predict.add_trees_to_entries, team, page, table.blank, numbers)
+            add = partial(predict.add_trees_to_sparse, call, page, table.blank, numbers)
         for output in range(len(totals)):
-            own = slice(*forest.first_tree[output : output + 2])
-            trees = nodes, forest.sets, forest.roots[own], forest.depths[own]
-            add(predict.Trees(*trees), totals[output, rows])
+            trees = slice(forest.first_tree[output], forest.first_tree[output + 1])
+            roots, depths = forest.roots[trees], forest.depths[trees]
+            add(predict.Trees(nodes, forest.sets, roots, depths), totals[output, rows])
 
     return add_page
 
@@ -47,24 +48,27 @@ def _adder(table: AnyTable, forest: Forest, totals: np.ndarray) -> Callable[...,
 def predict_once(
     table: AnyTable, forest: Forest, loss: Loss | None, totals: np.ndarray, n_threads: int
 ) -> None:
-    workers = threads.worth_waking(n_threads, _WALK_COST * table.shape[0] * len(forest.roots))
+    workers = thread_pool.worth_waking(n_threads, _WALK_COST * table.shape[0] * len(forest.roots))
     runs, add_page = pages(table, PAGE_BYTES, workers), _adder(table, forest, totals)
 
     def predict_page(_: int, rows: slice) -> None:
-        add_page(threads.ALONE, rows, _read(table, rows), predict.UNKNOWN)
+        add_page(thread_pool.UNSHARED, rows, _read(table, rows), predict.UNKNOWN)
         if loss is not None:
             respond = gradients.functions_for(loss).respond
-            respond(threads.ALONE, totals, rows.start, rows.stop - rows.start)
+            respond(thread_pool.UNSHARED, totals, rows.start, rows.stop - rows.start)
 
-    threads.share(workers, runs, predict_page)
+    thread_pool.map_in_threads(workers, runs, predict_page)
 
 
 class HeldTable:
-    """The pages of a C-contiguous array of floats are views. Any other table is copied."""
+    """A table that is scored again in every round, such as a validation set.
+
+    The pages of a C-contiguous array of floats are views. Any other table is copied.
+    """
 
     def __init__(self, table: AnyTable, n_threads: int) -> None:
         self._table, self._pages = table, []
-        self._workers = threads.worth(n_threads, _WALK_COST * table.shape[0])
+        self._workers = thread_pool.worth(n_threads, _WALK_COST * table.shape[0])
         # A worker's share of a page stays in its cache for all outputs' trees.
         size = max(_HELD_BYTES, _HELD_ROWS * table.shape[1] * table.dtype.itemsize)
         for rows in pages(table, self._workers * size):
@@ -74,5 +78,5 @@ class HeldTable:
 
     def add(self, forest: Forest, scores: np.ndarray) -> None:
         add_page = _adder(self._table, forest, scores.reshape(-1, self._table.shape[0]))
-        for each in self._pages:
-            add_page(threads.team(self._workers), *each)
+        for rows, page, missing in self._pages:
+            add_page(thread_pool.team(self._workers), rows, page, missing)

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, internal, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, part, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
 UNKNOWN = -1
 _BLOCK_ROWS = 64
 _FEW_ROWS = 16
-# Trees take their turns on this many rows, which stay in cache, as a tree does during its turn.
-_TURN_ROWS = 1024
+# All trees are walked by this many rows at a time, so that both the rows and a tree stay in cache.
+_CHUNK_ROWS = 1024
 # Down to this depth, few rows have reached their leaves, and looking for that does not pay.
-_BLIND_DEPTH = 8
+_UNCHECKED_DEPTH = 8
 
 
 class Trees(NamedTuple):
@@ -29,80 +29,94 @@ class Trees(NamedTuple):
 
 @inline
 def _has_nan(values: np.ndarray) -> bool:
-    found = False
+    has_nan = False
     for i in range(len(values)):
-        found |= values[i] != values[i]
-    return found
+        has_nan |= values[i] != values[i]
+    return has_nan
 
 
 @inline
-def _step(block: np.ndarray, stride: int, trees: Trees, missing: bool, at: np.ndarray) -> None:
-    """Take each of `at` one node down, by row `stride` times its index. The usual case is apart."""
+def _step(
+    block: np.ndarray, stride: int, trees: Trees, missing: bool, positions: np.ndarray
+) -> None:
+    """Move each of `positions` one node down. Position i follows the row `i * stride`.
+
+    The usual case, without categories or missing values, has a loop of its own.
+    """
     nodes, sets = trees.nodes, trees.sets
     if len(sets) == 1 and not missing:
-        for i in range(len(at)):
-            node = nodes[at[i]]
-            at[i] = node.left + (block[unsigned(i * stride), node.feature] > node.threshold)
+        for i in range(len(positions)):
+            node = nodes[positions[i]]
+            positions[i] = node.left + (block[unsigned(i * stride), node.feature] > node.threshold)
         return
-    for i in range(len(at)):
-        node = nodes[at[i]]
+    for i in range(len(positions)):
+        node = nodes[positions[i]]
         value = block[unsigned(i * stride), node.feature]
         right = (value > node.threshold) | (np.isnan(value) & (node.missing_left == 0))
         if node.set and not np.isnan(value):
-            level = np.int64(value)
-            right = sets[node.set, level >> 5] >> (level & 31) & 1 == 0
-        at[i] = node.left + right
+            category = np.int64(value)
+            right = sets[node.set, category >> 5] >> (category & 31) & 1 == 0
+        positions[i] = node.left + right
 
 
 @inline
 def _walk(
-    block: np.ndarray, stride: int, trees: Trees, depth: int, missing: bool, at: np.ndarray
+    block: np.ndarray, stride: int, trees: Trees, depth: int, missing: bool, positions: np.ndarray
 ) -> None:
+    """Move `positions` down to their leaves. A leaf leads to itself, so extra steps do no harm."""
     nodes, moving = trees.nodes, 0
-    for level in range(depth):
-        while level >= _BLIND_DEPTH and moving < len(at) and nodes[at[moving]].left == at[moving]:
+    for step in range(depth):
+        while (
+            step >= _UNCHECKED_DEPTH
+            and moving < len(positions)
+            and nodes[positions[moving]].left == positions[moving]
+        ):
             moving += 1
-        if moving == len(at):
+        if moving == len(positions):
             return
-        _step(block, stride, trees, missing, at)
+        _step(block, stride, trees, missing, positions)
 
 
 @internal
 def _add_block(
-    page: np.ndarray, trees: Trees, missing: bool, scores: np.ndarray, room: np.ndarray
+    page: np.ndarray, trees: Trees, missing: bool, scores: np.ndarray, scratch: np.ndarray
 ) -> None:
-    """Walks go in step, so that their loads overlap: many rows down a tree, or a row down many."""
+    """Add every tree to the scores of some rows.
+
+    Many walks take each step together, so that their loads overlap: a block of rows down one tree
+    or, where rows are few, one row down a block of trees.
+    """
     nodes, _, roots, depths = trees
     for row in range(len(scores) * (len(scores) < _FEW_ROWS)):
         for first in range(0, len(roots), _BLOCK_ROWS):
-            at, depth = room[: len(roots) - first], 0
-            for i in range(len(at)):
-                at[i], depth = roots[first + i], max(depth, depths[first + i])
-            _walk(page[row:], 0, trees, depth, missing, at)
-            for i in range(len(at)):
-                scores[row] += nodes[at[i]].value
+            positions, depth = scratch[: len(roots) - first], 0
+            for i in range(len(positions)):
+                positions[i], depth = roots[first + i], max(depth, depths[first + i])
+            _walk(page[row:], 0, trees, depth, missing, positions)
+            for i in range(len(positions)):
+                scores[row] += nodes[positions[i]].value
     for tree in range(len(roots) * (len(scores) >= _FEW_ROWS)):
         for low in range(0, len(scores), _BLOCK_ROWS):
-            own = scores[low : low + _BLOCK_ROWS]
-            at, root = room[: len(own)], roots[tree]
-            for i in range(len(at)):
-                at[i] = root
-            _walk(page[low:], 1, trees, depths[tree], missing, at)
-            for i in range(len(at)):
-                own[i] += nodes[at[i]].value
+            block_scores = scores[low : low + _BLOCK_ROWS]
+            positions, root = scratch[: len(block_scores)], roots[tree]
+            for i in range(len(positions)):
+                positions[i] = root
+            _walk(page[low:], 1, trees, depths[tree], missing, positions)
+            for i in range(len(positions)):
+                block_scores[i] += nodes[positions[i]].value
 
 
 @allocating
-def add_trees(team: Team, page: np.ndarray, missing: int, trees: Trees, scores: np.ndarray) -> None:
-    """`missing` says whether the page has any NaN: 1, 0, or UNKNOWN."""
-    if lead(team, this_call()):
+def add_trees(call: Team, page: np.ndarray, missing: int, trees: Trees, scores: np.ndarray) -> None:
+    """Add trees to a dense page's scores. `missing` is whether it has a NaN: 1, 0, or UNKNOWN."""
+    if dispatch(call, this_call()):
         return
-    (start, stop), at = part(team, len(page)), np.empty(_BLOCK_ROWS, np.uint32)
-    for low in range(start, stop, _TURN_ROWS):
-        high = min(low + _TURN_ROWS, stop)
-        rows, own_scores = page[low:high], scores[low:high]
+    (start, stop), positions = worker_range(call, len(page)), np.empty(_BLOCK_ROWS, np.uint32)
+    for low in range(start, stop, _CHUNK_ROWS):
+        high = min(low + _CHUNK_ROWS, stop)
+        rows, block_scores = page[low:high], scores[low:high]
         has_nan = _has_nan(rows.reshape(rows.size)) if missing == UNKNOWN else missing > 0
-        _add_block(rows, trees, has_nan, own_scores, at)
+        _add_block(rows, trees, has_nan, block_scores, positions)
 
 
 def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -115,8 +129,8 @@ def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @allocating
-def add_trees_to_entries(
-    team: Team,
+def add_trees_to_sparse(
+    call: Team,
     page: SparsePage,
     blank: float,
     numbers: np.ndarray,
@@ -124,19 +138,19 @@ def add_trees_to_entries(
     scores: np.ndarray,
 ) -> None:
     """Spread a block of rows over the features that the trees use, walk it, and clear it again."""
-    if lead(team, this_call()):
+    if dispatch(call, this_call()):
         return
-    (starts, features, values), (start, stop) = page, part(team, len(scores))
+    (starts, features, values), (start, stop) = page, worker_range(call, len(scores))
     starts, scores = starts[start : stop + 1], scores[start:stop]
-    at, height = np.empty(_BLOCK_ROWS, np.uint32), min(_BLOCK_ROWS, len(scores))
+    positions, height = np.empty(_BLOCK_ROWS, np.uint32), min(_BLOCK_ROWS, len(scores))
     missing = blank != 0 or _has_nan(values[starts[0] : starts[-1]])
-    # By column, since most rows of a sparse block take the same way down a tree.
+    # By column, since most rows of a sparse block take the same path down a tree.
     block = np.full((numbers.max() + 1, height), blank, values.dtype).T
     for low in range(0, len(scores), _BLOCK_ROWS):
-        own_scores = scores[low : low + _BLOCK_ROWS]
+        block_scores = scores[low : low + _BLOCK_ROWS]
         for clearing in (False, True):
-            for i in range(len(own_scores)):
-                for entry in range(starts[low + i], starts[low + i + 1]):
-                    block[i, numbers[features[entry]]] = blank if clearing else values[entry]
+            for i in range(len(block_scores)):
+                for stored in range(starts[low + i], starts[low + i + 1]):
+                    block[i, numbers[features[stored]]] = blank if clearing else values[stored]
             if not clearing:
-                _add_block(block, trees, missing, own_scores, at)
+                _add_block(block, trees, missing, block_scores, positions)

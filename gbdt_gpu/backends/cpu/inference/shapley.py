@@ -1,26 +1,27 @@
-"""SHAP values along a `TraversalPlan`, with a block of rows in the lanes of each vector.
+"""SHAP values along a `TraversalPlan`, by the method of explain/traversal.py.
 
-A block's work lies in flat arrays of *lines*, a value for each row. Lines are a fixed distance
-apart, so the compiler can see that they do not overlap.
+A block of rows fills the lanes of each vector instruction. Its work lies in one flat array, as runs
+of a value for each row. The runs are a fixed distance apart, so the compiler can see that they do
+not overlap.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
+from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, unsigned
-from gbdt_gpu.backends.protocol import Table
 from gbdt_gpu.backends.records import POINTS, TraversalPlan
+from gbdt_gpu.backends.tables import Table
 
 _BLOCK = 64
-# For each depth: the two sides' slots, with a line for each point; and the pull of their parent's
-# split, and the side that the row follows there, or -1.
+# Each depth has a frame: the two sides' slots, with a run for each quadrature point; then the pull
+# of their parent's split; then the side that the row takes there, or -1 if it has left the path.
 _SLOT = POINTS * _BLOCK
-_PULL, _WAY, _FRAME = 2 * _SLOT, 2 * _SLOT + _BLOCK, 2 * _SLOT + 2 * _BLOCK
-# A job has about so many rows times visits, which take a twentieth of a second.
-_JOB_WORK = 1 << 25
-_JOB_CELLS = 1 << 20
+_PULL, _SIDE_TAKEN, _FRAME = 2 * _SLOT, 2 * _SLOT + _BLOCK, 2 * _SLOT + 2 * _BLOCK
+# A task has about so many rows times visits, which take a twentieth of a second.
+_TASK_WORK = 1 << 25
+_TASK_VALUES = 1 << 20
 
 
 class _Plan(NamedTuple):
@@ -33,39 +34,43 @@ class _Plan(NamedTuple):
 
 
 @inline
-def _find_ways(plan: _Plan, stop: np.void, line: np.ndarray, frame: np.ndarray) -> None:
-    node = plan.nodes[stop["node"]]
-    threshold, missing_way = node.threshold, 1.0 - node.missing_left
-    for i in range(len(line)):
-        way = 1.0 if line[i] > threshold else 0.0
-        frame[unsigned(_WAY + i)] = way if line[i] == line[i] else missing_way
-    for i in range(len(line) if node.set else 0):
-        if line[i] == line[i]:
-            level = np.int64(line[i])
-            frame[_WAY + i] = 1 - (plan.sets[node.set, level >> 5] >> (level & 31) & 1)
+def _find_sides(plan: _Plan, visit: np.void, feature_values: np.ndarray, frame: np.ndarray) -> None:
+    """Note the side that each row takes at a visit's split: 0 for left, 1 for right."""
+    node = plan.nodes[visit["node"]]
+    threshold, missing_side = node.threshold, 1.0 - node.missing_left
+    for i in range(len(feature_values)):
+        taken = 1.0 if feature_values[i] > threshold else 0.0
+        frame[unsigned(_SIDE_TAKEN + i)] = (
+            taken if feature_values[i] == feature_values[i] else missing_side
+        )
+    for i in range(len(feature_values) if node.set else 0):
+        if feature_values[i] == feature_values[i]:
+            category = np.int64(feature_values[i])
+            frame[_SIDE_TAKEN + i] = 1 - (plan.sets[node.set, category >> 5] >> (category & 31) & 1)
 
 
 @inline
-def _enter(plan: _Plan, stop: np.void, count: int, frames: np.ndarray) -> None:
-    frame, earlier = frames[(stop["depth"] + 1) * _FRAME :], frames[stop["earlier"] * _FRAME :]
-    share, side, known = stop["share"], np.float64(stop["earlier_side"]), stop["known"]
+def _enter(plan: _Plan, visit: np.void, count: int, frames: np.ndarray) -> None:
+    """Going down: fill the frame of a split's children, with a leaf's value or a node's reach."""
+    frame, earlier = frames[(visit["depth"] + 1) * _FRAME :], frames[visit["earlier"] * _FRAME :]
+    share, side, known = visit["share"], np.float64(visit["earlier_side"]), visit["known"]
     for i in range(count):
-        way = frame[unsigned(_WAY + i)]
-        followed = earlier[unsigned(_WAY + i)] == side
-        frame[unsigned(_WAY + i)] = way if followed else -1.0
-        frame[unsigned(_PULL + i)] = (1 - share if way == 0 else -share) if followed else 0.0
-    at = plan.nodes[stop["node"]].left
-    left, right = plan.nodes[at], plan.nodes[at + 1]
-    ends, values = (left.left == at, right.left == at + 1), (left.value, right.value)
-    slot, points = frames[stop["depth"] * _FRAME + stop["side"] * _SLOT :], _four(known)
+        taken = frame[unsigned(_SIDE_TAKEN + i)]
+        followed = earlier[unsigned(_SIDE_TAKEN + i)] == side
+        frame[unsigned(_SIDE_TAKEN + i)] = taken if followed else -1.0
+        frame[unsigned(_PULL + i)] = (1 - share if taken == 0 else -share) if followed else 0.0
+    child = plan.nodes[visit["node"]].left
+    left, right = plan.nodes[child], plan.nodes[child + 1]
+    is_leaf, values = (left.left == child, right.left == child + 1), (left.value, right.value)
+    slot, points = frames[visit["depth"] * _FRAME + visit["side"] * _SLOT :], _four(known)
     for i in range(count):
         pull = frame[unsigned(_PULL + i)]
         for point in range(POINTS):
-            at = unsigned(point * _BLOCK + i)
-            reach = slot[at]
+            offset = unsigned(point * _BLOCK + i)
+            reach = slot[offset]
             to_left = reach * (share + points[point] * pull)
-            frame[at] = values[0] if ends[0] else to_left
-            frame[unsigned(_SLOT) + at] = values[1] if ends[1] else reach - to_left
+            frame[offset] = values[0] if is_leaf[0] else to_left
+            frame[unsigned(_SLOT) + offset] = values[1] if is_leaf[1] else reach - to_left
 
 
 @inline
@@ -74,39 +79,41 @@ def _four(values: np.ndarray) -> tuple[float, float, float, float]:
 
 
 @inline
-def _leave(stop: np.void, frames: np.ndarray, sums: np.ndarray) -> None:
-    frame = frames[(stop["depth"] + 1) * _FRAME :]
-    slot = frames[stop["depth"] * _FRAME + stop["side"] * _SLOT :]
-    share, known, weight = stop["share"], _four(stop["known"]), _four(stop["weight"])
+def _leave(visit: np.void, frames: np.ndarray, sums: np.ndarray) -> None:
+    """Going up: add a split's share to its column's `sums`, and merge its children's slots."""
+    frame = frames[(visit["depth"] + 1) * _FRAME :]
+    slot = frames[visit["depth"] * _FRAME + visit["side"] * _SLOT :]
+    share, known, weight = visit["share"], _four(visit["known"]), _four(visit["weight"])
     for i in range(len(sums)):
         pull, slope = frame[unsigned(_PULL + i)], -0.0
         for point in range(POINTS):
-            at = unsigned(point * _BLOCK + i)
-            second = frame[unsigned(_SLOT) + at]
-            gap = frame[at] - second
-            slope += weight[point] * slot[at] * gap
-            slot[at] = second + (share + known[point] * pull) * gap
+            offset = unsigned(point * _BLOCK + i)
+            second = frame[unsigned(_SLOT) + offset]
+            gap = frame[offset] - second
+            slope += weight[point] * slot[offset] * gap
+            slot[offset] = second + (share + known[point] * pull) * gap
         sums[i] += pull * slope
 
 
 @allocating
 def _explain(plan: _Plan, page: np.ndarray, values: np.ndarray) -> None:
-    frames, lines = np.zeros((plan.depth + 1) * _FRAME), np.empty((page.shape[1], _BLOCK))
+    """Write a page's SHAP values. Each block is transposed, so that a feature's lie together."""
+    frames, block = np.zeros((plan.depth + 1) * _FRAME), np.empty((page.shape[1], _BLOCK))
     sums = np.zeros((len(plan.columns), _BLOCK))
     for low in range(0, len(page), _BLOCK):
         count = min(_BLOCK, len(page) - low)
         for i in range(count):
             for feature in range(page.shape[1]):
-                lines[feature, i] = page[low + i, feature]
+                block[feature, i] = page[low + i, feature]
         for output in range(len(plan.first_visit) - 1):
             for index in range(plan.first_visit[output], plan.first_visit[output + 1]):
-                stop, done = plan.visits[index], index
-                for at in range(0 if stop["depth"] else _SLOT):
-                    frames[at] = 1
-                line = lines[plan.nodes[stop["node"]].feature, :count]
-                _find_ways(plan, stop, line, frames[(stop["depth"] + 1) * _FRAME :])
-                _enter(plan, stop, count, frames)
-                for _ in range(stop["finished"]):
+                visit, done = plan.visits[index], index
+                for offset in range(0 if visit["depth"] else _SLOT):
+                    frames[offset] = 1
+                feature_values = block[plan.nodes[visit["node"]].feature, :count]
+                _find_sides(plan, visit, feature_values, frames[(visit["depth"] + 1) * _FRAME :])
+                _enter(plan, visit, count, frames)
+                for _ in range(visit["finished"]):
                     _leave(plan.visits[done], frames, sums[plan.visits[done]["column"], :count])
                     done -= plan.visits[done]["back"]
             for i in range(count):
@@ -127,8 +134,10 @@ def contributions(
         traversal.columns,
         traversal.depth,
     )
-    workers = threads.worth_waking(n_threads, n_rows * n_visits)
-    blocks = max(1, min(_JOB_WORK // n_visits, _JOB_CELLS // width) // _BLOCK)
+    workers = thread_pool.worth_waking(n_threads, n_rows * n_visits)
+    blocks = max(1, min(_TASK_WORK // n_visits, _TASK_VALUES // width) // _BLOCK)
     size = min(blocks * _BLOCK, -(-n_rows // workers))
-    jobs = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
-    threads.share(workers, jobs, lambda _, rows: _explain(plan, table.read(rows), values[rows]))
+    tasks = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    thread_pool.map_in_threads(
+        workers, tasks, lambda _, rows: _explain(plan, table.read(rows), values[rows])
+    )

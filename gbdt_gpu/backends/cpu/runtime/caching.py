@@ -22,10 +22,12 @@ from numba.core.serialize import dumps
 from gbdt_gpu.files import atomic_write, digest, precompiled
 
 _CHECKSUM_BYTES = 32
+# Each finds a folder for the cache. Numba takes the first whose folder can be written.
+_LOCATORS = CompileResultCacheImpl._locator_classes
 
 
 def _read(path: Path) -> tuple[Any, Any]:
-    """The key and the data, or neither."""
+    """The key and the data in a file; or None twice, if it is missing or damaged."""
     with suppress(OSError):
         content = path.read_bytes()
         checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
@@ -35,13 +37,16 @@ def _read(path: Path) -> tuple[Any, Any]:
 
 
 def _runs_on(made_for: tuple[str, str, str], cpu: tuple[str, str, str]) -> bool:
-    """Each is LLVM's triple, a CPU's name, and its features, as in "+avx2,-avx512f"."""
-    needed = {feature for feature in made_for[2].split(",") if feature.startswith("+")}
-    return made_for[0] == cpu[0] and needed <= set(cpu[2].split(","))
+    """Whether code that was made for one CPU runs on another.
+
+    A CPU is LLVM's triple, a name, and the features, as in "+avx2,-avx512f".
+    """
+    required = {feature for feature in made_for[2].split(",") if feature.startswith("+")}
+    return made_for[0] == cpu[0] and required <= set(cpu[2].split(","))
 
 
 class _Files:
-    """A key is a signature, a CPU, and hashes of the function."""
+    """A function's cache files, one for each key: a signature, a CPU and the function's hashes."""
 
     def __init__(self, stem: Path) -> None:
         self._stem = stem
@@ -54,8 +59,8 @@ class _Files:
 
     def load(self, key: Any) -> Any:
         for path in self._path(key), *precompiled(f"cpu/{self._name(key, '*')}"):
-            own_key, data = _read(path)
-            if own_key and own_key[::2] == key[::2] and _runs_on(own_key[1], key[1]):
+            stored_key, data = _read(path)
+            if stored_key and stored_key[::2] == key[::2] and _runs_on(stored_key[1], key[1]):
                 return data
         return None
 
@@ -65,7 +70,7 @@ class _Files:
             file.write(hashlib.sha256(body).digest() + body)
 
 
-class _ReadOnly(CompileResultCacheImpl._locator_classes[1]):  # type: ignore[misc]
+class _ReadOnly(_LOCATORS[1]):  # type: ignore[misc,valid-type]
     """The last resort: the folder beside the source, whose locator's name varies with Numba."""
 
     def ensure_cache_path(self) -> None:
@@ -73,7 +78,7 @@ class _ReadOnly(CompileResultCacheImpl._locator_classes[1]):  # type: ignore[mis
 
 
 class _Locating(CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnly)
+    _locator_classes = (*_LOCATORS, _ReadOnly)
 
 
 class TolerantCache(FunctionCache):  # type: ignore[misc]

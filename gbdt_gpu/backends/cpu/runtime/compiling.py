@@ -23,12 +23,13 @@ _SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parents[
 
 # Numba tests a signed index for being negative, at every access. An unsigned one skips that.
 unsigned = np.uint64
-_WRAPPERLESS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INTERNAL_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
 _REGISTERING = threading.Lock()
 
 
-class _Notice(event.Listener):
-    """Numba sends this event only for what it has not found in its cache."""
+class _CompilingNotice(event.Listener):
+    """Tells the user of the wait. Numba sends this event only for what is not in its cache."""
 
     def on_start(self, compiling: Any) -> None:
         function = getattr(compiling.data["dispatcher"], "py_func", None)
@@ -39,7 +40,7 @@ class _Notice(event.Listener):
         pass
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _CompilingNotice())
 
 
 def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False) -> Any:
@@ -52,41 +53,39 @@ def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False
         while primitives.NEW_FORMULAS:
             allow_calls([primitives.NEW_FORMULAS.pop()])
     function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
-    options = {"nogil": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
-    compiled = numba.njit(function, **options)
+    compiled = numba.njit(function, nogil=True, _nrt=allocates, **_OPTIONS)
     with suppress(RuntimeError):  # no source file
         compiled._cache = TolerantCache(function)
     return compiled
 
 
-def variant_of(*called: Callable[..., Any]) -> str:
+def variant_of(*formulas_called: Callable[..., Any]) -> str:
     """For a closure over formulas: a hash of their arithmetic, since they may lie in any file."""
-    return digest(cuda_function("formula", each) for each in called)
+    return digest(cuda_function("formula", formula) for formula in formulas_called)
 
 
 def allocating(function: Callable[..., Any]) -> Any:
+    """`jit` for a function that makes arrays."""
     return jit(function, allocates=True)
 
 
 def internal(function: Callable[..., Any], forceinline: bool = False) -> Any:
     """For a function that only compiled code calls. It is cached as a part of its callers."""
-    return numba.njit(
-        function, error_model="numpy", forceinline=forceinline, _nrt=False, **_WRAPPERLESS
-    )
+    return numba.njit(function, forceinline=forceinline, **_INTERNAL_OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Any:
+    """`internal`, and always inlined into its callers."""
     return internal(function, forceinline=True)
 
 
 def allow_calls(functions: Iterable[Callable[..., Any]]) -> None:
-    """Let compiled code call these plain Python functions."""
+    """Let compiled code call these undecorated Python functions."""
     for function in functions:
-        register_jitable(error_model="numpy", forceinline=True, _nrt=False, **_WRAPPERLESS)(
-            function
-        )
+        register_jitable(forceinline=True, **_INTERNAL_OPTIONS)(function)
 
 
+# The Numba forms of the primitives that formulas are made of.
 def _power_of_two(k: Any) -> Any:
     # The sum has the exponent in its lowest bits. A cast would vectorise only with AVX-512.
     return lambda k: np.int64(np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52).view(

@@ -1,14 +1,15 @@
-"""Sharing a compiled call among threads, without the GIL and without waiting for one to wake.
+"""Sharing one compiled call among the threads of a pool, without the GIL or a wait for one to wake.
 
-A small tree is dozens of steps, each shorter than a thread takes to wake. So between steps, helpers
-stay in compiled code for a while, and watch a box each. A function that takes a `Team` first, and
-returns nothing, begins with
+A small tree is dozens of steps, each shorter than a thread takes to wake. So between steps, the
+pool's helper threads stay in compiled code for a while, and each polls a mailbox. A function that
+is to be shared takes a `Team` first, returns nothing, and begins with
 
-    if lead(team, this_call()):
+    if dispatch(call, this_call()):
         return
 
-There the caller posts the call to each box, and every worker makes it again with its own number.
-The caller takes back what no helper has begun, so one that sleeps or lacks a core delays nobody.
+There the calling thread posts the call to each mailbox, and the function runs again once for each
+worker, with that worker's number in `call.worker`. The caller is worker 0. It also takes back what
+no helper has begun, so one that sleeps or lacks a core delays nobody.
 """
 
 import os
@@ -23,36 +24,39 @@ from numba.extending import intrinsic
 
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
 
-LEADER = -1
-# The words of a box, which has two cache lines to itself. Box 0 has only a count of calls.
+# The worker's number in a call that is yet to be dispatched.
+CALLER = -1
+# The words of a mailbox, which has two cache lines to itself. Mailbox 0 only counts the calls.
 STATE, ENTRY, FRAME, AWAKE = range(4)
-BOX_WORDS = 16
+MAILBOX_WORDS = 16
 _IDLE, _POSTED, _TAKEN, _FAILED = range(4)
-# A helper sleeps after so many idle looks, about a millisecond; it offers up its core after each.
-_HELPER_LOOKS = 1500
-# The leader keeps its core for so many looks, since its helpers should be about to finish.
-_LEADER_LOOKS = 20_000
+# A helper sleeps after so many idle polls, about a millisecond; it offers up its core after each.
+_HELPER_POLLS = 1500
+# The caller keeps its core for so many polls, since its helpers should be about to finish.
+_CALLER_POLLS = 20_000
 
 _INT, _LONG = ir.IntType(32), ir.IntType(64)
 _ENTRY = ir.FunctionType(_INT, [_LONG, _LONG])
 
 
 class Team(NamedTuple):
+    """A call that is shared among threads, as one of its workers sees it."""
+
     worker: int
-    size: int
-    boxes: np.ndarray
+    n_workers: int
+    mailboxes: np.ndarray
 
 
 @inline
-def part(team: Team, count: int) -> tuple[int, int]:
-    """Where the worker's even share of some things starts and stops."""
-    return count * team.worker // team.size, count * (team.worker + 1) // team.size
+def worker_range(call: Team, count: int) -> tuple[int, int]:
+    """The start and stop of this worker's even share of `range(count)`."""
+    return count * call.worker // call.n_workers, count * (call.worker + 1) // call.n_workers
 
 
 @inline
-def runs_of(team: Team, borders: np.ndarray) -> range:
-    """The runs that begin within the worker's share of their elements."""
-    start, stop = part(team, borders[-1] + 1)
+def worker_runs(call: Team, borders: np.ndarray) -> range:
+    """The runs between `borders` that begin within this worker's share of their elements."""
+    start, stop = worker_range(call, borders[-1] + 1)
     return range(_runs_before(borders, start), _runs_before(borders, stop))
 
 
@@ -67,29 +71,29 @@ def _runs_before(borders: np.ndarray, element: int) -> int:
 
 @intrinsic
 def this_call(_: Any) -> Any:
-    """An entry and a frame, by which `_call` repeats the calling function with another worker."""
+    """An entry point and the saved arguments, with which to repeat the calling function."""
 
     def generate(context: Any, builder: Any, signature: Any, _: Any) -> Any:
         function = builder.function
-        # Numba puts places for the result and for an exception first, and flattens the Team.
-        places, others = function.args[:2], function.args[3:]
+        # Numba passes pointers for the result and an exception first, and then `call.worker`.
+        outputs, others = function.args[:2], function.args[3:]
         frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, others))
         entry = ir.Function(builder.module, _ENTRY, builder.module.get_unique_name("entry"))
         entry.linkage = "internal"
         inner = ir.IRBuilder(entry.append_basic_block())
         stored = inner.load(inner.inttoptr(entry.args[0], frame.type))
-        arguments = [inner.bitcast(inner.alloca(_LONG), place.type) for place in places]
+        arguments = [inner.bitcast(inner.alloca(_LONG), output.type) for output in outputs]
         arguments += [entry.args[1], *(inner.extract_value(stored, i) for i in range(len(others)))]
         inner.ret(inner.call(function, arguments, attrs=["noinline"]))
-        addresses = [builder.ptrtoint(each, _LONG) for each in (entry, frame)]
+        addresses = [builder.ptrtoint(value, _LONG) for value in (entry, frame)]
         return context.make_tuple(builder, signature.return_type, addresses)
 
     return types.UniTuple(types.int64, 2)(), generate
 
 
 @intrinsic
-def _call(_: Any, entry: Any, frame: Any, worker: Any) -> Any:
-    """Whether the call raised, which only a failed allocation does."""
+def _run_as_worker(_: Any, entry: Any, frame: Any, worker: Any) -> Any:
+    """Repeat `this_call`, and say whether it raised, which only a failed allocation does."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         code = builder.call(builder.inttoptr(arguments[0], _ENTRY.as_pointer()), arguments[1:])
@@ -99,29 +103,32 @@ def _call(_: Any, entry: Any, frame: Any, worker: Any) -> Any:
 
 
 @intrinsic
-def _read(_: Any, box: Any) -> Any:
-    """A box's STATE, and with it all that was written before that."""
+def _read_state(_: Any, mailbox: Any) -> Any:
+    """A mailbox's STATE. All that was written before it is then visible too."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        state = context.make_array(box)(context, builder, arguments[0]).data
+        state = context.make_array(mailbox)(context, builder, arguments[0]).data
         return builder.load_atomic(state, "acquire", 8)
 
-    return types.int64(box), generate
+    return types.int64(mailbox), generate
 
 
 @intrinsic
-def _change(_: Any, box: Any, old: Any, new: Any) -> Any:
-    """Atomically set a box's STATE to `new` if it is `old`, and say whether it was."""
+def _compare_and_set(_: Any, mailbox: Any, old: Any, new: Any) -> Any:
+    """Atomically set a mailbox's STATE to `new` if it is `old`, and say whether it was."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        state = context.make_array(box)(context, builder, arguments[0]).data
-        return builder.extract_value(builder.cmpxchg(state, *arguments[1:], "seq_cst"), 1)
+        array, old, new = arguments
+        state = context.make_array(mailbox)(context, builder, array).data
+        return builder.extract_value(builder.cmpxchg(state, old, new, "seq_cst"), 1)
 
-    return types.boolean(box, types.int64, types.int64), generate
+    return types.boolean(mailbox, types.int64, types.int64), generate
 
 
 @intrinsic
 def _wait(_: Any, offer_core: Any) -> Any:
+    """Pause between two polls. With `offer_core`, let another thread run meanwhile."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def call(name: str, result: Any) -> None:
             kind = ir.FunctionType(result, [])
@@ -136,38 +143,44 @@ def _wait(_: Any, offer_core: Any) -> Any:
 
 
 @internal
-def lead(team: Team, call: tuple[int, int]) -> bool:
-    """Have every worker make the call, unless this is one of them already."""
-    if team.worker != LEADER:
+def dispatch(call: Team, target: tuple[int, int]) -> bool:
+    """Have every worker make the call, and return True; but in a worker, just return False."""
+    if call.worker != CALLER:
         return False
-    boxes, (entry, frame) = team.boxes, call
-    for worker in range(1, team.size):
-        boxes[worker, ENTRY], boxes[worker, FRAME] = entry, frame
-        _change(boxes[worker], _IDLE, _POSTED)
-    boxes[0, STATE] += 1
-    failed = _call(entry, frame, 0)
-    for worker in range(1, team.size):
-        if _change(boxes[worker], _POSTED, _IDLE):
-            failed |= _call(entry, frame, worker)
-    for worker in range(1, team.size):
-        looks = 0
-        while _read(boxes[worker]) == _TAKEN:
-            looks += 1
-            _wait(looks > _LEADER_LOOKS)
-        failed |= _read(boxes[worker]) == _FAILED and _change(boxes[worker], _FAILED, _IDLE)
+    mailboxes, (entry, frame) = call.mailboxes, target
+    for worker in range(1, call.n_workers):
+        mailboxes[worker, ENTRY], mailboxes[worker, FRAME] = entry, frame
+        _compare_and_set(mailboxes[worker], _IDLE, _POSTED)
+    mailboxes[0, STATE] += 1
+    failed = _run_as_worker(entry, frame, 0)
+    for worker in range(1, call.n_workers):
+        if _compare_and_set(mailboxes[worker], _POSTED, _IDLE):
+            failed |= _run_as_worker(entry, frame, worker)
+    for worker in range(1, call.n_workers):
+        polls = 0
+        while _read_state(mailboxes[worker]) == _TAKEN:
+            polls += 1
+            _wait(polls > _CALLER_POLLS)
+        failed |= _read_state(mailboxes[worker]) == _FAILED and _compare_and_set(
+            mailboxes[worker], _FAILED, _IDLE
+        )
     if failed:
         raise MemoryError("a thread ran out of memory")
     return True
 
 
 @jit
-def serve(boxes: np.ndarray, worker: int) -> None:
-    """Make the calls that come to a box, until the leader has posted none for a while."""
-    box, calls, looks = boxes[worker], _read(boxes[0]), 0
-    while looks < _HELPER_LOOKS:
-        if _read(box) == _POSTED and _change(box, _POSTED, _TAKEN):
-            _change(box, _TAKEN, _FAILED if _call(box[ENTRY], box[FRAME], worker) else _IDLE)
+def serve(mailboxes: np.ndarray, worker: int) -> None:
+    """A helper's loop: make the calls that come to its mailbox, until none has for a while."""
+    mailbox, calls, polls = mailboxes[worker], _read_state(mailboxes[0]), 0
+    while polls < _HELPER_POLLS:
+        if _read_state(mailbox) == _POSTED and _compare_and_set(mailbox, _POSTED, _TAKEN):
+            _compare_and_set(
+                mailbox,
+                _TAKEN,
+                _FAILED if _run_as_worker(mailbox[ENTRY], mailbox[FRAME], worker) else _IDLE,
+            )
         _wait(True)
-        seen, calls = calls, _read(boxes[0])
-        looks = looks + 1 if seen == calls else 0
-    box[AWAKE] = 0
+        seen, calls = calls, _read_state(mailboxes[0])
+        polls = polls + 1 if seen == calls else 0
+    mailbox[AWAKE] = 0

@@ -1,4 +1,4 @@
-"""A plain thread pool, which runs Python's jobs and lends helpers to `Team`s.
+"""The thread pool, which runs Python tasks and lends helper threads to shared calls.
 
 Numba's own `parallel=True` either kills a forked child (OpenMP) or aborts when several Python
 threads use it (workqueue).
@@ -15,45 +15,48 @@ from typing import TypeVar
 import numba
 import numpy as np
 
-from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, BOX_WORDS, LEADER, Team, serve
+from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, CALLER, MAILBOX_WORDS, Team, serve
 
-Item = TypeVar("Item")
+Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# About the histogram additions that repay the handing of a call to one more of a team.
+# About the histogram additions that repay sharing a call with one more thread.
 WORK_PER_THREAD = 12_000
-# A job in Python must wake its thread and get the GIL, which takes so many times as long.
-_WAKING = 20
-ALONE = Team(0, 1, np.zeros((1, BOX_WORDS), np.int64))
+# A task in Python must wake its thread and get the GIL, which takes so many times as long.
+_WAKING_FACTOR = 20
+UNSHARED = Team(0, 1, np.zeros((1, MAILBOX_WORDS), np.int64))
 
 
 class _Helpers(threading.local):
-    """Each thread that leads has boxes of its own."""
+    """The mailboxes of one calling thread's helpers."""
 
     def __init__(self) -> None:
-        self._provide(1)
+        self._allocate(1)
 
-    def _provide(self, size: int) -> None:
-        memory = np.zeros((size + 1) * BOX_WORDS, np.int64)
-        start = -memory.ctypes.data // 8 % BOX_WORDS
-        self._boxes = memory[start : start + size * BOX_WORDS].reshape(size, BOX_WORDS)
-        awake = self._boxes[:, AWAKE].data
-        self._teams = [
-            (Team(LEADER, count, self._boxes), awake[1:count]) for count in range(size + 1)
+    def _allocate(self, n_workers: int) -> None:
+        memory = np.zeros((n_workers + 1) * MAILBOX_WORDS, np.int64)
+        start = -memory.ctypes.data // 8 % MAILBOX_WORDS
+        self._mailboxes = memory[start : start + n_workers * MAILBOX_WORDS].reshape(
+            n_workers, MAILBOX_WORDS
+        )
+        awake = self._mailboxes[:, AWAKE].data
+        self._calls = [
+            (Team(CALLER, count, self._mailboxes), awake[1:count]) for count in range(n_workers + 1)
         ]
 
-    def team(self, size: int) -> Team:
-        if size >= len(self._teams):
-            self._provide(size)
+    def wake(self, n_workers: int) -> Team:
+        """A call for so many workers. Those of its helpers that sleep are started."""
+        if n_workers >= len(self._calls):
+            self._allocate(n_workers)
             # Compiled here, since a fork while a helper compiles would leave Numba locked.
-            serve.compile((numba.typeof(self._boxes), numba.int64))
-        team, awake = self._teams[size]
+            serve.compile((numba.typeof(self._mailboxes), numba.int64))
+        call, awake = self._calls[n_workers]
         if 0 in awake:
-            for worker in np.flatnonzero(team.boxes[1:size, AWAKE] == 0).tolist():
+            for worker in np.flatnonzero(call.mailboxes[1:n_workers, AWAKE] == 0).tolist():
                 awake[worker] = 1
-                with suppress(RuntimeError):  # no thread can start, so the leader does it all
-                    _pool.submit(serve, team.boxes, worker + 1)
-        return team
+                with suppress(RuntimeError):  # no thread can start, so the caller does it all
+                    _pool.submit(serve, call.mailboxes, worker + 1)
+        return call
 
 
 _pool: ThreadPoolExecutor
@@ -62,7 +65,7 @@ _helpers: _Helpers
 
 def _new_pool() -> None:
     global _pool, _helpers
-    # Threads start only as they are needed.
+    # Threads start only on demand.
     _pool, _helpers = ThreadPoolExecutor(1024, thread_name_prefix="gbdt_gpu"), _Helpers()
 
 
@@ -76,26 +79,29 @@ def worth(threads: int, work: int) -> int:
     return max(1, min(threads, work // WORK_PER_THREAD))
 
 
-def team(size: int) -> Team:
-    """To be used at once, on this thread."""
-    return ALONE if size == 1 else _helpers.team(size)
+def team(n_workers: int) -> Team:
+    """The first argument of a shared function. It must be used at once, on this thread."""
+    return UNSHARED if n_workers == 1 else _helpers.wake(n_workers)
 
 
-def team_for(threads: int, work: int) -> Team:
+def shared_call_for(threads: int, work: int) -> Team:
+    """A call shared among as many of `threads` as `work` is worth."""
     return team(worth(threads, work))
 
 
 def worth_waking(threads: int, work: int) -> int:
-    """As `worth`, for `share`."""
-    return worth(threads, work // _WAKING)
+    """As `worth`, for `map_in_threads`."""
+    return worth(threads, work // _WAKING_FACTOR)
 
 
-def share(workers: int, items: Sequence[Item], job: Callable[[int, Item], Result]) -> list[Result]:
-    """`job(worker, item)` for each item. All stop if this thread, worker 0, is interrupted."""
+def map_in_threads(
+    workers: int, tasks: Sequence[Task], function: Callable[[int, Task], Result]
+) -> list[Result]:
+    """`function(worker, task)` for each task. All stop if this thread, worker 0, is interrupted."""
     if workers == 1:
-        return [job(0, item) for item in items]
+        return [function(0, task) for task in tasks]
     results: dict[int, Result] = {}
-    waiting = deque(range(len(items)))
+    waiting = deque(range(len(tasks)))
 
     def work(worker: int) -> None:
         while True:
@@ -103,7 +109,7 @@ def share(workers: int, items: Sequence[Item], job: Callable[[int, Item], Result
                 index = waiting.popleft()
             except IndexError:
                 return
-            results[index] = job(worker, items[index])
+            results[index] = function(worker, tasks[index])
 
     others = []
     try:
@@ -116,4 +122,4 @@ def share(workers: int, items: Sequence[Item], job: Callable[[int, Item], Result
         wait(others)
     for other in others:
         other.result()
-    return [results[index] for index in range(len(items))]
+    return [results[index] for index in range(len(tasks))]

@@ -4,51 +4,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.histograms.counting import count_place, node_rows, proves_enough
-from gbdt_gpu.backends.cpu.histograms.dense import Plan, Rows, build_tile, sum_cells
+from gbdt_gpu.backends.cpu.histograms.counting import count_feature_rows, proves_enough
+from gbdt_gpu.backends.cpu.histograms.dense import Plan, Rows, build_tile, node_rows, sum_bins
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
-from gbdt_gpu.backends.cpu.runtime.intrinsics import claim
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, this_call
+from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call
 from gbdt_gpu.backends.cpu.splits import scan
 from gbdt_gpu.backends.records import BARRED, FREE, NONE, SPLIT
 
-# Up to this many cells, a feature is not worth starting a vector loop for.
-_FEW_CELLS = 12
+# Up to this many bins, a feature is not worth starting a vector loop for.
+_FEW_BINS = 12
 # Up to this many rows, counting them costs less than a scan that might need no counts.
 _FEW_ROWS = 1000
 
 
-class Room(NamedTuple):
-    """Working space: each array has a line for each worker, or is one worker's own."""
+class Scratch(NamedTuple):
+    """Working space: either every worker's, along the first axis, or one worker's."""
 
     work: np.ndarray
     counts: np.ndarray
     trial: np.ndarray
 
     @classmethod
-    def new(cls, workers: int) -> "Room":
+    def new(cls, workers: int) -> "Scratch":
         counts = np.zeros((workers, scan.WORK_SHAPE[1], 2), np.int64)
         trials = np.zeros((workers, 3), SPLIT)  # only the first is used, so no cache line is shared
         return cls(np.empty((workers, *scan.WORK_SHAPE), np.int64), counts, trials)
 
 
 class Search(NamedTuple):
+    """A batch of sibling pairs, what is to be done for it, and where the results go."""
+
     sibling_pairs: np.ndarray
-    rules: np.ndarray  # (sibling_pairs, 2, places), with no places if all are FREE
+    rules: np.ndarray  # (sibling pairs, 2, places), with no places if all are FREE
     pool: np.ndarray
-    # Where each slot lies in the pool. Siblings change places here, and no cell is copied.
+    # Where each slot lies in the pool. Siblings change places here, and no bin is copied.
     homes: np.ndarray
     build: bool
     scan: bool
-    found: np.ndarray  # (sibling_pairs, 2, tiles and then parts of the listed features)
+    # Whether large nodes keep bounds on their sparse features' scores, which only a scan reads.
+    keeps_bounds: bool
+    task_bests: np.ndarray  # (sibling pairs, 2, tiles and then parts of the sparse features)
 
 
 @inline
 def home_of(search: Search, plan: Plan, index: int, side: int) -> int:
-    """Where a member's histogram lies once its sibling_pair has subtracted."""
-    sibling_pair = search.sibling_pairs[index]
-    is_built = (plan.built[index] == sibling_pair.node) == (side == 0)
-    return search.homes[sibling_pair.slot if is_built else sibling_pair.sibling_slot]  # type: ignore[no-any-return]
+    """Where a member's histogram lies once its pair has subtracted."""
+    siblings = search.sibling_pairs[index]
+    is_built = (plan.built[index] == siblings.node) == (side == 0)
+    return search.homes[siblings.slot if is_built else siblings.sibling_slot]  # type: ignore[no-any-return]
 
 
 @inline
@@ -61,54 +65,50 @@ def start_member(
     tally: np.ndarray,
     best: np.void,
 ) -> scan.Member:
-    sibling_pair, pool = search.sibling_pairs[index], search.pool
-    counts = (
-        pool[search.homes[sibling_pair.count_slot]]
-        if sibling_pair.count_slot != NONE
-        else pool[0, :0]
-    )
+    """One member of pair `index`, ready to be scanned. Its `best` is reset to no split."""
+    siblings, pool = search.sibling_pairs[index], search.pool
+    counts = pool[search.homes[siblings.count_slot]] if siblings.count_slot != NONE else pool[0, :0]
     best["score"] = best["feature"] = NONE
     best["gradient"], best["hessian"] = total
-    return scan.Member(
-        side,
-        total,
-        pool[home],
-        counts,
-        search.rules[index, side],
-        tally[min(sibling_pair.channel, len(tally) - 1)],
-    )
+    channel_tally = tally[min(siblings.channel, len(tally) - 1)]
+    return scan.Member(side, total, pool[home], counts, search.rules[index, side], channel_tally)
 
 
 @inline
 def _may_win(
     member: scan.Member,
     counts: np.ndarray,
-    sibling_pair: np.void,
+    siblings: np.void,
     span: tuple[int, int],
     work: np.ndarray,
     best: np.void,
 ) -> bool:
-    bar, (first, stop) = scan.bar_for(member, sibling_pair, best, False), span
-    if stop - first <= _FEW_CELLS:
-        return scan.may_win(member.cells, first, stop, 1, bar)  # type: ignore[no-any-return]
-    return scan.any_bin_may_win(
-        member.cells[first:stop], counts, sibling_pair["min_rows"], bar, work
-    )  # type: ignore[no-any-return]
+    target, (first, stop) = scan.target_for(member, siblings, best, False), span
+    if stop - first <= _FEW_BINS:
+        return scan.may_win(member.histogram, first, stop, 1, target)  # type: ignore[no-any-return]
+    histogram = member.histogram[first:stop]
+    return scan.any_bin_may_win(histogram, counts, siblings["min_rows"], target, work)  # type: ignore[no-any-return]
 
 
 @internal
 def _scan_tile(
-    rows: Rows, tile: int, member: scan.Member, sibling_pair: np.void, room: Room, found: np.ndarray
+    rows: Rows,
+    tile: int,
+    member: scan.Member,
+    siblings: np.void,
+    scratch: Scratch,
+    task_bests: np.ndarray,
 ) -> None:
-    """Improve `found[0]`. Where rows are limited but not counted, this counts what it must."""
-    places, testable, (work, counted, trial) = (
-        rows.places,
-        scan.can_test(member, sibling_pair),
-        room,
-    )
-    node, least, best = sibling_pair["node"] + member.side, sibling_pair["min_rows"], found[0]
-    in_doubt, n_rows = least > 1 and len(member.counts) == 0, node_rows(rows, node)
-    if in_doubt and n_rows < 2 * least:
+    """Improve `task_bests[0]` by each feature of a tile.
+
+    Where `min_rows` holds but no counts are kept, a feature is scanned without them first. Its rows
+    are counted only if it would win, and its hessians do not prove that it has enough.
+    """
+    work, counted, trial = scratch
+    places, testable = rows.places, scan.can_test(member, siblings)
+    node, min_rows, best = siblings["node"] + member.side, siblings["min_rows"], task_bests[0]
+    in_doubt, n_rows = min_rows > 1 and len(member.counts) == 0, node_rows(rows.spans, node)
+    if in_doubt and n_rows < 2 * min_rows:
         return
     for column in range(rows.first_column[tile], rows.first_column[tile + 1]):
         for place in range(places.first_place[column], places.first_place[column + 1]):
@@ -116,24 +116,25 @@ def _scan_tile(
             first, stop = places.offsets[place], places.offsets[place + 1]
             counts, unsure = member.counts[first:stop], in_doubt
             while rule != BARRED:  # once; or again, with counts
-                if (
-                    testable
-                    and rule == FREE
-                    and not _may_win(member, counts, sibling_pair, (first, stop), work, best)
-                ):
+                is_tested = testable and rule == FREE
+                if is_tested and not _may_win(member, counts, siblings, (first, stop), work, best):
                     break
                 if not unsure or n_rows > _FEW_ROWS:
-                    trial[0], where = best, (places.features[place], rule, first, stop)
-                    scan.scan_feature(member, counts, sibling_pair, where, work, trial[0])
-                    if not unsure or trial[0].feature != where[0] or proves_enough(trial[0], least):
-                        found[0] = trial[0]
+                    trial[0], candidate = best, (places.features[place], rule, first, stop)
+                    scan.scan_feature(member, counts, siblings, candidate, work, trial[0])
+                    if (
+                        not unsure
+                        or trial[0].feature != candidate[0]
+                        or proves_enough(trial[0], min_rows)
+                    ):
+                        task_bests[0] = trial[0]
                         break
-                at = count_place(rows, node, tile, column, place, counted)
-                counts, unsure = counted[at : at + stop - first], False
+                origin = count_feature_rows(rows, node, tile, column, place, counted)
+                counts, unsure = counted[origin : origin + stop - first], False
 
 
 @inline
-def subtract(part: np.ndarray, whole: np.ndarray) -> None:
+def _subtract(part: np.ndarray, whole: np.ndarray) -> None:
     part, whole = part.reshape(part.size), whole.reshape(whole.size)
     for i in range(len(part)):
         whole[i] -= part[i]
@@ -141,41 +142,47 @@ def subtract(part: np.ndarray, whole: np.ndarray) -> None:
 
 @jit
 def search_tiles(
-    team: Team,
+    call: Team,
     rows: Rows,
     plan: Plan,
     search: Search,
     tallies: np.ndarray,
-    rooms: Room,
+    scratches: Scratch,
     counter: np.ndarray,
 ) -> None:
-    """Take tasks until none is left. Each worker has a tally, which may have no cells."""
-    if lead(team, this_call()):
+    """Take tasks, each one sibling pair and one tile, until none is left.
+
+    Each worker adds to `tallies[worker]`, which has no bins unless a symmetric tree wants it.
+    """
+    if dispatch(call, this_call()):
         return
-    places, n_tiles, own = rows.places, len(rows.tiles), team.worker
-    tally, room = tallies[own], Room(rooms.work[own], rooms.counts[own], rooms.trial[own])
+    places, n_tiles, worker = rows.places, len(rows.tiles), call.worker
+    tally, scratch = (
+        tallies[worker],
+        Scratch(scratches.work[worker], scratches.counts[worker], scratches.trial[worker]),
+    )
     while True:
-        task = claim(counter)
+        task = next_task(counter)
         if task >= len(search.sibling_pairs) * n_tiles:
             return
         index, tile = divmod(task, n_tiles)
-        sibling_pair = search.sibling_pairs[index]
-        built = search.pool[search.homes[sibling_pair.slot]]
+        siblings = search.sibling_pairs[index]
+        built = search.pool[search.homes[siblings.slot]]
         if search.build:
             build_tile(rows, plan, index, tile, built)
         if not search.scan:
             continue
-        first, stop = rows.first_cell[tile], rows.first_cell[tile + 1]
-        if sibling_pair.sibling != NONE:
-            subtract(
-                built[first:stop], search.pool[search.homes[sibling_pair.sibling_slot], first:stop]
+        first, stop = rows.first_bin[tile], rows.first_bin[tile + 1]
+        if siblings.sibling != NONE:
+            _subtract(
+                built[first:stop], search.pool[search.homes[siblings.sibling_slot], first:stop]
             )
         first_end = places.offsets[places.first_place[rows.first_column[tile]] + 1]
-        for side in range(1 + (sibling_pair.sibling != NONE)):
-            home, best = home_of(search, plan, index, side), search.found[index, side, tile]
-            total = sum_cells(search.pool[home], first, first_end)
+        for side in range(1 + (siblings.sibling != NONE)):
+            home, best = home_of(search, plan, index, side), search.task_bests[index, side, tile]
+            total = sum_bins(search.pool[home], first, first_end)
             member = start_member(search, index, side, home, total, tally, best)
-            _scan_tile(rows, tile, member, sibling_pair, room, search.found[index, side, tile:])
+            _scan_tile(rows, tile, member, siblings, scratch, search.task_bests[index, side, tile:])
 
 
 @jit
@@ -183,17 +190,20 @@ def finish(
     sibling_pairs: np.ndarray,
     built: np.ndarray,
     homes: np.ndarray,
-    found: np.ndarray,
+    task_bests: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """Pick each member's best of `found`, and give siblings the slots that their sibling_pair names."""
-    for index, sibling_pair in enumerate(sibling_pairs):
-        if built[index] != sibling_pair.node:
-            slot, other = sibling_pair.slot, sibling_pair.sibling_slot
-            homes[slot], homes[other] = homes[other], homes[slot]
+    """Pick each member's best split among its tasks', and give siblings the slots they are due."""
+    for index, siblings in enumerate(sibling_pairs):
+        if built[index] != siblings.node:
+            slot, sibling_slot = siblings.slot, siblings.sibling_slot
+            homes[slot], homes[sibling_slot] = homes[sibling_slot], homes[slot]
         for side in range(2):
-            own, top = found[index, side], 0
-            for tile in range(1, len(own)):
-                if (own[tile].score, own[top].feature) > (own[top].score, own[tile].feature):
+            splits, top = task_bests[index, side], 0
+            for tile in range(1, len(splits)):
+                if (splits[tile].score, splits[top].feature) > (
+                    splits[top].score,
+                    splits[tile].feature,
+                ):
                     top = tile
-            best[index, side] = own[top]
+            best[index, side] = splits[top]

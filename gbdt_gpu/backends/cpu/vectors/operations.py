@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cpu import elementwise, gradients
-from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
+from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.parallel import Team
 from gbdt_gpu.backends.cpu.vectors import pairs, quantiles, sorting
 from gbdt_gpu.backends.host import HostVectors
@@ -27,23 +27,25 @@ class CpuVectors(HostVectors):
     def __init__(self, n_threads: int) -> None:
         self._threads = n_threads
 
-    def _team(self, work: int) -> Team:
-        return threads.team_for(self._threads, work)
+    def _shared_call(self, work: int) -> Team:
+        return thread_pool.shared_call_for(self._threads, work)
 
     def apply(self, formula: Formula, *inputs: Any, out: Any = None) -> Any:
         results, loop = self._results(formula, inputs, out), elementwise.loop_of(formula)
-        inputs = tuple(each if type(each) is np.ndarray else float(each) for each in inputs)
+        inputs = tuple(
+            operand if type(operand) is np.ndarray else float(operand) for operand in inputs
+        )
         cost = 1 + outline(formula).n_operations // _OPERATIONS_PER_ADDITION
-        loop(self._team(results[0].size * cost), inputs, results)
+        loop(self._shared_call(results[0].size * cost), inputs, results)
         return results if len(results) > 1 else results[0]
 
     def take(self, values: np.ndarray, index: np.ndarray) -> np.ndarray:
         out = np.empty(len(index))
-        elementwise.take(self._team(len(index)), values, index, out)
+        elementwise.take(self._shared_call(len(index)), values, index, out)
         return out
 
     def scatter(self, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-        elementwise.scatter(self._team(len(index)), values, index, out)
+        elementwise.scatter(self._shared_call(len(index)), values, index, out)
 
     def largest(self, values: np.ndarray) -> float:
         return float(elementwise.largest_magnitude(values))
@@ -51,12 +53,12 @@ class CpuVectors(HostVectors):
     def limbs(
         self, values: np.ndarray, groups: np.ndarray | None, n_groups: int, largest: float
     ) -> np.ndarray:
-        team = self._team(len(values))
-        limbs = np.zeros((team.size, n_groups, 2), np.int64)
+        call = self._shared_call(len(values))
+        limbs = np.zeros((call.n_workers, n_groups, 2), np.int64)
         if largest < np.inf:
             owners, scale = _NOTHING if groups is None else groups, 2.0 ** total_exponent(largest)
-            elementwise.add_limbs(team, values, owners, scale, limbs)
-        return limbs[0] if team.size == 1 else np.add.reduce(limbs)  # type: ignore[no-any-return]
+            elementwise.add_limbs(call, values, owners, scale, limbs)
+        return limbs[0] if call.n_workers == 1 else np.add.reduce(limbs)  # type: ignore[no-any-return]
 
     def running(self, values: np.ndarray) -> np.ndarray:
         sums, totals = np.zeros(1 + len(values)), np.empty(-(-len(values) // RUNNING_BLOCK))
@@ -74,7 +76,9 @@ class CpuVectors(HostVectors):
         if runs is None:
             return np.argsort(keys).astype(np.float64)
         borders, out = _borders(runs, len(keys)), np.empty(len(keys))
-        sorting.sort_runs(self._team(len(keys) * _SORT_COST), keys, borders, runs.longest, out)
+        sorting.sort_runs(
+            self._shared_call(len(keys) * _SORT_COST), keys, borders, runs.longest, out
+        )
         return out
 
     def ties(self, keys: np.ndarray, runs: Runs | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -88,15 +92,15 @@ class CpuVectors(HostVectors):
         weights: np.ndarray | None,
         groups: np.ndarray,
         n_groups: int,
-        level: float,
+        quantile: float,
     ) -> np.ndarray:
-        borders, found = np.zeros(n_groups + 1, np.int64), np.empty(n_groups)
+        borders, out = np.zeros(n_groups + 1, np.int64), np.empty(n_groups)
         grouped = np.empty((1 + (weights is not None), len(values)))
         quantiles.gather_groups(values, weights, groups, borders, grouped)
-        own = grouped[0], _NOTHING if weights is None else grouped[1]
-        team = self._team(len(values) * _SELECT_COST)
-        quantiles.select_groups(team, *own, borders, float(level), found)
-        return found
+        grouped_weights = _NOTHING if weights is None else grouped[1]
+        call = self._shared_call(len(values) * _SELECT_COST)
+        quantiles.select_groups(call, grouped[0], grouped_weights, borders, float(quantile), out)
+        return out
 
     def pair_sums(
         self,
@@ -110,10 +114,10 @@ class CpuVectors(HostVectors):
         borders, sums = _borders(runs, len(scores)), np.zeros((3, len(scores)))
         loop, top = pairs.loop_of(formula), min(top, runs.longest)
         cost = _PAIR_COST * min(top, len(scores) // len(borders) + 1)
-        loop(self._team(len(scores) * cost), scores, gains, discounts, borders, top, sums)
+        loop(self._shared_call(len(scores) * cost), scores, gains, discounts, borders, top, sums)
         return sums[0], sums[1], sums[2]
 
     def respond(self, loss: Loss, scores: np.ndarray, n_outputs: int) -> np.ndarray:
         out, respond = scores.reshape(n_outputs, -1).copy(), gradients.functions_for(loss).respond
-        respond(self._team(out.size * _RESPONSE_COST), out, 0, out.shape[1])
+        respond(self._shared_call(out.size * _RESPONSE_COST), out, 0, out.shape[1])
         return out.ravel()

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import jit, variant_of
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, runs_of, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_runs
 from gbdt_gpu.backends.vectors import Formula
 
 
 @cache
 def loop_of(formula: Formula) -> Any:
     def pair_sums(
-        team: Team,
+        call: Team,
         scores: np.ndarray,
         gains: np.ndarray,
         discounts: np.ndarray,
@@ -21,11 +21,15 @@ def loop_of(formula: Formula) -> Any:
         top: int,
         sums: np.ndarray,
     ) -> None:
-        """`sums` is shaped (3, rows), and begins as zeros."""
-        if lead(team, this_call()):
+        """Add each pair's gradient, hessian and gradient's magnitude to both of its rows.
+
+        Rows are in the order of their scores, and a pair's first row is among its query's `top`.
+        `sums` is shaped (3, rows), and begins as zeros.
+        """
+        if dispatch(call, this_call()):
             return
         slopes, curvatures = np.empty(len(discounts)), np.empty(len(discounts))
-        for run in runs_of(team, borders):
+        for run in worker_runs(call, borders):
             begin, end = borders[run], borders[run + 1]
             spread = scores[begin] - scores[end - 1]
             for row in range(begin, min(begin + top, end - 1)):
@@ -39,17 +43,17 @@ def loop_of(formula: Formula) -> Any:
                         discount - later_discounts[i],
                         spread,
                     )
-                gradients, hessians, masses = sums[0, row:], sums[1, row:], sums[2, row:]
-                gradient = hessian = mass = 0.0
+                gradients, hessians, magnitudes = sums[0, row:], sums[1, row:], sums[2, row:]
+                gradient = hessian = magnitude = 0.0
                 for i in range(len(later)):
                     gradient += slopes[i]
                     hessian += curvatures[i]
-                    mass += abs(slopes[i])
+                    magnitude += abs(slopes[i])
                     gradients[i + 1] -= slopes[i]
                     hessians[i + 1] += curvatures[i]
-                    masses[i + 1] += abs(slopes[i])
+                    magnitudes[i + 1] += abs(slopes[i])
                 gradients[0] += gradient
                 hessians[0] += hessian
-                masses[0] += mass
+                magnitudes[0] += magnitude
 
     return jit(pair_sums, variant_of(formula), allocates=True)

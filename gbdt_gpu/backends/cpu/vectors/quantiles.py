@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, runs_of, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_runs
 from gbdt_gpu.formulas.random import draw
 
 
@@ -15,19 +15,19 @@ def gather_groups(
     borders: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out` is shaped (2, rows), for values and weights. `borders` begin as zeros."""
+    """A counting sort by group, into `out[0]` and for weights `out[1]`. `borders` begin as 0."""
     for i in range(len(groups)):
         borders[unsigned(np.int64(groups[i]) + 1)] += 1
     for group in range(1, len(borders)):
         borders[group] += borders[group - 1]
-    following = borders.copy()
+    next_free = borders.copy()
     for i in range(len(groups)):
-        own = unsigned(np.int64(groups[i]))
-        at = unsigned(following[own])
-        following[own] += 1
-        out[0, at] = values[i]
+        member_of = unsigned(np.int64(groups[i]))
+        position = unsigned(next_free[member_of])
+        next_free[member_of] += 1
+        out[0, position] = values[i]
         if weights is not None:
-            out[1, at] = weights[i]
+            out[1, position] = weights[i]
 
 
 @inline
@@ -36,50 +36,53 @@ def _divide(values: np.ndarray, weights: np.ndarray, limit: float) -> tuple[int,
 
     Empty `weights` stand for all ones.
     """
-    count, mass = 0, 0.0
+    count, front_weight = 0, 0.0
     for i in range(len(values)):
         value, front = values[i], unsigned(count)
         values[i], values[front] = values[front], value
         if len(weights):
             weight = weights[i]
             weights[i], weights[front] = weights[front], weight
-            mass += weight * (value < limit)
+            front_weight += weight * (value < limit)
         count += value < limit
-    return count, mass if len(weights) else float(count)
+    return count, front_weight if len(weights) else float(count)
 
 
 @inline
-def _select(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+def _select(values: np.ndarray, weights: np.ndarray, quantile: float) -> float:
+    """A weighted quantile by quickselect, which reorders its arguments. It is 0 without weight."""
     total = weights.sum() if len(weights) else float(len(values))
-    low, high, below, turn = 0, len(values), 0.0, 0
+    low, high, below, attempt = 0, len(values), 0.0, 0
     while total > 0 and high - low > 1:
-        turn += 1
-        pivot = values[low + np.int64(draw(unsigned(0), unsigned(turn)) % unsigned(high - low))]
-        count, mass = _divide(values[low:high], weights[low:high], pivot)
+        attempt += 1
+        pivot = values[low + np.int64(draw(unsigned(0), unsigned(attempt)) % unsigned(high - low))]
+        count, front_weight = _divide(values[low:high], weights[low:high], pivot)
         if count == 0:  # the pivot is the least, so set apart all that equal it
             if pivot == np.inf:
                 break
-            count, mass = _divide(values[low:high], weights[low:high], np.nextafter(pivot, np.inf))
-            if count == 0 or (below + mass) / total >= level:
+            count, front_weight = _divide(
+                values[low:high], weights[low:high], np.nextafter(pivot, np.inf)
+            )
+            if count == 0 or (below + front_weight) / total >= quantile:
                 return float(pivot)
-        if (below + mass) / total >= level:
+        if (below + front_weight) / total >= quantile:
             high = low + count
         else:
-            low, below = low + count, below + mass
+            low, below = low + count, below + front_weight
     return float(values[low]) if total > 0 else 0.0
 
 
 @jit
 def select_groups(
-    team: Team,
+    call: Team,
     values: np.ndarray,
     weights: np.ndarray,
     borders: np.ndarray,
-    level: float,
+    quantile: float,
     out: np.ndarray,
 ) -> None:
-    if lead(team, this_call()):
+    if dispatch(call, this_call()):
         return
-    for group in runs_of(team, borders):
+    for group in worker_runs(call, borders):
         begin, end = borders[group], borders[group + 1]
-        out[group] = _select(values[begin:end], weights[begin:end], level) + 0.0
+        out[group] = _select(values[begin:end], weights[begin:end], quantile) + 0.0

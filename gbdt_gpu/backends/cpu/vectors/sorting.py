@@ -3,20 +3,22 @@
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, lead, runs_of, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_runs
 from gbdt_gpu.backends.vectors import RUNNING_BLOCK
 
-_INSERTED = 16
+_INSERTION_SORT_SIZE = 16
 
 
 @inline
 def _insertion_sort(keys: np.ndarray, order: np.ndarray) -> None:
     for i in range(1, len(order)):
-        index, at = order[i], i
-        while at > 0 and keys[unsigned(order[unsigned(at - 1)])] > keys[unsigned(index)]:
-            order[unsigned(at)] = order[unsigned(at - 1)]
-            at -= 1
-        order[unsigned(at)] = index
+        index, position = order[i], i
+        while (
+            position > 0 and keys[unsigned(order[unsigned(position - 1)])] > keys[unsigned(index)]
+        ):
+            order[unsigned(position)] = order[unsigned(position - 1)]
+            position -= 1
+        order[unsigned(position)] = index
 
 
 @inline
@@ -36,14 +38,15 @@ def _merge(keys: np.ndarray, order: np.ndarray, middle: int, spare: np.ndarray) 
 
 @allocating
 def sort_runs(
-    team: Team, keys: np.ndarray, borders: np.ndarray, longest: int, out: np.ndarray
+    call: Team, keys: np.ndarray, borders: np.ndarray, longest: int, out: np.ndarray
 ) -> None:
-    if lead(team, this_call()):
+    """A stable argsort within each run: insertion sorts of short stretches, and then merges."""
+    if dispatch(call, this_call()):
         return
-    room, spare = np.empty(longest, np.int64), np.empty(longest, np.int64)
-    for run in runs_of(team, borders):
+    scratch, spare = np.empty(longest, np.int64), np.empty(longest, np.int64)
+    for run in worker_runs(call, borders):
         begin, size = borders[run], borders[run + 1] - borders[run]
-        order, width = room[:size], _INSERTED
+        order, width = scratch[:size], _INSERTION_SORT_SIZE
         for i in range(size):
             order[i] = begin + i
         for low in range(0, size, width):
@@ -58,6 +61,7 @@ def sort_runs(
 
 @jit
 def find_ties(keys: np.ndarray, borders: np.ndarray, first: np.ndarray, stop: np.ndarray) -> None:
+    """For each sorted key, where the keys that equal it start and stop within its run."""
     for run in range(len(borders) - 1):
         begin, end = borders[run], borders[run + 1]
         low, high = begin, end
@@ -80,17 +84,19 @@ def sum_runs(values: np.ndarray, borders: np.ndarray, out: np.ndarray) -> None:
 
 @jit
 def sum_within_blocks(values: np.ndarray, out: np.ndarray, totals: np.ndarray) -> None:
+    """Running sums that start again in each block, so that every backend adds in one order."""
     for block in range(len(totals)):
-        own = slice(block * RUNNING_BLOCK, (block + 1) * RUNNING_BLOCK)
-        given, sums = values[own], out[own]
-        sums[0] = total = given[0]
-        for i in range(1, len(given)):
-            total += given[i]
+        span = slice(block * RUNNING_BLOCK, (block + 1) * RUNNING_BLOCK)
+        block_values, sums = values[span], out[span]
+        sums[0] = total = block_values[0]
+        for i in range(1, len(block_values)):
+            total += block_values[i]
             sums[i] = total
         totals[block] = total
 
 
 @jit
 def add_to_blocks(before: np.ndarray, out: np.ndarray) -> None:
+    """Add to each block's running sums the total of the blocks before it."""
     for i in range(len(out)):
         out[i] += before[unsigned(i // RUNNING_BLOCK)]
