@@ -61,7 +61,7 @@ def launching_every_kernel() -> Iterator[None]:
     for file, names in files.items():
         print(f"  {file}: " + ", ".join(f"{name} {counts[name]}" for name in names))
     if missed:
-        raise SystemExit(f"never launched: {', '.join(missed)}; add a check to api/selftest")
+        raise SystemExit(f"never launched: {', '.join(missed)}; add a check to training/selftest")
 
 
 def doctor() -> None:
@@ -69,7 +69,7 @@ def doctor() -> None:
     with launching_every_kernel():
         if status := run(["doctor"]):
             raise SystemExit(status)
-        runtime.open_gpu()  # no driver is in order for the doctor, but not here
+        runtime.open_gpu()  # the doctor accepts a machine without a driver, but this check does not
 
 
 def small_cases() -> None:
@@ -208,9 +208,9 @@ def _run(step: str, shape: str | None, rehearse: bool) -> None:
         peer = not rehearse and _has_xgboost_for_cuda()
         race(shapes[shape or "tall"], rounds=1 if rehearse else 100, peer=peer)
     else:
-        for each in [shapes[shape]] if shape else shapes.values():
+        for table in [shapes[shape]] if shape else shapes.values():
             with _tuning_afresh(), mock.patch.object(tuning, "LARGE", 0):
-                kernel_times(each, rounds=1 if rehearse else 5)
+                kernel_times(table, rounds=1 if rehearse else 5)
 
 
 def main() -> None:

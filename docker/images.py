@@ -1,4 +1,4 @@
-"""Build the images, run jobs in them on a mounted file, and compare the results with the host's."""
+"""Build the images, run commands in them on a mounted file, and compare with the host's results."""
 
 import argparse
 import json
@@ -23,7 +23,7 @@ PREDICT = "predict {0}.json table.csv --output {0}.csv"
 SOURCES = """
 from gbdt_gpu.backends.cuda.programs import KERNELS
 from gbdt_gpu.files import __file__, Path, source_digest
-folders = (each for each in sorted(Path(__file__).parent.iterdir()) if each != KERNELS)
+folders = (path for path in sorted(Path(__file__).parent.iterdir()) if path != KERNELS)
 print(source_digest(*folders, KERNELS))
 """
 # Looks up kernels as a GPU would.
@@ -78,8 +78,8 @@ def capture(*command: str | Path, cwd: Path | None = None) -> str:
 
 
 def _works(*command: str) -> bool:
-    found = shutil.which(command[0])
-    return bool(found) and not subprocess.run(command, capture_output=True).returncode
+    path = shutil.which(command[0])
+    return bool(path) and not subprocess.run(command, capture_output=True).returncode
 
 
 class Engine:
@@ -143,8 +143,8 @@ class Buildah(Engine):
     def build_flags(self, base: str | None) -> list[str]:
         if not base and not _works(*self.command, "inspect", "--type=image", self.BASE):
             self._make_base()
-        own = ["--isolation=chroot", "--layers", "--ignorefile=docker/Dockerfile.dockerignore"]
-        return own + super().build_flags(base or self.BASE)
+        flags = ["--isolation=chroot", "--layers", "--ignorefile=docker/Dockerfile.dockerignore"]
+        return flags + super().build_flags(base or self.BASE)
 
     def run(
         self, image: str, data: Path, setting: Setting, words: list[str], program: str = ""
@@ -169,7 +169,7 @@ class Buildah(Engine):
 
 
 def find_engine(name: str | None) -> Engine:
-    name = name or next((each for each in ("docker", "podman") if _works(each, "info")), "buildah")
+    name = name or next((tool for tool in ("docker", "podman") if _works(tool, "info")), "buildah")
     if not shutil.which(name):
         raise Failure(
             f"{name} is not installed; this needs Docker, Podman, or buildah and debootstrap"
@@ -188,9 +188,9 @@ def write_table(path: Path) -> None:
 
 
 def fingerprint(output: str) -> str:
-    if not (found := re.search(r"^Fingerprint: +(\w+)", output, re.MULTILINE)):
+    if not (match := re.search(r"^Fingerprint: +(\w+)", output, re.MULTILINE)):
         raise Failure(f"there is no fingerprint in:\n{output}")
-    return found[1]
+    return match[1]
 
 
 def judge(output: str, expected: str, compiles: bool, misses_gpu: bool) -> None:
@@ -202,8 +202,8 @@ def judge(output: str, expected: str, compiles: bool, misses_gpu: bool) -> None:
 
 
 def check(engine: Engine, image: str, data: Path, expected: str, setting: Setting) -> None:
-    jobs = (job.format("image").split() for job in (TRAIN, PREDICT))
-    output = "".join(engine.run(image, data, setting, job) for job in jobs)
+    commands = (command.format("image").split() for command in (TRAIN, PREDICT))
+    output = "".join(engine.run(image, data, setting, command) for command in commands)
     judge(output, expected, setting.compiles, image.endswith("cuda"))
     if (data / "image.csv").read_bytes() != (data / "host.csv").read_bytes():
         raise Failure(f"the predictions of {image} are not the host's")
@@ -256,8 +256,10 @@ def main() -> None:
         write_table(data / "table.csv")
         (data / "table.csv").chmod(0o644)
         host = sys.executable, "-m", "gbdt_gpu"
-        jobs = (f"{job} --device numpy".format("host").split() for job in (TRAIN, PREDICT))
-        expected = fingerprint("".join(capture(*host, *job, cwd=data) for job in jobs))
+        commands = (
+            f"{command} --device numpy".format("host").split() for command in (TRAIN, PREDICT)
+        )
+        expected = fingerprint("".join(capture(*host, *command, cwd=data) for command in commands))
         for target in [options.only] if options.only else ["cpu", "cuda"]:
             image = engine.build(target, options.base, for_cuda if target == "cuda" else ())
             try:

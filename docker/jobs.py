@@ -82,7 +82,7 @@ def _write_files() -> None:
     features = {f"x{k}": np.where(X[:, 9] > 1, np.nan, X[:, k]) for k in range(3)}
     features |= {f"is{k}": roles["query"] % 6 == k for k in range(6)}
     features |= {
-        f"of{n}": np.char.mod("level %d", random.integers(n, size=_ROWS)) for n in (3, 12, 50)
+        f"of{n}": np.char.mod("category %d", random.integers(n, size=_ROWS)) for n in (3, 12, 50)
     }
     pyarrow.csv.write_csv(table := pa.table(features | roles), "mixed.csv")
     pyarrow.csv.write_csv(pa.concat_tables([table] * 50), "long.csv")

@@ -32,15 +32,15 @@ def compile_for_cpus(cache: Path, out: Path) -> None:
     # Code of other sources or versions must not pile up in the image.
     package = Path(gbdt_gpu.__file__).parent
     sources = source_digest(*(package / name for name in ("backends", "formulas", "growth")))
-    own = cache / "cpu" / digest([sources, sys.version, metadata.version("numba"), *FEATURES])
-    for stale in set(own.parent.glob("*")) - {own}:
+    folder = cache / "cpu" / digest([sources, sys.version, metadata.version("numba"), *FEATURES])
+    for stale in set(folder.parent.glob("*")) - {folder}:
         shutil.rmtree(stale)
-    os.environ["NUMBA_CACHE_DIR"] = str(own)
+    os.environ["NUMBA_CACHE_DIR"] = str(folder)
     os.environ["NUMBA_CPU_NAME"] = CPU
     os.environ["NUMBA_CPU_FEATURES"] = ",".join(f"+{feature}" for feature in FEATURES)
     assert "numba" not in sys.modules, "Numba has already read its settings"
     jobs.run_jobs("cpu")
-    _publish(list(own.rglob("*.nbc")), out / "cpu")
+    _publish(list(folder.rglob("*.nbc")), out / "cpu")
 
 
 def programs_in_use() -> set[Any]:
@@ -74,9 +74,9 @@ def compile_for_gpus(cache: Path, out: Path, architectures: list[int]) -> None:
     if unknown := set(architectures) - set(compiler.architectures()):
         sys.exit(f"ARCHITECTURES has {sorted(unknown)}, but NVRTC knows {compiler.architectures()}")
     os.environ["GBDT_GPU_CACHE"] = str(cache)
-    wanted = product(programs_in_use(), architectures)
+    programs, targets = zip(*product(programs_in_use(), architectures), strict=True)
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        _publish(list(pool.map(lambda each: compiler.cubin_path(*each), wanted)), out / "kernels")
+        _publish(list(pool.map(compiler.cubin_path, programs, targets)), out / "kernels")
 
 
 def _publish(paths: list[Path], folder: Path) -> None:

@@ -8,9 +8,9 @@ apply_formula(i64 size, double* a, double a0, double* b, double b0, double* c, d
               double d0, double* e, double e0, double* f, double f0, double* first,
               double* second) {
   for (i64 i = thread_in_grid(); i < size; i += threads_in_grid()) {
-    const double2 found = applied(a ? a[i] : a0, b ? b[i] : b0, c ? c[i] : c0, d ? d[i] : d0,
-                                  e ? e[i] : e0, f ? f[i] : f0);
-    first[i] = found.x;
-    if (second) second[i] = found.y;
+    const double2 results = applied(a ? a[i] : a0, b ? b[i] : b0, c ? c[i] : c0, d ? d[i] : d0,
+                                    e ? e[i] : e0, f ? f[i] : f0);
+    first[i] = results.x;
+    if (second) second[i] = results.y;
   }
 }

@@ -19,36 +19,37 @@ __device__ __forceinline__ int find_bin(const double* upper, int n_bins, double 
   return bin;
 }
 
-// The layout is that of gbdt_gpu/backends/layout.py. `counts[0]` counts all strays, and `strays`
-// takes as many as it has room for. `counts[1 + place]` counts the values that a place loses.
+// The layout is that of gbdt_gpu/backends/layout.py. A stray is a value that differs from its bin's
+// exact value. `counts[0]` counts all of them, and `strays` takes as many as fit. `counts[1 +
+// place]` counts the values that a bundled feature loses to others in its column.
 extern "C" __global__ void __launch_bounds__(256, 3)
 bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_rows, i32 n_features,
          i32 n_columns, const i64* __restrict__ offsets, const i64* __restrict__ features,
          const i64* __restrict__ defaults, const i64* __restrict__ first_place,
-         const double* __restrict__ upper, const double* __restrict__ levels, i32 tile_width,
-         bin_t* tiles, bin_t* columns, Stray* strays, u64 stray_room, u64* counts) {
+         const double* __restrict__ upper, const double* __restrict__ exact_values, i32 tile_width,
+         bin_t* tiles, bin_t* columns, Stray* strays, u64 stray_capacity, u64* counts) {
   __shared__ u32 patch[MAX_TILE_WIDTH][PATCH_ROWS + 1];  // padded against bank conflicts
   const int n_tiles = (n_columns + tile_width - 1) / tile_width;
   const i64 n_patches = (page_rows + PATCH_ROWS - 1) / PATCH_ROWS * n_tiles;
 
-  const auto own_bin = [&](const value_t* values, int place) {
+  const auto feature_bin = [&](const value_t* values, int place) {
     const i64 first = offsets[place];
     const double value = values[features[place]];
     const int bin = find_bin(upper + first, offsets[place + 1] - first, value);
-    if (value < levels[first + bin] || value > levels[first + bin]) {
+    if (value < exact_values[first + bin] || value > exact_values[first + bin]) {
       const u64 stray = atomicAdd(counts, 1ull);
-      if (stray < stray_room) strays[stray] = {features[place], value};
+      if (stray < stray_capacity) strays[stray] = {features[place], value};
     }
     return bin;
   };
   const auto column_bin = [&](const value_t* values, int column) {
     const int head = first_place[column];
-    int bin = own_bin(values, head);
+    int bin = feature_bin(values, head);
     for (int place = head + 1; place < first_place[column + 1]; place++) {
-      const int own = own_bin(values, place);
-      if (own == defaults[place]) continue;
+      const int next_bin = feature_bin(values, place);
+      if (next_bin == defaults[place]) continue;
       if (bin == defaults[head]) {
-        bin = offsets[place] - offsets[head] + own;
+        bin = offsets[place] - offsets[head] + next_bin;
       } else {
         atomicAdd(counts + 1 + place, 1ull);
       }
@@ -62,8 +63,8 @@ bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_r
     const int height = lesser<i64>(PATCH_ROWS, page_rows - top);
     const int width = lesser(tile_width, n_columns - tile * tile_width);
 
-    for (int cell = threadIdx.x; cell < height * tile_width; cell += blockDim.x) {
-      const int down = cell / tile_width, across = cell % tile_width;
+    for (int element = threadIdx.x; element < height * tile_width; element += blockDim.x) {
+      const int down = element / tile_width, across = element % tile_width;
       const i64 row = first_row + top + down;
       int bin = MISSING_BIN;  // fills the last tile up
       if (across < width) {
@@ -72,8 +73,8 @@ bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_r
       tiles[(tile * n_rows + row) * tile_width + across] = patch[across][down] = bin;
     }
     __syncthreads();
-    for (int cell = threadIdx.x; cell < width * PATCH_ROWS; cell += blockDim.x) {
-      const int across = cell / PATCH_ROWS, down = cell % PATCH_ROWS;
+    for (int element = threadIdx.x; element < width * PATCH_ROWS; element += blockDim.x) {
+      const int across = element / PATCH_ROWS, down = element % PATCH_ROWS;
       const i64 column = tile * tile_width + across;
       if (down < height) columns[column * n_rows + first_row + top + down] = patch[across][down];
     }

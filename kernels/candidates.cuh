@@ -21,45 +21,47 @@ struct Best {
 };
 
 // A sibling's counts lie as far from its gradients as the node's do.
-__device__ __forceinline__ i64 count_slot_of(const SiblingPair& sibling_pair, int member) {
-  return sibling_pair.count_slot + (member ? sibling_pair.sibling_slot - sibling_pair.slot : 0);
+__device__ __forceinline__ i64 count_slot_of(const SiblingPair& siblings, int member) {
+  return siblings.count_slot + (member ? siblings.sibling_slot - siblings.slot : 0);
 }
 
 // Whether several nodes are to share the split. `tally` may be null. A kernel that only ever
-// searches for each node's own split defines OWN_SPLITS, and has registers to spare for it.
-__device__ __forceinline__ bool is_shared(const SiblingPair& sibling_pair, const u64* tally) {
-#ifdef OWN_SPLITS
+// searches for each node's own split defines NO_SHARED_SPLITS, and has registers to spare for it.
+__device__ __forceinline__ bool is_shared(const SiblingPair& siblings, const u64* tally) {
+#ifdef NO_SHARED_SPLITS
   return false;
 #else
-  return tally || sibling_pair.pinned != NONE;
+  return tally || siblings.pinned != NONE;
 #endif
 }
 
 // Tries one bin, which sends the `present` sums left, with the missing values on either side.
-// `tally` starts at the feature's first cell.
-__device__ __forceinline__ void try_bin(const SiblingPair& sibling_pair, int member, int direction, int bin,
-                                        const Sums& present, const Sums& missing, const Sums& total,
-                                        u64* tally, Best& best) {
-  const double lower = sibling_pair.lower[member], upper = sibling_pair.upper[member];
+// `tally` starts at the feature's first bin.
+__device__ __forceinline__ void try_bin(const SiblingPair& siblings, int member, int direction,
+                                        int bin, const Sums& present, const Sums& missing,
+                                        const Sums& total, u64* tally, Best& best) {
+  const double lower = siblings.lower[member], upper = siblings.upper[member];
   const bool bounded = direction != FREE || lower > -infinity() || upper < infinity();
-  const bool both_sides = is_shared(sibling_pair, tally) || missing.hessian > 0;
+  const bool both_sides = is_shared(siblings, tally) || missing.hessian > 0;
 #pragma unroll 1
   for (int missing_left = 0; missing_left <= both_sides; missing_left++) {
     const i64 left_g = present.gradient + (missing_left ? missing.gradient : 0);
     const i64 left_h = present.hessian + (missing_left ? missing.hessian : 0);
     const i32 left_rows = present.rows + (missing_left ? missing.rows : 0);
     const i64 right_g = total.gradient - left_g, right_h = total.hessian - left_h;
-    const bool too_few = lesser(left_rows, total.rows - left_rows) < (i32)sibling_pair.min_rows;
-    if (lesser(left_h, right_h) < sibling_pair.min_hessian) continue;
-    if (sibling_pair.count_slot != NONE && too_few) continue;
-    if (is_shared(sibling_pair, nullptr) && sibling_pair.pinned != 2 * bin + missing_left) continue;
-    const double l2 = sibling_pair.reg_lambda, l1 = sibling_pair.reg_alpha;
+    const bool too_few = lesser(left_rows, total.rows - left_rows) < (i32)siblings.min_rows;
+    if (lesser(left_h, right_h) < siblings.min_hessian) continue;
+    if (siblings.count_slot != NONE && too_few) continue;
+    if (is_shared(siblings, nullptr) &&
+        (siblings.pinned != bin || siblings.pinned_missing_left != missing_left)) continue;
+    const double l2 = siblings.reg_lambda, l1 = siblings.reg_alpha;
     const double score = bounded ? bounded_split_score(left_g, left_h, right_g, right_h, l2, l1,
                                                        lower, upper, direction)
                                  : split_score(left_g, left_h, right_g, right_h, l2, l1);
     if (!(score < infinity())) continue;
-    if (tally && score > sibling_pair.floor) {
-      atomicAdd(tally + 2 * bin + missing_left, (u64)((score - sibling_pair.floor) * sibling_pair.tally_scale));
+    if (tally && score > siblings.floor) {
+      atomicAdd(tally + 2 * bin + missing_left,
+                (u64)((score - siblings.floor) * siblings.tally_scale));
     }
     if (score > best.score) best = {score, left_g, left_h, bin, missing_left};
   }

@@ -1,6 +1,6 @@
 // Carries out a batch of DIVISIONs in the device's node table, and readies all that the search of
-// the children needs: their rows, their sibling_pairs and their slots. These jobs do not depend on each
-// other, and so share a launch.
+// the children needs: their rows, their sibling pairs and their slots. These steps do not depend on
+// each other, and so share a launch.
 #include "generated.cuh"
 #include "limbs.cuh"
 #include "nodes.cuh"
@@ -34,21 +34,22 @@ __device__ __forceinline__ void add_children(const Division& division, GrowingNo
   parent.state.slots[0] = NONE;
 }
 
-// A sibling_pair `is_whole` if each of its tiles is left to one block of build_and_search, which then
-// needs no cleared slot. That is so if its rows are at most `whole_share` of the batch's. Without a
-// `pool`, no slot is cleared.
+// A sibling pair `is_whole` if each of its tiles is left to one block of build_and_search, which
+// then needs no cleared slot. That is so if its rows are at most `whole_share` of the batch's.
+// Without a `pool`, no slot is cleared.
 extern "C" __global__ void __launch_bounds__(THREADS, 768 / THREADS)
 divide_nodes(const Batch* batch, const Division* __restrict__ divisions, const Units* units,
-             i32 n_outputs, GrowingNode* nodes, Route* routes, SiblingPair* sibling_pairs, double whole_share,
-             bool* is_whole, i64 n_cells, Cell* pool, const bin_t* __restrict__ columns,
-             i32 n_columns, const i64* offsets, const i64* defaults, const i64* starts,
-             const u32* cells, i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
+             i32 n_outputs, GrowingNode* nodes, Route* routes, SiblingPair* sibling_pairs,
+             double whole_share, bool* is_whole, i64 slot_size, BinSums* pool,
+             const bin_t* __restrict__ columns, i32 n_all_columns, const i64* sparse_offsets,
+             const i64* sparse_defaults, const i64* sparse_starts, const u32* sparse_bins,
+             i64 n_rows, i64 half, u32* order, Span* spans, u64* moved) {
   const int n_searched = batch->n_searched;
   const auto route_of = [&](int item) -> const Route& { return routes[divisions[item].node]; };
   const auto left_of = [&](int item) { return divisions[item].left; };
-  const i64 batch_rows = partition(n_searched, route_of, left_of, columns, n_columns,
-                                   {offsets, defaults, starts, cells}, n_rows, half, order, spans,
-                                   moved);
+  const i64 batch_rows = partition(n_searched, route_of, left_of, columns, n_all_columns,
+                                   {sparse_offsets, sparse_defaults, sparse_starts, sparse_bins},
+                                   n_rows, half, order, spans, moved);
 
   const i64 whole_rows =
       lesser<i64>(greater((i64)(batch_rows * whole_share), FEW_ROWS), FLUSH_ROWS);
@@ -61,9 +62,10 @@ divide_nodes(const Batch* batch, const Division* __restrict__ divisions, const U
     const bool is_pair = division.left != NONE;
     if (is_pair) add_children(division, nodes, routes, units);
     if (item >= n_searched) continue;
-    fill_sibling_pair(sibling_pairs[item], is_pair ? division.left : division.node, is_pair, nodes, units);
+    fill_sibling_pair(sibling_pairs[item], is_pair ? division.left : division.node, is_pair, nodes,
+                      units);
     if (first_count_slot != NONE) {
-      fill_counting_sibling_pair(sibling_pairs[n_searched + item], sibling_pairs[item], n_outputs);
+      fill_counting_pair(sibling_pairs[n_searched + item], sibling_pairs[item], n_outputs);
     }
     is_whole[item] = stays_whole(item);
   }
@@ -73,7 +75,7 @@ divide_nodes(const Batch* batch, const Division* __restrict__ divisions, const U
   for (int task = blockIdx.x; task < n_searched * blocks_a_slot; task += gridDim.x) {
     const int item = task / blocks_a_slot;
     if (stays_whole(item)) continue;
-    clear_slot(divisions[item].slot, first_count_slot, n_cells, pool,
+    clear_slot(divisions[item].slot, first_count_slot, slot_size, pool,
                task % blocks_a_slot * THREADS + threadIdx.x, (i64)blocks_a_slot * THREADS);
   }
 }

@@ -1,4 +1,5 @@
-// Finds features' bin edges from a sample of their values: the twin of gbdt_gpu/data/binning/edges.py.
+// Finds features' bin edges from a sample of their values: the twin of
+// gbdt_gpu/data/binning/edges.py.
 //
 // A block takes one feature, whose values lie together: it sorts them, and then cuts them. The
 // generated header names value_t.
@@ -21,32 +22,32 @@ __device__ __forceinline__ u64 sort_key(float value) {
   return value != value ? ~0u : bits >> 31 ? ~bits : bits | 1u << 31;
 }
 
-// One stable pass of a radix sort. Each warp has a run of the values, and a place for each digit.
-// `weights` may be null.
+// One stable pass of a radix sort. Each warp has a run of the values, and a write cursor for each
+// digit. `weights` may be null.
 __device__ __forceinline__ void sort_by_byte(int shift, int n_values, const value_t* values,
                                              const u32* weights, value_t* sorted,
                                              u32* sorted_weights) {
-  __shared__ u32 places[WARPS][THREADS];
+  __shared__ u32 cursors[WARPS][THREADS];
   __shared__ i64 scratch[WARPS];
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   const int run = (n_values + THREADS - 1) / THREADS * WARP;
   const int first = lesser(warp * run, n_values), stop = lesser(first + run, n_values);
   const auto digit_of = [&](value_t value) { return (u32)(sort_key(value) >> shift) % THREADS; };
 
-  for (int other = 0; other < WARPS; other++) places[other][threadIdx.x] = 0;
+  for (int other = 0; other < WARPS; other++) cursors[other][threadIdx.x] = 0;
   __syncthreads();
 #pragma unroll 4
   for (int index = first + lane; index < stop; index += WARP) {
-    atomicAdd(&places[warp][digit_of(values[index])], 1u);
+    atomicAdd(&cursors[warp][digit_of(values[index])], 1u);
   }
   __syncthreads();
   u32 with_digit = 0;
-  for (int other = 0; other < WARPS; other++) with_digit += places[other][threadIdx.x];
-  u32 place = block_sums(with_digit, scratch).before;
+  for (int other = 0; other < WARPS; other++) with_digit += cursors[other][threadIdx.x];
+  u32 cursor = block_sums(with_digit, scratch).before;
   for (int other = 0; other < WARPS; other++) {
-    const u32 count = places[other][threadIdx.x];
-    places[other][threadIdx.x] = place;
-    place += count;
+    const u32 count = cursors[other][threadIdx.x];
+    cursors[other][threadIdx.x] = cursor;
+    cursor += count;
   }
   __syncthreads();
 
@@ -64,8 +65,9 @@ __device__ __forceinline__ void sort_by_byte(int shift, int n_values, const valu
       const u32 alike = __match_any_sync(ALL_LANES, digit);
       const int leader = __popc(alike ^ (alike - 1)) - 1;
       u32 target = 0;
-      if (lane == leader && index < stop)
-        target = atomicAdd(&places[warp][digit], (u32)__popc(alike));
+      if (lane == leader && index < stop) {
+        target = atomicAdd(&cursors[warp][digit], (u32)__popc(alike));
+      }
       target = __shfl_sync(ALL_LANES, target, leader) + __popc(alike & ((1u << lane) - 1));
       if (index < stop) sorted[target] = loaded[k];
       if (index < stop && weights) sorted_weights[target] = weights[index];
@@ -80,9 +82,9 @@ __device__ __forceinline__ void sort_by_byte(int shift, int n_values, const valu
 extern "C" __global__ void __launch_bounds__(256, 2)
 sort_sample(i32 n_rows, double blank, const u32* row_weights, value_t* values, value_t* spare,
             u32* weights, u32* spare_weights, u32* filled_bits) {
-  const i64 line = (i64)blockIdx.x * n_rows, n_words = (n_rows + WARP - 1) / WARP;
-  values += line, spare += line;
-  if (row_weights) weights += line, spare_weights += line;
+  const i64 offset = (i64)blockIdx.x * n_rows, n_words = (n_rows + WARP - 1) / WARP;
+  values += offset, spare += offset;
+  if (row_weights) weights += offset, spare_weights += offset;
 #pragma unroll 1
   for (int word = threadIdx.x / WARP; word < n_words; word += WARPS) {
     const int row = word * WARP + threadIdx.x % WARP;
@@ -102,14 +104,14 @@ sort_sample(i32 n_rows, double blank, const u32* row_weights, value_t* values, v
   }
 }
 
-// A thread's even share of `count` things, which lie next to each other.
+// A thread's even share of `count` elements, which lie next to each other.
 struct Share {
   int first, stop;
 
   __device__ __forceinline__ explicit Share(int count) {
-    const int each = (count + THREADS - 1) / THREADS;
-    first = lesser<int>(threadIdx.x * each, count);
-    stop = lesser(first + each, count);
+    const int per_thread = (count + THREADS - 1) / THREADS;
+    first = lesser<int>(threadIdx.x * per_thread, count);
+    stop = lesser(first + per_thread, count);
   }
 };
 
@@ -121,8 +123,11 @@ __device__ __forceinline__ int count_sentinels(const value_t* distinct, int end,
   int count = 0;
 #pragma unroll 1
   for (int depth = 0; depth < SENTINELS; depth++) {
-    const auto at = [&](int steps) { return inward * (double)distinct[end + inward * steps]; };
-    const double far = at(depth), near = at(depth + 1), inner = at(depth + 1 + reach);
+    const auto value_at = [&](int steps) {
+      return inward * (double)distinct[end + inward * steps];
+    };
+    const double far = value_at(depth), near = value_at(depth + 1);
+    const double inner = value_at(depth + 1 + reach);
     if (near - far > inner - near || (far <= 0 && near >= 0)) count = depth + 1;
   }
   return count;
@@ -138,7 +143,7 @@ __device__ __forceinline__ double midpoint(double below, double above) {
 // one to itself, and the others share the remaining bins by weight.
 __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, int n_distinct,
                                    int n_bins, double* thresholds, i64* scratch) {
-  const Share own(n_distinct - 1);  // no cut follows the last value
+  const Share share(n_distinct - 1);  // no cut follows the last value
   const i64 limit = 2 * running[n_distinct - 1] / n_bins;
   const auto weight_of = [&](int index) {
     return running[index] - (index ? running[index - 1] : 0);
@@ -154,7 +159,7 @@ __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, 
   const auto bins_left = [&] {
     int count = 0;
 #pragma unroll 1
-    for (int index = own.first; index < own.stop; index++) count += is_forced(index);
+    for (int index = share.first; index < share.stop; index++) count += is_forced(index);
     return n_bins - block_sums(count, scratch).total;
   };
   i64 n_shared_bins = bins_left();
@@ -165,21 +170,24 @@ __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, 
     n_shared_bins = bins_left();
   }
 
-  i64 own_weight = 0;
+  i64 thread_weight = 0;
 #pragma unroll 1
-  for (int index = own.first; index < own.stop; index++) own_weight += light_weight_of(index);
-  const BlockSums light = block_sums(own_weight, scratch);
+  for (int index = share.first; index < share.stop; index++) {
+    thread_weight += light_weight_of(index);
+  }
+  const BlockSums light = block_sums(thread_weight, scratch);
   const i64 total = light.total + light_weight_of(n_distinct - 1);
   const auto for_each_cut = [&](auto visit) {
     // A bin ends at the first value that brings the weight up to `step` bins' worth.
     i64 reached = light.before, step = reached * n_shared_bins / total + 1;
 #pragma unroll 1
-    for (int index = own.first; index < own.stop; index++) {
+    for (int index = share.first; index < share.stop; index++) {
       bool ends_bin = is_forced(index);
       reached += light_weight_of(index);
 #pragma unroll 1
-      for (; step < n_shared_bins && step * total <= reached * n_shared_bins; step++)
+      for (; step < n_shared_bins && step * total <= reached * n_shared_bins; step++) {
         ends_bin = true;
+      }
       if (ends_bin) visit(index);
     }
   };
@@ -192,35 +200,36 @@ __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, 
 }
 
 // `values`, `weights` (or null), `distinct` and `running` are shaped (features, rows). Each feature
-// gets a line of `numbers`: its distinct values if they are no more than its `limits`, or else its
-// thresholds. `counts` gets its filled rows, its distinct values, and how many numbers it has.
+// gets up to `max_numbers` of `numbers`: its distinct values if they are no more than its `limits`,
+// or else its thresholds. `counts` gets its filled rows, its distinct values, and how many numbers
+// it has.
 extern "C" __global__ void __launch_bounds__(256, 2)
 cut_sample(i32 n_rows, const value_t* __restrict__ values, const u32* __restrict__ weights,
            const u32* __restrict__ filled_bits, const i64* __restrict__ limits, value_t* distinct,
-           i64* running, i64 line_length, double* numbers, i64* counts) {
+           i64* running, i64 max_numbers, double* numbers, i64* counts) {
   __shared__ i64 scratch[WARPS];
-  const i64 line = (i64)blockIdx.x * n_rows, n_words = (n_rows + WARP - 1) / WARP;
-  values += line, distinct += line, running += line, numbers += blockIdx.x * line_length;
-  const auto weight_of = [&](int row) -> i64 { return weights ? weights[line + row] : 1; };
+  const i64 offset = (i64)blockIdx.x * n_rows, n_words = (n_rows + WARP - 1) / WARP;
+  values += offset, distinct += offset, running += offset, numbers += blockIdx.x * max_numbers;
+  const auto weight_of = [&](int row) -> i64 { return weights ? weights[offset + row] : 1; };
   const auto ends_run = [&](int row) {
     return values[row] == values[row] && (row + 1 == n_rows || values[row + 1] != values[row]);
   };
 
-  const Share own(n_rows);
-  i64 own_runs = 0, own_weight = 0, own_filled = 0;
+  const Share share(n_rows);
+  i64 thread_runs = 0, thread_weight = 0, thread_filled = 0;
 #pragma unroll 1
-  for (int row = own.first; row < own.stop; row++) {
-    own_runs += ends_run(row), own_weight += weight_of(row);
+  for (int row = share.first; row < share.stop; row++) {
+    thread_runs += ends_run(row), thread_weight += weight_of(row);
   }
 #pragma unroll 1
   for (int word = threadIdx.x; word < n_words; word += THREADS) {
-    own_filled += __popc(filled_bits[blockIdx.x * n_words + word]);
+    thread_filled += __popc(filled_bits[blockIdx.x * n_words + word]);
   }
-  const i64 n_filled = block_sums(own_filled, scratch).total;
-  const BlockSums runs = block_sums(own_runs, scratch);
-  i64 index = runs.before, weight = block_sums(own_weight, scratch).before;
+  const i64 n_filled = block_sums(thread_filled, scratch).total;
+  const BlockSums runs = block_sums(thread_runs, scratch);
+  i64 index = runs.before, weight = block_sums(thread_weight, scratch).before;
 #pragma unroll 1
-  for (int row = own.first; row < own.stop; row++) {
+  for (int row = share.first; row < share.stop; row++) {
     weight += weight_of(row);
     if (!ends_run(row)) continue;
     distinct[index] = values[row];
@@ -233,7 +242,9 @@ cut_sample(i32 n_rows, const value_t* __restrict__ values, const u32* __restrict
     n_numbers = cut(distinct, running, runs.total, limits[blockIdx.x], numbers, scratch);
   } else {
 #pragma unroll 1
-    for (int at = threadIdx.x; at < runs.total; at += THREADS) numbers[at] = distinct[at];
+    for (int position = threadIdx.x; position < runs.total; position += THREADS) {
+      numbers[position] = distinct[position];
+    }
   }
   if (threadIdx.x) return;
   counts[3 * blockIdx.x] = n_filled;

@@ -1,5 +1,5 @@
-// Gives each node of a batch its line of rules, from column sampling and interaction constraints:
-// the twin of FeatureRules in gbdt_gpu/growth/constraints.py. A block takes a node.
+// Gives each node of a batch a rule for each feature, from column sampling and interaction
+// constraints: the twin of FeatureRules in gbdt_gpu/growth/constraints.py. A block takes a node.
 #include "block.cuh"
 #include "generated.cuh"
 
@@ -7,12 +7,13 @@ constexpr int THREADS = 256;
 constexpr int LEVEL_DRAW = 1, NODE_DRAW = 2;
 constexpr u64 NEVER = ~0ull;
 
-__device__ __forceinline__ u64 lot_of(u64 key, i64 feature) { return draw(key, feature) >> 1; }
+__device__ __forceinline__ u64 ticket_of(u64 key, i64 feature) { return draw(key, feature) >> 1; }
 
-// A lot that just `wanted` of the features that are `among` do not exceed. It is found a byte at a
-// time from counts, a thread to each value of the byte, and two or three bytes usually settle it.
+// Each feature draws a random ticket, and the lowest are chosen. This returns a cutoff that just
+// `wanted` of the features that are `among` do not exceed. It is found a byte at a time from
+// counts, a thread to each value of the byte, and two or three bytes usually settle it.
 template <class Among>
-__device__ __forceinline__ u64 highest_lot(u64 key, i64 n_features, i64 wanted, Among among) {
+__device__ __forceinline__ u64 highest_ticket(u64 key, i64 n_features, i64 wanted, Among among) {
   __shared__ u32 counts[THREADS];
   __shared__ i64 scratch[THREADS / WARP];
   __shared__ i64 chosen[3];
@@ -21,7 +22,7 @@ __device__ __forceinline__ u64 highest_lot(u64 key, i64 n_features, i64 wanted, 
     counts[threadIdx.x] = 0;
     __syncthreads();
     for (i64 feature = threadIdx.x; feature < n_features; feature += THREADS) {
-      const u64 leading = lot_of(key, feature) >> shift;
+      const u64 leading = ticket_of(key, feature) >> shift;
       if (leading >> 8 == prefix && among(feature)) atomicAdd(counts + leading % THREADS, 1u);
     }
     __syncthreads();
@@ -38,7 +39,8 @@ __device__ __forceinline__ u64 highest_lot(u64 key, i64 n_features, i64 wanted, 
 
 // `of_tree` (or null) is shaped (outputs, features), `groups` (groups, features), and `node_groups`
 // (nodes, groups). A level takes `level_count` features and a node `node_count`, or all if that is
-// 0. `paths` holds a hash of the turns that lead to each node. `rules` is as in scan_features.
+// 0. `paths` holds a hash of the left and right steps that lead to each node. `rules` is as in
+// scan_features.
 extern "C" __global__ void __launch_bounds__(256, 3)
 choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibling_pairs,
                 const GrowingNode* __restrict__ nodes, u64 round_key, i64 n_features,
@@ -48,12 +50,12 @@ choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibl
                 const i64* __restrict__ features, u64* paths, bool* node_groups, i8* rules) {
   const int member = blockIdx.x % 2;
   if (blockIdx.x / 2 >= *n_sibling_pairs) return;
-  const SiblingPair& sibling_pair = sibling_pairs[blockIdx.x / 2];
-  if (member && sibling_pair.sibling == NONE) return;
-  const i64 node = sibling_pair.node + member;
+  const SiblingPair& siblings = sibling_pairs[blockIdx.x / 2];
+  if (member && siblings.sibling == NONE) return;
+  const i64 node = siblings.node + member;
   const State& state = nodes[node].state;
   const bool is_root = state.parent == NONE;
-  const i64 above = is_root ? 0 : nodes[state.parent].split.feature;
+  const i64 parent_feature = is_root ? 0 : nodes[state.parent].split.feature;
 
   const u64 tree_key = draw(round_key, state.output);
   const u64 level_key = draw(draw(tree_key, LEVEL_DRAW), state.depth);
@@ -61,7 +63,7 @@ choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibl
                            : draw(paths[state.parent], node - nodes[state.parent].state.left);
   const auto holds_path = [&](i64 group) {
     return is_root || (node_groups[state.parent * n_groups + group] &&
-                       groups[group * n_features + above]);
+                       groups[group * n_features + parent_feature]);
   };
   if (threadIdx.x == 0) paths[node] = path;
   for (int group = threadIdx.x; group < n_groups; group += THREADS) {
@@ -71,20 +73,21 @@ choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibl
   const auto in_tree = [&](i64 feature) {
     return !of_tree || of_tree[state.output * n_features + feature];
   };
-  const u64 level_lot =
-      level_count ? highest_lot(level_key, n_features, level_count, in_tree) : NEVER;
+  const u64 level_cutoff =
+      level_count ? highest_ticket(level_key, n_features, level_count, in_tree) : NEVER;
   const auto in_level = [&](i64 feature) {
-    return in_tree(feature) && lot_of(level_key, feature) <= level_lot;
+    return in_tree(feature) && ticket_of(level_key, feature) <= level_cutoff;
   };
-  const u64 node_lot = node_count ? highest_lot(path, n_features, node_count, in_level) : NEVER;
+  const u64 node_cutoff =
+      node_count ? highest_ticket(path, n_features, node_count, in_level) : NEVER;
   for (int place = threadIdx.x; place < n_places; place += THREADS) {
     const i64 feature = features[place];
     // A column in no group may follow only itself.
-    bool may_follow = !n_groups || is_root || sources[feature] == sources[above];
+    bool may_follow = !n_groups || is_root || sources[feature] == sources[parent_feature];
     for (i64 group = 0; group < n_groups && !may_follow; group++) {
       may_follow = groups[group * n_features + feature] && holds_path(group);
     }
-    const bool usable = may_follow && in_level(feature) && lot_of(path, feature) <= node_lot;
+    const bool usable = may_follow && in_level(feature) && ticket_of(path, feature) <= node_cutoff;
     rules[(i64)blockIdx.x * n_places + place] = usable ? feature_rules[feature] : BARRED;
   }
 }

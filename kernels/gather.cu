@@ -19,16 +19,16 @@ struct Half {
 constexpr int THREADS = 256;
 
 // Takes the rows listed in `rows`, or without a list those from `first_row` on. Strides and
-// `origin`, the place of the array's first element, count elements. Zeros become `blank`.
+// `origin`, the position of the array's first element, count elements. Zeros become `blank`.
 extern "C" __global__ void __launch_bounds__(256, 3)
 gather_rows(const source_t* source, i64 origin, i64 row_stride, i64 column_stride, const i64* rows,
             i64 first_row, i64 n_rows, i64 n_columns, double blank, value_t* out,
             i64 out_row_stride, i64 out_column_stride) {
   const bool by_column = out_row_stride < out_column_stride;
 #pragma unroll 1
-  for (i64 cell = thread_in_grid(); cell < n_rows * n_columns; cell += threads_in_grid()) {
-    const i64 index = by_column ? cell % n_rows : cell / n_columns;
-    const i64 column = by_column ? cell / n_rows : cell % n_columns;
+  for (i64 element = thread_in_grid(); element < n_rows * n_columns; element += threads_in_grid()) {
+    const i64 index = by_column ? element % n_rows : element / n_columns;
+    const i64 column = by_column ? element / n_rows : element % n_columns;
     const i64 row = rows ? rows[index] : first_row + index;
     const value_t value = (value_t)source[origin + row * row_stride + column * column_stride];
     out[index * out_row_stride + column * out_column_stride] = value == 0 ? (value_t)blank : value;
@@ -47,22 +47,22 @@ transpose_rows(const source_t* source, i64 origin, i64 row_stride, i64 column_st
 #pragma unroll 1
   for (i64 number = blockIdx.x; number < n_across * n_down; number += gridDim.x) {
     const i64 top = number / n_across * WARP, left = number % n_across * WARP;
-    const auto for_each_cell = [&](bool by_column, auto visit) {
+    const auto for_each_element = [&](bool by_column, auto visit) {
 #pragma unroll 1
-      for (int cell = threadIdx.x; cell < WARP * WARP; cell += THREADS) {
-        const int down = by_column ? cell % WARP : cell / WARP;
-        const int across = by_column ? cell / WARP : cell % WARP;
+      for (int element = threadIdx.x; element < WARP * WARP; element += THREADS) {
+        const int down = by_column ? element % WARP : element / WARP;
+        const int across = by_column ? element / WARP : element % WARP;
         if (top + down < n_rows && left + across < n_columns) {
           visit(top + down, left + across, patch[down][across]);
         }
       }
     };
-    for_each_cell(!out_by_column, [&](i64 index, i64 column, value_t& value) {
+    for_each_element(!out_by_column, [&](i64 index, i64 column, value_t& value) {
       const i64 row = rows ? rows[index] : first_row + index;
       value = (value_t)source[origin + row * row_stride + column * column_stride];
     });
     __syncthreads();
-    for_each_cell(out_by_column, [&](i64 index, i64 column, value_t& value) {
+    for_each_element(out_by_column, [&](i64 index, i64 column, value_t& value) {
       out[index * out_row_stride + column * out_column_stride] =
           value == 0 ? (value_t)blank : value;
     });

@@ -30,10 +30,10 @@ softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
   }
 }
 
-// Does either job or both. `bounds` (or null) is shaped (outputs, 2), starts as zeros, and gets the
-// largest magnitudes. With `scales`, it fills `quanta` and gives all rows to each output's root.
-// With `is_stale`, it leaves out the outputs that are not. `label_stride` is 0 if outputs share
-// labels.
+// Measures the gradients, stores them, or both. `bounds` (or null) is shaped (outputs, 2), starts
+// as zeros, and gets the largest magnitudes. With `scales`, it fills `quanta` and gives all rows to
+// each output's root. With `is_stale`, it leaves out the outputs that are not. `label_stride` is 0
+// if outputs share labels.
 extern "C" __global__ void __launch_bounds__(256, 3)
 compute_gradients(const double* scores, const double* norms, const double* labels, i64 label_stride,
                   const double* weights, i64 n_rows, u64* bounds, const double* scales,

@@ -1,28 +1,28 @@
 // Divides the row lists of a batch of nodes. The generated header gives THREADS and ROWS_PER_LANE,
-// and says whether any features are LISTED.
+// and says whether any features are SPARSE.
 #pragma once
-#include "entries.cuh"
 #include "generated.cuh"
+#include "sparse.cuh"
 #include "work_list.cuh"
 
 constexpr int WARPS = THREADS / WARP;
 constexpr int WARP_ROWS = WARP * ROWS_PER_LANE;
 constexpr int CHUNK_ROWS = WARPS * WARP_ROWS;
 
-// `order` has two halves, and children are listed at their parent's place in the other one:
+// `order` has two halves, and children take their parent's range in the other one:
 //
 //     | ... parent ........... | ...  left ->      <- right ... |
 //
-// Sums are exact, so the order of rows is free. A block counts a chunk with ballots, claims room at
-// both ends with one atomic, and keeps the chunk's rows in order so that later reads stay close.
+// Sums are exact, so the order of rows is free. A block counts a chunk with ballots, claims space
+// at both ends with one atomic, and keeps the chunk's rows in order so that later reads stay close.
 // `moved` holds each node's rows sent left and, in the upper word, right; and starts and ends as
 // zeros. `route_of` gives an item's route, and `left_of` its left child, or NONE to leave it whole.
 // Returns the rows of all the nodes.
 template <class RouteOf, class LeftOf>
 __device__ __forceinline__ i64 partition(int n_items, RouteOf route_of, LeftOf left_of,
                                          const bin_t* __restrict__ columns, int n_columns,
-                                         const Listed& listed, i64 n_rows, i64 half, u32* order,
-                                         Span* spans, u64* moved) {
+                                         const SparseFeatures& sparse, i64 n_rows, i64 half,
+                                         u32* order, Span* spans, u64* moved) {
   __shared__ i64 scratch[WORK_LIST_SCRATCH];
   __shared__ u32 warp_left[WARPS];
   __shared__ u64 claimed;
@@ -32,30 +32,33 @@ __device__ __forceinline__ i64 partition(int n_items, RouteOf route_of, LeftOf l
   const auto divide = [&](int item, u32 first, u32 stop) {
     if (left_of(item) == NONE) return;
     const Route& route = route_of(item);
-    const bool is_listed = LISTED && route.column >= n_columns;
-    const bin_t* column = columns + (is_listed ? 0 : route.column * n_rows);
+    const bool is_sparse = SPARSE && route.column >= n_columns;
+    const bin_t* column = columns + (is_sparse ? 0 : route.column * n_rows);
     const i64 source = spans[route.node].begin, size = spans[route.node].end - source;
     const i64 target = source < half ? source + half : source - half;
     do {
-      const int chunk = lesser<u32>(stop - first, CHUNK_ROWS), own = warp * WARP_ROWS + lane;
+      const int chunk = lesser<u32>(stop - first, CHUNK_ROWS), lane_start = warp * WARP_ROWS + lane;
       u32 rows[ROWS_PER_LANE], bins[ROWS_PER_LANE], votes[ROWS_PER_LANE], n_left = 0;
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
-        rows[k] = own + k * WARP < chunk ? order[source + first + own + k * WARP] : 0;
+        rows[k] = lane_start + k * WARP < chunk ? order[source + first + lane_start + k * WARP] : 0;
       }
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
-        bins[k] = own + k * WARP < chunk && !is_listed ? column[rows[k]] : 0;
+        bins[k] = lane_start + k * WARP < chunk && !is_sparse ? column[rows[k]] : 0;
       }
-      if (is_listed) {
+      if (is_sparse) {
 #pragma unroll
         for (int k = 0; k < ROWS_PER_LANE; k++) {
-          if (own + k * WARP < chunk) bins[k] = listed.bin(route.column - n_columns, rows[k]);
+          if (lane_start + k * WARP < chunk) {
+            bins[k] = sparse.bin(route.column - n_columns, rows[k]);
+          }
         }
       }
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
-        votes[k] = __ballot_sync(ALL_LANES, own + k * WARP < chunk && route.sends_left(bins[k]));
+        votes[k] =
+            __ballot_sync(ALL_LANES, lane_start + k * WARP < chunk && route.sends_left(bins[k]));
         n_left += __popc(votes[k]);
       }
       if (lane == 0) warp_left[warp] = n_left;
@@ -83,7 +86,7 @@ __device__ __forceinline__ i64 partition(int n_items, RouteOf route_of, LeftOf l
       u32* right = order + target + size - (claimed >> 32) - chunk_right;
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
-        const int index = own + k * WARP,
+        const int index = lane_start + k * WARP,
                   rank = left_before + __popc(votes[k] & ((1u << lane) - 1));
         if (index < chunk) *(votes[k] >> lane & 1 ? left + rank : right + (index - rank)) = rows[k];
         left_before += __popc(votes[k]);

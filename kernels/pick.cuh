@@ -2,7 +2,7 @@
 #pragma once
 #include "generated.cuh"
 
-// Returns its place, in thread 0.
+// Returns the best candidate's index, in thread 0.
 __device__ __forceinline__ int best_place(const Split* candidates, int n_places) {
   __shared__ int warp_best[256 / WARP];
   double score = candidates[0].score;

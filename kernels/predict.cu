@@ -3,8 +3,8 @@
 // A block takes `block_rows` rows of one output (blockIdx.y), a power of two. With fewer rows than
 // threads, as in a small batch, several threads share a row and walk one tree each at a time. The
 // first of them adds the leaves in the trees' order, so the sum is the same for any shape.
-#include "entries.cuh"
 #include "generated.cuh"
+#include "sparse.cuh"
 #include "staged_rows.cuh"
 
 constexpr int THREADS = 256;
@@ -23,18 +23,18 @@ __device__ __forceinline__ void add_trees(const Trees& trees, int block_rows,
                                           const double* base_score, double* score,
                                           ValueOf value_of) {
   __shared__ double leaves[THREADS];
-  const int n_sharing = THREADS / block_rows, turn = threadIdx.x / block_rows;
-  const bool adds = score && turn == 0;
+  const int n_sharing = THREADS / block_rows, tree_offset = threadIdx.x / block_rows;
+  const bool adds = score && tree_offset == 0;
   double sum = !adds ? 0 : base_score ? *base_score : *score;
   for (i64 first = trees.first; first < trees.stop; first += n_sharing) {
     double leaf = 0;
-    if (score && first + turn < trees.stop) {
-      u32 at = (u32)trees.roots[first + turn];
-      while (trees.nodes[at].left != at) {
-        const Node& node = trees.nodes[at];
-        at = node.left + !node.sends_left(value_of(node.feature), trees.sets);
+    if (score && first + tree_offset < trees.stop) {
+      u32 current = (u32)trees.roots[first + tree_offset];
+      while (trees.nodes[current].left != current) {
+        const Node& node = trees.nodes[current];
+        current = node.left + !node.sends_left(value_of(node.feature), trees.sets);
       }
-      leaf = trees.nodes[at].value;
+      leaf = trees.nodes[current].value;
     }
     sum += leaf;
     if (n_sharing == 1) continue;
@@ -74,12 +74,12 @@ predict_page(const value_t* __restrict__ page, i32 n_features, i32 stages, i64 p
 
 // The same for a SparsePage (gbdt_gpu/backends/sparse.py), whose absent entries are `blank`.
 extern "C" __global__ void __launch_bounds__(256, 3)
-predict_entries(const i64* __restrict__ starts, const i32* __restrict__ features,
-                const value_t* __restrict__ values, double blank, i64 page_rows, i64 first_row,
-                i64 n_rows, i32 block_rows, const Node* __restrict__ nodes,
-                const u32* __restrict__ sets, const i64* __restrict__ roots,
-                const i64* __restrict__ first_tree, const double* __restrict__ base_scores,
-                double* scores) {
+predict_sparse_page(const i64* __restrict__ starts, const i32* __restrict__ features,
+                    const value_t* __restrict__ values, double blank, i64 page_rows, i64 first_row,
+                    i64 n_rows, i32 block_rows, const Node* __restrict__ nodes,
+                    const u32* __restrict__ sets, const i64* __restrict__ roots,
+                    const i64* __restrict__ first_tree, const double* __restrict__ base_scores,
+                    double* scores) {
   const Trees trees = {nodes, sets, roots, first_tree[blockIdx.y], first_tree[blockIdx.y + 1]};
   scores += blockIdx.y * n_rows + first_row;
   for (i64 top = (i64)blockIdx.x * block_rows; top < page_rows;
@@ -88,8 +88,8 @@ predict_entries(const i64* __restrict__ starts, const i32* __restrict__ features
     const i64 begin = row < page_rows ? starts[row] : 0,
               end = row < page_rows ? starts[row + 1] : 0;
     const auto value_of = [&](i32 feature) {
-      const i64 at = first_from(features, begin, end, feature);
-      return at < end && features[at] == feature ? (double)values[at] : blank;
+      const i64 entry = first_from(features, begin, end, feature);
+      return entry < end && features[entry] == feature ? (double)values[entry] : blank;
     };
     add_trees(trees, block_rows, base_scores ? base_scores + blockIdx.y : nullptr,
               row < page_rows ? scores + row : nullptr, value_of);

@@ -33,21 +33,24 @@ tally_digits(i64 size, const double* values, const double* weights, const double
   if (held) atomicAdd(tallies + last, held);
 }
 
-// `state` starts as zeros, and has three lines: each group's digits so far, the weight of the
-// values below those, and its whole weight. `found` is right after the last digit.
+// `state` starts as zeros, and has three parts: each group's digits so far, the weight of the
+// values below those, and its whole weight. `results` are right after the last digit.
 extern "C" __global__ void __launch_bounds__(256, 3)
-choose_digits(i64 n_groups, double level, i32 shift, i32 bits, const u64* tallies, u64* state,
-              double* found) {
+choose_digits(i64 n_groups, double quantile, i32 shift, i32 bits, const u64* tallies, u64* state,
+              double* results) {
   for (i64 group = thread_in_grid(); group < n_groups; group += threads_in_grid()) {
-    const u64* own = tallies + (group << bits);
+    const u64* group_tallies = tallies + (group << bits);
     u64 below = state[n_groups + group], total = state[2 * n_groups + group];
-    for (int digit = 0; shift + bits == 64 && digit < 1 << bits; digit++) total += own[digit];
+    for (int digit = 0; shift + bits == 64 && digit < 1 << bits; digit++) {
+      total += group_tallies[digit];
+    }
     int digit = 0;
-    while (total && digit + 1 < 1 << bits && (double)(below + own[digit]) / (double)total < level) {
-      below += own[digit++];
+    while (total && digit + 1 < 1 << bits &&
+           (double)(below + group_tallies[digit]) / (double)total < quantile) {
+      below += group_tallies[digit++];
     }
     const u64 key = state[group] << bits | digit;
     state[group] = key, state[n_groups + group] = below, state[2 * n_groups + group] = total;
-    found[group] = total ? __longlong_as_double((i64)(key & SIGN ? key ^ SIGN : ~key)) : 0.0;
+    results[group] = total ? __longlong_as_double((i64)(key & SIGN ? key ^ SIGN : ~key)) : 0.0;
   }
 }

@@ -16,7 +16,8 @@ constexpr int SET_WORDS = 8;
 
 struct SiblingPair {
   i32 node, slot, sibling, sibling_slot, channel, count_slot;
-  i64 pinned, min_rows, min_hessian;
+  i32 pinned, pinned_missing_left;
+  i64 min_rows, min_hessian;
   double reg_lambda, reg_alpha, lower[2], upper[2], smoothing, floor, tally_scale;
 };
 
@@ -81,15 +82,17 @@ struct Stray {
 
 // These have their twins in gbdt_gpu/backends/cuda/records.py.
 
+// One row's derivatives, quantised to integers.
 struct __align__(8) Quanta {
   i32 gradient, hessian;
 };
 
-struct __align__(16) Cell {
+// One bin of a histogram.
+struct __align__(16) BinSums {
   i64 gradient, hessian;
 };
 
-// Where a node's rows are listed in the array `order`.
+// Where a node's rows lie in the array `order`.
 struct __align__(16) Span {
   i64 begin, end;
 };
@@ -118,18 +121,18 @@ __device__ __forceinline__ i64 row_count(const Span* spans, int node) {
 }
 
 // The whole warp must call it.
-__device__ __forceinline__ Cell warp_total(const Cell* cells, i64 first, i64 stop) {
-  Cell own = {0, 0};
-  for (i64 cell = first + threadIdx.x % WARP; cell < stop; cell += WARP) {
-    own = {own.gradient + cells[cell].gradient, own.hessian + cells[cell].hessian};
+__device__ __forceinline__ BinSums warp_total(const BinSums* bins, i64 first, i64 stop) {
+  BinSums lane_sums = {0, 0};
+  for (i64 bin = first + threadIdx.x % WARP; bin < stop; bin += WARP) {
+    lane_sums = {lane_sums.gradient + bins[bin].gradient, lane_sums.hessian + bins[bin].hessian};
   }
-  return {warp_sum(own.gradient), warp_sum(own.hessian)};
+  return {warp_sum(lane_sums.gradient), warp_sum(lane_sums.hessian)};
 }
 
-// The member of a sibling_pair whose histogram is built from rows.
-__device__ __forceinline__ int smaller_member(const SiblingPair& sibling_pair, const Span* spans) {
-  const bool is_pair = sibling_pair.sibling != NONE && sibling_pair.sibling != sibling_pair.node;
+// The member of a sibling pair whose histogram is built from rows.
+__device__ __forceinline__ int smaller_member(const SiblingPair& siblings, const Span* spans) {
+  const bool is_pair = siblings.sibling != NONE && siblings.sibling != siblings.node;
   const bool sibling_is_smaller =
-      is_pair && row_count(spans, sibling_pair.sibling) < row_count(spans, sibling_pair.node);
-  return sibling_is_smaller ? sibling_pair.sibling : sibling_pair.node;
+      is_pair && row_count(spans, siblings.sibling) < row_count(spans, siblings.node);
+  return sibling_is_smaller ? siblings.sibling : siblings.node;
 }

@@ -6,7 +6,8 @@ constexpr int GRADIENT_BITS = 30;
 // Above any sum of gradients or hessians.
 constexpr double OUT_OF_REACH = 0x1p62;
 
-// As scale_exponent() in gbdt_gpu/data/targets/exact_sums.py. The host refuses a round that is not finite.
+// As scale_exponent() in gbdt_gpu/data/targets/exact_sums.py. The host refuses a round that is not
+// finite.
 __device__ __forceinline__ int scale_exponent(u64 largest_bits) {
   const int biased = largest_bits >> 52;
   if (largest_bits == 0 || biased == 2047) return GRADIENT_BITS;
@@ -20,10 +21,10 @@ extern "C" __global__ void __launch_bounds__(256, 3)
 plant_roots(const u64* largest, i32 headroom, double reg_lambda, double reg_alpha, double gamma,
             double min_child_weight, double cat_smooth, i64 min_rows, i32 first_count_slot,
             double* scales, i32* is_stale, i64* shifts, Units* units, GrowingNode* nodes,
-            Route* routes, SiblingPair* sibling_pairs, bool* is_whole, u32* splits_made, Batch* batch,
-            i64 n_cells, Cell* pool) {
+            Route* routes, SiblingPair* sibling_pairs, bool* is_whole, u32* splits_made,
+            Batch* batch, i64 slot_size, BinSums* pool) {
   const int output = blockIdx.y, n_outputs = gridDim.y;
-  clear_slot(output, first_count_slot, n_cells, pool, thread_in_grid(), threads_in_grid());
+  clear_slot(output, first_count_slot, slot_size, pool, thread_in_grid(), threads_in_grid());
   if (thread_in_grid()) return;
 
   const int gradient_exponent = scale_exponent(largest[2 * output]) - headroom;
@@ -56,7 +57,9 @@ plant_roots(const u64* largest, i32 headroom, double reg_lambda, double reg_alph
   add_leaf(output, root, 0, 0, nodes, routes);
   fill_sibling_pair(sibling_pairs[output], output, false, nodes, units);
   const bool counted = first_count_slot != NONE;
-  if (counted) fill_counting_sibling_pair(sibling_pairs[n_outputs + output], sibling_pairs[output], n_outputs);
+  if (counted) {
+    fill_counting_pair(sibling_pairs[n_outputs + output], sibling_pairs[output], n_outputs);
+  }
   is_whole[output] = false;
   splits_made[output] = 0;
   if (output == 0) *batch = {n_outputs, n_outputs << counted, 0, n_outputs, 0, n_outputs};

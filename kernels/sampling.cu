@@ -31,17 +31,17 @@ size_rows(const Quanta* quanta, const i64* shifts, i32 n_outputs, i64 n_rows, u3
 extern "C" __global__ void __launch_bounds__(256, 3)
 count_digits(const u32* sizes, const u32* numbers, i64 n_rows, i64 prefix, const i64* cutoff_so_far,
              i32 shift, u32* counts) {
-  __shared__ u32 near_counts[DIGITS];
+  __shared__ u32 block_counts[DIGITS];
   if (cutoff_so_far) prefix = cutoff_so_far[0];
-  for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) near_counts[digit] = 0;
+  for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) block_counts[digit] = 0;
   __syncthreads();
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     const i64 leading = rank_of(sizes, numbers, row) >> shift;
-    if (leading >> DIGIT_BITS == prefix) atomicAdd(near_counts + leading % DIGITS, 1u);
+    if (leading >> DIGIT_BITS == prefix) atomicAdd(block_counts + leading % DIGITS, 1u);
   }
   __syncthreads();
   for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) {
-    if (near_counts[digit]) atomicAdd(counts + digit, near_counts[digit]);
+    if (block_counts[digit]) atomicAdd(counts + digit, block_counts[digit]);
   }
 }
 
@@ -52,9 +52,9 @@ choose_digit(u32* counts, i64* cutoff_so_far) {
   constexpr int LANE_DIGITS = DIGITS / WARP;
   const int highest = DIGITS - 1 - threadIdx.x * LANE_DIGITS;
   const i64 prefix = cutoff_so_far[0], wanted = cutoff_so_far[1];
-  i64 own_rows = 0;
-  for (int step = 0; step < LANE_DIGITS; step++) own_rows += counts[highest - step];
-  i64 above = warp_running_sum(own_rows) - own_rows;
+  i64 lane_rows = 0;
+  for (int step = 0; step < LANE_DIGITS; step++) lane_rows += counts[highest - step];
+  i64 above = warp_running_sum(lane_rows) - lane_rows;
   __syncthreads();
   for (int digit = highest; digit > highest - LANE_DIGITS; digit--) {
     if (above < wanted && wanted <= above + counts[digit]) {
@@ -67,7 +67,7 @@ choose_digit(u32* counts, i64* cutoff_so_far) {
 }
 
 // blockIdx.y is the output, whose root's span starts empty. A warp counts 256 rows with ballots,
-// and claims room for them with one atomic. `sizes` is null where no row ranks above the cutoff.
+// and claims space for them with one atomic. `sizes` is null where no row ranks above the cutoff.
 extern "C" __global__ void __launch_bounds__(256, 3)
 choose_rows(const u32* sizes, const u32* numbers, i64 n_rows, u64 key, u64 limit, i64 cutoff,
             double factor, const i64* cutoff_so_far, Quanta* quanta, u32* order, Span* spans) {
@@ -90,14 +90,14 @@ choose_rows(const u32* sizes, const u32* numbers, i64 n_rows, u64 key, u64 limit
       votes[k] = __ballot_sync(ALL_LANES, top || drawn);
       count += __popc(votes[k]);
     }
-    u64 at = 0;
-    if (lane == 0) at = atomicAdd((u64*)&spans[blockIdx.y].end, (u64)count);
-    at = __shfl_sync(ALL_LANES, at, 0);
+    u64 position = 0;
+    if (lane == 0) position = atomicAdd((u64*)&spans[blockIdx.y].end, (u64)count);
+    position = __shfl_sync(ALL_LANES, position, 0);
 #pragma unroll
     for (int k = 0; k < ROWS_PER_LANE; k++) {
       const u32 row = (u32)(first + k * WARP + lane);
-      if (votes[k] >> lane & 1) order[at + __popc(votes[k] & ((1u << lane) - 1))] = row;
-      at += __popc(votes[k]);
+      if (votes[k] >> lane & 1) order[position + __popc(votes[k] & ((1u << lane) - 1))] = row;
+      position += __popc(votes[k]);
     }
   }
 }

@@ -1,6 +1,6 @@
 // One warp subtracts for a sibling's histogram of one feature, and finds both members' best
 // thresholds. A lane takes a bin, so reads are coalesced and the running sums need neither shared
-// memory nor barriers. Categorical features are left to levels.cuh.
+// memory nor barriers. Categorical features are left to categories.cuh.
 #pragma once
 #include "candidates.cuh"
 
@@ -9,9 +9,10 @@ template <class Integer>
 struct RunningSum {
   Integer carried, missing, total;
 
-  // `own` is this lane's share of the total, and `first` the value of the first bin that it reads.
-  __device__ __forceinline__ RunningSum(Integer own, Integer first)
-      : missing(__shfl_sync(ALL_LANES, first, MISSING_BIN)), total(warp_sum(own)) {
+  // `lane_sum` is this lane's share of the total, and `first` the value of the first bin that it
+  // reads.
+  __device__ __forceinline__ RunningSum(Integer lane_sum, Integer first)
+      : missing(__shfl_sync(ALL_LANES, first, MISSING_BIN)), total(warp_sum(lane_sum)) {
     carried = -missing;
   }
 
@@ -22,43 +23,43 @@ struct RunningSum {
   }
 };
 
-// One feature of one member of a sibling_pair. `counts` and `tally` may be null.
+// One feature of one member of a sibling pair. `counts` and `tally` may be null.
 struct Feature {
   int number, n_bins, rule;
-  Cell* cells;
-  Cell* counts;
+  BinSums* bins;
+  BinSums* counts;
   u64* tally;
 };
 
-// Each lane reads only the cells that it may have just written. One lane writes `out`, if any.
-__device__ __forceinline__ void scan_feature(const Feature& feature, const SiblingPair& sibling_pair,
+// Each lane reads only the bins that it may have just written. One lane writes `out`, if any.
+__device__ __forceinline__ void scan_feature(const Feature& feature, const SiblingPair& siblings,
                                              int member, Split* out) {
   const int lane = threadIdx.x % WARP, n_bins = feature.n_bins;
-  const Cell *cells = feature.cells, *counts = feature.counts;
-  Cell own = {0, 0};
-  i32 own_rows = 0;
+  const BinSums *bins = feature.bins, *counts = feature.counts;
+  BinSums lane_sum = {0, 0};
+  i32 lane_rows = 0;
   for (int bin = lane; bin < n_bins; bin += WARP) {
-    const Cell cell = cells[bin];
-    own = {own.gradient + cell.gradient, own.hessian + cell.hessian};
-    if (counts) own_rows += counts[bin].gradient;
+    const BinSums sums = bins[bin];
+    lane_sum = {lane_sum.gradient + sums.gradient, lane_sum.hessian + sums.hessian};
+    if (counts) lane_rows += counts[bin].gradient;
   }
   const bool has_missing = lane == MISSING_BIN;
-  RunningSum<i64> gradient(own.gradient, has_missing ? cells[MISSING_BIN].gradient : 0);
-  RunningSum<i64> hessian(own.hessian, has_missing ? cells[MISSING_BIN].hessian : 0);
-  RunningSum<i32> rows(own_rows, has_missing && counts ? counts[MISSING_BIN].gradient : 0);
+  RunningSum<i64> gradient(lane_sum.gradient, has_missing ? bins[MISSING_BIN].gradient : 0);
+  RunningSum<i64> hessian(lane_sum.hessian, has_missing ? bins[MISSING_BIN].hessian : 0);
+  RunningSum<i32> rows(lane_rows, has_missing && counts ? counts[MISSING_BIN].gradient : 0);
   const Sums missing = {gradient.missing, hessian.missing, rows.missing};
   const Sums total = {gradient.total, hessian.total, rows.total};
 
   Best best;
   for (int bin = lane; bin - lane < n_bins && feature.rule < BARRED; bin += WARP) {
-    Cell cell = {0, 0};
-    if (bin < n_bins) cell = cells[bin];
-    const Sums present = {gradient.next(cell.gradient), hessian.next(cell.hessian),
+    BinSums sums = {0, 0};
+    if (bin < n_bins) sums = bins[bin];
+    const Sums present = {gradient.next(sums.gradient), hessian.next(sums.hessian),
                           counts ? rows.next(bin < n_bins ? counts[bin].gradient : 0) : 0};
     const bool divides = present.hessian > 0 &&
                          (present.hessian < total.hessian - missing.hessian || bin == n_bins - 1);
-    if (bin < n_bins && (is_shared(sibling_pair, feature.tally) ? bin != MISSING_BIN : divides)) {
-      try_bin(sibling_pair, member, feature.rule, bin, present, missing, total, feature.tally, best);
+    if (bin < n_bins && (is_shared(siblings, feature.tally) ? bin != MISSING_BIN : divides)) {
+      try_bin(siblings, member, feature.rule, bin, present, missing, total, feature.tally, best);
     }
   }
   if (!out) return;
@@ -66,46 +67,48 @@ __device__ __forceinline__ void scan_feature(const Feature& feature, const Sibli
   if (best_rank(best.score, best.bin) % WARP == lane) *out = best.to_split(total, feature.number);
 }
 
-// Works out the other member's cells from the `built` ones and the parent's, and returns them. If
-// it `stores`, both members' cells end in their slots. If not, the result overwrites `built`.
-__device__ __forceinline__ Cell* subtract(Cell* built, Cell* in_slot, Cell* in_sibling_slot,
-                                          int n_bins, bool built_sibling, bool stores) {
-  Cell* other = !stores ? built : built_sibling ? in_slot : in_sibling_slot;
-  Cell* home = built_sibling ? in_sibling_slot : in_slot;
+// Works out the other member's bins from the `built` ones and the parent's, and returns them. If it
+// `stores`, both members' bins end in their slots. If not, the result overwrites `built`.
+__device__ __forceinline__ BinSums* subtract(BinSums* built, BinSums* in_slot,
+                                             BinSums* in_sibling_slot, int n_bins,
+                                             bool built_sibling, bool stores) {
+  BinSums* other = !stores ? built : built_sibling ? in_slot : in_sibling_slot;
+  BinSums* home = built_sibling ? in_sibling_slot : in_slot;
   for (int bin = threadIdx.x % WARP; bin < n_bins; bin += WARP) {
-    const Cell cell = built[bin], parent = in_sibling_slot[bin];
-    if (stores && home != built) home[bin] = cell;
-    other[bin] = {parent.gradient - cell.gradient, parent.hessian - cell.hessian};
+    const BinSums sums = built[bin], parent = in_sibling_slot[bin];
+    if (stores && home != built) home[bin] = sums;
+    other[bin] = {parent.gradient - sums.gradient, parent.hessian - sums.hessian};
   }
   return other;
 }
 
-// One feature of a whole sibling_pair. Its `cells` and `counts` are those of the member that was built
-// from rows. `first_cell` is where it begins in a slot. `rule_of` and `candidate_of` take a member.
+// One feature of a whole sibling pair. Its `bins` and `counts` are those of the member that was
+// built from rows. `first_bin` is where it begins in a slot. `rule_of` and `candidate_of` take a
+// member.
 template <class RuleOf, class CandidateOf>
-__device__ __forceinline__ void scan_sibling_pair(Feature feature, const SiblingPair& sibling_pair,
-                                            bool built_sibling, bool stores, Cell* pool,
-                                            i64 n_cells, const i64& first_cell, RuleOf rule_of,
-                                            CandidateOf candidate_of) {
-  const bool is_pair = sibling_pair.sibling != NONE;
-  const auto in_slot = [&](i64 slot) { return pool + slot * n_cells + first_cell; };
+__device__ __forceinline__ void scan_sibling_pair(Feature feature, const SiblingPair& siblings,
+                                                  bool built_sibling, bool stores, BinSums* pool,
+                                                  i64 slot_size, const i64& first_bin,
+                                                  RuleOf rule_of, CandidateOf candidate_of) {
+  const bool is_pair = siblings.sibling != NONE;
+  const auto in_slot = [&](i64 slot) { return pool + slot * slot_size + first_bin; };
 #pragma unroll 1
-  for (int turn = 0; turn <= is_pair; turn++) {
-    if (turn) {
-      feature.cells = subtract(feature.cells, in_slot(sibling_pair.slot), in_slot(sibling_pair.sibling_slot),
-                               feature.n_bins, built_sibling, stores);
+  for (int pass = 0; pass <= is_pair; pass++) {
+    if (pass) {
+      feature.bins = subtract(feature.bins, in_slot(siblings.slot), in_slot(siblings.sibling_slot),
+                              feature.n_bins, built_sibling, stores);
     }
-    if (turn && feature.counts) {
-      feature.counts = subtract(feature.counts, feature.counts, in_slot(count_slot_of(sibling_pair, 1)),
+    if (pass && feature.counts) {
+      feature.counts = subtract(feature.counts, feature.counts, in_slot(count_slot_of(siblings, 1)),
                                 feature.n_bins, built_sibling, stores);
     }
-    const int member = turn ^ built_sibling;
+    const int member = pass ^ built_sibling;
     feature.rule = rule_of(member);
-    scan_feature(feature, sibling_pair, member, candidate_of(member));
+    scan_feature(feature, siblings, member, candidate_of(member));
   }
-  if (!is_pair && stores && feature.cells != in_slot(sibling_pair.slot)) {
+  if (!is_pair && stores && feature.bins != in_slot(siblings.slot)) {
     for (int bin = threadIdx.x % WARP; bin < feature.n_bins; bin += WARP) {
-      in_slot(sibling_pair.slot)[bin] = feature.cells[bin];
+      in_slot(siblings.slot)[bin] = feature.bins[bin];
     }
   }
 }

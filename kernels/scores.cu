@@ -1,7 +1,7 @@
-// Adds a round's trees to the scores. The generated header says whether any features are LISTED.
-#include "entries.cuh"
+// Adds a round's trees to the scores. The generated header says whether any features are SPARSE.
 #include "generated.cuh"
 #include "softmax.cuh"
+#include "sparse.cuh"
 
 constexpr int THREADS = 256;
 constexpr int SHARED_COUNTS = 4096;
@@ -12,13 +12,13 @@ constexpr int SHARED_COUNTS = 4096;
 extern "C" __global__ void __launch_bounds__(256, 3)
 update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,
               const i32* n_on_device, const bin_t* __restrict__ tiles, i32 tile_width,
-              i32 n_columns, const i64* offsets, const i64* defaults, const i64* starts,
-              const u32* cells, i64 n_rows, i32 n_outputs, double* scores, double* norms,
-              u32* counts) {
-  __shared__ u32 near_counts[SHARED_COUNTS];
-  const Listed listed = {offsets, defaults, starts, cells};
-  const int n_near = lesser(batch_size(n_nodes, n_on_device), SHARED_COUNTS);
-  for (int node = threadIdx.x; node < n_near; node += THREADS) near_counts[node] = 0;
+              i32 n_all_columns, const i64* sparse_offsets, const i64* sparse_defaults,
+              const i64* sparse_starts, const u32* sparse_bins, i64 n_rows, i32 n_outputs,
+              double* scores, double* norms, u32* counts) {
+  __shared__ u32 block_counts[SHARED_COUNTS];
+  const SparseFeatures sparse = {sparse_offsets, sparse_defaults, sparse_starts, sparse_bins};
+  const int n_in_shared = lesser(batch_size(n_nodes, n_on_device), SHARED_COUNTS);
+  for (int node = threadIdx.x; node < n_in_shared; node += THREADS) block_counts[node] = 0;
   __syncthreads();
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     for (int output = 0; output < n_outputs; output++) {
@@ -26,14 +26,14 @@ update_scores(const Route* __restrict__ routes, const double* __restrict__ value
       while (routes[node].left != node) {
         const Route& route = routes[node];
         const int across = route.column & (tile_width - 1);  // the width is a power of two
-        const u32 bin = LISTED && route.column >= n_columns
-                            ? listed.bin(route.column - n_columns, row)
+        const u32 bin = SPARSE && route.column >= n_all_columns
+                            ? sparse.bin(route.column - n_all_columns, row)
                             : tiles[(route.column - across) * n_rows + row * tile_width + across];
         node = route.left + !route.sends_left(bin);
       }
       scores[output * n_rows + row] += values[node];
       if (node < SHARED_COUNTS) {
-        atomicAdd(near_counts + node, 1u);
+        atomicAdd(block_counts + node, 1u);
       } else {
         atomicAdd(counts + node, 1u);
       }
@@ -41,7 +41,7 @@ update_scores(const Route* __restrict__ routes, const double* __restrict__ value
     if (norms) write_norms(scores, n_rows, n_outputs, row, norms);
   }
   __syncthreads();
-  for (int node = threadIdx.x; node < n_near; node += THREADS) {
-    if (near_counts[node]) atomicAdd(counts + node, near_counts[node]);
+  for (int node = threadIdx.x; node < n_in_shared; node += THREADS) {
+    if (block_counts[node]) atomicAdd(counts + node, block_counts[node]);
   }
 }

@@ -4,7 +4,7 @@
 // memory, and writes only the finished histograms; at the last level, not even those. A large
 // node's rows are shared among blocks, which add their sums to its slot, and the last of them to
 // finish scans that. The generated header says whether rows are COUNTED, and columns BUNDLED.
-#define OWN_SPLITS
+#define NO_SHARED_SPLITS
 #include "block.cuh"
 #include "scan.cuh"
 #include "tile.cuh"
@@ -12,41 +12,43 @@
 
 // An estimate of what scanning a tile costs, in rows. It only balances the work list.
 constexpr int SCAN_COST = 4096;
-constexpr int PANEL_CELLS = PANEL_FEATURES * BIN_COUNT;
+constexpr int PANEL_BINS = PANEL_FEATURES * BIN_COUNT;
 
-// Turns the limbs into Cells, column after column, in place. Each column starts at another bin, so
-// that a warp's writes meet different banks.
-__device__ __forceinline__ void limbs_to_cells(u32* shared) {
-  constexpr int EACH = PANEL_CELLS / THREADS;
+// Turns the limbs into BinSums, column after column, in place. Each column starts at another bin,
+// so that a warp's writes meet different banks.
+__device__ __forceinline__ void limbs_to_sums(u32* shared) {
+  constexpr int THREAD_BINS = PANEL_BINS / THREADS;
   const u32 thread = thread_afresh(), feature = thread % PANEL_FEATURES;
   const auto bin_of = [&](int k) {
-    return (thread / PANEL_FEATURES * EACH + k + feature) % BIN_COUNT;
+    return (thread / PANEL_FEATURES * THREAD_BINS + k + feature) % BIN_COUNT;
   };
 #pragma unroll 1
   for (u32* panel = shared; panel < shared + PANELS * PANEL_WORDS; panel += PANEL_WORDS) {
-    Cell cells[EACH];
+    BinSums bins[THREAD_BINS];
 #pragma unroll
-    for (int k = 0; k < EACH; k++) {
+    for (int k = 0; k < THREAD_BINS; k++) {
       const u32* low = panel + bin_of(k) * BIN_WORDS + feature;
-      cells[k] = {sum_of(low[0], low[PANEL_FEATURES]),
-                  sum_of(low[HESSIAN_WORD], low[HESSIAN_WORD + PANEL_FEATURES])};
+      bins[k] = {sum_of(low[0], low[PANEL_FEATURES]),
+                 sum_of(low[HESSIAN_WORD], low[HESSIAN_WORD + PANEL_FEATURES])};
     }
     __syncthreads();
 #pragma unroll
-    for (int k = 0; k < EACH; k++) ((Cell*)panel)[feature * BIN_COUNT + bin_of(k)] = cells[k];
+    for (int k = 0; k < THREAD_BINS; k++) {
+      ((BinSums*)panel)[feature * BIN_COUNT + bin_of(k)] = bins[k];
+    }
   }
 }
 
 // Gives a bundled feature's default bin what its other bins leave of the node's sums.
-__device__ __forceinline__ void restore_default(Cell* cells, int n_bins, int bin, Cell node) {
-  const Cell feature = warp_total(cells, 0, n_bins);
+__device__ __forceinline__ void restore_default(BinSums* bins, int n_bins, int bin, BinSums node) {
+  const BinSums feature = warp_total(bins, 0, n_bins);
   if (threadIdx.x % WARP != bin % WARP) return;
-  cells[bin] = {cells[bin].gradient + node.gradient - feature.gradient,
-                cells[bin].hessian + node.hessian - feature.hessian};
+  bins[bin] = {bins[bin].gradient + node.gradient - feature.gradient,
+               bins[bin].hessian + node.hessian - feature.hessian};
 }
 
-// `arrived` has a zero for each tile of each sibling_pair. Histograms are kept only if it `stores`. The
-// other arguments are as in build_histograms and scan_features.
+// `arrived` has a zero for each tile of each sibling pair. Histograms are kept only if it `stores`.
+// The other arguments are as in build_histograms and scan_features.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* batch,
                  const bool* __restrict__ is_whole, i32 stores, const Span* __restrict__ spans,
@@ -55,7 +57,7 @@ build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* bat
                  const i64* __restrict__ column_offsets, const i64* __restrict__ first_place,
                  const i64* __restrict__ offsets, const i64* __restrict__ features,
                  const i64* __restrict__ defaults, const i8* __restrict__ rules, i32 rule_stride,
-                 i32 n_places, i64 n_cells, Cell* pool, u32* arrived, Split* candidates) {
+                 i32 n_places, i64 slot_size, BinSums* pool, u32* arrived, Split* candidates) {
   extern __shared__ __align__(16) u32 shared[];
   const int n_tiles = (n_columns + WIDTH - 1) / WIDTH;
   bool zeroed = false;
@@ -63,33 +65,36 @@ build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* bat
   const auto rows_of = [&](int item) {
     return row_count(spans, smaller_member(sibling_pairs[item / n_tiles], spans));
   };
-  const auto build = [&](const SiblingPair& sibling_pair, int first_column, bool whole, u32 first, u32 stop) {
-    const u32* rows = order + spans[smaller_member(sibling_pair, spans)].begin;
+  const auto build = [&](const SiblingPair& siblings, int first_column, bool whole, u32 first,
+                         u32 stop) {
+    const u32* rows = order + spans[smaller_member(siblings, spans)].begin;
     const i64* tile_offsets = column_offsets + first_column;
     if (!zeroed) zero_tile(shared);
     zeroed = !whole;
     if (COUNTED) {
       add_rows<ROW_COUNTS>(shared, tiles, n_rows, first_column, quanta, rows + first, stop - first);
       flush<ROW_COUNTS>(shared, tile_offsets, n_columns - first_column,
-                        pool + sibling_pair.count_slot * n_cells, whole);
+                        pool + siblings.count_slot * slot_size, whole);
     }
     do {
-      add_rows<GRADIENTS>(shared, tiles, n_rows, first_column, quanta + sibling_pair.channel * n_rows,
+      add_rows<GRADIENTS>(shared, tiles, n_rows, first_column, quanta + siblings.channel * n_rows,
                           rows + first, lesser<u32>(stop - first, FLUSH_ROWS));
       if (whole) break;
-      flush<GRADIENTS>(shared, tile_offsets, n_columns - first_column, pool + sibling_pair.slot * n_cells,
-                       false);
+      flush<GRADIENTS>(shared, tile_offsets, n_columns - first_column,
+                       pool + siblings.slot * slot_size, false);
     } while ((first += FLUSH_ROWS) < stop);
   };
   const auto scan = [&](int index, int first_column, bool whole) {
-    const SiblingPair& sibling_pair = sibling_pairs[index];
+    const SiblingPair& siblings = sibling_pairs[index];
     const int width = lesser(WIDTH, n_columns - first_column), lane = threadIdx.x % WARP;
-    const auto built_cells = [&](int column, i64 cell) {
-      if (!whole) return pool + sibling_pair.slot * n_cells + cell;
-      return (Cell*)shared + (column - first_column) * BIN_COUNT + (cell - column_offsets[column]);
+    const auto built_bins = [&](int column, i64 first_bin) {
+      if (!whole) return pool + siblings.slot * slot_size + first_bin;
+      return (BinSums*)shared + (column - first_column) * BIN_COUNT +
+             (first_bin - column_offsets[column]);
     };
-    Cell* const counts = COUNTED ? pool + sibling_pair.count_slot * n_cells : nullptr;
-    // Each warp calls `visit` with the same places every time, and so needs no barrier in between.
+    BinSums* const counts = COUNTED ? pool + siblings.count_slot * slot_size : nullptr;
+    // Each warp calls `visit` with the same features every time, and so needs no barrier in
+    // between.
     const auto for_each_place = [&](auto visit) {
 #pragma unroll 1
       for (int place = first_place[first_column] + threadIdx.x / WARP;
@@ -99,21 +104,22 @@ build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* bat
           const bool begun = lane < width && first_place[first_column + lane] <= place;
           column = first_column + __popc(__ballot_sync(ALL_LANES, begun)) - 1;
         }
-        const i64 cell = offsets[place];
+        const i64 first_bin = offsets[place];
         visit(place, column,
-              Feature{(int)features[place], (int)(offsets[place + 1] - cell), FREE,
-                      built_cells(column, cell), COUNTED ? counts + cell : nullptr, nullptr});
+              Feature{(int)features[place], (int)(offsets[place + 1] - first_bin), FREE,
+                      built_bins(column, first_bin), COUNTED ? counts + first_bin : nullptr,
+                      nullptr});
       }
     };
     if (BUNDLED) {
       // Any column holds every row once.
       const i64 first = column_offsets[first_column], stop = column_offsets[first_column + 1];
-      const Cell node_sums = warp_total(built_cells(first_column, first), 0, stop - first);
-      const Cell node_rows = COUNTED ? warp_total(counts, first, stop) : Cell{0, 0};
+      const BinSums node_sums = warp_total(built_bins(first_column, first), 0, stop - first);
+      const BinSums node_rows = COUNTED ? warp_total(counts, first, stop) : BinSums{0, 0};
       __syncthreads();
       for_each_place([&](int place, int column, const Feature& feature) {
         if (first_place[column + 1] - first_place[column] == 1) return;
-        restore_default(feature.cells, feature.n_bins, defaults[place], node_sums);
+        restore_default(feature.bins, feature.n_bins, defaults[place], node_sums);
         if (COUNTED) restore_default(feature.counts, feature.n_bins, defaults[place], node_rows);
       });
     }
@@ -124,8 +130,8 @@ build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* bat
       const auto candidate_of = [&](int member) {
         return candidates + (i64)(2 * index + member) * n_places + place;
       };
-      scan_sibling_pair(feature, sibling_pair, smaller_member(sibling_pair, spans) != sibling_pair.node, stores, pool,
-                  n_cells, offsets[place], rule_of, candidate_of);
+      scan_sibling_pair(feature, siblings, smaller_member(siblings, spans) != siblings.node, stores,
+                        pool, slot_size, offsets[place], rule_of, candidate_of);
     });
   };
   const auto build_and_scan = [&](int item, u32 first, u32 stop) {
@@ -134,7 +140,7 @@ build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* bat
     if (whole && first) return;  // it is left to the block in whose stretch it begins
     build(sibling_pairs[index], first_column, whole, first, whole ? rows_of(item) : stop);
     if (whole) {
-      limbs_to_cells(shared);
+      limbs_to_sums(shared);
       __syncthreads();
     } else if (!arrives_last(arrived + item, stop - first, rows_of(item))) {
       return;

@@ -1,7 +1,7 @@
 // A stable merge sort within runs, and the ties in its result.
 //
-// A launch merges neighbouring sorted pieces. Each element finds its own place, by a search in the
-// other piece, so threads share nothing, and many short runs take only a few launches.
+// A launch merges neighbouring sorted pieces. Each element finds its new position, by a search in
+// the other piece, so threads share nothing, and many short runs take only a few launches.
 #include "generated.cuh"
 #include "runs.cuh"
 
@@ -14,9 +14,9 @@ merge_pieces(i64 size, const double* borders, i64 n_runs, i64 width, const doubl
     const i64 low = run.begin + ((i - run.begin) & ~(2 * width - 1));
     const i64 middle = lesser(low + width, run.end), high = lesser(middle + width, run.end);
     const bool left = i < middle;
-    const i64 found = first_above(keys, left ? middle : low, left ? high : middle, keys[i], left);
-    merged_keys[i + found - middle] = keys[i];
-    merged_index[i + found - middle] = index ? index[i] : (double)i;
+    const i64 rank = first_above(keys, left ? middle : low, left ? high : middle, keys[i], left);
+    merged_keys[i + rank - middle] = keys[i];
+    merged_index[i + rank - middle] = index ? index[i] : (double)i;
   }
 }
 

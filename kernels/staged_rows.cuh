@@ -9,15 +9,15 @@ struct BlockRows {
   const value_t* values;
   int row_stride, feature_stride;
 
-  // The whole block calls this, for `height` rows from `first` on. `shared` has room for
-  // `block_rows`, or is null.
+  // The whole block calls this, for `height` rows from `first` on. `shared` can hold `block_rows`,
+  // or is null.
   __device__ __forceinline__ BlockRows(const value_t* __restrict__ first, int height,
                                        int n_features, int block_rows, value_t* shared)
       : values(first), row_stride(n_features), feature_stride(1) {
     if (!shared) return;
     __syncthreads();
-    for (int cell = threadIdx.x; cell < height * n_features; cell += blockDim.x) {
-      shared[cell % n_features * block_rows + cell / n_features] = first[cell];
+    for (int element = threadIdx.x; element < height * n_features; element += blockDim.x) {
+      shared[element % n_features * block_rows + element / n_features] = first[element];
     }
     __syncthreads();
     values = shared, row_stride = 1, feature_stride = block_rows;

@@ -7,12 +7,12 @@ constexpr int TOTAL_BITS = 62, LIMB_BITS = 31, RUNNING_BLOCK = 64;
 // `largest` starts as zero.
 extern "C" __global__ void __launch_bounds__(256, 3)
 find_largest(i64 size, const double* values, u64* largest) {
-  u64 own = 0;
+  u64 thread_largest = 0;
   for (i64 i = thread_in_grid(); i < size; i += threads_in_grid()) {
-    own = greater(own, magnitude(values[i]));
+    thread_largest = greater(thread_largest, magnitude(values[i]));
   }
-  own = warp_max(own);
-  if (threadIdx.x % WARP == 0) atomicMax(largest, own);
+  thread_largest = warp_max(thread_largest);
+  if (threadIdx.x % WARP == 0) atomicMax(largest, thread_largest);
 }
 
 // `limbs` is shaped (groups, 2), and starts as zeros. Without `groups` there is one, and a warp

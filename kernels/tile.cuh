@@ -43,24 +43,24 @@ __device__ __forceinline__ u32 thread_afresh() {
   return __shfl_sync(ALL_LANES, threadIdx.x, threadIdx.x % WARP);
 }
 
-// One thread's fixed place in the rotation.
+// One thread's fixed position in the rotation.
 struct Lane {
   u32 row;         // among the rows that the block takes at once
   u32 word;        // of the row's tile
   u32 shift;       // gives the limb that it adds first
-  u32 place[4];    // each step's byte address in shared memory, less the bin
+  u32 base[4];     // each step's byte address in shared memory, less the bin
   u32 selector[4]; // for __byte_perm: puts that step's bin into byte 1 of the address
 
   __device__ __forceinline__ explicit Lane(u32 thread) {
-    const u32 in_quad = thread % 4, turn = thread / 4 % 4, limb = thread / 16 % 2;
+    const u32 in_quad = thread % 4, quad = thread / 4 % 4, limb = thread / 16 % 2;
     const u32 panel = PANELS == 2 ? limb : 0;
-    row = PANELS == 2 ? thread / WARP * 4 + turn : thread / 4;
+    row = PANELS == 2 ? thread / WARP * 4 + quad : thread / 4;
     word = panel * 4 + in_quad;
     shift = limb * LIMB_BITS;
 #pragma unroll
     for (int step = 0; step < 4; step++) {
-      const u32 byte = (turn + step) % 4;
-      place[step] = 4 * (panel * PANEL_WORDS + limb * PANEL_FEATURES + 4 * in_quad + byte);
+      const u32 byte = (quad + step) % 4;
+      base[step] = 4 * (panel * PANEL_WORDS + limb * PANEL_FEATURES + 4 * in_quad + byte);
       selector[step] = 0x7604 | byte << 4;
     }
   }
@@ -70,7 +70,7 @@ struct Lane {
     const u32 other_shift = LIMB_BITS - shift;
 #pragma unroll
     for (int step = 0; step < 4; step++) {
-      const u32 address = __byte_perm(four_bins, place[step], selector[step]);
+      const u32 address = __byte_perm(four_bins, base[step], selector[step]);
       u32* first = (u32*)((char*)shared + address);
       if (WHAT == ROW_COUNTS) {
         atomicAdd(first, 1u);
@@ -85,16 +85,16 @@ struct Lane {
   }
 };
 
-// A pipeline: a row's number is loaded two turns before it is added, and its data one turn before,
+// A pipeline: a row's number is loaded two passes before it is added, and its data one pass before,
 // so the two dependent loads overlap with the atomics. Loads past the end repeat the last row. All
-// threads take the same number of turns, which lets the compiler keep `shared` in a uniform
+// threads take the same number of passes, which lets the compiler keep `shared` in a uniform
 // register.
 template <Summed WHAT>
 __device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
                                            const u32* __restrict__ words,
                                            const Quanta* __restrict__ quanta,
                                            const u32* __restrict__ rows, u32 n_rows) {
-  constexpr u32 STRIDE = THREADS / ROW_WORDS, TURN = ROWS_IN_FLIGHT * STRIDE;
+  constexpr u32 STRIDE = THREADS / ROW_WORDS, PASS_ROWS = ROWS_IN_FLIGHT * STRIDE;
   u32 index = lane.row, next_row[ROWS_IN_FLIGHT], bins[ROWS_IN_FLIGHT];
   Quanta pairs[ROWS_IN_FLIGHT];
   const auto load_number = [&](int k, u32 ahead) {
@@ -109,15 +109,15 @@ __device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
   for (int k = 0; k < ROWS_IN_FLIGHT; k++) {
     load_number(k, 0);
     load_data(k);
-    load_number(k, TURN);
+    load_number(k, PASS_ROWS);
   }
 #pragma unroll 1
-  for (u32 turns = n_rows / TURN; turns > 0; turns--, index += TURN) {
+  for (u32 passes = n_rows / PASS_ROWS; passes > 0; passes--, index += PASS_ROWS) {
 #pragma unroll
     for (int k = 0; k < ROWS_IN_FLIGHT; k++) {
       lane.add<WHAT>(shared, bins[k], pairs[k]);
       load_data(k);
-      load_number(k, 2 * TURN);
+      load_number(k, 2 * PASS_ROWS);
     }
   }
 #pragma unroll
@@ -136,26 +136,27 @@ __device__ __forceinline__ void add_rows(u32* shared, const bin_t* tiles, i64 ta
   const u32* words =
       (const u32*)(tiles + (first_column - across) * table_rows + across) + lane.word;
   __syncthreads();
-  if (n_rows)
+  if (n_rows) {
     accumulate<WHAT>(shared, lane, settled(words), settled(quanta), settled(rows), n_rows);
+  }
   __syncthreads();
 }
 
 __device__ __forceinline__ void zero_tile(u32* shared) {
-  for (int cell = threadIdx.x; cell < PANELS * PANEL_WORDS / 4; cell += THREADS) {
-    ((Cell*)shared)[cell] = {0, 0};
+  for (int index = threadIdx.x; index < PANELS * PANEL_WORDS / 4; index += THREADS) {
+    ((BinSums*)shared)[index] = {0, 0};
   }
 }
 
 // Adds the tile's sums to the slot, or `replaces` what is there, and leaves zeros behind. Four
-// lanes write two whole neighbouring cells, a sector of global memory. `offsets` starts at the
+// lanes write two whole neighbouring bins, a sector of global memory. `offsets` starts at the
 // tile's first feature.
 template <Summed WHAT>
-__device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_columns, Cell* slot,
+__device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_columns, BinSums* slot,
                                       bool replaces) {
   const u32 thread = thread_afresh();
   const int kind = thread % 2, feature = thread / 4 % WIDTH;
-  // The features that fill the last tile up have all their rows in bin 0, and no cells.
+  // The features that fill the last tile up have all their rows in bin 0, and no bins in the slot.
   const bool real = feature < n_columns;
   const int n_bins = real ? offsets[feature + 1] - offsets[feature] : 1;
   u64* sums = (u64*)(slot + (real ? offsets[feature] : 0)) + kind;

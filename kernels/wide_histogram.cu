@@ -2,7 +2,7 @@
 //
 // One such feature can fill 64 KB of shared memory by itself, so a block takes a single feature
 // over a run of a node's rows, and reads it from the columns. The bank now depends on the bin, so
-// there are conflicts. Each of the four limbs (limbs.cuh) has a channel of BIN_COUNT words.
+// there are conflicts. Each of the four limbs (limbs.cuh) has an array of BIN_COUNT words.
 #include "generated.cuh"
 #include "limbs.cuh"
 #include "work_list.cuh"
@@ -10,13 +10,15 @@
 // An estimate of what a flush costs, in rows. It only balances the work list.
 constexpr int FLUSH_COST = 4096;
 
-// `column_of` numbers the chosen columns. A bundle counts as one feature here.
+// `chosen_columns` gives each column's number in the whole table. A bundle counts as one feature
+// here.
 extern "C" __global__ void __launch_bounds__(768, 1)
-build_wide_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pairs, const i32* n_on_device,
-                      const Span* __restrict__ spans, const u32* __restrict__ order,
-                      const bin_t* __restrict__ columns, const i64* __restrict__ column_of,
-                      const Quanta* __restrict__ quanta, i64 n_rows, i32 n_columns,
-                      const i64* __restrict__ offsets, i64 n_cells, Cell* pool) {
+build_wide_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pairs,
+                      const i32* n_on_device, const Span* __restrict__ spans,
+                      const u32* __restrict__ order, const bin_t* __restrict__ columns,
+                      const i64* __restrict__ chosen_columns, const Quanta* __restrict__ quanta,
+                      i64 n_rows, i32 n_columns, const i64* __restrict__ column_offsets,
+                      i64 slot_size, BinSums* pool) {
   extern __shared__ __align__(16) u32 shared[];
   bool zeroed = false;
 
@@ -28,12 +30,13 @@ build_wide_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibli
       for (int word = threadIdx.x; word < 4 * BIN_COUNT; word += blockDim.x) shared[word] = 0;
       zeroed = true;
     }
-    const SiblingPair& sibling_pair = sibling_pairs[item / n_columns];
-    const int feature = item % n_columns, n_bins = offsets[feature + 1] - offsets[feature];
-    const u32* rows = order + spans[smaller_member(sibling_pair, spans)].begin;
-    const bin_t* column = columns + column_of[feature] * n_rows;
-    const Quanta* pairs = quanta + sibling_pair.channel * n_rows;
-    u64* sums = (u64*)(pool + sibling_pair.slot * n_cells + offsets[feature]);
+    const SiblingPair& siblings = sibling_pairs[item / n_columns];
+    const int feature = item % n_columns,
+              n_bins = column_offsets[feature + 1] - column_offsets[feature];
+    const u32* rows = order + spans[smaller_member(siblings, spans)].begin;
+    const bin_t* column = columns + chosen_columns[feature] * n_rows;
+    const Quanta* pairs = quanta + siblings.channel * n_rows;
+    u64* sums = (u64*)(pool + siblings.slot * slot_size + column_offsets[feature]);
     for (; first < stop; first += FLUSH_ROWS) {
       __syncthreads();
       const u32 end = first + lesser<u32>(stop - first, FLUSH_ROWS);
@@ -54,6 +57,6 @@ build_wide_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibli
       }
     }
   };
-  for_each_piece(batch_size(n_sibling_pairs, n_on_device) * n_columns, FLUSH_COST, (i64*)shared, rows_of,
-                 build);
+  for_each_piece(batch_size(n_sibling_pairs, n_on_device) * n_columns, FLUSH_COST, (i64*)shared,
+                 rows_of, build);
 }

@@ -18,13 +18,13 @@ __device__ __forceinline__ i64 for_each_piece(int n_items, int overhead, i64* sc
                                               RowsOf rows_of, Work work) {
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   const int per_thread = (n_items + blockDim.x - 1) / blockDim.x;
-  const int own_first = lesser<int>(threadIdx.x * per_thread, n_items);
-  const int own_stop = lesser(own_first + per_thread, n_items);
-  i64 own = 0;
-  for (int item = own_first; item < own_stop; item++) own += rows_of(item) + overhead;
+  const int first_item = lesser<int>(threadIdx.x * per_thread, n_items);
+  const int stop_item = lesser(first_item + per_thread, n_items);
+  i64 thread_cost = 0;
+  for (int item = first_item; item < stop_item; item++) thread_cost += rows_of(item) + overhead;
 
-  i64 before = warp_running_sum(own) - own, total = 0;
-  if (lane == WARP - 1) scratch[warp] = before + own;
+  i64 before = warp_running_sum(thread_cost) - thread_cost, total = 0;
+  if (lane == WARP - 1) scratch[warp] = before + thread_cost;
   __syncthreads();
   for (int other = 0; other < blockDim.x / WARP; other++) {
     total += scratch[other];
@@ -35,21 +35,21 @@ __device__ __forceinline__ i64 for_each_piece(int n_items, int overhead, i64* sc
   const i64 all_rows = total - (i64)n_items * overhead;
   if (start >= total) return all_rows;
 
-  if (before <= start && start < before + own) {
-    int item = own_first;
+  if (before <= start && start < before + thread_cost) {
+    int item = first_item;
     for (; start >= before + rows_of(item) + overhead; item++) before += rows_of(item) + overhead;
     scratch[WARP] = item;
     scratch[WARP + 1] = start - before;
   }
   __syncthreads();
   int item = (int)scratch[WARP];
-  u32 at = (u32)scratch[WARP + 1];
+  u32 first_row = (u32)scratch[WARP + 1];
   __syncthreads();
 
-  for (i64 remaining = lesser(stretch, total - start); remaining > 0; item++, at = 0) {
-    const u32 rows = rows_of(item), stop = lesser<i64>(at + remaining, rows);
-    remaining -= rows + overhead - at;
-    if (at < rows || at == 0) work(item, at, stop);
+  for (i64 remaining = lesser(stretch, total - start); remaining > 0; item++, first_row = 0) {
+    const u32 rows = rows_of(item), stop = lesser<i64>(first_row + remaining, rows);
+    remaining -= rows + overhead - first_row;
+    if (first_row < rows || first_row == 0) work(item, first_row, stop);
   }
   return all_rows;
 }

@@ -49,20 +49,22 @@ class Counted:
 
 
 def _inner_loop(sheet: Sheet) -> float:
-    rows, found = [], []
+    rows, instructions = [], []
     for width in (32, 16):
-        shapes = dict.fromkeys(each[:3] for each in histogram.shapes(width, 227 << 10))
+        shapes = dict.fromkeys(shape[:3] for shape in histogram.shapes(width, 227 << 10))
         variants = [
             ("build_and_search", programs.search(width, False, False), (width // 16, 512, 1))
         ]
-        variants += [("build_histograms", programs.histogram(width, *s), s) for s in shapes]
+        for panels, threads, blocks in shapes:
+            program = programs.histogram(width, panels, threads, blocks)
+            variants.append(("build_histograms", program, (panels, threads, blocks)))
         for kernel, program, shape in variants:
-            per_cell, has_cas = compiled.histogram_loop(program, kernel)
-            rows.append([kernel, width, *shape, sheet.most(per_cell, 12), sheet.most(has_cas, 0)])
-            found.append(per_cell)
-    heads = "Kernel", "Tile", "Panels", "Threads", "Blocks", "Instructions a cell (limit 12)"
+            per_value, has_cas = compiled.histogram_loop(program, kernel)
+            rows.append([kernel, width, *shape, sheet.most(per_value, 12), sheet.most(has_cas, 0)])
+            instructions.append(per_value)
+    heads = "Kernel", "Tile", "Panels", "Threads", "Blocks", "Instructions a value (limit 12)"
     sheet.table("The histogram's inner loop on sm_90", [*heads, "CAS loops (0)"], rows)
-    return found[0]
+    return instructions[0]
 
 
 def _kernel_counts(sheet: Sheet, counted: dict[str, Counted]) -> None:
@@ -70,9 +72,9 @@ def _kernel_counts(sheet: Sheet, counted: dict[str, Counted]) -> None:
     conflicts = "build_and_search", "bank conflicts"
 
     def row(title: str, key: Any) -> list[Any]:
-        return [title, 0, *(sheet.most(each.counts[key], 0) for each in counted.values())]
+        return [title, 0, *(sheet.most(round_.counts[key], 0) for round_ in counted.values())]
 
-    passes = (f"{each.work.gradient_passes:.2g}" for each in counted.values())
+    passes = (f"{round_.work.gradient_passes:.2g}" for round_ in counted.values())
     rows = [
         row("Bank conflicts in the histogram", conflicts),
         ["The same on constant columns", 0, sheet.most(constant[conflicts], 0), "", ""],
@@ -86,7 +88,7 @@ def _sectors(sheet: Sheet, counted: dict[str, Counted]) -> None:
     rows = []
     for kernel in counted["classes"].waste:
         limit, reason = EXCEPTIONS.get(kernel, (WASTE_LIMIT, ""))
-        wastes = [each.waste.get(kernel) for each in counted.values()]
+        wastes = [round_.waste.get(kernel) for round_ in counted.values()]
         rows.append(
             [kernel, limit, *(sheet.most(round(w, 2), limit) if w else "" for w in wastes), reason]
         )
@@ -101,7 +103,8 @@ def _occupancy(sheet: Sheet, work: Work) -> None:
         dry.blocks_with_work(work, 0, device)
         dynamic = {kernel: size for (_, kernel), size in device.loaded.items()}
         used = {program.name: program for program, _ in device.loaded}
-        used["histogram.cu"] = programs.histogram(16, *histogram.shapes(16, 0)[0][:3])
+        first = histogram.shapes(16, 0)[0]
+        used["histogram.cu"] = programs.histogram(16, first.panels, first.threads, first.blocks)
         for program in ({p.name: p for p in reversed(compiled.every_program())} | used).values():
             log = compiler.compile_program(program, architecture)[1]
             for kernel, (registers, static) in compiled.resources(log).items():
@@ -112,26 +115,29 @@ def _occupancy(sheet: Sheet, work: Work) -> None:
                 rows.setdefault(kernel, []).append(
                     f"{share:.0%} ({registers}, {shared / 1024:.0f})"
                 )
-    heads = "Kernel", *(f"sm_{each}" for each in compiled.ARCHITECTURES)
+    heads = "Kernel", *(f"sm_{number}" for number in compiled.ARCHITECTURES)
     title = "Occupancy (registers, KB of shared memory)"
-    sheet.table(title, heads, ([kernel, *cells] for kernel, cells in sorted(rows.items())))
+    sheet.table(title, heads, ([kernel, *shares] for kernel, shares in sorted(rows.items())))
 
 
 def _blocks(sheet: Sheet, full: dict[str, Work]) -> None:
     levels = {"root": 0, "last": DEPTH - 1}
-    found = {
+    blocks = {
         f"{name}, {title}": dry.blocks_with_work(work, level)
         for name, work in full.items()
         for title, level in levels.items()
     }
     rows = [
-        [kernel, *(sheet.cell(n[kernel], n[kernel] >= dry.MULTIPROCESSORS) for n in found.values())]
+        [
+            kernel,
+            *(sheet.marked(n[kernel], n[kernel] >= dry.MULTIPROCESSORS) for n in blocks.values()),
+        ]
         for kernel in ROW_KERNELS
     ]
     # It follows the batch's nodes, of which there are few near the root.
-    rows.append(["choose_splits (no limit)", *(str(n["choose_splits"]) for n in found.values())])
+    rows.append(["choose_splits (no limit)", *(str(n["choose_splits"]) for n in blocks.values())])
     sheet.table(
-        f"Blocks with work at full size (at least {dry.MULTIPROCESSORS})", ["Kernel", *found], rows
+        f"Blocks with work at full size (at least {dry.MULTIPROCESSORS})", ["Kernel", *blocks], rows
     )
 
 
@@ -146,8 +152,10 @@ def _estimate(
     rows = []
     for title, parts, digits in (("A round", rounds, 2), ("Set-up", once, 0)):
         for term in parts["tall"]:
-            rows.append([term, *(f"{own[term] * 1e3:.{digits}f}" for own in parts.values())])
-        sums = (f"**{sum(own.values()) * 1e3:.{digits}f}**" for own in parts.values())
+            rows.append(
+                [term, *(f"{seconds[term] * 1e3:.{digits}f}" for seconds in parts.values())]
+            )
+        sums = (f"**{sum(seconds.values()) * 1e3:.{digits}f}**" for seconds in parts.values())
         rows.append([f"**{title}**", *sums])
     fits = (ESTIMATED_ROUNDS * sum(rounds[n].values()) + sum(once[n].values()) for n in full)
     rows.append([f"**A fit of {ESTIMATED_ROUNDS} rounds**", *(f"**{s * 1e3:.0f}**" for s in fits)])
@@ -171,11 +179,12 @@ def main() -> None:
     set_up = host_tables.set_up(sheet)
     host_seconds = host_tables.beside(sheet, commit)
     calls = host_tables.calls(sheet)[host.TIMED_CASES[0]]
-    per_cell = _inner_loop(sheet)
+    per_value = _inner_loop(sheet)
     for name, shape in SMALL.items():
-        counted[name] = Counted(*count_round(shape))
+        counts, work = count_round(shape)
+        counted[name] = Counted(counts, work)
         wider = GPU_SHAPES[name].features / shape.features
-        full[name] = counted[name].work.at_size(GPU_SHAPES[name].rows, wider)
+        full[name] = work.at_size(GPU_SHAPES[name].rows, wider)
     _kernel_counts(sheet, counted)
     _sectors(sheet, counted)
     _occupancy(sheet, full["tall"])
@@ -183,8 +192,8 @@ def main() -> None:
     scan = compiled.scan_loop(programs.search(32, False, False), "build_and_search")
     n_calls = calls["launches"] + calls["uploads"] + calls["fills"]
     costs = {
-        name: estimate.Costs(each.waste, per_cell, scan, n_calls, calls["syncs"], host_seconds)
-        for name, each in counted.items()
+        name: estimate.Costs(round_.waste, per_value, scan, n_calls, calls["syncs"], host_seconds)
+        for name, round_ in counted.items()
     }
     _estimate(sheet, costs, full, set_up)
     if sheet.faults:

@@ -4,7 +4,7 @@ import re
 import subprocess
 import tempfile
 from importlib import metadata
-from itertools import product
+from itertools import product, starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +14,14 @@ from gbdt_gpu.backends.cuda import compiler, histogram, partition, programs
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.cuda.records import SCALARS
-from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.records import BIN_COUNT
+from gbdt_gpu.backends.tables import float_type
 from gbdt_gpu.formulas import ranking, survival
 from gbdt_gpu.formulas.impurity import CRITERIA
 from gbdt_gpu.objectives import OBJECTIVES
 
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(.*?)\s*;")
-_ATOMICS_PER_CELL = 4
+_ATOMICS_PER_VALUE = 4
 
 
 class Limits(NamedTuple):
@@ -42,29 +42,30 @@ ARCHITECTURES = {
 
 def every_program() -> list[Program]:
     floats = np.dtype(np.float32), np.dtype(np.float64)
+    bins_and_flag = list(product(BIN_COUNT, (False, True)))
     return [
         programs.plain("fill"),
         programs.split(),
         programs.plain("defaults"),
-        programs.plain("listed_histogram"),
+        programs.plain("sparse_histogram"),
         *map(programs.packing, BIN_COUNT),
-        programs.levels(),
+        programs.categories(),
         programs.plain("features"),
-        *(programs.round_ends(*variant) for variant in product(BIN_COUNT, (False, True))),
+        *starmap(programs.round_ends, bins_and_flag),
         *map(programs.symmetric, BIN_COUNT),
-        *(programs.choose(*each) for each in product(BIN_COUNT, (False, True))),
-        *(programs.search(*each) for each in product((16, 32), (False, True), (False, True))),
+        *starmap(programs.choose, bins_and_flag),
+        *starmap(programs.search, product((16, 32), (False, True), (False, True))),
         programs.plain("sampling"),
         programs.wide_histogram(),
-        *(programs.scores(*each) for each in product(BIN_COUNT, (False, True))),
+        *starmap(programs.scores, bins_and_flag),
         *(
-            kind(*each, *shape)
-            for kind in (programs.partition, programs.divide)
-            for each in product(BIN_COUNT, (False, True))
+            programs.partition(stem, bin_type, has_sparse, shape)
+            for stem in ("partition", "divide")
+            for bin_type, has_sparse in bins_and_flag
             for shape in partition.SHAPES
         ),
         *{
-            programs.histogram(width, *shape[:3])
+            programs.histogram(width, shape.panels, shape.threads, shape.blocks)
             for width in (16, 32)
             for shape in histogram.shapes(width, 227 << 10)
         },
@@ -90,48 +91,48 @@ def loops(program: Program, kernel: str, architecture: int = 90) -> list[list[st
         cubin = Path(folder) / "cubin"
         cubin.write_bytes(compiler.compile_program(program, architecture)[0])
         text = subprocess.check_output([str(tool), "-c", str(cubin)], text=True)
-    own = text.partition(f"\n.text.{kernel}:")[2].partition("\n.text.")[0]
+    listing = text.partition(f"\n.text.{kernel}:")[2].partition("\n.text.")[0]
     instructions: list[str] = []
-    labels, found = {}, []
-    for line in own.splitlines():
+    labels, bodies = {}, []
+    for line in listing.splitlines():
         if label := re.match(r"(\.L\w+):", line):
             labels[label[1]] = len(instructions)
         elif match := _INSTRUCTION.match(line):
             instructions.append(match[1])
             if (target := re.match(r"BRA.*`\((\.L\w+)\)", match[1])) and target[1] in labels:
-                found.append(instructions[labels[target[1]] :])
-    return sorted(found, key=len)
+                bodies.append(instructions[labels[target[1]] :])
+    return sorted(bodies, key=len)
 
 
 def histogram_loop(program: Program, kernel: str) -> tuple[float, bool]:
-    """Instructions for each cell in the inner loop, and whether any loop has a CAS."""
-    every = loops(program, kernel)
-    inner = next(loop for loop in every if any(each.startswith("ATOMS") for each in loop))
-    cells = sum(each.startswith("ATOMS") for each in inner) / _ATOMICS_PER_CELL
-    return len(inner) / cells, any(".CAS" in each for loop in every for each in loop)
+    """Instructions for each binned value in the inner loop, and whether any loop has a CAS."""
+    all_loops = loops(program, kernel)
+    inner = next(loop for loop in all_loops if any(line.startswith("ATOMS") for line in loop))
+    n_values = sum(line.startswith("ATOMS") for line in inner) / _ATOMICS_PER_VALUE
+    return len(inner) / n_values, any(".CAS" in line for loop in all_loops for line in loop)
 
 
 def scan_loop(program: Program, kernel: str) -> int:
     """Instructions in the loop over a feature's bins, its untaken branches included."""
     marks = {"SHFL.UP", "DMUL"}
     return next(
-        len(loop) for loop in loops(program, kernel) if marks <= {each.split()[0] for each in loop}
+        len(loop) for loop in loops(program, kernel) if marks <= {line.split()[0] for line in loop}
     )
 
 
 def usual_dynamic_bytes(program: Program) -> int:
-    """Of the kernels that a plain fit does not launch, those that build histograms have a panel."""
+    """Of the kernels that a default fit does not launch, the histogram builders have a panel."""
     return PANEL_BYTES * (program.name in ("histogram.cu", "wide_histogram.cu"))
 
 
 def resources(log: str) -> dict[str, tuple[int, int]]:
     """Each kernel's registers and static shared bytes, from the compiler's log."""
-    found = {}
+    by_kernel = {}
     for entry in log.split("Compiling entry function")[1:]:
         shared = re.search(r"(\d+) bytes smem", entry)
         registers = re.findall(r"Used (\d+) reg", entry)
-        found[entry.split("'")[1]] = int(registers[0]), int(shared[1]) if shared else 0
-    return found
+        by_kernel[entry.split("'")[1]] = int(registers[0]), int(shared[1]) if shared else 0
+    return by_kernel
 
 
 def occupancy(limits: Limits, threads: int, registers: int, shared_bytes: int) -> float:

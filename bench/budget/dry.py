@@ -63,10 +63,12 @@ def busy_blocks(rows: np.ndarray, overhead: int, blocks: int) -> int:
 
 
 def _node_table(device: DryDevice, work: Work) -> Any:
-    gpu, every = Gpu(0, device), np.arange(work.places + 1)
-    first_place = np.append(np.arange(work.columns), work.places)
-    offsets, unread = every * work.cells // work.places, np.empty(work.cells)
-    layout = BinLayout(offsets, unread, unread, every[:-1], np.ones_like(every[1:]), first_place)
+    gpu, numbers = Gpu(0, device), np.arange(work.features + 1)
+    first_place = np.append(np.arange(work.columns), work.features)
+    offsets, unread = numbers * work.bins // work.features, np.empty(work.bins)
+    layout = BinLayout(
+        offsets, unread, unread, numbers[:-1], np.ones_like(numbers[1:]), first_place
+    )
     tiles, columns = (
         gpu.empty(binning.tiles_size(gpu, work.columns, work.rows), NARROW_BIN) for _ in range(2)
     )
@@ -74,11 +76,19 @@ def _node_table(device: DryDevice, work: Work) -> Any:
     bins = binning.Bins(layout, work.rows, width, places, tiles, columns)
     nodes = work.outputs << DEPTH
     loss, labels = SOFTMAX if work.outputs > 1 else LOGISTIC, np.zeros(work.rows)
-    problem = Problem(loss, labels, None, np.zeros(work.outputs), 2 * nodes, nodes, False)
+    problem = Problem(
+        loss=loss,
+        labels=labels,
+        weights=None,
+        base_scores=np.zeros(work.outputs),
+        max_nodes=2 * nodes,
+        n_slots=nodes,
+        count_channel=False,
+    )
     plan = ResidentPlan(
         penalties=Penalties(1, 0, 0, 1, 1, 10),
         headroom=0,
-        rules=np.zeros(work.places, RULE),
+        rules=np.zeros(work.features, RULE),
         feature_choice=None,
         max_nodes=2 * nodes,
         max_divisions=nodes,
@@ -98,12 +108,12 @@ def blocks_with_work(work: Work, level: int, device: DryDevice | None = None) ->
     table.build_and_scan(count, is_roots=level == 0, stores=True)
     table.choose_splits(count)
     table.add_leaves(LeafStep(1.0, 1.0, 1.0))
-    found = {kernel: grid[0] * grid[1] for kernel, grid in device.grids.items()}
+    blocks = {kernel: grid[0] * grid[1] for kernel, grid in device.grids.items()}
     tiles = -(-work.columns // binning.tile_width(Gpu(0, device), work.columns))
     chunk = np.prod(partition.SHAPES[0])
     for kernel, items, overhead in (
         ("build_and_search", np.full(count * tiles, work.rows >> level), SCAN_COST),
         ("divide_nodes", np.full(count, work.rows >> max(0, level - 1)), int(chunk)),
     ):
-        found[kernel] = busy_blocks(items, overhead, found[kernel])
-    return found
+        blocks[kernel] = busy_blocks(items, overhead, blocks[kernel])
+    return blocks

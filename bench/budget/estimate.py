@@ -35,8 +35,8 @@ def terms(work: Work, costs: Costs, tile_width: int) -> dict[str, float]:
     seconds = {name: needed[name] * waste / BYTES_PER_SECOND for name, waste in costs.waste.items()}
     added = work.rows * work.built * -(-work.columns // tile_width) * tile_width
     cycles = max(costs.histogram_instructions / _SCHEDULERS, 4 * _CYCLES_PER_ATOMIC)
-    scanned = (work.outputs + 2 * work.pairs) * work.cells * costs.scan_instructions / _SCHEDULERS
-    # A large table's nodes fill all their cells, whatever a small one's do.
+    scanned = (work.outputs + 2 * work.pairs) * work.bins * costs.scan_instructions / _SCHEDULERS
+    # A large table's nodes fill all their bins, whatever a small one's do.
     stores = max(seconds.pop(STORES), needed[STORES] / BYTES_PER_SECOND)
     return {
         "Histograms": max(seconds.pop("build_and_search"), added * cycles / _LANE_CYCLES) + stores,
@@ -53,8 +53,8 @@ def set_up_terms(work: Work, host_seconds: float) -> dict[str, float]:
     """The seconds from a float32 array on the host to the first round."""
     uploaded_rows = work.rows + min(work.rows, SAMPLE_ROWS)
     return {
-        "Upload": uploaded_rows * work.places * _VALUE_BYTES / _UPLOAD_BYTES_PER_SECOND,
-        "Bin edges": -(-work.places // MULTIPROCESSORS) * _SECONDS_TO_CUT_A_FEATURE,
-        "Binning": work.rows * work.places * _CYCLES_TO_BIN_A_VALUE / _LANE_CYCLES,
+        "Upload": uploaded_rows * work.features * _VALUE_BYTES / _UPLOAD_BYTES_PER_SECOND,
+        "Bin edges": -(-work.features // MULTIPROCESSORS) * _SECONDS_TO_CUT_A_FEATURE,
+        "Binning": work.rows * work.features * _CYCLES_TO_BIN_A_VALUE / _LANE_CYCLES,
         "Python and CuPy": host_seconds,
     }

@@ -91,7 +91,8 @@ def params_of(case: RoundCase) -> dict[str, Any]:
 def count_round(case: RoundCase) -> tuple[dict[str, float], gg.Model]:
     """The mean over all rounds but the first."""
     marks: list[Counter[str]] = []
-    data = gg.Dataset(*generate(case.shape)[:2])
+    X, y = generate(case.shape)[:2]
+    data = gg.Dataset(X, y)
     model = gg.train(params_of(case), data, callbacks=[lambda _: marks.append(stand_in.counts())])
     return {name: (marks[-1][name] - n) / (len(marks) - 1) for name, n in marks[0].items()}, model
 
@@ -176,7 +177,7 @@ def set_up(n_rows: int, n_features: int, on_device: bool) -> tuple[Counter[str],
 
 
 def first_use(started: float) -> dict[str, Any]:
-    """From the process's start to a plain fit's first tree, less the emulator's own time."""
+    """From the process's start to a default fit's first tree, less the emulator's own time."""
     X = np.random.default_rng(0).standard_normal((2000, 28), np.float32)
     params = {"objective": "logistic", "n_estimators": 1, "max_depth": 8, "device": "cuda"}
     gg.train(params, gg.Dataset(X, X[:, 0] > X[:, 1]))

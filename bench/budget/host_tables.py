@@ -15,7 +15,7 @@ from bench.budget.sheet import Sheet
 from bench.cases import GPU_SHAPES
 
 MOST_SET_UP_DOWNLOAD = 10e6
-_TURNS = 3
+_REPEATS = 3
 
 
 @contextmanager
@@ -37,8 +37,11 @@ def calls(sheet: Sheet) -> dict[str, dict[str, float]]:
             launches = f"{sheet.most(counts['launches'], case.launches)} ({case.launches})"
         rows.append(
             [
-                *(name, case.shape, f"{sheet.most(counts['syncs'], case.syncs)} ({case.syncs})"),
-                *(launches, f"{counts['uploads'] + counts['fills']:g}"),
+                name,
+                case.shape,
+                f"{sheet.most(counts['syncs'], case.syncs)} ({case.syncs})",
+                launches,
+                f"{counts['uploads'] + counts['fills']:g}",
                 sheet.most(counts["set_device_calls"], host.MOST_SET_DEVICE_CALLS),
             ]
         )
@@ -57,9 +60,9 @@ def set_up(sheet: Sheet) -> dict[str, float]:
     for name, size in sizes.items():
         counts, seconds[name] = host.in_new_process("set_up", name=json.dumps(size))
         down = sheet.most(round(counts["bytes_down"] / 1e6, 2), MOST_SET_UP_DOWNLOAD / 1e6)
-        table, place = "{:,} x {:,}".format(*size), "device" if size[2] else "host"
+        table, location = "{:,} x {:,}".format(*size), "device" if size[2] else "host"
         rows.append(
-            [table, place, f"{seconds[name]:.2f}", f"{counts['bytes_up'] / 1e6:,.0f}", down]
+            [table, location, f"{seconds[name]:.2f}", f"{counts['bytes_up'] / 1e6:,.0f}", down]
         )
     heads = "Dense float32", "X is on the", "Host CPU seconds", "MB up", "MB down (limit 10)"
     sheet.table("From the array to the first round, replayed", heads, rows)
@@ -71,11 +74,11 @@ def beside(sheet: Sheet, commit: str) -> float:
     rows, ours = [], {}
     with package_at(commit) as theirs:
         for name in host.TIMED_CASES:
-            turns = [
+            timings = [
                 [host.in_new_process("seconds", folder, name) for folder in (theirs, host.ROOT)]
-                for _ in range(_TURNS)
+                for _ in range(_REPEATS)
             ]
-            before, ours[name] = map(median, zip(*turns, strict=True))
+            before, ours[name] = map(median, zip(*timings, strict=True))
             ratio = sheet.most(round(ours[name] / before, 2), 1 / 3)
             figures = f"{before * 1e3:.2f}", f"{ours[name] * 1e3:.2f}"
             rows.append([f"Host ms for a round: {name}", *figures, ratio, "1/3"])
@@ -88,7 +91,7 @@ def beside(sheet: Sheet, commit: str) -> float:
     rows.append(["First use, programs compiled", *(use["programs"] for use in first), "", ""])
     for name in host.ROUND_CASES:
         before, now = (peak[name] / 1e6 for peak in peaks)
-        ratio = sheet.cell(round(now / before, 2), now <= before)
+        ratio = sheet.marked(round(now / before, 2), now <= before)
         rows.append([f"Device MB: {name}", f"{before:.1f}", f"{now:.1f}", ratio, "1"])
     sheet.table(f"Beside {commit}", ["Figure", commit, "This tree", "Ratio", "Its limit"], rows)
     return float(ours[host.TIMED_CASES[0]])

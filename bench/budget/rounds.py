@@ -25,7 +25,7 @@ H100_MEMORY_BYTES = 80 << 30
 MULTIPROCESSORS = 132  # of an H100
 # Counted apart from that kernel's reads, since they do not grow with the rows.
 STORES = "build_and_search, its stores"
-_CELL, _ROW_NUMBER, _PAIR, _SCORE, _SECTOR = 16, 4, 8, 8, 32
+_BIN, _ROW_NUMBER, _PAIR, _SCORE, _SECTOR = 16, 4, 8, 8, 32
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Work:
     rows: int
     outputs: int
     columns: int
-    places: int
-    cells: int
+    features: int
+    bins: int
     pairs: int  # of siblings that are searched
     last_pairs: int  # those of them at the last level, whose histograms are not stored
     shared_pairs: int  # those whose rows several blocks share, and whose slots are cleared first
@@ -53,13 +53,13 @@ class Work:
         return {
             "compute_gradients": rows * gradients * self.gradient_passes,
             "build_and_search": rows * self.built * (_ROW_NUMBER + _PAIR + self.columns)
-            + self.pairs * self.cells * _CELL,
-            STORES: (nodes - 2 * self.last_pairs) * self.cells * _CELL
-            + nodes * self.places * SPLIT.itemsize,
-            "choose_splits": nodes * (self.places * (_SCORE + 4) + 2 * GROWING_NODE.itemsize),
+            + self.pairs * self.bins * _BIN,
+            STORES: (nodes - 2 * self.last_pairs) * self.bins * _BIN
+            + nodes * self.features * SPLIT.itemsize,
+            "choose_splits": nodes * (self.features * (_SCORE + 4) + 2 * GROWING_NODE.itemsize),
             "divide_nodes": rows * self.divided * (2 * _ROW_NUMBER + 1)
             + 2 * nodes * GROWING_NODE.itemsize
-            + self.shared_pairs * self.cells * _CELL,
+            + self.shared_pairs * self.bins * _BIN,
             "update_scores": rows
             * (min(self.columns, DEPTH * outputs) + 2 * _SCORE * outputs + norms),
         }
@@ -68,7 +68,7 @@ class Work:
         """The same round on a larger table, whose trees are full."""
         wider = {
             name: round(getattr(self, name) * times_as_wide)
-            for name in ("columns", "places", "cells")
+            for name in ("columns", "features", "bins")
         }
         last_pairs = self.outputs * 2 ** (DEPTH - 2)
         pairs = 2 * last_pairs - self.outputs
@@ -91,8 +91,8 @@ def _work(layout: BinLayout, trees: tuple[np.ndarray, ...], multiprocessors: int
     for _ in range(DEPTH - 1):
         lefts = [tree["left"][level] for tree, level in zip(trees, levels, strict=True)]
         children = [left[left != NONE, None] + np.arange(2) for left in lefts]
-        rows = np.concatenate([t["rows"][own] for t, own in zip(trees, children, strict=True)])
-        levels = [own.ravel() for own in children]
+        rows = np.concatenate([t["rows"][nodes] for t, nodes in zip(trees, children, strict=True)])
+        levels = [nodes.ravel() for nodes in children]
         built += int(rows.min(axis=1).sum())
         divided += int(rows.sum())
         pairs += len(rows)
@@ -101,8 +101,8 @@ def _work(layout: BinLayout, trees: tuple[np.ndarray, ...], multiprocessors: int
         rows=n_rows,
         outputs=len(trees),
         columns=layout.n_columns,
-        places=layout.n_places,
-        cells=layout.n_cells,
+        features=layout.n_places,
+        bins=layout.n_cells,
         pairs=pairs,
         last_pairs=len(rows),
         shared_pairs=shared,

@@ -16,9 +16,9 @@ class Sheet:
         for row in rows:
             print(f"| {' | '.join(map(str, row))} |", flush=True)
 
-    def cell(self, value: float, within: bool) -> str:
+    def marked(self, value: float, within: bool) -> str:
         self.faults += not within
         return f"{value:.4g}" if within else f"**{value:.4g} FAILS**"
 
     def most(self, value: float, limit: float) -> str:
-        return self.cell(value, value <= limit)
+        return self.marked(value, value <= limit)

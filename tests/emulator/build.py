@@ -58,13 +58,13 @@ def run_compiler(command):
 
 
 @cache
-def _own_digest():
+def _emulator_digest():
     return digest(p.read_text() for p in sorted(HERE.iterdir()) if p.suffix in (".h", ".cpp"))
 
 
 def built(key, make):
     """The library with that key, made in a private folder first, since tests run in parallel."""
-    library = BUILD / f"{digest([key, _own_digest(), *_COMMON, *_HOOKS])}.so"
+    library = BUILD / f"{digest([key, _emulator_digest(), *_COMMON, *_HOOKS])}.so"
     if not library.exists():
         BUILD.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=BUILD) as folder:
@@ -78,7 +78,8 @@ def _runtime_path():
     sources = HERE / "scheduler.cpp", HERE / "checker.cpp"
     flags = ["-O2", "-shared", "-flto", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
     return built(
-        "runtime", lambda at: run_compiler([*_COMMON, *flags, *sources, "-o", at / "out.so"])
+        "runtime",
+        lambda folder: run_compiler([*_COMMON, *flags, *sources, "-o", folder / "out.so"]),
     )
 
 
@@ -98,13 +99,19 @@ def compiled(program):
     files = {name: _place_shared_memory(text) for name, text in program.headers}
     files[program.name] = f"{_place_shared_memory(program.source)}\n{exports}"
 
-    def make(at):
+    def make(folder):
         for name, text in files.items():
-            (at / name).write_text(text)
-        source = ["-include", "cuda.h", "-xc++", at / program.name]
-        run_compiler([*_COMMON, *_HOOKS, *source, "-c", "-o", at / "out.o"])
+            (folder / name).write_text(text)
+        source = ["-include", "cuda.h", "-xc++", folder / program.name]
+        run_compiler([*_COMMON, *_HOOKS, *source, "-c", "-o", folder / "out.o"])
         # Linked apart, so that g++ does not add its own sanitizer libraries.
-        link = ["-shared", "-Wl,-Bsymbolic", "-Wl,--no-undefined", at / "out.o", _runtime_path()]
-        run_compiler(["g++", *link, "-o", at / "out.so"])
+        link = [
+            "-shared",
+            "-Wl,-Bsymbolic",
+            "-Wl,--no-undefined",
+            folder / "out.o",
+            _runtime_path(),
+        ]
+        run_compiler(["g++", *link, "-o", folder / "out.so"])
 
     return ctypes.CDLL(str(built(repr(files), make)))

@@ -117,9 +117,9 @@ void check_races(const Region& region, History& history, Access access) {
            ACCESS_NAMES[kind]);
     }
   }
-  Stamp& own = history.latest[int(access)];
-  if (by_other_block(own)) return;  // that one races with more than this one would
-  own = {phase, Word(own.phase == phase && own.thread != thread ? SEVERAL_THREADS : thread)};
+  Stamp& latest = history.latest[int(access)];
+  if (by_other_block(latest)) return;  // that one races with more than this one would
+  latest = {phase, Word(latest.phase == phase && latest.thread != thread ? SEVERAL_THREADS : thread)};
 }
 
 void count_bank(const char* address) {

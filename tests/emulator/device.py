@@ -78,7 +78,7 @@ class Copy:
 
 
 def _overlap(one, other):
-    """Of two addresses, each with a size."""
+    """Whether two spans of memory, each an address and a size, overlap."""
     return one[0] < sum(other) and other[0] < sum(one)
 
 
@@ -128,7 +128,7 @@ class EmulatedDevice:
         self.properties = CARDS[ordinal]
         # Calls and launches by name, and the kernels' COUNTERS.
         self.counts = Counter()
-        # Copies that are on their way, and the arrays of the work that has not been waited for.
+        # Copies that are in transit, and the arrays of the work that has not been waited for.
         self._copies, self._in_use = [], set()
         self._pinned, self._staging = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
 
@@ -151,18 +151,25 @@ class EmulatedDevice:
 
     def _bytes(self, array):
         """The memory behind an array, and its marks."""
-        own = array.owner if isinstance(array.owner, Allocation) else _allocation_at(array.address)
-        start = array.address - own.address
-        if own.ordinal != self._ordinal or not 0 <= start <= len(own.data) - array.nbytes:
+        allocation = (
+            array.owner if isinstance(array.owner, Allocation) else _allocation_at(array.address)
+        )
+        start = array.address - allocation.address
+        if (
+            allocation.ordinal != self._ordinal
+            or not 0 <= start <= len(allocation.data) - array.nbytes
+        ):
             raise KernelFault("an array lies outside its allocation, or on another device")
-        if own.is_busy and own is not array.owner:
+        if allocation.is_busy and allocation is not array.owner:
             raise KernelFault("another library's array is read before its stream was waited for")
         span = array.address, array.nbytes
-        if any(_overlap(span, (each.target.address, each.target.nbytes)) for each in self._copies):
+        if any(_overlap(span, (copy.target.address, copy.target.nbytes)) for copy in self._copies):
             raise KernelFault("a buffer is used before its copy has finished")
         if self._pinned:
             self._in_use.add(span)
-        return own.data[start : start + array.nbytes], own.written[start : start + array.nbytes]
+        return allocation.data[start : start + array.nbytes], allocation.written[
+            start : start + array.nbytes
+        ]
 
     def zero(self, target):
         self.counts["fill"] += 1
@@ -255,7 +262,7 @@ class EmulatedDevice:
         describe = getattr(library, f"describe_{kernel}")
         describe.restype = ctypes.c_char_p
         text = describe().decode()
-        parameters = [text[at : at + 2] for at in range(0, len(text), 2)]
+        parameters = [text[start : start + 2] for start in range(0, len(text), 2)]
         threads = program.signatures()[kernel].threads
         return Function(
             kernel, getattr(library, f"run_{kernel}"), parameters, threads, shared_bytes
@@ -265,20 +272,28 @@ class EmulatedDevice:
         values, arrays = [], []
         if len(arguments) != len(function.parameters):
             raise KernelFault(f"{function.name}: wrong number of arguments")
-        for index, (wanted, given) in enumerate(zip(function.parameters, arguments, strict=True)):
-            if wanted[0] in "cp" and given is None:
+        for index, (wanted, argument) in enumerate(
+            zip(function.parameters, arguments, strict=True)
+        ):
+            if wanted[0] in "cp" and argument is None:
                 values.append(np.zeros(1, np.uint64))
-            elif wanted[0] in "cp" and isinstance(given, DeviceArray):
-                marks = self._bytes(given)[1].ctypes.data
-                values.append(np.array([given.address], np.uint64))
+            elif wanted[0] in "cp" and isinstance(argument, DeviceArray):
+                marks = self._bytes(argument)[1].ctypes.data
+                values.append(np.array([argument.address], np.uint64))
                 arrays.append(
-                    (given.address, given.nbytes, marks, given.dtype.itemsize, wanted[0] == "c")
+                    (
+                        argument.address,
+                        argument.nbytes,
+                        marks,
+                        argument.dtype.itemsize,
+                        wanted[0] == "c",
+                    )
                 )
-            elif isinstance(given, np.generic) and given.dtype.str[1:] == wanted:
-                values.append(np.array([given]))
+            elif isinstance(argument, np.generic) and argument.dtype.str[1:] == wanted:
+                values.append(np.array([argument]))
             else:
                 raise KernelFault(
-                    f"{function.name}: argument {index} must be {wanted}, got {given!r}"
+                    f"{function.name}: argument {index} must be {wanted}, got {argument!r}"
                 )
         return values, np.array(arrays, np.uint64)
 
@@ -300,7 +315,8 @@ class EmulatedDevice:
                 pointers,
                 ctypes.c_void_p(arrays.ctypes.data),
                 len(arrays),
-                *grid,
+                grid[0],
+                grid[1],
                 threads,
                 ctypes.c_ulong(shared_bytes),
                 ctypes.c_ulong(self.properties.shared_bytes),

@@ -34,7 +34,7 @@ USES = {
     "records.cuh": ("divide.cu", {}),
     "scan.cuh": ("search.cu", {}),
     "pick.cuh": ("choose.cu", {}),
-    "levels.cuh": ("choose.cu", {"categorical_features": [1]}),
+    "categories.cuh": ("choose.cu", {"categorical_features": [1]}),
     "sampling.cu": ("sampling.cu", {"sampling": "goss"}),
     "features.cu": ("features.cu", {"colsample_bynode": 0.5}),
     "symmetric.cu": ("symmetric.cu", _SYMMETRIC),
@@ -103,7 +103,7 @@ FAULTS = {
     "no fence after": ("block.cuh", "__threadfence();\n    }", "}", "race in global"),
     "global overrun": ("fill.cu", "index < length", "index <= length", "out-of-bounds write"),
     "read overrun": ("tile.cuh", "n_rows - 1)", "n_rows + 5000)", "out-of-bounds read|uninit"),
-    "dynamic overrun": ("tile.cuh", "cell < PANELS", "cell <= PANELS", "out-of-bounds write"),
+    "dynamic overrun": ("tile.cuh", "index < PANELS", "index <= PANELS", "out-of-bounds write"),
     "static overrun": (
         "partition.cuh",
         "scratch[WORK_LIST_SCRATCH]",
@@ -111,8 +111,8 @@ FAULTS = {
         "out-of-bounds",
     ),
     "register overrun": ("partition.cuh", "bins[ROWS_PER_LANE]", "bins[7]", "out-of-bounds array"),
-    "dirty shared": ("scores.cu", "near_counts[node] = 0", "", "uninitialised shared"),
-    "dirty global": ("fill.cu", "slot[cell] = {0, 0}", "", "uninitialised global"),
+    "dirty shared": ("scores.cu", "block_counts[node] = 0", "", "uninitialised shared"),
+    "dirty global": ("fill.cu", "slot[bin] = {0, 0}", "", "uninitialised global"),
     "misaligned": ("histogram.cu", "__align__(16) u32", "u32", "misaligned"),
     "too much shared": (
         "histogram.cu",
@@ -122,14 +122,14 @@ FAULTS = {
     ),
     "early exit": (
         "scores.cu",
-        "const int n_near",
-        "if (threadIdx.x == 9) return; int n_near",
+        "const int n_in_shared",
+        "if (threadIdx.x == 9) return; int n_in_shared",
         "barrier",
     ),
     "divergent warp": (
         "scan.cuh",
-        "if (bin < n_bins) cell",
-        "if (bin >= n_bins) break; cell",
+        "if (bin < n_bins) sums",
+        "if (bin >= n_bins) break; sums",
         "lanes",
     ),
     "long shift": ("records.cuh", ">> bin % 32", ">> bin", "shift"),
@@ -147,15 +147,15 @@ def test_fault(name):
 def test_the_device_itself_refuses_what_hardware_would_get_wrong():
     device = EmulatedDevice(0)
     gpu = runtime.Gpu(0, device)
-    fill = device.load(programs.plain("fill"), "fill_lines", 0)
-    values, lines = gpu.upload(np.ones(1, np.uint64)), gpu.empty(4, np.uint64)
+    fill = device.load(programs.plain("fill"), "fill_channels", 0)
+    values, channels = gpu.upload(np.ones(1, np.uint64)), gpu.empty(4, np.uint64)
     elsewhere = runtime.Gpu(1, EmulatedDevice(1)).empty(4, np.uint64)
-    good = [values, np.int64(4), lines]
+    good = [values, np.int64(4), channels]
     for grid, threads, shared_bytes, arguments in [
-        ((1, 1), 256, 0, [values, np.int32(4), lines]),
-        ((1, 1), 256, 0, [values, np.float64(4), lines]),
-        ((1, 1), 256, 0, [values, 4, lines]),
-        ((1, 1), 256, 0, [np.ones(1, np.uint64), np.int64(4), lines]),
+        ((1, 1), 256, 0, [values, np.int32(4), channels]),
+        ((1, 1), 256, 0, [values, np.float64(4), channels]),
+        ((1, 1), 256, 0, [values, 4, channels]),
+        ((1, 1), 256, 0, [np.ones(1, np.uint64), np.int64(4), channels]),
         ((1, 1), 256, 0, [values, np.int64(4), None]),
         ((1, 1), 256, 0, [values, np.int64(4), elsewhere]),
         ((1, 1), 256, 0, good[:2]),
@@ -167,8 +167,8 @@ def test_the_device_itself_refuses_what_hardware_would_get_wrong():
         with pytest.raises(KernelFault):
             device.bind(fill, threads, shared_bytes, arguments)(grid)
     with pytest.raises(KernelFault, match="uninitialised"):
-        gpu.download(lines)
+        gpu.download(channels)
     with pytest.raises(TypeError):
-        lines[0]
+        channels[0]
     device.bind(fill, 256, 0, good)((1, 1))
-    assert gpu.download(lines).tolist() == [1] * 4
+    assert gpu.download(channels).tolist() == [1] * 4

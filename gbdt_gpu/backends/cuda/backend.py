@@ -1,7 +1,7 @@
 """The CUDA backend and its workspace."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,10 +22,11 @@ from gbdt_gpu.backends.cuda.store import DeviceStore
 from gbdt_gpu.backends.cuda.tuning import Trial, Tuner, TunerFor, work_of
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import AnyTable, SampleCuts, Table
+from gbdt_gpu.backends.protocol import SampleCuts
 from gbdt_gpu.backends.records import SIBLING_PAIR, Forest, Problem, RowChoice, TraversalPlan
 from gbdt_gpu.backends.resident import ResidentPlan
 from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -39,13 +40,12 @@ class CudaWorkspace:
         self._histograms = Histograms(gpu, bins, problem, tuner_for)
         self._chooser = RowChooser(gpu, self._gradients, self._rows)
         self._update = ScoreUpdate(gpu, bins, problem)
-        self._scores = self._gradients.scores.array, self._gradients.scores.norms
+        self._scores, self._norms = self._gradients.scores.array, self._gradients.scores.norms
         self._tuner_for = tuner_for
         self._sibling_pairs = Scratch(gpu, problem.n_slots, SIBLING_PAIR)
         # Whether updating the scores also measures the next round's gradients, to spare a wait.
         self._measures_ahead = False
-        # The sibling_pairs of the last build, which the search that follows need not upload again.
-        self._built: tuple[np.ndarray, DeviceArray] | None = None
+        self._uploaded_bytes: bytes | None = None
         # The gradients' bounds and then the leaves' rows, which come to the host in one copy.
         self._report = Scratch(gpu, 4 * self._n_outputs + reserved_nodes(problem), np.uint32)
         self._bounds: np.ndarray | None = None
@@ -64,18 +64,20 @@ class CudaWorkspace:
         """Keep the bounds, and return the rest of the report."""
         size = 4 * self._n_outputs
         self._gradients.measure(report.part(0, size).view(np.uint64))
-        found = self._gpu.download(report)
-        self._bounds = found[:size].view(np.float64).reshape(-1, 2)
-        return found[size:]
+        downloaded = self._gpu.download(report)
+        self._bounds = downloaded[:size].view(np.float64).reshape(-1, 2)
+        return downloaded[size:]
 
-    def own_scores(self) -> DeviceArray:
-        return self._scores[0]
+    def current_scores(self) -> DeviceArray:
+        return self._scores
 
-    def note_changed_scores(self) -> None:
+    @contextmanager
+    def editing_scores(self) -> Iterator[DeviceArray]:
+        yield self._scores
         self._gradients.scores.normalise()
         self._bounds = None
 
-    def give_derivatives(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
+    def set_derivatives(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
         self._gradients.give(gradients, hessians)
         self._bounds = None
 
@@ -96,8 +98,8 @@ class CudaWorkspace:
     def count_rows(self, nodes: np.ndarray) -> np.ndarray:
         kernel = self._gpu.kernel(programs.plain("fill"), "count_rows")
         counts = self._gpu.empty(len(nodes), np.int64)
-        listed = self._gpu.upload(nodes.astype(np.int32))
-        kernel(self._gpu.each(kernel, len(nodes)), listed, len(nodes), self._rows.spans, counts)
+        uploaded = self._gpu.upload(nodes.astype(np.int32))
+        kernel(self._gpu.each(kernel, len(nodes)), uploaded, len(nodes), self._rows.spans, counts)
         return self._gpu.download(counts)
 
     def rank_rows(self, shifts: np.ndarray) -> None:
@@ -115,15 +117,15 @@ class CudaWorkspace:
     def partition(self, routes: np.ndarray) -> None:
         self._rows.divide(routes)
 
-    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        self._built = sibling_pairs, self._sibling_pairs.holding(sibling_pairs)
-        self._histograms.build(self._built[1], self._rows, self._gradients.quanta)
-
     def _uploaded(self, sibling_pairs: np.ndarray) -> DeviceArray:
-        built, self._built = self._built, None
-        if built and built[0] is sibling_pairs:
-            return built[1]
-        return self._sibling_pairs.holding(sibling_pairs)
+        """A search often follows the build of the same pairs, which then go up only once."""
+        if (contents := sibling_pairs.tobytes()) != self._uploaded_bytes:
+            self._uploaded_pairs = self._sibling_pairs.holding(sibling_pairs)
+            self._uploaded_bytes = contents
+        return self._uploaded_pairs
+
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        self._histograms.build(self._uploaded(sibling_pairs), self._rows, self._gradients.quanta)
 
     def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
         self._search.subtract(self._uploaded(sibling_pairs))
@@ -138,18 +140,20 @@ class CudaWorkspace:
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         report, counts = self._new_report(len(routes))
-        self._update.add(routes, values, *self._scores, counts)
+        self._update.add(routes, values, self._scores, self._norms, counts)
         leaf_rows = self._measure(report) if self._measures_ahead else self._gpu.download(counts)
         self._rows.tuner.end_round()
         self._histograms.tuner.end_round()
         return leaf_rows.astype(np.int64)
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
-        self._update.add(routes, values, *self._scores, self._new_report(len(routes))[1])
+        self._update.add(
+            routes, values, self._scores, self._norms, self._new_report(len(routes))[1]
+        )
         self._bounds = None
 
-    def spread(self, routes: np.ndarray, values: np.ndarray) -> DeviceArray:
-        totals = self._gpu.zero(self._gpu.empty(self._scores[0].size, np.float64))
+    def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> DeviceArray:
+        totals = self._gpu.zero(self._gpu.empty(self._scores.size, np.float64))
         self._update.add(routes, values, totals, None, self._new_report(len(routes))[1])
         return totals
 
@@ -172,9 +176,6 @@ class CudaWorkspace:
     def wait(self) -> None:
         self._gpu.wait()
 
-    def read_scores(self) -> np.ndarray:
-        return self._gpu.download(self._gradients.scores.array).reshape(-1, self._bins.n_rows)
-
     def read_gradients(self) -> np.ndarray:
         quanta = self._gpu.download(self._gradients.quanta)
         return quanta.view(np.int32).reshape(-1, self._bins.n_rows, 2)
@@ -184,33 +185,35 @@ class CudaWorkspace:
         return self._gpu.download(self._rows.order.part(begin, end - begin))
 
     def read_histograms(self, slots: np.ndarray) -> np.ndarray:
-        found = [self._gpu.download(cells) for _, cells in self._histograms.runs_of(slots)]
-        return np.concatenate(found).view(np.int64).reshape(len(slots), -1, 2)
+        pieces = [self._gpu.download(on_device) for _, on_device in self._histograms.runs_of(slots)]
+        return np.concatenate(pieces).view(np.int64).reshape(len(slots), -1, 2)
 
     def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
-        for own, cells in self._histograms.runs_of(slots):
-            self._gpu.upload(histograms[own].reshape(-1).view(cells.dtype), cells)
+        for run, on_device in self._histograms.runs_of(slots):
+            self._gpu.upload(histograms[run].reshape(-1).view(on_device.dtype), on_device)
 
 
 class CudaBackend:
+    uses_host_memory = False
+
     def __init__(
         self, gpu: Gpu, threads: int = 1, tuner: Callable[..., Trial[Any]] = Tuner
     ) -> None:
-        """`threads` of the host copy tables on their way to the device."""
-        found = gpu.properties
-        if found.shared_bytes < binning.PANEL_BYTES:
+        """`threads` of the host copy tables to the device."""
+        card = gpu.properties
+        if card.shared_bytes < binning.PANEL_BYTES:
             raise NoGpuError(
-                f"{found.name} has {found.shared_bytes >> 10} KB of shared memory a block, and "
+                f"{card.name} has {card.shared_bytes >> 10} KB of shared memory a block, and "
                 f"{binning.PANEL_BYTES >> 10} KB are needed (compute capability 7.0 or later)"
             )
         self.gpu = gpu
         self.vectors = CudaVectors(gpu)
         self._threads, self._tuner = threads, tuner
         self.name = f"cuda:{gpu.ordinal}"
-        self.description = f"{self.name} ({found.name})"
+        self.description = f"{self.name} ({card.name})"
 
     def selected(self) -> AbstractContextManager[None]:
-        return self.gpu.device.selected()  # type: ignore[no-any-return]
+        return self.gpu.device.selected()
 
     def histogram_budget(self) -> int:
         # Split candidates can take three times as much again, where features have two bins.
@@ -220,11 +223,11 @@ class CudaBackend:
         return self.gpu.free_bytes()
 
     def bin_bytes(self, layout: BinLayout) -> int:
-        cells = layout.n_columns + binning.tiles_size(self.gpu, layout.n_columns, 1)
-        return cells * layout.bin_type.itemsize
+        n_stored = layout.n_columns + binning.tiles_size(self.gpu, layout.n_columns, 1)
+        return n_stored * layout.bin_type.itemsize
 
-    def page_store(self, room: float, host_room: float) -> DeviceStore:
-        return DeviceStore(self.gpu, room, host_room)
+    def page_store(self, budget: float, host_budget: float) -> DeviceStore:
+        return DeviceStore(self.gpu, budget, host_budget)
 
     def counts_by_itself(self, layout: BinLayout) -> bool:
         return False
@@ -235,9 +238,9 @@ class CudaBackend:
         rows: slice | np.ndarray,
         weights: np.ndarray | None,
         limits: np.ndarray,
-        room: float,
+        budget: float,
     ) -> SampleCuts:
-        return edges.cut_sample(self.gpu, table, rows, weights, limits, room, self._threads)
+        return edges.cut_sample(self.gpu, table, rows, weights, limits, budget, self._threads)
 
     def bin_table(
         self, table: Table, layout: BinLayout
@@ -245,9 +248,9 @@ class CudaBackend:
         return binning.bin_table(self.gpu, table, layout, self._threads)
 
     def adopt_bins(
-        self, layout: BinLayout, columns: np.ndarray, entries: SparseBins
+        self, layout: BinLayout, columns: np.ndarray, sparse: SparseBins
     ) -> binning.Bins:
-        return binning.adopt_bins(self.gpu, layout, columns, entries)
+        return binning.adopt_bins(self.gpu, layout, columns, sparse)
 
     def workspace(self, bins: binning.Bins, problem: Problem) -> CudaWorkspace:
         layout = bins.layout

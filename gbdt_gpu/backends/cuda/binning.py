@@ -6,18 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
+from gbdt_gpu.backends.cuda.launching import Arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.pages import device_pages
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import Table
 from gbdt_gpu.backends.records import STRAY
 from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.backends.tables import Table
 
 # A tile is one or two of the histogram kernel's panels.
 PANEL_FEATURES = 16
 PANEL_BYTES = 64 << 10
-# If a table has more strays than this, it is binned again with room for all.
+# If a table has more strays than this, it is binned again with space for all.
 _STRAY_ROOM = 1 << 19
 
 
@@ -32,8 +33,10 @@ class Places(NamedTuple):
 
 
 def upload_places(gpu: Gpu, layout: BinLayout, into: Places | None = None) -> Places:
-    rooms = into or [None] * len(Places._fields)
-    return Places(*map(gpu.upload, (getattr(layout, name) for name in Places._fields), rooms))
+    targets = into._asdict() if into else {}
+    return Places._make(
+        gpu.upload(getattr(layout, name), targets.get(name)) for name in Places._fields
+    )
 
 
 @dataclass(frozen=True)
@@ -44,25 +47,32 @@ class Bins:
     places: Places
     tiles: DeviceArray  # (tiles, rows, tile_width)
     columns: DeviceArray  # (columns, rows)
-    # The fields of `SparseBins`, where some features are listed.
+    # The fields of `SparseBins`, if any features are sparse.
     entries: tuple[DeviceArray, ...] = ()
 
     @property
     def arrays(self) -> list[DeviceArray]:
-        """Those that grow with the rows."""
+        """The arrays that grow with the rows."""
         return [self.tiles, self.columns, *self.entries]
 
     def with_arrays(self, arrays: list[DeviceArray]) -> "Bins":
         return replace(self, tiles=arrays[0], columns=arrays[1], entries=tuple(arrays[2:]))
 
     @property
-    def listed(self) -> tuple[DeviceArray | None, ...]:
-        """The fields of the kernels' `Listed`."""
-        if not self.entries:
-            return (None,) * 4
-        first, count = self.layout.first_sparse, self.layout.n_sparse
-        own = self.places.offsets.part(first, count + 1), self.places.defaults.part(first, count)
-        return *own, *self.entries
+    def arguments(self) -> Arguments:
+        """For the kernels that look up a row's bin of any feature, dense or sparse."""
+        starts, sparse_bins = self.entries or (None, None)
+        first = self.layout.first_sparse
+        return {
+            "columns": self.columns,
+            "n_all_columns": self.layout.n_columns,
+            "n_rows": self.n_rows,
+            "tile_width": self.tile_width,
+            "sparse_offsets": self.places.offsets[first:] if self.entries else None,
+            "sparse_defaults": self.places.defaults[first:] if self.entries else None,
+            "sparse_starts": starts,
+            "sparse_bins": sparse_bins,
+        }
 
 
 def tile_width(gpu: Gpu, n_columns: int) -> int:
@@ -91,26 +101,42 @@ def bin_table(
     width, places = tile_width(gpu, n_columns), upload_places(gpu, layout)
     tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
     columns = gpu.empty(n_columns * n_rows, layout.bin_type)
-    edges = *places[:4], gpu.upload(layout.upper), gpu.upload(layout.exact_values)
+    upper, exact_values = gpu.upload(layout.upper), gpu.upload(layout.exact_values)
     kernel = gpu.kernel(programs.binning(table.dtype, layout.bin_type), "bin_page")
-    room = min(_STRAY_ROOM, n_rows * n_features)
+    capacity = min(_STRAY_ROOM, n_rows * n_features)
     while True:
-        strays, counts = gpu.empty(room, STRAY), gpu.zero(gpu.empty(1 + n_features, np.uint64))
-        for page in device_pages(gpu, table, threads):
-            stores = width, tiles, columns, strays, room, counts
-            sizes = n_rows, n_features, n_columns
-            kernel(gpu.each(kernel, page[1] * n_columns), *page, *sizes, *edges, *stores)
-        found = gpu.download(counts).astype(np.int64)
-        if found[0] <= room:
+        strays = gpu.empty(capacity, STRAY)
+        device_counts = gpu.zeros(1 + n_features, np.uint64)
+        for page, page_rows, first_row in device_pages(gpu, table, threads):
+            kernel(
+                gpu.each(kernel, page_rows * n_columns),
+                page=page,
+                page_rows=page_rows,
+                first_row=first_row,
+                n_rows=n_rows,
+                n_features=n_features,
+                n_columns=n_columns,
+                **places._asdict(),
+                upper=upper,
+                exact_values=exact_values,
+                tile_width=width,
+                tiles=tiles,
+                columns=columns,
+                strays=strays,
+                stray_capacity=capacity,
+                counts=device_counts,
+            )
+        counts = gpu.download(device_counts).astype(np.int64)
+        if (n_strays := int(counts[0])) <= capacity:
             bins = Bins(layout, n_rows, width, places, tiles, columns)
-            return bins, gpu.download(strays.part(0, found[0])), found[1:]
-        room = int(found[0])
+            return bins, gpu.download(strays[:n_strays]), counts[1:]
+        capacity = n_strays
 
 
 def adopt_bins(gpu: Gpu, layout: BinLayout, columns: np.ndarray, entries: SparseBins) -> Bins:
     (n_columns, n_rows), uploaded = columns.shape, gpu.upload(columns)
     tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
     pack(gpu, uploaded, gpu.upload(np.arange(n_columns)), n_rows, tiles)
-    listed = tuple(map(gpu.upload, entries)) if layout.n_sparse else ()
+    sparse_arrays = tuple(map(gpu.upload, entries)) if layout.n_sparse else ()
     places, width = upload_places(gpu, layout), tile_width(gpu, n_columns)
-    return Bins(layout, n_rows, width, places, tiles, uploaded, listed)
+    return Bins(layout, n_rows, width, places, tiles, uploaded, sparse_arrays)

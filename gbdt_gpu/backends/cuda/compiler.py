@@ -47,9 +47,8 @@ def _fetch(handle: Any, what: str) -> bytes:
 
 def compile_program(program: Program, architecture: int) -> tuple[bytes, str]:
     """The cubin, and the compiler's log, which gives each kernel's registers and memory."""
-    names, texts = (
-        [part.encode() for part in parts] for parts in zip(*program.headers, strict=True)
-    )
+    names = [name.encode() for name, _ in program.headers]
+    texts = [text.encode() for _, text in program.headers]
     source, name = program.source.encode(), program.name.encode()
     handle = _call("nvrtcCreateProgram", source, name, len(names), texts, names)
     options = [option.encode() for option in (f"--gpu-architecture=sm_{architecture}", *OPTIONS)]

@@ -113,7 +113,7 @@ class Device:
 
     @_on_device
     def free_bytes(self) -> int:
-        """Within any limit that the user has set on CuPy's pool."""
+        """The free memory, within any limit that the user has set on CuPy's pool."""
         pool = cupy.get_default_memory_pool()
         free, limit = runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
         return int(min(free, max(0, limit - pool.used_bytes())) if limit else free)
@@ -172,8 +172,8 @@ class Device:
 
     @_on_device
     def start_copy(self, target: DeviceArray, source: np.ndarray) -> Any:
-        """From pinned memory, beside the other work. Until `finish_copy`, nothing may use `target`
-        or change `source`.
+        """Copy from pinned memory, in parallel with the other work. Until `finish_copy`, nothing
+        may use `target` or change `source`.
         """
         address, kind = source.ctypes.data, runtime.memcpyHostToDevice
         runtime.memcpyAsync(target.address, address, len(source), kind, self._copier.ptr)
@@ -231,7 +231,7 @@ class Device:
                 self.wait_for_others()
 
     def compile(self, programs: Collection[Program]) -> None:
-        """Into the cache, from which `load` takes them. It is left to report any failure."""
+        """Compile into the cache, where `load` finds them. `load` also reports any failure."""
         cubin_path = partial(compiler.cubin_path, architecture=self.properties.architecture)
         with suppress(RuntimeError), ThreadPool(len(programs)) as pool:
             list(pool.map(cubin_path, programs))
@@ -257,8 +257,15 @@ class Device:
         # Calling a CuPy kernel converts every argument anew, which takes far longer than a launch.
         values = np.frombuffer(b"".join(map(_as_word, arguments)), np.uint64)
         addresses = np.arange(len(values), dtype=np.uint64) * 8 + values.ctypes.data
-        rest = threads, 1, 1, shared_bytes, self._stream.ptr, addresses.ctypes.data, 0
-        return _Launch(self, function.ptr, rest, keep=(function, values, addresses))
+        return _Launch(
+            device=self,
+            function=function.ptr,
+            threads=threads,
+            shared_bytes=shared_bytes,
+            stream=self._stream.ptr,
+            arguments=addresses.ctypes.data,
+            kept_alive=(function, values, addresses),
+        )
 
 
 def _as_word(argument: DeviceArray | np.generic | None) -> bytes:
@@ -271,13 +278,21 @@ def _as_word(argument: DeviceArray | np.generic | None) -> bytes:
 class _Launch:
     device: Device
     function: int
-    # The arguments of cuLaunchKernel that follow the grid, and what they point to.
-    rest: tuple[int, ...]
-    keep: Any
+    threads: int
+    shared_bytes: int
+    stream: int
+    arguments: int  # the address of the arguments' addresses
+    kept_alive: Any
 
     def __call__(self, grid: tuple[int, int]) -> None:
         if _current_context() == self.device.context:
-            driver.launchKernel(self.function, *grid, 1, *self.rest)
-            return
-        with self.device.selected():
-            driver.launchKernel(self.function, *grid, 1, *self.rest)
+            self._launch(grid)
+        else:
+            with self.device.selected():
+                self._launch(grid)
+
+    def _launch(self, grid: tuple[int, int]) -> None:
+        driver.launchKernel(
+            self.function, grid[0], grid[1], 1, self.threads, 1, 1,
+            self.shared_bytes, self.stream, self.arguments, 0,
+        )  # fmt: skip

@@ -10,10 +10,15 @@ import numpy as np
 from gbdt_gpu.backends.cuda import programs, runtime
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.records import C_NAMES
-from gbdt_gpu.backends.protocol import float_type
+from gbdt_gpu.backends.tables import float_type
 
 _PATCH = 32  # the side of what a block transposes
-_DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
+_DLPACK_CUDA_DEVICES = (2, 13)  # ordinary and managed memory
+
+
+def picked(rows: slice | np.ndarray, n_rows: int) -> range | np.ndarray:
+    """The numbers of the rows that `rows` picks out of `n_rows`."""
+    return range(n_rows)[rows] if isinstance(rows, slice) else rows
 
 
 @dataclass(frozen=True)
@@ -75,15 +80,17 @@ def on_device(array: Any) -> ForeignArray | None:
     if any(number % dtype.itemsize for number in (address, *byte_strides)):
         raise ValueError("a device array must be aligned to its element size; pass a copy of it")
     strides = tuple(int(stride) // dtype.itemsize for stride in byte_strides)
-    kind = runtime.device_class()
+    device_type = runtime.device_class()
     if 0 in shape:
-        return ForeignArray(kind.current(), DeviceArray(0, 0, dtype, array), 0, shape, strides)
+        return ForeignArray(
+            device_type.current(), DeviceArray(0, 0, dtype, array), 0, shape, strides
+        )
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     origin = -sum(reach for reach in reaches if reach < 0)
     memory = DeviceArray(
         address - origin * dtype.itemsize, 1 + sum(map(abs, reaches)), dtype, array
     )
-    if (ordinal := kind.holding(address)) < 0:
+    if (ordinal := device_type.holding(address)) < 0:
         raise ValueError("a device array points to memory that no GPU holds; pass a NumPy array")
     return ForeignArray(ordinal, memory, origin, shape, strides)
 
@@ -133,10 +140,10 @@ class DeviceTable:
     def page(self, gpu: runtime.Gpu, rows: slice | np.ndarray) -> DeviceArray:
         """Some rows as a contiguous page of `dtype`: the array's own memory where possible."""
         array, (n_rows, width) = self.array, self.shape
-        count = len(range(n_rows)[rows] if isinstance(rows, slice) else rows)
-        as_needed = (array.strides, array.memory.dtype) == ((width, 1), self.dtype)
-        as_given = self.kept is None and self.blank == 0 and not self.made
-        if isinstance(rows, slice) and as_needed and as_given:
+        count = len(picked(rows, n_rows))
+        has_page_layout = (array.strides, array.memory.dtype) == ((width, 1), self.dtype)
+        is_unchanged = self.kept is None and self.blank == 0 and not self.made
+        if isinstance(rows, slice) and has_page_layout and is_unchanged:
             return array.memory.part(rows.indices(n_rows)[0] * width, count * width)
         page = gpu.empty(count * width, self.dtype)
         self.gather_into(gpu, rows, slice(None), page, by_column=False)
@@ -152,7 +159,7 @@ class DeviceTable:
     ) -> None:
         """Fill the start of `out`, row after row or column after column."""
         wanted, array = range(self.shape[1])[columns], self.array.columns(columns)
-        count = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
+        count = len(picked(rows, self.shape[0]))
         strides = (1, count) if by_column else (len(wanted), 1)
         gather(gpu, array, rows if self.kept is None else self.kept[rows], self.blank, out, strides)
         for feature in self.made.keys() & wanted:
@@ -171,22 +178,25 @@ def gather(
     out_strides: tuple[int, int],
 ) -> None:
     """Copy some rows to `out`, in its type, with `blank` for zeros."""
-    if isinstance(rows, slice):
-        run = range(array.shape[0])[rows]
-        listed, first_row, n_rows = None, run.start, len(run)
-    else:
-        listed, first_row, n_rows = gpu.upload(rows.astype(np.int64)), 0, len(rows)
-    if not (n_cells := n_rows * array.shape[1]):
+    numbers, n_columns = picked(rows, array.shape[0]), array.shape[1]
+    if not (n_values := len(numbers) * n_columns):
         return
-    turns = array.is_by_column != (out_strides[0] < out_strides[1])
-    name = (
-        "transpose_rows" if turns and min(n_rows, array.shape[1]) >= _PATCH // 4 else "gather_rows"
-    )
-    kernel = gpu.kernel(programs.gather(array.memory.dtype, out.dtype), name)
+    transposes = array.is_by_column != (out_strides[0] < out_strides[1])
+    by_patches = transposes and min(len(numbers), n_columns) >= _PATCH // 4
+    program = programs.gather(array.memory.dtype, out.dtype)
+    kernel = gpu.kernel(program, "transpose_rows" if by_patches else "gather_rows")
     kernel(
-        gpu.grid(-(-n_cells // _PATCH**2))
-        if name == "transpose_rows"
-        else gpu.each(kernel, n_cells),
-        *(array.memory, array.origin, *array.strides, listed, first_row, n_rows, array.shape[1]),
-        *(float(blank), out, *out_strides),
+        gpu.grid(-(-n_values // _PATCH**2)) if by_patches else gpu.each(kernel, n_values),
+        source=array.memory,
+        origin=array.origin,
+        row_stride=array.strides[0],
+        column_stride=array.strides[1],
+        rows=None if isinstance(numbers, range) else gpu.upload(numbers.astype(np.int64)),
+        first_row=numbers.start if isinstance(numbers, range) else 0,
+        n_rows=len(numbers),
+        n_columns=n_columns,
+        blank=float(blank),
+        out=out,
+        out_row_stride=out_strides[0],
+        out_column_stride=out_strides[1],
     )

@@ -12,11 +12,12 @@ from gbdt_gpu.formulas.losses import Loss
 
 
 def filled(gpu: Gpu, values: np.ndarray, length: int) -> DeviceArray:
-    """One line of `length` copies for each of some 8-byte values."""
-    lines = gpu.empty(len(values) * length, np.uint64)
-    kernel = gpu.kernel(programs.plain("fill"), "fill_lines")
-    kernel(gpu.each(kernel, length, len(values)), gpu.upload(values.view(np.uint64)), length, lines)
-    return lines.view(values.dtype)
+    """`length` copies of each of some 8-byte values, like `np.repeat`."""
+    channels = gpu.empty(len(values) * length, np.uint64)
+    kernel = gpu.kernel(programs.plain("fill"), "fill_channels")
+    grid = gpu.each(kernel, length, len(values))
+    kernel(grid, gpu.upload(values.view(np.uint64)), length, channels)
+    return channels.view(values.dtype)
 
 
 class Scores:
@@ -30,47 +31,52 @@ class Scores:
         self.norms = gpu.empty(2 * self.n_rows, np.float64) if loss.softmax else None
 
     def normalise(self) -> None:
-        """Must follow the first setting of the scores, before any launch."""
+        """Compute softmax's norms. Call this once the scores are set, before any launch."""
         if self.norms is not None:
             kernel = self._gpu.kernel(self._program, "softmax_norms")
             grid = self._gpu.each(kernel, self.n_rows)
             kernel(grid, self.array, self.n_rows, self.n_outputs, self.norms)
 
-    def bind(self, name: str, *arguments: object) -> Launch:
+    def bind(self, name: str, **arguments: object) -> Launch:
         kernel = self._gpu.kernel(self._program, name)
         grid = self._gpu.each(kernel, self.n_rows, self.n_outputs)
-        return kernel.bind(grid, self.array, self.norms, *arguments)
+        return kernel.bind(grid, self.array, self.norms, n_rows=self.n_rows, **arguments)
 
     def respond(self) -> DeviceArray:
         """Replace the scores with predictions."""
         self.normalise()
-        self.bind("respond", self.n_rows)()
+        self.bind("respond")()
         return self.array
 
 
 class Gradients:
     def __init__(self, gpu: Gpu, problem: Problem) -> None:
-        n_rows, n_outputs, given = problem.n_rows, problem.n_outputs, problem.loss.is_given
+        n_rows, n_outputs = problem.n_rows, problem.n_outputs
         self.scores = Scores(gpu, problem.loss, filled(gpu, problem.base_scores, n_rows), n_outputs)
         self.quanta = filled(gpu, np.ones(problem.n_channels, QUANTA), n_rows)
         self._gpu, self._loss = gpu, problem.loss
-        self.labels = None if given else gpu.upload(problem.labels)
-        # The two inputs of the loss's formula.
-        self._first, self._second = self.scores, self.labels
-        weights = None if problem.weights is None else gpu.upload(problem.weights)
-        self._rest = n_rows * (given or problem.labels.size > n_rows), weights, n_rows
-        self.scales = gpu.zero(gpu.empty(2 * n_outputs, np.float64))
+        self.labels = None if problem.loss.is_given else gpu.upload(problem.labels)
+        # The loss's formula reads scores and labels, until `give` puts derivatives in their stead.
+        self._formula_input = self.scores
+        labels_differ_by_output = problem.loss.is_given or problem.labels.size > n_rows
+        self._targets = {
+            "labels": self.labels,
+            "label_stride": n_rows if labels_differ_by_output else 0,
+            "weights": None if problem.weights is None else gpu.upload(problem.weights),
+        }
+        self.scales = gpu.zeros(2 * n_outputs, np.float64)
         self._stores: dict[tuple[DeviceArray | None, ...], Launch] = {}
         self.scores.normalise()
 
     def give(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
-        self._first = Scores(self._gpu, self._loss, gradients, self.scores.n_outputs)
-        self._second = hessians
+        self._formula_input = Scores(self._gpu, self._loss, gradients, self.scores.n_outputs)
+        self._targets["labels"] = hessians
         self._stores.clear()
 
     def measure(self, bounds: DeviceArray) -> None:
         """`bounds` starts as zeros, and gets the bits of two float64 for each output."""
-        self._first.bind("compute_gradients", self._second, *self._rest, bounds, *[None] * 5)()
+        unused = dict.fromkeys(["scales", "is_stale", "quanta", "order", "spans"])
+        self._formula_input.bind("compute_gradients", **self._targets, **unused, bounds=bounds)()
 
     def store(
         self,
@@ -81,8 +87,14 @@ class Gradients:
     ) -> None:
         """Quantise by `scales`. With `bounds`, measure too; with `is_stale`, skip the others."""
         if (key := (order, spans, bounds, is_stale)) not in self._stores:
-            stored = self.scales, is_stale, self.quanta, order, spans
-            self._stores[key] = self._first.bind(
-                "compute_gradients", self._second, *self._rest, bounds, *stored
+            self._stores[key] = self._formula_input.bind(
+                "compute_gradients",
+                **self._targets,
+                bounds=bounds,
+                scales=self.scales,
+                is_stale=is_stale,
+                quanta=self.quanta,
+                order=order,
+                spans=spans,
             )
         self._stores[key]()

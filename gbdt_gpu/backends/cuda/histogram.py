@@ -1,4 +1,4 @@
-"""Launches the kernels that build histograms: of columns and listed features, and defaults."""
+"""Launches the kernels that build histograms: of dense and sparse features."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,12 +8,13 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import binning, programs
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, Bins
-from gbdt_gpu.backends.cuda.launching import MAX_GRID, Kernel
+from gbdt_gpu.backends.cuda.launching import MAX_GRID, Arguments, Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.partition import Partition
-from gbdt_gpu.backends.cuda.records import CELL
+from gbdt_gpu.backends.cuda.records import BIN_SUMS
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.cuda.tuning import Launch, TunerFor
+from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import WIDE_BIN, Problem
 
 
@@ -26,13 +27,14 @@ class HistogramShape(NamedTuple):
 
 def shapes(tile_width: int, shared_bytes: int) -> tuple[HistogramShape, ...]:
     panels = tile_width // PANEL_FEATURES
-    found = [(panels, 1024, 1, 1), (panels, 1024, 1, 3), (panels, 512, 1, 1)]
-    found += [(1, 512, 2, 1)] * (shared_bytes > 2 * PANEL_BYTES)
-    return tuple(HistogramShape(*each) for each in found)
+    choices = [(panels, 1024, 1, 1), (panels, 1024, 1, 3), (panels, 512, 1, 1)]
+    if shared_bytes > 2 * PANEL_BYTES:
+        choices.append((1, 512, 2, 1))
+    return tuple(map(HistogramShape._make, choices))
 
 
 class SearchShape(NamedTuple):
-    """Of the kernel that also scans, which has one block on a multiprocessor at a time."""
+    """The shape of `build_and_search`, which has one block on a multiprocessor at a time."""
 
     waves: int
 
@@ -40,57 +42,74 @@ class SearchShape(NamedTuple):
 SEARCH_SHAPES = SearchShape(1), SearchShape(3)
 
 
+def batch_arguments(
+    sibling_pairs: DeviceArray, n_on_device: DeviceArray | None = None
+) -> Arguments:
+    """With `n_on_device`, only so many of `sibling_pairs` count, which the host does not know."""
+    return {
+        "sibling_pairs": sibling_pairs,
+        "n_sibling_pairs": sibling_pairs.size,
+        "n_on_device": n_on_device,
+    }
+
+
 class Histograms:
-    """The pool. `layout` and `places` are those of the chosen columns."""
+    """The pool of histogram slots. `layout` and `arguments` describe the chosen columns."""
 
     def __init__(self, gpu: Gpu, bins: Bins, problem: Problem, tuner_for: TunerFor) -> None:
+        self._is_wide = bins.columns.dtype == WIDE_BIN
         choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
-        choices = choices[:1] if bins.columns.dtype == WIDE_BIN else choices
-        self.tuner = tuner_for("build_histograms", choices)
-        self.pool = gpu.empty(problem.n_slots * bins.layout.n_cells, CELL)
-        self.layout, self.places = bins.layout, bins.places
+        self.tuner = tuner_for("build_histograms", choices[:1] if self._is_wide else choices)
+        self.pool = gpu.empty(problem.n_slots * bins.layout.n_cells, BIN_SUMS)
         self._gpu = gpu
         self._bins = bins
-        self.tiles = bins.tiles
         self._columns = gpu.upload(np.arange(bins.layout.n_columns))
-        self._chosen_places = binning.Places(*(gpu.empty(a.size, a.dtype) for a in bins.places))
+        self._chosen_places = binning.Places._make(gpu.empty(a.size, a.dtype) for a in bins.places)
         self._packed = Scratch(gpu, 0, bins.tiles.dtype)
+        self._use(bins.layout, bins.places, bins.tiles)
+
+    def _use(self, layout: BinLayout, places: binning.Places, tiles: DeviceArray) -> None:
+        self.layout = layout
+        self.arguments: Arguments = places._asdict() | {
+            "n_columns": layout.n_columns,
+            "n_places": layout.n_places,
+            "slot_size": layout.n_cells,
+            "pool": self.pool,
+            "tiles": tiles,
+            "chosen_columns": self._columns,
+        }
 
     def choose_columns(self, columns: np.ndarray) -> None:
         gpu, bins = self._gpu, self._bins
-        self.layout = bins.layout.only(columns)
-        self.places = binning.upload_places(gpu, self.layout, self._chosen_places)
+        layout, tiles = bins.layout.only(columns), bins.tiles
+        places = binning.upload_places(gpu, layout, self._chosen_places)
         chosen = gpu.upload(columns.astype(np.int64), self._columns)
-        if bins.columns.dtype != WIDE_BIN:  # that kernel reads the columns
-            self.tiles = self._packed.take(binning.tiles_size(gpu, len(columns), bins.n_rows))
-            binning.pack(gpu, bins.columns, chosen, bins.n_rows, self.tiles)
+        if not self._is_wide:  # the kernel for wide bins reads columns, not tiles
+            tiles = self._packed.take(binning.tiles_size(gpu, len(columns), bins.n_rows))
+            binning.pack(gpu, bins.columns, chosen, bins.n_rows, tiles)
+        self._use(layout, places, tiles)
 
     def runs_of(self, slots: np.ndarray) -> Iterator[tuple[slice, DeviceArray]]:
-        """Each run of some slots that follow one another, and its cells."""
-        n_cells = self.layout.n_cells
+        """Each run of consecutive slots: its part of `slots`, and its part of the pool."""
+        size = self.layout.n_cells
         for start, stop in pairwise([0, *np.flatnonzero(np.diff(slots) != 1) + 1, len(slots)]):
-            cells = self.pool.part(int(slots[start]) * n_cells, (stop - start) * n_cells)
-            yield slice(start, stop), cells
+            in_pool = self.pool.part(int(slots[start]) * size, (stop - start) * size)
+            yield slice(start, stop), in_pool
 
-    def _column_kernel(self, shape: HistogramShape) -> tuple[Kernel, tuple[DeviceArray, ...]]:
-        """The kernel, and the arguments from which it takes its bins."""
-        gpu, bins = self._gpu, self._bins
-        if bins.columns.dtype == WIDE_BIN:
-            kernel = gpu.kernel(programs.wide_histogram(), "build_wide_histograms", PANEL_BYTES)
-            return kernel, (bins.columns, self._columns)
-        width = binning.tile_width(gpu, self.layout.n_columns)
+    def _dense_kernel(self, shape: HistogramShape) -> Kernel:
+        if self._is_wide:
+            return self._gpu.kernel(programs.wide_histogram(), "build_wide_histograms", PANEL_BYTES)
+        width = binning.tile_width(self._gpu, self.layout.n_columns)
         panels = min(shape.panels, width // PANEL_FEATURES)
         program = programs.histogram(width, panels, shape.threads, shape.blocks)
-        return gpu.kernel(program, "build_histograms", panels * PANEL_BYTES), (self.tiles,)
+        return self._gpu.kernel(program, "build_histograms", panels * PANEL_BYTES)
 
     def clearing(
         self, sibling_pairs: DeviceArray, n_on_device: DeviceArray | None = None
     ) -> Launch:
         kernel = self._gpu.kernel(programs.plain("fill"), "clear_histograms")
         grid = self._gpu.each(kernel, self.layout.n_cells, min(sibling_pairs.size, MAX_GRID[1]))
-        return kernel.bind(
-            grid, sibling_pairs, sibling_pairs.size, n_on_device, self.layout.n_cells, self.pool
-        )
+        return kernel.bind(grid, **batch_arguments(sibling_pairs, n_on_device), **self.arguments)
 
     def build(
         self,
@@ -99,34 +118,28 @@ class Histograms:
         quanta: DeviceArray,
         n_on_device: DeviceArray | None = None,
     ) -> None:
-        """With `n_on_device`, only so many of `sibling_pairs` count."""
-        gpu, bins, layout = self._gpu, self._bins, self.layout
-        lines, slots = min(sibling_pairs.size, MAX_GRID[1]), (layout.n_cells, self.pool)
-        batch = sibling_pairs, sibling_pairs.size, n_on_device
-        work, pairs = (*batch, rows.spans, rows.order), (quanta, bins.n_rows)
-        columns = layout.n_columns, self.places.column_offsets
+        gpu, layout = self._gpu, self.layout
+        arguments = batch_arguments(sibling_pairs, n_on_device) | self.arguments | rows.arguments
         clear = self.clearing(sibling_pairs, n_on_device)
 
         def prepare(shape: HistogramShape) -> Launch:
-            kernel, source = self._column_kernel(shape)
+            kernel = self._dense_kernel(shape)
             grid = gpu.properties.multiprocessors * shape.blocks * shape.waves, 1
 
             def launch() -> None:
                 clear()
-                kernel(grid, *work, *source, *pairs, *columns, *slots)
+                kernel(grid, **arguments, quanta=quanta)
 
             return launch
 
         self.tuner.run(prepare)
-        cells = self.places.offsets, self.places.defaults, *slots
         if layout.has_bundles:
             restore = gpu.kernel(programs.plain("defaults"), "restore_bundles")
-            grid = sibling_pairs.size * layout.n_columns, 1
-            restore(grid, *batch, layout.n_columns, self.places.first_place, *cells)
+            restore((sibling_pairs.size * layout.n_columns, 1), **arguments)
         if layout.n_sparse:
-            add = gpu.kernel(programs.plain("listed_histogram"), "add_entries")
-            first_cell = layout.column_offsets[-1]
-            add(gpu.grid(bins.n_rows), *work, *bins.entries, *pairs, first_cell, *slots)
-            restore = gpu.kernel(programs.plain("defaults"), "restore_listed")
-            grid = gpu.each(restore, layout.n_sparse, lines)
-            restore(grid, *batch, layout.first_sparse, layout.n_places, *cells)
+            add = gpu.kernel(programs.plain("sparse_histogram"), "build_sparse_histograms")
+            grid = gpu.grid(self._bins.n_rows)
+            add(grid, **arguments, quanta=quanta, first_sparse_bin=layout.column_offsets[-1])
+            restore = gpu.kernel(programs.plain("defaults"), "restore_sparse")
+            grid = gpu.each(restore, layout.n_sparse, min(sibling_pairs.size, MAX_GRID[1]))
+            restore(grid, **arguments, first_sparse=layout.first_sparse)

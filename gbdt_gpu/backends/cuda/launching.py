@@ -1,7 +1,7 @@
 """Checked launches.
 
 CuPy checks no kernel argument, and turns an empty grid into one block. So every launch is checked
-here against the signature in the kernel's source.
+here against the signature in the kernel's source, which also lets arguments be passed by name.
 """
 
 import numbers
@@ -15,11 +15,13 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.programs import Parameter, Program
 
 Grid = tuple[int, int]
+# Values for kernels' parameters, by the parameters' names.
+Arguments = dict[str, Any]
 MAX_GRID = (2**31 - 1, 65_535)
 
 
 @cache
-def _maker(dtype: np.dtype) -> Any:
+def _scalar_maker(dtype: np.dtype) -> Any:
     """Looking a NumPy scalar up is quicker than making one."""
     return lru_cache(1024)(dtype.type)
 
@@ -49,13 +51,14 @@ class Kernel:
         self.name, self.has_run = name, False
         self.threads = signature.threads
         self._parameters = signature.parameters
-        listed = list(enumerate(signature.parameters))
-        self._pointers = [(index, each.dtype) for index, each in listed if each.is_pointer]
-        self._scalars: list[tuple[int, Any]] = [
-            (index, each.dtype.kind in "iu" and _maker(each.dtype))
-            for index, each in listed
-            if not each.is_pointer
-        ]
+        self._names = [parameter.name for parameter in signature.parameters]
+        self._pointers: list[tuple[int, np.dtype]] = []
+        self._scalars: list[tuple[int, Any]] = []
+        for index, (_, dtype, is_pointer) in enumerate(signature.parameters):
+            if is_pointer:
+                self._pointers.append((index, dtype))
+            else:
+                self._scalars.append((index, dtype.kind in "iu" and _scalar_maker(dtype)))
         self._device = device
         self._shared_bytes = shared_bytes
         self._function = device.load(program, name, shared_bytes)
@@ -68,19 +71,28 @@ class Kernel:
             # From a Python number, NumPy raises an OverflowError rather than wrap around.
             return parameter.dtype.type(value.item() if isinstance(value, np.generic) else value)
         wanted = f"{'a device array of ' * parameter.is_pointer}{parameter.dtype}"
-        found = f"{type(value).__name__} {getattr(value, 'dtype', '')}"
-        raise TypeError(f"{self.name}: {parameter.name} must be {wanted}, got {found}")
+        actual = f"{type(value).__name__} {getattr(value, 'dtype', '')}"
+        raise TypeError(f"{self.name}: {parameter.name} must be {wanted}, got {actual}")
 
-    def __call__(self, grid: Grid, *arguments: Any) -> None:
-        self.bind(grid, *arguments)()
+    def __call__(self, grid: Grid, /, *arguments: Any, **named: Any) -> None:
+        self._bind(grid, arguments, named)()
 
-    def bind(self, grid: Grid, *arguments: Any) -> Launch:
-        """Check once what is to be launched in every round."""
-        if len(arguments) != len(self._parameters):
-            count = len(self._parameters)
-            raise TypeError(f"{self.name} takes {count} arguments, got {len(arguments)}")
-        checked = list(arguments)
-        # The two usual cases are told first, for speed.
+    def bind(self, grid: Grid, /, *arguments: Any, **named: Any) -> Launch:
+        """Check the arguments once, for a launch that can be repeated in every round.
+
+        The names are those of the kernel's parameters in kernels/. Any that it does not have are
+        ignored, so that a group such as `Histograms.arguments` can be passed whole.
+        """
+        return self._bind(grid, arguments, named)
+
+    def _bind(self, grid: Grid, arguments: tuple[Any, ...], named: Arguments) -> Launch:
+        if len(arguments) > len(self._names):
+            raise TypeError(f"{self.name} takes {len(self._names)} arguments, got {len(arguments)}")
+        try:
+            checked = [*arguments, *map(named.__getitem__, self._names[len(arguments) :])]
+        except KeyError as name:
+            raise TypeError(f"{self.name} is missing its argument {name}") from None
+        # The two usual cases skip `_checked`, for speed.
         for index, dtype in self._pointers:
             if type(value := checked[index]) is not DeviceArray or value.dtype is not dtype:
                 checked[index] = self._checked(self._parameters[index], value)

@@ -14,7 +14,7 @@ class Properties:
     shared_bytes: int  # the most that one block may ask for
     # The same for all cards of one model, with the same driver and libraries.
     identity: str
-    # Tells it from a machine's other cards.
+    # Tells it apart from the machine's other cards.
     address: str = ""
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda.records import BATCH, UNITS
+from gbdt_gpu.backends.cuda.records import BATCH, BATCH_FIELDS, UNITS
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.backends.records import DIVISION, GROWING_NODE, ROUTE, SIBLING_PAIR, Problem
@@ -28,28 +28,40 @@ class DeviceNodeTable:
         ]
         starts = borders(np.array([count * dtype.itemsize for count, dtype in parts])).tolist()
         self._gpu, self._counted = gpu, problem.count_channel
-        self._memory = gpu.zero(gpu.empty(starts[-1], np.uint8))
+        self._memory = gpu.zeros(starts[-1], np.uint8)
         self._batch_start, self._largest_start, self._nodes_start, self._rows_start = starts[1:5]
-        self.divisions, self.batch, self.largest, self.nodes, self.leaf_rows = (
+        divisions, batch, self.largest, self.nodes, self.leaf_rows = (
             self._memory[starts[index] : starts[index + 1]].view(dtype)
             for index, (_, dtype) in enumerate(parts)
         )
-        words, names = self.batch.view(np.int32), BATCH.names or ()
         self.n_searched, self.n_built, self.n_nodes = (
-            words.part(names.index(name), 1) for name in ("n_searched", "n_built", "n_nodes")
+            batch.view(np.int32).part(BATCH_FIELDS.index(name), 1)
+            for name in ("n_searched", "n_built", "n_nodes")
         )
         self.routes = gpu.empty(plan.max_nodes, ROUTE[bin_type])
         self.values = gpu.empty(plan.max_nodes, np.float64)
-        # The batch's, followed by those that count their rows.
-        self.sibling_pairs = gpu.empty(
-            plan.max_searched * (1 + problem.count_channel), SIBLING_PAIR
-        )
-        # One for each output.
-        self.units = gpu.empty(n_outputs, UNITS)
+        # The batch's pairs, followed by those that count their rows.
+        self.sibling_pairs = gpu.empty(plan.max_searched * (1 + self._counted), SIBLING_PAIR)
         self.is_stale = gpu.empty(n_outputs, np.int32)
         self.shifts = gpu.empty(n_outputs, np.int64)
-        self.splits_made = gpu.empty(n_outputs, np.uint32)
-        self.open_limits = gpu.empty(n_outputs, np.int64)
+        self.n_outputs = n_outputs
+        # For every kernel that reads or writes the table.
+        self.arguments = {
+            "divisions": divisions,
+            "batch": batch,
+            "largest": self.largest,
+            "nodes": self.nodes,
+            "leaf_rows": self.leaf_rows,
+            "routes": self.routes,
+            "values": self.values,
+            "sibling_pairs": self.sibling_pairs,
+            "is_stale": self.is_stale,
+            "shifts": self.shifts,
+            "n_outputs": n_outputs,
+            "units": gpu.empty(n_outputs, UNITS),
+            "splits_made": gpu.empty(n_outputs, np.uint32),
+            "open_limits": gpu.empty(n_outputs, np.int64),
+        }
         self._sent = self._memory[: self._largest_start]
 
     def send(self, divisions: np.ndarray, n_searched: int) -> None:
@@ -60,10 +72,9 @@ class DeviceNodeTable:
         self._gpu.send(staged, self._sent)
 
     def read_report(self, most_nodes: int) -> Report:
-        whole = most_nodes >= self.nodes.size
-        stop = (
-            self._memory.size if whole else self._nodes_start + most_nodes * GROWING_NODE.itemsize
-        )
+        stop = self._nodes_start + most_nodes * GROWING_NODE.itemsize
+        if most_nodes >= self.nodes.size:
+            stop = self._memory.size
         first = self._batch_start
         host = self._gpu.download(self._memory[first:stop])
         n_nodes = int(host[: BATCH.itemsize].view(BATCH)["n_nodes"][0])

@@ -1,7 +1,7 @@
 """Brings any table's values to the device.
 
 From the host they go in pieces, laid out as their owner stores them: threads copy each piece into
-pinned memory while the last ones are on their way, and the device transposes it if need be.
+pinned memory while the last ones are in transit, and the device transposes it if need be.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cuda import runtime
-from gbdt_gpu.backends.cuda.foreign import DeviceTable, ForeignArray, gather
+from gbdt_gpu.backends.cuda.foreign import DeviceTable, ForeignArray, gather, picked
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
-from gbdt_gpu.backends.protocol import Table, pages
+from gbdt_gpu.backends.tables import Table, pages
 from gbdt_gpu.backends.thread_pool import ThreadPool
 
 PAGE_BYTES = 128 << 20
@@ -22,7 +22,7 @@ PAGE_BYTES = 128 << 20
 _MOST_THREADS = 8
 
 
-class Cells(NamedTuple):
+class Selection(NamedTuple):
     """Some rows and columns of a table, and whether they are wanted column after column."""
 
     rows: slice | np.ndarray
@@ -31,7 +31,7 @@ class Cells(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """Positions among the wanted cells."""
+    """Positions among the wanted rows and columns."""
 
     rows: range
     columns: range
@@ -50,24 +50,31 @@ def _pieces(table: Table, n_rows: int, n_columns: int) -> list[_Piece]:
     else:
         width = min(n_columns, n_values)
         height = n_values // width
-    return [_Piece(*each) for each in product(_runs(n_rows, height), _runs(n_columns, width))]
+    return [
+        _Piece(rows, columns)
+        for rows, columns in product(_runs(n_rows, height), _runs(n_columns, width))
+    ]
 
 
-def _upload_cells(gpu: Gpu, table: Table, cells: Cells, out: DeviceArray, threads: int) -> None:
-    rows = range(table.shape[0])[cells.rows] if isinstance(cells.rows, slice) else cells.rows
-    columns = range(table.shape[1])[cells.columns]
-    out_strides = (1, len(rows)) if cells.by_column else (len(columns), 1)
+def _upload_values(
+    gpu: Gpu, table: Table, selection: Selection, out: DeviceArray, threads: int
+) -> None:
+    rows = picked(selection.rows, table.shape[0])
+    columns = range(table.shape[1])[selection.columns]
+    out_strides = (1, len(rows)) if selection.by_column else (len(columns), 1)
     pieces, landing = _pieces(table, len(rows), len(columns)), Scratch(gpu, 0, table.dtype)
 
     def fill(piece: _Piece, staged: np.ndarray) -> None:
         order: Literal["C", "F"] = "F" if table.is_by_column else "C"
         values = np.ndarray((len(piece.rows), len(piece.columns)), table.dtype, staged, order=order)
-        own_rows = rows[piece.rows.start : piece.rows.stop]
-        own_columns = columns[piece.columns.start : piece.columns.stop]
+        table_rows = rows[piece.rows.start : piece.rows.stop]
+        table_columns = columns[piece.columns.start : piece.columns.stop]
         table.copy_into(
             values,
-            slice(own_rows.start, own_rows.stop) if isinstance(own_rows, range) else own_rows,
-            slice(own_columns.start, own_columns.stop),
+            slice(table_rows.start, table_rows.stop)
+            if isinstance(table_rows, range)
+            else table_rows,
+            slice(table_columns.start, table_columns.stop),
         )
 
     def send(piece: _Piece, staged: np.ndarray) -> None:
@@ -93,13 +100,15 @@ def _upload_cells(gpu: Gpu, table: Table, cells: Cells, out: DeviceArray, thread
                 send(piece, staged)
 
 
-def copy_cells(gpu: Gpu, table: Table, cells: Cells, out: DeviceArray, threads: int) -> None:
-    """Into the start of `out`."""
+def copy_values(
+    gpu: Gpu, table: Table, selection: Selection, out: DeviceArray, threads: int
+) -> None:
+    """Copy a part of the table to the start of `out`."""
     if isinstance(table, DeviceTable):
         table.array.ready_gpu()
-        table.gather_into(gpu, cells.rows, cells.columns, out, cells.by_column)
+        table.gather_into(gpu, selection.rows, selection.columns, out, selection.by_column)
     else:
-        _upload_cells(gpu, table, cells, out, threads)
+        _upload_values(gpu, table, selection, out, threads)
 
 
 def device_pages(gpu: Gpu, table: Table, threads: int) -> Iterator[tuple[DeviceArray, int, int]]:
@@ -112,5 +121,5 @@ def device_pages(gpu: Gpu, table: Table, threads: int) -> Iterator[tuple[DeviceA
             page = table.page(gpu, rows)
         else:
             page = gpu.empty(n_rows * table.shape[1], table.dtype)
-            _upload_cells(gpu, table, Cells(rows, slice(None)), page, threads)
+            _upload_values(gpu, table, Selection(rows, slice(None)), page, threads)
         yield page, n_rows, rows.start

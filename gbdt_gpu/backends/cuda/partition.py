@@ -15,7 +15,7 @@ _RESIDENT_THREADS = 2048
 
 
 def reserved_nodes(problem: Problem) -> int:
-    """Room for this many is set aside at once. Only trees that outgrow the pool need more."""
+    """Memory for this many nodes is set aside at once. Trees that outgrow the pool need more."""
     return min(problem.max_nodes, 4 * problem.n_slots)
 
 
@@ -35,12 +35,15 @@ class Partition:
         self.spans = gpu.empty(problem.max_nodes, SPAN)
         self.tuner = tuner_for("partition_rows", SHAPES)
         self._gpu = gpu
-        self.variant = bins.columns.dtype, bool(bins.entries)
-        table = bins.columns, bins.layout.n_columns, *bins.listed, bins.n_rows
-        # Those that every kernel over kernels/partition.cuh takes.
-        self.arguments = *table, self.order.size // 2, self.order, self.spans
+        self._bin_type, self._has_sparse = bins.columns.dtype, bool(bins.entries)
+        # For every kernel that reads a node's rows or their bins.
+        self.arguments = bins.arguments
+        self.arguments |= {"half": self.order.size // 2, "order": self.order, "spans": self.spans}
         self._routes = Scratch(gpu, reserved_nodes(problem), ROUTE[bins.columns.dtype])
         self._moved = Scratch(gpu, reserved_nodes(problem), np.uint64, zeroed=True)
+
+    def program(self, stem: str, shape: PartitionShape) -> programs.Program:
+        return programs.partition(stem, self._bin_type, self._has_sparse, shape)
 
     def grid(self, shape: PartitionShape) -> tuple[int, int]:
         blocks = self._gpu.properties.multiprocessors * _RESIDENT_THREADS // shape.threads
@@ -51,7 +54,7 @@ class Partition:
         uploaded, moved = self._routes.holding(routes), self._moved.take(count)
 
         def prepare(shape: PartitionShape) -> Launch:
-            kernel = self._gpu.kernel(programs.partition(*self.variant, *shape), "partition_rows")
-            return kernel.bind(self.grid(shape), uploaded, count, *self.arguments, moved)
+            kernel = self._gpu.kernel(self.program("partition", shape), "partition_rows")
+            return kernel.bind(self.grid(shape), uploaded, count, moved=moved, **self.arguments)
 
         self.tuner.run(prepare)

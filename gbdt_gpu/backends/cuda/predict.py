@@ -7,44 +7,36 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import pages, programs
 from gbdt_gpu.backends.cuda.gradients import Scores
+from gbdt_gpu.backends.cuda.launching import Arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu
-from gbdt_gpu.backends.protocol import AnyTable
-from gbdt_gpu.backends.protocol import pages as page_rows
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.tables import AnyTable
+from gbdt_gpu.backends.tables import pages as page_rows
 from gbdt_gpu.formulas.losses import Loss
 
-# A block's rows take at most this much shared memory, which leaves room for several blocks.
+# A block's rows take at most this much shared memory, so that several blocks fit at once.
 STAGED_ROW_BYTES = 32 << 10
 _THREADS = 256
-_BLOCKS_TO_FILL = 4  # a multiprocessor
+_BLOCKS_TO_FILL = 4  # blocks that fill a multiprocessor
 
 
-class DeviceForest(NamedTuple):
-    nodes: DeviceArray
-    sets: DeviceArray
-    roots: DeviceArray
-    first_tree: DeviceArray
-    base_scores: DeviceArray
-
-
-def forest_on_device(gpu: Gpu, forest: Forest) -> DeviceForest:
-    """It stays there for as long as `forest` lasts."""
-    if (kept := gpu.models.get(forest)) is None:
-        arrays = (gpu.upload(getattr(forest, name)) for name in DeviceForest._fields)
-        kept = gpu.models[forest] = DeviceForest(*arrays)
-    return kept  # type: ignore[no-any-return]
+def forest_on_device(gpu: Gpu, forest: Forest) -> Arguments:
+    """The forest's arrays, which stay on the device for as long as `forest` lasts."""
+    if forest not in gpu.models:
+        names = "nodes", "sets", "roots", "first_tree", "base_scores"
+        gpu.models[forest] = {name: gpu.upload(getattr(forest, name)) for name in names}
+    return gpu.models[forest]
 
 
 def shared_bytes_for(n_bytes: int) -> int:
-    """In few different sizes, since a kernel is loaded once for each."""
+    """Rounded up to few different sizes, since a kernel is loaded once for each."""
     return -(-n_bytes // 8192) * 8192
 
 
 class _Page(NamedTuple):
-    # The values of a dense page; or the fields of a SparsePage.
-    arrays: tuple[DeviceArray, ...]
+    arrays: Arguments
     n_rows: int
     first_row: int
 
@@ -52,20 +44,19 @@ class _Page(NamedTuple):
 def _pages(gpu: Gpu, table: AnyTable, threads: int) -> Iterator[_Page]:
     if isinstance(table, SparseTable):
         for rows in page_rows(table, pages.PAGE_BYTES):
-            entries = tuple(map(gpu.upload, table.entries(rows)))
-            yield _Page(entries, rows.stop - rows.start, rows.start)
+            starts, features, values = map(gpu.upload, table.entries(rows))
+            arrays = {"starts": starts, "features": features, "values": values}
+            yield _Page(arrays, rows.stop - rows.start, rows.start)
     else:
         for values, n_rows, first_row in pages.device_pages(gpu, table, threads):
-            yield _Page((values,), n_rows, first_row)
+            yield _Page({"page": values}, n_rows, first_row)
 
 
 def rows_for_a_block(gpu: Gpu, n_rows: int, forest: Forest) -> int:
     """So few that a small batch still fills the GPU, if there are trees enough to share out."""
     n_outputs, block_rows = len(forest.base_scores), _THREADS
-    wanted, n_trees = (
-        _BLOCKS_TO_FILL * gpu.properties.multiprocessors,
-        len(forest.roots) // n_outputs,
-    )
+    wanted = _BLOCKS_TO_FILL * gpu.properties.multiprocessors
+    n_trees = len(forest.roots) // n_outputs
     while block_rows > 1 and n_rows * n_outputs < wanted * block_rows:
         if _THREADS // block_rows >= n_trees:
             break
@@ -83,23 +74,32 @@ def _add(
 ) -> None:
     (n_rows, n_features), n_outputs = table.shape, len(forest.base_scores)
     program, row_bytes = programs.predict(table.dtype), n_features * table.dtype.itemsize
-    *trees, base_scores = forest_on_device(gpu, forest)
+    trees = forest_on_device(gpu, forest)
+    if not from_base:
+        trees = trees | {"base_scores": None}
     # Staging reads a row's every value, and so pays only if the trees read about as many.
     stages = row_bytes <= STAGED_ROW_BYTES and 2 * forest.depths.sum() >= n_features * n_outputs
     for page in table_pages:
         block_rows = rows_for_a_block(gpu, page.n_rows, forest)
         if isinstance(table, SparseTable):
-            kernel, layout = gpu.kernel(program, "predict_entries"), [float(table.blank)]
+            kernel = gpu.kernel(program, "predict_sparse_page")
         else:
             while stages and block_rows * row_bytes > STAGED_ROW_BYTES:
                 block_rows //= 2
             shared_bytes = shared_bytes_for(block_rows * row_bytes) if stages else 0
             kernel = gpu.kernel(program, "predict_page", shared_bytes)
-            layout = [n_features, int(stages)]
         kernel(
             gpu.grid(-(-page.n_rows // block_rows), n_outputs),
-            *(*page.arrays, *layout, page.n_rows, page.first_row, n_rows, block_rows),
-            *(*trees, base_scores if from_base else None, scores),
+            **page.arrays,
+            **trees,
+            blank=float(table.blank),
+            n_features=n_features,
+            stages=int(stages),
+            page_rows=page.n_rows,
+            first_row=page.first_row,
+            n_rows=n_rows,
+            block_rows=block_rows,
+            scores=scores,
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,8 +36,7 @@ _CONSTANT = re.compile(r"^constexpr int (\w+) = (\d+);$", re.MULTILINE)
 _TYPEDEF = re.compile(r"^typedef (.+) (\w+);$", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     name: str
     dtype: np.dtype
     is_pointer: bool
@@ -57,7 +56,7 @@ class Program:
     source: str
     headers: tuple[tuple[str, str], ...]
     bin_type: np.dtype = NARROW_BIN
-    # What tells it from the other variants of its file, for the self-test to run this very one.
+    # What sets it apart from the other variants of its file, so that the self-test can run it.
     traits: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
@@ -77,15 +76,15 @@ class Program:
         aliases, constants = _TYPEDEF.findall(generated), dict(_CONSTANT.findall(generated))
         dtypes = {**SCALARS, **structs(self.bin_type), "bin_t": self.bin_type}
         dtypes |= {alias: SCALARS[name] for name, alias in aliases}
-        found = {}
+        signatures = {}
         for threads, kernel, declared in _KERNEL.findall(self.source):
             parameters = []
             for text in declared.split(","):
                 match = _PARAMETER.fullmatch(text)
                 assert match, f"cannot read the parameter {text!r} of {kernel}"
                 parameters.append(Parameter(match[3], dtypes[match[1]], bool(match[2])))
-            found[kernel] = Signature(int(constants.get(threads, threads)), tuple(parameters))
-        return found
+            signatures[kernel] = Signature(int(constants.get(threads, threads)), tuple(parameters))
+        return signatures
 
 
 @cache
@@ -129,16 +128,16 @@ def _constants(**values: int) -> str:
 
 @cache
 def plain(stem: str) -> Program:
-    """A file that needs no definitions."""
+    """The program of a file that needs no generated definitions."""
     return program(stem)
 
 
 @cache
 def apply(formula: Formula) -> Program:
-    names, own = "abcdef"[:MAX_ARGUMENTS], outline(formula)
-    call = f"formula({', '.join(names[: own.n_arguments])})"
+    names, arity = "abcdef"[:MAX_ARGUMENTS], outline(formula)
+    call = f"formula({', '.join(names[: arity.n_arguments])})"
     head = f"double2 applied({', '.join(f'double {name}' for name in names)})"
-    body = f"return {call};" if own.n_results > 1 else f"return {{{call}, 0.0}};"
+    body = f"return {call};" if arity.n_results > 1 else f"return {{{call}, 0.0}};"
     wrapper = f"__device__ __forceinline__ {head} {{ {body} }}"
     return program("apply", cuda_function("formula", formula) + wrapper, formula=formula)
 
@@ -199,7 +198,7 @@ def _gain_formulas() -> str:
 
 @cache
 def search(tile_width: int, counted: bool, bundled: bool) -> Program:
-    """The scan needs so many registers that a multiprocessor has room for just 512 threads."""
+    """The scan needs so many registers that a multiprocessor can hold just 512 threads."""
     constants = _constants(TILE_WIDTH=tile_width, PANELS=tile_width // 16, THREADS=512, BLOCKS=1)
     definitions = constants + _constants(COUNTED=counted, BUNDLED=bundled) + _gain_formulas()
     return program("search", definitions, tile_width=tile_width, counted=counted, bundled=bundled)
@@ -229,8 +228,8 @@ def split() -> Program:
 
 
 @cache
-def levels() -> Program:
-    return program("levels", _gain_formulas())
+def categories() -> Program:
+    return program("categories", _gain_formulas())
 
 
 @cache
@@ -241,22 +240,16 @@ def impurity(criterion: Criterion) -> Program:
 
 
 @cache
-def partition(bin_type: np.dtype, listed: bool, threads: int, rows_per_lane: int) -> Program:
-    constants = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
-    shape = threads, rows_per_lane
-    return program("partition", constants, bin_type=bin_type, listed=listed, shape=shape)
-
-
-@cache
-def divide(bin_type: np.dtype, listed: bool, threads: int, rows_per_lane: int) -> Program:
-    constants = _constants(LISTED=listed, THREADS=threads, ROWS_PER_LANE=rows_per_lane)
-    definitions, shape = constants + _gain_formulas(), (threads, rows_per_lane)
-    return program("divide", definitions, bin_type=bin_type, listed=listed, shape=shape)
+def partition(stem: str, bin_type: np.dtype, listed: bool, shape: tuple[int, int]) -> Program:
+    """partition.cu or divide.cu, the two files that include partition.cuh."""
+    definitions = _constants(SPARSE=listed, THREADS=shape[0], ROWS_PER_LANE=shape[1])
+    definitions += _gain_formulas() if stem == "divide" else ""
+    return program(stem, definitions, bin_type=bin_type, listed=listed, shape=shape)
 
 
 @cache
 def scores(bin_type: np.dtype, listed: bool) -> Program:
-    definitions = _constants(LISTED=listed) + cuda_function("portable_exp", exp)
+    definitions = _constants(SPARSE=listed) + cuda_function("portable_exp", exp)
     return program("scores", definitions, bin_type=bin_type, listed=listed)
 
 

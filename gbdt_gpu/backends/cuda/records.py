@@ -16,25 +16,15 @@ from gbdt_gpu.backends.records import (
 )
 
 QUANTA = np.dtype([("gradient", "i4"), ("hessian", "i4")])
-CELL = np.dtype([("gradient", "i8"), ("hessian", "i8")])
+BIN_SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")])
 SPAN = np.dtype([("begin", "i8"), ("end", "i8")])
 
-# In a node table on the device: the batch's sibling_pairs, those with the sibling_pairs that count their
-# rows, and its DIVISIONs; the table's nodes, the first of its newest level, and the slots in use.
-BATCH = np.dtype(
-    [
-        (name, "i4")
-        for name in (
-            "n_searched",
-            "n_built",
-            "n_divisions",
-            "n_nodes",
-            "first_new_node",
-            "n_used_slots",
-        )
-    ]
-)
-# An output's parameters in a round's integer units. The sibling_pair has no nodes or slots.
+# The counters of a node table on the device, in this order: the current batch's sibling pairs;
+# those, plus the pairs that count their rows; its DIVISIONs; the table's nodes; the first node of
+# the newest depth; and the histogram slots in use.
+BATCH_FIELDS = "n_searched", "n_built", "n_divisions", "n_nodes", "first_new_node", "n_used_slots"
+BATCH = np.dtype([(name, "i4") for name in BATCH_FIELDS])
+# An output's parameters in a round's integer units. Its sibling pair has no nodes or slots.
 UNITS = np.dtype(
     [
         ("sibling_pair", SIBLING_PAIR),
@@ -43,7 +33,7 @@ UNITS = np.dtype(
         ("hessian_exponent", "i4"),
     ]
 )
-# Where a place lies: its `size` bins begin at `shift` among its column's.
+# Where a feature is stored: its `size` bins begin at `shift` among its column's.
 STORAGE = np.dtype([(name, "i4") for name in ("column", "shift", "size", "default_bin")])
 
 
@@ -63,7 +53,7 @@ def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
         "Visit": VISIT,
         "Stray": STRAY,
         "Quanta": QUANTA,
-        "Cell": CELL,
+        "BinSums": BIN_SUMS,
         "Span": SPAN,
     }
 

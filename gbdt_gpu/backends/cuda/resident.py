@@ -1,7 +1,7 @@
 """The node table on the device. Launches kernels/round.cu, divide.cu, search.cu and choose.cu.
 
-A level is three launches: `divide_nodes`, `build_and_search` and `choose_splits`. Their arguments
-stay the same from round to round, so each is checked once and then only launched.
+A level of the trees takes three launches: `divide_nodes`, `build_and_search` and `choose_splits`.
+Their arguments stay the same from round to round, so each is checked once and then only launched.
 """
 
 from collections.abc import Callable, Hashable
@@ -13,7 +13,7 @@ import numpy as np
 from gbdt_gpu.backends.cuda import histogram, partition, programs, split
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, Bins, tile_width
 from gbdt_gpu.backends.cuda.gradients import Gradients
-from gbdt_gpu.backends.cuda.launching import Launch
+from gbdt_gpu.backends.cuda.launching import Arguments, Launch
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.rules import DeviceRules
 from gbdt_gpu.backends.cuda.runtime import Gpu
@@ -46,33 +46,45 @@ class CudaResidentNodes:
     def __init__(self, fit: FitArrays, plan: ResidentPlan, tuner_for: TunerFor) -> None:
         gpu, layout, problem = fit.gpu, fit.bins.layout, fit.problem
         self._gpu, self._fit, self._plan = gpu, fit, plan
-        self._histograms, self._n_outputs = fit.histograms, problem.n_outputs
+        self._histograms = fit.histograms
         self._first_count_slot = problem.n_slots // 2 if problem.count_channel else NONE
-        # Wide bins and listed features have their own kernels, and are searched in the pool.
+        # Wide bins and sparse features have their own kernels, and are searched in the pool.
         self._is_fused = layout.bin_type == NARROW_BIN and not layout.n_sparse
         self._table = DeviceNodeTable(gpu, plan, problem, layout.bin_type)
         self._rules = DeviceRules(gpu, plan, self._table, fit.histograms, layout)
         self._shared = None
         if plan.shares_splits:
             self._shared = SharedSplits(gpu, plan, self._table, self._rules, fit.histograms)
-        self._candidates = gpu.empty(2 * plan.max_searched * layout.n_places, SPLIT)
         n_tiles = -(-layout.n_columns // PANEL_FEATURES)
-        self._arrived = gpu.zero(gpu.empty(1 + plan.max_searched * (n_tiles + 1), np.uint32))
-        self._is_whole = gpu.empty(plan.max_searched, bool)
-        self._moved = gpu.zero(gpu.empty(plan.max_searched, np.uint64))
+        # Arguments that stay the same for the whole fit.
+        self._fixed = self._table.arguments | fit.rows.arguments
+        self._fixed |= {
+            "quanta": fit.gradients.quanta,
+            "candidates": gpu.empty(2 * plan.max_searched * layout.n_places, SPLIT),
+            "arrived": gpu.zeros(1 + plan.max_searched * (n_tiles + 1), np.uint32),
+            "is_whole": gpu.empty(plan.max_searched, bool),
+            "moved": gpu.zeros(plan.max_searched, np.uint64),
+        }
         self._search_tuner = tuner_for("build_and_search", histogram.SEARCH_SHAPES)
         self._divide_tuner = tuner_for("divide_nodes", partition.SHAPES)
         self._n_rounds = 0
         self._launches: dict[Hashable, Launch] = {}
         gpu.expected |= {"resident": True, "categories": self._rules.has_categories}
-        gpu.compile(
-            *[self._search_program(fit.bins.tile_width)] * self._is_fused,
+        needed = [
             programs.gradients(problem.loss),
             self._round_program(),
             programs.choose(layout.bin_type, self._rules.has_categories),
-            programs.divide(*fit.rows.variant, *self._divide_tuner.best),
+            fit.rows.program("divide", self._divide_tuner.best),
             fit.update.program,
-        )
+        ]
+        if self._is_fused:
+            needed.append(self._search_program(fit.bins.tile_width))
+        gpu.compile(needed)
+
+    @property
+    def _arguments(self) -> Arguments:
+        """Everything on the device, for a kernel to take what it names."""
+        return self._fixed | self._histograms.arguments | self._rules.arguments
 
     def _search_program(self, width: int) -> programs.Program:
         fit = self._fit
@@ -83,22 +95,25 @@ class CudaResidentNodes:
         return programs.round_ends(self._fit.bins.layout.bin_type, has_log_link)
 
     def _bound(self, bind: Callable[..., Launch], *variant: Any) -> Launch:
+        """The launch that `bind(*variant)` makes, which is kept for later rounds."""
         key = bind.__name__, variant
         return self._launches.get(key) or self._launches.setdefault(key, bind(*variant))
 
     def _bind_planting(self) -> Launch:
-        table, penalties, n_cells = (
-            self._table,
-            self._plan.penalties,
-            self._histograms.layout.n_cells,
-        )
+        penalties = self._plan.penalties
         kernel = self._gpu.kernel(self._round_program(), "plant_roots")
         return kernel.bind(
-            self._gpu.each(kernel, n_cells, self._n_outputs),
-            *(table.largest, self._plan.headroom, *penalties.reals, penalties.min_child_samples),
-            *(self._first_count_slot, self._fit.gradients.scales, table.is_stale, table.shifts),
-            *(table.units, table.nodes, table.routes, table.sibling_pairs, self._is_whole),
-            *(table.splits_made, table.batch, n_cells, self._histograms.pool),
+            self._gpu.each(kernel, self._histograms.layout.n_cells, self._table.n_outputs),
+            **self._arguments,
+            headroom=self._plan.headroom,
+            reg_lambda=float(penalties.reg_lambda),
+            reg_alpha=float(penalties.reg_alpha),
+            gamma=float(penalties.gamma),
+            min_child_weight=float(penalties.min_child_weight),
+            cat_smooth=float(penalties.cat_smooth),
+            min_rows=penalties.min_child_samples,
+            first_count_slot=self._first_count_slot,
+            scales=self._fit.gradients.scales,
         )
 
     def plant_roots(self) -> None:
@@ -121,19 +136,12 @@ class CudaResidentNodes:
         self._rules.start_round(key, of_tree)
 
     def _bind_search(self, shape: histogram.SearchShape, stores: bool) -> Launch:
-        gpu, histograms, table, fit = self._gpu, self._histograms, self._table, self._fit
-        layout, places = histograms.layout, histograms.places
-        width = tile_width(gpu, layout.n_columns)
+        gpu = self._gpu
+        width = tile_width(gpu, self._histograms.layout.n_columns)
         shared_bytes = width // PANEL_FEATURES * PANEL_BYTES
         kernel = gpu.kernel(self._search_program(width), "build_and_search", shared_bytes)
-        return kernel.bind(
-            (gpu.properties.multiprocessors * shape.waves, 1),
-            *(table.sibling_pairs, table.batch, self._is_whole, int(stores)),
-            *(fit.rows.spans, fit.rows.order, histograms.tiles, fit.gradients.quanta),
-            *(fit.bins.n_rows, layout.n_columns, places.column_offsets, places.first_place),
-            *(places.offsets, places.features, places.defaults, *self._rules.lines),
-            *(layout.n_places, layout.n_cells, histograms.pool, self._arrived, self._candidates),
-        )
+        grid = gpu.properties.multiprocessors * shape.waves, 1
+        return kernel.bind(grid, **self._arguments, stores=int(stores))
 
     def build_and_scan(self, most: int, is_roots: bool, stores: bool) -> None:
         table, histograms, rows = self._table, self._histograms, self._fit.rows
@@ -143,8 +151,8 @@ class CudaResidentNodes:
             histograms.build(
                 table.sibling_pairs[:n_built], rows, self._fit.gradients.quanta, table.n_built
             )
-            batch = split.Batch(table.sibling_pairs[:most], table.n_searched, self._rules.lines)
-            split.scan_features(self._gpu, histograms, batch, rows.spans, None, self._candidates)
+            batch = histogram.batch_arguments(table.sibling_pairs[:most], table.n_searched)
+            split.scan(self._gpu, self._arguments | batch | {"tally": None})
             return
         stores = stores or self._rules.has_categories or self._plan.shares_splits
         if is_roots and self._n_rounds > 1 and self._search_tuner.is_timing:
@@ -165,17 +173,9 @@ class CudaResidentNodes:
             self._bound(self._bind_search, self._search_tuner.best, stores)()
 
     def _bind_choice(self, max_splits: int, searches: bool) -> Launch:
-        table, rules, histograms = self._table, self._rules, self._histograms
-        layout, places = histograms.layout, histograms.places
-        program = programs.choose(self._fit.bins.layout.bin_type, rules.has_categories)
-        return self._gpu.kernel(program, "choose_splits").bind(
-            (1, 1),
-            *(table.sibling_pairs, table.batch, *rules.lines, layout.n_places),
-            *(rules.category_places, rules.blocks_a_node, places.offsets, places.features),
-            *(layout.n_cells, histograms.pool, self._candidates, table.units, rules.storage),
-            *(table.nodes, table.routes, self._arrived, max_splits, int(searches)),
-            *(table.splits_made, table.open_limits, table.divisions),
-        )
+        program = programs.choose(self._fit.bins.layout.bin_type, self._rules.has_categories)
+        kernel = self._gpu.kernel(program, "choose_splits")
+        return kernel.bind((1, 1), **self._arguments, max_splits=max_splits, searches=int(searches))
 
     def choose_splits(self, most: int, max_splits: int = 0, searches: bool = False) -> None:
         grid = 2 * most * self._rules.blocks_a_node, 1
@@ -189,20 +189,14 @@ class CudaResidentNodes:
         self._table.send(divisions, n_searched)
 
     def _bind_division(self, shape: partition.PartitionShape) -> Launch:
-        gpu, table, rows, layout = self._gpu, self._table, self._fit.rows, self._histograms.layout
-        kernel = gpu.kernel(programs.divide(*rows.variant, *shape), "divide_nodes")
-        n_tiles = -(-layout.n_columns // tile_width(gpu, layout.n_columns))
-        return kernel.bind(
-            rows.grid(shape),
-            *(table.batch, table.divisions, table.units, self._n_outputs, table.nodes),
-            *(
-                table.routes,
-                table.sibling_pairs,
-                WHOLE_PART * n_tiles / gpu.properties.multiprocessors,
-            ),
-            *(self._is_whole, layout.n_cells, self._histograms.pool if self._is_fused else None),
-            *(*rows.arguments, self._moved),
-        )
+        gpu, rows, n_columns = self._gpu, self._fit.rows, self._histograms.layout.n_columns
+        kernel = gpu.kernel(rows.program("divide", shape), "divide_nodes")
+        n_tiles = -(-n_columns // tile_width(gpu, n_columns))
+        arguments = self._arguments
+        if not self._is_fused:
+            arguments["pool"] = None  # `Histograms.build` clears the slots
+        whole_share = WHOLE_PART * n_tiles / gpu.properties.multiprocessors
+        return kernel.bind(rows.grid(shape), **arguments, whole_share=whole_share)
 
     def divide_nodes(self) -> None:
         if self._n_rounds > 1 and self._divide_tuner.is_timing:
@@ -221,9 +215,11 @@ class CudaResidentNodes:
         kernel = gpu.kernel(self._round_program(), "weigh_nodes")
         kernel(
             gpu.each(kernel, table.nodes.size),
-            *(table.nodes, table.batch, table.units, float(self._plan.label_share or 0)),
-            *map(float, step),
-            *(table.values, table.leaf_rows),
+            **table.arguments,
+            label_share=float(self._plan.label_share or 0),
+            longest_step=float(step.longest),
+            learning_rate=float(step.learning_rate),
+            share=float(step.share),
         )
         self._bound(self._bind_update)()
 

@@ -4,18 +4,18 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.histogram import Histograms
+from gbdt_gpu.backends.cuda.launching import Arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.records import STORAGE
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
-from gbdt_gpu.backends.cuda.split import RuleLines
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import BARRED, RULE
 from gbdt_gpu.backends.resident import ResidentPlan
 
 
 class DeviceRules:
-    """`lines`, `storage` and `category_places` follow the places of the chosen columns."""
+    """`arguments` gives the searching kernels each chosen feature's RULE and STORAGE."""
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class DeviceRules:
         histograms: Histograms,
         whole_layout: BinLayout,
     ) -> None:
-        self._gpu, self._plan, self._table, self._histograms = gpu, plan, table, histograms
+        self._gpu, self._plan, self._histograms = gpu, plan, histograms
         self._whole_layout, n_places = whole_layout, whole_layout.n_places
         n_categories = int(np.count_nonzero(plan.rules[whole_layout.features] > BARRED))
         self.has_categories = n_categories > 0
@@ -34,44 +34,56 @@ class DeviceRules:
         self._key = 0
         self._of_tree: DeviceArray | None = None
         if (choice := plan.feature_choice) is None:
+            # All nodes share one RULE for each feature. None means that all are FREE.
             rules = plan.rules[whole_layout.features]
-            self.lines = RuleLines(gpu.upload(rules) if rules.any() else None, stride=0)
+            self._rules = gpu.upload(rules) if rules.any() else None
         else:
-            n_lines = 2 * (plan.max_divisions if plan.shares_splits else plan.max_searched)
-            self.lines = RuleLines(gpu.empty(n_lines * n_places, RULE), stride=n_places)
+            n_nodes = 2 * (plan.max_divisions if plan.shares_splits else plan.max_searched)
+            self._rules = gpu.empty(n_nodes * n_places, RULE)
             self._marks = Scratch(gpu, 0, bool)
-            self._constraints = (
-                *(choice.level_count, choice.node_count, len(choice.groups)),
-                *map(gpu.upload, (choice.groups, choice.sources.astype(np.int64), plan.rules)),
-            )
-            self._paths = gpu.empty(plan.max_nodes, np.uint64)
-            self._node_groups = gpu.empty(plan.max_nodes * len(choice.groups), bool)
+            self._choosing = {
+                "nodes": table.nodes,
+                "n_features": len(plan.rules),
+                "level_count": choice.level_count,
+                "node_count": choice.node_count,
+                "n_groups": len(choice.groups),
+                "groups": gpu.upload(choice.groups),
+                "sources": gpu.upload(choice.sources.astype(np.int64)),
+                "feature_rules": gpu.upload(plan.rules),
+                "paths": gpu.empty(plan.max_nodes, np.uint64),
+                "node_groups": gpu.empty(plan.max_nodes * len(choice.groups), bool),
+                "rules": self._rules,
+            }
         self.follow_columns()
 
     def follow_columns(self) -> None:
-        whole, features = self._whole_layout, self._histograms.layout.features
+        gpu, whole, features = self._gpu, self._whole_layout, self._histograms.layout.features
         fields = whole.column_of, whole.shifts, whole.sizes, whole.defaults
         storage = np.column_stack(fields)[whole.place_of[features]].astype(np.int32)
-        self.storage = self._gpu.upload(storage.view(STORAGE), self._storage)
         places = np.flatnonzero(self._plan.rules[features] > BARRED)
-        self.category_places = (
-            self._gpu.upload(places, self._category_places) if len(places) else None
-        )
         self.blocks_a_node = max(1, len(places))
-        if self._plan.feature_choice:
-            self.lines = self.lines._replace(stride=len(features))
+        self.arguments: Arguments = {
+            "rules": self._rules,
+            "rule_stride": len(features) if self._plan.feature_choice else 0,
+            "storage": gpu.upload(storage.view(STORAGE), self._storage),
+            "category_places": gpu.upload(places, self._category_places) if len(places) else None,
+            "n_parts": self.blocks_a_node,
+        }
 
     def start_round(self, key: int, of_tree: np.ndarray | None) -> None:
-        self._key, self._of_tree = key, None if of_tree is None else self._marks.holding(of_tree)
+        self._key = key
+        self._of_tree = None if of_tree is None else self._marks.holding(of_tree)
 
     def choose(self, sibling_pairs: DeviceArray, most: int, n_sibling_pairs: DeviceArray) -> None:
-        """Fill `lines` for the members of some sibling_pairs, if nodes differ in their rules."""
+        """Write the rules of each node of some sibling pairs, if nodes differ in their rules."""
         if self._plan.feature_choice is None:
             return
-        histograms = self._histograms
         self._gpu.kernel(programs.plain("features"), "choose_features")(
             (2 * most, 1),
-            *(sibling_pairs, n_sibling_pairs, self._table.nodes, self._key, len(self._plan.rules)),
-            *(self._of_tree, *self._constraints, histograms.layout.n_places),
-            *(histograms.places.features, self._paths, self._node_groups, self.lines.rules),
+            sibling_pairs,
+            n_sibling_pairs,
+            round_key=self._key,
+            of_tree=self._of_tree,
+            **self._choosing,
+            **self._histograms.arguments,
         )

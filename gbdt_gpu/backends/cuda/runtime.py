@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gbdt_gpu.backends.cuda.errors import GpuError, NoGpuError, first_line, reports_faults
-from gbdt_gpu.backends.cuda.launching import Kernel
+from gbdt_gpu.backends.cuda.launching import Arguments, Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
 from gbdt_gpu.backends.cuda.programs import Program
 
@@ -45,18 +45,18 @@ class Gpu:
         self._compiled: set[Program] = set()
         self._staged_bytes = 0
         # By Forest or TraversalPlan, its copy on the device.
-        self.models: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+        self.models: WeakKeyDictionary[Any, Arguments] = WeakKeyDictionary()
 
     def kernel(self, program: Program, name: str, shared_bytes: int = 0) -> Kernel:
         key = program, name, shared_bytes
         if (kernel := self._kernels.get(key)) is None:
             if self._guard:
                 self._guard(self, program, name)
-            kernel = self._kernels[key] = Kernel(self.device, *key)
+            kernel = self._kernels[key] = Kernel(self.device, program, name, shared_bytes)
         return kernel
 
-    def compile(self, *programs: Program) -> None:
-        """Side by side, and not one by one as their kernels are asked for."""
+    def compile(self, programs: list[Program]) -> None:
+        """Compile in parallel now, and not one by one as the kernels are asked for."""
         if wanted := set(programs) - self._compiled:
             self.device.compile(wanted)
             self._compiled |= wanted
@@ -64,14 +64,14 @@ class Gpu:
     def kernels_launched(self) -> set[tuple[Program, str]]:
         return {key[:2] for key, kernel in self._kernels.items() if kernel.has_run}
 
-    def grid(self, blocks: int, lines: int = 1) -> tuple[int, int]:
-        """For a kernel that loops over its work: `blocks` for each line, or as many as can run."""
+    def grid(self, blocks: int, height: int = 1) -> tuple[int, int]:
+        """For a kernel that loops over its work: `blocks` by `height`, or as many as can run."""
         resident = self.properties.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
-        return min(blocks, -(-resident // lines)), lines
+        return min(blocks, -(-resident // height)), height
 
-    def each(self, kernel: Kernel, count: int, lines: int = 1) -> tuple[int, int]:
-        """The grid for a kernel whose threads loop over `count` elements of each line."""
-        return self.grid(-(-count // kernel.threads), lines)
+    def each(self, kernel: Kernel, count: int, height: int = 1) -> tuple[int, int]:
+        """The grid for a kernel whose threads loop over `count` elements, for each blockIdx.y."""
+        return self.grid(-(-count // kernel.threads), height)
 
     @reports_faults
     def free_bytes(self) -> int:
@@ -99,6 +99,9 @@ class Gpu:
     def zero(self, array: DeviceArray) -> DeviceArray:
         self.device.zero(array)
         return array
+
+    def zeros(self, size: int, dtype: Any) -> DeviceArray:
+        return self.zero(self.empty(size, dtype))
 
     @reports_faults
     def upload(self, host: np.ndarray, into: DeviceArray | None = None) -> DeviceArray:
@@ -140,7 +143,7 @@ _guard: Guard | None = None
 
 
 def guard_kernels(guard: Guard) -> None:
-    """For every GPU that `open_gpu` gives."""
+    """Have `guard` approve each kernel on every GPU that `open_gpu` returns."""
     global _guard
     _guard = guard
 
@@ -154,7 +157,7 @@ class Scratch:
     """Device memory that is reused, and replaced by a larger piece only if it has to be."""
 
     def __init__(self, gpu: Gpu, size: int, dtype: Any, zeroed: bool = False) -> None:
-        """Its first use allocates `size` elements or more. With `zeroed`, each piece starts so."""
+        """Its first use allocates `size` elements or more. With `zeroed`, they start as zeros."""
         self._gpu, self._least, self._dtype, self._zeroed = gpu, size, dtype, zeroed
         self._array: DeviceArray | None = None
 
@@ -171,7 +174,7 @@ class Scratch:
 
 
 @cache
-def _load_device_class() -> tuple[Any, int]:
+def load_device_class() -> tuple[Any, int]:
     try:
         device_class = importlib.import_module("gbdt_gpu.backends.cuda.device").Device
     except ImportError as error:
@@ -185,26 +188,26 @@ def _load_device_class() -> tuple[Any, int]:
 
 def device_class() -> Any:
     """`device.Device`, once CUDA is known to work in this process."""
-    found, process = _load_device_class()
+    loaded_class, process = load_device_class()
     if process != os.getpid():
         raise NoGpuError(
             "CUDA cannot be used in a process forked after its first use; "
             "start workers with multiprocessing's 'spawn' method"
         )
-    return found
+    return loaded_class
 
 
 @cache
-def _open(kind: Any, ordinal: int) -> Gpu:
-    if ordinal >= kind.count():
-        raise NoGpuError(f"there is no GPU number {ordinal}: CUDA finds {kind.count()}")
+def _open(device_type: Any, ordinal: int) -> Gpu:
+    if ordinal >= device_type.count():
+        raise NoGpuError(f"there is no GPU number {ordinal}: CUDA finds {device_type.count()}")
     try:
-        return Gpu(ordinal, kind(ordinal), _ask_guard)
+        return Gpu(ordinal, device_type(ordinal), _ask_guard)
     except (ImportError, RuntimeError) as error:
         raise NoGpuError(f"GPU {ordinal} cannot be opened ({first_line(error)})") from error
 
 
 def open_gpu(ordinal: int | None = None) -> Gpu:
     """The process's one `Gpu` of that number; by default, CUDA's current one."""
-    kind = device_class()
-    return _open(kind, kind.current() if ordinal is None else ordinal)
+    device_type = device_class()
+    return _open(device_type, device_type.current() if ordinal is None else ordinal)

@@ -32,12 +32,13 @@ class RowChooser:
     def _size_rows(self, shifts: DeviceArray) -> None:
         kernel = self._kernel("size_rows")
         self._sizes = self._sizes or self._gpu.empty(self._n_rows, np.uint32)
-        arguments = shifts, self._n_outputs, self._n_rows, self._sizes
-        kernel(self._gpu.each(kernel, self._n_rows), self._quanta, *arguments)
+        grid = self._gpu.each(kernel, self._n_rows)
+        kernel(grid, self._quanta, shifts, self._n_outputs, self._n_rows, self._sizes)
 
     def _count_digits(self, prefix: int, cutoff: DeviceArray | None, shift: int) -> None:
-        kernel, rows = self._kernel("count_digits"), (self._sizes, self.numbers, self._n_rows)
-        kernel(self._gpu.each(kernel, self._n_rows), *rows, prefix, cutoff, shift, self._counts)
+        kernel = self._kernel("count_digits")
+        grid = self._gpu.each(kernel, self._n_rows)
+        kernel(grid, self._sizes, self.numbers, self._n_rows, prefix, cutoff, shift, self._counts)
 
     def rank(self, shifts: np.ndarray) -> None:
         self._size_rows(self._gpu.upload(shifts, self._shifts))
@@ -51,10 +52,20 @@ class RowChooser:
         gpu, kernel = self._gpu, self._kernel("choose_rows")
         empty = np.zeros(self._n_outputs, SPAN)
         empty["begin"] = empty["end"] = self._n_rows * np.arange(self._n_outputs)
-        spans = gpu.upload(empty, self._rows.spans)
+        gpu.upload(empty, self._rows.spans)
         grid = gpu.each(kernel, -(-self._n_rows // _ROWS_PER_THREAD), self._n_outputs)
-        known = self._sizes, self.numbers, self._n_rows
-        kernel(grid, *known, *choice, cutoff, self._quanta, self._rows.order, spans)
+        kernel(
+            grid,
+            sizes=self._sizes,
+            numbers=self.numbers,
+            key=choice.key,
+            limit=choice.limit,
+            cutoff=choice.cutoff,
+            factor=choice.factor,
+            cutoff_so_far=cutoff,
+            quanta=self._quanta,
+            **self._rows.arguments,
+        )
 
     def sample(self, sample: RowSample, shifts: DeviceArray) -> None:
         """Rank the rows, find the cutoff and choose, all without a wait."""

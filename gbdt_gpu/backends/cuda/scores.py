@@ -16,8 +16,7 @@ class ScoreUpdate:
         self._gpu, self._n_rows = gpu, bins.n_rows
         self.program = programs.scores(bins.columns.dtype, bool(bins.entries))
         reserved = reserved_nodes(problem)
-        table = bins.tiles, bins.tile_width, bins.layout.n_columns, *bins.listed, bins.n_rows
-        self._fixed = *table, problem.n_outputs
+        self._table = bins.arguments | {"tiles": bins.tiles, "n_outputs": problem.n_outputs}
         self._routes = Scratch(gpu, reserved, ROUTE[bins.columns.dtype])
         self._values = Scratch(gpu, reserved, np.float64)
 
@@ -30,8 +29,8 @@ class ScoreUpdate:
         counts: DeviceArray,
     ) -> None:
         """`counts` starts as zeros."""
-        trees = self._routes.holding(routes), self._values.holding(values)
-        self.bind(*trees, None, scores, norms, counts)()
+        on_device = self._routes.holding(routes)
+        self.bind(on_device, self._values.holding(values), None, scores, norms, counts)()
 
     def bind(
         self,
@@ -43,7 +42,7 @@ class ScoreUpdate:
         counts: DeviceArray,
     ) -> Launch:
         """Without `n_nodes`, all of `routes` are in use."""
-        trees = routes, values, routes.size, n_nodes
         kernel = self._gpu.kernel(self.program, "update_scores")
         grid = self._gpu.each(kernel, self._n_rows)
-        return kernel.bind(grid, *trees, *self._fixed, scores, norms, counts)
+        outputs = {"scores": scores, "norms": norms, "counts": counts}
+        return kernel.bind(grid, routes, values, routes.size, n_nodes, **self._table, **outputs)

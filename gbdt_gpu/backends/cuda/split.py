@@ -1,12 +1,10 @@
-"""Launches kernels/split.cu and levels.cu."""
-
-from typing import NamedTuple
+"""Launches kernels/split.cu and categories.cu."""
 
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
-from gbdt_gpu.backends.cuda.histogram import Histograms
-from gbdt_gpu.backends.cuda.launching import Kernel
+from gbdt_gpu.backends.cuda.histogram import Histograms, batch_arguments
+from gbdt_gpu.backends.cuda.launching import Arguments, Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
@@ -14,62 +12,24 @@ from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
 _WARP = 32
 
 
-def warp_each(kernel: Kernel, count: int) -> tuple[int, int]:
-    return -(-count * _WARP // kernel.threads), 1
+def grid_of_warps(kernel: Kernel, n_warps: int) -> tuple[int, int]:
+    return -(-n_warps * _WARP // kernel.threads), 1
 
 
-class RuleLines(NamedTuple):
-    """A RULE for each place: a line for each member of each sibling_pair, or one for all if `stride` is
-    0. Without `rules`, all are FREE.
+def scan(gpu: Gpu, arguments: Arguments, categories: bool = False) -> None:
+    """Search each feature of a batch's histograms in the pool, with `categories` if it has any.
+
+    `arguments` are those of `scan_features` in kernels/split.cu.
     """
-
-    rules: DeviceArray | None
-    stride: int
-
-
-class Batch(NamedTuple):
-    sibling_pairs: DeviceArray
-    # If only the device knows how many of them count.
-    n_on_device: DeviceArray | None
-    rules: RuleLines
-
-    @property
-    def arguments(self) -> tuple[DeviceArray, int, DeviceArray | None]:
-        return self.sibling_pairs, self.sibling_pairs.size, self.n_on_device
-
-
-def _cells(held: Histograms) -> tuple[object, ...]:
-    layout, places = held.layout, held.places
-    return layout.n_places, places.offsets, places.features, layout.n_cells, held.pool
-
-
-def scan_features(
-    gpu: Gpu,
-    held: Histograms,
-    batch: Batch,
-    spans: DeviceArray,
-    tally: DeviceArray | None,
-    candidates: DeviceArray | None,
-) -> None:
+    n_features = arguments["n_sibling_pairs"] * arguments["n_places"]
     kernel = gpu.kernel(programs.split(), "scan_features")
-    grid = warp_each(kernel, batch.sibling_pairs.size * held.layout.n_places)
-    kernel(grid, *batch.arguments, spans, *batch.rules, *_cells(held), tally, candidates)
-
-
-def scan_levels(
-    gpu: Gpu,
-    held: Histograms,
-    batch: Batch,
-    tally: DeviceArray | None,
-    candidates: DeviceArray | None,
-) -> None:
-    kernel = gpu.kernel(programs.levels(), "scan_levels")
-    grid = 2 * batch.sibling_pairs.size * held.layout.n_places, 1
-    kernel(grid, *batch.arguments, *batch.rules, *_cells(held), tally, candidates)
+    kernel(grid_of_warps(kernel, n_features), **arguments)
+    if categories:
+        gpu.kernel(programs.categories(), "scan_categories")((2 * n_features, 1), **arguments)
 
 
 class SplitSearch:
-    """For sibling_pairs that come from the host."""
+    """Searches sibling pairs that come from the host."""
 
     def __init__(
         self, gpu: Gpu, histograms: Histograms, spans: DeviceArray, n_slots: int, n_places: int
@@ -87,14 +47,17 @@ class SplitSearch:
     def _scan_features(
         self, sibling_pairs: DeviceArray, rules: np.ndarray | None, tally: DeviceArray | None
     ) -> DeviceArray:
-        held, count = self._histograms, sibling_pairs.size
-        n_places = held.layout.n_places
-        candidates = self._candidates.part(0, 2 * count * n_places)
-        uploaded = None if rules is None else self._gpu.upload(rules, self._rules)
-        batch = Batch(sibling_pairs, None, RuleLines(uploaded, stride=n_places))
-        scan_features(self._gpu, held, batch, self._spans, tally, candidates)
-        if rules is not None and rules.max() > BARRED:
-            scan_levels(self._gpu, held, batch, tally, candidates)
+        n_places = self._histograms.layout.n_places
+        candidates = self._candidates.part(0, 2 * sibling_pairs.size * n_places)
+        arguments = batch_arguments(sibling_pairs) | self._histograms.arguments
+        arguments |= {
+            "spans": self._spans,
+            "rules": None if rules is None else self._gpu.upload(rules, self._rules),
+            "rule_stride": n_places,
+            "tally": tally,
+            "candidates": candidates,
+        }
+        scan(self._gpu, arguments, categories=rules is not None and rules.max() > BARRED)
         return candidates
 
     def subtract(self, sibling_pairs: DeviceArray) -> None:

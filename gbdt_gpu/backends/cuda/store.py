@@ -22,16 +22,18 @@ from gbdt_gpu.backends.spill import Packing, Record, SpillFile
 
 @dataclass(frozen=True)
 class _Away:
+    """A page that is not kept on the device."""
+
     index: int
     packing: Packing
     source: np.ndarray | Record
 
 
 class DeviceStore:
-    def __init__(self, gpu: Gpu, room: float, host_room: float) -> None:
+    def __init__(self, gpu: Gpu, device_budget: float, host_budget: float) -> None:
         self.pages: list[Bins] = []
         self.places = {"device memory": 0, "pinned host memory": 0, "disk": 0}
-        self._gpu, self._room, self._host_room = gpu, room, host_room
+        self._gpu, self._device_budget, self._host_budget = gpu, device_budget, host_budget
         self._turn = threading.Lock()  # fits in several threads may share a table
         self._away: list[_Away] = []
         self._buffers: list[DeviceArray] = []
@@ -42,56 +44,57 @@ class DeviceStore:
         return SpillFile()
 
     def _pinned(self, packing: Packing, arrays: list[np.ndarray]) -> np.ndarray | None:
-        if packing.n_bytes > self._host_room:
+        if packing.n_bytes > self._host_budget:
             return None
         try:
             memory: np.ndarray = self._gpu.device.pinned(packing.n_bytes)
         except MemoryError:
-            self._host_room = 0
+            self._host_budget = 0
             return None
-        self._host_room -= packing.n_bytes
+        self._host_budget -= packing.n_bytes
         for array, start in zip(arrays, packing.starts, strict=True):
             memory[start : start + array.nbytes] = array.view(np.uint8)
         return memory
 
     def add(self, bins: Bins) -> None:
-        packing, place = Packing.of([each.nbytes for each in bins.arrays]), "device memory"
-        self._room -= packing.n_bytes
-        if self._room < 0:
+        packing = Packing.of([array.nbytes for array in bins.arrays])
+        location = "device memory"
+        self._device_budget -= packing.n_bytes
+        if self._device_budget < 0:
             arrays = list(map(self._gpu.download, bins.arrays))
             pinned = self._pinned(packing, arrays)
             source = self._file.write(arrays) if pinned is None else pinned
             self._away.append(_Away(len(self.pages), packing, source))
             # Only their sizes are kept, until there are buffers to point into.
             bins = bins.with_arrays([DeviceArray(0, a.size, a.dtype, None) for a in bins.arrays])
-            place = "disk" if pinned is None else "pinned host memory"
-        self.places[place] += packing.n_bytes
+            location = "disk" if pinned is None else "pinned host memory"
+        self.places[location] += packing.n_bytes
         self.pages.append(bins)
 
     def seal(self) -> None:
-        size = max((each.packing.n_bytes for each in self._away), default=0)
+        size = max((away.packing.n_bytes for away in self._away), default=0)
         self._buffers = [self._gpu.empty(size, np.uint8) for _ in self._away[:2]]
         if self.places["disk"]:
             self._staging = [self._gpu.device.pinned(size) for _ in self._buffers]
-        for turn, away in enumerate(self._away):
-            bins, buffer = self.pages[away.index], self._buffers[turn % 2]
-            own = zip(bins.arrays, away.packing.starts, strict=True)
-            views = [buffer.part(start, each.nbytes).view(each.dtype) for each, start in own]
+        for position, away in enumerate(self._away):
+            bins, buffer = self.pages[away.index], self._buffers[position % 2]
+            parts = zip(bins.arrays, away.packing.starts, strict=True)
+            views = [buffer.part(start, array.nbytes).view(array.dtype) for array, start in parts]
             self.pages[away.index] = bins.with_arrays(views)
 
-    def _fetch(self, turn: int) -> np.ndarray | None:
-        if turn >= len(self._away):
+    def _fetch(self, position: int) -> np.ndarray | None:
+        if position >= len(self._away):
             return None
-        if isinstance(source := self._away[turn].source, np.ndarray):
+        if isinstance(source := self._away[position].source, np.ndarray):
             return source
-        return self._file.fill(self._staging[turn % 2][: source.n_bytes], source.offset)
+        return self._file.fill(self._staging[position % 2][: source.n_bytes], source.offset)
 
     @reports_faults
-    def _start(self, turn: int, source: np.ndarray | None) -> Any:
+    def _start(self, position: int, source: np.ndarray | None) -> Any:
         if source is None:
             return None
         self._gpu.wait()  # for the work on the page that had this buffer
-        return self._gpu.device.start_copy(self._buffers[turn % 2].part(0, len(source)), source)
+        return self._gpu.device.start_copy(self._buffers[position % 2].part(0, len(source)), source)
 
     @reports_faults
     def _finish(self, copy: Any) -> None:
@@ -103,11 +106,11 @@ class DeviceStore:
             copy, read = self._start(0, self._fetch(0)), reader.submit(self._fetch, 1)
             try:
                 yield from range(n_resident)
-                for turn, away in enumerate(self._away):
+                for position, away in enumerate(self._away):
                     finished, copy = copy, None
                     self._finish(finished)
-                    copy = self._start(turn + 1, read.result())
-                    read = reader.submit(self._fetch, turn + 2)
+                    copy = self._start(position + 1, read.result())
+                    read = reader.submit(self._fetch, position + 2)
                     yield away.index
             finally:
                 if copy is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs, split
-from gbdt_gpu.backends.cuda.histogram import Histograms
+from gbdt_gpu.backends.cuda.histogram import Histograms, batch_arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.rules import DeviceRules
@@ -15,6 +15,8 @@ _PICK_WARPS, _MOST_PICK_BLOCKS, _TALLIED_WORDS = 8, 128, 3
 
 
 class SharedSplits:
+    """Chooses the one split that all leaves of a symmetric tree share at a depth."""
+
     def __init__(
         self,
         gpu: Gpu,
@@ -25,45 +27,31 @@ class SharedSplits:
     ) -> None:
         self._gpu, self._table, self._rules, self._histograms = gpu, table, rules, histograms
         self._program = programs.symmetric(histograms.layout.bin_type)
-        self._levels_differ = bool(plan.feature_choice and plan.feature_choice.level_count)
-        n_outputs = table.units.size
-        self._leaves, self._n_leaves = (
-            gpu.empty(plan.max_divisions, SIBLING_PAIR),
-            gpu.empty(1, np.int32),
-        )
-        self._gains = gpu.empty(2 * n_outputs, np.uint64)
-        self._tally = gpu.zero(gpu.empty(2 * n_outputs * histograms.layout.n_cells, np.uint64))
+        n_outputs = table.n_outputs
+        self._leaves = gpu.empty(plan.max_divisions, SIBLING_PAIR)
+        self._n_leaves = gpu.empty(1, np.int32)
         self._pick_blocks = min(-(-histograms.layout.n_places // _PICK_WARPS), _MOST_PICK_BLOCKS)
-        self._block_bests = gpu.empty(_TALLIED_WORDS * n_outputs * self._pick_blocks, np.uint64)
-        self._arrived = gpu.zero(gpu.empty(n_outputs, np.uint32))
-        self._shared_splits = gpu.empty(2 * n_outputs, np.int32)
+        self._arguments = table.arguments | {
+            "n_leaves": self._n_leaves,
+            "gains": gpu.empty(2 * n_outputs, np.uint64),
+            "tally": gpu.zeros(2 * n_outputs * histograms.layout.n_cells, np.uint64),
+            "block_bests": gpu.empty(_TALLIED_WORDS * n_outputs * self._pick_blocks, np.uint64),
+            "arrived": gpu.zeros(n_outputs, np.uint32),
+            "shared_splits": gpu.empty(2 * n_outputs, np.int32),
+            "candidates": None,
+            "levels_differ": int(bool(plan.feature_choice and plan.feature_choice.level_count)),
+        }
 
     def choose(self, most_leaves: int, depth: int, searches: bool, spans: DeviceArray) -> None:
-        gpu, table, rules, histograms = self._gpu, self._table, self._rules, self._histograms
-        layout, places, n_outputs = histograms.layout, histograms.places, table.units.size
-        leaves, n_leaves = self._leaves[:most_leaves], self._n_leaves
-        gpu.kernel(self._program, "list_leaves")(
-            (1, 1), table.nodes, table.batch, table.units, n_outputs, self._gains, leaves, n_leaves
-        )
-        rules.choose(leaves, most_leaves, n_leaves)
-        batch = split.Batch(leaves, n_leaves, rules.lines)
-        split.scan_features(gpu, histograms, batch, spans, self._tally, None)
-        if rules.has_categories:
-            split.scan_levels(gpu, histograms, batch, self._tally, None)
-        gpu.kernel(self._program, "pick_shared_splits")(
-            (self._pick_blocks, n_outputs),
-            *(self._tally, layout.n_places, places.offsets, places.features, layout.n_cells),
-            *(self._block_bests, self._arrived, self._shared_splits),
-        )
+        gpu, rules, leaves = self._gpu, self._rules, self._leaves[:most_leaves]
+        arguments = self._arguments | self._histograms.arguments | rules.arguments
+        arguments |= batch_arguments(leaves, self._n_leaves) | {"leaves": leaves, "spans": spans}
+        gpu.kernel(self._program, "list_leaves")((1, 1), **arguments)
+        rules.choose(leaves, most_leaves, self._n_leaves)
+        split.scan(gpu, arguments, rules.has_categories)
+        pick = gpu.kernel(self._program, "pick_shared_splits")
+        pick((self._pick_blocks, self._table.n_outputs), **arguments)
         offer = gpu.kernel(self._program, "offer_splits")
-        offer(
-            split.warp_each(offer, most_leaves),
-            *(leaves, n_leaves, self._shared_splits, *rules.lines, places.offsets, places.features),
-            *(layout.n_cells, histograms.pool, table.units, rules.storage),
-            *(table.nodes, table.routes),
-        )
-        gpu.kernel(self._program, "list_takers")(
-            (1, 1),
-            *(leaves, n_leaves, depth + 1, int(searches), int(self._levels_differ)),
-            *(table.nodes, table.divisions, table.batch),
-        )
+        offer(split.grid_of_warps(offer, most_leaves), **arguments)
+        list_takers = gpu.kernel(self._program, "list_takers")
+        list_takers((1, 1), **arguments, depth=depth + 1, searches=int(searches))

@@ -19,7 +19,7 @@ from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import Problem
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
 
-# Below this many stored cells and outputs, a fit is over before tuning could pay.
+# Below this many stored values times outputs, a fit is over before tuning could pay.
 LARGE = 1 << 24
 TIMED_ROUNDS = 2
 
@@ -51,7 +51,7 @@ class Trial(Generic[Shape]):
     def __init__(self, gpu: Gpu, work: Work, name: str, shapes: Sequence[Shape]) -> None:
         self._gpu, self._shapes = gpu, shapes
         self.best = shapes[0]
-        self._rounds_left, self._turn = TIMED_ROUNDS * (len(shapes) > 1), 0
+        self._rounds_left, self._first = TIMED_ROUNDS * (len(shapes) > 1), 0
         self._marks: list[tuple[int, Any, Any]] = []
 
     @property
@@ -64,20 +64,20 @@ class Trial(Generic[Shape]):
             prepare(self.best)()
             return
         # A later launch finds the caches warm, so the shapes take turns to go first.
-        self._turn += 1
+        self._first += 1
         device, count = self._gpu.device, len(self._shapes)
-        order = [(self._turn + step) % count for step in range(count)]
+        order = [(self._first + step) % count for step in range(count)]
         for index, launch in [(index, prepare(self._shapes[index])) for index in order]:
             start = device.mark()
             launch()
             self._marks.append((index, start, device.mark()))
 
     def end_round(self) -> None:
-        """The device must have finished its work."""
+        """Call this only once the device has finished its work."""
         if not self._marks:
             return
         self._rounds_left -= 1
-        self._turn = TIMED_ROUNDS - self._rounds_left  # another shape goes first at the root
+        self._first = TIMED_ROUNDS - self._rounds_left  # another shape goes first at the root
         if self._rounds_left:
             return
         times = [0.0] * len(self._shapes)
@@ -126,5 +126,5 @@ class Tuner(Trial[Shape]):
                 file.write(json.dumps(record).encode())
 
 
-# From a kernel's name and its shapes.
+# Makes a tuner from a kernel's name and its shapes.
 TunerFor = Callable[[str, Sequence[Any]], Trial[Any]]

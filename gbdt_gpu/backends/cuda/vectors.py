@@ -9,6 +9,7 @@ import numpy as np
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.foreign import ForeignArray, gather
 from gbdt_gpu.backends.cuda.gradients import Scores
+from gbdt_gpu.backends.cuda.launching import Arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.cuda.runtime import Gpu
@@ -21,18 +22,22 @@ _FLOAT = np.dtype(np.float64)
 _MAX_TALLIES = 1 << 22
 
 
-def _runs(runs: Runs | None) -> tuple[DeviceArray | None, int]:
-    return (None, 1) if runs is None else (runs.borders, runs.borders.size - 1)
+def _run_arguments(runs: Runs | None) -> Arguments:
+    if runs is None:
+        return {"borders": None, "n_runs": 1}
+    return {"borders": runs.borders, "n_runs": runs.borders.size - 1}
 
 
 class CudaVectors:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
 
-    def _launch(self, program: Program, name: str, count: int, *arguments: Any) -> None:
-        """With a thread for each of `count` elements, which is also the kernel's first argument."""
-        kernel = self._gpu.kernel(program, name)
-        kernel(self._gpu.each(kernel, count), count, *arguments)
+    def _launch(
+        self, file: str | Program, name: str, size: int, /, *args: Any, **named: Any
+    ) -> None:
+        """Launch a thread for each of `size` elements, which is the kernel's first argument."""
+        kernel = self._gpu.kernel(programs.plain(file) if isinstance(file, str) else file, name)
+        kernel(self._gpu.each(kernel, size), size, *args, **named)
 
     def put(self, host: np.ndarray) -> DeviceArray:
         return self._gpu.upload(np.asarray(host, np.float64))
@@ -45,77 +50,88 @@ class CudaVectors:
 
     def apply(self, formula: Formula, *inputs: Any, out: Any = None) -> Any:
         if out is None:
-            size = next(each.size for each in inputs if isinstance(each, DeviceArray))
+            size = next(operand.size for operand in inputs if isinstance(operand, DeviceArray))
             pair = outline(formula).n_results > 1
             out = (self.empty(size), self.empty(size)) if pair else self.empty(size)
         results = out if isinstance(out, tuple) else (out, None)
         operands: list[Any] = []
-        for each in inputs + (0.0,) * (MAX_ARGUMENTS - len(inputs)):
-            operands += (each, 0.0) if isinstance(each, DeviceArray) else (None, float(each))
+        for operand in inputs + (0.0,) * (MAX_ARGUMENTS - len(inputs)):
+            operands += (
+                (operand, 0.0) if isinstance(operand, DeviceArray) else (None, float(operand))
+            )
         self._launch(programs.apply(formula), "apply_formula", results[0].size, *operands, *results)
         return out
 
     def take(self, values: DeviceArray, index: DeviceArray) -> DeviceArray:
         out = self.empty(index.size)
-        self._launch(programs.plain("indexing"), "take", index.size, values, index, out)
+        self._launch("indexing", "take", index.size, values, index, out)
         return out
 
     def scatter(self, values: DeviceArray, index: DeviceArray, out: DeviceArray) -> None:
-        self._launch(programs.plain("indexing"), "scatter", index.size, values, index, out)
+        self._launch("indexing", "scatter", index.size, values, index, out)
 
     def largest(self, values: DeviceArray) -> float:
-        found = self._gpu.zero(self._gpu.empty(1, np.uint64))
-        self._launch(programs.plain("sums"), "find_largest", values.size, values, found)
-        return float(self._gpu.download(found).view(np.float64)[0])
+        largest = self._gpu.zeros(1, np.uint64)
+        self._launch("sums", "find_largest", values.size, values, largest)
+        return float(self._gpu.download(largest).view(np.float64)[0])
 
     def totals(
         self, values: DeviceArray, groups: DeviceArray | None = None, n_groups: int = 1
     ) -> np.ndarray:
-        report = self._gpu.zero(self._gpu.empty(1 + 2 * n_groups, np.uint64))
-        largest, program = report[:1], programs.plain("sums")
-        self._launch(program, "find_largest", values.size, values, largest)
-        self._launch(program, "add_limbs", values.size, values, groups, largest, report[1:])
-        found = self._gpu.download(report)
-        return from_limbs(found[1:].view(np.int64).reshape(-1, 2), found[:1].view(np.float64)[0])
+        # The largest magnitude and then each group's two limbs, which come back in one copy.
+        report = self._gpu.zeros(1 + 2 * n_groups, np.uint64)
+        self._launch("sums", "find_largest", values.size, values, report[:1])
+        self._launch("sums", "add_limbs", values.size, values, groups, report[:1], report[1:])
+        words = self._gpu.download(report)
+        return from_limbs(words[1:].view(np.int64).reshape(-1, 2), words[:1].view(np.float64)[0])
 
     def limbs(
         self, values: DeviceArray, groups: DeviceArray | None, n_groups: int, largest: float
     ) -> np.ndarray:
-        gpu, program = self._gpu, programs.plain("sums")
-        found = gpu.zero(gpu.empty(2 * n_groups, np.uint64))
-        bound = gpu.upload(np.abs([largest]).view(np.uint64))
-        self._launch(program, "add_limbs", values.size, values, groups, bound, found)
-        return gpu.download(found).view(np.int64).reshape(-1, 2)
+        limbs = self._gpu.zeros(2 * n_groups, np.uint64)
+        bound = self._gpu.upload(np.abs([largest]).view(np.uint64))
+        self._launch("sums", "add_limbs", values.size, values, groups, bound, limbs)
+        return self._gpu.download(limbs).view(np.int64).reshape(-1, 2)
 
     def running(self, values: DeviceArray) -> DeviceArray:
-        n_blocks, program = -(-values.size // RUNNING_BLOCK), programs.plain("sums")
+        n_blocks = -(-values.size // RUNNING_BLOCK)
         out, before = self.empty(values.size + 1), None
         if n_blocks > 1:
             sums = self.empty(n_blocks)
-            self._launch(program, "sum_runs", n_blocks, None, values, values.size, sums)
+            self._launch("sums", "sum_runs", n_blocks, None, values, values.size, sums)
             before = self.running(sums)
-        self._launch(program, "run_blocks", n_blocks, before, values, values.size, out)
+        self._launch("sums", "run_blocks", n_blocks, before, values, values.size, out)
         return out
 
     def run_sums(self, values: DeviceArray, runs: Runs) -> DeviceArray:
-        out, program = self.empty(runs.borders.size - 1), programs.plain("sums")
-        self._launch(program, "sum_runs", out.size, runs.borders, values, values.size, out)
+        out = self.empty(runs.borders.size - 1)
+        self._launch("sums", "sum_runs", out.size, runs.borders, values, values.size, out)
         return out
 
     def order(self, keys: DeviceArray, runs: Runs | None = None) -> DeviceArray:
-        size, program = keys.size, programs.plain("sorting")
-        rooms = [(self.empty(size), self.empty(size)) for _ in range(2)]
-        sorted_so_far: tuple[Any, Any] = keys, None
-        for turn in range(max(1, ((size if runs is None else runs.longest) - 1).bit_length())):
-            arguments = *_runs(runs), 1 << turn, *sorted_so_far, *rooms[turn % 2]
-            self._launch(program, "merge_pieces", size, *arguments)
-            sorted_so_far = rooms[turn % 2]
-        return sorted_so_far[1]  # type: ignore[no-any-return]
+        size, index = keys.size, None
+        buffers = [(self.empty(size), self.empty(size)) for _ in range(2)]
+        for step in range(max(1, ((size if runs is None else runs.longest) - 1).bit_length())):
+            merged_keys, merged_index = buffers[step % 2]
+            self._launch(
+                "sorting",
+                "merge_pieces",
+                size,
+                **_run_arguments(runs),
+                width=1 << step,
+                keys=keys,
+                index=index,
+                merged_keys=merged_keys,
+                merged_index=merged_index,
+            )
+            keys, index = merged_keys, merged_index
+        return merged_index
 
     def ties(self, keys: DeviceArray, runs: Runs | None = None) -> tuple[DeviceArray, DeviceArray]:
-        found = self.empty(keys.size), self.empty(keys.size)
-        self._launch(programs.plain("sorting"), "find_ties", keys.size, *_runs(runs), keys, *found)
-        return found
+        first, stop = self.empty(keys.size), self.empty(keys.size)
+        arguments = _run_arguments(runs) | {"keys": keys, "first": first, "stop": stop}
+        self._launch("sorting", "find_ties", keys.size, **arguments)
+        return first, stop
 
     def quantiles(
         self,
@@ -123,18 +139,18 @@ class CudaVectors:
         weights: DeviceArray | None,
         groups: DeviceArray,
         n_groups: int,
-        level: float,
+        quantile: float,
     ) -> np.ndarray:
-        gpu, program = self._gpu, programs.plain("quantiles")
-        bits = next((each for each in (8, 4, 2) if n_groups << each <= _MAX_TALLIES), 1)
-        tallies, state = gpu.empty(n_groups << bits, np.uint64), gpu.empty(3 * n_groups, np.uint64)
-        found, prefixes = self.empty(n_groups), gpu.zero(state)[:n_groups]
+        gpu, results = self._gpu, self.empty(n_groups)
+        bits = next((width for width in (8, 4, 2) if n_groups << width <= _MAX_TALLIES), 1)
+        tallies, state = gpu.empty(n_groups << bits, np.uint64), gpu.zeros(3 * n_groups, np.uint64)
+        rows = {"values": values, "weights": weights, "groups": groups}
+        progress = {"prefixes": state[:n_groups], "state": state, "results": results}
         for shift in range(64 - bits, -1, -bits):
-            rows = values, weights, groups
-            digit = shift, bits, gpu.zero(tallies)
-            self._launch(program, "tally_digits", values.size, *rows, prefixes, *digit)
-            self._launch(program, "choose_digits", n_groups, float(level), *digit, state, found)
-        return gpu.download(found)
+            digit = progress | {"shift": shift, "bits": bits, "tallies": gpu.zero(tallies)}
+            self._launch("quantiles", "tally_digits", values.size, **rows, **digit)
+            self._launch("quantiles", "choose_digits", n_groups, float(quantile), **digit)
+        return gpu.download(results)
 
     def pair_sums(
         self,
@@ -145,16 +161,27 @@ class CudaVectors:
         runs: Runs,
         top: int,
     ) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
-        sums = self.empty(scores.size), self.empty(scores.size), self.empty(scores.size)
-        arguments = *_runs(runs), min(top, runs.longest), scores, gains, discounts, *sums
-        self._launch(programs.pairs(formula), "sum_pairs", scores.size, *arguments)
-        return sums
+        gradients, hessians, masses = (self.empty(scores.size) for _ in range(3))
+        self._launch(
+            programs.pairs(formula),
+            "sum_pairs",
+            scores.size,
+            **_run_arguments(runs),
+            top=min(top, runs.longest),
+            scores=scores,
+            gains=gains,
+            discounts=discounts,
+            gradients=gradients,
+            hessians=hessians,
+            masses=masses,
+        )
+        return gradients, hessians, masses
 
     def _gathered(self, source: ForeignArray) -> DeviceArray:
-        """A matrix's columns, as lines of float64."""
-        (n_rows, n_lines), out = source.shape, self.empty(source.shape[0] * source.shape[1])
-        turned = replace(source, shape=(n_lines, n_rows), strides=source.strides[::-1])
-        gather(self._gpu, turned, slice(None), 0.0, out, (n_rows, 1))
+        """A matrix's columns, one after another, as float64."""
+        (n_rows, n_columns), out = source.shape, self.empty(source.shape[0] * source.shape[1])
+        transposed = replace(source, shape=(n_columns, n_rows), strides=source.strides[::-1])
+        gather(self._gpu, transposed, slice(None), 0.0, out, (n_rows, 1))
         return out
 
     def _copy(self, array: DeviceArray) -> DeviceArray:
@@ -163,8 +190,8 @@ class CudaVectors:
     def respond(self, loss: Loss, scores: DeviceArray, n_outputs: int) -> DeviceArray:
         return Scores(self._gpu, loss, self._copy(scores), n_outputs).respond()
 
-    def lend(self, array: DeviceArray, n_lines: int) -> Any:
-        shape = (array.size,) if n_lines == 1 else (array.size // n_lines, n_lines)
+    def lend(self, array: DeviceArray, n_outputs: int) -> Any:
+        shape = (array.size,) if n_outputs == 1 else (array.size // n_outputs, n_outputs)
         return self._gpu.device.expose(self._copy(array), shape)
 
     def call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:

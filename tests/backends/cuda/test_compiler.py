@@ -87,8 +87,9 @@ def test_histogram_atomics_are_native(architecture, tmp_path):
 
 def test_a_struct_that_drifts_from_its_numpy_twin_does_not_compile():
     program = programs.split()
-    swap = "i32 node, left, column;", "i32 left, node, column;"
-    drifted = replace(program, headers=tuple((n, t.replace(*swap)) for n, t in program.headers))
+    right, wrong = "i32 node, left, column;", "i32 left, node, column;"
+    headers = tuple((name, text.replace(right, wrong)) for name, text in program.headers)
+    drifted = replace(program, headers=headers)
     with pytest.raises(RuntimeError, match="Route::node"):
         compiler.compile_program(drifted, 90)
 
@@ -110,8 +111,8 @@ def test_the_cache_follows_headers_and_survives_damage(tmp_path, monkeypatch):
 def test_a_precompiled_kernel_is_used_unless_it_is_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path / "image"))
     path = compiler.cubin_path(programs.plain("fill"), 90)
-    monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path / "own"))
+    monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path / "user"))
     monkeypatch.setenv("GBDT_GPU_PRECOMPILED", str(tmp_path / "image"))
     assert compiler.cubin_path(programs.plain("fill"), 90) == path
     path.write_bytes(b"cut")
-    assert compiler.cubin_path(programs.plain("fill"), 90).is_relative_to(tmp_path / "own")
+    assert compiler.cubin_path(programs.plain("fill"), 90).is_relative_to(tmp_path / "user")

@@ -18,8 +18,8 @@ X = tables.features(200, 3)
 
 
 def methods(kind):
-    found = inspect.getmembers(kind, inspect.isfunction)
-    return {n: list(inspect.signature(f).parameters) for n, f in found if not n.startswith("_")}
+    functions = inspect.getmembers(kind, inspect.isfunction)
+    return {n: list(inspect.signature(f).parameters) for n, f in functions if not n.startswith("_")}
 
 
 @through_cupy

@@ -44,8 +44,8 @@ def layout_of(place, table, max_bin, weights=None):
     return bin_table(place.backend, table, targets, Binning(max_bin), 1).layout
 
 
-def assert_same_layout(found, expected):
-    for one, other in zip(found.arrays, expected.arrays, strict=True):
+def assert_same_layout(actual, expected):
+    for one, other in zip(actual.arrays, expected.arrays, strict=True):
         assert np.array_equal(one, other, equal_nan=True)
 
 
@@ -60,7 +60,8 @@ def test_awkward_columns(cuda, spec, n_rows, max_bin, dtype):
     is_odd = (n_rows + np.dtype(dtype).itemsize // 4) % 2
     weights = tables.weights(n_rows) ** 3 if is_odd else None
     table = with_zeros_missing(table) if n_rows == 700 else table
-    assert_same_layout(*(layout_of(place, table, max_bin, weights) for place in (cuda, spec)))
+    expected = layout_of(spec, table, max_bin, weights)
+    assert_same_layout(layout_of(cuda, table, max_bin, weights), expected)
 
 
 FORMS = {

@@ -54,7 +54,7 @@ def test_any_type_is_read_exactly(cuda, dtype):
     host = (np.arange(2**16, dtype=np.uint16) if dtype == np.float16 else bits).view(dtype)
     X = OnDevice(cuda, host.reshape(4, -1), VIEWS["transposed"])
     with np.errstate(invalid="ignore"):
-        read, expected = (as_input(each).table.read(slice(None)) for each in (X, X.host))
+        read, expected = (as_input(array).table.read(slice(None)) for array in (X, X.host))
         assert read.dtype == expected.dtype
         assert np.array_equal(read, expected, equal_nan=True)
 

@@ -13,27 +13,40 @@ from tests.emulator.device import live_bytes
 
 def test_every_wrong_launch_is_refused_before_it_reaches_the_device(cuda):
     gpu = cuda.backend.gpu
-    fill = gpu.kernel(programs.plain("fill"), "fill_lines")
-    values, lines = gpu.upload(np.array([7], np.uint64)), gpu.empty(5, np.uint64)
+    fill = gpu.kernel(programs.plain("fill"), "fill_channels")
+    values, channels = gpu.upload(np.array([7], np.uint64)), gpu.empty(5, np.uint64)
     for error, grid, arguments in [
         (TypeError, (1, 1), (values, 5)),
-        (TypeError, (1, 1), (values, 5.0, lines)),
-        (TypeError, (1, 1), (values, values, lines)),
-        (TypeError, (1, 1), (values.view(np.int64), 5, lines)),
-        (TypeError, (1, 1), (np.array([7], np.uint64), 5, lines)),
-        (TypeError, (1, 1), (values.address, 5, lines)),
-        (OverflowError, (1, 1), (values, np.uint64(2**63), lines)),
-        (ValueError, (0, 1), (values, 5, lines)),
-        (ValueError, (1, 65_536), (values, 5, lines)),
+        (TypeError, (1, 1), (values, 5, channels, 5)),
+        (TypeError, (1, 1), (values, 5.0, channels)),
+        (TypeError, (1, 1), (values, values, channels)),
+        (TypeError, (1, 1), (values.view(np.int64), 5, channels)),
+        (TypeError, (1, 1), (np.array([7], np.uint64), 5, channels)),
+        (TypeError, (1, 1), (values.address, 5, channels)),
+        (OverflowError, (1, 1), (values, np.uint64(2**63), channels)),
+        (ValueError, (0, 1), (values, 5, channels)),
+        (ValueError, (1, 65_536), (values, 5, channels)),
     ]:
         with pytest.raises(error):
             fill(grid, *arguments)
     with pytest.raises(ValueError, match="shared memory"):
-        gpu.kernel(programs.plain("fill"), "fill_lines", gpu.properties.shared_bytes + 1)
+        gpu.kernel(programs.plain("fill"), "fill_channels", gpu.properties.shared_bytes + 1)
     with pytest.raises(IndexError):
-        gpu.upload(np.zeros(6, np.uint64), lines)
-    fill((1, 1), values, 5, lines)
-    assert gpu.download(lines).tolist() == [7] * 5
+        gpu.upload(np.zeros(6, np.uint64), channels)
+    fill((1, 1), values, 5, channels)
+    assert gpu.download(channels).tolist() == [7] * 5
+
+
+def test_arguments_may_be_passed_by_the_names_in_the_kernels_source(cuda):
+    gpu = cuda.backend.gpu
+    fill = gpu.kernel(programs.plain("fill"), "fill_channels")
+    values, channels = gpu.upload(np.array([7], np.uint64)), gpu.empty(5, np.uint64)
+    with pytest.raises(TypeError, match="fill_channels is missing its argument 'length'"):
+        fill((1, 1), values, channels=channels, lenght=5)
+    with pytest.raises(TypeError, match="length must be int64"):
+        fill((1, 1), values, channels=channels, length=5.0)
+    fill((1, 1), values, channels=channels, length=5, for_another_kernel=None)
+    assert gpu.download(channels).tolist() == [7] * 5
 
 
 def counts_of(place, X, objective, **params):
@@ -56,11 +69,11 @@ def test_a_round_costs_no_launch_per_node_no_allocation_and_no_copy_of_rows(emul
     assert round_["bytes up"] + round_["bytes down"] < len(X)
 
 
-@pytest.mark.parametrize("levels", [None, 1], ids=["random", "constant"])
+@pytest.mark.parametrize("n_distinct", [None, 1], ids=["random", "constant"])
 @pytest.mark.parametrize("n_features", [5, 40])
 @pytest.mark.parametrize(("kernel", "depth"), [("build_and_search", 2), ("build_histograms", 0)])
-def test_histogram_atomics_meet_no_bank_conflicts(emulated, levels, n_features, kernel, depth):
-    X = tables.features(1111, n_features, missing=0, levels=levels)
+def test_histogram_atomics_meet_no_bank_conflicts(emulated, n_distinct, n_features, kernel, depth):
+    X = tables.features(1111, n_features, missing=0, levels=n_distinct)
     params = {"n_estimators": 1, "max_depth": depth, "max_leaves": 4, "min_child_samples": 9}
     counts = counts_of(emulated, X, "logistic", **params)
     assert counts[kernel, "shared atomics"] >= 4 * X.size
@@ -91,6 +104,6 @@ def test_a_kernels_fault_is_reported_from_whichever_call_meets_it(emulated, call
 
 
 def test_a_forked_process_is_told_what_to_do(monkeypatch):
-    monkeypatch.setattr(runtime, "_load_device_class", lambda: (object, -1))
+    monkeypatch.setattr(runtime, "load_device_class", lambda: (object, -1))
     with pytest.raises(runtime.NoGpuError, match="spawn"):
         runtime.open_gpu()

@@ -1,4 +1,4 @@
-"""Whole jobs through real CuPy, with the stand-in for CUDA beneath it. No GPU runs."""
+"""Whole fits through real CuPy, with the stand-in for CUDA beneath it. No GPU runs."""
 
 import gc
 import threading
@@ -51,8 +51,8 @@ def test_models_predictions_and_shap_values_are_numpys(more):
     tables.assert_same_model(model, expected)
     assert (stand_in.counts() - before)["launches"] > 10
     assert (model.predict(X, device="cuda") == expected.predict(X, device="numpy")).all()
-    shap = (model.contributions(X[:50], device=device) for device in ("cuda", "numpy"))
-    assert np.array_equal(*shap)
+    shap = model.contributions(X[:50], device="cuda")
+    assert np.array_equal(shap, model.contributions(X[:50], device="numpy"))
 
 
 @through_cupy

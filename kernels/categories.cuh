@@ -1,34 +1,38 @@
 // Finds a node's best split of a categorical feature, once scan.cuh has subtracted.
 //
-// A block takes one feature of one node, a thread to a level. With at most 255 levels there is no
-// need to sort: each thread adds up the levels that come no later than its own.
+// A block takes one feature of one node, a thread to a category. With at most 255 categories there
+// is no need to sort: each thread adds up the categories that come no later than its own.
 #pragma once
 #include "candidates.cuh"
 
-constexpr int LEVELS = 32 * SET_WORDS;
+constexpr int MAX_CATEGORIES = 32 * SET_WORDS;
 
-// The feature has the `n_bins` cells from `first` on. `tally` and `candidate` may be null.
-__device__ __forceinline__ void scan_level_feature(const SiblingPair& sibling_pair, int member, int rule,
-                                                   int feature, i64 first, int n_bins, i64 n_cells,
-                                                   const Cell* __restrict__ pool, u64* tally,
-                                                   Split* candidate) {
-  __shared__ Sums sums[LEVELS];
-  __shared__ double ratios[LEVELS];
-  __shared__ double scores[LEVELS];
+// The feature has the `n_bins` bins from `first` on. `tally` and `candidate` may be null.
+__device__ __forceinline__ void scan_categorical_feature(const SiblingPair& siblings, int member,
+                                                         int rule, int feature, i64 first,
+                                                         int n_bins, i64 slot_size,
+                                                         const BinSums* __restrict__ pool,
+                                                         u64* tally, Split* candidate) {
+  __shared__ Sums sums[MAX_CATEGORIES];
+  __shared__ double ratios[MAX_CATEGORIES];
+  __shared__ double scores[MAX_CATEGORIES];
   __shared__ u32 words[SET_WORDS];
   __shared__ int missing_side;
   if (rule <= BARRED) return;
 
   const int bin = threadIdx.x;
-  Sums own = {0, 0, 0};
+  Sums bin_sums = {0, 0, 0};
   if (bin < n_bins) {
-    const Cell cell = pool[(member ? sibling_pair.sibling_slot : sibling_pair.slot) * n_cells + first + bin];
-    const bool counted = sibling_pair.count_slot != NONE;
-    own = {cell.gradient, cell.hessian,
-           counted ? (i32)pool[count_slot_of(sibling_pair, member) * n_cells + first + bin].gradient : 0};
+    const BinSums stored =
+        pool[(member ? siblings.sibling_slot : siblings.slot) * slot_size + first + bin];
+    const bool counted = siblings.count_slot != NONE;
+    bin_sums = {stored.gradient, stored.hessian,
+                counted
+                    ? (i32)pool[count_slot_of(siblings, member) * slot_size + first + bin].gradient
+                    : 0};
   }
-  sums[bin] = own;
-  ratios[bin] = own.gradient / (greater(own.hessian, 1LL) + sibling_pair.smoothing);
+  sums[bin] = bin_sums;
+  ratios[bin] = bin_sums.gradient / (greater(bin_sums.hessian, 1LL) + siblings.smoothing);
   __syncthreads();
 
   // Whether the candidate of bin `last` sends the present bin `other` left.
@@ -46,16 +50,16 @@ __device__ __forceinline__ void scan_level_feature(const SiblingPair& sibling_pa
                present.rows + next.rows};
   }
   Best best;
-  if (tally) tally += 2 * (sibling_pair.channel * n_cells + first);
-  if (bin != MISSING_BIN && bin < n_bins && (own.hessian > 0 || is_shared(sibling_pair, tally))) {
-    try_bin(sibling_pair, member, FREE, bin, present, sums[MISSING_BIN], total, tally, best);
+  if (tally) tally += 2 * (siblings.channel * slot_size + first);
+  if (bin != MISSING_BIN && bin < n_bins && (bin_sums.hessian > 0 || is_shared(siblings, tally))) {
+    try_bin(siblings, member, FREE, bin, present, sums[MISSING_BIN], total, tally, best);
   }
   if (!candidate) return;
   scores[bin] = best.score;
   __syncthreads();
 
   int winner = threadIdx.x % WARP;
-  for (int other = winner; other < LEVELS; other += WARP) {
+  for (int other = winner; other < MAX_CATEGORIES; other += WARP) {
     if (scores[other] > scores[winner]) winner = other;
   }
   winner = best_rank(scores[winner], winner);
@@ -68,7 +72,7 @@ __device__ __forceinline__ void scan_level_feature(const SiblingPair& sibling_pa
   }
   __syncthreads();
 
-  const bool as_missing = bin == MISSING_BIN || (rule == CATEGORY_SETS && own.hessian == 0);
+  const bool as_missing = bin == MISSING_BIN || (rule == CATEGORY_SETS && bin_sums.hessian == 0);
   const bool left = bin < n_bins && (as_missing ? missing_side : sends_left(winner, bin));
   const u32 word = __ballot_sync(ALL_LANES, left);
   if (bin % WARP == 0) words[bin / WARP] = word;

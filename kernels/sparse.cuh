@@ -17,16 +17,16 @@ __device__ __forceinline__ i64 first_from(const Key* __restrict__ keys, i64 begi
   return begin;
 }
 
-// The listed features, as in gbdt_gpu/backends/layout.py. All pointers are null if there are none.
-struct Listed {
-  const i64* offsets;  // this and `defaults` start at the first listed place
+// The sparse features, as in gbdt_gpu/backends/layout.py. All pointers are null if there are none.
+struct SparseFeatures {
+  const i64* offsets;  // this and `defaults` start at the first sparse feature
   const i64* defaults;
   const i64* starts;
-  const u32* cells;
+  const u32* bins;
 
   __device__ __forceinline__ u32 bin(int feature, i64 row) const {
     const u32 first = offsets[feature] - offsets[0], stop = offsets[feature + 1] - offsets[0];
-    const i64 end = starts[row + 1], at = first_from(cells, starts[row], end, first);
-    return at < end && cells[at] < stop ? cells[at] - first : defaults[feature];
+    const i64 end = starts[row + 1], entry = first_from(bins, starts[row], end, first);
+    return entry < end && bins[entry] < stop ? bins[entry] - first : defaults[feature];
   }
 };
