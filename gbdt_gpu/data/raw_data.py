@@ -5,10 +5,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.binning.binned_table import BinnedTable, bin_table
-from gbdt_gpu.data.binning.merged_integers import refuse_merged_integers
+from gbdt_gpu.data.binning.bins import refuse_merged_integers
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.digests import digest_of
 from gbdt_gpu.data.encoding.encoder import Encoding, encode, fit_encoding
@@ -20,7 +21,12 @@ from gbdt_gpu.data.table.inputs import Input, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 from gbdt_gpu.data.targets.identifiers import queries_of_sizes
 from gbdt_gpu.data.targets.targets import Targets, as_weights, require_some_weight
-from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData, encoding_plan
+from gbdt_gpu.data.training_data import (
+    BinnedFeatures,
+    EarlierTrees,
+    TrainingData,
+    encoding_settings,
+)
 from gbdt_gpu.params import Params
 
 _MAX_ROWS = 2**31 - 1
@@ -41,6 +47,8 @@ def _without_zero_weights(features: Input, targets: Targets) -> tuple[Input, Tar
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RawData(TrainingData):
+    """Training data that still has its columns' values, and so can be encoded and binned anew."""
+
     features: Input
 
     @classmethod
@@ -62,13 +70,14 @@ class RawData(TrainingData):
     ) -> "RawData":
         """From the arguments of `Dataset`."""
         features = as_input(X)
-        n_rows = features.table.shape[0]
+        n_rows = features.n_rows
         check_n_rows(n_rows)
         if group is not None:
             if qid is not None:
                 raise ValueError("give qid or group, not both")
             qid = queries_of_sizes(group, n_rows)
-        return cls.of(features, Targets.read(n_rows, y, weight, base_margin, qid, event))
+        targets = Targets.read(n_rows, y, weight, base_margin, qid, event)
+        return cls.of(features, targets)
 
     @property
     def column_names(self) -> tuple[str, ...] | None:
@@ -76,7 +85,7 @@ class RawData(TrainingData):
 
     @property
     def n_columns(self) -> int:
-        return self.features.table.shape[1]
+        return self.features.n_columns
 
     @property
     def is_sparse(self) -> bool:
@@ -118,19 +127,16 @@ class RawData(TrainingData):
         features = without_sentinels(self.features, notation.missing_words)
         return replace(self, features=features, notation=notation)
 
-    def _with_parsed(self, parsed: Parsed) -> "RawData":
-        notation = replace(self.notation, styles={**self.notation.styles, **parsed.styles})
-        return replace(self, features=parsed.features, notation=notation)
-
     def for_first_fit(self, params: Params) -> "RawData":
         if not self.features.coded:
             return self
-        declared, cache = self.declared_categorical(params), self.cache
+        declared = self.declared_categorical(params)
+        cache = self.cache
         if cache.parsed_with != declared:
             parsed = parse_for_training(
                 self.features, declared, self.notation.missing_words, self.targets.collective
             )
-            cache.parsed = None if parsed.features is self.features else self._with_parsed(parsed)
+            cache.parsed = None if parsed.features is self.features else _with_parsed(self, parsed)
             cache.parsed_with = declared
         return cache.parsed if isinstance(cache.parsed, RawData) else self
 
@@ -140,7 +146,7 @@ class RawData(TrainingData):
         if data.notation == Notation():
             data = data.written_in(model.notation)
         model = model._replace(notation=data.notation)
-        return data._with_parsed(model.parse_text(data.features, data.targets.collective))
+        return _with_parsed(data, model.parse_text(data.features, data.targets.collective))
 
     def encoded(self, model: ModelColumns, backend: Backend) -> AnyTable:
         """The features as a model sees them in prediction."""
@@ -157,36 +163,37 @@ class RawData(TrainingData):
         budget: Budget | None = None,
         earlier: EarlierTrees | None = None,
     ) -> BinnedFeatures:
-        features, plan = self.features, encoding_plan(params, means_of)
+        features = self.features
+        settings = encoding_settings(params, means_of)
         declared = self.declared_categorical(params)
         if earlier:
             encoding, values, barred = extend_encoding(
-                features, self.targets, plan, earlier.columns.encoding, earlier.split_features
+                features, self.targets, settings, earlier.columns.encoding, earlier.split_features
             )
             values = for_backend(values, backend)
             bins = self._bins(backend, params, encoding, values, budget)
             return BinnedFeatures(encoding, bins, values, barred)
-        settings = (
+        cache_key = (
             backend.name,
             self.binning(params),
             params.zero_as_missing,
             declared,
-            plan if declared or features.coded or features.times else None,
+            settings if declared or features.coded or features.times else None,
             budget if budget and budget.limit else None,
         )
         cache = self.cache
         if (
             cache.binned
-            and cache.binned_with == settings
+            and cache.binned_with == cache_key
             and (budget or not cache.binned.table.pages)
         ):
             return cache.binned
         cache.binned = None  # free the old bins first
         features = features.with_categories(declared)
-        encoding, values = fit_encoding(features, self.targets, plan)
+        encoding, values = fit_encoding(features, self.targets, settings)
         bins = self._bins(backend, params, encoding, for_backend(values, backend), budget)
         refuse_merged_integers(features, bins.layout)
-        cache.binned, cache.binned_with = BinnedFeatures(encoding, bins), settings
+        cache.binned, cache.binned_with = BinnedFeatures(encoding, bins), cache_key
         return cache.binned
 
     def _bins(
@@ -200,6 +207,11 @@ class RawData(TrainingData):
         binning = self.binning(params)
         binning = binning._replace(category_features=encoding.category_features(params.max_bin))
         return bin_table(backend, values, self.targets, binning, params.threads, budget)
+
+
+def _with_parsed(data: RawData, parsed: Parsed) -> RawData:
+    notation = replace(data.notation, styles={**data.notation.styles, **parsed.styles})
+    return replace(data, features=parsed.features, notation=notation)
 
 
 def refuse_without_values(purpose: str) -> NoReturn:

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.binning.binned_table import BinnedTable, Binning
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
-from gbdt_gpu.data.encoding.encoder import Encoding, Plan
+from gbdt_gpu.data.encoding.encoder import Encoding, EncodingSettings
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.targets.classes import as_array
 from gbdt_gpu.data.targets.identifiers import class_numbers
@@ -33,6 +34,8 @@ class EarlierTrees(NamedTuple):
 
 
 class BinnedFeatures(NamedTuple):
+    """The bins that a fit grows its trees on, and the encoding that made their features."""
+
     encoding: Encoding
     table: BinnedTable
     # After earlier trees: the features' values, for those trees to score.
@@ -59,6 +62,8 @@ class Cache:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TrainingData(ABC):
+    """A table with its targets, which can be binned for a fit."""
+
     # Of the rows whose weight is not zero, which are the only ones that a fit sees.
     targets: Targets
     # Of all rows, so that errors can name rows as the user counts them.
@@ -155,13 +160,13 @@ class TrainingData(ABC):
         )
 
 
-def encoding_plan(params: Params, means_of: str | None) -> Plan:
-    return Plan(
+def encoding_settings(params: Params, means_of: str | None) -> EncodingSettings:
+    return EncodingSettings(
         max_cat_to_sets=params.max_cat_to_sets,
         max_bin=params.max_bin,
         means_of=means_of,
         seed=params.random_state,
         zero_as_missing=params.zero_as_missing,
         calendar_parts=params.calendar_parts,
-        most_pairs=params.max_cat_pairs,
+        max_cat_pairs=params.max_cat_pairs,
     )

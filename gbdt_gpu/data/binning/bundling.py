@@ -1,4 +1,4 @@
-"""Decide how features are stored: alone in a column, bundled with others in one, or listed.
+"""Decide how features are stored: alone in a column, bundled with others in one, or sparsely.
 
 Only a bundle with conflicts can change a model. So bundles depend on the data alone, and never on
 its form or its device.
@@ -13,8 +13,8 @@ from gbdt_gpu.backends.records import BIN_COUNT, NARROW_BIN
 from gbdt_gpu.data.binning.bins import THIN
 from gbdt_gpu.data.binning.sample import Sample
 
-_BUNDLE_CELLS = BIN_COUNT[NARROW_BIN]
-# In a thin table, features filled more rarely than this are listed, with no try at bundling.
+_BUNDLE_BINS = BIN_COUNT[NARROW_BIN]
+# In a thin table, features filled more rarely than this are sparse, with no try at bundling.
 _RARE = 1 / 256
 # A feature is tried against at most this many bundles, and first on this many of its rows.
 _OPEN_BUNDLES = 64
@@ -28,7 +28,7 @@ def is_thin(sample: Sample, n_features: int) -> bool:
 @dataclass
 class _Bundle:
     members: list[int] = field(default_factory=list)
-    cells: int = 0
+    n_bins: int = 0
     filled: int = 0
     conflicts: int = 0
 
@@ -42,29 +42,30 @@ def find_bundles(
     usually neighbours; but the rare ones, which fit almost anywhere, come last.
     """
     filled, allowed = sample.filled, int(conflict_rate * sample.n_rows)
-    # A sparse table leaves its empty features out, so they must not take room in lossy bundles.
+    # A sparse table leaves its empty features out, so they must not take bins in lossy bundles.
     fewest = max(_RARE * sample.n_rows * thin, conflict_rate > 0)
-    able = np.flatnonzero((sizes < _BUNDLE_CELLS - 1) & (filled >= fewest))
-    able = able[filled[able] + filled[able].min(initial=sample.n_rows) <= sample.n_rows + allowed]
-    able = able[np.argsort(filled[able] < _RARE * sample.n_rows, kind="stable")]
+    candidates = np.flatnonzero((sizes < _BUNDLE_BINS - 1) & (filled >= fewest))
+    rarest = filled[candidates].min(initial=sample.n_rows)
+    candidates = candidates[filled[candidates] + rarest <= sample.n_rows + allowed]
+    candidates = candidates[np.argsort(filled[candidates] < _RARE * sample.n_rows, kind="stable")]
     bundles: list[_Bundle] = []
     opened: list[_Bundle] = []
-    taken = np.zeros((min(_OPEN_BUNDLES, len(able)), sample.n_rows), bool)
-    for feature, rows in zip(able.tolist(), sample.filled_rows(able), strict=True):
-        glance = taken[: len(opened), rows[:: len(rows) // _FIRST_ROWS + 1]].sum(axis=1)
-        for index in np.flatnonzero(glance <= allowed).tolist():
+    taken = np.zeros((min(_OPEN_BUNDLES, len(candidates)), sample.n_rows), bool)
+    for feature, rows in zip(candidates.tolist(), sample.filled_rows(candidates), strict=True):
+        probed = taken[: len(opened), rows[:: len(rows) // _FIRST_ROWS + 1]].sum(axis=1)
+        for index in np.flatnonzero(probed <= allowed).tolist():
             bundle = opened[index]
             spare = allowed - bundle.conflicts
-            roomy = bundle.filled + len(rows) - sample.n_rows <= spare
-            roomy &= bundle.cells + sizes[feature] <= _BUNDLE_CELLS
-            if roomy and (conflicts := int(np.count_nonzero(taken[index][rows]))) <= spare:
+            fits = bundle.filled + len(rows) - sample.n_rows <= spare
+            fits &= bundle.n_bins + sizes[feature] <= _BUNDLE_BINS
+            if fits and (conflicts := int(np.count_nonzero(taken[index][rows]))) <= spare:
                 break
         else:
             index, bundle, conflicts = len(bundles) % _OPEN_BUNDLES, _Bundle(), 0
             bundles.append(bundle)
             opened[index : index + 1], taken[index] = [bundle], False
         bundle.members.append(feature)
-        bundle.cells += sizes[feature]
+        bundle.n_bins += sizes[feature]
         bundle.filled += len(rows) - conflicts
         bundle.conflicts += conflicts
         taken[index][rows] = True
@@ -86,9 +87,9 @@ def within_limit(
 
 
 def arrange(
-    plain: BinLayout, bundles: list[np.ndarray], alone: np.ndarray, listed: np.ndarray
+    unbundled: BinLayout, bundles: list[np.ndarray], alone: np.ndarray, sparse: np.ndarray
 ) -> BinLayout:
-    """The features marked `alone` in their own columns, then the bundles, then the `listed`."""
+    """The features marked `alone` in a column each, then the bundles, then the `sparse` ones."""
     counts = np.array([1] * int(alone.sum()) + list(map(len, bundles)))
-    places = np.concatenate([np.flatnonzero(alone), *bundles, np.flatnonzero(listed)])
-    return plain.arranged(places, borders(counts))
+    places = np.concatenate([np.flatnonzero(alone), *bundles, np.flatnonzero(sparse)])
+    return unbundled.arranged(places, borders(counts))

@@ -10,7 +10,7 @@ import numpy as np
 from gbdt_gpu.backends.layout import borders, runs
 from gbdt_gpu.backends.protocol import SampleCuts
 
-# The level of a feature of which no value has been seen, so that any counts as new.
+# The exact value of a feature of which no value has been seen, so that any counts as new.
 UNSEEN = float.fromhex("0x1.5555555555555p1023")
 # So many values at each end of a feature may be sentinels, if it has bins to spare.
 _SENTINELS = 4
@@ -21,15 +21,15 @@ class Distinct(NamedTuple):
 
     starts: np.ndarray
     values: np.ndarray
-    mass: np.ndarray
+    weights: np.ndarray
 
 
-class Cells(NamedTuple):
-    """Each feature's number of cells, and their `upper` and `levels` as in a `BinLayout`."""
+class BinEdges(NamedTuple):
+    """Each feature's number of bins, and their `upper` and `exact_values` as in a `BinLayout`."""
 
     sizes: np.ndarray
     upper: np.ndarray
-    levels: np.ndarray
+    exact_values: np.ndarray
 
 
 def distinct_values(starts: np.ndarray, values: np.ndarray, weights: np.ndarray | None) -> Distinct:
@@ -76,11 +76,11 @@ def _sentinel_cuts(distinct: Distinct, n_bins: np.ndarray, features: np.ndarray)
     inward = np.array([1, -1])[:, None, None]
     outer = np.stack([low, high]) + inward * np.arange(_SENTINELS)  # (ends, features, depths)
     steps = outer, outer + inward, outer + inward * (1 + reach)
-    far, near, inner = (inward * values[at].astype(np.float64) for at in steps)
+    far, near, inner = (inward * values[step].astype(np.float64) for step in steps)
     with np.errstate(over="ignore"):
         apart = (near - far > inner - near) | ((far <= 0) & (near >= 0))
     apart = np.logical_or.accumulate(apart[..., ::-1], axis=2)[..., ::-1]
-    return np.minimum(*steps[:2])[apart]  # type: ignore[no-any-return]
+    return np.minimum(outer, outer + inward)[apart]  # type: ignore[no-any-return]
 
 
 def _cuts(distinct: Distinct, n_bins: np.ndarray) -> np.ndarray:
@@ -92,7 +92,8 @@ def _cuts(distinct: Distinct, n_bins: np.ndarray) -> np.ndarray:
     """
     starts, _, mass = distinct
     counts = np.diff(starts)
-    few, last = counts <= n_bins, starts[1:][counts > 0] - 1
+    few = counts <= n_bins
+    last = starts[1:][counts > 0] - 1
     running = borders(mass)
     limit = np.where(few, 0, 2 * np.diff(running[starts]) // n_bins)
     cut = mass > (limit if len(limit) == 1 else limit.repeat(counts))
@@ -103,47 +104,49 @@ def _cuts(distinct: Distinct, n_bins: np.ndarray) -> np.ndarray:
     spare = n_bins - np.diff(np.searchsorted(np.flatnonzero(cut), starts))
     cut[_sentinel_cuts(distinct, n_bins, np.flatnonzero(~few & (spare > 6 * _SENTINELS)))] = True
     shares = np.where(few, 1, n_bins - np.diff(np.searchsorted(np.flatnonzero(cut), starts)))
-    owner, steps = np.arange(len(shares)).repeat(shares - 1), runs(np.ones_like(shares), shares - 1)
+    features = np.arange(len(shares)).repeat(shares - 1)
+    steps = runs(np.ones_like(shares), shares - 1)
     before = running[starts]
-    targets = before[owner] - (-np.diff(before)[owner] * steps // shares[owner])
+    targets = before[features] - (-np.diff(before)[features] * steps // shares[features])
     cut[np.searchsorted(running, targets) - 1] = True
     cut[last] = False
     return np.flatnonzero(cut)
 
 
-def find_cells(distinct: Distinct, n_bins: np.ndarray) -> Cells:
+def find_edges(distinct: Distinct, n_bins: np.ndarray) -> BinEdges:
     """At most `n_bins[f]` bins for the present values of each feature f."""
     starts, values, _ = distinct
     cuts = _cuts(distinct, n_bins)
     n_cuts, counts = np.diff(np.searchsorted(cuts, starts)), np.diff(starts)
     few = counts <= n_bins
     thresholds = midpoints(values[cuts], values[cuts + 1])
-    return _cells(n_cuts, thresholds, few, counts[few], values[runs(starts[:-1][few], counts[few])])
+    return _edges(n_cuts, thresholds, few, counts[few], values[runs(starts[:-1][few], counts[few])])
 
 
-def _cells(
+def _edges(
     n_cuts: np.ndarray,
     thresholds: np.ndarray,
     few: np.ndarray,
     n_values: np.ndarray,
     values: np.ndarray,
-) -> Cells:
+) -> BinEdges:
     """The features marked `few` have a bin for each of their `values`."""
     offsets = borders(n_cuts + 2)
     first = offsets[:-1]
-    upper, levels = np.full(offsets[-1], np.inf), np.full(offsets[-1], np.nan)
+    upper, exact_values = np.full(offsets[-1], np.inf), np.full(offsets[-1], np.nan)
     upper[first] = np.nan
     upper[runs(first + 1, n_cuts)] = thresholds
-    levels[first[few] + 1] = UNSEEN
-    levels[runs(first[few] + 1, n_values)] = values
-    return Cells(n_cuts + 2, upper, levels)
+    exact_values[first[few] + 1] = UNSEEN
+    exact_values[runs(first[few] + 1, n_values)] = values
+    return BinEdges(n_cuts + 2, upper, exact_values)
 
 
-def cells_of_cuts(cuts: SampleCuts, n_bins: np.ndarray) -> Cells:
-    """As `find_cells`, from what a device has made of a sample with these limits."""
+def edges_of_cuts(cuts: SampleCuts, n_bins: np.ndarray) -> BinEdges:
+    """As `find_edges`, from what a device has made of a sample with these limits."""
     few, numbers = cuts.n_distinct <= n_bins, cuts.numbers
     n_cuts = np.where(few, np.maximum(cuts.n_numbers - 1, 0), cuts.n_numbers)
-    at, is_value = runs(borders(cuts.n_numbers)[:-1], n_cuts), few.repeat(n_cuts)
-    thresholds = numbers[at]
-    thresholds[is_value] = midpoints(thresholds[is_value], numbers[at[is_value] + 1])
-    return _cells(n_cuts, thresholds, few, cuts.n_numbers[few], numbers[few.repeat(cuts.n_numbers)])
+    indices = runs(borders(cuts.n_numbers)[:-1], n_cuts)
+    is_value = few.repeat(n_cuts)
+    thresholds = numbers[indices]
+    thresholds[is_value] = midpoints(thresholds[is_value], numbers[indices[is_value] + 1])
+    return _edges(n_cuts, thresholds, few, cuts.n_numbers[few], numbers[few.repeat(cuts.n_numbers)])

@@ -1,4 +1,4 @@
-"""Whether a table's bins are kept whole or in pages, and how much room those have."""
+"""Whether a table's bins are kept whole or in pages, and how much memory those may take."""
 
 import logging
 from collections.abc import Iterable
@@ -9,9 +9,10 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.paged import POOL_BYTES, Pages
-from gbdt_gpu.backends.protocol import AnyTable, Backend, HeldTable
+from gbdt_gpu.backends.protocol import Backend, HeldTable
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.params.sizes import in_units
@@ -23,66 +24,77 @@ _PARTS = 16
 _MOST_PAGES = 256
 # Without a limit, a fit takes at most this share of the free memory.
 _SHARE = 0.85
-_ENTRY_BYTES = 9
+_SPARSE_BIN_BYTES = 9
 
 
 @dataclass(frozen=True)
 class Budget:
-    """`limit` is the user's, if there is one. `host` is the memory that the process can have."""
+    """The memory that a fit may use, in bytes, and how it is shared out."""
 
-    limit: int | None
-    host: float
+    limit: int | None  # the user's memory_limit
+    host: float  # the host memory that the process can have
     # What a fit keeps for each row, beside its bins.
     row_bytes: int = 0
 
-    def _room(self, backend: Backend) -> float:
-        free = backend.free_bytes()
-        return min(self.limit or np.inf, _SHARE * (self.host if free is None else free))
+    def _available(self, backend: Backend) -> float:
+        free = self.host if backend.uses_host_memory else backend.free_bytes()
+        return min(self.limit or np.inf, _SHARE * free)
 
     def for_histograms(self, backend: Backend) -> int:
-        own = backend.histogram_budget()
-        return own if self.limit is None else min(own, self.limit // _PARTS)
+        usual = backend.histogram_budget()
+        return usual if self.limit is None else min(usual, self.limit // _PARTS)
 
     def hold(self, backend: Backend, table: AnyTable) -> HeldTable:
-        """Raw values stay with the backend only if there is room to spare."""
+        """Raw values stay with the backend only if there is memory to spare."""
         n_rows, width = table.shape
-        cells = 2 * table.matrix.nnz if isinstance(table, SparseTable) else n_rows * width
-        fits = cells * table.dtype.itemsize <= self._room(backend) / (_PARTS if self.limit else 2)
+        n_values = 2 * table.matrix.nnz if isinstance(table, SparseTable) else n_rows * width
+        fits = n_values * table.dtype.itemsize <= self._available(backend) / (
+            _PARTS if self.limit else 2
+        )
         return backend.hold(table) if n_rows and fits else _Streamed(backend, table)
 
-    def plan(self, backend: Backend, layout: BinLayout, n_rows: int, entries: float) -> "Plan":
-        """`entries` is a row's mean number of listed cells."""
-        row_bytes = backend.bin_bytes(layout) + _ENTRY_BYTES * entries + 8 * bool(layout.n_sparse)
-        whole = max(1, self._room(backend))
-        state = n_rows * self.row_bytes
-        room = whole - state - min(self.for_histograms(backend), whole / _PARTS)
-        if n_rows * row_bytes <= room:
-            return Plan([slice(0, n_rows)] * bool(n_rows), np.inf, 0)
-        if self.limit and state > self.limit:
+    def plan(
+        self, backend: Backend, layout: BinLayout, n_rows: int, sparse_per_row: float
+    ) -> "PagePlan":
+        """`sparse_per_row` is a row's mean number of sparsely stored bins."""
+        row_bytes = (
+            backend.bin_bytes(layout)
+            + _SPARSE_BIN_BYTES * sparse_per_row
+            + 8 * bool(layout.n_sparse)
+        )
+        whole = max(1, self._available(backend))
+        state_bytes = n_rows * self.row_bytes
+        capacity = whole - state_bytes - min(self.for_histograms(backend), whole / _PARTS)
+        if n_rows * row_bytes <= capacity:
+            return PagePlan([slice(0, n_rows)] * bool(n_rows), np.inf, 0)
+        if self.limit and state_bytes > self.limit:
             logger.warning(
                 "gbdt_gpu: scores and gradients alone take %s, which is above memory_limit",
-                in_units(state),
+                in_units(state_bytes),
             )
         count = min(n_rows, _MOST_PAGES, int(n_rows * row_bytes * _PARTS // whole) + 1)
         rows = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
-        # Two pages are on their way, and one is being binned.
-        room -= min(POOL_BYTES, whole / _PARTS) + 3 * row_bytes * n_rows / max(1, count)
-        return Plan(rows, room, self.limit or self.host / 2)
+        # Two pages are being copied, and one is being binned.
+        capacity -= min(POOL_BYTES, whole / _PARTS) + 3 * row_bytes * n_rows / max(1, count)
+        return PagePlan(rows, capacity, self.limit or self.host / 2)
 
 
 @dataclass(frozen=True)
-class Plan:
+class PagePlan:
+    """The rows of each page, and the bytes that pages may take before they go to disk."""
+
     rows: list[slice]
-    # For pages in the backend's memory; and if that is a GPU's, in the host's.
-    room: float
-    host_room: float
+    # In the backend's memory; and if that is a GPU's, in the host's.
+    capacity: float
+    host_capacity: float
 
     @property
     def is_whole(self) -> bool:
-        return self.room == np.inf and len(self.rows) == 1
+        return self.capacity == np.inf and len(self.rows) == 1
 
     def stored(self, backend: Backend, pages: Iterable[Any]) -> Pages:
-        store = backend.page_store(self.room, self.host_room)
+        """Put the binned pages into the backend's store, one at a time."""
+        store = backend.page_store(self.capacity, self.host_capacity)
         for bins in pages:
             store.add(bins)
             del bins  # or it would last while the next is made
@@ -91,7 +103,7 @@ class Plan:
 
 
 def announce(backend: Backend, pages: Pages, asked: bool) -> None:
-    """More loudly, unless a limit has `asked` for pages."""
+    """Log where pages are kept. It is a warning, unless a memory limit has `asked` for pages."""
     places = list(pages.store.places.items())
     if any(n_bytes for _, n_bytes in places[1:]):
         where = ", ".join(f"{in_units(n_bytes)} in {place}" for place, n_bytes in places if n_bytes)
@@ -114,7 +126,6 @@ class _Streamed:
     def add(self, forest: Forest, scores: Array) -> None:
         if n_rows := self.table.shape[0]:
             v = self.backend.vectors
-            found = self.backend.predict(
-                self.table, forest, None, v.get(scores).reshape(-1, n_rows)
-            )
-            v.apply(moved, v.put(found), 0.0, 0.0, out=scores)
+            before = v.get(scores).reshape(-1, n_rows)
+            after = self.backend.predict(self.table, forest, None, before)
+            v.apply(moved, v.put(after), 0.0, 0.0, out=scores)

@@ -1,4 +1,4 @@
-"""The rows from which bin edges and bundles are planned. A table's two forms give the same answers.
+"""The rows from which bin edges and bundles are planned. Dense and sparse give the same answers.
 
 A value is *filled* if it is not the table's blank value: zero, or NaN where zeros are missing.
 """
@@ -7,21 +7,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, Backend, CutsSamples, SampleCuts, Table
+from gbdt_gpu.backends.protocol import Backend, CutsSamples, SampleCuts
 from gbdt_gpu.backends.sparse import SparseTable, is_filled
+from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.data.binning.edges import (
-    Cells,
+    BinEdges,
     Distinct,
-    cells_of_cuts,
     distinct_of_pairs,
     distinct_values,
-    find_cells,
+    edges_of_cuts,
+    find_edges,
 )
+from gbdt_gpu.data.table.columns import RowIndex
 from gbdt_gpu.data.table.host_tables import HostTable, from_matrix
 from gbdt_gpu.data.targets.exact_sums import integer_weights
 from gbdt_gpu.data.targets.shards import Shard
@@ -36,7 +37,7 @@ _LINE_FEATURES = 16
 _BATCH_VALUES = 1 << 16
 
 
-def sample_rows(n_rows: int, seed: int, size: int | None = None) -> slice | np.ndarray:
+def sample_rows(n_rows: int, seed: int, size: int | None = None) -> RowIndex:
     """One random row from each of `size` equal runs, so that sorted tables are covered."""
     size = size or SAMPLE_ROWS
     if n_rows <= size:
@@ -47,6 +48,8 @@ def sample_rows(n_rows: int, seed: int, size: int | None = None) -> slice | np.n
 
 
 class Sample(Protocol):
+    """What the sampled rows say of each feature."""
+
     n_rows: int
     # Each feature's number of filled values.
     filled: np.ndarray
@@ -54,8 +57,8 @@ class Sample(Protocol):
     def count_values(self) -> np.ndarray:
         """Each feature's number of distinct values, without NaN."""
 
-    def cells(self, limits: np.ndarray) -> list[Cells]:
-        """Of all features in turn, with at most so many bins for each one's present values."""
+    def edges(self, limits: np.ndarray) -> list[BinEdges]:
+        """The bins of all features, in order: at most `limits[f]` for f's present values."""
 
     def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """The rows in which each of some features is filled."""
@@ -67,16 +70,17 @@ class _DeviceSample:
     def __init__(
         self, cut: Callable[[np.ndarray], SampleCuts], shape: tuple[int, int], most_bins: int
     ) -> None:
-        self.n_rows, self._cut, self._limits = shape[0], cut, np.full(shape[1], most_bins)
+        self.n_rows, self._cut = shape[0], cut
+        self._limits = np.full(shape[1], most_bins)
         self._cuts = cut(self._limits)
         self.filled = self._cuts.n_filled
 
     def count_values(self) -> np.ndarray:
         return self._cuts.n_distinct
 
-    def cells(self, limits: np.ndarray) -> list[Cells]:
+    def edges(self, limits: np.ndarray) -> list[BinEdges]:
         is_same = np.array_equal(limits, self._limits)
-        return [cells_of_cuts(self._cuts if is_same else self._cut(limits), limits)]
+        return [edges_of_cuts(self._cuts if is_same else self._cut(limits), limits)]
 
     def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
         return map(self._cuts.filled_rows, features.tolist())
@@ -95,23 +99,27 @@ class _HostSample(ABC):
 
     def count_values(self) -> np.ndarray:
         def of_group(group: slice) -> np.ndarray:
-            return np.concatenate([np.diff(each.starts) for _, each in self.distinct(group)])
+            return np.concatenate([np.diff(values.starts) for _, values in self.distinct(group)])
 
         return np.concatenate(list(self._pool.map(of_group, self.groups())))
 
-    def cells(self, limits: np.ndarray) -> list[Cells]:
-        def of_group(group: slice) -> list[Cells]:
-            return [find_cells(distinct, limits[own]) for own, distinct in self.distinct(group)]
+    def edges(self, limits: np.ndarray) -> list[BinEdges]:
+        def of_group(group: slice) -> list[BinEdges]:
+            return [
+                find_edges(distinct, limits[features])
+                for features, distinct in self.distinct(group)
+            ]
 
-        return [cells for part in self._pool.map(of_group, self.groups()) for cells in part]
+        return [edges for part in self._pool.map(of_group, self.groups()) for edges in part]
 
 
 class _DenseSample(_HostSample):
     def __init__(
-        self, table: Table, rows: slice | np.ndarray, weights: np.ndarray | None, pool: Executor
+        self, table: Table, rows: RowIndex, weights: np.ndarray | None, pool: Executor
     ) -> None:
         self._page, self._weights, self._blank = table.read(rows), weights, table.blank
-        (self.n_rows, self._width), self._pool = self._page.shape, pool
+        self._pool = pool
+        self.n_rows, self._width = self._page.shape
         step = 8 * max(1, 2 * _BATCH_VALUES // self._width)
         blocks = [self._page[low : low + step] for low in range(0, self.n_rows, step)]
         self._bits = np.concatenate(list(pool.map(self._filled_bits, blocks)))
@@ -125,9 +133,12 @@ class _DenseSample(_HostSample):
             bits[: len(marks[bit::8])] |= marks[bit::8] * np.uint8(1 << bit)
         return bits
 
+    def _least_group(self) -> int:
+        return min(_LINE_FEATURES, self._width // 4 + 1)
+
     def groups(self) -> list[slice]:
         width = self._width
-        size = max(min(_LINE_FEATURES, width // 4 + 1), _BATCH_VALUES // self.n_rows)
+        size = max(self._least_group(), _BATCH_VALUES // self.n_rows)
         return [slice(first, min(first + size, width)) for first in range(0, width, size)]
 
     def _columns(self, group: slice) -> np.ndarray:
@@ -144,8 +155,8 @@ class _DenseSample(_HostSample):
             else:
                 values.sort()
             starts = self.n_rows * np.arange(len(values) + 1)
-            own = slice(group.start + first, group.start + first + len(values))
-            yield own, distinct_values(starts, values.ravel(), weights)
+            features = slice(group.start + first, group.start + first + len(values))
+            yield features, distinct_values(starts, values.ravel(), weights)
 
     def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
         for feature in features:
@@ -157,7 +168,7 @@ class _FrameSample(_DenseSample):
     """Reads a few columns at a time, and so never holds a copy of them all."""
 
     def __init__(
-        self, table: HostTable, rows: slice | np.ndarray, weights: np.ndarray | None, pool: Executor
+        self, table: HostTable, rows: RowIndex, weights: np.ndarray | None, pool: Executor
     ) -> None:
         self._table, self._rows, self._weights, self._pool = table, rows, weights, pool
         self.n_rows, self._width = min(table.shape[0], SAMPLE_ROWS), table.shape[1]
@@ -168,9 +179,8 @@ class _FrameSample(_DenseSample):
         self._bits = np.concatenate(list(pool.map(bits, self.groups()))).T
         self.filled = np.bitwise_count(self._bits).sum(axis=0, dtype=np.int64)
 
-    def groups(self) -> list[slice]:
-        size, width = max(1, _BATCH_VALUES // self.n_rows), self._width
-        return [slice(first, min(first + size, width)) for first in range(0, width, size)]
+    def _least_group(self) -> int:
+        return 1
 
     def _columns(self, group: slice) -> np.ndarray:
         return self._table.read_columns(self._rows, group)
@@ -178,11 +188,7 @@ class _FrameSample(_DenseSample):
 
 class _SparseSample(_HostSample):
     def __init__(
-        self,
-        table: SparseTable,
-        rows: slice | np.ndarray,
-        weights: np.ndarray | None,
-        pool: Executor,
+        self, table: SparseTable, rows: RowIndex, weights: np.ndarray | None, pool: Executor
     ) -> None:
         starts, features, values = table.entries(rows)
         self._pool = pool
@@ -208,8 +214,8 @@ class _SparseSample(_HostSample):
         rest = self._total - np.diff(np.append(0, np.cumsum(mass))[starts - starts[0]])
         gaps = np.flatnonzero(rest)
         values = np.append(values, np.full(len(gaps), self._blank, values.dtype))
-        pairs = np.append(features, gaps), values, np.append(mass, rest[gaps])
-        yield group, distinct_of_pairs(len(rest), *pairs)
+        features, mass = np.append(features, gaps), np.append(mass, rest[gaps])
+        yield group, distinct_of_pairs(len(rest), features, values, mass)
 
     def filled_rows(self, features: np.ndarray) -> Iterator[np.ndarray]:
         starts, rows = self._columns.indptr, self._columns.indices
@@ -217,13 +223,14 @@ class _SparseSample(_HostSample):
 
 
 def _gathered(table: AnyTable, rows: np.ndarray, shard: Shard) -> AnyTable:
+    """Some rows of every worker, as one table."""
     if not isinstance(table, SparseTable):
         return replace(from_matrix(shard.collect(rows, table.read(rows))), blank=table.blank)
     from scipy.sparse import csr_array, vstack
 
     starts, features, values = table.entries(rows)
-    own = csr_array((values, features, starts), (len(rows), table.shape[1]))
-    matrix = vstack(shard.collective.gather(own), "csr")[shard.order(rows)]
+    local = csr_array((values, features, starts), (len(rows), table.shape[1]))
+    matrix = vstack(shard.collective.gather(local), "csr")[shard.order(rows)]
     return SparseTable(matrix, matrix.dtype, table.blank, keeps_zeros=table.keeps_zeros)
 
 
@@ -234,20 +241,23 @@ def take_sample(
     *,
     seed: int,
     max_bin: int,
-    room: float,
+    max_bytes: float,
     pool: Executor,
 ) -> Sample:
-    """Every worker gets the whole sample. A device may work on it in `room` bytes."""
+    """Every worker gets the whole sample. A device may work on it in `max_bytes` of memory."""
     rows, weights = sample_rows(targets.n_total, seed), targets.weights
     if shard := targets.shard:
-        own = np.arange(len(targets)) if isinstance(rows, slice) else shard.own(rows)
-        weights = None if weights is None else shard.collect(own, weights[own])
-        table, rows = _gathered(table, own, shard), slice(None)
+        local = np.arange(len(targets)) if isinstance(rows, slice) else shard.own(rows)
+        weights = None if weights is None else shard.collect(local, weights[local])
+        table, rows = _gathered(table, local, shard), slice(None)
     weights = None if weights is None else integer_weights(capped_weights(weights[rows]))
     if isinstance(table, SparseTable):
         return _SparseSample(table, rows, weights, pool)
     if isinstance(backend, CutsSamples):
-        cut = partial(backend.cut_sample, table, rows, weights, room=room)
+
+        def cut(limits: np.ndarray) -> SampleCuts:
+            return backend.cut_sample(table, rows, weights, limits, max_bytes)
+
         shape = table.shape[0] if isinstance(rows, slice) else len(rows), table.shape[1]
         return _DeviceSample(cut, shape, most_bins=max_bin - 1)
     if isinstance(table, HostTable) and isinstance(table.source, tuple):

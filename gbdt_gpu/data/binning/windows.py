@@ -1,48 +1,32 @@
 """A run of a table's rows, as a table."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, Table
+from gbdt_gpu.backends.tables import AnyTable, Table
+from gbdt_gpu.data.table.columns import RowIndex
 from gbdt_gpu.data.table.host_tables import HostTable
 
 
-@dataclass(frozen=True)
 class _Window:
-    table: Table
-    rows: slice
+    def __init__(self, table: HostTable, rows: slice) -> None:
+        self._table, self._start = table, rows.start
+        self.shape = rows.stop - rows.start, table.shape[1]
+        self.dtype, self.blank, self.is_by_column = table.dtype, table.blank, table.is_by_column
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.stop - self.rows.start, self.table.shape[1]
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.table.dtype
-
-    @property
-    def blank(self) -> float:
-        return self.table.blank
-
-    @property
-    def is_by_column(self) -> bool:
-        return self.table.is_by_column
-
-    def _in_table(self, rows: slice | np.ndarray) -> slice | np.ndarray:
+    def _in_table(self, rows: RowIndex) -> RowIndex:
         if not isinstance(rows, slice):
-            return rows + self.rows.start  # type: ignore[no-any-return]
+            return rows + self._start  # type: ignore[no-any-return]
         start, stop, _ = rows.indices(self.shape[0])
-        return slice(self.rows.start + start, self.rows.start + stop)
+        return slice(self._start + start, self._start + stop)
 
-    def read(self, rows: slice | np.ndarray) -> np.ndarray:
-        return self.table.read(self._in_table(rows))
+    def read(self, rows: RowIndex) -> np.ndarray:
+        return self._table.read(self._in_table(rows))
 
-    def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
-        self.table.copy_into(out, self._in_table(rows), columns)
+    def copy_into(self, out: np.ndarray, rows: RowIndex, columns: slice) -> None:
+        self._table.copy_into(out, self._in_table(rows), columns)
 
     def select(self, rows: np.ndarray) -> Table:
-        return self.table.select(rows + self.rows.start)
+        return self._table.select(rows + self._start)
 
 
 def window(table: AnyTable, rows: slice) -> AnyTable:

@@ -22,34 +22,38 @@ Block = Mapping[str, Any]
 def _targets(block: Block, n_rows: int) -> Targets:
     if (qid := block.get("qid")) is not None:
         as_groups(qid, "qid", n_rows)  # for its checks
-    given = block["y"], block.get("weight"), block.get("base_margin")
-    return Targets.read(n_rows, *given, None, block.get("event"))
+    return Targets.read(
+        n_rows,
+        block["y"],
+        weight=block.get("weight"),
+        base_margin=block.get("base_margin"),
+        event=block.get("event"),
+    )
 
 
 def _joined_targets(parts: list[Targets], ids: list[Any], shard: Shard) -> Targets:
-    def form(own: Targets) -> tuple[Any, ...]:
-        arrays = own.labels, own.weights, own.offsets
-        return tuple(a if a is None else a.shape[:-1] for a in arrays), own.censored
+    """`ids` has each part's qid, or None. A worker without parts takes the others' shapes."""
 
-    forms = set().union(
-        *shard.collective.gather(
-            {(*form(t), q is not None) for t, q in zip(parts, ids, strict=True)}
-        )
-    )
+    def form(part: Targets, qid: Any) -> tuple[Any, ...]:
+        arrays = part.labels, part.weights, part.offsets
+        shapes = tuple(None if array is None else array.shape[:-1] for array in arrays)
+        return shapes, part.censored, qid is not None
+
+    forms = set().union(*shard.collective.gather(set(map(form, parts, ids))))
     if len(forms) > 1:
         raise ValueError("the partitions differ in their columns of labels, weights or offsets")
-    ((shapes, censored, has_queries),) = forms
+    shapes, censored, has_queries = forms.pop()
     labels, weights, offsets = (
         None
         if shape is None
-        else np.concatenate([np.empty((*shape, 0)), *(getattr(each, name) for each in parts)], -1)
+        else np.concatenate([np.empty((*shape, 0)), *(getattr(part, name) for part in parts)], -1)
         for name, shape in zip(("labels", "weights", "offsets"), shapes, strict=True)
     )
     assert labels is not None
     queries = None
     if has_queries:
-        every = np.concatenate([np.ravel(each) for each in ids]) if ids else ()
-        queries = as_groups(every, "qid", labels.shape[1], shard.collective)
+        all_ids = np.concatenate(list(map(np.ravel, ids))) if ids else ()
+        queries = as_groups(all_ids, "qid", labels.shape[1], shard.collective)
     return Targets(labels, weights, offsets, queries, censored, shard)
 
 
@@ -58,25 +62,22 @@ def share_of(blocks: Mapping[int, Block], n_blocks: int, collective: Collective)
     inputs, targets = {}, []
     for index, block in sorted(blocks.items()):
         with naming(f"partition {index}"):
-            given = as_input(block["X"])
-            if n_rows := given.table.shape[0]:
-                inputs[index] = given
+            features = as_input(block["X"])
+            if n_rows := features.n_rows:
+                inputs[index] = features
                 targets.append(_targets(block, n_rows))
             elif len(block["y"]):
                 raise ValueError(f"X has 0 rows, but y has {len(block['y'])}")
     shard = Shard.agree(collective, list(inputs), list(map(len, targets)), n_blocks)
     check_n_rows(shard.total)
-    own = _joined_targets(targets, [blocks[index].get("qid") for index in inputs], shard)
-    return RawData.of(shared_input(inputs, collective), own)
+    joined = _joined_targets(targets, [blocks[index].get("qid") for index in inputs], shard)
+    return RawData.of(shared_input(inputs, collective), joined)
 
 
 def digest_of_block(block: Block) -> str:
     if not len(block["y"]):
         return ""
-    return RawData.read(**{**block, "weight": None}).digest() + _weights(block)
-
-
-def _weights(block: Block) -> str:
-    """Apart, since all of one block's may be zero."""
+    # The weights are hashed apart, since all of one block's may be zero.
     weights = np.asarray(() if block.get("weight") is None else block["weight"], "<f8")
-    return hashlib.sha256(weights.tobytes()).hexdigest()
+    unweighted = RawData.read(**{**block, "weight": None})
+    return unweighted.digest() + hashlib.sha256(weights.tobytes()).hexdigest()

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from gbdt_gpu.data.table import times
-from gbdt_gpu.data.table.columns import Column, Picked, Rows
+from gbdt_gpu.data.table.columns import Column, RowIndex
+from gbdt_gpu.data.table.host_tables import kept_column
 from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.table.times import CYCLE_DAYS
 
@@ -20,7 +21,7 @@ FARTHEST = 2.0**50
 
 @cache
 def by_day(part: str) -> np.ndarray:
-    """For each day of the cycle that starts in 1970. Days count from 1, and weeks from Monday."""
+    """A part of each day of the 400 years from 1970. Days count from 1, and weeks from Monday."""
     days = np.arange(int(CYCLE_DAYS)).astype("M8[D]")
     starts = {
         PARTS[1]: np.busday_offset(days, 0, "backward", "Mon"),
@@ -36,7 +37,7 @@ class _Part:
     part: str
     dtype = np.dtype(np.float64)
 
-    def __getitem__(self, rows: Rows) -> np.ndarray:
+    def __getitem__(self, rows: RowIndex) -> np.ndarray:
         seconds = self.seconds[rows].astype(np.float64)
         known = np.abs(seconds) < FARTHEST
         seconds = np.where(known, seconds, 0)
@@ -46,6 +47,6 @@ class _Part:
         return np.where(known, by_day(self.part)[(days % CYCLE_DAYS).astype(np.intp)], np.nan)
 
 
-def parts_of(given: Input, position: int) -> list[Column]:
-    seconds, kept = given.table.whole_column(position), given.table.kept
-    return [_Part(seconds if kept is None else Picked(seconds, kept), part) for part in PARTS]
+def parts_of(inputs: Input, position: int) -> list[Column]:
+    """A feature for each of PARTS, which is computed when it is read."""
+    return [_Part(kept_column(inputs.table, position), part) for part in PARTS]

@@ -2,8 +2,8 @@
 
 A column with few categories becomes one feature of category numbers, split by sets. Sets of many
 categories overfit, so such a column becomes statistics instead: the mean label and the rarity of
-each category. A tree that is to be read gets several features of numbers in their place. Either way
-a feature is a table from categories to values, which the model keeps.
+each category. A tree that is to be read gets several features of numbers in their place. In every
+case a feature is a table from categories to values, which the model keeps.
 
 Among many categories, a value of only one row could name a person. It is never kept.
 
@@ -17,16 +17,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import MAX_SET_CATEGORIES
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.encoding import calendar
 from gbdt_gpu.data.encoding.pairs import Pair, fit_pairs
 from gbdt_gpu.data.encoding.schema import check_kinds
-from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET, Statistics
+from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET, TargetStatistics
 from gbdt_gpu.data.table.categories import Category, Coded
-from gbdt_gpu.data.table.columns import Column, Picked
-from gbdt_gpu.data.table.host_tables import HostTable, with_columns, with_zeros_missing
+from gbdt_gpu.data.table.columns import Column
+from gbdt_gpu.data.table.host_tables import with_columns, with_zeros_missing
 from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.targets.targets import Targets
 
@@ -40,15 +40,16 @@ _MAX_SET_FEATURES = 16
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """A feature made from a column: one value for each of its levels. NaN stands for missing.
+    """A feature made from a categorical column: a table with one value for each category.
 
-    A column's first lookup takes its place among the features; the others follow the last column.
+    A column's first lookup takes that column's number among the features. The others follow the
+    last column.
     """
 
     column: int
     feature: int
-    kind: str
-    values: np.ndarray
+    kind: str  # one of KINDS
+    values: np.ndarray  # NaN stands for missing
 
 
 class Derived(NamedTuple):
@@ -60,14 +61,17 @@ class Derived(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
+    """How a table's columns become features. A fit makes it, and the model keeps it."""
+
+    # By position, the categories of each categorical column.
     categories: Mapping[int, tuple[Category, ...]]
     lookups: tuple[Lookup, ...]
-    # This holds for the features, so a categorical column's 0 stays a level.
+    # This applies to the features, so a categorical column's 0 stays a category.
     zero_as_missing: bool = False
     # The columns that hold dates or times, each with its kind.
     times: Mapping[int, str] = field(default_factory=dict)
     # In an imported model, the categorical columns known only by their codes. Any whole number that
-    # is no level of such a column counts as its last level, since XGBoost tells it from NaN.
+    # is no category of such a column counts as its last one, since XGBoost tells it from NaN.
     code_columns: tuple[int, ...] = ()
     # Whether an absent sparse entry is missing, and a stored zero a number, as in XGBoost.
     absent_as_missing: bool = False
@@ -82,37 +86,40 @@ class Encoding:
     # The columns whose numbers or times a training table held as text.
     parsed_columns: tuple[int, ...] = ()
 
-    def reading(self, given: Input) -> Input:
+    def reading(self, inputs: Input) -> Input:
         """The user's columns, with a sparse matrix's absent entries as the model reads them."""
-        if not (self.absent_as_missing and isinstance(given.table, SparseTable)):
-            return given
-        return replace(given, table=replace(given.table, blank=np.nan, keeps_zeros=True))
+        if not (self.absent_as_missing and isinstance(inputs.table, SparseTable)):
+            return inputs
+        return replace(inputs, table=replace(inputs.table, blank=np.nan, keeps_zeros=True))
 
-    def table(self, given: Input, made: Mapping[int, Column]) -> AnyTable:
+    def table(self, inputs: Input, made: Mapping[int, Column]) -> AnyTable:
         """All features, from the user's columns and those made of them."""
-        table = with_columns(self.reading(given).table, made)
+        table = with_columns(self.reading(inputs).table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
 
     def category_features(self, max_bin: int) -> tuple[tuple[int, int], ...]:
-        """The features of level numbers, each with how many it has."""
-        numbered = (each for each in self.lookups if each.kind == SETS)
-        found = tuple((e.feature, int(np.nan_to_num(e.values).max(initial=0))) for e in numbered)
-        if (most := max((count for _, count in found), default=0)) >= max_bin:
-            raise ValueError(f"max_bin must be above {most}, for a column with as many levels")
-        return found
+        """The features of category numbers, each with how many categories it has."""
+        counts = {
+            lookup.feature: int(np.nan_to_num(lookup.values).max(initial=0))
+            for lookup in self.lookups
+            if lookup.kind == SETS
+        }
+        if (most := max(counts.values(), default=0)) >= max_bin:
+            raise ValueError(f"max_bin must be above {most}, for a column with as many categories")
+        return tuple(counts.items())
 
     def derived(self, n_columns: int) -> dict[int, Derived]:
-        """By number, the features whose splits are neither a column's threshold nor its levels."""
-        found = [Derived((at,), part) for at in self.calendars for part in calendar.PARTS]
-        found += [Derived(each.columns, kind) for each in self.pairs for kind in each.kinds]
-        return dict(enumerate(found, n_columns + len(self.lookups) - len(self.categories)))
+        """By number, the calendar parts and the statistics of pairs."""
+        derived = [Derived((column,), part) for column in self.calendars for part in calendar.PARTS]
+        derived += [Derived(pair.columns, kind) for pair in self.pairs for kind in pair.kinds]
+        return dict(enumerate(derived, n_columns + len(self.lookups) - len(self.categories)))
 
     def holds_numbers(self, column: int) -> bool:
         """Whether a categorical column's values are numbers, and not text."""
         return are_numbers(self.categories[column]) or column in self.empty_number_columns
 
     def unseen_value(self, lookup: Lookup) -> float:
-        """What a category gets that the column does not list."""
+        """The feature's value for a category that training did not keep."""
         return float(lookup.values[-1]) if lookup.column in self.code_columns else np.nan
 
     def kinds(self, n_columns: int) -> dict[int, str]:
@@ -126,22 +133,23 @@ class Encoding:
 
     def sources(self, n_columns: int, side: int = 0) -> np.ndarray:
         """The column from which each feature comes. Of a pair, `side` is 0 or -1."""
-        extra = [each.column for each in self.lookups if each.feature >= n_columns]
-        extra += [each.columns[side] for each in self.derived(n_columns).values()]
+        extra = [lookup.column for lookup in self.lookups if lookup.feature >= n_columns]
+        extra += [made.columns[side] for made in self.derived(n_columns).values()]
         return np.append(np.arange(n_columns), np.array(extra, np.int64))
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Columns with at most `max_cat_to_sets` levels are split by sets. The others become statistics."""
+class EncodingSettings:
+    """What a fit's parameters say of how to encode its columns."""
 
+    # Columns with at most so many categories are split by sets. The others become statistics.
     max_cat_to_sets: int
     max_bin: int
     means_of: str | None  # LABELS, CLASSES or SURVIVAL; or None, for sets alone
     seed: int
     zero_as_missing: bool = False
     calendar_parts: bool = False
-    most_pairs: int = 0
+    max_cat_pairs: int = 0
     # Whether to make the statistics of format version 1, for going on with a fit that has them.
     as_version_1: bool = False
 
@@ -176,108 +184,117 @@ def _spelled_like(column: Coded, known: Sequence[Category], label: str) -> Coded
     return column.renamed(spellings)
 
 
-def dates_of(given: Input) -> tuple[int, ...]:
+def dates_of(inputs: Input) -> tuple[int, ...]:
     """The columns that can have calendar parts."""
-    dates = (at for at, kind in given.times.items() if kind in calendar.DATES)
-    return tuple(sorted(at for at in dates if at not in given.coded))
-
-
-def _parsed_columns(given: Input) -> tuple[int, ...]:
-    """Parsed text is known by its form: each row picks the number of its distinct value."""
-    source = given.table.source if isinstance(given.table, HostTable) else None
-    columns = enumerate(source if isinstance(source, tuple) else ())
-    return tuple(at for at, column in columns if isinstance(column, Picked))
+    dates = {column for column, kind in inputs.times.items() if kind in calendar.DATES}
+    return tuple(sorted(dates.difference(inputs.coded)))
 
 
 def fit_features(
-    given: Input, targets: Targets, plan: Plan, known: Mapping[int, Sequence[Category]]
+    inputs: Input,
+    targets: Targets,
+    settings: EncodingSettings,
+    known: Mapping[int, Sequence[Category]] = {},
 ) -> tuple[Encoding, dict[int, Column]]:
     """The encoding, and by number the features that it makes of the training rows.
 
     `known` has the categories of an earlier model, if there is one.
     """
-    given.require_readable()
+    inputs.require_readable()
 
     @cache
-    def statistics() -> Statistics:
-        assert plan.means_of
-        return Statistics(targets, plan.means_of, plan.seed, plan.as_version_1)
+    def statistics() -> TargetStatistics:
+        assert settings.means_of
+        return TargetStatistics(targets, settings.means_of, settings.seed, settings.as_version_1)
 
-    lookups, features, coded, empty_number_columns, respelled_columns = [], {}, {}, [], []
-    following, collective = given.table.shape[1], targets.collective
-    most_in_sets = min(plan.max_cat_to_sets, _MAX_SET_FEATURES * _set_size(plan.max_bin))
-    for position in sorted(given.coded):
-        whole, earlier = given.coded[position].shared(collective), known.get(position, ())
-        column = _spelled_like(whole, earlier, given.label(position))
-        by_sets = plan.means_of is None or len(whole.categories) <= most_in_sets
+    lookups, features, coded = [], {}, {}
+    empty_number_columns, respelled_columns = [], []
+    next_feature = inputs.n_columns
+    collective = targets.collective
+    most_in_sets = min(settings.max_cat_to_sets, _MAX_SET_FEATURES * _set_size(settings.max_bin))
+    for position in sorted(inputs.coded):
+        whole = inputs.coded[position].shared(collective)
+        earlier = known.get(position, ())
+        column = _spelled_like(whole, earlier, inputs.label(position))
+        by_sets = settings.means_of is None or len(whole.categories) <= most_in_sets
         is_many = max(len(whole.categories), len({*column.categories, *earlier})) > FEW_CATEGORIES
-        if (is_many or not by_sets) and not plan.as_version_1:
+        if (is_many or not by_sets) and not settings.as_version_1:
             column = column.without_singletons(collective)
         if are_numbers(whole.categories) and not column.categories:
             empty_number_columns.append(position)
         if whole.is_respelled(column.categories):
             respelled_columns.append(position)
-        coded[position], counts = column, column.counts(collective)
+        coded[position] = column
+        counts = column.counts(collective)
         if by_sets or not column.categories:
-            numberings = _category_numbers(counts, plan.max_bin)
+            numberings = _category_numbers(counts, settings.max_bin)
             made = [(SETS, numbers, column.look_up(numbers, np.nan)) for numbers in numberings]
         else:
             made = list(statistics().of(column, counts))
-        for index, (kind, values, training) in enumerate(made):
-            feature = following if index else position
-            following += index > 0
-            lookups.append(Lookup(position, feature, kind, values))
-            features[feature] = training
-    calendars, pairs = dates_of(given) if plan.calendar_parts else (), []
-    derived = [part for at in calendars for part in calendar.parts_of(given, at)]
-    if plan.most_pairs and plan.means_of and len(coded) > 1:
-        for pair, pair_features in fit_pairs(coded, plan.most_pairs, statistics(), collective):
+        for index, (kind, by_category, by_row) in enumerate(made):
+            feature = next_feature if index else position
+            next_feature += index > 0
+            lookups.append(Lookup(position, feature, kind, by_category))
+            features[feature] = by_row
+    calendars = dates_of(inputs) if settings.calendar_parts else ()
+    derived = [part for position in calendars for part in calendar.parts_of(inputs, position)]
+    pairs = []
+    if settings.max_cat_pairs and settings.means_of and len(coded) > 1:
+        for pair, pair_features in fit_pairs(
+            coded, settings.max_cat_pairs, statistics(), collective
+        ):
             pairs.append(pair)
             derived += pair_features
     encoding = Encoding(
         categories={position: column.categories for position, column in coded.items()},
         lookups=tuple(lookups),
-        zero_as_missing=plan.zero_as_missing,
-        times=given.times,
+        zero_as_missing=settings.zero_as_missing,
+        times=inputs.times,
         calendars=calendars,
         pairs=tuple(pairs),
         empty_number_columns=tuple(empty_number_columns),
         respelled_columns=tuple(respelled_columns),
-        parsed_columns=_parsed_columns(given),
+        parsed_columns=tuple(sorted(inputs.parsed)),
     )
-    return encoding, features | dict(enumerate(derived, following))
+    return encoding, features | dict(enumerate(derived, next_feature))
 
 
-def fit_encoding(given: Input, targets: Targets, plan: Plan) -> tuple[Encoding, AnyTable]:
+def fit_encoding(
+    inputs: Input, targets: Targets, settings: EncodingSettings
+) -> tuple[Encoding, AnyTable]:
     """The encoding, and the table of features to train on."""
-    encoding, features = fit_features(given, targets, plan, known={})
-    return encoding, encoding.table(given, features)
+    encoding, features = fit_features(inputs, targets, settings)
+    return encoding, encoding.table(inputs, features)
 
 
-def matched_columns(given: Input, encoding: Encoding) -> dict[int, Coded]:
+def matched_columns(inputs: Input, encoding: Encoding) -> dict[int, Coded]:
     """The categorical columns under the encoding's categories. All columns' kinds are checked."""
-    given.require_readable()
-    given = encoding.reading(given)
-    coded = {at: given.categories_of(at) for at in encoding.categories}
-    for at in encoding.code_columns:
-        coded[at] = coded[at].as_codes(encoding.categories[at], given.label(at))
-    coded = {at: coded[at].matched(levels) for at, levels in encoding.categories.items()}
-    check_kinds(replace(given, coded={**given.coded, **coded}), encoding.categories, encoding.times)
-    return {at: coded[at].recoded(levels) for at, levels in encoding.categories.items()}
+    inputs.require_readable()
+    inputs = encoding.reading(inputs)
+    known = encoding.categories
+    coded = {}
+    for position, categories in known.items():
+        column = inputs.categories_of(position)
+        if position in encoding.code_columns:
+            column = column.as_codes(categories, inputs.label(position))
+        coded[position] = column.matched(categories)
+    check_kinds(replace(inputs, coded={**inputs.coded, **coded}), known, encoding.times)
+    return {position: column.recoded(known[position]) for position, column in coded.items()}
 
 
-def encoded_features(given: Input, encoding: Encoding) -> dict[int, Column]:
+def encoded_features(inputs: Input, encoding: Encoding) -> dict[int, Column]:
     """By number, the features that are made of new rows' columns."""
-    coded = matched_columns(given, encoding)
+    coded = matched_columns(inputs, encoding)
     features = {
-        each.feature: coded[each.column].look_up(each.values, np.nan) for each in encoding.lookups
+        lookup.feature: coded[lookup.column].look_up(lookup.values, np.nan)
+        for lookup in encoding.lookups
     }
-    derived = [part for at in encoding.calendars for part in calendar.parts_of(given, at)]
-    derived += [each for pair in encoding.pairs for each in pair.features(coded)]
-    features |= zip(encoding.derived(given.table.shape[1]), derived, strict=True)
+    derived = [part for column in encoding.calendars for part in calendar.parts_of(inputs, column)]
+    derived += [feature for pair in encoding.pairs for feature in pair.features(coded)]
+    features |= zip(encoding.derived(inputs.n_columns), derived, strict=True)
     return features
 
 
-def encode(given: Input, encoding: Encoding) -> AnyTable:
+def encode(inputs: Input, encoding: Encoding) -> AnyTable:
     """The features of new rows. Categories that the model does not know are missing."""
-    return encoding.table(given, encoded_features(given, encoding))
+    return encoding.table(inputs, encoded_features(inputs, encoding))

@@ -13,7 +13,7 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.encoder import SETS, Encoding, Lookup
 from gbdt_gpu.data.encoding.pairs import Pair
 from gbdt_gpu.data.encoding.statistics import TARGET
-from gbdt_gpu.data.table.categories import Category, loose_spelling
+from gbdt_gpu.data.table.categories import Category, loose_spelling, positions_among
 
 Group = tuple[Lookup, ...]
 Categories = Mapping[int, tuple[Category, ...]]
@@ -66,61 +66,58 @@ def _as_bytes(values: np.ndarray) -> bytes:
     return np.where(np.isnan(values), np.nan, values).tobytes()  # NaN has many patterns of bits
 
 
-def places_of(categories: Sequence[Category], among: Sequence[Category]) -> np.ndarray:
-    """NONE for those that are not among the others."""
-    if categories == among:
-        return np.arange(len(among))
-    place = {category: index for index, category in enumerate(among)}
-    return np.array([place.get(category, NONE) for category in categories], np.int64)
-
-
 def _pair_under(pair: Pair, before: Categories, after: Categories) -> Pair:
     codes = np.divmod(pair.combinations, len(before[pair.columns[1]]))
     first, second = (
-        places_of(before[column], among=after[column])[column_codes]
+        positions_among(before[column], among=after[column])[column_codes]
         for column, column_codes in zip(pair.columns, codes, strict=True)
     )
-    cells = first * len(after[pair.columns[1]]) + second
+    combinations = first * len(after[pair.columns[1]]) + second
     kept = np.flatnonzero((first != NONE) & (second != NONE))
-    kept = kept[np.argsort(cells[kept], kind="stable")]
+    kept = kept[np.argsort(combinations[kept], kind="stable")]
     return replace(
-        pair, combinations=cells[kept], values=tuple(values[kept] for values in pair.values)
+        pair, combinations=combinations[kept], values=tuple(values[kept] for values in pair.values)
     )
 
 
 def under_categories(encoding: Encoding, categories: Categories) -> Encoding:
     """The same features over more categories or fewer. A new one has an unseen one's values."""
-    places = {
-        at: places_of(categories[at], among=known) for at, known in encoding.categories.items()
+    positions = {
+        column: positions_among(categories[column], among=known)
+        for column, known in encoding.categories.items()
     }
 
     def moved(lookup: Lookup) -> Lookup:
         values = np.append(lookup.values, encoding.unseen_value(lookup))
-        return replace(lookup, values=values[places[lookup.column]])
+        return replace(lookup, values=values[positions[lookup.column]])
 
-    emptied = (column for column, listed in categories.items() if not listed)
+    emptied = (column for column, remaining in categories.items() if not remaining)
     return replace(
         encoding,
         categories=categories,
         lookups=tuple(map(moved, encoding.lookups)),
         pairs=tuple(_pair_under(pair, encoding.categories, categories) for pair in encoding.pairs),
-        code_columns=tuple(at for at in encoding.code_columns if categories[at]),
+        code_columns=tuple(column for column in encoding.code_columns if categories[column]),
         empty_number_columns=tuple(filter(encoding.holds_numbers, emptied)),
-        respelled_columns=tuple(at for at in encoding.respelled_columns if categories[at]),
+        respelled_columns=tuple(
+            column for column in encoding.respelled_columns if categories[column]
+        ),
     )
 
 
 def with_groups(
     encoding: Encoding, n_columns: int, groups: Mapping[int, Sequence[Group]], pairs: Sequence[Pair]
 ) -> Encoding:
-    """With these in place of its own. A column without groups gets an all-missing feature."""
-    lookups, following = [], n_columns
+    """The encoding with these features. A column without groups gets an all-missing one."""
+    lookups, next_feature = [], n_columns
     for column, categories in encoding.categories.items():
         blank = Lookup(column, column, SETS, np.full(len(categories), np.nan))
         first, *others = [lookup for group in groups[column] for lookup in group] or [blank]
         lookups.append(replace(first, feature=column))
-        lookups += [replace(lookup, feature=at) for at, lookup in enumerate(others, following)]
-        following += len(others)
+        lookups += [
+            replace(lookup, feature=feature) for feature, lookup in enumerate(others, next_feature)
+        ]
+        next_feature += len(others)
     return replace(encoding, lookups=tuple(lookups), pairs=tuple(pairs))
 
 
@@ -144,21 +141,21 @@ def renumbering(source: Encoding, target: Encoding, n_columns: int) -> dict[int,
     return {feature: numbers.get(identity, NONE) for feature, identity in identities.items()}
 
 
-def _needed_categories(encoding: Encoding, column: int) -> tuple[Category, ...]:
+def _used_categories(encoding: Encoding, column: int) -> tuple[Category, ...]:
     """Those that some feature tells from an unseen one."""
     categories = encoding.categories[column]
-    is_needed = np.zeros(len(categories), bool)
+    is_used = np.zeros(len(categories), bool)
     for lookup in encoding.lookups:
         if lookup.column == column:
-            is_needed |= ~np.isnan(lookup.values)
+            is_used |= ~np.isnan(lookup.values)
     for pair in encoding.pairs:
         if column in pair.columns:
             codes = np.divmod(pair.combinations, len(encoding.categories[pair.columns[1]]))
-            is_needed[codes[pair.columns.index(column)]] = True
-    if is_needed.all() or (column in encoding.code_columns and is_needed.any()):
+            is_used[codes[pair.columns.index(column)]] = True
+    if is_used.all() or (column in encoding.code_columns and is_used.any()):
         return categories
     # Were "OSLO" dropped from beside "Oslo", it would count as that from then on.
-    spellings = {loose_spelling(categories[at]) for at in np.flatnonzero(is_needed).tolist()}
+    spellings = {loose_spelling(categories[code]) for code in np.flatnonzero(is_used).tolist()}
     return tuple(category for category in categories if loose_spelling(category) in spellings)
 
 
@@ -166,7 +163,7 @@ def only_used(encoding: Encoding, n_columns: int, used: Collection[int]) -> Enco
     """With only the groups that have one of the `used` features, and only their categories."""
     groups, pairs = column_groups(encoding, used), used_pairs(encoding, n_columns, used)
     reduced = with_groups(encoding, n_columns, groups, pairs)
-    categories = {column: _needed_categories(reduced, column) for column in reduced.categories}
+    categories = {column: _used_categories(reduced, column) for column in reduced.categories}
     return under_categories(reduced, categories)
 
 

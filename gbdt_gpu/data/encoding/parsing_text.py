@@ -23,6 +23,8 @@ if TYPE_CHECKING:  # it imports pyarrow, which is slow, and tables without text 
 
 
 class Parsed(NamedTuple):
+    """A table after its text has been parsed, and how that text was written."""
+
     features: Input
     # By column name, or position in a table without names: the decimal marks and orders of dates.
     styles: Mapping[str, str]
@@ -31,19 +33,15 @@ class Parsed(NamedTuple):
 def _text_columns(
     features: Input, positions: Iterable[int], collective: Collective
 ) -> dict[int, Coded]:
-    """Under the categories of all workers, so that all decide alike."""
+    """Those that hold text, with the categories of all workers, so that all decide alike."""
     columns = {
         position: features.coded[position].shared(collective) for position in sorted(positions)
     }
-    return {
-        position: column
-        for position, column in columns.items()
-        if column.categories and isinstance(column.categories[0], str)
-    }
+    return {position: column for position, column in columns.items() if column.is_text}
 
 
 def _style_names(features: Input, names: Sequence[str] | None) -> Sequence[str]:
-    return names or [str(position) for position in range(features.table.shape[1])]
+    return names or [str(position) for position in range(features.n_columns)]
 
 
 def _with_unkept_rows(column: Coded, kept: np.ndarray | None) -> Coded:
@@ -62,10 +60,12 @@ def _replaced(
     names: Sequence[str],
     missing_words: Sequence[str],
 ) -> Parsed:
+    """The table with each `converted` column's numbers in place of its text."""
     table = features.table
     assert isinstance(table, HostTable)
     source = list(map(table.whole_column, range(table.shape[1])))
-    coded, time_kinds, styles = dict(features.coded), dict(features.times), {}
+    coded, time_kinds = dict(features.coded), dict(features.times)
+    styles = {}
     for position, (values, time_kind, style) in converted.items():
         if time_kind:
             time_kinds[position] = time_kind
@@ -77,13 +77,15 @@ def _replaced(
         del coded[position]
     table = replace(table, source=tuple(source), dtype=np.dtype(np.float64))
     time_kinds = dict(sorted(time_kinds.items()))
-    return Parsed(replace(features, table=table, coded=coded, times=time_kinds), styles)
+    parsed = features.parsed.union(converted)
+    features = replace(features, table=table, coded=coded, times=time_kinds, parsed=parsed)
+    return Parsed(features, styles)
 
 
 def parse_for_training(
     features: Input, declared: Collection[int], missing_words: Sequence[str], collective: Collective
 ) -> Parsed:
-    """Columns that are categorical by their type, or are `declared` so, stay as they are."""
+    """Parse the text columns that spell numbers or times, unless they are declared categorical."""
     undeclared = [
         position
         for position, column in sorted(features.coded.items())
@@ -117,7 +119,7 @@ def parse_as_in_training(
     missing_words: Sequence[str] = (),
     collective: Collective = ALONE,
 ) -> Parsed:
-    """Text where a model has numbers or times. `features` has the model's columns, in its order."""
+    """Parse text where a model has numbers or times. `features` has the model's columns."""
     if not features.coded:
         return Parsed(features, {})
     names = _style_names(features, feature_names)

@@ -1,7 +1,9 @@
 """Leak-free means of the labels for each category of a column, and each category's rarity.
 
-Rows take random turns, and a training row sees only its category's rows of earlier turns. A turn
-depends on the seed and the row's number alone, so workers share only sums by category and turn.
+These are CatBoost's ordered target statistics, with a coarse permutation: each row falls at random
+into one of 1,024 *permutation buckets*, and a training row sees only its category's rows in earlier
+buckets. So its own label is never in its feature. A row's bucket depends on the seed and its number
+alone, so workers share only sums by category and bucket. One category in one bucket is a *slot*.
 
 A feature must say the same of a new row as of a training row, though the new row sees more. So a
 mean is shrunk by as much as the column's noise calls for (empirical Bayes), which makes it the
@@ -12,9 +14,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.backends.records import GRADIENT_BITS, NONE
 from gbdt_gpu.data.table.categories import Coded
-from gbdt_gpu.data.table.columns import Column, Picked
+from gbdt_gpu.data.table.columns import Column, IndexedColumn
 from gbdt_gpu.data.targets.exact_sums import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import capped_weights
@@ -28,13 +31,14 @@ LABELS, CLASSES, SURVIVAL = "labels", "classes", "survival"
 # Limits on the weight, in average rows, with which a category's mean is pulled to the overall one.
 # The lower one only keeps a division from being by zero.
 PRIOR_ROWS = 1e-20, 20.0
-TURN_BITS = 10
+BUCKET_BITS = 10
 # So many classes, the heaviest, get a mean each. The others are told apart by their numbers' bits.
 _CLASSES_WITH_MEANS = 16
 
 
-def turns_of(seed: int, numbers: np.ndarray) -> np.ndarray:
-    return (derive(seed, Purpose.LEVELS, numbers) >> np.uint64(64 - TURN_BITS)).astype(np.int16)  # type: ignore[no-any-return]
+def permutation_buckets(seed: int, row_numbers: np.ndarray) -> np.ndarray:
+    bits: np.ndarray = derive(seed, Purpose.LEVELS, row_numbers)
+    return (bits >> np.uint64(64 - BUCKET_BITS)).astype(np.int16)
 
 
 def _summed(slots: np.ndarray, terms: np.ndarray, n_slots: int) -> np.ndarray:
@@ -43,34 +47,36 @@ def _summed(slots: np.ndarray, terms: np.ndarray, n_slots: int) -> np.ndarray:
     return sums
 
 
-class Statistics:
-    def __init__(self, given: Targets, means_of: str, seed: int, as_version_1: bool) -> None:
+class TargetStatistics:
+    """Makes the statistics of any categorical column, for one training set's labels."""
+
+    def __init__(self, targets: Targets, means_of: str, seed: int, as_version_1: bool) -> None:
         """`as_version_1` makes them as that format did: a prior of one row, counts, 16 means."""
         self.as_version_1 = as_version_1
-        self._collective = collective = given.collective
-        self._n_total = given.n_total
-        self._turns = turns_of(seed, given.numbers())
-        weights = np.ones(len(given)) if given.weights is None else given.weights
-        self._mass = integer_weights(weights, collective)
-        self._row_mass = exact_mean(
-            capped_weights(self._mass * 1.0, None, collective), None, collective
-        )
+        self._collective = collective = targets.collective
+        self._n_total = targets.n_total
+        self._buckets = permutation_buckets(seed, targets.numbers())
+        # A mass is a weight as an integer, so that sums of them are exact.
+        self._mass = integer_weights(targets.weights_or_ones, collective)
+        capped = capped_weights(self._mass * 1.0, None, collective)
+        self._row_mass = exact_mean(capped, None, collective)
         self._targets = []
-        for target in self._averaged(given, means_of):
-            mean = given.mean(target)
+        for target in self._averaged(targets, means_of):
+            mean = targets.mean(target)
             # Halved, and with weights of at most 1, so that nothing can overflow.
             halves = (target / 2 - mean / 2) * np.ldexp(self._mass, -GRADIENT_BITS)
             terms, exponent = quantise(halves, collective)
             is_discrete = not collective.max((target != np.rint(target)).any())
             self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent, is_discrete))
 
-    def _averaged(self, given: Targets, means_of: str) -> Iterator[np.ndarray]:
+    def _averaged(self, targets: Targets, means_of: str) -> Iterator[np.ndarray]:
+        """The values that are averaged by category, each of which gives one feature."""
         if means_of == SURVIVAL:
-            lower, upper = given.bounds()
+            lower, upper = targets.bounds()
             yield np.asarray(np.where(upper < np.inf, upper, lower))
             yield (upper < np.inf) * 1.0
         elif means_of == CLASSES:
-            labels = given.labels[0].astype(np.intp)
+            labels = targets.labels[0].astype(np.intp)
             count = int(self._collective.max(labels.max(initial=0))) + 1
             sizes = self._collective.sum(_summed(labels, self._mass, count))
             order = np.argsort(-sizes, kind="stable")
@@ -82,18 +88,18 @@ class Statistics:
             for bit in range(0 if self.as_version_1 else len(others).bit_length()):
                 yield (numbers >> bit & 1)[labels] * 1.0
         else:
-            yield from given.labels[: _CLASSES_WITH_MEANS if self.as_version_1 else None]
+            yield from targets.labels[: _CLASSES_WITH_MEANS if self.as_version_1 else None]
 
     def _slots(self, column: Coded) -> tuple[np.ndarray, np.ndarray]:
-        """The level of each slot, and the slot of each row. Slots go by level, and then by turn."""
-        pairs = (column.codes.astype(np.int64) - NONE) << TURN_BITS | self._turns
-        if (count := (len(column.categories) + 1) << TURN_BITS) <= self._n_total:
-            return (np.arange(count) >> TURN_BITS) + NONE, pairs.astype(np.int32)
-        own, slots = np.unique(pairs, return_inverse=True)
+        """Each slot's category code, and each row's slot. Slots go by category, then by bucket."""
+        keys = (column.codes.astype(np.int64) - NONE) << BUCKET_BITS | self._buckets
+        if (count := (len(column.categories) + 1) << BUCKET_BITS) <= self._n_total:
+            return (np.arange(count) >> BUCKET_BITS) + NONE, keys.astype(np.int32)
+        occupied, slots = np.unique(keys, return_inverse=True)
         if self._collective.size > 1:
-            every = self._collective.distinct(own)
-            own, slots = every, np.searchsorted(every, own)[slots]
-        return (own >> TURN_BITS) + NONE, slots.astype(np.int32)
+            all_occupied = self._collective.distinct(occupied)
+            occupied, slots = all_occupied, np.searchsorted(all_occupied, occupied)[slots]
+        return (occupied >> BUCKET_BITS) + NONE, slots.astype(np.int32)
 
     def _prior(
         self,
@@ -105,7 +111,7 @@ class Statistics:
     ) -> float:
         """The labels' variance within the categories, over that of the categories' true means.
 
-        `terms` has an entry for each row; `totals`, `masses` and `counts` for each category.
+        `terms` has a value for each row; `totals`, `masses` and `counts` for each category.
         """
         if self.as_version_1:
             return self._row_mass
@@ -120,20 +126,18 @@ class Statistics:
 
     def of(self, column: Coded, counts: np.ndarray) -> Iterator[tuple[str, np.ndarray, Column]]:
         """Each feature's kind, its value for each category, and its value in each training row."""
-        level, slots = self._slots(column)
-        firsts = np.searchsorted(level, np.arange(NONE, len(column.categories) + 1))
+        codes, slots = self._slots(column)
+        firsts = np.searchsorted(codes, np.arange(NONE, len(column.categories) + 1))
 
         def sums(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """For each level in all, and for each slot over the earlier ones of its level."""
-            running = np.append(
-                0, np.cumsum(self._collective.sum(_summed(slots, terms, len(level))))
-            )
-            return np.diff(running[firsts[1:]]), running[:-1] - running[firsts][level - NONE]
+            """Each category's total, and for each slot that of its category's earlier slots."""
+            running = borders(self._collective.sum(_summed(slots, terms, len(codes))))
+            return np.diff(running[firsts[1:]]), running[:-1] - running[firsts][codes - NONE]
 
         masses, earlier_masses = sums(self._mass)
         # A category's first rows know nothing of it, as a new row knows nothing of an unseen one.
-        known = (earlier_masses > 0) & (level != NONE)
-        after_first_of_two = known & (counts == 2)[level] & (earlier_masses < masses[level])
+        known = (earlier_masses > 0) & (codes != NONE)
+        after_first_of_two = known & (counts == 2)[codes] & (earlier_masses < masses[codes])
         # A new row's mean is shrunk like that of the category's last row, which saw one row fewer.
         # Otherwise a rare category's would lie beyond all that the trees met in such categories.
         share = 1.0 if self.as_version_1 else (counts - 1) / counts
@@ -144,8 +148,8 @@ class Statistics:
             earlier = mean + np.ldexp(earlier_totals / (earlier_masses + prior), exponent)
             if is_discrete and not self.as_version_1:
                 # The mean of a 0 and a 1 is a value that no row of a category of two has met.
-                stored[level[after_first_of_two]] = earlier[after_first_of_two]
-            yield TARGET, stored, Picked(np.where(known, earlier, np.nan), slots)
+                stored[codes[after_first_of_two]] = earlier[after_first_of_two]
+            yield TARGET, stored, IndexedColumn(np.where(known, earlier, np.nan), slots)
         if self.as_version_1:
             other_rows = np.where(counts > 1, counts - 1, np.nan)
             yield COUNT, counts * 1.0, column.look_up(other_rows, np.nan)

@@ -1,6 +1,6 @@
 """The encoding for a fit that goes on from an earlier model or a checkpoint.
 
-The earlier trees keep their features, in which a new category is as unseen as it was. The rows at
+The earlier trees keep their features, in which a new category is as unseen as it was. The rows column
 hand are encoded as for a first fit, and those features are added. If they are the rows that the
 earlier trees were grown on, the features are the same ones, and the whole is what that fit had.
 """
@@ -12,26 +12,28 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.collective import Collective
-from gbdt_gpu.backends.protocol import AnyTable
 from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.encoding import feature_groups
 from gbdt_gpu.data.encoding.encoder import (
     SETS,
     Encoding,
-    Plan,
+    EncodingSettings,
     encoded_features,
     fit_features,
     matched_columns,
 )
 from gbdt_gpu.data.encoding.feature_groups import Group, group_content, pair_content
 from gbdt_gpu.data.encoding.statistics import COUNT, TARGET
-from gbdt_gpu.data.table.categories import Category, Coded
+from gbdt_gpu.data.table.categories import Category, Coded, positions_among
 from gbdt_gpu.data.table.columns import Column
 from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.targets.targets import Targets
 
 
 class Extended(NamedTuple):
+    """An earlier encoding, with the features of a new fit added."""
+
     encoding: Encoding
     # Its features in the training rows.
     table: AnyTable
@@ -50,29 +52,32 @@ def _joined_categories(
     known = earlier.categories[column]
     categories = sorted({*known, *new})
     if column in earlier.code_columns and categories[-1] in new:
-        categories.append(int(categories[-1]) + 1)  # the last code stands for all unlisted ones
+        categories.append(int(categories[-1]) + 1)  # the last code stands for all unknown ones
     return tuple(categories)
 
 
-def _tells_apart(encoding: Encoding, groups: Sequence[Group], places: np.ndarray) -> bool:
-    """Whether a feature of sets gives each category at these places a number of its own."""
+def _tells_apart(encoding: Encoding, groups: Sequence[Group], positions: np.ndarray) -> bool:
+    """Whether a feature of sets gives each category column these positions a different number."""
     for lookup, *_ in groups:
-        numbers = lookup.values[places]
+        numbers = lookup.values[positions]
         numbers = numbers[~np.isnan(numbers) & (numbers != encoding.unseen_value(lookup))]
-        if lookup.kind == SETS and len(np.unique(numbers)) == len(places):
+        if lookup.kind == SETS and len(np.unique(numbers)) == len(positions):
             return True
     return False
 
 
 def _merged(earlier: Encoding, used: Collection[int], fitted: Encoding, n_columns: int) -> Encoding:
     """The `used` groups of the earlier encoding, and then the newly `fitted` ones."""
-    categories = {at: _joined_categories(earlier, at, new) for at, new in fitted.categories.items()}
+    categories = {
+        column: _joined_categories(earlier, column, new)
+        for column, new in fitted.categories.items()
+    }
     old = feature_groups.under_categories(earlier, categories)
     new = feature_groups.under_categories(fitted, categories)
     groups = feature_groups.column_groups(old, used)
     for column, new_groups in feature_groups.column_groups(new).items():
-        places = feature_groups.places_of(fitted.categories[column], among=categories[column])
-        if len(places) and not _tells_apart(old, groups[column], places):
+        positions = positions_among(fitted.categories[column], among=categories[column])
+        if len(positions) and not _tells_apart(old, groups[column], positions):
             repeated = set(map(group_content, new_groups))
             others = [group for group in groups[column] if group_content(group) not in repeated]
             groups[column] = others + new_groups
@@ -89,11 +94,11 @@ def _merged(earlier: Encoding, used: Collection[int], fitted: Encoding, n_column
 def _with_respelled(
     encoding: Encoding, coded: Mapping[int, Coded], collective: Collective
 ) -> Encoding:
-    """The rows at hand may respell a category of any fit, and not only those that they add."""
+    """The rows column hand may respell a category of any fit, and not only those that they add."""
     columns = set(encoding.respelled_columns)
-    for at, categories in encoding.categories.items():
-        if coded[at].shared(collective).is_respelled(categories):
-            columns.add(at)
+    for column, categories in encoding.categories.items():
+        if coded[column].shared(collective).is_respelled(categories):
+            columns.add(column)
     return replace(encoding, respelled_columns=tuple(sorted(columns)))
 
 
@@ -102,29 +107,31 @@ def _renumbered(
 ) -> dict[int, Column]:
     """Those of a fit's training `features` that `encoding` has, by their numbers there."""
     numbers = feature_groups.renumbering(fitted, encoding, n_columns)
-    return {numbers[at]: feature for at, feature in features.items() if numbers[at] != NONE}
+    return {numbers[old]: feature for old, feature in features.items() if numbers[old] != NONE}
 
 
 def extend_encoding(
-    given: Input, targets: Targets, plan: Plan, earlier: Encoding, used: Collection[int]
+    inputs: Input,
+    targets: Targets,
+    settings: EncodingSettings,
+    earlier: Encoding,
+    used: Collection[int],
 ) -> Extended:
     """`used` are the features of the `earlier` encoding that its trees split."""
-    matched_columns(given, earlier)  # for its checks
-    n_columns, declared = (
-        given.table.shape[1],
-        earlier.reading(given).with_categories(earlier.categories),
-    )
-    coded = {at: declared.coded[at] for at in earlier.categories}
-    coded |= {at: _without_negative_codes(coded[at]) for at in earlier.code_columns}
+    matched_columns(inputs, earlier)  # for its checks
+    n_columns = inputs.n_columns
+    declared = earlier.reading(inputs).with_categories(earlier.categories)
+    coded = {column: declared.coded[column] for column in earlier.categories}
+    coded |= {column: _without_negative_codes(coded[column]) for column in earlier.code_columns}
     declared = replace(declared, coded=coded)
-    plan = replace(plan, calendar_parts=False)
-    fitted, fitted_features = fit_features(declared, targets, plan, known=earlier.categories)
+    settings = replace(settings, calendar_parts=False)
+    fitted, fitted_features = fit_features(declared, targets, settings, known=earlier.categories)
     encoding = _with_respelled(_merged(earlier, used, fitted, n_columns), coded, targets.collective)
     leak_free = _renumbered(fitted, fitted_features, encoding, n_columns)
     kinds = encoding.kinds(n_columns)
-    barred = [at for at, kind in kinds.items() if kind in (TARGET, COUNT) and at not in leak_free]
+    barred = [i for i, kind in kinds.items() if kind in (TARGET, COUNT) and i not in leak_free]
     if COUNT in kinds.values():
-        old_fit = fit_features(declared, targets, replace(plan, as_version_1=True), known={})
-        leak_free = _renumbered(*old_fit, encoding, n_columns) | leak_free
-    table = encoding.table(given, encoded_features(given, encoding) | leak_free)
+        old, old_features = fit_features(declared, targets, replace(settings, as_version_1=True))
+        leak_free = _renumbered(old, old_features, encoding, n_columns) | leak_free
+    table = encoding.table(inputs, encoded_features(inputs, encoding) | leak_free)
     return Extended(encoding, table, tuple(barred))

@@ -1,4 +1,4 @@
-"""Join batches of `Dataset`'s arguments, by way of the disk."""
+"""Join batches of `Dataset`'s arguments, through temporary files."""
 
 import pickle
 from collections.abc import Iterable, Mapping
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import detached, on_device
-from gbdt_gpu.data.external.batches import Batches
+from gbdt_gpu.data.external.batches import Batches, unpickled
 from gbdt_gpu.data.external.temporary_files import Shelf
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.identifiers import as_groups, queries_of_sizes
-from gbdt_gpu.data.targets.numeric import as_lines, as_numbers
+from gbdt_gpu.data.targets.numeric import as_columns, as_numbers
 from gbdt_gpu.data.targets.targets import as_offsets
 from gbdt_gpu.errors import naming
 from gbdt_gpu.params import suggestion
@@ -34,33 +34,37 @@ def _arguments(batch: Any) -> dict[str, Any]:
 
 
 def _is_empty(values: Any) -> bool:
-    """Such a batch may have any columns and types."""
+    """Whether it has no rows. Such a batch may have any columns and types."""
     shape = (len(values),) if isinstance(values, list | tuple) else getattr(values, "shape", ())
     return tuple(shape[:1]) == (0,)
 
 
-def _as_array(name: str, given: Any, n_rows: int) -> np.ndarray:
-    """With its length checked. `Dataset` checks the values."""
+def _as_array(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """An argument shaped (rows, columns), with its length checked. `Dataset` checks its values."""
     if name == "group":
-        queries_of_sizes(given, n_rows)
-        return as_numbers(given, name).reshape(-1, 1)
+        queries_of_sizes(values, n_rows)
+        return as_numbers(values, name).reshape(-1, 1)
     if name == "qid":
-        as_groups(given, name, n_rows)
-        if (array := on_device(given)) is not None:
-            given = array.to_host()
-        is_listed = isinstance(given, list | tuple)
-        return np.asarray(detached(given), object if is_listed else None).reshape(-1, 1)
-    return (as_offsets(given, n_rows) if name == "base_margin" else as_lines(given, name, n_rows)).T
+        as_groups(values, name, n_rows)
+        if (array := on_device(values)) is not None:
+            values = array.to_host()
+        is_list = isinstance(values, list | tuple)
+        return np.asarray(detached(values), object if is_list else None).reshape(-1, 1)
+    return (
+        as_offsets(values, n_rows) if name == "base_margin" else as_columns(values, name, n_rows)
+    ).T
 
 
-class _Others:
+class _TargetBatches:
     """The arguments beside X. They wait on disk too: so many small arrays would never be freed."""
 
     def __init__(self) -> None:
-        self._shelf, self._widths, self._first = Shelf(), dict[str, int](), ""
+        self._blocks = Shelf()
+        self._widths: dict[str, int] = {}
+        self._first = ""
 
-    def add(self, given: Mapping[str, Any], n_rows: int, number: int) -> None:
-        arrays = {name: _as_array(name, values, n_rows) for name, values in given.items()}
+    def add(self, arguments: Mapping[str, Any], n_rows: int, number: int) -> None:
+        arrays = {name: _as_array(name, values, n_rows) for name, values in arguments.items()}
         widths = {name: array.shape[1] for name, array in arrays.items()}
         if not self._widths:
             self._widths, self._first = widths, f"batch {number}"
@@ -70,10 +74,10 @@ class _Others:
         for name, width in widths.items():
             if width != (known := self._widths[name]):
                 raise ValueError(f"{name} has {width} columns, but in {self._first} it has {known}")
-        self._shelf.add(map(pickle.dumps, arrays.values()))
+        self._blocks.add(map(pickle.dumps, arrays.values()))
 
     def _joined(self, position: int) -> np.ndarray:
-        pieces = [pickle.loads(own.data) for own in self._shelf.column(position)]
+        pieces = unpickled(self._blocks, position)
         # Ids of two kinds would be cast to one, which could merge them.
         is_mixed = len({piece.dtype.kind for piece in pieces}) > 1
         return np.concatenate(pieces, dtype=object if is_mixed else None)
@@ -86,18 +90,18 @@ def join_batches(batches: Iterable[Any]) -> dict[str, Any]:
     """The arguments of one `Dataset`."""
     if isinstance(batches, str | Mapping) or not isinstance(batches, Iterable):
         raise TypeError(f"batches must each be {_FORMS}, but they are a {type(batches).__name__}")
-    features, others = None, _Others()
+    features, targets = None, _TargetBatches()
     for number, batch in enumerate(batches):
         with naming(f"batch {number}"):
-            given = _arguments(batch)
-            if _is_empty(X := given.pop("X")):
-                if not _is_empty(given["y"]):
+            arguments = _arguments(batch)
+            if _is_empty(X := arguments.pop("X")):
+                if not _is_empty(arguments["y"]):
                     raise ValueError("X has no rows, but y has")
                 continue
             table = as_input(X)
             features = features or Batches(table, number)
             features.add(table, number)
-            others.add(given, table.table.shape[0], number)
+            targets.add(arguments, table.n_rows, number)
     if features is None:
         raise ValueError("the batches have no rows; a generator can be read only once")
-    return {"X": features.result(), **others.result()}
+    return {"X": features.result(), **targets.result()}

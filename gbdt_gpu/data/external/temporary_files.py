@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gbdt_gpu.backends.spill import NamelessFile
-from gbdt_gpu.data.table.columns import Rows
+from gbdt_gpu.data.table.columns import RowIndex
 
 _ALIGNMENT = 64
 # Rows that are picked by number are read in spans of at most this.
@@ -22,7 +22,7 @@ _WINDOW_BYTES = 1 << 20
 
 @contextmanager
 def needing_room() -> Iterator[None]:
-    """Around writes to the temporary folder."""
+    """Around writes to the temporary folder: turns a full disk into an error that says so."""
     try:
         yield
     except OSError as error:
@@ -33,6 +33,8 @@ def needing_room() -> Iterator[None]:
 
 
 class Spool(NamelessFile):
+    """A temporary file to which the input's columns are appended."""
+
     def __init__(self) -> None:
         with needing_room():
             super().__init__()
@@ -77,7 +79,7 @@ class Spool(NamelessFile):
 
 @dataclass(frozen=True)
 class Spooled:
-    """A `Column` in a spool."""
+    """A `Column` whose values lie in a temporary file, from the byte `offset` on."""
 
     spool: Spool
     offset: int
@@ -91,15 +93,16 @@ class Spooled:
     def _rising(self, rows: np.ndarray) -> np.ndarray:
         if rows[0] < 0 or rows[-1] >= self.length:
             raise IndexError(f"rows {rows[0]} to {rows[-1]} are not all among {self.length}")
-        found, step = np.empty(len(rows), self.dtype), _WINDOW_BYTES // self.dtype.itemsize
+        values = np.empty(len(rows), self.dtype)
+        step = _WINDOW_BYTES // self.dtype.itemsize
         starts = np.searchsorted(rows, np.arange(rows[0], rows[-1] + 1, step, dtype=rows.dtype))
         for first, stop in pairwise([*starts.tolist(), len(rows)]):
             if first < stop:
                 low, high = int(rows[first]), int(rows[stop - 1]) + 1
-                found[first:stop] = self._span(low, high)[rows[first:stop] - low]
-        return found
+                values[first:stop] = self._span(low, high)[rows[first:stop] - low]
+        return values
 
-    def __getitem__(self, rows: Rows) -> np.ndarray:
+    def __getitem__(self, rows: RowIndex) -> np.ndarray:
         if isinstance(rows, slice):
             low, high, step = rows.indices(self.length)
             return self._span(low, high) if step == 1 else self[np.arange(low, high, step)]
@@ -107,9 +110,10 @@ class Spooled:
             return np.empty(0, self.dtype)
         if (rows[1:] >= rows[:-1]).all():
             return self._rising(rows)
-        order, found = np.argsort(rows), np.empty(len(rows), self.dtype)
-        found[order] = self._rising(rows[order])
-        return found
+        order = np.argsort(rows)
+        values = np.empty(len(rows), self.dtype)
+        values[order] = self._rising(rows[order])
+        return values
 
     def mapped(self) -> np.ndarray:
         """For code that needs a real array. The system may drop its pages when memory is short."""
@@ -119,29 +123,33 @@ class Spooled:
 
 
 class Shelf:
-    """Pieces of bytes that come in a block at a time, and go out a column at a time.
+    """A table on disk that is written a block of rows at a time, and read a column at a time.
+
+    It holds one piece of bytes for each block and column.
 
     A block's index is in the file too, so memory does not grow with blocks times columns.
     """
 
     def __init__(self) -> None:
-        self._spool = Spool()
+        self._file = Spool()
         self._indexes: list[Spooled] = []
 
     def __len__(self) -> int:
         return len(self._indexes)
 
     def add(self, pieces: Iterable[Any]) -> None:
-        spans = [np.array([self._spool.add([piece]), len(piece)]) for piece in pieces]
-        self._indexes.append(self._spool.column(spans, np.dtype(np.int64)))
+        spans = [np.array([self._file.add([piece]), len(piece)]) for piece in pieces]
+        self._indexes.append(self._file.column(spans, np.dtype(np.int64)))
 
-    def take(self, places: Iterable[tuple[int, int]]) -> list[np.ndarray]:
-        """By block and position. They share one allocation, which the system gets back whole."""
-        spans = [self._indexes[block][2 * at : 2 * at + 2].tolist() for block, at in places]
+    def take(self, pieces: Iterable[tuple[int, int]]) -> list[np.ndarray]:
+        """Pieces by block and column. They share one allocation, which is freed as a whole."""
+        spans = [self._indexes[block][2 * i : 2 * i + 2].tolist() for block, i in pieces]
         starts = np.cumsum([0, *(size + -size % _ALIGNMENT for _, size in spans)])
         whole = np.empty(starts[-1], np.uint8)
-        pairs = zip(starts, spans, strict=False)
-        return [self._spool.fill(whole[at : at + size], offset) for at, (offset, size) in pairs]
+        return [
+            self._file.fill(whole[start : start + size], offset)
+            for start, (offset, size) in zip(starts, spans, strict=False)
+        ]
 
     def column(self, position: int) -> list[np.ndarray]:
         return self.take((block, position) for block in range(len(self)))

@@ -1,1 +1,17 @@
-"""Step 1: read what a user passes as X into columns of numbers, categories and times."""
+"""Step 1: read what a user passes as X into columns of numbers, categories and times.
+
+inputs.py       `as_input`, the way in, and `InputTable`, its result.
+frames.py       The columns of a pandas, Polars, Arrow or cuDF frame.
+values.py       `read_column`: one NumPy or Arrow column as numbers, categories or times.
+objects.py      The same for a column of Python objects.
+categories.py   `Coded`, a column of categories, and how it is matched with a model's.
+times.py        Dates, times and durations as seconds.
+columns.py      Numeric columns that are read in place, a page at a time.
+host_tables.py  `HostTable`, which holds such columns or a matrix.
+sparse.py       A SciPy matrix as a table.
+sentinels.py    TypedColumn such as -999 that the user has declared missing.
+joining.py      One column from its batches or partitions.
+names.py        Column names that LightGBM or XGBoost has rewritten.
+spellings.py    The number or interval that a category's text spells.
+text/           Whole columns of numbers or dates that are written as text.
+"""

@@ -1,4 +1,4 @@
-"""Categorical columns. Levels are known by value, never by a library's codes."""
+"""Categorical columns. Categories are known by value, never by a library's codes."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -9,22 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.collective import Collective
+from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.table.columns import Column, Gappy, Picked, Rounded
+from gbdt_gpu.data.table.columns import Column, IndexedColumn, RoundedColumn, unmasked
 from gbdt_gpu.data.table.objects import as_text
 from gbdt_gpu.data.table.spellings import interval_in, number_in
 
 Category = str | int | float
 
 
-def _used(codes: np.ndarray) -> list[int]:
-    return np.flatnonzero(np.bincount(codes[codes != NONE])).tolist()
+def positions_among(categories: Sequence[Any], among: Sequence[Category]) -> np.ndarray:
+    """The index of each category among the others, or NONE if it is not there."""
+    if categories == among:
+        return np.arange(len(among))
+    positions = {category: index for index, category in enumerate(among)}
+    return np.array([positions.get(category, NONE) for category in categories], np.int64)
 
 
 @dataclass(frozen=True)
 class Coded:
-    """Row i has `levels[codes[i]]`, or is missing where its code is NONE. Levels are sorted."""
+    """A categorical column, as its sorted distinct values and a code for each row.
+
+    Row i has `categories[codes[i]]`, or is missing where its code is NONE.
+    """
 
     categories: tuple[Category, ...]
     codes: np.ndarray
@@ -34,34 +41,36 @@ class Coded:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def counts(self, collective: Collective) -> np.ndarray:
-        """Each level's rows, on all workers."""
-        return collective.sum(
-            np.bincount(self.codes - NONE, minlength=len(self.categories) + 1)[1:]
-        )  # type: ignore[no-any-return]
+    @property
+    def is_text(self) -> bool:
+        return bool(self.categories) and isinstance(self.categories[0], str)
+
+    def counts(self, collective: Collective = ALONE) -> np.ndarray:
+        """The number of rows of each category, on all workers."""
+        counts = np.bincount(self.codes - NONE, minlength=len(self.categories) + 1)[1:]
+        return collective.sum(counts)  # type: ignore[no-any-return]
 
     def shared(self, collective: Collective) -> "Coded":
-        """Under the levels of all workers."""
+        """The same column, recoded to the categories of all workers together."""
         if collective.size == 1:
             return self
         return self.recoded(sorted(set().union(*collective.gather(self.categories))))
 
     def look_up(self, values: np.ndarray, missing: float) -> Column:
-        """Each row's entry in `values`, which has one per level."""
-        return Picked(np.append(values, np.array(missing, values.dtype)), self.codes)
+        """A numeric column in which each row has its category's number in `values`."""
+        return IndexedColumn(np.append(values, np.array(missing, values.dtype)), self.codes)
 
     def select(self, rows: slice | np.ndarray) -> "Coded":
-        """Only some rows, and only the levels that they have."""
-        some = replace(self, codes=self.codes[rows])
-        return some.recoded([self.categories[code] for code in _used(some.codes)])
+        """Only some rows, and only the categories that they have."""
+        selected = replace(self, codes=self.codes[rows])
+        return selected.recoded(list(compress(self.categories, selected.counts().tolist())))
 
-    def recoded(self, levels: Sequence[Category]) -> "Coded":
-        """The same column under other levels. Values not among them become missing."""
-        if tuple(levels) == self.categories:
+    def recoded(self, categories: Sequence[Category]) -> "Coded":
+        """The same column under other categories. Values not among them become missing."""
+        if (categories := tuple(categories)) == self.categories:
             return self
-        place = {level: code for code, level in enumerate(levels)}
-        codes = np.array([place.get(level, NONE) for level in self.categories], np.int32)
-        return replace(self, categories=tuple(levels), codes=self.look_up(codes, NONE)[:])
+        new_codes = positions_among(self.categories, categories).astype(np.int32)
+        return replace(self, categories=categories, codes=self.look_up(new_codes, NONE)[:])
 
     def renamed(self, names: Sequence[Any]) -> "Coded":
         """With a new name for each category. Equal names merge, and None is missing."""
@@ -74,16 +83,18 @@ class Coded:
         """
         if not self.categories or not known:
             return self.categories
-        is_text, was_text = isinstance(self.categories[0], str), isinstance(known[0], str)
-        if is_text:
-            return (
-                _as_known_texts(self.categories, known)
-                if was_text
-                else _as_numbers(self.categories)
-            )
-        return (
-            _as_spelled(self.categories, known, self.is_declared) if was_text else self.categories
-        )
+        if not isinstance(known[0], str):
+            return self._numbers()
+        if self.is_text:
+            return _as_known_texts(self.categories, known)
+        return _as_spelled(self.categories, known, self.is_declared)
+
+    def _numbers(self) -> Sequence[Any] | None:
+        """Each category as a number, with None for a word. It is None if all are words."""
+        if not self.is_text:
+            return self.categories
+        numbers = [_category_in(str(text).strip()) for text in self.categories]
+        return None if numbers.count(None) == len(numbers) else numbers
 
     def matched(self, known: Sequence[Category]) -> "Coded":
         """Under the `known` categories of a model; or as it is, if it seems to hold others."""
@@ -93,27 +104,26 @@ class Coded:
 
     def is_respelled(self, known: Sequence[Category]) -> bool:
         """Whether some value counts as one of the `known` categories without being equal to it."""
-        listed = set(known)
-        if listed.issuperset(self.categories) or (spellings := self.spellings(known)) is None:
+        known_set = set(known)
+        if known_set.issuperset(self.categories) or (spellings := self.spellings(known)) is None:
             return False
         pairs = zip(self.categories, spellings, strict=True)
-        return any(spelling != value and spelling in listed for value, spelling in pairs)
+        return any(spelling != value and spelling in known_set for value, spelling in pairs)
 
     def without_singletons(self, collective: Collective) -> "Coded":
-        """A value of only one row counts as an unseen one will, in prediction."""
+        """Treat a value that only one row has as prediction treats an unseen one."""
         repeated = list(compress(self.categories, (self.counts(collective) > 1).tolist()))
         return self.matched(repeated).recoded(repeated)
 
     def as_codes(self, known: Sequence[Category], label: str) -> "Coded":
         """As `matched`, but any other whole number becomes the last of the `known` ones."""
-        is_text = self.categories and isinstance(self.categories[0], str)
-        if (numbers := _as_numbers(self.categories) if is_text else self.categories) is None:
+        if (numbers := self._numbers()) is None:
             return self
-        if fractions := [each for each in numbers if isinstance(each, float) and each % 1]:
+        if fractions := [n for n in numbers if isinstance(n, float) and n % 1]:
             raise ValueError(f"{label} must hold whole codes of categories, got {fractions[0]}")
         kept = {None, *known}
-        found: list[Any] = [each if each in kept else known[-1] for each in numbers]
-        return replace(self, categories=tuple(found)).recoded(known)
+        names: list[Any] = [number if number in kept else known[-1] for number in numbers]
+        return replace(self, categories=tuple(names)).recoded(known)
 
 
 def loose_spelling(category: Category) -> object:
@@ -137,35 +147,35 @@ def _as_known_texts(texts: Sequence[Any], known: Sequence[Any]) -> Sequence[Any]
     return [respelled.get(text, text) for text in texts]
 
 
-def _as_numbers(texts: Sequence[Any]) -> Sequence[Any] | None:
-    found = [_level_in(text.strip()) for text in texts]
-    return None if found.count(None) == len(found) else found
+def _as_spelled(
+    numbers: Sequence[Any], known: Sequence[Any], is_declared: bool
+) -> Sequence[Any] | None:
+    """Numbers as the `known` texts that spell them, or None if they cannot be matched.
 
-
-def _as_spelled(numbers: Sequence[Any], known: Sequence[Any], sure: bool) -> Sequence[Any] | None:
-    """Numbers that match no level may be a library's codes, unless they are `sure` to be levels."""
+    Numbers that match no text may be a library's codes, unless they are declared categories.
+    """
     spellings: dict[Any, list[str]] = {}
     for text in known:
-        if (number := _level_in(text)) is not None:
+        if (number := _category_in(text)) is not None:
             spellings.setdefault(number, []).append(text)
-    found = [spellings.get(number, ()) for number in numbers]
-    if max(map(len, found)) > 1 or not (any(found) or (sure and spellings)):
+    matches = [spellings.get(number, ()) for number in numbers]
+    if max(map(len, matches)) > 1 or not (any(matches) or (is_declared and spellings)):
         return None
-    return [texts[0] if texts else str(n) for n, texts in zip(numbers, found, strict=True)]
+    return [texts[0] if texts else str(n) for n, texts in zip(numbers, matches, strict=True)]
 
 
-def plain_category(level: float, single: bool) -> Category | None:
-    """So that 3 and 3.0 are one level, and so are 0.1 in `single` precision and in double."""
-    if level != level:
+def plain_category(number: float, single: bool) -> Category | None:
+    """One form for a number: 3 and 3.0 are one category, as are 0.1 in `single` and double."""
+    if number != number:
         return None
-    if level in (np.inf, -np.inf):  # which JSON lacks
-        return sys.float_info.max if level > 0 else -sys.float_info.max
-    if level == int(level):
-        return int(level)
-    return float(str(np.float32(level))) if single else level
+    if number in (np.inf, -np.inf):  # which JSON lacks
+        return sys.float_info.max if number > 0 else -sys.float_info.max
+    if number == int(number):
+        return int(number)
+    return float(str(np.float32(number))) if single else number
 
 
-def _level_in(text: str) -> Category | None:
+def _category_in(text: str) -> Category | None:
     number = number_in(text)
     return None if number is None else plain_category(number, False)
 
@@ -176,9 +186,9 @@ def _coded(array: Any, category_of: Callable[[Any], Any]) -> Coded:
     if not len(array):  # whose chunks older versions of pyarrow cannot combine
         return Coded((), np.empty(0, np.int32))
     encoded = pc.dictionary_encode(array).combine_chunks()
-    found = tuple(map(category_of, encoded.dictionary.to_pylist()))
+    names = tuple(map(category_of, encoded.dictionary.to_pylist()))
     codes = encoded.indices.fill_null(NONE).to_numpy()
-    return Coded(found, codes).recoded(sorted(set(found) - {None}))
+    return Coded((), codes).renamed(names)
 
 
 def code_text(array: Any) -> Coded:
@@ -187,14 +197,13 @@ def code_text(array: Any) -> Coded:
 
 
 def code_numbers(column: Column) -> Coded:
+    """Take each distinct number of a column as a category."""
     import pyarrow as pa  # slow to import, and numeric tables do not need it
 
-    values, absent = (
-        (column.values, column.absent[:]) if isinstance(column, Gappy) else (column, None)
-    )
-    if isinstance(values, Rounded):
+    values, absent = unmasked(column)
+    if isinstance(values, RoundedColumn):
         exact = values.exact.take(pa.array(np.arange(len(values.exact)), mask=absent))
-        return _coded(pa.chunked_array([exact]), _level_in)
+        return _coded(pa.chunked_array([exact]), _category_in)
     kind, size = values.dtype.kind, values.dtype.itemsize
     single = kind == "f" and size <= 4
     dtype = np.dtype(f"f{4 if single else 8}" if kind == "f" else f"{kind}{size}")

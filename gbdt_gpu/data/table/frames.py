@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.data.table.columns import Scattered
+from gbdt_gpu.data.table.columns import SparseColumn
 from gbdt_gpu.data.table.times import period_starts
 from gbdt_gpu.data.table.values import NUMERIC_KINDS, Categorical
 
 
 class Frame(NamedTuple):
+    """Any library's table with labelled columns."""
+
     labels: Sequence[Any]
     n_rows: int
     # By label, a column for `read_column`.
@@ -42,7 +44,7 @@ def _from_pandas(series: Any) -> Any:
     if isinstance(dtype, pd.SparseDtype) and dtype.subtype.kind in NUMERIC_KINDS:
         fill = np.nan if pd.isna(array.fill_value) else array.fill_value
         values = np.append(array.sp_values, np.array(fill, np.result_type(dtype.subtype, fill)))
-        return Scattered(array.sp_index.to_int_index().indices, values, len(array))
+        return SparseColumn(values, array.sp_index.to_int_index().indices, len(array))
     is_masked_or_arrow = hasattr(array, "__arrow_array__") and dtype.kind != "O"
     if is_masked_or_arrow or isinstance(dtype, pd.ArrowDtype | pd.StringDtype | pd.DatetimeTZDtype):
         import pyarrow as pa
@@ -72,10 +74,7 @@ def native_column(series: Any) -> Any:
 
 
 def as_frame(X: Any) -> Frame | None:
-    """None for anything that is no frame. An array with named fields is one."""
-    if isinstance(X, np.ndarray):
-        is_table = X.dtype.names and X.ndim == 1
-        return Frame(X.dtype.names or (), len(X), X.__getitem__) if is_table else None
+    """None for anything that is no frame."""
     import narwhals as nw  # slow to import, and arrays do not need it
 
     if (arrow := sys.modules.get("pyarrow")) and isinstance(X, arrow.RecordBatch):

@@ -8,65 +8,73 @@ import numpy as np
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.categories import Coded
-from gbdt_gpu.data.table.columns import Column, Gappy, Rounded, all_missing, are_large
-from gbdt_gpu.data.table.values import Values
+from gbdt_gpu.data.table.columns import (
+    Column,
+    MaskedColumn,
+    RoundedColumn,
+    all_missing,
+    are_large,
+    unmasked,
+)
+from gbdt_gpu.data.table.values import TypedColumn
 
 
-class Piece(NamedTuple):
-    """A column in one batch, as plain arrays."""
+class ColumnPiece(NamedTuple):
+    """One batch's part of a column, as arrays that can be pickled."""
 
     n_rows: int
-    time: str | None
+    time_kind: str | None
     coded: Coded | None = None
     # None too if no row has a value, since such a piece may have come in any type.
     numbers: np.ndarray | None = None
     absent: np.ndarray | None = None
-    exact: Any = None  # as in `Rounded`
+    exact: Any = None  # as in `RoundedColumn`
 
     @classmethod
-    def of(cls, values: Values, n_rows: int) -> "Piece":
-        data, time = values
+    def of(cls, values: TypedColumn, n_rows: int) -> "ColumnPiece":
+        data, time_kind = values
         if isinstance(data, Coded):
-            return cls(n_rows, time, data)
-        data, absent = (data.values, data.absent[:]) if isinstance(data, Gappy) else (data, None)
+            return cls(n_rows, time_kind, data)
+        data, absent = unmasked(data)
         numbers = np.ascontiguousarray(data[:])
         if (np.isnan(numbers) | (False if absent is None else absent)).all():
-            return cls(n_rows, time)
-        exact = data.exact if isinstance(data, Rounded) else None
-        return cls(n_rows, time, None, numbers, absent, exact)
+            return cls(n_rows, time_kind)
+        exact = data.exact if isinstance(data, RoundedColumn) else None
+        return cls(n_rows, time_kind, numbers=numbers, absent=absent, exact=exact)
 
     @property
     def kind(self) -> str | None:
         """What must be the same in all batches that have a value."""
-        plain = times.DESCRIPTIONS[self.time] if self.time else "numbers"
+        content = times.DESCRIPTIONS[self.time_kind] if self.time_kind else "numbers"
         if self.coded is None or not self.coded.categories:
-            return None if self.numbers is None else plain
-        return "text" if isinstance(self.coded.categories[0], str) else f"categories of {plain}"
+            return None if self.numbers is None else content
+        return "text" if self.coded.is_text else f"categories of {content}"
 
 
-def _levels(pieces: Sequence[Piece]) -> Coded:
-    coded = [piece.coded for piece in pieces if piece.coded is not None]
-    levels = tuple(sorted({level for own in coded for level in own.categories}))
-    place = {level: code for code, level in enumerate(levels)}
+def _categories(pieces: Sequence[ColumnPiece]) -> Coded:
+    columns = [
+        Coded((), np.full(piece.n_rows, NONE, np.int32)) if piece.coded is None else piece.coded
+        for piece in pieces
+    ]
+    categories = tuple(sorted({value for column in columns for value in column.categories}))
+    positions = {category: code for code, category in enumerate(categories)}
 
-    def codes(piece: Piece) -> np.ndarray:
-        if piece.coded is None:
-            return np.full(piece.n_rows, NONE, np.int32)
-        new = np.array([place[level] for level in piece.coded.categories], np.int32)
-        return piece.coded.look_up(new, NONE)[:]
+    def codes(column: Coded) -> np.ndarray:
+        new_codes = np.array([positions[category] for category in column.categories], np.int32)
+        return column.look_up(new_codes, NONE)[:]
 
-    is_declared = any(own.is_declared for own in coded)
-    return Coded(levels, np.concatenate(list(map(codes, pieces))), is_declared)
+    is_declared = any(column.is_declared for column in columns)
+    return Coded(categories, np.concatenate(list(map(codes, columns))), is_declared)
 
 
-def _is_inexact(piece: Piece) -> bool:
+def _is_inexact(piece: ColumnPiece) -> bool:
     """Whether floats would merge some of its values."""
     if piece.numbers is None or piece.numbers.dtype.kind not in "iu":
         return piece.exact is not None
     return bool(are_large(piece.numbers.astype(np.float64)).any())
 
 
-def _as_text(piece: Piece) -> Any:
+def _as_text(piece: ColumnPiece) -> Any:
     import pyarrow as pa  # slow to import, and few tables need it
 
     if piece.exact is not None:
@@ -78,7 +86,7 @@ def _as_text(piece: Piece) -> Any:
     return pa.array(wide).cast(pa.large_string())
 
 
-def _numbers(pieces: Sequence[Piece]) -> Column:
+def _numbers(pieces: Sequence[ColumnPiece]) -> Column:
     n_rows = sum(piece.n_rows for piece in pieces)
     if not (dtypes := {piece.numbers.dtype for piece in pieces if piece.numbers is not None}):
         return all_missing(n_rows)
@@ -93,13 +101,13 @@ def _numbers(pieces: Sequence[Piece]) -> Column:
     if values.dtype.kind == "f" and any(map(_is_inexact, pieces)):
         import pyarrow as pa
 
-        column = Rounded(values, pa.concat_arrays(list(map(_as_text, pieces))))
-    return Gappy(column, absent) if absent.any() else column
+        column = RoundedColumn(values, pa.concat_arrays(list(map(_as_text, pieces))))
+    return MaskedColumn(column, absent) if absent.any() else column
 
 
-def joined(pieces: Sequence[Piece]) -> Values:
-    """They are of one `kind`, or have none."""
+def joined(pieces: Sequence[ColumnPiece]) -> TypedColumn:
+    """The whole column. All pieces that have a `kind` must have the same."""
     deciding = [piece for piece in pieces if piece.kind] or pieces
-    time = next((piece.time for piece in deciding if piece.time), None)
+    time_kind = next((piece.time_kind for piece in deciding if piece.time_kind), None)
     is_coded = any(piece.coded is not None for piece in deciding)
-    return Values(_levels(pieces) if is_coded else _numbers(pieces), time)
+    return TypedColumn(_categories(pieces) if is_coded else _numbers(pieces), time_kind)

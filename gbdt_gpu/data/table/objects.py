@@ -9,7 +9,7 @@ from uuid import UUID
 import numpy as np
 
 from gbdt_gpu.data.table import times
-from gbdt_gpu.data.table.columns import Column, Gappy, Rounded, all_missing, are_large
+from gbdt_gpu.data.table.columns import Column, MaskedColumn, RoundedColumn, all_missing, are_large
 
 TEXT, NUMBERS, TIMES = "text", "numbers", "dates or times"
 
@@ -31,12 +31,13 @@ def _pandas_type(name: str) -> Any:
     return getattr(sys.modules.get("pandas"), name, ())
 
 
-def family(kind: type) -> str | None:
-    if issubclass(kind, (*times.TYPES, _pandas_type("Period"))):
+def kind_of_type(value_type: type) -> str | None:
+    """TEXT, NUMBERS or TIMES; or None, for a type that no column may hold."""
+    if issubclass(value_type, (*times.TYPES, _pandas_type("Period"))):
         return TIMES
-    if issubclass(kind, numbers.Real | Decimal | np.bool_):
+    if issubclass(value_type, numbers.Real | Decimal | np.bool_):
         return NUMBERS
-    return TEXT if issubclass(kind, (str, bytes, UUID, _pandas_type("Interval"))) else None
+    return TEXT if issubclass(value_type, (str, bytes, UUID, _pandas_type("Interval"))) else None
 
 
 def as_text(value: Any) -> str:
@@ -45,10 +46,10 @@ def as_text(value: Any) -> str:
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
-def of_one_family(categories: np.ndarray) -> np.ndarray:
+def of_one_kind(categories: np.ndarray) -> np.ndarray:
     """Declared categories may be anything. Those that make no typed column are their text."""
-    families = set(map(family, map(type, categories)))
-    if len(families) > 1 or None in families:
+    kinds = set(map(kind_of_type, map(type, categories)))
+    if len(kinds) > 1 or None in kinds:
         return np.array(list(map(as_text, categories)), object)
     return categories
 
@@ -57,19 +58,19 @@ def _refuse(values: np.ndarray, rows: np.ndarray, label: str) -> None:
     """Name a row of a type that cannot be read, or else two rows that do not go together."""
     first: dict[str | None, str] = {}
     for row, value in zip(rows.tolist(), values[rows], strict=True):
-        if (own := family(type(value))) not in first:
-            first[own] = f"row {row} has {value!r:.60}"
+        if (kind := kind_of_type(type(value))) not in first:
+            first[kind] = f"row {row} has {value!r:.60}"
     if None in first:
         raise TypeError(
-            f"{label}: each cell of this argument must be a string, a real number or a date, "
+            f"{label}: each value of this argument must be a string, a real number or a date, "
             f"but {first[None]}"
         )
     raise TypeError(f"{label} mixes {' and '.join(map(str, first))}: {', '.join(first.values())}")
 
 
-def _numbers(values: np.ndarray, absent: np.ndarray, whole: bool, label: str) -> Column:
+def _numbers(values: np.ndarray, absent: np.ndarray, are_integers: bool, label: str) -> Column:
     filled = np.where(absent, np.array(0, object), values)
-    for dtype in (np.int64, np.float64) if whole else (np.float64,):
+    for dtype in (np.int64, np.float64) if are_integers else (np.float64,):
         try:
             typed = filled.astype(dtype)
         except OverflowError:
@@ -77,12 +78,12 @@ def _numbers(values: np.ndarray, absent: np.ndarray, whole: bool, label: str) ->
         if dtype is np.float64 and (large := are_large(typed)).any():
             exact = typed.astype(object)
             exact[large] = list(map(int, filled[large]))
-            typed = Rounded(typed, _text(list(map(str, exact)), label))  # type: ignore[assignment]
-        return Gappy(typed, absent) if absent.any() else typed
+            typed = RoundedColumn(typed, _text(list(map(str, exact)), label))  # type: ignore[assignment]
+        return MaskedColumn(typed, absent) if absent.any() else typed
     raise ValueError(f"{label} holds a number too large for float64")
 
 
-def _times(values: np.ndarray, rows: np.ndarray, label: str) -> times.Timed:
+def _times(values: np.ndarray, rows: np.ndarray, label: str) -> times.TimeColumn:
     seconds, period = np.full(len(values), np.nan), _pandas_type("Period")
     first: dict[str, int] = {}
     for row, value in zip(rows.tolist(), values[rows], strict=True):
@@ -90,9 +91,9 @@ def _times(values: np.ndarray, rows: np.ndarray, label: str) -> times.Timed:
         seconds[row], kind = times.from_object(moment, label)
         first.setdefault(kind, row)
     if len(first) > 1:
-        found = (f"{times.DESCRIPTIONS[kind]} (row {row})" for kind, row in first.items())
-        raise TypeError(f"{label} mixes {' and '.join(found)}")
-    return times.Timed(seconds, next(iter(first)))
+        examples = (f"{times.DESCRIPTIONS[kind]} (row {row})" for kind, row in first.items())
+        raise TypeError(f"{label} mixes {' and '.join(examples)}")
+    return times.TimeColumn(seconds, next(iter(first)))
 
 
 def _text(values: Any, label: str) -> Any:
@@ -105,27 +106,28 @@ def _text(values: Any, label: str) -> Any:
 
 
 def typed(values: np.ndarray, label: str) -> Any:
-    """A `Column` of numbers, a `Timed`, or an Arrow array of text."""
-    kinds = set(map(type, values))
-    if kinds <= {float, type(None)}:
+    """A `Column` of numbers, a `TimeColumn`, or an Arrow array of text."""
+    types = set(map(type, values))
+    if types <= {float, type(None)}:
         return values.astype(np.float64)
-    if str in kinds and kinds <= {str, float, type(None)}:
+    if str in types and types <= {str, float, type(None)}:
         try:
             return _text(values, label)
         except TypeError:  # a float other than NaN
             pass
     absent = find_missing(values)
     rows = np.flatnonzero(~absent)
-    kinds = set(map(type, values[rows]))
-    families = set(map(family, kinds))
-    if not families:
+    types = set(map(type, values[rows]))
+    kinds = set(map(kind_of_type, types))
+    if not kinds:
         return all_missing(len(values))
-    if len(families) > 1 or None in families:
+    if len(kinds) > 1 or None in kinds:
         _refuse(values, rows, label)
-    if families == {NUMBERS}:
-        return _numbers(values, absent, all(issubclass(k, numbers.Integral) for k in kinds), label)
-    if families == {TIMES}:
+    if kinds == {NUMBERS}:
+        return _numbers(
+            values, absent, all(issubclass(cls, numbers.Integral) for cls in types), label
+        )
+    if kinds == {TIMES}:
         return _times(values, rows, label)
-    return _text(
-        [None if gap else as_text(v) for v, gap in zip(values, absent, strict=True)], label
-    )
+    texts = [None if gap else as_text(value) for value, gap in zip(values, absent, strict=True)]
+    return _text(texts, label)

@@ -8,37 +8,37 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import DeviceTable
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.table.columns import Column, Gappy
-from gbdt_gpu.data.table.host_tables import from_matrix
+from gbdt_gpu.data.table.columns import Column, MaskedColumn, unmasked
+from gbdt_gpu.data.table.host_tables import on_host
 from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.table.spellings import number_in
 
 # 00 is a code and not the number 0, and 9,999 could be either of two numbers.
-_NO_VALUE = re.compile(r"[-+]?(0\d.*|\d+,\d{3})")
+_CODE = re.compile(r"[-+]?(0\d.*|\d+,\d{3})")
 
 
 def numbers_among(words: Sequence[str]) -> list[int | float]:
-    found = (number_in(word.replace(",", ".")) for word in words if not _NO_VALUE.fullmatch(word))
-    return [number for number in found if number is not None]
+    numbers = (number_in(word.replace(",", ".")) for word in words if not _CODE.fullmatch(word))
+    return [number for number in numbers if number is not None]
 
 
 def are_sentinels(values: np.ndarray, words: Sequence[str]) -> np.ndarray:
-    """Floats are compared in their own precision."""
-    found, kind = np.zeros(values.shape, bool), values.dtype.kind
+    """Which values the `words` declare missing. Floats are compared in their own precision."""
+    kind = values.dtype.kind
+    marked = np.zeros(values.shape, bool)
     if kind == "O":
-        return np.fromiter(map(set(words).__contains__, values), bool) if words else found
+        return np.fromiter(map(set(words).__contains__, values), bool) if words else marked
     for number in numbers_among(words) if kind in "iuf" else ():
         if kind != "f" or not float(np.finfo(values.dtype).max) < abs(number) < np.inf:
-            found |= values == number
-    return found
+            marked |= values == number
+    return marked
 
 
 def _in_column(column: Column, words: Sequence[str]) -> Column:
-    values, absent = (
-        (column.values, column.absent[:]) if isinstance(column, Gappy) else (column, False)
-    )
-    found = are_sentinels(values[:], words)
-    return Gappy(values, found | absent) if found.any() else column
+    values, absent = unmasked(column)
+    if not (marked := are_sentinels(values[:], words)).any():
+        return column
+    return MaskedColumn(values, marked if absent is None else marked | absent)
 
 
 def _in_sparse(table: SparseTable, words: Sequence[str]) -> SparseTable:
@@ -50,21 +50,25 @@ def _in_sparse(table: SparseTable, words: Sequence[str]) -> SparseTable:
     return replace(table, matrix=matrix)
 
 
-def without_sentinels(given: Input, words: Sequence[str]) -> Input:
+def without_sentinels(inputs: Input, words: Sequence[str]) -> Input:
+    """The table with those values missing. Columns of times are left as they are."""
     if not words:
-        return given
-    table, marks = given.table, {*words, *numbers_among(words)}
+        return inputs
+    numbers = numbers_among(words)
+    marks = {*words, *numbers}
     coded = {
-        at: own if at in given.times else own.recoded([v for v in own.categories if v not in marks])
-        for at, own in given.coded.items()
+        position: column.recoded([value for value in column.categories if value not in marks])
+        for position, column in inputs.coded.items()
+        if position not in inputs.times
     }
-    if not numbers_among(words):
-        return replace(given, coded=coded)
-    if isinstance(table, SparseTable):
-        return replace(given, table=_in_sparse(table, words), coded=coded)
-    if isinstance(table, DeviceTable):
-        whole = from_matrix(table.array.to_host())
-        table = whole if table.kept is None else whole.select(table.kept)
-    columns = enumerate(map(table.whole_column, range(table.shape[1])))
-    source = tuple(own if at in given.times else _in_column(own, words) for at, own in columns)
-    return replace(given, table=replace(table, source=source), coded=coded)
+    inputs = replace(inputs, coded={**inputs.coded, **coded})
+    if not numbers:
+        return inputs
+    if isinstance(table := inputs.table, SparseTable):
+        return replace(inputs, table=_in_sparse(table, words))
+    table = on_host(table) if isinstance(table, DeviceTable) else table
+    source = tuple(
+        column if position in inputs.times else _in_column(column, words)
+        for position, column in enumerate(map(table.whole_column, range(table.shape[1])))
+    )
+    return replace(inputs, table=replace(table, source=source))

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import float_type
 from gbdt_gpu.backends.sparse import SparseTable, is_filled
+from gbdt_gpu.backends.tables import float_type
+from gbdt_gpu.data.table.columns import Column
 
 
 def from_scipy(X: Any) -> SparseTable:
@@ -18,7 +19,7 @@ def from_scipy(X: Any) -> SparseTable:
     if X.dtype.kind not in "biuf":
         raise TypeError(f"X must hold real numbers, but holds {X.dtype}")
     try:
-        # SciPy's own loops trust the indices. Its checks may replace a matrix's attributes.
+        # SciPy's original loops trust the indices. Its checks may replace a matrix's attributes.
         if X.format == "coo":
             X = coo_array((X.data, X.coords), X.shape)
         elif hasattr(X, "check_format"):
@@ -30,14 +31,15 @@ def from_scipy(X: Any) -> SparseTable:
     return SparseTable(csr_array((X.data, X.indices, X.indptr), X.shape), float_type(X.dtype))
 
 
-def with_columns(table: SparseTable, columns: Mapping[int, np.ndarray], width: int) -> SparseTable:
+def with_columns(table: SparseTable, columns: Mapping[int, Column], width: int) -> SparseTable:
+    """The table with some columns replaced or added, so that it is `width` columns wide."""
     from scipy.sparse import csr_array, hstack
 
     starts, features, values = table.entries(slice(None))
-    own = csr_array((values.astype(np.float64), features, starts), table.shape)
+    original = csr_array((values.astype(np.float64), features, starts), table.shape)
     sources = np.arange(width)
     sources[list(columns)] = table.shape[1] + np.arange(len(columns))
-    added = np.stack(list(columns.values()), axis=1)
+    added = np.stack([column[:] for column in columns.values()], axis=1)
     stored = np.nonzero(is_filled(added, table.blank))
-    joined = hstack([own, csr_array((added[stored], stored), added.shape)], format="csr")
+    joined = hstack([original, csr_array((added[stored], stored), added.shape)], format="csr")
     return replace(table, matrix=joined[:, sources], dtype=np.dtype(np.float64), kept=None)

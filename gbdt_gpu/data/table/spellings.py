@@ -16,7 +16,7 @@ def number_in(text: str) -> int | float | None:
 
 def interval_in(text: str) -> tuple[object, ...] | None:
     """Of numbers, as pandas writes one: (0, 50] equals (0.0, 50.0]."""
-    if not (found := _INTERVAL.fullmatch(text)):
+    if not (match := _INTERVAL.fullmatch(text)):
         return None
-    interval = found[1], number_in(found[2]), number_in(found[3]), found[4]
+    interval = match[1], number_in(match[2]), number_in(match[3]), match[4]
     return None if None in interval else interval

@@ -24,7 +24,9 @@ CYCLE_DAYS = 146_097.0
 _CYCLE_MONTHS = 4800
 
 
-class Timed(NamedTuple):
+class TimeColumn(NamedTuple):
+    """A column of dates, times or durations, in seconds. Its `kind` is a key of DESCRIPTIONS."""
+
     seconds: np.ndarray
     kind: str
 
@@ -45,8 +47,9 @@ def _seconds_of_months(months: np.ndarray) -> np.ndarray:
     return seconds_of(cycles * CYCLE_DAYS + days, "D")
 
 
-def from_numpy(values: np.ndarray, label: str) -> Timed:
-    kind, (unit, step) = values.dtype.kind, np.datetime_data(values.dtype)
+def from_numpy(values: np.ndarray, label: str) -> TimeColumn:
+    kind = values.dtype.kind
+    unit, step = np.datetime_data(values.dtype)
     if unit in "YM" and kind == "m":
         raise TypeError(f"{label} counts months or years, which have no fixed length")
     ticks = np.where(np.isnat(values), 0, values.astype(np.int64))
@@ -54,10 +57,10 @@ def from_numpy(values: np.ndarray, label: str) -> Timed:
         seconds = _seconds_of_months(ticks * float(step * (12 if unit == "Y" else 1)))
     elif step == 1:
         seconds = seconds_of(ticks, unit)
-    else:  # a cast to the plain unit could wrap round, and Python's integers cannot
+    else:  # a cast to the base unit could wrap round, and Python's integers cannot
         seconds = seconds_of(ticks.astype(object) * step, unit)
     seconds[np.isnat(values)] = np.nan
-    return Timed(seconds, DATETIME if kind == "M" else DURATION)
+    return TimeColumn(seconds, DATETIME if kind == "M" else DURATION)
 
 
 def period_starts(periods: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Read one column, of any type that NumPy or Arrow has, as numbers or as levels."""
+"""Read one column, of any type that NumPy or Arrow has, as numbers or as categories."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,11 +9,11 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.table import objects, times
 from gbdt_gpu.data.table.categories import Coded, code_numbers, code_text
 from gbdt_gpu.data.table.columns import (
-    Chunked,
+    ChunkedColumn,
     Column,
-    Gappy,
-    Rounded,
-    Scattered,
+    MaskedColumn,
+    RoundedColumn,
+    SparseColumn,
     all_missing,
     are_large,
 )
@@ -23,22 +23,27 @@ NUMERIC_KINDS = "biuf"
 _LEAST_CHUNK_ROWS = 4096
 
 
-class Values(NamedTuple):
+class TypedColumn(NamedTuple):
+    """One column as it has been read: numbers, or categories."""
+
     data: Column | Coded
-    # If the numbers or levels are seconds: of what kind.
-    time: str | None = None
+    # If the numbers or categories are seconds, their kind of time, as times.py names it.
+    time_kind: str | None = None
 
 
 class Categorical(NamedTuple):
-    """Row i has entry `codes[i]` of the column `categories`, or is missing where that is NONE."""
+    """A library's categorical column, whose `categories` are a column that is still to be read.
+
+    Row i has `categories[codes[i]]`, or is missing where its code is NONE.
+    """
 
     codes: np.ndarray
     categories: Any
 
 
-def refuse_complex(dtype: np.dtype, label: str) -> None:
-    if dtype.kind == "c":  # in the words that scikit-learn expects
-        raise ValueError(f"Complex data not supported: {label} holds {dtype}")
+def complex_error(dtype: np.dtype, label: str) -> ValueError:
+    """In the words that scikit-learn expects."""
+    return ValueError(f"Complex data not supported: {label} holds {dtype}")
 
 
 def _unsupported(label: str, dtype: Any) -> TypeError:
@@ -48,25 +53,24 @@ def _unsupported(label: str, dtype: Any) -> TypeError:
     )
 
 
-def _from_numpy(values: np.ndarray, label: str) -> Values:
+def _from_numpy(values: np.ndarray, label: str) -> TypedColumn:
     kind = values.dtype.kind
     if isinstance(values, np.ma.MaskedArray):
         absent, values = np.ma.getmaskarray(values), np.asarray(values.data)
         if kind in NUMERIC_KINDS:
-            return Values(Gappy(values, absent))
+            return TypedColumn(MaskedColumn(values, absent))
         values = np.where(absent, np.array(None, values.dtype if kind in "Mm" else object), values)
     if kind in NUMERIC_KINDS:
-        return Values(values)
+        return TypedColumn(values)
     if kind in "Mm":
-        return Values(*times.from_numpy(values, label))
+        return read_column(times.from_numpy(values, label), label)
     if kind in "OUST":
         return read_column(objects.typed(values.astype(object, copy=False), label), label)
-    refuse_complex(values.dtype, label)
-    raise _unsupported(label, values.dtype)
+    raise complex_error(values.dtype, label) if kind == "c" else _unsupported(label, values.dtype)
 
 
 def _arrow_numbers(array: Any) -> Column:
-    """Over the array's own memory."""
+    """The numbers of an Arrow array, without copying them."""
     import pyarrow as pa
 
     if array.num_chunks > 1 + len(array) // _LEAST_CHUNK_ROWS:
@@ -77,21 +81,21 @@ def _arrow_numbers(array: Any) -> Column:
         if len(part)
     ]
     parts = [part.to_numpy(zero_copy_only=False) for part in parts]  # booleans are unpacked
-    values = parts[0] if len(parts) == 1 else Chunked(parts)
-    return Gappy(values, array.is_null().to_numpy()) if array.null_count else values
+    values = parts[0] if len(parts) == 1 else ChunkedColumn(parts)
+    return MaskedColumn(values, array.is_null().to_numpy()) if array.null_count else values
 
 
-def _arrow_times(array: Any) -> Values:
+def _arrow_times(array: Any) -> TypedColumn:
     import pyarrow as pa
 
-    own = array.type
-    ticks = array.cast(pa.int32() if own.bit_width == 32 else pa.int64()).fill_null(0).to_numpy()
-    unit = getattr(own, "unit", "D" if own.bit_width == 32 else "ms")
+    dtype = array.type
+    ticks = array.cast(pa.int32() if dtype.bit_width == 32 else pa.int64()).fill_null(0).to_numpy()
+    unit = getattr(dtype, "unit", "D" if dtype.bit_width == 32 else "ms")
     seconds = times.seconds_of(ticks, unit)
     seconds[array.is_null().to_numpy()] = np.nan
-    if pa.types.is_duration(own) or pa.types.is_time(own):
-        return Values(seconds, times.DURATION if pa.types.is_duration(own) else times.TIME)
-    return Values(seconds, times.ZONED if getattr(own, "tz", None) else times.DATETIME)
+    if pa.types.is_duration(dtype) or pa.types.is_time(dtype):
+        return TypedColumn(seconds, times.DURATION if pa.types.is_duration(dtype) else times.TIME)
+    return TypedColumn(seconds, times.ZONED if getattr(dtype, "tz", None) else times.DATETIME)
 
 
 def _arrow_decimals(array: Any) -> Column:
@@ -102,7 +106,7 @@ def _arrow_decimals(array: Any) -> Column:
         with suppress(pa.ArrowInvalid):
             return _arrow_numbers(text.cast(pa.int64()))
     floats = _arrow_numbers(text.cast(pa.float64()))
-    return Rounded(floats, text.combine_chunks()) if are_large(floats[:]).any() else floats
+    return RoundedColumn(floats, text.combine_chunks()) if are_large(floats[:]).any() else floats
 
 
 def _arrow_categorical(array: Any) -> Categorical:
@@ -114,61 +118,66 @@ def _arrow_categorical(array: Any) -> Categorical:
         if not part.dictionary.equals(dictionaries[-1]):
             first += len(dictionaries[-1])
             dictionaries.append(part.dictionary)
-        own = part.indices.cast(pa.int32()).fill_null(NONE - first).to_numpy()
-        codes.append(own + first)
+        codes.append(part.indices.cast(pa.int32()).fill_null(NONE - first).to_numpy() + first)
     return Categorical(np.concatenate(codes), pa.chunked_array(dictionaries))
 
 
-def _from_arrow(array: Any, label: str) -> Values:
+def _from_arrow(array: Any, label: str) -> TypedColumn:
     import pyarrow as pa  # slow to import, and NumPy's columns do not need it
     import pyarrow.compute as pc
+    from pyarrow import types
 
     array = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
-    own, types = array.type, pa.types
-    if (extension := getattr(own, "extension_name", "")).startswith("pandas."):
+    dtype = array.type
+    if (extension := getattr(dtype, "extension_name", "")).startswith("pandas."):
         return _from_numpy(np.array(array.to_pandas(), object), label)
     if extension == "arrow.uuid":
         return _from_numpy(np.array(array.to_pylist(), object), label)
-    if isinstance(own, pa.BaseExtensionType):
-        storage = pa.chunked_array([part.storage for part in array.chunks], own.storage_type)
+    if isinstance(dtype, pa.BaseExtensionType):
+        storage = pa.chunked_array([part.storage for part in array.chunks], dtype.storage_type)
         return _from_arrow(storage, label)
-    if types.is_run_end_encoded(own):
+    if types.is_run_end_encoded(dtype):
         return _from_arrow(pc.run_end_decode(array), label)
-    if types.is_dictionary(own) and len(array):
+    if types.is_dictionary(dtype) and len(array):
         return read_column(_arrow_categorical(array), label)
     if not len(array):  # which has no value of any kind, and which pyarrow 18 cannot encode
-        return Values(all_missing(0))
-    if types.is_string(own) or types.is_large_string(own) or types.is_fixed_size_binary(own):
-        return Values(code_text(array))
-    if types.is_string_view(own):
-        return Values(code_text(array.cast(pa.large_string())))
-    if types.is_binary(own) or types.is_large_binary(own) or types.is_binary_view(own):
-        return Values(code_text(array.cast(pa.large_binary())))
+        return TypedColumn(all_missing(0))
+    if types.is_string(dtype) or types.is_large_string(dtype) or types.is_fixed_size_binary(dtype):
+        return TypedColumn(code_text(array))
+    if types.is_string_view(dtype):
+        return TypedColumn(code_text(array.cast(pa.large_string())))
+    if types.is_binary(dtype) or types.is_large_binary(dtype) or types.is_binary_view(dtype):
+        return TypedColumn(code_text(array.cast(pa.large_binary())))
     if array.null_count == len(array):
-        return Values(all_missing(len(array)))
-    if types.is_integer(own) or types.is_floating(own) or types.is_boolean(own):
-        return Values(_arrow_numbers(array))
-    if types.is_decimal(own):
-        return Values(_arrow_decimals(array))
-    if types.is_temporal(own) and not types.is_interval(own):
+        return TypedColumn(all_missing(len(array)))
+    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_boolean(dtype):
+        return TypedColumn(_arrow_numbers(array))
+    if types.is_decimal(dtype):
+        return TypedColumn(_arrow_decimals(array))
+    if types.is_temporal(dtype) and not types.is_interval(dtype):
         return _arrow_times(array)
-    raise _unsupported(label, own)
+    raise _unsupported(label, dtype)
 
 
-def read_column(given: Any, label: str) -> Values:
-    """From a NumPy or Arrow array, a `Categorical`, or a column that is typed already."""
-    if isinstance(given, np.ndarray):
-        return _from_numpy(given, label)
-    if isinstance(given, Gappy | Rounded | Scattered):
-        return Values(given)
-    if isinstance(given, times.Timed):
-        return Values(*given)
-    if isinstance(given, Categorical):
-        categories = given.categories
+def read_column(column: Any, label: str) -> TypedColumn:
+    """Read a NumPy or Arrow array, a `Categorical`, or a column that is typed already.
+
+    `label` names the column in errors.
+    """
+    if isinstance(column, np.ndarray):
+        return _from_numpy(column, label)
+    if isinstance(column, MaskedColumn | RoundedColumn | SparseColumn):
+        return TypedColumn(column)
+    if isinstance(column, times.TimeColumn):
+        return TypedColumn(column.seconds, column.kind)
+    if isinstance(column, Categorical):
+        categories = column.categories
         if isinstance(categories, np.ndarray) and categories.dtype.kind == "O":
-            categories = objects.of_one_family(categories)
-        data, time = read_column(categories, label)
-        own = data if isinstance(data, Coded) else code_numbers(data)
-        codes = np.append(own.codes, np.int32(NONE))[given.codes]
-        return Values(Coded(own.categories, codes, is_declared=True).select(slice(None)), time)
-    return _from_arrow(given, label)
+            categories = objects.of_one_kind(categories)
+        data, time_kind = read_column(categories, label)
+        coded = data if isinstance(data, Coded) else code_numbers(data)
+        codes = np.append(coded.codes, np.int32(NONE))[column.codes]
+        return TypedColumn(
+            Coded(coded.categories, codes, is_declared=True).select(slice(None)), time_kind
+        )
+    return _from_arrow(column, label)

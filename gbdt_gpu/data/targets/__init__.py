@@ -1,1 +1,16 @@
-"""Step 2: labels, weights, offsets and queries, and exact sums over them."""
+"""Step 2: labels, weights, offsets and queries, and exact sums over them.
+
+targets.py           `Targets`: all of these for one set of rows, as host arrays.
+numeric.py           Reading numeric labels, weights and offsets.
+identifiers.py       Reading class labels and the ids of queries.
+classes.py           Their distinct values, and the form in which a model file keeps them.
+domains.py           The checks by which an objective or a metric says what labels it takes.
+rows.py              `TargetRows`: the targets as a backend's arrays, for objectives and metrics.
+queries.py           The same for ranking, with the rows sorted by query.
+weights.py           Weights that dwarf all others.
+folds.py             Random held-out rows and folds.
+exact_sums.py        Sums that do not depend on the order of the rows.
+shards.py            Which rows a worker has, when there are several.
+shared_vectors.py    Reductions over the rows of all workers.
+order_statistics.py  Quantiles over the rows of all workers.
+"""

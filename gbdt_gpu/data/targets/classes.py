@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data.table.objects import NUMBERS, TEXT, family
+from gbdt_gpu.data.table.objects import NUMBERS, TEXT, kind_of_type
 
 
 def _parse_span(text: str) -> dt.timedelta:
@@ -30,7 +30,7 @@ def written_type(label: Any) -> str | None:
 
 
 def storable(label: Any) -> Any:
-    """As a plain Python value that a model file can hold; failing that, as its text."""
+    """As a built-in Python value that a model file can hold; failing that, as its text."""
     if isinstance(label, np.datetime64 | np.timedelta64) and isinstance(label.item(), int):
         label = label.astype(f"{label.dtype.kind}8[us]")
     label = label.item() if isinstance(label, np.generic) else label
@@ -45,42 +45,36 @@ def storable(label: Any) -> Any:
 
 def as_array(labels: Sequence[Any]) -> np.ndarray:
     """Of numbers where that changes none of them, and otherwise of objects."""
-    if all(
-        type(each) in (bool, int, float) or isinstance(each, np.number | np.bool_)
-        for each in labels
-    ):
+    if all(type(x) in (bool, int, float) or isinstance(x, np.number | np.bool_) for x in labels):
         typed = np.array(labels)
         if typed.tolist() == list(labels):
             return typed
     return np.fromiter(labels, object, len(labels))
 
 
-def _sorted_objects(found: list[Any], what: str) -> np.ndarray:
-    kinds = {
-        own if (own := family(type(each))) in (NUMBERS, TEXT) else type(each) for each in found
-    }
-    if len(kinds) > 1 or len({written_type(each) for each in found}) > 1:
-        examples = {type(each).__name__: each for each in found}
-        listed = " and ".join(f"{each!r:.40}" for each in list(examples.values())[:3])
-        raise TypeError(f"{what} must be of one type, not a mixture such as {listed}")
+def _sorted_objects(labels: list[Any], description: str) -> np.ndarray:
+    examples = {type(label): label for label in labels}
+    kinds = {kind_of_type(cls) if kind_of_type(cls) in (NUMBERS, TEXT) else cls for cls in examples}
+    if len(kinds) > 1 or len(set(map(written_type, examples.values()))) > 1:
+        shown = " and ".join(f"{label!r:.40}" for label in list(examples.values())[:3])
+        raise TypeError(f"{description} must be of one type, not a mixture such as {shown}")
     try:
-        found = sorted(found)
+        return as_array(sorted(labels))
     except TypeError:
-        found = sorted(found, key=str)
-    return as_array(found)
+        return as_array(sorted(labels, key=str))
 
 
-def distinct(values: np.ndarray, what: str) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct values, and each row's index among them. None is missing."""
+def distinct(values: np.ndarray, description: str) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct values, and each row's index among them. No value may be missing."""
     if values.dtype.kind in "biuf":  # `return_inverse` takes five times the memory
         names = np.unique(values)
         return names, np.searchsorted(names, values)
     if values.dtype.kind != "O":
         return np.unique(values, return_inverse=True)
     try:
-        found = list(dict.fromkeys(values))
+        labels = list(dict.fromkeys(values))
     except TypeError as error:
-        raise TypeError(f"{what} must be single values: {error}") from error
-    names = _sorted_objects(found, what)
-    place = {name: index for index, name in enumerate(names.tolist())}
-    return names, np.fromiter(map(place.__getitem__, values), np.int64, len(values))
+        raise TypeError(f"{description} must be single values: {error}") from error
+    names = _sorted_objects(labels, description)
+    positions = {name: index for index, name in enumerate(names.tolist())}
+    return names, np.fromiter(map(positions.__getitem__, values), np.int64, len(values))

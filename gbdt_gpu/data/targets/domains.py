@@ -1,4 +1,4 @@
-"""The labels that objectives and metrics take. An error names `who` asks, and the first bad row."""
+"""The labels that objectives and metrics take. An error names the `asker` and the first bad row."""
 
 from collections.abc import Callable
 
@@ -13,26 +13,28 @@ MAX_RELEVANCE = 31
 _MANY_ONES = 10
 
 
-def anything(targets: Targets, who: str) -> None:
+def anything(targets: Targets, asker: str) -> None:
     """Has no rule."""
 
 
-def one_column(targets: Targets, who: str) -> None:
-    finite(targets, who)
+def one_column(targets: Targets, asker: str) -> None:
+    finite(targets, asker)
     if len(targets.labels) > 1:
-        raise ValueError(f"{who} takes one label per row, but y has {len(targets.labels)} columns")
+        raise ValueError(
+            f"{asker} takes one label per row, but y has {len(targets.labels)} columns"
+        )
 
 
-def finite(targets: Targets, who: str) -> None:
+def finite(targets: Targets, asker: str) -> None:
     if targets.censored:
-        raise ValueError(f"{who} takes no event; for survival times, use objective aft or cox")
-    refuse_first_row(np.isinf(targets.labels), targets.labels, f"{who} needs finite labels")
+        raise ValueError(f"{asker} takes no event; for survival times, use objective aft or cox")
+    refuse_first_row(np.isinf(targets.labels), targets.labels, f"{asker} needs finite labels")
 
 
 def _within(rule: str, holds: Callable[[np.ndarray], np.ndarray]) -> Domain:
-    def check(targets: Targets, who: str) -> None:
-        finite(targets, who)
-        refuse_first_row(~holds(targets.labels), targets.labels, f"{who} needs {rule}")
+    def check(targets: Targets, asker: str) -> None:
+        finite(targets, asker)
+        refuse_first_row(~holds(targets.labels), targets.labels, f"{asker} needs {rule}")
 
     return check
 
@@ -46,23 +48,23 @@ def whole_below(limit: int) -> Domain:
     rule = f"whole labels from 0 to {limit - 1}"
     within = _within(rule, lambda y: (y >= 0) & (y < limit) & (y == np.floor(y)))
 
-    def check(targets: Targets, who: str) -> None:
-        one_column(targets, who)
-        within(targets, who)
+    def check(targets: Targets, asker: str) -> None:
+        one_column(targets, asker)
+        within(targets, asker)
 
     return check
 
 
-def in_queries(targets: Targets, who: str) -> None:
-    one_column(targets, who)
-    not_negative(targets, who)
+def in_queries(targets: Targets, asker: str) -> None:
+    one_column(targets, asker)
+    not_negative(targets, asker)
     if targets.queries is None:
-        raise ValueError(f"{who} needs each row's query: pass qid")
+        raise ValueError(f"{asker} needs each row's query: pass qid")
 
 
-def relevance(targets: Targets, who: str) -> None:
-    in_queries(targets, who)
-    _within(f"labels up to {MAX_RELEVANCE}", lambda y: y <= MAX_RELEVANCE)(targets, who)
+def relevance(targets: Targets, asker: str) -> None:
+    in_queries(targets, asker)
+    _within(f"labels up to {MAX_RELEVANCE}", lambda y: y <= MAX_RELEVANCE)(targets, asker)
 
 
 def _looks_like_events(targets: Targets) -> bool:
@@ -74,28 +76,28 @@ def _looks_like_events(targets: Targets) -> bool:
     return bool(are_flags.any() and not has_infinity.any())
 
 
-def _intervals(targets: Targets, who: str) -> np.ndarray:
+def _intervals(targets: Targets, asker: str) -> np.ndarray:
     labels = targets.labels
     if len(labels) > 2:
-        raise ValueError(f"{who} takes a time or its two bounds, but y has {len(labels)} columns")
+        raise ValueError(f"{asker} takes a time or its two bounds, but y has {len(labels)} columns")
     if len(labels) == 2:
-        refuse_first_row(labels[0] < 0, labels, f"{who} needs times of 0 or more")
-        rule = f"{who} reads two columns as a lower and an upper bound (for events, pass event)"
+        refuse_first_row(labels[0] < 0, labels, f"{asker} needs times of 0 or more")
+        rule = f"{asker} reads two columns as a lower and an upper bound (for events, pass event)"
         if not targets.censored and _looks_like_events(targets):
             raise ValueError(f"{rule}, but one of them holds only 0 and 1")
         refuse_first_row(labels[0] > labels[1], labels, rule)
     return targets.bounds()
 
 
-def time_bounds(targets: Targets, who: str) -> None:
-    _intervals(targets, who)
-    refuse_first_row(targets.labels[-1] <= 0, targets.labels, f"{who} needs times above 0")
+def time_bounds(targets: Targets, asker: str) -> None:
+    _intervals(targets, asker)
+    refuse_first_row(targets.labels[-1] <= 0, targets.labels, f"{asker} needs times above 0")
 
 
-def right_censored(targets: Targets, who: str) -> None:
-    lower, upper = _intervals(targets, who)
-    rule = f"{who} needs times that are exact or censored on the right"
+def right_censored(targets: Targets, asker: str) -> None:
+    lower, upper = _intervals(targets, asker)
+    rule = f"{asker} needs times that are exact or censored on the right"
     refuse_first_row((lower < upper) & (upper < np.inf), targets.labels, rule)
     seen = np.isfinite(upper if targets.weights is None else upper[targets.weights > 0])
     if not targets.collective.max(seen.any()):
-        raise ValueError(f"{who} needs at least one event, but every row is censored")
+        raise ValueError(f"{asker} needs at least one event, but every row is censored")

@@ -18,13 +18,15 @@ def scale_exponent(largest: np.ndarray | float, bits: int) -> np.ndarray:
     return np.minimum(bits - np.frexp(largest)[1], 1023)
 
 
-def _largest(values: np.ndarray, collective: Collective) -> float:
-    return float(collective.max(max(values.max(initial=0), -values.min(initial=0))))
+def _exponent(values: np.ndarray, bits: int, collective: Collective) -> int:
+    """`scale_exponent` for the largest magnitude on any worker."""
+    largest = collective.max(max(values.max(initial=0), -values.min(initial=0)))
+    return int(scale_exponent(float(largest), bits))
 
 
 def quantise(values: np.ndarray, collective: Collective = ALONE) -> tuple[np.ndarray, int]:
     """`values * 2**e` as integers of GRADIENT_BITS bits, and e."""
-    exponent = int(scale_exponent(_largest(values, collective), GRADIENT_BITS))
+    exponent = _exponent(values, GRADIENT_BITS, collective)
     return np.rint(np.ldexp(values, exponent)).astype(np.int64), exponent
 
 
@@ -34,11 +36,16 @@ def integer_weights(weights: np.ndarray, collective: Collective = ALONE) -> np.n
 
 
 def whole_weights(weights: np.ndarray, collective: Collective = ALONE) -> np.ndarray:
-    """The same with more bits, as floats of which every sum is exact."""
+    """As `integer_weights` with more bits, but as whole floats of which every sum is exact."""
     bits = _FLOAT_BITS - int(collective.sum(len(weights))).bit_length()
-    return np.maximum(
-        np.rint(np.ldexp(weights, scale_exponent(_largest(weights, collective), bits))), 1
-    )
+    return np.maximum(np.rint(np.ldexp(weights, _exponent(weights, bits, collective))), 1)
+
+
+def count_strata(strata: np.ndarray, collective: Collective) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's index among the distinct strata of all workers, and each stratum's size."""
+    distinct = collective.distinct(strata)
+    codes = np.searchsorted(distinct, strata)
+    return codes, collective.sum(np.bincount(codes, minlength=len(distinct)))
 
 
 def exact_sums(
@@ -48,7 +55,7 @@ def exact_sums(
     collective: Collective = ALONE,
 ) -> list[Fraction]:
     """The total of each group, after rounding each value to 62 bits of the largest."""
-    exponent = int(scale_exponent(_largest(values, collective), _BITS))
+    exponent = _exponent(values, _BITS, collective)
     limbs = np.zeros((2, n_groups), np.int64)
     for start in range(0, len(values), _BLOCK_ROWS):
         block = slice(start, start + _BLOCK_ROWS)
@@ -66,13 +73,13 @@ def exact_sums(
 def exact_mean(
     values: np.ndarray, weights: np.ndarray | None = None, collective: Collective = ALONE
 ) -> float:
+    """The weighted mean over all workers, the same in any order of the rows."""
+
+    def total(terms: np.ndarray) -> Fraction:
+        return exact_sums(terms, collective=collective)[0]
+
     if weights is None:
-        return float(
-            exact_sums(values, collective=collective)[0] / int(collective.sum(len(values)))
-        )
+        return float(total(values) / int(collective.sum(len(values))))
     # Below 1, a weight cannot make its product overflow.
-    weights = weights * 2.0 ** int(scale_exponent(_largest(weights, collective), 0))
-    return float(
-        exact_sums(values * weights, collective=collective)[0]
-        / exact_sums(weights, collective=collective)[0]
-    )
+    weights = weights * 2.0 ** _exponent(weights, 0, collective)
+    return float(total(values * weights) / total(weights))

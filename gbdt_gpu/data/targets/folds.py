@@ -5,6 +5,7 @@ import heapq
 import numpy as np
 
 from gbdt_gpu.backends.collective import ALONE, Collective
+from gbdt_gpu.data.targets.exact_sums import count_strata
 from gbdt_gpu.data.targets.order_statistics import reaching_keys
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
@@ -15,16 +16,10 @@ def _shuffled(strata: np.ndarray, seed: int) -> np.ndarray:
     return np.lexsort((derive(seed, Purpose.FOLDS, np.arange(len(strata))), strata))
 
 
-def _dense(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.unique(numbers, return_inverse=True, return_counts=True)[1:]
-
-
 def _drawn(
     share: float, strata: np.ndarray, numbers: np.ndarray, seed: int, collective: Collective
 ) -> np.ndarray:
-    kinds = collective.distinct(strata)
-    codes = np.searchsorted(kinds, strata)
-    sizes = collective.sum(np.bincount(codes, minlength=len(kinds)))
+    codes, sizes = count_strata(strata, collective)
     counts = np.minimum(np.rint(share * sizes), sizes - 1).astype(np.int64)
     if not counts.any() and sizes.max() > 1:
         counts[sizes.argmax()] = 1
@@ -34,12 +29,12 @@ def _drawn(
 
 
 def held_out(share: float, strata: np.ndarray, targets: Targets, seed: int) -> np.ndarray:
-    """Marks that share of each stratum, or of the queries. Each stratum keeps some of its own."""
+    """Mark that share of each stratum, or of the queries. No stratum is held out whole."""
     if targets.queries is None:
         return _drawn(share, strata, targets.numbers(), seed, targets.collective)
-    every = targets.collective.distinct(targets.queries)
-    marked = _drawn(share, np.zeros(len(every)), np.arange(len(every)), seed, ALONE)
-    return marked[np.searchsorted(every, targets.queries)]  # type: ignore[no-any-return]
+    queries = targets.collective.distinct(targets.queries)
+    marked = _drawn(share, np.zeros(len(queries)), np.arange(len(queries)), seed, ALONE)
+    return marked[np.searchsorted(queries, targets.queries)]  # type: ignore[no-any-return]
 
 
 def fold_numbers(
@@ -50,8 +45,9 @@ def fold_numbers(
         folds = np.empty(len(strata), np.int64)
         folds[_shuffled(strata, seed)] = np.arange(len(strata)) % count
         return folds
-    codes, sizes = _dense(groups)
-    folds, loads = np.empty(len(sizes), np.int64), [(0, fold) for fold in range(count)]
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    folds = np.empty(len(sizes), np.int64)
+    loads = [(0, fold) for fold in range(count)]
     for group in _shuffled(-sizes, seed).tolist():
         load, folds[group] = loads[0]
         heapq.heapreplace(loads, (load + int(sizes[group]), loads[0][1]))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import detached, on_device
-from gbdt_gpu.data.table.objects import NUMBERS, family, find_missing
+from gbdt_gpu.data.table.objects import NUMBERS, find_missing, kind_of_type
 from gbdt_gpu.data.table.values import NUMERIC_KINDS
 from gbdt_gpu.params import MAX_CLASSES
 
@@ -21,9 +21,9 @@ def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
     flat = values.ravel()
     absent = find_missing(flat)
     for value in flat[~absent]:
-        if family(type(value)) != NUMBERS:
-            found = "the text " * isinstance(value, str | bytes)
-            raise TypeError(f"{name} must hold numbers, but holds {found}{value!r:.60}")
+        if kind_of_type(type(value)) != NUMBERS:
+            prefix = "the text " * isinstance(value, str | bytes)
+            raise TypeError(f"{name} must hold numbers, but holds {prefix}{value!r:.60}")
     try:
         return np.where(absent, np.nan, flat).astype(np.float64).reshape(values.shape)
     except OverflowError as error:
@@ -31,7 +31,7 @@ def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
-    """A numeric host array of any shape, in which None and masked entries are NaN."""
+    """A numeric host array of any shape, in which None and masked values are NaN."""
     if (array := on_device(values)) is not None:
         return array.to_host()
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in NUMERIC_KINDS:
@@ -45,8 +45,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     if numbers.dtype.kind == "O":
         raise TypeError(f"{name} must be an array, a frame or a list, got {type(values).__name__}")
     if numbers.dtype.kind not in NUMERIC_KINDS:
-        found = "text" if numbers.dtype.kind in "UST" else numbers.dtype
-        raise TypeError(f"{name} must hold real numbers, but holds {found}")
+        content = "text" if numbers.dtype.kind in "UST" else numbers.dtype
+        raise TypeError(f"{name} must hold real numbers, but holds {content}")
     return numbers
 
 
@@ -58,27 +58,29 @@ def one_per_row(values: np.ndarray, name: str) -> np.ndarray:
     return values
 
 
-def as_vector(given: Any, name: str, n_rows: int) -> np.ndarray:
-    values = one_per_row(as_numbers(given, name), name)
+def require_n_rows(values: np.ndarray, name: str, n_rows: int) -> None:
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but {name} has {len(values)}")
+
+
+def as_vector(argument: Any, name: str, n_rows: int) -> np.ndarray:
+    values = one_per_row(as_numbers(argument, name), name)
+    require_n_rows(values, name, n_rows)
     return np.array(values, np.float64)
 
 
-def as_lines(given: Any, name: str, n_rows: int) -> np.ndarray:
-    """One or several values for each row, shaped (lines, rows)."""
-    values = as_numbers(given, name)
+def as_columns(argument: Any, name: str, n_rows: int) -> np.ndarray:
+    """One or several values for each row, shaped (columns, rows)."""
+    values = as_numbers(argument, name)
     if values.ndim not in (1, 2) or not 0 < np.prod(values.shape[1:]) <= MAX_CLASSES:
         raise ValueError(
             f"{name} must have one value per row, or up to {MAX_CLASSES}, got shape {values.shape}"
         )
-    if len(values) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but {name} has {len(values)}")
+    require_n_rows(values, name, n_rows)
     return np.array(np.atleast_2d(values.T), np.float64, order="C")
 
 
-def refuse_first_row(bad: np.ndarray, lines: np.ndarray, rule: str) -> None:
-    """`refuse_first` for values shaped (lines, rows)."""
-    refuse_first(
-        np.logical_or.reduce(np.atleast_2d(bad)), lines[0] if len(lines) == 1 else lines.T, rule
-    )
+def refuse_first_row(bad: np.ndarray, columns: np.ndarray, rule: str) -> None:
+    """`refuse_first` for values shaped (columns, rows)."""
+    bad_rows = np.atleast_2d(bad).any(axis=0)
+    refuse_first(bad_rows, columns[0] if len(columns) == 1 else columns.T, rule)

@@ -1,4 +1,4 @@
-"""The rows of a ranking task, laid query by query."""
+"""The rows of a ranking task, sorted by query."""
 
 import numpy as np
 
@@ -16,50 +16,50 @@ def runs_of(vectors: Vectors, sizes: np.ndarray) -> Runs:
     return Runs(vectors.put(borders(sizes)), int(sizes.max(initial=0)))
 
 
-class _Guests:
-    """Other workers' rows of the queries that this one has too. Each of them ranks those whole."""
+class _RemoteRows:
+    """Other workers' rows of this worker's queries. A worker ranks each of its queries whole."""
 
     def __init__(self, targets: Targets, queries: np.ndarray) -> None:
-        collective, own = targets.collective, np.unique(queries)
-        self._collective = collective
-        others = [
-            own[:0] if k == collective.rank else ids for k, ids in enumerate(collective.gather(own))
-        ]
+        self._collective = collective = targets.collective
+        others = list(collective.gather(np.unique(queries)))
+        others[collective.rank] = queries[:0]
         self._lent = [np.flatnonzero(np.isin(queries, ids)) for ids in others]
         self.exist = bool(collective.max(any(map(len, self._lent))))
 
-    def beside(self, values: np.ndarray) -> np.ndarray:
-        """A value for each of this worker's rows, and then the guests'."""
+    def appended_to(self, values: np.ndarray) -> np.ndarray:
+        """A value for each of this worker's rows, and then for the other workers'."""
         if not self.exist:
             return values
-        return np.concatenate(
-            [values, *self._collective.exchange([values[rows] for rows in self._lent])]
-        )
+        received = self._collective.exchange([values[rows] for rows in self._lent])
+        return np.concatenate([values, *received])
 
 
 class Queries:
-    """Each in its given order. Positions past the worker's own rows are those of guests."""
+    """The rows sorted by query, and within a query in their original order.
+
+    Positions past this worker's rows are those of other workers' rows of the same queries.
+    """
 
     def __init__(self, vectors: Vectors, targets: Targets) -> None:
         assert targets.queries is not None
-        self._guests = guests = _Guests(targets, targets.queries)
-        queries = guests.beside(targets.queries)
-        order = np.lexsort((guests.beside(targets.numbers()), queries))
+        self._remote = remote = _RemoteRows(targets, targets.queries)
+        queries = remote.appended_to(targets.queries)
+        order = np.lexsort((remote.appended_to(targets.numbers()), queries))
         self.sizes = np.unique(queries, return_counts=True)[1]
         self.runs, self.order = runs_of(vectors, self.sizes), vectors.put(order)
-        # On the host, for each of the laid rows.
-        self.labels = guests.beside(targets.labels[0])[order]
+        # On the host, for each of the sorted rows.
+        self.labels = remote.appended_to(targets.labels[0])[order]
         self.query = np.arange(len(self.sizes)).repeat(self.sizes)
         self.begin = borders(self.sizes)[self.query]
         self.discounts = log(np.float64(2)) / log(2.0 + np.arange(self.runs.longest))
-        weights = np.ones(len(targets)) if targets.weights is None else targets.weights
-        self.weights = np.bincount(self.query, guests.beside(weights)[order]) / self.sizes
+        weights = remote.appended_to(targets.weights_or_ones)[order]
+        self.weights = np.bincount(self.query, weights) / self.sizes
         # A query counts with the worker that has its first row.
         self.is_own = order[borders(self.sizes)[:-1]] < len(targets)
         self._vectors = vectors
 
     def gains(self, limit: int) -> np.ndarray:
-        """2**label - 1, in units of the query's best DCG within `limit` places."""
+        """2**label - 1, in units of the query's best DCG over its first `limit` ranks."""
         # A query's gains are first divided by a power of two, so that no label is too large.
         whole, largest = np.floor(self.labels), np.zeros(len(self.sizes))
         np.maximum.at(largest, self.query, whole)
@@ -69,15 +69,16 @@ class Queries:
         )
         fraction = exp((self.labels - whole) * log(np.float64(2)))
         gains = np.ldexp(fraction, lowered) - np.ldexp(1.0, unit)
-        place, best_first = np.arange(len(gains)) - self.begin, np.lexsort((-gains, self.query))
-        ideal = np.bincount(self.query, gains[best_first] * self.discounts[place] * (place < limit))
+        rank = np.arange(len(gains)) - self.begin
+        best_first = np.lexsort((-gains, self.query))
+        ideal = np.bincount(self.query, gains[best_first] * self.discounts[rank] * (rank < limit))
         return gains / np.where(ideal > 0, ideal, 1)[self.query]  # type: ignore[no-any-return]
 
     def ranked(self, scores: Array) -> tuple[Array, Array]:
-        """The laid rows by falling score within each query, and their negated scores."""
+        """The sorted rows by falling score within each query, and their negated scores."""
         v = self._vectors
-        if self._guests.exist:
-            scores = v.put(self._guests.beside(v.get(scores)))
+        if self._remote.exist:
+            scores = v.put(self._remote.appended_to(v.get(scores)))
         keys = v.apply(moved, 0.0, -1.0, v.take(scores, self.order))
         ranking = v.order(keys, self.runs)
         return ranking, v.take(keys, ranking)

@@ -1,4 +1,4 @@
-"""A set's targets as a backend's arrays. Each is made when it is first needed."""
+"""A set's targets as a backend's arrays. Each is made on first use."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -16,7 +16,7 @@ from gbdt_gpu.formulas.survival import NO_BOUND, hazard
 Value = TypeVar("Value")
 
 
-class _Once(Generic[Value]):
+class _Lazy(Generic[Value]):
     """As cached_property, whose one lock in Python 3.11 would deadlock workers that are threads."""
 
     def __init__(self, make: Callable[[Any], Value]) -> None:
@@ -28,21 +28,22 @@ class _Once(Generic[Value]):
 
 
 class Times:
-    """The rows by falling time, and at one time those censored first."""
+    """Survival rows by falling time. Among equal times, the censored rows come first."""
 
     def __init__(self, vectors: Vectors, targets: Targets) -> None:
         lower, upper = targets.bounds()
         order = np.lexsort((upper == lower, -lower))
-        weights = np.ones(len(order)) if targets.weights is None else targets.weights
-        falling, place = -lower[order], np.argsort(order)
+        falling = -lower[order]
         # On the host.
-        self.times, self.seen, self.host_weights = -falling, (upper == lower)[order], weights[order]
+        self.times = -falling
+        self.seen = (upper == lower)[order]  # whether the event was observed
+        self.host_weights = targets.weights_or_ones[order]
         self.order, self.weights = vectors.put(order), vectors.put(self.host_weights)
         self.weighted_events = vectors.put(self.host_weights * self.seen)
         self._at_risk = vectors.put(np.searchsorted(falling, falling, "right"))
         # For the rows as given: their events, and how many rows' times are not later than theirs.
         self.events = vectors.put(upper == lower)
-        self.not_later = vectors.put(len(order) - np.searchsorted(falling, falling)[place])
+        self.not_later = vectors.put(len(order) - np.searchsorted(falling, -lower))
         self.backwards = vectors.put(np.arange(len(order))[::-1])
         self._vectors = vectors
 
@@ -53,53 +54,52 @@ class Times:
 
 
 class Rows:
+    """A set's labels, weights and queries on a backend, as objectives and metrics take them."""
+
     def __init__(self, vectors: Vectors, targets: Targets) -> None:
         shared: Any = targets.shard and SharedVectors(vectors, targets.collective, len(targets))
         self.vectors: Vectors = shared or vectors
         self.targets, self.size = targets, len(targets)
         self._by_row: dict[int, tuple[Array, Runs]] = {}
 
-    def require_all(self, who: str) -> None:
+    def require_all(self, asker: str) -> None:
         if self.targets.shard:
-            raise ValueError(f"{who} needs all rows in order of time, and so cannot run on Dask")
+            raise ValueError(f"{asker} needs all rows in order of time, and so cannot run on Dask")
 
-    def by_row(self, n_lines: int) -> tuple[Array, Runs]:
-        """The indices that lay some lines row by row, and the rows as runs."""
-        if n_lines not in self._by_row:
-            index = np.arange(n_lines * self.size).reshape(n_lines, -1).T
-            runs = runs_of(self.vectors, np.full(self.size, n_lines))
-            self._by_row[n_lines] = self.vectors.put(index), runs
-        return self._by_row[n_lines]
+    def by_row(self, n_outputs: int) -> tuple[Array, Runs]:
+        """The indices that transpose values shaped (outputs, rows), and the rows as runs."""
+        if n_outputs not in self._by_row:
+            index = np.arange(n_outputs * self.size).reshape(n_outputs, -1).T
+            runs = runs_of(self.vectors, np.full(self.size, n_outputs))
+            self._by_row[n_outputs] = self.vectors.put(index), runs
+        return self._by_row[n_outputs]
 
-    @_Once
+    @_Lazy
     def labels(self) -> Array:
-        """A line for each column."""
+        """Shaped (columns, rows), and flattened."""
         return self.vectors.put(self.targets.labels)
 
     def label(self, output: int) -> Array:
-        """An output's own column, or the one that all share."""
+        """The column of labels for an output, or the one that all outputs share."""
         start = self.size * min(output, len(self.targets.labels) - 1)
         return self.labels[start : start + self.size]
 
-    @_Once
+    @_Lazy
     def weights(self) -> Array | float:
         return 1.0 if self.targets.weights is None else self.vectors.put(self.targets.weights)
 
-    @_Once
+    @_Lazy
     def total_weight(self) -> float:
         weighted = self.targets.weights is not None
         return float(self.vectors.totals(self.weights)[0] if weighted else self.targets.n_total)
 
-    @_Once
+    @_Lazy
     def whole_weights(self) -> Array | None:
-        weights = self.targets.weights
-        return (
-            None
-            if weights is None
-            else self.vectors.put(whole_weights(weights, self.targets.collective))
-        )
+        if (weights := self.targets.weights) is None:
+            return None
+        return self.vectors.put(whole_weights(weights, self.targets.collective))
 
-    @_Once
+    @_Lazy
     def log_bounds(self) -> tuple[Array, Array]:
         lower, upper = self.targets.bounds()
         return (
@@ -107,10 +107,10 @@ class Rows:
             self.vectors.put(np.where(upper < np.inf, safe_log(upper), NO_BOUND)),
         )
 
-    @_Once
+    @_Lazy
     def queries(self) -> Queries:
         return Queries(self.vectors, self.targets)
 
-    @_Once
+    @_Lazy
     def times(self) -> Times:
         return Times(self.vectors, self.targets)

@@ -19,9 +19,9 @@ class Shard:
     sizes: np.ndarray
 
     @classmethod
-    def agree(cls, collective: Collective, blocks: Any, own_sizes: Any, n_blocks: int) -> "Shard":
+    def agree(cls, collective: Collective, blocks: Any, local_sizes: Any, n_blocks: int) -> "Shard":
         sizes, blocks = np.zeros(n_blocks, np.int64), np.asarray(blocks, np.int64)
-        sizes[blocks] = own_sizes
+        sizes[blocks] = local_sizes
         return cls(collective, blocks, collective.sum(sizes))
 
     @cached_property
@@ -29,29 +29,29 @@ class Shard:
         return int(self.sizes.sum())
 
     @cached_property
-    def _own_borders(self) -> np.ndarray:
+    def _local_borders(self) -> np.ndarray:
         return borders(self.sizes[self.blocks])
 
     def numbers(self, rows: np.ndarray) -> np.ndarray:
-        """Those that some of this worker's rows have among all."""
-        block = np.searchsorted(self._own_borders, rows, "right") - 1
-        return rows + (borders(self.sizes)[self.blocks] - self._own_borders[:-1])[block]  # type: ignore[no-any-return]
+        """The numbers in the whole table of some of this worker's rows."""
+        block = np.searchsorted(self._local_borders, rows, "right") - 1
+        return rows + (borders(self.sizes)[self.blocks] - self._local_borders[:-1])[block]  # type: ignore[no-any-return]
 
     def own(self, numbers: np.ndarray) -> np.ndarray:
-        """This worker's rows among some rising numbers."""
+        """The inverse of `numbers`, for those of some rising numbers that this worker has."""
         starts = borders(self.sizes)
         block = np.searchsorted(starts, numbers, "right") - 1
-        mine = np.isin(block, self.blocks)
-        first = self._own_borders[np.searchsorted(self.blocks, block[mine])]
-        return first + numbers[mine] - starts[block[mine]]  # type: ignore[no-any-return]
+        is_local = np.isin(block, self.blocks)
+        first = self._local_borders[np.searchsorted(self.blocks, block[is_local])]
+        return first + numbers[is_local] - starts[block[is_local]]  # type: ignore[no-any-return]
 
     def select(self, rows: np.ndarray) -> "Shard":
         """Each worker keeps some rising rows."""
-        kept = np.diff(np.searchsorted(rows, self._own_borders))
+        kept = np.diff(np.searchsorted(rows, self._local_borders))
         return self.agree(self.collective, self.blocks, kept, len(self.sizes))
 
     def order(self, rows: np.ndarray) -> np.ndarray:
-        """What sorts some rows of each worker, once they are gathered and laid end to end."""
+        """The order that sorts some rows of each worker, once they are gathered end to end."""
         return np.argsort(np.concatenate(self.collective.gather(self.numbers(rows))))
 
     def collect(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 from gbdt_gpu.backends.vectors import Array, Runs, Vectors, from_limbs
-from gbdt_gpu.data.targets import order_statistics as selection
+from gbdt_gpu.data.targets import order_statistics
 
 
 class _NoRows(ReferenceVectors):
@@ -21,24 +21,31 @@ class _NoRows(ReferenceVectors):
 
 
 class SharedVectors:
-    def __init__(self, own: Vectors, collective: Collective, n_rows: int) -> None:
-        self._own, self._collective = own if n_rows else _NoRows(), collective
+    """Wraps one worker's `Vectors`. All operations but these reductions are passed on."""
+
+    def __init__(self, local: Vectors, collective: Collective, n_rows: int) -> None:
+        self._local, self._collective = local if n_rows else _NoRows(), collective
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._own, name)
+        return getattr(self._local, name)
 
     def largest(self, values: Array) -> float:
-        return float(self._collective.max(self._own.largest(values)))
+        return float(self._collective.max(self._local.largest(values)))
 
     def totals(self, values: Array, groups: Array | None = None, n_groups: int = 1) -> np.ndarray:
         largest = self.largest(values)
-        return from_limbs(
-            self._collective.sum(self._own.limbs(values, groups, n_groups, largest)), largest
-        )
+        limbs = self._local.limbs(values, groups, n_groups, largest)
+        return from_limbs(self._collective.sum(limbs), largest)
 
     def quantiles(
-        self, values: Array, weights: Array | None, groups: Array, n_groups: int, level: float
+        self, values: Array, weights: Array | None, groups: Array, n_groups: int, quantile: float
     ) -> np.ndarray:
-        get = self._own.get
-        host = get(values), None if weights is None else get(weights), get(groups).astype(np.int64)
-        return selection.quantiles(*host, n_groups, level, self._collective)
+        get = self._local.get
+        return order_statistics.quantiles(
+            get(values),
+            weights=None if weights is None else get(weights),
+            groups=get(groups).astype(np.int64),
+            n_groups=n_groups,
+            quantile=quantile,
+            collective=self._collective,
+        )

@@ -7,22 +7,15 @@ import numpy as np
 
 from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.data.targets.exact_sums import exact_mean
-from gbdt_gpu.data.targets.identifiers import (
-    as_groups,
-)
-from gbdt_gpu.data.targets.numeric import (
-    as_lines,
-    as_vector,
-    refuse_first,
-    refuse_first_row,
-)
+from gbdt_gpu.data.targets.identifiers import as_groups
+from gbdt_gpu.data.targets.numeric import as_columns, as_vector, refuse_first, refuse_first_row
 from gbdt_gpu.data.targets.shards import Shard
 
 
 def as_offsets(base_margin: Any, n_rows: int) -> np.ndarray:
     if isinstance(base_margin, int | float | np.number):
         base_margin = np.full(n_rows, base_margin)
-    offsets = as_lines(base_margin, "base_margin", n_rows)
+    offsets = as_columns(base_margin, "base_margin", n_rows)
     refuse_first_row(~np.isfinite(offsets), offsets, "base_margin must be finite")
     return offsets
 
@@ -38,7 +31,7 @@ def start_scores(base_scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def _as_labels(y: Any, event: Any, n_rows: int) -> np.ndarray:
-    labels = as_lines(y, "y", n_rows)
+    labels = as_columns(y, "y", n_rows)
     bad = ~np.isfinite(labels)
     if len(labels) == 2:
         bad[1] &= labels[1] != np.inf  # a time's upper bound
@@ -47,9 +40,9 @@ def _as_labels(y: Any, event: Any, n_rows: int) -> np.ndarray:
         return labels
     if len(labels) > 1:
         raise ValueError("with event, y must be one time for each row")
-    seen = as_vector(event, "event", n_rows)
-    refuse_first((seen != 0) & (seen != 1), seen, "event must be 1, or 0 for a censored row")
-    return np.stack([labels[0], np.where(seen == 1, labels[0], np.inf)])
+    events = as_vector(event, "event", n_rows)
+    refuse_first((events != 0) & (events != 1), events, "event must be 1, or 0 for a censored row")
+    return np.stack([labels[0], np.where(events == 1, labels[0], np.inf)])
 
 
 def require_some_weight(weights: np.ndarray, collective: Collective = ALONE) -> None:
@@ -66,10 +59,12 @@ def as_weights(weight: Any, n_rows: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Targets:
+    """The labels, weights, offsets and queries of a set of rows, as host arrays."""
+
     labels: np.ndarray  # (columns, rows)
     weights: np.ndarray | None = None
-    offsets: np.ndarray | None = None  # (1 or outputs, rows)
-    queries: np.ndarray | None = None
+    offsets: np.ndarray | None = None  # from base_margin: (1 or outputs, rows)
+    queries: np.ndarray | None = None  # for ranking: the number of each row's query
     # Whether the labels were made from times and events.
     censored: bool = False
     # If other workers have the rest of the rows.
@@ -80,17 +75,18 @@ class Targets:
         cls,
         n_rows: int,
         y: Any,
-        weight: Any,
-        base_margin: Any,
-        qid: Any,
-        event: Any,
+        weight: Any = None,
+        base_margin: Any = None,
+        qid: Any = None,
+        event: Any = None,
     ) -> "Targets":
+        """From the arguments of `Dataset`, which are checked."""
         return cls(
-            _as_labels(y, event, n_rows),
-            None if weight is None else as_weights(weight, n_rows),
-            None if base_margin is None else as_offsets(base_margin, n_rows),
-            None if qid is None else as_groups(qid, "qid", n_rows),
-            event is not None,
+            labels=_as_labels(y, event, n_rows),
+            weights=None if weight is None else as_weights(weight, n_rows),
+            offsets=None if base_margin is None else as_offsets(base_margin, n_rows),
+            queries=None if qid is None else as_groups(qid, "qid", n_rows),
+            censored=event is not None,
         )
 
     def __len__(self) -> int:
@@ -108,23 +104,28 @@ class Targets:
 
     @property
     def n_total(self) -> int:
-        """With other workers' rows."""
+        """The number of rows on all workers together."""
         return self.shard.total if self.shard else len(self)
 
     def numbers(self, rows: slice = slice(None)) -> np.ndarray:
-        """Some rows' numbers among all."""
-        own = np.arange(*rows.indices(len(self)))
-        return self.shard.numbers(own) if self.shard else own
+        """The numbers that some of these rows have in the whole table."""
+        local = np.arange(*rows.indices(len(self)))
+        return self.shard.numbers(local) if self.shard else local
 
     def mean(self, values: np.ndarray) -> float:
         """Weighted, and over all workers."""
         return exact_mean(values, self.weights, self.collective)
 
     @property
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
     def mean_weight(self) -> float:
         return 1.0 if self.weights is None else exact_mean(self.weights, None, self.collective)
 
     def start(self, base_scores: np.ndarray) -> np.ndarray:
+        """The scores before any tree, shaped (outputs, rows)."""
         offsets = np.zeros((1, len(self))) if self.offsets is None else self.offsets
         return start_scores(base_scores, offsets)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.backends.records import GRADIENT_BITS
-from gbdt_gpu.data.targets.exact_sums import exact_sums
+from gbdt_gpu.data.targets.exact_sums import count_strata, exact_sums
 from gbdt_gpu.data.targets.targets import Targets
 
 # A capped row weighs at most this many average rows, or this share of them all if that is more.
@@ -30,9 +30,8 @@ def capped_weights(
     """The same array, unless some row outweighs much of its stratum, such as its class."""
     codes, sizes = None, [int(collective.sum(len(weights)))]
     if strata is not None:
-        kinds = collective.distinct(strata)
-        codes = np.searchsorted(kinds, strata)
-        sizes = collective.sum(np.bincount(codes, minlength=len(kinds))).tolist()
+        codes, counts = count_strata(strata, collective)
+        sizes = counts.tolist()
     shares = [max(_LARGEST_SHARE, Fraction(_MOST_ROWS, size)) for size in sizes]
     heaviest = Fraction(float(collective.max(weights.max(initial=0))))
     # Capping lowers the total, and with that the cap.

@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gbdt_gpu.data.binning.edges import distinct_of_pairs, find_cells
+from gbdt_gpu.data.binning.edges import distinct_of_pairs, find_edges
 from gbdt_gpu.data.binning.sample import SAMPLE_ROWS, sample_rows
 
 
 def upper_edges(values, weights, n_bins):
     distinct = distinct_of_pairs(1, np.zeros(len(values), int), values, weights)
-    return find_cells(distinct, np.array([n_bins])).upper[1:]
+    return find_edges(distinct, np.array([n_bins])).upper[1:]
 
 
 def bin_weights(values, n_bins, weights=None):

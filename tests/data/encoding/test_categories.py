@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.data.encoding.encoder import Plan, fit_encoding
-from gbdt_gpu.data.encoding.statistics import LABELS, PRIOR_ROWS, turns_of
+from gbdt_gpu.data.encoding.encoder import EncodingSettings, fit_encoding
+from gbdt_gpu.data.encoding.statistics import LABELS, PRIOR_ROWS, permutation_buckets
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.targets import Targets
 from tests import tables
@@ -121,12 +121,12 @@ def test_a_level_seen_only_at_weight_zero_is_unseen():
 
 @pytest.mark.parametrize("bits", [2, 10])
 def test_statistics_against_a_loop_over_the_rows(bits, monkeypatch):
-    monkeypatch.setattr("gbdt_gpu.data.encoding.statistics.TURN_BITS", bits)
+    monkeypatch.setattr("gbdt_gpu.data.encoding.statistics.BUCKET_BITS", bits)
     y, weights = np.random.default_rng(1).normal(5 + 2 * TARGET, 2), tables.weights(300)
     encoding, table = fit_encoding(
-        as_input(frame(WORDS)), Targets(y[None], weights), Plan(0, 256, LABELS, 3)
+        as_input(frame(WORDS)), Targets(y[None], weights), EncodingSettings(0, 256, LABELS, 3)
     )
-    turns, words = turns_of(3, np.arange(300)), np.array(WORDS)
+    turns, words = permutation_buckets(3, np.arange(300)), np.array(WORDS)
     members = [words == word for word in encoding.categories[0]]
     mean, counts = np.average(y, weights=weights), np.sum(members, axis=1)
     masses = np.array([weights[rows].sum() for rows in members])

@@ -269,7 +269,7 @@ def test_lazy_columns_read_as_arrays_do(parts, data):
     bound = st.integers(0, len(whole))
     listed = data.draw(st.lists(st.integers(0, len(whole) - 1)))
     for column in (
-        columns.Chunked(list(map(np.array, parts))),
+        columns.ChunkedColumn(list(map(np.array, parts))),
         columns.Scattered(places, np.append(whole[places], 1), len(whole)),
     ):
         for rows in (slice(*sorted([data.draw(bound), data.draw(bound)])), np.array(listed, int)):

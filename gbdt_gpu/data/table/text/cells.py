@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Which of some named patterns the rest of the file shows.
+# Takes regular expressions by name, and returns the names of those that some cell in the rest of
+# the table matches. That settles a column which is ambiguous by itself.
 Survey = Callable[[Mapping[str, str]], set[str]]
 
+# So many cells are looked at first, to rule a reading out quickly.
 PROBE_CELLS = 100
 _MISSING = pa.array(
     [
@@ -19,7 +21,7 @@ _MISSING = pa.array(
 )
 _DIGITS = r"^[^\pL]*\d([eE][+-]?\d+)?[^\pL]*$"
 AMOUNT = r"^[-+]?\d[\d.,]*(\pZ\S{1,8}|[.,]\d+\pL{1,4})$"
-# Up to so many amounts with a unit, such as "36 months", are rather levels.
+# Up to so many amounts with a unit, such as "36 months", are rather categories.
 _FEW_AMOUNTS = 20
 
 
@@ -32,6 +34,7 @@ class CellError(ValueError):
 
 
 def first(marks: pa.ChunkedArray) -> int | None:
+    """The first row that is marked, if any is."""
     row: int = pc.index(marks, True).as_py()
     return row if row >= 0 else None
 
@@ -45,6 +48,7 @@ def matching(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
 
 
 def shown_in(cells: pa.ChunkedArray, signs: Mapping[str, str]) -> set[str]:
+    """The names of the patterns that some cell matches."""
     return {sign for sign, pattern in signs.items() if pc.any(matching(cells, pattern)).as_py()}
 
 
@@ -71,7 +75,7 @@ def tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         return cells
     distinct = pc.unique(cells).drop_null()
     tidy = [
-        normalize("NFC", each).replace("\N{NO-BREAK SPACE}", " ") for each in distinct.to_pylist()
+        normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ") for text in distinct.to_pylist()
     ]
     return pa.array(tidy, pa.string()).take(pc.index_in(cells, distinct))
 

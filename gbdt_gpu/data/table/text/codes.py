@@ -56,7 +56,7 @@ def _codes_spelled_as_numbers(distinct: pa.ChunkedArray) -> bool:
 
 
 def numbers_are_codes(cells: pa.ChunkedArray) -> bool:
-    """For a whole column that can be read as numbers. It is quick where they plainly are."""
+    """For a whole column that can be read as numbers. It is quick where they clearly are."""
     if count(pc.invert(matching(cells[:PROBE_CELLS], _MAY_BE_CODE))):
         return False
     if not count(matching(cells, _HINT_OF_CODE)):

@@ -40,6 +40,7 @@ def _texts(column: Coded) -> pa.ChunkedArray:
 
 
 def kind_of_column(column: Coded, row_counts: np.ndarray, digits_are_codes: bool) -> str | None:
+    """As `kind_of_text`: NUMBERS, a kind of time, or None for categories."""
     return kind_of_text(_texts(column), row_counts, digits_are_codes)
 
 
@@ -55,7 +56,7 @@ def _numbers(
 
 
 class Converter:
-    """For the text columns of one table. What one shows of its style may settle another's.
+    """Parses the text columns of one table. What one shows of its style may settle another's.
 
     `styles` are those of training, by column name. They are never overruled, so that a row is read
     the same in any batch.

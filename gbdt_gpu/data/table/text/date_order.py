@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from gbdt_gpu.data.table.text.cells import Survey, first, matching, shown_in
 
 ORDERS = "dmy", "mdy", "ymd"
-Fields = tuple[str, str, str]
+# The three numbers of a date, as they are written.
+Fields = tuple[str, ...]
 
 _SMALL, _LARGE, _END = "(0?[1-9]|1[0-2])", r"(1[3-9]|2\d|3[01])", "($|[ T,])"
 _SIGNS = {
@@ -41,7 +42,8 @@ def _year_is_first(dates: Sequence[Fields], has_points: bool) -> bool | None:
 
     The year comes first far more rarely, above all between points, so that takes more evidence.
     """
-    firsts, lasts = ({int(fields[at]) for fields in dates} for at in (0, 2))
+    firsts = {int(fields[0]) for fields in dates}
+    lasts = {int(fields[2]) for fields in dates}
     if _spans_a_month(firsts) != _spans_a_month(lasts):
         return _spans_a_month(lasts)
     if lasts <= _PERIOD_DAYS:
@@ -69,8 +71,8 @@ def _likeliest(dates: Sequence[Fields], has_points: bool, trained: str | None) -
 def _order_of_short_years(
     cells: pa.ChunkedArray, survey: Survey, trained: str | None
 ) -> str | None:
-    found = pc.struct_field(pc.extract_regex(cells, _SHORT_YEAR), [0])
-    if not len(days := pc.unique(found).drop_null()):
+    matches = pc.struct_field(pc.extract_regex(cells, _SHORT_YEAR), [0])
+    if not len(days := pc.unique(matches).drop_null()):
         return None
     dates = list(map(tuple, pc.split_pattern_regex(days, "[-/.]").to_pylist()))
     mark = days[0].as_py()[-3]
@@ -88,7 +90,7 @@ def decide_order(cells: pa.ChunkedArray, survey: Survey, trained: str | None) ->
     """The column's own cells count first. Other columns and training must agree."""
     if first(matching(cells, _LONG_YEAR)) is None:
         return _order_of_short_years(cells, survey, trained if trained in ORDERS else None)
-    if own := shown_in(cells, _SIGNS):
-        return max(sorted(own), key=lambda order: pc.sum(matching(cells, _SIGNS[order])).as_py())
+    if orders := shown_in(cells, _SIGNS):
+        return max(sorted(orders), key=lambda order: pc.sum(matching(cells, _SIGNS[order])).as_py())
     shown = survey(_SIGNS) | ({trained} if trained in _SIGNS else set())
     return min(shown) if len(shown) == 1 else None

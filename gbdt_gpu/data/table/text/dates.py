@@ -6,7 +6,7 @@ Arrow reads ISO 8601. Other spellings pass through Python, once for each distinc
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -67,42 +67,37 @@ _TYPES = {
 _PIVOT = 69
 # But beside years of the 1900s, one as late as this more likely belongs to them.
 _DOUBTFUL_YEAR = 2050
-_CENTURY_FAULT = "could lie in the 1900s or the 2000s", "write the years with four digits"
 # Spreadsheets count days from 1900 or from 1904, and the file does not say which.
 _SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")
-_SERIAL_FAULT = (
-    "looks like a spreadsheet's serial number",
-    "format the column as dates and save it again; or if it means no value, pass it in --missing",
-)
 
 
-class _OrderNeededError(Exception):
-    pass
+class _UnknownOrderError(Exception):
+    """A date could begin with the day or the month."""
 
 
 def _microseconds(part: str | None) -> int:
     return int((part or "")[:6].ljust(6, "0"))
 
 
-def _clock(found: re.Match[str]) -> time:
-    hour, minute, second = (int(found[key] or 0) for key in ("hour", "minute", "second"))
-    if found["half"]:
+def _clock(match: re.Match[str]) -> time:
+    hour, minute, second = (int(match[key] or 0) for key in ("hour", "minute", "second"))
+    if match["half"]:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
-        hour = hour % 12 + 12 * (found["half"].lower() == "p")
-    return time(hour, minute, second, _microseconds(found["part"]))
+        hour = hour % 12 + 12 * (match["half"].lower() == "p")
+    return time(hour, minute, second, _microseconds(match["part"]))
 
 
-def _day(found: re.Match[str], order: str | None) -> tuple[int, int, int]:
-    fields = found.groupdict()
+def _day(match: re.Match[str], order: str | None) -> date:
+    fields = match.groupdict()
     if "a" in fields:
-        if order is None and (len(found["c"]) == 2 or int(found["a"]) != int(found["b"])):
-            raise _OrderNeededError
-        fields = dict(zip(order or "dmy", found.group("a", "b", "c"), strict=True))
+        if order is None and (len(match["c"]) == 2 or int(match["a"]) != int(match["b"])):
+            raise _UnknownOrderError
+        fields = dict(zip(order or "dmy", match.group("a", "b", "c"), strict=True))
     year, month = int(fields["y"]), _MONTHS.get(fields["m"].lower()) or int(fields["m"])
     if len(fields["y"]) <= 2:
         year += 1900 if year >= _PIVOT else 2000
-    return year, month, int(fields["d"])
+    return date(year, month, int(fields["d"]))
 
 
 def _match_date(cell: str) -> re.Match[str] | None:
@@ -111,28 +106,33 @@ def _match_date(cell: str) -> re.Match[str] | None:
 
 
 def _date(cell: str, order: str | None) -> datetime:
-    if not (found := _match_date(cell)):
+    if not (match := _match_date(cell)):
         raise ValueError(cell)
-    moment = datetime.combine(datetime(*_day(found, order)), _clock(found))
-    if zone := found["zone"]:
+    moment = datetime.combine(_day(match, order), _clock(match))
+    if zone := match["zone"]:
         offset = datetime.strptime(zone.ljust(5, "0"), "%z").tzinfo if zone[0] in "+-" else UTC
         return moment.replace(tzinfo=offset)
     return moment
 
 
 def _time(cell: str) -> time:
-    if not (found := _TIME.fullmatch(cell)):
+    if not (match := _TIME.fullmatch(cell)):
         raise ValueError(cell)
-    return _clock(found)
+    return _clock(match)
 
 
 def _duration(cell: str) -> timedelta:
     """Also as Python and pandas print one, where only the days have a sign."""
-    if not (found := _DURATION.fullmatch(cell)) or not (found["days"] or found["hour"]):
+    if not (match := _DURATION.fullmatch(cell)) or not (match["days"] or match["hour"]):
         raise ValueError(cell)
-    days, hour, minute, second = (int(found[k] or 0) for k in ("days", "hour", "minute", "second"))
-    length = timedelta(days, 3600 * hour + 60 * minute + second, _microseconds(found["part"]))
-    return -length if found["minus"] else length
+    length = timedelta(
+        days=int(match["days"] or 0),
+        hours=int(match["hour"] or 0),
+        minutes=int(match["minute"] or 0),
+        seconds=int(match["second"] or 0),
+        microseconds=_microseconds(match["part"]),
+    )
+    return -length if match["minus"] else length
 
 
 def _kind_of(value: Any) -> str:
@@ -165,51 +165,64 @@ def _converted(
                 values.append(value.astimezone(UTC) if kind == ZONED else value)
                 continue
             doubt = f"has {'no' if kind == ZONED else 'a'} time zone, unlike the column's others"
-            fault = doubt, "give all of them one, in training too, or none"
-        except _OrderNeededError:
-            fault = "could begin with the day or the month", "pass --date-order dmy, mdy or ymd"
+            remedy = "give all of them one, in training too, or none"
+        except _UnknownOrderError:
+            doubt = "could begin with the day or the month"
+            remedy = "pass --date-order dmy, mdy or ymd"
         except (ValueError, OverflowError, re.error):
-            wants_date = kind not in (TIME, DURATION)
-            fault = _SERIAL_FAULT if wants_date and _SERIAL.fullmatch(cell) else ("", "")
-        raise CellError(pc.index(cells, cell).as_py(), *fault)
+            doubt = remedy = ""
+            if kind not in (TIME, DURATION) and _SERIAL.fullmatch(cell):
+                doubt = "looks like a spreadsheet's serial number"
+                remedy = (
+                    "format the column as dates and save it again; "
+                    "or if it means no value, pass it in --missing"
+                )
+        raise CellError(pc.index(cells, cell).as_py(), doubt, remedy)
     if doubtful := _of_doubtful_century(distinct.to_pylist(), values):
-        raise CellError(pc.index(cells, doubtful).as_py(), *_CENTURY_FAULT)
+        doubt = "could lie in the 1900s or the 2000s"
+        raise CellError(
+            pc.index(cells, doubtful).as_py(), doubt, "write the years with four digits"
+        )
     return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(cells, distinct))
 
 
-def _is_on_calendar(found: re.Match[str]) -> bool:
+def _is_on_calendar(match: re.Match[str]) -> bool:
     for order in ORDERS:
         with suppress(ValueError, OverflowError):
-            datetime(*_day(found, order))
+            _day(match, order)
             return True
     return False
 
 
-def _are_codes(some: list[str], matches: list[re.Match[str]]) -> bool:
+def _are_codes(probe: list[str], matches: list[re.Match[str]]) -> bool:
     """Seasons such as 2008-09, and part numbers or versions, only have the form of dates."""
-    seasons = filter(None, map(_SEASON.fullmatch, some))
-    if 2 * sum((int(each[1]) + 1) % 100 == int(each[2]) for each in seasons) > max(2, len(some)):
+    seasons = filter(None, map(_SEASON.fullmatch, probe))
+    if 2 * sum((int(match[1]) + 1) % 100 == int(match[2]) for match in seasons) > max(
+        2, len(probe)
+    ):
         return True
     if 2 * sum(map(_is_on_calendar, matches)) < len(matches):
         return True
     # Short numbers are often a date by chance, so fewer that are none tell against the column.
     n_impossible = sum(
-        not any(is_date((each[1], each[2], each[3]), order) for order in ORDERS)
-        for each in filter(None, map(_SHORT_FIELDS.fullmatch, some))
+        not any(is_date(match.groups(), order) for order in ORDERS)
+        for match in filter(None, map(_SHORT_FIELDS.fullmatch, probe))
     )
-    return n_impossible > max(1, len(some) // 10)
+    return n_impossible > max(1, len(probe) // 10)
 
 
 def guess_kind(cells: pa.ChunkedArray) -> str | None:
     """What most of the first distinct cells look like. DATETIME stands for ZONED too."""
     distinct = pc.unique(cells).drop_null()
-    some = distinct[:PROBE_CELLS].to_pylist()
-    matches = list(filter(None, map(_match_date, some)))
-    if 2 * len(matches) > len(some):
-        return None if _are_codes(some, matches) else DATETIME
-    clocks = (":" in cell and (_TIME.fullmatch(cell) or _DURATION.fullmatch(cell)) for cell in some)
-    # pandas leaves the clock out if all durations are whole days, but so do names of levels.
-    if 2 * sum(map(bool, clocks)) <= len(some):
+    probe = distinct[:PROBE_CELLS].to_pylist()
+    matches = list(filter(None, map(_match_date, probe)))
+    if 2 * len(matches) > len(probe):
+        return None if _are_codes(probe, matches) else DATETIME
+    clocks = (
+        ":" in cell and (_TIME.fullmatch(cell) or _DURATION.fullmatch(cell)) for cell in probe
+    )
+    # pandas leaves the clock out if all durations are whole days, but so do names of categories.
+    if 2 * sum(map(bool, clocks)) <= len(probe):
         return None
     return (
         TIME if first(matching(distinct, r"day|^-|^(2[4-9]|[3-9]\d|\d{3,}):")) is None else DURATION
@@ -240,8 +253,8 @@ def read_times(
     """
     if kind in (TIME, DURATION):
         return _converted(cells, _time if kind == TIME else _duration, kind), order
-    if (found := _iso(cells, kind)) is not None:
-        return found, order
+    if (moments := _iso(cells, kind)) is not None:
+        return moments, order
     order = order or decide_order(cells, survey, trained)
     return _converted(cells, lambda cell: _date(cell, order), kind), order
 

@@ -47,7 +47,7 @@ def _are_amounts(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def are_mixed_ids(cells: pa.ChunkedArray) -> bool:
-    """Whether many distinct cells have digits but are no amounts, beside mostly plain integers."""
+    """Whether many distinct cells have digits but are no amounts, beside mostly bare integers."""
     is_amount = _are_amounts(cells)
     n_others = count(pc.and_not(matching(cells, r"\d"), is_amount))
     n_measured = count(is_amount) - count(matching(cells, r"^\d+$"))
@@ -57,7 +57,7 @@ def are_mixed_ids(cells: pa.ChunkedArray) -> bool:
 def are_faulty_numbers(cells: pa.ChunkedArray, row_counts: np.ndarray, least: int = 1) -> bool:
     """Whether distinct cells are amounts with a unit, or numbers beside a typo or a stray word.
 
-    But for typos among decimals, it takes at `least` so many numbers or amounts.
+    There must be at `least` so many numbers or amounts, unless the fault is a typo among decimals.
     """
     if not len(cells) or (len(cells) > _MANY and not rather_numbers(cells, row_counts)):
         return False

@@ -32,11 +32,11 @@ _SIGN, _LEAD, _EXPONENT = "^[-+\N{MINUS SIGN}]?", r"[1-9]\d{0,2}", r"([eE][+-]?\
 
 def _patterns(mark: str) -> tuple[str, str, str]:
     """Any number with this decimal mark; one that shows it as such; one that it groups."""
-    own, other = f"[{mark}]", f"[{_OTHER[mark]}]"
+    point, other = f"[{mark}]", f"[{_OTHER[mark]}]"
     grouped = rf"{_LEAD}(({other}\d{{3}})+|({_GAP}\d{{3}})+)"
-    number = rf"(\d+({own}\d*)?|{own}\d+){_EXPONENT}?|{grouped}({own}\d*)?|(?i:inf|infinity)"
-    decimal = rf"(0\d*|\d{{4,}}|{grouped})?{own}\d+|\d+{own}(\d\d?|\d{{4,}}|\d+{_EXPONENT})"
-    group = rf"{own}\d{{3}}"
+    number = rf"(\d+({point}\d*)?|{point}\d+){_EXPONENT}?|{grouped}({point}\d*)?|(?i:inf|infinity)"
+    decimal = rf"(0\d*|\d{{4,}}|{grouped})?{point}\d+|\d+{point}(\d\d?|\d{{4,}}|\d+{_EXPONENT})"
+    group = rf"{point}\d{{3}}"
     several = f"({group}){{2,}}"
     if mark == ".":  # four parts that could be an IP address show nothing
         no_octet = r"\.([03-9]\d\d|2[6-9]\d)"
@@ -60,11 +60,16 @@ _MANY_WITHOUT_CUSTOM = 50
 _BOOLEANS = pa.array(["false", "true"])
 # Outside a text file, as between tabs, nothing speaks for either decimal mark.
 NO_SEPARATOR = {"\t"}
-_DOUBT = "could be thousands or decimals", "pass --decimal point or --decimal comma"
 
 
-def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """Floats come first, because Arrow would take 0x1F as an integer."""
+def _ambiguity(row: int) -> CellError:
+    return CellError(
+        row, "could be thousands or decimals", "pass --decimal point or --decimal comma"
+    )
+
+
+def _read_by_arrow(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The numbers, if Arrow reads them all. Floats come first, or 0x1F would be an integer."""
     floats = cast(cells, pa.float64())
     if floats is None:
         return None
@@ -132,18 +137,18 @@ def _settle(mark: str, cells: pa.ChunkedArray, separators: set[str], survey: Sur
 
 def _doubtful_mark(cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
     """The decimal mark of a column with ambiguous cells, or None if any would do."""
-    found = "." if separators <= {","} else None
-    for mark in "," if found else ".,":
+    chosen = "." if separators <= {","} else None
+    for mark in "," if chosen else ".,":
         if (row := first(matching(cells, _DOUBTFUL[mark]))) is None:
             continue
         decided = _settle(mark, cells, separators, survey)
-        if decided is None or found not in (None, decided):
-            raise CellError(row, *_DOUBT)
-        found = decided
-    return found
+        if decided is None or chosen not in (None, decided):
+            raise _ambiguity(row)
+        chosen = decided
+    return chosen
 
 
-def _evidently_plain(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
+def _are_unambiguous(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
     sign = {"decimal .": _SIGNS["decimal ."]}
     return pa.types.is_integer(numbers.type) or bool(shown_in(cells[:PROBE_CELLS], sign))
 
@@ -156,13 +161,13 @@ def _refuse_unshown_point(cells: pa.ChunkedArray, survey: Survey) -> None:
     """Between commas 1.234 has decimals by custom, but in training it was thousands."""
     row = first(matching(cells, _DOUBTFUL["."]))
     if row is not None and "decimal ." not in (shown_in(cells, _SIGNS) or survey(_SIGNS)):
-        raise CellError(row, *_DOUBT)
+        raise _ambiguity(row)
 
 
 class Numbers(NamedTuple):
     values: pa.ChunkedArray
     decided: str | None  # the decimal mark, if one was given or had to be decided
-    shown: str | None  # that, or the only one that suits the cells if they are not plain
+    shown: str | None  # that, or the only one that suits the cells if Arrow cannot read them
 
 
 def read_numbers(
@@ -183,16 +188,16 @@ def read_numbers(
 
     if trained == "," and not mark and separators <= {","}:
         _refuse_unshown_point(cells, survey)
-    plain = None if mark == "," else _plain(cells)
-    if plain is not None and (mark or separators <= {","} or _evidently_plain(cells, plain)):
-        return Numbers(plain, mark, mark)
-    for some in (cells[:PROBE_CELLS], cells):  # a column of words is found out early
-        misfits = {each: _misfits(some, each) for each in _OTHER}
-        if (row := first(pc.and_(*misfits.values()))) is not None:
+    direct = None if mark == "," else _read_by_arrow(cells)
+    if direct is not None and (mark or separators <= {","} or _are_unambiguous(cells, direct)):
+        return Numbers(direct, mark, mark)
+    for probe in (cells[:PROBE_CELLS], cells):  # a column of words is found out early
+        misfits = {candidate: _misfits(probe, candidate) for candidate in _OTHER}
+        if (row := first(pc.and_(misfits["."], misfits[","]))) is not None:
             raise CellError(row)
     shown = mark = mark or _doubtful_mark(cells, separators, with_training)
     if shown is None:
-        commas, points = (pc.sum(misfits[each], min_count=0).as_py() for each in ".,")
+        commas, points = count(misfits["."]), count(misfits[","])
         shown = None if commas == points else "," if commas > points else "."
     used = shown or "."
     if (row := first(misfits[used])) is not None:
@@ -201,6 +206,6 @@ def read_numbers(
         raise CellError(row, f"is a number only with a decimal {word}", remedy)
     cells = pc.replace_substring_regex(cells, f"^[+]|[{_OTHER[used]}]|{_GAP}", "")
     cells = pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), ",", ".")
-    numbers = _plain(cells)
+    numbers = _read_by_arrow(cells)
     assert numbers is not None
-    return Numbers(numbers, mark, shown if plain is None else mark)
+    return Numbers(numbers, mark, shown if direct is None else mark)
