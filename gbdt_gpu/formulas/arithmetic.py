@@ -6,7 +6,10 @@ from gbdt_gpu.formulas.primitives import Real, floor, formula, where
 
 @formula
 def moved(start: Real, step: Real, direction: Real) -> Real:
-    """Also serves as a copy, a sum and a product, since each formula is compiled apart."""
+    """Multiply and add. Every formula is compiled separately, so this one serves several ends:
+
+    `moved(0, -1, x)` is -x, `moved(a, -1, b)` is a - b, and `moved(0, a, b)` is a * b.
+    """
     return start + step * direction
 
 
@@ -35,7 +38,11 @@ def rounded(x: Real, scale: Real) -> Real:
 
 @formula
 def outranked(weight: Real, below: Real, through: Real, start: Real) -> Real:
-    """From running sums of the others' weights: those below a row, and half of those tied."""
+    """For AUC: a row's weight times that of the rows that it outscores, with ties counting half.
+
+    The other arguments are running sums of those rows' weights, in order of score: up to the row's
+    ties, through them, and up to the start of its run.
+    """
     return weight * ((below - start) + 0.5 * (through - below))
 
 
@@ -51,11 +58,11 @@ def mistaken(predicted: Real, label: Real) -> Real:
 
 @formula
 def reweighed(weight: Real, wrong: Real, if_right: Real, if_wrong: Real) -> Real:
-    """For weights that add up to 1. One that vanished could never come back."""
+    """AdaBoost's next weight, of weights that add up to 1. It stays above 0, so it can recover."""
     return at_least(weight * where(wrong > 0.0, if_wrong, if_right), 2.0**-52)
 
 
 @formula
 def within_step(gradient: Real, hessian: Real, longest: Real) -> tuple[Real, Real]:
-    """With the hessian raised, where it must be, for a second-order step of at most `longest`."""
+    """Raise the hessian as far as it takes to keep a second-order step within `longest`."""
     return gradient, at_least(hessian, absolute(gradient) / longest)

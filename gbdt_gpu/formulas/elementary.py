@@ -1,4 +1,4 @@
-"""Our own exp and log, since those of NumPy, LLVM and CUDA differ in the last bit; and kin."""
+"""Elementary functions. exp and log are ours: NumPy's, LLVM's and CUDA's differ in the last bit."""
 
 import math
 

@@ -39,4 +39,4 @@ def entropy_term(part: Real, mass: Real) -> Real:
 GINI = Criterion("gini", square_term)
 ENTROPY = Criterion("entropy", entropy_term)
 VARIANCE = Criterion("squared_error", square_term, of_classes=False)
-CRITERIA = {each.name: each for each in (GINI, ENTROPY, VARIANCE)}
+CRITERIA = {criterion.name: criterion for criterion in (GINI, ENTROPY, VARIANCE)}

@@ -1,6 +1,6 @@
 """The pointwise losses: each one's derivatives by the score, and its value, for the metrics.
 
-Values take a row's weight last, and return the weighted term.
+A formula for a loss's value takes the row's weight last, and returns the weighted term.
 """
 
 from collections.abc import Callable
@@ -19,9 +19,12 @@ _NEAR_POWER, _FAR_POWER = 0.1, -0.05
 
 @dataclass(frozen=True)
 class Loss:
-    """What a backend builds into its loops over all rows.
+    """The formulas that a backend compiles into its loops over all rows.
 
-    `derivatives(score, label)` gives a gradient and a hessian; `response(score)` a prediction.
+    `derivatives(score, label)` gives a gradient and a hessian; `response(score)` a prediction,
+    and so is the inverse of the link. If the objective computes the derivatives on whole arrays, as
+    most do, `derivatives` is `as_given`.
+
     With `softmax`, a row has one score per class. The backend turns them into probabilities,
     and calls both formulas with a class's probability for the score and with 1 or 0 for the label.
     """
@@ -49,6 +52,7 @@ def sigmoid(score: Real) -> Real:
 
 @formula
 def as_given(gradient: Real, hessian: Real) -> tuple[Real, Real]:
+    """Pass on derivatives that an objective has computed already."""
     return gradient, hessian
 
 
@@ -103,15 +107,15 @@ def softmax_derivatives(probability: Real, label: Real) -> tuple[Real, Real]:
 
 
 @formula
-def softmax_loss(own_probability: Real, weight: Real) -> Real:
-    return -safe_log(own_probability) * weight
+def softmax_loss(label_probability: Real, weight: Real) -> Real:
+    return -safe_log(label_probability) * weight
 
 
 @formula
-def softmax_error(error: Real, score: Real, own_score: Real, output: Real, label: Real) -> Real:
-    """1 once some class has beaten the row's own. Of equal scores, the first wins."""
-    tie = where(score < own_score, 0.0, where(output < label, 1.0, 0.0))
-    return at_least(error, where(score > own_score, 1.0, tie))
+def softmax_error(error: Real, score: Real, label_score: Real, output: Real, label: Real) -> Real:
+    """1 once some class has outscored the label's class. Of equal scores, the first wins."""
+    tie = where(score < label_score, 0.0, where(output < label, 1.0, 0.0))
+    return at_least(error, where(score > label_score, 1.0, tie))
 
 
 @formula
@@ -131,9 +135,11 @@ def pinball_derivatives(score: Real, label: Real, below: Real, above: Real) -> t
 
 @formula
 def _distance_factor(distance: Real) -> Real:
-    """Under a linear loss, all rows on one side of their scores have one gradient, so no split
-    would part a group that is near from one that is far. With this slight factor, one does. It
-    falls beyond a `distance` of 1, or splits would seek out the outliers.
+    """A factor near 1 by which a gradient tells how far a label is from its score.
+
+    Under a linear loss, all rows on one side of their scores have the same gradient, so no split
+    would separate a near group from a far one. The factor falls again beyond a `distance` of 1, or
+    splits would seek out the outliers.
     """
     return exp(where(distance > 1.0, _FAR_POWER, _NEAR_POWER) * safe_log(distance))
 
@@ -196,19 +202,21 @@ def gamma_deviance(prediction: Real, label: Real, weight: Real) -> Real:
 
 @formula
 def tweedie_derivatives(score: Real, label: Real, power: Real) -> tuple[Real, Real]:
-    pull, push = label * exp((1.0 - power) * score), exp((2.0 - power) * score)
-    return push - pull, (2.0 - power) * push + (power - 1.0) * pull
+    label_term = label * exp((1.0 - power) * score)
+    mean_term = exp((2.0 - power) * score)
+    return mean_term - label_term, (2.0 - power) * mean_term + (power - 1.0) * label_term
 
 
 @formula
 def tweedie_deviance(prediction: Real, label: Real, power: Real, weight: Real) -> Real:
     score, low, high = safe_log(at_least(prediction, _LEAST_MEAN)), 1.0 - power, 2.0 - power
-    own = where(label > 0.0, exp(high * safe_log(label)), 0.0) / (low * high)
-    return 2.0 * (own - label * exp(low * score) / low + exp(high * score) / high) * weight
+    saturated = where(label > 0.0, exp(high * safe_log(label)), 0.0) / (low * high)
+    return 2.0 * (saturated - label * exp(low * score) / low + exp(high * score) / high) * weight
 
 
 SQUARED_ERROR = Loss("squared_error", squared_error_derivatives, identity)
 LOGISTIC = Loss("logistic", logistic_derivatives, sigmoid)
 SOFTMAX = Loss("softmax", softmax_derivatives, identity, softmax=True)
+# For objectives that compute their derivatives, and predict the score or its exponential.
 GIVEN = Loss("given", as_given, identity)
 GIVEN_WITH_LOG_LINK = Loss("given_log", as_given, exp)

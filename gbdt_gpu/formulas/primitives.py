@@ -1,7 +1,7 @@
 """The few operations, beyond arithmetic, that a formula may use.
 
-These are their NumPy forms. Their Numba forms are in backends/cpu/runtime/compiling.py, and their CUDA
-forms in kernels/common.cuh.
+These are their NumPy forms. Their Numba forms are in backends/cpu/runtime/compiling.py, and their
+CUDA forms in kernels/common.cuh.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from gbdt_gpu.formulas.tracing import Symbol
 Real = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Those that Numba has not yet been told of.
+# The formulas that the CPU backend has yet to register with Numba.
 NEW_FORMULAS: list[Callable[..., Any]] = []
 
 

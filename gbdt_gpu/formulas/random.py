@@ -15,7 +15,7 @@ _ONE = np.uint64(1)
 
 
 class Purpose(IntEnum):
-    """Keeps apart the numbers drawn for different ends."""
+    """What numbers are drawn for. It is part of the key, so each purpose gets different ones."""
 
     ROWS = 1
     COLUMNS = 2

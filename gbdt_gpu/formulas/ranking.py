@@ -31,8 +31,8 @@ def lambda_derivatives(
 
 
 @formula
-def levelled(gradient: Real, hessian: Real, mass: Real) -> tuple[Real, Real]:
-    """A query whose pairs pull with `mass` in all counts as log2(1 + mass)."""
+def normalised_by_query(gradient: Real, hessian: Real, mass: Real) -> tuple[Real, Real]:
+    """As in LightGBM, scale a query whose pairs' |gradients| sum to `mass` to log2(1 + mass)."""
     mass = at_least(mass, 1e-8)
     factor = log(1.0 + mass) * _LOG2_E / mass
     return gradient * factor, hessian * factor
@@ -40,7 +40,7 @@ def levelled(gradient: Real, hessian: Real, mass: Real) -> tuple[Real, Real]:
 
 @formula
 def shared_discount(gain: Real, before: Real, through: Real, first: Real, stop: Real) -> Real:
-    """Tied rows share the discounts of their places, whose running sums are given."""
+    """Tied rows share their ranks' discounts, whose running sums are `before` and `through`."""
     return gain * (through - before) / (stop - first)
 
 

@@ -62,12 +62,14 @@ def _spell(value: Any) -> str:
 
 def _trace(formula: Callable[..., Any]) -> tuple[list[str], list[str], Any]:
     lines: list[str] = []
-    # A formula's own names for them might be words of C++.
+    # The formula's own names for its arguments might be keywords of C++.
     arguments = [f"x{index}" for index in range(len(inspect.signature(formula).parameters))]
     return arguments, lines, formula(*(Symbol(argument, lines) for argument in arguments))
 
 
 class Outline(NamedTuple):
+    """The size of a formula."""
+
     n_arguments: int
     n_operations: int
     n_results: int

@@ -1,6 +1,6 @@
 """Which argument of a user's function takes the labels.
 
-Libraries differ, and with the two swapped an objective would climb its loss without a word.
+Libraries differ, and with the two swapped an objective would silently make its loss worse.
 """
 
 import inspect
@@ -12,16 +12,17 @@ _SCORES = re.compile(r"pred|score|prob|margin|raw|logit|hat|output|^[fpsz]$", re
 _LABELS = re.compile(r"true|truth|label|target|actual|observed|^y$", re.IGNORECASE)
 
 
-def takes_labels_first(function: Callable[..., Any], usually: bool) -> bool:
-    """By the names of its first two arguments, if they tell."""
+def takes_labels_first(function: Callable[..., Any], default: bool) -> bool:
+    """Judge by the names of its first two arguments. If they do not tell, return `default`."""
     try:
         names = [*inspect.signature(function).parameters, "", ""][:2]
     except (ValueError, TypeError):
-        return usually
-    first, second = (bool(_LABELS.search(n)) - bool(_SCORES.search(n)) for n in names)
-    if names[0] == "y" and names[1] and not second and not usually:
+        return default
+    # 1 for a name that suggests labels, and -1 for one that suggests scores.
+    first, second = (bool(_LABELS.search(name)) - bool(_SCORES.search(name)) for name in names)
+    if names[0] == "y" and names[1] and not second and not default:
         raise ValueError(
             f"of the arguments ({', '.join(names)}), either may be the labels; "
             "name them (scores, labels) or (labels, scores)"
         )
-    return usually if first == second else first > second
+    return default if first == second else first > second

@@ -10,16 +10,36 @@ from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 
-_RISES = {"score": True, "error": False, "loss": False, "deviance": False}
+# By the last word of a function's name, as scikit-learn names its metrics.
+_HIGHER_IS_BETTER = {"score": True, "error": False, "loss": False, "deviance": False}
 
 
 class Metric:
-    """A function as a metric. It is called as scikit-learn's are: `function(labels, predictions)`,
-    with `sample_weight=` if the rows have weights, and returns a number.
+    """A function of your own as a metric, for `eval_metric` and `Model.evaluate`.
 
-    By default it takes the function's name. Early stopping needs `higher_is_better`, unless that
-    name ends as scikit-learn's do. With `on_device`, a GPU passes it CuPy arrays, and not copies on
-    the host.
+    A bare function serves too. Wrap it to name it, or to say whether higher is better.
+
+    Parameters
+    ----------
+    function : callable
+        Called as scikit-learn's metrics are, `function(labels, predictions)`, with
+        `sample_weight=` if the rows have weights. It returns one number.
+    name : str, optional
+        The metric's name in results. Default: the function's name.
+    higher_is_better : bool, optional
+        Early stopping needs this, unless the function's name ends in `_score`, `_error`, `_loss`
+        or `_deviance`.
+    on_device : bool, default=False
+        On a GPU, pass the function CuPy arrays, and not copies on the host.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> data = gg.Dataset([[0], [0], [1], [1]], [1, 3, 10, 20])
+    >>> model = gg.train({"n_estimators": 50}, data)
+    >>> worst = gg.Metric(lambda y, p: abs(y - p).max(), "worst", higher_is_better=False)
+    >>> round(model.evaluate(data, worst)["worst"], 1)
+    5.0
     """
 
     def __init__(
@@ -32,13 +52,14 @@ class Metric:
     ) -> None:
         if not callable(function):
             raise TypeError(f"a Metric needs a function, got {function!r}")
-        own = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-        self.function, self.name, self.on_device = function, str(name or own), on_device
-        self.higher_is_better = (
-            _RISES.get(own.rpartition("_")[2])
-            if higher_is_better is None
-            else bool(higher_is_better)
-        )
+        unwrapped = getattr(function, "func", function)  # a functools.partial has no name
+        function_name = getattr(unwrapped, "__name__", type(function).__name__)
+        self.function, self.on_device = function, on_device
+        self.name = str(name or function_name)
+        if higher_is_better is None:
+            self.higher_is_better = _HIGHER_IS_BETTER.get(function_name.rpartition("_")[2])
+        else:
+            self.higher_is_better = bool(higher_is_better)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         return self.function(*arguments, **named)
@@ -48,21 +69,24 @@ class Metric:
 
 
 def scorer_of(metric: Metric, rows: Rows, outputs: Outputs) -> Scorer:
-    v, step = rows.vectors, 1 if takes_labels_first(metric.function, True) else -1
-    shard = rows.targets.shard
+    vectors, shard = rows.vectors, rows.targets.shard
+    labels_first = takes_labels_first(metric.function, default=True)
 
-    def passed(array: Array, n_lines: int) -> Any:
+    def for_user(array: Array, n_columns: int) -> Any:
         if metric.on_device and not shard:
-            return v.lend(array, n_lines)
-        found = v.get(array) if n_lines == 1 else v.get(array).reshape(n_lines, -1).T
-        # The function may be no sum over rows, so it must see them all.
-        return shard.collect(np.arange(rows.size), found) if shard else found
+            return vectors.lend(array, n_columns)
+        values = vectors.get(array)
+        if n_columns > 1:
+            values = values.reshape(n_columns, -1).T
+        # The function need not be a sum over rows, so it must see all workers' rows.
+        return shard.collect(np.arange(rows.size), values) if shard else values
 
     def score(scored: Scored) -> float:
-        labels = passed(rows.labels, len(rows.targets.labels))
-        named = {} if rows.targets.weights is None else {"sample_weight": passed(rows.weights, 1)}
-        arguments = labels, passed(scored.predictions, outputs.count)
-        value = v.call(metric, *arguments[::step], **named)
+        labels = for_user(rows.labels, len(rows.targets.labels))
+        named = {} if rows.targets.weights is None else {"sample_weight": for_user(rows.weights, 1)}
+        predictions = for_user(scored.predictions, outputs.count)
+        first, second = (labels, predictions) if labels_first else (predictions, labels)
+        value = vectors.call(metric, first, second, **named)
         try:
             return float(value)
         except (TypeError, ValueError) as error:

@@ -1,8 +1,9 @@
-"""Metrics that are a weighted mean over rows, and a plain one over outputs."""
+"""Metrics that are a weighted mean over rows, and an unweighted one over outputs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -18,55 +19,65 @@ def _mean(rows: Rows, terms: Array) -> float:
     return float(rows.vectors.totals(terms)[0]) / rows.total_weight
 
 
-def averaging(
-    rows: Rows,
-    formula: Formula,
-    settings: Callable[[int], tuple[float, ...]] = lambda output: (),
-    raw: bool = False,
-) -> Scorer:
-    """Of `formula(prediction, label, *settings(output), weight)`; if `raw`, of the score."""
+def _averaging(rows: Rows, formula: Formula, *settings: Any, raw: bool = False) -> Scorer:
+    """The mean of `formula(prediction, label, *settings, weight)`; if `raw`, with the raw score.
+
+    A setting is a number, or a list with one for each output.
+    """
 
     def score(scored: Scored) -> float:
-        given, total = scored.lines if raw else lines(scored.predictions, len(scored.lines)), 0.0
-        for k, line in enumerate(given):
-            terms = rows.vectors.apply(formula, line, rows.label(k), *settings(k), rows.weights)
+        n_outputs, total = len(scored.by_output), 0.0
+        by_output = scored.by_output if raw else lines(scored.predictions, n_outputs)
+        for output, values in enumerate(by_output):
+            constants = for_output(settings, output)
+            terms = rows.vectors.apply(
+                formula, values, rows.label(output), *constants, rows.weights
+            )
             total += _mean(rows, terms)
-        return total / len(given)
+        return total / n_outputs
 
     return score
 
 
+def for_output(settings: Iterable[Any], output: int) -> list[Any]:
+    """Replace each list among a formula's `settings` by its value for this output."""
+    return [setting[output] if isinstance(setting, list) else setting for setting in settings]
+
+
 def mean_of(formula: Formula, raw: bool = False) -> Callable[[Rows, Outputs], Scorer]:
-    """A `Measure.scorer`, for a formula without settings."""
-    return lambda rows, outputs: averaging(rows, formula, raw=raw)
+    """A `Measure.scorer` for the mean of `formula(prediction, label, weight)`.
+
+    The formula multiplies by the weight itself. If `raw`, it gets the score before the link.
+    """
+    return lambda rows, outputs: _averaging(rows, formula, raw=raw)
+
+
+logloss = mean_of(losses.logistic_loss, raw=True)
+error = mean_of(losses.logistic_error, raw=True)
 
 
 def rmse(rows: Rows, outputs: Outputs) -> Scorer:
-    squares = averaging(rows, losses.squared_error)
+    squares = _averaging(rows, losses.squared_error)
     return lambda scored: math.sqrt(squares(scored))
 
 
 def mae(rows: Rows, outputs: Outputs) -> Scorer:
-    return averaging(rows, losses.pinball, lambda _: (1.0, 1.0))
+    return _averaging(rows, losses.pinball, 1.0, 1.0)
 
 
-def pinball(rows: Rows, outputs: Outputs, level: float | None = None) -> Scorer:
-    levels = [level] if level else outputs.params.quantile_alpha or defaults.QUANTILE_LEVELS
-    return averaging(rows, losses.pinball, lambda k: (own := levels[k % len(levels)], 1.0 - own))
+def pinball(rows: Rows, outputs: Outputs, quantile: float | None = None) -> Scorer:
+    quantiles = outputs.params.quantile_alpha or defaults.QUANTILE_LEVELS
+    below = ([quantile] if quantile else quantiles) * outputs.count  # one may serve all outputs
+    return _averaging(rows, losses.pinball, below, [1.0 - share for share in below])
 
 
 def huber(rows: Rows, outputs: Outputs, delta: float | None = None) -> Scorer:
-    own = delta or outputs.params.huber_delta or 1.0
-    return averaging(rows, losses.huber, lambda _: (own,))
+    return _averaging(rows, losses.huber, delta or outputs.params.huber_delta or 1.0)
 
 
 def tweedie_deviance(rows: Rows, outputs: Outputs, power: float | None = None) -> Scorer:
-    own = power or outputs.params.tweedie_variance_power or defaults.TWEEDIE_POWER
-    return averaging(rows, losses.tweedie_deviance, lambda _: (own,))
-
-
-def _own_class(rows: Rows) -> Array:
-    return rows.vectors.put(rows.targets.labels[0] * rows.size + np.arange(rows.size))
+    power = power or outputs.params.tweedie_variance_power or defaults.TWEEDIE_POWER
+    return _averaging(rows, losses.tweedie_deviance, power)
 
 
 def class_weighted_logloss(
@@ -74,33 +85,47 @@ def class_weighted_logloss(
 ) -> Scorer:
     positive_share = fmean(map(rows.targets.mean, rows.targets.labels))
     mean_factor = (positive_share * positive + (1 - positive_share) * negative) or 1.0
-    factors = negative / mean_factor, positive / mean_factor
-    return averaging(rows, losses.class_weighted_logistic_loss, lambda _: factors, raw=True)
+    formula = losses.class_weighted_logistic_loss
+    return _averaging(rows, formula, negative / mean_factor, positive / mean_factor, raw=True)
+
+
+def _label_positions(rows: Rows) -> Array:
+    """For each row, the position among all scores of that for its label's class."""
+    return rows.vectors.put(rows.targets.labels[0] * rows.size + np.arange(rows.size))
 
 
 def mlogloss(rows: Rows, outputs: Outputs, class_factors: np.ndarray | None = None) -> Scorer:
-    v, own, weights = rows.vectors, _own_class(rows), rows.weights
+    vectors, positions, weights = rows.vectors, _label_positions(rows), rows.weights
     if class_factors is not None:
         factors = class_factors[rows.targets.labels[0].astype(np.intp)]
-        weights = v.apply(moved, 0.0, weights, v.put(factors / (rows.targets.mean(factors) or 1.0)))
-    return lambda scored: _mean(
-        rows, v.apply(losses.softmax_loss, v.take(scored.probabilities, own), weights)
-    )
+        factors = factors / (rows.targets.mean(factors) or 1.0)
+        weights = vectors.apply(moved, 0.0, weights, vectors.put(factors))
+
+    def score(scored: Scored) -> float:
+        probabilities = vectors.take(scored.probabilities, positions)
+        return _mean(rows, vectors.apply(losses.softmax_loss, probabilities, weights))
+
+    return score
 
 
 def merror(rows: Rows, outputs: Outputs) -> Scorer:
-    v, own = rows.vectors, _own_class(rows)
+    vectors, positions = rows.vectors, _label_positions(rows)
 
     def score(scored: Scored) -> float:
-        own_scores, errors = v.take(scored.scores, own), 0.0
-        for output, line in enumerate(scored.lines):
-            errors = v.apply(losses.softmax_error, errors, line, own_scores, output, rows.labels)
-        return _mean(rows, v.apply(moved, 0.0, rows.weights, errors))
+        label_scores, errors = vectors.take(scored.scores, positions), 0.0
+        for output, scores in enumerate(scored.by_output):
+            errors = vectors.apply(
+                losses.softmax_error, errors, scores, label_scores, output, rows.labels
+            )
+        return _mean(rows, vectors.apply(moved, 0.0, rows.weights, errors))
 
     return score
 
 
 def aft_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
     distribution, scale = defaults.aft_error(outputs.params)
-    formula, given = survival.AFT_LOSSES[distribution], (*rows.log_bounds, scale, rows.weights)
-    return lambda scored: _mean(rows, rows.vectors.apply(formula, scored.scores, *given))
+    formula = survival.AFT_LOSSES[distribution]
+    lower, upper = rows.log_bounds
+    return lambda scored: _mean(
+        rows, rows.vectors.apply(formula, scored.scores, lower, upper, scale, rows.weights)
+    )

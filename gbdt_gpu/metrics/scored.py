@@ -1,21 +1,21 @@
-"""What a metric is given: a model's scores on some rows, and what they mean."""
+"""What a metric is, and what it is given: a model's scores on some rows, and what they mean."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from gbdt_gpu.backends.vectors import Array, lines
+from gbdt_gpu.data.targets import domains
 from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.losses import SOFTMAX, Loss, identity
 from gbdt_gpu.params import Params
 
-if TYPE_CHECKING:
-    from gbdt_gpu.metrics.table import Measure
-
 
 class Kind(Enum):
+    """What a model's scores mean. It decides which metrics suit the model."""
+
     VALUES = "values"
     QUANTILES = "quantiles"
     BINARY = "log odds"
@@ -23,12 +23,14 @@ class Kind(Enum):
     RANKS = "ranks"
     TIMES = "log times"
     HAZARDS = "log hazards"
-    # From a user's objective. Each metric takes such scores for those that it needs.
+    # From a user's objective. Each metric takes such scores to be of the kind that it needs.
     UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
 class Outputs:
+    """What a metric needs to know of an objective."""
+
     objective: str
     kind: Kind
     count: int
@@ -39,10 +41,12 @@ class Outputs:
 
 
 class Scored:
+    """A model's raw scores on some rows, with all of one output before those of the next."""
+
     def __init__(self, rows: Rows, outputs: Outputs, scores: Array) -> None:
         self._vectors, self._rows, self._outputs = rows.vectors, rows, outputs
         self.scores = scores
-        self.lines = lines(scores, outputs.count)
+        self.by_output = lines(scores, outputs.count)
 
     @cached_property
     def probabilities(self) -> Array:
@@ -50,23 +54,51 @@ class Scored:
 
     @cached_property
     def predictions(self) -> Array:
-        """As `Model.predict` gives them, a line for each output."""
-        v, outputs = self._vectors, self._outputs
+        """The values that `Model.predict` gives, laid out as the scores are."""
+        outputs = self._outputs
         if outputs.kind is Kind.CLASSES:
             return self.probabilities
         if outputs.kind is Kind.QUANTILES and outputs.count > 1:
-            return self._uncrossed()
+            return self._sorted_within_rows()
         if outputs.loss.response is identity:
             return self.scores
-        return v.apply(outputs.loss.response, self.scores)
+        return self._vectors.apply(outputs.loss.response, self.scores)
 
-    def _uncrossed(self) -> Array:
-        v, count = self._vectors, self._outputs.count
-        by_row, runs = self._rows.by_row(count)
-        values, out = v.take(self.scores, by_row), v.empty(self.scores.size)
-        v.scatter(v.take(values, v.order(values, runs)), by_row, out)
+    def _sorted_within_rows(self) -> Array:
+        """Quantiles are fitted separately, and so may cross."""
+        vectors = self._vectors
+        by_row, runs = self._rows.by_row(self._outputs.count)
+        values = vectors.take(self.scores, by_row)
+        out = vectors.empty(self.scores.size)
+        vectors.scatter(vectors.take(values, vectors.order(values, runs)), by_row, out)
         return out
 
 
 # A metric, set up for one set of rows.
 Scorer = Callable[[Scored], float]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The definition of a metric. A user's `Metric` becomes one too."""
+
+    name: str
+    # Makes a `Scorer` from the `Rows`, the `Outputs` and, if the name has an @, the number after it.
+    scorer: Callable[..., Scorer]
+    # The scores and the labels that it takes.
+    kinds: tuple[Kind, ...]
+    domain: domains.Domain
+    # Separated by spaces.
+    aliases: str = ""
+    higher_is_better: bool | None = False
+    # What may follow an @ in its name, in words and as a test.
+    setting: tuple[str, Callable[[float], bool]] | None = None
+    single_output: bool = False
+
+    def check(self, targets: Targets, outputs: Outputs) -> None:
+        """Raise a ValueError if the labels do not suit the metric."""
+        domain = self.domain
+        labels_are_classes = Kind.CLASSES in self.kinds and outputs.count > len(targets.labels)
+        if labels_are_classes and domain is not domains.anything:
+            domain = domains.whole_below(outputs.count)
+        domain(targets, f"metric {self.name!r}")

@@ -14,13 +14,15 @@ from gbdt_gpu.metrics.scored import Kind, Outputs, Scored, Scorer
 
 def cox_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
     rows.require_all("metric 'cox_nloglik'")
-    v, times = rows.vectors, rows.times
-    events = float(v.totals(times.weighted_events)[0])
+    vectors, times = rows.vectors, rows.times
+    events = float(vectors.totals(times.weighted_events)[0])
 
     def score(scored: Scored) -> float:
-        scores = v.take(scored.scores, times.order)
-        terms = v.apply(survival.cox_loss, scores, times.weighted_events, times.risk_sums(scores))
-        return float(v.totals(terms)[0]) / events
+        scores = vectors.take(scored.scores, times.order)
+        terms = vectors.apply(
+            survival.cox_loss, scores, times.weighted_events, times.risk_sums(scores)
+        )
+        return float(vectors.totals(terms)[0]) / events
 
     return score
 
@@ -32,25 +34,28 @@ def concordance(rows: Rows, outputs: Outputs) -> Scorer:
     the pairs are those between the halves of the runs that share the bits above it.
     """
     rows.require_all("metric 'concordance'")
-    v, times = rows.vectors, rows.times
-    fresh = (np.diff(times.times) != 0) & times.seen[1:] | np.diff(times.seen)
-    ranks, weights = borders(fresh), whole_weights(times.host_weights)
+    vectors, times = rows.vectors, rows.times
+    starts_rank = (np.diff(times.times) != 0) & times.seen[1:] | np.diff(times.seen)
+    ranks, weights = borders(starts_rank), whole_weights(times.host_weights)
     outlasting = borders(weights)[np.searchsorted(ranks, ranks)]
-    pairs = float(v.totals(v.put(weights * times.seen * outlasting))[0])
-    if not pairs:
+    all_pairs = float(vectors.totals(vectors.put(weights * times.seen * outlasting))[0])
+    if not all_pairs:
         raise ValueError("metric 'concordance' needs an event that some row outlasts")
-    given, levels = [v.put(each) for each in (ranks, weights, times.seen)], []
+    row_ranks, row_weights, is_event = map(vectors.put, (ranks, weights, times.seen))
+    by_bit = []
     for bit in range(int(ranks[-1]).bit_length()):
         sizes = np.bincount(ranks >> (bit + 1))
-        levels.append((0.5**bit, (runs_of(v, sizes), v.put(borders(sizes)[:-1].repeat(sizes)))))
+        by_bit.append((runs_of(vectors, sizes), vectors.put(borders(sizes)[:-1].repeat(sizes))))
 
     def score(scored: Scored) -> float:
-        risks, total = v.take(scored.scores, times.order), 0.0
-        if outputs.kind is Kind.TIMES:
-            risks = v.apply(moved, 0.0, -1.0, risks)
-        for scale, runs in levels:
-            events, others = v.apply(survival.by_half, given[0], scale, *given[1:])
-            total += ordered_pairs(v, risks, events, others, runs)
-        return total / pairs
+        risks, concordant = vectors.take(scored.scores, times.order), 0.0
+        if outputs.kind is Kind.TIMES:  # a longer time is a lower risk
+            risks = vectors.apply(moved, 0.0, -1.0, risks)
+        for bit, (runs, run_starts) in enumerate(by_bit):
+            events, others = vectors.apply(
+                survival.by_half, row_ranks, 0.5**bit, row_weights, is_event
+            )
+            concordant += ordered_pairs(vectors, risks, events, others, runs, run_starts)
+        return concordant / all_pairs
 
     return score

@@ -1,4 +1,34 @@
-"""The objectives. A new one is a file in this package, and a line of `register` below."""
+"""The objectives: the losses that a fit can minimise.
+
+To add one:
+
+1. Write a module in this package, with the loss's derivatives as a `@formula` and a subclass of
+   `Objective`. That serves NumPy, the CPU and the GPU; it needs no kernel. This one is complete::
+
+       from gbdt_gpu.formulas.primitives import formula, where
+       from gbdt_gpu.objectives.base import Objective
+
+       @formula
+       def expectile_derivatives(score, label):
+           factor = where(score < label, 3.0, 1.0)  # too low a score costs three times as much
+           return factor * (score - label), factor  # the gradient and the hessian
+
+       class Expectile(Objective):
+           name = "expectile"
+           metric = "rmse"
+
+           def derivatives(self, rows, scores):
+               return self.apply_by_output(rows, expectile_derivatives, scores)
+
+   `gbdt_gpu.formulas` says what a formula may do. `base.Objective` says what else you can set: a
+   link, a domain for the labels, a metric of its own. `regression.Poisson` is a short example with
+   a link, and tests/objectives/test_adding.py has one with a new link and a new metric.
+2. Add the line `register("expectile:Expectile")` below.
+3. If it takes a parameter, declare that in params/table.py with a default of None, name it in the
+   class's `settings`, and read it from `self.params`.
+4. Run `make docs`, describe the loss in the manual's table of objectives, and add its lines to
+   tests/public_names.txt (`python -m tests.test_public_names` prints them).
+"""
 
 from pkgutil import resolve_name
 from typing import Any
@@ -12,19 +42,19 @@ __all__ = ["OBJECTIVES", "STORED", "Linked", "Objective", "find_objective", "mak
 OBJECTIVES: list[type[Objective]] = []
 # By the names that models store.
 STORED: dict[str, type[Objective]] = {Unlinked.name: Unlinked}
-# By those that users may write.
-_BY_NAME: dict[str, type[Objective]] = {}
+# By the names and aliases that users may write.
+BY_ALIAS: dict[str, type[Objective]] = {}
 
 
-def register(where: str) -> None:
-    """`where` is a module of this package and a class in it, as "module:Class"."""
-    kind = resolve_name(f"{__name__}.{where}")
-    names = kind.name, *kind.aliases
-    if taken := [name for name in names if name in _BY_NAME or name in STORED]:
-        raise ValueError(f"{where} has the name {taken[0]!r} of another objective")
-    OBJECTIVES.append(kind)
-    STORED[kind.name] = kind
-    _BY_NAME.update(dict.fromkeys(names, kind))
+def register(location: str) -> None:
+    """Make an objective known. `location` names a module of this package, as "module:Class"."""
+    objective_type = resolve_name(f"{__name__}.{location}")
+    names = objective_type.name, *objective_type.aliases
+    if taken := [name for name in names if name in BY_ALIAS or name in STORED]:
+        raise ValueError(f"{location} has the name {taken[0]!r} of another objective")
+    OBJECTIVES.append(objective_type)
+    STORED[objective_type.name] = objective_type
+    BY_ALIAS.update(dict.fromkeys(names, objective_type))
 
 
 register("regression:SquaredError")
@@ -42,28 +72,27 @@ register("survival:Aft")
 register("survival:Cox")
 
 
-def find_objective(given: Any) -> type[Objective]:
-    """For a user's function, the objective whose labels and predictions it has."""
-    if callable(given):
-        return STORED[given.like if isinstance(given, Linked) else Unlinked.name]
-    if given not in _BY_NAME:
-        known = ", ".join(each.name for each in OBJECTIVES)
-        raise ValueError(
-            f"unknown objective {given!r}: the objectives are {known}{suggestion(given, _BY_NAME)}"
-        )
-    return _BY_NAME[given]
+def find_objective(objective: Any) -> type[Objective]:
+    """The class for a name; or for a user's function, that whose labels and link it has."""
+    if callable(objective):
+        return STORED[objective.like if isinstance(objective, Linked) else Unlinked.name]
+    if objective not in BY_ALIAS:
+        names, hint = ", ".join(known.name for known in OBJECTIVES), suggestion(objective, BY_ALIAS)
+        raise ValueError(f"unknown objective {objective!r}: the objectives are {names}{hint}")
+    return BY_ALIAS[objective]
 
 
 def make_objective(params: Params, n_outputs: int) -> Objective:
-    kind = find_objective(params.objective)
+    """Build the objective that `params` name, and refuse the parameters of any other."""
+    objective = find_objective(params.objective)(params, n_outputs)
+    allowed = () if callable(params.objective) else objective.settings
     for other in OBJECTIVES:
         for name in other.settings:
-            own = name in kind.settings and not callable(params.objective)
-            if getattr(params, name) is not None and not own:
+            if getattr(params, name) is not None and name not in allowed:
                 raise ValueError(f"{name} has no effect unless objective is {other.name!r}")
-    objective = kind(params, n_outputs)
     if params.algorithm == "friedman" and not objective.pointwise:
         raise ValueError(
-            f"algorithm 'friedman' needs a loss for each row, which objective {kind.name!r} lacks"
+            "algorithm 'friedman' needs a loss for each row, "
+            f"which objective {objective.name!r} lacks"
         )
     return Custom(objective) if callable(params.objective) else objective

@@ -1,4 +1,4 @@
-"""What the host needs to know of an objective."""
+"""The base class of the objectives. The package's docstring says how to add one."""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import Penalties
-from gbdt_gpu.backends.vectors import Array, Formula, lines
+from gbdt_gpu.backends.vectors import Array, Formula
 from gbdt_gpu.data.encoding import statistics
 from gbdt_gpu.data.targets import domains
 from gbdt_gpu.data.targets.rows import Rows
@@ -15,73 +15,131 @@ from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.losses import GIVEN, Loss, identity, log_odds, sigmoid
 from gbdt_gpu.metrics import Kind, Measure, Outputs
+from gbdt_gpu.metrics.pointwise import for_output
 from gbdt_gpu.objectives.search import LeafSums, Line, Slope, search
 from gbdt_gpu.params import Params
 
-# How far a search may move a score under a link, where a leaf's best value can be infinite.
+# The most that a line search moves a score under a link, where a leaf's best value can be infinite.
 LINKED_REACH = 10.0
-# Where hessians vanish faster than gradients, a second-order step overshoots without a limit.
+# The same for a second-order step, which overshoots where hessians vanish faster than gradients.
 LINKED_STEP = 2.0
-# Where labels lie far apart, so many of the longest steps lead from the least to the greatest.
+# If labels lie far apart, the limit is raised until this many steps span them.
 _STEPS_ACROSS = 4
 
 
 class Objective(ABC):
+    """A loss, with all that a fit needs to know of it.
+
+    A subclass must set `name` and `metric`, and write `derivatives`. The other attributes and
+    methods suit a smooth loss of real labels that predicts its raw scores; override those that
+    differ.
+
+    `rows` holds a set's labels and weights on the backend that trains, and `rows.vectors` computes
+    there. `targets` holds the same as NumPy arrays. Scores, gradients and hessians are flat arrays
+    of the backend, with all rows of the first output before those of the next.
+    """
+
+    # What users write, and what model files store.
     name: str
+    # The name of the default metric: one in metrics/table.py, or in `measures`.
+    metric: str | None
     # XGBoost's and LightGBM's names for it.
     aliases: tuple[str, ...] = ()
-    # Its link; and its derivatives, if backends have them built in.
+    # Holds the link. GIVEN predicts the raw score, GIVEN_WITH_LOG_LINK its exponential, and
+    # `Loss(name, as_given, formula)` any other formula of it. Only the commonest losses have their
+    # derivatives here too, which backends then compile into their own loops.
     loss: Loss = GIVEN
+    # What the scores mean, which decides the metrics that suit them.
     kind = Kind.VALUES
+    # The check of the labels: a function from data/targets/domains.py.
     domain: Any = staticmethod(domains.finite)
-    # The name of its default metric: one of METRICS, or of its own `measures`.
-    metric: str | None
+    # Metrics that come with this objective.
     measures: tuple[Measure, ...] = ()
-    # The parameters that only it takes.
+    # The names of the parameters that only this objective takes.
     settings: tuple[str, ...] = ()
+    # What the target statistics of a categorical column average.
     means_of = statistics.LABELS
+    # Whether the labels are classes.
     classifies = False
+    # Whether the loss is a sum of terms that each depend on one row alone.
     pointwise = True
+    # Whether every hessian from `split_derivatives` is 1, which spares backends some work.
     unit_hessian = False
-    # Whether a second-order step means nothing, so that leaves' values are always searched for.
+    # Whether a leaf takes its value from `leaf_steps`, since a second-order step means nothing.
     searches_leaves = False
-    # Under a log link: as in `log_link_step`, if leaves are to take that step.
+    # If set, leaves take the exact step under a log link. See `formulas.gain.log_link_step`.
     label_share: float | None = None
-    # Whether `guess` needs no search, unless there are offsets.
+    # Whether `guess` gives the best constants, so that only a base_margin calls for a search.
     guess_is_best = False
-    # The defaults of max_delta_step, for second-order steps and for searches.
+    # The default of max_delta_step, for second-order steps and for line searches. Under a link,
+    # set them to LINKED_STEP and LINKED_REACH.
     longest_step = math.inf
     reach = math.inf
 
     def __init__(self, params: Params, n_outputs: int) -> None:
         self.params, self.n_outputs = params, n_outputs
 
+    @abstractmethod
+    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        """The loss's gradients and hessians by the raw scores. The caller applies rows' weights."""
+
+    def apply_by_output(
+        self, rows: Rows, formula: Formula, scores: Array, *settings: Any
+    ) -> tuple[Array, Array]:
+        """The gradients and hessians from `formula(score, label, *settings)`, for all outputs.
+
+        A setting is a number, or a list with one for each output.
+        """
+        gradients, hessians = rows.vectors.empty(scores.size), rows.vectors.empty(scores.size)
+        for output in range(self.n_outputs):
+            part = slice(output * rows.size, (output + 1) * rows.size)
+            labels, constants = self.labels_for(rows, output), for_output(settings, output)
+            out = gradients[part], hessians[part]
+            rows.vectors.apply(formula, scores[part], labels, *constants, out=out)
+        return gradients, hessians
+
+    def labels_for(self, rows: Rows, output: int) -> Array:
+        """The labels that one output is fitted to."""
+        return rows.label(output)
+
+    # The outputs, and the labels that suit them.
+
     @classmethod
     def count_outputs(cls, params: Params, targets: Targets) -> int:
+        """How many scores a new model gives each row."""
         if params.num_class is not None:
             raise ValueError(f"num_class is only for objective 'softmax', not {cls.name!r}")
         return cls.outputs_for(params, targets)
 
     @classmethod
     def outputs_for(cls, params: Params, targets: Targets) -> int:
+        """How many outputs these labels call for."""
         return len(targets.labels) if cls.kind in (Kind.VALUES, Kind.BINARY) else 1
 
     @classmethod
     def allows(cls, n_outputs: int) -> bool:
+        """Whether a model from a file can have this many outputs."""
         return n_outputs == 1 or cls.kind not in (Kind.RANKS, Kind.TIMES, Kind.HAZARDS)
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(self.name, self.kind, self.n_outputs, self.loss, self.params, self.measures)
+        return Outputs(
+            objective=self.name,
+            kind=self.kind,
+            count=self.n_outputs,
+            loss=self.loss,
+            params=self.params,
+            measures=self.measures,
+        )
 
     @property
     def built_in(self) -> bool:
-        """Whether a workspace can take the derivatives by itself."""
+        """Whether backends compute the derivatives from `loss`, without calling `derivatives`."""
         return not self.loss.is_given
 
     @property
     def is_linked(self) -> bool:
-        """Whether predictions are a function of the scores, or may be so for a user's loss."""
+        """Whether predictions are a function of the scores, as they may be for a user's loss."""
         return self.reach < math.inf or callable(self.params.objective)
 
     def check(self, targets: Targets) -> None:
@@ -95,71 +153,33 @@ class Objective(ABC):
                 f"y has {len(targets.labels)} column(s), and the model {self.n_outputs} output(s)"
             )
 
+    # Before the first round.
+
     def settle(self, rows: Rows) -> None:
-        """Fill in the defaults that depend on the training rows."""
+        """Work out whatever depends on the training rows, such as a default. A fit calls it first."""
         return
 
-    def _reach_across(self, targets: Targets, values: np.ndarray) -> None:
-        """Under a log link, lengthen the limits on a step to suit the span of the `values`."""
+    def _raise_step_limits(self, targets: Targets, values: np.ndarray) -> None:
+        """Under a log link, raise the limits on a step to suit the span of the `values`."""
         least, greatest = positive_range(targets, values)
         span = float(safe_log(np.float64(greatest)) - safe_log(np.float64(least)))
         self.longest_step = max(LINKED_STEP, span / _STEPS_ACROSS)
         self.reach = max(LINKED_REACH, span)
 
     def strata(self, targets: Targets) -> np.ndarray | None:
-        """The kinds of row of which a random share should get its part."""
+        """Each row's stratum, such as its class, if folds and held-out sets should be stratified."""
         return None
 
-    @abstractmethod
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        """Gradients and hessians, not yet weighted. All have a line for each output."""
-
-    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        """Those that a second-order tree is grown on."""
-        return self.derivatives(rows, scores)
-
     def hessian_unit(self, targets: Targets) -> float:
-        """What the labels' unit makes of hessians, if less than 1. Default penalties follow it."""
+        """A factor of at most 1 on the default penalties, if small labels make small hessians."""
         return 1.0
 
     def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
-        """The same metric; but if it is the loss, with the weights that training gives classes."""
+        """The metric for validation sets. If it is the loss, it weights classes as the fit does."""
         return measure
 
-    def _label(self, rows: Rows, output: int) -> Array:
-        return rows.label(output)
-
-    def _by_line(self, rows: Rows, formula: Formula, scores: Array, *others: Any) -> Any:
-        """Apply `formula(score, label, *others)`. Any of `others` may be a list by output."""
-        v, count = rows.vectors, self.n_outputs
-        found = v.empty(scores.size), v.empty(scores.size)
-        for k, (line, *out) in enumerate(
-            zip(*(lines(a, count) for a in (scores, *found)), strict=True)
-        ):
-            own = (each[k] if isinstance(each, list) else each for each in others)
-            v.apply(formula, line, self._label(rows, k), *own, out=tuple(out))
-        return found
-
-    def steps(self, rows: Rows, line: Line) -> np.ndarray:
-        """For each group, the length of step that minimises the loss."""
-        return search(self.derivatives, rows, line)
-
-    def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
-        """The values of a second-order tree's leaves, if it `searches_leaves`."""
-        return self.steps(rows, line)
-
-    def leaf_slope(self, leaves: LeafSums) -> Slope | None:
-        """For leaves whose rows have the base score: the loss's slope after a step in each, if
-        their sums tell it. A forest then finds its values without a pass over the rows.
-        """
-        return None
-
-    def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:
-        """The values of a forest's leaves, from the rows."""
-        return self.steps(rows, line)
-
     def score_of(self, prediction: float) -> float:
-        """The inverse of the link, for base_score. One with a new link overrides this."""
+        """The raw score for the parameter base_score. An objective with a new link overrides it."""
         if self.loss.response is sigmoid and 0 < prediction < 1:
             return float(log_odds(np.float64(prediction)))
         if self.loss.response is exp and prediction > 0:
@@ -169,29 +189,58 @@ class Objective(ABC):
         return prediction
 
     def guess(self, targets: Targets) -> np.ndarray:
-        """Constants near the best ones, as if there were no offsets."""
+        """For each output, a raw score from which `base_scores` searches. It ignores offsets."""
         return np.zeros(self.n_outputs)
 
     def base_scores(self, rows: Rows) -> np.ndarray:
-        """The constants that minimise the loss, one per output."""
+        """For each output, the constant score that minimises the loss. The model starts there."""
         targets, guess = rows.targets, self.guess(rows.targets)
         if not self.pointwise or (self.guess_is_best and targets.offsets is None):
             return guess
         if targets.offsets is not None:
             targets.start(guess)  # refuses a wrong number of columns
-            guess = guess - [targets.mean(line) for line in targets.offsets]
-        return self._searched(rows, guess)
+            guess = guess - list(map(targets.mean, targets.offsets))
+        return self._search_constants(rows, guess)
 
-    def _searched(self, rows: Rows, guess: np.ndarray) -> np.ndarray:
-        v, count = rows.vectors, self.n_outputs
-        scores, groups = v.put(rows.targets.start(guess)), v.put(np.arange(count).repeat(rows.size))
-        return guess + self.steps(
-            rows, Line(scores, None, groups, np.full(count, self.reach), count)
+    def _search_constants(self, rows: Rows, guess: np.ndarray) -> np.ndarray:
+        line = Line(
+            scores=rows.vectors.put(rows.targets.start(guess)),
+            direction=None,
+            groups=rows.vectors.put(np.arange(self.n_outputs).repeat(rows.size)),
+            reach=np.full(self.n_outputs, self.reach),
+            n_outputs=self.n_outputs,
         )
+        return guess + self.steps(rows, line)
+
+    # In each round.
+
+    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        """The derivatives that trees are grown on. Override it if the true ones split badly."""
+        return self.derivatives(rows, scores)
+
+    def steps(self, rows: Rows, line: Line) -> np.ndarray:
+        """A line search: for each group of rows, the length of step that minimises the loss."""
+        return search(self.derivatives, rows, line)
+
+    def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
+        """The values of a tree's leaves, which are the groups, if it `searches_leaves`."""
+        return self.steps(rows, line)
+
+    def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:
+        """The values of the leaves of a random forest under a link."""
+        return self.steps(rows, line)
+
+    def leaf_slope(self, leaves: LeafSums) -> Slope | None:
+        """The loss's slope after a step from the base score in each leaf, if the sums tell it.
+
+        A random forest then needs no pass over the rows in `forest_steps`.
+        """
+        return None
 
 
-def means(targets: Targets) -> np.ndarray:
-    return np.array([targets.mean(column) for column in targets.labels])
+def label_means(targets: Targets) -> np.ndarray:
+    """The weighted mean of each column of labels."""
+    return np.array(list(map(targets.mean, targets.labels)))
 
 
 def positive_range(targets: Targets, values: np.ndarray) -> tuple[float, float]:

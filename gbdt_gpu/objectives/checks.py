@@ -9,7 +9,7 @@ from gbdt_gpu.objectives import Objective
 
 
 def measures_for(objective: Objective, metrics: Sequence[Any] | None) -> list[Measure]:
-    """The `metrics`, or else the objective's."""
+    """Look up the `metrics`; without any, the objective's default one."""
     if not metrics and objective.metric is None:
         raise ValueError("a custom objective has no metric of its own; name one in eval_metric")
     return find_metrics(metrics or [objective.metric], objective.outputs)
@@ -22,7 +22,7 @@ def check_scorable(targets: Targets, objective: Objective, measures: list[Measur
 
 
 def require_events(targets: Targets) -> None:
-    """Beside times that had them. Without, every censored row would count as an event."""
+    """Refuse times without events, where the training times had them. All would count as events."""
     if len(targets.labels) == 1 and not targets.collective.max((targets.labels < 0).any()):
         raise ValueError(
             "the training times came with events or bounds, so these need them too "

@@ -15,7 +15,7 @@ from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import is_equal, moved
 from gbdt_gpu.formulas.elementary import exp, log, safe_log
 from gbdt_gpu.metrics import Kind, Measure, pointwise
-from gbdt_gpu.objectives.base import LINKED_REACH, Objective, means
+from gbdt_gpu.objectives.base import LINKED_REACH, Objective, label_means
 from gbdt_gpu.objectives.regression import log_link_slope
 from gbdt_gpu.objectives.search import LeafSums, Line, Slope, search
 from gbdt_gpu.params import MAX_CLASSES, Params
@@ -34,7 +34,10 @@ def class_masses(targets: Targets, n_classes: int) -> np.ndarray:
 
 
 class Logistic(Objective):
-    name, loss, metric, kind = "logistic", losses.LOGISTIC, "logloss", Kind.BINARY
+    name = "logistic"
+    loss = losses.LOGISTIC
+    metric = "logloss"
+    kind = Kind.BINARY
     aliases = ("binary:logistic", "reg:logistic", "binary", "cross_entropy", "xentropy")
     domain = staticmethod(domains.shares)
     settings = ("scale_pos_weight",)
@@ -49,13 +52,13 @@ class Logistic(Objective):
         return targets.labels[0] > 0.5  # type: ignore[no-any-return]
 
     def guess(self, targets: Targets) -> np.ndarray:
-        share = means(targets)
+        share = label_means(targets)
         odds = np.maximum(share, _LEAST_SHARE) / np.maximum(1 - share, _LEAST_SHARE)
         return safe_log(odds * (self.params.scale_pos_weight or 1.0))  # type: ignore[no-any-return]
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         positive = self.params.scale_pos_weight or 1.0
-        return self._by_line(rows, losses.scaled_logistic_derivatives, scores, positive)
+        return self.apply_by_output(rows, losses.scaled_logistic_derivatives, scores, positive)
 
     def leaf_slope(self, leaves: LeafSums) -> Slope:
         start = losses.sigmoid(leaves.base_score)
@@ -67,14 +70,17 @@ class Logistic(Objective):
     def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
         negative, positive = (1.0, 1.0) if class_factors is None else class_factors.tolist()
         positive *= self.params.scale_pos_weight or 1.0
-        if not measure.is_named("logloss") or negative == positive:
+        if measure.scorer is not pointwise.logloss or negative == positive:
             return measure
         scorer = partial(pointwise.class_weighted_logloss, negative=negative, positive=positive)
         return replace(measure, scorer=scorer)
 
 
 class Softmax(Objective):
-    name, loss, metric, kind = "softmax", losses.SOFTMAX, "mlogloss", Kind.CLASSES
+    name = "softmax"
+    loss = losses.SOFTMAX
+    metric = "mlogloss"
+    kind = Kind.CLASSES
     aliases = ("multi:softprob", "multi:softmax", "multiclass")
     means_of = statistics.CLASSES
     classifies = True
@@ -83,9 +89,9 @@ class Softmax(Objective):
     @classmethod
     def count_outputs(cls, params: Params, targets: Targets) -> int:
         domains.whole_below(params.num_class or MAX_CLASSES)(targets, "objective 'softmax'")
-        return params.num_class or max(
-            2, int(targets.collective.max(targets.labels.max(initial=0))) + 1
-        )
+        if params.num_class:
+            return params.num_class
+        return max(2, int(targets.collective.max(targets.labels.max(initial=0))) + 1)
 
     @classmethod
     def allows(cls, n_outputs: int) -> bool:
@@ -102,31 +108,37 @@ class Softmax(Objective):
 
     def base_scores(self, rows: Rows) -> np.ndarray:
         """With offsets, rescale the classes until each is predicted as often as it occurs."""
-        v, count = rows.vectors, self.n_outputs
-        found = wanted = log(np.maximum(class_masses(rows.targets, count), _LEAST_SHARE))
+        vectors, shares = rows.vectors, class_masses(rows.targets, self.n_outputs)
+        scores = log_shares = log(np.maximum(shares, _LEAST_SHARE))
         for _ in range(0 if rows.targets.offsets is None else _MOST_RESCALINGS):
-            shares = lines(v.respond(self.loss, v.put(rows.targets.start(found)), count), count)
-            masses = [v.totals(v.apply(moved, 0.0, rows.weights, each))[0] for each in shares]
-            change = wanted - safe_log(np.array(masses) / rows.total_weight)
-            found = found + change
+            probabilities = self._probabilities(rows, vectors.put(rows.targets.start(scores)))
+            predicted = [
+                vectors.totals(vectors.apply(moved, 0.0, rows.weights, of_class))[0]
+                for of_class in lines(probabilities, self.n_outputs)
+            ]
+            change = log_shares - safe_log(np.array(predicted) / rows.total_weight)
+            scores = scores + change
             if np.abs(change).max() < 1e-10:
                 break
-        return found  # type: ignore[no-any-return]
+        return scores  # type: ignore[no-any-return]
 
-    def _label(self, rows: Rows, output: int) -> Array:
+    def _probabilities(self, rows: Rows, scores: Array) -> Array:
+        return rows.vectors.respond(self.loss, scores, self.n_outputs)
+
+    def labels_for(self, rows: Rows, output: int) -> Array:
         return rows.vectors.apply(is_equal, rows.labels, output)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        shares = rows.vectors.respond(self.loss, scores, self.n_outputs)
-        return self._by_line(rows, losses.softmax_derivatives, shares)
+        probabilities = self._probabilities(rows, scores)
+        return self.apply_by_output(rows, losses.softmax_derivatives, probabilities)
 
     def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
-        if class_factors is None or not measure.is_named("mlogloss"):
+        if class_factors is None or measure.scorer is not pointwise.mlogloss:
             return measure
         return replace(measure, scorer=partial(pointwise.mlogloss, class_factors=class_factors))
 
     def leaf_slope(self, leaves: LeafSums) -> Slope:
-        """As in `forest_steps`. A base score is the log of its class's share."""
+        """Each class is taken as a count, as in `forest_steps`. Its base score is its log share."""
         start = exp(leaves.base_score)
         expected = (
             leaves.hessian * start / np.maximum(2 * start * (1 - start), losses.LEAST_HESSIAN)
@@ -134,14 +146,11 @@ class Softmax(Objective):
         return log_link_slope(leaves._replace(hessian=expected), power=1.0, label_share=0.0)
 
     def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:
-        """All classes move at once. If each reaches the log of its share, that is their softmax."""
-        vectors = rows.vectors
-        log_shares = vectors.apply(
-            safe_log, vectors.respond(self.loss, line.scores, self.n_outputs)
-        )
+        """Fit each class as a count. The softmax of the logs of their shares gives those shares."""
+        log_shares = rows.vectors.apply(safe_log, self._probabilities(rows, line.scores))
 
         def as_counts(rows: Rows, scores: Array) -> tuple[Array, Array]:
-            return self._by_line(rows, losses.poisson_derivatives, scores, 1.0)
+            return self.apply_by_output(rows, losses.poisson_derivatives, scores, 1.0)
 
         return search(as_counts, rows, line._replace(scores=log_shares))
 
@@ -149,10 +158,9 @@ class Softmax(Objective):
         """Without a direction, each group moves as if the other classes stood still."""
         if line.direction is not None:
             return super().steps(rows, line)
-        v = rows.vectors
-        odds = v.apply(losses.log_odds, v.respond(self.loss, line.scores, self.n_outputs))
+        odds = rows.vectors.apply(losses.log_odds, self._probabilities(rows, line.scores))
 
         def against_the_rest(rows: Rows, scores: Array) -> tuple[Array, Array]:
-            return self._by_line(rows, losses.logistic_derivatives, scores)
+            return self.apply_by_output(rows, losses.logistic_derivatives, scores)
 
         return search(against_the_rest, rows, line._replace(scores=odds))

@@ -20,6 +20,7 @@ from gbdt_gpu.objectives.base import Objective
 from gbdt_gpu.objectives.probes import Probe, probes, summary
 from gbdt_gpu.params import Params
 
+# The attributes that `Custom` takes from the objective that it is like.
 _BORROWED = "name", "loss", "kind", "metric", "measures", "means_of", "classifies", "reach"
 
 
@@ -35,9 +36,11 @@ class Linked:
 
 
 class Unlinked(Objective):
-    """Takes any labels, and predicts raw scores."""
+    """A user's function as an objective that takes any labels, and predicts raw scores."""
 
-    name, metric, kind = "custom", None, Kind.UNKNOWN
+    name = "custom"
+    metric = None
+    kind = Kind.UNKNOWN
     domain = staticmethod(domains.anything)
 
     @classmethod
@@ -50,18 +53,18 @@ class Unlinked(Objective):
 
     @cached_property
     def _function(self) -> Callable[[Any, Any], Any]:
-        given: Any = self.params.objective
-        return given.function if isinstance(given, Linked) else given  # type: ignore[no-any-return]
+        function: Any = self.params.objective
+        return function.function if isinstance(function, Linked) else function  # type: ignore[no-any-return]
 
     @cached_property
     def _takes_labels_first(self) -> bool:
-        return takes_labels_first(self._function, False)
+        return takes_labels_first(self._function, default=False)
 
     def settle(self, rows: Rows) -> None:
-        """A loss's gradient rises with the score. With the arguments swapped, it falls."""
+        """Refuse a function whose gradients fall as scores rise, as with swapped arguments."""
         votes = []
         for probe in probes(rows.targets, self.n_outputs):
-            below, above = (self._probed(rows, probe, side)[0] for side in (-1, 1))
+            below, above = (self._call_at(rows, probe, side)[0] for side in (-1, 1))
             with np.errstate(all="ignore"):
                 change = (above - below) * probe.shifts
             rising = np.count_nonzero(change > 0) - np.count_nonzero(change < 0)
@@ -75,33 +78,35 @@ class Unlinked(Objective):
             )
 
     def signature(self, rows: Rows) -> list[float]:
-        """Numbers by which the function can be known again, on these rows."""
+        """Numbers that identify the function on these rows, so that a checkpoint can check it."""
         return [
             number
             for probe in probes(rows.targets, self.n_outputs)
-            for values in self._probed(rows, probe, 1)
+            for values in self._call_at(rows, probe, 1)
             for number in summary(values, rows.targets)
         ]
 
-    def _probed(self, rows: Rows, probe: Probe, side: int) -> list[np.ndarray]:
-        """The derivatives on the host. They need not be finite, since the scores are made up."""
+    def _call_at(self, rows: Rows, probe: Probe, side: int) -> list[np.ndarray]:
+        """The derivatives at made-up scores, on the host. They need not be finite."""
         with np.errstate(all="ignore"):
             scores = rows.vectors.put(probe.centres + side * probe.shifts)
-            pair = self._called(rows, scores)
+            pair = self._call(rows, scores)
         return [rows.vectors.get(array).reshape(probe.shifts.shape) for array in pair]
 
-    def _called(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        v = rows.vectors
-        arguments = v.lend(scores, self.n_outputs), v.lend(rows.labels, len(rows.targets.labels))
-        found = v.call(self._function, *arguments[:: -1 if self._takes_labels_first else 1])
-        if not isinstance(found, tuple | list) or len(found) != 2:
+    def _call(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+        vectors = rows.vectors
+        scores = vectors.lend(scores, self.n_outputs)
+        labels = vectors.lend(rows.labels, len(rows.targets.labels))
+        first, second = (labels, scores) if self._takes_labels_first else (scores, labels)
+        pair = vectors.call(self._function, first, second)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(
-                f"the objective must return (gradients, hessians), got {type(found).__name__}"
+                f"the objective must return (gradients, hessians), got {type(pair).__name__}"
             )
-        return self._adopt(rows, found[0], "gradients"), self._adopt(rows, found[1], "hessians")
+        return self._adopt(rows, pair[0], "gradients"), self._adopt(rows, pair[1], "hessians")
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        vectors, pair = rows.vectors, self._called(rows, scores)
+        vectors, pair = rows.vectors, self._call(rows, scores)
         for array, name in zip(pair, ("gradients", "hessians"), strict=True):
             if not math.isfinite(vectors.totals(array)[0]):
                 values = vectors.get(array).reshape(self.n_outputs, rows.size)
@@ -109,19 +114,21 @@ class Unlinked(Objective):
                 refuse_first_row(~np.isfinite(values), values, rule)
         return pair
 
-    def _adopt(self, rows: Rows, given: Any, name: str) -> Array:
-        v, name, shape = rows.vectors, f"the objective's {name}", (rows.size, self.n_outputs)
-        matrix: Any = on_device(given) or as_numbers(given, name)
-        wanted = shape[: 1 + (self.n_outputs > 1)]
+    def _adopt(self, rows: Rows, returned: Any, name: str) -> Array:
+        """Check what the function `returned`, and make it an array of the backend."""
+        name = f"the objective's {name}"
+        matrix: Any = on_device(returned) or as_numbers(returned, name)
+        shape = rows.size, self.n_outputs
+        wanted = shape if self.n_outputs > 1 else (rows.size,)
         if matrix.shape not in (shape, wanted):
             raise ValueError(f"{name} must have the scores' shape, {wanted}, got {matrix.shape}")
         if isinstance(matrix, np.ndarray):
-            return v.adopt(matrix.reshape(shape))
-        return v.adopt(replace(matrix, shape=shape, strides=(*matrix.strides, 0)[:2]))
+            return rows.vectors.adopt(matrix.reshape(shape))
+        return rows.vectors.adopt(replace(matrix, shape=shape, strides=(*matrix.strides, 0)[:2]))
 
 
 class Custom(Unlinked):
-    """The user's derivatives, with the labels, link and metric of another objective."""
+    """A user's function as an objective with the labels, link and metric of another."""
 
     def __init__(self, like: Objective) -> None:
         super().__init__(like.params, like.n_outputs)
@@ -149,7 +156,7 @@ class Custom(Unlinked):
         return self._like.fitted_measure(measure, class_factors)
 
     def base_scores(self, rows: Rows) -> np.ndarray:
-        """Zero, as in LightGBM, since nothing is known of the loss; but a search finds its own."""
+        """Zero, as in LightGBM, since the loss is unknown; but Friedman's algorithm searches."""
         zeros = np.zeros(self.n_outputs)
         searches = self.params.algorithm == "friedman" and self.params.num_class is None
-        return self._searched(rows, zeros) if searches else zeros
+        return self._search_constants(rows, zeros) if searches else zeros

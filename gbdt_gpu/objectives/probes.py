@@ -1,4 +1,4 @@
-"""Made-up scores at which a user's function is called, to learn what its name cannot tell."""
+"""Made-up scores at which a user's objective is called, to check it and to recognise it again."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from gbdt_gpu.data.targets.exact_sums import exact_mean
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.random import derive
 
-# A row's shift has one of so many sizes, each half of the last.
+# A row's shift has one of this many sizes, each half of the one before.
 _N_SIZES = 12
 
 
@@ -21,7 +21,7 @@ class Probe(NamedTuple):
 
 
 def probes(targets: Targets, n_outputs: int) -> Iterator[Probe]:
-    """Around 0, as suits scores under a link; and around the labels, as suits any others."""
+    """One probe around 0, which suits scores under a link, and one around the labels."""
     draws = derive(0, np.arange(n_outputs)[:, None], targets.numbers()) >> np.uint64(40)
     sign, size = (draws & np.uint64(1)) - 0.5, (draws >> np.uint64(1)) % np.uint64(_N_SIZES)
     shifts = np.ldexp(sign, 2 - size.astype(np.int32))
@@ -32,7 +32,7 @@ def probes(targets: Targets, n_outputs: int) -> Iterator[Probe]:
 
 
 def summary(values: np.ndarray, targets: Targets) -> list[float]:
-    """The means of the positive and of the negative parts, in which no few values count for all."""
+    """The means of the positive and negative parts, squashed so that outliers cannot dominate."""
     squashed = np.arcsinh(np.nan_to_num(values.ravel()))
     return [
         exact_mean(np.maximum(side * squashed, 0), None, targets.collective) for side in (1, -1)

@@ -1,6 +1,7 @@
 """L1 and the pinball loss. They have no curvature, and their best steps are weighted quantiles."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,33 +16,47 @@ from gbdt_gpu.objectives.base import Objective, label_spread
 from gbdt_gpu.objectives.search import Line
 from gbdt_gpu.params import Params, defaults
 
+# Weights are scaled to whole numbers whose sum has this many bits.
 _WHOLE_BITS = 51
 
 
-def _best_weight(rows: Rows, labels: Array, level: float, scores: Array, direction: Array) -> float:
-    """A row that moves down meets its kink from the other side, and so has the opposite level."""
-    v = rows.vectors
-    kinks, masses = v.apply(kink_along, scores, labels, direction, rows.weights)
-    pull = v.apply(losses.pinball, 0.0, direction, level, 1 - level, rows.weights)
-    total = float(v.totals(masses)[0])
+def _best_step(
+    rows: Rows, labels: Array, quantile: float, scores: Array, direction: Array
+) -> float:
+    """The step along `direction` that minimises the pinball loss.
+
+    Each row's loss has a kink at the step where its score meets its label, and the best step is a
+    weighted quantile of those. A row that moves down counts with 1 - `quantile`.
+    """
+    vectors = rows.vectors
+    kinks, weights = vectors.apply(kink_along, scores, labels, direction, rows.weights)
+    slopes = vectors.apply(losses.pinball, 0.0, direction, quantile, 1 - quantile, rows.weights)
+    total = float(vectors.totals(weights)[0])
     if not 0 < total < math.inf:
         return 0.0
-    whole = v.apply(rounded, masses, 2.0 ** min(_WHOLE_BITS - math.frexp(total)[1], 1023))
-    share = min(max(float(v.totals(pull)[0]) / total, 2.0**-53), 1.0)
-    return float(v.quantiles(kinks, whole, v.apply(moved, 0.0, 0.0, whole), 1, share)[0])
+    whole = vectors.apply(rounded, weights, 2.0 ** min(_WHOLE_BITS - math.frexp(total)[1], 1023))
+    share = min(max(float(vectors.totals(slopes)[0]) / total, 2.0**-53), 1.0)
+    one_group = vectors.apply(moved, 0.0, 0.0, whole)
+    return float(vectors.quantiles(kinks, whole, one_group, 1, share)[0])
 
 
 class L1(Objective):
-    name, metric = "l1", "mae"
+    name = "l1"
+    metric = "mae"
     aliases = ("reg:absoluteerror", "regression_l1", "mae", "absolute_error", "mean_absolute_error")
     unit_hessian = searches_leaves = True
 
     @property
-    def levels(self) -> list[float]:
+    def quantiles(self) -> list[float]:
         return [0.5] * self.n_outputs
 
+    def _costs(self) -> tuple[Any, Any]:
+        """What a score costs for each unit that it is too low, and for each that it is too high."""
+        return 1.0, 1.0
+
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        return self._by_line(rows, losses.pinball_derivatives, scores, 1.0, 1.0)
+        below, above = self._costs()
+        return self.apply_by_output(rows, losses.pinball_derivatives, scores, below, above)
 
     def settle(self, rows: Rows) -> None:
         spreads = [spread or 1.0 for spread in label_spread(rows)]
@@ -49,29 +64,33 @@ class L1(Objective):
 
     def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         formula = losses.pinball_split_derivatives
-        return self._by_line(rows, formula, scores, 1.0, 1.0, self._spreads)
+        below, above = self._costs()
+        return self.apply_by_output(rows, formula, scores, below, above, self._spreads)
 
     def base_scores(self, rows: Rows) -> np.ndarray:
-        return self._searched(rows, np.zeros(self.n_outputs))
+        return self._search_constants(rows, np.zeros(self.n_outputs))
 
     def steps(self, rows: Rows, line: Line) -> np.ndarray:
         """With a direction, each output is one group."""
-        v, count, found = rows.vectors, self.n_outputs, np.zeros(len(line.reach))
-        own = zip(self.levels, lines(line.scores, count), lines(line.groups, count), strict=True)
-        for output, (level, scores, groups) in enumerate(own):
+        vectors, steps = rows.vectors, np.zeros(len(line.reach))
+        scores, groups = lines(line.scores, self.n_outputs), lines(line.groups, self.n_outputs)
+        for output, quantile in enumerate(self.quantiles):
+            labels = self.labels_for(rows, output)
             if line.direction is None:
-                residuals = v.apply(moved, self._label(rows, output), -1.0, scores)
-                found += v.quantiles(residuals, rows.whole_weights, groups, len(found), level)
-            else:
-                direction = lines(line.direction, count)[output]
-                found[output] = _best_weight(
-                    rows, self._label(rows, output), level, scores, direction
+                residuals = vectors.apply(moved, labels, -1.0, scores[output])
+                steps += vectors.quantiles(
+                    residuals, rows.whole_weights, groups[output], len(steps), quantile
                 )
-        return np.clip(found, -line.reach, line.reach)  # type: ignore[no-any-return]
+            else:
+                direction = lines(line.direction, self.n_outputs)[output]
+                steps[output] = _best_step(rows, labels, quantile, scores[output], direction)
+        return np.clip(steps, -line.reach, line.reach)  # type: ignore[no-any-return]
 
 
 class Quantile(L1):
-    name, metric, kind = "quantile", "pinball", Kind.QUANTILES
+    name = "quantile"
+    metric = "pinball"
+    kind = Kind.QUANTILES
     aliases = ("reg:quantileerror", "pinball")  # type: ignore[assignment]
     domain = staticmethod(domains.one_column)
     settings = ("quantile_alpha", "quantile_shift")
@@ -82,24 +101,19 @@ class Quantile(L1):
         if params.quantile_shift and len(params.quantile_shift) != count:
             raise ValueError(
                 f"quantile_shift has {len(params.quantile_shift)} number(s), "
-                f"but quantile_alpha has {count} level(s)"
+                f"but quantile_alpha has {count} quantile(s)"
             )
         return count
 
     @property
-    def levels(self) -> list[float]:
+    def quantiles(self) -> list[float]:
         return self.params.quantile_alpha or defaults.QUANTILE_LEVELS
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        above = [1 - level for level in self.levels]
-        return self._by_line(rows, losses.pinball_derivatives, scores, self.levels, above)
+    def _costs(self) -> tuple[Any, Any]:
+        return self.quantiles, [1 - quantile for quantile in self.quantiles]
 
-    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        formula, above = losses.pinball_split_derivatives, [1 - level for level in self.levels]
-        return self._by_line(rows, formula, scores, self.levels, above, self._spreads)
-
-    def _label(self, rows: Rows, output: int) -> Array:
-        """A model of shifted labels predicts their quantile with that shift."""
+    def labels_for(self, rows: Rows, output: int) -> Array:
+        """Shifting the labels shifts the predicted quantile by as much."""
         if not self.params.quantile_shift:
             return rows.labels
         return rows.vectors.apply(moved, rows.labels, 1.0, self.params.quantile_shift[output])

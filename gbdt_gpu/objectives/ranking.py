@@ -14,7 +14,9 @@ from gbdt_gpu.params import defaults
 
 
 class Pairwise(Objective):
-    name, metric, kind = "pairwise", "ndcg", Kind.RANKS
+    name = "pairwise"
+    metric = "ndcg"
+    kind = Kind.RANKS
     aliases: tuple[str, ...] = ("rank:pairwise",)
     domain = staticmethod(domains.in_queries)
     settings = ("lambdarank_truncation_level",)
@@ -25,26 +27,34 @@ class Pairwise(Objective):
         return queries.labels
 
     def settle(self, rows: Rows) -> None:
-        queries, top = rows.queries, self.params.lambdarank_truncation_level
-        n_rows = rows.targets.n_total
+        queries, n_rows = rows.queries, rows.targets.n_total
+        top = self.params.lambdarank_truncation_level
         self._top = defaults.TRUNCATION_LEVEL if top is None else min(top, n_rows) or n_rows
-        host = self._host_gains(queries), queries.discounts, queries.query
-        self._gains, self._discounts, self._query = map(rows.vectors.put, host)
+        self._gains = rows.vectors.put(self._host_gains(queries))
+        self._discounts = rows.vectors.put(queries.discounts)
+        self._query = rows.vectors.put(queries.query)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        v, queries = rows.vectors, rows.queries
-        order, keys = queries.ranked(scores)
-        ranked = v.apply(moved, 0.0, -1.0, keys), v.take(self._gains, order), self._discounts
-        *pair, masses = v.pair_sums(self._formula, *ranked, queries.runs, self._top)
-        totals = v.take(v.run_sums(masses, queries.runs), self._query)
-        found, places = (v.empty(order.size), v.empty(order.size)), v.take(queries.order, order)
-        for values, out in zip(v.apply(ranking.levelled, *pair, totals), found, strict=True):
-            v.scatter(values, places, out)
-        return found[0][: rows.size], found[1][: rows.size]
+        vectors, queries = rows.vectors, rows.queries
+        order, negated_scores = queries.ranked(scores)
+        ranked_scores = vectors.apply(moved, 0.0, -1.0, negated_scores)
+        ranked_gains = vectors.take(self._gains, order)
+        gradients, hessians, masses = vectors.pair_sums(
+            self._formula, ranked_scores, ranked_gains, self._discounts, queries.runs, self._top
+        )
+        query_masses = vectors.take(vectors.run_sums(masses, queries.runs), self._query)
+        ranked = vectors.apply(ranking.normalised_by_query, gradients, hessians, query_masses)
+        # Back in the rows' order. Other workers' rows of the same queries come last, and are cut.
+        positions = vectors.take(queries.order, order)
+        gradients, hessians = vectors.empty(order.size), vectors.empty(order.size)
+        vectors.scatter(ranked[0], positions, gradients)
+        vectors.scatter(ranked[1], positions, hessians)
+        return gradients[: rows.size], hessians[: rows.size]
 
 
 class LambdaRank(Pairwise):
-    name, aliases = "lambdarank", ("rank:ndcg", "lambdamart")
+    name = "lambdarank"
+    aliases = ("rank:ndcg", "lambdamart")
     domain = staticmethod(domains.relevance)
     _formula = staticmethod(ranking.lambda_derivatives)
 

@@ -17,8 +17,8 @@ from gbdt_gpu.objectives.base import (
     LINKED_REACH,
     LINKED_STEP,
     Objective,
+    label_means,
     label_spread,
-    means,
     positive_range,
 )
 from gbdt_gpu.objectives.search import LeafSums, Line, Slope
@@ -26,20 +26,22 @@ from gbdt_gpu.params import Params, defaults
 
 # In place of a mean of zero, whose logarithm would be minus infinity.
 _LEAST_MEAN = 1e-15
-# Huber: about so many rows in one leaf may all be outliers.
+# Huber: in a leaf of about this many rows, all may be outliers.
 _FEW_ROWS = 10
 
 
 class SquaredError(Objective):
-    name, loss, metric = "squared_error", losses.SQUARED_ERROR, "rmse"
+    name = "squared_error"
+    loss = losses.SQUARED_ERROR
+    metric = "rmse"
     aliases = ("reg:squarederror", "regression", "regression_l2", "l2", "mse", "mean_squared_error")
     unit_hessian = guess_is_best = True
 
     def guess(self, targets: Targets) -> np.ndarray:
-        return means(targets)
+        return label_means(targets)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        return self._by_line(rows, losses.squared_error_derivatives, scores)
+        return self.apply_by_output(rows, losses.squared_error_derivatives, scores)
 
 
 class Huber(Objective):
@@ -56,29 +58,32 @@ class Huber(Objective):
             self.params = replace(self.params, huber_delta=max(label_spread(rows)) or 1.0)
 
     def guess(self, targets: Targets) -> np.ndarray:
-        return means(targets)
+        return label_means(targets)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        return self._by_line(rows, losses.huber_derivatives, scores, self.params.huber_delta)
+        return self.apply_by_output(rows, losses.huber_derivatives, scores, self.params.huber_delta)
 
     def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        return self._by_line(rows, losses.huber_split_derivatives, scores, self.params.huber_delta)
+        return self.apply_by_output(
+            rows, losses.huber_split_derivatives, scores, self.params.huber_delta
+        )
 
     def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
-        """A leaf that few rows pull one way moves by at most delta, as if its hessians were 1.
+        """A damped step of reweighted least squares.
 
-        That keeps a few outliers from moving it. But many do not share a leaf by chance, so with
-        more rows the step turns into the full one, by which a group arrives from any distance.
+        A leaf that only a few rows pull on moves by at most delta, as if its hessians were 1, since
+        they may be outliers. Many outliers do not share a leaf by chance, so with more rows the
+        damping fades, and the leaf reaches its labels from any distance.
         """
-        vectors, derivatives = rows.vectors, self.derivatives(rows, line.scores)
-        weights = vectors.empty(line.scores.size)
-        by_output = (lines(array, self.n_outputs) for array in (*derivatives, weights))
-        for gradients, hessians, row_weights in zip(*by_output, strict=True):
-            pair = gradients, hessians
-            vectors.apply(slopes_along, *pair, 1.0, rows.weights, out=pair)
-            vectors.apply(moved, rows.weights, 0.0, hessians, out=row_weights)
+        vectors = rows.vectors
+        arrays = *self.derivatives(rows, line.scores), vectors.empty(line.scores.size)
+        by_output = zip(*(lines(array, self.n_outputs) for array in arrays), strict=True)
+        for gradients, hessians, weights in by_output:
+            out = gradients, hessians
+            vectors.apply(slopes_along, gradients, hessians, 1.0, rows.weights, out=out)
+            vectors.apply(moved, rows.weights, 0.0, hessians, out=weights)  # a copy of the weights
         gradient, hessian, weight = (
-            vectors.totals(array, line.groups, len(line.reach)) for array in (*derivatives, weights)
+            vectors.totals(array, line.groups, len(line.reach)) for array in arrays
         )
         # reg_lambda is in the unit of the weights, and by default that of one row.
         pulling_rows = np.abs(gradient) / self.params.huber_delta / (penalties.reg_lambda or 1)
@@ -89,10 +94,10 @@ class Huber(Objective):
 
 
 class _LogLink(Objective):
-    """A loss whose variance goes with a `power` of the mean.
+    """The loss of labels whose variance is proportional to a `power` of their mean.
 
     A second-order step falls far short where the mean is many times the labels, or a small part of
-    them. So leaves take the exact one, unless max_delta_step asks for XGBoost's and LightGBM's.
+    them. So leaves take the exact step. With max_delta_step, they step as in XGBoost and LightGBM.
     """
 
     loss = losses.GIVEN_WITH_LOG_LINK
@@ -110,16 +115,16 @@ class _LogLink(Objective):
         return self.power - 1
 
     def settle(self, rows: Rows) -> None:
-        self._reach_across(rows.targets, rows.targets.labels)
+        self._raise_step_limits(rows.targets, rows.targets.labels)
 
     def hessian_unit(self, targets: Targets) -> float:
-        """The least label above 0 stands for one event."""
+        """The hessian of the least positive label, which is taken to stand for one event."""
         least = positive_range(targets, targets.labels)[0]
         return min(1.0, float(exp((2 - self.power) * safe_log(np.float64(least)))))
 
     def guess(self, targets: Targets) -> np.ndarray:
-        own = means(targets)
-        return safe_log(np.where(own > 0, own, _LEAST_MEAN))  # type: ignore[no-any-return]
+        means = label_means(targets)
+        return safe_log(np.where(means > 0, means, _LEAST_MEAN))  # type: ignore[no-any-return]
 
     def leaf_slope(self, leaves: LeafSums) -> Slope | None:
         share = self.label_share
@@ -127,37 +132,43 @@ class _LogLink(Objective):
 
 
 def log_link_slope(leaves: LeafSums, power: float, label_share: float) -> Slope:
-    """With the terms of `log_link_step`. It holds whatever the rows' scores are."""
+    """The slope of a leaf's loss after a step, from its sums. `log_link_step` explains the terms."""
     of_mean = leaves.hessian + label_share * leaves.gradient
     of_label = of_mean - leaves.gradient
     return lambda steps: of_mean * exp((2 - power) * steps) - of_label * exp((1 - power) * steps)
 
 
 class Poisson(_LogLink):
-    name, aliases, metric = "poisson", ("count:poisson",), "poisson_deviance"
+    name = "poisson"
+    aliases = ("count:poisson",)
+    metric = "poisson_deviance"
     power = 1.0
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         # As in XGBoost and LightGBM, a given limit makes the hessian that at the end of the step.
         damping = exp(np.float64(self.params.max_delta_step or 0))
-        return self._by_line(rows, losses.poisson_derivatives, scores, float(damping))
+        return self.apply_by_output(rows, losses.poisson_derivatives, scores, float(damping))
 
 
 class Gamma(_LogLink):
-    name, aliases, metric = "gamma", ("reg:gamma",), "gamma_deviance"
+    name = "gamma"
+    aliases = ("reg:gamma",)
+    metric = "gamma_deviance"
     domain = staticmethod(domains.positive)
     power = 2.0
 
     def _exact_label_share(self) -> float:
-        """The true hessian has no term of the mean, and so vanishes where that is too high."""
+        """A half, not 1: the true hessian has no term of the mean, and vanishes if that is high."""
         return 0.5
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        return self._by_line(rows, losses.gamma_derivatives, scores, self.label_share or 1.0)
+        return self.apply_by_output(rows, losses.gamma_derivatives, scores, self.label_share or 1.0)
 
 
 class Tweedie(_LogLink):
-    name, aliases, metric = "tweedie", ("reg:tweedie",), "tweedie_deviance"
+    name = "tweedie"
+    aliases = ("reg:tweedie",)
+    metric = "tweedie_deviance"
     settings = ("tweedie_variance_power",)
 
     def __init__(self, params: Params, n_outputs: int) -> None:
@@ -165,4 +176,4 @@ class Tweedie(_LogLink):
         super().__init__(params, n_outputs)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        return self._by_line(rows, losses.tweedie_derivatives, scores, self.power)
+        return self.apply_by_output(rows, losses.tweedie_derivatives, scores, self.power)

@@ -18,14 +18,15 @@ _MOST_TRIALS = 100
 # From this trial on, every second one halves its bracket, in case the secants are creeping.
 _PATIENCE = 12
 
-# From a step for each group, the slope of each one's loss.
+# Takes a step for each group of rows, and gives the slope of each group's loss after it.
 Slope = Callable[[np.ndarray], np.ndarray]
 
 
 class Line(NamedTuple):
-    """Scores move by their group's step times their direction, or times 1 without one.
+    """A line search to be done: one step is sought for each group of rows, such as a leaf.
 
-    The arrays have a line for each output. `reach` is each group's longest step.
+    A score moves by its group's step times its `direction`, or times 1 without one. The first three
+    arrays have a value for each output and row. `reach` is each group's longest step.
     """
 
     scores: Array
@@ -47,55 +48,59 @@ class LeafSums(NamedTuple):
 
 @np.errstate(all="ignore")
 def find_zeros(
-    slope: Slope,
-    at_zero: np.ndarray,
-    first: np.ndarray,
-    reach: np.ndarray,
+    slope: Slope, at_zero: np.ndarray, first: np.ndarray, reach: np.ndarray
 ) -> np.ndarray:
     """Where each of some rising functions is zero, by secants kept within a bracket.
 
-    `first` is the distance to try first. Each result is within `reach` of 0.
+    `at_zero` has their values at 0, and `first` the distances to try first. Each result is within
+    `reach` of 0.
     """
     side, done = -np.sign(at_zero), at_zero == 0
     low, high = np.zeros(len(side)), np.full(len(side), np.inf)
     last, at_last = low, -np.abs(at_zero)
     trial = np.where(done, 0, np.minimum(np.where((first > 0) & (first < np.inf), first, 1), reach))
-    for turn in range(_MOST_TRIALS):
-        found = side * slope(side * trial)
-        short = found < 0  # not so if it overflows
-        low, high = np.where(short, trial, low), np.where(short, high, trial)
-        secant = trial - found * ((trial - last) / (found - at_last))
+    for attempt in range(_MOST_TRIALS):
+        at_trial = side * slope(side * trial)
+        falls_short = at_trial < 0  # not so if it overflows
+        low, high = np.where(falls_short, trial, low), np.where(falls_short, high, trial)
+        secant = trial - at_trial * ((trial - last) / (at_trial - at_last))
         farthest = np.minimum(8 * trial, reach)
         usable = (secant > low) & (secant < np.minimum(high, farthest))
-        usable &= turn < _PATIENCE or turn % 2 == 1
+        usable &= attempt < _PATIENCE or attempt % 2 == 1
         following = np.where(usable, secant, np.where(high < np.inf, low / 2 + high / 2, farthest))
-        done |= np.abs(found) <= _TOLERANCE * np.abs(at_zero)
+        done |= np.abs(at_trial) <= _TOLERANCE * np.abs(at_zero)
         done |= np.abs(following - trial) <= _TOLERANCE * trial
         if done.all():
             break
-        last, at_last, trial = trial, found, np.where(done, trial, following)
+        last, at_last, trial = trial, at_trial, np.where(done, trial, following)
     return side * trial + 0.0  # type: ignore[no-any-return]
 
 
 def search(
     derivatives: Callable[[Rows, Array], tuple[Array, Array]], rows: Rows, line: Line
 ) -> np.ndarray:
-    v, n_groups, count = rows.vectors, len(line.reach), line.n_outputs
+    """For each group, the step that minimises the loss which has these `derivatives`."""
+    vectors, n_groups, n_outputs = rows.vectors, len(line.reach), line.n_outputs
     direction = 1.0 if line.direction is None else line.direction
-    directions = [1.0] * count if line.direction is None else lines(direction, count)
+    directions = [1.0] * n_outputs if line.direction is None else lines(direction, n_outputs)
     groups = line.groups if n_groups > 1 else None
 
-    def along(scores: Array) -> tuple[Array, Array]:
-        found = derivatives(rows, scores)
-        for own, *pair in zip(directions, *(lines(each, count) for each in found), strict=True):
-            v.apply(slopes_along, *pair, own, rows.weights, out=tuple(pair))
-        return found
+    def derivatives_by_step(scores: Array) -> tuple[Array, Array]:
+        gradients, hessians = derivatives(rows, scores)
+        for gradient, hessian, along in zip(
+            lines(gradients, n_outputs), lines(hessians, n_outputs), directions, strict=True
+        ):
+            out = gradient, hessian
+            vectors.apply(slopes_along, gradient, hessian, along, rows.weights, out=out)
+        return gradients, hessians
 
     def slope(steps: np.ndarray) -> np.ndarray:
-        each = steps[0] if groups is None else v.take(v.put(steps), groups)
-        gradients = along(v.apply(moved, line.scores, each, direction))[0]
-        return v.totals(gradients, groups, n_groups) + line.penalty * steps
+        row_steps = steps[0] if groups is None else vectors.take(vectors.put(steps), groups)
+        gradients = derivatives_by_step(vectors.apply(moved, line.scores, row_steps, direction))[0]
+        return vectors.totals(gradients, groups, n_groups) + line.penalty * steps
 
-    at_zero, curvature = (v.totals(each, groups, n_groups) for each in along(line.scores))
+    at_zero, curvature = (
+        vectors.totals(terms, groups, n_groups) for terms in derivatives_by_step(line.scores)
+    )
     with np.errstate(all="ignore"):
         return find_zeros(slope, at_zero, np.abs(at_zero) / (curvature + line.penalty), line.reach)

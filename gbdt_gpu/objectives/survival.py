@@ -27,7 +27,12 @@ class _Survival(Objective):
 
 
 class Aft(_Survival):
-    name, aliases, metric, kind = "aft", ("survival:aft",), "aft_nloglik", Kind.TIMES
+    """The accelerated failure time model, whose score is the logarithm of the time."""
+
+    name = "aft"
+    aliases = ("survival:aft",)
+    metric = "aft_nloglik"
+    kind = Kind.TIMES
     domain = staticmethod(domains.time_bounds)
     settings = ("aft_loss_distribution", "aft_loss_distribution_scale")
 
@@ -37,25 +42,29 @@ class Aft(_Survival):
         return np.array([targets.mean(safe_log(np.where(known > 0, known, 1)))])
 
     def settle(self, rows: Rows) -> None:
-        self._reach_across(rows.targets, rows.targets.bounds())
+        self._raise_step_limits(rows.targets, rows.targets.bounds())
 
     def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         """In a linear tail the hessian vanishes, and min_child_weight would allow no split."""
-        pair = self.derivatives(rows, scores)
+        gradients, hessians = pair = self.derivatives(rows, scores)
         if self.params.booster == "rf":  # which has no such limit
             return pair
-        return rows.vectors.apply(within_step, *pair, self.reach, out=pair)  # type: ignore[no-any-return]
+        return rows.vectors.apply(within_step, gradients, hessians, self.reach, out=pair)  # type: ignore[no-any-return]
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         distribution, scale = defaults.aft_error(self.params)
         formula = survival.AFT_DERIVATIVES[distribution]
-        return rows.vectors.apply(formula, scores, *rows.log_bounds, scale)  # type: ignore[no-any-return]
+        lower, upper = rows.log_bounds
+        return rows.vectors.apply(formula, scores, lower, upper, scale)  # type: ignore[no-any-return]
 
 
 class Cox(_Survival):
     """The partial likelihood, with Breslow's treatment of tied times."""
 
-    name, aliases, metric, kind = "cox", ("survival:cox",), "cox_nloglik", Kind.HAZARDS
+    name = "cox"
+    aliases = ("survival:cox",)
+    metric = "cox_nloglik"
+    kind = Kind.HAZARDS
     domain = staticmethod(domains.right_censored)
     pointwise = False
 
@@ -68,8 +77,9 @@ class Cox(_Survival):
         return log_link_slope(leaves, power=1.0, label_share=0.0)
 
     def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        v, times = rows.vectors, rows.times
-        at_risk = times.risk_sums(v.take(scores, times.order))
-        steps = v.apply(survival.hazard_step, times.weighted_events, at_risk)
-        baseline = v.take(v.running(v.take(steps, times.backwards)), times.not_later)
-        return v.apply(survival.cox_derivatives, scores, times.events, baseline)  # type: ignore[no-any-return]
+        vectors, times = rows.vectors, rows.times
+        at_risk = times.risk_sums(vectors.take(scores, times.order))
+        steps = vectors.apply(survival.hazard_step, times.weighted_events, at_risk)
+        cumulative = vectors.running(vectors.take(steps, times.backwards))
+        baseline = vectors.take(cumulative, times.not_later)
+        return vectors.apply(survival.cox_derivatives, scores, times.events, baseline)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """Training parameters. Each is declared once, in `table`.
 
-Validation, the estimators' arguments, the command's flags and docs/parameters.md derive from that.
+Validation, the estimators' arguments, the docstrings, the command's flags and the manual's table of
+parameters all derive from that.
 """
 
 from gbdt_gpu.params.parsing import parse_params, resolve_aliases

@@ -11,7 +11,7 @@ Column = int | str
 
 
 def structure(name: str, value: Any, example: str) -> Any:
-    """Text is read as a Python literal, as on the command line or in XGBoost's "(1, 0, -1)"."""
+    """Return a list or a dict. Text is read as a Python literal, such as XGBoost's "(1, 0, -1)"."""
     if isinstance(value, str):
         try:
             value = ast.literal_eval(value)
@@ -45,7 +45,7 @@ def read_directions(name: str, value: Any) -> list[int] | dict[Column, int]:
 
 
 def read_columns(name: str, value: Any) -> list[Column]:
-    """Text without brackets is names between commas."""
+    """Read a list of columns. Text without brackets holds names separated by commas."""
     if isinstance(value, str) and not value.startswith(("[", "(")):
         value = [column.strip() for column in value.split(",")]
     return [_column(name, column) for column in structure(name, value, "[0, 'city']")]
@@ -59,36 +59,38 @@ def read_groups(name: str, value: Any) -> list[list[Column]]:
     return [[_column(name, column) for column in group] for group in groups]
 
 
-def _position_of_number(name: str, number: int, n_features: int, places: Mapping[str, int]) -> int:
+def _position_of_number(
+    name: str, number: int, n_features: int, by_label: Mapping[str, int]
+) -> int:
     """A number may be a position, or the label of a numbered column."""
-    label = next((text for text in (str(number), f"{number}.0") if text in places), None)
+    label = next((text for text in (str(number), f"{number}.0") if text in by_label), None)
     is_position = 0 <= number < n_features
     if label is None:
         if not is_position:
             raise ValueError(f"{name} names column {number}, but X has {n_features} features")
         return number
-    if is_position and places[label] != number:
+    if is_position and by_label[label] != number:
         raise ValueError(
             f"{name} names column {number}, which is one column's label and another's position; "
-            f"give the label as text: {label!r}, or {list(places)[number]!r} for the column at "
+            f"give the label as text: {label!r}, or {list(by_label)[number]!r} for the column at "
             "that position"
         )
-    return places[label]
+    return by_label[label]
 
 
 def positions(
     name: str, columns: Iterable[Column], n_features: int, names: Sequence[str] | None
 ) -> list[int]:
-    """Where the columns that parameter `name` gives are in the table."""
-    places = {label: position for position, label in enumerate(names or ())}
+    """The positions in the table of the `columns` that parameter `name` lists."""
+    by_label = {label: position for position, label in enumerate(names or ())}
 
     def position_of(column: Column) -> int:
         if isinstance(column, int):
-            return _position_of_number(name, column, n_features, places)
-        if column not in places:
+            return _position_of_number(name, column, n_features, by_label)
+        if column not in by_label:
             hint = suggestion(column, names) if names else "; X has no column names"
             raise ValueError(f"{name} names the unknown column {column!r}{hint}")
-        return places[column]
+        return by_label[column]
 
     return list(map(position_of, columns))
 
@@ -96,7 +98,7 @@ def positions(
 def recorded_positions(
     name: str, columns: Iterable[Column], n_features: int, names: Sequence[str] | None
 ) -> list[int]:
-    """As `positions`, for a model's record, where a number that can be a position is one."""
+    """As `positions`, for a model's stored parameters, in which a number in range is a position."""
     return [
         int(column)
         if column in range(n_features)

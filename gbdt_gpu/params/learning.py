@@ -1,4 +1,4 @@
-"""Parameters with structure that say what to learn, and how to judge it."""
+"""Readers of the objective, the metrics, the quantiles and the class weights."""
 
 import math
 import numbers
@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from gbdt_gpu.params.columns import structure
+from gbdt_gpu.params.spec import as_builtin
 
 
 def _is_number(value: Any) -> bool:
@@ -22,22 +21,22 @@ def read_objective(name: str, value: Any) -> Any:
 
 
 def read_numbers(name: str, value: Any) -> list[float]:
-    """Text is numbers between commas."""
+    """Read one number or several. Text holds numbers separated by commas."""
     if isinstance(value, str) and not value.startswith(("[", "(")):
         value = f"[{value}]"
-    listed = [value] if _is_number(value) else list(structure(name, value, "[0.1, 0.5, 0.9]"))
-    if not listed or not all(_is_number(number) and math.isfinite(number) for number in listed):
+    values = [value] if _is_number(value) else list(structure(name, value, "[0.1, 0.5, 0.9]"))
+    if not values or not all(_is_number(number) and math.isfinite(number) for number in values):
         raise ValueError(f"{name} must hold finite numbers, got {value!r}")
-    return list(map(float, listed))
+    return list(map(float, values))
 
 
-def read_levels(name: str, value: Any) -> list[float]:
-    levels = read_numbers(name, value)
-    if not all(0 < level < 1 for level in levels):
+def read_quantiles(name: str, value: Any) -> list[float]:
+    quantiles = read_numbers(name, value)
+    if not all(0 < quantile < 1 for quantile in quantiles):
         raise ValueError(f"{name} must hold numbers above 0 and below 1, got {value!r}")
-    if any(low >= high for low, high in pairwise(levels)):
+    if any(low >= high for low, high in pairwise(quantiles)):
         raise ValueError(f"{name} must be in rising order, got {value!r}")
-    return levels
+    return quantiles
 
 
 def read_class_weights(name: str, value: Any) -> str | dict[Any, float]:
@@ -51,14 +50,14 @@ def read_class_weights(name: str, value: Any) -> str | dict[Any, float]:
             raise ValueError(
                 f"{name} must be finite and not negative, but {label!r} has {weight!r}"
             )
-    return {(k.item() if isinstance(k, np.generic) else k): float(v) for k, v in weights.items()}
+    return {as_builtin(label): float(weight) for label, weight in weights.items()}
 
 
 def read_metrics(name: str, value: Any) -> list[Any]:
-    """Text is names between commas."""
+    """Read one metric or several. Text holds names separated by commas."""
     if isinstance(value, str):
         value = [word.strip() for word in value.split(",")]
     metrics = list(value) if isinstance(value, Iterable) else [value]
-    if not metrics or not all(isinstance(each, str) or callable(each) for each in metrics):
+    if not metrics or not all(isinstance(metric, str) or callable(metric) for metric in metrics):
         raise TypeError(f"{name} must be a name, a function or a list of them, got {value!r}")
     return metrics

@@ -18,13 +18,13 @@ _REFUSED = {
 }
 _REFUSED["subsample_freq"] = _REFUSED["bagging_freq"]
 
-# Defaults that a choice brings with it.
+# By a parameter and its value: the defaults of other parameters that follow from it.
 _IMPLIED: dict[tuple[str, str], dict[str, Any]] = {
     ("algorithm", "friedman"): {"reg_lambda": 0.0},
     ("booster", "rf"): {"learning_rate": 1.0, "subsample": 0.632},
 }
-# Parameters that mean something only beside a choice.
-_NEEDS = {
+# Parameters that have an effect only if another has a certain value.
+_REQUIRED_CHOICES = {
     **dict.fromkeys(("top_rate", "other_rate"), ("sampling", "goss")),
     **dict.fromkeys(("rate_drop", "skip_drop", "max_drop"), ("booster", "dart")),
     "line_search": ("algorithm", "friedman"),
@@ -35,16 +35,16 @@ _POLICY_CHECKS: dict[str, Callable[[Params], None]] = {}
 def add_grow_policy(
     name: str, aliases: Iterable[str], defaults: Mapping[str, Any], check: Callable[[Params], None]
 ) -> None:
-    """The policies lie in a layer above this one, so each has to make itself known."""
+    """Register a growth policy. This package cannot import them, since they lie above it."""
     POLICY_NAMES.update(dict.fromkeys((name, *aliases), name))
     _IMPLIED["grow_policy", name] = dict(defaults)
     _POLICY_CHECKS[name] = check
 
 
-def resolve_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
+def resolve_aliases(user_params: Mapping[str, Any]) -> dict[str, Any]:
     """Rename aliases to their parameters, leaving the values unchecked and untouched."""
     spelling: dict[str, str] = {}
-    for key in given:
+    for key in user_params:
         if key in _REFUSED:
             raise ValueError(f"parameter {key!r} {_REFUSED[key]}")
         if key not in _NAMES:
@@ -54,46 +54,41 @@ def resolve_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(
                 f"{spelling[_NAMES[key]]!r} and {key!r} are the same parameter; give only one"
             )
-    resolved = {name: given[key] for name, key in spelling.items()}
+    resolved = {name: user_params[key] for name, key in spelling.items()}
     # Only LightGBM says num_leaves, and it grows leaf-wise.
-    if given.get("num_leaves") is not None and resolved.get("grow_policy") is None:
+    if user_params.get("num_leaves") is not None and resolved.get("grow_policy") is None:
         resolved["grow_policy"] = "leafwise"
     return resolved
 
 
 def _check_together(params: Params) -> None:
     _POLICY_CHECKS[params.grow_policy](params)
-    goss = params.sampling == "goss"
-    faults = {
-        "max_leaves must be 0 (no limit) or at least 2": params.max_leaves == 1,
-        "sampling 'goss' takes no subsample; set top_rate and other_rate": goss
-        and params.subsample < 1,
-        "max_cat_pairs cannot go with interaction_constraints, since a pair is an interaction": (
-            params.max_cat_pairs and params.interaction_constraints
-        ),
-        "max_conflict_rate has no effect unless enable_bundle is True": params.max_conflict_rate
-        and not params.enable_bundle,
-        "early_stopping_min_delta has no effect without early_stopping_rounds": (
-            params.early_stopping_min_delta and not params.early_stopping_rounds
-        ),
-        "top_rate and other_rate must add up to at most 1": params.top_rate + params.other_rate
-        > 1 + 1e-12,
-    }
-    for message, found in faults.items():
-        if found:
-            raise ValueError(message)
+    if params.max_leaves == 1:
+        raise ValueError("max_leaves must be 0 (no limit) or at least 2")
+    if params.sampling == "goss" and params.subsample < 1:
+        raise ValueError("sampling 'goss' takes no subsample; set top_rate and other_rate")
+    if params.max_cat_pairs and params.interaction_constraints:
+        raise ValueError(
+            "max_cat_pairs cannot go with interaction_constraints, since a pair is an interaction"
+        )
+    if params.max_conflict_rate and not params.enable_bundle:
+        raise ValueError("max_conflict_rate has no effect unless enable_bundle is True")
+    if params.early_stopping_min_delta and not params.early_stopping_rounds:
+        raise ValueError("early_stopping_min_delta has no effect without early_stopping_rounds")
+    if params.top_rate + params.other_rate > 1 + 1e-12:
+        raise ValueError("top_rate and other_rate must add up to at most 1")
 
 
-def parse_params(given: Mapping[str, Any]) -> Params:
+def parse_params(user_params: Mapping[str, Any]) -> Params:
     """Check a user's parameters. `None` stands for the default."""
-    if not isinstance(given, Mapping):
-        raise TypeError(f"params must be a dict, got {type(given).__name__}")
+    if not isinstance(user_params, Mapping):
+        raise TypeError(f"params must be a dict, got {type(user_params).__name__}")
     values = {
         name: SPECS[name].check(name, value)
-        for name, value in resolve_aliases(given).items()
+        for name, value in resolve_aliases(user_params).items()
         if value is not None
     }
-    for name, (other, word) in _NEEDS.items():
+    for name, (other, word) in _REQUIRED_CHOICES.items():
         if name in values and values.get(other) != word:
             raise ValueError(f"{name} has no effect unless {other} is {word!r}")
     if values.get("sampling") == "goss":
@@ -107,22 +102,28 @@ def parse_params(given: Mapping[str, Any]) -> Params:
                 f"device must be auto, cuda, cuda:N, cpu or numpy, got {values['device']!r}"
             )
         values["device"] = values["device"].replace("gpu", "cuda")
-    chosen = frozenset(["learning_rate"]) if "n_estimators" in values else CHOSEN
-    params = Params(**values, unset=chosen.difference(values))
+    to_choose = frozenset(["learning_rate"]) if "n_estimators" in values else CHOSEN
+    params = Params(**values, unset=to_choose.difference(values))
     _check_together(params)
     return params
 
 
 def with_chosen(params: Params, values: Mapping[str, Any]) -> Params:
-    """With `values` for those that are unset, and nothing left to choose."""
-    own = {n: SPECS[n].check(n, value) for n, value in values.items() if n in params.unset}
+    """Give the unset parameters their chosen `values`, and leave nothing more to choose."""
+    chosen = {
+        name: SPECS[name].check(name, value)
+        for name, value in values.items()
+        if name in params.unset
+    }
     chose_rate = params.chose_rate or "learning_rate" in params.unset
-    settled = replace(params, **own, unset=frozenset(), chose_rate=chose_rate)
+    settled = replace(params, **chosen, unset=frozenset(), chose_rate=chose_rate)
     _check_together(settled)
     return settled
 
 
 def in_effect(recorded: Mapping[str, Any]) -> dict[str, Any]:
     """A model's parameters, less those that `parse_params` would refuse as having no effect."""
-    idle = {name for name, (other, word) in _NEEDS.items() if recorded.get(other) != word}
-    return {n: value for n, value in recorded.items() if value is not None and n not in idle}
+    idle = {
+        name for name, (other, word) in _REQUIRED_CHOICES.items() if recorded.get(other) != word
+    }
+    return {key: value for key, value in recorded.items() if value is not None and key not in idle}

@@ -24,6 +24,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
 
+def as_builtin(value: Any) -> Any:
+    """Convert a NumPy scalar to Python's own type."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 @dataclass(frozen=True)
 class Spec:
     """What one parameter means and which values it takes."""
@@ -38,8 +43,10 @@ class Spec:
     aliases: tuple[str, ...] = ()
     # Each accepted word, with the one that it stands for.
     choices: Mapping[str, str] = field(default_factory=dict)
-    # Takes over the checking, for a value with structure. On the command line, that is text.
+    # `read(name, value)` replaces `check` for a list or a dict. The command line passes it text.
     read: Callable[[str, Any], Any] | None = None
+    # For docstrings: the type of such a value in Python, as in "list of float".
+    type_name: str = ""
 
     @property
     def bounds(self) -> str:
@@ -51,18 +58,16 @@ class Spec:
         low = f"above {self.low}" if self.excludes_low else f"at least {self.low}"
         if self.high == math.inf:
             return low
-        return (
-            f"{low}, at most {self.high}"
-            if self.excludes_low
-            else f"from {self.low} to {self.high}"
-        )
+        if self.excludes_low:
+            return f"{low}, at most {self.high}"
+        return f"from {self.low} to {self.high}"
 
     def check(self, name: str, value: Any) -> Any:
-        """Return `value` as a plain Python value, or raise an error that names the parameter."""
+        """Return `value` as a built-in type, or raise an error that names the parameter."""
         if self.read:
             return self.read(name, value)
         accepted, noun = _KINDS[self.kind]
-        value = value.item() if isinstance(value, np.generic) else value
+        value = as_builtin(value)
         value = int(value) if self.takes_booleans and isinstance(value, bool) else value
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             raise TypeError(f"{name} must be {noun}, got {value!r}")
@@ -77,15 +82,17 @@ class Spec:
 
 
 def declare(kind: type, default: Any, help: str, aliases: str = "", **rules: Any) -> Any:
+    """A dataclass field that carries a `Spec`. Spaces separate the `aliases`."""
     spec = Spec(kind, default, help, aliases=tuple(aliases.split()), **rules)
     return field(default=default, metadata={"spec": spec})
 
 
 def share(default: float, help: str, aliases: str = "") -> Any:
+    """Declare a number above 0 and at most 1."""
     return declare(float, default, help, aliases, excludes_low=True, high=1)
 
 
 def choice(words: str, help: str, aliases: str = "", **synonyms: str) -> Any:
-    """The first of `words` is the default."""
+    """Declare a choice among `words`, of which the first is the default."""
     choices = {word: word for word in words.split()} | synonyms
     return declare(str, words.split()[0], help, aliases, choices=choices)

@@ -9,10 +9,10 @@ from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_
 from gbdt_gpu.params.cpus import usable_cpus
 from gbdt_gpu.params.learning import (
     read_class_weights,
-    read_levels,
     read_metrics,
     read_numbers,
     read_objective,
+    read_quantiles,
 )
 from gbdt_gpu.params.sizes import read_bytes
 from gbdt_gpu.params.spec import Spec, choice, declare, share
@@ -29,8 +29,10 @@ class Params:
     objective: str | Callable[..., Any] = declare(
         str,
         "squared_error",
-        "The loss to minimise: a name from docs/objectives.md or, in Python, a function.",
+        "The loss to minimise: a name, such as squared_error, logistic or softmax, or in Python a "
+        "function of (scores, labels) that returns gradients and hessians.",
         read=read_objective,
+        type_name="str or callable",
     )
     num_class: int | None = declare(
         int,
@@ -44,28 +46,30 @@ class Params:
         int,
         100,
         "Boosting rounds, each of one tree per output. They add to those of an initial model. "
-        "Given, it sets an unset learning_rate, and leaves the rest at their plain values.",
+        "If it is given, no trials run, and an unset learning_rate follows from it.",
         "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
     )
     learning_rate: float = declare(
         float,
         0.3,
         "Factor on every leaf weight. By default it follows from the rounds and the table, and is "
-        "at most its plain value; 1 for rf.",
+        "at most 0.3; 1 for rf.",
         "eta shrinkage_rate",
         excludes_low=True,
     )
     quantile_alpha: list[float] | None = declare(
         str,
         None,
-        "quantile: a level between 0 and 1, or several in rising order. Default: 0.5.",
-        read=read_levels,
+        "quantile: a quantile between 0 and 1, or several in rising order. Default: 0.5.",
+        read=read_quantiles,
+        type_name="float or list of float",
     )
     quantile_shift: list[float] | None = declare(
         str,
         None,
-        "quantile: added to each level's predictions, so that it covers its share of new rows.",
+        "quantile: added to each quantile's predictions, so that it covers its share of new rows.",
         read=read_numbers,
+        type_name="float or list of float",
     )
     huber_delta: float | None = declare(
         float,
@@ -105,6 +109,7 @@ class Params:
         None,
         "Factors on the training rows' weights: a dict by class, or balanced for equal totals.",
         read=read_class_weights,
+        type_name="dict or 'balanced'",
     )
     base_score: float | None = declare(
         float,
@@ -129,10 +134,11 @@ class Params:
     eval_metric: list[Any] | None = declare(
         str,
         None,
-        "Metrics for the validation sets: names from docs/evaluation.md or, in Python, functions. "
-        "Default: the objective's own.",
+        "Metrics for the validation sets: names, such as rmse, auc or ndcg@10, or in Python "
+        "functions. Default: the objective's own.",
         "metric metrics",
         read=read_metrics,
+        type_name="str, callable or list of them",
     )
     early_stopping_rounds: int = declare(
         int,
@@ -167,7 +173,7 @@ class Params:
     grow_policy: str = declare(
         str,
         "depthwise",
-        "Split level by level, the best leaf first, or by one split for each level.",
+        "Grow one depth at a time, the best leaf first, or with one split for a whole depth.",
         choices=POLICY_NAMES,
     )
     max_depth: int = declare(
@@ -228,7 +234,7 @@ class Params:
     )
     sampling: str = choice(
         "uniform goss",
-        "Draw rows alike, or by their gradients.",
+        "Sample rows with equal chances, or by the size of their gradients (GOSS).",
         "data_sample_strategy",
         bagging="uniform",
     )
@@ -251,12 +257,14 @@ class Params:
         "1 where predictions may only rise with a feature, -1 where only fall: "
         "a list, or a dict by column.",
         read=read_directions,
+        type_name="list or dict",
     )
     interaction_constraints: list[list[Column]] | None = declare(
         str,
         None,
         "Lists of columns. The splits on one path all come from one list.",
         read=read_groups,
+        type_name="list of lists",
     )
     categorical_features: list[Column] | None = declare(
         str,
@@ -265,20 +273,21 @@ class Params:
         "them. Other text and categorical types always are.",
         "categorical_feature cat_features",
         read=read_columns,
+        type_name="list of int or str",
     )
     max_cat_to_onehot: int = declare(
-        int, 4, "A column with at most this many levels is split one level against the rest."
+        int, 4, "A column with at most this many categories is split by one against the rest."
     )
     max_cat_to_sets: int = declare(
         int,
         32,
-        "A column with more levels than this becomes target statistics and a rarity, "
-        "in place of being split by sets of levels.",
+        "A column with more categories than this is not split by sets of categories, but replaced "
+        "by target statistics and each category's rarity.",
     )
     cat_smooth: float | None = declare(
         float,
         None,
-        "Added to a level's hessian when levels are ordered for a split by sets. "
+        "Added to a category's hessian when categories are ordered for a split by sets. "
         "Default: 10, times the mean row weight if that is below 1.",
     )
     max_cat_pairs: int = declare(
@@ -329,6 +338,7 @@ class Params:
         None,
         "Memory for a fit's own arrays, such as 1GB. Bins that do not fit are kept on disk.",
         read=read_bytes,
+        type_name="int or str",
     )
     verbose: int | None = declare(
         int,
@@ -340,13 +350,13 @@ class Params:
         low=-1,
         high=3,
     )
-    # Those that may yet be chosen.
+    # The parameters that the user left unset, and that may yet be chosen for the table.
     unset: frozenset[str] = field(default=frozenset(), compare=False)
     # Whether the learning rate was chosen for the rounds, and not given.
     chose_rate: bool = field(default=False, compare=False)
 
     def values(self) -> dict[str, Any]:
-        """Those that decide the model."""
+        """The parameters that decide the model, and that it records."""
         return {name: getattr(self, name) for name in SPECS if name not in _UNRECORDED}
 
     @property
@@ -359,7 +369,7 @@ SPECS: dict[str, Spec] = {
     parameter.name: parameter.metadata["spec"] for parameter in fields(Params) if parameter.metadata
 }
 
-# Unless n_estimators is given, those of these that are unset are chosen for the table.
+# Without n_estimators, trials choose whichever of these the user left unset.
 CHOSEN = frozenset(
     [
         "n_estimators",
