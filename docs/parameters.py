@@ -13,9 +13,10 @@ The same names serve as keys for `train`, as the estimators' arguments, and as f
 Aliases work in Python, not as flags. An unknown name is an error, and so is `alpha`, which means
 one thing to XGBoost and another to LightGBM.
 
-The defaults below are the *plain values*, which hold when `n_estimators` is given; only
-[the learning rate](defaults.md#with-only-the-rounds-given) then follows from it. When it is not,
-unset parameters marked † are [chosen for the table](defaults.md). See also [tuning](tuning.md).
+The table shows the *fixed defaults*, which hold when you give `n_estimators`; only
+[the learning rate](defaults.md#with-only-the-rounds-given) then follows from the rounds. Without
+`n_estimators`, short trials [choose](defaults.md) the parameters marked † that you leave unset.
+See also [tuning](tuning.md), [the objectives](objectives.md) and [the metrics](evaluation.md).
 """
 
 
@@ -36,7 +37,7 @@ def page() -> str:
             f"| `{name}` | {default} | {spec.bounds} | {spec.help} | {_code(spec.aliases)} |"
         )
     lines += ["", "| Objective | Aliases |", "|---|---|"]
-    lines += [f"| `{each.name}` | {_code(each.aliases)} |" for each in OBJECTIVES]
+    lines += [f"| `{objective.name}` | {_code(objective.aliases)} |" for objective in OBJECTIVES]
     return "\n".join(lines) + "\n"
 
 
