@@ -13,18 +13,17 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from gbdt_gpu.s3 import SCHEME, Url
+from gbdt_gpu.remote import DRIVERS, Url
 
 PathLike = str | os.PathLike[str]
 Location = Path | Url
 
 
 def locate(path: PathLike) -> Location:
-    """In place of `Path(path)`, wherever a user may give a URL."""
-    text = os.fspath(path)
-    if isinstance(path, Path) and text.startswith(SCHEME[:-1]):  # it has dropped a slash
-        text = SCHEME + text.removeprefix(SCHEME[:-1])
-    return Url(text) if text.startswith(SCHEME) else Path(path)
+    """Use this in place of `Path(path)` wherever a user may give a URL."""
+    # Path("s3://bucket") has dropped one of the slashes.
+    scheme, slashes, rest = os.fspath(path).partition(":/" if isinstance(path, Path) else "://")
+    return Url(scheme, rest) if slashes and scheme in DRIVERS else Path(path)
 
 
 def _draft_prefix(target: Path) -> str:
@@ -49,7 +48,7 @@ def require_writable(path: PathLike) -> None:
     given = locate(path)
     try:
         if isinstance(given, Url):
-            given.probe()
+            given.require_writable()
         elif given.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
         elif not given.exists() or given.is_file():

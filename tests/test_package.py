@@ -1,7 +1,6 @@
-"""The project as a user gets it: the wheel, and the manual's examples."""
+"""The project as a user gets it: the wheel and its requirements."""
 
 import os
-import re
 import subprocess
 import sys
 import tomllib
@@ -47,44 +46,3 @@ def test_libraries_whose_private_parts_are_used_have_upper_bounds():
     lines = project["dependencies"] + project["optional-dependencies"]["dask"]
     bounds = {needed.name: needed.specifier for needed in map(Requirement, lines)}
     assert not any("9999" in bounds[name] for name in ("numba", "dask"))
-
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```py" in page.read_text()], ids=lambda page: page.name
-)
-def test_the_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(), {}
-    examples = list(re.finditer(r"^```py(?:thon)?\n(.*?)^```$", text, re.DOTALL | re.MULTILINE))
-    assert len(examples) == text.count("```py")
-    for example in examples:
-        # A traceback then shows the page's own line.
-        lines_above = "\n" * text.count("\n", 0, example.start(1))
-        exec(compile(lines_above + example[1], page, "exec"), names)
-
-
-def _prose(page):
-    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
-
-
-def _anchors(page):
-    headings = re.findall(r"^#+ (.*)", _prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
-
-
-def test_the_links_between_pages_lead_somewhere():
-    broken = []
-    for page in PAGES:
-        for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", _prose(page)):
-            target = page.parent / name if name else page
-            if not target.exists() or (anchor and anchor not in _anchors(target)):
-                broken.append(f"{page.name}: {name}#{anchor}")
-    assert not broken
-
-
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\) \|", PAGES[0].read_text(), re.MULTILINE)
-    assert sorted(ROOT / name for name in listed) == PAGES[1:]

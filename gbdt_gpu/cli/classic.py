@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gbdt_gpu.classic.base import ClassicEstimator
 
 _BOOSTER, _REGRESSION = "gbdt", "squared_error"
-_OWN: dict[str, tuple[type, str]] = {
+_FLAGS: dict[str, tuple[type, str]] = {
     "learner": (str, f"One of: {', '.join((_BOOSTER, *LEARNERS))}. Default: {_BOOSTER}."),
     "criterion": (str, "gini, entropy or squared_error; for c45, gain_ratio or gain."),
     "confidence": (float, "c45: lower values prune more. Default: 0.25."),
@@ -36,13 +36,13 @@ _OWN: dict[str, tuple[type, str]] = {
 }
 CLASSIC_FLAGS = {
     name: Annotated[kind | None, typer.Option(help=help, rich_help_panel="Classic learners")]
-    for name, (kind, help) in _OWN.items()
+    for name, (kind, help) in _FLAGS.items()
 }
 # The booster's flags that mean the same under another name.
 _RENAMED = {"min_child_samples": "min_samples_leaf", "max_leaves": "max_leaf_nodes"}
 _NO_LIMIT_AT_ZERO = "max_depth", "max_leaves"
 _NOT_THE_ESTIMATORS = "objective", "eval_metric", "verbose"
-_BOOSTERS = "base_margin", "exposure", "qid", "event", "init_model", "checkpoint"
+_ONLY_FOR_BOOSTER = "base_margin", "exposure", "qid", "event", "init_model", "checkpoint"
 _MOST_LEAVES_SHOWN = 40
 
 
@@ -50,22 +50,24 @@ class Learner:
     """The booster, or a classic learner with its parameters."""
 
     def __init__(self, params: dict[str, Any]) -> None:
-        """Takes its flags out of `params`."""
-        self._own = {name: params.pop(name) for name in _OWN}
-        self.name = self._own.pop("learner") or _BOOSTER
+        """Takes the classic learners' flags out of `params`."""
+        self._flags = {name: params.pop(name) for name in _FLAGS}
+        self.name = self._flags.pop("learner") or _BOOSTER
         if self.name not in (_BOOSTER, *LEARNERS):
             names = ", ".join((_BOOSTER, *LEARNERS))
             raise ValueError(f"--learner must be one of {names}, got {self.name!r}")
         self.is_classic = self.name != _BOOSTER
         if not self.is_classic:
-            self._refuse(self._own)
+            self._refuse(self._flags)
 
     def _refuse(self, flags: Mapping[str, Any]) -> None:
+        """Raise an error if any of these flags was given."""
         for name in (name for name, value in flags.items() if value is not None):
             raise ValueError(f"--{name.replace('_', '-')} is not for --learner {self.name}")
 
     def _estimator(self, params: Mapping[str, Any], classifies: bool) -> "ClassicEstimator":
         from gbdt_gpu.classic.learners import estimator_type  # scikit-learn is slow to import
+        from gbdt_gpu.classic.params import parse_settings
 
         if not classifies and params.get("class_weight") is not None:
             raise ValueError(
@@ -73,32 +75,36 @@ class Learner:
                 "for numbered classes, pass --criterion gini"
             )
         estimator = estimator_type(self.name, classifies)()
-        given = {n: v for n, v in {**params, **self._own}.items() if n not in _NOT_THE_ESTIMATORS}
+        arguments = {
+            n: v for n, v in {**params, **self._flags}.items() if n not in _NOT_THE_ESTIMATORS
+        }
         known = estimator.get_params()
-        self._refuse({n: value for n, value in given.items() if _RENAMED.get(n, n) not in known})
-        own = {
+        self._refuse(
+            {n: value for n, value in arguments.items() if _RENAMED.get(n, n) not in known}
+        )
+        renamed = {
             _RENAMED.get(name, name): None if name in _NO_LIMIT_AT_ZERO and value < 1 else value
-            for name, value in given.items()
+            for name, value in arguments.items()
             if value is not None
         }
-        estimator.set_params(**own)._settings()
+        parse_settings(self.name, estimator.set_params(**renamed))
         return estimator
 
     def objective(self, params: Mapping[str, Any], flags: Mapping[str, Any]) -> Any:
-        """By which to read the labels, once a classic learner's flags are checked."""
-        given, criterion = params.get("objective"), self._own["criterion"]
+        """Check a classic learner's flags, and return the objective by which to read the labels."""
+        named, criterion = params.get("objective"), self._flags["criterion"]
         if not self.is_classic:
-            return given
-        self._refuse({name: flags[name] for name in _BOOSTERS})
+            return named
+        self._refuse({name: flags[name] for name in _ONLY_FOR_BOOSTER})
         if self.name == CART and criterion not in (None, *CRITERIA, "log_loss"):
             raise ValueError(f"--criterion must be one of {', '.join(CRITERIA)}, got {criterion!r}")
         by_criterion = criterion and (_REGRESSION if criterion == _REGRESSION else "softmax")
-        wanted = given or (by_criterion if self.name == CART else "softmax")
+        objective = named or (by_criterion if self.name == CART else "softmax")
         allowed = ("logistic", "softmax", _REGRESSION)[: 2 + (self.name == CART)]
-        if given and (wanted := find_objective(given).name) not in allowed:
+        if named and (objective := find_objective(named).name) not in allowed:
             raise ValueError(f"--learner {self.name} takes no objective but {', '.join(allowed)}")
-        self._estimator(params, wanted != _REGRESSION)
-        return wanted
+        self._estimator(params, objective != _REGRESSION)
+        return objective
 
     def train(
         self,
@@ -108,6 +114,9 @@ class Learner:
         say: Callable[[str], None],
         classes: np.ndarray | None,
     ) -> Model:
+        from gbdt_gpu.classic.base import as_estimator
+        from gbdt_gpu.classic.fitting import fit_classic
+
         if classes is None and params["objective"] != _REGRESSION:
             raise ValueError(
                 f"--learner {self.name} needs one --target, of classes, and no queries"
@@ -118,16 +127,16 @@ class Learner:
         scoring = parse_params(metrics | {name: params.get(name) for name in PLACEMENT})
         measures_for(make_objective(scoring, count), scoring.eval_metric)
         estimator, start = self._estimator(params, classes is not None), time.perf_counter()
-        model, device = estimator._train(data, classes)
+        model, device = fit_classic(self.name, estimator, data, classes)
         lines = of_fit(model, device, time.perf_counter() - start)
         for name, rows in valid.items():
             with naming(f"validation set {name!r}"):
                 lines += of_metrics(name, metrics_of(model, rows, scoring))
-        say("\n".join(lines + _of_trees(estimator._around(model))))
+        say("\n".join(lines + _describe_trees(as_estimator(type(estimator), model))))
         return model
 
 
-def _of_trees(fitted: Any) -> list[str]:
+def _describe_trees(fitted: Any) -> list[str]:
     if not hasattr(fitted, "to_text"):
         return [f"Trees:        {fitted.model_.n_rounds:,}"]
     size = f"Leaves:       {fitted.get_n_leaves():,}, at a depth of up to {fitted.get_depth()}"

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gbdt_gpu.backends import host_memory
-from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.ensemble.trees import numbering_forest
 
 # Leaves are found for about this many rows times trees at once.

@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gbdt_gpu.backends import host_memory
-from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import Forest
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData

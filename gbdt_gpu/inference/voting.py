@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_gpu.backends.protocol import AnyTable, Backend
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.backends.vectors import Vectors
 from gbdt_gpu.ensemble.additive import margins, node_results
 from gbdt_gpu.ensemble.classic import ADABOOST

@@ -1,4 +1,4 @@
-"""Copies of what cannot be read in place: a pipe, an object in S3, or compressed Parquet.
+"""Copies of what cannot be read in place: a pipe, a remote file, or compressed Parquet.
 
 They lie end to end in one temporary file without a name. So nothing is left however the process
 ends, and any number of them takes one file descriptor.
@@ -8,9 +8,8 @@ import io
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from gbdt_gpu.data.external.temporary_files import Spool
@@ -43,34 +42,14 @@ class Copier:
             self._spool.close()
 
 
-class _CopyReader(io.RawIOBase):
-    """Has a position of its own, so one copy can be read in several places at once."""
-
-    def __init__(self, copy: Copy) -> None:
-        self._copy, self._position = copy, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._copy.size}
-        self._position = max(0, origins[whence] + offset)
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        wanted = np.frombuffer(buffer, np.uint8)[: max(0, self._copy.size - self._position)]
-        self._copy.spool.fill(wanted, self._copy.offset + self._position)
-        self._position += len(wanted)
-        return len(wanted)
-
-
-def open_for_python(content: Content) -> IO[bytes]:
+def open_for_python(content: Content, seekable: bool = False) -> IO[bytes]:
+    """A `seekable` copy is mapped into memory, and so counts in the size of the process."""
     if isinstance(content, Path):
         return content.open("rb")
-    return io.BufferedReader(_CopyReader(content))
+    if seekable:
+        return io.BufferedReader(open_for_arrow(content))
+    whole = pa.OSFile(f"/dev/fd/{content.spool.fileno()}")
+    return io.BufferedReader(whole.get_stream(content.offset, content.size))
 
 
 def open_for_arrow(content: Content) -> pa.NativeFile:

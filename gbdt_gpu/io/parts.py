@@ -12,7 +12,7 @@ from gbdt_gpu.io.copies import Content, Copier
 from gbdt_gpu.io.decoding import open_text
 from gbdt_gpu.io.listing import find_files, partition_of
 from gbdt_gpu.io.unpacking import HEAD_BYTES, is_compressed, open_bytes, read_head
-from gbdt_gpu.s3 import Url
+from gbdt_gpu.remote import Url
 
 CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
 _MAGIC = {b"PAR1": PARQUET, b"ARROW1\0\0": ARROW, b"\xff\xff\xff\xff": ARROW}

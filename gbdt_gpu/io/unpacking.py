@@ -1,6 +1,8 @@
-"""Open a file's bytes, compressed or not. Its first bytes decide, not its name."""
+"""Open a file's bytes, compressed or not. Its first bytes decide, not its name.
 
-import bz2
+fsspec's and Arrow's own choice of a codec goes by the name, which a pipe or a part-0001 lacks.
+"""
+
 import gzip
 import io
 import lzma
@@ -9,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -22,6 +25,7 @@ _Opener = Callable[[IO[bytes]], Any]
 
 
 def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    """fsspec would read the first of several files, and say nothing of the others."""
     with zipfile.ZipFile(file) as archive:
         names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|DS_Store$", n)]
         if "xl/workbook.xml" in names or "content.xml" in names:
@@ -33,15 +37,16 @@ def _open_zip(file: IO[bytes]) -> IO[bytes]:
         return archive.open(names[0])
 
 
-def _open_zstd(file: IO[bytes]) -> IO[bytes]:
-    return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
+def _arrow_stream(codec: str, file: IO[bytes]) -> IO[bytes]:
+    return io.BufferedReader(pa.CompressedInputStream(file, codec))
 
 
 _OPENERS: dict[bytes, _Opener] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
+    rb"\x1f\x8b": gzip.open,  # Arrow refuses the zeros that may pad a gzip file
+    # Python's bz2 stops in silence at a damaged stream that is not the first.
+    rb"BZh\d(1AY&SY|\x17rE8P)": partial(_arrow_stream, "bz2"),
     rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _open_zstd,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": partial(_arrow_stream, "zstd"),
     rb"PK(\x03\x04|\x05\x06)": _open_zip,
 }
 
@@ -61,7 +66,10 @@ def open_bytes(content: Content, name: str) -> Iterator[IO[bytes]]:
     """Errors call the file `name`."""
     opener = _opener(content)
     try:
-        with open_for_python(content) as stored, opener(stored) if opener else stored as file:
+        with (
+            open_for_python(content, seekable=opener is _open_zip) as stored,
+            opener(stored) if opener else stored as file,
+        ):
             yield file
     except _DAMAGE as error:
         raise ValueError(f"{name} cannot be {'unpacked' if opener else 'read'}: {error}") from error

@@ -7,11 +7,11 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,12 +24,14 @@ from gbdt_gpu.io.listing import find_files
 
 _FORMULA_START = r"^([\s\pZ]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r\n])"
 _SIGNED_NUMBER = r"^[+-]\d*[.,]?\d+([eE][+-]?\d+)?$"
-# Each of these formats allows blocks that were compressed apart to follow one another.
-_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
-    ".bz2": bz2.compress,
-    ".xz": partial(lzma.compress, preset=1),
-    ".zst": partial(pa.compress, codec="zstd", asbytes=True),
+# Each wraps a file in a stream, and leaves the file open when the stream is closed.
+_COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
+    ".bz2": partial(bz2.open, mode="wb"),
+    ".xz": partial(lzma.open, mode="wb", preset=1),
+    ".zst": lambda file: pa.CompressedOutputStream(
+        os.fdopen(file.fileno(), "wb", closefd=False), "zstd"
+    ),
 }
 _WRITERS = {
     **dict.fromkeys((".parquet", ".pq"), pyarrow.parquet.ParquetWriter),
@@ -50,10 +52,16 @@ def check_output(output: PathLike, *inputs: PathLike) -> None:
         raise ValueError(f"cannot write {path}: it is also an input; choose another name")
 
 
+def _format_ending(path: Location) -> str:
+    """Such as ".csv", for both a.csv and a.csv.gz."""
+    name = Path(path.name.lower())
+    return (name.with_suffix("") if name.suffix in _COMPRESSORS else name).suffix
+
+
 def check_table_name(path: Location) -> None:
     ending = path.suffix.lower()
-    packed = ending in _COMPRESSORS and Path(path.stem).suffix.lower() in _WRITERS
-    if packed or ending in (".zip", ".xlsx", ".xls", ".json"):
+    is_compressed_binary = ending in _COMPRESSORS and _format_ending(path) in _WRITERS
+    if is_compressed_binary or ending in (".zip", ".xlsx", ".xls", ".json"):
         raise ValueError(f"cannot write {path}: end it in .csv, .tsv, .csv.gz, .parquet or .arrow")
 
 
@@ -76,17 +84,13 @@ def _for_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _write_text(tables: Iterable[pa.Table], file: BinaryIO, path: Location) -> None:
-    compress = _COMPRESSORS.get(path.suffix.lower())
-    is_tsv = (Path(path.stem) if compress else path).suffix.lower() == ".tsv"
-    for index, table in enumerate(tables):
-        columns = list(map(_for_text, table.column_names, table.columns))
-        names = _inert(pa.array(table.column_names, pa.string())).to_pylist()
-        options = pyarrow.csv.WriteOptions(
-            include_header=index == 0, delimiter="\t" if is_tsv else ","
-        )
-        text = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(pa.table(columns, names), text, options)
-        file.write((compress or bytes)(text.getvalue().to_pybytes()))
+    delimiter = "\t" if _format_ending(path) == ".tsv" else ","
+    with _COMPRESSORS.get(path.suffix.lower(), nullcontext)(file) as stream:
+        for index, table in enumerate(tables):
+            columns = list(map(_for_text, table.column_names, table.columns))
+            names = _inert(pa.array(table.column_names, pa.string())).to_pylist()
+            options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=delimiter)
+            pyarrow.csv.write_csv(pa.table(columns, names), stream, options)
 
 
 @contextmanager
@@ -115,11 +119,11 @@ def _leaving_no_draft(path: Location) -> Iterator[None]:
 def write_tables(tables: Iterator[pa.Table], path: Location) -> None:
     """There is at least one table. If any fails, an earlier file at `path` stays as it was."""
     first = next(tables)
+    # Arrow's writers call `file` only from this thread.
     with _leaving_no_draft(path), atomic_write(path) as file:
         if (writer := _WRITERS.get(path.suffix.lower())) is None:
             _write_text(chain([first], tables), file, path)
             return
-        # Both writers call `file` only from this thread.
         with writer(file, first.schema) as opened:
             for table in chain([first], tables):
                 opened.write_table(table)

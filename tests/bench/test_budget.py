@@ -45,7 +45,8 @@ def test_a_round_through_cupy_keeps_within_its_calls(name):
     assert 0 < counts["launches"] <= (case.launches or np.inf)
     assert counts["set_device_calls"] <= host.MOST_SET_DEVICE_CALLS
     on_numpy = host.params_of(case) | {"device": "numpy"}
-    assert model.fingerprint() == gg.train(on_numpy, gg.Dataset(*generate(shape)[:2])).fingerprint()
+    X, y = generate(shape)[:2]
+    assert model.fingerprint() == gg.train(on_numpy, gg.Dataset(X, y)).fingerprint()
 
 
 @through_cupy
@@ -55,7 +56,7 @@ def test_what_a_set_up_downloads_is_little_and_the_same_for_any_rows():
 
 
 @pytest.mark.cupy
-def test_first_use_compiles_only_what_a_plain_fit_needs():
+def test_first_use_compiles_only_what_a_default_fit_needs():
     require_stand_in()
     first_use = host.in_new_process("first_use")
     assert first_use["programs"] <= 10
@@ -63,14 +64,15 @@ def test_first_use_compiles_only_what_a_plain_fit_needs():
 
 
 @pytest.mark.parametrize("width", [16, 32])
-def test_the_inner_loop_has_at_most_12_instructions_a_cell(width):
+def test_the_inner_loop_has_at_most_12_instructions_a_value(width):
     pytest.importorskip("cuda.bindings.nvrtc")
     kernels = {programs.search(width, False, False): "build_and_search"}
     for shape in histogram.shapes(width, 227 << 10):
-        kernels[programs.histogram(width, *shape[:3])] = "build_histograms"
+        program = programs.histogram(width, shape.panels, shape.threads, shape.blocks)
+        kernels[program] = "build_histograms"
     for program, kernel in kernels.items():
-        per_cell, has_cas = compiled.histogram_loop(program, kernel)
-        assert 4 < per_cell <= 12
+        per_value, has_cas = compiled.histogram_loop(program, kernel)
+        assert 4 < per_value <= 12
         assert not has_cas
 
 
@@ -93,7 +95,7 @@ def test_busy_blocks_and_sectors_are_counted_rightly(n_rows):
     blocks = device.properties.multiprocessors
     expected = dry.busy_blocks(np.array([n_rows]), dry.FLUSH_COST, blocks)
     assert device.counts["build_histograms", "busy blocks"] == expected
-    assert device.counts["clear_histograms", "sectors changed"] == 2  # three cells of 16 bytes
+    assert device.counts["clear_histograms", "sectors changed"] == 2  # three bins of 16 bytes
 
 
 def test_occupancy_by_registers_shared_memory_and_warps():

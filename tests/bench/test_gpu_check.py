@@ -28,12 +28,12 @@ def test_a_rehearsal_runs_every_step_and_times_the_kernels(tmp_path):
 
 
 def test_a_kernel_that_is_never_launched_fails_the_check(emulated, capsys):
-    v = emulated.backend.vectors
+    vectors = emulated.backend.vectors
     with (
         pytest.raises(SystemExit, match=r"never launched: apply_formula, .*, scatter, ") as caught,
         gpu_steps.launching_every_kernel(),
     ):
-        v.take(v.put(np.ones(2)), v.put(np.zeros(1)))
+        vectors.take(vectors.put(np.ones(2)), vectors.put(np.zeros(1)))
     assert " take," not in str(caught.value)
     assert "indexing.cu: take 1, scatter 0" in capsys.readouterr().out
 

@@ -71,4 +71,4 @@ def test_darts_model_predicts_the_scores_that_it_trained_on(spec, monkeypatch):
 
     monkeypatch.setattr(ReferenceBackend, "workspace", kept)
     model = spec.train(X[:200], Y[:200], booster="dart", rate_drop=0.5, max_drop=3, n_estimators=20)
-    assert model.predict(X[:200]) == pytest.approx(spaces[0].read_scores()[0], abs=1e-12)
+    assert model.predict(X[:200]) == pytest.approx(spaces[0].current_scores(), abs=1e-12)

@@ -198,10 +198,10 @@ def test_a_name_with_brackets_is_no_pattern(clean):
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
-@pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_a_pipe(kind, clean):
+@pytest.mark.parametrize(("kind", "ending"), [*(("csv", e) for e in PACKERS), ("parquet", ".gz")])
+def test_a_pipe(kind, ending, clean):
     os.mkfifo("data")
-    content = gzip.compress(KINDS[kind](TABLE))
+    content = PACKERS[ending](KINDS[kind](TABLE))
     threading.Thread(target=write, args=("data", content), daemon=True).start()
     assert trained("data").fingerprint() == clean.fingerprint()
 
@@ -212,6 +212,18 @@ def test_a_pipe(kind, clean):
 def test_a_file_cut_short_is_refused(kind, ending, capsys):
     write("data", PACKERS[ending](KINDS[kind](TABLE))[:-30])
     assert "data cannot be" in refusal(TRAIN, capsys)
+
+
+@pytest.mark.parametrize("ending", [".gz", ".bz2", ".zst"])
+def test_damage_after_the_first_stream_is_refused(ending, capsys):
+    first, second = map(PACKERS[ending], (KINDS["csv"](TABLE), b"1,1,a,True,,1\n"))
+    write("data", first + b"?" + second[1:])
+    assert "data cannot be unpacked" in refusal(TRAIN, capsys)
+
+
+def test_gzip_may_be_padded_with_zeros(clean):
+    write("data", gzip.compress(KINDS["csv"](TABLE)) + bytes(512))
+    assert trained("data").fingerprint() == clean.fingerprint()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""Against moto's S3 server, on loopback. No test here can see other credentials or endpoints."""
+"""Against moto's S3 server, on loopback. No test here can see other credentials or endpoints.
+
+fsspec's memory:// stands for the other stores, whose clients would look for a metadata server.
+"""
 
 import errno
 import io
@@ -13,15 +16,17 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 import pytest
 from moto.server import create_backend_app
 from s3fs import S3FileSystem
 from werkzeug.serving import make_server
 
 import gbdt_gpu as gg
-from gbdt_gpu import s3
+from gbdt_gpu import remote
 from gbdt_gpu.boosting.rounds import Boosting
-from gbdt_gpu.files import atomic_write
+from gbdt_gpu.files import atomic_write, locate
 from tests.cli.samples import FLAGS, PARAMS, TABLE, X, command, library_model, refusal
 
 DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
@@ -29,12 +34,13 @@ NUMBERS = itertools.count()
 
 
 class Server:
-    """Refuses the HTTP methods in `denied`."""
+    """Refuses the HTTP methods in `denied`, and notes whether the last request was signed."""
 
     def __init__(self):
         self._app, self.denied = create_backend_app("s3"), set()
 
     def __call__(self, environ, respond):
+        self.was_signed = "HTTP_AUTHORIZATION" in environ
         if environ["REQUEST_METHOD"] not in self.denied:
             return self._app(environ, respond)
         environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
@@ -43,7 +49,7 @@ class Server:
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _running(tmp_path_factory):
+def server(tmp_path_factory):
     (empty := tmp_path_factory.mktemp("aws") / "empty").touch()
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
@@ -69,9 +75,9 @@ def _running(tmp_path_factory):
 
 
 @pytest.fixture
-def denied(_running):
-    yield _running.denied
-    _running.denied.clear()
+def denied(server):
+    yield server.denied
+    server.denied.clear()
 
 
 @pytest.fixture
@@ -93,7 +99,7 @@ def model():
 
 
 def test_every_command_reads_and_writes_urls(bucket, store, model, capsys, monkeypatch):
-    monkeypatch.setattr(s3, "_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(remote, "_BLOCK_BYTES", 2000)
     monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
     data, saved = f"{bucket}/a.csv", f"{bucket}/odd//m.json"
     store.pipe_file(f"{bucket}/c.toml", f'target = "y"\nvalid = ["{data}"]'.encode())
@@ -220,13 +226,71 @@ def test_an_output_without_the_right_to_write_is_refused_first(bucket, denied, c
 
 
 def test_an_object_that_is_replaced_while_it_is_read_is_refused(bucket, store, monkeypatch):
-    monkeypatch.setattr(s3, "_BLOCK_BYTES", 100)
-    next(blocks := s3.Url(url := f"{bucket}/a.csv").blocks())
+    monkeypatch.setattr(remote, "_BLOCK_BYTES", 100)
+    next(blocks := locate(url := f"{bucket}/a.csv").blocks())
     store.pipe_file(url, b"other" * 1000)
     with pytest.raises(OSError, match=url):
         next(blocks)
 
 
-def test_the_missing_extra_is_named(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "s3fs", None)
-    assert "gbdt-gpu[s3]; run:" in refusal("inspect s3://bucket/m.json", capsys)
+def test_a_name_with_two_colons_is_no_chain_of_urls(bucket, model):
+    model.save(url := f"{bucket}/run::1.json")
+    assert gg.load(url).fingerprint() == model.fingerprint()
+
+
+def test_a_public_bucket_is_read_without_credentials(bucket, store, server, monkeypatch):
+    store.chmod(url := f"{bucket}/a.csv", "public-read")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setattr(S3FileSystem, "cachable", False)
+    S3FileSystem.clear_instance_cache()
+    with pytest.raises(OSError, match="for a public bucket, set FSSPEC_S3_ANON=true"):
+        gg.read_dataset(url, "y")
+    monkeypatch.setitem(fsspec.config.conf, "s3", {})
+    fsspec.config.set_conf_env(fsspec.config.conf, {"FSSPEC_S3_ANON": "true"})  # as on import
+    assert len(gg.read_dataset(url, "y").training_data.targets) == len(TABLE)
+    assert not server.was_signed
+
+
+@pytest.fixture
+def memory():
+    files = fsspec.filesystem("memory")
+    files.pipe_file("bucket/t/year=1/a.csv", TABLE.to_csv(index=False).encode())
+    yield files
+    files.rm("bucket", recursive=True)
+
+
+@pytest.mark.parametrize("source", ["t", "t/*/*.csv", "t/year=1/a.csv"])
+def test_another_store_is_read_and_written(source, memory, model):
+    data, saved = f"memory://bucket/{source}", "memory://bucket/m.json"
+    outputs = f"--model {saved} --checkpoint memory://bucket/fit.json"
+    ignore = "" if source.endswith("a.csv") else "--ignore year"
+    assert command(f"train {data} --target y {ignore} {outputs} {FLAGS}") == 0
+    assert gg.load(saved).fingerprint() == model.fingerprint()
+    assert command(f"predict {saved} {data} --output memory://bucket/p.csv.zst --device cpu") == 0
+    written = pa.input_stream(pa.py_buffer(memory.cat_file("bucket/p.csv.zst")), "zstd")
+    assert np.array_equal(pyarrow.csv.read_csv(written)["prediction"], model.predict(X))
+    names = {Path(name).name for name in memory.find("bucket")}
+    assert names == {"a.csv", "fit.json", "m.json", "p.csv.zst"}
+
+
+def test_a_failure_of_another_store_is_not_taken_for_absence(memory, monkeypatch, capsys):
+    def fail(*arguments, **options):
+        raise TimeoutError("no answer")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(memory), "info", fail)
+        with pytest.raises(OSError, match=r"no answer.*memory://bucket/fit\.json"):
+            gg.train(PARAMS, gg.Dataset(X, TABLE["y"]), checkpoint="memory://bucket/fit.json")
+    monkeypatch.setattr(type(memory), "pipe_file", fail)
+    message = refusal("train none.csv --target y --model memory://bucket/m", capsys)
+    assert message == "error: cannot write memory://bucket/m: no answer"
+
+
+@pytest.mark.parametrize(
+    ("scheme", "driver", "extra"),
+    [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs"), ("abfs", "adlfs", "azure")],
+)
+def test_the_missing_extra_is_named(scheme, driver, extra, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, driver, None)
+    assert f"gbdt-gpu[{extra}]; run:" in refusal(f"inspect {scheme}://bucket/m.json", capsys)

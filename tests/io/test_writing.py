@@ -119,7 +119,10 @@ def test_a_late_fault_leaves_the_earlier_file(output, cut, capsys):
 @pytest.mark.parametrize(
     "line",
     [
-        *(f"{PREDICT} --output out.{ending}" for ending in ("csv", "parquet", "arrow")),
+        *(
+            f"{PREDICT} --output out.{ending}"
+            for ending in ("csv", "csv.gz", "csv.zst", "parquet", "arrow")
+        ),
         f"train data.csv --target y --ignore id {FLAGS} --quiet --model out.json",
     ],
 )

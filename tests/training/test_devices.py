@@ -2,7 +2,9 @@
 
 import logging
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 from sklearn.model_selection import KFold
@@ -58,14 +60,14 @@ def test_where_a_gpu_is_expected_auto_says_once_that_there_is_none(
 ):
     monkeypatch.setattr(driver, "cuda_version", lambda: None)
     monkeypatch.setenv("GBDT_GPU_EXPECTED", expected)
-    devices._say_no_gpu.cache_clear()
+    monkeypatch.setattr(devices, "_reasons_said", set())
     assert [devices.choose_backend(parse_params({})).name for _ in range(2)] == ["cpu", "cpu"]
     assert caplog.text.count("using the CPU, because there is no NVIDIA driver") == lines
 
 
 def test_without_cupy_or_numba_auto_falls_back_to_numpy(monkeypatch):
     monkeypatch.setattr(driver, "cuda_version", lambda: (13, 0))
-    monkeypatch.setattr(runtime, "_load_device_class", runtime._load_device_class.__wrapped__)
+    monkeypatch.setattr(runtime, "load_device_class", runtime.load_device_class.__wrapped__)
     for module in ("cuda.device", "cpu.backend"):
         monkeypatch.setitem(sys.modules, f"gbdt_gpu.backends.{module}", None)
     with pytest.warns(RuntimeWarning, match="using NumPy"):
@@ -79,21 +81,25 @@ def test_the_self_test_passes_and_launches_every_kernel(cuda):
         assert verdicts.run_self_test(cuda.backend.gpu) == verdicts.PASSED
 
 
+@contextmanager
 def in_a_new_process(kind=EmulatedDevice):
     """With the self-test, and cards on which nothing has been loaded."""
-    verdicts._known.clear()
-    return emulated_gpus(type("Unused", (kind,), {}), self_test=True)
+    with (
+        mock.patch.object(verdicts, "_known", {}),
+        emulated_gpus(type("Unused", (kind,), {}), self_test=True),
+    ):
+        yield
 
 
 @pytest.fixture
 def checks_run(monkeypatch):
-    names, run_check = [], verdicts._run
+    names, run_check = [], verdicts.run_check
 
     def watched(gpu, check):
         names.append(check.work.__name__)
         return run_check(gpu, check)
 
-    monkeypatch.setattr(verdicts, "_run", watched)
+    monkeypatch.setattr(verdicts, "run_check", watched)
     return names
 
 
@@ -180,7 +186,7 @@ def test_a_wrong_result_is_not_held_against_another_card_of_that_model():
 
 
 @pytest.mark.emulated
-def test_a_check_without_room_within_a_fit_is_a_lack_of_memory(monkeypatch):
+def test_a_check_without_memory_within_a_fit_is_a_lack_of_memory(monkeypatch):
     with in_a_new_process():
         devices.choose_backend(parse_params({"device": "cuda"}))
         monkeypatch.setattr("tests.emulator.device.MEMORY_BYTES", live_bytes() + 30_000)

@@ -87,7 +87,7 @@ def test_a_failing_gpu_is_reported_and_the_cpu_resumes(emulated, call, message, 
 
 
 def test_a_gpu_in_a_forked_process_is_refused_with_advice(monkeypatch):
-    monkeypatch.setattr(runtime, "_load_device_class", lambda: (object, os.getppid()))
+    monkeypatch.setattr(runtime, "load_device_class", lambda: (object, os.getppid()))
     monkeypatch.setattr("gbdt_gpu.backends.cuda.driver.cuda_version", lambda: (13, 0))
     with pytest.raises(RuntimeError, match=r"forked.*'spawn'"):
         Place("cuda").train(X, Y)
