@@ -70,7 +70,8 @@ def race(client: Any, n_rows: int, settings: Settings, repeats: int) -> None:
         ("gg.dask", "xgboost.dask"), seconds.values(), losses, strict=True
     ):
         print(
-            f"| `{name}` | {median(times):.1f} s ({min(times):.1f} to {max(times):.1f}) | {loss:.4f} |"
+            f"| `{name}` | {median(times):.1f} s ({min(times):.1f} to {max(times):.1f}) "
+            f"| {loss:.4f} |"
         )
     setup = max(_ours(client, whole[0], whole[1], replace(settings, rounds=0)).bytes_sent)
     print(

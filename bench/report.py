@@ -16,8 +16,8 @@ _PREFIXES = {FIT: "Fit", PREDICT: "Predict", EXPLAIN: "SHAP", MEMORY: "Memory"}
 
 
 def machine(device: str) -> str:
-    listed = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
-    model = re.search(r"model name\s*: (.*)", listed)
+    cpu_info = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
+    model = re.search(r"model name\s*: (.*)", cpu_info)
     versions = {
         package.name.lower().removesuffix("-cpu"): package.version
         for package in metadata.distributions()

@@ -1,5 +1,5 @@
-// Records each searched node's best split in the device's node table, and can turn a level's
-// splits into the next level's batch, so that the host need not wait for them.
+// Records each searched node's best split in the device's node table, and can turn a depth's
+// splits into the next depth's batch, so that the host need not wait for them.
 //
 // A block takes a node; or where there are CATEGORIES, one categorical feature of a node, and the
 // last of a node's blocks goes on. The last block of all lists the next batch.

@@ -4,7 +4,7 @@
 #include "generated.cuh"
 
 constexpr int THREADS = 256;
-constexpr int LEVEL_DRAW = 1, NODE_DRAW = 2;
+constexpr int DEPTH_DRAW = 1, NODE_DRAW = 2;
 constexpr u64 NEVER = ~0ull;
 
 __device__ __forceinline__ u64 ticket_of(u64 key, i64 feature) { return draw(key, feature) >> 1; }
@@ -38,13 +38,13 @@ __device__ __forceinline__ u64 highest_ticket(u64 key, i64 n_features, i64 wante
 }
 
 // `of_tree` (or null) is shaped (outputs, features), `groups` (groups, features), and `node_groups`
-// (nodes, groups). A level takes `level_count` features and a node `node_count`, or all if that is
+// (nodes, groups). A depth takes `depth_count` features and a node `node_count`, or all if that is
 // 0. `paths` holds a hash of the left and right steps that lead to each node. `rules` is as in
 // scan_features.
 extern "C" __global__ void __launch_bounds__(256, 3)
 choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibling_pairs,
                 const GrowingNode* __restrict__ nodes, u64 round_key, i64 n_features,
-                const bool* __restrict__ of_tree, i64 level_count, i64 node_count, i32 n_groups,
+                const bool* __restrict__ of_tree, i64 depth_count, i64 node_count, i32 n_groups,
                 const bool* __restrict__ groups, const i64* __restrict__ sources,
                 const i8* __restrict__ feature_rules, i32 n_places,
                 const i64* __restrict__ features, u64* paths, bool* node_groups, i8* rules) {
@@ -58,7 +58,7 @@ choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibl
   const i64 parent_feature = is_root ? 0 : nodes[state.parent].split.feature;
 
   const u64 tree_key = draw(round_key, state.output);
-  const u64 level_key = draw(draw(tree_key, LEVEL_DRAW), state.depth);
+  const u64 depth_key = draw(draw(tree_key, DEPTH_DRAW), state.depth);
   const u64 path = is_root ? draw(tree_key, NODE_DRAW)
                            : draw(paths[state.parent], node - nodes[state.parent].state.left);
   const auto holds_path = [&](i64 group) {
@@ -73,13 +73,13 @@ choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibl
   const auto in_tree = [&](i64 feature) {
     return !of_tree || of_tree[state.output * n_features + feature];
   };
-  const u64 level_cutoff =
-      level_count ? highest_ticket(level_key, n_features, level_count, in_tree) : NEVER;
-  const auto in_level = [&](i64 feature) {
-    return in_tree(feature) && ticket_of(level_key, feature) <= level_cutoff;
+  const u64 depth_cutoff =
+      depth_count ? highest_ticket(depth_key, n_features, depth_count, in_tree) : NEVER;
+  const auto in_depth = [&](i64 feature) {
+    return in_tree(feature) && ticket_of(depth_key, feature) <= depth_cutoff;
   };
   const u64 node_cutoff =
-      node_count ? highest_ticket(path, n_features, node_count, in_level) : NEVER;
+      node_count ? highest_ticket(path, n_features, node_count, in_depth) : NEVER;
   for (int place = threadIdx.x; place < n_places; place += THREADS) {
     const i64 feature = features[place];
     // A column in no group may follow only itself.
@@ -87,7 +87,7 @@ choose_features(const SiblingPair* __restrict__ sibling_pairs, const i32* n_sibl
     for (i64 group = 0; group < n_groups && !may_follow; group++) {
       may_follow = groups[group * n_features + feature] && holds_path(group);
     }
-    const bool usable = may_follow && in_level(feature) && ticket_of(path, feature) <= node_cutoff;
+    const bool usable = may_follow && in_depth(feature) && ticket_of(path, feature) <= node_cutoff;
     rules[(i64)blockIdx.x * n_places + place] = usable ? feature_rules[feature] : BARRED;
   }
 }

@@ -7,7 +7,7 @@ constexpr int THREADS = 256;
 constexpr int SHARED_COUNTS = 4096;
 
 // A thread walks a row down each tree. Going by row, not by leaf, keeps the scores coalesced, finds
-// a row's bins together in its tiles, and needs no partition of the last level.
+// a row's bins together in its tiles, and needs no partition of the last depth.
 // `counts` starts as zeros, and gets the rows per leaf. `norms` is null except for softmax.
 extern "C" __global__ void __launch_bounds__(256, 3)
 update_scores(const Route* __restrict__ routes, const double* __restrict__ values, i32 n_nodes,

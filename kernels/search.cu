@@ -1,7 +1,7 @@
 // Builds a batch's histograms, subtracts for the siblings and scans them, all in one launch.
 //
 // A block that has summed all of a tile's rows (tile.cuh) scans them where they are, in shared
-// memory, and writes only the finished histograms; at the last level, not even those. A large
+// memory, and writes only the finished histograms; at the last depth, not even those. A large
 // node's rows are shared among blocks, which add their sums to its slot, and the last of them to
 // finish scans that. The generated header says whether rows are COUNTED, and columns BUNDLED.
 #define NO_SHARED_SPLITS

@@ -1,4 +1,4 @@
-// One level of symmetric trees in the device's node table: the twin of
+// One depth of symmetric trees in the device's node table: the twin of
 // gbdt_gpu/growth/policies/symmetric.py. The kernels run in this order, with the tally of
 // scan_features after the first.
 #include "block.cuh"
@@ -136,11 +136,11 @@ offer_splits(SiblingPair* leaves, const i32* n_leaves, const i32* __restrict__ s
 }
 
 // One block. Lists the leaves that have taken their split; the others wait at the next `depth`. If
-// it `searches` the children and `levels_differ` in their features, it searches those leaves again
+// it `searches` the children and `depths_differ` in their features, it searches those leaves again
 // too. If no leaf has taken a split, the trees are finished.
 extern "C" __global__ void __launch_bounds__(256, 1)
 list_takers(const SiblingPair* leaves, const i32* n_leaves, i32 depth, i32 searches,
-            i32 levels_differ, GrowingNode* nodes, Division* divisions, Batch* batch) {
+            i32 depths_differ, GrowingNode* nodes, Division* divisions, Batch* batch) {
   __shared__ i64 scratch[THREADS / WARP];
   const Batch last = *batch;
   i64 thread_takers = 0;
@@ -148,7 +148,7 @@ list_takers(const SiblingPair* leaves, const i32* n_leaves, i32 depth, i32 searc
     thread_takers += leaves[index].pinned != NONE;
   }
   const int n_takers = block_sums(thread_takers, scratch).total;
-  const bool again = searches && levels_differ && n_takers;
+  const bool again = searches && depths_differ && n_takers;
   for (int first = 0, n_taken = 0; first < *n_leaves; first += THREADS) {
     const int index = first + threadIdx.x;
     const bool takes = index < *n_leaves && leaves[index].pinned != NONE;

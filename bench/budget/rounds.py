@@ -102,7 +102,7 @@ def _work(layout: BinLayout, trees: tuple[np.ndarray, ...], multiprocessors: int
         outputs=len(trees),
         columns=layout.n_columns,
         features=layout.n_places,
-        bins=layout.n_cells,
+        bins=layout.n_bins,
         pairs=pairs,
         last_pairs=len(rows),
         shared_pairs=shared,

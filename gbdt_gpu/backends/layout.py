@@ -73,13 +73,13 @@ class BinLayout:
         return self.first_sparse > self.n_columns
 
     @cached_property
-    def n_cells(self) -> int:
+    def n_bins(self) -> int:
         return int(self.offsets[-1])
 
     @property
     def histogram_bytes(self) -> int:
         """Each bin has two int64 sums."""
-        return 16 * self.n_cells
+        return 16 * self.n_bins
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -123,13 +123,13 @@ class BinLayout:
         """Where one place's bins lie in a histogram."""
         return slice(self.offsets[place], self.offsets[place + 1])
 
-    def cells_of(self, places: np.ndarray) -> np.ndarray:
+    def bins_of(self, places: np.ndarray) -> np.ndarray:
         """The positions of these places' bins in a histogram."""
         return runs(self.offsets[places], self.sizes[places])
 
     def arranged(self, places: np.ndarray, first_place: np.ndarray) -> "BinLayout":
         """Some of the places, in a new order and new columns."""
-        bins = self.cells_of(places)
+        bins = self.bins_of(places)
         return BinLayout(
             offsets=borders(self.sizes[places]),
             upper=self.upper[bins],
@@ -148,4 +148,4 @@ class BinLayout:
 
     def without_exact_values(self) -> "BinLayout":
         """A layout in which no value is a stray."""
-        return replace(self, exact_values=np.full(self.n_cells, np.nan))
+        return replace(self, exact_values=np.full(self.n_bins, np.nan))

@@ -20,8 +20,8 @@ class FeatureChoice:
     groups: np.ndarray
     # The column from which each feature was made.
     sources: np.ndarray
-    # How many of its tree's features a depth level draws, and a node of those. 0 is all.
-    level_count: int
+    # How many of its tree's features a depth draws, and a node of those. 0 is all.
+    depth_count: int
     node_count: int
 
 

@@ -20,7 +20,7 @@ class SparsePage(NamedTuple):
 
 
 class SparseBins(NamedTuple):
-    """Row i has the bins `cells[starts[i]:starts[i + 1]]`, rising, counted from the first sparse bin."""
+    """Row i has `cells[starts[i]:starts[i + 1]]`, rising, counted from the first sparse bin."""
 
     starts: np.ndarray  # int64
     cells: np.ndarray  # uint32

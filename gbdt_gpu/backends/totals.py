@@ -32,12 +32,12 @@ class TotalsSearch:
         self._holds_sibling = np.zeros(problem.n_slots, bool)
         # The bins of a whole histogram that are searched.
         self._chosen_bins: slice | np.ndarray = slice(None)
-        self._n_chosen_bins = layout.n_cells
+        self._n_chosen_bins = layout.n_bins
 
     def choose_columns(self, columns: np.ndarray) -> None:
         """Pages still sum every column, since each would need a second copy of its bins."""
         places = self._layout.place_of[self._layout.only(columns).features]
-        self._chosen_bins = self._layout.cells_of(places)
+        self._chosen_bins = self._layout.bins_of(places)
         self._n_chosen_bins = len(self._chosen_bins)
         self._totals.choose_columns(places)
 

@@ -25,8 +25,8 @@ from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.grower import Grower
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.policies import POLICIES
-from gbdt_gpu.growth.search import Room
-from gbdt_gpu.growth.trees import from_trees, to_trees, to_trees_by_level
+from gbdt_gpu.growth.search import Capacity
+from gbdt_gpu.growth.trees import from_trees, to_trees, to_trees_in_numpy
 from gbdt_gpu.growth.units import Scales, Units, headroom
 from gbdt_gpu.objectives import Objective
 
@@ -64,7 +64,7 @@ def rounds_of(ensemble: Ensemble, as_grown: bool) -> list[Round]:
     if as_grown and ensemble.grown is not None:
         trees = list(map(with_values, trees, ensemble.grown))
     spans = (slice(start, start + count) for start in range(0, len(trees), count))
-    return [Round(trees[own], None if weights is None else weights[own]) for own in spans]
+    return [Round(trees[span], None if weights is None else weights[span]) for span in spans]
 
 
 def _check_finite(values: np.ndarray, what: str, index: int) -> None:
@@ -77,14 +77,16 @@ def _check_finite(values: np.ndarray, what: str, index: int) -> None:
 
 def _settled_penalties(task: Task, stepper: Stepper, sampler: RowSampler) -> Penalties:
     """Where every hessian is 1, a limit on rows is one on hessians, and no rows need counting."""
-    given = stepper.split_penalties
+    penalties = stepper.split_penalties
     if not stepper.unit_hessian or task.rows.targets.weights is not None or sampler.factor != 1:
-        return given
-    least = max(given.min_child_weight, given.min_child_samples)
-    return replace(given, min_child_weight=least, min_child_samples=1)
+        return penalties
+    least = max(penalties.min_child_weight, penalties.min_child_samples)
+    return replace(penalties, min_child_weight=least, min_child_samples=1)
 
 
 class Boosting:
+    """The rounds of one fit, and the training rows' scores under them."""
+
     def __init__(self, backend: Backend, task: Task, wrap: Callable[[Any], Any] | None) -> None:
         """`wrap` may put another object in front of the workspace, and of a device's node table."""
         params, targets, layout = task.objective.params, task.rows.targets, task.binned.layout
@@ -101,17 +103,24 @@ class Boosting:
         counted = self._penalties.min_child_samples > 1 and not spared
         # All workers must go through the nodes in the same batches.
         budget = min(targets.collective.gather(task.budget.for_histograms(backend)))
-        room = Room.plan(n_outputs, policy.demand(), layout, budget, counted)
-        given = self._stepper.loss, targets.labels, targets.weights, task.base_scores
-        problem = Problem(*given, room.max_nodes, room.n_slots, room.count_channel)
+        capacity = Capacity.plan(n_outputs, policy.demand(), layout, budget, counted)
+        problem = Problem(
+            loss=self._stepper.loss,
+            labels=targets.labels,
+            weights=targets.weights,
+            base_scores=task.base_scores,
+            max_nodes=capacity.max_nodes,
+            n_slots=capacity.n_slots,
+            count_channel=capacity.count_channel,
+        )
         workspace: Workspace = (
             PagedWorkspace(backend, layout, pages, problem, targets.collective, targets.numbers)
             if pages
             else backend.workspace(task.binned.bins, problem)
         )
         self._workspace = wrap(workspace) if wrap else workspace
-        self._nodes = NodeTable(room.max_nodes, n_outputs, layout, task.constraints.monotone)
-        self._grower = Grower(self._workspace, policy, task.constraints, room, self._nodes)
+        self._nodes = NodeTable(capacity.max_nodes, n_outputs, layout, task.constraints.monotone)
+        self._grower = Grower(self._workspace, policy, task.constraints, capacity, self._nodes)
         if isinstance(workspace, KeepsNodes):
 
             def open_table(plan: ResidentPlan) -> ResidentNodes:
@@ -152,19 +161,24 @@ class Boosting:
     def _add(self, indices: list[int], sign: float) -> None:
         """Add some rounds' present shares to the scores, or take them away."""
         for index in indices:
-            own, factor = self.rounds[index], sign * self.booster.shares[index]
-            if own.routes is not None and own.values is not None:
-                self._workspace.add_to_scores(own.routes, own.values * factor)
+            round_, factor = self.rounds[index], sign * self.booster.shares[index]
+            if round_.routes is not None and round_.values is not None:
+                self._workspace.add_to_scores(round_.routes, round_.values * factor)
             else:
                 assert self._table is not None
                 with self._workspace.editing_scores() as scores:
                     self._table.add(self.forest([(index, factor)]), scores)
 
-    def grow(self, learning_rate: float) -> Changes:
-        index, grower = len(self.rounds), self._grower
+    def _drop(self, index: int) -> tuple[list[int], list[float]]:
+        """Take the rounds that DART leaves out of the scores. Returns them, and their shares."""
         dropped = self.booster.drop(self._key(index, Purpose.DROPOUT))
-        before = [self.booster.shares[each] for each in dropped]
         self._add(dropped, -1.0)
+        return dropped, [self.booster.shares[earlier] for earlier in dropped]
+
+    def grow(self, learning_rate: float) -> Changes:
+        """Add a round: gradients, a tree for each output, leaf values, and the new scores."""
+        index, grower = len(self.rounds), self._grower
+        dropped, before = self._drop(index)
         self._stepper.prepare(self._workspace)
         row_key, column_key = self._key(index, Purpose.ROWS), self._key(index, Purpose.COLUMNS)
         if not grower.is_resident:
@@ -229,31 +243,29 @@ class Boosting:
         report = self._grower.read(LeafStep(stepper.reach, learning_rate, share))
         scales = self._scales_of(report)
         values = self._shrunk(stepper.from_weights(nodes.user_weights(scales)), learning_rate)
-        trees = to_trees_by_level(nodes, scales, values, report.leaf_rows)
+        trees = to_trees_in_numpy(nodes, scales, values, report.leaf_rows)
         return (
             Round(trees, None, nodes.routes(), values) if self._keeps_routes else Round(trees, None)
         )
 
     def _changes(self, dropped: list[int], before: list[float]) -> Changes:
         changes = zip([*dropped, len(self.rounds) - 1], [*before, 0.0], strict=True)
-        return [(each, self.booster.shares[each] - old) for each, old in changes]
+        return [(index, self.booster.shares[index] - old) for index, old in changes]
 
-    def replay(self, own: Round, learning_rate: float, features: AnyTable) -> Changes:
+    def replay(self, round_: Round, learning_rate: float, features: AnyTable) -> Changes:
         """As `grow`, for a round that was grown before on the same rows."""
         index, booster = len(self.rounds), self.booster
-        dropped = booster.drop(self._key(index, Purpose.DROPOUT))
-        before = [booster.shares[each] for each in dropped]
-        self._add(dropped, -1.0)
+        dropped, before = self._drop(index)
         booster.join(dropped, learning_rate)
-        self.rounds.append(own)
+        self.rounds.append(round_)
         if booster.feeds_back:
             # By bins, as in training: where bundles lose values, raw ones would go elsewhere.
-            if (values := from_trees(self._nodes, own.trees)) is not None:
-                self.rounds[index] = replace(own, routes=self._nodes.routes(), values=values)
+            if (values := from_trees(self._nodes, round_.trees)) is not None:
+                self.rounds[index] = replace(round_, routes=self._nodes.routes(), values=values)
             elif self._table is None:
                 self._table = self._task.budget.hold(self._backend, features)
             self._add([*dropped, index], 1.0)
-            self.rounds[index] = self.rounds[index] if booster.rescales else own
+            self.rounds[index] = self.rounds[index] if booster.rescales else round_
         return self._changes(dropped, before)
 
     def _replays(self, ensemble: Ensemble) -> bool:
@@ -266,8 +278,8 @@ class Boosting:
                 booster.drop(self._key(index, Purpose.DROPOUT)), self._params.learning_rate
             )
         shares = (np.array(booster.shares) * booster.scale).repeat(count)
-        own = zip(ensemble.trees, ensemble.grown, shares, strict=True)
-        return all(np.array_equal(tree["value"], grown * share) for tree, grown, share in own)
+        trees = zip(ensemble.trees, ensemble.grown, shares, strict=True)
+        return all(np.array_equal(tree["value"], grown * share) for tree, grown, share in trees)
 
     def resume(self, ensemble: Ensemble, features: AnyTable) -> None:
         """Take in an earlier fit's rounds, by the same additions to the scores as it made."""
@@ -278,8 +290,7 @@ class Boosting:
         if self._keeps_routes:
             self._table = self._task.budget.hold(self._backend, features)
         for index in range(len(self.rounds)):
-            dropped = booster.drop(self._key(index, Purpose.DROPOUT)) if replays else []
-            self._add(dropped, -1.0)
+            dropped = self._drop(index)[0] if replays else []
             booster.join(dropped, self._params.learning_rate)
             if self._table:
                 self._add([*dropped, index], 1.0)
@@ -294,16 +305,14 @@ class Boosting:
     def parts(self, shares: list[float]) -> dict[str, Any]:
         """An `Ensemble`'s trees and what goes with them, for the rounds that have shares."""
         rounds, ones = self.rounds[: len(shares)], np.ones(len(self._task.base_scores))
-        grown = [
-            (tree, share) for own, share in zip(rounds, shares, strict=True) for tree in own.trees
-        ]
-        found: dict[str, Any] = {
+        grown = [(tree, share) for i, share in enumerate(shares) for tree in rounds[i].trees]
+        fields: dict[str, Any] = {
             "trees": tuple(t if s == 1 else with_values(t, t["value"] * s) for t, s in grown)
         }
         if self.booster.rescales:
-            found["grown"] = tuple(tree["value"].copy() for tree, _ in grown)
-        if any(own.weights is not None for own in rounds):
-            found["tree_weights"] = np.ravel(
+            fields["grown"] = tuple(tree["value"].copy() for tree, _ in grown)
+        if any(round_.weights is not None for round_ in rounds):
+            fields["tree_weights"] = np.ravel(
                 [ones if r.weights is None else r.weights for r in rounds]
             )
-        return found
+        return fields

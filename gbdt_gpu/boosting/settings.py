@@ -40,13 +40,13 @@ def penalties_for(objective: Objective, targets: Targets) -> Penalties:
 
 def factors_by_class(objective: Objective, whole: Targets, targets: Targets) -> np.ndarray:
     """What class_weight makes of each class of the `targets`, which are some of the `whole`."""
-    given, count = objective.params.class_weight, max(2, objective.n_outputs)
+    class_weight, count = objective.params.class_weight, max(2, objective.n_outputs)
     if not objective.classifies:
         raise ValueError(f"class_weight is for classes, not for objective {objective.name!r}")
     domains.whole_below(count)(whole, "class_weight")
     factors = np.ones(count)
-    if isinstance(given, dict):
-        for label, factor in given.items():
+    if isinstance(class_weight, dict):
+        for label, factor in class_weight.items():
             if label not in range(count):
                 raise ValueError(
                     f"class_weight names {label!r}, but the classes are 0 to {count - 1}"
@@ -67,20 +67,19 @@ def constraints_for(
     params: Params, n_features: int, names: Sequence[str] | None, encoding: Encoding
 ) -> Constraints:
     """Parameters name the user's columns, and what they say passes to the features made of them."""
-    directions, given = np.zeros(n_features, RULE), params.monotone_constraints
-    if isinstance(given, dict):
-        directions[positions("monotone_constraints", given, n_features, names)] = list(
-            given.values()
-        )
-    elif given:
-        if len(given) != n_features:
+    directions, monotone = np.zeros(n_features, RULE), params.monotone_constraints
+    if isinstance(monotone, dict):
+        constrained = positions("monotone_constraints", monotone, n_features, names)
+        directions[constrained] = list(monotone.values())
+    elif monotone:
+        if len(monotone) != n_features:
             raise ValueError(
-                f"monotone_constraints has {len(given)} entries, but X has {n_features} features"
+                f"monotone_constraints has {len(monotone)} entries, but X has {n_features} features"
             )
-        directions[:] = given
-    listed = params.interaction_constraints or []
-    groups = np.zeros((len(listed), n_features), bool)
-    for group, columns in zip(groups, listed, strict=True):
+        directions[:] = monotone
+    allowed = params.interaction_constraints or []
+    groups = np.zeros((len(allowed), n_features), bool)
+    for group, columns in zip(groups, allowed, strict=True):
         group[positions("interaction_constraints", columns, n_features, names)] = True
     shares = params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode
     sources = encoding.sources(n_features)
@@ -100,7 +99,7 @@ def constraints_for(
                 "pass them without it, whether they were set here or in init_model"
             )
         if lookup.kind == SETS:
-            # Each node orders levels in its own way, so several nodes have no set to share.
+            # Each node has its own order of the categories, so several nodes have no set to share.
             shared = POLICIES[params.grow_policy].shares_splits
             few = shared or len(lookup.values) <= params.max_cat_to_onehot
             rules[lookup.feature] = ONE_CATEGORY if few else CATEGORY_SETS

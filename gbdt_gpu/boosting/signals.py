@@ -46,8 +46,8 @@ def deferred() -> Iterator[Deferred]:
         try:
             yield held
         finally:
-            for own, earlier in held.earlier.items():
-                signal.signal(own, earlier)
+            for number, earlier in held.earlier.items():
+                signal.signal(number, earlier)
             held.deliver()
     except _Terminated as ended:
         signal.raise_signal(ended.args[0])

@@ -1,4 +1,4 @@
-"""What a round's trees are fitted to, and what their leaves add: Newton's way or Friedman's."""
+"""What a round's trees are fitted to, and what their leaves add, after Newton or Friedman."""
 
 import math
 from dataclasses import replace
@@ -45,8 +45,9 @@ class Stepper:
             self._friedman and not self._in_one_step and (self._coupled or not self._by_leaf)
         )
         usual = objective.reach if self._friedman or self._in_one_step else objective.longest_step
-        given = params.max_delta_step
-        self.reach = usual if given is None else given or math.inf
+        limit = params.max_delta_step
+        # The longest step that a leaf may take.
+        self.reach = usual if limit is None else limit or math.inf
         # Such leaves are far from their second-order weights, by which a split would be penalised.
         self.split_penalties = (
             replace(penalties, reg_lambda=0.0) if self._in_one_step else penalties
@@ -58,14 +59,16 @@ class Stepper:
         self.unit_hessian = self._friedman or objective.unit_hessian
 
     def prepare(self, workspace: Workspace) -> None:
+        """Give the workspace the round's gradients, unless it computes them by itself."""
         if not self.loss.is_given:
             return
+        scores = workspace.current_scores()
         if self._friedman:  # least squares on the pseudo-residuals
-            pair = self._objective.derivatives(self._rows, workspace.current_scores())
-            self._rows.vectors.apply(as_given, pair[0], 1.0, out=pair)
+            gradients, hessians = self._objective.derivatives(self._rows, scores)
+            self._rows.vectors.apply(as_given, gradients, 1.0, out=(gradients, hessians))
         else:
-            pair = self._objective.split_derivatives(self._rows, workspace.current_scores())
-        workspace.set_derivatives(*pair)
+            gradients, hessians = self._objective.split_derivatives(self._rows, scores)
+        workspace.set_derivatives(gradients, hessians)
 
     def finish(
         self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray, scales: Scales
@@ -141,11 +144,10 @@ class Stepper:
         # In these units no product of a direction overflows, and a step is what a leaf adds.
         units = np.ldexp(1.0, np.clip(np.frexp(largest)[1], -1000, 1000))
         reach = self.reach * units / np.where(largest > 0, largest, 1)
-        direction, groups = (
-            workspace.values_by_row(routes, v) for v in (values / units[tree], tree * 1.0)
-        )
+        direction = workspace.values_by_row(routes, values / units[tree])
+        groups = workspace.values_by_row(routes, tree * 1.0)
         steps = self._objective.steps(
             self._rows, Line(workspace.current_scores(), direction, groups, reach, nodes.n_outputs)
         )
-        # Rows outside a sample can turn a tree round, which would break its constraints.
+        # Rows outside a sample can reverse a tree, which would break its constraints.
         return np.maximum(steps / units, 0).repeat(nodes.n_outputs // len(steps)) + 0.0

@@ -28,7 +28,7 @@ class Scoreboard:
         """`start` is the first scores. If it `averages`, `sums` leaves them out."""
         self._rows, self._outputs = Rows(vectors, targets), outputs
         vectors = self._rows.vectors
-        self._scorers = {each.name: each.scorer(self._rows, outputs) for each in measures}
+        self._scorers = {measure.name: measure.scorer(self._rows, outputs) for measure in measures}
         self._start = vectors.put(start) if averages else None
         self.sums = vectors.put(np.zeros_like(start) if averages else start)
 
@@ -72,7 +72,8 @@ class Validation:
 
     def evaluate(self, scale: float) -> Metrics:
         """Also the last round's entry in the history."""
-        return self._record({name: own[1].evaluate(scale) for name, own in self._sets.items()})
+        sets = self._sets.items()
+        return self._record({name: board.evaluate(scale) for name, (_, board) in sets})
 
     def recall(self, kept: History, index: int) -> Metrics:
         """In place of `evaluate`, for a round that has been scored before."""
@@ -81,8 +82,8 @@ class Validation:
             {name: {m: kept[name][m][index] for m in metrics} for name in self._sets}
         )
 
-    def _record(self, found: Metrics) -> Metrics:
-        for name, metrics in found.items():
+    def _record(self, by_set: Metrics) -> Metrics:
+        for name, metrics in by_set.items():
             for metric, value in metrics.items():
                 self.history[name][metric][-1] = value
-        return found
+        return by_set

@@ -39,7 +39,8 @@ class _CART(SingleTree):
         --------
         >>> import gbdt_gpu as gg
         >>> tree = gg.classic.CARTRegressor()
-        >>> tree.cost_complexity_pruning_path([[1], [2], [3], [4]], [0, 0, 4, 8]).ccp_alphas.tolist()
+        >>> path = tree.cost_complexity_pruning_path([[1], [2], [3], [4]], [0, 0, 4, 8])
+        >>> path.ccp_alphas.tolist()
         [0.0, 2.0, 9.0]
         """
         data, classes = self._read(X, y, sample_weight)

@@ -1,4 +1,4 @@
-"""A classic learner's fit, from checked rows to a `Model`. The estimators and the command call it."""
+"""A classic learner's fit, from checked rows to a `Model`, for the estimators and the command."""
 
 import warnings
 from typing import Any

@@ -25,7 +25,7 @@ from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.trees import laid_out
 
 _POOL_BYTES = 64 << 20
-_BIN_BYTES, _MOST_SLOTS = 16, 1 << 14
+_MOST_SLOTS = 1 << 14
 # With more cases, neither the bound on a node's errors nor a comparison of two is precise.
 _MOST_CASES = 2.0**40
 # A tree's total weight as an integer, where the backend's sums are too coarse.
@@ -62,11 +62,11 @@ class Growth:
         self._policy = kind(0, settings.max_leaf_nodes or 0, leaves)
         # Best-first growth starts again after rescaling, beside the splits that it has kept.
         kept = self._policy.max_splits if settings.max_leaf_nodes else 0
-        capacity = min(2 * (self._policy.demand()[0] + kept) + 1, MAX_NODES)
+        capacity = min(2 * (self._policy.demand().splits + kept) + 1, MAX_NODES)
         self._least_rows = in_rows(settings.min_samples_leaf, n_rows)
         counted = self._least_rows > 1
         budget = min(_POOL_BYTES, backend.histogram_budget())
-        affordable = min(budget // (_BIN_BYTES * layout.n_cells), _MOST_SLOTS)
+        affordable = min(budget // layout.histogram_bytes, _MOST_SLOTS)
         n_slots = max(n_channels + counted, min(affordable, leaves * (n_channels + counted)))
 
         self._bins = binned.bins

@@ -85,7 +85,7 @@ class ImpuritySearch:
         self._sum_and_search(members, nodes.sums[above].any(axis=2), self._defers_coarse)
 
     def _least_weights(self, members: np.ndarray) -> np.ndarray:
-        """The least weight of a side, in each node's units; a little less, to allow for rounding."""
+        """The least weight of a side, in each node's units, less an allowance for rounding."""
         least = self.nodes.in_integer_units(self.limits.weight, members) * (1 - 2.0**-28)
         return np.ceil(np.clip(least, 1, 2.0**61)).astype(np.int64)  # type: ignore[no-any-return]
 

@@ -81,7 +81,7 @@ def _check_layout(layout: BinLayout, schema: Ensemble) -> None:
     require(0 < len(features) == len(sizes) == len(layout.defaults), "its layout is incomplete")
     holds = layout.offsets[0] == 0 and 2 <= sizes.min() <= sizes.max() <= BIN_COUNT[WIDE_BIN]
     require(
-        holds and layout.n_cells == len(layout.upper) == len(layout.exact_values),
+        holds and layout.n_bins == len(layout.upper) == len(layout.exact_values),
         "its bins are odd",
     )
     require(
@@ -175,7 +175,7 @@ class BinnedFile:
         counts, cells = (self._array(f"{index}/{name}", "<u4") for name in ("counts", "cells"))
         require(len(counts) == n_rows and counts.sum() == len(cells), "its entries are incomplete")
         whole = cells + layout.column_offsets[-1]
-        require(whole.max(initial=0) < layout.n_cells, "an entry is out of range")
+        require(whole.max(initial=0) < layout.n_bins, "an entry is out of range")
         places = np.searchsorted(layout.offsets, whole, "right") - 1
         rising = np.diff(np.arange(n_rows).repeat(counts) * layout.n_places + places) > 0
         usual = whole == (layout.offsets[:-1] + layout.defaults)[places]

@@ -1,4 +1,4 @@
-"""Which features a node may use, and which way: column sampling and the two kinds of constraint."""
+"""Column sampling and constraints: which features a node may use, and in which direction."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.units import Units
 
-_TREE, _LEVEL, _NODE = range(3)
+_TREE, _DEPTH, _NODE = range(3)
 _NEVER = np.uint64(2**64 - 1)
 
 
@@ -23,7 +23,7 @@ class Constraints:
     groups: np.ndarray
     # The column from which each feature was made.
     sources: np.ndarray
-    # The share of features that a tree takes, that a level takes of those, and a node of those.
+    # The share of features that a tree takes, that a depth takes of those, and a node of those.
     shares: tuple[float, float, float]
 
     @property
@@ -40,7 +40,7 @@ class Constraints:
         return FeatureChoice(
             groups=self.groups,
             sources=self.sources,
-            level_count=counts[1 + _LEVEL] * (self.shares[_LEVEL] < 1),
+            depth_count=counts[1 + _DEPTH] * (self.shares[_DEPTH] < 1),
             node_count=counts[1 + _NODE] * (self.shares[_NODE] < 1),
         )
 
@@ -51,30 +51,28 @@ def _share_of(count: int, share: float) -> int:
 
 @Step
 def _draw_bits(keys: np.ndarray, among: np.ndarray, features: np.ndarray, out: np.ndarray) -> None:
-    for line in range(len(keys)):
-        for at in range(len(features)):
-            bits = draw(keys[line], np.uint64(features[at])) >> np.uint64(1)
-            out[line, at] = bits if among[line, at] else _NEVER
+    for row in range(len(keys)):
+        for index in range(len(features)):
+            bits = draw(keys[row], np.uint64(features[index])) >> np.uint64(1)
+            out[row, index] = bits if among[row, index] else _NEVER
 
 
 @Step
 def _extend_paths(parents: np.ndarray, left: np.ndarray, paths: np.ndarray) -> None:
-    for at in range(len(parents)):
+    for index in range(len(parents)):
         for side in range(2):
-            paths[left[at] + side] = draw(paths[parents[at]], np.uint64(side))
+            paths[left[index] + side] = draw(paths[parents[index]], np.uint64(side))
 
 
 @np.errstate(over="ignore")
 def _draw_features(
     keys: np.ndarray, among: np.ndarray, features: np.ndarray, share: float
 ) -> np.ndarray:
-    """For each key, a random share of the features marked in its line of `among`; at least one."""
+    """For each key, a random share of the features marked in its row of `among`; at least one."""
     if share == 1:
         return among
-    count, bits = (
-        _share_of(int(np.count_nonzero(among[0])), share),
-        np.empty(among.shape, np.uint64),
-    )
+    count = _share_of(int(np.count_nonzero(among[0])), share)
+    bits = np.empty(among.shape, np.uint64)
     _draw_bits(keys, among, features, bits)
     return bits <= np.partition(bits, count - 1, axis=1)[:, count - 1, None]
 
@@ -95,7 +93,7 @@ class FeatureRules:
         self.columns, self.layout = np.arange(nodes.layout.n_columns), nodes.layout
         self._placed_rules = np.tile(constraints.rules[self.layout.features], (1, 2, 1))
         self.all_free = not self.vary and not self._placed_rules.any()
-        # Of each node: a hash of the turns that lead to it, and the groups that hold its path.
+        # Of each node: a hash of its path from the root, and the groups that hold its path.
         self._path = np.empty(nodes.capacity, np.uint64)
         self._groups = np.empty((nodes.capacity, len(constraints.groups)), bool)
 
@@ -103,19 +101,18 @@ class FeatureRules:
         """Return whether `columns` has changed."""
         if not self.vary:
             return False
-        n_outputs, every = self._nodes.n_outputs, np.arange(len(self._constraints.rules))
+        n_outputs, features = self._nodes.n_outputs, np.arange(len(self._constraints.rules))
         self._keys = derive(key, np.arange(n_outputs))
         self._path[:n_outputs], self._groups[:n_outputs] = derive(self._keys, _NODE), True
-        among = np.ones((n_outputs, len(every)), bool)
+        among = np.ones((n_outputs, len(features)), bool)
         if self._constraints.shares[_TREE] == 1:
-            self._of_tree = among
+            self._usable_by_tree = among
             return False
-        among = _draw_features(
-            derive(self._keys, _TREE), among, every, self._constraints.shares[_TREE]
-        )
+        share = self._constraints.shares[_TREE]
+        among = _draw_features(derive(self._keys, _TREE), among, features, share)
         self.tree_features = among
         wanted, whole = np.any(among, axis=0), self._nodes.layout
-        self._features, self._of_tree = every[wanted], among[:, wanted]
+        self._features, self._usable_by_tree = features[wanted], among[:, wanted]
         columns = np.unique(whole.column_of[wanted.take(whole.features)])
         columns = columns[columns < whole.n_columns]
         before, self.columns = self.columns, columns if len(columns) else np.zeros(1, np.int64)
@@ -125,7 +122,7 @@ class FeatureRules:
         return True
 
     def inherit(self, parents: np.ndarray, units: Units) -> None:
-        """Follow a division."""
+        """Pass paths, interaction groups and monotone bounds down to new children."""
         nodes = self._nodes
         if not self.vary and nodes.bounds is None:
             return
@@ -146,18 +143,18 @@ class FeatureRules:
             low, high = np.where(direction > 0, (left, right), (right, left))[:, ordered]
             nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
 
-    def fixed(self, n_sibling_pairs: int) -> np.ndarray:
-        """Unless they `vary`: the RULEs for both members of so many sibling_pairs."""
-        return self._placed_rules.repeat(n_sibling_pairs, axis=0)
+    def fixed(self, n_pairs: int) -> np.ndarray:
+        """Unless they `vary`: the RULEs for both members of so many sibling pairs."""
+        return self._placed_rules.repeat(n_pairs, axis=0)
 
     def of(self, members: np.ndarray) -> np.ndarray:
         """A RULE for each of some nodes and each place of `layout`."""
         nodes, features, shares = self._nodes, self._features, self._constraints.shares
         output, depth = nodes.output[members], nodes.depth[members]
-        usable = self._of_tree[output]
-        if shares[_LEVEL] < 1:
-            keys = derive(self._keys[output], _LEVEL, depth)
-            usable = _draw_features(keys, usable, features, shares[_LEVEL])
+        usable = self._usable_by_tree[output]
+        if shares[_DEPTH] < 1:
+            keys = derive(self._keys[output], _DEPTH, depth)
+            usable = _draw_features(keys, usable, features, shares[_DEPTH])
         usable = _draw_features(self._path[members], usable, features, shares[_NODE])
         if len(self._constraints.groups):
             together = self._groups[members] @ self._constraints.groups[:, features]

@@ -11,20 +11,20 @@ from gbdt_gpu.backends.resident import LeafStep, Report, ResidentNodes, Resident
 from gbdt_gpu.backends.workspace import Workspace
 from gbdt_gpu.growth.constraints import Constraints, FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
-from gbdt_gpu.growth.policies.base import Needed, Policy
+from gbdt_gpu.growth.policies.base import Policy, SearchType
 from gbdt_gpu.growth.pool import HistogramPool
 from gbdt_gpu.growth.resident import ResidentSearch, TableFullError
-from gbdt_gpu.growth.search import Room, Search
+from gbdt_gpu.growth.search import Capacity, Search
 from gbdt_gpu.growth.units import Units
 
 
-def grow(policy: Policy[Needed], search: Needed) -> None:
+def grow(policy: Policy[SearchType], search: SearchType) -> None:
     search.alone(search.nodes.plant())
     _grow_on(policy, search)
 
 
-def _grow_on(policy: Policy[Needed], search: Any) -> None:
-    """From roots, or trees' first levels, that have been searched."""
+def _grow_on(policy: Policy[SearchType], search: Any) -> None:
+    """Go on from leaves that have been searched."""
     for batch in policy.batches(search):
         search.nodes.divide(batch)
         search.children(batch)
@@ -41,16 +41,16 @@ class Grower:
         workspace: Workspace,
         policy: Policy,
         constraints: Constraints,
-        room: Room,
+        capacity: Capacity,
         nodes: NodeTable,
     ) -> None:
         self._workspace = workspace
         self._policy = policy
-        self._room = room
+        self._capacity = capacity
         self._nodes = nodes
         self._constraints = constraints
         self._rules = FeatureRules(constraints, nodes)
-        self._pool = HistogramPool(room.n_slots, nodes)
+        self._pool = HistogramPool(capacity.n_slots, nodes)
         self.is_resident = False
 
     def grow(self, units: Units, key: np.uint64) -> None:
@@ -59,7 +59,9 @@ class Grower:
         pool.clear()
         if rules.start_round(key):
             self._workspace.choose_columns(rules.columns)
-        search = Search(self._workspace, self._room, pool, nodes, rules, units, policy.max_depth)
+        search = Search(
+            self._workspace, self._capacity, pool, nodes, rules, units, policy.max_depth
+        )
         grow(policy, search)
 
     def move_to_device(
@@ -69,9 +71,13 @@ class Grower:
         headroom: int,
         label_share: float | None,
     ) -> None:
-        """If the policy can queue its levels, and the pool can hold all that it will need."""
-        demand, room, n_outputs = self._policy.queued_demand(), self._room, self._nodes.n_outputs
-        n_slots = room.n_slots // (1 + room.count_channel)
+        """Only if the policy can queue its work, and the pool can hold all that it will need."""
+        demand, capacity, n_outputs = (
+            self._policy.queued_demand(),
+            self._capacity,
+            self._nodes.n_outputs,
+        )
+        n_slots = capacity.n_slots // (1 + capacity.count_channel)
         if demand is None or n_outputs * demand.slots > n_slots:
             return
         self.is_resident, self._open_table = True, open_table
@@ -82,7 +88,7 @@ class Grower:
                 headroom=headroom,
                 rules=self._constraints.rules,
                 feature_choice=self._constraints.feature_choice(),
-                max_nodes=min(n_outputs * demand.nodes, room.max_nodes),
+                max_nodes=min(n_outputs * demand.nodes, capacity.max_nodes),
                 max_divisions=n_outputs * demand.divisions,
                 max_searched=n_outputs * demand.searched,
                 shares_splits=self._policy.shares_splits,
@@ -96,7 +102,7 @@ class Grower:
 
     def queue(self, rows: RowSample | None, key: np.uint64) -> bool:
         """Start a round without waiting, and return whether that has queued whole trees."""
-        search, rules, self._round = self._resident, self._rules, (rows, key)
+        search, rules, self._rows, self._key = self._resident, self._rules, rows, key
         if rules.vary:
             columns = rules.columns if rules.start_round(key) else None
             search.device.draw_features(int(key), rules.tree_features, columns)
@@ -122,8 +128,8 @@ class Grower:
         try:
             _grow_on(self._policy, search)
         except TableFullError:
-            larger = min(4 * search.plan.max_nodes, self._room.max_nodes)
+            larger = min(4 * search.plan.max_nodes, self._capacity.max_nodes)
             self._open(replace(search.plan, max_nodes=larger))
-            self.queue(*self._round)
+            self.queue(self._rows, self._key)
             return self.read()
         return report

@@ -21,10 +21,10 @@ def _divide(states: np.ndarray, splits: np.ndarray, parents: np.ndarray, child: 
         above["left"] = child
         for side in range(2):
             states[child + side] = above
-            own = states[child + side]
-            own["parent"], own["left"], own["gain"] = parent, NONE, 0.0
-            own["depth"] += 1
-            own["slots"][0] = own["slots"][1] = NONE
+            state = states[child + side]
+            state["parent"], state["left"], state["gain"] = parent, NONE, 0.0
+            state["depth"] += 1
+            state["slots"][0] = state["slots"][1] = NONE
         left, right = splits[child], splits[child + 1]
         left["gradient"], left["hessian"] = split["left_gradient"], split["left_hessian"]
         right["gradient"] = split["gradient"] - left["gradient"]
@@ -33,17 +33,17 @@ def _divide(states: np.ndarray, splits: np.ndarray, parents: np.ndarray, child: 
 
 
 @Step
-def _list_open(states: np.ndarray, found: np.ndarray) -> int:
+def _list_open(states: np.ndarray, out: np.ndarray) -> int:
     count = 0
-    for node in range(len(found)):
+    for node in range(len(out)):
         if states[node]["gain"] > 0 and states[node]["left"] == NONE:
-            found[count] = node
+            out[count] = node
             count += 1
     return count
 
 
 @Step
-def _link_by_level(states: np.ndarray, order: np.ndarray, size: int) -> int:
+def _link_breadth_first(states: np.ndarray, order: np.ndarray, size: int) -> int:
     """Continue `order`, which starts with `size` roots, and point the links at its positions."""
     position = 0
     while position < size:
@@ -90,13 +90,13 @@ class NodeTable:
 
     def open(self) -> np.ndarray:
         """The leaves that would gain by a split."""
-        found = np.empty(self.size, np.int64)
-        return found[: _list_open(self.states, found)]
+        leaves = np.empty(self.size, np.int64)
+        return leaves[: _list_open(self.states, leaves)]
 
     def renumber(self) -> np.ndarray:
-        """Number the nodes level by level, without those that no root leads to; return the old."""
+        """Number the nodes that a root leads to, breadth first. Returns their old numbers."""
         order = np.arange(self.size)
-        self.size = _link_by_level(self.states, order, self.n_outputs)
+        self.size = _link_breadth_first(self.states, order, self.n_outputs)
         for records in (self._raw_states, self._raw_splits):
             records[: self.size] = records[order[: self.size]]
         return order[: self.size]

@@ -17,7 +17,7 @@ _LOPSIDED = 8
 class Children(NamedTuple):
     members: np.ndarray
     # Those that need a slot for gradients. The first `n_paired` have a sibling that inherited one.
-    unhoused: np.ndarray
+    needing_slots: np.ndarray
     n_paired: int
     # Left children whose siblings inherited a slot of counts.
     lopsided: np.ndarray
@@ -65,7 +65,7 @@ def _provide(
 def _hand_down(
     states: np.ndarray, splits: np.ndarray, owners: np.ndarray, parents: np.ndarray, out: np.ndarray
 ) -> tuple[int, int]:
-    """Fill the lines of `out` with the arrays of Children, and count the paired and lopsided."""
+    """Fill the rows of `out` with the arrays of Children, and count the paired and lopsided."""
     n_paired = n_lopsided = 0
     end = 2 * len(parents)
     for parent in parents:
@@ -124,5 +124,5 @@ class HistogramPool:
         """Pass divided nodes' gradients to their right children; counts only if lopsided."""
         nodes, out = self._nodes, np.empty((3, 2 * len(parents)), np.int64)
         n_paired, n_lopsided = _hand_down(nodes.states, nodes.split, self.owners, parents, out)
-        unhoused = out[1, : 2 * len(parents) - n_paired]
-        return Children(out[0], unhoused, n_paired, out[2, :n_lopsided])
+        needing_slots = out[1, : 2 * len(parents) - n_paired]
+        return Children(out[0], needing_slots, n_paired, out[2, :n_lopsided])

@@ -1,4 +1,4 @@
-"""Growth in a node table that lives on the device: whole levels are queued, and read at the end.
+"""Growth in a node table that lives on the device: whole depths are queued, and read at the end.
 
 A policy that must see gains to choose its next batch gets them in one wait for each batch.
 """
@@ -13,7 +13,7 @@ from gbdt_gpu.growth.pool import GRADIENTS, HistogramPool, release
 
 
 class TableFullError(Exception):
-    """The policy has tried more splits than the device's table has room for."""
+    """The policy has tried more splits than the device's table can hold."""
 
 
 @Step
@@ -45,7 +45,7 @@ def _list_divisions(
 
 
 class ResidentSearch:
-    """A policy's `LevelQueue`; and after `read`, its `AnySearch`."""
+    """A policy's `DepthQueue`; and after `read`, its `AnySearch`."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class ResidentSearch:
         return 0 < self._max_depth == self._depth
 
     def read(self) -> Report:
-        """Wait for the queued levels, and copy the table to the host."""
+        """Wait for the queued work, and copy the table to the host."""
         nodes = self.nodes
         if not self.is_finished:
             self._search_newest()

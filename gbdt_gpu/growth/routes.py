@@ -20,14 +20,14 @@ def _bits(low: int, high: int, word: int) -> int:
 
 @helper
 def is_by_categories(split: np.void) -> bool:
-    found = False
+    has_any = False
     for word in split["categories"]:
-        found |= word != 0
-    return found
+        has_any |= word != 0
+    return has_any
 
 
 @helper
-def _has_level(split: np.void, bin_: int) -> bool:
+def _has_category(split: np.void, bin_: int) -> bool:
     return int(split["categories"][bin_ >> 5]) >> (bin_ & 31) & 1 != 0
 
 
@@ -39,12 +39,12 @@ def _fill_set(split: np.void, storage: np.void, words: np.ndarray) -> None:
     low, high = 1 - int(split["missing_left"]), 1 + int(split["bin"])
     by_categories, others_left = is_by_categories(split), low <= default < high
     if by_categories:
-        low, high, others_left = 0, 0, _has_level(split, default)
+        low, high, others_left = 0, 0, _has_category(split, default)
     for word in range(len(words)):
         others = _ALL ^ _bits(shift, shift + size, word) if others_left else 0
         words[word] = others | _bits(shift + low, shift + high, word)
     for bin_ in range(size if by_categories else 0):
-        if _has_level(split, bin_):
+        if _has_category(split, bin_):
             words[(shift + bin_) >> 5] |= np.uint32(1 << ((shift + bin_) & 31))
 
 
@@ -65,9 +65,9 @@ def fill_routes(
             for word in range(len(words)):
                 words[word] = _ALL
         else:
-            own = storage[place_of[splits[node]["feature"]]]
-            route["column"] = own["column"]
-            _fill_set(splits[node], own, words)
+            stored = storage[place_of[splits[node]["feature"]]]
+            route["column"] = stored["column"]
+            _fill_set(splits[node], stored, words)
 
 
 def storage_of(layout: BinLayout) -> np.ndarray:

@@ -27,33 +27,38 @@ def _fill_nodes(
     layout: tuple[np.ndarray, np.ndarray, np.ndarray],
     figures: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     starts: np.ndarray,
-    places: np.ndarray,
+    positions: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Lay the trees end to end in `out`. It and `starts` begin as zeros."""
     (place_of, offsets, upper), (values, gains, hessians, leaf_rows) = layout, figures
     for node in range(len(out)):
-        places[node] = starts[states[node]["output"] + 1]
+        positions[node] = starts[states[node]["output"] + 1]
         starts[states[node]["output"] + 1] += 1
     for output in range(1, len(starts)):
         starts[output] += starts[output - 1]
     for node in range(len(out) - 1, -1, -1):  # children first
         left, split, start = states[node]["left"], splits[node], starts[states[node]["output"]]
-        own = out[start + places[node]]
-        own["value"], own["hessian"] = values[node], hessians[node]
+        tree_node = out[start + positions[node]]
+        tree_node["value"], tree_node["hessian"] = values[node], hessians[node]
         if left == NONE:
-            own["left"], own["feature"], own["rows"] = NONE, NONE, leaf_rows[node]
+            tree_node["left"], tree_node["feature"], tree_node["rows"] = NONE, NONE, leaf_rows[node]
             continue
-        own["left"], own["feature"], own["gain"] = places[left], split["feature"], gains[node]
-        own["rows"] = out[start + places[left]]["rows"] + out[start + places[left] + 1]["rows"]
-        own["missing_left"] = split["missing_left"] != 0
+        tree_node["left"], tree_node["feature"], tree_node["gain"] = (
+            positions[left],
+            split["feature"],
+            gains[node],
+        )
+        tree_node["rows"] = (
+            out[start + positions[left]]["rows"] + out[start + positions[left] + 1]["rows"]
+        )
+        tree_node["missing_left"] = split["missing_left"] != 0
         if is_by_categories(split):
             for byte in range(4 * SET_WORDS):
-                own["categories"][byte] = (
-                    int(split["categories"][byte >> 2]) >> 8 * (byte & 3) & 255
-                )
+                word = int(split["categories"][byte >> 2])
+                tree_node["categories"][byte] = word >> 8 * (byte & 3) & 255
         else:
-            own["threshold"] = upper[offsets[place_of[split["feature"]]] + split["bin"]]
+            tree_node["threshold"] = upper[offsets[place_of[split["feature"]]] + split["bin"]]
 
 
 def to_trees(
@@ -66,10 +71,10 @@ def to_trees(
     return laid_out(table, values, gains, hessians, leaf_rows)
 
 
-def to_trees_by_level(
+def to_trees_in_numpy(
     table: NodeTable, scales: Scales, values: np.ndarray, leaf_rows: np.ndarray
 ) -> list[np.ndarray]:
-    """The same in a few NumPy calls for each level. It is all that the host does for trees that a
+    """The same in a few NumPy calls for each depth. It is all that the host does for trees that a
     device has grown by itself, and so spares such a fit from loading Numba.
     """
     size, layout = table.size, table.layout
@@ -91,9 +96,8 @@ def to_trees_by_level(
     nodes["gain"][at] = scales.user_gains(output[inner], table.gain[inner])
     thresholds = layout.upper[layout.offsets[layout.place_of[splits["feature"]]] + splits["bin"]]
     if (words := splits["categories"]).any():
-        nodes["categories"][at] = (
-            words.astype("<u4", order="C").view(TREE_NODE["categories"]).ravel()
-        )
+        sets = words.astype("<u4", order="C").view(TREE_NODE["categories"])
+        nodes["categories"][at] = sets.ravel()
         thresholds[words.any(axis=1)] = 0
     nodes["threshold"][at] = thresholds
     return [nodes[start:stop] for start, stop in pairwise(starts.tolist())]
@@ -103,8 +107,8 @@ def laid_out(table: NodeTable, *figures: np.ndarray) -> list[np.ndarray]:
     """The same, from the nodes' values, gains and hessians, and the leaves' rows."""
     size, layout = table.size, table.layout
     starts, nodes = np.zeros(table.n_outputs + 1, np.int64), np.zeros(size, _OPEN_NODE)
-    cells, places = (layout.place_of, layout.offsets, layout.upper), np.empty(size, np.int64)
-    _fill_nodes(table.states, table.split, cells, figures, starts, places, nodes)
+    bins, positions = (layout.place_of, layout.offsets, layout.upper), np.empty(size, np.int64)
+    _fill_nodes(table.states, table.split, bins, figures, starts, positions, nodes)
     nodes = nodes.view(TREE_NODE)
     return [nodes[start:stop] for start, stop in pairwise(starts.tolist())]
 
@@ -117,12 +121,12 @@ def _find_bins(
     for node in range(len(nodes)):
         if nodes[node]["left"] != NONE and not is_by_categories(out[node]):
             first, stop = offsets[places[node]], offsets[places[node] + 1]
-            cell = first + 1
-            while cell < stop and upper[cell] != nodes[node]["threshold"]:
-                cell += 1
-            if cell == stop:
+            bin_ = first + 1
+            while bin_ < stop and upper[bin_] != nodes[node]["threshold"]:
+                bin_ += 1
+            if bin_ == stop:
                 return False
-            out[node]["bin"] = cell - first
+            out[node]["bin"] = bin_ - first
     return True
 
 
@@ -147,5 +151,5 @@ def from_trees(table: NodeTable, trees: list[np.ndarray]) -> np.ndarray | None:
     table.size, table.left[: len(nodes)] = len(nodes), np.where(inner, nodes["left"] + shifts, NONE)
     splits["feature"], splits["missing_left"] = nodes["feature"], nodes["missing_left"]
     splits["bin"], splits["categories"] = 0, np.ascontiguousarray(nodes["categories"]).view("<u4")
-    found = _find_bins(nodes, places, layout.offsets, layout.upper, splits)
-    return nodes["value"].copy() if found else None
+    lies_on_bins = _find_bins(nodes, places, layout.offsets, layout.upper, splits)
+    return nodes["value"].copy() if lies_on_bins else None

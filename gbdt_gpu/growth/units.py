@@ -32,20 +32,20 @@ def _convert(
     out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     reg_lambda, reg_alpha, gamma, min_child_weight, cat_smooth = penalties
-    scales, gammas, doubtful_hessians, sibling_pairs = out
+    scales, gammas, doubtful_hessians, pairs = out
     for output in range(len(largest)):
-        own, sibling_pair = exponents[output], sibling_pairs[output]
-        gradient_scale = scales[output, 0] = np.ldexp(1.0, own[0])
-        hessian_scale = scales[output, 1] = np.ldexp(1.0, own[1])
-        gammas[output] = np.ldexp(gamma, 2 * own[0] - own[1])
+        (gradient_exponent, hessian_exponent), pair = exponents[output], pairs[output]
+        gradient_scale = scales[output, 0] = np.ldexp(1.0, gradient_exponent)
+        hessian_scale = scales[output, 1] = np.ldexp(1.0, hessian_exponent)
+        gammas[output] = np.ldexp(gamma, 2 * gradient_exponent - hessian_exponent)
         hessian = max(np.rint(largest[output, 1] * hessian_scale), 1.0)
         doubtful_hessians[output] = (min_rows - 1) * np.int64(np.rint(hessian * factor))
         least = np.ceil(min_child_weight * hessian_scale)
-        sibling_pair["channel"], sibling_pair["min_rows"] = output, min_rows
-        sibling_pair["min_hessian"] = np.int64(min(max(least, 1.0), _OUT_OF_REACH))
-        sibling_pair["smoothing"] = cat_smooth * hessian_scale
-        sibling_pair["reg_lambda"] = reg_lambda * hessian_scale
-        sibling_pair["reg_alpha"] = min(reg_alpha * gradient_scale, _OUT_OF_REACH)
+        pair["channel"], pair["min_rows"] = output, min_rows
+        pair["min_hessian"] = np.int64(min(max(least, 1.0), _OUT_OF_REACH))
+        pair["smoothing"] = cat_smooth * hessian_scale
+        pair["reg_lambda"] = reg_lambda * hessian_scale
+        pair["reg_alpha"] = min(reg_alpha * gradient_scale, _OUT_OF_REACH)
 
 
 def headroom(factor: float) -> int:
@@ -54,13 +54,13 @@ def headroom(factor: float) -> int:
 
 
 class Scales:
-    """Each output's two powers of two, and the ways back from them to the user's units.
+    """Each output's two powers of two, and the conversions from them to the user's units.
 
     `bounds` is (lower, upper) per node, or None.
     """
 
     def __init__(self, largest: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
-        """Leaves room for sampling to multiply the `largest` gradient and hessian by `factor`."""
+        """Sampling may multiply the `largest` gradient and hessian by up to `factor`."""
         self._penalties = penalties
         self._exponents = scale_exponent(largest, GRADIENT_BITS) - headroom(factor)
         self.gradient_exponent, self._hessian_exponent = self._exponents.T
@@ -116,14 +116,8 @@ class Units(Scales):
         # A child with a larger hessian than this must have `min_child_samples` rows.
         self.doubtful_hessian = np.empty(len(largest), np.int64)
         # A SIBLING_PAIR with all but its nodes and slots filled in.
-        self.sibling_pair = _BLANK_SIBLING_PAIR.repeat(len(largest))
-        out = self.scales, self.gamma, self.doubtful_hessian, self.sibling_pair
-        _convert(
-            largest,
-            penalties.reals,
-            penalties.min_child_samples,
-            float(factor),
-            self._exponents,
-            out,
-        )
-        self._lambda, self._alpha = self.sibling_pair["reg_lambda"], self.sibling_pair["reg_alpha"]
+        self.blank_pairs = _BLANK_SIBLING_PAIR.repeat(len(largest))
+        out = self.scales, self.gamma, self.doubtful_hessian, self.blank_pairs
+        min_rows = penalties.min_child_samples
+        _convert(largest, penalties.reals, min_rows, float(factor), self._exponents, out)
+        self._lambda, self._alpha = self.blank_pairs["reg_lambda"], self.blank_pairs["reg_alpha"]

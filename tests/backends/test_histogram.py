@@ -10,7 +10,7 @@ def random_gradients(n_rows):
 
 
 def naive_histogram(X, layout, gradients, hessian, rows=slice(None)):
-    histogram = [[0, 0] for _ in range(layout.n_cells)]
+    histogram = [[0, 0] for _ in range(layout.n_bins)]
     for cells, gradient in zip(
         bins_of(X[rows], layout) + layout.offsets[:-1], gradients[rows].tolist(), strict=True
     ):

@@ -6,7 +6,7 @@ from gbdt_gpu.backends.cpu import binning, gradients, partition, sampling, score
 from gbdt_gpu.backends.cpu.impurity.operations import CpuImpurity
 from gbdt_gpu.backends.cpu.inference import held, shapley
 from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
-from gbdt_gpu.backends.cpu.runtime.parallel import Team
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall
 from gbdt_gpu.backends.cpu.splits.search import Searcher
 from gbdt_gpu.backends.cpu.vectors.operations import CpuVectors
 from gbdt_gpu.backends.host import HostBackend, HostWorkspace
@@ -43,9 +43,9 @@ class CpuWorkspace(HostWorkspace):
         # A copy of the last build's SIBLING_PAIRs, and the bytes that it lies in.
         self._built, self._built_bytes = np.empty(0, SIBLING_PAIR), bytearray()
 
-    def _workers(self) -> Team:
+    def _workers(self) -> SharedCall:
         """A worker for each shard."""
-        return threads.team(self._n_shards)
+        return threads.shared_call(self._n_shards)
 
     def _derive_rows(self, scales: np.ndarray) -> np.ndarray:
         largest = np.zeros((self._n_shards, len(self._scores), 2))
@@ -103,7 +103,7 @@ class CpuWorkspace(HostWorkspace):
         partition.partition(
             self._workers(),
             bins.columns,
-            bins.listed,
+            bins.sparse,
             routes,
             self._order,
             self._spans,

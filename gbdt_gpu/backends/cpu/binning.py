@@ -10,7 +10,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import MAX_WIDTH
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import MISSING_BIN, strays_in
 from gbdt_gpu.backends.sparse import SparseBins
@@ -49,26 +49,28 @@ class Bins:
     layout: BinLayout
     tiles: np.ndarray  # (tiles, rows, columns of a tile)
     columns: np.ndarray  # (columns, rows)
-    listed: SparseFeatures | None = None
+    sparse: SparseFeatures | None = None
 
     @property
     def entries(self) -> SparseBins | None:
-        return self.listed and SparseBins(self.listed.row_starts, self.listed.row_bins)
+        return self.sparse and SparseBins(self.sparse.row_starts, self.sparse.row_bins)
 
     @property
     def arrays(self) -> list[np.ndarray]:
         """The arrays that grow with the rows."""
-        return [self.tiles, self.columns, *(self.listed or ())]
+        return [self.tiles, self.columns, *(self.sparse or ())]
 
     def with_arrays(self, arrays: list[np.ndarray]) -> "Bins":
-        tiles, columns, *sparse = arrays
-        return Bins(self.layout, tiles, columns, self.listed and SparseFeatures._make(sparse))
+        tiles, columns, *sparse_arrays = arrays
+        return Bins(
+            self.layout, tiles, columns, self.sparse and SparseFeatures._make(sparse_arrays)
+        )
 
     @cached_property
     def row_cost(self) -> int:
         """The histogram additions for an average row."""
         n_columns, n_rows = self.columns.shape
-        return n_columns + (len(self.listed.row_bins) // n_rows if self.listed else 0)
+        return n_columns + (len(self.sparse.row_bins) // n_rows if self.sparse else 0)
 
 
 @inline
@@ -141,7 +143,9 @@ def _tile_shape(layout: BinLayout, n_rows: int) -> tuple[int, int, int]:
 
 
 @jit
-def _pack_rows(call: Team, columns: np.ndarray, chosen: np.ndarray, tiles: np.ndarray) -> None:
+def _pack_rows(
+    call: SharedCall, columns: np.ndarray, chosen: np.ndarray, tiles: np.ndarray
+) -> None:
     """Transpose the `chosen` columns into tiles, a block of rows at a time to stay in cache."""
     if dispatch(call, this_call()):
         return

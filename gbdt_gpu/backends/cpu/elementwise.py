@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gbdt_gpu.backends.cpu.runtime.compiling import jit, unsigned, variant_of
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.vectors import LIMB_BITS, Formula
 
 MAGNITUDE_BITS = 2**63 - 1
@@ -53,7 +53,7 @@ def _store(_: Any, results: Any, index: Any, values: Any) -> Any:
 def loop_of(formula: Formula) -> Any:
     """A compiled loop that applies a formula to each element of its inputs."""
 
-    def apply(call: Team, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
+    def apply(call: SharedCall, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
         if dispatch(call, this_call()):
             return
         start, stop = worker_range(call, len(results[0]))
@@ -64,7 +64,7 @@ def loop_of(formula: Formula) -> Any:
 
 
 @jit
-def take(call: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+def take(call: SharedCall, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
     if dispatch(call, this_call()):
         return
     start, stop = worker_range(call, len(index))
@@ -73,7 +73,7 @@ def take(call: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> 
 
 
 @jit
-def scatter(call: Team, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+def scatter(call: SharedCall, values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
     if dispatch(call, this_call()):
         return
     start, stop = worker_range(call, len(index))
@@ -92,7 +92,7 @@ def largest_magnitude(values: np.ndarray) -> np.float64:
 
 @jit
 def add_limbs(
-    call: Team, values: np.ndarray, groups: np.ndarray, scale: float, out: np.ndarray
+    call: SharedCall, values: np.ndarray, groups: np.ndarray, scale: float, out: np.ndarray
 ) -> None:
     """Add up each group's scaled values exactly, as a high and a low integer limb.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.elementwise import MAGNITUDE_BITS
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, variant_of
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.formulas.elementary import at_least, exp
 from gbdt_gpu.formulas.losses import Loss
 
@@ -79,7 +79,7 @@ def functions_for(loss: Loss) -> LossFunctions:
     derivatives, response, softmax = loss.derivatives, loss.response, loss.softmax
 
     def derive(
-        call: Team,
+        call: SharedCall,
         scores: np.ndarray,
         labels: np.ndarray,
         weights: np.ndarray,
@@ -115,7 +115,7 @@ def functions_for(loss: Loss) -> LossFunctions:
                 else:
                     _raise_bounds(pairs, len(block_labels), bounds[output])
 
-    def respond(call: Team, scores: np.ndarray, first_row: int, n_rows: int) -> None:
+    def respond(call: SharedCall, scores: np.ndarray, first_row: int, n_rows: int) -> None:
         """Replace some rows' scores with predictions."""
         if dispatch(call, this_call()):
             return

@@ -11,7 +11,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu.binning import SparseFeatures
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import move, prefetch
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import BIN_COUNT
 
 _LOOKAHEAD = 48
@@ -19,7 +19,7 @@ MOST_BINS = max(BIN_COUNT.values())
 
 
 @jit
-def plant(call: Team, order: np.ndarray, spans: np.ndarray, n_rows: int) -> None:
+def plant(call: SharedCall, order: np.ndarray, spans: np.ndarray, n_rows: int) -> None:
     """Give all of each shard's rows to each root."""
     if dispatch(call, this_call()):
         return
@@ -131,7 +131,7 @@ def _divide(
 
 @allocating
 def partition(
-    call: Team,
+    call: SharedCall,
     columns: np.ndarray,
     sparse: SparseFeatures | None,
     routes: np.ndarray,

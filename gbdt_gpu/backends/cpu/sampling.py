@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import move
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import DIGIT_BITS, ROW_BITS
 from gbdt_gpu.formulas.random import draw
 
@@ -16,7 +16,9 @@ RowKeys = tuple[np.ndarray, np.ndarray]
 
 
 @jit
-def size_rows(call: Team, gradients: np.ndarray, shifts: np.ndarray, sizes: np.ndarray) -> None:
+def size_rows(
+    call: SharedCall, gradients: np.ndarray, shifts: np.ndarray, sizes: np.ndarray
+) -> None:
     """Each row's size: the sum over the outputs of its shifted gradient's magnitude."""
     if dispatch(call, this_call()):
         return
@@ -41,7 +43,7 @@ def _rank(keys: RowKeys, row: int) -> np.int64:
 
 
 @jit
-def count_digits(call: Team, keys: RowKeys, prefix: int, shift: int, out: np.ndarray) -> None:
+def count_digits(call: SharedCall, keys: RowKeys, prefix: int, shift: int, out: np.ndarray) -> None:
     """A pass of a radix selection: among the ranks that begin with `prefix`, count each digit."""
     if dispatch(call, this_call()):
         return
@@ -84,7 +86,7 @@ def _scale_drawn(
 
 @jit
 def choose_rows(
-    call: Team,
+    call: SharedCall,
     keys: RowKeys,
     choice: tuple[np.uint64, int, int, float],
     gradients: np.ndarray,

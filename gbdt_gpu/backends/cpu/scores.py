@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.partition import MOST_BINS, sends_left, unpack_sides
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import NONE
 
 _WALK_ROWS = 64
@@ -48,7 +48,7 @@ def find_lists(routes: np.ndarray, made: np.ndarray, n_outputs: int, n_columns: 
 
 @allocating
 def add_by_lists(
-    call: Team,
+    call: SharedCall,
     columns: np.ndarray,
     routes: np.ndarray,
     values: np.ndarray,
@@ -92,7 +92,7 @@ def add_by_lists(
 
 @allocating
 def add_by_walking(
-    call: Team,
+    call: SharedCall,
     tiles: np.ndarray,
     routes: np.ndarray,
     values: np.ndarray,

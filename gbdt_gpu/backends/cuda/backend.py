@@ -99,7 +99,9 @@ class CudaWorkspace:
         kernel = self._gpu.kernel(programs.plain("fill"), "count_rows")
         counts = self._gpu.empty(len(nodes), np.int64)
         uploaded = self._gpu.upload(nodes.astype(np.int32))
-        kernel(self._gpu.each(kernel, len(nodes)), uploaded, len(nodes), self._rows.spans, counts)
+        kernel(
+            self._gpu.grid_over(kernel, len(nodes)), uploaded, len(nodes), self._rows.spans, counts
+        )
         return self._gpu.download(counts)
 
     def rank_rows(self, shifts: np.ndarray) -> None:
@@ -258,7 +260,7 @@ class CudaBackend:
             "loss": problem.loss,
             "tile_width": bins.tile_width,
             "bin_type": layout.bin_type,
-            "listed": layout.n_sparse > 0,
+            "sparse": layout.n_sparse > 0,
             "bundled": layout.has_bundles,
             "counted": problem.count_channel,
             "resident": False,

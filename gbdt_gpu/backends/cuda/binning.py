@@ -19,7 +19,7 @@ from gbdt_gpu.backends.tables import Table
 PANEL_FEATURES = 16
 PANEL_BYTES = 64 << 10
 # If a table has more strays than this, it is binned again with space for all.
-_STRAY_ROOM = 1 << 19
+_STRAY_CAPACITY = 1 << 19
 
 
 class Places(NamedTuple):
@@ -48,28 +48,28 @@ class Bins:
     tiles: DeviceArray  # (tiles, rows, tile_width)
     columns: DeviceArray  # (columns, rows)
     # The fields of `SparseBins`, if any features are sparse.
-    entries: tuple[DeviceArray, ...] = ()
+    sparse: tuple[DeviceArray, ...] = ()
 
     @property
     def arrays(self) -> list[DeviceArray]:
         """The arrays that grow with the rows."""
-        return [self.tiles, self.columns, *self.entries]
+        return [self.tiles, self.columns, *self.sparse]
 
     def with_arrays(self, arrays: list[DeviceArray]) -> "Bins":
-        return replace(self, tiles=arrays[0], columns=arrays[1], entries=tuple(arrays[2:]))
+        return replace(self, tiles=arrays[0], columns=arrays[1], sparse=tuple(arrays[2:]))
 
     @property
     def arguments(self) -> Arguments:
         """For the kernels that look up a row's bin of any feature, dense or sparse."""
-        starts, sparse_bins = self.entries or (None, None)
+        starts, sparse_bins = self.sparse or (None, None)
         first = self.layout.first_sparse
         return {
             "columns": self.columns,
             "n_all_columns": self.layout.n_columns,
             "n_rows": self.n_rows,
             "tile_width": self.tile_width,
-            "sparse_offsets": self.places.offsets[first:] if self.entries else None,
-            "sparse_defaults": self.places.defaults[first:] if self.entries else None,
+            "sparse_offsets": self.places.offsets[first:] if self.sparse else None,
+            "sparse_defaults": self.places.defaults[first:] if self.sparse else None,
             "sparse_starts": starts,
             "sparse_bins": sparse_bins,
         }
@@ -90,7 +90,7 @@ def pack(
 ) -> None:
     kernel = gpu.kernel(programs.packing(columns.dtype), "pack_columns")
     width = tile_width(gpu, chosen.size)
-    grid = gpu.each(kernel, tiles.size // width)
+    grid = gpu.grid_over(kernel, tiles.size // width)
     kernel(grid, columns, chosen, chosen.size, n_rows, width, tiles)
 
 
@@ -103,13 +103,13 @@ def bin_table(
     columns = gpu.empty(n_columns * n_rows, layout.bin_type)
     upper, exact_values = gpu.upload(layout.upper), gpu.upload(layout.exact_values)
     kernel = gpu.kernel(programs.binning(table.dtype, layout.bin_type), "bin_page")
-    capacity = min(_STRAY_ROOM, n_rows * n_features)
+    capacity = min(_STRAY_CAPACITY, n_rows * n_features)
     while True:
         strays = gpu.empty(capacity, STRAY)
         device_counts = gpu.zeros(1 + n_features, np.uint64)
         for page, page_rows, first_row in device_pages(gpu, table, threads):
             kernel(
-                gpu.each(kernel, page_rows * n_columns),
+                gpu.grid_over(kernel, page_rows * n_columns),
                 page=page,
                 page_rows=page_rows,
                 first_row=first_row,
@@ -133,10 +133,10 @@ def bin_table(
         capacity = n_strays
 
 
-def adopt_bins(gpu: Gpu, layout: BinLayout, columns: np.ndarray, entries: SparseBins) -> Bins:
+def adopt_bins(gpu: Gpu, layout: BinLayout, columns: np.ndarray, sparse: SparseBins) -> Bins:
     (n_columns, n_rows), uploaded = columns.shape, gpu.upload(columns)
     tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
     pack(gpu, uploaded, gpu.upload(np.arange(n_columns)), n_rows, tiles)
-    sparse_arrays = tuple(map(gpu.upload, entries)) if layout.n_sparse else ()
+    sparse_arrays = tuple(map(gpu.upload, sparse)) if layout.n_sparse else ()
     places, width = upload_places(gpu, layout), tile_width(gpu, n_columns)
     return Bins(layout, n_rows, width, places, tiles, uploaded, sparse_arrays)

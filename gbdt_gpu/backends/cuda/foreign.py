@@ -186,7 +186,7 @@ def gather(
     program = programs.gather(array.memory.dtype, out.dtype)
     kernel = gpu.kernel(program, "transpose_rows" if by_patches else "gather_rows")
     kernel(
-        gpu.grid(-(-n_values // _PATCH**2)) if by_patches else gpu.each(kernel, n_values),
+        gpu.grid(-(-n_values // _PATCH**2)) if by_patches else gpu.grid_over(kernel, n_values),
         source=array.memory,
         origin=array.origin,
         row_stride=array.strides[0],

@@ -15,7 +15,7 @@ def filled(gpu: Gpu, values: np.ndarray, length: int) -> DeviceArray:
     """`length` copies of each of some 8-byte values, like `np.repeat`."""
     channels = gpu.empty(len(values) * length, np.uint64)
     kernel = gpu.kernel(programs.plain("fill"), "fill_channels")
-    grid = gpu.each(kernel, length, len(values))
+    grid = gpu.grid_over(kernel, length, len(values))
     kernel(grid, gpu.upload(values.view(np.uint64)), length, channels)
     return channels.view(values.dtype)
 
@@ -34,12 +34,12 @@ class Scores:
         """Compute softmax's norms. Call this once the scores are set, before any launch."""
         if self.norms is not None:
             kernel = self._gpu.kernel(self._program, "softmax_norms")
-            grid = self._gpu.each(kernel, self.n_rows)
+            grid = self._gpu.grid_over(kernel, self.n_rows)
             kernel(grid, self.array, self.n_rows, self.n_outputs, self.norms)
 
     def bind(self, name: str, **arguments: object) -> Launch:
         kernel = self._gpu.kernel(self._program, name)
-        grid = self._gpu.each(kernel, self.n_rows, self.n_outputs)
+        grid = self._gpu.grid_over(kernel, self.n_rows, self.n_outputs)
         return kernel.bind(grid, self.array, self.norms, n_rows=self.n_rows, **arguments)
 
     def respond(self) -> DeviceArray:

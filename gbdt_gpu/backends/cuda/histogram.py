@@ -60,7 +60,7 @@ class Histograms:
         self._is_wide = bins.columns.dtype == WIDE_BIN
         choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
         self.tuner = tuner_for("build_histograms", choices[:1] if self._is_wide else choices)
-        self.pool = gpu.empty(problem.n_slots * bins.layout.n_cells, BIN_SUMS)
+        self.pool = gpu.empty(problem.n_slots * bins.layout.n_bins, BIN_SUMS)
         self._gpu = gpu
         self._bins = bins
         self._columns = gpu.upload(np.arange(bins.layout.n_columns))
@@ -73,7 +73,7 @@ class Histograms:
         self.arguments: Arguments = places._asdict() | {
             "n_columns": layout.n_columns,
             "n_places": layout.n_places,
-            "slot_size": layout.n_cells,
+            "slot_size": layout.n_bins,
             "pool": self.pool,
             "tiles": tiles,
             "chosen_columns": self._columns,
@@ -91,7 +91,7 @@ class Histograms:
 
     def runs_of(self, slots: np.ndarray) -> Iterator[tuple[slice, DeviceArray]]:
         """Each run of consecutive slots: its part of `slots`, and its part of the pool."""
-        size = self.layout.n_cells
+        size = self.layout.n_bins
         for start, stop in pairwise([0, *np.flatnonzero(np.diff(slots) != 1) + 1, len(slots)]):
             in_pool = self.pool.part(int(slots[start]) * size, (stop - start) * size)
             yield slice(start, stop), in_pool
@@ -108,7 +108,7 @@ class Histograms:
         self, sibling_pairs: DeviceArray, n_on_device: DeviceArray | None = None
     ) -> Launch:
         kernel = self._gpu.kernel(programs.plain("fill"), "clear_histograms")
-        grid = self._gpu.each(kernel, self.layout.n_cells, min(sibling_pairs.size, MAX_GRID[1]))
+        grid = self._gpu.grid_over(kernel, self.layout.n_bins, min(sibling_pairs.size, MAX_GRID[1]))
         return kernel.bind(grid, **batch_arguments(sibling_pairs, n_on_device), **self.arguments)
 
     def build(
@@ -141,5 +141,5 @@ class Histograms:
             grid = gpu.grid(self._bins.n_rows)
             add(grid, **arguments, quanta=quanta, first_sparse_bin=layout.column_offsets[-1])
             restore = gpu.kernel(programs.plain("defaults"), "restore_sparse")
-            grid = gpu.each(restore, layout.n_sparse, min(sibling_pairs.size, MAX_GRID[1]))
+            grid = gpu.grid_over(restore, layout.n_sparse, min(sibling_pairs.size, MAX_GRID[1]))
             restore(grid, **arguments, first_sparse=layout.first_sparse)

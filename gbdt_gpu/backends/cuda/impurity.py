@@ -28,7 +28,7 @@ class CudaImpurity:
 
     def quantise_classes(self, weights: DeviceArray, scale: float) -> None:
         kernel, channels = self._gpu.kernel(self._classes, "quantise_classes"), self._channels
-        grid = self._gpu.each(kernel, weights.size, self._problem.n_summed_channels)
+        grid = self._gpu.grid_over(kernel, weights.size, self._problem.n_summed_channels)
         kernel(
             grid,
             channels.labels,
@@ -42,7 +42,7 @@ class CudaImpurity:
         gpu, kernel = self._gpu, self._gpu.kernel(self._classes, "sum_rows")
         sums = gpu.zero(self._sums.take(4 * len(sibling_pairs)))
         kernel(
-            gpu.each(kernel, self._problem.n_rows),
+            gpu.grid_over(kernel, self._problem.n_rows),
             **batch_arguments(self._sibling_pairs.holding(sibling_pairs)),
             **self._rows.arguments,
             quanta=self._channels.quanta,
@@ -56,7 +56,7 @@ class CudaImpurity:
         if (out := self._gathered.take(sibling_pairs.size * len(bins))).size:
             kernel = self._gpu.kernel(self._classes, "gather_bins")
             kernel(
-                self._gpu.each(kernel, out.size),
+                self._gpu.grid_over(kernel, out.size),
                 sibling_pairs=sibling_pairs,
                 size=out.size,
                 wanted=self._wanted.holding(bins),
@@ -98,7 +98,7 @@ class CudaImpurity:
         gpu, uploaded = self._gpu, self._sibling_pairs.holding(sibling_pairs)
         self._histograms.build(uploaded, self._rows, self._channels.quanta)
         cuts = self._cut(uploaded, borders, ordered, apart)
-        category_bins = self._histograms.layout.cells_of(of_categories)
+        category_bins = self._histograms.layout.bins_of(of_categories)
         sums = gpu.download(self._gather(uploaded, category_bins))
         return (
             gpu.download(cuts).reshape(len(borders) - 1, -1),

@@ -35,7 +35,7 @@ class Partition:
         self.spans = gpu.empty(problem.max_nodes, SPAN)
         self.tuner = tuner_for("partition_rows", SHAPES)
         self._gpu = gpu
-        self._bin_type, self._has_sparse = bins.columns.dtype, bool(bins.entries)
+        self._bin_type, self._has_sparse = bins.columns.dtype, bool(bins.sparse)
         # For every kernel that reads a node's rows or their bins.
         self.arguments = bins.arguments
         self.arguments |= {"half": self.order.size // 2, "order": self.order, "spans": self.spans}

@@ -240,17 +240,17 @@ def impurity(criterion: Criterion) -> Program:
 
 
 @cache
-def partition(stem: str, bin_type: np.dtype, listed: bool, shape: tuple[int, int]) -> Program:
+def partition(stem: str, bin_type: np.dtype, sparse: bool, shape: tuple[int, int]) -> Program:
     """partition.cu or divide.cu, the two files that include partition.cuh."""
-    definitions = _constants(SPARSE=listed, THREADS=shape[0], ROWS_PER_LANE=shape[1])
+    definitions = _constants(SPARSE=sparse, THREADS=shape[0], ROWS_PER_LANE=shape[1])
     definitions += _gain_formulas() if stem == "divide" else ""
-    return program(stem, definitions, bin_type=bin_type, listed=listed, shape=shape)
+    return program(stem, definitions, bin_type=bin_type, sparse=sparse, shape=shape)
 
 
 @cache
-def scores(bin_type: np.dtype, listed: bool) -> Program:
-    definitions = _constants(SPARSE=listed) + cuda_function("portable_exp", exp)
-    return program("scores", definitions, bin_type=bin_type, listed=listed)
+def scores(bin_type: np.dtype, sparse: bool) -> Program:
+    definitions = _constants(SPARSE=sparse) + cuda_function("portable_exp", exp)
+    return program("scores", definitions, bin_type=bin_type, sparse=sparse)
 
 
 @cache

@@ -1,6 +1,6 @@
 """The node table on the device. Launches kernels/round.cu, divide.cu, search.cu and choose.cu.
 
-A level of the trees takes three launches: `divide_nodes`, `build_and_search` and `choose_splits`.
+A depth of the trees takes three launches: `divide_nodes`, `build_and_search` and `choose_splits`.
 Their arguments stay the same from round to round, so each is checked once and then only launched.
 """
 
@@ -103,7 +103,7 @@ class CudaResidentNodes:
         penalties = self._plan.penalties
         kernel = self._gpu.kernel(self._round_program(), "plant_roots")
         return kernel.bind(
-            self._gpu.each(kernel, self._histograms.layout.n_cells, self._table.n_outputs),
+            self._gpu.grid_over(kernel, self._histograms.layout.n_bins, self._table.n_outputs),
             **self._arguments,
             headroom=self._plan.headroom,
             reg_lambda=float(penalties.reg_lambda),
@@ -214,7 +214,7 @@ class CudaResidentNodes:
         gpu, table = self._gpu, self._table
         kernel = gpu.kernel(self._round_program(), "weigh_nodes")
         kernel(
-            gpu.each(kernel, table.nodes.size),
+            gpu.grid_over(kernel, table.nodes.size),
             **table.arguments,
             label_share=float(self._plan.label_share or 0),
             longest_step=float(step.longest),

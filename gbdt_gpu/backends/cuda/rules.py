@@ -44,7 +44,7 @@ class DeviceRules:
             self._choosing = {
                 "nodes": table.nodes,
                 "n_features": len(plan.rules),
-                "level_count": choice.level_count,
+                "depth_count": choice.depth_count,
                 "node_count": choice.node_count,
                 "n_groups": len(choice.groups),
                 "groups": gpu.upload(choice.groups),

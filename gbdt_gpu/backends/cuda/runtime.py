@@ -69,7 +69,7 @@ class Gpu:
         resident = self.properties.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
         return min(blocks, -(-resident // height)), height
 
-    def each(self, kernel: Kernel, count: int, height: int = 1) -> tuple[int, int]:
+    def grid_over(self, kernel: Kernel, count: int, height: int = 1) -> tuple[int, int]:
         """The grid for a kernel whose threads loop over `count` elements, for each blockIdx.y."""
         return self.grid(-(-count // kernel.threads), height)
 

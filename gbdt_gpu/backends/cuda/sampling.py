@@ -32,12 +32,12 @@ class RowChooser:
     def _size_rows(self, shifts: DeviceArray) -> None:
         kernel = self._kernel("size_rows")
         self._sizes = self._sizes or self._gpu.empty(self._n_rows, np.uint32)
-        grid = self._gpu.each(kernel, self._n_rows)
+        grid = self._gpu.grid_over(kernel, self._n_rows)
         kernel(grid, self._quanta, shifts, self._n_outputs, self._n_rows, self._sizes)
 
     def _count_digits(self, prefix: int, cutoff: DeviceArray | None, shift: int) -> None:
         kernel = self._kernel("count_digits")
-        grid = self._gpu.each(kernel, self._n_rows)
+        grid = self._gpu.grid_over(kernel, self._n_rows)
         kernel(grid, self._sizes, self.numbers, self._n_rows, prefix, cutoff, shift, self._counts)
 
     def rank(self, shifts: np.ndarray) -> None:
@@ -53,7 +53,7 @@ class RowChooser:
         empty = np.zeros(self._n_outputs, SPAN)
         empty["begin"] = empty["end"] = self._n_rows * np.arange(self._n_outputs)
         gpu.upload(empty, self._rows.spans)
-        grid = gpu.each(kernel, -(-self._n_rows // _ROWS_PER_THREAD), self._n_outputs)
+        grid = gpu.grid_over(kernel, -(-self._n_rows // _ROWS_PER_THREAD), self._n_outputs)
         kernel(
             grid,
             sizes=self._sizes,

@@ -14,7 +14,7 @@ from gbdt_gpu.backends.records import ROUTE, Problem
 class ScoreUpdate:
     def __init__(self, gpu: Gpu, bins: Bins, problem: Problem) -> None:
         self._gpu, self._n_rows = gpu, bins.n_rows
-        self.program = programs.scores(bins.columns.dtype, bool(bins.entries))
+        self.program = programs.scores(bins.columns.dtype, bool(bins.sparse))
         reserved = reserved_nodes(problem)
         self._table = bins.arguments | {"tiles": bins.tiles, "n_outputs": problem.n_outputs}
         self._routes = Scratch(gpu, reserved, ROUTE[bins.columns.dtype])
@@ -43,6 +43,6 @@ class ScoreUpdate:
     ) -> Launch:
         """Without `n_nodes`, all of `routes` are in use."""
         kernel = self._gpu.kernel(self.program, "update_scores")
-        grid = self._gpu.each(kernel, self._n_rows)
+        grid = self._gpu.grid_over(kernel, self._n_rows)
         outputs = {"scores": scores, "norms": norms, "counts": counts}
         return kernel.bind(grid, routes, values, routes.size, n_nodes, **self._table, **outputs)

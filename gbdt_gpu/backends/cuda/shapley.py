@@ -89,7 +89,7 @@ def contributions(
             count = min(most, page_rows - start)
             sums = gpu.zero(all_sums[: count * n_outputs * n_sums])
             kernel(
-                gpu.each(kernel, count, n_parts or n_outputs),
+                gpu.grid_over(kernel, count, n_parts or n_outputs),
                 **model,
                 page=page.part(start * width, count * width),
                 n_rows=count,
@@ -103,6 +103,6 @@ def contributions(
             )
             if n_parts:
                 add = gpu.kernel(program, "add_terms")
-                add(gpu.each(add, sums.size), terms, count, **model, size=sums.size, sums=sums)
+                add(gpu.grid_over(add, sums.size), terms, count, **model, size=sums.size, sums=sums)
             by_column = gpu.download(sums).reshape(n_outputs, n_sums, count)
             values[first_row + start :][:count, :, traversal.columns] = by_column.transpose(2, 0, 1)

@@ -74,6 +74,6 @@ class SplitSearch:
     def tally(
         self, sibling_pairs: DeviceArray, rules: np.ndarray | None, n_outputs: int
     ) -> np.ndarray:
-        tally = self._gpu.zero(self._tally.take(2 * n_outputs * self._histograms.layout.n_cells))
+        tally = self._gpu.zero(self._tally.take(2 * n_outputs * self._histograms.layout.n_bins))
         self._scan_features(sibling_pairs, rules, tally)
         return self._gpu.download(tally).view(np.int64).reshape(n_outputs, -1, 2)

@@ -34,7 +34,7 @@ class DeviceStore:
         self.pages: list[Bins] = []
         self.places = {"device memory": 0, "pinned host memory": 0, "disk": 0}
         self._gpu, self._device_budget, self._host_budget = gpu, device_budget, host_budget
-        self._turn = threading.Lock()  # fits in several threads may share a table
+        self._visiting = threading.Lock()  # fits in several threads may share a table
         self._away: list[_Away] = []
         self._buffers: list[DeviceArray] = []
         self._staging: list[np.ndarray] = []
@@ -102,7 +102,7 @@ class DeviceStore:
 
     def visit(self) -> Iterator[int]:
         n_resident = len(self.pages) - len(self._away)
-        with self._turn, ThreadPoolExecutor(1, thread_name_prefix="gbdt_gpu") as reader:
+        with self._visiting, ThreadPoolExecutor(1, thread_name_prefix="gbdt_gpu") as reader:
             copy, read = self._start(0, self._fetch(0)), reader.submit(self._fetch, 1)
             try:
                 yield from range(n_resident)

@@ -34,12 +34,12 @@ class SharedSplits:
         self._arguments = table.arguments | {
             "n_leaves": self._n_leaves,
             "gains": gpu.empty(2 * n_outputs, np.uint64),
-            "tally": gpu.zeros(2 * n_outputs * histograms.layout.n_cells, np.uint64),
+            "tally": gpu.zeros(2 * n_outputs * histograms.layout.n_bins, np.uint64),
             "block_bests": gpu.empty(_TALLIED_WORDS * n_outputs * self._pick_blocks, np.uint64),
             "arrived": gpu.zeros(n_outputs, np.uint32),
             "shared_splits": gpu.empty(2 * n_outputs, np.int32),
             "candidates": None,
-            "levels_differ": int(bool(plan.feature_choice and plan.feature_choice.level_count)),
+            "depths_differ": int(bool(plan.feature_choice and plan.feature_choice.depth_count)),
         }
 
     def choose(self, most_leaves: int, depth: int, searches: bool, spans: DeviceArray) -> None:

@@ -37,7 +37,7 @@ class CudaVectors:
     ) -> None:
         """Launch a thread for each of `size` elements, which is the kernel's first argument."""
         kernel = self._gpu.kernel(programs.plain(file) if isinstance(file, str) else file, name)
-        kernel(self._gpu.each(kernel, size), size, *args, **named)
+        kernel(self._gpu.grid_over(kernel, size), size, *args, **named)
 
     def put(self, host: np.ndarray) -> DeviceArray:
         return self._gpu.upload(np.asarray(host, np.float64))

@@ -122,7 +122,7 @@ class ReferenceWorkspace(HostWorkspace):
     def tally_splits(
         self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
     ) -> np.ndarray:
-        tally = np.zeros((len(self._scores), self._chosen.layout.n_cells, 2), np.int64)
+        tally = np.zeros((len(self._scores), self._chosen.layout.n_bins, 2), np.int64)
         for index, pair in enumerate(sibling_pairs):
             search = self._search(pair, 0, None if rules is None else rules[index])
             tally[pair["channel"]] += split.tally(search)

@@ -8,7 +8,7 @@ from gbdt_gpu.backends.reference.binning import Bins
 
 def build_histogram(bins: Bins, gradients: np.ndarray, rows: np.ndarray) -> np.ndarray:
     layout, pairs = bins.layout, gradients[rows].astype(np.int64)
-    histogram = np.zeros((layout.n_cells, 2), np.int64)
+    histogram = np.zeros((layout.n_bins, 2), np.int64)
 
     def add(targets: np.ndarray, terms: np.ndarray) -> None:
         np.add.at(histogram[:, 0], targets, terms[:, 0])

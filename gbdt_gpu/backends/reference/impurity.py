@@ -116,4 +116,4 @@ class ReferenceImpurity:
                 bins = layout.bin_range(place)
                 counts = None if pair["count_slot"] == NONE else pool[pair["count_slot"], bins, 0]
                 cuts[node, index] = best_cut(criterion, pair, channels[:, bins], counts, apart)
-        return cuts, np.ascontiguousarray(pool[:, layout.cells_of(of_categories)])
+        return cuts, np.ascontiguousarray(pool[:, layout.bins_of(of_categories)])

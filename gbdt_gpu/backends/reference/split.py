@@ -89,7 +89,7 @@ def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, n
         )
         score = np.where(bounded, bounded_score, score)
 
-    bins, present = np.arange(layout.n_cells), left_hessian[:, 0]
+    bins, present = np.arange(layout.n_bins), left_hessian[:, 0]
     divides = (present > 0) & (
         (present < present[last_bin]) | (bins == last_bin) | (rule[:, 0] > BARRED)
     )

@@ -94,12 +94,12 @@ class _Binner:
         # This frees the last pass's bins before new ones are made.
         self.result = BinnedTable(replace(layout, features=self.features[layout.features]), None)
         # The values that lack a bin, in features that have a bin for each value.
-        self.strays = np.empty(0, STRAY)
+        self.strays: np.ndarray = np.empty(0, STRAY)
         # By feature, the number of values that were lost to another feature of its bundle.
-        self.conflicts = np.zeros(unbundled.n_places, np.int64)
+        self.conflicts: np.ndarray = np.zeros(unbundled.n_places, np.int64)
         sparse_features = layout.features[layout.first_sparse :]
         sparse_per_row = self.sample.filled[sparse_features].sum() / self.sample.n_rows
-        plan = budget and budget.plan(backend, layout, table.shape[0], sparse_per_row)
+        plan = budget.plan(backend, layout, table.shape[0], sparse_per_row) if budget else None
         if plan is None or (plan.is_whole and not self.targets.shard):
             all_bins = self._bin_page(table, layout)
         else:
@@ -129,7 +129,7 @@ def _bin_all_rows(binner: _Binner, binning: Binning, thin: bool) -> BinnedTable:
     bundles = bin_in_bundles(layout)
     if len(binner.strays):
         widened = bins.with_strays(layout, binner.strays, limits, binning.max_bin, blank)
-        if widened.n_cells > layout.n_cells:
+        if widened.n_bins > layout.n_bins:
             layout = widened.without_exact_values()
             bundles = bin_in_bundles(layout)
     kept = bundling.within_limit(bundles, binner.conflicts, int(rate * binner.targets.n_total))

@@ -1,6 +1,6 @@
 """The encoding for a fit that goes on from an earlier model or a checkpoint.
 
-The earlier trees keep their features, in which a new category is as unseen as it was. The rows column
+The earlier trees keep their features, in which a new category is as unseen as it was. The rows at
 hand are encoded as for a first fit, and those features are added. If they are the rows that the
 earlier trees were grown on, the features are the same ones, and the whole is what that fit had.
 """

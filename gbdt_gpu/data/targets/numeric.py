@@ -82,5 +82,5 @@ def as_columns(argument: Any, name: str, n_rows: int) -> np.ndarray:
 
 def refuse_first_row(bad: np.ndarray, columns: np.ndarray, rule: str) -> None:
     """`refuse_first` for values shaped (columns, rows)."""
-    bad_rows = np.atleast_2d(bad).any(axis=0)
+    bad_rows = np.asarray(np.atleast_2d(bad).any(axis=0))
     refuse_first(bad_rows, columns[0] if len(columns) == 1 else columns.T, rule)

@@ -11,9 +11,9 @@ from gbdt_gpu.growth.pool import HistogramPool
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.parsing import add_grow_policy
 
-# A tree has fewer than 2**31 rows, so this depth bounds neither its nodes nor its levels' widths.
+# A tree has fewer than 2**31 rows, so this depth bounds neither its nodes nor its width.
 _FULL_DEPTH = 31
-# Deeper trees are seldom full, and most of the levels queued for them would be empty.
+# Deeper trees are seldom full, and most of the work queued for them would be for nothing.
 _DEEPEST_QUEUED = 16
 
 
@@ -33,14 +33,21 @@ class AnySearch(Protocol):
         """Divide the rows of divided nodes, and search both children of each."""
 
 
-class LevelQueue(Protocol):
-    """Work for a device that holds the node table. Each call adds a level, and none waits."""
+class DepthQueue(Protocol):
+    """Work for a device that holds the node table. Each call adds a depth, and none waits."""
 
     def split_open(self, max_splits: int) -> None:
         """Split the newest leaves that gain, from the left, up to so many splits in each tree."""
 
     def split_alike(self) -> None:
         """Offer all of a tree's open leaves the one split that gains most over them."""
+
+
+class Demand(NamedTuple):
+    """The most splits that one tree makes, undone ones too, and histograms that it holds."""
+
+    splits: int
+    histograms: int
 
 
 class QueuedDemand(NamedTuple):
@@ -53,17 +60,17 @@ class QueuedDemand(NamedTuple):
     searched: int
 
 
-Needed = TypeVar("Needed", bound=AnySearch, contravariant=True)
+SearchType = TypeVar("SearchType", bound=AnySearch, contravariant=True)
 
 
-class Policy(ABC, Generic[Needed]):
+class Policy(ABC, Generic[SearchType]):
     # The value of `grow_policy` that chooses it, and other spellings of that.
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     # Other parameters' defaults, where this policy is chosen.
     defaults: ClassVar[Mapping[str, Any]] = {}
     # Whether several nodes take one split, through `Search.tally` and `Search.pinned`. Those need
-    # histograms of row counts on every backend, and cannot split by sets of levels.
+    # histograms of row counts on every backend, and cannot split by sets of categories.
     shares_splits: ClassVar[bool] = False
 
     def __init__(self, max_depth: int, max_leaves: int, n_rows: int) -> None:
@@ -78,15 +85,14 @@ class Policy(ABC, Generic[Needed]):
     def check(params: Params) -> None:
         """Raise a ValueError for parameters that this policy cannot follow."""
 
-    def demand(self) -> tuple[int, int]:
-        """The most splits that one tree makes, undone ones too, and histograms that it holds."""
-        return self.max_splits, self.max_splits // (1 if self.limits_leaves else 2) + 1
+    def demand(self) -> Demand:
+        return Demand(self.max_splits, self.max_splits // (1 if self.limits_leaves else 2) + 1)
 
     def queued_demand(self) -> QueuedDemand | None:
         """None unless the policy has a `queue`, and can use it with these limits."""
         return None
 
-    def _demand_of_all_levels(self) -> QueuedDemand | None:
+    def _demand_of_all_depths(self) -> QueuedDemand | None:
         """For a `queue` that reaches `max_depth`."""
         if not (self.max_splits and 0 < self.max_depth <= _DEEPEST_QUEUED):
             return None
@@ -94,14 +100,14 @@ class Policy(ABC, Generic[Needed]):
         searched = min(2 ** max(0, self.max_depth - 2), self.max_splits + 1)
         return QueuedDemand(last_leaves, 2 * self.max_splits + 1, last_leaves, searched)
 
-    def queue(self, levels: LevelQueue) -> None:
-        """Queue the levels that need no look at their gains. They must be ones that `batches`
+    def queue(self, depths: DepthQueue) -> None:
+        """Queue the depths that need no look at their gains. They must be ones that `batches`
         would make, or can undo: if they end short of `max_depth`, it goes on from them.
         """
         raise NotImplementedError
 
     @abstractmethod
-    def batches(self, search: Needed) -> Iterator[np.ndarray]:
+    def batches(self, search: SearchType) -> Iterator[np.ndarray]:
         """Yield nodes to split. After each batch, the grower divides them and searches below.
 
         The nodes come from `search.nodes.open()`, which leaves out those at `max_depth`. Keeping

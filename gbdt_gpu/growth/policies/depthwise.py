@@ -1,10 +1,10 @@
-"""Level by level."""
+"""One depth after another."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_gpu.growth.policies.base import AnySearch, LevelQueue, Policy, QueuedDemand, register
+from gbdt_gpu.growth.policies.base import AnySearch, DepthQueue, Policy, QueuedDemand, register
 
 
 @register
@@ -14,11 +14,11 @@ class DepthWise(Policy[AnySearch]):
     name = "depthwise"
 
     def queued_demand(self) -> QueuedDemand | None:
-        return self._demand_of_all_levels()
+        return self._demand_of_all_depths()
 
-    def queue(self, levels: LevelQueue) -> None:
+    def queue(self, depths: DepthQueue) -> None:
         for _ in range(self.max_depth):
-            levels.split_open(self.max_splits)
+            depths.split_open(self.max_splits)
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
         nodes = search.nodes
@@ -27,7 +27,7 @@ class DepthWise(Policy[AnySearch]):
             if not self.limits_leaves:
                 yield batch
                 continue
-            # A level's nodes are in the order of their outputs.
+            # A depth's nodes are in the order of their outputs.
             output = nodes.output[batch]
             fits = np.arange(len(batch)) - np.searchsorted(output, output) < remaining[output]
             remaining -= np.bincount(output[fits], minlength=len(remaining))

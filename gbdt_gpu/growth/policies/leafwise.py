@@ -13,15 +13,22 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.growth.compiling import Step, helper
-from gbdt_gpu.growth.policies.base import AnySearch, LevelQueue, Policy, QueuedDemand, register
+from gbdt_gpu.growth.policies.base import (
+    AnySearch,
+    Demand,
+    DepthQueue,
+    Policy,
+    QueuedDemand,
+    register,
+)
 from gbdt_gpu.growth.pool import release
 
 # A node waits for a later batch if this many splits below each one before it would push it out.
 # At 255 leaves, that undoes about 80 splits in place of 220, for two more batches.
 _EXPECTED_BELOW = 2
-# A device splits whole levels unseen, as long as they make at most this part of the splits.
+# A device splits whole depths unseen, as long as they make at most this part of the splits.
 _UNSEEN_PART = 8
-# Its table starts with room for this many times the splits that are kept, and grows if need be.
+# Its table at first holds this many times the splits that are kept, and grows if need be.
 _TRIED_AT_FIRST = 3
 
 
@@ -116,21 +123,21 @@ class LeafWise(Policy[AnySearch]):
     aliases = ("lossguide",)
     defaults: ClassVar = {"max_depth": 0, "max_leaves": 31}
 
-    def demand(self) -> tuple[int, int]:
+    def demand(self) -> Demand:
         # Each batch settles at least one split, and tries no more than are left.
         tried = self.max_splits * (self.max_splits + 1) // 2
         held = min(2 * self.max_splits, self.possible_splits) + 1
-        return min(tried, self.possible_splits), held
+        return Demand(splits=min(tried, self.possible_splits), histograms=held)
 
     def queued_demand(self) -> QueuedDemand | None:
         most = self.max_splits
         nodes = 2 * _TRIED_AT_FIRST * most + 1
-        return QueuedDemand(self.demand()[1], nodes, most, most) if most else None
+        return QueuedDemand(self.demand().histograms, nodes, most, most) if most else None
 
-    def queue(self, levels: LevelQueue) -> None:
+    def queue(self, depths: DepthQueue) -> None:
         depth = 1
         while 2**depth - 1 <= self.max_splits // _UNSEEN_PART and depth != self.max_depth:
-            levels.split_open(self.max_splits)
+            depths.split_open(self.max_splits)
             depth += 1
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:

@@ -1,6 +1,6 @@
-"""One split for each level, as CatBoost grows.
+"""One split for each depth, as CatBoost grows.
 
-The level takes the candidate whose gains, summed over its leaves, are highest. A leaf that would
+Each depth takes the candidate whose gains, summed over its leaves, are highest. A leaf that would
 not gain by it, or that it would leave with too small a child, stays whole and waits for the next.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.targets.exact_sums import scale_exponent
-from gbdt_gpu.growth.policies.base import LevelQueue, Policy, QueuedDemand, register
+from gbdt_gpu.growth.policies.base import DepthQueue, Policy, QueuedDemand, register
 from gbdt_gpu.growth.search import Search
 from gbdt_gpu.params import Params
 
@@ -29,7 +29,7 @@ def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     tally, layout = tally.reshape(nodes.n_outputs, -1), search.rules.layout
     starts, by_feature = 2 * layout.offsets, np.argsort(layout.features, kind="stable")
     places = by_feature[np.maximum.reduceat(tally, starts[:-1], axis=1)[:, by_feature].argmax(1)]
-    best = [own[starts[p] : starts[p + 1]].argmax() for own, p in zip(tally, places, strict=True)]
+    best = [tally[k, starts[place] : starts[place + 1]].argmax() for k, place in enumerate(places)]
     return places, np.array(best)
 
 
@@ -50,23 +50,24 @@ class Symmetric(Policy[Search]):
             )
 
     def queued_demand(self) -> QueuedDemand | None:
-        return self._demand_of_all_levels()
+        return self._demand_of_all_depths()
 
-    def queue(self, levels: LevelQueue) -> None:
+    def queue(self, depths: DepthQueue) -> None:
         for _ in range(self.max_depth):
-            levels.split_alike()
+            depths.split_alike()
 
     def batches(self, search: Search) -> Iterator[np.ndarray]:
         nodes = search.nodes
-        for level in range(1, self.max_depth + 1):
+        for depth in range(1, self.max_depth + 1):
             if not len(leaves := nodes.open()):
                 break
-            batch = search.pinned(leaves, *_best_shared(search, leaves))
+            places, candidates = _best_shared(search, leaves)
+            batch = search.pinned(leaves, places, candidates)
             if not len(batch):
                 break
             yield batch
             waiting = leaves[nodes.left[leaves] == NONE]
-            nodes.depth[waiting] = level
-            if level < self.max_depth:
-                search.alone(waiting)  # the new level may have other features
+            nodes.depth[waiting] = depth
+            if depth < self.max_depth:
+                search.alone(waiting)  # the new depth may have other features
         nodes.renumber()

@@ -43,7 +43,7 @@ class Variant:
     criterion: Criterion = ENTROPY
     formula: Formula | None = None
     tile_width: int = 16
-    listed: bool = False
+    sparse: bool = False
     bundled: bool = False
     counted: bool = False
     categories: bool = False
@@ -71,7 +71,7 @@ def _table(variant: Variant, n_rows: int) -> tuple[Any, np.ndarray]:
     if variant.bundled:
         X = np.hstack([X, X[:, 6:7] == np.arange(5)])
         signal += X[:, -2] / 3
-    if not variant.listed:
+    if not variant.sparse:
         return X.astype(variant.value), signal
     from scipy.sparse import csr_array  # slow to import
 
@@ -94,7 +94,7 @@ def _max_bin(variant: Variant) -> int:
 
 def growth(backend: Backend, variant: Variant) -> list[np.ndarray]:
     """Two rounds. A basic fit has rows enough that blocks share some nodes, and not others."""
-    is_basic = variant.resident and not (variant.params or variant.listed)
+    is_basic = variant.resident and not (variant.params or variant.sparse)
     X, signal = _table(variant, n_rows=5000 if is_basic else 600)
     objective = "poisson" if variant.loss.is_given or variant.log_link else variant.loss.name
     labels = {"logistic": signal > 1.5, "softmax": np.minimum(np.floor(signal), 2)}
@@ -172,7 +172,7 @@ def prediction(backend: Backend, variant: Variant) -> list[np.ndarray]:
     """Several trees, which a small batch shares out among threads, and one."""
     ensemble, X = _model(variant)
     features: Any = X
-    if variant.listed:
+    if variant.sparse:
         from scipy.sparse import csr_array  # slow to import
 
         features = csr_array(X)

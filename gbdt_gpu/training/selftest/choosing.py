@@ -27,7 +27,7 @@ def _params(**params: Any) -> dict[str, Any]:
 
 _ON_DEVICE: dict[str, Any] = {"resident": True}
 _BY_HOST: dict[str, Any] = {"resident": False}
-_TILED = {"bin_type": NARROW_BIN, "listed": False}
+_TILED = {"bin_type": NARROW_BIN, "sparse": False}
 # A memory limit that forces pages, yet is high enough for them to be pinned.
 _PAGED: dict[str, Any] = _BY_HOST | {"loss": SQUARED_ERROR} | _params(memory_limit=40_000)
 _GOSS: dict[str, Any] = _params(sampling="goss", other_rate=0.3)
@@ -53,19 +53,19 @@ _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
     "symmetric.cu": (checks.growth, _SYMMETRIC),
     "choose_digit": (checks.growth, _ON_DEVICE | _GOSS),
     "sampling.cu": (checks.growth, _GOSS),
-    "packing.cu": (checks.growth, {"listed": True}),
+    "packing.cu": (checks.growth, {"sparse": True}),
     "partition.cu": (checks.growth, _BY_HOST),
     "clear_histograms": (checks.growth, _BY_HOST),
     "histogram.cu": (checks.growth, _BY_HOST | _TILED),
     "wide_histogram.cu": (checks.growth, {"bin_type": WIDE_BIN}),
-    "sparse_histogram.cu": (checks.growth, {"listed": True}),
-    "restore_sparse": (checks.growth, {"listed": True}),
+    "sparse_histogram.cu": (checks.growth, {"sparse": True}),
+    "restore_sparse": (checks.growth, {"sparse": True}),
     "restore_bundles": (checks.growth, _BY_HOST | {"bundled": True}),
     "split.cu": (checks.growth, _BY_HOST | {"counted": True}),
     "categories.cu": (checks.growth, _BY_HOST | {"categories": True}),
     "count_rows": (checks.growth, _PAGED | _TILED),
-    "predict_page": (checks.prediction, {"listed": False}),
-    "predict_sparse_page": (checks.prediction, {"listed": True}),
+    "predict_page": (checks.prediction, {"sparse": False}),
+    "predict_sparse_page": (checks.prediction, {"sparse": True}),
     "shapley.cu": (checks.explanation, {}),
     "apply.cu": (checks.applying, {}),
     "indexing.cu": (checks.indexing, {}),
@@ -94,7 +94,7 @@ def of_every_kernel() -> list[Check]:
         replace(single, loss=LOGISTIC, tile_width=32, bundled=True),
         replace(default, loss=SOFTMAX, categories=True, counted=True, **_GOSS),
         replace(default, bin_type=WIDE_BIN, categories=True, counted=True, **_SYMMETRIC),
-        replace(default, listed=True, bundled=True, **_CHOSEN_FEATURES),
+        replace(default, sparse=True, bundled=True, **_CHOSEN_FEATURES),
         replace(default, **_PAGED),
     ]
     others = dict.fromkeys(work for work, _ in _CHECKS.values() if work is not checks.growth)
@@ -102,5 +102,5 @@ def of_every_kernel() -> list[Check]:
         *(Check(work, default) for work in others),
         *(Check(checks.growth, variant) for variant in fits),
         Check(checks.binning, single),
-        Check(checks.prediction, replace(single, listed=True)),
+        Check(checks.prediction, replace(single, sparse=True)),
     ]

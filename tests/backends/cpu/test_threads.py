@@ -60,22 +60,22 @@ def test_each_worker_makes_each_call_once_with_or_without_helpers(can_start, mon
         closed.shutdown()
     out = np.zeros(6)
     for _ in range(20_000):
-        NOTE_PARTS(thread_pool.team(3), 6, out)
+        NOTE_PARTS(thread_pool.shared_call(3), 6, out)
     assert (out / 20_000).tolist() == [1, 1, 2, 2, 3, 3]
 
 
 def test_a_workers_failed_allocation_reaches_the_caller_and_spoils_no_later_call():
     for _ in range(200):
         with pytest.raises(MemoryError):
-            NOTE_PARTS(thread_pool.team(2), -1, np.zeros(0))
-        NOTE_PARTS(thread_pool.team(2), 2, out := np.zeros(2))
+            NOTE_PARTS(thread_pool.shared_call(2), -1, np.zeros(0))
+        NOTE_PARTS(thread_pool.shared_call(2), 2, out := np.zeros(2))
         assert out.tolist() == [1, 2]
 
 
 def test_idle_helpers_leave_their_cores(monkeypatch):
     monkeypatch.setattr(thread_pool, "_helpers", thread_pool._Helpers())
     monkeypatch.setattr(thread_pool, "_pool", pool := ThreadPoolExecutor(2))
-    NOTE_PARTS(call := thread_pool.team(3), 3, np.zeros(3))
+    NOTE_PARTS(call := thread_pool.shared_call(3), 3, np.zeros(3))
     pool.shutdown()  # waits for them
     assert not call.mailboxes[:, AWAKE].any()
 

@@ -171,9 +171,9 @@ def test_memory_does_not_grow_with_rows_times_columns():
     data = gg.dataset_from_batches((X, X.data[:, 0]) for _ in range(20))
     left, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    n_cells = np.prod(data.training_data.features.table.shape)
-    assert left < n_cells / 5
-    assert peak < n_cells
+    n_bins = np.prod(data.training_data.features.table.shape)
+    assert left < n_bins / 5
+    assert peak < n_bins
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")

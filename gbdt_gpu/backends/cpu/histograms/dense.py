@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import add_rows, move, next_task
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
 
@@ -138,7 +138,7 @@ def _from_rows(
 
 
 @jit
-def build_pieces(call: Team, rows: Rows, plan: Plan, counter: np.ndarray) -> None:
+def build_pieces(call: SharedCall, rows: Rows, plan: Plan, counter: np.ndarray) -> None:
     """Build the pieces of large nodes. Workers take one tile of one piece at a time."""
     if dispatch(call, this_call()):
         return
@@ -158,7 +158,7 @@ def build_pieces(call: Team, rows: Rows, plan: Plan, counter: np.ndarray) -> Non
 
 
 @jit
-def merge_pieces(call: Team, plan: Plan) -> None:
+def merge_pieces(call: SharedCall, plan: Plan) -> None:
     """Add each sibling pair's pieces to its first. Each worker takes a range of the bins."""
     if dispatch(call, this_call()):
         return

@@ -15,7 +15,7 @@ from gbdt_gpu.backends.cpu.binning import SparseFeatures
 from gbdt_gpu.backends.cpu.histograms.dense import Rows, node_rows, restore_default
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import add_pair, prefetch
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import MISSING_BIN
 
 _LOOKAHEAD = 8
@@ -221,7 +221,11 @@ def subtract_part(
 
 @jit
 def fill_in(
-    call: Team, sparse: SparseFeatures, slots: SparseSlots, homes: np.ndarray, pool: np.ndarray
+    call: SharedCall,
+    sparse: SparseFeatures,
+    slots: SparseSlots,
+    homes: np.ndarray,
+    pool: np.ndarray,
 ) -> None:
     """Make histograms whole: zero the features that are not live, and restore default bins."""
     if dispatch(call, this_call()):

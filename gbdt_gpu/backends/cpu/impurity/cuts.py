@@ -20,7 +20,7 @@ from gbdt_gpu.backends.cpu.impurity.small_nodes import (
 )
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call
 from gbdt_gpu.backends.records import MISSING_BIN, NONE
 from gbdt_gpu.formulas.impurity import Criterion
 
@@ -276,7 +276,7 @@ def examiner_for(criterion: Criterion, one_channel: bool) -> Any:
     term, of_classes = criterion.term, criterion.of_classes
 
     def examine(
-        call: Team,
+        call: SharedCall,
         batch: Batch,
         source: Source,
         scratches: tuple[np.ndarray, ...],

@@ -8,7 +8,7 @@ from gbdt_gpu.backends.cpu.binning import Bins
 from gbdt_gpu.backends.cpu.impurity import cuts, small_nodes
 from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.cpu.splits.search import Searcher
 from gbdt_gpu.backends.layout import borders as borders_of
 from gbdt_gpu.backends.records import CUT, ROW_SUMS, Problem
@@ -16,7 +16,7 @@ from gbdt_gpu.backends.records import CUT, ROW_SUMS, Problem
 
 @jit
 def _quantise(
-    call: Team, labels: np.ndarray, weights: np.ndarray, scale: float, channels: np.ndarray
+    call: SharedCall, labels: np.ndarray, weights: np.ndarray, scale: float, channels: np.ndarray
 ) -> None:
     """Store each row's rounded weight under its class. Under the others it stays zero."""
     if dispatch(call, this_call()):
@@ -41,7 +41,7 @@ def _varies(labels: np.ndarray, order: np.ndarray, spans: np.ndarray, rows: np.n
 
 @jit
 def _sum_rows(
-    call: Team,
+    call: SharedCall,
     sibling_pairs: np.ndarray,
     source: small_nodes.Source,
     labels: np.ndarray,
@@ -83,14 +83,14 @@ class CpuImpurity:
         self._plant = plant
 
     def quantise_classes(self, weights: np.ndarray, scale: float) -> None:
-        call = thread_pool.team(self._n_shards)
+        call = thread_pool.shared_call(self._n_shards)
         _quantise(call, self._problem.labels, weights, scale, self._source.channels)
         self._plant()
 
     def sum_rows(self, sibling_pairs: np.ndarray) -> np.ndarray:
         labels = self._problem.labels[: 0 if self._problem.n_classes else None]
         out = np.empty((self._n_shards, len(sibling_pairs), 4), np.int64)
-        _sum_rows(thread_pool.team(self._n_shards), sibling_pairs, self._source, labels, out)
+        _sum_rows(thread_pool.shared_call(self._n_shards), sibling_pairs, self._source, labels, out)
         sums = np.add.reduce(out).view(ROW_SUMS).ravel()
         sums["varies"] = sums["varies"] > 0
         return sums  # type: ignore[no-any-return]
@@ -124,7 +124,7 @@ class CpuImpurity:
             cuts=np.empty((len(borders) - 1, len(ordered)), CUT),
             histograms=np.zeros((len(sibling_pairs), first_bin[-1], 2), np.int64),
         )
-        call = thread_pool.shared_call_for(self._threads, len(sibling_pairs) * layout.n_cells)
+        call = thread_pool.shared_call_for(self._threads, len(sibling_pairs) * layout.n_bins)
         scratches = cuts.new_scratch(batch, call.n_workers)
         self._examine(call, batch, self._source, scratches, np.zeros(1, np.int64))
         return batch.cuts, batch.histograms

@@ -10,7 +10,7 @@ from gbdt_gpu.backends.cpu import gradients
 from gbdt_gpu.backends.cpu.binning import PAGE_BYTES
 from gbdt_gpu.backends.cpu.inference import predict
 from gbdt_gpu.backends.cpu.runtime import thread_pool
-from gbdt_gpu.backends.cpu.runtime.parallel import Team
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import AnyTable, pages
@@ -32,7 +32,7 @@ def _adder(table: AnyTable, forest: Forest, totals: np.ndarray) -> Callable[...,
     if isinstance(table, SparseTable):
         nodes, numbers = predict.narrowed(forest, table.shape[1])
 
-    def add_page(call: Team, rows: slice, page: Any, missing: int) -> None:
+    def add_page(call: SharedCall, rows: slice, page: Any, missing: int) -> None:
         if numbers is None:
             add = partial(predict.add_trees, call, page, missing)
         else:
@@ -79,4 +79,4 @@ class HeldTable:
     def add(self, forest: Forest, scores: np.ndarray) -> None:
         add_page = _adder(self._table, forest, scores.reshape(-1, self._table.shape[0]))
         for rows, page, missing in self._pages:
-            add_page(thread_pool.team(self._workers), rows, page, missing)
+            add_page(thread_pool.shared_call(self._workers), rows, page, missing)

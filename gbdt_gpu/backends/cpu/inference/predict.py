@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, internal, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_range
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
@@ -107,7 +107,9 @@ def _add_block(
 
 
 @allocating
-def add_trees(call: Team, page: np.ndarray, missing: int, trees: Trees, scores: np.ndarray) -> None:
+def add_trees(
+    call: SharedCall, page: np.ndarray, missing: int, trees: Trees, scores: np.ndarray
+) -> None:
     """Add trees to a dense page's scores. `missing` is whether it has a NaN: 1, 0, or UNKNOWN."""
     if dispatch(call, this_call()):
         return
@@ -130,7 +132,7 @@ def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:
 
 @allocating
 def add_trees_to_sparse(
-    call: Team,
+    call: SharedCall,
     page: SparsePage,
     blank: float,
     numbers: np.ndarray,

@@ -2,7 +2,7 @@
 
 A small tree is dozens of steps, each shorter than a thread takes to wake. So between steps, the
 pool's helper threads stay in compiled code for a while, and each polls a mailbox. A function that
-is to be shared takes a `Team` first, returns nothing, and begins with
+is to be shared takes a `SharedCall` first, returns nothing, and begins with
 
     if dispatch(call, this_call()):
         return
@@ -39,7 +39,7 @@ _INT, _LONG = ir.IntType(32), ir.IntType(64)
 _ENTRY = ir.FunctionType(_INT, [_LONG, _LONG])
 
 
-class Team(NamedTuple):
+class SharedCall(NamedTuple):
     """A call that is shared among threads, as one of its workers sees it."""
 
     worker: int
@@ -48,13 +48,13 @@ class Team(NamedTuple):
 
 
 @inline
-def worker_range(call: Team, count: int) -> tuple[int, int]:
+def worker_range(call: SharedCall, count: int) -> tuple[int, int]:
     """The start and stop of this worker's even share of `range(count)`."""
     return count * call.worker // call.n_workers, count * (call.worker + 1) // call.n_workers
 
 
 @inline
-def worker_runs(call: Team, borders: np.ndarray) -> range:
+def worker_runs(call: SharedCall, borders: np.ndarray) -> range:
     """The runs between `borders` that begin within this worker's share of their elements."""
     start, stop = worker_range(call, borders[-1] + 1)
     return range(_runs_before(borders, start), _runs_before(borders, stop))
@@ -143,7 +143,7 @@ def _wait(_: Any, offer_core: Any) -> Any:
 
 
 @internal
-def dispatch(call: Team, target: tuple[int, int]) -> bool:
+def dispatch(call: SharedCall, target: tuple[int, int]) -> bool:
     """Have every worker make the call, and return True; but in a worker, just return False."""
     if call.worker != CALLER:
         return False

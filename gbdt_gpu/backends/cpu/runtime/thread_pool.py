@@ -15,7 +15,7 @@ from typing import TypeVar
 import numba
 import numpy as np
 
-from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, CALLER, MAILBOX_WORDS, Team, serve
+from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, CALLER, MAILBOX_WORDS, SharedCall, serve
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 WORK_PER_THREAD = 12_000
 # A task in Python must wake its thread and get the GIL, which takes so many times as long.
 _WAKING_FACTOR = 20
-UNSHARED = Team(0, 1, np.zeros((1, MAILBOX_WORDS), np.int64))
+UNSHARED = SharedCall(0, 1, np.zeros((1, MAILBOX_WORDS), np.int64))
 
 
 class _Helpers(threading.local):
@@ -41,10 +41,11 @@ class _Helpers(threading.local):
         )
         awake = self._mailboxes[:, AWAKE].data
         self._calls = [
-            (Team(CALLER, count, self._mailboxes), awake[1:count]) for count in range(n_workers + 1)
+            (SharedCall(CALLER, count, self._mailboxes), awake[1:count])
+            for count in range(n_workers + 1)
         ]
 
-    def wake(self, n_workers: int) -> Team:
+    def wake(self, n_workers: int) -> SharedCall:
         """A call for so many workers. Those of its helpers that sleep are started."""
         if n_workers >= len(self._calls):
             self._allocate(n_workers)
@@ -79,14 +80,14 @@ def worth(threads: int, work: int) -> int:
     return max(1, min(threads, work // WORK_PER_THREAD))
 
 
-def team(n_workers: int) -> Team:
+def shared_call(n_workers: int) -> SharedCall:
     """The first argument of a shared function. It must be used at once, on this thread."""
     return UNSHARED if n_workers == 1 else _helpers.wake(n_workers)
 
 
-def shared_call_for(threads: int, work: int) -> Team:
+def shared_call_for(threads: int, work: int) -> SharedCall:
     """A call shared among as many of `threads` as `work` is worth."""
-    return team(worth(threads, work))
+    return shared_call(worth(threads, work))
 
 
 def worth_waking(threads: int, work: int) -> int:

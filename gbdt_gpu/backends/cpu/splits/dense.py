@@ -8,7 +8,7 @@ from gbdt_gpu.backends.cpu.histograms.counting import count_feature_rows, proves
 from gbdt_gpu.backends.cpu.histograms.dense import Plan, Rows, build_tile, node_rows, sum_bins
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
 from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call
 from gbdt_gpu.backends.cpu.splits import scan
 from gbdt_gpu.backends.records import BARRED, FREE, NONE, SPLIT
 
@@ -142,7 +142,7 @@ def _subtract(part: np.ndarray, whole: np.ndarray) -> None:
 
 @jit
 def search_tiles(
-    call: Team,
+    call: SharedCall,
     rows: Rows,
     plan: Plan,
     search: Search,

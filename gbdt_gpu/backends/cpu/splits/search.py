@@ -38,12 +38,12 @@ class Searcher:
         """`state` is the workspace's gradients, order and spans."""
         self._bins, self._state = bins, state
         self._n_outputs, self._threads = n_outputs, n_threads
-        self._memory = _aligned(n_slots * bins.layout.n_cells * 2)
+        self._memory = _aligned(n_slots * bins.layout.n_bins * 2)
         self._homes = np.arange(n_slots)
         self._packed = np.empty(0, bins.tiles.dtype)
         self._scratches = Scratch.new(n_threads)
         self._no_tallies = np.empty((n_threads, n_outputs, 0, 2), np.int64)
-        self._slots = bins.listed and sparse.new_slots(bins.listed, n_slots, n_threads)
+        self._slots = bins.sparse and sparse.new_slots(bins.sparse, n_slots, n_threads)
         self._live_features = np.empty((n_threads, bins.layout.n_sparse + 1), np.uint32)
         # Sibling pairs whose build waits for `find`, so that both use the bins while in cache.
         self._unbuilt: np.ndarray | None = None
@@ -53,8 +53,8 @@ class Searcher:
         self._layout = layout
         self._rows = dense.new_rows(layout, tiles, self._state)
         self._pieces = np.empty((0, len(tiles), self._rows.offsets.max(), 2), np.int64)
-        size = len(self._homes) * layout.n_cells * 2
-        self._pool = self._memory[:size].reshape(-1, layout.n_cells, 2)
+        size = len(self._homes) * layout.n_bins * 2
+        self._pool = self._memory[:size].reshape(-1, layout.n_bins, 2)
         self._n_tasks = len(tiles) + (len(self._slots.first_feature) - 1 if self._slots else 0)
 
     def choose_columns(self, columns: np.ndarray) -> None:
@@ -101,7 +101,7 @@ class Searcher:
     def _plan(self, sibling_pairs: np.ndarray, build: bool) -> tuple[dense.Plan, int]:
         """Plan a batch, build its large nodes' pieces, and say how many threads it is worth."""
         rows, out = self._rows, np.zeros((3, len(sibling_pairs) + 1), np.int64)
-        pair_cost = _BIN_COST * self._layout.n_cells
+        pair_cost = _BIN_COST * self._layout.n_bins
         costs = self._bins.row_cost * build, pair_cost, thread_pool.WORK_PER_THREAD
         limits = self._threads, len(rows.tiles)
         workers = dense.plan_batch(sibling_pairs, rows.spans, costs, limits, out)
@@ -109,7 +109,7 @@ class Searcher:
             self._pieces = np.empty((n_pieces, *self._pieces.shape[1:]), np.int64)
         plan = dense.Plan(sibling_pairs, out[0, :-1], out[1], self._pieces)
         if n_pieces:
-            dense.build_pieces(thread_pool.team(workers), rows, plan, out[2, -1:])
+            dense.build_pieces(thread_pool.shared_call(workers), rows, plan, out[2, -1:])
             work = n_pieces * self._pieces[0].size // 2
             dense.merge_pieces(thread_pool.shared_call_for(workers, work), plan)
         return plan, workers
@@ -133,33 +133,30 @@ class Searcher:
         )
         workers = min(workers, count * self._n_tasks)
         if tally:
-            shape = self._n_outputs, self._layout.n_cells, 2
+            shape = self._n_outputs, self._layout.n_bins, 2
             workers = max(1, min(workers, _TALLY_BYTES // (8 * math.prod(shape))))
             tallies = np.zeros((workers, *shape), np.int64)
         if self._slots:
             search_parts(
-                thread_pool.team(workers),
+                thread_pool.shared_call(workers),
                 rows,
                 plan,
                 search,
                 tallies,
                 works=self._scratches.work,
                 counter=np.zeros(1, np.int64),
-                sparse=self._bins.listed,
+                sparse=self._bins.sparse,
                 slots=self._slots,
                 scratches=self._live_features,
             )
-        call, counter = (
-            thread_pool.team(min(workers, count * len(rows.tiles))),
-            np.zeros(1, np.int64),
-        )
-        search_tiles(call, rows, plan, search, tallies, self._scratches, counter)
+        call = thread_pool.shared_call(min(workers, count * len(rows.tiles)))
+        search_tiles(call, rows, plan, search, tallies, self._scratches, np.zeros(1, np.int64))
         return task_bests, plan.built, tallies
 
     def whole(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pool, with every bin of these slots filled in; and where in it each slot lies."""
         self.finish_build()
         if self._slots:
-            call = thread_pool.shared_call_for(self._threads, len(slots) * self._layout.n_cells)
-            sparse.fill_in(call, self._bins.listed, self._slots, self._homes[slots], self._pool)
+            call = thread_pool.shared_call_for(self._threads, len(slots) * self._layout.n_bins)
+            sparse.fill_in(call, self._bins.sparse, self._slots, self._homes[slots], self._pool)
         return self._pool, self._homes

@@ -13,7 +13,7 @@ from gbdt_gpu.backends.cpu.histograms.sparse import (
 )
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call
 from gbdt_gpu.backends.cpu.splits import scan
 from gbdt_gpu.backends.cpu.splits.dense import Search, home_of, start_member
 from gbdt_gpu.backends.records import BARRED, FREE, NONE
@@ -90,7 +90,7 @@ def _scan_part(
 
 @jit
 def search_parts(
-    call: Team,
+    call: SharedCall,
     rows: Rows,
     plan: Plan,
     search: Search,

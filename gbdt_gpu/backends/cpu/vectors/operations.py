@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu import elementwise, gradients
 from gbdt_gpu.backends.cpu.runtime import thread_pool
-from gbdt_gpu.backends.cpu.runtime.parallel import Team
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall
 from gbdt_gpu.backends.cpu.vectors import pairs, quantiles, sorting
 from gbdt_gpu.backends.host import HostVectors
 from gbdt_gpu.backends.vectors import RUNNING_BLOCK, Formula, Runs, total_exponent
@@ -27,7 +27,7 @@ class CpuVectors(HostVectors):
     def __init__(self, n_threads: int) -> None:
         self._threads = n_threads
 
-    def _shared_call(self, work: int) -> Team:
+    def _shared_call(self, work: int) -> SharedCall:
         return thread_pool.shared_call_for(self._threads, work)
 
     def apply(self, formula: Formula, *inputs: Any, out: Any = None) -> Any:

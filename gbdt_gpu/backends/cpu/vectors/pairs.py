@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import jit, variant_of
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_runs
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_runs
 from gbdt_gpu.backends.vectors import Formula
 
 
 @cache
 def loop_of(formula: Formula) -> Any:
     def pair_sums(
-        call: Team,
+        call: SharedCall,
         scores: np.ndarray,
         gains: np.ndarray,
         discounts: np.ndarray,

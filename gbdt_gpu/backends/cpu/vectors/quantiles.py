@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_runs
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_runs
 from gbdt_gpu.formulas.random import draw
 
 
@@ -74,7 +74,7 @@ def _select(values: np.ndarray, weights: np.ndarray, quantile: float) -> float:
 
 @jit
 def select_groups(
-    call: Team,
+    call: SharedCall,
     values: np.ndarray,
     weights: np.ndarray,
     borders: np.ndarray,

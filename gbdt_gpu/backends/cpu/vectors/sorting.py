@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.parallel import Team, dispatch, this_call, worker_runs
+from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_runs
 from gbdt_gpu.backends.vectors import RUNNING_BLOCK
 
 _INSERTION_SORT_SIZE = 16
@@ -38,7 +38,7 @@ def _merge(keys: np.ndarray, order: np.ndarray, middle: int, spare: np.ndarray) 
 
 @allocating
 def sort_runs(
-    call: Team, keys: np.ndarray, borders: np.ndarray, longest: int, out: np.ndarray
+    call: SharedCall, keys: np.ndarray, borders: np.ndarray, longest: int, out: np.ndarray
 ) -> None:
     """A stable argsort within each run: insertion sorts of short stretches, and then merges."""
     if dispatch(call, this_call()):

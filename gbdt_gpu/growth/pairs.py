@@ -1,4 +1,4 @@
-"""Between the node table and a workspace: nodes go out as SIBLING_PAIRs, and come back as SPLITs."""
+"""From the node table to a workspace as SIBLING_PAIRs, and back as SPLITs."""
 
 import numpy as np
 
@@ -12,43 +12,38 @@ _NOISE = 2.0**-46
 
 
 @Step
-def fill_sibling_pairs(
+def fill_pairs(
     states: np.ndarray,
     blanks: np.ndarray,
     nodes: np.ndarray,
     kind: int,
     n_paired: int,
     counted: bool,
-    sibling_pairs: np.ndarray,
+    pairs: np.ndarray,
 ) -> None:
     """Start from each output's blank. The first `n_paired` nodes bring their right siblings."""
     for index in range(len(nodes)):
         node, state = nodes[index], states[nodes[index]]
-        sibling_pairs[index] = blanks[state["output"]]
-        sibling_pair = sibling_pairs[index]
-        sibling_pair["node"], sibling_pair["slot"] = node, state["slots"][kind]
+        pairs[index] = blanks[state["output"]]
+        pair = pairs[index]
+        pair["node"], pair["slot"] = node, state["slots"][kind]
         if kind == COUNTS:
-            sibling_pair["channel"] = len(blanks)
+            pair["channel"] = len(blanks)
         if counted:
-            sibling_pair["count_slot"] = state["slots"][COUNTS]
+            pair["count_slot"] = state["slots"][COUNTS]
         if index < n_paired:
-            sibling_pair["sibling"], sibling_pair["sibling_slot"] = (
-                node + 1,
-                states[node + 1]["slots"][kind],
-            )
+            pair["sibling"], pair["sibling_slot"] = node + 1, states[node + 1]["slots"][kind]
         for side in range(2 if index < n_paired else 1):
             bounds = states[node + side]["bounds"]
-            sibling_pair["lower"][side], sibling_pair["upper"][side] = bounds[0], bounds[1]
+            pair["lower"][side], pair["upper"][side] = bounds[0], bounds[1]
 
 
 @helper
-def _gain(split: np.void, sibling_pair: np.void, side: int, gamma: float) -> float:
+def _gain(split: np.void, pair: np.void, side: int, gamma: float) -> float:
     """0 if the split is not worth taking. A root is empty if sampling drew no row."""
     gradient, hessian = np.float64(split["gradient"]), np.float64(max(split["hessian"], 1))
-    l2, l1 = sibling_pair["reg_lambda"], sibling_pair["reg_alpha"]
-    parent = unsplit_score(
-        gradient, hessian, l2, l1, sibling_pair["lower"][side], sibling_pair["upper"][side]
-    )
+    l2, l1 = pair["reg_lambda"], pair["reg_alpha"]
+    parent = unsplit_score(gradient, hessian, l2, l1, pair["lower"][side], pair["upper"][side])
     gain = float(split["score"] - parent)
     return gain if gain > parent * _NOISE and gain >= gamma else 0.0
 
@@ -60,8 +55,8 @@ def store_splits(
     owners: np.ndarray,
     gammas: np.ndarray,
     doubtful_hessians: np.ndarray,
-    sibling_pairs: np.ndarray,
-    found: np.ndarray,
+    pairs: np.ndarray,
+    results: np.ndarray,
     doubtful: np.ndarray,
 ) -> int:
     """List the nodes whose splits may leave a child too few rows, and return their number.
@@ -70,16 +65,16 @@ def store_splits(
     rows, and most nodes never pay for a histogram of counts.
     """
     count = 0
-    for index in range(len(sibling_pairs)):
-        sibling_pair, output = sibling_pairs[index], sibling_pairs[index]["channel"]
-        for side in range(1 if sibling_pair["sibling"] == NONE else 2):
-            node, split = sibling_pair["node"] + side, found[index, side]
+    for index in range(len(pairs)):
+        pair, output = pairs[index], pairs[index]["channel"]
+        for side in range(1 if pair["sibling"] == NONE else 2):
+            node, split = pair["node"] + side, results[index, side]
             splits[node] = split
-            states[node]["gain"] = gain = _gain(split, sibling_pair, side, gammas[output])
+            states[node]["gain"] = gain = _gain(split, pair, side, gammas[output])
             unproven = lighter_hessian(split) <= doubtful_hessians[output]
             if gain == 0:
                 release(states[node], owners)
-            elif unproven and sibling_pair["count_slot"] == NONE:
+            elif unproven and pair["count_slot"] == NONE:
                 doubtful[count] = node
                 count += 1
     return count
@@ -90,15 +85,15 @@ def store_gainers(
     states: np.ndarray,
     splits: np.ndarray,
     gammas: np.ndarray,
-    sibling_pairs: np.ndarray,
-    found: np.ndarray,
+    pairs: np.ndarray,
+    results: np.ndarray,
     gained: np.ndarray,
 ) -> None:
-    """Store only the splits that gain, and mark their sibling_pairs, which have no siblings."""
-    for index in range(len(sibling_pairs)):
-        sibling_pair, split = sibling_pairs[index], found[index, 0]
-        gain = _gain(split, sibling_pair, 0, gammas[sibling_pair["channel"]])
+    """Store only the splits that gain, and mark their pairs, which have no siblings."""
+    for index in range(len(pairs)):
+        pair, split = pairs[index], results[index, 0]
+        gain = _gain(split, pair, 0, gammas[pair["channel"]])
         gained[index] = gain > 0
         if gain > 0:
-            splits[sibling_pair["node"]] = split
-            states[sibling_pair["node"]]["gain"] = gain
+            splits[pair["node"]] = split
+            states[pair["node"]]["gain"] = gain
