@@ -16,7 +16,7 @@ def _add(
     A node's slot, by its depth and side, holds the chance to reach it, and then its expected score.
     """
     nodes, slots = traversal.forest.nodes, np.empty((traversal.depth + 1, 2, POINTS, len(page)))
-    # Whether the row's child_reach value of the parent's column leads to a node.
+    # Whether the row's own value of the parent's column leads to a node.
     followed, waiting = np.ones((traversal.depth + 1, 2, len(page)), bool), []
     for visit in visits:
         node, depth, share = nodes[visit["node"]], visit["depth"], visit["share"]

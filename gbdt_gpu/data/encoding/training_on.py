@@ -57,7 +57,7 @@ def _joined_categories(
 
 
 def _tells_apart(encoding: Encoding, groups: Sequence[Group], positions: np.ndarray) -> bool:
-    """Whether a feature of sets gives each category column these positions a different number."""
+    """Whether a feature of sets gives each category at these positions a different number."""
     for lookup, *_ in groups:
         numbers = lookup.values[positions]
         numbers = numbers[~np.isnan(numbers) & (numbers != encoding.unseen_value(lookup))]
@@ -94,7 +94,7 @@ def _merged(earlier: Encoding, used: Collection[int], fitted: Encoding, n_column
 def _with_respelled(
     encoding: Encoding, coded: Mapping[int, Coded], collective: Collective
 ) -> Encoding:
-    """The rows column hand may respell a category of any fit, and not only those that they add."""
+    """The rows at hand may respell a category of any fit, and not only those that they add."""
     columns = set(encoding.respelled_columns)
     for column, categories in encoding.categories.items():
         if coded[column].shared(collective).is_respelled(categories):

@@ -19,7 +19,7 @@ def from_scipy(X: Any) -> SparseTable:
     if X.dtype.kind not in "biuf":
         raise TypeError(f"X must hold real numbers, but holds {X.dtype}")
     try:
-        # SciPy's original loops trust the indices. Its checks may replace a matrix's attributes.
+        # SciPy's own loops trust the indices. Its checks may replace a matrix's attributes.
         if X.format == "coo":
             X = coo_array((X.data, X.coords), X.shape)
         elif hasattr(X, "check_format"):
