@@ -21,6 +21,7 @@ from gbdt_gpu.data.targets.exact_sums import exact_mean, scale_exponent
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
 from gbdt_gpu.formulas.impurity import CRITERIA, ENTROPY, LN2
 from gbdt_gpu.formulas.losses import SQUARED_ERROR, identity
+from gbdt_gpu.growth.grower import grow_below
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.trees import laid_out
 
@@ -116,9 +117,7 @@ class Growth:
             is_best_first=settings.max_leaf_nodes is not None,
         )
         search.add_leaves(leaves)
-        for batch in self._policy.batches(search):
-            self._nodes.divide(batch)
-            search.children(batch)
+        grow_below(self._policy, search)
 
     def _rescaled(
         self, leaves: np.ndarray, rows: np.ndarray | slice, row_leaves: np.ndarray

@@ -73,7 +73,7 @@ class ImpuritySearch:
         may_hold = np.ones((len(members), self._problem.n_summed_channels), bool)
         self._sum_and_search(members, may_hold, defers_coarse=False)
 
-    def children(self, parents: np.ndarray) -> None:
+    def search_children(self, parents: np.ndarray) -> None:
         """Divide these nodes' rows, and search their children."""
         nodes, notes = self.nodes, self.nodes.notes
         self.workspace.partition(nodes.routes(parents))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -18,16 +17,11 @@ from gbdt_gpu.growth.search import Capacity, Search
 from gbdt_gpu.growth.units import Units
 
 
-def grow(policy: Policy[SearchType], search: SearchType) -> None:
-    search.alone(search.nodes.plant())
-    _grow_on(policy, search)
-
-
-def _grow_on(policy: Policy[SearchType], search: Any) -> None:
-    """Go on from leaves that have been searched."""
+def grow_below(policy: Policy[SearchType], search: SearchType) -> None:
+    """Split leaves that have been searched, and then their children, until the policy stops."""
     for batch in policy.batches(search):
         search.nodes.divide(batch)
-        search.children(batch)
+        search.search_children(batch)
 
 
 class Grower:
@@ -62,7 +56,8 @@ class Grower:
         search = Search(
             self._workspace, self._capacity, pool, nodes, rules, units, policy.max_depth
         )
-        grow(policy, search)
+        search.search_nodes(nodes.plant())
+        grow_below(policy, search)
 
     def move_to_device(
         self,
@@ -126,7 +121,7 @@ class Grower:
         if search.is_finished or not np.isfinite(report.largest).all():
             return report
         try:
-            _grow_on(self._policy, search)
+            grow_below(self._policy, search)
         except TableFullError:
             larger = min(4 * search.plan.max_nodes, self._capacity.max_nodes)
             self._open(replace(search.plan, max_nodes=larger))

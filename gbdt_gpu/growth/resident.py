@@ -104,7 +104,7 @@ class ResidentSearch:
             self.pool.owners[slots[holders]] = holders
         return report
 
-    def children(self, parents: np.ndarray) -> None:
+    def search_children(self, parents: np.ndarray) -> None:
         nodes, device = self.nodes, self.device
         if nodes.size > self.plan.max_nodes:
             raise TableFullError

@@ -62,14 +62,14 @@ class Search:
     units: Units
     max_depth: int
 
-    def alone(self, members: np.ndarray) -> None:
+    def search_nodes(self, members: np.ndarray) -> None:
         """Search roots, or search nodes again."""
         for chunk in self.capacity.chunks(members):
             built = self._build(GRADIENTS, chunk, chunk)
             # A backend does less if it searches the very array that it has built from.
             self._record(built if len(built) == len(chunk) else self._pairs(chunk), chunk)
 
-    def children(self, parents: np.ndarray) -> None:
+    def search_children(self, parents: np.ndarray) -> None:
         """Divide the rows of divided nodes, and search both children of each.
 
         Siblings are one pair if their parent's histogram is still there to subtract from.

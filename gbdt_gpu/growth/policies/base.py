@@ -26,10 +26,10 @@ class AnySearch(Protocol):
     @property
     def pool(self) -> HistogramPool: ...
 
-    def alone(self, members: np.ndarray) -> None:
+    def search_nodes(self, members: np.ndarray) -> None:
         """Search roots."""
 
-    def children(self, parents: np.ndarray) -> None:
+    def search_children(self, parents: np.ndarray) -> None:
         """Divide the rows of divided nodes, and search both children of each."""
 
 

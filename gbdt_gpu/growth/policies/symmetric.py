@@ -69,5 +69,5 @@ class Symmetric(Policy[Search]):
             waiting = leaves[nodes.left[leaves] == NONE]
             nodes.depth[waiting] = depth
             if depth < self.max_depth:
-                search.alone(waiting)  # the new depth may have other features
+                search.search_nodes(waiting)  # the new depth may have other features
         nodes.renumber()
