@@ -65,7 +65,7 @@ def test_pages_and_upload_pieces(place, monkeypatch):
 
 def test_rare_values_that_the_sample_missed_get_their_own_bins(place, monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 50)
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.binning._STRAY_ROOM", 100)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.binning._STRAY_CAPACITY", 100)
     unsampled = np.setdiff1d(np.arange(1000), sample.sample_rows(1000, 0))
     X = np.zeros((1000, 3))
     X[::2, 0], X[:, 1], X[:, 2] = 1, np.nan, np.arange(1000)

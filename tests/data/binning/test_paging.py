@@ -104,7 +104,7 @@ def tiny_card(emulated, monkeypatch):
     monkeypatch.setattr(emulator, "MEMORY_BYTES", emulator.live_bytes() + 2 * wide.size)
     monkeypatch.setattr("gbdt_gpu.data.binning.paging._MOST_PAGES", 9)
     monkeypatch.setattr("gbdt_gpu.backends.cuda.pages.PAGE_BYTES", 30_000)
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.binning._STRAY_ROOM", 100)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.binning._STRAY_CAPACITY", 100)
     data, params = gg.Dataset(wide, tables.labels(wide)), {"n_estimators": 1, "max_depth": 2}
     return lambda **more: gg.train(params | emulated.params | more, data), data
 
