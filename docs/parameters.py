@@ -8,15 +8,22 @@ _INTRODUCTION = """\
 
 <!-- Written by `make docs` from gbdt_gpu/params/table.py. -->
 
-The same names serve as keys for `train`, as the estimators' arguments, and as flags
-(`--n-estimators`). Those that XGBoost has too mean the same. `None` stands for the default.
+Set a parameter as a key for `train`, as an estimator's argument, or as a flag such as `--max-depth`:
+
+```python
+import gbdt_gpu as gg
+
+classifier = gg.GBDTClassifier(n_estimators=200, max_depth=4)
+```
+
+Names that XGBoost has too mean the same. `None` stands for the default.
 Aliases work in Python, not as flags. An unknown name is an error, and so is `alpha`, which means
 one thing to XGBoost and another to LightGBM.
 
 The table shows the *fixed defaults*, which hold when you give `n_estimators`; only
 [the learning rate](defaults.md#with-only-the-rounds-given) then follows from the rounds. Without
 `n_estimators`, short trials [choose](defaults.md) the parameters marked † that you leave unset.
-See also [tuning](tuning.md), [the objectives](objectives.md) and [the metrics](evaluation.md).
+See also [tuning](tuning.md).
 """
 
 
