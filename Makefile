@@ -14,12 +14,12 @@ LOWEST_TESTS ?= tests/data/table/test_columns.py tests/data/table/test_arrow_vie
 	tests/io/test_formats.py tests/backends/cpu/test_caching.py tests/dask/test_cluster.py \
 	tests/estimators/test_estimators.py tests/classic/test_outliers.py
 
-.PHONY: demo test test-lowest lint bench gpu-budget docs site images manifests
+.PHONY: demo test test-lowest lint bench gpu-budget docs images manifests
 
 demo: .venv/with-$(DEMO_EXTRAS)
 	$(BIN)/gbdt-gpu demo
 
-test: lint site
+test: lint
 	$(BIN)/pytest -q -n auto --maxprocesses 8
 
 # With the lowest version of each dependency that pyproject.toml allows.
@@ -48,12 +48,9 @@ bench: .venv/with-$(TEST_EXTRAS),bench
 gpu-budget: .venv/with-$(TEST_EXTRAS)
 	$(BIN)/python -m bench.budget $(FLAGS)
 
+# Builds the manual into build/site, and fails on a broken link or anchor.
 docs: .venv/with-$(TEST_EXTRAS)
 	$(BIN)/python -m docs.parameters > docs/parameters.md
-	$(MAKE) site
-
-# Builds the manual into build/site, and fails on a broken link or anchor.
-site: .venv/with-$(TEST_EXTRAS)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # Options: make images FLAGS=--help

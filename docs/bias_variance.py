@@ -46,7 +46,7 @@ def draw(rounds: int, repeats: int) -> Figure:
         for (X, y), style, label in ((test, "-", name), (samples[0], ":", None)):
             errors = staged_errors(learner, X, y, rounds)
             curves.plot(range(1, len(errors) + 1), errors, style, color=f"C{index}", label=label)
-        votes = np.array([learner.fit(*sample).predict(test[0]) for sample in samples])
+        votes = np.array([learner.fit(X, y).predict(test[0]) for X, y in samples])
         usual = np.where(votes.sum(axis=0) > 0, 1, -1)
         parts.append((np.mean(usual != test[1]), np.mean(votes != usual)))
     curves.set(xlabel="Rounds", ylabel="Error", title="Test error, and training error (dotted)")
