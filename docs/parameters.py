@@ -8,7 +8,7 @@ _INTRODUCTION = """\
 
 <!-- Written by `make docs` from gbdt_gpu/params/table.py. -->
 
-Set a parameter as a key for `train`, as an estimator's argument, or as a flag such as `--max-depth`:
+Set a parameter as a key for `train`, an estimator's argument, or a flag such as `--max-depth`:
 
 ```python
 import gbdt_gpu as gg
