@@ -20,7 +20,7 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
 extra:
   generator: false
 
@@ -44,6 +44,7 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             filters: ["!^_"]
+            inherited_members: true
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

@@ -109,6 +109,8 @@ def test_the_site_builds_but_for_planted_faults(tmp_path):
     site = tmp_path / "build/site"
     searchable = json.loads(text_of(site / "search/search_index.json"))["docs"]
     anchors = {section["location"].partition("#")[2] for section in searchable}
-    for name in exported_names():
+    # Methods too, which the estimators inherit.
+    for name in (*exported_names(), "Model.save", "GBDTRanker.fit", "classic.C45Classifier.fit"):
         assert f"gbdt_gpu.{name}" in anchors
+    for name in exported_names():
         assert f'#gbdt_gpu.{name}"' in text_of(site / "api/index.html"), f"add {name} to api.md"
