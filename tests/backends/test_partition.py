@@ -73,5 +73,5 @@ def test_scores_gain_their_leaves_values(place, n_rows, n_features, depth):
     expected = np.repeat([[0.1], [0.2]], n_rows, axis=1)
     for rank, node in enumerate(bottom):
         expected[2 * rank // len(bottom), rows[node]] += values[node]
-    assert np.array_equal(backend.vectors.get(space.current_scores()), expected.ravel())
+    assert np.array_equal(place.backend.vectors.get(space.current_scores()), expected.ravel())
     assert counts.tolist() == [0] * bottom.start + [len(rows[node]) for node in bottom]
