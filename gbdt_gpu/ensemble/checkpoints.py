@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gbdt_gpu.ensemble import storage
-from gbdt_gpu.ensemble.fields import field, finite, require
+from gbdt_gpu.ensemble.checks import convert, require
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike, locate
 
@@ -27,7 +27,7 @@ class Checkpoint:
 
 
 def to_bytes(checkpoint: Checkpoint, texts: storage.TreeTexts) -> bytes:
-    own = {
+    document = {
         "version": VERSION,
         "params": checkpoint.params,
         "inputs": checkpoint.inputs,
@@ -35,30 +35,28 @@ def to_bytes(checkpoint: Checkpoint, texts: storage.TreeTexts) -> bytes:
         "finished": checkpoint.is_finished,
         "signatures": checkpoint.signatures,
     }
-    return storage.to_bytes(checkpoint.ensemble, {"checkpoint": own}, texts)
+    return storage.to_bytes(checkpoint.ensemble, {"checkpoint": document}, texts)
 
 
 def load(path: PathLike) -> Checkpoint:
+    from gbdt_gpu.ensemble import parsing, schema  # only reading needs msgspec
+
     document = storage.read_document(locate(path).read_bytes(), path)
     if "checkpoint" not in document:
         raise ValueError(
             f"{path} is a model, not a checkpoint; to train on from it, use init_model"
         )
-    storage.refuse_later(document["checkpoint"], VERSION, path)
+    storage.refuse_later_version(document["checkpoint"], VERSION, path)
     with storage.reporting_damage(path):
-        own, ensemble = document["checkpoint"], storage.parse(document)
-        version = field(own, "version", int)
-        require(1 <= version <= VERSION, "the checkpoint's 'version' is unknown")
-        listed = field(own, "rates", list)
-        rates = finite(listed, "rates", max(1, len(listed)))
-        require((rates > 0).all(), "a learning rate is not positive")
-        inputs, is_finished = field(own, "inputs", dict), field(own, "finished", bool)
-        stored = field(own, "signatures", dict) if version > 1 else {}
-        signatures = {
-            name: finite(numbers, "signatures", len(field(stored, name, list))).tolist()
-            for name, numbers in stored.items()
-        }
-        params = field(own, "params", dict)
+        stored = convert(document["checkpoint"], schema.Checkpoint)
+        require(min(stored.rates) > 0, "a learning rate is not positive")
+        require(stored.signatures is not None or stored.version == 1, "'signatures' is absent")
         return Checkpoint(
-            ensemble, params, inputs, rates.tolist(), is_finished, signatures, version
+            parsing.parse(document),
+            params=stored.params,
+            inputs=stored.inputs,
+            rates=stored.rates,
+            is_finished=stored.finished,
+            signatures=stored.signatures or {},
+            version=stored.version,
         )

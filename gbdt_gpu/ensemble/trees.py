@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gbdt_gpu.ensemble.classic import Classic
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
 # `left + 1`. A leaf has NONE for `left` and `feature`, and 0 for the rest of the split. In a split
-# of levels, `levels` has a bit for each level number that goes left.
+# of categories, `categories` has a bit for each category number that goes left.
 TREE_NODE = np.dtype(
     [
         ("left", "<i4"),
@@ -30,14 +30,15 @@ TREE_NODE = np.dtype(
         ("rows", "<i8"),
     ]
 )
-
+# The fields that a model file holds as one array each. The sets of categories are kept apart.
+NODE_ARRAYS = ("left", "feature", "threshold", "missing_left", "value", "gain", "hessian", "rows")
 
 # By validation set and metric, a value for each round. NaN where a round was not scored.
 History = dict[str, dict[str, list[float]]]
 
-
+# How a column of text was read: its decimal mark, or the order of the parts of its dates.
 STYLES = (".", ",", "dmy", "mdy", "ymd")
-ROLES = ("target", "weight", "base-margin", "exposure", "qid", "event")
+Role = Literal["target", "weight", "base-margin", "exposure", "qid", "event"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class Ensemble:
     has_events: bool = False
     # Whether it was trained on a sparse matrix, which XGBoost would read otherwise.
     saw_sparse: bool = False
-    # The missing values that its training had beside that matrix's absent entries: "nan", "zero".
+    # The missing values that its training had beside that matrix's absent values: "nan", "zero".
     stored_missing: frozenset[str] = frozenset()
     # Whether offsets take the place of the base scores, as in XGBoost, and are not added to them.
     offsets_replace_base: bool = False
@@ -72,7 +73,7 @@ class Ensemble:
     best_round: int | None = None
     notation: Notation = Notation()
     classic: Classic | None = None
-    # If the command trained it: for some of ROLES, the columns that its flag named.
+    # If the command trained it: by `Role`, the columns that the flag of that name gave.
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
@@ -107,14 +108,14 @@ def with_values(tree: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def category_sets(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of some TREE_NODEs split levels, and the words of their sets."""
+    """Which of some TREE_NODEs split categories, and the words of their sets."""
     words = np.ascontiguousarray(nodes["categories"]).view("<u4").reshape(-1, SET_WORDS)
     which = np.flatnonzero(words.any(axis=1))
     return which, words[which]
 
 
 def categories_going_left(node: np.void, lookup: Lookup, zero_as_missing: bool) -> np.ndarray:
-    """For a TREE_NODE that splits `lookup`'s feature, a flag for each of the column's levels."""
+    """For a TREE_NODE that splits `lookup`'s feature, a flag for each category."""
     values = lookup.values
     bits = np.unpackbits(np.frombuffer(node["categories"], np.uint8), bitorder="little") > 0
     left = bits[np.nan_to_num(values).astype(int)] if bits.any() else values <= node["threshold"]
@@ -139,8 +140,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         digest.update(tree["value"][tree["left"] == NONE].tobytes())
         for part in category_sets(tree):
             digest.update(part.astype("<i8").tobytes())
-    for column, levels in ensemble.encoding.categories.items():
-        digest.update(json.dumps([column, levels]).encode())
+    for column, categories in ensemble.encoding.categories.items():
+        digest.update(json.dumps([column, categories]).encode())
     for lookup in ensemble.encoding.lookups:
         values = [None if math.isnan(value) else value.hex() for value in lookup.values.tolist()]
         digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
@@ -148,9 +149,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         digest.update(json.dumps({"calendars": ensemble.encoding.calendars}).encode())
     for pair in ensemble.encoding.pairs:
         digest.update(json.dumps([pair.columns, len(pair.combinations), len(pair.values)]).encode())
-        digest.update(
-            pair.combinations.astype("<i8").tobytes() + np.array(pair.values, "<f8").tobytes()
-        )
+        digest.update(pair.combinations.astype("<i8").tobytes())
+        digest.update(np.array(pair.values, "<f8").tobytes())
     digest.update(b"zero_as_missing" * ensemble.encoding.zero_as_missing)
     digest.update(b"absent_as_missing" * ensemble.encoding.absent_as_missing)
     digest.update(b"offsets_replace_base" * ensemble.offsets_replace_base)
@@ -158,15 +158,15 @@ def fingerprint(ensemble: Ensemble) -> str:
         digest.update(json.dumps({"code_columns": ensemble.encoding.code_columns}).encode())
     if ensemble.classic:
         digest.update(ensemble.classic.learner.encode())
-        for tree, own in zip(ensemble.trees, ensemble.classic.details, strict=True):
-            digest.update(own.masses[tree["left"] == NONE].astype("<f8").tobytes())
+        for tree, details in zip(ensemble.trees, ensemble.classic.details, strict=True):
+            digest.update(details.masses[tree["left"] == NONE].astype("<f8").tobytes())
         if ensemble.tree_weights is not None:
             digest.update(ensemble.tree_weights.astype("<f8").tobytes())
     return digest.hexdigest()
 
 
 def node_depths(left: np.ndarray, leaf: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """Each node keeps its distance to one above it, and that reach doubles in each turn."""
+    """Each node keeps its distance to one above it, and that reach doubles in each pass."""
     above, parents = np.arange(len(left)), (~leaf).nonzero()[0]
     children, distance = left[parents], np.ones(len(left), np.int64)
     above[children] = above[children + 1] = parents
@@ -190,9 +190,9 @@ def numbering_forest(trees: Sequence[np.ndarray]) -> Forest:
     return forest_of(numbered, np.zeros(len(trees)))
 
 
-def forest_of(in_turn: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
+def forest_of(by_round: Sequence[np.ndarray], base_scores: np.ndarray) -> Forest:
     n_outputs = len(base_scores)
-    trees = [tree for output in range(n_outputs) for tree in in_turn[output::n_outputs]]
+    trees = [tree for output in range(n_outputs) for tree in by_round[output::n_outputs]]
     sizes = np.array([len(tree) for tree in trees], np.int64)
     roots = sizes.cumsum() - sizes
     if len(trees) > 1 and roots[-1] + sizes[-1] > MAX_NODES:

@@ -1,8 +1,14 @@
-"""Working with other boosting libraries, none of which is ever imported."""
+"""Exchange models and parameters with XGBoost, LightGBM and ONNX.
+
+`from_xgboost` and `from_lightgbm` read those libraries' models. `to_xgboost`, `to_lightgbm` and
+`to_onnx` write ours for other runtimes to serve. `params_from_xgboost` and `params_from_lightgbm`
+translate a dict of parameters. Neither XGBoost nor LightGBM is ever imported.
+"""
 
 from gbdt_gpu.interop.params.from_lightgbm import params_from_lightgbm
 from gbdt_gpu.interop.params.from_xgboost import params_from_xgboost
-from gbdt_gpu.interop.readers import from_lightgbm, from_xgboost
+from gbdt_gpu.interop.readers.lightgbm import from_lightgbm
+from gbdt_gpu.interop.readers.xgboost import from_xgboost
 from gbdt_gpu.interop.writers.to_lightgbm import to_lightgbm
 from gbdt_gpu.interop.writers.to_onnx import to_onnx
 from gbdt_gpu.interop.writers.to_xgboost import to_xgboost

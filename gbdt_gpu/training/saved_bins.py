@@ -30,7 +30,8 @@ from gbdt_gpu.params import Params, parse_params
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.prepare import with_defaults_of
 
-_ALWAYS = (
+# The parameters that decide the bins of any table.
+_BINNING_PARAMS = (
     "max_bin",
     "enable_bundle",
     "max_conflict_rate",
@@ -38,12 +39,11 @@ _ALWAYS = (
     "calendar_parts",
     "max_cat_pairs",
 )
-_UNLESS_RECORDED = {"calendar_parts": False, "max_cat_pairs": 0}
 
 
 def _settings(data: TrainingData, params: Params, encoding: Encoding) -> dict[str, Any]:
     """The parameters on which these bins depend."""
-    settings = {name: getattr(params, name) for name in _ALWAYS}
+    settings = {name: getattr(params, name) for name in _BINNING_PARAMS}
     settings["categorical_features"] = sorted(set(data.declared_categorical(params)))
     has_statistics = encoding.pairs or any(lookup.kind != SETS for lookup in encoding.lookups)
     if encoding.categories:
@@ -99,7 +99,8 @@ class _UnsavedColumn:
         refuse_without_values("scoring a model")
 
 
-def _local(path: Location) -> Any:
+def _open_seekable(path: Location) -> Any:
+    """A remote file is copied, since a zip archive is read out of order."""
     if isinstance(path, Path):
         return path.open("rb")
     copy = tempfile.TemporaryFile()  # noqa: SIM115
@@ -108,7 +109,7 @@ def _local(path: Location) -> Any:
     return copy
 
 
-def _as_binned(encoding: Encoding) -> Encoding:
+def _with_version_1_counts_mended(encoding: Encoding) -> Encoding:
     """Mend the statistics of a version 1 schema, so that new rows get what the bins hold.
 
     In those, a count leaves its own row out, and a value of only one row is missing.
@@ -138,7 +139,7 @@ class SavedBins(TrainingData):
     @classmethod
     def open(cls, path: PathLike) -> "SavedBins":
         location = locate(path).absolute()
-        stream = _local(location)
+        stream = _open_seekable(location)
         try:
             file = binned_file.BinnedFile(stream, path)
         except BaseException:
@@ -196,23 +197,23 @@ class SavedBins(TrainingData):
         earlier: EarlierTrees | None = None,
     ) -> BinnedFeatures:
         schema, cache = self.file.schema, self.cache
-        recorded = _UNLESS_RECORDED | dict(schema.params)
         for name, value in _settings(self, params, schema.encoding).items():
-            if recorded.get(name) != value:
+            if (recorded := schema.params.get(name)) != value:
                 raise ValueError(
-                    f"{self.path.name} was binned with {name} {recorded.get(name)}, not {value}; "
+                    f"{self.path.name} was binned with {name} {recorded}, not {value}; "
                     "train with the same, or save the dataset again"
                 )
         settings = backend.name, budget if budget and budget.limit else None
         if cache.binned is None or cache.binned_with != settings:
             cache.binned = None  # free the old bins first
-            cache.binned = BinnedFeatures(_as_binned(schema.encoding), self._read(backend, budget))
+            encoding = _with_version_1_counts_mended(schema.encoding)
+            cache.binned = BinnedFeatures(encoding, self._read(backend, budget))
             cache.binned_with = settings
         return self._resuming(cache.binned, earlier) if earlier else cache.binned
 
     def _read(self, backend: Backend, budget: Budget | None) -> BinnedTable:
         file, n_rows = self.file, len(self.targets)
-        plan = budget and budget.plan(backend, file.layout, n_rows, file.n_entries / n_rows)
+        plan = budget and budget.plan(backend, file.layout, n_rows, file.n_sparse_values / n_rows)
         page_rows = plan.rows if plan else [slice(0, n_rows)]
         pages = (backend.adopt_bins(file.layout, *file.read(rows)) for rows in page_rows)
         bins = plan.stored(backend, pages) if plan and not plan.is_whole else next(pages)

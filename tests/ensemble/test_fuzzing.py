@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.ensemble import storage
+from gbdt_gpu.ensemble import parsing, storage
 from tests.ensemble import released
 
 COUNT = int(os.environ.get("GBDT_GPU_FUZZ", "1000"))
@@ -42,8 +42,8 @@ def mutated(content, chance):
         whole = (
             {"": document["classic"]} if "classic" in document and chance.random() < 0.4 else whole
         )
-        own = slots(whole) if chance.random() < 0.5 else slots(document["trees"] or [0])
-        places = list(slots(document) if chance.random() < 0.3 else own)
+        part = slots(whole) if chance.random() < 0.5 else slots(document["trees"] or [0])
+        places = list(slots(document) if chance.random() < 0.3 else part)
         (node, key), (source, other) = chance.choice(places), chance.choice(places)
         if (kind := chance.random()) < 0.15:
             del node[key]
@@ -62,16 +62,17 @@ def files(tmp_path, monkeypatch):
     """The fingerprint guards against accidents alone: whoever edits a file can compute it."""
     monkeypatch.setattr(os, "fsync", lambda _: None)
 
-    def each(count, seed, source=CHECKPOINT):
+    def mutants(count, seed, source=CHECKPOINT):
         content = source.read_bytes()
         claimed = json.loads(content)["fingerprint"]
-        monkeypatch.setattr(storage, "fingerprint", lambda _: claimed)
+        for module in (storage, parsing):
+            monkeypatch.setattr(module, "fingerprint", lambda _: claimed)
         chance, path = random.Random(seed), tmp_path / "fuzzed.json"
         for _ in range(count):
             path.write_bytes(mutated(content, chance))
             yield path
 
-    return each
+    return mutants
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # scores may overflow
@@ -87,16 +88,16 @@ def test_models(files, name):
             raise
         model.save(path)
         try:
-            found = model.predict(released.X, device="cpu")
+            predicted = model.predict(released.X, device="cpu")
         except (ValueError, TypeError) as error:
             if "column" in str(error) or "features" in str(error):
                 continue
             raise
         # NumPy checks every index that the compiled loop trusts.
-        assert np.array_equal(found, model.predict(released.X, device="numpy"), equal_nan=True)
+        assert np.array_equal(predicted, model.predict(released.X, device="numpy"), equal_nan=True)
         if model.learner != "gbdt":
             fitted = gg.classic.load(path)
-            assert all(own.to_rules() for own in getattr(fitted, "estimators_", [fitted]))
+            assert all(tree.to_rules() for tree in getattr(fitted, "estimators_", [fitted]))
         used += 1
     assert COUNT / 20 < used < COUNT * 0.7
 

@@ -233,7 +233,7 @@ def test_other_files_are_named(tmp_path):
         (r"max_feature_idx=3", "max_feature_idx=99999999", "wrong length"),
         (r"(?s)Tree=2.*(?=end of trees)", "", "'tree_sizes' has the wrong length"),
         (r"version=v4", "version=v5", "version 'v5' is unknown"),
-        (r'"Lima"', '"Oslo"', "'city' repeats a level"),
+        (r'"Lima"', '"Oslo"', "'city' repeats a category"),
         (r'"Lima"', "3", "not all text or all numbers"),
     ],
 )

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.interop.readers import from_xgboost
-from gbdt_gpu.interop.readers.xgboost_trees import inclusive
+from gbdt_gpu.interop import from_xgboost
+from gbdt_gpu.interop.readers.drafts import inclusive
 from tests.interop.stored import cases
 
 xgboost = pytest.importorskip("xgboost")
@@ -159,7 +159,7 @@ def test_an_unseen_code_is_not_missing_and_the_fingerprint_says_so(tmp_path):
 
 
 def test_a_frames_levels_that_were_not_stored():
-    with pytest.raises(ValueError, match="does not store the levels of column 'city'"):
+    with pytest.raises(ValueError, match="does not store the categories of column 'city'"):
         from_xgboost(path := STORED / "xgboost-2.1.4-mixed.json")
     model = from_xgboost(path, categories={})
     codes = cases.table("frame")[0]
@@ -167,7 +167,7 @@ def test_a_frames_levels_that_were_not_stored():
     assert np.array_equal(model.predict(codes), wanted)
     with pytest.raises(TypeError, match="'city' held numbers in training, but holds text"):
         model.predict(cases.frame(codes))
-    with pytest.raises(ValueError, match="'city' is split on more levels than its 2"):
+    with pytest.raises(ValueError, match="'city' is split on more categories than its 2"):
         from_xgboost(path, categories={"city": ["Oslo", "Lima"]})
 
 
@@ -181,7 +181,7 @@ def test_levels_that_are_not_ascii(edited):
         return edited(change)
 
     assert from_xgboost(written_by([3, 4, 0])).ensemble.encoding.categories[1][-1] == "Ølo"
-    with pytest.raises(ValueError, match=r"garbles levels .* column 'city'; pass categories="):
+    with pytest.raises(ValueError, match=r"garbles categories .* column 'city'; pass categories="):
         from_xgboost(written_by([3, 3, 0]))
     mended = from_xgboost(written_by([3, 3, 0]), categories={"city": cases.LEVELS["city"]})
     assert mended.fingerprint() == from_xgboost(STORED / "xgboost-3.2.0-frame.json").fingerprint()
@@ -255,8 +255,8 @@ def test_other_files_are_named(content, fault, tmp_path):
         ("split_indices", 0, 4, "feature is out of range"),
         ("split_indices", 0, 2**32, "feature is out of range"),
         ("split_conditions", -1, 1e39, "value is not finite"),
-        ("categories", 0, 6, "more levels than its"),
-        ("categories", 0, 2**31, "code is out of range"),
+        ("categories", 0, 6, "more categories than its"),
+        ("categories", 0, 2**31, r"< 16777216 .*categories\[0\]"),
         ("categories_sizes", 0, 2**62, "divided wrongly"),
         ("categories_nodes", 0, 6, "has no set"),
     ],
@@ -269,7 +269,7 @@ def test_a_damaged_tree_is_named(edited, key, at, value, fault):
 def test_what_a_later_version_adds_is_not_passed_over(edited):
     with pytest.raises(ValueError, match="from XGBoost 4"):
         from_xgboost(edited(lambda own: own.update(version=[4, 0, 0])))
-    with pytest.raises(ValueError, match="unknown part 'scales'"):
+    with pytest.raises(ValueError, match="unknown field `scales`"):
         from_xgboost(edited(lambda own: own["learner"]["gradient_booster"].update(scales=[2])))
 
 

@@ -9,23 +9,33 @@ import numpy as np
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding.model_columns import Notation
 from gbdt_gpu.data.table.inputs import MAX_FEATURES
+from gbdt_gpu.data.table.spellings import number_in
 from gbdt_gpu.data.targets.classes import storable
-from gbdt_gpu.ensemble.fields import require
+from gbdt_gpu.ensemble.checks import require
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.annotations import Annotations
-from gbdt_gpu.interop.readers import training
+from gbdt_gpu.interop.constraints import INTERACTION, by_position
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import MAX_CLASSES, parse_params
 
 
 def require_sizes(n_features: int, n_outputs: int) -> None:
-    """Before anything is allocated by them."""
+    """Check these before anything is allocated by them."""
     require(0 < n_features <= MAX_FEATURES, "its number of features is out of range")
     require(0 < n_outputs <= MAX_CLASSES, "its number of outputs is out of range")
 
 
-def unsupported_objective(name: str) -> ValueError:
-    return ValueError(f"its objective {name!r:.60} has no equal here")
+def _constraint_params(constraints: Mapping[str, Any], ensemble: Ensemble) -> dict[str, Any]:
+    """As our parameters. In the other libraries, a number is always a position."""
+    names = ensemble.feature_names
+    are_numbered = any(number_in(name) is not None for name in names or ())
+    try:
+        params = by_position(constraints, ensemble.n_features, None if are_numbered else names)
+    except TypeError as error:
+        raise ValueError(error) from error
+    if names and are_numbered and INTERACTION in params:
+        params[INTERACTION] = [[names[at] for at in group] for group in params[INTERACTION]]
+    return params
 
 
 def _classes(source: Any, ensemble: Ensemble, extras: Annotations) -> tuple[Any, ...] | None:
@@ -52,8 +62,8 @@ def finished(
     name, count = ensemble.objective, len(ensemble.base_scores)
     zero_as_missing = ensemble.encoding.zero_as_missing
     params = {"objective": name, "zero_as_missing": zero_as_missing, **ensemble.params}
-    for given in (extras.constraints, constraints):
-        params |= training.constraints(given, ensemble.n_features, ensemble.feature_names)
+    params |= _constraint_params(extras.constraints, ensemble)
+    params |= _constraint_params(constraints, ensemble)
     if name in ("softmax", "custom") and count > 1:
         params["num_class"] = count
     if ensemble.encoding.code_columns:

@@ -1,4 +1,4 @@
-"""An imported model's columns: their names, and the levels that their codes stand for."""
+"""An imported model's columns: their names, and the categories that their codes stand for."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -7,59 +7,59 @@ import numpy as np
 
 from gbdt_gpu.data.table.categories import Category, plain_category
 from gbdt_gpu.data.targets.classes import storable
-from gbdt_gpu.ensemble.fields import distinct, require
+from gbdt_gpu.ensemble.checks import require, require_distinct
 from gbdt_gpu.params.columns import positions, read_columns
 
-Names = tuple[str, ...] | None
-# By a column's name or position, its levels in the order of their codes.
+# By a column's name or position, its categories in the order of their codes.
 Categories = Mapping[Any, Iterable[Any]]
 
 
-def label(names: Names, column: int) -> str:
-    return f"column {names[column] if names else column!r}"
+class Columns:
+    """The user's names, if there are any, replace those that are `stored` in the file."""
 
-
-def names_of(stored: list[Any] | None, given: Iterable[Any] | None, count: int) -> Names:
-    """The user's names, or else the file's."""
-    names = distinct({"feature_names": stored}, "feature_names", count, {str})
-    if given is not None:
-        before = [name.replace(" ", "_") for name in names or ()]
-        names = distinct({"feature_names": list(map(str, given))}, "feature_names", count, {str})
-        after = [name.replace(" ", "_") for name in names or ()]
+    def __init__(self, count: int, stored: list[str] | None, wanted: Iterable[Any] | None) -> None:
+        require_distinct(stored, "feature_names", count)
+        names = stored if wanted is None else list(map(str, wanted))
+        require_distinct(names, "feature_names", count)
+        before, after = (
+            [name.replace(" ", "_") for name in side or ()] for side in (stored, names)
+        )
         require(
             before == after or sorted(before) != sorted(after),
             "feature_names has the model's names in another order; give them as in training",
         )
-    "".join(names or ()).encode()  # refuses half a surrogate pair
-    return names
+        "".join(after).encode()  # refuses half a surrogate pair
+        self.count, self.names = count, tuple(names) if names else None
+
+    def label(self, column: int) -> str:
+        return f"column {self.names[column] if self.names else column!r}"
+
+    def by_position(self, categories: Categories | None) -> dict[int, list[Any]]:
+        if categories is None:
+            return {}
+        if not isinstance(categories, Mapping):
+            raise TypeError(f"categories must be a dict by column, got {type(categories).__name__}")
+        keys = read_columns("categories", list(categories))
+        columns = positions("categories", keys, self.count, self.names)
+        lists = (list(map(storable, values)) for values in categories.values())
+        return dict(zip(columns, lists, strict=True))
 
 
-def by_position(given: Categories | None, count: int, names: Names) -> dict[int, list[Any]]:
-    if given is None:
-        return {}
-    if not isinstance(given, Mapping):
-        raise TypeError(f"categories must be a dict by column, got {type(given).__name__}")
-    columns = positions("categories", read_columns("categories", list(given)), count, names)
-    return {at: list(map(storable, own)) for at, own in zip(columns, given.values(), strict=True)}
-
-
-def codes_by_level(listed: Sequence[Any], what: str) -> dict[Category, int]:
-    """With each level as `data.categories` reads it from a table, in sorted order."""
-    kinds = set(map(type, listed))
-    found: dict[Any, int]
-    if kinds <= {str}:
-        "".join(listed).encode()
-        found = {level: code for code, level in enumerate(listed)}
+def codes_by_category(categories: Sequence[Any], label: str) -> dict[Category, int]:
+    """With each category as it would be read from a table, in sorted order."""
+    types = set(map(type, categories))
+    if types <= {str}:
+        "".join(categories).encode()  # refuses half a surrogate pair
     else:
-        require(
-            kinds <= {bool, int, float}, f"the levels of {what} are not all text or all numbers"
-        )
-        found = {plain_category(level, False): code for code, level in enumerate(listed)}
-    require(len(found) == len(listed) and None not in found, f"{what} repeats a level, or has NaN")
+        require(types <= {bool, int, float}, f"{label} has categories of mixed or unknown types")
+        categories = [plain_category(number, False) for number in categories]
+    codes = {category: code for code, category in enumerate(categories)}
+    are_distinct = len(codes) == len(categories) and None not in codes
+    require(are_distinct, f"{label} repeats a category, or has NaN")
     # A column in single precision is read by its shortest decimals, which the file does not keep.
-    singles: dict[Any, int] = {
-        plain_category(level, True): code
-        for level, code in found.items()
-        if type(level) is float and float(np.float32(level)) == level
+    as_float32: dict[Any, int] = {
+        plain_category(category, True): code
+        for category, code in codes.items()
+        if type(category) is float and float(np.float32(category)) == category
     }
-    return dict(sorted((singles | found).items()))
+    return dict(sorted((as_float32 | codes).items()))

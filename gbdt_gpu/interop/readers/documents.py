@@ -4,7 +4,7 @@ import json
 import struct
 from typing import Any
 
-from gbdt_gpu.ensemble.fields import require
+from gbdt_gpu.ensemble.checks import require
 
 # By marker, the code of a big-endian number in `struct`.
 _INTEGERS = {b"i": "b", b"U": "B", b"I": "h", b"l": "i", b"L": "q"}
@@ -21,7 +21,7 @@ def read_json(content: bytes | str) -> Any:
         raise ValueError(f"its JSON is not valid, or is cut short: {error}") from error
 
 
-class _Binary:
+class _UbjsonReader:
     """Every value takes at least a byte, so no count can ask for more work than the file's size."""
 
     def __init__(self, content: bytes) -> None:
@@ -33,9 +33,9 @@ class _Binary:
         return self._content[self.at - size : self.at]
 
     def _skips(self, marker: bytes) -> bool:
-        found = self._content.startswith(marker, self.at)
-        self.at += found
-        return found
+        is_next = self._content.startswith(marker, self.at)
+        self.at += is_next
+        return is_next
 
     def _numbers(self, code: str, count: int) -> tuple[Any, ...]:
         packed = self._take(count * struct.calcsize(f">{code}"))
@@ -51,13 +51,13 @@ class _Binary:
     def _text(self) -> str:
         return self._take(self._count()).decode()
 
-    def _entries(self, end: bytes, depth: int) -> list[Any]:
+    def _items(self, end: bytes, depth: int) -> list[Any]:
         """An array's values, or an object's pairs."""
         require(depth < _MAX_DEPTH, "its UBJSON is nested too deeply")
-        count, found = self._count() if self._skips(b"#") else None, list[Any]()
-        while not (self._skips(end) if count is None else len(found) == count):
-            found.append((self._text(), self.value(depth)) if end == b"}" else self.value(depth))
-        return found
+        count, items = self._count() if self._skips(b"#") else None, list[Any]()
+        while not (self._skips(end) if count is None else len(items) == count):
+            items.append((self._text(), self.value(depth)) if end == b"}" else self.value(depth))
+        return items
 
     def _typed_array(self) -> list[Any]:
         code = _NUMBERS.get(self._take(1))
@@ -74,20 +74,17 @@ class _Binary:
         if marker == b"S":
             return self._text()
         if marker == b"[":
-            return self._typed_array() if self._skips(b"$") else self._entries(b"]", depth + 1)
+            return self._typed_array() if self._skips(b"$") else self._items(b"]", depth + 1)
         if marker == b"{":
-            return dict(self._entries(b"}", depth + 1))
+            return dict(self._items(b"}", depth + 1))
         raise ValueError(f"its UBJSON has the unknown marker {marker!r} at byte {self.at - 1}")
-
-
-def _read_ubjson(content: bytes) -> Any:
-    reader = _Binary(content)
-    document = reader.value()
-    require(reader.at == len(content), "its UBJSON goes on past its end")
-    return document
 
 
 def read_either(content: bytes) -> Any:
     """By the content, since XGBoost writes UBJSON under any ending but .json."""
-    is_binary = content[:1] == b"{" and content[1:2] in (*_INTEGERS, b"#")
-    return _read_ubjson(content) if is_binary else read_json(content)
+    if content[:1] != b"{" or content[1:2] not in (*_INTEGERS, b"#"):
+        return read_json(content)
+    reader = _UbjsonReader(content)
+    document = reader.value()
+    require(reader.at == len(content), "its UBJSON goes on past its end")
+    return document

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.ensemble.fields import require
+from gbdt_gpu.ensemble.checks import require
 from gbdt_gpu.ensemble.trees import TREE_NODE
+
+# Where float32 would have its next value after the largest.
+_BEYOND = 2.0**128
 
 
 class CodeSet(NamedTuple):
@@ -25,19 +28,31 @@ class CodeSet(NamedTuple):
         return np.frombuffer(self.packed, np.int64)
 
     def with_zero(self, left: bool) -> "CodeSet":
+        """With the code 0 sent to the left, or else to the right."""
         zero = np.int64(0).tobytes()
-        return self._replace(
-            packed=zero * (left == self.goes_left) + self.packed.removeprefix(zero)
-        )
+        others = self.packed.removeprefix(zero)
+        return CodeSet(zero + others if left == self.goes_left else others, self.goes_left)
 
 
 class Draft(NamedTuple):
+    """A tree's TREE_NODEs, and by node the codes of each split of categories."""
+
     nodes: np.ndarray
     sets: dict[int, CodeSet]
 
 
+def inclusive(bounds: np.ndarray) -> np.ndarray:
+    """For each float32 above -inf, the largest float64 that still rounds to something below it.
+
+    XGBoost sends a value left if its float32 is below a bound, and we do if it is at most this.
+    """
+    below = np.nextafter(bounds, np.float32(-np.inf))
+    middle = np.clip(np.array([below, bounds], np.float64), -_BEYOND, _BEYOND).sum(axis=0) / 2
+    return np.where(middle.astype(np.float32) < bounds, middle, np.nextafter(middle, -np.inf))
+
+
 def walk(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The nodes that the root leads to, level by level. A leaf has NONE on its `left`."""
+    """The nodes that the root leads to, depth by depth. A leaf has NONE on its `left`."""
     lefts, rights, order = left.tolist(), right.tolist(), [0]
     unseen = set(range(1, len(lefts)))
     for node in order:

@@ -1,7 +1,7 @@
-"""`from_lightgbm`."""
+"""Read a model that LightGBM trained."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +9,16 @@ import numpy as np
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding.encoder import Encoding
-from gbdt_gpu.ensemble.fields import require
+from gbdt_gpu.ensemble.checks import require
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
 from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.params import lightgbm_names
-from gbdt_gpu.interop.readers import sources, training
-from gbdt_gpu.interop.readers.assembly import finished, require_sizes, unsupported_objective
-from gbdt_gpu.interop.readers.category_sets import encode_levels
-from gbdt_gpu.interop.readers.columns import Categories, by_position, names_of
+from gbdt_gpu.interop.readers import inherited, sources
+from gbdt_gpu.interop.readers.assembly import finished, require_sizes
+from gbdt_gpu.interop.readers.category_sets import encode_categories
+from gbdt_gpu.interop.readers.columns import Categories, Columns
 from gbdt_gpu.interop.readers.documents import read_json
-from gbdt_gpu.interop.readers.lightgbm_categories import place_levels, read_infos
+from gbdt_gpu.interop.readers.lightgbm_categories import place_categories, read_infos
 from gbdt_gpu.interop.readers.lightgbm_text import Section, Text, read_text
 from gbdt_gpu.interop.readers.lightgbm_trees import Zeros, read_tree
 
@@ -34,14 +34,6 @@ _SETTINGS = {
 }
 
 
-def _content(source: Any) -> bytes:
-    if sources.is_path(source):
-        return sources.read_file(source, sources.LIGHTGBM)
-    booster = source.booster_ if hasattr(type(source), "booster_") else source
-    sources.require_booster(booster, "model_to_string", sources.LIGHTGBM)
-    return booster.model_to_string().encode()  # type: ignore[no-any-return]
-
-
 def _settings(theirs: str, params: Section) -> dict[str, Any]:
     if theirs not in _SETTINGS:
         return {}
@@ -54,8 +46,7 @@ def _settings(theirs: str, params: Section) -> dict[str, Any]:
 def _objective(text: Text, notes: list[str]) -> tuple[str, dict[str, Any], float]:
     """Our name for it, its settings, and the factor on the scores inside its link."""
     theirs, *words = text.header.get("objective", "custom").split(" ")
-    if theirs not in _OBJECTIVES:
-        raise unsupported_objective(theirs)
+    require(theirs in _OBJECTIVES, f"its objective {theirs!r:.60} has no equal here")
     options = Section(word.partition(":")[::2] for word in words if word)
     require("sqrt" not in options, "it predicts the square of its score (reg_sqrt)")
     for option in options:
@@ -81,13 +72,20 @@ def _zero_as_missing(zeros: list[Zeros], params: Section) -> bool:
     return missing or (was_set and not ordinary)
 
 
+def _stored_names(header: Section, count: int, true_names: Mapping[str, str]) -> list[str] | None:
+    names = header["feature_names"].split(" ")
+    require(len(names) == count, "'feature_names' has the wrong length")
+    is_unnamed = all(name == f"Column_{at}" for at, name in enumerate(names))
+    return None if is_unnamed else [true_names.get(name, name) for name in names]
+
+
 def _unknown_as_missing(encoding: Encoding) -> Encoding:
     """LightGBM never tells the two apart, so it could not hold later trees that did."""
     lookups = tuple(
-        replace(each, values=np.append(each.values[:-1], np.nan))
-        if each.column in encoding.code_columns
-        else each
-        for each in encoding.lookups
+        replace(lookup, values=np.append(lookup.values[:-1], np.nan))
+        if lookup.column in encoding.code_columns
+        else lookup
+        for lookup in encoding.lookups
     )
     return replace(encoding, lookups=lookups)
 
@@ -98,7 +96,7 @@ def _averaged(ensemble: Ensemble) -> Ensemble:
     means = [float(tree["value"][0]) / n_rounds for tree in ensemble.trees]
     base = np.array([math.fsum(means[output::count]) for output in range(count)]) + 0.0
     grown = tuple(tree["value"] - base[at % count] + 0.0 for at, tree in enumerate(ensemble.trees))
-    trees = tuple(map(with_values, ensemble.trees, (own * (1 / n_rounds) for own in grown)))
+    trees = tuple(map(with_values, ensemble.trees, (values * (1 / n_rounds) for values in grown)))
     params = ensemble.params | {"booster": "rf"}
     return replace(ensemble, base_scores=base, trees=trees, grown=grown, params=params)
 
@@ -106,16 +104,43 @@ def _averaged(ensemble: Ensemble) -> Ensemble:
 def from_lightgbm(
     source: Any, *, feature_names: Iterable[Any] | None = None, categories: Categories | None = None
 ) -> Model:
-    """Read a text file of LightGBM's `save_model`, a `Booster` or a fitted estimator.
+    """Read a model that LightGBM trained, to score, explain or train on from.
 
-    LightGBM has made every space in a name a `_`, and a table may have either. `feature_names`
-    replaces the names. `categories` replaces the levels; it lists them by column, in their codes'
-    order.
+    LightGBM itself need not be installed.
 
-    Anything that is damaged or has no equal here raises a ValueError. See docs/importing.md.
+    Parameters
+    ----------
+    source : path, lightgbm.Booster or fitted LightGBM estimator
+        A file must be the text that LightGBM's `save_model` writes.
+    feature_names : list of str, optional
+        The columns' names, in place of those in the file. LightGBM has made every space in a name
+        a `_`; without this argument, a table may have either.
+    categories : dict, optional
+        By a column's name or position, its categories in the order of their codes, in place of
+        those in the file.
+
+    Returns
+    -------
+    Model
+        A model that predicts what LightGBM does.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or uses something that has no equal here, such as linear trees.
+
+    Examples
+    --------
+    >>> import lightgbm
+    >>> import gbdt_gpu as gg
+    >>> X, y = [[0.0], [1.0]] * 30, [0, 1] * 30
+    >>> theirs = lightgbm.LGBMClassifier(n_estimators=10, verbose=-1).fit(X, y)
+    >>> model = gg.interop.from_lightgbm(theirs)
+    >>> model.predict([[0.0], [1.0]]).round().tolist()
+    [0.0, 1.0]
     """
     with sources.importing(source) as notes:
-        content = _content(source)
+        content = sources.lightgbm_content(source)
         text = read_text(content)
         header = text.header
         require(header["version"] in _VERSIONS, f"its version {header['version']!r:.20} is unknown")
@@ -128,34 +153,32 @@ def from_lightgbm(
         require(not len(text.trees) % n_outputs, "the last round lacks trees")
         read = [read_tree(section, count, factor) for section in text.trees]
         drafts = [draft for draft, _ in read]
-        zero_as_missing = _zero_as_missing([zeros for _, zeros in read], text.params)
 
-        stored = header["feature_names"].split(" ")
-        require(len(stored) == count, "'feature_names' has the wrong length")
-        is_unnamed = all(name == f"Column_{at}" for at, name in enumerate(stored))
-        noted = read_json(header.get(annotations.KEY, "{}"))
-        extras = annotations.Annotations.from_document(noted, count)
-        stored = [extras.true_names.get(name, name) for name in stored]
-        names = names_of(None if is_unnamed else stored, feature_names, count)
+        extras = annotations.Annotations.parse(read_json(header.get(annotations.KEY, "{}")), count)
+        columns = Columns(count, _stored_names(header, count, extras.true_names), feature_names)
         infos = read_infos(text, count)
-        listed = by_position(categories, count, names)
-        if [listed[at] for at in sorted(listed)] != text.pandas_levels:
-            listed = place_levels(text.pandas_levels, infos) | listed
-        bare = {at: info.codes for at, info in enumerate(infos) if info.codes}
-        encoding = encode_levels(
-            drafts, listed, bare, (count, names), zero_as_missing, len(content)
+        by_code = columns.by_position(categories)
+        if [by_code[at] for at in sorted(by_code)] != text.pandas_categories:
+            by_code = place_categories(text.pandas_categories, infos) | by_code
+        encoding = encode_categories(
+            drafts,
+            columns,
+            by_code,
+            codes_only={column: info.codes for column, info in enumerate(infos) if info.codes},
+            zero_as_missing=_zero_as_missing([zeros for _, zeros in read], text.params),
+            file_size=len(content),
         )
 
-        inherited, constraints = training.of_lightgbm(text, source)
+        params, constraints = inherited.of_lightgbm(text, source)
         ensemble = Ensemble(
             objective=objective,
             base_scores=np.zeros(n_outputs),
             trees=tuple(draft.nodes for draft in drafts),
             n_features=count,
-            feature_names=names,
+            feature_names=columns.names,
             encoding=_unknown_as_missing(encoding),
             classes=None,
-            params=inherited | settings,
+            params=params | settings,
         )
         ensemble = _averaged(ensemble) if "average_output" in header else ensemble
         return finished(ensemble, source, extras, constraints)

@@ -1,11 +1,11 @@
-"""The sections of LightGBM's model text: a header, the trees, the parameters and pandas' levels."""
+"""The sections of LightGBM's model text: a header, trees, parameters and pandas' categories."""
 
 import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.ensemble.fields import require
+from gbdt_gpu.ensemble.checks import require
 from gbdt_gpu.interop.readers.documents import read_json
 
 _PANDAS = "pandas_categorical:"
@@ -43,28 +43,21 @@ class Text(NamedTuple):
     header: Section
     trees: list[Section]
     params: Section
-    # The levels of each column that pandas had as categorical, with no word of which those were.
-    pandas_levels: list[list[Any]]
+    # The categories of each categorical column of a frame, with no word of which those were.
+    pandas_categories: list[list[Any]]
 
 
 def _sections(lines: list[str]) -> list[Section]:
-    found = [Section()]
+    sections = [Section()]
     for line in lines:
         name, _, value = line.partition("=")
         if name == "Tree":
-            require(value == str(len(found) - 1), "its trees are not numbered in order")
-            found.append(Section())
+            require(value == str(len(sections) - 1), "its trees are not numbered in order")
+            sections.append(Section())
         else:
-            require(name not in found[-1], f"{name!r:.60} is given twice")
-            found[-1][name] = value
-    return found
-
-
-def _pandas_levels(line: str) -> list[list[Any]]:
-    found = read_json(line.removeprefix(_PANDAS)) or []
-    is_nested = isinstance(found, list) and all(isinstance(each, list) for each in found)
-    require(is_nested, "'pandas_categorical' is not a list of lists")
-    return found
+            require(name not in sections[-1], f"{name!r:.60} is given twice")
+            sections[-1][name] = value
+    return sections
 
 
 def read_text(content: bytes) -> Text:
@@ -75,10 +68,13 @@ def read_text(content: bytes) -> Text:
     end = lines.index("end of trees")
     (header, *trees), rest = _sections(lines[1:end]), lines[end + 1 :]
     # What follows the trees says what the codes of categories mean, so it may not be lost.
-    has_levels = lines[-1].startswith(_PANDAS)
-    require(has_levels or lines[-1] in ("end of parameters", "end of parser"), _CUT_SHORT)
+    has_categories = lines[-1].startswith(_PANDAS)
+    require(has_categories or lines[-1] in ("end of parameters", "end of parser"), _CUT_SHORT)
     if "tree_sizes" in header:
         header.integers("tree_sizes", len(trees))
     pairs = (re.fullmatch(r"\[(\w+): (.*)\]", line) for line in rest)
     params = Section({pair[1]: pair[2] for pair in pairs if pair})
-    return Text(header, trees, params, _pandas_levels(lines[-1]) if has_levels else [])
+    categories = read_json(lines[-1].removeprefix(_PANDAS)) if has_categories else None
+    are_lists = isinstance(categories, list) and set(map(type, categories)) <= {list}
+    require(are_lists or not categories, "'pandas_categorical' is not a list of lists")
+    return Text(header, trees, params, categories or [])

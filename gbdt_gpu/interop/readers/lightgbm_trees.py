@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.ensemble.fields import require
+from gbdt_gpu.ensemble.checks import require
 from gbdt_gpu.interop.readers.drafts import CodeSet, Draft, laid_out, walk
 from gbdt_gpu.interop.readers.lightgbm_text import Section
 
@@ -33,8 +33,8 @@ def _code_sets(section: Section) -> list[CodeSet]:
     require(rising, "'cat_boundaries' does not divide 'cat_threshold'")
     require(((words >= 0) & (words < 2**32)).all(), "'cat_threshold' is out of range")
     sets = np.split(words.astype("<u4"), ends[1:-1])
-    bits = (np.unpackbits(each.view(np.uint8), bitorder="little") for each in sets)
-    return [CodeSet.of(np.flatnonzero(each), True) for each in bits]
+    bits = (np.unpackbits(part.view(np.uint8), bitorder="little") for part in sets)
+    return [CodeSet.of(np.flatnonzero(flags), goes_left=True) for flags in bits]
 
 
 def _links(section: Section, name: str, n_splits: int) -> np.ndarray:
@@ -65,37 +65,31 @@ def read_tree(section: Section, n_features: int, factor: float) -> tuple[Draft, 
         leaves = np.zeros(n_splits + 1, splits.dtype) if leaves is None else leaves
         return np.append(splits, leaves)[order]
 
-    kinds, stored = (
-        section.integers("decision_type", n_splits),
-        section.floats("threshold", n_splits),
-    )
+    kinds = section.integers("decision_type", n_splits)
+    stored = section.floats("threshold", n_splits)
     require(((kinds >= 0) & (kinds >> 2 <= _NAN_MISSING)).all(), "a 'decision_type' is unknown")
-    by_set, gaps = kinds & _BY_SET > 0, kinds >> 2
+    by_set, rule = kinds & _BY_SET > 0, kinds >> 2
     thresholds = np.where(stored < 0, np.nextafter(-_TINY, -1), _TINY)
     thresholds = np.where((stored >= -_TINY) & (stored < _TINY), thresholds, stored)
     # Where nothing was missing in training, NaN counts as 0. No set has NaN.
-    missing_left = np.where(gaps == _NONE_MISSING, stored >= 0, kinds & _DEFAULT_LEFT > 0) & ~by_set
-    apart = gaps[(missing_left != (stored >= 0)) & ~by_set]
+    missing_left = np.where(rule == _NONE_MISSING, stored >= 0, kinds & _DEFAULT_LEFT > 0) & ~by_set
+    # What is missing in the splits that send missing values the other way than zero.
+    apart = rule[(missing_left != (stored >= 0)) & ~by_set]
+    leaf_rows = section.integers("leaf_count", len(values))
     fields = {
         "feature": in_order(section.integers("split_feature", n_splits)),
         "threshold": in_order(thresholds),
         "missing_left": in_order(missing_left),
         "gain": in_order(section.floats("split_gain", n_splits)),
         "value": in_order(np.zeros(n_splits), values),
-        "rows": in_order(
-            section.integers("internal_count", n_splits),
-            section.integers("leaf_count", len(values)),
-        ),
+        "rows": in_order(section.integers("internal_count", n_splits), leaf_rows),
     }
     if "leaf_weight" in section:  # from 2.3 on
-        own = (
-            section.floats("internal_weight", n_splits),
-            section.floats("leaf_weight", len(values)),
-        )
-        fields["hessian"] = in_order(*own)
-    # A split of levels has its set's number for a threshold.
-    listed, numbers = _code_sets(section), in_order(stored)
-    require(np.isin(stored[by_set], range(len(listed))).all(), "a split of categories has no set")
-    sets = {at: listed[int(numbers[at])] for at in np.flatnonzero(in_order(by_set)).tolist()}
+        leaf_hessians = section.floats("leaf_weight", len(values))
+        fields["hessian"] = in_order(section.floats("internal_weight", n_splits), leaf_hessians)
+    # A split of categories has its set's number for a threshold.
+    pool, numbers = _code_sets(section), in_order(stored)
+    require(np.isin(stored[by_set], range(len(pool))).all(), "a split of categories has no set")
+    sets = {at: pool[int(numbers[at])] for at in np.flatnonzero(in_order(by_set)).tolist()}
     draft = Draft(laid_out(order < n_splits, n_features, **fields), sets)
     return draft, Zeros(_ZERO_MISSING in apart, _NAN_MISSING in apart)

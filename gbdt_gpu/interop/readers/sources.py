@@ -9,24 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.files import locate
+from gbdt_gpu.ensemble.checks import require
+from gbdt_gpu.files import PathLike, locate
 
-XGBOOST, LIGHTGBM = "XGBoost", "LightGBM"
+_XGBOOST, _LIGHTGBM = "XGBoost", "LightGBM"
 _SAVE_AGAIN = "load it where it was made, and write it with the booster's save_model"
 # How a file begins; the library whose reader takes it, if any; and what to tell the others.
 _KINDS = (
-    (rb"tree[\r\n]", LIGHTGBM, "it is a LightGBM model; use from_lightgbm"),
+    (rb"tree[\r\n]", _LIGHTGBM, "it is LightGBM's; use from_lightgbm"),
     (rb'\{\s*"format":\s*"gbdt_gpu"', None, "it is a gbdt_gpu model already; use gbdt_gpu.load"),
     (
         rb'\{\s*"name":\s*"tree"|\[\s*\{\s*"nodeid"|booster\[0\]:',
         None,
         f"it is the output of dump_model, which is not a whole model; {_SAVE_AGAIN}",
     ),
-    (
-        rb'\{(\s*"|L\0{7}.)(learner|Config|version)',
-        XGBOOST,
-        "it is an XGBoost model; use from_xgboost",
-    ),
+    (rb'\{(\s*"|L\0{7}.)(learner|Config|version)', _XGBOOST, "it is XGBoost's; use from_xgboost"),
     (
         rb"\x80[\x02-\x05][\x95c}\]]|c(copy_reg|xgboost|lightgbm)",
         None,
@@ -46,21 +43,16 @@ _KINDS = (
 )
 
 
-def is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def read_file(path: Any, library: str) -> bytes:
+def _read_file(path: PathLike, library: str) -> bytes:
     content = locate(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
-    for start, own, fault in _KINDS:
+    for start, owner, fault in _KINDS:
         if re.match(start, content, re.DOTALL):
-            if own == library:
-                break
-            raise ValueError(fault)
+            require(owner == library, fault)
+            break
     return content
 
 
-def require_booster(booster: Any, method: str, library: str) -> None:
+def _require_booster(booster: Any, method: str, library: str) -> None:
     if not hasattr(booster, method):
         raise TypeError(
             f"the model must be a file's path, or a booster or fitted estimator of {library}, "
@@ -68,10 +60,27 @@ def require_booster(booster: Any, method: str, library: str) -> None:
         )
 
 
+def xgboost_content(source: Any) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        return _read_file(source, _XGBOOST)
+    booster = source.get_booster() if hasattr(source, "get_booster") else source
+    _require_booster(booster, "save_raw", _XGBOOST)
+    return bytes(booster.save_raw("ubj"))
+
+
+def lightgbm_content(source: Any) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        return _read_file(source, _LIGHTGBM)
+    booster = source.booster_ if hasattr(type(source), "booster_") else source
+    _require_booster(booster, "model_to_string", _LIGHTGBM)
+    return booster.model_to_string().encode()  # type: ignore[no-any-return]
+
+
 @contextmanager
 def importing(source: Any) -> Iterator[list[str]]:
     """Name the source in any fault. Notes added to the list become warnings if there is none."""
-    name = os.fspath(source) if is_path(source) else f"the {type(source).__name__}"
+    is_path = isinstance(source, str | os.PathLike)
+    name = os.fspath(source) if is_path else f"the {type(source).__name__}"
     notes: list[str] = []
     try:
         with np.errstate(all="ignore"):  # what must be finite is checked

@@ -13,7 +13,7 @@ from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.losses import identity
 from gbdt_gpu.interop import annotations
-from gbdt_gpu.interop.readers.xgboost_trees import inclusive
+from gbdt_gpu.interop.readers.drafts import inclusive
 from gbdt_gpu.interop.writers import source, splits
 from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes
 from gbdt_gpu.objectives import STORED

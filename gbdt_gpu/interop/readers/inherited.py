@@ -4,18 +4,17 @@ Only those are kept that shape a tree or weight the loss. The rounds, the metric
 device belong to a run, and the bins are made anew.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.data.table.spellings import number_in
-from gbdt_gpu.interop.constraints import INTERACTION, MONOTONE, by_position
+from gbdt_gpu.ensemble.checks import convert
+from gbdt_gpu.interop.constraints import INTERACTION, MONOTONE
 from gbdt_gpu.interop.params import from_lightgbm, from_xgboost
 from gbdt_gpu.interop.params.translation import Translation, decoded
 from gbdt_gpu.interop.readers.lightgbm_text import Text
-from gbdt_gpu.interop.readers.xgboost_fields import optional, whole
-from gbdt_gpu.interop.readers.xgboost_saved import Saved
 from gbdt_gpu.params import parse_params
 
 _INHERITED = (
@@ -40,20 +39,6 @@ _LIGHTGBM_NAMES = (
 )
 
 
-def constraints(
-    given: Mapping[str, Any], n_columns: int, names: Sequence[str] | None
-) -> dict[str, Any]:
-    """As our parameters. In the other libraries, a number is always a position."""
-    has_numbered_names = any(number_in(name) is not None for name in names or ())
-    try:
-        params = by_position(given, n_columns, None if has_numbered_names else names)
-    except TypeError as error:
-        raise ValueError(error) from error
-    if names and has_numbered_names and INTERACTION in params:
-        params[INTERACTION] = [[names[at] for at in group] for group in params[INTERACTION]]
-    return params
-
-
 def _inherited(
     translate: Callable[[Mapping[str, Any]], Translation], theirs: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -69,45 +54,45 @@ def _inherited(
 
 def _tree_settings(config: Any) -> dict[str, Any]:
     """From XGBoost's `save_config`. Before 2.0, each updater has them."""
-    booster = optional(optional(config, "learner", {}), "gradient_booster", {})
-    booster = optional(booster, "gbtree", booster)
+
+    def part(document: Any, key: str) -> dict[str, Any]:
+        return convert(convert(document, dict).get(key, {}), dict)
+
+    booster = part(part(config, "learner"), "gradient_booster")
+    booster = part(booster, "gbtree") or booster
     if "tree_train_param" in booster or not isinstance(booster.get("updater"), dict):
-        return optional(booster, "tree_train_param", {})  # type: ignore[no-any-return]
-    updaters = [each for each in booster["updater"].values() if isinstance(each, dict)]
-    return optional(updaters[0], "train_param", {}) if updaters else {}
+        return part(booster, "tree_train_param")
+    updaters = (updater for updater in booster["updater"].values() if isinstance(updater, dict))
+    return part(next(updaters, {}), "train_param")
 
 
-def _as_written(value: Any) -> Any:
-    """XGBoost prints the float32 of 0.1 as 0.100000001."""
+def as_typed(value: Any) -> Any:
+    """A number as the user typed it: XGBoost prints the float32 of 0.1 as 0.100000001."""
     number = decoded(value)
     return float(str(np.float32(number))) if isinstance(number, float) else number
 
 
-def _unless_default(settings: Mapping[str, Any], objective: str) -> dict[str, Any]:
-    """XGBoost's parameters of trees; or none, if nothing shows that they are those of training."""
+def of_xgboost(
+    config: Any, arguments: Mapping[str, Any], objective: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Our parameters, and XGBoost's constraints; from its config or an estimator's `arguments`."""
+    sources, constraints = (_tree_settings(config), arguments), dict[str, Any]()
+    for name, settings in product((MONOTONE, INTERACTION), sources):
+        value = settings.get(name)
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        if value not in (None, "", "()"):
+            constraints.setdefault(name, value)
     defaults = _XGBOOST_DEFAULTS | ({"max_delta_step": 0.7} if objective == "count:poisson" else {})
-    theirs = {
-        name: default if settings.get(name) is None else _as_written(settings[name])
-        for name, default in defaults.items()
-    }
-    return {} if theirs in (defaults, _XGBOOST_DEFAULTS) else theirs
-
-
-def of_xgboost(saved: Saved) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Our parameters, and the constraints as XGBoost has them."""
-    settings, arguments = _tree_settings(saved.config), saved.estimator or {}
-    limits: dict[str, Any] = {}
-    for name in (MONOTONE, INTERACTION):
-        for value in (settings.get(name), arguments.get(name)):
-            if value is not None and not (isinstance(value, str) and value in ("", "()")):
-                limits.setdefault(name, value.tolist() if isinstance(value, np.ndarray) else value)
-    theirs = _unless_default(settings, saved.objective) or _unless_default(
-        arguments, saved.objective
-    )
-    # A forest's rate and samples would not suit the boosted rounds that its trees become.
-    if not theirs or whole(saved.model["gbtree_model_param"], "num_parallel_tree", 1) > 1:
-        return {}, limits
-    return _inherited(from_xgboost.translation, theirs | {"objective": saved.objective}), limits
+    for settings in sources:
+        theirs = {
+            name: default if settings.get(name) is None else as_typed(settings[name])
+            for name, default in defaults.items()
+        }
+        # Only a value that is no default shows that these are the parameters of training.
+        if theirs not in (defaults, _XGBOOST_DEFAULTS):
+            theirs["objective"] = objective
+            return _inherited(from_xgboost.translation, theirs), constraints
+    return {}, constraints
 
 
 def _class_weight(source: Any) -> Any:
@@ -121,17 +106,16 @@ def _class_weight(source: Any) -> Any:
 
 def of_lightgbm(text: Text, source: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Our parameters, and the constraints as LightGBM has them."""
-    limits: dict[str, Any] = {}
-    params = text.params
+    params, constraints = text.params, {}
     if directions := text.header.get(MONOTONE, "").replace(" ", ",") or params.get(MONOTONE):
-        limits[MONOTONE] = f"[{directions}]"
+        constraints[MONOTONE] = f"[{directions}]"
     if groups := params.get(INTERACTION, "").replace(" ", ""):
-        limits[INTERACTION] = groups if groups.startswith("[[") else f"[{groups}]"
+        constraints[INTERACTION] = groups if groups.startswith("[[") else f"[{groups}]"
     if "learning_rate" not in params:  # as in a file that was exported from here
-        return {}, limits
+        return {}, constraints
     theirs: dict[str, Any] = {name: params[name] for name in _LIGHTGBM_NAMES if name in params}
     if theirs.get("objective") == "custom":
         del theirs["objective"]
         theirs |= {"num_class": None, "is_unbalance": None}
     theirs["class_weight"] = _class_weight(source)
-    return _inherited(from_lightgbm.translation, theirs), limits
+    return _inherited(from_lightgbm.translation, theirs), constraints
