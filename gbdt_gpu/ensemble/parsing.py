@@ -33,15 +33,16 @@ def _lookups(stored: schema.ModelFile) -> tuple[Lookup, ...]:
     for column in stored.categories:
         in_order = previous_column < column.column < stored.n_features
         require(in_order, "a categorical 'column' is out of order")
-        previous_column, types = column.column, set(map(type, column.levels))
+        previous_column, types = column.column, set(map(type, column.categories))
         require(str not in types or types == {str}, "'levels' mixes text and numbers")
-        require(len(set(column.levels)) == len(column.levels), "'levels' repeats a category")
+        n_categories = len(column.categories)
+        require(len(set(column.categories)) == n_categories, "'levels' repeats a category")
         require(not column.codes or types == {int}, "the 'levels' of 'codes' are not whole numbers")
         require(not (column.numbers and types), "'numbers' marks a column that has 'levels'")
         for index, feature in enumerate(column.features):
             number = next_feature if index else column.column
             require(feature.feature == number, "a categorical column's 'feature' is out of order")
-            values = _floats(feature.values, "values", len(column.levels))
+            values = _floats(feature.values, "values", n_categories)
             are_numbered = np.isin(values, range(1, MAX_SET_CATEGORIES + 1)) | np.isnan(values)
             require(feature.kind != SETS or are_numbered.all(), "'values' is out of range")
             lookups.append(Lookup(column.column, number, feature.kind, values))
@@ -53,8 +54,8 @@ def _pair(stored: schema.Pair, categories: dict[int, tuple[Any, ...]]) -> Pair:
     first, second = stored.columns
     are_known = first != second and first in categories and second in categories
     require(are_known, "a pair's 'columns' are not two categorical ones")
-    combinations = np.array(stored.cells, np.int64)
-    in_range = stored.cells[-1] < len(categories[first]) * len(categories[second])
+    combinations = np.array(stored.combinations, np.int64)
+    in_range = stored.combinations[-1] < len(categories[first]) * len(categories[second])
     in_order = (np.diff(combinations) > 0).all()
     require(in_range and in_order, "a pair's 'cells' are out of order or range")
     kinds = tuple(feature.kind for feature in stored.features)
@@ -64,7 +65,7 @@ def _pair(stored: schema.Pair, categories: dict[int, tuple[Any, ...]]) -> Pair:
 
 
 def _encoding(stored: schema.ModelFile) -> Encoding:
-    categories = {column.column: column.levels for column in stored.categories}
+    categories = {column.column: column.categories for column in stored.categories}
     times = {time.column: time.kind for time in stored.times}
     require(max(times, default=0) < stored.n_features, "a time's 'column' is out of range")
     require(max(stored.parsed, default=0) < stored.n_features, "'parsed' is out of range")

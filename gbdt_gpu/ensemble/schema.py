@@ -1,6 +1,6 @@
 """The keys and types of our files' JSON, as docs/model-format.md describes them.
 
-`msgspec.convert` checks a document against these, and names the key of any fault. The standard
+msgspec checks a document against these, and names the key of any fault. The standard
 library parses the text, since msgspec refuses half a surrogate pair, which a name may have.
 Training and saving do not need msgspec, so this module is imported only where a file is read.
 """
@@ -11,8 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from gbdt_gpu.data.encoding.encoder import KINDS
-from gbdt_gpu.data.table.times import DESCRIPTIONS
-from gbdt_gpu.ensemble.trees import STYLES, Role
+from gbdt_gpu.ensemble.trees import Role, Style, TimeKind
 from gbdt_gpu.params import MAX_CLASSES
 
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
@@ -50,9 +49,9 @@ class ColumnFeature(Feature):
     feature: int
 
 
-class CategoricalColumn(Struct):
+class CategoricalColumn(Struct, rename={"categories": "levels"}):
     column: int
-    levels: tuple[str | int | float, ...]
+    categories: tuple[str | int | float, ...]
     features: Annotated[list[ColumnFeature], NOT_EMPTY]
     codes: bool = False
     numbers: bool = False
@@ -61,12 +60,12 @@ class CategoricalColumn(Struct):
 
 class TimeColumn(Struct):
     column: Index
-    kind: Literal[tuple(DESCRIPTIONS)]  # type: ignore[valid-type]
+    kind: TimeKind
 
 
-class Pair(Struct):
+class Pair(Struct, rename={"combinations": "cells"}):
     columns: tuple[int, int]
-    cells: Annotated[list[Index], NOT_EMPTY]
+    combinations: Annotated[list[Index], NOT_EMPTY]
     features: Annotated[list[Feature], NOT_EMPTY]
 
 
@@ -111,7 +110,7 @@ class ModelFile(Struct):
     history: dict[str, dict[str, list[Float | None]]] = {}
     best_round: Index | None = None
     missing_words: tuple[str, ...] = ()
-    styles: dict[str, Literal[STYLES]] = {}  # type: ignore[valid-type]
+    styles: dict[str, Style] = {}
     roles: dict[Role, Annotated[tuple[str, ...], NOT_EMPTY]] = {}
     classic: Classic | None = None
 

@@ -12,6 +12,7 @@ import numpy as np
 from gbdt_gpu.backends.records import MAX_NODES, NODE, NONE, SET_WORDS, Forest, as_bytes
 from gbdt_gpu.data.encoding.encoder import Encoding, Lookup
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.classic import Classic
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
@@ -38,7 +39,11 @@ History = dict[str, dict[str, list[float]]]
 
 # How a column of text was read: its decimal mark, or the order of the parts of its dates.
 STYLES = (".", ",", "dmy", "mdy", "ymd")
-Role = Literal["target", "weight", "base-margin", "exposure", "qid", "event"]
+ROLES = ("target", "weight", "base-margin", "exposure", "qid", "event")
+# As types, against which files are checked.
+Style: Any = Literal[STYLES]
+Role: Any = Literal[ROLES]
+TimeKind: Any = Literal[tuple(DESCRIPTIONS)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +78,7 @@ class Ensemble:
     best_round: int | None = None
     notation: Notation = Notation()
     classic: Classic | None = None
-    # If the command trained it: by `Role`, the columns that the flag of that name gave.
+    # If the command trained it: for some of ROLES, the columns that its flag named.
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property

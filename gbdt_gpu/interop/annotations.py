@@ -6,15 +6,12 @@ An export keeps it as JSON under one key, which XGBoost and LightGBM pass over a
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.checks import convert, require, require_distinct
-from gbdt_gpu.ensemble.trees import STYLES
+from gbdt_gpu.ensemble.trees import Style, TimeKind
 
 KEY = "gbdt_gpu"
-_TimeKind = Literal[tuple(DESCRIPTIONS)]  # type: ignore[valid-type]
-_Style = Literal[STYLES]  # type: ignore[valid-type]
 
 
 @dataclass(frozen=True)
@@ -26,9 +23,9 @@ class Annotations:
     # The number that XGBoost is to be given as `missing`.
     missing: float | None = None
     # How columns are read, as in `Encoding` and `Notation`, but all by position.
-    times: Mapping[int, _TimeKind] = field(default_factory=dict)
+    times: Mapping[int, TimeKind] = field(default_factory=dict)
     parsed: tuple[int, ...] = ()
-    styles: Mapping[int, _Style] = field(default_factory=dict)
+    styles: Mapping[int, Style] = field(default_factory=dict)
     missing_words: tuple[str, ...] = ()
     # The parameters of monotone and interaction constraints, by position.
     constraints: Mapping[str, Any] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Made-up categories that catch the values which a file for XGBoost does not list.
 
 A model lists no value of only one row, and none of an unused column. XGBoost 3.1 and 3.2 take a
-frame's unlisted value for the next listed one in order, in silence. So a stand-in lies just below
+frame's unknown value for the next known one in order, in silence. So a stand-in lies just below
 each category, and one above all. They are in no split's set, and so count as unseen.
 """
 
@@ -21,10 +21,10 @@ def _just_below(category: Any) -> Any:
 
 def with_stand_ins(categories: Sequence[Any], are_numbers: bool) -> list[Any]:
     """The categories keep their codes. The stand-in above all comes first of those that follow."""
-    last, listed = _LAST_NUMBER if are_numbers else _LAST_TEXT, set(categories)
-    if last in listed:
+    last, known = _LAST_NUMBER if are_numbers else _LAST_TEXT, set(categories)
+    if last in known:
         return list(categories)
-    return [*categories, last, *sorted(set(map(_just_below, categories)) - listed)]
+    return [*categories, last, *sorted(set(map(_just_below, categories)) - known)]
 
 
 def without_stand_ins(stored: list[Any]) -> list[Any]:

@@ -1,6 +1,9 @@
 import json
 import os
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -174,3 +177,25 @@ def test_a_failed_write_leaves_the_earlier_file_and_no_litter(path, monkeypatch)
         gg.train({"n_estimators": 0}, gg.Dataset([[1]], [1])).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+WITHOUT_MSGSPEC = """
+import pickle, sys
+sys.modules["msgspec"] = None
+import bench.gpu_steps, gbdt_gpu as gg
+
+params, data = {"n_estimators": 2, "device": "numpy"}, gg.Dataset([[0], [1]] * 9, [0, 1] * 9)
+model = gg.train(params, data, checkpoint="checkpoint.json")
+model = gg.train(params, data, init_model=model)
+model.save("model.json")
+pickle.dumps(model)
+gg.save_dataset(data, "rows.bins", params)
+gg.interop.to_xgboost(model, "model.ubj")
+"""
+
+
+def test_only_reading_a_file_needs_msgspec(tmp_path):
+    """A machine with a GPU may lack it, and must still run bench/gpu_check.py."""
+    environment = os.environ | {"PYTHONPATH": str(Path(gg.__file__).parents[1])}
+    command = [sys.executable, "-c", WITHOUT_MSGSPEC]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)

@@ -41,15 +41,15 @@ def with_empty_leaves(model):
 
 
 def shops(n_rows=600, seed=0):
-    """Numbers, few levels, many levels and numbered levels, all with gaps; and a signal."""
+    """Numbers, and few, many and numbered categories, all with missing values; and a signal."""
     random = np.random.default_rng(seed)
     size = random.normal(size=n_rows).astype(np.float32).astype(float)
     city, shop, floor = (random.integers(0, count, n_rows) for count in (6, 70, 5))
     X = pd.DataFrame(
         {
             "size": size,
-            "city": pd.Categorical([f"c{each}" for each in city]),
-            "shop": pd.Categorical([f"s{each}" for each in shop]),
+            "city": pd.Categorical([f"c{item}" for item in city]),
+            "shop": pd.Categorical([f"s{item}" for item in shop]),
             "floor": pd.Categorical(floor),
         }
     )
@@ -81,13 +81,13 @@ class Served:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             self.write(model, self.path, **options)
-        self.notes = [str(each.message) for each in caught]
+        self.notes = [str(item.message) for item in caught]
         self.loaded = self.load()
 
     def check(self, model, X):
-        found, wanted = self.predict(X), ours(model, X)
-        assert found.shape == wanted.shape
-        np.testing.assert_allclose(found, wanted, rtol=self.tolerance, atol=self.tolerance)
+        actual, wanted = self.predict(X), ours(model, X)
+        assert actual.shape == wanted.shape
+        np.testing.assert_allclose(actual, wanted, rtol=self.tolerance, atol=self.tolerance)
 
 
 class LightGBM(Served):
@@ -125,13 +125,13 @@ class Onnx(Served):
 
     def run(self, X, **more):
         feed = {"X": np.asarray(X, float)} if isinstance(X, np.ndarray) else {}
-        for each in self.loaded.get_inputs()[: 0 if feed else X.shape[1]]:
-            column = X[each.name].astype(object)
-            if each.type == "tensor(string)":
-                feed[each.name] = column.fillna("").to_numpy(object)[:, None]
+        for item in self.loaded.get_inputs()[: 0 if feed else X.shape[1]]:
+            column = X[item.name].astype(object)
+            if item.type == "tensor(string)":
+                feed[item.name] = column.fillna("").to_numpy(object)[:, None]
             else:
-                feed[each.name] = column.to_numpy(each.type[7:-1])[:, None]
-        names = [each.name for each in self.loaded.get_outputs()]
+                feed[item.name] = column.to_numpy(item.type[7:-1])[:, None]
+        names = [item.name for item in self.loaded.get_outputs()]
         return dict(zip(names, self.loaded.run(None, feed | more), strict=True))
 
     def predict(self, X, **more):

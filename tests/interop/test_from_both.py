@@ -25,8 +25,8 @@ def read(path):
     library, version, _ = path.name.split("-")
     if library == "lightgbm":
         return from_lightgbm(path)
-    lacks_levels = version < "3.1" and CASES[library][path.stem.split("-")[2]][0] == "frame"
-    return from_xgboost(path, categories=cases.LEVELS if lacks_levels else None)
+    lacks_categories = version < "3.1" and CASES[library][path.stem.split("-")[2]][0] == "frame"
+    return from_xgboost(path, categories=cases.CATEGORIES if lacks_categories else None)
 
 
 def check(path, expected, tmp_path):
@@ -36,22 +36,22 @@ def check(path, expected, tmp_path):
     # LightGBM's raw scores are a forest's sum, and lie outside its sigmoid's factor.
     factor = {"forest": 1 / 3, "sigmoid": 0.7}.get(name, 1) if library == "lightgbm" else 1
     tolerance = 1e-12 if library == "lightgbm" else 1e-5
-    found = {
+    actual = {
         "raw": model.predict(X, raw=True, n_jobs=1) / factor,
         "prediction": model.predict(X, raw=name == "logitraw", n_jobs=1),
         "contributions": model.contributions(X, n_jobs=1) / factor,
     }
     for key in expected.keys() - {"X"}:
-        wanted = np.reshape(expected[key], found[key].shape)
-        np.testing.assert_allclose(found[key], wanted, tolerance, tolerance, err_msg=key)
+        wanted = np.reshape(expected[key], actual[key].shape)
+        np.testing.assert_allclose(actual[key], wanted, tolerance, tolerance, err_msg=key)
     model.save(tmp_path / "ours.json")
     for again in (gg.load(tmp_path / "ours.json"), pickle.loads(pickle.dumps(model))):
         assert again.fingerprint() == model.fingerprint()
-        assert np.array_equal(again.predict(X, raw=True, device="numpy") / factor, found["raw"])
+        assert np.array_equal(again.predict(X, raw=True, device="numpy") / factor, actual["raw"])
     return model
 
 
-@pytest.mark.parametrize(("library", "name"), [(own, name) for own in CASES for name in CASES[own]])
+@pytest.mark.parametrize(("library", "name"), [(lib, name) for lib in CASES for name in CASES[lib]])
 def test_the_installed_versions(library, name, tmp_path):
     version = pytest.importorskip(library).__version__
     path = tmp_path / f"{library}-{version}-{name}.{'ubj' if library == 'xgboost' else 'txt'}"
@@ -67,7 +67,7 @@ def test_the_installed_versions(library, name, tmp_path):
     params |= {"booster": "rf"} if (library, name) == ("lightgbm", "forest") else {}
     longer = gg.train(params, data, init_model=model)
     assert longer.n_rounds == model.n_rounds + 4
-    (metric, before), (_, after) = (own.evaluate(data).popitem() for own in (model, longer))
+    (metric, before), (_, after) = (fit.evaluate(data).popitem() for fit in (model, longer))
     if labels not in ("zeros", "constant"):
         assert after > before if metric == "ndcg" else after < before
 
@@ -89,11 +89,11 @@ def rows():
 @pytest.mark.parametrize(("path", "booster"), [(MIXED[0], "gbtree"), (MIXED[1], "dart")])
 def test_training_on_is_the_same_everywhere(path, booster, rows, fast, spec):
     params = {"n_estimators": 2, "max_depth": 2, "booster": booster, "verbose": 0}
-    found, wanted = (
-        gg.train(params | own.params, gg.Dataset(*rows), init_model=read(path))
-        for own in (fast, spec)
+    actual, wanted = (
+        gg.train(params | place.params, gg.Dataset(*rows), init_model=read(path))
+        for place in (fast, spec)
     )
-    assert found.fingerprint() == wanted.fingerprint()
+    assert actual.fingerprint() == wanted.fingerprint()
 
 
 @pytest.mark.parametrize("path", MIXED, ids=lambda path: path.name)

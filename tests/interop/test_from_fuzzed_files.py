@@ -101,11 +101,11 @@ def edited(content, chance):
 
 
 def as_ubjson(value):
-    def text(own):
-        return b"l" + struct.pack(">i", len(raw := own.encode(errors="surrogatepass"))) + raw
+    def text(string):
+        return b"l" + struct.pack(">i", len(raw := string.encode(errors="surrogatepass"))) + raw
 
     if isinstance(value, dict):
-        return b"{" + b"".join(text(key) + as_ubjson(own) for key, own in value.items()) + b"}"
+        return b"{" + b"".join(text(key) + as_ubjson(item) for key, item in value.items()) + b"}"
     if isinstance(value, list):
         return b"[" + b"".join(map(as_ubjson, value)) + b"]"
     if isinstance(value, str):
@@ -139,15 +139,15 @@ def reworded(content, chance):
 
 # By ending: the reader, a mutation that keeps the syntax, and the share of those that need not.
 FORMATS = {
-    "json": (from_xgboost, lambda *given: json.dumps(edited(*given)).encode(), 0.15),
-    "ubj": (from_xgboost, lambda *given: as_ubjson(edited(*given)), 0.6),
+    "json": (from_xgboost, lambda *args: json.dumps(edited(*args)).encode(), 0.15),
+    "ubj": (from_xgboost, lambda *args: as_ubjson(edited(*args)), 0.6),
     "txt": (from_lightgbm, reworded, 0.2),
 }
 
 
 def rows_for(model):
-    levels, random = model.ensemble.encoding.categories, np.random.default_rng(0)
-    pools = (levels.get(at, (-1.0, 0.0, 0.4, 3e5)) for at in range(model.n_features))
+    categories, random = model.ensemble.encoding.categories, np.random.default_rng(0)
+    pools = (categories.get(at, (-1.0, 0.0, 0.4, 3e5)) for at in range(model.n_features))
     columns = [[[*pool, None][at] for at in random.integers(0, len(pool) + 1, 6)] for pool in pools]
     rows = np.array(columns, object).T
     return pd.DataFrame(rows, columns=model.feature_names) if model.feature_names else rows
@@ -170,7 +170,7 @@ def use(model, path):
 def test_mutants(ending, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     (read, mutated, share), chance, used = FORMATS[ending], random.Random(0), 0
-    originals = [own.read_bytes() for own in sorted(STORED.glob(f"*.{ending}"))]
+    originals = [file.read_bytes() for file in sorted(STORED.glob(f"*.{ending}"))]
     path = tmp_path / "fuzzed.model"
     for _ in range(COUNT):
         mutate = spliced if chance.random() < share else mutated
@@ -192,7 +192,7 @@ def test_mutants(ending, tmp_path, monkeypatch):
 )
 def test_a_file_cut_short(name, tmp_path):
     content, path = (STORED / name).read_bytes().rstrip(), tmp_path / "cut.model"
-    # This much is a whole file of LightGBM's own command, which writes no levels.
+    # This much is a whole file of LightGBM's own command, which writes no categories.
     whole = re.search(rb"end of parameters(\s*)", content)
     for size in {*range(0, len(content), 37), *range(len(content) - 150, len(content))}:
         if not (whole and whole.start(1) <= size <= whole.end(1)):

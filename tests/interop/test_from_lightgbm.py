@@ -52,10 +52,10 @@ def test_windows_line_ends(tmp_path):
     (tmp_path / "crlf.txt").write_bytes(
         b"\xef\xbb\xbf" + FRAME.read_bytes().replace(b"\n", b"\r\n")
     )
-    found, wanted = from_lightgbm(tmp_path / "crlf.txt"), from_lightgbm(str(FRAME))
-    assert (found.fingerprint(), found.feature_names) == (
+    actual, wanted = from_lightgbm(tmp_path / "crlf.txt"), from_lightgbm(str(FRAME))
+    assert (actual.fingerprint(), actual.feature_names) == (
         wanted.fingerprint(),
-        ("x", *cases.LEVELS),
+        ("x", *cases.CATEGORIES),
     )
 
 
@@ -88,19 +88,19 @@ def test_a_users_objective_gives_raw_scores_and_goes_on_with_its_function():
 
 def test_part_of_a_forest_is_its_mean():
     booster = fitted("forest")
-    found = from_lightgbm(booster).predict(X, iteration_range=(0, 2))
-    np.testing.assert_allclose(found, booster.predict(X, num_iteration=2), 1e-12)
+    actual = from_lightgbm(booster).predict(X, iteration_range=(0, 2))
+    np.testing.assert_allclose(actual, booster.predict(X, num_iteration=2), 1e-12)
 
 
 def test_a_classifier_keeps_its_labels_and_its_best_round():
     y, stop = np.where(Y > 1, "yes", "no"), lightgbm.early_stopping(2, verbose=False)
-    own = lightgbm.LGBMClassifier(learning_rate=1, n_jobs=1, verbose=-1)
-    own.fit(X[:200], y[:200], eval_X=X[200:], eval_y=Y[200:] > 1, callbacks=[stop])
-    model = from_lightgbm(own)
-    assert (model.classes, model.n_rounds) == (("no", "yes"), own.best_iteration_)
-    assert np.array_equal(model.importance("splits"), own.feature_importances_)
+    estimator = lightgbm.LGBMClassifier(learning_rate=1, n_jobs=1, verbose=-1)
+    estimator.fit(X[:200], y[:200], eval_X=X[200:], eval_y=Y[200:] > 1, callbacks=[stop])
+    model = from_lightgbm(estimator)
+    assert (model.classes, model.n_rounds) == (("no", "yes"), estimator.best_iteration_)
+    assert np.array_equal(model.importance("splits"), estimator.feature_importances_)
     ours = gg.GBDTClassifier(n_estimators=0).fit(X, y, init_model=model)
-    assert np.array_equal(ours.predict(X), own.predict(X))
+    assert np.array_equal(ours.predict(X), estimator.predict(X))
 
 
 @pytest.mark.parametrize("name", ["squared", "zeros"])
@@ -127,7 +127,7 @@ def test_names():
 
 
 @pytest.mark.parametrize(
-    "levels",
+    "categories",
     [
         ["я", "", "a b"],
         [True, False],
@@ -136,15 +136,15 @@ def test_names():
         [2**60 + 1, 2**60],
     ],
 )
-def test_levels_of_any_type_match_by_value(levels):
-    codes = np.arange(len(Y)) % len(levels)
-    rows = pd.DataFrame({"x": X[:, 0], "c": pd.Categorical.from_codes(codes, levels)})
+def test_categories_of_any_type_match_by_value(categories):
+    codes = np.arange(len(Y)) % len(categories)
+    rows = pd.DataFrame({"x": X[:, 0], "c": pd.Categorical.from_codes(codes, categories)})
     model = scores_alike(trained(rows, Y + 9 * codes), rows)
-    plain = rows.assign(c=np.asarray(levels)[codes])
+    plain = rows.assign(c=np.asarray(categories)[codes])
     assert np.array_equal(model.predict(plain[1:]), model.predict(rows)[1:])
 
 
-def test_an_unseen_level_goes_as_it_does_there():
+def test_an_unseen_category_goes_as_it_does_there():
     rows = cases.frame(cases.table("frame")[0], ordered=True)
     renamed = {"Oslo": "Pune", "L": "XS"}
     for name in ("city", "size"):
@@ -152,14 +152,14 @@ def test_an_unseen_level_goes_as_it_does_there():
     scores_alike(fitted("frame"), rows)
 
 
-def test_one_columns_levels_may_be_replaced_by_its_codes():
+def test_one_columns_categories_may_be_replaced_by_its_codes():
     rows = cases.frame(cases.table("frame")[0])
     coded = rows.assign(shop=rows["shop"].cat.codes)
-    found = from_lightgbm(FRAME, categories={"shop": range(3)}).predict(coded)
-    assert np.array_equal(found, from_lightgbm(FRAME).predict(rows))
+    actual = from_lightgbm(FRAME, categories={"shop": range(3)}).predict(coded)
+    assert np.array_equal(actual, from_lightgbm(FRAME).predict(rows))
 
 
-def test_levels_find_their_columns_among_unused_and_declared_ones():
+def test_categories_find_their_columns_among_unused_and_declared_ones():
     codes, y = cases.table("frame")
     rows = cases.frame(codes, ordered=True)
     rows.insert(0, "constant", 1.0)
@@ -169,7 +169,7 @@ def test_levels_find_their_columns_among_unused_and_declared_ones():
     scores_alike(trained(rows, y, ["lone", "whole", "city", "shop"]), rows)
 
 
-def test_levels_whose_column_is_in_doubt_must_be_given():
+def test_categories_whose_column_is_in_doubt_must_be_given():
     codes = np.digitize(Y, [0, 1])
     rows = pd.DataFrame({"n": codes[::-1], "c": pd.Categorical.from_codes(codes, [7, 8, 9], True)})
     with pytest.raises(ValueError, match="pass categories="):
@@ -177,8 +177,8 @@ def test_levels_whose_column_is_in_doubt_must_be_given():
     scores_alike(booster, rows, categories={"c": rows["c"].cat.categories})
 
 
-@pytest.mark.parametrize("form", ["codes", "levels", "ordered"])
-def test_hundreds_of_levels(form):
+@pytest.mark.parametrize("form", ["codes", "categories", "ordered"])
+def test_hundreds_of_categories(form):
     random = np.random.default_rng(0)
     codes = random.integers(0, 700, 6000)
     column = codes * 3 if form == "codes" else pd.Categorical(-codes, ordered=form == "ordered")
@@ -242,8 +242,8 @@ def test_damage_is_named(edited, pattern, replacement, fault):
         from_lightgbm(edited(pattern, replacement))
 
 
-def chain(n_splits, levels):
-    """One tree as deep as it is large, on an ordered category if there are any `levels`."""
+def chain(n_splits, categories):
+    """One tree as deep as it is large, on an ordered category if there are any `categories`."""
     splits, ones = np.arange(n_splits), np.ones(n_splits, int)
     arrays = {
         "split_feature": ones * 0,
@@ -257,7 +257,7 @@ def chain(n_splits, levels):
         "tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nmax_feature_idx=0",
         f"feature_names=a\nfeature_infos=[0:1]\nTree=0\nnum_leaves={n_splits + 1}\nnum_cat=0",
         *(f"{name}={' '.join(map(str, values))}" for name, values in arrays.items()),
-        f"end of trees\npandas_categorical:{json.dumps(levels)}",
+        f"end of trees\npandas_categorical:{json.dumps(categories)}",
     ]
     return "\n".join(lines)
 

@@ -21,8 +21,8 @@ X, Y = cases.table()
 SMALL = {"n_estimators": 3, "max_depth": 3, "n_jobs": 1}
 
 
-def same(found, wanted):
-    np.testing.assert_allclose(found, wanted, 1e-5, 1e-5)
+def same(actual, wanted):
+    np.testing.assert_allclose(actual, wanted, 1e-5, 1e-5)
 
 
 def fitted(name, **changes):
@@ -50,9 +50,9 @@ def test_a_threshold_is_the_last_double_that_goes_left():
     info, bits = np.finfo(np.float32), np.random.default_rng(0).integers(0, 2**32, 20_000)
     ends = [0, -0.0, 1, info.max, info.min, np.inf, info.tiny, info.smallest_subnormal]
     bounds = np.append(bits.astype(np.uint32).view(np.float32), np.float32(ends))
-    found = inclusive(bounds := bounds[bounds > -np.inf])
-    assert (found.astype(np.float32) < bounds).all()
-    assert (np.nextafter(found, np.inf).astype(np.float32) >= bounds).all()
+    actual = inclusive(bounds := bounds[bounds > -np.inf])
+    assert (actual.astype(np.float32) < bounds).all()
+    assert (np.nextafter(actual, np.inf).astype(np.float32) >= bounds).all()
 
 
 def test_nothing_is_below_minus_infinity(edited):
@@ -70,8 +70,8 @@ def test_both_formats_and_live_models_are_one_model(tmp_path):
     (tmp_path / "json.model").write_bytes(booster.save_raw("json"))
     (tmp_path / "binary.json").write_bytes(booster.save_raw("ubj"))
     (tmp_path / "snapshot").write_bytes(booster.__getstate__()["handle"])
-    found = {from_xgboost(own).fingerprint() for own in (booster, *tmp_path.iterdir())}
-    assert len(found) == 1
+    actual = {from_xgboost(source).fingerprint() for source in (booster, *tmp_path.iterdir())}
+    assert len(actual) == 1
 
 
 @pytest.mark.parametrize(
@@ -96,10 +96,10 @@ def test_predictions_of_another_kind_come_with_a_warning(edited):
     assert caught[0].filename == __file__
 
     def change(document):
-        levels = {"quantile_alpha": "[0.2, 0.7]"}
+        quantiles = {"quantile_alpha": "[0.2, 0.7]"}
         document["learner"]["objective"] = {
             "name": "reg:quantileerror",
-            "quantile_loss_param": levels,
+            "quantile_loss_param": quantiles,
         }
 
     with pytest.warns(UserWarning, match="quantiles that cross"):
@@ -109,7 +109,9 @@ def test_predictions_of_another_kind_come_with_a_warning(edited):
 def test_pruned_nodes_are_dropped_and_importance_is_theirs():
     booster = fitted("pruned")
     sizes = [tree["tree_param"] for tree in trees(json.loads(booster.save_raw("json")))]
-    stored, deleted = (sum(int(own[key]) for own in sizes) for key in ("num_nodes", "num_deleted"))
+    stored, deleted = (
+        sum(int(size[key]) for size in sizes) for key in ("num_nodes", "num_deleted")
+    )
     model = from_xgboost(booster)
     assert deleted
     assert len(model.trees_table()) == stored - deleted
@@ -119,26 +121,26 @@ def test_pruned_nodes_are_dropped_and_importance_is_theirs():
 
 def test_early_stopping_is_followed_as_its_own_predict_does(tmp_path):
     params = {"n_estimators": 30, "early_stopping_rounds": 2, "num_parallel_tree": 2, "n_jobs": 1}
-    own = xgboost.XGBClassifier(**params, learning_rate=1, subsample=0.7)
+    estimator = xgboost.XGBClassifier(**params, learning_rate=1, subsample=0.7)
     y = cases.LABELS["grades"](Y)
-    own.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False)
-    own.save_model(tmp_path / "model.json")
-    booster, best = own.get_booster(), 2 * own.best_iteration + 2
+    estimator.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False)
+    estimator.save_model(tmp_path / "model.json")
+    booster, best = estimator.get_booster(), 2 * estimator.best_iteration + 2
     cut = from_xgboost(booster, best_iteration=True)
-    for model in (from_xgboost(own), from_xgboost(tmp_path / "model.json"), cut):
+    for model in (from_xgboost(estimator), from_xgboost(tmp_path / "model.json"), cut):
         assert model.best_round == model.n_rounds == best
-        same(model.predict(X), own.predict_proba(X))
+        same(model.predict(X), estimator.predict_proba(X))
     with pytest.warns(UserWarning, match=f"all {best + 4} rounds are kept"):
         whole = from_xgboost(booster)
     same(whole.predict(X), booster.inplace_predict(X))
-    assert from_xgboost(own, best_iteration=False).fingerprint() == whole.fingerprint()
+    assert from_xgboost(estimator, best_iteration=False).fingerprint() == whole.fingerprint()
 
 
 @pytest.mark.parametrize("missing", [0, -999, 0.1])
 def test_an_estimators_missing_value(missing):
     rows = np.where(X == 0, missing, X)
-    own = xgboost.XGBRegressor(**SMALL, missing=missing).fit(rows, Y)
-    same(from_xgboost(own).predict(rows), own.predict(rows))
+    estimator = xgboost.XGBRegressor(**SMALL, missing=missing).fit(rows, Y)
+    same(from_xgboost(estimator).predict(rows), estimator.predict(rows))
 
 
 def test_a_column_of_codes_takes_only_whole_numbers():
@@ -158,12 +160,12 @@ def test_an_unseen_code_is_not_missing_and_the_fingerprint_says_so(tmp_path):
         gg.load(path)
 
 
-def test_a_frames_levels_that_were_not_stored():
+def test_a_frames_categories_that_were_not_stored():
     with pytest.raises(ValueError, match="does not store the categories of column 'city'"):
         from_xgboost(path := STORED / "xgboost-2.1.4-mixed.json")
     model = from_xgboost(path, categories={})
     codes = cases.table("frame")[0]
-    wanted = from_xgboost(path, categories=cases.LEVELS).predict(cases.frame(codes))
+    wanted = from_xgboost(path, categories=cases.CATEGORIES).predict(cases.frame(codes))
     assert np.array_equal(model.predict(codes), wanted)
     with pytest.raises(TypeError, match="'city' held numbers in training, but holds text"):
         model.predict(cases.frame(codes))
@@ -171,7 +173,7 @@ def test_a_frames_levels_that_were_not_stored():
         from_xgboost(path, categories={"city": ["Oslo", "Lima"]})
 
 
-def test_levels_that_are_not_ascii(edited):
+def test_categories_that_are_not_ascii(edited):
     def written_by(version):
         def change(document):
             column = document["learner"]["gradient_booster"]["model"]["cats"]["enc"][1]
@@ -183,21 +185,21 @@ def test_levels_that_are_not_ascii(edited):
     assert from_xgboost(written_by([3, 4, 0])).ensemble.encoding.categories[1][-1] == "Ølo"
     with pytest.raises(ValueError, match=r"garbles categories .* column 'city'; pass categories="):
         from_xgboost(written_by([3, 3, 0]))
-    mended = from_xgboost(written_by([3, 3, 0]), categories={"city": cases.LEVELS["city"]})
+    mended = from_xgboost(written_by([3, 3, 0]), categories={"city": cases.CATEGORIES["city"]})
     assert mended.fingerprint() == from_xgboost(STORED / "xgboost-3.2.0-frame.json").fingerprint()
 
 
-def test_thousands_of_levels():
+def test_thousands_of_categories():
     random = np.random.default_rng(0)
     codes = random.integers(0, 1500, 4000)
     rows = pd.DataFrame({"id": pd.Categorical(codes * 7), "x": random.normal(size=4000)})
     y = random.normal(size=1500)[codes] + rows["x"]
     params = {**SMALL, "n_estimators": 6, "max_cat_threshold": 500, "enable_categorical": True}
-    own = xgboost.XGBRegressor(**params).fit(rows, y)
-    model = from_xgboost(own)
+    estimator = xgboost.XGBRegressor(**params).fit(rows, y)
+    model = from_xgboost(estimator)
     assert len(model.ensemble.encoding.lookups) > 1
     data = xgboost.DMatrix(rows, enable_categorical=True)
-    same(model.contributions(rows), own.get_booster().predict(data, pred_contribs=True))
+    same(model.contributions(rows), estimator.get_booster().predict(data, pred_contribs=True))
     longer = gg.train({"n_estimators": 2}, data := gg.Dataset(rows, y), init_model=model)
     assert longer.evaluate(data)["rmse"] < model.evaluate(data)["rmse"]
 
@@ -237,7 +239,7 @@ def test_what_has_no_equal_is_refused_by_name(params):
         (b"{i\x01a[#L\x7f" + bytes(7) + b"ZZ", "cut short"),
         (b"{i\xff", "no valid length"),
     ],
-    ids=lambda own: own if isinstance(own, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_other_files_are_named(content, fault, tmp_path):
     (tmp_path / "model.bin").write_bytes(content)
@@ -256,7 +258,7 @@ def test_other_files_are_named(content, fault, tmp_path):
         ("split_indices", 0, 2**32, "feature is out of range"),
         ("split_conditions", -1, 1e39, "value is not finite"),
         ("categories", 0, 6, "more categories than its"),
-        ("categories", 0, 2**31, r"< 16777216 .*categories\[0\]"),
+        ("categories", 0, 2**31, r"<= 16777215 .*categories\[0\]"),
         ("categories_sizes", 0, 2**62, "divided wrongly"),
         ("categories_nodes", 0, 6, "has no set"),
     ],
@@ -268,9 +270,9 @@ def test_a_damaged_tree_is_named(edited, key, at, value, fault):
 
 def test_what_a_later_version_adds_is_not_passed_over(edited):
     with pytest.raises(ValueError, match="from XGBoost 4"):
-        from_xgboost(edited(lambda own: own.update(version=[4, 0, 0])))
+        from_xgboost(edited(lambda root: root.update(version=[4, 0, 0])))
     with pytest.raises(ValueError, match="unknown field `scales`"):
-        from_xgboost(edited(lambda own: own["learner"]["gradient_booster"].update(scales=[2])))
+        from_xgboost(edited(lambda root: root["learner"]["gradient_booster"].update(scales=[2])))
 
 
 def test_wrong_arguments():

@@ -63,10 +63,11 @@ def test_from_lightgbm(names, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("given", "wanted"), [({"is_unbalance": True}, "balanced"), ({"class_weight": {7: 3}}, {7: 3})]
+    ("weights", "wanted"),
+    [({"is_unbalance": True}, "balanced"), ({"class_weight": {7: 3}}, {7: 3})],
 )
-def test_lightgbms_class_weights(given, wanted):
-    fitted = lightgbm.LGBMClassifier(**QUICK, **given, verbose=-1).fit(X, np.where(Y > 2, 7, 5))
+def test_lightgbms_class_weights(weights, wanted):
+    fitted = lightgbm.LGBMClassifier(**QUICK, **weights, verbose=-1).fit(X, np.where(Y > 2, 7, 5))
     assert from_lightgbm(fitted).params["class_weight"] == wanted
 
 

@@ -78,12 +78,12 @@ def test_offsets_replace_xgboosts_base_score(objective, tmp_path):
     model, rows = gg.load(tmp_path / "ours.json"), gg.Dataset(X, y, base_margin=offsets)
     unchanged = gg.train(SMALL | {"n_estimators": 0}, rows, init_model=model)
     served = XGBoost(model, tmp_path)
-    for found in (
+    for actual in (
         ours(model, X, base_margin=offsets),
         ours(unchanged, X, base_margin=offsets),
         served.predict(X, base_margin=offsets),
     ):
-        np.testing.assert_allclose(found, booster.predict(data), 1e-5)
+        np.testing.assert_allclose(actual, booster.predict(data), 1e-5)
     assert model.evaluate(rows) == unchanged.evaluate(rows)
     np.testing.assert_allclose(
         model.contributions(X, base_margin=offsets),

@@ -98,8 +98,8 @@ def test_rescaled_penalties_bind_as_in_lightgbm(lightgbm, table, labels, params)
 )
 def test_held_out_error_is_near_lightgbms(lightgbm, table, labels, params):
     params = {"num_leaves": 8, "learning_rate": 0.2, "num_iterations": 40, **params}
-    found = both(lightgbm, table, params, labels)
-    ours, theirs = (np.abs(each - table.new_y[labels]).mean() for each in found)
+    actual = both(lightgbm, table, params, labels)
+    ours, theirs = (np.abs(item - table.new_y[labels]).mean() for item in actual)
     assert ours == pytest.approx(theirs, rel=0.05)
 
 
@@ -112,17 +112,17 @@ def test_max_bin_gives_as_many_bins_as_in_lightgbm(lightgbm):
 
 
 def test_every_name_and_alias_of_lightgbms_is_known(lightgbm):
-    listed = lightgbm.basic._ConfigAliases._get_all_param_aliases()
-    theirs = {alias: name for name, aliases in listed.items() for alias in aliases}
+    by_name = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+    theirs = {alias: name for name, aliases in by_name.items() for alias in aliases}
     estimators = {name: name for name in ("class_weight", "importance_type", "silent")}
     assert theirs | estimators == names.LIGHTGBM.names
 
 
 def test_a_saved_models_parameters_lose_nothing(lightgbm, table):
-    given = {"objective": "multiclass", "num_class": 4, "seed": 5, "verbose": -1, "n_jobs": 1}
-    text = lightgbm.train(given, lightgbm.Dataset(table.X, table.y["grades"]), 1).model_to_string()
-    found = translate(lightgbm.Booster(model_str=text).params)
-    assert found.items() >= translate(given | {"num_iterations": 1}).items()
+    params = {"objective": "multiclass", "num_class": 4, "seed": 5, "verbose": -1, "n_jobs": 1}
+    text = lightgbm.train(params, lightgbm.Dataset(table.X, table.y["grades"]), 1).model_to_string()
+    actual = translate(lightgbm.Booster(model_str=text).params)
+    assert actual.items() >= translate(params | {"num_iterations": 1}).items()
 
 
 def test_estimators_take_their_peers_parameters(lightgbm, table):
@@ -131,12 +131,12 @@ def test_estimators_take_their_peers_parameters(lightgbm, table):
         n_estimators=3, class_weight={0: 2, 3: 0.5}, n_jobs=1, verbose=-1, **SMALL
     )
     ours = gg.GBDTClassifier(**translate(theirs.get_params() | {"num_class": 4}), device="numpy")
-    found = (e.fit(table.X, table.y["grades"]).predict_proba(table.X) for e in (ours, theirs))
-    np.testing.assert_allclose(*found, atol=1e-5)
+    actual = (e.fit(table.X, table.y["grades"]).predict_proba(table.X) for e in (ours, theirs))
+    np.testing.assert_allclose(*actual, atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"),
+    ("params", "expected"),
     [
         ({"verbose": -1, "force_row_wise": True, "top_rate": 0.5, "drop_rate": 0.3}, {}),
         ({"bagging_fraction": 0.5, "pos_bagging_fraction": 0.5, "alpha": 3, "metric": "None"}, {}),
@@ -171,8 +171,8 @@ def test_estimators_take_their_peers_parameters(lightgbm, table):
     ],
     ids=str,
 )  # fmt: skip
-def test_conversions(given, expected):
-    assert translate(given) == DEFAULTS | expected
+def test_conversions(params, expected):
+    assert translate(params) == DEFAULTS | expected
 
 
 def changed(default):
@@ -180,7 +180,7 @@ def changed(default):
 
 
 @pytest.mark.parametrize(
-    "given",
+    "params",
     [
         *({name: changed(default)} for name, (default, _) in names.LACKING.items()),
         {"subsample_freq": 5, "subsample": 0.5},
@@ -203,18 +203,18 @@ def changed(default):
         {"multi_error_top_k": 2, "metric": "multi_error"},
         {"first_metric_only": False, "metric": {"l1", "l2"}, "early_stopping": 5},
     ],
-    ids=lambda given: next(iter(given)),
+    ids=lambda params: next(iter(params)),
 )
-def test_the_first_of_these_is_named(given):
-    with pytest.warns(UserWarning, match=f"\n  {next(iter(given))}[=:]") as caught:
-        params_from_lightgbm(given)
+def test_the_first_of_these_is_named(params):
+    with pytest.warns(UserWarning, match=f"\n  {next(iter(params))}[=:]") as caught:
+        params_from_lightgbm(params)
     assert str(caught[0].message).count("\n") == 1
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("params", "message"),
     [
-        *(({"loss": each}, "has no equal here") for each in names.REFUSED_OBJECTIVES),
+        *(({"loss": item}, "has no equal here") for item in names.REFUSED_OBJECTIVES),
         ({"objective": "binray"}, "did you mean 'binary'"),
         ({"num_leaves": 1}, "num_leaves must be at least 2"),
         ({"sub_feature": 2}, "sub_feature must be above 0, at most 1"),
@@ -227,6 +227,6 @@ def test_the_first_of_these_is_named(given):
     ],
     ids=str,
 )
-def test_errors(given, message):
+def test_errors(params, message):
     with pytest.raises(ValueError, match=message):
-        params_from_lightgbm(given)
+        params_from_lightgbm(params)

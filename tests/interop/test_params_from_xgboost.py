@@ -28,8 +28,8 @@ def both(xgboost, table, params, labels, rounds):
     bounds = {"label_lower_bound": y, "label_upper_bound": y}
     data = xgboost.DMatrix(table.X, y, qid=qid, **bounds)
     theirs = xgboost.train({**params, "nthread": 1}, data, rounds)
-    own = translate({**params, "n_estimators": rounds}) | {"device": "numpy"}
-    model = gg.train(own, gg.Dataset(table.X, y, qid=qid))
+    translated = translate({**params, "n_estimators": rounds}) | {"device": "numpy"}
+    model = gg.train(translated, gg.Dataset(table.X, y, qid=qid))
     return model.predict(table.new_X, device="numpy"), theirs.predict(xgboost.DMatrix(table.new_X))
 
 
@@ -77,8 +77,8 @@ def test_one_round_of_parallel_trees_is_a_forest(xgboost, table):
     ids=str,
 )
 def test_held_out_error_is_near_xgboosts(xgboost, table, params):
-    found = both(xgboost, table, {"max_depth": 4, **params}, "real", 25)
-    ours, theirs = (np.abs(each - table.new_y["real"]).mean() for each in found)
+    actual = both(xgboost, table, {"max_depth": 4, **params}, "real", 25)
+    ours, theirs = (np.abs(item - table.new_y["real"]).mean() for item in actual)
     assert ours == pytest.approx(theirs, rel=0.05)
 
 
@@ -86,49 +86,49 @@ def test_max_bin_gives_as_many_bins_as_in_xgboost(xgboost):
     X = np.arange(600.0)[:, None]
     params, data = {"max_bin": 6, "lambda": 0, "nthread": 1}, xgboost.DMatrix(X, X[:, 0])
     theirs = xgboost.train(params, data, 1).predict(data)
-    own = translate(params) | {"n_estimators": 1, "device": "numpy"}
-    ours = gg.train(own, gg.Dataset(X, X[:, 0])).predict(X, device="numpy")
+    translated = translate(params) | {"n_estimators": 1, "device": "numpy"}
+    ours = gg.train(translated, gg.Dataset(X, X[:, 0])).predict(X, device="numpy")
     assert len(set(ours)) == len(set(theirs)) == 6
 
 
 def leaves(config):
     for name, value in config.items():
-        for each in value if isinstance(value, list) else [value]:
-            if isinstance(each, dict):
-                yield from leaves(each)
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, dict):
+                yield from leaves(item)
             elif name not in ("name", "version", "specified_updater"):
-                yield name, each
+                yield name, item
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_name_in_xgboosts_configurations_is_known(xgboost, table):
     data = xgboost.DMatrix(table.X[:20], table.y["binary"][:20])
-    found = {*xgboost.get_config(), *xgboost.XGBRFClassifier().get_params()}
-    cases = [{"objective": each} for each in (*names.OBJECTIVES, *names.REFUSED_OBJECTIVES)]
+    actual = {*xgboost.get_config(), *xgboost.XGBRFClassifier().get_params()}
+    cases = [{"objective": item} for item in (*names.OBJECTIVES, *names.REFUSED_OBJECTIVES)]
     cases += [{"booster": "dart"}, {"booster": "gblinear"}, {"tree_method": "exact"}]
     for params in cases:
         needs = {"quantile_alpha": 0.5, "validate_parameters": False, "nthread": 1}
         needs["num_class"] = 2 * ("multi" in str(params))
         config = xgboost.Booster(params | needs, [data]).save_config()
-        found |= dict(leaves(json.loads(config))).keys()
-    assert len(found) > 70
-    assert found <= names.XGBOOST.names.keys()
+        actual |= dict(leaves(json.loads(config))).keys()
+    assert len(actual) > 70
+    assert actual <= names.XGBOOST.names.keys()
 
 
 def test_a_saved_configuration_loses_nothing(xgboost, table):
     data = xgboost.DMatrix(table.X, table.y["grades"], qid=table.qid)
     config = xgboost.train({"objective": "rank:ndcg", "nthread": 1}, data, 1).save_config()
-    found = translate(dict(leaves(json.loads(config))))
-    assert found["lambdarank_truncation_level"] == 32
-    assert found["learning_rate"] == pytest.approx(0.15)
+    actual = translate(dict(leaves(json.loads(config))))
+    assert actual["lambdarank_truncation_level"] == 32
+    assert actual["learning_rate"] == pytest.approx(0.15)
 
 
 def test_estimators_take_their_peers_parameters(xgboost, table):
     theirs = xgboost.XGBClassifier(n_estimators=3, max_depth=3, n_jobs=1, **PENALTIES)
-    given = theirs.get_params() | {"num_class": 4}
-    ours = gg.GBDTClassifier(**translate(given), device="numpy")
-    found = (e.fit(table.X, table.y["grades"]).predict_proba(table.X) for e in (ours, theirs))
-    np.testing.assert_allclose(*found, atol=1e-5)
+    params = theirs.get_params() | {"num_class": 4}
+    ours = gg.GBDTClassifier(**translate(params), device="numpy")
+    actual = (e.fit(table.X, table.y["grades"]).predict_proba(table.X) for e in (ours, theirs))
+    np.testing.assert_allclose(*actual, atol=1e-5)
     assert gg.GBDTRanker(**translate(xgboost.XGBRanker().get_params())).objective == "lambdarank"
     assert translate(xgboost.XGBRegressor().get_params()) == DEFAULTS | {
         "objective": "squared_error"
@@ -136,7 +136,7 @@ def test_estimators_take_their_peers_parameters(xgboost, table):
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"),
+    ("params", "expected"),
     [
         ({"verbosity": 0, "tree_method": "hist", "rate_drop": 0.5, "missing": np.nan}, {}),
         ({"objective": None, "monotone_constraints": "()", "interaction_constraints": ""}, {}),
@@ -170,12 +170,12 @@ def test_estimators_take_their_peers_parameters(xgboost, table):
     ],
     ids=str,
 )
-def test_conversions(given, expected):
-    assert translate(given) == DEFAULTS | expected
+def test_conversions(params, expected):
+    assert translate(params) == DEFAULTS | expected
 
 
 @pytest.mark.parametrize(
-    "given",
+    "params",
     [
         {"booster": "gblinear"},
         {"tree_method": "exact"},
@@ -204,18 +204,18 @@ def test_conversions(given, expected):
         {"eval_metric": "ndcg@5-"},
         {"eval_metric": "logloss", "objective": "reg:squarederror"},
     ],
-    ids=lambda given: next(iter(given)),
+    ids=lambda params: next(iter(params)),
 )
-def test_the_first_of_these_is_named(given):
-    with pytest.warns(UserWarning, match=f"\n  {next(iter(given))}[=:]") as caught:
-        params_from_xgboost(given)
+def test_the_first_of_these_is_named(params):
+    with pytest.warns(UserWarning, match=f"\n  {next(iter(params))}[=:]") as caught:
+        params_from_xgboost(params)
     assert str(caught[0].message).count("\n") == 1
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("params", "message"),
     [
-        *(({"objective": each}, "has no equal here") for each in names.REFUSED_OBJECTIVES),
+        *(({"objective": item}, "has no equal here") for item in names.REFUSED_OBJECTIVES),
         ({"objective": "binary:logistc"}, "did you mean 'binary:logistic'"),
         ({"objective": 3}, "objective must be a name or a function"),
         ({"eta": 0.1, "learning_rate": 0.2}, "eta=0.1 and learning_rate=0.2 are the same"),
@@ -228,17 +228,17 @@ def test_the_first_of_these_is_named(given):
     ],
     ids=str,
 )
-def test_errors(given, message):
+def test_errors(params, message):
     with pytest.raises(ValueError, match=message):
-        params_from_xgboost(given)
+        params_from_xgboost(params)
 
 
 def test_a_metric_function_is_minimised_and_can_stop_early(table):
     def worst(y_true, y_pred):
         return np.abs(y_true - y_pred).max()
 
-    given = {"eval_metric": worst, "early_stopping_rounds": 2, "max_depth": 2, "n_estimators": 9}
-    params = translate(given) | {"device": "numpy"}
+    params = {"eval_metric": worst, "early_stopping_rounds": 2, "max_depth": 2, "n_estimators": 9}
+    params = translate(params) | {"device": "numpy"}
     valid = gg.Dataset(table.new_X, table.new_y["real"])
     model = gg.train(params, gg.Dataset(table.X, table.y["real"]), valid)
     assert model.best_round == np.argmin(model.history["valid_0"]["worst"]) + 1 > 1

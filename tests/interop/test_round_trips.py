@@ -52,15 +52,15 @@ def test_lightgbms_codes_go_back_after_training_on_new_ones(target, tmp_path):
     assert served.notes == []
 
 
-@pytest.mark.parametrize("levels", [["low", "mid", "high"], [30, 10, 20]])
+@pytest.mark.parametrize("categories", [["low", "mid", "high"], [30, 10, 20]])
 @pytest.mark.parametrize("target", [LightGBM, XGBoost])
-def test_levels_keep_the_codes_of_their_file(target, levels, tmp_path):
+def test_categories_keep_the_codes_of_their_file(target, categories, tmp_path):
     codes = np.resize([0, 1, 2], (120, 1))
-    X = pd.DataFrame({"grade": pd.Categorical.from_codes(codes[:, 0], levels)})
+    X = pd.DataFrame({"grade": pd.Categorical.from_codes(codes[:, 0], categories)})
     fit, read = (of_xgboost, from_xgboost) if target is XGBoost else (of_lightgbm, from_lightgbm)
     model = trained_on(read(fit(X, codes[:, 0])), X, codes[:, 0])
     served = target(model, tmp_path)
-    served.check(model, X.assign(grade=X.grade.cat.reorder_categories(sorted(levels))))
+    served.check(model, X.assign(grade=X.grade.cat.reorder_categories(sorted(categories))))
     np.testing.assert_allclose(served.predict(codes), ours(model, X), atol=1e-5)
 
 
@@ -100,12 +100,12 @@ def test_names_labels_and_the_need_for_offsets_come_back(target, tmp_path):
 
 def test_an_unknown_code_is_explained_as_itself():
     model, rows = from_xgboost(of_xgboost(CODES, Y, feature_types=["c"])), NEW.to_numpy()[4:]
-    for found in (
+    for actual in (
         model.partial_dependence(rows, 0),
         model.partial_dependence(rows, 0, [-1, 4, 301, 999]),
     ):
-        assert found.values.tolist() == [-1, 4, 301, 999]
-        np.testing.assert_allclose(found.means, ours(model, rows)[[4, 1, 2, 3]])
+        assert actual.values.tolist() == [-1, 4, 301, 999]
+        np.testing.assert_allclose(actual.means, ours(model, rows)[[4, 1, 2, 3]])
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_an_unknown_code_is_explained_as_itself():
 def test_xgboosts_splits_are_drawn_as_it_has_them(values, missing, wanted):
     X = np.resize(np.array(values, float), (20, 1))
     model = from_xgboost(of_xgboost(X, X[:, 0]), missing=missing)
-    drawn = [each.get_text() for each in gg.plot.tree(model, ax=Figure().add_subplot()).texts]
+    drawn = [label.get_text() for label in gg.plot.tree(model, ax=Figure().add_subplot()).texts]
     assert [
-        each.split("\n")[0].removesuffix(" or missing" * (missing != 0)) for each in drawn[1:]
+        label.split("\n")[0].removesuffix(" or missing" * (missing != 0)) for label in drawn[1:]
     ] == wanted

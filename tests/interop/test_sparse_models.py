@@ -18,14 +18,14 @@ RANDOM = np.random.default_rng(0)
 STORED = RANDOM.random((400, 4)) < 0.6
 VALUES = RANDOM.choice([-1.0, 0, 1, 2], STORED.shape)
 VALUES[:, 3] += 1  # codes of categories
-# Some entries are absent, and some zeros are stored.
+# Some values are absent, and some zeros are stored.
 MATRIX = scipy.sparse.csr_matrix((VALUES[STORED], STORED.nonzero()), STORED.shape)
 DENSE, WITH_NAN = MATRIX.toarray(), np.where(STORED, VALUES, np.nan)
 Y = (DENSE == 0) @ [1, 2, 3, 4] + (DENSE == 1) @ [3, 2, 1, -2] + STORED @ [2, -1, 1, 3]
 
 
-def close(found, wanted):
-    np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5)
+def close(actual, wanted):
+    np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("zero_as_missing", [False, True])
@@ -45,7 +45,7 @@ def test_a_dense_model_scores_sparse_rows_if_asked(tmp_path):
 
 
 @pytest.mark.parametrize("route", ["memory", "saved dataset", "classic", "training on"])
-def test_nan_beside_absent_entries_is_refused(route, tmp_path):
+def test_nan_beside_absent_values_is_refused(route, tmp_path):
     rows = np.where(DENSE == 2, np.nan, DENSE)
     data = gg.Dataset(scipy.sparse.csr_matrix(rows), Y)
     if route == "classic":
@@ -59,7 +59,7 @@ def test_nan_beside_absent_entries_is_refused(route, tmp_path):
             data = gg.load_dataset(tmp_path / "bins")
         model = gg.train(SMALL, data)
     model.save(tmp_path / "ours.json")
-    with pytest.raises(ValueError, match=r"absent sparse entries and NaN.*sparse=False"):
+    with pytest.raises(ValueError, match=r"absent sparse values and NaN.*sparse=False"):
         XGBoost(gg.load(tmp_path / "ours.json"), tmp_path)
     XGBoost(model, tmp_path, sparse=False).check(model, rows)
 
@@ -93,7 +93,7 @@ def test_an_import_reads_rows_as_xgboost_does(booster, fast, tmp_path):
         close(ours(model, rows), wanted)
 
 
-def test_an_import_explains_and_trains_on_as_if_absent_entries_were_nan(booster, tmp_path):
+def test_an_import_explains_and_trains_on_as_if_absent_values_were_nan(booster, tmp_path):
     model = from_xgboost(booster)
     for explain in (model.contributions, lambda rows: model.partial_dependence(rows, 0).means):
         assert np.array_equal(explain(MATRIX), explain(WITH_NAN))
@@ -117,7 +117,7 @@ def test_the_command_reads_libsvm_as_xgboost_does(booster, tmp_path):
     close(np.loadtxt(tmp_path / "scores.csv", skiprows=1), booster.inplace_predict(MATRIX))
 
 
-def test_absent_entries_are_zero_if_only_nan_is_missing(booster, tmp_path):
+def test_absent_values_are_zero_if_only_nan_is_missing(booster, tmp_path):
     from_xgboost(booster, missing=np.nan).save(path := tmp_path / "ours.json")
     close(ours(gg.load(path), MATRIX), booster.inplace_predict(DENSE))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"absent_as_missing": True}))

@@ -65,8 +65,8 @@ def test_dates_and_missing_words_come_back_under_other_names(target, read, tmp_p
     model = with_missing_words(train(X, Y + X.day.dt.month), "dunno")
     again = read(target(model, tmp_path).path, feature_names=["p", "q"])
     X.loc[1, "x"] = "dunno"
-    found = ours(again, X[:2].set_axis(["p", "q"], axis=1))
-    np.testing.assert_allclose(found, ours(model, X[:2]), atol=1e-5)
+    actual = ours(again, X[:2].set_axis(["p", "q"], axis=1))
+    np.testing.assert_allclose(actual, ours(model, X[:2]), atol=1e-5)
 
 
 def towns(*last):

@@ -37,13 +37,15 @@ def target(request):
 
 @cache
 def fitted(task):
-    given = TASKS[task].arrays(300)
-    model = gg.train(SMALL | TASKS[task].params, gg.Dataset(**given))
-    return model, given["X"].astype(np.float32)
+    arrays = TASKS[task].arrays(300)
+    model = gg.train(SMALL | TASKS[task].params, gg.Dataset(**arrays))
+    return model, arrays["X"].astype(np.float32)
 
 
 def test_the_tasks_have_every_objective():
-    assert {fitted(task)[0].objective for task in TASKS} == {each.name for each in OBJECTIVES}
+    assert {fitted(task)[0].objective for task in TASKS} == {
+        objective.name for objective in OBJECTIVES
+    }
 
 
 @pytest.mark.parametrize("task", [task for task in TASKS if task != "quantiles"])
@@ -66,7 +68,7 @@ KINDS = WAYS | {
     "plain": {},
     "one-hot": {"max_cat_to_onehot": 100, "max_cat_to_sets": 100},
     "sets": {"max_cat_to_sets": 100},
-    "rare levels as missing": {"max_cat_to_sets": 100, "max_bin": 16},
+    "rare categories as missing": {"max_cat_to_sets": 100, "max_bin": 16},
     "statistics": {"max_cat_to_sets": 0, "max_depth": 6},
     "symmetric": {"grow_policy": "symmetric", "max_depth": 7},
     "lone leaves": {"gamma": 1e9},
@@ -114,7 +116,7 @@ def test_early_stopping_exports_the_best_rounds(target, tmp_path):
     target(model, tmp_path).check(model, NEW)
 
 
-def test_levels_match_by_value_in_a_frame_with_fewer_in_another_order(target, tmp_path):
+def test_categories_match_by_value_in_a_frame_with_fewer_in_another_order(target, tmp_path):
     few = NEW[NEW.city.isin(["c2", "c5"]) & NEW.floor.isin([1, 4])]
     few = few.assign(
         city=few.city.cat.set_categories(["c5", "c2"]),
@@ -124,7 +126,7 @@ def test_levels_match_by_value_in_a_frame_with_fewer_in_another_order(target, tm
 
 
 @pytest.mark.parametrize("max_cat_to_sets", [0, 100])
-def test_numbered_levels_in_an_array_seen_or_not(target, max_cat_to_sets, tmp_path):
+def test_numbered_categories_in_an_array_seen_or_not(target, max_cat_to_sets, tmp_path):
     codes = np.random.default_rng(0).integers(0, 70, (1500, 1)) * 2.0
     y = np.isin(codes[:, 0], [0, 32, 62, 64, 128]) * 1.0
     codes[::9], y[::9] = np.nan, 0.7
@@ -172,7 +174,7 @@ def test_a_category_of_numbers_in_a_numbered_frame(target, tmp_path):
     served.check(model, frame.to_numpy(float))
 
 
-def test_a_split_that_all_levels_pass_with_the_missing(target, tmp_path):
+def test_a_split_that_all_categories_pass_with_the_missing(target, tmp_path):
     ensemble = train(X[["shop"]], Y, max_depth=2).ensemble
     trees = [tree.copy() for tree in ensemble.trees]
     for tree, side in zip(trees, (True, False), strict=False):
@@ -182,7 +184,7 @@ def test_a_split_that_all_levels_pass_with_the_missing(target, tmp_path):
 
 
 @pytest.mark.parametrize("declared", [[], ["city", "unused"]])
-def test_an_unused_category_without_levels(target, declared, tmp_path):
+def test_an_unused_category_without_categories(target, declared, tmp_path):
     frame = X.assign(unused=pd.Categorical(["same"] * len(X)))
     model = train(frame, Y, categorical_features=declared)
     target(model, tmp_path).check(model, frame)
@@ -197,7 +199,7 @@ def test_values_of_one_row_score_as_unseen(target, dtype, tmp_path):
     target(model, tmp_path).check(model, frame)
 
 
-def test_unused_codes_without_levels_in_an_array(target, tmp_path):
+def test_unused_codes_without_categories_in_an_array(target, tmp_path):
     rows = np.column_stack([CLASSES, np.full(len(Y), 10.0**9)])
     model = train(rows, Y, categorical_features=[0, 1])
     target(model, tmp_path).check(model, rows)
@@ -250,7 +252,7 @@ def test_times_are_seconds_with_a_warning(target, tmp_path):
     assert not served.path.exists()
 
 
-@pytest.mark.parametrize("given", [gg.GBDTRegressor(), "model.json"])
-def test_only_a_trained_model_is_written(target, given, tmp_path):
+@pytest.mark.parametrize("untrained", [gg.GBDTRegressor(), "model.json"])
+def test_only_a_trained_model_is_written(target, untrained, tmp_path):
     with pytest.raises(TypeError, match="a Model or a fitted estimator"):
-        target(given, tmp_path)
+        target(untrained, tmp_path)

@@ -26,9 +26,9 @@ OF_SIGNS = (SIGNS == 0) @ [1, 2, 3] + (SIGNS == 1) @ [3, 2, 1]
 
 
 def check_contributions(model, folder):
-    found = LightGBM(model, folder).predict(NEW, pred_contrib=True)
+    actual = LightGBM(model, folder).predict(NEW, pred_contrib=True)
     wanted = model.contributions(NEW, device="numpy")
-    np.testing.assert_allclose(found, wanted.reshape(len(NEW), -1), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(actual, wanted.reshape(len(NEW), -1), rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -71,10 +71,10 @@ def test_raw_scores_are_equal_and_lightgbm_can_describe_and_save_the_model(tmp_p
     np.testing.assert_allclose(booster.feature_importance("gain"), model.importance(), 1e-6)
 
 
-def test_unseen_levels_in_a_frame_are_missing(tmp_path):
+def test_unseen_categories_in_a_frame_are_missing(tmp_path):
     model = train(X, Y)
     renamed = {"city": {"c0": "a"}, "shop": {"s1": "t"}, "floor": {1: -1, 3: 9000}}
-    new = NEW.assign(**{at: NEW[at].cat.rename_categories(own) for at, own in renamed.items()})
+    new = NEW.assign(**{at: NEW[at].cat.rename_categories(names) for at, names in renamed.items()})
     LightGBM(model, tmp_path).check(model, new)
 
 
@@ -87,12 +87,12 @@ def test_a_column_of_numbers_in_categorical_features_is_served_as_numbers(tmp_pa
         served.predict(plain.astype({"floor": "category"}))
 
 
-@pytest.mark.parametrize("levels", [[1, 2, 3], [-1, 0, 1], [0.5, 1, 2], [1, 2, 10**12]])
-def test_a_category_of_numbers_goes_by_position_with_a_warning(levels, tmp_path):
-    frame = pd.DataFrame({"kind": pd.Categorical.from_codes(CLASSES, levels)})
+@pytest.mark.parametrize("categories", [[1, 2, 3], [-1, 0, 1], [0.5, 1, 2], [1, 2, 10**12]])
+def test_a_category_of_numbers_goes_by_position_with_a_warning(categories, tmp_path):
+    frame = pd.DataFrame({"kind": pd.Categorical.from_codes(CLASSES, categories)})
     model = train(frame, Y)
     served = LightGBM(model, tmp_path)
-    assert "levels of column 'kind' by their positions" in served.notes[0]
+    assert "categories of column 'kind' by their positions" in served.notes[0]
     served.check(model, frame)
     assert np.array_equal(served.predict(CLASSES[:, None]), ours(model, frame))
 

@@ -25,8 +25,8 @@ SIGNS = np.random.default_rng(0).choice([-999.0, -1, 0, 0, 1, 2], (400, 3))
 OF_SIGNS = (SIGNS == 0) @ [1, 2, 3] + (SIGNS == 1) @ [3, 2, 1]
 
 
-def close(found, wanted):
-    np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5)
+def close(actual, wanted):
+    np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("target", [XGBoost, BinaryXGBoost])
@@ -82,8 +82,8 @@ def test_pred_contribs_are_the_contributions(empty_leaves, tmp_path):
     model = train(X, Y > 0, objective="logistic")
     model = with_empty_leaves(model) if empty_leaves else model
     rows = xgboost.DMatrix(NEW, enable_categorical=True, nthread=1)
-    found = XGBoost(model, tmp_path).loaded.predict(rows, pred_contribs=True)
-    close(found, model.contributions(NEW, device="numpy"))
+    actual = XGBoost(model, tmp_path).loaded.predict(rows, pred_contribs=True)
+    close(actual, model.contributions(NEW, device="numpy"))
 
 
 def test_offsets_keep_the_base_score(tmp_path):
@@ -118,8 +118,8 @@ def test_zero_as_missing_keeps_codes_of_zero_and_contributions(tmp_path):
     served = XGBoost(model := train(frame, Y, zero_as_missing=True), tmp_path)
     served.check(model, frame)
     rows = xgboost.DMatrix(frame, enable_categorical=True, nthread=1)
-    found = served.loaded.predict(rows, pred_contribs=True)
-    close(found, model.contributions(frame, device="numpy"))
+    actual = served.loaded.predict(rows, pred_contribs=True)
+    close(actual, model.contributions(frame, device="numpy"))
     with pytest.raises(ValueError, match="keep it as a code of columns 'city'"):
         XGBoost(model, tmp_path, missing=0)
 
@@ -139,21 +139,21 @@ def test_a_missing_number_that_needs_too_many_splits_is_left_to_xgboost(tmp_path
         XGBoost(with_missing_words(plain, "-999", "2"), tmp_path)
 
 
-def test_large_and_negative_levels_are_stored_and_fractions_refused(tmp_path):
+def test_large_and_negative_categories_are_stored_and_fractions_refused(tmp_path):
     frame = pd.DataFrame({"kind": pd.Categorical.from_codes(CLASSES, [-1, 10**15, 7])})
     served = XGBoost(model := train(frame, Y), tmp_path)
     served.check(model, frame)
-    assert "levels of column 'kind' by their positions" in served.notes[0]
+    assert "categories of column 'kind' by their positions" in served.notes[0]
     with pytest.raises(ValueError, match=r"'kind'.*as text"):
         XGBoost(train((frame.astype(float) / 2).astype("category"), Y), tmp_path)
 
 
-def test_levels_beyond_ascii_are_stored_whole(tmp_path):
-    levels = ["Oslo", "Åre", "Київ"]
-    frame = pd.DataFrame({"city": pd.Categorical.from_codes(CLASSES, levels)})
+def test_categories_beyond_ascii_are_stored_whole(tmp_path):
+    categories = ["Oslo", "Åre", "Київ"]
+    frame = pd.DataFrame({"city": pd.Categorical.from_codes(CLASSES, categories)})
     served = XGBoost(model := train(frame, Y), tmp_path)
     ((_, stored),) = served.loaded.get_categories(export_to_arrow=True).to_arrow()
-    assert stored.to_pylist()[:3] == levels
+    assert stored.to_pylist()[:3] == categories
     close(served.predict(CLASSES[:, None], validate_features=False), ours(model, frame))
     assert "not ASCII, as in column 'city'" in served.notes[0]
 

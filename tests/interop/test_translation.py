@@ -18,23 +18,23 @@ def translate(request):
 
 
 def test_all_losses_come_in_one_warning_from_the_callers_line(translate):
-    given = {"max_dept": 3, "max_cat_threshold": 7, "learning_rate": 0.2}
+    theirs = {"max_dept": 3, "max_cat_threshold": 7, "learning_rate": 0.2}
     with pytest.warns(UserWarning, match="did you mean 'max_depth'") as caught:
-        assert translate(given)["learning_rate"] == 0.2
-    assert [each.filename for each in caught] == [__file__]
+        assert translate(theirs)["learning_rate"] == 0.2
+    assert [item.filename for item in caught] == [__file__]
     assert "max_cat_threshold=7: a split's set" in str(caught[0].message)
     with pytest.raises(ValueError, match="cannot be carried over") as error:
-        translate(given, strict=True)
+        translate(theirs, strict=True)
     assert str(error.value) == str(caught[0].message)
 
 
 def test_the_input_is_neither_changed_nor_shared(translate):
-    given = {"interaction_constraints": [[0, 1]], "monotone_constraints": [1, 0], "seed": None}
-    before = copy.deepcopy(given)
-    found = translate(given, strict=True)
-    found["interaction_constraints"][0].clear()
-    found["monotone_constraints"].clear()
-    assert given == before
+    theirs = {"interaction_constraints": [[0, 1]], "monotone_constraints": [1, 0], "seed": None}
+    before = copy.deepcopy(theirs)
+    actual = translate(theirs, strict=True)
+    actual["interaction_constraints"][0].clear()
+    actual["monotone_constraints"].clear()
+    assert theirs == before
 
 
 def test_only_a_dict_is_taken(translate):
@@ -48,10 +48,10 @@ def test_an_estimators_objective_function_carries_over(translate, table):
 
     params = translate({"objective": squared, "n_estimators": 2, "device": "cuda"}, strict=True)
     assert params["device"] == "cpu"
-    data, own = gg.Dataset(table.X, table.y["real"]), {"device": "numpy"}
-    built_in = own | {"objective": "squared_error", "base_score": 0}
-    found = (gg.train(params | p, data).predict(table.X, **own) for p in (own, built_in))
-    np.testing.assert_allclose(*found, atol=1e-9)
+    data, on_numpy = gg.Dataset(table.X, table.y["real"]), {"device": "numpy"}
+    built_in = on_numpy | {"objective": "squared_error", "base_score": 0}
+    actual = (gg.train(params | p, data).predict(table.X, **on_numpy) for p in (on_numpy, built_in))
+    np.testing.assert_allclose(*actual, atol=1e-9)
     with pytest.warns(UserWarning, match="num_class=3: GBDTClassifier finds it"):
         translate({"objective": squared, "num_class": 3})
 
@@ -77,8 +77,8 @@ def test_the_peers_are_never_imported():
 @pytest.mark.parametrize(
     ("translate", "objective"),
     [
-        *((params_from_xgboost, each) for each in xgboost_names.OBJECTIVES),
-        *((params_from_lightgbm, each) for each in lightgbm_names.OBJECTIVES),
+        *((params_from_xgboost, item) for item in xgboost_names.OBJECTIVES),
+        *((params_from_lightgbm, item) for item in lightgbm_names.OBJECTIVES),
     ],
 )
 def test_every_objective_trains_and_is_scored(translate, objective, table):

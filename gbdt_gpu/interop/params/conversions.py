@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,16 @@ from gbdt_gpu.params import SPECS, parse_params, suggestion
 _BYTE_BINS = 256
 
 
-def named_objective(
-    t: Translation, word: Any, known: Mapping[str, str], refused: Mapping[str, str]
-) -> str:
-    """Our name for an objective. `refused` has advice on those that we lack."""
+def named_objective(t: Translation, word: Any) -> None:
+    library, known, refused = t.library.name, t.library.objectives, t.library.refused_objectives
     if not isinstance(word, str):
         raise t.invalid("objective", "a name or a function")
     if word in refused:
-        raise ValueError(
-            f"{t.library.name}'s objective {word!r} has no equal here; {refused[word]}"
-        )
+        raise ValueError(f"{library}'s objective {word!r} has no equal here; {refused[word]}")
     if word not in known:
         hint = suggestion(word, [*known, *refused])
-        raise ValueError(f"{word!r} is not an objective of {t.library.name}{hint}")
-    return known[word]
+        raise ValueError(f"{word!r} is not an objective of {library}{hint}")
+    t.put("objective", known[word])
 
 
 def _is_for_estimators(function: Callable[..., Any]) -> bool:
@@ -41,7 +37,7 @@ def _is_for_estimators(function: Callable[..., Any]) -> bool:
         return False
 
 
-def own_objective(t: Translation, function: Callable[..., Any]) -> None:
+def custom_objective(t: Translation, function: Callable[..., Any]) -> None:
     if not _is_for_estimators(function):
         raise ValueError(
             "an objective function carries over only if it takes two arrays, named like "
@@ -142,10 +138,10 @@ def _objection(t: Translation, metric: str) -> str | None:
     return None
 
 
-def metrics(t: Translation, name: str, found: Iterable[Any]) -> list[Any]:
+def metrics(t: Translation, name: str, wanted: Iterable[Any]) -> list[Any]:
     """Those of our metrics that suit the objective, each once. The others are reported."""
     kept = []
-    for metric in found:
+    for metric in wanted:
         if isinstance(metric, str) and (objection := _objection(t, metric)):
             t.lose(name, objection)
         elif metric not in kept:

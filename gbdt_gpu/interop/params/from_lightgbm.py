@@ -1,4 +1,4 @@
-"""`params_from_lightgbm`."""
+"""LightGBM's parameters as ours. Each step converts one group of them."""
 
 import math
 from collections.abc import Mapping
@@ -21,17 +21,42 @@ _ALPHA = 0.9
 
 
 def params_from_lightgbm(params: Mapping[str, Any], *, strict: bool = False) -> dict[str, Any]:
-    """Translate LightGBM's parameters, native or an estimator's, for `train` or our estimators.
+    """Translate LightGBM's parameters into those of `train` and of our estimators.
 
-    Whatever would have changed the model and cannot be carried over is named in one UserWarning,
-    or in a ValueError if `strict`. An objective with no equal is always a ValueError. For three
-    or more classes, `params` should hold num_class. See docs/migrating.md.
+    Where a default differs between the libraries, the result holds LightGBM's, so that it trains
+    much the same model. For three or more classes, `params` should hold `num_class`, on which the
+    conversion of the learning rate and the penalties depends.
+
+    Parameters
+    ----------
+    params : dict
+        LightGBM's parameters under any of their names, or an estimator's `get_params()`.
+    strict : bool, default False
+        What to do about parameters that would have changed the model and cannot be carried over.
+        If false, one `UserWarning` names them all. If true, a `ValueError` does.
+
+    Returns
+    -------
+    dict
+        Our parameters.
+
+    Raises
+    ------
+    ValueError
+        If a value is not valid, or the objective has no equal here.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> params = gg.interop.params_from_lightgbm({"objective": "binary", "num_leaves": 63})
+    >>> params["objective"], params["grow_policy"], params["max_leaves"]
+    ('logistic', 'leafwise', 63)
     """
     return translation(params).finish(strict)
 
 
 def translation(params: Mapping[str, Any]) -> Translation:
-    """Before anything is said of what was lost."""
+    """Unfinished, so that nothing has yet been said of what was lost."""
     t = Translation(names.LIGHTGBM, params)
     objective = _objective(t)
     _trees(t)
@@ -50,20 +75,19 @@ def translation(params: Mapping[str, Any]) -> Translation:
 
 def _objective(t: Translation) -> str | None:
     """Sets ours, and returns LightGBM's name for it, if it has one."""
-    given = t.value("objective")
-    if callable(given):
-        conversions.own_objective(t, given)
+    theirs = t.value("objective")
+    if callable(theirs):
+        conversions.custom_objective(t, theirs)
         return None
-    if given is None:
+    if theirs is None:
         # The estimator chooses, unless the other parameters show which it would be.
         classes = t.whole("num_class", 1)
         weighted = t.flag("is_unbalance") or t.differs("scale_pos_weight", 1)
         if classes < 2 and not weighted:
             return None
-        given = "multiclass" if classes > 2 else "binary"
-    word = given.strip().lower() if isinstance(given, str) else given
-    known, refused = names.OBJECTIVES, names.REFUSED_OBJECTIVES
-    t.put("objective", conversions.named_objective(t, word, known, refused))
+        theirs = "multiclass" if classes > 2 else "binary"
+    word = theirs.strip().lower() if isinstance(theirs, str) else theirs
+    conversions.named_objective(t, word)
     return word
 
 
@@ -149,26 +173,26 @@ def _constraints(t: Translation) -> None:
     if any(directions):
         t.put("monotone_constraints", directions)
         t.lose_changed(names.LACKING_IF_MONOTONE)
-    if (given := t.value("interaction_constraints")) is None:
+    if (theirs := t.value("interaction_constraints")) is None:
         return
     name = "interaction_constraints"
-    if isinstance(given, str):
+    if isinstance(theirs, str):
         # LightGBM's own text, "[0,1],[2,3]", has no outer brackets.
-        bare = not given.replace(" ", "").startswith("[[")
-        given = structure(name, f"[{given}]" if bare else given, "[0,1],[2,3]")
-    groups = read_groups(name, given)
+        bare = not theirs.replace(" ", "").startswith("[[")
+        theirs = structure(name, f"[{theirs}]" if bare else theirs, "[0,1],[2,3]")
+    groups = read_groups(name, theirs)
     t.put(name, groups)
-    listed = {column for group in groups for column in group if isinstance(column, int)}
-    if listed and len(listed) < max(max(listed) + 1, len(directions)):
+    grouped = {column for group in groups for column in group if isinstance(column, int)}
+    if grouped and len(grouped) < max(max(grouped) + 1, len(directions)):
         t.lose(name, "a column in no list is still used, though alone; drop it from X")
 
 
 def _columns(t: Translation) -> None:
-    given, columns = t.value("categorical_feature"), t.items("categorical_feature")
-    if isinstance(given, str) and given.startswith("name:"):
-        columns = [column.strip() for column in given.removeprefix("name:").split(",")]
-    elif isinstance(given, str):
-        columns = [] if given == "auto" else [decoded(column) for column in columns]
+    theirs, columns = t.value("categorical_feature"), t.items("categorical_feature")
+    if isinstance(theirs, str) and theirs.startswith("name:"):
+        columns = [column.strip() for column in theirs.removeprefix("name:").split(",")]
+    elif isinstance(theirs, str):
+        columns = [] if theirs == "auto" else [decoded(column) for column in columns]
     t.put("categorical_features", columns or None, "categorical_feature")
     for name in ("max_cat_to_onehot", "cat_smooth", "enable_bundle"):
         t.carry(name)
@@ -211,12 +235,8 @@ def _loss_settings(t: Translation, objective: str | None) -> None:
         _ranking(t)
     elif "objective" not in t:
         t.lose_changed({"sigmoid": (1, "it can be converted only if the objective is given")})
-    if t.flag("reg_sqrt") and t.params.get("objective") in (
-        None,
-        "squared_error",
-        "l1",
-        "quantile",
-    ):
+    takes_root = t.params.get("objective") in (None, "squared_error", "l1", "quantile")
+    if t.flag("reg_sqrt") and takes_root:
         t.lose("reg_sqrt", "fit the square root of y, and square the predictions")
     if not t.flag("boost_from_average", True):
         if ours in _AT_ZERO:
@@ -271,19 +291,19 @@ def _metrics(t: Translation, word: str) -> list[str]:
 
 
 def _evaluation(t: Translation, objective: str | None) -> None:
-    words = [str(each).strip().lower() for each in t.items("metric")]
+    words = [str(word).strip().lower() for word in t.items("metric")]
     if not words and (objective or "eval_at" in t):
         words = [objective or "ndcg"]
-    found = conversions.metrics(t, "metric", [m for word in words for m in _metrics(t, word)])
+    metrics = conversions.metrics(t, "metric", [m for word in words for m in _metrics(t, word)])
     if t.flag("first_metric_only"):
-        found = found[1:] + found[:1]
-    t.put("eval_metric", found or None)
+        metrics = metrics[1:] + metrics[:1]
+    t.put("eval_metric", metrics or None)
     # LightGBM never stops DART early.
     if t.whole("early_stopping_round", 0) > 0 and _boosting(t) != "dart":
         t.carry("early_stopping_round", "early_stopping_rounds")
         t.carry("early_stopping_min_delta")
-        if len(found) > 1 and not t.flag("first_metric_only"):
-            t.lose("first_metric_only", f"early stopping watches only the last, {found[-1]!r}")
+        if len(metrics) > 1 and not t.flag("first_metric_only"):
+            t.lose("first_metric_only", f"early stopping watches only the last, {metrics[-1]!r}")
 
 
 def _placement(t: Translation) -> None:

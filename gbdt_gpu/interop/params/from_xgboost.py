@@ -1,4 +1,4 @@
-"""`params_from_xgboost`."""
+"""XGBoost's parameters as ours. Each step converts one group of them."""
 
 import math
 import re
@@ -15,17 +15,41 @@ _RANKING = "lambdarank", "pairwise"
 
 
 def params_from_xgboost(params: Mapping[str, Any], *, strict: bool = False) -> dict[str, Any]:
-    """Translate XGBoost's parameters, native or an estimator's, for `train` or our estimators.
+    """Translate XGBoost's parameters into those of `train` and of our estimators.
 
-    Whatever would have changed the model and cannot be carried over is named in one UserWarning,
-    or in a ValueError if `strict`. An objective with no equal is always a ValueError. See
-    docs/migrating.md.
+    Where a default differs between the libraries, the result holds XGBoost's, so that it trains
+    much the same model.
+
+    Parameters
+    ----------
+    params : dict
+        XGBoost's parameters under any of their names, or an estimator's `get_params()`.
+    strict : bool, default False
+        What to do about parameters that would have changed the model and cannot be carried over.
+        If false, one `UserWarning` names them all. If true, a `ValueError` does.
+
+    Returns
+    -------
+    dict
+        Our parameters.
+
+    Raises
+    ------
+    ValueError
+        If a value is not valid, or the objective has no equal here.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> params = gg.interop.params_from_xgboost({"objective": "binary:logistic", "eta": 0.05})
+    >>> params["objective"], params["learning_rate"], params["n_estimators"]
+    ('logistic', 0.05, 100)
     """
     return translation(params).finish(strict)
 
 
 def translation(params: Mapping[str, Any]) -> Translation:
-    """Before anything is said of what was lost."""
+    """Unfinished, so that nothing has yet been said of what was lost."""
     t = Translation(names.XGBOOST, params)
     _objective(t)
     _trees(t)
@@ -41,18 +65,17 @@ def translation(params: Mapping[str, Any]) -> Translation:
 
 
 def _objective(t: Translation) -> None:
-    given, many = t.value("objective"), t.whole("num_class", 0) > 2
-    if callable(given):
-        conversions.own_objective(t, given)
-    elif many and given in (None, "binary:logistic"):
+    theirs, is_multiclass = t.value("objective"), t.whole("num_class", 0) > 2
+    if callable(theirs):
+        conversions.custom_objective(t, theirs)
+    elif is_multiclass and theirs in (None, "binary:logistic"):
         # XGBClassifier reports binary:logistic until it has seen more classes.
         t.put("objective", "softmax")
-    elif given is not None:
-        known, refused = names.OBJECTIVES, names.REFUSED_OBJECTIVES
-        t.put("objective", conversions.named_objective(t, given, known, refused))
+    elif theirs is not None:
+        conversions.named_objective(t, theirs)
     elif t.differs("scale_pos_weight", 1):
         t.put("objective", "logistic")
-    if given == "binary:logitraw":
+    if theirs == "binary:logitraw":
         t.lose("objective", "predictions are probabilities, unless predict() gets raw=True")
 
 
@@ -69,7 +92,7 @@ def _trees(t: Translation) -> None:
     t.carry("min_child_weight", default=1.0)
     conversions.bins(t)
     if t.word("tree_method", "auto hist gpu_hist approx exact") in ("approx", "exact"):
-        t.lose("tree_method", "splits are found among bins made once, as with 'hist'")
+        t.lose("tree_method", "splits are metrics among bins made once, as with 'hist'")
     if set(t.items("updater")) - {"grow_quantile_histmaker", "grow_gpu_hist"}:
         t.lose("updater", "trees are grown as with tree_method 'hist'")
 
@@ -103,9 +126,9 @@ def _sampling(t: Translation) -> None:
 
 def _columns(t: Translation) -> None:
     if "monotone_constraints" in t:
-        given = read_directions("monotone_constraints", t.value("monotone_constraints"))
+        directions = read_directions("monotone_constraints", t.value("monotone_constraints"))
         # XGBoost's list may stop short of the last column, and ours may not.
-        pairs = given.items() if isinstance(given, dict) else enumerate(given)
+        pairs = directions.items() if isinstance(directions, dict) else enumerate(directions)
         t.put("monotone_constraints", {column: sign for column, sign in pairs if sign} or None)
     if "interaction_constraints" in t:
         groups = read_groups("interaction_constraints", t.value("interaction_constraints"))
@@ -129,10 +152,12 @@ def _loss_settings(t: Translation) -> None:
             t.carry("scale_pos_weight")
         elif objective in ("squared_error", "gamma"):
             t.lose("scale_pos_weight", "only for 'logistic'; weight the rows labelled 1 instead")
-    if objective == "quantile" and (levels := t.numbers("quantile_alpha")):
-        t.put("quantile_alpha", sorted(set(levels)))
-        if t.params["quantile_alpha"] != levels:
-            t.lose("quantile_alpha", "the predictions' columns are by rising level")
+    if objective == "quantile" and (quantiles := t.numbers("quantile_alpha")):
+        t.put("quantile_alpha", sorted(set(quantiles)))
+        if t.params["quantile_alpha"] != quantiles:
+            t.lose(
+                "quantile_alpha", "the predictions' columns are in the order of rising quantiles"
+            )
     elif objective == "tweedie":
         conversions.tweedie(t)
     elif objective == "aft":
@@ -168,19 +193,19 @@ def _base_score(t: Translation) -> None:
         t.put("base_score", scores[0])
 
 
-def _metric(t: Translation, given: Any) -> Any:
-    if callable(given):
-        return _function(given)
-    given = str(given)
-    word, at, setting = given.partition("@")
-    if given in names.METRICS:
-        return names.METRICS[given]
+def _metric(t: Translation, theirs: Any) -> Any:
+    if callable(theirs):
+        return _function(theirs)
+    theirs = str(theirs)
+    word, at, setting = theirs.partition("@")
+    if theirs in names.METRICS:
+        return names.METRICS[theirs]
     if word in ("ndcg", "map", "tweedie-nloglik") and re.fullmatch(r"[0-9.]+", setting):
         return names.METRICS[word] + at + setting
-    if given == "aucpr":
+    if theirs == "aucpr":
         t.lose("eval_metric", "'aucpr' became 'average_precision', which does not interpolate")
         return "average_precision"
-    t.lose("eval_metric", f"there is no metric like {given!r}")
+    t.lose("eval_metric", f"there is no metric like {theirs!r}")
     return None
 
 
@@ -195,10 +220,10 @@ def _function(function: Any) -> Any:
 
 
 def _evaluation(t: Translation) -> None:
-    found = [_metric(t, each) for each in t.items("eval_metric")]
-    if not found and (top := t.params.get("lambdarank_truncation_level")):
-        found = [f"ndcg@{top}"]
-    t.put("eval_metric", conversions.metrics(t, "eval_metric", filter(None, found)) or None)
+    metrics = [_metric(t, metric) for metric in t.items("eval_metric")]
+    if not metrics and (top := t.params.get("lambdarank_truncation_level")):
+        metrics = [f"ndcg@{top}"]
+    t.put("eval_metric", conversions.metrics(t, "eval_metric", filter(None, metrics)) or None)
     t.carry("early_stopping_rounds")
 
 

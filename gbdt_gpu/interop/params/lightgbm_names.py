@@ -84,9 +84,9 @@ LACKING: dict[str, tuple[Any, str]] = {
     "forcedbins_filename": (None, _BINS),
     "min_data_in_bin": (3, _BINS),
     "bin_construct_sample_cnt": (200_000, _BINS),
-    "min_data_per_group": (100, "only min_child_samples limits a split by sets of levels"),
-    "max_cat_threshold": (32, "a split's set may hold any number of levels"),
-    "cat_l2": (10, "reg_lambda alone applies to splits by sets of levels"),
+    "min_data_per_group": (100, "only min_child_samples limits a split by sets of categories"),
+    "max_cat_threshold": (32, "a split's set may hold any number of categories"),
+    "cat_l2": (10, "reg_lambda alone applies to splits by sets of categories"),
 }
 LACKING_IF_MONOTONE: dict[str, tuple[Any, str]] = {
     "monotone_constraints_method": ("basic", "constraints are kept as under 'basic'"),
@@ -139,14 +139,15 @@ METRICS = meanings(f"""
 NO_METRIC = "none", "null", "na", "custom"
 
 
-def _choose(name: str, keys: list[str], given: Mapping[str, Any]) -> str:
+def _choose(name: str, keys: list[str], params: Mapping[str, Any]) -> str:
     """LightGBM takes the main name, and otherwise the shortest, then the first in the alphabet.
 
     Its estimators, known by importance_type, let any alias override these three arguments.
     """
-    yielding = ("n_estimators", "objective", "n_jobs") if "importance_type" in given else ()
+    yielding = ("n_estimators", "objective", "n_jobs") if "importance_type" in params else ()
     return min(keys, key=lambda key: (key in yielding, key != name, len(key), key))
 
 
 _LACKING = {name: name for name in (*LACKING, *LACKING_IF_MONOTONE, *LACKING_IN_RANKING)}
-LIGHTGBM = Library("LightGBM", CONVERTED | NO_EFFECT | _LACKING | _ALIASES_OF_LACKING, _choose)
+_NAMES = CONVERTED | NO_EFFECT | _LACKING | _ALIASES_OF_LACKING
+LIGHTGBM = Library("LightGBM", _NAMES, OBJECTIVES, REFUSED_OBJECTIVES, _choose)

@@ -1,4 +1,4 @@
-"""One dict on its way: the other library's values, ours so far, and what was lost."""
+"""A translation in progress: the other library's values, ours so far, and what was lost."""
 
 import numbers
 import warnings
@@ -14,15 +14,15 @@ _FLAGS = {"true": True, "1": True, "+": True, "false": False, "0": False, "-": F
 
 
 def spellings(table: str) -> dict[str, str]:
-    """From entries such as `name=alias=alias`, each spelling with its main name."""
-    entries = [entry.split("=") for entry in table.split()]
-    return {spelling: entry[0] for entry in entries for spelling in entry}
+    """From words such as `name=alias=alias`, each spelling with its main name."""
+    groups = [group.split("=") for group in table.split()]
+    return {spelling: group[0] for group in groups for spelling in group}
 
 
 def meanings(table: str) -> dict[str, str]:
-    """From entries such as `ours=theirs=theirs`, or a word that both use, each with our name."""
-    entries = [entry.split("=") for entry in table.split()]
-    return {word: entry[0] for entry in entries for word in entry[1:] or entry}
+    """From words such as `ours=theirs=theirs`, or a word that both use, each with our name."""
+    groups = [group.split("=") for group in table.split()]
+    return {word: group[0] for group in groups for word in group[1:] or group}
 
 
 def decoded(value: Any) -> Any:
@@ -40,6 +40,9 @@ class Library:
     name: str
     # Every spelling of a parameter, with its main name.
     names: Mapping[str, str]
+    # By its name for an objective: ours; or, for one that we lack, advice.
+    objectives: Mapping[str, str]
+    refused_objectives: Mapping[str, str]
     # Picks the spelling that counts, from those given for one main name and the whole dict.
     choose: Callable[[str, list[str], Mapping[str, Any]], str]
 
@@ -47,15 +50,15 @@ class Library:
 class Translation:
     """Values are read by the library's main names, and reported as the user spelled them."""
 
-    def __init__(self, library: Library, given: Mapping[str, Any]) -> None:
-        if not isinstance(given, Mapping):
-            raise TypeError(f"params must be a dict, got {type(given).__name__}")
+    def __init__(self, library: Library, theirs: Mapping[str, Any]) -> None:
+        if not isinstance(theirs, Mapping):
+            raise TypeError(f"params must be a dict, got {type(theirs).__name__}")
         self.library = library
         self.params: dict[str, Any] = {}
         self._lost: list[str] = []
         plain = {
             key: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-            for key, value in given.items()
+            for key, value in theirs.items()
         }
         keys: dict[str, list[str]] = {}
         for key, value in plain.items():
@@ -65,7 +68,7 @@ class Translation:
                 self._lost.append(f"{key}: not a parameter of {library.name}{hint}")
             elif value is not None and not empty:
                 keys.setdefault(library.names[key], []).append(key)
-        self._keys = {name: library.choose(name, own, plain) for name, own in keys.items()}
+        self._keys = {name: library.choose(name, keys[name], plain) for name in keys}
         self._values = {name: plain[key] for name, key in self._keys.items()}
 
     def __contains__(self, name: str) -> bool:
@@ -95,31 +98,31 @@ class Translation:
         return None if value is None else int(value)
 
     def flag(self, name: str, default: bool = False) -> bool:
-        if (found := _FLAGS.get(str(self.value(name, default)).strip().lower())) is None:
+        if (flag := _FLAGS.get(str(self.value(name, default)).strip().lower())) is None:
             raise self.invalid(name, "true or false")
-        return found
+        return flag
 
     def word(self, name: str, choices: str) -> str:
         """The first of `choices` is the default."""
         words = choices.split()
-        if (found := str(self.value(name, words[0])).strip().lower()) not in words:
+        if (word := str(self.value(name, words[0])).strip().lower()) not in words:
             raise self.invalid(name, f"one of {', '.join(words)}")
-        return found
+        return word
 
     def items(self, name: str) -> list[Any]:
         """From a list, a single value, or text with commas and perhaps brackets."""
         value = self.value(name, [])
         if isinstance(value, str):
-            return [word for each in value.strip(" []()").split(",") if (word := each.strip())]
+            return [word for part in value.strip(" []()").split(",") if (word := part.strip())]
         if isinstance(value, set | frozenset):
             return sorted(value, key=str)
         return list(value) if hasattr(value, "__iter__") else [value]
 
     def numbers(self, name: str) -> list[Any]:
-        found = [decoded(each) for each in self.items(name)]
-        if not all(isinstance(each, numbers.Real) for each in found):
+        values = list(map(decoded, self.items(name)))
+        if not all(isinstance(value, numbers.Real) for value in values):
             raise self.invalid(name, "a list of numbers")
-        return found
+        return values
 
     def put(self, ours: str, value: Any, name: str | None = None) -> None:
         """Set one of our parameters, unless to None. An error names the one that it came from."""
@@ -133,6 +136,7 @@ class Translation:
         self.put(ours, readers[SPECS[ours].kind](name) if name in self else default, name)
 
     def lose(self, name: str, reason: str) -> None:
+        """Record that a parameter cannot be carried over."""
         shown = repr(self.value(name))
         setting = f"={shown}" if name in self and len(shown) <= 40 else ""
         self._lost.append(f"{self.spelled(name)}{setting}: {reason}")

@@ -33,7 +33,7 @@ LACKING: dict[str, tuple[Any, str]] = {
     "process_type": ("default", "existing trees are never updated"),
     "multi_strategy": ("one_output_per_tree", "each output has its own trees"),
     "feature_weights": (None, "column sampling draws all features alike"),
-    "max_cat_threshold": (64, "a split's set may hold any number of levels"),
+    "max_cat_threshold": (64, "a split's set may hold any number of categories"),
     "callbacks": (None, "pass gbdt_gpu's own callbacks to fit() or train()"),
 }
 LACKING_IN_DART: dict[str, tuple[Any, str]] = {
@@ -71,16 +71,17 @@ METRICS = meanings("""
 """)
 
 
-def _choose(name: str, keys: list[str], given: Mapping[str, Any]) -> str:
+def _choose(name: str, keys: list[str], params: Mapping[str, Any]) -> str:
     """XGBoost documents no order among aliases, so they must agree."""
     for key in keys[1:]:
-        if decoded(given[key]) != decoded(given[keys[0]]):
+        if decoded(params[key]) != decoded(params[keys[0]]):
             raise ValueError(
-                f"{keys[0]}={given[keys[0]]!r} and {key}={given[key]!r} are the same parameter; "
+                f"{keys[0]}={params[keys[0]]!r} and {key}={params[key]!r} are the same parameter; "
                 "give only one"
             )
     return keys[0]
 
 
 _LACKING = {name: name for name in (*LACKING, *LACKING_IN_DART, *LACKING_IN_RANKING)}
-XGBOOST = Library("XGBoost", CONVERTED | NO_EFFECT | _LACKING, _choose)
+_NAMES = CONVERTED | NO_EFFECT | _LACKING
+XGBOOST = Library("XGBoost", _NAMES, OBJECTIVES, REFUSED_OBJECTIVES, _choose)

@@ -51,7 +51,8 @@ def codes_by_category(categories: Sequence[Any], label: str) -> dict[Category, i
     if types <= {str}:
         "".join(categories).encode()  # refuses half a surrogate pair
     else:
-        require(types <= {bool, int, float}, f"{label} has categories of mixed or unknown types")
+        are_numbers = types <= {bool, int, float}
+        require(are_numbers, f"the categories of {label} are not all text or all numbers")
         categories = [plain_category(number, False) for number in categories]
     codes = {category: code for code, category in enumerate(categories)}
     are_distinct = len(codes) == len(categories) and None not in codes

@@ -1,6 +1,6 @@
 """What XGBoost would lose by rounding a model's input and its scores to float32.
 
-A model keeps no training values, so its thresholds stand witness for them: each lies halfway
+A model keeps no training values, so we judge by its thresholds: each lies halfway
 between two, and they lie close together where the values do.
 """
 
@@ -12,8 +12,7 @@ import numpy as np
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.formulas.elementary import exp
-from gbdt_gpu.interop.writers.source import named
-from gbdt_gpu.interop.writers.splits import ColumnTree, threshold_splits
+from gbdt_gpu.interop.writers.splits import ColumnModel, ColumnTree, threshold_splits
 from gbdt_gpu.interop.writers.xgboost_trees import FLOAT32, conditions
 from gbdt_gpu.objectives import STORED
 
@@ -90,18 +89,18 @@ def _columns_with_merged_thresholds(tree: ColumnTree) -> list[int]:
 
 
 @np.errstate(over="ignore")
-def refuse_merged_values(ensemble: Ensemble, trees: Sequence[ColumnTree]) -> None:
-    merging = {column for tree in trees for column in _columns_with_merged_thresholds(tree)}
-    splits = _inexact_splits(trees)
+def refuse_merged_values(model: ColumnModel) -> None:
+    merging = {column for tree in model.trees for column in _columns_with_merged_thresholds(tree)}
+    splits = _inexact_splits(model.trees)
     columns, starts = np.unique(splits["feature"], return_index=True)
     by_column = np.split(splits["threshold"], starts)[1:]
     for column, thresholds in zip(columns.tolist(), by_column, strict=True):
-        if _moves_rows(np.unique(thresholds), is_time=column in ensemble.encoding.times):
+        if _moves_rows(np.unique(thresholds), is_time=column in model.encoding.times):
             merging.add(column)
     if merging:
         raise ValueError(
             "XGBoost rounds its input to float32, which merges values that the model tells apart "
-            f"in {named(ensemble, merging)}; export to LightGBM or ONNX, or train again after "
+            f"in {model.named(merging)}; export to LightGBM or ONNX, or train again after "
             "subtracting a constant, rounding times to the hour, or casting to float32"
         )
 

@@ -13,15 +13,12 @@ ML = "ai.onnx.ml"
 _OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10
 
 
-def _require_onnx() -> Any:
-    return extras.require("onnx", "onnx", "writing ONNX")
-
-
 class Graph:
     """Values are known by their names. None but an input takes one of the `reserved` names."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
-        self._onnx, self._taken = _require_onnx(), {"", *reserved}
+        self._onnx = extras.require("onnx", "onnx", "writing ONNX")
+        self._taken = {"", *reserved}
         self._nodes: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
@@ -57,20 +54,19 @@ class Graph:
         for key, value in attributes.items():
             if isinstance(value, np.ndarray):
                 attributes[key] = self._onnx.numpy_helper.from_array(value)
-        given = list(map(self._name_of, inputs))
-        self._nodes.append(self._onnx.helper.make_node(operator, given, names, **attributes))
+        sources = list(map(self._name_of, inputs))
+        self._nodes.append(self._onnx.helper.make_node(operator, sources, names, **attributes))
         return names[0]
 
     def cast(self, value: str, dtype: Any) -> str:
-        return self.add(
-            "Cast", value, to=self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        )
+        kind = self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.add("Cast", value, to=kind)
 
     def to_bytes(self, metadata: Mapping[str, str]) -> bytes:
         helper = self._onnx.helper
         model = helper.make_model(
             helper.make_graph(self._nodes, "model", self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in _OPSETS],
             ir_version=_IR_VERSION,
             producer_name="gbdt_gpu",
         )

@@ -43,37 +43,21 @@ def zeros_missing(ensemble: Ensemble) -> np.ndarray:
     return flags
 
 
-def marked_levels(ensemble: Ensemble, column: int) -> np.ndarray:
-    """For each of a column's levels, whether `--missing` named it."""
+def missing_categories(ensemble: Ensemble, column: int) -> np.ndarray:
+    """For each of a column's categories, whether `--missing` named it."""
     encoding, words = ensemble.encoding, ensemble.notation.missing_words
     marks = set() if column in encoding.times else {*words, *numbers_among(words)}
-    return np.array([level in marks for level in encoding.categories[column]], bool)
+    return np.array([category in marks for category in encoding.categories[column]], bool)
 
 
-def _with_gaps(lookup: Lookup, ensemble: Ensemble) -> Lookup:
-    absent = marked_levels(ensemble, lookup.column)
-    absent |= ensemble.encoding.zero_as_missing & (lookup.values == 0)
-    return replace(lookup, values=np.where(absent, np.nan, lookup.values))
-
-
-def _stump() -> np.ndarray:
-    tree = np.zeros(1, TREE_NODE)
-    tree["left"] = tree["feature"] = NONE
-    return tree
-
-
-def _refuse_respelled(ensemble: Ensemble) -> None:
-    if columns := ensemble.encoding.respelled_columns:
-        raise ValueError(
-            "an export matches categories exactly, but the model's training rows spell some in "
-            f"more than one way, such as OSLO beside Oslo or 7 beside '7', in "
-            f"{named(ensemble, columns)}; give each category one spelling, as with "
-            ".str.strip().str.lower() or as any init_model has it, and train again"
-        )
+def _nan_if_missing(lookup: Lookup, ensemble: Ensemble) -> Lookup:
+    is_missing = missing_categories(ensemble, lookup.column)
+    is_missing |= ensemble.encoding.zero_as_missing & (lookup.values == 0)
+    return replace(lookup, values=np.where(is_missing, np.nan, lookup.values))
 
 
 def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
-    """A booster of at least one round, whose lookups have NaN for every level that is missing.
+    """A booster of at least one round, whose lookups have NaN for each missing category.
 
     The first round's values include the base scores. LightGBM has no other place for them, and
     XGBoost's own is rounded through the link, and dropped when there are offsets. With
@@ -83,12 +67,20 @@ def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
     if not isinstance(model, Model):
         kind = type(trained).__name__
         raise TypeError(f"model must be a Model or a fitted estimator, got {kind}")
-    _refuse_respelled(model.ensemble)
     ensemble = as_booster(model.ensemble)
+    if columns := ensemble.encoding.respelled_columns:
+        raise ValueError(
+            "an export matches categories exactly, but the model's training rows spell some in "
+            f"more than one way, such as OSLO beside Oslo or 7 beside '7', in "
+            f"{named(ensemble, columns)}; give each category one spelling, as with "
+            ".str.strip().str.lower() or as any init_model has it, and train again"
+        )
     bases = ensemble.base_scores * (not (keep_replaced_base and ensemble.offsets_replace_base))
-    trees = ensemble.trees or (_stump(),) * len(bases)
+    leaf = np.zeros(1, TREE_NODE)
+    leaf["left"] = leaf["feature"] = NONE
+    trees = ensemble.trees or (leaf,) * len(bases)
     first = [with_values(t, base + t["value"]) for t, base in zip(trees, bases, strict=False)]
-    lookups = tuple(_with_gaps(each, ensemble) for each in ensemble.encoding.lookups)
+    lookups = tuple(_nan_if_missing(lookup, ensemble) for lookup in ensemble.encoding.lookups)
     return replace(
         ensemble,
         trees=(*first, *trees[len(bases) :]),
@@ -101,9 +93,9 @@ def objective_among(known: Container[str], ensemble: Ensemble, target: str) -> s
     """The model's objective if a writer knows it, or else one that predicts in the same way."""
     if ensemble.objective in known:
         return ensemble.objective
-    own = STORED[ensemble.objective].loss
+    loss = STORED[ensemble.objective].loss
     for name in ("squared_error", "poisson", "logistic", "softmax"):
-        if (own.response, own.softmax) == (STORED[name].loss.response, STORED[name].loss.softmax):
+        if (loss.response, loss.softmax) == (STORED[name].loss.response, STORED[name].loss.softmax):
             return name
     raise ValueError(f"{target} does not have the link of objective {ensemble.objective!r}")
 
@@ -114,24 +106,6 @@ def named(ensemble: Ensemble, columns: Iterable[int]) -> str:
     names = ", ".join(repr(name_of(ensemble, at)) for at in positions[:_MOST_NAMES])
     more = len(positions) - _MOST_NAMES
     return f"column{'s' * (len(positions) > 1)} {names}" + f" and {more:,} more" * (more > 0)
-
-
-def refuse_derived(ensemble: Ensemble, target: str) -> None:
-    """For a format whose splits each read one column as it is."""
-    encoding = ensemble.encoding
-    for what, columns, remedy in (
-        ("calendar parts", encoding.calendars, "calendar_parts=False"),
-        (
-            "statistics of pairs",
-            [at for e in encoding.pairs for at in e.columns],
-            "max_cat_pairs=0",
-        ),
-    ):
-        if columns:
-            raise ValueError(
-                f"{target} cannot hold the model's {what} of {named(ensemble, columns)}; "
-                f"export to ONNX, or train with {remedy}"
-            )
 
 
 def styles_by_column(ensemble: Ensemble) -> dict[int, str]:
@@ -156,13 +130,13 @@ def conversion_notes(ensemble: Ensemble, target: str) -> Iterator[str]:
             "and not as text or a category"
         )
     for kind, unit in _UNITS.items():
-        if columns := [at for at, own in ensemble.encoding.times.items() if own == kind]:
+        if columns := [at for at, held in ensemble.encoding.times.items() if held == kind]:
             yield f"{target} has no dates or times: pass {named(ensemble, columns)} as {unit}"
 
 
 def annotations_of(ensemble: Ensemble) -> Annotations:
     """Numbers that are missing are left out, since the exported trees see to those."""
-    words = ensemble.notation.missing_words
+    words, params = ensemble.notation.missing_words, Model(ensemble).params
     return Annotations(
         classes=ensemble.classes or (),
         has_offsets=ensemble.has_offsets,
@@ -170,9 +144,7 @@ def annotations_of(ensemble: Ensemble) -> Annotations:
         parsed=ensemble.encoding.parsed_columns,
         styles=styles_by_column(ensemble),
         missing_words=tuple(word for word in words if not numbers_among([word])),
-        constraints=by_position(
-            Model(ensemble).params, ensemble.n_features, ensemble.feature_names
-        ),
+        constraints=by_position(params, ensemble.n_features, ensemble.feature_names),
     )
 
 

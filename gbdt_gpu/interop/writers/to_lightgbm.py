@@ -15,20 +15,15 @@ from gbdt_gpu.formulas.losses import identity
 from gbdt_gpu.interop import annotations
 from gbdt_gpu.interop.readers.drafts import inclusive
 from gbdt_gpu.interop.writers import source, splits
-from gbdt_gpu.interop.writers.codes import Codes, code_notes, level_codes
+from gbdt_gpu.interop.writers.splits import ColumnModel
 from gbdt_gpu.objectives import STORED
 
 # LightGBM uses the objective only for its link, so survival models borrow Poisson's.
 _OBJECTIVES = {
+    **{name: name for name in ("huber", "quantile", "poisson", "gamma", "tweedie", "lambdarank")},
     "squared_error": "regression",
     "l1": "regression_l1",
-    "huber": "huber",
-    "quantile": "quantile",
-    "poisson": "poisson",
-    "gamma": "gamma",
-    "tweedie": "tweedie",
     "logistic": "binary sigmoid:1",
-    "lambdarank": "lambdarank",
     "pairwise": "lambdarank",
     "aft": "poisson",
     "cox": "poisson",
@@ -67,84 +62,85 @@ def _objective(ensemble: Ensemble) -> str | None:
 
 
 def _names(ensemble: Ensemble) -> list[str]:
-    if (given := ensemble.feature_names) is None:
+    if (names := ensemble.feature_names) is None:
         return [f"Column_{at}" for at in range(ensemble.n_features)]
-    taken = {name for name in given if not _UNFIT.search(name)}
+    taken = {name for name in names if not _UNFIT.search(name)}
     return [
         source.distinct_name(_UNFIT.sub("_", name), taken) if _UNFIT.search(name) else name
-        for name in given
+        for name in names
     ]
 
 
-def _refuse_sentinels(ensemble: Ensemble, trees: Sequence[splits.ColumnTree]) -> None:
-    if others := [each for each in splits.telling_sentinels(ensemble, trees) if each != 0]:
-        raise ValueError(
-            f"LightGBM cannot read {others[0]:.15g} as a missing value; train without that number "
-            "in --missing, on data that has it as the served rows will"
-        )
+def _refuse_sentinels(model: ColumnModel) -> None:
+    """It would read them as numbers or as unseen categories, which may change a score."""
+    numeric = splits.threshold_splits(model.trees)
+    numeric = numeric[~np.isin(numeric["feature"], list(model.encoding.times))]
+    for number in filter(None, source.sentinels(model.ensemble)):
+        if model.tells_unseen_from_missing() or splits.differs_from_missing(numeric, number):
+            raise ValueError(
+                f"LightGBM cannot read {number:.15g} as a missing value; train without that number "
+                "in --missing, on data that has it as the served rows will"
+            )
 
 
-def _refuse_unknown_codes(
-    ensemble: Ensemble, codes: Mapping[int, Codes], trees: Sequence[splits.ColumnTree]
-) -> None:
+def _refuse_unknown_codes(model: ColumnModel) -> None:
     """An imported column's last code stands for all that no split lists, those of training too."""
-    last = {column: codes[column].of_categories[-1] for column in ensemble.encoding.code_columns}
+    last = {column: model.codes[column].of_categories[-1] for column in model.encoding.code_columns}
     columns = [
         column
-        for tree in trees
+        for tree in model.trees
         for node, members in tree.sets.items()
         if (column := int(tree.nodes["feature"][node])) in last and last[column] in members
     ]
     if columns:
         raise ValueError(
             "LightGBM reads a code that no split lists as missing, but the imported model tells "
-            f"the two apart in {source.named(ensemble, columns)}; export to XGBoost or ONNX, or "
+            f"the two apart in {model.named(columns)}; export to XGBoost or ONNX, or "
             "import it with all its codes, as in categories={column: range(count)}"
         )
 
 
-def _refuse_other_zeros(ensemble: Ensemble, trees: Sequence[splits.ColumnTree]) -> None:
-    """LightGBM reads both tiny values and absent sparse entries as zero."""
-    numeric = splits.threshold_splits(trees)
+def _refuse_other_zeros(model: ColumnModel) -> None:
+    """LightGBM reads both tiny values and those that a sparse matrix lacks as zero."""
+    numeric = splits.threshold_splits(model.trees)
     is_tiny = (np.abs(numeric["threshold"]) < _ZERO) & ~np.isin(numeric["threshold"], _AT_ZERO)
     if is_tiny.any():
         raise ValueError(
             "LightGBM reads values within 1e-35 of zero as zero, but the model splits such values "
-            f"of {source.named(ensemble, numeric['feature'][is_tiny].tolist())}; export to ONNX, "
+            f"of {model.named(numeric['feature'][is_tiny].tolist())}; export to ONNX, "
             "or train on larger units or on logarithms"
         )
-    has_absent = ensemble.saw_sparse and ensemble.encoding.absent_as_missing
-    if has_absent and splits.tells_zero_from_missing(ensemble, trees):
+    has_absent = model.ensemble.saw_sparse and model.encoding.absent_as_missing
+    if has_absent and model.tells_zero_from_missing():
         raise ValueError(
-            "LightGBM reads an absent sparse entry as zero, and this model from XGBoost as "
+            "LightGBM reads an absent sparse value as zero, and this model from XGBoost as "
             "missing; export to XGBoost, or import it with missing=0 and train on from that"
         )
 
 
-def _with_float32_levels(ensemble: Ensemble) -> Ensemble:
+@np.errstate(over="ignore")
+def _with_float32_twins(ensemble: Ensemble) -> Ensemble:
     """A fraction may have been a float32 category, which LightGBM matches only by its exact value.
 
-    So that value follows the column's levels, and goes as the fraction does.
+    So that value follows the column's categories, and goes as the fraction does.
     """
-    levels, lookups = dict(ensemble.encoding.categories), ensemble.encoding.lookups
+    categories, lookups = dict(ensemble.encoding.categories), ensemble.encoding.lookups
     for column, known in ensemble.encoding.categories.items():
-        with np.errstate(over="ignore"):
-            twins = {
-                float(np.float32(level)): position
-                for position, level in enumerate(known)
-                if isinstance(level, float) and float(str(np.float32(level))) == level
-            }
-        for level in twins.keys() & known:
-            del twins[level]
+        twins = {
+            float(np.float32(value)): position
+            for position, value in enumerate(known)
+            if isinstance(value, float) and float(str(np.float32(value))) == value
+        }
+        for value in twins.keys() & known:
+            del twins[value]
         if twins:
-            levels[column], places = (*known, *twins), [*range(len(known)), *twins.values()]
+            categories[column], places = (*known, *twins), [*range(len(known)), *twins.values()]
             lookups = tuple(
                 replace(lookup, values=lookup.values[places]) if lookup.column == column else lookup
                 for lookup in lookups
             )
-    return replace(
-        ensemble, encoding=replace(ensemble.encoding, categories=levels, lookups=lookups)
-    )
+    encoding = replace(ensemble.encoding, categories=categories, lookups=lookups)
+    return replace(ensemble, encoding=encoding)
 
 
 def _counts(nodes: np.ndarray) -> np.ndarray:
@@ -206,16 +202,15 @@ def _tree_text(number: int, tree: splits.ColumnTree, zero_columns: np.ndarray) -
     return _lines(fields) + "\n\n"
 
 
-def _text(
-    ensemble: Ensemble, names: list[str], codes: Mapping[int, Codes], trees: Sequence[str]
-) -> str:
+def _text(model: ColumnModel, names: list[str]) -> str:
+    ensemble, codes = model.ensemble, model.codes
     objective, count = _objective(ensemble), len(ensemble.base_scores)
-    known = {at: ":".join(map(str, [-1, *own.of_categories.tolist()])) for at, own in codes.items()}
-    renamed = zip(names, ensemble.feature_names or names, strict=True)
-    extras = replace(
-        source.annotations_of(ensemble),
-        true_names={written: name for written, name in renamed if written != name},
-    )
+    zero_columns = source.zeros_missing(ensemble)
+    trees = [_tree_text(number, tree, zero_columns) for number, tree in enumerate(model.trees)]
+    known = {at: ":".join(map(str, [-1, *codes[at].of_categories.tolist()])) for at in codes}
+    pairs = zip(names, ensemble.feature_names or names, strict=True)
+    true_names = {written: name for written, name in pairs if written != name}
+    extras = replace(source.annotations_of(ensemble), true_names=true_names)
     header = {
         "version": "v4",
         "num_class": count,
@@ -228,35 +223,59 @@ def _text(
         annotations.KEY: extras.to_text(),
         "tree_sizes": list(map(len, trees)),
     }
-    categories = [list(own.categories) for own in codes.values() if not own.plain]
+    categories = [list(column.categories) for column in codes.values() if not column.plain]
     # With null, LightGBM takes a frame whatever its columns' types, and reads a category's codes.
-    has_levels = categories or any(ensemble.encoding.categories.values())
-    needs_levels = not codes or has_levels or source.converted_columns(ensemble)
+    has_categories = categories or any(ensemble.encoding.categories.values())
+    needs_list = not codes or has_categories or source.converted_columns(ensemble)
     return (
         f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n[boosting: gbdt]\n[objective: {(objective or 'custom').split()[0]}]\n"
         f"[num_class: {count}]\n\nend of parameters\n\n"
-        f"pandas_categorical:{json.dumps(categories if needs_levels else None)}\n"
+        f"pandas_categorical:{json.dumps(categories if needs_list else None)}\n"
     )
 
 
-def _notes(ensemble: Ensemble, names: Sequence[str], codes: Mapping[int, Codes]) -> Iterator[str]:
-    yield from source.conversion_notes(ensemble, "LightGBM")
-    yield from code_notes(ensemble, codes, "LightGBM")
-    true_names = enumerate(ensemble.feature_names or ())
+def _notes(model: ColumnModel, names: Sequence[str]) -> Iterator[str]:
+    yield from model.input_notes()
+    true_names = enumerate(model.ensemble.feature_names or ())
     if renamed := [at for at, name in true_names if names[at] != name.replace(" ", "_")]:
         yield (
-            f"LightGBM's file has other names for {source.named(ensemble, renamed)}, such as "
+            f"LightGBM's file has other names for {model.named(renamed)}, such as "
             f"{names[renamed[0]]!r}; it takes columns by position"
         )
 
 
 def to_lightgbm(model: Any, path: PathLike, *, base_margin: float | None = None) -> None:
-    """Write a `Model` or a fitted estimator as a file for `lightgbm.Booster(model_file=path)`.
+    """Write a model as a file for `lightgbm.Booster(model_file=path)`.
 
-    A model that would score differently there raises a ValueError that gives the way out.
-    LightGBM takes no offsets in prediction, so a model that was trained with them needs
-    `base_margin=0`, and its file then predicts as `model.predict(X, base_margin=0)`.
+    The file scores as the model does. A warning says if LightGBM needs a column in another form
+    than training had. LightGBM need not be installed.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model to write.
+    path : str or path-like
+        Where to write LightGBM's text format.
+    base_margin : 0, optional
+        LightGBM takes no offsets in prediction, so a model that was trained with them needs
+        `base_margin=0`. Its file then predicts as `model.predict(X, base_margin=0)` does.
+
+    Raises
+    ------
+    ValueError
+        If the model would score differently in LightGBM. The message says what to do instead.
+
+    Examples
+    --------
+    >>> import lightgbm, pathlib, tempfile
+    >>> import gbdt_gpu as gg
+    >>> model = gg.GBDTRegressor(n_estimators=50).fit([[0.0], [1.0]] * 20, [2.0, 6.0] * 20)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gg.interop.to_lightgbm(model, path := pathlib.Path(folder, "model.txt"))
+    ...     booster = lightgbm.Booster(model_file=path)
+    >>> booster.predict([[0.0], [1.0]]).round().tolist()
+    [2.0, 6.0]
     """
     ensemble = source.exportable(model)
     if base_margin is not None and (np.ndim(base_margin) or base_margin != 0):
@@ -267,14 +286,9 @@ def to_lightgbm(model: Any, path: PathLike, *, base_margin: float | None = None)
             "export to XGBoost or ONNX, or pass base_margin=0 (--base-margin 0) for a file that "
             "gives the rate, to whose raw scores you add each row's"
         )
-    source.refuse_derived(ensemble, "LightGBM")
-    ensemble = _with_float32_levels(ensemble)
-    codes, names = level_codes(ensemble, "LightGBM"), _names(ensemble)
-    trees = list(splits.column_trees(ensemble, codes))
-    _refuse_sentinels(ensemble, trees)
-    _refuse_unknown_codes(ensemble, codes, trees)
-    _refuse_other_zeros(ensemble, trees)
-    zero_columns = source.zeros_missing(ensemble)
-    texts = [_tree_text(number, tree, zero_columns) for number, tree in enumerate(trees)]
-    content = _text(ensemble, names, codes, texts).encode()
-    source.publish(content, _notes(ensemble, names, codes), path)
+    by_column = ColumnModel(_with_float32_twins(ensemble), "LightGBM", unseen_as_last=())
+    _refuse_sentinels(by_column)
+    _refuse_unknown_codes(by_column)
+    _refuse_other_zeros(by_column)
+    names = _names(ensemble)
+    source.publish(_text(by_column, names).encode(), _notes(by_column, names), path)

@@ -59,11 +59,34 @@ def _add_classes(graph: Graph, ensemble: Ensemble, shares: str) -> None:
 
 
 def to_onnx(model: Any, path: PathLike) -> None:
-    """Write a `Model` or a fitted estimator as an ONNX file. This needs the onnx package.
+    """Write a model as an ONNX file, which holds the encoding of its columns too.
 
-    A model with column names or text takes an input of shape (rows, 1) for each column, and any
-    other one matrix, `X`. A classifier gives `label` and `probabilities`, and any other model
-    `prediction`.
+    A model with column names or text takes an input of shape (rows, 1) for each column. Any other
+    model takes one matrix, `X`. A classifier gives `label` and `probabilities`, and any other model
+    gives `prediction`. This needs the `onnx` package: `pip install 'gbdt-gpu[onnx]'`.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model to write.
+    path : str or path-like
+        Where to write it.
+
+    Raises
+    ------
+    ValueError
+        If the model would score differently in ONNX. The message says what to do instead.
+
+    Examples
+    --------
+    >>> import onnxruntime, pathlib, tempfile
+    >>> import gbdt_gpu as gg
+    >>> model = gg.GBDTRegressor(n_estimators=50).fit([[0.0], [1.0]] * 20, [2.0, 6.0] * 20)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gg.interop.to_onnx(model, path := pathlib.Path(folder, "model.onnx"))
+    ...     session = onnxruntime.InferenceSession(path)
+    >>> session.run(["prediction"], {"X": [[0.0], [1.0]]})[0].round().tolist()
+    [[2.0], [6.0]]
     """
     ensemble = source.exportable(model)
     graph, count = Graph(ensemble.feature_names or ()), len(ensemble.base_scores)

@@ -1,15 +1,15 @@
-"""The levels that XGBoost keeps from 3.1 on, to recode a frame's category columns."""
+"""The categories that XGBoost keeps from 3.1 on, to recode a frame's category columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gbdt_gpu.data.table.categories import Category
-from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.interop.stand_ins import with_stand_ins
 from gbdt_gpu.interop.writers.codes import Codes
-from gbdt_gpu.interop.writers.source import converted_columns, named
+from gbdt_gpu.interop.writers.source import converted_columns
+from gbdt_gpu.interop.writers.splits import ColumnModel
 
 # XGBoost's number for an array of int64.
 _INT64_ARRAY = 15
@@ -17,33 +17,33 @@ _INT64_ARRAY = 15
 _SIGNED = bytes(byte ^ 0x80 for byte in range(256))
 
 
-def _fits(level: Category) -> bool:
-    return isinstance(level, str) or (isinstance(level, int) and -(2**63) <= level < 2**63)
+def _fits(value: Category) -> bool:
+    return isinstance(value, str) or (isinstance(value, int) and -(2**63) <= value < 2**63)
 
 
 def _column(categories: Sequence[Any]) -> tuple[dict[str, Any], list[int]]:
-    """Its entry, and the codes in the order of their values."""
+    """Its document, and the codes in the order of their values."""
     if categories and not isinstance(categories[0], str):
         values = np.array(categories, np.int64)
         return {"type": _INT64_ARRAY, "values": values}, np.argsort(values).tolist()
-    texts = [level.encode() for level in categories]
+    texts = [value.encode() for value in categories]
     offsets = np.cumsum([0, *map(len, texts)] if texts else [], dtype=np.int32)
     order = sorted(range(len(texts)), key=lambda code: texts[code].translate(_SIGNED))
     # A list, since XGBoost 2 cannot read past an array of int8.
     return {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8).tolist()}, order
 
 
-def recoded(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[int, Codes]:
-    """The columns whose levels are stored. One that was imported as bare codes goes back so."""
-    bare = ensemble.encoding.code_columns
-    return {at: own for at, own in codes.items() if not (own.plain and at in bare)}
+def stored_codes(model: ColumnModel) -> dict[int, Codes]:
+    """For the columns whose categories are stored. One that was imported as codes goes back so."""
+    imported = model.encoding.code_columns
+    return {at: codes for at, codes in model.codes.items() if not (codes.plain and at in imported)}
 
 
 def _refusing_categories(n_columns: int) -> dict[str, Any]:
     """For a model without categories, to which text might be passed as a pandas category.
 
     XGBoost would score that category's codes, since it compares a frame's types with its own only
-    if it counts a category. So one is counted, and every column is listed as numeric.
+    if it counts a category. So one is counted, and every column is marked as numeric.
     """
     return {
         "enc": [_column(())[0]] * n_columns,
@@ -52,24 +52,23 @@ def _refusing_categories(n_columns: int) -> dict[str, Any]:
     }
 
 
-def categories_document(ensemble: Ensemble, codes: Mapping[int, Codes]) -> dict[str, Any]:
-    levels = ensemble.encoding.categories
-    if unfit := [at for at, own in levels.items() if not all(map(_fits, own))]:
+def categories_document(model: ColumnModel) -> dict[str, Any]:
+    encoding, n_columns = model.encoding, model.ensemble.n_features
+    if unfit := [at for at, values in encoding.categories.items() if not all(map(_fits, values))]:
         raise ValueError(
-            f"XGBoost's levels are text or 64-bit integers, unlike those of "
-            f"{named(ensemble, unfit)}; export to ONNX, or train on them as text or as plain "
-            "numbers"
+            f"XGBoost's categories are text or 64-bit integers, unlike those of "
+            f"{model.named(unfit)}; export to ONNX, or train on them as text or as plain numbers"
         )
     stored = {
-        at: with_stand_ins(column.categories, are_numbers=ensemble.encoding.holds_numbers(at))
-        for at, column in recoded(ensemble, codes).items()
+        at: with_stand_ins(codes.categories, are_numbers=encoding.holds_numbers(at))
+        for at, codes in stored_codes(model).items()
     }
-    if not stored and converted_columns(ensemble):
-        return _refusing_categories(ensemble.n_features)
-    columns = [_column(stored.get(at, ())) for at in range(ensemble.n_features if stored else 0)]
+    if not stored and converted_columns(model.ensemble):
+        return _refusing_categories(n_columns)
+    columns = [_column(stored.get(at, ())) for at in range(n_columns if stored else 0)]
     sizes = [len(order) for _, order in columns]
     return {
-        "enc": [entry for entry, _ in columns],
+        "enc": [document for document, _ in columns],
         "feature_segments": np.cumsum([0, *sizes] if sizes else [], dtype=np.int32),
         "sorted_idx": np.array([code for _, order in columns for code in order], np.int32),
     }

@@ -14,7 +14,7 @@ _ESCAPES = str.maketrans({'"': r"\"", "\\": r"\\", "\n": r"\n", "\r": r"\r", "\t
 
 def as_json(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f'"{key}":{as_json(own)}' for key, own in value.items()) + "}"
+        return "{" + ",".join(f'"{key}":{as_json(item)}' for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(as_json, value)) + "]"
     if isinstance(value, str):
@@ -36,7 +36,7 @@ def _sized(text: str) -> bytes:
 
 def as_ubjson(value: Any) -> bytes:
     if isinstance(value, dict):
-        return b"{" + b"".join(_sized(key) + as_ubjson(own) for key, own in value.items()) + b"}"
+        return b"{" + b"".join(_sized(key) + as_ubjson(item) for key, item in value.items()) + b"}"
     if isinstance(value, list):
         return b"[#" + _integer(len(value)) + b"".join(map(as_ubjson, value))
     if isinstance(value, str):

@@ -1,6 +1,6 @@
 """A model's missing values, in a file that knows only NaN.
 
-XGBoost reads an absent entry of a sparse matrix as NaN, where a model reads zero. And a model may
+XGBoost reads a value that a sparse matrix lacks as NaN, where a model reads zero. And a model may
 read numbers as missing (`zero_as_missing`, `--missing`), which XGBoost learns only from its caller.
 """
 
@@ -13,24 +13,21 @@ import numpy as np
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.ensemble.trees import Ensemble, covers
 from gbdt_gpu.interop.writers import source
-from gbdt_gpu.interop.writers.codes import Codes
-from gbdt_gpu.interop.writers.splits import ColumnTree, tells_zero_from_missing
+from gbdt_gpu.interop.writers.splits import ColumnModel, ColumnTree
 
 # About 50 MB of JSON.
 _MOST_ADDED_NODES = 1 << 19
 
 
-def nan_goes_with_zero(
-    ensemble: Ensemble, trees: Sequence[ColumnTree], sparse: bool | None
-) -> bool:
+def nan_goes_with_zero(model: ColumnModel, sparse: bool | None) -> bool:
     """Whether the file is for sparse matrices. Unless `sparse` says, that follows the training."""
     if sparse is not None:
         return sparse
-    if not ensemble.saw_sparse or ensemble.encoding.absent_as_missing:
+    if not model.ensemble.saw_sparse or model.encoding.absent_as_missing:
         return False
-    if "nan" in ensemble.stored_missing and tells_zero_from_missing(ensemble, trees):
+    if "nan" in model.ensemble.stored_missing and model.tells_zero_from_missing():
         raise ValueError(
-            "the model was trained on both absent sparse entries and NaN, which XGBoost cannot "
+            "the model was trained on both absent sparse values and NaN, which XGBoost cannot "
             "tell apart; export to LightGBM or ONNX, or pass sparse=False (--dense) and give "
             "XGBoost dense rows, or sparse=True (--sparse) to read NaN as zero"
         )
@@ -110,49 +107,43 @@ def _missing_numbers(ensemble: Ensemble) -> list[float]:
     return sorted({*source.sentinels(ensemble), *[0.0] * ensemble.encoding.zero_as_missing})
 
 
-def check_callers_missing(
-    ensemble: Ensemble, codes: Mapping[int, Codes], missing: float, sparse: bool
-) -> None:
+def check_callers_missing(model: ColumnModel, missing: float, sparse: bool) -> None:
     """XGBoost's `missing` holds in every column, for the codes of categories too."""
-    if missing not in _missing_numbers(ensemble):
+    if missing not in _missing_numbers(model.ensemble):
         raise ValueError(f"missing={missing:.15g}, but the model reads that as a number")
     # A frame's codes are positions, whatever the file's are.
-    clashes = [
-        column
-        for column, known in codes.items()
-        if missing in np.append(known.of_categories, range(len(known.of_categories)))
-    ]
+    codes = {column: known.of_categories for column, known in model.codes.items()}
+    clashes = [at for at in codes if missing in np.append(codes[at], range(len(codes[at])))]
     if clashes and not (sparse and missing == 0):
         raise ValueError(
             f"XGBoost cannot read {missing:.15g} as missing but keep it as a code of "
-            f"{source.named(ensemble, clashes)}; export to ONNX"
+            f"{model.named(clashes)}; export to ONNX"
         )
 
 
 def with_missing_numbers(
-    ensemble: Ensemble, trees: Sequence[ColumnTree], missing: float | None, sparse: bool
+    model: ColumnModel, missing: float | None, sparse: bool
 ) -> tuple[Sequence[ColumnTree], list[str]]:
     """Trees that send the model's missing numbers the way of NaN, and any warning.
 
     XGBoost's caller sees to `missing`.
     """
+    ensemble, trees = model.ensemble, model.trees
     numbers = [number for number in _missing_numbers(ensemble) if number != missing]
     if not numbers:
         return trees, []
     chains = [_chains(ensemble, tree, numbers) for tree in trees]
     # A number that is no code goes with the unseen ones, which an imported model may tell from NaN.
-    are_unseen_codes = set(source.sentinels(ensemble)) - {missing} and not all(
-        tree.nodes["missing_left"][tree.by_set].all() for tree in trees
-    )
-    if not are_unseen_codes and sum(map(_added_nodes, trees, chains)) <= _MOST_ADDED_NODES:
+    go_astray = set(source.sentinels(ensemble)) - {missing} and model.tells_unseen_from_missing()
+    if not go_astray and sum(map(_added_nodes, trees, chains)) <= _MOST_ADDED_NODES:
         return [_unrolled(t, c) if c else t for t, c in zip(trees, chains, strict=True)], []
     if sparse and numbers == [0] and "zero" not in ensemble.stored_missing:
         return trees, [
-            "the file reads absent sparse entries as the model does; for dense rows or stored "
+            "the file reads absent sparse values as the model does; for dense rows or stored "
             "zeros, pass missing=0 to XGBoost"
         ]
-    listed = " and ".join(f"{number:.15g}" for number in numbers)
+    shown = " and ".join(f"{number:.15g}" for number in numbers)
     remedy = "export to ONNX, or replace such numbers with NaN and train again"
     if len(numbers) == 1 and missing is None:
-        remedy = f"export with missing={listed} (--missing), and pass the same to XGBoost"
-    raise ValueError(f"the model reads {listed} as missing, which its file cannot say; {remedy}")
+        remedy = f"export with missing={shown} (--missing), and pass the same to XGBoost"
+    raise ValueError(f"the model reads {shown} as missing, which its file cannot say; {remedy}")

@@ -27,11 +27,11 @@ def _with_conditions(tree: ColumnTree) -> ColumnTree:
 
     No condition is above +inf, and XGBoost takes no empty set.
     """
-    nodes, sets = tree.nodes.copy(), {at: own for at, own in tree.sets.items() if len(own)}
-    whole = (nodes["left"] != NONE) & ~tree.by_set & (nodes["threshold"] == np.inf)
-    whole[list(tree.sets.keys() - sets.keys())] = True
-    nodes["threshold"] = np.where(whole, -np.inf, conditions(nodes["threshold"]))
-    return ColumnTree(nodes, sets).mirrored(whole)
+    nodes, sets = tree.nodes.copy(), {at: codes for at, codes in tree.sets.items() if len(codes)}
+    all_left = (nodes["left"] != NONE) & ~tree.by_set & (nodes["threshold"] == np.inf)
+    all_left[list(tree.sets.keys() - sets.keys())] = True
+    nodes["threshold"] = np.where(all_left, -np.inf, conditions(nodes["threshold"]))
+    return ColumnTree(nodes, sets).mirrored(all_left)
 
 
 def tree_document(

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-LEVELS = {"city": ["Oslo", "Lima", "Baku", "Rome", "Doha", "Kyiv"], "shop": [30, 10, 20]}
-LEVELS["size"] = ["S", "M", "L", "XL"]  # ordered, for LightGBM
+CATEGORIES = {"city": ["Oslo", "Lima", "Baku", "Rome", "Doha", "Kyiv"], "shop": [30, 10, 20]}
+CATEGORIES["size"] = ["S", "M", "L", "XL"]  # ordered, for LightGBM
 ROWS = 400
 
 
@@ -30,7 +30,7 @@ def table(kind="numbers", seed=0, n_rows=ROWS):
     if kind == "numbers":
         X[signal + random.normal(size=n_rows) > 2.5, 0] = np.nan
         return X, signal
-    codes = np.array([random.randint(-1, len(own), n_rows) for own in LEVELS.values()]).T
+    codes = np.array([random.randint(-1, len(held), n_rows) for held in CATEGORIES.values()]).T
     signal += 3 * np.cos(codes[:, 0] * 2) + 2 * (codes[:, 1] == 1) + 2 * (codes[:, 2] > 1)
     X = np.c_[X[:, :1], np.where(codes < 0, np.nan, codes)]
     return X * [1, 40, 1, 1] if kind == "codes" else X, signal
@@ -38,9 +38,9 @@ def table(kind="numbers", seed=0, n_rows=ROWS):
 
 def frame(X, ordered=False):
     columns = {"x": X[:, 0]}
-    for (name, levels), own in zip(LEVELS.items(), X[:, 1:].T, strict=True):
-        codes = np.nan_to_num(own, nan=-1).astype(int)
-        columns[name] = pd.Categorical.from_codes(codes, levels, ordered and name == "size")
+    for (name, categories), seen in zip(CATEGORIES.items(), X[:, 1:].T, strict=True):
+        codes = np.nan_to_num(seen, nan=-1).astype(int)
+        columns[name] = pd.Categorical.from_codes(codes, categories, ordered and name == "size")
     return pd.DataFrame(columns)
 
 
@@ -154,18 +154,18 @@ def fit_lightgbm(kind, labels, params, n_rounds=3):
 
 
 def hard_rows(kind, thresholds, n_rows):
-    """New rows, with cells at and beside the thresholds, missing, tiny, and of unseen codes."""
+    """New rows, with values at and beside the thresholds, missing, tiny, and of unseen codes."""
     random, X = np.random.RandomState(1), table(kind, 1, n_rows)[0]
-    values = np.array([own for own in thresholds if abs(own) < 1e30] + [0], np.float64)
+    values = np.array([t for t in thresholds if abs(t) < 1e30] + [0], np.float64)
     singles = values.astype(np.float32)
     beside = [np.nextafter(singles, np.float32(side)).astype(float) for side in (-np.inf, np.inf)]
-    values = np.concatenate([values, singles, *beside, *((own + singles) / 2 for own in beside)])
+    values = np.concatenate([values, singles, *beside, *((near + singles) / 2 for near in beside)])
     values = np.concatenate([values, np.nextafter(values, -np.inf), np.nextafter(values, np.inf)])
-    for column, own in enumerate(X.T):
+    for column, seen in enumerate(X.T):
         odd = [np.nan] if column and kind == "frame" else [np.nan, -1, 0, 7, 41, 999, 2.0**25]
         for pool in [odd, values] if kind == "numbers" or not column else [odd]:
             chosen = random.rand(n_rows) < (0.4 if pool is values else 0.2)
-            own[chosen] = random.choice(pool, chosen.sum())
+            seen[chosen] = random.choice(pool, chosen.sum())
     return X
 
 
@@ -173,21 +173,24 @@ def record_xgboost(name, path, n_rows, **changes):
     kind, labels, params = XGBOOST[name]
     booster = fit_xgboost(kind, labels, {**params, **changes})
     booster.save_model(path)
-    listed = re.findall(r'"split_conditions":(\[.*?\])', booster.save_raw("json").decode())
-    X = hard_rows(kind, np.float32([t for own in listed for t in json.loads(own)]), n_rows)
+    matches = re.findall(r'"split_conditions":(\[.*?\])', booster.save_raw("json").decode())
+    X = hard_rows(kind, np.float32([t for text in matches for t in json.loads(text)]), n_rows)
     data = _matrix(kind, X)
-    found = {"raw": booster.predict(data, output_margin=True), "prediction": booster.predict(data)}
+    results = {
+        "raw": booster.predict(data, output_margin=True),
+        "prediction": booster.predict(data),
+    }
     if name != "vectors":
-        found["contributions"] = booster.predict(data, pred_contribs=True)
-    return {"X": X, **found}
+        results["contributions"] = booster.predict(data, pred_contribs=True)
+    return {"X": X, **results}
 
 
 def record_lightgbm(name, path, n_rows, **changes):
     kind, labels, params = LIGHTGBM[name]
     booster = fit_lightgbm(kind, labels, {**params, **changes})
     booster.save_model(str(path))
-    listed = re.findall(r"\nthreshold=(.*)", booster.model_to_string())
-    X = hard_rows(kind, map(float, " ".join(listed).split()), n_rows)
+    matches = re.findall(r"\nthreshold=(.*)", booster.model_to_string())
+    X = hard_rows(kind, map(float, " ".join(matches).split()), n_rows)
     if params.get("zero_as_missing"):  # the one difference: there, these are zeros and so missing
         X[np.abs(X) < 1.1e-35] = 0
     rows = frame(X, ordered=True) if kind == "frame" else X
@@ -196,7 +199,9 @@ def record_lightgbm(name, path, n_rows, **changes):
         "prediction": {},
         "contributions": {"pred_contrib": True},
     }
-    return {"X": X} | {k: booster.predict(rows, num_threads=1, **own) for k, own in options.items()}
+    return {"X": X} | {
+        k: booster.predict(rows, num_threads=1, **flag) for k, flag in options.items()
+    }
 
 
 def main(library, folder, *names):
@@ -209,11 +214,11 @@ def main(library, folder, *names):
     for file in names or [f"{name}.{ending}" for name in cases for ending in endings]:
         path = Path(folder, f"{library}-{version}-{file}")
         try:
-            found = record(file.split(".")[0], path, 8 if names else 2000, **small)
+            results = record(file.split(".")[0], path, 8 if names else 2000, **small)
         except ValueError as error:  # an old version lacks some objectives
             print(f"{path.name}: {error}"[:120])
             continue
-        text = json.dumps({key: values.tolist() for key, values in found.items()})
+        text = json.dumps({key: values.tolist() for key, values in results.items()})
         path.with_name(f"{path.name}.expected").write_text(text + "\n")
 
 
