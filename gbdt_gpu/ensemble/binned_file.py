@@ -86,7 +86,7 @@ def _check_layout(layout: BinLayout, schema: Ensemble) -> None:
     require(0 < len(features) == len(sizes) == len(layout.defaults), "its layout is incomplete")
     in_range = layout.offsets[0] == 0 and 2 <= sizes.min() <= sizes.max() <= BIN_COUNT[WIDE_BIN]
     require(in_range, "a feature's number of bins is out of range")
-    require(layout.n_cells == len(layout.upper) == len(layout.exact_values), "a bin has no edge")
+    require(layout.n_bins == len(layout.upper) == len(layout.exact_values), "a bin has no edge")
     # Only a feature's first bin, which is for missing values, may have NaN for its edge.
     require(not np.isnan(np.delete(layout.upper, layout.offsets[:-1])).any(), "an edge is NaN")
     distinct = len(np.unique(features)) == len(features)
@@ -161,7 +161,7 @@ class BinnedFile:
         require(len(counts) == n_rows and counts.sum() == len(bins), "sparse bins are lacking")
         # The sparse bins are numbered after all the dense ones.
         numbers = bins + layout.column_offsets[-1]
-        require(numbers.max(initial=0) < layout.n_cells, "a sparse bin is out of range")
+        require(numbers.max(initial=0) < layout.n_bins, "a sparse bin is out of range")
         places = np.searchsorted(layout.offsets, numbers, "right") - 1
         rising = np.diff(np.arange(n_rows).repeat(counts) * layout.n_places + places) > 0
         is_default = numbers == (layout.offsets[:-1] + layout.defaults)[places]

@@ -60,7 +60,7 @@ def best_cut(
     if not allowed.any():
         return _NO_CUT
     score = _score(criterion, left) + _score(criterion, right) + _score(criterion, third)
-    best, missing_left = divmod(np.where(allowed, score, -np.inf).argmax(), 2)
+    best, missing_left = divmod(np.where(allowed, score, -np.inf).argmax(), score.shape[1])
     return (
         score[best, missing_left],
         masses[bins[: best + 1]].sum(),
@@ -116,4 +116,4 @@ class ReferenceImpurity:
                 bins = layout.bin_range(place)
                 counts = None if pair["count_slot"] == NONE else pool[pair["count_slot"], bins, 0]
                 cuts[node, index] = best_cut(criterion, pair, channels[:, bins], counts, apart)
-        return cuts, np.ascontiguousarray(pool[:, layout.cells_of(of_categories)])
+        return cuts, np.ascontiguousarray(pool[:, layout.bins_of(of_categories)])
