@@ -84,7 +84,7 @@ def save_bins(data: TrainingData, path: PathLike, user_params: Mapping[str, Any]
     store = table.pages.store if table.pages else None
     pages = (store.pages[index] for index in store.visit()) if store else [table.bins]
     with atomic_write(path) as file:
-        contents = ((page.columns, page.entries) for page in pages)
+        contents = ((page.columns, page.sparse_bins) for page in pages)
         binned_file.write(file, schema, data.targets, digest, table.layout, contents)
         if store:
             store.verify()

@@ -257,6 +257,7 @@ def test_other_files_are_named(content, fault, tmp_path):
         ("split_indices", 0, 4, "feature is out of range"),
         ("split_indices", 0, 2**32, "feature is out of range"),
         ("split_conditions", -1, 1e39, "value is not finite"),
+        ("split_conditions", 0, "1", "Expected `float`, got `str`"),
         ("categories", 0, 6, "more categories than its"),
         ("categories", 0, 2**31, r"<= 16777215 .*categories\[0\]"),
         ("categories_sizes", 0, 2**62, "divided wrongly"),

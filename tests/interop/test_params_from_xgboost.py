@@ -237,8 +237,8 @@ def test_a_metric_function_is_minimised_and_can_stop_early(table):
     def worst(y_true, y_pred):
         return np.abs(y_true - y_pred).max()
 
-    params = {"eval_metric": worst, "early_stopping_rounds": 2, "max_depth": 2, "n_estimators": 9}
-    params = translate(params) | {"device": "numpy"}
+    theirs = {"eval_metric": worst, "early_stopping_rounds": 2, "max_depth": 2, "n_estimators": 9}
+    params = translate(theirs) | {"device": "numpy"}
     valid = gg.Dataset(table.new_X, table.new_y["real"])
     model = gg.train(params, gg.Dataset(table.X, table.y["real"]), valid)
     assert model.best_round == np.argmin(model.history["valid_0"]["worst"]) + 1 > 1

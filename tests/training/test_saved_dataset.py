@@ -39,6 +39,13 @@ def test_the_model_is_that_of_the_raw_table(name, limits, path):
     assert pickle.dumps(from_bins) == pickle.dumps(gg.train(params, data, valid=data))
 
 
+def test_numpy_and_the_cpu_save_the_same_file(path):
+    other = path.with_name("other.zip")
+    gg.save_dataset(sparse_data(), path, FEW)
+    gg.save_dataset(sparse_data(), other, FEW | {"device": "numpy"})
+    assert other.read_bytes() == path.read_bytes()
+
+
 def test_a_stored_file_trains_on_every_device(place):
     from_bins = gg.train(FEW | place.params, gg.load_dataset(STORED))
     assert (

@@ -52,7 +52,7 @@ class Bins:
     sparse: SparseFeatures | None = None
 
     @property
-    def entries(self) -> SparseBins | None:
+    def sparse_bins(self) -> SparseBins | None:
         return self.sparse and SparseBins(self.sparse.row_starts, self.sparse.row_bins)
 
     @property

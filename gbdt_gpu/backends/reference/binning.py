@@ -20,6 +20,10 @@ class Bins:
     sparse: SparseBins | None = None
 
     @property
+    def sparse_bins(self) -> SparseBins | None:
+        return self.sparse
+
+    @property
     def arrays(self) -> list[np.ndarray]:
         """The arrays that grow with the rows."""
         return [self.columns, *(self.sparse or ())]

@@ -43,10 +43,11 @@ class XGBoostFile:
         self._learner = learner = convert(document.learner, xgboost_schema.Learner, strict=False)
         kind = learner.gradient_booster.get("name")
         require(kind in ("gbtree", "dart"), f"its booster {kind!r:.60} is not one of trees")
-        self._booster = convert(learner.gradient_booster, xgboost_schema.Booster, strict=False)
+        self._booster = convert(learner.gradient_booster, xgboost_schema.Booster)
         if (forest := (self._booster.gbtree or self._booster).model) is None:
             raise ValueError("its booster has no 'model'")
         self._forest, sizes = forest, learner.learner_model_param
+        self._counts = convert(forest.gbtree_model_param, xgboost_schema.ForestSizes, strict=False)
         self._n_features = sizes.num_feature
         self._n_outputs = max(sizes.num_class, sizes.num_target)
         require_sizes(self._n_features, self._n_outputs)
@@ -66,7 +67,7 @@ class XGBoostFile:
 
     def _rounds(self, zero_as_missing: bool) -> list[tuple[Draft, ...]]:
         """Our rounds have one tree for each output, whatever XGBoost's had."""
-        forest, count = self._forest, self._forest.gbtree_model_param.num_trees
+        forest, count = self._forest, self._counts.num_trees
         require(len(forest.trees) == count, "'trees' has the wrong length")
         weights = self._booster.weight_drop if forest.weight_drop is None else forest.weight_drop
         if weights is None:
@@ -91,7 +92,7 @@ class XGBoostFile:
         attributes = self._learner.attributes
         if best_iteration is False or attributes.best_iteration is None:
             return None
-        best = (attributes.best_iteration + 1) * self._forest.gbtree_model_param.num_parallel_tree
+        best = (attributes.best_iteration + 1) * self._counts.num_parallel_tree
         if not (best := best or attributes.best_ntree_limit or 0):
             raise ValueError("'best_ntree_limit' is absent")
         if best_iteration or self._arguments is not None:
@@ -138,7 +139,7 @@ class XGBoostFile:
             self._config, self._arguments or {}, learner.objective["name"]
         )
         # A forest's rate and samples would not suit the boosted rounds that its trees become.
-        is_forest = self._forest.gbtree_model_param.num_parallel_tree > 1
+        is_forest = self._counts.num_parallel_tree > 1
         ensemble = Ensemble(
             objective=objective,
             base_scores=base_scores,

@@ -1,7 +1,7 @@
 """The keys and types of XGBoost's model document that we read. Others are passed over.
 
 A key with a default is one that only some versions write. XGBoost writes its parameters as text,
-so documents are converted to these types with `strict=False`.
+so those are converted with `strict=False`. The trees' arrays must hold real numbers.
 """
 
 import math
@@ -25,7 +25,7 @@ class TreeSizes(Struct):
 
 class Tree(Struct):
     id: int
-    tree_param: TreeSizes
+    tree_param: dict[str, str]  # TreeSizes
     left_children: list[Int64]
     right_children: list[Int64]
     split_indices: list[Int64]
@@ -61,7 +61,7 @@ class ForestSizes(Struct):
 
 # Minor versions add keys to these two, and one that is passed over could change the scores.
 class Forest(Struct, forbid_unknown_fields=True):
-    gbtree_model_param: ForestSizes
+    gbtree_model_param: dict[str, str]  # ForestSizes
     trees: list[Tree]
     tree_info: list[int]
     iteration_indptr: Any = None

@@ -5,9 +5,9 @@ from itertools import accumulate
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.ensemble.checks import require
+from gbdt_gpu.ensemble.checks import convert, require
 from gbdt_gpu.interop.readers.drafts import CodeSet, Draft, inclusive, laid_out, walk
-from gbdt_gpu.interop.readers.xgboost_schema import Tree
+from gbdt_gpu.interop.readers.xgboost_schema import Tree, TreeSizes
 
 
 def _array(tree: Tree, key: str, dtype: type, count: int) -> np.ndarray:
@@ -28,7 +28,7 @@ def _code_sets(tree: Tree) -> dict[int, CodeSet]:
 
 def _vector_leaves(tree: Tree, width: int, leaves: np.ndarray) -> np.ndarray:
     if tree.leaf_weights is None:
-        key, count, places = "base_weights", tree.tree_param.num_nodes, leaves
+        key, count, places = "base_weights", len(tree.left_children), leaves
     else:  # here a leaf's right link is its place among the leaves
         key, count, places = "leaf_weights", len(leaves), np.array(tree.right_children)[leaves]
         require(((places >= 0) & (places < count)).all(), "a leaf's place is out of range")
@@ -37,7 +37,8 @@ def _vector_leaves(tree: Tree, width: int, leaves: np.ndarray) -> np.ndarray:
 
 def read_tree(tree: Tree, n_features: int, weight: float, zero_as_missing: bool) -> list[Draft]:
     """One draft; or one for each output, if the leaves hold vectors."""
-    count, width = tree.tree_param.num_nodes, max(1, tree.tree_param.size_leaf_vector)
+    sizes = convert(tree.tree_param, TreeSizes, strict=False)
+    count, width = sizes.num_nodes, max(1, sizes.size_leaf_vector)
     left, right = (_array(tree, f"{side}_children", np.int64, count) for side in ("left", "right"))
     conditions = _array(tree, "split_conditions", np.float32, count)
     missing_left = _array(tree, "default_left", bool, count)
