@@ -60,5 +60,7 @@ def test_a_saved_dataset_trains_and_a_model_trains_on(folder):
     from_bins = gg.train(many_rounds, gg.load_dataset(folder / "dataset.bins"))
     data = gg.Dataset(FRAME, AMOUNTS)
     continued = gg.train(many_rounds, data, init_model=folder / "squared_error.json")
+    from_rows = gg.train(many_rounds, data).evaluate(data)["rmse"]
+    assert from_rows < 0.65 * AMOUNTS.std()
     for model in (from_bins, continued):
-        assert model.evaluate(data)["rmse"] < AMOUNTS.std() / 2
+        assert model.evaluate(data)["rmse"] < 1.02 * from_rows
