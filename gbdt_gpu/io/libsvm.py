@@ -6,9 +6,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.io.decoding import open_text
 from gbdt_gpu.io.parts import Part
 from gbdt_gpu.io.terminal import warn
+from gbdt_gpu.io.unpacking import open_text
 
 BLOCK_BYTES = 8 << 20
 _QUERY = re.compile(r"\s*[^\s#]+[ \t]+qid:([^\s#]+)")

@@ -9,9 +9,8 @@ from typing import IO, NamedTuple
 
 from gbdt_gpu.files import Location
 from gbdt_gpu.io.copies import Content, Copier
-from gbdt_gpu.io.decoding import open_text
 from gbdt_gpu.io.listing import find_files, partition_of
-from gbdt_gpu.io.unpacking import HEAD_BYTES, is_compressed, open_bytes, read_head
+from gbdt_gpu.io.unpacking import HEAD_BYTES, find_opener, open_bytes, open_text
 from gbdt_gpu.remote import Url
 
 CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
@@ -32,7 +31,8 @@ class Part(NamedTuple):
 
 
 def _kind(content: Content, name: str, encoding: str | None) -> str:
-    head = read_head(content, name)
+    with open_bytes(content, name) as file:
+        head = file.read(8)
     for magic, kind in _MAGIC.items():
         if head.startswith(magic):
             return kind
@@ -61,7 +61,7 @@ def _content(file: Location, copier: Copier) -> Content:
 def _part(file: Location, root: Location, encoding: str | None, copier: Copier) -> Part:
     name, content = str(file), _content(file, copier)
     kind = _kind(content, name, encoding)
-    if kind in (PARQUET, ARROW) and is_compressed(content):  # these are read from their ends
+    if kind in (PARQUET, ARROW) and find_opener(content):  # these are read from their ends
         with open_bytes(content, name) as unpacked:
             content = copier.copy(_blocks(unpacked))
     return Part(name, content, kind, partition_of(file, root))

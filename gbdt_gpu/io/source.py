@@ -109,19 +109,16 @@ class Source:
         return common_types((part.name, columnar.read_schema(part)) for part in self.parts)
 
     def _text_blocks(self, part: Part) -> Iterator[Block]:
-        """The last is held back until its footer is judged, whose words would be stray ones."""
         footer = FooterCheck(part.name, self._categories)
-        held: list[Block] = []
         read = partial(read_cells, part, self.hints, feature_names=self._categories.keys())
-        for header, (columns, lines) in read():
+        for header, (columns, lines), is_last in read():
             refuse_repeated_header(columns, lines, header, part.name)
             footer.add(columns, lines)
             self.headers[part.name] = header
             self.untyped.update(keys := _keys(header.names))
-            yield from held
-            held = [Block(part, pa.table(columns, keys), lines)]
-        footer.finish(self.headers[part.name], read_again=lambda: (cells for _, cells in read()))
-        yield from held
+            if is_last:  # before the block is typed, or a footer's words would be stray ones
+                footer.finish(header, read_again=lambda: (cells for _, cells, _ in read()))
+            yield Block(part, pa.table(columns, keys), lines)
 
     def _blocks_of(self, part: Part, types: Mapping[str, pa.DataType]) -> Iterator[Block]:
         if self.is_text:

@@ -75,7 +75,7 @@ sys.exit(pytest.main(sys.argv[1:]))
 
 def test_only_the_gpu_tests_skip_the_files_whose_packages_are_absent():
     files = (
-        "tests/io/test_s3.py",
+        "tests/io/test_remote.py",
         "tests/data/table/test_columns.py",
         "tests/backends/test_split.py",
     )

@@ -214,15 +214,28 @@ def test_a_file_cut_short_is_refused(kind, ending, capsys):
     assert "data cannot be" in refusal(TRAIN, capsys)
 
 
-@pytest.mark.parametrize("ending", [".gz", ".bz2", ".zst"])
+@pytest.mark.parametrize("ending", [".gz", ".bz2", ".xz", ".zst"])
 def test_damage_after_the_first_stream_is_refused(ending, capsys):
     first, second = map(PACKERS[ending], (KINDS["csv"](TABLE), b"1,1,a,True,,1\n"))
     write("data", first + b"?" + second[1:])
     assert "data cannot be unpacked" in refusal(TRAIN, capsys)
 
 
-def test_gzip_may_be_padded_with_zeros(clean):
-    write("data", gzip.compress(KINDS["csv"](TABLE)) + bytes(512))
+@pytest.mark.parametrize(
+    ("ending", "n_zeros"), [(".gz", 512), (".bz2", 0), (".xz", 4), (".xz", 200_000), (".zst", 0)]
+)
+def test_every_stream_is_read_even_after_padding(ending, n_zeros, clean):
+    content = KINDS["csv"](TABLE)
+    streams = map(PACKERS[ending], (content[:1000], content[1000:]))
+    write("data", b"".join(stream + bytes(n_zeros) for stream in streams))
+    assert trained("data").fingerprint() == clean.fingerprint()
+
+
+def test_the_content_decides_the_compression_and_not_the_name(clean):
+    """A browser unpacks a download and keeps its name. pzstd begins with a frame to skip."""
+    write("data.csv.gz", content := KINDS["csv"](TABLE))
+    assert trained("data.csv.gz").fingerprint() == clean.fingerprint()
+    write("data", b"\x50\x2a\x4d\x18" + bytes(4) + PACKERS[".zst"](content))
     assert trained("data").fingerprint() == clean.fingerprint()
 
 

@@ -92,7 +92,7 @@ def test_arrow_and_python_split_rows_alike(monkeypatch):
         blocks = csv_text.read_cells(Part("data", DATA, CSV, {}), Hints())
         return [
             row
-            for _, (columns, lines) in blocks
+            for _, (columns, lines), _ in blocks
             for row in zip(lines.tolist(), *(c.to_pylist() for c in columns), strict=True)
         ]
 

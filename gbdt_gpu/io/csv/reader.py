@@ -21,9 +21,9 @@ from gbdt_gpu.io.csv.header import Header, find_header, split_lines
 from gbdt_gpu.io.csv.missing_header import refuse_missing_header
 from gbdt_gpu.io.csv.quotes import QuoteCheck
 from gbdt_gpu.io.csv.sample import sample_columns
-from gbdt_gpu.io.decoding import open_text
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.parts import Part
+from gbdt_gpu.io.unpacking import ENCODING_ADVICE, open_text
 
 BLOCK_CHARACTERS = 8 << 20
 _HEAD_CHARACTERS = 1 << 20
@@ -35,6 +35,15 @@ Cells = tuple[list[pa.ChunkedArray], np.ndarray]
 def _whole_lines(text: IO[str], size: int) -> str:
     block = text.read(size) + text.readline()
     return block if not block or block.endswith("\n") else block + "\n"
+
+
+def _refuse_nul(text: str, first_line: int, name: str) -> None:
+    """NUL is valid UTF-8, but no table has it. A damaged file does, and so does UTF-16."""
+    if (index := text.find("\0")) >= 0:
+        line = first_line + text.count("\n", 0, index)
+        raise ValueError(
+            f"{name}, line {line}, has a NUL byte; {ENCODING_ADVICE}"
+        )
 
 
 def _split_quickly(block: str, header: Header, first: int) -> Cells | None:
@@ -97,7 +106,8 @@ def _split_carefully(
             if not length_hint(past_end):
                 raise ValueError(f"{name}, line {line}, {unclosed}")
             if first + reader.line_num > line + 1:
-                check("".join(raw[line - first : reader.line_num]), line)
+                _refuse_nul(record := "".join(raw[line - first : reader.line_num]), line, name)
+                check(record, line)
             # In a lone column, a blank line is a missing value.
             if len(cells) == width or (width == 1 and not cells):
                 rows.append(cells or [""])
@@ -123,6 +133,7 @@ def _read_header(
         head = io.StringIO(_whole_lines(text, _HEAD_CHARACTERS)).readlines()
         while len(head) < (hints.header_line or 0) and (line := text.readline()):
             head.append(line)
+    _refuse_nul("".join(head), 1, part.name)
     header = find_header(head, hints, part.name)
     sample = sample_columns(head, header, hints.missing)
     check = QuoteCheck(header, sample, part.name)
@@ -134,8 +145,8 @@ def _read_header(
 
 def read_cells(
     part: Part, hints: Hints, feature_names: Collection[str] = ()
-) -> Iterator[tuple[Header, Cells]]:
-    """At least one block. The spaces around cells are cut.
+) -> Iterator[tuple[Header, Cells, bool]]:
+    """At least one block, and whether it is the last. The spaces around cells are cut.
 
     A line with a model's `feature_names` is a header, even if they are numbers.
     """
@@ -146,11 +157,12 @@ def read_cells(
             text.readline()
         first, block = header.line + 1, _whole_lines(text, BLOCK_CHARACTERS)
         while True:
+            _refuse_nul(block, first, part.name)
             if cells := _split_quickly(block, header, first):
                 count = len(cells[1])
             else:
                 cells, count = _split_carefully(block, text, header, first, part.name, check)
-            yield header, ([pc.utf8_trim_whitespace(column) for column in cells[0]], cells[1])
             first, block = first + count, _whole_lines(text, BLOCK_CHARACTERS)
+            yield header, (list(map(pc.utf8_trim_whitespace, cells[0])), cells[1]), not block
             if not block:
                 return

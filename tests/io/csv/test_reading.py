@@ -230,6 +230,7 @@ ROWS = "".join(f"{number},x,1\n" for number in range(60))
         ("a,y\n1,2\n".encode("utf-16"), ["line 1,", "--encoding", "cp1252", "utf-16"]),
         (f"a,b,y\r{ROWS * 200}1,Тверь,1\n".encode("cp1251"), ["line 12002,", "--encoding"]),
         (f"a,b,y\n{ROWS * 200}1,x\0,1\n", ["line 12002,", "NUL"]),
+        ("a,y\n" + "1,2\n" * 300_000 + "\0", ["line 300002,", "NUL"]),
         (b"a,y\n1,2\n1,\xc3", ["line 3,", "--encoding"]),
         ("a,y\n1,1\n2,1\n\x1b[2Joops,1\n", ["'\\x1b[2Joops'"]),
     ],
