@@ -19,7 +19,7 @@ CUPY_PACKAGES = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
 def installed(packages: Iterable[str]) -> dict[str, str]:
-    """Those that are, with their versions."""
+    """The versions of those of the packages that are installed."""
     versions = {}
     for name in packages:
         with suppress(metadata.PackageNotFoundError):
@@ -29,21 +29,20 @@ def installed(packages: Iterable[str]) -> dict[str, str]:
 
 def _requirements(extra: str) -> list[str]:
     try:
-        listed = metadata.requires("gbdt-gpu") or ()
+        lines = metadata.requires("gbdt-gpu") or ()
     except metadata.PackageNotFoundError:  # a clone that is only on the path
         return [f"{Path(__file__).parents[1]}[{extra}]"]
-    found = (re.fullmatch(rf"(.+?) *; *extra == ['\"]{extra}['\"]", each) for each in listed)
-    return [each[1] for each in found if each]
+    matches = (re.fullmatch(rf"(.+?) *; *extra == ['\"]{extra}['\"]", line) for line in lines)
+    return [match[1] for match in matches if match]
 
 
 def install_command(extra: str) -> str:
-    """For a shell, and for the Python that is running."""
+    """The shell command that installs an extra for the Python that is running."""
     # An environment that uv made has no pip.
     steps = [] if importlib.util.find_spec("pip") else [["ensurepip", "--upgrade"]]
     # CuPy's packages all install the same folder, so any other must go first.
-    if extra.startswith("cuda") and (cupies := installed(CUPY_PACKAGES)).keys() - {
-        f"cupy-{extra}x"
-    }:
+    cupies = installed(CUPY_PACKAGES)
+    if extra.startswith("cuda") and cupies.keys() - {f"cupy-{extra}x"}:
         steps.append(["pip", "uninstall", "-y", *cupies])
     steps.append(["pip", "install", *_requirements(extra)])
     return " && ".join(shlex.join([sys.executable, "-m", *step]) for step in steps)

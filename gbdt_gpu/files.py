@@ -26,6 +26,14 @@ def locate(path: PathLike) -> Location:
     return Url(scheme, rest) if slashes and scheme in DRIVERS else Path(path)
 
 
+def read_blocks(file: Location) -> Iterator[bytes]:
+    if isinstance(file, Url):
+        yield from file.blocks()
+    else:
+        with file.open("rb") as stream:
+            yield from iter(lambda: stream.read(1 << 20), b"")
+
+
 def _draft_prefix(target: Path) -> str:
     return f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
 
@@ -35,7 +43,7 @@ def _new_draft(target: Path) -> Path:
 
 
 def remove_drafts(path: PathLike) -> None:
-    """Those that a process left when it was killed while writing `path`."""
+    """Remove the drafts that a process left when it was killed while writing `path`."""
     if isinstance(target := locate(path).resolve(), Url):
         return
     with suppress(OSError):
@@ -45,22 +53,22 @@ def remove_drafts(path: PathLike) -> None:
 
 def require_writable(path: PathLike) -> None:
     """Find out now, and not after the work, whether `atomic_write` could begin."""
-    given = locate(path)
+    location = locate(path)
     try:
-        if isinstance(given, Url):
-            given.require_writable()
-        elif given.is_dir():
+        if isinstance(location, Url):
+            location.require_writable()
+        elif location.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
-        elif not given.exists() or given.is_file():
-            draft = _new_draft(given.resolve())
+        elif not location.exists() or location.is_file():
+            draft = _new_draft(location.resolve())
             try:
                 draft.write_bytes(b"\n")
             finally:
                 draft.unlink(missing_ok=True)
     except OSError as error:
-        home = "bucket" if isinstance(given, Url) else "folder"
+        home = "bucket" if isinstance(location, Url) else "folder"
         fault = f"its {home} does not exist" if error.errno == errno.ENOENT else error.strerror
-        raise ValueError(f"cannot write {given}: {fault}") from error
+        raise ValueError(f"cannot write {location}: {fault}") from error
 
 
 @contextmanager
@@ -78,28 +86,28 @@ def _drafted(target: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _replacing(given: Location) -> AbstractContextManager[BinaryIO]:
-    if isinstance(given, Url):
-        return given.replacing()
+def _replacing(location: Location) -> AbstractContextManager[BinaryIO]:
+    if isinstance(location, Url):
+        return location.replacing()
     # A pipe or a device must be written to, never replaced.
-    is_special = given.exists() and not given.is_file()
-    return given.open("wb") if is_special else _drafted(given.resolve())
+    is_special = location.exists() and not location.is_file()
+    return location.open("wb") if is_special else _drafted(location.resolve())
 
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is complete and on disk."""
-    given = locate(path)
+    location = locate(path)
     try:
-        with _replacing(given) as file:
+        with _replacing(location) as file:
             yield file
     except OSError as error:
         if error.errno is None:
             raise
         fault = error.strerror
-        if isinstance(given, Url) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            fault = f"{tempfile.gettempdir()} has no room for a draft; set TMPDIR"
-        raise OSError(error.errno, fault, str(given)) from error
+        if isinstance(location, Url) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fault = f"{tempfile.gettempdir()} has no space for a draft; set TMPDIR"
+        raise OSError(error.errno, fault, str(location)) from error
 
 
 def cache_directory() -> Path:

@@ -8,8 +8,7 @@ import numpy as np
 import typer
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.cli.scoring import metrics_of
-from gbdt_gpu.cli.summary import of_fit, of_metrics
+from gbdt_gpu.cli.summary import metrics_of, of_fit, of_metrics
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import CART, LEARNERS, outputs_for
 from gbdt_gpu.errors import naming
@@ -75,13 +74,11 @@ class Learner:
                 "for numbered classes, pass --criterion gini"
             )
         estimator = estimator_type(self.name, classifies)()
-        arguments = {
-            n: v for n, v in {**params, **self._flags}.items() if n not in _NOT_THE_ESTIMATORS
-        }
+        arguments = {**params, **self._flags}
+        for name in _NOT_THE_ESTIMATORS:
+            arguments.pop(name, None)
         known = estimator.get_params()
-        self._refuse(
-            {n: value for n, value in arguments.items() if _RENAMED.get(n, n) not in known}
-        )
+        self._refuse({n: arguments[n] for n in arguments if _RENAMED.get(n, n) not in known})
         renamed = {
             _RENAMED.get(name, name): None if name in _NO_LIMIT_AT_ZERO and value < 1 else value
             for name, value in arguments.items()

@@ -2,8 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
 from typing import Any, NamedTuple
 
 from gbdt_gpu.api.model import Model
@@ -13,49 +13,38 @@ from gbdt_gpu.dask.partitions import Bound, require_dask
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.files import Location, digest
+from gbdt_gpu.files import Location, digest, read_blocks
 from gbdt_gpu.io import pieces
-from gbdt_gpu.io.job import Job, Reading
 from gbdt_gpu.io.listing import find_files, partition_of
-from gbdt_gpu.io.shares import Share, joined_readings, read_share
+from gbdt_gpu.io.options import Layout, ReadOptions
+from gbdt_gpu.io.shares import Share, joined_layouts, read_share
 from gbdt_gpu.io.terminal import warn
 from gbdt_gpu.training.checkpointing import CheckpointFile
 
 
 class Table(NamedTuple):
-    """Its blocks on the workers, and where they came from."""
+    """A table's blocks on the workers, and where they came from."""
 
     blocks: list[Any]
     path: Location
-    job: Job
+    options: ReadOptions
     n_rows: int
-    # If there are any, its labels are their indices.
-    classes: tuple[Any, ...] | None
+    classes: tuple[Any, ...] | None  # if there are any, the labels are their indices
 
 
 def _block(share: Share) -> dict[str, Any]:
     return share.block
 
 
-def _about(share: Share | None) -> tuple[int, Reading] | None:
-    return (len(share.block["y"]), share.reading) if share else None
+def _size_and_layout(share: Share | None) -> tuple[int, Layout] | None:
+    return (len(share.block["y"]), share.layout) if share else None
 
 
 def _digest_of_file(file: Location) -> str:
-    if isinstance(file, Path):
-        with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
-    found = hashlib.sha256()
-    for block in file.blocks():
-        found.update(block)
-    return found.hexdigest()
-
-
-def _digest_of_reading(path: Location, job: Job) -> str:
-    """All that decides the rows, beside the files' bytes and what a checkpoint knows anyway."""
-    root, files = find_files(path)
-    cells = [partition_of(file, root) for file in files]
-    return digest(map(repr, (cells, job.hints, job.roles.recorded(), sorted(job.ignore))))
+    checksum = hashlib.sha256()
+    for block in read_blocks(file):
+        checksum.update(block)
+    return checksum.hexdigest()
 
 
 class Cluster:
@@ -68,37 +57,43 @@ class Cluster:
     def close(self) -> None:
         self._client.close()
 
-    def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> list[Any]:
-        return [self._client.submit(Bound(function, *own), pure=False) for own in arguments]
+    def _submit(self, function: Callable[..., Any], items: Iterable[Any], *args: Any) -> list[Any]:
+        """Have the workers call `function(item, *args)` for each item, and return the futures."""
+        return [self._client.submit(Bound(function, item, *args), pure=False) for item in items]
 
-    def read(self, path: Location, job: Job) -> tuple[Table, Reading]:
-        client, path = self._client, path.absolute()
-        count = max(1, len(client.nthreads()))
-        if (found := pieces.find_pieces(path, job, count)) is None:
-            reads = self._each(read_share, [(path, job, at, count) for at in range(count)])
+    def _read_shares(self, path: Location, options: ReadOptions) -> list[Any]:
+        gather, n_workers = self._client.gather, max(1, len(self._client.nthreads()))
+        if (parts := pieces.find_pieces(path, options, n_workers)) is None:
+            return self._submit(read_share, range(n_workers), n_workers, path, options)
+        files = list(dict.fromkeys(piece.file for piece in parts))
+        schemas = dict(zip(files, gather(self._submit(pieces.schema_of, files)), strict=True))
+        parts = pieces.typed(parts, schemas, options.hints)
+        if options.layout:
+            objective, classes = options.layout.objective, options.layout.classes
         else:
-            files = list(dict.fromkeys(piece.file for piece in found))
-            schemas = client.gather(self._each(pieces.schema_of, [(file,) for file in files]))
-            found = pieces.typed(found, dict(zip(files, schemas, strict=True)), job)
-            if job.reading:
-                labels = job.reading.objective, job.reading.classes
-            else:
-                surveys = self._each(pieces.survey_labels, [(piece, job) for piece in found])
-                labels = pieces.settle_labels(path, found[0], client.gather(surveys), job)
-            reads = self._each(pieces.read_piece, [(piece, job, *labels) for piece in found])
-        about = client.gather(client.map(_about, reads))
-        if not any(about):
+            surveys = gather(self._submit(pieces.survey_labels, parts, options))
+            objective, classes = pieces.settle_labels(path, parts[0], surveys, options)
+        return self._submit(pieces.read_piece, parts, options, objective, classes)
+
+    def read(self, path: Location, options: ReadOptions) -> tuple[Table, Layout]:
+        """As `read_whole`, but the rows stay on the workers."""
+        shares = self._read_shares(path := path.absolute(), options)
+        summaries = self._client.gather(self._client.map(_size_and_layout, shares))
+        if not any(summaries):
             raise ValueError(f"{path} has no rows")
-        sizes, readings = zip(*filter(None, about), strict=True)
-        blocks = client.map(_block, [read for read, own in zip(reads, about, strict=True) if own])
-        reading = job.reading or joined_readings(readings)
-        classes = None if reading.classes is None else tuple(map(storable, reading.classes))
-        return Table(blocks, path, job, sum(sizes), classes), reading
+        sizes, layouts = zip(*filter(None, summaries), strict=True)
+        blocks = self._client.map(_block, list(compress(shares, summaries)))
+        layout = options.layout or joined_layouts(layouts)
+        classes = None if layout.classes is None else tuple(map(storable, layout.classes))
+        return Table(blocks, path, options, sum(sizes), classes), layout
 
     def _digest(self, table: Table) -> str:
-        """By the files, since the blocks depend on how many workers there happen to be."""
-        tasks = self._each(_digest_of_file, [(file,) for file in find_files(table.path)[1]])
-        return digest([_digest_of_reading(table.path, table.job), *self._client.gather(tasks)])
+        """Of the files and how they are read. The blocks would depend on the number of workers."""
+        (root, files), options = find_files(table.path), table.options
+        partitions = [partition_of(file, root) for file in files]
+        reading = partitions, options.hints, options.roles.recorded(), sorted(options.ignore)
+        contents = self._client.gather(self._submit(_digest_of_file, files))
+        return digest([digest(map(repr, reading)), *contents])
 
     def train(
         self,
@@ -112,7 +107,7 @@ class Cluster:
     ) -> Model:
         tables: dict[str | None, Table] = {None: data}
         tables.update(valid.items())
-        sets = {name: own.blocks for name, own in tables.items()}
+        sets = {name: table.blocks for name, table in tables.items()}
         digests = {name: self._digest(tables[name]) for name in tables} if checkpoint else None
         start = time.perf_counter()
         order = Order(
@@ -122,6 +117,5 @@ class Cluster:
             classes=data.classes,
         )
         model, devices, _ = training.run(self._client, order, sets, checkpoint, digests)
-        for line in of_training(model, devices, time.perf_counter() - start):
-            say(line)
+        say(of_training(model, devices, time.perf_counter() - start))
         return model

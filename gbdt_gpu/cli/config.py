@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gbdt_gpu.cli.flags import Location, path_option
+from gbdt_gpu.cli.flags import LIST_FLAGS, Location, path_option
 from gbdt_gpu.params import SPECS, parse_params, resolve_aliases, suggestion
 
 _PARAMETERS = "gbdt_gpu.parameters"
@@ -23,43 +23,30 @@ def _flags(command: Any) -> dict[str, Any]:
 
 
 def _settings(document: dict[str, Any], command: str, commands: dict[str, Any]) -> dict[str, Any]:
-    """The command's own table, over the keys at the top that it has a use for."""
+    """The table named after the command, over the keys at the top that it has a use for."""
     tables = {name: document.pop(name) for name in commands if isinstance(document.get(name), dict)}
-    shared, own = (
+    shared, specific = (
         {key.replace("-", "_"): value for key, value in table.items()}
         for table in (document, tables.get(command, {}))
     )
     flags = _flags(commands[command])
     usable = {*flags, *(alias for alias, name in _ALIASES.items() if name in flags)}
-    anywhere = {*_ALIASES, *(key for each in commands.values() for key in _flags(each))}
-    for keys, known in ((shared, anywhere), (own, usable)):
+    anywhere = {*_ALIASES, *(key for other in commands.values() for key in _flags(other))}
+    for keys, known in ((shared, anywhere), (specific, usable)):
         for key in keys.keys() - known:
-            raise ValueError(
-                f"{key!r} is no flag or parameter of {command}{suggestion(key, known)}"
-            )
-    replaced = {_ALIASES.get(key, key) for key in own}
-    return {
-        k: v for k, v in shared.items() if k in usable and _ALIASES.get(k, k) not in replaced
-    } | own
+            hint = suggestion(key, known)
+            raise ValueError(f"{key!r} is no flag or parameter of {command}{hint}")
+    replaced = {_ALIASES.get(key, key) for key in specific}
+    inherited = [key for key in shared if key in usable and _ALIASES.get(key, key) not in replaced]
+    return {key: shared[key] for key in inherited} | specific
 
 
 def _as_typed(key: str, value: Any, repeats: bool) -> str | list[str]:
     """As text, so that it is checked just as a flag is."""
     values = value if isinstance(value, list) and repeats else [value]
-    if any(isinstance(each, list | dict) for each in values):
+    if any(isinstance(item, list | dict) for item in values):
         raise ValueError(f"{key} must be {'a list of values' if repeats else 'one value'}")
-    return [str(each) for each in values] if repeats else str(value)
-
-
-def _decoded(content: bytes) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(
-            f"line {line} is not text in UTF-8, as TOML must be; save the file as UTF-8 "
-            "(--encoding, such as cp1252 or utf-16, is only for data)"
-        ) from error
+    return list(map(str, values)) if repeats else str(value)
 
 
 def _load(context: typer.Context, path: Location | None) -> Location | None:
@@ -68,7 +55,7 @@ def _load(context: typer.Context, path: Location | None) -> Location | None:
     group: Any = context.find_root().command
     flags, defaults, parameters = _flags(context.command), {}, {}
     try:
-        document = tomllib.loads(_decoded(path.read_bytes()))
+        document = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
         for key, value in _settings(document, str(context.info_name), group.commands).items():
             option = flags.get(key) or flags[_ALIASES[key]]
             if option.name in SPECS:
@@ -78,21 +65,26 @@ def _load(context: typer.Context, path: Location | None) -> Location | None:
         parameters = resolve_aliases(parameters)
         for name, value in parameters.items():
             SPECS[name].check(name, value)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(
+            f"{path}: line {line} is not text in UTF-8, as TOML must be; save the file as UTF-8 "
+            "(--encoding, such as cp1252 or utf-16, is only for data)"
+        ) from error
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"{path}: {error}") from error
     context.default_map, context.meta[_PARAMETERS] = defaults, parameters
     return path
 
 
-Config = Annotated[
-    Location | None,
-    path_option("A TOML file of flags and parameters.", callback=_load, is_eager=True),
-]
+_OPTION = path_option(help="A TOML file of flags and parameters.", callback=_load, is_eager=True)
+Config = Annotated[Location | None, _OPTION]
 
 
-def configured(context: typer.Context, given: dict[str, Any]) -> dict[str, Any]:
-    """The parameters that flags give, over those of the file; checked."""
-    from_file = context.meta.get(_PARAMETERS, {})
-    params = given | {name: value for name, value in from_file.items() if given[name] is None}
+def configured(context: typer.Context, flags: dict[str, Any]) -> dict[str, Any]:
+    """Check and return the parameters that flags give, over those of the file."""
+    lists = {name: ",".join(flags[name] or ()) or None for name in flags.keys() & LIST_FLAGS}
+    params, from_file = flags | lists, context.meta.get(_PARAMETERS, {})
+    params |= {name: value for name, value in from_file.items() if params[name] is None}
     parse_params(params)
     return params

@@ -45,18 +45,17 @@ def _examine_gpu(ordinal: int) -> Iterator[Finding]:
     except runtime.NoGpuError as error:
         yield Finding(subject, str(error), "free this GPU or pick another; or pass --device cpu")
         return
-    found = backend.gpu.properties
+    properties = backend.gpu.properties
     yield Finding(
         subject,
-        f"{found.name}, sm_{found.architecture}, {found.multiprocessors} multiprocessors, "
-        f"{found.shared_bytes >> 10} KB shared memory, "
-        f"{backend.gpu.device.free_bytes() / 2**30:.1f} GB free",
+        f"{properties.name}, sm_{properties.architecture}, "
+        f"{properties.multiprocessors} multiprocessors, {properties.shared_bytes >> 10} KB shared "
+        f"memory, {backend.gpu.device.free_bytes() / 2**30:.1f} GB free",
     )
-    if found.architecture not in compiler.architectures():
+    if properties.architecture not in compiler.architectures():
         upgrade = f"{_package_remedy()} --upgrade --upgrade-strategy eager"
-        yield Finding(
-            "Self-test", f"this NVRTC cannot compile for sm_{found.architecture}", upgrade
-        )
+        fault = f"this NVRTC cannot compile for sm_{properties.architecture}"
+        yield Finding("Self-test", fault, upgrade)
         return
     verdict = run_self_test(backend.gpu)
     remedy = "pass --device cpu, which gives the same model, and report this output as a bug"

@@ -1,7 +1,8 @@
-"""A flag for each training parameter, from its declaration."""
+"""Paths as arguments, and a flag for each training parameter, made from its declaration."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,26 +17,22 @@ else:
     Location = type("path", (), {})  # Typer takes no union, and shows this name in the help
 
 _Command = Callable[..., None]
-# Each value may be a list between commas too.
-_LISTS = ("eval_metric", "quantile_alpha")
-
-
-def path_argument(help: str) -> Any:
-    """For a `Location`. Typer's own paths would spoil a URL."""
-    return typer.Argument(help=help, parser=files.locate)
-
-
-def path_option(help: str, **rules: Any) -> Any:
-    return typer.Option(help=help, parser=files.locate, **rules)
+# These may be repeated, and each value may be a list between commas too.
+LIST_FLAGS = ("eval_metric", "quantile_alpha")
+# Typer's own type for paths would spoil a URL.
+path_option = partial(typer.Option, parser=files.locate)
+_path_argument = partial(typer.Argument, parser=files.locate)
+ModelPath = Annotated[Location, _path_argument(help="A model file.")]
+DataPath = Annotated[Location, _path_argument(help="A file, a folder or a pattern of files.")]
 
 
 def _annotation(name: str, help: str | None) -> Any:
     spec = SPECS[name]
     default = f" One of: {spec.bounds}." if spec.choices else ""
     default += "" if spec.default is None else f" Default: {spec.default}."
-    default += " May be repeated." * (name in _LISTS)
+    default += " May be repeated." * (name in LIST_FLAGS)
     option = typer.Option(help=escape(help or spec.help + default), rich_help_panel="Parameters")
-    return Annotated[(list[str] if name in _LISTS else spec.kind) | None, option]
+    return Annotated[(list[str] if name in LIST_FLAGS else spec.kind) | None, option]
 
 
 def parameter_flags(
@@ -48,18 +45,14 @@ def parameter_flags(
 
     def decorate(command: _Command) -> _Command:
         signature = inspect.signature(command)
-        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        *explicit, _ = signature.parameters.values()
         added = {**(others or {}), **{name: _annotation(name, helps.get(name)) for name in names}}
         flags = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
             for name, kind in added.items()
         ]
-        command.__signature__ = signature.replace(parameters=own + flags)  # type: ignore[attr-defined]
+        command.__signature__ = signature.replace(parameters=explicit + flags)  # type: ignore[attr-defined]
         command.__annotations__ |= added
         return command
 
     return decorate
-
-
-def with_lists_joined(params: dict[str, Any]) -> dict[str, Any]:
-    return params | {name: ",".join(params[name] or ()) or None for name in _LISTS}

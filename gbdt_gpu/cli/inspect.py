@@ -1,22 +1,21 @@
 """`gbdt-gpu inspect`."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated, Any
 
-from gbdt_gpu.api.model import Model, load
+from gbdt_gpu.api.model import Model
 from gbdt_gpu.cli.config import Config
-from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
-from gbdt_gpu.cli.scoring import metrics_of
-from gbdt_gpu.cli.summary import of_model
-from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
+from gbdt_gpu.cli.flags import Location, ModelPath, parameter_flags, path_option
+from gbdt_gpu.cli.summary import metrics_of, of_model
+from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, load_for_files, take_table_flags
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.files import atomic_write
 from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.io.blocks import in_memory
 from gbdt_gpu.io.features import Schema, known_features
 from gbdt_gpu.io.hints import Hints
-from gbdt_gpu.io.job import Job
-from gbdt_gpu.io.labelled import read_known
+from gbdt_gpu.io.labelled import read_parts
+from gbdt_gpu.io.options import ReadOptions
 from gbdt_gpu.io.parts import LIBSVM, open_parts
 from gbdt_gpu.io.roles import Roles
 from gbdt_gpu.io.source import Source
@@ -41,45 +40,45 @@ _USUAL_METRICS = {
 
 def _metrics(model: Model, data: RawData) -> dict[str, float]:
     def score(names: list[str]) -> dict[str, float]:
-        params = parse_params({"eval_metric": names})
-        return metrics_of(model, data, params) if names else {}
+        return metrics_of(model, data, parse_params({"eval_metric": names})) if names else {}
 
     objective = objective_of(model.ensemble)
-    own = [objective.metric] if objective.metric else []
-    usual = [name for name in _USUAL_METRICS.get(objective.kind, ()) if name not in own]
+    default = [objective.metric] if objective.metric else []
+    usual = [name for name in _USUAL_METRICS.get(objective.kind, ()) if name not in default]
     with suppress(ValueError):
-        return score(own + usual)
+        return score(default + usual)
     # Some do not suit these labels, such as AUC with one class, and are left out.
-    found = score(own)
+    scores = score(default)
     for name in usual:
         with suppress(ValueError):
-            found |= score([name])
-    return found
+            scores |= score([name])
+    return scores
 
 
 def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evidence:
+    """The rows to explain, and with labels the model's metrics on them."""
     schema, recorded = Schema.of_model(model), model.ensemble.roles
     with open_parts(path, hints.encoding) as parts:
         if parts[0].kind != LIBSVM:
             source = Source(str(path), parts, hints, schema.categories_by_name)
             roles = roles.filled(recorded, TableFile(source, [next(source.blocks())]).names)
-        if parts[0].kind != LIBSVM and not roles.target:
-            warn("there are no metrics without labels; name their column in --target")
-            file = TableFile.whole(source)
-            features = known_features(file, roles.names, schema)
-            file.refuse_sums(features.columns)
-            return Evidence(path.name, model.ensemble.columns.read(features))
+            if not roles.target:
+                warn("there are no metrics without labels; name their column in --target")
+                file = TableFile.whole(source)
+                features = in_memory(known_features(file, roles.names, schema))
+                file.refuse_sums(features.columns)
+                return Evidence(path.name, model.ensemble.columns.read(features))
         roles.require_offsets(model)
-        data = read_known(path, parts, Job(hints, roles).beside(model))
+        data, _ = read_parts(path, parts, ReadOptions(hints, roles).for_model(model))
     labels = f", with the labels in {', '.join(map(repr, roles.target))}" * bool(roles.target)
     return Evidence(path.name + labels, data.features, data.targets, _metrics(model, data))
 
 
 @parameter_flags((), ROLE_FLAGS | HINT_FLAGS)
 def inspect(
-    model: Annotated[Location, path_argument("A model file.")],
-    data: Annotated[Location | None, path_option("Rows to score and to explain.")] = None,
-    html: Annotated[Location | None, path_option("Where to write a report as one page.")] = None,
+    model: ModelPath,
+    data: Annotated[Location | None, path_option(help="Rows to score and explain.")] = None,
+    html: Annotated[Location | None, path_option(help="Where to write a report.")] = None,
     config: Config = None,
     **flags: Any,
 ) -> None:
@@ -90,10 +89,8 @@ def inspect(
     hints, roles = take_table_flags(flags)
     if html:
         require_matplotlib()
-        check_output(html, *filter(None, (model, data, config)))
-    loaded = load(model)
-    hints = hints.beside(loaded)
-    loaded = Model(replace(loaded.ensemble, notation=hints.notation))
+        check_output(html, [model, data, config])
+    loaded, hints = load_for_files(model, hints)
     evidence = _evidence(loaded, data, hints, roles) if data else None
     print(*of_model(loaded, evidence.metrics if evidence else None), sep="\n")
     if html:

@@ -1,19 +1,19 @@
 """`gbdt-gpu predict`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import typer
 
-from gbdt_gpu.api.model import Model, class_probabilities, load
+from gbdt_gpu.api.model import Model, class_probabilities
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.flags import Location, parameter_flags, path_argument, path_option
-from gbdt_gpu.cli.table_flags import HINT_FLAGS, OFFSET_FLAGS, take_table_flags
+from gbdt_gpu.cli.flags import DataPath, Location, ModelPath, parameter_flags, path_option
+from gbdt_gpu.cli.table_flags import HINT_FLAGS, OFFSET_FLAGS, load_for_files, take_table_flags
 from gbdt_gpu.errors import naming
 from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.io.blocks import in_memory
 from gbdt_gpu.io.csv.sums import FileRows, SumCheck
 from gbdt_gpu.io.features import Schema, known_features
 from gbdt_gpu.io.libsvm import read_blocks
@@ -22,7 +22,6 @@ from gbdt_gpu.io.roles import Roles
 from gbdt_gpu.io.source import Source
 from gbdt_gpu.io.table_file import TableFile
 from gbdt_gpu.io.writing import check_output, check_table_name, write_tables
-from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import PLACEMENT
 
 # So many results are held at once, however many trees or classes the model has.
@@ -44,24 +43,21 @@ class _Rows(NamedTuple):
 
 
 def _table_rows(source: Source, model: Model, roles: Roles, keep: Sequence[str]) -> Iterator[_Rows]:
-    """A row of empty cells is a row of missing values, and keeps its place in the output."""
+    """A row of empty fields is a row of missing values, and keeps its place in the output."""
     schema, sums = Schema.of_model(model), SumCheck()
     for block in source.blocks():
         file = TableFile(source, [block])
         roles.require(file)
         file.require(keep, "--keep")
         # A model without names takes the columns as they come, so an id may or may not be one.
-        others = (
-            roles.names
-            if len(file.names) - len(roles.names) == schema.width
-            else {*roles.names, *keep}
-        )
-        features = known_features(file, others, schema)
+        keeps_features = len(file.names) - len(roles.names) == schema.width
+        left_out = roles.names if keeps_features else {*roles.names, *keep}
+        features = in_memory(known_features(file, left_out, schema))
         if source.is_text and len(filled := np.flatnonzero(block.filled_rows())):
             rows, last_line = slice(0, filled[-1] + 1), block.places[filled[-1]]
             sums.add(features.columns, [FileRows(block.part.name, rows, last_line)])
         kept = {name: file.decoded(name) for name in keep}
-        yield _Rows(features, roles.offsets(file, STORED[model.objective]), kept)
+        yield _Rows(features, roles.offsets(file, model.objective), kept)
     sums.finish()
 
 
@@ -71,7 +67,8 @@ def _joined(kept: dict[str, Any], results: dict[str, Any]) -> pa.Table:
     return pa.table(kept | results)
 
 
-def _each(prefix: str, labels: Any, results: np.ndarray) -> dict[str, Any]:
+def _named_columns(prefix: str, labels: Any, results: np.ndarray) -> dict[str, Any]:
+    """Such as probability_cat and probability_dog."""
     return {f"{prefix}_{label}": column for label, column in zip(labels, results.T, strict=True)}
 
 
@@ -81,23 +78,23 @@ def _columns(model: Model, results: np.ndarray, raw: bool) -> dict[str, Any]:
     results, objective = class_probabilities(results), objective_of(model.ensemble)
     labels = model.classes or objective.params.quantile_alpha or range(results.shape[1])
     if raw or not objective.classifies:
-        return _each("score" if raw else "prediction", labels, results)
-    shares = _each("probability", labels, results)
+        return _named_columns("score" if raw else "prediction", labels, results)
+    probabilities = _named_columns("probability", labels, results)
     if model.classes is None and not objective.loss.softmax:
-        return shares
+        return probabilities
     try:
         classes = pa.array(labels)
     except OverflowError:
         classes = pa.array(map(str, labels))
-    return {"prediction": classes.take(results.argmax(axis=1)), **shares}
+    return {"prediction": classes.take(results.argmax(axis=1)), **probabilities}
 
 
 @parameter_flags(PLACEMENT, OFFSET_FLAGS | HINT_FLAGS)
 def predict(
     context: typer.Context,
-    model: Annotated[Location, path_argument("A model file.")],
-    data: Annotated[Location, path_argument("A file, a folder or a pattern of files.")],
-    output: Annotated[Location, path_option("Where to write. Its ending picks the format.")],
+    model: ModelPath,
+    data: DataPath,
+    output: Annotated[Location, path_option(help="Where to write. Its ending picks the format.")],
     keep: Annotated[
         list[str] | None, typer.Option(help="A column to copy to the output. May be repeated.")
     ] = None,
@@ -114,21 +111,19 @@ def predict(
     hints, roles = take_table_flags(params)
     params = configured(context, params) | {"iteration_range": rounds and (0, rounds)}
     check_table_name(output)
-    check_output(output, model, data, *[config] if config else ())
-    loaded = load(model)
-    hints = hints.beside(loaded)
-    loaded = Model(replace(loaded.ensemble, notation=hints.notation))
+    check_output(output, [model, data, config])
+    loaded, hints = load_for_files(model, hints)
     if not leaves and not no_offsets:
         roles.require_offsets(loaded)
 
     def results(rows: _Rows) -> pa.Table:
         with naming(str(data)):
             if leaves:
-                found = loaded.predict_leaves(rows.features, **params)
-                return _joined(rows.kept, _each("tree", range(found.shape[1]), found))
+                values = loaded.predict_leaves(rows.features, **params)
+                return _joined(rows.kept, _named_columns("tree", range(values.shape[1]), values))
             offsets = 0 if no_offsets else rows.offsets
-            found = loaded.predict(rows.features, raw, base_margin=offsets, **params)
-            return _joined(rows.kept, _columns(loaded, found, raw))
+            values = loaded.predict(rows.features, raw, base_margin=offsets, **params)
+            return _joined(rows.kept, _columns(loaded, values, raw))
 
     per_row = loaded.n_outputs * (max(1, loaded.n_rounds) if leaves else 1)
     step = max(1, _RESULTS_AT_ONCE // per_row)
@@ -138,7 +133,7 @@ def predict(
             if keep:
                 raise ValueError(f"{data} is a LibSVM file, which takes no --keep")
             sparse = read_blocks(parts, hints.encoding, loaded.n_features, needs_labels=False)
-            blocks: Iterator[_Rows] = (_Rows(each.features, None, {}) for each in sparse)
+            blocks: Iterator[_Rows] = (_Rows(block.features, None, {}) for block in sparse)
         else:
             source = Source(str(data), parts, hints, Schema.of_model(loaded).categories_by_name)
             blocks = _table_rows(source, loaded, roles, keep or ())

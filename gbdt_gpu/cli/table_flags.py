@@ -1,9 +1,12 @@
 """The flags that say how a table is written, and which of its columns are no features."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
+from gbdt_gpu.api.model import Model, load
+from gbdt_gpu.files import Location
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.roles import Roles
 
@@ -21,16 +24,14 @@ OFFSET_FLAGS = {
     "exposure": _role(str, "A column that multiplies the predictions, under a log link."),
 }
 ROLE_FLAGS = {
-    "target": _role(
-        list[str], "The column to predict. May be repeated. A LibSVM file has its own."
-    ),
+    "target": _role(list[str], "The column to predict. May be repeated. Not for a LibSVM file."),
     "weight": _role(str, "A column of row weights."),
     **OFFSET_FLAGS,
     "qid": _role(str, "A column that names each row's query."),
     "event": _role(str, "A column with 0 where a survival time is censored, else 1."),
 }
 HINT_FLAGS = {
-    "separator": _hint(str, "The character between cells, or tab or space."),
+    "separator": _hint(str, "The character between fields, or tab or space."),
     "decimal": _hint(str, "The decimal mark: point or comma. The other then groups thousands."),
     "encoding": _hint(str, "Such as cp1252 or utf-16. Default: UTF-8."),
     "header_line": _hint(int, "The line with the columns' names; 0 if there is none.", min=0),
@@ -40,20 +41,23 @@ HINT_FLAGS = {
 }
 
 
-def _date_formats(pairs: list[str]) -> dict[str, str]:
-    formats = {}
-    for pair in pairs:
-        column, sign, form = pair.rpartition("=")
-        if not sign or "%" not in form:
-            raise ValueError(f"--date-format must look like day=%Y%m%d, got {pair!r}")
-        formats[column] = form
-    return formats
+def _date_format(pair: str) -> tuple[str, str]:
+    column, sign, form = pair.rpartition("=")
+    if not sign or "%" not in form:
+        raise ValueError(f"--date-format must look like day=%Y%m%d, got {pair!r}")
+    return column, form
 
 
 def take_table_flags(flags: dict[str, Any]) -> tuple[Hints, Roles]:
-    """Remove them from a command's arguments, and check them."""
+    """Remove these flags from a command's arguments, and check them."""
     hints = {name: flags.pop(name) for name in HINT_FLAGS}
-    hints["date_format"] = _date_formats(hints["date_format"] or [])
+    hints["date_formats"] = dict(map(_date_format, hints.pop("date_format") or ()))
     roles = {name: flags.pop(name, None) for name in ROLE_FLAGS}
-    roles["target"] = roles["target"] or ()
-    return Hints.parse(**hints), Roles(**roles)
+    return Hints(**hints).checked(), Roles(target=roles.pop("target") or (), **roles)
+
+
+def load_for_files(path: Location, hints: Hints) -> tuple[Model, Hints]:
+    """Load a model. It and the hints each learn the other's spellings of a missing value."""
+    ensemble = load(path).ensemble
+    hints = hints.following(ensemble.notation)
+    return Model(replace(ensemble, notation=hints.notation)), hints

@@ -14,21 +14,15 @@ from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.cli.classic import CLASSIC_FLAGS, Learner
 from gbdt_gpu.cli.cluster import Cluster
 from gbdt_gpu.cli.config import Config, configured
-from gbdt_gpu.cli.flags import (
-    Location,
-    parameter_flags,
-    path_argument,
-    path_option,
-    with_lists_joined,
-)
-from gbdt_gpu.cli.summary import describe, of_training
+from gbdt_gpu.cli.flags import DataPath, Location, parameter_flags, path_option
+from gbdt_gpu.cli.summary import of_table, of_training
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, take_table_flags
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import outputs_for
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import note_verbosity
-from gbdt_gpu.io.job import Job
 from gbdt_gpu.io.labelled import read_whole
+from gbdt_gpu.io.options import ReadOptions
 from gbdt_gpu.io.terminal import one_line
 from gbdt_gpu.io.writing import check_output
 from gbdt_gpu.objectives import OBJECTIVES, find_objective
@@ -38,9 +32,9 @@ from gbdt_gpu.training.fit import fit
 from gbdt_gpu.training.prepare import settle_params
 
 _OBJECTIVE_HELP = (
-    f"One of: {', '.join(each.name for each in OBJECTIVES)}. Default: lambdarank with queries, aft "
-    "with events, classification for a target of text, booleans or only 0 and 1, and otherwise "
-    "squared_error."
+    f"One of: {', '.join(objective.name for objective in OBJECTIVES)}. Default: lambdarank with "
+    "queries, aft with events, classification for a target of text, booleans or only 0 and 1, and "
+    "otherwise squared_error."
 )
 
 
@@ -53,19 +47,18 @@ def train_and_report(
     init_model: Ensemble | None = None,
     checkpoint: CheckpointFile | None = None,
 ) -> Model:
-    """Train with progress, and give the device, the time, the fingerprint and the metrics."""
+    """Train with progress, and report the device, the time, the fingerprint and the metrics."""
     start = time.perf_counter()
     result = fit(
         params, data, valid, init_model=init_model, checkpoint=checkpoint, show_progress=True
     )
     model = Model(result.ensemble)
-    for line in of_training(model, result.device, time.perf_counter() - start):
-        say(line)
+    say(of_training(model, result.device, time.perf_counter() - start))
     return model
 
 
 def _checkpointer(
-    path: Location | None, every: int | None, model: Location, inputs: list[Location]
+    path: Location | None, every: int | None, model: Location, inputs: list[Location | None]
 ) -> CheckpointFile | None:
     if path is None:
         if every:
@@ -73,25 +66,26 @@ def _checkpointer(
         return None
     if path.resolve() == model.resolve():
         raise ValueError("--checkpoint and --model must be different files")
-    check_output(path, *inputs)
+    check_output(path, inputs)
     return CheckpointFile(path, every)
 
 
 @parameter_flags(SPECS, ROLE_FLAGS | HINT_FLAGS | CLASSIC_FLAGS, objective=_OBJECTIVE_HELP)
 def train(
     context: typer.Context,
-    data: Annotated[Location, path_argument("A file, a folder or a pattern of files.")],
-    model: Annotated[Location, path_option("Where to write the model, as JSON.")],
+    data: DataPath,
+    model: Annotated[Location, path_option(help="Where to write the model, as JSON.")],
     ignore: Annotated[
         list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
     ] = None,
     valid: Annotated[
         list[Location] | None,
-        path_option("A file with the same columns, to score each round. May be repeated."),
+        path_option(help="A file with the same columns, to score each round. May be repeated."),
     ] = None,
-    init_model: Annotated[Location | None, path_option("A model to add rounds to.")] = None,
+    init_model: Annotated[Location | None, path_option(help="A model to add rounds to.")] = None,
     checkpoint: Annotated[
-        Location | None, path_option("Where to keep the fit. The same command goes on from it.")
+        Location | None,
+        path_option(help="Where to keep the fit. The same command goes on from it."),
     ] = None,
     checkpoint_every: Annotated[
         int | None, typer.Option(min=1, help="Rounds between checkpoints. Default: a minute's.")
@@ -105,11 +99,11 @@ def train(
 ) -> None:
     """Train on a table. Every column not named by a flag is a feature."""
     (hints, roles), learner = take_table_flags(params), Learner(params)
-    checked = parse_params(params := configured(context, with_lists_joined(params)))
+    checked = parse_params(params := configured(context, params))
     find_objective(checked.objective)
     objective = learner.objective(params, context.params)
-    inputs = [data, *(valid or ()), *([config] if config else ())]
-    check_output(model, *inputs)
+    inputs = [data, *(valid or ()), config]
+    check_output(model, inputs)
     file = _checkpointer(checkpoint, checkpoint_every, model, inputs)
     declared = checked.categorical_features or []
     initial = load(init_model) if init_model else None
@@ -117,32 +111,30 @@ def train(
     params = {name: value for name, value in params.items() if value is not None}
     params |= {"verbose": 0} if quiet else {}
     note_verbosity(settle_params(params, earlier, classes=None).verbose)
-    job = Job(hints, roles, ignore or (), objective, declared).beside(initial)
+    options = ReadOptions(hints, roles, ignore or (), objective, declared).for_model(initial)
     say: Callable[[str], None] = (lambda line: None) if quiet else print
     if scheduler and learner.is_classic:
         raise ValueError(f"--scheduler is not for --learner {learner.name}")
     with closing(Cluster(scheduler)) if scheduler else nullcontext() as cluster:
-        read: Any = (
-            cluster.read if cluster else partial(read_whole, on_disk=bool(checked.memory_limit))
-        )
-        rows, reading = read(data, job)
-        if declared and reading.schema.names is None:
+        on_disk = bool(checked.memory_limit)
+        read: Any = cluster.read if cluster else partial(read_whole, on_disk=on_disk)
+        rows, layout = read(data, options)
+        if declared and layout.schema.names is None:
             params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
-        params.setdefault("objective", reading.objective)
-        job = job.following(reading)
-        sets = {one_line(str(path)): read(path, job)[0] for path in valid or ()}
-        classes = None if reading.classes is None else np.asarray(reading.classes)
+        params.setdefault("objective", layout.objective)
+        options = options.with_layout(layout)
+        sets = {one_line(str(path)): read(path, options)[0] for path in valid or ()}
+        classes = None if layout.classes is None else np.asarray(layout.classes)
         if learner.is_classic and classes is not None:
-            reading = reading._replace(objective=outputs_for(len(classes))[0])
+            layout = layout._replace(objective=outputs_for(len(classes))[0])
         n_rows = rows.n_rows if cluster else len(rows.all_targets)
-        for line in describe(n_rows, reading, settle_params(params, earlier, classes=None)):
-            say(line)
+        say("\n".join(of_table(n_rows, layout, settle_params(params, earlier, classes=None))))
         if learner.is_classic:
             trained = learner.train(params, rows, sets, say, classes)
         else:
             boost = cluster.train if cluster else train_and_report
             trained = boost(params, rows, sets, say=say, init_model=earlier, checkpoint=file)
-    # A finished checkpoint gives its own model back, which may lack a word that no cell has.
-    styles = {**trained.ensemble.notation.styles, **job.hints.styles}
-    notation = replace(job.hints.notation, styles=styles)
+    # A finished checkpoint returns the model that it holds, which may lack a word of --missing.
+    styles = {**trained.ensemble.notation.styles, **options.hints.styles}
+    notation = replace(options.hints.notation, styles=styles)
     Model(replace(trained.ensemble, notation=notation, roles=roles.recorded())).save(model)

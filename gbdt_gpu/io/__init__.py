@@ -1,1 +1,15 @@
-"""Tables in files: reading them, and writing predictions."""
+"""Read tables from files, for the command and for `read_dataset`, and write predictions.
+
+A file's way to `RawData`:
+
+listing.py      The files that a path, a folder or a pattern stands for.
+parts.py        Each file's kind, and a local copy (copies.py) if it is a pipe or remote.
+unpacking.py    Its bytes or its text, whether it is compressed or not.
+csv/            Blocks of rows from CSV; columnar.py and libsvm.py read the other kinds.
+source.py       The blocks of all files, as one table.
+table_file.py   Its columns, parsed as numbers, times or words as they are asked for.
+features.py     Which of these each feature is; labels.py and roles.py read the other columns.
+labelled.py     `read_whole`, which does all of the above, as options.py and hints.py say.
+
+pieces.py and shares.py divide the same work among a cluster's workers.
+"""

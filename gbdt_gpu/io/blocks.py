@@ -1,10 +1,8 @@
-"""A file's blocks, joined in memory, or kept on disk and read back a column at a time."""
+"""Keep a file's blocks of rows on disk, and read them back a column at a time."""
 
-import ctypes
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +15,7 @@ from gbdt_gpu.data.table.sentinels import without_sentinels
 Load = Callable[[], pa.ChunkedArray]
 
 
-class Held(NamedTuple):
+class LazyColumn(NamedTuple):
     """A column that need not be in memory."""
 
     type: pa.DataType
@@ -28,26 +26,22 @@ def concatenated(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables(list(tables), promote_options="permissive")
 
 
-def _alone(column: Any) -> pa.Table:
-    return pa.table([column], [""])
-
-
-def _packed(column: pa.ChunkedArray) -> pa.Buffer:
-    table, sink = _alone(column), pa.BufferOutputStream()
+def _serialized(column: pa.ChunkedArray) -> pa.Buffer:
+    table, sink = pa.table({"": column}), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return sink.getvalue()
 
 
-def _unpacked(piece: np.ndarray) -> pa.Table:
+def _deserialized(piece: np.ndarray) -> pa.Table:
     return pa.ipc.open_stream(pa.py_buffer(piece)).read_all()
 
 
-class ShelvedTable:
-    """Gives the same columns as `concatenated` would."""
+class DiskTable:
+    """A table in a temporary file. It gives the same columns as `concatenated` would."""
 
     def __init__(self, tables: Iterable[pa.Table]) -> None:
-        self._shelf, self._made = Shelf(), Shelf()
+        self._stored, self._derived = Shelf(), Shelf()
         # For each block, its number of rows and its columns' positions. Most share the latter.
         self._blocks: list[tuple[int, dict[str, int]]] = []
         layouts: dict[tuple[str, ...], dict[str, int]] = {}
@@ -55,47 +49,37 @@ class ShelvedTable:
             keys = tuple(table.column_names)
             layouts.setdefault(keys, {key: position for position, key in enumerate(keys)})
             self._blocks.append((len(table), layouts[keys]))
-            self._shelf.add(map(_packed, table.columns))
+            self._stored.add(map(_serialized, table.columns))
         self.column_names = list(dict.fromkeys(key for keys in layouts for key in keys))
         self._last: dict[str, pa.ChunkedArray] = {}  # it is often asked for again
 
     def __getitem__(self, key: str) -> pa.ChunkedArray:
         if key not in self._last:
             self._last.clear()
-            places = [(at, own[key]) for at, (_, own) in enumerate(self._blocks) if key in own]
-            pieces = map(_unpacked, self._shelf.take(places))
-            tables = (
-                next(pieces) if key in own else _alone(pa.nulls(n)) for n, own in self._blocks
-            )
-            self._last[key] = concatenated(tables).column(0)
+            places = [(i, keys[key]) for i, (_, keys) in enumerate(self._blocks) if key in keys]
+            pieces = map(_deserialized, self._stored.take(places))
+            self._last[key] = concatenated(
+                next(pieces) if key in keys else pa.table({"": pa.nulls(n_rows)})
+                for n_rows, keys in self._blocks
+            ).column(0)
         return self._last[key]
 
     def _load(self, number: int) -> pa.ChunkedArray:
-        return _unpacked(*self._made.take([(number, 0)])).column(0)
+        return _deserialized(self._derived.take([(number, 0)])[0]).column(0)
 
     def put_aside(self, column: pa.ChunkedArray) -> Load:
-        self._made.add([_packed(column)])
-        return partial(self._load, len(self._made) - 1)
+        """Write a parsed column to disk too, and return the function that reads it back."""
+        self._derived.add([_serialized(column)])
+        return partial(self._load, len(self._derived) - 1)
 
 
-@contextmanager
-def giving_memory_back() -> Iterator[None]:
-    """Allocators keep what is freed, in case it is needed again. Training has no use for it."""
-    yield
-    pa.default_memory_pool().release_unused()
-    with suppress(AttributeError):  # only glibc has this
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def in_memory(columns: Mapping[str, Held]) -> pa.Table:
+def in_memory(columns: Mapping[str, LazyColumn]) -> pa.Table:
     return pa.table({name: column.load() for name, column in columns.items()})
 
 
-def on_disk(columns: Mapping[str, Held], n_rows: int, missing: tuple[str, ...]) -> Input:
-    """Without the `missing` values: to take them out later would need a mask for each column."""
-    spooler = ColumnSpooler(n_rows)
-    for name in columns:
-        alone = without_sentinels(as_input(in_memory({name: columns[name]})), missing)
-        spooler.add(values_at(alone, 0))
-        del alone  # before the next is read
-    return spooler.result(tuple(columns), is_frame=True)
+def on_disk(columns: Mapping[str, LazyColumn], n_rows: int, missing: tuple[str, ...]) -> Input:
+    """Take the `missing` values out now. To do so later would need a mask for each column."""
+    writer = ColumnSpooler(n_rows)
+    for name, column in columns.items():
+        writer.add(values_at(without_sentinels(as_input(in_memory({name: column})), missing), 0))
+    return writer.result(tuple(columns), is_frame=True)

@@ -14,7 +14,7 @@ BLOCK_BYTES = 16 << 20
 _Batches = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
-def _parquet(file: pa.NativeFile, group: int | None, only: Sequence[str] | None) -> _Batches:
+def _parquet(file: pa.NativeFile, group: int | None, only: Sequence[str]) -> _Batches:
     reader = pyarrow.parquet.ParquetFile(
         file,
         buffer_size=1 << 16,
@@ -22,17 +22,16 @@ def _parquet(file: pa.NativeFile, group: int | None, only: Sequence[str] | None)
         coerce_int96_timestamp_unit="us",  # in nanoseconds, dates past 2262 would wrap round
         page_checksum_verification=True,
     )
+    schema, metadata = reader.schema_arrow, reader.metadata
+    # Without one of them, all are read: for the number of rows, or for an error to list.
+    names = only if only and all(schema.names.count(name) == 1 for name in only) else None
 
     def batches() -> Iterator[pa.RecordBatch]:
-        about = reader.metadata
-        size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
-        row_bytes = max(1, 8 * about.num_columns, size // max(1, about.num_rows))
+        size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
+        row_bytes = max(1, 8 * metadata.num_columns, size // max(1, metadata.num_rows))
         groups = None if group is None else [group]
         yield from reader.iter_batches(max(1, BLOCK_BYTES // row_bytes), groups, names)
 
-    schema = reader.schema_arrow
-    # Without one of them, all are read: for the number of rows, or for an error to list.
-    names = only if only and all(schema.names.count(name) == 1 for name in only) else None
     return pa.schema(map(schema.field, names)) if names else schema, batches()
 
 
@@ -47,9 +46,7 @@ def _arrow(file: pa.NativeFile) -> _Batches:
 
 
 @contextmanager
-def _open(
-    part: Part, group: int | None = None, only: Sequence[str] | None = None
-) -> Iterator[_Batches]:
+def _open(part: Part, group: int | None = None, only: Sequence[str] = ()) -> Iterator[_Batches]:
     try:
         with open_for_arrow(part.content) as file:
             yield _parquet(file, group, only) if part.kind == PARQUET else _arrow(file)
@@ -78,45 +75,41 @@ def _plain(table: pa.Table) -> pa.Table:
     return pa.table(columns, names)
 
 
-def _no_rows(schema: pa.Schema) -> pa.Table:
-    return _plain(pa.Table.from_batches([], schema))
-
-
 def read_schema(part: Part) -> pa.Schema:
     with _open(part) as (schema, _):
-        return _no_rows(schema).schema
+        return _plain(pa.Table.from_batches([], schema)).schema
 
 
 def categorical_columns(part: Part) -> set[str]:
-    """Those that were written from a categorical type."""
+    """The columns that were written from a categorical type."""
     with _open(part) as (schema, _):
         return {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
 def row_groups(part: Part) -> list[int]:
-    """Their numbers of rows. An Arrow file has none."""
+    """The number of rows in each row group. An Arrow file has no groups."""
     if part.kind != PARQUET:
         return []
     with _open(part), open_for_arrow(part.content) as file:
-        about = pyarrow.parquet.read_metadata(file)
-        return [about.row_group(n).num_rows for n in range(about.num_row_groups)]
+        metadata = pyarrow.parquet.read_metadata(file)
+        return [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
 
 
 def read_tables(
-    part: Part, group: int | None = None, only: Sequence[str] | None = None
+    part: Part, group: int | None = None, only: Sequence[str] = ()
 ) -> Iterator[pa.Table]:
     """At least one block. Small batches are joined, as each block has a fixed cost.
 
     Of Parquet, it may be one row `group`, and may leave out all but `only` some columns.
     """
     with _open(part, group, only) as (schema, batches):
-        held, size, empty = [], 0, True
+        pending, size, empty = [], 0, True
         for batch in batches:
             batch.validate(full=True)
-            held.append(batch)
+            pending.append(batch)
             size += batch.get_total_buffer_size()  # `nbytes` fails on views in pyarrow 18
             if size >= BLOCK_BYTES // 2:
-                yield _plain(pa.Table.from_batches(held, schema))
-                held, size, empty = [], 0, False
-        if held or empty:
-            yield _plain(pa.Table.from_batches(held, schema))
+                yield _plain(pa.Table.from_batches(pending, schema))
+                pending, size, empty = [], 0, False
+        if pending or empty:
+            yield _plain(pa.Table.from_batches(pending, schema))

@@ -16,7 +16,7 @@ from gbdt_gpu.data.external.temporary_files import Spool
 
 
 class Copy(NamedTuple):
-    spool: Spool
+    file: Spool
     offset: int
     size: int
 
@@ -29,17 +29,17 @@ class Copier:
     """Makes copies that last until it is closed."""
 
     def __init__(self) -> None:
-        self._spool: Spool | None = None  # most files need none, nor a temporary folder
+        self._file: Spool | None = None  # most files need none, nor a temporary folder
 
     def copy(self, blocks: Iterable[bytes]) -> Copy:
-        if self._spool is None:
-            self._spool = Spool()
-        offset = self._spool.add(blocks)
-        return Copy(self._spool, offset=offset, size=self._spool.size - offset)
+        if self._file is None:
+            self._file = Spool()
+        offset = self._file.add(blocks)
+        return Copy(self._file, offset=offset, size=self._file.size - offset)
 
     def close(self) -> None:
-        if self._spool is not None:
-            self._spool.close()
+        if self._file is not None:
+            self._file.close()
 
 
 def open_for_python(content: Content, seekable: bool = False) -> IO[bytes]:
@@ -48,7 +48,7 @@ def open_for_python(content: Content, seekable: bool = False) -> IO[bytes]:
         return content.open("rb")
     if seekable:
         return io.BufferedReader(open_for_arrow(content))
-    whole = pa.OSFile(f"/dev/fd/{content.spool.fileno()}")
+    whole = pa.OSFile(f"/dev/fd/{content.file.fileno()}")
     return io.BufferedReader(whole.get_stream(content.offset, content.size))
 
 
@@ -56,6 +56,6 @@ def open_for_arrow(content: Content) -> pa.NativeFile:
     """It holds no Python object: for Arrow's threads to let go of one as Python exits aborts."""
     if isinstance(content, Path):
         return pa.OSFile(os.fsencode(content))
-    with pa.memory_map(f"/dev/fd/{content.spool.fileno()}") as spool:
-        spool.seek(content.offset)
-        return pa.BufferReader(spool.read_buffer(content.size))
+    with pa.memory_map(f"/dev/fd/{content.file.fileno()}") as mapped:
+        mapped.seek(content.offset)
+        return pa.BufferReader(mapped.read_buffer(content.size))

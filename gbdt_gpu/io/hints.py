@@ -1,10 +1,9 @@
 """What a user says about a text file, where its content does not settle it."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding.model_columns import Notation
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -19,12 +18,10 @@ def _one_of(flag: str, word: str | None, known: Mapping[str, str]) -> str | None
 
 
 def _separator(word: str | None) -> str | None:
-    separator = word and _SEPARATORS.get(word.lower(), word)
-    if separator is None:
-        return None
-    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+    mark = word and _SEPARATORS.get(word.lower(), word)
+    if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
         raise ValueError(f"--separator must be one ASCII character, tab or space, got {word!r}")
-    return separator
+    return mark
 
 
 def _encoding(name: str | None) -> str | None:
@@ -34,6 +31,7 @@ def _encoding(name: str | None) -> str | None:
         raise ValueError(f"--encoding must be such as utf-8 or cp1251, got {name!r}") from error
 
 
+# A cluster's checkpoint holds a digest of this class's repr, so its names must stay.
 @dataclass(frozen=True)
 class Hints:
     separator: str | None = None
@@ -43,40 +41,26 @@ class Hints:
     missing: tuple[str, ...] = ()
     date_order: str | None = None
     date_formats: Mapping[str, str] = field(default_factory=dict)
-    # As in `Notation`: how the columns were written in training.
+    # The decimal marks and date orders that the columns had in training.
     styles: Mapping[str, str] = field(default_factory=dict)
 
-    @classmethod
-    def parse(
-        cls,
-        separator: str | None,
-        decimal: str | None,
-        encoding: str | None,
-        header_line: int | None,
-        missing: Iterable[str] | None,
-        date_order: str | None,
-        date_format: Mapping[str, str] | None,
-    ) -> "Hints":
-        """From the user's words, which are checked."""
-        if header_line is not None and (not isinstance(header_line, int) or header_line < 0):
-            raise ValueError(f"header_line must be a line's number, or 0, got {header_line!r}")
-        return cls(
-            _separator(separator),
-            _one_of("--decimal", decimal, _MARKS),
-            _encoding(encoding),
-            header_line,
-            tuple(word.strip() for word in missing or ()),
-            _one_of("--date-order", date_order, _ORDERS),
-            dict(date_format or {}),
+    def checked(self) -> "Hints":
+        """Check the user's words, and replace those such as "tab" by what they stand for."""
+        if (line := self.header_line) is not None and (not isinstance(line, int) or line < 0):
+            raise ValueError(f"header_line must be a line's number, or 0, got {line!r}")
+        return replace(
+            self,
+            separator=_separator(self.separator),
+            decimal=_one_of("--decimal", self.decimal, _MARKS),
+            encoding=_encoding(self.encoding),
+            missing=tuple(word.strip() for word in self.missing or ()),
+            date_order=_one_of("--date-order", self.date_order, _ORDERS),
         )
 
-    def beside(self, model: Model) -> "Hints":
-        """With the model's notation, or its -999 would now be read as a number."""
-        return self.following(model.ensemble.notation)
-
-    def following(self, known: Notation) -> "Hints":
-        missing = tuple(dict.fromkeys((*known.missing_words, *self.missing)))
-        return replace(self, missing=missing, styles=known.styles)
+    def following(self, trained: Notation) -> "Hints":
+        """With the notation of training, or its -999 would now be read as a number."""
+        missing = tuple(dict.fromkeys((*trained.missing_words, *self.missing)))
+        return replace(self, missing=missing, styles=trained.styles)
 
     @property
     def notation(self) -> Notation:

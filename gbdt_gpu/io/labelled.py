@@ -1,11 +1,12 @@
-"""Files with labels, as `RawData`: one to train on, or one that follows a model's schema."""
+"""Read files with labels as `RawData`: a training file, or one that follows a known layout."""
 
+import ctypes
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from gbdt_gpu.data.external.on_disk import SparseSpooler
@@ -16,131 +17,120 @@ from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.errors import naming
 from gbdt_gpu.files import Location
-from gbdt_gpu.io import blocks as shelved
-from gbdt_gpu.io.features import Schema, known_columns, new_features
-from gbdt_gpu.io.hints import Hints
-from gbdt_gpu.io.job import Job, Reading
-from gbdt_gpu.io.labels import default_objective, known_labels, new_labels, numbered_labels
-from gbdt_gpu.io.libsvm import read_labelled, stacked
+from gbdt_gpu.io import blocks, libsvm
+from gbdt_gpu.io.features import Schema, known_features, mark_stored_text, new_features
+from gbdt_gpu.io.labels import Labels, known_labels, libsvm_labels, new_labels
+from gbdt_gpu.io.options import Layout, ReadOptions
 from gbdt_gpu.io.parts import LIBSVM, Part, open_parts, unchanging
 from gbdt_gpu.io.source import Source
-from gbdt_gpu.io.stored_text import mark_text_for_training
 from gbdt_gpu.io.table_file import TableFile
-from gbdt_gpu.objectives import STORED
 
 
-def _open_table(path: Location, parts: Sequence[Part], job: Job, on_disk: bool) -> TableFile:
-    job.roles.require_target(path)
-    categories = job.reading.schema.categories_by_name if job.reading else None
-    file = TableFile.whole(Source(str(path), parts, job.hints, categories), on_disk)
-    job.roles.require(file)
-    return file
+class _Rows(NamedTuple):
+    features: Any
+    labels: Labels
+    others: dict[str, Any]  # the other arguments of `RawData.read`, such as the weights
+    styles: Mapping[str, str]
+    notes: Sequence[str] = ()
 
 
-def _open_libsvm(
-    path: Location, parts: Sequence[Part], job: Job, on_disk: bool
-) -> tuple[Any, np.ndarray, np.ndarray | None]:
-    job.roles.refuse_for_libsvm(path)
-    blocks, spooler, hints = [], SparseSpooler() if on_disk else None, job.hints
-    width = job.reading.schema.width if job.reading else None
+def read_features(
+    file: TableFile, options: ReadOptions
+) -> tuple[dict[str, blocks.LazyColumn], list[str]]:
+    """The feature columns, and notes on what had to be assumed."""
+    if options.layout:
+        return known_features(file, options.left_out, options.layout.schema), []
+    file.require([name for name in options.ignore if name not in file.names], "--ignore")
+    return new_features(file, options.left_out, options.declared)
 
-    def take(block: Any) -> None:
-        if spooler is None:
-            blocks.append(block)
+
+def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk: bool) -> _Rows:
+    roles, layout = options.roles, options.layout
+    roles.require_target(name)
+    source = Source(name, parts, options.hints, layout.schema.categories_by_name if layout else {})
+    roles.require(file := TableFile.whole(source, on_disk))
+    if not layout and not source.is_text:
+        mark_stored_text(file, options.left_out, options.declared)
+    columns, notes = read_features(file, options)
+    if layout:
+        labels = known_labels(file, roles.target, layout.objective, layout.classes)
+    else:
+        labels = new_labels(file, roles.target, options.settled_objective)
+    quantities = labels.values.T if labels.classes is None else ()
+    features = (column.load() for column in columns.values())
+    file.refuse_sums(chain(features, (pa.chunked_array([values]) for values in quantities)))
+    others = roles.others(file, labels.objective)
+    for path, header in [(p, header) for p, header in source.headers.items() if header.line > 1][
+        :1
+    ]:
+        notes.insert(0, f"the header of {path!r} is on line {header.line}")
+    if on_disk:
+        table = blocks.on_disk(columns, len(file), options.hints.missing)
+    else:
+        table = blocks.in_memory(columns)
+    return _Rows(table, labels, others, source.styles, notes)
+
+
+def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk: bool) -> _Rows:
+    hints, layout = options.hints, options.layout
+    if options.ignore and not layout:
+        raise ValueError(f"{name} is a LibSVM file, which takes no --ignore")
+    options.roles.refuse_for_libsvm(name)
+    matrices, writer = [], SparseSpooler() if on_disk else None
+
+    def take(matrix: Any) -> None:
+        if writer is None:
+            matrices.append(matrix)
             return
-        with naming(str(path)):
-            spooler.add(without_sentinels(as_input(block), hints.missing).table)
+        with naming(name):
+            writer.add(without_sentinels(as_input(matrix), hints.missing).table)
 
-    labels, queries = read_labelled(parts, hints.encoding, width, str(path), take)
-    if (marked := are_sentinels(labels, hints.missing)).any():
-        raise ValueError(f"{path}: row {marked.argmax() + 1} has a label that --missing names")
-    return spooler.result() if spooler else stacked(blocks), labels, queries
-
-
-def _refuse_sums(file: TableFile, features: Mapping[str, shelved.Held], labels: np.ndarray) -> None:
-    """Classes come as a vector, and quantities as columns."""
-    quantities = labels.T if labels.ndim == 2 else ()
-    columns = (column.load() for column in features.values())
-    file.refuse_sums(chain(columns, (pa.chunked_array([each]) for each in quantities)))
-
-
-def _table(file: TableFile, columns: Mapping[str, shelved.Held]) -> Input | pa.Table:
-    if file.is_on_disk:
-        return shelved.on_disk(columns, len(file), file.source.hints.missing)
-    return shelved.in_memory(columns)
-
-
-def _dataset(
-    features: Any, labels: np.ndarray, others: dict[str, Any], hints: Hints, classes: Any
-) -> RawData:
-    """With `classes`, the labels are their indices."""
-    data = RawData.read(features, labels, **others)
-    data = replace(data, classes=None if classes is None else tuple(map(storable, classes)))
-    if isinstance(features, Input):  # on disk, where it has lost its missing words already
-        return replace(data, notation=hints.notation)
-    return data.written_in(hints.notation)
-
-
-def _skipped_lines(source: Source) -> list[str]:
-    skipping = [(name, header.line) for name, header in source.headers.items() if header.line > 1]
-    return [f"the header of {name!r} is on line {line}" for name, line in skipping[:1]]
-
-
-def _read_new(
-    path: Location, parts: Sequence[Part], job: Job, on_disk: bool
-) -> tuple[RawData, Reading]:
-    hints, roles, objective, notes = job.hints, job.roles, job.settled_objective, list[str]()
-    if parts[0].kind == LIBSVM:
-        if job.ignore:
-            raise ValueError(f"{path} is a LibSVM file, which takes no --ignore")
-        features, labels, queries = _open_libsvm(path, parts, job, on_disk)
-        objective = objective or (None if queries is None else "lambdarank")
-        labels, classes = numbered_labels(labels, objective)
-        objective, others = objective or default_objective(labels, classes), {"qid": queries}
+    width = layout.schema.width if layout else None
+    values, queries = libsvm.read_labelled(parts, hints.encoding, width, name, take)
+    if (marked := are_sentinels(values, hints.missing)).any():
+        raise ValueError(f"{name}: row {marked.argmax() + 1} has a label that --missing names")
+    if layout:
+        with naming(name):
+            values = values if layout.classes is None else class_numbers(values, layout.classes)
+        labels = Labels(values, layout.objective, layout.classes)
     else:
-        file = _open_table(path, parts, job, on_disk)
-        file.require([name for name in job.ignore if name not in file.names], "--ignore")
-        mark_text_for_training(file, job.left_out, job.declared)
-        columns, notes = new_features(file, job.left_out, job.declared)
-        notes = _skipped_lines(file.source) + notes
-        labels, classes = new_labels(file, roles.target, objective)
-        _refuse_sums(file, columns, labels)
-        objective = objective or default_objective(labels, classes)
-        others = roles.others(file, STORED[objective])
-        hints = replace(hints, styles=file.source.styles)
-        features = _table(file, columns)
+        ranking = None if queries is None else "lambdarank"
+        labels = libsvm_labels(values, options.settled_objective or ranking)
+    features = writer.result() if writer else libsvm.stacked(matrices)
+    return _Rows(features, labels, {"qid": queries}, hints.styles)
+
+
+def read_parts(
+    path: Location, parts: Sequence[Part], options: ReadOptions, on_disk: bool = False
+) -> tuple[RawData, Layout]:
+    """As `read_whole`, from files that are open already."""
+    read = _read_libsvm if parts[0].kind == LIBSVM else _read_table
+    features, labels, others, styles, notes = read(str(path), parts, options, on_disk)
+    notation = (options.hints if options.layout else replace(options.hints, styles=styles)).notation
     with naming(str(path)):
-        dataset = _dataset(features, labels, others, hints, classes)
-        dataset.features.require_readable()
+        data = RawData.read(features, labels.values, **others)
+        if labels.classes is not None:
+            data = replace(data, classes=tuple(map(storable, labels.classes)))
+        # On disk, the features have lost their missing words already.
+        is_on_disk = isinstance(features, Input)
+        data = replace(data, notation=notation) if is_on_disk else data.written_in(notation)
+        if options.layout:
+            return data, options.layout
+        data.features.require_readable()
     # What is still text has been judged, and the fit must leave it as categories.
-    dataset = replace(dataset, features=dataset.features.with_categories(dataset.features.coded))
-    schema = Schema.of_features(dataset.features, job.declared)
-    return dataset, Reading(schema, objective, classes, hints.styles, notes)
+    data = replace(data, features=data.features.with_categories(data.features.coded))
+    schema = Schema.of_features(data.features, options.declared)
+    return data, Layout(schema, labels.objective, labels.classes, styles, notes)
 
 
-def read_known(path: Location, parts: Sequence[Part], job: Job, on_disk: bool = False) -> RawData:
-    """Parts that are open already, as `job.reading` says."""
-    assert job.reading is not None
-    roles, objective, classes = job.roles, job.reading.objective, job.reading.classes
-    if parts[0].kind == LIBSVM:
-        features, labels, queries = _open_libsvm(path, parts, job, on_disk)
-        others = {"qid": queries}
-    else:
-        file = _open_table(path, parts, job, on_disk)
-        columns = known_columns(file, job.left_out, job.reading.schema)
-        others = roles.others(file, STORED[objective])
-        labels = known_labels(file, roles.target, objective, classes)
-        _refuse_sums(file, columns, labels)
-        features = _table(file, columns)
-    with naming(str(path)):
-        labels = labels if classes is None else class_numbers(labels, classes)
-        return _dataset(features, labels, others, job.hints, classes)
-
-
-@shelved.giving_memory_back()
-def read_whole(path: Location, job: Job, on_disk: bool = False) -> tuple[RawData, Reading]:
-    """`on_disk` changes nothing but where the features are kept."""
-    with open_parts(path, job.hints.encoding) as parts, unchanging(parts):
-        if job.reading:
-            return read_known(path, parts, job, on_disk), job.reading
-        return _read_new(path, parts, job, on_disk)
+def read_whole(
+    path: Location, options: ReadOptions, on_disk: bool = False
+) -> tuple[RawData, Layout]:
+    """Read a file, folder or pattern. `on_disk` changes nothing but where the features are kept."""
+    with open_parts(path, options.hints.encoding) as parts, unchanging(parts):
+        result = read_parts(path, parts, options, on_disk)
+    # Allocators keep what is freed, in case it is needed again. Training has no use for it.
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):  # only glibc has this
+        ctypes.CDLL(None).malloc_trim(0)
+    return result

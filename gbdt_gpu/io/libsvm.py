@@ -15,7 +15,7 @@ _QUERY = re.compile(r"\s*[^\s#]+[ \t]+qid:([^\s#]+)")
 _UNLABELLED = re.compile(r"\s*\w+:")
 
 
-class Sparse(NamedTuple):
+class SparseBlock(NamedTuple):
     features: Any
     labels: np.ndarray
     queries: list[str | None]
@@ -44,7 +44,7 @@ class _Block:
     def __init__(self, text: IO[str], rows: Iterator[tuple[int, str]]) -> None:
         self.read, self._rows = text.read, rows  # it knows a file by `read`, but only iterates
         self.lines: list[int] = []
-        # Its own list of these takes time by the square of their number.
+        # scikit-learn's list of these takes time by the square of their number.
         self.queries: list[str | None] = []
         self.is_last = self.is_parsing = False
 
@@ -63,7 +63,7 @@ class _Block:
         self.is_last = True
 
 
-def _blocks_of(part: Part, encoding: str | None, needs_labels: bool) -> Iterator[Sparse]:
+def _blocks_of(part: Part, encoding: str | None, needs_labels: bool) -> Iterator[SparseBlock]:
     from sklearn.datasets import load_svmlight_file  # slow to import
 
     with open_text(part.content, part.name, encoding) as text:
@@ -80,35 +80,31 @@ def _blocks_of(part: Part, encoding: str | None, needs_labels: bool) -> Iterator
                     f"({str(error)[:200]}); "
                     "a line is a label and then INDEX:VALUE pairs with rising indices"
                 ) from error
-            yield Sparse(features, labels, block.queries, part.name, block.lines)
+            yield SparseBlock(features, labels, block.queries, part.name, block.lines)
             if block.is_last:
                 return
 
 
 def read_blocks(
     parts: Sequence[Part], encoding: str | None, width: int | None, needs_labels: bool
-) -> Iterator[Sparse]:
+) -> Iterator[SparseBlock]:
     """At least one. Each has a model's `width`; or without that, ends at its own last index."""
     warned = False
     for part in parts:
         for block in _blocks_of(part, encoding, needs_labels):
             if width is not None:
                 if block.features.shape[1] > width and not warned:
-                    warn(
-                        f"{part.name} has indices from {width} on, which the model lacks; "
-                        "they are ignored"
-                    )
+                    fault = f"has indices from {width} on, which the model lacks"
+                    warn(f"{part.name} {fault}; they are ignored")
                     warned = True
                 block.features.resize(block.features.shape[0], width)
             yield block
 
 
-def _check_labels(block: Sparse, ranked: bool) -> None:
+def _check_labels(block: SparseBlock, ranked: bool) -> None:
     name = block.file
-    if len(bad := np.flatnonzero(~np.isfinite(block.labels))):
-        raise ValueError(
-            f"{name}: the label on line {block.lines[bad[0]]} is {block.labels[bad[0]]}"
-        )
+    for row in np.flatnonzero(~np.isfinite(block.labels)):
+        raise ValueError(f"{name}: the label on line {block.lines[row]} is {block.labels[row]}")
     for line, query in zip(block.lines, block.queries, strict=True):
         if (query is not None) != ranked:
             raise ValueError(

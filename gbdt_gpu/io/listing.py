@@ -29,9 +29,9 @@ def _by_number(path: Location) -> tuple[object, ...]:
 
 
 def _files_in(folder: Location) -> Iterator[Location]:
-    for entry in folder.iterdir():
-        if not _NOT_DATA.search(entry.name):
-            yield from _files_in(entry) if entry.is_dir() else [entry]
+    for child in folder.iterdir():
+        if not _NOT_DATA.search(child.name):
+            yield from _files_in(child) if child.is_dir() else [child]
 
 
 def _is_wanted(names: Sequence[str], pattern_names: Sequence[str]) -> bool:
@@ -76,5 +76,6 @@ def find_files(path: Location) -> tuple[Location, list[Location]]:
 
 
 def partition_of(file: Location, root: Location) -> dict[str, str]:
+    """The columns that folders such as year=2024 give to every row of a file."""
     pairs = (name.split("=", 1) for name in file.parts[len(root.parts) : -1] if "=" in name)
-    return {unquote(key): "" if cell == _NO_PARTITION else unquote(cell) for key, cell in pairs}
+    return {unquote(key): "" if text == _NO_PARTITION else unquote(text) for key, text in pairs}

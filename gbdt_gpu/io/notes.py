@@ -1,13 +1,13 @@
-"""Columns that became categories, but may not have been meant so."""
+"""Notes and warnings on categories that may not have been meant as such."""
 
 from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.data.table.text.cells import PROBE_CELLS, first, folded, matching
 from gbdt_gpu.data.table.text.codes import are_codes
-from gbdt_gpu.data.table.text.judging import are_mixed_ids, as_cells
+from gbdt_gpu.data.table.text.judging import are_mixed_ids
+from gbdt_gpu.data.table.text.texts import PROBE_SIZE, cleaned, first, folded, matching
 
 _MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
@@ -28,45 +28,54 @@ _BOOLEAN = "(?i)^(true|false)$"
 _FEW_VALUES = 20
 
 
-def _quoted(levels: pa.Array, at: int | None) -> str:
-    return repr(levels[at].as_py()[:60])
+def _quoted(words: pa.Array, index: int | None) -> str:
+    return repr(words[index].as_py()[:60])
 
 
-def lookalikes(name: str, levels: pa.Array) -> Iterator[str]:
-    alike = levels.take(pc.index_in(keys := folded(levels), keys))
-    if (at := first(pc.not_equal(levels, alike))) is not None:
-        pair = f"{_quoted(alike, at)} and {_quoted(levels, at)}"
-        yield f"{pair} are two levels of {name!r}; if they mean one, spell them alike"
+def _first_lookalike(words: pa.Array, categories: pa.Array) -> Iterator[tuple[str, str]]:
+    """The first word that looks like a category but is spelled otherwise, and that category."""
+    alike = categories.take(pc.index_in(folded(words), folded(categories)))
+    if (index := first(pc.not_equal(words, alike))) is not None:
+        yield _quoted(words, index), _quoted(alike, index)
 
 
-def _hold_codes(levels: pa.Array) -> bool:
-    cells = as_cells(pa.chunked_array([levels])).drop_null()
-    return are_codes(cells) or are_mixed_ids(cells)
+def lookalikes(name: str, categories: pa.Array) -> Iterator[str]:
+    advice = "if they mean one, spell them alike"
+    for later, earlier in _first_lookalike(categories, categories):
+        yield f"{earlier} and {later} are two categories of {name!r}; {advice}"
 
 
-def other_types(name: str, levels: pa.Array, file_name: str) -> Iterator[str]:
-    """Where half of the first categories or more look like another type: if many, an error."""
-    some = levels[:PROBE_CELLS]
+def near_misses(unseen: pa.Array, categories: pa.Array) -> Iterator[str]:
+    advice = "it is another category unless it is spelled alike"
+    for word, category in _first_lookalike(unseen, categories):
+        yield f"has {word} where training had {category}; {advice}"
+
+
+def _hold_codes(categories: pa.Array) -> bool:
+    texts = cleaned(pa.chunked_array([categories])).drop_null()
+    return are_codes(texts) or are_mixed_ids(texts)
+
+
+def other_types(name: str, categories: pa.Array, file_name: str) -> list[str]:
+    """A note if half of the first categories or more look like another type; if many, an error."""
+    some = categories[:PROBE_SIZE]
     for pattern, noun, remedy in (
         (_NUMBER, "numbers", "if {odd} means no value, pass it in --missing"),
         (_BOOLEAN, "booleans", "if {odd} means no value, pass it in --missing"),
         (_DATE, "dates", "to read them so, pass --date-format"),
         (_PRICE, "amounts", "to read them as numbers, take the unit out"),
     ):
-        found = matching(some, pattern)
-        odd = first(pc.invert(found))
-        if found.true_count >= max(2, len(some) / 2) and (odd is not None or "{" not in remedy):
-            if pattern == _NUMBER and _hold_codes(levels):
-                return
-            example = _quoted(some, first(found))
-            advice = (
-                f"{remedy.format(odd=_quoted(some, odd or 0))}, or else name the column in "
-                "--categorical-features"
-            )
-            if found.true_count > _FEW_VALUES:
-                raise ValueError(
-                    f"{file_name}: column {name!r} holds {noun} such as {example}, which as "
-                    f"categories would lose their order; {advice}"
-                )
-            yield f"{name!r} is categorical, but holds {noun} such as {example}; {advice}"
-            return
+        matches = matching(some, pattern)
+        odd = first(pc.invert(matches))
+        if matches.true_count < max(2, len(some) / 2) or (odd is None and "{odd}" in remedy):
+            continue
+        if pattern == _NUMBER and _hold_codes(categories):
+            break
+        holds = f"holds {noun} such as {_quoted(some, first(matches))}"
+        advice = remedy.format(odd=_quoted(some, odd or 0))
+        advice += ", or else name the column in --categorical-features"
+        if matches.true_count > _FEW_VALUES:
+            harm = "which as categories would lose their order"
+            raise ValueError(f"{file_name}: column {name!r} {holds}, {harm}; {advice}")
+        return [f"{name!r} is categorical, but {holds}; {advice}"]
+    return []

@@ -3,15 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from gbdt_gpu.files import Location
+from gbdt_gpu.files import Location, read_blocks
 from gbdt_gpu.io.copies import Content, Copier
 from gbdt_gpu.io.listing import find_files, partition_of
 from gbdt_gpu.io.unpacking import HEAD_BYTES, find_opener, open_bytes, open_text
-from gbdt_gpu.remote import Url
 
 CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
 _MAGIC = {b"PAR1": PARQUET, b"ARROW1\0\0": ARROW, b"\xff\xff\xff\xff": ARROW}
@@ -27,7 +25,7 @@ class Part(NamedTuple):
     name: str  # as the user knows it
     content: Content
     kind: str
-    partition: Mapping[str, str]  # cells that the names of its folders give to every row
+    partition: Mapping[str, str]  # values that the names of its folders give to every row
 
 
 def _kind(content: Content, name: str, encoding: str | None) -> str:
@@ -45,25 +43,14 @@ def _kind(content: Content, name: str, encoding: str | None) -> str:
     return LIBSVM if _ROW_START.match(first) else CSV
 
 
-def _blocks(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(partial(file.read, 1 << 20), b"")
-
-
-def _content(file: Location, copier: Copier) -> Content:
-    if isinstance(file, Url):
-        return copier.copy(file.blocks())
-    if file.is_file():
-        return file
-    with file.open("rb") as pipe:  # which can be read only once
-        return copier.copy(_blocks(pipe))
-
-
 def _part(file: Location, root: Location, encoding: str | None, copier: Copier) -> Part:
-    name, content = str(file), _content(file, copier)
+    # A pipe can be read only once, and a remote file is downloaded only once.
+    content = file if isinstance(file, Path) and file.is_file() else copier.copy(read_blocks(file))
+    name = str(file)
     kind = _kind(content, name, encoding)
     if kind in (PARQUET, ARROW) and find_opener(content):  # these are read from their ends
         with open_bytes(content, name) as unpacked:
-            content = copier.copy(_blocks(unpacked))
+            content = copier.copy(iter(lambda: unpacked.read(1 << 20), b""))
     return Part(name, content, kind, partition_of(file, root))
 
 
@@ -86,14 +73,18 @@ def unchanging(parts: Sequence[Part]) -> Iterator[None]:
                 raise ValueError(f"{part.name} changed while it was read; try again")
 
 
+def without_empty_files(files: list[Location]) -> list[Location]:
+    """Writers leave a file of no bytes for a part without rows."""
+    return [file for file in files if not file.is_file() or file.stat().st_size] or files
+
+
 @contextmanager
 def open_parts(path: Location, encoding: str | None) -> Iterator[list[Part]]:
     """At least one part, and all of one kind."""
     root, files = find_files(path)
     with closing(Copier()) as copier:
-        # Writers leave a file of no bytes for a part without rows.
-        filled = [file for file in files if not file.is_file() or file.stat().st_size] or files
-        first, *_ = parts = [_part(file, root, encoding, copier) for file in filled]
+        parts = [_part(file, root, encoding, copier) for file in without_empty_files(files)]
+        first = parts[0]
         if odd := next((part for part in parts if part.kind != first.kind), None):
             raise ValueError(
                 f"{first.name} reads as {first.kind}, but {odd.name} as {odd.kind}; "

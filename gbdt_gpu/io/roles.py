@@ -1,7 +1,7 @@
-"""The columns that are no features, and how each is read."""
+"""The columns that are no features, such as the target and the weights, and how to read them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.table.sentinels import are_sentinels
-from gbdt_gpu.files import Location
+from gbdt_gpu.data.table.text.texts import first
+from gbdt_gpu.files import PathLike
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.io.casting import nearest_floats
 from gbdt_gpu.io.table_file import TableFile
-from gbdt_gpu.objectives import Objective
+from gbdt_gpu.objectives import STORED
 
 _OFFSETS = {"base-margin", "exposure"}
 
@@ -23,23 +24,32 @@ class NoTargetError(ValueError):
     """Only a LibSVM file can do without a named target."""
 
 
+def _refuse_rows(
+    file: TableFile, name: str, rule: str, values: np.ndarray, bad: np.ndarray
+) -> None:
+    for row in np.flatnonzero(bad).tolist():
+        raise file.fault(name, rule, row, str(values[row]))
+
+
 def complete(file: TableFile, column: pa.ChunkedArray, name: str) -> np.ndarray:
-    row = pc.index(pc.is_null(column, nan_is_null=True), True).as_py()
-    if row >= 0:
-        raise file.fault(name, "have a value in every row", row, "none")
+    """The values of a column in which none may be missing."""
+    rule = "have a value in every row"
+    if (row := first(pc.is_null(column, nan_is_null=True))) is not None:
+        raise file.fault(name, rule, row, "none")
     values: np.ndarray = column.to_numpy()
-    if (marked := are_sentinels(values, file.source.hints.missing)).any():
-        row = int(marked.argmax())
-        raise file.fault(name, "have a value in every row", row, f"{values[row]}, as in --missing")
+    if (row := first(pa.array(are_sentinels(values, file.source.hints.missing)))) is not None:
+        raise file.fault(name, rule, row, f"{values[row]}, as in --missing")
     return values
 
 
-def numbers(file: TableFile, name: str, advice: str) -> np.ndarray:
+def numbers(file: TableFile, name: str, advice: str = "correct it") -> np.ndarray:
     return complete(file, nearest_floats(file.numbers(name, advice)), name)
 
 
 @dataclass(frozen=True)
 class Roles:
+    """The names of the columns, as the flags give them."""
+
     target: Sequence[str] = ()
     weight: str | None = None
     base_margin: str | None = None
@@ -47,74 +57,67 @@ class Roles:
     qid: str | None = None
     event: str | None = None
 
-    def _by_flag(self) -> dict[str, Sequence[str]]:
-        given = {f"--{role.replace('_', '-')}": own for role, own in vars(self).items()}
+    def recorded(self) -> dict[str, tuple[str, ...]]:
+        """The columns by the name of their flag, as a model file keeps them."""
         return {
-            flag: [own] if isinstance(own, str) else own
-            for flag, own in given.items()
-            if own or own == ""
+            role.replace("_", "-"): (names,) if isinstance(names, str) else tuple(names)
+            for role, names in asdict(self).items()
+            if names or names == ""
         }
 
     @property
     def names(self) -> set[str]:
-        return {name for names in self._by_flag().values() for name in names}
-
-    def recorded(self) -> dict[str, tuple[str, ...]]:
-        return {flag[2:]: tuple(names) for flag, names in self._by_flag().items()}
+        return {name for names in self.recorded().values() for name in names}
 
     def filled(self, recorded: Mapping[str, Sequence[str]], present: Collection[str]) -> "Roles":
         """With the columns of training where none are named, if they are `present`."""
-        given = self.recorded()
-        taken = {*given, *_OFFSETS} if given.keys() & _OFFSETS else set(given)
-        found: dict[str, Any] = {
+        named = set(self.recorded())
+        taken = named | _OFFSETS if named & _OFFSETS else named
+        defaults: dict[str, Any] = {
             role.replace("-", "_"): names if role == "target" else names[0]
             for role, names in recorded.items()
             if role not in taken and set(names) <= set(present)
         }
-        return replace(self, **found)
+        return replace(self, **defaults)
 
-    def require_target(self, path: Location) -> None:
+    def require_target(self, path: PathLike) -> None:
         if not self.target:
             raise NoTargetError(f"name the column of {path} to predict in --target")
 
     def require(self, file: TableFile) -> None:
-        for flag, names in self._by_flag().items():
-            file.require(names, flag)
+        for flag, names in self.recorded().items():
+            file.require(names, f"--{flag}")
 
     def require_offsets(self, model: Model) -> None:
-        if model.ensemble.has_offsets and self.base_margin is None and self.exposure is None:
-            raise ValueError(
-                "the model was trained with offsets; name their column in --exposure or "
-                "--base-margin"
-            )
+        if model.ensemble.has_offsets and not _OFFSETS & self.recorded().keys():
+            advice = "name their column in --exposure or --base-margin"
+            raise ValueError(f"the model was trained with offsets; {advice}")
 
-    def refuse_for_libsvm(self, path: Location) -> None:
-        for flag in self._by_flag():
-            raise ValueError(f"{path} is a LibSVM file, which takes no {flag}")
+    def refuse_for_libsvm(self, path: PathLike) -> None:
+        for flag in self.recorded():
+            raise ValueError(f"{path} is a LibSVM file, which takes no --{flag}")
 
-    def offsets(self, file: TableFile, objective: type[Objective]) -> np.ndarray | None:
-        offsets = None
-        if self.base_margin is not None:
-            offsets = numbers(file, self.base_margin, "correct it")
+    def offsets(self, file: TableFile, objective: str) -> np.ndarray | None:
+        """What each row adds to its raw score: its base margin and the log of its exposure."""
+        offsets = None if self.base_margin is None else numbers(file, self.base_margin)
         if self.exposure is None:
             return offsets
-        if objective.loss.response is not exp:
-            raise ValueError(f"--exposure needs an objective with a log link, not {objective.name}")
-        sizes = numbers(file, self.exposure, "correct it")
-        if len(bad := np.flatnonzero((sizes <= 0) | np.isinf(sizes))):
-            raise file.fault(self.exposure, "be finite and above 0", bad[0], str(sizes[bad[0]]))
+        if STORED[objective].loss.response is not exp:
+            raise ValueError(f"--exposure needs an objective with a log link, not {objective}")
+        sizes = numbers(file, self.exposure)
+        are_bad = (sizes <= 0) | np.isinf(sizes)
+        _refuse_rows(file, self.exposure, "be finite and above 0", sizes, are_bad)
         return safe_log(sizes) + (0.0 if offsets is None else offsets)  # type: ignore[no-any-return]
 
-    def others(self, file: TableFile, objective: type[Objective]) -> dict[str, Any]:
+    def others(self, file: TableFile, objective: str) -> dict[str, Any]:
         """`Dataset`'s arguments, beside X and y."""
-        found = {"base_margin": self.offsets(file, objective)}
+        arguments = {"base_margin": self.offsets(file, objective)}
         if self.weight is not None:
-            found["weight"] = weights = numbers(file, self.weight, "correct it")
-            if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
-                rule = "be finite and at least 0"
-                raise file.fault(self.weight, rule, bad[0], str(weights[bad[0]]))
+            arguments["weight"] = weights = numbers(file, self.weight)
+            are_bad = (weights < 0) | np.isinf(weights)
+            _refuse_rows(file, self.weight, "be finite and at least 0", weights, are_bad)
         if self.event is not None:
-            found["event"] = numbers(file, self.event, "make it 0 or 1")
+            arguments["event"] = numbers(file, self.event, "make it 0 or 1")
         if self.qid is not None:
-            found["qid"] = complete(file, file.categories(self.qid), self.qid)
-        return found
+            arguments["qid"] = complete(file, file.categories(self.qid), self.qid)
+        return arguments

@@ -1,7 +1,7 @@
 """The rows that one of a cluster's workers holds.
 
 A text file's types are judged on all its rows, so each worker reads it all, by way of its disk, and
-keeps a share. Other files are read in `pieces`.
+keeps a share. Parquet and Arrow are read in `pieces`.
 """
 
 from collections.abc import Sequence
@@ -11,65 +11,51 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.table.sparse import from_scipy
 from gbdt_gpu.files import Location
-from gbdt_gpu.io.job import Job, Reading
+from gbdt_gpu.io.features import declared_positions
 from gbdt_gpu.io.labelled import read_whole
-from gbdt_gpu.params.columns import positions
+from gbdt_gpu.io.options import Layout, ReadOptions
 
 
 class Share(NamedTuple):
-    """Some rows as the arguments of `Dataset`, and what was found out about them."""
-
-    block: dict[str, Any]
-    reading: Reading
+    block: dict[str, Any]  # some rows, as the arguments of `Dataset`
+    layout: Layout
 
 
-def with_declared(given: Input, job: Job) -> Input:
-    named = job.declared if given.names else ()
-    return given.with_categories(
-        positions("--categorical-features", named, given.table.shape[1], given.names)
-    )
-
-
-def _held(data: RawData, job: Job, rows: slice) -> dict[str, Any]:
-    kept, own = np.arange(rows.start, rows.stop), data.targets
-    given = with_declared(data.features, job)
-    if job.reading and given.names:  # as floats, long integers would merge
-        given = given.with_categories(job.reading.schema.categories.keys() - given.coded.keys())
-    given = given.select(kept)
-    table: Any = given.table
+def read_share(index: int, count: int, path: Location, options: ReadOptions) -> Share:
+    """Cut a text file's rows into `count` runs, and return the one with this index."""
+    data, layout = read_whole(path, options, on_disk=True)
+    features, n_rows = data.features, len(data.targets)
+    rows = np.arange(n_rows * index // count, n_rows * (index + 1) // count)
+    if features.names:  # categories that are long integers would merge as floats
+        declared = declared_positions(options.declared, features.n_columns, features.names)
+        known = layout.schema.categories.keys() - features.coded.keys()
+        features = features.with_categories([*declared, *known])
+    features, targets = features.select(rows), data.targets.select(rows)
+    table: Any = features.table
     if isinstance(table, SparseTable):
         table = from_scipy(table.matrix[table.kept])
     else:
         columns = tuple(table.read_columns(slice(None), slice(None)))
         table = replace(table, source=columns, kept=None)
-    own = own.select(kept)
-    block = {"X": replace(given, table=table), "y": own.labels.T, "weight": own.weights}
-    block |= {"qid": own.queries, "base_margin": None if own.offsets is None else own.offsets.T}
-    return block | ({"y": own.labels[0], "event": own.labels[1] < np.inf} if own.censored else {})
+    offsets = None if targets.offsets is None else targets.offsets.T
+    block = {"X": replace(features, table=table), "y": targets.labels.T}
+    block |= {"weight": targets.weights, "qid": targets.queries, "base_margin": offsets}
+    if targets.censored:
+        block |= {"y": targets.labels[0], "event": targets.labels[1] < np.inf}
+    return Share(block, layout)
 
 
-def read_share(path: Location, job: Job, index: int, count: int) -> Share:
-    """Of `count` runs of a text file's rows, that with this index."""
-    data, reading = read_whole(path, job, on_disk=True)
-    n_rows = len(data.targets)
-    rows = slice(n_rows * index // count, n_rows * (index + 1) // count)
-    return Share(_held(data, job, rows), reading)
-
-
-def joined_readings(readings: Sequence[Reading]) -> Reading:
-    levels: dict[int, set[Any]] = {}
-    for own in readings:
-        for at, found in own.schema.categories.items():
-            levels.setdefault(at, set()).update(found)
-    times = {at: kind for own in readings for at, kind in own.schema.times.items()}
-    listed = {
-        at: sorted(own, key=lambda level: (isinstance(level, str), level))
-        for at, own in levels.items()
-    }
-    notes = dict.fromkeys(note for own in readings for note in own.notes)
-    schema = readings[0].schema._replace(categories=listed, times=times)
-    return readings[0]._replace(schema=schema, notes=list(notes))
+def joined_layouts(layouts: Sequence[Layout]) -> Layout:
+    """The layout of a table, from those of its shares."""
+    categories: dict[int, Any] = {}
+    for layout in layouts:
+        for position, values in layout.schema.categories.items():
+            categories.setdefault(position, set()).update(values)
+    for position, values in categories.items():
+        categories[position] = sorted(values, key=lambda value: (isinstance(value, str), value))
+    times = {i: kind for layout in layouts for i, kind in layout.schema.times.items()}
+    notes = dict.fromkeys(note for layout in layouts for note in layout.notes)
+    schema = layouts[0].schema._replace(categories=categories, times=times)
+    return layouts[0]._replace(schema=schema, notes=list(notes))

@@ -76,9 +76,7 @@ _OPENERS: dict[bytes, _Opener] = {
     rb"\x1f\x8b": gzip.open,  # Arrow refuses the zeros that may pad a gzip file
     rb"BZh\d(1AY&SY|\x17rE8P)": partial(_open_with_arrow, "bz2"),
     rb"\xfd7zXZ\x00": lambda file: io.BufferedReader(_XzStreams(file)),
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda file: io.BufferedReader(
-        pa.input_stream(file, "zstd")
-    ),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": partial(_open_with_arrow, "zstd"),
     rb"PK(\x03\x04|\x05\x06)": _open_zip,
 }
 

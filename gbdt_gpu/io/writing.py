@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from gbdt_gpu.data.table.text.cells import matching
+from gbdt_gpu.data.table.text.texts import matching
 from gbdt_gpu.files import Location, PathLike, atomic_write, locate, remove_drafts, require_writable
 from gbdt_gpu.io.listing import find_files
 
@@ -40,15 +40,14 @@ _WRITERS = {
 
 
 def _is_among(path: Location, others: Iterable[Location]) -> bool:
-    alike = (each for each in others if isinstance(each, type(path)))
-    files = (file for each in alike for file in find_files(each)[1])
+    files = (file for other in others if type(other) is type(path) for file in find_files(other)[1])
     return any(path.samefile(file) if isinstance(path, Path) else path == file for file in files)
 
 
-def check_output(output: PathLike, *inputs: PathLike) -> None:
+def check_output(output: PathLike, inputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any long work, a path that cannot be written or that would lose an input."""
     require_writable(path := locate(output))
-    if path.is_file() and _is_among(path, map(locate, inputs)):
+    if path.is_file() and _is_among(path, map(locate, filter(None, inputs))):
         raise ValueError(f"cannot write {path}: it is also an input; choose another name")
 
 
@@ -119,11 +118,12 @@ def _leaving_no_draft(path: Location) -> Iterator[None]:
 def write_tables(tables: Iterator[pa.Table], path: Location) -> None:
     """There is at least one table. If any fails, an earlier file at `path` stays as it was."""
     first = next(tables)
+    tables = chain([first], tables)
     # Arrow's writers call `file` only from this thread.
     with _leaving_no_draft(path), atomic_write(path) as file:
         if (writer := _WRITERS.get(path.suffix.lower())) is None:
-            _write_text(chain([first], tables), file, path)
+            _write_text(tables, file, path)
             return
         with writer(file, first.schema) as opened:
-            for table in chain([first], tables):
+            for table in tables:
                 opened.write_table(table)

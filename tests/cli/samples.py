@@ -26,7 +26,7 @@ def _table(n_rows=90):
     )
     for step, name in ((7, "price"), (11, "città"), (13, "day")):
         table.loc[3::step, name] = None
-    parts = [own.rank(pct=True).fillna(2) for _, own in table.items()]
+    parts = [column.rank(pct=True).fillna(2) for _, column in table.items()]
     return table.assign(y=sum(parts).round(2))
 
 

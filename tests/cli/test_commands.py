@@ -123,9 +123,9 @@ TRAIN = "train data.csv --target y --model new.json"
         (
             "a,b,y\n1,2,3,\n3,4,5,\n6,7,8,\n",
             TRAIN,
-            "line 2, has 4 cells, but the header on line 1 has 3",
+            "line 2, has 4 fields, but the header on line 1 has 3",
         ),
-        (GOOD + "1,2\n", TRAIN, "line 5, has 2 cells"),
+        (GOOD + "1,2\n", TRAIN, "line 5, has 2 fields"),
         (GOOD + "```\n", TRAIN, "has 3; it begins with '```'; complete it or delete it"),
         (GOOD + "1,2\0,3\n", TRAIN, "line 5, is not text"),
         (GOOD + "1,oops,3\n", TRAIN, "'b' must hold numbers, but line 5 has 'oops'"),
@@ -174,7 +174,7 @@ def test_declared_codes_that_are_equal_as_numbers_stay_apart(tmp_path):
     assert pd.read_csv("out.csv")["prediction"].round().tolist() == [1, 5] * 9
 
 
-def test_levels_that_pandas_read_with_their_spaces_are_found(tmp_path):
+def test_categories_that_pandas_read_with_their_spaces_are_found(tmp_path):
     (tmp_path / "data.csv").write_text("y,word\n" + "1, a\n5, b\n9, c\n" * 9)
     table = pd.read_csv("data.csv")
     gg.GBDTRegressor(n_estimators=20).fit(table[["word"]], table["y"]).model_.save("m.json")

@@ -22,12 +22,12 @@ def command(line):
     return run(line.split())
 
 
-def write(name, given):
+def write(name, arrays):
     """A column for each of a task's arrays, with `y2` as a second column of labels."""
-    columns = {key: values for key, values in given.items() if key != "X"}
+    columns = {key: values for key, values in arrays.items() if key != "X"}
     if columns["y"].ndim == 2:
         columns["y"], columns["y2"] = columns["y"].T
-    pd.DataFrame(given["X"], columns=[*"abcd"]).assign(**columns).to_csv(name, index=False)
+    pd.DataFrame(arrays["X"], columns=[*"abcd"]).assign(**columns).to_csv(name, index=False)
 
 
 def read(name):
@@ -37,8 +37,8 @@ def read(name):
 def test_early_stopping_and_evaluate_equal_the_library(capsys):
     task, words = TASKS["logistic"], np.array(["no", "yes"])
     for name, seed in (("train.csv", 0), ("valid.csv", 1)):
-        given = task.arrays(200, seed=seed)
-        write(name, given | {"y": words[given["y"].astype(int)]})
+        arrays = task.arrays(200, seed=seed)
+        write(name, arrays | {"y": words[arrays["y"].astype(int)]})
     flags = "--valid valid.csv --early-stopping-rounds 3 --eval-metric auc,logloss --max-depth 3"
     assert command(f"train train.csv --target y --model m.json --n-estimators 100 {flags}") == 0
     valid, printed = task.data(200, seed=1), capsys.readouterr()
@@ -77,16 +77,16 @@ def test_early_stopping_and_evaluate_equal_the_library(capsys):
 )
 def test_each_kind_of_task(name, roles, flags, header, capsys):
     task, roles = TASKS[name], f"--target y --weight weight {roles}"
-    write("data.csv", given := task.arrays(200, weighted=True))
+    write("data.csv", arrays := task.arrays(200, weighted=True))
     assert command(f"train data.csv --model m.json {roles} {flags} {SMALL} --quiet") == 0
     assert tuple(capsys.readouterr()) == ("", "")
-    expected = fit(CPU, task, gg.Dataset(**given))
+    expected = fit(CPU, task, gg.Dataset(**arrays))
     tables.assert_same_model(gg.load("m.json"), expected)
     assert command(f"evaluate m.json data.csv {roles} --json") == 0
-    assert json.loads(capsys.readouterr().out) == expected.evaluate(gg.Dataset(**given))
+    assert json.loads(capsys.readouterr().out) == expected.evaluate(gg.Dataset(**arrays))
     assert command("predict m.json data.csv --output out.csv") == 0
     assert ",".join(read("out.csv")) == header
-    assert (read("out.csv").to_numpy() == expected.predict(given["X"]).reshape(200, -1)).all()
+    assert (read("out.csv").to_numpy() == expected.predict(arrays["X"]).reshape(200, -1)).all()
 
 
 def test_exposure_is_never_forgotten(capsys):
@@ -104,15 +104,15 @@ def test_exposure_is_never_forgotten(capsys):
 
 def test_more_rounds_fewer_rounds_and_leaves():
     task = TASKS["squared_error"]
-    write("data.csv", given := task.arrays(200))
+    write("data.csv", arrays := task.arrays(200))
     assert command(f"train data.csv --target y --model half.json {SMALL}") == 0
     assert command(f"train data.csv --target y --model m.json --init-model half.json {SMALL}") == 0
     expected = fit(CPU, task, task.data(200), n_estimators=6)
     tables.assert_same_model(gg.load("m.json"), expected)
     assert command("predict m.json data.csv --output out.csv --rounds 3") == 0
-    assert (read("out.csv")["prediction"] == gg.load("half.json").predict(given["X"])).all()
+    assert (read("out.csv")["prediction"] == gg.load("half.json").predict(arrays["X"])).all()
     assert command("predict m.json data.csv --output out.csv --leaves") == 0
-    assert (read("out.csv").to_numpy() == expected.predict_leaves(given["X"])).all()
+    assert (read("out.csv").to_numpy() == expected.predict_leaves(arrays["X"])).all()
 
 
 def test_a_libsvm_file_with_queries_is_ranked():

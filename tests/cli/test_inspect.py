@@ -46,9 +46,9 @@ def test_the_columns_of_training_serve_unless_others_are_named(capsys):
     data.to_parquet("t.parquet")
     model = trained("t.parquet", "--weight w --exposure years --ignore other --objective poisson")
     for flags, y in (("", data.y), ("--target other", data.other)):
-        own = model.evaluate(gg.Dataset(X, y, data.w, base_margin=np.log(data.years)))
+        scores = model.evaluate(gg.Dataset(X, y, data.w, base_margin=np.log(data.years)))
         out = printed(f"inspect m.json --data t.parquet {flags}", capsys).out
-        assert f"poisson_deviance {own['poisson_deviance']:.6g}, rmse" in out
+        assert f"poisson_deviance {scores['poisson_deviance']:.6g}, rmse" in out
     data.drop(columns="years").to_parquet("t.parquet")
     assert "--exposure" in refusal("inspect m.json --data t.parquet", capsys)
 

@@ -1,4 +1,4 @@
-"""Cells that are levels or classes, and the notes on those that may not be."""
+"""Fields that are categories or classes, and the notes on those that may not be."""
 
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def test_na_taken_as_missing_is_noted_and_can_be_kept(content, capsys):
     assert "NA" in trained("data.csv", "--categorical-features c").ensemble.encoding.categories[0]
 
 
-def test_namibia_does_not_merge_with_empty_cells():
+def test_namibia_does_not_merge_with_empty_fields():
     save("c,x,y\n" + "NA,1,9\n,1,0\nUS,1,5\n" * 9 + "US,NA,5\n")
     trained("data.csv")
     namibia, empty = predicted("data.csv")["prediction"][:2]
@@ -59,7 +59,7 @@ def test_a_quantity_is_no_classes(capsys):
 
 
 @pytest.mark.parametrize(
-    ("cells", "advice"),
+    ("fields", "advice"),
     [
         (["2020-01-01 00:00:00 EST", "2020-01-02 00:00:00 CET"], "--date-format"),
         (["Jan 2020", "September 2020"], "--date-format"),
@@ -71,8 +71,8 @@ def test_a_quantity_is_no_classes(capsys):
         (["May", "June", "A1", "B2", "Mark 2", "Junior 1", "7"], None),
     ],
 )
-def test_categories_that_look_like_another_type_are_noted(cells, advice, capsys):
-    save("c,y\n" + "".join(f"{cell},{y}\n" for y, cell in enumerate(cells)))
+def test_categories_that_look_like_another_type_are_noted(fields, advice, capsys):
+    save("c,y\n" + "".join(f"{field},{y}\n" for y, field in enumerate(fields)))
     trained("data.csv")
     assert ["'c' is categorical" in n and advice in n for n in notes(capsys)] == [True] * bool(
         advice
@@ -122,8 +122,8 @@ def test_postcodes_may_come_to_the_library_as_text_or_as_numbers():
     save("z,y\n" + "01234,1\n98765,5\n" * 9)
     model = trained("data.csv", "--categorical-features z")
     for dtype in (str, int):
-        found = model.predict(pd.read_csv("data.csv", dtype=dtype))
-        assert (found == predicted("data.csv")["prediction"]).all()
+        result = model.predict(pd.read_csv("data.csv", dtype=dtype))
+        assert (result == predicted("data.csv")["prediction"]).all()
 
 
 def test_classes_past_64_bits_are_written_in_full():
@@ -132,7 +132,7 @@ def test_classes_past_64_bits_are_written_in_full():
     assert predicted("data.csv")["prediction"][:3].tolist() == [str(10**19 + x) for x in range(3)]
 
 
-def test_a_column_of_only_words_is_not_one_of_numbered_levels(capsys):
+def test_a_column_of_only_words_is_not_one_of_numbered_categories(capsys):
     table = pd.DataFrame({"code": [1, 2] * 10, "y": range(20)})
     table.to_csv("t.csv", index=False)
     trained("t.csv", "--categorical-features code")

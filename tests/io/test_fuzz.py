@@ -15,8 +15,8 @@ import pyarrow as pa
 import pytest
 
 from gbdt_gpu.data.table.text import dates
-from gbdt_gpu.data.table.text.cells import CellError
 from gbdt_gpu.data.table.text.numerals import read_numbers
+from gbdt_gpu.data.table.text.texts import TextError
 from gbdt_gpu.data.table.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.io import libsvm
 from gbdt_gpu.io.csv import reader as csv_text
@@ -68,8 +68,8 @@ def outcome(read):
         return None
 
 
-def column(cells):
-    return pa.chunked_array([cells], pa.string())
+def column(fields):
+    return pa.chunked_array([fields], pa.string())
 
 
 def test_tables(monkeypatch):
@@ -89,7 +89,7 @@ def test_tables(monkeypatch):
 
 def test_arrow_and_python_split_rows_alike(monkeypatch):
     def read():
-        blocks = csv_text.read_cells(Part("data", DATA, CSV, {}), Hints())
+        blocks = csv_text.read_fields(Part("data", DATA, CSV, {}), Hints())
         return [
             row
             for _, (columns, lines), _ in blocks
@@ -103,10 +103,10 @@ def test_arrow_and_python_split_rows_alike(monkeypatch):
         DATA.write_bytes(mutated(draw, text.getvalue(), 2).encode())
         monkeypatch.setattr(csv_text, "BLOCK_CHARACTERS", draw.choice([1, 10, 1000]))
         monkeypatch.setattr(csv_text, "_split_quickly", quickly)
-        found = outcome(read)
+        result = outcome(read)
         monkeypatch.setattr(csv_text, "BLOCK_CHARACTERS", 1000)
         monkeypatch.setattr(csv_text, "_split_quickly", lambda *_: None)
-        assert found == outcome(read), DATA.read_bytes()
+        assert result == outcome(read), DATA.read_bytes()
 
 
 def test_libsvm(monkeypatch):
@@ -142,22 +142,24 @@ def test_numbers():
             )
             for _ in range(draw.randint(1, 3))
         ]
-        cells = [f"{value:,f}".translate({44: gap, 46: mark}) for value in values]
-        given = draw.choice([None, mark])
+        fields = [f"{value:,f}".translate({44: gap, 46: mark}) for value in values]
+        stated_mark = draw.choice([None, mark])
         intact = draw.random() < 0.5
-        cells = cells if intact else [mutated(draw, cell, 2) for cell in cells]
+        fields = fields if intact else [mutated(draw, field, 2) for field in fields]
         # Only between semicolons is there no custom that 1.234 has decimals.
         separators = {";" if intact else draw.choice(",;\t")}
         try:
-            found = read_numbers(column([*cells, None]), given, separators, lambda _: set())[0]
-        except CellError as error:
+            result = read_numbers(
+                column([*fields, None]), stated_mark, separators, lambda _: set()
+            )[0]
+        except TextError as error:
             fault = error.row, error.doubt
         else:
-            assert found.null_count == 1, cells
-            assert not intact or found.to_pylist() == [*map(float, values), None], cells
+            assert result.null_count == 1, fields
+            assert not intact or result.to_pylist() == [*map(float, values), None], fields
             continue
-        assert fault[0] < len(cells)
-        assert not intact or (given is None and "thousands or decimals" in fault[1]), cells
+        assert fault[0] < len(fields)
+        assert not intact or (stated_mark is None and "thousands or decimals" in fault[1]), fields
 
 
 FORMS = [
@@ -178,18 +180,18 @@ def test_dates(intact):
     for draw in draws():
         form = draw.choice(FORMS if intact else FORMS + OTHERS)
         values = [datetime(1900, 1, 1) + timedelta(0, draw.randrange(2**33)) for _ in range(2)]
-        cells = [mutated(draw, value.strftime(form), 0 if intact else 2) for value in values]
-        kind = dates.guess_kind(column(cells))
-        assert not intact or kind == DATETIME, cells
+        fields = [mutated(draw, value.strftime(form), 0 if intact else 2) for value in values]
+        kind = dates.guess_kind(column(fields))
+        assert not intact or kind == DATETIME, fields
         kind = kind if intact else draw.choice([kind, None, DATETIME, ZONED, TIME, DURATION])
         order = None if intact else draw.choice([None, "dmy", "mdy", "ymd"])
         try:
-            found = dates.read_times(column([*cells, None]), kind, order, lambda _: set())[0]
-        except CellError as error:
+            result = dates.read_times(column([*fields, None]), kind, order, lambda _: set())[0]
+        except TextError as error:
             fault = error.row, error.doubt
         else:
-            assert found.null_count == 1, cells
-            assert not intact or found.to_pylist() == [*values, None], cells
+            assert result.null_count == 1, fields
+            assert not intact or result.to_pylist() == [*values, None], fields
             continue
-        assert fault[0] < len(cells)
+        assert fault[0] < len(fields)
         assert not intact or ("day or the month" in fault[1] and max(v.day for v in values) <= 12)

@@ -62,8 +62,8 @@ def test_a_file_to_predict_may_be_narrower_wider_or_unlabelled(capsys):
     assert run(["train", "data", "--model", "m.json", "--n-estimators=3"]) == 0
     expected = predictions("data")["prediction"].tolist()
     Path("narrow").write_text("1:1\n\n2:1\n")
-    found = predictions("narrow")["prediction"].tolist()
-    assert (len(found), found[::2]) == (3, expected[:2])
+    result = predictions("narrow")["prediction"].tolist()
+    assert (len(result), result[::2]) == (3, expected[:2])
     assert "warning" not in capsys.readouterr().err
     Path("wide").write_text("0 2:1 9:4\n")
     assert predictions("wide")["prediction"].tolist() == expected[1:2]

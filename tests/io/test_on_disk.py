@@ -22,15 +22,15 @@ ROWS = np.arange(len(TABLE))
 
 
 def assert_same(line, capsys):
-    """The checkpoint has the model, and a digest of every cell."""
+    """The checkpoint has the model, and a digest of every value."""
     outcomes = []
     for number, flag in enumerate(["", LIMIT]):
         assert (
             command(f"train {line} --model m.json --checkpoint {number}.json {FLAGS} {flag}") == 0
         )
         out, err = capsys.readouterr()
-        said = [own for own in out.splitlines() if not own.startswith("Time")]
-        said += [own for own in err.splitlines() if own.startswith("warning")]
+        said = [text for text in out.splitlines() if not text.startswith("Time")]
+        said += [text for text in err.splitlines() if text.startswith("warning")]
         outcomes.append((said, Path(f"{number}.json").read_bytes()))
     assert outcomes[0] == outcomes[1]
     return "\n".join(outcomes[0][0])
@@ -85,16 +85,18 @@ def test_libsvm(capsys):
 def test_errors_name_the_same_line(last, message, capsys):
     Path("a.csv").write_text("\n".join(["x,y", "", *(f"{row},1" for row in ROWS), last]))
     line = "train a.csv --target y --model m.json"
-    assert message in (found := refusal(f"{line} {LIMIT}", capsys))
-    assert found == refusal(line, capsys)
+    assert message in (printed := refusal(f"{line} {LIMIT}", capsys))
+    assert printed == refusal(line, capsys)
 
 
 def test_the_flag_keeps_training_and_validation_rows_on_disk(monkeypatch):
     TABLE.to_parquet("a.parquet")
-    kept, dataset = [], labelled._dataset
-    monkeypatch.setattr(labelled, "_dataset", lambda X, *rest: kept.append(X) or dataset(X, *rest))
+    kept, read = [], labelled.RawData.read
+    monkeypatch.setattr(
+        labelled.RawData, "read", lambda X, y, **others: kept.append(X) or read(X, y, **others)
+    )
     trained("a.parquet", f"--valid a.parquet {LIMIT}")
-    assert [type(own.table.source[0]).__name__ for own in kept] == ["Spooled"] * 2
+    assert [type(X.table.source[0]).__name__ for X in kept] == ["Spooled"] * 2
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
@@ -109,9 +111,9 @@ def test_memory_does_not_grow_with_rows_times_columns(name, monkeypatch):
     gg.read_dataset("small.csv", "y")  # for the imports
     held, write = [0], os.pwrite
 
-    def watched(*arguments):
+    def watched(*args):
         held[0] = max(held[0], pa.total_allocated_bytes())
-        return write(*arguments)
+        return write(*args)
 
     monkeypatch.setattr("os.pwrite", watched)
     before = pa.total_allocated_bytes()
@@ -128,9 +130,9 @@ def test_a_file_that_changes_while_it_is_read_is_refused(monkeypatch):
     TABLE.to_csv("a.csv", index=False)
     find_header = csv_text.find_header
 
-    def overwriting(*arguments):
+    def overwriting(*args):
         TABLE[:50].to_csv("a.csv", index=False)
-        return find_header(*arguments)
+        return find_header(*args)
 
     monkeypatch.setattr(csv_text, "find_header", overwriting)
     with pytest.raises(ValueError, match=r"a\.csv changed while it was read"):

@@ -131,11 +131,13 @@ def test_folders_and_patterns_are_read_as_on_disk(source, bucket, store):
         Path(name).write_bytes(content)
         store.pipe_file(f"{bucket}/{name}", content)
     store.call_s3("put_object", Bucket=bucket.removeprefix("s3://"), Key="t/year=1/")
-    local, remote = (
-        gg.read_dataset(own, "y").training_data.features for own in (source, f"{bucket}/{source}")
+    local, in_s3 = (
+        gg.read_dataset(path, "y").training_data.features for path in (source, f"{bucket}/{source}")
     )
-    assert remote.names == local.names == (*X.columns, "year")
-    assert np.array_equal(*(own.table.read(slice(None)) for own in (local, remote)), equal_nan=True)
+    assert in_s3.names == local.names == (*X.columns, "year")
+    assert np.array_equal(
+        local.table.read(slice(None)), in_s3.table.read(slice(None)), equal_nan=True
+    )
 
 
 @pytest.mark.parametrize("source", ["**/*.parquet", "t/year=1"])
@@ -154,11 +156,11 @@ def test_a_draft_has_no_name_that_a_kill_could_leave(bucket, monkeypatch):
 def test_a_job_that_is_run_again_goes_on_from_its_checkpoint(bucket, model, monkeypatch):
     grown, grow = [], Boosting.grow
 
-    def dying_once(*arguments):
+    def dying_once(*args):
         grown.append(None)
         if len(grown) == 3:
             raise SystemExit
-        return grow(*arguments)
+        return grow(*args)
 
     monkeypatch.setattr(Boosting, "grow", dying_once)
     outputs = f"--model {bucket}/m.json --checkpoint {bucket}/fit.json --checkpoint-every 1"
@@ -221,8 +223,8 @@ def test_errors_take_one_line(data, output, message, bucket, capsys):
 
 def test_an_output_without_the_right_to_write_is_refused_first(bucket, denied, capsys):
     denied.update(["PUT", "POST"])
-    found = refusal(f"train none.csv --target y --model {bucket}/m", capsys)
-    assert found == f"error: cannot write {bucket}/m: Access Denied"
+    printed = refusal(f"train none.csv --target y --model {bucket}/m", capsys)
+    assert printed == f"error: cannot write {bucket}/m: Access Denied"
 
 
 def test_an_object_that_is_replaced_while_it_is_read_is_refused(bucket, store, monkeypatch):
@@ -275,7 +277,7 @@ def test_another_store_is_read_and_written(source, memory, model):
 
 
 def test_a_failure_of_another_store_is_not_taken_for_absence(memory, monkeypatch, capsys):
-    def fail(*arguments, **options):
+    def fail(*args, **options):
         raise TimeoutError("no answer")
 
     with monkeypatch.context() as patch:

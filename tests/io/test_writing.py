@@ -78,13 +78,13 @@ def test_a_file_without_rows_gives_a_header():
 
 @pytest.mark.parametrize("kind", ["str", "category"])
 def test_kept_text_and_names_are_no_formulas(kind):
-    cells = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=x", " =x", "＝1", "-5", "a=b"]
-    X[:9].assign(**{"=id": pd.array(cells, kind)}).to_parquet("data.parquet")
+    fields = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=x", " =x", "＝1", "-5", "a=b"]
+    X[:9].assign(**{"=id": pd.array(fields, kind)}).to_parquet("data.parquet")
     assert command("predict m.json data.parquet --keep =id --output out.csv") == 0
     with open("out.csv", encoding="utf-8") as file:
-        found = [row[0] for row in csv.reader(file)]
-    assert found == ["'=id", *(f"'{cell}" for cell in cells[:7]), *cells[7:]]
-    assert predicted("data.parquet", "--keep =id")["=id"].tolist() == cells
+        result = [row[0] for row in csv.reader(file)]
+    assert result == ["'=id", *(f"'{field}" for field in fields[:7]), *fields[7:]]
+    assert predicted("data.parquet", "--keep =id")["=id"].tolist() == fields
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.io.csv.header import Header
-from gbdt_gpu.io.csv.reader import Cells
+from gbdt_gpu.io.csv.reader import Fields
 from gbdt_gpu.io.csv.sample import NUMBER, plain_numbers, shape_of
 
+# For each feature of a model, its categories.
+Categories = Mapping[str, Collection[object]]
 ADVICE = "delete it, or move it up if it is data"
 _TOTAL = (
     "((grand|sub|overall|running|column)[- ]?)?(totals?|sum)|((row|record|total) )?count"
@@ -52,28 +54,28 @@ _LAST_ROWS = 40
 
 
 def refuse_repeated_header(
-    columns: list[pa.ChunkedArray], lines: np.ndarray, header: Header, name: str
+    columns: list[pa.ChunkedArray], lines: np.ndarray, header: Header, file_name: str
 ) -> None:
     """As where files were joined. A row of data may equal the header, but then such are common."""
-    if len(columns) < 2 or all(own.isdecimal() or not own for own in header.names):
+    if len(columns) < 2 or all(name.isdecimal() or not name for name in header.names):
         return
     alike, counts = np.ones(len(lines), bool), []
-    for column, own in zip(columns[::-1], header.names[::-1], strict=True):
-        spellings = [own, f"\N{BYTE ORDER MARK}{own}", f'\N{BYTE ORDER MARK}"{own}"']
-        found = pc.is_in(column, pa.array(spellings))
-        if not pc.any(found).as_py():
+    for column, name in zip(columns[::-1], header.names[::-1], strict=True):
+        spellings = [name, f"\N{BYTE ORDER MARK}{name}", f'\N{BYTE ORDER MARK}"{name}"']
+        is_name = pc.is_in(column, pa.array(spellings)).to_numpy()
+        if not is_name.any():
             return
-        alike &= found.to_numpy()
-        counts.append(pc.sum(found).as_py())
+        alike &= is_name
+        counts.append(is_name.sum())
     if alike.sum() == min(counts) <= max(1, len(lines) // 3):
         raise ValueError(
-            f"{name}, line {lines[alike.argmax()]}, repeats the header; delete it, "
+            f"{file_name}, line {lines[alike.argmax()]}, repeats the header; delete it, "
             "or pass the files apart in a folder"
         )
 
 
 def filled_rows(columns: Iterable[pa.ChunkedArray]) -> np.ndarray:
-    """Marks the rows of text in which some cell is not empty."""
+    """Marks the rows of text in which some field is not empty."""
     filled = [pc.not_equal(column, "").fill_null(False).to_numpy() for column in columns]
     return np.logical_or.reduce(filled)  # type: ignore[no-any-return]
 
@@ -81,43 +83,43 @@ def filled_rows(columns: Iterable[pa.ChunkedArray]) -> np.ndarray:
 class _Row(NamedTuple):
     line: int
     n_above: int
-    cells: list[str]
+    fields: list[str]
 
     @property
     def filled(self) -> list[int]:
-        return [position for position, cell in enumerate(self.cells) if cell]
+        return [position for position, field in enumerate(self.fields) if field]
 
     @property
     def words(self) -> list[int]:
-        return [position for position in self.filled if shape_of(self.cells[position]) != NUMBER]
+        return [position for position in self.filled if shape_of(self.fields[position]) != NUMBER]
 
     @property
     def numbers(self) -> dict[int, float]:
-        cells = enumerate(self.cells)
-        return {position: number for position, cell in cells for number in plain_numbers([cell])}
+        fields = enumerate(self.fields)
+        return {i: number for i, field in fields for number in plain_numbers([field])}
 
 
 def _counting_columns(row: _Row, previous: _Row) -> set[int]:
     """Those in which the number is one more than before, as a row's id is."""
     before = previous.numbers
-    return {at for at, number in row.numbers.items() if before.get(at) == number - 1}
+    return {i for i, number in row.numbers.items() if before.get(i) == number - 1}
 
 
 def _caption_position(row: _Row, previous: _Row) -> int | None:
-    """Of the cell that names a summary, in whichever column."""
+    """Of the field that names a summary, in whichever column."""
     first = row.filled[0]
-    if _CAPTION.fullmatch(row.cells[first]):
+    if _CAPTION.fullmatch(row.fields[first]):
         return first
     # "Total sales" in a row with gaps; but not the film "Total Recall".
-    if _LONG_CAPTION.fullmatch(row.cells[first]) and not all(row.cells[first:]):
+    if _LONG_CAPTION.fullmatch(row.fields[first]) and not all(row.fields[first:]):
         return first
     if not row.words:
         return None
-    caption = row.cells[position := row.words[0]]
+    caption = row.fields[position := row.words[0]]
     if _COUNT_CAPTION.fullmatch(caption) and row.n_above >= _LEAST_ABOVE:
         is_below_number = position in previous.numbers
         ids = set() if is_below_number else _counting_columns(row, previous)
-        if any(number == row.n_above for at, number in row.numbers.items() if at not in ids):
+        if any(number == row.n_above for i, number in row.numbers.items() if i not in ids):
             return position
     if position in row.filled[:2] and _TOTAL_CAPTION.fullmatch(caption):
         return position
@@ -129,26 +131,26 @@ def _caption_position(row: _Row, previous: _Row) -> int | None:
 
 def _is_note(row: _Row, rows_above: list[_Row]) -> bool:
     """Text such as "Source: ONS", as opposed to a row in which most values are missing."""
-    text = row.cells[position := row.filled[0]]
-    column = [other.cells[position] for other in rows_above if other.cells[position]]
+    text = row.fields[position := row.filled[0]]
+    column = [other.fields[position] for other in rows_above if other.fields[position]]
     is_alone = len(row.filled) == 1
-    is_sparse = len(row.filled) == 2 and (len(row.cells) > 2 or text.endswith(":"))
+    is_sparse = len(row.filled) == 2 and (len(row.fields) > 2 or text.endswith(":"))
     for matches in (_NOTE.match, _ROW_COUNT.fullmatch) if is_alone or is_sparse else ():
         if matches(text) and 4 * sum(map(bool, map(matches, column))) <= len(column):
             return True
-    if not is_alone or len(row.cells) == 1 or not row.words:
+    if not is_alone or len(row.fields) == 1 or not row.words:
         return False
     # Other notes may be among the rows above, so only fuller rows show what the column is like.
-    column = [other.cells[position] for other in rows_above if len(other.filled) > 1]
+    column = [other.fields[position] for other in rows_above if len(other.filled) > 1]
     words = text.split()
     if len(column) < 3 or len(words) < 2:
         return False
-    if all(shape_of(cell) == NUMBER for cell in column):
+    if all(shape_of(field) == NUMBER for field in column):
         return shape_of(words[0]) != NUMBER or len(words) > 2
-    if ": " in text and not any(": " in cell for cell in column):
+    if ": " in text and not any(": " in field for field in column):
         return True
     is_sentence = len(words) > 3 or (len(words) == 3 and words[-1].islower())
-    return is_sentence and len(words) > 2 * max(len(cell.split()) for cell in column)
+    return is_sentence and len(words) > 2 * max(len(field.split()) for field in column)
 
 
 def _is_row_count(row: _Row, rows_above: list[_Row]) -> bool:
@@ -163,11 +165,11 @@ def _is_row_count(row: _Row, rows_above: list[_Row]) -> bool:
         for position in numbers
     )
     has_caption = any(
-        _COUNT_CAPTION.fullmatch(row.cells[position])
-        or all(other.cells[position] != row.cells[position] for other in rows_above)
+        _COUNT_CAPTION.fullmatch(row.fields[position])
+        or all(other.fields[position] != row.fields[position] for other in rows_above)
         for position in row.words
     )
-    return n_unusual > 0 and (len(numbers) > 1 or (has_caption and not all(row.cells)))
+    return n_unusual > 0 and (len(numbers) > 1 or (has_caption and not all(row.fields)))
 
 
 def _start_of_description(rows: list[_Row]) -> _Row | None:
@@ -188,9 +190,7 @@ def _start_of_description(rows: list[_Row]) -> _Row | None:
             for mean, std, *ranks in columns
             if std or ranks[0] != ranks[-1]
         ]
-        is_count = (
-            start.n_above >= _LEAST_ABOVE and max(counts.values(), default=0) == start.n_above
-        )
+        is_count = max(counts.values(), default=0) == start.n_above >= _LEAST_ABOVE
         if is_count and are_described and all(are_described):
             return start
     return None
@@ -198,13 +198,13 @@ def _start_of_description(rows: list[_Row]) -> _Row | None:
 
 def _is_person(row: _Row, position: int, rows_above: list[_Row]) -> bool:
     """Max among other names, whose numbers are not the greatest."""
-    extreme = _FIRST_NAMES.get(row.cells[position])
-    names = {other.cells[position] for other in rows_above}
+    extreme = _FIRST_NAMES.get(row.fields[position])
+    names = {other.fields[position] for other in rows_above}
     if extreme is None or 2 * len(names) <= len(rows_above) or re.search(r"\d", "".join(names)):
         return False
-    for index, cell in enumerate(row.cells):
-        for number in plain_numbers([cell]):
-            above = plain_numbers(other.cells[index] for other in rows_above)
+    for index, field in enumerate(row.fields):
+        for number in plain_numbers([field]):
+            above = plain_numbers(other.fields[index] for other in rows_above)
             if extreme([number, *above]) != number:
                 return True
     return False
@@ -216,7 +216,7 @@ class FooterCheck:
     A caption is a category instead if the rows above have it, or a model's `categories`.
     """
 
-    def __init__(self, file_name: str, categories: Mapping[str, Collection[object]]) -> None:
+    def __init__(self, file_name: str, categories: Categories) -> None:
         self._file_name, self._categories = file_name, categories
         self._last_rows: list[_Row] = []
         self._n_rows = 0
@@ -225,9 +225,9 @@ class FooterCheck:
         filled = np.flatnonzero(filled_rows(columns))
         rows = filled[-_LAST_ROWS:]
         self._n_rows += len(filled)
-        cells = zip(*(column.take(rows).to_pylist() for column in columns), strict=True)
+        fields = zip(*(column.take(rows).to_pylist() for column in columns), strict=True)
         n_above = range(self._n_rows - len(rows), self._n_rows)
-        added = map(_Row, lines[rows].tolist(), n_above, map(list, cells))
+        added = map(_Row, lines[rows].tolist(), n_above, map(list, fields))
         self._last_rows = [*self._last_rows, *added][-_LAST_ROWS:]
 
     def _ending(self) -> Iterator[tuple[_Row, list[_Row]]]:
@@ -235,9 +235,9 @@ class FooterCheck:
         for index in range(len(self._last_rows) - 1, 0, -1):
             row, rows_above = self._last_rows[index], self._last_rows[:index]
             yield row, rows_above
-            is_minor = _MINOR_CAPTION.fullmatch(row.cells[(row.words or row.filled)[0]])
+            is_minor = _MINOR_CAPTION.fullmatch(row.fields[(row.words or row.filled)[0]])
             goes_on = len(row.filled) == 1 or is_minor or self._caption(row, rows_above) is not None
-            if not goes_on or len(row.cells) == 1:
+            if not goes_on or len(row.fields) == 1:
                 return
 
     @staticmethod
@@ -248,7 +248,7 @@ class FooterCheck:
         return row.filled[0] if _is_note(row, rows_above) else None
 
     def _first_captioned(
-        self, header: Header, read_again: Callable[[], Iterable[Cells]]
+        self, header: Header, read_again: Callable[[], Iterable[Fields]]
     ) -> _Row | None:
         captioned = [
             (row, position)
@@ -258,29 +258,27 @@ class FooterCheck:
         suspects = [
             (row, position)
             for row, position in captioned
-            if row.cells[position] not in self._categories.get(header.names[position], ())
-            and sum(other.cells[position] == row.cells[position] for other, _ in captioned) == 1
+            if row.fields[position] not in self._categories.get(header.names[position], ())
+            and sum(other.fields[position] == row.fields[position] for other, _ in captioned) == 1
         ]
         for columns, lines in read_again() if suspects else ():
             suspects = [
-                (row, position)
-                for row, position in suspects
-                if not (
-                    pc.equal(columns[position], row.cells[position]).to_numpy() & (lines < row.line)
-                ).any()
+                (row, i)
+                for row, i in suspects
+                if not (pc.equal(columns[i], row.fields[i]).to_numpy() & (lines < row.line)).any()
             ]
             if not suspects:
                 break
         return suspects[-1][0] if suspects else None
 
-    def finish(self, header: Header, read_again: Callable[[], Iterable[Cells]]) -> None:
+    def finish(self, header: Header, read_again: Callable[[], Iterable[Fields]]) -> None:
         starts = [
             self._first_captioned(header, read_again),
             _start_of_description(self._last_rows),
             *(row for row, rows_above in self._ending() if _is_row_count(row, rows_above)),
         ]
         if start := min(filter(None, starts), default=None):
-            caption = start.cells[(start.words or start.filled)[0]]
+            caption = start.fields[(start.words or start.filled)[0]]
             last_line = self._last_rows[-1].line
             extent = f" that ends on line {last_line}" if last_line > start.line else ""
             raise ValueError(

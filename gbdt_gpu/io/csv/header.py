@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gbdt_gpu.io.hints import Hints
@@ -22,11 +23,11 @@ class Header(NamedTuple):
 
 class _Record(NamedTuple):
     end: int
-    cells: list[str]
+    fields: list[str]
 
     @property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return sum(map(bool, self.fields))
 
 
 def split_lines(lines: Iterable[str], separator: str) -> Any:
@@ -35,16 +36,14 @@ def split_lines(lines: Iterable[str], separator: str) -> Any:
 
 def _records(lines: list[str], separator: str, skipped: int) -> list[_Record]:
     reader, records = split_lines(lines[skipped:], separator), []
-    try:
-        for cells in itertools.islice(filter(None, reader), _HEAD_RECORDS):
-            records.append(_Record(skipped + reader.line_num, [cell.strip() for cell in cells]))
-    except csv.Error:
-        pass  # reading the rows meets it again, and names the line
+    with suppress(csv.Error):  # reading the rows meets it again, and names the line
+        for row in itertools.islice(filter(None, reader), _HEAD_RECORDS):
+            records.append(_Record(skipped + reader.line_num, [field.strip() for field in row]))
     return records
 
 
 def _typical_width(records: list[_Record]) -> int:
-    widths = sorted(len(record.cells) for record in records if record.cells != [""])
+    widths = sorted(len(record.fields) for record in records if record.fields != [""])
     return widths[len(widths) // 2] if widths else 0
 
 
@@ -54,7 +53,7 @@ def _below_padding(records: list[_Record], index: int) -> int:
     if records[index].filled >= most - 1:
         return index
     later, record = next((i, r) for i, r in enumerate(records) if r.filled >= most - 1)
-    names = {cell for cell in record.cells if cell and not _NUMERIC.fullmatch(cell)}
+    names = {field for field in record.fields if field and not _NUMERIC.fullmatch(field)}
     return later if later > index and len(names) == record.filled else index
 
 
@@ -62,9 +61,9 @@ def _header_index(records: list[_Record]) -> int | None:
     """The first record that is not empty, a title or a comment."""
     width = _typical_width(records)
     for index, record in enumerate(records):
-        short = len(record.cells) < width and record.filled < max(2, width - 1)
+        short = len(record.fields) < width and record.filled < max(2, width - 1)
         # Of two columns, only the first goes without a name: it is a frame's index.
-        padded = record.cells[1:] == [""] and any(later.filled == 2 for later in records[index:])
+        padded = record.fields[1:] == [""] and any(later.filled == 2 for later in records[index:])
         remark = (short or padded) and index < len(records) - 1
         if record.filled >= min(2, max(1, width - 1)) and not remark:
             return _below_padding(records, index)
@@ -74,7 +73,7 @@ def _header_index(records: list[_Record]) -> int | None:
 def find_header(lines: list[str], hints: Hints, name: str) -> Header:
     told = _EXCEL_SEPARATOR.fullmatch(lines[0]) if lines else None
     skipped = hints.header_line - 1 if hints.header_line else int(bool(told))
-    found = []
+    candidates = []
     for separator in hints.separator or (told[1] if told else _SEPARATORS):
         records = _records(lines, separator, skipped)
         index = _header_index(records) if hints.header_line is None else 0
@@ -82,14 +81,15 @@ def find_header(lines: list[str], hints: Hints, name: str) -> Header:
             end, names = records[index]
             fits = len(names) == _typical_width(records) > 1
             # Decimal commas can outnumber semicolons, but then the header lies further down.
-            found.append(((fits, -index if fits else 0, len(names)), Header(separator, names, end)))
-    if not found and hints.header_line:
+            rank = fits, -index if fits else 0, len(names)
+            candidates.append((rank, Header(separator, names, end)))
+    if not candidates and hints.header_line:
         raise ValueError(f"{name} has no line {hints.header_line}, which --header-line names")
-    if not found:
+    if not candidates:
         raise ValueError(f"{name} is empty; it needs a header and rows")
-    header = max(found, key=lambda each: each[0])[1]
+    header = max(candidates, key=lambda candidate: candidate[0])[1]
     if hints.header_line != 0:
         return header
-    if sum(fits for (fits, _, _), _ in found) > 1:
+    if sum(fits for (fits, _, _), _ in candidates) > 1:
         raise ValueError(f"{name} has no header to show its separator; pass --separator")
     return Header(header.separator, [str(number) for number in range(len(header.names))], 0)

@@ -15,7 +15,7 @@ _FEW_ROWS = 5
 _YEAR = re.compile(r"(18|19|20)\d\d|2100")
 _MOST_YEARS_APART = 60
 _ANSWERS = {"yes", "no", "true", "false"}
-# Every cell of free text is new, so there only the word itself can tell a name from a cell.
+# Every field of free text is new, so there only the word itself can tell a name from a field.
 _TEXT_NOUN = (
     "(text|message|msg|sms|e?-?mail|body|subject|content|title|headline|review|comment|tweet|post"
     "|sentence|phrase|word|question|query|description|document|summary|abstract|name|id|url|domain"
@@ -24,23 +24,22 @@ _TEXT_NOUN = (
 _TEXT_NAME = re.compile(rf"(\w+_|{_TEXT_NOUN} ?)?{_TEXT_NOUN}", re.I)
 
 
-def _count_up(cells: Sequence[str]) -> bool:
-    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+def _count_up(fields: Sequence[str]) -> bool:
+    if len(fields) < 2 or not all(field.isdecimal() and len(field) < 10 for field in fields):
         return False
-    return all(int(cell) == int(cells[0]) + step for step, cell in enumerate(cells))
+    return all(int(field) == int(fields[0]) + step for step, field in enumerate(fields))
 
 
 def _are_numbered(columns: Sequence[_NamedColumn]) -> bool:
     """Names such as pandas' 0, 1, 2, or years, unless they could as well be a row."""
     names = [name for name, _ in columns]
-    first_row = [cell for _, column in columns for cell in column.cells[:1]]
+    first_row = [field for _, column in columns for field in column.fields[:1]]
     if not _count_up(names) or _count_up(first_row):
         return False
-    if not any(cell.isdecimal() for _, column in columns for cell in column.cells):
+    if not any(field.isdecimal() for _, column in columns for field in column.fields):
         return True
-    return len(names) > 2 and (
-        names[0] == "0" or not any(name in column.cells for name, column in columns)
-    )
+    recur = any(name in column.fields for name, column in columns)
+    return len(names) > 2 and (names[0] == "0" or not recur)
 
 
 def _is_monotonic(numbers: Sequence[float]) -> bool:
@@ -48,10 +47,10 @@ def _is_monotonic(numbers: Sequence[float]) -> bool:
     return all(step > 0 for step in steps) or all(step < 0 for step in steps)
 
 
-def _are_years(cells: Sequence[str]) -> bool:
-    if not all(map(_YEAR.fullmatch, cells)):
+def _are_years(fields: Sequence[str]) -> bool:
+    if not all(map(_YEAR.fullmatch, fields)):
         return False
-    years = plain_numbers(cells)
+    years = plain_numbers(fields)
     steps = (abs(after - before) for before, after in pairwise(years))
     return _is_monotonic(years) and max(steps, default=0) <= _MOST_YEARS_APART
 
@@ -66,7 +65,7 @@ def _is_grid(numbers: Sequence[float]) -> bool:
 
 def _distance(number: float, column: ColumnSample) -> float:
     """From the range of a column's values, in widths of that range. 0 if that is not known."""
-    values = plain_numbers(column.cells)
+    values = plain_numbers(column.fields)
     if len(values) < _FEW_ROWS or (low := min(values)) == (high := max(values)):
         return 0.0
     return max(low - number, number - high, 0.0) / (high - low)
@@ -75,11 +74,11 @@ def _distance(number: float, column: ColumnSample) -> float:
 def _are_an_axis(columns: Sequence[_NamedColumn], beside_name: bool) -> bool:
     """Names such as years or wavelengths: in order, and unlike the rows below them.
 
-    `beside_name` says that another cell of the line is unlikely to be data.
+    `beside_name` says that another field of the line is unlikely to be data.
     """
     names = [name for name, _ in columns]
     numbers = plain_numbers(names)
-    rows = list(zip(*(column.cells for _, column in columns), strict=True))
+    rows = list(zip(*(column.fields for _, column in columns), strict=True))
     if not rows or len(numbers) < len(names) or not _is_monotonic(numbers):
         return False
     if _are_years(names) and (len(names) > 1 or beside_name):
@@ -96,11 +95,11 @@ def _are_an_axis(columns: Sequence[_NamedColumn], beside_name: bool) -> bool:
     return distance > (1 if is_rare or beside_name else 10)
 
 
-def _is_unlikely_cell(name: str, column: ColumnSample) -> bool:
+def _is_unlikely_value(name: str, column: ColumnSample) -> bool:
     """Whether a word is new to a column that seldom has a new one, or is a usual name of text."""
     if column.numeric_share == 1 or column.resembles(name):
         return False
-    is_closed = len(column.cells) >= _FEW_ROWS and column.chance_of_new_shape <= _RARE
+    is_closed = len(column.fields) >= _FEW_ROWS and column.chance_of_new_shape <= _RARE
     return is_closed or bool(_TEXT_NAME.fullmatch(name))
 
 
@@ -112,7 +111,7 @@ def _words_are_data(columns: Sequence[_NamedColumn], n_numeric_names: int = 0) -
     words = [(name, column) for name, column in columns if column.numeric_share < 1]
     recurring = [name for name, column in words if column.resembles(name)]
     n_new = sum(column.is_repetitive and not column.resembles(name) for name, column in words)
-    n_clear = n_numeric_names + sum(_is_unlikely_cell(name, column) for name, column in words)
+    n_clear = n_numeric_names + sum(_is_unlikely_value(name, column) for name, column in words)
     could_be_names = all(
         NUMBER not in shape_of(name) and name.lower() not in _ANSWERS for name in recurring
     )
@@ -126,10 +125,10 @@ def _is_data(columns: Sequence[_NamedColumn]) -> bool:
         (name, column)
         for name, column in columns
         if NUMBER in shape_of(name)
-        and (column.resembles(name) if column.cells else shape_of(name) == NUMBER)
-        and (column.numeric_share > 0.5 or not column.cells)
+        and (column.resembles(name) if column.fields else shape_of(name) == NUMBER)
+        and (column.numeric_share > 0.5 or not column.fields)
     ]
-    beside_name = any(_is_unlikely_cell(name, column) for name, column in columns)
+    beside_name = any(_is_unlikely_value(name, column) for name, column in columns)
     is_axis = bool(numbers) and _are_an_axis(numbers, beside_name)
     has_numbers = bool(numbers) and not is_axis and not _are_numbered(numbers)
     if any(column.numeric_share == 1 and not column.resembles(name) for name, column in columns):
@@ -142,11 +141,10 @@ def refuse_missing_header(
     header: Header, sample: Sequence[ColumnSample], missing_words: Collection[str], file_name: str
 ) -> None:
     """Only the user knows whether a line that looks like the rows below it names the columns."""
+    columns = zip(header.names, sample, are_missing(header.names, missing_words), strict=True)
     telling = [
         (name, column)
-        for name, column, is_missing in zip(
-            header.names, sample, are_missing(header.names, missing_words), strict=True
-        )
+        for name, column, is_missing in columns
         if not is_missing and any(map(str.isalnum, name))
     ]
     if _is_data(telling):

@@ -1,6 +1,6 @@
 """Read a CSV file in blocks, as columns of text, with the line on which each row begins.
 
-Arrow splits a block in which every line is one whole row. Any other block (cells with line breaks,
+Arrow splits a block in which every line is one whole row. Any other block (fields with line breaks,
 blank lines, a fault) goes through Python's reader, which is slower but counts lines.
 """
 
@@ -27,9 +27,9 @@ from gbdt_gpu.io.unpacking import ENCODING_ADVICE, open_text
 
 BLOCK_CHARACTERS = 8 << 20
 _HEAD_CHARACTERS = 1 << 20
-_LONGEST_CELL = 16 << 20
+_LONGEST_FIELD = 16 << 20
 
-Cells = tuple[list[pa.ChunkedArray], np.ndarray]
+Fields = tuple[list[pa.ChunkedArray], np.ndarray]
 
 
 def _whole_lines(text: IO[str], size: int) -> str:
@@ -41,12 +41,10 @@ def _refuse_nul(text: str, first_line: int, name: str) -> None:
     """NUL is valid UTF-8, but no table has it. A damaged file does, and so does UTF-16."""
     if (index := text.find("\0")) >= 0:
         line = first_line + text.count("\n", 0, index)
-        raise ValueError(
-            f"{name}, line {line}, has a NUL byte; {ENCODING_ADVICE}"
-        )
+        raise ValueError(f"{name}, line {line}, is not text (it has a NUL byte); {ENCODING_ADVICE}")
 
 
-def _split_quickly(block: str, header: Header, first: int) -> Cells | None:
+def _split_quickly(block: str, header: Header, first: int) -> Fields | None:
     width, count = len(header.names), block.count("\n")
     blanks = width > 1 and (block.startswith("\n") or "\n\n" in block)
     spaced = ' "' in block and re.search(rf'(^|[\n{re.escape(header.separator)}]) +"', block)
@@ -71,13 +69,13 @@ def _split_quickly(block: str, header: Header, first: int) -> Cells | None:
     return (table[:count].columns, first + np.arange(count)) if len(table) == count + 1 else None
 
 
-def _misfit(name: str, line: int, cells: list[str], header: Header) -> ValueError:
+def _misfit(name: str, line: int, fields: list[str], header: Header) -> ValueError:
     model = f"the header on line {header.line}" if header.line else "the first row"
-    count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+    count = f"{len(fields)} field{'s' * (len(fields) > 1)}"
     remedy = (
-        f"put quotes around cells with {header.separator!r}"
-        if len(cells) > len(header.names)
-        else f"it begins with {cells[0][:40]!r}; complete it or delete it"
+        f"put quotes around fields with {header.separator!r}"
+        if len(fields) > len(header.names)
+        else f"it begins with {fields[0][:40]!r}; complete it or delete it"
     )
     return ValueError(
         f"{name}, line {line}, has {count}, but {model} has {len(header.names)}; {remedy}, "
@@ -93,7 +91,7 @@ def _noted(text: IO[str], lines: list[str]) -> Iterator[str]:
 
 def _split_carefully(
     block: str, rest: IO[str], header: Header, first: int, name: str, check: QuoteCheck
-) -> tuple[Cells, int]:
+) -> tuple[Fields, int]:
     """Also the number of lines read: the last row may go on in `rest`."""
     width, count, past_end = len(header.names), block.count("\n"), iter(["\n"])
     raw = io.StringIO(block).readlines()
@@ -102,27 +100,27 @@ def _split_carefully(
     unclosed = "opens a quote that is never closed; close it, or double it inside quotes"
     try:
         while reader.line_num < count:
-            line, cells = first + reader.line_num, next(reader)
+            line, fields = first + reader.line_num, next(reader)
             if not length_hint(past_end):
                 raise ValueError(f"{name}, line {line}, {unclosed}")
             if first + reader.line_num > line + 1:
                 _refuse_nul(record := "".join(raw[line - first : reader.line_num]), line, name)
                 check(record, line)
             # In a lone column, a blank line is a missing value.
-            if len(cells) == width or (width == 1 and not cells):
-                rows.append(cells or [""])
+            if len(fields) == width or (width == 1 and not fields):
+                rows.append(fields or [""])
                 lines.append(line)
-            elif "".join(cells).strip(" \t\x1a"):
-                raise _misfit(name, line, cells, header)
+            elif "".join(fields).strip(" \t\x1a"):
+                raise _misfit(name, line, fields, header)
     except csv.Error as error:
-        raise ValueError(f"{name}, line {line}, has a cell too long, or {unclosed}") from error
+        raise ValueError(f"{name}, line {line}, has a field too long, or {unclosed}") from error
     columns = zip(*rows, strict=True) if rows else [()] * width
-    cells = [pa.chunked_array([pa.array(column, pa.string())]) for column in columns]
-    return (cells, np.array(lines, np.int64)), reader.line_num
+    fields = [pa.chunked_array([pa.array(column, pa.string())]) for column in columns]
+    return (fields, np.array(lines, np.int64)), reader.line_num
 
 
 def _are_features(header: Header, feature_names: Collection[str]) -> bool:
-    """Names of one character, such as 0 and 1, could be a row's cells by chance."""
+    """Names of one character, such as 0 and 1, could be a row's fields by chance."""
     return any(len(name) > 1 for name in feature_names) and {*feature_names} <= {*header.names}
 
 
@@ -143,14 +141,14 @@ def _read_header(
     return header, check
 
 
-def read_cells(
+def read_fields(
     part: Part, hints: Hints, feature_names: Collection[str] = ()
-) -> Iterator[tuple[Header, Cells, bool]]:
-    """At least one block, and whether it is the last. The spaces around cells are cut.
+) -> Iterator[tuple[Header, Fields, bool]]:
+    """At least one block, and whether it is the last. The spaces around fields are cut.
 
     A line with a model's `feature_names` is a header, even if they are numbers.
     """
-    csv.field_size_limit(_LONGEST_CELL)
+    csv.field_size_limit(_LONGEST_FIELD)
     header, check = _read_header(part, hints, feature_names)
     with open_text(part.content, part.name, hints.encoding) as text:
         for _ in range(header.line):
@@ -158,11 +156,11 @@ def read_cells(
         first, block = header.line + 1, _whole_lines(text, BLOCK_CHARACTERS)
         while True:
             _refuse_nul(block, first, part.name)
-            if cells := _split_quickly(block, header, first):
-                count = len(cells[1])
+            if fields := _split_quickly(block, header, first):
+                count = len(fields[1])
             else:
-                cells, count = _split_carefully(block, text, header, first, part.name, check)
+                fields, count = _split_carefully(block, text, header, first, part.name, check)
             first, block = first + count, _whole_lines(text, BLOCK_CHARACTERS)
-            yield header, (list(map(pc.utf8_trim_whitespace, cells[0])), cells[1]), not block
+            yield header, (list(map(pc.utf8_trim_whitespace, fields[0])), fields[1]), not block
             if not block:
                 return

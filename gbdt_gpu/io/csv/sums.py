@@ -1,8 +1,7 @@
 """Refuse a last row that holds the sums of the rows above it, whatever its caption."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +21,10 @@ class FileRows(NamedTuple):
     last_line: int
 
 
-@dataclass
 class _RunningSum:
-    last: float = np.nan
-    # Of the values before the last.
-    total: float = 0.0
-    largest: float = 0.0
+    """A column's last value, and the total and the largest of the values before it."""
+
+    last, total, largest = np.nan, 0.0, 0.0
 
     def add(self, values: np.ndarray) -> None:
         above = np.append(self.last, values[:-1])
@@ -36,7 +33,6 @@ class _RunningSum:
         self.largest = float(np.fmax.reduce(abs(above), initial=self.largest))
         self.last = float(values[-1])
 
-    @property
     def ends_in_sum(self) -> bool:
         return abs(self.total / self.last - 1) < 1e-4 and self.largest < abs(self.last)
 
@@ -46,7 +42,7 @@ class SumCheck:
 
     def __init__(self) -> None:
         self._sums: dict[str, dict[int, _RunningSum]] = defaultdict(dict)
-        self._n_rows: dict[str, int] = defaultdict(int)
+        self._n_rows: Counter[str] = Counter()
         self._last_lines: dict[str, int] = {}
 
     def add(self, columns: Iterable[pa.ChunkedArray], origins: Sequence[FileRows]) -> None:
@@ -55,16 +51,15 @@ class SumCheck:
             self._last_lines[file_name] = last_line
         for position, column in enumerate(columns):
             if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-                for file_name, rows, _ in origins:
-                    running = self._sums[file_name].setdefault(position, _RunningSum())
-                    running.add(column[rows].to_numpy())
+                for name, rows, _ in origins:
+                    self._sums[name].setdefault(position, _RunningSum()).add(
+                        column[rows].to_numpy()
+                    )
 
     def finish(self) -> None:
         """A row of totals is one in which at least half of the numbers are their columns' sums."""
-        for file_name, sums in self._sums.items():
-            votes = [column.ends_in_sum for column in sums.values() if abs(column.last) > 0]
-            if self._n_rows[file_name] > _LEAST_SUMMED and 2 * sum(votes) >= len(votes) > 0:
-                raise ValueError(
-                    f"{file_name}, line {self._last_lines[file_name]}, holds the totals of the "
-                    f"rows above it; {ADVICE}"
-                )
+        for name, sums in self._sums.items():
+            votes = [column.ends_in_sum() for column in sums.values() if abs(column.last) > 0]
+            if self._n_rows[name] > _LEAST_SUMMED and 2 * sum(votes) >= len(votes) > 0:
+                place = f"{name}, line {self._last_lines[name]}"
+                raise ValueError(f"{place}, holds the totals of the rows above it; {ADVICE}")

@@ -92,7 +92,7 @@ def test_a_file_as_people_save_it_gives_the_clean_model(form, clean, monkeypatch
     assert (predicted("data.csv", flags)["prediction"] == clean.predict(X)).all()
 
 
-def test_rows_of_empty_cells_are_no_rows_to_train_on(clean):
+def test_rows_of_empty_fields_are_no_rows_to_train_on(clean):
     save(PLAIN.replace("\n", "\n,,,,,\n"))
     assert trained("data.csv").fingerprint() == clean.fingerprint()
 
@@ -126,7 +126,7 @@ def test_times_zones_and_durations_equal_the_library(capsys):
     moments = pd.Timestamp("2024-03-31", tz="Europe/Berlin") + seconds
     clocks = pd.Series(moments.floor("s").time[::-1], dtype="time64[us][pyarrow]")
     table = pd.DataFrame({"at": moments, "took": np.roll(seconds, 7), "clock": clocks})
-    table["y"] = sum(own.argsort().argsort() for _, own in table.items())
+    table["y"] = sum(column.argsort().argsort() for _, column in table.items())
     save(text(table))
     expected = library_model(table)
     assert trained("data.csv").fingerprint() == expected.fingerprint()
@@ -155,20 +155,20 @@ def test_the_schema_is_printed(capsys):
         "Categorical:  'città'",
         "Dates:        'day'",
         "Note:         the header of 'data.csv' is on line 2",
-        "Note:         'NA' is a level of 'città'; if it means no value, pass it in --missing",
+        "Note:         'NA' is a category of 'città'; if it means no value, pass it in --missing",
         "Objective:    squared_error",
     ]
 
 
 @pytest.mark.parametrize("typed", ["Zürich.", "Ｚürich"])
-def test_levels_that_look_alike_are_pointed_out(typed, clean, small_blocks, capsys):
+def test_categories_that_look_alike_are_pointed_out(typed, clean, small_blocks, capsys):
     save(PLAIN.replace("Zürich", typed, 9))
     clean.save("m.json")
     predicted("data.csv")
     (warning,) = capsys.readouterr().err.splitlines()
     assert f"has {typed!r} where training had 'Zürich'" in warning
     trained("data.csv")
-    assert f"{typed!r} and 'Zürich' are two levels of 'città'" in capsys.readouterr().out
+    assert f"{typed!r} and 'Zürich' are two categories of 'città'" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ def test_levels_that_look_alike_are_pointed_out(typed, clean, small_blocks, caps
         ("a,y\n" + "01/02/1970,1\n" * 99 + "01/13/1970,1\n", [86400] * 99 + [12 * 86400]),
     ],
 )
-def test_other_cells_settle_an_ambiguous_one(content, values, small_blocks):
+def test_other_fields_settle_an_ambiguous_one(content, values, small_blocks):
     """Far down the file too, when it is read in blocks."""
     grid = np.unique([value + step for value in values for step in (-0.1, 0, 0.1)])
     known = pd.DataFrame({"a": grid.repeat(9), "y": np.arange(len(grid)).repeat(9)})
@@ -220,7 +220,7 @@ ROWS = "".join(f"{number},x,1\n" for number in range(60))
         ("a,b,y\n" + "unknown,x,1\n" * 99 + ROWS, ["line 2 has 'unknown'", "--missing"]),
         ("a,b,y\n" + ROWS.replace(",x", " kg,x"), ["line 2 has '0 kg'", "--categorical-features"]),
         (f'Title\n\na,b,y\n1,"two\nlines",1\n\n,,\n{ROWS}oops,x,1\n', ["line 68 has 'oops'"]),
-        (f"a,b,y\n{ROWS}1,x\n", ["line 62, has 2 cells", "--separator"]),
+        (f"a,b,y\n{ROWS}1,x\n", ["line 62, has 2 fields", "--separator"]),
         (f'a,y,b\n1,1,x\n2,2,"open\n{ROWS}', ["line 3, opens a quote that is never closed"]),
         ('a,y,b\n1,1,x\n2,2,"open\n', ["line 3, opens a quote"]),
         ("b,a,y\nx,1,1\nz,2,2\nTotal,3,3\n", ["line 4", "totals"]),

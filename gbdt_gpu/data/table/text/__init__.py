@@ -1,6 +1,6 @@
 """Numbers and dates that are written as text, in a file or in a frame.
 
-A *cell* is one such text, as in a CSV file. Columns of cells are Arrow arrays.
+Here `texts` is always one column's values, as an Arrow array of strings.
 
 judging.py     `kind_of_text`: whether a column holds numbers, times or categories.
 codes.py       Digits that are no quantity, such as postcodes and versions.
@@ -8,5 +8,5 @@ converting.py  `Converter`, which parses a frame's text columns by the next two 
 numerals.py    Parsing numbers, with either decimal mark and with grouped thousands.
 dates.py       Parsing dates, times of day and durations.
 date_order.py  Whether 01/02/2024 begins with the day or the month.
-cells.py       Searching and tidying cells, and the error that names a bad one.
+texts.py       Searching and tidying text, and the error that names a bad value.
 """

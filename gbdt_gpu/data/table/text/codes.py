@@ -4,14 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.data.table.text.cells import AMOUNT, PROBE_CELLS, count, matching
 from gbdt_gpu.data.table.text.numerals import are_numbers
+from gbdt_gpu.data.table.text.texts import AMOUNT, PROBE_SIZE, count, matching
 
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IP_ADDRESS = rf"^{_OCTET}(\.{_OCTET}){{3}}$"
 _PHONE, _LOCAL_PHONE = r"^\+[1-9](\pZ?\d){7,14}$", r"^\+?\d(\pZ?\d){6,}$"
 _VERSION = r"^\d+(\.(0|[1-9]\d*))?$"
-# Most columns of quantities are known at once by a cell of another form.
+# Most columns of quantities are known at once by a value of another form.
 _MAY_BE_CODE = rf"{_VERSION}|{_IP_ADDRESS}|{_LOCAL_PHONE}"
 _HINT_OF_CODE = r"^0\d|^\+|\.\d+0$|\.\d+\."
 
@@ -25,8 +25,8 @@ _LABEL = rf"^(\d?[A-Z]{{1,4}}|Pre-?K|\d+[A-Z]|\d+\pZ?[-\x{{2013}}/]\pZ?\d+)$|{_O
 _STEPS_BESIDE_WORDS, _STEPS_BESIDE_LABELS, _STEPS_BESIDE_OPEN_END = 20, 50, 120
 
 
-def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.all(matching(cells, pattern)).as_py())
+def _all_match(texts: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.all(matching(texts, pattern)).as_py())
 
 
 def _are_versions(numbers: pa.ChunkedArray) -> bool:
@@ -55,13 +55,13 @@ def _codes_spelled_as_numbers(distinct: pa.ChunkedArray) -> bool:
     return are_phones or _are_versions(numbers) or _are_padded_ids(numbers)
 
 
-def numbers_are_codes(cells: pa.ChunkedArray) -> bool:
+def numbers_are_codes(texts: pa.ChunkedArray) -> bool:
     """For a whole column that can be read as numbers. It is quick where they clearly are."""
-    if count(pc.invert(matching(cells[:PROBE_CELLS], _MAY_BE_CODE))):
+    if count(pc.invert(matching(texts[:PROBE_SIZE], _MAY_BE_CODE))):
         return False
-    if not count(matching(cells, _HINT_OF_CODE)):
+    if not count(matching(texts, _HINT_OF_CODE)):
         return False
-    return _codes_spelled_as_numbers(pa.chunked_array([pc.unique(cells).drop_null()]))
+    return _codes_spelled_as_numbers(pa.chunked_array([pc.unique(texts).drop_null()]))
 
 
 def have_one_width(integers: pa.ChunkedArray, least: int) -> bool:
@@ -69,9 +69,9 @@ def have_one_width(integers: pa.ChunkedArray, least: int) -> bool:
     return bool(shortest and least <= shortest == longest)
 
 
-def are_typos(cells: pa.ChunkedArray) -> bool:
+def are_typos(texts: pa.ChunkedArray) -> bool:
     """Whether all are numbers but for a slip, as in 1o.2 or 12..5."""
-    return _all_match(cells, _TYPO)
+    return _all_match(texts, _TYPO)
 
 
 def _are_lettered_codes(numbers: pa.ChunkedArray, others: pa.ChunkedArray) -> bool:
@@ -102,7 +102,7 @@ def _are_a_scale(numbers: pa.ChunkedArray, others: pa.ChunkedArray, others_recur
 
 
 def are_codes(distinct: pa.ChunkedArray, row_counts: np.ndarray | None = None) -> bool:
-    """Whether a column's distinct cells are codes, though some or all of them spell numbers."""
+    """Whether a column's distinct values are codes, though some or all of them spell numbers."""
     if _codes_spelled_as_numbers(distinct):
         return True
     is_other = pc.invert(are_numbers(distinct))

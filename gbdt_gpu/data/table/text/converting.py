@@ -10,9 +10,9 @@ import pyarrow as pa
 from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.categories import Coded
 from gbdt_gpu.data.table.text import dates, numerals
-from gbdt_gpu.data.table.text.cells import CellError, Survey, shown_in
 from gbdt_gpu.data.table.text.date_order import ORDERS
-from gbdt_gpu.data.table.text.judging import NUMBERS, as_cells, kind_of_text
+from gbdt_gpu.data.table.text.judging import NUMBERS, kind_of_text
+from gbdt_gpu.data.table.text.texts import Survey, TextError, cleaned, shown_in
 from gbdt_gpu.data.table.values import read_column
 
 _STYLE_NAMES = {
@@ -45,12 +45,12 @@ def kind_of_column(column: Coded, row_counts: np.ndarray, digits_are_codes: bool
 
 
 def _numbers(
-    cells: pa.ChunkedArray, mark: str | None, survey: Survey, usual_mark: str | None
+    texts: pa.ChunkedArray, mark: str | None, survey: Survey, usual_mark: str | None
 ) -> tuple[pa.ChunkedArray, str | None]:
     try:
-        numbers = numerals.read_numbers(cells, mark, numerals.NO_SEPARATOR, survey, usual_mark)
-    except CellError as error:
-        return numerals.read_booleans(cells, error), None
+        numbers = numerals.read_numbers(texts, mark, numerals.NO_SEPARATOR, survey, usual_mark)
+    except TextError as error:
+        return numerals.read_booleans(texts, error), None
     has_points = pa.types.is_floating(numbers.values.type)
     return numbers.values, numbers.shown or ("." if has_points else None)
 
@@ -65,36 +65,35 @@ class Converter:
     def __init__(
         self, columns: Mapping[int, Coded], names: Sequence[str], styles: Mapping[str, str]
     ) -> None:
-        self._cells = {position: as_cells(_texts(column)) for position, column in columns.items()}
+        self._columns = {position: cleaned(_texts(column)) for position, column in columns.items()}
         self._names, self._styles = names, styles
 
     def _survey(self, position: int, signs: Mapping[str, str]) -> set[str]:
-        return shown_in(self._cells[position], signs) or set().union(
-            *(shown_in(cells, signs) for cells in self._cells.values())
-        )
+        anywhere = (sign for texts in self._columns.values() for sign in shown_in(texts, signs))
+        return shown_in(self._columns[position], signs) or set(anywhere)
 
     def _converted(self, position: int, kind: str | None, label: str) -> Converted:
-        cells, name = self._cells[position], self._names[position]
+        texts, name = self._columns[position], self._names[position]
         style, survey = self._styles.get(name), partial(self._survey, position)
         if kind == NUMBERS:
             usual_mark = numerals.trained_mark(self._styles, name)
-            values, style = _numbers(cells, style and usual_mark, survey, usual_mark)
+            values, style = _numbers(texts, style and usual_mark, survey, usual_mark)
         else:
             order = style if style in ORDERS else None
-            values, style = dates.read_times(cells, kind, order, survey)
+            values, style = dates.read_times(texts, kind, order, survey)
         numbers, time_kind = read_column(values, label)
         assert not isinstance(numbers, Coded)
         return Converted(np.asarray(numbers[:], np.float64), time_kind, style)
 
-    def _quoted(self, position: int, error: CellError) -> str:
-        cell = f"{self._cells[position][error.row].as_py()!r:.60}"
-        return f"{cell}, which {error.doubt}" if error.doubt else cell
+    def _quoted(self, position: int, error: TextError) -> str:
+        text = f"{self._columns[position][error.row].as_py()!r:.60}"
+        return f"{text}, which {error.doubt}" if error.doubt else text
 
     def for_training(self, position: int, kind: str, label: str) -> Converted:
         """`kind` is as `kind_of_column` gives it."""
         try:
             return self._converted(position, None if kind == times.DATETIME else kind, label)
-        except CellError as error:
+        except TextError as error:
             raise ValueError(
                 f"{label} holds {times.NOUNS.get(kind, kind)} as text, but has "
                 f"{self._quoted(position, error)}; convert the column, as with "
@@ -106,7 +105,7 @@ class Converter:
         kind = time_kind or NUMBERS
         try:
             return self._converted(position, kind, label)
-        except CellError as error:
+        except TextError as error:
             style = self._styles.get(self._names[position])
             written = f", written with {_STYLE_NAMES[style]}" if style else ""
             raise (ValueError if error.doubt else TypeError)(

@@ -6,11 +6,11 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.data.table.text.cells import Survey, first, matching, shown_in
+from gbdt_gpu.data.table.text.texts import Survey, first, matching, shown_in
 
 ORDERS = "dmy", "mdy", "ymd"
 # The three numbers of a date, as they are written.
-Fields = tuple[str, ...]
+Parts = tuple[str, ...]
 
 _SMALL, _LARGE, _END = "(0?[1-9]|1[0-2])", r"(1[3-9]|2\d|3[01])", "($|[ T,])"
 _SIGNS = {
@@ -23,27 +23,27 @@ _SHORT_YEAR = r"^(?P<day>\d\d?[-/.]\d\d?[-/.]\d\d)(?:$|[ T,:])"
 _PERIOD_DAYS = {1, 15, 28, 29, 30, 31}
 
 
-def is_date(fields: Fields, order: str) -> bool:
+def is_date(parts: Parts, order: str) -> bool:
     """Whether three numbers are a day of the calendar, with a year of two digits."""
-    named = dict(zip(order, fields, strict=True))
+    named = dict(zip(order, parts, strict=True))
     try:
         date(2000 + int(named["y"]), int(named["m"]), int(named["d"]))
     except (ValueError, OverflowError):
         return False
-    return len(named["y"]) == len(fields[2]) == 2
+    return len(named["y"]) == len(parts[2]) == 2
 
 
 def _spans_a_month(numbers: set[int]) -> bool:
     return min(numbers) <= 3 and max(numbers) >= 30
 
 
-def _year_is_first(dates: Sequence[Fields], has_points: bool) -> bool | None:
+def _year_is_first(dates: Sequence[Parts], has_points: bool) -> bool | None:
     """For dates that are valid either way: days range over the month, while years lie close.
 
     The year comes first far more rarely, above all between points, so that takes more evidence.
     """
-    firsts = {int(fields[0]) for fields in dates}
-    lasts = {int(fields[2]) for fields in dates}
+    firsts = {int(parts[0]) for parts in dates}
+    lasts = {int(parts[2]) for parts in dates}
     if _spans_a_month(firsts) != _spans_a_month(lasts):
         return _spans_a_month(lasts)
     if lasts <= _PERIOD_DAYS:
@@ -53,9 +53,9 @@ def _year_is_first(dates: Sequence[Fields], has_points: bool) -> bool | None:
     return False if first_range > 2 * last_range and (has_points or is_wide) else None
 
 
-def _likeliest(dates: Sequence[Fields], has_points: bool, trained: str | None) -> set[str]:
+def _likeliest(dates: Sequence[Parts], has_points: bool, trained: str | None) -> set[str]:
     """The orders that suit the column best. A mistyped date must not turn days into years."""
-    valid = {order: {fields for fields in dates if is_date(fields, order)} for order in ORDERS}
+    valid = {order: {parts for parts in dates if is_date(parts, order)} for order in ORDERS}
     either_way = valid["ymd"] & (valid["dmy"] | valid["mdy"])
     if trained is None and 2 * len(either_way) > len(dates):
         year_is_first = _year_is_first(list(either_way), has_points)
@@ -69,9 +69,9 @@ def _likeliest(dates: Sequence[Fields], has_points: bool, trained: str | None) -
 
 
 def _order_of_short_years(
-    cells: pa.ChunkedArray, survey: Survey, trained: str | None
+    texts: pa.ChunkedArray, survey: Survey, trained: str | None
 ) -> str | None:
-    matches = pc.struct_field(pc.extract_regex(cells, _SHORT_YEAR), [0])
+    matches = pc.struct_field(pc.extract_regex(texts, _SHORT_YEAR), [0])
     if not len(days := pc.unique(matches).drop_null()):
         return None
     dates = list(map(tuple, pc.split_pattern_regex(days, "[-/.]").to_pylist()))
@@ -86,11 +86,11 @@ def _order_of_short_years(
     return min(orders) if len(orders) == 1 else None
 
 
-def decide_order(cells: pa.ChunkedArray, survey: Survey, trained: str | None) -> str | None:
-    """The column's own cells count first. Other columns and training must agree."""
-    if first(matching(cells, _LONG_YEAR)) is None:
-        return _order_of_short_years(cells, survey, trained if trained in ORDERS else None)
-    if orders := shown_in(cells, _SIGNS):
-        return max(sorted(orders), key=lambda order: pc.sum(matching(cells, _SIGNS[order])).as_py())
+def decide_order(texts: pa.ChunkedArray, survey: Survey, trained: str | None) -> str | None:
+    """The column's own values count first. Other columns and training must agree."""
+    if first(matching(texts, _LONG_YEAR)) is None:
+        return _order_of_short_years(texts, survey, trained if trained in ORDERS else None)
+    if orders := shown_in(texts, _SIGNS):
+        return max(sorted(orders), key=lambda order: pc.sum(matching(texts, _SIGNS[order])).as_py())
     shown = survey(_SIGNS) | ({trained} if trained in _SIGNS else set())
     return min(shown) if len(shown) == 1 else None

@@ -1,6 +1,6 @@
-"""Read cells as dates, times of day or durations.
+"""Read text as dates, times of day or durations.
 
-Arrow reads ISO 8601. Other spellings pass through Python, once for each distinct cell.
+Arrow reads ISO 8601. Other spellings pass through Python, once for each distinct value.
 """
 
 import re
@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.data.table.text.cells import PROBE_CELLS, CellError, Survey, cast, first, matching
 from gbdt_gpu.data.table.text.date_order import ORDERS, decide_order, is_date
+from gbdt_gpu.data.table.text.texts import PROBE_SIZE, Survey, TextError, cast, first, matching
 from gbdt_gpu.data.table.times import DATETIME, DURATION, TIME, ZONED
 
 _MONTH_NAMES = (
@@ -56,7 +56,7 @@ _DURATION = re.compile(
     r"((?P<hour>\d{1,7}):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d)([.,](?P<part>\d+))?)?)?"
 )
 _SEASON = re.compile(r"\d\d(\d\d)-(\d\d)")
-_SHORT_FIELDS = re.compile(r"(\d{1,3})[-/.](\d{1,3})[-/.](\d{1,3})")
+_SHORT_PARTS = re.compile(r"(\d{1,3})[-/.](\d{1,3})[-/.](\d{1,3})")
 _TYPES = {
     DATETIME: pa.timestamp("us"),
     ZONED: pa.timestamp("us", "UTC"),
@@ -89,25 +89,25 @@ def _clock(match: re.Match[str]) -> time:
 
 
 def _day(match: re.Match[str], order: str | None) -> date:
-    fields = match.groupdict()
-    if "a" in fields:
+    parts = match.groupdict()
+    if "a" in parts:
         if order is None and (len(match["c"]) == 2 or int(match["a"]) != int(match["b"])):
             raise _UnknownOrderError
-        fields = dict(zip(order or "dmy", match.group("a", "b", "c"), strict=True))
-    year, month = int(fields["y"]), _MONTHS.get(fields["m"].lower()) or int(fields["m"])
-    if len(fields["y"]) <= 2:
+        parts = dict(zip(order or "dmy", match.group("a", "b", "c"), strict=True))
+    year, month = int(parts["y"]), _MONTHS.get(parts["m"].lower()) or int(parts["m"])
+    if len(parts["y"]) <= 2:
         year += 1900 if year >= _PIVOT else 2000
-    return date(year, month, int(fields["d"]))
+    return date(year, month, int(parts["d"]))
 
 
-def _match_date(cell: str) -> re.Match[str] | None:
-    cell = f"{cell}-01" if _MONTH.fullmatch(cell) else cell
-    return next(filter(None, (pattern.fullmatch(cell) for pattern in _DATES)), None)
+def _match_date(text: str) -> re.Match[str] | None:
+    text = f"{text}-01" if _MONTH.fullmatch(text) else text
+    return next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
 
 
-def _date(cell: str, order: str | None) -> datetime:
-    if not (match := _match_date(cell)):
-        raise ValueError(cell)
+def _date(text: str, order: str | None) -> datetime:
+    if not (match := _match_date(text)):
+        raise ValueError(text)
     moment = datetime.combine(_day(match, order), _clock(match))
     if zone := match["zone"]:
         offset = datetime.strptime(zone.ljust(5, "0"), "%z").tzinfo if zone[0] in "+-" else UTC
@@ -115,16 +115,16 @@ def _date(cell: str, order: str | None) -> datetime:
     return moment
 
 
-def _time(cell: str) -> time:
-    if not (match := _TIME.fullmatch(cell)):
-        raise ValueError(cell)
+def _time(text: str) -> time:
+    if not (match := _TIME.fullmatch(text)):
+        raise ValueError(text)
     return _clock(match)
 
 
-def _duration(cell: str) -> timedelta:
+def _duration(text: str) -> timedelta:
     """Also as Python and pandas print one, where only the days have a sign."""
-    if not (match := _DURATION.fullmatch(cell)) or not (match["days"] or match["hour"]):
-        raise ValueError(cell)
+    if not (match := _DURATION.fullmatch(text)) or not (match["days"] or match["hour"]):
+        raise ValueError(text)
     length = timedelta(
         days=int(match["days"] or 0),
         hours=int(match["hour"] or 0),
@@ -141,25 +141,25 @@ def _kind_of(value: Any) -> str:
     return TIME if isinstance(value, time) else DURATION
 
 
-def _of_doubtful_century(cells: list[str], values: list[Any]) -> str | None:
+def _of_doubtful_century(texts: list[str], values: list[Any]) -> str | None:
     by_short_year = {
-        value.year: cell
-        for cell, value in zip(cells, values, strict=True)
+        value.year: text
+        for text, value in zip(texts, values, strict=True)
         if isinstance(value, datetime)
         and 1969 <= value.year <= 2068
-        and str(value.year) not in cell
+        and str(value.year) not in text
     }
     is_split = by_short_year and min(by_short_year) < 2000 and max(by_short_year) >= _DOUBTFUL_YEAR
     return by_short_year[max(by_short_year)] if is_split else None
 
 
 def _converted(
-    cells: pa.ChunkedArray, read: Callable[[str], Any], kind: str | None
+    texts: pa.ChunkedArray, read: Callable[[str], Any], kind: str | None
 ) -> pa.ChunkedArray:
-    distinct, values = pc.unique(cells).drop_null(), []
-    for cell in distinct.to_pylist():
+    distinct, values = pc.unique(texts).drop_null(), []
+    for text in distinct.to_pylist():
         try:
-            value = read(cell)
+            value = read(text)
             kind = kind or _kind_of(value)
             if _kind_of(value) == kind:
                 values.append(value.astimezone(UTC) if kind == ZONED else value)
@@ -171,19 +171,15 @@ def _converted(
             remedy = "pass --date-order dmy, mdy or ymd"
         except (ValueError, OverflowError, re.error):
             doubt = remedy = ""
-            if kind not in (TIME, DURATION) and _SERIAL.fullmatch(cell):
+            if kind not in (TIME, DURATION) and _SERIAL.fullmatch(text):
                 doubt = "looks like a spreadsheet's serial number"
-                remedy = (
-                    "format the column as dates and save it again; "
-                    "or if it means no value, pass it in --missing"
-                )
-        raise CellError(pc.index(cells, cell).as_py(), doubt, remedy)
+                remedy = "format the column as dates and save it again; "
+                remedy += "or if it means no value, pass it in --missing"
+        raise TextError(pc.index(texts, text).as_py(), doubt, remedy)
     if doubtful := _of_doubtful_century(distinct.to_pylist(), values):
-        doubt = "could lie in the 1900s or the 2000s"
-        raise CellError(
-            pc.index(cells, doubtful).as_py(), doubt, "write the years with four digits"
-        )
-    return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(cells, distinct))
+        doubt, remedy = "could lie in the 1900s or the 2000s", "write the years with four digits"
+        raise TextError(pc.index(texts, doubtful).as_py(), doubt, remedy)
+    return pa.array(values, _TYPES[kind or DATETIME]).take(pc.index_in(texts, distinct))
 
 
 def _is_on_calendar(match: re.Match[str]) -> bool:
@@ -197,51 +193,47 @@ def _is_on_calendar(match: re.Match[str]) -> bool:
 def _are_codes(probe: list[str], matches: list[re.Match[str]]) -> bool:
     """Seasons such as 2008-09, and part numbers or versions, only have the form of dates."""
     seasons = filter(None, map(_SEASON.fullmatch, probe))
-    if 2 * sum((int(match[1]) + 1) % 100 == int(match[2]) for match in seasons) > max(
-        2, len(probe)
-    ):
+    n_seasons = sum((int(match[1]) + 1) % 100 == int(match[2]) for match in seasons)
+    if 2 * n_seasons > max(2, len(probe)):
         return True
     if 2 * sum(map(_is_on_calendar, matches)) < len(matches):
         return True
     # Short numbers are often a date by chance, so fewer that are none tell against the column.
     n_impossible = sum(
         not any(is_date(match.groups(), order) for order in ORDERS)
-        for match in filter(None, map(_SHORT_FIELDS.fullmatch, probe))
+        for match in filter(None, map(_SHORT_PARTS.fullmatch, probe))
     )
     return n_impossible > max(1, len(probe) // 10)
 
 
-def guess_kind(cells: pa.ChunkedArray) -> str | None:
-    """What most of the first distinct cells look like. DATETIME stands for ZONED too."""
-    distinct = pc.unique(cells).drop_null()
-    probe = distinct[:PROBE_CELLS].to_pylist()
+def guess_kind(texts: pa.ChunkedArray) -> str | None:
+    """What most of the first distinct values look like. DATETIME stands for ZONED too."""
+    distinct = pc.unique(texts).drop_null()
+    probe = distinct[:PROBE_SIZE].to_pylist()
     matches = list(filter(None, map(_match_date, probe)))
     if 2 * len(matches) > len(probe):
         return None if _are_codes(probe, matches) else DATETIME
-    clocks = (
-        ":" in cell and (_TIME.fullmatch(cell) or _DURATION.fullmatch(cell)) for cell in probe
-    )
     # pandas leaves the clock out if all durations are whole days, but so do names of categories.
-    if 2 * sum(map(bool, clocks)) <= len(probe):
+    clocks = [t for t in probe if ":" in t and (_TIME.fullmatch(t) or _DURATION.fullmatch(t))]
+    if 2 * len(clocks) <= len(probe):
         return None
-    return (
-        TIME if first(matching(distinct, r"day|^-|^(2[4-9]|[3-9]\d|\d{3,}):")) is None else DURATION
-    )
+    is_no_time_of_day = matching(distinct, r"day|^-|^(2[4-9]|[3-9]\d|\d{3,}):")
+    return TIME if first(is_no_time_of_day) is None else DURATION
 
 
-def _iso(cells: pa.ChunkedArray, kind: str | None) -> pa.ChunkedArray | None:
+def _iso(texts: pa.ChunkedArray, kind: str | None) -> pa.ChunkedArray | None:
     for zone in [_TYPES[kind].tz] if kind else [None, "UTC"]:
-        if (moments := cast(cells, pa.timestamp("us", zone))) is not None:
+        if (moments := cast(texts, pa.timestamp("us", zone))) is not None:
             return moments
-        if (moments := cast(cells, pa.timestamp("ns", zone))) is not None:
+        if (moments := cast(texts, pa.timestamp("ns", zone))) is not None:
             # Nanoseconds reach only so far, and older versions of Arrow wrap round.
-            earliest, latest = (end.as_py() for end in pc.min_max(cells).values())
+            earliest, latest = (end.as_py() for end in pc.min_max(texts).values())
             return moments if earliest >= "1678" and latest < "2262" else None
     return None
 
 
 def read_times(
-    cells: pa.ChunkedArray,
+    texts: pa.ChunkedArray,
     kind: str | None,
     order: str | None,
     survey: Survey,
@@ -252,11 +244,11 @@ def read_times(
     Without a `kind`, they are dates, with a zone if the first has one.
     """
     if kind in (TIME, DURATION):
-        return _converted(cells, _time if kind == TIME else _duration, kind), order
-    if (moments := _iso(cells, kind)) is not None:
+        return _converted(texts, _time if kind == TIME else _duration, kind), order
+    if (moments := _iso(texts, kind)) is not None:
         return moments, order
-    order = order or decide_order(cells, survey, trained)
-    return _converted(cells, lambda cell: _date(cell, order), kind), order
+    order = order or decide_order(texts, survey, trained)
+    return _converted(texts, lambda text: _date(text, order), kind), order
 
 
 def order_in(form: str) -> str | None:
@@ -264,11 +256,11 @@ def order_in(form: str) -> str | None:
     return {"%d": "dmy", "%m": "mdy"}.get(form[:2])
 
 
-def read_formatted(cells: pa.ChunkedArray, kind: str | None, form: str) -> pa.ChunkedArray:
+def read_formatted(texts: pa.ChunkedArray, kind: str | None, form: str) -> pa.ChunkedArray:
     """`form` is as for `strptime`."""
 
-    def read(cell: str) -> datetime | time:
-        moment = datetime.strptime(cell, form)
+    def read(text: str) -> datetime | time:
+        moment = datetime.strptime(text, form)
         return moment.time() if kind == TIME else moment
 
-    return _converted(cells, read, kind)
+    return _converted(texts, read, kind)

@@ -1,8 +1,8 @@
-"""Read cells as numbers, with a decimal point or a decimal comma, and with grouped thousands.
+"""Read text as numbers, with a decimal point or a decimal comma, and with grouped thousands.
 
-Only one form is ambiguous: 1.234 or 1,234. Its mark is a decimal mark if another cell, such as 0,5,
-shows it as one, and groups thousands if another, such as 1,234.5, shows that.
-So does 940 beside it, since a column with three decimals would have 940,000.
+Only one form is ambiguous: 1.234 or 1,234. Its mark is a decimal mark if another value, such as
+0,5, shows it as one. It groups thousands if another value, such as 1,234.5, shows that. So does 940
+beside it, since a column with three decimals would have 940,000.
 """
 
 from collections.abc import Mapping
@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.data.table.columns import EXACT_LIMIT
-from gbdt_gpu.data.table.text.cells import (
-    PROBE_CELLS,
-    CellError,
+from gbdt_gpu.data.table.text.texts import (
+    PROBE_SIZE,
     Survey,
+    TextError,
     cast,
     count,
     first,
@@ -62,44 +62,43 @@ _BOOLEANS = pa.array(["false", "true"])
 NO_SEPARATOR = {"\t"}
 
 
-def _ambiguity(row: int) -> CellError:
-    return CellError(
-        row, "could be thousands or decimals", "pass --decimal point or --decimal comma"
-    )
+def _ambiguity(row: int) -> TextError:
+    remedy = "pass --decimal point or --decimal comma"
+    return TextError(row, "could be thousands or decimals", remedy)
 
 
-def _read_by_arrow(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+def _read_by_arrow(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """The numbers, if Arrow reads them all. Floats come first, or 0x1F would be an integer."""
-    floats = cast(cells, pa.float64())
+    floats = cast(texts, pa.float64())
     if floats is None:
         return None
     is_whole = not pc.any(pc.not_equal(floats, pc.floor(floats))).as_py()
-    if is_whole and (integers := cast(cells, pa.int64())) is not None:
+    if is_whole and (integers := cast(texts, pa.int64())) is not None:
         return integers
     is_large = (pc.max(pc.abs(floats)).as_py() or 0) >= EXACT_LIMIT
-    if is_large and first(matching(cells, _LONG_INTEGER)) is not None:
+    if is_large and first(matching(texts, _LONG_INTEGER)) is not None:
         for kind in _EXACT_TYPES:
-            if (exact := cast(cells, kind)) is not None:
+            if (exact := cast(texts, kind)) is not None:
                 return exact
     return floats
 
 
-def are_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def are_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """With either decimal mark."""
-    return matching(cells, "|".join(_NUMBER.values()))
+    return matching(texts, "|".join(_NUMBER.values()))
 
 
-def are_booleans(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.is_in(pc.ascii_lower(cells), _BOOLEANS)
+def are_booleans(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(pc.ascii_lower(texts), _BOOLEANS)
 
 
-def read_booleans(cells: pa.ChunkedArray, error: CellError) -> pa.ChunkedArray:
-    """For cells that raised `error` as numbers. It stands, unless most are `true` or `false`."""
-    truth = pc.index_in(pc.ascii_lower(cells), _BOOLEANS)
-    if truth.null_count == cells.null_count:
+def read_booleans(texts: pa.ChunkedArray, error: TextError) -> pa.ChunkedArray:
+    """For values that raised `error` as numbers. It stands, unless most are `true` or `false`."""
+    truth = pc.index_in(pc.ascii_lower(texts), _BOOLEANS)
+    if truth.null_count == texts.null_count:
         return truth.cast(pa.bool_())
-    if truth[error.row].is_valid and 2 * (len(cells) - truth.null_count) > len(cells):
-        raise CellError(first(pc.and_(truth.is_null(), cells.is_valid())) or 0) from None
+    if truth[error.row].is_valid and 2 * (len(texts) - truth.null_count) > len(texts):
+        raise TextError(first(pc.and_(truth.is_null(), texts.is_valid())) or 0) from None
     raise error
 
 
@@ -115,16 +114,16 @@ def _decided(mark: str, shown: set[str]) -> str | None:
     return None if is_decimal == groups else mark if is_decimal else _OTHER[mark]
 
 
-def _only_large_ones_have(mark: str, cells: pa.ChunkedArray, least: int) -> bool:
+def _only_large_ones_have(mark: str, texts: pa.ChunkedArray, least: int) -> bool:
     """Whether integers below 1000 stand beside at least so many like 27,965, and nothing else."""
-    distinct = pc.unique(cells).drop_null()
+    distinct = pc.unique(texts).drop_null()
     n_marked = count(matching(distinct, _DOUBTFUL[mark]))
     n_small = count(matching(distinct, rf"{_SIGN}\d{{1,3}}$"))
     return n_small > 0 and n_marked >= least and n_small + n_marked == len(distinct)
 
 
-def _settle(mark: str, cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
-    if decided := _decided(mark, shown_in(cells, _SIGNS)):
+def _settle(mark: str, texts: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
+    if decided := _decided(mark, shown_in(texts, _SIGNS)):
         return decided
     shown = survey(_SIGNS)
     if mark == "." and ";" not in separators and "decimal ," not in shown:
@@ -132,46 +131,46 @@ def _settle(mark: str, cells: pa.ChunkedArray, separators: set[str], survey: Sur
     if f"decimal {mark}" in shown or f"groups {mark}" in shown:
         return _decided(mark, shown)
     least = _MANY_WITHOUT_CUSTOM if mark == "." or ";" in separators else 1
-    return _OTHER[mark] if _only_large_ones_have(mark, cells, least) else None
+    return _OTHER[mark] if _only_large_ones_have(mark, texts, least) else None
 
 
-def _doubtful_mark(cells: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
-    """The decimal mark of a column with ambiguous cells, or None if any would do."""
+def _doubtful_mark(texts: pa.ChunkedArray, separators: set[str], survey: Survey) -> str | None:
+    """The decimal mark of a column with ambiguous values, or None if any would do."""
     chosen = "." if separators <= {","} else None
     for mark in "," if chosen else ".,":
-        if (row := first(matching(cells, _DOUBTFUL[mark]))) is None:
+        if (row := first(matching(texts, _DOUBTFUL[mark]))) is None:
             continue
-        decided = _settle(mark, cells, separators, survey)
+        decided = _settle(mark, texts, separators, survey)
         if decided is None or chosen not in (None, decided):
             raise _ambiguity(row)
         chosen = decided
     return chosen
 
 
-def _are_unambiguous(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
+def _are_unambiguous(texts: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
     sign = {"decimal .": _SIGNS["decimal ."]}
-    return pa.types.is_integer(numbers.type) or bool(shown_in(cells[:PROBE_CELLS], sign))
+    return pa.types.is_integer(numbers.type) or bool(shown_in(texts[:PROBE_SIZE], sign))
 
 
-def _misfits(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
-    return pc.invert(matching(cells, _NUMBER[mark]))
+def _misfits(texts: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    return pc.invert(matching(texts, _NUMBER[mark]))
 
 
-def _refuse_unshown_point(cells: pa.ChunkedArray, survey: Survey) -> None:
+def _refuse_unshown_point(texts: pa.ChunkedArray, survey: Survey) -> None:
     """Between commas 1.234 has decimals by custom, but in training it was thousands."""
-    row = first(matching(cells, _DOUBTFUL["."]))
-    if row is not None and "decimal ." not in (shown_in(cells, _SIGNS) or survey(_SIGNS)):
+    row = first(matching(texts, _DOUBTFUL["."]))
+    if row is not None and "decimal ." not in (shown_in(texts, _SIGNS) or survey(_SIGNS)):
         raise _ambiguity(row)
 
 
 class Numbers(NamedTuple):
     values: pa.ChunkedArray
     decided: str | None  # the decimal mark, if one was given or had to be decided
-    shown: str | None  # that, or the only one that suits the cells if Arrow cannot read them
+    shown: str | None  # that, or the only one that suits the values if Arrow cannot read them
 
 
 def read_numbers(
-    cells: pa.ChunkedArray,
+    texts: pa.ChunkedArray,
     mark: str | None,
     separators: set[str],
     survey: Survey,
@@ -187,15 +186,15 @@ def read_numbers(
         return survey(signs) | known
 
     if trained == "," and not mark and separators <= {","}:
-        _refuse_unshown_point(cells, survey)
-    direct = None if mark == "," else _read_by_arrow(cells)
-    if direct is not None and (mark or separators <= {","} or _are_unambiguous(cells, direct)):
+        _refuse_unshown_point(texts, survey)
+    direct = None if mark == "," else _read_by_arrow(texts)
+    if direct is not None and (mark or separators <= {","} or _are_unambiguous(texts, direct)):
         return Numbers(direct, mark, mark)
-    for probe in (cells[:PROBE_CELLS], cells):  # a column of words is found out early
+    for probe in (texts[:PROBE_SIZE], texts):  # a column of words is found out early
         misfits = {candidate: _misfits(probe, candidate) for candidate in _OTHER}
         if (row := first(pc.and_(misfits["."], misfits[","]))) is not None:
-            raise CellError(row)
-    shown = mark = mark or _doubtful_mark(cells, separators, with_training)
+            raise TextError(row)
+    shown = mark = mark or _doubtful_mark(texts, separators, with_training)
     if shown is None:
         commas, points = count(misfits["."]), count(misfits[","])
         shown = None if commas == points else "," if commas > points else "."
@@ -203,9 +202,9 @@ def read_numbers(
     if (row := first(misfits[used])) is not None:
         word = "comma" if used == "." else "point"
         remedy = f"correct it, or if the whole file is written so, pass --decimal {word}"
-        raise CellError(row, f"is a number only with a decimal {word}", remedy)
-    cells = pc.replace_substring_regex(cells, f"^[+]|[{_OTHER[used]}]|{_GAP}", "")
-    cells = pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), ",", ".")
-    numbers = _read_by_arrow(cells)
+        raise TextError(row, f"is a number only with a decimal {word}", remedy)
+    texts = pc.replace_substring_regex(texts, f"^[+]|[{_OTHER[used]}]|{_GAP}", "")
+    texts = pc.replace_substring(pc.replace_substring(texts, "\N{MINUS SIGN}", "-"), ",", ".")
+    numbers = _read_by_arrow(texts)
     assert numbers is not None
     return Numbers(numbers, mark, shown if direct is None else mark)

@@ -1,4 +1,4 @@
-"""What a reader of labelled files is told, and what it finds out from the first."""
+"""What the user says about files with labels, and what the first of them settles for the others."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,40 +14,37 @@ from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params.columns import Column
 
 
-class Reading(NamedTuple):
-    """How to read further files alike."""
+class Layout(NamedTuple):
+    """How the training file was read. Validation files must be read alike."""
 
     schema: Schema
     objective: str
     classes: Sequence[Any] | np.ndarray | None
-    styles: Mapping[str, str]  # as in `Notation`
-    notes: Sequence[str] = ()  # what had to be assumed in the first
-
-    @classmethod
-    def of_model(cls, model: Model) -> "Reading":
-        styles = model.ensemble.notation.styles
-        return cls(Schema.of_model(model), model.objective, model.classes, styles)
+    styles: Mapping[str, str]  # the decimal marks and date orders, by column
+    notes: Sequence[str] = ()  # what had to be assumed
 
 
 @dataclass(frozen=True)
-class Job:
-    """The user's flags; and the `reading`, once it is known."""
+class ReadOptions:
+    """The user's flags, and the `layout` once a training file or a model has settled it."""
 
     hints: Hints
     roles: Roles
     ignore: Sequence[str] = ()
     objective: Any = None
-    declared: Sequence[Column] = ()  # as categorical
-    reading: Reading | None = None
+    declared: Sequence[Column] = ()  # the columns in --categorical-features
+    layout: Layout | None = None
 
-    def following(self, reading: Reading) -> "Job":
-        return replace(self, hints=replace(self.hints, styles=reading.styles), reading=reading)
+    def with_layout(self, layout: Layout) -> "ReadOptions":
+        return replace(self, hints=replace(self.hints, styles=layout.styles), layout=layout)
 
-    def beside(self, model: Model | None) -> "Job":
+    def for_model(self, model: Model | None) -> "ReadOptions":
         """For files that a model is to score, or to train on further."""
         if model is None:
             return self
-        return replace(self, hints=self.hints.beside(model), reading=Reading.of_model(model))
+        hints = self.hints.following(model.ensemble.notation)
+        layout = Layout(Schema.of_model(model), model.objective, model.classes, hints.styles)
+        return replace(self, hints=hints, layout=layout)
 
     @property
     def left_out(self) -> set[str]:
