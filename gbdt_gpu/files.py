@@ -26,7 +26,7 @@ def locate(path: PathLike) -> Location:
     return Url(scheme, rest) if slashes and scheme in DRIVERS else Path(path)
 
 
-def read_blocks(file: Location) -> Iterator[bytes]:
+def read_chunks(file: Location) -> Iterator[bytes]:
     if isinstance(file, Url):
         yield from file.blocks()
     else:

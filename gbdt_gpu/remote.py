@@ -31,11 +31,7 @@ _ERRNO: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: err
 
 class Status(NamedTuple):
     st_size: int
-    is_folder: bool
-
-    @classmethod
-    def of(cls, info: Mapping[str, Any]) -> "Status":
-        return cls(info["size"], info["type"] == "directory")
+    kind: str  # "file" or "directory"
 
 
 @dataclass(frozen=True, order=True)
@@ -105,28 +101,28 @@ class Url:
         # Azure's URLs may begin with container@account, but its listings leave the account out.
         _, at_sign, account = self.parts[0].partition("@")
         bucket, _, key = info["name"].lstrip("/").partition("/")
-        return Url(self.scheme, f"{bucket}{at_sign}{account}/{key}", Status.of(info))
+        path = f"{bucket}{at_sign}{account}/{key}"
+        return Url(self.scheme, path, Status(info["size"], info["type"]))
 
     def stat(self) -> Status:
         if self.status:
             return self.status
         with self._file_system() as files:
-            return Status.of(files.info(str(self)))
+            return self._from_listing(files.info(str(self))).stat()
 
-    def _is_folder(self) -> bool | None:
-        """None if nothing is there."""
+    def _kind(self) -> str | None:
         with suppress(FileNotFoundError):
-            return self.stat().is_folder
+            return self.stat().kind
         return None
 
     def is_dir(self) -> bool:
-        return self._is_folder() is True
+        return self._kind() == "directory"
 
     def is_file(self) -> bool:
-        return self._is_folder() is False
+        return self._kind() == "file"
 
     def exists(self) -> bool:
-        return self._is_folder() is not None
+        return self._kind() is not None
 
     def iterdir(self) -> list["Url"]:
         with self._file_system() as files:
@@ -141,7 +137,7 @@ class Url:
 
     def blocks(self) -> Iterator[bytes]:
         """The file's content. In S3, this fails if the file is replaced meanwhile."""
-        if self.stat().is_folder:
+        if self.stat().kind == "directory":
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(self))
         with self._file_system() as files, files.open(str(self), cache_type="none") as file:
             while block := file.read(_BLOCK_BYTES):

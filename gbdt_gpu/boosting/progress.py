@@ -41,27 +41,25 @@ def _drawn_bar(state: TrainingState, count: str, set_name: str, figures: str) ->
     """One line, as wide as the terminal. The bar and the set's name shrink to fit."""
     from rich.console import Console  # slow to import
     from rich.progress_bar import ProgressBar
-    from rich.table import Column, Table
+    from rich.table import Table
     from rich.text import Text
 
     console = Console(stderr=True, force_jupyter=False, markup=False, emoji=False)
     console.width -= 1  # a full line would wrap
-    row = Table.grid(
-        Column(max_width=20),
-        Column(no_wrap=True),
-        Column(overflow="crop"),
-        Column(no_wrap=True),
-        padding=(0, 1),
-    )
-    row.add_row(
-        ProgressBar(state.n_rounds, state.round), count, Text(set_name, no_wrap=True), figures
-    )
+    row = Table.grid(padding=(0, 1))
+    row.add_column(max_width=20)
+    row.add_column(no_wrap=True)
+    row.add_column(overflow="crop")
+    row.add_column(no_wrap=True)
+    bar = ProgressBar(state.n_rounds, state.round)
+    row.add_row(bar, count, Text(set_name, no_wrap=True), figures)
     with console.capture() as drawing:
         console.print(row, justify="left")
     return drawing.get().rstrip("\n")
 
 
 def say(text: str) -> None:
+    """Write to standard error."""
     with suppress(AttributeError, OSError, ValueError):  # a closed stream must not cost a fit
         sys.stderr.write(text)
         sys.stderr.flush()

@@ -1,13 +1,13 @@
 """`train --learner`: the classic learners' flags, and their fit."""
 
 import time
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import typer
 
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.cli.flags import flag
 from gbdt_gpu.cli.summary import metrics_of, of_fit, of_metrics
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.classic import CART, LEARNERS, outputs_for
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
     from gbdt_gpu.classic.base import ClassicEstimator
 
 _BOOSTER, _REGRESSION = "gbdt", "squared_error"
+_NAMES = ", ".join((_BOOSTER, *LEARNERS))
 _FLAGS: dict[str, tuple[type, str]] = {
-    "learner": (str, f"One of: {', '.join((_BOOSTER, *LEARNERS))}. Default: {_BOOSTER}."),
+    "learner": (str, f"One of: {_NAMES}. Default: {_BOOSTER}."),
     "criterion": (str, "gini, entropy or squared_error; for c45, gain_ratio or gain."),
     "confidence": (float, "c45: lower values prune more. Default: 0.25."),
     "prune": (bool, "c45: whether to prune. Default: yes."),
@@ -33,10 +34,7 @@ _FLAGS: dict[str, tuple[type, str]] = {
     "min_weight_fraction_leaf": (float, "cart: the least share of the weight in a leaf."),
     "min_impurity_decrease": (float, "cart: the least that a split must gain."),
 }
-CLASSIC_FLAGS = {
-    name: Annotated[kind | None, typer.Option(help=help, rich_help_panel="Classic learners")]
-    for name, (kind, help) in _FLAGS.items()
-}
+CLASSIC_FLAGS = {name: flag("Classic learners", kind, doc) for name, (kind, doc) in _FLAGS.items()}
 # The booster's flags that mean the same under another name.
 _RENAMED = {"min_child_samples": "min_samples_leaf", "max_leaves": "max_leaf_nodes"}
 _NO_LIMIT_AT_ZERO = "max_depth", "max_leaves"
@@ -53,8 +51,7 @@ class Learner:
         self._flags = {name: params.pop(name) for name in _FLAGS}
         self.name = self._flags.pop("learner") or _BOOSTER
         if self.name not in (_BOOSTER, *LEARNERS):
-            names = ", ".join((_BOOSTER, *LEARNERS))
-            raise ValueError(f"--learner must be one of {names}, got {self.name!r}")
+            raise ValueError(f"--learner must be one of {_NAMES}, got {self.name!r}")
         self.is_classic = self.name != _BOOSTER
         if not self.is_classic:
             self._refuse(self._flags)
@@ -108,7 +105,6 @@ class Learner:
         params: Mapping[str, Any],
         data: RawData,
         valid: Mapping[str, RawData],
-        say: Callable[[str], None],
         classes: np.ndarray | None,
     ) -> Model:
         from gbdt_gpu.classic.base import as_estimator
@@ -129,7 +125,7 @@ class Learner:
         for name, rows in valid.items():
             with naming(f"validation set {name!r}"):
                 lines += of_metrics(name, metrics_of(model, rows, scoring))
-        say("\n".join(lines + _describe_trees(as_estimator(type(estimator), model))))
+        print("\n".join(lines + _describe_trees(as_estimator(type(estimator), model))))
         return model
 
 

@@ -13,7 +13,7 @@ from gbdt_gpu.dask.partitions import Bound, require_dask
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.files import Location, digest, read_blocks
+from gbdt_gpu.files import Location, digest, read_chunks
 from gbdt_gpu.io import pieces
 from gbdt_gpu.io.listing import find_files, partition_of
 from gbdt_gpu.io.options import Layout, ReadOptions
@@ -42,7 +42,7 @@ def _size_and_layout(share: Share | None) -> tuple[int, Layout] | None:
 
 def _digest_of_file(file: Location) -> str:
     checksum = hashlib.sha256()
-    for block in read_blocks(file):
+    for block in read_chunks(file):
         checksum.update(block)
     return checksum.hexdigest()
 
@@ -100,8 +100,6 @@ class Cluster:
         params: Mapping[str, Any],
         data: Table,
         valid: Mapping[str, Table],
-        *,
-        say: Callable[[str], None],
         init_model: Ensemble | None,
         checkpoint: CheckpointFile | None,
     ) -> Model:
@@ -117,5 +115,5 @@ class Cluster:
             classes=data.classes,
         )
         model, devices, _ = training.run(self._client, order, sets, checkpoint, digests)
-        say(of_training(model, devices, time.perf_counter() - start))
+        print(of_training(model, devices, time.perf_counter() - start))
         return model

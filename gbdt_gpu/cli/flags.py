@@ -26,13 +26,18 @@ ModelPath = Annotated[Location, _path_argument(help="A model file.")]
 DataPath = Annotated[Location, _path_argument(help="A file, a folder or a pattern of files.")]
 
 
+def flag(panel: str, kind: Any, help: str, **rules: Any) -> Any:
+    """The annotation of a flag that the help shows in this `panel`. It is None if not passed."""
+    return Annotated[kind | None, typer.Option(help=help, rich_help_panel=panel, **rules)]
+
+
 def _annotation(name: str, help: str | None) -> Any:
     spec = SPECS[name]
     default = f" One of: {spec.bounds}." if spec.choices else ""
     default += "" if spec.default is None else f" Default: {spec.default}."
     default += " May be repeated." * (name in LIST_FLAGS)
-    option = typer.Option(help=escape(help or spec.help + default), rich_help_panel="Parameters")
-    return Annotated[(list[str] if name in LIST_FLAGS else spec.kind) | None, option]
+    kind = list[str] if name in LIST_FLAGS else spec.kind
+    return flag("Parameters", kind, escape(help or spec.help + default))
 
 
 def parameter_flags(

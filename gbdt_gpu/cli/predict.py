@@ -14,7 +14,7 @@ from gbdt_gpu.cli.table_flags import HINT_FLAGS, OFFSET_FLAGS, load_for_files, t
 from gbdt_gpu.errors import naming
 from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.io.blocks import in_memory
-from gbdt_gpu.io.csv.sums import FileRows, SumCheck
+from gbdt_gpu.io.csv.sums import SumCheck
 from gbdt_gpu.io.features import Schema, known_features
 from gbdt_gpu.io.libsvm import read_blocks
 from gbdt_gpu.io.parts import LIBSVM, open_parts
@@ -54,8 +54,7 @@ def _table_rows(source: Source, model: Model, roles: Roles, keep: Sequence[str])
         left_out = roles.names if keeps_features else {*roles.names, *keep}
         features = in_memory(known_features(file, left_out, schema))
         if source.is_text and len(filled := np.flatnonzero(block.filled_rows())):
-            rows, last_line = slice(0, filled[-1] + 1), block.places[filled[-1]]
-            sums.add(features.columns, [FileRows(block.part.name, rows, last_line)])
+            sums.add(features.columns, [(block.part.name, block.places[: filled[-1] + 1])])
         kept = {name: file.decoded(name) for name in keep}
         yield _Rows(features, roles.offsets(file, model.objective), kept)
     sums.finish()

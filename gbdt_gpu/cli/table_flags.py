@@ -1,24 +1,15 @@
 """The flags that say how a table is written, and which of its columns are no features."""
 
 from dataclasses import replace
-from typing import Annotated, Any
-
-import typer
+from functools import partial
+from typing import Any
 
 from gbdt_gpu.api.model import Model, load
-from gbdt_gpu.files import Location
+from gbdt_gpu.cli.flags import Location, flag
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.roles import Roles
 
-
-def _role(kind: Any, help: str) -> Any:
-    return Annotated[kind | None, typer.Option(help=help, rich_help_panel="Columns")]
-
-
-def _hint(kind: Any, help: str, **rules: Any) -> Any:
-    return Annotated[kind | None, typer.Option(help=help, rich_help_panel="Text files", **rules)]
-
-
+_role, _hint = partial(flag, "Columns"), partial(flag, "Text files")
 OFFSET_FLAGS = {
     "base_margin": _role(str, "A column to add to the raw scores."),
     "exposure": _role(str, "A column that multiplies the predictions, under a log link."),

@@ -1,8 +1,9 @@
 """`gbdt-gpu train`."""
 
+import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Mapping
+from contextlib import closing, nullcontext, redirect_stdout
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -42,8 +43,6 @@ def train_and_report(
     params: Mapping[str, Any],
     data: RawData,
     valid: Mapping[str, RawData] | None = None,
-    *,
-    say: Callable[[str], None] = print,
     init_model: Ensemble | None = None,
     checkpoint: CheckpointFile | None = None,
 ) -> Model:
@@ -53,7 +52,7 @@ def train_and_report(
         params, data, valid, init_model=init_model, checkpoint=checkpoint, show_progress=True
     )
     model = Model(result.ensemble)
-    say(of_training(model, result.device, time.perf_counter() - start))
+    print(of_training(model, result.device, time.perf_counter() - start))
     return model
 
 
@@ -79,13 +78,11 @@ def train(
         list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
     ] = None,
     valid: Annotated[
-        list[Location] | None,
-        path_option(help="A file with the same columns, to score each round. May be repeated."),
+        list[Location] | None, path_option(help="A file to score each round. May be repeated.")
     ] = None,
     init_model: Annotated[Location | None, path_option(help="A model to add rounds to.")] = None,
     checkpoint: Annotated[
-        Location | None,
-        path_option(help="Where to keep the fit. The same command goes on from it."),
+        Location | None, path_option(help="Where to keep the fit, so that it can be resumed.")
     ] = None,
     checkpoint_every: Annotated[
         int | None, typer.Option(min=1, help="Rounds between checkpoints. Default: a minute's.")
@@ -112,10 +109,10 @@ def train(
     params |= {"verbose": 0} if quiet else {}
     note_verbosity(settle_params(params, earlier, classes=None).verbose)
     options = ReadOptions(hints, roles, ignore or (), objective, declared).for_model(initial)
-    say: Callable[[str], None] = (lambda line: None) if quiet else print
     if scheduler and learner.is_classic:
         raise ValueError(f"--scheduler is not for --learner {learner.name}")
-    with closing(Cluster(scheduler)) if scheduler else nullcontext() as cluster:
+    connection = closing(Cluster(scheduler)) if scheduler else nullcontext()
+    with connection as cluster, redirect_stdout(None if quiet else sys.stdout):
         on_disk = bool(checked.memory_limit)
         read: Any = cluster.read if cluster else partial(read_whole, on_disk=on_disk)
         rows, layout = read(data, options)
@@ -128,12 +125,12 @@ def train(
         if learner.is_classic and classes is not None:
             layout = layout._replace(objective=outputs_for(len(classes))[0])
         n_rows = rows.n_rows if cluster else len(rows.all_targets)
-        say("\n".join(of_table(n_rows, layout, settle_params(params, earlier, classes=None))))
+        print("\n".join(of_table(n_rows, layout, settle_params(params, earlier, classes=None))))
         if learner.is_classic:
-            trained = learner.train(params, rows, sets, say, classes)
+            trained = learner.train(params, rows, sets, classes)
         else:
             boost = cluster.train if cluster else train_and_report
-            trained = boost(params, rows, sets, say=say, init_model=earlier, checkpoint=file)
+            trained = boost(params, rows, sets, init_model=earlier, checkpoint=file)
     # A finished checkpoint returns the model that it holds, which may lack a word of --missing.
     styles = {**trained.ensemble.notation.styles, **options.hints.styles}
     notation = replace(options.hints.notation, styles=styles)

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from gbdt_gpu.files import Location, read_blocks
+from gbdt_gpu.files import Location, read_chunks
 from gbdt_gpu.io.copies import Content, Copier
 from gbdt_gpu.io.listing import find_files, partition_of
 from gbdt_gpu.io.unpacking import HEAD_BYTES, find_opener, open_bytes, open_text
@@ -45,7 +45,7 @@ def _kind(content: Content, name: str, encoding: str | None) -> str:
 
 def _part(file: Location, root: Location, encoding: str | None, copier: Copier) -> Part:
     # A pipe can be read only once, and a remote file is downloaded only once.
-    content = file if isinstance(file, Path) and file.is_file() else copier.copy(read_blocks(file))
+    content = file if isinstance(file, Path) and file.is_file() else copier.copy(read_chunks(file))
     name = str(file)
     kind = _kind(content, name, encoding)
     if kind in (PARQUET, ARROW) and find_opener(content):  # these are read from their ends

@@ -15,7 +15,7 @@ from gbdt_gpu.data.table.times import DATETIME, NOUNS
 from gbdt_gpu.ensemble.trees import STYLES
 from gbdt_gpu.io.blocks import DiskTable, LazyColumn, Load, concatenated
 from gbdt_gpu.io.csv.footers import filled_rows
-from gbdt_gpu.io.csv.sums import FileRows, SumCheck
+from gbdt_gpu.io.csv.sums import SumCheck
 from gbdt_gpu.io.notes import near_misses
 from gbdt_gpu.io.source import Block, Source, name_of
 from gbdt_gpu.params import suggestion
@@ -75,16 +75,10 @@ class TableFile:
 
     def refuse_sums(self, columns: Iterable[pa.ChunkedArray]) -> None:
         """Refuse a text file whose last row holds the totals of these parsed columns."""
-        if not self.source.is_text:
-            return
-        origins, start = [], 0
-        for path, places in self._origins:
-            if len(places):
-                origins.append(FileRows(path, slice(start, start + len(places)), places[-1]))
-            start += len(places)
-        check = SumCheck()
-        check.add(columns, origins)
-        check.finish()
+        if self.source.is_text:
+            check = SumCheck()
+            check.add(columns, self._origins)
+            check.finish()
 
     def require(self, names: Sequence[str], role: str) -> None:
         for name in names:

@@ -1,5 +1,6 @@
 """`train --memory-limit` and `read_dataset`, which must read as `train` does without the flag."""
 
+import doctest
 import os
 import tracemalloc
 from decimal import Decimal
@@ -12,7 +13,7 @@ import pyarrow.parquet
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.io import columnar, labelled
+from gbdt_gpu.io import columnar, datasets, labelled
 from gbdt_gpu.io.csv import reader as csv_text
 from tests.cli.samples import FLAGS, PARAMS, TABLE, command, library_model, refusal, trained
 
@@ -164,3 +165,8 @@ def test_read_dataset_numbers_classes_as_the_model_does():
     whole = gg.read_dataset("a.csv", "y", objective="softmax")
     with pytest.raises(ValueError, match=r"the classes in training are \[2, 3\]"):
         gg.train({"n_estimators": 1}, alone, whole)
+
+
+def test_the_examples_in_the_docstrings():
+    failed, attempted = doctest.testmod(datasets)
+    assert attempted > failed == 0

@@ -235,6 +235,13 @@ def test_an_object_that_is_replaced_while_it_is_read_is_refused(bucket, store, m
         next(blocks)
 
 
+def test_a_listing_keeps_the_account_of_an_azure_url():
+    """Nothing is opened."""
+    folder = locate("abfss://lake@account.dfs.core.windows.net/t")
+    file = folder._from_listing({"name": "lake/t/a.csv", "size": 3, "type": "file"})
+    assert (file, file.is_file(), file.stat().st_size) == (folder / "a.csv", True, 3)
+
+
 def test_a_name_with_two_colons_is_no_chain_of_urls(bucket, model):
     model.save(url := f"{bucket}/run::1.json")
     assert gg.load(url).fingerprint() == model.fingerprint()

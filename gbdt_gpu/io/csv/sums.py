@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +10,8 @@ from gbdt_gpu.io.csv.footers import ADVICE
 
 # In fewer rows, one is too easily the sum of the others by chance.
 _LEAST_SUMMED = 10
-
-
-class FileRows(NamedTuple):
-    """Which rows of some columns came from one file."""
-
-    file_name: str
-    rows: slice
-    last_line: int
+# For each run of rows in turn, the name of its file and the line of each row.
+Origins = Sequence[tuple[str, np.ndarray | range]]
 
 
 class _RunningSum:
@@ -45,16 +38,17 @@ class SumCheck:
         self._n_rows: Counter[str] = Counter()
         self._last_lines: dict[str, int] = {}
 
-    def add(self, columns: Iterable[pa.ChunkedArray], origins: Sequence[FileRows]) -> None:
-        for file_name, rows, last_line in origins:
-            self._n_rows[file_name] += rows.stop - rows.start
-            self._last_lines[file_name] = last_line
-        for position, column in enumerate(columns):
+    def add(self, columns: Iterable[pa.ChunkedArray], origins: Origins) -> None:
+        runs, start = [], 0
+        for name, lines in origins:
+            if len(lines):
+                runs.append((name, slice(start, start := start + len(lines))))
+                self._n_rows[name] += len(lines)
+                self._last_lines[name] = lines[-1]
+        for i, column in enumerate(columns):
             if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-                for name, rows, _ in origins:
-                    self._sums[name].setdefault(position, _RunningSum()).add(
-                        column[rows].to_numpy()
-                    )
+                for name, rows in runs:
+                    self._sums[name].setdefault(i, _RunningSum()).add(column[rows].to_numpy())
 
     def finish(self) -> None:
         """A row of totals is one in which at least half of the numbers are their columns' sums."""
