@@ -17,6 +17,15 @@ ROOT = Path(__file__).parents[1]
 DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
 
+def packages_of(extra):
+    """An extra may include others, as in gbdt-gpu[dask,plot]."""
+    packages = set()
+    for package in map(Requirement, DECLARED[extra]):
+        is_included = package.name == "gbdt-gpu"
+        packages.update(*map(packages_of, package.extras) if is_included else [{package}])
+    return packages
+
+
 def last_step(extra):
     return shlex.split(extras.install_command(extra).split(" && ")[-1])
 
@@ -25,7 +34,7 @@ def last_step(extra):
 def test_it_gives_this_python_the_packages_of_the_extra(extra):
     words = last_step(extra)
     assert words[:4] == [sys.executable, "-m", "pip", "install"]
-    assert set(map(Requirement, words[4:])) == set(map(Requirement, DECLARED[extra]))
+    assert set(map(Requirement, words[4:])) == packages_of(extra)
 
 
 def test_a_clone_that_is_not_installed_is_named_by_its_path(monkeypatch):
