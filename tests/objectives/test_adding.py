@@ -61,7 +61,7 @@ def _added(tmp_path_factory):
         mock.patch.object(objectives, "__path__", [*objectives.__path__, str(folder)]),
         mock.patch.object(objectives, "OBJECTIVES", [*objectives.OBJECTIVES]),
         mock.patch.dict(objectives.STORED),
-        mock.patch.dict(objectives._BY_NAME),
+        mock.patch.dict(objectives.BY_ALIAS),
     ):
         objectives.register("root:Root")
         yield
