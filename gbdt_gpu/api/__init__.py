@@ -1,1 +1,1 @@
-"""`Dataset`, `train`, `cv`, `Model` and `load`, and all that sets a fit up."""
+"""What users call: `Dataset`, `train`, `cv` and `Model`. `training` and `inference` do the work."""

@@ -11,10 +11,27 @@ from gbdt_gpu.training.cross_validation import Fold, cross_validate
 
 @dataclass(frozen=True, repr=False)
 class CVResult:
-    """By metric, `mean` and `std` have a value over the folds for each round that was run.
+    """The learning curves, models and folds that `cv` returns.
 
-    With early stopping, `best_round` is that of the best mean, and every model ends there.
-    `folds` has each model's training rows and validation rows.
+    Attributes
+    ----------
+    mean, std : dict of str to list of float
+        For each metric, its mean and standard deviation over the folds after each round.
+    best_round : int or None
+        With early stopping, the round with the best mean, at which every model ends.
+    models : list of Model
+        One model for each fold.
+    folds : list of (numpy.ndarray, numpy.ndarray)
+        For each model, the positions of its training rows and of its validation rows.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> result = gg.cv({"n_estimators": 5, "max_depth": 2}, gg.Dataset(X, y), folds=3)
+    >>> len(result.models), len(result.mean["rmse"])
+    (3, 5)
     """
 
     mean: dict[str, list[float]]
@@ -38,26 +55,43 @@ def cv(
     groups: Any = None,
     callbacks: Any = None,
 ) -> CVResult:
-    """Train a model for each fold, all in step, and score each on the rows that it left out.
+    """Cross-validate: train a model for each fold, and score it on the rows that it left out.
 
-    `folds` is their number, a scikit-learn splitter, or pairs of (training rows, validation rows).
-    Random folds keep `groups`, or else queries, whole. Without either, they are `stratified` by
-    default for classes and events. Early stopping and callbacks see the mean over the folds.
+    The folds train side by side, so early stopping and callbacks see the mean of their metrics.
+    Each fold bins and encodes its own training rows.
+
+    Parameters
+    ----------
+    params : dict
+        The training parameters, as in `train`.
+    data : Dataset
+        The rows to divide into folds.
+    folds : int, scikit-learn splitter or iterable, default=5
+        The number of random folds, a splitter, or pairs of (training rows, validation rows), as
+        positions or masks.
+    stratified : bool, optional
+        Whether random folds have the same mix of labels. By default they do for classes and events,
+        unless there are groups or queries.
+    groups : array-like of shape (n_rows,), optional
+        Each row's group. Random folds keep a group's rows together. By default, the queries.
+    callbacks : list of Callback or callable, optional
+        Code to run between rounds, as in `train`.
+
+    Returns
+    -------
+    CVResult
+        The metrics after each round, the models and the folds.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> result = gg.cv({"n_estimators": 5, "max_depth": 2}, gg.Dataset(X, y), folds=3)
+    >>> result.mean["rmse"][-1] < result.mean["rmse"][0]
+    True
     """
     folds = list(folds) if isinstance(folds, Iterator) else folds  # they may be needed twice
-    trained = cross_validate(
-        params,
-        training_data_of(data),
-        folds=folds,
-        stratified=stratified,
-        groups=groups,
-        callbacks=callbacks,
-    )
+    trained = cross_validate(params, training_data_of(data), folds, stratified, groups, callbacks)
     models = list(map(Model, trained.ensembles))
-    return CVResult(
-        mean=trained.mean,
-        std=trained.std,
-        best_round=models[0].best_round,
-        models=models,
-        folds=trained.folds,
-    )
+    return CVResult(trained.mean, trained.std, models[0].best_round, models, trained.folds)

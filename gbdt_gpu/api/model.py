@@ -15,7 +15,8 @@ from gbdt_gpu.explain.explanation import as_explanation, require_shap
 from gbdt_gpu.explain.importance import importance
 from gbdt_gpu.explain.table import node_table
 from gbdt_gpu.files import PathLike
-from gbdt_gpu.inference import explaining, prediction
+from gbdt_gpu.inference import prediction
+from gbdt_gpu.inference.explaining import contributions, partial_dependence
 from gbdt_gpu.inference.leaves import find_leaves
 from gbdt_gpu.inference.recorded import params_of
 from gbdt_gpu.objectives import STORED
@@ -25,15 +26,31 @@ from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
 
 class Model:
-    """A trained model, from `train` or `load`. It is plain data, tied to no device."""
+    """A trained model, which predicts, explains itself and can be saved.
+
+    Get one from `train`, from `load`, or as an estimator's `model_`. It is plain data: it never
+    changes, can be pickled, and gives the same results on every device.
+
+    Parameters
+    ----------
+    ensemble : Ensemble
+        The trees and all that is stored with them. Only the package itself makes these.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+    >>> model = gg.train({"n_estimators": 50}, data)
+    >>> model.objective, model.n_rounds, model.n_features
+    ('squared_error', 50, 1)
+    """
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble  # for the package's other modules; no part of the API
 
     def __repr__(self) -> str:
         sizes = f"{len(self.ensemble.trees):,} trees, {self.n_features:,} features"
-        classic = self.ensemble.classic
-        return f"<Model: {classic.learner if classic else self.objective}, {sizes}>"
+        return f"<Model: {self.learner if self.ensemble.classic else self.objective}, {sizes}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the versioned file, so it outlives changes to the classes behind it.
@@ -41,54 +58,63 @@ class Model:
 
     @property
     def objective(self) -> str:
+        """The name of the loss that the model minimises, or "custom" for a function."""
         return self.ensemble.objective
 
     @property
     def learner(self) -> str:
-        """`gbdt`; or `c45`, `cart` or `adaboost`, whose rounds are one tree each."""
+        """The algorithm that made the model: "gbdt", or the classic "c45", "cart" or "adaboost"."""
         return self.ensemble.classic.learner if self.ensemble.classic else "gbdt"
 
     @property
     def n_features(self) -> int:
+        """The number of columns that the model takes."""
         return self.ensemble.n_features
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        """The columns' names, if the model was trained on a frame."""
+        """The columns' names, or None if the training table had none."""
         return self.ensemble.feature_names
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
-        """The class labels in order, if `GBDTClassifier` or the command trained the model."""
+        """The class labels in order, or None if the model was trained on plain numbers."""
         return self.ensemble.classes
 
     @property
     def n_outputs(self) -> int:
-        """The scores of a row: one for each class, target or quantile level."""
+        """The number of raw scores for a row: one for each class, target or quantile.
+
+        A logistic model of two classes has only one.
+        """
         return len(self.ensemble.base_scores)
 
     @property
     def n_rounds(self) -> int:
+        """The number of boosting rounds. Each has a tree for each output, or one classic tree."""
         return self.ensemble.n_rounds
 
     @property
     def params(self) -> dict[str, Any]:
-        """The parameters of its training, with those that were chosen for it."""
+        """The parameters that the model was trained with, including those that were chosen."""
         return params_of(self.ensemble)
 
     @property
     def best_round(self) -> int | None:
-        """If early stopping chose where the model ends: its number of rounds."""
+        """The round at which early stopping ended the model, or None without early stopping."""
         return self.ensemble.best_round
 
     @property
     def history(self) -> History:
-        """By validation set and metric, a value for each round that was run."""
+        """The learning curves: `history[set][metric]` has a value for each round that ran."""
         return deepcopy(self.ensemble.history)
 
     @property
     def tree_weights(self) -> np.ndarray:
-        """From a line search or AdaBoost, or else 1; shaped (rounds,) or (rounds, outputs)."""
+        """Each tree's weight from a line search or AdaBoost, or else 1.
+
+        The shape is (n_rounds,), or (n_rounds, n_outputs) for several trees in a round.
+        """
         weights = self.ensemble.tree_weights
         weights = np.ones(len(self.ensemble.trees)) if weights is None else weights.copy()
         count = self.ensemble.trees_per_round
@@ -105,20 +131,44 @@ class Model:
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        """Values or probabilities as a float64 NumPy array; with `raw`, the scores behind them.
+        """Predict a value, or probabilities, for each row.
 
-        The shape is (rows,), or (rows, outputs). A frame's columns are matched by name if the model
-        has names. `iteration_range` takes the base score and the rounds from start up to stop,
-        where a stop of 0 is the end. `device` and `n_jobs` are as in `train`, and change no result.
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_rows, n_features)
+            The rows, in any form that `Dataset` takes. If the model has `feature_names`, a frame's
+            columns are matched by name.
+        raw : bool, default=False
+            Whether to return the raw scores, such as log odds, in place of the predictions.
+        base_margin : array-like or float, optional
+            An offset that is added to each row's raw scores. A model that was trained with offsets
+            needs them here too.
+        iteration_range : (int, int), optional
+            Use only the base score and the rounds from start up to stop. A stop of 0 means the end.
+        device : str, optional
+            Where to compute: "auto" (the default), "cuda", "cuda:N", "cpu" or "numpy". The result
+            is the same.
+        n_jobs : int, optional
+            The number of CPU threads. By default, all that the process may use.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions, as float64. A logistic model gives the probability of the positive
+            class, and a softmax model that of each class.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> model = gg.train({"n_estimators": 50}, data)
+        >>> model.predict([[1], [4]]).round().tolist()
+        [0.0, 10.0]
         """
         features = self.ensemble.columns.read(X)
+        backend = backend_for(features, device, n_jobs)
         by_output = prediction.predict(
-            self.ensemble,
-            backend_for(features, device, n_jobs),
-            features,
-            raw=raw,
-            offsets=base_margin,
-            iteration_range=iteration_range,
+            self.ensemble, backend, features, iteration_range, raw=raw, offsets=base_margin
         )
         return by_row(by_output)
 
@@ -131,7 +181,30 @@ class Model:
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        """The node that each row ends in, for each tree: int32, shaped (rows, trees)."""
+        """Find the leaf that each row ends in, in each tree.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, as in `predict`.
+        iteration_range : (int, int), optional
+            The rounds to use, as in `predict`.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows, n_trees)
+            The leaves' numbers as int32, as in the column `node` of `trees_table`.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> model = gg.train({"n_estimators": 50}, data)
+        >>> model.predict_leaves([[1], [4]], iteration_range=(0, 3)).tolist()
+        [[1, 1, 1], [2, 2, 2]]
+        """
         trees = prediction.trees_within(self.ensemble, iteration_range)
         features = self.ensemble.columns.read(X)
         backend = backend_for(features, device, n_jobs)
@@ -146,7 +219,32 @@ class Model:
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> dict[str, float]:
-        """Each metric's value. `metrics` is as `eval_metric`, and by default the objective's."""
+        """Score the model on labelled rows.
+
+        Parameters
+        ----------
+        data : Dataset
+            The rows, with their labels and any weights, offsets, queries or events.
+        metrics : str, callable or list of them, optional
+            Names such as "rmse", "auc" or "ndcg@10", or functions, as for `eval_metric`. By
+            default, the objective's own metric.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
+
+        Returns
+        -------
+        dict of str to float
+            Each metric's value, by its name.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> model = gg.train({"n_estimators": 50}, data)
+        >>> test = gg.Dataset([[1], [4]], [1, 13])
+        >>> round(model.evaluate(test, ["mae", "rmse"])["mae"], 1)
+        2.0
+        """
         rows = require_raw(training_data_of(data), "scoring a model")
         params = parse_params({"eval_metric": metrics, "device": device, "n_jobs": n_jobs})
         backend = choose_backend(params, home=rows.gpu)
@@ -162,17 +260,38 @@ class Model:
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        """Exact SHAP values: one for each column, and then the bias. They sum to the raw score.
+        """Compute exact SHAP values: what each column adds to each row's raw score.
 
-        The shape is (rows, columns + 1), or (rows, outputs, columns + 1). For a single classic tree
-        of classes, they sum to the probability. The arguments are as in `predict`.
+        A row's values and the bias sum to its raw score. For a single classic tree of classes, they
+        sum to the probability.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, as in `predict`.
+        base_margin : array-like or float, optional
+            The rows' offsets, as in `predict`.
+        iteration_range : (int, int), optional
+            The rounds to use, as in `predict`.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows, n_features + 1) or (n_rows, n_outputs, n_features + 1)
+            A value for each column, and last the bias.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
+        >>> model.contributions([[4, 7]]).round().tolist()
+        [[5.0, 0.0, 5.0]]
         """
         features = self.ensemble.columns.read(X)
-        prediction.expect_offsets(self.ensemble, base_margin)
         backend = backend_for(features, device, n_jobs)
-        values = explaining.contributions(
-            self.ensemble, backend, features, base_margin, iteration_range
-        )
+        values = contributions(self.ensemble, backend, features, base_margin, iteration_range)
         return values[:, 0] if self.n_outputs == 1 else values
 
     @handles_gpu_failures
@@ -185,18 +304,62 @@ class Model:
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> Any:
-        """`contributions` as a `shap.Explanation`, for the shap package's plots."""
+        """Compute `contributions` in the form that the shap package's plots take.
+
+        The shap package must be installed.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, as in `predict`.
+        base_margin : array-like or float, optional
+            The rows' offsets, as in `predict`.
+        iteration_range : (int, int), optional
+            The rounds to use, as in `predict`.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
+
+        Returns
+        -------
+        shap.Explanation
+            The SHAP values, with the bias as `base_values`, and the columns' names and values.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
+        >>> model.explanation(X).shape
+        (4, 2)
+        """
         require_shap()
         features = self.ensemble.columns.read(X)
-        prediction.expect_offsets(self.ensemble, base_margin)
         backend = backend_for(features, device, n_jobs)
-        values = explaining.contributions(
-            self.ensemble, backend, features, base_margin, iteration_range
-        )
+        values = contributions(self.ensemble, backend, features, base_margin, iteration_range)
         return as_explanation(self.ensemble, features, values)
 
     def importance(self, kind: str = "gain") -> np.ndarray:
-        """By column: its splits' total `gain`, their rows (`cover`), or their number (`splits`)."""
+        """Measure how much the trees use each column.
+
+        Parameters
+        ----------
+        kind : {"gain", "cover", "splits"}, default="gain"
+            What to add up over a column's splits: their gains, their training rows, or their
+            number.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_features,)
+            Each column's total.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
+        >>> model.importance("splits").tolist()
+        [50.0, 0.0]
+        """
         return importance(self.ensemble, kind)
 
     @handles_gpu_failures
@@ -211,31 +374,100 @@ class Model:
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> PartialDependence:
-        """The mean of `predict` over X's rows, with `column` set to each of some values.
+        """Compute the mean prediction over X's rows as one column takes each of some values.
 
-        `values` lists them, or says how many to take from X: quantiles, or the commonest levels.
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, as in `predict`.
+        column : str or int
+            The column's name or position.
+        values : int or array-like, default=30
+            The values to try, or how many to take from X: its quantiles, or its commonest
+            categories.
+        raw : bool, default=False
+            Whether to average the raw scores in place of the predictions.
+        base_margin : array-like or float, optional
+            The rows' offsets, as in `predict`.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
+
+        Returns
+        -------
+        PartialDependence
+            A named tuple of the `values` and the `means` at each, shaped (n_values,) or (n_values,
+            n_outputs).
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
+        >>> result = model.partial_dependence(X, column=0, values=[1, 4])
+        >>> result.values.tolist(), result.means.round().tolist()
+        ([1.0, 4.0], [0.0, 10.0])
         """
         features = self.ensemble.columns.read(X)
-        return explaining.partial_dependence(
-            self.ensemble,
-            backend_for(features, device, n_jobs),
-            features,
-            column=column,
-            values=values,
-            raw=raw,
-            offsets=base_margin,
+        backend = backend_for(features, device, n_jobs)
+        return partial_dependence(
+            self.ensemble, backend, features, column, values=values, raw=raw, offsets=base_margin
         )
 
     def trees_table(self) -> Any:
-        """A `pyarrow.Table` with a row for each node. Its `to_pandas()` gives a frame."""
+        """Describe every node of every tree in one table.
+
+        Returns
+        -------
+        pyarrow.Table
+            A row for each node, with its tree, split, children, gain, value and training rows. Call
+            its `to_pandas()` for a frame.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> model = gg.train({"n_estimators": 50}, data)
+        >>> model.trees_table().select(["node", "threshold", "rows"]).to_pylist()[0]
+        {'node': 0, 'threshold': 2.5, 'rows': 4}
+        """
         return node_table(self.ensemble)
 
     def fingerprint(self) -> str:
-        """SHA-256, in hex, of the numbers that decide predictions."""
+        """Hash the numbers that decide predictions, to check that two models are the same.
+
+        Returns
+        -------
+        str
+            A SHA-256 hash in hexadecimal.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> model = gg.train({"n_estimators": 50}, data)
+        >>> again = gg.train({"n_estimators": 50, "device": "numpy"}, data)
+        >>> again.fingerprint() == model.fingerprint()
+        True
+        """
         return fingerprint(self.ensemble)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as JSON. An earlier file at `path` stays whole if this fails."""
+        """Write the model to a JSON file, which `load` reads.
+
+        Parameters
+        ----------
+        path : str or os.PathLike
+            The file to write, or an s3:// URL. If writing fails, an earlier file there stays whole.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> model = gg.train({"n_estimators": 50}, data)
+        >>> model.save("model.json")
+        >>> gg.load("model.json").n_rounds
+        50
+        """
         storage.save(self.ensemble, path)
 
 
@@ -266,7 +498,30 @@ def _unpickle(content: bytes) -> Model:
 
 
 def load(path: PathLike) -> Model:
-    """Read a file that `Model.save` wrote. Anything else raises a ValueError."""
+    """Read a model from the file that `Model.save` wrote.
+
+    Any other file, or a damaged one, raises a ValueError. For the models of XGBoost and LightGBM,
+    see `gbdt_gpu.interop`.
+
+    Parameters
+    ----------
+    path : str or os.PathLike
+        The file to read, or an s3:// URL.
+
+    Returns
+    -------
+    Model
+        The saved model.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+    >>> model = gg.train({"n_estimators": 50}, data)
+    >>> model.save("model.json")
+    >>> gg.load("model.json").fingerprint() == model.fingerprint()
+    True
+    """
     return _checked(storage.load(path), path)
 
 

@@ -13,18 +13,59 @@ Metrics = dict[str, dict[str, float]]
 
 @dataclass
 class TrainingState:
-    """What a callback sees. It may set `learning_rate`, which holds from the next round on."""
+    """The state of a fit between two rounds, which every callback is given.
 
-    # The rounds that the model has so far, and will have unless training is stopped.
+    Attributes
+    ----------
+    round : int
+        The number of rounds that the model has so far, counting those of an initial model.
+    n_rounds : int
+        The number of rounds that it will have, unless the fit stops early.
+    learning_rate : float
+        The current rate. A callback may set it, and the new rate holds from the next round on.
+    higher_is_better : dict of str to bool or None
+        For each metric, whether a higher value is better. It is None if that is unknown.
+    metrics : dict
+        The values after the last round, as `metrics[validation set][metric]`.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+    >>> def report(state):
+    ...     print(f"round {state.round} of {state.n_rounds}:", list(state.metrics["test"]))
+    >>> model = gg.train({"n_estimators": 2}, data, {"test": data}, callbacks=[report])
+    round 1 of 2: ['rmse']
+    round 2 of 2: ['rmse']
+    """
+
     round: int
     n_rounds: int
     learning_rate: float
     higher_is_better: Mapping[str, bool | None]
-    # After the last round, by validation set and metric.
     metrics: Metrics = field(default_factory=dict)
 
     def watched(self, valid: str | None = None, metric: str | None = None) -> tuple[str, str]:
-        """The names of a set and a metric; by default the last ones, as for early stopping."""
+        """Choose a validation set and a metric to watch, and check that they exist.
+
+        Parameters
+        ----------
+        valid, metric : str, optional
+            Their names. By default the last ones, which early stopping watches.
+
+        Returns
+        -------
+        (str, str)
+            The set's name and the metric's name, which are keys of `metrics`.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> metrics = {"test": {"rmse": 0.5, "mae": 0.4}}
+        >>> state = gg.TrainingState(1, 10, 0.3, {"rmse": False, "mae": False}, metrics)
+        >>> state.watched()
+        ('test', 'mae')
+        """
         if not self.metrics:
             raise ValueError("there is no metric to watch: pass a validation set")
         valid = _one_of(valid, self.metrics, "validation set")
@@ -52,14 +93,63 @@ def _one_of(name: str | None, known: Iterable[str], what: str) -> str:
 
 
 class Callback:
-    """Override either method. A plain function serves as `after_round`."""
+    """The base class for code that runs between rounds. Override either method, or both.
+
+    If you need only `after_round`, a plain function of the state serves as well.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+    >>> class StopAtThree(gg.Callback):
+    ...     def after_round(self, state):
+    ...         return state.round == 3
+    >>> gg.train({"n_estimators": 50}, data, callbacks=[StopAtThree()]).n_rounds
+    3
+    """
 
     def before_round(self, state: TrainingState) -> None:
-        """Called with `state.round` as the coming round's number, counted from 0."""
+        """Run before each round, for example to set its learning rate.
+
+        Parameters
+        ----------
+        state : TrainingState
+            The state of the fit. Its `round` is the coming round's number, counted from 0.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> class Announce(gg.Callback):
+        ...     def before_round(self, state):
+        ...         print("starting round", state.round)
+        >>> model = gg.train({"n_estimators": 1}, data, callbacks=[Announce()])
+        starting round 0
+        """
 
     def after_round(self, state: TrainingState) -> bool | None:
-        """Return True to stop training."""
-        return None
+        """Run after each round, once the validation sets have been scored.
+
+        Parameters
+        ----------
+        state : TrainingState
+            The state of the fit. Its `round` counts the round that has just ended.
+
+        Returns
+        -------
+        bool or None
+            True to stop the fit. Any other value lets it go on.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> class StopAtThree(gg.Callback):
+        ...     def after_round(self, state):
+        ...         return state.round == 3
+        >>> gg.train({"n_estimators": 50}, data, callbacks=[StopAtThree()]).n_rounds
+        3
+        """
 
 
 class _Function(Callback):
@@ -70,22 +160,41 @@ class _Function(Callback):
         return self._function(state)
 
 
-def as_callbacks(given: Any) -> list[Callback]:
-    listed = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
-    for each in listed:
-        if str(getattr(each, "__module__", "")).startswith(("lightgbm.", "xgboost.")):
-            raise TypeError(
-                f"{each!r} is another library's callback; see early_stopping_rounds and verbose"
-            )
-        if isinstance(each, type) or not (isinstance(each, Callback) or callable(each)):
-            raise TypeError(f"a callback must be a Callback or a function, got {each!r}")
-    return [each if isinstance(each, Callback) else _Function(each) for each in listed]
+def _as_callback(callback: Any) -> Callback:
+    if str(getattr(callback, "__module__", "")).startswith(("lightgbm.", "xgboost.")):
+        raise TypeError(
+            f"{callback!r} is another library's callback; see early_stopping_rounds and verbose"
+        )
+    if isinstance(callback, type) or not (isinstance(callback, Callback) or callable(callback)):
+        raise TypeError(f"a callback must be a Callback or a function, got {callback!r}")
+    return callback if isinstance(callback, Callback) else _Function(callback)
+
+
+def as_callbacks(callbacks: Any) -> list[Callback]:
+    """Check what a user passed: None, one callback or function, or several."""
+    if not isinstance(callbacks, Iterable):
+        callbacks = [] if callbacks is None else [callbacks]
+    return list(map(_as_callback, callbacks))
 
 
 class LearningRateSchedule(Callback):
-    """Takes each round's rate from a function of its number, or from a list.
+    """A callback that gives each round its own learning rate.
 
-    Rounds count from 0, and on from those of an initial model.
+    Parameters
+    ----------
+    rates : callable or sequence of float
+        A function from a round's number to its rate, or a list with a rate for every round. Rounds
+        count from 0, and include those of an initial model.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+    >>> schedule = gg.LearningRateSchedule(lambda number: 0.4 / (1 + number))
+    >>> callbacks = [schedule, lambda state: print(state.learning_rate)]
+    >>> model = gg.train({"n_estimators": 2}, data, callbacks=callbacks)
+    0.4
+    0.2
     """
 
     def __init__(self, rates: Callable[[int], float] | Sequence[float]) -> None:
@@ -103,7 +212,33 @@ class LearningRateSchedule(Callback):
 
 
 class OptunaPruning(Callback):
-    """Reports a metric to an Optuna trial after each round, and ends the fit if it is pruned."""
+    """A callback that reports a metric to an Optuna trial after each round.
+
+    If the study's pruner rejects the trial, the fit ends with `optuna.TrialPruned`.
+
+    Parameters
+    ----------
+    trial : optuna.Trial
+        The trial that this fit belongs to. Its study's direction must suit the metric.
+    metric : str, optional
+        The metric to report. By default, the last one.
+    valid : str, optional
+        The validation set to take it from. By default, the last one.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> import optuna
+    >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+    >>> def error(trial):
+    ...     params = {"n_estimators": 5, "max_depth": trial.suggest_int("max_depth", 1, 4)}
+    ...     model = gg.train(params, data, valid=data, callbacks=[gg.OptunaPruning(trial)])
+    ...     return model.history["valid_0"]["rmse"][-1]
+    >>> study = optuna.create_study(direction="minimize")
+    >>> study.optimize(error, n_trials=2)
+    >>> len(study.best_trial.intermediate_values)
+    5
+    """
 
     def __init__(self, trial: Any, metric: str | None = None, valid: str | None = None) -> None:
         self.trial, self.metric, self.valid = trial, metric, valid

@@ -102,10 +102,6 @@ class ClassicEstimator(ModelEstimator):
         check_is_fitted(self)
         self.model_.save(path)
 
-    def _predict(self, X: Any) -> np.ndarray:
-        placement = self._placement()
-        return self.model_.predict(X, **placement)
-
 
 def as_estimator(estimator_type: type[ClassicEstimator], model: Model) -> Any:
     """A fitted estimator that holds a model, and has the parameters that the model records."""

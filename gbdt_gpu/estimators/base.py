@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +16,16 @@ from gbdt_gpu.errors import naming
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import SPECS, resolve_aliases
+from gbdt_gpu.params.spec import Spec
 from gbdt_gpu.training.devices import lacks_gpu
 
 # The classifier counts the classes itself.
-_ARGUMENTS = [name for name in SPECS if name != "num_class"]
+_ARGUMENTS = {name: spec for name, spec in SPECS.items() if name != "num_class"}
+
+
+def estimator_specs(default_objective: str | None) -> dict[str, Spec]:
+    """The parameters that an estimator's docstring describes."""
+    return _ARGUMENTS | {"objective": replace(SPECS["objective"], default=default_objective)}
 
 
 def _arguments(params: dict[str, Any]) -> dict[str, Any]:
@@ -77,10 +84,12 @@ class ModelEstimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that `fit` saw."""
         return self.model_.n_features
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns that `fit` saw, if they had names."""
         if self.model_.feature_names is None:
             raise AttributeError("the estimator was fitted without feature names")
         return np.array(self.model_.feature_names, object)
@@ -98,6 +107,10 @@ class ModelEstimator(BaseEstimator):
         # Every device predicts the same, so one fitted on a GPU may go on to a machine without.
         absent = self.device is not None and lacks_gpu(self.device)
         return {"device": "auto" if absent else self.device, "n_jobs": self.n_jobs}
+
+    def _predict(self, X: Any, **options: Any) -> np.ndarray:
+        placement = self._placement()
+        return self.model_.predict(X, **options, **placement)
 
 
 class GBDTEstimator(ModelEstimator):
@@ -117,17 +130,50 @@ class GBDTEstimator(ModelEstimator):
 
     def set_params(self, **params: Any) -> Self:
         # With the present policy beside it, num_leaves does not imply another.
+        """Change some parameters for the next fit.
+
+        Parameters
+        ----------
+        **params
+            The new values, by name or by alias.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> gg.GBDTRegressor().set_params(eta=0.1).learning_rate
+        0.1
+        """
         super().set_params(**_arguments({"grow_policy": self.grow_policy, **params}))
         return self
 
-    def _predict(self, X: Any, base_margin: Any, iteration_range: Any) -> np.ndarray:
-        placement = self._placement()
-        return self.model_.predict(
-            X, base_margin=base_margin, iteration_range=iteration_range, **placement
-        )
-
     def apply(self, X: Any, *, iteration_range: Any = None) -> np.ndarray:
-        """The node that each row ends in, for each tree."""
+        """Find the leaf that each row ends in, in each tree.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns that `fit` saw.
+        iteration_range : (int, int), optional
+            Use only the rounds from start up to stop, as in `Model.predict`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows, n_trees)
+            The leaves' numbers, as `Model.predict_leaves` gives them.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1], [2], [3], [4]], [0, 0, 10, 10]
+        >>> regressor = gg.GBDTRegressor(n_estimators=50).fit(X, y)
+        >>> regressor.apply(X).shape
+        (4, 50)
+        """
         placement = self._placement()
         return self.model_.predict_leaves(X, iteration_range=iteration_range, **placement)
 

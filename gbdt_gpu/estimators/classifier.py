@@ -17,7 +17,8 @@ from gbdt_gpu.data.targets.classes import as_array, storable
 from gbdt_gpu.data.targets.identifiers import class_numbers, encode_classes
 from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, require_y
+from gbdt_gpu.estimators.base import GBDTEstimator, estimator_specs, read_eval_sets, require_y
+from gbdt_gpu.params.docstrings import lists_parameters
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.classes import for_classes
 from gbdt_gpu.training.continuing import with_inherited
@@ -50,12 +51,35 @@ def _classes_and_indices(y: Any, init_model: Ensemble | None) -> tuple[np.ndarra
     return as_array(init_model.classes), class_numbers(y, init_model.classes)
 
 
+@lists_parameters(estimator_specs(default_objective=None))
 class GBDTClassifier(ClassifierMixin, GBDTEstimator):
-    """Gradient-boosted trees for two or more classes, with labels of any type.
+    """A scikit-learn classifier of gradient-boosted trees, for labels of any type.
 
-    The arguments are those of docs/parameters.md, and None stands for the default. The objective
-    is logistic for two classes and softmax for more. Several columns of 0 and 1 in y are as many
-    labels, each with its own probability. After `fit`, `model_` is the `Model`.
+    The default objective is logistic for two classes, and softmax for more. If y has several
+    columns of 0 and 1, each is a label with its own probability.
+
+    All parameters are passed by keyword, and None stands for the default. The defaults below hold
+    if you give `n_estimators`; only the learning rate then follows from the rounds. If you do not
+    give it, short trials on held-out rows choose the parameters marked † that you leave unset.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model, for saving, export, explanation and plots.
+    classes_ : numpy.ndarray
+        The classes, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+    >>> classifier = gg.GBDTClassifier(n_estimators=20).fit(X, y)
+    >>> classifier.predict([["blue"]]).tolist()
+    ['go']
     """
 
     def fit(
@@ -73,30 +97,61 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         checkpoint: Any = None,
         checkpoint_every: int | None = None,
     ) -> Self:
-        """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
+        """Fit the trees to a table and its classes.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_rows, n_columns)
+            The features, in any form that `Dataset` takes. They may hold text, dates and missing
+            values.
+        y : array-like of shape (n_rows,) or (n_rows, n_labels)
+            Each row's class, or a 0 or 1 for each of several labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight. Rows of weight 0 are left out.
+        base_margin : array-like or float, optional
+            An offset that is added to each row's raw scores.
+        eval_set : list of (X, y), optional
+            Validation sets, which are scored after each round. Early stopping watches the last one.
+        sample_weight_eval_set, base_margin_eval_set : list, optional
+            The weights and the offsets of each validation set.
+        callbacks : list of Callback or callable, optional
+            Code to run between rounds, as in `gbdt_gpu.train`.
+        init_model : Model, fitted estimator or path, optional
+            A model to add rounds to.
+        checkpoint, checkpoint_every : optional
+            A file in which to save the fit and from which to resume it, and the rounds between
+            saves, as in `gbdt_gpu.train`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=20).fit(X, y, eval_set=[(X, y)])
+        >>> classifier.classes_.tolist(), list(classifier.model_.history)
+        (['go', 'stop'], ['valid_0'])
+        """
         require_y(self, y)
-        init_model = ensemble_to_continue(init_model)
-        params, classes = self.get_params(), None
+        params, initial = self.get_params(), ensemble_to_continue(init_model)
+        classes = None
         if has_several_labels(y):
-            params = for_classes(with_inherited(params, init_model), classes=(0, 1))
+            params = for_classes(with_inherited(params, initial), classes=(0, 1))
             read: Callable[..., RawData] = _read_indicators
             data = read(X, y, weight=sample_weight, base_margin=base_margin)
         else:
-            classes, indices = _classes_and_indices(y, init_model)
+            classes, indices = _classes_and_indices(y, initial)
             read = partial(_read_classes, classes=tuple(map(storable, classes)))
             data = RawData.read(X, indices, sample_weight, base_margin=base_margin)
             data = replace(data, classes=tuple(map(storable, classes)))
         valid = read_eval_sets(
             eval_set, read, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
         )
-        result = fit(
-            params,
-            data,
-            valid,
-            init_model=init_model,
-            checkpoint=CheckpointFile.wanted(checkpoint, checkpoint_every),
-            callbacks=callbacks,
-        )
+        file = CheckpointFile.wanted(checkpoint, checkpoint_every)
+        result = fit(params, data, valid, init_model=initial, checkpoint=file, callbacks=callbacks)
         self.model_ = Model(result.ensemble)
         self.classes_ = np.arange(self.model_.n_outputs) if classes is None else classes
         return self
@@ -104,19 +159,92 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
     def predict_proba(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:
-        """One column for each of `classes_`."""
-        return class_probabilities(self._predict(X, base_margin, iteration_range))
+        """Predict each class's probability.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns that `fit` saw.
+        base_margin : array-like or float, optional
+            The rows' offsets, if `fit` was given some.
+        iteration_range : (int, int), optional
+            Use only the rounds from start up to stop, as in `Model.predict`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows, n_classes)
+            A column for each of `classes_`.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=20).fit(X, y)
+        >>> classifier.predict_proba([["blue"]]).round(1).tolist()
+        [[0.9, 0.1]]
+        """
+        predictions = self._predict(X, base_margin=base_margin, iteration_range=iteration_range)
+        return class_probabilities(predictions)
 
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:
+        """Predict the likeliest class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns that `fit` saw.
+        base_margin : array-like or float, optional
+            The rows' offsets, if `fit` was given some.
+        iteration_range : (int, int), optional
+            Use only the rounds from start up to stop, as in `Model.predict`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows,) or (n_rows, n_labels)
+            One of `classes_` for each row. With several labels, a 0 or 1 for each.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=20).fit(X, y)
+        >>> classifier.predict([["blue"], ["red"]]).tolist()
+        ['go', 'stop']
+        """
         shares = self.predict_proba(X, base_margin=base_margin, iteration_range=iteration_range)
         if self.model_.classes is None:
             return (shares > 0.5).astype(np.int64)
         return self.classes_[shares.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
-        """The accuracy of `predict`."""
+        """Measure the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns that `fit` saw.
+        y : array-like
+            The true classes.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight in the score.
+        base_margin : array-like or float, optional
+            The rows' offsets, if `fit` was given some.
+
+        Returns
+        -------
+        float
+            The share of the rows that are predicted correctly.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=20).fit(X, y)
+        >>> classifier.score(X, y)
+        1.0
+        """
         predictions = self.predict(X, base_margin=base_margin)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 

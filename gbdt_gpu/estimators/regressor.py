@@ -11,17 +11,46 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, ensemble_to_continue
 from gbdt_gpu.data.encoding.statistics import SURVIVAL
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
+from gbdt_gpu.estimators.base import (
+    GBDTEstimator,
+    estimator_specs,
+    read_eval_sets,
+    refuse_softmax,
+    require_y,
+)
 from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.params.docstrings import lists_parameters
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
 
+@lists_parameters(estimator_specs(default_objective="squared_error"))
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
-    """Gradient-boosted trees for one or several numeric targets, or for survival times.
+    """A scikit-learn regressor of gradient-boosted trees.
 
-    The arguments are those of docs/parameters.md, and None stands for the default. After `fit`,
-    `model_` is the `Model`.
+    It predicts one or several numeric targets, quantiles, counts or survival times, as the
+    objective says.
+
+    All parameters are passed by keyword, and None stands for the default. The defaults below hold
+    if you give `n_estimators`; only the learning rate then follows from the rounds. If you do not
+    give it, short trials on held-out rows choose the parameters marked † that you leave unset.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model, for saving, export, explanation and plots.
+
+    Examples
+    --------
+    >>> import gbdt_gpu as gg
+    >>> X, y = [[1], [2], [3], [4]], [0, 0, 10, 10]
+    >>> regressor = gg.GBDTRegressor(n_estimators=50).fit(X, y)
+    >>> regressor.predict([[1], [4]]).round().tolist()
+    [0.0, 10.0]
     """
 
     def fit(
@@ -41,10 +70,49 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         checkpoint: Any = None,
         checkpoint_every: int | None = None,
     ) -> Self:
-        """`eval_set` is a list of (X, y) pairs. The rest is as in `Dataset` and `train`."""
+        """Fit the trees to a table and its targets.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_rows, n_columns)
+            The features, in any form that `Dataset` takes. They may hold text, dates and missing
+            values.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The numbers to predict.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight. Rows of weight 0 are left out.
+        base_margin : array-like or float, optional
+            An offset that is added to each row's raw scores.
+        event : array-like of shape (n_rows,), optional
+            For survival times: 1 if the event was seen, and 0 if the time is censored.
+        eval_set : list of (X, y), optional
+            Validation sets, which are scored after each round. Early stopping watches the last one.
+        sample_weight_eval_set, base_margin_eval_set, event_eval_set : list, optional
+            The weights, the offsets and the events of each validation set.
+        callbacks : list of Callback or callable, optional
+            Code to run between rounds, as in `gbdt_gpu.train`.
+        init_model : Model, fitted estimator or path, optional
+            A model to add rounds to.
+        checkpoint, checkpoint_every : optional
+            A file in which to save the fit and from which to resume it, and the rounds between
+            saves, as in `gbdt_gpu.train`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1], [2], [3], [4]], [0, 0, 10, 10]
+        >>> regressor = gg.GBDTRegressor(n_estimators=50).fit(X, y, eval_set=[(X, y)])
+        >>> len(regressor.model_.history["valid_0"]["rmse"])
+        50
+        """
         require_y(self, y)
-        init_model = ensemble_to_continue(init_model)
-        refuse_softmax(self.objective, init_model)
+        params, initial = self.get_params(), ensemble_to_continue(init_model)
+        refuse_softmax(self.objective, initial)
         data = RawData.read(X, y, sample_weight, base_margin=base_margin, event=event)
         valid = read_eval_sets(
             eval_set,
@@ -52,21 +120,39 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
             base_margin=base_margin_eval_set,
             event=event_eval_set,
         )
-        result = fit(
-            self.get_params(),
-            data,
-            valid,
-            init_model=init_model,
-            checkpoint=CheckpointFile.wanted(checkpoint, checkpoint_every),
-            callbacks=callbacks,
-        )
+        file = CheckpointFile.wanted(checkpoint, checkpoint_every)
+        result = fit(params, data, valid, init_model=initial, checkpoint=file, callbacks=callbacks)
         self.model_ = Model(result.ensemble)
         return self
 
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:
-        return self._predict(X, base_margin, iteration_range)
+        """Predict each row's target.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns that `fit` saw.
+        base_margin : array-like or float, optional
+            The rows' offsets, if `fit` was given some.
+        iteration_range : (int, int), optional
+            Use only the rounds from start up to stop, as in `Model.predict`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions, with a column for each target or quantile if there are several.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1], [2], [3], [4]], [0, 0, 10, 10]
+        >>> regressor = gg.GBDTRegressor(n_estimators=50).fit(X, y)
+        >>> regressor.predict([[1], [4]]).round().tolist()
+        [0.0, 10.0]
+        """
+        return self._predict(X, base_margin=base_margin, iteration_range=iteration_range)
 
     def score(
         self,
@@ -77,15 +163,43 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         event: Any = None,
         base_margin: Any = None,
     ) -> float:
-        """R²; but concordance for survival times, and the mean D² for several quantiles."""
+        """Measure how well the model predicts y. Higher is better, and 1 is perfect.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns that `fit` saw.
+        y : array-like
+            The true targets.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight in the score.
+        event : array-like of shape (n_rows,), optional
+            For survival times, as in `fit`.
+        base_margin : array-like or float, optional
+            The rows' offsets, if `fit` was given some.
+
+        Returns
+        -------
+        float
+            Usually R². For survival times it is the concordance, and for several quantiles the mean
+            D² of the pinball loss.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1], [2], [3], [4]], [0, 0, 10, 10]
+        >>> regressor = gg.GBDTRegressor(n_estimators=50).fit(X, y)
+        >>> round(regressor.score(X, y), 2)
+        1.0
+        """
         placement, objective = self._placement(), objective_of(self.model_.ensemble)
         if objective.means_of == SURVIVAL or event is not None:
             data = Dataset(X, y, sample_weight, event=event, base_margin=base_margin)
             return self.model_.evaluate(data, "concordance", **placement)["concordance"]
         predictions = self.predict(X, base_margin=base_margin)
-        if len(levels := objective.params.quantile_alpha or ()) < 2:
+        if len(quantiles := objective.params.quantile_alpha or ()) < 2:
             return float(r2_score(y, predictions, sample_weight=sample_weight))
-        pairs = zip(levels, predictions.T, strict=True)
+        pairs = zip(quantiles, predictions.T, strict=True)
         return fmean(d2_pinball_score(y, p, sample_weight=sample_weight, alpha=a) for a, p in pairs)
 
     def __sklearn_tags__(self) -> Any:

@@ -35,33 +35,27 @@ def traversal_of(ensemble: Ensemble, iteration_range: Any = None) -> TraversalPl
         trees = as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
     else:
         trees = prediction.trees_within(ensemble, iteration_range)
-    traversal = plan_traversal(
-        trees, ensemble.base_scores, players(ensemble.encoding, ensemble.n_features)
-    )
+    player_by_feature = players(ensemble.encoding, ensemble.n_features)
+    traversal = plan_traversal(trees, ensemble.base_scores, player_by_feature)
     if iteration_range is None:
         _traversals[ensemble] = traversal
     return traversal
 
 
 def contributions(
-    ensemble: Ensemble,
-    backend: Backend,
-    features: Input,
-    offsets: Any = None,
-    iteration_range: Any = None,
+    ensemble: Ensemble, backend: Backend, features: Input, offsets: Any, rounds: Any = None
 ) -> np.ndarray:
-    """Shaped (rows, outputs, columns + 1)."""
-    traversal = traversal_of(ensemble, iteration_range)
+    """SHAP values, shaped (rows, outputs, columns + 1). `rounds` is an `iteration_range`."""
+    prediction.expect_offsets(ensemble, offsets)
+    traversal = traversal_of(ensemble, rounds)
     n_rows, n_outputs = features.table.shape[0], len(traversal.expected)
     n_players = ensemble.n_features + len(ensemble.encoding.pairs)
     host_memory.require_for_result(n_rows, n_outputs * (n_players + 1), 8)
-    expected = traversal.expected - (
-        ensemble.base_scores - ensemble.for_offsets(offsets).base_scores
-    )
+    unused_base = ensemble.base_scores - ensemble.for_offsets(offsets).base_scores
+    expected = traversal.expected - unused_base
     start = None if offsets is None else start_scores(expected, as_offsets(offsets, n_rows))
-    values = shap_values(
-        backend, prediction.encoded(ensemble, features, backend), traversal, n_players
-    )
+    table = prediction.encoded(ensemble, features, backend)
+    values = shap_values(backend, table, traversal, n_players)
     values = by_column(values, ensemble.encoding, ensemble.n_features)
     if start is not None:
         values[:, :, -1] = start.T
@@ -73,7 +67,8 @@ def of_split_columns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some columns, among which are all that are split, and `contributions` for only those."""
     if ensemble.encoding.pairs:
-        return np.arange(ensemble.n_features), contributions(ensemble, backend, features)
+        offsets = 0 if ensemble.has_offsets else None
+        return np.arange(ensemble.n_features), contributions(ensemble, backend, features, offsets)
     traversal, table = traversal_of(ensemble), prediction.encoded(ensemble, features, backend)
     n_split = len(traversal.columns)
     host_memory.require_for_result(table.shape[0], len(traversal.expected) * n_split, 8)
@@ -85,8 +80,8 @@ def partial_dependence(
     ensemble: Ensemble,
     backend: Backend,
     features: Input,
-    *,
     column: Any,
+    *,
     values: Any,
     raw: bool,
     offsets: Any,

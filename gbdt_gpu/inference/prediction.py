@@ -94,10 +94,10 @@ def predict(
     ensemble: Ensemble,
     backend: Backend,
     features: Input,
+    iteration_range: Any = None,
     *,
     raw: bool,
     offsets: Any,
-    iteration_range: Any = None,
 ) -> np.ndarray:
     """Shaped (outputs, rows)."""
     table, objective = encoded(ensemble, features, backend), STORED[ensemble.objective]

@@ -92,7 +92,6 @@ def _users_folds(
 def cross_validate(
     params: Mapping[str, Any],
     data: TrainingData,
-    *,
     folds: Any,
     stratified: bool | None,
     groups: Any,
