@@ -243,7 +243,7 @@ class OptunaPruning(Callback):
     def __init__(self, trial: Any, metric: str | None = None, valid: str | None = None) -> None:
         self.trial, self.metric, self.valid = trial, metric, valid
 
-    def after_round(self, state: TrainingState) -> None:
+    def after_round(self, state: TrainingState) -> bool:
         import optuna  # the user has it, since they have a trial
 
         valid, metric = state.watched(self.valid, self.metric)
@@ -254,3 +254,4 @@ class OptunaPruning(Callback):
         self.trial.report(state.metrics[valid][metric], state.round)
         if self.trial.should_prune():
             raise optuna.TrialPruned(f"pruned after round {state.round}")
+        return False

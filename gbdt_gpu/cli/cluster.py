@@ -3,13 +3,14 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.cli.summary import of_training
 from gbdt_gpu.dask import training
-from gbdt_gpu.dask.partitions import Bound, require_dask
+from gbdt_gpu.dask.partitions import require_dask
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -69,7 +70,7 @@ class Cluster:
         self._client.close()
 
     def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> list[Any]:
-        return [self._client.submit(Bound(function, *own), pure=False) for own in arguments]
+        return [self._client.submit(partial(function, *own), pure=False) for own in arguments]
 
     def read(self, path: Location, job: Job) -> tuple[Table, Reading]:
         client, path = self._client, path.absolute()

@@ -3,14 +3,14 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gbdt_gpu.dask import links, worker
-from gbdt_gpu.dask.partitions import Bound
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 
 # In seconds: how often the client looks, and how long it waits for workers that are to stop.
@@ -47,11 +47,8 @@ def _assigned(client: Any, blocks: Mapping[BlockKey, Any]) -> dict[str, list[Blo
     return by_worker
 
 
-def _furthest(reached: Sequence[Checkpoint | None]) -> Checkpoint | None:
-    known = [checkpoint for checkpoint in reached if checkpoint]
-    return max(
-        known, key=lambda checkpoint: (checkpoint.is_finished, len(checkpoint.rates)), default=None
-    )
+def _progress(reached: Checkpoint | None) -> tuple[bool, int]:
+    return (reached.is_finished, len(reached.rates)) if reached else (False, -1)
 
 
 class Attempt:
@@ -69,9 +66,10 @@ class Attempt:
         self._addresses = addresses = list(by_worker)
         client.run(links.open_mailbox, self._name, addresses, workers=addresses, on_error="ignore")
         for rank, (address, keys) in enumerate(by_worker.items()):
-            call = Bound(worker.work, self._name, addresses, self._order, self.reached, keys)
+            # Dask would take these arguments apart and rebuild them, if it saw them.
+            call = partial(worker.work, self._name, addresses, self._order, self.reached, keys)
             futures = [blocks[key] for key in keys]
-            task = client.submit(call, *futures, key=f"{self._name}-{rank}", workers=[address])
+            task = client.submit(call, futures, key=f"{self._name}-{rank}", workers=[address])
             self._tasks.append(task)
 
     def _fetch(self) -> None:
@@ -119,7 +117,8 @@ class Attempt:
         for task in left:
             with suppress(TimeoutError, OSError):  # its worker has gone too
                 self.outcomes += [task.result(_GRACE)] if task.status == "finished" else []
-        self.reached = _furthest([self.reached, *(outcome.reached for outcome in self.outcomes)])
+        handed_in = [outcome.reached for outcome in self.outcomes]
+        self.reached = max([self.reached, *handed_in], key=_progress)
         reasons = [f"the worker {address} has gone" for address in gone]
         reasons += sorted(outcome.interruption for outcome in self.outcomes if outcome.interruption)
         self.interruption = reasons[0] if reasons else "its tasks were cancelled"

@@ -118,9 +118,8 @@ class Links(Collective):
                 self.check()
             sent.result()
         except OSError as error:
-            raise BrokenOffError(
-                f"{self._worker.address} cannot reach a worker: {error}"
-            ) from error
+            reason = f"{self._worker.address} cannot reach a worker: {error}"
+            raise BrokenOffError(reason) from error
         finally:
             sent.cancel()
         for sender in letters:

@@ -1,6 +1,6 @@
 """Dask's arrays and frames, as lists of partitions that go together row by row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
@@ -14,16 +14,6 @@ ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "event")
 
 def require_dask() -> Any:
     return extras.require("distributed", "dask", "a cluster")
-
-
-class Bound:
-    """A function with its first arguments, which Dask would otherwise take apart and rebuild."""
-
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._function, self._arguments, self.__name__ = function, arguments, function.__name__
-
-    def __call__(self, *rest: Any) -> Any:
-        return self._function(*self._arguments, *rest)
 
 
 def require_client(client: Any) -> None:
@@ -57,18 +47,13 @@ def by_rows(collection: Any, name: str, like: Any = None) -> Any:
     return collection
 
 
-def _block(names: Sequence[str], *values: Any) -> dict[str, Any]:
-    return dict(zip(names, values, strict=True))
-
-
 def _parts(collection: Any) -> list[Any]:
     """Frames that are optimised apart get their own partitions, and their own shuffles of rows."""
     import dask.array as da
 
-    is_array = isinstance(collection, da.Array)
-    return list(
-        collection.to_delayed().ravel() if is_array else collection.to_delayed(optimize_graph=False)
-    )
+    if isinstance(collection, da.Array):
+        return list(collection.to_delayed().ravel())
+    return list(collection.to_delayed(optimize_graph=False))
 
 
 def _has_known_rows(collection: Any) -> bool:
@@ -100,8 +85,10 @@ def blocks_of(client: Any, arguments: Mapping[str, Any], *, persist: bool) -> li
     partitions = {name: _parts(collection) for name, collection in collections.items()}
     if len(collections) > 1 and not all(map(_has_known_rows, collections.values())):
         partitions = aligned(client, _persisted(client, partitions) if persist else partitions)
-    names = list(partitions)
-    return [delayed(_block)(names, *parts) for parts in zip(*partitions.values(), strict=True)]
+    return [
+        delayed({name: parts[number] for name, parts in partitions.items()})
+        for number in range(len(partitions["X"]))
+    ]
 
 
 def named_sets(valid: Any) -> dict[str, Mapping[str, Any]]:

@@ -64,7 +64,8 @@ def predict(
     >>> import gbdt_gpu as gg
     >>> from distributed import Client
     >>> X = da.random.default_rng(0).random((400, 3), chunks=(100, 3))
-    >>> with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+    >>> local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    >>> with Client(processes=False, **local) as client:
     ...     model = gg.dask.train(client, {"n_estimators": 5}, X, X[:, 0])
     ...     predictions = gg.dask.predict(client, model, X).compute()
     >>> predictions.shape

@@ -13,7 +13,7 @@ from gbdt_gpu.boosting import signals
 from gbdt_gpu.boosting.callbacks import TrainingState, as_callbacks
 from gbdt_gpu.boosting.progress import Progress
 from gbdt_gpu.dask.attempt import Attempt
-from gbdt_gpu.dask.partitions import blocks_of, named_sets, require_client
+from gbdt_gpu.dask.partitions import ARGUMENTS, blocks_of, named_sets, require_client
 from gbdt_gpu.dask.worker import Order, Outcome
 from gbdt_gpu.data.distributed.sharding import digest_of_block
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
@@ -49,6 +49,11 @@ def _is_quiet(params: Params) -> bool:
     return params.verbose is not None and params.verbose <= 0
 
 
+def _rounds_in(reached: Checkpoint | None) -> int:
+    """The rounds that this fit has completed, without those of an initial model."""
+    return len(reached.rates) - 1 if reached else 0
+
+
 def _values_at(curves: Mapping[str, list[float]], index: int) -> dict[str, float]:
     return {name: curve[index] for name, curve in curves.items() if not math.isnan(curve[index])}
 
@@ -59,7 +64,7 @@ class _Watch:
     def __init__(self, order: Order, file: CheckpointFile | None, kept: Checkpoint | None) -> None:
         params, first = order.params, order.init_model.n_rounds if order.init_model else 0
         self._first = first
-        self._file, self._n_saved = file, len(kept.rates) - 1 if kept else 0
+        self._file, self._n_saved = file, _rounds_in(kept)
         start = first + self._n_saved
         self._state = TrainingState(start, first + params.n_estimators, params.learning_rate, {})
         self._progress = None if _is_quiet(params) else Progress(start, params.verbose is not None)
@@ -77,7 +82,7 @@ class _Watch:
             rounds = range(self._n_saved + 1, len(reached.rates))
             if reached.is_finished or self.held.pending or any(map(self._file.is_due, rounds)):
                 self._file.write(reached)
-                self._n_saved = len(reached.rates) - 1
+                self._n_saved = _rounds_in(reached)
         self.held.deliver()
 
     def close(self, reached: Checkpoint | None) -> None:
@@ -130,23 +135,19 @@ def run(
             while not (reached and reached.is_finished and (outcomes or not reached.signatures)):
                 attempt = Attempt(client, order, reached)
                 attempt.run(blocks, watch)
-                before, after = (
-                    len(kept.rates) if kept else 1 for kept in (reached, attempt.reached)
-                )
+                before, after = _rounds_in(reached), _rounds_in(attempt.reached)
                 reached, outcomes = attempt.reached, attempt.outcomes
                 watch(reached)
                 if not (reached and reached.is_finished):
                     if (stalls := stalls + 1 if after == before else 0) == _MOST_STALLS:
                         raise RuntimeError(f"the fit keeps breaking off: {attempt.interruption}")
-                    notice = f"{attempt.interruption}; going on from round {after - 1}"
+                    notice = f"{attempt.interruption}; going on from round {after}"
                     _log_notice(order.params, notice)
     finally:
         watch.close(reached)
     devices = Counter(outcome.device for outcome in outcomes)
     description = ", ".join(f"{count} x {device}" for device, count in devices.items())
-    return Result(
-        Model(reached.ensemble), description, [outcome.bytes_sent for outcome in outcomes]
-    )
+    return Result(Model(reached.ensemble), description, [done.bytes_sent for done in outcomes])
 
 
 def train(
@@ -183,7 +184,7 @@ def train(
     weight, base_margin, qid, event : Dask array or series, optional
         As in `Dataset`.
     valid : list or dict, optional
-        Validation sets, listed or by name. Each is (X, y), (X, y, weight), or a dict of the
+        Validation sets, in a list or by name. Each is (X, y), (X, y, weight), or a dict of the
         arguments from X to `event`.
     callbacks : list, optional
         As in `gbdt_gpu.train`. They run on the first worker.
@@ -205,7 +206,8 @@ def train(
     >>> import gbdt_gpu as gg
     >>> from distributed import Client
     >>> X = da.random.default_rng(0).random((400, 3), chunks=(100, 3))
-    >>> with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+    >>> local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    >>> with Client(processes=False, **local) as client:
     ...     model = gg.dask.train(client, {"n_estimators": 5}, X, X[:, 0])
     >>> model.n_rounds
     5
@@ -216,14 +218,7 @@ def train(
     file = CheckpointFile.wanted(checkpoint, checkpoint_every)
     order = Order(params, {}, as_callbacks(callbacks), ensemble_to_continue(init_model))
     find_objective(order.params.objective)
-    training_set = {
-        "X": X,
-        "y": y,
-        "weight": weight,
-        "base_margin": base_margin,
-        "qid": qid,
-        "event": event,
-    }
+    training_set = dict(zip(ARGUMENTS, (X, y, weight, base_margin, qid, event), strict=True))
     named_arguments = [(None, training_set), *named_sets(valid).items()]
     if not client.nthreads():
         _log_notice(order.params, "the cluster has no workers yet, so the fit waits for one")

@@ -113,7 +113,7 @@ def work(
     order: Order,
     kept: Checkpoint | None,
     block_keys: Sequence[tuple[str | None, int]],
-    *blocks: Block,
+    blocks: Sequence[Block],
 ) -> Outcome:
     """`block_keys` has each block's set and number."""
     from distributed import get_worker, secede
@@ -132,9 +132,8 @@ def work(
             keyed = zip(block_keys, blocks, strict=True)
             by_number = {number: block for (set_name, number), block in keyed if set_name == key}
             with naming("the training set" if key is None else f"validation set {key!r}"):
-                sets[key] = replace(
-                    share_of(by_number, n_blocks, collective), classes=order.classes
-                )
+                share = share_of(by_number, n_blocks, collective)
+            sets[key] = replace(share, classes=order.classes)
         fit(
             resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
             sets[None],

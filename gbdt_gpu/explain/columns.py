@@ -50,14 +50,9 @@ class Values(NamedTuple):
         shown = self.shown()
         if shown.dtype.kind == "M":
             shown = np.datetime_as_string(shown, "auto")
-        texts = (
-            f"{value:.6g}" if shown.dtype.kind == "f" else str(value) for value in shown.tolist()
-        )
-        are_missing = np.isnan(self.numbers).tolist()
-        return [
-            "missing" if is_missing else text
-            for text, is_missing in zip(texts, are_missing, strict=True)
-        ]
+        to_text = "{:.6g}".format if shown.dtype.kind == "f" else str
+        pairs = zip(shown.tolist(), np.isnan(self.numbers), strict=True)
+        return ["missing" if is_missing else to_text(value) for value, is_missing in pairs]
 
 
 def name_of(ensemble: Ensemble, position: int) -> str:
@@ -91,12 +86,11 @@ def values_of(features: Input, encoding: Encoding, position: int) -> Values:
     """Of an input that is arranged as the model's columns are. Unseen categories are missing."""
     if (categories := _categories(encoding, position, features, position)) is not None:
         codes = features.categories_of(position).matched(categories).recoded(categories).codes
-        return Values(
-            np.where(codes == NONE, np.nan, codes), categories, encoding.times.get(position)
-        )
-    numbers = np.array(features.table.whole_column(position)[:], np.float64)
-    numbers = numbers if features.table.kept is None else numbers[features.table.kept]
-    return Values(numbers, None, encoding.times.get(position))
+        numbers = np.where(codes == NONE, np.nan, codes)
+    else:
+        numbers = np.array(features.table.whole_column(position)[:], np.float64)
+        numbers = numbers if features.table.kept is None else numbers[features.table.kept]
+    return Values(numbers, categories, encoding.times.get(position))
 
 
 def read_values(values: Any, ensemble: Ensemble, position: int) -> Values:
@@ -112,10 +106,8 @@ def read_values(values: Any, ensemble: Ensemble, position: int) -> Values:
     if categories is not None:
         indices = Lookup(0, 0, COUNT, np.arange(len(categories), dtype=np.float64))
         alone = replace(alone, categories={0: categories}, lookups=(indices,))
-    style_name = name if ensemble.feature_names else str(position)
-    features = parse_as_in_training(
-        features, alone, [style_name], ensemble.notation.styles
-    ).features
+    style_names = [name if ensemble.feature_names else str(position)]
+    features = parse_as_in_training(features, alone, style_names, ensemble.notation.styles).features
     numbers = encode(features, alone).read(slice(None))[:, 0].astype(np.float64)  # type: ignore[union-attr]
     if len(unseen := np.flatnonzero(np.isnan(numbers) & (features.categories_of(0).codes != NONE))):
         raise ValueError(f"column {name!r} has no category {list(values)[unseen[0]]!r}")
@@ -127,8 +119,7 @@ def with_constant(features: Input, position: int, grid: Values, number: float) -
     n_rows = features.table.shape[0]
     if grid.categories is not None:
         codes = np.full(n_rows, NONE if np.isnan(number) else number, np.int32)
-        return replace(
-            features, coded={**features.coded, position: Coded(grid.categories, codes, True)}
-        )
+        column = Coded(grid.categories, codes, True)
+        return replace(features, coded={**features.coded, position: column})
     table: Any = with_columns(features.table, {position: np.full(n_rows, number)})
     return replace(features, table=table)

@@ -37,9 +37,7 @@ class Condition:
         if other is None:
             return self
         lows = [low for low in (self.low, other.low) if low is not None]
-        categories = (
-            None if self.categories is None else self.categories & (other.categories or frozenset())
-        )
+        categories = self.categories and self.categories & (other.categories or frozenset())
         return Condition(
             self.column,
             missing=self.missing and other.missing,
@@ -106,9 +104,7 @@ class Wording:
             return f"{value:.6g}"
         short = f"{value:.15g}"
         # Two thresholds must not read alike.
-        alike = [
-            threshold for threshold in self._near(column, value) if f"{threshold:.15g}" == short
-        ]
+        alike = [near for near in self._near(column, value) if f"{near:.15g}" == short]
         return short if abs(value) < 1e14 and len(alike) < 2 else repr(value)
 
     @np.errstate(over="ignore")
@@ -136,11 +132,8 @@ class Wording:
             return f"{name} is missing"
         if condition.missing and self._has_rest and not in_rule:
             return f"{name} is missing or another category"
-        texts = [
-            repr(category)
-            for code, category in enumerate(known)
-            if (code in codes) != condition.missing
-        ]
+        named = [code for code in range(len(known)) if (code in codes) != condition.missing]
+        texts = [repr(known[code]) for code in named]
         if self._brief:
             more = [f"{len(texts) - _BRIEF_COUNT:,} more"] * (len(texts) > _BRIEF_COUNT)
             texts = [shortened(text, _BRIEF_CATEGORY) for text in texts[:_BRIEF_COUNT]] + more

@@ -29,11 +29,8 @@ def grid_of(column: Values, most: int) -> Values:
 
 
 def _mean(predictions: np.ndarray) -> float:
-    return (
-        exact_mean(predictions)
-        if np.isfinite(predictions).all()
-        else float(predictions[~np.isfinite(predictions)].sum())
-    )
+    not_finite = predictions[~np.isfinite(predictions)]
+    return float(not_finite.sum()) if len(not_finite) else exact_mean(predictions)
 
 
 def dependence(

@@ -48,9 +48,8 @@ def params(ensemble: Ensemble) -> dict[str, str]:
 def changed_params(ensemble: Ensemble) -> dict[str, str]:
     """Those that differ from a booster's defaults, or that have none."""
     defaults = {} if ensemble.classic else {name: spec.default for name, spec in SPECS.items()}
-    return {
-        n: text for n, text in params(ensemble).items() if ensemble.params[n] != defaults.get(n)
-    }
+    texts = params(ensemble)
+    return {name: texts[name] for name in texts if ensemble.params[name] != defaults.get(name)}
 
 
 def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
@@ -65,8 +64,5 @@ def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
         return name, "categories, unused", ""
     by_sets = all(lookup.kind == SETS for lookup in encoding.lookups if lookup.column == position)
     first = Values(np.arange(min(len(categories), _MOST_SHOWN)) * 1.0, categories, time).texts()
-    return (
-        name,
-        "categories" + ", as statistics" * (not by_sets),
-        _first_few(first, len(categories)),
-    )
+    kind = "categories" if by_sets else "categories, as statistics"
+    return name, kind, _first_few(first, len(categories))

@@ -134,9 +134,8 @@ class Node:
         while waiting:
             node = nodes[waiting.pop()]
             total += float(node["gain"])
-            waiting += [
-                child for child in node["left"] + np.arange(2) if self._view.details.joined[child]
-            ]
+            children = node["left"] + np.arange(2)
+            waiting.extend(children[self._view.details.joined[children]])
         return total / self.weight
 
     @property
@@ -145,9 +144,6 @@ class Node:
         shares = np.array([branch.weight / self.weight for branch in self.branches]) * 2.0**60
         information = -float(entropy_term(shares, 2.0**60).sum()) / 2.0**60 / LN2
         return self.gain / information if information else 0.0
-
-    def _outcome(self) -> str:
-        return self._view.outcome(self)
 
 
 def _walk(

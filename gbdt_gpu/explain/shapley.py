@@ -1,6 +1,6 @@
 """SHAP values of a table's rows, from a backend."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,24 +11,15 @@ from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.data.encoding.encoder import Encoding
 
 
-@dataclass(frozen=True)
 class _Dense:
-    """Some features of a sparse table."""
+    """Some features of a sparse table, as a `Table`."""
 
-    table: SparseTable
-    features: np.ndarray
+    is_by_column = False
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.table.shape[0], len(self.features)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.table.dtype
-
-    @property
-    def blank(self) -> float:
-        return self.table.blank
+    def __init__(self, table: SparseTable, features: np.ndarray) -> None:
+        self.table, self.features = table, features
+        self.shape = table.shape[0], len(features)
+        self.dtype, self.blank = table.dtype, table.blank
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         starts, features, values = self.table.entries(rows)
@@ -39,15 +30,11 @@ class _Dense:
         page.flags.writeable = False
         return page
 
-    @property
-    def is_by_column(self) -> bool:
-        return False
-
     def copy_into(self, out: np.ndarray, rows: slice | np.ndarray, columns: slice) -> None:
         out[...] = self.read(rows)[:, columns]
 
     def select(self, rows: np.ndarray) -> "_Dense":
-        return replace(self, table=self.table.select(rows))
+        return _Dense(self.table.select(rows), self.features)
 
 
 def _as_dense(table: AnyTable, traversal: TraversalPlan) -> tuple[Table, TraversalPlan]:
@@ -55,9 +42,8 @@ def _as_dense(table: AnyTable, traversal: TraversalPlan) -> tuple[Table, Travers
         return table, traversal
     nodes = traversal.forest.nodes.copy()
     features, nodes["feature"] = np.unique(nodes["feature"], return_inverse=True)
-    return _Dense(table, features), replace(
-        traversal, forest=replace(traversal.forest, nodes=nodes)
-    )
+    forest = replace(traversal.forest, nodes=nodes)
+    return _Dense(table, features), replace(traversal, forest=forest)
 
 
 def players(encoding: Encoding, n_columns: int) -> np.ndarray:

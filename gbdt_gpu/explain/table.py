@@ -29,10 +29,8 @@ def node_table(ensemble: Ensemble) -> Any:
     features = np.where(leaf, 0, nodes["feature"])
     sources = ensemble.encoding.sources(ensemble.n_features)[features]
     wording, derived = Wording(ensemble), ensemble.encoding.derived(ensemble.n_features)
-    is_derived, derived_names = (
-        np.isin(features, list(derived)),
-        {feature: wording.name(feature) for feature in derived},
-    )
+    is_derived = np.isin(features, list(derived))
+    derived_names = {feature: wording.name(feature) for feature in derived}
     column, names = pa.array(sources, mask=leaf), ensemble.feature_names
     of_categories = np.isin(sources, list(ensemble.encoding.categories)) & ~is_derived
     columns = {

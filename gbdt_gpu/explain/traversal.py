@@ -40,10 +40,10 @@ class _Splits:
         self.share = np.ones(count)  # of the parent's rows; a half, if that has none
         self.share[left] = np.nan_to_num(cover[left] / (cover[left] + cover[left + 1]), nan=0.5)
         self.share[left + 1] = 1 - self.share[left]
-        self.by_depth, level = [], forest.roots
-        while len(level := level[self.is_split[level]]):
-            self.by_depth.append(level)
-            level = np.append(self.left[level], self.left[level] + 1)
+        self.by_depth, nodes = [], forest.roots
+        while len(nodes := nodes[self.is_split[nodes]]):
+            self.by_depth.append(nodes)
+            nodes = np.append(self.left[nodes], self.left[nodes] + 1)
         self._find_repeats()
         self._go_down()
 
@@ -60,23 +60,23 @@ class _Splits:
     def _go_down(self) -> None:
         count = len(self.left)
         self.size = self.is_split.astype(np.int64)  # the splits here and below
-        for level in reversed(self.by_depth):
-            self.size[level] += self.size[self.left[level]] + self.size[self.left[level] + 1]
+        for nodes in reversed(self.by_depth):
+            self.size[nodes] += self.size[self.left[nodes]] + self.size[self.left[nodes] + 1]
         self.depth, self.place, self.n_columns, self.ends = np.zeros((4, count), np.int64)
         self.reach, self.column_reach = np.ones((2, count))
-        for level in self.by_depth:
-            left, repeat = self.left[level], self.repeat[level]
+        for nodes in self.by_depth:
+            left, repeat = self.left[nodes], self.repeat[nodes]
             earlier = self.column_reach[self.parent[repeat]] * self.share[repeat]
-            self.column_reach[level] = np.where(repeat == NONE, 1, earlier)
-            self.n_columns[level] += repeat == NONE
+            self.column_reach[nodes] = np.where(repeat == NONE, 1, earlier)
+            self.n_columns[nodes] += repeat == NONE
             for child in (left, left + 1):
-                self.depth[child] = self.depth[level] + 1
-                self.n_columns[child] = self.n_columns[level]
-                self.reach[child] = self.reach[level] * self.share[child]
-            self.place[left] = self.place[level] + 1
+                self.depth[child] = self.depth[nodes] + 1
+                self.n_columns[child] = self.n_columns[nodes]
+                self.reach[child] = self.reach[nodes] * self.share[child]
+            self.place[left] = self.place[nodes] + 1
             self.place[left + 1] = self.place[left] + self.size[left]
             # How many splits above a node are finished when it is.
-            self.ends[left + self.is_split[left + 1]] = self.ends[level] + 1
+            self.ends[left + self.is_split[left + 1]] = self.ends[nodes] + 1
 
 
 def _visits(splits: _Splits, columns: np.ndarray) -> np.ndarray:
@@ -85,9 +85,8 @@ def _visits(splits: _Splits, columns: np.ndarray) -> np.ndarray:
     visits = np.zeros(len(nodes), VISIT)
     visits["node"], visits["column"] = nodes, np.searchsorted(columns, splits.column[nodes])
     visits["depth"], visits["side"] = splits.depth[nodes], splits.side[nodes]
-    visits["back"] = np.where(
-        visits["depth"], splits.place[nodes] - splits.place[splits.parent[nodes]], 0
-    )
+    after_parent = splits.place[nodes] - splits.place[splits.parent[nodes]]
+    visits["back"] = np.where(visits["depth"], after_parent, 0)
     visits["earlier"] = np.where(repeat == NONE, 0, splits.depth[repeat])
     visits["earlier_side"] = np.where(repeat == NONE, 0, splits.side[repeat])
     visits["finished"] = np.where(splits.size[nodes] == 1, splits.ends[nodes] + 1, 0)
@@ -104,20 +103,15 @@ def _in_passes(splits: _Splits, visits: np.ndarray) -> tuple[np.ndarray, np.ndar
     ordered = np.empty(starts[-1], VISIT)
     for count in np.unique(n_passes[n_passes > 0]).tolist():
         chosen = n_passes[tree] == count
-        pass_visits, nodes, trees = (
-            as_bytes(visits)[chosen].view(VISIT),
-            splits.all[chosen],
-            tree[chosen],
-        )
-        z, (points, weights) = splits.column_reach[nodes, None], rule(count * POINTS)
-        for index, (t, w) in enumerate(
-            np.stack([points, weights]).reshape(2, count, -1).swapaxes(0, 1)
-        ):
+        pass_visits = as_bytes(visits)[chosen].view(VISIT)
+        nodes, trees = splits.all[chosen], tree[chosen]
+        z = splits.column_reach[nodes, None]
+        points, weights = np.reshape(rule(count * POINTS), (2, count, POINTS))
+        for index, (t, w) in enumerate(zip(points, weights, strict=True)):
             f = t + (1 - t) * z
             pass_visits["known"], pass_visits["weight"] = t / f, w * z / (f * f)
-            as_bytes(ordered)[starts[trees] + index * sizes[trees] + splits.place[nodes]] = (
-                as_bytes(pass_visits)
-            )
+            places = starts[trees] + index * sizes[trees] + splits.place[nodes]
+            as_bytes(ordered)[places] = as_bytes(pass_visits)
     return ordered, starts
 
 
@@ -134,7 +128,5 @@ def plan_traversal(
     terms = np.where(splits.is_split, 0, splits.reach * forest.nodes["value"])
     borders = np.append(forest.roots, len(terms))[forest.first_tree]
     means = [np.cumsum(np.append(0.0, terms[a:b]))[-1] for a, b in pairwise(borders)]
-    depth = len(splits.by_depth)
-    return TraversalPlan(
-        forest, visits, starts[forest.first_tree], columns, depth, base_scores + means
-    )
+    depth, expected = len(splits.by_depth), base_scores + means
+    return TraversalPlan(forest, visits, starts[forest.first_tree], columns, depth, expected)

@@ -20,7 +20,7 @@ class Purpose(IntEnum):
     ROWS = 1
     COLUMNS = 2
     DROPOUT = 3
-    LEVELS = 4
+    CATEGORIES = 4
     FOLDS = 5
 
 

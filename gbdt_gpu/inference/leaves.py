@@ -19,7 +19,7 @@ def _blocks(backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]) -> I
         yield backend.predict(table, numbering_forest(trees[start : start + step]), None)
 
 
-def leaves_in_turn(
+def leaves_by_tree(
     backend: Backend, table: AnyTable, trees: Sequence[np.ndarray]
 ) -> Iterator[np.ndarray]:
     return (leaves.astype(np.int32) for block in _blocks(backend, table, trees) for leaves in block)

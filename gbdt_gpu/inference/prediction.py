@@ -66,10 +66,8 @@ def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarra
     if ensemble.params.get("booster") != "rf" or ensemble.grown is None or not trees:
         return trees
     share = 1 / (len(trees) // len(ensemble.base_scores))
-    return [
-        with_values(tree, grown * share)
-        for tree, grown in zip(trees, ensemble.grown[kept], strict=True)
-    ]
+    pairs = zip(trees, ensemble.grown[kept], strict=True)
+    return [with_values(tree, grown * share) for tree, grown in pairs]
 
 
 def votes_within(ensemble: Ensemble, iteration_range: Any) -> Ensemble:

@@ -11,7 +11,7 @@ from gbdt_gpu.backends.vectors import Vectors
 from gbdt_gpu.ensemble.additive import margins, node_results
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.inference.leaves import leaves_in_turn
+from gbdt_gpu.inference.leaves import leaves_by_tree
 from gbdt_gpu.objectives import STORED
 
 
@@ -21,9 +21,8 @@ def staged_votes(backend: Backend, table: AnyTable, ensemble: Ensemble) -> Itera
     assert ensemble.tree_weights is not None
     trees, weights, total = ensemble.trees, ensemble.tree_weights, 0.0
     votes, rows = np.zeros((len(ensemble.classes), table.shape[0])), np.arange(table.shape[0])
-    for tree, weight, leaves in zip(
-        trees, weights, leaves_in_turn(backend, table, trees), strict=True
-    ):
+    by_tree = leaves_by_tree(backend, table, trees)
+    for tree, weight, leaves in zip(trees, weights, by_tree, strict=True):
         votes[tree["value"].astype(np.int64)[leaves], rows] += weight
         total += weight
         yield votes / total
@@ -40,9 +39,8 @@ def vote_results(vectors: Vectors, ensemble: Ensemble, votes: np.ndarray, raw: b
     scores = margins(votes) / (len(votes) - 1)
     if raw or not scores.size:
         return scores
-    probabilities = vectors.respond(
-        STORED[ensemble.objective].loss, vectors.put(scores), len(scores)
-    )
+    loss = STORED[ensemble.objective].loss
+    probabilities = vectors.respond(loss, vectors.put(scores), len(scores))
     return vectors.get(probabilities).reshape(scores.shape)
 
 
@@ -53,4 +51,4 @@ def results(backend: Backend, table: AnyTable, ensemble: Ensemble, raw: bool) ->
         votes = votes_of(backend, table, ensemble)
         return vote_results(backend.vectors, ensemble, votes, raw)
     by_node = node_results(ensemble.classic.details[0].masses, raw)
-    return by_node[:, next(leaves_in_turn(backend, table, ensemble.trees))]
+    return by_node[:, next(leaves_by_tree(backend, table, ensemble.trees))]

@@ -1,7 +1,7 @@
 """The metrics, each written once over a backend's `Vectors`, so that all give the same value.
 
-`table` lists them. Each is a `Measure`, whose `scorer` is set up once for a set of rows, and is then
-called with the model's scores after every round.
+`table` lists them. Each is a `Measure`, whose `scorer` is set up once for a set of rows, and is
+then called with the model's scores after every round.
 """
 
 from gbdt_gpu.metrics.custom import Metric

@@ -80,12 +80,12 @@ def _mean_area(
 
 
 def _sums_over_workers(rows: Rows, scores: Array, weights: Array) -> tuple[Array, Array]:
-    """For each row, the weight of all workers' rows of a lower score, and of those up to its own."""
+    """For each row, the weight of all workers' rows that score below it, and at most as high."""
     vectors = rows.vectors
     distinct, inverse = np.unique(vectors.get(scores), return_inverse=True)
     sums = np.bincount(inverse, vectors.get(weights), len(distinct))
     by_worker = rows.targets.collective.gather((distinct[sums > 0], sums[sums > 0]))
-    all_scores, all_sums = map(np.concatenate, zip(*by_worker, strict=True))
+    all_scores, all_sums = np.concatenate(by_worker, axis=1)
     order = np.argsort(all_scores, kind="stable")
     running, all_scores = np.append(0.0, np.cumsum(all_sums[order])), all_scores[order]
     below = running[np.searchsorted(all_scores, distinct, "left")]
@@ -112,16 +112,14 @@ def average_precision(rows: Rows, outputs: Outputs) -> Scorer:
     def area(scores: Array, positive: Array, negative: Array) -> float:
         keys = vectors.apply(arithmetic.moved, 0.0, -1.0, scores)  # the highest score first
         if rows.targets.shard:
-            hits, misses = (
-                _sums_over_workers(rows, keys, side)[1] for side in (positive, negative)
-            )
+            _, hits = _sums_over_workers(rows, keys, positive)
+            _, misses = _sums_over_workers(rows, keys, negative)
         else:
             order = vectors.order(keys)
             stop = vectors.ties(vectors.take(keys, order))[1]
             positive, negative = vectors.take(positive, order), vectors.take(negative, order)
-            hits, misses = (
-                vectors.take(vectors.running(side), stop) for side in (positive, negative)
-            )
+            hits = vectors.take(vectors.running(positive), stop)
+            misses = vectors.take(vectors.running(negative), stop)
         return float(vectors.totals(vectors.apply(arithmetic.precision, positive, hits, misses))[0])
 
     return _mean_area(rows, outputs, "average_precision", area, unit=lambda positive, _: positive)

@@ -61,8 +61,8 @@ class Metric:
         else:
             self.higher_is_better = bool(higher_is_better)
 
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self.function(*arguments, **named)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<Metric: {self.name}>"

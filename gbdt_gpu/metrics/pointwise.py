@@ -29,10 +29,8 @@ def _averaging(rows: Rows, formula: Formula, *settings: Any, raw: bool = False) 
         n_outputs, total = len(scored.by_output), 0.0
         by_output = scored.by_output if raw else lines(scored.predictions, n_outputs)
         for output, values in enumerate(by_output):
-            constants = for_output(settings, output)
-            terms = rows.vectors.apply(
-                formula, values, rows.label(output), *constants, rows.weights
-            )
+            labels, constants = rows.label(output), for_output(settings, output)
+            terms = rows.vectors.apply(formula, values, labels, *constants, rows.weights)
             total += _mean(rows, terms)
         return total / n_outputs
 
@@ -66,7 +64,7 @@ def mae(rows: Rows, outputs: Outputs) -> Scorer:
 
 
 def pinball(rows: Rows, outputs: Outputs, quantile: float | None = None) -> Scorer:
-    quantiles = outputs.params.quantile_alpha or defaults.QUANTILE_LEVELS
+    quantiles = outputs.params.quantile_alpha or defaults.QUANTILES
     below = ([quantile] if quantile else quantiles) * outputs.count  # one may serve all outputs
     return _averaging(rows, losses.pinball, below, [1.0 - share for share in below])
 

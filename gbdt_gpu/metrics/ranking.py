@@ -67,12 +67,9 @@ def mean_average_precision(rows: Rows, outputs: Outputs, limit: float | None = N
         order, keys = queries.ranked(scored.scores)
         first, stop = vectors.ties(keys, queries.runs)
         running, starts = vectors.running(vectors.take(is_relevant, order)), mean.query_starts
-        hits = vectors.apply(
-            moved, vectors.take(running, stop), -1.0, vectors.take(running, starts)
-        )
-        ranked = vectors.take(worth, order)
-        return mean.of(
-            vectors.apply(ranking.precision_within, ranked, hits, first, stop, starts, mean.limit)
-        )
+        through, before = vectors.take(running, stop), vectors.take(running, starts)
+        hits, ranked = vectors.apply(moved, through, -1.0, before), vectors.take(worth, order)
+        precision = ranking.precision_within
+        return mean.of(vectors.apply(precision, ranked, hits, first, stop, starts, mean.limit))
 
     return score

@@ -83,7 +83,7 @@ class Measure:
     """The definition of a metric. A user's `Metric` becomes one too."""
 
     name: str
-    # Makes a `Scorer` from the `Rows`, the `Outputs` and, if the name has an @, the number after it.
+    # Makes a `Scorer` from the `Rows`, the `Outputs`, and the number after any @ in the name.
     scorer: Callable[..., Scorer]
     # The scores and the labels that it takes.
     kinds: tuple[Kind, ...]

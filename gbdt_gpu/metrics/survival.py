@@ -19,9 +19,8 @@ def cox_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
 
     def score(scored: Scored) -> float:
         scores = vectors.take(scored.scores, times.order)
-        terms = vectors.apply(
-            survival.cox_loss, scores, times.weighted_events, times.risk_sums(scores)
-        )
+        at_risk = times.risk_sums(scores)
+        terms = vectors.apply(survival.cox_loss, scores, times.weighted_events, at_risk)
         return float(vectors.totals(terms)[0]) / events
 
     return score

@@ -15,7 +15,7 @@ from gbdt_gpu.metrics.scored import Kind, Measure, Outputs
 from gbdt_gpu.params import suggestion
 
 _VALUES = Kind.VALUES, Kind.QUANTILES, Kind.BINARY
-_BINARY = (Kind.BINARY,)
+_BINARY, _TIMES, _HAZARDS = (Kind.BINARY,), (Kind.TIMES,), (Kind.HAZARDS,)
 _PLACES = "a whole number of places", lambda x: x >= 1 and x == int(x)
 _QUANTILE = "a quantile above 0 and below 1", lambda x: 0 < x < 1
 _POWER = "a power from 1.001 to 1.999", lambda x: 1.001 <= x <= 1.999
@@ -35,22 +35,21 @@ _by_query = partial(
     setting=_PLACES,
     single_output=True,
 )
+_of_values = partial(Measure, kinds=_VALUES, domain=domains.finite)
+_deviance = partial(Measure, kinds=_VALUES, domain=domains.not_negative)
+_survival = partial(
+    Measure, kinds=_TIMES + _HAZARDS, domain=domains.right_censored, single_output=True
+)
 
 METRICS = (
-    Measure("rmse", pointwise.rmse, _VALUES, domains.finite, "l2_root root_mean_squared_error"),
-    Measure("mse", mean_of(losses.squared_error), _VALUES, domains.finite, "l2 mean_squared_error"),
-    Measure("mae", pointwise.mae, _VALUES, domains.finite, "l1 mean_absolute_error"),
-    Measure("pinball", pointwise.pinball, _VALUES, domains.finite, "quantile", setting=_QUANTILE),
-    Measure("huber", pointwise.huber, _VALUES, domains.finite, setting=_DELTA),
-    Measure("poisson_deviance", mean_of(losses.poisson_deviance), _VALUES, domains.not_negative),
-    Measure("gamma_deviance", mean_of(losses.gamma_deviance), _VALUES, domains.positive),
-    Measure(
-        "tweedie_deviance",
-        pointwise.tweedie_deviance,
-        _VALUES,
-        domains.not_negative,
-        setting=_POWER,
-    ),
+    _of_values("rmse", pointwise.rmse, aliases="l2_root root_mean_squared_error"),
+    _of_values("mse", mean_of(losses.squared_error), aliases="l2 mean_squared_error"),
+    _of_values("mae", pointwise.mae, aliases="l1 mean_absolute_error"),
+    _of_values("pinball", pointwise.pinball, aliases="quantile", setting=_QUANTILE),
+    _of_values("huber", pointwise.huber, setting=_DELTA),
+    _deviance("poisson_deviance", mean_of(losses.poisson_deviance)),
+    _deviance("gamma_deviance", mean_of(losses.gamma_deviance), domain=domains.positive),
+    _deviance("tweedie_deviance", pointwise.tweedie_deviance, setting=_POWER),
     Measure("logloss", pointwise.logloss, _BINARY, domains.shares, "log_loss binary_logloss"),
     Measure("error", pointwise.error, _BINARY, domains.shares, "binary_error"),
     Measure("mlogloss", pointwise.mlogloss, (Kind.CLASSES,), domains.finite, "multi_logloss"),
@@ -59,41 +58,25 @@ METRICS = (
     _area("average_precision", curves.average_precision),
     _by_query("ndcg", ranking.ndcg),
     _by_query("map", ranking.mean_average_precision),
-    Measure(
-        "aft_nloglik", pointwise.aft_nloglik, (Kind.TIMES,), domains.time_bounds, single_output=True
-    ),
-    Measure(
-        "cox_nloglik",
-        survival.cox_nloglik,
-        (Kind.HAZARDS,),
-        domains.right_censored,
-        single_output=True,
-    ),
-    Measure(
-        "concordance",
-        survival.concordance,
-        (Kind.TIMES, Kind.HAZARDS),
-        domains.right_censored,
-        "c_index",
-        higher_is_better=True,
-        single_output=True,
-    ),
+    _survival("aft_nloglik", pointwise.aft_nloglik, kinds=_TIMES, domain=domains.time_bounds),
+    _survival("cox_nloglik", survival.cox_nloglik, kinds=_HAZARDS),
+    _survival("concordance", survival.concordance, aliases="c_index", higher_is_better=True),
 )
 
 # What these names mean for a model of many classes.
 _FOR_CLASSES = {"logloss": "mlogloss", "error": "merror"}
 
 
-def _with_setting(measure: Measure, spelled: str, text: str) -> Measure:
+def _with_setting(measure: Measure, text: str) -> Measure:
     if measure.setting is None:
-        raise ValueError(f"metric {spelled!r} takes nothing after an @")
+        raise ValueError(f"metric {measure.name!r} takes nothing after an @")
     try:
         value = float(text)
     except ValueError:
         value = math.nan
     description, is_valid = measure.setting
     if not math.isfinite(value) or not is_valid(value):
-        raise ValueError(f"metric {spelled!r} needs {description} after the @")
+        raise ValueError(f"metric {measure.name!r} needs {description} after the @")
     return replace(measure, scorer=lambda rows, outputs: measure.scorer(rows, outputs, value))
 
 
@@ -112,9 +95,8 @@ def _named(spelled: str, outputs: Outputs) -> Measure:
         raise ValueError(f"metric {spelled!r} does not suit objective {outputs.objective!r}")
     if measure.single_output if outputs.count > 1 else measure.kinds == (Kind.CLASSES,):
         raise ValueError(f"metric {spelled!r} does not suit a model of {outputs.count} output(s)")
-    return replace(
-        _with_setting(measure, spelled, setting) if has_setting else measure, name=spelled
-    )
+    measure = replace(measure, name=spelled)
+    return _with_setting(measure, setting) if has_setting else measure
 
 
 def _measure_of(metric: Any, outputs: Outputs) -> Measure:

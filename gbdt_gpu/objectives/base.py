@@ -123,14 +123,7 @@ class Objective(ABC):
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(
-            objective=self.name,
-            kind=self.kind,
-            count=self.n_outputs,
-            loss=self.loss,
-            params=self.params,
-            measures=self.measures,
-        )
+        return Outputs(self.name, self.kind, self.n_outputs, self.loss, self.params, self.measures)
 
     @property
     def built_in(self) -> bool:
@@ -156,7 +149,7 @@ class Objective(ABC):
     # Before the first round.
 
     def settle(self, rows: Rows) -> None:
-        """Work out whatever depends on the training rows, such as a default. A fit calls it first."""
+        """Work out what depends on the training rows, such as a default. A fit calls it first."""
         return
 
     def _raise_step_limits(self, targets: Targets, values: np.ndarray) -> None:
@@ -167,7 +160,7 @@ class Objective(ABC):
         self.reach = max(LINKED_REACH, span)
 
     def strata(self, targets: Targets) -> np.ndarray | None:
-        """Each row's stratum, such as its class, if folds and held-out sets should be stratified."""
+        """Each row's stratum, such as its class, if folds and held-out sets are stratified."""
         return None
 
     def hessian_unit(self, targets: Targets) -> float:

@@ -63,9 +63,8 @@ class Logistic(Objective):
     def leaf_slope(self, leaves: LeafSums) -> Slope:
         start = losses.sigmoid(leaves.base_score)
         mass = leaves.hessian / np.maximum(start * (1 - start), losses.LEAST_HESSIAN)
-        return lambda steps: (
-            leaves.gradient + mass * (losses.sigmoid(leaves.base_score + steps) - start)
-        )
+        sigmoid, base_score = losses.sigmoid, leaves.base_score
+        return lambda steps: leaves.gradient + mass * (sigmoid(base_score + steps) - start)
 
     def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
         negative, positive = (1.0, 1.0) if class_factors is None else class_factors.tolist()
@@ -140,9 +139,8 @@ class Softmax(Objective):
     def leaf_slope(self, leaves: LeafSums) -> Slope:
         """Each class is taken as a count, as in `forest_steps`. Its base score is its log share."""
         start = exp(leaves.base_score)
-        expected = (
-            leaves.hessian * start / np.maximum(2 * start * (1 - start), losses.LEAST_HESSIAN)
-        )
+        unit_hessian = np.maximum(2 * start * (1 - start), losses.LEAST_HESSIAN)
+        expected = leaves.hessian * start / unit_hessian
         return log_link_slope(leaves._replace(hessian=expected), power=1.0, label_share=0.0)
 
     def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:

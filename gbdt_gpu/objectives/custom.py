@@ -14,14 +14,15 @@ from gbdt_gpu.data.targets import domains
 from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
 from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.data.targets.targets import Targets
-from gbdt_gpu.metrics import Kind, Measure
+from gbdt_gpu.metrics import Kind
 from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.objectives.base import Objective
 from gbdt_gpu.objectives.probes import Probe, probes, summary
 from gbdt_gpu.params import Params
 
-# The attributes that `Custom` takes from the objective that it is like.
-_BORROWED = "name", "loss", "kind", "metric", "measures", "means_of", "classifies", "reach"
+# What `Custom` takes from the objective that it is like.
+_BORROWED_FIELDS = "name", "loss", "kind", "metric", "measures", "means_of", "classifies", "reach"
+_BORROWED_METHODS = "check", "check_outputs", "score_of", "strata", "fitted_measure"
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Linked:
     function: Callable[..., Any]
     like: str
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
 
 
 class Unlinked(Objective):
@@ -132,28 +133,12 @@ class Custom(Unlinked):
 
     def __init__(self, like: Objective) -> None:
         super().__init__(like.params, like.n_outputs)
-        self._like = like
-        for name in _BORROWED:
+        for name in _BORROWED_FIELDS + _BORROWED_METHODS:
             setattr(self, name, getattr(like, name))
 
     @property
     def built_in(self) -> bool:
         return False
-
-    def check(self, targets: Targets) -> None:
-        self._like.check(targets)
-
-    def check_outputs(self, targets: Targets) -> None:
-        self._like.check_outputs(targets)
-
-    def score_of(self, prediction: float) -> float:
-        return self._like.score_of(prediction)
-
-    def strata(self, targets: Targets) -> np.ndarray | None:
-        return self._like.strata(targets)
-
-    def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
-        return self._like.fitted_measure(measure, class_factors)
 
     def base_scores(self, rows: Rows) -> np.ndarray:
         """Zero, as in LightGBM, since the loss is unknown; but Friedman's algorithm searches."""

@@ -97,7 +97,7 @@ class Quantile(L1):
 
     @classmethod
     def outputs_for(cls, params: Params, targets: Targets) -> int:
-        count = len(params.quantile_alpha or defaults.QUANTILE_LEVELS)
+        count = len(params.quantile_alpha or defaults.QUANTILES)
         if params.quantile_shift and len(params.quantile_shift) != count:
             raise ValueError(
                 f"quantile_shift has {len(params.quantile_shift)} number(s), "
@@ -107,7 +107,7 @@ class Quantile(L1):
 
     @property
     def quantiles(self) -> list[float]:
-        return self.params.quantile_alpha or defaults.QUANTILE_LEVELS
+        return self.params.quantile_alpha or defaults.QUANTILES
 
     def _costs(self) -> tuple[Any, Any]:
         return self.quantiles, [1 - quantile for quantile in self.quantiles]

@@ -64,9 +64,8 @@ class Huber(Objective):
         return self.apply_by_output(rows, losses.huber_derivatives, scores, self.params.huber_delta)
 
     def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
-        return self.apply_by_output(
-            rows, losses.huber_split_derivatives, scores, self.params.huber_delta
-        )
+        delta = self.params.huber_delta
+        return self.apply_by_output(rows, losses.huber_split_derivatives, scores, delta)
 
     def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
         """A damped step of reweighted least squares.
@@ -132,7 +131,7 @@ class _LogLink(Objective):
 
 
 def log_link_slope(leaves: LeafSums, power: float, label_share: float) -> Slope:
-    """The slope of a leaf's loss after a step, from its sums. `log_link_step` explains the terms."""
+    """The slope of a leaf's loss after a step. See `log_link_step` for the terms."""
     of_mean = leaves.hessian + label_share * leaves.gradient
     of_label = of_mean - leaves.gradient
     return lambda steps: of_mean * exp((2 - power) * steps) - of_label * exp((1 - power) * steps)

@@ -2,7 +2,7 @@
 
 from gbdt_gpu.params.table import Params
 
-QUANTILE_LEVELS = [0.5]
+QUANTILES = [0.5]
 TWEEDIE_POWER = 1.5
 TRUNCATION_LEVEL = 30
 

@@ -96,12 +96,10 @@ def parse_params(user_params: Mapping[str, Any]) -> Params:
     for (name, word), defaults in _IMPLIED.items():
         if values.get(name) == word:
             values = defaults | values
-    if "device" in values:
-        if not re.fullmatch(r"auto|cpu|numpy|(cuda|gpu)(:[0-9]+)?", values["device"]):
-            raise ValueError(
-                f"device must be auto, cuda, cuda:N, cpu or numpy, got {values['device']!r}"
-            )
-        values["device"] = values["device"].replace("gpu", "cuda")
+    if (device := values.get("device")) is not None:
+        if not re.fullmatch(r"auto|cpu|numpy|(cuda|gpu)(:[0-9]+)?", device):
+            raise ValueError(f"device must be auto, cuda, cuda:N, cpu or numpy, got {device!r}")
+        values["device"] = device.replace("gpu", "cuda")
     to_choose = frozenset(["learning_rate"]) if "n_estimators" in values else CHOSEN
     params = Params(**values, unset=to_choose.difference(values))
     _check_together(params)
@@ -110,11 +108,7 @@ def parse_params(user_params: Mapping[str, Any]) -> Params:
 
 def with_chosen(params: Params, values: Mapping[str, Any]) -> Params:
     """Give the unset parameters their chosen `values`, and leave nothing more to choose."""
-    chosen = {
-        name: SPECS[name].check(name, value)
-        for name, value in values.items()
-        if name in params.unset
-    }
+    chosen = {name: SPECS[name].check(name, values[name]) for name in params.unset & set(values)}
     chose_rate = params.chose_rate or "learning_rate" in params.unset
     settled = replace(params, **chosen, unset=frozenset(), chose_rate=chose_rate)
     _check_together(settled)
@@ -123,7 +117,5 @@ def with_chosen(params: Params, values: Mapping[str, Any]) -> Params:
 
 def in_effect(recorded: Mapping[str, Any]) -> dict[str, Any]:
     """A model's parameters, less those that `parse_params` would refuse as having no effect."""
-    idle = {
-        name for name, (other, word) in _REQUIRED_CHOICES.items() if recorded.get(other) != word
-    }
+    idle = {name for name, (key, word) in _REQUIRED_CHOICES.items() if recorded.get(key) != word}
     return {key: value for key, value in recorded.items() if value is not None and key not in idle}

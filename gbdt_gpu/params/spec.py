@@ -87,6 +87,11 @@ def declare(kind: type, default: Any, help: str, aliases: str = "", **rules: Any
     return field(default=default, metadata={"spec": spec})
 
 
+def structured(read: Callable[..., Any], type_name: str, help: str, aliases: str = "") -> Any:
+    """Declare an optional list, dict or other value that the function `read` checks."""
+    return declare(str, None, help, aliases, read=read, type_name=type_name)
+
+
 def share(default: float, help: str, aliases: str = "") -> Any:
     """Declare a number above 0 and at most 1."""
     return declare(float, default, help, aliases, excludes_low=True, high=1)

@@ -15,7 +15,7 @@ from gbdt_gpu.params.learning import (
     read_quantiles,
 )
 from gbdt_gpu.params.sizes import read_bytes
-from gbdt_gpu.params.spec import Spec, choice, declare, share
+from gbdt_gpu.params.spec import Spec, choice, declare, share, structured
 
 MAX_CLASSES = 10_000
 # Each spelling of a growth policy, with its name. `parsing.add_grow_policy` fills it.
@@ -57,19 +57,15 @@ class Params:
         "eta shrinkage_rate",
         excludes_low=True,
     )
-    quantile_alpha: list[float] | None = declare(
-        str,
-        None,
+    quantile_alpha: list[float] | None = structured(
+        read_quantiles,
+        "float or list of float",
         "quantile: a quantile between 0 and 1, or several in rising order. Default: 0.5.",
-        read=read_quantiles,
-        type_name="float or list of float",
     )
-    quantile_shift: list[float] | None = declare(
-        str,
-        None,
+    quantile_shift: list[float] | None = structured(
+        read_numbers,
+        "float or list of float",
         "quantile: added to each quantile's predictions, so that it covers its share of new rows.",
-        read=read_numbers,
-        type_name="float or list of float",
     )
     huber_delta: float | None = declare(
         float,
@@ -104,12 +100,10 @@ class Params:
     scale_pos_weight: float | None = declare(
         float, None, "logistic: factor on the loss of positive labels.", excludes_low=True
     )
-    class_weight: str | dict[Any, float] | None = declare(
-        str,
-        None,
+    class_weight: str | dict[Any, float] | None = structured(
+        read_class_weights,
+        "dict or 'balanced'",
         "Factors on the training rows' weights: a dict by class, or balanced for equal totals.",
-        read=read_class_weights,
-        type_name="dict or 'balanced'",
     )
     base_score: float | None = declare(
         float,
@@ -131,14 +125,12 @@ class Params:
         "Most that a leaf may add, before learning_rate; 0 means no limit. "
         "The default depends on the objective.",
     )
-    eval_metric: list[Any] | None = declare(
-        str,
-        None,
+    eval_metric: list[Any] | None = structured(
+        read_metrics,
+        "str, callable or list of them",
         "Metrics for the validation sets: names, such as rmse, auc or ndcg@10, or in Python "
         "functions. Default: the objective's own.",
         "metric metrics",
-        read=read_metrics,
-        type_name="str, callable or list of them",
     )
     early_stopping_rounds: int = declare(
         int,
@@ -247,33 +239,27 @@ class Params:
     colsample_bytree: float = share(
         1.0, "Share of the features that a tree may use.", "feature_fraction"
     )
-    colsample_bylevel: float = share(1.0, "Share of its tree's features that a level may use.")
+    colsample_bylevel: float = share(1.0, "Share of its tree's features that one depth may use.")
     colsample_bynode: float = share(
-        1.0, "Share of its level's features that a node may use.", "feature_fraction_bynode"
+        1.0, "Share of its depth's features that a node may use.", "feature_fraction_bynode"
     )
-    monotone_constraints: list[int] | dict[Column, int] | None = declare(
-        str,
-        None,
+    monotone_constraints: list[int] | dict[Column, int] | None = structured(
+        read_directions,
+        "list or dict",
         "1 where predictions may only rise with a feature, -1 where only fall: "
         "a list, or a dict by column.",
-        read=read_directions,
-        type_name="list or dict",
     )
-    interaction_constraints: list[list[Column]] | None = declare(
-        str,
-        None,
+    interaction_constraints: list[list[Column]] | None = structured(
+        read_groups,
+        "list of lists",
         "Lists of columns. The splits on one path all come from one list.",
-        read=read_groups,
-        type_name="list of lists",
     )
-    categorical_features: list[Column] | None = declare(
-        str,
-        None,
+    categorical_features: list[Column] | None = structured(
+        read_columns,
+        "list of int or str",
         "Columns to take as categories, though they hold numbers or dates, or text that spells "
         "them. Other text and categorical types always are.",
         "categorical_feature cat_features",
-        read=read_columns,
-        type_name="list of int or str",
     )
     max_cat_to_onehot: int = declare(
         int, 4, "A column with at most this many categories is split by one against the rest."
@@ -333,12 +319,10 @@ class Params:
     device: str = declare(
         str, "auto", "Where to compute: auto, cuda, cuda:N, cpu or numpy.", "device_type"
     )
-    memory_limit: int | None = declare(
-        str,
-        None,
+    memory_limit: int | None = structured(
+        read_bytes,
+        "int or str",
         "Memory for a fit's own arrays, such as 1GB. Bins that do not fit are kept on disk.",
-        read=read_bytes,
-        type_name="int or str",
     )
     verbose: int | None = declare(
         int,
@@ -371,23 +355,10 @@ SPECS: dict[str, Spec] = {
 
 # Without n_estimators, trials choose whichever of these the user left unset.
 CHOSEN = frozenset(
-    [
-        "n_estimators",
-        "learning_rate",
-        "grow_policy",
-        "max_depth",
-        "max_leaves",
-        "reg_lambda",
-        "min_child_weight",
-        "subsample",
-        "colsample_bytree",
-        "colsample_bylevel",
-        "colsample_bynode",
-        "max_cat_to_sets",
-        "max_cat_pairs",
-        "calendar_parts",
-        "quantile_shift",
-    ]
+    {"n_estimators", "learning_rate", "quantile_shift"}
+    | {"grow_policy", "max_depth", "max_leaves", "reg_lambda", "min_child_weight"}
+    | {"subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"}
+    | {"max_cat_to_sets", "max_cat_pairs", "calendar_parts"}
 )
 # These say where the work is done, and have no effect on the model.
 PLACEMENT = ("n_jobs", "device")

@@ -28,8 +28,8 @@ def tag(name: str, text: str) -> str:
 
 
 def table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> str:
-    lines = [[tag("th", cell) for cell in header]] * bool(header)
-    lines += [[tag("td", cell) for cell in row] for row in rows]
+    lines = [[tag("th", text) for text in header]] * bool(header)
+    lines += [[tag("td", text) for text in row] for row in rows]
     return "<table>" + "\n".join(f"<tr>{''.join(line)}</tr>" for line in lines) + "</table>"
 
 

@@ -71,9 +71,8 @@ def _shap(model: Model, data: Evidence) -> Iterator[str]:
     some = f"a random {_SHAP_ROWS:,} of " * (n_rows > _SHAP_ROWS)
     yield page.tag("h2", "SHAP values")
     yield page.tag("p", f"What each column adds to a row's score, in {some}{n_rows:,} rows.")
-    summary = partial(
-        plot.shap_summary, model, data.rows, max_rows=_SHAP_ROWS, max_columns=_PLOTTED
-    )
+    limits = {"max_rows": _SHAP_ROWS, "max_columns": _PLOTTED}
+    summary = partial(plot.shap_summary, model, data.rows, **limits)
     n_used = len(np.flatnonzero(gains))
     yield _picture("SHAP values by column", summary, max(8, min(_PLOTTED, n_used)))
     for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, n_used)]:

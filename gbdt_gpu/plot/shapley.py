@@ -15,7 +15,7 @@ from gbdt_gpu.plot import canvas, subject
 from gbdt_gpu.training.devices import backend_for
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
-_DOTS = {"s": 9, "linewidths": 0, "rasterized": True}
+_DOTS = {"s": 9, **canvas.DOTS}
 _MOST_STACKED, _SWARM_BINS = 9, 100
 
 
@@ -60,11 +60,9 @@ def _draw_swarms(ax: Any, by_column: np.ndarray, columns: list[Values]) -> None:
 
 def _draw_stacks(ax: Any, sizes: np.ndarray, labels: list[Any]) -> None:
     order = np.argsort(-sizes.sum(axis=1), kind="stable")
-    parts, names = (
-        list(sizes[order[:_MOST_STACKED]]),
-        [str(labels[n]) for n in order[:_MOST_STACKED]],
-    )
-    if len(rest := order[_MOST_STACKED:]):
+    top, rest = np.split(order, [_MOST_STACKED])
+    parts, names = list(sizes[top]), [str(labels[output]) for output in top]
+    if len(rest):
         parts.append(sizes[rest].sum(axis=0))
         names.append(f"{len(rest):,} more" if len(rest) > 1 else str(labels[rest[0]]))
     starts = np.cumsum(parts, axis=0) - parts
@@ -120,15 +118,13 @@ def shap_summary(
     columns, values = _explained(model, features)
     sizes = np.abs(values if chosen is None else values[chosen : chosen + 1]).mean(axis=2)
     top = np.argsort(-sizes.sum(axis=0), kind="stable")[: subject.count("max_columns", max_columns)]
-    ax = canvas.axes(ax, canvas.height_for(max(8, len(top))))
+    ax, positions = canvas.axes(ax, canvas.height_for(max(8, len(top)))), columns[top].tolist()
     if chosen is None:
         _draw_stacks(ax, sizes[:, top], subject.output_labels(model))
     else:
-        top_columns = [
-            values_of(features, ensemble.encoding, position) for position in columns[top].tolist()
-        ]
-        _draw_swarms(ax, values[chosen, top], top_columns)
-    canvas.name_lines(ax, [shortened(name_of(ensemble, position)) for position in columns[top]])
+        by_column = [values_of(features, ensemble.encoding, position) for position in positions]
+        _draw_swarms(ax, values[chosen, top], by_column)
+    canvas.name_lines(ax, [shortened(name_of(ensemble, position)) for position in positions])
     start = "Mean |SHAP value|" if chosen is None else "SHAP value"
     ax.set_xlabel(f"{start}, in {subject.score_name(model, chosen)}", **canvas.AS_TEXT)
     return ax
@@ -184,26 +180,18 @@ def shap_dependence(
     by_output = values[:, columns == position].sum(axis=1)
     moved = int(np.abs(by_output).sum(axis=1).argmax())
     chosen = moved if output is None else subject.output_index(model, output)
-    column_values, shap_values = values_of(features, ensemble.encoding, position), by_output[chosen]
-    common = grid_of(column_values, subject.count("max_values", max_values)).numbers
-    ax, is_off_axis = canvas.axes(ax), ~canvas.fits_axis(column_values.numbers)
-    kept = (
-        ~is_off_axis
-        if column_values.categories is None
-        else is_off_axis | np.isin(column_values.numbers, common)
-    )
-    positions = canvas.along_x(
-        ax, column_values._replace(numbers=column_values.numbers[kept]), name_of(ensemble, position)
-    )
-    if column_values.categories is not None:
+    x, shap_values = values_of(features, ensemble.encoding, position), by_output[chosen]
+    common = grid_of(x, subject.count("max_values", max_values)).numbers
+    ax, is_off_axis = canvas.axes(ax), ~canvas.fits_axis(x.numbers)
+    kept = ~is_off_axis if x.categories is None else is_off_axis | np.isin(x.numbers, common)
+    positions = canvas.along_x(ax, x._replace(numbers=x.numbers[kept]), name_of(ensemble, position))
+    if x.categories is not None:
         positions = positions + np.random.default_rng(0).uniform(-0.25, 0.25, len(positions))
     elif is_off_axis.any():
-        edge = {"transform": ax.get_yaxis_transform(), "color": canvas.NEUTRAL, "marker": "_"}
-        marks = ax.plot(
-            np.full(is_off_axis.sum(), 0.012), shap_values[is_off_axis], linestyle="", **edge
-        )
-        some_far = not np.isnan(column_values.numbers[is_off_axis]).all()
-        canvas.legend(ax, marks, ["missing" + " or infinite" * some_far])
+        edge = {"transform": ax.get_yaxis_transform(), "color": canvas.NEUTRAL, "linestyle": ""}
+        marks = ax.plot(np.full(is_off_axis.sum(), 0.012), shap_values[is_off_axis], "_", **edge)
+        some_far = not np.isnan(x.numbers[is_off_axis]).all()
+        canvas.legend(ax, marks, ["missing or infinite" if some_far else "missing"])
     ax.scatter(positions, shap_values[kept], color=canvas.DOWN, alpha=0.6, **_DOTS)
     ax.axhline(0, color=canvas.NEUTRAL, linewidth=0.8, zorder=0)
     ax.set_ylabel(f"SHAP value, in\n{subject.score_name(model, chosen)}", **canvas.AS_TEXT)
@@ -260,9 +248,8 @@ def waterfall(
     features = features.select(np.array([row]))
     offsets = None if base_margin is None else as_offsets(base_margin, n_rows).T[row : row + 1]
     by_output = model.contributions(features, base_margin=offsets).reshape(model.n_outputs, -1)
-    chosen = (
-        int(by_output.sum(1).argmax()) if output is None else subject.output_index(model, output)
-    )
+    scores = by_output.sum(axis=1)
+    chosen = int(scores.argmax()) if output is None else subject.output_index(model, output)
     values, bias = by_output[chosen, :-1], by_output[chosen, -1]
     order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
     top, rest = np.split(order, [subject.count("max_columns", max_columns)])
@@ -281,9 +268,7 @@ def waterfall(
     ax.use_sticky_edges = False
     ax.margins(x=0.2)
     canvas.name_lines(ax, names)
-    ax.set_title(
-        f"Row {row:,}: from {bias:.5g} to {by_output[chosen].sum():.5g}", fontsize="medium"
-    )
+    ax.set_title(f"Row {row:,}: from {bias:.5g} to {scores[chosen]:.5g}", fontsize="medium")
     name = subject.score_name(model, chosen)
     ax.set_xlabel(name[0].upper() + name[1:], **canvas.AS_TEXT)
     return ax

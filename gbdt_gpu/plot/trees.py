@@ -39,9 +39,8 @@ def _colour(node: Node, classes: tuple[Any, ...] | None, ends: tuple[float, floa
 def _boxes(view: View, max_depth: int | None) -> list[_Box]:
     """In reading order."""
     values, boxes = view.nodes["value"], []
-    ends = (
-        (values.min(), values.max()) if view.is_classic else (-abs(values).max(), abs(values).max())
-    )
+    farthest = abs(values).max()
+    ends = (values.min(), values.max()) if view.is_classic else (-farthest, farthest)
     waiting: list[tuple[Node | str, int, _Box | None]] = [(Node(view), 0, None)]
     while waiting:
         node, depth, parent = waiting.pop()
@@ -50,7 +49,8 @@ def _boxes(view: View, max_depth: int | None) -> list[_Box]:
             continue
         below = list[Node | str](() if depth == max_depth else node.branches)
         lines = textwrap.wrap(node.condition or "all", _LETTERS, max_lines=4, placeholder=" …")
-        lines += textwrap.wrap(node._outcome() + " …" * (len(below) < len(node.branches)), _LETTERS)
+        dots = " …" if len(below) < len(node.branches) else ""
+        lines += textwrap.wrap(view.outcome(node) + dots, _LETTERS)
         boxes.append(_Box(depth, parent, lines, _colour(node, view.classes, ends)))
         if len(below) > _MOST_BRANCHES:
             largest = sorted(node.branches, key=lambda branch: -branch.n_rows)[: _MOST_BRANCHES - 1]
@@ -61,7 +61,7 @@ def _boxes(view: View, max_depth: int | None) -> list[_Box]:
 
 
 def _place(boxes: list[_Box]) -> int:
-    """Leaves take lines in turn, and a parent is midway between its ends. Returns the leaves."""
+    """Give each leaf a line, with parents midway between their children. Return the leaf count."""
     count = 0
     for box in reversed(boxes):
         if box.y is None:
@@ -124,15 +124,12 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
             ax.plot(xs, [parent.y, parent.y, box.y, box.y], color=canvas.NEUTRAL, linewidth=1)
         frame = {"boxstyle": "round,pad=0.35", "fc": box.colour, "ec": "0.4", "lw": 0.6 * scale}
         style = {"ha": "center", "va": "center", "size": max(1, _POINTS * scale), "bbox": frame}
-        text = "\n".join(box.lines)
-        ax.text(
-            box.depth + 0.5, box.y, text, color="black", in_layout=False, **style, **canvas.AS_TEXT
-        )
+        style |= {"color": "black", "in_layout": False}
+        ax.text(box.depth + 0.5, box.y, "\n".join(box.lines), **style, **canvas.AS_TEXT)
     ax.set(xlim=(0, n_columns), ylim=(0, n_leaves))
     ax.set_axis_off()
     if len(ensemble.trees) > 1:
-        score_name = "" if ensemble.classic else subject.score_name(model, index % model.n_outputs)
-        ax.set_title(
-            f"Tree {index:,}{score_name and f': {score_name}'}", fontsize="medium", **canvas.AS_TEXT
-        )
+        output = index % model.n_outputs
+        score = "" if ensemble.classic else f": {subject.score_name(model, output)}"
+        ax.set_title(f"Tree {index:,}{score}", fontsize="medium", **canvas.AS_TEXT)
     return ax

@@ -14,7 +14,7 @@ from gbdt_gpu.boosting import defaults, loop
 from gbdt_gpu.data.raw_data import require_raw
 from gbdt_gpu.data.targets.exact_sums import integer_weights
 from gbdt_gpu.ensemble.trees import to_forest
-from gbdt_gpu.params.defaults import QUANTILE_LEVELS
+from gbdt_gpu.params.defaults import QUANTILES
 from gbdt_gpu.training.holding_out import Division, divide
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import PreparedFit
@@ -53,11 +53,10 @@ def quantile_shifts(
             return None
         held_out = division.held_out.targets
         residuals += collective.gather(_residuals(backend, prepared, division, show_progress))
-        weights += collective.gather(
-            np.ones(len(held_out)) if held_out.weights is None else held_out.weights
-        )
+        row_weights = np.ones(len(held_out)) if held_out.weights is None else held_out.weights
+        weights += collective.gather(row_weights)
     masses = integer_weights(np.concatenate(weights))
-    quantiles = params.quantile_alpha or QUANTILE_LEVELS
+    quantiles = params.quantile_alpha or QUANTILES
     return [
         _weighted_quantile(values, masses, quantile)
         for values, quantile in zip(np.concatenate(residuals, axis=1), quantiles, strict=True)

@@ -18,14 +18,9 @@ _GO_WITH = {
     "enable_bundle": ("max_conflict_rate",),
     "early_stopping_rounds": ("early_stopping_min_delta",),
 }
-# With other values, an initial model's scores would mean something else.
-_FIXED = (
-    "quantile_alpha",
-    "aft_loss_distribution",
-    "zero_as_missing",
-    "calendar_parts",
-    "max_cat_pairs",
-)
+# With other values, an initial model's scores or its features would mean something else.
+_FIXED_SCORES = "quantile_alpha", "aft_loss_distribution"
+_FIXED = *_FIXED_SCORES, "zero_as_missing", "calendar_parts", "max_cat_pairs"
 
 
 def _is_built_in(metric: str, init_model: Ensemble) -> bool:
@@ -66,9 +61,7 @@ def with_inherited(params: Mapping[str, Any], init_model: Ensemble | None) -> di
     """`params` by their main names, with those of `init_model` where they give none."""
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict, got {type(params).__name__}")
-    new_params = {
-        name: value for name, value in resolve_aliases(params).items() if value is not None
-    }
+    new_params = {key: value for key, value in resolve_aliases(params).items() if value is not None}
     if init_model is None:
         return new_params
     if init_model.classic:

@@ -14,14 +14,13 @@ from gbdt_gpu.data.targets.identifiers import as_groups
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.errors import naming
-from gbdt_gpu.objectives import Objective
 from gbdt_gpu.objectives.checks import check_scorable
 from gbdt_gpu.training.choosing import choose_params
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.lockstep import Lockstep
-from gbdt_gpu.training.prepare import prepare
+from gbdt_gpu.training.prepare import PreparedFit, prepare
 
 _SET = "valid"
 # The rows to train on, and those to score.
@@ -37,14 +36,10 @@ class TrainedFolds(NamedTuple):
 
 
 def _random_folds(
-    count: int,
-    objective: Objective,
-    data: TrainingData,
-    kept: np.ndarray,
-    stratified: Any,
-    groups: Any,
+    count: int, prepared: PreparedFit, kept: np.ndarray, stratified: Any, groups: Any
 ) -> Iterator[Fold]:
-    targets, groups = data.targets, None if groups is None else groups[kept]
+    objective, targets = prepared.objective, prepared.data.targets
+    groups = None if groups is None else groups[kept]
     strata = None if stratified is False else objective.strata(targets)
     if groups is not None and targets.queries is not None:
         pairs = np.unique([targets.queries, groups], axis=1)
@@ -72,12 +67,10 @@ def _row_numbers(fold_rows: Any, n_rows: int) -> np.ndarray:
     return rows
 
 
-def _users_folds(
-    folds: Any, objective: Objective, data: TrainingData, groups: np.ndarray | None
-) -> Iterator[Fold]:
-    targets = data.all_targets
+def _users_folds(folds: Any, prepared: PreparedFit, groups: np.ndarray | None) -> Iterator[Fold]:
+    targets = prepared.data.all_targets
     if hasattr(folds, "get_n_splits"):
-        strata = objective.strata(targets)
+        strata = prepared.objective.strata(targets)
         labels = targets.labels[0] if strata is None else strata
         folds = folds.split(np.zeros((len(targets), 1)), labels, groups)
     if isinstance(folds, str) or not isinstance(folds, Iterable):
@@ -108,8 +101,8 @@ def cross_validate(
     groups = targets.queries if groups is None else as_groups(groups, "groups", len(targets))
     if isinstance(folds, numbers.Integral):
         kept = np.flatnonzero(has_weight)
-        folds = list(_random_folds(int(folds), objective, data, kept, stratified, groups))
-    elif not (folds := list(_users_folds(folds, objective, data, groups))):
+        folds = list(_random_folds(int(folds), prepared, kept, stratified, groups))
+    elif not (folds := list(_users_folds(folds, prepared, groups))):
         raise ValueError("folds is empty")
 
     backend = choose_backend(prepared.params, home=data.gpu)

@@ -52,9 +52,8 @@ def _automatic(threads: int, home: int | None, every_kernel: bool) -> tuple[Back
     except NoGpuError as error:
         reason = str(error)
         if isinstance(error, SelfTestError):
-            warnings.warn(
-                f"using the CPU, because {reason}; {_ADVICE}", RuntimeWarning, stacklevel=4
-            )
+            message = f"using the CPU, because {reason}; {_ADVICE}"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
         elif os.environ.get("GBDT_GPU_EXPECTED") and reason not in _reasons_said:
             # The CUDA image sets that variable.
             _reasons_said.add(reason)
@@ -82,9 +81,8 @@ def choose_backend(params: Params, home: int | None = None, every_kernel: bool =
     try:
         return _trusted_gpu(_ordinal(params.device, home), params.threads, every_kernel)
     except NoGpuError as error:
-        raise RuntimeError(
-            f"device {params.device!r} cannot be used: {error}; {_ADVICE}"
-        ) from error
+        message = f"device {params.device!r} cannot be used: {error}; {_ADVICE}"
+        raise RuntimeError(message) from error
 
 
 def backend_for(

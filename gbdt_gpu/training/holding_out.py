@@ -56,13 +56,9 @@ def with_held_out_set(prepared: PreparedFit) -> PreparedFit:
     check_scorable(prepared.data.all_targets, objective, prepared.measures())
     if HELD_OUT in prepared.valid:
         raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
-    division = divide(
-        objective,
-        require_raw(prepared.data, "holding rows out"),
-        share=params.validation_fraction or _USUAL_FRACTION,
-        seed=params.random_state,
-    )
-    if division is None:
+    data = require_raw(prepared.data, "holding rows out")
+    share = params.validation_fraction or _USUAL_FRACTION
+    if (division := divide(objective, data, share, params.random_state)) is None:
         raise ValueError(
             "there are too few rows or queries to hold some out; pass a validation set"
         )

@@ -2,44 +2,37 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 BINNING, VALIDATION, METRICS = "encoding and binning", "validation scores", "metrics"
-_STAGES = {
-    "measure_gradients": "gradients",
-    "quantise_gradients": "gradients",
-    "rank_rows": "sampling",
-    "count_digits": "sampling",
-    "choose_rows": "sampling",
-    "choose_columns": "sampling",
-    "partition": "partition",
-    "build_histograms": "histograms",
-    "subtract_histograms": "histograms",
-    "find_splits": "split search",
-    "tally_splits": "split search",
-    "update_scores": "scores",
-    "add_to_scores": "scores",
-    "spread": "scores",
-    # Of a node table on a device. Its histograms are scanned as they are built.
-    "plant_roots": "gradients",
-    "sample_rows": "sampling",
-    "draw_features": "sampling",
-    "divide_nodes": "partition",
-    "build_and_scan": "histograms",
-    "choose_splits": "split search",
-    "share_splits": "split search",
-    "add_leaves": "scores",
+# Each stage's operations: those of a workspace, and then those of a node table on a device.
+# The latter scans its histograms as it builds them.
+_OPERATIONS = {
+    "gradients": "measure_gradients quantise_gradients plant_roots",
+    "sampling": "rank_rows count_digits choose_rows choose_columns sample_rows draw_features",
+    "partition": "partition divide_nodes",
+    "histograms": "build_histograms subtract_histograms build_and_scan",
+    "split search": "find_splits tally_splits choose_splits share_splits",
+    "scores": "update_scores add_to_scores spread add_leaves",
 }
+_STAGES = {name: stage for stage, names in _OPERATIONS.items() for name in names.split()}
 
 
 class _TimedWorkspace:
-    def __init__(self, workspace: Any, operations: dict[str, Callable[..., Any]]) -> None:
-        self._workspace, self._operations = workspace, operations
+    def __init__(self, workspace: Any, timing: "Timing") -> None:
+        self._workspace, self._timing = workspace, timing
 
     def __getattr__(self, name: str) -> Any:
-        return self._operations.get(name) or getattr(self._workspace, name)
+        return partial(self._timed, name) if name in _STAGES else getattr(self._workspace, name)
+
+    def _timed(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        with self._timing.stage(_STAGES[name]):
+            result = getattr(self._workspace, name)(*args, **kwargs)
+            self._workspace.wait()
+        return result
 
 
 class Timing:
@@ -57,17 +50,7 @@ class Timing:
 
     def watching(self, workspace: Any) -> Any:
         """A workspace or node table that finishes each operation at once, and so is slower."""
-
-        def timed(name: str) -> Callable[..., Any]:
-            def call(*arguments: Any, **named: Any) -> Any:
-                with self.stage(_STAGES[name]):
-                    result = getattr(workspace, name)(*arguments, **named)
-                    workspace.wait()
-                return result
-
-            return call
-
-        return _TimedWorkspace(workspace, {name: timed(name) for name in _STAGES})
+        return _TimedWorkspace(workspace, self)
 
     def report(self, heading: str, in_stages: bool) -> str:
         total = time.perf_counter() - self._start

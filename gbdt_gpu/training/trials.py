@@ -34,16 +34,14 @@ def _mean_trained_weight(objective: Objective, data: RawData) -> float:
 def _shape(objective: Objective, data: RawData) -> defaults.Shape:
     targets = data.targets
     features = data.features.with_categories(data.declared_categorical(objective.params))
-    categorical = [column for _, column in sorted(features.coded.items())]
+    columns = [column.shared(targets.collective) for _, column in sorted(features.coded.items())]
     return defaults.Shape(
         n_rows=targets.n_total,
         n_outputs=objective.n_outputs,
         has_classes=objective.kind is Kind.CLASSES,
         mean_weight=_mean_trained_weight(objective, data) * objective.hessian_unit(targets),
         n_dates=len(dates_of(features)),
-        categories=tuple(
-            len(column.shared(targets.collective).categories) for column in categorical
-        ),
+        categories=tuple(len(column.categories) for column in columns),
     )
 
 
@@ -91,11 +89,8 @@ class Trials:
     def run(self, values: defaults.Values) -> defaults.Outcome:
         """With `values` for the parameters that are unset."""
         user_params = self._prepared.params
-        params = replace(
-            with_chosen(user_params, values),
-            **defaults.trial_settings(user_params, self.shape),
-            eval_metric=None,
-        )
+        settings = defaults.trial_settings(user_params, self.shape)
+        params = replace(with_chosen(user_params, values), **settings, eval_metric=None)
         lockstep = self._train_until_best(params)
         ((metric, curve),), best_round = lockstep.mean.items(), lockstep.best_round
         assert best_round is not None
@@ -104,11 +99,8 @@ class Trials:
 
     def best_total_rounds(self, params: Params) -> int:
         """Those that serve the held-out rows best, with the rounds of `init_model`."""
-        params = replace(
-            params,
-            **defaults.settings_for_adding(params),
-            eval_metric=None if self._prepared.objective.metric else params.eval_metric,
-        )
+        metrics = None if self._prepared.objective.metric else params.eval_metric
+        params = replace(params, **defaults.settings_for_adding(params), eval_metric=metrics)
         best_round = self._train_until_best(params).best_round
         assert best_round is not None
         return best_round

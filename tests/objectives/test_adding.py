@@ -15,7 +15,7 @@ from tests import tables
 FILE = '''
 """Squared error on the scale of square roots."""
 
-from gbdt_gpu.data import domains
+from gbdt_gpu.data.targets import domains
 from gbdt_gpu.formulas.losses import Loss, as_given
 from gbdt_gpu.formulas.primitives import formula
 from gbdt_gpu.metrics import Kind, Measure, mean_of
@@ -45,7 +45,7 @@ class Root(Objective):
     guess_is_best = True
 
     def derivatives(self, rows, scores):
-        return self._by_line(rows, derivatives, scores)
+        return self.apply_by_output(rows, derivatives, scores)
 '''
 
 X = tables.features(200, 3)
@@ -70,7 +70,7 @@ def _added(tmp_path_factory):
 
 def trained(place, y=Y, **more):
     data = gg.Dataset(X, y)
-    return gg.train(PARAMS | place.params | more, data, {"own": data})
+    return gg.train(PARAMS | place.params | more, data, {"train": data})
 
 
 def test_it_trains_scores_and_predicts_alike_everywhere(fast, spec):
@@ -83,7 +83,7 @@ def test_it_trains_scores_and_predicts_alike_everywhere(fast, spec):
 def test_it_has_its_name_link_and_metric_after_a_file(spec, tmp_path):
     trained(spec).save(tmp_path / "model.json")
     model = gg.load(tmp_path / "model.json")
-    predictions, curve = model.predict(X, **spec.params), model.history["own"]["scaled_error"]
+    predictions, curve = model.predict(X, **spec.params), model.history["train"]["scaled_error"]
     assert model.objective == "root"
     assert (predictions == model.predict(X, raw=True, **spec.params) ** 2).all()
     assert curve[0] > curve[-1] == pytest.approx(np.mean((predictions - Y) ** 2 / (1 + Y)))
@@ -96,7 +96,7 @@ def test_an_estimator_takes_it(spec):
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("mistake", "message"),
     [
         ({"y": -Y}, "objective 'root' needs labels of 0 or more"),
         ({"objective": "roott"}, "cox, root; did you mean 'root'"),
@@ -104,9 +104,9 @@ def test_an_estimator_takes_it(spec):
         ({"objective": "l1", "eval_metric": "scaled_error"}, "unknown metric"),
     ],
 )
-def test_mistakes_are_named(spec, given, message):
+def test_mistakes_are_named(spec, mistake, message):
     with pytest.raises(ValueError, match=message):
-        trained(spec, **given)
+        trained(spec, **mistake)
 
 
 @pytest.mark.parametrize("write", ["to_xgboost", "to_lightgbm", "to_onnx"])

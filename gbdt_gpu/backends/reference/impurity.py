@@ -60,7 +60,7 @@ def best_cut(
     if not allowed.any():
         return _NO_CUT
     score = _score(criterion, left) + _score(criterion, right) + _score(criterion, third)
-    best, missing_left = divmod(np.where(allowed, score, -np.inf).argmax(), 2)
+    best, missing_left = divmod(np.where(allowed, score, -np.inf).argmax(), score.shape[1])
     return (
         score[best, missing_left],
         masses[bins[: best + 1]].sum(),

@@ -37,7 +37,7 @@ _CLASSES_WITH_MEANS = 16
 
 
 def permutation_buckets(seed: int, row_numbers: np.ndarray) -> np.ndarray:
-    bits: np.ndarray = derive(seed, Purpose.LEVELS, row_numbers)
+    bits: np.ndarray = derive(seed, Purpose.CATEGORIES, row_numbers)
     return (bits >> np.uint64(64 - BUCKET_BITS)).astype(np.int16)
 
 

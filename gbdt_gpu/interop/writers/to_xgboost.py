@@ -29,7 +29,7 @@ def _objective(ensemble: Ensemble) -> dict[str, Any]:
     params = objective_of(ensemble).params
     distribution, scale = defaults.aft_error(params)
     aft = {"aft_loss_distribution": distribution, "aft_loss_distribution_scale": scale}
-    levels = list(params.quantile_alpha or defaults.QUANTILE_LEVELS)
+    levels = list(params.quantile_alpha or defaults.QUANTILES)
     power = params.tweedie_variance_power or defaults.TWEEDIE_POWER
     table: dict[str, tuple[str, str | None, dict[str, Any]]] = {
         "squared_error": ("reg:squarederror", "reg_loss_param", {}),
