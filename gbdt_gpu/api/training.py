@@ -8,7 +8,7 @@ from gbdt_gpu.api.model import Model, ensemble_to_continue
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.params import SPECS
-from gbdt_gpu.params.docstrings import lists_parameters
+from gbdt_gpu.params.docstrings import describe_parameters
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
@@ -25,7 +25,6 @@ def _named_sets(valid: Any) -> dict[str, TrainingData]:
     return {name: training_data_of(valid[name], "a validation set") for name in valid}
 
 
-@lists_parameters(SPECS)
 def train(
     params: Mapping[str, Any],
     data: Dataset,
@@ -89,3 +88,6 @@ def train(
     file = CheckpointFile.wanted(checkpoint, checkpoint_every)
     result = fit(params, rows, sets, init_model=initial, checkpoint=file, callbacks=callbacks)
     return Model(result.ensemble)
+
+
+describe_parameters(train, SPECS)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,16 +16,11 @@ from gbdt_gpu.errors import naming
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import SPECS, resolve_aliases
-from gbdt_gpu.params.spec import Spec
+from gbdt_gpu.params.docstrings import describe_parameters
 from gbdt_gpu.training.devices import lacks_gpu
 
 # The classifier counts the classes itself.
 _ARGUMENTS = {name: spec for name, spec in SPECS.items() if name != "num_class"}
-
-
-def estimator_specs(default_objective: str | None) -> dict[str, Spec]:
-    """The parameters that an estimator's docstring describes."""
-    return _ARGUMENTS | {"objective": replace(SPECS["objective"], default=default_objective)}
 
 
 def _arguments(params: dict[str, Any]) -> dict[str, Any]:
@@ -114,8 +109,18 @@ class ModelEstimator(BaseEstimator):
 
 
 class GBDTEstimator(ModelEstimator):
+    """Takes the parameters of `train` as keywords, and keeps them as scikit-learn requires."""
+
     objective: Any
     grow_policy: str | None
+    # None if it depends on the labels.
+    _default_objective: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Fill in the docstring's parameters from the table."""
+        super().__init_subclass__(**options)
+        objective = replace(SPECS["objective"], default=cls._default_objective)
+        describe_parameters(cls, _ARGUMENTS | {"objective": objective})
 
     def __init__(self, **params: Any) -> None:
         resolved = _arguments(params)

@@ -17,8 +17,7 @@ from gbdt_gpu.data.targets.classes import as_array, storable
 from gbdt_gpu.data.targets.identifiers import class_numbers, encode_classes
 from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.estimators.base import GBDTEstimator, estimator_specs, read_eval_sets, require_y
-from gbdt_gpu.params.docstrings import lists_parameters
+from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, require_y
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.classes import for_classes
 from gbdt_gpu.training.continuing import with_inherited
@@ -51,7 +50,6 @@ def _classes_and_indices(y: Any, init_model: Ensemble | None) -> tuple[np.ndarra
     return as_array(init_model.classes), class_numbers(y, init_model.classes)
 
 
-@lists_parameters(estimator_specs(default_objective=None))
 class GBDTClassifier(ClassifierMixin, GBDTEstimator):
     """A scikit-learn classifier of gradient-boosted trees, for labels of any type.
 

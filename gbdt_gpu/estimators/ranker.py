@@ -8,19 +8,11 @@ import numpy as np
 from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, ensemble_to_continue
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.estimators.base import (
-    GBDTEstimator,
-    estimator_specs,
-    read_eval_sets,
-    refuse_softmax,
-    require_y,
-)
-from gbdt_gpu.params.docstrings import lists_parameters
+from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
 
-@lists_parameters(estimator_specs(default_objective="lambdarank"))
 class GBDTRanker(GBDTEstimator):
     """A scikit-learn estimator of gradient-boosted trees that order each query's rows by relevance.
 
@@ -45,6 +37,8 @@ class GBDTRanker(GBDTEstimator):
     >>> ranker.predict([[1], [2]]).argmax().item()
     1
     """
+
+    _default_objective = "lambdarank"
 
     def fit(
         self,
@@ -113,7 +107,7 @@ class GBDTRanker(GBDTEstimator):
         params, initial = self.get_params(), ensemble_to_continue(init_model)
         refuse_softmax(self.objective, initial)
         data = RawData.read(X, y, sample_weight, qid=qid, group=group, base_margin=base_margin)
-        data = replace(data, default_objective="lambdarank")
+        data = replace(data, default_objective=self._default_objective)
         valid = read_eval_sets(
             eval_set,
             weight=sample_weight_eval_set,

@@ -11,20 +11,12 @@ from gbdt_gpu.api.dataset import Dataset
 from gbdt_gpu.api.model import Model, ensemble_to_continue
 from gbdt_gpu.data.encoding.statistics import SURVIVAL
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.estimators.base import (
-    GBDTEstimator,
-    estimator_specs,
-    read_eval_sets,
-    refuse_softmax,
-    require_y,
-)
+from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
 from gbdt_gpu.inference.recorded import objective_of
-from gbdt_gpu.params.docstrings import lists_parameters
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
 
-@lists_parameters(estimator_specs(default_objective="squared_error"))
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
     """A scikit-learn regressor of gradient-boosted trees.
 
@@ -52,6 +44,8 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
     >>> regressor.predict([[1], [4]]).round().tolist()
     [0.0, 10.0]
     """
+
+    _default_objective = "squared_error"
 
     def fit(
         self,

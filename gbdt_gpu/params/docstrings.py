@@ -2,14 +2,11 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from gbdt_gpu.params.spec import Spec
 from gbdt_gpu.params.table import CHOSEN
-
-Documented = TypeVar("Documented")
 
 _INDENT = "    "
 _WIDTH = 88
@@ -34,16 +31,9 @@ def parameter_docs(specs: Mapping[str, Spec]) -> str:
     return "\n".join(_describe(name, spec) for name, spec in specs.items())
 
 
-def lists_parameters(specs: Mapping[str, Spec]) -> Callable[[Documented], Documented]:
-    """A decorator that describes a booster's parameters where a docstring says "{parameters}"."""
-    marked = {
-        name: replace(spec, help=spec.help + " †" * (name in CHOSEN))
-        for name, spec in specs.items()
-    }
-
-    def decorate(documented: Documented) -> Documented:
-        text = inspect.cleandoc(documented.__doc__ or "")  # python -OO drops docstrings
-        documented.__doc__ = text.replace("{parameters}", parameter_docs(marked))
-        return documented
-
-    return decorate
+def describe_parameters(documented: object, specs: Mapping[str, Spec]) -> None:
+    """Describe a booster's parameters in place of "{parameters}" in an object's docstring."""
+    if documented.__doc__:  # a user's subclass may have none, and python -OO drops them all
+        marked = {name: replace(specs[name], help=f"{specs[name].help} †") for name in CHOSEN}
+        text = parameter_docs({**specs, **marked})
+        documented.__doc__ = inspect.cleandoc(documented.__doc__).replace("{parameters}", text)

@@ -43,6 +43,8 @@ def add_grow_policy(
 
 def resolve_aliases(user_params: Mapping[str, Any]) -> dict[str, Any]:
     """Rename aliases to their parameters, leaving the values unchecked and untouched."""
+    if not isinstance(user_params, Mapping):
+        raise TypeError(f"params must be a dict, got {type(user_params).__name__}")
     spelling: dict[str, str] = {}
     for key in user_params:
         if key in _REFUSED:
@@ -81,8 +83,6 @@ def _check_together(params: Params) -> None:
 
 def parse_params(user_params: Mapping[str, Any]) -> Params:
     """Check a user's parameters. `None` stands for the default."""
-    if not isinstance(user_params, Mapping):
-        raise TypeError(f"params must be a dict, got {type(user_params).__name__}")
     values = {
         name: SPECS[name].check(name, value)
         for name, value in resolve_aliases(user_params).items()

@@ -5,15 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from gbdt_gpu.params import learning
 from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_groups
 from gbdt_gpu.params.cpus import usable_cpus
-from gbdt_gpu.params.learning import (
-    read_class_weights,
-    read_metrics,
-    read_numbers,
-    read_objective,
-    read_quantiles,
-)
 from gbdt_gpu.params.sizes import read_bytes
 from gbdt_gpu.params.spec import Spec, choice, declare, share, structured
 
@@ -31,7 +25,7 @@ class Params:
         "squared_error",
         "The loss to minimise: a name, such as squared_error, logistic or softmax, or in Python a "
         "function of (scores, labels) that returns gradients and hessians.",
-        read=read_objective,
+        read=learning.read_objective,
         type_name="str or callable",
     )
     num_class: int | None = declare(
@@ -58,12 +52,12 @@ class Params:
         excludes_low=True,
     )
     quantile_alpha: list[float] | None = structured(
-        read_quantiles,
+        learning.read_quantiles,
         "float or list of float",
         "quantile: a quantile between 0 and 1, or several in rising order. Default: 0.5.",
     )
     quantile_shift: list[float] | None = structured(
-        read_numbers,
+        learning.read_numbers,
         "float or list of float",
         "quantile: added to each quantile's predictions, so that it covers its share of new rows.",
     )
@@ -101,7 +95,7 @@ class Params:
         float, None, "logistic: factor on the loss of positive labels.", excludes_low=True
     )
     class_weight: str | dict[Any, float] | None = structured(
-        read_class_weights,
+        learning.read_class_weights,
         "dict or 'balanced'",
         "Factors on the training rows' weights: a dict by class, or balanced for equal totals.",
     )
@@ -126,7 +120,7 @@ class Params:
         "The default depends on the objective.",
     )
     eval_metric: list[Any] | None = structured(
-        read_metrics,
+        learning.read_metrics,
         "str, callable or list of them",
         "Metrics for the validation sets: names, such as rmse, auc or ndcg@10, or in Python "
         "functions. Default: the objective's own.",

@@ -59,8 +59,6 @@ def _inherited(init_model: Ensemble, new_params: Mapping[str, Any]) -> dict[str,
 
 def with_inherited(params: Mapping[str, Any], init_model: Ensemble | None) -> dict[str, Any]:
     """`params` by their main names, with those of `init_model` where they give none."""
-    if not isinstance(params, Mapping):
-        raise TypeError(f"params must be a dict, got {type(params).__name__}")
     new_params = {key: value for key, value in resolve_aliases(params).items() if value is not None}
     if init_model is None:
         return new_params
