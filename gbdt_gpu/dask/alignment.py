@@ -98,7 +98,7 @@ def _rows(partition: Any, start: int, stop: int) -> Any:
     return getattr(partition, "iloc", partition)[start:stop]
 
 
-def _concatenated(pieces: list[Any]) -> Any:
+def _concatenated(*pieces: Any) -> Any:
     import pandas as pd
 
     is_pandas = isinstance(pieces[0], pd.DataFrame | pd.Series)
@@ -121,7 +121,8 @@ def _repartitioned(partitions: Sequence[Any], borders: list[int], wanted: list[i
             pieces.append(delayed(_rows)(partitions[source], row - first, end - first))
             row = end
         pieces = pieces or [delayed(_rows)(partitions[source], 0, 0)]
-        result.append(delayed(_concatenated)(pieces))
+        # Not in a list: there `delayed` would drop the futures of persisted partitions.
+        result.append(delayed(_concatenated)(*pieces))
     return result
 
 

@@ -1,6 +1,6 @@
 """Dask's arrays and frames, as lists of partitions that go together row by row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -47,6 +47,10 @@ def by_rows(collection: Any, name: str, like: Any = None) -> Any:
     return collection
 
 
+def _block(names: Sequence[str], *values: Any) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
+
+
 def _parts(collection: Any) -> list[Any]:
     """Frames that are optimised apart get their own partitions, and their own shuffles of rows."""
     import dask.array as da
@@ -85,10 +89,9 @@ def blocks_of(client: Any, arguments: Mapping[str, Any], *, persist: bool) -> li
     partitions = {name: _parts(collection) for name, collection in collections.items()}
     if len(collections) > 1 and not all(map(_has_known_rows, collections.values())):
         partitions = aligned(client, _persisted(client, partitions) if persist else partitions)
-    return [
-        delayed({name: parts[number] for name, parts in partitions.items()})
-        for number in range(len(partitions["X"]))
-    ]
+    names = list(partitions)
+    # Not in a list or a dict: there `delayed` would drop the futures of persisted partitions.
+    return [delayed(_block)(names, *parts) for parts in zip(*partitions.values(), strict=True)]
 
 
 def named_sets(valid: Any) -> dict[str, Mapping[str, Any]]:
