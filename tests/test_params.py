@@ -6,17 +6,19 @@ from gbdt_gpu.params import Params, parse_params
 
 
 def test_aliases_numpy_scalars_and_none():
-    given = {
+    user_params = {
         "eta": np.float32(0.5),
         "min_data_in_leaf": np.int64(3),
         "seed": None,
         "device": "gpu:1",
     }
-    assert parse_params(given) == Params(learning_rate=0.5, min_child_samples=3, device="cuda:1")
+    assert parse_params(user_params) == Params(
+        learning_rate=0.5, min_child_samples=3, device="cuda:1"
+    )
 
 
 @pytest.mark.parametrize(
-    ("error", "given", "message"),
+    ("error", "user_params", "message"),
     [
         (ValueError, {"max_dept": 3}, "did you mean 'max_depth'"),
         (ValueError, {"zzz": 3}, "the parameters are objective"),
@@ -44,9 +46,9 @@ def test_aliases_numpy_scalars_and_none():
         (TypeError, [("eta", 1)], "must be a dict"),
     ],
 )
-def test_bad_parameters_are_named(error, given, message):
+def test_bad_parameters_are_named(error, user_params, message):
     with pytest.raises(error, match=message):
-        parse_params(given)
+        parse_params(user_params)
 
 
 def test_defaults_that_follow_a_choice():

@@ -17,12 +17,16 @@ from gbdt_gpu.params import SPECS
 
 
 def _arguments(name, function):
-    own = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    for position, each in enumerate(own):
-        if each.name not in SPECS or each.kind is not each.KEYWORD_ONLY or ".classic." in name:
-            place = "" if each.kind is each.KEYWORD_ONLY else f"{position}:"
-            default = "" if each.default is each.empty else f"={each.default!r}"
-            yield f"{name}({place}{each.name}{default})"
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for position, parameter in enumerate(parameters):
+        if (
+            parameter.name not in SPECS
+            or parameter.kind is not parameter.KEYWORD_ONLY
+            or ".classic." in name
+        ):
+            place = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{position}:"
+            default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+            yield f"{name}({place}{parameter.name}{default})"
 
 
 def _is_ours(value):
@@ -38,7 +42,7 @@ def _names(name, value):
         if value is not gg.Model:  # made by train and load
             yield from _arguments(name, value.__init__) if _is_ours(value.__init__) else ()
         fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-        yield from (f"{name}.{each.name}" for each in fields)
+        yield from (f"{name}.{field.name}" for field in fields)
         for inner, member in inspect.getmembers(value):
             if not inner.startswith("_") and _is_ours(getattr(member, "fget", member)):
                 yield from _names(f"{name}.{inner}", member)
@@ -51,16 +55,16 @@ def public_names():
     for name, spec in SPECS.items():
         yield from (f"parameter {alias} is {name}" for alias in (name, *spec.aliases))
         yield from (f"parameter {name} takes {word}" for word in spec.choices)
-    for each in OBJECTIVES:
-        yield from (f"objective {alias} is {each.name}" for alias in (each.name, *each.aliases))
-    for each in METRICS:
-        yield from (
-            f"metric {alias} is {each.name}" for alias in (each.name, *each.aliases.split())
-        )
+    for objective in OBJECTIVES:
+        aliases = objective.name, *objective.aliases
+        yield from (f"objective {alias} is {objective.name}" for alias in aliases)
+    for metric in METRICS:
+        aliases = metric.name, *metric.aliases.split()
+        yield from (f"metric {alias} is {metric.name}" for alias in aliases)
     for name, command in typer.main.get_command(app).commands.items():
         yield f"gbdt-gpu {name}"
-        for position, each in enumerate(command.params):
-            for flag in (*each.opts, *each.secondary_opts):
+        for position, option in enumerate(command.params):
+            for flag in (*option.opts, *option.secondary_opts):
                 yield f"gbdt-gpu {name} {flag if flag[0] == '-' else f'{position}:{flag}'}"
 
 

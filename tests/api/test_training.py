@@ -20,10 +20,10 @@ def test_a_dataset_is_binned_once_for_as_long_as_its_bins_fit(place):
     place.train(X, Y, n_estimators=0)  # a GPU's self-test bins too
     cases = [{}, {"max_depth": 2, "seed": 9}, {"max_bin": 8}]
     with mock.patch.object(raw_data, "bin_table", wraps=raw_data.bin_table) as spy:
-        models = [gg.train({**each, **place.params, "n_estimators": 2}, data) for each in cases]
+        models = [gg.train({**case, **place.params, "n_estimators": 2}, data) for case in cases]
     assert spy.call_count == 2
-    for model, each in zip(models, cases, strict=True):
-        tables.assert_same_model(model, place.train(X, Y, n_estimators=2, **each))
+    for model, case in zip(models, cases, strict=True):
+        tables.assert_same_model(model, place.train(X, Y, n_estimators=2, **case))
 
 
 def test_data_must_be_a_dataset():

@@ -42,7 +42,7 @@ def check(params, arguments, valid=None, places=FOUR, cuts=CUTS, owners=OWNERS):
     return on_workers
 
 
-def gappy_weights(n_rows):
+def weights_with_zeros(n_rows):
     """All of one block's are zero."""
     return tables.weights(n_rows) * (np.arange(n_rows) % 7 > 0) * (np.arange(n_rows) != 40)
 
@@ -51,7 +51,7 @@ def gappy_weights(n_rows):
 def test_every_objective_with_words_weights_and_a_validation_set(name):
     task = TASKS[name]
     arguments, valid = (
-        with_words(task.arrays(n) | {"weight": gappy_weights(n)}) for n in (400, 120)
+        with_words(task.arrays(n) | {"weight": weights_with_zeros(n)}) for n in (400, 120)
     )
     check(task.params, arguments, valid)
 
@@ -84,7 +84,7 @@ def test_every_way_to_grow(seed):
 def test_sparse_rows_beyond_the_sample(params, monkeypatch):
     monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 150)
     X = tables.sparse_features(400)
-    arguments = {"X": csr_array(X), "y": tables.sparse_labels(X), "weight": gappy_weights(400)}
+    arguments = {"X": csr_array(X), "y": tables.sparse_labels(X), "weight": weights_with_zeros(400)}
     check(params | {"min_child_samples": 3, "colsample_bytree": 0.8}, arguments)
 
 
@@ -117,7 +117,7 @@ def test_ranking_with_queries_on_one_worker_or_on_several(together):
     check(params, arguments, cuts=(40, 40, 50, 250))
 
 
-def test_many_rows_of_each_level_are_summed_by_turn():
+def test_many_rows_of_each_category_are_summed_by_permutation_bucket():
     X = np.random.default_rng(0).integers(0, 3, (5000, 1))
     arguments = {"X": X, "y": X[:, 0] + tables.weights(5000)}
     check({"categorical_features": [0], "max_cat_to_sets": 0}, arguments)
@@ -153,9 +153,9 @@ def test_only_the_sample_leaves_a_worker(monkeypatch):
     assert sent(200_000) < sent(10_000) + 100_000
 
 
-@pytest.mark.parametrize("level", [1e-9, 0.1, 1 / 3, 0.5, 1.0])
+@pytest.mark.parametrize("quantile", [1e-9, 0.1, 1 / 3, 0.5, 1.0])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_quantiles_from_counts_are_those_from_sorting(level, weighted):
+def test_quantiles_from_counts_are_those_from_sorting(quantile, weighted):
     random = np.random.default_rng(0)
     values = random.choice([-np.inf, -0.0, 0.0, 5e-324, *random.normal(size=30)], 300)
     groups, weights = (
@@ -166,10 +166,10 @@ def test_quantiles_from_counts_are_those_from_sorting(level, weighted):
     def job(collective):
         share = slice(collective.rank, None, 3)
         arguments = values[share], weights[share] if weighted else None, groups[share]
-        return selection.quantiles(*arguments, 10, level, collective)
+        return selection.quantiles(*arguments, 10, quantile, collective)
 
     expected = ReferenceVectors().quantiles(
-        values, weights if weighted else None, groups, 10, level
+        values, weights if weighted else None, groups, 10, quantile
     )
     assert workers.together(3, job)[0].tobytes() == expected.tobytes()
 

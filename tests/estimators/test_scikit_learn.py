@@ -25,7 +25,7 @@ FRAME = pd.DataFrame(X, columns=list("abcd")).assign(word=list("xyz") * 100)
 @pytest.mark.parametrize("kind", [gg.GBDTClassifier, gg.GBDTRegressor])
 def test_check_estimator(kind):
     results = check_estimator(kind(), on_skip=None)
-    assert sum(each["status"] == "passed" for each in results) > 50
+    assert sum(check["status"] == "passed" for check in results) > 50
 
 
 def test_a_pipeline_in_a_grid_search():
@@ -65,11 +65,11 @@ def test_weights_are_routed():
     with sklearn.config_context(enable_metadata_routing=True):
         estimator = gg.GBDTRegressor(n_estimators=2).set_fit_request(sample_weight=True)
         steps = make_pipeline(estimator.set_score_request(sample_weight=True))
-        found = cross_validate(
+        validated = cross_validate(
             steps, X, CODES, cv=2, params={"sample_weight": weights}, return_estimator=True
         )
     expected = gg.GBDTRegressor(n_estimators=2).fit(X[train], CODES[train], weights[train])
-    tables.assert_same_model(found["estimator"][0][-1].model_, expected.model_)
+    tables.assert_same_model(validated["estimator"][0][-1].model_, expected.model_)
 
 
 def test_threads_fit_and_predict_at_once(place):
@@ -85,4 +85,4 @@ def test_threads_fit_and_predict_at_once(place):
     for one, other in zip(fitted, expected, strict=True):
         tables.assert_same_model(one.model_, other.model_)
     whole = expected[0].predict_proba(FRAME)
-    assert all((found == whole[start:]).all() for start, found in enumerate(predicted))
+    assert all((predictions == whole[start:]).all() for start, predictions in enumerate(predicted))

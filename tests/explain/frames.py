@@ -1,4 +1,4 @@
-"""A frame with a number, few levels, many levels and a date."""
+"""A frame with a number, few categories, many categories and a date."""
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,6 @@ AWKWARD = [
 
 
 def awkward(data):
-    """With names and levels that a plot or a page might take for code."""
+    """With names and categories that a plot or a page might take for code."""
     cities = {"Oslo": "$O_{slo$", "Rome": "<img src=x onerror=1>", "Kyiv": "Київ"}
     return data.assign(city=data.city.replace(cities)).set_axis(AWKWARD, axis=1)

@@ -37,10 +37,10 @@ def test_cuda_gives_numpys_bits(cuda):
     apply(double* x) { x[blockIdx.x * 32 + threadIdx.x] = both(x[blockIdx.x * 32 + threadIdx.x]); }
     """
     headers = programs.program("fill", cuda_function("both", both)).headers
-    gpu, given = cuda.backend.gpu, EXPONENTS[-187 * 32 :]
-    x = gpu.upload(given)
+    gpu, inputs = cuda.backend.gpu, EXPONENTS[-187 * 32 :]
+    x = gpu.upload(inputs)
     gpu.kernel(programs.Program("apply.cu", source, headers), "apply")((187, 1), x)
-    assert (gpu.download(x) == both(given)).all()
+    assert (gpu.download(x) == both(inputs)).all()
 
 
 def test_a_formula_that_branches_cannot_be_traced():

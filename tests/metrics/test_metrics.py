@@ -16,55 +16,63 @@ CPU = Place("cpu")
 
 
 def by_rows(function, **settings):
-    return lambda given, found: function(
-        given["y"], found, sample_weight=given.get("weight"), **settings
+    return lambda arrays, predicted: function(
+        arrays["y"], predicted, sample_weight=arrays.get("weight"), **settings
     )
 
 
 def by_queries(function):
-    def mean(given, found):
-        queries = [given["qid"] == query for query in np.unique(given["qid"])]
-        weights = [given["weight"][own].mean() for own in queries] if "weight" in given else None
-        y = given["y"]
-        values = [function(y[own], found[own]) if y[own].any() else 1 for own in queries]
+    def mean(arrays, predicted):
+        queries = [arrays["qid"] == query for query in np.unique(arrays["qid"])]
+        weights = (
+            [arrays["weight"][rows].mean() for rows in queries] if "weight" in arrays else None
+        )
+        y = arrays["y"]
+        values = [function(y[rows], predicted[rows]) if y[rows].any() else 1 for rows in queries]
         return np.average(values, weights=weights)
 
     return mean
 
 
 def ndcg(k):
-    return by_queries(lambda y, found: metrics.ndcg_score([2**y - 1], [found], k=k))
+    return by_queries(lambda y, predicted: metrics.ndcg_score([2**y - 1], [predicted], k=k))
 
 
-def error(y, found, sample_weight):
-    chosen = found.argmax(axis=1) if found.ndim == 2 else found > 0.5
+def error(y, predicted, sample_weight):
+    chosen = predicted.argmax(axis=1) if predicted.ndim == 2 else predicted > 0.5
     return 1 - metrics.accuracy_score(y, chosen, sample_weight=sample_weight)
 
 
 def mean_of(terms):
-    return lambda given, found: np.average(terms(given["y"], found), weights=given.get("weight"))
+    return lambda arrays, predicted: np.average(
+        terms(arrays["y"], predicted), weights=arrays.get("weight")
+    )
 
 
-def three_pinballs(given, found):
-    pairs = zip(TASKS["quantiles"].params["quantile_alpha"], found.T, strict=True)
-    return np.mean([by_rows(metrics.mean_pinball_loss, alpha=a)(given, own) for a, own in pairs])
+def three_pinballs(arrays, predicted):
+    pairs = zip(TASKS["quantiles"].params["quantile_alpha"], predicted.T, strict=True)
+    return np.mean(
+        [by_rows(metrics.mean_pinball_loss, alpha=a)(arrays, column) for a, column in pairs]
+    )
 
 
-def cox_nloglik(given, hazards):
-    times, weights = given["y"], given.get("weight", np.ones(len(hazards)))
+def cox_nloglik(arrays, hazards):
+    times, weights = arrays["y"], arrays.get("weight", np.ones(len(hazards)))
     at_risk = (times >= times[:, None]) @ (weights * hazards)
-    return np.average(np.log(at_risk / hazards), weights=weights * given["event"])
+    return np.average(np.log(at_risk / hazards), weights=weights * arrays["event"])
 
 
-def concordance(given, risks):
-    times, seen, weights = given["y"], given["event"], given.get("weight", np.ones(len(risks)))
+def concordance(arrays, risks):
+    times, seen, weights = arrays["y"], arrays["event"], arrays.get("weight", np.ones(len(risks)))
     outlasts = (times > times[:, None]) | (times == times[:, None]) & ~seen
     pairs = outlasts * (seen * weights)[:, None] * weights
     return np.average((1 + np.sign(risks[:, None] - risks)) / 2, weights=pairs)
 
 
 def aft_nloglik(name):
-    return mean_of(lambda y, found: TASKS[f"aft, {name}"].loss(np.log(found)[:, None], y)[:, 0])
+    return mean_of(
+        lambda y, predicted: TASKS[f"aft, {name}"].loss(np.log(predicted)[:, None], y)[:, 0]
+    )
 
 
 CASES = [
@@ -73,7 +81,7 @@ CASES = [
     ("two targets", "mae", by_rows(metrics.mean_absolute_error)),
     ("l1", "pinball@0.3", by_rows(metrics.mean_pinball_loss, alpha=0.3)),
     ("quantiles", "pinball", three_pinballs),
-    ("huber", "huber", mean_of(lambda y, found: special.huber(0.8, y - found))),
+    ("huber", "huber", mean_of(lambda y, predicted: special.huber(0.8, y - predicted))),
     ("poisson", "poisson_deviance", by_rows(metrics.mean_poisson_deviance)),
     ("gamma", "gamma_deviance", by_rows(metrics.mean_gamma_deviance)),
     ("tweedie", "tweedie_deviance", by_rows(metrics.mean_tweedie_deviance, power=1.3)),
@@ -88,7 +96,11 @@ CASES = [
     ("softmax", "auc", by_rows(metrics.roc_auc_score, multi_class="ovr")),
     ("lambdarank", "ndcg", ndcg(None)),
     ("lambdarank", "ndcg@5", ndcg(5)),
-    ("pairwise", "map", by_queries(lambda y, found: metrics.average_precision_score(y > 0, found))),
+    (
+        "pairwise",
+        "map",
+        by_queries(lambda y, predicted: metrics.average_precision_score(y > 0, predicted)),
+    ),
     *((f"aft, {name}", "aft_nloglik", aft_nloglik(name)) for name in DISTRIBUTIONS),
     ("cox", "cox_nloglik", cox_nloglik),
     ("cox", "concordance", concordance),
@@ -96,17 +108,19 @@ CASES = [
 
 
 def test_every_metric_has_a_case():
-    assert {metric.split("@")[0] for _, metric, _ in CASES} == {each.name for each in METRICS}
+    assert {metric.split("@")[0] for _, metric, _ in CASES} == {measure.name for measure in METRICS}
 
 
 @pytest.mark.parametrize(("name", "metric", "oracle"), CASES, ids=[f"{c[0]}-{c[1]}" for c in CASES])
 def test_against_an_oracle_and_equal_to_numpy(fast, spec, name, metric, oracle):
     model = fit(spec, TASKS[name], TASKS[name].data(200))  # so small that many scores tie
     for weighted in (False, True):
-        given = TASKS[name].arrays(530, weighted, seed=1)
-        found = model.evaluate(gg.Dataset(**given), metric, **fast.params)
-        assert found == model.evaluate(gg.Dataset(**given), metric, **spec.params)
-        assert found[metric] == pytest.approx(oracle(given, model.predict(given["X"])), rel=1e-10)
+        arrays = TASKS[name].arrays(530, weighted, seed=1)
+        actual = model.evaluate(gg.Dataset(**arrays), metric, **fast.params)
+        assert actual == model.evaluate(gg.Dataset(**arrays), metric, **spec.params)
+        assert actual[metric] == pytest.approx(
+            oracle(arrays, model.predict(arrays["X"])), rel=1e-10
+        )
 
 
 @pytest.mark.parametrize(
@@ -124,44 +138,44 @@ def test_against_an_oracle_and_equal_to_numpy(fast, spec, name, metric, oracle):
 )
 def test_against_xgboost_on_given_scores(name, metric, settings):
     xgboost = pytest.importorskip("xgboost", minversion="3.1")
-    given, scores = TASKS[name].arrays(400), np.random.default_rng(0).normal(size=400)
-    if "qid" in given:
-        given |= {"qid": np.sort(given["qid"]), "y": np.minimum(given["y"], 1)}
-    y = np.where(given["event"], given["y"], -given["y"]) if name == "cox" else given["y"]
+    arrays, scores = TASKS[name].arrays(400), np.random.default_rng(0).normal(size=400)
+    if "qid" in arrays:
+        arrays |= {"qid": np.sort(arrays["qid"]), "y": np.minimum(arrays["y"], 1)}
+    y = np.where(arrays["event"], arrays["y"], -arrays["y"]) if name == "cox" else arrays["y"]
     labels = (
         {"label": y}
         if y.ndim == 1
         else {"label_lower_bound": y[:, 0], "label_upper_bound": y[:, 1]}
     )
-    data = xgboost.DMatrix(given["X"], **labels, qid=given.get("qid"), base_margin=scores)
+    data = xgboost.DMatrix(arrays["X"], **labels, qid=arrays.get("qid"), base_margin=scores)
     report = xgboost.Booster({**settings, "eval_metric": metric}, [data]).eval(data)
-    start = {"base_score": 0 if "qid" in given else 1, "n_estimators": 0}
-    own = gg.Dataset(**given, base_margin=scores)
-    found = fit(CPU, TASKS[name], own, **start).evaluate(own, metric)[metric]
-    assert found == pytest.approx(float(report.split(":")[-1]), rel=1e-5)
+    start = {"base_score": 0 if "qid" in arrays else 1, "n_estimators": 0}
+    with_scores = gg.Dataset(**arrays, base_margin=scores)
+    actual = fit(CPU, TASKS[name], with_scores, **start).evaluate(with_scores, metric)[metric]
+    assert actual == pytest.approx(float(report.split(":")[-1]), rel=1e-5)
 
 
 def test_concordance_takes_a_longer_predicted_time_for_a_lower_risk():
-    given = TASKS["cox"].arrays(300, weighted=True)
-    model = fit(CPU, TASKS["aft, normal"], gg.Dataset(**given))
-    found = model.evaluate(gg.Dataset(**given), "concordance")["concordance"]
-    assert 0.7 < found == pytest.approx(concordance(given, -model.predict(given["X"])))
+    arrays = TASKS["cox"].arrays(300, weighted=True)
+    model = fit(CPU, TASKS["aft, normal"], gg.Dataset(**arrays))
+    actual = model.evaluate(gg.Dataset(**arrays), "concordance")["concordance"]
+    assert 0.7 < actual == pytest.approx(concordance(arrays, -model.predict(arrays["X"])))
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_unit_of_weight_does_not_matter(unit):
-    given, names = TASKS["logistic"].arrays(300, weighted=True), "logloss,auc,average_precision"
-    model = fit(CPU, TASKS["logistic"], gg.Dataset(**given))
-    found = model.evaluate(gg.Dataset(**given | {"weight": given["weight"] * unit}), names)
-    assert found == pytest.approx(model.evaluate(gg.Dataset(**given), names), rel=1e-10)
+    arrays, names = TASKS["logistic"].arrays(300, weighted=True), "logloss,auc,average_precision"
+    model = fit(CPU, TASKS["logistic"], gg.Dataset(**arrays))
+    actual = model.evaluate(gg.Dataset(**arrays | {"weight": arrays["weight"] * unit}), names)
+    assert actual == pytest.approx(model.evaluate(gg.Dataset(**arrays), names), rel=1e-10)
 
 
 def test_ndcg_takes_fractional_grades():
-    given = TASKS["pairwise"].arrays(300)
-    given["y"] *= 0.23
-    model = fit(CPU, TASKS["lambdarank"], gg.Dataset(**given))
-    found = model.evaluate(gg.Dataset(**given))["ndcg"]
-    assert found == pytest.approx(ndcg(None)(given, model.predict(given["X"])), rel=1e-10)
+    arrays = TASKS["pairwise"].arrays(300)
+    arrays["y"] *= 0.23
+    model = fit(CPU, TASKS["lambdarank"], gg.Dataset(**arrays))
+    actual = model.evaluate(gg.Dataset(**arrays))["ndcg"]
+    assert actual == pytest.approx(ndcg(None)(arrays, model.predict(arrays["X"])), rel=1e-10)
 
 
 def test_a_functions_direction_is_not_guessed_and_its_arguments_go_by_name():
@@ -178,8 +192,8 @@ def test_a_functions_direction_is_not_guessed_and_its_arguments_go_by_name():
 def test_a_classifiers_model_is_scored_by_its_own_labels():
     X, y = TASKS["softmax"].arrays(200).values()
     classifier, some = gg.GBDTClassifier(n_estimators=3).fit(X, y + 1), y < 2
-    found = classifier.model_.evaluate(gg.Dataset(X[some], y[some] + 1), "merror")["merror"]
-    assert found == pytest.approx(1 - classifier.score(X[some], y[some] + 1))
+    actual = classifier.model_.evaluate(gg.Dataset(X[some], y[some] + 1), "merror")["merror"]
+    assert actual == pytest.approx(1 - classifier.score(X[some], y[some] + 1))
 
 
 def test_a_users_own_metric(place):
@@ -188,20 +202,20 @@ def test_a_users_own_metric(place):
         host = (a if isinstance(a, np.ndarray) else a.get() for a in (labels, predictions))
         return np.abs(np.subtract(*host)).mean()
 
-    task, given = TASKS["logistic"], TASKS["logistic"].arrays(200, weighted=True)
-    own = [metrics.roc_auc_score, gg.Metric(mean_gap, "gap", on_device=True), "auc"]
+    task, arrays = TASKS["logistic"], TASKS["logistic"].arrays(200, weighted=True)
+    chosen_metrics = [metrics.roc_auc_score, gg.Metric(mean_gap, "gap", on_device=True), "auc"]
     directions = []
     model = fit(
         place,
         task,
         task.data(200),
-        gg.Dataset(**given),
-        eval_metric=own,
+        gg.Dataset(**arrays),
+        eval_metric=chosen_metrics,
         callbacks=[lambda state: directions.append(state.higher_is_better)],
     )
     history = model.history["valid_0"]
     assert history["roc_auc_score"] == pytest.approx(history["auc"])
-    assert history["gap"][-1] == np.abs(given["y"] - model.predict(given["X"])).mean()
+    assert history["gap"][-1] == np.abs(arrays["y"] - model.predict(arrays["X"])).mean()
     assert directions[0] == {"roc_auc_score": True, "gap": None, "auc": True}
 
 

@@ -51,8 +51,8 @@ def test_cupy_arithmetic_gives_numpys_model(spec):
         return scores - labels, scores * 0 + 1
 
     require_gpu()
-    found = [place.train(X, Y, objective=plain, **SMALL) for place in (Place("cuda"), spec)]
-    tables.assert_same_model(*found)
+    models = [place.train(X, Y, objective=plain, **SMALL) for place in (Place("cuda"), spec)]
+    tables.assert_same_model(*models)
 
 
 def test_a_function_may_write_over_what_it_is_given():
@@ -61,8 +61,8 @@ def test_a_function_may_write_over_what_it_is_given():
         labels[:] = 1
         return scores, labels
 
-    found = [CPU.train(X, Y, objective=each, **SMALL) for each in (careless, squared)]
-    tables.assert_same_model(*found)
+    models = [CPU.train(X, Y, objective=function, **SMALL) for function in (careless, squared)]
+    tables.assert_same_model(*models)
 
 
 @pytest.mark.parametrize(
@@ -119,9 +119,9 @@ def test_a_classifier_keeps_its_link():
         return shares - (labels[:, None] == np.arange(3)), 2 * shares * (1 - shares)
 
     for function, y in ((binary, Y > 0), (several, tables.labels(X, "softmax"))):
-        own = gg.GBDTClassifier(objective=function, n_estimators=20, max_depth=3).fit(X, y)
+        custom = gg.GBDTClassifier(objective=function, n_estimators=20, max_depth=3).fit(X, y)
         usual = gg.GBDTClassifier(n_estimators=20, max_depth=3).fit(X, y)
-        assert np.abs(own.predict_proba(X) - usual.predict_proba(X)).mean() < 0.05
+        assert np.abs(custom.predict_proba(X) - usual.predict_proba(X)).mean() < 0.05
 
 
 def spoilt(value):
@@ -148,9 +148,9 @@ def test_negative_and_zero_hessians_give_one_model_everywhere(place, spec):
     def bent(scores, labels):
         return squared(scores, labels)[0], np.arange(300) % 4 - 1.0
 
-    found = [each.train(X, Y, objective=bent, **SMALL) for each in (place, spec)]
-    tables.assert_same_model(*found)
-    assert np.isfinite(found[0].predict(X)).all()
+    models = [where.train(X, Y, objective=bent, **SMALL) for where in (place, spec)]
+    tables.assert_same_model(*models)
+    assert np.isfinite(models[0].predict(X)).all()
 
 
 def test_validation_needs_a_metric():

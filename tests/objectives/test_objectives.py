@@ -31,13 +31,13 @@ def derivatives(params, data, scores):
         Rows(ReferenceBackend().vectors, data.training_data.targets),
     )
     objective.settle(rows)
-    found = objective.derivatives(rows, scores.T.ravel())
-    return [each.reshape(scores.shape[::-1]).T for each in found]
+    pair = objective.derivatives(rows, scores.T.ravel())
+    return [flat.reshape(scores.shape[::-1]).T for flat in pair]
 
 
 def test_every_objective_has_a_task():
     covered = {task.params.get("objective", "squared_error") for task in TASKS.values()}
-    assert covered == {each.name for each in OBJECTIVES}
+    assert covered == {flat.name for flat in OBJECTIVES}
 
 
 @pytest.mark.parametrize("name", POINTWISE)
@@ -60,14 +60,14 @@ def test_derivatives_match_finite_differences(name):
 
 
 def test_coxs_gradients_match_finite_differences_with_ties_and_weights():
-    given = TASKS["cox"].arrays(60, weighted=True)
-    times, weights, scores = given["y"], given["weight"], np.random.default_rng(0).normal(size=60)
+    arrays = TASKS["cox"].arrays(60, weighted=True)
+    times, weights, scores = arrays["y"], arrays["weight"], np.random.default_rng(0).normal(size=60)
 
     def loss(scores):
         at_risk = (times >= times[:, None]) @ (weights * np.exp(scores))
-        return (weights * given["event"]) @ (np.log(at_risk) - scores)
+        return (weights * arrays["event"]) @ (np.log(at_risk) - scores)
 
-    gradients, hessians = derivatives({"objective": "cox"}, gg.Dataset(**given), scores[:, None])
+    gradients, hessians = derivatives({"objective": "cox"}, gg.Dataset(**arrays), scores[:, None])
     below, above = np.array([[loss(scores + k * e) for e in 1e-3 * np.eye(60)] for k in (-1, 1)])
     assert weights * gradients[:, 0] == pytest.approx((above - below) / 2e-3, abs=1e-5)
     assert (weights * hessians[:, 0] >= (above - 2 * loss(scores) + below) / 1e-6 - 1e-5).all()
@@ -77,12 +77,12 @@ def test_coxs_gradients_match_finite_differences_with_ties_and_weights():
 @pytest.mark.parametrize("offsets", [False, True])
 def test_a_model_starts_from_the_best_constant(name, offsets):
     task = TASKS[name]
-    given = task.arrays(300, weighted=True, offsets=offsets)
-    model = fit(CPU, task, gg.Dataset(**given), n_estimators=0)
-    scores = model.predict(given["X"], raw=True, base_margin=given.get("base_margin"))
+    arrays = task.arrays(300, weighted=True, offsets=offsets)
+    model = fit(CPU, task, gg.Dataset(**arrays), n_estimators=0)
+    scores = model.predict(arrays["X"], raw=True, base_margin=arrays.get("base_margin"))
     scores = scores.reshape(300, -1)
     for step in np.vstack([np.eye(task.n_outputs), -np.eye(task.n_outputs)]) * 1e-4:
-        assert task.total(scores + step, given) > task.total(scores, given)
+        assert task.total(scores + step, arrays) > task.total(scores, arrays)
 
 
 @cache
@@ -133,21 +133,21 @@ def test_it_learns_and_survives_a_file(name, tmp_path):
 @pytest.mark.parametrize("name", [*POINTWISE, "cox"])
 def test_a_whole_weight_is_as_many_copies_of_a_row(name):
     task, counts = TASKS[name], np.arange(200) % 3
-    given = task.arrays(200)
-    copies = gg.Dataset(**{key: values.repeat(counts, axis=0) for key, values in given.items()})
-    found = [
-        fit(CPU, task, data, max_depth=2).predict(given["X"][counts > 0])
-        for data in (gg.Dataset(**given, weight=counts), copies)
+    arrays = task.arrays(200)
+    copies = gg.Dataset(**{key: values.repeat(counts, axis=0) for key, values in arrays.items()})
+    results = [
+        fit(CPU, task, data, max_depth=2).predict(arrays["X"][counts > 0])
+        for data in (gg.Dataset(**arrays, weight=counts), copies)
     ]
-    assert found[0] == pytest.approx(found[1], rel=1e-6, abs=1e-6)
+    assert results[0] == pytest.approx(results[1], rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize("name", TASKS)
 @pytest.mark.parametrize("n_rows", [1, 2])
 def test_tiny_tables(name, n_rows):
     task = TASKS[name]
-    given = task.arrays(n_rows) | ({"event": np.ones(n_rows)} if name == "cox" else {})
-    assert np.isfinite(fit(CPU, task, gg.Dataset(**given)).predict(given["X"])).all()
+    arrays = task.arrays(n_rows) | ({"event": np.ones(n_rows)} if name == "cox" else {})
+    assert np.isfinite(fit(CPU, task, gg.Dataset(**arrays)).predict(arrays["X"])).all()
 
 
 def test_a_class_without_rows_is_all_but_impossible(place):

@@ -10,38 +10,42 @@ from tests.tasks import TASKS, fit
 CPU = Place("cpu")
 
 
-@pytest.mark.parametrize(("name", "level"), [("l1", 0.5), ("quantile", 0.8)])
+@pytest.mark.parametrize(("name", "quantile"), [("l1", 0.5), ("quantile", 0.8)])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_leaves_are_exact_weighted_quantiles_of_the_residuals(place, name, level, weighted):
-    given = TASKS[name].arrays(400, weighted)
-    X, y, weights = given["X"], given["y"], given.get("weight", np.ones(400))
-    model = fit(place, TASKS[name], gg.Dataset(**given), n_estimators=2, learning_rate=0.5)
+def test_leaves_are_exact_weighted_quantiles_of_the_residuals(place, name, quantile, weighted):
+    arrays = TASKS[name].arrays(400, weighted)
+    X, y, weights = arrays["X"], arrays["y"], arrays.get("weight", np.ones(400))
+    model = fit(place, TASKS[name], gg.Dataset(**arrays), n_estimators=2, learning_rate=0.5)
     residuals = y - model.predict(X, iteration_range=(0, 1))
     leaf_of = model.predict_leaves(X)[:, 1]
     assert len(set(leaf_of)) > 4
     for leaf in set(leaf_of):
-        own = leaf_of == leaf
-        wanted = np.quantile(residuals[own], level, weights=weights[own], method="inverted_cdf")
+        in_leaf = leaf_of == leaf
+        wanted = np.quantile(
+            residuals[in_leaf], quantile, weights=weights[in_leaf], method="inverted_cdf"
+        )
         assert tables.trees(model)[1]["value"][leaf] == 0.5 * wanted
 
 
 def test_hubers_default_delta_is_the_same_everywhere(fast, spec):
     X, y, weights = TASKS["huber"].arrays(300, weighted=True).values()
     params = {"objective": "huber", "n_estimators": 2, "max_depth": 3}
-    tables.assert_same_model(*(each.train(X, y, weights, **params) for each in (fast, spec)))
+    tables.assert_same_model(*(place.train(X, y, weights, **params) for place in (fast, spec)))
 
 
-def test_levels_never_cross_and_each_covers_its_share():
-    levels, given = [0.1, 0.45, 0.5, 0.55, 0.9], TASKS["quantile"].arrays(3000)
-    model = fit(CPU, TASKS["quantile"], gg.Dataset(**given), quantile_alpha=levels, n_estimators=30)
+def test_quantiles_never_cross_and_each_covers_its_share():
+    quantiles, arrays = [0.1, 0.45, 0.5, 0.55, 0.9], TASKS["quantile"].arrays(3000)
+    model = fit(
+        CPU, TASKS["quantile"], gg.Dataset(**arrays), quantile_alpha=quantiles, n_estimators=30
+    )
     new = TASKS["quantile"].arrays(3000, seed=1)
     assert (np.diff(model.predict(new["X"], raw=True)) < 0).any()
     predictions = model.predict(new["X"])
     assert (np.diff(predictions) >= 0).all()
-    assert (new["y"][:, None] <= predictions).mean(axis=0) == pytest.approx(levels, abs=0.04)
+    assert (new["y"][:, None] <= predictions).mean(axis=0) == pytest.approx(quantiles, abs=0.04)
 
 
-def test_an_estimator_of_several_levels_scores_the_pinball_loss_that_it_saves():
+def test_an_estimator_of_several_quantiles_scores_the_pinball_loss_that_it_saves():
     X, y = TASKS["quantile"].arrays(500).values()
     scores = [
         gg.GBDTRegressor(**TASKS["quantiles"].params, n_estimators=n).fit(X, y).score(X, y)
@@ -53,11 +57,11 @@ def test_an_estimator_of_several_levels_scores_the_pinball_loss_that_it_saves():
 
 @pytest.mark.parametrize("name", ["l1", "huber"])
 def test_outliers_pull_little(name):
-    given = TASKS[name].arrays(2000)
-    clean = given["y"].copy()
-    given["y"][::50] = 1e6
-    model = CPU.train(given["X"], given["y"], objective=name, n_estimators=30, max_depth=3)
-    assert np.median(np.abs(model.predict(given["X"]) - clean)) < 0.85
+    arrays = TASKS[name].arrays(2000)
+    clean = arrays["y"].copy()
+    arrays["y"][::50] = 1e6
+    model = CPU.train(arrays["X"], arrays["y"], objective=name, n_estimators=30, max_depth=3)
+    assert np.median(np.abs(model.predict(arrays["X"]) - clean)) < 0.85
 
 
 @pytest.mark.parametrize(
@@ -88,11 +92,13 @@ def test_with_no_parameters_a_band_covers_new_rows():
     assert covered(unshifted) < 0.75
 
 
-def test_a_shift_moves_each_levels_predictions(place):
-    given, shifts = TASKS["quantiles"].arrays(200), [-2, 0, 0.5]
-    given["y"] = np.round(given["y"] * 64) / 64  # so that no residual is rounded
+def test_a_shift_moves_each_quantiles_predictions(place):
+    arrays, shifts = TASKS["quantiles"].arrays(200), [-2, 0, 0.5]
+    arrays["y"] = np.round(arrays["y"] * 64) / 64  # so that no residual is rounded
     plain, shifted = (
-        fit(place, TASKS["quantiles"], gg.Dataset(**given), quantile_shift=shift, learning_rate=0.5)
+        fit(
+            place, TASKS["quantiles"], gg.Dataset(**arrays), quantile_shift=shift, learning_rate=0.5
+        )
         for shift in (None, shifts)
     )
-    assert (shifted.predict(given["X"]) == plain.predict(given["X"], raw=True) + shifts).all()
+    assert (shifted.predict(arrays["X"]) == plain.predict(arrays["X"], raw=True) + shifts).all()

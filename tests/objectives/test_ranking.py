@@ -15,7 +15,7 @@ CPU = Place("cpu")
 
 def by_pairs(labels, scores, top, by_ndcg):
     """One query's derivatives, a pair at a time."""
-    order, found, mass = np.argsort(-scores), np.zeros((2, len(scores))), 0
+    order, sums, mass = np.argsort(-scores), np.zeros((2, len(scores))), 0
     discounts = 1 / np.log2(2 + np.arange(len(order)))
     ideal = (2 ** np.sort(labels)[::-1] - 1)[:top] @ discounts[:top]
     for first, second in itertools.combinations(range(len(order)), 2):
@@ -26,39 +26,39 @@ def by_pairs(labels, scores, top, by_ndcg):
                 size = (2 ** labels[better] - 2 ** labels[worse]) / ideal / (0.01 + abs(lead))
                 size *= discounts[first] - discounts[second]
             pull = size * expit(-lead)
-            found[:, [better, worse]] += [[-pull, pull], [pull * expit(lead)] * 2]
+            sums[:, [better, worse]] += [[-pull, pull], [pull * expit(lead)] * 2]
             mass += 2 * pull
-    return found * np.log2(1 + mass) / mass if mass else found
+    return sums * np.log2(1 + mass) / mass if mass else sums
 
 
 @pytest.mark.parametrize("objective", ["lambdarank", "pairwise"])
 @pytest.mark.parametrize("top", [3, 100])
 def test_derivatives_against_a_loop_over_the_pairs(objective, top):
-    given, scores = TASKS[objective].arrays(120), np.random.default_rng(0).normal(size=120)
+    arrays, scores = TASKS[objective].arrays(120), np.random.default_rng(0).normal(size=120)
     params = {"objective": objective, "lambdarank_truncation_level": top}
-    found = np.array(derivatives(params, gg.Dataset(**given), scores[:, None]))[..., 0]
-    for query in set(given["qid"]):
-        own = given["qid"] == query
-        wanted = by_pairs(given["y"][own], scores[own], top, objective == "lambdarank")
-        assert found[:, own] == pytest.approx(wanted, abs=1e-12)
+    actual = np.array(derivatives(params, gg.Dataset(**arrays), scores[:, None]))[..., 0]
+    for query in set(arrays["qid"]):
+        in_query = arrays["qid"] == query
+        wanted = by_pairs(arrays["y"][in_query], scores[in_query], top, objective == "lambdarank")
+        assert actual[:, in_query] == pytest.approx(wanted, abs=1e-12)
 
 
 @pytest.mark.parametrize("objective", ["lambdarank", "pairwise"])
 def test_queries_may_be_scattered_named_by_text_or_given_by_size(objective):
-    task, given = TASKS[objective], TASKS[objective].arrays(200)
-    X, y, qid = given["X"], given["y"], given["qid"]
-    order, expected = np.argsort(qid, kind="stable"), fit(CPU, task, gg.Dataset(**given))
+    task, arrays = TASKS[objective], TASKS[objective].arrays(200)
+    X, y, qid = arrays["X"], arrays["y"], arrays["qid"]
+    order, expected = np.argsort(qid, kind="stable"), fit(CPU, task, gg.Dataset(**arrays))
     for data in (
         gg.Dataset(X[order], y[order], group=np.unique(qid, return_counts=True)[1]),
-        gg.Dataset(X, y, qid=[f"query {100 - each}" for each in qid]),
+        gg.Dataset(X, y, qid=[f"query {100 - number}" for number in qid]),
     ):
         tables.assert_same_model(fit(CPU, task, data), expected)
 
 
 def test_a_query_longer_than_a_block_beside_queries_of_one_row(fast, spec):
-    given = TASKS["lambdarank"].arrays(1200) | {"qid": np.maximum(np.arange(1200), 1100)}
+    arrays = TASKS["lambdarank"].arrays(1200) | {"qid": np.maximum(np.arange(1200), 1100)}
     models = [
-        fit(p, TASKS["lambdarank"], gg.Dataset(**given), n_estimators=2) for p in (fast, spec)
+        fit(p, TASKS["lambdarank"], gg.Dataset(**arrays), n_estimators=2) for p in (fast, spec)
     ]
     tables.assert_same_model(*models)
 

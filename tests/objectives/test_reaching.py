@@ -57,10 +57,10 @@ def test_amounts_at_any_scale(name, decades, unit):
     ("name", "rounds"), [("l1", 100), ("quantile", 100), ("huber", 100), ("huber", None)]
 )
 def test_groups_far_beyond_the_noise_on_one_side(name, rounds):
-    levels, (group, X) = np.array([0, 0, 0, 0, 0, 1e3, 5e4, 1e7]), in_groups(8, 100)
-    y = levels[group] + np.random.default_rng(1).normal(size=len(group))
+    means, (group, X) = np.array([0, 0, 0, 0, 0, 1e3, 5e4, 1e7]), in_groups(8, 100)
+    y = means[group] + np.random.default_rng(1).normal(size=len(group))
     model = CPU.train(X[:, :1], y, n_estimators=rounds, **OF_AMOUNTS[name])
-    assert model.predict(X[:8, :1]) == pytest.approx(levels, rel=0.01, abs=1.5)
+    assert model.predict(X[:8, :1]) == pytest.approx(means, rel=0.01, abs=1.5)
 
 
 @pytest.mark.parametrize("booster", ["gbtree", "rf"])

@@ -16,8 +16,8 @@ def test_events_are_bounds_and_are_never_forgotten(objective):
     fitted = pickle.loads(pickle.dumps(gg.GBDTRegressor(**params).fit(X, TIMES, event=EVENTS)))
     bounds = gg.Dataset(X, np.c_[TIMES, np.where(EVENTS, TIMES, np.inf)])
     tables.assert_same_model(gg.train(params, bounds), fitted.model_)
-    found = fitted.model_.evaluate(bounds, "concordance")["concordance"]
-    assert fitted.score(X, TIMES, event=EVENTS) == found > 0.7
+    actual = fitted.model_.evaluate(bounds, "concordance")["concordance"]
+    assert fitted.score(X, TIMES, event=EVENTS) == actual > 0.7
     bare = gg.Dataset(X, TIMES)
     for forgetful in (
         lambda: fitted.score(X, TIMES),

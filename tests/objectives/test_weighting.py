@@ -36,21 +36,25 @@ def test_exposure_gives_rates():
         fit(CPU, TASKS["poisson"], data, gg.Dataset([[0]], [1]))
 
 
-@pytest.mark.parametrize(("objective", "given"), [("logistic", {1: 4}), ("softmax", {0: 2, 2: 0})])
-def test_class_weight_multiplies_the_weights(place, spec, objective, given):
+@pytest.mark.parametrize(
+    ("objective", "class_weight"), [("logistic", {1: 4}), ("softmax", {0: 2, 2: 0})]
+)
+def test_class_weight_multiplies_the_weights(place, spec, objective, class_weight):
     y, weights = tables.labels(X, objective), tables.weights(300)
     params = {"objective": objective, "n_estimators": 2, "max_depth": 3}
-    factors = np.array([given.get(label, 1) for label in y])
+    factors = np.array([class_weight.get(label, 1) for label in y])
     expected = spec.train(X, y, weights * factors, **params)
-    tables.assert_same_model(place.train(X, y, weights, class_weight=given, **params), expected)
+    tables.assert_same_model(
+        place.train(X, y, weights, class_weight=class_weight, **params), expected
+    )
 
 
 def test_balanced_is_as_in_scikit_learn_and_labels_name_the_classes():
     y = np.array(["low", "mid", "high"])[tables.labels(X, "softmax").astype(int)]
-    for given in ("balanced", {"low": 1, "mid": 5, "high": 0.5}):
-        own = gg.GBDTClassifier(n_estimators=3, class_weight=given).fit(X, y)
-        plain = gg.GBDTClassifier(n_estimators=3).fit(X, y, compute_sample_weight(given, y))
-        assert own.predict_proba(X) == pytest.approx(plain.predict_proba(X), abs=1e-7)
+    for class_weight in ("balanced", {"low": 1, "mid": 5, "high": 0.5}):
+        weighted = gg.GBDTClassifier(n_estimators=3, class_weight=class_weight).fit(X, y)
+        plain = gg.GBDTClassifier(n_estimators=3).fit(X, y, compute_sample_weight(class_weight, y))
+        assert weighted.predict_proba(X) == pytest.approx(plain.predict_proba(X), abs=1e-7)
     with pytest.raises(ValueError, match="did you mean 'high'"):
         gg.GBDTClassifier(class_weight={"hihg": 2}).fit(X, y)
 
@@ -71,11 +75,11 @@ def test_a_soft_label_is_a_positive_and_a_negative_row():
 
 @pytest.mark.parametrize("name", ["two targets", "l1, two targets", "two labels"])
 def test_each_of_several_targets_gets_the_model_that_it_would_alone(name):
-    given = TASKS[name].arrays(300, weighted=True)
-    together = fit(CPU, TASKS[name], gg.Dataset(**given)).predict(X)
-    for column, found in zip(given["y"].T, together.T, strict=True):
-        alone = fit(CPU, TASKS[name], gg.Dataset(**given | {"y": column}))
-        assert (alone.predict(X) == found).all()
+    arrays = TASKS[name].arrays(300, weighted=True)
+    together = fit(CPU, TASKS[name], gg.Dataset(**arrays)).predict(X)
+    for column, predicted in zip(arrays["y"].T, together.T, strict=True):
+        alone = fit(CPU, TASKS[name], gg.Dataset(**arrays | {"y": column}))
+        assert (alone.predict(X) == predicted).all()
 
 
 @pytest.mark.parametrize(

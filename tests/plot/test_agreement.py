@@ -31,12 +31,12 @@ def test_residuals_of_several_targets():
     assert sorted(ax.collections[0].get_offsets()[:, 1]) == sorted((labels - said).ravel())
 
 
-@pytest.mark.parametrize("levels", [None, [0.2, 0.9]])
-def test_coverage_of_quantiles_is_weighted(levels):
+@pytest.mark.parametrize("quantiles", [None, [0.2, 0.9]])
+def test_coverage_of_quantiles_is_weighted(quantiles):
     weight = tables.weights(400)
-    _, ax, said = drawn("quantile", Y, {"quantile_alpha": levels}, weight=weight)
+    _, ax, said = drawn("quantile", Y, {"quantile_alpha": quantiles}, weight=weight)
     x, y = ax.lines[-1].get_data()
-    assert x.tolist() == (levels or [0.5])
+    assert x.tolist() == (quantiles or [0.5])
     assert y == pytest.approx(weight @ (Y[:, None] <= said.reshape(400, -1)) / weight.sum())
 
 

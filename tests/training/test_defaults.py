@@ -56,15 +56,15 @@ def test_the_choice_beats_the_plain_values_and_finds_dates_and_pairs():
     assert tables.trees(model)[0]["hessian"][0] > 0.75 * len(y)  # refitted on all rows
 
 
-def test_sets_of_many_levels_are_kept_where_they_pay():
-    """No level's mean label says which way its slope goes."""
+def test_sets_of_many_categories_are_kept_where_they_pay():
+    """No category's mean label says which way its slope goes."""
     random = np.random.default_rng(0)
-    level, x = random.integers(0, 60, 1500), random.normal(size=1500)
-    y = random.choice([-1, 1], 60)[level] * np.sign(x)
-    model = CPU.train(np.c_[level, x], y, categorical_features=[0])
+    category, x = random.integers(0, 60, 1500), random.normal(size=1500)
+    y = random.choice([-1, 1], 60)[category] * np.sign(x)
+    model = CPU.train(np.c_[category, x], y, categorical_features=[0])
     assert model.params["max_cat_to_sets"] > 60
     user_params = {"n_estimators": 1} | CPU.params
-    longer = gg.train(user_params, gg.Dataset(np.c_[level, x], y), init_model=model)
+    longer = gg.train(user_params, gg.Dataset(np.c_[category, x], y), init_model=model)
     assert longer.params["max_cat_to_sets"] == model.params["max_cat_to_sets"]
 
 
@@ -206,7 +206,7 @@ def test_what_is_set_stays_and_the_rest_suits_it(user_params):
         assert params.colsample_bytree * params.colsample_bylevel * params.colsample_bynode == 0.9
 
 
-def test_a_given_rate_sets_the_rounds_and_early_stopping_gets_room():
+def test_a_given_rate_sets_the_rounds_and_early_stopping_gets_more():
     slow, quick = (searched({"learning_rate": rate})["n_estimators"] for rate in (0.01, 0.1))
     assert slow == pytest.approx(10 * quick, rel=0.01)
     assert searched({"early_stopping_rounds": 5})["n_estimators"] > 2 * searched({})["n_estimators"]

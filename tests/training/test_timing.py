@@ -38,7 +38,7 @@ def test_verbose_2_accounts_for_the_whole_fit_and_changes_nothing(place, capsys,
 
 
 @pytest.mark.parametrize(("verbose", "lines"), [(-1, 0), (0, 0), (1, 2)])
-def test_lower_levels(spec, capsys, verbose, lines):
+def test_lower_verbosity(spec, capsys, verbose, lines):
     spec.train(X, tables.labels(X), n_estimators=1, verbosity=verbose)
     assert len(capsys.readouterr().err.splitlines()) == lines
 
