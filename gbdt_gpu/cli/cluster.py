@@ -3,13 +3,14 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.cli.summary import of_training
 from gbdt_gpu.dask import training
-from gbdt_gpu.dask.partitions import Bound, require_dask
+from gbdt_gpu.dask.partitions import require_dask
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -59,7 +60,7 @@ class Cluster:
 
     def _submit(self, function: Callable[..., Any], items: Iterable[Any], *args: Any) -> list[Any]:
         """Have the workers call `function(item, *args)` for each item, and return the futures."""
-        return [self._client.submit(Bound(function, item, *args), pure=False) for item in items]
+        return [self._client.submit(partial(function, item, *args), pure=False) for item in items]
 
     def _read_shares(self, path: Location, options: ReadOptions) -> list[Any]:
         gather, n_workers = self._client.gather, max(1, len(self._client.nthreads()))

@@ -121,6 +121,7 @@ def _repartitioned(partitions: Sequence[Any], borders: list[int], wanted: list[i
             pieces.append(delayed(_rows)(partitions[source], row - first, end - first))
             row = end
         pieces = pieces or [delayed(_rows)(partitions[source], 0, 0)]
+        # Not in a list: there `delayed` would drop the futures of persisted partitions.
         result.append(delayed(_concatenated)(*pieces))
     return result
 

@@ -1,9 +1,12 @@
-"""The parts of public docstrings that are written once and used in many."""
+"""Docstrings' descriptions of the training parameters, made from their table."""
 
+import inspect
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gbdt_gpu.params.spec import Spec
+from gbdt_gpu.params.table import CHOSEN
 
 _INDENT = "    "
 _WIDTH = 88
@@ -26,3 +29,11 @@ def _describe(name: str, spec: Spec) -> str:
 def parameter_docs(specs: Mapping[str, Spec]) -> str:
     """The body of a NumPy-style "Parameters" section: unindented, with no final newline."""
     return "\n".join(_describe(name, spec) for name, spec in specs.items())
+
+
+def describe_parameters(documented: object, specs: Mapping[str, Spec]) -> None:
+    """Describe a booster's parameters in place of "{parameters}" in an object's docstring."""
+    if documented.__doc__:  # a user's subclass may have none, and python -OO drops them all
+        marked = {name: replace(specs[name], help=f"{specs[name].help} †") for name in CHOSEN}
+        text = parameter_docs({**specs, **marked})
+        documented.__doc__ = inspect.cleandoc(documented.__doc__).replace("{parameters}", text)

@@ -49,7 +49,7 @@ def _objective(ensemble: Ensemble) -> dict[str, Any]:
     power = params.tweedie_variance_power or defaults.TWEEDIE_POWER
     settings: dict[str, dict[str, Any]] = {
         "huber": {"huber_slope": params.huber_delta or 1},
-        "quantile": {"quantile_alpha": list(params.quantile_alpha or defaults.QUANTILE_LEVELS)},
+        "quantile": {"quantile_alpha": list(params.quantile_alpha or defaults.QUANTILES)},
         "tweedie": {"tweedie_variance_power": power},
         "softmax": {"num_class": len(ensemble.base_scores)},
         "aft": {"aft_loss_distribution": distribution, "aft_loss_distribution_scale": scale},
