@@ -44,14 +44,14 @@ def for_scikit_learn(split: Split, takes_missing: bool) -> Split:
 
 
 def write_arff(path: Path, X: pd.DataFrame, y: np.ndarray, classes: np.ndarray) -> None:
-    """Names and levels go by number, so that nothing needs quoting."""
+    """Names and categories go by number, so that nothing needs quoting."""
     table = X.assign(target=pd.Categorical(y, classes))
     lines = ["@relation table"]
     for index, (name, column) in enumerate(table.items()):
         kind = "numeric"
         if column.dtype == "category":
-            levels = range(len(column.cat.categories))
-            table[name], kind = column.cat.rename_categories(levels), str(set(levels))
+            categories = range(len(column.cat.categories))
+            table[name], kind = column.cat.rename_categories(categories), str(set(categories))
         lines.append(f"@attribute column{index} {kind}")
     rows = table.to_csv(header=False, index=False, na_rep="?")
     path.write_text("\n".join([*lines, "@data", rows]))

@@ -48,8 +48,8 @@ class Case:
     used: list[str] = field(default_factory=list)
 
 
-def _pinball(levels: list[float], part: Part, predictions: np.ndarray) -> float:
-    columns = zip(levels, predictions.reshape(len(predictions), -1).T, strict=True)
+def _pinball(quantiles: list[float], part: Part, predictions: np.ndarray) -> float:
+    columns = zip(quantiles, predictions.reshape(len(predictions), -1).T, strict=True)
     return float(
         np.mean([metrics.mean_pinball_loss(part.y, predicted, alpha=a) for a, predicted in columns])
     )
@@ -100,7 +100,7 @@ def _alike(
     return Case(title, table, loss, peer_params, {"XGBoost": peer_params, **second})
 
 
-_LEVELS = [0.1, 0.5, 0.9]
+_QUANTILES = [0.1, 0.5, 0.9]
 _MEDIAN, _UPPER = partial(_pinball, [0.5]), partial(_pinball, [0.9])
 _L1, _QUANTILE = ("reg:absoluteerror", "l1"), ("reg:quantileerror", "quantile")
 CASES = [
@@ -118,10 +118,10 @@ CASES = [
     _alike(
         "3 quantiles",
         "diamonds",
-        partial(_pinball, _LEVELS),
+        partial(_pinball, _QUANTILES),
         _QUANTILE[0],
         None,
-        quantile_alpha=_LEVELS,
+        quantile_alpha=_QUANTILES,
     ),
     _alike(
         "poisson, exposure", "belgian_claims", partial(_deviance, 1), "count:poisson", "poisson"

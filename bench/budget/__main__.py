@@ -121,11 +121,11 @@ def _occupancy(sheet: Sheet, work: Work) -> None:
 
 
 def _blocks(sheet: Sheet, full: dict[str, Work]) -> None:
-    levels = {"root": 0, "last": DEPTH - 1}
+    depths = {"root": 0, "last": DEPTH - 1}
     blocks = {
-        f"{name}, {title}": dry.blocks_with_work(work, level)
+        f"{name}, {title}": dry.blocks_with_work(work, depth)
         for name, work in full.items()
-        for title, level in levels.items()
+        for title, depth in depths.items()
     }
     rows = [
         [

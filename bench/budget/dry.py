@@ -98,22 +98,22 @@ def _node_table(device: DryDevice, work: Work) -> Any:
     return CudaBackend(gpu).workspace(bins, problem).resident_nodes(plan)
 
 
-def blocks_with_work(work: Work, level: int, device: DryDevice | None = None) -> dict[str, int]:
-    """In each launch at one level of even trees, with the default launch shapes."""
+def blocks_with_work(work: Work, depth: int, device: DryDevice | None = None) -> dict[str, int]:
+    """In each launch at one depth of even trees, with the default launch shapes."""
     device = device or DryDevice()
     with mock.patch.object(tuning, "LARGE", np.inf):
-        table, count = _node_table(device, work), work.outputs << max(0, level - 1)
+        table, count = _node_table(device, work), work.outputs << max(0, depth - 1)
     table.plant_roots()
     table.divide_nodes()
-    table.build_and_scan(count, is_roots=level == 0, stores=True)
+    table.build_and_scan(count, is_roots=depth == 0, stores=True)
     table.choose_splits(count)
     table.add_leaves(LeafStep(1.0, 1.0, 1.0))
     blocks = {kernel: grid[0] * grid[1] for kernel, grid in device.grids.items()}
     tiles = -(-work.columns // binning.tile_width(Gpu(0, device), work.columns))
     chunk = np.prod(partition.SHAPES[0])
     for kernel, items, overhead in (
-        ("build_and_search", np.full(count * tiles, work.rows >> level), SCAN_COST),
-        ("divide_nodes", np.full(count, work.rows >> max(0, level - 1)), int(chunk)),
+        ("build_and_search", np.full(count * tiles, work.rows >> depth), SCAN_COST),
+        ("divide_nodes", np.full(count, work.rows >> max(0, depth - 1)), int(chunk)),
     ):
         blocks[kernel] = busy_blocks(items, overhead, blocks[kernel])
     return blocks

@@ -38,7 +38,7 @@ class Work:
     features: int
     bins: int
     pairs: int  # of siblings that are searched
-    last_pairs: int  # those of them at the last level, whose histograms are not stored
+    last_pairs: int  # those of them at the last depth, whose histograms are not stored
     shared_pairs: int  # those whose rows several blocks share, and whose slots are cleared first
     built: float
     divided: float
@@ -72,27 +72,29 @@ class Work:
         }
         last_pairs = self.outputs * 2 ** (DEPTH - 2)
         pairs = 2 * last_pairs - self.outputs
-        levels = (np.full(self.outputs << depth, rows >> depth) for depth in range(DEPTH - 1))
-        shared = sum(_n_shared(level, wider["columns"], MULTIPROCESSORS) for level in levels)
+        by_depth = (np.full(self.outputs << depth, rows >> depth) for depth in range(DEPTH - 1))
+        shared = sum(
+            _n_shared(sizes, wider["columns"], MULTIPROCESSORS) for sizes in by_depth
+        )
         return replace(
             self, rows=rows, pairs=pairs, last_pairs=last_pairs, shared_pairs=shared, **wider
         )
 
 
 def _n_shared(parent_rows: np.ndarray, n_columns: int, multiprocessors: int) -> int:
-    """Of one level's divided nodes, by the rule in kernels/divide.cu."""
+    """Of one depth's divided nodes, by the rule in kernels/divide.cu."""
     share = WHOLE_PART * -(-n_columns // 32) / multiprocessors
     return int((parent_rows > np.clip(parent_rows.sum() * share, 4096, 65_536)).sum())
 
 
 def _work(layout: BinLayout, trees: tuple[np.ndarray, ...], multiprocessors: int) -> Work:
-    n_rows, levels = int(trees[0]["rows"][0]), [np.zeros(1, np.int64) for _ in trees]
+    n_rows, by_depth = int(trees[0]["rows"][0]), [np.zeros(1, np.int64) for _ in trees]
     built, divided, pairs, shared = len(trees) * n_rows, 0, 0, 0
     for _ in range(DEPTH - 1):
-        lefts = [tree["left"][level] for tree, level in zip(trees, levels, strict=True)]
+        lefts = [tree["left"][at_depth] for tree, at_depth in zip(trees, by_depth, strict=True)]
         children = [left[left != NONE, None] + np.arange(2) for left in lefts]
         rows = np.concatenate([t["rows"][nodes] for t, nodes in zip(trees, children, strict=True)])
-        levels = [nodes.ravel() for nodes in children]
+        by_depth = [nodes.ravel() for nodes in children]
         built += int(rows.min(axis=1).sum())
         divided += int(rows.sum())
         pairs += len(rows)

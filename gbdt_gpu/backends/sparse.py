@@ -20,10 +20,10 @@ class SparsePage(NamedTuple):
 
 
 class SparseBins(NamedTuple):
-    """Row i has `cells[starts[i]:starts[i + 1]]`, rising, counted from the first sparse bin."""
+    """Row i has `bins[starts[i]:starts[i + 1]]`, rising, counted from the first sparse bin."""
 
     starts: np.ndarray  # int64
-    cells: np.ndarray  # uint32
+    bins: np.ndarray  # uint32
 
 
 def is_filled(values: np.ndarray, blank: float) -> np.ndarray:
@@ -91,7 +91,7 @@ class SparseTable:
         stops = np.unique(1 + np.searchsorted(ends, ends[-1] * np.arange(1, count + 1) // count))
         return list(map(slice, [0, *stops[:-1].tolist()], stops.tolist()))
 
-    def entries(self, rows: slice | np.ndarray) -> SparsePage:
+    def sparse_page(self, rows: slice | np.ndarray) -> SparsePage:
         rows = rows if self.kept is None else self.kept[rows]
         whole = isinstance(rows, slice) and rows.indices(self.shape[0]) == (0, self.shape[0], 1)
         page = self.matrix.copy() if whole else self.matrix[rows]

@@ -93,7 +93,7 @@ class Vectors(Protocol):
         Scores fall along a run, and `discounts` go by position in it. A pair's first row is among
         the `top` positions. The formula takes its differences from the second in score, gain and
         discount, and the run's range of scores. The second row gets the opposite gradient.
-        A row adds up its earlier partners in order, then its later ones apart, and then the two sums.
+        A row sums its earlier partners in order, and its later ones apart, and then adds the two.
         """
 
     def respond(self, loss: Loss, scores: Array, n_outputs: int) -> Array:

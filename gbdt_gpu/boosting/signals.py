@@ -46,8 +46,8 @@ def deferred() -> Iterator[Deferred]:
         try:
             yield held
         finally:
-            for number, earlier in held.earlier.items():
-                signal.signal(number, earlier)
+            for caught, handler in held.earlier.items():
+                signal.signal(caught, handler)
             held.deliver()
     except _Terminated as ended:
         signal.raise_signal(ended.args[0])

@@ -50,7 +50,7 @@ def _sampled_labels(targets: Targets) -> np.ndarray:
     """A sample of each column of labels. Every worker gets the same, though in its own order."""
     rows = sample_rows(targets.n_total, seed=0, size=_SAMPLED_LABELS)
     if targets.shard and not isinstance(rows, slice):
-        rows = targets.shard.own(rows)
+        rows = targets.shard.local_rows(rows)
     return np.concatenate(targets.collective.gather(targets.labels[:, rows]), axis=1)
 
 

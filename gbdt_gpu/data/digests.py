@@ -27,7 +27,7 @@ def digest_of(inputs: Input, targets: Targets) -> str:
     streams = [hashlib.sha256() for _ in range(3)]
     for rows in pages(table, _PAGE_BYTES):
         if isinstance(table, SparseTable):
-            starts, features, values = table.entries(rows)
+            starts, features, values = table.sparse_page(rows)
             streams[1].update(np.diff(starts).astype("<i8").data)
             streams[2].update(features.astype("<i8").data)
         else:

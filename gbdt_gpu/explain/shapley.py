@@ -22,7 +22,7 @@ class _Dense:
         self.dtype, self.blank = table.dtype, table.blank
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
-        starts, features, values = self.table.entries(rows)
+        starts, features, values = self.table.sparse_page(rows)
         page = np.full((len(starts) - 1, len(self.features)), self.blank, self.dtype)
         places = np.searchsorted(self.features[:-1], features)
         kept = self.features[places] == features

@@ -1,6 +1,7 @@
 """Finding nodes' best splits through a workspace, within the capacity of its histogram pool."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,17 @@ from gbdt_gpu.backends.workspace import Workspace
 from gbdt_gpu.growth.constraints import FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.pairs import fill_pairs, store_gainers, store_splits
-from gbdt_gpu.growth.policies.base import Demand
 from gbdt_gpu.growth.pool import COUNTS, GRADIENTS, HistogramPool
 from gbdt_gpu.growth.units import Units
 
 _MAX_SLOTS = 1 << 16
+
+
+class Demand(NamedTuple):
+    """The most splits that one tree makes, undone ones too, and histograms that it holds."""
+
+    splits: int
+    histograms: int
 
 
 @dataclass(frozen=True)

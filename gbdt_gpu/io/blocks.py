@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gbdt_gpu.data.external.on_disk import ColumnSpooler, values_at
-from gbdt_gpu.data.external.temporary_files import Shelf
+from gbdt_gpu.data.external.on_disk import ColumnWriter, values_at
+from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
 from gbdt_gpu.data.table.inputs import Input, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 
@@ -41,7 +41,7 @@ class DiskTable:
     """A table in a temporary file. It gives the same columns as `concatenated` would."""
 
     def __init__(self, tables: Iterable[pa.Table]) -> None:
-        self._stored, self._derived = Shelf(), Shelf()
+        self._stored, self._derived = BlocksOnDisk(), BlocksOnDisk()
         # For each block, its number of rows and its columns' positions. Most share the latter.
         self._blocks: list[tuple[int, dict[str, int]]] = []
         layouts: dict[tuple[str, ...], dict[str, int]] = {}
@@ -79,7 +79,7 @@ def in_memory(columns: Mapping[str, LazyColumn]) -> pa.Table:
 
 def on_disk(columns: Mapping[str, LazyColumn], n_rows: int, missing: tuple[str, ...]) -> Input:
     """Take the `missing` values out now. To do so later would need a mask for each column."""
-    writer = ColumnSpooler(n_rows)
+    writer = ColumnWriter(n_rows)
     for name, column in columns.items():
         writer.add(values_at(without_sentinels(as_input(in_memory({name: column})), missing), 0))
     return writer.result(tuple(columns), is_frame=True)

@@ -12,11 +12,11 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from gbdt_gpu.data.external.temporary_files import Spool
+from gbdt_gpu.data.external.temporary_files import ColumnFile
 
 
 class Copy(NamedTuple):
-    file: Spool
+    file: ColumnFile
     offset: int
     size: int
 
@@ -29,11 +29,11 @@ class Copier:
     """Makes copies that last until it is closed."""
 
     def __init__(self) -> None:
-        self._file: Spool | None = None  # most files need none, nor a temporary folder
+        self._file: ColumnFile | None = None  # most files need none, nor a temporary folder
 
     def copy(self, blocks: Iterable[bytes]) -> Copy:
         if self._file is None:
-            self._file = Spool()
+            self._file = ColumnFile()
         offset = self._file.add(blocks)
         return Copy(self._file, offset=offset, size=self._file.size - offset)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from gbdt_gpu.data.external.on_disk import SparseSpooler
+from gbdt_gpu.data.external.on_disk import SparseWriter
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import Input, as_input
 from gbdt_gpu.data.table.sentinels import are_sentinels, without_sentinels
@@ -76,7 +76,7 @@ def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk
     if options.ignore and not layout:
         raise ValueError(f"{name} is a LibSVM file, which takes no --ignore")
     options.roles.refuse_for_libsvm(name)
-    matrices, writer = [], SparseSpooler() if on_disk else None
+    matrices, writer = [], SparseWriter() if on_disk else None
 
     def take(matrix: Any) -> None:
         if writer is None:

@@ -18,7 +18,7 @@ from gbdt_gpu.data.encoding.encoder import SETS, Encoding
 from gbdt_gpu.data.encoding.feature_groups import makes_features, under_categories
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.statistics import COUNT
-from gbdt_gpu.data.external.temporary_files import needing_room
+from gbdt_gpu.data.external.temporary_files import reporting_full_disk
 from gbdt_gpu.data.raw_data import refuse_without_values
 from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData
@@ -104,7 +104,7 @@ def _open_seekable(path: Location) -> Any:
     if isinstance(path, Path):
         return path.open("rb")
     copy = tempfile.TemporaryFile()  # noqa: SIM115
-    with needing_room():
+    with reporting_full_disk():
         copy.writelines(path.blocks())
     return copy
 

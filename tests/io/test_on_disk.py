@@ -97,7 +97,7 @@ def test_the_flag_keeps_training_and_validation_rows_on_disk(monkeypatch):
         labelled.RawData, "read", lambda X, y, **others: kept.append(X) or read(X, y, **others)
     )
     trained("a.parquet", f"--valid a.parquet {LIMIT}")
-    assert [type(X.table.source[0]).__name__ for X in kept] == ["Spooled"] * 2
+    assert [type(X.table.source[0]).__name__ for X in kept] == ["ColumnOnDisk"] * 2
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])

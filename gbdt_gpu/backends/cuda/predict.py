@@ -44,7 +44,7 @@ class _Page(NamedTuple):
 def _pages(gpu: Gpu, table: AnyTable, threads: int) -> Iterator[_Page]:
     if isinstance(table, SparseTable):
         for rows in page_rows(table, pages.PAGE_BYTES):
-            starts, features, values = map(gpu.upload, table.entries(rows))
+            starts, features, values = map(gpu.upload, table.sparse_page(rows))
             arrays = {"starts": starts, "features": features, "values": values}
             yield _Page(arrays, rows.stop - rows.start, rows.start)
     else:

@@ -19,7 +19,7 @@ def _reader(table: AnyTable, rows: slice) -> Reader:
     if not isinstance(table, SparseTable):
         page = table.read(rows).astype(np.float64)
         return lambda features: page[numbers, features]
-    starts, stored, values = table.entries(rows)
+    starts, stored, values = table.sparse_page(rows)
     origins = numbers * table.shape[1]
     keys = np.append(origins.repeat(np.diff(starts)) + stored, np.iinfo(np.int64).max)
     values = np.append(values.astype(np.float64), table.blank)

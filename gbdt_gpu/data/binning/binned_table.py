@@ -1,7 +1,7 @@
 """Bin a table: plan its bins and its storage from a sample, and check the plan on all rows."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +66,10 @@ class _Binner:
     least_filled: float
     # Whether bundles may lose values. They are then kept, since the model depends on them.
     is_lossy: bool
+    # The values that lack a bin, in features that have a bin for each value.
+    strays: np.ndarray = field(init=False)
+    # By feature, the number of values that were lost to another feature of its bundle.
+    conflicts: np.ndarray = field(init=False)
 
     def _layout(self, unbundled: BinLayout, bundles: list[np.ndarray]) -> BinLayout:
         filled, least = self.sample.filled, self.least_filled
@@ -93,10 +97,8 @@ class _Binner:
         layout = self._layout(unbundled, bundles)
         # This frees the last pass's bins before new ones are made.
         self.result = BinnedTable(replace(layout, features=self.features[layout.features]), None)
-        # The values that lack a bin, in features that have a bin for each value.
-        self.strays: np.ndarray = np.empty(0, STRAY)
-        # By feature, the number of values that were lost to another feature of its bundle.
-        self.conflicts: np.ndarray = np.zeros(unbundled.n_places, np.int64)
+        self.strays = np.empty(0, STRAY)
+        self.conflicts = np.zeros(unbundled.n_places, np.int64)
         sparse_features = layout.features[layout.first_sparse :]
         sparse_per_row = self.sample.filled[sparse_features].sum() / self.sample.n_rows
         plan = budget.plan(backend, layout, table.shape[0], sparse_per_row) if budget else None

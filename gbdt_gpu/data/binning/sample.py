@@ -190,7 +190,7 @@ class _SparseSample(_HostSample):
     def __init__(
         self, table: SparseTable, rows: RowIndex, weights: np.ndarray | None, pool: Executor
     ) -> None:
-        starts, features, values = table.entries(rows)
+        starts, features, values = table.sparse_page(rows)
         self._pool = pool
         self.n_rows, self._weights, self._blank = len(starts) - 1, weights, table.blank
         starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
@@ -228,7 +228,7 @@ def _gathered(table: AnyTable, rows: np.ndarray, shard: Shard) -> AnyTable:
         return replace(from_matrix(shard.collect(rows, table.read(rows))), blank=table.blank)
     from scipy.sparse import csr_array, vstack
 
-    starts, features, values = table.entries(rows)
+    starts, features, values = table.sparse_page(rows)
     local = csr_array((values, features, starts), (len(rows), table.shape[1]))
     matrix = vstack(shard.collective.gather(local), "csr")[shard.order(rows)]
     return SparseTable(matrix, matrix.dtype, table.blank, keeps_zeros=table.keeps_zeros)
@@ -247,7 +247,7 @@ def take_sample(
     """Every worker gets the whole sample. A device may work on it in `max_bytes` of memory."""
     rows, weights = sample_rows(targets.n_total, seed), targets.weights
     if shard := targets.shard:
-        local = np.arange(len(targets)) if isinstance(rows, slice) else shard.own(rows)
+        local = np.arange(len(targets)) if isinstance(rows, slice) else shard.local_rows(rows)
         weights = None if weights is None else shard.collect(local, weights[local])
         table, rows = _gathered(table, local, shard), slice(None)
     weights = None if weights is None else integer_weights(capped_weights(weights[rows]))

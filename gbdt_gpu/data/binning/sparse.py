@@ -25,7 +25,7 @@ class SparselyBinned(NamedTuple):
 
 def _read(table: AnyTable, rows: slice) -> SparsePage:
     if isinstance(table, SparseTable):
-        return table.entries(rows)
+        return table.sparse_page(rows)
     page = table.read(rows)
     filled = np.flatnonzero(is_filled(page, table.blank))
     starts = np.searchsorted(filled, page.shape[1] * np.arange(len(page) + 1))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import detached, on_device
 from gbdt_gpu.data.external.batches import Batches, unpickled
-from gbdt_gpu.data.external.temporary_files import Shelf
+from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.identifiers import as_groups, queries_of_sizes
 from gbdt_gpu.data.targets.numeric import as_columns, as_numbers
@@ -59,7 +59,7 @@ class _TargetBatches:
     """The arguments beside X. They wait on disk too: so many small arrays would never be freed."""
 
     def __init__(self) -> None:
-        self._blocks = Shelf()
+        self._blocks = BlocksOnDisk()
         self._widths: dict[str, int] = {}
         self._first = ""
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.external.on_disk import ColumnSpooler, SparseSpooler, values_at
-from gbdt_gpu.data.external.temporary_files import Shelf
+from gbdt_gpu.data.external.on_disk import ColumnWriter, SparseWriter, values_at
+from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
 from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.table.joining import ColumnPiece, joined
 
 
-def unpickled(blocks: Shelf, position: int) -> list[Any]:
+def unpickled(blocks: BlocksOnDisk, position: int) -> list[Any]:
     """What each batch has pickled for one column."""
     return [pickle.loads(piece.data) for piece in blocks.column(position)]
 
@@ -32,7 +32,7 @@ class Batches:
         self._form = _form(first)
         self._first = f"batch {number}"
         self._n_rows = 0
-        self._store = SparseSpooler() if isinstance(first.table, SparseTable) else Shelf()
+        self._store = SparseWriter() if isinstance(first.table, SparseTable) else BlocksOnDisk()
         # By position: what a column holds, and the batch that first showed it.
         self._kinds: dict[int, tuple[str, int]] = {}
         self._faults: dict[int, Exception] = {}
@@ -67,7 +67,7 @@ class Batches:
 
     def add(self, batch: Input, number: int) -> None:
         batch = self._arranged(batch)
-        if isinstance(self._store, Shelf):
+        if isinstance(self._store, BlocksOnDisk):
             self._store.add(self._pickled(batch, number))
         else:
             self._store.add(batch.table)
@@ -75,9 +75,9 @@ class Batches:
         self._is_all_text &= batch.is_all_text
 
     def result(self) -> Input:
-        if not isinstance(blocks := self._store, Shelf):
+        if not isinstance(blocks := self._store, BlocksOnDisk):
             return blocks.result()
-        builder = ColumnSpooler(self._n_rows)
+        builder = ColumnWriter(self._n_rows)
         for position in range(self._width):
             fault = self._faults.get(position)
             builder.add(fault or joined(unpickled(blocks, position)))

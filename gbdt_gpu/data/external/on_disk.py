@@ -10,7 +10,7 @@ import numpy as np
 
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import AnyTable, float_type
-from gbdt_gpu.data.external.temporary_files import Shelf, Spool, Spooled
+from gbdt_gpu.data.external.temporary_files import BlocksOnDisk, ColumnFile, ColumnOnDisk
 from gbdt_gpu.data.table.categories import Coded
 from gbdt_gpu.data.table.columns import Column, MaskedColumn, RoundedColumn
 from gbdt_gpu.data.table.inputs import Input
@@ -23,7 +23,7 @@ _PIECE_ROWS = 1 << 20
 class _Text:
     """Stands in for the Arrow array in a `RoundedColumn`."""
 
-    pickled: Spooled
+    pickled: ColumnOnDisk
     length: int
 
     def __len__(self) -> int:
@@ -33,7 +33,7 @@ class _Text:
         return pickle.loads(self.pickled[:].data).take(rows)
 
 
-def _written(column: Column, n_rows: int, file: Spool) -> Column:
+def _written(column: Column, n_rows: int, file: ColumnFile) -> Column:
     # Only integers need their gaps apart: as floats, the long ones would merge.
     if isinstance(column, MaskedColumn) and (
         column.values.dtype.kind != "f" or isinstance(column.values, RoundedColumn)
@@ -53,11 +53,11 @@ def values_at(inputs: Input, position: int) -> TypedColumn | Exception:
     return inputs.faults.get(position) or inputs.column(position)
 
 
-class ColumnSpooler:
+class ColumnWriter:
     """Builds a dense table from its columns, in order, each of which goes to disk at once."""
 
     def __init__(self, n_rows: int) -> None:
-        self._file, self._n_rows = Spool(), n_rows
+        self._file, self._n_rows = ColumnFile(), n_rows
         self._columns: list[TypedColumn | Exception] = []
 
     def add(self, column: TypedColumn | Exception) -> None:
@@ -74,17 +74,17 @@ class ColumnSpooler:
     def result(self, names: tuple[str, ...] | None, is_frame: bool) -> Input:
         inputs = Input.of_columns(self._columns, self._n_rows, names)
         coded = {
-            position: replace(column, codes=cast(Spooled, column.codes).mapped())
+            position: replace(column, codes=cast(ColumnOnDisk, column.codes).mapped())
             for position, column in inputs.coded.items()
         }
         return replace(inputs, coded=coded, is_frame=is_frame)
 
 
-class SparseSpooler:
+class SparseWriter:
     """Builds a sparse table from runs of its rows, each of which goes to disk at once."""
 
     def __init__(self) -> None:
-        self._blocks, self._dtypes = Shelf(), list[np.dtype]()
+        self._blocks, self._dtypes = BlocksOnDisk(), list[np.dtype]()
         self._n_rows = self._width = self._n_stored = 0
 
     def add(self, table: AnyTable) -> None:
@@ -108,7 +108,7 @@ class SparseSpooler:
         # SciPy copies indices of any other type than the one that it would choose.
         is_small = max(self._n_rows, self._width, self._n_stored) < 2**31
         index, dtype = np.dtype("i4" if is_small else "i8"), np.result_type(*set(self._dtypes))
-        file = Spool()
+        file = ColumnFile()
         columns = [
             file.column(self._pieces(0), dtype),
             file.column(self._pieces(1, np.int32), index),

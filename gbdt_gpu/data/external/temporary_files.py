@@ -21,7 +21,7 @@ _WINDOW_BYTES = 1 << 20
 
 
 @contextmanager
-def needing_room() -> Iterator[None]:
+def reporting_full_disk() -> Iterator[None]:
     """Around writes to the temporary folder: turns a full disk into an error that says so."""
     try:
         yield
@@ -32,11 +32,11 @@ def needing_room() -> Iterator[None]:
         raise ValueError(f"{folder} has no room for a copy of the input; set TMPDIR") from error
 
 
-class Spool(NamelessFile):
+class ColumnFile(NamelessFile):
     """A temporary file to which the input's columns are appended."""
 
     def __init__(self) -> None:
-        with needing_room():
+        with reporting_full_disk():
             super().__init__()
         self._map: mmap.mmap | None = None
 
@@ -58,16 +58,16 @@ class Spool(NamelessFile):
 
     def add(self, pieces: Iterable[Any]) -> int:
         """Write some contiguous buffers end to end, and return where the first begins."""
-        with needing_room():
+        with reporting_full_disk():
             return self._append(pieces, _ALIGNMENT)
 
     def _damage(self) -> OSError:
         fault = "the temporary copy of the input ends early; read the data again"
         return OSError(errno.EIO, fault, tempfile.gettempdir())
 
-    def column(self, pieces: Iterable[np.ndarray], dtype: np.dtype) -> "Spooled":
+    def column(self, pieces: Iterable[np.ndarray], dtype: np.dtype) -> "ColumnOnDisk":
         start = self.add(np.ascontiguousarray(piece, dtype) for piece in pieces)
-        return Spooled(self, start, dtype, (self._size - start) // dtype.itemsize)
+        return ColumnOnDisk(self, start, dtype, (self._size - start) // dtype.itemsize)
 
     def mapping(self) -> mmap.mmap:
         """Columns share one, since each holds a file descriptor."""
@@ -78,17 +78,17 @@ class Spool(NamelessFile):
 
 
 @dataclass(frozen=True)
-class Spooled:
+class ColumnOnDisk:
     """A `Column` whose values lie in a temporary file, from the byte `offset` on."""
 
-    spool: Spool
+    file: ColumnFile
     offset: int
     dtype: np.dtype
     length: int
 
     def _span(self, low: int, high: int) -> np.ndarray:
         values = np.empty(max(0, high - low), self.dtype)
-        return self.spool.fill(values, self.offset + low * self.dtype.itemsize)
+        return self.file.fill(values, self.offset + low * self.dtype.itemsize)
 
     def _rising(self, rows: np.ndarray) -> np.ndarray:
         if rows[0] < 0 or rows[-1] >= self.length:
@@ -119,10 +119,10 @@ class Spooled:
         """For code that needs a real array. The system may drop its pages when memory is short."""
         if not self.length:
             return np.empty(0, self.dtype)
-        return np.frombuffer(self.spool.mapping(), self.dtype, self.length, self.offset)
+        return np.frombuffer(self.file.mapping(), self.dtype, self.length, self.offset)
 
 
-class Shelf:
+class BlocksOnDisk:
     """A table on disk that is written a block of rows at a time, and read a column at a time.
 
     It holds one piece of bytes for each block and column.
@@ -131,8 +131,8 @@ class Shelf:
     """
 
     def __init__(self) -> None:
-        self._file = Spool()
-        self._indexes: list[Spooled] = []
+        self._file = ColumnFile()
+        self._indexes: list[ColumnOnDisk] = []
 
     def __len__(self) -> int:
         return len(self._indexes)

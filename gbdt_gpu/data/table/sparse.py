@@ -35,7 +35,7 @@ def with_columns(table: SparseTable, columns: Mapping[int, Column], width: int) 
     """The table with some columns replaced or added, so that it is `width` columns wide."""
     from scipy.sparse import csr_array, hstack
 
-    starts, features, values = table.entries(slice(None))
+    starts, features, values = table.sparse_page(slice(None))
     original = csr_array((values.astype(np.float64), features, starts), table.shape)
     sources = np.arange(width)
     sources[list(columns)] = table.shape[1] + np.arange(len(columns))

@@ -37,7 +37,7 @@ class Shard:
         block = np.searchsorted(self._local_borders, rows, "right") - 1
         return rows + (borders(self.sizes)[self.blocks] - self._local_borders[:-1])[block]  # type: ignore[no-any-return]
 
-    def own(self, numbers: np.ndarray) -> np.ndarray:
+    def local_rows(self, numbers: np.ndarray) -> np.ndarray:
         """The inverse of `numbers`, for those of some rising numbers that this worker has."""
         starts = borders(self.sizes)
         block = np.searchsorted(starts, numbers, "right") - 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.pool import HistogramPool
+from gbdt_gpu.growth.search import Demand
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.parsing import add_grow_policy
 
@@ -41,13 +42,6 @@ class DepthQueue(Protocol):
 
     def split_alike(self) -> None:
         """Offer all of a tree's open leaves the one split that gains most over them."""
-
-
-class Demand(NamedTuple):
-    """The most splits that one tree makes, undone ones too, and histograms that it holds."""
-
-    splits: int
-    histograms: int
 
 
 class QueuedDemand(NamedTuple):

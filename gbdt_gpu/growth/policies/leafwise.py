@@ -15,13 +15,13 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.growth.compiling import Step, helper
 from gbdt_gpu.growth.policies.base import (
     AnySearch,
-    Demand,
     DepthQueue,
     Policy,
     QueuedDemand,
     register,
 )
 from gbdt_gpu.growth.pool import release
+from gbdt_gpu.growth.search import Demand
 
 # A node waits for a later batch if this many splits below each one before it would push it out.
 # At 255 leaves, that undoes about 80 splits in place of 220, for two more batches.

@@ -213,7 +213,7 @@ def test_a_spooled_column_reads_as_an_array_does_even_if_the_system_moves_few_by
     monkeypatch.setattr(os, "pwrite", lambda file, own, at: write(file, own[:50], at))
     monkeypatch.setattr(os, "preadv", lambda file, own, at: read(file, [own[0][:50]], at))
     monkeypatch.setattr(spool, "_WINDOW_BYTES", 64)
-    file = spool.Spool()
+    file = spool.ColumnFile()
     file.add([b"odd"])
     column = file.column([Y[:7], Y[7:]], Y.dtype)
     picks = [np.array(own, np.int32) for own in ([], [0, 7, 8, 8, N - 1], RANDOM.permutation(N))]

@@ -23,7 +23,7 @@ _HELD_BYTES, _HELD_ROWS = 512 << 10, 2048
 
 
 def _read(table: AnyTable, rows: slice) -> Any:
-    return table.entries(rows) if isinstance(table, SparseTable) else table.read(rows)
+    return table.sparse_page(rows) if isinstance(table, SparseTable) else table.read(rows)
 
 
 def _adder(table: AnyTable, forest: Forest, totals: np.ndarray) -> Callable[..., None]:

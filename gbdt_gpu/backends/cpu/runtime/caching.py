@@ -23,7 +23,7 @@ from gbdt_gpu.files import atomic_write, digest, precompiled
 
 _CHECKSUM_BYTES = 32
 # Each finds a folder for the cache. Numba takes the first whose folder can be written.
-_LOCATORS = CompileResultCacheImpl._locator_classes
+_LOCATORS = CompileResultCacheImpl._locator_classes  # noqa: SLF001
 
 
 def _read(path: Path) -> tuple[Any, Any]:

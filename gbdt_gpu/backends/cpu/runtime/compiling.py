@@ -55,7 +55,7 @@ def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False
     function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
     compiled = numba.njit(function, nogil=True, _nrt=allocates, **_OPTIONS)
     with suppress(RuntimeError):  # no source file
-        compiled._cache = TolerantCache(function)
+        compiled._cache = TolerantCache(function)  # noqa: SLF001
     return compiled
 
 
