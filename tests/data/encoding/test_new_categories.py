@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
+from gbdt_gpu.training.fit import fit
 from tests import tables, workers
 from tests.conftest import Place
 
@@ -84,7 +85,9 @@ def test_every_place_adds_the_same_trees_in_two_steps(place, first, second, tmp_
 def test_workers_add_the_same_trees(first, second):
     def job(collective):
         data = workers.dealt({"X": NEW[0], "y": NEW[1]}, (10, 400), (1, 0, 1), collective)
-        return gg.train({"n_estimators": 6} | CPU.params, data, init_model=first)
+        return gg.Model(
+            fit({"n_estimators": 6} | CPU.params, data, init_model=first.ensemble).ensemble
+        )
 
     for model in workers.together(2, job):
         tables.assert_same_model(model, second)
