@@ -134,7 +134,6 @@ class GBDTEstimator(ModelEstimator):
     )
 
     def set_params(self, **params: Any) -> Self:
-        # With the present policy beside it, num_leaves does not imply another.
         """Change some parameters for the next fit.
 
         Parameters
@@ -153,6 +152,7 @@ class GBDTEstimator(ModelEstimator):
         >>> gg.GBDTRegressor().set_params(eta=0.1).learning_rate
         0.1
         """
+        # With the present policy beside it, num_leaves does not imply another.
         super().set_params(**_arguments({"grow_policy": self.grow_policy, **params}))
         return self
 

@@ -1,6 +1,7 @@
 """Docstrings' descriptions of the training parameters, made from their table."""
 
 import inspect
+import sys
 import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,9 +17,10 @@ def _describe(name: str, spec: Spec) -> str:
     type_name = spec.type_name or spec.kind.__name__
     if spec.choices:
         type_name = "{" + ", ".join(map(repr, dict.fromkeys(spec.choices.values()))) + "}"
-    default = "optional" if spec.default is None else f"default={spec.default!r}"
+    is_fixed = spec.default is not None and name != "learning_rate"  # whose 0.3 is only a limit
+    default = f"default={spec.default!r}" if is_fixed else "optional"
     text = spec.help
-    if spec.kind in (int, float):
+    if spec.kind in (int, float) and spec.low > -sys.float_info.max:
         text += f" Range: {spec.bounds}."
     if spec.aliases:
         text += f" Aliases: {', '.join(spec.aliases)}."

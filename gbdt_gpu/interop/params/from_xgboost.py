@@ -92,7 +92,7 @@ def _trees(t: Translation) -> None:
     t.carry("min_child_weight", default=1.0)
     conversions.bins(t)
     if t.word("tree_method", "auto hist gpu_hist approx exact") in ("approx", "exact"):
-        t.lose("tree_method", "splits are metrics among bins made once, as with 'hist'")
+        t.lose("tree_method", "splits are found among bins made once, as with 'hist'")
     if set(t.items("updater")) - {"grow_quantile_histmaker", "grow_gpu_hist"}:
         t.lose("updater", "trees are grown as with tree_method 'hist'")
 

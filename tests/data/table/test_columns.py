@@ -270,7 +270,7 @@ def test_lazy_columns_read_as_arrays_do(parts, data):
     listed = data.draw(st.lists(st.integers(0, len(whole) - 1)))
     for column in (
         columns.ChunkedColumn(list(map(np.array, parts))),
-        columns.SparseColumn(places, np.append(whole[places], 1), len(whole)),
+        columns.SparseColumn(np.append(whole[places], 1), places, len(whole)),
     ):
         for rows in (slice(*sorted([data.draw(bound), data.draw(bound)])), np.array(listed, int)):
             assert column[rows].tolist() == whole[rows].tolist()
