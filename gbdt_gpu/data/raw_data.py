@@ -12,21 +12,16 @@ from gbdt_gpu.data.binning.binned_table import BinnedTable, bin_table
 from gbdt_gpu.data.binning.bins import refuse_merged_integers
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.digests import digest_of
-from gbdt_gpu.data.encoding.encoder import Encoding, encode, fit_encoding
+from gbdt_gpu.data.encoding.encoder import Encoding, encode, fit_features
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.parsing_text import Parsed, parse_for_training
-from gbdt_gpu.data.encoding.training_on import extend_encoding
+from gbdt_gpu.data.encoding.training_on import EarlierTrees, extend_encoding
 from gbdt_gpu.data.table.host_tables import for_backend, home_gpu
 from gbdt_gpu.data.table.inputs import Input, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 from gbdt_gpu.data.targets.identifiers import queries_of_sizes
-from gbdt_gpu.data.targets.targets import Targets, as_weights, require_some_weight
-from gbdt_gpu.data.training_data import (
-    BinnedFeatures,
-    EarlierTrees,
-    TrainingData,
-    encoding_settings,
-)
+from gbdt_gpu.data.targets.targets import Targets, as_weights
+from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
 from gbdt_gpu.params import Params
 
 _MAX_ROWS = 2**31 - 1
@@ -40,7 +35,8 @@ def check_n_rows(n_rows: int) -> None:
 def _without_zero_weights(features: Input, targets: Targets) -> tuple[Input, Targets]:
     if targets.weights is None or not targets.collective.max(not targets.weights.all()):
         return features, targets
-    require_some_weight(targets.weights, targets.collective)
+    if not targets.collective.max(targets.weights.any()):
+        raise ValueError("all weights are zero, which leaves no row to train on")
     weighted_rows = np.flatnonzero(targets.weights)
     return features.select(weighted_rows), targets.select(weighted_rows)
 
@@ -163,50 +159,34 @@ class RawData(TrainingData):
         budget: Budget | None = None,
         earlier: EarlierTrees | None = None,
     ) -> BinnedFeatures:
-        features = self.features
-        settings = encoding_settings(params, means_of)
-        declared = self.declared_categorical(params)
+        features, targets, cache = self.features, self.targets, self.cache
+        declared, binning = self.declared_categorical(params), self.binning(params)
+
+        def bins_of(values: AnyTable, encoding: Encoding) -> BinnedTable:
+            plan = binning._replace(category_features=encoding.category_features(params.max_bin))
+            return bin_table(backend, values, targets, plan, params.threads, budget)
+
         if earlier:
-            encoding, values, barred = extend_encoding(
-                features, self.targets, settings, earlier.columns.encoding, earlier.split_features
-            )
+            encoding, values, barred = extend_encoding(features, targets, params, means_of, earlier)
             values = for_backend(values, backend)
-            bins = self._bins(backend, params, encoding, values, budget)
-            return BinnedFeatures(encoding, bins, values, barred)
-        cache_key = (
-            backend.name,
-            self.binning(params),
-            params.zero_as_missing,
-            declared,
-            settings if declared or features.coded or features.times else None,
-            budget if budget and budget.limit else None,
-        )
-        cache = self.cache
-        if (
-            cache.binned
-            and cache.binned_with == cache_key
-            and (budget or not cache.binned.table.pages)
-        ):
+            return BinnedFeatures(encoding, bins_of(values, encoding), values, barred)
+
+        # All that the bins depend on. A later fit that agrees in these takes the same bins.
+        limited_budget = budget if budget and budget.limit else None
+        settings = [backend.name, binning, params.zero_as_missing, declared, limited_budget]
+        if declared or features.coded or features.times:
+            settings += [means_of, params.random_state, params.calendar_parts]
+            settings += [params.max_cat_to_sets, params.max_cat_pairs]
+        is_current = cache.binned_with == settings
+        if cache.binned and is_current and (budget or not cache.binned.table.pages):
             return cache.binned
         cache.binned = None  # free the old bins first
         features = features.with_categories(declared)
-        encoding, values = fit_encoding(features, self.targets, settings)
-        bins = self._bins(backend, params, encoding, for_backend(values, backend), budget)
+        encoding, made = fit_features(features, targets, params, means_of)
+        bins = bins_of(for_backend(encoding.table(features, made), backend), encoding)
         refuse_merged_integers(features, bins.layout)
-        cache.binned, cache.binned_with = BinnedFeatures(encoding, bins), cache_key
+        cache.binned, cache.binned_with = BinnedFeatures(encoding, bins), settings
         return cache.binned
-
-    def _bins(
-        self,
-        backend: Backend,
-        params: Params,
-        encoding: Encoding,
-        values: AnyTable,
-        budget: Budget | None,
-    ) -> BinnedTable:
-        binning = self.binning(params)
-        binning = binning._replace(category_features=encoding.category_features(params.max_bin))
-        return bin_table(backend, values, self.targets, binning, params.threads, budget)
 
 
 def _with_parsed(data: RawData, parsed: Parsed) -> RawData:

@@ -5,7 +5,7 @@ shard. Those differ only in their `Table`. `SavedBins` (training/saved_bins.py) 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, NamedTuple, Self
@@ -17,20 +17,14 @@ from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.binning.binned_table import BinnedTable, Binning
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
-from gbdt_gpu.data.encoding.encoder import Encoding, EncodingSettings
+from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.targets.classes import as_array
 from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import Column, positions
-
-
-class EarlierTrees(NamedTuple):
-    """What binning must know of the trees that a fit goes on from."""
-
-    columns: ModelColumns
-    split_features: Collection[int]
 
 
 class BinnedFeatures(NamedTuple):
@@ -158,15 +152,3 @@ class TrainingData(ABC):
             all_targets=renumbered(self.all_targets),
             classes=tuple(classes),
         )
-
-
-def encoding_settings(params: Params, means_of: str | None) -> EncodingSettings:
-    return EncodingSettings(
-        max_cat_to_sets=params.max_cat_to_sets,
-        max_bin=params.max_bin,
-        means_of=means_of,
-        seed=params.random_state,
-        zero_as_missing=params.zero_as_missing,
-        calendar_parts=params.calendar_parts,
-        max_cat_pairs=params.max_cat_pairs,
-    )

@@ -15,11 +15,12 @@ from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data.binning.paging import Budget, announce
 from gbdt_gpu.data.encoding.feature_groups import renumbering
 from gbdt_gpu.data.encoding.model_columns import ModelColumns
+from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows, with_capped_weights
-from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData
+from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble, History
 from gbdt_gpu.ensemble.used_features import (
     renumbered,
@@ -131,7 +132,7 @@ class ModelInTraining:
         params, earlier_trees = self._objective.params, None
         if earlier:
             reduced = without_unused_categories(earlier)
-            earlier_trees = EarlierTrees(reduced.columns, split_features(reduced))
+            earlier_trees = EarlierTrees(reduced.encoding, split_features(reduced))
         binned = data.binned(
             self._backend,
             params,

@@ -18,10 +18,11 @@ from gbdt_gpu.data.encoding.encoder import SETS, Encoding
 from gbdt_gpu.data.encoding.feature_groups import makes_features, under_categories
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.statistics import COUNT
+from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.external.temporary_files import reporting_full_disk
 from gbdt_gpu.data.raw_data import refuse_without_values
 from gbdt_gpu.data.table.host_tables import HostTable
-from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData
+from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
 from gbdt_gpu.ensemble import binned_file
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import Location, PathLike, atomic_write, locate, require_writable
@@ -224,8 +225,6 @@ class SavedBins(TrainingData):
         shape = len(self.targets), self.n_columns
         values = HostTable((_UnsavedColumn(),) * self.n_columns, _UnsavedColumn.dtype, shape)
         for encoding in (binned.encoding, self.file.schema.encoding):
-            if makes_features(
-                encoding, earlier.columns.encoding, earlier.split_features, self.n_columns
-            ):
+            if makes_features(encoding, earlier.encoding, earlier.split_features, self.n_columns):
                 return BinnedFeatures(encoding, binned.table, values)
         refuse_without_values("init_model")

@@ -4,12 +4,11 @@ A *column* is the user's, and may hold anything. A *feature* is numeric. A numer
 feature, and a categorical one becomes one feature or several.
 
 parsing_text.py    First, text that spells numbers or dates is replaced by those.
-encoder.py         `fit_encoding` makes an `Encoding`, and `encode` applies it to new rows.
+encoder.py         `fit_features` makes an `Encoding`, and `encode` applies it to new rows.
 statistics.py      Target statistics, for columns with many categories.
 pairs.py           Target statistics of two columns taken together.
 calendar.py        The day of the week and other parts of dates.
 model_columns.py   `ModelColumns`, which reads a new table as the training table was read.
-schema.py          The check that a new table's columns are of the kinds that training had.
 training_on.py     Extending an earlier model's encoding, to go on training it.
 feature_groups.py  Keeping, dropping and renumbering an encoding's features.
 """

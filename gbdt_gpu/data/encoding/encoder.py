@@ -22,13 +22,14 @@ from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.encoding import calendar
 from gbdt_gpu.data.encoding.pairs import Pair, fit_pairs
-from gbdt_gpu.data.encoding.schema import check_kinds
 from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET, TargetStatistics
+from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.categories import Category, Coded
 from gbdt_gpu.data.table.columns import Column
 from gbdt_gpu.data.table.host_tables import with_columns, with_zeros_missing
 from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.params import Params
 
 SETS = "sets"
 KINDS = SETS, TARGET, RARITY, COUNT
@@ -138,22 +139,6 @@ class Encoding:
         return np.append(np.arange(n_columns), np.array(extra, np.int64))
 
 
-@dataclass(frozen=True)
-class EncodingSettings:
-    """What a fit's parameters say of how to encode its columns."""
-
-    # Columns with at most so many categories are split by sets. The others become statistics.
-    max_cat_to_sets: int
-    max_bin: int
-    means_of: str | None  # LABELS, CLASSES or SURVIVAL; or None, for sets alone
-    seed: int
-    zero_as_missing: bool = False
-    calendar_parts: bool = False
-    max_cat_pairs: int = 0
-    # Whether to make the statistics of format version 1, for going on with a fit that has them.
-    as_version_1: bool = False
-
-
 def _set_size(max_bin: int) -> int:
     return min(MAX_SET_CATEGORIES, max_bin - 1)
 
@@ -193,32 +178,39 @@ def dates_of(inputs: Input) -> tuple[int, ...]:
 def fit_features(
     inputs: Input,
     targets: Targets,
-    settings: EncodingSettings,
+    params: Params,
+    means_of: str | None,
+    *,
     known: Mapping[int, Sequence[Category]] = {},
+    as_version_1: bool = False,
 ) -> tuple[Encoding, dict[int, Column]]:
     """The encoding, and by number the features that it makes of the training rows.
 
-    `known` has the categories of an earlier model, if there is one.
+    `means_of` says what target statistics average; without it, every column is split by sets.
+    `known` has the categories of an earlier model, if there is one. `as_version_1` makes the
+    statistics of format version 1, for going on with a fit that has them.
+
+    `RawData.binned` lists the parameters that are read here, to know when its bins are stale.
     """
     inputs.require_readable()
 
     @cache
     def statistics() -> TargetStatistics:
-        assert settings.means_of
-        return TargetStatistics(targets, settings.means_of, settings.seed, settings.as_version_1)
+        assert means_of
+        return TargetStatistics(targets, means_of, params.random_state, as_version_1)
 
     lookups, features, coded = [], {}, {}
     empty_number_columns, respelled_columns = [], []
     next_feature = inputs.n_columns
     collective = targets.collective
-    most_in_sets = min(settings.max_cat_to_sets, _MAX_SET_FEATURES * _set_size(settings.max_bin))
+    most_in_sets = min(params.max_cat_to_sets, _MAX_SET_FEATURES * _set_size(params.max_bin))
     for position in sorted(inputs.coded):
         whole = inputs.coded[position].shared(collective)
         earlier = known.get(position, ())
         column = _spelled_like(whole, earlier, inputs.label(position))
-        by_sets = settings.means_of is None or len(whole.categories) <= most_in_sets
+        by_sets = means_of is None or len(whole.categories) <= most_in_sets
         is_many = max(len(whole.categories), len({*column.categories, *earlier})) > FEW_CATEGORIES
-        if (is_many or not by_sets) and not settings.as_version_1:
+        if (is_many or not by_sets) and not as_version_1:
             column = column.without_singletons(collective)
         if are_numbers(whole.categories) and not column.categories:
             empty_number_columns.append(position)
@@ -227,7 +219,7 @@ def fit_features(
         coded[position] = column
         counts = column.counts(collective)
         if by_sets or not column.categories:
-            numberings = _category_numbers(counts, settings.max_bin)
+            numberings = _category_numbers(counts, params.max_bin)
             made = [(SETS, numbers, column.look_up(numbers, np.nan)) for numbers in numberings]
         else:
             made = list(statistics().of(column, counts))
@@ -236,19 +228,17 @@ def fit_features(
             next_feature += index > 0
             lookups.append(Lookup(position, feature, kind, by_category))
             features[feature] = by_row
-    calendars = dates_of(inputs) if settings.calendar_parts else ()
+    calendars = dates_of(inputs) if params.calendar_parts else ()
     derived = [part for position in calendars for part in calendar.parts_of(inputs, position)]
     pairs = []
-    if settings.max_cat_pairs and settings.means_of and len(coded) > 1:
-        for pair, pair_features in fit_pairs(
-            coded, settings.max_cat_pairs, statistics(), collective
-        ):
+    if params.max_cat_pairs and means_of and len(coded) > 1:
+        for pair, pair_features in fit_pairs(coded, params.max_cat_pairs, statistics(), collective):
             pairs.append(pair)
             derived += pair_features
     encoding = Encoding(
         categories={position: column.categories for position, column in coded.items()},
         lookups=tuple(lookups),
-        zero_as_missing=settings.zero_as_missing,
+        zero_as_missing=params.zero_as_missing,
         times=inputs.times,
         calendars=calendars,
         pairs=tuple(pairs),
@@ -259,12 +249,28 @@ def fit_features(
     return encoding, features | dict(enumerate(derived, next_feature))
 
 
-def fit_encoding(
-    inputs: Input, targets: Targets, settings: EncodingSettings
-) -> tuple[Encoding, AnyTable]:
-    """The encoding, and the table of features to train on."""
-    encoding, features = fit_features(inputs, targets, settings)
-    return encoding, encoding.table(inputs, features)
+def _described(categories: tuple[Category, ...] | None, time_kind: str | None) -> str:
+    if time_kind:
+        return times.DESCRIPTIONS[time_kind]
+    return "text" if categories and isinstance(categories[0], str) else "numbers"
+
+
+def _check_kinds(
+    inputs: Input, categories: Mapping[int, tuple[Category, ...]], time_kinds: Mapping[int, str]
+) -> None:
+    """Refuse a column that holds another kind of value than in training, unless it is empty."""
+    whole_column = inputs.table.whole_column
+    for position in sorted({*inputs.coded, *inputs.times, *time_kinds}):
+        known, coded = categories.get(position), inputs.coded.get(position)
+        wanted = _described(known, time_kinds.get(position))
+        actual = _described(coded.categories if coded else None, inputs.times.get(position))
+        if known == () or (wanted == actual and (coded is None or known is not None)):
+            continue
+        if not coded.categories if coded else np.isnan(whole_column(position)[:]).all():
+            continue
+        if wanted == actual:
+            raise TypeError(f"{inputs.label(position)} was numeric in training, but is categorical")
+        raise TypeError(f"{inputs.label(position)} held {wanted} in training, but holds {actual}")
 
 
 def matched_columns(inputs: Input, encoding: Encoding) -> dict[int, Coded]:
@@ -278,7 +284,7 @@ def matched_columns(inputs: Input, encoding: Encoding) -> dict[int, Coded]:
         if position in encoding.code_columns:
             column = column.as_codes(categories, inputs.label(position))
         coded[position] = column.matched(categories)
-    check_kinds(replace(inputs, coded={**inputs.coded, **coded}), known, encoding.times)
+    _check_kinds(replace(inputs, coded={**inputs.coded, **coded}), known, encoding.times)
     return {position: column.recoded(known[position]) for position, column in coded.items()}
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.data.encoding.encoder import Encoding
-from gbdt_gpu.data.encoding.parsing_text import Parsed, parse_as_in_training
+from gbdt_gpu.data.encoding.parsing_text import Parsed, text_columns, with_converted
 from gbdt_gpu.data.table.inputs import Input, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 
@@ -35,12 +35,25 @@ class ModelColumns(NamedTuple):
         return self.encoding.reading(self.parse_text(features).features)
 
     def parse_text(self, features: Input, collective: Collective = ALONE) -> Parsed:
-        """Where training had numbers or times. `features` has the model's columns already."""
-        return parse_as_in_training(
-            features,
-            encoding=self.encoding,
-            feature_names=self.names,
-            styles=self.notation.styles,
-            missing_words=self.notation.missing_words,
-            collective=collective,
-        )
+        """Parse text where training had numbers or times. `features` has the model's columns."""
+        if not features.coded:
+            return Parsed(features, {})
+        encoding, styles = self.encoding, self.notation.styles
+        names = self.names or list(map(str, range(self.n_columns)))
+
+        def was_text(position: int) -> bool:
+            if position not in encoding.categories or position in encoding.times:
+                return False
+            # Numbers that are categories match their own text, unless that has a decimal comma.
+            return styles.get(names[position]) != "," or not encoding.holds_numbers(position)
+
+        not_text = [position for position in features.coded if not was_text(position)]
+        if not (columns := text_columns(features, not_text, collective)):
+            return Parsed(features, {})
+        from gbdt_gpu.data.table.text.converting import Converter  # which imports pyarrow
+
+        converter, converted = Converter(columns, names, styles), {}
+        for position in columns:
+            time_kind, label = encoding.times.get(position), features.label(position)
+            converted[position] = converter.as_in_training(position, time_kind, label)
+        return with_converted(features, columns, converted, names, self.notation.missing_words)

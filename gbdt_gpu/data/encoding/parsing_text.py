@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.collective import ALONE, Collective
+from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.data.table.categories import Coded
 from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.data.table.inputs import Input
@@ -30,7 +29,7 @@ class Parsed(NamedTuple):
     styles: Mapping[str, str]
 
 
-def _text_columns(
+def text_columns(
     features: Input, positions: Iterable[int], collective: Collective
 ) -> dict[int, Coded]:
     """Those that hold text, with the categories of all workers, so that all decide alike."""
@@ -38,10 +37,6 @@ def _text_columns(
         position: features.coded[position].shared(collective) for position in sorted(positions)
     }
     return {position: column for position, column in columns.items() if column.is_text}
-
-
-def _style_names(features: Input, names: Sequence[str] | None) -> Sequence[str]:
-    return names or [str(position) for position in range(features.n_columns)]
 
 
 def _with_unkept_rows(column: Coded, kept: np.ndarray | None) -> Coded:
@@ -53,7 +48,7 @@ def _with_unkept_rows(column: Coded, kept: np.ndarray | None) -> Coded:
     return replace(column, codes=codes)
 
 
-def _replaced(
+def with_converted(
     features: Input,
     columns: Mapping[int, Coded],
     converted: Mapping[int, "Converted"],
@@ -91,7 +86,7 @@ def parse_for_training(
         for position, column in sorted(features.coded.items())
         if position not in declared and not collective.max(column.is_declared)
     ]
-    if not (columns := _text_columns(features, undeclared, collective)):
+    if not (columns := text_columns(features, undeclared, collective)):
         return Parsed(features, {})
     from gbdt_gpu.data.table.text.converting import Converter, kind_of_column
 
@@ -102,44 +97,10 @@ def parse_for_training(
     }
     if not kinds:
         return Parsed(features, {})
-    names = _style_names(features, features.names)
+    names = features.names or list(map(str, range(features.n_columns)))
     converter = Converter({position: columns[position] for position in kinds}, names, styles={})
     converted = {
         position: converter.for_training(position, kind, features.label(position))
         for position, kind in kinds.items()
     }
-    return _replaced(features, columns, converted, names, missing_words)
-
-
-def parse_as_in_training(
-    features: Input,
-    encoding: Encoding,
-    feature_names: Sequence[str] | None,
-    styles: Mapping[str, str],
-    missing_words: Sequence[str] = (),
-    collective: Collective = ALONE,
-) -> Parsed:
-    """Parse text where a model has numbers or times. `features` has the model's columns."""
-    if not features.coded:
-        return Parsed(features, {})
-    names = _style_names(features, feature_names)
-
-    def was_text(position: int) -> bool:
-        if position not in encoding.categories or position in encoding.times:
-            return False
-        # Numbers that are categories match their own text, unless that has a decimal comma.
-        return styles.get(names[position]) != "," or not encoding.holds_numbers(position)
-
-    not_text = [position for position in features.coded if not was_text(position)]
-    if not (columns := _text_columns(features, not_text, collective)):
-        return Parsed(features, {})
-    from gbdt_gpu.data.table.text.converting import Converter
-
-    converter = Converter(columns, names, styles)
-    converted = {
-        position: converter.as_in_training(
-            position, encoding.times.get(position), features.label(position)
-        )
-        for position in columns
-    }
-    return _replaced(features, columns, converted, names, missing_words)
+    return with_converted(features, columns, converted, names, missing_words)

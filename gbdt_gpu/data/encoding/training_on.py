@@ -18,7 +18,6 @@ from gbdt_gpu.data.encoding import feature_groups
 from gbdt_gpu.data.encoding.encoder import (
     SETS,
     Encoding,
-    EncodingSettings,
     encoded_features,
     fit_features,
     matched_columns,
@@ -29,16 +28,14 @@ from gbdt_gpu.data.table.categories import Category, Coded, positions_among
 from gbdt_gpu.data.table.columns import Column
 from gbdt_gpu.data.table.inputs import Input
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.params import Params
 
 
-class Extended(NamedTuple):
-    """An earlier encoding, with the features of a new fit added."""
+class EarlierTrees(NamedTuple):
+    """What encoding must know of the trees that a fit goes on from."""
 
     encoding: Encoding
-    # Its features in the training rows.
-    table: AnyTable
-    # The earlier statistics that no new tree may split: a row's own label may be in such a mean.
-    barred: tuple[int, ...] = ()
+    split_features: Collection[int]
 
 
 def _without_negative_codes(column: Coded) -> Coded:
@@ -111,27 +108,27 @@ def _renumbered(
 
 
 def extend_encoding(
-    inputs: Input,
-    targets: Targets,
-    settings: EncodingSettings,
-    earlier: Encoding,
-    used: Collection[int],
-) -> Extended:
-    """`used` are the features of the `earlier` encoding that its trees split."""
-    matched_columns(inputs, earlier)  # for its checks
-    n_columns = inputs.n_columns
-    declared = earlier.reading(inputs).with_categories(earlier.categories)
-    coded = {column: declared.coded[column] for column in earlier.categories}
-    coded |= {column: _without_negative_codes(coded[column]) for column in earlier.code_columns}
+    inputs: Input, targets: Targets, params: Params, means_of: str | None, earlier: EarlierTrees
+) -> tuple[Encoding, AnyTable, tuple[int, ...]]:
+    """The earlier encoding with a new fit's features added, and its features in these rows.
+
+    Last come the earlier statistics that no new tree may split: a row's own label may be in them.
+    """
+    before, n_columns = earlier.encoding, inputs.n_columns
+    matched_columns(inputs, before)  # for its checks
+    declared = before.reading(inputs).with_categories(before.categories)
+    coded = {column: declared.coded[column] for column in before.categories}
+    coded |= {column: _without_negative_codes(coded[column]) for column in before.code_columns}
     declared = replace(declared, coded=coded)
-    settings = replace(settings, calendar_parts=False)
-    fitted, fitted_features = fit_features(declared, targets, settings, known=earlier.categories)
-    encoding = _with_respelled(_merged(earlier, used, fitted, n_columns), coded, targets.collective)
-    leak_free = _renumbered(fitted, fitted_features, encoding, n_columns)
+    params = replace(params, calendar_parts=False)
+    fitted, features = fit_features(declared, targets, params, means_of, known=before.categories)
+    encoding = _merged(before, earlier.split_features, fitted, n_columns)
+    encoding = _with_respelled(encoding, coded, targets.collective)
+    leak_free = _renumbered(fitted, features, encoding, n_columns)
     kinds = encoding.kinds(n_columns)
     barred = [i for i, kind in kinds.items() if kind in (TARGET, COUNT) and i not in leak_free]
     if COUNT in kinds.values():
-        old, old_features = fit_features(declared, targets, replace(settings, as_version_1=True))
+        old, old_features = fit_features(declared, targets, params, means_of, as_version_1=True)
         leak_free = _renumbered(old, old_features, encoding, n_columns) | leak_free
     table = encoding.table(inputs, encoded_features(inputs, encoding) | leak_free)
-    return Extended(encoding, table, tuple(barred))
+    return encoding, table, tuple(barred)

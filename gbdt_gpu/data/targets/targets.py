@@ -45,11 +45,6 @@ def _as_labels(y: Any, event: Any, n_rows: int) -> np.ndarray:
     return np.stack([labels[0], np.where(events == 1, labels[0], np.inf)])
 
 
-def require_some_weight(weights: np.ndarray, collective: Collective = ALONE) -> None:
-    if not collective.max(weights.any()):
-        raise ValueError("all weights are zero, which leaves no row to train on")
-
-
 def as_weights(weight: Any, n_rows: int) -> np.ndarray:
     weights = as_vector(weight, "weight", n_rows)
     bad = ~np.isfinite(weights) | (weights < 0)

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.data.encoding.encoder import EncodingSettings, fit_encoding
+from gbdt_gpu.data.encoding.encoder import fit_features
 from gbdt_gpu.data.encoding.statistics import LABELS, PRIOR_ROWS, permutation_buckets
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.params import Params
 from tests import tables
 from tests.conftest import Place
 
@@ -123,9 +124,9 @@ def test_a_level_seen_only_at_weight_zero_is_unseen():
 def test_statistics_against_a_loop_over_the_rows(bits, monkeypatch):
     monkeypatch.setattr("gbdt_gpu.data.encoding.statistics.BUCKET_BITS", bits)
     y, weights = np.random.default_rng(1).normal(5 + 2 * TARGET, 2), tables.weights(300)
-    encoding, table = fit_encoding(
-        as_input(frame(WORDS)), Targets(y[None], weights), EncodingSettings(0, 256, LABELS, 3)
-    )
+    inputs, params = as_input(frame(WORDS)), Params(max_cat_to_sets=0, random_state=3)
+    encoding, features = fit_features(inputs, Targets(y[None], weights), params, LABELS)
+    table = encoding.table(inputs, features)
     turns, words = permutation_buckets(3, np.arange(300)), np.array(WORDS)
     members = [words == word for word in encoding.categories[0]]
     mean, counts = np.average(y, weights=weights), np.sum(members, axis=1)
