@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.collective import Collective
-from gbdt_gpu.data.distributed.sharding import share_of
+from gbdt_gpu.data.distributed import share_of
 from gbdt_gpu.training.fit import fit
 
 

@@ -15,7 +15,7 @@ from gbdt_gpu.boosting.progress import Progress
 from gbdt_gpu.dask.attempt import Attempt
 from gbdt_gpu.dask.partitions import ARGUMENTS, blocks_of, named_sets, require_client
 from gbdt_gpu.dask.worker import Order, Outcome
-from gbdt_gpu.data.distributed.sharding import digest_of_block
+from gbdt_gpu.data.distributed import digest_of_block
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.errors import naming
 from gbdt_gpu.files import PathLike, digest

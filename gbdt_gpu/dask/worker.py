@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
 from gbdt_gpu.dask.links import BrokenOffError, Links, close_mailbox
-from gbdt_gpu.data.distributed.sharding import Block, share_of
+from gbdt_gpu.data.distributed import Block, share_of
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble

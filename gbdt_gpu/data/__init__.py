@@ -8,7 +8,7 @@ training_data.py  `TrainingData`, the interface through which a fit gets its row
 raw_data.py       `RawData`, which implements it by taking the four steps.
 digests.py        The hash by which a checkpoint recognises its rows.
 external/         Steps 1 and 2 for rows that stay on disk.
-distributed/      Steps 1 and 2 for rows that are spread over several workers.
+distributed.py    Steps 1 and 2 for rows that are spread over several workers.
 
 How a text column becomes a split:
 

@@ -51,8 +51,7 @@ def _mean_area(
     `unit`, a function of the totals of those weights.
     """
     targets, curves = rows.targets, []
-    weights = np.ones(rows.size) if targets.weights is None else targets.weights
-    weights = whole_weights(weights, targets.collective)
+    weights = whole_weights(targets.weights_or_ones, targets.collective)
     by_class = outputs.count > len(targets.labels)
     for output in range(outputs.count):
         labels = targets.labels[0] == output if by_class else targets.labels[output]

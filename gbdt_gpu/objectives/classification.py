@@ -27,8 +27,8 @@ _MOST_RESCALINGS = 100
 
 def class_masses(targets: Targets, n_classes: int) -> np.ndarray:
     """Each class's share of the weight."""
-    weights = np.ones(len(targets)) if targets.weights is None else targets.weights
-    masses = exact_sums(weights, targets.labels[0].astype(np.intp), n_classes, targets.collective)
+    classes = targets.labels[0].astype(np.intp)
+    masses = exact_sums(targets.weights_or_ones, classes, n_classes, targets.collective)
     total = sum(masses)
     return np.array([float(mass / total) for mass in masses])
 

@@ -51,10 +51,8 @@ def quantile_shifts(
         seed = params.random_state ^ ((index + 1) << 8)
         if (division := divide(prepared.objective, data, share, seed)) is None:
             return None
-        held_out = division.held_out.targets
         residuals += collective.gather(_residuals(backend, prepared, division, show_progress))
-        row_weights = np.ones(len(held_out)) if held_out.weights is None else held_out.weights
-        weights += collective.gather(row_weights)
+        weights += collective.gather(division.held_out.targets.weights_or_ones)
     masses = integer_weights(np.concatenate(weights))
     quantiles = params.quantile_alpha or QUANTILES
     return [

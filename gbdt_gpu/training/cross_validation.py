@@ -97,7 +97,7 @@ def cross_validate(
         raise ValueError("cv takes no validation_fraction, since each fold has a validation set")
     check_scorable(targets, objective, prepared.measures())
     data = require_raw(prepared.data, "cv")
-    has_weight = np.ones(len(targets), bool) if targets.weights is None else targets.weights > 0
+    has_weight = targets.weights_or_ones > 0
     groups = targets.queries if groups is None else as_groups(groups, "groups", len(targets))
     if isinstance(folds, numbers.Integral):
         kept = np.flatnonzero(has_weight)

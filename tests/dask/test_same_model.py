@@ -10,7 +10,7 @@ from sklearn.metrics import median_absolute_error
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
-from gbdt_gpu.data.targets import order_statistics as selection
+from gbdt_gpu.data.targets.shared_vectors import SharedVectors
 from gbdt_gpu.training.fit import fit
 from tests import tables, workers
 from tests.conftest import Place
@@ -166,7 +166,8 @@ def test_quantiles_from_counts_are_those_from_sorting(quantile, weighted):
     def job(collective):
         share = slice(collective.rank, None, 3)
         arguments = values[share], weights[share] if weighted else None, groups[share]
-        return selection.quantiles(*arguments, 10, quantile, collective)
+        vectors = SharedVectors(ReferenceVectors(), collective, len(values[share]))
+        return vectors.quantiles(*arguments, 10, quantile)
 
     expected = ReferenceVectors().quantiles(
         values, weights if weighted else None, groups, 10, quantile

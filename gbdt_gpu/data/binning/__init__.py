@@ -7,7 +7,6 @@ bins.py          How many bins each feature may have, and bins for values that t
 bundling.py      Exclusive feature bundling, and which features are stored sparsely.
 sparse.py        Binning a table that is mostly zeros.
 paging.py        The memory budget, and cutting bins that exceed it into pages.
-windows.py       One page's rows, as a table.
 
 The result is described by a `BinLayout` (backends/layout.py).
 """

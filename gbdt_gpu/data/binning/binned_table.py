@@ -14,10 +14,9 @@ from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.backends.thread_pool import ThreadPool
 from gbdt_gpu.data.binning import bins, bundling
-from gbdt_gpu.data.binning.paging import Budget
+from gbdt_gpu.data.binning.paging import Budget, window
 from gbdt_gpu.data.binning.sample import Sample, take_sample
 from gbdt_gpu.data.binning.sparse import bin_filled_values
-from gbdt_gpu.data.binning.windows import window
 from gbdt_gpu.data.table.host_tables import home_gpu
 from gbdt_gpu.data.targets.targets import Targets
 
@@ -124,7 +123,7 @@ def _bin_all_rows(binner: _Binner, binning: Binning, thin: bool) -> BinnedTable:
 
     categorical, counts = np.array(binning.category_features, np.int64).reshape(-1, 2).T
     limits = bins.bin_limits(sample, binning.max_bin, np.isin(features, categorical))
-    layout = bins.find_bins(sample, limits, blank)
+    layout = bins.unbundled_layout(sample.edges(limits), blank)
     stored = np.isin(categorical, features)
     positions = np.searchsorted(features, categorical[stored])
     layout = bins.with_all_categories(layout, positions, counts[stored], blank)

@@ -40,7 +40,7 @@ def bin_limits(sample: Sample, max_bin: int, exempt: np.ndarray) -> np.ndarray:
     return limits
 
 
-def _unbundled_layout(parts: list[BinEdges], blank: float) -> BinLayout:
+def unbundled_layout(parts: list[BinEdges], blank: float) -> BinLayout:
     sizes, upper, exact_values = map(np.concatenate, zip(*parts, strict=True))
     offsets = borders(sizes)
     positions = np.arange(len(sizes) + 1)
@@ -48,10 +48,6 @@ def _unbundled_layout(parts: list[BinEdges], blank: float) -> BinLayout:
     if blank == 0:
         defaults = 1 + np.add.reduceat(upper < 0, offsets[:-1], dtype=np.int64)
     return BinLayout(offsets, upper, exact_values, positions[:-1], defaults, positions)
-
-
-def find_bins(sample: Sample, limits: np.ndarray, blank: float) -> BinLayout:
-    return _unbundled_layout(sample.edges(limits), blank)
 
 
 def _with_exact_values(
@@ -79,13 +75,12 @@ def with_all_categories(
 def _with_edges(
     layout: BinLayout, features: np.ndarray, edges: BinEdges, blank: float
 ) -> BinLayout:
-    both = _unbundled_layout(
-        [BinEdges(layout.sizes, layout.upper, layout.exact_values), edges], blank
-    )
+    earlier = BinEdges(layout.sizes, layout.upper, layout.exact_values)
+    both = unbundled_layout([earlier, edges], blank)
     chosen = np.arange(layout.n_places)
     chosen[features] = layout.n_places + np.arange(len(features))
     changed = both.arranged(chosen, layout.first_place)
-    return _unbundled_layout([BinEdges(changed.sizes, changed.upper, changed.exact_values)], blank)
+    return unbundled_layout([BinEdges(changed.sizes, changed.upper, changed.exact_values)], blank)
 
 
 def with_strays(

@@ -12,8 +12,10 @@ from gbdt_gpu.backends.paged import POOL_BYTES, Pages
 from gbdt_gpu.backends.protocol import Backend, HeldTable
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.backends.tables import AnyTable
+from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.backends.vectors import Array
+from gbdt_gpu.data.table.columns import RowIndex
+from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.params.sizes import in_units
 
@@ -129,3 +131,36 @@ class _Streamed:
             before = v.get(scores).reshape(-1, n_rows)
             after = self.backend.predict(self.table, forest, None, before)
             v.apply(moved, v.put(after), 0.0, 0.0, out=scores)
+
+
+class _Window:
+    """A `Table` of a run of another's rows."""
+
+    def __init__(self, table: HostTable, rows: slice) -> None:
+        self._table, self._start = table, rows.start
+        self.shape = rows.stop - rows.start, table.shape[1]
+        self.dtype, self.blank, self.is_by_column = table.dtype, table.blank, table.is_by_column
+
+    def _in_table(self, rows: RowIndex) -> RowIndex:
+        if not isinstance(rows, slice):
+            return rows + self._start  # type: ignore[no-any-return]
+        start, stop, _ = rows.indices(self.shape[0])
+        return slice(self._start + start, self._start + stop)
+
+    def read(self, rows: RowIndex) -> np.ndarray:
+        return self._table.read(self._in_table(rows))
+
+    def copy_into(self, out: np.ndarray, rows: RowIndex, columns: slice) -> None:
+        self._table.copy_into(out, self._in_table(rows), columns)
+
+    def select(self, rows: np.ndarray) -> Table:
+        return self._table.select(rows + self._start)
+
+
+def window(table: AnyTable, rows: slice) -> AnyTable:
+    """One page's rows, as a table."""
+    if rows.stop - rows.start == table.shape[0]:
+        return table
+    if isinstance(table, HostTable):  # which reads a run faster than a list of rows
+        return _Window(table, rows)
+    return table.select(np.arange(rows.start, rows.stop))

@@ -60,15 +60,15 @@ class ColumnWriter:
         self._file, self._n_rows = ColumnFile(), n_rows
         self._columns: list[TypedColumn | Exception] = []
 
+    def _on_disk(self, data: Column | Coded) -> Column | Coded:
+        if not isinstance(data, Coded):
+            return _written(data, self._n_rows, self._file)
+        codes: Any = self._file.column([data.codes], data.codes.dtype)  # an array again in `result`
+        return replace(data, codes=codes)
+
     def add(self, column: TypedColumn | Exception) -> None:
         if isinstance(column, TypedColumn):
-            if isinstance(
-                data := column.data, Coded
-            ):  # whose codes become an array again in `result`
-                codes: Any = self._file.column([data.codes], data.codes.dtype)
-                column = column._replace(data=replace(data, codes=codes))
-            else:
-                column = column._replace(data=_written(data, self._n_rows, self._file))
+            column = column._replace(data=self._on_disk(column.data))
         self._columns.append(column)
 
     def result(self, names: tuple[str, ...] | None, is_frame: bool) -> Input:

@@ -9,7 +9,7 @@ times.py        Dates, times and durations as seconds.
 columns.py      Numeric columns that are read in place, a page at a time.
 host_tables.py  `HostTable`, which holds such columns or a matrix.
 sparse.py       A SciPy matrix as a table.
-sentinels.py    TypedColumn such as -999 that the user has declared missing.
+sentinels.py    Values such as -999 that the user has declared missing.
 joining.py      One column from its batches or partitions.
 names.py        Column names that LightGBM or XGBoost has rewritten.
 spellings.py    The number or interval that a category's text spells.

@@ -97,9 +97,8 @@ class Input:
     def arranged(self, names: Sequence[str] | None, n_columns: int) -> "Input":
         """As a model has its columns: by name if both have names, and otherwise as they are."""
         present = self.names
-        if (
-            names and self.is_frame and not present
-        ):  # its labels 0, 1, 2, ... may be the model's names
+        if names and self.is_frame and not present:
+            # The frame's labels 0, 1, 2, ... may be the model's names.
             labels = tuple(map(str, range(self.n_columns)))
             present = labels if set(names) <= set(labels) else None
         if names and present and tuple(names) != present:

@@ -124,9 +124,8 @@ def typed(values: np.ndarray, label: str) -> Any:
     if len(kinds) > 1 or None in kinds:
         _refuse(values, rows, label)
     if kinds == {NUMBERS}:
-        return _numbers(
-            values, absent, all(issubclass(cls, numbers.Integral) for cls in types), label
-        )
+        are_integers = all(issubclass(cls, numbers.Integral) for cls in types)
+        return _numbers(values, absent, are_integers, label)
     if kinds == {TIMES}:
         return _times(values, rows, label)
     texts = [None if gap else as_text(value) for value, gap in zip(values, absent, strict=True)]

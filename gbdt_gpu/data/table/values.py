@@ -177,7 +177,6 @@ def read_column(column: Any, label: str) -> TypedColumn:
         data, time_kind = read_column(categories, label)
         coded = data if isinstance(data, Coded) else code_numbers(data)
         codes = np.append(coded.codes, np.int32(NONE))[column.codes]
-        return TypedColumn(
-            Coded(coded.categories, codes, is_declared=True).select(slice(None)), time_kind
-        )
+        declared = Coded(coded.categories, codes, is_declared=True)
+        return TypedColumn(declared.select(slice(None)), time_kind)  # without unused categories
     return _from_arrow(column, label)

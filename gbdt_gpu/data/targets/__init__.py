@@ -11,6 +11,5 @@ weights.py           Weights that dwarf all others.
 folds.py             Random held-out rows and folds.
 exact_sums.py        Sums that do not depend on the order of the rows.
 shards.py            Which rows a worker has, when there are several.
-shared_vectors.py    Reductions over the rows of all workers.
-order_statistics.py  Quantiles over the rows of all workers.
+shared_vectors.py    Sums and quantiles over the rows of all workers.
 """

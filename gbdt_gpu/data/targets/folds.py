@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.data.targets.exact_sums import count_strata
-from gbdt_gpu.data.targets.order_statistics import reaching_keys
+from gbdt_gpu.data.targets.shared_vectors import reaching_keys
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
 

@@ -1,4 +1,4 @@
-"""`Vectors` whose reductions take in the rows of all workers."""
+"""Reductions over the rows of all workers. Quantiles are found digit by digit from counts."""
 
 from typing import Any
 
@@ -7,7 +7,32 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 from gbdt_gpu.backends.vectors import Array, Runs, Vectors, from_limbs
-from gbdt_gpu.data.targets import order_statistics
+
+_BITS = 8
+_DIGITS = 1 << _BITS
+_SIGN = np.uint64(1 << 63)
+
+
+def reaching_keys(
+    keys: np.ndarray,
+    weights: np.ndarray | None,
+    groups: np.ndarray,
+    goals: np.ndarray,
+    collective: Collective,
+) -> np.ndarray:
+    """For each group, the least uint64 key up to which its whole weights reach its goal."""
+    prefixes = np.zeros(len(goals), np.uint64)
+    for shift in range(64 - _BITS, -1, -_BITS):
+        digits = (keys >> np.uint64(shift)).astype(np.uint8)
+        local_counts = np.bincount(groups * _DIGITS + digits, weights, len(goals) * _DIGITS)
+        counts = collective.sum(local_counts.astype(np.int64)).reshape(-1, _DIGITS)
+        through = np.cumsum(counts, axis=1)
+        digit = (through >= goals[:, None]).argmax(axis=1)
+        goals = goals - (through - counts)[np.arange(len(goals)), digit]
+        prefixes |= digit.astype(np.uint64) << np.uint64(shift)
+        left = np.flatnonzero(digits == digit[groups])
+        keys, groups, weights = keys[left], groups[left], None if weights is None else weights[left]
+    return prefixes
 
 
 class _NoRows(ReferenceVectors):
@@ -40,12 +65,16 @@ class SharedVectors:
     def quantiles(
         self, values: Array, weights: Array | None, groups: Array, n_groups: int, quantile: float
     ) -> np.ndarray:
-        get = self._local.get
-        return order_statistics.quantiles(
-            get(values),
-            weights=None if weights is None else get(weights),
-            groups=get(groups).astype(np.int64),
-            n_groups=n_groups,
-            quantile=quantile,
-            collective=self._collective,
-        )
+        get, collective = self._local.get, self._collective
+        weights, groups = None if weights is None else get(weights), get(groups).astype(np.int64)
+        totals = collective.sum(np.bincount(groups, weights, n_groups).astype(np.int64))
+        # The rule has a rounded division, so the least weight that meets it may be a neighbour.
+        estimates = np.ceil(quantile * totals).astype(np.int64)
+        trials = np.maximum(estimates + np.arange(-2, 3)[:, None], 1)
+        first_enough = (trials / np.maximum(totals, 1) >= quantile).argmax(axis=0)
+        goals = trials[first_enough, np.arange(n_groups)]
+        bits = get(values).view(np.uint64)
+        keys = np.where(bits & _SIGN, ~bits, bits | _SIGN)  # in the order of the floats
+        keys = reaching_keys(keys, weights, groups, goals, collective)
+        chosen = np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+        return np.where(totals > 0, chosen, 0) + 0.0

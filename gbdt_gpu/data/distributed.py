@@ -1,5 +1,9 @@
-"""One worker's blocks of a table as one `InputTable`, with columns that all workers agree on."""
+"""Tables whose rows are spread over several workers, in numbered blocks such as Dask's partitions.
 
+`share_of` is the way in. It joins one worker's blocks, with column types that all workers agree on.
+"""
+
+import hashlib
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,12 +15,20 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.cuda.foreign import DeviceTable
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data.raw_data import RawData, check_n_rows
 from gbdt_gpu.data.table import sparse
 from gbdt_gpu.data.table.categories import Coded
 from gbdt_gpu.data.table.host_tables import from_matrix, on_host
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import Input, as_input
 from gbdt_gpu.data.table.joining import ColumnPiece, joined
 from gbdt_gpu.data.table.values import TypedColumn
+from gbdt_gpu.data.targets.identifiers import as_groups
+from gbdt_gpu.data.targets.shards import Shard
+from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.errors import naming
+
+# Some rows, as the arguments of `Dataset`, less `group`.
+Block = Mapping[str, Any]
 
 
 class _ColumnType(NamedTuple):
@@ -87,7 +99,7 @@ def _agreed(blocks: Mapping[int, Input], collective: Collective) -> _Outline:
     )
 
 
-def shared_input(blocks: Mapping[int, Input], collective: Collective) -> Input:
+def _joined_table(blocks: Mapping[int, Input], collective: Collective) -> Input:
     """From the blocks that have rows, by their rising numbers. Some worker must have one."""
     blocks = dict(blocks)
     for index, block in blocks.items():
@@ -120,3 +132,56 @@ def shared_input(blocks: Mapping[int, Input], collective: Collective) -> Input:
     return replace(
         inputs, is_frame=outline.is_frame, is_all_text=outline.is_all_text, parsed=outline.parsed
     )
+
+
+def _joined_targets(parts: list[Targets], ids: list[Any], shard: Shard) -> Targets:
+    """`ids` has each part's qid, or None. A worker without parts takes the others' shapes."""
+
+    def form(part: Targets) -> tuple[Any, ...]:
+        arrays = part.labels, part.weights, part.offsets
+        shapes = tuple(None if array is None else array.shape[:-1] for array in arrays)
+        return shapes, part.censored, part.queries is not None
+
+    forms = set().union(*shard.collective.gather(set(map(form, parts))))
+    if len(forms) > 1:
+        raise ValueError("the partitions differ in their columns of labels, weights or offsets")
+    shapes, censored, has_queries = forms.pop()
+    labels, weights, offsets = (
+        None
+        if shape is None
+        else np.concatenate([np.empty((*shape, 0)), *(getattr(part, name) for part in parts)], -1)
+        for name, shape in zip(("labels", "weights", "offsets"), shapes, strict=True)
+    )
+    assert labels is not None
+    queries = None
+    if has_queries:  # each part has numbered only its own ids
+        all_ids = np.concatenate(list(map(np.ravel, ids))) if ids else ()
+        queries = as_groups(all_ids, "qid", labels.shape[1], shard.collective)
+    return Targets(labels, weights, offsets, queries, censored, shard)
+
+
+def share_of(blocks: Mapping[int, Block], n_blocks: int, collective: Collective) -> RawData:
+    """Every worker calls this with its own blocks, by their numbers. It may have none."""
+    inputs, targets = {}, []
+    for index, block in sorted(blocks.items()):
+        with naming(f"partition {index}"):
+            features = as_input(block["X"])
+            if n_rows := features.n_rows:
+                inputs[index] = features
+                others = {name: values for name, values in block.items() if name != "X"}
+                targets.append(Targets.read(n_rows, **others))
+            elif len(block["y"]):
+                raise ValueError(f"X has 0 rows, but y has {len(block['y'])}")
+    shard = Shard.agree(collective, list(inputs), list(map(len, targets)), n_blocks)
+    check_n_rows(shard.total)
+    joined = _joined_targets(targets, [blocks[index].get("qid") for index in inputs], shard)
+    return RawData.of(_joined_table(inputs, collective), joined)
+
+
+def digest_of_block(block: Block) -> str:
+    if not len(block["y"]):
+        return ""
+    # The weights are hashed apart, since all of one block's may be zero.
+    weights = np.asarray(() if block.get("weight") is None else block["weight"], "<f8")
+    unweighted = RawData.read(**{**block, "weight": None})
+    return unweighted.digest() + hashlib.sha256(weights.tobytes()).hexdigest()
