@@ -1,7 +1,7 @@
 """The training loop, for one model or for several in step: callbacks, progress, early stopping."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from gbdt_gpu.boosting.callbacks import Callback, Metrics, TrainingState, any_stop, rises
@@ -10,11 +10,12 @@ from gbdt_gpu.params import SPECS, Params
 
 
 class Trainee(Protocol):
-    @property
-    def n_rounds(self) -> int: ...
+    """What the loop trains: one model, or several in step."""
+
+    higher_is_better: dict[str, bool | None]
 
     @property
-    def higher_is_better(self) -> Mapping[str, bool | None]: ...
+    def n_rounds(self) -> int: ...
 
     def advance(self, learning_rate: float) -> None:
         """Add a round."""
@@ -70,18 +71,16 @@ def run(
         if stopping:
             stopping.sees_no_gain(state)
     silent = params.verbose is not None and params.verbose <= 0
-    progress = (
-        None if silent else Progress(state.round, show_progress or params.verbose is not None)
-    )
+    is_asked_for = show_progress or params.verbose is not None
+    progress = None if silent else Progress(state.round, is_asked_for)
     ending = "stopped"
     try:
         for _ in range(trainee.n_rounds, last):
             for callback in callbacks:
                 callback.before_round(state)
             if state.learning_rate is not rate:
-                rate = state.learning_rate = SPECS["learning_rate"].check(
-                    "learning_rate", state.learning_rate
-                )
+                rate = SPECS["learning_rate"].check("learning_rate", state.learning_rate)
+                state.learning_rate = rate
             trainee.advance(rate)
             state.round, state.metrics = trainee.n_rounds, trainee.evaluate()
             stops = [stopping is not None and stopping.sees_no_gain(state)]

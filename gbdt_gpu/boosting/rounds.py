@@ -50,12 +50,12 @@ class Task:
 
 @dataclass(frozen=True)
 class Round:
-    """A tree for each output, as grown. One from an earlier fit has no routes."""
+    """A tree for each output, as grown."""
 
     trees: list[np.ndarray]
     weights: np.ndarray | None
-    routes: np.ndarray | None = None
-    values: np.ndarray | None = None
+    # The nodes' routes and values, by which a workspace can add the trees to the scores again.
+    on_bins: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def rounds_of(ensemble: Ensemble, as_grown: bool) -> list[Round]:
@@ -150,20 +150,23 @@ class Boosting:
         with self._workspace.editing_scores() as out:
             vectors.apply(moved, vectors.put(scores), 0.0, 0.0, out=out)
 
-    def forest(self, changes: Changes) -> Forest:
-        trees = [
+    def _scaled_trees(self, changes: Changes) -> list[np.ndarray]:
+        return [
             tree if factor == 1 else with_values(tree, tree["value"] * factor)
             for index, factor in changes
             for tree in self.rounds[index].trees
         ]
-        return forest_of(trees, self._task.base_scores)
+
+    def forest(self, changes: Changes) -> Forest:
+        return forest_of(self._scaled_trees(changes), self._task.base_scores)
 
     def _add(self, indices: list[int], sign: float) -> None:
         """Add some rounds' present shares to the scores, or take them away."""
         for index in indices:
             round_, factor = self.rounds[index], sign * self.booster.shares[index]
-            if round_.routes is not None and round_.values is not None:
-                self._workspace.add_to_scores(round_.routes, round_.values * factor)
+            if round_.on_bins:
+                routes, values = round_.on_bins
+                self._workspace.add_to_scores(routes, values * factor)
             else:
                 assert self._table is not None
                 with self._workspace.editing_scores() as scores:
@@ -231,9 +234,7 @@ class Boosting:
         values = self._shrunk(values, learning_rate)
         leaf_rows = workspace.update_scores(routes, values * self._join(dropped, learning_rate))
         trees = to_trees(nodes, scales, values, leaf_rows)
-        return (
-            Round(trees, weights, routes, values) if self._keeps_routes else Round(trees, weights)
-        )
+        return Round(trees, weights, (routes, values) if self._keeps_routes else None)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _finish_on_device(self, dropped: list[int], learning_rate: float) -> Round:
@@ -244,9 +245,7 @@ class Boosting:
         scales = self._scales_of(report)
         values = self._shrunk(stepper.from_weights(nodes.user_weights(scales)), learning_rate)
         trees = to_trees_in_numpy(nodes, scales, values, report.leaf_rows)
-        return (
-            Round(trees, None, nodes.routes(), values) if self._keeps_routes else Round(trees, None)
-        )
+        return Round(trees, None, (nodes.routes(), values) if self._keeps_routes else None)
 
     def _changes(self, dropped: list[int], before: list[float]) -> Changes:
         changes = zip([*dropped, len(self.rounds) - 1], [*before, 0.0], strict=True)
@@ -261,7 +260,7 @@ class Boosting:
         if booster.feeds_back:
             # By bins, as in training: where bundles lose values, raw ones would go elsewhere.
             if (values := from_trees(self._nodes, round_.trees)) is not None:
-                self.rounds[index] = replace(round_, routes=self._nodes.routes(), values=values)
+                self.rounds[index] = replace(round_, on_bins=(self._nodes.routes(), values))
             elif self._table is None:
                 self._table = self._task.budget.hold(self._backend, features)
             self._add([*dropped, index], 1.0)
@@ -274,9 +273,8 @@ class Boosting:
             return False
         booster, count = type(self.booster)(self._params), len(ensemble.base_scores)
         for index in range(ensemble.n_rounds):
-            booster.join(
-                booster.drop(self._key(index, Purpose.DROPOUT)), self._params.learning_rate
-            )
+            dropped = booster.drop(self._key(index, Purpose.DROPOUT))
+            booster.join(dropped, self._params.learning_rate)
         shares = (np.array(booster.shares) * booster.scale).repeat(count)
         trees = zip(ensemble.trees, ensemble.grown, shares, strict=True)
         return all(np.array_equal(tree["value"], grown * share) for tree, grown, share in trees)
@@ -305,14 +303,10 @@ class Boosting:
     def parts(self, shares: list[float]) -> dict[str, Any]:
         """An `Ensemble`'s trees and what goes with them, for the rounds that have shares."""
         rounds, ones = self.rounds[: len(shares)], np.ones(len(self._task.base_scores))
-        grown = [(tree, share) for i, share in enumerate(shares) for tree in rounds[i].trees]
-        fields: dict[str, Any] = {
-            "trees": tuple(t if s == 1 else with_values(t, t["value"] * s) for t, s in grown)
-        }
+        fields: dict[str, Any] = {"trees": tuple(self._scaled_trees(list(enumerate(shares))))}
         if self.booster.rescales:
-            fields["grown"] = tuple(tree["value"].copy() for tree, _ in grown)
+            fields["grown"] = tuple(tree["value"].copy() for kept in rounds for tree in kept.trees)
         if any(round_.weights is not None for round_ in rounds):
-            fields["tree_weights"] = np.ravel(
-                [ones if r.weights is None else r.weights for r in rounds]
-            )
+            weights = [ones if round_.weights is None else round_.weights for round_ in rounds]
+            fields["tree_weights"] = np.ravel(weights)
         return fields

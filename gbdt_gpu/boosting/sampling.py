@@ -40,13 +40,12 @@ def _size_shifts(units: Units) -> np.ndarray:
 
 class RowSampler:
     def __init__(self, params: Params, n_rows: int) -> None:
-        goss = params.sampling == "goss"
-        self._top_rows = int(params.top_rate * n_rows) if goss else 0
-        self._chance = (
-            min(1.0, params.other_rate / (1 - params.top_rate)) if goss else params.subsample
-        )
-        # GOSS scales the drawn rows up to stand for all the rest.
-        self.factor = max(1.0, (1 - params.top_rate) / params.other_rate) if goss else 1.0
+        self._top_rows, self._chance, self.factor = 0, params.subsample, 1.0
+        if params.sampling == "goss":
+            self._top_rows = int(params.top_rate * n_rows)
+            self._chance = min(1.0, params.other_rate / (1 - params.top_rate))
+            # The drawn rows are scaled up to stand for all the rest.
+            self.factor = max(1.0, (1 - params.top_rate) / params.other_rate)
 
     def sample(self, key: np.uint64) -> RowSample | None:
         """For a device that chooses by itself. None is all rows."""

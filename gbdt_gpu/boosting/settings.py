@@ -8,6 +8,7 @@ from gbdt_gpu.backends.records import CATEGORY_SETS, ONE_CATEGORY, RULE, Penalti
 from gbdt_gpu.data.encoding.encoder import SETS, Encoding
 from gbdt_gpu.data.targets import domains
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.growth.constraints import Constraints
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.objectives import Objective
@@ -38,12 +39,12 @@ def penalties_for(objective: Objective, targets: Targets) -> Penalties:
     )
 
 
-def factors_by_class(objective: Objective, whole: Targets, targets: Targets) -> np.ndarray:
-    """What class_weight makes of each class of the `targets`, which are some of the `whole`."""
+def class_factors(objective: Objective, data: TrainingData) -> np.ndarray:
+    """The factor that class_weight puts on each class."""
     class_weight, count = objective.params.class_weight, max(2, objective.n_outputs)
     if not objective.classifies:
         raise ValueError(f"class_weight is for classes, not for objective {objective.name!r}")
-    domains.whole_below(count)(whole, "class_weight")
+    domains.whole_below(count)(data.all_targets, "class_weight")
     factors = np.ones(count)
     if isinstance(class_weight, dict):
         for label, factor in class_weight.items():
@@ -53,14 +54,9 @@ def factors_by_class(objective: Objective, whole: Targets, targets: Targets) -> 
                 )
             factors[int(label)] = factor
     else:
-        shares = class_masses(targets, count)
+        shares = class_masses(data.targets, count)
         factors[shares > 0] = 1 / (shares[shares > 0] * np.count_nonzero(shares))
     return factors
-
-
-def class_factors(objective: Objective, whole: Targets, targets: Targets) -> np.ndarray:
-    """The same for each row."""
-    return factors_by_class(objective, whole, targets)[targets.labels[0].astype(np.intp)]
 
 
 def constraints_for(

@@ -77,10 +77,11 @@ class Validation:
 
     def recall(self, kept: History, index: int) -> Metrics:
         """In place of `evaluate`, for a round that has been scored before."""
-        metrics = self._metrics
-        return self._record(
-            {name: {m: kept[name][m][index] for m in metrics} for name in self._sets}
-        )
+        by_set = {
+            name: {metric: kept[name][metric][index] for metric in self._metrics}
+            for name in self._sets
+        }
+        return self._record(by_set)
 
     def _record(self, by_set: Metrics) -> Metrics:
         for name, metrics in by_set.items():

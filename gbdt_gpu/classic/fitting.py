@@ -38,7 +38,7 @@ def start_growth(
     if classes is not None and settings.shared.class_weight is not None:
         params = parse_params(for_classes({"class_weight": estimator.class_weight}, list(classes)))
         objective = make_objective(params, outputs_for(n_classes)[1])
-        data = data.reweighted(class_factors(objective, data.all_targets, data.targets))
+        data = data.weighted_by_class(class_factors(objective, data))
     backend = choose_backend(settings.shared, data.gpu)
     return Growth(backend, data, settings, n_classes), data
 

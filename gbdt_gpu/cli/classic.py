@@ -14,7 +14,6 @@ from gbdt_gpu.ensemble.classic import CART, LEARNERS, outputs_for
 from gbdt_gpu.errors import naming
 from gbdt_gpu.formulas.impurity import CRITERIA
 from gbdt_gpu.objectives import find_objective, make_objective
-from gbdt_gpu.objectives.checks import measures_for
 from gbdt_gpu.params import PLACEMENT, parse_params
 
 if TYPE_CHECKING:
@@ -118,7 +117,7 @@ class Learner:
         usual = "rmse" if classes is None else "error"
         metrics = {"objective": objective, "eval_metric": params.get("eval_metric") or usual}
         scoring = parse_params(metrics | {name: params.get(name) for name in PLACEMENT})
-        measures_for(make_objective(scoring, count), scoring.eval_metric)
+        make_objective(scoring, count).find_measures(scoring.eval_metric)
         estimator, start = self._estimator(params, classes is not None), time.perf_counter()
         model, device = fit_classic(self.name, estimator, data, classes)
         lines = of_fit(model, device, time.perf_counter() - start)

@@ -116,6 +116,10 @@ class RawData(TrainingData):
         features, targets = _without_zero_weights(self.features, all_targets)
         return replace(self, features=features, targets=targets, all_targets=all_targets)
 
+    def weighted_by_class(self, factors: np.ndarray) -> "RawData":
+        """`factors` has one for each class."""
+        return self.reweighted(factors[self.targets.labels[0].astype(np.intp)])
+
     def written_in(self, notation: Notation) -> "RawData":
         """Without the values that stand for missing ones. A model of it keeps the notation."""
         if notation == self.notation:

@@ -17,6 +17,7 @@ from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.host_tables import for_backend
 from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.targets.domains import require_events
 from gbdt_gpu.data.targets.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
 from gbdt_gpu.formulas.losses import identity
@@ -24,7 +25,6 @@ from gbdt_gpu.inference import voting
 from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import STORED
-from gbdt_gpu.objectives.checks import check_scorable, measures_for, require_events
 
 _forests: WeakKeyDictionary[Ensemble, Forest] = WeakKeyDictionary()
 
@@ -117,10 +117,10 @@ def evaluate(
 ) -> dict[str, float]:
     expect_offsets(ensemble, data.targets.offsets)
     data, objective = data.with_classes(ensemble.classes), objective_of(ensemble)
-    targets, measures = data.targets, measures_for(objective, metrics)
+    targets, measures = data.targets, objective.find_measures(metrics)
     if ensemble.has_events:
         require_events(data.all_targets)
-    check_scorable(data.all_targets, objective, measures)
+    objective.check_scorable(data.all_targets, measures)
     table = data.encoded(ensemble.columns, backend)
     if ensemble.votes:
         scores = voting.results(backend, table, ensemble, raw=True)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.losses import GIVEN, Loss, identity, log_odds, sigmoid
-from gbdt_gpu.metrics import Kind, Measure, Outputs
+from gbdt_gpu.metrics import Kind, Measure, Outputs, find_metrics
 from gbdt_gpu.metrics.pointwise import for_output
 from gbdt_gpu.objectives.search import LeafSums, Line, Slope, search
 from gbdt_gpu.params import Params
@@ -145,6 +146,18 @@ class Objective(ABC):
             raise ValueError(
                 f"y has {len(targets.labels)} column(s), and the model {self.n_outputs} output(s)"
             )
+
+    def find_measures(self, metrics: Sequence[Any] | None) -> list[Measure]:
+        """Look up the `metrics`; without any, the default one."""
+        if not metrics and self.metric is None:
+            raise ValueError("a custom objective has no metric of its own; name one in eval_metric")
+        return find_metrics(metrics or [self.metric], self.outputs)
+
+    def check_scorable(self, targets: Targets, measures: list[Measure]) -> None:
+        """Raise a ValueError if the labels of a set do not suit the metrics or the outputs."""
+        for measure in measures:
+            measure.check(targets, self.outputs)
+        self.check_outputs(targets)
 
     # Before the first round.
 

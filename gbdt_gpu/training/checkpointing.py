@@ -39,9 +39,8 @@ class Digestible(Protocol):
 class CheckpointStore(Protocol):
     """Where a fit is kept between rounds: a file, or a Dask worker's memory."""
 
-    @property
-    def path(self) -> Any:
-        """What messages call it."""
+    # What messages call it.
+    path: Any
 
     def open(
         self,

@@ -14,7 +14,6 @@ from gbdt_gpu.data.targets.identifiers import as_groups
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.errors import naming
-from gbdt_gpu.objectives.checks import check_scorable
 from gbdt_gpu.training.choosing import choose_params
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
@@ -95,7 +94,7 @@ def cross_validate(
     objective, targets = prepared.objective, prepared.data.all_targets
     if prepared.params.validation_fraction:
         raise ValueError("cv takes no validation_fraction, since each fold has a validation set")
-    check_scorable(targets, objective, prepared.measures())
+    objective.check_scorable(targets, prepared.measures())
     data = require_raw(prepared.data, "cv")
     has_weight = targets.weights_or_ones > 0
     groups = targets.queries if groups is None else as_groups(groups, "groups", len(targets))

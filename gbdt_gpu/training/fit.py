@@ -17,7 +17,6 @@ from gbdt_gpu.training.holding_out import with_held_out_set
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import prepare
 from gbdt_gpu.training.resuming import CheckpointJournal
-from gbdt_gpu.training.signatures import Signatures
 
 
 class FitResult(NamedTuple):
@@ -42,12 +41,10 @@ def fit(
     callbacks = as_callbacks(callbacks)
     prepared = with_held_out_set(prepare(params, data, valid, init_model, checkpoint))
     backend = backend or choose_backend(prepared.params, home=data.gpu)
-    resumed, journal = prepared.resumed, None
-    if checkpoint:
-        journal = CheckpointJournal(checkpoint, Signatures(backend, prepared), resumed)
+    journal = CheckpointJournal(checkpoint, backend, prepared) if checkpoint else None
 
-    if journal and resumed:
-        prepared = journal.with_recalled_params(prepared)
+    if journal and (resumed := prepared.resumed):
+        prepared = journal.with_recalled_params(prepared, resumed)
         if resumed.is_finished:
             return FitResult(resumed.ensemble, backend.description)
     else:

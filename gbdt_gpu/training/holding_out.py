@@ -8,7 +8,6 @@ from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets import folds
 from gbdt_gpu.data.targets.weights import with_capped_weights
 from gbdt_gpu.objectives import Objective
-from gbdt_gpu.objectives.checks import check_scorable
 from gbdt_gpu.training.prepare import PreparedFit
 
 HELD_OUT = "held_out"
@@ -53,7 +52,7 @@ def with_held_out_set(prepared: PreparedFit) -> PreparedFit:
     params, objective = prepared.params, prepared.objective
     if not params.validation_fraction and (prepared.valid or not params.early_stopping_rounds):
         return prepared
-    check_scorable(prepared.data.all_targets, objective, prepared.measures())
+    objective.check_scorable(prepared.data.all_targets, prepared.measures())
     if HELD_OUT in prepared.valid:
         raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
     data = require_raw(prepared.data, "holding rows out")

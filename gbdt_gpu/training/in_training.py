@@ -10,7 +10,7 @@ from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import BARRED
 from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
-from gbdt_gpu.boosting.settings import constraints_for, factors_by_class, penalties_for
+from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data.binning.paging import Budget, announce
 from gbdt_gpu.data.encoding.feature_groups import renumbering
@@ -74,15 +74,14 @@ class ModelInTraining:
         self._budget = _memory_budget(backend, objective, data.targets)
         self._stored_missing = _stored_missing(prepared)
 
-        class_factors = None
+        factors = None
         if prepared.params.class_weight is not None:
-            class_factors = factors_by_class(objective, data.all_targets, data.targets)
-            row_factors = class_factors[data.targets.labels[0].astype(np.intp)]
-            data = require_raw(data, "class_weight").reweighted(row_factors)
+            factors = class_factors(objective, data)
+            data = require_raw(data, "class_weight").weighted_by_class(factors)
         refuse_outweighed_rows(data.targets)
         measures = prepared.measures() if prepared.valid or prepared.params.eval_metric else []
         self.higher_is_better = {measure.name: measure.higher_is_better for measure in measures}
-        self._measures = [objective.fitted_measure(measure, class_factors) for measure in measures]
+        self._measures = [objective.fitted_measure(measure, factors) for measure in measures]
 
         self._set_up(data, earlier=prepared.resumed.ensemble if prepared.resumed else init_model)
         self._best: list[float] | None = None

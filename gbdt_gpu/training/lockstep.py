@@ -21,7 +21,7 @@ class Lockstep:
         self.higher_is_better = fits[0].higher_is_better
         self.mean: dict[str, list[float]] = {name: [] for name in self.higher_is_better}
         self.std: dict[str, list[float]] = {name: [] for name in self.higher_is_better}
-        self.best_round: int | None = None
+        self.best_round = 0  # until early stopping marks one
 
     @property
     def n_rounds(self) -> int:

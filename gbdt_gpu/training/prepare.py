@@ -10,13 +10,13 @@ from typing import Any
 
 from gbdt_gpu.data.encoding.statistics import SURVIVAL
 from gbdt_gpu.data.raw_data import RawData, require_raw
+from gbdt_gpu.data.targets.domains import require_events
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.errors import naming
 from gbdt_gpu.metrics import Measure
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
-from gbdt_gpu.objectives.checks import check_scorable, measures_for, require_events
 from gbdt_gpu.params import Params, parse_params
 from gbdt_gpu.training.checkpointing import CheckpointStore
 from gbdt_gpu.training.classes import for_classes
@@ -46,7 +46,7 @@ class PreparedFit:
         return self.objective.means_of == SURVIVAL and len(self.data.targets.labels) == 2
 
     def measures(self) -> list[Measure]:
-        return measures_for(self.objective, self.params.eval_metric)
+        return self.objective.find_measures(self.params.eval_metric)
 
     def with_params(self, params: Params) -> "PreparedFit":
         return replace(self, objective=make_objective(params, self.objective.n_outputs))
@@ -61,7 +61,7 @@ class PreparedFit:
                 targets = checked[name].all_targets
                 if self.has_events:
                     require_events(targets)
-                check_scorable(targets, self.objective, measures)
+                self.objective.check_scorable(targets, measures)
                 if data.targets.offsets is not None and targets.offsets is None:
                     raise ValueError("the training rows have a base_margin, so these need one too")
         return replace(self, data=data, valid=checked)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import signals
 from gbdt_gpu.boosting.callbacks import TrainingState
 from gbdt_gpu.boosting.rounds import rounds_of
@@ -13,7 +14,7 @@ from gbdt_gpu.params.parsing import in_effect, with_chosen
 from gbdt_gpu.training.checkpointing import ADVICE, CheckpointStore
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import PreparedFit
-from gbdt_gpu.training.signatures import Signatures
+from gbdt_gpu.training.signatures import are_alike, signatures_of
 
 
 def _could_give(prepared: PreparedFit, resumed: Checkpoint) -> bool:
@@ -36,20 +37,21 @@ def _could_give(prepared: PreparedFit, resumed: Checkpoint) -> bool:
 class CheckpointJournal:
     """The `Journal` of `loop.run`. Ctrl-C and SIGTERM wait for it, in `deferred`."""
 
-    def __init__(
-        self, store: CheckpointStore, signatures: Signatures, resumed: Checkpoint | None
-    ) -> None:
-        self._store, self._signatures, self._resumed = store, signatures, resumed
+    def __init__(self, store: CheckpointStore, backend: Backend, prepared: PreparedFit) -> None:
+        self._store, self._backend, self._resumed = store, backend, prepared.resumed
+        self._signatures = signatures_of(backend, prepared)
         self._rates: list[float] = []
 
-    def with_recalled_params(self, prepared: PreparedFit) -> PreparedFit:
+    def with_recalled_params(self, prepared: PreparedFit, resumed: Checkpoint) -> PreparedFit:
         """With what the earlier run chose, once that run is known to be of this very fit."""
-        resumed = self._resumed
-        assert resumed is not None
-        if changed := self._signatures.changed(resumed.signatures):
-            raise ValueError(
-                f"the checkpoint was made with another {changed} of the same name; {ADVICE}"
-            )
+        for name, signature in sorted(self._signatures.items()):
+            if are_alike(resumed.signatures.get(name, signature), signature):
+                continue
+            # A function that draws random numbers differs even from itself, and cannot be told.
+            if are_alike(signatures_of(self._backend, prepared)[name], signature):
+                raise ValueError(
+                    f"the checkpoint was made with another {name} of the same name; {ADVICE}"
+                )
         with reporting_damage(self._store.path):
             params = with_chosen(prepared.params, in_effect(resumed.ensemble.params))
         prepared = prepared.with_params(params)
@@ -87,6 +89,6 @@ class CheckpointJournal:
             inputs={},
             rates=rates,
             is_finished=is_finished,
-            signatures=self._signatures.values,
+            signatures=self._signatures,
         )
         self._store.write(reached)

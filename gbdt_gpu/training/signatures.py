@@ -4,9 +4,6 @@ A function's name says little, and its code leaves out the values that it refers
 by what it returns for some made-up scores, on the fit's own rows.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
-
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
@@ -15,7 +12,6 @@ from gbdt_gpu.data.targets.rows import Rows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Measure
 from gbdt_gpu.objectives import Objective
-from gbdt_gpu.objectives.checks import measures_for
 from gbdt_gpu.objectives.custom import Custom
 from gbdt_gpu.objectives.probes import probes
 from gbdt_gpu.training.prepare import PreparedFit
@@ -39,28 +35,18 @@ def _of_metric(
     return values
 
 
-class Signatures:
-    def __init__(self, backend: Backend, prepared: PreparedFit) -> None:
-        objective, data, valid = prepared.objective, prepared.data, prepared.valid
-        self._makers: dict[str, Callable[[], list[float]]] = {}
-        if isinstance(objective, Custom):
-            rows = Rows(backend.vectors, data.targets)
-            self._makers["objective"] = partial(objective.signature, rows)
-        functions = list(filter(callable, objective.params.eval_metric or ()))
-        for measure in measures_for(objective, functions) if functions and valid else ():
-            targets = list(valid.values())[-1].targets
-            maker = partial(_of_metric, backend, objective, measure, targets)
-            self._makers[f"metric {measure.name!r}"] = maker
-        self.values = {name: make() for name, make in self._makers.items()}
-
-    def changed(self, stored: Mapping[str, list[float]]) -> str | None:
-        """The name of a function that differs. One that draws random numbers cannot be told."""
-        for name in sorted(stored.keys() & self.values.keys()):
-            values = self.values[name]
-            if not _alike(stored[name], values) and _alike(self._makers[name](), values):
-                return name
-        return None
+def signatures_of(backend: Backend, prepared: PreparedFit) -> dict[str, list[float]]:
+    """For each of the user's functions, the numbers by which it is known."""
+    objective, valid = prepared.objective, list(prepared.valid.values())
+    signatures = {}
+    if isinstance(objective, Custom):
+        signatures["objective"] = objective.signature(Rows(backend.vectors, prepared.data.targets))
+    functions = list(filter(callable, objective.params.eval_metric or ()))
+    for measure in objective.find_measures(functions) if functions and valid else ():
+        signature = _of_metric(backend, objective, measure, valid[-1].targets)
+        signatures[f"metric {measure.name!r}"] = signature
+    return signatures
 
 
-def _alike(first: list[float], second: list[float]) -> bool:
+def are_alike(first: list[float], second: list[float]) -> bool:
     return len(first) == len(second) and np.allclose(first, second, rtol=_TOLERANCE, atol=0)

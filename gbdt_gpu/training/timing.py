@@ -1,7 +1,7 @@
 """Where a fit's time goes, for `verbose=2`."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -38,14 +38,14 @@ class _TimedWorkspace:
 class Timing:
     def __init__(self) -> None:
         self._start = time.perf_counter()
-        self._seconds: dict[str, float] = {}
+        self._seconds: defaultdict[str, float] = defaultdict(float)
         self._calls: Counter[str] = Counter()
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self._seconds[name] = self._seconds.get(name, 0.0) + time.perf_counter() - start
+        self._seconds[name] += time.perf_counter() - start
         self._calls[name] += 1
 
     def watching(self, workspace: Any) -> Any:

@@ -24,7 +24,7 @@ def _mean_trained_weight(objective: Objective, data: RawData) -> float:
     """With the factors that training puts on classes."""
     params = objective.params
     if params.class_weight is not None:
-        data = data.reweighted(class_factors(objective, data.all_targets, data.targets))
+        data = data.weighted_by_class(class_factors(objective, data))
     if params.scale_pos_weight is not None:
         positive = np.add.accumulate(data.targets.labels)[-1] / len(data.targets.labels)
         data = data.reweighted(positive * params.scale_pos_weight + (1 - positive))
@@ -93,7 +93,6 @@ class Trials:
         params = replace(with_chosen(user_params, values), **settings, eval_metric=None)
         lockstep = self._train_until_best(params)
         ((metric, curve),), best_round = lockstep.mean.items(), lockstep.best_round
-        assert best_round is not None
         sign = -1 if lockstep.higher_is_better[metric] else 1
         return defaults.Outcome(loss=sign * curve[best_round - 1], n_rounds=best_round)
 
@@ -101,9 +100,7 @@ class Trials:
         """Those that serve the held-out rows best, with the rounds of `init_model`."""
         metrics = None if self._prepared.objective.metric else params.eval_metric
         params = replace(params, **defaults.settings_for_adding(params), eval_metric=metrics)
-        best_round = self._train_until_best(params).best_round
-        assert best_round is not None
-        return best_round
+        return self._train_until_best(params).best_round
 
     def _train_until_best(self, params: Params) -> Lockstep:
         self._n_run += 1

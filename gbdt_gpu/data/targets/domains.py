@@ -101,3 +101,12 @@ def right_censored(targets: Targets, asker: str) -> None:
     seen = np.isfinite(upper if targets.weights is None else upper[targets.weights > 0])
     if not targets.collective.max(seen.any()):
         raise ValueError(f"{asker} needs at least one event, but every row is censored")
+
+
+def require_events(targets: Targets) -> None:
+    """Refuse times without events, where the training times had them. All would count as events."""
+    if len(targets.labels) == 1 and not targets.collective.max((targets.labels < 0).any()):
+        raise ValueError(
+            "the training times came with events or bounds, so these need them too "
+            "(an event of 1 in every row, if none is censored)"
+        )
