@@ -164,32 +164,29 @@ class RawData(TrainingData):
         earlier: EarlierTrees | None = None,
     ) -> BinnedFeatures:
         features, targets, cache = self.features, self.targets, self.cache
-        declared, binning = self.declared_categorical(params), self.binning(params)
 
         def bins_of(values: AnyTable, encoding: Encoding) -> BinnedTable:
-            plan = binning._replace(category_features=encoding.category_features(params.max_bin))
-            return bin_table(backend, values, targets, plan, params.threads, budget)
+            category_counts = encoding.category_counts(params.max_bin)
+            return bin_table(backend, values, targets, params, category_counts, budget)
+
+        def settings_of(encoding: Encoding) -> object:
+            storage = backend.name, budget if budget and budget.limit else None
+            only_sets = means_of is None and bool(encoding.categories)
+            return storage, only_sets, self.bin_settings(params, means_of, encoding)
 
         if earlier:
             encoding, values, barred = extend_encoding(features, targets, params, means_of, earlier)
             values = for_backend(values, backend)
             return BinnedFeatures(encoding, bins_of(values, encoding), values, barred)
-
-        # All that the bins depend on. A later fit that agrees in these takes the same bins.
-        limited_budget = budget if budget and budget.limit else None
-        settings = [backend.name, binning, params.zero_as_missing, declared, limited_budget]
-        if declared or features.coded or features.times:
-            settings += [means_of, params.random_state, params.calendar_parts]
-            settings += [params.max_cat_to_sets, params.max_cat_pairs]
-        is_current = cache.binned_with == settings
+        is_current = cache.binned and cache.binned_with == settings_of(cache.binned.encoding)
         if cache.binned and is_current and (budget or not cache.binned.table.pages):
             return cache.binned
         cache.binned = None  # free the old bins first
-        features = features.with_categories(declared)
+        features = features.with_categories(self.declared_categorical(params))
         encoding, made = fit_features(features, targets, params, means_of)
         bins = bins_of(for_backend(encoding.table(features, made), backend), encoding)
         refuse_merged_integers(features, bins.layout)
-        cache.binned, cache.binned_with = BinnedFeatures(encoding, bins), settings
+        cache.binned, cache.binned_with = BinnedFeatures(encoding, bins), settings_of(encoding)
         return cache.binned
 
 

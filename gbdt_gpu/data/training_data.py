@@ -14,10 +14,10 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.tables import AnyTable
-from gbdt_gpu.data.binning.binned_table import BinnedTable, Binning
+from gbdt_gpu.data.binning.binned_table import BinnedTable
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
-from gbdt_gpu.data.encoding.encoder import Encoding
+from gbdt_gpu.data.encoding.encoder import SETS, Encoding
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.targets.classes import as_array
@@ -25,6 +25,16 @@ from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import Column, positions
+
+# The parameters that decide the bins of any table.
+_BINNING_PARAMS = (
+    "max_bin",
+    "enable_bundle",
+    "max_conflict_rate",
+    "zero_as_missing",
+    "calendar_parts",
+    "max_cat_pairs",
+)
 
 
 class BinnedFeatures(NamedTuple):
@@ -125,13 +135,19 @@ class TrainingData(ABC):
         columns = params.categorical_features or ()
         return positions("categorical_features", columns, self.n_columns, self.column_names)
 
-    def binning(self, params: Params) -> Binning:
-        return Binning(
-            max_bin=params.max_bin,
-            seed=params.random_state if self.targets.n_total > SAMPLE_ROWS else 0,
-            bundle=params.enable_bundle,
-            conflict_rate=params.max_conflict_rate,
-        )
+    def bin_settings(
+        self, params: Params, means_of: str | None, encoding: Encoding
+    ) -> dict[str, Any]:
+        """The settings on which the bins of this `encoding` depend. A saved dataset stores them."""
+        settings = {name: getattr(params, name) for name in _BINNING_PARAMS}
+        settings["categorical_features"] = sorted(set(self.declared_categorical(params)))
+        has_statistics = encoding.pairs or any(lookup.kind != SETS for lookup in encoding.lookups)
+        if encoding.categories:
+            settings["max_cat_to_sets"] = params.max_cat_to_sets
+        is_random = has_statistics or self.targets.n_total > SAMPLE_ROWS
+        settings["random_state"] = params.random_state if is_random else 0
+        settings["an objective of"] = means_of if has_statistics else None
+        return settings
 
     def with_classes(self, classes: Sequence[Any] | None) -> Self:
         """With labels as indices of a model's `classes`. Text can only have come as indices."""

@@ -14,7 +14,7 @@ from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.data.binning.binned_table import BinnedTable
 from gbdt_gpu.data.binning.paging import Budget
-from gbdt_gpu.data.encoding.encoder import SETS, Encoding
+from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.data.encoding.feature_groups import makes_features, under_categories
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.statistics import COUNT
@@ -31,29 +31,6 @@ from gbdt_gpu.params import Params, parse_params
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.prepare import with_defaults_of
 
-# The parameters that decide the bins of any table.
-_BINNING_PARAMS = (
-    "max_bin",
-    "enable_bundle",
-    "max_conflict_rate",
-    "zero_as_missing",
-    "calendar_parts",
-    "max_cat_pairs",
-)
-
-
-def _settings(data: TrainingData, params: Params, encoding: Encoding) -> dict[str, Any]:
-    """The parameters on which these bins depend."""
-    settings = {name: getattr(params, name) for name in _BINNING_PARAMS}
-    settings["categorical_features"] = sorted(set(data.declared_categorical(params)))
-    has_statistics = encoding.pairs or any(lookup.kind != SETS for lookup in encoding.lookups)
-    if encoding.categories:
-        settings["max_cat_to_sets"] = params.max_cat_to_sets
-    settings["random_state"] = params.random_state if has_statistics else data.binning(params).seed
-    means_of = find_objective(params.objective).means_of
-    settings["an objective of"] = means_of if has_statistics else None
-    return settings
-
 
 def save_bins(data: TrainingData, path: PathLike, user_params: Mapping[str, Any]) -> None:
     require_writable(path)
@@ -62,12 +39,9 @@ def save_bins(data: TrainingData, path: PathLike, user_params: Mapping[str, Any]
     backend = choose_backend(params if params.device == "numpy" else replace(params, device="cpu"))
     digest = data.digest()
     data = data.for_first_fit(params)
-    binned = data.binned(
-        backend,
-        params,
-        means_of=find_objective(params.objective).means_of,
-        budget=Budget(params.memory_limit, host_memory.host_bytes()),
-    )
+    means_of = find_objective(params.objective).means_of
+    budget = Budget(params.memory_limit, host_memory.host_bytes())
+    binned = data.binned(backend, params, means_of=means_of, budget=budget)
     schema = Ensemble(
         objective=data.default_objective or "",
         base_scores=np.zeros(len(data.classes or [None])),
@@ -76,7 +50,7 @@ def save_bins(data: TrainingData, path: PathLike, user_params: Mapping[str, Any]
         feature_names=data.column_names,
         encoding=binned.encoding,
         classes=data.classes,
-        params=_settings(data, params, binned.encoding),
+        params=data.bin_settings(params, means_of, binned.encoding),
         saw_sparse=data.is_sparse,
         stored_missing=data.stored_missing(binned.encoding.zero_as_missing),
         notation=data.notation,
@@ -198,7 +172,7 @@ class SavedBins(TrainingData):
         earlier: EarlierTrees | None = None,
     ) -> BinnedFeatures:
         schema, cache = self.file.schema, self.cache
-        for name, value in _settings(self, params, schema.encoding).items():
+        for name, value in self.bin_settings(params, means_of, schema.encoding).items():
             if (recorded := schema.params.get(name)) != value:
                 raise ValueError(
                     f"{self.path.name} was binned with {name} {recorded}, not {value}; "

@@ -5,6 +5,7 @@ from gbdt_gpu.data.binning import binned_table as binning
 from gbdt_gpu.data.binning import sample
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.params import Params
 from tests import tables
 from tests.backends.workspaces import bins_of
 
@@ -27,8 +28,7 @@ def check(place, X):
         backend,
         as_input(X).table,
         Targets(np.zeros((1, len(X)))),
-        binning.Binning(bundle=False),
-        place.n_jobs,
+        Params(enable_bundle=False, n_jobs=place.n_jobs),
     )
     for stored in stored_bins(backend, binned.bins, X.shape):
         assert (stored == bins_of(X, binned.layout)).all()

@@ -3,10 +3,11 @@
 import numpy as np
 
 from gbdt_gpu.backends.records import NARROW_BIN, NONE, ROUTE, SIBLING_PAIR, Problem
-from gbdt_gpu.data.binning.binned_table import Binning, bin_table
+from gbdt_gpu.data.binning.binned_table import bin_table
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.losses import SQUARED_ERROR
+from gbdt_gpu.params import Params
 
 
 def workspace(
@@ -16,8 +17,7 @@ def workspace(
         backend,
         as_input(X).table,
         Targets(np.zeros((1, X.shape[0]))),
-        Binning(max_bin, bundle=False),
-        1,
+        Params(max_bin=max_bin, enable_bundle=False, n_jobs=1),
     )
     problem = Problem(loss, np.asarray(y, float), weights, np.array(base), max_nodes, 16, True)
     return backend.workspace(binned.bins, problem), binned.layout

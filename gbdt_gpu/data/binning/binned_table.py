@@ -1,8 +1,9 @@
 """Bin a table: plan its bins and its storage from a sample, and check the plan on all rows."""
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from gbdt_gpu.data.binning.sample import Sample, take_sample
 from gbdt_gpu.data.binning.sparse import bin_filled_values
 from gbdt_gpu.data.table.host_tables import home_gpu
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.params import Params
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,6 @@ class BinnedTable:
     @property
     def pages(self) -> Pages | None:
         return self.bins if isinstance(self.bins, Pages) else None
-
-
-class Binning(NamedTuple):
-    """What a fit's parameters say of how to bin its features."""
-
-    max_bin: int = 256
-    seed: int = 0
-    bundle: bool = True
-    conflict_rate: float = 0.0
-    # Features of category numbers, which must be their bins too; each with its largest number.
-    category_features: tuple[tuple[int, int], ...] = ()
 
 
 def _distinct(strays: np.ndarray) -> np.ndarray:
@@ -111,25 +102,29 @@ class _Binner:
         self.conflicts = self.targets.collective.sum(self.conflicts)
 
 
-def _bin_all_rows(binner: _Binner, binning: Binning, thin: bool) -> BinnedTable:
+def _bin_all_rows(
+    binner: _Binner, params: Params, category_counts: Mapping[int, int], thin: bool
+) -> BinnedTable:
     """One pass, and another for each kind of thing that the sample turns out to have missed."""
     sample, features, blank = binner.sample, binner.features, binner.table.blank
-    rate = binning.conflict_rate
+    max_bin, rate = params.max_bin, params.max_conflict_rate
 
     def bin_in_bundles(layout: BinLayout) -> list[np.ndarray]:
-        bundles = bundling.find_bundles(sample, layout.sizes, thin, rate) if binning.bundle else []
+        bundles = []
+        if params.enable_bundle:
+            bundles = bundling.find_bundles(sample, layout.sizes, thin, rate)
         binner.run(layout, bundles)
         return bundles
 
-    categorical, counts = np.array(binning.category_features, np.int64).reshape(-1, 2).T
-    limits = bins.bin_limits(sample, binning.max_bin, np.isin(features, categorical))
+    categorical, counts = np.array(list(category_counts.items()), np.int64).reshape(-1, 2).T
+    limits = bins.bin_limits(sample, max_bin, np.isin(features, categorical))
     layout = bins.unbundled_layout(sample.edges(limits), blank)
     stored = np.isin(categorical, features)
     positions = np.searchsorted(features, categorical[stored])
     layout = bins.with_all_categories(layout, positions, counts[stored], blank)
     bundles = bin_in_bundles(layout)
     if len(binner.strays):
-        widened = bins.with_strays(layout, binner.strays, limits, binning.max_bin, blank)
+        widened = bins.with_strays(layout, binner.strays, limits, max_bin, blank)
         if widened.n_bins > layout.n_bins:
             layout = widened.without_exact_values()
             bundles = bin_in_bundles(layout)
@@ -143,25 +138,22 @@ def bin_table(
     backend: Backend,
     table: AnyTable,
     targets: Targets,
-    binning: Binning,
-    threads: int,
+    params: Params,
+    category_counts: Mapping[int, int] = {},
     budget: Budget | None = None,
 ) -> BinnedTable:
-    """Bin a table of features on a backend. Without a `budget`, the bins are never paged."""
+    """Bin a table of features on a backend. Without a `budget`, the bins are never paged.
+
+    `category_counts` has the features of category numbers, which must be their bins too, each with
+    its largest number.
+    """
     width, used = table.shape[1], None
     if isinstance(table, SparseTable):
         table = table.without_unused(targets.collective)
         used = table.used
-    with ThreadPool(threads) as pool:
-        sample = take_sample(
-            backend,
-            table,
-            targets,
-            seed=binning.seed,
-            max_bin=binning.max_bin,
-            max_bytes=(budget and budget.limit) or np.inf,
-            pool=pool,
-        )
+    with ThreadPool(params.threads) as pool:
+        max_bytes = (budget and budget.limit) or np.inf
+        sample = take_sample(backend, table, targets, params, max_bytes=max_bytes, pool=pool)
         thin = bundling.is_thin(sample, width)
         # Sparse storage pays only where it takes most of a table. It is made on the host.
         may_be_sparse = thin and not targets.collective.max(home_gpu(table) is not None)
@@ -174,6 +166,6 @@ def bin_table(
             sample=sample,
             features=np.arange(width) if used is None else used,
             least_filled=bins.THIN * sample.n_rows * may_be_sparse,
-            is_lossy=binning.conflict_rate > 0,
+            is_lossy=params.max_conflict_rate > 0,
         )
-        return _bin_all_rows(binner, binning, thin)
+        return _bin_all_rows(binner, params, category_counts, thin)

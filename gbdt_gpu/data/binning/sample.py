@@ -29,6 +29,7 @@ from gbdt_gpu.data.targets.shards import Shard
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import capped_weights
 from gbdt_gpu.formulas.random import random_bits
+from gbdt_gpu.params import Params
 
 SAMPLE_ROWS = 200_000
 # Features are taken from a dense sample in groups that span a cache line.
@@ -238,14 +239,13 @@ def take_sample(
     backend: Backend,
     table: AnyTable,
     targets: Targets,
+    params: Params,
     *,
-    seed: int,
-    max_bin: int,
     max_bytes: float,
     pool: Executor,
 ) -> Sample:
     """Every worker gets the whole sample. A device may work on it in `max_bytes` of memory."""
-    rows, weights = sample_rows(targets.n_total, seed), targets.weights
+    rows, weights = sample_rows(targets.n_total, params.random_state), targets.weights
     if shard := targets.shard:
         local = np.arange(len(targets)) if isinstance(rows, slice) else shard.local_rows(rows)
         weights = None if weights is None else shard.collect(local, weights[local])
@@ -259,7 +259,7 @@ def take_sample(
             return backend.cut_sample(table, rows, weights, limits, max_bytes)
 
         shape = table.shape[0] if isinstance(rows, slice) else len(rows), table.shape[1]
-        return _DeviceSample(cut, shape, most_bins=max_bin - 1)
+        return _DeviceSample(cut, shape, most_bins=params.max_bin - 1)
     if isinstance(table, HostTable) and isinstance(table.source, tuple):
         return _FrameSample(table, rows, weights, pool)
     return _DenseSample(table, rows, weights, pool)

@@ -98,7 +98,7 @@ class Encoding:
         table = with_columns(self.reading(inputs).table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
 
-    def category_features(self, max_bin: int) -> tuple[tuple[int, int], ...]:
+    def category_counts(self, max_bin: int) -> dict[int, int]:
         """The features of category numbers, each with how many categories it has."""
         counts = {
             lookup.feature: int(np.nan_to_num(lookup.values).max(initial=0))
@@ -107,7 +107,7 @@ class Encoding:
         }
         if (most := max(counts.values(), default=0)) >= max_bin:
             raise ValueError(f"max_bin must be above {most}, for a column with as many categories")
-        return tuple(counts.items())
+        return counts
 
     def derived(self, n_columns: int) -> dict[int, Derived]:
         """By number, the calendar parts and the statistics of pairs."""
@@ -190,7 +190,7 @@ def fit_features(
     `known` has the categories of an earlier model, if there is one. `as_version_1` makes the
     statistics of format version 1, for going on with a fit that has them.
 
-    `RawData.binned` lists the parameters that are read here, to know when its bins are stale.
+    A parameter that is read here must be in `TrainingData.bin_settings` too.
     """
     inputs.require_readable()
 

@@ -6,10 +6,11 @@ import pytest
 
 from gbdt_gpu.backends.cuda import edges, runtime
 from gbdt_gpu.data.binning import bins, sample
-from gbdt_gpu.data.binning.binned_table import Binning, bin_table
+from gbdt_gpu.data.binning.binned_table import bin_table
 from gbdt_gpu.data.table.host_tables import with_zeros_missing
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.params import Params
 from tests import tables
 from tests.backends.cuda.test_foreign import OnDevice
 
@@ -41,7 +42,7 @@ def awkward_columns(n_rows, dtype, seed):
 
 def layout_of(place, table, max_bin, weights=None):
     targets = Targets(np.zeros((1, table.shape[0])), weights)
-    return bin_table(place.backend, table, targets, Binning(max_bin), 1).layout
+    return bin_table(place.backend, table, targets, Params(max_bin=max_bin, n_jobs=1)).layout
 
 
 def assert_same_layout(actual, expected):
