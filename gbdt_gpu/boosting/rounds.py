@@ -17,7 +17,7 @@ from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.boosting.steps import Stepper
 from gbdt_gpu.data.binning.binned_table import BinnedTable
 from gbdt_gpu.data.binning.paging import Budget
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, with_values
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.formulas.random import Purpose, derive
@@ -41,7 +41,7 @@ class Task:
 
     binned: BinnedTable
     objective: Objective
-    rows: Rows
+    rows: TargetRows
     base_scores: np.ndarray
     penalties: Penalties
     constraints: Constraints

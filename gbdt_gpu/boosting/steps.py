@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE, Penalties
 from gbdt_gpu.backends.workspace import Workspace
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas.gain import log_link_step, shrink
 from gbdt_gpu.formulas.losses import GIVEN, Loss, as_given
 from gbdt_gpu.growth import refit
@@ -24,7 +24,7 @@ class Stepper:
     def __init__(
         self,
         objective: Objective,
-        rows: Rows,
+        rows: TargetRows,
         rules: np.ndarray,
         penalties: Penalties,
         base_scores: np.ndarray,

@@ -8,7 +8,7 @@ from gbdt_gpu.backends.protocol import HeldTable
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.vectors import Vectors
 from gbdt_gpu.boosting.callbacks import Metrics
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.ensemble.trees import History
 from gbdt_gpu.formulas.arithmetic import moved
@@ -26,7 +26,7 @@ class Scoreboard:
         averages: bool = False,
     ) -> None:
         """`start` is the first scores. If it `averages`, `sums` leaves them out."""
-        self._rows, self._outputs = Rows(vectors, targets), outputs
+        self._rows, self._outputs = TargetRows(vectors, targets), outputs
         vectors = self._rows.vectors
         self._scorers = {measure.name: measure.scorer(self._rows, outputs) for measure in measures}
         self._start = vectors.put(start) if averages else None

@@ -12,7 +12,7 @@ distributed.py    Steps 1 and 2 for rows that are spread over several workers.
 
 How a text column becomes a split:
 
-1. table/values.py reads it as a `Coded`: its sorted distinct strings, and a code for each row.
+1. table/values.py reads it as a `CategoryColumn`: its distinct strings, and a code for each row.
 2. When a fit begins, encoding/parsing_text.py asks table/text/ whether the strings spell numbers or
    dates. If they do, the column is numeric from then on. Otherwise they are its categories.
 3. `fit_features` in encoding/encoder.py makes features of it, each a `Lookup` from category to

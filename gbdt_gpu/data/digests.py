@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import pages
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import Targets
 
 _PAGE_BYTES = 8 << 20
@@ -20,7 +20,7 @@ def _canonical(values: np.ndarray) -> np.ndarray:
     return floats.astype("<f8", copy=False)
 
 
-def digest_of(inputs: Input, targets: Targets) -> str:
+def digest_of(inputs: InputTable, targets: Targets) -> str:
     """Checkpoints store this, so it must not change. Nor does it depend on the pages' size."""
     table = inputs.table
     # Of the values; and in a sparse table, of the rows' lengths and the values' columns.

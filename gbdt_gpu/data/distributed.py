@@ -17,9 +17,9 @@ from gbdt_gpu.backends.cuda.foreign import DeviceTable
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.raw_data import RawData, check_n_rows
 from gbdt_gpu.data.table import sparse
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.host_tables import from_matrix, on_host
-from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.joining import ColumnPiece, joined
 from gbdt_gpu.data.table.values import TypedColumn
 from gbdt_gpu.data.targets.identifiers import as_groups
@@ -50,11 +50,11 @@ class _Outline(NamedTuple):
     parsed: frozenset[int]
 
 
-def _piece(block: Input, position: int) -> ColumnPiece:
+def _piece(block: InputTable, position: int) -> ColumnPiece:
     return ColumnPiece.of(block.column(position), block.n_rows)
 
 
-def _outline(block: Input) -> _Outline:
+def _outline(block: InputTable) -> _Outline:
     types = {}
     for position in {*block.coded, *block.times}:
         piece = _piece(block, position)
@@ -70,7 +70,7 @@ def _outline(block: Input) -> _Outline:
     )
 
 
-def _agreed(blocks: Mapping[int, Input], collective: Collective) -> _Outline:
+def _agreed(blocks: Mapping[int, InputTable], collective: Collective) -> _Outline:
     """The outline of the whole table. Blocks that do not go together are refused."""
     local = {index: _outline(block) for index, block in blocks.items()}
     outlines = sorted(ChainMap(*collective.gather(local)).items())
@@ -99,7 +99,7 @@ def _agreed(blocks: Mapping[int, Input], collective: Collective) -> _Outline:
     )
 
 
-def _joined_table(blocks: Mapping[int, Input], collective: Collective) -> Input:
+def _joined_table(blocks: Mapping[int, InputTable], collective: Collective) -> InputTable:
     """From the blocks that have rows, by their rising numbers. Some worker must have one."""
     blocks = dict(blocks)
     for index, block in blocks.items():
@@ -112,23 +112,23 @@ def _joined_table(blocks: Mapping[int, Input], collective: Collective) -> Input:
         from scipy.sparse import csr_array, vstack
 
         matrices = [table.matrix for table in tables] or [csr_array((0, outline.width))]
-        return Input(sparse.from_scipy(vstack(matrices, "csr")))
+        return InputTable(sparse.from_scipy(vstack(matrices, "csr")))
     if not outline.types and all(isinstance(table.source, np.ndarray) for table in tables):
         matrices = [table.source for table in tables] or [np.empty((0, outline.width), np.float32)]
         matrix = np.concatenate(matrices) if matrices[1:] else matrices[0]
-        return Input(from_matrix(matrix), outline.names, is_frame=outline.is_frame)
+        return InputTable(from_matrix(matrix), outline.names, is_frame=outline.is_frame)
 
     def column(position: int) -> TypedColumn:
         pieces = [_piece(block, position) for block in blocks.values()]
         _, time_kind, is_categorical = outline.types.get(position, (None, None, False))
         if is_categorical:  # even if this worker has no category of it
-            pieces.append(ColumnPiece(0, None, Coded((), np.empty(0, np.int32))))
+            pieces.append(ColumnPiece(0, None, CategoryColumn((), np.empty(0, np.int32))))
         else:
             pieces = [piece._replace(coded=None) for piece in pieces]
         return TypedColumn(joined(pieces).data, time_kind)
 
     n_rows = sum(block.n_rows for block in blocks.values())
-    inputs = Input.of_columns(map(column, range(outline.width)), n_rows, outline.names)
+    inputs = InputTable.of_columns(map(column, range(outline.width)), n_rows, outline.names)
     return replace(
         inputs, is_frame=outline.is_frame, is_all_text=outline.is_all_text, parsed=outline.parsed
     )

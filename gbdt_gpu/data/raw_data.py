@@ -17,7 +17,7 @@ from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.parsing_text import Parsed, parse_for_training
 from gbdt_gpu.data.encoding.training_on import EarlierTrees, extend_encoding
 from gbdt_gpu.data.table.host_tables import for_backend, home_gpu
-from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 from gbdt_gpu.data.targets.identifiers import queries_of_sizes
 from gbdt_gpu.data.targets.targets import Targets, as_weights
@@ -32,7 +32,7 @@ def check_n_rows(n_rows: int) -> None:
         raise ValueError(f"X must have from 1 to {_MAX_ROWS:,} rows, got {n_rows:,}")
 
 
-def _without_zero_weights(features: Input, targets: Targets) -> tuple[Input, Targets]:
+def _without_zero_weights(features: InputTable, targets: Targets) -> tuple[InputTable, Targets]:
     if targets.weights is None or not targets.collective.max(not targets.weights.all()):
         return features, targets
     if not targets.collective.max(targets.weights.any()):
@@ -45,10 +45,10 @@ def _without_zero_weights(features: Input, targets: Targets) -> tuple[Input, Tar
 class RawData(TrainingData):
     """Training data that still has its columns' values, and so can be encoded and binned anew."""
 
-    features: Input
+    features: InputTable
 
     @classmethod
-    def of(cls, features: Input, all_targets: Targets) -> "RawData":
+    def of(cls, features: InputTable, all_targets: Targets) -> "RawData":
         features, targets = _without_zero_weights(features, all_targets)
         return cls(features=features, targets=targets, all_targets=all_targets)
 

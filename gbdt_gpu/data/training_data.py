@@ -48,8 +48,8 @@ class BinnedFeatures(NamedTuple):
     barred: tuple[int, ...] = ()
 
 
-class Cache:
-    """What the last fit made of some rows, and the settings that it was made with."""
+class FitCache:
+    """The bins and the parsed text of the last fit, each with the settings that made it."""
 
     def __init__(self) -> None:
         self.clear()
@@ -61,7 +61,7 @@ class Cache:
         self.parsed_with: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cache, ()  # the bins may be on a device
+        return FitCache, ()  # the bins may be on a device
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -79,7 +79,7 @@ class TrainingData(ABC):
     default_objective: str | None = None
     categorical_features: Sequence[Column] = ()
     # A changed copy starts with an empty one.
-    cache: Cache = field(init=False, default_factory=Cache)
+    cache: FitCache = field(init=False, default_factory=FitCache)
 
     @property
     @abstractmethod

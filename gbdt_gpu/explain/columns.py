@@ -10,9 +10,9 @@ from gbdt_gpu.data.encoding.encoder import Encoding, Lookup, encode
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.statistics import COUNT
 from gbdt_gpu.data.table import times
-from gbdt_gpu.data.table.categories import Category, Coded
+from gbdt_gpu.data.table.categories import Category, CategoryColumn
 from gbdt_gpu.data.table.host_tables import with_columns
-from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.params.columns import positions, read_columns
 
@@ -66,7 +66,7 @@ def position_of(ensemble: Ensemble, column: Any) -> int:
 
 
 def _categories(
-    encoding: Encoding, position: int, features: Input, source: int
+    encoding: Encoding, position: int, features: InputTable, source: int
 ) -> tuple[Category, ...] | None:
     """The model's; or, of a column that it does not use, those in column `source` of `features`.
 
@@ -82,7 +82,7 @@ def _categories(
     return tuple(sorted({*known, *codes}))
 
 
-def values_of(features: Input, encoding: Encoding, position: int) -> Values:
+def values_of(features: InputTable, encoding: Encoding, position: int) -> Values:
     """Of an input that is arranged as the model's columns are. Unseen categories are missing."""
     if (categories := _categories(encoding, position, features, position)) is not None:
         codes = features.categories_of(position).matched(categories).recoded(categories).codes
@@ -115,12 +115,12 @@ def read_values(values: Any, ensemble: Ensemble, position: int) -> Values:
     return Values(numbers, categories, time)
 
 
-def with_constant(features: Input, position: int, grid: Values, number: float) -> Input:
+def with_constant(features: InputTable, position: int, grid: Values, number: float) -> InputTable:
     """The input with one value in every row of a column."""
     n_rows = features.table.shape[0]
     if grid.categories is not None:
         codes = np.full(n_rows, NONE if np.isnan(number) else number, np.int32)
-        column = Coded(grid.categories, codes, True)
+        column = CategoryColumn(grid.categories, codes, True)
         return replace(features, coded={**features.coded, position: column})
     table: Any = with_columns(features.table, {position: np.full(n_rows, number)})
     return replace(features, table=table)

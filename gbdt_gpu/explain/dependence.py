@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.exact_sums import exact_mean
 from gbdt_gpu.explain.columns import Values, with_constant
 
@@ -34,7 +34,7 @@ def _mean(predictions: np.ndarray) -> float:
 
 
 def dependence(
-    features: Input, position: int, grid: Values, predict: Callable[[Input], np.ndarray]
+    features: InputTable, position: int, grid: Values, predict: Callable[[InputTable], np.ndarray]
 ) -> PartialDependence:
     """`predict` gives an array shaped (outputs, rows)."""
     by_value = (predict(with_constant(features, position, grid, number)) for number in grid.numbers)

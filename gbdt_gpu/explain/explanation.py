@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain.columns import name_of, values_of
 
@@ -20,7 +20,7 @@ def require_shap() -> Any:
     return shap
 
 
-def _data(ensemble: Ensemble, features: Input) -> tuple[np.ndarray, np.ndarray | None]:
+def _data(ensemble: Ensemble, features: InputTable) -> tuple[np.ndarray, np.ndarray | None]:
     """As numbers, and also as text where there are categories or times."""
     table, encoding = features.table, ensemble.encoding
     whole = table.matrix.toarray() if isinstance(table, SparseTable) else table.read(slice(None))
@@ -34,7 +34,7 @@ def _data(ensemble: Ensemble, features: Input) -> tuple[np.ndarray, np.ndarray |
     return data, shown
 
 
-def as_explanation(ensemble: Ensemble, features: Input, values: np.ndarray) -> Any:
+def as_explanation(ensemble: Ensemble, features: InputTable, values: np.ndarray) -> Any:
     """From `values` shaped (rows, outputs, columns + 1)."""
     several = values.shape[1] > 1
     values = values.transpose(0, 2, 1) if several else values[:, 0]

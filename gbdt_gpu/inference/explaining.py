@@ -11,7 +11,7 @@ import numpy as np
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import TraversalPlan
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import Ensemble
@@ -43,7 +43,7 @@ def traversal_of(ensemble: Ensemble, iteration_range: Any = None) -> TraversalPl
 
 
 def contributions(
-    ensemble: Ensemble, backend: Backend, features: Input, offsets: Any, rounds: Any = None
+    ensemble: Ensemble, backend: Backend, features: InputTable, offsets: Any, rounds: Any = None
 ) -> np.ndarray:
     """SHAP values, shaped (rows, outputs, columns + 1). `rounds` is an `iteration_range`."""
     prediction.expect_offsets(ensemble, offsets)
@@ -63,7 +63,7 @@ def contributions(
 
 
 def of_split_columns(
-    ensemble: Ensemble, backend: Backend, features: Input
+    ensemble: Ensemble, backend: Backend, features: InputTable
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some columns, among which are all that are split, and `contributions` for only those."""
     if ensemble.encoding.pairs:
@@ -79,7 +79,7 @@ def of_split_columns(
 def partial_dependence(
     ensemble: Ensemble,
     backend: Backend,
-    features: Input,
+    features: InputTable,
     column: Any,
     *,
     values: Any,

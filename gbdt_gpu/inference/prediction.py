@@ -16,7 +16,7 @@ from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.host_tables import for_backend
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.domains import require_events
 from gbdt_gpu.data.targets.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
@@ -29,7 +29,7 @@ from gbdt_gpu.objectives import STORED
 _forests: WeakKeyDictionary[Ensemble, Forest] = WeakKeyDictionary()
 
 
-def encoded(ensemble: Ensemble, features: Input, backend: Backend) -> AnyTable:
+def encoded(ensemble: Ensemble, features: InputTable, backend: Backend) -> AnyTable:
     """`features` is as `ensemble.columns.read` gives it."""
     return for_backend(encode(features, ensemble.encoding), backend)
 
@@ -91,7 +91,7 @@ def _forest(ensemble: Ensemble, iteration_range: Any = None) -> Forest:
 def predict(
     ensemble: Ensemble,
     backend: Backend,
-    features: Input,
+    features: InputTable,
     iteration_range: Any = None,
     *,
     raw: bool,

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gbdt_gpu.data.external.on_disk import ColumnWriter, values_at
 from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
-from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 
 Load = Callable[[], pa.ChunkedArray]
@@ -77,7 +77,7 @@ def in_memory(columns: Mapping[str, LazyColumn]) -> pa.Table:
     return pa.table({name: column.load() for name, column in columns.items()})
 
 
-def on_disk(columns: Mapping[str, LazyColumn], n_rows: int, missing: tuple[str, ...]) -> Input:
+def on_disk(columns: Mapping[str, LazyColumn], n_rows: int, missing: tuple[str, ...]) -> InputTable:
     """Take the `missing` values out now. To do so later would need a mask for each column."""
     writer = ColumnWriter(n_rows)
     for name, column in columns.items():

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding.encoder import are_numbers
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.names import matching_names
 from gbdt_gpu.data.table.text.judging import kind_of_text
 from gbdt_gpu.data.table.text.texts import blanked, tally
@@ -48,7 +48,7 @@ class Schema(NamedTuple):
         return schema._replace(may_gain_categories=True, empty_number_columns=empty)
 
     @classmethod
-    def of_features(cls, features: Input, declared: Sequence[Column]) -> "Schema":
+    def of_features(cls, features: InputTable, declared: Sequence[Column]) -> "Schema":
         names, width = features.names, features.n_columns
         categorical = (
             *features.coded,

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gbdt_gpu.data.external.on_disk import SparseWriter
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import are_sentinels, without_sentinels
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.data.targets.identifiers import class_numbers
@@ -112,7 +112,7 @@ def read_parts(
         if labels.classes is not None:
             data = replace(data, classes=tuple(map(storable, labels.classes)))
         # On disk, the features have lost their missing words already.
-        is_on_disk = isinstance(features, Input)
+        is_on_disk = isinstance(features, InputTable)
         data = replace(data, notation=notation) if is_on_disk else data.written_in(notation)
         if options.layout:
             return data, options.layout

@@ -12,7 +12,7 @@ import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, Runs, Vectors, lines
 from gbdt_gpu.data.targets.exact_sums import whole_weights
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas import arithmetic
 from gbdt_gpu.metrics.scored import Kind, Outputs, Scored, Scorer
 
@@ -39,7 +39,7 @@ def ordered_pairs(
 
 
 def _mean_area(
-    rows: Rows,
+    rows: TargetRows,
     outputs: Outputs,
     name: str,
     area: Callable[[Array, Array, Array], float],
@@ -78,7 +78,7 @@ def _mean_area(
     return score
 
 
-def _sums_over_workers(rows: Rows, scores: Array, weights: Array) -> tuple[Array, Array]:
+def _sums_over_workers(rows: TargetRows, scores: Array, weights: Array) -> tuple[Array, Array]:
     """For each row, the weight of all workers' rows that score below it, and at most as high."""
     vectors = rows.vectors
     distinct, inverse = np.unique(vectors.get(scores), return_inverse=True)
@@ -92,7 +92,7 @@ def _sums_over_workers(rows: Rows, scores: Array, weights: Array) -> tuple[Array
     return vectors.put(below[inverse]), vectors.put(through[inverse])
 
 
-def auc(rows: Rows, outputs: Outputs) -> Scorer:
+def auc(rows: TargetRows, outputs: Outputs) -> Scorer:
     vectors = rows.vectors
 
     def area(scores: Array, positive: Array, negative: Array) -> float:
@@ -105,7 +105,7 @@ def auc(rows: Rows, outputs: Outputs) -> Scorer:
     return _mean_area(rows, outputs, "auc", area, unit=operator.mul)
 
 
-def average_precision(rows: Rows, outputs: Outputs) -> Scorer:
+def average_precision(rows: TargetRows, outputs: Outputs) -> Scorer:
     vectors = rows.vectors
 
     def area(scores: Array, positive: Array, negative: Array) -> float:

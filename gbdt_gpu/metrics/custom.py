@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.metrics.arguments import takes_labels_first
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 
@@ -68,7 +68,7 @@ class Metric:
         return f"<Metric: {self.name}>"
 
 
-def scorer_of(metric: Metric, rows: Rows, outputs: Outputs) -> Scorer:
+def scorer_of(metric: Metric, rows: TargetRows, outputs: Outputs) -> Scorer:
     vectors, shard = rows.vectors, rows.targets.shard
     labels_first = takes_labels_first(metric.function, default=True)
 

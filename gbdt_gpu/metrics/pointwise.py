@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, Formula, lines
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas import losses, survival
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 from gbdt_gpu.params import defaults
 
 
-def _mean(rows: Rows, terms: Array) -> float:
+def _mean(rows: TargetRows, terms: Array) -> float:
     return float(rows.vectors.totals(terms)[0]) / rows.total_weight
 
 
-def _averaging(rows: Rows, formula: Formula, *settings: Any, raw: bool = False) -> Scorer:
+def _averaging(rows: TargetRows, formula: Formula, *settings: Any, raw: bool = False) -> Scorer:
     """The mean of `formula(prediction, label, *settings, weight)`; if `raw`, with the raw score.
 
     A setting is a number, or a list with one for each output.
@@ -42,7 +42,7 @@ def for_output(settings: Iterable[Any], output: int) -> list[Any]:
     return [setting[output] if isinstance(setting, list) else setting for setting in settings]
 
 
-def mean_of(formula: Formula, raw: bool = False) -> Callable[[Rows, Outputs], Scorer]:
+def mean_of(formula: Formula, raw: bool = False) -> Callable[[TargetRows, Outputs], Scorer]:
     """A `Measure.scorer` for the mean of `formula(prediction, label, weight)`.
 
     The formula multiplies by the weight itself. If `raw`, it gets the score before the link.
@@ -54,32 +54,32 @@ logloss = mean_of(losses.logistic_loss, raw=True)
 error = mean_of(losses.logistic_error, raw=True)
 
 
-def rmse(rows: Rows, outputs: Outputs) -> Scorer:
+def rmse(rows: TargetRows, outputs: Outputs) -> Scorer:
     squares = _averaging(rows, losses.squared_error)
     return lambda scored: math.sqrt(squares(scored))
 
 
-def mae(rows: Rows, outputs: Outputs) -> Scorer:
+def mae(rows: TargetRows, outputs: Outputs) -> Scorer:
     return _averaging(rows, losses.pinball, 1.0, 1.0)
 
 
-def pinball(rows: Rows, outputs: Outputs, quantile: float | None = None) -> Scorer:
+def pinball(rows: TargetRows, outputs: Outputs, quantile: float | None = None) -> Scorer:
     quantiles = outputs.params.quantile_alpha or defaults.QUANTILES
     below = ([quantile] if quantile else quantiles) * outputs.count  # one may serve all outputs
     return _averaging(rows, losses.pinball, below, [1.0 - share for share in below])
 
 
-def huber(rows: Rows, outputs: Outputs, delta: float | None = None) -> Scorer:
+def huber(rows: TargetRows, outputs: Outputs, delta: float | None = None) -> Scorer:
     return _averaging(rows, losses.huber, delta or outputs.params.huber_delta or 1.0)
 
 
-def tweedie_deviance(rows: Rows, outputs: Outputs, power: float | None = None) -> Scorer:
+def tweedie_deviance(rows: TargetRows, outputs: Outputs, power: float | None = None) -> Scorer:
     power = power or outputs.params.tweedie_variance_power or defaults.TWEEDIE_POWER
     return _averaging(rows, losses.tweedie_deviance, power)
 
 
 def class_weighted_logloss(
-    rows: Rows, outputs: Outputs, negative: float, positive: float
+    rows: TargetRows, outputs: Outputs, negative: float, positive: float
 ) -> Scorer:
     positive_share = fmean(map(rows.targets.mean, rows.targets.labels))
     mean_factor = (positive_share * positive + (1 - positive_share) * negative) or 1.0
@@ -87,12 +87,12 @@ def class_weighted_logloss(
     return _averaging(rows, formula, negative / mean_factor, positive / mean_factor, raw=True)
 
 
-def _label_positions(rows: Rows) -> Array:
+def _label_positions(rows: TargetRows) -> Array:
     """For each row, the position among all scores of that for its label's class."""
     return rows.vectors.put(rows.targets.labels[0] * rows.size + np.arange(rows.size))
 
 
-def mlogloss(rows: Rows, outputs: Outputs, class_factors: np.ndarray | None = None) -> Scorer:
+def mlogloss(rows: TargetRows, outputs: Outputs, class_factors: np.ndarray | None = None) -> Scorer:
     vectors, positions, weights = rows.vectors, _label_positions(rows), rows.weights
     if class_factors is not None:
         factors = class_factors[rows.targets.labels[0].astype(np.intp)]
@@ -106,7 +106,7 @@ def mlogloss(rows: Rows, outputs: Outputs, class_factors: np.ndarray | None = No
     return score
 
 
-def merror(rows: Rows, outputs: Outputs) -> Scorer:
+def merror(rows: TargetRows, outputs: Outputs) -> Scorer:
     vectors, positions = rows.vectors, _label_positions(rows)
 
     def score(scored: Scored) -> float:
@@ -120,7 +120,7 @@ def merror(rows: Rows, outputs: Outputs) -> Scorer:
     return score
 
 
-def aft_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
+def aft_nloglik(rows: TargetRows, outputs: Outputs) -> Scorer:
     distribution, scale = defaults.aft_error(outputs.params)
     formula = survival.AFT_LOSSES[distribution]
     lower, upper = rows.log_bounds

@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data.targets.exact_sums import exact_mean
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas import ranking
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
@@ -17,7 +17,7 @@ from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 class _MeanOverQueries:
     """Turns a term for each row into a weighted mean over all workers' queries."""
 
-    def __init__(self, rows: Rows, limit: float | None) -> None:
+    def __init__(self, rows: TargetRows, limit: float | None) -> None:
         self._vectors, queries = rows.vectors, rows.queries
         collective, is_own = rows.targets.collective, queries.is_own
         # How many ranks at the top count.
@@ -37,7 +37,7 @@ class _MeanOverQueries:
         return self._share_without_relevant + float(self._vectors.totals(terms)[0])
 
 
-def ndcg(rows: Rows, outputs: Outputs, limit: float | None = None) -> Scorer:
+def ndcg(rows: TargetRows, outputs: Outputs, limit: float | None = None) -> Scorer:
     vectors, queries, mean = rows.vectors, rows.queries, _MeanOverQueries(rows, limit)
     gains = vectors.put(queries.gains(mean.limit) * mean.shares)
     discounts = queries.discounts * (np.arange(queries.runs.longest) < mean.limit)
@@ -57,7 +57,9 @@ def ndcg(rows: Rows, outputs: Outputs, limit: float | None = None) -> Scorer:
     return score
 
 
-def mean_average_precision(rows: Rows, outputs: Outputs, limit: float | None = None) -> Scorer:
+def mean_average_precision(
+    rows: TargetRows, outputs: Outputs, limit: float | None = None
+) -> Scorer:
     vectors, queries, mean = rows.vectors, rows.queries, _MeanOverQueries(rows, limit)
     most_hits = np.clip(mean.n_relevant, 1, mean.limit)[queries.query]
     is_relevant = vectors.put(queries.labels > 0)

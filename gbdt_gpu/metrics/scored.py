@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gbdt_gpu.backends.vectors import Array, lines
 from gbdt_gpu.data.targets import domains
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.losses import SOFTMAX, Loss, identity
 from gbdt_gpu.params import Params
@@ -43,7 +43,7 @@ class Outputs:
 class Scored:
     """A model's raw scores on some rows, with all of one output before those of the next."""
 
-    def __init__(self, rows: Rows, outputs: Outputs, scores: Array) -> None:
+    def __init__(self, rows: TargetRows, outputs: Outputs, scores: Array) -> None:
         self._vectors, self._rows, self._outputs = rows.vectors, rows, outputs
         self.scores = scores
         self.by_output = lines(scores, outputs.count)
@@ -83,7 +83,7 @@ class Measure:
     """The definition of a metric. A user's `Metric` becomes one too."""
 
     name: str
-    # Makes a `Scorer` from the `Rows`, the `Outputs`, and the number after any @ in the name.
+    # Makes a `Scorer` from the `TargetRows`, the `Outputs`, and the number after any @ in the name.
     scorer: Callable[..., Scorer]
     # The scores and the labels that it takes.
     kinds: tuple[Kind, ...]

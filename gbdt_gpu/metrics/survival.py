@@ -5,14 +5,14 @@ import numpy as np
 from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.data.targets.exact_sums import whole_weights
 from gbdt_gpu.data.targets.queries import runs_of
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas import survival
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics.curves import ordered_pairs
 from gbdt_gpu.metrics.scored import Kind, Outputs, Scored, Scorer
 
 
-def cox_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
+def cox_nloglik(rows: TargetRows, outputs: Outputs) -> Scorer:
     rows.require_all("metric 'cox_nloglik'")
     vectors, times = rows.vectors, rows.times
     events = float(vectors.totals(times.weighted_events)[0])
@@ -26,7 +26,7 @@ def cox_nloglik(rows: Rows, outputs: Outputs) -> Scorer:
     return score
 
 
-def concordance(rows: Rows, outputs: Outputs) -> Scorer:
+def concordance(rows: TargetRows, outputs: Outputs) -> Scorer:
     """An event is compared with every row that outlasts it, or is censored at its time.
 
     Rank the rows so that just those rank lower. Two ranks first differ at one bit, so for each bit,

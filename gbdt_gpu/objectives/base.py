@@ -11,7 +11,7 @@ from gbdt_gpu.backends.records import Penalties
 from gbdt_gpu.backends.vectors import Array, Formula
 from gbdt_gpu.data.encoding import statistics
 from gbdt_gpu.data.targets import domains
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.losses import GIVEN, Loss, identity, log_odds, sigmoid
@@ -81,11 +81,11 @@ class Objective(ABC):
         self.params, self.n_outputs = params, n_outputs
 
     @abstractmethod
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         """The loss's gradients and hessians by the raw scores. The caller applies rows' weights."""
 
     def apply_by_output(
-        self, rows: Rows, formula: Formula, scores: Array, *settings: Any
+        self, rows: TargetRows, formula: Formula, scores: Array, *settings: Any
     ) -> tuple[Array, Array]:
         """The gradients and hessians from `formula(score, label, *settings)`, for all outputs.
 
@@ -99,7 +99,7 @@ class Objective(ABC):
             rows.vectors.apply(formula, scores[part], labels, *constants, out=out)
         return gradients, hessians
 
-    def labels_for(self, rows: Rows, output: int) -> Array:
+    def labels_for(self, rows: TargetRows, output: int) -> Array:
         """The labels that one output is fitted to."""
         return rows.label(output)
 
@@ -161,7 +161,7 @@ class Objective(ABC):
 
     # Before the first round.
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         """Work out what depends on the training rows, such as a default. A fit calls it first."""
         return
 
@@ -198,7 +198,7 @@ class Objective(ABC):
         """For each output, a raw score from which `base_scores` searches. It ignores offsets."""
         return np.zeros(self.n_outputs)
 
-    def base_scores(self, rows: Rows) -> np.ndarray:
+    def base_scores(self, rows: TargetRows) -> np.ndarray:
         """For each output, the constant score that minimises the loss. The model starts there."""
         targets, guess = rows.targets, self.guess(rows.targets)
         if not self.pointwise or (self.guess_is_best and targets.offsets is None):
@@ -208,7 +208,7 @@ class Objective(ABC):
             guess = guess - list(map(targets.mean, targets.offsets))
         return self._search_constants(rows, guess)
 
-    def _search_constants(self, rows: Rows, guess: np.ndarray) -> np.ndarray:
+    def _search_constants(self, rows: TargetRows, guess: np.ndarray) -> np.ndarray:
         line = Line(
             scores=rows.vectors.put(rows.targets.start(guess)),
             direction=None,
@@ -220,19 +220,19 @@ class Objective(ABC):
 
     # In each round.
 
-    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def split_derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         """The derivatives that trees are grown on. Override it if the true ones split badly."""
         return self.derivatives(rows, scores)
 
-    def steps(self, rows: Rows, line: Line) -> np.ndarray:
+    def steps(self, rows: TargetRows, line: Line) -> np.ndarray:
         """A line search: for each group of rows, the length of step that minimises the loss."""
         return search(self.derivatives, rows, line)
 
-    def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
+    def leaf_steps(self, rows: TargetRows, line: Line, penalties: Penalties) -> np.ndarray:
         """The values of a tree's leaves, which are the groups, if it `searches_leaves`."""
         return self.steps(rows, line)
 
-    def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:
+    def forest_steps(self, rows: TargetRows, line: Line) -> np.ndarray:
         """The values of the leaves of a random forest under a link."""
         return self.steps(rows, line)
 
@@ -257,7 +257,7 @@ def positive_range(targets: Targets, values: np.ndarray) -> tuple[float, float]:
     return (float(least), float(greatest)) if greatest else (1.0, 1.0)
 
 
-def label_spread(rows: Rows) -> list[float]:
+def label_spread(rows: TargetRows) -> list[float]:
     """Each column of labels' median absolute deviation; or if that is 0, their mean one."""
     vectors, one_group = rows.vectors, rows.vectors.put(np.zeros(rows.size))
 

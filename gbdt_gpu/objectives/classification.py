@@ -9,7 +9,7 @@ from gbdt_gpu.backends.vectors import Array, lines
 from gbdt_gpu.data.encoding import statistics
 from gbdt_gpu.data.targets import domains
 from gbdt_gpu.data.targets.exact_sums import exact_sums
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import is_equal, moved
@@ -56,7 +56,7 @@ class Logistic(Objective):
         odds = np.maximum(share, _LEAST_SHARE) / np.maximum(1 - share, _LEAST_SHARE)
         return safe_log(odds * (self.params.scale_pos_weight or 1.0))  # type: ignore[no-any-return]
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         positive = self.params.scale_pos_weight or 1.0
         return self.apply_by_output(rows, losses.scaled_logistic_derivatives, scores, positive)
 
@@ -105,7 +105,7 @@ class Softmax(Objective):
     def strata(self, targets: Targets) -> np.ndarray | None:
         return targets.labels[0]  # type: ignore[no-any-return]
 
-    def base_scores(self, rows: Rows) -> np.ndarray:
+    def base_scores(self, rows: TargetRows) -> np.ndarray:
         """With offsets, rescale the classes until each is predicted as often as it occurs."""
         vectors, shares = rows.vectors, class_masses(rows.targets, self.n_outputs)
         scores = log_shares = log(np.maximum(shares, _LEAST_SHARE))
@@ -121,13 +121,13 @@ class Softmax(Objective):
                 break
         return scores  # type: ignore[no-any-return]
 
-    def _probabilities(self, rows: Rows, scores: Array) -> Array:
+    def _probabilities(self, rows: TargetRows, scores: Array) -> Array:
         return rows.vectors.respond(self.loss, scores, self.n_outputs)
 
-    def labels_for(self, rows: Rows, output: int) -> Array:
+    def labels_for(self, rows: TargetRows, output: int) -> Array:
         return rows.vectors.apply(is_equal, rows.labels, output)
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         probabilities = self._probabilities(rows, scores)
         return self.apply_by_output(rows, losses.softmax_derivatives, probabilities)
 
@@ -143,22 +143,22 @@ class Softmax(Objective):
         expected = leaves.hessian * start / unit_hessian
         return log_link_slope(leaves._replace(hessian=expected), power=1.0, label_share=0.0)
 
-    def forest_steps(self, rows: Rows, line: Line) -> np.ndarray:
+    def forest_steps(self, rows: TargetRows, line: Line) -> np.ndarray:
         """Fit each class as a count. The softmax of the logs of their shares gives those shares."""
         log_shares = rows.vectors.apply(safe_log, self._probabilities(rows, line.scores))
 
-        def as_counts(rows: Rows, scores: Array) -> tuple[Array, Array]:
+        def as_counts(rows: TargetRows, scores: Array) -> tuple[Array, Array]:
             return self.apply_by_output(rows, losses.poisson_derivatives, scores, 1.0)
 
         return search(as_counts, rows, line._replace(scores=log_shares))
 
-    def steps(self, rows: Rows, line: Line) -> np.ndarray:
+    def steps(self, rows: TargetRows, line: Line) -> np.ndarray:
         """Without a direction, each group moves as if the other classes stood still."""
         if line.direction is not None:
             return super().steps(rows, line)
         odds = rows.vectors.apply(losses.log_odds, self._probabilities(rows, line.scores))
 
-        def against_the_rest(rows: Rows, scores: Array) -> tuple[Array, Array]:
+        def against_the_rest(rows: TargetRows, scores: Array) -> tuple[Array, Array]:
             return self.apply_by_output(rows, losses.logistic_derivatives, scores)
 
         return search(against_the_rest, rows, line._replace(scores=odds))

@@ -12,7 +12,7 @@ from gbdt_gpu.backends.cuda.foreign import on_device
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data.targets import domains
 from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.metrics.arguments import takes_labels_first
@@ -61,7 +61,7 @@ class Unlinked(Objective):
     def _takes_labels_first(self) -> bool:
         return takes_labels_first(self._function, default=False)
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         """Refuse a function whose gradients fall as scores rise, as with swapped arguments."""
         votes = []
         for probe in probes(rows.targets, self.n_outputs):
@@ -78,7 +78,7 @@ class Unlinked(Objective):
                 "its arguments scores and labels; if not, change the sign of its gradients"
             )
 
-    def signature(self, rows: Rows) -> list[float]:
+    def signature(self, rows: TargetRows) -> list[float]:
         """Numbers that identify the function on these rows, so that a checkpoint can check it."""
         return [
             number
@@ -87,14 +87,14 @@ class Unlinked(Objective):
             for number in summary(values, rows.targets)
         ]
 
-    def _call_at(self, rows: Rows, probe: Probe, side: int) -> list[np.ndarray]:
+    def _call_at(self, rows: TargetRows, probe: Probe, side: int) -> list[np.ndarray]:
         """The derivatives at made-up scores, on the host. They need not be finite."""
         with np.errstate(all="ignore"):
             scores = rows.vectors.put(probe.centres + side * probe.shifts)
             pair = self._call(rows, scores)
         return [rows.vectors.get(array).reshape(probe.shifts.shape) for array in pair]
 
-    def _call(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def _call(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         vectors = rows.vectors
         scores = vectors.lend(scores, self.n_outputs)
         labels = vectors.lend(rows.labels, len(rows.targets.labels))
@@ -106,7 +106,7 @@ class Unlinked(Objective):
             )
         return self._adopt(rows, pair[0], "gradients"), self._adopt(rows, pair[1], "hessians")
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         vectors, pair = rows.vectors, self._call(rows, scores)
         for array, name in zip(pair, ("gradients", "hessians"), strict=True):
             if not math.isfinite(vectors.totals(array)[0]):
@@ -115,7 +115,7 @@ class Unlinked(Objective):
                 refuse_first_row(~np.isfinite(values), values, rule)
         return pair
 
-    def _adopt(self, rows: Rows, returned: Any, name: str) -> Array:
+    def _adopt(self, rows: TargetRows, returned: Any, name: str) -> Array:
         """Check what the function `returned`, and make it an array of the backend."""
         name = f"the objective's {name}"
         matrix: Any = on_device(returned) or as_numbers(returned, name)
@@ -140,7 +140,7 @@ class Custom(Unlinked):
     def built_in(self) -> bool:
         return False
 
-    def base_scores(self, rows: Rows) -> np.ndarray:
+    def base_scores(self, rows: TargetRows) -> np.ndarray:
         """Zero, as in LightGBM, since the loss is unknown; but Friedman's algorithm searches."""
         zeros = np.zeros(self.n_outputs)
         searches = self.params.algorithm == "friedman" and self.params.num_class is None

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, lines
 from gbdt_gpu.data.targets import domains
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import kink_along, moved, rounded
@@ -21,7 +21,7 @@ _WHOLE_BITS = 51
 
 
 def _best_step(
-    rows: Rows, labels: Array, quantile: float, scores: Array, direction: Array
+    rows: TargetRows, labels: Array, quantile: float, scores: Array, direction: Array
 ) -> float:
     """The step along `direction` that minimises the pinball loss.
 
@@ -54,23 +54,23 @@ class L1(Objective):
         """What a score costs for each unit that it is too low, and for each that it is too high."""
         return 1.0, 1.0
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         below, above = self._costs()
         return self.apply_by_output(rows, losses.pinball_derivatives, scores, below, above)
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         spreads = [spread or 1.0 for spread in label_spread(rows)]
         self._spreads = spreads * (self.n_outputs // len(spreads))
 
-    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def split_derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         formula = losses.pinball_split_derivatives
         below, above = self._costs()
         return self.apply_by_output(rows, formula, scores, below, above, self._spreads)
 
-    def base_scores(self, rows: Rows) -> np.ndarray:
+    def base_scores(self, rows: TargetRows) -> np.ndarray:
         return self._search_constants(rows, np.zeros(self.n_outputs))
 
-    def steps(self, rows: Rows, line: Line) -> np.ndarray:
+    def steps(self, rows: TargetRows, line: Line) -> np.ndarray:
         """With a direction, each output is one group."""
         vectors, steps = rows.vectors, np.zeros(len(line.reach))
         scores, groups = lines(line.scores, self.n_outputs), lines(line.groups, self.n_outputs)
@@ -112,7 +112,7 @@ class Quantile(L1):
     def _costs(self) -> tuple[Any, Any]:
         return self.quantiles, [1 - quantile for quantile in self.quantiles]
 
-    def labels_for(self, rows: Rows, output: int) -> Array:
+    def labels_for(self, rows: TargetRows, output: int) -> Array:
         """Shifting the labels shifts the predicted quantile by as much."""
         if not self.params.quantile_shift:
             return rows.labels

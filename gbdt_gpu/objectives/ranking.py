@@ -5,7 +5,7 @@ from typing import Any
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data.targets import domains
 from gbdt_gpu.data.targets.queries import Queries
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas import ranking
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics import Kind
@@ -26,7 +26,7 @@ class Pairwise(Objective):
     def _host_gains(self, queries: Queries) -> Any:
         return queries.labels
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         queries, n_rows = rows.queries, rows.targets.n_total
         top = self.params.lambdarank_truncation_level
         self._top = defaults.TRUNCATION_LEVEL if top is None else min(top, n_rows) or n_rows
@@ -34,7 +34,7 @@ class Pairwise(Objective):
         self._discounts = rows.vectors.put(queries.discounts)
         self._query = rows.vectors.put(queries.query)
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         vectors, queries = rows.vectors, rows.queries
         order, negated_scores = queries.ranked(scores)
         ranked_scores = vectors.apply(moved, 0.0, -1.0, negated_scores)

@@ -7,7 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.records import Penalties
 from gbdt_gpu.backends.vectors import Array, lines
 from gbdt_gpu.data.targets import domains
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses
 from gbdt_gpu.formulas.arithmetic import moved, slopes_along
@@ -40,7 +40,7 @@ class SquaredError(Objective):
     def guess(self, targets: Targets) -> np.ndarray:
         return label_means(targets)
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         return self.apply_by_output(rows, losses.squared_error_derivatives, scores)
 
 
@@ -53,21 +53,21 @@ class Huber(Objective):
     settings = ("huber_delta",)
     unit_hessian = searches_leaves = True
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         if self.params.huber_delta is None:
             self.params = replace(self.params, huber_delta=max(label_spread(rows)) or 1.0)
 
     def guess(self, targets: Targets) -> np.ndarray:
         return label_means(targets)
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         return self.apply_by_output(rows, losses.huber_derivatives, scores, self.params.huber_delta)
 
-    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def split_derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         delta = self.params.huber_delta
         return self.apply_by_output(rows, losses.huber_split_derivatives, scores, delta)
 
-    def leaf_steps(self, rows: Rows, line: Line, penalties: Penalties) -> np.ndarray:
+    def leaf_steps(self, rows: TargetRows, line: Line, penalties: Penalties) -> np.ndarray:
         """A damped step of reweighted least squares.
 
         A leaf that only a few rows pull on moves by at most delta, as if its hessians were 1, since
@@ -113,7 +113,7 @@ class _LogLink(Objective):
     def _exact_label_share(self) -> float:
         return self.power - 1
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         self._raise_step_limits(rows.targets, rows.targets.labels)
 
     def hessian_unit(self, targets: Targets) -> float:
@@ -143,7 +143,7 @@ class Poisson(_LogLink):
     metric = "poisson_deviance"
     power = 1.0
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         # As in XGBoost and LightGBM, a given limit makes the hessian that at the end of the step.
         damping = exp(np.float64(self.params.max_delta_step or 0))
         return self.apply_by_output(rows, losses.poisson_derivatives, scores, float(damping))
@@ -160,7 +160,7 @@ class Gamma(_LogLink):
         """A half, not 1: the true hessian has no term of the mean, and vanishes if that is high."""
         return 0.5
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         return self.apply_by_output(rows, losses.gamma_derivatives, scores, self.label_share or 1.0)
 
 
@@ -174,5 +174,5 @@ class Tweedie(_LogLink):
         self.power = params.tweedie_variance_power or defaults.TWEEDIE_POWER
         super().__init__(params, n_outputs)
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         return self.apply_by_output(rows, losses.tweedie_derivatives, scores, self.power)

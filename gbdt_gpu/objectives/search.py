@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas.arithmetic import moved, slopes_along
 
 _TOLERANCE = 1e-10
@@ -77,7 +77,7 @@ def find_zeros(
 
 
 def search(
-    derivatives: Callable[[Rows, Array], tuple[Array, Array]], rows: Rows, line: Line
+    derivatives: Callable[[TargetRows, Array], tuple[Array, Array]], rows: TargetRows, line: Line
 ) -> np.ndarray:
     """For each group, the step that minimises the loss which has these `derivatives`."""
     vectors, n_groups, n_outputs = rows.vectors, len(line.reach), line.n_outputs

@@ -5,7 +5,7 @@ import numpy as np
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data.encoding import statistics
 from gbdt_gpu.data.targets import domains
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas import losses, survival
 from gbdt_gpu.formulas.arithmetic import within_step
@@ -41,17 +41,17 @@ class Aft(_Survival):
         known = np.fmax(lower, np.nan_to_num(upper, posinf=0))
         return np.array([targets.mean(safe_log(np.where(known > 0, known, 1)))])
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         self._raise_step_limits(rows.targets, rows.targets.bounds())
 
-    def split_derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def split_derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         """In a linear tail the hessian vanishes, and min_child_weight would allow no split."""
         gradients, hessians = pair = self.derivatives(rows, scores)
         if self.params.booster == "rf":  # which has no such limit
             return pair
         return rows.vectors.apply(within_step, gradients, hessians, self.reach, out=pair)  # type: ignore[no-any-return]
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         distribution, scale = defaults.aft_error(self.params)
         formula = survival.AFT_DERIVATIVES[distribution]
         lower, upper = rows.log_bounds
@@ -68,7 +68,7 @@ class Cox(_Survival):
     domain = staticmethod(domains.right_censored)
     pointwise = False
 
-    def settle(self, rows: Rows) -> None:
+    def settle(self, rows: TargetRows) -> None:
         rows.require_all("objective 'cox'")
         # With the baseline hazard held still, this is Poisson's loss of the events.
         self.label_share = 0.0 if self.params.max_delta_step is None else None
@@ -76,7 +76,7 @@ class Cox(_Survival):
     def leaf_slope(self, leaves: LeafSums) -> Slope:
         return log_link_slope(leaves, power=1.0, label_share=0.0)
 
-    def derivatives(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         vectors, times = rows.vectors, rows.times
         at_risk = times.risk_sums(vectors.take(scores, times.order))
         steps = vectors.apply(survival.hazard_step, times.weighted_events, at_risk)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gbdt_gpu import plot
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.columns import name_of
@@ -29,7 +29,7 @@ class Evidence:
     """Some rows; and if they have labels, how the model did on them."""
 
     name: str
-    rows: Input
+    rows: InputTable
     targets: Targets | None = None
     metrics: Mapping[str, float] | None = None
 

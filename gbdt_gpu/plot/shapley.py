@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import as_offsets
 from gbdt_gpu.explain.columns import Values, name_of, position_of, values_of
 from gbdt_gpu.explain.dependence import grid_of
@@ -20,7 +20,7 @@ _MOST_STACKED, _SWARM_BINS = 9, 100
 
 
 @handles_gpu_failures
-def _explained(model: Model, features: Input) -> tuple[np.ndarray, np.ndarray]:
+def _explained(model: Model, features: InputTable) -> tuple[np.ndarray, np.ndarray]:
     """The columns that are split, and their values shaped (outputs, columns, rows)."""
     columns, values = explaining.of_split_columns(model.ensemble, backend_for(features), features)
     return columns, values[:, :, :-1].transpose(1, 2, 0)

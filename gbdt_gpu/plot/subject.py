@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.api.model import Model, as_model
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.explain.text import shortened
 from gbdt_gpu.inference.recorded import objective_of
@@ -34,7 +34,7 @@ def index(name: str, value: Any, size: int) -> int:
     return int(value) % size
 
 
-def some_rows(model: Model, X: Any, max_rows: Any) -> Input:
+def some_rows(model: Model, X: Any, max_rows: Any) -> InputTable:
     """All, or always the same random ones."""
     features, most = model.ensemble.columns.read(X), count("max_rows", max_rows)
     if not (n_rows := features.table.shape[0]):

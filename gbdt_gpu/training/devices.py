@@ -10,7 +10,7 @@ from gbdt_gpu.backends.cuda.runtime import NoGpuError, open_gpu
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.data.table.host_tables import home_gpu
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.params import Params, parse_params
 from gbdt_gpu.training.gpu_failures import SelfTestError, distrust
@@ -86,7 +86,7 @@ def choose_backend(params: Params, home: int | None = None, every_kernel: bool =
 
 
 def backend_for(
-    features: Input,
+    features: InputTable,
     device: str | None = None,
     n_jobs: int | None = None,
     every_kernel: bool = False,

@@ -17,7 +17,7 @@ from gbdt_gpu.data.encoding.feature_groups import renumbering
 from gbdt_gpu.data.encoding.model_columns import ModelColumns
 from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.raw_data import RawData, require_raw
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows, with_capped_weights
 from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
@@ -46,12 +46,14 @@ def _memory_budget(backend: Backend, objective: Objective, targets: Targets) -> 
     return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes)
 
 
-def _without_dwarfing_weights(backend: Backend, objective: Objective, rows: Rows) -> Rows:
+def _without_dwarfing_weights(
+    backend: Backend, objective: Objective, rows: TargetRows
+) -> TargetRows:
     """For what is settled once for all rows, in which a few huge weights should have no say."""
     targets = rows.targets
     capped = with_capped_weights(targets, objective.strata(targets))
     is_dwarfed = capped is not targets and capped.mean_weight < targets.mean_weight / 2
-    return Rows(backend.vectors, capped) if is_dwarfed else rows
+    return TargetRows(backend.vectors, capped) if is_dwarfed else rows
 
 
 def _stored_missing(prepared: PreparedFit) -> frozenset[str]:
@@ -95,7 +97,7 @@ class ModelInTraining:
     def _set_up(self, data: TrainingData, earlier: Ensemble | None) -> None:
         """`earlier` has the trees that the fit goes on from."""
         backend, objective, init_model = self._backend, self._objective, self._prepared.init_model
-        rows = Rows(backend.vectors, data.targets)
+        rows = TargetRows(backend.vectors, data.targets)
         typical_rows = _without_dwarfing_weights(backend, objective, rows)
         objective.settle(typical_rows)
         params = objective.params

@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting.validation import Scoreboard
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Measure
 from gbdt_gpu.objectives import Objective
@@ -40,7 +40,8 @@ def signatures_of(backend: Backend, prepared: PreparedFit) -> dict[str, list[flo
     objective, valid = prepared.objective, list(prepared.valid.values())
     signatures = {}
     if isinstance(objective, Custom):
-        signatures["objective"] = objective.signature(Rows(backend.vectors, prepared.data.targets))
+        rows = TargetRows(backend.vectors, prepared.data.targets)
+        signatures["objective"] = objective.signature(rows)
     functions = list(filter(callable, objective.params.eval_metric or ()))
     for measure in objective.find_measures(functions) if functions and valid else ():
         signature = _of_metric(backend, objective, measure, valid[-1].targets)

@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
@@ -24,6 +25,15 @@ def test_a_dataset_is_binned_once_for_as_long_as_its_bins_fit(place):
     assert spy.call_count == 2
     for model, case in zip(models, cases, strict=True):
         tables.assert_same_model(model, place.train(X, Y, n_estimators=2, **case))
+
+
+def test_a_dataset_is_binned_anew_when_its_encoding_would_change(fast):
+    shops = [f"shop{row * 7 % 40}" for row in range(len(Y))]
+    frame = pd.DataFrame({"shop": shops, "till": [*"abc"] * 100, "size": X[:, 0]})
+    data, params = gg.Dataset(frame, Y), {**fast.params, "n_estimators": 2, "max_cat_to_sets": 50}
+    for change in ({}, {"max_cat_to_sets": 4}, {"random_state": 9}, {"max_cat_pairs": 1}):
+        params |= change
+        tables.assert_same_model(gg.train(params, data), gg.train(params, gg.Dataset(frame, Y)))
 
 
 def test_data_must_be_a_dataset():

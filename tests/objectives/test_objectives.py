@@ -7,7 +7,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.objectives import OBJECTIVES
 from gbdt_gpu.training.prepare import prepare
 from tests import tables
@@ -28,7 +28,7 @@ def derivatives(params, data, scores):
     """Both shaped like the scores, which are (rows, outputs)."""
     objective, rows = (
         prepare(params, data.training_data).objective,
-        Rows(ReferenceBackend().vectors, data.training_data.targets),
+        TargetRows(ReferenceBackend().vectors, data.training_data.targets),
     )
     objective.settle(rows)
     pair = objective.derivatives(rows, scores.T.ravel())

@@ -13,7 +13,7 @@ from gbdt_gpu.data.binning.edges import UNSEEN, BinEdges, Distinct, distinct_of_
 from gbdt_gpu.data.binning.sample import Sample
 from gbdt_gpu.data.table.columns import EXACT_LIMIT
 from gbdt_gpu.data.table.host_tables import HostTable
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 
 # A feature or a table is thin if fewer than this share of its values are filled.
 THIN = 1 / 8
@@ -109,7 +109,7 @@ def with_strays(
     return _with_edges(layout, features, edges, blank)
 
 
-def refuse_merged_integers(inputs: Input, layout: BinLayout) -> None:
+def refuse_merged_integers(inputs: InputTable, layout: BinLayout) -> None:
     """Past 2^53, float64 merges neighbours. That matters where each value would have had a bin."""
     sizes = np.abs(layout.exact_values)
     has_columns = isinstance(inputs.table, HostTable) and isinstance(inputs.table.source, tuple)

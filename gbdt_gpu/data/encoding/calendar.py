@@ -8,7 +8,7 @@ import numpy as np
 from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.columns import Column, RowIndex
 from gbdt_gpu.data.table.host_tables import kept_column
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.times import CYCLE_DAYS
 
 DATES = times.DATETIME, times.ZONED
@@ -47,6 +47,6 @@ class _Part:
         return np.where(known, by_day(self.part)[(days % CYCLE_DAYS).astype(np.intp)], np.nan)
 
 
-def parts_of(inputs: Input, position: int) -> list[Column]:
+def parts_of(inputs: InputTable, position: int) -> list[Column]:
     """A feature for each of PARTS, which is computed when it is read."""
     return [_Part(kept_column(inputs.table, position), part) for part in PARTS]

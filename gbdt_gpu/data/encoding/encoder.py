@@ -24,10 +24,10 @@ from gbdt_gpu.data.encoding import calendar
 from gbdt_gpu.data.encoding.pairs import Pair, fit_pairs
 from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET, TargetStatistics
 from gbdt_gpu.data.table import times
-from gbdt_gpu.data.table.categories import Category, Coded
+from gbdt_gpu.data.table.categories import Category, CategoryColumn
 from gbdt_gpu.data.table.columns import Column
 from gbdt_gpu.data.table.host_tables import with_columns, with_zeros_missing
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.params import Params
 
@@ -87,13 +87,13 @@ class Encoding:
     # The columns whose numbers or times a training table held as text.
     parsed_columns: tuple[int, ...] = ()
 
-    def reading(self, inputs: Input) -> Input:
+    def reading(self, inputs: InputTable) -> InputTable:
         """The user's columns, with a sparse matrix's absent entries as the model reads them."""
         if not (self.absent_as_missing and isinstance(inputs.table, SparseTable)):
             return inputs
         return replace(inputs, table=replace(inputs.table, blank=np.nan, keeps_zeros=True))
 
-    def table(self, inputs: Input, made: Mapping[int, Column]) -> AnyTable:
+    def table(self, inputs: InputTable, made: Mapping[int, Column]) -> AnyTable:
         """All features, from the user's columns and those made of them."""
         table = with_columns(self.reading(inputs).table, made)
         return with_zeros_missing(table) if self.zero_as_missing else table
@@ -156,7 +156,7 @@ def are_numbers(categories: Sequence[Category]) -> bool:
     return bool(categories) and not isinstance(categories[0], str)
 
 
-def _spelled_like(column: Coded, known: Sequence[Category], label: str) -> Coded:
+def _spelled_like(column: CategoryColumn, known: Sequence[Category], label: str) -> CategoryColumn:
     """With the `known` categories of an earlier model as that writes them, and the new ones."""
     if not known or (spellings := column.spellings(known)) is None:
         return column
@@ -169,14 +169,14 @@ def _spelled_like(column: Coded, known: Sequence[Category], label: str) -> Coded
     return column.renamed(spellings)
 
 
-def dates_of(inputs: Input) -> tuple[int, ...]:
+def dates_of(inputs: InputTable) -> tuple[int, ...]:
     """The columns that can have calendar parts."""
     dates = {column for column, kind in inputs.times.items() if kind in calendar.DATES}
     return tuple(sorted(dates.difference(inputs.coded)))
 
 
 def fit_features(
-    inputs: Input,
+    inputs: InputTable,
     targets: Targets,
     params: Params,
     means_of: str | None,
@@ -256,7 +256,9 @@ def _described(categories: tuple[Category, ...] | None, time_kind: str | None) -
 
 
 def _check_kinds(
-    inputs: Input, categories: Mapping[int, tuple[Category, ...]], time_kinds: Mapping[int, str]
+    inputs: InputTable,
+    categories: Mapping[int, tuple[Category, ...]],
+    time_kinds: Mapping[int, str],
 ) -> None:
     """Refuse a column that holds another kind of value than in training, unless it is empty."""
     whole_column = inputs.table.whole_column
@@ -273,7 +275,7 @@ def _check_kinds(
         raise TypeError(f"{inputs.label(position)} held {wanted} in training, but holds {actual}")
 
 
-def matched_columns(inputs: Input, encoding: Encoding) -> dict[int, Coded]:
+def matched_columns(inputs: InputTable, encoding: Encoding) -> dict[int, CategoryColumn]:
     """The categorical columns under the encoding's categories. All columns' kinds are checked."""
     inputs.require_readable()
     inputs = encoding.reading(inputs)
@@ -288,7 +290,7 @@ def matched_columns(inputs: Input, encoding: Encoding) -> dict[int, Coded]:
     return {position: column.recoded(known[position]) for position, column in coded.items()}
 
 
-def encoded_features(inputs: Input, encoding: Encoding) -> dict[int, Column]:
+def encoded_features(inputs: InputTable, encoding: Encoding) -> dict[int, Column]:
     """By number, the features that are made of new rows' columns."""
     coded = matched_columns(inputs, encoding)
     features = {
@@ -301,6 +303,6 @@ def encoded_features(inputs: Input, encoding: Encoding) -> dict[int, Column]:
     return features
 
 
-def encode(inputs: Input, encoding: Encoding) -> AnyTable:
+def encode(inputs: InputTable, encoding: Encoding) -> AnyTable:
     """The features of new rows. Categories that the model does not know are missing."""
     return encoding.table(inputs, encoded_features(inputs, encoding))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.data.encoding.parsing_text import Parsed, text_columns, with_converted
-from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 
 
@@ -28,13 +28,13 @@ class ModelColumns(NamedTuple):
     notation: Notation
     encoding: Encoding
 
-    def read(self, X: Any) -> Input:
+    def read(self, X: Any) -> InputTable:
         """A user's table with the model's columns, in its order, and ready to be encoded."""
         features = as_input(X, self.names).arranged(self.names, self.n_columns)
         features = without_sentinels(features, self.notation.missing_words)
         return self.encoding.reading(self.parse_text(features).features)
 
-    def parse_text(self, features: Input, collective: Collective = ALONE) -> Parsed:
+    def parse_text(self, features: InputTable, collective: Collective = ALONE) -> Parsed:
         """Parse text where training had numbers or times. `features` has the model's columns."""
         if not features.coded:
             return Parsed(features, {})

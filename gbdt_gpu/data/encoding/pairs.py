@@ -9,7 +9,7 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.statistics import TargetStatistics
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.columns import Column
 
 # Only so many columns, those with the most categories, are paired.
@@ -27,27 +27,27 @@ class Pair:
     kinds: tuple[str, ...]
     values: tuple[np.ndarray, ...]
 
-    def features(self, coded: Mapping[int, Coded]) -> list[Column]:
+    def features(self, coded: Mapping[int, CategoryColumn]) -> list[Column]:
         """Of new rows, under the categories of training. An unseen combination is missing."""
         first, second = self.columns
         joint = _joint(_combinations(coded[first], coded[second]), self.combinations)
         return [joint.look_up(values, np.nan) for values in self.values]
 
 
-def _combinations(first: Coded, second: Coded) -> np.ndarray:
+def _combinations(first: CategoryColumn, second: CategoryColumn) -> np.ndarray:
     combinations = first.codes.astype(np.int64) * len(second.categories) + second.codes
     return np.where((first.codes == NONE) | (second.codes == NONE), NONE, combinations)
 
 
-def _joint(combinations: np.ndarray, known: np.ndarray) -> Coded:
+def _joint(combinations: np.ndarray, known: np.ndarray) -> CategoryColumn:
     """The rows' combinations as one column, whose categories are the `known` ones."""
     indices = np.searchsorted(known[:-1], combinations)
     codes = np.where(known[indices] == combinations, indices, NONE).astype(np.int32)
-    return Coded(range(len(known)), codes)  # type: ignore[arg-type]
+    return CategoryColumn(range(len(known)), codes)  # type: ignore[arg-type]
 
 
 def _informative_pairs(
-    coded: Mapping[int, Coded], collective: Collective, keeps_singletons: bool
+    coded: Mapping[int, CategoryColumn], collective: Collective, keeps_singletons: bool
 ) -> Iterator[tuple[tuple[int, int], np.ndarray, np.ndarray]]:
     """The pairs in which neither column determines the other.
 
@@ -66,7 +66,10 @@ def _informative_pairs(
 
 
 def fit_pairs(
-    coded: Mapping[int, Coded], max_pairs: int, statistics: TargetStatistics, collective: Collective
+    coded: Mapping[int, CategoryColumn],
+    max_pairs: int,
+    statistics: TargetStatistics,
+    collective: Collective,
 ) -> Iterator[tuple[Pair, tuple[Column, ...]]]:
     """Each with its features in the training rows. Columns of more categories come first."""
     candidates = _informative_pairs(coded, collective, statistics.as_version_1)

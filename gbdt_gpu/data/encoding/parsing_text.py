@@ -12,9 +12,9 @@ import numpy as np
 
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.host_tables import HostTable
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.sentinels import are_sentinels
 
 if TYPE_CHECKING:  # it imports pyarrow, which is slow, and tables without text do not need it
@@ -24,14 +24,14 @@ if TYPE_CHECKING:  # it imports pyarrow, which is slow, and tables without text 
 class Parsed(NamedTuple):
     """A table after its text has been parsed, and how that text was written."""
 
-    features: Input
+    features: InputTable
     # By column name, or position in a table without names: the decimal marks and orders of dates.
     styles: Mapping[str, str]
 
 
 def text_columns(
-    features: Input, positions: Iterable[int], collective: Collective
-) -> dict[int, Coded]:
+    features: InputTable, positions: Iterable[int], collective: Collective
+) -> dict[int, CategoryColumn]:
     """Those that hold text, with the categories of all workers, so that all decide alike."""
     columns = {
         position: features.coded[position].shared(collective) for position in sorted(positions)
@@ -39,7 +39,7 @@ def text_columns(
     return {position: column for position, column in columns.items() if column.is_text}
 
 
-def _with_unkept_rows(column: Coded, kept: np.ndarray | None) -> Coded:
+def _with_unkept_rows(column: CategoryColumn, kept: np.ndarray | None) -> CategoryColumn:
     """A table's numeric columns keep the rows that were left out. Its categorical ones do not."""
     if kept is None:
         return column
@@ -49,8 +49,8 @@ def _with_unkept_rows(column: Coded, kept: np.ndarray | None) -> Coded:
 
 
 def with_converted(
-    features: Input,
-    columns: Mapping[int, Coded],
+    features: InputTable,
+    columns: Mapping[int, CategoryColumn],
     converted: Mapping[int, "Converted"],
     names: Sequence[str],
     missing_words: Sequence[str],
@@ -78,7 +78,10 @@ def with_converted(
 
 
 def parse_for_training(
-    features: Input, declared: Collection[int], missing_words: Sequence[str], collective: Collective
+    features: InputTable,
+    declared: Collection[int],
+    missing_words: Sequence[str],
+    collective: Collective,
 ) -> Parsed:
     """Parse the text columns that spell numbers or times, unless they are declared categorical."""
     undeclared = [

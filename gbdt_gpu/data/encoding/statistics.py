@@ -16,7 +16,7 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.backends.records import GRADIENT_BITS, NONE
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.columns import Column, IndexedColumn
 from gbdt_gpu.data.targets.exact_sums import exact_mean, integer_weights, quantise
 from gbdt_gpu.data.targets.targets import Targets
@@ -90,7 +90,7 @@ class TargetStatistics:
         else:
             yield from targets.labels[: _CLASSES_WITH_MEANS if self.as_version_1 else None]
 
-    def _slots(self, column: Coded) -> tuple[np.ndarray, np.ndarray]:
+    def _slots(self, column: CategoryColumn) -> tuple[np.ndarray, np.ndarray]:
         """Each slot's category code, and each row's slot. Slots go by category, then by bucket."""
         keys = (column.codes.astype(np.int64) - NONE) << BUCKET_BITS | self._buckets
         if (count := (len(column.categories) + 1) << BUCKET_BITS) <= self._n_total:
@@ -103,7 +103,7 @@ class TargetStatistics:
 
     def _prior(
         self,
-        column: Coded,
+        column: CategoryColumn,
         terms: np.ndarray,
         totals: np.ndarray,
         masses: np.ndarray,
@@ -124,7 +124,9 @@ class TargetStatistics:
         lowest, highest = (rows * self._row_mass for rows in PRIOR_ROWS)
         return max(within / between, lowest) if within < between * highest else highest
 
-    def of(self, column: Coded, counts: np.ndarray) -> Iterator[tuple[str, np.ndarray, Column]]:
+    def of(
+        self, column: CategoryColumn, counts: np.ndarray
+    ) -> Iterator[tuple[str, np.ndarray, Column]]:
         """Each feature's kind, its value for each category, and its value in each training row."""
         codes, slots = self._slots(column)
         firsts = np.searchsorted(codes, np.arange(NONE, len(column.categories) + 1))

@@ -24,9 +24,9 @@ from gbdt_gpu.data.encoding.encoder import (
 )
 from gbdt_gpu.data.encoding.feature_groups import Group, group_content, pair_content
 from gbdt_gpu.data.encoding.statistics import COUNT, TARGET
-from gbdt_gpu.data.table.categories import Category, Coded, positions_among
+from gbdt_gpu.data.table.categories import Category, CategoryColumn, positions_among
 from gbdt_gpu.data.table.columns import Column
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.params import Params
 
@@ -38,7 +38,7 @@ class EarlierTrees(NamedTuple):
     split_features: Collection[int]
 
 
-def _without_negative_codes(column: Coded) -> Coded:
+def _without_negative_codes(column: CategoryColumn) -> CategoryColumn:
     """To LightGBM and XGBoost, a negative number is no category."""
     return column.recoded([code for code in column.categories if not str(code).startswith("-")])
 
@@ -89,7 +89,7 @@ def _merged(earlier: Encoding, used: Collection[int], fitted: Encoding, n_column
 
 
 def _with_respelled(
-    encoding: Encoding, coded: Mapping[int, Coded], collective: Collective
+    encoding: Encoding, coded: Mapping[int, CategoryColumn], collective: Collective
 ) -> Encoding:
     """The rows at hand may respell a category of any fit, and not only those that they add."""
     columns = set(encoding.respelled_columns)
@@ -108,7 +108,11 @@ def _renumbered(
 
 
 def extend_encoding(
-    inputs: Input, targets: Targets, params: Params, means_of: str | None, earlier: EarlierTrees
+    inputs: InputTable,
+    targets: Targets,
+    params: Params,
+    means_of: str | None,
+    earlier: EarlierTrees,
 ) -> tuple[Encoding, AnyTable, tuple[int, ...]]:
     """The earlier encoding with a new fit's features added, and its features in these rows.
 

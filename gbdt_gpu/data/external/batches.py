@@ -11,7 +11,7 @@ from gbdt_gpu.backends.cuda.foreign import detached, on_device
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.external.on_disk import ColumnWriter, SparseWriter, values_at
 from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
-from gbdt_gpu.data.table.inputs import Input, as_input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.joining import ColumnPiece, joined
 from gbdt_gpu.data.targets.identifiers import as_groups, queries_of_sizes
 from gbdt_gpu.data.targets.numeric import as_columns, as_numbers
@@ -28,7 +28,7 @@ def _unpickled(blocks: BlocksOnDisk, position: int) -> list[Any]:
     return [pickle.loads(piece.data) for piece in blocks.column(position)]
 
 
-def _form(batch: Input) -> str:
+def _form(batch: InputTable) -> str:
     if isinstance(batch.table, SparseTable):
         return "is sparse"
     return "has named columns" if batch.names else "is dense, without names for its columns"
@@ -37,7 +37,7 @@ def _form(batch: Input) -> str:
 class _FeatureBatches:
     """Gathers batches of X on disk. Each is like the first, but named columns may be reordered."""
 
-    def __init__(self, first: Input, number: int) -> None:
+    def __init__(self, first: InputTable, number: int) -> None:
         """`first` must still be added."""
         self._names, self._width, self._is_frame = first.names, first.n_columns, first.is_frame
         self._form = _form(first)
@@ -49,7 +49,7 @@ class _FeatureBatches:
         self._faults: dict[int, Exception] = {}
         self._is_all_text = True
 
-    def _arranged(self, batch: Input) -> Input:
+    def _arranged(self, batch: InputTable) -> InputTable:
         if (form := _form(batch)) != self._form:
             raise ValueError(f"X {form}, but in {self._first} it {self._form}")
         names = set(batch.names or ())
@@ -60,7 +60,7 @@ class _FeatureBatches:
             raise ValueError(f"X has {width} columns, but in {self._first} it has {self._width}")
         return batch.arranged(self._names, width)
 
-    def _pickled(self, batch: Input, number: int) -> Iterator[bytes]:
+    def _pickled(self, batch: InputTable, number: int) -> Iterator[bytes]:
         for position in range(self._width):
             if isinstance(values := values_at(batch, position), Exception):
                 self._faults.setdefault(position, type(values)(f"batch {number}: {values}"))
@@ -76,7 +76,7 @@ class _FeatureBatches:
                     )
             yield pickle.dumps(piece, pickle.HIGHEST_PROTOCOL)
 
-    def add(self, batch: Input, number: int) -> None:
+    def add(self, batch: InputTable, number: int) -> None:
         batch = self._arranged(batch)
         if isinstance(self._store, BlocksOnDisk):
             self._store.add(self._pickled(batch, number))
@@ -85,7 +85,7 @@ class _FeatureBatches:
         self._n_rows += batch.n_rows
         self._is_all_text &= batch.is_all_text
 
-    def result(self) -> Input:
+    def result(self) -> InputTable:
         if not isinstance(blocks := self._store, BlocksOnDisk):
             return blocks.result()
         builder = ColumnWriter(self._n_rows)

@@ -11,9 +11,9 @@ import numpy as np
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import AnyTable, float_type
 from gbdt_gpu.data.external.temporary_files import BlocksOnDisk, ColumnFile, ColumnOnDisk
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.columns import Column, MaskedColumn, RoundedColumn
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.values import TypedColumn
 
 _PIECE_ROWS = 1 << 20
@@ -48,7 +48,7 @@ def _written(column: Column, n_rows: int, file: ColumnFile) -> Column:
     return file.column(pieces, column.dtype)
 
 
-def values_at(inputs: Input, position: int) -> TypedColumn | Exception:
+def values_at(inputs: InputTable, position: int) -> TypedColumn | Exception:
     """One column of a dense table, or why it could not be read."""
     return inputs.faults.get(position) or inputs.column(position)
 
@@ -60,8 +60,8 @@ class ColumnWriter:
         self._file, self._n_rows = ColumnFile(), n_rows
         self._columns: list[TypedColumn | Exception] = []
 
-    def _on_disk(self, data: Column | Coded) -> Column | Coded:
-        if not isinstance(data, Coded):
+    def _on_disk(self, data: Column | CategoryColumn) -> Column | CategoryColumn:
+        if not isinstance(data, CategoryColumn):
             return _written(data, self._n_rows, self._file)
         codes: Any = self._file.column([data.codes], data.codes.dtype)  # an array again in `result`
         return replace(data, codes=codes)
@@ -71,8 +71,8 @@ class ColumnWriter:
             column = column._replace(data=self._on_disk(column.data))
         self._columns.append(column)
 
-    def result(self, names: tuple[str, ...] | None, is_frame: bool) -> Input:
-        inputs = Input.of_columns(self._columns, self._n_rows, names)
+    def result(self, names: tuple[str, ...] | None, is_frame: bool) -> InputTable:
+        inputs = InputTable.of_columns(self._columns, self._n_rows, names)
         coded = {
             position: replace(column, codes=cast(ColumnOnDisk, column.codes).mapped())
             for position, column in inputs.coded.items()
@@ -102,7 +102,7 @@ class SparseWriter:
         for block, stored_type in enumerate(self._dtypes):
             yield self._blocks.take([(block, position)])[0].view(dtype or stored_type)
 
-    def result(self) -> Input:
+    def result(self) -> InputTable:
         from scipy.sparse import csr_array  # slow to import
 
         # SciPy copies indices of any other type than the one that it would choose.
@@ -117,4 +117,4 @@ class SparseWriter:
         matrix = csr_array(
             tuple(column.mapped() for column in columns), (self._n_rows, self._width)
         )
-        return Input(SparseTable(matrix, float_type(dtype)))
+        return InputTable(SparseTable(matrix, float_type(dtype)))

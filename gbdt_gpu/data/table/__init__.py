@@ -4,7 +4,7 @@ inputs.py       `as_input`, the way in, and `InputTable`, its result.
 frames.py       The columns of a pandas, Polars, Arrow or cuDF frame.
 values.py       `read_column`: one NumPy or Arrow column as numbers, categories or times.
 objects.py      The same for a column of Python objects.
-categories.py   `Coded`, a column of categories, and how it is matched with a model's.
+categories.py   `CategoryColumn`, and how it is matched with a model's.
 times.py        Dates, times and durations as seconds.
 columns.py      Numeric columns that are read in place, a page at a time.
 host_tables.py  `HostTable`, which holds such columns or a matrix.

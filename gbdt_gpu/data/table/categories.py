@@ -27,7 +27,7 @@ def positions_among(categories: Sequence[Any], among: Sequence[Category]) -> np.
 
 
 @dataclass(frozen=True)
-class Coded:
+class CategoryColumn:
     """A categorical column, as its sorted distinct values and a code for each row.
 
     Row i has `categories[codes[i]]`, or is missing where its code is NONE.
@@ -50,7 +50,7 @@ class Coded:
         counts = np.bincount(self.codes - NONE, minlength=len(self.categories) + 1)[1:]
         return collective.sum(counts)  # type: ignore[no-any-return]
 
-    def shared(self, collective: Collective) -> "Coded":
+    def shared(self, collective: Collective) -> "CategoryColumn":
         """The same column, recoded to the categories of all workers together."""
         if collective.size == 1:
             return self
@@ -60,19 +60,19 @@ class Coded:
         """A numeric column in which each row has its category's number in `values`."""
         return IndexedColumn(np.append(values, np.array(missing, values.dtype)), self.codes)
 
-    def select(self, rows: slice | np.ndarray) -> "Coded":
+    def select(self, rows: slice | np.ndarray) -> "CategoryColumn":
         """Only some rows, and only the categories that they have."""
         selected = replace(self, codes=self.codes[rows])
         return selected.recoded(list(compress(self.categories, selected.counts().tolist())))
 
-    def recoded(self, categories: Sequence[Category]) -> "Coded":
+    def recoded(self, categories: Sequence[Category]) -> "CategoryColumn":
         """The same column under other categories. Values not among them become missing."""
         if (categories := tuple(categories)) == self.categories:
             return self
         new_codes = positions_among(self.categories, categories).astype(np.int32)
         return replace(self, categories=categories, codes=self.look_up(new_codes, NONE)[:])
 
-    def renamed(self, names: Sequence[Any]) -> "Coded":
+    def renamed(self, names: Sequence[Any]) -> "CategoryColumn":
         """With a new name for each category. Equal names merge, and None is missing."""
         return replace(self, categories=tuple(names)).recoded(sorted(set(names) - {None}))
 
@@ -96,7 +96,7 @@ class Coded:
         numbers = [_category_in(str(text).strip()) for text in self.categories]
         return None if numbers.count(None) == len(numbers) else numbers
 
-    def matched(self, known: Sequence[Category]) -> "Coded":
+    def matched(self, known: Sequence[Category]) -> "CategoryColumn":
         """Under the `known` categories of a model; or as it is, if it seems to hold others."""
         if not self.categories or not known or (spellings := self.spellings(known)) is None:
             return self
@@ -110,12 +110,12 @@ class Coded:
         pairs = zip(self.categories, spellings, strict=True)
         return any(spelling != value and spelling in known_set for value, spelling in pairs)
 
-    def without_singletons(self, collective: Collective) -> "Coded":
+    def without_singletons(self, collective: Collective) -> "CategoryColumn":
         """Treat a value that only one row has as prediction treats an unseen one."""
         repeated = list(compress(self.categories, (self.counts(collective) > 1).tolist()))
         return self.matched(repeated).recoded(repeated)
 
-    def as_codes(self, known: Sequence[Category], label: str) -> "Coded":
+    def as_codes(self, known: Sequence[Category], label: str) -> "CategoryColumn":
         """As `matched`, but any other whole number becomes the last of the `known` ones."""
         if (numbers := self._numbers()) is None:
             return self
@@ -180,23 +180,23 @@ def _category_in(text: str) -> Category | None:
     return None if number is None else plain_category(number, False)
 
 
-def _coded(array: Any, category_of: Callable[[Any], Any]) -> Coded:
+def _coded(array: Any, category_of: Callable[[Any], Any]) -> CategoryColumn:
     import pyarrow.compute as pc
 
     if not len(array):  # whose chunks older versions of pyarrow cannot combine
-        return Coded((), np.empty(0, np.int32))
+        return CategoryColumn((), np.empty(0, np.int32))
     encoded = pc.dictionary_encode(array).combine_chunks()
     names = tuple(map(category_of, encoded.dictionary.to_pylist()))
     codes = encoded.indices.fill_null(NONE).to_numpy()
-    return Coded((), codes).renamed(names)
+    return CategoryColumn((), codes).renamed(names)
 
 
-def code_text(array: Any) -> Coded:
+def code_text(array: Any) -> CategoryColumn:
     """From a chunked Arrow array of text or bytes."""
     return _coded(array, as_text)
 
 
-def code_numbers(column: Column) -> Coded:
+def code_numbers(column: Column) -> CategoryColumn:
     """Take each distinct number of a column as a category."""
     import pyarrow as pa  # slow to import, and numeric tables do not need it
 

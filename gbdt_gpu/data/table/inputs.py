@@ -14,7 +14,7 @@ from gbdt_gpu.backends.cuda.foreign import DeviceTable, detached, on_device
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import float_type
 from gbdt_gpu.data.table import sparse
-from gbdt_gpu.data.table.categories import Coded, code_numbers
+from gbdt_gpu.data.table.categories import CategoryColumn, code_numbers
 from gbdt_gpu.data.table.columns import all_missing, are_large
 from gbdt_gpu.data.table.frames import Frame, as_frame
 from gbdt_gpu.data.table.host_tables import HostTable, from_matrix
@@ -30,7 +30,7 @@ def _label(names: Sequence[str] | None, position: int) -> str:
 
 
 @dataclass(frozen=True)
-class Input:
+class InputTable:
     """The user's X, column by column, before it is encoded as features.
 
     The mappings are by the columns' positions.
@@ -40,7 +40,7 @@ class Input:
     table: HostTable | DeviceTable | SparseTable
     names: tuple[str, ...] | None = None
     # The categorical columns. Text is among them until it is found to spell numbers or dates.
-    coded: Mapping[int, Coded] = field(default_factory=dict)
+    coded: Mapping[int, CategoryColumn] = field(default_factory=dict)
     # The columns whose numbers are seconds, each with its kind.
     times: Mapping[int, str] = field(default_factory=dict)
     # A frame's columns that could not be read. That is no error until one of them is needed.
@@ -54,14 +54,14 @@ class Input:
     @classmethod
     def of_columns(
         cls, columns: Iterable[TypedColumn | Exception], n_rows: int, names: tuple[str, ...] | None
-    ) -> "Input":
+    ) -> "InputTable":
         """From each column's values, or the error that reading it has raised."""
         numbers, coded, times, faults = [], {}, {}, {}
         for position, column in enumerate(columns):
             if isinstance(column, Exception):
                 faults[position], column = column, TypedColumn(all_missing(n_rows))
             data, time_kind = column
-            if isinstance(data, Coded):
+            if isinstance(data, CategoryColumn):
                 coded[position], data = data, all_missing(n_rows)
             if time_kind:
                 times[position] = time_kind
@@ -90,11 +90,11 @@ class Input:
     def label(self, position: int) -> str:
         return _label(self.names, position)
 
-    def select(self, rows: np.ndarray) -> "Input":
+    def select(self, rows: np.ndarray) -> "InputTable":
         coded = {position: column.select(rows) for position, column in self.coded.items()}
         return replace(self, table=self.table.select(rows), coded=coded)
 
-    def arranged(self, names: Sequence[str] | None, n_columns: int) -> "Input":
+    def arranged(self, names: Sequence[str] | None, n_columns: int) -> "InputTable":
         """As a model has its columns: by name if both have names, and otherwise as they are."""
         present = self.names
         if names and self.is_frame and not present:
@@ -105,7 +105,7 @@ class Input:
             assert isinstance(self.table, HostTable)
             order = _positions_of(names, present)
             source = tuple(map(self.table.whole_column, order))
-            return Input(
+            return InputTable(
                 replace(self.table, source=source, shape=(self.n_rows, len(order))),
                 tuple(names),
                 coded=_moved(self.coded, order),
@@ -125,14 +125,14 @@ class Input:
             )
         return self
 
-    def categories_of(self, position: int) -> Coded:
+    def categories_of(self, position: int) -> CategoryColumn:
         """Any column as categorical. Categories are matched on the host."""
         if position in self.coded:
             return self.coded[position]
         column, kept = code_numbers(self.table.whole_column(position)), self.table.kept
         return column if kept is None else column.select(kept)
 
-    def with_categories(self, positions: Iterable[int]) -> "Input":
+    def with_categories(self, positions: Iterable[int]) -> "InputTable":
         """Take some numeric columns as categorical too."""
         new = {i: replace(self.categories_of(i), is_declared=True) for i in positions}
         return replace(self, coded={**self.coded, **new}) if new else self
@@ -163,17 +163,17 @@ def _positions_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     return [positions[name] for name in wanted]
 
 
-def _from_columns(columns: Iterable[Any], names: tuple[str, ...] | None, n_rows: int) -> Input:
+def _from_columns(columns: Iterable[Any], names: tuple[str, ...] | None, n_rows: int) -> InputTable:
     def read(position: int, column: Any) -> TypedColumn | Exception:
         try:
             return read_column(column, _label(names, position))
         except (ValueError, TypeError) as error:
             return error.with_traceback(None)
 
-    return Input.of_columns(starmap(read, enumerate(columns)), n_rows, names)
+    return InputTable.of_columns(starmap(read, enumerate(columns)), n_rows, names)
 
 
-def _from_frame(frame: Frame, wanted: Sequence[str] | None) -> Input:
+def _from_frame(frame: Frame, wanted: Sequence[str] | None) -> InputTable:
     labels, names = frame.labels, tuple(map(str, frame.labels))
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {Counter(names).most_common()[0][0]!r}")
@@ -207,16 +207,16 @@ def _as_matrix(X: Any) -> np.ndarray:
     return matrix
 
 
-def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
+def as_input(X: Any, wanted: Sequence[str] | None = None) -> InputTable:
     """Read any table. From a frame with names, only the `wanted` columns are taken, in order."""
-    if isinstance(X, Input):
+    if isinstance(X, InputTable):
         return X
     if (array := on_device(X)) is not None:
         _check_shape(array.shape)
-        return Input(DeviceTable(array))
+        return InputTable(DeviceTable(array))
     if (scipy := sys.modules.get("scipy.sparse")) and scipy.issparse(X):
         _check_shape(X.shape)
-        return Input(sparse.from_scipy(X))
+        return InputTable(sparse.from_scipy(X))
     if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:  # it has named fields
         return _from_frame(Frame(X.dtype.names, len(X), X.__getitem__), wanted)
     if not isinstance(X, np.ndarray | list | tuple) and (frame := as_frame(X)) is not None:
@@ -224,7 +224,7 @@ def as_input(X: Any, wanted: Sequence[str] | None = None) -> Input:
     matrix = _as_matrix(X)
     _check_shape(matrix.shape)
     if matrix.dtype.kind in NUMERIC_KINDS and not isinstance(matrix, np.ma.MaskedArray):
-        return Input(from_matrix(matrix))
+        return InputTable(from_matrix(matrix))
     inputs = _from_columns(matrix.T, None, len(matrix))
     inputs.require_readable()
     are_rows_of_text = isinstance(X, list | tuple) and len(inputs.coded) == matrix.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.table import times
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.columns import (
     Column,
     MaskedColumn,
@@ -24,7 +24,7 @@ class ColumnPiece(NamedTuple):
 
     n_rows: int
     time_kind: str | None
-    coded: Coded | None = None
+    coded: CategoryColumn | None = None
     # None too if no row has a value, since such a piece may have come in any type.
     numbers: np.ndarray | None = None
     absent: np.ndarray | None = None
@@ -33,7 +33,7 @@ class ColumnPiece(NamedTuple):
     @classmethod
     def of(cls, values: TypedColumn, n_rows: int) -> "ColumnPiece":
         data, time_kind = values
-        if isinstance(data, Coded):
+        if isinstance(data, CategoryColumn):
             return cls(n_rows, time_kind, data)
         data, absent = unmasked(data)
         numbers = np.ascontiguousarray(data[:])
@@ -51,20 +51,22 @@ class ColumnPiece(NamedTuple):
         return "text" if self.coded.is_text else f"categories of {content}"
 
 
-def _categories(pieces: Sequence[ColumnPiece]) -> Coded:
+def _categories(pieces: Sequence[ColumnPiece]) -> CategoryColumn:
     columns = [
-        Coded((), np.full(piece.n_rows, NONE, np.int32)) if piece.coded is None else piece.coded
+        CategoryColumn((), np.full(piece.n_rows, NONE, np.int32))
+        if piece.coded is None
+        else piece.coded
         for piece in pieces
     ]
     categories = tuple(sorted({value for column in columns for value in column.categories}))
     positions = {category: code for code, category in enumerate(categories)}
 
-    def codes(column: Coded) -> np.ndarray:
+    def codes(column: CategoryColumn) -> np.ndarray:
         new_codes = np.array([positions[category] for category in column.categories], np.int32)
         return column.look_up(new_codes, NONE)[:]
 
     is_declared = any(column.is_declared for column in columns)
-    return Coded(categories, np.concatenate(list(map(codes, columns))), is_declared)
+    return CategoryColumn(categories, np.concatenate(list(map(codes, columns))), is_declared)
 
 
 def _is_inexact(piece: ColumnPiece) -> bool:

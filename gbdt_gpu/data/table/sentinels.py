@@ -10,7 +10,7 @@ from gbdt_gpu.backends.cuda.foreign import DeviceTable
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.table.columns import Column, MaskedColumn, unmasked
 from gbdt_gpu.data.table.host_tables import on_host
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.spellings import number_in
 
 # 00 is a code and not the number 0, and 9,999 could be either of two numbers.
@@ -50,7 +50,7 @@ def _in_sparse(table: SparseTable, words: Sequence[str]) -> SparseTable:
     return replace(table, matrix=matrix)
 
 
-def without_sentinels(inputs: Input, words: Sequence[str]) -> Input:
+def without_sentinels(inputs: InputTable, words: Sequence[str]) -> InputTable:
     """The table with those values missing. Columns of times are left as they are."""
     if not words:
         return inputs

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.table import objects, times
-from gbdt_gpu.data.table.categories import Coded, code_numbers, code_text
+from gbdt_gpu.data.table.categories import CategoryColumn, code_numbers, code_text
 from gbdt_gpu.data.table.columns import (
     ChunkedColumn,
     Column,
@@ -26,7 +26,7 @@ _LEAST_CHUNK_ROWS = 4096
 class TypedColumn(NamedTuple):
     """One column as it has been read: numbers, or categories."""
 
-    data: Column | Coded
+    data: Column | CategoryColumn
     # If the numbers or categories are seconds, their kind of time, as times.py names it.
     time_kind: str | None = None
 
@@ -175,8 +175,8 @@ def read_column(column: Any, label: str) -> TypedColumn:
         if isinstance(categories, np.ndarray) and categories.dtype.kind == "O":
             categories = objects.of_one_kind(categories)
         data, time_kind = read_column(categories, label)
-        coded = data if isinstance(data, Coded) else code_numbers(data)
+        coded = data if isinstance(data, CategoryColumn) else code_numbers(data)
         codes = np.append(coded.codes, np.int32(NONE))[column.codes]
-        declared = Coded(coded.categories, codes, is_declared=True)
+        declared = CategoryColumn(coded.categories, codes, is_declared=True)
         return TypedColumn(declared.select(slice(None)), time_kind)  # without unused categories
     return _from_arrow(column, label)

@@ -27,7 +27,7 @@ class _Lazy(Generic[Value]):
         return value
 
 
-class Times:
+class RowsByTime:
     """Survival rows by falling time. Among equal times, the censored rows come first."""
 
     def __init__(self, vectors: Vectors, targets: Targets) -> None:
@@ -53,7 +53,7 @@ class Times:
         return v.take(v.running(v.apply(hazard, ordered_scores, self.weights)), self._at_risk)
 
 
-class Rows:
+class TargetRows:
     """A set's labels, weights and queries on a backend, as objectives and metrics take them."""
 
     def __init__(self, vectors: Vectors, targets: Targets) -> None:
@@ -112,5 +112,5 @@ class Rows:
         return Queries(self.vectors, self.targets)
 
     @_Lazy
-    def times(self) -> Times:
-        return Times(self.vectors, self.targets)
+    def times(self) -> RowsByTime:
+        return RowsByTime(self.vectors, self.targets)

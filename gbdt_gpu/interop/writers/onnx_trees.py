@@ -16,7 +16,7 @@ _SPARE_LEAVES = 2
 def _members(ensemble: Ensemble, splits: np.ndarray, words: np.ndarray) -> np.ndarray:
     """For each split of categories, those that go the other way than missing values, then NaN."""
     counts = np.zeros(splits["feature"].max() + 1, np.int64)
-    for feature, count in ensemble.encoding.category_features(MAX_SET_CATEGORIES + 1):
+    for feature, count in ensemble.encoding.category_counts(MAX_SET_CATEGORIES + 1).items():
         counts[feature : feature + 1] = count
     left = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little") > 0
     in_set = left != splits["missing_left"][:, None]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gbdt_gpu.data.table import times
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.text import dates, numerals
 from gbdt_gpu.data.table.text.date_order import ORDERS
 from gbdt_gpu.data.table.text.judging import NUMBERS, kind_of_text
@@ -35,11 +35,13 @@ class Converted(NamedTuple):
     style: str | None  # the decimal mark, or the order of day and month, if the text shows one
 
 
-def _texts(column: Coded) -> pa.ChunkedArray:
+def _texts(column: CategoryColumn) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(column.categories, pa.large_string())])
 
 
-def kind_of_column(column: Coded, row_counts: np.ndarray, digits_are_codes: bool) -> str | None:
+def kind_of_column(
+    column: CategoryColumn, row_counts: np.ndarray, digits_are_codes: bool
+) -> str | None:
     """As `kind_of_text`: NUMBERS, a kind of time, or None for categories."""
     return kind_of_text(_texts(column), row_counts, digits_are_codes)
 
@@ -63,7 +65,7 @@ class Converter:
     """
 
     def __init__(
-        self, columns: Mapping[int, Coded], names: Sequence[str], styles: Mapping[str, str]
+        self, columns: Mapping[int, CategoryColumn], names: Sequence[str], styles: Mapping[str, str]
     ) -> None:
         self._columns = {position: cleaned(_texts(column)) for position, column in columns.items()}
         self._names, self._styles = names, styles
@@ -82,7 +84,7 @@ class Converter:
             order = style if style in ORDERS else None
             values, style = dates.read_times(texts, kind, order, survey)
         numbers, time_kind = read_column(values, label)
-        assert not isinstance(numbers, Coded)
+        assert not isinstance(numbers, CategoryColumn)
         return Converted(np.asarray(numbers[:], np.float64), time_kind, style)
 
     def _quoted(self, position: int, error: TextError) -> str:
