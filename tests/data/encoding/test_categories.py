@@ -220,13 +220,16 @@ def test_features_made_of_a_column_keep_its_interaction_group():
             lambda d: d["categories"][0]["features"][0]["values"].__setitem__(0, 4000),
             "out of range",
         ),
-        (lambda d: d["categories"][0]["features"][0].update(kind="count"), "no split of levels"),
+        (
+            lambda d: d["categories"][0]["features"][0].update(kind="count"),
+            "no split of categories",
+        ),
         (lambda d: d["categories"][0]["levels"].reverse(), "fingerprint"),
         (lambda d: d["categories"][0].update(column=1), "out of order"),
-        (lambda d: d["categories"].clear(), "no split of levels"),
+        (lambda d: d["categories"].clear(), "no split of categories"),
         (lambda d: d["trees"][0]["sets"][0]["left"].append(256), "out of range"),
         (lambda d: d["trees"][0]["sets"][0]["left"].append(200), "fingerprint"),
-        (lambda d: d["trees"][0]["sets"][0].update(node=1), "no split of levels"),
+        (lambda d: d["trees"][0]["sets"][0].update(node=1), "no split of categories"),
     ],
 )
 def test_sets_are_stored_and_checked(edit, message, tmp_path):

@@ -196,7 +196,7 @@ def test_a_full_disk_a_short_read_and_pickling_are_clear_errors(monkeypatch):
     data = gg.dataset_from_batches([(NUMBERS, Y)])
     with pytest.raises(TypeError, match="temporary file, and cannot be pickled"):
         pickle.dumps(data)
-    data.training_data.features.table.source[0].spool._file.truncate(100)
+    data.training_data.features.table.source[0].file._file.truncate(100)
     with pytest.raises(OSError, match="temporary copy of the input ends early"):
         gg.train(PARAMS, data)
 
