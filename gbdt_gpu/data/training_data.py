@@ -5,7 +5,7 @@ shard. Those differ only in their `Table`. `SavedBins` (training/saved_bins.py) 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, NamedTuple, Self
@@ -14,23 +14,27 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.tables import AnyTable
-from gbdt_gpu.data.binning.binned_table import BinnedTable, Binning
+from gbdt_gpu.data.binning.binned_table import BinnedTable
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
-from gbdt_gpu.data.encoding.encoder import Encoding, EncodingSettings
+from gbdt_gpu.data.encoding.encoder import SETS, Encoding
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.targets.classes import as_array
 from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import Column, positions
 
-
-class EarlierTrees(NamedTuple):
-    """What binning must know of the trees that a fit goes on from."""
-
-    columns: ModelColumns
-    split_features: Collection[int]
+# The parameters that decide the bins of any table.
+_BINNING_PARAMS = (
+    "max_bin",
+    "enable_bundle",
+    "max_conflict_rate",
+    "zero_as_missing",
+    "calendar_parts",
+    "max_cat_pairs",
+)
 
 
 class BinnedFeatures(NamedTuple):
@@ -44,8 +48,8 @@ class BinnedFeatures(NamedTuple):
     barred: tuple[int, ...] = ()
 
 
-class Cache:
-    """What the last fit made of some rows, and the settings that it was made with."""
+class FitCache:
+    """The bins and the parsed text of the last fit, each with the settings that made it."""
 
     def __init__(self) -> None:
         self.clear()
@@ -57,7 +61,7 @@ class Cache:
         self.parsed_with: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cache, ()  # the bins may be on a device
+        return FitCache, ()  # the bins may be on a device
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -75,7 +79,7 @@ class TrainingData(ABC):
     default_objective: str | None = None
     categorical_features: Sequence[Column] = ()
     # A changed copy starts with an empty one.
-    cache: Cache = field(init=False, default_factory=Cache)
+    cache: FitCache = field(init=False, default_factory=FitCache)
 
     @property
     @abstractmethod
@@ -131,13 +135,19 @@ class TrainingData(ABC):
         columns = params.categorical_features or ()
         return positions("categorical_features", columns, self.n_columns, self.column_names)
 
-    def binning(self, params: Params) -> Binning:
-        return Binning(
-            max_bin=params.max_bin,
-            seed=params.random_state if self.targets.n_total > SAMPLE_ROWS else 0,
-            bundle=params.enable_bundle,
-            conflict_rate=params.max_conflict_rate,
-        )
+    def bin_settings(
+        self, params: Params, means_of: str | None, encoding: Encoding
+    ) -> dict[str, Any]:
+        """The settings on which the bins of this `encoding` depend. A saved dataset stores them."""
+        settings = {name: getattr(params, name) for name in _BINNING_PARAMS}
+        settings["categorical_features"] = sorted(set(self.declared_categorical(params)))
+        has_statistics = encoding.pairs or any(lookup.kind != SETS for lookup in encoding.lookups)
+        if encoding.categories:
+            settings["max_cat_to_sets"] = params.max_cat_to_sets
+        is_random = has_statistics or self.targets.n_total > SAMPLE_ROWS
+        settings["random_state"] = params.random_state if is_random else 0
+        settings["an objective of"] = means_of if has_statistics else None
+        return settings
 
     def with_classes(self, classes: Sequence[Any] | None) -> Self:
         """With labels as indices of a model's `classes`. Text can only have come as indices."""
@@ -158,15 +168,3 @@ class TrainingData(ABC):
             all_targets=renumbered(self.all_targets),
             classes=tuple(classes),
         )
-
-
-def encoding_settings(params: Params, means_of: str | None) -> EncodingSettings:
-    return EncodingSettings(
-        max_cat_to_sets=params.max_cat_to_sets,
-        max_bin=params.max_bin,
-        means_of=means_of,
-        seed=params.random_state,
-        zero_as_missing=params.zero_as_missing,
-        calendar_parts=params.calendar_parts,
-        max_cat_pairs=params.max_cat_pairs,
-    )

@@ -10,16 +10,17 @@ from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import BARRED
 from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
-from gbdt_gpu.boosting.settings import constraints_for, factors_by_class, penalties_for
+from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data.binning.paging import Budget, announce
 from gbdt_gpu.data.encoding.feature_groups import renumbering
 from gbdt_gpu.data.encoding.model_columns import ModelColumns
+from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.raw_data import RawData, require_raw
-from gbdt_gpu.data.targets.rows import Rows
+from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows, with_capped_weights
-from gbdt_gpu.data.training_data import BinnedFeatures, EarlierTrees, TrainingData
+from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble, History
 from gbdt_gpu.ensemble.used_features import (
     renumbered,
@@ -45,12 +46,14 @@ def _memory_budget(backend: Backend, objective: Objective, targets: Targets) -> 
     return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes)
 
 
-def _without_dwarfing_weights(backend: Backend, objective: Objective, rows: Rows) -> Rows:
+def _without_dwarfing_weights(
+    backend: Backend, objective: Objective, rows: TargetRows
+) -> TargetRows:
     """For what is settled once for all rows, in which a few huge weights should have no say."""
     targets = rows.targets
     capped = with_capped_weights(targets, objective.strata(targets))
     is_dwarfed = capped is not targets and capped.mean_weight < targets.mean_weight / 2
-    return Rows(backend.vectors, capped) if is_dwarfed else rows
+    return TargetRows(backend.vectors, capped) if is_dwarfed else rows
 
 
 def _stored_missing(prepared: PreparedFit) -> frozenset[str]:
@@ -73,15 +76,14 @@ class ModelInTraining:
         self._budget = _memory_budget(backend, objective, data.targets)
         self._stored_missing = _stored_missing(prepared)
 
-        class_factors = None
+        factors = None
         if prepared.params.class_weight is not None:
-            class_factors = factors_by_class(objective, data.all_targets, data.targets)
-            row_factors = class_factors[data.targets.labels[0].astype(np.intp)]
-            data = require_raw(data, "class_weight").reweighted(row_factors)
+            factors = class_factors(objective, data)
+            data = require_raw(data, "class_weight").weighted_by_class(factors)
         refuse_outweighed_rows(data.targets)
         measures = prepared.measures() if prepared.valid or prepared.params.eval_metric else []
         self.higher_is_better = {measure.name: measure.higher_is_better for measure in measures}
-        self._measures = [objective.fitted_measure(measure, class_factors) for measure in measures]
+        self._measures = [objective.fitted_measure(measure, factors) for measure in measures]
 
         self._set_up(data, earlier=prepared.resumed.ensemble if prepared.resumed else init_model)
         self._best: list[float] | None = None
@@ -95,7 +97,7 @@ class ModelInTraining:
     def _set_up(self, data: TrainingData, earlier: Ensemble | None) -> None:
         """`earlier` has the trees that the fit goes on from."""
         backend, objective, init_model = self._backend, self._objective, self._prepared.init_model
-        rows = Rows(backend.vectors, data.targets)
+        rows = TargetRows(backend.vectors, data.targets)
         typical_rows = _without_dwarfing_weights(backend, objective, rows)
         objective.settle(typical_rows)
         params = objective.params
@@ -131,7 +133,7 @@ class ModelInTraining:
         params, earlier_trees = self._objective.params, None
         if earlier:
             reduced = without_unused_categories(earlier)
-            earlier_trees = EarlierTrees(reduced.columns, split_features(reduced))
+            earlier_trees = EarlierTrees(reduced.encoding, split_features(reduced))
         binned = data.binned(
             self._backend,
             params,

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.data.encoding.encoder import EncodingSettings, fit_encoding
+from gbdt_gpu.data.encoding.encoder import fit_features
 from gbdt_gpu.data.encoding.statistics import LABELS, PRIOR_ROWS, permutation_buckets
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.params import Params
 from tests import tables
 from tests.conftest import Place
 
@@ -123,9 +124,9 @@ def test_a_level_seen_only_at_weight_zero_is_unseen():
 def test_statistics_against_a_loop_over_the_rows(bits, monkeypatch):
     monkeypatch.setattr("gbdt_gpu.data.encoding.statistics.BUCKET_BITS", bits)
     y, weights = np.random.default_rng(1).normal(5 + 2 * TARGET, 2), tables.weights(300)
-    encoding, table = fit_encoding(
-        as_input(frame(WORDS)), Targets(y[None], weights), EncodingSettings(0, 256, LABELS, 3)
-    )
+    inputs, params = as_input(frame(WORDS)), Params(max_cat_to_sets=0, random_state=3)
+    encoding, features = fit_features(inputs, Targets(y[None], weights), params, LABELS)
+    table = encoding.table(inputs, features)
     turns, words = permutation_buckets(3, np.arange(300)), np.array(WORDS)
     members = [words == word for word in encoding.categories[0]]
     mean, counts = np.average(y, weights=weights), np.sum(members, axis=1)
@@ -219,13 +220,16 @@ def test_features_made_of_a_column_keep_its_interaction_group():
             lambda d: d["categories"][0]["features"][0]["values"].__setitem__(0, 4000),
             "out of range",
         ),
-        (lambda d: d["categories"][0]["features"][0].update(kind="count"), "no split of levels"),
+        (
+            lambda d: d["categories"][0]["features"][0].update(kind="count"),
+            "no split of categories",
+        ),
         (lambda d: d["categories"][0]["levels"].reverse(), "fingerprint"),
         (lambda d: d["categories"][0].update(column=1), "out of order"),
-        (lambda d: d["categories"].clear(), "no split of levels"),
+        (lambda d: d["categories"].clear(), "no split of categories"),
         (lambda d: d["trees"][0]["sets"][0]["left"].append(256), "out of range"),
         (lambda d: d["trees"][0]["sets"][0]["left"].append(200), "fingerprint"),
-        (lambda d: d["trees"][0]["sets"][0].update(node=1), "no split of levels"),
+        (lambda d: d["trees"][0]["sets"][0].update(node=1), "no split of categories"),
     ],
 )
 def test_sets_are_stored_and_checked(edit, message, tmp_path):

@@ -1,5 +1,9 @@
-"""One worker's blocks of a table as one `InputTable`, with columns that all workers agree on."""
+"""Tables whose rows are spread over several workers, in numbered blocks such as Dask's partitions.
 
+`share_of` is the way in. It joins one worker's blocks, with column types that all workers agree on.
+"""
+
+import hashlib
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,12 +15,20 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.cuda.foreign import DeviceTable
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data.raw_data import RawData, check_n_rows
 from gbdt_gpu.data.table import sparse
-from gbdt_gpu.data.table.categories import Coded
+from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.host_tables import from_matrix, on_host
-from gbdt_gpu.data.table.inputs import Input
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.joining import ColumnPiece, joined
 from gbdt_gpu.data.table.values import TypedColumn
+from gbdt_gpu.data.targets.identifiers import as_groups
+from gbdt_gpu.data.targets.shards import Shard
+from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.errors import naming
+
+# Some rows, as the arguments of `Dataset`, less `group`.
+Block = Mapping[str, Any]
 
 
 class _ColumnType(NamedTuple):
@@ -38,11 +50,11 @@ class _Outline(NamedTuple):
     parsed: frozenset[int]
 
 
-def _piece(block: Input, position: int) -> ColumnPiece:
+def _piece(block: InputTable, position: int) -> ColumnPiece:
     return ColumnPiece.of(block.column(position), block.n_rows)
 
 
-def _outline(block: Input) -> _Outline:
+def _outline(block: InputTable) -> _Outline:
     types = {}
     for position in {*block.coded, *block.times}:
         piece = _piece(block, position)
@@ -58,7 +70,7 @@ def _outline(block: Input) -> _Outline:
     )
 
 
-def _agreed(blocks: Mapping[int, Input], collective: Collective) -> _Outline:
+def _agreed(blocks: Mapping[int, InputTable], collective: Collective) -> _Outline:
     """The outline of the whole table. Blocks that do not go together are refused."""
     local = {index: _outline(block) for index, block in blocks.items()}
     outlines = sorted(ChainMap(*collective.gather(local)).items())
@@ -87,7 +99,7 @@ def _agreed(blocks: Mapping[int, Input], collective: Collective) -> _Outline:
     )
 
 
-def shared_input(blocks: Mapping[int, Input], collective: Collective) -> Input:
+def _joined_table(blocks: Mapping[int, InputTable], collective: Collective) -> InputTable:
     """From the blocks that have rows, by their rising numbers. Some worker must have one."""
     blocks = dict(blocks)
     for index, block in blocks.items():
@@ -100,23 +112,76 @@ def shared_input(blocks: Mapping[int, Input], collective: Collective) -> Input:
         from scipy.sparse import csr_array, vstack
 
         matrices = [table.matrix for table in tables] or [csr_array((0, outline.width))]
-        return Input(sparse.from_scipy(vstack(matrices, "csr")))
+        return InputTable(sparse.from_scipy(vstack(matrices, "csr")))
     if not outline.types and all(isinstance(table.source, np.ndarray) for table in tables):
         matrices = [table.source for table in tables] or [np.empty((0, outline.width), np.float32)]
         matrix = np.concatenate(matrices) if matrices[1:] else matrices[0]
-        return Input(from_matrix(matrix), outline.names, is_frame=outline.is_frame)
+        return InputTable(from_matrix(matrix), outline.names, is_frame=outline.is_frame)
 
     def column(position: int) -> TypedColumn:
         pieces = [_piece(block, position) for block in blocks.values()]
         _, time_kind, is_categorical = outline.types.get(position, (None, None, False))
         if is_categorical:  # even if this worker has no category of it
-            pieces.append(ColumnPiece(0, None, Coded((), np.empty(0, np.int32))))
+            pieces.append(ColumnPiece(0, None, CategoryColumn((), np.empty(0, np.int32))))
         else:
             pieces = [piece._replace(coded=None) for piece in pieces]
         return TypedColumn(joined(pieces).data, time_kind)
 
     n_rows = sum(block.n_rows for block in blocks.values())
-    inputs = Input.of_columns(map(column, range(outline.width)), n_rows, outline.names)
+    inputs = InputTable.of_columns(map(column, range(outline.width)), n_rows, outline.names)
     return replace(
         inputs, is_frame=outline.is_frame, is_all_text=outline.is_all_text, parsed=outline.parsed
     )
+
+
+def _joined_targets(parts: list[Targets], ids: list[Any], shard: Shard) -> Targets:
+    """`ids` has each part's qid, or None. A worker without parts takes the others' shapes."""
+
+    def form(part: Targets) -> tuple[Any, ...]:
+        arrays = part.labels, part.weights, part.offsets
+        shapes = tuple(None if array is None else array.shape[:-1] for array in arrays)
+        return shapes, part.censored, part.queries is not None
+
+    forms = set().union(*shard.collective.gather(set(map(form, parts))))
+    if len(forms) > 1:
+        raise ValueError("the partitions differ in their columns of labels, weights or offsets")
+    shapes, censored, has_queries = forms.pop()
+    labels, weights, offsets = (
+        None
+        if shape is None
+        else np.concatenate([np.empty((*shape, 0)), *(getattr(part, name) for part in parts)], -1)
+        for name, shape in zip(("labels", "weights", "offsets"), shapes, strict=True)
+    )
+    assert labels is not None
+    queries = None
+    if has_queries:  # each part has numbered only its own ids
+        all_ids = np.concatenate(list(map(np.ravel, ids))) if ids else ()
+        queries = as_groups(all_ids, "qid", labels.shape[1], shard.collective)
+    return Targets(labels, weights, offsets, queries, censored, shard)
+
+
+def share_of(blocks: Mapping[int, Block], n_blocks: int, collective: Collective) -> RawData:
+    """Every worker calls this with its own blocks, by their numbers. It may have none."""
+    inputs, targets = {}, []
+    for index, block in sorted(blocks.items()):
+        with naming(f"partition {index}"):
+            features = as_input(block["X"])
+            if n_rows := features.n_rows:
+                inputs[index] = features
+                others = {name: values for name, values in block.items() if name != "X"}
+                targets.append(Targets.read(n_rows, **others))
+            elif len(block["y"]):
+                raise ValueError(f"X has 0 rows, but y has {len(block['y'])}")
+    shard = Shard.agree(collective, list(inputs), list(map(len, targets)), n_blocks)
+    check_n_rows(shard.total)
+    joined = _joined_targets(targets, [blocks[index].get("qid") for index in inputs], shard)
+    return RawData.of(_joined_table(inputs, collective), joined)
+
+
+def digest_of_block(block: Block) -> str:
+    if not len(block["y"]):
+        return ""
+    # The weights are hashed apart, since all of one block's may be zero.
+    weights = np.asarray(() if block.get("weight") is None else block["weight"], "<f8")
+    unweighted = RawData.read(**{**block, "weight": None})
+    return unweighted.digest() + hashlib.sha256(weights.tobytes()).hexdigest()
