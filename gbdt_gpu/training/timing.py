@@ -16,7 +16,7 @@ _OPERATIONS = {
     "partition": "partition divide_nodes",
     "histograms": "build_histograms subtract_histograms build_and_scan",
     "split search": "find_splits tally_splits choose_splits share_splits",
-    "scores": "update_scores add_to_scores spread add_leaves",
+    "scores": "update_scores add_to_scores values_by_row add_leaves",
 }
 _STAGES = {name: stage for stage, names in _OPERATIONS.items() for name in names.split()}
 

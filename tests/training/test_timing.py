@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 
 from gbdt_gpu import cli, files
+from gbdt_gpu.backends.resident import ResidentNodes
+from gbdt_gpu.backends.workspace import Workspace
+from gbdt_gpu.training import timing
 from tests import tables
 
 X = tables.features(300, 4)
@@ -83,3 +86,8 @@ def test_quiet_silences_compiling(learner, caplog, tmp_path, monkeypatch):
     assert cli.run(f"train rows.csv --target y --model model.json {flags}".split()) == 0
     files.say_compiling("CPU")
     assert not caplog.text
+
+
+def test_every_timed_operation_exists():
+    """A name left behind by a renaming would move its time into "the rest" unnoticed."""
+    assert set(timing._STAGES) <= {*dir(Workspace), *dir(ResidentNodes)}
