@@ -32,8 +32,9 @@ import sys
 from gbdt_gpu.backends.cuda import compiler, programs
 from gbdt_gpu.formulas.losses import logistic_loss as formula
 import cupy
+split, histogram = programs.with_gains("split"), programs.histogram(32, 2, 1024, 1)
 for architecture in sys.argv[1:]:
-    for program in programs.split(), programs.histogram(32, 2, 1024, 1), programs.apply(formula):
+    for program in split, histogram, programs.apply(formula):
         compiler.cubin_path(program, int(architecture))
 """
 

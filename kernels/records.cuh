@@ -80,6 +80,10 @@ struct Stray {
   double value;
 };
 
+struct Storage {
+  i32 column, shift, size, default_bin;
+};
+
 // These have their twins in gbdt_gpu/backends/cuda/records.py.
 
 // One row's derivatives, quantised to integers.
@@ -105,10 +109,6 @@ struct Units {
   SiblingPair sibling_pair;
   double gamma;
   i32 gradient_exponent, hessian_exponent;
-};
-
-struct Storage {
-  i32 column, shift, size, default_bin;
 };
 
 // A batch's size is known to the host, or else only to the device, which has it in `on_device`.

@@ -19,7 +19,7 @@ from gbdt_gpu.backends.cuda import compiler, programs
 model = gg.train({"n_estimators": 30, "device": "numpy"}, gg.Dataset([[0], [1]] * 9, [0, 1] * 9))
 print(model.predict([[0], [1]], device="numpy").round().tolist())
 print(programs.KERNELS)
-print(compiler.compile_program(programs.split(), 90)[0][:4])
+print(compiler.compile_program(programs.with_gains("split"), 90)[0][:4])
 """
 
 

@@ -14,7 +14,7 @@ from gbdt_gpu.backends.cuda import compiler, histogram, partition, programs
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.cuda.records import SCALARS
-from gbdt_gpu.backends.records import BIN_COUNT
+from gbdt_gpu.backends.records import BIN_COUNT, WIDE_BIN
 from gbdt_gpu.backends.tables import float_type
 from gbdt_gpu.formulas import ranking, survival
 from gbdt_gpu.formulas.impurity import CRITERIA
@@ -45,18 +45,18 @@ def every_program() -> list[Program]:
     bins_and_flag = list(product(BIN_COUNT, (False, True)))
     return [
         programs.plain("fill"),
-        programs.split(),
+        programs.with_gains("split"),
         programs.plain("defaults"),
         programs.plain("sparse_histogram"),
-        *map(programs.packing, BIN_COUNT),
-        programs.categories(),
+        *(programs.plain("packing", bin_type=bin_type) for bin_type in BIN_COUNT),
+        programs.with_gains("categories"),
         programs.plain("features"),
         *starmap(programs.round_ends, bins_and_flag),
-        *map(programs.symmetric, BIN_COUNT),
+        *(programs.with_gains("symmetric", bin_type=bin_type) for bin_type in BIN_COUNT),
         *starmap(programs.choose, bins_and_flag),
         *starmap(programs.search, product((16, 32), (False, True), (False, True))),
         programs.plain("sampling"),
-        programs.wide_histogram(),
+        programs.plain("wide_histogram", bin_type=WIDE_BIN),
         *starmap(programs.scores, bins_and_flag),
         *(
             programs.partition(stem, bin_type, has_sparse, shape)
@@ -69,10 +69,12 @@ def every_program() -> list[Program]:
             for width in (16, 32)
             for shape in histogram.shapes(width, 227 << 10)
         },
-        *(programs.binning(value, bin_type) for value in floats for bin_type in BIN_COUNT),
-        *map(programs.edges, floats),
-        *map(programs.predict, floats),
-        *map(programs.shapley, floats),
+        *(
+            programs.for_values("binning", value, bin_type=bin_type)
+            for value in floats
+            for bin_type in BIN_COUNT
+        ),
+        *starmap(programs.for_values, product(("edges", "predict", "shapley"), floats)),
         *{programs.gradients(objective.loss) for objective in OBJECTIVES},
         *map(programs.plain, ("indexing", "sums", "sorting", "quantiles", "classes")),
         *map(programs.impurity, CRITERIA.values()),

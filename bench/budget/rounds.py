@@ -73,9 +73,7 @@ class Work:
         last_pairs = self.outputs * 2 ** (DEPTH - 2)
         pairs = 2 * last_pairs - self.outputs
         by_depth = (np.full(self.outputs << depth, rows >> depth) for depth in range(DEPTH - 1))
-        shared = sum(
-            _n_shared(sizes, wider["columns"], MULTIPROCESSORS) for sizes in by_depth
-        )
+        shared = sum(_n_shared(sizes, wider["columns"], MULTIPROCESSORS) for sizes in by_depth)
         return replace(
             self, rows=rows, pairs=pairs, last_pairs=last_pairs, shared_pairs=shared, **wider
         )

@@ -1,6 +1,7 @@
 """How the workers of one fit combine their results. All make the same calls, in order."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,21 +33,14 @@ class Collective:
             return integers
         local = np.asarray(integers, np.int64)
         if self.size == 2 or local.nbytes <= _WHOLE_BYTES:
-            return _added(self.gather(local))
-        share = _added(self.exchange(np.array_split(local.ravel(), self.size)))
+            return reduce(np.add, self.gather(local))
+        share = reduce(np.add, self.exchange(np.array_split(local.ravel(), self.size)))
         return np.concatenate(self.gather(share)).reshape(local.shape)
 
     def distinct(self, values: np.ndarray) -> np.ndarray:
         """The distinct values of all workers, sorted."""
         local = np.unique(values)
         return local if self.size == 1 else np.unique(np.concatenate(self.gather(local)))
-
-
-def _added(parts: list[np.ndarray]) -> np.ndarray:
-    total = parts[0] + parts[1]
-    for part in parts[2:]:
-        total += part
-    return total
 
 
 ALONE = Collective()

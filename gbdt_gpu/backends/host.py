@@ -54,17 +54,12 @@ class HostVectors:
 
 class HostWorkspace:
     _scores: np.ndarray
-    _gradients: np.ndarray
 
     def current_scores(self) -> np.ndarray:
         return self._scores.ravel()
 
     def editing_scores(self) -> AbstractContextManager[np.ndarray]:
         return nullcontext(self.current_scores())
-
-    def read_gradients(self) -> np.ndarray:
-        """For tests: a copy, shaped (channels, rows, 2)."""
-        return self._gradients.copy()
 
 
 class HostBackend:

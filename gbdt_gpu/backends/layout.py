@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gbdt_gpu.backends.records import BIN_COUNT, NARROW_BIN, WIDE_BIN
+from gbdt_gpu.backends.records import BIN_COUNT, NARROW_BIN, STORAGE, WIDE_BIN
 
 
 def borders(sizes: np.ndarray) -> np.ndarray:
@@ -107,6 +107,12 @@ class BinLayout:
         stored = slice(self.first_sparse)
         shifts = self.offsets[stored] - self.column_offsets[self.column_of[stored]]
         return np.append(shifts, np.zeros(self.n_sparse, np.int64))
+
+    @cached_property
+    def storage(self) -> np.ndarray:
+        """A STORAGE for each place."""
+        table = np.column_stack([self.column_of, self.shifts, self.sizes, self.defaults])
+        return table.astype(np.int32).view(STORAGE).ravel()
 
     @cached_property
     def place_of(self) -> np.ndarray:

@@ -34,6 +34,9 @@ ROUTE = {
     for bin_type, count in BIN_COUNT.items()
 }
 
+# Where a feature is stored: its `size` bins begin at `shift` among its column's.
+STORAGE = np.dtype([(name, "i4") for name in ("column", "shift", "size", "default_bin")])
+
 # The rule for one feature in one node: its weights may only fall, are free, or may only rise from
 # left to right; or the feature may not be used; or its bins are categories, of which one or a set
 # goes left.
@@ -155,17 +158,6 @@ STRAY = np.dtype([("feature", "i8"), ("value", "f8")])
 def as_bytes(records: np.ndarray) -> np.ndarray:
     """A view that NumPy copies whole, and not field by field."""
     return records.view(np.dtype((np.void, records.itemsize)))
-
-
-def without_rows(sibling_pairs: np.ndarray) -> np.ndarray:
-    """A copy for searching histograms that were written to a workspace, and not built from rows.
-
-    The member with fewer rows is the one whose histogram was built, and `node` wins a tie. With
-    the root as both members, every backend therefore takes `slot` for `node`'s histogram.
-    """
-    pairs = sibling_pairs.copy()
-    pairs["node"], pairs["sibling"][pairs["sibling"] != NONE] = 0, 0
-    return pairs
 
 
 def strays_in(page: np.ndarray, marked: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Trainer
-from gbdt_gpu.backends.records import NONE, Problem, without_rows
+from gbdt_gpu.backends.records import NONE, Problem
 from gbdt_gpu.backends.sparse import SparseBins
 
 
@@ -47,7 +47,10 @@ class TotalsSearch:
 
     def _translate(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pairs as the workspace gets them, and the indices of those that are swapped."""
-        translated, real_slots = without_rows(pairs), self._real_slots
+        translated, real_slots = pairs.copy(), self._real_slots
+        # A backend takes `slot` for the histogram of the member with fewer rows, or of `node` on a
+        # tie. With the root as both members, that is always `node`.
+        translated["node"], translated["sibling"][pairs["sibling"] != NONE] = 0, 0
         swapped = np.flatnonzero((pairs["sibling"] != NONE) & self._holds_sibling[pairs["slot"]])
         translated["min_rows"][pairs["count_slot"] == NONE] = 1
         for name in ("slot", "sibling_slot", "count_slot"):

@@ -158,5 +158,5 @@ class PageWorkspace(Workspace, Protocol):
     def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
         """Fill slots in place of building them, in a layout without sparse features.
 
-        They are then searched through `records.without_rows`.
+        They are then searched with node 0 as both members of each pair, as in totals.py.
         """

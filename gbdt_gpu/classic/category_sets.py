@@ -79,11 +79,9 @@ def _sort(scratch: _Scratch, count: int, channel: int) -> None:
     for index in range(count):
         key, position = scratch.bin_sums[index, channel] / scratch.bin_sums[index, _WEIGHT], index
         while position and scratch.keys[position - 1] > key:
-            scratch.keys[position], scratch.order[position], position = (
-                scratch.keys[position - 1],
-                scratch.order[position - 1],
-                position - 1,
-            )
+            scratch.keys[position] = scratch.keys[position - 1]
+            scratch.order[position] = scratch.order[position - 1]
+            position -= 1
         scratch.keys[position], scratch.order[position] = key, index
 
 
@@ -172,10 +170,8 @@ def _search_for(criterion: Criterion) -> Step:
             for feature in range(out.shape[1]):
                 histograms = batch.histograms[:, first_bin[feature] : first_bin[feature + 1]]
                 counts = histograms[:0] if slot == NONE else histograms[slot : slot + 1]
-                count, best = (
-                    _fill(scratch, histograms[first:stop], counts, of_classes),
-                    out[node, feature],
-                )
+                count = _fill(scratch, histograms[first:stop], counts, of_classes)
+                best = out[node, feature]
                 n_classes = 0
                 for channel in range(n_parts):
                     n_classes += scratch.sums[_TOTAL, channel] != 0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.layout import borders
+from gbdt_gpu.backends.layout import borders, runs
 from gbdt_gpu.backends.records import CUT, MISSING_BIN, SET_WORDS
 from gbdt_gpu.classic.features import Features
 from gbdt_gpu.classic.nodes import Batch, SummedNodes
@@ -51,10 +51,8 @@ def _score_columns(
                 is_rest = bin_ == first_bin[column + 1]
                 if not is_rest and feature_bins[bin_] == MISSING_BIN:
                     continue
-                pairs, weight = (
-                    totals[1, first:stop] if is_rest else histograms[first:stop, bin_],
-                    0,
-                )
+                pairs = totals[1, first:stop] if is_rest else histograms[first:stop, bin_]
+                weight = 0
                 for channel in range(len(pairs)):
                     weight += pairs[channel, 0] + pairs[channel, 1]
                 for channel in range(2 * len(pairs) * (weight > 0)):
@@ -81,17 +79,11 @@ class MultiwaySplitter:
         self, settings: Settings, features: Features, nodes: SummedNodes, case_weight: float
     ) -> None:
         """`case_weight` is the weight that counts as one row."""
-        self._settings, self._features, self._nodes, self._case_weight = (
-            settings,
-            features,
-            nodes,
-            case_weight,
-        )
+        self._settings, self._features, self._nodes = settings, features, nodes
+        self._case_weight = case_weight
         sizes = np.diff(features.first_bin)
         # For each of the categorical features' bins: its number within its feature, and its place.
-        self._feature_bins = np.arange(features.first_bin[-1]) - features.first_bin[:-1].repeat(
-            sizes
-        )
+        self._feature_bins = runs(np.zeros_like(sizes), sizes)
         self._places = features.categorical.repeat(sizes).tolist()
         columns, counts = np.unique(features.columns[features.categorical], return_counts=True)
         self._first_bin = features.first_bin[borders(counts)]
@@ -108,9 +100,8 @@ class MultiwaySplitter:
         categorical[0] = -np.inf
         if categorical.size:
             totals = nodes.sums[batch.requests["node"], batch.requests["channel"]]
-            _score_columns(
-                batch, self._feature_bins, self._first_bin, np.stack([totals] * 2), categorical
-            )
+            totals = np.stack([totals, totals])
+            _score_columns(batch, self._feature_bins, self._first_bin, totals, categorical)
         gains = np.hstack([cuts["score"], categorical[0]]) - nodes.scores(ENTROPY, members)[:, None]
         return gains / whole, -np.hstack([spread, categorical[1]]) / whole
 
@@ -119,9 +110,8 @@ class MultiwaySplitter:
         nodes, members = self._nodes, batch.members
         cases = nodes.split["hessian"][members] / nodes.in_integer_units(self._case_weight, members)
         threshold_gains = gains[:, : batch.cuts.shape[1]]
-        threshold_gains -= (
-            log(np.maximum(batch.cuts["n_candidates"], 1.0)) / np.maximum(cases, _NOISE)[:, None]
-        )
+        charges = log(np.maximum(batch.cuts["n_candidates"], 1.0))
+        threshold_gains -= charges / np.maximum(cases, _NOISE)[:, None]
         threshold_gains[threshold_gains < -_NOISE] = -np.inf
 
     def _best(self, gains: np.ndarray, information: np.ndarray) -> np.ndarray:
@@ -151,9 +141,8 @@ class MultiwaySplitter:
             first, stop = self._first_bin[best[index] - len(features.ordered) :][:2]
             requests = slice(batch.borders[index], batch.borders[index + 1])
             has_rows = batch.histograms[requests, first:stop].any(axis=(0, 2))
-            bins = first + np.flatnonzero(
-                has_rows & (self._feature_bins[first:stop] != MISSING_BIN)
-            )
+            is_present = self._feature_bins[first:stop] != MISSING_BIN
+            bins = first + np.flatnonzero(has_rows & is_present)
             branches[members[index]] = _Branches(bins.tolist(), True)
         self._halve(branches)
         return gains  # type: ignore[no-any-return]
@@ -184,7 +173,6 @@ class MultiwaySplitter:
         places = layout.place_of[nodes.split["feature"][parents]]
         has_upper_branch = ~by_categories & (nodes.split["bin"][parents] < layout.sizes[places] - 1)
         above = nodes.left[parents[has_upper_branch]] + 1
-        self._features.split_at_cuts(
-            nodes, above, places[has_upper_branch], np.zeros(len(above), CUT)
-        )
+        against_missing = np.zeros(len(above), CUT)
+        self._features.split_at_cuts(nodes, above, places[has_upper_branch], against_missing)
         nodes.notes["joined"][[*branches, *above.tolist()]] = True

@@ -91,10 +91,8 @@ class _Pruner:
 
     def _estimate(self, nodes: np.ndarray) -> None:
         sums = self._sums[nodes]
-        self._states["weight"][nodes], self._states["as_leaf"][nodes] = (
-            sums.sum(1),
-            self._errors(sums),
-        )
+        self._states["weight"][nodes] = sums.sum(1)
+        self._states["as_leaf"][nodes] = self._errors(sums)
 
     def _try_raising(self, tried: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some splits' other branches, and the leaves they reach in the largest."""
@@ -127,9 +125,8 @@ class _Pruner:
         choices_of = np.full(len(states) + 1, NONE)
         choices_of[ready] = choice
         fate = choices_of[states["owner"]]
-        self._leaves = np.where(fate == _COLLAPSE, states["owner"], np.arange(len(fate)))[
-            self._leaves
-        ]
+        new_leaves = np.where(fate == _COLLAPSE, states["owner"], np.arange(len(fate)))
+        self._leaves = new_leaves[self._leaves]
         self._leaves[rows] = np.where(fate[reached] == _RAISE, reached, self._leaves[rows])
         self._sums[touched[fate[touched] == _RAISE]] = sums[fate[touched] == _RAISE]
         states["settled"][ready] = choice != _RAISE

@@ -34,7 +34,6 @@ def boost(growth: Growth) -> tuple[list[Tree], np.ndarray, np.ndarray]:
         # The rows' weights add up to 1 again.
         factor = float(exp(np.float64(-weight)))
         total = hits * factor + misses
-        vectors.apply(
-            reweighed, weights, wrong, float(factor / total), float(1 / total), out=weights
-        )
+        if_right, if_wrong = float(factor / total), float(1 / total)
+        vectors.apply(reweighed, weights, wrong, if_right, if_wrong, out=weights)
     return trees, np.array(tree_weights), np.array(errors)

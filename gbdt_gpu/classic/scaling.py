@@ -5,8 +5,6 @@ too few bits for the other rows. So a node that has too few is set aside as *coa
 searched once its rows have been rounded again, at scales of their own.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gbdt_gpu.backends.records import GRADIENT_BITS
@@ -21,21 +19,6 @@ _PRECISION = 2.0**14
 _FLOAT_PRECISION = 2.0**53
 
 
-class ScaledWeights(NamedTuple):
-    """Each row's weight, times 2 to the power of its node's exponent."""
-
-    weights: np.ndarray
-    exponents: np.ndarray
-
-
-class ScaledLabels(NamedTuple):
-    """Each row's label and its node's central label, times 2**(its exponent + LABEL_HEADROOM)."""
-
-    labels: np.ndarray
-    centres: np.ndarray
-    exponents: np.ndarray
-
-
 def _largest(values: np.ndarray, row_nodes: np.ndarray) -> np.ndarray:
     """The largest of each node's values."""
     largest = np.full(row_nodes.max() + 1, -np.inf)
@@ -43,14 +26,22 @@ def _largest(values: np.ndarray, row_nodes: np.ndarray) -> np.ndarray:
     return largest
 
 
-def scale_weights(weights: np.ndarray, row_nodes: np.ndarray) -> ScaledWeights:
-    """`row_nodes` numbers each row's node, from 0 and without gaps."""
+def scale_weights(weights: np.ndarray, row_nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weight times 2 to the power of its node's exponent; and those exponents.
+
+    `row_nodes` numbers each row's node, from 0 and without gaps.
+    """
     exponents = scale_exponent(_largest(weights, row_nodes), GRADIENT_BITS)
-    return ScaledWeights(np.ldexp(weights, exponents[row_nodes]), exponents)
+    return np.ldexp(weights, exponents[row_nodes]), exponents
 
 
-def scale_labels(labels: np.ndarray, weights: np.ndarray, row_nodes: np.ndarray) -> ScaledLabels:
-    """So that a label's distance from the centre, times its scaled weight, has GRADIENT_BITS.
+def scale_labels(
+    labels: np.ndarray, weights: np.ndarray, row_nodes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's label and its node's central label, both scaled; and each node's exponent.
+
+    They are multiplied by 2**(exponent + LABEL_HEADROOM). The exponent gives GRADIENT_BITS to a
+    label's distance from the centre, times its scaled weight.
 
     The centre is the label nearest to the mean. Unlike the mean, it keeps whole numbers exact.
     """
@@ -63,11 +54,8 @@ def scale_labels(labels: np.ndarray, weights: np.ndarray, row_nodes: np.ndarray)
     gradients = _largest(weights * np.abs(small_labels - centres[row_nodes]), row_nodes)
     magnifications = np.minimum(scale_exponent(gradients, GRADIENT_BITS), _MOST_MAGNIFICATION)
     exponents = shifts + magnifications
-    return ScaledLabels(
-        labels=np.ldexp(labels, (exponents + LABEL_HEADROOM)[row_nodes]),
-        centres=np.ldexp(centres, magnifications + LABEL_HEADROOM)[row_nodes],
-        exponents=exponents,
-    )
+    row_centres = np.ldexp(centres, magnifications + LABEL_HEADROOM)[row_nodes]
+    return np.ldexp(labels, (exponents + LABEL_HEADROOM)[row_nodes]), row_centres, exponents
 
 
 def has_coarse_weights(sum_weights: np.ndarray, n_rows: np.ndarray) -> np.ndarray:

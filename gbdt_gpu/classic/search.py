@@ -152,9 +152,8 @@ class ImpuritySearch:
         n_slots = self.nodes.sums[members].any(axis=2).sum(axis=1) + self._problem.count_channel
         ends, start = np.cumsum(n_slots), 0
         while start < len(members):
-            stop = np.searchsorted(
-                ends, ends[start] - n_slots[start] + self._problem.n_slots, "right"
-            )
+            slots_before = ends[start] - n_slots[start]
+            stop = np.searchsorted(ends, slots_before + self._problem.n_slots, "right")
             yield members[start:stop]
             start = int(stop)
 

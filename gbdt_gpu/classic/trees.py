@@ -83,9 +83,8 @@ class Tree:
         """Set the nodes' weights, gains and classes from `sums`."""
         nodes, impurities = self.nodes, self.impurities(criterion)
         inner, left = nodes["left"] != NONE, nodes["left"][nodes["left"] != NONE]
-        nodes["gain"][inner] = np.maximum(
-            impurities[inner] - (impurities[left] + impurities[left + 1]), 0
-        )
+        gains = impurities[inner] - (impurities[left] + impurities[left + 1])
+        nodes["gain"][inner] = np.maximum(gains, 0)
         nodes["hessian"] = np.ldexp(self.sums.sum(axis=1) * 1.0, -self.exponent)
         nodes["value"] = self.details().masses.argmax(axis=1)
 

@@ -90,9 +90,8 @@ def class_weighted_logistic_loss(
     score: Real, label: Real, negative: Real, positive: Real, weight: Real
 ) -> Real:
     """The two parts of a label count `negative` and `positive` times."""
-    return (
-        (1.0 - label) * negative * softplus(score) + label * positive * softplus(-score)
-    ) * weight
+    negative_part = (1.0 - label) * negative * softplus(score)
+    return (negative_part + label * positive * softplus(-score)) * weight
 
 
 @formula

@@ -67,11 +67,8 @@ class Grower:
         label_share: float | None,
     ) -> None:
         """Only if the policy can queue its work, and the pool can hold all that it will need."""
-        demand, capacity, n_outputs = (
-            self._policy.queued_demand(),
-            self._capacity,
-            self._nodes.n_outputs,
-        )
+        demand = self._policy.queued_demand()
+        capacity, n_outputs = self._capacity, self._nodes.n_outputs
         n_slots = capacity.n_slots // (1 + capacity.count_channel)
         if demand is None or n_outputs * demand.slots > n_slots:
             return

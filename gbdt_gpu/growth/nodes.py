@@ -5,7 +5,7 @@ import numpy as np
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import GROWING_NODE, NONE, ROUTE, SPLIT, STATE, as_bytes
 from gbdt_gpu.growth.compiling import Step
-from gbdt_gpu.growth.routes import fill_routes, storage_of
+from gbdt_gpu.growth.routes import fill_routes
 from gbdt_gpu.growth.units import Scales
 
 # A GROWING_NODE whose parts NumPy copies whole, and not field by field.
@@ -72,7 +72,7 @@ class NodeTable:
         # A node's sums; and, once it has been searched, its best split.
         self.split = np.zeros(capacity, SPLIT)
         self._raw_states, self._raw_splits = as_bytes(self.states), as_bytes(self.split)
-        self._route_type, self._storage = ROUTE[layout.bin_type], storage_of(layout)
+        self._route_type, self._storage = ROUTE[layout.bin_type], layout.storage
         bare = [(k, 0, NONE, NONE, 0, (-np.inf, np.inf), (NONE, NONE)) for k in range(n_outputs)]
         self._roots = as_bytes(np.array(bare, STATE))
 

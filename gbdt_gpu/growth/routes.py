@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.growth.compiling import Step, helper
 
-# Where a place lies: its `size` bins begin at `shift` among its column's.
-_STORAGE = np.dtype([(name, "i8") for name in ("column", "shift", "size", "default")])
 _ALL = 2**32 - 1
 
 
@@ -34,7 +31,7 @@ def _has_category(split: np.void, bin_: int) -> bool:
 @helper
 def _fill_set(split: np.void, storage: np.void, words: np.ndarray) -> None:
     """The bins of the column's other features go with this one's default."""
-    shift, size, default = storage["shift"], storage["size"], storage["default"]
+    shift, size, default = int(storage["shift"]), int(storage["size"]), int(storage["default_bin"])
     # Bins 1 to `bin` go left, or from MISSING_BIN, which is 0.
     low, high = 1 - int(split["missing_left"]), 1 + int(split["bin"])
     by_categories, others_left = is_by_categories(split), low <= default < high
@@ -68,8 +65,3 @@ def fill_routes(
             stored = storage[place_of[splits[node]["feature"]]]
             route["column"] = stored["column"]
             _fill_set(splits[node], stored, words)
-
-
-def storage_of(layout: BinLayout) -> np.ndarray:
-    fields = layout.column_of, layout.shifts, layout.sizes, layout.defaults
-    return np.column_stack(fields).astype(np.int64).view(_STORAGE).ravel()

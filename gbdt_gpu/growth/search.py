@@ -73,7 +73,7 @@ class Search:
         """Search roots, or search nodes again."""
         for chunk in self.capacity.chunks(members):
             built = self._build(GRADIENTS, chunk, chunk)
-            # A backend does less if it searches the very array that it has built from.
+            # A backend does less if it searches the same pairs that it has just built.
             self._record(built if len(built) == len(chunk) else self._pairs(chunk), chunk)
 
     def search_children(self, parents: np.ndarray) -> None:

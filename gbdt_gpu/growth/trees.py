@@ -44,14 +44,11 @@ def _fill_nodes(
         if left == NONE:
             tree_node["left"], tree_node["feature"], tree_node["rows"] = NONE, NONE, leaf_rows[node]
             continue
-        tree_node["left"], tree_node["feature"], tree_node["gain"] = (
-            positions[left],
-            split["feature"],
-            gains[node],
-        )
-        tree_node["rows"] = (
-            out[start + positions[left]]["rows"] + out[start + positions[left] + 1]["rows"]
-        )
+        tree_node["left"] = positions[left]
+        tree_node["feature"] = split["feature"]
+        tree_node["gain"] = gains[node]
+        child = start + positions[left]
+        tree_node["rows"] = out[child]["rows"] + out[child + 1]["rows"]
         tree_node["missing_left"] = split["missing_left"] != 0
         if is_by_categories(split):
             for byte in range(4 * SET_WORDS):

@@ -4,7 +4,7 @@ import pytest
 from gbdt_gpu.data.targets.exact_sums import scale_exponent
 from gbdt_gpu.objectives import find_objective
 from tests import tables
-from tests.backends.workspaces import leaf, routes, workspace
+from tests.backends.workspaces import leaf, read_gradients, read_rows, routes, workspace
 
 
 def gradients(backend, objective, n_rows, weighted):
@@ -25,8 +25,8 @@ def gradients(backend, objective, n_rows, weighted):
         space.update_scores(table, values)
     bounds = space.measure_gradients()
     space.quantise_gradients(np.ldexp(1.0, scale_exponent(bounds, 30)))
-    roots = [sorted(space.read_rows(k)) for k in range(n_outputs)]
-    return bounds.tolist(), space.read_gradients().tolist(), roots
+    roots = [sorted(read_rows(space, k)) for k in range(n_outputs)]
+    return bounds.tolist(), read_gradients(space).tolist(), roots
 
 
 @pytest.mark.parametrize("objective", tables.OBJECTIVES)
@@ -42,7 +42,7 @@ def test_rounding_is_half_to_even_and_a_hessian_is_at_least_one(place):
     space, _ = workspace(place.backend, np.zeros((8, 1)), -values)
     assert space.measure_gradients().tolist() == [[2.0**30, 1.0]]
     space.quantise_gradients(np.array([[1.0, 0.25]]))
-    quanta, ones = space.read_gradients()
+    quanta, ones = read_gradients(space)
     assert quanta[:, 0].tolist() == [0, 2, 2, 0, -2, 2, 2**30, -(2**30)]
     assert (quanta[:, 1] == 1).all()
     assert (ones == 1).all()

@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from tests import tables
-from tests.backends.workspaces import bins_of, routes, sibling_pairs, with_gradients
+from tests.backends.workspaces import (
+    bins_of,
+    read_rows,
+    routes,
+    sibling_pairs,
+    with_gradients,
+)
 
 
 def random_gradients(n_rows):
@@ -85,7 +91,7 @@ def test_nodes_of_skewed_sizes_and_two_channels_in_one_batch(place):
     wanted = [{"node": node, "slot": node} for node in (6, 3, 4, 5)]
     space.build_histograms(sibling_pairs(*wanted, {"node": 5, "slot": 0, "channel": 1}))
     for node in (3, 4, 5, 6):
-        expected = naive_histogram(X, layout, gradients, 5, space.read_rows(node))
+        expected = naive_histogram(X, layout, gradients, 5, read_rows(space, node))
         assert space.read_histograms(np.array([node]))[0].tolist() == expected
-    counts = naive_histogram(X, layout, np.ones(5000, int), 1, space.read_rows(5))
+    counts = naive_histogram(X, layout, np.ones(5000, int), 1, read_rows(space, 5))
     assert space.read_histograms(np.array([0]))[0].tolist() == counts

@@ -3,7 +3,7 @@ import pytest
 
 from gbdt_gpu.formulas.losses import SOFTMAX
 from tests import tables
-from tests.backends.workspaces import bins_of, leaf, routes, workspace
+from tests.backends.workspaces import bins_of, leaf, read_rows, routes, workspace
 
 
 def random_tree(n_outputs, depth, n_features, seed=0):
@@ -41,7 +41,7 @@ def test_rows_reach_their_children(place, n_rows):
     space.partition(routes(*levels[1][2:]))
     space.partition(routes(*levels[2]))
     for node in bottom:
-        assert np.array_equal(np.sort(space.read_rows(node)), expected[node])
+        assert np.array_equal(np.sort(read_rows(space, node)), expected[node])
 
 
 def test_more_nodes_in_a_batch_than_threads_in_a_block(place):
@@ -52,7 +52,7 @@ def test_more_nodes_in_a_batch_than_threads_in_a_block(place):
     for level in levels:
         space.partition(routes(*level))
     expected = naive_rows(bins_of(X, layout), 1, levels)
-    assert [sorted(space.read_rows(n)) for n in bottom] == [expected[n].tolist() for n in bottom]
+    assert [sorted(read_rows(space, n)) for n in bottom] == [expected[n].tolist() for n in bottom]
 
 
 @pytest.mark.parametrize(

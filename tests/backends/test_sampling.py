@@ -5,7 +5,7 @@ from gbdt_gpu.backends.records import RowChoice
 from gbdt_gpu.boosting.sampling import top_cutoff
 from gbdt_gpu.formulas.random import chance_limit, derive
 from tests import tables
-from tests.backends.workspaces import sibling_pairs, with_gradients
+from tests.backends.workspaces import read_gradients, read_rows, sibling_pairs, with_gradients
 
 
 def test_the_generator_is_splitmix64():
@@ -24,8 +24,8 @@ def test_the_largest_gradients_are_kept_and_the_rest_drawn_and_scaled(place, n_r
 
     top = np.argsort(-np.abs(gradients), kind="stable")[:count]
     drawn = np.setdiff1d(np.flatnonzero(derive(2**63 + 5, np.arange(n_rows)) < 2**62), top)
-    assert sorted(space.read_rows(0)) == sorted([*top, *drawn])
-    quanta = space.read_gradients()[0]
+    assert sorted(read_rows(space, 0)) == sorted([*top, *drawn])
+    quanta = read_gradients(space)[0]
     assert quanta[top].tolist() == [[g, 3] for g in gradients[top]]
     assert quanta[drawn].tolist() == [[round(g * 2.5), 8] for g in gradients[drawn].tolist()]
 
@@ -35,8 +35,8 @@ def test_a_uniform_share(place, chance):
     space, _ = with_gradients(place.backend, np.zeros((20_000, 1)), np.ones(20_000))
     space.choose_rows(RowChoice(7, chance_limit(chance)))
     space.build_histograms(sibling_pairs({"node": 0, "slot": 0}))
-    assert space.read_histograms(np.array([0]))[0][1, 1] == len(space.read_rows(0))
-    assert len(space.read_rows(0)) == pytest.approx(20_000 * chance, rel=0.03)
+    assert space.read_histograms(np.array([0]))[0][1, 1] == len(read_rows(space, 0))
+    assert len(read_rows(space, 0)) == pytest.approx(20_000 * chance, rel=0.03)
 
 
 @pytest.mark.parametrize("max_bin", [256, 4096])

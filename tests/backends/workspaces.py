@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from gbdt_gpu.backends.cuda.backend import CudaWorkspace
 from gbdt_gpu.backends.records import NARROW_BIN, NONE, ROUTE, SIBLING_PAIR, Problem
+from gbdt_gpu.backends.reference.backend import ReferenceWorkspace
 from gbdt_gpu.data.binning.binned_table import Binning, bin_table
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.data.targets.targets import Targets
@@ -28,6 +30,23 @@ def with_gradients(backend, X, gradients, hessian=1, max_bin=256):
     space, layout = workspace(backend, X, -np.asarray(gradients, float), max_bin=max_bin)
     space.quantise_gradients(np.array([[1.0, hessian]]))
     return space, layout
+
+
+def read_gradients(space):
+    """A copy of the integer gradients, shaped (channels, rows, 2)."""
+    if not isinstance(space, CudaWorkspace):
+        return space._gradients.copy()
+    quanta = space.gpu.download(space.gradients.quanta)
+    return quanta.view(np.int32).reshape(-1, space.bins.n_rows, 2)
+
+
+def read_rows(space, node):
+    if isinstance(space, ReferenceWorkspace):
+        return space._rows[node].copy()
+    if isinstance(space, CudaWorkspace):
+        begin, end = space.gpu.download(space.rows.spans.part(node, 1)).item()
+        return space.gpu.download(space.rows.order.part(begin, end - begin))
+    return np.concatenate([space._order[start:stop] for start, stop in space._spans[:, node]])
 
 
 def bins_of(X, layout):

@@ -4,6 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu import binning, gradients, partition, sampling, scores
 from gbdt_gpu.backends.cpu.impurity.operations import CpuImpurity
+from gbdt_gpu.backends.cpu.impurity.small_nodes import Source, storage_of
 from gbdt_gpu.backends.cpu.inference import held, shapley
 from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall
@@ -11,7 +12,7 @@ from gbdt_gpu.backends.cpu.splits.search import Searcher
 from gbdt_gpu.backends.cpu.vectors.operations import CpuVectors
 from gbdt_gpu.backends.host import HostBackend, HostWorkspace
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import SIBLING_PAIR, Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.records import Forest, Problem, RowChoice, TraversalPlan
 from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.formulas.losses import Loss
@@ -20,28 +21,21 @@ from gbdt_gpu.formulas.losses import Loss
 _ROW_COST = 8
 
 
-class CpuWorkspace(HostWorkspace):
+class CpuWorkspace(Searcher, HostWorkspace):
     def __init__(self, bins: binning.Bins, problem: Problem, n_threads: int) -> None:
         n_rows = problem.n_rows
-        self._bins, self._problem, self._threads = bins, problem, n_threads
         self._n_shards = threads.worth(n_threads, _ROW_COST * n_rows * problem.n_outputs)
+        super().__init__(bins, problem, self._n_shards, n_threads)
         self._derive = gradients.functions_for(problem.loss).derive
         self._scores = np.repeat(problem.base_scores[:, None], n_rows, axis=1)
         self._inputs = self._scores, np.atleast_2d(problem.labels)  # of the loss's formula
         self._weights = np.empty(0) if problem.weights is None else problem.weights
         self._spare = np.empty(n_rows, np.uint32)
         self._sizes, self._numbers = np.empty(0, np.uint32), np.empty(0, np.uint32)
-        self._gradients = np.ones((problem.n_channels, n_rows, 2), np.int32)
         if problem.n_classes:  # a row fills only the channel of its class
             self._gradients[: problem.n_summed_channels] = 0
-        self._order = np.empty(problem.n_outputs * n_rows, np.uint32)
-        self._spans = np.empty((self._n_shards, problem.max_nodes, 2), np.int64)
         # The bytes of the routes that have divided the rows, if the roots began with all of them.
         self._applied_routes: bytearray | None = None
-        self._state = self._gradients, self._order, self._spans
-        self._searcher = Searcher(bins, self._state, problem.n_outputs, problem.n_slots, n_threads)
-        # A copy of the last build's SIBLING_PAIRs, and the bytes that it lies in.
-        self._built, self._built_bytes = np.empty(0, SIBLING_PAIR), bytearray()
 
     def _workers(self) -> SharedCall:
         """A worker for each shard."""
@@ -50,9 +44,8 @@ class CpuWorkspace(HostWorkspace):
     def _derive_rows(self, scales: np.ndarray) -> np.ndarray:
         largest = np.zeros((self._n_shards, len(self._scores), 2))
         inputs, labels = self._inputs
-        self._derive(
-            self._workers(), inputs, labels, self._weights, scales, self._gradients, largest
-        )
+        call = self._workers()
+        self._derive(call, inputs, labels, self._weights, scales, self._gradients, largest)
         return largest
 
     def set_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
@@ -66,7 +59,7 @@ class CpuWorkspace(HostWorkspace):
         self._applied_routes = bytearray()
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
-        self._searcher.finish_build()
+        self.wait()
         self._derive_rows(scales)
         self._plant()
 
@@ -88,49 +81,16 @@ class CpuWorkspace(HostWorkspace):
 
     def choose_rows(self, choice: RowChoice) -> None:
         rule = np.uint64(choice.key), choice.limit, choice.cutoff, float(choice.factor)
-        ranks = self._sizes, self._numbers
-        sampling.choose_rows(
-            self._workers(), ranks, rule, self._gradients, self._order, self._spans
-        )
+        call, ranks = self._workers(), (self._sizes, self._numbers)
+        sampling.choose_rows(call, ranks, rule, self._gradients, self._order, self._spans)
         self._applied_routes = None
 
-    def choose_columns(self, columns: np.ndarray) -> None:
-        self._searcher.choose_columns(columns)
-
     def partition(self, routes: np.ndarray) -> None:
-        self._searcher.finish_build()
-        bins = self._bins
-        partition.partition(
-            self._workers(),
-            bins.columns,
-            bins.sparse,
-            routes,
-            self._order,
-            self._spans,
-            self._spare,
-        )
+        self.wait()
+        call, columns, sparse = self._workers(), self._bins.columns, self._bins.sparse
+        partition.partition(call, columns, sparse, routes, self._order, self._spans, self._spare)
         if self._applied_routes is not None:
             self._applied_routes += routes.tobytes()
-
-    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        # The searcher puts the build off, to do it within a search of the very same array.
-        self._built_bytes = bytearray(sibling_pairs.tobytes())
-        self._built = np.frombuffer(self._built_bytes, SIBLING_PAIR)
-        self._searcher.build(self._built)
-
-    def _as_built(self, sibling_pairs: np.ndarray) -> np.ndarray:
-        return self._built if sibling_pairs.tobytes() == self._built_bytes else sibling_pairs
-
-    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
-        self._searcher.subtract(self._as_built(sibling_pairs))
-
-    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
-        return self._searcher.find(self._as_built(sibling_pairs), rules)
-
-    def tally_splits(
-        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
-    ) -> np.ndarray:
-        return self._searcher.tally(sibling_pairs, rules)
 
     def _find_lists(self, routes: np.ndarray) -> np.ndarray:
         """The node whose list of rows serves each node. Empty if rows are best walked down."""
@@ -149,13 +109,13 @@ class CpuWorkspace(HostWorkspace):
 
     def _add(self, routes: np.ndarray, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
         counts = np.zeros((self._n_shards, len(routes)), np.int64)
-        if len(lists := self._find_lists(routes)):
+        lists = self._find_lists(routes)
+        call = self._workers()
+        if len(lists):
             columns, order, spans = self._bins.columns, self._order, self._spans
-            scores.add_by_lists(
-                self._workers(), columns, routes, values, lists, order, spans, totals, counts
-            )
+            scores.add_by_lists(call, columns, routes, values, lists, order, spans, totals, counts)
         else:
-            scores.add_by_walking(self._workers(), self._bins.tiles, routes, values, totals, counts)
+            scores.add_by_walking(call, self._bins.tiles, routes, values, totals, counts)
         return np.add.reduce(counts)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -169,23 +129,12 @@ class CpuWorkspace(HostWorkspace):
         return totals.ravel()
 
     def impurity(self) -> CpuImpurity:
+        tiles = self._bins.tiles
+        storage = storage_of(self._bins.layout, tiles)
+        source = Source(storage, tiles, self._gradients, self._order, self._spans)
         return CpuImpurity(
-            self._bins, self._problem, self._state, self._plant, self._searcher, self._threads
+            self._bins.layout, self._problem, source, self._plant, self, self._threads
         )
-
-    def wait(self) -> None:
-        self._searcher.finish_build()
-
-    def read_rows(self, node: int) -> np.ndarray:
-        return np.concatenate([self._order[start:stop] for start, stop in self._spans[:, node]])
-
-    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
-        pool, real_slots = self._searcher.whole(slots)
-        return pool[real_slots[slots]]
-
-    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
-        pool, real_slots = self._searcher.whole(slots)
-        pool[real_slots[slots]] = histograms
 
 
 class CpuBackend(HostBackend):

@@ -62,9 +62,8 @@ class Bins:
 
     def with_arrays(self, arrays: list[np.ndarray]) -> "Bins":
         tiles, columns, *sparse_arrays = arrays
-        return Bins(
-            self.layout, tiles, columns, self.sparse and SparseFeatures._make(sparse_arrays)
-        )
+        sparse = self.sparse and SparseFeatures._make(sparse_arrays)
+        return Bins(self.layout, tiles, columns, sparse)
 
     @cached_property
     def row_cost(self) -> int:
@@ -131,9 +130,8 @@ def _bin_rows(
                 conflicts[place] += lost * (place > head)
             tile, tile_column = divmod(column, tiles.shape[2])
             for i in range(len(values)):
-                tiles[unsigned(tile), unsigned(first_row + start + i), unsigned(tile_column)] = (
-                    stored[i]
-                )
+                row = unsigned(first_row + start + i)
+                tiles[unsigned(tile), row, unsigned(tile_column)] = stored[i]
 
 
 def _tile_shape(layout: BinLayout, n_rows: int) -> tuple[int, int, int]:

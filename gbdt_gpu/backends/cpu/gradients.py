@@ -94,10 +94,8 @@ def functions_for(loss: Loss) -> LossFunctions:
         """
         if dispatch(call, this_call()):
             return
-        (start, stop), bounds = (
-            worker_range(call, scores.shape[1]),
-            largest[call.worker].view(np.int64),
-        )
+        start, stop = worker_range(call, scores.shape[1])
+        bounds = largest[call.worker].view(np.int64)
         probabilities, pairs = np.empty((len(scores) + 2, _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS))
         for low in range(start, stop, _BLOCK_ROWS):
             high = min(low + _BLOCK_ROWS, stop)

@@ -71,10 +71,8 @@ def add_by_lists(
             continue
         begin, end = spans[call.worker, lists[node], 0], spans[call.worker, lists[node], 1]
         # An output's rows have a stretch of `order` to themselves.
-        rows, output_scores = (
-            order[begin:end],
-            scores[min(begin // scores.shape[1], len(scores) - 1)],
-        )
+        rows = order[begin:end]
+        output_scores = scores[min(begin // scores.shape[1], len(scores) - 1)]
         if route.left == node:
             counts[node], value = len(rows), values[node]
             for i in range(len(rows)):

@@ -8,40 +8,31 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.cuda import binning, edges, predict, programs, shapley
-from gbdt_gpu.backends.cuda.gradients import Gradients
-from gbdt_gpu.backends.cuda.histogram import Histograms
+from gbdt_gpu.backends.cuda.fit_arrays import FitArrays
 from gbdt_gpu.backends.cuda.impurity import CudaImpurity
 from gbdt_gpu.backends.cuda.memory import DeviceArray
-from gbdt_gpu.backends.cuda.partition import Partition, reserved_nodes
-from gbdt_gpu.backends.cuda.resident import CudaResidentNodes, FitArrays
+from gbdt_gpu.backends.cuda.partition import reserved_nodes
+from gbdt_gpu.backends.cuda.resident import CudaResidentNodes
 from gbdt_gpu.backends.cuda.runtime import Gpu, NoGpuError, Scratch
-from gbdt_gpu.backends.cuda.sampling import RowChooser
-from gbdt_gpu.backends.cuda.scores import ScoreUpdate
 from gbdt_gpu.backends.cuda.split import SplitSearch
 from gbdt_gpu.backends.cuda.store import DeviceStore
-from gbdt_gpu.backends.cuda.tuning import Trial, Tuner, TunerFor, work_of
+from gbdt_gpu.backends.cuda.tuning import Tuner, TunerFor, work_of
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import SampleCuts
-from gbdt_gpu.backends.records import SIBLING_PAIR, Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.records import ROUTE, SIBLING_PAIR, Forest, Problem, RowChoice, TraversalPlan
 from gbdt_gpu.backends.resident import ResidentPlan
 from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.formulas.losses import Loss
 
 
-class CudaWorkspace:
+class CudaWorkspace(FitArrays):
     def __init__(self, gpu: Gpu, bins: binning.Bins, problem: Problem, tuner_for: TunerFor) -> None:
-        self._gpu = gpu
-        self._bins, self._problem = bins, problem
+        super().__init__(gpu, bins, problem, tuner_for)
         self._n_outputs = problem.n_outputs
-        self._gradients = Gradients(gpu, problem)
-        self._rows = Partition(gpu, bins, problem, tuner_for)
-        self._histograms = Histograms(gpu, bins, problem, tuner_for)
-        self._chooser = RowChooser(gpu, self._gradients, self._rows)
-        self._update = ScoreUpdate(gpu, bins, problem)
-        self._scores, self._norms = self._gradients.scores.array, self._gradients.scores.norms
-        self._tuner_for = tuner_for
+        self._routes = Scratch(gpu, reserved_nodes(problem), ROUTE[bins.columns.dtype])
+        self._values = Scratch(gpu, reserved_nodes(problem), np.float64)
         self._sibling_pairs = Scratch(gpu, problem.n_slots, SIBLING_PAIR)
         # Whether updating the scores also measures the next round's gradients, to spare a wait.
         self._measures_ahead = False
@@ -53,71 +44,67 @@ class CudaWorkspace:
     @cached_property
     def _search(self) -> SplitSearch:
         """A page's workspace never searches, and so is spared this one's memory."""
-        n_slots, n_places = self._problem.n_slots, self._bins.layout.n_places
-        return SplitSearch(self._gpu, self._histograms, self._rows.spans, n_slots, n_places)
+        n_slots, n_places = self.problem.n_slots, self.bins.layout.n_places
+        return SplitSearch(self.gpu, self.histograms, self.rows.spans, n_slots, n_places)
 
-    def _new_report(self, n_nodes: int) -> tuple[DeviceArray, DeviceArray]:
-        report = self._gpu.zero(self._report.take(4 * self._n_outputs + n_nodes))
-        return report, report.part(4 * self._n_outputs, n_nodes)
+    def _new_report(self, n_nodes: int) -> DeviceArray:
+        return self.gpu.zero(self._report.take(4 * self._n_outputs + n_nodes))
 
     def _measure(self, report: DeviceArray) -> np.ndarray:
         """Keep the bounds, and return the rest of the report."""
         size = 4 * self._n_outputs
-        self._gradients.measure(report.part(0, size).view(np.uint64))
-        downloaded = self._gpu.download(report)
+        self.gradients.measure(report.part(0, size).view(np.uint64))
+        downloaded = self.gpu.download(report)
         self._bounds = downloaded[:size].view(np.float64).reshape(-1, 2)
         return downloaded[size:]
 
     def current_scores(self) -> DeviceArray:
-        return self._scores
+        return self.scores.array
 
     @contextmanager
     def editing_scores(self) -> Iterator[DeviceArray]:
-        yield self._scores
-        self._gradients.scores.normalise()
+        yield self.scores.array
+        self.scores.normalise()
         self._bounds = None
 
     def set_derivatives(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
-        self._gradients.give(gradients, hessians)
+        self.gradients.give(gradients, hessians)
         self._bounds = None
 
     def measure_gradients(self) -> np.ndarray:
-        self._measures_ahead = not self._problem.loss.is_given
+        self._measures_ahead = not self.problem.loss.is_given
         if self._bounds is None:
-            self._measure(self._new_report(0)[0])
+            self._measure(self._new_report(0))
         assert self._bounds is not None
         return self._bounds
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
-        self._gpu.upload(scales, self._gradients.scales)
-        self._gradients.store(self._rows.order, self._rows.spans)
+        self.gpu.upload(scales, self.gradients.scales)
+        self.gradients.store(self.rows.order, self.rows.spans)
 
     def number_rows(self, numbers: np.ndarray) -> None:
-        self._chooser.numbers = self._gpu.upload(numbers)
+        self.chooser.numbers = self.gpu.upload(numbers)
 
     def count_rows(self, nodes: np.ndarray) -> np.ndarray:
-        kernel = self._gpu.kernel(programs.plain("fill"), "count_rows")
-        counts = self._gpu.empty(len(nodes), np.int64)
-        uploaded = self._gpu.upload(nodes.astype(np.int32))
-        kernel(
-            self._gpu.grid_over(kernel, len(nodes)), uploaded, len(nodes), self._rows.spans, counts
-        )
-        return self._gpu.download(counts)
+        gpu, kernel = self.gpu, self.gpu.kernel(programs.plain("fill"), "count_rows")
+        uploaded, counts = gpu.upload(nodes.astype(np.int32)), gpu.empty(len(nodes), np.int64)
+        kernel(gpu.grid_over(kernel, len(nodes)), uploaded, len(nodes), self.rows.spans, counts)
+        return self.gpu.download(counts)
 
     def rank_rows(self, shifts: np.ndarray) -> None:
-        self._chooser.rank(shifts)
+        self.chooser.rank(shifts)
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
-        return self._chooser.count_digits(prefix, shift)
+        return self.chooser.count_digits(prefix, shift)
 
     def choose_rows(self, choice: RowChoice) -> None:
-        self._chooser.choose(choice)
+        self.chooser.choose(choice)
 
     def choose_columns(self, columns: np.ndarray) -> None:
-        self._histograms.choose_columns(columns)
+        self.histograms.choose_columns(columns)
 
     def partition(self, routes: np.ndarray) -> None:
-        self._rows.divide(routes)
+        self.rows.divide(routes)
 
     def _uploaded(self, sibling_pairs: np.ndarray) -> DeviceArray:
         """A search often follows the build of the same pairs, which then go up only once."""
@@ -127,7 +114,7 @@ class CudaWorkspace:
         return self._uploaded_pairs
 
     def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        self._histograms.build(self._uploaded(sibling_pairs), self._rows, self._gradients.quanta)
+        self.histograms.build(self._uploaded(sibling_pairs))
 
     def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
         self._search.subtract(self._uploaded(sibling_pairs))
@@ -140,66 +127,56 @@ class CudaWorkspace:
     ) -> np.ndarray:
         return self._search.tally(self._uploaded(sibling_pairs), rules, self._n_outputs)
 
+    def _add(
+        self, routes: np.ndarray, values: np.ndarray, totals: DeviceArray | None = None
+    ) -> DeviceArray:
+        """Add trees to the scores, or to `totals`. Returns a report that has the leaves' rows."""
+        report = self._new_report(len(routes))
+        counts = report[4 * self._n_outputs :]
+        uploaded = self._routes.holding(routes)
+        self.bind_update(uploaded, self._values.holding(values), counts, totals=totals)()
+        return report
+
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        report, counts = self._new_report(len(routes))
-        self._update.add(routes, values, self._scores, self._norms, counts)
-        leaf_rows = self._measure(report) if self._measures_ahead else self._gpu.download(counts)
-        self._rows.tuner.end_round()
-        self._histograms.tuner.end_round()
+        report = self._add(routes, values)
+        counts = report[4 * self._n_outputs :]
+        leaf_rows = self._measure(report) if self._measures_ahead else self.gpu.download(counts)
+        self.rows.tuner.end_round()
+        self.histograms.tuner.end_round()
         return leaf_rows.astype(np.int64)
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
-        self._update.add(
-            routes, values, self._scores, self._norms, self._new_report(len(routes))[1]
-        )
+        self._add(routes, values)
         self._bounds = None
 
     def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> DeviceArray:
-        totals = self._gpu.zero(self._gpu.empty(self._scores.size, np.float64))
-        self._update.add(routes, values, totals, None, self._new_report(len(routes))[1])
+        totals = self.gpu.zeros(self.scores.array.size, np.float64)
+        self._add(routes, values, totals)
         return totals
 
     def resident_nodes(self, plan: ResidentPlan) -> CudaResidentNodes:
-        arrays = FitArrays(
-            gpu=self._gpu,
-            bins=self._bins,
-            problem=self._problem,
-            gradients=self._gradients,
-            rows=self._rows,
-            histograms=self._histograms,
-            chooser=self._chooser,
-            update=self._update,
-        )
-        return CudaResidentNodes(arrays, plan, self._tuner_for)
+        return CudaResidentNodes(self, plan)
 
     def impurity(self) -> CudaImpurity:
-        return CudaImpurity(self._gpu, self._problem, self._gradients, self._rows, self._histograms)
+        return CudaImpurity(self)
 
     def wait(self) -> None:
-        self._gpu.wait()
-
-    def read_gradients(self) -> np.ndarray:
-        quanta = self._gpu.download(self._gradients.quanta)
-        return quanta.view(np.int32).reshape(-1, self._bins.n_rows, 2)
-
-    def read_rows(self, node: int) -> np.ndarray:
-        begin, end = self._gpu.download(self._rows.spans.part(node, 1)).item()
-        return self._gpu.download(self._rows.order.part(begin, end - begin))
+        self.gpu.wait()
 
     def read_histograms(self, slots: np.ndarray) -> np.ndarray:
-        pieces = [self._gpu.download(on_device) for _, on_device in self._histograms.runs_of(slots)]
+        pieces = [self.gpu.download(on_device) for _, on_device in self.histograms.runs_of(slots)]
         return np.concatenate(pieces).view(np.int64).reshape(len(slots), -1, 2)
 
     def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
-        for run, on_device in self._histograms.runs_of(slots):
-            self._gpu.upload(histograms[run].reshape(-1).view(on_device.dtype), on_device)
+        for run, on_device in self.histograms.runs_of(slots):
+            self.gpu.upload(histograms[run].reshape(-1).view(on_device.dtype), on_device)
 
 
 class CudaBackend:
     uses_host_memory = False
 
     def __init__(
-        self, gpu: Gpu, threads: int = 1, tuner: Callable[..., Trial[Any]] = Tuner
+        self, gpu: Gpu, threads: int = 1, tuner: Callable[..., Tuner[Any]] = Tuner
     ) -> None:
         """`threads` of the host copy tables to the device."""
         card = gpu.properties

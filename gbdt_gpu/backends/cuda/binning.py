@@ -88,7 +88,7 @@ def tiles_size(gpu: Gpu, n_columns: int, n_rows: int) -> int:
 def pack(
     gpu: Gpu, columns: DeviceArray, chosen: DeviceArray, n_rows: int, tiles: DeviceArray
 ) -> None:
-    kernel = gpu.kernel(programs.packing(columns.dtype), "pack_columns")
+    kernel = gpu.kernel(programs.plain("packing", bin_type=columns.dtype), "pack_columns")
     width = tile_width(gpu, chosen.size)
     grid = gpu.grid_over(kernel, tiles.size // width)
     kernel(grid, columns, chosen, chosen.size, n_rows, width, tiles)
@@ -102,7 +102,8 @@ def bin_table(
     tiles = gpu.empty(tiles_size(gpu, n_columns, n_rows), layout.bin_type)
     columns = gpu.empty(n_columns * n_rows, layout.bin_type)
     upper, exact_values = gpu.upload(layout.upper), gpu.upload(layout.exact_values)
-    kernel = gpu.kernel(programs.binning(table.dtype, layout.bin_type), "bin_page")
+    program = programs.for_values("binning", table.dtype, bin_type=layout.bin_type)
+    kernel = gpu.kernel(program, "bin_page")
     capacity = min(_STRAY_CAPACITY, n_rows * n_features)
     while True:
         strays = gpu.empty(capacity, STRAY)

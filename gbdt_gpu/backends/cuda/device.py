@@ -8,7 +8,6 @@ Every call leaves the user's current device and stream as they were.
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
 
@@ -257,42 +256,20 @@ class Device:
         # Calling a CuPy kernel converts every argument anew, which takes far longer than a launch.
         values = np.frombuffer(b"".join(map(_as_word, arguments)), np.uint64)
         addresses = np.arange(len(values), dtype=np.uint64) * 8 + values.ctypes.data
-        return _Launch(
-            device=self,
-            function=function.ptr,
-            threads=threads,
-            shared_bytes=shared_bytes,
-            stream=self._stream.ptr,
-            arguments=addresses.ctypes.data,
-            kept_alive=(function, values, addresses),
-        )
+        call = function.ptr, threads, shared_bytes, addresses.ctypes.data
+        return partial(self._launch, call, (function, values, addresses))
+
+    @_on_device
+    def _launch(self, call: tuple[int, ...], kept_alive: Any, grid: tuple[int, int]) -> None:
+        """`kept_alive` owns the memory at the addresses in `call`."""
+        function, threads, shared_bytes, arguments = call
+        driver.launchKernel(
+            function, grid[0], grid[1], 1, threads, 1, 1,
+            shared_bytes, self._stream.ptr, arguments, 0,
+        )  # fmt: skip
 
 
 def _as_word(argument: DeviceArray | np.generic | None) -> bytes:
     if isinstance(argument, np.generic):
         return argument.tobytes().ljust(8, b"\0")
     return (0 if argument is None else argument.address).to_bytes(8, sys.byteorder)
-
-
-@dataclass(slots=True)
-class _Launch:
-    device: Device
-    function: int
-    threads: int
-    shared_bytes: int
-    stream: int
-    arguments: int  # the address of the arguments' addresses
-    kept_alive: Any
-
-    def __call__(self, grid: tuple[int, int]) -> None:
-        if _current_context() == self.device.context:
-            self._launch(grid)
-        else:
-            with self.device.selected():
-                self._launch(grid)
-
-    def _launch(self, grid: tuple[int, int]) -> None:
-        driver.launchKernel(
-            self.function, grid[0], grid[1], 1, self.threads, 1, 1,
-            self.shared_bytes, self.stream, self.arguments, 0,
-        )  # fmt: skip

@@ -35,10 +35,10 @@ def cut_sample(
     memory_budget: float,
     threads: int,
 ) -> SampleCuts:
-    n_features, program = table.shape[1], programs.edges(table.dtype)
+    n_features, program = table.shape[1], programs.for_values("edges", table.dtype)
     gpu.expected["value"] = table.dtype
-    gathering = programs.gather(table.dtype, table.dtype)
-    gpu.compile([program, gathering, programs.binning(table.dtype, NARROW_BIN)])
+    binning = programs.for_values("binning", table.dtype, bin_type=NARROW_BIN)
+    gpu.compile([program, programs.gather(table.dtype, table.dtype), binning])
     sort, cut = gpu.kernel(program, "sort_sample"), gpu.kernel(program, "cut_sample")
     n_rows = len(picked(rows, table.shape[0]))
     n_words, max_numbers = -(-n_rows // _WORD_BITS), min(int(limits.max()), n_rows)

@@ -82,14 +82,12 @@ def on_device(array: Any) -> ForeignArray | None:
     strides = tuple(int(stride) // dtype.itemsize for stride in byte_strides)
     device_type = runtime.device_class()
     if 0 in shape:
-        return ForeignArray(
-            device_type.current(), DeviceArray(0, 0, dtype, array), 0, shape, strides
-        )
+        no_memory = DeviceArray(0, 0, dtype, array)
+        return ForeignArray(device_type.current(), no_memory, 0, shape, strides)
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     origin = -sum(reach for reach in reaches if reach < 0)
-    memory = DeviceArray(
-        address - origin * dtype.itemsize, 1 + sum(map(abs, reaches)), dtype, array
-    )
+    first_address, size = address - origin * dtype.itemsize, 1 + sum(map(abs, reaches))
+    memory = DeviceArray(first_address, size, dtype, array)
     if (ordinal := device_type.holding(address)) < 0:
         raise ValueError("a device array points to memory that no GPU holds; pass a NumPy array")
     return ForeignArray(ordinal, memory, origin, shape, strides)

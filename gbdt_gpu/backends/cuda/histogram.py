@@ -10,7 +10,6 @@ from gbdt_gpu.backends.cuda import binning, programs
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, Bins
 from gbdt_gpu.backends.cuda.launching import MAX_GRID, Arguments, Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
-from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import BIN_SUMS
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.cuda.tuning import Launch, TunerFor
@@ -56,13 +55,15 @@ def batch_arguments(
 class Histograms:
     """The pool of histogram slots. `layout` and `arguments` describe the chosen columns."""
 
-    def __init__(self, gpu: Gpu, bins: Bins, problem: Problem, tuner_for: TunerFor) -> None:
+    def __init__(
+        self, gpu: Gpu, bins: Bins, problem: Problem, rows: Arguments, tuner_for: TunerFor
+    ) -> None:
+        """`rows` has the nodes' lists of rows, and their `quanta`."""
         self._is_wide = bins.columns.dtype == WIDE_BIN
         choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
         self.tuner = tuner_for("build_histograms", choices[:1] if self._is_wide else choices)
         self.pool = gpu.empty(problem.n_slots * bins.layout.n_bins, BIN_SUMS)
-        self._gpu = gpu
-        self._bins = bins
+        self._gpu, self._bins, self._rows = gpu, bins, rows
         self._columns = gpu.upload(np.arange(bins.layout.n_columns))
         self._chosen_places = binning.Places._make(gpu.empty(a.size, a.dtype) for a in bins.places)
         self._packed = Scratch(gpu, 0, bins.tiles.dtype)
@@ -98,7 +99,8 @@ class Histograms:
 
     def _dense_kernel(self, shape: HistogramShape) -> Kernel:
         if self._is_wide:
-            return self._gpu.kernel(programs.wide_histogram(), "build_wide_histograms", PANEL_BYTES)
+            program = programs.plain("wide_histogram", bin_type=WIDE_BIN)
+            return self._gpu.kernel(program, "build_wide_histograms", PANEL_BYTES)
         width = binning.tile_width(self._gpu, self.layout.n_columns)
         panels = min(shape.panels, width // PANEL_FEATURES)
         program = programs.histogram(width, panels, shape.threads, shape.blocks)
@@ -111,35 +113,24 @@ class Histograms:
         grid = self._gpu.grid_over(kernel, self.layout.n_bins, min(sibling_pairs.size, MAX_GRID[1]))
         return kernel.bind(grid, **batch_arguments(sibling_pairs, n_on_device), **self.arguments)
 
-    def build(
-        self,
-        sibling_pairs: DeviceArray,
-        rows: Partition,
-        quanta: DeviceArray,
-        n_on_device: DeviceArray | None = None,
-    ) -> None:
+    def build(self, sibling_pairs: DeviceArray, n_on_device: DeviceArray | None = None) -> None:
         gpu, layout = self._gpu, self.layout
-        arguments = batch_arguments(sibling_pairs, n_on_device) | self.arguments | rows.arguments
-        clear = self.clearing(sibling_pairs, n_on_device)
+        arguments = batch_arguments(sibling_pairs, n_on_device) | self.arguments | self._rows
 
         def prepare(shape: HistogramShape) -> Launch:
             kernel = self._dense_kernel(shape)
             grid = gpu.properties.multiprocessors * shape.blocks * shape.waves, 1
 
-            def launch() -> None:
-                clear()
-                kernel(grid, **arguments, quanta=quanta)
+            return kernel.bind(grid, **arguments)
 
-            return launch
-
-        self.tuner.run(prepare)
+        self.tuner.run(prepare, reset=self.clearing(sibling_pairs, n_on_device))
         if layout.has_bundles:
             restore = gpu.kernel(programs.plain("defaults"), "restore_bundles")
             restore((sibling_pairs.size * layout.n_columns, 1), **arguments)
         if layout.n_sparse:
             add = gpu.kernel(programs.plain("sparse_histogram"), "build_sparse_histograms")
             grid = gpu.grid(self._bins.n_rows)
-            add(grid, **arguments, quanta=quanta, first_sparse_bin=layout.column_offsets[-1])
+            add(grid, **arguments, first_sparse_bin=layout.column_offsets[-1])
             restore = gpu.kernel(programs.plain("defaults"), "restore_sparse")
             grid = gpu.grid_over(restore, layout.n_sparse, min(sibling_pairs.size, MAX_GRID[1]))
             restore(grid, **arguments, first_sparse=layout.first_sparse)

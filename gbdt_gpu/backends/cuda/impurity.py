@@ -3,23 +3,20 @@
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
-from gbdt_gpu.backends.cuda.gradients import Gradients
-from gbdt_gpu.backends.cuda.histogram import Histograms, batch_arguments
+from gbdt_gpu.backends.cuda.fit_arrays import FitArrays
+from gbdt_gpu.backends.cuda.histogram import batch_arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
-from gbdt_gpu.backends.cuda.partition import Partition
 from gbdt_gpu.backends.cuda.records import BIN_SUMS
-from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
+from gbdt_gpu.backends.cuda.runtime import Scratch
 from gbdt_gpu.backends.cuda.split import grid_of_warps
-from gbdt_gpu.backends.records import CUT, ROW_SUMS, SIBLING_PAIR, Problem
+from gbdt_gpu.backends.records import CUT, ROW_SUMS, SIBLING_PAIR
 
 
 class CudaImpurity:
-    def __init__(
-        self, gpu: Gpu, problem: Problem, channels: Gradients, rows: Partition, pool: Histograms
-    ) -> None:
+    def __init__(self, fit: FitArrays) -> None:
+        gpu, problem = fit.gpu, fit.problem
         assert problem.criterion is not None
-        self._gpu, self._problem, self._channels, self._rows = gpu, problem, channels, rows
-        self._histograms = pool
+        self._gpu, self._fit, self._histograms = gpu, fit, fit.histograms
         self._classes, self._scan = programs.plain("classes"), programs.impurity(problem.criterion)
         self._sibling_pairs, self._cuts = Scratch(gpu, 0, SIBLING_PAIR), Scratch(gpu, 0, CUT)
         self._borders, self._wanted = Scratch(gpu, 0, np.int64), Scratch(gpu, 0, np.int64)
@@ -27,29 +24,21 @@ class CudaImpurity:
         self._sums, self._gathered = Scratch(gpu, 0, np.uint64), Scratch(gpu, 0, BIN_SUMS)
 
     def quantise_classes(self, weights: DeviceArray, scale: float) -> None:
-        kernel, channels = self._gpu.kernel(self._classes, "quantise_classes"), self._channels
-        grid = self._gpu.grid_over(kernel, weights.size, self._problem.n_summed_channels)
-        kernel(
-            grid,
-            channels.labels,
-            weights,
-            scale=scale,
-            quanta=channels.quanta,
-            **self._rows.arguments,
-        )
+        fit, kernel = self._fit, self._gpu.kernel(self._classes, "quantise_classes")
+        grid = self._gpu.grid_over(kernel, weights.size, fit.problem.n_summed_channels)
+        kernel(grid, fit.gradients.labels, weights, scale=scale, **fit.row_arguments)
 
     def sum_rows(self, sibling_pairs: np.ndarray) -> np.ndarray:
-        gpu, kernel = self._gpu, self._gpu.kernel(self._classes, "sum_rows")
-        sums = gpu.zero(self._sums.take(4 * len(sibling_pairs)))
+        fit, kernel = self._fit, self._gpu.kernel(self._classes, "sum_rows")
+        sums = self._gpu.zero(self._sums.take(4 * len(sibling_pairs)))
         kernel(
-            gpu.grid_over(kernel, self._problem.n_rows),
+            self._gpu.grid_over(kernel, fit.problem.n_rows),
             **batch_arguments(self._sibling_pairs.holding(sibling_pairs)),
-            **self._rows.arguments,
-            quanta=self._channels.quanta,
-            labels=None if self._problem.n_classes else self._channels.labels,
+            **fit.row_arguments,
+            labels=None if fit.problem.n_classes else fit.gradients.labels,
             sums=sums,
         )
-        return gpu.download(sums).view(ROW_SUMS)
+        return self._gpu.download(sums).view(ROW_SUMS)
 
     def _gather(self, sibling_pairs: DeviceArray, bins: np.ndarray) -> DeviceArray:
         """The sums in some bins of each pair's histogram."""
@@ -96,7 +85,7 @@ class CudaImpurity:
         apart: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
         gpu, uploaded = self._gpu, self._sibling_pairs.holding(sibling_pairs)
-        self._histograms.build(uploaded, self._rows, self._channels.quanta)
+        self._histograms.build(uploaded)
         cuts = self._cut(uploaded, borders, ordered, apart)
         category_bins = self._histograms.layout.bins_of(of_categories)
         sums = gpu.download(self._gather(uploaded, category_bins))

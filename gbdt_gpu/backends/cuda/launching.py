@@ -98,9 +98,9 @@ class Kernel:
                 checked[index] = self._checked(self._parameters[index], value)
         for index, integer in self._scalars:
             value = checked[index]
-            usual = integer and type(value) is int
-            checked[index] = (
-                integer(value) if usual else self._checked(self._parameters[index], value)
-            )
+            if integer and type(value) is int:
+                checked[index] = integer(value)
+            else:
+                checked[index] = self._checked(self._parameters[index], value)
         start = self._device.bind(self._function, self.threads, self._shared_bytes, checked)
         return Launch(self, grid, checked, start)

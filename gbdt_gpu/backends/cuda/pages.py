@@ -5,8 +5,7 @@ pinned memory while the last ones are in transit, and the device transposes it i
 """
 
 from collections.abc import Iterator
-from itertools import product
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -50,10 +49,8 @@ def _pieces(table: Table, n_rows: int, n_columns: int) -> list[_Piece]:
     else:
         width = min(n_columns, n_values)
         height = n_values // width
-    return [
-        _Piece(rows, columns)
-        for rows, columns in product(_runs(n_rows, height), _runs(n_columns, width))
-    ]
+    row_runs, column_runs = _runs(n_rows, height), _runs(n_columns, width)
+    return [_Piece(rows, columns) for rows in row_runs for columns in column_runs]
 
 
 def _upload_values(
@@ -67,15 +64,11 @@ def _upload_values(
     def fill(piece: _Piece, staged: np.ndarray) -> None:
         order: Literal["C", "F"] = "F" if table.is_by_column else "C"
         values = np.ndarray((len(piece.rows), len(piece.columns)), table.dtype, staged, order=order)
-        table_rows = rows[piece.rows.start : piece.rows.stop]
+        table_rows: Any = rows[piece.rows.start : piece.rows.stop]
         table_columns = columns[piece.columns.start : piece.columns.stop]
-        table.copy_into(
-            values,
-            slice(table_rows.start, table_rows.stop)
-            if isinstance(table_rows, range)
-            else table_rows,
-            slice(table_columns.start, table_columns.stop),
-        )
+        if isinstance(table_rows, range):
+            table_rows = slice(table_rows.start, table_rows.stop)
+        table.copy_into(values, table_rows, slice(table_columns.start, table_columns.stop))
 
     def send(piece: _Piece, staged: np.ndarray) -> None:
         height, width = len(piece.rows), len(piece.columns)

@@ -1,7 +1,6 @@
 """Launches kernels/predict.cu."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -35,21 +34,16 @@ def shared_bytes_for(n_bytes: int) -> int:
     return -(-n_bytes // 8192) * 8192
 
 
-class _Page(NamedTuple):
-    arrays: Arguments
-    n_rows: int
-    first_row: int
-
-
-def _pages(gpu: Gpu, table: AnyTable, threads: int) -> Iterator[_Page]:
+def _pages(gpu: Gpu, table: AnyTable, threads: int) -> Iterator[Arguments]:
+    """Each page on the device, as the kernels' arguments that describe it."""
     if isinstance(table, SparseTable):
         for rows in page_rows(table, pages.PAGE_BYTES):
             starts, features, values = map(gpu.upload, table.sparse_page(rows))
             arrays = {"starts": starts, "features": features, "values": values}
-            yield _Page(arrays, rows.stop - rows.start, rows.start)
+            yield arrays | {"page_rows": rows.stop - rows.start, "first_row": rows.start}
     else:
         for values, n_rows, first_row in pages.device_pages(gpu, table, threads):
-            yield _Page({"page": values}, n_rows, first_row)
+            yield {"page": values, "page_rows": n_rows, "first_row": first_row}
 
 
 def rows_for_a_block(gpu: Gpu, n_rows: int, forest: Forest) -> int:
@@ -67,20 +61,21 @@ def rows_for_a_block(gpu: Gpu, n_rows: int, forest: Forest) -> int:
 def _add(
     gpu: Gpu,
     table: AnyTable,
-    table_pages: Iterable[_Page],
+    table_pages: Iterable[Arguments],
     forest: Forest,
     scores: DeviceArray,
     from_base: bool = False,
 ) -> None:
     (n_rows, n_features), n_outputs = table.shape, len(forest.base_scores)
-    program, row_bytes = programs.predict(table.dtype), n_features * table.dtype.itemsize
+    program = programs.for_values("predict", table.dtype)
+    row_bytes = n_features * table.dtype.itemsize
     trees = forest_on_device(gpu, forest)
     if not from_base:
         trees = trees | {"base_scores": None}
     # Staging reads a row's every value, and so pays only if the trees read about as many.
     stages = row_bytes <= STAGED_ROW_BYTES and 2 * forest.depths.sum() >= n_features * n_outputs
     for page in table_pages:
-        block_rows = rows_for_a_block(gpu, page.n_rows, forest)
+        block_rows = rows_for_a_block(gpu, page["page_rows"], forest)
         if isinstance(table, SparseTable):
             kernel = gpu.kernel(program, "predict_sparse_page")
         else:
@@ -89,14 +84,12 @@ def _add(
             shared_bytes = shared_bytes_for(block_rows * row_bytes) if stages else 0
             kernel = gpu.kernel(program, "predict_page", shared_bytes)
         kernel(
-            gpu.grid(-(-page.n_rows // block_rows), n_outputs),
-            **page.arrays,
+            gpu.grid(-(-page["page_rows"] // block_rows), n_outputs),
+            **page,
             **trees,
             blank=float(table.blank),
             n_features=n_features,
             stages=int(stages),
-            page_rows=page.n_rows,
-            first_row=page.first_row,
             n_rows=n_rows,
             block_rows=block_rows,
             scores=scores,

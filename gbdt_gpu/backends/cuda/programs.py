@@ -127,9 +127,21 @@ def _constants(**values: int) -> str:
 
 
 @cache
-def plain(stem: str) -> Program:
+def plain(stem: str, **traits: Any) -> Program:
     """The program of a file that needs no generated definitions."""
-    return program(stem)
+    return program(stem, **traits)
+
+
+@cache
+def for_values(stem: str, value: np.dtype, **traits: Any) -> Program:
+    """The program of a file that reads a table's raw values, which have the type `value`."""
+    return program(stem, _typedefs(value_t=value), value=value, **traits)
+
+
+@cache
+def with_gains(stem: str, **traits: Any) -> Program:
+    """The program of a file that needs only the formulas of a split's gain."""
+    return program(stem, _gain_formulas(), **traits)
 
 
 @cache
@@ -150,26 +162,6 @@ def pairs(formula: Formula) -> Program:
 @cache
 def gather(source: np.dtype, value: np.dtype) -> Program:
     return program("gather", _typedefs(source_t=source, value_t=value), source=source, value=value)
-
-
-@cache
-def edges(value: np.dtype) -> Program:
-    return program("edges", _typedefs(value_t=value), value=value)
-
-
-@cache
-def binning(value: np.dtype, bin_type: np.dtype) -> Program:
-    return program("binning", _typedefs(value_t=value), value=value, bin_type=bin_type)
-
-
-@cache
-def packing(bin_type: np.dtype) -> Program:
-    return program("packing", bin_type=bin_type)
-
-
-@cache
-def wide_histogram() -> Program:
-    return program("wide_histogram", bin_type=WIDE_BIN)
 
 
 @cache
@@ -218,21 +210,6 @@ def choose(bin_type: np.dtype, categories: bool) -> Program:
 
 
 @cache
-def symmetric(bin_type: np.dtype) -> Program:
-    return program("symmetric", _gain_formulas(), bin_type=bin_type)
-
-
-@cache
-def split() -> Program:
-    return program("split", _gain_formulas())
-
-
-@cache
-def categories() -> Program:
-    return program("categories", _gain_formulas())
-
-
-@cache
 def impurity(criterion: Criterion) -> Program:
     term = cuda_function("term", criterion.term)
     definitions = _constants(OF_CLASSES=criterion.of_classes) + term
@@ -251,13 +228,3 @@ def partition(stem: str, bin_type: np.dtype, sparse: bool, shape: tuple[int, int
 def scores(bin_type: np.dtype, sparse: bool) -> Program:
     definitions = _constants(SPARSE=sparse) + cuda_function("portable_exp", exp)
     return program("scores", definitions, bin_type=bin_type, sparse=sparse)
-
-
-@cache
-def predict(value: np.dtype) -> Program:
-    return program("predict", _typedefs(value_t=value), value=value)
-
-
-@cache
-def shapley(value: np.dtype) -> Program:
-    return program("shapley", _typedefs(value_t=value), value=value)

@@ -11,6 +11,7 @@ from gbdt_gpu.backends.records import (
     SIBLING_PAIR,
     SPLIT,
     STATE,
+    STORAGE,
     STRAY,
     VISIT,
 )
@@ -33,8 +34,6 @@ UNITS = np.dtype(
         ("hessian_exponent", "i4"),
     ]
 )
-# Where a feature is stored: its `size` bins begin at `shift` among its column's.
-STORAGE = np.dtype([(name, "i4") for name in ("column", "shift", "size", "default_bin")])
 
 
 def structs(bin_type: np.dtype) -> dict[str, np.dtype]:

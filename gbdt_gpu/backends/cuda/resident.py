@@ -5,45 +5,26 @@ Their arguments stay the same from round to round, so each is checked once and t
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gbdt_gpu.backends.cuda import histogram, partition, programs, split
-from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, Bins, tile_width
-from gbdt_gpu.backends.cuda.gradients import Gradients
+from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, tile_width
+from gbdt_gpu.backends.cuda.fit_arrays import FitArrays
 from gbdt_gpu.backends.cuda.launching import Arguments, Launch
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.rules import DeviceRules
-from gbdt_gpu.backends.cuda.runtime import Gpu
-from gbdt_gpu.backends.cuda.sampling import RowChooser
-from gbdt_gpu.backends.cuda.scores import ScoreUpdate
 from gbdt_gpu.backends.cuda.symmetric import SharedSplits
-from gbdt_gpu.backends.cuda.tuning import TunerFor
-from gbdt_gpu.backends.records import NARROW_BIN, NONE, SPLIT, Problem
+from gbdt_gpu.backends.records import NARROW_BIN, NONE, SPLIT
 from gbdt_gpu.backends.resident import LeafStep, Report, ResidentPlan, RowSample
 
 # A block sums a tile by itself if the node has at most this part of a block's even share of rows.
 WHOLE_PART = 0.25
 
 
-@dataclass(frozen=True)
-class FitArrays:
-    """What a workspace has on the device."""
-
-    gpu: Gpu
-    bins: Bins
-    problem: Problem
-    gradients: Gradients
-    rows: partition.Partition
-    histograms: histogram.Histograms
-    chooser: RowChooser
-    update: ScoreUpdate
-
-
 class CudaResidentNodes:
-    def __init__(self, fit: FitArrays, plan: ResidentPlan, tuner_for: TunerFor) -> None:
+    def __init__(self, fit: FitArrays, plan: ResidentPlan) -> None:
         gpu, layout, problem = fit.gpu, fit.bins.layout, fit.problem
         self._gpu, self._fit, self._plan = gpu, fit, plan
         self._histograms = fit.histograms
@@ -57,25 +38,26 @@ class CudaResidentNodes:
             self._shared = SharedSplits(gpu, plan, self._table, self._rules, fit.histograms)
         n_tiles = -(-layout.n_columns // PANEL_FEATURES)
         # Arguments that stay the same for the whole fit.
-        self._fixed = self._table.arguments | fit.rows.arguments
+        self._fixed = self._table.arguments | fit.row_arguments
         self._fixed |= {
-            "quanta": fit.gradients.quanta,
             "candidates": gpu.empty(2 * plan.max_searched * layout.n_places, SPLIT),
             "arrived": gpu.zeros(1 + plan.max_searched * (n_tiles + 1), np.uint32),
             "is_whole": gpu.empty(plan.max_searched, bool),
             "moved": gpu.zeros(plan.max_searched, np.uint64),
         }
-        self._search_tuner = tuner_for("build_and_search", histogram.SEARCH_SHAPES)
-        self._divide_tuner = tuner_for("divide_nodes", partition.SHAPES)
+        self._search_tuner = fit.tuner_for("build_and_search", histogram.SEARCH_SHAPES)
+        self._divide_tuner = fit.tuner_for("divide_nodes", partition.SHAPES)
         self._n_rounds = 0
         self._launches: dict[Hashable, Launch] = {}
         gpu.expected |= {"resident": True, "categories": self._rules.has_categories}
+        self._round_program = programs.round_ends(layout.bin_type, plan.label_share is not None)
+        self._choice_program = programs.choose(layout.bin_type, self._rules.has_categories)
         needed = [
             programs.gradients(problem.loss),
-            self._round_program(),
-            programs.choose(layout.bin_type, self._rules.has_categories),
+            self._round_program,
+            self._choice_program,
             fit.rows.program("divide", self._divide_tuner.best),
-            fit.update.program,
+            fit.update_program,
         ]
         if self._is_fused:
             needed.append(self._search_program(fit.bins.tile_width))
@@ -90,10 +72,6 @@ class CudaResidentNodes:
         fit = self._fit
         return programs.search(width, fit.problem.count_channel, fit.bins.layout.has_bundles)
 
-    def _round_program(self) -> programs.Program:
-        has_log_link = self._plan.label_share is not None
-        return programs.round_ends(self._fit.bins.layout.bin_type, has_log_link)
-
     def _bound(self, bind: Callable[..., Launch], *variant: Any) -> Launch:
         """The launch that `bind(*variant)` makes, which is kept for later rounds."""
         key = bind.__name__, variant
@@ -101,7 +79,7 @@ class CudaResidentNodes:
 
     def _bind_planting(self) -> Launch:
         penalties = self._plan.penalties
-        kernel = self._gpu.kernel(self._round_program(), "plant_roots")
+        kernel = self._gpu.kernel(self._round_program, "plant_roots")
         return kernel.bind(
             self._gpu.grid_over(kernel, self._histograms.layout.n_bins, self._table.n_outputs),
             **self._arguments,
@@ -144,37 +122,26 @@ class CudaResidentNodes:
         return kernel.bind(grid, **self._arguments, stores=int(stores))
 
     def build_and_scan(self, most: int, is_roots: bool, stores: bool) -> None:
-        table, histograms, rows = self._table, self._histograms, self._fit.rows
+        table, histograms = self._table, self._histograms
         self._rules.choose(table.sibling_pairs, most, table.n_searched)
         n_built = most * (1 + self._fit.problem.count_channel)
         if not self._is_fused:
-            histograms.build(
-                table.sibling_pairs[:n_built], rows, self._fit.gradients.quanta, table.n_built
-            )
+            histograms.build(table.sibling_pairs[:n_built], table.n_built)
             batch = histogram.batch_arguments(table.sibling_pairs[:most], table.n_searched)
             split.scan(self._gpu, self._arguments | batch | {"tally": None})
             return
         stores = stores or self._rules.has_categories or self._plan.shares_splits
         if is_roots and self._n_rounds > 1 and self._search_tuner.is_timing:
             # Only the roots have no parent to subtract from, and so can be searched again.
-            clear = histograms.clearing(table.sibling_pairs[:n_built])
-
-            def prepare(shape: histogram.SearchShape) -> Callable[[], None]:
-                search = self._bound(self._bind_search, shape, stores)
-
-                def launch() -> None:
-                    clear()
-                    search()
-
-                return launch
-
-            self._search_tuner.run(prepare)
+            self._search_tuner.run(
+                lambda shape: self._bound(self._bind_search, shape, stores),
+                reset=histograms.clearing(table.sibling_pairs[:n_built]),
+            )
         else:
             self._bound(self._bind_search, self._search_tuner.best, stores)()
 
     def _bind_choice(self, max_splits: int, searches: bool) -> Launch:
-        program = programs.choose(self._fit.bins.layout.bin_type, self._rules.has_categories)
-        kernel = self._gpu.kernel(program, "choose_splits")
+        kernel = self._gpu.kernel(self._choice_program, "choose_splits")
         return kernel.bind((1, 1), **self._arguments, max_splits=max_splits, searches=int(searches))
 
     def choose_splits(self, most: int, max_splits: int = 0, searches: bool = False) -> None:
@@ -205,17 +172,14 @@ class CudaResidentNodes:
             self._bound(self._bind_division, self._divide_tuner.best)()
 
     def _bind_update(self) -> Launch:
-        table, scores = self._table, self._fit.gradients.scores
-        return self._fit.update.bind(
-            table.routes, table.values, table.n_nodes, scores.array, scores.norms, table.leaf_rows
-        )
+        table = self._table
+        return self._fit.bind_update(table.routes, table.values, table.leaf_rows, table.n_nodes)
 
     def add_leaves(self, step: LeafStep) -> None:
-        gpu, table = self._gpu, self._table
-        kernel = gpu.kernel(self._round_program(), "weigh_nodes")
+        kernel = self._gpu.kernel(self._round_program, "weigh_nodes")
         kernel(
-            gpu.grid_over(kernel, table.nodes.size),
-            **table.arguments,
+            self._gpu.grid_over(kernel, self._table.nodes.size),
+            **self._table.arguments,
             label_share=float(self._plan.label_share or 0),
             longest_step=float(step.longest),
             learning_rate=float(step.learning_rate),

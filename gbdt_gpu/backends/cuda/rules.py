@@ -7,10 +7,9 @@ from gbdt_gpu.backends.cuda.histogram import Histograms
 from gbdt_gpu.backends.cuda.launching import Arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
-from gbdt_gpu.backends.cuda.records import STORAGE
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import BARRED, RULE
+from gbdt_gpu.backends.records import BARRED, RULE, STORAGE
 from gbdt_gpu.backends.resident import ResidentPlan
 
 
@@ -58,14 +57,12 @@ class DeviceRules:
 
     def follow_columns(self) -> None:
         gpu, whole, features = self._gpu, self._whole_layout, self._histograms.layout.features
-        fields = whole.column_of, whole.shifts, whole.sizes, whole.defaults
-        storage = np.column_stack(fields)[whole.place_of[features]].astype(np.int32)
         places = np.flatnonzero(self._plan.rules[features] > BARRED)
         self.blocks_a_node = max(1, len(places))
         self.arguments: Arguments = {
             "rules": self._rules,
             "rule_stride": len(features) if self._plan.feature_choice else 0,
-            "storage": gpu.upload(storage.view(STORAGE), self._storage),
+            "storage": gpu.upload(whole.storage[whole.place_of[features]], self._storage),
             "category_places": gpu.upload(places, self._category_places) if len(places) else None,
             "n_parts": self.blocks_a_node,
         }

@@ -72,7 +72,8 @@ def contributions(
 ) -> None:
     (n_rows, width), n_outputs = table.shape, len(traversal.expected)
     n_sums, stack_size = len(traversal.columns), (traversal.depth + 1) * _FRAME_SIZE
-    program, row_bytes = programs.shapley(table.dtype), _BLOCK_ROWS * width * table.dtype.itemsize
+    program = programs.for_values("shapley", table.dtype)
+    row_bytes = _BLOCK_ROWS * width * table.dtype.itemsize
     stages = row_bytes <= STAGED_ROW_BYTES
     kernel = gpu.kernel(program, "contributions", shared_bytes_for(row_bytes) if stages else 0)
     model = forest_on_device(gpu, traversal.forest) | _traversal_on_device(gpu, traversal)

@@ -22,10 +22,11 @@ def scan(gpu: Gpu, arguments: Arguments, categories: bool = False) -> None:
     `arguments` are those of `scan_features` in kernels/split.cu.
     """
     n_features = arguments["n_sibling_pairs"] * arguments["n_places"]
-    kernel = gpu.kernel(programs.split(), "scan_features")
+    kernel = gpu.kernel(programs.with_gains("split"), "scan_features")
     kernel(grid_of_warps(kernel, n_features), **arguments)
     if categories:
-        gpu.kernel(programs.categories(), "scan_categories")((2 * n_features, 1), **arguments)
+        kernel = gpu.kernel(programs.with_gains("categories"), "scan_categories")
+        kernel((2 * n_features, 1), **arguments)
 
 
 class SplitSearch:
@@ -38,7 +39,7 @@ class SplitSearch:
         self._gpu = gpu
         self._histograms = histograms
         self._spans = spans
-        self._pick = gpu.kernel(programs.split(), "pick_splits")
+        self._pick = gpu.kernel(programs.with_gains("split"), "pick_splits")
         self._candidates = gpu.empty(2 * n_slots * n_places, SPLIT)
         self._rules = gpu.empty(self._candidates.size, RULE)
         self._splits = gpu.empty(2 * n_slots, SPLIT)

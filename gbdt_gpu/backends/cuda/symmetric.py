@@ -26,7 +26,7 @@ class SharedSplits:
         histograms: Histograms,
     ) -> None:
         self._gpu, self._table, self._rules, self._histograms = gpu, table, rules, histograms
-        self._program = programs.symmetric(histograms.layout.bin_type)
+        self._program = programs.with_gains("symmetric", bin_type=histograms.layout.bin_type)
         n_outputs = table.n_outputs
         self._leaves = gpu.empty(plan.max_divisions, SIBLING_PAIR)
         self._n_leaves = gpu.empty(1, np.int32)

@@ -45,22 +45,25 @@ def work_of(layout: BinLayout, problem: Problem) -> Work:
     return problem.n_rows, layout.n_columns, 0 if problem.criterion else problem.n_outputs
 
 
-class Trial(Generic[Shape]):
-    """Times every shape, whatever the size of the work. The first of `shapes` is the default."""
+class Tuner(Generic[Shape]):
+    """Times the shapes only for large work, and only if the result is not already on disk."""
 
     def __init__(self, gpu: Gpu, work: Work, name: str, shapes: Sequence[Shape]) -> None:
-        self._gpu, self._shapes = gpu, shapes
+        """`name` is the kernel's. The first of `shapes` is the default."""
+        self._gpu, self._work, self._name, self._shapes = gpu, work, name, shapes
         self.best = shapes[0]
-        self._rounds_left, self._first = TIMED_ROUNDS * (len(shapes) > 1), 0
+        is_settled = len(shapes) == 1 or math.prod(work) < LARGE or self._recall()
+        self._rounds_left, self._first = 0 if is_settled else TIMED_ROUNDS, 0
         self._marks: list[tuple[int, Any, Any]] = []
 
     @property
     def is_timing(self) -> bool:
         return self._rounds_left > 0
 
-    def run(self, prepare: Callable[[Shape], Launch]) -> None:
-        """`prepare` loads a shape's kernel, and returns a launch that may safely be repeated."""
+    def run(self, prepare: Callable[[Shape], Launch], reset: Launch = lambda: None) -> None:
+        """`prepare` loads a shape's kernel. Its launch may be repeated, each time after `reset`."""
         if not self._rounds_left:
+            reset()
             prepare(self.best)()
             return
         # A later launch finds the caches warm, so the shapes take turns to go first.
@@ -69,6 +72,7 @@ class Trial(Generic[Shape]):
         order = [(self._first + step) % count for step in range(count)]
         for index, launch in [(index, prepare(self._shapes[index])) for index in order]:
             start = device.mark()
+            reset()
             launch()
             self._marks.append((index, start, device.mark()))
 
@@ -84,28 +88,13 @@ class Trial(Generic[Shape]):
         for index, start, stop in self._marks:
             times[index] += self._gpu.device.milliseconds(start, stop)
         self._marks = []
-        self._settle(times)
-
-    def _settle(self, times: list[float]) -> None:
         self.best = self._shapes[times.index(min(times))]
-
-
-class Tuner(Trial[Shape]):
-    """Times the shapes only for large work, and only if the result is not already on disk."""
-
-    def __init__(self, gpu: Gpu, work: Work, name: str, shapes: Sequence[Shape]) -> None:
-        super().__init__(gpu, work, name, shapes)
-        self._about = {
-            "kernel": name,
-            "device": gpu.properties.name,
-            "rows, columns, outputs": work,
-        }
-        self._size = work[0].bit_length(), *work[1:]
-        if self._rounds_left and (math.prod(work) < LARGE or self._recall()):
-            self._rounds_left = 0
+        self._remember(times)
 
     def _path(self) -> Path:
-        key = self._gpu.properties.identity, _build(), repr(self._shapes), repr(self._size)
+        n_rows, n_columns, n_outputs = self._work
+        size = n_rows.bit_length(), n_columns, n_outputs
+        key = self._gpu.properties.identity, _build(), repr(self._shapes), repr(size)
         return folder() / f"{digest(key)}.json"
 
     def _recall(self) -> bool:
@@ -115,10 +104,13 @@ class Tuner(Trial[Shape]):
             return True
         return False
 
-    def _settle(self, times: list[float]) -> None:
-        super()._settle(times)
-        by_shape = dict(zip(map(str, self._shapes), times, strict=True))
-        record = self._about | {"milliseconds": by_shape}
+    def _remember(self, times: list[float]) -> None:
+        record = {
+            "kernel": self._name,
+            "device": self._gpu.properties.name,
+            "rows, columns, outputs": self._work,
+            "milliseconds": dict(zip(map(str, self._shapes), times, strict=True)),
+        }
         logger.info("tuned: %s", record)
         with suppress(OSError):
             folder().mkdir(parents=True, exist_ok=True)
@@ -127,4 +119,4 @@ class Tuner(Trial[Shape]):
 
 
 # Makes a tuner from a kernel's name and its shapes.
-TunerFor = Callable[[str, Sequence[Any]], Trial[Any]]
+TunerFor = Callable[[str, Sequence[Any]], Tuner[Any]]

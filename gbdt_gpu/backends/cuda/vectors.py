@@ -56,9 +56,8 @@ class CudaVectors:
         results = out if isinstance(out, tuple) else (out, None)
         operands: list[Any] = []
         for operand in inputs + (0.0,) * (MAX_ARGUMENTS - len(inputs)):
-            operands += (
-                (operand, 0.0) if isinstance(operand, DeviceArray) else (None, float(operand))
-            )
+            is_array = isinstance(operand, DeviceArray)
+            operands += (operand, 0.0) if is_array else (None, float(operand))
         self._launch(programs.apply(formula), "apply_formula", results[0].size, *operands, *results)
         return out
 

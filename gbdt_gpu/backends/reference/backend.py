@@ -6,14 +6,22 @@ import numpy as np
 
 from gbdt_gpu.backends.host import HostBackend, HostWorkspace
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import FREE, NONE, SPLIT, Forest, Problem, RowChoice
+from gbdt_gpu.backends.records import (
+    DIGIT_BITS,
+    FREE,
+    NONE,
+    ROW_BITS,
+    SPLIT,
+    Forest,
+    Problem,
+    RowChoice,
+)
 from gbdt_gpu.backends.reference import (
     binning,
     gradients,
     histogram,
     partition,
     predict,
-    sampling,
     shapley,
     split,
 )
@@ -22,12 +30,13 @@ from gbdt_gpu.backends.reference.vectors import ReferenceVectors
 from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.formulas.losses import Loss
+from gbdt_gpu.formulas.random import derive
 
 
 class ReferenceWorkspace(HostWorkspace):
     def __init__(self, bins: binning.Bins, problem: Problem) -> None:
         self._bins = self._chosen = bins
-        self._ranks = np.empty(0, np.int64)
+        self._ranks = np.zeros(1, np.int64)  # the same for all rows, until `rank_rows`
         self._numbers = np.arange(problem.n_rows)
         self._problem = problem
         self._scores = np.repeat(problem.base_scores[:, None], problem.n_rows, axis=1)
@@ -56,18 +65,19 @@ class ReferenceWorkspace(HostWorkspace):
         return np.array([len(self._rows[node]) for node in nodes])
 
     def rank_rows(self, shifts: np.ndarray) -> None:
-        self._ranks = sampling.rank_rows(
-            self._gradients[: len(self._scores)], shifts, self._numbers
-        )
+        magnitudes = np.abs(self._gradients[: len(self._scores), :, 0].astype(np.int64))
+        sizes = (magnitudes >> shifts[:, None]).sum(axis=0)
+        self._ranks = sizes << ROW_BITS | ((1 << ROW_BITS) - 1 - self._numbers)
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
-        return sampling.count_digits(self._ranks, prefix, shift)
+        matching = self._ranks[self._ranks >> (shift + DIGIT_BITS) == prefix]
+        return np.bincount((matching >> shift) % (1 << DIGIT_BITS), minlength=1 << DIGIT_BITS)
 
     def choose_rows(self, choice: RowChoice) -> None:
-        rows = sampling.choose_rows(
-            self._gradients[: len(self._scores)], self._ranks, choice, self._numbers
-        )
-        self._rows |= dict.fromkeys(self._rows, rows)
+        pairs, top = self._gradients[: len(self._scores)], self._ranks >= choice.cutoff
+        drawn = ~top & (derive(choice.key, self._numbers) >> 11 < choice.limit)
+        pairs[:, drawn] = np.rint(pairs[:, drawn] * choice.factor)
+        self._rows |= dict.fromkeys(self._rows, np.flatnonzero(top | drawn))
 
     def choose_columns(self, columns: np.ndarray) -> None:
         bins = self._bins
@@ -149,9 +159,6 @@ class ReferenceWorkspace(HostWorkspace):
 
     def wait(self) -> None:
         """Nothing is put off."""
-
-    def read_rows(self, node: int) -> np.ndarray:
-        return self._rows[node].copy()
 
     def read_histograms(self, slots: np.ndarray) -> np.ndarray:
         return np.array([self._histograms[slot] for slot in slots])

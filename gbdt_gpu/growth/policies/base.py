@@ -27,9 +27,6 @@ class AnySearch(Protocol):
     @property
     def pool(self) -> HistogramPool: ...
 
-    def search_nodes(self, members: np.ndarray) -> None:
-        """Search roots."""
-
     def search_children(self, parents: np.ndarray) -> None:
         """Divide the rows of divided nodes, and search both children of each."""
 

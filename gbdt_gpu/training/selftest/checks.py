@@ -115,9 +115,8 @@ def growth(backend: Backend, variant: Variant) -> list[np.ndarray]:
         "verbose": 0,
         "n_jobs": 1,
     }
-    data = RawData.read(
-        X, labels.get(objective, signal), weight=0.5 + _uniform(len(signal), seed=2)
-    )
+    weights = 0.5 + _uniform(len(signal), seed=2)
+    data = RawData.read(X, labels.get(objective, signal), weight=weights)
     params |= dict(variant.params)
     if not isinstance(backend, CudaBackend):
         params["memory_limit"] = None  # its pages would go to disk
@@ -206,11 +205,9 @@ def _runs(backend: Backend) -> Runs:
 
 def indexing(backend: Backend, variant: Variant) -> list[np.ndarray]:
     vectors = backend.vectors
-    values, index, out = (
-        vectors.put(_uniform(600)),
-        vectors.put(np.arange(600) * 7 % 600),
-        vectors.empty(600),
-    )
+    values = vectors.put(_uniform(600))
+    index = vectors.put(np.arange(600) * 7 % 600)
+    out = vectors.empty(600)
     vectors.scatter(values, index, out)
     return [vectors.get(vectors.take(values, index)), vectors.get(out)]
 

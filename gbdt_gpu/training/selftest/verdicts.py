@@ -13,7 +13,7 @@ from gbdt_gpu.backends.cuda import driver, programs
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.cuda.runtime import Gpu, GpuMemoryError
-from gbdt_gpu.backends.cuda.tuning import Trial, Work
+from gbdt_gpu.backends.cuda.tuning import Tuner, Work
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.files import atomic_write, cache_directory, digest, source_digest
 from gbdt_gpu.growth.compiling import interpreted
@@ -78,9 +78,9 @@ def _are_equal(actual: list[np.ndarray], expected: list[np.ndarray]) -> bool:
 def run_check(gpu: Gpu, check: Check) -> str:
     """PASSED, or a sentence that begins "failed". The kernels that pass are trusted from now on."""
 
-    def in_the_wanted_shape(gpu: Gpu, work: Work, name: str, shapes: Sequence[Any]) -> Trial[Any]:
+    def in_the_wanted_shape(gpu: Gpu, work: Work, name: str, shapes: Sequence[Any]) -> Tuner[Any]:
         wanted = check.variant.shape
-        return Trial(gpu, work, name, [max(shapes, key=lambda s: s[: len(wanted)] == wanted)])
+        return Tuner(gpu, work, name, [max(shapes, key=lambda s: s[: len(wanted)] == wanted)])
 
     untrusted = Gpu(gpu.ordinal, gpu.device)
     try:

@@ -86,7 +86,7 @@ def test_histogram_atomics_are_native(architecture, tmp_path):
 
 
 def test_a_struct_that_drifts_from_its_numpy_twin_does_not_compile():
-    program = programs.split()
+    program = programs.with_gains("split")
     right, wrong = "i32 node, left, column;", "i32 left, node, column;"
     headers = tuple((name, text.replace(right, wrong)) for name, text in program.headers)
     drifted = replace(program, headers=headers)

@@ -44,9 +44,13 @@ class Rows(NamedTuple):
     spans: np.ndarray  # (shards, nodes, 2)
 
 
-def new_rows(layout: BinLayout, tiles: np.ndarray, state: tuple[np.ndarray, ...]) -> Rows:
-    """`state` is the workspace's gradients, order and spans."""
-    gradients, order, spans = state
+def new_rows(
+    layout: BinLayout,
+    tiles: np.ndarray,
+    gradients: np.ndarray,
+    order: np.ndarray,
+    spans: np.ndarray,
+) -> Rows:
     n_tiles, _, width = tiles.shape
     columns = width * np.arange(n_tiles + 1)[:, None] + np.arange(width + 1)
     columns = np.minimum(columns, layout.n_columns)
@@ -209,6 +213,5 @@ def build_tile(rows: Rows, plan: Plan, index: int, tile: int, histogram: np.ndar
         if high - low > 1:
             total = sum_bins(histogram, offsets[low], offsets[high])
             for place in range(low, high):
-                restore_default(
-                    histogram, offsets[place], offsets[place + 1], defaults[place], total
-                )
+                first, stop = offsets[place], offsets[place + 1]
+                restore_default(histogram, first, stop, defaults[place], total)

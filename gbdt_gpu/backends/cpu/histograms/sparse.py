@@ -134,10 +134,8 @@ def _visit_rows(
         shard_rows = rows.order[rows.spans[shard, node, 0] : rows.spans[shard, node, 1]]
         for i in range(len(shard_rows)):
             prefetch(starts, np.int64(shard_rows[min(i + 2 * _LOOKAHEAD, len(shard_rows) - 1)]))
-            ahead, row = (
-                np.int64(shard_rows[min(i + _LOOKAHEAD, len(shard_rows) - 1)]),
-                np.int64(shard_rows[i]),
-            )
+            ahead = np.int64(shard_rows[min(i + _LOOKAHEAD, len(shard_rows) - 1)])
+            row = np.int64(shard_rows[i])
             for cache_line in range(4):
                 prefetch(row_bins, starts[ahead] + cache_line * _BINS_PER_CACHE_LINE)
             gradient, hessian = np.int64(pairs[row, 0]), np.int64(pairs[row, 1])

@@ -18,7 +18,7 @@ from gbdt_gpu.backends.cpu.impurity.small_nodes import (
     take_bins,
     take_rows,
 )
-from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, unsigned
+from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call
 from gbdt_gpu.backends.records import MISSING_BIN, NONE
@@ -159,11 +159,8 @@ def _try_bins(
             missing_right = (missing > 0) - side - third_side
             left, right = weight + side * missing, total - weight + missing_right * missing
             left_rows = scratch.left[rows_index] + side * scratch.sums[rows_index]
-            right_rows = (
-                scratch.present[rows_index]
-                - scratch.left[rows_index]
-                + missing_right * scratch.sums[rows_index]
-            )
+            right_rows = scratch.present[rows_index] - scratch.left[rows_index]
+            right_rows += missing_right * scratch.sums[rows_index]
             if min(left, right) < min_weight or min(left_rows, right_rows) < min_rows:
                 continue
             score = _score(term, scratch, (1, side, 0), left)
@@ -192,11 +189,10 @@ def _scan(
     missing = _weight(scratch, scratch.sums)
     # The usual case gets a loop of its own, from which the compiler drops the missing values.
     if missing:
-        score, n_allowed, best_cut = _try_bins(
-            term, scratch, count, request, missing_apart, missing
-        )
+        best = _try_bins(term, scratch, count, request, missing_apart, missing)
     else:
-        score, n_allowed, best_cut = _try_bins(term, scratch, count, request, missing_apart, 0)
+        best = _try_bins(term, scratch, count, request, missing_apart, 0)
+    score, n_allowed, best_cut = best
     cut["score"], cut["n_candidates"], cut["missing"] = score, n_allowed, missing * (n_allowed > 0)
     index, cut["missing_left"], cut["left"] = best_cut
     cut["bin"] = scratch.bins[index] if n_allowed else 0
@@ -240,9 +236,9 @@ def _examine_node(
     node, start, stop = task
     requests = batch.sibling_pairs[batch.borders[node] : batch.borders[node + 1]]
     n_ordered = batch.cuts.shape[1]
-    n_rows = (
-        take_rows(source, requests, scratch.starts, scratch.pairs) if batch.is_small[node] else 0
-    )
+    n_rows = 0
+    if batch.is_small[node]:
+        n_rows = take_rows(source, requests, scratch.starts, scratch.pairs)
     for index in range(start, stop):
         if n_rows:
             count = _from_rows(scratch, source, batch.places[index], n_rows)
@@ -251,23 +247,15 @@ def _examine_node(
         if index < n_ordered:
             _scan(term, scratch, count, requests[0], batch.missing_apart, batch.cuts[node, index])
         else:
-            _copy_out(
-                scratch,
-                count,
-                batch,
-                node,
-                batch.histograms[:, batch.first_bin[index - n_ordered] :],
-            )
+            histograms = batch.histograms[:, batch.first_bin[index - n_ordered] :]
+            _copy_out(scratch, count, batch, node, histograms)
         _clear(scratch, count)
 
 
-def new_scratch(batch: Batch, n_threads: int) -> tuple[np.ndarray, ...]:
-    """The arrays of `_Scratch`, with a row for each thread. Each is padded by a cache line."""
-    width, size = 2 * np.diff(batch.borders).max() + 1, np.diff(batch.offsets).max()
-    sizes = size * width, max(size, MOST_ROWS), size // 64 + 1, width, width, MOST_ROWS
-    return tuple(
-        np.zeros((n_threads, length + 8), np.int64) for length in (*sizes, MOST_ROWS * width)
-    )
+@allocating
+def _zeros(size: int) -> np.ndarray:
+    """Padded, so that two threads' arrays share no cache line."""
+    return np.zeros(size + 8, np.int64)
 
 
 @cache
@@ -279,33 +267,30 @@ def examiner_for(criterion: Criterion, one_channel: bool) -> Any:
         call: SharedCall,
         batch: Batch,
         source: Source,
-        scratches: tuple[np.ndarray, ...],
+        most_sums: int,
+        most_bins: int,
         counter: np.ndarray,
     ) -> None:
-        """Take tasks until none is left. Where nodes are few, each one's features make several."""
+        """Take tasks until none is left. Where nodes are few, each one's features make several.
+
+        `most_sums` are those of one bin of a node, and `most_bins` those of one feature.
+        """
         if dispatch(call, this_call()):
             return
         borders, n_places, n_nodes = batch.borders, len(batch.places), len(batch.cuts)
         n_blocks = min(n_places, 1 + _TASKS_PER_THREAD * call.n_workers // n_nodes)
-        sums, bins, marks, left, present, starts, pairs = scratches
-        worker = call.worker
+        sums, marks = _zeros(most_bins * most_sums), _zeros(most_bins // 64 + 1)
+        bins = _zeros(max(most_bins, MOST_ROWS))
+        left = _zeros(most_sums)
+        present = _zeros(most_sums)
+        starts, pairs = _zeros(MOST_ROWS), _zeros(MOST_ROWS * most_sums)
         while True:
             node, block = divmod(next_task(counter), n_blocks)
             if node >= n_nodes:
                 return
             width = 2 if one_channel else 2 * (borders[node + 1] - borders[node])
-            scratch = _Scratch(
-                width,
-                of_classes,
-                sums[worker],
-                bins[worker],
-                marks[worker],
-                left[worker],
-                present[worker],
-                starts[worker],
-                pairs[worker],
-            )
+            scratch = _Scratch(width, of_classes, sums, bins, marks, left, present, starts, pairs)
             task = node, n_places * block // n_blocks, n_places * (block + 1) // n_blocks
             _examine_node(term, scratch, batch, source, task)
 
-    return jit(examine, f"{criterion.name}{one_channel}")
+    return jit(examine, f"{criterion.name}{one_channel}", allocates=True)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.binning import Bins
 from gbdt_gpu.backends.cpu.impurity import cuts, small_nodes
 from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.cpu.splits.search import Searcher
+from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.layout import borders as borders_of
 from gbdt_gpu.backends.records import CUT, ROW_SUMS, Problem
 
@@ -65,20 +65,17 @@ def _sum_rows(
 class CpuImpurity:
     def __init__(
         self,
-        bins: Bins,
+        layout: BinLayout,
         problem: Problem,
-        state: tuple[np.ndarray, np.ndarray, np.ndarray],
+        source: small_nodes.Source,
         plant: Callable[[], None],
         searcher: Searcher,
         n_threads: int,
     ) -> None:
-        """`state` is the workspace's gradients, order and spans."""
+        """`plant` gives all rows to the root."""
         assert problem.criterion is not None
-        self._layout, self._problem = bins.layout, problem
-        channels, order, spans = state
-        storage = small_nodes.storage_of(bins.layout, bins.tiles)
-        self._source = small_nodes.Source(storage, bins.tiles, channels, order, spans)
-        self._searcher, self._threads, self._n_shards = searcher, n_threads, len(spans)
+        self._layout, self._problem, self._source = layout, problem, source
+        self._searcher, self._threads, self._n_shards = searcher, n_threads, len(source.spans)
         self._examine = cuts.examiner_for(problem.criterion, problem.n_summed_channels == 1)
         self._plant = plant
 
@@ -125,6 +122,6 @@ class CpuImpurity:
             histograms=np.zeros((len(sibling_pairs), first_bin[-1], 2), np.int64),
         )
         call = thread_pool.shared_call_for(self._threads, len(sibling_pairs) * layout.n_bins)
-        scratches = cuts.new_scratch(batch, call.n_workers)
-        self._examine(call, batch, self._source, scratches, np.zeros(1, np.int64))
+        most_sums, most_bins = 2 * np.diff(borders).max() + 1, layout.sizes.max()
+        self._examine(call, batch, self._source, most_sums, most_bins, np.zeros(1, np.int64))
         return batch.cuts, batch.histograms

@@ -40,9 +40,8 @@ def _find_sides(plan: _Plan, visit: np.void, feature_values: np.ndarray, frame: 
     threshold, missing_side = node.threshold, 1.0 - node.missing_left
     for i in range(len(feature_values)):
         taken = 1.0 if feature_values[i] > threshold else 0.0
-        frame[unsigned(_SIDE_TAKEN + i)] = (
-            taken if feature_values[i] == feature_values[i] else missing_side
-        )
+        is_present = feature_values[i] == feature_values[i]
+        frame[unsigned(_SIDE_TAKEN + i)] = taken if is_present else missing_side
     for i in range(len(feature_values) if node.set else 0):
         if feature_values[i] == feature_values[i]:
             category = np.int64(feature_values[i])

@@ -143,9 +143,8 @@ def add_rows(_: Any, histogram: Any, offsets: Any, bins: Any, pairs: Any, rows: 
 
         with cgutils.for_range(builder, rows.nitems) as loop:
             ahead = builder.add(loop.index, _LONG(_LOOKAHEAD))
-            row, pair = locate(
-                builder.select(builder.icmp_signed("<", ahead, last_row), ahead, last_row)
-            )
+            is_within = builder.icmp_signed("<", ahead, last_row)
+            row, pair = locate(builder.select(is_within, ahead, last_row))
             for address in (row, builder.gep(row, [last_column]), pair):
                 _prefetch(builder, address)
             row, pair = locate(loop.index)

@@ -57,16 +57,7 @@ def worker_range(call: SharedCall, count: int) -> tuple[int, int]:
 def worker_runs(call: SharedCall, borders: np.ndarray) -> range:
     """The runs between `borders` that begin within this worker's share of their elements."""
     start, stop = worker_range(call, borders[-1] + 1)
-    return range(_runs_before(borders, start), _runs_before(borders, stop))
-
-
-@inline
-def _runs_before(borders: np.ndarray, element: int) -> int:
-    low, high = 0, len(borders) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if borders[middle] < element else (low, middle)
-    return low
+    return range(np.searchsorted(borders[:-1], start), np.searchsorted(borders[:-1], stop))
 
 
 @intrinsic
@@ -161,9 +152,8 @@ def dispatch(call: SharedCall, target: tuple[int, int]) -> bool:
         while _read_state(mailboxes[worker]) == _TAKEN:
             polls += 1
             _wait(polls > _CALLER_POLLS)
-        failed |= _read_state(mailboxes[worker]) == _FAILED and _compare_and_set(
-            mailboxes[worker], _FAILED, _IDLE
-        )
+        if _read_state(mailboxes[worker]) == _FAILED:
+            failed |= _compare_and_set(mailboxes[worker], _FAILED, _IDLE)
     if failed:
         raise MemoryError("a thread ran out of memory")
     return True
@@ -175,11 +165,8 @@ def serve(mailboxes: np.ndarray, worker: int) -> None:
     mailbox, calls, polls = mailboxes[worker], _read_state(mailboxes[0]), 0
     while polls < _HELPER_POLLS:
         if _read_state(mailbox) == _POSTED and _compare_and_set(mailbox, _POSTED, _TAKEN):
-            _compare_and_set(
-                mailbox,
-                _TAKEN,
-                _FAILED if _run_as_worker(mailbox[ENTRY], mailbox[FRAME], worker) else _IDLE,
-            )
+            failed = _run_as_worker(mailbox[ENTRY], mailbox[FRAME], worker)
+            _compare_and_set(mailbox, _TAKEN, _FAILED if failed else _IDLE)
         _wait(True)
         seen, calls = calls, _read_state(mailboxes[0])
         polls = polls + 1 if seen == calls else 0

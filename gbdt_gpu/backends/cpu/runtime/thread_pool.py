@@ -36,9 +36,8 @@ class _Helpers(threading.local):
     def _allocate(self, n_workers: int) -> None:
         memory = np.zeros((n_workers + 1) * MAILBOX_WORDS, np.int64)
         start = -memory.ctypes.data // 8 % MAILBOX_WORDS
-        self._mailboxes = memory[start : start + n_workers * MAILBOX_WORDS].reshape(
-            n_workers, MAILBOX_WORDS
-        )
+        aligned = memory[start : start + n_workers * MAILBOX_WORDS]
+        self._mailboxes = aligned.reshape(n_workers, MAILBOX_WORDS)
         awake = self._mailboxes[:, AWAKE].data
         self._calls = [
             (SharedCall(CALLER, count, self._mailboxes), awake[1:count])

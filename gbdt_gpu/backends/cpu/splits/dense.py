@@ -122,11 +122,8 @@ def _scan_tile(
                 if not unsure or n_rows > _FEW_ROWS:
                     trial[0], candidate = best, (places.features[place], rule, first, stop)
                     scan.scan_feature(member, counts, siblings, candidate, work, trial[0])
-                    if (
-                        not unsure
-                        or trial[0].feature != candidate[0]
-                        or proves_enough(trial[0], min_rows)
-                    ):
+                    wins = trial[0].feature == candidate[0]
+                    if not (unsure and wins) or proves_enough(trial[0], min_rows):
                         task_bests[0] = trial[0]
                         break
                 origin = count_feature_rows(rows, node, tile, column, place, counted)
@@ -157,10 +154,8 @@ def search_tiles(
     if dispatch(call, this_call()):
         return
     places, n_tiles, worker = rows.places, len(rows.tiles), call.worker
-    tally, scratch = (
-        tallies[worker],
-        Scratch(scratches.work[worker], scratches.counts[worker], scratches.trial[worker]),
-    )
+    tally = tallies[worker]
+    scratch = Scratch(scratches.work[worker], scratches.counts[worker], scratches.trial[worker])
     while True:
         task = next_task(counter)
         if task >= len(search.sibling_pairs) * n_tiles:
@@ -174,9 +169,8 @@ def search_tiles(
             continue
         first, stop = rows.first_bin[tile], rows.first_bin[tile + 1]
         if siblings.sibling != NONE:
-            _subtract(
-                built[first:stop], search.pool[search.homes[siblings.sibling_slot], first:stop]
-            )
+            parent = search.pool[search.homes[siblings.sibling_slot]]
+            _subtract(built[first:stop], parent[first:stop])
         first_end = places.offsets[places.first_place[rows.first_column[tile]] + 1]
         for side in range(1 + (siblings.sibling != NONE)):
             home, best = home_of(search, plan, index, side), search.task_bests[index, side, tile]
@@ -201,9 +195,7 @@ def finish(
         for side in range(2):
             splits, top = task_bests[index, side], 0
             for tile in range(1, len(splits)):
-                if (splits[tile].score, splits[top].feature) > (
-                    splits[top].score,
-                    splits[tile].feature,
-                ):
+                split, leader = splits[tile], splits[top]
+                if (split.score, leader.feature) > (leader.score, split.feature):
                     top = tile
             best[index, side] = splits[top]

@@ -78,24 +78,20 @@ def target_for(member: Member, siblings: np.void, best: np.void, loses_ties: boo
 def _may_reach(target: Target, gradient: int, hessian: int) -> bool:
     """Whether a split with these sums on one side may reach the target. An overflow says yes."""
     side_gradient, other_gradient = float(gradient), float(target.gradient - gradient)
-    divisor, other_divisor = (
-        hessian + target.reg_lambda,
-        (target.hessian - hessian) + target.reg_lambda,
-    )
-    below = (
-        side_gradient * side_gradient * other_divisor + other_gradient * other_gradient * divisor
-        < target.score * (divisor * other_divisor)
-    )
-    below &= target.score * (divisor * other_divisor) < np.inf
+    divisor = hessian + target.reg_lambda
+    other_divisor = (target.hessian - hessian) + target.reg_lambda
+    numerator = side_gradient * side_gradient * other_divisor
+    numerator += other_gradient * other_gradient * divisor
+    bar = target.score * (divisor * other_divisor)
+    below = (numerator < bar) & (bar < np.inf)
     return (min(hessian, target.hessian - hessian) >= target.min_hessian) & (not below)
 
 
 @inline
 def _may_beat(target: Target, gradient: int, hessian: int) -> bool:
     ties_left = (gradient == target.tie[0]) & (hessian == target.tie[1])
-    ties_right = (target.gradient - gradient == target.tie[0]) & (
-        target.hessian - hessian == target.tie[1]
-    )
+    other_gradient, other_hessian = target.gradient - gradient, target.hessian - hessian
+    ties_right = (other_gradient == target.tie[0]) & (other_hessian == target.tie[1])
     return _may_reach(target, gradient, hessian) & (not ties_left) & (not ties_right)
 
 
@@ -155,9 +151,9 @@ def any_bin_may_win(
     _present_sums(histogram, np.int64(_BIAS_BITS), work[0], work[1])  # type: ignore[arg-type]
     sum_gradients, sum_hessians = float(target.gradient), float(target.hessian)
     for side in range(1 + (histogram[MISSING_BIN, 1] > 0)):
-        low, high = (
-            _with_enough_rows(counts, side, min_rows) if len(counts) else (0, len(histogram))
-        )
+        low, high = 0, len(histogram)
+        if len(counts):
+            low, high = _with_enough_rows(counts, side, min_rows)
         gradients, hessians = work[0, low:high].view(np.float64), work[1, low:high].view(np.float64)
         gradient_zero = _BIAS - side * histogram[MISSING_BIN, 0]
         hessian_zero = _BIAS - side * histogram[MISSING_BIN, 1]
@@ -165,10 +161,9 @@ def any_bin_may_win(
             gradient, hessian = gradients[i] - gradient_zero, hessians[i] - hessian_zero
             other_gradient, other_hessian = sum_gradients - gradient, sum_hessians - hessian
             divisor, other_divisor = hessian + l2, other_hessian + l2
-            high_enough = (
-                gradient * gradient * other_divisor + other_gradient * other_gradient * divisor
-                >= target.score * (divisor * other_divisor)
-            )
+            numerator = gradient * gradient * other_divisor
+            numerator += other_gradient * other_gradient * divisor
+            high_enough = numerator >= target.score * (divisor * other_divisor)
             allowed = (hessian >= min_hessian) & (other_hessian >= min_hessian)
             may_reach |= (high_enough & allowed) | (abs(gradients[i] - _BIAS) >= _EXACT)
     return may_reach != 0
@@ -204,12 +199,9 @@ def _score_bins(
     is_symmetric, all_present = siblings["pinned"] != NONE or len(member.tally) > 0, hessians[last]
     for bin_ in range(len(scores)):
         present, score = hessians[bin_], scores[bin_]
-        allowed = is_symmetric | (
-            (present > 0) & ((present < all_present) | (bin_ == last) | (rule > BARRED))
-        )
-        allowed &= (min(present + missing[1], total[1] - present - missing[1]) >= min_hessian) & (
-            score < np.inf
-        )
+        divides = (present > 0) & ((present < all_present) | (bin_ == last) | (rule > BARRED))
+        lighter = min(present + missing[1], total[1] - present - missing[1])
+        allowed = (is_symmetric | divides) & (lighter >= min_hessian) & (score < np.inf)
         scores[bin_] = score if allowed else NONE
     scores[MISSING_BIN] = NONE
 

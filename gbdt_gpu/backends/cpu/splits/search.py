@@ -10,7 +10,7 @@ from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.splits.dense import Scratch, Search, finish, search_tiles
 from gbdt_gpu.backends.cpu.splits.sparse import search_parts
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
+from gbdt_gpu.backends.records import BARRED, RULE, SIBLING_PAIR, SPLIT, Problem
 
 # What a bin costs to clear, subtract and scan, in histogram additions.
 _BIN_COST = 6
@@ -25,19 +25,15 @@ def _aligned(size: int) -> np.ndarray:
 
 
 class Searcher:
-    """Builds, subtracts and searches the histograms of one workspace."""
+    """The part of a workspace that builds, subtracts and searches histograms."""
 
-    def __init__(
-        self,
-        bins: binning.Bins,
-        state: tuple[np.ndarray, ...],
-        n_outputs: int,
-        n_slots: int,
-        n_threads: int,
-    ) -> None:
-        """`state` is the workspace's gradients, order and spans."""
-        self._bins, self._state = bins, state
-        self._n_outputs, self._threads = n_outputs, n_threads
+    def __init__(self, bins: binning.Bins, problem: Problem, n_shards: int, n_threads: int) -> None:
+        n_slots, n_outputs = problem.n_slots, problem.n_outputs
+        self._bins, self._problem, self._threads = bins, problem, n_threads
+        self._gradients = np.ones((problem.n_channels, problem.n_rows, 2), np.int32)
+        # The nodes' lists of rows, as partition.py explains.
+        self._order = np.empty(n_outputs * problem.n_rows, np.uint32)
+        self._spans = np.empty((n_shards, problem.max_nodes, 2), np.int64)
         self._memory = _aligned(n_slots * bins.layout.n_bins * 2)
         self._homes = np.arange(n_slots)
         self._packed = np.empty(0, bins.tiles.dtype)
@@ -45,57 +41,59 @@ class Searcher:
         self._no_tallies = np.empty((n_threads, n_outputs, 0, 2), np.int64)
         self._slots = bins.sparse and sparse.new_slots(bins.sparse, n_slots, n_threads)
         self._live_features = np.empty((n_threads, bins.layout.n_sparse + 1), np.uint32)
-        # Sibling pairs whose build waits for `find`, so that both use the bins while in cache.
-        self._unbuilt: np.ndarray | None = None
+        # The bytes of the sibling pairs whose build is put off. If a search of the same pairs comes
+        # next, one task does both while the bins are in cache.
+        self._unbuilt = b""
         self._use_tiles(bins.layout, bins.tiles)
 
     def _use_tiles(self, layout: BinLayout, tiles: np.ndarray) -> None:
         self._layout = layout
-        self._rows = dense.new_rows(layout, tiles, self._state)
+        self._rows = dense.new_rows(layout, tiles, self._gradients, self._order, self._spans)
         self._pieces = np.empty((0, len(tiles), self._rows.offsets.max(), 2), np.int64)
         size = len(self._homes) * layout.n_bins * 2
         self._pool = self._memory[:size].reshape(-1, layout.n_bins, 2)
         self._n_tasks = len(tiles) + (len(self._slots.first_feature) - 1 if self._slots else 0)
 
     def choose_columns(self, columns: np.ndarray) -> None:
-        self.finish_build()
+        self.wait()
         layout = self._bins.layout.only(columns)
         tiles = binning.pack(layout, self._bins.columns, columns, self._threads, self._packed)
         self._packed = max(self._packed, tiles.ravel(), key=len)
         self._use_tiles(layout, tiles)
 
-    def build(self, sibling_pairs: np.ndarray) -> None:
-        self.finish_build()
-        self._unbuilt = sibling_pairs
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        self.wait()
+        self._unbuilt = sibling_pairs.tobytes()
 
     def build_unsearched(self, sibling_pairs: np.ndarray) -> None:
-        """Build at once, for a caller that reads the histograms itself and never calls `find`."""
-        self.finish_build()
+        """Build at once, for a caller that reads the histograms and searches them itself."""
+        self.wait()
         self._run(sibling_pairs, None, build=True, keeps_bounds=False)
 
-    def finish_build(self) -> None:
-        sibling_pairs, self._unbuilt = self._unbuilt, None
-        if sibling_pairs is not None:
-            self._run(sibling_pairs, None, build=True)
+    def wait(self) -> None:
+        unbuilt, self._unbuilt = self._unbuilt, b""
+        if unbuilt:
+            self._run(np.frombuffer(bytearray(unbuilt), SIBLING_PAIR), None, build=True)
 
-    def find(self, sibling_pairs: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
-        build = sibling_pairs is self._unbuilt
+    def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        build = sibling_pairs.tobytes() == self._unbuilt
         if not build:
-            self.finish_build()
-        self._unbuilt = None
+            self.wait()
+        self._unbuilt = b""
         task_bests, built, _ = self._run(sibling_pairs, rules, build=build, scan=True)
         best = np.empty((len(sibling_pairs), 2), SPLIT)
         finish(sibling_pairs, built, self._homes, task_bests, best)
         return best
 
-    def subtract(self, sibling_pairs: np.ndarray) -> None:
+    def subtract_histograms(self, sibling_pairs: np.ndarray) -> None:
         """A search in which every feature is barred does nothing but subtract."""
-        self.find(
-            sibling_pairs, np.full((len(sibling_pairs), 2, self._layout.n_places), BARRED, RULE)
-        )
+        barred = np.full((len(sibling_pairs), 2, self._layout.n_places), BARRED, RULE)
+        self.find_splits(sibling_pairs, barred)
 
-    def tally(self, sibling_pairs: np.ndarray, rules: np.ndarray | None) -> np.ndarray:
-        self.finish_build()
+    def tally_splits(
+        self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
+    ) -> np.ndarray:
+        self.wait()
         return self._run(sibling_pairs, rules, scan=True, tally=True)[2].sum(axis=0)
 
     def _plan(self, sibling_pairs: np.ndarray, build: bool) -> tuple[dense.Plan, int]:
@@ -133,7 +131,7 @@ class Searcher:
         )
         workers = min(workers, count * self._n_tasks)
         if tally:
-            shape = self._n_outputs, self._layout.n_bins, 2
+            shape = self._problem.n_outputs, self._layout.n_bins, 2
             workers = max(1, min(workers, _TALLY_BYTES // (8 * math.prod(shape))))
             tallies = np.zeros((workers, *shape), np.int64)
         if self._slots:
@@ -155,8 +153,16 @@ class Searcher:
 
     def whole(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pool, with every bin of these slots filled in; and where in it each slot lies."""
-        self.finish_build()
+        self.wait()
         if self._slots:
             call = thread_pool.shared_call_for(self._threads, len(slots) * self._layout.n_bins)
             sparse.fill_in(call, self._bins.sparse, self._slots, self._homes[slots], self._pool)
         return self._pool, self._homes
+
+    def read_histograms(self, slots: np.ndarray) -> np.ndarray:
+        pool, homes = self.whole(slots)
+        return pool[homes[slots]]
+
+    def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
+        pool, homes = self.whole(slots)
+        pool[homes[slots]] = histograms

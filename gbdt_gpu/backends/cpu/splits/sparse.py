@@ -23,15 +23,11 @@ from gbdt_gpu.backends.records import BARRED, FREE, NONE
 def _cannot_win(bounds: np.ndarray, feature: int, target: scan.Target) -> bool:
     """Whether the best that each side could score, added up, is below the target."""
     score, max_gradient, max_hessian = bounds[feature, 0], bounds[feature, 1], bounds[feature, 2]
-    other_gradient, other_divisor = (
-        abs(target.gradient) + max_gradient,
-        target.hessian - max_hessian + target.reg_lambda,
-    )
+    other_gradient = abs(target.gradient) + max_gradient
+    other_divisor = target.hessian - max_hessian + target.reg_lambda
     # Where the default bin has little of the node, the subtraction is too rough to prove anything.
-    return bool(
-        (other_gradient * other_gradient < (target.score - score) * other_divisor)
-        & (2 * max_hessian < target.hessian)
-    )
+    is_below = other_gradient * other_gradient < (target.score - score) * other_divisor
+    return bool(is_below & (2 * max_hessian < target.hessian))
 
 
 @internal
@@ -57,9 +53,8 @@ def _scan_part(
     # Sparse features come in the order of their numbers, so a later one loses a tie.
     target = scan.target_for(member, siblings, best, True)
     bounds = slots.bounds[slot]
-    has_bounds = (
-        slots.has_bounds[slot, part] and slots.lambdas[slot, part] == siblings["reg_lambda"]
-    )
+    same_lambda = slots.lambdas[slot, part] == siblings["reg_lambda"]
+    has_bounds = slots.has_bounds[slot, part] and same_lambda
     features = scratch[: list_live(slots, slot, part, scratch)]
     offsets = places.offsets[first_sparse:]
     first_read = member.counts if len(member.counts) else member.histogram

@@ -76,9 +76,8 @@ class CpuVectors(HostVectors):
         if runs is None:
             return np.argsort(keys).astype(np.float64)
         borders, out = _borders(runs, len(keys)), np.empty(len(keys))
-        sorting.sort_runs(
-            self._shared_call(len(keys) * _SORT_COST), keys, borders, runs.longest, out
-        )
+        call = self._shared_call(len(keys) * _SORT_COST)
+        sorting.sort_runs(call, keys, borders, runs.longest, out)
         return out
 
     def ties(self, keys: np.ndarray, runs: Runs | None = None) -> tuple[np.ndarray, np.ndarray]:

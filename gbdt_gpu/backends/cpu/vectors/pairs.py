@@ -37,12 +37,9 @@ def loop_of(formula: Formula) -> Any:
                 later, later_gains = scores[row + 1 : end], gains[row + 1 : end]
                 later_discounts = discounts[row + 1 - begin :]
                 for i in range(len(later)):  # apart from the sums, so that it vectorises
-                    slopes[i], curvatures[i] = formula(
-                        score - later[i],
-                        gain - later_gains[i],
-                        discount - later_discounts[i],
-                        spread,
-                    )
+                    lead, gain_gap = score - later[i], gain - later_gains[i]
+                    discount_gap = discount - later_discounts[i]
+                    slopes[i], curvatures[i] = formula(lead, gain_gap, discount_gap, spread)
                 gradients, hessians, magnitudes = sums[0, row:], sums[1, row:], sums[2, row:]
                 gradient = hessian = magnitude = 0.0
                 for i in range(len(later)):

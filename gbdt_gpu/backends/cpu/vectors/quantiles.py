@@ -60,9 +60,8 @@ def _select(values: np.ndarray, weights: np.ndarray, quantile: float) -> float:
         if count == 0:  # the pivot is the least, so set apart all that equal it
             if pivot == np.inf:
                 break
-            count, front_weight = _divide(
-                values[low:high], weights[low:high], np.nextafter(pivot, np.inf)
-            )
+            above_pivot = np.nextafter(pivot, np.inf)
+            count, front_weight = _divide(values[low:high], weights[low:high], above_pivot)
             if count == 0 or (below + front_weight) / total >= quantile:
                 return float(pivot)
         if (below + front_weight) / total >= quantile:

@@ -13,9 +13,8 @@ _INSERTION_SORT_SIZE = 16
 def _insertion_sort(keys: np.ndarray, order: np.ndarray) -> None:
     for i in range(1, len(order)):
         index, position = order[i], i
-        while (
-            position > 0 and keys[unsigned(order[unsigned(position - 1)])] > keys[unsigned(index)]
-        ):
+        key = keys[unsigned(index)]
+        while position > 0 and keys[unsigned(order[unsigned(position - 1)])] > key:
             order[unsigned(position)] = order[unsigned(position - 1)]
             position -= 1
         order[unsigned(position)] = index
