@@ -127,7 +127,7 @@ def test_the_gpus_pages_go_to_disk_past_the_limit(cuda):
     tables.assert_same_model(found, CPU.train(X, Y, **FEW))
 
 
-@pytest.mark.parametrize("operation", ["update_scores", "spread"])
+@pytest.mark.parametrize("operation", ["update_scores", "values_by_row"])
 def test_an_interrupted_fit_leaves_its_pages_free_for_the_next(emulated, operation, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -138,7 +138,7 @@ def test_an_interrupted_fit_leaves_its_pages_free_for_the_next(emulated, operati
     with pytest.raises(KeyboardInterrupt) as kept:
         gg.train(FEW | emulated.params | {"objective": "l1", "memory_limit": 1}, data)
     assert kept.traceback
-    assert not data.training_data.cache.binned.table.pages.store._turn.locked()
+    assert not data.training_data.cache.binned.table.pages.store._visiting.locked()
 
 
 def _without_waiting(self, turn, source):
