@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import sys
 import tracemalloc
 
 import numpy as np
@@ -34,16 +35,17 @@ def works(place):
 
 def baseline(place):
     place.train(X, Y, **PARAMS)
+    place.backend.gpu.models.clear()  # those of earlier tests, which a failure would free too
     gc.collect()
     return device.live_bytes()
 
 
 @pytest.mark.parametrize("work", ["train", "cv", "predict", "evaluate"])
 def test_a_gpu_out_of_memory_says_how_much_and_frees_what_it_held(emulated, work, monkeypatch):
-    held, run, room = baseline(emulated), works(emulated)[work], 1000
+    held, run, spare = baseline(emulated), works(emulated)[work], 1000
     attempts = 0
     while (attempts := attempts + 1) < 20:
-        monkeypatch.setattr(device, "MEMORY_BYTES", held + room)
+        monkeypatch.setattr(device, "MEMORY_BYTES", held + spare)
         try:
             result = run()
             break
@@ -51,8 +53,8 @@ def test_a_gpu_out_of_memory_says_how_much_and_frees_what_it_held(emulated, work
             assert device.live_bytes() == held  # though the error is still at hand
             sizes = re.search(r"least ([\d,.]+) (\w+), and .* is free.*device='cpu'", str(error))
         needed = float(sizes[1].replace(",", "")) * {"bytes": 1, "MB": 1e6}[sizes[2]]
-        assert needed > 0.95 * room
-        room = int(max(needed, 3 * room))
+        assert needed > 0.95 * spare
+        spare = int(max(needed, 3 * spare))
     assert attempts > 1
     assert emulated.backend.gpu.device.counts["release"] >= attempts - 1
     assert result == works(Place("numpy"))[work]()
@@ -139,6 +141,7 @@ def growth_over_fits(n_fits, after_each=lambda model: None):
             model.predict(X)
             after_each(model)
         gc.collect()
+        sys._clear_type_cache()  # it keeps up to 4,096 names that C code has looked up
         n_threads, n_files = (len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd"))
         return np.array(
             [tracemalloc.get_traced_memory()[0], len(gc.get_objects()), n_threads, n_files]
