@@ -39,7 +39,7 @@ STORAGE = np.dtype([(name, "i4") for name in ("column", "shift", "size", "defaul
 
 # The rule for one feature in one node: its weights may only fall, are free, or may only rise from
 # left to right; or the feature may not be used; or its bins are categories, of which one or a set
-# goes left.
+# goes left. Both categorical rules are at least ONE_CATEGORY.
 FALLING, FREE, RISING, BARRED, ONE_CATEGORY, CATEGORY_SETS = -1, 0, 1, 2, 3, 4
 MAX_SET_CATEGORIES = 255
 SET_WORDS = 8

@@ -20,8 +20,10 @@ How a text column becomes a split:
    their rarity (encoding/statistics.py).
 4. binning/ gives each category number its own bin, and cuts statistics at quantiles, like any other
    numbers.
-5. A backend sums the gradients in each bin, and searches those histograms for the best split (see
-   backends/reference/split.py): a set of bins for category numbers, and otherwise a threshold.
-6. The model keeps the lookups, and `encode` applies them to new rows. An unseen category counts as
+5. `constraints_for` in boosting/settings.py gives each feature of category numbers its rule: one
+   category against the rest if there are very few, and otherwise a set of them.
+6. A backend sums the gradients in each bin, and searches those histograms for the best split (see
+   backends/reference/split.py): bins by that rule for category numbers, and otherwise a threshold.
+7. The model keeps the lookups, and `encode` applies them to new rows. An unseen category counts as
    a missing value.
 """

@@ -19,7 +19,7 @@ def _mean(rows: TargetRows, terms: Array) -> float:
     return float(rows.vectors.totals(terms)[0]) / rows.total_weight
 
 
-def _averaging(rows: TargetRows, formula: Formula, *settings: Any, raw: bool = False) -> Scorer:
+def mean_scorer(rows: TargetRows, formula: Formula, *settings: Any, raw: bool = False) -> Scorer:
     """The mean of `formula(prediction, label, *settings, weight)`; if `raw`, with the raw score.
 
     A setting is a number, or a list with one for each output.
@@ -46,8 +46,9 @@ def mean_of(formula: Formula, raw: bool = False) -> Callable[[TargetRows, Output
     """A `Measure.scorer` for the mean of `formula(prediction, label, weight)`.
 
     The formula multiplies by the weight itself. If `raw`, it gets the score before the link.
+    For a formula with parameters, call `mean_scorer` from a function such as `huber` below.
     """
-    return lambda rows, outputs: _averaging(rows, formula, raw=raw)
+    return lambda rows, outputs: mean_scorer(rows, formula, raw=raw)
 
 
 logloss = mean_of(losses.logistic_loss, raw=True)
@@ -55,27 +56,27 @@ error = mean_of(losses.logistic_error, raw=True)
 
 
 def rmse(rows: TargetRows, outputs: Outputs) -> Scorer:
-    squares = _averaging(rows, losses.squared_error)
+    squares = mean_scorer(rows, losses.squared_error)
     return lambda scored: math.sqrt(squares(scored))
 
 
 def mae(rows: TargetRows, outputs: Outputs) -> Scorer:
-    return _averaging(rows, losses.pinball, 1.0, 1.0)
+    return mean_scorer(rows, losses.pinball, 1.0, 1.0)
 
 
 def pinball(rows: TargetRows, outputs: Outputs, quantile: float | None = None) -> Scorer:
     quantiles = outputs.params.quantile_alpha or defaults.QUANTILES
     below = ([quantile] if quantile else quantiles) * outputs.count  # one may serve all outputs
-    return _averaging(rows, losses.pinball, below, [1.0 - share for share in below])
+    return mean_scorer(rows, losses.pinball, below, [1.0 - share for share in below])
 
 
 def huber(rows: TargetRows, outputs: Outputs, delta: float | None = None) -> Scorer:
-    return _averaging(rows, losses.huber, delta or outputs.params.huber_delta or 1.0)
+    return mean_scorer(rows, losses.huber, delta or outputs.params.huber_delta or 1.0)
 
 
 def tweedie_deviance(rows: TargetRows, outputs: Outputs, power: float | None = None) -> Scorer:
     power = power or outputs.params.tweedie_variance_power or defaults.TWEEDIE_POWER
-    return _averaging(rows, losses.tweedie_deviance, power)
+    return mean_scorer(rows, losses.tweedie_deviance, power)
 
 
 def class_weighted_logloss(
@@ -84,7 +85,7 @@ def class_weighted_logloss(
     positive_share = fmean(map(rows.targets.mean, rows.targets.labels))
     mean_factor = (positive_share * positive + (1 - positive_share) * negative) or 1.0
     formula = losses.class_weighted_logistic_loss
-    return _averaging(rows, formula, negative / mean_factor, positive / mean_factor, raw=True)
+    return mean_scorer(rows, formula, negative / mean_factor, positive / mean_factor, raw=True)
 
 
 def _label_positions(rows: TargetRows) -> Array:

@@ -21,13 +21,17 @@ To add one:
                return self.apply_by_output(rows, expectile_derivatives, scores)
 
    `gbdt_gpu.formulas` says what a formula may do. `base.Objective` says what else you can set: a
-   link, a domain for the labels, a metric of its own. `regression.Poisson` is a short example with
-   a link, and tests/objectives/test_adding.py has one with a new link and a new metric.
+   domain for the labels, a metric of its own, a link. A log link is three attributes:
+   `loss = GIVEN_WITH_LOG_LINK`, `longest_step = LINKED_STEP` and `reach = LINKED_REACH`.
+   tests/objectives/test_adding.py has an objective with a new link and a new metric.
 2. Add the line `register("expectile:Expectile")` below.
 3. If it takes a parameter, declare that in params/table.py with a default of None, name it in the
    class's `settings`, and read it from `self.params`.
-4. Run `make docs`, describe the loss in the manual's table of objectives, and add its lines to
+4. Add a `Task` to tests/tasks.py, which tests it on every backend, and its lines to
    tests/public_names.txt (`python -m tests.test_public_names` prints them).
+5. Describe it in docs/objectives.md, and run `make docs`. If XGBoost or LightGBM has the same loss,
+   translate its name in interop/params/ and docs/migrating.md. To have the images compile it ahead,
+   add it to docker/jobs.py.
 """
 
 from pkgutil import resolve_name

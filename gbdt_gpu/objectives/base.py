@@ -133,7 +133,10 @@ class Objective(ABC):
 
     @property
     def is_linked(self) -> bool:
-        """Whether predictions are a function of the scores, as they may be for a user's loss."""
+        """Whether a link lies between scores and predictions, as it may for a user's loss.
+
+        An objective says that it has one by setting a finite `reach`.
+        """
         return self.reach < math.inf or callable(self.params.objective)
 
     def check(self, targets: Targets) -> None:

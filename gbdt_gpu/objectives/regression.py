@@ -26,7 +26,8 @@ from gbdt_gpu.params import Params, defaults
 
 # In place of a mean of zero, whose logarithm would be minus infinity.
 _LEAST_MEAN = 1e-15
-# Huber: in a leaf of about this many rows, all may be outliers.
+# Huber: a leaf's rows may all be outliers, so its step is damped. The damping falls to 1/e at this
+# many rows, and is gone at twice as many.
 _FEW_ROWS = 10
 
 

@@ -1,4 +1,4 @@
-"""A new objective is one file in gbdt_gpu/objectives/, and one line of registration."""
+"""The code of a new objective is one file in gbdt_gpu/objectives/, and one line to register it."""
 
 import sys
 from unittest import mock

@@ -158,7 +158,7 @@ def growth_over_fits(n_fits, after_each=lambda model: None):
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux")
 def test_small_fits_leave_host_memory_as_it_was():
-    allowed = np.array([64 << 10, 100, 0, 0])
+    allowed = np.array([8 << 10, 100, 0, 0])
     assert (growth_over_fits(300) <= allowed).all()
     # The measure would show one small array kept from each fit.
     leaked = []

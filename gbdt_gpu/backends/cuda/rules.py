@@ -9,7 +9,7 @@ from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import BARRED, RULE, STORAGE
+from gbdt_gpu.backends.records import ONE_CATEGORY, RULE, STORAGE
 from gbdt_gpu.backends.resident import ResidentPlan
 
 
@@ -26,7 +26,7 @@ class DeviceRules:
     ) -> None:
         self._gpu, self._plan, self._histograms = gpu, plan, histograms
         self._whole_layout, n_places = whole_layout, whole_layout.n_places
-        n_categories = int(np.count_nonzero(plan.rules[whole_layout.features] > BARRED))
+        n_categories = int(np.count_nonzero(plan.rules[whole_layout.features] >= ONE_CATEGORY))
         self.has_categories = n_categories > 0
         self._storage = gpu.empty(n_places, STORAGE)
         self._category_places = gpu.empty(n_categories, np.int64)
@@ -57,7 +57,7 @@ class DeviceRules:
 
     def follow_columns(self) -> None:
         gpu, whole, features = self._gpu, self._whole_layout, self._histograms.layout.features
-        places = np.flatnonzero(self._plan.rules[features] > BARRED)
+        places = np.flatnonzero(self._plan.rules[features] >= ONE_CATEGORY)
         self.blocks_a_node = max(1, len(places))
         self.arguments: Arguments = {
             "rules": self._rules,

@@ -7,7 +7,7 @@ from gbdt_gpu.backends.cuda.histogram import Histograms, batch_arguments
 from gbdt_gpu.backends.cuda.launching import Arguments, Kernel
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
-from gbdt_gpu.backends.records import BARRED, RULE, SPLIT
+from gbdt_gpu.backends.records import BARRED, ONE_CATEGORY, RULE, SPLIT
 
 _WARP = 32
 
@@ -58,7 +58,7 @@ class SplitSearch:
             "tally": tally,
             "candidates": candidates,
         }
-        scan(self._gpu, arguments, categories=rules is not None and rules.max() > BARRED)
+        scan(self._gpu, arguments, categories=rules is not None and rules.max() >= ONE_CATEGORY)
         return candidates
 
     def subtract(self, sibling_pairs: DeviceArray) -> None:

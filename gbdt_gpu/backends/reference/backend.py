@@ -101,9 +101,9 @@ class ReferenceWorkspace(HostWorkspace):
                 self._chosen, self._gradients[pair["channel"]], rows
             )
 
-    def _search(self, pair: np.void, member: int, rules: np.ndarray | None) -> split.Search:
+    def _search(self, pair: np.void, member: int, rules: np.ndarray | None) -> split.NodeSearch:
         layout, pool = self._chosen.layout, self._histograms
-        return split.Search(
+        return split.NodeSearch(
             layout=layout,
             pair=pair,
             member=member,

@@ -31,7 +31,7 @@ from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 
 
 @dataclass(frozen=True)
-class Search:
+class NodeSearch:
     """One member of a SIBLING_PAIR, and what its search looks at."""
 
     layout: BinLayout
@@ -42,7 +42,7 @@ class Search:
     rules: np.ndarray
 
 
-def _category_sets(search: Search, place: int) -> np.ndarray:
+def _category_sets(search: NodeSearch, place: int) -> np.ndarray:
     """[b, c] says whether present bin c goes left in the candidate of bin b."""
     gradients, hessians = search.histogram[search.layout.bin_range(place)].T
     is_present = np.arange(len(hessians)) != MISSING_BIN
@@ -54,19 +54,19 @@ def _category_sets(search: Search, place: int) -> np.ndarray:
     return (rank <= rank[:, None]) & used & used[:, None]
 
 
-def _left_sums(search: Search, sums: np.ndarray, first_bin: np.ndarray) -> np.ndarray:
+def _left_sums(search: NodeSearch, sums: np.ndarray, first_bin: np.ndarray) -> np.ndarray:
     """What goes left for each bin: [bin, 0] without the missing values, and [bin, 1] with."""
     # The running sum may wrap around across features, which the subtraction undoes.
     running = np.cumsum(sums)
     present = running - running[first_bin]
-    for place in np.flatnonzero(search.rules > BARRED).tolist():
+    for place in np.flatnonzero(search.rules >= ONE_CATEGORY).tolist():
         bins = search.layout.bin_range(place)
         present[bins] = _category_sets(search, place) @ sums[bins]
     return np.stack([present, present + sums[first_bin]], axis=1)
 
 
 @np.errstate(all="ignore")
-def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _candidates(search: NodeSearch, shared: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Scores (NONE where not allowed), left gradients and left hessians, each shaped (bins, 2)."""
     layout, pair = search.layout, search.pair
     place = np.repeat(np.arange(layout.n_places), layout.sizes)
@@ -91,7 +91,7 @@ def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, n
 
     bins, present = np.arange(layout.n_bins), left_hessian[:, 0]
     divides = (present > 0) & (
-        (present < present[last_bin]) | (bins == last_bin) | (rule[:, 0] > BARRED)
+        (present < present[last_bin]) | (bins == last_bin) | (rule[:, 0] >= ONE_CATEGORY)
     )
     allowed = (bins > first_bin if shared else divides)[:, None] & (rule != BARRED)
     allowed = allowed & np.isfinite(score)
@@ -106,7 +106,7 @@ def _candidates(search: Search, shared: bool) -> tuple[np.ndarray, np.ndarray, n
     return np.where(allowed, score, NONE), left_gradient, left_hessian
 
 
-def best_split(search: Search) -> tuple[Any, ...]:
+def best_split(search: NodeSearch) -> tuple[Any, ...]:
     """The fields of a SPLIT."""
     layout = search.layout
     score, left_gradient, left_hessian = _candidates(search, search.pair["pinned"] != NONE)
@@ -120,7 +120,7 @@ def best_split(search: Search) -> tuple[Any, ...]:
     best = tied_bins[winner], missing_left
     bin_ = tied_bins[winner] - layout.offsets[place]
     left = np.zeros(32 * SET_WORDS, bool)
-    if search.rules[place] > BARRED:
+    if search.rules[place] >= ONE_CATEGORY:
         hessians = search.histogram[layout.bin_range(place), 1]
         left[: len(hessians)] = _category_sets(search, place)[bin_]
         if search.rules[place] == CATEGORY_SETS:
@@ -133,6 +133,6 @@ def best_split(search: Search) -> tuple[Any, ...]:
     return score[best], *sums, layout.features[place], bin_, missing_left, categories
 
 
-def tally(search: Search) -> np.ndarray:
+def tally(search: NodeSearch) -> np.ndarray:
     gains = np.maximum(_candidates(search, shared=True)[0] - search.pair["floor"], 0)
     return (gains * search.pair["tally_scale"]).astype(np.int64)

@@ -32,7 +32,7 @@ class Scratch(NamedTuple):
         return cls(np.empty((workers, *scan.WORK_SHAPE), np.int64), counts, trials)
 
 
-class Search(NamedTuple):
+class SearchBatch(NamedTuple):
     """A batch of sibling pairs, what is to be done for it, and where the results go."""
 
     sibling_pairs: np.ndarray
@@ -48,7 +48,7 @@ class Search(NamedTuple):
 
 
 @inline
-def home_of(search: Search, plan: Plan, index: int, side: int) -> int:
+def home_of(search: SearchBatch, plan: Plan, index: int, side: int) -> int:
     """Where a member's histogram lies once its pair has subtracted."""
     siblings = search.sibling_pairs[index]
     is_built = (plan.built[index] == siblings.node) == (side == 0)
@@ -57,7 +57,7 @@ def home_of(search: Search, plan: Plan, index: int, side: int) -> int:
 
 @inline
 def start_member(
-    search: Search,
+    search: SearchBatch,
     index: int,
     side: int,
     home: int,
@@ -142,7 +142,7 @@ def search_tiles(
     call: SharedCall,
     rows: Rows,
     plan: Plan,
-    search: Search,
+    search: SearchBatch,
     tallies: np.ndarray,
     scratches: Scratch,
     counter: np.ndarray,

@@ -14,7 +14,15 @@ from gbdt_gpu.backends.cpu.splits.categories import (
     record_categories,
     sum_categories,
 )
-from gbdt_gpu.backends.records import BARRED, BIN_COUNT, CATEGORY_SETS, FREE, MISSING_BIN, NONE
+from gbdt_gpu.backends.records import (
+    BARRED,
+    BIN_COUNT,
+    CATEGORY_SETS,
+    FREE,
+    MISSING_BIN,
+    NONE,
+    ONE_CATEGORY,
+)
 from gbdt_gpu.formulas.gain import bounded_split_score, split_score
 
 # Scratch space for one feature. Its rows hold the running gradients and hessians, the scores, the
@@ -199,7 +207,9 @@ def _score_bins(
     is_symmetric, all_present = siblings["pinned"] != NONE or len(member.tally) > 0, hessians[last]
     for bin_ in range(len(scores)):
         present, score = hessians[bin_], scores[bin_]
-        divides = (present > 0) & ((present < all_present) | (bin_ == last) | (rule > BARRED))
+        divides = (present > 0) & (
+            (present < all_present) | (bin_ == last) | (rule >= ONE_CATEGORY)
+        )
         lighter = min(present + missing[1], total[1] - present - missing[1])
         allowed = (is_symmetric | divides) & (lighter >= min_hessian) & (score < np.inf)
         scores[bin_] = score if allowed else NONE
@@ -270,7 +280,7 @@ def scan_feature(
         order = work[3, : order_categories(histogram, siblings["smoothing"], scores, work[3])]
     for summed, work_row in ((histogram, 0), (counts, 4)):
         _present_sums(summed, np.int64(0), work[work_row], work[work_row + 1])  # type: ignore[arg-type]
-        if rule > BARRED and len(summed):
+        if rule >= ONE_CATEGORY and len(summed):
             sum_categories(summed, rule, order, work[work_row], work[work_row + 1])
     is_symmetric = siblings["pinned"] != NONE or len(tally) > 0
     for missing_left in range(1 + (is_symmetric or histogram[MISSING_BIN, 1] > 0)):

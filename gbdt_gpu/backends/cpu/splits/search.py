@@ -7,7 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu import binning
 from gbdt_gpu.backends.cpu.histograms import dense, sparse
 from gbdt_gpu.backends.cpu.runtime import thread_pool
-from gbdt_gpu.backends.cpu.splits.dense import Scratch, Search, finish, search_tiles
+from gbdt_gpu.backends.cpu.splits.dense import Scratch, SearchBatch, finish, search_tiles
 from gbdt_gpu.backends.cpu.splits.sparse import search_parts
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import BARRED, RULE, SIBLING_PAIR, SPLIT, Problem
@@ -126,7 +126,7 @@ class Searcher:
         plan, workers = self._plan(sibling_pairs, build)
         task_bests = np.zeros((count, 2, self._n_tasks), SPLIT)
         rules = np.empty((count, 2, 0), RULE) if rules is None else rules
-        search = Search(
+        search = SearchBatch(
             sibling_pairs, rules, self._pool, self._homes, build, scan, keeps_bounds, task_bests
         )
         workers = min(workers, count * self._n_tasks)

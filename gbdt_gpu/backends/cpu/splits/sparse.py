@@ -15,7 +15,7 @@ from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsig
 from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call
 from gbdt_gpu.backends.cpu.splits import scan
-from gbdt_gpu.backends.cpu.splits.dense import Search, home_of, start_member
+from gbdt_gpu.backends.cpu.splits.dense import SearchBatch, home_of, start_member
 from gbdt_gpu.backends.records import BARRED, FREE, NONE
 
 
@@ -88,7 +88,7 @@ def search_parts(
     call: SharedCall,
     rows: Rows,
     plan: Plan,
-    search: Search,
+    search: SearchBatch,
     tallies: np.ndarray,
     works: np.ndarray,
     counter: np.ndarray,
