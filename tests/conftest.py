@@ -27,6 +27,24 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# The emulated cards differ only in the shapes of their launches. So the tests of the kernels, and
+# of equal models, run on both, and those of the code above them on the larger card alone.
+ON_BOTH_CARDS = (
+    "tests/backends/",
+    "tests/boosting/test_same_model.py",
+    "tests/data/binning/test_sparse.py::test_every_kind_of_storage",
+    "tests/training/test_devices.py::test_the_self_test_passes",
+)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [
+        item
+        for item in items
+        if "emulated64k" not in item.name or item.nodeid.startswith(ON_BOTH_CARDS)
+    ]
+
+
 def pytest_collection_finish():
     """The modules and tests last for the whole run: spare the collector from walking them."""
     gc.collect()

@@ -1,10 +1,12 @@
 """Too little memory, and a GPU that fails."""
 
 import gc
+import json
 import os
 import re
+import subprocess
 import sys
-import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -132,37 +134,15 @@ def test_limits_are_named(monkeypatch):
         Place("cpu").train(X, Y, **PARAMS).predict(X)
 
 
-def growth_over_fits(n_fits, after_each=lambda model: None):
-    """In bytes, objects, threads and files. Python, NumPy and Numba all report to tracemalloc."""
-
-    def holdings_after(count):
-        for seed in range(count):
-            model = Place("cpu", 2).train(X, Y, subsample=0.9, random_state=seed, **PARAMS)
-            model.predict(X)
-            after_each(model)
-        gc.collect()
-        sys._clear_type_cache()  # it keeps up to 4,096 names that C code has looked up
-        n_threads, n_files = (len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd"))
-        return np.array(
-            [tracemalloc.get_traced_memory()[0], len(gc.get_objects()), n_threads, n_files]
-        )
-
-    holdings_after(2)  # compiles, which would be slow to trace
-    tracemalloc.start()
-    try:
-        before = holdings_after(20)
-        return holdings_after(n_fits) - before
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux")
 def test_small_fits_leave_host_memory_as_it_was():
+    """In a new process: other tests leave threads and caches behind, which allocate too."""
+    command = [sys.executable, "-m", "tests.training.leaks"]
+    growth = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
     allowed = np.array([8 << 10, 100, 0, 0])
-    assert (growth_over_fits(300) <= allowed).all()
+    assert (growth["plain"] <= allowed).all()
     # The measure would show one small array kept from each fit.
-    leaked = []
-    assert growth_over_fits(100, lambda model: leaked.append(model.predict(X)))[0] > allowed[0]
+    assert growth["planted leak"][0] > allowed[0]
 
 
 def test_small_fits_leave_device_memory_as_it_was(emulated):
