@@ -28,7 +28,8 @@ def with_words(arguments):
     words = np.array([f"w{number}" for number in np.round(np.nan_to_num(X[:, 0]) * 30)], object)
     few = np.where(np.arange(len(X)) < 45, None, np.where(X[:, 1] > 0, "up", "down"))
     few[-9:] = "only here"
-    day = pd.to_datetime(np.where(np.arange(len(X)) < 41, np.nan, np.round(X[:, 3] * 9)), unit="D")
+    day = np.where(np.arange(len(X)) < 41, np.nan, np.round(X[:, 3] * 9))
+    day = day.astype("datetime64[D]").astype("datetime64[ns]")  # pandas 2.2 can trip over NaN
     return arguments | {"X": pd.DataFrame(X, columns=[*"abcd"]).assign(e=words, f=few, g=day)}
 
 
