@@ -27,8 +27,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# The emulated cards differ only in the shapes of their launches. So the tests of the kernels, and
-# of equal models, run on both, and those of the code above them on the larger card alone.
+# The emulated cards differ only in the shapes of their launches. So only these tests run on both,
+# and all others on the larger card alone.
 ON_BOTH_CARDS = (
     "tests/backends/",
     "tests/boosting/test_same_model.py",

@@ -12,10 +12,10 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.ensemble import parsing, storage
-from tests.ensemble import released
+from tests.ensemble import stored_fits
 
 COUNT = int(os.environ.get("GBDT_GPU_FUZZ", "1000"))
-CHECKPOINT = released.FOLDER / "checkpoint_1.json"
+CHECKPOINT = stored_fits.FOLDER / "checkpoint_1.json"
 ODD = [
     *(0, 1, 2, 3, -1, -2, 5, 255, 256, 2**31 - 1, 2**31, 2**63, -(2**63), 10**400),
     *(0.5, -0.0, 1e308, -1e308, float("nan"), float("inf"), True, False, None, [], [[]], {}),
@@ -79,7 +79,7 @@ def files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["checkpoint", "c45", "adaboost"])
 def test_models(files, name):
     used = 0
-    for path in files(COUNT, 0, released.FOLDER / f"{name}_1.json"):
+    for path in files(COUNT, 0, stored_fits.FOLDER / f"{name}_1.json"):
         try:
             model = gg.load(path)
         except ValueError as error:
@@ -88,13 +88,15 @@ def test_models(files, name):
             raise
         model.save(path)
         try:
-            predicted = model.predict(released.X, device="cpu")
+            predicted = model.predict(stored_fits.X, device="cpu")
         except (ValueError, TypeError) as error:
             if "column" in str(error) or "features" in str(error):
                 continue
             raise
         # NumPy checks every index that the compiled loop trusts.
-        assert np.array_equal(predicted, model.predict(released.X, device="numpy"), equal_nan=True)
+        assert np.array_equal(
+            predicted, model.predict(stored_fits.X, device="numpy"), equal_nan=True
+        )
         if model.learner != "gbdt":
             fitted = gg.classic.load(path)
             assert all(tree.to_rules() for tree in getattr(fitted, "estimators_", [fitted]))
@@ -107,7 +109,7 @@ def test_checkpoints(files):
     resumed = 0
     for path in files(COUNT // 5, 1):
         try:
-            resumed += released.fit("cpu", checkpoint=path).n_rounds > 0
+            resumed += stored_fits.fit("cpu", checkpoint=path).n_rounds > 0
         except (ValueError, TypeError) as error:
             if isinstance(error, TypeError) and "in training" not in str(error):
                 raise

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import gbdt_gpu as gg
 from gbdt_gpu.ensemble import checkpoints, storage
 from tests import tables
-from tests.ensemble import released
+from tests.ensemble import stored_fits
 
 X = np.array([[0, np.inf], [1, -np.inf], [2, np.nan], [np.nan, 1], [4, 2], [5, 2]] * 3)
 Y = ["a", "б", "c", "a", "c", "б"] * 3
@@ -51,47 +51,51 @@ def test_every_place_writes_the_same_file(place, path):
 
 @pytest.mark.parametrize(
     ("name", "rows"),
-    [("model_1", X), ("model_2", X), ("statistics_1", released.SHOPS)]
-    + [(name, released.X) for name in ("checkpoint_1", "checkpoint_2", "c45_1", "adaboost_1")],
+    [("model_1", X), ("model_2", X), ("statistics_1", stored_fits.SHOPS)]
+    + [(name, stored_fits.X) for name in ("checkpoint_1", "checkpoint_2", "c45_1", "adaboost_1")],
 )
 def test_a_stored_file_opens_and_predicts_as_it_did(place, name, rows):
-    expected = json.loads((released.FOLDER / f"{name}.predictions.json").read_text())
-    model = gg.load(released.FOLDER / f"{name}.json")
+    expected = json.loads((stored_fits.FOLDER / f"{name}.predictions.json").read_text())
+    model = gg.load(stored_fits.FOLDER / f"{name}.json")
     assert model.predict(rows[:6], **place.params).tolist() == expected
 
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_checkpoint_resumes(place, path, version):
-    path.write_bytes((released.FOLDER / f"checkpoint_{version}.json").read_bytes())
+    path.write_bytes((stored_fits.FOLDER / f"checkpoint_{version}.json").read_bytes())
     kept, rounds = gg.load(path), []
-    model = released.fit(place.device, checkpoint=path, callbacks=lambda s: rounds.append(s.round))
+    model = stored_fits.fit(
+        place.device, checkpoint=path, callbacks=lambda s: rounds.append(s.round)
+    )
     assert (rounds, model.classes) == ([4, 5], kept.classes)
-    assert (model.predict_leaves(released.X)[:, :9] == kept.predict_leaves(released.X)).all()
+    assert (model.predict_leaves(stored_fits.X)[:, :9] == kept.predict_leaves(stored_fits.X)).all()
 
 
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_version_1_statistics_resume_without_their_rows_own_labels(path, is_saved):
-    path.write_bytes((released.FOLDER / "statistics_1.json").read_bytes())
-    kept, X, y = gg.load(path), released.SHOPS, released.SALES
-    data = gg.load_dataset(released.FOLDER / "statistics_1.bins") if is_saved else gg.Dataset(X, y)
-    model = gg.train(released.SHOP_PARAMS, data, checkpoint=path)
+    path.write_bytes((stored_fits.FOLDER / "statistics_1.json").read_bytes())
+    kept, X, y = gg.load(path), stored_fits.SHOPS, stored_fits.SALES
+    data = (
+        gg.load_dataset(stored_fits.FOLDER / "statistics_1.bins") if is_saved else gg.Dataset(X, y)
+    )
+    model = gg.train(stored_fits.SHOP_PARAMS, data, checkpoint=path)
     assert (model.predict(X, iteration_range=(0, 3)) == kept.predict(X)).all()
     # The roots' values follow from the scores that the first three rounds left.
-    expected = json.loads((released.FOLDER / "statistics_1.fourth_root.json").read_text())
+    expected = json.loads((stored_fits.FOLDER / "statistics_1.fourth_root.json").read_text())
     assert tables.trees(model)[3]["value"][0] == expected
 
 
 def test_a_version_1_dataset_gives_a_model_without_singletons(path):
-    data = gg.load_dataset(released.FOLDER / "statistics_1.bins")
-    gg.train(released.SHOP_PARAMS | {"n_estimators": 30}, data).save(path)
+    data = gg.load_dataset(stored_fits.FOLDER / "statistics_1.bins")
+    gg.train(stored_fits.SHOP_PARAMS | {"n_estimators": 30}, data).save(path)
     assert "once" not in path.read_text()
-    assert gg.load(path).predict(released.SHOPS) == pytest.approx(released.SALES, abs=0.5)
+    assert gg.load(path).predict(stored_fits.SHOPS) == pytest.approx(stored_fits.SALES, abs=0.5)
 
 
 def test_each_format_version_has_a_stored_file():
     for kind, module in [("model", storage), ("checkpoint", checkpoints)]:
         for version in range(1, module.VERSION + 1):
-            assert (released.FOLDER / f"{kind}_{version}.json").exists()
+            assert (stored_fits.FOLDER / f"{kind}_{version}.json").exists()
 
 
 def test_a_file_cut_at_any_point_is_refused(path):
