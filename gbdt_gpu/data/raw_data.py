@@ -21,7 +21,7 @@ from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 from gbdt_gpu.data.targets.identifiers import queries_of_sizes
 from gbdt_gpu.data.targets.targets import Targets, as_weights
-from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
+from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData, storage_key
 from gbdt_gpu.params import Params
 
 _MAX_ROWS = 2**31 - 1
@@ -170,7 +170,7 @@ class RawData(TrainingData):
             return bin_table(backend, values, targets, params, category_counts, budget)
 
         def settings_of(encoding: Encoding) -> object:
-            storage = backend.name, budget if budget and budget.limit else None
+            storage = storage_key(backend, budget)
             only_sets = means_of is None and bool(encoding.categories)
             return storage, only_sets, self.bin_settings(params, means_of, encoding)
 

@@ -48,6 +48,11 @@ class BinnedFeatures(NamedTuple):
     barred: tuple[int, ...] = ()
 
 
+def storage_key(backend: Backend, budget: Budget | None) -> tuple[str, Budget | None]:
+    """Where bins are held. A later fit can reuse them only if its key is the same."""
+    return backend.name, budget if budget and budget.limit else None
+
+
 class FitCache:
     """The bins and the parsed text of the last fit, each with the settings that made it."""
 

@@ -142,9 +142,10 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
             data = read(X, y, weight=sample_weight, base_margin=base_margin)
         else:
             classes, indices = _classes_and_indices(y, initial)
-            read = partial(_read_classes, classes=tuple(map(storable, classes)))
+            stored_classes = tuple(map(storable, classes))
+            read = partial(_read_classes, classes=stored_classes)
             data = RawData.read(X, indices, sample_weight, base_margin=base_margin)
-            data = replace(data, classes=tuple(map(storable, classes)))
+            data = replace(data, classes=stored_classes)
         valid = read_eval_sets(
             eval_set, read, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
         )

@@ -22,7 +22,7 @@ from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.external.temporary_files import reporting_full_disk
 from gbdt_gpu.data.raw_data import refuse_without_values
 from gbdt_gpu.data.table.host_tables import HostTable
-from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
+from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData, storage_key
 from gbdt_gpu.ensemble import binned_file
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import Location, PathLike, atomic_write, locate, require_writable
@@ -178,7 +178,7 @@ class SavedBins(TrainingData):
                     f"{self.path.name} was binned with {name} {recorded}, not {value}; "
                     "train with the same, or save the dataset again"
                 )
-        settings = backend.name, budget if budget and budget.limit else None
+        settings = storage_key(backend, budget)
         if cache.binned is None or cache.binned_with != settings:
             cache.binned = None  # free the old bins first
             encoding = _with_version_1_counts_mended(schema.encoding)
