@@ -30,37 +30,50 @@ softmax_norms(const double* scores, i64 n_rows, i32 n_outputs, double* norms) {
   }
 }
 
-// Measures the gradients, stores them, or both. `bounds` (or null) is shaped (outputs, 2), starts
-// as zeros, and gets the largest magnitudes. With `scales`, it fills `quanta` and gives all rows to
-// each output's root. With `is_stale`, it leaves out the outputs that are not. `label_stride` is 0
-// if outputs share labels.
+__device__ __forceinline__ void measure(Magnitudes& of_thread, double value) {
+  const u64 size = magnitude(value);
+  of_thread.largest = greater(of_thread.largest, size);
+  of_thread.sum_exponents += size >> FRACTION_BITS;
+  of_thread.n_nonzero += size != 0;
+}
+
+// The whole warp must call it.
+__device__ __forceinline__ void report(const Magnitudes& of_thread, Magnitudes* of_all) {
+  const Magnitudes of_warp = {warp_max(of_thread.largest), warp_sum(of_thread.sum_exponents),
+                              warp_sum(of_thread.n_nonzero)};
+  if (threadIdx.x % WARP) return;
+  atomicMax(&of_all->largest, of_warp.largest);
+  atomicAdd(&of_all->sum_exponents, of_warp.sum_exponents);
+  atomicAdd(&of_all->n_nonzero, of_warp.n_nonzero);
+}
+
+// Measures the gradients, stores them, or both. `magnitudes` (or null) is shaped (outputs, 2), and
+// starts as zeros. With `scales`, it fills `quanta` and gives all rows to each output's root. With
+// `is_stale`, it leaves out the outputs that are not. `label_stride` is 0 if outputs share labels.
 extern "C" __global__ void __launch_bounds__(256, 3)
 compute_gradients(const double* scores, const double* norms, const double* labels, i64 label_stride,
-                  const double* weights, i64 n_rows, u64* bounds, const double* scales,
+                  const double* weights, i64 n_rows, Magnitudes* magnitudes, const double* scales,
                   const i32* is_stale, Quanta* quanta, u32* order, Span* spans) {
   if (is_stale && !is_stale[blockIdx.y]) return;
   labels += blockIdx.y * label_stride;
   const i64 first = blockIdx.y * n_rows;
   const double gradient_scale = scales ? scales[2 * blockIdx.y] : 0;
   const double hessian_scale = scales ? scales[2 * blockIdx.y + 1] : 0;
-  u64 gradient = 0, hessian = 0;
+  Magnitudes gradients = {}, hessians = {};
 #pragma unroll 1
   for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
     const double2 pair = weighted_derivatives(scores, norms, labels, weights, n_rows, row);
-    gradient = greater(gradient, magnitude(pair.x));
-    hessian = greater(hessian, magnitude(pair.y));
+    measure(gradients, pair.x);
+    measure(hessians, pair.y);
     if (!scales) continue;
     quanta[first + row] = {__double2int_rn(pair.x * gradient_scale),
                            greater(__double2int_rn(pair.y * hessian_scale), 1)};
     order[first + row] = (u32)row;
   }
   if (scales && thread_in_grid() == 0) spans[blockIdx.y] = {first, first + n_rows};
-  if (!bounds) return;
-  gradient = warp_max(gradient), hessian = warp_max(hessian);
-  if (threadIdx.x % WARP == 0) {
-    atomicMax(bounds + 2 * blockIdx.y, gradient);
-    atomicMax(bounds + 2 * blockIdx.y + 1, hessian);
-  }
+  if (!magnitudes) return;
+  report(gradients, magnitudes + 2 * blockIdx.y);
+  report(hessians, magnitudes + 2 * blockIdx.y + 1);
 }
 
 // Replaces scores with predictions.

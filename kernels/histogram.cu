@@ -26,10 +26,10 @@ build_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pa
     const int first_column = item % n_tiles * WIDTH;
     for (; first < stop; first += FLUSH_ROWS) {
       const u32* rows = order + spans[smaller_member(siblings, spans)].begin + first;
-      add_rows<GRADIENTS>(shared, tiles, n_rows, first_column, quanta + siblings.channel * n_rows,
-                          rows, lesser<u32>(stop - first, FLUSH_ROWS));
-      flush<GRADIENTS>(shared, column_offsets + first_column, n_columns - first_column,
-                       pool + siblings.slot * slot_size, false);
+      add_gradients(shared, tiles, n_rows, first_column, quanta, siblings, rows,
+                    lesser<u32>(stop - first, FLUSH_ROWS));
+      flush(shared, column_offsets + first_column, n_columns - first_column,
+            pool + siblings.slot * slot_size, siblings.is_narrow, false);
     }
   };
   // On a 64 KB device the tile takes all shared memory, so the work list borrows its first words.

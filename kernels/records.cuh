@@ -17,8 +17,15 @@ constexpr int SET_WORDS = 8;
 struct SiblingPair {
   i32 node, slot, sibling, sibling_slot, channel, count_slot;
   i32 pinned, pinned_missing_left;
-  i64 min_rows, min_hessian;
+  i64 is_narrow, min_rows, min_hessian;
   double reg_lambda, reg_alpha, lower[2], upper[2], smoothing, floor, tally_scale;
+};
+
+constexpr int FRACTION_BITS = 52;
+
+// `largest` holds the bits of a double.
+struct Magnitudes {
+  u64 largest, sum_exponents, n_nonzero;
 };
 
 struct Split {

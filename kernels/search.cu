@@ -16,7 +16,7 @@ constexpr int PANEL_BINS = PANEL_FEATURES * BIN_COUNT;
 
 // Turns the limbs into BinSums, column after column, in place. Each column starts at another bin,
 // so that a warp's writes meet different banks.
-__device__ __forceinline__ void limbs_to_sums(u32* shared) {
+__device__ __forceinline__ void limbs_to_sums(u32* shared, bool is_narrow) {
   constexpr int THREAD_BINS = PANEL_BINS / THREADS;
   const u32 thread = thread_afresh(), feature = thread % PANEL_FEATURES;
   const auto bin_of = [&](int k) {
@@ -28,8 +28,8 @@ __device__ __forceinline__ void limbs_to_sums(u32* shared) {
 #pragma unroll
     for (int k = 0; k < THREAD_BINS; k++) {
       const u32* low = panel + bin_of(k) * BIN_WORDS + feature;
-      bins[k] = {sum_of(low[0], low[PANEL_FEATURES]),
-                 sum_of(low[HESSIAN_WORD], low[HESSIAN_WORD + PANEL_FEATURES])};
+      bins[k] = {sum_of(low[0], low[PANEL_FEATURES], is_narrow),
+                 sum_of(low[HESSIAN_WORD], low[HESSIAN_WORD + PANEL_FEATURES], is_narrow)};
     }
     __syncthreads();
 #pragma unroll
@@ -73,15 +73,15 @@ build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* bat
     zeroed = !whole;
     if (COUNTED) {
       add_rows<ROW_COUNTS>(shared, tiles, n_rows, first_column, quanta, rows + first, stop - first);
-      flush<ROW_COUNTS>(shared, tile_offsets, n_columns - first_column,
-                        pool + siblings.count_slot * slot_size, whole);
+      flush(shared, tile_offsets, n_columns - first_column, pool + siblings.count_slot * slot_size,
+            true, whole);
     }
     do {
-      add_rows<GRADIENTS>(shared, tiles, n_rows, first_column, quanta + siblings.channel * n_rows,
-                          rows + first, lesser<u32>(stop - first, FLUSH_ROWS));
+      add_gradients(shared, tiles, n_rows, first_column, quanta, siblings, rows + first,
+                    lesser<u32>(stop - first, FLUSH_ROWS));
       if (whole) break;
-      flush<GRADIENTS>(shared, tile_offsets, n_columns - first_column,
-                       pool + siblings.slot * slot_size, false);
+      flush(shared, tile_offsets, n_columns - first_column, pool + siblings.slot * slot_size,
+            siblings.is_narrow, false);
     } while ((first += FLUSH_ROWS) < stop);
   };
   const auto scan = [&](int index, int first_column, bool whole) {
@@ -140,7 +140,7 @@ build_and_search(const SiblingPair* __restrict__ sibling_pairs, const Batch* bat
     if (whole && first) return;  // it is left to the block in whose stretch it begins
     build(sibling_pairs[index], first_column, whole, first, whole ? rows_of(item) : stop);
     if (whole) {
-      limbs_to_sums(shared);
+      limbs_to_sums(shared, sibling_pairs[index].is_narrow);
       __syncthreads();
     } else if (!arrives_last(arrived + item, stop - first, rows_of(item))) {
       return;

@@ -28,8 +28,8 @@ constexpr int HESSIAN_WORD = 2 * PANEL_FEATURES;
 // Fewer threads have more registers, and need more loads under way.
 constexpr int ROWS_IN_FLIGHT = THREADS * BLOCKS < 1024 ? 4 : 2;
 
-// A row count takes one atomic and not four: it is the sum of the gradient's two words.
-enum Summed { GRADIENTS, ROW_COUNTS };
+// A value takes four atomics for gradients, two for narrow ones, and one for a count of rows.
+enum Summed { GRADIENTS, NARROW_GRADIENTS, ROW_COUNTS };
 
 // Stops the compiler from working a pointer out anew, from all its terms, at every use.
 template <class T>
@@ -76,6 +76,11 @@ struct Lane {
         atomicAdd(first, 1u);
         continue;
       }
+      if (WHAT == NARROW_GRADIENTS) {
+        atomicAdd(first, (u32)pair.gradient);
+        atomicAdd(first + HESSIAN_WORD, (u32)pair.hessian);
+        continue;
+      }
       u32* second = (u32*)((char*)shared + (address ^ 4 * PANEL_FEATURES));
       atomicAdd(first, (u32)(pair.gradient >> shift));
       atomicAdd(first + HESSIAN_WORD, (u32)(pair.hessian >> shift));
@@ -102,7 +107,7 @@ __device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
   };
   const auto load_data = [&](int k) {
     bins[k] = __ldg(words + (u64)next_row[k] * (TILE_WIDTH / 4));
-    const u64 pair = WHAT == GRADIENTS ? __ldg((const u64*)quanta + next_row[k]) : 0;
+    const u64 pair = WHAT == ROW_COUNTS ? 0 : __ldg((const u64*)quanta + next_row[k]);
     pairs[k] = {(i32)pair, (i32)(pair >> 32)};
   };
 #pragma unroll
@@ -142,6 +147,19 @@ __device__ __forceinline__ void add_rows(u32* shared, const bin_t* tiles, i64 ta
   __syncthreads();
 }
 
+// The same for a sibling pair's gradients, at their width.
+__device__ __forceinline__ void add_gradients(u32* shared, const bin_t* tiles, i64 table_rows,
+                                              int first_column, const Quanta* quanta,
+                                              const SiblingPair& siblings, const u32* rows,
+                                              u32 n_rows) {
+  quanta += siblings.channel * table_rows;
+  if (siblings.is_narrow) {
+    add_rows<NARROW_GRADIENTS>(shared, tiles, table_rows, first_column, quanta, rows, n_rows);
+  } else {
+    add_rows<GRADIENTS>(shared, tiles, table_rows, first_column, quanta, rows, n_rows);
+  }
+}
+
 __device__ __forceinline__ void zero_tile(u32* shared) {
   for (int index = threadIdx.x; index < PANELS * PANEL_WORDS / 4; index += THREADS) {
     ((BinSums*)shared)[index] = {0, 0};
@@ -150,10 +168,9 @@ __device__ __forceinline__ void zero_tile(u32* shared) {
 
 // Adds the tile's sums to the slot, or `replaces` what is there, and leaves zeros behind. Four
 // lanes write two whole neighbouring bins, a sector of global memory. `offsets` starts at the
-// tile's first feature.
-template <Summed WHAT>
+// tile's first feature. Row counts are narrow.
 __device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_columns, BinSums* slot,
-                                      bool replaces) {
+                                      bool is_narrow, bool replaces) {
   const u32 thread = thread_afresh();
   const int kind = thread % 2, feature = thread / 4 % WIDTH;
   // The features that fill the last tile up have all their rows in bin 0, and no bins in the slot.
@@ -165,8 +182,7 @@ __device__ __forceinline__ void flush(u32* shared, const i64* offsets, int n_col
   const int first_bin = thread / (4 * WIDTH) * 2 + thread / 2 % 2;
   for (int bin = first_bin; bin < n_bins; bin += THREADS / (2 * WIDTH)) {
     u32* low = words + bin * BIN_WORDS;
-    const i64 count = *low + low[PANEL_FEATURES], pair_sum = take_sum(low, low + PANEL_FEATURES);
-    const i64 sum = WHAT == ROW_COUNTS ? count : pair_sum;
+    const i64 sum = take_sum(low, low + PANEL_FEATURES, is_narrow);
     if (real && replaces) sums[2 * bin] = sum;
     if (real && !replaces && sum != 0) atomicAdd(sums + 2 * bin, (u64)sum);
   }

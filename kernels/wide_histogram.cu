@@ -36,6 +36,7 @@ build_wide_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibli
     const u32* rows = order + spans[smaller_member(siblings, spans)].begin;
     const bin_t* column = columns + chosen_columns[feature] * n_rows;
     const Quanta* pairs = quanta + siblings.channel * n_rows;
+    const bool is_narrow = siblings.is_narrow;
     u64* sums = (u64*)(pool + siblings.slot * slot_size + column_offsets[feature]);
     for (; first < stop; first += FLUSH_ROWS) {
       __syncthreads();
@@ -45,15 +46,17 @@ build_wide_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibli
         const Quanta pair = pairs[rows[index]];
         u32* word = shared + column[rows[index]];
         atomicAdd(word, (u32)pair.gradient);
-        atomicAdd(word + BIN_COUNT, (u32)(pair.gradient >> LIMB_BITS));
         atomicAdd(word + 2 * BIN_COUNT, (u32)pair.hessian);
+        if (is_narrow) continue;
+        atomicAdd(word + BIN_COUNT, (u32)(pair.gradient >> LIMB_BITS));
         atomicAdd(word + 3 * BIN_COUNT, (u32)(pair.hessian >> LIMB_BITS));
       }
       __syncthreads();
 #pragma unroll 1
       for (int index = threadIdx.x; index < 2 * n_bins; index += blockDim.x) {
         u32* low = shared + index % 2 * 2 * BIN_COUNT + index / 2;
-        if (const i64 sum = take_sum(low, low + BIN_COUNT)) atomicAdd(sums + index, (u64)sum);
+        const i64 sum = take_sum(low, low + BIN_COUNT, is_narrow);
+        if (sum) atomicAdd(sums + index, (u64)sum);
       }
     }
   };

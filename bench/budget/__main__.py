@@ -22,6 +22,8 @@ SMALL = {
 # The last release, whose host time and device memory are to be beaten.
 RELEASE = "1c0ed3b"
 ESTIMATED_ROUNDS = 100
+# Instructions and shared atomics for each value in a histogram.
+NARROW_LOOP_LIMITS, FULL_LOOP_LIMITS = (6, 2), (12, 4)
 # The least time for a round that bandwidth and atomics allow, and the aim, in ms. Both estimated.
 FLOORS = {"tall": ("1 to 3", 4), "wide": ("2 to 4", 8), "classes": ("about 1", 2)}
 WASTE_LIMIT = 2.0
@@ -48,8 +50,8 @@ class Counted:
         return waste(self.counts, self.work)
 
 
-def _inner_loop(sheet: Sheet) -> float:
-    rows, instructions = [], []
+def _inner_loop(sheet: Sheet) -> compiled.HistogramLoop:
+    rows, narrow_loops = [], []
     for width in (32, 16):
         shapes = dict.fromkeys(shape[:3] for shape in histogram.shapes(width, 227 << 10))
         variants = [
@@ -59,12 +61,20 @@ def _inner_loop(sheet: Sheet) -> float:
             program = programs.histogram(width, panels, threads, blocks)
             variants.append(("build_histograms", program, (panels, threads, blocks)))
         for kernel, program, shape in variants:
-            per_value, has_cas = compiled.histogram_loop(program, kernel)
-            rows.append([kernel, width, *shape, sheet.most(per_value, 12), sheet.most(has_cas, 0)])
-            instructions.append(per_value)
-    heads = "Kernel", "Tile", "Panels", "Threads", "Blocks", "Instructions a value (limit 12)"
-    sheet.table("The histogram's inner loop on sm_90", [*heads, "CAS loops (0)"], rows)
-    return instructions[0]
+            narrow, full, has_cas = compiled.histogram_loops(program, kernel)
+            figures = map(sheet.most, (*narrow, *full), NARROW_LOOP_LIMITS + FULL_LOOP_LIMITS)
+            rows.append([kernel, width, *shape, *figures, sheet.most(has_cas, 0)])
+            narrow_loops.append(narrow)
+    heads = ["Kernel", "Tile", "Panels", "Threads", "Blocks"]
+    for name, (instructions, atomics) in {
+        "Narrow": NARROW_LOOP_LIMITS,
+        "Full": FULL_LOOP_LIMITS,
+    }.items():
+        heads += [f"{name}: instructions (limit {instructions})", f"Atomics ({atomics})"]
+    sheet.table(
+        "The histogram's inner loop on sm_90, for each value", [*heads, "CAS loops (0)"], rows
+    )
+    return narrow_loops[0]
 
 
 def _kernel_counts(sheet: Sheet, counted: dict[str, Counted]) -> None:

@@ -21,7 +21,6 @@ from gbdt_gpu.formulas.impurity import CRITERIA
 from gbdt_gpu.objectives import OBJECTIVES
 
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(.*?)\s*;")
-_ATOMICS_PER_VALUE = 4
 
 
 class Limits(NamedTuple):
@@ -106,12 +105,23 @@ def loops(program: Program, kernel: str, architecture: int = 90) -> list[list[st
     return sorted(bodies, key=len)
 
 
-def histogram_loop(program: Program, kernel: str) -> tuple[float, bool]:
-    """Instructions for each binned value in the inner loop, and whether any loop has a CAS."""
-    all_loops = loops(program, kernel)
-    inner = next(loop for loop in all_loops if any(line.startswith("ATOMS") for line in loop))
-    n_values = sum(line.startswith("ATOMS") for line in inner) / _ATOMICS_PER_VALUE
-    return len(inner) / n_values, any(".CAS" in line for loop in all_loops for line in loop)
+class HistogramLoop(NamedTuple):
+    """What an inner loop takes for each binned value."""
+
+    instructions: float
+    atomics: float
+
+
+def histogram_loops(program: Program, kernel: str) -> tuple[HistogramLoop, HistogramLoop, bool]:
+    """The inner loops for narrow and for full gradients, and whether any loop has a CAS."""
+    all_loops, inner = loops(program, kernel), []
+    for loop in all_loops:
+        atomics = sum(line.startswith("ATOMS") for line in loop)
+        # One byte permutation makes each value's address.
+        if atomics and (n_values := sum(line.startswith("PRMT") for line in loop)):
+            inner.append(HistogramLoop(len(loop) / n_values, atomics / n_values))
+    narrow, full = sorted(inner[:2])
+    return narrow, full, any(".CAS" in line for loop in all_loops for line in loop)
 
 
 def scan_loop(program: Program, kernel: str) -> int:

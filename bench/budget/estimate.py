@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from bench.budget.compiled import HistogramLoop
 from bench.budget.rounds import MULTIPROCESSORS, STORES, Work
 from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
 
@@ -21,7 +22,8 @@ _VALUE_BYTES = 4
 class Costs(NamedTuple):
     # Bytes touched for each byte needed, by kernel.
     waste: dict[str, float]
-    histogram_instructions: float
+    # On narrow gradients.
+    histogram_loop: HistogramLoop
     scan_instructions: int
     device_calls: float
     syncs: float
@@ -34,7 +36,8 @@ def terms(work: Work, costs: Costs, tile_width: int) -> dict[str, float]:
     needed = work.needed_bytes()
     seconds = {name: needed[name] * waste / BYTES_PER_SECOND for name, waste in costs.waste.items()}
     added = work.rows * work.built * -(-work.columns // tile_width) * tile_width
-    cycles = max(costs.histogram_instructions / _SCHEDULERS, 4 * _CYCLES_PER_ATOMIC)
+    instructions, atomics = costs.histogram_loop
+    cycles = max(instructions / _SCHEDULERS, atomics * _CYCLES_PER_ATOMIC)
     scanned = (work.outputs + 2 * work.pairs) * work.bins * costs.scan_instructions / _SCHEDULERS
     # A large table's nodes fill all their bins, whatever a small one's do.
     stores = max(seconds.pop(STORES), needed[STORES] / BYTES_PER_SECOND)

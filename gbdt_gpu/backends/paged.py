@@ -15,7 +15,14 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import BinnedPage, PageStore, Trainer
-from gbdt_gpu.backends.records import DIGIT_BITS, NONE, Problem, RowChoice
+from gbdt_gpu.backends.records import (
+    DIGIT_BITS,
+    MAGNITUDES,
+    NONE,
+    Problem,
+    RowChoice,
+    joined_magnitudes,
+)
 from gbdt_gpu.backends.totals import TotalsSearch
 from gbdt_gpu.backends.vectors import Array, lines
 from gbdt_gpu.backends.workspace import PageWorkspace
@@ -118,7 +125,11 @@ class PagedWorkspace(TotalsSearch):
 
     def measure_gradients(self) -> np.ndarray:
         by_page = [part.measure_gradients() for part in self._parts]
-        return self._collective.max(np.maximum.reduce([np.zeros((self._n_outputs, 2)), *by_page]))
+        of_worker = joined_magnitudes(
+            np.array([np.zeros((self._n_outputs, 2), MAGNITUDES), *by_page])
+        )
+        by_worker = self._collective.gather(of_worker.view(np.int64))
+        return joined_magnitudes(np.array(by_worker).view(MAGNITUDES))
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self._routes = []

@@ -20,8 +20,14 @@ MISSING_BIN = 0
 NONE = -1
 MAX_NODES = 2**31 - 1
 
-# Gradients and hessians are integers of at most 2**GRADIENT_BITS in size.
-GRADIENT_BITS = 30
+# Gradients and hessians are integers of at most 2**GRADIENT_BITS in size; or 2**NARROW_BITS, in a
+# tree whose gradients are *narrow* (growth/widths.py). Many rows' sums then fit 32 bits.
+GRADIENT_BITS, NARROW_BITS = 30, 14
+
+# Over all rows' gradients, or their hessians: the largest magnitude, the sum of the floats' biased
+# exponents, and how many are not zero. Each is exact, in any order of the rows.
+MAGNITUDES = np.dtype([("largest", "f8"), ("sum_exponents", "i8"), ("n_nonzero", "i8")])
+FRACTION_BITS = 52
 
 # How a node's rows divide. A row goes to node `left` if the bit for its bin in `column` is set in
 # `goes_left`, and to `left + 1` if not. A set of bins can express any kind of split, so backends
@@ -51,6 +57,7 @@ RULE = np.dtype(np.int8)
 # that slot holds the node's histogram of row counts, and each child needs `min_rows` rows.
 # `lower` and `upper` bound the weights below each member. Unless `pinned` is NONE, each feature's
 # only candidate is that bin, with `pinned_missing_left`. `floor` and `tally_scale` are for tallies.
+# `is_narrow` promises that the channel's values are within 2**NARROW_BITS.
 SIBLING_PAIR = np.dtype(
     [
         ("node", "i4"),
@@ -61,6 +68,7 @@ SIBLING_PAIR = np.dtype(
         ("count_slot", "i4"),
         ("pinned", "i4"),
         ("pinned_missing_left", "i4"),
+        ("is_narrow", "i8"),
         ("min_rows", "i8"),
         ("min_hessian", "i8"),
         ("reg_lambda", "f8"),
@@ -158,6 +166,14 @@ STRAY = np.dtype([("feature", "i8"), ("value", "f8")])
 def as_bytes(records: np.ndarray) -> np.ndarray:
     """A view that NumPy copies whole, and not field by field."""
     return records.view(np.dtype((np.void, records.itemsize)))
+
+
+def joined_magnitudes(parts: np.ndarray) -> np.ndarray:
+    """The MAGNITUDES of all rows, from those of some parts along the first axis. NaN wins."""
+    fields = parts.view(np.int64).reshape(*parts.shape, 3)
+    whole = np.add.reduce(fields)
+    whole[..., 0] = np.maximum.reduce(fields[..., 0])  # as integers, magnitudes keep their order
+    return whole.view(MAGNITUDES)[..., 0]
 
 
 def strays_in(page: np.ndarray, marked: np.ndarray) -> np.ndarray:

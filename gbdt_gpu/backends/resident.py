@@ -63,7 +63,7 @@ class LeafStep(NamedTuple):
 
 class Report(NamedTuple):
     # As from `Workspace.measure_gradients`.
-    largest: np.ndarray
+    magnitudes: np.ndarray
     nodes: np.ndarray  # GROWING_NODE
     # Only after `add_leaves`: the rows that end in each node.
     leaf_rows: np.ndarray

@@ -43,7 +43,10 @@ class RoundGradients(Protocol):
         """For a loss that `is_given`: the next round's, by output, not yet weighted."""
 
     def measure_gradients(self) -> np.ndarray:
-        """The largest weighted |gradient| and |hessian| of each output, shaped (outputs, 2)."""
+        """The MAGNITUDES of each output's weighted gradients and hessians, shaped (outputs, 2).
+
+        It may overwrite the stored gradients. The scores must not change before they are quantised.
+        """
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         """Start a round: store the gradients, and give all rows to node k for each output k.

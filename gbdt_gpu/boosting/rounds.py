@@ -198,17 +198,17 @@ class Boosting:
 
     def _grow_by_batches(self, row_key: np.uint64, column_key: np.uint64) -> Scales:
         workspace = self._workspace
-        largest = workspace.measure_gradients()
-        _check_finite(largest, "gradients", len(self.rounds))
-        units = Units(largest, self._penalties, self._sampler.factor)
+        magnitudes = workspace.measure_gradients()
+        _check_finite(magnitudes["largest"], "gradients", len(self.rounds))
+        units = Units(magnitudes, self._penalties, self._sampler.factor)
         workspace.quantise_gradients(units.scales)
         self._sampler.choose(workspace, units, row_key)
         self._grower.grow(units, column_key)
         return units
 
     def _scales_of(self, report: Report) -> Scales:
-        _check_finite(report.largest, "gradients", len(self.rounds))
-        return Scales(report.largest, self._penalties, self._sampler.factor)
+        _check_finite(report.magnitudes["largest"], "gradients", len(self.rounds))
+        return Scales(report.magnitudes, self._penalties, self._sampler.factor)
 
     def _join(self, dropped: list[int], learning_rate: float) -> float:
         """Bring the dropped rounds back, and return the share of the new one in the scores."""

@@ -115,7 +115,7 @@ class Grower:
         if self._policy.shares_splits:  # a leaf that has waited gets its children late
             order = self._nodes.renumber()
             return report._replace(leaf_rows=report.leaf_rows[order]) if step else report
-        if search.is_finished or not np.isfinite(report.largest).all():
+        if search.is_finished or not np.isfinite(report.magnitudes["largest"]).all():
             return report
         try:
             grow_below(self._policy, search)

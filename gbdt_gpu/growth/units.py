@@ -9,10 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gbdt_gpu.backends.records import GRADIENT_BITS, NONE, SIBLING_PAIR, Penalties
+from gbdt_gpu.backends.records import GRADIENT_BITS, NARROW_BITS, NONE, SIBLING_PAIR, Penalties
 from gbdt_gpu.data.targets.exact_sums import scale_exponent
 from gbdt_gpu.formulas.gain import bounded_weight, leaf_weight, unsplit_score
 from gbdt_gpu.growth.compiling import Step
+from gbdt_gpu.growth.widths import are_narrow
 
 # Above any sum of gradients or hessians.
 _OUT_OF_REACH = 2.0**62
@@ -59,10 +60,12 @@ class Scales:
     `bounds` is (lower, upper) per node, or None.
     """
 
-    def __init__(self, largest: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
-        """Sampling may multiply the `largest` gradient and hessian by up to `factor`."""
+    def __init__(self, magnitudes: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
+        """Sampling may multiply the gradients and hessians of these MAGNITUDES by up to `factor`."""
         self._penalties = penalties
-        self._exponents = scale_exponent(largest, GRADIENT_BITS) - headroom(factor)
+        self.is_narrow = are_narrow(magnitudes, headroom(factor))
+        bits = np.where(self.is_narrow, NARROW_BITS, GRADIENT_BITS).astype(np.int32)[:, None]
+        self._exponents = scale_exponent(magnitudes["largest"], bits) - headroom(factor)
         self.gradient_exponent, self._hessian_exponent = self._exponents.T
 
     @cached_property
@@ -110,13 +113,15 @@ class Units(Scales):
     """With the parameters that a search needs. Every attribute has one entry per output."""
 
     @np.errstate(over="ignore")
-    def __init__(self, largest: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
-        super().__init__(largest, penalties, factor)
+    def __init__(self, magnitudes: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
+        super().__init__(magnitudes, penalties, factor)
+        largest = np.ascontiguousarray(magnitudes["largest"])
         self.scales, self.gamma = np.empty(largest.shape), np.empty(len(largest))
         # A child with a larger hessian than this must have `min_child_samples` rows.
         self.doubtful_hessian = np.empty(len(largest), np.int64)
         # A SIBLING_PAIR with all but its nodes and slots filled in.
         self.blank_pairs = _BLANK_SIBLING_PAIR.repeat(len(largest))
+        self.blank_pairs["is_narrow"] = self.is_narrow
         out = self.scales, self.gamma, self.doubtful_hessian, self.blank_pairs
         min_rows = penalties.min_child_samples
         _convert(largest, penalties.reals, min_rows, float(factor), self._exponents, out)

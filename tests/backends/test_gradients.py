@@ -24,7 +24,7 @@ def gradients(backend, objective, n_rows, weighted):
         values[1::2] *= size < 10
         space.update_scores(table, values)
     bounds = space.measure_gradients()
-    space.quantise_gradients(np.ldexp(1.0, scale_exponent(bounds, 30)))
+    space.quantise_gradients(np.ldexp(1.0, scale_exponent(bounds["largest"], 30)))
     roots = [sorted(read_rows(space, k)) for k in range(n_outputs)]
     return bounds.tolist(), read_gradients(space).tolist(), roots
 
@@ -40,7 +40,7 @@ def test_equal_to_numpy(fast, spec, objective, n_rows, weighted):
 def test_rounding_is_half_to_even_and_a_hessian_is_at_least_one(place):
     values = np.array([0.5, 1.5, 2.5, -0.5, -1.5, 2.4999, 2.0**30 - 0.5, -(2.0**30)])
     space, _ = workspace(place.backend, np.zeros((8, 1)), -values)
-    assert space.measure_gradients().tolist() == [[2.0**30, 1.0]]
+    assert space.measure_gradients().tolist() == [[(2.0**30, 8 * 1023 + 59, 8), (1.0, 8 * 1023, 8)]]
     space.quantise_gradients(np.array([[1.0, 0.25]]))
     quanta, ones = read_gradients(space)
     assert quanta[:, 0].tolist() == [0, 2, 2, 0, -2, 2, 2**30, -(2**30)]
@@ -53,4 +53,4 @@ def test_one_non_finite_gradient_shows_in_the_bound(place, label):
     y = np.ones(700)
     y[333] = label
     space, _ = workspace(place.backend, np.zeros((700, 1)), y)
-    assert np.array_equal(space.measure_gradients(), [[label, 1.0]], equal_nan=True)
+    assert np.array_equal(space.measure_gradients()["largest"], [[label, 1.0]], equal_nan=True)

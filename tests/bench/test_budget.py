@@ -64,15 +64,17 @@ def test_first_use_compiles_only_what_a_default_fit_needs():
 
 
 @pytest.mark.parametrize("width", [16, 32])
-def test_the_inner_loop_has_at_most_12_instructions_a_value(width):
+def test_the_inner_loop_keeps_within_its_instructions_and_atomics(width):
     pytest.importorskip("cuda.bindings.nvrtc")
     kernels = {programs.search(width, False, False): "build_and_search"}
     for shape in histogram.shapes(width, 227 << 10):
         program = programs.histogram(width, shape.panels, shape.threads, shape.blocks)
         kernels[program] = "build_histograms"
     for program, kernel in kernels.items():
-        per_value, has_cas = compiled.histogram_loop(program, kernel)
-        assert 4 < per_value <= 12
+        narrow, full, has_cas = compiled.histogram_loops(program, kernel)
+        assert (narrow.atomics, full.atomics) == (2, 4)
+        assert 2 < narrow.instructions <= 6
+        assert 4 < full.instructions <= 12
         assert not has_cas
 
 
@@ -108,7 +110,7 @@ def test_occupancy_by_registers_shared_memory_and_warps():
 
 def test_the_estimate_follows_the_bytes():
     work = Work(10**6, 1, 32, 32, 8192, 127, 64, 0, 4, 7)
-    costs = estimate.Costs(dict.fromkeys(work.needed_bytes(), 2), 9, 100, 0, 0, 0.001)
+    costs = estimate.Costs(dict.fromkeys(work.needed_bytes(), 2), (6, 2), 100, 0, 0, 0.001)
     terms = estimate.terms(work, costs, 32)
     assert terms["Partition"] == pytest.approx(
         2 * (7e6 * 9 + 510 * 160) / estimate.BYTES_PER_SECOND

@@ -12,7 +12,14 @@ from gbdt_gpu.backends.cpu.splits.search import Searcher
 from gbdt_gpu.backends.cpu.vectors.operations import CpuVectors
 from gbdt_gpu.backends.host import HostBackend, HostWorkspace
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.records import (
+    MAGNITUDES,
+    Forest,
+    Problem,
+    RowChoice,
+    TraversalPlan,
+    joined_magnitudes,
+)
 from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.backends.tables import AnyTable, Table
 from gbdt_gpu.formulas.losses import Loss
@@ -30,6 +37,8 @@ class CpuWorkspace(Searcher, HostWorkspace):
         self._scores = np.repeat(problem.base_scores[:, None], n_rows, axis=1)
         self._inputs = self._scores, np.atleast_2d(problem.labels)  # of the loss's formula
         self._weights = np.empty(0) if problem.weights is None else problem.weights
+        # The last round's scales, and whether measuring has stored this round's gradients at them.
+        self._scales, self._is_stored = np.zeros((problem.n_outputs, 2)), False
         self._spare = np.empty(n_rows, np.uint32)
         self._sizes, self._numbers = np.empty(0, np.uint32), np.empty(0, np.uint32)
         if problem.n_classes:  # a row fills only the channel of its class
@@ -41,18 +50,20 @@ class CpuWorkspace(Searcher, HostWorkspace):
         """A worker for each shard."""
         return threads.shared_call(self._n_shards)
 
-    def _derive_rows(self, scales: np.ndarray) -> np.ndarray:
-        largest = np.zeros((self._n_shards, len(self._scores), 2))
-        inputs, labels = self._inputs
-        call = self._workers()
-        self._derive(call, inputs, labels, self._weights, scales, self._gradients, largest)
-        return largest
+    def _derive_rows(self) -> np.ndarray:
+        """Store the gradients at `_scales`, and return each shard's MAGNITUDES."""
+        by_shard = np.zeros((self._n_shards, len(self._scores), 2, 3), np.int64)
+        (inputs, labels), call = self._inputs, self._workers()
+        self._derive(call, inputs, labels, self._weights, self._scales, self._gradients, by_shard)
+        return by_shard.view(MAGNITUDES)[..., 0]
 
     def set_derivatives(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
         self._inputs = gradients.reshape(self._scores.shape), hessians.reshape(self._scores.shape)
 
     def measure_gradients(self) -> np.ndarray:
-        return np.maximum.reduce(self._derive_rows(np.empty((0, 2))))
+        self.wait()
+        self._is_stored = True
+        return joined_magnitudes(self._derive_rows())
 
     def _plant(self) -> None:
         partition.plant(self._workers(), self._order, self._spans, self._scores.shape[1])
@@ -60,7 +71,10 @@ class CpuWorkspace(Searcher, HostWorkspace):
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self.wait()
-        self._derive_rows(scales)
+        if not self._is_stored or scales.tobytes() != self._scales.tobytes():
+            self._scales = scales.copy()
+            self._derive_rows()
+        self._is_stored = False
         self._plant()
 
     def number_rows(self, numbers: np.ndarray) -> None:

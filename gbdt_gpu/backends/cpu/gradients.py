@@ -1,7 +1,8 @@
 """Scores to gradients, and to predictions.
 
-Gradients are computed twice, once to find their scale and once to store them as integers. That is
-cheap beside the histograms, and spares 16 bytes a row.
+Gradients are stored as integers, whose scales follow from their magnitudes. Those powers of two
+seldom change, so one pass stores them at the last round's scales while it measures them, and is
+repeated only if a scale turns out to be stale.
 """
 
 from functools import cache
@@ -12,6 +13,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu.elementwise import MAGNITUDE_BITS
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, jit, variant_of
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
+from gbdt_gpu.backends.records import FRACTION_BITS
 from gbdt_gpu.formulas.elementary import at_least, exp
 from gbdt_gpu.formulas.losses import Loss
 
@@ -54,14 +56,19 @@ def _weigh(pairs: np.ndarray, weights: np.ndarray) -> None:
 
 
 @inline
-def _raise_bounds(pairs: np.ndarray, count: int, bounds: np.ndarray) -> None:
-    """Raise `bounds` to the largest magnitudes among `count` gradients and hessians."""
+def _measure(pairs: np.ndarray, count: int, magnitudes: np.ndarray) -> None:
+    """Take `count` gradients and hessians into their MAGNITUDES, whose fields are int64 here."""
     # As integers, magnitudes keep their order and NaN ranks highest, and the loop vectorises.
     for kind in range(2):
-        bits, largest = pairs[kind].view(np.int64), bounds[kind]
+        bits, largest, sum_exponents, n_nonzero = pairs[kind].view(np.int64), 0, 0, 0
         for i in range(count):
-            largest = max(largest, bits[i] & MAGNITUDE_BITS)
-        bounds[kind] = largest
+            magnitude = bits[i] & MAGNITUDE_BITS
+            largest = max(largest, magnitude)
+            sum_exponents += magnitude >> FRACTION_BITS
+            n_nonzero += magnitude != 0
+        magnitudes[kind, 0] = max(magnitudes[kind, 0], largest)
+        magnitudes[kind, 1] += sum_exponents
+        magnitudes[kind, 2] += n_nonzero
 
 
 @inline
@@ -85,9 +92,9 @@ def functions_for(loss: Loss) -> LossFunctions:
         weights: np.ndarray,
         scales: np.ndarray,
         quantised: np.ndarray,
-        largest: np.ndarray,
+        magnitudes: np.ndarray,
     ) -> None:
-        """Fill `quantised`; or, if `scales` is empty, raise `largest[worker]` to the magnitudes.
+        """Fill `quantised`, and measure into `magnitudes[worker]`, which begins as zeros.
 
         Rows go in blocks that stay in cache, so that each step is a short loop that vectorises.
         Empty `weights` stand for all ones.
@@ -95,7 +102,6 @@ def functions_for(loss: Loss) -> LossFunctions:
         if dispatch(call, this_call()):
             return
         start, stop = worker_range(call, scores.shape[1])
-        bounds = largest[call.worker].view(np.int64)
         probabilities, pairs = np.empty((len(scores) + 2, _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS))
         for low in range(start, stop, _BLOCK_ROWS):
             high = min(low + _BLOCK_ROWS, stop)
@@ -108,10 +114,8 @@ def functions_for(loss: Loss) -> LossFunctions:
                     label = np.float64(block_labels[i] == output) if softmax else block_labels[i]
                     pairs[0, i], pairs[1, i] = derivatives(block_scores[i], label)
                 _weigh(pairs, weights[low:high])
-                if len(scales):
-                    _round(pairs, scales[output], quantised[output, low:high])
-                else:
-                    _raise_bounds(pairs, len(block_labels), bounds[output])
+                _measure(pairs, len(block_labels), magnitudes[call.worker, output])
+                _round(pairs, scales[output], quantised[output, low:high])
 
     def respond(call: SharedCall, scores: np.ndarray, first_row: int, n_rows: int) -> None:
         """Replace some rows' scores with predictions."""

@@ -20,7 +20,15 @@ from gbdt_gpu.backends.cuda.tuning import Tuner, TunerFor, work_of
 from gbdt_gpu.backends.cuda.vectors import CudaVectors
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import SampleCuts
-from gbdt_gpu.backends.records import ROUTE, SIBLING_PAIR, Forest, Problem, RowChoice, TraversalPlan
+from gbdt_gpu.backends.records import (
+    MAGNITUDES,
+    ROUTE,
+    SIBLING_PAIR,
+    Forest,
+    Problem,
+    RowChoice,
+    TraversalPlan,
+)
 from gbdt_gpu.backends.resident import ResidentPlan
 from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.backends.tables import AnyTable, Table
@@ -37,9 +45,10 @@ class CudaWorkspace(FitArrays):
         # Whether updating the scores also measures the next round's gradients, to spare a wait.
         self._measures_ahead = False
         self._uploaded_bytes: bytes | None = None
-        # The gradients' bounds and then the leaves' rows, which come to the host in one copy.
-        self._report = Scratch(gpu, 4 * self._n_outputs + reserved_nodes(problem), np.uint32)
-        self._bounds: np.ndarray | None = None
+        self._magnitude_words = 2 * problem.n_outputs * MAGNITUDES.itemsize // 4
+        # The gradients' MAGNITUDES and then the leaves' rows, which come to the host in one copy.
+        self._report = Scratch(gpu, self._magnitude_words + reserved_nodes(problem), np.uint32)
+        self._magnitudes: np.ndarray | None = None
 
     @cached_property
     def _search(self) -> SplitSearch:
@@ -48,14 +57,14 @@ class CudaWorkspace(FitArrays):
         return SplitSearch(self.gpu, self.histograms, self.rows.spans, n_slots, n_places)
 
     def _new_report(self, n_nodes: int) -> DeviceArray:
-        return self.gpu.zero(self._report.take(4 * self._n_outputs + n_nodes))
+        return self.gpu.zero(self._report.take(self._magnitude_words + n_nodes))
 
     def _measure(self, report: DeviceArray) -> np.ndarray:
-        """Keep the bounds, and return the rest of the report."""
-        size = 4 * self._n_outputs
-        self.gradients.measure(report.part(0, size).view(np.uint64))
+        """Keep the magnitudes, and return the rest of the report."""
+        size = self._magnitude_words
+        self.gradients.measure(report.part(0, size).view(MAGNITUDES))
         downloaded = self.gpu.download(report)
-        self._bounds = downloaded[:size].view(np.float64).reshape(-1, 2)
+        self._magnitudes = downloaded[:size].view(MAGNITUDES).reshape(-1, 2)
         return downloaded[size:]
 
     def current_scores(self) -> DeviceArray:
@@ -65,18 +74,18 @@ class CudaWorkspace(FitArrays):
     def editing_scores(self) -> Iterator[DeviceArray]:
         yield self.scores.array
         self.scores.normalise()
-        self._bounds = None
+        self._magnitudes = None
 
     def set_derivatives(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
         self.gradients.give(gradients, hessians)
-        self._bounds = None
+        self._magnitudes = None
 
     def measure_gradients(self) -> np.ndarray:
         self._measures_ahead = not self.problem.loss.is_given
-        if self._bounds is None:
+        if self._magnitudes is None:
             self._measure(self._new_report(0))
-        assert self._bounds is not None
-        return self._bounds
+        assert self._magnitudes is not None
+        return self._magnitudes
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         self.gpu.upload(scales, self.gradients.scales)
@@ -132,14 +141,14 @@ class CudaWorkspace(FitArrays):
     ) -> DeviceArray:
         """Add trees to the scores, or to `totals`. Returns a report that has the leaves' rows."""
         report = self._new_report(len(routes))
-        counts = report[4 * self._n_outputs :]
+        counts = report[self._magnitude_words :]
         uploaded = self._routes.holding(routes)
         self.bind_update(uploaded, self._values.holding(values), counts, totals=totals)()
         return report
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         report = self._add(routes, values)
-        counts = report[4 * self._n_outputs :]
+        counts = report[self._magnitude_words :]
         leaf_rows = self._measure(report) if self._measures_ahead else self.gpu.download(counts)
         self.rows.tuner.end_round()
         self.histograms.tuner.end_round()
@@ -147,7 +156,7 @@ class CudaWorkspace(FitArrays):
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
         self._add(routes, values)
-        self._bounds = None
+        self._magnitudes = None
 
     def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> DeviceArray:
         totals = self.gpu.zeros(self.scores.array.size, np.float64)

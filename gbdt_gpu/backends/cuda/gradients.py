@@ -73,24 +73,26 @@ class Gradients:
         self._targets["labels"] = hessians
         self._stores.clear()
 
-    def measure(self, bounds: DeviceArray) -> None:
-        """`bounds` starts as zeros, and gets the bits of two float64 for each output."""
+    def measure(self, magnitudes: DeviceArray) -> None:
+        """`magnitudes` starts as zeros, and gets two MAGNITUDES for each output."""
         unused = dict.fromkeys(["scales", "is_stale", "quanta", "order", "spans"])
-        self._formula_input.bind("compute_gradients", **self._targets, **unused, bounds=bounds)()
+        self._formula_input.bind(
+            "compute_gradients", **self._targets, **unused, magnitudes=magnitudes
+        )()
 
     def store(
         self,
         order: DeviceArray,
         spans: DeviceArray,
-        bounds: DeviceArray | None = None,
+        magnitudes: DeviceArray | None = None,
         is_stale: DeviceArray | None = None,
     ) -> None:
-        """Quantise by `scales`. With `bounds`, measure too; with `is_stale`, skip the others."""
-        if (key := (order, spans, bounds, is_stale)) not in self._stores:
+        """Quantise by `scales`. With `magnitudes`, measure too; with `is_stale`, skip the others."""
+        if (key := (order, spans, magnitudes, is_stale)) not in self._stores:
             self._stores[key] = self._formula_input.bind(
                 "compute_gradients",
                 **self._targets,
-                bounds=bounds,
+                magnitudes=magnitudes,
                 scales=self.scales,
                 is_stale=is_stale,
                 quanta=self.quanta,

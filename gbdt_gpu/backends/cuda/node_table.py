@@ -5,16 +5,23 @@ import numpy as np
 from gbdt_gpu.backends.cuda.records import BATCH, BATCH_FIELDS, UNITS
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import borders
-from gbdt_gpu.backends.records import DIVISION, GROWING_NODE, ROUTE, SIBLING_PAIR, Problem
+from gbdt_gpu.backends.records import (
+    DIVISION,
+    GROWING_NODE,
+    MAGNITUDES,
+    ROUTE,
+    SIBLING_PAIR,
+    Problem,
+)
 from gbdt_gpu.backends.resident import Report, ResidentPlan
 
 
 class DeviceNodeTable:
     """What crosses to or from the host lies end to end, so that one copy takes it:
 
-    | divisions | batch | largest | nodes | leaf_rows |
+    | divisions | batch | magnitudes | nodes | leaf_rows |
     |<------- up ------>|
-                |<-------------- down --------------->|
+                |<--------------- down ---------------->|
     """
 
     def __init__(self, gpu: Gpu, plan: ResidentPlan, problem: Problem, bin_type: np.dtype) -> None:
@@ -22,15 +29,15 @@ class DeviceNodeTable:
         parts = [
             (plan.max_divisions, DIVISION),
             (1, BATCH),
-            (2 * n_outputs, np.dtype(np.uint64)),
+            (2 * n_outputs, MAGNITUDES),
             (plan.max_nodes, GROWING_NODE),
             (plan.max_nodes, np.dtype(np.uint32)),
         ]
         starts = borders(np.array([count * dtype.itemsize for count, dtype in parts])).tolist()
         self._gpu, self._counted = gpu, problem.count_channel
         self._memory = gpu.zeros(starts[-1], np.uint8)
-        self._batch_start, self._largest_start, self._nodes_start, self._rows_start = starts[1:5]
-        divisions, batch, self.largest, self.nodes, self.leaf_rows = (
+        self._batch_start, self._magnitudes_start, self._nodes_start, self._rows_start = starts[1:5]
+        divisions, batch, self.magnitudes, self.nodes, self.leaf_rows = (
             self._memory[starts[index] : starts[index + 1]].view(dtype)
             for index, (_, dtype) in enumerate(parts)
         )
@@ -49,7 +56,7 @@ class DeviceNodeTable:
         self.arguments = {
             "divisions": divisions,
             "batch": batch,
-            "largest": self.largest,
+            "magnitudes": self.magnitudes,
             "nodes": self.nodes,
             "leaf_rows": self.leaf_rows,
             "routes": self.routes,
@@ -62,10 +69,10 @@ class DeviceNodeTable:
             "splits_made": gpu.empty(n_outputs, np.uint32),
             "open_limits": gpu.empty(n_outputs, np.int64),
         }
-        self._sent = self._memory[: self._largest_start]
+        self._sent = self._memory[: self._magnitudes_start]
 
     def send(self, divisions: np.ndarray, n_searched: int) -> None:
-        staged = self._gpu.staging(self._largest_start)
+        staged = self._gpu.staging(self._magnitudes_start)
         staged[: divisions.nbytes] = np.frombuffer(divisions, np.uint8)
         sizes = n_searched, n_searched * (1 + self._counted), len(divisions)
         staged[self._batch_start :].view(np.int32)[: len(sizes)] = sizes  # the rest goes unread
@@ -78,10 +85,10 @@ class DeviceNodeTable:
         first = self._batch_start
         host = self._gpu.download(self._memory[first:stop])
         n_nodes = int(host[: BATCH.itemsize].view(BATCH)["n_nodes"][0])
-        largest = host[self._largest_start - first : self._nodes_start - first]
+        magnitudes = host[self._magnitudes_start - first : self._nodes_start - first]
         nodes = host[self._nodes_start - first :][: n_nodes * GROWING_NODE.itemsize]
         return Report(
-            largest=largest.view(np.float64).reshape(-1, 2),
+            magnitudes=magnitudes.view(MAGNITUDES).reshape(-1, 2),
             nodes=nodes.view(GROWING_NODE),
             leaf_rows=host[self._rows_start - first :].view(np.uint32)[:n_nodes].astype(np.int64),
         )

@@ -6,6 +6,7 @@ from gbdt_gpu.backends.records import (
     CUT,
     DIVISION,
     GROWING_NODE,
+    MAGNITUDES,
     NODE,
     ROUTE,
     SIBLING_PAIR,
@@ -40,6 +41,7 @@ def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
     return {
         "Route": ROUTE[bin_type],
         "SiblingPair": SIBLING_PAIR,
+        "Magnitudes": MAGNITUDES,
         "Split": SPLIT,
         "State": STATE,
         "GrowingNode": GROWING_NODE,

@@ -97,7 +97,7 @@ class CudaResidentNodes:
     def plant_roots(self) -> None:
         gradients, rows, table = self._fit.gradients, self._fit.rows, self._table
         self._n_rounds += 1
-        gradients.store(rows.order, rows.spans, bounds=self._gpu.zero(table.largest))
+        gradients.store(rows.order, rows.spans, magnitudes=self._gpu.zero(table.magnitudes))
         self._bound(self._bind_planting)()
         gradients.store(rows.order, rows.spans, is_stale=table.is_stale)
 

@@ -50,7 +50,7 @@ class ReferenceWorkspace(HostWorkspace):
         self._problem = replace(self._problem, labels=hessians.reshape(self._scores.shape))
 
     def measure_gradients(self) -> np.ndarray:
-        return np.abs(gradients.derivatives(self._problem, self._input)).max(axis=1)
+        return gradients.measure(gradients.derivatives(self._problem, self._input))
 
     def quantise_gradients(self, scales: np.ndarray) -> None:
         pairs = gradients.derivatives(self._problem, self._input)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.records import Problem
+from gbdt_gpu.backends.records import FRACTION_BITS, MAGNITUDES, Problem
 from gbdt_gpu.formulas.elementary import exp
 from gbdt_gpu.formulas.losses import Loss
 
@@ -28,6 +28,14 @@ def derivatives(problem: Problem, scores: np.ndarray) -> np.ndarray:
         labels = (labels == np.arange(len(scores))[:, None]).astype(np.float64)
     pairs = np.stack(np.broadcast_arrays(*problem.loss.derivatives(scores, labels)), axis=-1)
     return pairs if problem.weights is None else pairs * problem.weights[:, None]
+
+
+def measure(pairs: np.ndarray) -> np.ndarray:
+    sizes, measured = np.abs(pairs), np.empty((len(pairs), 2), MAGNITUDES)
+    measured["largest"] = sizes.max(axis=1)
+    measured["sum_exponents"] = (sizes.view(np.int64) >> FRACTION_BITS).sum(axis=1)
+    measured["n_nonzero"] = np.count_nonzero(sizes, axis=1)
+    return measured
 
 
 def quantise(pairs: np.ndarray, scales: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ _LIMB_BITS = 31
 _BLOCK_ROWS = 1 << 15
 
 
-def scale_exponent(largest: np.ndarray | float, bits: int) -> np.ndarray:
+def scale_exponent(largest: np.ndarray | float, bits: np.ndarray | int) -> np.ndarray:
     """The largest e with `largest * 2**e < 2**bits`, held low enough that 2**e is finite."""
     return np.minimum(bits - np.frexp(largest)[1], 1023)
 

@@ -24,11 +24,13 @@ from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
 from gbdt_gpu.formulas.losses import SQUARED_ERROR, Loss
 from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.formulas.tracing import outline
+from gbdt_gpu.growth.widths import MIN_NARROW_ROWS
 from gbdt_gpu.params import Params
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import prepare
 
 _DOUBLE = np.dtype(np.float64)
+_FEW_ROWS, _MANY_ROWS = 600, 5000
 _CATEGORIES: list[int | str] = [4, 5]
 
 
@@ -92,10 +94,23 @@ def _max_bin(variant: Variant) -> int:
     return 1000 if variant.bin_type == WIDE_BIN else 256
 
 
+def _is_basic(variant: Variant) -> bool:
+    return variant.resident and not (variant.params or variant.sparse)
+
+
 def growth(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    """Two rounds. A basic fit has rows enough that blocks share some nodes, and not others."""
-    is_basic = variant.resident and not (variant.params or variant.sparse)
-    X, signal = _table(variant, n_rows=5000 if is_basic else 600)
+    """A basic fit has rows enough that blocks share some nodes, and not others."""
+    return _two_rounds(backend, variant, n_rows=_MANY_ROWS if _is_basic(variant) else _FEW_ROWS)
+
+
+def both_widths(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    """Growth on narrow gradients, and on a table too short for them."""
+    many = _MANY_ROWS if _is_basic(variant) else MIN_NARROW_ROWS + _FEW_ROWS
+    return _two_rounds(backend, variant, many) + _two_rounds(backend, variant, _FEW_ROWS)
+
+
+def _two_rounds(backend: Backend, variant: Variant, n_rows: int) -> list[np.ndarray]:
+    X, signal = _table(variant, n_rows)
     objective = "poisson" if variant.loss.is_given or variant.log_link else variant.loss.name
     labels = {"logistic": signal > 1.5, "softmax": np.minimum(np.floor(signal), 2)}
     params = {

@@ -47,7 +47,7 @@ _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
     "scores.cu": (checks.growth, {}),
     "round.cu": (checks.growth, _ON_DEVICE),
     "divide.cu": (checks.growth, _ON_DEVICE),
-    "search.cu": (checks.growth, _ON_DEVICE | _TILED),
+    "search.cu": (checks.both_widths, _ON_DEVICE | _TILED),
     "choose.cu": (checks.growth, _ON_DEVICE),
     "features.cu": (checks.growth, _ON_DEVICE | _CHOSEN_FEATURES),
     "symmetric.cu": (checks.growth, _SYMMETRIC),
@@ -56,8 +56,8 @@ _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
     "packing.cu": (checks.growth, {"sparse": True}),
     "partition.cu": (checks.growth, _BY_HOST),
     "clear_histograms": (checks.growth, _BY_HOST),
-    "histogram.cu": (checks.growth, _BY_HOST | _TILED),
-    "wide_histogram.cu": (checks.growth, {"bin_type": WIDE_BIN}),
+    "histogram.cu": (checks.both_widths, _BY_HOST | _TILED),
+    "wide_histogram.cu": (checks.both_widths, {"bin_type": WIDE_BIN}),
     "sparse_histogram.cu": (checks.growth, {"sparse": True}),
     "restore_sparse": (checks.growth, {"sparse": True}),
     "restore_bundles": (checks.growth, _BY_HOST | {"bundled": True}),
@@ -97,10 +97,12 @@ def of_every_kernel() -> list[Check]:
         replace(default, sparse=True, bundled=True, **_CHOSEN_FEATURES),
         replace(default, **_PAGED),
     ]
-    others = dict.fromkeys(work for work, _ in _CHECKS.values() if work is not checks.growth)
+    of_fits = checks.growth, checks.both_widths
+    others = dict.fromkeys(work for work, _ in _CHECKS.values() if work not in of_fits)
     return [
         *(Check(work, default) for work in others),
         *(Check(checks.growth, variant) for variant in fits),
+        Check(checks.both_widths, default),
         Check(checks.binning, single),
         Check(checks.prediction, replace(single, sparse=True)),
     ]

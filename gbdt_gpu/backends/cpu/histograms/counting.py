@@ -4,14 +4,15 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.histograms.dense import Rows, node_rows, restore_default
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, unsigned
-from gbdt_gpu.backends.records import GRADIENT_BITS
+from gbdt_gpu.backends.records import GRADIENT_BITS, NARROW_BITS
 
 
 @inline
-def proves_enough(split: np.void, min_rows: int) -> bool:
+def proves_enough(split: np.void, siblings: np.void) -> bool:
     """Whether each child has more hessian than fewer than `min_rows` rows could have."""
     lighter = min(split["left_hessian"], split["hessian"] - split["left_hessian"])
-    return bool(lighter > (min_rows - 1) << GRADIENT_BITS)
+    bits = NARROW_BITS if siblings["is_narrow"] else GRADIENT_BITS
+    return bool(lighter > (siblings["min_rows"] - 1) << bits)
 
 
 @internal

@@ -123,7 +123,7 @@ def _scan_tile(
                     trial[0], candidate = best, (places.features[place], rule, first, stop)
                     scan.scan_feature(member, counts, siblings, candidate, work, trial[0])
                     wins = trial[0].feature == candidate[0]
-                    if not (unsure and wins) or proves_enough(trial[0], min_rows):
+                    if not (unsure and wins) or proves_enough(trial[0], siblings):
                         task_bests[0] = trial[0]
                         break
                 origin = count_feature_rows(rows, node, tile, column, place, counted)

@@ -1,0 +1,30 @@
+"""How many bits a tree's gradients get. The twin of gradient_bits() in kernels/round.cu.
+
+Narrow gradients halve the work of a histogram, since a bin's two sums then fit 64 bits together.
+Their unit is set by the largest gradient, so they are used only if the others are not far below it.
+The measure is the geometric mean: unlike the plain mean, it shows a share of tiny gradients as well
+as a few huge ones, and its logarithm is a sum of integers, which needs no scale and no order.
+
+Rounding is to the nearest, and not stochastic. With this many bits that costs no accuracy, and the
+order of the rows then changes no model.
+"""
+
+import numpy as np
+
+from gbdt_gpu.backends.records import FRACTION_BITS, NARROW_BITS
+
+# The bits that a typical gradient, and a typical hessian, must keep.
+TYPICAL_BITS = 7
+# With fewer rows there is little time to gain, and too few roundings to average out.
+MIN_NARROW_ROWS = 2048
+
+
+def are_narrow(magnitudes: np.ndarray, headroom: int) -> np.ndarray:
+    """For each output, from its two MAGNITUDES. `headroom` is the bits that stay unused.
+
+    Zeros are exact at any width, and are left out.
+    """
+    count, top = magnitudes["n_nonzero"], magnitudes["largest"].view(np.int64) >> FRACTION_BITS
+    lowest_mean = top - (NARROW_BITS - TYPICAL_BITS - headroom)
+    fits = (magnitudes["sum_exponents"] >= count * lowest_mean) & (count >= MIN_NARROW_ROWS)
+    return fits[:, 0] & fits[:, 1]
