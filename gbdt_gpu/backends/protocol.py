@@ -132,7 +132,7 @@ class Trainer(Device, Binner[Page], Protocol[Page]):
         """Bytes that a workspace may spend on histograms. This never changes a model."""
 
     def counts_by_itself(self, layout: BinLayout) -> bool:
-        """Whether `find_splits` holds a SIBLING_PAIR's `min_rows` even without a `count_slot`."""
+        """Whether every search holds a SIBLING_PAIR's `min_rows` even without a `count_slot`."""
 
     def workspace(self, bins: Page, problem: Problem) -> PageWorkspace:
         """Set up a fit on a binned table, which it does not change."""

@@ -4,8 +4,9 @@ Each operation takes a batch, and large arrays stay with the backend. A backend 
 operation's work until a later one needs its result.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -107,6 +108,42 @@ class Workspace(Scores, RoundGradients, RowSampling, SplitFinding, Protocol):
 
     def wait(self) -> None:
         """Finish all work that has been put off."""
+
+
+@runtime_checkable
+class SharesSplits(Protocol):
+    """A workspace that finds a symmetric tree's split by itself, and so needs no whole tally."""
+
+    def find_shared_splits(self, leaves: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        """As `find_splits`, with each output's leaves pinned to its candidate of highest tally.
+
+        `leaves` are all the SIBLING_PAIRs of a tally, those of one output together.
+        """
+
+
+class CompiledSearch(NamedTuple):
+    """A workspace's operations as functions that compiled code can call, with `state` first."""
+
+    state: Any
+    # Of (routes, sibling_pairs, rules, build, out): `partition`; `build_histograms` if `build`; and
+    # `find_splits`, into `out`. The rules have no places if all are FREE.
+    search: Callable[..., None]
+    # Of (leaves, rules, out): `find_shared_splits`.
+    share: Callable[..., None]
+
+
+@runtime_checkable
+class CompilesSearch(Protocol):
+    """A workspace in which compiled code can grow whole trees."""
+
+    def suits_one_call(self) -> bool:
+        """Only without histograms of counts, and if no round would keep Ctrl-C waiting."""
+
+    def compiled_search(self, shares_splits: bool) -> CompiledSearch:
+        """For use at once, on this thread. Only with `shares_splits` may `share` be called."""
+
+    def note_partition(self, routes: np.ndarray) -> None:
+        """Learn which ROUTEs a compiled search has been given."""
 
 
 class Impurity(Protocol):

@@ -11,7 +11,7 @@ from gbdt_gpu.backends.protocol import Backend, HeldTable
 from gbdt_gpu.backends.records import Forest, Penalties, Problem
 from gbdt_gpu.backends.resident import KeepsNodes, LeafStep, Report, ResidentNodes, ResidentPlan
 from gbdt_gpu.backends.tables import AnyTable
-from gbdt_gpu.backends.workspace import Workspace
+from gbdt_gpu.backends.workspace import CompilesSearch, SharesSplits, Workspace
 from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
 from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.boosting.steps import Stepper
@@ -99,7 +99,7 @@ class Boosting:
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper, self._sampler)
         pages = task.binned.pages
-        spared = not pages and backend.counts_by_itself(layout) and not policy.shares_splits
+        spared = not pages and backend.counts_by_itself(layout)
         counted = self._penalties.min_child_samples > 1 and not spared
         # All workers must go through the nodes in the same batches.
         budget = min(targets.collective.gather(task.budget.for_histograms(backend)))
@@ -120,7 +120,16 @@ class Boosting:
         )
         self._workspace = wrap(workspace) if wrap else workspace
         self._nodes = NodeTable(capacity.max_nodes, n_outputs, layout, task.constraints.monotone)
-        self._grower = Grower(self._workspace, policy, task.constraints, capacity, self._nodes)
+        self._grower = Grower(
+            workspace=self._workspace,
+            policy=policy,
+            constraints=task.constraints,
+            capacity=capacity,
+            nodes=self._nodes,
+            shares_splits=isinstance(workspace, SharesSplits),
+        )
+        if isinstance(workspace, CompilesSearch) and not wrap:
+            self._grower.grow_in_one_call(workspace)
         if isinstance(workspace, KeepsNodes):
 
             def open_table(plan: ResidentPlan) -> ResidentNodes:

@@ -5,6 +5,7 @@ Numba the same loops run as Python.
 """
 
 import inspect
+import pkgutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -56,7 +57,7 @@ def _sources(folder: Path) -> str:
 
 
 class Step:
-    """Decorates a function that allocates nothing, and calls only helpers and formulas."""
+    """Decorates a function that allocates nothing, and calls only steps, helpers and formulas."""
 
     def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
         """`variant` tells closures of one function apart."""
@@ -65,6 +66,15 @@ class Step:
     @cached_property
     def _compiled(self) -> Callable[..., Any]:
         return _compile(self.function, self._variant)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Makes it a compiled function to the steps that call it."""
+        return self._compiled._numba_type_  # type: ignore[attr-defined]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name, since Numba's cache tells a closure's variables apart by their pickles."""
+        return pkgutil.resolve_name, (f"{self.function.__module__}:{self.function.__name__}",)
 
     def __call__(self, *arguments: Any) -> Any:
         return (self.function if _INTERPRETING.get() else self._compiled)(*arguments)

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_gpu.backends.records import BARRED, FREE, RISING, RULE
+from gbdt_gpu.backends.records import RISING, RULE
 from gbdt_gpu.backends.resident import FeatureChoice
-from gbdt_gpu.formulas.random import derive, draw
-from gbdt_gpu.growth.compiling import Step
+from gbdt_gpu.formulas.random import derive
+from gbdt_gpu.growth.node_rules import DEPTH, NODE, TREE, RuleTables, fill_rules, inherit
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.units import Units
-
-_TREE, _DEPTH, _NODE = range(3)
-_NEVER = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,8 @@ class Constraints:
         return FeatureChoice(
             groups=self.groups,
             sources=self.sources,
-            depth_count=counts[1 + _DEPTH] * (self.shares[_DEPTH] < 1),
-            node_count=counts[1 + _NODE] * (self.shares[_NODE] < 1),
+            depth_count=counts[1 + DEPTH] * (self.shares[DEPTH] < 1),
+            node_count=counts[1 + NODE] * (self.shares[NODE] < 1),
         )
 
 
@@ -49,120 +46,71 @@ def _share_of(count: int, share: float) -> int:
     return max(1, int(share * count))
 
 
-@Step
-def _draw_bits(keys: np.ndarray, among: np.ndarray, features: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(keys)):
-        for index in range(len(features)):
-            bits = draw(keys[row], np.uint64(features[index])) >> np.uint64(1)
-            out[row, index] = bits if among[row, index] else _NEVER
-
-
-@Step
-def _extend_paths(parents: np.ndarray, left: np.ndarray, paths: np.ndarray) -> None:
-    for index in range(len(parents)):
-        for side in range(2):
-            paths[left[index] + side] = draw(paths[parents[index]], np.uint64(side))
-
-
-@np.errstate(over="ignore")
-def _draw_features(
-    keys: np.ndarray, among: np.ndarray, features: np.ndarray, share: float
-) -> np.ndarray:
-    """For each key, a random share of the features marked in its row of `among`; at least one."""
-    if share == 1:
-        return among
-    count = _share_of(int(np.count_nonzero(among[0])), share)
-    bits = np.empty(among.shape, np.uint64)
-    _draw_bits(keys, among, features, bits)
-    return bits <= np.partition(bits, count - 1, axis=1)[:, count - 1, None]
-
-
 class FeatureRules:
     """Turns the constraints into data for the backend: a RULE per node and feature, and bounds."""
 
     def __init__(self, constraints: Constraints, nodes: NodeTable) -> None:
-        self._constraints = constraints
-        self._nodes = nodes
-        self._directions = np.where(np.abs(constraints.rules) == RISING, constraints.rules, FREE)
-        self.vary = constraints.feature_choice() is not None
+        self._constraints, self._nodes = constraints, nodes
+        choice, n_features = constraints.feature_choice(), len(constraints.rules)
+        self.vary = choice is not None
         # Each output's features in this round, unless all have all.
         self.tree_features: np.ndarray | None = None
-        # The features that some tree of the round may use.
-        self._features = np.arange(len(constraints.rules))
-        # The columns that store them, and the layout of those.
+        # The columns that store the features of some tree of the round, and the layout of those.
         self.columns, self.layout = np.arange(nodes.layout.n_columns), nodes.layout
-        self._placed_rules = np.tile(constraints.rules[self.layout.features], (1, 2, 1))
-        self.all_free = not self.vary and not self._placed_rules.any()
-        # Of each node: a hash of its path from the root, and the groups that hold its path.
-        self._path = np.empty(nodes.capacity, np.uint64)
-        self._groups = np.empty((nodes.capacity, len(constraints.groups)), bool)
+        self.all_free = not self.vary and not constraints.rules[self.layout.features].any()
+        self.tables = RuleTables(
+            rules=np.array(constraints.rules, RULE),
+            groups=np.array(constraints.groups, bool, order="C"),
+            sources=np.array(constraints.sources, np.int64),
+            vary=self.vary,
+            is_bounded=nodes.bounds is not None,
+            depth_count=choice.depth_count if choice else 0,
+            node_count=choice.node_count if choice else 0,
+            depth_keys=np.empty(nodes.n_outputs, np.uint64),
+            tree_features=np.ones((nodes.n_outputs * self.vary, n_features), bool),
+            placed=np.array(self.layout.features, np.int64),
+            paths=np.empty(nodes.capacity, np.uint64),
+            path_groups=np.empty((nodes.capacity, len(constraints.groups)), bool),
+            candidates=np.empty(n_features, np.int64),
+            bits=np.empty(n_features, np.int64),
+            by_feature=np.empty(n_features, RULE),
+        )
 
     def start_round(self, key: np.uint64) -> bool:
         """Return whether `columns` has changed."""
         if not self.vary:
             return False
-        n_outputs, features = self._nodes.n_outputs, np.arange(len(self._constraints.rules))
-        self._keys = derive(key, np.arange(n_outputs))
-        self._path[:n_outputs], self._groups[:n_outputs] = derive(self._keys, _NODE), True
-        among = np.ones((n_outputs, len(features)), bool)
-        if self._constraints.shares[_TREE] == 1:
-            self._usable_by_tree = among
+        n_outputs, tables, whole = self._nodes.n_outputs, self.tables, self._nodes.layout
+        keys = derive(key, np.arange(n_outputs)[:, None], [TREE, DEPTH, NODE])
+        tables.depth_keys[:], tables.paths[:n_outputs] = keys[:, DEPTH], keys[:, NODE]
+        tables.path_groups[:n_outputs] = True
+        if (share := self._constraints.shares[TREE]) == 1:
             return False
-        share = self._constraints.shares[_TREE]
-        among = _draw_features(derive(self._keys, _TREE), among, features, share)
-        self.tree_features = among
-        wanted, whole = np.any(among, axis=0), self._nodes.layout
-        self._features, self._usable_by_tree = features[wanted], among[:, wanted]
-        columns = np.unique(whole.column_of[wanted.take(whole.features)])
+        bits = derive(keys[:, TREE, None], np.arange(len(tables.rules))) >> np.uint64(1)
+        last = _share_of(len(tables.rules), share) - 1
+        self.tree_features = bits <= np.partition(bits, last, axis=1)[:, last, None]
+        tables.tree_features[:] = self.tree_features
+        columns = np.unique(whole.column_of[self.tree_features.any(axis=0).take(whole.features)])
         columns = columns[columns < whole.n_columns]
         before, self.columns = self.columns, columns if len(columns) else np.zeros(1, np.int64)
         if np.array_equal(before, self.columns):
             return False
         self.layout = whole.only(self.columns)
+        self.tables = tables._replace(placed=np.array(self.layout.features, np.int64))
         return True
 
+    @np.errstate(over="ignore")
     def inherit(self, parents: np.ndarray, units: Units) -> None:
-        """Pass paths, interaction groups and monotone bounds down to new children."""
-        nodes = self._nodes
-        if not self.vary and nodes.bounds is None:
-            return
-        left = nodes.left[parents]
-        feature = nodes.split["feature"][parents]
-        if self.vary:
-            with np.errstate(over="ignore"):
-                _extend_paths(parents, left, self._path)
-        if len(self._constraints.groups):
-            holding = self._groups[parents] & self._constraints.groups[:, feature].T
-            self._groups[left] = self._groups[left + 1] = holding
-        if nodes.bounds is not None:
-            # Every weight below one child must stay on its side of the middle between the two.
-            right = left + 1
-            middle = nodes.weights(left, units) / 2 + nodes.weights(right, units) / 2
-            direction = self._directions[feature]
-            ordered = direction != 0
-            low, high = np.where(direction > 0, (left, right), (right, left))[:, ordered]
-            nodes.bounds[low, 1] = nodes.bounds[high, 0] = middle[ordered]
+        if self.vary or self.tables.is_bounded:
+            inherit(self.tables, self._nodes.states, self._nodes.split, units.blank_pairs, parents)
 
-    def fixed(self, n_pairs: int) -> np.ndarray:
-        """Unless they `vary`: the RULEs for both members of so many sibling pairs."""
-        return self._placed_rules.repeat(n_pairs, axis=0)
-
-    def of(self, members: np.ndarray) -> np.ndarray:
-        """A RULE for each of some nodes and each place of `layout`."""
-        nodes, features, shares = self._nodes, self._features, self._constraints.shares
-        output, depth = nodes.output[members], nodes.depth[members]
-        usable = self._usable_by_tree[output]
-        if shares[_DEPTH] < 1:
-            keys = derive(self._keys[output], _DEPTH, depth)
-            usable = _draw_features(keys, usable, features, shares[_DEPTH])
-        usable = _draw_features(self._path[members], usable, features, shares[_NODE])
-        if len(self._constraints.groups):
-            together = self._groups[members] @ self._constraints.groups[:, features]
-            # A column in no group may follow only itself.
-            is_root, sources = members < nodes.n_outputs, self._constraints.sources
-            above = np.where(is_root, 0, nodes.split["feature"][nodes.parent[members]])
-            again = sources[features] == sources[above, None]
-            usable = usable & (together | again | is_root[:, None])
-        rules = np.full((len(members), len(self._constraints.rules)), BARRED, RULE)
-        rules[:, features] = np.where(usable, self._constraints.rules[features], BARRED)
-        return rules.take(self.layout.features, axis=1)
+    def of(self, pairs: np.ndarray) -> np.ndarray | None:
+        """The RULEs of some sibling pairs, shaped (pairs, 2, places); None if all are FREE."""
+        if self.all_free:
+            return None
+        if not self.vary:
+            return np.tile(self.tables.rules[self.tables.placed], (len(pairs), 2, 1))
+        rules = np.empty((len(pairs), 2, self.layout.n_places), RULE)
+        with np.errstate(over="ignore"):
+            fill_rules(self.tables, self._nodes.states, self._nodes.split, pairs, rules)
+        return rules

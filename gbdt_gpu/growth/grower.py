@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from gbdt_gpu.backends.records import Penalties
 from gbdt_gpu.backends.resident import LeafStep, Report, ResidentNodes, ResidentPlan, RowSample
-from gbdt_gpu.backends.workspace import Workspace
+from gbdt_gpu.backends.workspace import CompilesSearch, SharesSplits, Workspace
 from gbdt_gpu.growth.constraints import Constraints, FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.one_call import MOST_NODES, OneCall
 from gbdt_gpu.growth.policies.base import Policy, SearchType
 from gbdt_gpu.growth.pool import HistogramPool
 from gbdt_gpu.growth.resident import ResidentSearch, TableFullError
@@ -37,8 +39,12 @@ class Grower:
         constraints: Constraints,
         capacity: Capacity,
         nodes: NodeTable,
+        shares_splits: bool,
     ) -> None:
+        """`shares_splits` is whether the workspace is a `SharesSplits`."""
         self._workspace = workspace
+        self._sharing = cast(SharesSplits, workspace) if shares_splits else None
+        self._one_call: OneCall | None = None
         self._policy = policy
         self._capacity = capacity
         self._nodes = nodes
@@ -54,10 +60,27 @@ class Grower:
         if rules.start_round(key):
             self._workspace.choose_columns(rules.columns)
         search = Search(
-            self._workspace, self._capacity, pool, nodes, rules, units, policy.max_depth
+            workspace=self._workspace,
+            capacity=self._capacity,
+            pool=pool,
+            nodes=nodes,
+            rules=rules,
+            units=units,
+            max_depth=policy.max_depth,
+            sharing=self._sharing,
         )
-        search.search_nodes(nodes.plant())
+        roots = nodes.plant()
+        if self._one_call:
+            self._one_call.grow(search)
+        else:
+            search.search_nodes(roots)
         grow_below(policy, search)
+
+    def grow_in_one_call(self, workspace: CompilesSearch) -> None:
+        """Only if the policy has a step for it, and the pool can hold the roots."""
+        fits = self._nodes.n_outputs <= min(self._capacity.n_slots, MOST_NODES)
+        if self._policy.next_batch and fits and workspace.suits_one_call():
+            self._one_call = OneCall(workspace, self._policy, self._nodes, self._pool)
 
     def move_to_device(
         self,

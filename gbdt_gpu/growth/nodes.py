@@ -15,7 +15,7 @@ _RAW_NODE = np.dtype(
 
 
 @Step
-def _divide(states: np.ndarray, splits: np.ndarray, parents: np.ndarray, child: int) -> None:
+def divide_nodes(states: np.ndarray, splits: np.ndarray, parents: np.ndarray, child: int) -> None:
     for parent in parents:
         above, split = states[parent], splits[parent]
         above["left"] = child
@@ -72,7 +72,7 @@ class NodeTable:
         # A node's sums; and, once it has been searched, its best split.
         self.split = np.zeros(capacity, SPLIT)
         self._raw_states, self._raw_splits = as_bytes(self.states), as_bytes(self.split)
-        self._route_type, self._storage = ROUTE[layout.bin_type], layout.storage
+        self.route_type, self._storage = ROUTE[layout.bin_type], layout.storage
         bare = [(k, 0, NONE, NONE, 0, (-np.inf, np.inf), (NONE, NONE)) for k in range(n_outputs)]
         self._roots = as_bytes(np.array(bare, STATE))
 
@@ -112,12 +112,12 @@ class NodeTable:
         """Take the parents' best splits."""
         if self.size + 2 * len(parents) > self.capacity:
             raise ValueError(f"a round's trees pass {self.capacity:,} nodes; lower max_depth")
-        _divide(self.states, self.split, parents, self.size)
+        divide_nodes(self.states, self.split, parents, self.size)
         self.size += 2 * len(parents)
 
     def routes(self, nodes: np.ndarray | None = None) -> np.ndarray:
         """The ROUTEs of some nodes, or of all."""
         nodes = np.arange(self.size) if nodes is None else nodes
-        routes = np.empty(len(nodes), self._route_type)
+        routes = np.empty(len(nodes), self.route_type)
         fill_routes(self.layout.place_of, self._storage, self.states, self.split, nodes, routes)
         return routes

@@ -39,11 +39,17 @@ def fill_pairs(
 
 
 @helper
-def _gain(split: np.void, pair: np.void, side: int, gamma: float) -> float:
-    """0 if the split is not worth taking. A root is empty if sampling drew no row."""
+def unsplit_score_of(split: np.void, pair: np.void, side: int) -> float:
+    """A root is empty if sampling drew no row."""
     gradient, hessian = np.float64(split["gradient"]), np.float64(max(split["hessian"], 1))
-    l2, l1 = pair["reg_lambda"], pair["reg_alpha"]
-    parent = unsplit_score(gradient, hessian, l2, l1, pair["lower"][side], pair["upper"][side])
+    lower, upper = pair["lower"][side], pair["upper"][side]
+    return unsplit_score(gradient, hessian, pair["reg_lambda"], pair["reg_alpha"], lower, upper)
+
+
+@helper
+def _gain(split: np.void, pair: np.void, side: int, gamma: float) -> float:
+    """0 if the split is not worth taking."""
+    parent = unsplit_score_of(split, pair, side)
     gain = float(split["score"] - parent)
     return gain if gain > parent * _NOISE and gain >= gamma else 0.0
 
@@ -87,13 +93,15 @@ def store_gainers(
     gammas: np.ndarray,
     pairs: np.ndarray,
     results: np.ndarray,
-    gained: np.ndarray,
-) -> None:
-    """Store only the splits that gain, and mark their pairs, which have no siblings."""
+    gainers: np.ndarray,
+) -> int:
+    """Store only the splits that gain. Lists and counts their nodes, which have no siblings."""
+    count = 0
     for index in range(len(pairs)):
         pair, split = pairs[index], results[index, 0]
         gain = _gain(split, pair, 0, gammas[pair["channel"]])
-        gained[index] = gain > 0
         if gain > 0:
             splits[pair["node"]] = split
-            states[pair["node"]]["gain"] = gain
+            states[pair["node"]]["gain"], gainers[count] = gain, pair["node"]
+            count += 1
+    return count

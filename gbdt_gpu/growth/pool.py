@@ -43,7 +43,7 @@ def _release(states: np.ndarray, owners: np.ndarray, nodes: np.ndarray) -> None:
 
 
 @Step
-def _provide(
+def provide_slots(
     states: np.ndarray, owners: np.ndarray, kind: int, nodes: np.ndarray, served: np.ndarray
 ) -> tuple[int, int]:
     """The number of nodes that got a slot, and of those for which there was none."""
@@ -62,7 +62,7 @@ def _provide(
 
 
 @Step
-def _hand_down(
+def hand_down(
     states: np.ndarray, splits: np.ndarray, owners: np.ndarray, parents: np.ndarray, out: np.ndarray
 ) -> tuple[int, int]:
     """Fill the rows of `out` with the arrays of Children, and count the paired and lopsided."""
@@ -92,6 +92,24 @@ def _hand_down(
     return n_paired, n_lopsided
 
 
+@Step
+def spare_deepest(
+    states: np.ndarray, owners: np.ndarray, max_depth: int, parents: np.ndarray, out: np.ndarray
+) -> int:
+    """List and count the parents whose children are to be searched. The others lose their slots.
+
+    Rows are only divided for the sake of a search, so the deepest nodes are spared that too.
+    """
+    count = 0
+    for parent in parents:
+        if states[parent]["depth"] + 1 == max_depth:
+            release(states[parent], owners)
+        else:
+            out[count] = parent
+            count += 1
+    return count
+
+
 class HistogramPool:
     """When slots run out, some nodes lose theirs; both their children are then built from rows."""
 
@@ -112,17 +130,17 @@ class HistogramPool:
         If need be, the slots are taken from nodes other than those to `keep`.
         """
         served, states = np.empty(len(nodes), np.int64), self._nodes.states
-        count, lacking = _provide(states, self.owners, kind, nodes, served)
+        count, lacking = provide_slots(states, self.owners, kind, nodes, served)
         if lacking:
             # The lightest nodes cost the least to build again.
             others = self.owners[~np.isin(self.owners, keep)]
             self.release(others[np.argsort(self._nodes.split["hessian"][others])[:lacking]])
-            count += _provide(states, self.owners, kind, nodes, served[count:])[0]
+            count += provide_slots(states, self.owners, kind, nodes, served[count:])[0]
         return served[:count]
 
     def hand_down(self, parents: np.ndarray) -> Children:
         """Pass divided nodes' gradients to their right children; counts only if lopsided."""
         nodes, out = self._nodes, np.empty((3, 2 * len(parents)), np.int64)
-        n_paired, n_lopsided = _hand_down(nodes.states, nodes.split, self.owners, parents, out)
+        n_paired, n_lopsided = hand_down(nodes.states, nodes.split, self.owners, parents, out)
         needing_slots = out[1, : 2 * len(parents) - n_paired]
         return Children(out[0], needing_slots, n_paired, out[2, :n_lopsided])

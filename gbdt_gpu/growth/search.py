@@ -7,11 +7,12 @@ import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import BARRED, MAX_NODES, RULE, SIBLING_PAIR
-from gbdt_gpu.backends.workspace import Workspace
+from gbdt_gpu.backends.workspace import SharesSplits, Workspace
+from gbdt_gpu.growth import tallies
 from gbdt_gpu.growth.constraints import FeatureRules
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.pairs import fill_pairs, store_gainers, store_splits
-from gbdt_gpu.growth.pool import COUNTS, GRADIENTS, HistogramPool
+from gbdt_gpu.growth.pool import COUNTS, GRADIENTS, HistogramPool, spare_deepest
 from gbdt_gpu.growth.units import Units
 
 _MAX_SLOTS = 1 << 16
@@ -68,6 +69,8 @@ class Search:
     rules: FeatureRules
     units: Units
     max_depth: int
+    # The workspace again, if it can do this by itself.
+    sharing: SharesSplits | None
 
     def search_nodes(self, members: np.ndarray) -> None:
         """Search roots, or search nodes again."""
@@ -82,10 +85,10 @@ class Search:
         Siblings are one pair if their parent's histogram is still there to subtract from.
         """
         self.rules.inherit(parents, self.units)
-        # Rows are only divided for the sake of a search, so the deepest nodes are spared.
-        if np.count_nonzero(last := self.nodes.depth[parents] == self.max_depth - 1):
-            self.pool.release(parents[last])
-            parents = parents[~last]
+        states, searched = self.nodes.states, np.empty_like(parents)
+        parents = searched[
+            : spare_deepest(states, self.pool.owners, self.max_depth, parents, searched)
+        ]
         for chunk in self.capacity.chunks(parents, slots_per_node=2):
             self.workspace.partition(self.nodes.routes(chunk))
             members, needing_slots, n_paired, lopsided = self.pool.hand_down(chunk)
@@ -96,37 +99,46 @@ class Search:
             self.workspace.build_histograms(pairs)
             self._record(pairs, members)
 
-    def tally(self, members: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        """What each candidate gains over these nodes, net of gamma, times its output's scale."""
-        total = np.zeros((), np.int64)
-        for chunk in self.capacity.chunks(members):
-            self._build(GRADIENTS, chunk, chunk)
-            pairs, output = self._counted(chunk, chunk), self.nodes.output[chunk]
-            bounds = self.nodes.states["bounds"][chunk]
-            unsplit = self.units.unsplit_scores(output, self.nodes.split.take(chunk), bounds)
-            pairs["floor"] = unsplit + self.units.gamma[output]
-            pairs["tally_scale"] = scales[output]
-            total = total + self.workspace.tally_splits(pairs, self._rules(pairs))
-        return total
+    def share(self, leaves: np.ndarray) -> np.ndarray:
+        """Offer each output's leaves, which are together, the one split that gains most over them.
 
-    def pinned(self, members: np.ndarray, places: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """Offer each node its output's one split, and return those that gain and so take it.
-
-        A candidate is 2 * bin + missing_left, as in a tally.
+        Returns those that gain by it, and so take it.
         """
-        nodes, takers = self.nodes, []
-        for chunk in self.capacity.chunks(members):
-            self._build(GRADIENTS, chunk, chunk)
-            pairs, output = self._counted(chunk, chunk), nodes.output[chunk]
-            pairs["pinned"], pairs["pinned_missing_left"] = np.divmod(candidates[output], 2)
-            rules = self._rules(pairs)
-            if rules is None:
-                rules = np.zeros((len(chunk), 2, self.rules.layout.n_places), RULE)
-            rules[:, 0][np.arange(rules.shape[2]) != places[output, None]] = BARRED
-            results, gained = self.workspace.find_splits(pairs, rules), np.empty(len(chunk), bool)
-            store_gainers(nodes.states, nodes.split, self.units.gamma, pairs, results, gained)
-            takers.append(chunk[gained])
-        return np.concatenate(takers)
+        scales, chunks = np.empty(self.nodes.n_outputs), self.capacity.chunks(leaves)
+        tallies.fill_scales(self.nodes.states, leaves, scales)
+        if self.sharing and len(chunks) == 1:
+            pairs = self._tallying(leaves, scales)
+            return self._gainers(
+                pairs, self.sharing.find_shared_splits(pairs, self.rules.of(pairs))
+            )
+        tally = np.zeros((), np.int64)
+        for chunk in chunks:
+            pairs = self._tallying(chunk, scales)
+            tally = tally + self.workspace.tally_splits(pairs, self.rules.of(pairs))
+        places, candidates = tallies.best_candidates(tally, self.rules.layout)
+        return np.concatenate([self._pinned(chunk, places, candidates) for chunk in chunks])
+
+    def _tallying(self, leaves: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        self._build(GRADIENTS, leaves, leaves)
+        pairs = self._counted(leaves, leaves)
+        tallies.prepare_tally(self.nodes.split, self.units.gamma, scales, pairs)
+        return pairs
+
+    def _pinned(self, leaves: np.ndarray, places: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Those that gain by their output's candidate, which is 2 * bin + missing_left."""
+        self._build(GRADIENTS, leaves, leaves)
+        pairs, output = self._counted(leaves, leaves), self.nodes.output[leaves]
+        pairs["pinned"], pairs["pinned_missing_left"] = np.divmod(candidates[output], 2)
+        rules = self.rules.of(pairs)
+        if rules is None:
+            rules = np.zeros((len(leaves), 2, self.rules.layout.n_places), RULE)
+        rules[:, 0][np.arange(rules.shape[2]) != places[output, None]] = BARRED
+        return self._gainers(pairs, self.workspace.find_splits(pairs, rules))
+
+    def _gainers(self, pairs: np.ndarray, results: np.ndarray) -> np.ndarray:
+        nodes, gainers = self.nodes, np.empty(len(pairs), np.int64)
+        count = store_gainers(nodes.states, nodes.split, self.units.gamma, pairs, results, gainers)
+        return gainers[:count]
 
     def _pairs(
         self, nodes: np.ndarray, kind: int = GRADIENTS, n_paired: int = 0, counted: bool = False
@@ -158,18 +170,9 @@ class Search:
             self._build(COUNTS, members, keep)
         return self._pairs(members, counted=True)
 
-    def _rules(self, pairs: np.ndarray) -> np.ndarray | None:
-        if self.rules.all_free:
-            return None
-        if not self.rules.vary:
-            return self.rules.fixed(len(pairs))
-        members = pairs["node"].repeat(2)
-        np.maximum(members[::2], pairs["sibling"], out=members[1::2])
-        return self.rules.of(members).reshape(len(pairs), 2, -1)
-
     def _record(self, pairs: np.ndarray, members: np.ndarray) -> None:
         """Search; and again with row counts, where a child may have too few rows."""
-        results = self.workspace.find_splits(pairs, self._rules(pairs))
+        results = self.workspace.find_splits(pairs, self.rules.of(pairs))
         nodes, doubtful = self.nodes, np.empty(len(members), np.int64)
         count = store_splits(
             nodes.states,

@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import GRADIENT_BITS, NARROW_BITS, NONE, SIBLING_PAIR, Penalties
 from gbdt_gpu.data.targets.exact_sums import scale_exponent
-from gbdt_gpu.formulas.gain import bounded_weight, leaf_weight, unsplit_score
+from gbdt_gpu.formulas.gain import bounded_weight, leaf_weight
 from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.widths import are_narrow
 
@@ -61,7 +61,7 @@ class Scales:
     """
 
     def __init__(self, magnitudes: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
-        """Sampling may multiply the gradients and hessians of these MAGNITUDES by up to `factor`."""
+        """Sampling may multiply the values of these MAGNITUDES by up to `factor`."""
         self._penalties = penalties
         self.is_narrow = are_narrow(magnitudes, headroom(factor))
         bits = np.where(self.is_narrow, NARROW_BITS, GRADIENT_BITS).astype(np.int32)[:, None]
@@ -81,12 +81,6 @@ class Scales:
         """A leaf formula's first arguments. A root is empty if sampling drew no row."""
         gradient, hessian = sums["gradient"].astype(np.float64), np.maximum(sums["hessian"], 1.0)
         return gradient, hessian, self._lambda[output]
-
-    def unsplit_scores(
-        self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray
-    ) -> np.ndarray:
-        gradient, hessian, reg_lambda = self._leaf(output, sums)
-        return unsplit_score(gradient, hessian, reg_lambda, self._alpha[output], *bounds.T)
 
     def weights(
         self, output: np.ndarray, sums: np.ndarray, bounds: np.ndarray | None

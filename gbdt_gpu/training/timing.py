@@ -15,7 +15,7 @@ _OPERATIONS = {
     "sampling": "rank_rows count_digits choose_rows choose_columns sample_rows draw_features",
     "partition": "partition divide_nodes",
     "histograms": "build_histograms subtract_histograms build_and_scan",
-    "split search": "find_splits tally_splits choose_splits share_splits",
+    "split search": "find_splits find_shared_splits tally_splits choose_splits share_splits",
     "scores": "update_scores add_to_scores values_by_row add_leaves",
 }
 _STAGES = {name: stage for stage, names in _OPERATIONS.items() for name in names.split()}

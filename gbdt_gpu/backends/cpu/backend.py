@@ -8,6 +8,7 @@ from gbdt_gpu.backends.cpu.impurity.small_nodes import Source, storage_of
 from gbdt_gpu.backends.cpu.inference import held, shapley
 from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall
+from gbdt_gpu.backends.cpu.splits import compiled_search
 from gbdt_gpu.backends.cpu.splits.search import Searcher
 from gbdt_gpu.backends.cpu.vectors.operations import CpuVectors
 from gbdt_gpu.backends.host import HostBackend, HostWorkspace
@@ -22,10 +23,13 @@ from gbdt_gpu.backends.records import (
 )
 from gbdt_gpu.backends.sparse import SparseBins
 from gbdt_gpu.backends.tables import AnyTable, Table
+from gbdt_gpu.backends.workspace import CompiledSearch
 from gbdt_gpu.formulas.losses import Loss
 
 # A row's rough cost in histogram additions, to decide how many threads a step is worth.
 _ROW_COST = 8
+# Up to so many additions for the roots' histograms, a round takes a second at most.
+_ONE_CALL_WORK = 1 << 26
 
 
 class CpuWorkspace(Searcher, HostWorkspace):
@@ -45,6 +49,7 @@ class CpuWorkspace(Searcher, HostWorkspace):
             self._gradients[: problem.n_summed_channels] = 0
         # The bytes of the routes that have divided the rows, if the roots began with all of them.
         self._applied_routes: bytearray | None = None
+        self._addresses: compiled_search.Addresses | None = None
 
     def _workers(self) -> SharedCall:
         """A worker for each shard."""
@@ -103,8 +108,27 @@ class CpuWorkspace(Searcher, HostWorkspace):
         self.wait()
         call, columns, sparse = self._workers(), self._bins.columns, self._bins.sparse
         partition.partition(call, columns, sparse, routes, self._order, self._spans, self._spare)
+        self.note_partition(routes)
+
+    def note_partition(self, routes: np.ndarray) -> None:
         if self._applied_routes is not None:
             self._applied_routes += routes.tobytes()
+
+    def suits_one_call(self) -> bool:
+        problem, is_dense = self._problem, self._bins.sparse is None
+        work = problem.n_rows * problem.n_outputs * self._bins.row_cost
+        return is_dense and not problem.count_channel and work <= _ONE_CALL_WORK
+
+    def compiled_search(self, shares_splits: bool) -> CompiledSearch:
+        self.wait()
+        if self._addresses is None:
+            self._addresses = compiled_search.addresses_for(
+                threads.UNSHARED, self._state, self._spare, shares_splits
+            )
+        n_workers = self._workers_for(self._problem.n_slots // 2, len(self._order))
+        call = threads.shared_call(max(n_workers, self._n_shards))
+        state = compiled_search.State(self._addresses, call, self._state, self._spare)
+        return CompiledSearch(state, compiled_search.search, compiled_search.share)
 
     def _find_lists(self, routes: np.ndarray) -> np.ndarray:
         """The node whose list of rows serves each node. Empty if rows are best walked down."""

@@ -87,7 +87,7 @@ class Gradients:
         magnitudes: DeviceArray | None = None,
         is_stale: DeviceArray | None = None,
     ) -> None:
-        """Quantise by `scales`. With `magnitudes`, measure too; with `is_stale`, skip the others."""
+        """Quantise by `scales`. With `magnitudes`, measure too; with `is_stale`, skip the rest."""
         if (key := (order, spans, magnitudes, is_stale)) not in self._stores:
             self._stores[key] = self._formula_input.bind(
                 "compute_gradients",

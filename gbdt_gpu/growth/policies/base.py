@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.pool import HistogramPool
 from gbdt_gpu.growth.search import Demand
@@ -51,6 +52,18 @@ class QueuedDemand(NamedTuple):
     searched: int
 
 
+class Batching(NamedTuple):
+    """The limits for a policy's `next_batch`; and its space, with an entry for each node."""
+
+    n_outputs: int
+    max_splits: int
+    limits_leaves: bool
+    max_depth: int
+    batch: np.ndarray
+    numbers: np.ndarray
+    reals: np.ndarray
+
+
 SearchType = TypeVar("SearchType", bound=AnySearch, contravariant=True)
 
 
@@ -60,9 +73,11 @@ class Policy(ABC, Generic[SearchType]):
     aliases: ClassVar[tuple[str, ...]] = ()
     # Other parameters' defaults, where this policy is chosen.
     defaults: ClassVar[Mapping[str, Any]] = {}
-    # Whether several nodes take one split, through `Search.tally` and `Search.pinned`. Those need
-    # histograms of row counts on every backend, and cannot split by sets of categories.
+    # Whether several nodes take one split, through `Search.share`. Never by sets of categories.
     shares_splits: ClassVar[bool] = False
+    # Optional: a Step of the nodes' STATEs, the pool's owners and a Batching. It lists the next of
+    # `batches` from those alone, and counts it. With it, a CPU grows small trees in one call.
+    next_batch: ClassVar[Step | None] = None
 
     def __init__(self, max_depth: int, max_leaves: int, n_rows: int) -> None:
         """A `max_depth` or `max_leaves` below 1 is no limit."""
@@ -97,6 +112,14 @@ class Policy(ABC, Generic[SearchType]):
         """
         raise NotImplementedError
 
+    def _listed_batch(self, search: SearchType) -> np.ndarray:
+        """The result of `next_batch`."""
+        assert self.next_batch is not None
+        nodes = search.nodes
+        batching = new_batching(self, nodes.n_outputs, nodes.size)
+        count = self.next_batch(nodes.states[: nodes.size], search.pool.owners, batching)
+        return batching.batch[:count]
+
     @abstractmethod
     def batches(self, search: SearchType) -> Iterator[np.ndarray]:
         """Yield nodes to split. After each batch, the grower divides them and searches below.
@@ -105,6 +128,19 @@ class Policy(ABC, Generic[SearchType]):
         each output's tree within `max_splits` is up to the policy. One that undoes splits ends
         with `search.nodes.renumber()`.
         """
+
+
+def new_batching(policy: Policy, n_outputs: int, n_nodes: int) -> Batching:
+    (batch, numbers), reals = np.empty((2, n_nodes), np.int64), np.empty(n_nodes)
+    return Batching(
+        n_outputs=n_outputs,
+        max_splits=policy.max_splits,
+        limits_leaves=policy.limits_leaves,
+        max_depth=policy.max_depth,
+        batch=batch,
+        numbers=numbers,
+        reals=reals,
+    )
 
 
 POLICIES: dict[str, type[Policy]] = {}

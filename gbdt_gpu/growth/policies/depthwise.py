@@ -4,7 +4,39 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_gpu.growth.policies.base import AnySearch, DepthQueue, Policy, QueuedDemand, register
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.growth.compiling import Step
+from gbdt_gpu.growth.policies.base import (
+    AnySearch,
+    Batching,
+    DepthQueue,
+    Policy,
+    QueuedDemand,
+    register,
+)
+from gbdt_gpu.growth.pool import release
+
+
+@Step
+def _next_depth(states: np.ndarray, owners: np.ndarray, batching: Batching) -> int:
+    """The open leaves. Those for which a tree has no splits left are closed."""
+    n_splits, count = batching.numbers, 0
+    for output in range(batching.n_outputs):
+        n_splits[output] = 0
+    for node in range(len(states)):
+        n_splits[states[node]["output"]] += int(states[node]["left"] != NONE)
+    for node in range(len(states)):
+        state = states[node]
+        if not state["gain"] > 0 or state["left"] != NONE:
+            continue
+        if not batching.limits_leaves or n_splits[state["output"]] < batching.max_splits:
+            n_splits[state["output"]] += 1
+            batching.batch[count] = node
+            count += 1
+        else:
+            state["gain"] = 0.0
+            release(state, owners)
+    return count
 
 
 @register
@@ -12,6 +44,7 @@ class DepthWise(Policy[AnySearch]):
     """Split every node that gains; from the left, if there are too few leaves to go round."""
 
     name = "depthwise"
+    next_batch = _next_depth
 
     def queued_demand(self) -> QueuedDemand | None:
         return self._demand_of_all_depths()
@@ -21,17 +54,5 @@ class DepthWise(Policy[AnySearch]):
             depths.split_open(self.max_splits)
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
-        nodes = search.nodes
-        remaining = np.full(nodes.n_outputs, self.max_splits)
-        while len(batch := nodes.open()):
-            if not self.limits_leaves:
-                yield batch
-                continue
-            # A depth's nodes are in the order of their outputs.
-            output = nodes.output[batch]
-            fits = np.arange(len(batch)) - np.searchsorted(output, output) < remaining[output]
-            remaining -= np.bincount(output[fits], minlength=len(remaining))
-            if not fits.all():
-                nodes.gain[batch[~fits]] = 0
-                search.pool.release(batch[~fits])
-            yield batch[fits]
+        while len(batch := self._listed_batch(search)):
+            yield batch

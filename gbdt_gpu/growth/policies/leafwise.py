@@ -15,6 +15,7 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.growth.compiling import Step, helper
 from gbdt_gpu.growth.policies.base import (
     AnySearch,
+    Batching,
     DepthQueue,
     Policy,
     QueuedDemand,
@@ -84,17 +85,9 @@ def _undo(states: np.ndarray, owners: np.ndarray, stack: np.ndarray, size: int) 
 
 
 @Step
-def _replay(
-    states: np.ndarray,
-    owners: np.ndarray,
-    n_outputs: int,
-    max_splits: int,
-    out: np.ndarray,
-    gains: np.ndarray,
-) -> int:
-    """List in `out[0]` the nodes to divide next, and return their number."""
-    count, heap = 0, out[1]
-    for root in range(n_outputs):
+def _replay(states: np.ndarray, owners: np.ndarray, batching: Batching) -> int:
+    count, max_splits, heap, gains = 0, batching.max_splits, batching.numbers, batching.reals
+    for root in range(batching.n_outputs):
         heap[0], size = root, int(states[root]["gain"] > 0)
         first = count
         for taken in range(max_splits):
@@ -108,7 +101,7 @@ def _replay(
                         _settle(states, heap, gains, size, (size - 1) * int(is_replaced), child)
                         is_replaced = True
             elif taken + _EXPECTED_BELOW * (count - first) < max_splits:
-                out[0, count] = node
+                batching.batch[count] = node
                 count += 1
             if not is_replaced:
                 size -= 1
@@ -122,6 +115,7 @@ class LeafWise(Policy[AnySearch]):
     name = "leafwise"
     aliases = ("lossguide",)
     defaults: ClassVar = {"max_depth": 0, "max_leaves": 31}
+    next_batch = _replay
 
     def demand(self) -> Demand:
         # Each batch settles at least one split, and tries no more than are left.
@@ -141,11 +135,6 @@ class LeafWise(Policy[AnySearch]):
             depth += 1
 
     def batches(self, search: AnySearch) -> Iterator[np.ndarray]:
-        nodes, owners = search.nodes, search.pool.owners
-        while True:
-            out, gains = np.empty((2, nodes.size), np.int64), np.empty(nodes.size)
-            count = _replay(nodes.states, owners, nodes.n_outputs, self.max_splits, out, gains)
-            if not count:
-                break
-            yield out[0, :count]
-        nodes.renumber()
+        while len(batch := self._listed_batch(search)):
+            yield batch
+        search.nodes.renumber()

@@ -9,34 +9,39 @@ from collections.abc import Iterator
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE
-from gbdt_gpu.data.targets.exact_sums import scale_exponent
-from gbdt_gpu.growth.policies.base import DepthQueue, Policy, QueuedDemand, register
+from gbdt_gpu.growth.compiling import Step
+from gbdt_gpu.growth.policies.base import Batching, DepthQueue, Policy, QueuedDemand, register
 from gbdt_gpu.growth.search import Search
+from gbdt_gpu.growth.tallies import catch_up
 from gbdt_gpu.params import Params
 
-_TALLY_BITS = 61
 
-
-def _best_shared(search: Search, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each output, the place of the best feature, and its 2 * bin + missing_left."""
-    nodes = search.nodes
-    # Gains are summed as integers, in any order. No leaf adds more than its own best gain.
-    output = nodes.output[leaves]
-    largest = np.zeros(nodes.n_outputs)
-    np.maximum.at(largest, output, nodes.gain[leaves])
-    bound = largest * np.bincount(output, minlength=nodes.n_outputs)
-    tally = search.tally(leaves, np.ldexp(1.0, scale_exponent(bound, _TALLY_BITS)))
-    tally, layout = tally.reshape(nodes.n_outputs, -1), search.rules.layout
-    starts, by_feature = 2 * layout.offsets, np.argsort(layout.features, kind="stable")
-    places = by_feature[np.maximum.reduceat(tally, starts[:-1], axis=1)[:, by_feature].argmax(1)]
-    best = [tally[k, starts[place] : starts[place + 1]].argmax() for k, place in enumerate(places)]
-    return places, np.array(best)
+@Step
+def _leaves_by_output(states: np.ndarray, owners: np.ndarray, batching: Batching) -> int:
+    """The open leaves, in a counting sort. Of these, a batch is those that take the split."""
+    if states[len(states) - 1]["depth"] == batching.max_depth:
+        return 0
+    starts, count = batching.numbers, 0
+    for output in range(batching.n_outputs):
+        starts[output] = 0
+    for node in range(len(states)):
+        state = states[node]
+        starts[state["output"]] += int(state["gain"] > 0 and state["left"] == NONE)
+    for output in range(batching.n_outputs):
+        starts[output], count = count, count + starts[output]
+    for node in range(len(states)):
+        state = states[node]
+        if state["gain"] > 0 and state["left"] == NONE:
+            batching.batch[starts[state["output"]]] = node
+            starts[state["output"]] += 1
+    return count
 
 
 @register
 class Symmetric(Policy[Search]):
     name = "symmetric"
     shares_splits = True
+    next_batch = _leaves_by_output
 
     @staticmethod
     def check(params: Params) -> None:
@@ -58,16 +63,9 @@ class Symmetric(Policy[Search]):
 
     def batches(self, search: Search) -> Iterator[np.ndarray]:
         nodes = search.nodes
-        for depth in range(1, self.max_depth + 1):
-            if not len(leaves := nodes.open()):
-                break
-            places, candidates = _best_shared(search, leaves)
-            batch = search.pinned(leaves, places, candidates)
-            if not len(batch):
-                break
+        while len(leaves := self._listed_batch(search)) and len(batch := search.share(leaves)):
             yield batch
-            waiting = leaves[nodes.left[leaves] == NONE]
-            nodes.depth[waiting] = depth
-            if depth < self.max_depth:
+            waiting = leaves[: catch_up(nodes.states[: nodes.size], leaves)]
+            if search.rules.vary and nodes.depth[nodes.size - 1] != self.max_depth:
                 search.search_nodes(waiting)  # the new depth may have other features
         nodes.renumber()

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from gbdt_gpu.backends.cpu.splits import scan
+from gbdt_gpu.backends.cpu.splits import scan, screening
 
 
 def best_score(histogram, counts, least_rows):
@@ -36,5 +36,7 @@ def test_it_passes_every_winner_and_while_sums_are_exact_no_clear_loser(bits, le
         best = best_score(histogram, rows, least_rows)
         for share in (1 - 1e-12, 1 + 1e-9)[: 1 + (bits <= 46)]:
             gradient, hessian = histogram.sum(axis=0).tolist()
-            target = scan.Target(gradient, hessian, 1, 1.0, best * share, (0, 0))
-            assert scan.any_bin_may_win(histogram, counts, least_rows, target, work) == (share < 1)
+            target = screening.Target(gradient, hessian, 1, 1.0, best * share, (0, 0))
+            assert screening.any_bin_may_win(histogram, counts, least_rows, target, work) == (
+                share < 1
+            )

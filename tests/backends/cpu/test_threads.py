@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from gbdt_gpu.backends.cpu.histograms import dense
+from gbdt_gpu.backends.cpu.histograms.rows import Rows
 from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, dispatch, this_call, worker_range
 from gbdt_gpu.params import Params, cpus
 from tests import tables
+from tests.backends.workspaces import sibling_pairs
 from tests.conftest import Place
 
 
@@ -25,21 +27,25 @@ from tests.conftest import Place
     ],
     ids=["tall", "wide", "deep"],
 )
-def test_64_threads(spec, shape, params, monkeypatch):
-    monkeypatch.setattr(thread_pool, "WORK_PER_THREAD", 1)
-    plan, shares = dense.plan_batch, []
-
-    def watched(sibling_pairs, spans, costs, limits, out):
-        workers = plan(sibling_pairs, spans, costs, limits, out)
-        largest = (out[2, :-1] / np.maximum(np.diff(out[1]), 1)).max()
-        shares.append(largest / max(64, out[2].sum() * limits[1]))
-        return workers
-
-    monkeypatch.setattr(dense, "plan_batch", watched)
+def test_64_threads(spec, shape, params):
     X = tables.features(*shape)
     y, params = tables.labels(X), {"n_estimators": 1, **params}
     tables.assert_same_model(Place("cpu", 64).train(X, y, **params), spec.train(X, y, **params))
-    assert max(shares) <= 1 / 64
+
+
+@pytest.mark.parametrize("sizes", [[6_400_000], [3_200_000, 100_000], [400_000] * 7])
+def test_no_piece_of_a_batch_is_more_than_a_threads_share(sizes):
+    n_threads = 64
+    spans = np.zeros((n_threads, len(sizes), 2), np.int64)
+    spans[:, :, 1] = np.array(sizes) // n_threads
+    rows = Rows._make([0] * len(Rows._fields))._replace(
+        tiles=np.empty((1, 0, 28)), offsets=np.array([[0, 7000]]), spans=spans
+    )
+    pieces = dense.new_pieces(rows, len(sizes), n_threads)
+    pairs = sibling_pairs(*({"node": node} for node in range(len(sizes))))
+    numba.njit(dense.cut_into_pieces.py_func)(rows, pairs, sum(sizes), n_threads, pieces)
+    largest = max(np.array(sizes) / np.maximum(np.diff(pieces.first), 1))
+    assert largest <= sum(sizes) / n_threads
 
 
 def note_parts(call, count, out):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.histograms.dense import Rows, node_rows, restore_default
-from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, unsigned
+from gbdt_gpu.backends.cpu.histograms.dense import restore_default
+from gbdt_gpu.backends.cpu.histograms.rows import Rows, node_rows
+from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal
 from gbdt_gpu.backends.records import GRADIENT_BITS, NARROW_BITS
 
 
@@ -16,19 +17,19 @@ def proves_enough(split: np.void, siblings: np.void) -> bool:
 
 
 @internal
-def count_feature_rows(
-    rows: Rows, node: int, tile: int, column: int, place: int, counts: np.ndarray
-) -> int:
+def count_feature_rows(rows: Rows, node: int, place: int, counts: np.ndarray) -> int:
     """Count a node's rows in a column's bins, and return the feature's first bin among them."""
-    offsets, _, defaults, first_place = rows.places
+    offsets, _, defaults, first_place, column_of = rows.places
+    column = column_of[place]
     origin, end = offsets[first_place[column]], offsets[first_place[column + 1]]
-    for bin_ in range(end - origin):
-        counts[bin_, 0] = 0
-    bins, tile_column = rows.tiles[tile], unsigned(column - rows.first_column[tile])
+    flat = counts.reshape(counts.size)
+    for i in range(2 * (end - origin)):
+        flat[i] = 0
+    bins = rows.columns[rows.chosen_columns[column]]
     for shard in range(len(rows.spans)):
         shard_rows = rows.order[rows.spans[shard, node, 0] : rows.spans[shard, node, 1]]
         for i in range(len(shard_rows)):
-            counts[bins[shard_rows[i], tile_column], 0] += 1
+            counts[bins[shard_rows[i]], 0] += 1
     first, stop = offsets[place] - origin, offsets[place + 1] - origin
     if stop - first < end - origin:
         restore_default(counts, first, stop, defaults[place], (node_rows(rows.spans, node), 0))

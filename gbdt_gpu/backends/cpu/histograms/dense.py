@@ -9,168 +9,121 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsigned
+from gbdt_gpu.backends.cpu.histograms import packed
+from gbdt_gpu.backends.cpu.histograms.packed import PACKED_ROWS
+from gbdt_gpu.backends.cpu.histograms.pool import Pool, tile_bins_of
+from gbdt_gpu.backends.cpu.histograms.rows import Rows, built_member, node_rows
+from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import add_rows, move, next_task
-from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
-from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.cpu.runtime.parallel import (
+    WORK_PER_THREAD,
+    SharedCall,
+    dispatch,
+    this_call,
+    worker_range,
+)
 from gbdt_gpu.backends.records import NONE
 
 _TASKS_PER_THREAD = 4
 # To clear, share and merge a piece costs about as much as to hand a call to so many threads.
-_PIECE_COST = 3
+_PIECE_COST = 6
 
 
-class Places(NamedTuple):
-    """A BinLayout's fields of these names."""
+class Pieces(NamedTuple):
+    """Pair i has `bins[first[i]:first[i + 1]]`, or none if it is built whole."""
 
-    offsets: np.ndarray
-    features: np.ndarray
-    defaults: np.ndarray
-    first_place: np.ndarray
+    first: np.ndarray
+    bins: np.ndarray  # (pieces, tiles, bins of a tile, 2)
 
 
-class Rows(NamedTuple):
-    """What histograms are built from."""
-
-    places: Places
-    tiles: np.ndarray
-    # Where each tile's columns begin among that tile's bins: (tiles, columns of a tile + 1).
-    offsets: np.ndarray
-    # The first column of each tile, and its first histogram bin; each ends with the total.
-    first_column: np.ndarray
-    first_bin: np.ndarray
-    gradients: np.ndarray
-    order: np.ndarray
-    spans: np.ndarray  # (shards, nodes, 2)
-
-
-def new_rows(
-    layout: BinLayout,
-    tiles: np.ndarray,
-    gradients: np.ndarray,
-    order: np.ndarray,
-    spans: np.ndarray,
-) -> Rows:
-    n_tiles, _, width = tiles.shape
-    columns = width * np.arange(n_tiles + 1)[:, None] + np.arange(width + 1)
-    columns = np.minimum(columns, layout.n_columns)
-    first_bins = layout.column_offsets[columns]
-    return Rows(
-        places=Places._make(np.array(getattr(layout, name)) for name in Places._fields),
-        tiles=tiles,
-        offsets=first_bins - first_bins[:, :1],
-        first_column=columns[:, 0].copy(),
-        first_bin=first_bins[:, 0].copy(),
-        gradients=gradients,
-        order=order,
-        spans=spans,
-    )
-
-
-class Plan(NamedTuple):
-    """The histograms that a batch of sibling pairs asks for."""
-
-    sibling_pairs: np.ndarray
-    # The member of each pair that is built from rows. The other comes by subtraction.
-    built: np.ndarray
-    # Pair i has `pieces[first_piece[i]:first_piece[i + 1]]`, or none if it is built whole.
-    first_piece: np.ndarray
-    pieces: np.ndarray  # (pieces, tiles, bins of a tile, 2)
+def new_pieces(rows: Rows, n_slots: int, n_threads: int) -> Pieces:
+    n_tiles = len(rows.tiles)
+    most = 2 * _TASKS_PER_THREAD * n_threads // n_tiles if n_tiles % n_threads else 0
+    shape = most, n_tiles, rows.offsets.max(), 2
+    return Pieces(np.zeros(n_slots + 1, np.int64), np.empty(shape, np.int64))
 
 
 @inline
-def node_rows(spans: np.ndarray, node: int) -> int:
-    count = 0
-    for shard in range(len(spans)):
-        count += spans[shard, node, 1] - spans[shard, node, 0]
-    return count
-
-
-@inline
-def _choose_member(siblings: np.void, spans: np.ndarray) -> tuple[int, int]:
-    """The member with fewer rows, and their number."""
-    node = np.int64(siblings["node"])
-    sibling = node if siblings["sibling"] == NONE else siblings["sibling"]
-    n_rows, sibling_rows = node_rows(spans, node), node_rows(spans, sibling)
-    return sibling if sibling_rows < n_rows else node, min(n_rows, sibling_rows)  # type: ignore[return-value]
-
-
-@jit
-def plan_batch(
-    sibling_pairs: np.ndarray,
-    spans: np.ndarray,
-    costs: tuple[int, int, int],
-    limits: tuple[int, int],
-    out: np.ndarray,
-) -> int:
-    """Return how many threads a batch is worth; and cut it so that no task is far over its share.
-
-    The `costs` are those of a row (0 if none is to be read), a sibling pair and a thread. The
-    `limits` are the numbers of threads and tiles. The three rows of `out` get the plan's `built`,
-    its `first_piece`, and the built members' numbers of rows.
-    """
-    row_cost, pair_cost, thread_cost = costs
-    n_threads, n_tiles = limits
-    total = 0
-    for index, siblings in enumerate(sibling_pairs):
-        out[0, index], out[2, index] = _choose_member(siblings, spans)
-        total += out[2, index]
-    workers = (total * row_cost + len(sibling_pairs) * pair_cost) // thread_cost
-    workers = max(1, min(n_threads, workers))
-    fair_size = max(1, total * n_tiles // (workers * _TASKS_PER_THREAD))
-    for index in range(len(sibling_pairs) if row_cost else 0):
-        affordable = out[2, index] * row_cost // (n_tiles * _PIECE_COST * thread_cost)
-        pieces = min(-(-out[2, index] // fair_size), affordable, len(spans), workers)
-        out[1, index + 1] = out[1, index] + pieces * (pieces > 1)
-    return workers
+def cut_into_pieces(
+    rows: Rows, sibling_pairs: np.ndarray, total_rows: int, n_workers: int, pieces: Pieces
+) -> None:
+    """So that no task is far over its share of a batch, which builds from `total_rows` rows."""
+    n_tiles, width, first = len(rows.tiles), rows.tiles.shape[2], pieces.first
+    fair_size = max(1, total_rows * n_tiles // (n_workers * _TASKS_PER_THREAD))
+    for index in range(len(sibling_pairs)):
+        n_rows = built_member(sibling_pairs[index], rows.spans)[1] if total_rows else 0
+        affordable = n_rows * width // (_PIECE_COST * WORK_PER_THREAD)
+        count = min(-(-n_rows // fair_size), affordable, len(rows.spans), n_workers)
+        count = min(count, len(pieces.bins) - first[index])
+        first[index + 1] = first[index] + count * (count > 1)
 
 
 @internal
-def _from_rows(
-    rows: Rows, plan: Plan, index: int, tile: int, shards: tuple[int, int], histogram: np.ndarray
+def _add_shards(
+    rows: Rows,
+    siblings: np.void,
+    tile: int,
+    shards: tuple[int, int],
+    words: np.ndarray,
+    tile_bins: np.ndarray,
 ) -> None:
-    """One tile's histogram of the built member of pair `index`, over a range of shards."""
-    channel, node = plan.sibling_pairs[index].channel, plan.built[index]
-    flat = histogram.reshape(histogram.size)
+    """One tile's histogram of a pair's built member, over a range of shards.
+
+    Narrow gradients go to `words`, which are spilled before they can overflow. If `tile_bins` is
+    empty, the rows are too few for that, and the sums stay in the words.
+    """
+    node, flat = built_member(siblings, rows.spans)[0], tile_bins.reshape(tile_bins.size)
     for i in range(len(flat)):
         flat[i] = 0
     width = rows.first_column[tile + 1] - rows.first_column[tile]
-    bins, offsets, pairs = rows.tiles[tile], rows.offsets[tile, :width], rows.gradients[channel]
+    bins, offsets = rows.tiles[tile], rows.offsets[tile, :width]
+    pairs = rows.gradients[siblings["channel"]]
     for shard in range(shards[0], shards[1]):
         shard_rows = rows.order[rows.spans[shard, node, 0] : rows.spans[shard, node, 1]]
-        add_rows(histogram, offsets, bins, pairs, shard_rows)
+        if not siblings["is_narrow"]:
+            add_rows(tile_bins, offsets, bins, pairs, shard_rows)
+            continue
+        for start in range(0, len(shard_rows), PACKED_ROWS - 1):
+            add_rows(words, offsets, bins, pairs, shard_rows[start : start + PACKED_ROWS - 1])
+            packed.spill(words, tile_bins)
 
 
-@jit
-def build_pieces(call: SharedCall, rows: Rows, plan: Plan, counter: np.ndarray) -> None:
+@internal
+def build_pieces(
+    call: SharedCall,
+    rows: Rows,
+    sibling_pairs: np.ndarray,
+    pieces: Pieces,
+    words: np.ndarray,
+    counter: np.ndarray,
+) -> None:
     """Build the pieces of large nodes. Workers take one tile of one piece at a time."""
     if dispatch(call, this_call()):
         return
-    n_tiles, n_shards, index = len(rows.tiles), len(rows.spans), 0
+    n_tiles, n_shards, first, index = len(rows.tiles), len(rows.spans), pieces.first, 0
     while True:
         task = next_task(counter)
-        if task >= plan.first_piece[-1] * n_tiles:
+        if task >= first[len(sibling_pairs)] * n_tiles:
             return
         piece, tile = divmod(task, n_tiles)
-        while plan.first_piece[index + 1] <= piece:
+        while first[index + 1] <= piece:
             index += 1
-        rank = piece - plan.first_piece[index]
-        count = plan.first_piece[index + 1] - plan.first_piece[index]
+        rank, count = piece - first[index], first[index + 1] - first[index]
         shards = n_shards * rank // count, n_shards * (rank + 1) // count
-        tile_bins = plan.pieces[piece, tile, : rows.first_bin[tile + 1] - rows.first_bin[tile]]
-        _from_rows(rows, plan, index, tile, shards, tile_bins)
+        tile_bins = pieces.bins[piece, tile, : rows.first_bin[tile + 1] - rows.first_bin[tile]]
+        _add_shards(rows, sibling_pairs[index], tile, shards, words[call.worker], tile_bins)
 
 
-@jit
-def merge_pieces(call: SharedCall, plan: Plan) -> None:
+@internal
+def merge_pieces(call: SharedCall, pieces: Pieces, n_pairs: int) -> None:
     """Add each sibling pair's pieces to its first. Each worker takes a range of the bins."""
     if dispatch(call, this_call()):
         return
-    flat = plan.pieces.reshape(len(plan.pieces), -1)
+    flat, first = pieces.bins.reshape(len(pieces.bins), pieces.bins[0].size), pieces.first
     low, high = worker_range(call, flat.shape[1])
-    for index in range(len(plan.built)):
-        for piece in range(plan.first_piece[index] + 1, plan.first_piece[index + 1]):
-            total, addend = flat[plan.first_piece[index], low:high], flat[piece, low:high]
+    for index in range(n_pairs):
+        for piece in range(first[index] + 1, first[index + 1]):
+            total, addend = flat[first[index], low:high], flat[piece, low:high]
             for i in range(len(total)):
                 total[i] += addend[i]
 
@@ -194,24 +147,55 @@ def restore_default(
     histogram[first + default, 1] += total[1] - counted[1]
 
 
-@internal
-def build_tile(rows: Rows, plan: Plan, index: int, tile: int, histogram: np.ndarray) -> None:
-    """Fill one tile of the histogram of pair `index`, from its merged pieces if it has any.
-
-    A row is counted under only one of a bundle's features, so their default bins are restored.
-    """
-    tile_bins = histogram[rows.first_bin[tile] : rows.first_bin[tile + 1]]
-    piece = plan.first_piece[index]
-    if piece == plan.first_piece[index + 1]:
-        shards = np.int64(0), len(rows.spans)
-        _from_rows(rows, plan, index, tile, shards, tile_bins)
-    else:
-        move(tile_bins, 0, plan.pieces[piece, tile], 0, tile_bins.size)
-    offsets, _, defaults, first_place = rows.places
+@inline
+def _restore_bundles(rows: Rows, tile: int, tile_bins: np.ndarray) -> None:
+    """A row is counted under only one of a bundle's features, so their default bins lack some."""
+    (offsets, _, defaults, first_place, _), origin = rows.places, rows.first_bin[tile]
     for column in range(rows.first_column[tile], rows.first_column[tile + 1]):
         low, high = first_place[column], first_place[column + 1]
         if high - low > 1:
-            total = sum_bins(histogram, offsets[low], offsets[high])
+            total = sum_bins(tile_bins, offsets[low] - origin, offsets[high] - origin)
             for place in range(low, high):
-                first, stop = offsets[place], offsets[place + 1]
-                restore_default(histogram, first, stop, defaults[place], total)
+                first, stop = offsets[place] - origin, offsets[place + 1] - origin
+                restore_default(tile_bins, first, stop, defaults[place], total)
+
+
+@inline
+def can_pack(rows: Rows, siblings: np.void, node: int, tile: int) -> bool:
+    is_wide_enough = rows.first_bin[tile + 1] - rows.first_bin[tile] >= packed.FEWEST_BINS
+    is_narrow = siblings["is_narrow"] != 0 and siblings["channel"] < rows.n_outputs
+    return bool(is_narrow and is_wide_enough and node_rows(rows.spans, node) < PACKED_ROWS)
+
+
+@internal
+def build_tile(
+    rows: Rows,
+    pool: Pool,
+    siblings: np.void,
+    tile: int,
+    merged: np.ndarray,
+    words: np.ndarray,
+    is_searched: bool,
+) -> None:
+    """Fill one tile of a pair's `slot`, from its `merged` pieces unless they are empty.
+
+    For a search, it goes straight into the packed form, if its parent's is packed or it has none.
+    """
+    home, packs = pool.homes[siblings["slot"]], is_searched and len(merged) == 0
+    if siblings["sibling"] == NONE:
+        packs = packs and can_pack(rows, siblings, siblings["node"], tile)
+    else:
+        packs = packs and pool.is_packed[pool.homes[siblings["sibling_slot"]], tile]
+    tile_bins, pool.is_packed[home, tile] = tile_bins_of(rows, pool, home, tile), packs
+    if len(merged):
+        move(tile_bins, 0, merged[0, tile], 0, tile_bins.size)
+    else:
+        shards = np.int64(0), len(rows.spans)
+        _add_shards(
+            rows, siblings, tile, shards, words, tile_bins[: 0 if packs else len(tile_bins)]
+        )
+    if packs:
+        _restore_bundles(rows, tile, words.view(np.int32).reshape(len(words), 2))
+        packed.pack(words, tile_bins)
+    else:
+        _restore_bundles(rows, tile, tile_bins)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_gpu.backends.cpu.binning import SparseFeatures
-from gbdt_gpu.backends.cpu.histograms.dense import Rows, node_rows, restore_default
+from gbdt_gpu.backends.cpu.histograms.dense import restore_default
+from gbdt_gpu.backends.cpu.histograms.rows import Rows, node_rows
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import add_pair, prefetch
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range

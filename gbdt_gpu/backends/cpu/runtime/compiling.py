@@ -79,6 +79,19 @@ def inline(function: Callable[..., Any]) -> Any:
     return internal(function, forceinline=True)
 
 
+def view(function: Callable[..., Any]) -> Any:
+    """`inline` for a function that returns a part of an array, which no call may do uncounted."""
+    return numba.njit(function, inline="always", **_INTERNAL_OPTIONS)
+
+
+def address_of(function: Any, *examples: Any) -> int:
+    """For `call_at`: a `jit` function that returns nothing, compiled for arguments like these."""
+    signature = tuple(map(numba.typeof, examples))
+    function.compile(signature)
+    compiled = function.overloads[signature]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
 def allow_calls(functions: Iterable[Callable[..., Any]]) -> None:
     """Let compiled code call these undecorated Python functions."""
     for function in functions:

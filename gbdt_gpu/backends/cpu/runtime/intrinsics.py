@@ -12,7 +12,7 @@ _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _PAIR, _ROW_PAIR = ir.VectorType(_LONG, 2), ir.VectorType(_INT, 2)
 # The most columns in a tile, and how many rows ahead its bins are fetched.
 MAX_WIDTH = 64
-_LOOKAHEAD = 24
+_LOOKAHEAD = 48
 _WORD_BINS = 4
 
 
@@ -57,6 +57,28 @@ def next_task(_: Any, counter: Any) -> Any:
         return builder.atomic_rmw("add", address, _LONG(1), "monotonic")
 
     return types.int64(counter), generate
+
+
+@intrinsic
+def call_at(_: Any, address: Any, arguments: Any) -> Any:
+    """Call what `compiling.address_of` gave, with a tuple of the types that it was compiled for.
+
+    An ordinary call would have LLVM compile the callee again, as a part of its caller.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        convention, kinds = context.call_conv, list(arguments)
+        pointer = convention.get_function_type(types.none, kinds).as_pointer()
+        callee, unpacked = (
+            builder.inttoptr(values[0], pointer),
+            cgutils.unpack_tuple(builder, values[1]),
+        )
+        callee.args = [ir.Constant(kind, None) for kind in pointer.pointee.args]
+        status, _ = convention.call_function(builder, callee, types.none, kinds, unpacked)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
+    return types.void(types.int64, arguments), generate
 
 
 @intrinsic
@@ -117,17 +139,25 @@ def _add_row(builder: Any, columns: Any, row: Any, width: Any, pair: Any) -> Non
     _add_run(builder, columns, builder.gep(row, [width]), n_words, _WORD_BINS, pair)
 
 
+def _as_word(builder: Any, pair: Any) -> Any:
+    """A row's gradient in the high half, and its hessian in the low one."""
+    stored = builder.bitcast(pair, _LONG)
+    return builder.or_(builder.shl(stored, _LONG(32)), builder.lshr(stored, _LONG(32)))
+
+
 @intrinsic
 def add_rows(_: Any, histogram: Any, offsets: Any, bins: Any, pairs: Any, rows: Any) -> Any:
     """For `rows` and each column c, `histogram[offsets[c] + bins[row, c]] += pairs[row]`.
 
     This is the innermost loop of training. A node's rows are scattered, so each is prefetched some
-    rows ahead. There are at most MAX_WIDTH `offsets`.
+    rows ahead. There are at most MAX_WIDTH `offsets`. A `histogram` of one dimension holds words,
+    as in histograms/packed.py.
     """
+    in_words = histogram.ndim == 1
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         histogram, offsets, bins, pairs, rows = _arrays(context, builder, signature, arguments)
-        sums = builder.bitcast(histogram.data, _PAIR.as_pointer())
+        sums = builder.bitcast(histogram.data, (_LONG if in_words else _PAIR).as_pointer())
         row_pairs = builder.bitcast(pairs.data, _ROW_PAIR.as_pointer())
         width, stride = offsets.nitems, builder.extract_value(bins.shape, 1)
         last_column, last_row = builder.sub(width, _LONG(1)), builder.sub(rows.nitems, _LONG(1))
@@ -148,7 +178,8 @@ def add_rows(_: Any, histogram: Any, offsets: Any, bins: Any, pairs: Any, rows: 
             for address in (row, builder.gep(row, [last_column]), pair):
                 _prefetch(builder, address)
             row, pair = locate(loop.index)
-            pair = builder.sext(builder.load(pair, align=4), _PAIR)
+            pair = builder.load(pair, align=4)
+            pair = _as_word(builder, pair) if in_words else builder.sext(pair, _PAIR)
             _add_row(builder, columns, row, width, pair)
 
     return types.void(histogram, offsets, bins, pairs, rows), generate

@@ -28,6 +28,8 @@ from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
 CALLER = -1
 # The words of a mailbox, which has two cache lines to itself. Mailbox 0 only counts the calls.
 STATE, ENTRY, FRAME, AWAKE = range(4)
+# About the histogram additions that repay sharing a call with one more thread.
+WORK_PER_THREAD = 12_000
 MAILBOX_WORDS = 16
 _IDLE, _POSTED, _TAKEN, _FAILED = range(4)
 # A helper sleeps after so many idle polls, about a millisecond; it offers up its core after each.
@@ -45,6 +47,13 @@ class SharedCall(NamedTuple):
     worker: int
     n_workers: int
     mailboxes: np.ndarray
+
+
+@inline
+def among(call: SharedCall, n_workers: int) -> SharedCall:
+    """From a call that is yet to be dispatched, one for at most so many of its workers."""
+    n_workers = max(1, min(n_workers, call.n_workers))
+    return SharedCall(CALLER if n_workers > 1 else 0, n_workers, call.mailboxes)
 
 
 @inline

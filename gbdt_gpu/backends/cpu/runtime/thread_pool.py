@@ -15,13 +15,18 @@ from typing import TypeVar
 import numba
 import numpy as np
 
-from gbdt_gpu.backends.cpu.runtime.parallel import AWAKE, CALLER, MAILBOX_WORDS, SharedCall, serve
+from gbdt_gpu.backends.cpu.runtime.parallel import (
+    AWAKE,
+    CALLER,
+    MAILBOX_WORDS,
+    WORK_PER_THREAD,
+    SharedCall,
+    serve,
+)
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# About the histogram additions that repay sharing a call with one more thread.
-WORK_PER_THREAD = 12_000
 # A task in Python must wake its thread and get the GIL, which takes so many times as long.
 _WAKING_FACTOR = 20
 UNSHARED = SharedCall(0, 1, np.zeros((1, MAILBOX_WORDS), np.int64))

@@ -1,201 +1,111 @@
-"""The tasks of a batch: build a tile's histogram, subtract for the sibling, and search both."""
-
-from typing import NamedTuple
+"""A member's best split among the features of one tile."""
 
 import numpy as np
 
+from gbdt_gpu.backends.cpu.histograms import packed
 from gbdt_gpu.backends.cpu.histograms.counting import count_feature_rows, proves_enough
-from gbdt_gpu.backends.cpu.histograms.dense import Plan, Rows, build_tile, node_rows, sum_bins
-from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
-from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
-from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call
-from gbdt_gpu.backends.cpu.splits import scan
-from gbdt_gpu.backends.records import BARRED, FREE, NONE, SPLIT
+from gbdt_gpu.backends.cpu.histograms.pool import Pool, tile_bins_of
+from gbdt_gpu.backends.cpu.histograms.rows import Rows, node_rows
+from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal
+from gbdt_gpu.backends.cpu.splits import bounds, scan, screening
+from gbdt_gpu.backends.cpu.splits.state import Scratch, counts_of, histogram_of, rule_of, total_of
+from gbdt_gpu.backends.records import BARRED, FREE
 
 # Up to this many bins, a feature is not worth starting a vector loop for.
 _FEW_BINS = 12
 # Up to this many rows, counting them costs less than a scan that might need no counts.
-_FEW_ROWS = 1000
-
-
-class Scratch(NamedTuple):
-    """Working space: either every worker's, along the first axis, or one worker's."""
-
-    work: np.ndarray
-    counts: np.ndarray
-    trial: np.ndarray
-
-    @classmethod
-    def new(cls, workers: int) -> "Scratch":
-        counts = np.zeros((workers, scan.WORK_SHAPE[1], 2), np.int64)
-        trials = np.zeros((workers, 3), SPLIT)  # only the first is used, so no cache line is shared
-        return cls(np.empty((workers, *scan.WORK_SHAPE), np.int64), counts, trials)
-
-
-class SearchBatch(NamedTuple):
-    """A batch of sibling pairs, what is to be done for it, and where the results go."""
-
-    sibling_pairs: np.ndarray
-    rules: np.ndarray  # (sibling pairs, 2, places), with no places if all are FREE
-    pool: np.ndarray
-    # Where each slot lies in the pool. Siblings change places here, and no bin is copied.
-    homes: np.ndarray
-    build: bool
-    scan: bool
-    # Whether large nodes keep bounds on their sparse features' scores, which only a scan reads.
-    keeps_bounds: bool
-    task_bests: np.ndarray  # (sibling pairs, 2, tiles and then parts of the sparse features)
-
-
-@inline
-def home_of(search: SearchBatch, plan: Plan, index: int, side: int) -> int:
-    """Where a member's histogram lies once its pair has subtracted."""
-    siblings = search.sibling_pairs[index]
-    is_built = (plan.built[index] == siblings.node) == (side == 0)
-    return search.homes[siblings.slot if is_built else siblings.sibling_slot]  # type: ignore[no-any-return]
-
-
-@inline
-def start_member(
-    search: SearchBatch,
-    index: int,
-    side: int,
-    home: int,
-    total: tuple[int, int],
-    tally: np.ndarray,
-    best: np.void,
-) -> scan.Member:
-    """One member of pair `index`, ready to be scanned. Its `best` is reset to no split."""
-    siblings, pool = search.sibling_pairs[index], search.pool
-    counts = pool[search.homes[siblings.count_slot]] if siblings.count_slot != NONE else pool[0, :0]
-    best["score"] = best["feature"] = NONE
-    best["gradient"], best["hessian"] = total
-    channel_tally = tally[min(siblings.channel, len(tally) - 1)]
-    return scan.Member(side, total, pool[home], counts, search.rules[index, side], channel_tally)
+_FEW_ROWS = 500
 
 
 @inline
 def _may_win(
     member: scan.Member,
+    histogram: np.ndarray,
     counts: np.ndarray,
     siblings: np.void,
-    span: tuple[int, int],
     work: np.ndarray,
     best: np.void,
 ) -> bool:
-    target, (first, stop) = scan.target_for(member, siblings, best, False), span
-    if stop - first <= _FEW_BINS:
-        return scan.may_win(member.histogram, first, stop, 1, target)  # type: ignore[no-any-return]
-    histogram = member.histogram[first:stop]
-    return scan.any_bin_may_win(histogram, counts, siblings["min_rows"], target, work)  # type: ignore[no-any-return]
-
-
-@internal
-def _scan_tile(
-    rows: Rows,
-    tile: int,
-    member: scan.Member,
-    siblings: np.void,
-    scratch: Scratch,
-    task_bests: np.ndarray,
-) -> None:
-    """Improve `task_bests[0]` by each feature of a tile.
-
-    Where `min_rows` holds but no counts are kept, a feature is scanned without them first. Its rows
-    are counted only if it would win, and its hessians do not prove that it has enough.
-    """
-    work, counted, trial = scratch
-    places, testable = rows.places, scan.can_test(member, siblings)
-    node, min_rows, best = siblings["node"] + member.side, siblings["min_rows"], task_bests[0]
-    in_doubt, n_rows = min_rows > 1 and len(member.counts) == 0, node_rows(rows.spans, node)
-    if in_doubt and n_rows < 2 * min_rows:
-        return
-    for column in range(rows.first_column[tile], rows.first_column[tile + 1]):
-        for place in range(places.first_place[column], places.first_place[column + 1]):
-            rule = np.int64(member.rules[place]) if len(member.rules) else FREE
-            first, stop = places.offsets[place], places.offsets[place + 1]
-            counts, unsure = member.counts[first:stop], in_doubt
-            while rule != BARRED:  # once; or again, with counts
-                is_tested = testable and rule == FREE
-                if is_tested and not _may_win(member, counts, siblings, (first, stop), work, best):
-                    break
-                if not unsure or n_rows > _FEW_ROWS:
-                    trial[0], candidate = best, (places.features[place], rule, first, stop)
-                    scan.scan_feature(member, counts, siblings, candidate, work, trial[0])
-                    wins = trial[0].feature == candidate[0]
-                    if not (unsure and wins) or proves_enough(trial[0], siblings):
-                        task_bests[0] = trial[0]
-                        break
-                origin = count_feature_rows(rows, node, tile, column, place, counted)
-                counts, unsure = counted[origin : origin + stop - first], False
+    target = screening.target_for(member, siblings, best, False)
+    if len(histogram) <= _FEW_BINS:
+        return screening.may_win(histogram, 0, len(histogram), 1, target)  # type: ignore[no-any-return]
+    return screening.any_bin_may_win(histogram, counts, siblings["min_rows"], target, work)  # type: ignore[no-any-return]
 
 
 @inline
-def _subtract(part: np.ndarray, whole: np.ndarray) -> None:
-    part, whole = part.reshape(part.size), whole.reshape(whole.size)
-    for i in range(len(part)):
-        whole[i] -= part[i]
+def _bound_places(
+    rows: Rows, node: bounds.PackedNode, rules: np.ndarray, tile: int, out: np.ndarray
+) -> int:
+    """Bound the score of each of a tile's places, and return the index of the highest."""
+    places, origin, leader = rows.places, rows.first_bin[tile], 0
+    low, no_counts = places.first_place[rows.first_column[tile]], rows.spans[0, :0]
+    for index in range(len(out)):
+        rule, out[index] = rule_of(rules, low + index), np.inf
+        first, stop = places.offsets[low + index], places.offsets[low + index + 1]
+        if rule == FREE:
+            out[index] = bounds.best_score(node, first - origin, stop - origin, no_counts, 0)
+            leader = index if out[index] > out[leader] or out[leader] == np.inf else leader
+    return leader
 
 
-@jit
-def search_tiles(
-    call: SharedCall,
+@internal
+def scan_tile(
     rows: Rows,
-    plan: Plan,
-    search: SearchBatch,
-    tallies: np.ndarray,
-    scratches: Scratch,
-    counter: np.ndarray,
+    pool: Pool,
+    task: tuple[int, int, int],
+    siblings: np.void,
+    rules: np.ndarray,
+    scratch: Scratch,
+    bests: np.ndarray,
 ) -> None:
-    """Take tasks, each one sibling pair and one tile, until none is left.
+    """Write the best split to `bests[0]`. `task` is the member's side, its home, and the tile.
 
-    Each worker adds to `tallies[worker]`, which has no bins unless a symmetric tree wants it.
+    A feature is scanned only if a cheap test says that it may win. In a packed tile that is a bound
+    on its score, and the highest goes first, so that it rules out the rest.
+
+    Where `min_rows` holds but no counts are kept, a feature is tried without them first. Its rows
+    are counted only if it would win, and its hessians do not prove that it has enough.
     """
-    if dispatch(call, this_call()):
+    (side, home, tile), places, best, trial = task, rows.places, bests[0], scratch.trial
+    member = scan.Member(side, total_of(rows, pool, home, tile))
+    scan.no_split(member.total, best)
+    node, min_rows = siblings["node"] + side, siblings["min_rows"]
+    kept_counts, n_rows = counts_of(pool, siblings), node_rows(rows.spans, node)
+    in_doubt = min_rows > 1 and len(kept_counts) == 0
+    if in_doubt and n_rows < 2 * min_rows:
         return
-    places, n_tiles, worker = rows.places, len(rows.tiles), call.worker
-    tally = tallies[worker]
-    scratch = Scratch(scratches.work[worker], scratches.counts[worker], scratches.trial[worker])
-    while True:
-        task = next_task(counter)
-        if task >= len(search.sibling_pairs) * n_tiles:
-            return
-        index, tile = divmod(task, n_tiles)
-        siblings = search.sibling_pairs[index]
-        built = search.pool[search.homes[siblings.slot]]
-        if search.build:
-            build_tile(rows, plan, index, tile, built)
-        if not search.scan:
+    low = places.first_place[rows.first_column[tile]]
+    place_bounds = scratch.floats[: places.first_place[rows.first_column[tile + 1]] - low]
+    is_packed, origin = pool.is_packed[home, tile], rows.first_bin[tile]
+    is_bounded = is_packed and bounds.can_bound(member, siblings)
+    is_screened = not is_packed and screening.can_test(member, siblings)
+    running = packed.running_sums_in(tile_bins_of(rows, pool, home, tile))
+    packed_node = bounds.packed_node(running, member, siblings)
+    leader = _bound_places(rows, packed_node, rules, tile, place_bounds) if is_bounded else 0
+    for turn in range(len(place_bounds)):
+        index = leader if turn == 0 else turn - (turn <= leader)
+        place, rule = low + index, rule_of(rules, low + index)
+        if rule == BARRED or (is_bounded and place_bounds[index] < best["score"]):
             continue
-        first, stop = rows.first_bin[tile], rows.first_bin[tile + 1]
-        if siblings.sibling != NONE:
-            parent = search.pool[search.homes[siblings.sibling_slot]]
-            _subtract(built[first:stop], parent[first:stop])
-        first_end = places.offsets[places.first_place[rows.first_column[tile]] + 1]
-        for side in range(1 + (siblings.sibling != NONE)):
-            home, best = home_of(search, plan, index, side), search.task_bests[index, side, tile]
-            total = sum_bins(search.pool[home], first, first_end)
-            member = start_member(search, index, side, home, total, tally, best)
-            _scan_tile(rows, tile, member, siblings, scratch, search.task_bests[index, side, tile:])
-
-
-@jit
-def finish(
-    sibling_pairs: np.ndarray,
-    built: np.ndarray,
-    homes: np.ndarray,
-    task_bests: np.ndarray,
-    best: np.ndarray,
-) -> None:
-    """Pick each member's best split among its tasks', and give siblings the slots they are due."""
-    for index, siblings in enumerate(sibling_pairs):
-        if built[index] != siblings.node:
-            slot, sibling_slot = siblings.slot, siblings.sibling_slot
-            homes[slot], homes[sibling_slot] = homes[sibling_slot], homes[slot]
-        for side in range(2):
-            splits, top = task_bests[index, side], 0
-            for tile in range(1, len(splits)):
-                split, leader = splits[tile], splits[top]
-                if (split.score, leader.feature) > (leader.score, split.feature):
-                    top = tile
-            best[index, side] = splits[top]
+        first, stop = places.offsets[place], places.offsets[place + 1]
+        counts, unsure = kept_counts[first:stop], in_doubt
+        while True:  # once; or again, with counts
+            if rule == FREE and is_bounded and len(counts):
+                span = first - origin, stop - origin
+                if bounds.best_score(packed_node, *span, counts, min_rows) < best["score"]:
+                    break
+            elif rule == FREE and is_screened:
+                histogram = pool.bins[home, first:stop]
+                if not _may_win(member, histogram, counts, siblings, scratch.work, best):
+                    break
+            if not unsure or n_rows > _FEW_ROWS:
+                histogram = histogram_of(rows, pool, home, tile, place, scratch)
+                feature = scan.Feature(places.features[place], rule, histogram, counts, counts[:0])
+                trial[0] = best
+                scan.scan_feature(member, feature, siblings, scratch.work, trial[0])
+                wins = trial[0].feature == feature.number
+                if not (unsure and wins) or proves_enough(trial[0], siblings):
+                    bests[0] = trial[0]
+                    break
+            start = count_feature_rows(rows, node, place, scratch.counts)
+            counts, unsure = scratch.counts[start : start + stop - first], False

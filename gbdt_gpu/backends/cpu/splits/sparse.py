@@ -1,9 +1,12 @@
 """The tasks of a batch among sparse features: one sibling pair and one part of them each."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gbdt_gpu.backends.cpu.binning import SparseFeatures
-from gbdt_gpu.backends.cpu.histograms.dense import Plan, Rows, restore_default, sum_bins
+from gbdt_gpu.backends.cpu.histograms.dense import restore_default, sum_bins
+from gbdt_gpu.backends.cpu.histograms.rows import built_member
 from gbdt_gpu.backends.cpu.histograms.sparse import (
     SparseSlots,
     build_part,
@@ -14,13 +17,28 @@ from gbdt_gpu.backends.cpu.histograms.sparse import (
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call
-from gbdt_gpu.backends.cpu.splits import scan
-from gbdt_gpu.backends.cpu.splits.dense import SearchBatch, home_of, start_member
+from gbdt_gpu.backends.cpu.splits import scan, screening
+from gbdt_gpu.backends.cpu.splits.batch import Batch, home_of
+from gbdt_gpu.backends.cpu.splits.state import SearchState, counts_of, rule_of
 from gbdt_gpu.backends.records import BARRED, FREE, NONE
 
 
+class SparseState(NamedTuple):
+    features: SparseFeatures
+    slots: SparseSlots
+    # For each worker: a number for each sparse feature, and one more.
+    lists: np.ndarray
+
+
 @inline
-def _cannot_win(bounds: np.ndarray, feature: int, target: scan.Target) -> bool:
+def has_bounds(slots: SparseSlots, home: int, part: int, siblings: np.void) -> bool:
+    return bool(
+        slots.has_bounds[home, part] and slots.lambdas[home, part] == siblings["reg_lambda"]
+    )
+
+
+@inline
+def _cannot_win(bounds: np.ndarray, feature: int, target: screening.Target) -> bool:
     """Whether the best that each side could score, added up, is below the target."""
     score, max_gradient, max_hessian = bounds[feature, 0], bounds[feature, 1], bounds[feature, 2]
     other_gradient = abs(target.gradient) + max_gradient
@@ -30,99 +48,113 @@ def _cannot_win(bounds: np.ndarray, feature: int, target: scan.Target) -> bool:
     return bool(is_below & (2 * max_hessian < target.hessian))
 
 
+@inline
+def has_too_few_rows(
+    state: SearchState, slots: SparseSlots, siblings: np.void, feature: int
+) -> bool:
+    """Whether a pair's counts, if it has any, show too few rows outside a feature's default bin."""
+    if siblings["count_slot"] == NONE:
+        return False
+    places, count_home = state.rows.places, state.pool.homes[siblings["count_slot"]]
+    counts, place = state.pool.bins[count_home], places.first_place[-1] + feature
+    first, stop = places.offsets[place], places.offsets[place + 1]
+    n_rows = sum_bins(counts, first, stop)[0] - counts[first + places.defaults[place], 0]
+    return bool(not slots.live[count_home, feature] or n_rows < siblings["min_rows"])
+
+
+@inline
+def completed(
+    state: SearchState, slots: SparseSlots, siblings: np.void, home: int, part: int, place: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A live feature's histogram and counts, with their default bins restored."""
+    places, pool = state.rows.places, state.pool
+    first, stop, default = places.offsets[place], places.offsets[place + 1], places.defaults[place]
+    total = slots.totals[home, part, 0], slots.totals[home, part, 1]
+    restore_default(pool.bins[home], first, stop, default, total)
+    counts = counts_of(pool, siblings)
+    if len(counts):
+        count_home = pool.homes[siblings["count_slot"]]
+        total = slots.totals[count_home, part, 0], slots.totals[count_home, part, 1]
+        restore_default(counts, first, stop, default, total)
+    return pool.bins[home, first:stop], counts[first:stop]
+
+
 @internal
 def _scan_part(
-    rows: Rows,
-    slots: SparseSlots,
+    state: SearchState,
+    sparse: SparseState,
     task: tuple[int, int, int],
-    member: scan.Member,
     siblings: np.void,
-    work: np.ndarray,
-    scratch: np.ndarray,
+    rules: np.ndarray,
+    worker: int,
     best: np.void,
 ) -> None:
-    """Improve `best` by each live feature of a part.
+    """Find the best split among a part's live features.
 
     A feature meets the cheapest test first: its bounds, then the quick test, and only then a scan.
-    `task` is where the member's histogram lies in the pool, where its counts do (or the same
-    again), and the part.
+    `task` is the member's side, its home, and the part.
     """
-    slot, count_home, part = task
-    places, testable = rows.places, scan.can_test(member, siblings)
-    first_sparse = places.first_place[-1]
+    (side, home, part), slots, places = task, sparse.slots, state.rows.places
+    member = scan.Member(side, (slots.totals[home, part, 0], slots.totals[home, part, 1]))
+    scan.no_split(member.total, best)
+    testable, first_sparse = screening.can_test(member, siblings), places.first_place[-1]
     # Sparse features come in the order of their numbers, so a later one loses a tie.
-    target = scan.target_for(member, siblings, best, True)
-    bounds = slots.bounds[slot]
-    same_lambda = slots.lambdas[slot, part] == siblings["reg_lambda"]
-    has_bounds = slots.has_bounds[slot, part] and same_lambda
-    features = scratch[: list_live(slots, slot, part, scratch)]
-    offsets = places.offsets[first_sparse:]
-    first_read = member.counts if len(member.counts) else member.histogram
+    target = screening.target_for(member, siblings, best, True)
+    bounds, is_bounded = slots.bounds[home], has_bounds(slots, home, part, siblings)
+    features = sparse.lists[worker, : list_live(slots, home, part, sparse.lists[worker])]
+    offsets, histogram = places.offsets[first_sparse:], state.pool.bins[home]
+    first_read = histogram if siblings["count_slot"] == NONE else counts_of(state.pool, siblings)
     for index, feature in enumerate(features):
-        if not has_bounds:
+        if not is_bounded:
             prefetch_ahead(first_read, offsets, features, index)
         place = unsigned(first_sparse + feature)
-        rule = np.int64(member.rules[place]) if len(member.rules) else FREE
+        rule = rule_of(rules, place)
         tested = testable and rule == FREE
-        if rule == BARRED or (tested and has_bounds and _cannot_win(bounds, feature, target)):
+        if rule == BARRED or (tested and is_bounded and _cannot_win(bounds, feature, target)):
+            continue
+        if has_too_few_rows(state, slots, siblings, np.int64(feature)):
             continue
         first, stop = places.offsets[place], places.offsets[place + unsigned(1)]
-        default = places.defaults[place]
-        if len(member.counts):
-            n_rows = sum_bins(member.counts, first, stop)[0] - member.counts[first + default, 0]
-            if not slots.live[count_home, feature] or n_rows < siblings["min_rows"]:
-                continue
-        if tested and not scan.may_win(member.histogram, first, stop, default, target):
+        if tested and not screening.may_win(histogram, first, stop, places.defaults[place], target):
             continue
-        restore_default(member.histogram, first, stop, default, member.total)
-        if len(member.counts):
-            total = slots.totals[count_home, part, 0], slots.totals[count_home, part, 1]
-            restore_default(member.counts, first, stop, default, total)
-        candidate = places.features[place], rule, first, stop
-        scan.scan_feature(member, member.counts[first:stop], siblings, candidate, work, best)
-        target = scan.target_for(member, siblings, best, True)
+        bins, counts = completed(state, slots, siblings, home, part, np.int64(place))
+        candidate = scan.Feature(places.features[place], rule, bins, counts, counts[:0])
+        scan.scan_feature(member, candidate, siblings, state.scratch.work[worker], best)
+        target = screening.target_for(member, siblings, best, True)
 
 
 @jit
 def search_parts(
     call: SharedCall,
-    rows: Rows,
-    plan: Plan,
-    search: SearchBatch,
-    tallies: np.ndarray,
-    works: np.ndarray,
+    state: SearchState,
+    sparse: SparseState,
+    batch: Batch,
+    keeps_bounds: bool,
     counter: np.ndarray,
-    sparse: SparseFeatures,
-    slots: SparseSlots,
-    scratches: np.ndarray,
 ) -> None:
-    """As `dense.search_tiles`. A scratch holds a number for each sparse feature, and one more."""
+    """Take tasks until none is left. Only a scan reads the bounds that large nodes keep."""
     if dispatch(call, this_call()):
         return
-    tally, work, scratch = tallies[call.worker], works[call.worker], scratches[call.worker]
-    n_parts, pool, origin = len(slots.first_feature) - 1, search.pool, rows.first_bin[-1]
+    rows, pool, (features, slots, lists) = state.rows, state.pool, sparse
+    n_parts, origin, scratch = len(slots.first_feature) - 1, rows.first_bin[-1], lists[call.worker]
     while True:
         task = next_task(counter)
-        if task >= len(search.sibling_pairs) * n_parts:
+        if task >= len(batch.sibling_pairs) * n_parts:
             return
         index, part = divmod(task, n_parts)
-        siblings = search.sibling_pairs[index]
-        small = search.homes[siblings.slot]
-        if search.build:
-            built, histogram = (np.int64(plan.built[index]), small, part), pool[small, origin:]
-            build_part(
-                rows, sparse, slots, siblings, built, histogram, scratch, search.keeps_bounds
-            )
-        if not search.scan:
+        siblings = batch.sibling_pairs[index]
+        small = pool.homes[siblings.slot]
+        child = pool.bins[small, origin:]
+        if batch.build:
+            built = built_member(siblings, rows.spans)[0], small, part
+            build_part(rows, features, slots, siblings, built, child, scratch, keeps_bounds)
+        if not batch.scan:
             continue
         if siblings.sibling != NONE:
-            large = search.homes[siblings.sibling_slot]
-            child, parent = pool[small, origin:], pool[large, origin:]
-            subtract_part(sparse, slots, (small, large, part), child, parent, scratch)
+            large = pool.homes[siblings.sibling_slot]
+            parent = pool.bins[large, origin:]
+            subtract_part(features, slots, (small, large, part), child, parent, scratch)
         for side in range(1 + (siblings.sibling != NONE)):
-            home = home_of(search, plan, index, side)
-            best = search.task_bests[index, side, len(rows.tiles) + part]
-            total = slots.totals[home, part, 0], slots.totals[home, part, 1]
-            member = start_member(search, index, side, home, total, tally, best)
-            count_home = home if siblings.count_slot == NONE else search.homes[siblings.count_slot]
-            _scan_part(rows, slots, (home, count_home, part), member, siblings, work, scratch, best)
+            member = side, home_of(rows, pool, siblings, side), part
+            best = state.task_bests[index, side, len(rows.tiles) + part]
+            _scan_part(state, sparse, member, siblings, batch.rules[index, side], call.worker, best)

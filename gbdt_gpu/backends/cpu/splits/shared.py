@@ -1,0 +1,181 @@
+"""For symmetric trees: the one split that gains most over an output's leaves.
+
+The rules ask for an exact tally of every candidate. Here only the features whose bound can reach
+the best tally so far get one, which is mostly a single feature.
+"""
+
+import numpy as np
+
+from gbdt_gpu.backends.cpu.histograms.counting import count_feature_rows
+from gbdt_gpu.backends.cpu.histograms.rows import node_rows
+from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
+from gbdt_gpu.backends.cpu.runtime.parallel import (
+    WORK_PER_THREAD,
+    SharedCall,
+    among,
+    dispatch,
+    this_call,
+    worker_range,
+)
+from gbdt_gpu.backends.cpu.splits import scan
+from gbdt_gpu.backends.cpu.splits.shared_bounds import bound_places
+from gbdt_gpu.backends.cpu.splits.sparse import SparseState, completed, has_too_few_rows
+from gbdt_gpu.backends.cpu.splits.state import (
+    SearchState,
+    counts_of,
+    histogram_of,
+    rule_of,
+    scratch_of,
+    total_of,
+)
+from gbdt_gpu.backends.records import BARRED, NONE
+
+# What a bin's exact scores cost, in histogram additions.
+SCAN_COST = 12
+
+
+@internal
+def _scan_leaf(
+    state: SearchState,
+    sparse: SparseState | None,
+    leaf: np.void,
+    place: int,
+    rule: int,
+    worker: int,
+    tally: np.ndarray,
+    best: np.void,
+) -> None:
+    """Scan one feature of a leaf: add to `tally` unless it is empty, and put any pin in `best`."""
+    rows, pool, scratch = state.rows, state.pool, scratch_of(state.scratch, worker)
+    home, first_sparse = pool.homes[leaf["slot"]], rows.places.first_place[-1]
+    first, stop = rows.places.offsets[place], rows.places.offsets[place + 1]
+    tile = rows.places.column_of[place] // rows.tiles.shape[2] if place < first_sparse else 0
+    member = scan.Member(np.int64(0), total_of(rows, pool, home, tile))  # type: ignore[arg-type]
+    scan.no_split(member.total, best)
+    if rule == BARRED:
+        return
+    histogram, counts = pool.bins[home, :0], counts_of(pool, leaf)[first:stop]
+    if place < first_sparse:
+        histogram = histogram_of(rows, pool, home, tile, place, scratch)
+        if leaf["min_rows"] > 1 and not len(counts):
+            start = count_feature_rows(rows, np.int64(leaf["node"]), place, scratch.counts)
+            counts = scratch.counts[start : start + stop - first]
+    elif sparse is not None:
+        slots, number = sparse.slots, place - first_sparse
+        if not slots.live[home, number] or has_too_few_rows(state, slots, leaf, number):
+            return
+        histogram, counts = completed(state, slots, leaf, home, np.int64(0), place)
+    feature = scan.Feature(rows.places.features[place], rule, histogram, counts, tally)
+    scan.scan_feature(member, feature, leaf, scratch.work, best)
+
+
+@jit
+def tally_all(
+    call: SharedCall,
+    state: SearchState,
+    sparse: SparseState | None,
+    leaves: np.ndarray,
+    rules: np.ndarray,
+    tally: np.ndarray,
+) -> None:
+    """The whole tally, for a caller that cannot search all of a depth's leaves at once."""
+    if dispatch(call, this_call()):
+        return
+    offsets, unused = state.rows.places.offsets, state.scratch.trial[call.worker, 0]
+    start, stop = worker_range(call, len(offsets) - 1)
+    for index in range(len(leaves)):
+        for place in range(start, stop):
+            leaf, rule = leaves[index], rule_of(rules[index, 0], place)
+            of_place = tally[leaf.channel, offsets[place] : offsets[place + 1]]
+            _scan_leaf(state, sparse, leaf, place, rule, call.worker, of_place, unused)
+
+
+@internal
+def _scan_leaves(
+    call: SharedCall,
+    state: SearchState,
+    sparse: SparseState | None,
+    leaves: np.ndarray,
+    rules: np.ndarray,
+    place: int,
+    best: np.ndarray,
+) -> None:
+    """Scan one feature in every leaf. Unless they are pinned, each worker keeps a tally."""
+    if dispatch(call, this_call()):
+        return
+    offsets = state.rows.places.offsets
+    n_bins = offsets[place + 1] - offsets[place] if leaves[0].pinned == NONE else 0
+    tally = state.scratch.tally[call.worker, :n_bins]
+    for bin_ in range(n_bins):
+        tally[bin_, 0] = tally[bin_, 1] = 0
+    for index in range(call.worker, len(leaves), call.n_workers):
+        rule = rule_of(rules[index, 0], place)
+        _scan_leaf(state, sparse, leaves[index], place, rule, call.worker, tally, best[index, 0])
+
+
+@inline
+def _best_candidate(tallies: np.ndarray, n_bins: int) -> tuple[int, int]:
+    """The highest sum over the workers' tallies, and the first 2 * bin + missing_left with it."""
+    top = candidate = 0
+    for index in range(2 * n_bins):
+        total = 0
+        for worker in range(len(tallies)):
+            total += tallies[worker, index >> 1, index & 1]
+        if total > top:
+            top, candidate = total, index
+    return top, candidate
+
+
+@inline
+def _share_split(
+    threads: SharedCall,
+    state: SearchState,
+    sparse: SparseState | None,
+    leaves: np.ndarray,
+    rules: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """For one output."""
+    places, place_bounds, n_counted = state.rows.places, state.place_bounds, 0
+    state.counters[0, 0] = 0
+    n_bounding = min(len(leaves) * places.offsets[-1] // WORK_PER_THREAD, state.task_bests.shape[2])
+    bound_places(among(threads, n_bounding), state, sparse, leaves, rules)
+    for leaf in leaves:
+        if leaf.min_rows > 1 and leaf.count_slot == NONE:
+            n_counted += node_rows(state.rows.spans, leaf.node)
+    leader = 0
+    for place in range(len(place_bounds)):
+        leader = place if place_bounds[place] > place_bounds[leader] else leader
+    winner, top, candidate, scale, call = leader, 0, 0, leaves[0].tally_scale, threads
+    for turn in range(len(place_bounds)):
+        place = leader if turn == 0 else turn - (turn <= leader)
+        if place_bounds[place] * scale < max(top, 1):
+            continue
+        n_bins = places.offsets[place + 1] - places.offsets[place]
+        work = len(leaves) * n_bins * SCAN_COST + 2 * n_counted
+        call = among(threads, min(work // WORK_PER_THREAD, len(leaves)))
+        _scan_leaves(call, state, sparse, leaves, rules, place, best)
+        tally, its_candidate = _best_candidate(state.scratch.tally[: call.n_workers], n_bins)
+        if tally > top or (tally == top and places.features[place] < places.features[winner]):
+            winner, top, candidate = place, tally, its_candidate
+    for leaf in leaves:
+        leaf.pinned, leaf.pinned_missing_left = candidate >> 1, candidate & 1
+    _scan_leaves(call, state, sparse, leaves, rules, winner, best)
+
+
+@jit
+def share_splits(
+    threads: SharedCall,
+    state: SearchState,
+    sparse: SparseState | None,
+    leaves: np.ndarray,
+    rules: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """As `SharesSplits.find_shared_splits`, on as many of `threads` as it is worth."""
+    start = 0
+    for stop in range(1, len(leaves) + 1):
+        if stop == len(leaves) or leaves[stop].channel != leaves[start].channel:
+            run = slice(start, stop)
+            _share_split(threads, state, sparse, leaves[run], rules[run], best[run])
+            start = stop
