@@ -10,12 +10,19 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.binning import SparseFeatures
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
-from gbdt_gpu.backends.cpu.runtime.intrinsics import move, prefetch
+from gbdt_gpu.backends.cpu.runtime.intrinsics import move, move_eight, prefetch
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.records import BIN_COUNT
 
-_LOOKAHEAD = 48
+_LOOKAHEAD = 64
+# A column of so many rows stays in cache. In a longer one, the CPU's own prefetching keeps up with
+# a list that has one row in so many.
+_CACHED_ROWS, _SCATTERED = 1 << 17, 32
 MOST_BINS = max(BIN_COUNT.values())
+# For each byte: the positions of its bits, the set ones first; and how many are set.
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+_SET_BITS_FIRST = np.argsort(1 - _BITS, kind="stable").astype(np.uint32)
+_N_SET_BITS = _BITS.sum(axis=1)
 
 
 @jit
@@ -49,20 +56,29 @@ def _divide_by_column(
 ) -> int:
     """Put the rows that go left first, both sides in their order, and return their number.
 
-    The rows are scattered over the column, so their bins are prefetched.
+    Every row is written to both sides and kept on one, since a branch would be mispredicted half
+    the time. Stores limit that, so rows move eight at a time. Where they lie far apart in a large
+    column, their bins are prefetched.
     """
     unpack_sides(route, sides)
-    n_left = n_right = unsigned(0)
-    for i in range(len(rows)):
-        prefetch(column, rows[unsigned(min(i + _LOOKAHEAD, len(rows) - 1))])
+    n_left, n_whole = 0, len(rows) // 8 * 8
+    is_scattered = len(column) > max(_CACHED_ROWS, _SCATTERED * len(rows))
+    for start in range(0, n_whole, 8):
+        if is_scattered and start + _LOOKAHEAD < n_whole:
+            for i in range(8):
+                prefetch(column, rows[unsigned(start + _LOOKAHEAD + i)])
+        lefts = unsigned(0)
+        for i in range(8):
+            lefts += lefts + unsigned(sides[column[rows[unsigned(start + 7 - i)]]])
+        move_eight(spare, start - n_left, rows, start, _SET_BITS_FIRST[lefts ^ unsigned(255)])
+        move_eight(rows, n_left, rows, start, _SET_BITS_FIRST[lefts])
+        n_left += _N_SET_BITS[lefts]
+    for i in range(n_whole, len(rows)):
         row = rows[i]
-        left = unsigned(sides[column[row]])
-        # Write to both sides and keep one: a branch here would be mispredicted half the time.
-        rows[n_left] = spare[n_right] = row
-        n_left += left
-        n_right += left ^ unsigned(1)
-    move(rows, np.int64(n_left), spare, 0, len(rows) - np.int64(n_left))
-    return np.int64(n_left)  # type: ignore[return-value]
+        rows[n_left] = spare[i - n_left] = row
+        n_left += sides[column[row]]
+    move(rows, n_left, spare, 0, len(rows) - n_left)
+    return n_left
 
 
 @inline

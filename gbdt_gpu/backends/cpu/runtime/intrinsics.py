@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 # A gradient and a hessian: as a histogram sums them, and as a row stores them.
 _PAIR, _ROW_PAIR = ir.VectorType(_LONG, 2), ir.VectorType(_INT, 2)
+_EIGHT = ir.VectorType(_INT, 8)
 # The most columns in a tile, and how many rows ahead its bins are fetched.
 MAX_WIDTH = 64
 _LOOKAHEAD = 48
@@ -92,6 +93,32 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
         cgutils.raw_memmove(builder, written, read, arguments[4], target.dtype.bitwidth // 8)
 
     return types.void(target, types.int64, source, types.int64, types.int64), generate
+
+
+@intrinsic
+def move_eight(_: Any, target: Any, to: Any, source: Any, start: Any, order: Any) -> Any:
+    """`target[to : to + 8] = source[start + order]` for uint32, which AVX2 does in one shuffle."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        written, read, positions = (
+            builder.bitcast(builder.gep(array.data, [index]), _EIGHT.as_pointer())
+            for array, index in zip(
+                _arrays(context, builder, signature, arguments),
+                (arguments[1], arguments[3], _LONG(0)),
+                strict=True,
+            )
+        )
+        values, positions, moved = (
+            builder.load(read, align=4),
+            builder.load(positions, align=4),
+            _EIGHT(None),
+        )
+        for lane in map(_INT, range(8)):
+            value = builder.extract_element(values, builder.extract_element(positions, lane))
+            moved = builder.insert_element(moved, value, lane)
+        builder.store(moved, written, align=4)
+
+    return types.void(target, types.int64, source, types.int64, order), generate
 
 
 @intrinsic

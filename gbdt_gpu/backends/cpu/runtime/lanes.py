@@ -79,6 +79,7 @@ _define(operator.truediv, "", "fdiv")
 _define(operator.and_, "and_", "")
 _define(operator.or_, "or_", "")
 _define(operator.gt, "icmp_signed", "fcmp_ordered", ">")
+_define(operator.eq, "icmp_signed", "fcmp_ordered", "==")
 _define(operator.ne, "icmp_signed", "fcmp_ordered", "!=")
 
 

@@ -9,7 +9,7 @@ from gbdt_gpu.backends.cpu.histograms.rows import Rows, node_rows
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal
 from gbdt_gpu.backends.cpu.splits import bounds, scan, screening
 from gbdt_gpu.backends.cpu.splits.state import Scratch, counts_of, histogram_of, rule_of, total_of
-from gbdt_gpu.backends.records import BARRED, FREE
+from gbdt_gpu.backends.records import BARRED, FREE, NONE
 
 # Up to this many bins, a feature is not worth starting a vector loop for.
 _FEW_BINS = 12
@@ -98,7 +98,8 @@ def scan_tile(
                 histogram = pool.bins[home, first:stop]
                 if not _may_win(member, histogram, counts, siblings, scratch.work, best):
                     break
-            if not unsure or n_rows > _FEW_ROWS:
+            is_tried = not unsure or n_rows > _FEW_ROWS
+            if is_tried:
                 histogram = histogram_of(rows, pool, home, tile, place, scratch)
                 feature = scan.Feature(places.features[place], rule, histogram, counts, counts[:0])
                 trial[0] = best
@@ -107,5 +108,9 @@ def scan_tile(
                 if not (unsure and wins) or proves_enough(trial[0], siblings):
                     bests[0] = trial[0]
                     break
-            start = count_feature_rows(rows, node, place, scratch.counts)
+            doubted = trial[: np.int64(is_tried)]
+            start = count_feature_rows(rows, node, place, scratch.counts, doubted, min_rows)
+            if start == NONE:
+                bests[0] = trial[0]
+                break
             counts, unsure = scratch.counts[start : start + stop - first], False

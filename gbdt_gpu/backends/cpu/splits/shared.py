@@ -58,7 +58,9 @@ def _scan_leaf(
     if place < first_sparse:
         histogram = histogram_of(rows, pool, home, tile, place, scratch)
         if leaf["min_rows"] > 1 and not len(counts):
-            start = count_feature_rows(rows, np.int64(leaf["node"]), place, scratch.counts)
+            start = count_feature_rows(
+                rows, np.int64(leaf["node"]), place, scratch.counts, scratch.trial[:0], np.int64(0)
+            )
             counts = scratch.counts[start : start + stop - first]
     elif sparse is not None:
         slots, number = sparse.slots, place - first_sparse

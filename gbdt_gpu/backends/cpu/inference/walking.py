@@ -10,7 +10,7 @@ from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparsePage
 
 UNKNOWN = -1
-_BLOCK_ROWS = 64
+BLOCK_ROWS = 64
 _FEW_ROWS = 16
 # All trees are walked by this many rows at a time, so that both the rows and a tree stay in cache.
 _CHUNK_ROWS = 1024
@@ -28,11 +28,11 @@ class Trees(NamedTuple):
 
 
 @inline
-def _has_nan(values: np.ndarray) -> bool:
-    has_nan = False
+def has_nan(values: np.ndarray) -> bool:
+    is_found = False
     for i in range(len(values)):
-        has_nan |= values[i] != values[i]
-    return has_nan
+        is_found |= values[i] != values[i]
+    return is_found
 
 
 @inline
@@ -78,7 +78,7 @@ def _walk(
 
 
 @internal
-def _add_block(
+def add_block(
     page: np.ndarray, trees: Trees, missing: bool, scores: np.ndarray, scratch: np.ndarray
 ) -> None:
     """Add every tree to the scores of some rows.
@@ -88,7 +88,7 @@ def _add_block(
     """
     nodes, _, roots, depths = trees
     for row in range(len(scores) * (len(scores) < _FEW_ROWS)):
-        for first in range(0, len(roots), _BLOCK_ROWS):
+        for first in range(0, len(roots), BLOCK_ROWS):
             positions, depth = scratch[: len(roots) - first], 0
             for i in range(len(positions)):
                 positions[i], depth = roots[first + i], max(depth, depths[first + i])
@@ -96,8 +96,8 @@ def _add_block(
             for i in range(len(positions)):
                 scores[row] += nodes[positions[i]].value
     for tree in range(len(roots) * (len(scores) >= _FEW_ROWS)):
-        for low in range(0, len(scores), _BLOCK_ROWS):
-            block_scores = scores[low : low + _BLOCK_ROWS]
+        for low in range(0, len(scores), BLOCK_ROWS):
+            block_scores = scores[low : low + BLOCK_ROWS]
             positions, root = scratch[: len(block_scores)], roots[tree]
             for i in range(len(positions)):
                 positions[i] = root
@@ -113,12 +113,12 @@ def add_trees(
     """Add trees to a dense page's scores. `missing` is whether it has a NaN: 1, 0, or UNKNOWN."""
     if dispatch(call, this_call()):
         return
-    (start, stop), positions = worker_range(call, len(page)), np.empty(_BLOCK_ROWS, np.uint32)
+    (start, stop), positions = worker_range(call, len(page)), np.empty(BLOCK_ROWS, np.uint32)
     for low in range(start, stop, _CHUNK_ROWS):
         high = min(low + _CHUNK_ROWS, stop)
         rows, block_scores = page[low:high], scores[low:high]
-        has_nan = _has_nan(rows.reshape(rows.size)) if missing == UNKNOWN else missing > 0
-        _add_block(rows, trees, has_nan, block_scores, positions)
+        is_missing = has_nan(rows.reshape(rows.size)) if missing == UNKNOWN else missing > 0
+        add_block(rows, trees, is_missing, block_scores, positions)
 
 
 def narrowed(forest: Forest, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -144,15 +144,15 @@ def add_trees_to_sparse(
         return
     (starts, features, values), (start, stop) = page, worker_range(call, len(scores))
     starts, scores = starts[start : stop + 1], scores[start:stop]
-    positions, height = np.empty(_BLOCK_ROWS, np.uint32), min(_BLOCK_ROWS, len(scores))
-    missing = blank != 0 or _has_nan(values[starts[0] : starts[-1]])
+    positions, height = np.empty(BLOCK_ROWS, np.uint32), min(BLOCK_ROWS, len(scores))
+    missing = blank != 0 or has_nan(values[starts[0] : starts[-1]])
     # By column, since most rows of a sparse block take the same path down a tree.
     block = np.full((numbers.max() + 1, height), blank, values.dtype).T
-    for low in range(0, len(scores), _BLOCK_ROWS):
-        block_scores = scores[low : low + _BLOCK_ROWS]
+    for low in range(0, len(scores), BLOCK_ROWS):
+        block_scores = scores[low : low + BLOCK_ROWS]
         for clearing in (False, True):
             for i in range(len(block_scores)):
                 for stored in range(starts[low + i], starts[low + i + 1]):
                     block[i, numbers[features[stored]]] = blank if clearing else values[stored]
             if not clearing:
-                _add_block(block, trees, missing, block_scores, positions)
+                add_block(block, trees, missing, block_scores, positions)
