@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.backends.cpu.ranks import fill_ranks, fill_search_tree, height_for
 from gbdt_gpu.backends.cpu.runtime import thread_pool
-from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, unsigned
+from gbdt_gpu.backends.cpu.runtime.compiling import allocating, jit, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import MAX_WIDTH
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.layout import BinLayout
@@ -72,20 +73,12 @@ class Bins:
         return n_columns + (len(self.sparse.row_bins) // n_rows if self.sparse else 0)
 
 
-@inline
-def _search(upper: np.ndarray, values: np.ndarray, bins: np.ndarray) -> None:
-    """Each value's bin among a feature's bins of present values, by binary search.
-
-    All values take each step together, so that their loads overlap.
-    """
-    for i in range(len(values)):
-        bins[i] = 0
-    remaining = len(upper)
-    while remaining > 1:
-        half = remaining // 2
-        for i in range(len(values)):
-            bins[i] += half * (upper[unsigned(bins[i] + half - 1)] < values[i])
-        remaining -= half
+@jit
+def _fill_search_trees(offsets: np.ndarray, upper: np.ndarray, trees: np.ndarray) -> None:
+    """For each feature, at twice its offset: that of the borders between its present values' bins."""
+    for place in range(len(offsets) - 1):
+        first, stop = offsets[place], offsets[place + 1]
+        fill_search_tree(upper[first + 1 : stop - 1], trees[2 * first :])
 
 
 @allocating
@@ -93,6 +86,7 @@ def _bin_rows(
     page: np.ndarray,
     first_row: int,
     layout: tuple[np.ndarray, ...],
+    search_trees: np.ndarray,
     tiles: np.ndarray,
     columns: np.ndarray,
     stray: np.ndarray,
@@ -104,8 +98,8 @@ def _bin_rows(
     `conflicts` counts each bundled feature's values that lost their row to an earlier feature. A
     block of rows takes one feature at a time, in short loops that vectorise.
     """
-    offsets, upper, exact_values, features, defaults, first_place = layout
-    buffer, bins = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
+    offsets, _, exact_values, features, defaults, first_place = layout
+    buffer, bins = np.zeros(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
     for start in range(0, len(page), _BLOCK_ROWS):
         values = buffer[: min(_BLOCK_ROWS, len(page) - start)]
         for column in range(len(columns)):
@@ -114,7 +108,11 @@ def _bin_rows(
                 feature, first, stop = features[place], offsets[place], offsets[place + 1]
                 for i in range(len(values)):
                     values[i] = page[unsigned(start + i), unsigned(feature)]
-                _search(upper[first + 1 : stop], values, bins)
+                height, padded = (
+                    height_for(max(stop - first - 2, 0)),
+                    buffer[: (len(values) + 3) & -4],
+                )
+                fill_ranks(search_trees[2 * first :], height, padded, bins)
                 for i in range(len(values)):
                     bins[i] = MISSING_BIN if np.isnan(values[i]) else bins[i] + 1
                 for i in range(0 if np.isnan(exact_values[first + 1]) else len(values)):
@@ -176,11 +174,15 @@ def bin_table(
     columns = np.empty((layout.n_columns, n_rows), layout.bin_type)
     workers = thread_pool.worth_waking(n_threads, 8 * n_rows * n_features)
     runs, conflicts = pages(table, PAGE_BYTES, workers), np.zeros((workers, n_features), np.int64)
+    search_trees = np.empty(2 * layout.n_bins)
+    _fill_search_trees(layout.offsets, np.array(layout.upper), search_trees)
 
     def bin_page(worker: int, rows: slice) -> np.ndarray:
         page = table.read(rows)
         stray = np.zeros(page.shape, bool)
-        _bin_rows(page, rows.start, layout.arrays, tiles, columns, stray, conflicts[worker])
+        _bin_rows(
+            page, rows.start, layout.arrays, search_trees, tiles, columns, stray, conflicts[worker]
+        )
         return strays_in(page, stray)
 
     strays = np.concatenate(thread_pool.map_in_threads(workers, runs, bin_page))

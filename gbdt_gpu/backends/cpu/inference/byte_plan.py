@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.backends.cpu.ranks import fill_search_tree
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline
 from gbdt_gpu.backends.records import SET_WORDS, Forest
 
@@ -25,7 +26,7 @@ _LOOKUP_BITS = 8
 # A tree's lookup table has at most so many entries for each of its leaves.
 _LOOKUP_ENTRIES = 8
 
-# A feature as numbers, whose thresholds begin at `first` and fill a binary tree of this `height`;
+# A feature as numbers, whose search tree (ranks.py) begins at `first` and has this `height`;
 # or as categories, if that is 0. Missing values have the last code.
 SOURCE = np.dtype([(name, "i8") for name in ("feature", "first", "height", "n_codes", "n_columns")])
 # Rows at leaf `start` move on by `step` leaves if `columns[column] & mask > cut`.
@@ -46,13 +47,6 @@ class BytePlan(NamedTuple):
     # At the first test of each depth: how many tests that depth has.
     widths: np.ndarray
     values: np.ndarray
-
-
-def _as_binary_tree(thresholds: np.ndarray, height: int) -> np.ndarray:
-    """Sorted thresholds with entry 1 as the root, and 2i and 2i + 1 below entry i."""
-    padded = np.append(thresholds, np.full(2**height - len(thresholds), np.inf))
-    levels = [padded[2**below - 1 :: 2 ** (below + 1)] for below in reversed(range(height))]
-    return np.concatenate([[np.inf], *levels])
 
 
 def _threshold_columns(splits: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +87,8 @@ def _columns(forest: Forest, inner: np.ndarray, tests: np.ndarray) -> tuple[np.n
         else:
             distinct, table = _threshold_columns(splits, of_source)
             source["first"], source["height"] = n_thresholds, len(distinct).bit_length()
-            thresholds.append(_as_binary_tree(distinct, len(distinct).bit_length()))
+            thresholds.append(np.empty(1 << len(distinct).bit_length()))
+            fill_search_tree(distinct, thresholds[-1])
             n_thresholds += len(thresholds[-1])
         source["n_columns"], source["n_codes"] = table.shape
         of_source["column"] += n_columns

@@ -18,6 +18,7 @@ from gbdt_gpu.backends.cpu.inference.byte_plan import (
     WALKED,
     BytePlan,
 )
+from gbdt_gpu.backends.cpu.ranks import fill_ranks
 from gbdt_gpu.backends.cpu.runtime import lanes
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, internal, unsigned
 from gbdt_gpu.backends.cpu.runtime.lanes import VECTOR_BYTES
@@ -26,25 +27,6 @@ from gbdt_gpu.backends.cpu.runtime.lanes import VECTOR_BYTES
 BLOCK_ROWS = 4 * VECTOR_BYTES
 # So many trees' values are added to a row's score while it is in a register.
 _GROUP = 8
-
-
-@inline
-def _rank(thresholds: np.ndarray, height: int, values: np.ndarray, codes: np.ndarray) -> None:
-    """How many thresholds lie below each value. Four searches go together, without a branch."""
-    one, first_leaf = unsigned(1), unsigned(1 << height)
-    for i in range(0, BLOCK_ROWS, 4):
-        four, out = values[i : i + 4], codes[i : i + 4]
-        x0, x1, x2, x3 = four[0], four[1], four[2], four[3]
-        a = b = c = d = one
-        for _ in range(height):
-            a, b = a + a + unsigned(thresholds[a] < x0), b + b + unsigned(thresholds[b] < x1)
-            c, d = c + c + unsigned(thresholds[c] < x2), d + d + unsigned(thresholds[d] < x3)
-        out[0], out[1], out[2], out[3] = (
-            a - first_leaf,
-            b - first_leaf,
-            c - first_leaf,
-            d - first_leaf,
-        )
 
 
 @internal
@@ -58,7 +40,7 @@ def _fill_columns(
         for i in range(len(rows)):
             values[i] = rows[i, feature]
         if source.height:
-            _rank(plan.thresholds[source.first :], source.height, values, codes)
+            fill_ranks(plan.thresholds[source.first :], source.height, values, codes)
         else:
             for i in range(BLOCK_ROWS):
                 codes[i] = np.int32(values[i]) & N_CATEGORIES - 1

@@ -108,14 +108,16 @@ def move_eight(_: Any, target: Any, to: Any, source: Any, start: Any, order: Any
                 strict=True,
             )
         )
-        values, positions, moved = (
-            builder.load(read, align=4),
-            builder.load(positions, align=4),
-            _EIGHT(None),
-        )
-        for lane in map(_INT, range(8)):
-            value = builder.extract_element(values, builder.extract_element(positions, lane))
-            moved = builder.insert_element(moved, value, lane)
+        values, positions = builder.load(read, align=4), builder.load(positions, align=4)
+        if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+            kind = ir.FunctionType(_EIGHT, [_EIGHT, _EIGHT])
+            shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
+            moved = builder.call(shuffle, [values, positions])
+        else:
+            moved = _EIGHT(None)
+            for lane in map(_INT, range(8)):
+                value = builder.extract_element(values, builder.extract_element(positions, lane))
+                moved = builder.insert_element(moved, value, lane)
         builder.store(moved, written, align=4)
 
     return types.void(target, types.int64, source, types.int64, order), generate
