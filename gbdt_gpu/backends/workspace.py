@@ -117,7 +117,8 @@ class SharesSplits(Protocol):
     def find_shared_splits(self, leaves: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         """As `find_splits`, with each output's leaves pinned to its candidate of highest tally.
 
-        `leaves` are all the SIBLING_PAIRs of a tally, those of one output together.
+        `leaves` are all the SIBLING_PAIRs of a tally, those of one output together. A leaf's
+        penalties and limits must stay the same for as long as its histogram does.
         """
 
 

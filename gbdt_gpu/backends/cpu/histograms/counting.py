@@ -4,8 +4,8 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.histograms.dense import restore_default, sum_bins
 from gbdt_gpu.backends.cpu.histograms.rows import Rows
-from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal
-from gbdt_gpu.backends.records import GRADIENT_BITS, NARROW_BITS, NONE
+from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, unsigned
+from gbdt_gpu.backends.records import GRADIENT_BITS, NARROW_BITS
 
 _DOUBLINGS = 4
 
@@ -33,36 +33,56 @@ def _shows_enough(split: np.void, counts: np.ndarray, n_counted: int, min_rows: 
     return bool(min(n_left, n_counted - n_left) >= min_rows)
 
 
+@inline
+def _count(bins: np.ndarray, listed: np.ndarray, counters: np.ndarray) -> None:
+    """Each bin has four counters, since rows in a run with one bin would wait for each other."""
+    n_whole = len(listed) & -4
+    for start in range(0, n_whole, 4):
+        for turn in range(4):
+            counters[unsigned(4 * bins[listed[unsigned(start + turn)]] + turn)] += 1
+    for row in listed[n_whole:]:
+        counters[4 * bins[row]] += 1
+
+
 @internal
 def count_feature_rows(
-    rows: Rows, node: int, place: int, counts: np.ndarray, doubted: np.ndarray, min_rows: int
-) -> int:
-    """Count a node's rows in a column's bins, and return the feature's first bin among them.
+    rows: Rows,
+    node: int,
+    place: int,
+    counts: np.ndarray,
+    work: np.ndarray,
+    doubted: np.ndarray,
+    min_rows: int,
+) -> bool:
+    """Count a node's rows in a feature's bins, into `counts[:, 0]`. `work` is scratch space.
 
-    If `doubted` holds a SPLIT, return NONE as soon as that is seen to leave each side `min_rows`.
+    If `doubted` holds a SPLIT, return True as soon as that is seen to leave each side `min_rows`.
     A part of the rows often shows it, so they are counted in parts that double.
     """
     offsets, _, defaults, first_place, column_of = rows.places
     column = column_of[place]
     origin, end = offsets[first_place[column]], offsets[first_place[column + 1]]
-    first, stop = offsets[place] - origin, offsets[place + 1] - origin
-    flat, bins, n_counted = (
-        counts.reshape(counts.size),
+    bins, counters = (
         rows.columns[rows.chosen_columns[column]],
-        0,
+        work.reshape(work.size).view(np.uint32),
     )
-    for i in range(2 * (end - origin)):
-        flat[i] = 0
-    n_doublings = _DOUBLINGS * len(doubted)
+    for i in range(4 * (end - origin)):
+        counters[i] = 0
+    of_feature, flat = counters[4 * (offsets[place] - origin) :], counts.reshape(counts.size)
+    n_doublings, n_counted = _DOUBLINGS * len(doubted), 0
     for shift in range(n_doublings, -1, -1):
         for shard in range(len(rows.spans)):
             listed = rows.order[rows.spans[shard, node, 0] : rows.spans[shard, node, 1]]
             part = listed[(len(listed) >> shift + 1) * (shift < n_doublings) : len(listed) >> shift]
-            for i in range(len(part)):
-                counts[bins[part[i]], 0] += 1
+            _count(bins, part, counters)
             n_counted += len(part)
-        if stop - first < end - origin:
-            restore_default(counts, first, stop, defaults[place], (n_counted, 0))
-        if len(doubted) and _shows_enough(doubted[0], counts[first:stop], n_counted, min_rows):
-            return NONE
-    return first  # type: ignore[no-any-return]
+        for bin_ in range(len(counts)):
+            at = 4 * bin_
+            flat[2 * bin_] = (
+                of_feature[at] + of_feature[at + 1] + of_feature[at + 2] + of_feature[at + 3]
+            )
+        if len(counts) < end - origin:
+            restore_default(counts, 0, len(counts), defaults[place], (n_counted, 0))
+        if len(doubted) and _shows_enough(doubted[0], counts, n_counted, min_rows):
+            return True
+    return False

@@ -36,6 +36,8 @@ class SparseSlots(NamedTuple):
     # Whether a part keeps bounds, and the lambda that they hold for. Shaped (slots, parts).
     has_bounds: np.ndarray
     lambdas: np.ndarray
+    # Whether, in place of bounds, it has each live feature's best score for a symmetric tree.
+    has_scores: np.ndarray
 
 
 def new_slots(sparse: SparseFeatures, n_slots: int, n_threads: int) -> SparseSlots:
@@ -50,6 +52,7 @@ def new_slots(sparse: SparseFeatures, n_slots: int, n_threads: int) -> SparseSlo
         bounds=np.empty((n_slots, n_features, 3)),
         has_bounds=np.zeros((n_slots, n_parts), bool),
         lambdas=np.empty((n_slots, n_parts)),
+        has_scores=np.zeros((n_slots, n_parts), bool),
     )
 
 
@@ -187,6 +190,7 @@ def build_part(
     total = _visit_rows(rows, sparse, channel, node, span, histogram, live)
     slots.totals[slot, part, 0], slots.totals[slot, part, 1] = total
     slots.has_bounds[slot, part] = has_bounds = is_large and keeps_bounds
+    slots.has_scores[slot, part] = False
     slots.lambdas[slot, part] = l2 = siblings["reg_lambda"]
     for feature in range(low, high * has_bounds):
         _set_bounds(sparse, histogram, feature, l2, slots.bounds[slot])
@@ -208,6 +212,7 @@ def subtract_part(
     (built, parent, part), offsets = task, sparse.offsets
     for kind in range(2):
         slots.totals[parent, part, kind] -= slots.totals[built, part, kind]
+    slots.has_scores[parent, part] = False
     has_bounds, l2 = slots.has_bounds[parent, part], slots.lambdas[parent, part]
     features = scratch[: list_live(slots, built, part, scratch)]
     for index, feature in enumerate(features):

@@ -9,7 +9,7 @@ from gbdt_gpu.backends.cpu.histograms.rows import Rows, node_rows
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal
 from gbdt_gpu.backends.cpu.splits import bounds, scan, screening
 from gbdt_gpu.backends.cpu.splits.state import Scratch, counts_of, histogram_of, rule_of, total_of
-from gbdt_gpu.backends.records import BARRED, FREE, NONE
+from gbdt_gpu.backends.records import BARRED, FREE
 
 # Up to this many bins, a feature is not worth starting a vector loop for.
 _FEW_BINS = 12
@@ -108,9 +108,11 @@ def scan_tile(
                 if not (unsure and wins) or proves_enough(trial[0], siblings):
                     bests[0] = trial[0]
                     break
-            doubted = trial[: np.int64(is_tried)]
-            start = count_feature_rows(rows, node, place, scratch.counts, doubted, min_rows)
-            if start == NONE:
+            counts, unsure, doubted = (
+                scratch.counts[: stop - first],
+                False,
+                trial[: np.int64(is_tried)],
+            )
+            if count_feature_rows(rows, node, place, counts, scratch.work, doubted, min_rows):
                 bests[0] = trial[0]
                 break
-            counts, unsure = scratch.counts[start : start + stop - first], False

@@ -58,10 +58,12 @@ def _scan_leaf(
     if place < first_sparse:
         histogram = histogram_of(rows, pool, home, tile, place, scratch)
         if leaf["min_rows"] > 1 and not len(counts):
-            start = count_feature_rows(
-                rows, np.int64(leaf["node"]), place, scratch.counts, scratch.trial[:0], np.int64(0)
+            counts, node, none = (
+                scratch.counts[: stop - first],
+                np.int64(leaf["node"]),
+                scratch.trial[:0],
             )
-            counts = scratch.counts[start : start + stop - first]
+            count_feature_rows(rows, node, place, counts, scratch.work, none, leaf["min_rows"])
     elif sparse is not None:
         slots, number = sparse.slots, place - first_sparse
         if not slots.live[home, number] or has_too_few_rows(state, slots, leaf, number):
@@ -129,6 +131,14 @@ def _best_candidate(tallies: np.ndarray, n_bins: int) -> tuple[int, int]:
 
 
 @inline
+def _first_reaching(bounds: np.ndarray, least: float) -> int:
+    for index in range(len(bounds)):
+        if bounds[index] >= least:
+            return index
+    return len(bounds)
+
+
+@inline
 def _share_split(
     threads: SharedCall,
     state: SearchState,
@@ -145,14 +155,13 @@ def _share_split(
     for leaf in leaves:
         if leaf.min_rows > 1 and leaf.count_slot == NONE:
             n_counted += node_rows(state.rows.spans, leaf.node)
-    leader = 0
+    leader, highest = 0, 0.0
     for place in range(len(place_bounds)):
-        leader = place if place_bounds[place] > place_bounds[leader] else leader
+        if place_bounds[place] > highest:
+            leader, highest = place, place_bounds[place]
     winner, top, candidate, scale, call = leader, 0, 0, leaves[0].tally_scale, threads
-    for turn in range(len(place_bounds)):
-        place = leader if turn == 0 else turn - (turn <= leader)
-        if place_bounds[place] * scale < max(top, 1):
-            continue
+    place = leader if highest * scale >= 1 else len(place_bounds)
+    while place < len(place_bounds):
         n_bins = places.offsets[place + 1] - places.offsets[place]
         work = len(leaves) * n_bins * SCAN_COST + 2 * n_counted
         call = among(threads, min(work // WORK_PER_THREAD, len(leaves)))
@@ -160,6 +169,8 @@ def _share_split(
         tally, its_candidate = _best_candidate(state.scratch.tally[: call.n_workers], n_bins)
         if tally > top or (tally == top and places.features[place] < places.features[winner]):
             winner, top, candidate = place, tally, its_candidate
+        place_bounds[place], start = -1, 0 if place == leader else place
+        place = start + _first_reaching(place_bounds[start:], max(top, 1) / scale)
     for leaf in leaves:
         leaf.pinned, leaf.pinned_missing_left = candidate >> 1, candidate & 1
     _scan_leaves(call, state, sparse, leaves, rules, winner, best)

@@ -111,48 +111,49 @@ def _best_score(
 
 
 @inline
-def _bound_part(
+def _bound_leaf(
     state: SearchState,
     sparse: SparseState,
-    leaves: np.ndarray,
+    leaf: np.void,
     rules: np.ndarray,
     part: int,
-    worker: int,
+    listed: np.ndarray,
 ) -> None:
-    """Add up the most that each leaf gains by a feature, whatever the bin.
+    """To each of a part's features, add the most that a leaf gains by it, whatever the bin.
 
-    A large leaf's kept bounds give that without a look at the bins. A small one has few features.
+    A large leaf's kept bounds give that without a look at the bins. A small one has few features,
+    and keeps their scores, since it often waits for several depths.
     """
     slots, places, first_sparse = sparse.slots, state.rows.places, state.rows.places.first_place[-1]
     offsets, sums = places.offsets[first_sparse:], state.place_bounds[first_sparse:]
-    for feature in range(slots.first_feature[part], slots.first_feature[part + 1]):
-        sums[feature] = 0
-    for index in range(len(leaves)):
-        leaf, home = leaves[index], state.pool.homes[leaves[index].slot]
-        total = slots.totals[home, part, 0], slots.totals[home, part, 1]
-        testable = screening.can_test(scan.Member(0, total), leaf)
-        kept, is_bounded = slots.bounds[home], has_bounds(slots, home, part, leaf)
-        histogram, leaf_rules = state.pool.bins[home], rules[index, 0]
-        features = sparse.lists[worker, : list_live(slots, home, part, sparse.lists[worker])]
-        for position, feature in enumerate(features):
-            if not is_bounded:
-                prefetch_ahead(histogram, offsets, features, position)
-            place = first_sparse + feature
-            rule, stored = rule_of(leaf_rules, place), sparse.features.column_starts[feature:]
-            if rule == BARRED or stored[1] - stored[0] < leaf.min_rows:
-                continue
-            if not testable or rule != FREE:
-                score = np.inf
-            elif is_bounded and 2 * kept[feature, 2] < total[1]:
-                other = abs(total[0]) + kept[feature, 1]
-                mass = total[1] - kept[feature, 2] + leaf.reg_lambda
-                score = kept[feature, 0] + other * other / mass
-            elif has_too_few_rows(state, slots, leaf, np.int64(feature)):
-                continue
-            else:
-                bins = histogram[offsets[feature] : offsets[feature + 1]]
-                score = _best_score(bins, places.defaults[place], total, leaf)
-            sums[feature] += max(score * (1 + 2.0**-40) - leaf.floor, 0.0)
+    home, starts = state.pool.homes[leaf["slot"]], sparse.features.column_starts
+    total = slots.totals[home, part, 0], slots.totals[home, part, 1]
+    testable, histogram = screening.can_test(scan.Member(0, total), leaf), state.pool.bins[home]
+    kept, is_bounded = slots.bounds[home], has_bounds(slots, home, part, leaf)
+    has_scores, keeps_scores = slots.has_scores[home, part], not slots.has_bounds[home, part]
+    features = listed[: list_live(slots, home, part, listed)]
+    for position, feature in enumerate(features):
+        if not (is_bounded or has_scores):
+            prefetch_ahead(histogram, offsets, features, position)
+        if starts[feature + 1] - starts[feature] < leaf["min_rows"]:
+            continue
+        if has_scores:
+            score = kept[feature, 0]
+        elif is_bounded and 2 * kept[feature, 2] < total[1]:
+            other = abs(total[0]) + kept[feature, 1]
+            mass = total[1] - kept[feature, 2] + leaf["reg_lambda"]
+            score = kept[feature, 0] + other * other / mass
+        else:
+            score, bins = 0.0, histogram[offsets[feature] : offsets[feature + 1]]
+            if not has_too_few_rows(state, slots, leaf, np.int64(feature)):
+                score = _best_score(bins, places.defaults[first_sparse + feature], total, leaf)
+            if keeps_scores:
+                kept[feature, 0] = score
+        rule = rule_of(rules, first_sparse + feature)
+        if rule != BARRED:
+            gain = max(score * (1 + 2.0**-40) - leaf["floor"], 0.0)
+            sums[feature] += gain if testable and rule == FREE else np.inf
+    slots.has_scores[home, part] = keeps_scores
 
 
 @internal
@@ -174,4 +175,12 @@ def bound_places(
         if task < n_tiles:
             _bound_tile(state, leaves, rules, task, scratch)
         elif sparse is not None:
-            _bound_part(state, sparse, leaves, rules, task - n_tiles, call.worker)
+            part, sums = task - n_tiles, state.place_bounds[state.rows.places.first_place[-1] :]
+            for feature in range(
+                sparse.slots.first_feature[part], sparse.slots.first_feature[part + 1]
+            ):
+                sums[feature] = 0
+            for index in range(len(leaves)):
+                _bound_leaf(
+                    state, sparse, leaves[index], rules[index, 0], part, sparse.lists[call.worker]
+                )
