@@ -78,7 +78,8 @@ def _write_files() -> None:
     }
     for name, dtype in ("double", np.float64), ("single", np.float32):
         features = {f"x{k}": X[:, k].astype(dtype) for k in range(40)}
-        pyarrow.parquet.write_table(pa.table(features | roles), f"{name}.parquet")
+        pyarrow.parquet.write_table(table := pa.table(features | roles), f"{name}.parquet")
+        pyarrow.parquet.write_table(pa.concat_tables([table] * 50), f"long-{name}.parquet")
     features = {f"x{k}": np.where(X[:, 9] > 1, np.nan, X[:, k]) for k in range(3)}
     features |= {f"is{k}": roles["query"] % 6 == k for k in range(6)}
     features |= {
@@ -119,6 +120,10 @@ def _commands() -> Iterator[str]:
     # Threads share a node only if it has many rows.
     for file in "long.csv", "long.libsvm":
         yield from _job(file, "--target late --n-jobs 2")
+    # Many rows through many trees are predicted in another way.
+    for file in "double.parquet", "single.parquet":
+        yield f"train {file} --model model.json --target amount --n-estimators 100"
+        yield f"predict model.json long-{file} --output out.csv"
 
 
 def run_jobs(device: str) -> None:

@@ -13,6 +13,7 @@ import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda import runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.training import first_runs
 from gbdt_gpu.training.devices import choose_backend
 from tests.emulator.device import emulated_gpus
 
@@ -160,8 +161,16 @@ def spec():
     return Place("numpy")
 
 
+@pytest.fixture
+def full_width(monkeypatch):
+    """No tree on the host gets narrow gradients, so sums are exact to about 30 bits."""
+    monkeypatch.setattr("gbdt_gpu.growth.widths.MIN_NARROW_ROWS", 2**31)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
+    """With nothing left for first runs, so that no test depends on what has been compiled."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GBDT_GPU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(first_runs, "ALLOWANCE_SECONDS", 0)
         yield

@@ -21,6 +21,7 @@ from gbdt_gpu.inference.leaves import find_leaves
 from gbdt_gpu.inference.recorded import params_of
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.training import first_runs
 from gbdt_gpu.training.devices import backend_for, choose_backend
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
@@ -166,7 +167,10 @@ class Model:
         [0.0, 10.0]
         """
         features = self.ensemble.columns.read(X)
-        backend = backend_for(features, device, n_jobs)
+        cost = first_runs.allowance.cost_of_prediction(
+            features.table.shape[0], len(self.ensemble.trees)
+        )
+        backend = backend_for(features, device, n_jobs, task=cost)
         by_output = prediction.predict(
             self.ensemble, backend, features, iteration_range, raw=raw, offsets=base_margin
         )

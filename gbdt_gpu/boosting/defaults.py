@@ -32,7 +32,7 @@ _SLIGHT_GAIN, _CLEAR_GAIN = 0.003, 0.01
 _MOST_PAIRS, _MOST_PAIR_VALUES = 36, 20_000_000
 _RAISED_MAX_CAT_TO_SETS = 1_000
 # With fewer rows, the trials are too noisy to tell one shape of tree from another.
-_SHAPING_ROWS = 2_000
+SHAPING_ROWS = 2_000
 # Deep trees need this many rows for each output.
 _DEEP_ROWS = 1_000
 # Symmetric trees are too slow for more rows, or more rows * outputs, than these.
@@ -112,7 +112,7 @@ def _column_share(params: Params, policy: str, share: float) -> Values:
 def _first_trial(params: Params, shape: Shape) -> Values:
     weight = shape.mean_weight
     values = {"subsample": 0.8, "reg_lambda": weight, "min_child_weight": weight / 100}
-    if shape.n_rows < _SHAPING_ROWS:
+    if shape.n_rows < SHAPING_ROWS:
         values["max_depth"] = 4
     return values | _column_share(params, params.grow_policy, 0.5)
 
@@ -131,7 +131,7 @@ def _column_steps(params: Params, shape: Shape) -> Iterator[list[_Change]]:
 
 def _tree_steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]]:
     """Changes to the trees' shape and sampling. The caller updates `best` between steps."""
-    if shape.n_rows < _SHAPING_ROWS:
+    if shape.n_rows < SHAPING_ROWS:
         return
     weight = shape.mean_weight
     if "max_depth" in params.unset:

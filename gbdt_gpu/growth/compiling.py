@@ -14,6 +14,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gbdt_gpu.files import source_digest
 from gbdt_gpu.formulas.primitives import Function
 
@@ -39,15 +41,16 @@ def helper(function: Function) -> Function:
     return function
 
 
-def _compile(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], variant: str) -> Any:
+    """None without Numba."""
     try:
         from gbdt_gpu.backends.cpu.runtime.compiling import allow_calls, jit
     except ImportError:
-        return function
+        return None
     with _REGISTERING:
         allow_calls(_HELPERS)
         _HELPERS.clear()
-    return jit(function, variant + _sources(Path(inspect.getfile(function)).parent))  # type: ignore[no-any-return]
+    return jit(function, variant + _sources(Path(inspect.getfile(function)).parent))
 
 
 @cache
@@ -64,17 +67,20 @@ class Step:
         self.function, self._variant = function, variant
 
     @cached_property
-    def _compiled(self) -> Callable[..., Any]:
+    def compiled(self) -> Any:
         return _compile(self.function, self._variant)
 
     @property
     def _numba_type_(self) -> Any:
         """Makes it a compiled function to the steps that call it."""
-        return self._compiled._numba_type_  # type: ignore[attr-defined]
+        return self.compiled._numba_type_
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name, since Numba's cache tells a closure's variables apart by their pickles."""
         return pkgutil.resolve_name, (f"{self.function.__module__}:{self.function.__name__}",)
 
     def __call__(self, *arguments: Any) -> Any:
-        return (self.function if _INTERPRETING.get() else self._compiled)(*arguments)
+        if not _INTERPRETING.get() and self.compiled is not None:
+            return self.compiled(*arguments)
+        with np.errstate(all="ignore"):  # as compiled code does
+            return self.function(*arguments)

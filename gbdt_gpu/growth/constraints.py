@@ -99,7 +99,6 @@ class FeatureRules:
         self.tables = tables._replace(placed=np.array(self.layout.features, np.int64))
         return True
 
-    @np.errstate(over="ignore")
     def inherit(self, parents: np.ndarray, units: Units) -> None:
         if self.vary or self.tables.is_bounded:
             inherit(self.tables, self._nodes.states, self._nodes.split, units.blank_pairs, parents)
@@ -111,6 +110,5 @@ class FeatureRules:
         if not self.vary:
             return np.tile(self.tables.rules[self.tables.placed], (len(pairs), 2, 1))
         rules = np.empty((len(pairs), 2, self.layout.n_places), RULE)
-        with np.errstate(over="ignore"):
-            fill_rules(self.tables, self._nodes.states, self._nodes.split, pairs, rules)
+        fill_rules(self.tables, self._nodes.states, self._nodes.split, pairs, rules)
         return rules

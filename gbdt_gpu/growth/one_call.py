@@ -175,5 +175,5 @@ class OneCall:
         compiled = self._workspace.compiled_search(policy.shares_splits)
         loop = _loop(policy.next_batch, policy.shares_splits, compiled.search, compiled.share)
         round_ = _Round(self._arrays, rules.tables, units.blank_pairs, units.gamma)
-        search.nodes.size, n_routes = loop(compiled.state, round_, self._batching)
+        search.nodes.size, n_routes = loop.compiled(compiled.state, round_, self._batching)
         self._workspace.note_partition(self._arrays.routes[:n_routes])

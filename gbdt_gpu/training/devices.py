@@ -13,6 +13,8 @@ from gbdt_gpu.data.table.host_tables import home_gpu
 from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.files import note_verbosity
 from gbdt_gpu.params import Params, parse_params
+from gbdt_gpu.training import first_runs
+from gbdt_gpu.training.first_runs import FirstRunBackend, TaskCost
 from gbdt_gpu.training.gpu_failures import SelfTestError, distrust
 from gbdt_gpu.training.selftest import verdicts
 
@@ -46,7 +48,18 @@ def _cpu(threads: int) -> Backend:
     return CpuBackend(threads)
 
 
-def _automatic(threads: int, home: int | None, every_kernel: bool) -> tuple[Backend, str]:
+def _spares_compiling(task: TaskCost) -> bool:
+    from gbdt_gpu.backends.cpu.backend import uncompiled_code
+
+    if task.seconds > first_runs.ALLOWANCE_SECONDS:
+        return False
+    code_name = uncompiled_code(task.is_prediction)
+    return code_name is not None and first_runs.allowance.spend(task.seconds, code_name)
+
+
+def _automatic(
+    threads: int, home: int | None, every_kernel: bool, task: TaskCost | None
+) -> tuple[Backend, str]:
     try:
         return _trusted_gpu(home, threads, every_kernel), "it has failed no self-test"
     except NoGpuError as error:
@@ -59,15 +72,22 @@ def _automatic(threads: int, home: int | None, every_kernel: bool) -> tuple[Back
             _reasons_said.add(reason)
             logger.warning("gbdt_gpu is using the CPU, because %s; %s", reason, _ADVICE)
     try:
+        if task and _spares_compiling(task):
+            return FirstRunBackend(), f"{reason}, and the CPU's code is not yet compiled"
         return _cpu(threads), reason
     except ImportError as error:
         warnings.warn(f"using NumPy, which is slow: {error}", RuntimeWarning, stacklevel=4)
         return ReferenceBackend(), f"{reason}, and Numba cannot be imported"
 
 
-def choose_backend(params: Params, home: int | None = None, every_kernel: bool = False) -> Backend:
+def choose_backend(
+    params: Params,
+    home: int | None = None,
+    every_kernel: bool = False,
+    task: TaskCost | None = None,
+) -> Backend:
     """`home` is the GPU that holds the data, if one does. Work that cannot start again on the CPU
-    has `every_kernel` tested now.
+    has `every_kernel` tested now. A `task` that is small enough may be left to NumPy.
     """
     note_verbosity(params.verbose)
     if params.device == "numpy":
@@ -75,7 +95,7 @@ def choose_backend(params: Params, home: int | None = None, every_kernel: bool =
     if params.device == "cpu":
         return _cpu(params.threads)
     if params.device == "auto":
-        backend, reason = _automatic(params.threads, home, every_kernel)
+        backend, reason = _automatic(params.threads, home, every_kernel, task)
         logger.info("device 'auto' chose %s: %s", backend.description, reason)
         return backend
     try:
@@ -90,10 +110,11 @@ def backend_for(
     device: str | None = None,
     n_jobs: int | None = None,
     every_kernel: bool = False,
+    task: TaskCost | None = None,
 ) -> Backend:
     """The backend for a finished model's work on `features`."""
     params = parse_params({"device": device, "n_jobs": n_jobs})
-    return choose_backend(params, home_gpu(features.table), every_kernel)
+    return choose_backend(params, home_gpu(features.table), every_kernel, task)
 
 
 def lacks_gpu(device: str) -> bool:

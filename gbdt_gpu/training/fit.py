@@ -1,21 +1,22 @@
 """One fit from start to end. `train`, the estimators, the command and Dask's workers call it."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import loop, signals
-from gbdt_gpu.boosting.callbacks import as_callbacks
+from gbdt_gpu.boosting.callbacks import Callback, as_callbacks
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.training.checkpointing import CheckpointStore
 from gbdt_gpu.training.choosing import choose_params
 from gbdt_gpu.training.devices import choose_backend
+from gbdt_gpu.training.first_runs import cost_of_fit, steps_for
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 from gbdt_gpu.training.holding_out import with_held_out_set
 from gbdt_gpu.training.in_training import ModelInTraining
-from gbdt_gpu.training.prepare import prepare
+from gbdt_gpu.training.prepare import PreparedFit, prepare
 from gbdt_gpu.training.resuming import CheckpointJournal
 
 
@@ -40,7 +41,18 @@ def fit(
     """Without a `backend`, the parameter `device` chooses one."""
     callbacks = as_callbacks(callbacks)
     prepared = with_held_out_set(prepare(params, data, valid, init_model, checkpoint))
-    backend = backend or choose_backend(prepared.params, home=data.gpu)
+    backend = backend or choose_backend(prepared.params, home=data.gpu, task=cost_of_fit(prepared))
+    with steps_for(backend):
+        return _fit_on(backend, prepared, checkpoint, callbacks, show_progress)
+
+
+def _fit_on(
+    backend: Backend,
+    prepared: PreparedFit,
+    checkpoint: CheckpointStore | None,
+    callbacks: Sequence[Callback],
+    show_progress: bool,
+) -> FitResult:
     journal = CheckpointJournal(checkpoint, backend, prepared) if checkpoint else None
 
     if journal and (resumed := prepared.resumed):

@@ -16,10 +16,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("objective", tables.OBJECTIVES)
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("weighted", [False, True])
-def test_predictions_match_within_a_thousandth(objective, case, weighted):
+def both_predictions(objective, case, weighted):
     xgboost = pytest.importorskip("xgboost", minversion="3.1")
     X = tables.features(5000, 6, levels=8)
     y = tables.labels(X, objective)
@@ -27,5 +24,21 @@ def test_predictions_match_within_a_thousandth(objective, case, weighted):
     params = SPELLINGS[objective] | CASES[case]
     data = xgboost.DMatrix(X, y, weight=weights)
     theirs = xgboost.train({**params, "nthread": 1}, data, 15).predict(data)
-    ours = Place("cpu").train(X, y, weights, n_estimators=15, **params).predict(X)
+    return Place("cpu").train(X, y, weights, n_estimators=15, **params).predict(X), theirs, y
+
+
+@pytest.mark.parametrize("objective", tables.OBJECTIVES)
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.usefixtures("full_width")
+def test_predictions_match_within_a_thousandth(objective, case, weighted):
+    ours, theirs, _ = both_predictions(objective, case, weighted)
     assert np.abs(ours - theirs).max() < 1e-3
+
+
+@pytest.mark.parametrize("objective", tables.OBJECTIVES)
+@pytest.mark.parametrize("case", CASES)
+def test_narrow_gradients_may_tip_a_near_tie_but_keep_the_loss(objective, case):
+    ours, theirs, y = both_predictions(objective, case, weighted=True)
+    truth = y[:, None] == np.arange(3) if objective == "softmax" else y
+    assert np.mean((ours - truth) ** 2) == pytest.approx(np.mean((theirs - truth) ** 2), rel=3e-3)

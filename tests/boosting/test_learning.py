@@ -38,6 +38,7 @@ def test_zero_weights_equal_dropping_the_rows(place, objective):
 
 
 @pytest.mark.parametrize("objective", tables.OBJECTIVES)
+@pytest.mark.usefixtures("full_width")
 def test_integer_weights_equal_repeating_the_rows(objective):
     X, counts = tables.features(2000, 3), np.arange(2000) % 4 + 1
     y = tables.labels(X, objective)

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from gbdt_gpu.growth.compiling import Step
+from gbdt_gpu.growth.compiling import interpreted
 from tests import tables
 
 WITHOUT_NUMBA = """
@@ -27,8 +27,8 @@ def test_steps_give_the_same_model_as_python_and_compiled(spec, seed, monkeypatc
     y = tables.labels(X, params["objective"])
     monkeypatch.setattr("gbdt_gpu.growth.search._MAX_SLOTS", 1000 if seed % 3 else 5)
     compiled = spec.train(X, y, **params)
-    monkeypatch.setattr(Step, "__call__", lambda step, *arguments: step.function(*arguments))
-    tables.assert_same_model(spec.train(X, y, **params), compiled)
+    with interpreted():
+        tables.assert_same_model(spec.train(X, y, **params), compiled)
 
 
 def test_a_fit_needs_no_numba(spec):

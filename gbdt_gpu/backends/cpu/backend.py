@@ -5,10 +5,12 @@ import numpy as np
 from gbdt_gpu.backends.cpu import binning, gradients, partition, sampling, scores
 from gbdt_gpu.backends.cpu.impurity.operations import CpuImpurity
 from gbdt_gpu.backends.cpu.impurity.small_nodes import Source, storage_of
-from gbdt_gpu.backends.cpu.inference import held, shapley
+from gbdt_gpu.backends.cpu.inference import held, shapley, walking
 from gbdt_gpu.backends.cpu.runtime import thread_pool as threads
+from gbdt_gpu.backends.cpu.runtime.compiling import SOURCES, is_compiled
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall
 from gbdt_gpu.backends.cpu.splits import compiled_search
+from gbdt_gpu.backends.cpu.splits.batch import run_batch
 from gbdt_gpu.backends.cpu.splits.search import Searcher
 from gbdt_gpu.backends.cpu.vectors.operations import CpuVectors
 from gbdt_gpu.backends.host import HostBackend, HostWorkspace
@@ -173,6 +175,12 @@ class CpuWorkspace(Searcher, HostWorkspace):
         return CpuImpurity(
             self._bins.layout, self._problem, source, self._plant, self, self._threads
         )
+
+
+def uncompiled_code(for_prediction: bool) -> str | None:
+    """A name for this version of the code, if it is yet to be compiled for such work."""
+    function = walking.add_trees if for_prediction else run_batch
+    return None if is_compiled(function) else SOURCES
 
 
 class CpuBackend(HostBackend):

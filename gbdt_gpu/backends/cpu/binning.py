@@ -75,7 +75,7 @@ class Bins:
 
 @jit
 def _fill_search_trees(offsets: np.ndarray, upper: np.ndarray, trees: np.ndarray) -> None:
-    """For each feature, at twice its offset: that of the borders between its present values' bins."""
+    """Of the borders between a feature's bins of present values, at twice its offset."""
     for place in range(len(offsets) - 1):
         first, stop = offsets[place], offsets[place + 1]
         fill_search_tree(upper[first + 1 : stop - 1], trees[2 * first :])

@@ -27,7 +27,8 @@ from tests.conftest import Place
     ],
     ids=["tall", "wide", "deep"],
 )
-def test_64_threads(spec, shape, params):
+def test_64_threads(spec, shape, params, monkeypatch):
+    monkeypatch.setattr(thread_pool, "WORK_PER_THREAD", 1)
     X = tables.features(*shape)
     y, params = tables.labels(X), {"n_estimators": 1, **params}
     tables.assert_same_model(Place("cpu", 64).train(X, y, **params), spec.train(X, y, **params))
@@ -39,7 +40,10 @@ def test_no_piece_of_a_batch_is_more_than_a_threads_share(sizes):
     spans = np.zeros((n_threads, len(sizes), 2), np.int64)
     spans[:, :, 1] = np.array(sizes) // n_threads
     rows = Rows._make([0] * len(Rows._fields))._replace(
-        tiles=np.empty((1, 0, 28)), offsets=np.array([[0, 7000]]), spans=spans
+        tiles=np.empty((1, 0, 28)),
+        offsets=np.array([[0, 7000]]),
+        spans=spans,
+        work_per_thread=thread_pool.WORK_PER_THREAD,
     )
     pieces = dense.new_pieces(rows, len(sizes), n_threads)
     pairs = sibling_pairs(*({"node": node} for node in range(len(sizes))))

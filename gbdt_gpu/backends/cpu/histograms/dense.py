@@ -16,7 +16,6 @@ from gbdt_gpu.backends.cpu.histograms.rows import Rows, built_member, node_rows
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, unsigned
 from gbdt_gpu.backends.cpu.runtime.intrinsics import add_rows, move, next_task
 from gbdt_gpu.backends.cpu.runtime.parallel import (
-    WORK_PER_THREAD,
     SharedCall,
     dispatch,
     this_call,
@@ -52,7 +51,7 @@ def cut_into_pieces(
     fair_size = max(1, total_rows * n_tiles // (n_workers * _TASKS_PER_THREAD))
     for index in range(len(sibling_pairs)):
         n_rows = built_member(sibling_pairs[index], rows.spans)[1] if total_rows else 0
-        affordable = n_rows * width // (_PIECE_COST * WORK_PER_THREAD)
+        affordable = n_rows * width // (_PIECE_COST * rows.work_per_thread)
         count = min(-(-n_rows // fair_size), affordable, len(rows.spans), n_workers)
         count = min(count, len(pieces.bins) - first[index])
         first[index + 1] = first[index] + count * (count > 1)

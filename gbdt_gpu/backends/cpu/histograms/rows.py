@@ -1,6 +1,6 @@
 """What histograms are built from: the bins, the gradients, and each node's rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,9 +36,11 @@ class Rows(NamedTuple):
     # The nodes' lists of rows, as partition.py explains.
     order: np.ndarray
     spans: np.ndarray  # (shards, nodes, 2)
+    # As `thread_pool.WORK_PER_THREAD`.
+    work_per_thread: int
 
 
-def tiling(layout: BinLayout, tiles: np.ndarray) -> dict[str, np.ndarray | Places]:
+def tiling(layout: BinLayout, tiles: np.ndarray) -> dict[str, Any]:
     """The fields of `Rows` that describe some tiles."""
     n_tiles, _, width = tiles.shape
     columns = width * np.arange(n_tiles + 1)[:, None] + np.arange(width + 1)

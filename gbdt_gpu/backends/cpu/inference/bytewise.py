@@ -75,7 +75,7 @@ def _steps(method: int, test: np.void, columns: np.ndarray, vector: int, leaves:
 def _find_leaves(
     method: int, tests: np.ndarray, widths: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
-    """A depth's tests all look at the leaf numbers from before it, so that none waits for another."""
+    """A depth's tests all see the leaf numbers from before it, so that none waits for another."""
     a = b = c = d = lanes.full(np.int8(0))
     first = 0
     while first < len(tests):

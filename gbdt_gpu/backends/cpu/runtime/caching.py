@@ -64,6 +64,11 @@ class _Files:
                 return data
         return None
 
+    def has_any(self, cpu: tuple[str, str, str]) -> bool:
+        """Whether there is a file for this CPU, or one compiled ahead, of whatever signature."""
+        cached = self._stem.parent.glob(f"{self._stem.name}.*.{digest(cpu)}.nbc")
+        return any(cached) or bool(precompiled(f"cpu/{self._stem.name}.*"))
+
     def save(self, key: Any, data: Any) -> None:
         body = dumps((key, data))
         with atomic_write(self._path(key)) as file:
@@ -88,6 +93,9 @@ class TolerantCache(FunctionCache):  # type: ignore[misc]
         """Raises a RuntimeError if the function has no source file."""
         super().__init__(function)
         self._cache_file = _Files(Path(self.cache_path, self._impl.filename_base))
+
+    def has_any(self, context: Any) -> bool:
+        return self._cache_file.has_any(context.codegen().magic_tuple())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):

@@ -19,7 +19,7 @@ from gbdt_gpu.formulas.tracing import cuda_function
 
 # Numba's cache notices edits only to the file that holds a function, not to those of its callees.
 # It names its files after the function, so a hash of all the sources goes into each name.
-_SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parents[2])
+SOURCES = source_digest(Path(formulas.__file__).parent, Path(__file__).parents[2])
 
 # Numba tests a signed index for being negative, at every access. An unsigned one skips that.
 unsigned = np.uint64
@@ -33,7 +33,7 @@ class _CompilingNotice(event.Listener):
 
     def on_start(self, compiling: Any) -> None:
         function = getattr(compiling.data["dispatcher"], "py_func", None)
-        if getattr(function, "__qualname__", "").endswith(_SOURCES):
+        if getattr(function, "__qualname__", "").endswith(SOURCES):
             say_compiling("CPU")
 
     def on_end(self, compiling: Any) -> None:
@@ -52,7 +52,7 @@ def jit(function: Callable[..., Any], variant: str = "", allocates: bool = False
     with _REGISTERING:
         while primitives.NEW_FORMULAS:
             allow_calls([primitives.NEW_FORMULAS.pop()])
-    function.__qualname__ = f"{function.__name__}_{variant}{_SOURCES}"
+    function.__qualname__ = f"{function.__name__}_{variant}{SOURCES}"
     compiled = numba.njit(function, nogil=True, _nrt=allocates, **_OPTIONS)
     with suppress(RuntimeError):  # no source file
         compiled._cache = TolerantCache(function)  # noqa: SLF001
@@ -82,6 +82,13 @@ def inline(function: Callable[..., Any]) -> Any:
 def view(function: Callable[..., Any]) -> Any:
     """`inline` for a function that returns a part of an array, which no call may do uncounted."""
     return numba.njit(function, inline="always", **_INTERNAL_OPTIONS)
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether a `jit` function has been compiled for this CPU, in this process or in another."""
+    cache = function._cache  # noqa: SLF001
+    is_cached = isinstance(cache, TolerantCache) and cache.has_any(function.targetctx)
+    return bool(function.overloads) or is_cached
 
 
 def address_of(function: Any, *examples: Any) -> int:

@@ -28,8 +28,6 @@ from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
 CALLER = -1
 # The words of a mailbox, which has two cache lines to itself. Mailbox 0 only counts the calls.
 STATE, ENTRY, FRAME, AWAKE = range(4)
-# About the histogram additions that repay sharing a call with one more thread.
-WORK_PER_THREAD = 12_000
 MAILBOX_WORDS = 16
 _IDLE, _POSTED, _TAKEN, _FAILED = range(4)
 # A helper sleeps after so many idle polls, about a millisecond; it offers up its core after each.

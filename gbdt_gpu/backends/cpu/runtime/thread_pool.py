@@ -19,7 +19,6 @@ from gbdt_gpu.backends.cpu.runtime.parallel import (
     AWAKE,
     CALLER,
     MAILBOX_WORDS,
-    WORK_PER_THREAD,
     SharedCall,
     serve,
 )
@@ -27,6 +26,8 @@ from gbdt_gpu.backends.cpu.runtime.parallel import (
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+# About the histogram additions that repay sharing a call with one more thread.
+WORK_PER_THREAD = 12_000
 # A task in Python must wake its thread and get the GIL, which takes so many times as long.
 _WAKING_FACTOR = 20
 UNSHARED = SharedCall(0, 1, np.zeros((1, MAILBOX_WORDS), np.int64))

@@ -10,7 +10,6 @@ from gbdt_gpu.backends.cpu.histograms.rows import Rows, built_member
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
 from gbdt_gpu.backends.cpu.runtime.intrinsics import next_task
 from gbdt_gpu.backends.cpu.runtime.parallel import (
-    WORK_PER_THREAD,
     SharedCall,
     among,
     dispatch,
@@ -126,7 +125,7 @@ def run_batch(
     )
     n_rows = rows_to_build(sibling_pairs, rows.spans) if build else 0
     work = n_rows * rows.first_column[-1] + count * BIN_COST * rows.first_bin[-1]
-    call = among(threads, work // WORK_PER_THREAD)
+    call = among(threads, work // rows.work_per_thread)
     for tile in range(n_tiles + 1):
         state.counters[tile, 0] = 0
     dense.cut_into_pieces(rows, sibling_pairs, n_rows, call.n_workers, pieces)
@@ -134,7 +133,7 @@ def run_batch(
     if n_pieces:
         words, counter = state.scratch.words, state.counters[n_tiles]
         dense.build_pieces(call, rows, sibling_pairs, pieces, words, counter)
-        n_merging = n_pieces * rows.first_bin[-1] // WORK_PER_THREAD
+        n_merging = n_pieces * rows.first_bin[-1] // rows.work_per_thread
         dense.merge_pieces(among(call, n_merging), pieces, count)
     _run_tasks(among(call, count * n_tiles), state, Batch(sibling_pairs, rules, build, scan))
     if scan:

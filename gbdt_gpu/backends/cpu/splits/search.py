@@ -52,6 +52,7 @@ class Searcher:
             n_outputs=self._problem.n_outputs,
             order=self._order,
             spans=self._spans,
+            work_per_thread=thread_pool.WORK_PER_THREAD,
         )
         if not self._scratch.holds(tile_bins := int(rows.offsets.max())):
             self._scratch = new_scratch(self._threads, tile_bins)

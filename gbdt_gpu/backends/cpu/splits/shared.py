@@ -10,7 +10,6 @@ from gbdt_gpu.backends.cpu.histograms.counting import count_feature_rows
 from gbdt_gpu.backends.cpu.histograms.rows import node_rows
 from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
 from gbdt_gpu.backends.cpu.runtime.parallel import (
-    WORK_PER_THREAD,
     SharedCall,
     among,
     dispatch,
@@ -150,7 +149,9 @@ def _share_split(
     """For one output."""
     places, place_bounds, n_counted = state.rows.places, state.place_bounds, 0
     state.counters[0, 0] = 0
-    n_bounding = min(len(leaves) * places.offsets[-1] // WORK_PER_THREAD, state.task_bests.shape[2])
+    n_bounding = min(
+        len(leaves) * places.offsets[-1] // state.rows.work_per_thread, state.task_bests.shape[2]
+    )
     bound_places(among(threads, n_bounding), state, sparse, leaves, rules)
     for leaf in leaves:
         if leaf.min_rows > 1 and leaf.count_slot == NONE:
@@ -164,7 +165,7 @@ def _share_split(
     while place < len(place_bounds):
         n_bins = places.offsets[place + 1] - places.offsets[place]
         work = len(leaves) * n_bins * SCAN_COST + 2 * n_counted
-        call = among(threads, min(work // WORK_PER_THREAD, len(leaves)))
+        call = among(threads, min(work // state.rows.work_per_thread, len(leaves)))
         _scan_leaves(call, state, sparse, leaves, rules, place, best)
         tally, its_candidate = _best_candidate(state.scratch.tally[: call.n_workers], n_bins)
         if tally > top or (tally == top and places.features[place] < places.features[winner]):
