@@ -65,7 +65,7 @@ def test_it_runs_out_even_if_the_cache_cannot_be_written(monkeypatch, tmp_path, 
     monkeypatch.setenv("GBDT_GPU_CACHE", str(tmp_path / "file"))
     for _ in range(5):
         train()
-    assert choices(caplog) == ["numpy"] * 3 + ["cpu"] * 2
+    assert choices(caplog) == ["numpy"] * 4 + ["cpu"]
 
 
 @pytest.mark.usefixtures("_uncompiled")
