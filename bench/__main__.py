@@ -1,12 +1,12 @@
-"""gbdt_gpu beside XGBoost, LightGBM and CatBoost: `make bench`, or `python -m bench`."""
+"""gbdt_gpu beside XGBoost, LightGBM, CatBoost and hessboost: `make bench`."""
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
 
 from bench import alone, report
-from bench.cases import PREDICT, cases
-from bench.libraries import FITS, OURS
+from bench.cases import cases
+from bench.libraries import OURS, PEERS
 from bench.race import race
 from gbdt_gpu.params import Params
 from gbdt_gpu.training.devices import lacks_gpu
@@ -18,8 +18,10 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: a GPU if there is one")
     parser.add_argument("--threads", type=int, help="default: 2 on the CPU, and all beside a GPU")
     parser.add_argument("--repeats", type=int, help="default: 2, or 3 with --full")
-    parser.add_argument("--only", nargs="+", metavar="CASE", help="cases, scaling or starting")
-    parser.add_argument("--peers", nargs="*", choices=list(FITS)[1:], default=list(FITS)[1:])
+    parser.add_argument(
+        "--only", nargs="+", metavar="CASE", help="cases, scaling, symmetric or starting"
+    )
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument(
         "--limit", type=float, default=300, help="seconds at which a peer is stopped"
     )
@@ -34,7 +36,7 @@ def _options() -> argparse.Namespace:
     options.threads = options.threads or (2 if options.device == "cpu" else Params().threads)
     options.repeats = options.repeats or 2 + options.full
     options.cases = cases(options.device, options.threads, options.full)
-    known = [*(case.name for case in options.cases), "scaling", "starting"]
+    known = [*(case.name for case in options.cases), "scaling", "symmetric", "starting"]
     options.only = options.only or known
     if unknown := set(options.only) - set(known):
         parser.error(f"--only takes {', '.join(known)}, and not {unknown.pop()}")
@@ -51,8 +53,10 @@ def main() -> None:
             results.append(race(chosen, options.repeats, options.limit, options.data))
     if "scaling" in options.only:
         figures += alone.scaling(options.cases[0], options.repeats)
+    if "symmetric" in options.only:
+        figures += alone.symmetric(options.cases[0].settings, options.full, options.repeats)
     if "starting" in options.only:
-        settings = next(case.settings for case in options.cases if case.kind == PREDICT)
+        settings = next(case.settings for case in options.cases if case.name == "predict")
         figures += alone.starting(settings, options.repeats)
 
     print(report.machine(options.device), f"Threads: {options.threads}.", end="\n\n")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from bench.libraries import FITS, OURS, Settings
+from bench.libraries import FITS, OURS, PEERS, Settings
 from bench.tables import Shape
 
 FIT, PREDICT, EXPLAIN, MEMORY = "fit", "predict", "explain", "memory"
@@ -22,8 +22,7 @@ class Case:
 
     @property
     def title(self) -> str:
-        leaves, rounds = self.settings.leaves, self.settings.rounds
-        growth = f"{leaves} leaves" if leaves else "depth 8"
+        growth, rounds = self.settings.growth, self.settings.rounds
         return f"{self.shape}, {growth}, {rounds} round{'s' * (rounds > 1)}"
 
 
@@ -40,30 +39,40 @@ GPU_SHAPES = {
 }
 
 
+def _predict(name: str, depth: int, target: float, symmetric: bool = False) -> Case:
+    """CatBoost is a rival only for symmetric trees, for which alone it has a fast way."""
+    rivals = ("CatBoost",) if symmetric else ("XGBoost", "hessboost")
+    return Case(
+        name=name,
+        shape=replace(TALL, rows=500_000),
+        settings=Settings(rounds=500, depth=depth, symmetric=symmetric),
+        target=target,
+        rivals=rivals,
+        kind=PREDICT,
+        libraries=(OURS, *rivals) if symmetric else (OURS, *rivals, "CatBoost"),
+    )
+
+
 def _cpu_cases() -> list[Case]:
+    large, with_hessboost = replace(TALL, rows=10**7), (*_PAIR, "hessboost")
     return [
-        Case("tall", TALL, _DEEP, 2),
-        Case("wide", WIDE, _DEEP, 3),
-        Case("leaves", TALL, _LEAFY, 2, _LIGHTGBM),
-        Case("classes", CLASSES, _DEEP, 1.5, ("XGBoost", "LightGBM")),
+        Case("tall", TALL, _DEEP, 1.5, PEERS),
+        Case("wide", WIDE, _DEEP, 2, PEERS),
+        Case("leaves", TALL, _LEAFY, 1.5, PEERS),
+        Case("classes", CLASSES, _DEEP, 1.5, PEERS),
         Case("sparse", SPARSE, _LEAFY, 1, _LIGHTGBM, libraries=(OURS, *_LIGHTGBM)),
-        Case("flights", Shape(260_000, 18, source="flights"), _SMALL, 1, _LIGHTGBM),
-        Case("small", Shape(10_000, 20), _SMALL, 1, _LIGHTGBM),
-        Case("predict", TALL, Settings(rounds=500), 1.3, kind=PREDICT, libraries=_PAIR),
-        Case(
-            "memory",
-            replace(TALL, rows=10**7),
-            Settings(5),
-            1,
-            kind=MEMORY,
-            libraries=_PAIR,
-        ),
+        Case("flights", Shape(260_000, 18, source="flights"), _SMALL, 1, PEERS),
+        Case("small", Shape(10_000, 20), _SMALL, 1.3, PEERS),
+        _predict("predict-6", depth=6, target=1.5),
+        _predict("predict", depth=8, target=1.2),
+        _predict("predict-symmetric", depth=6, target=1, symmetric=True),
+        Case("memory", large, Settings(5), 1, kind=MEMORY, libraries=with_hessboost),
     ]
 
 
 def _gpu_cases() -> list[Case]:
     fits = [
-        Case(name + suffix, shape, settings, 3)
+        Case(name + suffix, shape, settings, 3, libraries=(*_PAIR, "LightGBM", "CatBoost"))
         for name, shape in GPU_SHAPES.items()
         for suffix, settings in (("", _DEEP), ("-leaves", _LEAFY))
     ]

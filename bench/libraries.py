@@ -1,7 +1,8 @@
-"""The four libraries behind one face, with parameters that mean the same in each."""
+"""The libraries behind one face, with parameters that mean the same in each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,19 @@ Predictor = Callable[..., np.ndarray]
 @dataclass(frozen=True)
 class Settings:
     rounds: int = 100
-    leaves: int = 0  # 0 for depth-wise trees of depth 8
+    leaves: int = 0  # 0 for trees that grow to `depth`
     classes: int = 2
     device: str = "cpu"
     threads: int = 2
+    depth: int = 8
+    # Only ours and CatBoost's trees can be.
+    symmetric: bool = False
+
+    @property
+    def growth(self) -> str:
+        if self.leaves:
+            return f"{self.leaves} leaves"
+        return f"{'symmetric, ' * self.symmetric}depth {self.depth}"
 
     @property
     def least_hessian(self) -> float:
@@ -34,7 +44,11 @@ class Settings:
 
 def xgboost_params(settings: Settings) -> dict[str, Any]:
     params = {"eta": RATE, "max_bin": 256, "device": settings.device, "nthread": settings.threads}
-    params |= {"max_depth": 8, "lambda": 1.0, "min_child_weight": settings.least_hessian}
+    params |= {
+        "max_depth": settings.depth,
+        "lambda": 1.0,
+        "min_child_weight": settings.least_hessian,
+    }
     if settings.leaves:
         params |= {"grow_policy": "lossguide", "max_leaves": settings.leaves, "max_depth": 0}
     if settings.classes > 2:
@@ -44,7 +58,8 @@ def xgboost_params(settings: Settings) -> dict[str, Any]:
 
 def our_params(settings: Settings) -> dict[str, Any]:
     ours = {"n_estimators": settings.rounds, "min_child_samples": settings.least_rows}
-    return xgboost_params(settings) | ours
+    policy = {"grow_policy": "symmetric"} if settings.symmetric else {}
+    return xgboost_params(settings) | ours | policy
 
 
 def _ours(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
@@ -86,11 +101,20 @@ def _xgboost(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     return predict
 
 
+def _hessboost(X: Any, y: np.ndarray, settings: Settings, quantised: bool = False) -> Predictor:
+    import hessboost
+
+    params = xgboost_params(settings) | ({"use_quantized_grad": True} if quantised else {})
+    booster = hessboost.train(params, hessboost.DMatrix(X, y, copy=False), settings.rounds)
+    return lambda rows: booster.predict(rows)
+
+
 def _lightgbm(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     import lightgbm
 
     params: dict[str, Any] = {"objective": "binary", "max_bin": 255, "verbose": -1}
-    params |= {"num_leaves": settings.leaves or 256, "max_depth": -1 if settings.leaves else 8}
+    params |= {"num_leaves": settings.leaves or 2**settings.depth}
+    params |= {"max_depth": -1 if settings.leaves else settings.depth}
     params |= {"num_threads": settings.threads, "device_type": settings.device}
     # Its softmax hessian is K / (K - 1) * p * (1 - p), where the others' is 2 * p * (1 - p).
     ratio = 2 * (settings.classes - 1) / settings.classes
@@ -105,7 +129,9 @@ def _lightgbm(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
 def _catboost(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     import catboost
 
-    params: dict[str, Any] = {"grow_policy": "Depthwise", "depth": 8}
+    params: dict[str, Any] = {"grow_policy": "Depthwise", "depth": settings.depth}
+    if settings.symmetric:
+        params["grow_policy"] = "SymmetricTree"
     if settings.leaves:
         params = {"grow_policy": "Lossguide", "max_leaves": settings.leaves, "depth": 16}
     params |= {"iterations": settings.rounds, "learning_rate": RATE, "l2_leaf_reg": 1}
@@ -119,4 +145,12 @@ def _catboost(X: Any, y: np.ndarray, settings: Settings) -> Predictor:
     return lambda rows: model.predict_proba(rows, thread_count=settings.threads)
 
 
-FITS = {OURS: _ours, "XGBoost": _xgboost, "LightGBM": _lightgbm, "CatBoost": _catboost}
+FITS: dict[str, Callable[[Any, np.ndarray, Settings], Predictor]] = {
+    OURS: _ours,
+    "XGBoost": _xgboost,
+    "LightGBM": _lightgbm,
+    "CatBoost": _catboost,
+    "hessboost": _hessboost,
+    "hessboost-quantised": partial(_hessboost, quantised=True),
+}
+PEERS = tuple(FITS)[1:]

@@ -4,6 +4,7 @@ import pickle
 import statistics
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from bench.sources import load_tables
 from bench.worker import run_worker
 
 LOSS_MARGIN = 1.01
-# A run that takes longer than this is not repeated.
+# A process that takes longer than this is not repeated.
 ONCE_OVER_SECONDS = 45
 
 
@@ -34,11 +35,20 @@ class Result:
     def median(self, library: str, figure: str) -> float:
         return statistics.median(self.values(library, figure))
 
+    def loss_over_ours(self, library: str) -> float:
+        """Averaged over the seeds that both have run."""
+        pairs = zip(self.values(library, "loss"), self.values(OURS, "loss"), strict=False)
+        return statistics.mean(theirs / ours for theirs, ours in pairs)
+
+    def best_rival(self, figure: str) -> str | None:
+        finished = [name for name in self.case.rivals if name in self.runs]
+        return min(finished, key=lambda name: self.median(name, figure), default=None)
+
     def ratio(self, library: str, figure: str) -> float | None:
         """The peer's figure over ours; None without one, or if our loss is over 1% worse."""
         if library not in self.runs or OURS not in self.runs:
             return None
-        fair = self.median(OURS, "loss") <= LOSS_MARGIN * self.median(library, "loss")
+        fair = LOSS_MARGIN * self.loss_over_ours(library) >= 1
         return self.median(library, figure) / self.median(OURS, figure) if fair else None
 
     @property
@@ -55,24 +65,30 @@ def stored(tables: tuple[Any, ...]) -> Iterator[Path]:
         yield path
 
 
+def _take_turn(result: Result, library: str, data: Path, limit: float) -> bool:
+    """Return whether the library is to run again."""
+    case, own_limit = result.case, None if library == OURS else limit
+    start = time.perf_counter()
+    outcome = run_worker(library, case.kind, case.settings, data, own_limit)
+    print(f"{case.name}, {library}: {outcome}", file=sys.stderr, flush=True)
+    if isinstance(outcome, str):
+        result.faults[library] = outcome
+        result.runs.pop(library, None)
+        return False
+    result.runs.setdefault(library, []).append(outcome)
+    return time.perf_counter() - start <= ONCE_OVER_SECONDS
+
+
 def race(case: Case, repeats: int, limit: float, folder: Path | None = None) -> Result:
-    """A peer is stopped once its process has taken `limit` seconds."""
-    tables, source = load_tables(case.shape, folder)
-    case = replace(case, shape=replace(case.shape, rows=len(tables[1])))  # a file may have fewer
-    result, waiting = Result(case, source), list(case.libraries)
-    with stored(tables) as data:
-        del tables
-        for library in list(case.libraries) * repeats:
-            if library not in waiting:
-                continue
-            own_limit = None if library == OURS else limit
-            outcome = run_worker(library, case.kind, case.settings, data, own_limit)
-            if isinstance(outcome, str):
-                result.faults[library] = outcome
-                result.runs.pop(library, None)
-            else:
-                result.runs.setdefault(library, []).append(outcome)
-            if isinstance(outcome, str) or outcome["seconds"] > ONCE_OVER_SECONDS:
-                waiting.remove(library)
-            print(f"{case.name}, {library}: {outcome}", file=sys.stderr, flush=True)
+    """Each repeat has another seed. A peer is stopped after `limit` seconds in its process."""
+    result, waiting = Result(case, source=""), list(case.libraries)
+    for seed in range(repeats):
+        if not waiting:
+            break
+        tables, result.source = load_tables(case.shape, folder, seed)
+        # A file may have fewer rows.
+        result.case = replace(case, shape=replace(case.shape, rows=len(tables[1])))
+        with stored(tables) as data:
+            del tables
+            waiting = [name for name in waiting if _take_turn(result, name, data, limit)]
     return result

@@ -3,13 +3,15 @@
 import os
 import platform
 import re
+import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 from bench.alone import Figure
 from bench.cases import EXPLAIN, FIT, MEMORY, PREDICT
-from bench.libraries import FITS, OURS
+from bench.libraries import OURS, PEERS
 from bench.race import Result
 
 _PREFIXES = {FIT: "Fit", PREDICT: "Predict", EXPLAIN: "SHAP", MEMORY: "Memory"}
@@ -22,7 +24,7 @@ def machine(device: str) -> str:
         package.name.lower().removesuffix("-cpu"): package.version
         for package in metadata.distributions()
     }
-    names = "Numba", *list(FITS)[1:]
+    names = "Numba", *(name for name in PEERS if "-" not in name)
     software = ", ".join(f"{name} {versions.get(name.lower(), 'absent')}" for name in names)
     processor = f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores"
     return f"{processor}; device {device}. Python {platform.python_version()}, {software}."
@@ -34,34 +36,46 @@ def _amount(value: float, figure: str) -> str:
     return f"{value * 1e6:.0f} µs" if figure == "one row" else f"{value:.3g} s"
 
 
-def _lines(result: Result) -> Iterator[tuple[str, str, float]]:
-    """The title, figure and target of each line that a case gives."""
-    case = result.case
-    yield f"{_PREFIXES[case.kind]}: {case.title}", result.figure, case.target
-    if case.kind == PREDICT and case.settings.device == "cpu":
-        yield f"Predict: one row, {case.settings.rounds} rounds", "one row", 1
+def _title(result: Result) -> str:
+    return f"{_PREFIXES[result.case.kind]}: {result.case.title}"
 
 
 def verdict(result: Result, figure: str, target: float) -> str:
-    rivals = result.case.rivals
-    if absent := [name for name in (OURS, *rivals) if name not in result.runs]:
-        fault = result.faults.get(absent[0], "was not run")
-        if OURS in result.runs:
-            fault += f"; ours took {_amount(result.median(OURS, figure), figure)}"
-        return f"{absent[0]} {fault}".replace("|", "/")
-    ratios = [result.ratio(name, figure) for name in rivals]
-    known = [ratio for ratio in ratios if ratio is not None]
-    if len(known) < len(ratios):
+    """Beside the best rival. One that was stopped is slower than any that finished."""
+    rivals, best = result.case.rivals, result.best_rival(figure)
+    absent = {
+        name: result.faults.get(name, "was not run")
+        for name in (OURS, *rivals)
+        if name not in result.runs
+    }
+    faults = [
+        f"{name} {fault}".replace("|", "/")
+        for name, fault in absent.items()
+        if not (best and fault.startswith("stopped"))
+    ]
+    if OURS in absent:
+        return faults[0]
+    if best is None:
+        return f"{faults[0]}; ours took {_amount(result.median(OURS, figure), figure)}"
+    ratios = [result.ratio(name, figure) for name in rivals if name in result.runs]
+    if None in ratios:
         return "does not count: our loss is over 1% worse"
-    return f"**{min(known):.2f}**, {'met' if min(known) >= target else 'missed'}"
+    ratio = min(filter(None, ratios))
+    outcome = "missed" if ratio < target else f"but {faults[0]}" if faults else "met"
+    return f"**{ratio:.2f}** beside {best}, {outcome}"
 
 
 def targets(results: list[Result]) -> Iterator[str]:
     yield "| Work | Target | Measured |\n|---|---|---|"
     for result in results:
-        for title, figure, target in _lines(result):
-            rivals = " and ".join(result.case.rivals)
-            yield f"| {title} | {target:g}x {rivals} | {verdict(result, figure, target)} |"
+        case = result.case
+        rivals = "the fastest peer" if case.rivals == PEERS else " and ".join(case.rivals)
+        measured = verdict(result, result.figure, case.target)
+        yield f"| {_title(result)} | {case.target:g}x {rivals} | {measured} |"
+        if case.name == "predict" and case.settings.device == "cpu":
+            beside_one = replace(result, case=replace(case, rivals=("XGBoost",)))
+            title = f"Predict: one row, {case.settings.rounds} rounds"
+            yield f"| {title} | 1x XGBoost | {verdict(beside_one, 'one row', 1)} |"
 
 
 def figures(measured: list[Figure]) -> Iterator[str]:
@@ -87,36 +101,33 @@ def details(results: list[Result]) -> Iterator[str]:
                 if result.case.kind == PREDICT:
                     took += f"; one row {_amount(result.median(library, 'one row'), 'one row')}"
                 memory = _amount(result.median(library, "memory"), "memory")
-                cells = [took, memory, f"{result.median(library, 'loss'):.4f}"]
+                loss = f"{statistics.mean(result.values(library, 'loss')):.4f}"
+                if library != OURS and OURS in result.runs:
+                    loss = f"{result.loss_over_ours(library):.3f}x ours"
+                cells = [took, memory, loss]
             yield f"| {' | '.join([label, library, *cells])} |"
             label = ""
 
 
 def plot(results: list[Result], path: Path) -> None:
-    """Each peer's time over ours."""
+    """The fastest rival's time over ours, wherever there is such a ratio."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure as Canvas
 
-    timed = [result for result in results if result.case.kind != MEMORY]
-    canvas = Canvas((9, 1.2 + 0.6 * len(timed)), layout="constrained")
-    axes, peers = canvas.subplots(), list(FITS)[1:]
-    for offset, peer in enumerate(peers):
-        ratios = [result.ratio(peer, "seconds") for result in timed]
-        places = [row + 0.27 * (offset - 1) for row in range(len(timed))]
-        bars = axes.barh(places, [ratio or 0 for ratio in ratios], 0.25, label=peer)
-        notes = [
-            result.faults.get(peer, "")[:24] or ("lower loss" if peer in result.runs else "")
-            for result in timed
-        ]
-        labels = [
-            f"{ratio:.2f}" if ratio else note for ratio, note in zip(ratios, notes, strict=True)
-        ]
-        axes.bar_label(bars, labels, padding=3, fontsize=8)
-    axes.set_yticks(range(len(timed)), [next(_lines(result))[0] for result in timed], fontsize=9)
+    ratios, labels = {}, []
+    for result in results:
+        rival = result.best_rival("seconds")
+        if result.case.kind != MEMORY and rival and (ratio := result.ratio(rival, "seconds")):
+            ratios[_title(result)] = ratio
+            labels.append(f"{ratio:.2f}\N{MULTIPLICATION SIGN} {rival}")
+    canvas = Canvas((9, 0.9 + 0.36 * len(ratios)), layout="constrained")
+    axes = canvas.subplots()
+    bars = axes.barh(list(ratios), list(ratios.values()), 0.6)
+    axes.bar_label(bars, labels, padding=3, fontsize=9)
+    axes.tick_params(axis="y", labelsize=9)
     axes.invert_yaxis()
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_xlabel(f"The peer's time divided by {OURS}'s")
-    axes.margins(x=0.1)
-    canvas.legend(loc="outside upper right", ncols=len(peers))
+    axes.set_xlabel(f"The fastest peer's time divided by {OURS}'s")
+    axes.margins(x=0.4)
     with rc_context({"svg.fonttype": "none"}):
         canvas.savefig(path)

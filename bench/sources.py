@@ -53,16 +53,16 @@ def _read(path: Path, shape: Shape) -> tuple[Any, np.ndarray]:
     return values[:, :-1], values[:, -1] - 1
 
 
-def load_tables(shape: Shape, folder: Path | None) -> tuple[tuple[Any, ...], str]:
+def load_tables(shape: Shape, folder: Path | None, seed: int = 0) -> tuple[tuple[Any, ...], str]:
     """X, y, held-out X and held-out y; and where they come from."""
     pattern = _FILES.get(shape.source)
     paths = (
         sorted(folder.glob(pattern), key=lambda p: -p.stat().st_size) if folder and pattern else []
     )
     if not paths and shape.source != "flights":
-        return generate(shape), "generated"
+        return generate(shape, seed), "generated"
     X, y = _read(paths[0], shape) if paths else _flights()
-    order = np.random.default_rng(0).permutation(len(y))
+    order = np.random.default_rng(seed).permutation(len(y))
     held_out, rest = np.split(order, [min(HELD_OUT, len(y) // 5)])
     parts = [
         (X.iloc[rows] if hasattr(X, "iloc") else np.ascontiguousarray(X[rows]), y[rows])

@@ -25,11 +25,11 @@ class Shape:
         return size + f", {self.classes} classes" * (self.classes > 2)
 
 
-def generate(shape: Shape) -> tuple[Any, ...]:
+def generate(shape: Shape, seed: int = 0) -> tuple[Any, ...]:
     """X and y, then held-out X and y. Classes follow noisy non-linear scores with interactions."""
     if shape.entries:
-        return generate_sparse(shape.rows, shape.features, shape.entries)
-    random = np.random.default_rng(0)
+        return generate_sparse(shape.rows, shape.features, shape.entries, seed=seed)
+    random = np.random.default_rng(seed)
     n_rows = shape.rows + min(shape.rows, HELD_OUT)
     X = random.standard_normal((n_rows, shape.features), np.float32)
     code = random.integers(0, max(1, shape.indicators), n_rows)
@@ -48,7 +48,7 @@ def generate(shape: Shape) -> tuple[Any, ...]:
 
 
 def generate_sparse(
-    rows: int, features: int, per_row: int, skewed: bool = False
+    rows: int, features: int, per_row: int, skewed: bool = False, seed: int = 0
 ) -> tuple[Any, ...]:
     """The same four, with `per_row` continuous entries in each row of a float32 CSR matrix.
 
@@ -57,7 +57,7 @@ def generate_sparse(
     """
     from scipy.sparse import csr_matrix
 
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     band = features // per_row
     effects = random.standard_normal(features) * (random.random(features) < 0.02) * 3
 

@@ -35,7 +35,7 @@ _RAISED_MAX_CAT_TO_SETS = 1_000
 SHAPING_ROWS = 2_000
 # Deep trees need this many rows for each output.
 _DEEP_ROWS = 1_000
-# Symmetric trees are too slow for more rows, or more rows * outputs, than these.
+# Symmetric trees get a trial only up to so many rows, and rows * outputs, to bound its time.
 _SYMMETRIC_ROWS, _SYMMETRIC_SCORES = 50_000, 150_000
 _COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
 

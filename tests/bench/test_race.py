@@ -40,17 +40,27 @@ def result_of(**figures):
 def test_a_verdict_takes_medians_the_faster_rival_and_only_a_fair_loss():
     peers = {"XGBoost": ([8, 9, 99], 1.0), "LightGBM": ([4], 2.0)}
     for ours, verdict in [
-        (([1, 2, 50], 1.009), "**2.00**, met"),
-        (([3], 1.0), "**1.33**, missed"),
+        (([1, 2, 50], 1.009), "**2.00** beside LightGBM, met"),
+        (([3], 1.0), "**1.33** beside LightGBM, missed"),
         (([1], 1.011), "does not count: our loss is over 1% worse"),
     ]:
         assert report.verdict(result_of(gbdt_gpu=ours, **peers), "seconds", 1.5) == verdict
 
 
+def test_a_target_is_met_beside_a_stopped_rival_but_not_beside_an_absent_one():
+    result = result_of(gbdt_gpu=([1], 1), XGBoost=([2], 1))
+    assert report.verdict(result, "seconds", 1.5).endswith("but LightGBM was not run")
+    result.faults["LightGBM"] = "stopped at 300 s"
+    assert report.verdict(result, "seconds", 1.5) == "**2.00** beside XGBoost, met"
+
+
 def test_the_plot_shows_the_ratios(tmp_path):
     pytest.importorskip("matplotlib")
     report.plot([result_of(gbdt_gpu=([2], 1), XGBoost=([7], 1))], tmp_path / "plot.svg")
-    assert "3.50" in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
+    assert (
+        "3.50\N{MULTIPLICATION SIGN} XGBoost"
+        in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
+    )
 
 
 @pytest.mark.parametrize("source", ["higgs", "epsilon", "covtype"])
