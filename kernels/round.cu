@@ -16,7 +16,9 @@ __device__ __forceinline__ int scale_exponent(u64 largest_bits, int bits) {
 }
 
 // From one output's two Magnitudes, by the rule in gbdt_gpu/growth/widths.py.
-__device__ __forceinline__ int gradient_bits(const Magnitudes* magnitudes, int headroom) {
+__device__ __forceinline__ int gradient_bits(const Magnitudes* magnitudes, int headroom,
+                                             bool may_be_narrow) {
+  if (!may_be_narrow) return GRADIENT_BITS;
   for (int kind = 0; kind < 2; kind++) {
     const i64 count = magnitudes[kind].n_nonzero, top = magnitudes[kind].largest >> FRACTION_BITS;
     const i64 lowest_mean = top - (NARROW_BITS - TYPICAL_BITS - headroom);
@@ -31,7 +33,8 @@ __device__ __forceinline__ int gradient_bits(const Magnitudes* magnitudes, int h
 // `is_stale` says where they have changed. `headroom` is the bits that sampling needs, and `shifts`
 // is for size_rows. blockIdx.y is the output, whose slot the blocks clear.
 extern "C" __global__ void __launch_bounds__(256, 3)
-plant_roots(const Magnitudes* magnitudes, i32 headroom, double reg_lambda, double reg_alpha, double gamma,
+plant_roots(const Magnitudes* magnitudes, i32 headroom, i32 may_be_narrow,
+            double reg_lambda, double reg_alpha, double gamma,
             double min_child_weight, double cat_smooth, i64 min_rows, i32 first_count_slot,
             double* scales, i32* is_stale, i64* shifts, Units* units, GrowingNode* nodes,
             Route* routes, SiblingPair* sibling_pairs, bool* is_whole, u32* splits_made,
@@ -41,7 +44,7 @@ plant_roots(const Magnitudes* magnitudes, i32 headroom, double reg_lambda, doubl
   if (thread_in_grid()) return;
 
   const auto exponent_of = [&](int tree, int kind) {
-    const int bits = gradient_bits(magnitudes + 2 * tree, headroom);
+    const int bits = gradient_bits(magnitudes + 2 * tree, headroom, may_be_narrow);
     return scale_exponent(magnitudes[2 * tree + kind].largest, bits) - headroom;
   };
   const int gradient_exponent = exponent_of(output, 0), hessian_exponent = exponent_of(output, 1);
@@ -61,7 +64,7 @@ plant_roots(const Magnitudes* magnitudes, i32 headroom, double reg_lambda, doubl
   shifts[output] = lesser(gradient_exponent - least_exponent + spare_bits, 62);
 
   SiblingPair blank = {NONE, NONE, NONE, NONE, output, first_count_slot, NONE};
-  blank.is_narrow = gradient_bits(magnitudes + 2 * output, headroom) == NARROW_BITS;
+  blank.is_narrow = gradient_bits(magnitudes + 2 * output, headroom, may_be_narrow) == NARROW_BITS;
   blank.min_rows = min_rows;
   blank.min_hessian = lesser(greater(ceil(min_child_weight * hessian_scale), 1.0), OUT_OF_REACH);
   blank.reg_lambda = reg_lambda * hessian_scale;

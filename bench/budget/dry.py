@@ -88,6 +88,7 @@ def _node_table(device: DryDevice, work: Work) -> Any:
     plan = ResidentPlan(
         penalties=Penalties(1, 0, 0, 1, 1, 10),
         headroom=0,
+        may_be_narrow=True,
         rules=np.zeros(work.features, RULE),
         feature_choice=None,
         max_nodes=2 * nodes,

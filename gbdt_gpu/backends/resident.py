@@ -32,6 +32,7 @@ class ResidentPlan:
     penalties: Penalties
     # The bits that gradients leave free, for sampling to scale them up.
     headroom: int
+    may_be_narrow: bool
     # Each feature's RULE, wherever it may be used.
     rules: np.ndarray
     feature_choice: FeatureChoice | None

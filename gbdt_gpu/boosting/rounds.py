@@ -27,7 +27,8 @@ from gbdt_gpu.growth.nodes import NodeTable
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.search import Capacity
 from gbdt_gpu.growth.trees import from_trees, to_trees, to_trees_in_numpy
-from gbdt_gpu.growth.units import Scales, Units, headroom
+from gbdt_gpu.growth.units import Scales, Units
+from gbdt_gpu.growth.widths import HIGHEST_NARROW_RATE, Rounding
 from gbdt_gpu.objectives import Objective
 
 _KEYS_AT_ONCE = 256
@@ -98,6 +99,9 @@ class Boosting:
         )
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper, self._sampler)
+        self.booster = BOOSTERS[params.booster](params)
+        is_corrected = self.booster.feeds_back and params.learning_rate <= HIGHEST_NARROW_RATE
+        self._rounding = Rounding(factor=self._sampler.factor, may_be_narrow=is_corrected)
         pages = task.binned.pages
         spared = not pages and backend.counts_by_itself(layout)
         counted = self._penalties.min_child_samples > 1 and not spared
@@ -136,13 +140,11 @@ class Boosting:
                 table = workspace.resident_nodes(plan)
                 return wrap(table) if wrap else table
 
-            bits = headroom(self._sampler.factor)
             self._grower.move_to_device(
-                open_table, self._penalties, bits, self._stepper.label_share
+                open_table, self._penalties, self._rounding, self._stepper.label_share
             )
         self._keys: dict[int, np.ndarray] = {}
         self._table: HeldTable | None = None
-        self.booster = BOOSTERS[params.booster](params)
         self.rounds: list[Round] = []
         if targets.offsets is not None:
             self._set_scores(targets.start(task.base_scores))
@@ -209,7 +211,7 @@ class Boosting:
         workspace = self._workspace
         magnitudes = workspace.measure_gradients()
         _check_finite(magnitudes["largest"], "gradients", len(self.rounds))
-        units = Units(magnitudes, self._penalties, self._sampler.factor)
+        units = Units(magnitudes, self._penalties, self._rounding)
         workspace.quantise_gradients(units.scales)
         self._sampler.choose(workspace, units, row_key)
         self._grower.grow(units, column_key)
@@ -217,7 +219,7 @@ class Boosting:
 
     def _scales_of(self, report: Report) -> Scales:
         _check_finite(report.magnitudes["largest"], "gradients", len(self.rounds))
-        return Scales(report.magnitudes, self._penalties, self._sampler.factor)
+        return Scales(report.magnitudes, self._penalties, self._rounding)
 
     def _join(self, dropped: list[int], learning_rate: float) -> float:
         """Bring the dropped rounds back, and return the share of the new one in the scores."""

@@ -17,6 +17,7 @@ from gbdt_gpu.growth.pool import HistogramPool
 from gbdt_gpu.growth.resident import ResidentSearch, TableFullError
 from gbdt_gpu.growth.search import Capacity, Search
 from gbdt_gpu.growth.units import Units
+from gbdt_gpu.growth.widths import Rounding
 
 
 def grow_below(policy: Policy[SearchType], search: SearchType) -> None:
@@ -86,7 +87,7 @@ class Grower:
         self,
         open_table: Callable[[ResidentPlan], ResidentNodes],
         penalties: Penalties,
-        headroom: int,
+        rounding: Rounding,
         label_share: float | None,
     ) -> None:
         """Only if the policy can queue its work, and the pool can hold all that it will need."""
@@ -100,7 +101,8 @@ class Grower:
         self._open(
             ResidentPlan(
                 penalties=penalties,
-                headroom=headroom,
+                headroom=rounding.headroom,
+                may_be_narrow=rounding.may_be_narrow,
                 rules=self._constraints.rules,
                 feature_choice=self._constraints.feature_choice(),
                 max_nodes=min(n_outputs * demand.nodes, capacity.max_nodes),

@@ -4,7 +4,6 @@ Splits are scored in these units. The scales are powers of two, so that changes 
 no square overflows or vanishes however large or small the user's labels are.
 """
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +12,7 @@ from gbdt_gpu.backends.records import GRADIENT_BITS, NARROW_BITS, NONE, SIBLING_
 from gbdt_gpu.data.targets.exact_sums import scale_exponent
 from gbdt_gpu.formulas.gain import bounded_weight, leaf_weight
 from gbdt_gpu.growth.compiling import Step
-from gbdt_gpu.growth.widths import are_narrow
+from gbdt_gpu.growth.widths import Rounding, are_narrow
 
 # Above any sum of gradients or hessians.
 _OUT_OF_REACH = 2.0**62
@@ -49,23 +48,17 @@ def _convert(
         pair["reg_alpha"] = min(reg_alpha * gradient_scale, _OUT_OF_REACH)
 
 
-def headroom(factor: float) -> int:
-    """The bits that gradients leave free, so that sampling can multiply them by `factor`."""
-    return (math.ceil(factor) - 1).bit_length()
-
-
 class Scales:
     """Each output's two powers of two, and the conversions from them to the user's units.
 
     `bounds` is (lower, upper) per node, or None.
     """
 
-    def __init__(self, magnitudes: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
-        """Sampling may multiply the values of these MAGNITUDES by up to `factor`."""
+    def __init__(self, magnitudes: np.ndarray, penalties: Penalties, rounding: Rounding) -> None:
         self._penalties = penalties
-        self.is_narrow = are_narrow(magnitudes, headroom(factor))
+        self.is_narrow = are_narrow(magnitudes, rounding)
         bits = np.where(self.is_narrow, NARROW_BITS, GRADIENT_BITS).astype(np.int32)[:, None]
-        self._exponents = scale_exponent(magnitudes["largest"], bits) - headroom(factor)
+        self._exponents = scale_exponent(magnitudes["largest"], bits) - rounding.headroom
         self.gradient_exponent, self._hessian_exponent = self._exponents.T
 
     @cached_property
@@ -107,8 +100,8 @@ class Units(Scales):
     """With the parameters that a search needs. Every attribute has one entry per output."""
 
     @np.errstate(over="ignore")
-    def __init__(self, magnitudes: np.ndarray, penalties: Penalties, factor: float = 1.0) -> None:
-        super().__init__(magnitudes, penalties, factor)
+    def __init__(self, magnitudes: np.ndarray, penalties: Penalties, rounding: Rounding) -> None:
+        super().__init__(magnitudes, penalties, rounding)
         largest = np.ascontiguousarray(magnitudes["largest"])
         self.scales, self.gamma = np.empty(largest.shape), np.empty(len(largest))
         # A child with a larger hessian than this must have `min_child_samples` rows.
@@ -118,5 +111,5 @@ class Units(Scales):
         self.blank_pairs["is_narrow"] = self.is_narrow
         out = self.scales, self.gamma, self.doubtful_hessian, self.blank_pairs
         min_rows = penalties.min_child_samples
-        _convert(largest, penalties.reals, min_rows, float(factor), self._exponents, out)
+        _convert(largest, penalties.reals, min_rows, float(rounding.factor), self._exponents, out)
         self._lambda, self._alpha = self.blank_pairs["reg_lambda"], self.blank_pairs["reg_alpha"]

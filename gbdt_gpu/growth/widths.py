@@ -9,6 +9,9 @@ Rounding is to the nearest, and not stochastic. With this many bits that costs n
 order of the rows then changes no model.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from gbdt_gpu.backends.records import FRACTION_BITS, NARROW_BITS
@@ -17,14 +20,27 @@ from gbdt_gpu.backends.records import FRACTION_BITS, NARROW_BITS
 TYPICAL_BITS = 7
 # With fewer rows there is little time to gain, and too few roundings to average out.
 MIN_NARROW_ROWS = 2048
+# Up to this rate, what rounding costs a leaf is small beside what it leaves to later trees anyway.
+HIGHEST_NARROW_RATE = 0.5
 
 
-def are_narrow(magnitudes: np.ndarray, headroom: int) -> np.ndarray:
-    """For each output, from its two MAGNITUDES. `headroom` is the bits that stay unused.
+class Rounding(NamedTuple):
+    """What holds for the integer gradients of all a fit's trees."""
 
-    Zeros are exact at any width, and are left out.
-    """
+    # The most by which sampling multiplies them.
+    factor: float
+    # Not in a forest, nor at a high learning rate: there, no later tree may correct a leaf.
+    may_be_narrow: bool
+
+    @property
+    def headroom(self) -> int:
+        """The bits that they leave free for the `factor`."""
+        return (math.ceil(self.factor) - 1).bit_length()
+
+
+def are_narrow(magnitudes: np.ndarray, rounding: Rounding) -> np.ndarray:
+    """For each output, from its two MAGNITUDES. Zeros are exact at any width, and are left out."""
     count, top = magnitudes["n_nonzero"], magnitudes["largest"].view(np.int64) >> FRACTION_BITS
-    lowest_mean = top - (NARROW_BITS - TYPICAL_BITS - headroom)
+    lowest_mean = top - (NARROW_BITS - TYPICAL_BITS - rounding.headroom)
     fits = (magnitudes["sum_exponents"] >= count * lowest_mean) & (count >= MIN_NARROW_ROWS)
-    return fits[:, 0] & fits[:, 1]
+    return fits[:, 0] & fits[:, 1] & rounding.may_be_narrow

@@ -48,7 +48,15 @@ def chosen(monkeypatch):
 )
 def test_the_rule(place, gradients, headroom, is_narrow):
     space, _ = workspace(place.backend, np.zeros((len(gradients), 1)), -gradients)
-    assert widths.are_narrow(space.measure_gradients(), headroom).tolist() == [is_narrow]
+    rounding = widths.Rounding(factor=2**headroom, may_be_narrow=True)
+    assert widths.are_narrow(space.measure_gradients(), rounding).tolist() == [is_narrow]
+
+
+@pytest.mark.parametrize("params", [{"learning_rate": 1}, {"booster": "rf", "subsample": 1}])
+def test_leaves_that_no_later_tree_corrects_are_exact(place, params):
+    amounts, group = np.array([2, 100, 1e5]), np.arange(3000) % 3
+    model = place.train(group[:, None], amounts[group], n_estimators=1, reg_lambda=0, **params)
+    assert model.predict([[0], [1], [2]], device="numpy") == pytest.approx(amounts, abs=1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [2**17 - 1, 2**17, 2**18 + 5])
@@ -78,7 +86,7 @@ def test_one_round_may_have_trees_of_both_widths(fast, spec, policy, chosen):
     X = tables.features(ROWS + 100, 3)
     y = np.stack([tables.labels(X), tables.labels(X, seed=1)], axis=1)
     y[0, 1] = 1e6
-    params = {"grow_policy": policy, "max_depth": 3, "n_estimators": 2}
+    params = {"grow_policy": policy, "eta": 0.3, "max_depth": 3, "n_estimators": 2}
     expected = spec.train(X, y, **params)
     assert chosen == [True, False] * 2
     tables.assert_same_model(fast.train(X, y, **params), expected)
@@ -86,7 +94,7 @@ def test_one_round_may_have_trees_of_both_widths(fast, spec, policy, chosen):
 
 def test_pages_agree_on_the_width(place, spec, chosen):
     X = tables.features(3 * ROWS, 8)
-    y, params = tables.labels(X), {"max_depth": 3, "n_estimators": 2}
+    y, params = tables.labels(X), {"max_depth": 3, "n_estimators": 2, "eta": 0.3}
     expected = spec.train(X, y, **params)
     assert all(chosen)
     tables.assert_same_model(place.train(X, y, memory_limit="60kB", **params), expected)
@@ -99,7 +107,8 @@ def test_packed_histograms_and_their_bounds_lose_no_split(spec, seed, monkeypatc
     monkeypatch.setattr("gbdt_gpu.growth.search._MAX_SLOTS", 1000 if seed % 5 else 6)
     random = np.random.default_rng(seed)
     X = tables.sparse_features(700, seed, rare=6) if seed % 2 else tables.features(1500, 7, seed)
-    params = tables.random_params(random, X.shape[1]) | {"n_estimators": 2}
+    params = tables.random_params(random, X.shape[1]) | {"n_estimators": 2, "eta": 0.3}
+    params |= {"booster": "gbtree"} if params.get("booster") == "rf" else {}
     params |= {"categorical_features": None} if seed % 2 else {}
     y = tables.labels(X, params["objective"])
     model = Place("cpu", 1 + seed % 3).train(X, y, **params)

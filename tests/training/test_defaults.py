@@ -24,7 +24,7 @@ def brief(monkeypatch):
     for name, value in {"_TRIAL_ROUNDS": 3, "_MOST_ROUNDS": 4, "_TRIAL_ROWS": 750}.items():
         monkeypatch.setattr(defaults, name, value)
     monkeypatch.setattr(defaults, "_MOST_DIVISIONS", 2)
-    monkeypatch.setattr(defaults, "_SHAPING_ROWS", 0)
+    monkeypatch.setattr(defaults, "SHAPING_ROWS", 0)
 
 
 @pytest.fixture

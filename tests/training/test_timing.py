@@ -11,7 +11,7 @@ import pytest
 
 from gbdt_gpu import cli, files
 from gbdt_gpu.backends.resident import ResidentNodes
-from gbdt_gpu.backends.workspace import Workspace
+from gbdt_gpu.backends.workspace import SharesSplits, Workspace
 from gbdt_gpu.training import timing
 from tests import tables
 
@@ -90,4 +90,4 @@ def test_quiet_silences_compiling(learner, caplog, tmp_path, monkeypatch):
 
 def test_every_timed_operation_exists():
     """A name left behind by a renaming would move its time into "the rest" unnoticed."""
-    assert set(timing._STAGES) <= {*dir(Workspace), *dir(ResidentNodes)}
+    assert set(timing._STAGES) <= {*dir(Workspace), *dir(SharesSplits), *dir(ResidentNodes)}

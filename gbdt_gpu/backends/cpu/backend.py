@@ -51,7 +51,6 @@ class CpuWorkspace(Searcher, HostWorkspace):
             self._gradients[: problem.n_summed_channels] = 0
         # The bytes of the routes that have divided the rows, if the roots began with all of them.
         self._applied_routes: bytearray | None = None
-        self._addresses: compiled_search.Addresses | None = None
 
     def _workers(self) -> SharedCall:
         """A worker for each shard."""
@@ -123,13 +122,10 @@ class CpuWorkspace(Searcher, HostWorkspace):
 
     def compiled_search(self, shares_splits: bool) -> CompiledSearch:
         self.wait()
-        if self._addresses is None:
-            self._addresses = compiled_search.addresses_for(
-                threads.UNSHARED, self._state, self._spare, shares_splits
-            )
+        addresses = compiled_search.addresses_for(self._state, self._spare, shares_splits)
         n_workers = self._workers_for(self._problem.n_slots // 2, len(self._order))
         call = threads.shared_call(max(n_workers, self._n_shards))
-        state = compiled_search.State(self._addresses, call, self._state, self._spare)
+        state = compiled_search.State(addresses, call, self._state, self._spare)
         return CompiledSearch(state, compiled_search.search, compiled_search.share)
 
     def _find_lists(self, routes: np.ndarray) -> np.ndarray:

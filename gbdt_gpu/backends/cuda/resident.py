@@ -84,6 +84,7 @@ class CudaResidentNodes:
             self._gpu.grid_over(kernel, self._histograms.layout.n_bins, self._table.n_outputs),
             **self._arguments,
             headroom=self._plan.headroom,
+            may_be_narrow=self._plan.may_be_narrow,
             reg_lambda=float(penalties.reg_lambda),
             reg_alpha=float(penalties.reg_alpha),
             gamma=float(penalties.gamma),

@@ -24,7 +24,7 @@ from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
 from gbdt_gpu.formulas.losses import SQUARED_ERROR, Loss
 from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.formulas.tracing import outline
-from gbdt_gpu.growth.widths import MIN_NARROW_ROWS
+from gbdt_gpu.growth.widths import HIGHEST_NARROW_RATE, MIN_NARROW_ROWS
 from gbdt_gpu.params import Params
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import prepare
@@ -116,7 +116,7 @@ def _two_rounds(backend: Backend, variant: Variant, n_rows: int) -> list[np.ndar
     params = {
         "objective": objective,
         "n_estimators": 2,
-        "learning_rate": 0.9,
+        "learning_rate": HIGHEST_NARROW_RATE,
         "max_delta_step": 0.7 if variant.loss.is_given and not variant.log_link else None,
         # Trees without a limit on their depth cannot be queued.
         **({"max_depth": 3} if variant.resident else {"max_depth": 0, "max_leaves": 6}),

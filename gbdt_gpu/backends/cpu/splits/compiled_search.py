@@ -8,6 +8,7 @@ from gbdt_gpu.backends.cpu.partition import partition
 from gbdt_gpu.backends.cpu.runtime.compiling import address_of, allow_calls
 from gbdt_gpu.backends.cpu.runtime.intrinsics import call_at
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, among
+from gbdt_gpu.backends.cpu.runtime.thread_pool import UNSHARED
 from gbdt_gpu.backends.cpu.splits.batch import run_batch
 from gbdt_gpu.backends.cpu.splits.shared import share_splits
 from gbdt_gpu.backends.cpu.splits.state import SearchState
@@ -28,17 +29,22 @@ class State(NamedTuple):
     spare: np.ndarray
 
 
-def addresses_for(
-    call: SharedCall, state: SearchState, spare: np.ndarray, shares_splits: bool
-) -> Addresses:
+# By the type of the bins, which alone varies in the arguments, and whether splits are shared.
+_addresses: dict[tuple[np.dtype, bool], Addresses] = {}
+
+
+def addresses_for(state: SearchState, spare: np.ndarray, shares_splits: bool) -> Addresses:
     """Compile the functions for arguments like these; the last only if it is needed."""
-    rows, pairs, best = state.rows, np.empty(0, SIBLING_PAIR), np.empty((0, 2), SPLIT)
-    routes, rules = np.empty(0, ROUTE[rows.columns.dtype]), np.empty((0, 2, 0), RULE)
-    return Addresses(
-        address_of(partition, call, rows.columns, None, routes, rows.order, rows.spans, spare),
-        address_of(run_batch, call, state, pairs, rules, True, True, best),
-        address_of(share_splits, call, state, None, pairs, rules, best) if shares_splits else 0,
-    )
+    rows, call = state.rows, UNSHARED
+    if (key := (rows.columns.dtype, shares_splits)) not in _addresses:
+        pairs, best = np.empty(0, SIBLING_PAIR), np.empty((0, 2), SPLIT)
+        routes, rules = np.empty(0, ROUTE[rows.columns.dtype]), np.empty((0, 2, 0), RULE)
+        _addresses[key] = Addresses(
+            address_of(partition, call, rows.columns, None, routes, rows.order, rows.spans, spare),
+            address_of(run_batch, call, state, pairs, rules, True, True, best),
+            address_of(share_splits, call, state, None, pairs, rules, best) if shares_splits else 0,
+        )
+    return _addresses[key]
 
 
 def search(

@@ -6,6 +6,8 @@ from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, jit, uns
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_runs
 from gbdt_gpu.formulas.random import draw
 
+_PARTS = 4
+
 
 @allocating
 def gather_groups(
@@ -15,19 +17,33 @@ def gather_groups(
     borders: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """A counting sort by group, into `out[0]` and for weights `out[1]`. `borders` begin as 0."""
-    for i in range(len(groups)):
-        borders[unsigned(np.int64(groups[i]) + 1)] += 1
-    for group in range(1, len(borders)):
-        borders[group] += borders[group - 1]
-    next_free = borders.copy()
-    for i in range(len(groups)):
-        member_of = unsigned(np.int64(groups[i]))
-        position = unsigned(next_free[member_of])
-        next_free[member_of] += 1
-        out[0, position] = values[i]
-        if weights is not None:
-            out[1, position] = weights[i]
+    """A counting sort by group, into `out[0]` and for weights `out[1]`.
+
+    Neighbours are often of one group, and would wait for each other at its counter. So the values
+    are cut into parts with counters of their own, which take turns.
+    """
+    n_groups, length = len(borders) - 1, -(-len(groups) // _PARTS)
+    next_free = np.zeros((_PARTS, n_groups), np.int64)
+    for step in range(length):
+        for part in range(_PARTS):
+            i = unsigned(part * length + step)
+            if i < unsigned(len(groups)):
+                next_free[part, unsigned(np.int64(groups[i]))] += 1
+    total = 0
+    for group in range(n_groups):
+        for part in range(_PARTS):
+            next_free[part, group], total = total, total + next_free[part, group]
+        borders[group + 1] = total
+    for step in range(length):
+        for part in range(_PARTS):
+            i = unsigned(part * length + step)
+            if i < unsigned(len(groups)):
+                member_of = unsigned(np.int64(groups[i]))
+                position = unsigned(next_free[part, member_of])
+                next_free[part, member_of] += 1
+                out[0, position] = values[i]
+                if weights is not None:
+                    out[1, position] = weights[i]
 
 
 @inline
