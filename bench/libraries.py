@@ -105,7 +105,7 @@ def _hessboost(X: Any, y: np.ndarray, settings: Settings, quantised: bool = Fals
     import hessboost
 
     params = xgboost_params(settings) | ({"use_quantized_grad": True} if quantised else {})
-    booster = hessboost.train(params, hessboost.DMatrix(X, y, copy=False), settings.rounds)
+    booster = hessboost.train(params, hessboost.DMatrix(X, y), settings.rounds)
     return lambda rows: booster.predict(rows)
 
 

@@ -13,6 +13,7 @@ from gbdt_gpu.backends.resident import KeepsNodes, LeafStep, Report, ResidentNod
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.backends.workspace import CompilesSearch, SharesSplits, Workspace
 from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
+from gbdt_gpu.boosting.rounding import may_be_narrow
 from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.boosting.steps import Stepper
 from gbdt_gpu.data.binning.binned_table import BinnedTable
@@ -28,7 +29,7 @@ from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.growth.search import Capacity
 from gbdt_gpu.growth.trees import from_trees, to_trees, to_trees_in_numpy
 from gbdt_gpu.growth.units import Scales, Units
-from gbdt_gpu.growth.widths import HIGHEST_NARROW_RATE, Rounding
+from gbdt_gpu.growth.widths import Rounding
 from gbdt_gpu.objectives import Objective
 
 _KEYS_AT_ONCE = 256
@@ -100,8 +101,7 @@ class Boosting:
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper, self._sampler)
         self.booster = BOOSTERS[params.booster](params)
-        is_corrected = self.booster.feeds_back and params.learning_rate <= HIGHEST_NARROW_RATE
-        self._rounding = Rounding(factor=self._sampler.factor, may_be_narrow=is_corrected)
+        self._rounding = Rounding(self._sampler.factor, may_be_narrow(task.objective, targets))
         pages = task.binned.pages
         spared = not pages and backend.counts_by_itself(layout)
         counted = self._penalties.min_child_samples > 1 and not spared

@@ -20,8 +20,6 @@ from gbdt_gpu.backends.records import FRACTION_BITS, NARROW_BITS
 TYPICAL_BITS = 7
 # With fewer rows there is little time to gain, and too few roundings to average out.
 MIN_NARROW_ROWS = 2048
-# Up to this rate, what rounding costs a leaf is small beside what it leaves to later trees anyway.
-HIGHEST_NARROW_RATE = 0.5
 
 
 class Rounding(NamedTuple):
@@ -29,7 +27,7 @@ class Rounding(NamedTuple):
 
     # The most by which sampling multiplies them.
     factor: float
-    # Not in a forest, nor at a high learning rate: there, no later tree may correct a leaf.
+    # As boosting/rounding.py decides.
     may_be_narrow: bool
 
     @property

@@ -66,6 +66,9 @@ class Objective(ABC):
     pointwise = True
     # Whether every hessian from `split_derivatives` is 1, which spares backends some work.
     unit_hessian = False
+    # Whether rows that matter may have hessians far below the rest's for good, as small counts do
+    # beside large ones. Narrow gradients would round them away.
+    has_uneven_hessians = False
     # Whether a leaf takes its value from `leaf_steps`, since a second-order step means nothing.
     searches_leaves = False
     # If set, leaves take the exact step under a log link. See `formulas.gain.log_link_step`.

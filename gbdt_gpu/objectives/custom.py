@@ -42,6 +42,7 @@ class Unlinked(Objective):
     name = "custom"
     metric = None
     kind = Kind.UNKNOWN
+    has_uneven_hessians = True  # for all that is known of it
     domain = staticmethod(domains.anything)
 
     @classmethod

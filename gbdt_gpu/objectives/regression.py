@@ -143,6 +143,7 @@ class Poisson(_LogLink):
     aliases = ("count:poisson",)
     metric = "poisson_deviance"
     power = 1.0
+    has_uneven_hessians = True
 
     def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         # As in XGBoost and LightGBM, a given limit makes the hessian that at the end of the step.
@@ -170,6 +171,7 @@ class Tweedie(_LogLink):
     aliases = ("reg:tweedie",)
     metric = "tweedie_deviance"
     settings = ("tweedie_variance_power",)
+    has_uneven_hessians = True
 
     def __init__(self, params: Params, n_outputs: int) -> None:
         self.power = params.tweedie_variance_power or defaults.TWEEDIE_POWER

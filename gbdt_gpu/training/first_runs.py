@@ -15,6 +15,8 @@ from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.boosting import defaults
 from gbdt_gpu.files import cache_directory
 from gbdt_gpu.growth.compiling import interpreted
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.params import Params
 from gbdt_gpu.training.prepare import PreparedFit
 
 ALLOWANCE_SECONDS = 15.0
@@ -24,7 +26,9 @@ _NODE_SECONDS, _FEATURE_SECONDS, _VALUE_SECONDS = 1e-4, 1.2e-5, 1e-8
 _TREE_SECONDS, _ROW_SECONDS = 1e-4, 1e-7
 # What the trials and the final fit come to, where the rounds are not given: (rounds, depth).
 _WITH_FEW_TRIALS, _WITH_ALL_TRIALS = (1000, 4), (3000, 6)
-_DEEPEST = 20
+_DEEPEST, _USUAL_BINS = 20, 256
+# With its metrics, a row of a validation set costs so many times one that is only predicted.
+_SCORING_FACTOR = 5
 # The file of what has been spent grows by a byte for so many seconds. Any process may append.
 _SECONDS_PER_BYTE = 0.01
 
@@ -45,22 +49,32 @@ def steps_for(backend: Backend) -> AbstractContextManager[None]:
     return interpreted() if isinstance(backend, FirstRunBackend) else nullcontext()
 
 
-def cost_of_fit(prepared: PreparedFit) -> TaskCost:
-    params, n_rows, n_columns = (
-        prepared.params,
-        prepared.data.targets.n_total,
-        prepared.data.n_columns,
-    )
-    rounds, depth = params.n_estimators, min(params.max_depth or _DEEPEST, _DEEPEST)
-    if "n_estimators" in params.unset:
-        usual = _WITH_FEW_TRIALS if n_rows < defaults.SHAPING_ROWS else _WITH_ALL_TRIALS
-        if n_rows < defaults.LEAST_ROWS:
-            usual = defaults.WITHOUT_TRIALS["n_estimators"], defaults.WITHOUT_TRIALS["max_depth"]
-        rounds, depth = usual[0], usual[1] if "max_depth" in params.unset else depth
+def _rounds_and_depth(params: Params, n_rows: int) -> tuple[int, int]:
+    depth = min(params.max_depth if params.max_depth > 0 else _DEEPEST, _DEEPEST)
+    if "n_estimators" not in params.unset:
+        return params.n_estimators, depth
+    usual = _WITH_FEW_TRIALS if n_rows < defaults.SHAPING_ROWS else _WITH_ALL_TRIALS
+    if n_rows < defaults.LEAST_ROWS:
+        usual = defaults.WITHOUT_TRIALS["n_estimators"], defaults.WITHOUT_TRIALS["max_depth"]
+    return usual[0], usual[1] if "max_depth" in params.unset else depth
+
+
+def cost_of_fit(prepared: PreparedFit) -> TaskCost | None:
+    """None unless the fit is a plain one, whose time is that of growing and scoring its trees."""
+    params, objective, n_rows = prepared.params, prepared.objective, prepared.data.targets.n_total
+    is_plain = params.booster == "gbtree" and params.algorithm == "newton" and objective.pointwise
+    if not is_plain or objective.kind is Kind.QUANTILES or prepared.init_model:
+        return None
+    rounds, depth = _rounds_and_depth(params, n_rows)
     n_nodes = 2 * min(2**depth, params.max_leaves or n_rows, n_rows)
-    seconds = n_nodes * (_NODE_SECONDS + n_columns * _FEATURE_SECONDS)
-    seconds += n_rows * n_columns * math.log2(n_nodes) * _VALUE_SECONDS
-    return TaskCost(rounds * prepared.objective.n_outputs * seconds, is_prediction=False)
+    # A column of text may become a feature for each output.
+    n_features = prepared.data.n_columns * (1 + objective.n_outputs) / 2
+    scan_seconds = _FEATURE_SECONDS * max(1, min(params.max_bin, n_rows) / _USUAL_BINS)
+    seconds = n_nodes * (_NODE_SECONDS + n_features * scan_seconds)
+    seconds += n_rows * n_features * math.log2(n_nodes) * _VALUE_SECONDS
+    for valid in prepared.valid.values():
+        seconds += _TREE_SECONDS + valid.targets.n_total * _SCORING_FACTOR * _ROW_SECONDS
+    return TaskCost(rounds * objective.n_outputs * seconds, is_prediction=False)
 
 
 class Allowance:

@@ -1,10 +1,15 @@
 """Narrow gradients: when a tree gets them, and that every backend then sums them alike."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gbdt_gpu.backends.records import NARROW_BITS
+from gbdt_gpu.formulas.losses import GIVEN, SOFTMAX
 from gbdt_gpu.growth import units, widths
+from gbdt_gpu.training.selftest import checks
+from gbdt_gpu.training.selftest.checks import Variant
 from tests import tables
 from tests.backends.workspaces import bins_of, routes, sibling_pairs, with_gradients, workspace
 from tests.conftest import Place
@@ -57,6 +62,24 @@ def test_leaves_that_no_later_tree_corrects_are_exact(place, params):
     amounts, group = np.array([2, 100, 1e5]), np.arange(3000) % 3
     model = place.train(group[:, None], amounts[group], n_estimators=1, reg_lambda=0, **params)
     assert model.predict([[0], [1], [2]], device="numpy") == pytest.approx(amounts, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("objective", "label", "heavy"), [("squared_error", 2, 1e5), ("poisson", 2000, None)]
+)
+def test_a_minority_whose_hessians_stay_tiny_is_fitted_as_well(objective, label, heavy):
+    is_minor = np.arange(3 * ROWS) % 8 == 0
+    X, y = is_minor[:, None] * 1.0, np.where(is_minor, 0.08, label)
+    y *= 1 + 0.5 * (-1) ** (np.arange(len(y)) // 8)
+    weights = heavy and np.where(is_minor, 1, heavy)
+    params = {"objective": objective, "n_estimators": 60, "learning_rate": 0.3}
+    assert Place("cpu").train(X, y, weights, **params).predict([[1]]) == pytest.approx(0.08, 0.01)
+
+
+@pytest.mark.parametrize("changes", [{}, {"loss": GIVEN}, {"log_link": True}, {"loss": SOFTMAX}])
+def test_the_self_test_meets_both_widths(spec, changes, chosen):
+    checks.both_widths(spec.backend, replace(Variant(), **changes))
+    assert set(chosen) == {True, False}
 
 
 @pytest.mark.parametrize("n_rows", [2**17 - 1, 2**17, 2**18 + 5])

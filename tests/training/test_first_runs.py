@@ -76,6 +76,18 @@ def test_a_larger_fit_compiles_and_so_does_a_process_that_only_predicts(caplog):
     assert choices(caplog) == ["cpu", "cpu", "numpy", "numpy"]
 
 
+@pytest.mark.usefixtures("_uncompiled")
+@pytest.mark.parametrize(
+    ("params", "n_valid"), [({}, 100_000), ({"booster": "dart"}, 1), ({"objective": "quantile"}, 1)]
+)
+def test_what_a_fit_does_besides_growing_counts_too(params, n_valid, caplog):
+    valid = tables.features(n_valid, 4)
+    gg.train(
+        PARAMS | params, gg.Dataset(X, tables.labels(X)), gg.Dataset(valid, tables.labels(valid))
+    )
+    assert choices(caplog) == ["cpu"]
+
+
 def test_compiled_code_is_always_used(caplog):
     train(device="cpu")
     train()

@@ -12,6 +12,7 @@ from gbdt_gpu.backends.records import NARROW_BIN, NONE, SIBLING_PAIR, WIDE_BIN, 
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.backends.vectors import Formula, Runs
 from gbdt_gpu.boosting import loop
+from gbdt_gpu.boosting.rounding import HIGHEST_NARROW_RATE
 from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import as_input
@@ -24,7 +25,7 @@ from gbdt_gpu.formulas.impurity import ENTROPY, Criterion
 from gbdt_gpu.formulas.losses import SQUARED_ERROR, Loss
 from gbdt_gpu.formulas.random import random_bits
 from gbdt_gpu.formulas.tracing import outline
-from gbdt_gpu.growth.widths import HIGHEST_NARROW_RATE, MIN_NARROW_ROWS
+from gbdt_gpu.growth.widths import MIN_NARROW_ROWS
 from gbdt_gpu.params import Params
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import prepare
@@ -111,8 +112,9 @@ def both_widths(backend: Backend, variant: Variant) -> list[np.ndarray]:
 
 def _two_rounds(backend: Backend, variant: Variant, n_rows: int) -> list[np.ndarray]:
     X, signal = _table(variant, n_rows)
-    objective = "poisson" if variant.loss.is_given or variant.log_link else variant.loss.name
+    objective = "gamma" if variant.loss.is_given or variant.log_link else variant.loss.name
     labels = {"logistic": signal > 1.5, "softmax": np.minimum(np.floor(signal), 2)}
+    labels["gamma"] = signal + 0.5
     params = {
         "objective": objective,
         "n_estimators": 2,

@@ -72,6 +72,14 @@ def test_a_forest_is_planned_for_many_rows_and_never_used_so_for_few():
     assert held._plan_worth_using(forest, 1) is None
 
 
+def test_a_model_with_unbinned_thresholds_gets_no_huge_tables():
+    random = np.random.default_rng(0)
+    trees = [random_tree(random, 200) for _ in range(100)]
+    for tree in trees:
+        tree["threshold"] = random.normal(size=len(tree))
+    assert byte_plan.plan_for(forest_of(trees, np.zeros(1))) is None
+
+
 @pytest.mark.parametrize("sizes", [[1, 1], [300, 1]])
 def test_without_a_small_tree_that_splits_there_is_no_plan(sizes):
     random = np.random.default_rng(0)

@@ -22,6 +22,8 @@ MOST_LEAVES = 256
 WALKED, BY_SPLITS, BY_MASKED_SPLITS, BY_LOOKUP = range(4)
 N_CATEGORIES = 32 * SET_WORDS
 _CUTS, _SETS, _LOWEST, _HIGHEST, _WHOLE_BYTE = 254, 7, -128, 127, -1
+# A feature's tables grow with the square of its thresholds. Only an imported model has more.
+_MOST_THRESHOLDS = 4096
 _LOOKUP_BITS = 8
 # A tree's lookup table has at most so many entries for each of its leaves.
 _LOOKUP_ENTRIES = 8
@@ -49,20 +51,19 @@ class BytePlan(NamedTuple):
     values: np.ndarray
 
 
-def _threshold_columns(splits: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For one feature's splits: fill in their tests, and return the thresholds and the tables."""
-    thresholds, ranks = np.unique(splits["threshold"], return_inverse=True)
+def _threshold_columns(splits: np.ndarray, ranks: np.ndarray, tests: np.ndarray) -> np.ndarray:
+    """For one feature's splits and their thresholds' ranks: fill in the tests, and give tables."""
     keys, tests["column"] = np.unique(
         ranks // _CUTS * 2 + splits["missing_left"], return_inverse=True
     )
     tests["mask"], tests["cut"] = _WHOLE_BYTE, _LOWEST + ranks % _CUTS
     first_ranks, missing_left = np.divmod(keys[:, None], 2)
-    present = _LOWEST + np.clip(np.arange(len(thresholds) + 1) - first_ranks * _CUTS, 0, _CUTS)
-    return thresholds, np.hstack([present, np.where(missing_left, _LOWEST, _HIGHEST)])
+    present = _LOWEST + np.clip(np.arange(ranks.max() + 2) - first_ranks * _CUTS, 0, _CUTS)
+    return np.hstack([present, np.where(missing_left, _LOWEST, _HIGHEST)])
 
 
 def _set_columns(splits: np.ndarray, sets: np.ndarray, tests: np.ndarray) -> np.ndarray:
-    """The same for splits by categories, which have only tables."""
+    """The same for splits by categories."""
     keys = np.column_stack([sets[splits["set"]], splits["missing_left"]]).astype("<u4")
     keys, numbers = np.unique(keys.view(f"V{keys[0].nbytes}").ravel(), return_inverse=True)
     tests["column"], tests["mask"], tests["cut"] = numbers // _SETS, 1 << numbers % _SETS, 0
@@ -72,8 +73,11 @@ def _set_columns(splits: np.ndarray, sets: np.ndarray, tests: np.ndarray) -> np.
     return np.add.reduceat(goes_right, np.arange(0, len(keys), _SETS), dtype=np.uint8)
 
 
-def _columns(forest: Forest, inner: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Fill in the tests of the `inner` nodes, and return the first three parts of a plan."""
+def _columns(forest: Forest, inner: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, ...] | None:
+    """Fill in the tests of the `inner` nodes, and return the first three parts of a plan.
+
+    None if a feature has too many thresholds.
+    """
     keys = 2 * forest.nodes["feature"][inner].astype(np.int64) + (forest.nodes["set"][inner] > 0)
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
     keys, starts = np.unique(keys[order], return_index=True)
@@ -85,7 +89,10 @@ def _columns(forest: Forest, inner: np.ndarray, tests: np.ndarray) -> tuple[np.n
         if by_categories:
             table = _set_columns(splits, forest.sets, of_source)
         else:
-            distinct, table = _threshold_columns(splits, of_source)
+            distinct, ranks = np.unique(splits["threshold"], return_inverse=True)
+            if len(distinct) > _MOST_THRESHOLDS:
+                return None
+            table = _threshold_columns(splits, ranks, of_source)
             source["first"], source["height"] = n_thresholds, len(distinct).bit_length()
             thresholds.append(np.empty(1 << len(distinct).bit_length()))
             fill_search_tree(distinct, thresholds[-1])
@@ -187,14 +194,16 @@ def _fill_trees(nodes: np.ndarray, by_node: np.ndarray, roots: np.ndarray, plan:
 
 
 def plan_for(forest: Forest) -> BytePlan | None:
-    """None unless some tree is small enough, and has a split."""
+    """None unless some tree is small enough and has a split, and the thresholds are few enough."""
     nodes, sizes = forest.nodes, np.diff(forest.roots, append=len(forest.nodes))
     fits = sizes < 2 * MOST_LEAVES
     inner = np.flatnonzero((nodes["left"] != np.arange(len(nodes))) & fits.repeat(sizes))
     if not len(inner):
         return None
     by_node, most_values = np.zeros(len(nodes), TEST), _LOOKUP_ENTRIES * (sizes[fits] // 2 + 1)
-    sources, thresholds, tables = _columns(forest, inner, by_node)
+    if (columns := _columns(forest, inner, by_node)) is None:
+        return None
+    sources, thresholds, tables = columns
     plan = BytePlan(
         sources=sources,
         thresholds=thresholds,
