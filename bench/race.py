@@ -4,7 +4,6 @@ import pickle
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,7 +16,7 @@ from bench.sources import load_tables
 from bench.worker import run_worker
 
 LOSS_MARGIN = 1.01
-# A process that takes longer than this is not repeated.
+# A run that takes longer than this is not repeated.
 ONCE_OVER_SECONDS = 45
 
 
@@ -68,7 +67,6 @@ def stored(tables: tuple[Any, ...]) -> Iterator[Path]:
 def _take_turn(result: Result, library: str, data: Path, limit: float) -> bool:
     """Return whether the library is to run again."""
     case, own_limit = result.case, None if library == OURS else limit
-    start = time.perf_counter()
     outcome = run_worker(library, case.kind, case.settings, data, own_limit)
     print(f"{case.name}, {library}: {outcome}", file=sys.stderr, flush=True)
     if isinstance(outcome, str):
@@ -76,7 +74,7 @@ def _take_turn(result: Result, library: str, data: Path, limit: float) -> bool:
         result.runs.pop(library, None)
         return False
     result.runs.setdefault(library, []).append(outcome)
-    return time.perf_counter() - start <= ONCE_OVER_SECONDS
+    return outcome["seconds"] <= ONCE_OVER_SECONDS
 
 
 def race(case: Case, repeats: int, limit: float, folder: Path | None = None) -> Result:

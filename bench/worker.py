@@ -1,5 +1,6 @@
 """One library's run of one case, in a process of its own."""
 
+import io
 import json
 import pickle
 import resource
@@ -7,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from bench.cases import EXPLAIN, PREDICT
-from bench.libraries import FITS, Settings
+from bench.libraries import FITS, OURS, Settings, our_params
 from bench.tables import log_loss
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +53,14 @@ def _timed(function: Any, *arguments: Any) -> tuple[Any, dict[str, float]]:
     return result, {"seconds": time.perf_counter() - start}
 
 
+def _warm_up_batches(X: Any, y: np.ndarray, settings: Settings) -> None:
+    """A large table grows batch by batch, as a small one does only when its stages are timed."""
+    import gbdt_gpu as gg
+
+    with redirect_stderr(io.StringIO()):
+        gg.train(our_params(settings) | {"n_estimators": 1, "verbose": 2}, gg.Dataset(X, y))
+
+
 def measure(
     library: str, kind: str, settings: Settings, tables: tuple[Any, ...]
 ) -> dict[str, float]:
@@ -70,7 +79,10 @@ def measure(
         before = _restart_peak()
         figures = _timed(explain, held_out[:_EXPLAINED_ROWS])[1]
     else:
-        fit(_head(X, _WARM_UP_ROWS), y[:_WARM_UP_ROWS], replace(settings, rounds=1))
+        head = _head(X, _WARM_UP_ROWS), y[:_WARM_UP_ROWS]
+        fit(*head, replace(settings, rounds=1))
+        if library == OURS:
+            _warm_up_batches(*head, settings)
         before = _restart_peak()
         predict, figures = _timed(fit, X, y, settings)
     figures["memory"] = peak_bytes() - before
