@@ -110,7 +110,7 @@ class Unlinked(Objective):
     def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
         vectors, pair = rows.vectors, self._call(rows, scores)
         for array, name in zip(pair, ("gradients", "hessians"), strict=True):
-            if not math.isfinite(vectors.totals(array)[0]):
+            if not math.isfinite(vectors.largest(array)):
                 values = vectors.get(array).reshape(self.n_outputs, rows.size)
                 rule = f"the objective's {name} must be finite"
                 refuse_first_row(~np.isfinite(values), values, rule)

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gbdt_gpu.backends.cpu.runtime.compiling import jit, unsigned, variant_of
+from gbdt_gpu.backends.cpu.runtime.intrinsics import add_pair
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall, dispatch, this_call, worker_range
 from gbdt_gpu.backends.vectors import LIMB_BITS, Formula
 
@@ -107,9 +108,7 @@ def add_limbs(
     for i in range(len(values)):
         term = np.int64(np.rint(values[i] * scale))
         if len(groups):
-            group = unsigned(np.int64(groups[i]))
-            limbs[group, 0] += term >> LIMB_BITS
-            limbs[group, 1] += term & ((1 << LIMB_BITS) - 1)
+            add_pair(limbs, np.int64(groups[i]), term >> LIMB_BITS, term & ((1 << LIMB_BITS) - 1))
         else:
             high += term >> LIMB_BITS
             low += term & ((1 << LIMB_BITS) - 1)

@@ -11,9 +11,11 @@ _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 # A gradient and a hessian: as a histogram sums them, and as a row stores them.
 _PAIR, _ROW_PAIR = ir.VectorType(_LONG, 2), ir.VectorType(_INT, 2)
 _EIGHT = ir.VectorType(_INT, 8)
-# The most columns in a tile, and how many rows ahead its bins are fetched.
+# The most columns in a tile.
 MAX_WIDTH = 64
-_LOOKAHEAD = 48
+# How many rows ahead a tile's bins are fetched. Half as many do for a wide tile, whose rows take
+# longer, and whose histogram would push rows that came too early out of the first-level cache.
+_LOOKAHEAD, _WIDE_COLUMNS = 48, 16
 _WORD_BINS = 4
 
 
@@ -200,8 +202,10 @@ def add_rows(_: Any, histogram: Any, offsets: Any, bins: Any, pairs: Any, rows: 
             row = builder.zext(builder.load(builder.gep(rows.data, [index])), _LONG)
             return builder.gep(bins.data, [builder.mul(row, stride)]), builder.gep(row_pairs, [row])
 
+        is_wide = builder.icmp_signed(">", width, _LONG(_WIDE_COLUMNS))
+        lookahead = builder.select(is_wide, _LONG(_LOOKAHEAD // 2), _LONG(_LOOKAHEAD))
         with cgutils.for_range(builder, rows.nitems) as loop:
-            ahead = builder.add(loop.index, _LONG(_LOOKAHEAD))
+            ahead = builder.add(loop.index, lookahead)
             is_within = builder.icmp_signed("<", ahead, last_row)
             row, pair = locate(builder.select(is_within, ahead, last_row))
             for address in (row, builder.gep(row, [last_column]), pair):
