@@ -90,6 +90,26 @@ def test_idle_helpers_leave_their_cores(monkeypatch):
     assert not call.mailboxes[:, AWAKE].any()
 
 
+def pause_then_note_who_is_awake(call, n_steps, out):
+    if dispatch(call, this_call()):
+        return
+    if call.worker == 0:
+        was_awake = call.mailboxes[1, AWAKE]
+        for _ in range(n_steps):
+            out[0] = np.sqrt(out[0] + 2)
+        out[1] = was_awake - call.mailboxes[1, AWAKE]
+
+
+def test_a_helper_that_finishes_early_stays_for_the_next_call(monkeypatch):
+    """Compiled code cannot wake it, so the rest of a tree would grow on one thread."""
+    monkeypatch.setattr(thread_pool, "_helpers", thread_pool._Helpers())
+    uneven, fell_asleep = numba.njit(pause_then_note_who_is_awake, nogil=True), 0
+    for _ in range(20):
+        uneven(thread_pool.shared_call(2), 1_000_000, out := np.zeros(2))
+        fell_asleep += out[1]
+    assert fell_asleep <= 5  # one may be leaving just as a call begins
+
+
 def test_the_default_follows_a_quota_without_reading_it_for_every_call(monkeypatch):
     count, clock = mock.Mock(side_effect=[7, 5]), mock.Mock()
     monkeypatch.setattr(joblib, "cpu_count", count)

@@ -26,12 +26,16 @@ from gbdt_gpu.backends.cpu.runtime.compiling import inline, internal, jit
 
 # The worker's number in a call that is yet to be dispatched.
 CALLER = -1
-# The words of a mailbox, which has two cache lines to itself. Mailbox 0 only counts the calls.
+# The words of a mailbox, which has two cache lines to itself. Mailbox 0 only counts the calls'
+# beginnings and ends, so its STATE is odd during one.
 STATE, ENTRY, FRAME, AWAKE = range(4)
 MAILBOX_WORDS = 16
 _IDLE, _POSTED, _TAKEN, _FAILED = range(4)
 # A helper sleeps after so many idle polls, about a millisecond; it offers up its core after each.
 _HELPER_POLLS = 1500
+# While a call is under way it waits far longer, since the next may follow at once, from compiled
+# code that cannot wake it.
+_POLLS_DURING_CALL = 500_000
 # The caller keeps its core for so many polls, since its helpers should be about to finish.
 _CALLER_POLLS = 20_000
 
@@ -161,6 +165,7 @@ def dispatch(call: SharedCall, target: tuple[int, int]) -> bool:
             _wait(polls > _CALLER_POLLS)
         if _read_state(mailboxes[worker]) == _FAILED:
             failed |= _compare_and_set(mailboxes[worker], _FAILED, _IDLE)
+    mailboxes[0, STATE] += 1
     if failed:
         raise MemoryError("a thread ran out of memory")
     return True
@@ -170,7 +175,7 @@ def dispatch(call: SharedCall, target: tuple[int, int]) -> bool:
 def serve(mailboxes: np.ndarray, worker: int) -> None:
     """A helper's loop: make the calls that come to its mailbox, until none has for a while."""
     mailbox, calls, polls = mailboxes[worker], _read_state(mailboxes[0]), 0
-    while polls < _HELPER_POLLS:
+    while polls < (_POLLS_DURING_CALL if calls % 2 else _HELPER_POLLS):
         if _read_state(mailbox) == _POSTED and _compare_and_set(mailbox, _POSTED, _TAKEN):
             failed = _run_as_worker(mailbox[ENTRY], mailbox[FRAME], worker)
             _compare_and_set(mailbox, _TAKEN, _FAILED if failed else _IDLE)
