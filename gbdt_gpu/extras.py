@@ -32,7 +32,8 @@ def _requirements(extra: str) -> list[str]:
         lines = metadata.requires("gbdt-gpu") or ()
     except metadata.PackageNotFoundError:  # a clone that is only on the path
         return [f"{Path(__file__).parents[1]}[{extra}]"]
-    matches = (re.fullmatch(rf"(.+?) *; *extra == ['\"]{extra}['\"]", line) for line in lines)
+    pattern = rf"(.+?) *(?:;| and) *extra == ['\"]{extra}['\"]"  # any other marker is kept
+    matches = (re.fullmatch(pattern, line) for line in lines)
     return [match[1] for match in matches if match]
 
 
