@@ -187,11 +187,14 @@ class Device:
         """Copy into a contiguous array, and wait for that and all earlier work."""
         address, kind = target.ctypes.data, runtime.memcpyDeviceToHost
         runtime.memcpyAsync(address, source.address, source.nbytes, kind, self._stream.ptr)
-        self.wait()
+        self._synchronize()
 
     @_on_device
     def wait(self) -> None:
         """Wait for our own work."""
+        self._synchronize()
+
+    def _synchronize(self) -> None:
         staged, self._staged = self._staged, []
         self._stream.synchronize()
         staged.clear()

@@ -1,5 +1,7 @@
 """The arrays of a node table on the device, and its copies to and from the host."""
 
+import struct
+
 import numpy as np
 
 from gbdt_gpu.backends.cuda.records import BATCH, BATCH_FIELDS, UNITS
@@ -14,6 +16,9 @@ from gbdt_gpu.backends.records import (
     Problem,
 )
 from gbdt_gpu.backends.resident import Report, ResidentPlan
+
+# The first fields of a BATCH. After an upload, the rest go unread.
+_BATCH_SIZES = struct.Struct("3i")
 
 
 class DeviceNodeTable:
@@ -74,8 +79,8 @@ class DeviceNodeTable:
     def send(self, divisions: np.ndarray, n_searched: int) -> None:
         staged = self._gpu.staging(self._magnitudes_start)
         staged[: divisions.nbytes] = np.frombuffer(divisions, np.uint8)
-        sizes = n_searched, n_searched * (1 + self._counted), len(divisions)
-        staged[self._batch_start :].view(np.int32)[: len(sizes)] = sizes  # the rest goes unread
+        n_built = n_searched * (1 + self._counted)
+        _BATCH_SIZES.pack_into(staged.data, self._batch_start, n_searched, n_built, len(divisions))
         self._gpu.send(staged, self._sent)
 
     def read_report(self, most_nodes: int) -> Report:

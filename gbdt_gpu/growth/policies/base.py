@@ -86,6 +86,7 @@ class Policy(ABC, Generic[SearchType]):
         self.possible_splits = min(2**depth, n_rows) - 1
         self.max_splits = min(self.possible_splits, max_leaves - 1 if max_leaves > 0 else n_rows)
         self.limits_leaves = self.max_splits < self.possible_splits
+        self._batching: Batching | None = None
 
     @staticmethod
     def check(params: Params) -> None:
@@ -113,10 +114,11 @@ class Policy(ABC, Generic[SearchType]):
         raise NotImplementedError
 
     def _listed_batch(self, search: SearchType) -> np.ndarray:
-        """The result of `next_batch`."""
+        """The result of `next_batch`, in space that the next call reuses."""
         assert self.next_batch is not None
-        nodes = search.nodes
-        batching = new_batching(self, nodes.n_outputs, nodes.size)
+        nodes, batching = search.nodes, self._batching
+        if batching is None or len(batching.batch) < nodes.size:
+            batching = self._batching = new_batching(self, nodes.n_outputs, 2 * nodes.size)
         count = self.next_batch(nodes.states[: nodes.size], search.pool.owners, batching)
         return batching.batch[:count]
 
