@@ -195,6 +195,7 @@ class Device:
         self._synchronize()
 
     def _synchronize(self) -> None:
+        """`wait`, for a caller that has selected the GPU, and so need not check again."""
         staged, self._staged = self._staged, []
         self._stream.synchronize()
         staged.clear()
