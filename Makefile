@@ -9,10 +9,11 @@ DEMO_EXTRAS := demo$(if $(CUDA),$(comma)$(CUDA))
 TEST_EXTRAS := demo,dev$(if $(TEST_CUDA),$(comma)$(TEST_CUDA))
 COMPOSE ?= docker compose
 
-# What leans most on other libraries: tables, files, Numba's cache, Dask and scikit-learn.
+# What leans most on other libraries: tables, files, Numba's cache, NVRTC, Dask and scikit-learn.
 LOWEST_TESTS ?= tests/data/table/test_columns.py tests/data/table/test_arrow_views.py \
 	tests/io/test_formats.py tests/backends/cpu/test_caching.py tests/dask/test_cluster.py \
-	tests/estimators/test_estimators.py tests/classic/test_outliers.py
+	tests/estimators/test_estimators.py tests/classic/test_outliers.py \
+	tests/backends/cuda/test_compiler.py
 
 .PHONY: demo test test-lowest lint bench gpu-budget docs images manifests
 
@@ -30,7 +31,7 @@ build/lowest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest
 	build/lowest/bin/pip install --quiet --disable-pip-version-check uv
 	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
-		--editable '.[dask,onnx,plot,s3]'
+		--editable '.[dask,onnx,plot,s3$(if $(TEST_CUDA),$(comma)cuda12)]'
 	build/lowest/bin/uv pip install --quiet --python build/lowest cryptography hypothesis polars pytest
 	touch $@
 

@@ -16,8 +16,16 @@ from typing import Any
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.files import atomic_write, cache_directory, digest, precompiled, say_compiling
 
-# Fused multiply-adds round once where NumPy and Numba round twice.
-OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--ptxas-options=-v")
+OPTIONS = (
+    "--std=c++17",
+    # Without this, NVRTC 12.9 and 13.0 take a lambda with an `auto` parameter for host code.
+    "--device-as-default-execution-space",
+    # Fused multiply-adds round once where NumPy and Numba round twice.
+    "--fmad=false",
+    "--ftz=false",
+    "--prec-div=true",
+    "--ptxas-options=-v",
+)
 
 
 def _call(function: str, *arguments: Any) -> Any:
