@@ -49,19 +49,19 @@ def steps(rehearse: bool) -> list[Step]:
         if rehearse:  # the emulator makes all four kinds of check in one run
             return [Step("The emulator's checks", cases, 20)] if tool == "memcheck" else []
         command = [_sanitizer() or "", "--tool", tool, "--error-exitcode", "1", *cases]
-        return [Step(f"compute-sanitizer {tool}", command if command[0] else [], 20)]
+        return [Step(f"compute-sanitizer {tool}", command if command[0] else [], 25)]
 
     def race(shape: str, seconds: int) -> Step:
         title = f"Times beside XGBoost: {shape} (generated data)"
         return Step(title, [*part, "race", shape], seconds, markdown=True)
 
     planned = [
-        Step("Parity: the machine, and the self-test of every kernel", [*part, "doctor"], 60),
+        Step("Parity: the machine, and the self-test of every kernel", [*part, "doctor"], 30),
         Step("Parity with the CPU, on larger tables", [*part, "parity"], 80, markdown=True),
         race("tall", 60),
-        race("classes", 40),
-        race("wide", 90),
-        Step("Times by kernel (generated data)", [*part, "kernels"], 70, markdown=True),
+        race("classes", 60),
+        race("wide", 100),
+        Step("Times by kernel (generated data)", [*part, "kernels"], 50, markdown=True),
         Step("Tests", pytest, 110),
         *sanitize("memcheck"),
         *sanitize("racecheck"),

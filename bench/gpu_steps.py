@@ -29,6 +29,8 @@ from gbdt_gpu.training.selftest import verdicts
 
 _DEFINED = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\s*\(")
 _COMPARED_SHAP_ROWS = 2000
+# XGBoost's time over ours.
+_TARGETS = {FIT: 3, PREDICT: 2, EXPLAIN: 2}
 _PARITY_SHAPES = (
     replace(GPU_SHAPES["tall"], rows=2_000_000),
     replace(GPU_SHAPES["wide"], rows=40_000),
@@ -128,24 +130,31 @@ def _growth(leaves: int) -> str:
     return f"{leaves} leaves" if leaves else "depth 8"
 
 
-def race(shape: Shape, rounds: int, peer: bool) -> None:
+def race(shape: Shape, rounds: int, repeats: int, peer: bool) -> None:
     """Whole fits from the raw array, batch prediction and SHAP values."""
-    tables, libraries = generate(shape), (OURS, "XGBoost")[: 1 + peer]
-    print("Once each and in one process, so the peak memory is that of all so far.")
-    if not peer:
+    on_host, libraries = generate(shape), (OURS, "XGBoost")[: 1 + peer]
+    print(f"The libraries take {repeats} turns each, in one process.")
+    deep = _settings(shape, rounds)
+    cases = [
+        (_growth(0), deep, FIT, on_host),
+        # Leaf-wise, XGBoost takes a step for each node, and all rounds would outlast this check.
+        (_growth(255), _settings(shape, max(1, rounds // 5), leaves=255), FIT, on_host),
+        ("prediction", deep, PREDICT, on_host),
+        ("SHAP", deep, EXPLAIN, on_host),
+    ]
+    if peer:
+        on_device = importlib.import_module("cupy").asarray(on_host[0]), *on_host[1:]
+        cases.append((f"{_growth(0)}, X on the device", deep, FIT, on_device))
+        cases.append(("prediction, X on the device", deep, PREDICT, on_device))
+    else:
         print("XGBoost's CUDA build is not installed, so there are no ratios.")
-    # Leaf-wise, XGBoost takes a step for each node, and all rounds would outlast this check.
-    for name, settings, kind, target in (
-        (_growth(0), _settings(shape, rounds), FIT, 3),
-        (_growth(255), _settings(shape, max(1, rounds // 5), leaves=255), FIT, 3),
-        ("prediction", _settings(shape, rounds), PREDICT, 2),
-        ("SHAP", _settings(shape, rounds), EXPLAIN, 2),
-    ):
-        case = Case(name, shape, settings, target, kind=kind, libraries=libraries)
+    for name, settings, kind, tables in cases:
+        case = Case(name, shape, settings, _TARGETS[kind], kind=kind, libraries=libraries)
         result = Result(case, "generated")
-        for library in libraries:
+        for library in libraries * repeats:
             try:
-                result.runs[library] = [measure(library, kind, settings, tables)]
+                figures = measure(library, kind, settings, tables)
+                result.runs.setdefault(library, []).append(figures)
             except (RuntimeError, ValueError) as error:
                 if library == OURS:
                     raise
@@ -206,7 +215,8 @@ def _run(step: str, shape: str | None, rehearse: bool) -> None:
         parity(_REHEARSAL.values() if rehearse else _PARITY_SHAPES, rounds=1 if rehearse else 5)
     elif step == "race":
         peer = not rehearse and _has_xgboost_for_cuda()
-        race(shapes[shape or "tall"], rounds=1 if rehearse else 100, peer=peer)
+        rounds, repeats = (1, 1) if rehearse else (100, 3)
+        race(shapes[shape or "tall"], rounds, repeats, peer)
     else:
         for table in [shapes[shape]] if shape else shapes.values():
             with _tuning_afresh(), mock.patch.object(tuning, "LARGE", 0):

@@ -1,8 +1,9 @@
 // Turns a page of raw values into bins, stored twice: in row-major tiles of columns for the
 // histograms, and by column for the partition.
 //
-// A block takes a patch of rows by one tile, and transposes it through shared memory, so that the
-// read and both writes are coalesced. The generated header names value_t.
+// A block takes a patch of rows by one tile. A warp bins one column of it at a time, so that its
+// lanes search the same few cache lines of edges. The patch is then transposed through shared
+// memory, so that both writes are coalesced. The generated header names value_t.
 #include "generated.cuh"
 
 constexpr int PATCH_ROWS = 64;
@@ -63,20 +64,19 @@ bin_page(const value_t* __restrict__ page, i64 page_rows, i64 first_row, i64 n_r
     const int height = lesser<i64>(PATCH_ROWS, page_rows - top);
     const int width = lesser(tile_width, n_columns - tile * tile_width);
 
-    for (int element = threadIdx.x; element < height * tile_width; element += blockDim.x) {
-      const int down = element / tile_width, across = element % tile_width;
-      const i64 row = first_row + top + down;
-      int bin = MISSING_BIN;  // fills the last tile up
-      if (across < width) {
-        bin = column_bin(page + (top + down) * n_features, tile * tile_width + across);
-      }
-      tiles[(tile * n_rows + row) * tile_width + across] = patch[across][down] = bin;
-    }
-    __syncthreads();
     for (int element = threadIdx.x; element < width * PATCH_ROWS; element += blockDim.x) {
       const int across = element / PATCH_ROWS, down = element % PATCH_ROWS;
+      if (down >= height) continue;
       const i64 column = tile * tile_width + across;
-      if (down < height) columns[column * n_rows + first_row + top + down] = patch[across][down];
+      columns[column * n_rows + first_row + top + down] = patch[across][down] =
+          column_bin(page + (top + down) * n_features, column);
+    }
+    __syncthreads();
+    for (int element = threadIdx.x; element < height * tile_width; element += blockDim.x) {
+      const int down = element / tile_width, across = element % tile_width;
+      // Missing values fill the last tile up.
+      tiles[(tile * n_rows + first_row + top + down) * tile_width + across] =
+          across < width ? patch[across][down] : MISSING_BIN;
     }
     __syncthreads();
   }

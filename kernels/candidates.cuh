@@ -6,6 +6,14 @@
 struct Sums {
   i64 gradient, hessian;
   i32 rows;
+
+  __device__ __forceinline__ Sums operator+(const Sums& other) const {
+    return {gradient + other.gradient, hessian + other.hessian, rows + other.rows};
+  }
+
+  __device__ __forceinline__ Sums operator-(const Sums& other) const {
+    return {gradient - other.gradient, hessian - other.hessian, rows - other.rows};
+  }
 };
 
 // The best candidate that a thread has seen.
@@ -35,23 +43,31 @@ __device__ __forceinline__ bool is_shared(const SiblingPair& siblings, const u64
 #endif
 }
 
+// Whether both children have rows enough.
+__device__ __forceinline__ bool has_rows(const SiblingPair& siblings, i32 left, i32 total) {
+  return lesser(left, total - left) >= (i32)siblings.min_rows;
+}
+
+__device__ __forceinline__ bool is_bounded(const SiblingPair& siblings, int member, int direction) {
+  return direction != FREE || siblings.lower[member] > -infinity() ||
+         siblings.upper[member] < infinity();
+}
+
 // Tries one bin, which sends the `present` sums left, with the missing values on either side.
 // `tally` starts at the feature's first bin.
 __device__ __forceinline__ void try_bin(const SiblingPair& siblings, int member, int direction,
                                         int bin, const Sums& present, const Sums& missing,
                                         const Sums& total, u64* tally, Best& best) {
   const double lower = siblings.lower[member], upper = siblings.upper[member];
-  const bool bounded = direction != FREE || lower > -infinity() || upper < infinity();
+  const bool bounded = is_bounded(siblings, member, direction);
   const bool both_sides = is_shared(siblings, tally) || missing.hessian > 0;
 #pragma unroll 1
   for (int missing_left = 0; missing_left <= both_sides; missing_left++) {
-    const i64 left_g = present.gradient + (missing_left ? missing.gradient : 0);
-    const i64 left_h = present.hessian + (missing_left ? missing.hessian : 0);
-    const i32 left_rows = present.rows + (missing_left ? missing.rows : 0);
+    const Sums left = missing_left ? present + missing : present;
+    const i64 left_g = left.gradient, left_h = left.hessian;
     const i64 right_g = total.gradient - left_g, right_h = total.hessian - left_h;
-    const bool too_few = lesser(left_rows, total.rows - left_rows) < (i32)siblings.min_rows;
     if (lesser(left_h, right_h) < siblings.min_hessian) continue;
-    if (siblings.count_slot != NONE && too_few) continue;
+    if (siblings.count_slot != NONE && !has_rows(siblings, left.rows, total.rows)) continue;
     if (is_shared(siblings, nullptr) &&
         (siblings.pinned != bin || siblings.pinned_missing_left != missing_left)) continue;
     const double l2 = siblings.reg_lambda, l1 = siblings.reg_alpha;

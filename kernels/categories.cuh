@@ -43,11 +43,8 @@ __device__ __forceinline__ void scan_categorical_feature(const SiblingPair& sibl
   };
   Sums present = {0, 0, 0}, total = {0, 0, 0};
   for (int other = 0; other < n_bins && bin < n_bins; other++) {
-    const Sums next = sums[other];
-    total = {total.gradient + next.gradient, total.hessian + next.hessian, total.rows + next.rows};
-    if (!sends_left(bin, other)) continue;
-    present = {present.gradient + next.gradient, present.hessian + next.hessian,
-               present.rows + next.rows};
+    total = total + sums[other];
+    if (sends_left(bin, other)) present = present + sums[other];
   }
   Best best;
   if (tally) tally += 2 * (siblings.channel * slot_size + first);

@@ -65,7 +65,8 @@ __device__ __forceinline__ Integer warp_sum(Integer value) {
 }
 
 // The greatest over all lanes, in every lane. The whole warp must call it.
-__device__ __forceinline__ u64 warp_max(u64 value) {
+template <class Number>
+__device__ __forceinline__ Number warp_max(Number value) {
 #pragma unroll
   for (int distance = WARP / 2; distance > 0; distance /= 2) {
     value = greater(value, __shfl_xor_sync(ALL_LANES, value, distance));

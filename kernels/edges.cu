@@ -104,16 +104,22 @@ sort_sample(i32 n_rows, double blank, const u32* row_weights, value_t* values, v
   }
 }
 
-// A thread's even share of `count` elements, which lie next to each other.
+// A thread's few neighbouring elements.
 struct Share {
   int first, stop;
-
-  __device__ __forceinline__ explicit Share(int count) {
-    const int per_thread = (count + THREADS - 1) / THREADS;
-    first = lesser<int>(threadIdx.x * per_thread, count);
-    stop = lesser(first + per_thread, count);
-  }
 };
+
+// The whole block goes through `count` elements in order, and calls `work` with each Share. A
+// warp's shares lie together, so that it reads few cache lines.
+template <class Work>
+__device__ __forceinline__ void for_each_share(int count, Work work) {
+  constexpr int SIZE = 4;
+#pragma unroll 1
+  for (int start = 0; start < count; start += SIZE * THREADS) {
+    const int first = lesser<int>(start + SIZE * threadIdx.x, count);
+    work(Share{first, lesser(first + SIZE, count)});
+  }
+}
 
 // How many of the outermost values to set apart, looking from index `end` in the direction
 // `inward`. They lie beyond a gap that is wider than a bin's worth of the values inside it, or
@@ -143,7 +149,7 @@ __device__ __forceinline__ double midpoint(double below, double above) {
 // one to itself, and the others share the remaining bins by weight.
 __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, int n_distinct,
                                    int n_bins, double* thresholds, i64* scratch) {
-  const Share share(n_distinct - 1);  // no cut follows the last value
+  const int n_gaps = n_distinct - 1;  // no cut follows the last value
   const i64 limit = 2 * running[n_distinct - 1] / n_bins;
   const auto weight_of = [&](int index) {
     return running[index] - (index ? running[index - 1] : 0);
@@ -159,7 +165,7 @@ __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, 
   const auto bins_left = [&] {
     int count = 0;
 #pragma unroll 1
-    for (int index = share.first; index < share.stop; index++) count += is_forced(index);
+    for (int index = threadIdx.x; index < n_gaps; index += THREADS) count += is_forced(index);
     return n_bins - block_sums(count, scratch).total;
   };
   i64 n_shared_bins = bins_left();
@@ -172,31 +178,38 @@ __device__ __forceinline__ int cut(const value_t* distinct, const i64* running, 
 
   i64 thread_weight = 0;
 #pragma unroll 1
-  for (int index = share.first; index < share.stop; index++) {
+  for (int index = threadIdx.x; index < n_distinct; index += THREADS) {
     thread_weight += light_weight_of(index);
   }
-  const BlockSums light = block_sums(thread_weight, scratch);
-  const i64 total = light.total + light_weight_of(n_distinct - 1);
-  const auto for_each_cut = [&](auto visit) {
+  const i64 total = block_sums(thread_weight, scratch).total;
+  i64 weight_before = 0;
+  int cuts_before = 0;
+  for_each_share(n_gaps, [&](Share share) {
+    i64 share_weight = 0;
+    for (int index = share.first; index < share.stop; index++) {
+      share_weight += light_weight_of(index);
+    }
+    const BlockSums light = block_sums(share_weight, scratch);
     // A bin ends at the first value that brings the weight up to `step` bins' worth.
-    i64 reached = light.before, step = reached * n_shared_bins / total + 1;
+    i64 reached = weight_before + light.before, step = reached * n_shared_bins / total + 1;
+    u32 ends_bin = 0;  // a bit for each value of the share
 #pragma unroll 1
     for (int index = share.first; index < share.stop; index++) {
-      bool ends_bin = is_forced(index);
+      bool ends = is_forced(index);
       reached += light_weight_of(index);
 #pragma unroll 1
-      for (; step < n_shared_bins && step * total <= reached * n_shared_bins; step++) {
-        ends_bin = true;
-      }
-      if (ends_bin) visit(index);
+      for (; step < n_shared_bins && step * total <= reached * n_shared_bins; step++) ends = true;
+      ends_bin |= ends << (index - share.first);
     }
-  };
-  int n_cuts = 0;
-  for_each_cut([&](int) { n_cuts++; });
-  const BlockSums cuts = block_sums(n_cuts, scratch);
-  thresholds += cuts.before;
-  for_each_cut([&](int index) { *thresholds++ = midpoint(distinct[index], distinct[index + 1]); });
-  return cuts.total;
+    const BlockSums cuts = block_sums(__popc(ends_bin), scratch);
+#pragma unroll 1
+    for (int next = cuts_before + cuts.before; ends_bin; ends_bin &= ends_bin - 1) {
+      const int index = share.first + __ffs(ends_bin) - 1;
+      thresholds[next++] = midpoint(distinct[index], distinct[index + 1]);
+    }
+    weight_before += light.total, cuts_before += cuts.total;
+  });
+  return cuts_before;
 }
 
 // `values`, `weights` (or null), `distinct` and `running` are shaped (features, rows). Each feature
@@ -215,39 +228,43 @@ cut_sample(i32 n_rows, const value_t* __restrict__ values, const u32* __restrict
     return values[row] == values[row] && (row + 1 == n_rows || values[row + 1] != values[row]);
   };
 
-  const Share share(n_rows);
-  i64 thread_runs = 0, thread_weight = 0, thread_filled = 0;
-#pragma unroll 1
-  for (int row = share.first; row < share.stop; row++) {
-    thread_runs += ends_run(row), thread_weight += weight_of(row);
-  }
+  i64 thread_filled = 0;
 #pragma unroll 1
   for (int word = threadIdx.x; word < n_words; word += THREADS) {
     thread_filled += __popc(filled_bits[blockIdx.x * n_words + word]);
   }
   const i64 n_filled = block_sums(thread_filled, scratch).total;
-  const BlockSums runs = block_sums(thread_runs, scratch);
-  i64 index = runs.before, weight = block_sums(thread_weight, scratch).before;
-#pragma unroll 1
-  for (int row = share.first; row < share.stop; row++) {
-    weight += weight_of(row);
-    if (!ends_run(row)) continue;
-    distinct[index] = values[row];
-    running[index++] = weight;
-  }
+  int n_distinct = 0;
+  i64 weight_before = 0;
+  for_each_share(n_rows, [&](Share share) {
+    i64 share_runs = 0, share_weight = 0;
+    for (int row = share.first; row < share.stop; row++) {
+      share_runs += ends_run(row), share_weight += weight_of(row);
+    }
+    const BlockSums runs = block_sums(share_runs, scratch);
+    const BlockSums weighed = block_sums(share_weight, scratch);
+    i64 index = n_distinct + runs.before, weight = weight_before + weighed.before;
+    for (int row = share.first; row < share.stop; row++) {
+      weight += weight_of(row);
+      if (!ends_run(row)) continue;
+      distinct[index] = values[row];
+      running[index++] = weight;
+    }
+    n_distinct += runs.total, weight_before += weighed.total;
+  });
   __syncthreads();
 
-  int n_numbers = runs.total;
-  if (runs.total > limits[blockIdx.x]) {
-    n_numbers = cut(distinct, running, runs.total, limits[blockIdx.x], numbers, scratch);
+  int n_numbers = n_distinct;
+  if (n_distinct > limits[blockIdx.x]) {
+    n_numbers = cut(distinct, running, n_distinct, limits[blockIdx.x], numbers, scratch);
   } else {
 #pragma unroll 1
-    for (int position = threadIdx.x; position < runs.total; position += THREADS) {
+    for (int position = threadIdx.x; position < n_distinct; position += THREADS) {
       numbers[position] = distinct[position];
     }
   }
   if (threadIdx.x) return;
   counts[3 * blockIdx.x] = n_filled;
-  counts[3 * blockIdx.x + 1] = runs.total;
+  counts[3 * blockIdx.x + 1] = n_distinct;
   counts[3 * blockIdx.x + 2] = n_numbers;
 }

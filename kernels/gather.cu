@@ -18,6 +18,11 @@ struct Half {
 
 constexpr int THREADS = 256;
 
+// A `blank` of 0 leaves every bit as it is.
+__device__ __forceinline__ value_t blanked(value_t value, double blank) {
+  return value == 0 && blank != 0 ? (value_t)blank : value;
+}
+
 // Takes the rows listed in `rows`, or without a list those from `first_row` on. Strides and
 // `origin`, the position of the array's first element, count elements. Zeros become `blank`.
 extern "C" __global__ void __launch_bounds__(256, 3)
@@ -31,7 +36,7 @@ gather_rows(const source_t* source, i64 origin, i64 row_stride, i64 column_strid
     const i64 column = by_column ? element / n_rows : element % n_columns;
     const i64 row = rows ? rows[index] : first_row + index;
     const value_t value = (value_t)source[origin + row * row_stride + column * column_stride];
-    out[index * out_row_stride + column * out_column_stride] = value == 0 ? (value_t)blank : value;
+    out[index * out_row_stride + column * out_column_stride] = blanked(value, blank);
   }
 }
 
@@ -63,8 +68,7 @@ transpose_rows(const source_t* source, i64 origin, i64 row_stride, i64 column_st
     });
     __syncthreads();
     for_each_element(out_by_column, [&](i64 index, i64 column, value_t& value) {
-      out[index * out_row_stride + column * out_column_stride] =
-          value == 0 ? (value_t)blank : value;
+      out[index * out_row_stride + column * out_column_stride] = blanked(value, blank);
     });
     __syncthreads();
   }

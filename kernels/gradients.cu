@@ -38,13 +38,32 @@ __device__ __forceinline__ void measure(Magnitudes& of_thread, double value) {
 }
 
 // The whole warp must call it.
-__device__ __forceinline__ void report(const Magnitudes& of_thread, Magnitudes* of_all) {
-  const Magnitudes of_warp = {warp_max(of_thread.largest), warp_sum(of_thread.sum_exponents),
-                              warp_sum(of_thread.n_nonzero)};
-  if (threadIdx.x % WARP) return;
-  atomicMax(&of_all->largest, of_warp.largest);
-  atomicAdd(&of_all->sum_exponents, of_warp.sum_exponents);
-  atomicAdd(&of_all->n_nonzero, of_warp.n_nonzero);
+__device__ __forceinline__ Magnitudes of_warp(const Magnitudes& of_thread) {
+  return {warp_max(of_thread.largest), warp_sum(of_thread.sum_exponents),
+          warp_sum(of_thread.n_nonzero)};
+}
+
+// The whole block must call it. Atomics on one address wait for each other, so a block makes few.
+__device__ __forceinline__ void report(const Magnitudes& gradients, const Magnitudes& hessians,
+                                       Magnitudes* of_all) {
+  constexpr int WARPS = 256 / WARP;
+  __shared__ Magnitudes by_warp[WARPS][2];
+  const Magnitudes both[2] = {of_warp(gradients), of_warp(hessians)};
+  if (threadIdx.x % WARP == 0) {
+    by_warp[threadIdx.x / WARP][0] = both[0], by_warp[threadIdx.x / WARP][1] = both[1];
+  }
+  __syncthreads();
+  if (threadIdx.x >= 2) return;
+  const int kind = threadIdx.x;
+  Magnitudes of_block = {};
+  for (int warp = 0; warp < WARPS; warp++) {
+    of_block.largest = greater(of_block.largest, by_warp[warp][kind].largest);
+    of_block.sum_exponents += by_warp[warp][kind].sum_exponents;
+    of_block.n_nonzero += by_warp[warp][kind].n_nonzero;
+  }
+  atomicMax(&of_all[kind].largest, of_block.largest);
+  atomicAdd(&of_all[kind].sum_exponents, of_block.sum_exponents);
+  atomicAdd(&of_all[kind].n_nonzero, of_block.n_nonzero);
 }
 
 // Measures the gradients, stores them, or both. `magnitudes` (or null) is shaped (outputs, 2), and
@@ -71,9 +90,7 @@ compute_gradients(const double* scores, const double* norms, const double* label
     order[first + row] = (u32)row;
   }
   if (scales && thread_in_grid() == 0) spans[blockIdx.y] = {first, first + n_rows};
-  if (!magnitudes) return;
-  report(gradients, magnitudes + 2 * blockIdx.y);
-  report(hessians, magnitudes + 2 * blockIdx.y + 1);
+  if (magnitudes) report(gradients, hessians, magnitudes + 2 * blockIdx.y);
 }
 
 // Replaces scores with predictions.

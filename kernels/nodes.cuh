@@ -67,7 +67,7 @@ __device__ __forceinline__ void prepare_route(const GrowingNode& node, const Sto
 __device__ __forceinline__ void add_leaf(int number, const State& state, i64 gradient, i64 hessian,
                                          GrowingNode* nodes, Route* routes) {
   nodes[number] = {state, {NONE, gradient, hessian, 0, 0, NONE, 0, 0, {}}, FREE};
-  routes[number].node = routes[number].left = number;
+  routes[number] = {number, number};
 }
 
 // The SIBLING_PAIR of one node; or with `is_pair`, of it and the next.

@@ -36,17 +36,26 @@ __device__ __forceinline__ i64 partition(int n_items, RouteOf route_of, LeftOf l
     const bin_t* column = columns + (is_sparse ? 0 : route.column * n_rows);
     const i64 source = spans[route.node].begin, size = spans[route.node].end - source;
     const i64 target = source < half ? source + half : source - half;
+    const int lane_start = warp * WARP_ROWS + lane;
+    u32 next_rows[ROWS_PER_LANE];
+    // Row 0 stands in for any past the end.
+    const auto load_rows = [&](u32 start) {
+      const u32* chunk_rows = order + source + start + lane_start;
+#pragma unroll
+      for (int k = 0; k < ROWS_PER_LANE; k++) {
+        next_rows[k] = start + lane_start + k * WARP < stop ? chunk_rows[k * WARP] : 0;
+      }
+    };
+    load_rows(first);
     do {
-      const int chunk = lesser<u32>(stop - first, CHUNK_ROWS), lane_start = warp * WARP_ROWS + lane;
+      const int chunk = lesser<u32>(stop - first, CHUNK_ROWS);
       u32 rows[ROWS_PER_LANE], bins[ROWS_PER_LANE], votes[ROWS_PER_LANE], n_left = 0;
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
-        rows[k] = lane_start + k * WARP < chunk ? order[source + first + lane_start + k * WARP] : 0;
+        rows[k] = next_rows[k];
+        bins[k] = is_sparse ? 0 : column[rows[k]];
       }
-#pragma unroll
-      for (int k = 0; k < ROWS_PER_LANE; k++) {
-        bins[k] = lane_start + k * WARP < chunk && !is_sparse ? column[rows[k]] : 0;
-      }
+      load_rows(first + CHUNK_ROWS);
       if (is_sparse) {
 #pragma unroll
         for (int k = 0; k < ROWS_PER_LANE; k++) {
@@ -58,7 +67,7 @@ __device__ __forceinline__ i64 partition(int n_items, RouteOf route_of, LeftOf l
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
         votes[k] =
-            __ballot_sync(ALL_LANES, lane_start + k * WARP < chunk && route.sends_left(bins[k]));
+            __ballot_sync(ALL_LANES, (lane_start + k * WARP < chunk) & route.sends_left(bins[k]));
         n_left += __popc(votes[k]);
       }
       if (lane == 0) warp_left[warp] = n_left;
@@ -82,13 +91,14 @@ __device__ __forceinline__ i64 partition(int n_items, RouteOf route_of, LeftOf l
       }
       __syncthreads();
 
-      u32* left = order + target + (u32)claimed;
-      u32* right = order + target + size - (claimed >> 32) - chunk_right;
+      u32* children = order + target;
+      const u32 left = claimed, right = size - (claimed >> 32) - chunk_right;
 #pragma unroll
       for (int k = 0; k < ROWS_PER_LANE; k++) {
         const int index = lane_start + k * WARP,
                   rank = left_before + __popc(votes[k] & ((1u << lane) - 1));
-        if (index < chunk) *(votes[k] >> lane & 1 ? left + rank : right + (index - rank)) = rows[k];
+        const u32 position = votes[k] >> lane & 1 ? left + rank : right + (index - rank);
+        if (index < chunk) children[position] = rows[k];
         left_before += __popc(votes[k]);
       }
       first += CHUNK_ROWS;

@@ -93,6 +93,14 @@ struct Storage {
 
 // These have their twins in gbdt_gpu/backends/cuda/records.py.
 
+// A Node in a quarter of its size. `threshold` is rounded, or NaN if only the Node itself can tell.
+// From its lowest bit up, `link` has missing_left, the feature, and how far on the left child is.
+struct __align__(8) Step {
+  float threshold;
+  u32 link;
+};
+constexpr int STEP_FEATURE_BITS = 15;
+
 // One row's derivatives, quantised to integers.
 struct __align__(8) Quanta {
   i32 gradient, hessian;
@@ -128,7 +136,8 @@ __device__ __forceinline__ i64 row_count(const Span* spans, int node) {
 }
 
 // The whole warp must call it.
-__device__ __forceinline__ BinSums warp_total(const BinSums* bins, i64 first, i64 stop) {
+template <class Bins>
+__device__ __forceinline__ BinSums warp_total(Bins bins, i64 first, i64 stop) {
   BinSums lane_sums = {0, 0};
   for (i64 bin = first + threadIdx.x % WARP; bin < stop; bin += WARP) {
     lane_sums = {lane_sums.gradient + bins[bin].gradient, lane_sums.hessian + bins[bin].hessian};

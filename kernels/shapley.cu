@@ -70,14 +70,16 @@ contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features, i32 
               i64 n_sums, double* frames, double* sums, double* terms) {
   extern __shared__ value_t shared[];
   for (i64 top = (i64)blockIdx.x * THREADS; top < n_rows; top += threads_in_grid()) {
-    const BlockRows rows(page + top * n_features, lesser<i64>(THREADS, n_rows - top), n_features,
-                         THREADS, stages ? shared : nullptr);
+    const int height = lesser<i64>(THREADS, n_rows - top);
+    if (stages) stage_rows(page + top * n_features, height, n_features, THREADS, shared);
     const i64 row = top + threadIdx.x;
     if (row >= n_rows) continue;
     const Stack stack{frames + blockIdx.y * stack_size * n_rows + row, n_rows};
     for (i64 index = first_visit[blockIdx.y]; index < first_visit[blockIdx.y + 1]; index++) {
       const Node& node = nodes[visits[index].node];
-      enter(visits[index], nodes, node.sends_left(rows.at(threadIdx.x, node.feature), sets), stack);
+      const double x = stages ? shared[node.feature * THREADS + threadIdx.x]
+                              : page[row * n_features + node.feature];
+      enter(visits[index], nodes, node.sends_left(x, sets), stack);
       i64 done = index;
       for (int count = visits[index].finished; count > 0; count--) {
         const double term = leave(visits[done], stack);

@@ -17,11 +17,12 @@ scan_features(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pairs
   const i64 index = task / n_places, place = task % n_places;
   const SiblingPair& siblings = sibling_pairs[index];
   BinSums* in_pool = pool + offsets[place];
-  const Feature feature = {
+  const Feature<BinSums*> feature = {
       (int)features[place],
       (int)(offsets[place + 1] - offsets[place]),
       FREE,
       in_pool + siblings.slot * slot_size,
+      siblings.count_slot != NONE,
       siblings.count_slot == NONE ? nullptr : in_pool + siblings.count_slot * slot_size,
       tally ? tally + 2 * (siblings.channel * slot_size + offsets[place]) : nullptr,
   };

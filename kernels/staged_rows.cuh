@@ -5,25 +5,21 @@
 #pragma once
 #include "generated.cuh"
 
-struct BlockRows {
-  const value_t* values;
-  int row_stride, feature_stride;
-
-  // The whole block calls this, for `height` rows from `first` on. `shared` can hold `block_rows`,
-  // or is null.
-  __device__ __forceinline__ BlockRows(const value_t* __restrict__ first, int height,
-                                       int n_features, int block_rows, value_t* shared)
-      : values(first), row_stride(n_features), feature_stride(1) {
-    if (!shared) return;
-    __syncthreads();
-    for (int element = threadIdx.x; element < height * n_features; element += blockDim.x) {
-      shared[element % n_features * block_rows + element / n_features] = first[element];
+// The whole block calls this, for `height` rows from `first` on. A row's value of a feature goes to
+// `shared[feature * block_rows + row]`.
+template <class Staged>
+__device__ __forceinline__ void stage_rows(const value_t* __restrict__ first, int height,
+                                           int n_features, int block_rows, Staged* shared) {
+  // The threads of one row write to one bank, so they are few; but enough to read a whole sector.
+  const int threads_a_row = greater<int>(blockDim.x / block_rows, 32 / sizeof(value_t));
+  __syncthreads();
+#pragma unroll 1
+  for (int row = threadIdx.x / threads_a_row; row < height; row += blockDim.x / threads_a_row) {
+#pragma unroll 4
+    for (int feature = threadIdx.x % threads_a_row; feature < n_features;
+         feature += threads_a_row) {
+      shared[feature * block_rows + row] = first[row * n_features + feature];
     }
-    __syncthreads();
-    values = shared, row_stride = 1, feature_stride = block_rows;
   }
-
-  __device__ __forceinline__ double at(i64 row, u32 feature) const {
-    return values[row * row_stride + feature * feature_stride];
-  }
-};
+  __syncthreads();
+}

@@ -10,8 +10,8 @@
 //
 //     | gradient, low x16 | gradient, high x16 | hessian, low x16 | hessian, high x16 |
 //
-// So the bank depends on the feature and the limb, never on the bin. Four lanes take a row's panel,
-// four features each, and a warp holds eight such quads. Quads start at different features and
+// So the bank depends on the feature and the limb, never on the bin. Two lanes take a row's panel,
+// eight features each, and a warp holds sixteen such pairs. Pairs start at different features and
 // limbs, so that each atomic instruction meets all 32 banks once, whatever the data.
 #pragma once
 #include "generated.cuh"
@@ -21,12 +21,13 @@ static_assert(sizeof(bin_t) == 1, "a bin is one byte of a shared-memory address"
 
 constexpr int PANEL_FEATURES = 16;
 constexpr int WIDTH = PANELS * PANEL_FEATURES;
-constexpr int ROW_WORDS = WIDTH / 4;
+constexpr int LANE_FEATURES = 8;
+constexpr int ROW_LANES = WIDTH / LANE_FEATURES;
 constexpr int BIN_WORDS = 4 * PANEL_FEATURES;
 constexpr int PANEL_WORDS = BIN_COUNT * BIN_WORDS;
 constexpr int HESSIAN_WORD = 2 * PANEL_FEATURES;
 // Fewer threads have more registers, and need more loads under way.
-constexpr int ROWS_IN_FLIGHT = THREADS * BLOCKS < 1024 ? 4 : 2;
+constexpr int ROWS_IN_FLIGHT = THREADS * BLOCKS < 1024 ? 4 : 1;
 
 // A value takes four atomics for gradients, two for narrow ones, and one for a count of rows.
 enum Summed { GRADIENTS, NARROW_GRADIENTS, ROW_COUNTS };
@@ -45,32 +46,34 @@ __device__ __forceinline__ u32 thread_afresh() {
 
 // One thread's fixed position in the rotation.
 struct Lane {
-  u32 row;         // among the rows that the block takes at once
-  u32 word;        // of the row's tile
-  u32 shift;       // gives the limb that it adds first
-  u32 base[4];     // each step's byte address in shared memory, less the bin
-  u32 selector[4]; // for __byte_perm: puts that step's bin into byte 1 of the address
+  u32 row;                  // among the rows that the block takes at once
+  u32 part;                 // of the row's tile
+  u32 shift;                // gives the limb that it adds first
+  bool swaps;               // whether it starts with its last four features
+  u32 base[LANE_FEATURES];  // each step's byte address in shared memory, less the bin
+  u32 selector[4];          // for __byte_perm: puts that step's bin into byte 1 of the address
 
   __device__ __forceinline__ explicit Lane(u32 thread) {
-    const u32 in_quad = thread % 4, quad = thread / 4 % 4, limb = thread / 16 % 2;
-    const u32 panel = PANELS == 2 ? limb : 0;
-    row = PANELS == 2 ? thread / WARP * 4 + quad : thread / 4;
-    word = panel * 4 + in_quad;
+    row = thread / ROW_LANES, part = thread % ROW_LANES;
+    const u32 panel = part / 2, limb = PANELS == 2 ? panel : row / 8 % 2;
     shift = limb * LIMB_BITS;
+    swaps = row / 4 % 2;
 #pragma unroll
-    for (int step = 0; step < 4; step++) {
-      const u32 byte = (quad + step) % 4;
-      base[step] = 4 * (panel * PANEL_WORDS + limb * PANEL_FEATURES + 4 * in_quad + byte);
-      selector[step] = 0x7604 | byte << 4;
+    for (int step = 0; step < LANE_FEATURES; step++) {
+      const u32 byte = (row + step) % 4;
+      const u32 feature = part % 2 * LANE_FEATURES + (step / 4 ^ swaps) * 4 + byte;
+      base[step] = 4 * (panel * PANEL_WORDS + limb * PANEL_FEATURES + feature);
+      selector[step % 4] = 0x7604 | byte << 4;
     }
   }
 
   template <Summed WHAT>
-  __device__ __forceinline__ void add(u32* shared, u32 four_bins, Quanta pair) const {
-    const u32 other_shift = LIMB_BITS - shift;
+  __device__ __forceinline__ void add(u32* shared, u64 eight_bins, Quanta pair) const {
+    const u32 other_shift = LIMB_BITS - shift, low = eight_bins, high = eight_bins >> 32;
+    const u32 four_bins[2] = {swaps ? high : low, swaps ? low : high};
 #pragma unroll
-    for (int step = 0; step < 4; step++) {
-      const u32 address = __byte_perm(four_bins, base[step], selector[step]);
+    for (int step = 0; step < LANE_FEATURES; step++) {
+      const u32 address = __byte_perm(four_bins[step / 4], base[step], selector[step % 4]);
       u32* first = (u32*)((char*)shared + address);
       if (WHAT == ROW_COUNTS) {
         atomicAdd(first, 1u);
@@ -96,17 +99,18 @@ struct Lane {
 // register.
 template <Summed WHAT>
 __device__ __forceinline__ void accumulate(u32* shared, const Lane& lane,
-                                           const u32* __restrict__ words,
+                                           const u64* __restrict__ parts,
                                            const Quanta* __restrict__ quanta,
                                            const u32* __restrict__ rows, u32 n_rows) {
-  constexpr u32 STRIDE = THREADS / ROW_WORDS, PASS_ROWS = ROWS_IN_FLIGHT * STRIDE;
-  u32 index = lane.row, next_row[ROWS_IN_FLIGHT], bins[ROWS_IN_FLIGHT];
+  constexpr u32 STRIDE = THREADS / ROW_LANES, PASS_ROWS = ROWS_IN_FLIGHT * STRIDE;
+  u32 index = lane.row, next_row[ROWS_IN_FLIGHT];
+  u64 bins[ROWS_IN_FLIGHT];
   Quanta pairs[ROWS_IN_FLIGHT];
   const auto load_number = [&](int k, u32 ahead) {
     next_row[k] = __ldg(rows + lesser(index + ahead + k * STRIDE, n_rows - 1));
   };
   const auto load_data = [&](int k) {
-    bins[k] = __ldg(words + (u64)next_row[k] * (TILE_WIDTH / 4));
+    bins[k] = __ldg(parts + (u64)next_row[k] * (TILE_WIDTH / LANE_FEATURES));
     const u64 pair = WHAT == ROW_COUNTS ? 0 : __ldg((const u64*)quanta + next_row[k]);
     pairs[k] = {(i32)pair, (i32)(pair >> 32)};
   };
@@ -138,11 +142,11 @@ __device__ __forceinline__ void add_rows(u32* shared, const bin_t* tiles, i64 ta
                                          u32 n_rows) {
   const Lane lane(thread_afresh());
   const int across = first_column % TILE_WIDTH;
-  const u32* words =
-      (const u32*)(tiles + (first_column - across) * table_rows + across) + lane.word;
+  const u64* parts =
+      (const u64*)(tiles + (first_column - across) * table_rows + across) + lane.part;
   __syncthreads();
   if (n_rows) {
-    accumulate<WHAT>(shared, lane, settled(words), settled(quanta), settled(rows), n_rows);
+    accumulate<WHAT>(shared, lane, settled(parts), settled(quanta), settled(rows), n_rows);
   }
   __syncthreads();
 }

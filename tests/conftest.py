@@ -137,6 +137,7 @@ def _enter(request, monkeypatch):
         return
     if place.device == "cuda":
         require_gpu()
+        monkeypatch.setattr(runtime, "_guard", None)  # as on the emulator
     if place.device == "cpu":
         # Small tables must take the threaded paths too.
         monkeypatch.setattr("gbdt_gpu.backends.cpu.runtime.thread_pool.WORK_PER_THREAD", 1)

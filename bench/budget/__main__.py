@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bench.budget import compiled, dry, estimate, host, host_tables
+from bench.budget import compiled, dry, host_tables
 from bench.budget.rounds import DEPTH, Work, count_round, waste
 from bench.budget.sheet import Sheet
 from bench.cases import GPU_SHAPES
@@ -21,11 +21,8 @@ SMALL = {
 }
 # The last release, whose host time and device memory are to be beaten.
 RELEASE = "1c0ed3b"
-ESTIMATED_ROUNDS = 100
 # Instructions and shared atomics for each value in a histogram.
-NARROW_LOOP_LIMITS, FULL_LOOP_LIMITS = (6, 2), (12, 4)
-# The least time for a round that bandwidth and atomics allow, and the aim, in ms. Both estimated.
-FLOORS = {"tall": ("1 to 3", 4), "wide": ("2 to 4", 8), "classes": ("about 1", 2)}
+NARROW_LOOP_LIMITS, FULL_LOOP_LIMITS = (5, 2), (9, 4)
 WASTE_LIMIT = 2.0
 # Kernels that may touch more: their own limits, and why.
 EXCEPTIONS = {
@@ -50,8 +47,8 @@ class Counted:
         return waste(self.counts, self.work)
 
 
-def _inner_loop(sheet: Sheet) -> compiled.HistogramLoop:
-    rows, narrow_loops = [], []
+def _inner_loop(sheet: Sheet) -> None:
+    rows = []
     for width in (32, 16):
         shapes = dict.fromkeys(shape[:3] for shape in histogram.shapes(width, 227 << 10))
         variants = [
@@ -64,7 +61,6 @@ def _inner_loop(sheet: Sheet) -> compiled.HistogramLoop:
             narrow, full, has_cas = compiled.histogram_loops(program, kernel)
             figures = map(sheet.most, (*narrow, *full), NARROW_LOOP_LIMITS + FULL_LOOP_LIMITS)
             rows.append([kernel, width, *shape, *figures, sheet.most(has_cas, 0)])
-            narrow_loops.append(narrow)
     heads = ["Kernel", "Tile", "Panels", "Threads", "Blocks"]
     for name, (instructions, atomics) in {
         "Narrow": NARROW_LOOP_LIMITS,
@@ -74,7 +70,6 @@ def _inner_loop(sheet: Sheet) -> compiled.HistogramLoop:
     sheet.table(
         "The histogram's inner loop on sm_90, for each value", [*heads, "CAS loops (0)"], rows
     )
-    return narrow_loops[0]
 
 
 def _kernel_counts(sheet: Sheet, counted: dict[str, Counted]) -> None:
@@ -151,45 +146,20 @@ def _blocks(sheet: Sheet, full: dict[str, Work]) -> None:
     )
 
 
-def _estimate(
-    sheet: Sheet, costs: dict[str, estimate.Costs], full: dict[str, Work], set_up: dict[str, float]
-) -> None:
-    rounds = {
-        name: estimate.terms(work, costs[name], 32 if work.columns > 16 else 16)
-        for name, work in full.items()
-    }
-    once = {name: estimate.set_up_terms(work, set_up[name]) for name, work in full.items()}
-    rows = []
-    for title, parts, digits in (("A round", rounds, 2), ("Set-up", once, 0)):
-        for term in parts["tall"]:
-            rows.append(
-                [term, *(f"{seconds[term] * 1e3:.{digits}f}" for seconds in parts.values())]
-            )
-        sums = (f"**{sum(seconds.values()) * 1e3:.{digits}f}**" for seconds in parts.values())
-        rows.append([f"**{title}**", *sums])
-    fits = (ESTIMATED_ROUNDS * sum(rounds[n].values()) + sum(once[n].values()) for n in full)
-    rows.append([f"**A fit of {ESTIMATED_ROUNDS} rounds**", *(f"**{s * 1e3:.0f}**" for s in fits)])
-    rows.append(["A round's floor; its aim", *("{}; {}".format(*FLOORS[name]) for name in full)])
-    heads = "Part", *(str(GPU_SHAPES[name]) for name in full)
-    sheet.table("ESTIMATE, not measured: ms on an H100, at depth 8", heads, rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--beside", default=RELEASE, help="the commit to compare with")
     commit = parser.parse_args().beside
     if reason := stand_in.why_unavailable():
         raise SystemExit(reason)
-    print(
-        "# The CUDA path's budgets\n\nFrom NVRTC, CuPy and the CPU emulator. Nothing ran on a GPU."
-    )
+    print("# The CUDA path's budgets\n\nFrom NVRTC, CuPy and the CPU emulator, without a GPU.")
     print("Emulated:", "; ".join(f"{name} is {shape}" for name, shape in SMALL.items()) + ".")
     sheet, counted, full = Sheet(), {}, {}
     # The timed figures come first: only they need an idle machine.
-    set_up = host_tables.set_up(sheet)
-    host_seconds = host_tables.beside(sheet, commit)
-    calls = host_tables.calls(sheet)[host.TIMED_CASES[0]]
-    per_value = _inner_loop(sheet)
+    host_tables.set_up(sheet)
+    host_tables.beside(sheet, commit)
+    host_tables.calls(sheet)
+    _inner_loop(sheet)
     for name, shape in SMALL.items():
         counts, work = count_round(shape)
         counted[name] = Counted(counts, work)
@@ -199,13 +169,6 @@ def main() -> None:
     _sectors(sheet, counted)
     _occupancy(sheet, full["tall"])
     _blocks(sheet, full)
-    scan = compiled.scan_loop(programs.search(32, False, False), "build_and_search")
-    n_calls = calls["launches"] + calls["uploads"] + calls["fills"]
-    costs = {
-        name: estimate.Costs(round_.waste, per_value, scan, n_calls, calls["syncs"], host_seconds)
-        for name, round_ in counted.items()
-    }
-    _estimate(sheet, costs, full, set_up)
     if sheet.faults:
         raise SystemExit(f"\n{sheet.faults} figures are beyond their limits")
 

@@ -114,22 +114,17 @@ class HistogramLoop(NamedTuple):
 
 def histogram_loops(program: Program, kernel: str) -> tuple[HistogramLoop, HistogramLoop, bool]:
     """The inner loops for narrow and for full gradients, and whether any loop has a CAS."""
-    all_loops, inner = loops(program, kernel), []
+    all_loops = loops(program, kernel)
+    # By its atomics for a value, the shortest loop. The compiler may repeat one.
+    inner: dict[float, HistogramLoop] = {}
     for loop in all_loops:
         atomics = sum(line.startswith("ATOMS") for line in loop)
         # One byte permutation makes each value's address.
         if atomics and (n_values := sum(line.startswith("PRMT") for line in loop)):
-            inner.append(HistogramLoop(len(loop) / n_values, atomics / n_values))
-    narrow, full = sorted(inner[:2])
+            counts = HistogramLoop(len(loop) / n_values, atomics / n_values)
+            inner.setdefault(counts.atomics, counts)
+    narrow, full = sorted(list(inner.values())[:2])
     return narrow, full, any(".CAS" in line for loop in all_loops for line in loop)
-
-
-def scan_loop(program: Program, kernel: str) -> int:
-    """Instructions in the loop over a feature's bins, its untaken branches included."""
-    marks = {"SHFL.UP", "DMUL"}
-    return next(
-        len(loop) for loop in loops(program, kernel) if marks <= {line.split()[0] for line in loop}
-    )
 
 
 def usual_dynamic_bytes(program: Program) -> int:

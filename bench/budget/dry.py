@@ -17,7 +17,7 @@ from gbdt_gpu.backends.resident import LeafStep, ResidentPlan
 from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX
 
 # The rows that kernels/histogram.cu and search.cu add to each item of their work lists.
-FLUSH_COST, SCAN_COST = 1024, 4096
+FLUSH_COST, SCAN_COST = 1024, 8192
 
 
 class DryDevice:

@@ -89,11 +89,18 @@ def params_of(case: RoundCase) -> dict[str, Any]:
 
 
 def count_round(case: RoundCase) -> tuple[dict[str, float], gg.Model]:
-    """The mean over all rounds but the first."""
+    """The mean between the ends of rounds. Each may queue the next, so one more is planned."""
     marks: list[Counter[str]] = []
     X, y = generate(case.shape)[:2]
-    data = gg.Dataset(X, y)
-    model = gg.train(params_of(case), data, callbacks=[lambda _: marks.append(stand_in.counts())])
+    params = params_of(case)
+    n_rounds = params["n_estimators"]
+
+    def mark_and_stop(_: Any) -> bool:
+        marks.append(stand_in.counts())
+        return bool(len(marks) == n_rounds)
+
+    params["n_estimators"] += 1
+    model = gg.train(params, gg.Dataset(X, y), callbacks=[mark_and_stop])
     return {name: (marks[-1][name] - n) / (len(marks) - 1) for name, n in marks[0].items()}, model
 
 
@@ -105,7 +112,7 @@ def round_seconds(case: RoundCase) -> float:
         clock: list[float] = []
         note = [lambda _: clock.append(time.process_time())]
         gg.train(params_of(case), gg.Dataset(X, y), callbacks=note)
-        return (clock[-1] - clock[0]) / (len(clock) - 1)
+        return (clock[-2] - clock[0]) / (len(clock) - 2)  # the last round queues no other
 
     fit()  # any self-test is over, and will not be recorded
     with stand_in.mode(stand_in.Mode.RECORD):

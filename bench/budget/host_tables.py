@@ -27,7 +27,7 @@ def package_at(commit: str) -> Iterator[Path]:
         yield Path(folder)
 
 
-def calls(sheet: Sheet) -> dict[str, dict[str, float]]:
+def calls(sheet: Sheet) -> None:
     counted: dict[str, dict[str, float]] = host.in_new_process("counts")
     rows = []
     for name, case in host.ROUND_CASES.items():
@@ -47,40 +47,33 @@ def calls(sheet: Sheet) -> dict[str, dict[str, float]]:
         )
     heads = "Trees", "Table", "Syncs (limit)", "Launches (limit)", "Uploads and fills"
     sheet.table("A round through real CuPy", [*heads, "Set-device calls (2)"], rows)
-    return counted
 
 
-def set_up(sheet: Sheet) -> dict[str, float]:
-    """Returns the host's seconds for each full size, with X on the device."""
-    rows, seconds = [], {}
-    wide = GPU_SHAPES["wide"]
-    sizes = {name: (shape.rows, shape.features, True) for name, shape in GPU_SHAPES.items()}
-    sizes["shorter"] = wide.rows // 10, wide.features, True
-    sizes["from the host"] = wide.rows, wide.features, False
-    for name, size in sizes.items():
-        counts, seconds[name] = host.in_new_process("set_up", name=json.dumps(size))
+def set_up(sheet: Sheet) -> None:
+    rows, wide = [], GPU_SHAPES["wide"]
+    sizes = [(shape.rows, shape.features, True) for shape in GPU_SHAPES.values()]
+    sizes += [(wide.rows // 10, wide.features, True), (wide.rows, wide.features, False)]
+    for size in sizes:
+        counts, seconds = host.in_new_process("set_up", name=json.dumps(size))
         down = sheet.most(round(counts["bytes_down"] / 1e6, 2), MOST_SET_UP_DOWNLOAD / 1e6)
         table, location = "{:,} x {:,}".format(*size), "device" if size[2] else "host"
-        rows.append(
-            [table, location, f"{seconds[name]:.2f}", f"{counts['bytes_up'] / 1e6:,.0f}", down]
-        )
+        rows.append([table, location, f"{seconds:.2f}", f"{counts['bytes_up'] / 1e6:,.0f}", down])
     heads = "Dense float32", "X is on the", "Host CPU seconds", "MB up", "MB down (limit 10)"
     sheet.table("From the array to the first round, replayed", heads, rows)
-    return seconds
 
 
-def beside(sheet: Sheet, commit: str) -> float:
-    """Times and memory beside another commit's. Returns the host's seconds for a deep round."""
-    rows, ours = [], {}
+def beside(sheet: Sheet, commit: str) -> None:
+    """Times and memory beside another commit's."""
+    rows = []
     with package_at(commit) as theirs:
         for name in host.TIMED_CASES:
             timings = [
                 [host.in_new_process("seconds", folder, name) for folder in (theirs, host.ROOT)]
                 for _ in range(_REPEATS)
             ]
-            before, ours[name] = map(median, zip(*timings, strict=True))
-            ratio = sheet.most(round(ours[name] / before, 2), 1 / 3)
-            figures = f"{before * 1e3:.2f}", f"{ours[name] * 1e3:.2f}"
+            before, now = map(median, zip(*timings, strict=True))
+            ratio = sheet.most(round(now / before, 2), 1 / 3)
+            figures = f"{before * 1e3:.2f}", f"{now * 1e3:.2f}"
             rows.append([f"Host ms for a round: {name}", *figures, ratio, "1/3"])
         folders = theirs, host.ROOT
         host.in_new_process("first_use", theirs)  # so that g++ has built what the emulator needs
@@ -94,4 +87,3 @@ def beside(sheet: Sheet, commit: str) -> float:
         ratio = sheet.marked(round(now / before, 2), now <= before)
         rows.append([f"Device MB: {name}", f"{before:.1f}", f"{now:.1f}", ratio, "1"])
     sheet.table(f"Beside {commit}", ["Figure", commit, "This tree", "Ratio", "Its limit"], rows)
-    return float(ours[host.TIMED_CASES[0]])

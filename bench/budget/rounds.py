@@ -14,7 +14,6 @@ from gbdt_gpu.backends.cuda.resident import WHOLE_PART
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.records import GROWING_NODE, NONE, SPLIT
-from gbdt_gpu.boosting.callbacks import as_callbacks
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.training.fit import fit
@@ -129,10 +128,19 @@ def count_round(shape: Shape, constant: bool = False) -> tuple[Counter[Any], Wor
     params = our_params(settings) | {"verbose": 0, "enable_bundle": not constant}
     device, data, probes = EmulatedDevice(1), RawData.read(X * (not constant), y), []
     backend = CudaBackend(Gpu(0, device))
-    probe = as_callbacks(lambda _: probes.append(device.counts.copy()))
-    with mock.patch("tests.emulator.device.MEMORY_BYTES", H100_MEMORY_BYTES):
-        ensemble = fit(params, data, callbacks=probe, backend=backend).ensemble
-    counts = probes[1] - probes[0]
+    download = device.download
+
+    def download_and_probe(*arguments: Any) -> None:
+        """A round ends with its one download."""
+        download(*arguments)
+        probes.append(device.counts.copy())
+
+    with (
+        mock.patch("tests.emulator.device.MEMORY_BYTES", H100_MEMORY_BYTES),
+        mock.patch.object(device, "download", download_and_probe),
+    ):
+        ensemble = fit(params, data, backend=backend).ensemble
+    counts = probes[-1] - probes[-2]
     if not constant and not counts["build_and_search", "sectors read"]:
         raise RuntimeError(f"{shape} did not grow in the device's node table")
     layout, trees = data.binned(backend, parse_params(params)).table.layout, ensemble.trees

@@ -146,6 +146,8 @@ class Boosting:
         self._keys: dict[int, np.ndarray] = {}
         self._table: HeldTable | None = None
         self.rounds: list[Round] = []
+        self._n_planned = params.n_estimators
+        self._queued_ahead: int | None = None
         if targets.offsets is not None:
             self._set_scores(targets.start(task.base_scores))
 
@@ -194,27 +196,36 @@ class Boosting:
         index, grower = len(self.rounds), self._grower
         dropped, before = self._drop(index)
         self._stepper.prepare(self._workspace)
-        row_key, column_key = self._key(index, Purpose.ROWS), self._key(index, Purpose.COLUMNS)
         if not grower.is_resident:
-            grown = self._finish(self._grow_by_batches(row_key, column_key), dropped, learning_rate)
-        elif (
-            grower.queue(self._sampler.sample(row_key), column_key)
-            and self._stepper.needs_no_search
-        ):
+            grown = self._finish(self._grow_by_batches(index), dropped, learning_rate)
+        elif (index == self._queued_ahead or self._queue(index)) and self._stepper.needs_no_search:
             grown = self._finish_on_device(dropped, learning_rate)
         else:
             grown = self._finish(self._scales_of(grower.read()), dropped, learning_rate)
         self.rounds.append(grown)
         return self._changes(dropped, before)
 
-    def _grow_by_batches(self, row_key: np.uint64, column_key: np.uint64) -> Scales:
+    def _queue(self, index: int) -> bool:
+        """Start a round on the device, and return whether that has queued whole trees."""
+        rows = self._sampler.sample(self._key(index, Purpose.ROWS))
+        return self._grower.queue(rows, self._key(index, Purpose.COLUMNS))
+
+    def _queue_ahead(self, index: int) -> None:
+        """Keep the device busy while the host stores the last trees, if it needs nothing from the
+        host for this round's gradients. Scores change only once a round is finished.
+        """
+        if index < self._n_planned and not (self._stepper.loss.is_given or self._keeps_routes):
+            self._queue(index)
+            self._queued_ahead = index
+
+    def _grow_by_batches(self, index: int) -> Scales:
         workspace = self._workspace
         magnitudes = workspace.measure_gradients()
         _check_finite(magnitudes["largest"], "gradients", len(self.rounds))
         units = Units(magnitudes, self._penalties, self._rounding)
         workspace.quantise_gradients(units.scales)
-        self._sampler.choose(workspace, units, row_key)
-        self._grower.grow(units, column_key)
+        self._sampler.choose(workspace, units, self._key(index, Purpose.ROWS))
+        self._grower.grow(units, self._key(index, Purpose.COLUMNS))
         return units
 
     def _scales_of(self, report: Report) -> Scales:
@@ -253,6 +264,7 @@ class Boosting:
         nodes, stepper = self._nodes, self._stepper
         share = self._join(dropped, learning_rate)
         report = self._grower.read(LeafStep(stepper.reach, learning_rate, share))
+        self._queue_ahead(len(self.rounds) + 1)
         scales = self._scales_of(report)
         values = self._shrunk(stepper.from_weights(nodes.user_weights(scales)), learning_rate)
         trees = to_trees_in_numpy(nodes, scales, values, report.leaf_rows)
@@ -296,6 +308,7 @@ class Boosting:
         if not replays and not booster.feeds_back and ensemble.trees:
             raise ValueError("booster 'rf' can continue only a model of booster 'rf'")
         self.rounds += rounds_of(ensemble, replays)
+        self._n_planned += ensemble.n_rounds
         if self._keeps_routes:
             self._table = self._task.budget.hold(self._backend, features)
         for index in range(len(self.rounds)):

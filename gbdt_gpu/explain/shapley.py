@@ -66,8 +66,8 @@ def shap_values(
 ) -> np.ndarray:
     """Shaped (rows, outputs, columns + 1), with the expected score last."""
     values = np.zeros((table.shape[0], len(traversal.expected), n_columns + 1))
-    values[:, :, -1] = traversal.expected
     if len(values) and len(traversal.visits):
         dense, traversal = _as_dense(table, traversal)
         backend.contributions(dense, traversal, values)
+    values[:, :, -1] = traversal.expected
     return values

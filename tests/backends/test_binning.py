@@ -58,7 +58,7 @@ def test_extreme_values_each_get_a_bin(place, dtype):
 def test_pages_and_upload_pieces(place, monkeypatch):
     for module in ("reference.binning", "cpu.binning", "cuda.pages"):
         monkeypatch.setattr(f"gbdt_gpu.backends.{module}.PAGE_BYTES", 5000)
-    monkeypatch.setattr("gbdt_gpu.backends.cuda.runtime.UPLOAD_PIECE_BYTES", 1001)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.runtime.PIECE_BYTES", 1001)
     monkeypatch.setattr("gbdt_gpu.backends.cuda.runtime.STAGED_BYTES", 3000)
     check(place, tables.features(500, 19))
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
 
@@ -80,6 +81,30 @@ def test_small_batches_share_out_the_trees_and_wide_rows_stay_in_place(
     assert predict.rows_for_a_block(card, n_rows, forest) == block_rows
 
 
+def test_features_and_children_too_far_for_a_step(cuda):
+    ensemble = model_for("squared_error").ensemble
+    forest, gap = forest_of(ensemble.trees[:1], ensemble.base_scores), 70_000
+    nodes = np.insert(forest.nodes, [1] * gap, forest.nodes[-1])
+    nodes["left"] += gap
+    nodes["feature"][-len(forest.nodes) :: 2] += 40_000
+    forest = replace(forest, nodes=nodes)
+    table = as_input(np.tile(tables.features(30, 10, seed=3), 4001)[:, ::-1]).table
+    expected = ReferenceBackend().predict(table, forest, None)
+    assert len(np.unique(expected)) > 3
+    assert (cuda.backend.predict(table, forest, None) == expected).all()
+
+
+@pytest.mark.parametrize("objective", ["logistic", "softmax"])
+def test_threads_move_large_tables_and_results_in_pieces(cuda, objective, monkeypatch):
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.runtime.PIECE_BYTES", 400)
+    monkeypatch.setattr("gbdt_gpu.backends.cuda.pages.PAGE_BYTES", 3000)
+    model, X = model_for(objective), tables.features(210, 5, seed=2)
+    for method in (model.predict, model.contributions):
+        found = method(X, device=cuda.device, n_jobs=3)
+        assert found.flags.c_contiguous
+        assert found.tobytes() == method(X, device="numpy").tobytes()
+
+
 def test_a_model_goes_to_the_device_once(emulated):
     X = tables.features(50, 5)
     model = emulated.train(X, tables.labels(X), n_estimators=2, max_depth=3)
@@ -88,4 +113,4 @@ def test_a_model_goes_to_the_device_once(emulated):
         method(X, **emulated.params)
         before = counts["bytes up"]
         method(X, **emulated.params)
-        assert X.nbytes <= counts["bytes up"] - before < X.nbytes + 64
+        assert X.nbytes <= counts["bytes up"] - before < X.nbytes + 128

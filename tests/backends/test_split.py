@@ -50,6 +50,15 @@ def test_ties_go_to_the_lowest_feature_then_bin_then_to_missing_right(place, fir
     assert where(root_split(place.backend, X, np.zeros(101))) == (first, 1, 0)
 
 
+@pytest.mark.parametrize("noise", [2**14, 2**20, 2**22])
+def test_scores_that_single_precision_cannot_tell_apart(fast, spec, noise):
+    X = np.append(np.arange(240), [np.nan] * 10)[:, None]
+    gradients = 2**29 + np.random.default_rng(noise).integers(noise, size=len(X))
+    for limits in ({}, {"min_rows": 100}):
+        found, expected = (root_split(p.backend, X, gradients, **limits) for p in (fast, spec))
+        assert found == expected
+
+
 def test_limits_on_hessians_and_rows_are_inclusive(place):
     X, gradients = np.arange(10)[:, None], [100] + [0] * 9
     assert root_split(place.backend, X, gradients, 4, min_hessian=12)["bin"] == 3

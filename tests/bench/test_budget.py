@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from bench.budget import compiled, dry, estimate, host
+from bench.budget import compiled, dry, host
 from bench.budget.__main__ import EXCEPTIONS, ROW_KERNELS, WASTE_LIMIT
 from bench.budget.host_tables import MOST_SET_UP_DOWNLOAD
 from bench.budget.rounds import DEPTH, Work, count_round, waste
@@ -42,7 +42,7 @@ def test_a_round_through_cupy_keeps_within_its_calls(name):
     case = case._replace(shape=shape, params=case.params | {"n_estimators": 2})
     counts, model = host.count_round(case)
     assert 0 < counts["syncs"] <= case.syncs
-    assert 0 < counts["launches"] <= (case.launches or np.inf)
+    assert 3 * DEPTH <= counts["launches"] <= (case.launches or np.inf)
     assert counts["set_device_calls"] <= host.MOST_SET_DEVICE_CALLS
     on_numpy = host.params_of(case) | {"device": "numpy"}
     X, y = generate(shape)[:2]
@@ -73,8 +73,8 @@ def test_the_inner_loop_keeps_within_its_instructions_and_atomics(width):
     for program, kernel in kernels.items():
         narrow, full, has_cas = compiled.histogram_loops(program, kernel)
         assert (narrow.atomics, full.atomics) == (2, 4)
-        assert 2 < narrow.instructions <= 6
-        assert 4 < full.instructions <= 12
+        assert 2 < narrow.instructions <= 5
+        assert 4 < full.instructions <= 9
         assert not has_cas
 
 
@@ -106,15 +106,6 @@ def test_occupancy_by_registers_shared_memory_and_warps():
     assert compiled.occupancy(h100, 256, 64, 0) == 0.5
     assert compiled.occupancy(h100, 256, 32, 100 << 10) == 0.25
     assert compiled.occupancy(compiled.ARCHITECTURES[86], 1024, 32, 0) == 2 / 3
-
-
-def test_the_estimate_follows_the_bytes():
-    work = Work(10**6, 1, 32, 32, 8192, 127, 64, 0, 4, 7)
-    costs = estimate.Costs(dict.fromkeys(work.needed_bytes(), 2), (6, 2), 100, 0, 0, 0.001)
-    terms = estimate.terms(work, costs, 32)
-    assert terms["Partition"] == pytest.approx(
-        2 * (7e6 * 9 + 510 * 160) / estimate.BYTES_PER_SECOND
-    )
 
 
 def test_a_figure_past_its_limit_is_a_fault():

@@ -2,9 +2,9 @@
 // races. Kernels are compiled with -fsanitize=thread, but linked to these hooks, not to libtsan.
 //
 // Two accesses race if they are by different threads, are not both reads or both atomic, and no
-// barrier lies between them. So a race is found whichever thread happened to run first. Blocks are
-// ordered only as in kernels/block.cuh: one does a barrier, a fence and an atomic, and the other an
-// atomic on the same word, a fence and a barrier.
+// barrier of their block or warp lies between them. So a race is found whichever thread happened to
+// run first. Blocks are ordered only as in kernels/block.cuh: one does a barrier, a fence and an
+// atomic, and the other an atomic on the same word, a fence and a barrier.
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -16,12 +16,15 @@ namespace emulator {
 namespace {
 
 constexpr int WARP = 32, BANKS = 32, SECTOR = 32, SEVERAL_THREADS = 0xffff;
+// Plus its first thread, this stands for several threads of one warp.
+constexpr unsigned SEVERAL_LANES = 0x8000;
 constexpr Size RED_ZONE = 4096, STATIC_SHARED_LIMIT = 48 << 10;
 constexpr int DYNAMIC = -1, GLOBAL = -2;
 const char* const ACCESS_NAMES[] = {"read", "write", "atomic"};
 
 struct Stamp {
-  Word phase : 48, thread : 16;
+  // `turn` counts the warp's own barriers within the phase.
+  Word phase : 32, thread : 16, turn : 16;
 };
 
 // The latest access of each kind to one word, or to one byte in arrays of narrow elements.
@@ -44,6 +47,7 @@ struct Region {
 std::vector<Region> regions;
 Size last_region, dynamic_bytes, shared_limit, static_bytes;
 Word phase, block_phase;
+unsigned short turns[1024];
 
 // Lanes in step issue their nth shared atomic as one instruction. These are the banks that each
 // instruction of each warp has met so far in this phase.
@@ -104,6 +108,13 @@ Region& find_region(const char* address, Size bytes, Access access) {
 
 void check_races(const Region& region, History& history, Access access) {
   const unsigned thread = indices.thread.x;
+  const auto in_this_warp = [&](Stamp stamp) {
+    return (stamp.thread & ~SEVERAL_LANES) / WARP == thread / WARP;
+  };
+  const auto is_unordered = [&](Stamp stamp) {
+    return stamp.phase == phase && stamp.thread != thread &&
+           !(in_this_warp(stamp) && stamp.turn != turns[thread]);
+  };
   const auto by_other_block = [&](Stamp stamp) {
     return region.id == GLOBAL && stamp.phase && stamp.phase < block_phase &&
            seen_by[stamp.phase] != block_phase;
@@ -111,7 +122,7 @@ void check_races(const Region& region, History& history, Access access) {
   for (int kind = 0; kind < 3; kind++) {
     if (kind == int(access) && access != Access::write) continue;
     const Stamp stamp = history.latest[kind];
-    if ((stamp.phase == phase && stamp.thread != thread) || by_other_block(stamp)) {
+    if (is_unordered(stamp) || by_other_block(stamp)) {
       fail("race in %s memory: this %s against another thread's %s",
            region.id == GLOBAL ? "global" : "shared", ACCESS_NAMES[int(access)],
            ACCESS_NAMES[kind]);
@@ -119,7 +130,9 @@ void check_races(const Region& region, History& history, Access access) {
   }
   Stamp& latest = history.latest[int(access)];
   if (by_other_block(latest)) return;  // that one races with more than this one would
-  latest = {phase, Word(latest.phase == phase && latest.thread != thread ? SEVERAL_THREADS : thread)};
+  const Word several =
+      in_this_warp(latest) ? SEVERAL_LANES + thread / WARP * WARP : SEVERAL_THREADS;
+  latest = {phase, is_unordered(latest) ? several : thread, turns[thread]};
 }
 
 void count_bank(const char* address) {
@@ -180,6 +193,7 @@ void begin_phase() {
     }
     awaited_address = nullptr;
   }
+  memset(turns, 0, sizeof turns);
   memset(atomics_issued, 0, sizeof atomics_issued);
   for (auto& met : banks_met) met.clear();
 }
@@ -198,6 +212,8 @@ void fence() {
   latest_fence = {phase, indices.thread.x};
   if (is_now(latest_atomic)) awaited_address = latest_atomic_address;
 }
+
+void pass_warp_barrier() { turns[indices.thread.x]++; }
 
 void* static_shared(int id, Size bytes, Size alignment) {
   return shared_region(id, bytes, alignment);

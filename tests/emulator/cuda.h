@@ -70,6 +70,7 @@ UNCHECKED void call(void (*kernel)(Types...), void** values) {
 
 #define __syncthreads() emulator::barrier(__LINE__)
 #define __syncthreads_or(vote) emulator::barrier(__LINE__, vote)
+#define __syncwarp() (__ballot_sync(~0u, false), emulator::pass_warp_barrier())
 #define __threadfence() emulator::fence()
 #define __shfl_sync(mask, value, source) emulator::shuffle(mask, value, source, __LINE__)
 #define __shfl_up_sync(mask, value, distance) \
@@ -98,6 +99,8 @@ T __ldg(const T* address) {
 }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+inline float __fdividef(float x, float y) { return x / y; }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline int __double2int_rn(double x) { return (int)__builtin_rint(x); }

@@ -39,6 +39,7 @@ void begin_block();
 void begin_phase();  // the time between two barriers
 void end_launch();
 void fence();
+void pass_warp_barrier();
 void check(const void* address, Size bytes, Size alignment, Access access);
 void* static_shared(int id, Size bytes, Size alignment);
 void* dynamic_shared(Size alignment);

@@ -32,7 +32,7 @@ USES = {
     "defaults.cu": ("defaults.cu", _BY_BATCHES),
     "partition.cuh": ("divide.cu", {}),
     "records.cuh": ("divide.cu", {}),
-    "scan.cuh": ("search.cu", {}),
+    "scan.cuh": ("search.cu", {"min_child_samples": 5}),
     "pick.cuh": ("choose.cu", {}),
     "categories.cuh": ("choose.cu", {"categorical_features": [1]}),
     "sampling.cu": ("sampling.cu", {"sampling": "goss"}),
@@ -65,7 +65,7 @@ def fit_with(file, edit):
     backend, data = CudaBackend(runtime.Gpu(0, Edited(0))), Dataset(X, tables.labels(X))
     params = {"n_estimators": 1, "max_depth": 3, **params}
     ensemble = fit(params, data.training_data, backend=backend).ensemble
-    forest = forest_of(ensemble.trees * 300, ensemble.base_scores)
+    forest = forest_of(ensemble.trees * 1100, ensemble.base_scores)
     backend.predict(data.training_data.features.table.select(np.arange(20)), forest, None)
     backend.predict(
         data.training_data.features.table, forest_of(ensemble.trees * 4, ensemble.base_scores), None
@@ -78,16 +78,16 @@ def test_nothing_is_reported_without_a_fault():
 
 def every_barrier():
     for path in sorted(programs.KERNELS.iterdir()):
-        for number, match in enumerate(re.finditer(re.escape(BARRIER), path.read_text())):
-            yield pytest.param(path.name, match.start(), id=f"{path.name}-{number}")
+        for number, match in enumerate(re.finditer(r"__sync(threads|warp)\(\)", path.read_text())):
+            yield pytest.param(path.name, *match.span(), id=f"{path.name}-{number}")
 
 
-@pytest.mark.parametrize(("file", "start"), list(every_barrier()))
-def test_each_barrier_is_missed(file, start):
+@pytest.mark.parametrize(("file", "start", "stop"), list(every_barrier()))
+def test_each_barrier_is_missed(file, start, stop):
     # A scan that starts too early takes limbs for sums, and may overflow before its race shows.
     faults = "race|uninitialised" + "|signed overflow" * (file == "search.cu")
     with pytest.raises(KernelFault, match=faults):
-        fit_with(file, lambda text: f"{text[:start]};{text[start + len(BARRIER) :]}")
+        fit_with(file, lambda text: text[:start] + text[stop:])
 
 
 FAULTS = {
@@ -128,8 +128,8 @@ FAULTS = {
     ),
     "divergent warp": (
         "scan.cuh",
-        "if (bin < n_bins) sums",
-        "if (bin >= n_bins) break; sums",
+        "Sums own_sums",
+        "if (own.first >= own.stop) return; Sums own_sums",
         "lanes",
     ),
     "long shift": ("records.cuh", ">> bin % 32", ">> bin", "shift"),

@@ -52,8 +52,9 @@ def test_gradients_are_stored_again_only_when_their_scale_has_changed(emulated, 
     note = [lambda _: stored.append(counts["compute_gradients", "sectors changed"])]
     model = gg.train(params | emulated.params, gg.Dataset(X, y), callbacks=note)
     tables.assert_same_model(model, spec.train(X, y, **params))
-    # The largest gradient goes from 3 by 2.4 and 1.9 to 1.5 and 1.2.
-    assert np.round(np.diff(stored) * 32 / (12 * len(X))).tolist() == [1, 2, 1, 1]
+    # The largest gradient goes from 3 by 2.4 and 1.9 to 1.5 and 1.2. When a round ends, the next
+    # has been queued; but none follows the last.
+    assert np.round(np.diff(stored) * 32 / (12 * len(X))).tolist() == [2, 1, 1, 0]
 
 
 def test_the_last_levels_histograms_are_not_stored(emulated):

@@ -65,7 +65,7 @@ def test_a_gpu_out_of_memory_says_how_much_and_frees_what_it_held(emulated, work
 @pytest.mark.parametrize(
     ("call", "message"), [("_launch", "to launch \\w+"), ("download", "failed")]
 )
-@pytest.mark.parametrize("share", [0.0, 0.5, 0.95])
+@pytest.mark.parametrize("share", [0.0, 0.6, 0.95])
 def test_a_failing_gpu_is_reported_and_the_cpu_resumes(emulated, call, message, share, tmp_path):
     held, gpu = baseline(emulated), emulated.backend.gpu.device
     real, calls, params = getattr(gpu, call), [], PARAMS | {"n_estimators": 4}

@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import pages, programs
 from gbdt_gpu.backends.cuda.foreign import DeviceTable, picked
-from gbdt_gpu.backends.cuda.pages import Selection, copy_values
+from gbdt_gpu.backends.cuda.pages import Selection, copied_in_turn
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.protocol import SampleCuts
 from gbdt_gpu.backends.records import NARROW_BIN
@@ -56,10 +56,13 @@ def cut_sample(
     sorted_weights, spare_weights = (
         None if weights is None else gpu.empty(size * n_rows, np.uint32) for _ in range(2)
     )
-    for first in range(0, n_features, size):
-        features = slice(first, min(first + size, n_features))
-        copy_values(gpu, table, Selection(rows, features, by_column=True), values, threads)
-        grid = features.stop - first, 1
+    groups = [
+        Selection(rows, slice(first, min(first + size, n_features)), by_column=True)
+        for first in range(0, n_features, size)
+    ]
+    for selection in copied_in_turn(gpu, table, groups, values, threads):
+        first = selection.columns.start
+        grid = selection.columns.stop - first, 1
         group = {
             "n_rows": n_rows,
             "values": values,

@@ -11,7 +11,8 @@ from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.cuda.tuning import Launch, TunerFor
 from gbdt_gpu.backends.records import ROUTE, Problem
 
-_RESIDENT_THREADS = 2048
+# On a multiprocessor, by the kernels' launch bounds. More blocks would only repeat their set-up.
+_RESIDENT_THREADS = 768
 
 
 def reserved_nodes(problem: Problem) -> int:
@@ -24,7 +25,7 @@ class PartitionShape(NamedTuple):
     rows_per_lane: int
 
 
-SHAPES = PartitionShape(256, 8), PartitionShape(256, 4), PartitionShape(512, 8)
+SHAPES = PartitionShape(128, 8), PartitionShape(256, 8), PartitionShape(256, 4)
 
 
 class Partition:
@@ -46,7 +47,7 @@ class Partition:
         return programs.partition(stem, self._bin_type, self._has_sparse, shape)
 
     def grid(self, shape: PartitionShape) -> tuple[int, int]:
-        blocks = self._gpu.properties.multiprocessors * _RESIDENT_THREADS // shape.threads
+        blocks = self._gpu.properties.multiprocessors * (_RESIDENT_THREADS // shape.threads)
         return min(blocks, -(-self.order.size // (2 * shape.threads))), 1
 
     def divide(self, routes: np.ndarray) -> None:

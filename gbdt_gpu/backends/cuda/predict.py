@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda import pages, programs
+from gbdt_gpu.backends.cuda import pages, programs, runtime
 from gbdt_gpu.backends.cuda.gradients import Scores
 from gbdt_gpu.backends.cuda.launching import Arguments
 from gbdt_gpu.backends.cuda.memory import DeviceArray
+from gbdt_gpu.backends.cuda.records import STEP, STEP_FEATURE_BITS
+from gbdt_gpu.backends.cuda.results import Block, download_by_row
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.sparse import SparseTable
@@ -21,11 +23,25 @@ _THREADS = 256
 _BLOCKS_TO_FILL = 4  # blocks that fill a multiprocessor
 
 
+@np.errstate(over="ignore")
+def _steps(nodes: np.ndarray) -> np.ndarray:
+    """A STEP for each NODE. One with a set, or with numbers too large, is left to the NODE."""
+    features, distances = nodes["feature"], nodes["left"] - np.arange(len(nodes), dtype=np.uint32)
+    excess = nodes["set"] | features >> STEP_FEATURE_BITS | distances >> 31 - STEP_FEATURE_BITS
+    links = (distances << STEP_FEATURE_BITS | features) << 1 | nodes["missing_left"]
+    steps = np.empty(len(nodes), STEP)
+    steps["threshold"] = np.where(excess, np.nan, nodes["threshold"])
+    steps["link"] = np.where(excess, 0, links)
+    return steps
+
+
 def forest_on_device(gpu: Gpu, forest: Forest) -> Arguments:
     """The forest's arrays, which stay on the device for as long as `forest` lasts."""
     if forest not in gpu.models:
-        names = "nodes", "sets", "roots", "first_tree", "base_scores"
-        gpu.models[forest] = {name: gpu.upload(getattr(forest, name)) for name in names}
+        names = "nodes", "sets", "roots", "depths", "first_tree", "base_scores"
+        arrays = {name: getattr(forest, name) for name in names}
+        arrays |= {"steps": _steps(forest.nodes), "node_values": forest.nodes["value"]}
+        gpu.models[forest] = gpu.upload_together(arrays)
     return gpu.models[forest]
 
 
@@ -68,7 +84,7 @@ def _add(
 ) -> None:
     (n_rows, n_features), n_outputs = table.shape, len(forest.base_scores)
     program = programs.for_values("predict", table.dtype)
-    row_bytes = n_features * table.dtype.itemsize
+    row_bytes = 4 * n_features  # they are staged in single precision
     trees = forest_on_device(gpu, forest)
     if not from_base:
         trees = trees | {"base_scores": None}
@@ -119,4 +135,8 @@ def predict(
     _add(gpu, table, _pages(gpu, table, threads), forest, raw, from_base=start is None)
     if loss is not None:
         Scores(gpu, loss, raw, n_outputs).respond()
-    return gpu.download(raw).reshape(n_outputs, n_rows)
+    if raw.nbytes <= runtime.PIECE_BYTES:
+        return gpu.download(raw).reshape(n_outputs, n_rows)
+    by_row = np.empty((n_rows, n_outputs))
+    download_by_row(gpu, [Block(0, n_rows, raw)], slice(None), by_row, threads)
+    return by_row.T

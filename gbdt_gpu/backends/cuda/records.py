@@ -19,6 +19,8 @@ from gbdt_gpu.backends.records import (
 
 QUANTA = np.dtype([("gradient", "i4"), ("hessian", "i4")])
 BIN_SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")])
+# See kernels/records.cuh.
+STEP, STEP_FEATURE_BITS = np.dtype([("threshold", "f4"), ("link", "u4")]), 15
 SPAN = np.dtype([("begin", "i8"), ("end", "i8")])
 
 # The counters of a node table on the device, in this order: the current batch's sibling pairs;
@@ -51,6 +53,7 @@ def structs(bin_type: np.dtype) -> dict[str, np.dtype]:
         "Storage": STORAGE,
         "Cut": CUT,
         "Node": NODE,
+        "Step": STEP,
         "Visit": VISIT,
         "Stray": STRAY,
         "Quanta": QUANTA,

@@ -20,7 +20,7 @@ from gbdt_gpu.backends.records import NARROW_BIN, NONE, SPLIT
 from gbdt_gpu.backends.resident import LeafStep, Report, ResidentPlan, RowSample
 
 # A block sums a tile by itself if the node has at most this part of a block's even share of rows.
-WHOLE_PART = 0.25
+WHOLE_PART = 0.6
 
 
 class CudaResidentNodes:
@@ -112,6 +112,8 @@ class CudaResidentNodes:
             self._histograms.choose_columns(columns)
             self._rules.follow_columns()
             self._launches.clear()
+            if self._shared:
+                self._shared.follow_columns()
         self._rules.start_round(key, of_tree)
 
     def _bind_search(self, shape: histogram.SearchShape, stores: bool) -> Launch:
@@ -129,7 +131,8 @@ class CudaResidentNodes:
         if not self._is_fused:
             histograms.build(table.sibling_pairs[:n_built], table.n_built)
             batch = histogram.batch_arguments(table.sibling_pairs[:most], table.n_searched)
-            split.scan(self._gpu, self._arguments | batch | {"tally": None})
+            for launch in split.bind_scan(self._gpu, self._arguments | batch | {"tally": None}):
+                launch()
             return
         stores = stores or self._rules.has_categories or self._plan.shares_splits
         if is_roots and self._n_rounds > 1 and self._search_tuner.is_timing:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.histogram import Histograms
-from gbdt_gpu.backends.cuda.launching import Arguments
+from gbdt_gpu.backends.cuda.launching import Arguments, Launch
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
@@ -31,6 +31,8 @@ class DeviceRules:
         self._storage = gpu.empty(n_places, STORAGE)
         self._category_places = gpu.empty(n_categories, np.int64)
         self._key = 0
+        # By its sibling pairs, the round's launch of `choose_features`.
+        self._launches: dict[DeviceArray, Launch] = {}
         self._of_tree: DeviceArray | None = None
         if (choice := plan.feature_choice) is None:
             # All nodes share one RULE for each feature. None means that all are FREE.
@@ -69,18 +71,22 @@ class DeviceRules:
 
     def start_round(self, key: int, of_tree: np.ndarray | None) -> None:
         self._key = key
+        self._launches.clear()
         self._of_tree = None if of_tree is None else self._marks.holding(of_tree)
 
     def choose(self, sibling_pairs: DeviceArray, most: int, n_sibling_pairs: DeviceArray) -> None:
         """Write the rules of each node of some sibling pairs, if nodes differ in their rules."""
         if self._plan.feature_choice is None:
             return
-        self._gpu.kernel(programs.plain("features"), "choose_features")(
-            (2 * most, 1),
-            sibling_pairs,
-            n_sibling_pairs,
-            round_key=self._key,
-            of_tree=self._of_tree,
-            **self._choosing,
-            **self._histograms.arguments,
-        )
+        if sibling_pairs not in self._launches:
+            kernel = self._gpu.kernel(programs.plain("features"), "choose_features")
+            self._launches[sibling_pairs] = kernel.bind(
+                (1, 1),
+                sibling_pairs,
+                n_sibling_pairs,
+                round_key=self._key,
+                of_tree=self._of_tree,
+                **self._choosing,
+                **self._histograms.arguments,
+            )
+        self._launches[sibling_pairs]((2 * most, 1))

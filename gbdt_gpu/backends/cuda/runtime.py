@@ -4,6 +4,7 @@ import importlib
 import os
 from collections.abc import Callable
 from functools import cache
+from itertools import accumulate
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,11 +18,14 @@ from gbdt_gpu.backends.cuda.programs import Program
 __all__ = ["Gpu", "GpuError", "GpuMemoryError", "NoGpuError", "Scratch", "first_line", "open_gpu"]
 
 # The host fills one pinned piece while the device copies the last, and waits after a few.
-UPLOAD_PIECE_BYTES = 4 << 20
+PIECE_BYTES = 4 << 20
 STAGED_BYTES = 64 << 20
+# More than these would only compete for the host's memory bandwidth.
+COPYING_THREADS = 8
 # Enough blocks of 256 threads to fill a multiprocessor.
 _BLOCKS_PER_MULTIPROCESSOR = 8
 _BYTE = np.dtype(np.uint8)
+_ALIGNMENT = 16  # enough for every record
 
 
 class GpuMemoryError(MemoryError):
@@ -110,12 +114,25 @@ class Gpu:
             raise TypeError(f"cannot upload {host.dtype} into {into.dtype}")
         array = self.empty(host.size, host.dtype) if into is None else into.part(0, host.size)
         source = np.ndarray(host.nbytes, _BYTE, np.ascontiguousarray(host))
-        for start in range(0, len(source), UPLOAD_PIECE_BYTES):
-            piece = source[start : start + UPLOAD_PIECE_BYTES]
+        for start in range(0, len(source), PIECE_BYTES):
+            piece = source[start : start + PIECE_BYTES]
             staged = self.staging(len(piece))
             staged[:] = piece
             self.send(staged, DeviceArray(array.address + start, len(piece), _BYTE, array.owner))
         return array
+
+    def upload_together(self, arrays: dict[str, np.ndarray]) -> dict[str, DeviceArray]:
+        """Upload flat arrays in one copy, which is quicker if they are small."""
+        padded = [-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT for array in arrays.values()]
+        starts = list(accumulate(padded, initial=0))
+        host = np.zeros(starts.pop(), _BYTE)
+        for array, start in zip(arrays.values(), starts, strict=True):
+            host[start : start + array.nbytes] = np.ascontiguousarray(array).view(_BYTE).ravel()
+        whole = self.upload(host)
+        return {
+            name: whole.part(start, array.nbytes).view(array.dtype)
+            for (name, array), start in zip(arrays.items(), starts, strict=True)
+        }
 
     @reports_faults
     def staging(self, nbytes: int) -> np.ndarray:
@@ -130,8 +147,10 @@ class Gpu:
         self._staged_bytes += len(staged)
 
     @reports_faults
-    def download(self, array: DeviceArray) -> np.ndarray:
-        host = np.empty(array.size, array.dtype)
+    def download(self, array: DeviceArray, pinned: bool = False) -> np.ndarray:
+        """A copy to `pinned` memory is quicker, but should not be kept for long."""
+        size, dtype = array.size, array.dtype
+        host = self.staging(array.nbytes).view(dtype) if pinned else np.empty(size, dtype)
         if array.size:
             self._staged_bytes = 0
             self.device.download(host, array)

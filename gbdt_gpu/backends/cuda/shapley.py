@@ -1,10 +1,13 @@
 """Launches kernels/shapley.cu."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gbdt_gpu.backends.cuda import pages, programs
 from gbdt_gpu.backends.cuda.launching import MAX_GRID, Arguments
 from gbdt_gpu.backends.cuda.predict import STAGED_ROW_BYTES, forest_on_device, shared_bytes_for
+from gbdt_gpu.backends.cuda.results import Block, download_by_row
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.backends.layout import borders
 from gbdt_gpu.backends.records import POINTS, TraversalPlan
@@ -67,9 +70,8 @@ def _plan(gpu: Gpu, traversal: TraversalPlan, n_trees: int, n_rows: int) -> tupl
     return (divided_rows, min(n_parts, MAX_GRID[1])) if is_better else (rows, 0)
 
 
-def contributions(
-    gpu: Gpu, table: Table, traversal: TraversalPlan, values: np.ndarray, threads: int
-) -> None:
+def _blocks(gpu: Gpu, table: Table, traversal: TraversalPlan, threads: int) -> Iterator[Block]:
+    """Their values are the sums of each output's split columns, and then a zero."""
     (n_rows, width), n_outputs = table.shape, len(traversal.expected)
     n_sums, stack_size = len(traversal.columns), (traversal.depth + 1) * _FRAME_SIZE
     program = programs.for_values("shapley", table.dtype)
@@ -84,11 +86,12 @@ def contributions(
         model["first_visit"] = gpu.upload(np.append(firsts, len(traversal.visits)))
         terms = gpu.empty(most * len(traversal.visits), np.float64)
     frames = gpu.empty(most * (n_parts or n_outputs) * stack_size, np.float64)
-    all_sums = gpu.empty(most * n_outputs * n_sums, np.float64)
+    all_sums = gpu.empty(most * (n_outputs * n_sums + 1), np.float64)
     for page, page_rows, first_row in pages.device_pages(gpu, table, threads):
         for start in range(0, page_rows, most):
             count = min(most, page_rows - start)
-            sums = gpu.zero(all_sums[: count * n_outputs * n_sums])
+            block = gpu.zero(all_sums[: count * (n_outputs * n_sums + 1)])
+            sums = block[:-count]
             kernel(
                 gpu.grid_over(kernel, count, n_parts or n_outputs),
                 **model,
@@ -105,5 +108,14 @@ def contributions(
             if n_parts:
                 add = gpu.kernel(program, "add_terms")
                 add(gpu.grid_over(add, sums.size), terms, count, **model, size=sums.size, sums=sums)
-            by_column = gpu.download(sums).reshape(n_outputs, n_sums, count)
-            values[first_row + start :][:count, :, traversal.columns] = by_column.transpose(2, 0, 1)
+            yield Block(first_row + start, count, block)
+
+
+def contributions(
+    gpu: Gpu, table: Table, traversal: TraversalPlan, values: np.ndarray, threads: int
+) -> None:
+    n_outputs, n_sums = len(traversal.expected), len(traversal.columns)
+    positions = np.full(values.shape[1:], n_outputs * n_sums)
+    positions[:, traversal.columns] = np.arange(n_outputs * n_sums).reshape(n_outputs, n_sums)
+    blocks, by_row = _blocks(gpu, table, traversal, threads), values.reshape(len(values), -1)
+    download_by_row(gpu, blocks, positions.ravel(), by_row, threads)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
 from gbdt_gpu.backends.cuda.histogram import Histograms, batch_arguments
-from gbdt_gpu.backends.cuda.launching import Arguments, Kernel
+from gbdt_gpu.backends.cuda.launching import Arguments, Kernel, Launch
 from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.runtime import Gpu, Scratch
 from gbdt_gpu.backends.records import BARRED, ONE_CATEGORY, RULE, SPLIT
@@ -16,17 +16,18 @@ def grid_of_warps(kernel: Kernel, n_warps: int) -> tuple[int, int]:
     return -(-n_warps * _WARP // kernel.threads), 1
 
 
-def scan(gpu: Gpu, arguments: Arguments, categories: bool = False) -> None:
-    """Search each feature of a batch's histograms in the pool, with `categories` if it has any.
+def bind_scan(gpu: Gpu, arguments: Arguments, categories: bool = False) -> list[Launch]:
+    """To search each feature of a batch's histograms in the pool, with `categories` if it has any.
 
     `arguments` are those of `scan_features` in kernels/split.cu.
     """
     n_features = arguments["n_sibling_pairs"] * arguments["n_places"]
     kernel = gpu.kernel(programs.with_gains("split"), "scan_features")
-    kernel(grid_of_warps(kernel, n_features), **arguments)
+    launches = [kernel.bind(grid_of_warps(kernel, n_features), **arguments)]
     if categories:
         kernel = gpu.kernel(programs.with_gains("categories"), "scan_categories")
-        kernel((2 * n_features, 1), **arguments)
+        launches.append(kernel.bind((2 * n_features, 1), **arguments))
+    return launches
 
 
 class SplitSearch:
@@ -58,7 +59,9 @@ class SplitSearch:
             "tally": tally,
             "candidates": candidates,
         }
-        scan(self._gpu, arguments, categories=rules is not None and rules.max() >= ONE_CATEGORY)
+        categories = rules is not None and rules.max() >= ONE_CATEGORY
+        for launch in bind_scan(self._gpu, arguments, categories):
+            launch()
         return candidates
 
     def subtract(self, sibling_pairs: DeviceArray) -> None:

@@ -28,13 +28,17 @@ def one_column(targets: Targets, asker: str) -> None:
 def finite(targets: Targets, asker: str) -> None:
     if targets.censored:
         raise ValueError(f"{asker} takes no event; for survival times, use objective aft or cox")
-    refuse_first_row(np.isinf(targets.labels), targets.labels, f"{asker} needs finite labels")
+    if np.isinf(targets.extremes).any():
+        refuse_first_row(np.isinf(targets.labels), targets.labels, f"{asker} needs finite labels")
 
 
 def _within(rule: str, holds: Callable[[np.ndarray], np.ndarray]) -> Domain:
+    """The rule `holds` in an interval, and so for all labels if for the extremes."""
+
     def check(targets: Targets, asker: str) -> None:
         finite(targets, asker)
-        refuse_first_row(~holds(targets.labels), targets.labels, f"{asker} needs {rule}")
+        if not holds(targets.extremes).all():
+            refuse_first_row(~holds(targets.labels), targets.labels, f"{asker} needs {rule}")
 
     return check
 
@@ -45,12 +49,11 @@ positive = _within("labels above 0", lambda y: y > 0)
 
 
 def whole_below(limit: int) -> Domain:
-    rule = f"whole labels from 0 to {limit - 1}"
-    within = _within(rule, lambda y: (y >= 0) & (y < limit) & (y == np.floor(y)))
-
     def check(targets: Targets, asker: str) -> None:
         one_column(targets, asker)
-        within(targets, asker)
+        labels = targets.labels
+        is_bad = (labels < 0) | (labels >= limit) | (labels != np.floor(labels))
+        refuse_first_row(is_bad, labels, f"{asker} needs whole labels from 0 to {limit - 1}")
 
     return check
 

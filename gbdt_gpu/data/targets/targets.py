@@ -1,6 +1,7 @@
 """All that a user gives for each row beside its features, and the checks on it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,10 @@ def start_scores(base_scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 def _as_labels(y: Any, event: Any, n_rows: int) -> np.ndarray:
     labels = as_columns(y, "y", n_rows)
-    bad = ~np.isfinite(labels)
-    if len(labels) == 2:
-        bad[1] &= labels[1] != np.inf  # a time's upper bound
-    refuse_first_row(bad, labels, "labels (y) must be finite")
+    if not (is_allowed := np.isfinite(labels)).all():
+        if len(labels) == 2:
+            is_allowed[1] |= labels[1] == np.inf  # a time's upper bound
+        refuse_first_row(~is_allowed, labels, "labels (y) must be finite")
     if event is None:
         return labels
     if len(labels) > 1:
@@ -92,6 +93,12 @@ class Targets:
         weights, offsets, queries = (a if a is None else a.take(rows, -1) for a in others)
         shard = self.shard and self.shard.select(rows)
         return Targets(self.labels.take(rows, -1), weights, offsets, queries, self.censored, shard)
+
+    @cached_property
+    def extremes(self) -> np.ndarray:
+        """The least and the greatest label on this worker; or none, without rows."""
+        labels = self.labels
+        return np.array([labels.min(), labels.max()] if labels.size else [])
 
     @property
     def collective(self) -> Collective:

@@ -30,7 +30,7 @@ def test_the_emulator_has_the_same_methods():
 @through_cupy
 def test_pinned_buffers_live_until_their_copies_end():
     gpu, host = runtime.open_gpu(), np.arange(1000.0)
-    with mock.patch.object(runtime, "UPLOAD_PIECE_BYTES", 1000):
+    with mock.patch.object(runtime, "PIECE_BYTES", 1000):
         array = gpu.upload(host)
     host[:] = 0
     assert gpu.download(array).tolist() == list(range(1000))

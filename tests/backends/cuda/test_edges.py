@@ -77,7 +77,7 @@ FORMS = {
 def test_a_sample_in_groups_of_features_and_in_pieces(cuda, spec, form, monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 150)
     monkeypatch.setattr(edges, "MOST_WORK_BYTES", 150 * 24 * 9)
-    monkeypatch.setattr(runtime, "UPLOAD_PIECE_BYTES", 1000)
+    monkeypatch.setattr(runtime, "PIECE_BYTES", 1000)
     X = np.ascontiguousarray(tables.sparse_features(400, rare=3, groups=(3, 12)))
     expected = layout_of(spec, as_input(X).table, 32)
     assert expected.has_bundles
