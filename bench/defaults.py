@@ -1,13 +1,15 @@
 """Every library with no parameters, by loss and time: `python -m bench.defaults FOLDER`.
 
 docs/benchmarks.md says what FOLDER holds. Each library is told only the objective, the categorical
-columns and the number of threads. The peers take dates as seconds.
+columns and the number of threads. The peers take dates as seconds. With `--splits`, the scored rows
+are later ones or of other groups, and ours is run once more, told which.
 """
 
 import argparse
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
@@ -16,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import gbdt_gpu as gg
-from bench import report
+from bench import report, splits
 from bench.libraries import OURS
 from bench.real import OBJECTIVES, Parts, loss, read_parts
 
@@ -34,9 +36,9 @@ class Figures(NamedTuple):
     seconds: float
 
 
-def _ours(X: pd.DataFrame, parts: Parts, threads: int) -> Predict:
+def _ours(X: pd.DataFrame, parts: Parts, threads: int, is_told: bool = False) -> Predict:
     params = parts.objective(0) | {"n_jobs": threads, "device": "cpu", "verbose": 0}
-    return gg.train(params, gg.Dataset(X, parts.y)).predict
+    return gg.train(params, gg.Dataset(X, parts.y, **(parts.told if is_told else {}))).predict
 
 
 def _xgboost(X: pd.DataFrame, parts: Parts, threads: int) -> Predict:
@@ -65,12 +67,18 @@ def _catboost(X: pd.DataFrame, parts: Parts, threads: int) -> Predict:
     return lambda new: model.predict(new, kind)[(..., 1) if parts.task == "binary" else ...]
 
 
-FITS = {OURS: _ours, "XGBoost": _xgboost, "LightGBM": _lightgbm, "CatBoost": _catboost}
+TOLD = f"{OURS}, told"
+PEERS = {"XGBoost": _xgboost, "LightGBM": _lightgbm, "CatBoost": _catboost}
+FITS: dict[str, Callable[[pd.DataFrame, Parts, int], Predict]] = {
+    OURS: _ours,
+    TOLD: partial(_ours, is_told=True),
+    **PEERS,
+}
 
 
 def _as_taken(library: str, X: pd.DataFrame, parts: Parts) -> pd.DataFrame:
     """CatBoost takes no missing category, so it gets their codes."""
-    if library == OURS:
+    if library not in PEERS:
         return X
     dates = X.select_dtypes(["datetime", "datetimetz"])
     made: dict[str, Any] = {
@@ -103,38 +111,67 @@ def _row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def _summary(title: str, results: list[dict[str, Figures]], peers: list[str]) -> None:
+    ratios = [
+        {name: figures.loss / min(row[p].loss for p in peers) for name, figures in row.items()}
+        for row in results
+    ]
+    means = (f"{geometric_mean(row[name] for row in ratios):.3f}" for name in results[0])
+    _row(f"Loss ÷ best peer's, geometric mean{title}", "", "", *means, "")
+
+
+def _compare(
+    readers: Mapping[str, Callable[[], Parts]], ours: list[str], peers: list[str], threads: int
+) -> dict[str, dict[str, Figures]]:
+    libraries, results = [*ours, *peers], {}
+    _row("Table", "Rows", "Task", *libraries, "Ours ÷ best peer")
+    print("|---" * (len(libraries) + 4) + "|")
+    for name, read in readers.items():
+        parts = read()
+        results[name] = row = {library: measure(library, parts, threads) for library in libraries}
+        best = min(row[peer].loss for peer in peers)
+        cells = (f"{figures.loss:.5g} ({figures.seconds:.1f} s)" for figures in row.values())
+        ratios = ", ".join(f"{row[library].loss / best:.3f}" for library in ours)
+        task = ", by ".join([parts.task, *parts.told])
+        _row(name, f"{len(parts.y):,}", task, *cells, ratios)
+    _summary("", list(results.values()), peers)
+    totals = (sum(row[library].seconds for row in results.values()) for library in libraries)
+    _row("Total time", "", "", *(f"{seconds:.0f} s" for seconds in totals), "")
+    return results
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--splits", action="store_true", help="score later rows, or other groups")
     parser.add_argument("--tables", nargs="+", help="default: all that have a task of the four")
-    parser.add_argument("--peers", nargs="+", choices=list(FITS)[1:], default=list(FITS)[1:])
+    parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--split", choices=["test", "valid"], default="test", help="what to score")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     if not (listing := options.folder / "datasets.json").is_file():
         parser.error(f"there is no {listing}")
-    tasks = {name: about["task"] for name, about in json.loads(listing.read_text()).items()}
-    usable = [name for name, task in tasks.items() if task in OBJECTIVES]
-    if set(names := options.tables or usable) - set(usable) or not names:
-        parser.error(f"the tables with a task of {', '.join(OBJECTIVES)} are {usable}")
-    libraries, results = [OURS, *options.peers], []
+    readers: dict[str, Callable[[], Parts]] = {
+        name: partial(read_parts, options.folder, name, about["task"], options.split)
+        for name, about in json.loads(listing.read_text()).items()
+        if about["task"] in OBJECTIVES
+    }
+    if options.splits:
+        readers = {
+            name: partial(splits.read_split, split, options.folder)
+            for name, split in splits.SPLITS.items()
+        }
+    if set(names := options.tables or readers) - set(readers) or not names:
+        parser.error(f"the tables with a task of {', '.join(OBJECTIVES)} are {list(readers)}")
     _warm_up(options.threads)
     print(report.machine("cpu"), f"Threads: {options.threads}.", end="\n\n")
-    _row("Table", "Rows", "Task", *libraries, "Ours ÷ best peer")
-    print("|---" * (len(libraries) + 4) + "|")
-    for name in names:
-        parts = read_parts(options.folder, name, tasks[name], options.split)
-        by_library = [measure(library, parts, options.threads) for library in libraries]
-        best = min(figures.loss for figures in by_library[1:])
-        results.append([Figures(figures.loss / best, figures.seconds) for figures in by_library])
-        cells = (f"{figures.loss:.5g} ({figures.seconds:.1f} s)" for figures in by_library)
-        _row(name, f"{len(parts.y):,}", parts.task, *cells, f"{by_library[0].loss / best:.3f}")
-    columns = list(zip(*results, strict=True))
-    means = (f"{geometric_mean(figures.loss for figures in column):.3f}" for column in columns)
-    _row("Loss ÷ best peer's, geometric mean", "", "", *means, "")
-    _row(
-        "Total time", "", "", *(f"{sum(e.seconds for e in column):.0f} s" for column in columns), ""
+    ours = [OURS, TOLD] if options.splits else [OURS]
+    results = _compare(
+        {name: readers[name] for name in names}, ours, options.peers, options.threads
     )
+    for role in (splits.TUNED, splits.REPORTED) * options.splits:
+        if rows := [results[name] for name in names if splits.SPLITS[name].role == role]:
+            _summary(f" of the {role} tables", rows, options.peers)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A folder of real tables, and the loss on their held-out rows."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ class Parts(NamedTuple):
     y: np.ndarray
     new_X: pd.DataFrame
     new_y: np.ndarray
+    # How the new rows differ, as `Dataset`'s argument `groups` or `time`.
+    told: Mapping[str, np.ndarray] = {}
 
     @property
     def categorical(self) -> list[str]:
@@ -36,12 +39,16 @@ class Parts(NamedTuple):
         return {"objective": OBJECTIVES[self.task][spelling], **classes}
 
 
+def as_features(X: pd.DataFrame) -> pd.DataFrame:
+    """With text as categories, which every library takes."""
+    text = X.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"])
+    return X.astype(dict.fromkeys(text, "category"))
+
+
 def read_parts(folder: Path, name: str, task: str, split: str) -> Parts:
     """To fit on `train` and score `valid`, or to fit on both and score `test`."""
     table = pd.read_parquet(folder / f"{name}.parquet")
-    X, y = table.drop(columns=["target", "split"]), table["target"].to_numpy()
-    text = X.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"])
-    X = X.astype(dict.fromkeys(text, "category"))
+    X, y = as_features(table.drop(columns=["target", "split"])), table["target"].to_numpy()
     new = (table["split"] == split).to_numpy()
     known = ~new & (table["split"] != "test").to_numpy()
     return Parts(task, X[known], y[known], X[new], y[new])

@@ -67,13 +67,15 @@ def cv(
     data : Dataset
         The rows to divide into folds.
     folds : int, scikit-learn splitter or iterable, default=5
-        The number of random folds, a splitter, or pairs of (training rows, validation rows), as
-        positions or masks.
+        The number of folds, a splitter, or pairs of (training rows, validation rows), as positions
+        or masks. So many folds are drawn at random; or if the dataset has a `time`, each scores a
+        run of time and trains on all before it.
     stratified : bool, optional
         Whether random folds have the same mix of labels. By default they do for classes and events,
         unless there are groups or queries.
     groups : array-like of shape (n_rows,), optional
-        Each row's group. Random folds keep a group's rows together. By default, the queries.
+        Each row's group. Folds keep a group's rows together. By default, the dataset's `groups`,
+        or else its queries.
     callbacks : list of Callback or callable, optional
         Code to run between rounds, as in `train`.
 

@@ -35,6 +35,12 @@ class Dataset:
         In place of `qid`: the number of rows in each query, if each query's rows lie together.
     event : array-like of shape (n_rows,), optional
         For survival times: 1 if the event was seen at the time in y, and 0 if that is censored.
+    groups : str or array-like of shape (n_rows,), optional
+        Each row's group, such as its customer, if the model is to be used on other groups. Rows
+        are then held out by whole groups. It may be the name of a column of X.
+    time : str or array-like of shape (n_rows,), optional
+        Each row's date or a number, if the model is to be used on later rows. The latest rows are
+        then held out. It may be the name of a column of X.
 
     Examples
     --------
@@ -58,9 +64,19 @@ class Dataset:
         qid: Any = None,
         group: Any = None,
         event: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> None:
         self.training_data = RawData.read(
-            X, y, weight, base_margin=base_margin, qid=qid, group=group, event=event
+            X,
+            y,
+            weight,
+            base_margin=base_margin,
+            qid=qid,
+            group=group,
+            event=event,
+            groups=groups,
+            time=time,
         )
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ from gbdt_gpu.api.dataset import Dataset, training_data_of
 from gbdt_gpu.data.raw_data import require_raw
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint
+from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.dependence import PartialDependence
 from gbdt_gpu.explain.explanation import as_explanation, require_shap
 from gbdt_gpu.explain.importance import importance
@@ -120,6 +121,25 @@ class Model:
         weights = np.ones(len(self.ensemble.trees)) if weights is None else weights.copy()
         count = self.ensemble.trees_per_round
         return weights if count == 1 else weights.reshape(-1, count)
+
+    def describe_trials(self) -> str:
+        """Say how the parameters that were not given were chosen.
+
+        Returns
+        -------
+        str
+            A line for each trial, with what it changed and its metric; then the rows that judged
+            the trials, the parameters that were chosen, and the best trial's metric.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> from sklearn.datasets import make_friedman1
+        >>> data = gg.Dataset(*make_friedman1(300, random_state=0))
+        >>> "Judged on: 180 rows held out at random" in gg.train({}, data).describe_trials()
+        True
+        """
+        return "\n".join(overview.of_trials(self.ensemble.trial_log))
 
     @handles_gpu_failures
     def predict(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
+from gbdt_gpu.ensemble.trial_log import Trial
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.params import Params
 
@@ -22,6 +23,10 @@ HELD_SHARE = 0.2
 _TRIAL_ROWS = 200_000
 # A small table is divided several times, so that about this many held-out rows judge a trial.
 _JUDGING_ROWS, _MOST_DIVISIONS = 4_000, 3
+# A validation set judges the trials if it has so many rows. Of a larger one, a sample does.
+LEAST_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 100, 50_000
+# It does not, if this share of its rows are training rows.
+TRAINED_SHARE = 0.8
 _CALIBRATING_SHARE, _CALIBRATING_ROWS, _MOST_CALIBRATIONS = 0.125, 20_000, 12
 _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
 
@@ -62,6 +67,8 @@ class Shape(NamedTuple):
     n_dates: int
     # The number of categories in each categorical column.
     categories: tuple[int, ...]
+    # The share of its rows that a trial holds out: none, if a validation set judges it.
+    held_share: float = HELD_SHARE
 
 
 class Outcome(NamedTuple):
@@ -155,7 +162,7 @@ def _only_unset(values: Mapping[str, Any], params: Params) -> Values:
 
 def _row_ratio(shape: Shape) -> float:
     """How many times more rows the final fit trains on than a trial does."""
-    return shape.n_rows / ((1 - HELD_SHARE) * trial_rows(shape))
+    return shape.n_rows / ((1 - shape.held_share) * trial_rows(shape))
 
 
 def _rounds_and_rate(params: Params, shape: Shape, outcome: Outcome) -> Values:
@@ -175,22 +182,29 @@ def _rounds_and_rate(params: Params, shape: Shape, outcome: Outcome) -> Values:
     return {"n_estimators": n_rounds, "learning_rate": rate}
 
 
-def search(params: Params, shape: Shape, trial: Callable[[Values], Outcome]) -> Values:
-    """Values for some of the unset parameters, found by one change at a time."""
+def search(
+    params: Params, shape: Shape, trial: Callable[[Values], Outcome]
+) -> tuple[Values, list[Trial]]:
+    """Values for some of the unset parameters, found by one change at a time; and those trials,
+    whose scores are losses.
+    """
     best = _only_unset(_first_trial(params, shape), params)
     outcome = trial(best)
+    tried = [Trial(dict(best), outcome.loss, outcome.n_rounds, math.isfinite(outcome.loss))]
     if not math.isfinite(outcome.loss):
-        return _only_unset(WITHOUT_TRIALS, params)
+        return _only_unset(WITHOUT_TRIALS, params), tried
     # A step is a list of alternative changes. The first that gains enough is kept.
     for changes in chain(_column_steps(params, shape), _tree_steps(params, shape, best)):
         for values, margin in changes:
             if changed := _only_unset(values, params):
                 new_outcome = trial(best | changed)
-                if new_outcome.loss < outcome.loss - margin * abs(outcome.loss):
+                gains = new_outcome.loss < outcome.loss - margin * abs(outcome.loss)
+                tried.append(Trial(changed, new_outcome.loss, new_outcome.n_rounds, gains))
+                if gains:
                     best |= changed
                     outcome = new_outcome
                     break
-    return best | _only_unset(_rounds_and_rate(params, shape, outcome), params)
+    return best | _only_unset(_rounds_and_rate(params, shape, outcome), params), tried
 
 
 def rounds_to_add(params: Params, shape: Shape, best_in_trial: int) -> int:

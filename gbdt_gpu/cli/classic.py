@@ -38,7 +38,16 @@ CLASSIC_FLAGS = {name: flag("Classic learners", kind, doc) for name, (kind, doc)
 _RENAMED = {"min_child_samples": "min_samples_leaf", "max_leaves": "max_leaf_nodes"}
 _NO_LIMIT_AT_ZERO = "max_depth", "max_leaves"
 _NOT_THE_ESTIMATORS = "objective", "eval_metric", "verbose"
-_ONLY_FOR_BOOSTER = "base_margin", "exposure", "qid", "event", "init_model", "checkpoint"
+_ONLY_FOR_BOOSTER = (
+    "base_margin",
+    "exposure",
+    "qid",
+    "event",
+    "group",
+    "time",
+    "init_model",
+    "checkpoint",
+)
 _MOST_LEAVES_SHOWN = 40
 
 

@@ -93,8 +93,9 @@ class Cluster:
         (root, files), options = find_files(table.path), table.options
         partitions = [partition_of(file, root) for file in files]
         reading = partitions, options.hints, options.roles.recorded(), sorted(options.ignore)
+        told = [options.group, options.time] * ((options.group or options.time) is not None)
         contents = self._client.gather(self._submit(_digest_of_file, files))
-        return digest([digest(map(repr, reading)), *contents])
+        return digest([digest(map(repr, [*reading, *told])), *contents])
 
     def train(
         self,

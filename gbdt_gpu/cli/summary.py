@@ -78,6 +78,8 @@ def of_model(model: Model, metrics: Mapping[str, float] | None) -> Iterator[str]
     yield from _of_validation(model)
     if metrics:
         yield _line("On the data", ", ".join(f"{n} {value:.6g}" for n, value in metrics.items()))
+    if ensemble.trial_log:
+        yield "\n" + "\n".join(overview.of_trials(ensemble.trial_log))
     top = np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]
     described = [overview.column(ensemble, position) for position in top.tolist()]
     names = [shortened(name) for name, _, _ in described]

@@ -1,11 +1,11 @@
 """`gbdt-gpu train`."""
 
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import closing, nullcontext, redirect_stdout
 from dataclasses import replace
 from functools import partial
+from time import perf_counter
 from typing import Annotated, Any
 
 import numpy as np
@@ -47,12 +47,12 @@ def train_and_report(
     checkpoint: CheckpointFile | None = None,
 ) -> Model:
     """Train with progress, and report the device, the time, the fingerprint and the metrics."""
-    start = time.perf_counter()
+    start = perf_counter()
     result = fit(
         params, data, valid, init_model=init_model, checkpoint=checkpoint, show_progress=True
     )
     model = Model(result.ensemble)
-    print(of_training(model, result.device, time.perf_counter() - start))
+    print(of_training(model, result.device, perf_counter() - start))
     return model
 
 
@@ -76,6 +76,14 @@ def train(
     model: Annotated[Location, path_option(help="Where to write the model, as JSON.")],
     ignore: Annotated[
         list[str] | None, typer.Option(help="A column that is no feature. May be repeated.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(help="A column of groups, if the model is for other groups. Still a feature."),
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(help="A column of times, if the model is for later rows. Still a feature."),
     ] = None,
     valid: Annotated[
         list[Location] | None, path_option(help="A file to score each round. May be repeated.")
@@ -108,7 +116,8 @@ def train(
     params = {name: value for name, value in params.items() if value is not None}
     params |= {"verbose": 0} if quiet else {}
     note_verbosity(settle_params(params, earlier, classes=None).verbose)
-    options = ReadOptions(hints, roles, ignore or (), objective, declared).for_model(initial)
+    options = ReadOptions(hints, roles, ignore or (), objective, declared, group=group, time=time)
+    options = options.for_model(initial)
     if scheduler and learner.is_classic:
         raise ValueError(f"--scheduler is not for --learner {learner.name}")
     connection = closing(Cluster(scheduler)) if scheduler else nullcontext()

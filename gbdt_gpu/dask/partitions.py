@@ -9,7 +9,7 @@ import numpy as np
 from gbdt_gpu import extras
 from gbdt_gpu.dask.alignment import aligned
 
-ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "event")
+ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "event", "groups", "time")
 
 
 def require_dask() -> Any:
@@ -81,17 +81,23 @@ def blocks_of(client: Any, arguments: Mapping[str, Any], *, persist: bool) -> li
     from dask import delayed
 
     X = by_rows(arguments["X"], "X")
+    column_names = {
+        name: arguments[name] for name in ("groups", "time") if isinstance(arguments.get(name), str)
+    }
     collections = {
         name: X if name == "X" else by_rows(value, name, like=X)
         for name, value in arguments.items()
-        if value is not None
+        if value is not None and name not in column_names
     }
     partitions = {name: _parts(collection) for name, collection in collections.items()}
     if len(collections) > 1 and not all(map(_has_known_rows, collections.values())):
         partitions = aligned(client, _persisted(client, partitions) if persist else partitions)
-    names = list(partitions)
+    names = [*column_names, *partitions]
     # Not in a list or a dict: there `delayed` would drop the futures of persisted partitions.
-    return [delayed(_block)(names, *parts) for parts in zip(*partitions.values(), strict=True)]
+    return [
+        delayed(_block)(names, *column_names.values(), *parts)
+        for parts in zip(*partitions.values(), strict=True)
+    ]
 
 
 def named_sets(valid: Any) -> dict[str, Mapping[str, Any]]:

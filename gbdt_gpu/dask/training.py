@@ -160,6 +160,8 @@ def train(
     base_margin: Any = None,
     qid: Any = None,
     event: Any = None,
+    groups: Any = None,
+    time: Any = None,
     valid: Any = None,
     callbacks: Any = None,
     init_model: Model | PathLike | None = None,
@@ -182,6 +184,8 @@ def train(
     y : Dask array, series or frame
         The labels, with the same rows as X.
     weight, base_margin, qid, event : Dask array or series, optional
+        As in `Dataset`.
+    groups, time : Dask array or series, or the name of a column of X, optional
         As in `Dataset`.
     valid : list or dict, optional
         Validation sets, in a list or by name. Each is (X, y), (X, y, weight), or a dict of the
@@ -218,7 +222,8 @@ def train(
     file = CheckpointFile.wanted(checkpoint, checkpoint_every)
     order = Order(params, {}, as_callbacks(callbacks), ensemble_to_continue(init_model))
     find_objective(order.params.objective)
-    training_set = dict(zip(ARGUMENTS, (X, y, weight, base_margin, qid, event), strict=True))
+    by_row = X, y, weight, base_margin, qid, event, groups, time
+    training_set = dict(zip(ARGUMENTS, by_row, strict=True))
     named_arguments = [(None, training_set), *named_sets(valid).items()]
     if not client.nthreads():
         _log_notice(order.params, "the cluster has no workers yet, so the fit waits for one")

@@ -15,6 +15,7 @@ import numpy as np
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.cuda.foreign import DeviceTable
 from gbdt_gpu.backends.sparse import SparseTable
+from gbdt_gpu.data.groups_and_times import ARGUMENTS, as_column, with_groups_and_times
 from gbdt_gpu.data.raw_data import RawData, check_n_rows
 from gbdt_gpu.data.table import sparse
 from gbdt_gpu.data.table.categories import CategoryColumn
@@ -160,6 +161,22 @@ def _joined_targets(parts: list[Targets], ids: list[Any], shard: Shard) -> Targe
     return Targets(labels, weights, offsets, queries, censored, shard)
 
 
+def _joined_column(
+    name: str, blocks: Mapping[int, Block], inputs: Mapping[int, InputTable], collective: Collective
+) -> InputTable | str | None:
+    """The blocks' groups or times: None, the name of a column of X, or a table of their own."""
+    columns, column_names = {}, set()
+    for index, features in inputs.items():
+        if isinstance(values := blocks[index].get(name), str):
+            column_names.add(values)
+        elif values is not None:
+            with naming(f"partition {index}"):
+                columns[index] = as_column(values, name, features.n_rows)
+    if collective.max(bool(columns)):
+        return _joined_table(columns, collective)
+    return min(set().union(*collective.gather(column_names)), default=None)
+
+
 def share_of(blocks: Mapping[int, Block], n_blocks: int, collective: Collective) -> RawData:
     """Every worker calls this with its own blocks, by their numbers. It may have none."""
     inputs, targets = {}, []
@@ -168,14 +185,16 @@ def share_of(blocks: Mapping[int, Block], n_blocks: int, collective: Collective)
             features = as_input(block["X"])
             if n_rows := features.n_rows:
                 inputs[index] = features
-                others = {name: values for name, values in block.items() if name != "X"}
+                others = {name: block[name] for name in block.keys() - {"X", *ARGUMENTS}}
                 targets.append(Targets.read(n_rows, **others))
             elif len(block["y"]):
                 raise ValueError(f"X has 0 rows, but y has {len(block['y'])}")
     shard = Shard.agree(collective, list(inputs), list(map(len, targets)), n_blocks)
     check_n_rows(shard.total)
     joined = _joined_targets(targets, [blocks[index].get("qid") for index in inputs], shard)
-    return RawData.of(_joined_table(inputs, collective), joined)
+    table = _joined_table(inputs, collective)
+    told = {name: _joined_column(name, blocks, inputs, collective) for name in ARGUMENTS}
+    return RawData.of(table, with_groups_and_times(joined, table, **told))
 
 
 def digest_of_block(block: Block) -> str:

@@ -16,6 +16,7 @@ from gbdt_gpu.data.encoding.encoder import Encoding, encode, fit_features
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.parsing_text import Parsed, parse_for_training
 from gbdt_gpu.data.encoding.training_on import EarlierTrees, extend_encoding
+from gbdt_gpu.data.groups_and_times import as_column, with_groups_and_times
 from gbdt_gpu.data.table.host_tables import for_backend, home_gpu
 from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
@@ -63,6 +64,8 @@ class RawData(TrainingData):
         qid: Any = None,
         group: Any = None,
         event: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> "RawData":
         """From the arguments of `Dataset`."""
         features = as_input(X)
@@ -73,7 +76,7 @@ class RawData(TrainingData):
                 raise ValueError("give qid or group, not both")
             qid = queries_of_sizes(group, n_rows)
         targets = Targets.read(n_rows, y, weight, base_margin, qid, event)
-        return cls.of(features, targets)
+        return cls.of(features, with_groups_and_times(targets, features, groups, time))
 
     @property
     def column_names(self) -> tuple[str, ...] | None:
@@ -107,6 +110,14 @@ class RawData(TrainingData):
         targets = self.targets.select(rows)
         features = self.features.select(rows)
         return replace(self, features=features, targets=targets, all_targets=targets)
+
+    def with_groups(self, groups: Any) -> "RawData":
+        """`groups` is an array that has the rows of weight zero too."""
+        all_targets = with_groups_and_times(
+            self.all_targets, self.features, as_column(groups, "groups", len(self.all_targets))
+        )
+        targets = all_targets.select(np.flatnonzero(all_targets.weights_or_ones))
+        return replace(self, targets=targets, all_targets=all_targets)
 
     def reweighted(self, factors: np.ndarray) -> "RawData":
         weights = self.targets.weights

@@ -20,6 +20,7 @@ from gbdt_gpu.ensemble import schema
 from gbdt_gpu.ensemble.checks import convert, require, require_distinct
 from gbdt_gpu.ensemble.classic import ADABOOST, CART, Classic, Details, outputs_for
 from gbdt_gpu.ensemble.trees import NODE_ARRAYS, TREE_NODE, Ensemble, fingerprint
+from gbdt_gpu.ensemble.trial_log import Trial, TrialLog
 
 
 def _floats(values: Sequence[Any], key: str, count: int) -> np.ndarray:
@@ -159,6 +160,14 @@ def _classic(stored: schema.Classic, ensemble: Ensemble) -> Classic:
     return Classic(stored.learner, details, _floats(stored.errors, "errors", len(trees)))
 
 
+def _trial_log(stored: schema.TrialLog) -> TrialLog:
+    trials = tuple(
+        Trial(trial.change, float(np.array(trial.score, float)), trial.n_rounds, trial.kept)
+        for trial in stored.trials
+    )
+    return TrialLog(stored.judge, stored.metric, trials, stored.chosen)
+
+
 def parse(document: dict[str, Any]) -> Ensemble:
     """A fault is a ValueError that names the key."""
     stored = convert(document, schema.ModelFile)
@@ -198,6 +207,7 @@ def parse(document: dict[str, Any]) -> Ensemble:
         best_round=stored.best_round,
         notation=Notation(stored.missing_words, stored.styles),
         roles=stored.roles,
+        trial_log=_trial_log(stored.trial_log) if stored.trial_log else None,
     )
     if stored.classic:
         ensemble = replace(ensemble, classic=_classic(stored.classic, ensemble))

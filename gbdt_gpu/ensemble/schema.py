@@ -81,6 +81,20 @@ class Classic(Struct):
     errors: list[Finite] = []
 
 
+class Trial(Struct):
+    change: dict[str, Any]
+    score: Float | None
+    n_rounds: Index
+    kept: bool
+
+
+class TrialLog(Struct):
+    judge: str
+    metric: str
+    trials: Annotated[list[Trial], NOT_EMPTY]
+    chosen: dict[str, Any]
+
+
 class ModelFile(Struct):
     version: Positive
     fingerprint: str
@@ -113,6 +127,7 @@ class ModelFile(Struct):
     styles: dict[str, Style] = {}
     roles: dict[Role, Annotated[tuple[str, ...], NOT_EMPTY]] = {}
     classic: Classic | None = None
+    trial_log: TrialLog | None = None
 
 
 class Checkpoint(Struct):

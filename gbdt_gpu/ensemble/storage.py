@@ -16,6 +16,7 @@ from gbdt_gpu.data.encoding.pairs import Pair
 from gbdt_gpu.data.targets.classes import WRITTEN, written_type
 from gbdt_gpu.ensemble.classic import Classic, Details
 from gbdt_gpu.ensemble.trees import NODE_ARRAYS, Ensemble, category_sets, fingerprint
+from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.files import PathLike, atomic_write, locate
 
 FORMAT = "gbdt_gpu"
@@ -86,6 +87,15 @@ def _classic_document(classic: Classic) -> dict[str, Any]:
     return document | ({} if classic.errors is None else {"errors": classic.errors.tolist()})
 
 
+def _trial_log_document(log: TrialLog) -> dict[str, Any]:
+    scores = _to_list(np.array([trial.score for trial in log.trials]))
+    trials = [
+        {"change": trial.change, "score": score, "n_rounds": trial.n_rounds, "kept": trial.is_kept}
+        for trial, score in zip(log.trials, scores, strict=True)
+    ]
+    return {"judge": log.judge, "metric": log.metric, "trials": trials, "chosen": log.chosen}
+
+
 def _optional_keys(ensemble: Ensemble) -> dict[str, Any]:
     encoding, weights, grown = ensemble.encoding, ensemble.tree_weights, ensemble.grown
     class_type = ensemble.classes and written_type(ensemble.classes[0])
@@ -114,6 +124,7 @@ def _optional_keys(ensemble: Ensemble) -> dict[str, Any]:
         "missing_words": ensemble.notation.missing_words,
         "styles": ensemble.notation.styles,
         "roles": ensemble.roles,
+        "trial_log": ensemble.trial_log and _trial_log_document(ensemble.trial_log),
         "classic": ensemble.classic and _classic_document(ensemble.classic),
     }
     # In a model of no rounds, these are 0 or empty, and still differ from being absent.

@@ -14,6 +14,7 @@ from gbdt_gpu.data.encoding.encoder import Encoding, Lookup
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.classic import Classic
+from gbdt_gpu.ensemble.trial_log import TrialLog
 
 # A tree is an array of these, root first. Children come after their parent, at `left` and
 # `left + 1`. A leaf has NONE for `left` and `feature`, and 0 for the rest of the split. In a split
@@ -78,6 +79,7 @@ class Ensemble:
     best_round: int | None = None
     notation: Notation = Notation()
     classic: Classic | None = None
+    trial_log: TrialLog | None = None
     # If the command trained it: for some of ROLES, the columns that its flag named.
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 

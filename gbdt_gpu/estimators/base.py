@@ -115,6 +115,8 @@ class GBDTEstimator(ModelEstimator):
     grow_policy: str | None
     # None if it depends on the labels.
     _default_objective: ClassVar[str | None] = None
+    # Where scikit-learn routes `groups` to a splitter, the estimator need not be asked about them.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Fill in the docstring's parameters from the table."""

@@ -87,6 +87,8 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         sample_weight: Any = None,
         *,
         base_margin: Any = None,
+        groups: Any = None,
+        time: Any = None,
         eval_set: Any = None,
         sample_weight_eval_set: Any = None,
         base_margin_eval_set: Any = None,
@@ -108,6 +110,9 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
             Each row's weight. Rows of weight 0 are left out.
         base_margin : array-like or float, optional
             An offset that is added to each row's raw scores.
+        groups, time : str or array-like of shape (n_rows,), optional
+            Each row's group or time, if the model is to be used on other groups or on later rows,
+            as in `Dataset`. Either may be the name of a column of X.
         eval_set : list of (X, y), optional
             Validation sets, which are scored after each round. Early stopping watches the last one.
         sample_weight_eval_set, base_margin_eval_set : list, optional
@@ -139,12 +144,16 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         if has_several_labels(y):
             params = for_classes(with_inherited(params, initial), classes=(0, 1))
             read: Callable[..., RawData] = _read_indicators
-            data = read(X, y, weight=sample_weight, base_margin=base_margin)
+            data = read(
+                X, y, weight=sample_weight, base_margin=base_margin, groups=groups, time=time
+            )
         else:
             classes, indices = _classes_and_indices(y, initial)
             stored_classes = tuple(map(storable, classes))
             read = partial(_read_classes, classes=stored_classes)
-            data = RawData.read(X, indices, sample_weight, base_margin=base_margin)
+            data = RawData.read(
+                X, indices, sample_weight, base_margin=base_margin, groups=groups, time=time
+            )
             data = replace(data, classes=stored_classes)
         valid = read_eval_sets(
             eval_set, read, weight=sample_weight_eval_set, base_margin=base_margin_eval_set

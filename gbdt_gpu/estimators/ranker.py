@@ -49,6 +49,8 @@ class GBDTRanker(GBDTEstimator):
         qid: Any = None,
         group: Any = None,
         base_margin: Any = None,
+        groups: Any = None,
+        time: Any = None,
         eval_set: Any = None,
         eval_qid: Any = None,
         eval_group: Any = None,
@@ -76,6 +78,9 @@ class GBDTRanker(GBDTEstimator):
             The number of rows in each query, if each query's rows lie together.
         base_margin : array-like or float, optional
             An offset that is added to each row's raw scores.
+        groups, time : str or array-like of shape (n_rows,), optional
+            Each row's group or time, if the model is to be used on other groups or on later rows,
+            as in `Dataset`. Either may be the name of a column of X.
         eval_set : list of (X, y), optional
             Validation sets, which are scored after each round. Early stopping watches the last one.
         eval_qid, eval_group, sample_weight_eval_set, base_margin_eval_set : list, optional
@@ -106,7 +111,16 @@ class GBDTRanker(GBDTEstimator):
         require_y(self, y)
         params, initial = self.get_params(), ensemble_to_continue(init_model)
         refuse_softmax(self.objective, initial)
-        data = RawData.read(X, y, sample_weight, qid=qid, group=group, base_margin=base_margin)
+        data = RawData.read(
+            X,
+            y,
+            sample_weight,
+            qid=qid,
+            group=group,
+            base_margin=base_margin,
+            groups=groups,
+            time=time,
+        )
         data = replace(data, default_objective=self._default_objective)
         valid = read_eval_sets(
             eval_set,

@@ -55,6 +55,8 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         *,
         base_margin: Any = None,
         event: Any = None,
+        groups: Any = None,
+        time: Any = None,
         eval_set: Any = None,
         sample_weight_eval_set: Any = None,
         base_margin_eval_set: Any = None,
@@ -79,6 +81,9 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
             An offset that is added to each row's raw scores.
         event : array-like of shape (n_rows,), optional
             For survival times: 1 if the event was seen, and 0 if the time is censored.
+        groups, time : str or array-like of shape (n_rows,), optional
+            Each row's group or time, if the model is to be used on other groups or on later rows,
+            as in `Dataset`. Either may be the name of a column of X.
         eval_set : list of (X, y), optional
             Validation sets, which are scored after each round. Early stopping watches the last one.
         sample_weight_eval_set, base_margin_eval_set, event_eval_set : list, optional
@@ -107,7 +112,9 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         require_y(self, y)
         params, initial = self.get_params(), ensemble_to_continue(init_model)
         refuse_softmax(self.objective, initial)
-        data = RawData.read(X, y, sample_weight, base_margin=base_margin, event=event)
+        data = RawData.read(
+            X, y, sample_weight, base_margin=base_margin, event=event, groups=groups, time=time
+        )
         valid = read_eval_sets(
             eval_set,
             weight=sample_weight_eval_set,

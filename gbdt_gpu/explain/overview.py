@@ -1,6 +1,6 @@
-"""A model in a few words: its size, its parameters and its columns."""
+"""A model in a few words: its size, its parameters, its trials and its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.encoder import SETS
 from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, to_forest
+from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.explain.columns import Values, name_of
-from gbdt_gpu.explain.text import shortened
+from gbdt_gpu.explain.text import printable, shortened
 from gbdt_gpu.params import SPECS
 
 _MOST_SHOWN = 8
+NO_TRIALS = "The model records no trials."
 
 
 def _first_few(values: Sequence[Any], count: int) -> str:
@@ -50,6 +52,40 @@ def changed_params(ensemble: Ensemble) -> dict[str, str]:
     defaults = {} if ensemble.classic else {name: spec.default for name, spec in SPECS.items()}
     texts = params(ensemble)
     return {name: texts[name] for name in texts if ensemble.params[name] != defaults.get(name)}
+
+
+def _assignments(values: Mapping[str, Any]) -> str:
+    def spelled(value: Any) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else shortened(str(value), 100)
+
+    return ", ".join(f"{name}={spelled(value)}" for name, value in values.items())
+
+
+def trial_rows(log: TrialLog) -> list[tuple[str, str, str, str]]:
+    """A heading, and a line for each trial."""
+    lines = [(log.metric, "Rounds", "Kept", "Parameters, and then each change to the best so far")]
+    for change, score, n_rounds, is_kept in log.trials:
+        kept = "yes" if is_kept else "no"
+        lines.append((f"{score:.6g}", str(n_rounds), kept, _assignments(change) or "as given"))
+    return lines
+
+
+def trial_facts(log: TrialLog) -> dict[str, str]:
+    kept_scores = [trial.score for trial in log.trials if trial.is_kept]
+    facts = {"Judged on": log.judge, "Chosen": _assignments(log.chosen)}
+    return facts | {f"Held-out {log.metric}": f"{score:.6g}" for score in kept_scores}
+
+
+def of_trials(log: TrialLog | None) -> list[str]:
+    if log is None:
+        return [NO_TRIALS]
+    rows = trial_rows(log)
+    width = max(len(row[0]) for row in rows)
+    lines = [
+        f"{score:>{width}}  {rounds:>6}  {kept:4}  {text}" for score, rounds, kept, text in rows
+    ]
+    lines += [f"{name}: {text}" for name, text in trial_facts(log).items()]
+    return list(map(printable, lines))
 
 
 def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:

@@ -90,6 +90,8 @@ def read_dataset(
     exposure: str | None = None,
     qid: str | None = None,
     event: str | None = None,
+    groups: str | None = None,
+    time: str | None = None,
     ignore: str | Sequence[str] | None = None,
     objective: str | None = None,
     categorical_features: Sequence[str | int] | None = None,
@@ -124,6 +126,9 @@ def read_dataset(
         A column that names each row's query, for ranking.
     event : str, optional
         A column with 0 where a survival time is censored, and 1 elsewhere.
+    groups, time : str, optional
+        A column with each row's group or time, as in `Dataset`. It stays a feature, unless it is
+        in `ignore`.
     ignore : str or list of str, optional
         Columns to leave out.
     objective : str, optional
@@ -181,6 +186,7 @@ def read_dataset(
     declared = parse_params({"categorical_features": categorical_features}).categorical_features
     options = ReadOptions(hints, roles, _texts(ignore), objective, declared or ())
     options = options if like is None else _following(like, options)
+    options = replace(options, group=groups, time=time)
     try:
         data, layout = read_whole(path := locate(source), options, on_disk=True)
     except NoTargetError:

@@ -22,6 +22,7 @@ from gbdt_gpu.io.features import Schema, known_features, mark_stored_text, new_f
 from gbdt_gpu.io.labels import Labels, known_labels, libsvm_labels, new_labels
 from gbdt_gpu.io.options import Layout, ReadOptions
 from gbdt_gpu.io.parts import LIBSVM, Part, open_parts, unchanging
+from gbdt_gpu.io.roles import complete
 from gbdt_gpu.io.source import Source
 from gbdt_gpu.io.table_file import TableFile
 
@@ -44,6 +45,21 @@ def read_features(
     return new_features(file, options.left_out, options.declared)
 
 
+def read_groups_and_times(file: TableFile, options: ReadOptions) -> dict[str, Any]:
+    """`Dataset`'s arguments `groups` and `time`."""
+    arguments: dict[str, Any] = {}
+    if (name := options.group) is not None:
+        file.require([name], "--group")
+        arguments["groups"] = complete(file, file.categories(name), name)
+    if (name := options.time) is not None:
+        file.require([name], "--time")
+        columns, _ = new_features(file, set(file.names) - {name}, declared=())
+        times = blocks.in_memory(columns)
+        complete(file, times[name], name)
+        arguments["time"] = as_input(times)
+    return arguments
+
+
 def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk: bool) -> _Rows:
     roles, layout = options.roles, options.layout
     roles.require_target(name)
@@ -59,7 +75,7 @@ def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk:
     quantities = labels.values.T if labels.classes is None else ()
     features = (column.load() for column in columns.values())
     file.refuse_sums(chain(features, (pa.chunked_array([values]) for values in quantities)))
-    others = roles.others(file, labels.objective)
+    others = roles.others(file, labels.objective) | read_groups_and_times(file, options)
     for path, header in [(p, header) for p, header in source.headers.items() if header.line > 1][
         :1
     ]:
@@ -75,6 +91,8 @@ def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk
     hints, layout = options.hints, options.layout
     if options.ignore and not layout:
         raise ValueError(f"{name} is a LibSVM file, which takes no --ignore")
+    if options.group is not None or options.time is not None:
+        raise ValueError(f"{name} is a LibSVM file, which takes no --group or --time")
     options.roles.refuse_for_libsvm(name)
     matrices, writer = [], SparseWriter() if on_disk else None
 

@@ -34,9 +34,14 @@ class ReadOptions:
     objective: Any = None
     declared: Sequence[Column] = ()  # the columns in --categorical-features
     layout: Layout | None = None
+    # The columns of a training file's groups and times. They stay features, unless ignored.
+    group: str | None = None
+    time: str | None = None
 
     def with_layout(self, layout: Layout) -> "ReadOptions":
-        return replace(self, hints=replace(self.hints, styles=layout.styles), layout=layout)
+        """For the validation files."""
+        hints = replace(self.hints, styles=layout.styles)
+        return replace(self, hints=hints, layout=layout, group=None, time=None)
 
     def for_model(self, model: Model | None) -> "ReadOptions":
         """For files that a model is to score, or to train on further."""

@@ -18,7 +18,7 @@ from gbdt_gpu.io import columnar
 from gbdt_gpu.io.blocks import concatenated, in_memory
 from gbdt_gpu.io.features import Schema, new_features
 from gbdt_gpu.io.hints import Hints
-from gbdt_gpu.io.labelled import read_features
+from gbdt_gpu.io.labelled import read_features, read_groups_and_times
 from gbdt_gpu.io.labels import known_labels, new_labels
 from gbdt_gpu.io.listing import find_files, partition_of
 from gbdt_gpu.io.options import Layout, ReadOptions
@@ -175,6 +175,5 @@ def read_piece(piece: Piece, options: ReadOptions, objective: str, classes: Any)
     labels = known_labels(file, options.roles.target, objective, classes)
     schema = Schema.of_features(features, options.declared)
     layout = Layout(schema, objective, classes, options.hints.styles, [*piece.notes, *notes])
-    return Share(
-        {"X": features, "y": labels.values, **options.roles.others(file, objective)}, layout
-    )
+    others = options.roles.others(file, objective) | read_groups_and_times(file, options)
+    return Share({"X": features, "y": labels.values, **others}, layout)

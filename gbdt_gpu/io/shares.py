@@ -42,6 +42,7 @@ def read_share(index: int, count: int, path: Location, options: ReadOptions) -> 
     offsets = None if targets.offsets is None else targets.offsets.T
     block = {"X": replace(features, table=table), "y": targets.labels.T}
     block |= {"weight": targets.weights, "qid": targets.queries, "base_margin": offsets}
+    block |= {"groups": targets.groups, "time": targets.times}
     if targets.censored:
         block |= {"y": targets.labels[0], "event": targets.labels[1] < np.inf}
     return Share(block, layout)

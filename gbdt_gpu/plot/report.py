@@ -81,6 +81,14 @@ def _shap(model: Model, data: Evidence) -> Iterator[str]:
         yield _picture(f"SHAP values along {name_of(model.ensemble, column)}", along)
 
 
+def _trials(model: Model) -> Iterator[str]:
+    if log := model.ensemble.trial_log:
+        header, *rows = overview.trial_rows(log)
+        yield page.tag("h2", "Trials")
+        yield page.table(overview.trial_facts(log).items())
+        yield page.table(rows, header)
+
+
 def _settings(model: Model) -> Iterator[str]:
     ensemble, count = model.ensemble, min(model.n_features, _MOST_COLUMNS)
     yield page.tag("h2", "Parameters")
@@ -103,6 +111,7 @@ def _parts(model: Model, data: Evidence | None) -> Iterator[str]:
     gains = partial(plot.importance, model, max_columns=_PLOTTED)
     yield _picture("Total gain by column", gains, min(_PLOTTED, model.n_features))
     yield from _shap(model, data) if data else ()
+    yield from _trials(model)
     yield from _settings(model)
 
 

@@ -46,13 +46,13 @@ def quantile_shifts(
     collective = data.targets.collective
     share, n_divisions = defaults.calibration_plan(data.targets.n_total)
     residuals, weights = [], []
-    for index in range(n_divisions):
-        # Not the trials' divisions, whose held-out rows have had a say in the parameters.
-        seed = params.random_state ^ ((index + 1) << 8)
-        if (division := divide(prepared.objective, data, share, seed)) is None:
-            return None
+    # Not the trials' seeds, whose held-out rows have had a say in the parameters.
+    seeds = (params.random_state ^ ((index + 1) << 8) for index in range(n_divisions))
+    for division in divide(prepared.objective, data, share, seeds):
         residuals += collective.gather(_residuals(backend, prepared, division, show_progress))
         weights += collective.gather(division.held_out.targets.weights_or_ones)
+    if not weights:
+        return None
     masses = integer_weights(np.concatenate(weights))
     quantiles = params.quantile_alpha or QUANTILES
     return [

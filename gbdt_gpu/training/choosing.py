@@ -7,6 +7,7 @@ from gbdt_gpu.boosting import defaults
 from gbdt_gpu.boosting.progress import say
 from gbdt_gpu.boosting.unset_rate import unset_rate
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trial_log import Trial
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.params import SPECS, Params
 from gbdt_gpu.params.parsing import with_chosen
@@ -15,13 +16,13 @@ from gbdt_gpu.training.prepare import PreparedFit
 from gbdt_gpu.training.trials import Trials
 
 
-def _settled(prepared: PreparedFit, values: defaults.Values) -> Params:
+def _settled(prepared: PreparedFit, values: defaults.Values) -> PreparedFit:
     """With `values`, and a learning rate that suits them unless they have one."""
     params = prepared.params
     if "learning_rate" in params.unset and "learning_rate" not in values:
         rate = unset_rate(prepared.objective, with_chosen(params, values), prepared.data.targets)
         values = values | {"learning_rate": rate}
-    return with_chosen(params, values)
+    return prepared.with_params(with_chosen(params, values))
 
 
 def _announce(params: Params, values: defaults.Values, show_progress: bool) -> None:
@@ -30,7 +31,7 @@ def _announce(params: Params, values: defaults.Values, show_progress: bool) -> N
         say(f"gbdt_gpu: chose {choices}\n")
 
 
-def _for_first_fit(backend: Backend, prepared: PreparedFit, show_progress: bool) -> Params:
+def _for_first_fit(backend: Backend, prepared: PreparedFit, show_progress: bool) -> PreparedFit:
     """Other boosters, Friedman's algorithm and custom losses get no trials."""
     params, objective = prepared.params, prepared.objective
     is_usual = params.booster == "gbtree" and params.algorithm == "newton" and objective.metric
@@ -41,24 +42,25 @@ def _for_first_fit(backend: Backend, prepared: PreparedFit, show_progress: bool)
     trials = Trials(backend, prepared, show_progress)
     if not trials.divisions:
         return _settled(prepared, defaults.WITHOUT_TRIALS)
-    values = defaults.search(params, trials.shape, trials.run)
-    if objective.kind is Kind.QUANTILES and "quantile_shift" in params.unset:
-        unshifted = prepared.with_params(_settled(prepared, values))
-        if shifts := quantile_shifts(backend, unshifted, show_progress):
-            values["quantile_shift"] = shifts
+    values, tried = defaults.search(params, trials.shape, trials.run)
+    needs_shifts = objective.kind is Kind.QUANTILES and "quantile_shift" in params.unset
+    if needs_shifts and (
+        shifts := quantile_shifts(backend, _settled(prepared, values), show_progress)
+    ):
+        values["quantile_shift"] = shifts
     _announce(params, values, show_progress)
-    return _settled(prepared, values)
+    return replace(_settled(prepared, values), trial_log=trials.log(tried, values))
 
 
 def _for_training_on(
     backend: Backend, prepared: PreparedFit, init_model: Ensemble, show_progress: bool
-) -> Params:
+) -> PreparedFit:
     """A forest gets no trial, since more trees cannot harm it."""
     params, settled = prepared.params, _settled(prepared, {})
     has_rounds = "n_estimators" not in params.unset
     if init_model.chose_rate and "learning_rate" in params.unset:
         earlier_rate = init_model.params["learning_rate"]
-        rate = min(earlier_rate, settled.learning_rate) if has_rounds else earlier_rate
+        rate = min(earlier_rate, settled.params.learning_rate) if has_rounds else earlier_rate
         settled = _settled(prepared, {"learning_rate": rate})
     if has_rounds or params.booster == "rf":
         return settled
@@ -70,14 +72,19 @@ def _for_training_on(
             f"the rounds to add to init_model are chosen on held-out rows, but {lack}; "
             "pass n_estimators"
         )
-    best_in_trial = trials.best_total_rounds(settled) - init_model.n_rounds
-    n_rounds = defaults.rounds_to_add(settled, trials.shape, best_in_trial)
-    _announce(params, {"n_estimators": n_rounds}, show_progress)
-    return replace(settled, n_estimators=n_rounds)
+    outcome = trials.run_from_init_model(settled.params)
+    best_in_trial = outcome.n_rounds - init_model.n_rounds
+    values = {"n_estimators": defaults.rounds_to_add(settled.params, trials.shape, best_in_trial)}
+    _announce(params, values, show_progress)
+    log = trials.log([Trial({}, outcome.loss, best_in_trial, is_kept=True)], values)
+    params = replace(settled.params, n_estimators=values["n_estimators"])
+    return replace(settled.with_params(params), trial_log=log)
 
 
-def choose_params(backend: Backend, prepared: PreparedFit, show_progress: bool = False) -> Params:
-    """The fit's parameters, with none left unset."""
+def with_chosen_params(
+    backend: Backend, prepared: PreparedFit, show_progress: bool = False
+) -> PreparedFit:
+    """The same fit, with no parameter left unset."""
     if prepared.init_model:
         return _for_training_on(backend, prepared, prepared.init_model, show_progress)
     return _for_first_fit(backend, prepared, show_progress)

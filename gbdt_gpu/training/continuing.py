@@ -35,7 +35,7 @@ def _inherited(init_model: Ensemble, new_params: Mapping[str, Any]) -> dict[str,
     recorded = params_of(init_model)
     left_behind = {"n_estimators", *new_params}
     if init_model.chose_rate:
-        left_behind.add("learning_rate")  # `choose_params` suits it to the new rounds
+        left_behind.add("learning_rate")  # `with_chosen_params` suits it to the new rounds
     if "scale_pos_weight" in new_params or "class_weight" in new_params:  # they would multiply
         left_behind.update(("scale_pos_weight", "class_weight"))
     for choice in _GO_WITH.keys() & new_params.keys():

@@ -9,12 +9,11 @@ import numpy as np
 from gbdt_gpu.boosting import loop
 from gbdt_gpu.boosting.callbacks import as_callbacks
 from gbdt_gpu.data.raw_data import require_raw
-from gbdt_gpu.data.targets.folds import fold_numbers
-from gbdt_gpu.data.targets.identifiers import as_groups
+from gbdt_gpu.data.targets.folds import fold_numbers, time_blocks, whole_groups
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.errors import naming
-from gbdt_gpu.training.choosing import choose_params
+from gbdt_gpu.training.choosing import with_chosen_params
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 from gbdt_gpu.training.in_training import ModelInTraining
@@ -34,16 +33,27 @@ class TrainedFolds(NamedTuple):
     std: dict[str, list[float]]
 
 
-def _random_folds(
-    count: int, prepared: PreparedFit, kept: np.ndarray, stratified: Any, groups: Any
+def _folds_in_time(count: int, prepared: PreparedFit, kept: np.ndarray) -> Iterator[Fold]:
+    """Each fold scores one run of time, and trains on all runs before it."""
+    blocks = time_blocks(max(count, 0) + 1, prepared.data.targets, prepared.params.random_state)
+    if count < 2 or len(np.unique(blocks)) <= count:
+        raise ValueError(
+            f"folds must be at least 2, and the times must fill one more run of as many rows; "
+            f"got {count}, and they fill {len(np.unique(blocks))}"
+        )
+    return ((kept[blocks <= fold], kept[blocks == fold + 1]) for fold in range(count))
+
+
+def _own_folds(
+    count: int, prepared: PreparedFit, kept: np.ndarray, stratified: Any
 ) -> Iterator[Fold]:
     objective, targets = prepared.objective, prepared.data.targets
-    groups = None if groups is None else groups[kept]
+    if targets.times is not None:
+        if stratified:
+            raise ValueError("folds by time cannot be stratified")
+        return _folds_in_time(count, prepared, kept)
+    groups = whole_groups(targets)
     strata = None if stratified is False else objective.strata(targets)
-    if groups is not None and targets.queries is not None:
-        pairs = np.unique([targets.queries, groups], axis=1)
-        if pairs.shape[1] > len(np.unique(pairs[0])):
-            raise ValueError("groups must not divide a query: some query's rows are in two groups")
     if stratified and groups is not None:
         raise ValueError("for stratified groups, pass scikit-learn's StratifiedGroupKFold as folds")
     if stratified and strata is None:  # by the labels' order, in runs of one row for each fold
@@ -66,12 +76,12 @@ def _row_numbers(fold_rows: Any, n_rows: int) -> np.ndarray:
     return rows
 
 
-def _users_folds(folds: Any, prepared: PreparedFit, groups: np.ndarray | None) -> Iterator[Fold]:
+def _users_folds(folds: Any, prepared: PreparedFit) -> Iterator[Fold]:
     targets = prepared.data.all_targets
     if hasattr(folds, "get_n_splits"):
         strata = prepared.objective.strata(targets)
         labels = targets.labels[0] if strata is None else strata
-        folds = folds.split(np.zeros((len(targets), 1)), labels, groups)
+        folds = folds.split(np.zeros((len(targets), 1)), labels, whole_groups(targets))
     if isinstance(folds, str) or not isinstance(folds, Iterable):
         raise TypeError(f"folds must be a number, a splitter or pairs of row lists, got {folds!r}")
     for fold in folds:
@@ -90,6 +100,8 @@ def cross_validate(
     callbacks: Any,
 ) -> TrainedFolds:
     """The arguments are those of `cv`."""
+    if groups is not None:
+        data = require_raw(data, "cv").with_groups(groups)
     prepared = prepare(params, data)
     objective, targets = prepared.objective, prepared.data.all_targets
     if prepared.params.validation_fraction:
@@ -97,15 +109,14 @@ def cross_validate(
     objective.check_scorable(targets, prepared.measures())
     data = require_raw(prepared.data, "cv")
     has_weight = targets.weights_or_ones > 0
-    groups = targets.queries if groups is None else as_groups(groups, "groups", len(targets))
     if isinstance(folds, numbers.Integral):
         kept = np.flatnonzero(has_weight)
-        folds = list(_random_folds(int(folds), prepared, kept, stratified, groups))
-    elif not (folds := list(_users_folds(folds, prepared, groups))):
+        folds = list(_own_folds(int(folds), prepared, kept, stratified))
+    elif not (folds := list(_users_folds(folds, prepared))):
         raise ValueError("folds is empty")
 
     backend = choose_backend(prepared.params, home=data.gpu)
-    prepared = prepared.with_params(choose_params(backend, prepared))
+    prepared = with_chosen_params(backend, prepared)
     positions, models = np.cumsum(has_weight) - 1, []
     for index, fold in enumerate(folds):
         with naming(f"fold {index}"):

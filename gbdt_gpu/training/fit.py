@@ -10,7 +10,7 @@ from gbdt_gpu.boosting.callbacks import Callback, as_callbacks
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.training.checkpointing import CheckpointStore
-from gbdt_gpu.training.choosing import choose_params
+from gbdt_gpu.training.choosing import with_chosen_params
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.first_runs import cost_of_fit, steps_for
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
@@ -60,7 +60,7 @@ def _fit_on(
         if resumed.is_finished:
             return FitResult(resumed.ensemble, backend.description)
     else:
-        prepared = prepared.with_params(choose_params(backend, prepared, show_progress))
+        prepared = with_chosen_params(backend, prepared, show_progress)
 
     model = ModelInTraining(backend, prepared)
     if journal:

@@ -1,11 +1,13 @@
-"""Divide a fit's rows at random into those to train on, and those that judge the model."""
+"""Divide a fit's rows into those to train on, and those that judge the model."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets import folds
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import with_capped_weights
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.training.prepare import PreparedFit
@@ -24,10 +26,13 @@ def strata_of(objective: Objective, data: RawData) -> np.ndarray:
     return np.zeros(len(data.targets)) if strata is None else strata
 
 
-def draw_rows(objective: Objective, data: RawData, share: float, seed: int) -> np.ndarray | None:
-    """A mask of that share of the rows, or None if there are too few rows or queries."""
-    is_drawn = folds.held_out(share, strata_of(objective, data), data.targets, seed)
-    return is_drawn if data.targets.collective.max(is_drawn.any()) else None
+def sample_of(objective: Objective, data: RawData, n_rows: int) -> RawData | None:
+    """About so many random rows, if it has more. None if its queries are too few to sample."""
+    targets, seed = data.targets, objective.params.random_state
+    if targets.n_total <= n_rows:
+        return data
+    is_drawn = folds.sampled(n_rows / targets.n_total, strata_of(objective, data), targets, seed)
+    return data.subset(np.flatnonzero(is_drawn)) if targets.collective.max(is_drawn.any()) else None
 
 
 def with_capped(objective: Objective, data: RawData) -> RawData:
@@ -39,12 +44,30 @@ def with_capped(objective: Objective, data: RawData) -> RawData:
     return data.reweighted(capped.weights / targets.weights)
 
 
-def divide(objective: Objective, data: RawData, share: float, seed: int) -> Division | None:
-    """With that share held out, unless there are too few rows or queries."""
-    if (is_held_out := draw_rows(objective, data, share, seed)) is None:
-        return None
-    held_out = with_capped(objective, data).subset(np.flatnonzero(is_held_out))
-    return Division(training=data.subset(np.flatnonzero(~is_held_out)), held_out=held_out)
+def divide(
+    objective: Objective, data: RawData, share: float, seeds: Iterable[int]
+) -> Iterator[Division]:
+    """With that share held out, once for each seed, as long as the rows can be divided.
+
+    By time there is only one way, so each division is that of the last one's training rows.
+    """
+    for seed in seeds:
+        targets = data.targets
+        is_held_out = folds.held_out(share, strata_of(objective, data), targets, seed)
+        if not targets.collective.max(is_held_out.any()):
+            return
+        held_out = with_capped(objective, data).subset(np.flatnonzero(is_held_out))
+        training = data.subset(np.flatnonzero(~is_held_out))
+        yield Division(training, held_out)
+        data = data if targets.times is None else training
+
+
+def how_held_out(targets: Targets) -> str:
+    kind = "query" if targets.groups is None else "group"
+    whole = "" if folds.whole_groups(targets) is None else f"by {kind}"
+    if targets.times is None:
+        return whole or "at random"
+    return "by time" + f" and {whole}" * bool(whole)
 
 
 def with_held_out_set(prepared: PreparedFit) -> PreparedFit:
@@ -57,8 +80,9 @@ def with_held_out_set(prepared: PreparedFit) -> PreparedFit:
         raise ValueError(f"the name {HELD_OUT!r} is taken by validation_fraction's set")
     data = require_raw(prepared.data, "holding rows out")
     share = params.validation_fraction or _USUAL_FRACTION
-    if (division := divide(objective, data, share, params.random_state)) is None:
+    if (division := next(divide(objective, data, share, [params.random_state]), None)) is None:
         raise ValueError(
-            "there are too few rows or queries to hold some out; pass a validation set"
+            "there are too few rows, queries, groups or times to hold some out; "
+            "pass a validation set"
         )
     return prepared.on(division.training, {**prepared.valid, HELD_OUT: division.held_out})

@@ -226,6 +226,7 @@ class ModelInTraining:
             saw_sparse=prepared.data.is_sparse or bool(init_model and init_model.saw_sparse),
             stored_missing=self._stored_missing,
             history=self._validation.history,
+            trial_log=prepared.trial_log,
             best_round=None if best is None else len(best),
             **self._boosting.parts(best or self._boosting.final_shares()),
         )

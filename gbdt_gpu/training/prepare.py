@@ -14,6 +14,7 @@ from gbdt_gpu.data.targets.domains import require_events
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.errors import naming
 from gbdt_gpu.metrics import Measure
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
@@ -35,6 +36,8 @@ class PreparedFit:
     classes: tuple[Any, ...] | None
     # What an earlier run of this very fit reached.
     resumed: Checkpoint | None
+    # Once trials have chosen parameters.
+    trial_log: TrialLog | None = None
 
     @property
     def params(self) -> Params:

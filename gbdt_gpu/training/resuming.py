@@ -1,6 +1,7 @@
 """Keep a fit in its checkpoint round by round, and go on from what an earlier run kept there."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import signals
@@ -54,7 +55,7 @@ class CheckpointJournal:
                 )
         with reporting_damage(self._store.path):
             params = with_chosen(prepared.params, in_effect(resumed.ensemble.params))
-        prepared = prepared.with_params(params)
+        prepared = replace(prepared.with_params(params), trial_log=resumed.ensemble.trial_log)
         if not _could_give(prepared, resumed):
             raise ValueError(f"{self._store.path} is damaged: its model does not suit its own fit")
         return prepared

@@ -7,14 +7,24 @@ import numpy as np
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults, loop
 from gbdt_gpu.boosting.settings import class_factors
+from gbdt_gpu.data.digests import row_hashes
 from gbdt_gpu.data.encoding.encoder import dates_of
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
+from gbdt_gpu.ensemble.trial_log import Trial, TrialLog
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import Objective
-from gbdt_gpu.params import Params
+from gbdt_gpu.params import SPECS, Params
 from gbdt_gpu.params.parsing import with_chosen
-from gbdt_gpu.training.holding_out import Division, divide, draw_rows, strata_of, with_capped
+from gbdt_gpu.training.holding_out import (
+    HELD_OUT,
+    Division,
+    divide,
+    how_held_out,
+    sample_of,
+    strata_of,
+    with_capped,
+)
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.lockstep import Lockstep
 from gbdt_gpu.training.prepare import PreparedFit
@@ -52,26 +62,43 @@ def _labels_vary(data: RawData) -> bool:
     return bool((highest > lowest).any())
 
 
-def _divisions(objective: Objective, data: RawData, shape: defaults.Shape) -> list[Division]:
-    """None at all, if held-out rows could not tell a good model from a bad one."""
+def _can_judge(objective: Objective, whole: RawData, division: Division) -> bool:
+    """Whether its held-out rows could tell a good model from a bad one."""
 
     def n_strata(part: RawData) -> int:
         return min(2, len(part.targets.collective.distinct(strata_of(objective, part))))
 
-    seed, needed_strata = objective.params.random_state, n_strata(data)
-    if (n_rows := defaults.trial_rows(shape)) < shape.n_rows:
-        if (is_sampled := draw_rows(objective, data, n_rows / shape.n_rows, seed)) is None:
-            return []
-        data = data.subset(np.flatnonzero(is_sampled))
-    divisions = []
-    for index in range(defaults.n_divisions(shape)):
-        division = divide(objective, data, defaults.HELD_SHARE, seed ^ (index + 1))
-        if division is None or min(map(n_strata, division)) < needed_strata:
-            return []
-        if not all(map(_labels_vary, division)):
-            return []
-        divisions.append(division)
-    return divisions
+    return min(map(n_strata, division)) >= n_strata(whole) and all(map(_labels_vary, division))
+
+
+def _were_trained_on(valid: RawData, sample: RawData, n_rows: int) -> bool:
+    """Whether they are mostly among the `n_rows` training rows, as in `eval_set=[(X, y)]`."""
+    collective = sample.targets.collective
+    features = valid.features.arranged(sample.column_names, sample.n_columns)
+    # Text that spells numbers is still text in a validation set.
+    unlike = np.concatenate(
+        collective.gather(sorted(features.coded.keys() ^ sample.features.coded))
+    )
+    known = collective.distinct(row_hashes(sample.features, sample.targets, left_out=unlike))
+    n_known = np.isin(row_hashes(features, valid.targets, left_out=unlike), known).sum()
+    expected = valid.targets.n_total * sample.targets.n_total / n_rows
+    return bool(collective.sum(n_known) >= defaults.TRAINED_SHARE * expected)
+
+
+def _users_judge(
+    prepared: PreparedFit, whole: RawData, sample: RawData
+) -> tuple[str, RawData] | None:
+    """The last validation set that can judge trials on the `sample`, with its name."""
+    objective = prepared.objective
+    for name, data in reversed(list(prepared.valid.items())):
+        if name == HELD_OUT or data.targets.n_total < defaults.LEAST_VALIDATION_ROWS:
+            continue
+        valid = sample_of(objective, data, defaults.MOST_VALIDATION_ROWS) or data
+        if not _can_judge(objective, whole, Division(sample, valid)):
+            continue
+        if not _were_trained_on(valid, sample, whole.targets.n_total):
+            return name, with_capped(objective, valid)
+    return None
 
 
 class Trials:
@@ -83,26 +110,47 @@ class Trials:
         refuse_outweighed_rows(data.targets)
         data = with_capped(prepared.objective, data)
         self.shape = _shape(prepared.objective, data)
-        self.divisions = _divisions(prepared.objective, data, self.shape)
+        self.divisions: list[Division] = []
         self._n_run = 0
+        if sample := sample_of(prepared.objective, data, defaults.trial_rows(self.shape)):
+            self._choose_judge(data, sample)
+
+    def _choose_judge(self, whole: RawData, sample: RawData) -> None:
+        objective = self._prepared.objective
+        if users := _users_judge(self._prepared, whole, sample):
+            name, valid = users
+            self.divisions = [Division(sample, valid)]
+            self.shape = self.shape._replace(held_share=0.0)
+            self._judge = f"{valid.targets.n_total:,} rows of the validation set {name!r}"
+            return
+        count, seed = defaults.n_divisions(self.shape), objective.params.random_state
+        seeds = (seed ^ (index + 1) for index in range(count))
+        divisions = divide(objective, sample, defaults.HELD_SHARE, seeds)
+        self.divisions = [each for each in divisions if _can_judge(objective, whole, each)]
+        n_rows = sum(held_out.targets.n_total for _, held_out in self.divisions)
+        self._judge = f"{n_rows:,} rows held out {how_held_out(sample.targets)}"
+        self._judge += f", in {len(self.divisions)} turns" * (len(self.divisions) > 1)
 
     def run(self, values: defaults.Values) -> defaults.Outcome:
         """With `values` for the parameters that are unset."""
         user_params = self._prepared.params
         settings = defaults.trial_settings(user_params, self.shape)
         params = replace(with_chosen(user_params, values), **settings, eval_metric=None)
-        lockstep = self._train_until_best(params)
-        ((metric, curve),), best_round = lockstep.mean.items(), lockstep.best_round
-        sign = -1 if lockstep.higher_is_better[metric] else 1
-        return defaults.Outcome(loss=sign * curve[best_round - 1], n_rounds=best_round)
+        return self._train_until_best(params)
 
-    def best_total_rounds(self, params: Params) -> int:
-        """Those that serve the held-out rows best, with the rounds of `init_model`."""
+    def run_from_init_model(self, params: Params) -> defaults.Outcome:
+        """Its rounds include those of `init_model`."""
         metrics = None if self._prepared.objective.metric else params.eval_metric
         params = replace(params, **defaults.settings_for_adding(params), eval_metric=metrics)
-        return self._train_until_best(params).best_round
+        return self._train_until_best(params)
 
-    def _train_until_best(self, params: Params) -> Lockstep:
+    def log(self, tried: list[Trial], chosen: defaults.Values) -> TrialLog:
+        """`tried` has losses for scores."""
+        trials = tuple(trial._replace(score=self._sign * trial.score) for trial in tried)
+        in_order = {name: chosen[name] for name in SPECS if name in chosen}
+        return TrialLog(self._judge, self._metric, trials, in_order)
+
+    def _train_until_best(self, params: Params) -> defaults.Outcome:
         self._n_run += 1
         trial = self._prepared.with_params(replace(params, early_stopping_min_delta=0.0))
         name = f"trial {self._n_run}"
@@ -112,4 +160,8 @@ class Trials:
         ]
         lockstep = Lockstep(models, name)
         loop.run(lockstep, trial.params, callbacks=(), show_progress=self._show_progress)
-        return lockstep
+        self._metric, curve = next(reversed(lockstep.mean.items()))
+        self._sign = -1 if lockstep.higher_is_better[self._metric] else 1
+        # From the end, since the curve lacks the rounds of `init_model`.
+        at_best = curve[lockstep.best_round - lockstep.n_rounds - 1]
+        return defaults.Outcome(loss=self._sign * at_best, n_rounds=lockstep.best_round)

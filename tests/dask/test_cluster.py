@@ -181,6 +181,24 @@ def test_queries_and_arrays_of_unknown_sizes_are_aligned(client):
     assert_same(gg.dask.train(client, params, **shared), params, {n: arguments[n] for n in shared})
 
 
+def test_groups_by_name_and_times_as_a_series_in_python_and_the_command(client, tmp_path):
+    table = pd.DataFrame(X, columns=[*"abcde"]).assign(shop=[f"s{n % 70}" for n in range(400)])
+    days, params = pd.Series(np.arange(400) // 7), FEW | {"early_stopping_rounds": 2}
+    expected = gg.train(params, gg.Dataset(table, Y, groups="shop", time=days))
+    told = {"groups": "shop", "time": cut(days, 300)}
+    model = gg.dask.train(client, params, cut(table, 100), cut(pd.Series(Y), 100), **told)
+    tables.assert_same_model(model, expected)
+    table.assign(y=Y, day=days).to_parquet("rows.parquet", row_group_size=150)
+    table.assign(y=Y, day=days).to_csv("rows.csv", index=False)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in params.items()]
+    flags += ["--target=y", "--group=shop", "--time=day", "--ignore=day", "--model=m.json"]
+    for path in ("rows.parquet", "rows.csv"):
+        assert (
+            command(f"train {path} {' '.join(flags)} --scheduler {client.scheduler.address}") == 0
+        )
+        tables.assert_same_model(gg.load("m.json"), expected)
+
+
 def test_indexes_that_count_each_partitions_rows_are_paired_by_position(client):
     table = pd.DataFrame(X, columns=[*"abcde"])
     rows, labels = cut(table, 100), cut(pd.Series(Y), 300)

@@ -41,7 +41,7 @@ def searched(user_params, shape=SHAPE, rounds=100):
     losses = iter(0.5 ** np.arange(99))
     return defaults.search(
         parse_params(user_params), shape, lambda _: defaults.Outcome(next(losses), rounds)
-    )
+    )[0]
 
 
 def test_the_choice_beats_the_plain_values_and_finds_dates_and_pairs():
@@ -103,6 +103,7 @@ class TestBriefly:
         ):
             tables.assert_same_model(other, expected)
             assert other.params == expected.params
+            assert other.describe_trials() == expected.describe_trials()
 
     def test_a_sparse_table_chooses_as_a_dense_one(self):
         X = tables.sparse_features(400)
@@ -127,9 +128,35 @@ class TestBriefly:
         with pytest.raises(ValueError, match="n_estimators=None, not 4"):
             gg.train({"n_estimators": 4}, data, checkpoint=path)
         monkeypatch.delattr(Trials, "run")
-        tables.assert_same_model(gg.train(CPU.params, data, checkpoint=path), expected)
+        resumed = gg.train(CPU.params, data, checkpoint=path)
+        tables.assert_same_model(resumed, expected)
+        assert resumed.describe_trials() == expected.describe_trials()
 
-    def test_callbacks_and_validation_sets_see_only_the_final_fit(self):
+    def test_the_last_validation_set_of_new_rows_judges_the_trials(self):
+        (X, y), (new, truth) = many_shops(400), many_shops(150, seed=1)
+        X, new = (rows.assign(price=rows["size"].round(2).astype(str)) for rows in (X, new))
+        sets = {"new": gg.Dataset(new[new.columns[::-1]], truth)}
+        sets |= {"seen": gg.Dataset(X[:200], y[:200]), "few": gg.Dataset(new[:99], truth[:99])}
+        model = gg.train(CPU.params, gg.Dataset(X, y), sets)
+        log = model.ensemble.trial_log
+        assert log.judge == "150 rows of the validation set 'new'"
+        change, score, n_rounds, _ = log.trials[0]
+        first = CPU.train(X, y, **change, n_estimators=n_rounds, learning_rate=0.15)
+        assert score == first.evaluate(sets["new"])["rmse"]
+
+    def test_a_model_describes_its_trials(self, tmp_path):
+        model = gg.train({"objective": "l1"} | CPU.params, gg.Dataset(*many_shops(400)))
+        model.save(tmp_path / "model.json")
+        heading, *trials, judge, chosen, best = model.describe_trials().splitlines()
+        assert gg.load(tmp_path / "model.json").describe_trials() == model.describe_trials()
+        assert heading.split()[:3] == ["mae", "Rounds", "Kept"]
+        assert trials[1].endswith("calendar_parts=True")
+        assert judge == "Judged on: 160 rows held out at random, in 2 turns"
+        assert f"n_estimators={model.n_rounds}, " in chosen
+        assert best.split()[-1] == [line.split()[0] for line in trials if " yes " in line][-1]
+        assert "no trials" in CPU.train(X, Y, n_estimators=1).describe_trials()
+
+    def test_callbacks_see_only_the_final_fit_and_training_rows_judge_nothing(self):
         rounds, data = [], gg.Dataset(X, Y)
         model = gg.train(CPU.params, data, data, callbacks=lambda state: rounds.append(state.round))
         assert rounds == [1, 2, 3, 4]

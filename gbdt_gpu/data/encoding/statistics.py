@@ -5,6 +5,9 @@ into one of 1,024 *permutation buckets*, and a training row sees only its catego
 buckets. So its own label is never in its feature. A row's bucket depends on the seed and its number
 alone, so workers share only sums by category and bucket. One category in one bucket is a *slot*.
 
+If new rows will be of other groups, a group's rows share a bucket, and so never see each other. If
+they will be later, the buckets are runs of time, and a row sees only the past.
+
 A feature must say the same of a new row as of a training row, though the new row sees more. So a
 mean is shrunk by as much as the column's noise calls for (empirical Bayes), which makes it the
 expected label however many rows are behind it. The rarity, 1 / rows, is the same for both.
@@ -19,6 +22,7 @@ from gbdt_gpu.backends.records import GRADIENT_BITS, NONE
 from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.columns import Column, IndexedColumn
 from gbdt_gpu.data.targets.exact_sums import exact_mean, integer_weights, quantise
+from gbdt_gpu.data.targets.folds import time_blocks
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import capped_weights
 from gbdt_gpu.formulas.random import Purpose, derive
@@ -36,8 +40,11 @@ BUCKET_BITS = 10
 _CLASSES_WITH_MEANS = 16
 
 
-def permutation_buckets(seed: int, row_numbers: np.ndarray) -> np.ndarray:
-    bits: np.ndarray = derive(seed, Purpose.CATEGORIES, row_numbers)
+def permutation_buckets(seed: int, targets: Targets) -> np.ndarray:
+    if targets.times is not None:
+        return time_blocks(1 << BUCKET_BITS, targets, seed).astype(np.int16)
+    numbers = targets.numbers() if targets.groups is None else targets.groups
+    bits: np.ndarray = derive(seed, Purpose.CATEGORIES, numbers)
     return (bits >> np.uint64(64 - BUCKET_BITS)).astype(np.int16)
 
 
@@ -55,7 +62,8 @@ class TargetStatistics:
         self.as_version_1 = as_version_1
         self._collective = collective = targets.collective
         self._n_total = targets.n_total
-        self._buckets = permutation_buckets(seed, targets.numbers())
+        self._buckets = permutation_buckets(seed, targets)
+        self._by_time, self._by_groups = targets.times is not None, targets.groups is not None
         # A mass is a weight as an integer, so that sums of them are exact.
         self._mass = integer_weights(targets.weights_or_ones, collective)
         capped = capped_weights(self._mass * 1.0, None, collective)
@@ -155,6 +163,14 @@ class TargetStatistics:
         if self.as_version_1:
             other_rows = np.where(counts > 1, counts - 1, np.nan)
             yield COUNT, counts * 1.0, column.look_up(other_rows, np.nan)
+        elif self._by_time or self._by_groups:
+            # A row counts only the rows that a new one could: earlier, or of other groups.
+            in_slot = self._collective.sum(np.bincount(slots, minlength=len(codes)))
+            seen = (
+                sums(np.ones(len(slots), np.int64))[1] if self._by_time else counts[codes] - in_slot
+            )
+            rarity = np.where((seen > 0) & (codes != NONE), 1 / np.maximum(seen, 1), np.nan)
+            yield RARITY, 1 / counts, IndexedColumn(rarity, slots)
         else:
             # A split that met no missing value sends them right: unseen values join the rarest.
             rarity = 1 / counts

@@ -11,6 +11,7 @@ from gbdt_gpu.backends.cuda.foreign import detached, on_device
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.external.on_disk import ColumnWriter, SparseWriter, values_at
 from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
+from gbdt_gpu.data.groups_and_times import ARGUMENTS, as_column
 from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.joining import ColumnPiece, joined
 from gbdt_gpu.data.targets.identifiers import as_groups, queries_of_sizes
@@ -19,7 +20,7 @@ from gbdt_gpu.data.targets.targets import as_offsets
 from gbdt_gpu.errors import naming
 from gbdt_gpu.params import suggestion
 
-_ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "group", "event")
+_ARGUMENTS = ("X", "y", "weight", "base_margin", "qid", "group", "event", "groups", "time")
 _FORMS = "(X, y), (X, y, weight), or a dict of Dataset's arguments"
 
 
@@ -161,11 +162,36 @@ class _TargetBatches:
         return {name: self._joined(position) for position, name in enumerate(self._widths)}
 
 
+class _ColumnBatches:
+    """Gathers the batches' groups or times. All have an array, or all name one column, or none."""
+
+    def __init__(self, name: str, first: Any, number: int) -> None:
+        self._name, self._form, self._first = name, self._form_of(first), f"batch {number}"
+        self._column_name = first if isinstance(first, str) else None
+        self._arrays: _FeatureBatches | None = None
+
+    @staticmethod
+    def _form_of(values: Any) -> str:
+        return repr(values) if values is None or isinstance(values, str) else "an array"
+
+    def add(self, values: Any, n_rows: int, number: int) -> None:
+        if (form := self._form_of(values)) != self._form:
+            raise ValueError(f"{self._name} is {form}, but in {self._first} it is {self._form}")
+        if values is not None and not isinstance(values, str):
+            column = as_column(values, self._name, n_rows)
+            self._arrays = self._arrays or _FeatureBatches(column, number)
+            self._arrays.add(column, number)
+
+    def result(self) -> InputTable | str | None:
+        return self._arrays.result() if self._arrays else self._column_name
+
+
 def join_batches(batches: Iterable[Any]) -> dict[str, Any]:
     """The arguments of one `Dataset`."""
     if isinstance(batches, str | Mapping) or not isinstance(batches, Iterable):
         raise TypeError(f"batches must each be {_FORMS}, but they are a {type(batches).__name__}")
     features, targets = None, _TargetBatches()
+    told: dict[str, _ColumnBatches] = {}
     for number, batch in enumerate(batches):
         with naming(f"batch {number}"):
             arguments = _arguments(batch)
@@ -176,7 +202,12 @@ def join_batches(batches: Iterable[Any]) -> dict[str, Any]:
             table = as_input(X)
             features = features or _FeatureBatches(table, number)
             features.add(table, number)
+            for name in ARGUMENTS:
+                values = arguments.pop(name, None)
+                told.setdefault(name, _ColumnBatches(name, values, number))
+                told[name].add(values, table.n_rows, number)
             targets.add(arguments, table.n_rows, number)
     if features is None:
         raise ValueError("the batches have no rows; a generator can be read only once")
-    return {"X": features.result(), **targets.result()}
+    columns = {name: batches.result() for name, batches in told.items()}
+    return {"X": features.result(), **targets.result(), **columns}

@@ -1,5 +1,6 @@
 """Categorical columns. Categories are known by value, never by a library's codes."""
 
+import hashlib
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -194,6 +195,14 @@ def _coded(array: Any, category_of: Callable[[Any], Any]) -> CategoryColumn:
 def code_text(array: Any) -> CategoryColumn:
     """From a chunked Arrow array of text or bytes."""
     return _coded(array, as_text)
+
+
+def key_of(category: Category) -> int:
+    """An int64 that stands for it, whatever the other categories are. A key's own key is itself."""
+    if isinstance(category, int) and -(2**63) <= category < 2**63:
+        return category
+    text = str(category).encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little", signed=True)
 
 
 def code_numbers(column: Column) -> CategoryColumn:

@@ -8,7 +8,7 @@ domains.py           The checks by which an objective or a metric says what labe
 rows.py              `TargetRows`: the targets as a backend's arrays, for objectives and metrics.
 queries.py           The same for ranking, with the rows sorted by query.
 weights.py           Weights that dwarf all others.
-folds.py             Random held-out rows and folds.
+folds.py             Held-out rows and folds: at random, by groups, or by time.
 exact_sums.py        Sums that do not depend on the order of the rows.
 shards.py            Which rows a worker has, when there are several.
 shared_vectors.py    Sums and quantiles over the rows of all workers.

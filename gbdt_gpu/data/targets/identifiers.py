@@ -16,7 +16,7 @@ from gbdt_gpu.params import MAX_CLASSES
 USUAL_CLASSES, _LEAST_CLASS_ROWS = 1000, 10
 
 
-def _as_names(values: Any, name: str, description: str) -> np.ndarray:
+def as_names(values: Any, name: str, description: str) -> np.ndarray:
     """Values that stand for something, one for each row and none missing."""
     if values is None:
         raise TypeError(f"{description} must be an array or a list, got None")
@@ -46,7 +46,7 @@ def _as_names(values: Any, name: str, description: str) -> np.ndarray:
 
 def _distinct_names(values: Any, name: str, role: str) -> tuple[np.ndarray, np.ndarray]:
     description = f"{role} ({name})"
-    names, codes = distinct(_as_names(values, name, description), description)
+    names, codes = distinct(as_names(values, name, description), description)
     is_text = isinstance(values, list | tuple) and set(map(type, names)) <= {str, np.str_}
     return names.astype(str) if is_text else names, codes
 

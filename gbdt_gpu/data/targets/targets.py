@@ -1,6 +1,6 @@
 """All that a user gives for each row beside its features, and the checks on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -65,6 +65,9 @@ class Targets:
     censored: bool = False
     # If other workers have the rest of the rows.
     shard: Shard | None = None
+    # If new rows will be of other groups, or later: each row's group as a key, and its time.
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -89,10 +92,10 @@ class Targets:
         return self.labels.shape[1]
 
     def select(self, rows: np.ndarray) -> "Targets":
-        others = self.weights, self.offsets, self.queries
-        weights, offsets, queries = (a if a is None else a.take(rows, -1) for a in others)
-        shard = self.shard and self.shard.select(rows)
-        return Targets(self.labels.take(rows, -1), weights, offsets, queries, self.censored, shard)
+        names = "labels", "weights", "offsets", "queries", "groups", "times"
+        arrays = {name: getattr(self, name) for name in names}
+        selected = {name: a.take(rows, -1) for name, a in arrays.items() if a is not None}
+        return replace(self, **selected, shard=self.shard and self.shard.select(rows))
 
     @cached_property
     def extremes(self) -> np.ndarray:

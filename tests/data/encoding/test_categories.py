@@ -127,7 +127,7 @@ def test_statistics_against_a_loop_over_the_rows(bits, monkeypatch):
     inputs, params = as_input(frame(WORDS)), Params(max_cat_to_sets=0, random_state=3)
     encoding, features = fit_features(inputs, Targets(y[None], weights), params, LABELS)
     table = encoding.table(inputs, features)
-    turns, words = permutation_buckets(3, np.arange(300)), np.array(WORDS)
+    turns, words = permutation_buckets(3, Targets(np.zeros((1, 300)))), np.array(WORDS)
     members = [words == word for word in encoding.categories[0]]
     mean, counts = np.average(y, weights=weights), np.sum(members, axis=1)
     masses = np.array([weights[rows].sum() for rows in members])
