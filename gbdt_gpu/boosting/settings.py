@@ -80,11 +80,15 @@ def constraints_for(
     shares = params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode
     sources = encoding.sources(n_features)
     rules = directions[sources]
-    for position in encoding.calendars:
-        if directions[position]:
+    made_of = {
+        "calendar_parts": encoding.calendars,
+        "arithmetic_features": [at for a, _, b in encoding.arithmetic for at in (a, b)],
+    }
+    for parameter, used_columns in made_of.items():
+        for position in filter(directions.item, used_columns):
             column = names[position] if names else position
             raise ValueError(
-                f"monotone_constraints cannot order {column!r} beside calendar_parts, "
+                f"monotone_constraints cannot order {column!r} beside {parameter}, "
                 "whether set here or in init_model"
             )
     for lookup in encoding.lookups:

@@ -17,6 +17,7 @@ from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.binning.binned_table import BinnedTable
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.binning.sample import SAMPLE_ROWS
+from gbdt_gpu.data.encoding.arithmetic import arithmetic_of
 from gbdt_gpu.data.encoding.encoder import SETS, Encoding
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.training_on import EarlierTrees
@@ -146,6 +147,8 @@ class TrainingData(ABC):
         """The settings on which the bins of this `encoding` depend. A saved dataset stores them."""
         settings = {name: getattr(params, name) for name in _BINNING_PARAMS}
         settings["categorical_features"] = sorted(set(self.declared_categorical(params)))
+        arithmetic = arithmetic_of(params, self.n_columns, self.column_names)
+        settings["arithmetic_features"] = list(map(list, arithmetic)) or None
         has_statistics = encoding.pairs or any(lookup.kind != SETS for lookup in encoding.lookups)
         if encoding.categories:
             settings["max_cat_to_sets"] = params.max_cat_to_sets

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.records import MAX_SET_CATEGORIES, NONE
+from gbdt_gpu.data.encoding.arithmetic import Arithmetic
 from gbdt_gpu.data.encoding.calendar import DATES
 from gbdt_gpu.data.encoding.encoder import SETS, Encoding, Lookup
 from gbdt_gpu.data.encoding.model_columns import Notation
@@ -73,6 +74,9 @@ def _encoding(stored: schema.ModelFile) -> Encoding:
     for column in stored.calendars:
         is_date = times.get(column) in DATES and column not in categories
         require(is_date, "'calendars' are not of dates")
+    for first, _, second in stored.arithmetic:
+        are_numbers = max(first, second) < stored.n_features and not {first, second} & {*categories}
+        require(are_numbers, "'arithmetic' is not of numeric columns")
 
     def columns_marked(key: str) -> tuple[int, ...]:
         return tuple(column.column for column in stored.categories if getattr(column, key))
@@ -84,6 +88,7 @@ def _encoding(stored: schema.ModelFile) -> Encoding:
         absent_as_missing=stored.absent_as_missing,
         times=times,
         calendars=stored.calendars,
+        arithmetic=tuple(Arithmetic(*feature) for feature in stored.arithmetic),
         pairs=tuple(_pair(pair, categories) for pair in stored.pairs),
         code_columns=columns_marked("codes"),
         empty_number_columns=columns_marked("numbers"),

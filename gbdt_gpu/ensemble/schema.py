@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from gbdt_gpu.data.encoding.encoder import KINDS
 from gbdt_gpu.ensemble.trees import Role, Style, TimeKind
 from gbdt_gpu.params import MAX_CLASSES
+from gbdt_gpu.params.columns import OPERATORS
 
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Index = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -112,6 +113,7 @@ class ModelFile(Struct):
     times: list[TimeColumn] = []
     parsed: tuple[Index, ...] = ()
     calendars: tuple[int, ...] = ()
+    arithmetic: tuple[tuple[Index, Literal[OPERATORS], Index], ...] = ()  # type: ignore[valid-type]
     pairs: list[Pair] = []
     chose_rate: bool = False
     has_offsets: bool = False

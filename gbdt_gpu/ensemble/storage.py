@@ -105,6 +105,7 @@ def _optional_keys(ensemble: Ensemble) -> dict[str, Any]:
         "times": [{"column": at, "kind": kind} for at, kind in sorted(encoding.times.items())],
         "parsed": encoding.parsed_columns,
         "calendars": encoding.calendars,
+        "arithmetic": encoding.arithmetic,
         "pairs": list(map(_pair_document, encoding.pairs)),
         "classes": class_type and list(map(WRITTEN[class_type][1], ensemble.classes or ())),
         "class_type": class_type,

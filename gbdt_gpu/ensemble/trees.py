@@ -154,6 +154,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         digest.update(json.dumps([lookup.column, lookup.feature, values]).encode())
     if ensemble.encoding.calendars:
         digest.update(json.dumps({"calendars": ensemble.encoding.calendars}).encode())
+    if ensemble.encoding.arithmetic:
+        digest.update(json.dumps({"arithmetic": ensemble.encoding.arithmetic}).encode())
     for pair in ensemble.encoding.pairs:
         digest.update(json.dumps([pair.columns, len(pair.combinations), len(pair.values)]).encode())
         digest.update(pair.combinations.astype("<i8").tobytes())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.data.encoding.arithmetic import OPERATIONS
 from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET
 from gbdt_gpu.data.table import times
 from gbdt_gpu.ensemble.classic import C45
@@ -90,6 +91,8 @@ class Wording:
         """Of a column, or of a derived feature."""
         if (derived := self._derived.get(column)) is None:
             return self.label(self._names[column]) if self._names else f"x[{column}]"
+        if derived.kind in OPERATIONS:
+            return f" {derived.kind} ".join(map(self.name, derived.columns))
         statistic = _STATISTICS.get(derived.kind, derived.kind)
         return f"{statistic} of {' and '.join(map(self.name, derived.columns))}"
 

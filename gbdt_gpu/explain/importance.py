@@ -24,4 +24,4 @@ def importance(ensemble: Ensemble, kind: str) -> np.ndarray:
         np.bincount(ensemble.encoding.sources(count, side)[features], terms[counted], count)
         for side in (0, -1)
     )
-    return first / 2 + second / 2  # a pair's split counts half for each of its columns
+    return first / 2 + second / 2  # a feature of two columns counts half for each

@@ -47,18 +47,20 @@ def _as_dense(table: AnyTable, traversal: TraversalPlan) -> tuple[Table, Travers
 
 
 def players(encoding: Encoding, n_columns: int) -> np.ndarray:
-    """For each feature, what is known or unknown as a whole: its column, or else its pair."""
+    """For each feature, what is known or unknown as a whole: its column, or its `joint_columns`."""
     by_feature = encoding.sources(n_columns)
-    counts = np.array([len(pair.kinds) for pair in encoding.pairs], np.int64)
-    by_feature[len(by_feature) - counts.sum() :] = n_columns + np.arange(len(counts)).repeat(counts)
+    sizes = [1] * len(encoding.arithmetic) + [len(pair.kinds) for pair in encoding.pairs]
+    joint = np.arange(len(sizes)).repeat(np.array(sizes, np.int64))
+    by_feature[len(by_feature) - len(joint) :] = n_columns + joint
     return by_feature
 
 
 def by_column(values: np.ndarray, encoding: Encoding, n_columns: int) -> np.ndarray:
-    """From the values of all `players` and the bias. A pair's goes half to each of its columns."""
-    for player, pair in enumerate(encoding.pairs, n_columns):
-        values[:, :, list(pair.columns)] += values[:, :, player, None] / 2
-    return np.delete(values, slice(n_columns, -1), axis=2) if encoding.pairs else values
+    """From the values of all `players` and the bias. That of two columns goes half to each."""
+    for player, columns in enumerate(encoding.joint_columns, n_columns):
+        for column in columns:
+            values[:, :, column] += values[:, :, player] / 2
+    return np.delete(values, slice(n_columns, -1), axis=2) if encoding.joint_columns else values
 
 
 def shap_values(

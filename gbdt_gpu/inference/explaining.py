@@ -49,7 +49,7 @@ def contributions(
     prediction.expect_offsets(ensemble, offsets)
     traversal = traversal_of(ensemble, rounds)
     n_rows, n_outputs = features.table.shape[0], len(traversal.expected)
-    n_players = ensemble.n_features + len(ensemble.encoding.pairs)
+    n_players = ensemble.n_features + len(ensemble.encoding.joint_columns)
     host_memory.require_for_result(n_rows, n_outputs * (n_players + 1), 8)
     unused_base = ensemble.base_scores - ensemble.for_offsets(offsets).base_scores
     expected = traversal.expected - unused_base
@@ -66,7 +66,7 @@ def of_split_columns(
     ensemble: Ensemble, backend: Backend, features: InputTable
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some columns, among which are all that are split, and `contributions` for only those."""
-    if ensemble.encoding.pairs:
+    if ensemble.encoding.joint_columns:
         offsets = 0 if ensemble.has_offsets else None
         return np.arange(ensemble.n_features), contributions(ensemble, backend, features, offsets)
     traversal, table = traversal_of(ensemble), prediction.encoded(ensemble, features, backend)

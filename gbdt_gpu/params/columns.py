@@ -8,6 +8,7 @@ from typing import Any
 from gbdt_gpu.params.spec import suggestion
 
 Column = int | str
+OPERATORS = "+", "-", "/"
 
 
 def structure(name: str, value: Any, example: str) -> Any:
@@ -57,6 +58,20 @@ def read_groups(name: str, value: Any) -> list[list[Column]]:
         if isinstance(group, str) or not isinstance(group, Iterable):
             raise TypeError(f"{name} must be a list of lists of columns, but holds {group!r}")
     return [[_column(name, column) for column in group] for group in groups]
+
+
+def read_arithmetic(name: str, value: Any) -> list[list[Column]]:
+    example = "[['rooms', '/', 'households'], [0, '-', 1]]"
+    features = []
+    for feature in structure(name, value, example):
+        is_triple = isinstance(feature, list | tuple) and len(feature) == 3
+        if not is_triple or feature[1] not in OPERATORS:
+            raise ValueError(
+                f"{name} must look like {example}, with the operators {' '.join(OPERATORS)}; "
+                f"but holds {feature!r}"
+            )
+        features.append([_column(name, part) for part in feature])
+    return features
 
 
 def _position_of_number(

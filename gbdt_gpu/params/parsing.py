@@ -29,6 +29,8 @@ _REQUIRED_CHOICES = {
     **dict.fromkeys(("rate_drop", "skip_drop", "max_drop"), ("booster", "dart")),
     "line_search": ("algorithm", "friedman"),
 }
+# The parameters that make features of two columns.
+OF_TWO_COLUMNS = "max_cat_pairs", "arithmetic_features"
 _POLICY_CHECKS: dict[str, Callable[[Params], None]] = {}
 
 
@@ -69,10 +71,11 @@ def _check_together(params: Params) -> None:
         raise ValueError("max_leaves must be 0 (no limit) or at least 2")
     if params.sampling == "goss" and params.subsample < 1:
         raise ValueError("sampling 'goss' takes no subsample; set top_rate and other_rate")
-    if params.max_cat_pairs and params.interaction_constraints:
-        raise ValueError(
-            "max_cat_pairs cannot go with interaction_constraints, since a pair is an interaction"
-        )
+    for name in OF_TWO_COLUMNS:
+        if getattr(params, name) and params.interaction_constraints:
+            raise ValueError(
+                f"{name} cannot go with interaction_constraints, since a pair is an interaction"
+            )
     if params.max_conflict_rate and not params.enable_bundle:
         raise ValueError("max_conflict_rate has no effect unless enable_bundle is True")
     if params.early_stopping_min_delta and not params.early_stopping_rounds:

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from gbdt_gpu.params import learning
-from gbdt_gpu.params.columns import Column, read_columns, read_directions, read_groups
+from gbdt_gpu.params.columns import (
+    Column,
+    read_arithmetic,
+    read_columns,
+    read_directions,
+    read_groups,
+)
 from gbdt_gpu.params.cpus import usable_cpus
 from gbdt_gpu.params.sizes import read_bytes
 from gbdt_gpu.params.spec import Spec, choice, declare, share, structured
@@ -283,6 +289,12 @@ class Params:
         "Also split dates by time of day, and by day of the week, month and year. "
         "LightGBM's and XGBoost's formats cannot hold them.",
     )
+    arithmetic_features: list[list[Column]] | None = structured(
+        read_arithmetic,
+        "list of lists",
+        "Sums, differences and ratios to split on, as in [['rooms', '/', 'households']]; [] for "
+        "none. LightGBM's and XGBoost's formats cannot hold them.",
+    )
     zero_as_missing: bool = declare(
         bool, False, "Take zeros, stored or absent, as missing values, in training and prediction."
     )
@@ -352,7 +364,7 @@ CHOSEN = frozenset(
     {"n_estimators", "learning_rate", "quantile_shift"}
     | {"grow_policy", "max_depth", "max_leaves", "reg_lambda", "min_child_weight"}
     | {"subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"}
-    | {"max_cat_to_sets", "max_cat_pairs", "calendar_parts"}
+    | {"max_cat_to_sets", "max_cat_pairs", "calendar_parts", "arithmetic_features"}
 )
 # These say where the work is done, and have no effect on the model.
 PLACEMENT = ("n_jobs", "device")

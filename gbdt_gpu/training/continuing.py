@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gbdt_gpu.data.encoding.arithmetic import arithmetic_of
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.inference.recorded import objective_of, params_of
 from gbdt_gpu.metrics import find_metrics
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
+from gbdt_gpu.params.parsing import OF_TWO_COLUMNS
 
 # Where a choice is made anew, those that went with the old one are not inherited.
 _GO_WITH = {
@@ -68,14 +70,19 @@ def with_inherited(params: Mapping[str, Any], init_model: Ensemble | None) -> di
     recorded = params_of(init_model)
     if recorded.get("objective") == "custom" and "objective" not in new_params:
         raise ValueError("init_model has a custom objective; pass its function again")
-    if recorded.get("max_cat_pairs") and new_params.get("interaction_constraints"):
-        raise ValueError("init_model has max_cat_pairs, so it takes no interaction_constraints")
+    for name in OF_TWO_COLUMNS:
+        if recorded.get(name) and new_params.get("interaction_constraints"):
+            raise ValueError(f"init_model has {name}, so it takes no interaction_constraints")
     merged = _inherited(init_model, new_params) | new_params
     before = parse_params({name: recorded.get(name) for name in _FIXED})
     after = parse_params(merged)
     for name in _FIXED:
         if getattr(before, name) not in (None, getattr(after, name)):
             raise ValueError(f"init_model has {name} {getattr(before, name)}, which cannot change")
+    arithmetic = arithmetic_of(after, init_model.n_features, init_model.feature_names)
+    if arithmetic != init_model.encoding.arithmetic:
+        had = recorded.get("arithmetic_features", [])
+        raise ValueError(f"init_model has arithmetic_features {had}, which cannot change")
     if recorded.get("booster") == "rf" != after.booster:
         raise ValueError("init_model has booster 'rf', and can go on only with that")
     return merged

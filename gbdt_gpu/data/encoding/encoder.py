@@ -7,7 +7,7 @@ case a feature is a table from categories to values, which the model keeps.
 
 Among many categories, a value of only one row could name a person. It is never kept.
 
-Calendar parts of dates, and then statistics of pairs of columns, come after all other features.
+After all other features come calendar parts, arithmetic features, and statistics of pairs.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +21,7 @@ from gbdt_gpu.backends.records import MAX_SET_CATEGORIES
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.data.encoding import calendar
+from gbdt_gpu.data.encoding.arithmetic import Arithmetic, arithmetic_of, require_numbers, results
 from gbdt_gpu.data.encoding.pairs import Pair, fit_pairs
 from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET, TargetStatistics
 from gbdt_gpu.data.table import times
@@ -54,7 +55,7 @@ class Lookup:
 
 
 class Derived(NamedTuple):
-    """A calendar part of one column, or a kind of statistic of two."""
+    """A calendar part of one column; or an operator, or a kind of statistic, of two."""
 
     columns: tuple[int, ...]
     kind: str
@@ -78,6 +79,7 @@ class Encoding:
     absent_as_missing: bool = False
     # The columns of dates that have calendar parts.
     calendars: tuple[int, ...] = ()
+    arithmetic: tuple[Arithmetic, ...] = ()
     pairs: tuple[Pair, ...] = ()
     # The categorical columns that keep no category, and held numbers rather than text.
     empty_number_columns: tuple[int, ...] = ()
@@ -110,10 +112,16 @@ class Encoding:
         return counts
 
     def derived(self, n_columns: int) -> dict[int, Derived]:
-        """By number, the calendar parts and the statistics of pairs."""
+        """By number, the calendar parts, arithmetic features and statistics of pairs."""
         derived = [Derived((column,), part) for column in self.calendars for part in calendar.PARTS]
+        derived += [Derived((a, b), operator) for a, operator, b in self.arithmetic]
         derived += [Derived(pair.columns, kind) for pair in self.pairs for kind in pair.kinds]
         return dict(enumerate(derived, n_columns + len(self.lookups) - len(self.categories)))
+
+    @property
+    def joint_columns(self) -> list[tuple[int, int]]:
+        """The two columns of each arithmetic feature, and then of each pair."""
+        return [(a, b) for a, _, b in self.arithmetic] + [pair.columns for pair in self.pairs]
 
     def holds_numbers(self, column: int) -> bool:
         """Whether a categorical column's values are numbers, and not text."""
@@ -133,7 +141,7 @@ class Encoding:
         return n_columns + len(self.lookups) - len(self.categories) + len(self.derived(n_columns))
 
     def sources(self, n_columns: int, side: int = 0) -> np.ndarray:
-        """The column from which each feature comes. Of a pair, `side` is 0 or -1."""
+        """The column from which each feature comes. Of two columns, `side` is 0 or -1."""
         extra = [lookup.column for lookup in self.lookups if lookup.feature >= n_columns]
         extra += [made.columns[side] for made in self.derived(n_columns).values()]
         return np.append(np.arange(n_columns), np.array(extra, np.int64))
@@ -230,6 +238,9 @@ def fit_features(
             features[feature] = by_row
     calendars = dates_of(inputs) if params.calendar_parts else ()
     derived = [part for position in calendars for part in calendar.parts_of(inputs, position)]
+    arithmetic = arithmetic_of(params, inputs.n_columns, inputs.names)
+    require_numbers(inputs, arithmetic)
+    derived += results(inputs, arithmetic, params.zero_as_missing)
     pairs = []
     if params.max_cat_pairs and means_of and len(coded) > 1:
         for pair, pair_features in fit_pairs(coded, params.max_cat_pairs, statistics(), collective):
@@ -241,6 +252,7 @@ def fit_features(
         zero_as_missing=params.zero_as_missing,
         times=inputs.times,
         calendars=calendars,
+        arithmetic=arithmetic,
         pairs=tuple(pairs),
         empty_number_columns=tuple(empty_number_columns),
         respelled_columns=tuple(respelled_columns),
@@ -298,6 +310,7 @@ def encoded_features(inputs: InputTable, encoding: Encoding) -> dict[int, Column
         for lookup in encoding.lookups
     }
     derived = [part for column in encoding.calendars for part in calendar.parts_of(inputs, column)]
+    derived += results(encoding.reading(inputs), encoding.arithmetic, encoding.zero_as_missing)
     derived += [feature for pair in encoding.pairs for feature in pair.features(coded)]
     features |= zip(encoding.derived(inputs.n_columns), derived, strict=True)
     return features

@@ -124,7 +124,7 @@ def extend_encoding(
     coded = {column: declared.coded[column] for column in before.categories}
     coded |= {column: _without_negative_codes(coded[column]) for column in before.code_columns}
     declared = replace(declared, coded=coded)
-    params = replace(params, calendar_parts=False)
+    params = replace(params, calendar_parts=False, arithmetic_features=None)
     fitted, features = fit_features(declared, targets, params, means_of, known=before.categories)
     encoding = _merged(before, earlier.split_features, fitted, n_columns)
     encoding = _with_respelled(encoding, coded, targets.collective)

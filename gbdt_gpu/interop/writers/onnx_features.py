@@ -68,6 +68,11 @@ def _calendar_parts(graph: Graph, seconds: str) -> Iterator[str]:
         yield graph.add("Where", known, graph.cast(value, np.float64), np.nan)
 
 
+def _arithmetic(graph: Graph, first: str, operator: str, second: str) -> str:
+    result = graph.add({"+": "Add", "-": "Sub", "/": "Div"}[operator], first, second)
+    return graph.add("Where", graph.add("Less", graph.add("Abs", result), np.inf), result, np.nan)
+
+
 def _pair_features(
     graph: Graph, ensemble: Ensemble, pair: Pair, places: Mapping[int, str]
 ) -> list[str]:
@@ -105,6 +110,11 @@ def features(graph: Graph, ensemble: Ensemble) -> tuple[str, np.ndarray]:
     for lookup in encoding.lookups:
         parts.append(graph.add("Gather", np.append(lookup.values, np.nan), places[lookup.column]))
     derived = [part for at in encoding.calendars for part in _calendar_parts(graph, columns[at])]
+    for first, operator, second in encoding.arithmetic:
+        a, b = (
+            graph.add("Gather", parts[0], [numeric.index(at)], axis=1) for at in (first, second)
+        )
+        derived.append(_arithmetic(graph, a, operator, b))
     for pair in encoding.pairs:
         derived += _pair_features(graph, ensemble, pair, places)
     parts += [_nan_at(graph, part, 0.0) if encoding.zero_as_missing else part for part in derived]

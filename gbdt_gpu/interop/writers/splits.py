@@ -56,6 +56,8 @@ class ColumnModel:
     def __init__(self, ensemble: Ensemble, target: str, unseen_as_last: Collection[int]) -> None:
         self.ensemble, self.encoding, self._target = ensemble, ensemble.encoding, target
         self._refuse_derived("calendar parts", self.encoding.calendars, "calendar_parts=False")
+        operands = [at for first, _, second in self.encoding.arithmetic for at in (first, second)]
+        self._refuse_derived("arithmetic features", operands, "arithmetic_features=[]")
         paired = [column for pair in self.encoding.pairs for column in pair.columns]
         self._refuse_derived("statistics of pairs", paired, "max_cat_pairs=0")
         self.codes = category_codes(ensemble, target)
