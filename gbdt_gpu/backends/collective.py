@@ -19,6 +19,10 @@ class Collective:
         """Give `parts[k]` to worker k, and return what each has given to this one."""
         return list(parts)
 
+    def check(self) -> object:
+        """Raise an error if the fit has been called off. Long work without an exchange calls it."""
+        return None
+
     def gather(self, value: Any) -> list[Any]:
         """Every worker's value, by rank. None may be changed."""
         return self.exchange([value] * self.size)

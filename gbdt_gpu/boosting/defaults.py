@@ -1,15 +1,13 @@
-"""The rules by which trials choose unset parameters. docs/defaults.md gives their reasons.
+"""The sizes of the trials that choose unset parameters, and the final fit's rounds and rate.
 
-They use whole numbers, arithmetic and square roots alone, which every machine rounds alike.
+search.py has the changes that are tried, and docs/defaults.md the reasons. All rules use whole
+numbers, arithmetic and square roots alone, which every machine rounds alike.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
 from typing import Any, NamedTuple
 
-from gbdt_gpu.ensemble.trial_log import Trial
-from gbdt_gpu.growth.policies import POLICIES
+from gbdt_gpu.boosting.outcomes import Outcome
 from gbdt_gpu.params import Params
 
 Values = dict[str, Any]
@@ -18,38 +16,41 @@ Values = dict[str, Any]
 LEAST_ROWS = 200
 WITHOUT_TRIALS: Values = {"n_estimators": 100, "max_depth": 3}
 
-# The share of its rows that a trial holds out, and the most rows that it uses in all.
-HELD_SHARE = 0.2
-_TRIAL_ROWS = 200_000
-# A small table is divided several times, so that about this many held-out rows judge a trial.
-_JUDGING_ROWS, _MOST_DIVISIONS = 4_000, 3
+# The share of its rows that a trial holds out; and at random, if it also holds out runs of rows.
+HELD_SHARE, SHARE_BESIDE_RUNS = 0.2, 0.125
+# The trials' most rows * outputs, and most rows * columns, unless that would leave them few rows.
+_TRIAL_SCORES, _TRIAL_VALUES, _FEW_ROWS = 100_000, 5_000_000, 10_000
+# A small table is divided in several turns, so that about this many held-out rows judge a trial.
+_JUDGING_ROWS, _MOST_TURNS = 4_000, 3
+# Beyond so many columns, a node's search costs more than its rows do, and no table is small.
+WIDE_COLUMNS = 100
 # A validation set judges the trials if it has so many rows. Of a larger one, a sample does.
-LEAST_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 100, 50_000
+LEAST_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 100, 25_000
 # It does not, if this share of its rows are training rows.
 TRAINED_SHARE = 0.8
 _CALIBRATING_SHARE, _CALIBRATING_ROWS, _MOST_CALIBRATIONS = 0.125, 20_000, 12
-_TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.15, 400, 20
+_TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.2, 150, 20
+# The trial for an initial model keeps its rate. At _TRIAL_RATE, it has this many rounds.
+_ROUNDS_FOR_ADDING = 400
 
-# A change is kept if it takes this share off the loss. It needs the clear gain if the model could
-# no longer be exported with it, or if the trials' high learning rate flatters it.
-_SLIGHT_GAIN, _CLEAR_GAIN = 0.003, 0.01
-# Limits on the pairs of categorical columns, and on the values of all their statistics.
-_MOST_PAIRS, _MOST_PAIR_VALUES = 36, 20_000_000
-_RAISED_MAX_CAT_TO_SETS = 1_000
-# With fewer rows, the trials are too noisy to tell one shape of tree from another.
-SHAPING_ROWS = 2_000
-# Deep trees need this many rows for each output.
-_DEEP_ROWS = 1_000
-# Symmetric trees get a trial only up to so many rows, and rows * outputs, to bound its time.
-_SYMMETRIC_ROWS, _SYMMETRIC_SCORES = 50_000, 150_000
-_COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
+# Arithmetic features are made of so many columns, which a first model splits at so many thresholds.
+SCREENED_COLUMNS, LEAST_THRESHOLDS = 12, 6
+SCREENING_ROWS, _SCREENING_TREES, MOST_ARITHMETIC = 10_000, 50, 12
 
+# Losses within this share of the lowest are as good. For rows held out in runs, the fit may give
+# up the greater share on those held out at random.
+_NOISE, _MOST_GIVEN_UP = 0.003, 0.03
+# A trial that was still gaining at its end is taken to have needed this many times its rounds.
+_UNFINISHED_FACTOR = 1.5
 # The final fit has a lower learning rate than the trials. Lower rates overfit later, so its
-# rounds * learning rate is this many times that of the best trial.
-_LOWER_RATE_FACTOR = 1.3
-_MOST_ROUNDS, _MOST_ROUNDS_AT_GIVEN_RATE = 1_000, 10_000
-# A large table gets fewer rounds, to keep rows * outputs * rounds within a budget.
-_WORK_BUDGET, _ROUNDS_WHEN_HUGE = 3_000_000_000, 300
+# rounds * learning rate is this many times that of the best trial; less so, if rows may shift.
+_LOWER_RATE_FACTOR, _LOWER_RATE_FACTOR_IF_SHIFTING = 1.4, 1.2
+# Each of two averaged fits has half the rounds, and symmetric trees learn a little more slowly.
+_AVERAGED_FACTOR = 2.3
+_MOST_ROUNDS, _MOST_DEEP_ROUNDS, _MOST_ROUNDS_AT_GIVEN_RATE = 1_000, 400, 10_000
+# Where rounds are costly they are fewer, to keep these two within budgets, but at least so many:
+# rows * outputs * rounds, and columns * outputs * rounds.
+_ROW_BUDGET, _COLUMN_BUDGET, _ROUNDS_WHEN_COSTLY = 1_000_000_000, 120_000, 300
 HIGHEST_RATE = 0.3
 # Early stopping ends a fit where it should, so the fit is allowed this many times what it needs.
 EARLY_STOPPING_FACTOR = 3
@@ -59,6 +60,7 @@ class Shape(NamedTuple):
     """All that the rules know of a table and a task."""
 
     n_rows: int
+    n_columns: int
     n_outputs: int
     # Whether the outputs are the classes of one label.
     has_classes: bool
@@ -67,33 +69,28 @@ class Shape(NamedTuple):
     n_dates: int
     # The number of categories in each categorical column.
     categories: tuple[int, ...]
-    # The share of its rows that a trial holds out: none, if a validation set judges it.
-    held_share: float = HELD_SHARE
-
-
-class Outcome(NamedTuple):
-    """A trial's lowest loss on the held-out rows, and the rounds that it took."""
-
-    loss: float
-    n_rounds: int
-
-
-class _Change(NamedTuple):
-    """Parameters to try, and the share of the loss that they must save to be kept."""
-
-    values: Values
-    margin: float
+    # The last two are known once the trials' rows are drawn. This is how many a trial trains on.
+    n_trained: int = 0
+    # Whether new rows may be unlike the known ones: these lie in order, or have groups or times.
+    may_shift: bool = False
 
 
 def trial_rows(shape: Shape) -> int:
     """How many rows the trials use, including those that they hold out."""
-    return min(shape.n_rows, _TRIAL_ROWS // min(shape.n_outputs, 10))
+    affordable = min(_TRIAL_SCORES // shape.n_outputs, _TRIAL_VALUES // shape.n_columns)
+    return min(shape.n_rows, max(affordable, _FEW_ROWS))
 
 
-def n_divisions(shape: Shape) -> int:
+def n_turns(shape: Shape) -> int:
     """How many times the rows are divided into a training part and a held-out part."""
-    wanted = round(_JUDGING_ROWS / (HELD_SHARE * trial_rows(shape)))
-    return max(1, min(wanted, _MOST_DIVISIONS // shape.n_outputs))
+    if shape.n_outputs > 1 or shape.n_columns > WIDE_COLUMNS:
+        return 1
+    return max(1, min(round(_JUDGING_ROWS / (HELD_SHARE * trial_rows(shape))), _MOST_TURNS))
+
+
+def noisiness(shape: Shape) -> float:
+    """A factor on the noise in a trial's loss, which is above 1 if few rows judge it."""
+    return math.sqrt(max(1, _JUDGING_ROWS / (HELD_SHARE * trial_rows(shape) * n_turns(shape))))
 
 
 def trial_settings(params: Params, shape: Shape) -> Values:
@@ -101,115 +98,74 @@ def trial_settings(params: Params, shape: Shape) -> Values:
     rate = _TRIAL_RATE * (1 + shape.has_classes)  # softmax's hessian halves each step
     if "learning_rate" not in params.unset:
         rate = max(rate, params.learning_rate)
-    return {
-        "n_estimators": _TRIAL_ROUNDS,
-        "learning_rate": rate,
-        "early_stopping_rounds": _PATIENCE,
-    }
+    return {"n_estimators": _TRIAL_ROUNDS, "learning_rate": rate, "averaged_with": None}
 
 
-def _column_share(params: Params, policy: str, share: float) -> Values:
-    if not params.unset.issuperset(_COLUMN_SHARES):
-        return {}
-    if POLICIES[policy].shares_splits:
-        return {"colsample_bylevel": share, "colsample_bynode": 1.0}
-    return {"colsample_bylevel": 1.0, "colsample_bynode": share}
+def screening_settings(shape: Shape) -> Values:
+    """Those of the short fit that has every candidate for an arithmetic feature."""
+    trees = {"grow_policy": "depthwise", "max_depth": 5, "max_leaves": 0, "averaged_with": None}
+    shares = {"colsample_bytree": 0.3, "colsample_bylevel": 1.0, "colsample_bynode": 1.0}
+    n_rounds, rate = max(3, _SCREENING_TREES // shape.n_outputs), 0.3 * (1 + shape.has_classes)
+    return trees | shares | {"n_estimators": n_rounds, "learning_rate": rate, "max_cat_pairs": 0}
 
 
-def _first_trial(params: Params, shape: Shape) -> Values:
-    weight = shape.mean_weight
-    values = {"subsample": 0.8, "reg_lambda": weight, "min_child_weight": weight / 100}
-    if shape.n_rows < SHAPING_ROWS:
-        values["max_depth"] = 4
-    return values | _column_share(params, params.grow_policy, 0.5)
+def ends_trial(outcome: Outcome, rival: Outcome | None) -> bool:
+    """Once no judge gains, or it lags a `rival` that has simpler trees or fewer features."""
+    if outcome.n_rounds - max(outcome.best_rounds) >= _PATIENCE:
+        return True
+    if rival and outcome.n_rounds >= max(_PATIENCE, max(rival.best_rounds) // 3):
+        return sum(outcome.gains_over(rival, outcome.n_rounds)) < 0
+    return False
 
 
-def _column_steps(params: Params, shape: Shape) -> Iterator[list[_Change]]:
-    """Changes to how dates and categorical columns are encoded."""
-    if shape.n_dates and not params.monotone_constraints:
-        yield [_Change({"calendar_parts": True}, _CLEAR_GAIN)]
-    large_counts = [count for count in shape.categories if count > params.max_cat_to_sets]
-    if len(large_counts) > 1 and not params.interaction_constraints:
-        count = min(_MOST_PAIRS, _MOST_PAIR_VALUES // (shape.n_rows * (shape.n_outputs + 1)))
-        yield [_Change({"max_cat_pairs": count}, _CLEAR_GAIN)] if count > 1 else []
-    if large_counts and min(large_counts) <= _RAISED_MAX_CAT_TO_SETS:
-        yield [_Change({"max_cat_to_sets": _RAISED_MAX_CAT_TO_SETS}, _CLEAR_GAIN)]
+def rounds_needed(outcome: Outcome) -> float:
+    """At the trial's rate. Too few cost more than too many; two judges get a compromise."""
+    if len(outcome.best_rounds) > 1:
+        at_random, in_runs = outcome.best_rounds
+        return max(math.sqrt(at_random * in_runs), outcome.rounds_within(_MOST_GIVEN_UP)[0])
+    is_unfinished = outcome.n_rounds - outcome.best_rounds[0] < _PATIENCE
+    return outcome.rounds_within(_NOISE)[-1] * (_UNFINISHED_FACTOR if is_unfinished else 1)
 
 
-def _tree_steps(params: Params, shape: Shape, best: Values) -> Iterator[list[_Change]]:
-    """Changes to the trees' shape and sampling. The caller updates `best` between steps."""
-    if shape.n_rows < SHAPING_ROWS:
-        return
-    weight = shape.mean_weight
-    if "max_depth" in params.unset:
-        deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
-        fills_deep = shape.n_outputs == 1 or trial_rows(shape) >= _DEEP_ROWS * shape.n_outputs
-        yield [_Change(deep, _SLIGHT_GAIN)] * fills_deep + [_Change({"max_depth": 4}, 0)]
-    yield [_Change(_column_share(params, params.grow_policy, 1.0), _SLIGHT_GAIN)]
-    yield [_Change({"subsample": 1.0}, _CLEAR_GAIN)]
-    if best.get("max_depth") == 4:
-        yield [_Change({"max_depth": 3}, _SLIGHT_GAIN)]
-    is_free = params.unset >= {"grow_policy", "max_depth", "max_leaves", "colsample_bynode"}
-    if is_free and shape.n_rows <= min(_SYMMETRIC_ROWS, _SYMMETRIC_SCORES // shape.n_outputs):
-        shares = _column_share(params, "symmetric", 1.0)
-        tree = {"grow_policy": "symmetric", "max_depth": 6, "reg_lambda": 3 * weight}
-        yield [_Change(tree | shares, _SLIGHT_GAIN)]
+def _more_rows_factor(shape: Shape) -> float:
+    """The final fit has more rows than a trial, and so overfits later."""
+    return math.sqrt(shape.n_rows / shape.n_trained)
 
 
-def _only_unset(values: Mapping[str, Any], params: Params) -> Values:
-    return {name: value for name, value in values.items() if name in params.unset}
+def rounds_times_rate(params: Params, shape: Shape, outcome: Outcome) -> float:
+    """How far a fit on all rows would go at the trials' rate."""
+    rate: float = trial_settings(params, shape)["learning_rate"]
+    return rounds_needed(outcome) * rate * _more_rows_factor(shape)
 
 
-def _row_ratio(shape: Shape) -> float:
-    """How many times more rows the final fit trains on than a trial does."""
-    return shape.n_rows / ((1 - shape.held_share) * trial_rows(shape))
+def _most_rounds(shape: Shape, is_deep: bool) -> int:
+    affordable = min(_ROW_BUDGET // shape.n_rows, _COLUMN_BUDGET // shape.n_columns)
+    most = _MOST_DEEP_ROUNDS if is_deep and shape.n_rows <= _TRIAL_SCORES else _MOST_ROUNDS
+    return min(most, max(affordable // shape.n_outputs, _ROUNDS_WHEN_COSTLY))
 
 
-def _rounds_and_rate(params: Params, shape: Shape, outcome: Outcome) -> Values:
-    """The final fit's rounds and learning rate, whose product follows from the best trial's."""
-    rounds_times_rate = outcome.n_rounds * trial_settings(params, shape)["learning_rate"]
-    rounds_times_rate *= _LOWER_RATE_FACTOR * math.sqrt(_row_ratio(shape))
+def rounds_and_rate(params: Params, shape: Shape, outcome: Outcome, chosen: Values) -> Values:
+    """The final fit's, whose product follows from the best trial's."""
+    product = rounds_times_rate(params, shape, outcome)
+    product *= _LOWER_RATE_FACTOR_IF_SHIFTING if shape.may_shift else _LOWER_RATE_FACTOR
+    wanted = (170 if shape.n_outputs == 1 else 50) * math.sqrt(product)
+    if chosen.get("averaged_with", params.averaged_with):
+        product *= _AVERAGED_FACTOR
     if "learning_rate" in params.unset:
-        affordable = max(_WORK_BUDGET // (shape.n_rows * shape.n_outputs), _ROUNDS_WHEN_HUGE)
-        wanted = (150 if shape.n_outputs == 1 else 60) * math.sqrt(rounds_times_rate)
-        n_rounds = math.ceil(min(wanted, _MOST_ROUNDS, affordable))
-        rate = min(float(f"{rounds_times_rate / n_rounds:.2g}"), HIGHEST_RATE)
+        is_deep = chosen.get("max_depth", 0) > params.max_depth
+        n_rounds = math.ceil(min(wanted, _most_rounds(shape, is_deep)))
+        rate = min(float(f"{product / n_rounds:.2g}"), HIGHEST_RATE)
     else:
         rate = params.learning_rate
-        n_rounds = math.ceil(min(rounds_times_rate / rate, _MOST_ROUNDS_AT_GIVEN_RATE))
+        n_rounds = math.ceil(min(product / rate, _MOST_ROUNDS_AT_GIVEN_RATE))
     if params.early_stopping_rounds:
         n_rounds *= EARLY_STOPPING_FACTOR
     return {"n_estimators": n_rounds, "learning_rate": rate}
 
 
-def search(
-    params: Params, shape: Shape, trial: Callable[[Values], Outcome]
-) -> tuple[Values, list[Trial]]:
-    """Values for some of the unset parameters, found by one change at a time; and those trials,
-    whose scores are losses.
-    """
-    best = _only_unset(_first_trial(params, shape), params)
-    outcome = trial(best)
-    tried = [Trial(dict(best), outcome.loss, outcome.n_rounds, math.isfinite(outcome.loss))]
-    if not math.isfinite(outcome.loss):
-        return _only_unset(WITHOUT_TRIALS, params), tried
-    # A step is a list of alternative changes. The first that gains enough is kept.
-    for changes in chain(_column_steps(params, shape), _tree_steps(params, shape, best)):
-        for values, margin in changes:
-            if changed := _only_unset(values, params):
-                new_outcome = trial(best | changed)
-                gains = new_outcome.loss < outcome.loss - margin * abs(outcome.loss)
-                tried.append(Trial(changed, new_outcome.loss, new_outcome.n_rounds, gains))
-                if gains:
-                    best |= changed
-                    outcome = new_outcome
-                    break
-    return best | _only_unset(_rounds_and_rate(params, shape, outcome), params), tried
-
-
 def rounds_to_add(params: Params, shape: Shape, best_in_trial: int) -> int:
     """How many rounds to add to an initial model, whose other parameters stay as they are."""
-    n_rounds = round(best_in_trial * math.sqrt(_row_ratio(shape)))
+    n_rounds = round(best_in_trial * _more_rows_factor(shape))
     if params.early_stopping_rounds:
         return max(n_rounds * EARLY_STOPPING_FACTOR, params.n_estimators)
     return n_rounds
@@ -217,9 +173,10 @@ def rounds_to_add(params: Params, shape: Shape, best_in_trial: int) -> int:
 
 def settings_for_adding(params: Params) -> Values:
     """The parameters of the trial for `rounds_to_add`. It is more patient at a lower rate."""
-    slowness = min(max(_TRIAL_RATE / params.learning_rate, 1), _MOST_ROUNDS / _TRIAL_ROUNDS)
+    slowness = _TRIAL_RATE * params.n_fits / params.learning_rate
+    slowness = min(max(slowness, 1), _MOST_ROUNDS / _ROUNDS_FOR_ADDING)
     return {
-        "n_estimators": round(_TRIAL_ROUNDS * slowness),
+        "n_estimators": round(_ROUNDS_FOR_ADDING * slowness),
         "early_stopping_rounds": round(_PATIENCE * slowness),
     }
 

@@ -8,18 +8,19 @@ import numpy as np
 
 from gbdt_gpu.backends.paged import PagedWorkspace
 from gbdt_gpu.backends.protocol import Backend, HeldTable
-from gbdt_gpu.backends.records import Forest, Penalties, Problem
+from gbdt_gpu.backends.records import Penalties, Problem
 from gbdt_gpu.backends.resident import KeepsNodes, LeafStep, Report, ResidentNodes, ResidentPlan
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.backends.workspace import CompilesSearch, SharesSplits, Workspace
 from gbdt_gpu.boosting.boosters import BOOSTERS, Additive
+from gbdt_gpu.boosting.kept_rounds import Changes, KeptRounds, Round, rounds_of
 from gbdt_gpu.boosting.rounding import may_be_narrow
 from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.boosting.steps import Stepper
 from gbdt_gpu.data.binning.binned_table import BinnedTable
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.targets.rows import TargetRows
-from gbdt_gpu.ensemble.trees import Ensemble, forest_of, with_values
+from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.formulas.random import Purpose, derive
 from gbdt_gpu.growth.constraints import Constraints
@@ -33,8 +34,6 @@ from gbdt_gpu.growth.widths import Rounding
 from gbdt_gpu.objectives import Objective
 
 _KEYS_AT_ONCE = 256
-# Rounds by number, each with the amount by which its share has changed.
-Changes = list[tuple[int, float]]
 
 
 @dataclass(frozen=True)
@@ -48,25 +47,6 @@ class Task:
     penalties: Penalties
     constraints: Constraints
     budget: Budget
-
-
-@dataclass(frozen=True)
-class Round:
-    """A tree for each output, as grown."""
-
-    trees: list[np.ndarray]
-    weights: np.ndarray | None
-    # The nodes' routes and values, by which a workspace can add the trees to the scores again.
-    on_bins: tuple[np.ndarray, np.ndarray] | None = None
-
-
-def rounds_of(ensemble: Ensemble, as_grown: bool) -> list[Round]:
-    """With the values that the trees have in the ensemble, or had before their shares."""
-    count, trees, weights = len(ensemble.base_scores), list(ensemble.trees), ensemble.tree_weights
-    if as_grown and ensemble.grown is not None:
-        trees = list(map(with_values, trees, ensemble.grown))
-    spans = (slice(start, start + count) for start in range(0, len(trees), count))
-    return [Round(trees[span], None if weights is None else weights[span]) for span in spans]
 
 
 def _check_finite(values: np.ndarray, what: str, index: int) -> None:
@@ -86,12 +66,13 @@ def _settled_penalties(task: Task, stepper: Stepper, sampler: RowSampler) -> Pen
     return replace(penalties, min_child_weight=least, min_child_samples=1)
 
 
-class Boosting:
+class Boosting(KeptRounds):
     """The rounds of one fit, and the training rows' scores under them."""
 
     def __init__(self, backend: Backend, task: Task, wrap: Callable[[Any], Any] | None) -> None:
         """`wrap` may put another object in front of the workspace, and of a device's node table."""
         params, targets, layout = task.objective.params, task.rows.targets, task.binned.layout
+        super().__init__(BOOSTERS[params.booster](params), task.base_scores)
         n_rows, n_outputs = targets.n_total, len(task.base_scores)
         policy = POLICIES[params.grow_policy](params.max_depth, params.max_leaves, n_rows)
         self._backend, self._task, self._params = backend, task, params
@@ -100,7 +81,6 @@ class Boosting:
         )
         self._sampler = RowSampler(params, n_rows)
         self._penalties = _settled_penalties(task, self._stepper, self._sampler)
-        self.booster = BOOSTERS[params.booster](params)
         self._rounding = Rounding(self._sampler.factor, may_be_narrow(task.objective, targets))
         pages = task.binned.pages
         spared = not pages and backend.counts_by_itself(layout)
@@ -145,7 +125,6 @@ class Boosting:
             )
         self._keys: dict[int, np.ndarray] = {}
         self._table: HeldTable | None = None
-        self.rounds: list[Round] = []
         self._n_planned = params.n_estimators
         self._queued_ahead: int | None = None
         if targets.offsets is not None:
@@ -162,16 +141,6 @@ class Boosting:
         vectors = self._task.rows.vectors
         with self._workspace.editing_scores() as out:
             vectors.apply(moved, vectors.put(scores), 0.0, 0.0, out=out)
-
-    def _scaled_trees(self, changes: Changes) -> list[np.ndarray]:
-        return [
-            tree if factor == 1 else with_values(tree, tree["value"] * factor)
-            for index, factor in changes
-            for tree in self.rounds[index].trees
-        ]
-
-    def forest(self, changes: Changes) -> Forest:
-        return forest_of(self._scaled_trees(changes), self._task.base_scores)
 
     def _add(self, indices: list[int], sign: float) -> None:
         """Add some rounds' present shares to the scores, or take them away."""
@@ -320,17 +289,3 @@ class Boosting:
             forest = self.forest([(index, 1.0) for index in range(len(self.rounds))])
             start_scores = self._task.rows.targets.start(ensemble.base_scores)
             self._set_scores(self._backend.predict(features, forest, None, start_scores))
-
-    def final_shares(self) -> list[float]:
-        return [share * self.booster.scale for share in self.booster.shares]
-
-    def parts(self, shares: list[float]) -> dict[str, Any]:
-        """An `Ensemble`'s trees and what goes with them, for the rounds that have shares."""
-        rounds, ones = self.rounds[: len(shares)], np.ones(len(self._task.base_scores))
-        fields: dict[str, Any] = {"trees": tuple(self._scaled_trees(list(enumerate(shares))))}
-        if self.booster.rescales:
-            fields["grown"] = tuple(tree["value"].copy() for kept in rounds for tree in kept.trees)
-        if any(round_.weights is not None for round_ in rounds):
-            weights = [ones if round_.weights is None else round_.weights for round_ in rounds]
-            fields["tree_weights"] = np.ravel(weights)
-        return fields

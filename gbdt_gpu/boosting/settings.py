@@ -59,10 +59,7 @@ def class_factors(objective: Objective, data: TrainingData) -> np.ndarray:
     return factors
 
 
-def constraints_for(
-    params: Params, n_features: int, names: Sequence[str] | None, encoding: Encoding
-) -> Constraints:
-    """Parameters name the user's columns, and what they say passes to the features made of them."""
+def monotone_directions(params: Params, n_features: int, names: Sequence[str] | None) -> np.ndarray:
     directions, monotone = np.zeros(n_features, RULE), params.monotone_constraints
     if isinstance(monotone, dict):
         constrained = positions("monotone_constraints", monotone, n_features, names)
@@ -73,6 +70,14 @@ def constraints_for(
                 f"monotone_constraints has {len(monotone)} entries, but X has {n_features} features"
             )
         directions[:] = monotone
+    return directions
+
+
+def constraints_for(
+    params: Params, n_features: int, names: Sequence[str] | None, encoding: Encoding
+) -> Constraints:
+    """Parameters name the user's columns, and what they say passes to the features made of them."""
+    directions = monotone_directions(params, n_features, names)
     allowed = params.interaction_constraints or []
     groups = np.zeros((len(allowed), n_features), bool)
     for group, columns in zip(groups, allowed, strict=True):

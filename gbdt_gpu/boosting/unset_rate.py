@@ -62,7 +62,7 @@ def unset_rate(objective: Objective, params: Params, targets: Targets) -> float:
             product = max(product, _product_for_labels(labels))
     if objective.kind is Kind.CLASSES:
         product *= 2  # softmax's hessian halves each step
-    rate = product / max(params.n_estimators, 1)
+    rate = product * params.n_fits / max(params.n_estimators, 1)
     if params.early_stopping_rounds:
         rate = max(rate * EARLY_STOPPING_FACTOR, _LOWEST_RATE_WHEN_STOPPING)
     return min(float(f"{rate:.2g}"), HIGHEST_RATE)

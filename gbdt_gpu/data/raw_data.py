@@ -1,5 +1,6 @@
 """Labelled rows whose columns' values are at hand: in memory, on disk, or as a worker's shard."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -151,8 +152,12 @@ class RawData(TrainingData):
             cache.parsed_with = declared
         return cache.parsed if isinstance(cache.parsed, RawData) else self
 
+    def arranged(self, names: Sequence[str] | None, n_columns: int) -> "RawData":
+        """With another table's columns, in its order."""
+        return replace(self, features=self.features.arranged(names, n_columns))
+
     def with_columns_of(self, model: ModelColumns) -> "RawData":
-        data = replace(self, features=self.features.arranged(model.names, model.n_columns))
+        data = self.arranged(model.names, model.n_columns)
         # Rows that the command has read have the model's notation already, and maybe more.
         if data.notation == Notation():
             data = data.written_in(model.notation)
@@ -161,7 +166,7 @@ class RawData(TrainingData):
 
     def encoded(self, model: ModelColumns, backend: Backend) -> AnyTable:
         """The features as a model sees them in prediction."""
-        data = replace(self, features=self.features.arranged(model.names, model.n_columns))
+        data = self.arranged(model.names, model.n_columns)
         parsed = model.parse_text(data.written_in(model.notation).features, self.targets.collective)
         return for_backend(encode(parsed.features, model.encoding), backend)
 

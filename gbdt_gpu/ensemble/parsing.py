@@ -166,11 +166,12 @@ def _classic(stored: schema.Classic, ensemble: Ensemble) -> Classic:
 
 
 def _trial_log(stored: schema.TrialLog) -> TrialLog:
-    trials = tuple(
-        Trial(trial.change, float(np.array(trial.score, float)), trial.n_rounds, trial.kept)
-        for trial in stored.trials
-    )
-    return TrialLog(stored.judge, stored.metric, trials, stored.chosen)
+    def trial_of(trial: schema.Trial) -> Trial:
+        scores = _floats(trial.scores, "scores", len(stored.judges))
+        return Trial(trial.change, tuple(scores.tolist()), trial.n_rounds, trial.kept)
+
+    trials = tuple(map(trial_of, stored.trials))
+    return TrialLog(stored.judges, stored.metric, trials, stored.chosen)
 
 
 def parse(document: dict[str, Any]) -> Ensemble:

@@ -84,13 +84,13 @@ class Classic(Struct):
 
 class Trial(Struct):
     change: dict[str, Any]
-    score: Float | None
+    scores: list[Float | None]
     n_rounds: Index
     kept: bool
 
 
 class TrialLog(Struct):
-    judge: str
+    judges: Annotated[tuple[str, ...], NOT_EMPTY]
     metric: str
     trials: Annotated[list[Trial], NOT_EMPTY]
     chosen: dict[str, Any]

@@ -88,12 +88,11 @@ def _classic_document(classic: Classic) -> dict[str, Any]:
 
 
 def _trial_log_document(log: TrialLog) -> dict[str, Any]:
-    scores = _to_list(np.array([trial.score for trial in log.trials]))
     trials = [
-        {"change": trial.change, "score": score, "n_rounds": trial.n_rounds, "kept": trial.is_kept}
-        for trial, score in zip(log.trials, scores, strict=True)
+        {"change": change, "scores": _to_list(np.array(scores)), "n_rounds": n_rounds, "kept": kept}
+        for change, scores, n_rounds, kept in log.trials
     ]
-    return {"judge": log.judge, "metric": log.metric, "trials": trials, "chosen": log.chosen}
+    return {"judges": log.judges, "metric": log.metric, "trials": trials, "chosen": log.chosen}
 
 
 def _optional_keys(ensemble: Ensemble) -> dict[str, Any]:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 class Trial(NamedTuple):
     # For the first trial, its parameters. For any other, what it changed in the best one so far.
     change: dict[str, Any]
-    # The metric on the judging rows, at the best of its rounds.
-    score: float
+    # For each judge, the metric at its best round.
+    scores: tuple[float, ...]
     n_rounds: int
     is_kept: bool
 
 
 class TrialLog(NamedTuple):
-    # The rows that judged the trials, in words.
-    judge: str
+    # The one or two sets of rows that judged the trials, in words.
+    judges: tuple[str, ...]
     metric: str
     trials: tuple[Trial, ...]
     # The final fit's values of the parameters that were chosen.

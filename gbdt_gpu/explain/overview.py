@@ -61,19 +61,23 @@ def _assignments(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={spelled(value)}" for name, value in values.items())
 
 
+def _figures(scores: tuple[float, ...]) -> str:
+    return "; ".join(f"{score:.6g}" for score in scores)
+
+
 def trial_rows(log: TrialLog) -> list[tuple[str, str, str, str]]:
     """A heading, and a line for each trial."""
     lines = [(log.metric, "Rounds", "Kept", "Parameters, and then each change to the best so far")]
-    for change, score, n_rounds, is_kept in log.trials:
+    for change, scores, n_rounds, is_kept in log.trials:
         kept = "yes" if is_kept else "no"
-        lines.append((f"{score:.6g}", str(n_rounds), kept, _assignments(change) or "as given"))
+        lines.append((_figures(scores), str(n_rounds), kept, _assignments(change) or "as given"))
     return lines
 
 
 def trial_facts(log: TrialLog) -> dict[str, str]:
-    kept_scores = [trial.score for trial in log.trials if trial.is_kept]
-    facts = {"Judged on": log.judge, "Chosen": _assignments(log.chosen)}
-    return facts | {f"Held-out {log.metric}": f"{score:.6g}" for score in kept_scores}
+    kept_scores = [trial.scores for trial in log.trials if trial.is_kept]
+    facts = {"Judged on": "; and ".join(log.judges), "Chosen": _assignments(log.chosen)}
+    return facts | {f"Held-out {log.metric}": _figures(scores) for scores in kept_scores}
 
 
 def of_trials(log: TrialLog | None) -> list[str]:

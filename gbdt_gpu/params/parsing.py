@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from gbdt_gpu.errors import naming
 from gbdt_gpu.params.spec import suggestion
 from gbdt_gpu.params.table import CHOSEN, POLICY_NAMES, SPECS, Params
 
@@ -31,6 +32,7 @@ _REQUIRED_CHOICES = {
 }
 # The parameters that make features of two columns.
 OF_TWO_COLUMNS = "max_cat_pairs", "arithmetic_features"
+_SECOND_SEED = 1 << 63
 _POLICY_CHECKS: dict[str, Callable[[Params], None]] = {}
 
 
@@ -65,7 +67,18 @@ def resolve_aliases(user_params: Mapping[str, Any]) -> dict[str, Any]:
     return resolved
 
 
+def of_second_fit(params: Params) -> Params:
+    """It draws other rows and features than the first."""
+    changes = {"random_state": params.random_state ^ _SECOND_SEED, **(params.averaged_with or {})}
+    return replace(params, **changes, averaged_with=None)
+
+
 def _check_together(params: Params) -> None:
+    if params.averaged_with:
+        if params.booster != "gbtree":
+            raise ValueError(f"averaged_with cannot go with booster {params.booster!r}")
+        with naming("averaged_with"):
+            _check_together(of_second_fit(params))
     _POLICY_CHECKS[params.grow_policy](params)
     if params.max_leaves == 1:
         raise ValueError("max_leaves must be 0 (no limit) or at least 2")

@@ -1,7 +1,7 @@
 """Every training parameter: its default, bounds, aliases and help."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -12,6 +12,7 @@ from gbdt_gpu.params.columns import (
     read_columns,
     read_directions,
     read_groups,
+    structure,
 )
 from gbdt_gpu.params.cpus import usable_cpus
 from gbdt_gpu.params.sizes import read_bytes
@@ -20,6 +21,22 @@ from gbdt_gpu.params.spec import Spec, choice, declare, share, structured
 MAX_CLASSES = 10_000
 # Each spelling of a growth policy, with its name. `parsing.add_grow_policy` fills it.
 POLICY_NAMES: dict[str, str] = {}
+# The parameters in which the second of two averaged fits may differ.
+OF_SECOND_FIT = (
+    *("grow_policy", "max_depth", "max_leaves", "reg_lambda", "reg_alpha", "gamma"),
+    *("min_child_weight", "min_child_samples", "subsample"),
+    *("colsample_bytree", "colsample_bylevel", "colsample_bynode"),
+)
+
+
+def _read_second_fit(name: str, value: Any) -> dict[str, Any]:
+    values = structure(name, value, "{'grow_policy': 'symmetric'}")
+    if not isinstance(values, Mapping):
+        raise TypeError(f"{name} must be a dict of parameters, got {value!r}")
+    for key in values:
+        if key not in OF_SECOND_FIT:
+            raise ValueError(f"{name} takes only {', '.join(OF_SECOND_FIT)}; got {key!r}")
+    return {key: SPECS[key].check(f"{key} in {name}", values[key]) for key in values}
 
 
 @dataclass(frozen=True)
@@ -162,6 +179,12 @@ class Params:
     )
     skip_drop: float = declare(float, 0.5, "DART: chance that a round drops nothing.", high=1)
     max_drop: int = declare(int, 50, "DART: most rounds dropped at once; 0 means no limit.")
+    averaged_with: dict[str, Any] | None = structured(
+        _read_second_fit,
+        "dict",
+        "Make the model the mean of two fits, which take the rounds in turn. The second has these "
+        "parameters for its trees, as in {'grow_policy': 'symmetric'}; {} for one fit.",
+    )
     grow_policy: str = declare(
         str,
         "depthwise",
@@ -350,6 +373,11 @@ class Params:
         return {name: getattr(self, name) for name in SPECS if name not in _UNRECORDED}
 
     @property
+    def n_fits(self) -> int:
+        """How many fits the model is the mean of."""
+        return 2 if self.averaged_with else 1
+
+    @property
     def threads(self) -> int:
         """The number of threads that `n_jobs` stands for."""
         return self.n_jobs if self.n_jobs > 0 else usable_cpus()
@@ -362,7 +390,8 @@ SPECS: dict[str, Spec] = {
 # Without n_estimators, trials choose whichever of these the user left unset.
 CHOSEN = frozenset(
     {"n_estimators", "learning_rate", "quantile_shift"}
-    | {"grow_policy", "max_depth", "max_leaves", "reg_lambda", "min_child_weight"}
+    | {"grow_policy", "max_depth", "max_leaves", "averaged_with"}
+    | {"reg_lambda", "min_child_weight", "min_child_samples"}
     | {"subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"}
     | {"max_cat_to_sets", "max_cat_pairs", "calendar_parts", "arithmetic_features"}
 )

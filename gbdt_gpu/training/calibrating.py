@@ -6,17 +6,19 @@ on rows that a fit with the very same parameters has not seen.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults, loop
-from gbdt_gpu.data.raw_data import require_raw
+from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.exact_sums import integer_weights
 from gbdt_gpu.ensemble.trees import to_forest
 from gbdt_gpu.params.defaults import QUANTILES
 from gbdt_gpu.training.holding_out import Division, divide
 from gbdt_gpu.training.in_training import ModelInTraining
+from gbdt_gpu.training.one_worker import on_one_worker
 from gbdt_gpu.training.prepare import PreparedFit
 
 
@@ -38,17 +40,16 @@ def _residuals(
     return held_out.targets.labels - np.sort(scores, axis=0)  # type: ignore[no-any-return]
 
 
-def quantile_shifts(
-    backend: Backend, prepared: PreparedFit, show_progress: bool
+def _shifts(
+    backend: Backend, prepared: PreparedFit, data: RawData, show_progress: bool
 ) -> list[float] | None:
-    """For a fit whose other parameters are settled. None if no rows can be held out."""
-    params, data = prepared.params, require_raw(prepared.data, "choosing quantile_shift")
-    collective = data.targets.collective
+    params, collective = prepared.params, data.targets.collective
     share, n_divisions = defaults.calibration_plan(data.targets.n_total)
     residuals, weights = [], []
     # Not the trials' seeds, whose held-out rows have had a say in the parameters.
     seeds = (params.random_state ^ ((index + 1) << 8) for index in range(n_divisions))
     for division in divide(prepared.objective, data, share, seeds):
+        prepared.data.targets.collective.check()
         residuals += collective.gather(_residuals(backend, prepared, division, show_progress))
         weights += collective.gather(division.held_out.targets.weights_or_ones)
     if not weights:
@@ -59,6 +60,21 @@ def quantile_shifts(
         _weighted_quantile(values, masses, quantile)
         for values, quantile in zip(np.concatenate(residuals, axis=1), quantiles, strict=True)
     ]
+
+
+def quantile_shifts(
+    backend: Backend, prepared: PreparedFit, show_progress: bool
+) -> list[float] | None:
+    """For a fit whose other parameters are settled. None if no rows can be held out.
+
+    A table that needs several fits is small, and one worker does them all.
+    """
+    data = require_raw(prepared.data, "choosing quantile_shift")
+    work = partial(_shifts, backend, prepared, show_progress=show_progress)
+    _, n_divisions = defaults.calibration_plan(data.targets.n_total)
+    if n_divisions == 1:
+        return work(data)
+    return on_one_worker(work, [data], data.declared_categorical(prepared.params))
 
 
 def _weighted_quantile(values: np.ndarray, masses: np.ndarray, quantile: float) -> float:

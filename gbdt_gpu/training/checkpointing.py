@@ -118,9 +118,11 @@ class CheckpointFile:
         for name, value in self._params.items():
             usual = None if name in self._unset else SPECS[name].default
             was = stored.params.get(name, usual)
-            # Version 1 has the fixed default for a rate that was not given.
-            is_default_rate = name == "learning_rate" and was == SPECS[name].default
-            if was != value and not (stored.version == 1 and is_default_rate and value is None):
+            # Version 1 has the fixed defaults of these, if they were not given.
+            was_unset = (
+                name in ("learning_rate", "min_child_samples") and was == SPECS[name].default
+            )
+            if was != value and not (stored.version == 1 and was_unset and value is None):
                 raise ValueError(f"checkpoint {self.path} has {name}={was!r}, not {value!r}")
 
     def is_due(self, n_rounds: int) -> bool:

@@ -5,15 +5,16 @@ from dataclasses import replace
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults
 from gbdt_gpu.boosting.progress import say
+from gbdt_gpu.boosting.search import search
 from gbdt_gpu.boosting.unset_rate import unset_rate
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.ensemble.trial_log import Trial
+from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.params import SPECS, Params
 from gbdt_gpu.params.parsing import with_chosen
 from gbdt_gpu.training.calibrating import quantile_shifts
 from gbdt_gpu.training.prepare import PreparedFit
-from gbdt_gpu.training.trials import Trials
+from gbdt_gpu.training.trials import Trials, with_trials
 
 
 def _settled(prepared: PreparedFit, values: defaults.Values) -> PreparedFit:
@@ -39,17 +40,21 @@ def _for_first_fit(backend: Backend, prepared: PreparedFit, show_progress: bool)
         return _settled(prepared, {})
     if prepared.data.targets.n_total < defaults.LEAST_ROWS:
         return _settled(prepared, defaults.WITHOUT_TRIALS)
-    trials = Trials(backend, prepared, show_progress)
-    if not trials.divisions:
+
+    def run_search(trials: Trials) -> TrialLog:
+        values, tried = search(params, trials)
+        return trials.log(tried, values)
+
+    if (log := with_trials(run_search, backend, prepared, show_progress)) is None:
         return _settled(prepared, defaults.WITHOUT_TRIALS)
-    values, tried = defaults.search(params, trials.shape, trials.run)
+    values = dict(log.chosen)
     needs_shifts = objective.kind is Kind.QUANTILES and "quantile_shift" in params.unset
     if needs_shifts and (
         shifts := quantile_shifts(backend, _settled(prepared, values), show_progress)
     ):
         values["quantile_shift"] = shifts
     _announce(params, values, show_progress)
-    return replace(_settled(prepared, values), trial_log=trials.log(tried, values))
+    return replace(_settled(prepared, values), trial_log=log._replace(chosen=values))
 
 
 def _for_training_on(
@@ -65,19 +70,21 @@ def _for_training_on(
     if has_rounds or params.booster == "rf":
         return settled
     has_metric = prepared.objective.metric or params.eval_metric
-    trials = Trials(backend, prepared, show_progress) if has_metric else None
-    if not trials or not trials.divisions:
-        lack = "the rows are too few or too much alike" if trials else "there is no eval_metric"
+
+    def count_rounds(trials: Trials) -> TrialLog:
+        trial = trials.run_from_init_model(settled.params)
+        n_rounds = defaults.rounds_to_add(settled.params, trials.shape, trial.n_rounds)
+        return trials.log([trial], {"n_estimators": n_rounds})
+
+    log = with_trials(count_rounds, backend, prepared, show_progress) if has_metric else None
+    if log is None:
+        lack = "the rows are too few or too much alike" if has_metric else "there is no eval_metric"
         raise ValueError(
             f"the rounds to add to init_model are chosen on held-out rows, but {lack}; "
             "pass n_estimators"
         )
-    outcome = trials.run_from_init_model(settled.params)
-    best_in_trial = outcome.n_rounds - init_model.n_rounds
-    values = {"n_estimators": defaults.rounds_to_add(settled.params, trials.shape, best_in_trial)}
-    _announce(params, values, show_progress)
-    log = trials.log([Trial({}, outcome.loss, best_in_trial, is_kept=True)], values)
-    params = replace(settled.params, n_estimators=values["n_estimators"])
+    _announce(params, log.chosen, show_progress)
+    params = replace(settled.params, **log.chosen)
     return replace(settled.with_params(params), trial_log=log)
 
 

@@ -10,11 +10,12 @@ from gbdt_gpu.metrics import find_metrics
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
 from gbdt_gpu.params.parsing import OF_TWO_COLUMNS
+from gbdt_gpu.params.table import OF_SECOND_FIT
 
 # Where a choice is made anew, those that went with the old one are not inherited.
 _GO_WITH = {
     "grow_policy": ("max_depth", "max_leaves", "colsample_bylevel", "colsample_bynode"),
-    "booster": ("rate_drop", "skip_drop", "max_drop"),
+    "booster": ("rate_drop", "skip_drop", "max_drop", "averaged_with"),
     "sampling": ("subsample", "top_rate", "other_rate"),
     "algorithm": ("line_search", "reg_lambda"),
     "enable_bundle": ("max_conflict_rate",),
@@ -38,6 +39,8 @@ def _inherited(init_model: Ensemble, new_params: Mapping[str, Any]) -> dict[str,
     left_behind = {"n_estimators", *new_params}
     if init_model.chose_rate:
         left_behind.add("learning_rate")  # `with_chosen_params` suits it to the new rounds
+    if new_params.keys() & {"sampling", *OF_SECOND_FIT}:  # or half the trees would ignore them
+        left_behind.add("averaged_with")
     if "scale_pos_weight" in new_params or "class_weight" in new_params:  # they would multiply
         left_behind.update(("scale_pos_weight", "class_weight"))
     for choice in _GO_WITH.keys() & new_params.keys():

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.boosting import defaults
+from gbdt_gpu.boosting.search import SHAPING_ROWS
 from gbdt_gpu.files import cache_directory
 from gbdt_gpu.growth.compiling import interpreted
 from gbdt_gpu.metrics import Kind
@@ -53,7 +54,7 @@ def _rounds_and_depth(params: Params, n_rows: int) -> tuple[int, int]:
     depth = min(params.max_depth if params.max_depth > 0 else _DEEPEST, _DEEPEST)
     if "n_estimators" not in params.unset:
         return params.n_estimators, depth
-    usual = _WITH_FEW_TRIALS if n_rows < defaults.SHAPING_ROWS else _WITH_ALL_TRIALS
+    usual = _WITH_FEW_TRIALS if n_rows < SHAPING_ROWS else _WITH_ALL_TRIALS
     if n_rows < defaults.LEAST_ROWS:
         usual = defaults.WITHOUT_TRIALS["n_estimators"], defaults.WITHOUT_TRIALS["max_depth"]
     return usual[0], usual[1] if "max_depth" in params.unset else depth

@@ -7,7 +7,6 @@ import numpy as np
 
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets import folds
-from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.data.targets.weights import with_capped_weights
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.training.prepare import PreparedFit
@@ -60,14 +59,6 @@ def divide(
         training = data.subset(np.flatnonzero(~is_held_out))
         yield Division(training, held_out)
         data = data if targets.times is None else training
-
-
-def how_held_out(targets: Targets) -> str:
-    kind = "query" if targets.groups is None else "group"
-    whole = "" if folds.whole_groups(targets) is None else f"by {kind}"
-    if targets.times is None:
-        return whole or "at random"
-    return "by time" + f" and {whole}" * bool(whole)
 
 
 def with_held_out_set(prepared: PreparedFit) -> PreparedFit:

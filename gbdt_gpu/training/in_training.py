@@ -1,5 +1,6 @@
 """A model in training, on one backend: its set-up, its rounds and its result."""
 
+from copy import copy
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import BARRED
+from gbdt_gpu.boosting.averaging import AveragedFits
+from gbdt_gpu.boosting.boosters import Additive
 from gbdt_gpu.boosting.callbacks import Metrics
-from gbdt_gpu.boosting.rounds import Boosting, Changes, Round, Task
+from gbdt_gpu.boosting.kept_rounds import Changes, Round
+from gbdt_gpu.boosting.rounds import Boosting, Task
 from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data.binning.paging import Budget, announce
@@ -30,6 +34,7 @@ from gbdt_gpu.ensemble.used_features import (
 )
 from gbdt_gpu.errors import naming
 from gbdt_gpu.objectives import Objective, make_objective
+from gbdt_gpu.params.parsing import of_second_fit
 from gbdt_gpu.training.prepare import PreparedFit
 from gbdt_gpu.training.timing import BINNING, METRICS, VALIDATION, Timing
 
@@ -37,13 +42,13 @@ from gbdt_gpu.training.timing import BINNING, METRICS, VALIDATION, Timing
 def _memory_budget(backend: Backend, objective: Objective, targets: Targets) -> Budget:
     params = objective.params
     if backend.uses_host_memory:
-        host_memory.require_for_fit(len(targets), objective.n_outputs)
+        host_memory.require_for_fit(len(targets), objective.n_outputs * params.n_fits)
     row_bytes = host_memory.row_bytes(
         objective.n_outputs,
         built_in=objective.built_in and params.algorithm != "friedman",
         weighted=targets.weights is not None,
     )
-    return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes)
+    return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes, params.n_fits)
 
 
 def _without_dwarfing_weights(
@@ -117,14 +122,25 @@ class ModelInTraining:
             notation=data.notation,
             encoding=binned.encoding,
         )
-        constraints = constraints_for(params, data.n_columns, self._columns.names, binned.encoding)
-        constraints.rules[list(binned.barred)] = BARRED
-        penalties = penalties_for(objective, typical_rows.targets)
-        self._task = Task(
-            binned.table, objective, rows, base_scores, penalties, constraints, self._budget
-        )
         watching = self.timing.watching if (params.verbose or 0) >= 2 else None
-        self._boosting = Boosting(backend, self._task, watching)
+
+        def task_of(objective: Objective) -> Task:
+            constraints = constraints_for(
+                objective.params, data.n_columns, self._columns.names, binned.encoding
+            )
+            constraints.rules[list(binned.barred)] = BARRED
+            penalties = penalties_for(objective, typical_rows.targets)
+            return Task(
+                binned.table, objective, rows, base_scores, penalties, constraints, self._budget
+            )
+
+        self._task = task_of(objective)
+        self._boosting: Boosting | AveragedFits = Boosting(backend, self._task, watching)
+        if params.averaged_with:
+            other = copy(objective)  # with what it has settled
+            other.params = of_second_fit(params)
+            second = Boosting(backend, task_of(other), watching)
+            self._boosting = AveragedFits(self._boosting, second, Additive(params))
         if init_model:
             assert binned.values is not None
             self._boosting.resume(under_encoding(init_model, binned.encoding), binned.values)

@@ -16,7 +16,7 @@ def _mean(values: Iterable[float]) -> float:
 
 class Lockstep:
     def __init__(self, fits: list[ModelInTraining], valid: str) -> None:
-        """Each fit has a validation set of its own, under the name `valid`."""
+        """Each fit has its own validation sets, of the same names. `valid` keeps its history."""
         self._fits, self._valid = fits, valid
         self.higher_is_better = fits[0].higher_is_better
         self.mean: dict[str, list[float]] = {name: [] for name in self.higher_is_better}
@@ -32,12 +32,16 @@ class Lockstep:
             fit.advance(learning_rate)
 
     def evaluate(self) -> Metrics:
-        by_fit = [fit.evaluate()[self._valid] for fit in self._fits]
-        for name in self.mean:
-            self.mean[name].append(mean := _mean(metrics[name] for metrics in by_fit))
-            errors = (metrics[name] - mean for metrics in by_fit)
+        by_fit = [fit.evaluate() for fit in self._fits]
+        means = {
+            valid: {name: _mean(metrics[valid][name] for metrics in by_fit) for name in self.mean}
+            for valid in by_fit[0]
+        }
+        for name, mean in means[self._valid].items():
+            self.mean[name].append(mean)
+            errors = (metrics[self._valid][name] - mean for metrics in by_fit)
             self.std[name].append(math.sqrt(_mean(error * error for error in errors)))
-        return {self._valid: {name: curve[-1] for name, curve in self.mean.items()}}
+        return means
 
     def mark_best(self) -> None:
         self.best_round = self.n_rounds

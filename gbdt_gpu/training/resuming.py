@@ -6,7 +6,7 @@ from dataclasses import replace
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import signals
 from gbdt_gpu.boosting.callbacks import TrainingState
-from gbdt_gpu.boosting.rounds import rounds_of
+from gbdt_gpu.boosting.kept_rounds import rounds_of
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.storage import reporting_damage
 from gbdt_gpu.ensemble.trees import Ensemble

@@ -1,33 +1,35 @@
 """Short fits on some of a table's rows, scored on others."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults, loop
-from gbdt_gpu.boosting.settings import class_factors
-from gbdt_gpu.data.digests import row_hashes
+from gbdt_gpu.boosting.callbacks import Callback, TrainingState
+from gbdt_gpu.boosting.outcomes import Outcome
+from gbdt_gpu.boosting.settings import class_factors, monotone_directions
 from gbdt_gpu.data.encoding.encoder import dates_of
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
+from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.ensemble.trial_log import Trial, TrialLog
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.params import SPECS, Params
+from gbdt_gpu.params.columns import Column
 from gbdt_gpu.params.parsing import with_chosen
-from gbdt_gpu.training.holding_out import (
-    HELD_OUT,
-    Division,
-    divide,
-    how_held_out,
-    sample_of,
-    strata_of,
-    with_capped,
-)
+from gbdt_gpu.training import judges
+from gbdt_gpu.training.holding_out import sample_of, with_capped
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.lockstep import Lockstep
+from gbdt_gpu.training.one_worker import on_one_worker
 from gbdt_gpu.training.prepare import PreparedFit
+from gbdt_gpu.training.screening import promising_arithmetic
+
+Result = TypeVar("Result")
 
 
 def _mean_trained_weight(objective: Objective, data: RawData) -> float:
@@ -47,6 +49,7 @@ def _shape(objective: Objective, data: RawData) -> defaults.Shape:
     columns = [column.shared(targets.collective) for _, column in sorted(features.coded.items())]
     return defaults.Shape(
         n_rows=targets.n_total,
+        n_columns=data.n_columns,
         n_outputs=objective.n_outputs,
         has_classes=objective.kind is Kind.CLASSES,
         mean_weight=_mean_trained_weight(objective, data) * objective.hessian_unit(targets),
@@ -55,113 +58,131 @@ def _shape(objective: Objective, data: RawData) -> defaults.Shape:
     )
 
 
-def _labels_vary(data: RawData) -> bool:
-    labels, collective = data.targets.labels, data.targets.collective
-    highest = collective.max(labels.max(axis=1, initial=-np.inf))
-    lowest = -collective.max((-labels).max(axis=1, initial=-np.inf))
-    return bool((highest > lowest).any())
+class _Referee(Callback):
+    """Notes each judge's losses, and ends a trial that no longer gains or that is losing."""
 
+    def __init__(self, rival: Outcome | None, check: Callable[[], object]) -> None:
+        self._rival, self._check = rival, check
+        self.outcome = Outcome()
 
-def _can_judge(objective: Objective, whole: RawData, division: Division) -> bool:
-    """Whether its held-out rows could tell a good model from a bad one."""
-
-    def n_strata(part: RawData) -> int:
-        return min(2, len(part.targets.collective.distinct(strata_of(objective, part))))
-
-    return min(map(n_strata, division)) >= n_strata(whole) and all(map(_labels_vary, division))
-
-
-def _were_trained_on(valid: RawData, sample: RawData, n_rows: int) -> bool:
-    """Whether they are mostly among the `n_rows` training rows, as in `eval_set=[(X, y)]`."""
-    collective = sample.targets.collective
-    features = valid.features.arranged(sample.column_names, sample.n_columns)
-    # Text that spells numbers is still text in a validation set.
-    unlike = np.concatenate(
-        collective.gather(sorted(features.coded.keys() ^ sample.features.coded))
-    )
-    known = collective.distinct(row_hashes(sample.features, sample.targets, left_out=unlike))
-    n_known = np.isin(row_hashes(features, valid.targets, left_out=unlike), known).sum()
-    expected = valid.targets.n_total * sample.targets.n_total / n_rows
-    return bool(collective.sum(n_known) >= defaults.TRAINED_SHARE * expected)
-
-
-def _users_judge(
-    prepared: PreparedFit, whole: RawData, sample: RawData
-) -> tuple[str, RawData] | None:
-    """The last validation set that can judge trials on the `sample`, with its name."""
-    objective = prepared.objective
-    for name, data in reversed(list(prepared.valid.items())):
-        if name == HELD_OUT or data.targets.n_total < defaults.LEAST_VALIDATION_ROWS:
-            continue
-        valid = sample_of(objective, data, defaults.MOST_VALIDATION_ROWS) or data
-        if not _can_judge(objective, whole, Division(sample, valid)):
-            continue
-        if not _were_trained_on(valid, sample, whole.targets.n_total):
-            return name, with_capped(objective, valid)
-    return None
+    def after_round(self, state: TrainingState) -> bool:
+        self._check()
+        _, self.metric = state.watched()
+        self.sign = -1 if state.higher_is_better[self.metric] else 1
+        self.outcome.add([self.sign * by_name[self.metric] for by_name in state.metrics.values()])
+        return defaults.ends_trial(self.outcome, self._rival)
 
 
 class Trials:
-    """Without `divisions`, none can be run."""
+    """`check` raises an error if the fit has been called off."""
 
-    def __init__(self, backend: Backend, prepared: PreparedFit, show_progress: bool) -> None:
-        self._backend, self._prepared, self._show_progress = backend, prepared, show_progress
-        data = require_raw(prepared.data, "choosing n_estimators on held-out rows")
-        refuse_outweighed_rows(data.targets)
-        data = with_capped(prepared.objective, data)
-        self.shape = _shape(prepared.objective, data)
-        self.divisions: list[Division] = []
+    def __init__(
+        self,
+        backend: Backend,
+        prepared: PreparedFit,
+        shape: defaults.Shape,
+        judging: judges.Judges,
+        show_progress: bool,
+        check: Callable[[], object],
+    ) -> None:
+        self._backend, self._prepared, self._judges = backend, prepared, judging
+        self._show_progress, self._check = show_progress, check
+        n_trained = max(len(turn.training.targets) for turn in judging.turns)
+        self.shape = shape._replace(n_trained=n_trained, may_shift=judging.may_shift)
         self._n_run = 0
-        if sample := sample_of(prepared.objective, data, defaults.trial_rows(self.shape)):
-            self._choose_judge(data, sample)
+        self._first_model: Ensemble | None = None
 
-    def _choose_judge(self, whole: RawData, sample: RawData) -> None:
-        objective = self._prepared.objective
-        if users := _users_judge(self._prepared, whole, sample):
-            name, valid = users
-            self.divisions = [Division(sample, valid)]
-            self.shape = self.shape._replace(held_share=0.0)
-            self._judge = f"{valid.targets.n_total:,} rows of the validation set {name!r}"
-            return
-        count, seed = defaults.n_divisions(self.shape), objective.params.random_state
-        seeds = (seed ^ (index + 1) for index in range(count))
-        divisions = divide(objective, sample, defaults.HELD_SHARE, seeds)
-        self.divisions = [each for each in divisions if _can_judge(objective, whole, each)]
-        n_rows = sum(held_out.targets.n_total for _, held_out in self.divisions)
-        self._judge = f"{n_rows:,} rows held out {how_held_out(sample.targets)}"
-        self._judge += f", in {len(self.divisions)} turns" * (len(self.divisions) > 1)
+    def _params(self, values: defaults.Values, settings: defaults.Values) -> Params:
+        params = with_chosen(self._prepared.params, values)
+        return replace(params, **settings, early_stopping_rounds=0, eval_metric=None)
 
-    def run(self, values: defaults.Values) -> defaults.Outcome:
-        """With `values` for the parameters that are unset."""
-        user_params = self._prepared.params
-        settings = defaults.trial_settings(user_params, self.shape)
-        params = replace(with_chosen(user_params, values), **settings, eval_metric=None)
-        return self._train_until_best(params)
+    def _fits(self, params: Params, n_judges: int = 2) -> tuple[list[ModelInTraining], Lockstep]:
+        """One for each turn. Those of a turn share their bins, as long as the features stay."""
+        self._n_run += 1
+        trial = self._prepared.with_params(params)
+        names = f"trial {self._n_run}", "in runs"
+        fits = [
+            ModelInTraining(
+                self._backend, trial.on(training, dict(zip(names, rows[:n_judges], strict=False)))
+            )
+            for training, rows in self._judges.turns
+        ]
+        return fits, Lockstep(fits, names[0])
 
-    def run_from_init_model(self, params: Params) -> defaults.Outcome:
-        """Its rounds include those of `init_model`."""
+    def run(self, values: defaults.Values, rival: Outcome | None) -> Outcome:
+        """With `values` for the parameters that are unset. It ends early if behind a `rival`."""
+        params = self._params(values, defaults.trial_settings(self._prepared.params, self.shape))
+        fits, lockstep = self._fits(params)
+        referee = _Referee(rival, self._check)
+        loop.run(lockstep, params, [referee], self._show_progress)
+        self._metric, self._sign = referee.metric, referee.sign
+        self._first_model = self._first_model or fits[0].result()
+        return referee.outcome
+
+    def propose_arithmetic(self, values: defaults.Values) -> list[list[Column]]:
+        """For `arithmetic_features`, once a trial has run."""
+        objective, training = self._prepared.objective, self._judges.turns[0].training
+        sample = sample_of(objective, training, defaults.SCREENING_ROWS) or training
+
+        def fit_with(candidates: list[list[Column]]) -> Ensemble:
+            settings = defaults.screening_settings(self.shape) | {"arithmetic_features": candidates}
+            params = self._params(values, settings | {"verbose": 0})
+            fit = ModelInTraining(self._backend, self._prepared.with_params(params).on(sample, {}))
+            loop.run(fit, params, callbacks=())
+            return fit.result()
+
+        assert self._first_model
+        directions = monotone_directions(objective.params, sample.n_columns, sample.column_names)
+        return promising_arithmetic(self._first_model, set(np.flatnonzero(directions)), fit_with)
+
+    def run_from_init_model(self, params: Params) -> Trial:
+        """On the first judge alone. Its rounds are those that it adds, and may be none."""
         metrics = None if self._prepared.objective.metric else params.eval_metric
-        params = replace(params, **defaults.settings_for_adding(params), eval_metric=metrics)
-        return self._train_until_best(params)
+        settings = defaults.settings_for_adding(params)
+        params = replace(params, **settings, early_stopping_min_delta=0.0, eval_metric=metrics)
+        _, lockstep = self._fits(params, n_judges=1)
+        n_earlier = lockstep.n_rounds
+        loop.run(lockstep, params, callbacks=(), show_progress=self._show_progress)
+        self._metric, curve = next(reversed(lockstep.mean.items()))
+        self._sign = 1
+        n_added = lockstep.best_round - n_earlier
+        return Trial({}, scores=(curve[n_added],), n_rounds=n_added, is_kept=True)
 
     def log(self, tried: list[Trial], chosen: defaults.Values) -> TrialLog:
         """`tried` has losses for scores."""
-        trials = tuple(trial._replace(score=self._sign * trial.score) for trial in tried)
+        trials = tuple(
+            trial._replace(scores=tuple(self._sign * loss for loss in trial.scores))
+            for trial in tried
+        )
         in_order = {name: chosen[name] for name in SPECS if name in chosen}
-        return TrialLog(self._judge, self._metric, trials, in_order)
+        descriptions = self._judges.descriptions[: len(trials[0].scores)]
+        return TrialLog(descriptions, self._metric, trials, in_order)
 
-    def _train_until_best(self, params: Params) -> defaults.Outcome:
-        self._n_run += 1
-        trial = self._prepared.with_params(replace(params, early_stopping_min_delta=0.0))
-        name = f"trial {self._n_run}"
-        models = [
-            ModelInTraining(self._backend, trial.on(training, {name: held_out}))
-            for training, held_out in self.divisions
-        ]
-        lockstep = Lockstep(models, name)
-        loop.run(lockstep, trial.params, callbacks=(), show_progress=self._show_progress)
-        self._metric, curve = next(reversed(lockstep.mean.items()))
-        self._sign = -1 if lockstep.higher_is_better[self._metric] else 1
-        # From the end, since the curve lacks the rounds of `init_model`.
-        at_best = curve[lockstep.best_round - lockstep.n_rounds - 1]
-        return defaults.Outcome(loss=self._sign * at_best, n_rounds=lockstep.best_round)
+
+def with_trials(
+    work: Callable[[Trials], Result], backend: Backend, prepared: PreparedFit, show_progress: bool
+) -> Result | None:
+    """The result of `work`, which one worker does for all; or None, if no rows can judge."""
+    objective = prepared.objective
+    data = require_raw(prepared.data, "choosing n_estimators on held-out rows")
+    refuse_outweighed_rows(data.targets)
+    data = with_capped(objective, data)
+    shape, least_strata = _shape(objective, data), judges.n_strata(objective, data)
+    if (sample := sample_of(objective, data, defaults.trial_rows(shape))) is None:
+        return None
+    users = judges.users_judge(prepared, data, sample)
+
+    def alone(sample: RawData, *valid: RawData) -> Result | None:
+        units = judges.label_units(prepared, sample)
+        sample, *scaled = (judges.in_units(rows, units) for rows in (sample, *valid))
+        if users:
+            judging: judges.Judges | None = judges.of_validation_set(sample, min(users), scaled[0])
+        else:
+            judging = judges.held_out_of(objective, sample, shape, least_strata)
+        if judging and units is not None:
+            judging = judging.adding(", with the targets brought to one scale")
+        check = data.targets.collective.check
+        return judging and work(Trials(backend, prepared, shape, judging, show_progress, check))
+
+    categorical = [*sample.features.coded, *sample.declared_categorical(objective.params)]
+    return on_one_worker(alone, [sample, *users.values()], categorical)

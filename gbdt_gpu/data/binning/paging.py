@@ -37,6 +37,8 @@ class Budget:
     host: float  # the host memory that the process can have
     # What a fit keeps for each row, beside its bins.
     row_bytes: int = 0
+    # How many fits keep histograms side by side.
+    n_fits: int = 1
 
     def _available(self, backend: Backend) -> float:
         free = self.host if backend.uses_host_memory else backend.free_bytes()
@@ -44,7 +46,7 @@ class Budget:
 
     def for_histograms(self, backend: Backend) -> int:
         usual = backend.histogram_budget()
-        return usual if self.limit is None else min(usual, self.limit // _PARTS)
+        return (usual if self.limit is None else min(usual, self.limit // _PARTS)) // self.n_fits
 
     def hold(self, backend: Backend, table: AnyTable) -> HeldTable:
         """Raw values stay with the backend only if there is memory to spare."""
@@ -65,8 +67,10 @@ class Budget:
             + 8 * bool(layout.n_sparse)
         )
         whole = max(1, self._available(backend))
-        state_bytes = n_rows * self.row_bytes
-        capacity = whole - state_bytes - min(self.for_histograms(backend), whole / _PARTS)
+        state_bytes = n_rows * self.row_bytes * self.n_fits
+        capacity = (
+            whole - state_bytes - min(self.n_fits * self.for_histograms(backend), whole / _PARTS)
+        )
         if n_rows * row_bytes <= capacity:
             return PagePlan([slice(0, n_rows)] * bool(n_rows), np.inf, 0)
         if self.limit and state_bytes > self.limit:

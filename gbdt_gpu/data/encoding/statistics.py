@@ -36,13 +36,16 @@ LABELS, CLASSES, SURVIVAL = "labels", "classes", "survival"
 # The lower one only keeps a division from being by zero.
 PRIOR_ROWS = 1e-20, 20.0
 BUCKET_BITS = 10
+_BUCKETS = 1 << BUCKET_BITS
+# By time, the trend of the labels is their mean over so many buckets.
+_TREND_BUCKETS = 32
 # So many classes, the heaviest, get a mean each. The others are told apart by their numbers' bits.
 _CLASSES_WITH_MEANS = 16
 
 
 def permutation_buckets(seed: int, targets: Targets) -> np.ndarray:
     if targets.times is not None:
-        return time_blocks(1 << BUCKET_BITS, targets, seed).astype(np.int16)
+        return time_blocks(_BUCKETS, targets, seed).astype(np.int16)
     numbers = targets.numbers() if targets.groups is None else targets.groups
     bits: np.ndarray = derive(seed, Purpose.CATEGORIES, numbers)
     return (bits >> np.uint64(64 - BUCKET_BITS)).astype(np.int16)
@@ -74,8 +77,22 @@ class TargetStatistics:
             # Halved, and with weights of at most 1, so that nothing can overflow.
             halves = (target / 2 - mean / 2) * np.ldexp(self._mass, -GRADIENT_BITS)
             terms, exponent = quantise(halves, collective)
+            terms = self._without_trend(terms) if self._by_time else terms
             is_discrete = not collective.max((target != np.rint(target)).any())
             self._targets.append((mean, terms, GRADIENT_BITS + 1 - exponent, is_discrete))
+
+    def _without_trend(self, terms: np.ndarray) -> np.ndarray:
+        """Less the mean of the latest rows up to each one's time.
+
+        Or a category's mean would drift with all labels, and the trees would read it as a clock.
+        """
+
+        def trailing(values: np.ndarray) -> np.ndarray:
+            running = np.cumsum(self._collective.sum(_summed(self._buckets, values, _BUCKETS)))
+            return running - np.pad(running, (_TREND_BUCKETS, 0))[:_BUCKETS]  # type: ignore[no-any-return]
+
+        trend = trailing(terms) / np.maximum(trailing(self._mass), 1)
+        return terms - np.rint(trend[self._buckets] * self._mass).astype(np.int64)  # type: ignore[no-any-return]
 
     def _averaged(self, targets: Targets, means_of: str) -> Iterator[np.ndarray]:
         """The values that are averaged by category, each of which gives one feature."""
@@ -163,12 +180,13 @@ class TargetStatistics:
         if self.as_version_1:
             other_rows = np.where(counts > 1, counts - 1, np.nan)
             yield COUNT, counts * 1.0, column.look_up(other_rows, np.nan)
-        elif self._by_time or self._by_groups:
-            # A row counts only the rows that a new one could: earlier, or of other groups.
-            in_slot = self._collective.sum(np.bincount(slots, minlength=len(codes)))
-            seen = (
-                sums(np.ones(len(slots), np.int64))[1] if self._by_time else counts[codes] - in_slot
-            )
+        elif self._by_time:
+            # A count of the earlier rows would be a clock, and one of all rows tells the future.
+            unknown = np.full(len(counts), np.nan)
+            yield RARITY, unknown, column.look_up(unknown, np.nan)
+        elif self._by_groups:
+            # A row counts only the rows of other groups, as a new one would.
+            seen = counts[codes] - self._collective.sum(np.bincount(slots, minlength=len(codes)))
             rarity = np.where((seen > 0) & (codes != NONE), 1 / np.maximum(seen, 1), np.nan)
             yield RARITY, 1 / counts, IndexedColumn(rarity, slots)
         else:

@@ -14,6 +14,8 @@ from gbdt_gpu.data.targets.shared_vectors import reaching_keys
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.formulas.random import Purpose, derive
 
+_RUNS = 24
+
 
 def _shuffled(strata: np.ndarray, seed: int) -> np.ndarray:
     """Stratum by stratum, each in a random order."""
@@ -90,6 +92,17 @@ def held_out(share: float, strata: np.ndarray, targets: Targets, seed: int) -> n
     if targets.groups is not None:
         return _drawn_groups(share, targets.groups, seed, targets.collective)
     return sampled(share, strata, targets, seed)
+
+
+def in_runs(strata: np.ndarray, turn: int) -> np.ndarray:
+    """Mark every eighth run of each stratum's rows, as they lie. Turn 0 has the last run."""
+    _, codes, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    ranks = np.empty(len(codes), np.int64)
+    ranks[np.argsort(codes, kind="stable")] = np.arange(len(codes)) - (
+        sizes.cumsum() - sizes
+    ).repeat(sizes)
+    runs = ranks * _RUNS // sizes[codes]
+    return (runs + 1 + 3 * turn) % 8 == 0  # type: ignore[no-any-return]
 
 
 def fold_numbers(

@@ -12,6 +12,9 @@ from gbdt_gpu.data.targets.identifiers import as_groups
 from gbdt_gpu.data.targets.numeric import as_columns, as_vector, refuse_first, refuse_first_row
 from gbdt_gpu.data.targets.shards import Shard
 
+# The fields of `Targets` whose last axis is the rows.
+ROW_ARRAYS = "labels", "weights", "offsets", "queries", "groups", "times"
+
 
 def as_offsets(base_margin: Any, n_rows: int) -> np.ndarray:
     if isinstance(base_margin, int | float | np.number):
@@ -92,8 +95,7 @@ class Targets:
         return self.labels.shape[1]
 
     def select(self, rows: np.ndarray) -> "Targets":
-        names = "labels", "weights", "offsets", "queries", "groups", "times"
-        arrays = {name: getattr(self, name) for name in names}
+        arrays = {name: getattr(self, name) for name in ROW_ARRAYS}
         selected = {name: a.take(rows, -1) for name, a in arrays.items() if a is not None}
         return replace(self, **selected, shard=self.shard and self.shard.select(rows))
 

@@ -1,0 +1,62 @@
+"""The rounds that a fit has grown so far, and the model that they make."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdt_gpu.backends.records import Forest
+from gbdt_gpu.boosting.boosters import Additive
+from gbdt_gpu.ensemble.trees import Ensemble, forest_of, with_values
+
+# Rounds by number, each with the amount by which its share has changed.
+Changes = list[tuple[int, float]]
+
+
+@dataclass(frozen=True)
+class Round:
+    """A tree for each output, as grown."""
+
+    trees: list[np.ndarray]
+    weights: np.ndarray | None
+    # The nodes' routes and values, by which a workspace can add the trees to the scores again.
+    on_bins: tuple[np.ndarray, np.ndarray] | None = None
+
+
+def rounds_of(ensemble: Ensemble, as_grown: bool) -> list[Round]:
+    """With the values that the trees have in the ensemble, or had before their shares."""
+    count, trees, weights = len(ensemble.base_scores), list(ensemble.trees), ensemble.tree_weights
+    if as_grown and ensemble.grown is not None:
+        trees = list(map(with_values, trees, ensemble.grown))
+    spans = (slice(start, start + count) for start in range(0, len(trees), count))
+    return [Round(trees[span], None if weights is None else weights[span]) for span in spans]
+
+
+class KeptRounds:
+    def __init__(self, booster: Additive, base_scores: np.ndarray) -> None:
+        self.booster, self.base_scores = booster, base_scores
+        self.rounds: list[Round] = []
+
+    def _scaled_trees(self, changes: Changes) -> list[np.ndarray]:
+        return [
+            tree if factor == 1 else with_values(tree, tree["value"] * factor)
+            for index, factor in changes
+            for tree in self.rounds[index].trees
+        ]
+
+    def forest(self, changes: Changes) -> Forest:
+        return forest_of(self._scaled_trees(changes), self.base_scores)
+
+    def final_shares(self) -> list[float]:
+        return [share * self.booster.scale for share in self.booster.shares]
+
+    def parts(self, shares: list[float]) -> dict[str, Any]:
+        """An `Ensemble`'s trees and what goes with them, for the rounds that have shares."""
+        rounds, ones = self.rounds[: len(shares)], np.ones(len(self.base_scores))
+        fields: dict[str, Any] = {"trees": tuple(self._scaled_trees(list(enumerate(shares))))}
+        if self.booster.rescales:
+            fields["grown"] = tuple(tree["value"].copy() for kept in rounds for tree in kept.trees)
+        if any(round_.weights is not None for round_ in rounds):
+            weights = [ones if round_.weights is None else round_.weights for round_ in rounds]
+            fields["tree_weights"] = np.ravel(weights)
+        return fields

@@ -1,0 +1,160 @@
+"""Choose unset parameters by one change at a time. docs/defaults.md gives the reasons."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from gbdt_gpu.boosting import defaults
+from gbdt_gpu.boosting.defaults import Shape, Values
+from gbdt_gpu.boosting.outcomes import Outcome
+from gbdt_gpu.ensemble.trial_log import Trial
+from gbdt_gpu.growth.policies import POLICIES
+from gbdt_gpu.params import Params
+from gbdt_gpu.params.columns import Column
+
+# A change is kept if it takes this share off the loss. It needs the clear gain if the model could
+# no longer be exported with it, and the great one if it lets trees remember rows that may shift.
+_SLIGHT_GAIN, _CLEAR_GAIN, _GREAT_GAIN = 0.003, 0.012, 0.02
+# A few runs of rows are a noisy judge, so they may lose this share, if the random rows gain more.
+_NOISE_OF_RUNS = 0.04
+# Limits on the pairs of categorical columns, and on the values of all their statistics.
+_MOST_PAIRS, _MOST_PAIR_VALUES = 36, 20_000_000
+_RAISED_MAX_CAT_TO_SETS = 1_000
+# Outputs share the few arithmetic features, which then help none of them much.
+_ARITHMETIC_OUTPUTS = 10
+# With fewer rows, trials are too noisy to judge arithmetic features or the trees' shape. A wide
+# table has one turn in place of three, and so needs three times as many.
+SHAPING_ROWS = 2_000
+# Deep trees need this many rows for each output.
+_DEEP_ROWS = 1_000
+# The rounds * learning rate from which deep trees are tried, and up to which shallow ones are.
+_PRODUCT_FOR_DEEP, _PRODUCT_FOR_SHALLOW = 5, 15
+_SMALL_LEAF, _LARGE_LEAF = 3, 20
+# A fit is averaged with a symmetric one up to so many rows * outputs, unless depth gained so much.
+_AVERAGED_SCORES, _GAIN_BY_DEPTH = 100_000, 0.03
+_COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
+
+
+class Runner(Protocol):
+    """What the search asks of training/trials.py."""
+
+    shape: Shape
+
+    def run(self, values: Values, rival: Outcome | None) -> Outcome: ...
+
+    def propose_arithmetic(self, values: Values) -> list[list[Column]]: ...
+
+
+class _Search:
+    """`best` has the values that are chosen so far, and `outcome` their trial."""
+
+    def __init__(self, params: Params, runner: Runner) -> None:
+        self._params, self._runner, self._shape = params, runner, runner.shape
+        self._is_wide = self._shape.n_columns > defaults.WIDE_COLUMNS
+        self._has_rows_enough = self._shape.n_rows >= SHAPING_ROWS * (3 if self._is_wide else 1)
+        self.best = self.only_unset(self._first_values())
+        self.outcome = runner.run(self.best, rival=None)
+        self.tried = [_logged(dict(self.best), self.outcome, is_kept=True)]
+        self._gain_by_depth = 0.0
+
+    def only_unset(self, values: Mapping[str, Any]) -> Values:
+        return {name: value for name, value in values.items() if name in self._params.unset}
+
+    def _column_share(self, share: float) -> Values:
+        if not self._params.unset.issuperset(_COLUMN_SHARES):
+            return {}
+        shares_splits = POLICIES[self._params.grow_policy].shares_splits
+        return {"colsample_bylevel" if shares_splits else "colsample_bynode": share}
+
+    def _first_values(self) -> Values:
+        """Where rows may shift, a node must see every column, or it would split on a stand-in."""
+        shape, weight = self._shape, self._shape.mean_weight
+        values = {"subsample": 0.8, "reg_lambda": weight, "min_child_weight": weight / 100}
+        leaf = _LARGE_LEAF if shape.may_shift else _SMALL_LEAF
+        values["min_child_samples"] = max(1, min(leaf, shape.n_rows // (40 * shape.n_outputs)))
+        if not self._has_rows_enough and (self._is_wide or not shape.may_shift):
+            values["max_depth"] = 4
+        share = 0.4 if shape.has_classes else 1.0 if shape.may_shift else 0.6
+        return values | self._column_share(share)
+
+    def _try(self, values: Values, margin: float, is_richer: bool = True) -> float:
+        """The share of the loss that the change has saved, or 0 if it is not kept.
+
+        A change that `is_richer` should gain from the first rounds on, and is dropped if not.
+        """
+        if not (change := self.only_unset(values)):
+            return 0.0
+        outcome = self._runner.run(self.best | change, rival=self.outcome if is_richer else None)
+        gains = outcome.gains_over(self.outcome)
+        gain = sum(gains) / len(gains)
+        is_kept = gain > margin and gains[0] > -_SLIGHT_GAIN and gains[-1] > -_NOISE_OF_RUNS
+        self.tried.append(_logged(change, outcome, is_kept))
+        if is_kept:
+            self.best, self.outcome = self.best | change, outcome
+        return gain if is_kept else 0.0
+
+    def try_features(self) -> None:
+        params, shape = self._params, self._shape
+        if shape.n_dates and not params.monotone_constraints:
+            self._try({"calendar_parts": True}, _CLEAR_GAIN)
+        large_counts = [count for count in shape.categories if count > params.max_cat_to_sets]
+        n_pairs = min(_MOST_PAIRS, _MOST_PAIR_VALUES // (shape.n_rows * (shape.n_outputs + 1)))
+        if len(large_counts) > 1 and n_pairs > 1 and not params.interaction_constraints:
+            self._try({"max_cat_pairs": n_pairs}, _CLEAR_GAIN)
+        if large_counts and min(large_counts) <= _RAISED_MAX_CAT_TO_SETS:
+            self._try({"max_cat_to_sets": _RAISED_MAX_CAT_TO_SETS}, _CLEAR_GAIN)
+        is_allowed = "arithmetic_features" in params.unset and not params.interaction_constraints
+        could_pay = self._has_rows_enough and shape.n_outputs <= _ARITHMETIC_OUTPUTS
+        if is_allowed and could_pay and (features := self._runner.propose_arithmetic(self.best)):
+            self._try({"arithmetic_features": features}, _CLEAR_GAIN * defaults.noisiness(shape))
+
+    def _try_depths(self, product: float) -> None:
+        shape, weight = self._shape, self._shape.mean_weight
+        fills_deep = shape.n_rows >= _DEEP_ROWS * shape.n_outputs
+        if product >= _PRODUCT_FOR_DEEP and fills_deep:
+            deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
+            self._gain_by_depth = self._try(deep, _GREAT_GAIN if shape.may_shift else _SLIGHT_GAIN)
+        if product < _PRODUCT_FOR_SHALLOW and not self._gain_by_depth:
+            self._try({"max_depth": 4}, _SLIGHT_GAIN if shape.may_shift else 0, is_richer=False)
+
+    def try_trees(self) -> None:
+        """The further a trial could go before it overfitted, the richer its trees may be."""
+        params, shape = self._params, self._shape
+        product = defaults.rounds_times_rate(params, shape, self.outcome) / (1 + shape.has_classes)
+        if self._has_rows_enough and "max_depth" in params.unset:
+            self._try_depths(product)
+        if self._gain_by_depth:
+            return
+        if product >= _PRODUCT_FOR_SHALLOW and self.best.get("min_child_samples", 1) > _SMALL_LEAF:
+            self._try({"min_child_samples": _SMALL_LEAF}, _GREAT_GAIN)
+        if not (shape.may_shift or shape.has_classes or self._is_wide):
+            self._try(self._column_share(1.0), _SLIGHT_GAIN)
+
+    def choose_second_fit(self) -> None:
+        """It gets no trial, since it pays on most tables by less than a trial could tell."""
+        shape = self._shape
+        is_free = self._params.unset >= {"grow_policy", "max_depth", "max_leaves", *_COLUMN_SHARES}
+        is_small = shape.n_rows * shape.n_outputs <= _AVERAGED_SCORES and not self._is_wide
+        # Symmetric trees are not deep, and split only one category from the rest.
+        would_lag = self._gain_by_depth > _GAIN_BY_DEPTH or "max_cat_to_sets" in self.best
+        if is_free and is_small and not would_lag:
+            depth = min(max(self.best.get("max_depth", 6) + 1, 6), 8)
+            second = {"grow_policy": "symmetric", "max_depth": depth, "colsample_bynode": 1.0}
+            second |= self.only_unset({"reg_lambda": 3 * shape.mean_weight, "min_child_samples": 1})
+            self.best |= self.only_unset({"averaged_with": second})
+
+
+def _logged(change: Values, outcome: Outcome, is_kept: bool) -> Trial:
+    return Trial(change, outcome.lowest(), outcome.best_rounds[0], is_kept)
+
+
+def search(params: Params, runner: Runner) -> tuple[Values, list[Trial]]:
+    """Values for some of the unset parameters; and the trials, whose scores are losses."""
+    state = _Search(params, runner)
+    if not all(map(math.isfinite, state.outcome.lowest())):
+        return state.only_unset(defaults.WITHOUT_TRIALS), [state.tried[0]._replace(is_kept=False)]
+    state.try_features()
+    state.try_trees()
+    state.choose_second_fit()
+    final = defaults.rounds_and_rate(params, runner.shape, state.outcome, state.best)
+    return state.best | state.only_unset(final), state.tried
