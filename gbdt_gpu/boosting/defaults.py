@@ -39,7 +39,7 @@ SCREENING_ROWS, _SCREENING_TREES, MOST_ARITHMETIC = 10_000, 50, 12
 
 # Losses within this share of the lowest are as good. For rows held out in runs, the fit may give
 # up the greater share on those held out at random.
-_NOISE, _MOST_GIVEN_UP = 0.003, 0.03
+_NOISE, _MOST_GIVEN_UP = 0.003, 0.025
 # A trial that was still gaining at its end is taken to have needed this many times its rounds.
 _UNFINISHED_FACTOR = 1.5
 # The final fit has a lower learning rate than the trials. Lower rates overfit later, so its

@@ -55,6 +55,7 @@ class Huber(Objective):
     unit_hessian = searches_leaves = True
 
     def settle(self, rows: TargetRows) -> None:
+        self._mean_weight = rows.targets.mean_weight
         if self.params.huber_delta is None:
             self.params = replace(self.params, huber_delta=max(label_spread(rows)) or 1.0)
 
@@ -86,7 +87,8 @@ class Huber(Objective):
             vectors.totals(array, line.groups, len(line.reach)) for array in arrays
         )
         # reg_lambda is in the unit of the weights, and by default that of one row.
-        pulling_rows = np.abs(gradient) / self.params.huber_delta / (penalties.reg_lambda or 1)
+        row_weight = min(penalties.reg_lambda or 1, self._mean_weight)
+        pulling_rows = np.abs(gradient) / self.params.huber_delta / row_weight
         caution = exp(-np.square(np.minimum(pulling_rows / _FEW_ROWS, 30)))
         damping = caution * (weight - hessian + penalties.reg_lambda)
         steps = leaf_weight(gradient, hessian, damping, penalties.reg_alpha)

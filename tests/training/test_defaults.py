@@ -5,8 +5,10 @@ import pytest
 from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
-from gbdt_gpu.boosting import defaults
+from gbdt_gpu.boosting import defaults, search
+from gbdt_gpu.boosting.outcomes import Outcome
 from gbdt_gpu.params import SPECS, parse_params
+from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.trials import Trials
 from tests import tables, workers
 from tests.conftest import Place
@@ -15,16 +17,17 @@ from tests.tasks import TASKS
 CPU = Place("cpu")
 X = tables.features(300, 4)
 Y = tables.labels(X)
-SHAPE = defaults.Shape(30_000, 1, False, 1.0, 1, (40, 2000, 3000))
+SHAPE = defaults.Shape(30_000, 9, 1, False, 1.0, 1, (40, 2000, 3000), n_trained=24_000)
 
 
 @pytest.fixture
 def brief(monkeypatch):
     """Every step of the choice, with a sample of the rows, in few rounds."""
-    for name, value in {"_TRIAL_ROUNDS": 3, "_MOST_ROUNDS": 4, "_TRIAL_ROWS": 750}.items():
+    sizes = {"_TRIAL_ROUNDS": 3, "_MOST_ROUNDS": 4, "_MOST_DEEP_ROUNDS": 4, "_SCREENING_TREES": 3}
+    sizes |= {"_TRIAL_SCORES": 750, "_FEW_ROWS": 250, "_MOST_TURNS": 2, "LEAST_THRESHOLDS": 1}
+    for name, value in sizes.items():
         monkeypatch.setattr(defaults, name, value)
-    monkeypatch.setattr(defaults, "_MOST_DIVISIONS", 2)
-    monkeypatch.setattr(defaults, "SHAPING_ROWS", 0)
+    monkeypatch.setattr(search, "SHAPING_ROWS", 0)
 
 
 @pytest.fixture
@@ -36,12 +39,30 @@ def many_shops(n_rows, seed=0):
     return tables.visits(n_rows, seed, (34, 33))
 
 
-def searched(user_params, shape=SHAPE, rounds=100):
-    """Where each trial is better than the last."""
-    losses = iter(0.5 ** np.arange(99))
-    return defaults.search(
-        parse_params(user_params), shape, lambda _: defaults.Outcome(next(losses), rounds)
-    )[0]
+def outcome_of(*curves):
+    outcome = Outcome()
+    for losses in zip(*curves, strict=True):
+        outcome.add(losses)
+    return outcome
+
+
+class Scripted:
+    """Trials whose judges have these losses in turn, each at its best after so many rounds."""
+
+    def __init__(self, shape, losses, rounds):
+        self.shape, self._losses, self._rounds = shape, iter(losses), rounds
+
+    def run(self, values, rival):
+        factors = [2] * (self._rounds - 1) + [1] + [2] * 20
+        return outcome_of(*np.outer(next(self._losses), factors).tolist())
+
+    def propose_arithmetic(self, values):
+        return [[1, "-", 2]]
+
+
+def searched(user_params, shape=SHAPE, rounds=100, losses=0.98 ** np.arange(99)):  # noqa: B008
+    """By default, each trial is better than the last."""
+    return search.search(parse_params(user_params), Scripted(shape, losses, rounds))[0]
 
 
 def test_the_choice_beats_the_plain_values_and_finds_dates_and_pairs():
@@ -71,7 +92,76 @@ def test_sets_of_many_categories_are_kept_where_they_pay():
 def test_a_small_table_tries_no_other_shape_of_tree():
     small, larger = (searched({}, SHAPE._replace(n_rows=count)) for count in (1999, 2000))
     assert (small["max_depth"], small["subsample"], small["calendar_parts"]) == (4, 0.8, True)
-    assert larger["grow_policy"] == "symmetric"
+    assert "arithmetic_features" not in small
+    assert larger["max_depth"] == 10
+
+
+def people(n_people, seed=0):
+    """Six visits of each, in order. Only `dose` says anything of a new person."""
+    rng = np.random.default_rng(seed)
+    person = np.arange(n_people).repeat(6)
+    X = np.c_[rng.random((n_people, 2))[person], rng.random(len(person))]
+    return X, X[:, 2] + rng.normal(size=n_people)[person] + rng.normal(size=len(person))
+
+
+def test_rows_in_order_are_judged_in_runs_too_and_new_people_gain_by_it():
+    (X, y), (new, truth) = people(300), people(1000, seed=1)
+    shuffled = np.random.default_rng(0).permutation(len(y))
+    models = CPU.train(X, y), CPU.train(X[shuffled], y[shuffled])
+    in_order, at_random = (model.ensemble.trial_log.judges for model in models)
+    assert ("in runs" in in_order[-1], len(at_random)) == (True, 1)
+    ours, remembering = (np.mean((model.predict(new) - truth) ** 2) for model in models)
+    assert ours < remembering
+
+
+@pytest.mark.parametrize("objective", ["squared_error", "softmax"])
+def test_a_table_sorted_by_its_label_is_fitted_as_well_as_a_shuffled_one(objective):
+    rng = np.random.default_rng(0)
+    X, new = rng.random((600, 2)), rng.random((600, 2))
+    y, truth = (np.floor(rows.sum(axis=1) * 4).clip(1, 6) - 1 for rows in (X, new))
+    order, scored = np.argsort(y), gg.Dataset(new, truth)
+    models = (CPU.train(X[rows], y[rows], objective=objective) for rows in (order, slice(None)))
+    (of_sorted,), (of_shuffled,) = (model.evaluate(scored).values() for model in models)
+    assert of_sorted < 1.15 * of_shuffled
+
+
+@pytest.mark.parametrize(
+    ("second_trial", "is_kept"),
+    [((0.9, 0.99), True), ((0.9, 1.02), True), ((0.7, 1.05), False), ((1.01, 0.8), False)],
+)
+def test_a_change_must_not_lose_with_either_judge(second_trial, is_kept):
+    losses = [(1, 1), second_trial] + [(9, 9)] * 9
+    assert ("calendar_parts" in searched({}, losses=losses)) == is_kept
+
+
+def test_two_judges_share_the_rounds_unless_that_costs_the_first_too_much():
+    rounds = np.arange(1, 121)
+    in_runs = np.abs(rounds - 4) + 100
+    gentle, steep = (1 + slope * np.abs(rounds - 100) for slope in (0.0001, 0.01))
+    assert defaults.rounds_needed(outcome_of(gentle, in_runs)) == 20
+    assert defaults.rounds_needed(outcome_of(steep, in_runs)) == 98
+
+
+def test_a_trial_that_lags_its_rival_is_dropped_early():
+    rival = outcome_of(1 / np.arange(1, 91))
+    ends = [
+        defaults.ends_trial(outcome_of(factor / np.arange(1, n_rounds + 1)), rival)
+        for factor, n_rounds in [(1.1, 29), (1.1, 30), (0.9, 30)]
+    ]
+    assert ends == [False, True, False]
+
+
+def test_a_ratio_is_found_but_not_of_a_constrained_column():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(2000, 4))
+    y = np.sin(4 * np.log(X[:, 0] / X[:, 2])) + X[:, 3].clip(max=2) + 0.1 * rng.normal(size=2000)
+    free, constrained = (
+        CPU.train(X, y, max_depth=3, monotone_constraints=directions).params["arithmetic_features"]
+        for directions in (None, {3: 1})
+    )
+    for features in (free, constrained):
+        assert features[0] in ([0, "/", 2], [2, "/", 0])
+    assert not any(3 in feature for feature in constrained)
 
 
 def test_noise_is_hardly_fitted():
@@ -139,9 +229,9 @@ class TestBriefly:
         sets |= {"seen": gg.Dataset(X[:200], y[:200]), "few": gg.Dataset(new[:99], truth[:99])}
         model = gg.train(CPU.params, gg.Dataset(X, y), sets)
         log = model.ensemble.trial_log
-        assert log.judge == "150 rows of the validation set 'new'"
-        change, score, n_rounds, _ = log.trials[0]
-        first = CPU.train(X, y, **change, n_estimators=n_rounds, learning_rate=0.15)
+        assert log.judges == ("150 rows of the validation set 'new'",)
+        change, (score,), n_rounds, _ = log.trials[0]
+        first = CPU.train(X, y, **change, n_estimators=n_rounds, learning_rate=0.2)
         assert score == first.evaluate(sets["new"])["rmse"]
 
     def test_a_model_describes_its_trials(self, tmp_path):
@@ -171,6 +261,33 @@ class TestBriefly:
         expected = CPU.train(X, Y).predict(X)
         assert np.array_equal(CPU.train(X, Y * unit).predict(X) / unit, expected)
         assert np.array_equal(CPU.train(X, Y, np.full(len(X), unit)).predict(X), expected)
+
+    def test_targets_of_unequal_scale_count_alike(self):
+        targets, units = np.c_[Y, Y[::-1]], np.array([1, 2.0**40])
+        plain, scaled = CPU.train(X, targets), CPU.train(X, targets * units)
+        assert scaled.describe_trials() == plain.describe_trials()
+        assert np.array_equal(scaled.predict(X) / units, plain.predict(X))
+
+    @pytest.mark.parametrize("as_table", [np.asarray, csr_array])
+    def test_one_worker_runs_all_trials_and_calibrations(self, as_table, monkeypatch):
+        X = tables.sparse_features(600)
+        y = tables.sparse_labels(X)
+        known, new = ({"X": as_table(X[rows]), "y": y[rows]} for rows in np.s_[:450, 450:])
+        params = {"objective": "quantile"}
+        expected = gg.train(params | CPU.params, gg.Dataset(**known), gg.Dataset(**new))
+        sizes, set_up = [], ModelInTraining.__init__
+
+        def counting(model, backend, prepared):
+            sizes.append(prepared.data.targets.collective.size)
+            set_up(model, backend, prepared)
+
+        monkeypatch.setattr(ModelInTraining, "__init__", counting)
+        valid = new, (50,), (2, 1)
+        found = workers.trained([CPU] * 3, params, known, (10, 200), (1, 2, 1), valid)
+        tables.assert_same_model(found, expected)
+        assert found.describe_trials() == expected.describe_trials()
+        assert sizes[-3:] == [3, 3, 3]
+        assert set(sizes[:-3]) == {1}
 
     def test_progress_names_the_trials_and_the_choice(self, capsys):
         CPU.train(X, Y, verbose=1, max_depth=2)
