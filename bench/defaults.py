@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,6 +118,8 @@ def _summary(title: str, results: list[dict[str, Figures]], peers: list[str]) ->
     ]
     means = (f"{geometric_mean(row[name] for row in ratios):.3f}" for name in results[0])
     _row(f"Loss ÷ best peer's, geometric mean{title}", "", "", *means, "")
+    medians = (f"{median(row[name] for row in ratios):.3f}" for name in results[0])
+    _row(f"The median{title}", "", "", *medians, "")
 
 
 def _compare(

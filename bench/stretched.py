@@ -1,4 +1,4 @@
-"""The defaults beside XGBoost's on generated tables of unusual size: `python -m bench.stretched`."""
+"""The defaults beside XGBoost on generated tables of unusual size: `python -m bench.stretched`."""
 
 import argparse
 import time
@@ -48,12 +48,12 @@ def _classes(n_rows: int, n_columns: int, n_classes: int) -> Table:
 
 
 TABLES: dict[str, Callable[[], Table]] = {
-    "Sparse, 2,000 × 2,000": _sparse,
-    "5,000 × 20, 24 targets of unequal scale": partial(_targets, 24),
-    "5,000 × 20, 240 such targets": partial(_targets, 240),
-    "16,000 × 16, 260 classes": partial(_classes, 16_000, 16, 260),
-    "20,000 × 500": partial(_classes, 20_000, 500, 2),
-    "2,600,000 × 20": partial(_classes, 2_600_000, 20, 2),
+    "Sparse, 2,000 x 2,000": _sparse,
+    "5,000 x 20, 24 targets of unequal scale": partial(_targets, 24),
+    "5,000 x 20, 240 such targets": partial(_targets, 240),
+    "16,000 x 16, 260 classes": partial(_classes, 16_000, 16, 260),
+    "20,000 x 500": partial(_classes, 20_000, 500, 2),
+    "2,600,000 x 20": partial(_classes, 2_600_000, 20, 2),
 }
 
 

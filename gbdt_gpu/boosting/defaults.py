@@ -50,7 +50,7 @@ _AVERAGED_FACTOR = 2.3
 _MOST_ROUNDS, _MOST_DEEP_ROUNDS, _MOST_ROUNDS_AT_GIVEN_RATE = 1_000, 400, 10_000
 # Where rounds are costly they are fewer, to keep these two within budgets, but at least so many:
 # rows * outputs * rounds, and columns * outputs * rounds.
-_ROW_BUDGET, _COLUMN_BUDGET, _ROUNDS_WHEN_COSTLY = 1_000_000_000, 120_000, 300
+_ROW_BUDGET, _COLUMN_BUDGET, _ROUNDS_WHEN_COSTLY = 1_000_000_000, 150_000, 300
 HIGHEST_RATE = 0.3
 # Early stopping ends a fit where it should, so the fit is allowed this many times what it needs.
 EARLY_STOPPING_FACTOR = 3

@@ -66,12 +66,16 @@ class _Search:
         shares_splits = POLICIES[self._params.grow_policy].shares_splits
         return {"colsample_bylevel" if shares_splits else "colsample_bynode": share}
 
+    def _leaves_of(self, n_rows: int) -> Values:
+        """Or of fewer rows, so that each output could still have 40 leaves."""
+        shape = self._shape
+        return {"min_child_samples": max(1, min(n_rows, shape.n_rows // (40 * shape.n_outputs)))}
+
     def _first_values(self) -> Values:
         """Where rows may shift, a node must see every column, or it would split on a stand-in."""
         shape, weight = self._shape, self._shape.mean_weight
         values = {"subsample": 0.8, "reg_lambda": weight, "min_child_weight": weight / 100}
-        leaf = _LARGE_LEAF if shape.may_shift else _SMALL_LEAF
-        values["min_child_samples"] = max(1, min(leaf, shape.n_rows // (40 * shape.n_outputs)))
+        values |= self._leaves_of(_SMALL_LEAF)
         if not self._has_rows_enough and (self._is_wide or not shape.may_shift):
             values["max_depth"] = 4
         share = 0.4 if shape.has_classes else 1.0 if shape.may_shift else 0.6
@@ -123,12 +127,13 @@ class _Search:
         product = defaults.rounds_times_rate(params, shape, self.outcome) / (1 + shape.has_classes)
         if self._has_rows_enough and "max_depth" in params.unset:
             self._try_depths(product)
-        if self._gain_by_depth:
-            return
-        if product >= _PRODUCT_FOR_SHALLOW and self.best.get("min_child_samples", 1) > _SMALL_LEAF:
-            self._try({"min_child_samples": _SMALL_LEAF}, _GREAT_GAIN)
-        if not (shape.may_shift or shape.has_classes or self._is_wide):
+        if not (self._gain_by_depth or shape.may_shift or shape.has_classes or self._is_wide):
             self._try(self._column_share(1.0), _SLIGHT_GAIN)
+
+    def try_large_leaves(self) -> None:
+        """They remember less, but would merge a rare group with others. So they must earn it."""
+        if self._shape.may_shift and self._leaves_of(_LARGE_LEAF) != self._leaves_of(_SMALL_LEAF):
+            self._try(self._leaves_of(_LARGE_LEAF), _SLIGHT_GAIN, is_richer=False)
 
     def choose_second_fit(self) -> None:
         """It gets no trial, since it pays on most tables by less than a trial could tell."""
@@ -153,6 +158,7 @@ def search(params: Params, runner: Runner) -> tuple[Values, list[Trial]]:
     state = _Search(params, runner)
     if not all(map(math.isfinite, state.outcome.lowest())):
         return state.only_unset(defaults.WITHOUT_TRIALS), [state.tried[0]._replace(is_kept=False)]
+    state.try_large_leaves()
     state.try_features()
     state.try_trees()
     state.choose_second_fit()

@@ -10,10 +10,12 @@ from gbdt_gpu.data.raw_data import RawData
 _MOST_NEIGHBOURS, _MOST_COLUMNS = 2_000, 200
 # By so many standard deviations, neighbours must be more alike than shuffled rows would be.
 _SIGNIFICANCE = 6
+# A column that goes one way may step back so often, as a year does from one person to the next.
+_SHARE_AGAINST = 0.2
 
 
 def _first_columns(data: RawData, rows: np.ndarray) -> np.ndarray:
-    """Shaped (columns, rows), with the labels first, and categories as their codes."""
+    """Shaped (columns, rows), with categories as their codes."""
     table, width = data.features.table, min(data.n_columns, _MOST_COLUMNS)
     if isinstance(table, SparseTable):
         values = table.matrix[rows if table.kept is None else table.kept[rows]][:, :width].toarray()
@@ -23,7 +25,7 @@ def _first_columns(data: RawData, rows: np.ndarray) -> np.ndarray:
     for position, column in data.features.coded.items():
         if position < width:
             values[position] = column.codes[rows]
-    return np.concatenate([data.targets.labels[:_MOST_COLUMNS, rows], values])
+    return values  # type: ignore[no-any-return]
 
 
 def _neighbours_are_alike(values: np.ndarray) -> bool:
@@ -42,9 +44,27 @@ def is_sorted_by_label(data: RawData) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
+def _neighbours(n_rows: int) -> np.ndarray:
+    """Pairs of rows from all over the table, end to end."""
+    count = min(n_rows // 2, _MOST_NEIGHBOURS)
+    return ((np.arange(count) * (n_rows // 2) // count * 2)[:, None] + np.arange(2)).ravel()
+
+
 def is_in_order(data: RawData) -> bool:
     """Whether neighbouring rows are alike, in their labels or in some column."""
-    n_pairs = len(data.targets) // 2
-    count = min(n_pairs, _MOST_NEIGHBOURS)
-    rows = (np.arange(count) * n_pairs // count * 2)[:, None] + np.arange(2)
-    return any(map(_neighbours_are_alike, _first_columns(data, rows.ravel())))
+    rows = _neighbours(len(data.targets))
+    labels = data.targets.labels[:_MOST_COLUMNS, rows]
+    return any(map(_neighbours_are_alike, [*labels, *_first_columns(data, rows)]))
+
+
+def marching_columns(data: RawData) -> set[int]:
+    """Those that mostly go one way from row to row or in time, as years and ids do."""
+    rows, times = _neighbours(len(data.targets)), data.targets.times
+    orders = [rows] if times is None else [rows, np.argsort(times, kind="stable")[rows]]
+    columns: set[int] = set()
+    for order in orders:
+        values = _first_columns(data, order)
+        before, after = values[:, ::2], values[:, 1::2]
+        n_against = np.minimum((after < before).sum(axis=1), (after > before).sum(axis=1))
+        columns.update(np.flatnonzero(n_against < _SHARE_AGAINST * len(rows) / 2).tolist())
+    return columns

@@ -13,6 +13,7 @@ from gbdt_gpu.boosting.outcomes import Outcome
 from gbdt_gpu.boosting.settings import class_factors, monotone_directions
 from gbdt_gpu.data.encoding.encoder import dates_of
 from gbdt_gpu.data.raw_data import RawData, require_raw
+from gbdt_gpu.data.row_order import marching_columns
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.ensemble.trial_log import Trial, TrialLog
@@ -133,7 +134,10 @@ class Trials:
 
         assert self._first_model
         directions = monotone_directions(objective.params, sample.n_columns, sample.column_names)
-        return promising_arithmetic(self._first_model, set(np.flatnonzero(directions)), fit_with)
+        barred = set(np.flatnonzero(directions).tolist())
+        if self.shape.may_shift:  # a new year or id would throw such a feature off
+            barred |= marching_columns(training)
+        return promising_arithmetic(self._first_model, barred, fit_with)
 
     def run_from_init_model(self, params: Params) -> Trial:
         """On the first judge alone. Its rounds are those that it adds, and may be none."""

@@ -164,6 +164,22 @@ def test_a_ratio_is_found_but_not_of_a_constrained_column():
     assert not any(3 in feature for feature in constrained)
 
 
+def test_years_and_ids_get_no_arithmetic_in_a_table_that_is_in_order():
+    rng = np.random.default_rng(0)
+    person, year = np.divmod(np.arange(2000), 20)
+    X = np.c_[person, year, rng.lognormal(size=(2000, 2))]
+    y = np.sin(4 * np.log(X[:, 2] / X[:, 3])) + (year - 5 * X[:, 2] > 0) + person / 100
+    features = CPU.train(X, y, max_depth=3).params["arithmetic_features"]
+    assert {column for feature in features for column in feature[::2]} == {2, 3}
+
+
+def test_a_rare_group_in_a_table_that_is_in_order_gets_its_value():
+    rng, rows = np.random.default_rng(0), np.arange(3000)
+    X = np.c_[rows, rng.random(len(rows)), rows % 400 == 7]
+    y = X[:, 1] + 10 * X[:, 2] + 0.1 * rng.normal(size=len(rows))
+    assert CPU.train(X, y).predict([[1500, 0.5, 1]]) == pytest.approx(10.5, abs=0.5)
+
+
 def test_noise_is_hardly_fitted():
     noise = np.random.default_rng(9).normal(size=len(X))
     assert CPU.train(X, noise).predict(tables.features(300, 4, seed=1)).std() < 0.2
