@@ -144,7 +144,8 @@ class _Search:
         would_lag = self._gain_by_depth > _GAIN_BY_DEPTH or "max_cat_to_sets" in self.best
         if is_free and is_small and not would_lag:
             depth = min(max(self.best.get("max_depth", 6) + 1, 6), 8)
-            second = {"grow_policy": "symmetric", "max_depth": depth, "colsample_bynode": 1.0}
+            second: Values = {"grow_policy": "symmetric", "max_depth": depth}
+            second |= {"max_leaves": 0, "colsample_bynode": 1.0}  # whatever the first fit has
             second |= self.only_unset({"reg_lambda": 3 * shape.mean_weight, "min_child_samples": 1})
             self.best |= self.only_unset({"averaged_with": second})
 

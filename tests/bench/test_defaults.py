@@ -36,7 +36,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(("split", "n_rows"), [("test", "450"), ("valid", "300")])
 def test_a_table_gets_each_loss_and_their_ratio(run, split, n_rows):
-    (*about, ours, theirs, ratio), means, _ = run("--split", split)
+    (*about, ours, theirs, ratio), means, _, _ = run("--split", split)
     assert about == ["made", n_rows, "regression"]
     assert float(ratio) == pytest.approx(float(ours.split()[0]) / float(theirs.split()[0]), 1e-3)
     assert means[3:5] == [ratio, "1.000"]
@@ -46,3 +46,18 @@ def test_a_table_of_another_task_is_refused(run, capsys):
     with pytest.raises(SystemExit):
         run("--tables", "other")
     assert "['made']" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "n_rows"), [("time", "day", "449"), ("groups", "a", "450")]
+)
+def test_a_split_scores_later_rows_or_other_groups(run, monkeypatch, tmp_path, kind, key, n_rows):
+    from bench import splits
+
+    table = pd.read_parquet(tmp_path / "made.parquet").assign(a=np.arange(600) // 5)
+    table.to_parquet(tmp_path / "made.parquet")
+    split = splits.Split("made", "regression", "target", "- split", kind, key, splits.REPORTED)
+    monkeypatch.setattr(splits, "SPLITS", {"made": split})
+    parts = splits.read_split(split, tmp_path)
+    assert not set(parts.X[key]) & set(parts.new_X[key])
+    assert run("--splits")[0][:3] == ["made", n_rows, f"regression, by {kind}"]

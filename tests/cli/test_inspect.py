@@ -64,6 +64,15 @@ def test_a_report_without_labels_or_rows(capsys):
     assert headings == ["Learning curves", "Importance", "Parameters", "Schema"]
 
 
+def test_the_summary_and_the_report_show_the_trials(capsys):
+    X = np.random.default_rng(0).random((200, 2))
+    (model := gg.train({"device": "cpu"}, gg.Dataset(X, X.sum(axis=1)))).save("m.json")
+    assert model.describe_trials() in printed("inspect m.json --html r.html", capsys).out
+    page = Path("r.html").read_text("utf-8")
+    for text in ("<h2>Trials", "120 rows held out at random", f"n_estimators={model.n_rounds}"):
+        assert text in page
+
+
 def test_a_classic_classifier_of_a_libsvm_file(capsys):
     Path("t.svm").write_text("".join(f"{n % 3} {n % 3}:1 4:{n}\n" for n in range(30)))
     assert command("train t.svm --model m.json --learner c45") == 0
