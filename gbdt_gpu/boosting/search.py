@@ -13,8 +13,8 @@ from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import Column
 
 # A change is kept if it takes this share off the loss. It needs the clear gain if the model could
-# no longer be exported with it, and the great one if it lets trees remember rows that may shift.
-_SLIGHT_GAIN, _CLEAR_GAIN, _GREAT_GAIN = 0.003, 0.012, 0.02
+# no longer be exported with it, or if it lets trees remember rows that may shift.
+_SLIGHT_GAIN, _CLEAR_GAIN = 0.003, 0.012
 # A few runs of rows are a noisy judge, so they may lose this share, if the random rows gain more.
 _NOISE_OF_RUNS = 0.04
 # Limits on the pairs of categorical columns, and on the values of all their statistics.
@@ -117,7 +117,8 @@ class _Search:
         fills_deep = shape.n_rows >= _DEEP_ROWS * shape.n_outputs
         if product >= _PRODUCT_FOR_DEEP and fills_deep:
             deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
-            self._gain_by_depth = self._try(deep, _GREAT_GAIN if shape.may_shift else _SLIGHT_GAIN)
+            margin = _CLEAR_GAIN * defaults.noisiness(shape) if shape.may_shift else _SLIGHT_GAIN
+            self._gain_by_depth = self._try(deep, margin)
         if product < _PRODUCT_FOR_SHALLOW and not self._gain_by_depth:
             self._try({"max_depth": 4}, _SLIGHT_GAIN if shape.may_shift else 0, is_richer=False)
 
