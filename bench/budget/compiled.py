@@ -75,7 +75,7 @@ def every_program() -> list[Program]:
         ),
         *starmap(programs.for_values, product(("edges", "predict", "shapley"), floats)),
         *{programs.gradients(objective.loss) for objective in OBJECTIVES},
-        *map(programs.plain, ("indexing", "sums", "sorting", "quantiles", "classes")),
+        *map(programs.plain, ("indexing", "sums", "sorting", "quantiles", "by_leaf", "classes")),
         *map(programs.impurity, CRITERIA.values()),
         # The longest formulas stand for all.
         programs.apply(survival.normal_derivatives),

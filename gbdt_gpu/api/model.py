@@ -93,7 +93,7 @@ class Model:
 
     @property
     def n_rounds(self) -> int:
-        """The number of boosting rounds. Each has a tree for each output, or one classic tree."""
+        """The number of boosting rounds. Each has a tree for each output, or one for all."""
         return self.ensemble.n_rounds
 
     @property
@@ -229,7 +229,7 @@ class Model:
         >>> model.predict_leaves([[1], [4]], iteration_range=(0, 3)).tolist()
         [[1, 1, 1], [2, 2, 2]]
         """
-        trees = prediction.trees_within(self.ensemble, iteration_range)
+        trees = prediction.rounds_within(self.ensemble, iteration_range).trees
         features = self.ensemble.columns.read(X)
         backend = backend_for(features, device, n_jobs)
         return find_leaves(backend, prediction.encoded(self.ensemble, features, backend), trees)

@@ -22,6 +22,9 @@ class HostVectors:
     def empty(self, size: int) -> np.ndarray:
         return np.empty(size)
 
+    def zeros(self, size: int) -> np.ndarray:
+        return np.zeros(size)
+
     def largest(self, values: np.ndarray) -> float:
         return float(np.abs(values).max())
 

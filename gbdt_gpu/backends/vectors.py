@@ -41,6 +41,8 @@ class Vectors(Protocol):
 
     def empty(self, size: int) -> Array: ...
 
+    def zeros(self, size: int) -> Array: ...
+
     def apply(self, formula: Formula, *inputs: Array | float, out: Any = None) -> Any:
         """An array, or a pair as the formula has. `out` is of that kind, and may be an input."""
 
@@ -94,6 +96,24 @@ class Vectors(Protocol):
         the `top` positions. The formula takes its differences from the second in score, gain and
         discount, and the run's range of scores. The second row gets the opposite gradient.
         A row sums its earlier partners in order, and its later ones apart, and then adds the two.
+        """
+
+    def project(self, values: Array, factors: np.ndarray) -> Array:
+        """Each row's values times their outputs' `factors`, added in order from 0.0."""
+
+    def largest_by_output(self, values: Array, weights: Array | None, n_outputs: int) -> np.ndarray:
+        """As `largest`, of each output's values times the rows' weights."""
+
+    def leaf_sums(
+        self, values: Array, weights: Array | None, leaves: Array, n_leaves: int, scales: np.ndarray
+    ) -> np.ndarray:
+        """The int64 sums, shaped (outputs, leaves), of `value * weight * scale`, each rounded half
+        to even. `leaves` has each row's leaf, and `scales` each output's scale.
+        """
+
+    def add_by_leaf(self, scores: Array, leaves: Array, values: Array, n_outputs: int) -> None:
+        """Add some trees to the scores, in order. `leaves` is shaped (trees, rows), and counts
+        through `values`, which are shaped (all trees' leaves, outputs).
         """
 
     def respond(self, loss: Loss, scores: Array, n_outputs: int) -> Array:

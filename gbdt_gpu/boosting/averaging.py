@@ -6,10 +6,15 @@ from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.boosting.boosters import Additive
 from gbdt_gpu.boosting.kept_rounds import Changes, KeptRounds, Round, rounds_of
 from gbdt_gpu.boosting.rounds import Boosting
+from gbdt_gpu.boosting.vector_rounds import VectorBoosting
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
+
+SingleFit = Boosting | VectorBoosting
 
 
 def _scaled(round_: Round, factor: float) -> Round:
+    if round_.leaf_vectors is not None:
+        return replace(round_, leaf_vectors=round_.leaf_vectors * factor)
     trees = [with_values(tree, tree["value"] * factor) for tree in round_.trees]
     return replace(round_, trees=trees)
 
@@ -21,7 +26,7 @@ class AveragedFits(KeptRounds):
     each fit its very scores back.
     """
 
-    def __init__(self, first: Boosting, second: Boosting, booster: Additive) -> None:
+    def __init__(self, first: SingleFit, second: SingleFit, booster: Additive) -> None:
         super().__init__(booster, first.base_scores)
         self._fits = first, second
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from gbdt_gpu.backends.protocol import HeldTable
-from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.vectors import Vectors
 from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.ensemble.forests import AnyForest, add_forest
 from gbdt_gpu.ensemble.trees import History
 from gbdt_gpu.formulas.arithmetic import moved
 from gbdt_gpu.metrics import Measure, Outputs, Scored
@@ -27,7 +27,7 @@ class Scoreboard:
     ) -> None:
         """`start` is the first scores. If it `averages`, `sums` leaves them out."""
         self._rows, self._outputs = TargetRows(vectors, targets), outputs
-        vectors = self._rows.vectors
+        self.vectors = vectors = self._rows.vectors
         self._scorers = {measure.name: measure.scorer(self._rows, outputs) for measure in measures}
         self._start = vectors.put(start) if averages else None
         self.sums = vectors.put(np.zeros_like(start) if averages else start)
@@ -35,7 +35,7 @@ class Scoreboard:
     def evaluate(self, scale: float = 1.0) -> dict[str, float]:
         scores = self.sums
         if self._start is not None:
-            scores = self._rows.vectors.apply(moved, self._start, scale, scores)
+            scores = self.vectors.apply(moved, self._start, scale, scores)
         scored = Scored(self._rows, self._outputs, scores)
         return {name: scorer(scored) for name, scorer in self._scorers.items()}
 
@@ -61,9 +61,9 @@ class Validation:
         blank = {metric: self._blank() for metric in self._metrics}
         self.history[name] = blank | self.history.get(name, {})
 
-    def add(self, forest: Forest) -> None:
+    def add(self, forest: AnyForest) -> None:
         for table, board in self._sets.values():
-            table.add(forest, board.sums)
+            add_forest(board.vectors, table, forest, board.sums)
 
     def open_round(self) -> None:
         for curves in self.history.values():

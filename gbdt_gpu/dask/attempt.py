@@ -73,13 +73,17 @@ class Attempt:
             self._tasks.append(task)
 
     def _fetch(self) -> None:
-        known, first = self.reached.ensemble.trees if self.reached else (), self._addresses[:1]
+        known, first = self.reached.ensemble if self.reached else None, self._addresses[:1]
+        n_known = len(known.trees) if known else 0
         news = self._client.run(
-            worker.report, self._name, rank=0, n_known=len(known), workers=first, on_error="ignore"
+            worker.report, self._name, rank=0, n_known=n_known, workers=first, on_error="ignore"
         )
         if latest := news.get(first[0]):
-            trees = (known if latest.ensemble.grown is None else ()) + latest.ensemble.trees
-            self.reached = replace(latest, ensemble=replace(latest.ensemble, trees=trees))
+            new = latest.ensemble
+            if known and new.grown is None:
+                vectors = new.leaf_vectors and (known.leaf_vectors or ()) + new.leaf_vectors
+                new = replace(new, trees=known.trees + new.trees, leaf_vectors=vectors)
+            self.reached = replace(latest, ensemble=new)
 
     def _gone(self) -> list[str]:
         present = self._client.nthreads()

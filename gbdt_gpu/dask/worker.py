@@ -79,9 +79,13 @@ def report(name: str, rank: int, n_known: int) -> Checkpoint | None:
     relay = _relays.get((name, rank))
     if relay is None or (reached := relay.reached) is None or reached.is_finished:
         return None
-    trees = reached.ensemble.trees[n_known if reached.ensemble.grown is None else 0 :]
-    is_new = len(reached.ensemble.trees) > n_known
-    return replace(reached, ensemble=replace(reached.ensemble, trees=trees)) if is_new else None
+    ensemble = reached.ensemble
+    if len(ensemble.trees) <= n_known:
+        return None
+    new = slice(n_known if ensemble.grown is None else 0, None)
+    vectors = ensemble.leaf_vectors and ensemble.leaf_vectors[new]
+    ensemble = replace(ensemble, trees=ensemble.trees[new], leaf_vectors=vectors)
+    return replace(reached, ensemble=ensemble)
 
 
 class _Agreed(Callback):

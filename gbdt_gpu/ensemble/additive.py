@@ -1,4 +1,4 @@
-"""A classic classifier as a booster, whose results are sums of leaves' values."""
+"""Any model as a booster with a tree for each output, whose results are sums of leaves' values."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
+from gbdt_gpu.ensemble.vector_leaves import with_scalar_leaves
 from gbdt_gpu.formulas.elementary import safe_log
 
 
@@ -30,7 +31,7 @@ def as_booster(ensemble: Ensemble, raw: bool = True) -> Ensemble:
     """
     trees, classic, count = ensemble.trees, ensemble.classic, len(ensemble.classes or ())
     if classic is None:
-        return ensemble
+        return with_scalar_leaves(ensemble)
     if classic.learner == ADABOOST:
         assert ensemble.tree_weights is not None
         shares = ensemble.tree_weights / np.cumsum(ensemble.tree_weights)[-1:]

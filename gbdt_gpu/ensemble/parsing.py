@@ -120,6 +120,18 @@ def _tree(stored: schema.Tree, n_features: int, set_features: set[int]) -> np.nd
     return tree
 
 
+def _leaf_vectors(stored: schema.ModelFile) -> tuple[np.ndarray, ...] | None:
+    if all(tree.vectors is None for tree in stored.trees):
+        return None
+    is_plain = stored.classic is stored.grown is stored.tree_weights is None
+    require(is_plain, "'vectors' are only for plain boosting")
+    n_outputs, vectors = len(stored.base_scores), []
+    for tree in stored.trees:
+        values = _floats(tree.vectors or (), "vectors", tree.left.count(NONE) * n_outputs)
+        vectors.append(values.reshape(-1, n_outputs))
+    return tuple(vectors)
+
+
 def _classes(stored: schema.ModelFile) -> tuple[Any, ...] | None:
     require_distinct(stored.classes, "classes", max(2, len(stored.base_scores)))
     if stored.class_type is None:
@@ -181,7 +193,8 @@ def parse(document: dict[str, Any]) -> Ensemble:
     width = encoding.width(stored.n_features)
     set_features = {lookup.feature for lookup in encoding.lookups if lookup.kind == SETS}
     trees = tuple(_tree(tree, width, set_features) for tree in stored.trees)
-    has_whole_rounds = stored.classic or len(trees) % len(stored.base_scores) == 0
+    leaf_vectors = _leaf_vectors(stored)
+    has_whole_rounds = stored.classic or leaf_vectors or len(trees) % len(stored.base_scores) == 0
     require(has_whole_rounds, "the last round lacks trees")
     require((stored.best_round or 0) <= len(trees), "'best_round' is out of range")
     require_distinct(stored.feature_names, "feature_names", stored.n_features)
@@ -206,6 +219,7 @@ def parse(document: dict[str, Any]) -> Ensemble:
         offsets_replace_base=stored.offsets_replace_base,
         tree_weights=None if weights is None else _floats(weights, "tree_weights", len(trees)),
         grown=None if grown is None else tuple(map(np.array, grown)),
+        leaf_vectors=leaf_vectors,
         history={
             name: {metric: np.array(curve, float).tolist() for metric, curve in curves.items()}
             for name, curves in stored.history.items()

@@ -39,6 +39,7 @@ class Tree(Struct):
     hessian: list[Annotated[float, Meta(ge=0)] | Literal["inf"]]
     rows: list[Index]
     sets: list[CategorySet] = []
+    vectors: list[Finite] | None = None
 
 
 class Feature(Struct):

@@ -5,8 +5,9 @@ This module writes it, and recognises it. `parsing` checks what it holds.
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,15 @@ def _without_defaults(document: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in document.items() if value}
 
 
-def _tree_document(tree: np.ndarray) -> dict[str, Any]:
+def _tree_document(tree: np.ndarray, leaf_vectors: np.ndarray | None) -> dict[str, Any]:
     nodes, words = category_sets(tree)
     members = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
     sets = [
         {"node": node, "left": np.flatnonzero(bits).tolist()}
         for node, bits in zip(nodes.tolist(), members, strict=True)
     ]
-    return {key: _to_list(tree[key]) for key in NODE_ARRAYS} | _without_defaults({"sets": sets})
+    optional = {"sets": sets, "vectors": leaf_vectors is not None and leaf_vectors.ravel().tolist()}
+    return {key: _to_list(tree[key]) for key in NODE_ARRAYS} | _without_defaults(optional)
 
 
 def _column_document(encoding: Encoding, column: int) -> dict[str, Any]:
@@ -143,9 +145,12 @@ class TreeTexts:
         # By a tree's id. The tree is kept too, so that no other can get that id.
         self._known: dict[int, tuple[np.ndarray, str]] = {}
 
-    def of(self, trees: Sequence[np.ndarray]) -> str:
-        known = self._known
-        self._known = {id(t): known.get(id(t)) or (t, _dumps(_tree_document(t))) for t in trees}
+    def of(self, ensemble: Ensemble) -> str:
+        known, trees = self._known, ensemble.trees
+        self._known = {
+            id(tree): known.get(id(tree)) or (tree, _dumps(_tree_document(tree, vectors)))
+            for tree, vectors in zip(trees, ensemble.leaf_vectors or repeat(None), strict=False)
+        }
         return f"[{','.join(self._known[id(tree)][1] for tree in trees)}]"
 
 
@@ -166,7 +171,7 @@ def to_bytes(
         "categories": [_column_document(encoding, column) for column in encoding.categories],
     }
     document |= _optional_keys(ensemble) | (extra_keys or {})
-    trees = (texts or TreeTexts()).of(ensemble.trees)
+    trees = (texts or TreeTexts()).of(ensemble)
     return f'{_dumps(document)[:-1]},"trees":{trees}}}'.encode()
 
 

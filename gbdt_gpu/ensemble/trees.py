@@ -49,7 +49,10 @@ TimeKind: Any = Literal[tuple(DESCRIPTIONS)]
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Round by round, one tree per output: tree t adds to output `t % len(base_scores)`."""
+    """Round by round, one tree per output: tree t adds to output `t % len(base_scores)`.
+
+    With `leaf_vectors`, a round is one tree, which adds to all outputs.
+    """
 
     objective: str
     base_scores: np.ndarray
@@ -75,6 +78,8 @@ class Ensemble:
     tree_weights: np.ndarray | None = None
     # For DART and forests: each tree's values as grown, before its share was applied.
     grown: tuple[np.ndarray, ...] | None = None
+    # For each tree, its leaves' values, shaped (leaves, outputs). Its nodes' own values are then 0.
+    leaf_vectors: tuple[np.ndarray, ...] | None = None
     history: History = field(default_factory=dict)
     best_round: int | None = None
     notation: Notation = Notation()
@@ -94,7 +99,7 @@ class Ensemble:
 
     @property
     def trees_per_round(self) -> int:
-        return 1 if self.classic else len(self.base_scores)
+        return 1 if self.classic or self.leaf_vectors is not None else len(self.base_scores)
 
     @property
     def n_rounds(self) -> int:
@@ -147,6 +152,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         digest.update(tree["value"][tree["left"] == NONE].tobytes())
         for part in category_sets(tree):
             digest.update(part.astype("<i8").tobytes())
+    for vectors in ensemble.leaf_vectors or ():
+        digest.update(vectors.astype("<f8").tobytes())
     for column, categories in ensemble.encoding.categories.items():
         digest.update(json.dumps([column, categories]).encode())
     for lookup in ensemble.encoding.lookups:
@@ -187,10 +194,6 @@ def node_depths(left: np.ndarray, leaf: np.ndarray, roots: np.ndarray) -> np.nda
 
 def joined(trees: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([*map(as_bytes, [np.empty(0, TREE_NODE), *trees])]).view(TREE_NODE)
-
-
-def to_forest(ensemble: Ensemble) -> Forest:
-    return forest_of(ensemble.trees, ensemble.base_scores)
 
 
 def numbering_forest(trees: Sequence[np.ndarray]) -> Forest:

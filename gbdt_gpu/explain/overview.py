@@ -8,7 +8,7 @@ import numpy as np
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.encoder import SETS
 from gbdt_gpu.data.table.times import DESCRIPTIONS
-from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, to_forest
+from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, forest_of
 from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.explain.columns import Values, name_of
 from gbdt_gpu.explain.text import printable, shortened
@@ -27,6 +27,7 @@ def facts(ensemble: Ensemble) -> dict[str, str]:
     trees, outputs, classic = ensemble.trees, len(ensemble.base_scores), ensemble.classic
     leaves = [(tree["left"] == NONE) & ((tree["rows"] > 0) | (not classic)) for tree in trees]
     size = f"{len(trees):,}, with {sum(map(np.count_nonzero, leaves)):,} leaves"
+    size += ", which have a value for each output" * bool(ensemble.leaf_vectors)
     texts = {
         "Learner": classic and classic.learner,
         "Objective": not classic and ensemble.objective + ", with offsets" * ensemble.has_offsets,
@@ -35,7 +36,7 @@ def facts(ensemble: Ensemble) -> dict[str, str]:
         "Columns": f"{ensemble.n_features:,}",
         "Rows": trees and trees[0]["rows"][0] and f"{trees[0]['rows'][0]:,} in training",
         "Trees": size,
-        "Depth": trees and not classic and str(to_forest(ensemble).depths.max()),
+        "Depth": trees and not classic and str(forest_of(trees, np.zeros(1)).depths.max()),
         "Best round": ensemble.best_round is not None and f"{ensemble.best_round:,}",
         "Fingerprint": fingerprint(ensemble),
     }

@@ -19,6 +19,11 @@ def is_equal(x: Real, y: Real) -> Real:
 
 
 @formula
+def weighted_size(value: Real, weight: Real) -> Real:
+    return absolute(value) * weight
+
+
+@formula
 def slopes_along(gradient: Real, hessian: Real, direction: Real, weight: Real) -> tuple[Real, Real]:
     """A row's first and second derivative by the length of a step."""
     return gradient * direction * weight, hessian * direction * direction * weight

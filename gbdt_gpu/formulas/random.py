@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     DROPOUT = 3
     CATEGORIES = 4
     FOLDS = 5
+    SKETCH = 6
 
 
 @formula

@@ -1,6 +1,5 @@
 """A finished model's SHAP values and partial dependence."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import as_offsets, start_scores
 from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.vector_leaves import with_scalar_leaves
 from gbdt_gpu.explain import columns
 from gbdt_gpu.explain.dependence import PartialDependence, dependence, grid_of
 from gbdt_gpu.explain.shapley import by_column, players, shap_values
@@ -30,11 +30,10 @@ def traversal_of(ensemble: Ensemble, iteration_range: Any = None) -> TraversalPl
     """That of all rounds is planned once, and lives as long as the model."""
     if iteration_range is None and ensemble in _traversals:
         return _traversals[ensemble]
-    trees: Sequence[np.ndarray]
     if ensemble.votes:
         trees = as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
     else:
-        trees = prediction.trees_within(ensemble, iteration_range)
+        trees = with_scalar_leaves(prediction.rounds_within(ensemble, iteration_range)).trees
     player_by_feature = players(ensemble.encoding, ensemble.n_features)
     traversal = plan_traversal(trees, ensemble.base_scores, player_by_feature)
     if iteration_range is None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
-from gbdt_gpu.backends.records import Forest
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding.encoder import encode
@@ -19,14 +18,15 @@ from gbdt_gpu.data.table.host_tables import for_backend
 from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.domains import require_events
 from gbdt_gpu.data.targets.targets import as_offsets, start_scores
-from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest, with_values
+from gbdt_gpu.ensemble.forests import AnyForest, predict_with, to_forest
+from gbdt_gpu.ensemble.trees import Ensemble, with_values
 from gbdt_gpu.formulas.losses import identity
 from gbdt_gpu.inference import voting
 from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import STORED
 
-_forests: WeakKeyDictionary[Ensemble, Forest] = WeakKeyDictionary()
+_forests: WeakKeyDictionary[Ensemble, AnyForest] = WeakKeyDictionary()
 
 
 def encoded(ensemble: Ensemble, features: InputTable, backend: Backend) -> AnyTable:
@@ -58,31 +58,36 @@ def _trees_of_range(ensemble: Ensemble, rounds: Any) -> slice:
     return slice(start * ensemble.trees_per_round, stop * ensemble.trees_per_round)
 
 
-def trees_within(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarray]:
+def rounds_within(ensemble: Ensemble, iteration_range: Any) -> Ensemble:
+    """The model of only some of its rounds, for scoring."""
     if iteration_range is None:
-        return ensemble.trees
-    kept = _trees_of_range(ensemble, iteration_range)
-    trees = ensemble.trees[kept]
-    if ensemble.params.get("booster") != "rf" or ensemble.grown is None or not trees:
-        return trees
-    share = 1 / (len(trees) // len(ensemble.base_scores))
-    pairs = zip(trees, ensemble.grown[kept], strict=True)
-    return [with_values(tree, grown * share) for tree, grown in pairs]
+        return ensemble
+    kept, weights = _trees_of_range(ensemble, iteration_range), ensemble.tree_weights
+    trees, vectors = ensemble.trees[kept], ensemble.leaf_vectors
+    if ensemble.params.get("booster") == "rf" and ensemble.grown is not None and trees:
+        share = 1 / (len(trees) // len(ensemble.base_scores))
+        pairs = zip(trees, ensemble.grown[kept], strict=True)
+        trees = tuple(with_values(tree, grown * share) for tree, grown in pairs)
+    return replace(
+        ensemble,
+        trees=trees,
+        tree_weights=None if weights is None else weights[kept],
+        leaf_vectors=None if vectors is None else vectors[kept],
+    )
 
 
 def votes_within(ensemble: Ensemble, iteration_range: Any) -> Ensemble:
-    """A classic classifier with only some of its trees."""
-    kept, weights = _trees_of_range(ensemble, iteration_range), ensemble.tree_weights
-    if weights is None and not ensemble.trees[kept]:
+    """The same for a classic classifier."""
+    within = rounds_within(ensemble, iteration_range)
+    if within.tree_weights is None and not within.trees:
         raise ValueError("iteration_range leaves out the model's only tree")
-    kept_weights = None if weights is None else weights[kept]
-    return replace(ensemble, trees=ensemble.trees[kept], tree_weights=kept_weights)
+    return within
 
 
-def _forest(ensemble: Ensemble, iteration_range: Any = None) -> Forest:
+def _forest(ensemble: Ensemble, iteration_range: Any = None) -> AnyForest:
     """That of all rounds is laid out once, and lives as long as the model."""
     if iteration_range is not None:
-        return forest_of(trees_within(ensemble, iteration_range), ensemble.base_scores)
+        return to_forest(rounds_within(ensemble, iteration_range))
     if (forest := _forests.get(ensemble)) is None:
         forest = _forests[ensemble] = to_forest(ensemble)
     return forest
@@ -108,7 +113,7 @@ def predict(
         base_scores = ensemble.for_offsets(offsets).base_scores
         start = start_scores(base_scores, as_offsets(offsets, table.shape[0]))
     is_linked = not raw and (objective.loss.softmax or objective.loss.response is not identity)
-    result = backend.predict(table, forest, objective.loss if is_linked else None, start)
+    result = predict_with(backend, table, forest, objective.loss if is_linked else None, start)
     return np.sort(result, axis=0) if objective.kind is Kind.QUANTILES and not raw else result
 
 
@@ -126,5 +131,5 @@ def evaluate(
         scores = voting.results(backend, table, ensemble, raw=True)
     else:
         start = targets.start(ensemble.for_offsets(targets.offsets).base_scores)
-        scores = backend.predict(table, _forest(ensemble), loss=None, start=start)
+        scores = predict_with(backend, table, _forest(ensemble), start=start)
     return Scoreboard(backend.vectors, targets, objective.outputs, measures, scores).evaluate()

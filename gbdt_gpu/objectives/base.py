@@ -19,6 +19,7 @@ from gbdt_gpu.metrics import Kind, Measure, Outputs, find_metrics
 from gbdt_gpu.metrics.pointwise import for_output
 from gbdt_gpu.objectives.search import LeafSums, Line, Slope, search
 from gbdt_gpu.params import Params
+from gbdt_gpu.params.table import VECTOR_LEAVES
 
 # The most that a line search moves a score under a link, where a leaf's best value can be infinite.
 LINKED_REACH = 10.0
@@ -133,6 +134,11 @@ class Objective(ABC):
     def built_in(self) -> bool:
         """Whether backends compute the derivatives from `loss`, without calling `derivatives`."""
         return not self.loss.is_given
+
+    @property
+    def has_vector_leaves(self) -> bool:
+        """Whether one tree serves several outputs."""
+        return self.params.multi_strategy == VECTOR_LEAVES and self.n_outputs > 1
 
     @property
     def is_linked(self) -> bool:

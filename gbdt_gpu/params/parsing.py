@@ -7,7 +7,7 @@ from typing import Any
 
 from gbdt_gpu.errors import naming
 from gbdt_gpu.params.spec import suggestion
-from gbdt_gpu.params.table import CHOSEN, POLICY_NAMES, SPECS, Params
+from gbdt_gpu.params.table import CHOSEN, POLICY_NAMES, SPECS, VECTOR_LEAVES, Params
 
 _NAMES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
 _TRANSLATORS = " (gg.interop translates XGBoost's and LightGBM's parameters)"
@@ -73,7 +73,22 @@ def of_second_fit(params: Params) -> Params:
     return replace(params, **changes, averaged_with=None)
 
 
+def bar_to_vector_leaves(params: Params) -> str | None:
+    """What these parameters have that vector leaves cannot go with, if anything."""
+    if params.booster != "gbtree":
+        return f"booster {params.booster!r}"
+    if params.algorithm != "newton":
+        return f"algorithm {params.algorithm!r}"
+    directions = params.monotone_constraints or ()
+    is_constrained = any(directions.values() if isinstance(directions, dict) else directions)
+    return "monotone_constraints" if is_constrained else None
+
+
 def _check_together(params: Params) -> None:
+    if params.multi_strategy == VECTOR_LEAVES and (bar := bar_to_vector_leaves(params)):
+        raise ValueError(
+            f"multi_strategy {VECTOR_LEAVES!r} cannot go with {bar}; use 'one_output_per_tree'"
+        )
     if params.averaged_with:
         if params.booster != "gbtree":
             raise ValueError(f"averaged_with cannot go with booster {params.booster!r}")

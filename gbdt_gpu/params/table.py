@@ -19,6 +19,7 @@ from gbdt_gpu.params.sizes import read_bytes
 from gbdt_gpu.params.spec import Spec, choice, declare, share, structured
 
 MAX_CLASSES = 10_000
+VECTOR_LEAVES = "multi_output_tree"
 # Each spelling of a growth policy, with its name. `parsing.add_grow_policy` fills it.
 POLICY_NAMES: dict[str, str] = {}
 # The parameters in which the second of two averaged fits may differ.
@@ -62,7 +63,7 @@ class Params:
     n_estimators: int = declare(
         int,
         100,
-        "Boosting rounds, each of one tree per output. They add to those of an initial model. "
+        "Boosting rounds, each of one tree per output or for all. They add to those of an initial model. "
         "If it is given, no trials run, and an unset learning_rate follows from it.",
         "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
     )
@@ -184,6 +185,11 @@ class Params:
         "dict",
         "Make the model the mean of two fits, which take the rounds in turn. The second has these "
         "parameters for its trees, as in {'grow_policy': 'symmetric'}; {} for one fit.",
+    )
+    multi_strategy: str = choice(
+        "one_output_per_tree multi_output_tree",
+        "With several classes, labels, targets or quantiles: grow a tree for each in every round, "
+        "or one tree with a vector in each leaf.",
     )
     grow_policy: str = declare(
         str,
@@ -390,7 +396,7 @@ SPECS: dict[str, Spec] = {
 # Without n_estimators, trials choose whichever of these the user left unset.
 CHOSEN = frozenset(
     {"n_estimators", "learning_rate", "quantile_shift"}
-    | {"grow_policy", "max_depth", "max_leaves", "averaged_with"}
+    | {"grow_policy", "max_depth", "max_leaves", "averaged_with", "multi_strategy"}
     | {"reg_lambda", "min_child_weight", "min_child_samples"}
     | {"subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"}
     | {"max_cat_to_sets", "max_cat_pairs", "calendar_parts", "arithmetic_features"}

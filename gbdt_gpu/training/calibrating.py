@@ -14,7 +14,7 @@ from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import defaults, loop
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.exact_sums import integer_weights
-from gbdt_gpu.ensemble.trees import to_forest
+from gbdt_gpu.ensemble.forests import predict_with, to_forest
 from gbdt_gpu.params.defaults import QUANTILES
 from gbdt_gpu.training.holding_out import Division, divide
 from gbdt_gpu.training.in_training import ModelInTraining
@@ -36,7 +36,7 @@ def _residuals(
     ensemble = model.result()
     features = held_out.encoded(ensemble.columns, backend)
     start = held_out.targets.start(ensemble.base_scores)
-    scores = backend.predict(features, to_forest(ensemble), loss=None, start=start)
+    scores = predict_with(backend, features, to_forest(ensemble), start=start)
     return held_out.targets.labels - np.sort(scores, axis=0)  # type: ignore[no-any-return]
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from gbdt_gpu.data.encoding.arithmetic import arithmetic_of
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.vector_leaves import with_scalar_leaves
 from gbdt_gpu.inference.recorded import objective_of, params_of
 from gbdt_gpu.metrics import find_metrics
-from gbdt_gpu.objectives import STORED
+from gbdt_gpu.objectives import STORED, Objective
 from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
 from gbdt_gpu.params.parsing import OF_TWO_COLUMNS
 from gbdt_gpu.params.table import OF_SECOND_FIT
@@ -89,3 +90,15 @@ def with_inherited(params: Mapping[str, Any], init_model: Ensemble | None) -> di
     if recorded.get("booster") == "rf" != after.booster:
         raise ValueError("init_model has booster 'rf', and can go on only with that")
     return merged
+
+
+def with_leaves_for(objective: Objective, init_model: Ensemble) -> Ensemble:
+    """All trees of a model have one kind of leaf."""
+    if not objective.has_vector_leaves:
+        return with_scalar_leaves(init_model)
+    if init_model.trees and init_model.leaf_vectors is None:
+        raise ValueError(
+            "init_model has a tree for each output, so multi_strategy must stay "
+            "'one_output_per_tree'"
+        )
+    return init_model

@@ -9,11 +9,13 @@ import numpy as np
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import BARRED
-from gbdt_gpu.boosting.averaging import AveragedFits
+from gbdt_gpu.boosting.averaging import AveragedFits, SingleFit
 from gbdt_gpu.boosting.boosters import Additive
 from gbdt_gpu.boosting.callbacks import Metrics
 from gbdt_gpu.boosting.kept_rounds import Changes, Round
-from gbdt_gpu.boosting.rounds import Boosting, Task
+from gbdt_gpu.boosting.growing import Task
+from gbdt_gpu.boosting.rounds import Boosting
+from gbdt_gpu.boosting.vector_rounds import VectorBoosting
 from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.data.binning.paging import Budget, announce
@@ -43,9 +45,10 @@ def _memory_budget(backend: Backend, objective: Objective, targets: Targets) -> 
     params = objective.params
     if backend.uses_host_memory:
         host_memory.require_for_fit(len(targets), objective.n_outputs * params.n_fits)
+    needs_derivatives = params.algorithm == "friedman" or objective.has_vector_leaves
     row_bytes = host_memory.row_bytes(
         objective.n_outputs,
-        built_in=objective.built_in and params.algorithm != "friedman",
+        built_in=objective.built_in and not needs_derivatives,
         weighted=targets.weights is not None,
     )
     return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes, params.n_fits)
@@ -135,11 +138,12 @@ class ModelInTraining:
             )
 
         self._task = task_of(objective)
-        self._boosting: Boosting | AveragedFits = Boosting(backend, self._task, watching)
+        kind = VectorBoosting if objective.has_vector_leaves else Boosting
+        self._boosting: SingleFit | AveragedFits = kind(backend, self._task, watching)
         if params.averaged_with:
             other = copy(objective)  # with what it has settled
             other.params = of_second_fit(params)
-            second = Boosting(backend, task_of(other), watching)
+            second = kind(backend, task_of(other), watching)
             self._boosting = AveragedFits(self._boosting, second, Additive(params))
         if init_model:
             assert binned.values is not None

@@ -21,7 +21,7 @@ from gbdt_gpu.objectives import Objective, find_objective, make_objective
 from gbdt_gpu.params import Params, parse_params
 from gbdt_gpu.training.checkpointing import CheckpointStore
 from gbdt_gpu.training.classes import for_classes
-from gbdt_gpu.training.continuing import with_inherited
+from gbdt_gpu.training.continuing import with_inherited, with_leaves_for
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,9 @@ def prepare(
     data = data.with_classes(classes)
     valid = {name: rows.with_classes(classes) for name, rows in (valid or {}).items()}
     objective = _checked_objective(params, data, init_model)
+
+    if init_model:
+        init_model = with_leaves_for(objective, init_model)
 
     resumed = None
     if checkpoint:

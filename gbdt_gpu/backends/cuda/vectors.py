@@ -1,4 +1,4 @@
-"""Launches kernels/apply.cu, indexing.cu, sums.cu, sorting.cu, quantiles.cu and pairs.cu."""
+"""Launches the kernels on flat arrays: apply, indexing, sums, sorting, quantiles, pairs, by_leaf."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -47,6 +47,9 @@ class CudaVectors:
 
     def empty(self, size: int) -> DeviceArray:
         return self._gpu.empty(size, _FLOAT)
+
+    def zeros(self, size: int) -> DeviceArray:
+        return self._gpu.zeros(size, _FLOAT)
 
     def apply(self, formula: Formula, *inputs: Any, out: Any = None) -> Any:
         if out is None:
@@ -175,6 +178,53 @@ class CudaVectors:
             masses=masses,
         )
         return gradients, hessians, masses
+
+    def _launch_by_output(self, name: str, size: int, n_outputs: int, /, **named: Any) -> None:
+        """A kernel of by_leaf.cu that has a thread for each of `size` values."""
+        kernel, n_rows = self._gpu.kernel(programs.plain("by_leaf"), name), size // n_outputs
+        kernel(self._gpu.grid_over(kernel, n_rows, n_outputs), n_rows, **named)
+
+    def project(self, values: DeviceArray, factors: np.ndarray) -> DeviceArray:
+        sums = self.empty(values.size // len(factors))
+        self._launch("by_leaf", "project", sums.size, values, self.put(factors), len(factors), sums)
+        return sums
+
+    def largest_by_output(
+        self, values: DeviceArray, weights: DeviceArray | None, n_outputs: int
+    ) -> np.ndarray:
+        largest = self._gpu.zeros(n_outputs, np.uint64)
+        arrays = {"values": values, "weights": weights, "largest": largest}
+        self._launch_by_output("largest_by_output", values.size, n_outputs, **arrays)
+        return self._gpu.download(largest).view(np.float64)
+
+    def leaf_sums(
+        self,
+        values: DeviceArray,
+        weights: DeviceArray | None,
+        leaves: DeviceArray,
+        n_leaves: int,
+        scales: np.ndarray,
+    ) -> np.ndarray:
+        sums = self._gpu.zeros(len(scales) * n_leaves, np.uint64)
+        self._launch_by_output(
+            "sum_by_leaf",
+            values.size,
+            len(scales),
+            values=values,
+            weights=weights,
+            leaves=leaves,
+            scales=self.put(scales),
+            n_leaves=n_leaves,
+            sums=sums,
+        )
+        return self._gpu.download(sums).view(np.int64).reshape(len(scales), n_leaves)
+
+    def add_by_leaf(
+        self, scores: DeviceArray, leaves: DeviceArray, values: DeviceArray, n_outputs: int
+    ) -> None:
+        n_trees = leaves.size * n_outputs // scores.size
+        arrays = {"leaves": leaves, "values": values, "scores": scores}
+        self._launch_by_output("add_by_leaf", scores.size, n_outputs, n_trees=n_trees, **arrays)
 
     def _gathered(self, source: ForeignArray) -> DeviceArray:
         """A matrix's columns, one after another, as float64."""

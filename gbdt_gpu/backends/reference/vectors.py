@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.host import HostVectors
 from gbdt_gpu.backends.reference.gradients import respond
-from gbdt_gpu.backends.vectors import LIMB_BITS, RUNNING_BLOCK, Formula, Runs, total_exponent
+from gbdt_gpu.backends.vectors import LIMB_BITS, RUNNING_BLOCK, Formula, Runs, lines, total_exponent
 from gbdt_gpu.formulas.losses import Loss
 
 
@@ -17,6 +17,11 @@ def _whole(numbers: np.ndarray) -> np.ndarray:
 def _run_of(runs: Runs | None, size: int) -> np.ndarray:
     sizes = [size] if runs is None else np.diff(_whole(runs.borders))
     return np.arange(len(sizes)).repeat(sizes)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _weighted(values: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    return values.reshape(n_outputs, -1) * (1.0 if weights is None else weights)
 
 
 class ReferenceVectors(HostVectors):
@@ -114,6 +119,40 @@ class ReferenceVectors(HostVectors):
             later += [np.bincount(first, term, len(scores)) for term in terms]
         gradients, hessians, masses = earlier + later
         return gradients, hessians, masses
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def project(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        sums = np.zeros(len(values) // len(factors))
+        for line, factor in zip(lines(values, len(factors)), factors, strict=True):
+            sums += line * factor
+        return sums
+
+    def largest_by_output(
+        self, values: np.ndarray, weights: np.ndarray | None, n_outputs: int
+    ) -> np.ndarray:
+        return np.abs(_weighted(values, weights, n_outputs)).max(axis=1, initial=0)  # type: ignore[no-any-return]
+
+    def leaf_sums(
+        self,
+        values: np.ndarray,
+        weights: np.ndarray | None,
+        leaves: np.ndarray,
+        n_leaves: int,
+        scales: np.ndarray,
+    ) -> np.ndarray:
+        terms = _whole(np.rint(_weighted(values, weights, len(scales)) * scales[:, None]))
+        sums = np.zeros((len(scales), n_leaves), np.int64)
+        for of_output, line in zip(sums, terms, strict=True):
+            np.add.at(of_output, _whole(leaves), line)
+        return sums
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def add_by_leaf(
+        self, scores: np.ndarray, leaves: np.ndarray, values: np.ndarray, n_outputs: int
+    ) -> None:
+        by_output = scores.reshape(n_outputs, -1)
+        for of_tree in _whole(leaves).reshape(-1, by_output.shape[1]) if len(scores) else ():
+            by_output += values.reshape(-1, n_outputs)[of_tree].T
 
     def respond(self, loss: Loss, scores: np.ndarray, n_outputs: int) -> np.ndarray:
         return self.put(respond(loss, scores.reshape(n_outputs, -1)))

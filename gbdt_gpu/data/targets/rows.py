@@ -89,6 +89,10 @@ class TargetRows:
         return 1.0 if self.targets.weights is None else self.vectors.put(self.targets.weights)
 
     @_Lazy
+    def ones(self) -> Array:
+        return self.vectors.put(np.ones(self.size))
+
+    @_Lazy
     def total_weight(self) -> float:
         weighted = self.targets.weights is not None
         return float(self.vectors.totals(self.weights)[0] if weighted else self.targets.n_total)

@@ -62,6 +62,15 @@ class SharedVectors:
         limbs = self._local.limbs(values, groups, n_groups, largest)
         return from_limbs(self._collective.sum(limbs), largest)
 
+    def largest_by_output(self, values: Array, weights: Array | None, n_outputs: int) -> np.ndarray:
+        return self._collective.max(self._local.largest_by_output(values, weights, n_outputs))  # type: ignore[no-any-return]
+
+    def leaf_sums(
+        self, values: Array, weights: Array | None, leaves: Array, n_leaves: int, scales: np.ndarray
+    ) -> np.ndarray:
+        sums = self._local.leaf_sums(values, weights, leaves, n_leaves, scales)
+        return self._collective.sum(sums)  # type: ignore[no-any-return]
+
     def quantiles(
         self, values: Array, weights: Array | None, groups: Array, n_groups: int, quantile: float
     ) -> np.ndarray:

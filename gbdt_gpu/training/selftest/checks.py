@@ -16,7 +16,7 @@ from gbdt_gpu.boosting.rounding import HIGHEST_NARROW_RATE
 from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import as_input
-from gbdt_gpu.ensemble.trees import Ensemble, forest_of, to_forest
+from gbdt_gpu.ensemble.trees import Ensemble, forest_of
 from gbdt_gpu.explain.shapley import shap_values
 from gbdt_gpu.explain.traversal import plan_traversal
 from gbdt_gpu.formulas import ranking
@@ -192,7 +192,7 @@ def prediction(backend: Backend, variant: Variant) -> list[np.ndarray]:
         from scipy.sparse import csr_array  # slow to import
 
         features = csr_array(X)
-    forests = to_forest(ensemble), forest_of(ensemble.trees[:1], ensemble.base_scores)
+    forests = (forest_of(trees, ensemble.base_scores) for trees in (ensemble.trees, ensemble.trees[:1]))
     return [backend.predict(as_input(features).table, forest, None) for forest in forests]
 
 
@@ -234,6 +234,19 @@ def sums(backend: Backend, variant: Variant) -> list[np.ndarray]:
     values, groups = vectors.put(_uniform(600) - 0.3), vectors.put(np.arange(600) % 3)
     in_order = vectors.running(values), vectors.run_sums(values, _runs(backend))
     return [vectors.totals(values), vectors.totals(values, groups, 3), *map(vectors.get, in_order)]
+
+
+def by_leaf(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    vectors, scales = backend.vectors, np.array([2.0**40, 2.0**30, 2.0**50])
+    values, weights = vectors.put(_uniform(3, 600) - 0.3), vectors.put(_uniform(600, seed=1))
+    leaves = vectors.put(np.arange(1200) % 7)
+    results = [
+        vectors.get(vectors.project(values, np.array([1.0, -1.0, 0.3]))),
+        vectors.largest_by_output(values, weights, n_outputs=3),
+        vectors.leaf_sums(values, weights, leaves[:600], n_leaves=7, scales=scales),
+    ]
+    vectors.add_by_leaf(values, leaves, vectors.put(_uniform(7, 3)), n_outputs=3)
+    return [*results, vectors.get(values)]
 
 
 def sorting(backend: Backend, variant: Variant) -> list[np.ndarray]:

@@ -72,6 +72,7 @@ _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
     "sums.cu": (checks.sums, {}),
     "sorting.cu": (checks.sorting, {}),
     "quantiles.cu": (checks.quantiles, {}),
+    "by_leaf.cu": (checks.by_leaf, {}),
     "pairs.cu": (checks.pairs, {}),
     "quantise_classes": (checks.classic, {"criterion": Variant().criterion}),
     "classes.cu": (checks.classic, {}),

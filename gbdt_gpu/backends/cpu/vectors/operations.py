@@ -7,7 +7,7 @@ import numpy as np
 from gbdt_gpu.backends.cpu import elementwise, gradients
 from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.parallel import SharedCall
-from gbdt_gpu.backends.cpu.vectors import pairs, quantiles, sorting
+from gbdt_gpu.backends.cpu.vectors import by_leaf, pairs, quantiles, sorting
 from gbdt_gpu.backends.host import HostVectors
 from gbdt_gpu.backends.vectors import RUNNING_BLOCK, Formula, Runs, total_exponent
 from gbdt_gpu.formulas.losses import Loss
@@ -115,6 +115,42 @@ class CpuVectors(HostVectors):
         cost = _PAIR_COST * min(top, len(scores) // len(borders) + 1)
         loop(self._shared_call(len(scores) * cost), scores, gains, discounts, borders, top, sums)
         return sums[0], sums[1], sums[2]
+
+    def project(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        sums, by_output = np.zeros(len(values) // len(factors)), values.reshape(len(factors), -1)
+        by_leaf.project(self._shared_call(len(values)), by_output, factors, sums)
+        return sums
+
+    def largest_by_output(
+        self, values: np.ndarray, weights: np.ndarray | None, n_outputs: int
+    ) -> np.ndarray:
+        call, weights = self._shared_call(len(values)), _NOTHING if weights is None else weights
+        bits = np.zeros((call.n_workers, n_outputs), np.int64)
+        by_leaf.find_largest(call, values.reshape(n_outputs, -1), weights, bits)
+        return bits.max(axis=0).view(np.float64)  # type: ignore[no-any-return]
+
+    def leaf_sums(
+        self,
+        values: np.ndarray,
+        weights: np.ndarray | None,
+        leaves: np.ndarray,
+        n_leaves: int,
+        scales: np.ndarray,
+    ) -> np.ndarray:
+        call, weights = self._shared_call(len(values)), _NOTHING if weights is None else weights
+        sums = np.zeros((call.n_workers, len(scales), n_leaves), np.int64)
+        by_leaf.add_up(call, values.reshape(len(scales), -1), weights, leaves, scales, sums)
+        return np.add.reduce(sums)  # type: ignore[no-any-return]
+
+    def add_by_leaf(
+        self, scores: np.ndarray, leaves: np.ndarray, values: np.ndarray, n_outputs: int
+    ) -> None:
+        scores, values = scores.reshape(n_outputs, -1), values.reshape(-1, n_outputs)
+        call = self._shared_call(len(leaves) * n_outputs)
+        if len(leaves) == scores.shape[1]:
+            by_leaf.add_tree(call, scores, leaves, np.ascontiguousarray(values.T))
+        else:
+            by_leaf.add_trees(call, scores, leaves.reshape(-1, scores.shape[1]), values)
 
     def respond(self, loss: Loss, scores: np.ndarray, n_outputs: int) -> np.ndarray:
         out, respond = scores.reshape(n_outputs, -1).copy(), gradients.functions_for(loss).respond
