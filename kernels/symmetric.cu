@@ -114,12 +114,14 @@ offer_splits(SiblingPair* leaves, const i32* n_leaves, const i32* __restrict__ s
   };
   const bool by_category = rule == ONE_CATEGORY;
   const Sums missing = sums_of(MISSING_BIN, 1), present = sums_of(by_category ? bin : 1, bin + 1);
-  const Sums total = sums_of(0, offsets[place + 1] - offsets[place]);
+  const int n_bins = offsets[place + 1] - offsets[place];
+  const Sums total = sums_of(0, n_bins);
   if (threadIdx.x % WARP) return;
 
   Best best;
   pair.pinned = bin, pair.pinned_missing_left = pinned % 2;
   try_bin(pair, 0, by_category ? FREE : rule, bin, present, missing, total, nullptr, best);
+  if (!by_category && missing.hessian == 0) best.guess_missing_side(true, n_bins, total.hessian);
   const Split split = best.to_split(total, features[place]);
   GrowingNode& leaf = nodes[pair.node];
   const double gain = gain_of(split, leaf.state, units[pair.channel]);

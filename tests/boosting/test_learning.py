@@ -125,3 +125,12 @@ def test_overflow_is_an_error_and_not_a_model(place):
         place.train(X, [1e308, -1e308, 0, 0], np.full(4, 1e10))
     with pytest.raises(ValueError, match="overflow"):
         place.train(X, [1, 2, 3, 4], learning_rate=1e200, n_estimators=3)
+
+
+@pytest.mark.parametrize("grow_policy", ["depthwise", "leafwise", "symmetric"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_value_that_was_never_missing_counts_as_a_usual_one(place, grow_policy, sign):
+    X = sign * np.arange(200.0)[:, None]
+    y = 100.0 * (X[:, 0] * sign >= 180) - 100 * (X[:, 0] * sign < 20)
+    model = place.train(X, y, n_estimators=2, max_depth=2, learning_rate=1, grow_policy=grow_policy)
+    assert model.predict([[np.nan]])[0] == pytest.approx(0, abs=1)
