@@ -82,6 +82,11 @@ struct Visit {
   double share, known[POINTS], weight[POINTS];
 };
 
+struct Link {
+  i32 visit, depth, side, column;
+};
+constexpr int STRAYING = 2;
+
 struct Stray {
   i64 feature;
   double value;

@@ -1,4 +1,5 @@
-// SHAP values along a TraversalPlan. gbdt_gpu/explain/traversal.py has the mathematics.
+// SHAP values, and interaction values if it has links, along a TraversalPlan.
+// gbdt_gpu/explain/traversal.py has the mathematics.
 //
 // A thread takes one row of one output (blockIdx.y) through that output's visits in order, which
 // fixes the order of the sums. Every thread meets the same split, so a warp does not diverge. Trees
@@ -45,8 +46,8 @@ __device__ __forceinline__ void enter(const Visit& visit, const Node* __restrict
   }
 }
 
-// Returns the split's term of its column's value.
-__device__ __forceinline__ double leave(const Visit& visit, const Stack& stack) {
+// Returns the split's term of its column's value. `pulled` gets each point's part of it.
+__device__ __forceinline__ double leave(const Visit& visit, const Stack& stack, double* pulled) {
   const double pull = pull_of(stack.at(visit.depth + 1, SIDE_TAKEN), visit.share);
   double slope = -0.0;
 #pragma unroll
@@ -54,20 +55,35 @@ __device__ __forceinline__ double leave(const Visit& visit, const Stack& stack) 
     double& slot = stack.at(visit.depth, visit.side * POINTS + point);
     const double second = stack.at(visit.depth + 1, POINTS + point);
     const double gap = stack.at(visit.depth + 1, point) - second;
-    slope += visit.weight[point] * (visit.depth ? slot : 1.0) * gap;
+    const double part = visit.weight[point] * (visit.depth ? slot : 1.0) * gap;
+    slope += part, pulled[point] = pull * part;
     slot = second + (visit.share + visit.known[point] * pull) * gap;
   }
   return pull * slope;
 }
 
+// A split's term of its interaction with one above it.
+__device__ __forceinline__ double pair_term(const Link& link, const double* __restrict__ slopes,
+                                            const double* pulled, const Stack& stack) {
+  const double taken = stack.at(link.depth, SIDE_TAKEN);
+  const int way = taken == link.side ? link.side : STRAYING;
+  const double* factors = slopes + (3LL * link.visit + way) * POINTS;
+  double term = -0.0;
+#pragma unroll
+  for (int point = 0; point < POINTS; point++) term += pulled[point] * factors[point];
+  return taken >= 0 ? term : 0.0;
+}
+
 // `frames` is shaped (gridDim.y, stack_size, n_rows). One of the last two is null: `sums`, which
-// start at 0, are shaped (outputs, n_sums, n_rows), and `terms` (visits, n_rows). If it `stages`,
-// the block's rows fit in its dynamic shared memory.
+// start at 0, are shaped (outputs, n_sums, n_rows), and `terms` (visits and then links, n_rows).
+// If it `stages`, the block's rows fit in its dynamic shared memory. `links` may be null.
 extern "C" __global__ void __launch_bounds__(128, 4)
 contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features, i32 stages,
               const Node* __restrict__ nodes, const u32* __restrict__ sets,
               const Visit* __restrict__ visits, const i64* __restrict__ first_visit, i64 stack_size,
-              i64 n_sums, double* frames, double* sums, double* terms) {
+              const Link* __restrict__ links, const i64* __restrict__ first_link,
+              const double* __restrict__ slopes, i64 n_visits, i64 n_sums, double* frames,
+              double* sums, double* terms) {
   extern __shared__ value_t shared[];
   for (i64 top = (i64)blockIdx.x * THREADS; top < n_rows; top += threads_in_grid()) {
     const int height = lesser<i64>(THREADS, n_rows - top);
@@ -82,11 +98,19 @@ contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features, i32 
       enter(visits[index], nodes, node.sends_left(x, sets), stack);
       i64 done = index;
       for (int count = visits[index].finished; count > 0; count--) {
-        const double term = leave(visits[done], stack);
-        if (terms) {
-          terms[done * n_rows + row] = term;
-        } else {
-          sums[(blockIdx.y * n_sums + visits[done].column) * n_rows + row] += term;
+        const auto add = [&](i64 position, int column, double term) {
+          if (terms) {
+            terms[position * n_rows + row] = term;
+          } else {
+            sums[(blockIdx.y * n_sums + column) * n_rows + row] += term;
+          }
+        };
+        double pulled[POINTS];
+        add(done, visits[done].column, leave(visits[done], stack, pulled));
+        if (links) {
+          for (i64 link = first_link[done]; link < first_link[done + 1]; link++) {
+            add(n_visits + link, links[link].column, pair_term(links[link], slopes, pulled, stack));
+          }
         }
         done -= visits[done].back;
       }
@@ -94,7 +118,7 @@ contributions(const value_t* __restrict__ page, i64 n_rows, i32 n_features, i32 
   }
 }
 
-// A thread for each of the `size` sums. The sums of one output and column, k, take the visits that
+// A thread for each of the `size` sums. The sums of one output and column, k, take the terms that
 // `term_order` lists from `first_term[k]` on.
 extern "C" __global__ void __launch_bounds__(256, 3)
 add_terms(const double* __restrict__ terms, i64 n_rows, const i64* __restrict__ term_order,

@@ -1,37 +1,39 @@
 """`Model` and `load`."""
 
 import os
+from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset, training_data_of
-from gbdt_gpu.data.raw_data import require_raw
+from gbdt_gpu.api.explaining import Explaining
+from gbdt_gpu.data.raw_data import RawData, require_raw
+from gbdt_gpu.data.table.inputs import as_input
+from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint
 from gbdt_gpu.explain import overview
-from gbdt_gpu.explain.dependence import PartialDependence
-from gbdt_gpu.explain.explanation import as_explanation, require_shap
-from gbdt_gpu.explain.importance import importance
-from gbdt_gpu.explain.table import node_table
 from gbdt_gpu.files import PathLike
-from gbdt_gpu.inference import prediction
-from gbdt_gpu.inference.explaining import contributions, partial_dependence
+from gbdt_gpu.inference import intervals, prediction
 from gbdt_gpu.inference.leaves import find_leaves
 from gbdt_gpu.inference.recorded import params_of
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.training import first_runs
+from gbdt_gpu.training.conformal import calibrated
 from gbdt_gpu.training.devices import backend_for, choose_backend
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
+from gbdt_gpu.training.refitting import check_request, refit
 
 
-class Model:
+class Model(Explaining):
     """A trained model, which predicts, explains itself and can be saved.
 
-    Get one from `train`, from `load`, or as an estimator's `model_`. It is plain data: it never
-    changes, can be pickled, and gives the same results on every device.
+    Get one from `train`, from `load`, or as an estimator's `model_`. It is plain data: its trees
+    never change, it can be pickled, and it gives the same results on every device.
 
     Parameters
     ----------
@@ -48,7 +50,7 @@ class Model:
     """
 
     def __init__(self, ensemble: Ensemble) -> None:
-        self.ensemble = ensemble  # for the package's other modules; no part of the API
+        self.ensemble = ensemble
 
     def __repr__(self) -> str:
         sizes = f"{len(self.ensemble.trees):,} trees, {self.n_features:,} features"
@@ -275,142 +277,26 @@ class Model:
         return prediction.evaluate(self.ensemble, backend, rows, params.eval_metric)
 
     @handles_gpu_failures
-    def contributions(
+    def predict_interval(
         self,
         X: Any,
+        coverage: float = 0.9,
         *,
         base_margin: Any = None,
-        iteration_range: tuple[int, int] | None = None,
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        """Compute exact SHAP values: what each column adds to each row's raw score.
+        """Predict a range for each row's label, which is wider where errors tend to be larger.
 
-        A row's values and the bias sum to its raw score. For a single classic tree of classes, they
-        sum to the probability.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame
-            The rows, as in `predict`.
-        base_margin : array-like or float, optional
-            The rows' offsets, as in `predict`.
-        iteration_range : (int, int), optional
-            The rounds to use, as in `predict`.
-        device, n_jobs : optional
-            Where to compute, and with how many threads, as in `predict`.
-
-        Returns
-        -------
-        numpy.ndarray of shape (n_rows, n_features + 1) or (n_rows, n_outputs, n_features + 1)
-            A value for each column, and last the bias.
-
-        Examples
-        --------
-        >>> import gbdt_gpu as gg
-        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
-        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
-        >>> model.contributions([[4, 7]]).round().tolist()
-        [[5.0, 0.0, 5.0]]
-        """
-        features = self.ensemble.columns.read(X)
-        backend = backend_for(features, device, n_jobs)
-        values = contributions(self.ensemble, backend, features, base_margin, iteration_range)
-        return values[:, 0] if self.n_outputs == 1 else values
-
-    @handles_gpu_failures
-    def explanation(
-        self,
-        X: Any,
-        *,
-        base_margin: Any = None,
-        iteration_range: tuple[int, int] | None = None,
-        device: str | None = None,
-        n_jobs: int | None = None,
-    ) -> Any:
-        """Compute `contributions` in the form that the shap package's plots take.
-
-        The shap package must be installed.
+        It is for a regression of one target. The model must have been trained without
+        `n_estimators`, so that trials held rows out, or else have been given rows by `calibrate`.
 
         Parameters
         ----------
         X : array, sparse matrix or frame
             The rows, as in `predict`.
-        base_margin : array-like or float, optional
-            The rows' offsets, as in `predict`.
-        iteration_range : (int, int), optional
-            The rounds to use, as in `predict`.
-        device, n_jobs : optional
-            Where to compute, and with how many threads, as in `predict`.
-
-        Returns
-        -------
-        shap.Explanation
-            The SHAP values, with the bias as `base_values`, and the columns' names and values.
-
-        Examples
-        --------
-        >>> import gbdt_gpu as gg
-        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
-        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
-        >>> model.explanation(X).shape
-        (4, 2)
-        """
-        require_shap()
-        features = self.ensemble.columns.read(X)
-        backend = backend_for(features, device, n_jobs)
-        values = contributions(self.ensemble, backend, features, base_margin, iteration_range)
-        return as_explanation(self.ensemble, features, values)
-
-    def importance(self, kind: str = "gain") -> np.ndarray:
-        """Measure how much the trees use each column.
-
-        Parameters
-        ----------
-        kind : {"gain", "cover", "splits"}, default="gain"
-            What to add up over a column's splits: their gains, their training rows, or their
-            number.
-
-        Returns
-        -------
-        numpy.ndarray of shape (n_features,)
-            Each column's total.
-
-        Examples
-        --------
-        >>> import gbdt_gpu as gg
-        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
-        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
-        >>> model.importance("splits").tolist()
-        [50.0, 0.0]
-        """
-        return importance(self.ensemble, kind)
-
-    @handles_gpu_failures
-    def partial_dependence(
-        self,
-        X: Any,
-        column: str | int,
-        values: Any = 30,
-        *,
-        raw: bool = False,
-        base_margin: Any = None,
-        device: str | None = None,
-        n_jobs: int | None = None,
-    ) -> PartialDependence:
-        """Compute the mean prediction over X's rows as one column takes each of some values.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame
-            The rows, as in `predict`.
-        column : str or int
-            The column's name or position.
-        values : int or array-like, default=30
-            The values to try, or how many to take from X: its quantiles, or its commonest
-            categories.
-        raw : bool, default=False
-            Whether to average the raw scores in place of the predictions.
+        coverage : float, default=0.9
+            The share of new rows whose labels are to lie within their intervals.
         base_margin : array-like or float, optional
             The rows' offsets, as in `predict`.
         device, n_jobs : optional
@@ -418,43 +304,132 @@ class Model:
 
         Returns
         -------
-        PartialDependence
-            A named tuple of the `values` and the `means` at each, shaped (n_values,) or (n_values,
-            n_outputs).
+        numpy.ndarray of shape (n_rows, 2)
+            The lower and the upper ends.
 
         Examples
         --------
         >>> import gbdt_gpu as gg
-        >>> X, y = [[1, 7], [2, 7], [3, 7], [4, 7]], [0, 0, 10, 10]
-        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, y))
-        >>> result = model.partial_dependence(X, column=0, values=[1, 4])
-        >>> result.values.tolist(), result.means.round().tolist()
-        ([1.0, 4.0], [0.0, 10.0])
+        >>> from sklearn.datasets import make_friedman1
+        >>> X, y = make_friedman1(300, noise=1, random_state=0)
+        >>> gg.train({}, gg.Dataset(X, y)).predict_interval(X[:5], 0.9).shape
+        (5, 2)
         """
+        intervals.quantile_for(self.ensemble, coverage)  # before a large table is read
         features = self.ensemble.columns.read(X)
         backend = backend_for(features, device, n_jobs)
-        return partial_dependence(
-            self.ensemble, backend, features, column, values=values, raw=raw, offsets=base_margin
+        return intervals.predict_interval(self.ensemble, backend, features, coverage, base_margin)
+
+    def _labelled(self, X: Any, y: Any, weight: Any, base_margin: Any, purpose: str) -> RawData:
+        """From a table and its labels, or from a `Dataset`."""
+        if isinstance(X, Dataset):
+            if any(argument is not None for argument in (y, weight, base_margin)):
+                raise TypeError("X is a Dataset, which has its own y, weight and base_margin")
+            return require_raw(training_data_of(X), purpose)
+        if y is None:
+            raise TypeError(f"{purpose} needs the labels y, unless X is a Dataset")
+        labels = class_numbers(y, self.classes) if self.classes else y
+        data = RawData.read(
+            as_input(X, self.feature_names), labels, weight, base_margin=base_margin
         )
+        return replace(data, classes=self.classes)
 
-    def trees_table(self) -> Any:
-        """Describe every node of every tree in one table.
+    @handles_gpu_failures
+    def calibrate(
+        self,
+        X: Any,
+        y: Any = None,
+        weight: Any = None,
+        *,
+        base_margin: Any = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> Self:
+        """Calibrate `predict_interval` on rows that the model was not trained on.
+
+        This takes the place of any earlier calibration. Predictions and the fingerprint stay as
+        they are. The model keeps a summary of its errors, and none of the rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dataset
+            Rows like those that the model will be used on. Of over 100,000, a sample is taken.
+        y : array-like of shape (n_rows,), optional
+            Their labels, unless X is a `Dataset`.
+        weight, base_margin : optional
+            Their weights and offsets, as in `Dataset`.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
 
         Returns
         -------
-        pyarrow.Table
-            A row for each node, with its tree, split, children, gain, value and training rows. Call
-            its `to_pandas()` for a frame.
+        Model
+            This model.
 
         Examples
         --------
         >>> import gbdt_gpu as gg
-        >>> data = gg.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
-        >>> model = gg.train({"n_estimators": 50}, data)
-        >>> model.trees_table().select(["node", "threshold", "rows"]).to_pylist()[0]
-        {'node': 0, 'threshold': 2.5, 'rows': 4}
+        >>> from sklearn.datasets import make_friedman1
+        >>> X, y = make_friedman1(400, noise=1, random_state=0)
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X[:300], y[:300]))
+        >>> model.calibrate(X[300:], y[300:]).predict_interval(X[:5]).shape
+        (5, 2)
         """
-        return node_table(self.ensemble)
+        intervals.require_one_quantity(self.ensemble)
+        data = self._labelled(X, y, weight, base_margin, "calibrating")
+        placement = parse_params({"device": device, "n_jobs": n_jobs})
+        backend = choose_backend(placement, home=data.gpu)
+        self.ensemble = calibrated(backend, self.ensemble, data, placement)
+        return self
+
+    @handles_gpu_failures
+    def refit(
+        self,
+        X: Any,
+        y: Any = None,
+        decay_rate: float = 0.9,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        params: Mapping[str, Any] | None = None,
+        device: str | None = None,
+        n_jobs: int | None = None,
+    ) -> "Model":
+        """Make a model with the same splits, whose leaves are fitted to new rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dataset
+            The new rows. Queries and events need a `Dataset`.
+        y : array-like, optional
+            Their labels, unless X is a `Dataset`. Classes are given as `classes` has them.
+        decay_rate : float, default=0.9
+            The share of its old value that each leaf keeps, as in LightGBM. 0 keeps nothing.
+        weight, base_margin : optional
+            The rows' weights and offsets, as in `Dataset`.
+        params : dict, optional
+            Other values for the parameters that decide leaves' values, such as `learning_rate` and
+            `reg_lambda`. A custom `objective` must be given again.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
+
+        Returns
+        -------
+        Model
+            The new model. It has no learning curves, and no intervals until it is calibrated.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X = [[1], [2], [3], [4]]
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, [0, 0, 10, 10]))
+        >>> model.refit(X, [5, 5, 30, 30], decay_rate=0).predict([[1], [4]]).round().tolist()
+        [5.0, 30.0]
+        """
+        check_request(self.ensemble, decay_rate, params or {})
+        data = self._labelled(X, y, weight, base_margin, "refitting")
+        backend = choose_backend(parse_params({"device": device, "n_jobs": n_jobs}), home=data.gpu)
+        return Model(refit(backend, self.ensemble, data, decay_rate, params or {}))
 
     def fingerprint(self) -> str:
         """Hash the numbers that decide predictions, to check that two models are the same.

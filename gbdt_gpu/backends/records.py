@@ -159,6 +159,12 @@ VISIT = np.dtype(
     + [("known", "f8", (POINTS,)), ("weight", "f8", (POINTS,))]
 )
 
+# For interaction values: a split above a visit's, of another column. The path leads through its
+# child at `depth` on `side`, and the pair's terms go to the sum `column`. `visit` is its own.
+LINK = np.dtype([(name, "i4") for name in ("visit", "depth", "side", "column")])
+# Beside a visit's `slopes` for the two sides, if the row takes that side: those if it does not.
+STRAYING = 2
+
 # A value that differs from the exact value of the bin that it falls in.
 STRAY = np.dtype([("feature", "i8"), ("value", "f8")])
 
@@ -274,16 +280,23 @@ class Forest:
 
 @dataclass(frozen=True, eq=False)
 class TraversalPlan:
-    """A forest laid out for SHAP values.
+    """A forest laid out for SHAP values, and maybe for interaction values.
 
-    Output k has `visits[first_visit[k]:first_visit[k + 1]]`.
+    Output k has `visits[first_visit[k]:first_visit[k + 1]]`, and visit v has
+    `links[first_link[v]:first_link[v + 1]]`.
     """
 
     forest: Forest
     visits: np.ndarray
     first_visit: np.ndarray
-    # The user's columns that are split.
+    # For each sum, where it goes in a row's result, and where again. The first are those of the
+    # user's columns that are split, and any others those of pairs.
     columns: np.ndarray
+    mirrors: np.ndarray
     depth: int
     # Each output's mean score over the training rows.
     expected: np.ndarray
+    links: np.ndarray
+    first_link: np.ndarray
+    # Shaped (visits, 3, POINTS), if there are links: half the slope of the log of a child's chance.
+    slopes: np.ndarray

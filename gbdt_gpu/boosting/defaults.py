@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from gbdt_gpu.boosting.outcomes import Outcome
 from gbdt_gpu.params import Params
+from gbdt_gpu.params.table import VECTOR_LEAVES
 
 Values = dict[str, Any]
 
@@ -30,6 +31,9 @@ LEAST_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 100, 25_000
 TRAINED_SHARE = 0.8
 _CALIBRATING_SHARE, _CALIBRATING_ROWS, _MOST_CALIBRATIONS = 0.125, 20_000, 12
 _TRIAL_RATE, _TRIAL_ROUNDS, _PATIENCE = 0.2, 150, 20
+# A tree with vector leaves learns less than a tree for each output, and costs far less. A trial has
+# so many of them, and the final fit's budget of rows * outputs * rounds is so many times as large.
+_VECTOR_TRIAL_ROUNDS, _VECTOR_BUDGET_FACTOR = 400, 4
 # The trial for an initial model keeps its rate. At _TRIAL_RATE, it has this many rounds.
 _ROUNDS_FOR_ADDING = 400
 
@@ -93,19 +97,34 @@ def noisiness(shape: Shape) -> float:
     return math.sqrt(max(1, _JUDGING_ROWS / (HELD_SHARE * trial_rows(shape) * n_turns(shape))))
 
 
-def trial_settings(params: Params, shape: Shape) -> Values:
-    """The parameters that every trial has, whatever the user has set."""
+def has_vector_leaves(params: Params, shape: Shape, chosen: Values) -> bool:
+    strategy = chosen.get("multi_strategy", params.multi_strategy)
+    return bool(strategy == VECTOR_LEAVES and shape.n_outputs > 1)
+
+
+def _trial_rate(params: Params, shape: Shape) -> float:
     rate = _TRIAL_RATE * (1 + shape.has_classes)  # softmax's hessian halves each step
-    if "learning_rate" not in params.unset:
-        rate = max(rate, params.learning_rate)
-    return {"n_estimators": _TRIAL_ROUNDS, "learning_rate": rate, "averaged_with": None}
+    return rate if "learning_rate" in params.unset else max(rate, params.learning_rate)
+
+
+def trial_settings(params: Params, shape: Shape, chosen: Values) -> Values:
+    """The parameters that every trial has, whatever the user has set."""
+    n_rounds = _VECTOR_TRIAL_ROUNDS if has_vector_leaves(params, shape, chosen) else _TRIAL_ROUNDS
+    rate = _trial_rate(params, shape)
+    return {"n_estimators": n_rounds, "learning_rate": rate, "averaged_with": None}
 
 
 def screening_settings(shape: Shape) -> Values:
     """Those of the short fit that has every candidate for an arithmetic feature."""
-    trees = {"grow_policy": "depthwise", "max_depth": 5, "max_leaves": 0, "averaged_with": None}
+    trees: Values = {
+        "grow_policy": "depthwise",
+        "max_depth": 5,
+        "max_leaves": 0,
+        "averaged_with": None,
+    }
     shares = {"colsample_bytree": 0.3, "colsample_bylevel": 1.0, "colsample_bynode": 1.0}
     n_rounds, rate = max(3, _SCREENING_TREES // shape.n_outputs), 0.3 * (1 + shape.has_classes)
+    trees["multi_strategy"] = "one_output_per_tree"
     return trees | shares | {"n_estimators": n_rounds, "learning_rate": rate, "max_cat_pairs": 0}
 
 
@@ -134,11 +153,13 @@ def _more_rows_factor(shape: Shape) -> float:
 
 def rounds_times_rate(params: Params, shape: Shape, outcome: Outcome) -> float:
     """How far a fit on all rows would go at the trials' rate."""
-    rate: float = trial_settings(params, shape)["learning_rate"]
-    return rounds_needed(outcome) * rate * _more_rows_factor(shape)
+    return rounds_needed(outcome) * _trial_rate(params, shape) * _more_rows_factor(shape)
 
 
-def _most_rounds(shape: Shape, is_deep: bool) -> int:
+def _most_rounds(shape: Shape, is_deep: bool, has_vectors: bool) -> int:
+    if has_vectors:
+        affordable = _VECTOR_BUDGET_FACTOR * _ROW_BUDGET // (shape.n_rows * shape.n_outputs)
+        return min(_MOST_ROUNDS, max(affordable, 2 * _ROUNDS_WHEN_COSTLY))
     affordable = min(_ROW_BUDGET // shape.n_rows, _COLUMN_BUDGET // shape.n_columns)
     most = _MOST_DEEP_ROUNDS if is_deep and shape.n_rows <= _TRIAL_SCORES else _MOST_ROUNDS
     return min(most, max(affordable // shape.n_outputs, _ROUNDS_WHEN_COSTLY))
@@ -148,12 +169,13 @@ def rounds_and_rate(params: Params, shape: Shape, outcome: Outcome, chosen: Valu
     """The final fit's, whose product follows from the best trial's."""
     product = rounds_times_rate(params, shape, outcome)
     product *= _LOWER_RATE_FACTOR_IF_SHIFTING if shape.may_shift else _LOWER_RATE_FACTOR
-    wanted = (170 if shape.n_outputs == 1 else 50) * math.sqrt(product)
+    has_vectors = has_vector_leaves(params, shape, chosen)
+    wanted = (170 if shape.n_outputs == 1 else 70 if has_vectors else 50) * math.sqrt(product)
     if chosen.get("averaged_with", params.averaged_with):
         product *= _AVERAGED_FACTOR
     if "learning_rate" in params.unset:
         is_deep = chosen.get("max_depth", 0) > params.max_depth
-        n_rounds = math.ceil(min(wanted, _most_rounds(shape, is_deep)))
+        n_rounds = math.ceil(min(wanted, _most_rounds(shape, is_deep, has_vectors)))
         rate = min(float(f"{product / n_rounds:.2g}"), HIGHEST_RATE)
     else:
         rate = params.learning_rate

@@ -76,7 +76,9 @@ class Boosting(KeptRounds):
         self._stepper.prepare(self._workspace)
         if not growing.grower.is_resident:
             grown = self._finish(growing.grow_by_batches(index), dropped, learning_rate)
-        elif (index == self._queued_ahead or growing.queue(index)) and self._stepper.needs_no_search:
+        elif (
+            index == self._queued_ahead or growing.queue(index)
+        ) and self._stepper.needs_no_search:
             grown = self._finish_on_device(dropped, learning_rate)
         else:
             scales = growing.scales_of(growing.grower.read(), index)

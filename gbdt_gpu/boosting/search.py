@@ -11,6 +11,8 @@ from gbdt_gpu.ensemble.trial_log import Trial
 from gbdt_gpu.growth.policies import POLICIES
 from gbdt_gpu.params import Params
 from gbdt_gpu.params.columns import Column
+from gbdt_gpu.params.parsing import bar_to_vector_leaves
+from gbdt_gpu.params.table import VECTOR_LEAVES
 
 # A change is kept if it takes this share off the loss. It needs the clear gain if the model could
 # no longer be exported with it, or if it lets trees remember rows that may shift.
@@ -32,6 +34,8 @@ _PRODUCT_FOR_DEEP, _PRODUCT_FOR_SHALLOW = 5, 15
 _SMALL_LEAF, _LARGE_LEAF = 3, 20
 # A fit is averaged with a symmetric one up to so many rows * outputs, unless depth gained so much.
 _AVERAGED_SCORES, _GAIN_BY_DEPTH = 100_000, 0.03
+# Vector leaves are tried from so many outputs on. Since they are quicker, they may lose this share.
+_VECTOR_OUTPUTS, _PRICE_OF_SPEED = 10, 0.01
 _COLUMN_SHARES = "colsample_bytree", "colsample_bylevel", "colsample_bynode"
 
 
@@ -79,7 +83,10 @@ class _Search:
         if not self._has_rows_enough and (self._is_wide or not shape.may_shift):
             values["max_depth"] = 4
         share = 0.4 if shape.has_classes else 1.0 if shape.may_shift else 0.6
-        return values | self._column_share(share)
+        return values | self._column_share(1.0 if self._has_vector_leaves(values) else share)
+
+    def _has_vector_leaves(self, values: Values) -> bool:
+        return defaults.has_vector_leaves(self._params, self._shape, values)
 
     def _try(self, values: Values, margin: float, is_richer: bool = True) -> float:
         """The share of the loss that the change has saved, or 0 if it is not kept.
@@ -91,11 +98,20 @@ class _Search:
         outcome = self._runner.run(self.best | change, rival=self.outcome if is_richer else None)
         gains = outcome.gains_over(self.outcome)
         gain = sum(gains) / len(gains)
-        is_kept = gain > margin and gains[0] > -_SLIGHT_GAIN and gains[-1] > -_NOISE_OF_RUNS
+        loses = gains[0] <= min(margin, -_SLIGHT_GAIN) or gains[-1] <= -_NOISE_OF_RUNS
+        is_kept = gain > margin and not loses
         self.tried.append(_logged(change, outcome, is_kept))
         if is_kept:
             self.best, self.outcome = self.best | change, outcome
         return gain if is_kept else 0.0
+
+    def try_vector_leaves(self) -> None:
+        """They pay if the outputs depend on the features in like ways, and can lose much if not."""
+        params = self._params
+        is_allowed = "multi_strategy" in params.unset and not bar_to_vector_leaves(params)
+        if is_allowed and self._shape.n_outputs >= _VECTOR_OUTPUTS:
+            change = {"multi_strategy": VECTOR_LEAVES} | self._column_share(1.0)
+            self._try(change, -_PRICE_OF_SPEED, is_richer=False)
 
     def try_features(self) -> None:
         params, shape = self._params, self._shape
@@ -114,7 +130,8 @@ class _Search:
 
     def _try_depths(self, product: float) -> None:
         shape, weight = self._shape, self._shape.mean_weight
-        fills_deep = shape.n_rows >= _DEEP_ROWS * shape.n_outputs
+        n_trees = 1 if self._has_vector_leaves(self.best) else shape.n_outputs
+        fills_deep = shape.n_rows >= _DEEP_ROWS * n_trees
         if product >= _PRODUCT_FOR_DEEP and fills_deep:
             deep = {"max_depth": 10, "reg_lambda": 10 * weight if shape.n_outputs == 1 else weight}
             margin = _CLEAR_GAIN * defaults.noisiness(shape) if shape.may_shift else _SLIGHT_GAIN
@@ -128,7 +145,8 @@ class _Search:
         product = defaults.rounds_times_rate(params, shape, self.outcome) / (1 + shape.has_classes)
         if self._has_rows_enough and "max_depth" in params.unset:
             self._try_depths(product)
-        if not (self._gain_by_depth or shape.may_shift or shape.has_classes or self._is_wide):
+        sees_all = shape.may_shift or self._has_vector_leaves(self.best)
+        if not (self._gain_by_depth or sees_all or shape.has_classes or self._is_wide):
             self._try(self._column_share(1.0), _SLIGHT_GAIN)
 
     def try_large_leaves(self) -> None:
@@ -160,6 +178,7 @@ def search(params: Params, runner: Runner) -> tuple[Values, list[Trial]]:
     state = _Search(params, runner)
     if not all(map(math.isfinite, state.outcome.lowest())):
         return state.only_unset(defaults.WITHOUT_TRIALS), [state.tried[0]._replace(is_kept=False)]
+    state.try_vector_leaves()
     state.try_large_leaves()
     state.try_features()
     state.try_trees()

@@ -6,18 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from gbdt_gpu.backends.records import NONE, Penalties
+from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.backends.workspace import Workspace
+from gbdt_gpu.boosting.leaf_values import Leaves, class_weights, newton_weights
 from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas.gain import log_link_step, shrink
 from gbdt_gpu.formulas.losses import GIVEN, Loss, as_given
-from gbdt_gpu.growth import refit
 from gbdt_gpu.growth.nodes import NodeTable
+from gbdt_gpu.growth.searched_leaves import complete
 from gbdt_gpu.growth.units import Scales
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.objectives.search import LeafSums, Line, find_zeros
 
 # With no penalty and no limit, a pure leaf's best score is infinite. This is as good.
 _FARTHEST = 100.0
+Derivatives = tuple[Array, Array]
 
 
 class Stepper:
@@ -91,6 +94,27 @@ class Stepper:
             weights = log_link_step(weights, self.label_share)
         return np.clip(weights, -self.reach, self.reach) if self.reach < math.inf else weights
 
+    def of_leaves(
+        self, scores: Array, derivatives: Derivatives | None, leaves: Leaves
+    ) -> np.ndarray:
+        """The steps in leaves whose sums no histogram has, shaped (outputs, leaves).
+
+        `derivatives` are the objective's `split_derivatives`, if they are at hand.
+        """
+        objective, rows, n_outputs = self._objective, self._rows, self._objective.n_outputs
+        if self._by_leaf:
+            reach = np.full(n_outputs * leaves.n_leaves, self.reach)
+            line = Line(scores, None, leaves.groups(rows, n_outputs), reach, n_outputs)
+            return self._searched(line).reshape(n_outputs, leaves.n_leaves)
+        gradients, hessians = derivatives or objective.split_derivatives(rows, scores)
+        gradient_sums = leaves.totals(rows, gradients, n_outputs)
+        if objective.unit_hessian and leaves.are_shared:
+            hessian_sums = leaves.totals(rows, rows.ones, 1)
+        else:
+            hessian_sums = leaves.totals(rows, hessians, n_outputs)
+        weigh = class_weights if objective.loss.softmax and leaves.are_shared else newton_weights
+        return self.from_weights(weigh(gradient_sums, hessian_sums, self._penalties))
+
     def _search_leaves(
         self, workspace: Workspace, nodes: NodeTable, routes: np.ndarray, scales: Scales
     ) -> np.ndarray:
@@ -104,7 +128,8 @@ class Stepper:
                 Line(workspace.current_scores(), None, groups, reach, nodes.n_outputs)
             )
         values[leaves] = steps
-        return refit.complete(nodes, self._rules, values)
+        rules = None if nodes.bounds is None else self._rules
+        return complete(nodes.states, nodes.split, rules, values)
 
     def _searched(self, line: Line) -> np.ndarray:
         objective, rows = self._objective, self._rows

@@ -12,6 +12,7 @@ from gbdt_gpu.cli.config import Config, configured
 from gbdt_gpu.cli.flags import DataPath, Location, ModelPath, parameter_flags, path_option
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, OFFSET_FLAGS, load_for_files, take_table_flags
 from gbdt_gpu.errors import naming
+from gbdt_gpu.inference.intervals import quantile_for
 from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.io.blocks import in_memory
 from gbdt_gpu.io.csv.sums import SumCheck
@@ -99,6 +100,10 @@ def predict(
     ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Write raw scores.")] = False,
     leaves: Annotated[bool, typer.Option("--leaves", help="Write each tree's leaf.")] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(help="Also write the ends of a range that has this share of labels, as 0.9."),
+    ] = None,
     rounds: Annotated[int | None, typer.Option(min=1, help="Use only the first so many.")] = None,
     no_offsets: Annotated[
         bool, typer.Option("--no-offsets", help="Predict for an offset of 0, or an exposure of 1.")
@@ -108,10 +113,16 @@ def predict(
 ) -> None:
     """Predict each row of a table, in order. Columns are matched by name."""
     hints, roles = take_table_flags(params)
-    params = configured(context, params) | {"iteration_range": rounds and (0, rounds)}
+    placement = configured(context, params)
+    params = placement | {"iteration_range": rounds and (0, rounds)}
+    if interval is not None and (raw or leaves or rounds):
+        raise ValueError("--interval cannot go with --raw, --leaves or --rounds")
     check_table_name(output)
     check_output(output, [model, data, config])
     loaded, hints = load_for_files(model, hints)
+    if interval is not None:
+        with naming("--interval"):
+            quantile_for(loaded.ensemble, interval)
     if not leaves and not no_offsets:
         roles.require_offsets(loaded)
 
@@ -122,7 +133,12 @@ def predict(
                 return _joined(rows.kept, _named_columns("tree", range(values.shape[1]), values))
             offsets = 0 if no_offsets else rows.offsets
             values = loaded.predict(rows.features, raw, base_margin=offsets, **params)
-            return _joined(rows.kept, _columns(loaded, values, raw))
+            columns = _columns(loaded, values, raw)
+            if interval is not None:
+                columns["lower"], columns["upper"] = loaded.predict_interval(
+                    rows.features, interval, base_margin=offsets, **placement
+                ).T
+            return _joined(rows.kept, columns)
 
     per_row = loaded.n_outputs * (max(1, loaded.n_rounds) if leaves else 1)
     step = max(1, _RESULTS_AT_ONCE // per_row)

@@ -2,5 +2,6 @@
 
 from gbdt_gpu.dask.prediction import predict
 from gbdt_gpu.dask.training import train
+from gbdt_gpu.dask.updating import calibrate, refit
 
-__all__ = ["predict", "train"]
+__all__ = ["calibrate", "predict", "refit", "train"]

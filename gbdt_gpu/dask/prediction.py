@@ -6,19 +6,25 @@ import numpy as np
 
 from gbdt_gpu.api.model import Model, as_model
 from gbdt_gpu.dask.partitions import blocks_of, by_rows, require_client
+from gbdt_gpu.inference.intervals import quantile_for
 from gbdt_gpu.inference.prediction import expect_offsets
 from gbdt_gpu.params import parse_params
 
 
-def _shape(model: Model, n_rows: Any) -> tuple[Any, ...]:
-    return (n_rows,) if model.n_outputs == 1 else (n_rows, model.n_outputs)
+def _shape(model: Model, n_rows: Any, coverage: float | None) -> tuple[Any, ...]:
+    width = model.n_outputs if coverage is None else 2
+    return (n_rows,) if width == 1 else (n_rows, width)
 
 
-def _predicted(model: Model, block: dict[str, Any], options: dict[str, Any]) -> np.ndarray:
+def _predicted(
+    model: Model, block: dict[str, Any], coverage: float | None, options: dict[str, Any]
+) -> np.ndarray:
     if not block["X"].shape[0]:  # whose columns may have lost their types
-        return np.empty(_shape(model, 0))
-    offsets = block.get("base_margin", options["base_margin"])
-    return model.predict(block["X"], **options | {"base_margin": offsets})
+        return np.empty(_shape(model, 0, coverage))
+    options = options | {"base_margin": block.get("base_margin", options["base_margin"])}
+    if coverage is None:
+        return model.predict(block["X"], **options)
+    return model.predict_interval(block["X"], coverage, **options)
 
 
 def predict(
@@ -27,6 +33,7 @@ def predict(
     X: Any,
     raw: bool = False,
     *,
+    interval: float | None = None,
     base_margin: Any = None,
     iteration_range: tuple[int, int] | None = None,
     device: str | None = None,
@@ -44,6 +51,8 @@ def predict(
         Rows with the model's columns.
     raw : bool, default False
         Whether to return raw scores in place of values or probabilities.
+    interval : float, optional
+        A coverage, such as 0.9. The result is then that of `Model.predict_interval`.
     base_margin : Dask array, Dask series or float, optional
         The rows' offsets, if the model was trained with some.
     iteration_range : (int, int), optional
@@ -83,11 +92,19 @@ def predict(
     constant = base_margin if np.isscalar(base_margin) else None
     row_offsets = base_margin if constant is None else None
     blocks = blocks_of(client, {"X": X, "base_margin": row_offsets}, persist=False)
-    options = place | {"raw": raw, "iteration_range": iteration_range, "base_margin": constant}
+    options: dict[str, Any] = place | {"base_margin": constant}
+    if interval is None:
+        options |= {"raw": raw, "iteration_range": iteration_range}
+    elif raw or iteration_range:
+        raise ValueError("interval cannot go with raw or iteration_range")
+    else:
+        quantile_for(loaded.ensemble, interval)
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
     shared, predicted = dask.delayed(loaded, traverse=False), dask.delayed(_predicted)
     arrays = [
-        da.from_delayed(predicted(shared, block, options), _shape(loaded, size), np.float64)
+        da.from_delayed(
+            predicted(shared, block, interval, options), _shape(loaded, size, interval), np.float64
+        )
         for block, size in zip(blocks, sizes, strict=True)
     ]
     return da.concatenate(arrays, allow_unknown_chunksizes=True)

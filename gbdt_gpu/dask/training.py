@@ -71,12 +71,12 @@ class _Watch:
         self.held = signals.Deferred()
 
     def __call__(self, reached: Checkpoint | None) -> None:
-        if reached and (now := reached.ensemble.n_rounds) > 0:
+        if self._progress and reached and (now := reached.ensemble.n_rounds) > 0:
             self._state.n_rounds = self._first + reached.ensemble.params["n_estimators"]
             history, is_new = reached.ensemble.history, now != self._state.round
             self._state.round = now
             self._state.metrics = {name: _values_at(history[name], now - 1) for name in history}
-            if self._progress and is_new:
+            if is_new:
                 self._progress.update(self._state)
         if reached and self._file:
             rounds = range(self._n_saved + 1, len(reached.rates))

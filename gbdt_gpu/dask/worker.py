@@ -1,11 +1,12 @@
 """What a worker runs: the usual fit, on its share of the rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
 from gbdt_gpu.dask.links import BrokenOffError, Links, close_mailbox
 from gbdt_gpu.data.distributed import Block, share_of
@@ -29,6 +30,8 @@ class Order:
     init_model: Ensemble | None = None
     # If there are any, the blocks' labels are their indices.
     classes: tuple[Any, ...] | None = None
+    # In place of a fit: what makes a model from the training set in one go.
+    update: Callable[[Backend, RawData], Ensemble] | None = None
 
     @property
     def model_classes(self) -> tuple[Any, ...] | None:
@@ -138,15 +141,19 @@ def work(
             with naming("the training set" if key is None else f"validation set {key!r}"):
                 share = share_of(by_number, n_blocks, collective)
             sets[key] = replace(share, classes=order.classes)
-        fit(
-            resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
-            sets[None],
-            valid={key: data for key, data in sets.items() if key is not None},
-            init_model=order.init_model,
-            checkpoint=relay,
-            callbacks=[_Agreed(order.callbacks, collective)],
-            backend=backend,
-        )
+        if order.update:
+            updated = order.update(backend, sets[None])
+            relay.write(Checkpoint(updated, {}, {}, rates=[1.0], is_finished=True, signatures={}))
+        else:
+            fit(
+                resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
+                sets[None],
+                valid={key: data for key, data in sets.items() if key is not None},
+                init_model=order.init_model,
+                checkpoint=relay,
+                callbacks=[_Agreed(order.callbacks, collective)],
+                backend=backend,
+            )
     except BrokenOffError as error:
         interruption = str(error)
     finally:

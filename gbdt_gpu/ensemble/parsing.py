@@ -20,7 +20,7 @@ from gbdt_gpu.data.targets.classes import WRITTEN
 from gbdt_gpu.ensemble import schema
 from gbdt_gpu.ensemble.checks import convert, require, require_distinct
 from gbdt_gpu.ensemble.classic import ADABOOST, CART, Classic, Details, outputs_for
-from gbdt_gpu.ensemble.trees import NODE_ARRAYS, TREE_NODE, Ensemble, fingerprint
+from gbdt_gpu.ensemble.trees import NODE_ARRAYS, TREE_NODE, Ensemble, Intervals, fingerprint
 from gbdt_gpu.ensemble.trial_log import Trial, TrialLog
 
 
@@ -186,6 +186,18 @@ def _trial_log(stored: schema.TrialLog) -> TrialLog:
     return TrialLog(stored.judges, stored.metric, trials, stored.chosen)
 
 
+def _intervals(stored: schema.Intervals, n_features: int) -> Intervals:
+    coverages = np.array(stored.coverages)
+    require((np.diff(coverages) > 0).all(), "'coverages' is out of order")
+    quantiles, spread = _floats(stored.quantiles, "quantiles", len(coverages)), None
+    if stored.spread is not None:
+        require(not {"intervals", "classic"} & stored.spread.keys(), "'spread' is no plain model")
+        spread = parse(stored.spread)
+        form = spread.objective, len(spread.base_scores), spread.n_features, spread.has_offsets
+        require(form == ("gamma", 1, n_features + 1, False), "'spread' does not suit the model")
+    return Intervals(spread, coverages, quantiles, stored.n_rows)
+
+
 def parse(document: dict[str, Any]) -> Ensemble:
     """A fault is a ValueError that names the key."""
     stored = convert(document, schema.ModelFile)
@@ -228,6 +240,7 @@ def parse(document: dict[str, Any]) -> Ensemble:
         notation=Notation(stored.missing_words, stored.styles),
         roles=stored.roles,
         trial_log=_trial_log(stored.trial_log) if stored.trial_log else None,
+        intervals=_intervals(stored.intervals, stored.n_features) if stored.intervals else None,
     )
     if stored.classic:
         ensemble = replace(ensemble, classic=_classic(stored.classic, ensemble))

@@ -97,6 +97,13 @@ class TrialLog(Struct):
     chosen: dict[str, Any]
 
 
+class Intervals(Struct):
+    n_rows: Positive
+    coverages: Annotated[list[Annotated[float, Meta(gt=0, lt=1)]], NOT_EMPTY]
+    quantiles: list[Annotated[float, Meta(ge=0, le=sys.float_info.max)]]
+    spread: dict[str, Any] | None
+
+
 class ModelFile(Struct):
     version: Positive
     fingerprint: str
@@ -131,6 +138,7 @@ class ModelFile(Struct):
     roles: dict[Role, Annotated[tuple[str, ...], NOT_EMPTY]] = {}
     classic: Classic | None = None
     trial_log: TrialLog | None = None
+    intervals: Intervals | None = None
 
 
 class Checkpoint(Struct):

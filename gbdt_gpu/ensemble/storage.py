@@ -16,7 +16,7 @@ from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.data.encoding.pairs import Pair
 from gbdt_gpu.data.targets.classes import WRITTEN, written_type
 from gbdt_gpu.ensemble.classic import Classic, Details
-from gbdt_gpu.ensemble.trees import NODE_ARRAYS, Ensemble, category_sets, fingerprint
+from gbdt_gpu.ensemble.trees import NODE_ARRAYS, Ensemble, Intervals, category_sets, fingerprint
 from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.files import PathLike, atomic_write, locate
 
@@ -97,6 +97,15 @@ def _trial_log_document(log: TrialLog) -> dict[str, Any]:
     return {"judges": log.judges, "metric": log.metric, "trials": trials, "chosen": log.chosen}
 
 
+def _intervals_document(intervals: Intervals) -> dict[str, Any]:
+    return {
+        "n_rows": intervals.n_rows,
+        "coverages": intervals.coverages.tolist(),
+        "quantiles": intervals.quantiles.tolist(),
+        "spread": intervals.spread and json.loads(to_bytes(intervals.spread)),
+    }
+
+
 def _optional_keys(ensemble: Ensemble) -> dict[str, Any]:
     encoding, weights, grown = ensemble.encoding, ensemble.tree_weights, ensemble.grown
     class_type = ensemble.classes and written_type(ensemble.classes[0])
@@ -127,6 +136,7 @@ def _optional_keys(ensemble: Ensemble) -> dict[str, Any]:
         "styles": ensemble.notation.styles,
         "roles": ensemble.roles,
         "trial_log": ensemble.trial_log and _trial_log_document(ensemble.trial_log),
+        "intervals": ensemble.intervals and _intervals_document(ensemble.intervals),
         "classic": ensemble.classic and _classic_document(ensemble.classic),
     }
     # In a model of no rounds, these are 0 or empty, and still differ from being absent.

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,18 @@ Role: Any = Literal[ROLES]
 TimeKind: Any = Literal[tuple(DESCRIPTIONS)]
 
 
+class Intervals(NamedTuple):
+    """What a model knows of its errors on rows that it was not trained on."""
+
+    # A model of an error's size, from the columns and then the prediction. None is a size of 1.
+    spread: "Ensemble | None"
+    # Rising. For each, `quantiles` has the |error| / spread that this share of the rows is within.
+    coverages: np.ndarray
+    quantiles: np.ndarray
+    # The rows whose errors these were.
+    n_rows: int
+
+
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """Round by round, one tree per output: tree t adds to output `t % len(base_scores)`.
@@ -85,6 +97,7 @@ class Ensemble:
     notation: Notation = Notation()
     classic: Classic | None = None
     trial_log: TrialLog | None = None
+    intervals: Intervals | None = None
     # If the command trained it: for some of ROLES, the columns that its flag named.
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 

@@ -12,7 +12,7 @@ from gbdt_gpu.backends.vectors import Array, Vectors
 from gbdt_gpu.ensemble.trees import Ensemble, covers, forest_of, with_values
 from gbdt_gpu.formulas.losses import Loss
 
-# Rows' leaves are found in so many trees at once. A prediction holds about so many leaves or scores.
+# Rows' leaves are found in so many trees at once. A prediction holds about so many values.
 _TREES_AT_ONCE, _VALUES_AT_ONCE = 64, 1 << 22
 
 
@@ -45,7 +45,7 @@ def with_scalar_leaves(ensemble: Ensemble) -> Ensemble:
 
 
 class VectorForest:
-    """Such trees, laid out for prediction. A backend finds the leaves, and then adds their vectors."""
+    """Such trees, laid out for prediction: leaves are found, and then their vectors added."""
 
     def __init__(
         self,

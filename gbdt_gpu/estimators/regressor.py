@@ -155,6 +155,72 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         """
         return self._predict(X, base_margin=base_margin, iteration_range=iteration_range)
 
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, base_margin: Any = None
+    ) -> np.ndarray:
+        """Predict a range for each row's target, which is wider where errors tend to be larger.
+
+        It needs a fit without `n_estimators`, whose trials held rows out, or else `calibrate`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns that `fit` saw.
+        coverage : float, default=0.9
+            The share of new rows whose targets are to lie within their intervals.
+        base_margin : array-like or float, optional
+            The rows' offsets, if `fit` was given some.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows, 2)
+            The lower and the upper ends.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> from sklearn.datasets import make_friedman1
+        >>> X, y = make_friedman1(300, noise=1, random_state=0)
+        >>> gg.GBDTRegressor().fit(X, y).predict_interval(X[:5], 0.9).shape
+        (5, 2)
+        """
+        placement = self._placement()
+        return self.model_.predict_interval(X, coverage, base_margin=base_margin, **placement)
+
+    def calibrate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None
+    ) -> Self:
+        """Calibrate `predict_interval` on rows that `fit` did not see, as `Model.calibrate` does.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Rows like those that the model will be used on.
+        y : array-like of shape (n_rows,)
+            Their targets.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight.
+        base_margin : array-like or float, optional
+            The rows' offsets, if `fit` was given some.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> from sklearn.datasets import make_friedman1
+        >>> X, y = make_friedman1(400, noise=1, random_state=0)
+        >>> regressor = gg.GBDTRegressor(n_estimators=50).fit(X[:300], y[:300])
+        >>> regressor.calibrate(X[300:], y[300:]).predict_interval(X[:5]).shape
+        (5, 2)
+        """
+        placement = self._placement()
+        self.model_.calibrate(X, y, sample_weight, base_margin=base_margin, **placement)
+        return self
+
     def score(
         self,
         X: Any,

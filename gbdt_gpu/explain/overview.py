@@ -38,6 +38,7 @@ def facts(ensemble: Ensemble) -> dict[str, str]:
         "Trees": size,
         "Depth": trees and not classic and str(forest_of(trees, np.zeros(1)).depths.max()),
         "Best round": ensemble.best_round is not None and f"{ensemble.best_round:,}",
+        "Intervals": ensemble.intervals and f"calibrated on {ensemble.intervals.n_rows:,} rows",
         "Fingerprint": fingerprint(ensemble),
     }
     return {name: str(text) for name, text in texts.items() if text}

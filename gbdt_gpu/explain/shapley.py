@@ -1,6 +1,7 @@
 """SHAP values of a table's rows, from a backend."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -55,21 +56,66 @@ def players(encoding: Encoding, n_columns: int) -> np.ndarray:
     return by_feature
 
 
-def by_column(values: np.ndarray, encoding: Encoding, n_columns: int) -> np.ndarray:
+def by_column(values: np.ndarray, encoding: Encoding, n_columns: int, axis: int = 2) -> np.ndarray:
     """From the values of all `players` and the bias. That of two columns goes half to each."""
+    by_player = np.moveaxis(values, axis, 0)
     for player, columns in enumerate(encoding.joint_columns, n_columns):
         for column in columns:
-            values[:, :, column] += values[:, :, player] / 2
-    return np.delete(values, slice(n_columns, -1), axis=2) if encoding.joint_columns else values
+            by_player[column] += by_player[player] / 2
+    return np.delete(values, slice(n_columns, -1), axis) if encoding.joint_columns else values
+
+
+def column_pairs(
+    traversal: TraversalPlan, encoding: Encoding, n_columns: int
+) -> tuple[np.ndarray, Any]:
+    """For a plan of interaction values: the pairs of columns that interact, and the sparse matrix
+    that takes the plan's sums to each pair's two values together, as `by_column` would.
+    """
+    from scipy.sparse import coo_array  # slow to import
+
+    width = n_columns + len(encoding.joint_columns) + 1
+    halves = np.array([*np.arange(n_columns).repeat(2).reshape(-1, 2), *encoding.joint_columns])
+    ones, others = np.divmod(traversal.columns, width)
+    is_pair, numbers = ones != others, np.arange(len(ones))
+    # A pair's sum stands twice in the matrix, and is taken off the diagonal of both its players.
+    rows = np.concatenate([ones, ones[is_pair], others[is_pair]])
+    columns = np.concatenate([others, ones[is_pair], others[is_pair]])
+    sums = np.concatenate([numbers, numbers[is_pair], numbers[is_pair]])
+    factors = np.append(1.0 + is_pair, np.full(2 * is_pair.sum(), -1.0)) / 4
+    first, second = halves[rows].repeat(2, axis=1), np.tile(halves[columns], 2)
+    entries, _ = kept = np.nonzero(first != second)
+    keys = np.minimum(first, second)[kept] * n_columns + np.maximum(first, second)[kept]
+    keys, positions = np.unique(keys, return_inverse=True)
+    shares = coo_array((factors[entries], (positions, sums[entries])), (len(keys), len(ones)))
+    return np.stack(np.divmod(keys, n_columns), axis=1), shares.tocsr()
+
+
+def _sums(backend: Backend, table: AnyTable, traversal: TraversalPlan, size: int) -> np.ndarray:
+    """Shaped (rows, outputs, size), with the expected score last."""
+    values = np.zeros((table.shape[0], len(traversal.expected), size))
+    if len(values) and len(traversal.visits):
+        dense, traversal = _as_dense(table, traversal)
+        backend.contributions(dense, traversal, values)
+    values[:, :, -1] = traversal.expected
+    return values
 
 
 def shap_values(
     backend: Backend, table: AnyTable, traversal: TraversalPlan, n_columns: int
 ) -> np.ndarray:
     """Shaped (rows, outputs, columns + 1), with the expected score last."""
-    values = np.zeros((table.shape[0], len(traversal.expected), n_columns + 1))
-    if len(values) and len(traversal.visits):
-        dense, traversal = _as_dense(table, traversal)
-        backend.contributions(dense, traversal, values)
-    values[:, :, -1] = traversal.expected
-    return values
+    return _sums(backend, table, traversal, n_columns + 1)
+
+
+def interaction_values(
+    backend: Backend, table: AnyTable, traversal: TraversalPlan, n_columns: int
+) -> np.ndarray:
+    """Shaped (rows, outputs, columns + 1, columns + 1). Each line sums to its SHAP value."""
+    width = n_columns + 1
+    values = _sums(backend, table, traversal, width * width)
+    matrices = values.reshape(*values.shape[:2], width, width)
+    diagonal = values[:, :, :: width + 1]
+    shap = diagonal.copy()
+    diagonal[...] = 0
+    diagonal[...] = shap - matrices.sum(axis=3)
+    return matrices

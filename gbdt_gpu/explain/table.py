@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.ensemble.trees import Ensemble, categories_going_left, joined, node_depths
+from gbdt_gpu.ensemble.vector_leaves import node_vectors
 from gbdt_gpu.explain.conditions import Wording
 
 
@@ -51,4 +52,8 @@ def node_table(ensemble: Ensemble) -> Any:
         "hessian": nodes["hessian"],
         "rows": pa.array(nodes["rows"], mask=nodes["rows"][roots][tree] == 0),
     }
+    if ensemble.leaf_vectors:
+        vectors = np.concatenate(list(map(node_vectors, ensemble.trees, ensemble.leaf_vectors)))
+        columns["output"] = pa.nulls(len(nodes), pa.int64())
+        columns["value"] = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
     return pa.table(columns)

@@ -13,14 +13,22 @@ they let this row get there too, it does so with chance f = t + (1 - t) z, and t
     the slope at this node = pull * z / f^2 * the chance to reach it * (left score - right score)
 
 So chances go down the tree and expected scores come up, at a few multiplications for each split.
+
+Two columns' interaction value is half the integral of the slope in both their chances. A split's
+slope depends on a column above it only through the chance to reach it. So each split above adds
+that slope times the slope of the log of its own chance, which for a side with the share r is
+
+    (1 - r) z / (f (r f + (1 - r) t)) if the row takes that side, or else -1 / (f (1 - t))
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from gbdt_gpu.backends.records import NONE, POINTS, VISIT, Forest, TraversalPlan, as_bytes
+from gbdt_gpu.backends.layout import borders
+from gbdt_gpu.backends.records import LINK, NONE, POINTS, VISIT, Forest, TraversalPlan, as_bytes
 from gbdt_gpu.ensemble.trees import covers, forest_of
 from gbdt_gpu.explain.quadrature import rule
 
@@ -94,13 +102,24 @@ def _visits(splits: _Splits, columns: np.ndarray) -> np.ndarray:
     return visits
 
 
-def _in_passes(splits: _Splits, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each tree's visits in order, once for every POINTS points; and where each tree's begin."""
+def _slopes(t: np.ndarray, z: np.ndarray, left_share: np.ndarray) -> np.ndarray:
+    """As in `TraversalPlan.slopes`."""
+    f = t + (1 - t) * z
+    taking = [(1 - r) * z / (f * (r * f + (1 - r) * t)) for r in (left_share, 1 - left_share)]
+    return np.stack([*taking, -1 / (f * (1 - t))], axis=1) / 2
+
+
+def _in_passes(
+    splits: _Splits, visits: np.ndarray, has_slopes: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each tree's visits in order, once for every POINTS points; their slopes; and where each
+    tree's begin.
+    """
     tree = np.searchsorted(splits.roots, splits.all, "right") - 1
     sizes = splits.size[splits.roots]
     n_passes = -(-np.maximum.reduceat(splits.n_columns, splits.roots) // (2 * POINTS))
     starts = np.append(0, np.cumsum(sizes * n_passes))
-    ordered = np.empty(starts[-1], VISIT)
+    ordered, slopes = np.empty(starts[-1], VISIT), np.empty((starts[-1] * has_slopes, 3, POINTS))
     for count in np.unique(n_passes[n_passes > 0]).tolist():
         chosen = n_passes[tree] == count
         pass_visits = as_bytes(visits)[chosen].view(VISIT)
@@ -112,21 +131,64 @@ def _in_passes(splits: _Splits, visits: np.ndarray) -> tuple[np.ndarray, np.ndar
             pass_visits["known"], pass_visits["weight"] = t / f, w * z / (f * f)
             places = starts[trees] + index * sizes[trees] + splits.place[nodes]
             as_bytes(ordered)[places] = as_bytes(pass_visits)
-    return ordered, starts
+            if has_slopes:
+                slopes[places] = _slopes(t, z, pass_visits["share"][:, None])
+    return ordered, slopes, starts
+
+
+def _with_links(plan: TraversalPlan, width: int) -> TraversalPlan:
+    """For a result that is a matrix of `width` columns, with the SHAP values on its diagonal."""
+    back, depth, side, column = (
+        np.ascontiguousarray(plan.visits[name]) for name in ("back", "depth", "side", "column")
+    )
+    first_link, owners = borders(depth), np.flatnonzero(depth)
+    links, children = np.empty(first_link[-1], LINK), owners
+    while len(owners):
+        above, places = children - back[children], first_link[owners] + depth[children] - 1
+        links["visit"][places], links["depth"][places] = above, depth[children]
+        links["side"][places] = side[children]
+        owners, children = owners[depth[above] > 0], above[depth[above] > 0]
+    owners = np.arange(len(depth)).repeat(depth)
+    ones, others = plan.columns[column[owners]], plan.columns[column[links["visit"]]]
+    keys = (np.minimum(ones, others) * width + np.maximum(ones, others))[ones != others]
+    links, owners = as_bytes(links)[ones != others].view(LINK), owners[ones != others]
+    pairs, numbers = np.unique(keys, return_inverse=True)
+    links["column"], diagonal = len(plan.columns) + numbers, plan.columns * (width + 1)
+    return replace(
+        plan,
+        columns=np.append(diagonal, pairs),
+        mirrors=np.append(diagonal, pairs % width * width + pairs // width),
+        links=links,
+        first_link=borders(np.bincount(owners, minlength=len(depth))),
+    )
 
 
 @np.errstate(all="ignore")
 def plan_traversal(
-    trees: Sequence[np.ndarray], base_scores: np.ndarray, sources: np.ndarray
+    trees: Sequence[np.ndarray], base_scores: np.ndarray, sources: np.ndarray, matrix_width: int = 0
 ) -> TraversalPlan:
-    """`sources` has the column of each feature. The features of one column are known together."""
+    """`sources` has the column of each feature. The features of one column are known together.
+
+    With a `matrix_width`, the plan is for interaction values.
+    """
     forest, count = forest_of(trees, base_scores), len(base_scores)
     cover = [covers(tree) for output in range(count) for tree in trees[output::count]]
     splits = _Splits(forest, np.concatenate([np.empty(0), *cover]), sources)
     columns = np.unique(splits.column[splits.all])
-    visits, starts = _in_passes(splits, _visits(splits, columns))
+    visits, slopes, starts = _in_passes(splits, _visits(splits, columns), matrix_width > 0)
     terms = np.where(splits.is_split, 0, splits.reach * forest.nodes["value"])
-    borders = np.append(forest.roots, len(terms))[forest.first_tree]
-    means = [np.cumsum(np.append(0.0, terms[a:b]))[-1] for a, b in pairwise(borders)]
-    depth, expected = len(splits.by_depth), base_scores + means
-    return TraversalPlan(forest, visits, starts[forest.first_tree], columns, depth, expected)
+    ends = np.append(forest.roots, len(terms))[forest.first_tree]
+    means = [np.cumsum(np.append(0.0, terms[a:b]))[-1] for a, b in pairwise(ends)]
+    plan = TraversalPlan(
+        forest=forest,
+        visits=visits,
+        first_visit=starts[forest.first_tree],
+        columns=columns,
+        mirrors=columns,
+        depth=len(splits.by_depth),
+        expected=base_scores + means,
+        links=np.empty(0, LINK),
+        first_link=np.zeros(len(visits) + 1, np.int64),
+        slopes=slopes,
+    )
+    return _with_links(plan, matrix_width) if matrix_width else plan

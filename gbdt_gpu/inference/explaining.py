@@ -1,5 +1,6 @@
 """A finished model's SHAP values and partial dependence."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,47 +18,73 @@ from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.ensemble.vector_leaves import with_scalar_leaves
 from gbdt_gpu.explain import columns
 from gbdt_gpu.explain.dependence import PartialDependence, dependence, grid_of
-from gbdt_gpu.explain.shapley import by_column, players, shap_values
+from gbdt_gpu.explain.shapley import (
+    by_column,
+    column_pairs,
+    interaction_values,
+    players,
+    shap_values,
+)
 from gbdt_gpu.explain.traversal import plan_traversal
 from gbdt_gpu.inference import prediction
 from gbdt_gpu.params.spec import Spec
 
 _GRID_SIZE = Spec(int, None, "", low=1)
-_traversals: WeakKeyDictionary[Ensemble, TraversalPlan] = WeakKeyDictionary()
+_VALUES_AT_ONCE = 1 << 24
+_traversals: WeakKeyDictionary[Ensemble, dict[int, TraversalPlan]] = WeakKeyDictionary()
 
 
-def traversal_of(ensemble: Ensemble, iteration_range: Any = None) -> TraversalPlan:
-    """That of all rounds is planned once, and lives as long as the model."""
-    if iteration_range is None and ensemble in _traversals:
-        return _traversals[ensemble]
+def _summed_trees(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarray]:
+    """A tree for each output in each round, which add up to what is explained."""
     if ensemble.votes:
-        trees = as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
-    else:
-        trees = with_scalar_leaves(prediction.rounds_within(ensemble, iteration_range)).trees
-    player_by_feature = players(ensemble.encoding, ensemble.n_features)
-    traversal = plan_traversal(trees, ensemble.base_scores, player_by_feature)
-    if iteration_range is None:
-        _traversals[ensemble] = traversal
-    return traversal
+        return as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
+    return with_scalar_leaves(prediction.rounds_within(ensemble, iteration_range)).trees
+
+
+def traversal_of(ensemble: Ensemble, iteration_range: Any = None, width: int = 0) -> TraversalPlan:
+    """Those of all rounds are planned once, and live as long as the model.
+
+    With a `width`, it is for matrices of interaction values.
+    """
+    known = _traversals.setdefault(ensemble, {}) if iteration_range is None else {}
+    if width not in known:
+        trees = _summed_trees(ensemble, iteration_range)
+        player_by_feature = players(ensemble.encoding, ensemble.n_features)
+        known[width] = plan_traversal(trees, ensemble.base_scores, player_by_feature, width)
+    return known[width]
 
 
 def contributions(
-    ensemble: Ensemble, backend: Backend, features: InputTable, offsets: Any, rounds: Any = None
+    ensemble: Ensemble,
+    backend: Backend,
+    features: InputTable,
+    offsets: Any,
+    rounds: Any = None,
+    interactions: bool = False,
 ) -> np.ndarray:
-    """SHAP values, shaped (rows, outputs, columns + 1). `rounds` is an `iteration_range`."""
+    """SHAP values, shaped (rows, outputs, columns + 1); or with one more such axis, `interactions`.
+
+    `rounds` is an `iteration_range`.
+    """
     prediction.expect_offsets(ensemble, offsets)
-    traversal = traversal_of(ensemble, rounds)
-    n_rows, n_outputs = features.table.shape[0], len(traversal.expected)
-    n_players = ensemble.n_features + len(ensemble.encoding.joint_columns)
-    host_memory.require_for_result(n_rows, n_outputs * (n_players + 1), 8)
+    encoding, n_columns, n_rows = ensemble.encoding, ensemble.n_features, features.table.shape[0]
+    n_players = n_columns + len(encoding.joint_columns)
+    size = len(ensemble.base_scores) * (n_players + 1) ** (1 + interactions)
+    # Joint players are taken out of a copy.
+    host_memory.require_for_result(n_rows, size, 16 if encoding.joint_columns else 8)
+    traversal = traversal_of(ensemble, rounds, width=(n_players + 1) * interactions)
     unused_base = ensemble.base_scores - ensemble.for_offsets(offsets).base_scores
     expected = traversal.expected - unused_base
     start = None if offsets is None else start_scores(expected, as_offsets(offsets, n_rows))
     table = prediction.encoded(ensemble, features, backend)
-    values = shap_values(backend, table, traversal, n_players)
-    values = by_column(values, ensemble.encoding, ensemble.n_features)
+    if interactions:
+        values = interaction_values(backend, table, traversal, n_players)
+        values = by_column(values, encoding, n_columns, axis=3)
+    else:
+        values = shap_values(backend, table, traversal, n_players)
+    values = by_column(values, encoding, n_columns)
     if start is not None:
-        values[:, :, -1] = start.T
+        (values[:, :, -1] if interactions else values)[:, :, -1] = start.T
     return values
 
 
@@ -69,10 +96,36 @@ def of_split_columns(
         offsets = 0 if ensemble.has_offsets else None
         return np.arange(ensemble.n_features), contributions(ensemble, backend, features, offsets)
     traversal, table = traversal_of(ensemble), prediction.encoded(ensemble, features, backend)
-    n_split = len(traversal.columns)
-    host_memory.require_for_result(table.shape[0], len(traversal.expected) * n_split, 8)
-    renumbered = replace(traversal, columns=np.arange(n_split))
-    return traversal.columns, shap_values(backend, table, renumbered, n_split)
+    numbers = np.arange(len(traversal.columns))
+    host_memory.require_for_result(table.shape[0], len(traversal.expected) * len(numbers), 8)
+    renumbered = replace(traversal, columns=numbers, mirrors=numbers)
+    return traversal.columns, shap_values(backend, table, renumbered, len(numbers))
+
+
+def interaction_strengths(
+    ensemble: Ensemble, backend: Backend, features: InputTable
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of columns, shaped (pairs, 2); and by output, the mean size of their joint effects.
+
+    It needs no matrices, and so serves models of any width.
+    """
+    encoding, n_columns, n_rows = ensemble.encoding, ensemble.n_features, features.n_rows
+    width = n_columns + len(encoding.joint_columns) + 1
+    traversal = traversal_of(ensemble, width=width)
+    pairs, shares = column_pairs(traversal, encoding, n_columns)
+    numbers, table = (
+        np.arange(len(traversal.columns)),
+        prediction.encoded(ensemble, features, backend),
+    )
+    renumbered = replace(traversal, columns=numbers, mirrors=numbers)
+    totals = np.zeros((len(ensemble.base_scores), len(pairs)))
+    step = max(1, _VALUES_AT_ONCE // (len(totals) * max(1, len(numbers), len(pairs))))
+    for start in range(0, n_rows, step):
+        rows = table.select(np.arange(start, min(start + step, n_rows)))
+        sums = shap_values(backend, rows, renumbered, len(numbers))[:, :, :-1]
+        for total, of_output in zip(totals, sums.transpose(1, 2, 0), strict=True):
+            total += np.abs(shares @ of_output).sum(axis=1)
+    return pairs, totals / n_rows
 
 
 def partial_dependence(

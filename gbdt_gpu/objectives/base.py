@@ -95,6 +95,8 @@ class Objective(ABC):
 
         A setting is a number, or a list with one for each output.
         """
+        if len(rows.targets.labels) == self.n_outputs > 1 and all(map(np.isscalar, settings)):
+            return rows.vectors.apply(formula, scores, rows.labels, *settings)  # type: ignore[no-any-return]
         gradients, hessians = rows.vectors.empty(scores.size), rows.vectors.empty(scores.size)
         for output in range(self.n_outputs):
             part = slice(output * rows.size, (output + 1) * rows.size)
@@ -104,7 +106,7 @@ class Objective(ABC):
         return gradients, hessians
 
     def labels_for(self, rows: TargetRows, output: int) -> Array:
-        """The labels that one output is fitted to."""
+        """The labels that one output is fitted to. Override it only if `y` has one column."""
         return rows.label(output)
 
     # The outputs, and the labels that suit them.

@@ -128,8 +128,14 @@ class Softmax(Objective):
         return rows.vectors.apply(is_equal, rows.labels, output)
 
     def derivatives(self, rows: TargetRows, scores: Array) -> tuple[Array, Array]:
+        """As if no row were of any class, and then again for each row's own."""
+        vectors, formula = rows.vectors, losses.softmax_derivatives
         probabilities = self._probabilities(rows, scores)
-        return self.apply_by_output(rows, losses.softmax_derivatives, probabilities)
+        of_own_class, _ = vectors.apply(formula, vectors.take(probabilities, rows.own_class), 1.0)
+        gradients, hessians = probabilities, vectors.empty(scores.size)
+        vectors.apply(formula, probabilities, 0.0, out=(gradients, hessians))
+        vectors.scatter(of_own_class, rows.own_class, gradients)
+        return gradients, hessians
 
     def fitted_measure(self, measure: Measure, class_factors: np.ndarray | None) -> Measure:
         if class_factors is None or measure.scorer is not pointwise.mlogloss:

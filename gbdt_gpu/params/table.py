@@ -63,7 +63,8 @@ class Params:
     n_estimators: int = declare(
         int,
         100,
-        "Boosting rounds, each of one tree per output or for all. They add to those of an initial model. "
+        "Boosting rounds, each of one tree per output or one for all. They add to those of an "
+        "initial model. "
         "If it is given, no trials run, and an unset learning_rate follows from it.",
         "num_boost_round num_round num_rounds num_iterations num_iteration num_trees",
     )

@@ -4,7 +4,10 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
+from gbdt_gpu.api.model import Model
+from gbdt_gpu.ensemble.vector_leaves import with_scalar_leaves
 from gbdt_gpu.explain.reading import Node, View
+from gbdt_gpu.inference.prediction import rounds_within
 from gbdt_gpu.plot import canvas, subject
 
 _MOST_BRANCHES, _LETTERS = 12, 30
@@ -34,6 +37,18 @@ def _colour(node: Node, classes: tuple[Any, ...] | None, ends: tuple[float, floa
         return tuple(1 - strength * (1 - part) for part in hue)
     share = (node.prediction - ends[0]) / (ends[1] - ends[0]) if ends[1] > ends[0] else 0.5
     return colormaps["RdBu_r"](0.25 + 0.5 * share)
+
+
+def _shown_for(model: Model, index: int, output: Any) -> tuple[View, int]:
+    """A tree with one value in each node, and the output that those belong to."""
+    ensemble = model.ensemble
+    if not ensemble.leaf_vectors:
+        if output is not None:
+            raise ValueError("output is only for trees with vector leaves; choose one by index")
+        return View(ensemble, index, brief=True), index % model.n_outputs
+    position = 0 if output is None else subject.output_index(model, output)
+    alone = with_scalar_leaves(rounds_within(ensemble, (index, index + 1)))
+    return View(alone, position, brief=True), position
 
 
 def _boxes(view: View, max_depth: int | None) -> list[_Box]:
@@ -73,7 +88,9 @@ def _place(boxes: list[_Box]) -> int:
     return count
 
 
-def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
+def tree(
+    model: Any, index: int = 0, *, max_depth: int | None = 3, output: Any = None, ax: Any = None
+) -> Any:
     """Draw one tree, with each node's condition, value and number of training rows.
 
     Dots mark a node that has more below it. On your own axes, the text shrinks to fit.
@@ -86,6 +103,9 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
         Which of the model's trees.
     max_depth : int or None, default 3
         How deep to draw. None draws the whole tree.
+    output : optional
+        For a tree with vector leaves: the class, quantile or number of the output whose values are
+        shown. By default, the first.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -110,7 +130,8 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
     index = subject.index("index", index, len(ensemble.trees))
     depth = None if max_depth is None else subject.count("max_depth", max_depth)
     canvas.require_matplotlib()
-    boxes = _boxes(View(ensemble, index, brief=True), depth)
+    view, position = _shown_for(model, index, output)
+    boxes = _boxes(view, depth)
     n_leaves, n_columns = _place(boxes), 1 + max(box.depth for box in boxes)
     width, height = n_columns * _COLUMN, n_leaves * _LINE * (1.5 + max(len(b.lines) for b in boxes))
     scale = min(1, _LARGEST_FIGURE / max(width, height))
@@ -128,8 +149,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
         ax.text(box.depth + 0.5, box.y, "\n".join(box.lines), **style, **canvas.AS_TEXT)
     ax.set(xlim=(0, n_columns), ylim=(0, n_leaves))
     ax.set_axis_off()
-    if len(ensemble.trees) > 1:
-        output = index % model.n_outputs
-        score = "" if ensemble.classic else f": {subject.score_name(model, output)}"
+    if len(ensemble.trees) > 1 or ensemble.leaf_vectors:
+        score = "" if ensemble.classic else f": {subject.score_name(model, position)}"
         ax.set_title(f"Tree {index:,}{score}", fontsize="medium", **canvas.AS_TEXT)
     return ax

@@ -26,7 +26,7 @@ def _residuals(
     backend: Backend, prepared: PreparedFit, division: Division, show_progress: bool
 ) -> np.ndarray:
     """Shaped (quantiles, held-out rows)."""
-    training, held_out = division
+    training, held_out, _ = division
     # With fewer rows, a fit overfits as much as the final one when it has gone less far.
     n_training, n_held_out = training.targets.n_total, held_out.targets.n_total
     rate = prepared.params.learning_rate * math.sqrt(n_training / (n_training + n_held_out))

@@ -7,7 +7,7 @@ from gbdt_gpu.boosting import defaults
 from gbdt_gpu.boosting.progress import say
 from gbdt_gpu.boosting.search import search
 from gbdt_gpu.boosting.unset_rate import unset_rate
-from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trees import Ensemble, Intervals
 from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.params import SPECS, Params
@@ -41,12 +41,13 @@ def _for_first_fit(backend: Backend, prepared: PreparedFit, show_progress: bool)
     if prepared.data.targets.n_total < defaults.LEAST_ROWS:
         return _settled(prepared, defaults.WITHOUT_TRIALS)
 
-    def run_search(trials: Trials) -> TrialLog:
+    def run_search(trials: Trials) -> tuple[TrialLog, Intervals | None]:
         values, tried = search(params, trials)
-        return trials.log(tried, values)
+        return trials.log(tried, values), trials.intervals(tried)
 
-    if (log := with_trials(run_search, backend, prepared, show_progress)) is None:
+    if (searched := with_trials(run_search, backend, prepared, show_progress)) is None:
         return _settled(prepared, defaults.WITHOUT_TRIALS)
+    log, intervals = searched
     values = dict(log.chosen)
     needs_shifts = objective.kind is Kind.QUANTILES and "quantile_shift" in params.unset
     if needs_shifts and (
@@ -54,7 +55,9 @@ def _for_first_fit(backend: Backend, prepared: PreparedFit, show_progress: bool)
     ):
         values["quantile_shift"] = shifts
     _announce(params, values, show_progress)
-    return replace(_settled(prepared, values), trial_log=log._replace(chosen=values))
+    return replace(
+        _settled(prepared, values), trial_log=log._replace(chosen=values), intervals=intervals
+    )
 
 
 def _for_training_on(

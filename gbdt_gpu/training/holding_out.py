@@ -18,6 +18,8 @@ _USUAL_FRACTION = 0.1
 class Division(NamedTuple):
     training: RawData
     held_out: RawData
+    # The positions of the latter among the rows that were divided.
+    held_rows: np.ndarray
 
 
 def strata_of(objective: Objective, data: RawData) -> np.ndarray:
@@ -50,6 +52,7 @@ def divide(
 
     By time there is only one way, so each division is that of the last one's training rows.
     """
+    positions = np.arange(len(data.targets))
     for seed in seeds:
         targets = data.targets
         is_held_out = folds.held_out(share, strata_of(objective, data), targets, seed)
@@ -57,8 +60,9 @@ def divide(
             return
         held_out = with_capped(objective, data).subset(np.flatnonzero(is_held_out))
         training = data.subset(np.flatnonzero(~is_held_out))
-        yield Division(training, held_out)
-        data = data if targets.times is None else training
+        yield Division(training, held_out, positions[is_held_out])
+        if targets.times is not None:
+            data, positions = training, positions[~is_held_out]
 
 
 def with_held_out_set(prepared: PreparedFit) -> PreparedFit:

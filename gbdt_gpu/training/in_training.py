@@ -4,28 +4,24 @@ from copy import copy
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
-
-from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import BARRED
 from gbdt_gpu.boosting.averaging import AveragedFits, SingleFit
 from gbdt_gpu.boosting.boosters import Additive
 from gbdt_gpu.boosting.callbacks import Metrics
-from gbdt_gpu.boosting.kept_rounds import Changes, Round
 from gbdt_gpu.boosting.growing import Task
+from gbdt_gpu.boosting.kept_rounds import Changes, Round
 from gbdt_gpu.boosting.rounds import Boosting
-from gbdt_gpu.boosting.vector_rounds import VectorBoosting
 from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
-from gbdt_gpu.data.binning.paging import Budget, announce
+from gbdt_gpu.boosting.vector_rounds import VectorBoosting
+from gbdt_gpu.data.binning.paging import announce
 from gbdt_gpu.data.encoding.feature_groups import renumbering
 from gbdt_gpu.data.encoding.model_columns import ModelColumns
 from gbdt_gpu.data.encoding.training_on import EarlierTrees
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.rows import TargetRows
-from gbdt_gpu.data.targets.targets import Targets
-from gbdt_gpu.data.targets.weights import refuse_outweighed_rows, with_capped_weights
+from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
 from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble, History
 from gbdt_gpu.ensemble.used_features import (
@@ -38,30 +34,8 @@ from gbdt_gpu.errors import naming
 from gbdt_gpu.objectives import Objective, make_objective
 from gbdt_gpu.params.parsing import of_second_fit
 from gbdt_gpu.training.prepare import PreparedFit
+from gbdt_gpu.training.setting_up import base_scores_for, memory_budget, without_dwarfing_weights
 from gbdt_gpu.training.timing import BINNING, METRICS, VALIDATION, Timing
-
-
-def _memory_budget(backend: Backend, objective: Objective, targets: Targets) -> Budget:
-    params = objective.params
-    if backend.uses_host_memory:
-        host_memory.require_for_fit(len(targets), objective.n_outputs * params.n_fits)
-    needs_derivatives = params.algorithm == "friedman" or objective.has_vector_leaves
-    row_bytes = host_memory.row_bytes(
-        objective.n_outputs,
-        built_in=objective.built_in and not needs_derivatives,
-        weighted=targets.weights is not None,
-    )
-    return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes, params.n_fits)
-
-
-def _without_dwarfing_weights(
-    backend: Backend, objective: Objective, rows: TargetRows
-) -> TargetRows:
-    """For what is settled once for all rows, in which a few huge weights should have no say."""
-    targets = rows.targets
-    capped = with_capped_weights(targets, objective.strata(targets))
-    is_dwarfed = capped is not targets and capped.mean_weight < targets.mean_weight / 2
-    return TargetRows(backend.vectors, capped) if is_dwarfed else rows
 
 
 def _stored_missing(prepared: PreparedFit) -> frozenset[str]:
@@ -81,7 +55,7 @@ class ModelInTraining:
         # One of its own, since an objective settles some of its parameters on the rows.
         self._objective = objective = make_objective(prepared.params, prepared.objective.n_outputs)
         data, init_model = prepared.data, prepared.init_model
-        self._budget = _memory_budget(backend, objective, data.targets)
+        self._budget = memory_budget(backend, objective, data.targets)
         self._stored_missing = _stored_missing(prepared)
 
         factors = None
@@ -106,15 +80,10 @@ class ModelInTraining:
         """`earlier` has the trees that the fit goes on from."""
         backend, objective, init_model = self._backend, self._objective, self._prepared.init_model
         rows = TargetRows(backend.vectors, data.targets)
-        typical_rows = _without_dwarfing_weights(backend, objective, rows)
+        typical_rows = without_dwarfing_weights(backend, objective, rows)
         objective.settle(typical_rows)
         params = objective.params
-        if earlier:
-            base_scores = earlier.base_scores
-        elif params.base_score is not None:
-            base_scores = np.full(objective.n_outputs, objective.score_of(params.base_score) + 0.0)
-        else:
-            base_scores = objective.base_scores(typical_rows) + 0.0
+        base_scores = earlier.base_scores if earlier else base_scores_for(objective, typical_rows)
 
         with self.timing.stage(BINNING):
             binned = self._bin(data, earlier)
@@ -247,6 +216,7 @@ class ModelInTraining:
             stored_missing=self._stored_missing,
             history=self._validation.history,
             trial_log=prepared.trial_log,
+            intervals=prepared.intervals,
             best_round=None if best is None else len(best),
             **self._boosting.parts(best or self._boosting.final_shares()),
         )

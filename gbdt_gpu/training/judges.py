@@ -1,5 +1,6 @@
 """The rows that trials train on, and the rows that judge them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ class Turn(NamedTuple):
 
     training: RawData
     judging: tuple[RawData, ...]
+    # The first judge's rows, as positions in `Judges.source`.
+    first_judge: np.ndarray
 
 
 class Judges(NamedTuple):
@@ -31,6 +34,13 @@ class Judges(NamedTuple):
     descriptions: tuple[str, ...]
     # As in `Shape`.
     may_shift: bool
+    # The rows from which the judges are drawn.
+    source: RawData
+
+    @property
+    def are_drawn_at_random(self) -> bool:
+        """Whether the first judge's rows are, from the rows that the final fit trains on."""
+        return self.turns[0].judging[0] is not self.source and not _is_told(self.source)
 
     def adding(self, remark: str) -> "Judges":
         *others, last = self.descriptions
@@ -71,9 +81,8 @@ def _labels_vary(data: RawData) -> bool:
     return bool((highest > lowest).any())
 
 
-def _can_judge(objective: Objective, turn: Turn, least_strata: int) -> bool:
-    """Whether its judges could tell a good model from a bad one."""
-    parts = turn.training, *turn.judging
+def _can_judge(objective: Objective, parts: Sequence[RawData], least_strata: int) -> bool:
+    """Whether, of a training part and its judges, these could tell a good model from a bad one."""
     return all(n_strata(objective, part) >= least_strata and _labels_vary(part) for part in parts)
 
 
@@ -98,7 +107,7 @@ def users_judge(prepared: PreparedFit, whole: RawData, sample: RawData) -> dict[
             continue
         valid = sample_of(objective, data, defaults.MOST_VALIDATION_ROWS) or data
         valid = valid.arranged(sample.column_names, sample.n_columns)
-        if not _can_judge(objective, Turn(sample, (valid,)), n_strata(objective, whole)):
+        if not _can_judge(objective, (sample, valid), n_strata(objective, whole)):
             continue
         if not _were_trained_on(valid, sample, whole.targets.n_total):
             return {name: with_capped(objective, valid)}
@@ -111,9 +120,9 @@ def _is_told(data: RawData) -> bool:
 
 def of_validation_set(sample: RawData, name: str, valid: RawData) -> Judges:
     description = f"{valid.targets.n_total:,} rows of the validation set {name!r}"
-    return Judges(
-        [Turn(sample, (valid,))], (description,), _is_told(sample) or row_order.is_in_order(sample)
-    )
+    turn = Turn(sample, (valid,), np.arange(len(valid.targets)))
+    may_shift = _is_told(sample) or row_order.is_in_order(sample)
+    return Judges([turn], (description,), may_shift, source=valid)
 
 
 def _how_held_out(sample: RawData) -> str:
@@ -139,7 +148,9 @@ def _turn_with_runs(objective: Objective, sample: RawData, index: int, seed: int
     in_runs = folds.in_runs(strata, turn=index)
     is_drawn = folds.sampled(defaults.SHARE_BESIDE_RUNS, strata, sample.targets, seed) & ~in_runs
     judging = tuple(capped.subset(np.flatnonzero(rows)) for rows in (is_drawn, in_runs))
-    return Turn(sample.subset(np.flatnonzero(~is_drawn & ~in_runs)), judging)
+    return Turn(
+        sample.subset(np.flatnonzero(~is_drawn & ~in_runs)), judging, np.flatnonzero(is_drawn)
+    )
 
 
 def held_out_of(
@@ -150,17 +161,22 @@ def held_out_of(
     seeds = [seed ^ (index + 1) for index in range(defaults.n_turns(shape))]
 
     def able(turns: list[Turn], *ways: str) -> Judges | None:
-        if not (turns := [turn for turn in turns if _can_judge(objective, turn, least_strata)]):
+        turns = [t for t in turns if _can_judge(objective, (t.training, *t.judging), least_strata)]
+        if not turns:
             return None
         sizes = np.sum([[len(rows.targets) for rows in turn.judging] for turn in turns], axis=0)
         in_turns = f", in {len(turns)} turns" * (len(turns) > 1)
         pairs = zip(sizes.tolist(), ways, strict=True)
         descriptions = tuple(f"{n:,} rows held out {way}{in_turns}" for n, way in pairs)
-        return Judges(turns, descriptions, may_shift=len(ways) > 1 or _is_told(sample))
+        return Judges(
+            turns, descriptions, may_shift=len(ways) > 1 or _is_told(sample), source=sample
+        )
 
     if _order_may_matter(objective, sample):
         turns = [_turn_with_runs(objective, sample, *numbered) for numbered in enumerate(seeds)]
         if judges := able(turns, "at random", "in runs of neighbours"):
             return judges
     divisions = divide(objective, sample, defaults.HELD_SHARE, seeds)
-    return able([Turn(rest, (held,)) for rest, held in divisions], _how_held_out(sample))
+    return able(
+        [Turn(rest, (held,), rows) for rest, held, rows in divisions], _how_held_out(sample)
+    )

@@ -13,7 +13,7 @@ from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.domains import require_events
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
-from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trees import Ensemble, Intervals
 from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.errors import naming
 from gbdt_gpu.metrics import Measure
@@ -38,6 +38,7 @@ class PreparedFit:
     resumed: Checkpoint | None
     # Once trials have chosen parameters.
     trial_log: TrialLog | None = None
+    intervals: Intervals | None = None
 
     @property
     def params(self) -> Params:

@@ -55,7 +55,8 @@ class CheckpointJournal:
                 )
         with reporting_damage(self._store.path):
             params = with_chosen(prepared.params, in_effect(resumed.ensemble.params))
-        prepared = replace(prepared.with_params(params), trial_log=resumed.ensemble.trial_log)
+        log, intervals = resumed.ensemble.trial_log, resumed.ensemble.intervals
+        prepared = replace(prepared.with_params(params), trial_log=log, intervals=intervals)
         if not _could_give(prepared, resumed):
             raise ValueError(f"{self._store.path} is damaged: its model does not suit its own fit")
         return prepared

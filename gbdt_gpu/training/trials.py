@@ -1,5 +1,6 @@
 """Short fits on some of a table's rows, scored on others."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -15,8 +16,9 @@ from gbdt_gpu.data.encoding.encoder import dates_of
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.row_order import marching_columns
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
-from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trees import Ensemble, Intervals
 from gbdt_gpu.ensemble.trial_log import Trial, TrialLog
+from gbdt_gpu.inference.prediction import rounds_within
 from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import Objective
 from gbdt_gpu.params import SPECS, Params
@@ -29,6 +31,7 @@ from gbdt_gpu.training.lockstep import Lockstep
 from gbdt_gpu.training.one_worker import on_one_worker
 from gbdt_gpu.training.prepare import PreparedFit
 from gbdt_gpu.training.screening import promising_arithmetic
+from gbdt_gpu.training.trial_intervals import intervals_of_trials
 
 Result = TypeVar("Result")
 
@@ -92,6 +95,10 @@ class Trials:
         self.shape = shape._replace(n_trained=n_trained, may_shift=judging.may_shift)
         self._n_run = 0
         self._first_model: Ensemble | None = None
+        objective = prepared.objective
+        self._has_intervals = objective.kind is Kind.VALUES and objective.n_outputs == 1
+        # For intervals: each trial's model of each turn, with the rounds that it calls for.
+        self._models: list[list[Ensemble]] = []
 
     def _params(self, values: defaults.Values, settings: defaults.Values) -> Params:
         params = with_chosen(self._prepared.params, values)
@@ -106,19 +113,31 @@ class Trials:
             ModelInTraining(
                 self._backend, trial.on(training, dict(zip(names, rows[:n_judges], strict=False)))
             )
-            for training, rows in self._judges.turns
+            for training, rows, _ in self._judges.turns
         ]
         return fits, Lockstep(fits, names[0])
 
     def run(self, values: defaults.Values, rival: Outcome | None) -> Outcome:
         """With `values` for the parameters that are unset. It ends early if behind a `rival`."""
-        params = self._params(values, defaults.trial_settings(self._prepared.params, self.shape))
+        settings = defaults.trial_settings(self._prepared.params, self.shape, values)
+        params = self._params(values, settings)
         fits, lockstep = self._fits(params)
         referee = _Referee(rival, self._check)
         loop.run(lockstep, params, [referee], self._show_progress)
         self._metric, self._sign = referee.metric, referee.sign
         self._first_model = self._first_model or fits[0].result()
+        if self._has_intervals:
+            n_rounds = min(math.ceil(defaults.rounds_needed(referee.outcome)), fits[0].n_rounds)
+            self._models.append([rounds_within(fit.result(), (0, n_rounds)) for fit in fits])
         return referee.outcome
+
+    def intervals(self, tried: list[Trial]) -> Intervals | None:
+        """`tried` has the trials that were run, in order."""
+        kept = [index for index, trial in enumerate(tried) if trial.is_kept]
+        if not (self._has_intervals and kept):
+            return None
+        params = self._prepared.params
+        return intervals_of_trials(self._backend, params, self._judges, self._models, kept[-1])
 
     def propose_arithmetic(self, values: defaults.Values) -> list[list[Column]]:
         """For `arithmetic_features`, once a trial has run."""

@@ -21,8 +21,8 @@ _BLOCKS_TO_FILL = 4  # blocks that fill a multiprocessor
 
 
 def _term_order(traversal: TraversalPlan) -> tuple[np.ndarray, np.ndarray]:
-    """For each output and column, its visits in the order in which their terms are added; and
-    where each such run begins. A split's term comes when the last split below it is finished.
+    """For each output and sum, its visits or links in the order in which their terms are added; and
+    where each such run begins. A split's terms come when the last split below it is finished.
     """
     finished, back = traversal.visits["finished"], traversal.visits["back"]
     rank_of, visits = np.empty(len(finished), np.int64), np.flatnonzero(finished)
@@ -33,15 +33,24 @@ def _term_order(traversal: TraversalPlan) -> tuple[np.ndarray, np.ndarray]:
         remaining = remaining[goes_on] - 1
     n_outputs, n_sums = len(traversal.expected), len(traversal.columns)
     outputs = np.arange(n_outputs).repeat(np.diff(traversal.first_visit))
-    sums = n_sums * outputs + traversal.visits["column"]
-    return np.lexsort((rank_of, sums)), borders(np.bincount(sums, minlength=n_outputs * n_sums))
+    owners = np.arange(len(finished)).repeat(np.diff(traversal.first_link))
+    owners = np.append(np.arange(len(finished)), owners)
+    columns = np.append(traversal.visits["column"], traversal.links["column"])
+    sums = n_sums * outputs[owners] + columns
+    order = np.lexsort((rank_of[owners], sums))
+    return order, borders(np.bincount(sums, minlength=n_outputs * n_sums))
 
 
 def _traversal_on_device(gpu: Gpu, traversal: TraversalPlan) -> Arguments:
     """The plan's arrays, which stay on the device for as long as `traversal` lasts."""
     if traversal not in gpu.models:
         term_order, first_term = _term_order(traversal)
-        gpu.models[traversal] = {
+        of_pairs = {
+            name: gpu.upload(getattr(traversal, name)) if len(traversal.links) else None
+            for name in ("links", "first_link", "slopes")
+        }
+        gpu.models[traversal] = of_pairs | {
+            "n_visits": len(traversal.visits),
             "visits": gpu.upload(traversal.visits),
             "first_visit": gpu.upload(traversal.first_visit),
             "term_order": gpu.upload(term_order),
@@ -50,6 +59,10 @@ def _traversal_on_device(gpu: Gpu, traversal: TraversalPlan) -> Arguments:
             "tree_starts": np.flatnonzero(traversal.visits["depth"] == 0),
         }
     return gpu.models[traversal]
+
+
+def _n_terms(traversal: TraversalPlan) -> int:
+    return len(traversal.visits) + len(traversal.links)
 
 
 def _plan(gpu: Gpu, traversal: TraversalPlan, n_trees: int, n_rows: int) -> tuple[int, int]:
@@ -61,7 +74,7 @@ def _plan(gpu: Gpu, traversal: TraversalPlan, n_trees: int, n_rows: int) -> tupl
     rows = min(n_rows, max(1, capacity // (sums + n_outputs * stack_size)))
     blocks = -(-rows // _BLOCK_ROWS) * n_outputs
     # Half of the capacity is for every split's term, and half for the parts' frames.
-    divided_rows = min(n_rows, capacity // 2 // (sums + len(traversal.visits)))
+    divided_rows = min(n_rows, capacity // 2 // (sums + _n_terms(traversal)))
     if blocks >= wanted or not divided_rows:
         return rows, 0
     row_blocks = -(-divided_rows // _BLOCK_ROWS)
@@ -84,7 +97,7 @@ def _blocks(gpu: Gpu, table: Table, traversal: TraversalPlan, threads: int) -> I
     if n_parts:
         firsts = tree_starts[len(tree_starts) * np.arange(n_parts) // n_parts]
         model["first_visit"] = gpu.upload(np.append(firsts, len(traversal.visits)))
-        terms = gpu.empty(most * len(traversal.visits), np.float64)
+        terms = gpu.empty(most * _n_terms(traversal), np.float64)
     frames = gpu.empty(most * (n_parts or n_outputs) * stack_size, np.float64)
     all_sums = gpu.empty(most * (n_outputs * n_sums + 1), np.float64)
     for page, page_rows, first_row in pages.device_pages(gpu, table, threads):
@@ -116,6 +129,7 @@ def contributions(
 ) -> None:
     n_outputs, n_sums = len(traversal.expected), len(traversal.columns)
     positions = np.full(values.shape[1:], n_outputs * n_sums)
-    positions[:, traversal.columns] = np.arange(n_outputs * n_sums).reshape(n_outputs, n_sums)
+    numbers = np.arange(n_outputs * n_sums).reshape(n_outputs, n_sums)
+    positions[:, traversal.columns] = positions[:, traversal.mirrors] = numbers
     blocks, by_row = _blocks(gpu, table, traversal, threads), values.reshape(len(values), -1)
     download_by_row(gpu, blocks, positions.ravel(), by_row, threads)

@@ -1,4 +1,6 @@
-"""Launches the kernels on flat arrays: apply, indexing, sums, sorting, quantiles, pairs, by_leaf."""
+"""Launches kernels/apply.cu, indexing.cu, sums.cu, sorting.cu, quantiles.cu, pairs.cu and
+by_leaf.cu.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

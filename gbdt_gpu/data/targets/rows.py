@@ -85,6 +85,11 @@ class TargetRows:
         return self.labels[start : start + self.size]
 
     @_Lazy
+    def own_class(self) -> Array:
+        """Where each row's class lies among values shaped (classes, rows)."""
+        return self.vectors.put(self.targets.labels[0] * self.size + np.arange(self.size))
+
+    @_Lazy
     def weights(self) -> Array | float:
         return 1.0 if self.targets.weights is None else self.vectors.put(self.targets.weights)
 

@@ -17,7 +17,7 @@ from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import as_input
 from gbdt_gpu.ensemble.trees import Ensemble, forest_of
-from gbdt_gpu.explain.shapley import shap_values
+from gbdt_gpu.explain.shapley import interaction_values
 from gbdt_gpu.explain.traversal import plan_traversal
 from gbdt_gpu.formulas import ranking
 from gbdt_gpu.formulas.elementary import exp
@@ -192,16 +192,21 @@ def prediction(backend: Backend, variant: Variant) -> list[np.ndarray]:
         from scipy.sparse import csr_array  # slow to import
 
         features = csr_array(X)
-    forests = (forest_of(trees, ensemble.base_scores) for trees in (ensemble.trees, ensemble.trees[:1]))
+    forests = (
+        forest_of(trees, ensemble.base_scores) for trees in (ensemble.trees, ensemble.trees[:1])
+    )
     return [backend.predict(as_input(features).table, forest, None) for forest in forests]
 
 
 def explanation(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    """Several trees, which a small batch divides among blocks, and one."""
+    """Of several trees, which a small batch divides among blocks, and of one."""
     ensemble, X = _model(variant)
     table, sources = as_input(X[:150]).table, np.arange(X.shape[1])
-    traversals = (plan_traversal(ensemble.trees[:n], ensemble.base_scores, sources) for n in (5, 1))
-    return [shap_values(backend, table, traversal, X.shape[1]) for traversal in traversals]
+    traversals = (
+        plan_traversal(ensemble.trees[:n], ensemble.base_scores, sources, X.shape[1] + 1)
+        for n in (5, 1)
+    )
+    return [interaction_values(backend, table, traversal, X.shape[1]) for traversal in traversals]
 
 
 def response(backend: Backend, variant: Variant) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdt_gpu.backends.cpu.runtime import thread_pool
 from gbdt_gpu.backends.cpu.runtime.compiling import allocating, inline, unsigned
-from gbdt_gpu.backends.records import POINTS, TraversalPlan
+from gbdt_gpu.backends.records import POINTS, STRAYING, TraversalPlan
 from gbdt_gpu.backends.tables import Table
 
 _BLOCK = 64
@@ -30,7 +30,11 @@ class _Plan(NamedTuple):
     visits: np.ndarray
     first_visit: np.ndarray
     columns: np.ndarray
+    mirrors: np.ndarray
     depth: int
+    links: np.ndarray
+    first_link: np.ndarray
+    slopes: np.ndarray
 
 
 @inline
@@ -94,10 +98,38 @@ def _leave(visit: np.void, frames: np.ndarray, sums: np.ndarray) -> None:
         sums[i] += pull * slope
 
 
+@inline
+def _add_pairs(plan: _Plan, index: int, count: int, frames: np.ndarray, sums: np.ndarray) -> None:
+    """Before `_leave`: add a split's share to its interactions with the splits above it.
+
+    Its slopes wait in the frame beyond the deepest.
+    """
+    visit, slopes = plan.visits[index], frames[(plan.depth + 1) * _FRAME :]
+    frame = frames[(visit["depth"] + 1) * _FRAME :]
+    slot, weight = frames[visit["depth"] * _FRAME + visit["side"] * _SLOT :], _four(visit["weight"])
+    for i in range(count):
+        for point in range(POINTS):
+            offset = unsigned(point * _BLOCK + i)
+            gap = frame[offset] - frame[unsigned(_SLOT) + offset]
+            slopes[offset] = frame[unsigned(_PULL + i)] * (weight[point] * slot[offset] * gap)
+    for position in range(plan.first_link[index], plan.first_link[index + 1]):
+        link = plan.links[position]
+        taking = _four(plan.slopes[link["visit"], link["side"]])
+        straying = _four(plan.slopes[link["visit"], STRAYING])
+        sides, side = frames[link["depth"] * _FRAME + _SIDE_TAKEN :], np.float64(link["side"])
+        pair_sums = sums[link["column"]]
+        for i in range(count):
+            term = -0.0
+            for point in range(POINTS):
+                factor = taking[point] if sides[i] == side else straying[point]
+                term += slopes[unsigned(point * _BLOCK + i)] * factor
+            pair_sums[i] += term if sides[i] >= 0 else 0.0
+
+
 @allocating
 def _explain(plan: _Plan, page: np.ndarray, values: np.ndarray) -> None:
     """Write a page's SHAP values. Each block is transposed, so that a feature's lie together."""
-    frames, block = np.zeros((plan.depth + 1) * _FRAME), np.empty((page.shape[1], _BLOCK))
+    frames, block = np.zeros((plan.depth + 2) * _FRAME), np.empty((page.shape[1], _BLOCK))
     sums = np.zeros((len(plan.columns), _BLOCK))
     for low in range(0, len(page), _BLOCK):
         count = min(_BLOCK, len(page) - low)
@@ -113,25 +145,24 @@ def _explain(plan: _Plan, page: np.ndarray, values: np.ndarray) -> None:
                 _find_sides(plan, visit, feature_values, frames[(visit["depth"] + 1) * _FRAME :])
                 _enter(plan, visit, count, frames)
                 for _ in range(visit["finished"]):
+                    if plan.first_link[done] < plan.first_link[done + 1]:
+                        _add_pairs(plan, done, count, frames, sums)
                     _leave(plan.visits[done], frames, sums[plan.visits[done]["column"], :count])
                     done -= plan.visits[done]["back"]
             for i in range(count):
                 for column in range(len(sums)):
                     values[low + i, output, plan.columns[column]] = sums[column, i]
+                    values[low + i, output, plan.mirrors[column]] = sums[column, i]
                     sums[column, i] = 0
 
 
 def contributions(
     table: Table, traversal: TraversalPlan, values: np.ndarray, n_threads: int
 ) -> None:
-    forest, (n_rows, width), n_visits = traversal.forest, table.shape, len(traversal.visits)
+    forest, (n_rows, width) = traversal.forest, table.shape
+    n_visits = len(traversal.visits) + len(traversal.links) // 4  # a link costs less
     plan = _Plan(
-        forest.nodes,
-        forest.sets,
-        traversal.visits,
-        traversal.first_visit,
-        traversal.columns,
-        traversal.depth,
+        forest.nodes, forest.sets, *(getattr(traversal, name) for name in _Plan._fields[2:])
     )
     workers = thread_pool.worth_waking(n_threads, n_rows * n_visits)
     blocks = max(1, min(_TASK_WORK // n_visits, _TASK_VALUES // width) // _BLOCK)

@@ -36,10 +36,10 @@ def find_largest(
     start, stop = worker_range(call, values.shape[1])
     weights = weights[start:stop]
     for output in range(len(values)):
-        line, bits = values[output, start:stop], 0
+        line, bits = values[output, start:stop], np.int64(0)
         for i in range(len(line)):
             term = line[i] * weights[i] if len(weights) else line[i]
-            bits = max(bits, np.float64(term).view(np.int64) & MAGNITUDE_BITS)
+            bits = np.maximum(bits, np.float64(term).view(np.int64) & MAGNITUDE_BITS)
         largest[call.worker, output] = bits
 
 

@@ -1,0 +1,40 @@
+"""What a fit, or a refit, works out from its rows before the first round."""
+
+import numpy as np
+
+from gbdt_gpu.backends import host_memory
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.data.binning.paging import Budget
+from gbdt_gpu.data.targets.rows import TargetRows
+from gbdt_gpu.data.targets.targets import Targets
+from gbdt_gpu.data.targets.weights import with_capped_weights
+from gbdt_gpu.objectives import Objective
+
+
+def memory_budget(backend: Backend, objective: Objective, targets: Targets) -> Budget:
+    params = objective.params
+    if backend.uses_host_memory:
+        host_memory.require_for_fit(len(targets), objective.n_outputs * params.n_fits)
+    needs_derivatives = params.algorithm == "friedman" or objective.has_vector_leaves
+    row_bytes = host_memory.row_bytes(
+        objective.n_outputs,
+        built_in=objective.built_in and not needs_derivatives,
+        weighted=targets.weights is not None,
+    )
+    return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes, params.n_fits)
+
+
+def without_dwarfing_weights(
+    backend: Backend, objective: Objective, rows: TargetRows
+) -> TargetRows:
+    """For what is settled once for all rows, in which a few huge weights should have no say."""
+    targets = rows.targets
+    capped = with_capped_weights(targets, objective.strata(targets))
+    is_dwarfed = capped is not targets and capped.mean_weight < targets.mean_weight / 2
+    return TargetRows(backend.vectors, capped) if is_dwarfed else rows
+
+
+def base_scores_for(objective: Objective, typical_rows: TargetRows) -> np.ndarray:
+    if (given := objective.params.base_score) is not None:
+        return np.full(objective.n_outputs, objective.score_of(given) + 0.0)
+    return objective.base_scores(typical_rows) + 0.0

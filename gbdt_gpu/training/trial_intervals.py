@@ -1,0 +1,70 @@
+"""A model's intervals, from its trials' errors on their held-out rows.
+
+The final fit has those rows too, and a lower learning rate. So its errors are a little smaller than
+a trial's, and two corrections stand for that.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.targets.exact_sums import exact_mean
+from gbdt_gpu.ensemble.trees import Ensemble, Intervals
+from gbdt_gpu.params import Params
+from gbdt_gpu.training.conformal import from_errors, predictions_for
+from gbdt_gpu.training.judges import Judges
+
+# More rows take about this much off the share of an error that is due to overfitting.
+_GAIN_BY_MORE_ROWS = 0.08
+_SCORED_TRAINING_ROWS = 4_000
+
+
+def _mean_error(predictions: np.ndarray, data: RawData) -> float:
+    return exact_mean(np.abs(predictions - data.targets.labels[0]))
+
+
+def _best_mean(by_trial: Sequence[np.ndarray], held_out: RawData) -> np.ndarray:
+    """Of the best trial and those that improve on it. Averaging does what a lower rate does."""
+    best, *others = sorted(by_trial, key=lambda predictions: _mean_error(predictions, held_out))
+    count = 1
+    for predictions in others:
+        mean = best + (predictions - best) / (count + 1)
+        if _mean_error(mean, held_out) < _mean_error(best, held_out):
+            best, count = mean, count + 1
+    return best
+
+
+def _overfitted_share(backend: Backend, model: Ensemble, judges: Judges) -> float:
+    """By how much the first turn's errors are smaller on its training rows."""
+    training, (held_out, *_), _ = judges.turns[0]
+    n_rows = len(training.targets)
+    training = training.subset(np.arange(0, n_rows, -(-n_rows // _SCORED_TRAINING_ROWS)))
+    trained, unseen = (
+        _mean_error(predictions_for(backend, model, rows), rows) for rows in (training, held_out)
+    )
+    return 1 - trained / unseen if trained < unseen else 0.0
+
+
+def intervals_of_trials(
+    backend: Backend,
+    params: Params,
+    judges: Judges,
+    models: Sequence[Sequence[Ensemble]],
+    best: int,
+) -> Intervals:
+    """On the first judge's rows. `models` has each trial's for each turn."""
+    rows = np.unique(np.concatenate([turn.first_judge for turn in judges.turns]))
+    held_out, by_trial = judges.source.subset(rows), list(np.empty((len(models), len(rows))))
+    for predictions, of_trial in zip(by_trial, models, strict=True):
+        for model, turn in zip(of_trial, judges.turns, strict=True):
+            positions = np.searchsorted(rows, turn.first_judge)
+            predictions[positions] = predictions_for(backend, model, turn.judging[0])
+    predictions = _best_mean(by_trial, held_out)
+    held_out = held_out.with_columns_of(models[best][0].columns)
+    intervals = from_errors(backend, held_out, models[best][0].encoding, predictions, params)
+    if not judges.are_drawn_at_random:  # the gap would be due to other rows being unlike these
+        return intervals
+    factor = 1 - _GAIN_BY_MORE_ROWS * _overfitted_share(backend, models[best][0], judges)
+    return intervals._replace(quantiles=intervals.quantiles * factor)
