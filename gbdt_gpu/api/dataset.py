@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gbdt_gpu.data.external.batches import join_batches
+from gbdt_gpu.data.batches import join_batches
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.files import PathLike

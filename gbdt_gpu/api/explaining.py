@@ -7,9 +7,14 @@ import numpy as np
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain.dependence import PartialDependence
 from gbdt_gpu.explain.explanation import as_explanation, require_shap
-from gbdt_gpu.explain.importance import importance
+from gbdt_gpu.explain.importance import importance, word_importance
 from gbdt_gpu.explain.table import node_table
-from gbdt_gpu.inference.explaining import contributions, partial_dependence
+from gbdt_gpu.inference.explaining import (
+    WordContributions,
+    contributions,
+    partial_dependence,
+    word_contributions,
+)
 from gbdt_gpu.training.devices import backend_for
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
@@ -137,6 +142,69 @@ class Explaining:
         [50.0, 0.0]
         """
         return importance(self.ensemble, kind)
+
+    def word_importance(self, column: str | int, kind: str = "gain") -> dict[str, float]:
+        """Divide the `importance` of a column of free text among its words.
+
+        Parameters
+        ----------
+        column : str or int
+            The column's name or position.
+        kind : {"gain", "cover", "splits"}, default="gain"
+            As in `importance`.
+
+        Returns
+        -------
+        dict of str to float
+            By word, the largest first. "(length)" stands for the number of words, and "(whole
+            value)" for splits that take the column as a category.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X = [[f"a {word} stay in room {n}"] for n, word in enumerate(["good", "poor"] * 20)]
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, [5, 1] * 20))
+        >>> model.word_importance(0, "splits")
+        {'good': 50.0}
+        """
+        return word_importance(self.ensemble, column, kind)
+
+    @handles_gpu_failures
+    def word_contributions(
+        self, X: Any, column: str | int, *, device: str | None = None, n_jobs: int | None = None
+    ) -> WordContributions:
+        """Divide the SHAP values of a column of free text among its words.
+
+        A word also has a value in rows that lack it, since its absence tells something too.
+
+        Parameters
+        ----------
+        X : array or frame
+            The rows, as in `predict`.
+        column : str or int
+            The column's name or position.
+        device, n_jobs : optional
+            Where to compute, and with how many threads, as in `predict`.
+
+        Returns
+        -------
+        WordContributions
+            A named tuple of the `words`, named as in `word_importance`, and their `values`, shaped
+            (n_rows, n_words) or (n_rows, n_outputs, n_words). They add up to the column's.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X = [[f"a {word} stay in room {n}"] for n, word in enumerate(["good", "poor"] * 20)]
+        >>> model = gg.train({"n_estimators": 50}, gg.Dataset(X, [5, 1] * 20))
+        >>> words, values = model.word_contributions([["Good food"]], column=0)
+        >>> words, values.round().tolist()
+        (['good', '(whole value)'], [[2.0, 0.0]])
+        """
+        features = self.ensemble.columns.read(X)
+        backend = backend_for(features, device, n_jobs)
+        words, values = word_contributions(self.ensemble, backend, features, column)
+        return WordContributions(words, values[:, 0] if values.shape[1] == 1 else values)
 
     @handles_gpu_failures
     def partial_dependence(

@@ -64,6 +64,7 @@ class Shape(NamedTuple):
     """All that the rules know of a table and a task."""
 
     n_rows: int
+    # Free text has many words, and so counts as a wide table's columns.
     n_columns: int
     n_outputs: int
     # Whether the outputs are the classes of one label.

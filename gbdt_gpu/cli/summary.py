@@ -9,6 +9,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.times import DATETIME, DURATION, TIME, ZONED
 from gbdt_gpu.explain import overview
+from gbdt_gpu.explain.columns import name_of
 from gbdt_gpu.explain.text import printable, shortened
 from gbdt_gpu.inference import prediction
 from gbdt_gpu.io.features import declared_positions
@@ -67,7 +68,10 @@ def _of_validation(model: Model) -> Iterator[str]:
 
 
 def of_training(model: Model, device: str, seconds: float) -> str:
-    return "\n".join([*of_fit(model, device, seconds), *_of_validation(model)])
+    lines = [*of_fit(model, device, seconds), *_of_validation(model)]
+    if texts := [name_of(model.ensemble, at) for at in model.ensemble.encoding.texts]:
+        lines.insert(0, _line("Free text", quoted_names(texts)))
+    return "\n".join(lines)
 
 
 def of_model(model: Model, metrics: Mapping[str, float] | None) -> Iterator[str]:

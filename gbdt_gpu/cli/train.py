@@ -110,7 +110,7 @@ def train(
     inputs = [data, *(valid or ()), config]
     check_output(model, inputs)
     file = _checkpointer(checkpoint, checkpoint_every, model, inputs)
-    declared = checked.categorical_features or []
+    declared = [*(checked.categorical_features or ()), *(checked.text_features or ())]
     initial = load(init_model) if init_model else None
     earlier = initial.ensemble if initial else None
     params = {name: value for name, value in params.items() if value is not None}
@@ -125,8 +125,9 @@ def train(
         on_disk = bool(checked.memory_limit)
         read: Any = cluster.read if cluster else partial(read_whole, on_disk=on_disk)
         rows, layout = read(data, options)
-        if declared and layout.schema.names is None:
-            params["categorical_features"] = [int(c) if str(c).isdecimal() else c for c in declared]
+        for name in ("categorical_features", "text_features") * (layout.schema.names is None):
+            if columns := getattr(checked, name):
+                params[name] = [int(c) if str(c).isdecimal() else c for c in columns]
         params.setdefault("objective", layout.objective)
         options = options.with_layout(layout)
         sets = {one_line(str(path)): read(path, options)[0] for path in valid or ()}

@@ -9,7 +9,7 @@ raw_data.py       `RawData`, which implements it by taking the four steps.
 digests.py        The hash by which a checkpoint recognises its rows.
 groups_and_times.py  Each row's group or time, by which rows are held out.
 row_order.py      Whether the rows lie in some order, or are shuffled.
-external/         Steps 1 and 2 for rows that stay on disk.
+batches.py        Steps 1 and 2 for rows that come in batches, and stay on disk.
 distributed.py    Steps 1 and 2 for rows that are spread over several workers.
 
 How a text column becomes a split:

@@ -137,16 +137,21 @@ class TrainingData(ABC):
         """
 
     def declared_categorical(self, params: Params) -> list[int]:
-        """The positions of the columns that the user has called categorical."""
-        columns = params.categorical_features or ()
-        return positions("categorical_features", columns, self.n_columns, self.column_names)
+        """The positions of the columns that the user has called categorical, or free text."""
+        return self._named("categorical_features", params) + self._named("text_features", params)
+
+    def _named(self, parameter: str, params: Params) -> list[int]:
+        columns = getattr(params, parameter) or ()
+        return sorted(set(positions(parameter, columns, self.n_columns, self.column_names)))
 
     def bin_settings(
         self, params: Params, means_of: str | None, encoding: Encoding
     ) -> dict[str, Any]:
         """The settings on which the bins of this `encoding` depend. A saved dataset stores them."""
         settings = {name: getattr(params, name) for name in _BINNING_PARAMS}
-        settings["categorical_features"] = sorted(set(self.declared_categorical(params)))
+        settings["categorical_features"] = self._named("categorical_features", params)
+        is_automatic = params.text_features is None
+        settings["text_features"] = None if is_automatic else self._named("text_features", params)
         arithmetic = arithmetic_of(params, self.n_columns, self.column_names)
         settings["arithmetic_features"] = list(map(list, arithmetic)) or None
         has_statistics = encoding.pairs or any(lookup.kind != SETS for lookup in encoding.lookups)

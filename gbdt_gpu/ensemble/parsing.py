@@ -40,6 +40,7 @@ def _lookups(stored: schema.ModelFile) -> tuple[Lookup, ...]:
         n_categories = len(column.categories)
         require(len(set(column.categories)) == n_categories, "'levels' repeats a category")
         require(not column.codes or types == {int}, "the 'levels' of 'codes' are not whole numbers")
+        require(len(set(words := column.words or ())) == len(words), "'words' repeats a word")
         require(not (column.numbers and types), "'numbers' marks a column that has 'levels'")
         for index, feature in enumerate(column.features):
             number = next_feature if index else column.column
@@ -90,6 +91,7 @@ def _encoding(stored: schema.ModelFile) -> Encoding:
         calendars=stored.calendars,
         arithmetic=tuple(Arithmetic(*feature) for feature in stored.arithmetic),
         pairs=tuple(_pair(pair, categories) for pair in stored.pairs),
+        texts={text.column: text.words for text in stored.categories if text.words is not None},
         code_columns=columns_marked("codes"),
         empty_number_columns=columns_marked("numbers"),
         respelled_columns=columns_marked("respelled"),

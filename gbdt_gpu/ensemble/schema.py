@@ -58,6 +58,7 @@ class CategoricalColumn(Struct, rename={"categories": "levels"}):
     codes: bool = False
     numbers: bool = False
     respelled: bool = False
+    words: tuple[str, ...] | None = None
 
 
 class TimeColumn(Struct):

@@ -65,7 +65,8 @@ def _column_document(encoding: Encoding, column: int) -> dict[str, Any]:
         "respelled": column in encoding.respelled_columns,
     }
     document = {"column": column, "levels": encoding.categories[column], "features": features}
-    return document | _without_defaults(flags)
+    words = {"words": encoding.texts[column]} if column in encoding.texts else {}
+    return document | _without_defaults(flags) | words
 
 
 def _pair_document(pair: Pair) -> dict[str, Any]:

@@ -176,6 +176,8 @@ def fingerprint(ensemble: Ensemble) -> str:
         digest.update(json.dumps({"calendars": ensemble.encoding.calendars}).encode())
     if ensemble.encoding.arithmetic:
         digest.update(json.dumps({"arithmetic": ensemble.encoding.arithmetic}).encode())
+    if ensemble.encoding.texts:
+        digest.update(json.dumps({"texts": ensemble.encoding.texts}).encode())
     for pair in ensemble.encoding.pairs:
         digest.update(json.dumps([pair.columns, len(pair.combinations), len(pair.values)]).encode())
         digest.update(pair.combinations.astype("<i8").tobytes())

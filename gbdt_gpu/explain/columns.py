@@ -18,6 +18,8 @@ from gbdt_gpu.params.columns import positions, read_columns
 
 # Microseconds reach about so many seconds.
 _LATEST = 9e12
+# Stands beside the words of free text for what it tells as a category.
+WHOLE_VALUE = "(whole value)"
 
 
 class Values(NamedTuple):
@@ -65,15 +67,23 @@ def position_of(ensemble: Ensemble, column: Any) -> int:
     return positions("column", columns, ensemble.n_features, ensemble.feature_names)[0]
 
 
+def text_position(ensemble: Ensemble, column: Any) -> int:
+    """The same for a column that must be free text."""
+    if (position := position_of(ensemble, column)) not in ensemble.encoding.texts:
+        texts = [name_of(ensemble, at) for at in ensemble.encoding.texts]
+        raise ValueError(f"column {column!r} is not free text; the model's are {texts}")
+    return position
+
+
 def _categories(
     encoding: Encoding, position: int, features: InputTable, source: int
 ) -> tuple[Category, ...] | None:
-    """The model's; or, of a column that it does not use, those in column `source` of `features`.
+    """The model's; or, of free text or an unused column, those in column `source` of `features`.
 
     A column of codes takes any whole number, and so has both.
     """
     known = encoding.categories.get(position)
-    if known == ():
+    if known == () or position in encoding.texts:
         return features.categories_of(source).categories
     if known is None or position not in encoding.code_columns:
         return known

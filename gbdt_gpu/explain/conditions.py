@@ -9,6 +9,7 @@ import numpy as np
 
 from gbdt_gpu.data.encoding.arithmetic import OPERATIONS
 from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET
+from gbdt_gpu.data.encoding.words import LENGTH, WORD
 from gbdt_gpu.data.table import times
 from gbdt_gpu.ensemble.classic import C45
 from gbdt_gpu.ensemble.trees import Ensemble, categories_going_left
@@ -93,6 +94,9 @@ class Wording:
             return self.label(self._names[column]) if self._names else f"x[{column}]"
         if derived.kind in OPERATIONS:
             return f" {derived.kind} ".join(map(self.name, derived.columns))
+        if derived.kind == WORD:
+            counted = "words" if derived.word == LENGTH else repr(derived.word)
+            return f"count of {counted} in {self.name(derived.columns[0])}"
         statistic = _STATISTICS.get(derived.kind, derived.kind)
         return f"{statistic} of {' and '.join(map(self.name, derived.columns))}"
 

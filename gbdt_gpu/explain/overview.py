@@ -7,6 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.encoder import SETS
+from gbdt_gpu.data.encoding.words import LENGTH
 from gbdt_gpu.data.table.times import DESCRIPTIONS
 from gbdt_gpu.ensemble.trees import Ensemble, fingerprint, forest_of
 from gbdt_gpu.ensemble.trial_log import TrialLog
@@ -102,7 +103,9 @@ def column(ensemble: Ensemble, position: int) -> tuple[str, str, str]:
         return name, DESCRIPTIONS[time] if time else "numbers", ""
     if position in encoding.code_columns:  # its last category only stands for the others
         return name, "categories, by code", ""
-    if not categories:
+    if words := [word for word in encoding.texts.get(position, ()) if word != LENGTH]:
+        return name, "free text, by words", _first_few(words, len(words))
+    if not categories and not encoding.texts.get(position):
         return name, "categories, unused", ""
     by_sets = all(lookup.kind == SETS for lookup in encoding.lookups if lookup.column == position)
     first = Values(np.arange(min(len(categories), _MOST_SHOWN)) * 1.0, categories, time).texts()

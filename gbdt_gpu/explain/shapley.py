@@ -48,11 +48,12 @@ def _as_dense(table: AnyTable, traversal: TraversalPlan) -> tuple[Table, Travers
 
 
 def players(encoding: Encoding, n_columns: int) -> np.ndarray:
-    """For each feature, what is known or unknown as a whole: its column, or its `joint_columns`."""
+    """For each feature, whose value it adds to: its column's, or that of its `joint_columns`."""
     by_feature = encoding.sources(n_columns)
     sizes = [1] * len(encoding.arithmetic) + [len(pair.kinds) for pair in encoding.pairs]
     joint = np.arange(len(sizes)).repeat(np.array(sizes, np.int64))
-    by_feature[len(by_feature) - len(joint) :] = n_columns + joint
+    stop = encoding.first_word(n_columns)
+    by_feature[stop - len(joint) : stop] = n_columns + joint
     return by_feature
 
 

@@ -87,11 +87,11 @@ class _Splits:
             self.ends[left + self.is_split[left + 1]] = self.ends[nodes] + 1
 
 
-def _visits(splits: _Splits, columns: np.ndarray) -> np.ndarray:
-    """For each of `splits.all`, without the constants of any points."""
+def _visits(splits: _Splits, positions: np.ndarray) -> np.ndarray:
+    """For each of `splits.all`, whose sums have these `positions`. The points' constants are 0."""
     nodes, repeat = splits.all, splits.repeat[splits.all]
     visits = np.zeros(len(nodes), VISIT)
-    visits["node"], visits["column"] = nodes, np.searchsorted(columns, splits.column[nodes])
+    visits["node"], visits["column"] = nodes, positions
     visits["depth"], visits["side"] = splits.depth[nodes], splits.side[nodes]
     after_parent = splits.place[nodes] - splits.place[splits.parent[nodes]]
     visits["back"] = np.where(visits["depth"], after_parent, 0)
@@ -165,17 +165,26 @@ def _with_links(plan: TraversalPlan, width: int) -> TraversalPlan:
 
 @np.errstate(all="ignore")
 def plan_traversal(
-    trees: Sequence[np.ndarray], base_scores: np.ndarray, sources: np.ndarray, matrix_width: int = 0
+    trees: Sequence[np.ndarray],
+    base_scores: np.ndarray,
+    sources: np.ndarray,
+    matrix_width: int = 0,
+    n_joined: int | None = None,
 ) -> TraversalPlan:
-    """`sources` has the column of each feature. The features of one column are known together.
+    """`sources` has the column of each feature. The features of one column are known together,
+    except for any beyond the first `n_joined`. Their values are only added to the column's.
 
     With a `matrix_width`, the plan is for interaction values.
     """
     forest, count = forest_of(trees, base_scores), len(base_scores)
     cover = [covers(tree) for output in range(count) for tree in trees[output::count]]
-    splits = _Splits(forest, np.concatenate([np.empty(0), *cover]), sources)
-    columns = np.unique(splits.column[splits.all])
-    visits, slopes, starts = _in_passes(splits, _visits(splits, columns), matrix_width > 0)
+    players, apart = sources.copy(), slice(len(sources) if n_joined is None else n_joined, None)
+    players[apart] = -1 - np.arange(len(sources))[apart]
+    splits = _Splits(forest, np.concatenate([np.empty(0), *cover]), players)
+    columns, positions = np.unique(
+        sources[forest.nodes["feature"][splits.all]], return_inverse=True
+    )
+    visits, slopes, starts = _in_passes(splits, _visits(splits, positions), matrix_width > 0)
     terms = np.where(splits.is_split, 0, splits.reach * forest.nodes["value"])
     ends = np.append(forest.roots, len(terms))[forest.first_tree]
     means = [np.cumsum(np.append(0.0, terms[a:b]))[-1] for a, b in pairwise(ends)]

@@ -1,9 +1,8 @@
 """A finished model's SHAP values and partial dependence."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -34,11 +33,16 @@ _VALUES_AT_ONCE = 1 << 24
 _traversals: WeakKeyDictionary[Ensemble, dict[int, TraversalPlan]] = WeakKeyDictionary()
 
 
-def _summed_trees(ensemble: Ensemble, iteration_range: Any) -> Sequence[np.ndarray]:
-    """A tree for each output in each round, which add up to what is explained."""
+def _plan(
+    ensemble: Ensemble, sources: np.ndarray, iteration_range: Any = None, width: int = 0
+) -> TraversalPlan:
+    """Each word of free text is known or unknown by itself."""
     if ensemble.votes:
-        return as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
-    return with_scalar_leaves(prediction.rounds_within(ensemble, iteration_range)).trees
+        trees = as_booster(prediction.votes_within(ensemble, iteration_range), raw=False).trees
+    else:
+        trees = with_scalar_leaves(prediction.rounds_within(ensemble, iteration_range)).trees
+    n_joined = ensemble.encoding.first_word(ensemble.n_features)
+    return plan_traversal(trees, ensemble.base_scores, sources, width, n_joined)
 
 
 def traversal_of(ensemble: Ensemble, iteration_range: Any = None, width: int = 0) -> TraversalPlan:
@@ -48,9 +52,8 @@ def traversal_of(ensemble: Ensemble, iteration_range: Any = None, width: int = 0
     """
     known = _traversals.setdefault(ensemble, {}) if iteration_range is None else {}
     if width not in known:
-        trees = _summed_trees(ensemble, iteration_range)
-        player_by_feature = players(ensemble.encoding, ensemble.n_features)
-        known[width] = plan_traversal(trees, ensemble.base_scores, player_by_feature, width)
+        sources = players(ensemble.encoding, ensemble.n_features)
+        known[width] = _plan(ensemble, sources, iteration_range, width)
     return known[width]
 
 
@@ -86,6 +89,28 @@ def contributions(
     if start is not None:
         (values[:, :, -1] if interactions else values)[:, :, -1] = start.T
     return values
+
+
+class WordContributions(NamedTuple):
+    words: list[str]
+    values: np.ndarray
+
+
+def word_contributions(
+    ensemble: Ensemble, backend: Backend, features: InputTable, column: Any
+) -> WordContributions:
+    """The values are shaped (rows, outputs, words), and add up to the column's."""
+    position, encoding = columns.text_position(ensemble, column), ensemble.encoding
+    n_columns, words = ensemble.n_features, encoding.texts[position]
+    n_players, sources = n_columns + len(encoding.joint_columns), players(encoding, n_columns)
+    size = n_players + len(words)
+    host_memory.require_for_result(features.n_rows, len(ensemble.base_scores) * size, 16)
+    sources[encoding.word_features(n_columns)[position]] = np.arange(n_players, size)
+    table = prediction.encoded(ensemble, features, backend)
+    values = shap_values(backend, table, _plan(ensemble, sources), size)
+    rest = by_column(values[:, :, : n_players + 1], encoding, n_columns)[:, :, position, None]
+    by_word = np.concatenate([values[:, :, n_players:-1], rest], axis=2)
+    return WordContributions([*words, columns.WHOLE_VALUE], by_word)
 
 
 def of_split_columns(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gbdt_gpu.data.external.on_disk import ColumnWriter, values_at
-from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
 from gbdt_gpu.data.table.inputs import InputTable, as_input
+from gbdt_gpu.data.table.on_disk import ColumnWriter, values_at
 from gbdt_gpu.data.table.sentinels import without_sentinels
+from gbdt_gpu.data.table.temporary_files import BlocksOnDisk
 
 Load = Callable[[], pa.ChunkedArray]
 

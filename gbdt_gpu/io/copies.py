@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from gbdt_gpu.data.external.temporary_files import ColumnFile
+from gbdt_gpu.data.table.temporary_files import ColumnFile
 
 
 class Copy(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from gbdt_gpu.data.external.on_disk import SparseWriter
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import InputTable, as_input
+from gbdt_gpu.data.table.on_disk import SparseWriter
 from gbdt_gpu.data.table.sentinels import are_sentinels, without_sentinels
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.data.targets.identifiers import class_numbers

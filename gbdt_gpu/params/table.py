@@ -291,6 +291,12 @@ class Params:
         "them. Other text and categorical types always are.",
         "categorical_feature cat_features",
     )
+    text_features: list[Column] | None = structured(
+        read_columns,
+        "list of int or str",
+        "Columns of free text, which are split by their words; [] for none. Default: those that "
+        "seem to be. No export can hold words.",
+    )
     max_cat_to_onehot: int = declare(
         int, 4, "A column with at most this many categories is split by one against the rest."
     )

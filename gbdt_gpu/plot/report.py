@@ -18,7 +18,8 @@ from gbdt_gpu.plot import canvas, page
 from gbdt_gpu.plot.agreement import draw_agreement
 from gbdt_gpu.plot.curves import metrics_in
 
-_SHAP_ROWS = 2000
+_SHAP_ROWS, _INTERACTION_ROWS, _PAIRS = 2000, 300, 10
+_COVERAGES = 0.8, 0.9, 0.95
 _MOST_COLUMNS, _UNFOLDED, _PLOTTED, _FOLLOWED = 1000, 30, 15, 3
 # The browser sets the text, in whatever fonts its letters need. The salt fixes the drawings' ids.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gbdt_gpu"}
@@ -75,10 +76,42 @@ def _shap(model: Model, data: Evidence) -> Iterator[str]:
     summary = partial(plot.shap_summary, model, data.rows, **limits)
     n_used = len(np.flatnonzero(gains))
     yield _picture("SHAP values by column", summary, max(8, min(_PLOTTED, n_used)))
-    for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, n_used)]:
+    gains[list(model.ensemble.encoding.texts)] = 0  # the page is not to quote rows' texts
+    for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, np.count_nonzero(gains))]:
         label = model.feature_names[column] if model.feature_names else column
         along = partial(plot.shap_dependence, model, data.rows, label, max_rows=_SHAP_ROWS)
         yield _picture(f"SHAP values along {name_of(model.ensemble, column)}", along)
+
+
+def _words(model: Model) -> Iterator[str]:
+    for position in model.ensemble.encoding.texts:
+        if total := sum((gains := model.word_importance(position)).values()):
+            yield page.tag("h2", f"Words of {name_of(model.ensemble, position)}")
+            shares = [(word, f"{gain / total:.1%}") for word, gain in gains.items()]
+            yield page.table(shares[:_UNFOLDED], ("Word", "Share of the column's gain"))
+
+
+def _pairs(model: Model, data: Evidence) -> Iterator[str]:
+    if np.count_nonzero(model.importance()) > 1:
+        yield page.tag("h2", "Interactions")
+        limits = {"max_rows": _INTERACTION_ROWS, "max_pairs": _PAIRS}
+        draw = partial(plot.interactions, model, data.rows, **limits)
+        yield _picture("The pairs of columns that interact most", draw, _PAIRS)
+
+
+def _intervals(model: Model, data: Evidence) -> Iterator[str]:
+    if not (intervals := model.ensemble.intervals) or data.targets is None:
+        return
+    labels, weights = data.targets.labels[0], data.targets.weights
+    offsets = None if data.targets.offsets is None else data.targets.offsets.T
+    rows = []
+    for coverage in filter(intervals.coverages[-1].__ge__, _COVERAGES):
+        lower, upper = model.predict_interval(data.rows, coverage, base_margin=offsets).T
+        covered = np.average((lower <= labels) & (labels <= upper), weights=weights)
+        width = np.average(upper - lower, weights=weights)
+        rows.append((f"{coverage:.0%}", f"{covered:.1%}", f"{width:.4g}"))
+    yield page.tag("h2", "Intervals")
+    yield page.table(rows, ("Asked for", "Labels within", "Mean width"))
 
 
 def _trials(model: Model) -> Iterator[str]:
@@ -106,11 +139,14 @@ def _settings(model: Model) -> Iterator[str]:
 def _parts(model: Model, data: Evidence | None) -> Iterator[str]:
     yield page.table(overview.facts(model.ensemble).items())
     yield from _quality(model, data) if data else ()
+    yield from _intervals(model, data) if data else ()
     yield from _curves(model)
     yield page.tag("h2", "Importance")
     gains = partial(plot.importance, model, max_columns=_PLOTTED)
     yield _picture("Total gain by column", gains, min(_PLOTTED, model.n_features))
+    yield from _words(model)
     yield from _shap(model, data) if data else ()
+    yield from _pairs(model, data) if data else ()
     yield from _trials(model)
     yield from _settings(model)
 

@@ -40,10 +40,10 @@ _SPREAD_PARAMS = {"objective": "gamma", "learning_rate": 0.2, "max_depth": 4, "m
 _LEAST_SIZE = 1e-3
 
 
-def _spread_params(n_rows: int, placement: Params) -> Params:
+def _spread_params(n_rows: int, encoding: Encoding, placement: Params) -> Params:
     settings = {"n_estimators": _MOST_ROUNDS, "min_child_samples": min(50, max(10, n_rows // 40))}
-    settings |= {"n_jobs": placement.n_jobs, "verbose": 0}
-    return with_chosen(parse_params(_SPREAD_PARAMS | settings), {})
+    others = {"text_features": list(encoding.texts), "n_jobs": placement.n_jobs, "verbose": 0}
+    return with_chosen(parse_params(_SPREAD_PARAMS | settings | others), {})
 
 
 def _in_training(
@@ -53,10 +53,9 @@ def _in_training(
     return ModelInTraining(backend, prepared.on(data, valid))
 
 
-def _fit_spread(backend: Backend, sizes: RawData, placement: Params) -> tuple[Ensemble, np.ndarray]:
+def _fit_spread(backend: Backend, sizes: RawData, params: Params) -> tuple[Ensemble, np.ndarray]:
     """The model of all rows, and each row's spread by a model of others."""
     n_rows = len(sizes.targets)
-    params = _spread_params(n_rows, placement)
     fold_of = np.argsort(random_bits(0, np.arange(n_rows)), kind="stable") % _FOLDS
     held_out = [sizes.subset(np.flatnonzero(fold_of == fold)) for fold in range(_FOLDS)]
     fits = [
@@ -104,7 +103,7 @@ def from_errors(
         inputs = encoding.reading(held_out.features).with_categories(encoding.categories)
         inputs = with_prediction(replace(inputs, times=encoding.times), predictions)
         data = RawData.of(inputs, Targets.read(len(errors), sizes, weights))
-        model, spread = _fit_spread(backend, data, placement)
+        model, spread = _fit_spread(backend, data, _spread_params(len(errors), encoding, placement))
     coverages, quantiles = _quantiles(errors / spread, targets.weights_or_ones)
     return Intervals(model, coverages, quantiles, len(errors))
 

@@ -19,9 +19,9 @@ from gbdt_gpu.data.encoding.feature_groups import makes_features, under_categori
 from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
 from gbdt_gpu.data.encoding.statistics import COUNT
 from gbdt_gpu.data.encoding.training_on import EarlierTrees
-from gbdt_gpu.data.external.temporary_files import reporting_full_disk
 from gbdt_gpu.data.raw_data import refuse_without_values
 from gbdt_gpu.data.table.host_tables import HostTable
+from gbdt_gpu.data.table.temporary_files import reporting_full_disk
 from gbdt_gpu.data.training_data import BinnedFeatures, TrainingData, storage_key
 from gbdt_gpu.ensemble import binned_file
 from gbdt_gpu.ensemble.trees import Ensemble

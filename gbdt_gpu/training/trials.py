@@ -13,6 +13,7 @@ from gbdt_gpu.boosting.callbacks import Callback, TrainingState
 from gbdt_gpu.boosting.outcomes import Outcome
 from gbdt_gpu.boosting.settings import class_factors, monotone_directions
 from gbdt_gpu.data.encoding.encoder import dates_of
+from gbdt_gpu.data.encoding.words import free_text_columns
 from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.row_order import marching_columns
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
@@ -51,9 +52,10 @@ def _shape(objective: Objective, data: RawData) -> defaults.Shape:
     targets = data.targets
     features = data.features.with_categories(data.declared_categorical(objective.params))
     columns = [column.shared(targets.collective) for _, column in sorted(features.coded.items())]
+    n_texts = len(free_text_columns(features, objective.params, targets.collective))
     return defaults.Shape(
         n_rows=targets.n_total,
-        n_columns=data.n_columns,
+        n_columns=data.n_columns + n_texts * defaults.WIDE_COLUMNS,
         n_outputs=objective.n_outputs,
         has_classes=objective.kind is Kind.CLASSES,
         mean_weight=_mean_trained_weight(objective, data) * objective.hessian_unit(targets),

@@ -476,3 +476,20 @@ def test_workers_speak_tls_if_the_cluster_does():
         other in used[one] and other.startswith("tls://") for one, other in (used, list(used)[::-1])
     )
     assert_same(model, FEW, arguments)
+
+
+def test_a_model_is_refitted_and_calibrated_and_gives_intervals(client):
+    model, (rows, labels) = gg.train(FEW, gg.Dataset(X, -Y)), arrays()
+    refitted = gg.dask.refit(client, model, rows, labels, decay_rate=0.5, device="cpu")
+    tables.assert_same_model(refitted, model.refit(X, Y, decay_rate=0.5))
+    calibrated = gg.dask.calibrate(client, model, rows, labels, device="cpu")
+    ends = client.compute(gg.dask.predict(client, calibrated, rows, interval=0.8)).result()
+    assert np.array_equal(ends, model.calibrate(X, Y).predict_interval(X, 0.8))
+
+
+def test_vector_leaves_reach_the_client_round_by_round(client):
+    params = FEW | {"multi_strategy": "multi_output_tree", "n_estimators": 12}
+    y, slowly = np.c_[Y, Y**2], [lambda state: time.sleep(0.1)]
+    kept = {"checkpoint": "checkpoint.json", "checkpoint_every": 1, "callbacks": slowly}
+    model = gg.dask.train(client, params, arrays()[0], da.from_array(y, 90), **kept)
+    tables.assert_same_model(model, gg.train(params, gg.Dataset(X, y)))

@@ -8,6 +8,7 @@ encoder.py         `fit_features` makes an `Encoding`, and `encode` applies it t
 statistics.py      Target statistics, for columns with many categories.
 pairs.py           Target statistics of two columns taken together.
 arithmetic.py      Sums, differences and ratios of two columns.
+words.py           Free text, whose words are counted. tokens.py finds them.
 calendar.py        The day of the week and other parts of dates.
 model_columns.py   `ModelColumns`, which reads a new table as the training table was read.
 training_on.py     Extending an earlier model's encoding, to go on training it.

@@ -7,12 +7,13 @@ case a feature is a table from categories to values, which the model keeps.
 
 Among many categories, a value of only one row could name a person. It is never kept.
 
-After all other features come calendar parts, arithmetic features, and statistics of pairs.
+After all other features come calendar parts, arithmetic features, statistics of pairs, and words.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,14 @@ from gbdt_gpu.data.encoding import calendar
 from gbdt_gpu.data.encoding.arithmetic import Arithmetic, arithmetic_of, require_numbers, results
 from gbdt_gpu.data.encoding.pairs import Pair, fit_pairs
 from gbdt_gpu.data.encoding.statistics import COUNT, RARITY, TARGET, TargetStatistics
+from gbdt_gpu.data.encoding.words import (
+    LEAST_ROWS,
+    WORD,
+    Vocabularies,
+    fit_vocabulary,
+    free_text_columns,
+    with_words,
+)
 from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.categories import Category, CategoryColumn
 from gbdt_gpu.data.table.columns import Column
@@ -55,10 +64,11 @@ class Lookup:
 
 
 class Derived(NamedTuple):
-    """A calendar part of one column; or an operator, or a kind of statistic, of two."""
+    """A calendar part or a word of one column; or an operator, or a kind of statistic, of two."""
 
     columns: tuple[int, ...]
     kind: str
+    word: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +91,8 @@ class Encoding:
     calendars: tuple[int, ...] = ()
     arithmetic: tuple[Arithmetic, ...] = ()
     pairs: tuple[Pair, ...] = ()
+    # By rising position, the words of each categorical column that is free text.
+    texts: Vocabularies = field(default_factory=dict)
     # The categorical columns that keep no category, and held numbers rather than text.
     empty_number_columns: tuple[int, ...] = ()
     # The categorical columns in which a training row spelled a category in another way, such as
@@ -97,7 +109,7 @@ class Encoding:
 
     def table(self, inputs: InputTable, made: Mapping[int, Column]) -> AnyTable:
         """All features, from the user's columns and those made of them."""
-        table = with_columns(self.reading(inputs).table, made)
+        table = with_words(with_columns(self.reading(inputs).table, made), inputs, self.texts)
         return with_zeros_missing(table) if self.zero_as_missing else table
 
     def category_counts(self, max_bin: int) -> dict[int, int]:
@@ -112,11 +124,27 @@ class Encoding:
         return counts
 
     def derived(self, n_columns: int) -> dict[int, Derived]:
-        """By number, the calendar parts, arithmetic features and statistics of pairs."""
+        """By number, the calendar parts, arithmetic features, statistics of pairs and words."""
         derived = [Derived((column,), part) for column in self.calendars for part in calendar.PARTS]
         derived += [Derived((a, b), operator) for a, operator, b in self.arithmetic]
         derived += [Derived(pair.columns, kind) for pair in self.pairs for kind in pair.kinds]
-        return dict(enumerate(derived, n_columns + len(self.lookups) - len(self.categories)))
+        derived += [
+            Derived((at,), WORD, word) for at, words in self.texts.items() for word in words
+        ]
+        return dict(enumerate(derived, self.first_derived(n_columns)))
+
+    def first_derived(self, n_columns: int) -> int:
+        return n_columns + len(self.lookups) - len(self.categories)
+
+    def first_word(self, n_columns: int) -> int:
+        """The number of features that are no words."""
+        n_others = len(self.calendars) * len(calendar.PARTS) + len(self.arithmetic)
+        return self.first_derived(n_columns) + n_others + sum(len(p.kinds) for p in self.pairs)
+
+    def word_features(self, n_columns: int) -> dict[int, range]:
+        """By column, the numbers of its words' features."""
+        stops = accumulate(map(len, self.texts.values()), initial=self.first_word(n_columns))
+        return dict(zip(self.texts, starmap(range, pairwise(stops)), strict=True))
 
     @property
     def joint_columns(self) -> list[tuple[int, int]]:
@@ -138,7 +166,7 @@ class Encoding:
 
     def width(self, n_columns: int) -> int:
         """The number of features."""
-        return n_columns + len(self.lookups) - len(self.categories) + len(self.derived(n_columns))
+        return self.first_word(n_columns) + sum(map(len, self.texts.values()))
 
     def sources(self, n_columns: int, side: int = 0) -> np.ndarray:
         """The column from which each feature comes. Of two columns, `side` is 0 or -1."""
@@ -212,17 +240,20 @@ def fit_features(
     next_feature = inputs.n_columns
     collective = targets.collective
     most_in_sets = min(params.max_cat_to_sets, _MAX_SET_FEATURES * _set_size(params.max_bin))
+    # A tree that is to be read gets no words.
+    free_texts = free_text_columns(inputs, params, collective) if means_of else []
+    texts = {at: fit_vocabulary(inputs.coded[at], collective) for at in free_texts}
     for position in sorted(inputs.coded):
         whole = inputs.coded[position].shared(collective)
         earlier = known.get(position, ())
         column = _spelled_like(whole, earlier, inputs.label(position))
         by_sets = means_of is None or len(whole.categories) <= most_in_sets
         is_many = max(len(whole.categories), len({*column.categories, *earlier})) > FEW_CATEGORIES
-        if (is_many or not by_sets) and not as_version_1:
-            column = column.without_singletons(collective)
+        if (is_many or not by_sets or position in texts) and not as_version_1:
+            column = column.without_rare(LEAST_ROWS if position in texts else 2, collective)
         if are_numbers(whole.categories) and not column.categories:
             empty_number_columns.append(position)
-        if whole.is_respelled(column.categories):
+        if position not in texts and whole.is_respelled(column.categories):
             respelled_columns.append(position)
         coded[position] = column
         counts = column.counts(collective)
@@ -254,6 +285,7 @@ def fit_features(
         calendars=calendars,
         arithmetic=arithmetic,
         pairs=tuple(pairs),
+        texts=texts,
         empty_number_columns=tuple(empty_number_columns),
         respelled_columns=tuple(respelled_columns),
         parsed_columns=tuple(sorted(inputs.parsed)),
@@ -303,7 +335,7 @@ def matched_columns(inputs: InputTable, encoding: Encoding) -> dict[int, Categor
 
 
 def encoded_features(inputs: InputTable, encoding: Encoding) -> dict[int, Column]:
-    """By number, the features that are made of new rows' columns."""
+    """By number, the features that are made of new rows' columns, except for words."""
     coded = matched_columns(inputs, encoding)
     features = {
         lookup.feature: coded[lookup.column].look_up(lookup.values, np.nan)
@@ -312,7 +344,7 @@ def encoded_features(inputs: InputTable, encoding: Encoding) -> dict[int, Column
     derived = [part for column in encoding.calendars for part in calendar.parts_of(inputs, column)]
     derived += results(encoding.reading(inputs), encoding.arithmetic, encoding.zero_as_missing)
     derived += [feature for pair in encoding.pairs for feature in pair.features(coded)]
-    features |= zip(encoding.derived(inputs.n_columns), derived, strict=True)
+    features |= enumerate(derived, encoding.first_derived(inputs.n_columns))
     return features
 
 

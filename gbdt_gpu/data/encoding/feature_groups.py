@@ -6,6 +6,7 @@ of a column, or a pair. A feature is known by its group's content, since its num
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.encoder import SETS, Encoding, Lookup
 from gbdt_gpu.data.encoding.pairs import Pair
 from gbdt_gpu.data.encoding.statistics import TARGET
+from gbdt_gpu.data.encoding.words import Vocabularies
 from gbdt_gpu.data.table.categories import Category, loose_spelling, positions_among
 
 Group = tuple[Lookup, ...]
@@ -42,7 +44,7 @@ def column_groups(
 
 def pair_features(encoding: Encoding, n_columns: int) -> dict[Pair, range]:
     """The numbers of each pair's features."""
-    start = encoding.width(n_columns) - sum(len(pair.kinds) for pair in encoding.pairs)
+    start = encoding.first_word(n_columns) - sum(len(pair.kinds) for pair in encoding.pairs)
     features = {}
     for pair in encoding.pairs:
         features[pair] = range(start, start := start + len(pair.kinds))
@@ -52,6 +54,13 @@ def pair_features(encoding: Encoding, n_columns: int) -> dict[Pair, range]:
 def used_pairs(encoding: Encoding, n_columns: int, used: Collection[int]) -> list[Pair]:
     numbered = pair_features(encoding, n_columns).items()
     return [pair for pair, features in numbered if any(feature in used for feature in features)]
+
+
+def used_words(encoding: Encoding, n_columns: int, used: Collection[int]) -> Vocabularies:
+    return {
+        column: tuple(compress(encoding.texts[column], map(used.__contains__, features)))
+        for column, features in encoding.word_features(n_columns).items()
+    }
 
 
 def group_content(group: Group) -> Hashable:
@@ -160,9 +169,10 @@ def _used_categories(encoding: Encoding, column: int) -> tuple[Category, ...]:
 
 
 def only_used(encoding: Encoding, n_columns: int, used: Collection[int]) -> Encoding:
-    """With only the groups that have one of the `used` features, and only their categories."""
+    """With only the `used` words, the groups that have such a feature, and their categories."""
     groups, pairs = column_groups(encoding, used), used_pairs(encoding, n_columns, used)
     reduced = with_groups(encoding, n_columns, groups, pairs)
+    reduced = replace(reduced, texts=used_words(encoding, n_columns, used))
     categories = {column: _used_categories(reduced, column) for column in reduced.categories}
     return under_categories(reduced, categories)
 

@@ -24,6 +24,7 @@ from gbdt_gpu.data.encoding.encoder import (
 )
 from gbdt_gpu.data.encoding.feature_groups import Group, group_content, pair_content
 from gbdt_gpu.data.encoding.statistics import COUNT, TARGET
+from gbdt_gpu.data.encoding.words import free_text_columns
 from gbdt_gpu.data.table.categories import Category, CategoryColumn, positions_among
 from gbdt_gpu.data.table.columns import Column
 from gbdt_gpu.data.table.inputs import InputTable
@@ -81,8 +82,14 @@ def _merged(earlier: Encoding, used: Collection[int], fitted: Encoding, n_column
     repeated = set(map(pair_content, new.pairs))
     old_pairs = feature_groups.used_pairs(old, n_columns, used)
     pairs = [pair for pair in old_pairs if pair_content(pair) not in repeated] + list(new.pairs)
+    old_words = feature_groups.used_words(old, n_columns, used)
+    texts = {
+        column: tuple(sorted({*old_words.get(column, ()), *new.texts.get(column, ())}))
+        for column in sorted({*old.texts, *new.texts})
+    }
     return replace(
         feature_groups.with_groups(old, n_columns, groups, pairs),
+        texts=texts,
         empty_number_columns=tuple(sorted({*old.empty_number_columns, *new.empty_number_columns})),
         parsed_columns=tuple(sorted({*old.parsed_columns, *new.parsed_columns})),
     )
@@ -124,7 +131,10 @@ def extend_encoding(
     coded = {column: declared.coded[column] for column in before.categories}
     coded |= {column: _without_negative_codes(coded[column]) for column in before.code_columns}
     declared = replace(declared, coded=coded)
-    params = replace(params, calendar_parts=False, arithmetic_features=None)
+    # What was free text stays so, however few of these rows show it.
+    texts = {*free_text_columns(declared, params, targets.collective), *before.texts}
+    texts &= {at for at in coded if not before.holds_numbers(at)}
+    params = replace(params, calendar_parts=False, arithmetic_features=None, text_features=[*texts])
     fitted, features = fit_features(declared, targets, params, means_of, known=before.categories)
     encoding = _merged(before, earlier.split_features, fitted, n_columns)
     encoding = _with_respelled(encoding, coded, targets.collective)

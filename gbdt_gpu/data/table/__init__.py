@@ -9,6 +9,7 @@ times.py        Dates, times and durations as seconds.
 columns.py      Numeric columns that are read in place, a page at a time.
 host_tables.py  `HostTable`, which holds such columns or a matrix.
 sparse.py       A SciPy matrix as a table.
+on_disk.py      Builders of a table whose values lie in a temporary file (temporary_files.py).
 sentinels.py    Values such as -999 that the user has declared missing.
 joining.py      One column from its batches or partitions.
 names.py        Column names that LightGBM or XGBoost has rewritten.

@@ -111,9 +111,9 @@ class CategoryColumn:
         pairs = zip(self.categories, spellings, strict=True)
         return any(spelling != value and spelling in known_set for value, spelling in pairs)
 
-    def without_singletons(self, collective: Collective) -> "CategoryColumn":
-        """Treat a value that only one row has as prediction treats an unseen one."""
-        repeated = list(compress(self.categories, (self.counts(collective) > 1).tolist()))
+    def without_rare(self, least_rows: int, collective: Collective) -> "CategoryColumn":
+        """Treat a value that fewer rows have as prediction treats an unseen one."""
+        repeated = list(compress(self.categories, (self.counts(collective) >= least_rows).tolist()))
         return self.matched(repeated).recoded(repeated)
 
     def as_codes(self, known: Sequence[Category], label: str) -> "CategoryColumn":

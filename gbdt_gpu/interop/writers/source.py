@@ -68,6 +68,11 @@ def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
         kind = type(trained).__name__
         raise TypeError(f"model must be a Model or a fitted estimator, got {kind}")
     ensemble = as_booster(model.ensemble)
+    if texts := [column for column, words in ensemble.encoding.texts.items() if words]:
+        raise ValueError(
+            f"the model splits the words of {named(ensemble, texts)}, which only its own file can "
+            "hold; use Model.save, or train again with text_features=[]"
+        )
     if columns := ensemble.encoding.respelled_columns:
         raise ValueError(
             "an export matches categories exactly, but the model's training rows spell some in "

@@ -14,7 +14,7 @@ from scipy import sparse
 
 import gbdt_gpu as gg
 from gbdt_gpu.data.digests import digest_of
-from gbdt_gpu.data.external import temporary_files as spool
+from gbdt_gpu.data.table import temporary_files as spool
 
 PARAMS = {"n_estimators": 3, "max_depth": 4, "min_child_samples": 2, "device": "numpy"}
 N = 120

@@ -9,11 +9,11 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda.foreign import detached, on_device
 from gbdt_gpu.backends.sparse import SparseTable
-from gbdt_gpu.data.external.on_disk import ColumnWriter, SparseWriter, values_at
-from gbdt_gpu.data.external.temporary_files import BlocksOnDisk
 from gbdt_gpu.data.groups_and_times import ARGUMENTS, as_column
 from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.joining import ColumnPiece, joined
+from gbdt_gpu.data.table.on_disk import ColumnWriter, SparseWriter, values_at
+from gbdt_gpu.data.table.temporary_files import BlocksOnDisk
 from gbdt_gpu.data.targets.identifiers import as_groups, queries_of_sizes
 from gbdt_gpu.data.targets.numeric import as_columns, as_numbers
 from gbdt_gpu.data.targets.targets import as_offsets

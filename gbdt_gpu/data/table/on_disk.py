@@ -10,10 +10,10 @@ import numpy as np
 
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.backends.tables import AnyTable, float_type
-from gbdt_gpu.data.external.temporary_files import BlocksOnDisk, ColumnFile, ColumnOnDisk
 from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.columns import Column, MaskedColumn, RoundedColumn
 from gbdt_gpu.data.table.inputs import InputTable
+from gbdt_gpu.data.table.temporary_files import BlocksOnDisk, ColumnFile, ColumnOnDisk
 from gbdt_gpu.data.table.values import TypedColumn
 
 _PIECE_ROWS = 1 << 20

@@ -1,0 +1,71 @@
+"""Split texts into words, with Arrow's kernels for Unicode.
+
+A model keeps words and not rules, so these rules are part of its format (docs/model-format.md).
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# Scripts that put no spaces between words. U+30FC lengthens a kana, and belongs to no script.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30FC}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# What prose has between its words. Ids, e-mail addresses and URLs have none of it.
+_PLAIN_WORD = r"\pP*\pL[\pL\pM]*(['\x{2019}-][\pL\pM]+)*\pP*"
+_PROSE = rf"(^|\s){_PLAIN_WORD}\s(.*\s)?{_PLAIN_WORD}(\s|$)|^[^@/]*[{_UNSPACED}]{{4}}[^@/]*$"
+_LONGEST_WORD = 40
+
+
+class Tokens(NamedTuple):
+    """The distinct words of some texts; and a sparse matrix of their counts, (texts, words)."""
+
+    words: list[str]
+    counts: Any
+
+
+def _folded(texts: Sequence[object]) -> Any:
+    import pyarrow as pa  # slow to import
+    import pyarrow.compute as pc
+
+    encoded = [str(text).encode(errors="replace") for text in texts]  # half a surrogate pair
+    strings = pa.array(encoded, pa.large_binary()).cast(pa.large_string())
+    return pc.utf8_lower(pc.utf8_normalize(strings, "NFKC"))
+
+
+def are_prose(texts: Sequence[object]) -> np.ndarray:
+    """Which have two words of letters alone, or four letters of a script without spaces."""
+    import pyarrow.compute as pc
+
+    return pc.match_substring_regex(_folded(texts), f"(?s){_PROSE}").to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+
+
+def _pieces(run: str, is_unspaced: bool) -> list[str]:
+    """Without a dictionary, each letter and each two neighbours stand for a run's words."""
+    if is_unspaced:
+        return [*run, *map(str.__add__, run, run[1:])]
+    return [run] if 0 < len(run) <= _LONGEST_WORD else []
+
+
+def _matrix(rows: Any, columns: Any, shape: tuple[int, int]) -> Any:
+    from scipy.sparse import csr_array  # slow to import
+
+    return csr_array((np.ones(len(rows), np.int32), (rows, columns)), shape)
+
+
+def tokens_of(texts: Sequence[object]) -> Tokens:
+    """A word is a run of letters, marks and digits, in lower case; or a symbol, as an emoji is."""
+    import pyarrow.compute as pc
+
+    spaced = pc.replace_substring_regex(_folded(texts), r"[^\pL\pM\pN\pS]+", " ")
+    spaced = pc.replace_substring_regex(spaced, rf"[{_UNSPACED}]+|\pS", r" \0 ")
+    by_text = pc.utf8_split_whitespace(spaced)
+    runs = pc.list_flatten(by_text).dictionary_encode()
+    are_unspaced = pc.match_substring_regex(runs.dictionary, f"^[{_UNSPACED}]").to_pylist()
+    pieces = list(map(_pieces, runs.dictionary.to_pylist(), are_unspaced))
+    numbers: dict[str, int] = {}
+    words = [numbers.setdefault(word, len(numbers)) for of_run in pieces for word in of_run]
+    owners = np.arange(len(pieces)).repeat(np.array(list(map(len, pieces)), np.int64))
+    of_runs = _matrix(owners, np.array(words, np.int64), (len(pieces), len(numbers)))
+    text_of_run = pc.list_parent_indices(by_text).to_numpy()
+    of_texts = _matrix(text_of_run, runs.indices.to_numpy(), (len(texts), len(pieces)))
+    return Tokens(list(numbers), of_texts @ of_runs)
