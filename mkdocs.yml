@@ -63,10 +63,13 @@ nav:
       - objectives.md
       - evaluation.md
       - growth.md
+      - outputs.md
+      - intervals.md
       - classic.md
   - Data:
       - tables.md
       - categories.md
+      - text.md
       - sparse.md
   - Models:
       - explaining.md

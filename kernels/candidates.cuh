@@ -22,11 +22,6 @@ struct Best {
   i64 left_gradient = 0, left_hessian = 0;
   int bin = 0, missing_left = 0;
 
-  // For a threshold, in a node that has no missing values.
-  __device__ __forceinline__ void guess_missing_side(bool is_shared, int n_bins, i64 hessian) {
-    if (score != NONE) missing_left = is_shared ? bin >= n_bins / 2 : 2 * left_hessian > hessian;
-  }
-
   __device__ __forceinline__ Split to_split(const Sums& total, int feature) const {
     return {score, total.gradient, total.hessian, left_gradient, left_hessian,
             score == NONE ? NONE : feature, (i16)bin, (i16)missing_left, {}};

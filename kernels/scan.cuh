@@ -139,7 +139,9 @@ __device__ __forceinline__ void scan_feature(const Feature<Bins>& feature,
     }
   }
   if (!out) return;
-  if (missing.hessian == 0) best.guess_missing_side(is_shared_split, n_bins, total.hessian);
+  if (missing.hessian == 0 && !is_shared_split) {
+    best.missing_left = 2 * best.left_hessian > total.hessian;
+  }
   // Lanes hold their bins in order, so the first that has the best score wins.
   const u32 holders = __ballot_sync(ALL_LANES, best.score == warp_max(best.score));
   if (lane == __ffs(holders) - 1) *out = best.to_split(total, feature.number);

@@ -62,8 +62,11 @@ __device__ __forceinline__ Tallied best_of(const Tallied* candidates, int count)
   return best;
 }
 
+// The side for missing values is missing_left, or EITHER if that makes no difference to the tally.
+constexpr int EITHER = 2, SIDES = 4;
+
 // blockIdx.y is the output, and a warp takes a feature at a time. `shared_splits` gets the best
-// place and its 2 * bin + missing_left, and `tally` is left as zeros. `block_bests` can hold a
+// place and its SIDES * bin + side, and `tally` is left as zeros. `block_bests` can hold a
 // Tallied from each block, and `arrived` a zero for each output.
 extern "C" __global__ void __launch_bounds__(256, 1)
 pick_shared_splits(u64* tally, i32 n_places, const i64* __restrict__ offsets,
@@ -73,11 +76,12 @@ pick_shared_splits(u64* tally, i32 n_places, const i64* __restrict__ offsets,
   Tallied best = {0, 0x7fffffff, 0, 0};
   for (int place = thread_in_grid() / WARP; place < n_places; place += threads_in_grid() / WARP) {
     u64* gains = tally + 2 * (blockIdx.y * slot_size + offsets[place]);
-    const int n_candidates = 2 * (offsets[place + 1] - offsets[place]);
-    for (int candidate = threadIdx.x % WARP; candidate < n_candidates; candidate += WARP) {
-      const Tallied next = {gains[candidate], (i32)features[place], candidate, place};
+    for (int bin = threadIdx.x % WARP; bin < offsets[place + 1] - offsets[place]; bin += WARP) {
+      const u64 right = gains[2 * bin], left = gains[2 * bin + 1];
+      const int candidate = SIDES * bin + (left == right ? EITHER : left > right);
+      const Tallied next = {greater(left, right), (i32)features[place], candidate, place};
       if (next.beats(best)) best = next;
-      gains[candidate] = 0;
+      gains[2 * bin] = gains[2 * bin + 1] = 0;
     }
   }
   thread_bests[threadIdx.x] = best;
@@ -102,7 +106,7 @@ offer_splits(SiblingPair* leaves, const i32* n_leaves, const i32* __restrict__ s
   if (index >= *n_leaves) return;
   SiblingPair& pair = leaves[index];
   const int place = shared_splits[2 * pair.channel], pinned = shared_splits[2 * pair.channel + 1];
-  const int rule = rules ? rules[2 * index * rule_stride + place] : FREE, bin = pinned / 2;
+  const int rule = rules ? rules[2 * index * rule_stride + place] : FREE, bin = pinned / SIDES;
   if (rule == BARRED || bin == MISSING_BIN) return;
 
   const auto sums_of = [&](int first, int stop) -> Sums {
@@ -119,9 +123,10 @@ offer_splits(SiblingPair* leaves, const i32* n_leaves, const i32* __restrict__ s
   if (threadIdx.x % WARP) return;
 
   Best best;
-  pair.pinned = bin, pair.pinned_missing_left = pinned % 2;
+  const int side = pinned % SIDES;
+  pair.pinned = bin;
+  pair.pinned_missing_left = side == EITHER ? !by_category && bin >= n_bins / 2 : side;
   try_bin(pair, 0, by_category ? FREE : rule, bin, present, missing, total, nullptr, best);
-  if (!by_category && missing.hessian == 0) best.guess_missing_side(true, n_bins, total.hessian);
   const Split split = best.to_split(total, features[place]);
   GrowingNode& leaf = nodes[pair.node];
   const double gain = gain_of(split, leaf.state, units[pair.channel]);

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bench.budget import compiled, dry, host_tables
+from bench.budget import compiled, dry, host_tables, vector_leaves
 from bench.budget.rounds import DEPTH, Work, count_round, waste
 from bench.budget.sheet import Sheet
 from bench.cases import GPU_SHAPES
@@ -167,6 +167,7 @@ def main() -> None:
         full[name] = work.at_size(GPU_SHAPES[name].rows, wider)
     _kernel_counts(sheet, counted)
     _sectors(sheet, counted)
+    vector_leaves.table(sheet)
     _occupancy(sheet, full["tall"])
     _blocks(sheet, full)
     if sheet.faults:

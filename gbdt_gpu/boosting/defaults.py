@@ -64,7 +64,6 @@ class Shape(NamedTuple):
     """All that the rules know of a table and a task."""
 
     n_rows: int
-    # Free text has many words, and so counts as a wide table's columns.
     n_columns: int
     n_outputs: int
     # Whether the outputs are the classes of one label.
@@ -74,6 +73,8 @@ class Shape(NamedTuple):
     n_dates: int
     # The number of categories in each categorical column.
     categories: tuple[int, ...]
+    # Whether a column is free text, whose words make many features.
+    has_text: bool = False
     # The last two are known once the trials' rows are drawn. This is how many a trial trains on.
     n_trained: int = 0
     # Whether new rows may be unlike the known ones: these lie in order, or have groups or times.

@@ -54,8 +54,10 @@ class _Search:
 
     def __init__(self, params: Params, runner: Runner) -> None:
         self._params, self._runner, self._shape = params, runner, runner.shape
-        self._is_wide = self._shape.n_columns > defaults.WIDE_COLUMNS
-        self._has_rows_enough = self._shape.n_rows >= SHAPING_ROWS * (3 if self._is_wide else 1)
+        self._is_wide = self._shape.n_columns > defaults.WIDE_COLUMNS or self._shape.has_text
+        self._has_rows_enough = self._shape.n_rows >= SHAPING_ROWS * (
+            3 if self._shape.n_columns > defaults.WIDE_COLUMNS else 1
+        )
         self.best = self.only_unset(self._first_values())
         self.outcome = runner.run(self.best, rival=None)
         self.tried = [_logged(dict(self.best), self.outcome, is_kept=True)]

@@ -115,7 +115,9 @@ class Search:
         for chunk in chunks:
             pairs = self._tallying(chunk, scales)
             tally = tally + self.workspace.tally_splits(pairs, self.rules.of(pairs))
-        places, candidates = tallies.best_candidates(tally, self.rules.layout)
+        places, candidates = tallies.best_candidates(
+            tally, self.rules.layout, self.rules.tables.rules
+        )
         return np.concatenate([self._pinned(chunk, places, candidates) for chunk in chunks])
 
     def _tallying(self, leaves: np.ndarray, scales: np.ndarray) -> np.ndarray:

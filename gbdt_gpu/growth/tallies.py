@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.backends.records import NONE, ONE_CATEGORY
 from gbdt_gpu.growth.compiling import Step
 from gbdt_gpu.growth.pairs import unsplit_score_of
 
@@ -53,10 +53,22 @@ def prepare_tally(
         pair["tally_scale"] = scales[output]
 
 
-def best_candidates(tally: np.ndarray, layout: BinLayout) -> tuple[np.ndarray, np.ndarray]:
-    """For each output, the place of the best feature, and its 2 * bin + missing_left."""
+def best_candidates(
+    tally: np.ndarray, layout: BinLayout, rules: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, the place of the best feature, and its 2 * bin + missing_left.
+
+    If a threshold gains the same with missing values on either side, they go with the middle bin,
+    since either extreme would be a poor guess. `rules` has each feature's.
+    """
     tally = tally.reshape(len(tally), -1)
     starts, by_feature = 2 * layout.offsets, np.argsort(layout.features, kind="stable")
     places = by_feature[np.maximum.reduceat(tally, starts[:-1], axis=1)[:, by_feature].argmax(1)]
-    best = [tally[k, starts[place] : starts[place + 1]].argmax() for k, place in enumerate(places)]
-    return places, np.array(best)
+    candidates = []
+    for of_output, place in zip(tally, places, strict=True):
+        gains = of_output[starts[place] : starts[place + 1]].reshape(-1, 2)
+        bin_, missing_left = divmod(int(gains.argmax()), 2)
+        if gains[bin_, 0] == gains[bin_, 1] and rules[layout.features[place]] < ONE_CATEGORY:
+            missing_left = bin_ >= len(gains) // 2
+        candidates.append(2 * bin_ + missing_left)
+    return places, np.array(candidates)

@@ -52,15 +52,15 @@ def _shape(objective: Objective, data: RawData) -> defaults.Shape:
     targets = data.targets
     features = data.features.with_categories(data.declared_categorical(objective.params))
     columns = [column.shared(targets.collective) for _, column in sorted(features.coded.items())]
-    n_texts = len(free_text_columns(features, objective.params, targets.collective))
     return defaults.Shape(
         n_rows=targets.n_total,
-        n_columns=data.n_columns + n_texts * defaults.WIDE_COLUMNS,
+        n_columns=data.n_columns,
         n_outputs=objective.n_outputs,
         has_classes=objective.kind is Kind.CLASSES,
         mean_weight=_mean_trained_weight(objective, data) * objective.hessian_unit(targets),
         n_dates=len(dates_of(features)),
         categories=tuple(len(column.categories) for column in columns),
+        has_text=bool(free_text_columns(features, objective.params, targets.collective)),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from bench.budget import compiled, dry, host
+from bench.budget import compiled, dry, host, vector_leaves
 from bench.budget.__main__ import EXCEPTIONS, ROW_KERNELS, WASTE_LIMIT
 from bench.budget.host_tables import MOST_SET_UP_DOWNLOAD
 from bench.budget.rounds import DEPTH, Work, count_round, waste
@@ -29,6 +29,15 @@ def test_a_round_of_depth_8_keeps_within_its_counts(shape):
     assert counts["allocate"] == counts["build_and_search", "bank conflicts"] == 0
     for kernel, ratio in waste(counts, work).items():
         assert 0 < ratio <= EXCEPTIONS.get(kernel, [WASTE_LIMIT])[0], kernel
+
+
+@pytest.mark.emulated
+def test_a_round_of_vector_leaves_keeps_within_its_counts():
+    limits = vector_leaves.LIMITS | {vector_leaves.ROUND: vector_leaves.ROUND_LIMITS}
+    for name, found in vector_leaves.figures(n_rows=2000, n_classes=30).items():
+        assert all(0 < figure <= most for figure, most in zip(found, limits[name], strict=True)), (
+            name
+        )
 
 
 @through_cupy

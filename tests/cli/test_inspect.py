@@ -128,7 +128,7 @@ def test_the_page_in_a_browser():
         assert page.locator("script, b, [onerror]").count() == 0
         assert page.locator("h2").all_inner_texts() == [
             *("Metrics", "Calibration", "Learning curves", "Importance", "SHAP values"),
-            *("Parameters", "Schema"),
+            *("Interactions", "Parameters", "Schema"),
         ]
         cells = page.locator("td").all_text_contents()
         assert {*AWKWARD, ", ".join(model.classes), model.fingerprint()} <= set(cells)

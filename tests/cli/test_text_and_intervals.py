@@ -26,7 +26,7 @@ def test_the_command_gives_the_librarys_intervals_and_reports_them(capsys):
     assert np.array_equal(found[["lower", "upper"]], expected.predict_interval(NEW_X, 0.8))
     assert command("inspect m.json --data new.csv --html r.html") == 0
     page = Path("r.html").read_text("utf-8")
-    for text in ("<h2>Words of remark", "superb", "<h2>Intervals", "size &amp; remark"):
+    for text in ("<h2>Words of remark", "superb", "<h2>Intervals", "<h2>Interactions"):
         assert text in page
     assert not any(remark[:16] in page for remark in NEW_X.remark)
 

@@ -181,7 +181,6 @@ def test_conversions(params, expected):
         {"tree_method": "exact"},
         {"updater": "grow_colmaker,prune"},
         {"process_type": "update"},
-        {"multi_strategy": "multi_output_tree"},
         {"feature_weights": np.ones(50)},
         {"callbacks": [print]},
         {"missing": -999},
@@ -250,3 +249,8 @@ def test_a_generator_gives_a_seed_and_keeps_its_state(make):
     untouched = copy.deepcopy(generator)
     assert translate({"random_state": generator}) != translate({"random_state": make(2)})
     assert generator.random() == untouched.random()
+
+
+def test_vector_leaves_carry_over():
+    params = gg.interop.params_from_xgboost({"multi_strategy": "multi_output_tree"}, strict=True)
+    assert params["multi_strategy"] == "multi_output_tree"

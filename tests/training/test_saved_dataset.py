@@ -50,7 +50,7 @@ def test_a_stored_file_trains_on_every_device(place):
     from_bins = gg.train(FEW | place.params, gg.load_dataset(STORED))
     assert (
         from_bins.fingerprint()
-        == "36ab19305c6c4ab4afe6253c19693051faba2d1dc2767e88b55d3fa7b375e862"
+        == "236ccbf091381f95e06f2fddadbfc0de97c4eb0a7c5f30f43ad4adb0ec6f23ef"
     )
 
 

@@ -8,7 +8,7 @@ to missing values going right.
 A split that several nodes are to share (tallied, or pinned) may have any present bin.
 
 A node without missing values sends those of later rows to its heavier side, since either extreme
-would be a poor guess. In a shared threshold they go with the middle bin, on which all nodes agree.
+would be a poor guess. A pinned split keeps its side, which growth/tallies.py has chosen for all.
 
 Where bins are categories, a bin's candidate sends left that category alone, or it and all before it
 in the order of G / (H + smoothing). In a split by sets, categories that the node lacks go with the
@@ -124,9 +124,9 @@ def best_split(search: NodeSearch) -> tuple[Any, ...]:
     bin_ = tied_bins[winner] - layout.offsets[place]
     left = np.zeros(32 * SET_WORDS, bool)
     hessians = search.histogram[layout.bin_range(place), 1]
-    if hessians[MISSING_BIN] == 0 and search.rules[place] != ONE_CATEGORY:
-        is_shared = search.pair["pinned"] != NONE and search.rules[place] != CATEGORY_SETS
-        missing_left = bin_ >= len(hessians) // 2 if is_shared else 2 * left_hessian[best] > hessian
+    is_free = search.pair["pinned"] == NONE and search.rules[place] != ONE_CATEGORY
+    if hessians[MISSING_BIN] == 0 and (is_free or search.rules[place] == CATEGORY_SETS):
+        missing_left = 2 * left_hessian[best] > hessian
     if search.rules[place] >= ONE_CATEGORY:
         left[: len(hessians)] = _category_sets(search, place)[bin_]
         if search.rules[place] == CATEGORY_SETS:

@@ -190,6 +190,5 @@ class TargetStatistics:
             rarity = np.where((seen > 0) & (codes != NONE), 1 / np.maximum(seen, 1), np.nan)
             yield RARITY, 1 / counts, IndexedColumn(rarity, slots)
         else:
-            # A split that met no missing value sends them right: unseen values join the rarest.
             rarity = 1 / counts
             yield RARITY, rarity, column.look_up(rarity, np.nan)

@@ -10,6 +10,7 @@ from gbdt_gpu.interop.params import xgboost_names as names
 from gbdt_gpu.interop.params.translation import Translation
 from gbdt_gpu.metrics import Metric
 from gbdt_gpu.params.columns import read_directions, read_groups
+from gbdt_gpu.params.table import VECTOR_LEAVES
 
 _RANKING = "lambdarank", "pairwise"
 
@@ -91,6 +92,8 @@ def _trees(t: Translation) -> None:
     t.carry("reg_lambda", default=1.0)
     t.carry("min_child_weight", default=1.0)
     conversions.bins(t)
+    if t.word("multi_strategy", "one_output_per_tree multi_output_tree") == VECTOR_LEAVES:
+        t.put("multi_strategy", VECTOR_LEAVES)
     if t.word("tree_method", "auto hist gpu_hist approx exact") in ("approx", "exact"):
         t.lose("tree_method", "splits are found among bins made once, as with 'hist'")
     if set(t.items("updater")) - {"grow_quantile_histmaker", "grow_gpu_hist"}:

@@ -16,6 +16,7 @@ CONVERTED = spellings("""
     subsample sampling_method colsample_bytree colsample_bylevel colsample_bynode
     monotone_constraints interaction_constraints feature_types max_cat_to_onehot missing
     seed=random_state nthread=n_jobs device gpu_id
+    multi_strategy
 """)
 
 # These leave the model as it is, or act only beside something that is reported or refused.
@@ -31,7 +32,6 @@ NO_EFFECT = spellings("""
 # Each with the value that needs no counterpart, and what happens instead.
 LACKING: dict[str, tuple[Any, str]] = {
     "process_type": ("default", "existing trees are never updated"),
-    "multi_strategy": ("one_output_per_tree", "each output has its own trees"),
     "feature_weights": (None, "column sampling draws all features alike"),
     "max_cat_threshold": (64, "a split's set may hold any number of categories"),
     "callbacks": (None, "pass gbdt_gpu's own callbacks to fit() or train()"),

@@ -185,8 +185,6 @@ def scan_feature(
             best["left_gradient"] = work[0, bin_] + missing[0]
             best["left_hessian"] = work[1, bin_] + missing[1]
     if best["feature"] == number:
-        if rule < ONE_CATEGORY and histogram[MISSING_BIN, 1] == 0:
-            has_middle = best["bin"] >= len(histogram) // 2
-            is_heavier = 2 * best["left_hessian"] > best["hessian"]
-            best["missing_left"] = has_middle if is_symmetric else is_heavier
+        if rule < ONE_CATEGORY and histogram[MISSING_BIN, 1] == 0 and not is_symmetric:
+            best["missing_left"] = 2 * best["left_hessian"] > best["hessian"]
         record_categories(histogram, rule, order, best)

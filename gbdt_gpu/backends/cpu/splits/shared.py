@@ -27,7 +27,7 @@ from gbdt_gpu.backends.cpu.splits.state import (
     scratch_of,
     total_of,
 )
-from gbdt_gpu.backends.records import BARRED, NONE
+from gbdt_gpu.backends.records import BARRED, NONE, ONE_CATEGORY
 
 # What a bin's exact scores cost, in histogram additions.
 SCAN_COST = 12
@@ -117,14 +117,16 @@ def _scan_leaves(
 
 
 @inline
-def _best_candidate(tallies: np.ndarray, n_bins: int) -> tuple[int, int]:
-    """The highest sum over the workers' tallies, and the first 2 * bin + missing_left with it."""
+def _best_candidate(tallies: np.ndarray, n_bins: int, is_threshold: bool) -> tuple[int, int]:
+    """The highest sum over the workers' tallies, and its candidate as in growth/tallies.py."""
     top = candidate = 0
     for index in range(2 * n_bins):
         total = 0
         for worker in range(len(tallies)):
             total += tallies[worker, index >> 1, index & 1]
-        if total > top:
+        is_other_side = index == candidate + 1 and index & 1 == 1
+        has_middle = is_threshold and is_other_side and index >> 1 >= n_bins // 2
+        if total > top or (total == top and has_middle):
             top, candidate = total, index
     return top, candidate
 
@@ -167,7 +169,10 @@ def _share_split(
         work = len(leaves) * n_bins * SCAN_COST + 2 * n_counted
         call = among(threads, min(work // state.rows.work_per_thread, len(leaves)))
         _scan_leaves(call, state, sparse, leaves, rules, place, best)
-        tally, its_candidate = _best_candidate(state.scratch.tally[: call.n_workers], n_bins)
+        is_threshold, tallies = True, state.scratch.tally[: call.n_workers]
+        for index in range(len(leaves)):
+            is_threshold &= rule_of(rules[index, 0], place) < ONE_CATEGORY
+        tally, its_candidate = _best_candidate(tallies, n_bins, is_threshold)
         if tally > top or (tally == top and places.features[place] < places.features[winner]):
             winner, top, candidate = place, tally, its_candidate
         place_bounds[place], start = -1, 0 if place == leader else place
