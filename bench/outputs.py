@@ -72,7 +72,7 @@ def _xgboost(job: Job) -> Predict:
 def _catboost(job: Job) -> Predict:
     import catboost
 
-    options = {"thread_count": _THREADS, "verbose": 0, "allow_writing_files": False}
+    options: dict[str, Any] = {"thread_count": _THREADS, "verbose": 0, "allow_writing_files": False}
     options |= {"iterations": job.n_rounds, "learning_rate": 0.3, "classes_count": job.n_classes}
     predict: Predict = catboost.CatBoostClassifier(**options).fit(job.X, job.y).predict_proba
     return predict
