@@ -100,7 +100,7 @@ def measure(way: str, job: Job, new: Table) -> tuple[float, float, int]:
         start = time.perf_counter()
         predict = WAYS[way](job)
         seconds = time.perf_counter() - start
-    return seconds, log_loss(new[1], predict(new[0]).clip(1e-15)), pools[-1]
+    return seconds, log_loss(new[1], predict(new[0]).clip(1e-15)), max(pools)
 
 
 def main() -> None:
