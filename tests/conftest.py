@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -28,9 +29,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# The emulated cards differ only in the shapes of their launches. So only these tests run on both,
-# and all others on the larger card alone.
-ON_BOTH_CARDS = (
+# The emulated cards differ only in the shapes of their launches, and three threads share work as
+# two do. So only these tests run everywhere, and the others without the small card and two threads.
+IN_ALL_PLACES = (
     "tests/backends/",
     "tests/boosting/test_same_model.py",
     "tests/data/binning/test_sparse.py::test_every_kind_of_storage",
@@ -42,7 +43,7 @@ def pytest_collection_modifyitems(items):
     items[:] = [
         item
         for item in items
-        if "emulated64k" not in item.name or item.nodeid.startswith(ON_BOTH_CARDS)
+        if not re.search("emulated64k|cpu2", item.name) or item.nodeid.startswith(IN_ALL_PLACES)
     ]
 
 

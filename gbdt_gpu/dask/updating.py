@@ -1,7 +1,10 @@
 """`refit` and `calibrate`, on rows that lie with a cluster's workers."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from gbdt_gpu.api.model import Model, as_model
 from gbdt_gpu.backends.protocol import Backend
@@ -9,6 +12,7 @@ from gbdt_gpu.dask.partitions import blocks_of, require_client
 from gbdt_gpu.dask.training import run
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.inference.intervals import require_one_quantity
 from gbdt_gpu.params import parse_params
@@ -21,17 +25,25 @@ def _ensemble_of(model: Any) -> Ensemble:
     return loaded.ensemble
 
 
+def _with_class_numbers(block: dict[str, Any], classes: tuple[Any, ...]) -> dict[str, Any]:
+    return block | {"y": class_numbers(block["y"], classes) if len(block["y"]) else np.empty(0)}
+
+
 def _updated(
     client: Any,
     update: Callable[[Backend, RawData], Ensemble],
     arguments: dict[str, Any],
     device: str | None,
+    classes: tuple[Any, ...] | None = None,
 ) -> Model:
     require_client(client)
     if arguments["y"] is None:
         raise TypeError("y must be a Dask array or frame, got None")
     blocks = client.compute(blocks_of(client, arguments, persist=True))
-    order = Order({"device": device, "verbose": 0}, {None: len(blocks)}, update=update)
+    if classes:
+        blocks = client.map(partial(_with_class_numbers, classes=classes), blocks)
+    params = {"device": device, "verbose": 0}
+    order = Order(params, {None: len(blocks)}, classes=classes, update=update)
     return run(client, order, {None: blocks}, file=None).model
 
 
@@ -58,7 +70,7 @@ def refit(
     model : Model, fitted estimator or path
         The model whose splits are kept.
     X, y : Dask array, series or frame
-        The new rows and their labels, as in `train`.
+        The new rows and their labels, as in `train`. Classes are given as the model has them.
     decay_rate : float, default=0.9
         The share of its old value that each leaf keeps.
     weight, base_margin, qid, event : Dask array or series, optional
@@ -93,7 +105,7 @@ def refit(
         return refitting.refit(backend, ensemble, data, decay_rate, new_params)
 
     by_row = {"X": X, "y": y, "weight": weight, "base_margin": base_margin}
-    return _updated(client, update, by_row | {"qid": qid, "event": event}, device)
+    return _updated(client, update, by_row | {"qid": qid, "event": event}, device, ensemble.classes)
 
 
 def calibrate(

@@ -16,12 +16,13 @@ from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import STORED
 from gbdt_gpu.params.spec import Spec
 
-_COVERAGE = Spec(float, None, "", excludes_low=True, high=1)
+_COVERAGE = Spec(float, None, "", excludes_low=True)
 
 
 def require_one_quantity(ensemble: Ensemble) -> None:
     kind, n_outputs = STORED[ensemble.objective].kind, len(ensemble.base_scores)
-    if kind is not Kind.VALUES or ensemble.classes or n_outputs > 1:
+    is_quantity = kind is Kind.VALUES or ensemble.objective == "custom"
+    if not is_quantity or ensemble.classes or n_outputs > 1:
         what = (
             f"{n_outputs} targets" if kind is Kind.VALUES else f"objective {ensemble.objective!r}"
         )
@@ -42,8 +43,9 @@ def quantile_for(ensemble: Ensemble, coverage: Any) -> float:
         raise ValueError("coverage must be a share below 1, such as 0.9")
     if (intervals := ensemble.intervals) is None:
         raise ValueError(
-            "the model's intervals are not calibrated, since no trials held rows out in its fit; "
-            "call calibrate(X, y) with rows that it was not trained on, or fit without n_estimators"
+            "the model's intervals are not calibrated; call calibrate(X, y) with rows that it was "
+            "not trained on. Only trials do that by themselves, in a first fit without "
+            "n_estimators on 200 rows or more whose labels vary"
         )
     if coverage > intervals.coverages[-1]:
         raise ValueError(
@@ -53,7 +55,7 @@ def quantile_for(ensemble: Ensemble, coverage: Any) -> float:
     return float(intervals.quantiles[np.searchsorted(intervals.coverages, coverage)])
 
 
-def _spread(
+def spread_of(
     intervals: Intervals, backend: Backend, features: InputTable, predictions: np.ndarray
 ) -> np.ndarray:
     if intervals.spread is None:
@@ -69,7 +71,7 @@ def predict_interval(
     quantile = quantile_for(ensemble, coverage)
     assert ensemble.intervals
     predictions = prediction.predict(ensemble, backend, features, raw=False, offsets=offsets)[0]
-    spread = _spread(ensemble.intervals, backend, features, predictions)
+    spread = spread_of(ensemble.intervals, backend, features, predictions)
     ends = predictions[:, None] + spread[:, None] * np.array([-quantile, quantile])
     # Under a log link, no label is negative.
     return np.maximum(ends, 0) if STORED[ensemble.objective].loss.response is exp else ends  # type: ignore[no-any-return]

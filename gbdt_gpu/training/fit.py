@@ -18,6 +18,7 @@ from gbdt_gpu.training.holding_out import with_held_out_set
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import PreparedFit, prepare
 from gbdt_gpu.training.resuming import CheckpointJournal
+from gbdt_gpu.training.trial_intervals import with_own_rows_covered
 
 
 class FitResult(NamedTuple):
@@ -67,11 +68,11 @@ def _fit_on(
         with signals.deferred() as deferred:
             journal.follow(model, deferred)
             loop.run(model, prepared.params, callbacks, show_progress, journal)
-            ensemble = model.result()
+            ensemble = with_own_rows_covered(backend, prepared, model.result())
             journal.write(ensemble, [prepared.params.learning_rate], is_finished=True)
     else:
         loop.run(model, prepared.params, callbacks, show_progress)
-        ensemble = model.result()
+        ensemble = with_own_rows_covered(backend, prepared, model.result())
 
     if (verbose := prepared.params.verbose or 0) > 0:
         heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}"

@@ -4,6 +4,8 @@ from copy import copy
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import BARRED
 from gbdt_gpu.boosting.averaging import AveragedFits, SingleFit
@@ -34,7 +36,7 @@ from gbdt_gpu.errors import naming
 from gbdt_gpu.objectives import Objective, make_objective
 from gbdt_gpu.params.parsing import of_second_fit
 from gbdt_gpu.training.prepare import PreparedFit
-from gbdt_gpu.training.setting_up import base_scores_for, memory_budget, without_dwarfing_weights
+from gbdt_gpu.training.setting_up import memory_budget, without_dwarfing_weights
 from gbdt_gpu.training.timing import BINNING, METRICS, VALIDATION, Timing
 
 
@@ -83,7 +85,12 @@ class ModelInTraining:
         typical_rows = without_dwarfing_weights(backend, objective, rows)
         objective.settle(typical_rows)
         params = objective.params
-        base_scores = earlier.base_scores if earlier else base_scores_for(objective, typical_rows)
+        if earlier:
+            base_scores = earlier.base_scores
+        elif params.base_score is not None:
+            base_scores = np.full(objective.n_outputs, objective.score_of(params.base_score) + 0.0)
+        else:
+            base_scores = objective.base_scores(typical_rows) + 0.0
 
         with self.timing.stage(BINNING):
             binned = self._bin(data, earlier)

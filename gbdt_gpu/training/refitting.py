@@ -27,7 +27,7 @@ from gbdt_gpu.growth.searched_leaves import complete_tree
 from gbdt_gpu.params import resolve_aliases
 from gbdt_gpu.params.spec import Spec
 from gbdt_gpu.training.prepare import PreparedFit, prepare
-from gbdt_gpu.training.setting_up import base_scores_for, memory_budget, without_dwarfing_weights
+from gbdt_gpu.training.setting_up import memory_budget, without_dwarfing_weights
 
 _DECAY_RATE = Spec(float, None, "", high=1)
 # The parameters that have a say in a leaf's value, and that a refit may be given anew.
@@ -54,18 +54,28 @@ class _Refit:
         self._rows, self._decay_rate = TargetRows(backend.vectors, data.targets), decay_rate
         typical_rows = without_dwarfing_weights(backend, objective, self._rows)
         objective.settle(typical_rows)
-        new_base = base_scores_for(objective, typical_rows)
-        self.base_scores = _mixed(model.base_scores, new_base, decay_rate)
         directions = monotone_directions(params, model.n_features, model.feature_names)
         rules = directions[model.encoding.sources(model.n_features)]
         self._rules = rules if rules.any() else None
         penalties = penalties_for(objective, typical_rows.targets)
-        self._stepper = Stepper(objective, self._rows, rules, penalties, self.base_scores)
+        self._stepper = Stepper(objective, self._rows, rules, penalties, model.base_scores)
         # Each tree of a forest starts from the base scores, and two averaged fits count half each.
         self._feeds_back, self._rate = params.booster != "rf", params.learning_rate / params.n_fits
         budget = memory_budget(backend, objective, data.targets)
         self._table = budget.hold(backend, data.encoded(model.columns, backend))
+        self.base_scores = model.base_scores
+        is_searched = objective.pointwise and not callable(params.objective)
+        if is_searched and params.base_score is None:  # or training did not fit it either
+            self.base_scores = self._refitted_base(model.base_scores)
         self._scores = self._rows.vectors.put(data.targets.start(self.base_scores))
+
+    def _refitted_base(self, old: np.ndarray) -> np.ndarray:
+        """By the step of one leaf with all rows. Their best constant is infinite without events."""
+        rows, vectors = self._rows, self._rows.vectors
+        one_leaf = Leaves([vectors.zeros(rows.size)] * len(old), n_leaves=1)
+        steps = self._stepper.of_leaves(vectors.put(rows.targets.start(old)), None, one_leaf)[:, 0]
+        check_finite(steps, "base scores", index=0)
+        return old + (1 - self._decay_rate) * steps  # type: ignore[no-any-return]
 
     def _leaves_in(self, trees: list[np.ndarray]) -> Leaves:
         numbered = [with_values(tree, leaf_numbers(tree["left"])) for tree in trees]
@@ -126,6 +136,8 @@ def refit(
     """`params` take the place of the model's own. The rows may lie with several workers."""
     check_request(model, decay_rate, params)
     params = {"learning_rate": model.params.get("learning_rate")} | resolve_aliases(params)
+    # The shift made up for splits that were found on the same rows as their leaves' values.
+    model = replace(model, params=model.params | {"quantile_shift": None})
     prepared = prepare(params, data, init_model=model)
     assert prepared.init_model
     model, is_forest = prepared.init_model, prepared.params.booster == "rf"
@@ -138,8 +150,10 @@ def refit(
     grown = tuple(tree["value"].copy() for tree in trees) if is_forest else None
     if grown:
         trees = tuple(with_values(tree, tree["value"] * (1 / len(rounds))) for tree in trees)
+    recorded = prepared.params.values() | {"objective": model.objective}
     return replace(
         model,
+        params=model.params | {name: recorded[name] for name in recorded.keys() & params.keys()},
         base_scores=fit.base_scores,
         trees=trees,
         leaf_vectors=tuple(kept.leaf_vectors for kept in rounds if kept.leaf_vectors is not None)

@@ -1,7 +1,5 @@
 """What a fit, or a refit, works out from its rows before the first round."""
 
-import numpy as np
-
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.data.binning.paging import Budget
@@ -32,9 +30,3 @@ def without_dwarfing_weights(
     capped = with_capped_weights(targets, objective.strata(targets))
     is_dwarfed = capped is not targets and capped.mean_weight < targets.mean_weight / 2
     return TargetRows(backend.vectors, capped) if is_dwarfed else rows
-
-
-def base_scores_for(objective: Objective, typical_rows: TargetRows) -> np.ndarray:
-    if (given := objective.params.base_score) is not None:
-        return np.full(objective.n_outputs, objective.score_of(given) + 0.0)
-    return objective.base_scores(typical_rows) + 0.0

@@ -482,6 +482,10 @@ def test_a_model_is_refitted_and_calibrated_and_gives_intervals(client):
     model, (rows, labels) = gg.train(FEW, gg.Dataset(X, -Y)), arrays()
     refitted = gg.dask.refit(client, model, rows, labels, decay_rate=0.5, device="cpu")
     tables.assert_same_model(refitted, model.refit(X, Y, decay_rate=0.5))
+    names = np.where(Y > 0, "yes", "no")
+    classifier = gg.GBDTClassifier(**FEW).fit(X, names[::-1]).model_
+    refitted = gg.dask.refit(client, classifier, rows, da.from_array(names, 90), device="cpu")
+    tables.assert_same_model(refitted, classifier.refit(X, names))
     calibrated = gg.dask.calibrate(client, model, rows, labels, device="cpu")
     ends = client.compute(gg.dask.predict(client, calibrated, rows, interval=0.8)).result()
     assert np.array_equal(ends, model.calibrate(X, Y).predict_interval(X, 0.8))

@@ -120,6 +120,23 @@ def test_counts_with_offsets_and_sparse_rows_are_never_negative():
     assert covered(ends, y[2500:]).mean() == pytest.approx(0.9, abs=0.025)
 
 
+def test_labels_that_are_mostly_zero_are_covered():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5000, 3))
+    y = np.where(random.random(5000) < 0.93, 0, np.exp(X[:, 0] + random.normal(size=5000)))
+    model = CPU.train(X[:2000], y[:2000], objective="l1")
+    assert covered(model.predict_interval(X[2000:], 0.9), y[2000:]).mean() > 0.88
+
+
+def test_an_objective_of_ones_own_can_be_calibrated():
+    def squares(scores, labels):
+        return scores - labels, np.ones_like(scores)
+
+    model = CPU.train(*rows(300, seed=0), objective=squares, n_estimators=9)
+    ends = model.calibrate(*rows(2000, seed=1)).predict_interval(NEW_X)
+    assert covered(ends).mean() == pytest.approx(0.9, abs=0.02)
+
+
 def test_heavy_rows_count_for_more():
     model, X = with_rounds(), NEW_X[:40]
     y = model.predict(X) + np.repeat([1, 9], 20)

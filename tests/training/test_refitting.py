@@ -114,6 +114,20 @@ def test_a_leaf_without_new_rows_keeps_its_value():
     assert refitted.predict([[0], [1]]).tolist() == [5, 10]
 
 
+def test_a_batch_without_events_moves_the_model_a_little():
+    counts = np.random.default_rng(0).poisson(0.05, len(X))
+    for objective, y in (("poisson", counts), ("logistic", counts > 0)):
+        model = CPU.train(X, y, objective=objective, **FEW)
+        assert 0.6 < model.refit(X[:20], np.zeros(20)).predict(X).mean() / y.mean() < 1
+
+
+def test_a_quantiles_shift_is_not_applied_again_and_new_parameters_are_recorded():
+    params = {"objective": "quantile", "quantile_alpha": 0.8, "quantile_shift": 1.0} | FEW
+    refitted = CPU.train(X, Y, **params).refit(NEW_X, NEW_Y, 0, params={"eta": 0.5})
+    assert (refitted.predict(NEW_X) >= NEW_Y).mean() == pytest.approx(0.8, abs=0.03)
+    assert (refitted.params["learning_rate"], refitted.params.get("quantile_shift")) == (0.5, None)
+
+
 def test_a_custom_objective_is_given_again():
     def squares(scores, labels):
         return scores - labels, np.ones_like(scores)

@@ -12,7 +12,16 @@ import numpy as np
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30FC}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # What prose has between its words. Ids, e-mail addresses and URLs have none of it.
 _PLAIN_WORD = r"\pP*\pL[\pL\pM]*(['\x{2019}-][\pL\pM]+)*\pP*"
-_PROSE = rf"(^|\s){_PLAIN_WORD}\s(.*\s)?{_PLAIN_WORD}(\s|$)|^[^@/]*[{_UNSPACED}]{{4}}[^@/]*$"
+_PAUSE = r"[\s,;!?]|[^\PP\x00-\x7F]"
+_PROSE = "|".join(
+    [
+        rf"(^|\s){_PLAIN_WORD}\s(.*\s)?{_PLAIN_WORD}(\s|$)",
+        rf"(^|{_PAUSE})[{_UNSPACED}]{{4,}}($|{_PAUSE})",
+        rf"[{_UNSPACED}]{{10}}",
+    ]
+)
+# The last are marks that only choose how an emoji is drawn.
+_BETWEEN_WORDS = r"[^\pL\pM\pN\pS]+|[\x{FE00}-\x{FE0F}]"
 _LONGEST_WORD = 40
 
 
@@ -29,11 +38,13 @@ def _folded(texts: Sequence[object]) -> Any:
 
     encoded = [str(text).encode(errors="replace") for text in texts]  # half a surrogate pair
     strings = pa.array(encoded, pa.large_binary()).cast(pa.large_string())
-    return pc.utf8_lower(pc.utf8_normalize(strings, "NFKC"))
+    lower = pc.utf8_lower(pc.utf8_normalize(strings, "NFKC"))
+    # Greek has a sigma of its own for a word's end.
+    return pc.replace_substring(lower, "\u03c2", "\u03c3")
 
 
 def are_prose(texts: Sequence[object]) -> np.ndarray:
-    """Which have two words of letters alone, or four letters of a script without spaces."""
+    """Which have two words of letters alone, or a phrase in a script without spaces."""
     import pyarrow.compute as pc
 
     return pc.match_substring_regex(_folded(texts), f"(?s){_PROSE}").to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
@@ -56,7 +67,7 @@ def tokens_of(texts: Sequence[object]) -> Tokens:
     """A word is a run of letters, marks and digits, in lower case; or a symbol, as an emoji is."""
     import pyarrow.compute as pc
 
-    spaced = pc.replace_substring_regex(_folded(texts), r"[^\pL\pM\pN\pS]+", " ")
+    spaced = pc.replace_substring_regex(_folded(texts), _BETWEEN_WORDS, " ")
     spaced = pc.replace_substring_regex(spaced, rf"[{_UNSPACED}]+|\pS", r" \0 ")
     by_text = pc.utf8_split_whitespace(spaced)
     runs = pc.list_flatten(by_text).dictionary_encode()

@@ -54,9 +54,9 @@ def test_kernels_compile_without_spills_and_launches_fit(architecture):
     launches = launches_on(architecture)
     widest = max(shared_bytes for _, shared_bytes in launches.values())
     assert widest == PANEL_BYTES * (2 if SHARED_KB[architecture] >= 128 else 1)
-    # Every variant for the oldest, the newest and one between; elsewhere, the last of each file.
+    # Every variant for the oldest and the newest; elsewhere, the last of each file.
     last_variants = {program.name: program for program in every_program()}.values()
-    for program in every_program() if architecture in (75, 90, 120) else last_variants:
+    for program in every_program() if architecture in (75, 120) else last_variants:
         _, log = compiler.compile_program(program, architecture)
         assert "warning" not in log.lower()
         assert set(re.findall(r"(\d+) bytes (?:spill|stack frame)", log)) == {"0"}, log

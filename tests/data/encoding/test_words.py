@@ -60,10 +60,12 @@ def texts_of(model):
         ("\u0939\u093f\u0928\u094d\u0926\u0940", {"\u0939\u093f\u0928\u094d\u0926\u0940": 1}),
         ("5G\u624b\u673a", {"5g": 1, "\u624b": 1, "\u673a": 1, "\u624b\u673a": 1}),
         ("ok\U0001f44d\U0001f44d \ud800", {"ok": 1, "\U0001f44d": 2}),
+        ("\u2764\ufe0fgood", {"\u2764": 1, "good": 1}),
+        ("\u03a9\u03a3 \u03c9\u03c2", {"\u03c9\u03c3": 2}),
         (" \n", {}),
         ("x" * 41, {}),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_words_are_found_in_any_script(text, expected):
     found, counts = tokens_of([text])
@@ -109,12 +111,20 @@ def test_its_trees_are_those_of_a_bag_of_words():
         "INV {k} {n:05}",
         "{n:04x}-ab{k}-cdef",
         "Customer_{n}",
+        "\u6ce8\u6587\u756a\u53f7-{k}-{n:06}",
+        "www.\u4e2d\u56fd\u4e92\u8054\u7f51{n}.example",
     ],
 )
 def test_ids_addresses_and_urls_are_not_text_unless_they_are_named(form):
     frame = X.assign(remark=[form.format(n=n, k=n % 3) for n in range(len(X))])
     assert not texts_of(CPU.train(frame, Y, n_estimators=1))
     assert list(texts_of(CPU.train(frame, Y, n_estimators=1, text_features=["remark"]))) == [1]
+
+
+@pytest.mark.parametrize("start", ["see this one", "\u8fd9\u4e2a\u5f88\u597d\u3002"])
+def test_prose_with_a_link_is_text(start):
+    frame = X.assign(remark=[f"{start} https://t.example/{n}" for n in range(len(X))])
+    assert list(texts_of(CPU.train(frame, Y, n_estimators=1))) == [1]
 
 
 def test_parameters_override_the_judgement():
