@@ -87,7 +87,7 @@ SPLITS = {
     "egsingle": Split("mlmRev/egsingle", "regression", "math", "- ", GROUPS, "childid", TUNED),
     "VerbAgg": Split("lme4/VerbAgg", "binary", "r2", "- resp", GROUPS, "id", TUNED),
     "gapminder": Split(
-        "dslabs/gapminder", "regression", "life_expectancy", "- ", TIME, "year", REPORTED
+        "dslabs/gapminder", "regression", "life_expectancy", "- ", TIME, "year", TUNED
     ),
     "storms": Split(
         "dplyr/storms", "regression", "wind", "name year month day hour lat long pressure",
