@@ -55,7 +55,7 @@ def quantile_for(ensemble: Ensemble, coverage: Any) -> float:
     return float(intervals.quantiles[np.searchsorted(intervals.coverages, coverage)])
 
 
-def spread_of(
+def _spread(
     intervals: Intervals, backend: Backend, features: InputTable, predictions: np.ndarray
 ) -> np.ndarray:
     if intervals.spread is None:
@@ -71,7 +71,7 @@ def predict_interval(
     quantile = quantile_for(ensemble, coverage)
     assert ensemble.intervals
     predictions = prediction.predict(ensemble, backend, features, raw=False, offsets=offsets)[0]
-    spread = spread_of(ensemble.intervals, backend, features, predictions)
+    spread = _spread(ensemble.intervals, backend, features, predictions)
     ends = predictions[:, None] + spread[:, None] * np.array([-quantile, quantile])
     # Under a log link, no label is negative.
     return np.maximum(ends, 0) if STORED[ensemble.objective].loss.response is exp else ends  # type: ignore[no-any-return]

@@ -72,7 +72,7 @@ def _fit_spread(backend: Backend, sizes: RawData, params: Params) -> tuple[Ensem
     return final.result(), spread
 
 
-def quantiles_of(ratios: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _quantiles(ratios: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The coverages that so many rows can vouch for, and the quantile that gives each.
 
     A new row may take any of `n_rows + 1` ranks among these.
@@ -104,7 +104,7 @@ def from_errors(
         inputs = with_prediction(replace(inputs, times=encoding.times), predictions)
         data = RawData.of(inputs, Targets.read(len(errors), sizes, weights))
         model, spread = _fit_spread(backend, data, _spread_params(len(errors), encoding, placement))
-    coverages, quantiles = quantiles_of(errors / spread, targets.weights_or_ones)
+    coverages, quantiles = _quantiles(errors / spread, targets.weights_or_ones)
     return Intervals(model, coverages, quantiles, len(errors))
 
 

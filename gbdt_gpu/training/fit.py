@@ -18,7 +18,6 @@ from gbdt_gpu.training.holding_out import with_held_out_set
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import PreparedFit, prepare
 from gbdt_gpu.training.resuming import CheckpointJournal
-from gbdt_gpu.training.trial_intervals import with_own_rows_covered
 
 
 class FitResult(NamedTuple):
@@ -68,11 +67,11 @@ def _fit_on(
         with signals.deferred() as deferred:
             journal.follow(model, deferred)
             loop.run(model, prepared.params, callbacks, show_progress, journal)
-            ensemble = with_own_rows_covered(backend, prepared, model.result())
+            ensemble = model.result()
             journal.write(ensemble, [prepared.params.learning_rate], is_finished=True)
     else:
         loop.run(model, prepared.params, callbacks, show_progress)
-        ensemble = with_own_rows_covered(backend, prepared, model.result())
+        ensemble = model.result()
 
     if (verbose := prepared.params.verbose or 0) > 0:
         heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}"

@@ -1,11 +1,10 @@
 """A model's intervals, from its trials' errors on their held-out rows.
 
 The final fit has those rows too, and a lower learning rate. So its errors are a little smaller than
-a trial's, and two corrections stand for that. Where they are larger, its own rows show it.
+a trial's, and two corrections stand for that.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,17 +12,14 @@ from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.targets.exact_sums import exact_mean
 from gbdt_gpu.ensemble.trees import Ensemble, Intervals
-from gbdt_gpu.inference.intervals import spread_of
 from gbdt_gpu.params import Params
-from gbdt_gpu.training.conformal import from_errors, predictions_for, quantiles_of
-from gbdt_gpu.training.holding_out import sample_of, with_capped
+from gbdt_gpu.training.conformal import from_errors, predictions_for
 from gbdt_gpu.training.judges import Judges
-from gbdt_gpu.training.one_worker import on_one_worker
-from gbdt_gpu.training.prepare import PreparedFit
 
 # More rows take about this much off the share of an error that is due to overfitting.
 _GAIN_BY_MORE_ROWS = 0.08
-# No interval is narrower than this share of a usual one: no two fits agree to the last digit.
+# No interval is narrower than this share of a usual one. Where most labels are alike, trials may hit
+# them exactly, and the final fit only nearly.
 _LEAST_SHARE = 0.02
 _SCORED_TRAINING_ROWS = 4_000
 
@@ -71,31 +67,7 @@ def intervals_of_trials(
     predictions = _best_mean(by_trial, held_out)
     held_out = held_out.with_columns_of(models[best][0].columns)
     intervals = from_errors(backend, held_out, models[best][0].encoding, predictions, params)
-    if not judges.are_drawn_at_random:  # the gap would be due to other rows being unlike these
-        return intervals
-    factor = 1 - _GAIN_BY_MORE_ROWS * _overfitted_share(backend, models[best][0], judges)
-    return intervals._replace(quantiles=intervals.quantiles * factor)
-
-
-def with_own_rows_covered(backend: Backend, prepared: PreparedFit, final: Ensemble) -> Ensemble:
-    """Intervals that miss too many training rows would miss new rows too.
-
-    That happens if most labels are alike, and trials hit them more exactly than the final fit.
-    """
-    data, intervals, objective = prepared.data, final.intervals, prepared.objective
-    if intervals is None or not isinstance(data, RawData):
-        return final
-
-    def alone(rows: RawData) -> np.ndarray:
-        predictions = predictions_for(backend, final, rows)
-        spread = spread_of(intervals, backend, rows.features, predictions)
-        ratios = np.abs(rows.targets.labels[0] - predictions) / spread
-        return quantiles_of(ratios, rows.targets.weights_or_ones)[1]
-
-    data = with_capped(objective, data)
-    sample = sample_of(objective, data, _SCORED_TRAINING_ROWS) or data
-    least = on_one_worker(alone, [sample], list(final.encoding.categories))
-    least = least[np.minimum(np.arange(len(intervals.quantiles)), len(least) - 1)]
-    least = np.maximum(least, _LEAST_SHARE * exact_mean(intervals.quantiles))
-    quantiles = np.maximum(intervals.quantiles, least)
-    return replace(final, intervals=intervals._replace(quantiles=quantiles))
+    quantiles = np.maximum(intervals.quantiles, _LEAST_SHARE * exact_mean(intervals.quantiles))
+    if judges.are_drawn_at_random:  # or the gap would be due to other rows being unlike these
+        quantiles *= 1 - _GAIN_BY_MORE_ROWS * _overfitted_share(backend, models[best][0], judges)
+    return intervals._replace(quantiles=quantiles)
