@@ -18,8 +18,8 @@ from gbdt_gpu.training.judges import Judges
 
 # More rows take about this much off the share of an error that is due to overfitting.
 _GAIN_BY_MORE_ROWS = 0.08
-# No interval is narrower than this share of a usual one. Where most labels are alike, trials may hit
-# them exactly, and the final fit only nearly.
+# No interval is narrower than this share of a usual one. Where most labels are alike, trials may
+# hit them exactly, and the final fit only nearly.
 _LEAST_SHARE = 0.02
 _SCORED_TRAINING_ROWS = 4_000
 
