@@ -13,6 +13,7 @@ COMPOSE ?= docker compose
 LOWEST_TESTS ?= tests/data/table/test_columns.py tests/data/table/test_arrow_views.py \
 	tests/io/test_formats.py tests/backends/cpu/test_caching.py tests/dask/test_cluster.py \
 	tests/estimators/test_estimators.py tests/classic/test_outliers.py \
+	tests/data/encoding/test_words.py \
 	'tests/backends/cuda/test_compiler.py::test_kernels_compile_without_spills_and_launches_fit[75]'
 
 .PHONY: demo test test-lowest lint bench gpu-budget docs images manifests

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.backends.reference.backend import ReferenceBackend
+from gbdt_gpu.backends.cpu.backend import CpuBackend
 from gbdt_gpu.params import SPECS
 
 PACKAGE = Path(gg.__file__).parent
@@ -109,8 +109,7 @@ def test_the_examples_run_as_shown(module_name, tmp_path, monkeypatch):
     from matplotlib import pyplot
 
     pyplot.switch_backend("agg")
-    # Every backend gives the same bits, and this one has nothing to compile.
-    automatic = ReferenceBackend(), "the examples are small"
+    automatic = CpuBackend(1), "every backend gives the same bits"
     monkeypatch.setattr("gbdt_gpu.training.devices._automatic", lambda *args: automatic)
     runner, report = doctest.DocTestRunner(verbose=False), []
     for docstring in doctest.DocTestFinder().find(import_module(module_name), globs={}):

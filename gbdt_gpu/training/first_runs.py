@@ -10,10 +10,13 @@ import math
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
+from gbdt_gpu.backends.collective import ALONE
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.boosting import defaults
 from gbdt_gpu.boosting.search import SHAPING_ROWS
+from gbdt_gpu.data.encoding.words import free_text_columns
+from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.files import cache_directory
 from gbdt_gpu.growth.compiling import interpreted
 from gbdt_gpu.metrics import Kind
@@ -26,7 +29,7 @@ ALLOWANCE_SECONDS = 15.0
 _NODE_SECONDS, _FEATURE_SECONDS, _VALUE_SECONDS = 1e-4, 1.2e-5, 1e-8
 _TREE_SECONDS, _ROW_SECONDS = 1e-4, 1e-7
 # What the trials and the final fit come to, where the rounds are not given: (rounds, depth).
-_WITH_FEW_TRIALS, _WITH_ALL_TRIALS = (1000, 4), (3000, 6)
+_WITH_FEW_TRIALS, _WITH_ALL_TRIALS = (2500, 4), (3000, 6)
 _DEEPEST, _USUAL_BINS = 20, 256
 # With its metrics, a row of a validation set costs so many times one that is only predicted.
 _SCORING_FACTOR = 5
@@ -66,6 +69,9 @@ def cost_of_fit(prepared: PreparedFit) -> TaskCost | None:
     is_plain = params.booster == "gbtree" and params.algorithm == "newton" and objective.pointwise
     if not is_plain or objective.kind is Kind.QUANTILES or prepared.init_model:
         return None
+    data = prepared.data
+    if isinstance(data, RawData) and free_text_columns(data.features, params, ALONE):
+        return None  # its words may be thousands of features
     rounds, depth = _rounds_and_depth(params, n_rows)
     n_nodes = 2 * min(2**depth, params.max_leaves or n_rows, n_rows)
     # A column of text may become a feature for each output.

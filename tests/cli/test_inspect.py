@@ -134,7 +134,7 @@ def test_the_page_in_a_browser():
         assert {*AWKWARD, ", ".join(model.classes), model.fingerprint()} <= set(cells)
         assert f"{model.history['<b>.parquet']['logloss'][-1]:.6g}" in cells
         images = page.locator("img")
-        assert images.evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 7
+        assert images.evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 8
         assert {*AWKWARD[:3], "Київ", "<b>.parquet"} <= set(images.evaluate_all(_DRAWN_TEXTS))
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
         page.get_by_text("With the defaults").click()
