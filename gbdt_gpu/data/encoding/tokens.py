@@ -3,6 +3,7 @@
 A model keeps words and not rules, so these rules are part of its format (docs/model-format.md).
 """
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -33,14 +34,12 @@ class Tokens(NamedTuple):
 
 
 def _folded(texts: Sequence[object]) -> Any:
+    """Not by Arrow's utf8_normalize, whose older versions do not compose letters."""
     import pyarrow as pa  # slow to import
-    import pyarrow.compute as pc
 
-    encoded = [str(text).encode(errors="replace") for text in texts]  # half a surrogate pair
-    strings = pa.array(encoded, pa.large_binary()).cast(pa.large_string())
-    lower = pc.utf8_lower(pc.utf8_normalize(strings, "NFKC"))
-    # Greek has a sigma of its own for a word's end.
-    return pc.replace_substring(lower, "\u03c2", "\u03c3")
+    folded = (unicodedata.normalize("NFKC", str(text)).casefold() for text in texts)
+    encoded = [text.encode(errors="replace") for text in folded]  # for half a surrogate pair
+    return pa.array(encoded, pa.large_binary()).cast(pa.large_string())
 
 
 def are_prose(texts: Sequence[object]) -> np.ndarray:
