@@ -1,7 +1,7 @@
 """Prediction intervals beside LightGBM's quantiles: `python -m bench.intervals FOLDER`.
 
 Ours come from a fit with no parameters. LightGBM fits a lower and an upper quantile, which are then
-widened or narrowed (Romano et al., 2019) on as many held-out rows as our trials had.
+widened or narrowed on as many held-out rows as our trials had.
 """
 
 import argparse
