@@ -30,23 +30,18 @@ class AveragedFits(KeptRounds):
         super().__init__(booster, first.base_scores)
         self._fits = first, second
 
-    def _keep(self, round_: Round, learning_rate: float) -> Changes:
-        self.rounds.append(round_)
-        self.booster.join([], learning_rate)
-        return [(len(self.rounds) - 1, 1.0)]
-
     def grow(self, learning_rate: float) -> Changes:
         fit = self._fits[len(self.rounds) % 2]
         fit.grow(learning_rate)
-        return self._keep(_scaled(fit.rounds[-1], 0.5), learning_rate)
+        return self._keep_whole(_scaled(fit.rounds[-1], 0.5), learning_rate)
 
     def replay(self, round_: Round, learning_rate: float, features: AnyTable) -> Changes:
         self._fits[len(self.rounds) % 2].replay(_scaled(round_, 2.0), learning_rate, features)
-        return self._keep(round_, learning_rate)
+        return self._keep_whole(round_, learning_rate)
 
     def resume(self, ensemble: Ensemble, features: AnyTable) -> None:
         """Both fits go on from the earlier model's scores."""
         for fit in self._fits:
             fit.resume(ensemble, features)
         for round_ in rounds_of(ensemble, as_grown=False):
-            self._keep(round_, learning_rate=1.0)
+            self._keep_whole(round_, learning_rate=1.0)

@@ -38,7 +38,7 @@ def rounds_of(ensemble: Ensemble, as_grown: bool) -> list[Round]:
     return [Round(trees[span], None if weights is None else weights[span]) for span in spans]
 
 
-def _leaf_vectors(rounds: Iterable[Round]) -> tuple[np.ndarray, ...] | None:
+def leaf_vectors_of(rounds: Iterable[Round]) -> tuple[np.ndarray, ...] | None:
     """Such rounds have shares of 1."""
     return tuple(kept.leaf_vectors for kept in rounds if kept.leaf_vectors is not None) or None
 
@@ -47,6 +47,12 @@ class KeptRounds:
     def __init__(self, booster: Additive, base_scores: np.ndarray) -> None:
         self.booster, self.base_scores = booster, base_scores
         self.rounds: list[Round] = []
+
+    def _keep_whole(self, round_: Round, learning_rate: float) -> Changes:
+        """With a share of 1, and the earlier rounds' shares as they are."""
+        self.rounds.append(round_)
+        self.booster.join([], learning_rate)
+        return [(len(self.rounds) - 1, 1.0)]
 
     def _scaled_trees(self, changes: Changes) -> list[np.ndarray]:
         return [
@@ -57,7 +63,7 @@ class KeptRounds:
 
     def forest(self, changes: Changes) -> AnyForest:
         trees = self._scaled_trees(changes)
-        if vectors := _leaf_vectors(self.rounds[index] for index, _ in changes):
+        if vectors := leaf_vectors_of(self.rounds[index] for index, _ in changes):
             return VectorForest(trees, vectors, self.base_scores)
         return forest_of(trees, self.base_scores)
 
@@ -68,7 +74,7 @@ class KeptRounds:
         """An `Ensemble`'s trees and what goes with them, for the rounds that have shares."""
         rounds, ones = self.rounds[: len(shares)], np.ones(len(self.base_scores))
         fields: dict[str, Any] = {"trees": tuple(self._scaled_trees(list(enumerate(shares))))}
-        fields["leaf_vectors"] = _leaf_vectors(rounds)
+        fields["leaf_vectors"] = leaf_vectors_of(rounds)
         if self.booster.rescales:
             fields["grown"] = tuple(tree["value"].copy() for kept in rounds for tree in kept.trees)
         if any(round_.weights is not None for round_ in rounds):

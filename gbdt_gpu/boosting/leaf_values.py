@@ -73,7 +73,9 @@ def newton_weights(gradients: np.ndarray, hessians: np.ndarray, penalties: Penal
     return np.where(hessians + penalties.reg_lambda == 0, 0.0, weights)
 
 
-def class_weights(gradients: np.ndarray, hessians: np.ndarray, penalties: Penalties) -> np.ndarray:
+def softmax_weights(
+    gradients: np.ndarray, hessians: np.ndarray, penalties: Penalties
+) -> np.ndarray:
     """For a vector leaf: about the log of each class's rows over those that the scores expect.
 
     Most classes are rare in most leaves, where a second-order step is far too long upwards and too

@@ -8,7 +8,7 @@ import numpy as np
 from gbdt_gpu.backends.records import NONE, Penalties
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.backends.workspace import Workspace
-from gbdt_gpu.boosting.leaf_values import Leaves, class_weights, newton_weights
+from gbdt_gpu.boosting.leaf_values import Leaves, newton_weights, softmax_weights
 from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas.gain import log_link_step, shrink
 from gbdt_gpu.formulas.losses import GIVEN, Loss, as_given
@@ -112,7 +112,7 @@ class Stepper:
             hessian_sums = leaves.totals(rows, rows.ones, 1)
         else:
             hessian_sums = leaves.totals(rows, hessians, n_outputs)
-        weigh = class_weights if objective.loss.softmax and leaves.are_shared else newton_weights
+        weigh = softmax_weights if objective.loss.softmax and leaves.are_shared else newton_weights
         return self.from_weights(weigh(gradient_sums, hessian_sums, self._penalties))
 
     def _search_leaves(

@@ -77,9 +77,7 @@ class VectorBoosting(KeptRounds):
         assert round_.leaf_vectors is not None
         key = self._growing.key(len(self.rounds), Purpose.SKETCH)
         self._sketch.learn(key, round_.trees[0], round_.leaf_vectors)
-        self.rounds.append(round_)
-        self.booster.join([], learning_rate=1.0)
-        return [(len(self.rounds) - 1, 1.0)]
+        return self._keep_whole(round_, learning_rate=1.0)
 
     @np.errstate(over="ignore", invalid="ignore")
     def grow(self, learning_rate: float) -> Changes:

@@ -125,8 +125,8 @@ def train(
         on_disk = bool(checked.memory_limit)
         read: Any = cluster.read if cluster else partial(read_whole, on_disk=on_disk)
         rows, layout = read(data, options)
-        for name in ("categorical_features", "text_features") * (layout.schema.names is None):
-            if columns := getattr(checked, name):
+        for name in ("categorical_features", "text_features"):
+            if layout.schema.names is None and (columns := getattr(checked, name)):
                 params[name] = [int(c) if str(c).isdecimal() else c for c in columns]
         params.setdefault("objective", layout.objective)
         options = options.with_layout(layout)

@@ -11,6 +11,12 @@ from gbdt_gpu.inference.prediction import expect_offsets
 from gbdt_gpu.params import parse_params
 
 
+def require_model(model: Any) -> Model:
+    if (loaded := as_model(model)) is None:
+        raise TypeError("model must be a Model or its file, got None")
+    return loaded
+
+
 def _shape(model: Model, n_rows: Any, coverage: float | None) -> tuple[Any, ...]:
     width = model.n_outputs if coverage is None else 2
     return (n_rows,) if width == 1 else (n_rows, width)
@@ -84,8 +90,7 @@ def predict(
     import dask
     import dask.array as da
 
-    if (loaded := as_model(model)) is None:
-        raise TypeError("model must be a Model or its file, got None")
+    loaded = require_model(model)
     expect_offsets(loaded.ensemble, base_margin)
     X, place = by_rows(X, "X"), {"device": device, "n_jobs": n_jobs or 1}
     parse_params(place)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.model import Model, as_model
+from gbdt_gpu.api.model import Model
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.dask.partitions import blocks_of, require_client
+from gbdt_gpu.dask.prediction import require_model
 from gbdt_gpu.dask.training import run
 from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.raw_data import RawData
@@ -17,12 +18,6 @@ from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.inference.intervals import require_one_quantity
 from gbdt_gpu.params import parse_params
 from gbdt_gpu.training import conformal, refitting
-
-
-def _ensemble_of(model: Any) -> Ensemble:
-    if (loaded := as_model(model)) is None:
-        raise TypeError("model must be a Model or its file, got None")
-    return loaded.ensemble
 
 
 def _with_class_numbers(block: dict[str, Any], classes: tuple[Any, ...]) -> dict[str, Any]:
@@ -98,7 +93,7 @@ def refit(
     >>> refitted.n_rounds
     5
     """
-    ensemble, new_params = _ensemble_of(model), params or {}
+    ensemble, new_params = require_model(model).ensemble, params or {}
     refitting.check_request(ensemble, decay_rate, new_params)
 
     def update(backend: Backend, data: RawData) -> Ensemble:
@@ -151,7 +146,7 @@ def calibrate(
     >>> model.predict_interval([[0.5, 0.5, 0.5]]).shape
     (1, 2)
     """
-    require_one_quantity(ensemble := _ensemble_of(model))
+    require_one_quantity(ensemble := require_model(model).ensemble)
 
     def update(backend: Backend, data: RawData) -> Ensemble:
         return conformal.calibrated(backend, ensemble, data, parse_params({"n_jobs": 1}))

@@ -57,7 +57,7 @@ def is_in_order(data: RawData) -> bool:
     return any(map(_neighbours_are_alike, [*labels, *_first_columns(data, rows)]))
 
 
-def marching_columns(data: RawData) -> set[int]:
+def trending_columns(data: RawData) -> set[int]:
     """Those that mostly go one way from row to row or in time, as years and ids do."""
     rows, times = _neighbours(len(data.targets)), data.targets.times
     orders = [rows] if times is None else [rows, np.argsort(times, kind="stable")[rows]]

@@ -87,7 +87,8 @@ def contributions(
         values = shap_values(backend, table, traversal, n_players)
     values = by_column(values, encoding, n_columns)
     if start is not None:
-        (values[:, :, -1] if interactions else values)[:, :, -1] = start.T
+        expected_values = values[:, :, -1, -1] if interactions else values[:, :, -1]
+        expected_values[:] = start.T
     return values
 
 
@@ -113,6 +114,12 @@ def word_contributions(
     return WordContributions([*words, columns.WHOLE_VALUE], by_word)
 
 
+def _without_gaps(traversal: TraversalPlan) -> TraversalPlan:
+    """With its sums written side by side, not at their columns' places."""
+    numbers = np.arange(len(traversal.columns))
+    return replace(traversal, columns=numbers, mirrors=numbers)
+
+
 def of_split_columns(
     ensemble: Ensemble, backend: Backend, features: InputTable
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -121,10 +128,9 @@ def of_split_columns(
         offsets = 0 if ensemble.has_offsets else None
         return np.arange(ensemble.n_features), contributions(ensemble, backend, features, offsets)
     traversal, table = traversal_of(ensemble), prediction.encoded(ensemble, features, backend)
-    numbers = np.arange(len(traversal.columns))
-    host_memory.require_for_result(table.shape[0], len(traversal.expected) * len(numbers), 8)
-    renumbered = replace(traversal, columns=numbers, mirrors=numbers)
-    return traversal.columns, shap_values(backend, table, renumbered, len(numbers))
+    n_sums = len(traversal.columns)
+    host_memory.require_for_result(table.shape[0], len(traversal.expected) * n_sums, 8)
+    return traversal.columns, shap_values(backend, table, _without_gaps(traversal), n_sums)
 
 
 def interaction_strengths(
@@ -138,16 +144,13 @@ def interaction_strengths(
     width = n_columns + len(encoding.joint_columns) + 1
     traversal = traversal_of(ensemble, width=width)
     pairs, shares = column_pairs(traversal, encoding, n_columns)
-    numbers, table = (
-        np.arange(len(traversal.columns)),
-        prediction.encoded(ensemble, features, backend),
-    )
-    renumbered = replace(traversal, columns=numbers, mirrors=numbers)
+    table = prediction.encoded(ensemble, features, backend)
+    renumbered, n_sums = _without_gaps(traversal), len(traversal.columns)
     totals = np.zeros((len(ensemble.base_scores), len(pairs)))
-    step = max(1, _VALUES_AT_ONCE // (len(totals) * max(1, len(numbers), len(pairs))))
+    step = max(1, _VALUES_AT_ONCE // (len(totals) * max(1, n_sums, len(pairs))))
     for start in range(0, n_rows, step):
         rows = table.select(np.arange(start, min(start + step, n_rows)))
-        sums = shap_values(backend, rows, renumbered, len(numbers))[:, :, :-1]
+        sums = shap_values(backend, rows, renumbered, n_sums)[:, :, :-1]
         for total, of_output in zip(totals, sums.transpose(1, 2, 0), strict=True):
             total += np.abs(shares @ of_output).sum(axis=1)
     return pairs, totals / n_rows

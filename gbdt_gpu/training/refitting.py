@@ -14,7 +14,7 @@ from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.backends.vectors import lines
 from gbdt_gpu.boosting.growing import check_finite
-from gbdt_gpu.boosting.kept_rounds import Round, rounds_of
+from gbdt_gpu.boosting.kept_rounds import Round, leaf_vectors_of, rounds_of
 from gbdt_gpu.boosting.leaf_values import Leaves
 from gbdt_gpu.boosting.settings import class_factors, monotone_directions, penalties_for
 from gbdt_gpu.boosting.steps import Stepper
@@ -156,8 +156,7 @@ def refit(
         params=model.params | {name: recorded[name] for name in recorded.keys() & params.keys()},
         base_scores=fit.base_scores,
         trees=trees,
-        leaf_vectors=tuple(kept.leaf_vectors for kept in rounds if kept.leaf_vectors is not None)
-        or None,
+        leaf_vectors=leaf_vectors_of(rounds),
         grown=grown,
         has_offsets=data.targets.offsets is not None,
         # All that told of the old leaves.

@@ -15,7 +15,7 @@ from gbdt_gpu.boosting.settings import class_factors, monotone_directions
 from gbdt_gpu.data.encoding.encoder import dates_of
 from gbdt_gpu.data.encoding.words import free_text_columns
 from gbdt_gpu.data.raw_data import RawData, require_raw
-from gbdt_gpu.data.row_order import marching_columns
+from gbdt_gpu.data.row_order import trending_columns
 from gbdt_gpu.data.targets.weights import refuse_outweighed_rows
 from gbdt_gpu.ensemble.trees import Ensemble, Intervals
 from gbdt_gpu.ensemble.trial_log import Trial, TrialLog
@@ -157,7 +157,7 @@ class Trials:
         directions = monotone_directions(objective.params, sample.n_columns, sample.column_names)
         barred = set(np.flatnonzero(directions).tolist())
         if self.shape.may_shift:  # a new year or id would throw such a feature off
-            barred |= marching_columns(training)
+            barred |= trending_columns(training)
         return promising_arithmetic(self._first_model, barred, fit_with)
 
     def run_from_init_model(self, params: Params) -> Trial:
