@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from gbdt_gpu.data.encoding.encoder import KINDS
+from gbdt_gpu.data.table.units import UNIT_PATTERN
 from gbdt_gpu.ensemble.trees import Role, Style, TimeKind
 from gbdt_gpu.params import MAX_CLASSES
 from gbdt_gpu.params.columns import OPERATORS
@@ -136,6 +137,7 @@ class ModelFile(Struct):
     best_round: Index | None = None
     missing_words: tuple[str, ...] = ()
     styles: dict[str, Style] = {}
+    units: dict[str, Annotated[str, Meta(pattern=UNIT_PATTERN)]] = {}
     roles: dict[Role, Annotated[tuple[str, ...], NOT_EMPTY]] = {}
     classic: Classic | None = None
     trial_log: TrialLog | None = None

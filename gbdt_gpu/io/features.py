@@ -14,6 +14,7 @@ from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.names import matching_names
 from gbdt_gpu.data.table.text.judging import kind_of_text
 from gbdt_gpu.data.table.text.texts import blanked, tally
+from gbdt_gpu.io import units
 from gbdt_gpu.io.blocks import LazyColumn
 from gbdt_gpu.io.columnar import categorical_columns
 from gbdt_gpu.io.notes import lookalikes, other_types
@@ -56,6 +57,10 @@ class Schema(NamedTuple):
         )
         categories = {i: features.categories_of(i).categories for i in categorical}
         return cls(names, width, categories, features.times)
+
+    def key_of(self, position: int) -> str:
+        """What a model's styles call a column."""
+        return self.names[position] if self.names else str(position)
 
     @property
     def categories_by_name(self) -> dict[str, Sequence[Any]]:
@@ -119,6 +124,17 @@ def _mark_missing_words(
     ]
 
 
+def _inferred(file: TableFile, name: str) -> pa.ChunkedArray:
+    column = file.inferred(name)
+    units.note_unit(file, name, column)
+    return column
+
+
+def _as_categories(file: TableFile, name: str) -> pa.ChunkedArray:
+    """Categories such as 5% stay as they are written, as they do in a frame."""
+    return file.words(name) if units.has_amounts(file, name) else file.categories(name)
+
+
 def new_features(
     file: TableFile, left_out: set[str], declared: Sequence[Column]
 ) -> tuple[dict[str, LazyColumn], list[str]]:
@@ -133,8 +149,8 @@ def new_features(
     if not names or not len(file):
         raise ValueError(f"{file.path} has no {'rows' if names else 'feature columns'}")
     categorical = _declared_names(names, declared)
-    readers = dict.fromkeys(names, file.inferred) | dict.fromkeys(categorical, file.categories)
-    columns = {name: file.lazy_column(name, partial(readers[name], name)) for name in names}
+    readers = dict.fromkeys(names, _inferred) | dict.fromkeys(categorical, _as_categories)
+    columns = {name: file.lazy_column(name, partial(readers[name], file, name)) for name in names}
     notes = _mark_missing_words(file, columns, categorical)
     for name, column in columns.items():
         if pa.types.is_string(column.type):
@@ -153,7 +169,11 @@ def _read_known(file: TableFile, name: str, position: int, schema: Schema) -> pa
     advice = "correct it" if file.is_untyped(name) else "give it the type that it had in training"
     if position in schema.times:
         return file.times(name, schema.times[position], advice)
-    return file.codes(name) if of_numbers else file.numbers(name, advice)
+    if of_numbers:
+        return file.codes(name)
+    column = file.numbers(name, advice)
+    units.require_trained_unit(file, name, column, trained_name=schema.key_of(position))
+    return column
 
 
 def known_features(file: TableFile, left_out: set[str], schema: Schema) -> dict[str, LazyColumn]:

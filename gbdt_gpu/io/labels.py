@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gbdt_gpu.data.encoding.statistics import SURVIVAL
 from gbdt_gpu.data.table.text.texts import count, matching, rather_numbers, tally
 from gbdt_gpu.data.targets.identifiers import USUAL_CLASSES, class_numbers, encode_classes
+from gbdt_gpu.io import units
 from gbdt_gpu.io.casting import nearest_floats
 from gbdt_gpu.io.roles import complete, numbers
 from gbdt_gpu.io.table_file import TableFile
@@ -53,11 +54,13 @@ def _quantities(file: TableFile, names: Sequence[str], objective: str | None) ->
 
 
 def _as_written(file: TableFile, name: str, labels: np.ndarray) -> np.ndarray:
-    """Classes such as 007 and 1.10 are names. Fractions that rarely recur are still a quantity."""
+    """Classes such as 007, 1.10 and $5 are names. Fractions that rarely recur are a quantity."""
     if not file.is_untyped(name) or labels.dtype.kind not in "iuf":
         return labels
     spellings = pc.unique(words := file.words(name))
-    if (labels != np.floor(labels)).any():
+    if units.has_amounts(file, name):
+        are_names = len(spellings) <= USUAL_CLASSES
+    elif (labels != np.floor(labels)).any():
         are_names = len(spellings) <= min(USUAL_CLASSES, len(labels) // 2)
     else:
         are_names = count(matching(spellings, r"^0\d")) > 0
@@ -72,7 +75,10 @@ def new_labels(file: TableFile, names: Sequence[str], objective: str | None) -> 
         takes_probabilities = not (objective and STORED[objective].loss.softmax)
         if classifies and not (takes_probabilities and _are_probabilities(labels)):
             return _as_classes(_as_written(file, names[0], labels), objective)
-    return _quantities(file, names, objective)
+    quantities = _quantities(file, names, objective)
+    for name, values in zip(names, quantities.values.T, strict=True):
+        units.note_unit(file, name, pa.chunked_array([values]))
+    return quantities
 
 
 def libsvm_labels(labels: np.ndarray, objective: str | None) -> Labels:
@@ -89,7 +95,10 @@ def libsvm_labels(labels: np.ndarray, objective: str | None) -> Labels:
 def known_labels(file: TableFile, names: Sequence[str], objective: str, classes: Any) -> Labels:
     """The labels of a file that must have the `classes` of training, if there are any."""
     if classes is None:
-        return _quantities(file, names, objective)
+        quantities = _quantities(file, names, objective)
+        for name, values in zip(names, quantities.values.T, strict=True):
+            units.require_trained_unit(file, name, pa.chunked_array([values]), trained_name=name)
+        return quantities
     if len(names) > 1:
         raise ValueError(f"{file.path}: training had one column of classes; pass one --target")
     name, known = names[0], np.asarray(classes).tolist()

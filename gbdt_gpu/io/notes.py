@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdt_gpu.data.table.text.amounts import CURRENCY
 from gbdt_gpu.data.table.text.codes import are_codes
 from gbdt_gpu.data.table.text.judging import are_mixed_ids
 from gbdt_gpu.data.table.text.texts import PROBE_SIZE, cleaned, first, folded, matching
@@ -20,8 +21,7 @@ _DATE = (
     rf"|{_YEAR}[01]\d[0-3]\d[-_ ][0-2]\d:?[0-5]\d"
     rf"|{_MONTH}\.?[-/ ']*\d|\d+[-/. ]*{_MONTH}($|\PL))"
 )
-_CURRENCY = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr|Rs|[A-Z]{0,2}\p{Sc}"
-_PRICE = rf"^(({_CURRENCY})\.?\pZ?[-+]?\d[\d.,]*|\pL{{1,4}}\.?\pZ[-+]?\d[\d.,]*[.,]\d\d)$"
+_PRICE = rf"^({CURRENCY}\.?\pZ?[-+]?\d[\d.,]*|\pL{{1,4}}\.?\pZ[-+]?\d[\d.,]*[.,]\d\d)$"
 _NUMBER = r"^[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$"
 _BOOLEAN = "(?i)^(true|false)$"
 # Up to so many values, categories can be told apart as well as numbers could.

@@ -62,12 +62,11 @@ def test_a_quantity_is_no_classes(capsys):
     ("fields", "advice"),
     [
         (["2020-01-01 00:00:00 EST", "2020-01-02 00:00:00 CET"], "--date-format"),
-        (["Jan 2020", "September 2020"], "--date-format"),
         (["Jan-20", "Oct-20"], "--date-format"),
         (["1.5", "2.5", "3.5", *"----"], "if '-' means no value, pass it in --missing"),
         ([*"123", *["unknown"] * 3], "if 'unknown' means"),
         (["true", "false"] * 50 + ["oops"], "if 'oops' means"),
-        ([f"USD {n}.50" for n in range(9)], "amounts such as 'USD 0.50'"),
+        ([f"Ksh {n}.50" for n in range(9)], "amounts such as 'Ksh 0.50'"),
         (["May", "June", "A1", "B2", "Mark 2", "Junior 1", "7"], None),
     ],
 )
@@ -81,7 +80,7 @@ def test_categories_that_look_like_another_type_are_noted(fields, advice, capsys
     assert not notes(capsys)
 
 
-@pytest.mark.parametrize("spelling", ["Jan {}", "{}-01-01 10:00 EST", "USD {}", "R${}.50"])
+@pytest.mark.parametrize("spelling", ["{}-01-01 10:00 EST", "Ksh {}.50"])
 def test_many_dates_or_amounts_do_not_become_categories_unasked(spelling, capsys):
     save("c,y\n" + "".join(f"{spelling.format(1990 + y)},{y}\n" for y in range(30)))
     assert "lose their order" in refusal("train data.csv --target y --model m.json", capsys)

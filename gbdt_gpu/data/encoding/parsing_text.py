@@ -16,6 +16,7 @@ from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.sentinels import are_sentinels
+from gbdt_gpu.data.table.units import unit_key
 
 if TYPE_CHECKING:  # it imports pyarrow, which is slow, and tables without text do not need it
     from gbdt_gpu.data.table.text.converting import Converted
@@ -26,6 +27,7 @@ class Parsed(NamedTuple):
 
     features: InputTable
     # By column name, or position in a table without names: the decimal marks and orders of dates.
+    # Currencies and percent signs are under `unit_key`.
     styles: Mapping[str, str]
 
 
@@ -61,13 +63,15 @@ def with_converted(
     source = list(map(table.whole_column, range(table.shape[1])))
     coded, time_kinds = dict(features.coded), dict(features.times)
     styles = {}
-    for position, (values, time_kind, style) in converted.items():
+    for position, (values, time_kind, style, unit) in converted.items():
         if time_kind:
             time_kinds[position] = time_kind
         else:
             values = np.where(are_sentinels(values, missing_words), np.nan, values)
         if style:
             styles[names[position]] = style
+        if unit:
+            styles[unit_key(names[position])] = unit
         source[position] = _with_unkept_rows(columns[position], table.kept).look_up(values, np.nan)
         del coded[position]
     table = replace(table, source=tuple(source), dtype=np.dtype(np.float64))

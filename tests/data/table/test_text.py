@@ -222,6 +222,12 @@ CODES = {
     "sizes": [*(f"{n / 2:g}" for n in range(8, 32)), "XL"],
     "invoices": [*(f"{536365 + n}" for n in range(30)), "C536000"],
     "tickets": [f"{n * 77}" if n % 5 else f"PC {n}" for n in range(60)],
+    "few tickets": [*(f"{n * 977}" for n in range(60)), "A/5 21171", "STON/O2. 3101282", "LINE"],
+    "a postcode from abroad": [*(f"{90210 + n}" for n in range(30)), "SW1A 1AA"],
+    "Dutch postcodes": [f"{1011 + n} A{'BCDE'[n % 4]}" for n in range(30)],
+    "house numbers": [*map(str, range(1, 60)), "12a", "14b"],
+    "pairs": [f"({n},{n % 3})" for n in range(30)],
+    "seasons with a slash": [f"{year}/{(year + 1) % 100:02}" for year in range(2003, 2011)],
     "seasons": [f"{year}-{(year + 1) % 100:02}" for year in range(2003, 2014)],
     "part numbers": ["92-56-56", "12-10-11", "45-77-10", "10-11-12", "11-12-13"],
     "long part numbers": [f"{1234 + n}-56-78" for n in range(30)],
@@ -244,6 +250,8 @@ def test_ids_of_one_width_stay_categories_beside_a_word_for_missing():
 
 
 WINTER = pd.date_range("2023-12-01", periods=70)
+MONTHS = pd.date_range("2009-05-01", periods=12, freq="MS")
+MONTH_FORMS = "%Y/%m", "%YM%m", "%m/%Y", "%B %Y", "%Y %b", "%b-%y"
 
 
 @pytest.mark.parametrize(
@@ -257,6 +265,10 @@ WINTER = pd.date_range("2023-12-01", periods=70)
         (["08/18/24", "01/02/24"], pd.to_datetime(["2024-08-18", "2024-01-02"])),
         (["18.08.24", "01.02.24"], pd.to_datetime(["2024-08-18", "2024-02-01"])),
         (WINTER.strftime("%y/%m/%d"), WINTER),
+        *((MONTHS.strftime(form), MONTHS) for form in MONTH_FORMS),
+        (["1749-01", "1749-2"], pd.to_datetime(["1749-01-01", "1749-02-01"])),
+        (["Dec-99", "Jan-00"], pd.to_datetime(["1999-12-01", "2000-01-01"])),
+        (["1964Q1", "Q4 1964"], pd.to_datetime(["1964-01-01", "1964-10-01"])),
         (WINTER.strftime("%d-%m-%y"), WINTER),
     ],
 )
@@ -276,6 +288,8 @@ def test_values_that_the_column_settles_in_a_frame_and_in_a_file(texts, values):
         ([*(f"{n}.3" for n in range(30)), "ND"], "ND"),
         ([*(f"{n}.3" for n in range(30)), "Q12.5"], "Q12.5"),
         ([*map(str, range(900, 960)), "10K", "2M"], "10K"),
+        ([*map(str, range(900, 960)), "ERR 404"], "ERR 404"),
+        ([*map(str, range(9000, 9060)), "1200 KG", "About 300", "ca. 1500"], "1200 KG"),
         ([*WINTER.strftime("%d.%m.%y"), "32.01.24"], "32.01.24"),
         (["01/02/24", "03/04/24"], "01/02/24"),
         ([f"{year}/06/01" for year in range(13, 25)], "13/06/01"),
@@ -302,7 +316,7 @@ def test_digits_in_a_string_array_are_numbers():
         (["1,234", "2,345"], "'1,234', which could be thousands or decimals"),
         ([*DAYS.astype(str), "soon"], "'soon'"),
         ([*map(str, range(30)), "oops"], "'oops'"),
-        ([f"${n}.50" for n in range(30)], r"'\$0.50'"),
+        ([f"{n}.50 kg" for n in range(30)], "'0.50 kg'"),
     ],
 )
 def test_what_is_ambiguous_is_refused(texts, fault):

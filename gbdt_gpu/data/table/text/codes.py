@@ -18,6 +18,11 @@ _HINT_OF_CODE = r"^0\d|^\+|\.\d+0$|\.\d+\."
 _TYPO = r"^[-+]?([\d.,]*\d[.,]?[oOlI][\d.,]*|[oOlI][.,]?\d[\d.,]*|\d+[a-z.,][.,]\d+)$"
 _PREFIXED = r"^[A-Z]{1,3}-?\d+(\.\d+)?[A-Z]?$"
 _SUFFIXED, _MAGNITUDE = r"^\d+(-?[A-Z]{1,2}|-\d+)$", r"\d[KMB]$"
+# Capitals before a digit, as in SW1A 1AA, 2A004, STON/O2. 3101282 and SC/Paris 2123; or a1234.
+_MIXED = r"^(\d*[A-Z][A-Z\d./ #-]*\d[A-Z]{0,3}|[A-Z]{2,}[./]\pL+ \d+|[a-z]{1,3}-?\d{3,})$"
+# A house's number, a postcode with its end masked, and an id in several parts.
+_WITH_ENDING = r"^(\d+[a-c]|\d{2,}x{2,}|\d{3,}([-/]\d{2,}){2,}|\d{4,}/\d+)$"
+_DUTCH_POSTCODE = r"^[1-9]\d{3} [A-Z]{2}$"
 _STEP, _OPEN_END = r"^\d+([.,][05]0?)?$", r"^\d+\pZ?\+$"
 _LABEL = rf"^(\d?[A-Z]{{1,4}}|Pre-?K|\d+[A-Z]|\d+\pZ?[-\x{{2013}}/]\pZ?\d+)$|{_OPEN_END}"
 # A scale has at most so many steps: beside any word that recurs, beside a label such as XL, and
@@ -74,6 +79,27 @@ def are_typos(texts: pa.ChunkedArray) -> bool:
     return _all_match(texts, _TYPO)
 
 
+def are_pairs(texts: pa.ChunkedArray) -> bool:
+    """Such as (1,2), which an accountant would not write for -1.2."""
+    return _all_match(texts, r"^\(\d+,\d+\)$") and count(matching(texts, r",\d\)")) > 0
+
+
+def _are_dutch_postcodes(texts: pa.ChunkedArray) -> bool:
+    """1012 AB. In 1200 KG the letters would hardly vary."""
+    letters = pc.utf8_slice_codeunits(texts.filter(matching(texts, _DUTCH_POSTCODE)), -2)
+    return len(pc.unique(letters)) > 3
+
+
+def _are_tickets(numbers: pa.ChunkedArray, others: pa.ChunkedArray) -> bool:
+    """PC 17599 or K1A 0B1 beside integers. One alone needs long numbers of one width."""
+    if not _all_match(numbers, r"^\d+$"):
+        return False
+    n_codes = count(
+        pc.and_not(matching(others, f"{_MIXED}|{_WITH_ENDING}"), matching(others, _TYPO))
+    )
+    return n_codes > 1 or (n_codes == 1 and have_one_width(numbers, least=5))
+
+
 def _are_lettered_codes(numbers: pa.ChunkedArray, others: pa.ChunkedArray) -> bool:
     """V58.61 beside 250.01, or 85123A beside 71053. One alone needs numbers of one width."""
     if count(matching(numbers, r"^[-+]|,|\.\d{4}")):
@@ -103,11 +129,13 @@ def _are_a_scale(numbers: pa.ChunkedArray, others: pa.ChunkedArray, others_recur
 
 def are_codes(distinct: pa.ChunkedArray, row_counts: np.ndarray | None = None) -> bool:
     """Whether a column's distinct values are codes, though some or all of them spell numbers."""
-    if _codes_spelled_as_numbers(distinct):
+    if _codes_spelled_as_numbers(distinct) or _are_dutch_postcodes(distinct):
         return True
     is_other = pc.invert(are_numbers(distinct))
     numbers, others = distinct.filter(pc.invert(is_other)), distinct.filter(is_other)
     if not len(numbers) or not len(others) or are_typos(others):
         return False
+    if _are_lettered_codes(numbers, others) or _are_tickets(numbers, others):
+        return True
     others_recur = row_counts is not None and row_counts[is_other.to_numpy()].max() > 1
-    return _are_lettered_codes(numbers, others) or _are_a_scale(numbers, others, others_recur)
+    return _are_a_scale(numbers, others, others_recur)

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.categories import CategoryColumn
-from gbdt_gpu.data.table.text import dates, numerals
+from gbdt_gpu.data.table.text import agreement, dates, numerals
 from gbdt_gpu.data.table.text.date_order import ORDERS
 from gbdt_gpu.data.table.text.judging import NUMBERS, kind_of_text
 from gbdt_gpu.data.table.text.texts import Survey, TextError, cleaned, shown_in
+from gbdt_gpu.data.table.units import unit_key
 from gbdt_gpu.data.table.values import read_column
 
 _STYLE_NAMES = {
@@ -33,6 +34,7 @@ class Converted(NamedTuple):
     values: np.ndarray  # one for each category, with NaN for missing
     time_kind: str | None
     style: str | None  # the decimal mark, or the order of day and month, if the text shows one
+    unit: str | None = None  # as in `data.table.units`
 
 
 def _texts(column: CategoryColumn) -> pa.ChunkedArray:
@@ -85,7 +87,10 @@ class Converter:
             values, style = dates.read_times(texts, kind, order, survey)
         numbers, time_kind = read_column(values, label)
         assert not isinstance(numbers, CategoryColumn)
-        return Converted(np.asarray(numbers[:], np.float64), time_kind, style)
+        floats, unit = np.asarray(numbers[:], np.float64), None
+        if kind == NUMBERS:
+            unit = agreement.unit_to_keep(texts, floats, earlier=self._styles.get(unit_key(name)))
+        return Converted(floats, time_kind, style, unit)
 
     def _quoted(self, position: int, error: TextError) -> str:
         text = f"{self._columns[position][error.row].as_py()!r:.60}"
@@ -102,10 +107,20 @@ class Converter:
                 f"{_CONVERTERS.get(kind, _DATE_CONVERTER)}, or name it in categorical_features"
             ) from None
 
+    def _require_trained_unit(self, position: int, label: str) -> None:
+        trained = self._styles.get(unit_key(self._names[position]))
+        try:
+            agreement.require_trained_unit(self._columns[position], trained)
+        except TextError as error:
+            fault = f"{label} has {self._quoted(position, error)}; {error.remedy}"
+            raise ValueError(fault) from None
+
     def as_in_training(self, position: int, time_kind: str | None, label: str) -> Converted:
         """As that kind of time, or else as numbers."""
         kind = time_kind or NUMBERS
         try:
+            if kind == NUMBERS:
+                self._require_trained_unit(position, label)
             return self._converted(position, kind, label)
         except TextError as error:
             style = self._styles.get(self._names[position])

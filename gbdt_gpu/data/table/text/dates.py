@@ -12,26 +12,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdt_gpu.data.table.text import periods
 from gbdt_gpu.data.table.text.date_order import ORDERS, decide_order, is_date
+from gbdt_gpu.data.table.text.periods import MONTHS
 from gbdt_gpu.data.table.text.texts import PROBE_SIZE, Survey, TextError, cast, first, matching
 from gbdt_gpu.data.table.times import DATETIME, DURATION, TIME, ZONED
 
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
-_MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES, 1)
-    for spelling in (name, name[:3], name[:4])
-}
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(:(?P<second>\d\d)([.,](?P<part>\d+))?)?"
     r"(\s?(?P<half>[ap])\.?m\.?)?"
 )
 _ZONE = r"(\s?(?P<zone>z|utc|gmt|[+-]\d\d(:?\d\d)?)(\sutc)?)?"
 _WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?"
-_NAME, _YEAR = rf"(?P<m>{'|'.join(_MONTHS)})\.?", r"(?P<y>\d{4}|\d\d)"
+_NAME, _YEAR = rf"(?P<m>{'|'.join(MONTHS)})\.?", r"(?P<y>\d{4}|\d\d)"
 _DAYS = (
     r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)",
     r"(?P<a>\d\d?)(?P<s>[-/.])(?P<b>\d\d?)(?P=s)(?P<c>\d{4}|\d\d)",
@@ -48,14 +41,12 @@ _DATES = [
     re.compile(form, re.I)
     for form in (*(rf"{day}((t|:|,?\s+){_CLOCK}{_ZONE})?" for day in _DAYS), *_MOMENTS)
 ]
-# As pandas writes a period. It stands for its first day.
-_MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
 _TIME = re.compile(_CLOCK, re.I)
 _DURATION = re.compile(
     r"((?P<days>-?\d{1,6}) days?(,? \+?|$)|(?P<minus>-))?"
     r"((?P<hour>\d{1,7}):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d)([.,](?P<part>\d+))?)?)?"
 )
-_SEASON = re.compile(r"\d\d(\d\d)-(\d\d)")
+_SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 _SHORT_PARTS = re.compile(r"(\d{1,3})[-/.](\d{1,3})[-/.](\d{1,3})")
 _TYPES = {
     DATETIME: pa.timestamp("us"),
@@ -94,15 +85,17 @@ def _day(match: re.Match[str], order: str | None) -> date:
         if order is None and (len(match["c"]) == 2 or int(match["a"]) != int(match["b"])):
             raise _UnknownOrderError
         parts = dict(zip(order or "dmy", match.group("a", "b", "c"), strict=True))
-    year, month = int(parts["y"]), _MONTHS.get(parts["m"].lower()) or int(parts["m"])
+    year, month = int(parts["y"]), MONTHS.get(parts["m"].lower()) or int(parts["m"])
     if len(parts["y"]) <= 2:
         year += 1900 if year >= _PIVOT else 2000
     return date(year, month, int(parts["d"]))
 
 
 def _match_date(text: str) -> re.Match[str] | None:
-    text = f"{text}-01" if _MONTH.fullmatch(text) else text
-    return next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+    if match is None and (first_day := periods.first_day(text)):
+        return _DATES[0].fullmatch(first_day) or _DATES[2].fullmatch(first_day)
+    return match
 
 
 def _date(text: str, order: str | None) -> datetime:
@@ -195,6 +188,8 @@ def _are_codes(probe: list[str], matches: list[re.Match[str]]) -> bool:
     seasons = filter(None, map(_SEASON.fullmatch, probe))
     n_seasons = sum((int(match[1]) + 1) % 100 == int(match[2]) for match in seasons)
     if 2 * n_seasons > max(2, len(probe)):
+        return True
+    if periods.may_be_days_without_year(probe):
         return True
     if 2 * sum(map(_is_on_calendar, matches)) < len(matches):
         return True

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdt_gpu.data.table.text import dates
-from gbdt_gpu.data.table.text.codes import are_codes, are_typos, have_one_width
+from gbdt_gpu.data.table.text import amounts, dates
+from gbdt_gpu.data.table.text.codes import are_codes, are_pairs, are_typos, have_one_width
 from gbdt_gpu.data.table.text.numerals import are_numbers
 from gbdt_gpu.data.table.text.texts import (
     AMOUNT,
@@ -35,8 +35,16 @@ def _spread_sample(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _are_amounts(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _AROUND_A_NUMBER, ""))
-    return pc.or_(are_numbers(bare), matching(texts, AMOUNT))
+    """Also those that cannot be read, such as <5 and 5 kg."""
+    bare = pc.replace_substring_regex(amounts.as_plain_numbers(texts), _AROUND_A_NUMBER, "")
+    return pc.or_(are_numbers(pc.utf8_trim_whitespace(bare)), matching(texts, AMOUNT))
+
+
+def _are_readable_amounts(texts: pa.ChunkedArray) -> bool:
+    """Whether all are numbers, and some have a currency, a percent sign or brackets."""
+    if not count(amounts.are_amounts(texts)) or are_pairs(texts):
+        return False
+    return count(are_numbers(amounts.as_plain_numbers(texts))) == len(texts)
 
 
 def are_mixed_ids(texts: pa.ChunkedArray) -> bool:
@@ -52,6 +60,11 @@ def are_faulty_numbers(texts: pa.ChunkedArray, row_counts: np.ndarray, least: in
 
     There must be at `least` so many numbers or amounts, unless the fault is a typo among decimals.
     """
+    if are_pairs(texts):
+        return False
+    if _are_readable_amounts(texts):  # so their units differ, or their marks are in doubt
+        return True
+    texts = amounts.as_plain_numbers(texts)
     if not len(texts) or (len(texts) > _MANY and not rather_numbers(texts, row_counts)):
         return False
     if are_codes(texts, row_counts) or are_mixed_ids(texts):
@@ -80,6 +93,8 @@ def kind_of_text(
     texts, row_counts = texts.drop_null(), row_counts[texts.is_valid().to_numpy()]
     if time_kind := dates.guess_kind(_spread_sample(texts)):
         return time_kind
+    if _are_readable_amounts(texts):
+        return NUMBERS
     n_numbers, n_integers = count(are_numbers(texts)), count(matching(texts, r"^\d+$"))
     if n_integers == len(distinct) and digits_are_codes:
         return None

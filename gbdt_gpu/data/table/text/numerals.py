@@ -3,15 +3,19 @@
 Only one form is ambiguous: 1.234 or 1,234. Its mark is a decimal mark if another value, such as
 0,5, shows it as one. It groups thousands if another value, such as 1,234.5, shows that. So does 940
 beside it, since a column with three decimals would have 940,000.
+
+An amount is read as the number in it, and a percentage as a fraction: 12.5% is 0.125.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdt_gpu.data.table.columns import EXACT_LIMIT
+from gbdt_gpu.data.table.text import amounts
+from gbdt_gpu.data.table.text.agreement import only_unit
 from gbdt_gpu.data.table.text.texts import (
     PROBE_SIZE,
     Survey,
@@ -22,6 +26,7 @@ from gbdt_gpu.data.table.text.texts import (
     matching,
     shown_in,
 )
+from gbdt_gpu.data.table.units import PERCENT
 
 _LONG_INTEGER = r"^[-+]?\d{16,}(\.0*)?$"
 _EXACT_TYPES = pa.uint64(), pa.decimal256(76, 0), pa.decimal256(76, 30)
@@ -44,7 +49,11 @@ def _patterns(mark: str) -> tuple[str, str, str]:
             f"({group}){{2}}|({group}){{4,}}|{no_octet}({group})+|({group})+{no_octet}({group})*"
         )
     groups = rf"{_LEAD}({several}|({group})+{other}\d+)"
-    return f"{_SIGN}({number})$", f"{_SIGN}({decimal})$", f"{_SIGN}{groups}$"
+    shows_decimal = f"{amounts.BEFORE}({decimal}){amounts.AFTER}"
+    shows_groups = f"{amounts.BEFORE}{groups}{amounts.AFTER}"
+    if mark == ",":
+        shows_groups += f"|{amounts.ENGLISH_THOUSANDS}"
+    return f"{_SIGN}({number})$", shows_decimal, shows_groups
 
 
 _NUMBER = {mark: _patterns(mark)[0] for mark in _OTHER}
@@ -81,6 +90,11 @@ def _read_by_arrow(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
             if (exact := cast(texts, kind)) is not None:
                 return exact
     return floats
+
+
+def _read_percentages(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """An exponent gives the float nearest to the fraction, which a division by 100 may not."""
+    return cast(pc.replace_substring_regex(texts, r"^([^eE]*\d[.]?)$", r"\1e-2"), pa.float64())
 
 
 def are_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -169,25 +183,21 @@ class Numbers(NamedTuple):
     shown: str | None  # that, or the only one that suits the values if Arrow cannot read them
 
 
-def read_numbers(
+def _read_plain(
     texts: pa.ChunkedArray,
     mark: str | None,
     separators: set[str],
     survey: Survey,
-    trained: str | None = None,
+    trained: str | None,
+    convert: Callable[[pa.ChunkedArray], pa.ChunkedArray | None] = _read_by_arrow,
 ) -> Numbers:
-    """The `trained` decimal mark settles what the file does not, and is one more sign otherwise.
-
-    Between commas, a decimal comma must be asked for: "1,2" is more often a list.
-    """
-
     def with_training(signs: Mapping[str, str]) -> set[str]:
         known = {f"decimal {trained}", f"groups {_OTHER[trained]}"} if trained else set()
         return survey(signs) | known
 
     if trained == "," and not mark and separators <= {","}:
         _refuse_unshown_point(texts, survey)
-    direct = None if mark == "," else _read_by_arrow(texts)
+    direct = None if mark == "," else convert(texts)
     if direct is not None and (mark or separators <= {","} or _are_unambiguous(texts, direct)):
         return Numbers(direct, mark, mark)
     for probe in (texts[:PROBE_SIZE], texts):  # a column of words is found out early
@@ -205,6 +215,49 @@ def read_numbers(
         raise TextError(row, f"is a number only with a decimal {word}", remedy)
     texts = pc.replace_substring_regex(texts, f"^[+]|[{_OTHER[used]}]|{_GAP}", "")
     texts = pc.replace_substring(pc.replace_substring(texts, "\N{MINUS SIGN}", "-"), ",", ".")
-    numbers = _read_by_arrow(texts)
+    numbers = convert(texts)
     assert numbers is not None
     return Numbers(numbers, mark, shown if direct is None else mark)
+
+
+def _read_amounts(
+    texts: pa.ChunkedArray,
+    mark: str | None,
+    separators: set[str],
+    survey: Survey,
+    trained: str | None,
+) -> Numbers:
+    plain = amounts.as_plain_numbers(texts)
+    if (row := first(pc.invert(are_numbers(plain)))) is not None:
+        raise TextError(row)
+    unit = only_unit(texts)
+
+    def with_currency(signs: Mapping[str, str]) -> set[str]:
+        return shown_in(texts, signs) or survey(signs)
+
+    # With a unit, "1,2" is no list. And money rarely has three decimals, so 1.234 € is in doubt.
+    if unit:
+        separators = separators | (NO_SEPARATOR if unit == PERCENT else {";"})
+    convert = _read_percentages if unit == PERCENT else _read_by_arrow
+    numbers = _read_plain(plain, mark, separators, with_currency, trained, convert)
+    shows_point = not numbers.shown and count(matching(plain, r"[.]"))
+    return numbers._replace(shown=".") if shows_point else numbers
+
+
+def read_numbers(
+    texts: pa.ChunkedArray,
+    mark: str | None,
+    separators: set[str],
+    survey: Survey,
+    trained: str | None = None,
+) -> Numbers:
+    """The `trained` decimal mark settles what the file does not, and is one more sign otherwise.
+
+    Between commas, a decimal comma must be asked for: "1,2" is more often a list.
+    """
+    try:
+        return _read_plain(texts, mark, separators, survey, trained)
+    except TextError as error:
+        if not count(amounts.are_amounts(texts[error.row : error.row + 1])):
+            raise
+    return _read_amounts(texts, mark, separators, survey, trained)

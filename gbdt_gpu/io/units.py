@@ -1,0 +1,65 @@
+"""Note the currency or percent sign of a training file's column, and hold later files to it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdt_gpu.data.table.sentinels import are_sentinels
+from gbdt_gpu.data.table.text import agreement, amounts
+from gbdt_gpu.data.table.text.texts import TextError, blanked, cleaned, count
+from gbdt_gpu.data.table.units import TOO_LARGE, first_beyond_limit, fraction_limit, unit_key
+from gbdt_gpu.io.casting import nearest_floats
+from gbdt_gpu.io.parts import CSV
+from gbdt_gpu.io.table_file import TableFile
+
+
+def _texts(file: TableFile, name: str, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Null where the number is missing."""
+    return blanked(file.stored(name), pc.is_null(numbers))
+
+
+def _floats(file: TableFile, numbers: pa.ChunkedArray) -> np.ndarray:
+    floats = nearest_floats(numbers).to_numpy()
+    return np.where(are_sentinels(floats, file.source.hints.missing), np.nan, floats)
+
+
+def has_amounts(file: TableFile, name: str) -> bool:
+    """Whether a column of text has a value such as 5%, $5 or (5)."""
+    if not file.is_untyped(name):
+        return False
+    return count(amounts.are_amounts(cleaned(pc.unique(file.stored(name))))) > 0
+
+
+def note_unit(file: TableFile, name: str, column: pa.ChunkedArray) -> None:
+    """For the model to keep. `column` is what was read."""
+    is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if not (is_numeric and file.is_untyped(name)):
+        return
+    if unit := agreement.unit_to_keep(_texts(file, name, column), _floats(file, column)):
+        file.source.styles[unit_key(name)] = unit
+
+
+def require_trained_unit(
+    file: TableFile, name: str, numbers: pa.ChunkedArray, trained_name: str
+) -> None:
+    """Where training had percentages, a file that stores numbers may have them as fractions."""
+    source, key = file.source, unit_key(trained_name)
+    # Without a currency in training, that of one block binds the later ones.
+    trained = source.hints.styles.get(key) or source.styles.get(key)
+    rule, is_bare = "keep to one unit", np.ones(len(numbers), bool)
+    if file.is_untyped(name):
+        texts = _texts(file, name, numbers)
+        try:
+            agreement.require_trained_unit(texts, trained, source.parts[0].kind != CSV)
+        except TextError as error:
+            value = f"{texts[error.row].as_py()!r:.60}, which {error.doubt}; {error.remedy}"
+            raise file.fault(name, rule, error.row, value) from None
+        if not trained and (currency := agreement.only_unit(texts)):
+            source.styles[key] = currency
+    if fraction_limit(trained) is None:
+        return
+    if file.is_untyped(name):
+        is_bare = ~amounts.are_amounts(cleaned(texts)).fill_null(False).to_numpy()
+    floats = np.where(is_bare, _floats(file, numbers), np.nan)
+    if (row := first_beyond_limit(floats, trained)) is not None:
+        raise file.fault(name, rule, row, f"{floats[row]:g}, {TOO_LARGE}")
