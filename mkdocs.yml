@@ -72,6 +72,7 @@ nav:
       - text.md
       - sparse.md
   - Models:
+      - serving.md
       - explaining.md
       - migrating.md
       - importing.md

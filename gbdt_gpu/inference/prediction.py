@@ -13,7 +13,9 @@ from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.tables import AnyTable
 from gbdt_gpu.boosting.validation import Scoreboard
 from gbdt_gpu.data.encoding.encoder import encode
+from gbdt_gpu.data.encoding.row_encoder import MOST_ROWS, RowEncoder
 from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.table.dict_rows import as_dict_rows
 from gbdt_gpu.data.table.host_tables import for_backend
 from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.domains import require_events
@@ -27,11 +29,21 @@ from gbdt_gpu.metrics import Kind
 from gbdt_gpu.objectives import STORED
 
 _forests: WeakKeyDictionary[Ensemble, AnyForest] = WeakKeyDictionary()
+_row_encoders: WeakKeyDictionary[Ensemble, RowEncoder] = WeakKeyDictionary()
 
 
 def encoded(ensemble: Ensemble, features: InputTable, backend: Backend) -> AnyTable:
     """`features` is as `ensemble.columns.read` gives it."""
     return for_backend(encode(features, ensemble.encoding), backend)
+
+
+def encoded_request(ensemble: Ensemble, X: Any) -> AnyTable | None:
+    """The features of a few dicts of plain values, by the short cut. None for any other `X`."""
+    if not ensemble.feature_names or (rows := as_dict_rows(X)) is None or len(rows) > MOST_ROWS:
+        return None
+    if (encoder := _row_encoders.get(ensemble)) is None:
+        encoder = _row_encoders[ensemble] = RowEncoder(ensemble.columns)
+    return encoder.encode(rows)
 
 
 def expect_offsets(ensemble: Ensemble, offsets: Any) -> None:
@@ -103,7 +115,21 @@ def predict(
     offsets: Any,
 ) -> np.ndarray:
     """Shaped (outputs, rows)."""
-    table, objective = encoded(ensemble, features, backend), STORED[ensemble.objective]
+    table = encoded(ensemble, features, backend)
+    return predict_encoded(ensemble, backend, table, iteration_range, raw=raw, offsets=offsets)
+
+
+def predict_encoded(
+    ensemble: Ensemble,
+    backend: Backend,
+    table: AnyTable,
+    iteration_range: Any = None,
+    *,
+    raw: bool,
+    offsets: Any,
+) -> np.ndarray:
+    """The same from a table of features."""
+    objective = STORED[ensemble.objective]
     expect_offsets(ensemble, offsets)
     host_memory.require_for_result(table.shape[0], len(ensemble.base_scores), 8)
     if ensemble.votes:

@@ -3,6 +3,7 @@
 import logging
 import os
 import warnings
+from functools import lru_cache
 
 from gbdt_gpu.backends.cuda import driver, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
@@ -57,6 +58,17 @@ def _spares_compiling(task: TaskCost) -> bool:
     return code_name is not None and first_runs.allowance.spend(task.seconds, code_name)
 
 
+def _on_host(threads: int, task: TaskCost | None, reason: str) -> tuple[Backend, str]:
+    """`reason` is why no GPU is used."""
+    try:
+        if task and _spares_compiling(task):
+            return FirstRunBackend(), f"{reason}, and the CPU's code is not yet compiled"
+        return _cpu(threads), reason
+    except ImportError as error:
+        warnings.warn(f"using NumPy, which is slow: {error}", RuntimeWarning, stacklevel=5)
+        return ReferenceBackend(), f"{reason}, and Numba cannot be imported"
+
+
 def _automatic(
     threads: int, home: int | None, every_kernel: bool, task: TaskCost | None
 ) -> tuple[Backend, str]:
@@ -71,13 +83,7 @@ def _automatic(
             # The CUDA image sets that variable.
             _reasons_said.add(reason)
             logger.warning("gbdt_gpu is using the CPU, because %s; %s", reason, _ADVICE)
-    try:
-        if task and _spares_compiling(task):
-            return FirstRunBackend(), f"{reason}, and the CPU's code is not yet compiled"
-        return _cpu(threads), reason
-    except ImportError as error:
-        warnings.warn(f"using NumPy, which is slow: {error}", RuntimeWarning, stacklevel=4)
-        return ReferenceBackend(), f"{reason}, and Numba cannot be imported"
+    return _on_host(threads, task, reason)
 
 
 def choose_backend(
@@ -105,6 +111,18 @@ def choose_backend(
         raise RuntimeError(message) from error
 
 
+@lru_cache(typed=True)
+def _kept_placement(device: str | None, n_jobs: int | None) -> Params:
+    return parse_params({"device": device, "n_jobs": n_jobs})
+
+
+def _placement(device: str | None, n_jobs: int | None = None) -> Params:
+    """The usual values are checked only once, since that takes as long as to predict a row."""
+    if isinstance(device, str | None) and isinstance(n_jobs, int | None):
+        return _kept_placement(device, n_jobs)
+    return parse_params({"device": device, "n_jobs": n_jobs})
+
+
 def backend_for(
     features: InputTable,
     device: str | None = None,
@@ -113,13 +131,23 @@ def backend_for(
     task: TaskCost | None = None,
 ) -> Backend:
     """The backend for a finished model's work on `features`."""
-    params = parse_params({"device": device, "n_jobs": n_jobs})
-    return choose_backend(params, home_gpu(features.table), every_kernel, task)
+    return choose_backend(_placement(device, n_jobs), home_gpu(features.table), every_kernel, task)
+
+
+def backend_for_request(device: str | None, n_jobs: int | None) -> Backend:
+    """The backend for a few rows as dicts, as a service gets them.
+
+    "auto" spares them the trip to a GPU, and compiles for the CPU at once, since more will come.
+    """
+    params = _placement(device, n_jobs)
+    if params.device == "auto":
+        return _on_host(params.threads, task=None, reason="the rows are few")[0]
+    return choose_backend(params)
 
 
 def lacks_gpu(device: str) -> bool:
     """Whether `device` names a GPU that cannot be used here."""
-    device = parse_params({"device": device}).device
+    device = _placement(device).device
     try:
         if device.startswith("cuda"):
             _trusted_gpu(_ordinal(device))

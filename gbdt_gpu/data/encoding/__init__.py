@@ -11,6 +11,7 @@ arithmetic.py      Sums, differences and ratios of two columns.
 words.py           Free text, whose words are counted. tokens.py finds them.
 calendar.py        The day of the week and other parts of dates.
 model_columns.py   `ModelColumns`, which reads a new table as the training table was read.
+row_encoder.py     A short cut for a few rows as dicts. plain_values.py reads their values.
 training_on.py     Extending an earlier model's encoding, to go on training it.
 feature_groups.py  Keeping, dropping and renumbering an encoding's features.
 """

@@ -1,8 +1,10 @@
 """Sums, differences and ratios of two columns, which trees could only approach by many splits."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import add, sub, truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from gbdt_gpu.params.columns import positions
 
 # IEEE 754 fixes each result, so every machine gets the same bits.
 OPERATIONS = {"+": np.add, "-": np.subtract, "/": np.divide}
+_FLOAT_OPERATIONS = {"+": add, "-": sub, "/": truediv}
 
 
 class Arithmetic(NamedTuple):
@@ -43,6 +46,14 @@ class _Result:
         if self.zero_as_missing:
             result[(first == 0) | (second == 0)] = np.nan
         return result
+
+
+def one_result(operator: str, operands: tuple[float, float], zero_as_missing: bool) -> float:
+    """As `_Result`, for a single row."""
+    if (operator == "/" and operands[1] == 0) or (zero_as_missing and 0 in operands):
+        return math.nan
+    result: float = _FLOAT_OPERATIONS[operator](*operands)
+    return math.nan if math.isinf(result) else result
 
 
 def arithmetic_of(

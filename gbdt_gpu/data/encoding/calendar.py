@@ -1,5 +1,6 @@
 """Parts of a date that repeat, which no threshold on its seconds can pick out."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -50,3 +51,12 @@ class _Part:
 def parts_of(inputs: InputTable, position: int) -> list[Column]:
     """A feature for each of PARTS, which is computed when it is read."""
     return [_Part(kept_column(inputs.table, position), part) for part in PARTS]
+
+
+def parts_of_one(seconds: float) -> list[float]:
+    """The same PARTS of a single date."""
+    if not abs(seconds) < FARTHEST:
+        return [math.nan] * len(PARTS)
+    days = math.floor(seconds / DAY_SECONDS)
+    day = int(days % CYCLE_DAYS)
+    return [seconds - days * DAY_SECONDS, *[by_day(part).item(day) for part in PARTS[1:]]]

@@ -1,6 +1,6 @@
 """Two categorical columns taken as one, whose categories are their repeated combinations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import islice
 
@@ -32,6 +32,23 @@ class Pair:
         first, second = self.columns
         joint = _joint(_combinations(coded[first], coded[second]), self.combinations)
         return [joint.look_up(values, np.nan) for values in self.values]
+
+
+class PairLookup:
+    """Gives a pair's features for a single row."""
+
+    def __init__(self, pair: Pair, categories: Mapping[int, Sized]) -> None:
+        self._pair, self._n_second = pair, len(categories[pair.columns[1]])
+        self._indices = {joint: index for index, joint in enumerate(pair.combinations.tolist())}
+
+    def features(self, codes: Sequence[int]) -> list[float]:
+        """`codes` has the row's category in each column, by position."""
+        pair = self._pair
+        first, second = codes[pair.columns[0]], codes[pair.columns[1]]
+        index = self._indices.get(first * self._n_second + second)
+        if index is None or NONE in (first, second):
+            return [np.nan] * len(pair.values)
+        return [values.item(index) for values in pair.values]
 
 
 def _combinations(first: CategoryColumn, second: CategoryColumn) -> np.ndarray:

@@ -3,8 +3,11 @@
 A model keeps words and not rules, so these rules are part of its format (docs/model-format.md).
 """
 
+import re
+import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +27,8 @@ _PROSE = "|".join(
 # The last are marks that only choose how an emoji is drawn.
 _BETWEEN_WORDS = r"[^\pL\pM\pN\pS]+|[\x{FE00}-\x{FE0F}]"
 _LONGEST_WORD = 40
+# ASCII; the Basic Multilingual Plane; the plane of emoji too; and all of Unicode.
+_CODE_POINT_LIMITS = 0x80, 0x10000, 0x20000, sys.maxunicode + 1
 
 
 class Tokens(NamedTuple):
@@ -33,13 +38,20 @@ class Tokens(NamedTuple):
     counts: Any
 
 
-def _folded(texts: Sequence[object]) -> Any:
+def _fold(text: object) -> str:
     """Not by Arrow's utf8_normalize, whose older versions do not compose letters."""
+    return unicodedata.normalize("NFKC", str(text)).casefold()
+
+
+def _as_arrow(texts: Iterable[str]) -> Any:
     import pyarrow as pa  # slow to import
 
-    folded = (unicodedata.normalize("NFKC", str(text)).casefold() for text in texts)
-    encoded = [text.encode(errors="replace") for text in folded]  # for half a surrogate pair
+    encoded = [text.encode(errors="replace") for text in texts]  # for half a surrogate pair
     return pa.array(encoded, pa.large_binary()).cast(pa.large_string())
+
+
+def _folded(texts: Sequence[object]) -> Any:
+    return _as_arrow(map(_fold, texts))
 
 
 def are_prose(texts: Sequence[object]) -> np.ndarray:
@@ -79,3 +91,39 @@ def tokens_of(texts: Sequence[object]) -> Tokens:
     text_of_run = pc.list_parent_indices(by_text).to_numpy()
     of_texts = _matrix(text_of_run, runs.indices.to_numpy(), (len(texts), len(pieces)))
     return Tokens(list(numbers), of_texts @ of_runs)
+
+
+def _character_class(characters: set[str]) -> str:
+    """For `re`, as ranges. It matches nothing if there are no characters."""
+    points = np.array(sorted(map(ord, characters)), np.int64)
+    runs = np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
+    ranges = "".join(f"\\U{run[0]:08x}-\\U{run[-1]:08x}" for run in runs if len(run))
+    return f"[{ranges}]" if ranges else r"[^\s\S]"
+
+
+@cache
+def _runs_pattern(limit: int) -> re.Pattern[str]:
+    """Finds the runs of `tokens_of` among the code points below `limit`: (unspaced, other).
+
+    Python's `re` has no classes for scripts, so Arrow is asked which characters are in each.
+    """
+    import pyarrow.compute as pc
+
+    def without(pattern: str, text: Any) -> Any:
+        return pc.replace_substring_regex(text, pattern, "")
+
+    in_words = without(_BETWEEN_WORDS, _as_arrow(["".join(map(chr, range(limit)))]))
+    spaced = without(f"[{_UNSPACED}]+", in_words)
+    letters = without(r"\pS+", spaced)
+    in_words, spaced, letters = (set(text[0].as_py()) for text in (in_words, spaced, letters))
+    unspaced, symbol, letter = map(_character_class, (in_words - spaced, spaced - letters, letters))
+    return re.compile(f"({unspaced}+)|({letter}+|{symbol})")
+
+
+def words_in(text: str) -> list[str]:
+    """The words that `tokens_of` counts in one text, without the cost of a call to Arrow."""
+    text = _fold(text)
+    highest = 0 if text.isascii() else ord(max(text))
+    pattern = _runs_pattern(next(limit for limit in _CODE_POINT_LIMITS if highest < limit))
+    runs = pattern.findall(text)
+    return [word for unspaced, run in runs for word in _pieces(unspaced or run, bool(unspaced))]

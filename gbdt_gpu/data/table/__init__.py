@@ -2,6 +2,7 @@
 
 inputs.py       `as_input`, the way in, and `InputTable`, its result.
 frames.py       The columns of a pandas, Polars, Arrow or cuDF frame.
+dict_rows.py    The columns of one row as a dict, or of a list of them.
 values.py       `read_column`: one NumPy or Arrow column as numbers, categories or times.
 objects.py      The same for a column of Python objects.
 categories.py   `CategoryColumn`, and how it is matched with a model's.

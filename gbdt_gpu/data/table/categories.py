@@ -135,16 +135,33 @@ def loose_spelling(category: Category) -> object:
     return (text.startswith(("(", "[")) and interval_in(text)) or text
 
 
+def _grouped(texts: Sequence[Any], key_of_text: Callable[[str], Any]) -> dict[Any, list[str]]:
+    groups: dict[Any, list[str]] = {}
+    for text in texts:
+        if (key := key_of_text(text)) is not None:
+            groups.setdefault(key, []).append(text)
+    return groups
+
+
+def by_loose_spelling(texts: Sequence[Any]) -> dict[Any, list[str]]:
+    return _grouped(texts, loose_spelling)
+
+
+def by_number(texts: Sequence[Any]) -> dict[Any, list[str]]:
+    """Those that spell a number, by that number."""
+    return _grouped(texts, _category_in)
+
+
 def _as_known_texts(texts: Sequence[Any], known: Sequence[Any]) -> Sequence[Any]:
     """An exact match wins. A text that loosely matches several known ones stays as it is."""
     unseen = {text: loose_spelling(text) for text in set(texts).difference(known)}
     if not unseen:
         return texts
-    matches: dict[object, list[str]] = {spelling: [] for spelling in unseen.values()}
-    for category in known:
-        if (alike := matches.get(loose_spelling(category))) is not None:
-            alike.append(category)
-    respelled = {text: matches[key][0] for text, key in unseen.items() if len(matches[key]) == 1}
+    wanted = set(unseen.values())
+    matches = by_loose_spelling([text for text in known if loose_spelling(text) in wanted])
+    respelled = {
+        text: matches[key][0] for text, key in unseen.items() if len(matches.get(key, ())) == 1
+    }
     return [respelled.get(text, text) for text in texts]
 
 
@@ -155,10 +172,7 @@ def _as_spelled(
 
     Numbers that match no text may be a library's codes, unless they are declared categories.
     """
-    spellings: dict[Any, list[str]] = {}
-    for text in known:
-        if (number := _category_in(text)) is not None:
-            spellings.setdefault(number, []).append(text)
+    spellings = by_number(known)
     matches = [spellings.get(number, ()) for number in numbers]
     if max(map(len, matches)) > 1 or not (any(matches) or (is_declared and spellings)):
         return None

@@ -16,6 +16,7 @@ from gbdt_gpu.backends.tables import float_type
 from gbdt_gpu.data.table import sparse
 from gbdt_gpu.data.table.categories import CategoryColumn, code_numbers
 from gbdt_gpu.data.table.columns import all_missing, are_large
+from gbdt_gpu.data.table.dict_rows import as_dict_rows, frame_of
 from gbdt_gpu.data.table.frames import Frame, as_frame
 from gbdt_gpu.data.table.host_tables import HostTable, from_matrix
 from gbdt_gpu.data.table.names import matching_names
@@ -46,6 +47,8 @@ class InputTable:
     # A frame's columns that could not be read. That is no error until one of them is needed.
     faults: Mapping[int, Exception] = field(default_factory=dict)
     is_frame: bool = False
+    # Whether the rows came as dicts, whose keys are in no order that could be relied on.
+    is_from_dicts: bool = False
     # Whether it could hold nothing but text, as a string array does. Digits are then no codes.
     is_all_text: bool = False
     # The columns whose numbers or times came as text, and have been parsed.
@@ -113,6 +116,8 @@ class InputTable:
                 faults=_moved(self.faults, order),
                 parsed=frozenset(new for new, old in enumerate(order) if old in self.parsed),
             )
+        if self.is_from_dicts and self.names and not names:
+            _require_positions(self.names)
         if (width := self.n_columns) != n_columns:
             raise ValueError(
                 f"X has {width} features, but Model is expecting {n_columns} features as input"
@@ -140,6 +145,14 @@ class InputTable:
 
 def _moved(by_position: Mapping[int, Any], order: Sequence[int]) -> dict[int, Any]:
     return {new: by_position[old] for new, old in enumerate(order) if old in by_position}
+
+
+def _require_positions(keys: Sequence[str]) -> None:
+    if list(keys) != list(map(str, range(len(keys)))):
+        raise ValueError(
+            "X's rows are dicts, but the model has no column names to match their keys by; "
+            "train on a frame, or pass each row as a list in the order of training"
+        )
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -217,6 +230,10 @@ def as_input(X: Any, wanted: Sequence[str] | None = None) -> InputTable:
     if (scipy := sys.modules.get("scipy.sparse")) and scipy.issparse(X):
         _check_shape(X.shape)
         return InputTable(sparse.from_scipy(X))
+    if (rows := as_dict_rows(X)) is not None:
+        return replace(_from_frame(frame_of(rows), wanted), is_from_dicts=True)
+    if wanted and isinstance(X, list) and not X:  # a request without rows
+        return as_input(np.empty((0, len(wanted))))
     if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:  # it has named fields
         return _from_frame(Frame(X.dtype.names, len(X), X.__getitem__), wanted)
     if not isinstance(X, np.ndarray | list | tuple) and (frame := as_frame(X)) is not None:
