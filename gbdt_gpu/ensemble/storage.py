@@ -27,6 +27,7 @@ VERSION = 2
 _OTHER_FORMATS = {
     (b"tree\n", b"tree\r\n"): "from_lightgbm",
     (b'{"learner"', b"{L\0\0\0\0\0\0\0\7learner"): "from_xgboost",
+    (b"CBM1", b'{\n  "features_info"', b'{\n  "ctr_data"'): "from_catboost",
 }
 
 

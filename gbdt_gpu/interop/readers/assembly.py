@@ -1,4 +1,4 @@
-"""The last checks of an imported model, which are the same for both libraries."""
+"""The last checks of an imported model, which are the same for all libraries."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -2,9 +2,11 @@
 
 import os
 import re
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from gbdt_gpu.ensemble.checks import require
 from gbdt_gpu.files import PathLike, locate
 
-_XGBOOST, _LIGHTGBM = "XGBoost", "LightGBM"
+_XGBOOST, _LIGHTGBM, _CATBOOST = "XGBoost", "LightGBM", "CatBoost"
 _SAVE_AGAIN = "load it where it was made, and write it with the booster's save_model"
 # How a file begins; the library whose reader takes it, if any; and what to tell the others.
 _KINDS = (
@@ -24,8 +26,15 @@ _KINDS = (
         f"it is the output of dump_model, which is not a whole model; {_SAVE_AGAIN}",
     ),
     (rb'\{(\s*"|L\0{7}.)(learner|Config|version)', _XGBOOST, "it is XGBoost's; use from_xgboost"),
+    (rb'\{\s*"(ctr_data|features_info)"', _CATBOOST, "it is CatBoost's; use from_catboost"),
     (
-        rb"\x80[\x02-\x05][\x95c}\]]|c(copy_reg|xgboost|lightgbm)",
+        rb"CBM1",
+        None,
+        "it has CatBoost's binary format; pass catboost.CatBoost().load_model(path) to "
+        "from_catboost, or write that with save_model('model.json', format='json')",
+    ),
+    (
+        rb"\x80[\x02-\x05][\x95c}\]]|c(copy_reg|xgboost|lightgbm|catboost)",
         None,
         f"it is a pickle, which can run any code and is never opened here; {_SAVE_AGAIN}",
     ),
@@ -74,6 +83,22 @@ def lightgbm_content(source: Any) -> bytes:
     booster = source.booster_ if hasattr(type(source), "booster_") else source
     _require_booster(booster, "model_to_string", _LIGHTGBM)
     return booster.model_to_string().encode()  # type: ignore[no-any-return]
+
+
+def catboost_content(source: Any) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        return _read_file(source, _CATBOOST)
+    _require_booster(source, "get_text_feature_indices", _CATBOOST)
+    require(hasattr(source, "is_fitted") and source.is_fitted(), "it is not a fitted model")
+    for kind in ("text", "embedding"):  # with which it cannot write JSON
+        names = [
+            source.feature_names_[at] for at in getattr(source, f"get_{kind}_feature_indices")()
+        ]
+        require(not names, f"its {kind} features, {names[:10]}, have no equal here")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        source.save_model(str(path), format="json")
+        return path.read_bytes()
 
 
 @contextmanager
