@@ -20,6 +20,8 @@ from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.api.training import train
 from gbdt_gpu.boosting.callbacks import Callback, LearningRateSchedule, OptunaPruning, TrainingState
 from gbdt_gpu.metrics import Metric
+from gbdt_gpu.peers.attributes import OF_PACKAGE as _ADVICE
+from gbdt_gpu.peers.callbacks import early_stopping, log_evaluation
 
 if TYPE_CHECKING:
     from gbdt_gpu import classic, dask, interop, plot
@@ -43,9 +45,11 @@ __all__ = [
     "cv",
     "dask",
     "dataset_from_batches",
+    "early_stopping",
     "interop",
     "load",
     "load_dataset",
+    "log_evaluation",
     "plot",
     "read_dataset",
     "save_dataset",
@@ -61,7 +65,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("gbdt_gpu.io.datasets").read_dataset
     if name in ("classic", "dask", "interop", "plot"):
         return importlib.import_module(f"gbdt_gpu.{name}")
-    raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}")
+    advice = f": {_ADVICE[name]}" if name in _ADVICE else ""
+    raise AttributeError(f"module 'gbdt_gpu' has no attribute {name!r}{advice}")
 
 
 def __dir__() -> list[str]:

@@ -1,16 +1,36 @@
 """Data to train on, or to score a model by."""
 
+import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from gbdt_gpu.data.batches import join_batches
-from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.raw_data import RawData, require_raw
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.files import PathLike
+from gbdt_gpu.params.columns import for_table, read_columns
+from gbdt_gpu.peers import attributes, keywords
+from gbdt_gpu.peers.attributes import Advising
 from gbdt_gpu.training.saved_bins import SavedBins, save_bins
 
 
-class Dataset:
+class _Unlabelled(NamedTuple):
+    features: InputTable
+    base_margin: Any
+
+
+def _named(features: InputTable, feature_names: Any) -> InputTable:
+    if feature_names is None or (isinstance(feature_names, str) and feature_names == "auto"):
+        return features
+    names = () if isinstance(feature_names, str) else tuple(map(str, feature_names))
+    if not len(names) == len(set(names)) == features.n_columns:
+        raise ValueError(f"feature_names must be {features.n_columns} different names")
+    return replace(features, names=names)
+
+
+class Dataset(Advising):
     """Features and labels, for `train`, `cv` and `Model.evaluate`.
 
     X is read in place, and never changed. The first fit bins it, and later fits with the same
@@ -22,9 +42,9 @@ class Dataset:
         The features: a NumPy or GPU array, a SciPy sparse matrix, or a pandas, Polars or Arrow
         table. Columns may hold numbers, text, categories and dates. Text that spells dates or
         decimal numbers is read as such. NaN is a missing value.
-    y : array-like of shape (n_rows,) or (n_rows, n_targets)
-        The labels, as numbers. Classes are numbered from 0. For labels of other types, use
-        `GBDTClassifier`.
+    y : array-like of shape (n_rows,) or (n_rows, n_targets), optional
+        The labels, as numbers, also under the name `label`. Classes are numbered from 0. For labels
+        of other types, use `GBDTClassifier`. Without labels, the rows can only be predicted.
     weight : array-like of shape (n_rows,), optional
         Each row's weight. Rows of weight 0 are left out.
     base_margin : array-like or float, optional
@@ -41,6 +61,10 @@ class Dataset:
     time : str or array-like of shape (n_rows,), optional
         Each row's date or a number, if the model is to be used on later rows. The latest rows are
         then held out. It may be the name of a column of X.
+    feature_names : list of str, optional
+        The columns' names, in place of any that X has.
+    categorical_features : list of int or str, optional
+        Columns to take as categories, beside those that the parameter of this name gives.
 
     Examples
     --------
@@ -51,13 +75,16 @@ class Dataset:
     <Dataset: 3 rows, 2 features>
     """
 
-    # For the package's other modules. It is no part of the API.
+    # For the package's other modules. They are no part of the API.
     training_data: TrainingData
+    unlabelled: _Unlabelled | None = None
+    _advice = attributes.OF_DATASET
 
+    @keywords.accepts(keywords.DATASET)
     def __init__(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         weight: Any = None,
         *,
         base_margin: Any = None,
@@ -66,9 +93,17 @@ class Dataset:
         event: Any = None,
         groups: Any = None,
         time: Any = None,
+        feature_names: Any = None,
+        categorical_features: Any = None,
     ) -> None:
-        self.training_data = RawData.read(
-            X,
+        if isinstance(X, str | os.PathLike):
+            raise TypeError("X must be a table; to read a file, call gg.read_dataset(path)")
+        features = _named(as_input(X), feature_names)
+        if y is None:
+            self.unlabelled = _Unlabelled(features, base_margin)
+            return
+        data = RawData.read(
+            features,
             y,
             weight,
             base_margin=base_margin,
@@ -78,8 +113,15 @@ class Dataset:
             groups=groups,
             time=time,
         )
+        name = "categorical_features"
+        declared = for_table(name, categorical_features, features.n_columns, features.names)
+        columns = () if declared is None else read_columns(name, declared)
+        self.training_data = replace(data, categorical_features=columns)
 
     def __repr__(self) -> str:
+        if self.unlabelled:
+            n_rows, n_columns = self.unlabelled.features.table.shape
+            return f"<Dataset: {n_rows:,} rows, {n_columns:,} features, no labels>"
         data = self.training_data
         return f"<Dataset: {len(data.all_targets):,} rows, {data.n_columns:,} features>"
 
@@ -177,4 +219,30 @@ def training_data_of(dataset: Any, argument: str = "data") -> TrainingData:
     if not isinstance(dataset, Dataset):
         passed = type(dataset).__name__
         raise TypeError(f"{argument} must be a Dataset, as in Dataset(X, y), got {passed}")
+    if dataset.unlabelled:
+        raise TypeError(f"{argument} has no labels; pass them too, as in Dataset(X, y)")
     return dataset.training_data
+
+
+def _rows_to_predict(dataset: Dataset) -> _Unlabelled:
+    if dataset.unlabelled:
+        return dataset.unlabelled
+    data = require_raw(dataset.training_data, "predicting")
+    if len(data.targets) < len(data.all_targets):
+        raise ValueError("a Dataset leaves out its rows of weight 0; to predict all rows, pass X")
+    offsets = data.targets.offsets
+    return _Unlabelled(data.features, None if offsets is None else offsets.T)
+
+
+def dataset_as_table(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """For a model's method that takes X first, so that it takes a `Dataset` too."""
+    if len(args) < 2 or not isinstance(args[1], Dataset):
+        return args
+    return args[0], _rows_to_predict(args[1]).features, *args[2:]
+
+
+def dataset_with_offsets(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """The same for a method that takes a `base_margin`, which is then the dataset's by default."""
+    if len(args) > 1 and isinstance(args[1], Dataset) and kwargs.get("base_margin") is None:
+        kwargs["base_margin"] = _rows_to_predict(args[1]).base_margin
+    return dataset_as_table(args, kwargs)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.dataset import dataset_with_offsets
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain.dependence import PartialDependence
 from gbdt_gpu.explain.explanation import as_explanation, require_shap
@@ -15,6 +16,7 @@ from gbdt_gpu.inference.explaining import (
     partial_dependence,
     word_contributions,
 )
+from gbdt_gpu.peers import keywords
 from gbdt_gpu.training.devices import backend_for
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
@@ -23,6 +25,7 @@ class Explaining:
     # For the package's other modules. It is no part of the API.
     ensemble: Ensemble
 
+    @keywords.accepts(keywords.PREDICT, dataset_with_offsets)
     @handles_gpu_failures
     def contributions(
         self,
@@ -80,6 +83,7 @@ class Explaining:
         self,
         X: Any,
         *,
+        interactions: bool = False,
         base_margin: Any = None,
         iteration_range: tuple[int, int] | None = None,
         device: str | None = None,
@@ -93,6 +97,8 @@ class Explaining:
         ----------
         X : array, sparse matrix or frame
             The rows, as in `predict`.
+        interactions : bool, default=False
+            Whether to give interaction values, which have a second axis of columns.
         base_margin : array-like or float, optional
             The rows' offsets, as in `predict`.
         iteration_range : (int, int), optional
@@ -116,7 +122,9 @@ class Explaining:
         require_shap()
         features = self.ensemble.columns.read(X)
         backend = backend_for(features, device, n_jobs)
-        values = contributions(self.ensemble, backend, features, base_margin, iteration_range)
+        values = contributions(
+            self.ensemble, backend, features, base_margin, iteration_range, bool(interactions)
+        )
         return as_explanation(self.ensemble, features, values)
 
     def importance(self, kind: str = "gain") -> np.ndarray:

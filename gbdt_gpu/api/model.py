@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_gpu.api.dataset import dataset_as_table, dataset_with_offsets
 from gbdt_gpu.api.explaining import Explaining
 from gbdt_gpu.api.labelled_rows import UsingLabels
+from gbdt_gpu.api.trusted_types import NamingTrustedTypes
 from gbdt_gpu.ensemble import storage
 from gbdt_gpu.ensemble.trees import Ensemble, History, fingerprint
 from gbdt_gpu.explain import overview
@@ -16,12 +18,14 @@ from gbdt_gpu.inference import intervals, prediction
 from gbdt_gpu.inference.leaves import find_leaves
 from gbdt_gpu.inference.recorded import params_of
 from gbdt_gpu.objectives import STORED
+from gbdt_gpu.peers import attributes, keywords
+from gbdt_gpu.peers.attributes import Advising
 from gbdt_gpu.training import first_runs
-from gbdt_gpu.training.devices import backend_for
+from gbdt_gpu.training.devices import backend_for, backend_for_request
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 
 
-class Model(Explaining, UsingLabels):
+class Model(Explaining, UsingLabels, Advising, NamingTrustedTypes):
     """A trained model, which predicts, explains itself and can be saved.
 
     Get one from `train`, from `load`, or as an estimator's `model_`. It is plain data: its trees
@@ -41,6 +45,8 @@ class Model(Explaining, UsingLabels):
     ('squared_error', 50, 1)
     """
 
+    _advice = attributes.OF_MODEL
+
     def __repr__(self) -> str:
         sizes = f"{len(self.ensemble.trees):,} trees, {self.n_features:,} features"
         return f"<Model: {self.learner if self.ensemble.classic else self.objective}, {sizes}>"
@@ -48,6 +54,13 @@ class Model(Explaining, UsingLabels):
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the versioned file, so it outlives changes to the classes behind it.
         return _unpickle, (storage.to_bytes(self.ensemble),)
+
+    # So does a file of skops, which MLflow writes. It takes these two in place of `__reduce__`.
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"file": storage.to_bytes(self.ensemble)}
+
+    def __setstate__(self, state: dict[str, bytes]) -> None:
+        vars(self).update(vars(_unpickle(state["file"])))
 
     @property
     def objective(self) -> str:
@@ -132,6 +145,7 @@ class Model(Explaining, UsingLabels):
         """
         return "\n".join(overview.of_trials(self.ensemble.trial_log))
 
+    @keywords.accepts(keywords.PREDICT, dataset_with_offsets)
     @handles_gpu_failures
     def predict(
         self,
@@ -147,9 +161,10 @@ class Model(Explaining, UsingLabels):
 
         Parameters
         ----------
-        X : array, sparse matrix or frame of shape (n_rows, n_features)
+        X : array, sparse matrix, frame, dict or list of dicts
             The rows, in any form that `Dataset` takes. If the model has `feature_names`, a frame's
-            columns are matched by name.
+            columns and a dict's keys are matched by name. A dict is one row, and the fastest way
+            to predict one. It needs a key for every column, with None for a missing value.
         raw : bool, default=False
             Whether to return the raw scores, such as log odds, in place of the predictions.
         base_margin : array-like or float, optional
@@ -177,16 +192,20 @@ class Model(Explaining, UsingLabels):
         >>> model.predict([[1], [4]]).round().tolist()
         [0.0, 10.0]
         """
-        features = self.ensemble.columns.read(X)
-        cost = first_runs.allowance.cost_of_prediction(
-            features.table.shape[0], len(self.ensemble.trees)
-        )
-        backend = backend_for(features, device, n_jobs, task=cost)
-        by_output = prediction.predict(
-            self.ensemble, backend, features, iteration_range, raw=raw, offsets=base_margin
+        ensemble = self.ensemble
+        if (table := prediction.encoded_request(ensemble, X)) is not None:
+            backend = backend_for_request(device, n_jobs)
+        else:
+            features = ensemble.columns.read(X)
+            cost = first_runs.allowance.cost_of_prediction(features.n_rows, len(ensemble.trees))
+            backend = backend_for(features, device, n_jobs, task=cost)
+            table = prediction.encoded(ensemble, features, backend)
+        by_output = prediction.predict_encoded(
+            ensemble, backend, table, iteration_range, raw=raw, offsets=base_margin
         )
         return by_row(by_output)
 
+    @keywords.accepts(keywords.PREDICT, dataset_with_offsets)
     def predict_proba(
         self,
         X: Any,
@@ -231,6 +250,7 @@ class Model(Explaining, UsingLabels):
         )
         return class_probabilities(predictions)
 
+    @keywords.accepts(keywords.PREDICT, dataset_as_table)
     @handles_gpu_failures
     def predict_leaves(
         self,
@@ -269,6 +289,7 @@ class Model(Explaining, UsingLabels):
         backend = backend_for(features, device, n_jobs)
         return find_leaves(backend, prediction.encoded(self.ensemble, features, backend), trees)
 
+    @keywords.accepts(keywords.PREDICT, dataset_with_offsets)
     @handles_gpu_failures
     def predict_interval(
         self,

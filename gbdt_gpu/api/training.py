@@ -9,6 +9,7 @@ from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.params import SPECS
 from gbdt_gpu.params.docstrings import describe_parameters
+from gbdt_gpu.peers import keywords
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
@@ -25,6 +26,7 @@ def _named_sets(valid: Any) -> dict[str, TrainingData]:
     return {name: training_data_of(valid[name], "a validation set") for name in valid}
 
 
+@keywords.accepts(keywords.TRAIN, keywords.rounds_by_position)
 def train(
     params: Mapping[str, Any],
     data: Dataset,
@@ -34,6 +36,7 @@ def train(
     init_model: Model | PathLike | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: int | None = None,
+    **more_params: Any,
 ) -> Model:
     """Fit a model of gradient-boosted trees.
 
@@ -62,6 +65,10 @@ def train(
         from it.
     checkpoint_every : int, optional
         The number of rounds between checkpoints. By default, one is written each minute.
+    **more_params
+        Parameters as keywords, such as `num_boost_round=100`, over those in `params`. The other
+        arguments of XGBoost's and LightGBM's `train` are taken too: `evals`, `valid_sets`,
+        `valid_names`, `evals_result` and `verbose_eval`.
 
     Returns
     -------
@@ -83,11 +90,18 @@ def train(
     >>> model.history["test"]["auc"][-1] > 0.95
     True
     """
-    rows, sets = training_data_of(data), _named_sets(valid)
+    if (theirs := keywords.take_valid_sets(more_params, data)) and valid is not None:
+        raise TypeError("give the validation sets once, as valid")
+    curves = more_params.pop("evals_result", None)
+    params = keywords.with_keywords(params, more_params)
+    rows, sets = training_data_of(data), _named_sets(theirs or valid)
     initial = ensemble_to_continue(init_model)
     file = CheckpointFile.wanted(checkpoint, checkpoint_every)
     result = fit(params, rows, sets, init_model=initial, checkpoint=file, callbacks=callbacks)
-    return Model(result.ensemble)
+    model = Model(result.ensemble)
+    if curves is not None:
+        curves.update(model.history)
+    return model
 
 
 describe_parameters(train, SPECS)

@@ -163,7 +163,8 @@ class _Function(Callback):
 def _as_callback(callback: Any) -> Callback:
     if str(getattr(callback, "__module__", "")).startswith(("lightgbm.", "xgboost.")):
         raise TypeError(
-            f"{callback!r} is another library's callback; see early_stopping_rounds and verbose"
+            f"{callback!r} is another library's callback; "
+            "pass early_stopping_rounds= and verbose=, or gg.early_stopping and gg.log_evaluation"
         )
     if isinstance(callback, type) or not (isinstance(callback, Callback) or callable(callback)):
         raise TypeError(f"a callback must be a Callback or a function, got {callback!r}")

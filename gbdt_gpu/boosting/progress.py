@@ -37,6 +37,23 @@ def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
 
+def _count(state: TrainingState) -> str:
+    return f"{state.round:>{len(str(state.n_rounds))}}/{state.n_rounds}"
+
+
+def _figures(state: TrainingState) -> list[tuple[str, str]]:
+    return [
+        (_printable(name), _printable(f"{metric} {value:.6g}"))
+        for name, metrics in state.metrics.items()
+        for metric, value in metrics.items()
+    ]
+
+
+def line_of(state: TrainingState) -> str:
+    """The round, with every set's metrics."""
+    return "  ".join([f"round {_count(state)}", *map(" ".join, _figures(state))])
+
+
 def _drawn_bar(state: TrainingState, count: str, set_name: str, figures: str) -> str:
     """One line, as wide as the terminal. The bar and the set's name shrink to fit."""
     from rich.console import Console  # slow to import
@@ -96,15 +113,9 @@ class Progress:
             say("\n" * self._is_bar)
 
     def _show(self, state: TrainingState, remark: str) -> None:
-        figures = [
-            (_printable(name), _printable(f"{metric} {value:.6g}"))
-            for name, metrics in state.metrics.items()
-            for metric, value in metrics.items()
-        ]
-        count = f"{state.round:>{len(str(state.n_rounds))}}/{state.n_rounds}"
         if self._is_bar:
-            set_name, figure = figures[-1] if figures else ("", "")
-            say("\r" + _drawn_bar(state, count, set_name, f"{figure}  {remark}".strip()))
+            set_name, figure = (_figures(state) or [("", "")])[-1]
+            say("\r" + _drawn_bar(state, _count(state), set_name, f"{figure}  {remark}".strip()))
         else:
-            say("  ".join([f"round {count}", *map(" ".join, figures), remark]).rstrip() + "\n")
+            say(f"{line_of(state)}  {remark}".rstrip() + "\n")
         self._shown_round = state.round

@@ -20,7 +20,7 @@ from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.errors import naming
 from gbdt_gpu.files import PathLike, digest
 from gbdt_gpu.objectives import find_objective
-from gbdt_gpu.params import Params
+from gbdt_gpu.params import Params, given_params
 from gbdt_gpu.training.checkpointing import CheckpointFile
 
 logger = logging.getLogger("gbdt_gpu")
@@ -220,7 +220,9 @@ def train(
     if y is None:
         raise TypeError("y must be a Dask array or frame, got None")
     file = CheckpointFile.wanted(checkpoint, checkpoint_every)
-    order = Order(params, {}, as_callbacks(callbacks), ensemble_to_continue(init_model))
+    order = Order(
+        given_params(params), {}, as_callbacks(callbacks), ensemble_to_continue(init_model)
+    )
     find_objective(order.params.objective)
     by_row = X, y, weight, base_margin, qid, event, groups, time
     training_set = dict(zip(ARGUMENTS, by_row, strict=True))

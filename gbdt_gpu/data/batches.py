@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda.foreign import detached, on_device
+from gbdt_gpu.backends.cuda.foreign import on_device
 from gbdt_gpu.backends.sparse import SparseTable
 from gbdt_gpu.data.groups_and_times import ARGUMENTS, as_column
 from gbdt_gpu.data.table.inputs import InputTable, as_input
@@ -15,7 +15,7 @@ from gbdt_gpu.data.table.joining import ColumnPiece, joined
 from gbdt_gpu.data.table.on_disk import ColumnWriter, SparseWriter, values_at
 from gbdt_gpu.data.table.temporary_files import BlocksOnDisk
 from gbdt_gpu.data.targets.identifiers import as_groups, queries_of_sizes
-from gbdt_gpu.data.targets.numeric import as_columns, as_numbers
+from gbdt_gpu.data.targets.numeric import as_columns, as_numbers, for_numpy
 from gbdt_gpu.data.targets.targets import as_offsets
 from gbdt_gpu.errors import naming
 from gbdt_gpu.params import suggestion
@@ -125,7 +125,7 @@ def _as_array(name: str, values: Any, n_rows: int) -> np.ndarray:
         if (array := on_device(values)) is not None:
             values = array.to_host()
         is_list = isinstance(values, list | tuple)
-        return np.asarray(detached(values), object if is_list else None).reshape(-1, 1)
+        return np.asarray(for_numpy(values), object if is_list else None).reshape(-1, 1)
     return (
         as_offsets(values, n_rows) if name == "base_margin" else as_columns(values, name, n_rows)
     ).T

@@ -16,7 +16,7 @@ from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.targets.identifiers import as_names
 from gbdt_gpu.data.targets.numeric import require_n_rows
 from gbdt_gpu.data.targets.targets import Targets
-from gbdt_gpu.params.columns import positions
+from gbdt_gpu.params.columns import name_of_label, positions
 
 ARGUMENTS = "groups", "time"
 
@@ -74,6 +74,8 @@ def with_groups_and_times(
     """`features` has the rows of `targets`."""
 
     def column_of(values: Any, name: str) -> InputTable:
+        if isinstance(values, tuple) and name_of_label(values) in (features.names or ()):
+            values = name_of_label(values)
         if isinstance(values, str):
             return _named_column(features, values, name)
         return as_column(values, name, len(targets))

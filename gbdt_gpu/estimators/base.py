@@ -1,7 +1,7 @@
 """What the estimators share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -9,25 +9,31 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gbdt_gpu.api.model import Model
+from gbdt_gpu.api.model import Model, by_row, ensemble_to_continue
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.ensemble.trees import Ensemble, History
 from gbdt_gpu.errors import naming
 from gbdt_gpu.files import note_verbosity
+from gbdt_gpu.inference.staged import staged_predictions
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import SPECS, resolve_aliases
 from gbdt_gpu.params.docstrings import describe_parameters
-from gbdt_gpu.training.devices import lacks_gpu
+from gbdt_gpu.params.spec import Spec
+from gbdt_gpu.peers import attributes
+from gbdt_gpu.peers.attributes import Advising
+from gbdt_gpu.training.devices import backend_for, lacks_gpu
 
-# The classifier counts the classes itself.
-_ARGUMENTS = {name: spec for name, spec in SPECS.items() if name != "num_class"}
+_WARM_START = Spec(
+    bool,
+    False,
+    "Let `fit` add rounds to those of the last fit, until there are n_estimators in all.",
+)
+_ARGUMENTS = SPECS | {"warm_start": _WARM_START}
 
 
-def _arguments(params: dict[str, Any]) -> dict[str, Any]:
-    resolved = resolve_aliases(params)
-    if "num_class" in resolved:
-        raise ValueError("num_class is only for train(); GBDTClassifier finds the classes in y")
-    return resolved
+def _arguments(params: dict[str, Any], present: Mapping[str, Any]) -> dict[str, Any]:
+    own = {"warm_start": params.pop("warm_start")} if "warm_start" in params else {}
+    return resolve_aliases(params, present) | own
 
 
 def refuse_softmax(objective: Any, init_model: Ensemble | None) -> None:
@@ -45,8 +51,9 @@ def require_y(estimator: BaseEstimator, y: Any) -> None:
 def read_eval_sets(
     eval_set: Any, read: Callable[..., RawData] = RawData.read, **by_set: Any
 ) -> dict[str, RawData]:
-    """From pairs of X and y. Each of `by_set` lists an argument of `Dataset`, set by set."""
-    pairs = [] if eval_set is None else eval_set
+    """From pairs of X and y, maybe by name. `by_set` has `Dataset`'s arguments, as lists."""
+    names = list(eval_set) if isinstance(eval_set, Mapping) else []
+    pairs = list(eval_set.values()) if names else [] if eval_set is None else eval_set
     if isinstance(pairs, tuple) and len(pairs) == 2 and not isinstance(pairs[0], tuple):
         pairs = [pairs]
     if not isinstance(pairs, list | tuple) or not all(
@@ -59,7 +66,8 @@ def read_eval_sets(
             raise ValueError(f"the {argument} for eval_set must be a list, with one for each set")
     valid = {}
     for index, (X, y) in enumerate(pairs):
-        name, arguments = f"valid_{index}", {key: values[index] for key, values in by_set.items()}
+        name = str(names[index]) if names else f"valid_{index}"
+        arguments = {key: values[index] for key, values in by_set.items()}
         with naming(f"validation set {name!r}"):
             valid[name] = read(X, y, **arguments)
     return valid
@@ -97,22 +105,25 @@ class ModelEstimator(BaseEstimator):
         return gains / (gains.sum() or 1)  # type: ignore[no-any-return]
 
     def _placement(self) -> dict[str, Any]:
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):  # since the check takes as long as to encode a row
+            check_is_fitted(self)
         note_verbosity(getattr(self, "verbose", None))
         # Every device predicts the same, so one fitted on a GPU may go on to a machine without.
         absent = self.device is not None and lacks_gpu(self.device)
         return {"device": "auto" if absent else self.device, "n_jobs": self.n_jobs}
 
     def _predict(self, X: Any, **options: Any) -> np.ndarray:
-        placement = self._placement()
-        return self.model_.predict(X, **options, **placement)
+        options |= self._placement()
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.model_.predict(X, **given)
 
 
-class GBDTEstimator(ModelEstimator):
+class GBDTEstimator(ModelEstimator, Advising):
     """Takes the parameters of `train` as keywords, and keeps them as scikit-learn requires."""
 
     objective: Any
-    grow_policy: str | None
+    warm_start: bool | None
+    _advice = attributes.OF_ESTIMATOR | attributes.OF_ALIASES
     # None if it depends on the labels.
     _default_objective: ClassVar[str | None] = None
     # Where scikit-learn routes `groups` to a splitter, the estimator need not be asked about them.
@@ -125,7 +136,7 @@ class GBDTEstimator(ModelEstimator):
         describe_parameters(cls, _ARGUMENTS | {"objective": objective})
 
     def __init__(self, **params: Any) -> None:
-        resolved = _arguments(params)
+        resolved = _arguments(params, present={})
         for name in _ARGUMENTS:
             setattr(self, name, resolved.get(name))
 
@@ -134,6 +145,13 @@ class GBDTEstimator(ModelEstimator):
         [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
         + [inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None) for n in _ARGUMENTS]
     )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An alias would be set in vain, since `fit` reads only the parameters' own names."""
+        is_ours = type(self).__module__.startswith("gbdt_gpu.")  # a subclass may use any name
+        if is_ours and (advice := attributes.OF_ALIASES.get(name)):
+            raise AttributeError(f"{type(self).__name__} has no {name}: {advice}")
+        super().__setattr__(name, value)
 
     def set_params(self, **params: Any) -> Self:
         """Change some parameters for the next fit.
@@ -154,9 +172,53 @@ class GBDTEstimator(ModelEstimator):
         >>> gg.GBDTRegressor().set_params(eta=0.1).learning_rate
         0.1
         """
-        # With the present policy beside it, num_leaves does not imply another.
-        super().set_params(**_arguments({"grow_policy": self.grow_policy, **params}))
+        super().set_params(**_arguments(params, present=self.get_params(deep=False)))
         return self
+
+    def _start(
+        self, init_model: Any, more_params: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Ensemble | None]:
+        """The parameters of this fit, and the model that it adds rounds to."""
+        params = {name: getattr(self, name) for name in SPECS}
+        changes = {key: value for key, value in more_params.items() if value is not None}
+        params |= resolve_aliases(changes, params)
+        is_warm = self.warm_start is not None and _WARM_START.check("warm_start", self.warm_start)
+        if not is_warm or not hasattr(self, "model_"):
+            return params, ensemble_to_continue(init_model)
+        if init_model is not None:
+            raise ValueError("with warm_start, the last fit goes on, so it takes no init_model")
+        if params["n_estimators"] is not None:
+            wanted = SPECS["n_estimators"].check("n_estimators", params["n_estimators"])
+            if wanted < self.n_iter_:
+                raise ValueError(
+                    f"with warm_start, n_estimators counts the {self.n_iter_} rounds so far, "
+                    f"and so cannot be {wanted}"
+                )
+            params["n_estimators"] = wanted - self.n_iter_
+        return params, self.model_.ensemble
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of rounds in the fitted model."""
+        return self.model_.n_rounds
+
+    @property
+    def best_iteration_(self) -> int:
+        """The round at which the model ends, counted from 1: with early stopping, the best one."""
+        return self.model_.n_rounds
+
+    @property
+    def evals_result_(self) -> History:
+        """The learning curves: `evals_result_[set][metric]` has a value for each round that ran."""
+        return self.model_.history
+
+    def _staged(self, X: Any, base_margin: Any, raw: bool = False) -> Iterator[np.ndarray]:
+        placement, ensemble = self._placement(), self.model_.ensemble
+        features = ensemble.columns.read(X)
+        # Results that were yielded cannot start again on the CPU, so a GPU is tested whole.
+        backend = backend_for(features, **placement, every_kernel=True)
+        stages = staged_predictions(ensemble, backend, features, raw=raw, offsets=base_margin)
+        return map(by_row, stages)
 
     def apply(self, X: Any, *, iteration_range: Any = None) -> np.ndarray:
         """Find the leaf that each row ends in, in each tree.

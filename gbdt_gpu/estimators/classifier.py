@@ -1,7 +1,7 @@
 """`GBDTClassifier`."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -11,13 +11,14 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 
-from gbdt_gpu.api.model import Model, class_probabilities, ensemble_to_continue
+from gbdt_gpu.api.model import Model, class_probabilities
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.targets.classes import as_array, storable
 from gbdt_gpu.data.targets.identifiers import class_numbers, encode_classes
-from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
+from gbdt_gpu.data.targets.numeric import as_numbers, for_numpy, refuse_first_row
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, require_y
+from gbdt_gpu.peers import keywords
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.classes import for_classes
 from gbdt_gpu.training.continuing import with_inherited
@@ -80,6 +81,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
     ['go']
     """
 
+    @keywords.accepts(keywords.FIT)
     def fit(
         self,
         X: Any,
@@ -96,6 +98,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         init_model: Any = None,
         checkpoint: Any = None,
         checkpoint_every: int | None = None,
+        **more_params: Any,
     ) -> Self:
         """Fit the trees to a table and its classes.
 
@@ -113,7 +116,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         groups, time : str or array-like of shape (n_rows,), optional
             Each row's group or time, if the model is to be used on other groups or on later rows,
             as in `Dataset`. Either may be the name of a column of X.
-        eval_set : list of (X, y), optional
+        eval_set : list or dict of (X, y), optional
             Validation sets, which are scored after each round. Early stopping watches the last one.
         sample_weight_eval_set, base_margin_eval_set : list, optional
             The weights and the offsets of each validation set.
@@ -124,6 +127,8 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         checkpoint, checkpoint_every : optional
             A file in which to save the fit and from which to resume it, and the rounds between
             saves, as in `gbdt_gpu.train`.
+        **more_params
+            Parameters for this fit alone, such as `eval_metric` or `verbose`.
 
         Returns
         -------
@@ -139,7 +144,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         (['go', 'stop'], ['valid_0'])
         """
         require_y(self, y)
-        params, initial = self.get_params(), ensemble_to_continue(init_model)
+        params, initial = self._start(init_model, more_params)
         classes = None
         if has_several_labels(y):
             params = for_classes(with_inherited(params, initial), classes=(0, 1))
@@ -164,6 +169,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         self.classes_ = np.arange(self.model_.n_outputs) if classes is None else classes
         return self
 
+    @keywords.accepts(keywords.ESTIMATOR_PREDICT)
     def predict_proba(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:
@@ -194,6 +200,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         predictions = self._predict(X, base_margin=base_margin, iteration_range=iteration_range)
         return class_probabilities(predictions)
 
+    @keywords.accepts(keywords.ESTIMATOR_PREDICT)
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:
@@ -222,9 +229,111 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         ['go', 'stop']
         """
         shares = self.predict_proba(X, base_margin=base_margin, iteration_range=iteration_range)
+        return self._likeliest(shares)
+
+    def _likeliest(self, shares: np.ndarray) -> np.ndarray:
         if self.model_.classes is None:
             return (shares > 0.5).astype(np.int64)
         return self.classes_[shares.argmax(axis=1)]
+
+    def decision_function(
+        self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
+    ) -> np.ndarray:
+        """Compute the raw scores, from which the probabilities follow.
+
+        Parameters
+        ----------
+        X, base_margin, iteration_range
+            As in `predict`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows,) or (n_rows, n_classes)
+            For two classes, the log odds of the second. Otherwise, a score for each class or label.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=2).fit(X, y)
+        >>> (classifier.decision_function([["blue"], ["red"]]) > 0).tolist()
+        [False, True]
+        """
+        options = {"base_margin": base_margin, "iteration_range": iteration_range}
+        return self._as_decisions(self._predict(X, raw=True, **options))
+
+    def _as_decisions(self, scores: np.ndarray) -> np.ndarray:
+        is_softmax_of_two = scores.ndim == 2 and len(self.model_.classes or ()) == 2
+        return scores[:, 1] - scores[:, 0] if is_softmax_of_two else scores
+
+    def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
+        """Predict the probabilities after each round, in one pass over the trees.
+
+        Parameters
+        ----------
+        X, base_margin
+            As in `predict`.
+
+        Yields
+        ------
+        numpy.ndarray
+            What `predict_proba` gives with the rounds so far.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=2).fit(X, y)
+        >>> [stage.shape for stage in classifier.staged_predict_proba(X)]
+        [(20, 2), (20, 2)]
+        """
+        return map(class_probabilities, self._staged(X, base_margin))
+
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
+        """Predict the likeliest class after each round.
+
+        Parameters
+        ----------
+        X, base_margin
+            As in `predict`.
+
+        Yields
+        ------
+        numpy.ndarray
+            What `predict` gives with the rounds so far.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=2).fit(X, y)
+        >>> [stage.tolist() for stage in classifier.staged_predict([["blue"]])]
+        [['go'], ['go']]
+        """
+        return map(self._likeliest, self.staged_predict_proba(X, base_margin=base_margin))
+
+    def staged_decision_function(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
+        """Compute the raw scores after each round.
+
+        Parameters
+        ----------
+        X, base_margin
+            As in `predict`.
+
+        Yields
+        ------
+        numpy.ndarray
+            What `decision_function` gives with the rounds so far.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [["red"], ["blue"]] * 10, ["stop", "go"] * 10
+        >>> classifier = gg.GBDTClassifier(n_estimators=2).fit(X, y)
+        >>> [stage.shape for stage in classifier.staged_decision_function(X)]
+        [(20,), (20,)]
+        """
+        return map(self._as_decisions, self._staged(X, base_margin, raw=True))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Measure the accuracy of `predict`.
@@ -254,7 +363,9 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         1.0
         """
         predictions = self.predict(X, base_margin=base_margin)
-        return float(accuracy_score(y, predictions, sample_weight=sample_weight))
+        return float(
+            accuracy_score(for_numpy(y), predictions, sample_weight=for_numpy(sample_weight))
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.model import Model, ensemble_to_continue
+from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
+from gbdt_gpu.peers import keywords
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
@@ -40,6 +41,7 @@ class GBDTRanker(GBDTEstimator):
 
     _default_objective = "lambdarank"
 
+    @keywords.accepts(keywords.FIT)
     def fit(
         self,
         X: Any,
@@ -60,6 +62,7 @@ class GBDTRanker(GBDTEstimator):
         init_model: Any = None,
         checkpoint: Any = None,
         checkpoint_every: int | None = None,
+        **more_params: Any,
     ) -> Self:
         """Fit the trees to rows that are grouped in queries. Pass either `qid` or `group`.
 
@@ -81,7 +84,7 @@ class GBDTRanker(GBDTEstimator):
         groups, time : str or array-like of shape (n_rows,), optional
             Each row's group or time, if the model is to be used on other groups or on later rows,
             as in `Dataset`. Either may be the name of a column of X.
-        eval_set : list of (X, y), optional
+        eval_set : list or dict of (X, y), optional
             Validation sets, which are scored after each round. Early stopping watches the last one.
         eval_qid, eval_group, sample_weight_eval_set, base_margin_eval_set : list, optional
             The `qid` or `group`, the weights and the offsets of each validation set.
@@ -92,6 +95,8 @@ class GBDTRanker(GBDTEstimator):
         checkpoint, checkpoint_every : optional
             A file in which to save the fit and from which to resume it, and the rounds between
             saves, as in `gbdt_gpu.train`.
+        **more_params
+            Parameters for this fit alone, such as `eval_metric` or `verbose`.
 
         Returns
         -------
@@ -109,8 +114,8 @@ class GBDTRanker(GBDTEstimator):
         if qid is None and group is None:
             raise ValueError("GBDTRanker needs each row's query: pass qid")
         require_y(self, y)
-        params, initial = self.get_params(), ensemble_to_continue(init_model)
-        refuse_softmax(self.objective, initial)
+        params, initial = self._start(init_model, more_params)
+        refuse_softmax(params["objective"], initial)
         data = RawData.read(
             X,
             y,
@@ -134,6 +139,7 @@ class GBDTRanker(GBDTEstimator):
         self.model_ = Model(result.ensemble)
         return self
 
+    @keywords.accepts(keywords.ESTIMATOR_PREDICT)
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`GBDTRegressor`."""
 
+from collections.abc import Iterator
 from statistics import fmean
 from typing import Any, Self
 
@@ -8,11 +9,13 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
 from gbdt_gpu.api.dataset import Dataset
-from gbdt_gpu.api.model import Model, ensemble_to_continue
+from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding.statistics import SURVIVAL
 from gbdt_gpu.data.raw_data import RawData
+from gbdt_gpu.data.targets.numeric import for_numpy
 from gbdt_gpu.estimators.base import GBDTEstimator, read_eval_sets, refuse_softmax, require_y
 from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.peers import keywords
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
@@ -47,6 +50,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
 
     _default_objective = "squared_error"
 
+    @keywords.accepts(keywords.FIT)
     def fit(
         self,
         X: Any,
@@ -65,6 +69,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         init_model: Any = None,
         checkpoint: Any = None,
         checkpoint_every: int | None = None,
+        **more_params: Any,
     ) -> Self:
         """Fit the trees to a table and its targets.
 
@@ -84,7 +89,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         groups, time : str or array-like of shape (n_rows,), optional
             Each row's group or time, if the model is to be used on other groups or on later rows,
             as in `Dataset`. Either may be the name of a column of X.
-        eval_set : list of (X, y), optional
+        eval_set : list or dict of (X, y), optional
             Validation sets, which are scored after each round. Early stopping watches the last one.
         sample_weight_eval_set, base_margin_eval_set, event_eval_set : list, optional
             The weights, the offsets and the events of each validation set.
@@ -95,6 +100,8 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         checkpoint, checkpoint_every : optional
             A file in which to save the fit and from which to resume it, and the rounds between
             saves, as in `gbdt_gpu.train`.
+        **more_params
+            Parameters for this fit alone, such as `eval_metric` or `verbose`.
 
         Returns
         -------
@@ -110,8 +117,8 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         50
         """
         require_y(self, y)
-        params, initial = self.get_params(), ensemble_to_continue(init_model)
-        refuse_softmax(self.objective, initial)
+        params, initial = self._start(init_model, more_params)
+        refuse_softmax(params["objective"], initial)
         data = RawData.read(
             X, y, sample_weight, base_margin=base_margin, event=event, groups=groups, time=time
         )
@@ -126,6 +133,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         self.model_ = Model(result.ensemble)
         return self
 
+    @keywords.accepts(keywords.ESTIMATOR_PREDICT)
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:
@@ -154,6 +162,29 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         [0.0, 10.0]
         """
         return self._predict(X, base_margin=base_margin, iteration_range=iteration_range)
+
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
+        """Predict after each round, in one pass over the trees.
+
+        Parameters
+        ----------
+        X, base_margin
+            As in `predict`.
+
+        Yields
+        ------
+        numpy.ndarray
+            What `predict` gives with the rounds so far.
+
+        Examples
+        --------
+        >>> import gbdt_gpu as gg
+        >>> X, y = [[1], [2], [3], [4]], [0, 0, 10, 10]
+        >>> regressor = gg.GBDTRegressor(n_estimators=3, learning_rate=0.75).fit(X, y)
+        >>> [stage.item() for stage in regressor.staged_predict([[4]])]
+        [7.5, 8.75, 9.375]
+        """
+        return self._staged(X, base_margin)
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, base_margin: Any = None
@@ -263,6 +294,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         if objective.means_of == SURVIVAL or event is not None:
             data = Dataset(X, y, sample_weight, event=event, base_margin=base_margin)
             return self.model_.evaluate(data, "concordance", **placement)["concordance"]
+        y, sample_weight = for_numpy(y), for_numpy(sample_weight)
         predictions = self.predict(X, base_margin=base_margin)
         if len(quantiles := objective.params.quantile_alpha or ()) < 2:
             return float(r2_score(y, predictions, sample_weight=sample_weight))

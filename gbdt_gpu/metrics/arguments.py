@@ -5,7 +5,8 @@ Libraries differ, and with the two swapped an objective would silently make its 
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _SCORES = re.compile(r"pred|score|prob|margin|raw|logit|hat|output|^[fpsz]$", re.IGNORECASE)
@@ -26,3 +27,16 @@ def takes_labels_first(function: Callable[..., Any], default: bool) -> bool:
             "name them (scores, labels) or (labels, scores)"
         )
     return default if first == second else first > second
+
+
+@contextmanager
+def given_arrays(subject: str, arguments: str) -> Iterator[None]:
+    """Explain the failure of a function that expects a `Dataset` of XGBoost's or LightGBM's."""
+    try:
+        yield
+    except AttributeError as error:
+        if error.name not in ("get_label", "get_weight", "label"):
+            raise
+        raise TypeError(
+            f"{subject} is given two arrays, {arguments}, and no Dataset; leave out .{error.name}"
+        ) from error

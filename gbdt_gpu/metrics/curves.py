@@ -1,11 +1,11 @@
-"""AUC and average precision: means over outputs, or over classes each against the rest.
+"""Areas under curves: means over outputs, or over classes each against the rest.
 
 Weights are made whole numbers, so that running sums are exact, and ties may come in any order.
 A label between 0 and 1 is that share of a positive row, and the rest of a negative one.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -14,6 +14,8 @@ from gbdt_gpu.backends.vectors import Array, Runs, Vectors, lines
 from gbdt_gpu.data.targets.exact_sums import whole_weights
 from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas import arithmetic
+from gbdt_gpu.formulas.elementary import at_least, log
+from gbdt_gpu.formulas.primitives import Real, formula
 from gbdt_gpu.metrics.scored import Kind, Outputs, Scored, Scorer
 
 
@@ -105,20 +107,55 @@ def auc(rows: TargetRows, outputs: Outputs) -> Scorer:
     return _mean_area(rows, outputs, "auc", area, unit=operator.mul)
 
 
-def average_precision(rows: TargetRows, outputs: Outputs) -> Scorer:
+def _precision_area(
+    rows: TargetRows, outputs: Outputs, name: str, terms: Callable[..., Array]
+) -> Scorer:
+    """`terms` takes each row's positive weight, and then the hits and the misses at its score.
+
+    Each of those is a pair of weights: of the rows that score higher, and at least as high.
+    """
     vectors = rows.vectors
 
     def area(scores: Array, positive: Array, negative: Array) -> float:
         keys = vectors.apply(arithmetic.moved, 0.0, -1.0, scores)  # the highest score first
         if rows.targets.shard:
-            _, hits = _sums_over_workers(rows, keys, positive)
-            _, misses = _sums_over_workers(rows, keys, negative)
+            hits, misses = (_sums_over_workers(rows, keys, side) for side in (positive, negative))
         else:
             order = vectors.order(keys)
-            stop = vectors.ties(vectors.take(keys, order))[1]
+            first, stop = vectors.ties(vectors.take(keys, order))
             positive, negative = vectors.take(positive, order), vectors.take(negative, order)
-            hits = vectors.take(vectors.running(positive), stop)
-            misses = vectors.take(vectors.running(negative), stop)
-        return float(vectors.totals(vectors.apply(arithmetic.precision, positive, hits, misses))[0])
+            hits, misses = (
+                (vectors.take(running, first), vectors.take(running, stop))
+                for running in map(vectors.running, (positive, negative))
+            )
+        return float(vectors.totals(terms(positive, hits, misses))[0])
 
-    return _mean_area(rows, outputs, "average_precision", area, unit=lambda positive, _: positive)
+    return _mean_area(rows, outputs, name, area, unit=lambda positive, _: positive)
+
+
+def average_precision(rows: TargetRows, outputs: Outputs) -> Scorer:
+    def terms(positive: Array, hits: Sequence[Array], misses: Sequence[Array]) -> Array:
+        return rows.vectors.apply(arithmetic.precision, positive, hits[1], misses[1])
+
+    return _precision_area(rows, outputs, "average_precision", terms)
+
+
+@formula
+def _interpolated_precision(
+    weight: Real, hits_before: Real, hits: Real, misses_before: Real, misses: Real
+) -> Real:
+    """A row's weight times the mean precision, as its ties' hits and misses come in evenly."""
+    before, after = hits_before + misses_before, hits + misses
+    tied = at_least(after - before, 1.0)  # weights are whole numbers
+    share = (hits - hits_before) / tied
+    growth = log(at_least(after, 1.0) / at_least(before, 1.0))
+    return weight * (share + (hits_before - share * before) / tied * growth)
+
+
+def aucpr(rows: TargetRows, outputs: Outputs) -> Scorer:
+    """The area under the precision-recall curve, interpolated as by Davis and Goadrich (2006)."""
+
+    def terms(positive: Array, hits: Sequence[Array], misses: Sequence[Array]) -> Array:
+        return rows.vectors.apply(_interpolated_precision, positive, *hits, *misses)
+
+    return _precision_area(rows, outputs, "aucpr", terms)

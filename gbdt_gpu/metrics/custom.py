@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.vectors import Array
 from gbdt_gpu.data.targets.rows import TargetRows
-from gbdt_gpu.metrics.arguments import takes_labels_first
+from gbdt_gpu.metrics.arguments import given_arrays, takes_labels_first
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 
 # By the last word of a function's name, as scikit-learn names its metrics.
@@ -86,12 +86,14 @@ def scorer_of(metric: Metric, rows: TargetRows, outputs: Outputs) -> Scorer:
         named = {} if rows.targets.weights is None else {"sample_weight": for_user(rows.weights, 1)}
         predictions = for_user(scored.predictions, outputs.count)
         first, second = (labels, predictions) if labels_first else (predictions, labels)
-        value = vectors.call(metric, first, second, **named)
+        with given_arrays(f"metric {metric.name!r}", "(labels, predictions)"):
+            value = vectors.call(metric, first, second, **named)
         try:
             return float(value)
         except (TypeError, ValueError) as error:
             raise TypeError(
-                f"metric {metric.name!r} must return one number, got {type(value).__name__}"
+                f"metric {metric.name!r} must return one number, got {type(value).__name__}; "
+                "its name and direction go in gg.Metric(function, name, higher_is_better=...)"
             ) from error
 
     return score

@@ -11,6 +11,8 @@ from gbdt_gpu.backends.vectors import Array, Formula, lines
 from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.formulas import losses, survival
 from gbdt_gpu.formulas.arithmetic import moved
+from gbdt_gpu.formulas.elementary import absolute, at_least, log
+from gbdt_gpu.formulas.primitives import Real, formula
 from gbdt_gpu.metrics.scored import Outputs, Scored, Scorer
 from gbdt_gpu.params import defaults
 
@@ -62,6 +64,26 @@ def rmse(rows: TargetRows, outputs: Outputs) -> Scorer:
 
 def mae(rows: TargetRows, outputs: Outputs) -> Scorer:
     return mean_scorer(rows, losses.pinball, 1.0, 1.0)
+
+
+@formula
+def _relative_error(prediction: Real, label: Real, weight: Real) -> Real:
+    return absolute((prediction - label) / label) * weight
+
+
+mape = mean_of(_relative_error)
+
+
+@formula
+def _squared_log_error(prediction: Real, label: Real, weight: Real) -> Real:
+    """No label is below 0, so a prediction that is counts as 0."""
+    difference = log((1.0 + at_least(prediction, 0.0)) / (1.0 + label))
+    return difference * difference * weight
+
+
+def rmsle(rows: TargetRows, outputs: Outputs) -> Scorer:
+    squares = mean_scorer(rows, _squared_log_error)
+    return lambda scored: math.sqrt(squares(scored))
 
 
 def pinball(rows: TargetRows, outputs: Outputs, quantile: float | None = None) -> Scorer:

@@ -13,6 +13,7 @@ from gbdt_gpu.metrics.custom import Metric, scorer_of
 from gbdt_gpu.metrics.pointwise import mean_of
 from gbdt_gpu.metrics.scored import Kind, Measure, Outputs
 from gbdt_gpu.params import suggestion
+from gbdt_gpu.params.peers.spelling import advice_on_metric
 
 _VALUES = Kind.VALUES, Kind.QUANTILES, Kind.BINARY
 _BINARY, _TIMES, _HAZARDS = (Kind.BINARY,), (Kind.TIMES,), (Kind.HAZARDS,)
@@ -45,6 +46,8 @@ METRICS = (
     _of_values("rmse", pointwise.rmse, aliases="l2_root root_mean_squared_error"),
     _of_values("mse", mean_of(losses.squared_error), aliases="l2 mean_squared_error"),
     _of_values("mae", pointwise.mae, aliases="l1 mean_absolute_error"),
+    _of_values("mape", pointwise.mape, domain=domains.not_zero),
+    _deviance("rmsle", pointwise.rmsle),
     _of_values("pinball", pointwise.pinball, aliases="quantile", setting=_QUANTILE),
     _of_values("huber", pointwise.huber, setting=_DELTA),
     _deviance("poisson_deviance", mean_of(losses.poisson_deviance)),
@@ -56,6 +59,7 @@ METRICS = (
     Measure("merror", pointwise.merror, (Kind.CLASSES,), domains.finite, "multi_error"),
     _area("auc", curves.auc, aliases="roc_auc"),
     _area("average_precision", curves.average_precision),
+    _area("aucpr", curves.aucpr),
     _by_query("ndcg", ranking.ndcg),
     _by_query("map", ranking.mean_average_precision),
     _survival("aft_nloglik", pointwise.aft_nloglik, kinds=_TIMES, domain=domains.time_bounds),
@@ -69,7 +73,7 @@ _FOR_CLASSES = {"logloss": "mlogloss", "error": "merror"}
 
 def _with_setting(measure: Measure, text: str) -> Measure:
     if measure.setting is None:
-        raise ValueError(f"metric {measure.name!r} takes nothing after an @")
+        raise ValueError(f"metric {measure.name!r} takes nothing after an @; see gg.Metric")
     try:
         value = float(text)
     except ValueError:
@@ -85,9 +89,9 @@ def _named(spelled: str, outputs: Outputs) -> Measure:
     measures = *METRICS, *outputs.measures
     by_name = {name: known for known in measures for name in (known.name, *known.aliases.split())}
     if (measure := by_name.get(word.replace("-", "_"))) is None:
-        names = ", ".join(known.name for known in measures)
-        # XGBoost's aucpr interpolates, so it is only suggested, and is no alias.
-        hint = suggestion("average_precision" if word == "aucpr" else word, by_name)
+        if advice := advice_on_metric(word):
+            raise ValueError(f"metric {word!r} does not exist here: {advice}")
+        names, hint = ", ".join(known.name for known in measures), suggestion(word, by_name)
         raise ValueError(f"unknown metric {word!r}: the metrics are {names}{hint}")
     if outputs.kind is Kind.CLASSES:
         measure = by_name[_FOR_CLASSES.get(measure.name, measure.name)]

@@ -30,7 +30,7 @@ To add one:
 4. Add a `Task` to tests/tasks.py, which tests it on every backend, and its lines to
    tests/public_names.txt (`python -m tests.test_public_names` prints them).
 5. Describe it in docs/objectives.md, and run `make docs`. If XGBoost or LightGBM has the same loss,
-   translate its name in interop/params/ and docs/migrating.md. To have the images compile it ahead,
+   translate its name in params/peers/ and docs/migrating.md. To have the images compile it ahead,
    add it to docker/jobs.py.
 """
 
@@ -40,6 +40,7 @@ from typing import Any
 from gbdt_gpu.objectives.base import Objective
 from gbdt_gpu.objectives.custom import Custom, Linked, Unlinked
 from gbdt_gpu.params import Params, suggestion
+from gbdt_gpu.params.peers.spelling import advice_on_objective
 
 __all__ = ["OBJECTIVES", "STORED", "Linked", "Objective", "find_objective", "make_objective"]
 
@@ -81,6 +82,8 @@ def find_objective(objective: Any) -> type[Objective]:
     if callable(objective):
         return STORED[objective.like if isinstance(objective, Linked) else Unlinked.name]
     if objective not in BY_ALIAS:
+        if advice := advice_on_objective(objective):
+            raise ValueError(f"objective {objective!r} does not exist here: {advice}")
         names, hint = ", ".join(known.name for known in OBJECTIVES), suggestion(objective, BY_ALIAS)
         raise ValueError(f"unknown objective {objective!r}: the objectives are {names}{hint}")
     return BY_ALIAS[objective]

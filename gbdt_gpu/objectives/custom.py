@@ -15,7 +15,7 @@ from gbdt_gpu.data.targets.numeric import as_numbers, refuse_first_row
 from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.metrics import Kind
-from gbdt_gpu.metrics.arguments import takes_labels_first
+from gbdt_gpu.metrics.arguments import given_arrays, takes_labels_first
 from gbdt_gpu.objectives.base import Objective
 from gbdt_gpu.objectives.probes import Probe, probes, summary
 from gbdt_gpu.params import Params
@@ -100,7 +100,8 @@ class Unlinked(Objective):
         scores = vectors.lend(scores, self.n_outputs)
         labels = vectors.lend(rows.labels, len(rows.targets.labels))
         first, second = (labels, scores) if self._takes_labels_first else (scores, labels)
-        pair = vectors.call(self._function, first, second)
+        with given_arrays("the objective", "(scores, labels)"):
+            pair = vectors.call(self._function, first, second)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(
                 f"the objective must return (gradients, hessians), got {type(pair).__name__}"

@@ -35,7 +35,15 @@ class SquaredError(Objective):
     name = "squared_error"
     loss = losses.SQUARED_ERROR
     metric = "rmse"
-    aliases = ("reg:squarederror", "regression", "regression_l2", "l2", "mse", "mean_squared_error")
+    aliases = (
+        "reg:squarederror",
+        "reg:linear",
+        "regression",
+        "regression_l2",
+        "l2",
+        "mse",
+        "mean_squared_error",
+    )
     unit_hessian = guess_is_best = True
 
     def guess(self, targets: Targets) -> np.ndarray:

@@ -4,7 +4,7 @@ Validation, the estimators' arguments, the docstrings, the command's flags and t
 parameters all derive from that.
 """
 
-from gbdt_gpu.params.parsing import parse_params, resolve_aliases
+from gbdt_gpu.params.parsing import given_params, parse_params, resolve_aliases
 from gbdt_gpu.params.spec import suggestion
 from gbdt_gpu.params.table import MAX_CLASSES, PLACEMENT, SPECS, Params
 
@@ -13,6 +13,7 @@ __all__ = [
     "PLACEMENT",
     "SPECS",
     "Params",
+    "given_params",
     "parse_params",
     "resolve_aliases",
     "suggestion",

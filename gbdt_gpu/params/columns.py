@@ -2,10 +2,10 @@
 
 import ast
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from gbdt_gpu.params.spec import suggestion
+from gbdt_gpu.params.spec import as_builtin, suggestion
 
 Column = int | str
 OPERATORS = "+", "-", "/"
@@ -24,9 +24,16 @@ def structure(name: str, value: Any, example: str) -> Any:
     return value
 
 
+def name_of_label(label: tuple[Any, ...]) -> str:
+    """The name that a column of a MultiIndex has in a model."""
+    return str(tuple(map(as_builtin, label)))
+
+
 def _column(name: str, column: Any) -> Column:
     if isinstance(column, str):
         return str(column)
+    if isinstance(column, tuple):  # a label of a MultiIndex
+        return name_of_label(column)
     if not isinstance(column, numbers.Integral) or isinstance(column, bool):
         raise TypeError(f"{name} must give columns by position or name, got {column!r}")
     return int(column)
@@ -45,11 +52,33 @@ def read_directions(name: str, value: Any) -> list[int] | dict[Column, int]:
     return list(map(int, directions))
 
 
+def _is_mask(values: Sequence[Any]) -> bool:
+    return len(values) > 0 and all(isinstance(as_builtin(value), bool) for value in values)
+
+
 def read_columns(name: str, value: Any) -> list[Column]:
-    """Read a list of columns. Text without brackets holds names separated by commas."""
+    """Read a list of columns, or a mask. Text without brackets holds names separated by commas."""
     if isinstance(value, str) and not value.startswith(("[", "(")):
         value = [column.strip() for column in value.split(",")]
-    return [_column(name, column) for column in structure(name, value, "[0, 'city']")]
+    columns = list(structure(name, value, "[0, 'city']"))
+    if _is_mask(columns):
+        labelled = value.items() if hasattr(value, "items") else enumerate(columns)  # a Series
+        columns = [column for column, is_chosen in labelled if is_chosen]
+    return [_column(name, column) for column in columns]
+
+
+def for_table(name: str, value: Any, n_features: int, names: Sequence[str] | None) -> Any:
+    """Settle the two ways of giving columns that only the table can explain.
+
+    They are a mask, and the words with which LightGBM and scikit-learn go by the columns' types.
+    """
+    if isinstance(value, str):
+        return None if value in ("auto", "from_dtype") and value not in (names or ()) else value
+    if not isinstance(value, Collection) or hasattr(value, "items") or not _is_mask(list(value)):
+        return value
+    if len(value) != n_features:
+        raise ValueError(f"{name} is a mask of {len(value)} values, but X has {n_features} columns")
+    return [names[at] if names else at for at, is_chosen in enumerate(value) if is_chosen]
 
 
 def read_groups(name: str, value: Any) -> list[list[Column]]:

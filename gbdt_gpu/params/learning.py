@@ -57,6 +57,8 @@ def read_metrics(name: str, value: Any) -> list[Any]:
     """Read one metric or several. Text holds names separated by commas."""
     if isinstance(value, str):
         value = [word.strip() for word in value.split(",")]
+    if isinstance(value, set | frozenset):  # whose order would differ from run to run
+        value = sorted(value, key=str)
     metrics = list(value) if isinstance(value, Iterable) else [value]
     if not metrics or not all(isinstance(metric, str) or callable(metric) for metric in metrics):
         raise TypeError(f"{name} must be a name, a function or a list of them, got {value!r}")

@@ -3,21 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
-from gbdt_gpu.errors import naming
-from gbdt_gpu.params.spec import suggestion
-from gbdt_gpu.params.table import CHOSEN, POLICY_NAMES, SPECS, VECTOR_LEAVES, Params
+import numpy as np
 
-_NAMES = {alias: name for name, spec in SPECS.items() for alias in (name, *spec.aliases)}
-_TRANSLATORS = " (gg.interop translates XGBoost's and LightGBM's parameters)"
-_REFUSED = {
-    "alpha": "is ambiguous: it is the L1 penalty in XGBoost and a loss's parameter in LightGBM; "
-    "write reg_alpha, quantile_alpha or huber_delta" + _TRANSLATORS,
-    "bagging_freq": "does not exist here: subsample below 1 draws new rows in every round"
-    + _TRANSLATORS,
-}
-_REFUSED["subsample_freq"] = _REFUSED["bagging_freq"]
+from gbdt_gpu.errors import naming
+from gbdt_gpu.params.peers.spelling import NAMES, converted
+from gbdt_gpu.params.table import CHOSEN, POLICY_NAMES, SPECS, VECTOR_LEAVES, Params
 
 # By a parameter and its value: the defaults of other parameters that follow from it.
 _IMPLIED: dict[tuple[str, str], dict[str, Any]] = {
@@ -45,26 +38,52 @@ def add_grow_policy(
     _POLICY_CHECKS[name] = check
 
 
-def resolve_aliases(user_params: Mapping[str, Any]) -> dict[str, Any]:
-    """Rename aliases to their parameters, leaving the values unchecked and untouched."""
+def resolve_aliases(
+    user_params: Mapping[str, Any], present: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Give the parameters our names, and leave their values unchecked and untouched.
+
+    `present` has the parameters that these are to update.
+    """
     if not isinstance(user_params, Mapping):
         raise TypeError(f"params must be a dict, got {type(user_params).__name__}")
     spelling: dict[str, str] = {}
-    for key in user_params:
-        if key in _REFUSED:
-            raise ValueError(f"parameter {key!r} {_REFUSED[key]}")
-        if key not in _NAMES:
-            hint = suggestion(str(key), _NAMES) or f"; the parameters are {', '.join(SPECS)}"
-            raise ValueError(f"unknown parameter {key!r}{hint}")
-        if spelling.setdefault(_NAMES[key], key) != key:
-            raise ValueError(
-                f"{spelling[_NAMES[key]]!r} and {key!r} are the same parameter; give only one"
-            )
+    for key in filter(NAMES.__contains__, user_params):
+        first = spelling.setdefault(NAMES[key], key)
+        if first != key and not _are_equal(user_params[first], user_params[key]):
+            raise ValueError(f"{first!r} and {key!r} are the same parameter; give only one")
     resolved = {name: user_params[key] for name, key in spelling.items()}
-    # Only LightGBM says num_leaves, and it grows leaf-wise.
-    if user_params.get("num_leaves") is not None and resolved.get("grow_policy") is None:
-        resolved["grow_policy"] = "leafwise"
+
+    def known() -> dict[str, Any]:
+        merged = {**(present or {}), **resolved}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    for key in filterfalse(NAMES.__contains__, user_params):
+        resolved |= converted(key, user_params[key], known())
+    # Those who say so, LightGBM and scikit-learn, grow leaf-wise.
+    if spelling.get("max_leaves", "max_leaves") != "max_leaves" and "grow_policy" not in known():
+        resolved |= {"grow_policy": "leafwise"} if resolved["max_leaves"] is not None else {}
     return resolved
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return isinstance(first, str | int | float) and type(first) is type(second) and first == second
+
+
+def given_params(user_params: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not None, by our names. A NumPy generator gives up one seed, and moves on."""
+    params = {
+        key: value for key, value in resolve_aliases(user_params).items() if value is not None
+    }
+    if isinstance(
+        generator := params.get("random_state"), np.random.RandomState | np.random.Generator
+    ):
+        params["random_state"] = int.from_bytes(generator.bytes(4), "little")
+    if (
+        isinstance(booster := params.get("booster"), str) and booster == "goss"
+    ):  # as LightGBM has it
+        params |= {"booster": "gbtree", "sampling": "goss"}
+    return params
 
 
 def of_second_fit(params: Params) -> Params:
@@ -114,11 +133,8 @@ def _check_together(params: Params) -> None:
 
 def parse_params(user_params: Mapping[str, Any]) -> Params:
     """Check a user's parameters. `None` stands for the default."""
-    values = {
-        name: SPECS[name].check(name, value)
-        for name, value in resolve_aliases(user_params).items()
-        if value is not None
-    }
+    given = given_params(user_params)
+    values = {name: SPECS[name].check(name, value) for name, value in given.items()}
     for name, (other, word) in _REQUIRED_CHOICES.items():
         if name in values and values.get(other) != word:
             raise ValueError(f"{name} has no effect unless {other} is {word!r}")

@@ -80,6 +80,7 @@ class Params:
         learning.read_quantiles,
         "float or list of float",
         "quantile: a quantile between 0 and 1, or several in rising order. Default: 0.5.",
+        "quantile",
     )
     quantile_shift: list[float] | None = structured(
         learning.read_numbers,
@@ -159,7 +160,7 @@ class Params:
         "early_stopping_round n_iter_no_change",
     )
     early_stopping_min_delta: float = declare(
-        float, 0.0, "A change of at most this is no improvement."
+        float, 0.0, "A change of at most this is no improvement.", "tol"
     )
     validation_fraction: float | None = declare(
         float,
@@ -271,7 +272,9 @@ class Params:
     )
     colsample_bylevel: float = share(1.0, "Share of its tree's features that one depth may use.")
     colsample_bynode: float = share(
-        1.0, "Share of its depth's features that a node may use.", "feature_fraction_bynode"
+        1.0,
+        "Share of its depth's features that a node may use.",
+        "feature_fraction_bynode max_features",
     )
     monotone_constraints: list[int] | dict[Column, int] | None = structured(
         read_directions,
@@ -288,7 +291,7 @@ class Params:
         read_columns,
         "list of int or str",
         "Columns to take as categories, though they hold numbers or dates, or text that spells "
-        "them. Other text and categorical types always are.",
+        "them. Other text and categorical types always are. In Python, a mask serves too.",
         "categorical_feature cat_features",
     )
     text_features: list[Column] | None = structured(
@@ -346,7 +349,8 @@ class Params:
     random_state: int = declare(
         int,
         0,
-        "Seed for all sampling, that of a large table's bin edges included.",
+        "Seed for all sampling, that of a large table's bin edges included. In Python, a "
+        "NumPy generator gives a new seed to each fit.",
         "seed random_seed",
         high=2**64 - 1,
     )

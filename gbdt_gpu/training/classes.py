@@ -24,6 +24,8 @@ def for_classes(params: Mapping[str, Any], classes: Sequence[Any]) -> dict[str, 
     """`params`, with the objective and class_weight settled for these class labels."""
     checked, n_classes = parse_params(params), len(classes)
     requested: Any = params.get("objective")
+    if isinstance(requested, str) and requested == "log_loss":  # scikit-learn's name for both
+        requested = None
     by_count = "logistic" if n_classes == 2 else "softmax"
     objective = find_objective(by_count if requested is None or callable(requested) else requested)
     if not objective.classifies:

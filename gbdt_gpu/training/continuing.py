@@ -9,7 +9,7 @@ from gbdt_gpu.ensemble.vector_leaves import with_scalar_leaves
 from gbdt_gpu.inference.recorded import objective_of, params_of
 from gbdt_gpu.metrics import find_metrics
 from gbdt_gpu.objectives import STORED, Objective
-from gbdt_gpu.params import SPECS, parse_params, resolve_aliases
+from gbdt_gpu.params import SPECS, given_params, parse_params
 from gbdt_gpu.params.parsing import OF_TWO_COLUMNS
 from gbdt_gpu.params.table import OF_SECOND_FIT
 
@@ -65,7 +65,7 @@ def _inherited(init_model: Ensemble, new_params: Mapping[str, Any]) -> dict[str,
 
 def with_inherited(params: Mapping[str, Any], init_model: Ensemble | None) -> dict[str, Any]:
     """`params` by their main names, with those of `init_model` where they give none."""
-    new_params = {key: value for key, value in resolve_aliases(params).items() if value is not None}
+    new_params = given_params(params)
     if init_model is None:
         return new_params
     if init_model.classic:

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting import loop
 from gbdt_gpu.boosting.callbacks import as_callbacks
-from gbdt_gpu.data.raw_data import require_raw
+from gbdt_gpu.data.raw_data import RawData, require_raw
 from gbdt_gpu.data.targets.folds import fold_numbers, time_blocks, whole_groups
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.errors import naming
+from gbdt_gpu.inference import prediction
 from gbdt_gpu.training.choosing import with_chosen_params
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.gpu_failures import handles_gpu_failures
@@ -31,6 +33,8 @@ class TrainedFolds(NamedTuple):
     # By metric, a value over the folds for each round.
     mean: dict[str, list[float]]
     std: dict[str, list[float]]
+    # Out of fold, and shaped (outputs, rows).
+    predictions: np.ndarray
 
 
 def _folds_in_time(count: int, prepared: PreparedFit, kept: np.ndarray) -> Iterator[Fold]:
@@ -90,6 +94,28 @@ def _users_folds(folds: Any, prepared: PreparedFit) -> Iterator[Fold]:
         yield _row_numbers(fold[0], len(targets)), _row_numbers(fold[1], len(targets))
 
 
+def _out_of_fold(
+    backend: Backend,
+    ensembles: list[Ensemble],
+    scored: list[tuple[np.ndarray, RawData]],
+    n_rows: int,
+) -> np.ndarray:
+    """`scored` has each fold's validation rows, by their positions among all `n_rows`."""
+    sums, counts = np.zeros((len(ensembles[0].base_scores), n_rows)), np.zeros(n_rows)
+    for ensemble, (rows, valid) in zip(ensembles, scored, strict=True):
+        offsets = valid.targets.offsets
+        predictions = prediction.predict(
+            ensemble,
+            backend,
+            ensemble.columns.read(valid.features),
+            raw=False,
+            offsets=None if offsets is None else offsets.T,
+        )
+        np.add.at(sums.T, rows, predictions.T)
+        np.add.at(counts, rows, 1)
+    return sums / np.where(counts, counts, np.nan)  # type: ignore[no-any-return]
+
+
 @handles_gpu_failures
 def cross_validate(
     params: Mapping[str, Any],
@@ -117,13 +143,16 @@ def cross_validate(
 
     backend = choose_backend(prepared.params, home=data.gpu)
     prepared = with_chosen_params(backend, prepared)
-    positions, models = np.cumsum(has_weight) - 1, []
+    positions, models, scored = np.cumsum(has_weight) - 1, [], []
     for index, fold in enumerate(folds):
         with naming(f"fold {index}"):
             if not all(has_weight[rows].any() for rows in fold):
                 raise ValueError("it has no training rows or no validation rows")
             training, valid = (data.subset(positions[rows[has_weight[rows]]]) for rows in fold)
             models.append(ModelInTraining(backend, prepared.on(training, {_SET: valid})))
+            scored.append((fold[1][has_weight[fold[1]]], valid))
     lockstep = Lockstep(models, _SET)
     loop.run(lockstep, prepared.params, as_callbacks(callbacks))
-    return TrainedFolds(folds, [model.result() for model in models], lockstep.mean, lockstep.std)
+    ensembles = [model.result() for model in models]
+    predictions = _out_of_fold(backend, ensembles, scored, len(targets))
+    return TrainedFolds(folds, ensembles, lockstep.mean, lockstep.std, predictions)

@@ -18,7 +18,8 @@ from gbdt_gpu.ensemble.trial_log import TrialLog
 from gbdt_gpu.errors import naming
 from gbdt_gpu.metrics import Measure
 from gbdt_gpu.objectives import Objective, find_objective, make_objective
-from gbdt_gpu.params import Params, parse_params
+from gbdt_gpu.params import Params, given_params, parse_params
+from gbdt_gpu.params.columns import for_table
 from gbdt_gpu.training.checkpointing import CheckpointStore
 from gbdt_gpu.training.classes import for_classes
 from gbdt_gpu.training.continuing import with_inherited, with_leaves_for
@@ -123,6 +124,9 @@ def prepare(
     init_model: Ensemble | None = None,
     checkpoint: CheckpointStore | None = None,
 ) -> PreparedFit:
+    user_params = given_params(user_params)
+    for name in user_params.keys() & {"categorical_features", "text_features"}:
+        user_params[name] = for_table(name, user_params[name], data.n_columns, data.column_names)
     if init_model:
         init_model = init_model.for_offsets(data.targets.offsets)
         classes = init_model.classes or data.classes

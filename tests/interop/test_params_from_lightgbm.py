@@ -3,7 +3,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.interop import params_from_lightgbm
-from gbdt_gpu.interop.params import lightgbm_names as names
+from gbdt_gpu.params.peers import lightgbm as names
 
 DEFAULTS = {
     "n_estimators": 100,

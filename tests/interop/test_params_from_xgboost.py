@@ -6,7 +6,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.interop import params_from_xgboost
-from gbdt_gpu.interop.params import xgboost_names as names
+from gbdt_gpu.params.peers import xgboost as names
 
 DEFAULTS = {"n_estimators": 100, "learning_rate": 0.3, "reg_lambda": 1.0, "min_child_weight": 1.0}
 PENALTIES = {"lambda": 3, "alpha": 0.5, "min_split_loss": 0.5, "min_child_weight": 4}
@@ -198,7 +198,7 @@ def test_conversions(params, expected):
         {"lambdarank_pair_method": "mean", "objective": "rank:ndcg"},
         {"lambdarank_score_normalization": True, "objective": "rank:pairwise"},
         {"ndcg_exp_gain": False, "objective": "rank:ndcg"},
-        {"eval_metric": "aucpr"},
+        {"eval_metric": "mphe"},
         {"eval_metric": "error@0.7"},
         {"eval_metric": "ndcg@5-"},
         {"eval_metric": "logloss", "objective": "reg:squarederror"},

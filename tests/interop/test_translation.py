@@ -9,7 +9,8 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.interop import params_from_lightgbm, params_from_xgboost
-from gbdt_gpu.interop.params import lightgbm_names, xgboost_names
+from gbdt_gpu.params.peers import lightgbm as lightgbm_names
+from gbdt_gpu.params.peers import xgboost as xgboost_names
 
 
 @pytest.fixture(params=[params_from_xgboost, params_from_lightgbm])

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import integrate, special
 from sklearn import metrics
 
 import gbdt_gpu as gg
@@ -75,6 +75,22 @@ def aft_nloglik(name):
     )
 
 
+def aucpr(y, predicted, sample_weight):
+    """The precision, integrated along the straight lines between the points of the ROC curve."""
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    is_above = predicted >= np.unique(predicted)[::-1, None]
+    hits, rows = (np.append(0, is_above @ part) for part in (weights * y, weights))
+    means = [
+        integrate.quad(
+            lambda t, i=i: np.interp(t, [0, 1], hits[i:][:2]) / np.interp(t, [0, 1], rows[i:][:2]),
+            0,
+            1,
+        )[0]
+        for i in range(len(is_above))
+    ]
+    return np.average(means, weights=np.diff(hits))
+
+
 CASES = [
     ("squared_error", "rmse", by_rows(metrics.root_mean_squared_error)),
     ("two targets", "mse", by_rows(metrics.mean_squared_error)),
@@ -84,12 +100,15 @@ CASES = [
     ("huber", "huber", mean_of(lambda y, predicted: special.huber(0.8, y - predicted))),
     ("poisson", "poisson_deviance", by_rows(metrics.mean_poisson_deviance)),
     ("gamma", "gamma_deviance", by_rows(metrics.mean_gamma_deviance)),
+    ("gamma", "mape", by_rows(metrics.mean_absolute_percentage_error)),
+    ("poisson", "rmsle", by_rows(metrics.root_mean_squared_log_error)),
     ("tweedie", "tweedie_deviance", by_rows(metrics.mean_tweedie_deviance, power=1.3)),
     ("poisson", "tweedie_deviance@1.7", by_rows(metrics.mean_tweedie_deviance, power=1.7)),
     ("logistic", "logloss", by_rows(metrics.log_loss)),
     ("logistic", "error", by_rows(error)),
     ("logistic", "auc", by_rows(metrics.roc_auc_score)),
     ("logistic", "average_precision", by_rows(metrics.average_precision_score)),
+    ("logistic", "aucpr", by_rows(aucpr)),
     ("two labels", "auc", by_rows(metrics.roc_auc_score)),
     ("softmax", "mlogloss", by_rows(metrics.log_loss)),
     ("softmax", "merror", by_rows(error)),

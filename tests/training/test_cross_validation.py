@@ -25,8 +25,22 @@ def test_it_is_a_fit_for_each_fold(place):
         expected = gg.train(params | {"device": "numpy"}, *sets)
         tables.assert_same_model(model, expected)
         curves.append(expected.history["valid_0"]["auc"])
+        assert (result.predictions[fold[1]] == expected.predict(X[fold[1]])).all()
+    assert (np.isnan(result.predictions) == (weights == 0)).all()
     assert result.mean["auc"] == pytest.approx(np.mean(curves, axis=0))
     assert result.std["auc"] == pytest.approx(np.std(curves, axis=0))
+
+
+def test_out_of_fold_predictions_have_offsets_and_average_over_repeats():
+    rows, offsets = np.arange(200), np.stack([X[:, 0], 0 * Y, X[:, 1]], axis=1)
+    offsets = np.nan_to_num(offsets)
+    folds = [(rows[:100], rows[100:180]), (rows[:120], rows[179:149:-1])]
+    data = gg.Dataset(X, rows % 3, base_margin=offsets)
+    result = gg.cv(PARAMS | {"objective": "softmax"}, data, folds)
+    first, second = (model.predict(X, base_margin=offsets) for model in result.models)
+    assert (result.predictions[100:150] == first[100:150]).all()
+    assert (result.predictions[150:180] == (first + second)[150:180] / 2).all()
+    assert np.isnan(np.delete(result.predictions, rows[100:180], axis=0)).all()
 
 
 def test_classes_are_stratified_unless_told_otherwise_and_the_seed_decides():

@@ -45,6 +45,7 @@ def _within(rule: str, holds: Callable[[np.ndarray], np.ndarray]) -> Domain:
 
 shares = _within("labels from 0 to 1", lambda y: (y >= 0) & (y <= 1))
 not_negative = _within("labels of 0 or more", lambda y: y >= 0)
+not_zero = _within("labels other than 0", lambda y: y != 0)
 positive = _within("labels above 0", lambda y: y > 0)
 
 

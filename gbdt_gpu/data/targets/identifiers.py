@@ -5,11 +5,17 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.collective import ALONE, Collective
-from gbdt_gpu.backends.cuda.foreign import detached, on_device
+from gbdt_gpu.backends.cuda.foreign import on_device
 from gbdt_gpu.data.table.objects import find_missing
 from gbdt_gpu.data.table.values import complex_error
 from gbdt_gpu.data.targets.classes import distinct, storable
-from gbdt_gpu.data.targets.numeric import as_numbers, one_per_row, refuse_first, require_n_rows
+from gbdt_gpu.data.targets.numeric import (
+    as_numbers,
+    for_numpy,
+    one_per_row,
+    refuse_first,
+    require_n_rows,
+)
 from gbdt_gpu.params import MAX_CLASSES
 
 # More numbers than this in y, with so few rows for each, are taken for a quantity.
@@ -29,7 +35,7 @@ def as_names(values: Any, name: str, description: str) -> np.ndarray:
     elif getattr(getattr(values, "type", None), "tz", None):
         names = np.array(values.to_pylist(), object)
     else:
-        names = np.asarray(detached(values))
+        names = np.asarray(for_numpy(values))
     names = one_per_row(names, name)
     kind = names.dtype.kind
     rule = f"{description} must not be missing"

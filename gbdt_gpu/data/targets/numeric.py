@@ -1,5 +1,6 @@
 """Numbers that a user gives for each row, as host arrays."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,16 @@ def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(f"{name} holds a number too large for float64") from error
 
 
+def for_numpy(values: Any) -> Any:
+    """A user's array in a form that `np.asarray` takes. Polars' 128-bit integers have none."""
+    polars = sys.modules.get("polars")
+    if polars and isinstance(values, polars.Series | polars.DataFrame):
+        is_series = isinstance(values, polars.Series)
+        if {"Int128", "UInt128"} & set(map(str, [values.dtype] if is_series else values.dtypes)):
+            return np.array(values.to_list() if is_series else values.rows())
+    return detached(values)
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """A numeric host array of any shape, in which None and masked values are NaN."""
     if (array := on_device(values)) is not None:
@@ -37,7 +48,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in NUMERIC_KINDS:
         return np.ma.filled(values.astype(np.float64), np.nan)
     try:
-        numbers = np.asarray(detached(values))
+        numbers = np.asarray(for_numpy(values))
     except ValueError as error:
         raise ValueError(f"{name} must have the same length in every row") from error
     if numbers.dtype.kind == "O" and numbers.ndim:

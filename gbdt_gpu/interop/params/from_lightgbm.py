@@ -7,9 +7,10 @@ from typing import Any
 from scipy.special import lambertw
 
 from gbdt_gpu.interop.params import conversions
-from gbdt_gpu.interop.params import lightgbm_names as names
-from gbdt_gpu.interop.params.translation import Translation, decoded
+from gbdt_gpu.interop.params.translation import Translation
 from gbdt_gpu.params.columns import read_groups, structure
+from gbdt_gpu.params.peers import lightgbm as names
+from gbdt_gpu.params.peers.library import decoded
 
 # What each objective predicts from a raw score of 0.
 _AT_ZERO = {

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from gbdt_gpu.interop.params import conversions
-from gbdt_gpu.interop.params import xgboost_names as names
 from gbdt_gpu.interop.params.translation import Translation
 from gbdt_gpu.metrics import Metric
 from gbdt_gpu.params.columns import read_directions, read_groups
+from gbdt_gpu.params.peers import xgboost as names
 from gbdt_gpu.params.table import VECTOR_LEAVES
 
 _RANKING = "lambdarank", "pairwise"

@@ -13,9 +13,10 @@ import numpy as np
 from gbdt_gpu.ensemble.checks import convert
 from gbdt_gpu.interop.constraints import INTERACTION, MONOTONE
 from gbdt_gpu.interop.params import from_lightgbm, from_xgboost
-from gbdt_gpu.interop.params.translation import Translation, decoded
+from gbdt_gpu.interop.params.translation import Translation
 from gbdt_gpu.interop.readers.lightgbm_text import Text
 from gbdt_gpu.params import parse_params
+from gbdt_gpu.params.peers.library import decoded
 
 _INHERITED = (
     *("learning_rate", "grow_policy", "max_depth", "max_leaves", "max_delta_step"),

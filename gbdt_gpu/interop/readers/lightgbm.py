@@ -12,7 +12,6 @@ from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.ensemble.checks import require
 from gbdt_gpu.ensemble.trees import Ensemble, with_values
 from gbdt_gpu.interop import annotations
-from gbdt_gpu.interop.params import lightgbm_names
 from gbdt_gpu.interop.readers import inherited, sources
 from gbdt_gpu.interop.readers.assembly import finished, require_sizes
 from gbdt_gpu.interop.readers.category_sets import encode_categories
@@ -21,6 +20,7 @@ from gbdt_gpu.interop.readers.documents import read_json
 from gbdt_gpu.interop.readers.lightgbm_categories import place_categories, read_infos
 from gbdt_gpu.interop.readers.lightgbm_text import Section, Text, read_text
 from gbdt_gpu.interop.readers.lightgbm_trees import Zeros, read_tree
+from gbdt_gpu.params.peers import lightgbm as lightgbm_names
 
 _VERSIONS = ("v2", "v3", "v4")
 _OBJECTIVES = {**lightgbm_names.OBJECTIVES, "custom": "custom"}

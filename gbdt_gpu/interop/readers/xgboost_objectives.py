@@ -7,10 +7,10 @@ import numpy as np
 from gbdt_gpu.ensemble.checks import convert, require
 from gbdt_gpu.formulas.elementary import exp, safe_log
 from gbdt_gpu.formulas.losses import sigmoid
-from gbdt_gpu.interop.params.xgboost_names import OBJECTIVES, TOP_PLACES, UNSET
 from gbdt_gpu.interop.readers.inherited import as_typed
 from gbdt_gpu.interop.readers.xgboost_schema import Learner, ObjectiveSettings, Version
 from gbdt_gpu.objectives import STORED
+from gbdt_gpu.params.peers.xgboost import OBJECTIVES, TOP_PLACES, UNSET
 
 _RAW = "binary:logitraw"
 # It keeps a probability so far from 0 and 1 before it takes the log odds.

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from gbdt_gpu.ensemble.schema import Index, Positive
-from gbdt_gpu.interop.params.xgboost_names import UNSET
+from gbdt_gpu.params.peers.xgboost import UNSET
 
 Version = tuple[int, int, int]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]

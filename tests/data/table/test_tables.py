@@ -133,7 +133,7 @@ ONE = [[1.0], [2.0]]
         (ValueError, "labels .* row 1 has nan", (ONE, [0, np.nan])),
         (ValueError, "labels .* row 0 has inf", (ONE, [np.inf, 0])),
         (TypeError, "y must .* text", (ONE, ["a", "b"])),
-        (TypeError, "y must .*NoneType", (ONE, None)),
+        (TypeError, "has no labels", (ONE, None)),
         (ValueError, "weight has 1", (ONE, [0, 1], [1])),
         (ValueError, "weights .* row 1 has -1", (ONE, [0, 1], [1, -1])),
         (ValueError, "weights .* nan", (ONE, [0, 1], [1, np.nan])),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gbdt_gpu.interop.params.translation import Library, meanings, spellings
+from gbdt_gpu.params.peers.library import Library, meanings, spellings
 
 CONVERTED = spellings("""
     objective=objective_type=app=application=loss num_class=num_classes

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gbdt_gpu.interop.params.translation import Library, decoded, meanings, spellings
+from gbdt_gpu.params.peers.library import Library, decoded, meanings, spellings
 
 CONVERTED = spellings("""
     objective num_class n_estimators=num_boost_round=num_round learning_rate=eta
@@ -65,7 +65,8 @@ REFUSED_OBJECTIVES = {
 
 # A negative log likelihood and the deviance rise and fall together.
 METRICS = meanings("""
-    rmse mae logloss error=error=error@0.5 mlogloss merror auc ndcg map pinball=quantile
+    rmse mae logloss error=error=error@0.5 mlogloss merror auc aucpr ndcg map
+    mape rmsle pinball=quantile
     poisson_deviance=poisson-nloglik gamma_deviance=gamma-deviance=gamma-nloglik
     tweedie_deviance=tweedie-nloglik aft_nloglik=aft-nloglik cox_nloglik=cox-nloglik
 """)
