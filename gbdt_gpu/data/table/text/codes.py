@@ -21,7 +21,9 @@ _SUFFIXED, _MAGNITUDE = r"^\d+(-?[A-Z]{1,2}|-\d+)$", r"\d[KMB]$"
 # Capitals before a digit, as in SW1A 1AA, 2A004, STON/O2. 3101282 and SC/Paris 2123; or a1234.
 _MIXED = r"^(\d*[A-Z][A-Z\d./ #-]*\d[A-Z]{0,3}|[A-Z]{2,}[./]\pL+ \d+|[a-z]{1,3}-?\d{3,})$"
 # A house's number, a postcode with its end masked, and an id in several parts.
-_WITH_ENDING = r"^(\d+[a-c]|\d{2,}x{2,}|\d{3,}([-/]\d{2,}){2,}|\d{4,}/\d+)$"
+_WITH_ENDING = r"^(\d+[a-c]|\d{2,}x{2,}|\d{3,}([-/]\d{2,})+[-/]\d{3,}|\d{4,}/\d+)$"
+# What a code may have, and a remark such as ERR 404 has not.
+_NO_REMARK = r"\d[A-Z]|\d{5}"
 _DUTCH_POSTCODE = r"^[1-9]\d{3} [A-Z]{2}$"
 _STEP, _OPEN_END = r"^\d+([.,][05]0?)?$", r"^\d+\pZ?\+$"
 _LABEL = rf"^(\d?[A-Z]{{1,4}}|Pre-?K|\d+[A-Z]|\d+\pZ?[-\x{{2013}}/]\pZ?\d+)$|{_OPEN_END}"
@@ -94,10 +96,11 @@ def _are_tickets(numbers: pa.ChunkedArray, others: pa.ChunkedArray) -> bool:
     """PC 17599 or K1A 0B1 beside integers. One alone needs long numbers of one width."""
     if not _all_match(numbers, r"^\d+$"):
         return False
-    n_codes = count(
-        pc.and_not(matching(others, f"{_MIXED}|{_WITH_ENDING}"), matching(others, _TYPO))
-    )
-    return n_codes > 1 or (n_codes == 1 and have_one_width(numbers, least=5))
+    is_code = matching(others, f"{_MIXED}|{_WITH_ENDING}")
+    codes = others.filter(pc.and_not(is_code, matching(others, _TYPO)))
+    if len(codes) != 1:
+        return len(codes) > 1
+    return have_one_width(numbers, least=5) and _all_match(codes, _NO_REMARK)
 
 
 def _are_lettered_codes(numbers: pa.ChunkedArray, others: pa.ChunkedArray) -> bool:
