@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,10 +10,27 @@ import numpy as np
 _WHOLE_BYTES = 1 << 16
 
 
+class BrokenOffError(Exception):
+    """The fit cannot go on with these workers. The client finds out why."""
+
+
+class TimedOutError(BrokenOffError):
+    """Another worker has kept this one waiting for longer than the time limit."""
+
+
+class DeviceSums(Protocol):
+    """Sums among GPUs, which never pass through the host."""
+
+    def sum(self, integers: Any) -> None:
+        """Queue the sum of a device array over all workers, in place."""
+
+
 class Collective:
     """This one has a single worker. Another transport overrides `exchange`, or `sum` as well."""
 
     rank, size = 0, 1
+    # Only if every worker has a GPU of its own.
+    on_device: DeviceSums | None = None
 
     def exchange(self, parts: Sequence[Any]) -> list[Any]:
         """Give `parts[k]` to worker k, and return what each has given to this one."""

@@ -9,16 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.backends.collective import Collective
+from gbdt_gpu.backends.collective import BrokenOffError, Collective
 
 # How often a worker that waits asks whether it still should, in seconds.
 _PATIENCE = 0.2
 # An array of this size is sent as it lies, without a copy.
 _APART_BYTES = 1 << 16
-
-
-class BrokenOffError(Exception):
-    """The fit cannot go on with these workers. The client finds out why."""
 
 
 class Mailbox:

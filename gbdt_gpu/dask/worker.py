@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from gbdt_gpu.backends.collective import BrokenOffError
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
-from gbdt_gpu.dask.links import BrokenOffError, Links, close_mailbox
+from gbdt_gpu.dask.links import Links, close_mailbox
 from gbdt_gpu.data.distributed import Block, share_of
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint

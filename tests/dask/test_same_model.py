@@ -93,7 +93,8 @@ def test_a_class_that_one_worker_has_and_metrics_of_the_whole(monkeypatch):
     monkeypatch.setattr("gbdt_gpu.data.binning.sample.SAMPLE_ROWS", 150)
     arguments = with_words(TASKS["softmax"].arrays(400))
     arguments["y"][:5] = 3
-    metrics = {"eval_metric": ["auc", "average_precision", "merror"], "class_weight": "balanced"}
+    metrics = {"eval_metric": ["auc", "average_precision", "aucpr", "merror"]}
+    metrics |= {"class_weight": "balanced"}
     assert check({"objective": "softmax", **metrics}, arguments, arguments).n_outputs == 4
 
 
