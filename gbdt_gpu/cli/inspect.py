@@ -1,16 +1,12 @@
 """`gbdt-gpu inspect`."""
 
-from contextlib import suppress
 from typing import Annotated, Any
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.cli.config import Config
 from gbdt_gpu.cli.flags import Location, ModelPath, parameter_flags, path_option
-from gbdt_gpu.cli.summary import metrics_of, of_model
+from gbdt_gpu.cli.summary import of_model
 from gbdt_gpu.cli.table_flags import HINT_FLAGS, ROLE_FLAGS, load_for_files, take_table_flags
-from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.files import atomic_write
-from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.io.blocks import in_memory
 from gbdt_gpu.io.features import Schema, known_features
 from gbdt_gpu.io.hints import Hints
@@ -22,37 +18,9 @@ from gbdt_gpu.io.source import Source
 from gbdt_gpu.io.table_file import TableFile
 from gbdt_gpu.io.terminal import warn
 from gbdt_gpu.io.writing import check_output
-from gbdt_gpu.metrics import Kind
-from gbdt_gpu.params import parse_params
 from gbdt_gpu.plot.canvas import require_matplotlib
-from gbdt_gpu.plot.report import Evidence, report
-
-# Beside the objective's own.
-_USUAL_METRICS = {
-    Kind.VALUES: ("rmse", "mae"),
-    Kind.BINARY: ("error", "auc", "average_precision"),
-    Kind.CLASSES: ("merror", "auc"),
-    Kind.RANKS: ("ndcg@10", "map"),
-    Kind.TIMES: ("concordance",),
-    Kind.HAZARDS: ("concordance",),
-}
-
-
-def _metrics(model: Model, data: RawData) -> dict[str, float]:
-    def score(names: list[str]) -> dict[str, float]:
-        return metrics_of(model, data, parse_params({"eval_metric": names})) if names else {}
-
-    objective = objective_of(model.ensemble)
-    default = [objective.metric] if objective.metric else []
-    usual = [name for name in _USUAL_METRICS.get(objective.kind, ()) if name not in default]
-    with suppress(ValueError):
-        return score(default + usual)
-    # Some do not suit these labels, such as AUC with one class, and are left out.
-    scores = score(default)
-    for name in usual:
-        with suppress(ValueError):
-            scores |= score([name])
-    return scores
+from gbdt_gpu.plot.evidence import Evidence
+from gbdt_gpu.plot.reporting import report_of
 
 
 def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evidence:
@@ -67,11 +35,11 @@ def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evide
                 file = TableFile.whole(source)
                 features = in_memory(known_features(file, roles.names, schema))
                 file.refuse_sums(features.columns)
-                return Evidence(path.name, model.ensemble.columns.read(features))
+                return Evidence(model.ensemble.columns.read(features))
         roles.require_offsets(model)
         data, _ = read_parts(path, parts, ReadOptions(hints, roles).for_model(model))
     labels = f", with the labels in {', '.join(map(repr, roles.target))}" * bool(roles.target)
-    return Evidence(path.name + labels, data.features, data.targets, _metrics(model, data))
+    return Evidence.labelled(model, data, source=path.name + labels)
 
 
 @parameter_flags((), ROLE_FLAGS | HINT_FLAGS)
@@ -94,6 +62,4 @@ def inspect(
     evidence = _evidence(loaded, data, hints, roles) if data else None
     print(*of_model(loaded, evidence.metrics if evidence else None), sep="\n")
     if html:
-        content = report(loaded, model.name, evidence).encode()
-        with atomic_write(html) as file:
-            file.write(content)
+        report_of(loaded, model.name, evidence).save(html)

@@ -34,14 +34,27 @@ def _data(ensemble: Ensemble, features: InputTable) -> tuple[np.ndarray, np.ndar
     return data, shown
 
 
-def as_explanation(ensemble: Ensemble, features: InputTable, values: np.ndarray) -> Any:
-    """From `values` shaped (rows, outputs, columns + 1)."""
-    several = values.shape[1] > 1
-    values = values.transpose(0, 2, 1) if several else values[:, 0]
+def in_shaps_layout(contributions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values and the bias apart, with the outputs last if there are several.
+
+    `contributions` is shaped (rows, outputs, columns + 1), or has that last axis twice.
+    """
+    if contributions.ndim == 4:
+        values, bias = contributions[..., :-1, :-1], contributions[..., -1, -1]
+    else:
+        values, bias = contributions[..., :-1], contributions[..., -1]
+    if contributions.shape[1] == 1:
+        return values[:, 0], bias[:, 0]
+    return np.moveaxis(values, 1, -1), bias
+
+
+def as_explanation(ensemble: Ensemble, features: InputTable, contributions: np.ndarray) -> Any:
+    several = contributions.shape[1] > 1
+    values, bias = in_shaps_layout(contributions)
     data, shown = _data(ensemble, features)
     return require_shap().Explanation(
-        values[:, :-1],
-        base_values=values[:, -1],
+        values,
+        base_values=bias,
         data=data,
         display_data=shown,
         feature_names=[name_of(ensemble, position) for position in range(ensemble.n_features)],

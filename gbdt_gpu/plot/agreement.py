@@ -8,21 +8,24 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.inference.recorded import objective_of
 from gbdt_gpu.metrics import Kind
-from gbdt_gpu.plot import canvas
+from gbdt_gpu.plot import canvas, subject
 
-_GROUPS, _MOST_DOTS = 10, 5000
+_GROUPS, _MOST_DOTS, _BARS = 10, 5000, 50
 
 
 def _by_tenth(keys: np.ndarray, weights: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
-    """The weighted means of `keys` and `others`, in groups of like keys."""
-    edges = np.quantile(keys, np.arange(1, _GROUPS) / _GROUPS, method="lower")
+    """The weighted means of `keys` and `others`, in groups of like keys and equal weight."""
+    shares = np.arange(1, _GROUPS) / _GROUPS
+    edges = np.quantile(keys, shares, method="inverted_cdf", weights=weights)
     groups = np.unique(np.searchsorted(edges, keys), return_inverse=True)[1]
     totals = np.bincount(groups, weights)
     return [np.bincount(groups, weights * values) / totals for values in (keys, *others)]
 
 
 def _against_diagonal(ax: Any, x: np.ndarray, y: np.ndarray, xlabel: str, ylabel: str) -> str:
-    ideal = ax.axline((0, 0), (1, 1), color=canvas.NEUTRAL, linestyle="--", linewidth=1)
+    # Only as long as the curve, which for a rare class would else lie in a corner.
+    ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+    (ideal,) = ax.plot(ends, ends, **canvas.REFERENCE)
     lines = ax.plot(x, y, marker="o", color=canvas.DOWN)
     ax.set(xlabel=xlabel, ylabel=ylabel)
     canvas.legend(ax, [*lines, ideal], ["the model", "calibrated"])
@@ -40,12 +43,25 @@ def _residuals(ax: Any, by_output: np.ndarray, labels: np.ndarray, weights: np.n
     return "Residuals"
 
 
+def draw_residual_sizes(ax: Any, predictions: np.ndarray, targets: Targets) -> None:
+    """A histogram. Its outer bars also hold the farthest half percent of the rows on their side."""
+    errors = (targets.labels - predictions.reshape(len(targets), -1).T).ravel()
+    weights = np.tile(subject.scaled_weights(targets), len(targets.labels))
+    low, high = np.quantile(errors, [0.005, 0.995], method="inverted_cdf", weights=weights)
+    # Errors that are all alike have no range of their own.
+    margin = 1e-6 * max(abs(low), abs(high))
+    edges = np.histogram_bin_edges([], _BARS, range=(low - margin, high + margin))
+    shares, _ = np.histogram(errors.clip(low, high), edges, weights=weights / weights.sum())
+    ax.stairs(shares, edges, fill=True, color=canvas.DOWN)
+    ax.axvline(0, color=canvas.NEUTRAL, linewidth=0.8)
+    ax.set(xlabel="Label less prediction", ylabel="Share of the rows")
+
+
 def draw_agreement(ax: Any, model: Model, predictions: np.ndarray, targets: Targets) -> str:
     """Returns the plot's title. Several targets are pooled."""
     objective, labels = objective_of(model.ensemble), targets.labels
     kind, by_output = objective.kind, predictions.reshape(len(targets), -1).T
-    weights = np.ones(len(targets)) if targets.weights is None else targets.weights
-    weights = weights / weights.max()
+    weights = subject.scaled_weights(targets)
     if kind is Kind.VALUES:
         return _residuals(ax, by_output, labels, weights)
     if kind is Kind.BINARY:

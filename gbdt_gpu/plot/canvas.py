@@ -12,6 +12,7 @@ from gbdt_gpu.explain.text import shortened
 # matplotlib would read text between dollar signs as a formula, or hand all of it to LaTeX.
 AS_TEXT = {"parse_math": False, "usetex": False}
 UP, DOWN, NEUTRAL = "#c8442f", "#2f6fb3", "#8c8c8c"
+REFERENCE = {"color": NEUTRAL, "linestyle": "--", "linewidth": 1}
 DOTS = {"linewidths": 0, "rasterized": True}
 # A wide figure leaves space for names.
 WIDTH, HEIGHT = 8.0, 4.0

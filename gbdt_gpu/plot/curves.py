@@ -52,7 +52,7 @@ def learning_curves(model: Any, metric: str | None = None, *, ax: Any = None) ->
         scored = np.flatnonzero(np.isfinite(values))
         lines += ax.plot(scored + 1, values[scored], marker="o" if len(scored) == 1 else None)
     if best is not None:
-        lines.append(ax.axvline(best, color=canvas.NEUTRAL, linestyle="--", linewidth=1))
+        lines.append(ax.axvline(best, **canvas.REFERENCE))
         names.append(f"best round: {best:,}")
     ax.set_xlabel("Round")
     ax.locator_params(axis="x", integer=True)

@@ -17,10 +17,13 @@ h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #ccc }
 table { border-collapse: collapse }
 th, td { text-align: left; vertical-align: top; padding: .2rem 1.2rem .2rem 0; min-width: 4.5em;
          border-bottom: 1px solid #eee; white-space: pre-wrap }
+td:first-child { min-width: 6em }
 img { display: block; max-width: 100%; margin: 1rem 0 }
 p, summary { color: #555 }
 summary { cursor: pointer; margin: .5rem 0 }
 """
+# Without a script, a frame cannot take its content's height, so it scrolls.
+_FRAME_STYLE = "width: 100%; height: 640px; border: 1px solid #ccc; box-sizing: border-box"
 
 
 def tag(name: str, text: str) -> str:
@@ -43,6 +46,12 @@ def picture(figure: Any, description: str) -> str:
     figure.savefig(drawn, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
     return f'<img alt="{html.escape(printable(description))}" src="{source}">'
+
+
+def framed(title: str, document: str) -> str:
+    """For use within another page, such as a notebook. Neither's styles reach the other."""
+    names = f'title="{html.escape(printable(title))}" style="{_FRAME_STYLE}"'
+    return f'<iframe sandbox="" {names} srcdoc="{html.escape(document)}"></iframe>'
 
 
 def document(title: str, parts: Iterable[str]) -> str:

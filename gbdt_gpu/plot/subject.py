@@ -8,6 +8,7 @@ import numpy as np
 
 from gbdt_gpu.api.model import Model, as_model
 from gbdt_gpu.data.table.inputs import InputTable
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.ensemble.classic import ADABOOST
 from gbdt_gpu.explain.text import shortened
 from gbdt_gpu.inference.recorded import objective_of
@@ -42,6 +43,12 @@ def some_rows(model: Model, X: Any, max_rows: Any) -> InputTable:
     if n_rows <= most:
         return features
     return features.select(np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False)))
+
+
+def scaled_weights(targets: Targets) -> np.ndarray:
+    """Below 1, so that their sums cannot overflow. Dividing by a power of 2 rounds none."""
+    weights = targets.weights_or_ones
+    return np.ldexp(weights, -np.frexp(weights.max())[1])  # type: ignore[no-any-return]
 
 
 def output_labels(model: Model) -> list[Any]:

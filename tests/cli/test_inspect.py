@@ -127,15 +127,28 @@ def test_the_page_in_a_browser():
         assert events == [address]
         assert page.locator("script, b, [onerror]").count() == 0
         assert page.locator("h2").all_inner_texts() == [
-            *("Metrics", "Calibration", "Learning curves", "Importance", "SHAP values"),
-            *("Interactions", "Parameters", "Schema"),
+            *("Metrics", "ROC", "Precision-recall", "Lift", "Calibration", "Learning curves"),
+            *("Importance", "SHAP values", "Interactions", "Parameters", "Schema"),
         ]
         cells = page.locator("td").all_text_contents()
         assert {*AWKWARD, ", ".join(model.classes), model.fingerprint()} <= set(cells)
         assert f"{model.history['<b>.parquet']['logloss'][-1]:.6g}" in cells
         images = page.locator("img")
-        assert images.evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 8
+        assert images.evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 11
         assert {*AWKWARD[:3], "Київ", "<b>.parquet"} <= set(images.evaluate_all(_DRAWN_TEXTS))
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
         page.get_by_text("With the defaults").click()
         assert page.get_by_text("learning_rate").is_visible()
+
+        # As a notebook shows it: neither's styles reach the other.
+        report = gg.plot.Report('"><b>', {}, Path("r.html").read_text("utf-8"))
+        own = "<style>p { font-style: italic }</style><p>A cell</p>"
+        Path("notebook.html").write_text(own + report._repr_html_(), "utf-8")
+        page.goto(notebook := Path("notebook.html").resolve().as_uri())
+        inner = page.frame_locator("iframe")
+        style = "p => [getComputedStyle(p).color, getComputedStyle(p).fontStyle]"
+        assert page.locator("p").evaluate(style) == ["rgb(0, 0, 0)", "italic"]
+        assert inner.locator("p").first.evaluate(style) == ["rgb(85, 85, 85)", "normal"]
+        assert inner.locator("td").all_text_contents() == cells
+        assert inner.locator("img").first.evaluate("image => image.naturalWidth") > 0
+        assert (page.locator("b").count(), events) == (0, [address, notebook])

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 
 import gbdt_gpu as gg
-from gbdt_gpu.plot.agreement import draw_agreement
+from gbdt_gpu.plot.agreement import draw_agreement, draw_residual_sizes
 from tests import tables
 
 X = tables.features(400, 3)
@@ -23,6 +23,23 @@ def test_calibration_is_scikit_learns():
     seen, means = calibration_curve(Y > 0, said, n_bins=10, strategy="quantile")
     assert title == "Calibration"
     assert ax.lines[-1].get_xydata() == pytest.approx(np.stack([means, seen], axis=1))
+
+
+@pytest.mark.parametrize("objective", ["logistic", "softmax", "squared_error"])
+def test_a_weight_counts_as_so_many_rows(objective):
+    y, counts = tables.labels(X, objective), np.arange(400) % 7 * (1 + 3 * (X[:, 0] > 0)) + 1
+    model = gg.train({"objective": objective, "n_estimators": 8}, gg.Dataset(X, y))
+    curves, bars = [], []
+    for rows, weight in (np.arange(400), counts), (np.repeat(np.arange(400), counts), None):
+        targets = gg.Dataset(X[rows], y[rows], weight).training_data.targets
+        draw_agreement(ax := Figure().add_subplot(), model, model.predict(X[rows]), targets)
+        curves.append(ax.lines[-1].get_xydata())
+        if objective == "squared_error":
+            draw_residual_sizes(ax, model.predict(X[rows]), targets)
+            bars.append(ax.patches[0].get_data().values)
+            assert bars[-1].sum() == pytest.approx(1)
+            assert bars[-1] == pytest.approx(bars[0])
+    assert curves[0] == pytest.approx(curves[1])
 
 
 def test_residuals_of_several_targets():

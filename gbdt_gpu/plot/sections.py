@@ -1,38 +1,31 @@
-"""A model on one self-contained web page."""
+"""The sections of a report, which make one self-contained web page."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gbdt_gpu import plot
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.explain import overview
 from gbdt_gpu.explain.columns import name_of
-from gbdt_gpu.plot import canvas, page
-from gbdt_gpu.plot.agreement import draw_agreement
-from gbdt_gpu.plot.curves import metrics_in
+from gbdt_gpu.inference.recorded import objective_of
+from gbdt_gpu.metrics import Kind
+from gbdt_gpu.plot import canvas, page, separation
+from gbdt_gpu.plot.agreement import draw_agreement, draw_residual_sizes
+from gbdt_gpu.plot.columns import importance
+from gbdt_gpu.plot.curves import learning_curves, metrics_in
+from gbdt_gpu.plot.evidence import Evidence
+from gbdt_gpu.plot.pairs import interactions
+from gbdt_gpu.plot.shapley import shap_dependence, shap_summary
 
 _SHAP_ROWS, _INTERACTION_ROWS, _PAIRS = 2000, 300, 10
 _COVERAGES = 0.8, 0.9, 0.95
 _MOST_COLUMNS, _UNFOLDED, _PLOTTED, _FOLLOWED = 1000, 30, 15, 3
 # The browser sets the text, in whatever fonts its letters need. The salt fixes the drawings' ids.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gbdt_gpu"}
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """Some rows; and if they have labels, how the model did on them."""
-
-    name: str
-    rows: InputTable
-    targets: Targets | None = None
-    metrics: Mapping[str, float] | None = None
 
 
 def _new_axes(n_lines: int | None = None) -> Any:
@@ -46,17 +39,45 @@ def _picture(description: str, draw: Callable[..., Any], n_lines: int | None = N
     return page.picture(draw(ax=_new_axes(n_lines)).figure, description)
 
 
+def _separation(model: Model, predictions: np.ndarray, targets: Targets) -> Iterator[str]:
+    if not (separations := separation.separations_of(model, predictions, targets)):
+        yield page.tag("p", "ROC, precision-recall and lift need rows of more than one class.")
+        return
+    for title, draw, remark in (
+        ("ROC", separation.draw_roc, _curves_remark(model, len(separations))),
+        ("Precision-recall", separation.draw_precision_recall, ""),
+        ("Lift", separation.draw_lift, "How many times as common a class is as in all the rows."),
+    ):
+        draw(ax := _new_axes(), separations)
+        yield page.tag("h2", title) + page.tag("p", remark) * bool(remark)
+        yield page.picture(ax.figure, title)
+
+
+def _curves_remark(model: Model, n_curves: int) -> str:
+    if model.n_outputs == 1 or (model.n_outputs == 2 and model.classes):
+        return ""
+    some = f" Of the {model.n_outputs:,}, the {n_curves} commonest in these rows are drawn."
+    return "Each class against the rest." + some * (n_curves < model.n_outputs)
+
+
 def _quality(model: Model, data: Evidence) -> Iterator[str]:
     yield page.tag("h2", "Metrics")
-    if data.targets is None:
-        yield page.tag("p", "These need labels: name their column in --target.")
+    if (targets := data.targets) is None:
+        yield page.tag("p", "These need labels: pass y, or name their column in --target.")
         return
-    yield page.tag("p", f"On {len(data.targets):,} rows of {data.name}.")
-    yield page.table((name, f"{value:.6g}") for name, value in (data.metrics or {}).items())
-    offsets = None if data.targets.offsets is None else data.targets.offsets.T
+    weighted, source = "weighted " * (targets.weights is not None), data.source
+    yield page.tag("p", f"On {len(targets):,} {weighted}rows{f' of {source}' if source else ''}.")
+    yield page.table((name, f"{value:.6g}") for name, value in data.metrics.items())
+    offsets = None if targets.offsets is None else targets.offsets.T
     predictions = model.predict(data.rows, base_margin=offsets)
-    title = draw_agreement(ax := _new_axes(), model, predictions, data.targets)
+    if (kind := objective_of(model.ensemble).kind) in (Kind.BINARY, Kind.CLASSES):
+        yield from _separation(model, predictions, targets)
+    title = draw_agreement(ax := _new_axes(), model, predictions, targets)
     yield page.tag("h2", title) + page.picture(ax.figure, title)
+    if kind is Kind.VALUES:
+        draw_residual_sizes(ax := _new_axes(), predictions, targets)
+        yield page.picture(ax.figure, "Histogram of the residuals")
+        yield page.tag("p", "The outer bars also hold the farthest 0.5% of the rows on each side.")
 
 
 def _curves(model: Model) -> Iterator[str]:
@@ -64,7 +85,7 @@ def _curves(model: Model) -> Iterator[str]:
     if not (metrics := metrics_in(model.history)):
         yield page.tag("p", "The model was trained without a validation set.")
     for metric in metrics:
-        yield _picture(f"{metric} by round", partial(plot.learning_curves, model, metric))
+        yield _picture(f"{metric} by round", partial(learning_curves, model, metric))
 
 
 def _shap(model: Model, data: Evidence) -> Iterator[str]:
@@ -73,13 +94,13 @@ def _shap(model: Model, data: Evidence) -> Iterator[str]:
     yield page.tag("h2", "SHAP values")
     yield page.tag("p", f"What each column adds to a row's score, in {some}{n_rows:,} rows.")
     limits = {"max_rows": _SHAP_ROWS, "max_columns": _PLOTTED}
-    summary = partial(plot.shap_summary, model, data.rows, **limits)
+    summary = partial(shap_summary, model, data.rows, **limits)
     n_used = len(np.flatnonzero(gains))
     yield _picture("SHAP values by column", summary, max(8, min(_PLOTTED, n_used)))
     gains[list(model.ensemble.encoding.texts)] = 0  # the page is not to quote rows' texts
     for column in np.argsort(-gains, kind="stable")[: min(_FOLLOWED, np.count_nonzero(gains))]:
         label = model.feature_names[column] if model.feature_names else column
-        along = partial(plot.shap_dependence, model, data.rows, label, max_rows=_SHAP_ROWS)
+        along = partial(shap_dependence, model, data.rows, label, max_rows=_SHAP_ROWS)
         yield _picture(f"SHAP values along {name_of(model.ensemble, column)}", along)
 
 
@@ -95,7 +116,7 @@ def _pairs(model: Model, data: Evidence) -> Iterator[str]:
     if np.count_nonzero(model.importance()) > 1:
         yield page.tag("h2", "Interactions")
         limits = {"max_rows": _INTERACTION_ROWS, "max_pairs": _PAIRS}
-        draw = partial(plot.interactions, model, data.rows, **limits)
+        draw = partial(interactions, model, data.rows, **limits)
         yield _picture("The pairs of columns that interact most", draw, _PAIRS)
 
 
@@ -142,7 +163,7 @@ def _parts(model: Model, data: Evidence | None) -> Iterator[str]:
     yield from _intervals(model, data) if data else ()
     yield from _curves(model)
     yield page.tag("h2", "Importance")
-    gains = partial(plot.importance, model, max_columns=_PLOTTED)
+    gains = partial(importance, model, max_columns=_PLOTTED)
     yield _picture("Total gain by column", gains, min(_PLOTTED, model.n_features))
     yield from _words(model)
     yield from _shap(model, data) if data else ()
@@ -151,7 +172,7 @@ def _parts(model: Model, data: Evidence | None) -> Iterator[str]:
     yield from _settings(model)
 
 
-def report(model: Model, title: str, data: Evidence | None) -> str:
+def page_of(model: Model, title: str, data: Evidence | None) -> str:
     from matplotlib import style
 
     with style.context(["default", _STYLE]), warnings.catch_warnings():
