@@ -77,6 +77,7 @@ nav:
       - migrating.md
       - importing.md
       - exporting.md
+      - integrations.md
   - Scale:
       - gpu.md
       - out-of-core.md
