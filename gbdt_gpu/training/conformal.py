@@ -90,10 +90,11 @@ def from_errors(
     encoding: Encoding,
     predictions: np.ndarray,
     placement: Params,
+    least_error: float = 0.0,
 ) -> Intervals:
     """`held_out` is all on one worker, and has the columns of a model with that `encoding`."""
     targets = held_out.targets
-    errors = np.abs(targets.labels[0] - predictions)
+    errors = np.maximum(np.abs(targets.labels[0] - predictions), least_error)
     if not np.isfinite(errors).all():
         raise ValueError("the errors overflow; scale the labels down")
     model, spread, mean_error = None, np.ones(len(errors)), exact_mean(errors)

@@ -2,6 +2,10 @@
 
 The final fit has those rows too, and a lower learning rate. So its errors are a little smaller than
 a trial's, and two corrections stand for that.
+
+They do not hold where many rows share a label, such as 0 or a cap, and a fit nearly hits it. The
+error there is only that fit's own jitter around the label. The final fit's may be several times as
+large, and since it is alike on many rows, intervals that are a little too narrow miss them all.
 """
 
 from collections.abc import Sequence
@@ -10,7 +14,8 @@ import numpy as np
 
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.data.raw_data import RawData
-from gbdt_gpu.data.targets.exact_sums import exact_mean
+from gbdt_gpu.data.targets.exact_sums import exact_mean, whole_weights
+from gbdt_gpu.data.targets.targets import Targets
 from gbdt_gpu.ensemble.trees import Ensemble, Intervals
 from gbdt_gpu.params import Params
 from gbdt_gpu.training.conformal import from_errors, predictions_for
@@ -22,6 +27,10 @@ _GAIN_BY_MORE_ROWS = 0.08
 # hit them exactly, and the final fit only nearly.
 _LEAST_SHARE = 0.02
 _SCORED_TRAINING_ROWS = 4_000
+# The share of the rows that makes a label common, and that which common labels must have in all.
+_COMMON_LABEL, _ROWS_WITH_COMMON_LABELS = 0.1, 0.25
+# A near hit errs by at most this share of the mean error. Of normal errors, a quarter do.
+_NEAR_HIT = 0.4
 
 
 def _mean_error(predictions: np.ndarray, data: RawData) -> float:
@@ -37,6 +46,21 @@ def _best_mean(by_trial: Sequence[np.ndarray], held_out: RawData) -> np.ndarray:
         if _mean_error(mean, held_out) < _mean_error(best, held_out):
             best, count = mean, count + 1
     return best
+
+
+def _jitter(predictions: np.ndarray, targets: Targets) -> float | None:
+    """The upper quartile of the errors on common labels; or None, unless most are near hits."""
+    labels, weights = targets.labels[0], whole_weights(targets.weights_or_ones)
+    codes = np.unique(labels, return_inverse=True)[1]
+    is_common = np.bincount(codes, weights)[codes] >= _COMMON_LABEL * weights.sum()
+    if weights[is_common].sum() < _ROWS_WITH_COMMON_LABELS * weights.sum():
+        return None
+    errors = np.abs(labels - predictions)
+    median, upper_quartile = np.quantile(
+        errors[is_common], [0.5, 0.75], method="inverted_cdf", weights=weights[is_common]
+    )
+    near_hit = _NEAR_HIT * targets.mean(errors)
+    return min(float(upper_quartile), near_hit) if median < near_hit else None
 
 
 def _overfitted_share(backend: Backend, model: Ensemble, judges: Judges) -> float:
@@ -64,10 +88,15 @@ def intervals_of_trials(
         for model, turn in zip(of_trial, judges.turns, strict=True):
             positions = np.searchsorted(rows, turn.first_judge)
             predictions[positions] = predictions_for(backend, model, turn.judging[0])
-    predictions = _best_mean(by_trial, held_out)
-    held_out = held_out.with_columns_of(models[best][0].columns)
-    intervals = from_errors(backend, held_out, models[best][0].encoding, predictions, params)
+    jitter = _jitter(by_trial[best], held_out.targets)
+    predictions = _best_mean(by_trial, held_out) if jitter is None else by_trial[best]
+    model = models[best][0]
+    held_out = held_out.with_columns_of(model.columns)
+    intervals = from_errors(
+        backend, held_out, model.encoding, predictions, params, least_error=jitter or 0.0
+    )
     quantiles = np.maximum(intervals.quantiles, _LEAST_SHARE * exact_mean(intervals.quantiles))
-    if judges.are_drawn_at_random:  # or the gap would be due to other rows being unlike these
-        quantiles *= 1 - _GAIN_BY_MORE_ROWS * _overfitted_share(backend, models[best][0], judges)
+    # Among other rows than random ones, the gap would be due to their being unlike the known.
+    if jitter is None and judges.are_drawn_at_random:
+        quantiles *= 1 - _GAIN_BY_MORE_ROWS * _overfitted_share(backend, model, judges)
     return intervals._replace(quantiles=quantiles)

@@ -128,6 +128,21 @@ def test_labels_that_are_mostly_zero_are_covered():
     assert covered(model.predict_interval(X[2000:], 0.9), y[2000:]).mean() > 0.88
 
 
+@pytest.mark.parametrize("kind", ["zero", "three values"])
+def test_common_labels_that_the_model_nearly_hits_are_covered(kind):
+    random = np.random.default_rng(1)
+    X, noise = random.normal(size=(9000, 4)), random.normal(size=9000)
+    signal = X[:, 0] + X[:, 1] * X[:, 2] / 2 + noise / 10
+    y = {
+        "zero": np.where(signal > 1, np.exp(X[:, 3] / 2), 0),
+        "three values": np.round(np.clip(2 * signal, -1, 1)),
+    }[kind]
+    model = CPU.train(X[:2000], y[:2000])
+    for coverage in (0.5, 0.8, 0.9, 0.95):
+        ends = model.predict_interval(X[2000:], coverage)
+        assert coverage - 0.01 < covered(ends, y[2000:]).mean() < max(coverage, 0.88) + 0.04
+
+
 def test_an_objective_of_ones_own_can_be_calibrated():
     def squares(scores, labels):
         return scores - labels, np.ones_like(scores)
