@@ -1,4 +1,4 @@
-// Fills arrays with their first values, and counts the nodes' rows.
+// Fills arrays with their first values.
 #include "generated.cuh"
 
 // Sets all `length` 8-byte elements of each channel to that channel's value. blockIdx.y is the
@@ -19,12 +19,5 @@ clear_histograms(const SiblingPair* sibling_pairs, i32 n_sibling_pairs, const i3
        index += gridDim.y) {
     BinSums* slot = pool + sibling_pairs[index].slot * slot_size;
     for (i64 bin = thread_in_grid(); bin < slot_size; bin += threads_in_grid()) slot[bin] = {0, 0};
-  }
-}
-
-extern "C" __global__ void __launch_bounds__(256, 3)
-count_rows(const i32* nodes, i64 n_nodes, const Span* spans, i64* counts) {
-  for (i64 index = thread_in_grid(); index < n_nodes; index += threads_in_grid()) {
-    counts[index] = row_count(spans, nodes[index]);
   }
 }

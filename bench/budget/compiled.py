@@ -48,6 +48,7 @@ def every_program() -> list[Program]:
         programs.plain("defaults"),
         programs.plain("sparse_histogram"),
         *(programs.plain("packing", bin_type=bin_type) for bin_type in BIN_COUNT),
+        *(programs.plain("pages", bin_type=bin_type) for bin_type in BIN_COUNT),
         programs.with_gains("categories"),
         programs.plain("features"),
         *starmap(programs.round_ends, bins_and_flag),

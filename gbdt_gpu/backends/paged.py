@@ -1,20 +1,20 @@
 """A workspace over rows that lie in several pages, or with several workers, or both.
 
 Each page has a workspace of its own, for its rows' scores, gradients and lists. Their histograms
-are added up, over pages and then over workers, and every worker searches the same totals.
+are added up, over pages and then over workers, and every worker searches the same totals. A GPU
+does that in cuda/paged.py, and the other backends in totals.py.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from gbdt_gpu.backends.collective import Collective
 from gbdt_gpu.backends.layout import BinLayout
-from gbdt_gpu.backends.protocol import BinnedPage, PageStore, Trainer
+from gbdt_gpu.backends.protocol import PageStore
 from gbdt_gpu.backends.records import (
     DIGIT_BITS,
     MAGNITUDES,
@@ -23,57 +23,120 @@ from gbdt_gpu.backends.records import (
     RowChoice,
     joined_magnitudes,
 )
-from gbdt_gpu.backends.totals import TotalsSearch
-from gbdt_gpu.backends.vectors import Array, lines
-from gbdt_gpu.backends.workspace import PageWorkspace
+from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.backends.vectors import Array, Vectors, lines
+from gbdt_gpu.backends.workspace import PageWorkspace, Workspace
 from gbdt_gpu.formulas.arithmetic import moved
 
-# The pages' pools share at most this much. They only hold a histogram until it has been added.
+# Histograms that are still being added up take about this much, beside the pool.
 POOL_BYTES = 32 << 20
+
+Part = TypeVar("Part", bound=PageWorkspace)
 
 
 class Pages(NamedTuple):
     store: PageStore
     rows: Sequence[slice]
+    # A GPU has memory set aside to gather this many sampled rows.
+    sample_rows: int = 0
 
 
-class PagedWorkspace(TotalsSearch):
-    def __init__(
-        self,
-        backend: Trainer,
-        layout: BinLayout,
-        pages: Pages,
-        problem: Problem,
-        collective: Collective,
-        row_numbers: Callable[[slice], np.ndarray],
-    ) -> None:
-        """`row_numbers` gives some of this worker's rows their numbers among all workers' rows."""
-        self._store, self._rows = pages
-        self._collective, self._row_numbers = collective, row_numbers
-        self._vectors = backend.vectors
+class PagedTask(NamedTuple):
+    layout: BinLayout
+    pages: Pages
+    problem: Problem
+    collective: Collective
+    # Those of the rows. A worker without any has NumPy's, whatever its backend.
+    vectors: Vectors
+    # Gives some of this worker's rows their numbers among all workers' rows.
+    row_numbers: Callable[[slice], np.ndarray]
+    # The most of this worker's rows that a round samples; 0 without sampling.
+    most_sampled: int
+
+
+@runtime_checkable
+class AddsPagesUp(Protocol):
+    """A backend that adds the pages' histograms up on its own device."""
+
+    def paged_workspace(self, task: PagedTask) -> Workspace: ...
+
+
+def without_rows(layout: BinLayout, problem: Problem) -> tuple[np.ndarray, SparseBins, Problem]:
+    """The columns, sparse bins and problem of one unused row, for a workspace that searches."""
+    columns = np.zeros((layout.n_columns, 1), layout.bin_type)
+    no_sparse_bins = SparseBins(np.zeros(2, np.int64), np.empty(0, np.uint32))
+    labels = np.zeros((*problem.labels.shape[:-1], 1))
+    return columns, no_sparse_bins, replace(problem, labels=labels, weights=None)
+
+
+class LighterSiblings:
+    """Which member of each sibling pair to build from rows: that with the lower sum of hessians.
+
+    Either would do, if all pages and workers agree. They know the hessians without an exchange.
+    """
+
+    def __init__(self, max_nodes: int) -> None:
+        # By a node, for its children; and by the first of two siblings.
+        self._right_child_is_lighter = np.zeros(max_nodes, bool)
+        self._sibling_is_lighter = np.zeros(max_nodes, bool)
+
+    def note_splits(self, sibling_pairs: np.ndarray, splits: np.ndarray) -> None:
+        nodes = np.stack([sibling_pairs["node"], sibling_pairs["sibling"]], axis=1)
+        is_lighter = 2 * splits["left_hessian"] > splits["hessian"]
+        self._right_child_is_lighter[nodes[nodes != NONE]] = is_lighter[nodes != NONE]
+
+    def note_routes(self, routes: np.ndarray) -> None:
+        self._sibling_is_lighter[routes["left"]] = self._right_child_is_lighter[routes["node"]]
+
+    def alone(self, sibling_pairs: np.ndarray) -> np.ndarray:
+        """The members to build, as SIBLING_PAIRs without siblings whose slots are 0, 1, ..."""
+        nodes, siblings = sibling_pairs["node"], sibling_pairs["sibling"]
+        built = sibling_pairs.copy()
+        built["node"] = np.where(
+            (siblings != NONE) & self._sibling_is_lighter[nodes], siblings, nodes
+        )
+        built["slot"], built["sibling"] = np.arange(len(built)), NONE
+        return built
+
+
+class PagedRows(Generic[Part]):
+    """All of a `Workspace` but its histograms and their search."""
+
+    def __init__(self, task: PagedTask, workspace_of: Callable[[Any, Problem], Part]) -> None:
+        """`workspace_of` makes one for a page's bins."""
+        problem = task.problem
+        self._store, self._rows = task.pages.store, task.pages.rows
+        self._collective, self._row_numbers = task.collective, task.row_numbers
+        self._vectors = task.vectors
         self._n_outputs, self._n_rows = problem.n_outputs, problem.n_rows
-        affordable = min(problem.n_slots, POOL_BYTES // layout.histogram_bytes)
-        self._n_slots = max(1, affordable // max(1, len(self._rows)))
 
-        def workspace(bins: BinnedPage, rows: slice) -> PageWorkspace:
+        def problem_of(rows: slice) -> Problem:
             labels = np.ascontiguousarray(problem.labels[..., rows])
             weights = None if problem.weights is None else problem.weights[rows]
-            page_problem = replace(problem, labels=labels, weights=weights, n_slots=self._n_slots)
-            return backend.workspace(bins, page_problem)
+            return replace(problem, labels=labels, weights=weights)
 
-        self._parts = list(map(workspace, self._store.pages, self._rows))
-        super().__init__(backend, layout, problem)
+        self._parts = list(map(workspace_of, self._store.pages, map(problem_of, self._rows)))
+        self._lighter, self._is_numbered = LighterSiblings(problem.max_nodes), False
         # Rows are divided when their page is next at hand.
         self._routes: list[np.ndarray] = []
         # All pages' scores in one array, until they change.
         self._joined_scores: Array = None
 
-    def _visit(self) -> Generator[tuple[int, PageWorkspace], None, None]:
+    def _take_routes(self) -> list[np.ndarray]:
         waiting, self._routes = self._routes, []
+        return waiting
+
+    def _take_routes_for_scores(self) -> list[np.ndarray]:
+        return self._take_routes()
+
+    def _visit(self, waiting: Sequence[np.ndarray]) -> Generator[tuple[int, Part], None, None]:
         for index in self._store.visit():
             for routes in waiting:
                 self._parts[index].partition(routes)
             yield index, self._parts[index]
+
+    def _forget_scores(self) -> None:
+        self._joined_scores = None
 
     def _pieces(self, whole: Array, of_page: Array, index: int) -> Iterator[tuple[Array, Array]]:
         """For each output, a page's rows in an array of all rows, and in the page's own array."""
@@ -117,7 +180,7 @@ class PagedWorkspace(TotalsSearch):
             with part.editing_scores() as page_scores:
                 if len(self._parts) > 1:
                     self._copy_to_page(self._joined_scores, index, page_scores)
-        self._joined_scores = None
+        self._forget_scores()
 
     def set_derivatives(self, gradients: Array, hessians: Array) -> None:
         for index, part in enumerate(self._parts):
@@ -136,14 +199,14 @@ class PagedWorkspace(TotalsSearch):
         for part in self._parts:
             part.quantise_gradients(scales)
 
-    @cached_property
-    def _numbered(self) -> list[PageWorkspace]:
-        for part, rows in zip(self._parts, self._rows, strict=True):
+    def _number_rows(self) -> None:
+        for part, rows in () if self._is_numbered else zip(self._parts, self._rows, strict=True):
             part.number_rows(self._row_numbers(rows).astype(np.uint32))
-        return self._parts
+        self._is_numbered = True
 
     def rank_rows(self, shifts: np.ndarray) -> None:
-        for part in self._numbered:
+        self._number_rows()
+        for part in self._parts:
             part.rank_rows(shifts)
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
@@ -151,55 +214,29 @@ class PagedWorkspace(TotalsSearch):
         return self._collective.sum(sum(counts, np.zeros(1 << DIGIT_BITS, np.int64)))
 
     def choose_rows(self, choice: RowChoice) -> None:
-        for part in self._numbered:
+        self._number_rows()
+        for part in self._parts:
             part.choose_rows(choice)
 
     def partition(self, routes: np.ndarray) -> None:
         self._routes.append(routes.copy())
-
-    def _siblings_to_build(self, pairs: np.ndarray, first: PageWorkspace | None) -> np.ndarray:
-        """Mark the siblings that have fewer rows in the workers' first pages. Either would do."""
-        paired = np.flatnonzero(pairs["sibling"] != NONE)
-        chosen = np.zeros(len(pairs), bool)
-        if len(paired):
-            members = np.append(pairs["node"][paired], pairs["sibling"][paired])
-            counts = first.count_rows(members) if first else np.zeros(len(members), np.int64)
-            node_rows, sibling_rows = self._collective.sum(counts).reshape(2, -1)
-            chosen[paired] = node_rows > sibling_rows
-        return chosen
-
-    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
-        totals = np.zeros((len(sibling_pairs), self._n_chosen_bins, 2), np.int64)
-        chosen = None if self._parts else self._siblings_to_build(sibling_pairs, None)
-        singles = sibling_pairs.copy()
-        singles["slot"], singles["sibling"] = np.arange(len(singles)) % self._n_slots, NONE
-        for _, part in self._visit():
-            if chosen is None:
-                chosen = self._siblings_to_build(sibling_pairs, part)
-                singles["node"][chosen] = sibling_pairs["sibling"][chosen]
-            for start in range(0, len(singles), self._n_slots):
-                chunk = singles[start : start + self._n_slots]
-                part.build_histograms(chunk)
-                histograms = part.read_histograms(np.arange(len(chunk)))
-                totals[start : start + len(chunk)] += histograms[:, self._chosen_bins]
-        assert chosen is not None
-        self._write_totals(sibling_pairs["slot"], chosen, self._collective.sum(totals))
+        self._lighter.note_routes(routes)
 
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        self._joined_scores = None
+        self._forget_scores()
         counts = np.zeros(len(routes), np.int64)
-        for _, part in self._visit():
+        for _, part in self._visit(self._take_routes_for_scores()):
             counts += part.update_scores(routes, values)
         return self._collective.sum(counts)
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
-        self._joined_scores = None
-        for _, part in self._visit():
+        self._forget_scores()
+        for _, part in self._visit(self._take_routes_for_scores()):
             part.add_to_scores(routes, values)
 
     def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> Array:
         # A traceback would keep the visit open, and the store would wait for it for ever.
-        with closing(self._visit()) as pages:
+        with closing(self._visit(self._take_routes_for_scores())) as pages:
             return self._joined(
                 (index, part.values_by_row(routes, values)) for index, part in pages
             )

@@ -69,10 +69,8 @@ class PageStore(Protocol[Page]):
     def seal(self) -> None:
         """Follows the last `add`."""
 
-    def visit(self) -> Iterator[int]: ...
-
-    def verify(self) -> None:
-        """Raise an OSError if a page on disk is not as it was written."""
+    def visit(self) -> Iterator[int]:
+        """In place of a page that is not as it was written to disk, this raises an OSError."""
 
 
 class Binner(Protocol[Page]):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _ALIGNMENT = 256
+_BLOCK_BYTES = 4096
 # Records begin on a border of huge pages, by which the system can map them in fewer steps.
 _HUGE_PAGE = 2 << 20
 
@@ -34,6 +35,8 @@ class Packing(NamedTuple):
 class Record(NamedTuple):
     offset: int
     n_bytes: int
+    # Of the arrays in it.
+    sizes: tuple[int, ...]
     checksum: int
 
 
@@ -69,11 +72,7 @@ class NamelessFile:
 
 
 class SpillFile(NamelessFile):
-    """Binned pages, each with a checksum."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._records: list[Record] = []
+    """Binned pages, each with a checksum, which is checked whenever the page is read."""
 
     def write(self, arrays: Sequence[np.ndarray]) -> Record:
         """Append the arrays, spaced as their `Packing` has them."""
@@ -88,19 +87,24 @@ class SpillFile(NamelessFile):
             raise OSError(
                 error.errno, f"{error.strerror}: {advice}", tempfile.gettempdir()
             ) from error
-        self._records.append(Record(offset, self._size - offset, _checksum(pieces)))
-        return self._records[-1]
+        sizes = tuple(array.nbytes for array in arrays)
+        return Record(offset, self._size - offset, sizes, _checksum(pieces[::2]))
 
     def mapped(self, record: Record) -> mmap.mmap:
+        """Its user must `check` it."""
         return mmap.mmap(self._file.fileno(), record.n_bytes, offset=record.offset)
 
-    def verify(self) -> None:
-        buffer = np.empty(1 << 20, np.uint8)
-        for offset, n_bytes, expected in self._records:
-            starts = range(0, n_bytes, len(buffer))
-            pieces = (self.fill(buffer[: n_bytes - start], offset + start) for start in starts)
-            if _checksum(pieces) != expected:
-                raise self._damage()
+    def read(self, record: Record, into: np.ndarray) -> np.ndarray:
+        content = self.fill(into[: record.n_bytes], record.offset)
+        self.check(record, content)
+        return content
+
+    def check(self, record: Record, content: Any) -> None:
+        """Raise an OSError unless a record's bytes are as they were written."""
+        placed = zip(record.sizes, Packing.of(record.sizes).starts, strict=True)
+        arrays = (np.frombuffer(content, np.uint8, size, start) for size, start in placed)
+        if _checksum(arrays) != record.checksum:
+            raise self._damage()
 
     def _damage(self) -> OSError:
         return OSError(
@@ -109,8 +113,11 @@ class SpillFile(NamelessFile):
         )
 
 
-def _checksum(pieces: Iterable[Any]) -> int:
+def _checksum(arrays: Iterable[np.ndarray]) -> int:
+    """A CRC of the sums of the bytes' blocks. A CRC of the bytes would be slower than the disk."""
     checksum = 0
-    for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
+    for array in arrays:
+        n_whole = len(array) - len(array) % _BLOCK_BYTES
+        sums = array[:n_whole].view(np.uint64).reshape(-1, _BLOCK_BYTES // 8).sum(axis=1)
+        checksum = zlib.crc32(array[n_whole:].data, zlib.crc32(sums.data, checksum))
     return checksum

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.backends.protocol import BinnedPage
-from gbdt_gpu.backends.spill import Packing, SpillFile
+from gbdt_gpu.backends.spill import Packing, Record, SpillFile
 
 
 def _advise(memory: mmap.mmap | None, advice: str) -> None:
@@ -24,6 +24,7 @@ class HostStore:
         self.places = {"memory": 0, "disk": 0}
         self._free_bytes = budget
         self._maps: list[mmap.mmap | None] = []
+        self._records: dict[int, Record] = {}
 
     @cached_property
     def _file(self) -> SpillFile:
@@ -34,7 +35,8 @@ class HostStore:
         packing = Packing.of([array.nbytes for array in arrays])
         self._free_bytes -= packing.n_bytes
         if self._free_bytes < 0:
-            memory = self._file.mapped(self._file.write(arrays))
+            record = self._records[len(self.pages)] = self._file.write(arrays)
+            memory = self._file.mapped(record)
             placed = zip(arrays, packing.starts, strict=True)
             views = [np.ndarray(array.shape, array.dtype, memory, start) for array, start in placed]
             bins = bins.with_arrays(views)
@@ -49,9 +51,7 @@ class HostStore:
         for index, memory in enumerate(self._maps):
             # The system reads the next page while this one is worked on.
             _advise(self._maps[(index + 1) % len(self._maps)], "MADV_WILLNEED")
+            if memory is not None:
+                self._file.check(self._records[index], memory)
             yield index
             _advise(memory, "MADV_DONTNEED")
-
-    def verify(self) -> None:
-        if self.places["disk"]:
-            self._file.verify()

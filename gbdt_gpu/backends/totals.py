@@ -1,32 +1,37 @@
-"""The search for splits in histograms that were added up over pages or workers."""
+"""For the backends in host memory: histograms that are added up over pages and workers."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from gbdt_gpu.backends.layout import BinLayout
+from gbdt_gpu.backends.paged import POOL_BYTES, PagedRows, PagedTask, without_rows
 from gbdt_gpu.backends.protocol import Trainer
-from gbdt_gpu.backends.records import NONE, Problem
-from gbdt_gpu.backends.sparse import SparseBins
+from gbdt_gpu.backends.records import NONE
+from gbdt_gpu.backends.workspace import PageWorkspace, TakesHistograms
 
 
-class TotalsSearch:
-    """The half of `SplitFinding` that needs no rows. A subclass builds the histograms.
-
-    They are searched in a workspace of one unused row, in which every place is a column of its
-    own. That takes each pair's built member for its `node`. Where the sibling was built, the two
-    are passed swapped, and then change slots.
+class PagedWorkspace(PagedRows[PageWorkspace]):
+    """The totals are searched in a workspace of one unused row, in which every place is a column
+    of its own. That takes each pair's built member for its `node`. Where the sibling was built,
+    the two are passed swapped, and then change slots.
     """
 
-    def __init__(self, backend: Trainer, layout: BinLayout, problem: Problem) -> None:
+    def __init__(self, backend: Trainer, task: PagedTask) -> None:
+        layout, problem = task.layout, task.problem
+        # A page only holds a histogram until it has been added.
+        affordable = min(problem.n_slots, POOL_BYTES // layout.histogram_bytes)
+        self._page_slots = n_slots = max(1, affordable // max(1, len(task.pages.rows)))
+        super().__init__(
+            task,
+            lambda bins, of_page: backend.workspace(bins, replace(of_page, n_slots=n_slots)),
+        )
         places = np.arange(layout.n_places + 1)
         unbundled = layout.arranged(places[:-1], places)
-        columns = np.zeros((unbundled.n_columns, 1), unbundled.bin_type)
-        no_sparse_bins = SparseBins(np.zeros(2, np.int64), np.empty(0, np.uint32))
-        bins = backend.adopt_bins(unbundled, columns, no_sparse_bins)
-        labels = np.zeros((*problem.labels.shape[:-1], 1))
-        one_row = replace(problem, labels=labels, weights=None, max_nodes=problem.n_outputs + 1)
-        self._totals, self._layout = backend.workspace(bins, one_row), layout
+        columns, sparse_bins, one_row = without_rows(unbundled, problem)
+        bins = backend.adopt_bins(unbundled, columns, sparse_bins)
+        totals = backend.workspace(bins, replace(one_row, max_nodes=problem.n_outputs + 1))
+        self._totals, self._layout = cast(TakesHistograms, totals), layout
         # The workspace's slot for each of the caller's. The last one maps NONE to itself.
         self._real_slots = np.append(np.arange(problem.n_slots), NONE)
         self._holds_sibling = np.zeros(problem.n_slots, bool)
@@ -41,9 +46,18 @@ class TotalsSearch:
         self._n_chosen_bins = len(self._chosen_bins)
         self._totals.choose_columns(places)
 
-    def _write_totals(self, slots: np.ndarray, of_sibling: np.ndarray, totals: np.ndarray) -> None:
-        self._holds_sibling[slots] = of_sibling
-        self._totals.write_histograms(self._real_slots[slots], totals)
+    def build_histograms(self, sibling_pairs: np.ndarray) -> None:
+        totals = np.zeros((len(sibling_pairs), self._n_chosen_bins, 2), np.int64)
+        built, slots = self._lighter.alone(sibling_pairs), sibling_pairs["slot"]
+        built["slot"] %= self._page_slots
+        for _, part in self._visit(self._take_routes()):
+            for start in range(0, len(built), self._page_slots):
+                chunk = built[start : start + self._page_slots]
+                part.build_histograms(chunk)
+                histograms = part.read_histograms(np.arange(len(chunk)))
+                totals[start : start + len(chunk)] += histograms[:, self._chosen_bins]
+        self._holds_sibling[slots] = built["node"] != sibling_pairs["node"]
+        self._totals.write_histograms(self._real_slots[slots], self._collective.sum(totals))
 
     def _translate(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pairs as the workspace gets them, and the indices of those that are swapped."""
@@ -71,6 +85,7 @@ class TotalsSearch:
             rules[swapped] = rules[swapped, ::-1]
         splits = self._totals.find_splits(translated, rules)
         splits[swapped] = splits[swapped, ::-1]
+        self._lighter.note_splits(sibling_pairs, splits)
         return splits
 
     def tally_splits(

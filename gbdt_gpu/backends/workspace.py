@@ -181,7 +181,7 @@ class Impurity(Protocol):
 class PageWorkspace(Workspace, Protocol):
     """What a backend makes for one page of a binned table, which is often the whole table.
 
-    The added operations let a `PagedWorkspace` combine several, and classic trees grow in one.
+    The added operations let `PagedRows` combine several, and classic trees grow in one.
     """
 
     def impurity(self) -> Impurity:
@@ -190,11 +190,12 @@ class PageWorkspace(Workspace, Protocol):
     def number_rows(self, numbers: np.ndarray) -> None:
         """From now on, rows are ranked and drawn by these uint32 numbers, and not by position."""
 
-    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
-        """The number of rows in each of some nodes that are not yet partitioned."""
-
     def read_histograms(self, slots: np.ndarray) -> np.ndarray:
         """A host copy, shaped (slots, bins, 2)."""
+
+
+class TakesHistograms(SplitFinding, Protocol):
+    """A workspace in host memory, which can search histograms that were built elsewhere."""
 
     def write_histograms(self, slots: np.ndarray, histograms: np.ndarray) -> None:
         """Fill slots in place of building them, in a layout without sparse features.

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_gpu.backends.paged import PagedWorkspace
+from gbdt_gpu.backends.paged import AddsPagesUp, PagedTask
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import Penalties, Problem
 from gbdt_gpu.backends.resident import KeepsNodes, Report, ResidentNodes, ResidentPlan
+from gbdt_gpu.backends.totals import PagedWorkspace
 from gbdt_gpu.backends.workspace import CompilesSearch, SharesSplits, Workspace
 from gbdt_gpu.boosting.rounding import may_be_narrow
 from gbdt_gpu.boosting.sampling import RowSampler
@@ -74,6 +75,26 @@ def _settled_penalties(task: Task, split_loss: SplitLoss, sampler: RowSampler) -
     return replace(penalties, min_child_weight=least, min_child_samples=1)
 
 
+def _workspace_for(
+    backend: Backend, task: Task, problem: Problem, sampler: RowSampler
+) -> Workspace:
+    binned, targets = task.binned, task.rows.targets
+    if not binned.pages:
+        return backend.workspace(binned.bins, problem)
+    paged = PagedTask(
+        layout=binned.layout,
+        pages=binned.pages,
+        problem=problem,
+        collective=targets.collective,
+        vectors=task.rows.vectors,
+        row_numbers=targets.numbers,
+        most_sampled=sampler.most_rows(len(targets)),
+    )
+    if isinstance(backend, AddsPagesUp):
+        return backend.paged_workspace(paged)
+    return PagedWorkspace(backend, paged)
+
+
 class Growing:
     """A round's trees are left in `nodes`, without values. Rounds are counted by an `index`."""
 
@@ -102,11 +123,7 @@ class Growing:
             n_slots=capacity.n_slots,
             count_channel=capacity.count_channel,
         )
-        workspace: Workspace = (
-            PagedWorkspace(backend, layout, pages, problem, targets.collective, targets.numbers)
-            if pages
-            else backend.workspace(task.binned.bins, problem)
-        )
+        workspace = _workspace_for(backend, task, problem, self._sampler)
         self.workspace = wrap(workspace) if wrap else workspace
         self.nodes = NodeTable(capacity.max_nodes, n_outputs, layout, task.constraints.monotone)
         self.grower = Grower(

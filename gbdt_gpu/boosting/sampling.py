@@ -1,5 +1,7 @@
 """A round's rows: all, a uniform share, or gradient-based one-side sampling (GOSS)."""
 
+import math
+
 import numpy as np
 
 from gbdt_gpu.backends.records import (
@@ -46,6 +48,16 @@ class RowSampler:
             self._chance = min(1.0, params.other_rate / (1 - params.top_rate))
             # The drawn rows are scaled up to stand for all the rest.
             self.factor = max(1.0, (1 - params.top_rate) / params.other_rate)
+
+    def most_rows(self, n_rows: int) -> int:
+        """How many of so many rows a round may take; 0 without sampling.
+
+        By Bernstein's inequality, the chance of more is below 10^-30.
+        """
+        if self._chance == 1:
+            return 0
+        drawn = self._chance * n_rows
+        return min(n_rows, self._top_rows + math.ceil(drawn + 12 * math.sqrt(drawn)) + 50)
 
     def sample(self, key: np.uint64) -> RowSample | None:
         """For a device that chooses by itself. None is all rows."""

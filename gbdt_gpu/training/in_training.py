@@ -195,17 +195,18 @@ class ModelInTraining:
         settled["eval_metric"] = params.eval_metric and list(self.higher_is_better)
         return settled
 
-    def verify(self) -> None:
-        """No worker gets past this if another has a damaged page."""
-        if pages := self._task.binned.pages:
-            pages.store.verify()
-            self._task.rows.targets.collective.gather(None)
+    def confirm(self) -> None:
+        """A GPU that gives up a sum may leave the others with a wrong one, and no error. It never
+        gets here, so no worker gets past this with trees that were grown on such a sum.
+        """
+        if (collective := self._task.rows.targets.collective).on_device:
+            collective.gather(None)
 
     def result(self, whole: bool = False) -> Ensemble:
         """Up to the best round, or else `whole`."""
         best = None if whole else self._best
         if not whole:
-            self.verify()
+            self.confirm()
         prepared, init_model = self._prepared, self._prepared.init_model
         ensemble = Ensemble(
             objective=self._objective.name,

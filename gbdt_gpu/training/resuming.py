@@ -80,7 +80,7 @@ class CheckpointJournal:
         is_urgent = self._deferred.pending is not None
         if goes_on and (is_urgent or self._store.is_due(len(self._rates))):
             next_rate = SPECS["learning_rate"].check("learning_rate", state.learning_rate)
-            self._model.verify()  # or the next run would go on from a damaged page's trees
+            self._model.confirm()
             self.write(self._model.result(whole=True), [*self._rates, next_rate], is_finished=False)
             self._deferred.deliver()
 

@@ -61,8 +61,6 @@ def save_bins(data: TrainingData, path: PathLike, user_params: Mapping[str, Any]
     with atomic_write(path) as file:
         contents = ((page.columns, page.sparse_bins) for page in pages)
         binned_file.write(file, schema, data.targets, digest, table.layout, contents)
-        if store:
-            store.verify()
 
 
 class _UnsavedColumn:

@@ -2,6 +2,7 @@
 
 from gbdt_gpu.backends import host_memory
 from gbdt_gpu.backends.protocol import Backend
+from gbdt_gpu.boosting.sampling import RowSampler
 from gbdt_gpu.data.binning.paging import Budget
 from gbdt_gpu.data.targets.rows import TargetRows
 from gbdt_gpu.data.targets.targets import Targets
@@ -19,7 +20,14 @@ def memory_budget(backend: Backend, objective: Objective, targets: Targets) -> B
         built_in=objective.built_in and not needs_derivatives,
         weighted=targets.weights is not None,
     )
-    return Budget(params.memory_limit, host_memory.host_bytes(), row_bytes, params.n_fits)
+    most_sampled = RowSampler(params, targets.n_total).most_rows(len(targets))
+    return Budget(
+        limit=params.memory_limit,
+        host=host_memory.host_bytes(),
+        row_bytes=row_bytes,
+        n_fits=params.n_fits,
+        sample_rows=0 if backend.uses_host_memory else most_sampled,
+    )
 
 
 def without_dwarfing_weights(

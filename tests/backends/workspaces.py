@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_gpu.backends.cuda.backend import CudaWorkspace
+from gbdt_gpu.backends.cuda.workspace import CudaWorkspace
 from gbdt_gpu.backends.records import NARROW_BIN, NONE, ROUTE, SIBLING_PAIR, Problem
 from gbdt_gpu.backends.reference.backend import ReferenceWorkspace
 from gbdt_gpu.data.binning.binned_table import bin_table

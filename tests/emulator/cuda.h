@@ -71,6 +71,7 @@ UNCHECKED void call(void (*kernel)(Types...), void** values) {
 #define __syncthreads() emulator::barrier(__LINE__)
 #define __syncthreads_or(vote) emulator::barrier(__LINE__, vote)
 #define __syncwarp() (__ballot_sync(~0u, false), emulator::pass_warp_barrier())
+#define __trap() emulator::fail("a trap in line %d", __LINE__)
 #define __threadfence() emulator::fence()
 #define __shfl_sync(mask, value, source) emulator::shuffle(mask, value, source, __LINE__)
 #define __shfl_up_sync(mask, value, distance) \

@@ -7,14 +7,14 @@ import time
 import weakref
 from collections import Counter
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
 
 from gbdt_gpu.backends.cuda import driver, runtime
 from gbdt_gpu.backends.cuda.memory import DeviceArray, Properties
-from tests.emulator import build
+from tests.emulator import build, nccl
 
 # Few multiprocessors, so that small tables already give a block several pieces of work.
 CARDS = (
@@ -28,7 +28,7 @@ _SHARED_WITHOUT_OPT_IN = 48 << 10
 
 _lock = threading.Lock()
 _seeds = itertools.count(1)
-_allocations = weakref.WeakSet()
+_allocations, _listing = weakref.WeakSet(), threading.Lock()
 
 
 class KernelFault(AssertionError):
@@ -47,18 +47,24 @@ class Allocation:
         self.written = np.zeros(nbytes, np.uint8)
         # Whether another library may still be writing it.
         self.is_busy = False
-        _allocations.add(self)
+        with _listing:
+            _allocations.add(self)
+
+
+def _live_allocations():
+    with _listing:
+        return list(_allocations)
 
 
 def _allocation_at(address):
-    for allocation in list(_allocations):
+    for allocation in _live_allocations():
         if 0 <= address - allocation.address < len(allocation.data):
             return allocation
     raise KernelFault(f"{address:#x} is not device memory")
 
 
 def live_bytes():
-    return sum(len(allocation.data) for allocation in list(_allocations))
+    return sum(len(allocation.data) for allocation in _live_allocations())
 
 
 @dataclass(frozen=True)
@@ -125,15 +131,36 @@ class EmulatedDevice:
 
     def __init__(self, ordinal):
         self._ordinal = ordinal
-        self.properties = CARDS[ordinal]
+        # Those past the last are more of the same, for a test that makes its own devices.
+        self.properties = replace(CARDS[ordinal % len(CARDS)], address=f"0.{ordinal}")
+        nccl.devices[self.stream_address()] = self
         # Calls and launches by name, and the kernels' COUNTERS.
         self.counts = Counter()
         # Copies that are in transit, and the arrays of the work that has not been waited for.
         self._copies, self._in_use = [], set()
         self._pinned, self._staging = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
 
+    @contextmanager
     def selected(self):
-        return nullcontext()
+        previous, nccl.selected.device = getattr(nccl.selected, "device", None), self
+        try:
+            yield
+        finally:
+            nccl.selected.device = previous
+
+    def stream_address(self):
+        return id(self)
+
+    @staticmethod
+    def load_nccl():
+        return nccl
+
+    def host_view(self, address, count, dtype):
+        """For the stand-in for NCCL."""
+        data, written = self._bytes(DeviceArray(address, count, np.dtype(dtype), None))
+        if not written.all():
+            raise KernelFault("an all-reduce of uninitialised memory")
+        return data.view(dtype)
 
     def free_bytes(self):
         return MEMORY_BYTES - live_bytes()
@@ -233,6 +260,9 @@ class EmulatedDevice:
     def mark(self):
         return time.perf_counter(), self.counts["sync"]
 
+    def has_passed(self, mark):
+        return True
+
     def milliseconds(self, start, stop):
         if self.counts["sync"] == stop[1]:
             raise KernelFault("an event was read before the stream was waited for")
@@ -240,7 +270,7 @@ class EmulatedDevice:
 
     def wait_for_others(self):
         self.wait()
-        for allocation in list(_allocations):
+        for allocation in _live_allocations():
             allocation.is_busy &= allocation.ordinal != self._ordinal
 
     def expose(self, array, shape):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.backends.cuda.backend import CudaWorkspace
+from gbdt_gpu.backends.cuda.workspace import CudaWorkspace
 from gbdt_gpu.growth.grower import Grower
 from gbdt_gpu.growth.policies import leafwise
 from tests import tables

@@ -86,9 +86,6 @@ class CpuWorkspace(Searcher, HostWorkspace):
     def number_rows(self, numbers: np.ndarray) -> None:
         self._numbers = numbers
 
-    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
-        return np.diff(self._spans[:, nodes]).sum(axis=(0, 2))
-
     def rank_rows(self, shifts: np.ndarray) -> None:
         if not len(self._sizes):
             self._sizes = np.empty(self._scores.shape[1], np.uint32)

@@ -6,6 +6,7 @@ Every call leaves the user's current device and stream as they were.
 """
 
 import sys
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial, wraps
@@ -206,6 +207,21 @@ class Device:
         event = cupy.cuda.Event()
         event.record(self._stream)
         return event
+
+    @_on_device
+    def has_passed(self, mark: Any) -> bool:
+        """Any thread may ask, and none waits."""
+        return bool(mark.done)
+
+    def stream_address(self) -> int:
+        return int(self._stream.ptr)
+
+    @staticmethod
+    def load_nccl() -> Any:
+        """`cupy.cuda.nccl`, or None if its library is not installed."""
+        with warnings.catch_warnings(action="ignore"):  # CuPy would say so in five lines
+            from cupy.cuda import nccl
+        return nccl if nccl.available else None
 
     @_on_device
     def milliseconds(self, start: Any, stop: Any) -> float:

@@ -68,6 +68,11 @@ class Gradients:
         self._stores: dict[tuple[DeviceArray | None, ...], Launch] = {}
         self.scores.normalise()
 
+    def share_scales(self, scales: DeviceArray) -> None:
+        """From now on, quantise by another's `scales`."""
+        self.scales = scales
+        self._stores.clear()
+
     def give(self, gradients: DeviceArray, hessians: DeviceArray) -> None:
         self._formula_input = Scores(self._gpu, self._loss, gradients, self.scores.n_outputs)
         self._targets["labels"] = hessians

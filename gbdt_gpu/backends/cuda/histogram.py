@@ -53,18 +53,20 @@ def batch_arguments(
 
 
 class Histograms:
-    """The pool of histogram slots. `layout` and `arguments` describe the chosen columns."""
+    """The pool of histogram slots. `layout` and `arguments` describe the chosen `columns`."""
 
     def __init__(
         self, gpu: Gpu, bins: Bins, problem: Problem, rows: Arguments, tuner_for: TunerFor
     ) -> None:
         """`rows` has the nodes' lists of rows, and their `quanta`."""
         self._is_wide = bins.columns.dtype == WIDE_BIN
+        # The kernel for wide bins reads columns.
+        self.reads_tiles, self.has_chosen = not self._is_wide, False
         choices = shapes(bins.tile_width, gpu.properties.shared_bytes)
         self.tuner = tuner_for("build_histograms", choices[:1] if self._is_wide else choices)
         self.pool = gpu.empty(problem.n_slots * bins.layout.n_bins, BIN_SUMS)
         self._gpu, self._bins, self._rows = gpu, bins, rows
-        self._columns = gpu.upload(np.arange(bins.layout.n_columns))
+        self.columns = self._columns = gpu.upload(np.arange(bins.layout.n_columns))
         self._chosen_places = binning.Places._make(gpu.empty(a.size, a.dtype) for a in bins.places)
         self._packed = Scratch(gpu, 0, bins.tiles.dtype)
         self._use(bins.layout, bins.places, bins.tiles)
@@ -84,10 +86,10 @@ class Histograms:
         gpu, bins = self._gpu, self._bins
         layout, tiles = bins.layout.only(columns), bins.tiles
         places = binning.upload_places(gpu, layout, self._chosen_places)
-        chosen = gpu.upload(columns.astype(np.int64), self._columns)
-        if not self._is_wide:  # the kernel for wide bins reads columns, not tiles
+        self.columns, self.has_chosen = gpu.upload(columns.astype(np.int64), self._columns), True
+        if self.reads_tiles:
             tiles = self._packed.take(binning.tiles_size(gpu, len(columns), bins.n_rows))
-            binning.pack(gpu, bins.columns, chosen, bins.n_rows, tiles)
+            binning.pack(gpu, bins.columns, self.columns, bins.n_rows, tiles)
         self._use(layout, places, tiles)
 
     def runs_of(self, slots: np.ndarray) -> Iterator[tuple[slice, DeviceArray]]:
@@ -114,23 +116,34 @@ class Histograms:
         return kernel.bind(grid, **batch_arguments(sibling_pairs, n_on_device), **self.arguments)
 
     def build(self, sibling_pairs: DeviceArray, n_on_device: DeviceArray | None = None) -> None:
-        gpu, layout = self._gpu, self.layout
         arguments = batch_arguments(sibling_pairs, n_on_device) | self.arguments | self._rows
+        self.add(arguments, reset=self.clearing(sibling_pairs, n_on_device))
+        self.restore_defaults(arguments)
+
+    def add(self, arguments: Arguments, reset: Launch | None) -> None:
+        """Add some rows to a batch's slots. With a `reset` to clear them, the launch is tuned."""
+        gpu, layout = self._gpu, self.layout
 
         def prepare(shape: HistogramShape) -> Launch:
-            kernel = self._dense_kernel(shape)
             grid = gpu.properties.multiprocessors * shape.blocks * shape.waves, 1
+            return self._dense_kernel(shape).bind(grid, **arguments)
 
-            return kernel.bind(grid, **arguments)
-
-        self.tuner.run(prepare, reset=self.clearing(sibling_pairs, n_on_device))
-        if layout.has_bundles:
-            restore = gpu.kernel(programs.plain("defaults"), "restore_bundles")
-            restore((sibling_pairs.size * layout.n_columns, 1), **arguments)
+        if reset:
+            self.tuner.run(prepare, reset)
+        else:
+            prepare(self.tuner.best)()
         if layout.n_sparse:
             add = gpu.kernel(programs.plain("sparse_histogram"), "build_sparse_histograms")
-            grid = gpu.grid(self._bins.n_rows)
+            grid = gpu.grid(arguments["n_rows"])
             add(grid, **arguments, first_sparse_bin=layout.column_offsets[-1])
+
+    def restore_defaults(self, arguments: Arguments) -> None:
+        """Fill in the bins that bundles and sparse features leave out, once all rows are added."""
+        gpu, layout, n_pairs = self._gpu, self.layout, arguments["n_sibling_pairs"]
+        if layout.has_bundles:
+            restore = gpu.kernel(programs.plain("defaults"), "restore_bundles")
+            restore((n_pairs * layout.n_columns, 1), **arguments)
+        if layout.n_sparse:
             restore = gpu.kernel(programs.plain("defaults"), "restore_sparse")
-            grid = gpu.grid_over(restore, layout.n_sparse, min(sibling_pairs.size, MAX_GRID[1]))
+            grid = gpu.grid_over(restore, layout.n_sparse, min(n_pairs, MAX_GRID[1]))
             restore(grid, **arguments, first_sparse=layout.first_sparse)

@@ -12,7 +12,9 @@ import numpy as np
 from gbdt_gpu.backends.cuda import histogram, partition, programs, split
 from gbdt_gpu.backends.cuda.binning import PANEL_BYTES, PANEL_FEATURES, tile_width
 from gbdt_gpu.backends.cuda.fit_arrays import FitArrays
+from gbdt_gpu.backends.cuda.gathered import Rows
 from gbdt_gpu.backends.cuda.launching import Arguments, Launch
+from gbdt_gpu.backends.cuda.memory import DeviceArray
 from gbdt_gpu.backends.cuda.node_table import DeviceNodeTable
 from gbdt_gpu.backends.cuda.rules import DeviceRules
 from gbdt_gpu.backends.cuda.symmetric import SharedSplits
@@ -24,13 +26,13 @@ WHOLE_PART = 0.6
 
 
 class CudaResidentNodes:
-    def __init__(self, fit: FitArrays, plan: ResidentPlan) -> None:
+    def __init__(self, fit: FitArrays, plan: ResidentPlan, may_fuse: bool = True) -> None:
         gpu, layout, problem = fit.gpu, fit.bins.layout, fit.problem
         self._gpu, self._fit, self._plan = gpu, fit, plan
         self._histograms = fit.histograms
         self._first_count_slot = problem.n_slots // 2 if problem.count_channel else NONE
         # Wide bins and sparse features have their own kernels, and are searched in the pool.
-        self._is_fused = layout.bin_type == NARROW_BIN and not layout.n_sparse
+        self._is_fused = may_fuse and layout.bin_type == NARROW_BIN and not layout.n_sparse
         self._table = DeviceNodeTable(gpu, plan, problem, layout.bin_type)
         self._rules = DeviceRules(gpu, plan, self._table, fit.histograms, layout)
         self._shared = None
@@ -95,21 +97,29 @@ class CudaResidentNodes:
             scales=self._fit.gradients.scales,
         )
 
+    def _store_gradients(self, **options: DeviceArray) -> None:
+        self._fit.gradients.store(self._fit.rows.order, self._fit.rows.spans, **options)
+
+    def _measure_gradients(self) -> None:
+        self._store_gradients(magnitudes=self._gpu.zero(self._table.magnitudes))
+
     def plant_roots(self) -> None:
-        gradients, rows, table = self._fit.gradients, self._fit.rows, self._table
         self._n_rounds += 1
-        gradients.store(rows.order, rows.spans, magnitudes=self._gpu.zero(table.magnitudes))
+        self._measure_gradients()
         self._bound(self._bind_planting)()
-        gradients.store(rows.order, rows.spans, is_stale=table.is_stale)
+        self._store_gradients(is_stale=self._table.is_stale)
 
     def sample_rows(self, sample: RowSample) -> None:
-        self._fit.chooser.sample(sample, self._table.shifts)
+        self._fit.chooser.sample(sample, self._table.shifts, pages=[self._fit.chooser])
+
+    def _choose_columns(self, columns: np.ndarray) -> None:
+        self._histograms.choose_columns(columns)
 
     def draw_features(
         self, key: int, of_tree: np.ndarray | None, columns: np.ndarray | None
     ) -> None:
         if columns is not None:
-            self._histograms.choose_columns(columns)
+            self._choose_columns(columns)
             self._rules.follow_columns()
             self._launches.clear()
             if self._shared:
@@ -124,15 +134,20 @@ class CudaResidentNodes:
         grid = gpu.properties.multiprocessors * shape.waves, 1
         return kernel.bind(grid, **self._arguments, stores=int(stores))
 
+    def _scan_pool(self, most: int, spans: DeviceArray) -> None:
+        """`spans` tell which member of each sibling pair was built: the smaller."""
+        batch = histogram.batch_arguments(self._table.sibling_pairs[:most], self._table.n_searched)
+        arguments = self._arguments | batch | {"tally": None, "spans": spans}
+        for launch in split.bind_scan(self._gpu, arguments):
+            launch()
+
     def build_and_scan(self, most: int, is_roots: bool, stores: bool) -> None:
         table, histograms = self._table, self._histograms
         self._rules.choose(table.sibling_pairs, most, table.n_searched)
         n_built = most * (1 + self._fit.problem.count_channel)
         if not self._is_fused:
             histograms.build(table.sibling_pairs[:n_built], table.n_built)
-            batch = histogram.batch_arguments(table.sibling_pairs[:most], table.n_searched)
-            for launch in split.bind_scan(self._gpu, self._arguments | batch | {"tally": None}):
-                launch()
+            self._scan_pool(most, self._fit.rows.spans)
             return
         stores = stores or self._rules.has_categories or self._plan.shares_splits
         if is_roots and self._n_rounds > 1 and self._search_tuner.is_timing:
@@ -159,11 +174,11 @@ class CudaResidentNodes:
     def list_divisions(self, divisions: np.ndarray, n_searched: int) -> None:
         self._table.send(divisions, n_searched)
 
-    def _bind_division(self, shape: partition.PartitionShape) -> Launch:
-        gpu, rows, n_columns = self._gpu, self._fit.rows, self._histograms.layout.n_columns
+    def _bind_division(self, shape: partition.PartitionShape, page: Rows) -> Launch:
+        gpu, rows, n_columns = self._gpu, page.rows, self._histograms.layout.n_columns
         kernel = gpu.kernel(rows.program("divide", shape), "divide_nodes")
         n_tiles = -(-n_columns // tile_width(gpu, n_columns))
-        arguments = self._arguments
+        arguments = self._arguments | rows.arguments
         if not self._is_fused:
             arguments["pool"] = None  # `Histograms.build` clears the slots
         whole_share = WHOLE_PART * n_tiles / gpu.properties.multiprocessors
@@ -171,13 +186,16 @@ class CudaResidentNodes:
 
     def divide_nodes(self) -> None:
         if self._n_rounds > 1 and self._divide_tuner.is_timing:
-            self._divide_tuner.run(lambda shape: self._bound(self._bind_division, shape))
+            self._divide_tuner.run(lambda shape: self._bound(self._bind_division, shape, self._fit))
         else:
-            self._bound(self._bind_division, self._divide_tuner.best)()
+            self._bound(self._bind_division, self._divide_tuner.best, self._fit)()
 
-    def _bind_update(self) -> Launch:
+    def _bind_update(self, page: FitArrays) -> Launch:
         table = self._table
-        return self._fit.bind_update(table.routes, table.values, table.leaf_rows, table.n_nodes)
+        return page.bind_update(table.routes, table.values, table.leaf_rows, table.n_nodes)
+
+    def _update_scores(self) -> None:
+        self._bound(self._bind_update, self._fit)()
 
     def add_leaves(self, step: LeafStep) -> None:
         kernel = self._gpu.kernel(self._round_program, "weigh_nodes")
@@ -189,7 +207,7 @@ class CudaResidentNodes:
             learning_rate=float(step.learning_rate),
             share=float(step.share),
         )
-        self._bound(self._bind_update)()
+        self._update_scores()
 
     def read_report(self, most_nodes: int) -> Report:
         report = self._table.read_report(most_nodes)

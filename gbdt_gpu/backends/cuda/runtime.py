@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import threading
 from collections.abc import Callable
 from functools import cache
 from itertools import accumulate
@@ -48,6 +49,8 @@ class Gpu:
         self._kernels: dict[tuple[Program, str, int], Kernel] = {}
         self._compiled: set[Program] = set()
         self._staged_bytes = 0
+        # Held by the one fit that may sum over workers on it.
+        self.all_reducing = threading.Lock()
         # By Forest or TraversalPlan, its copy on the device.
         self.models: WeakKeyDictionary[Any, Arguments] = WeakKeyDictionary()
 

@@ -1,5 +1,7 @@
 """Launches kernels/sampling.cu."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from gbdt_gpu.backends.cuda import programs
@@ -29,23 +31,24 @@ class RowChooser:
     def _kernel(self, name: str) -> Kernel:
         return self._gpu.kernel(programs.plain("sampling"), name)
 
-    def _size_rows(self, shifts: DeviceArray) -> None:
+    def size_rows(self, shifts: DeviceArray) -> None:
         kernel = self._kernel("size_rows")
         self._sizes = self._sizes or self._gpu.empty(self._n_rows, np.uint32)
         grid = self._gpu.grid_over(kernel, self._n_rows)
         kernel(grid, self._quanta, shifts, self._n_outputs, self._n_rows, self._sizes)
 
-    def _count_digits(self, prefix: int, cutoff: DeviceArray | None, shift: int) -> None:
+    def add_digits(
+        self, prefix: int, cutoff: DeviceArray | None, shift: int, counts: DeviceArray
+    ) -> None:
         kernel = self._kernel("count_digits")
         grid = self._gpu.grid_over(kernel, self._n_rows)
-        kernel(grid, self._sizes, self.numbers, self._n_rows, prefix, cutoff, shift, self._counts)
+        kernel(grid, self._sizes, self.numbers, self._n_rows, prefix, cutoff, shift, counts)
 
     def rank(self, shifts: np.ndarray) -> None:
-        self._size_rows(self._gpu.upload(shifts, self._shifts))
+        self.size_rows(self._gpu.upload(shifts, self._shifts))
 
     def count_digits(self, prefix: int, shift: int) -> np.ndarray:
-        self._gpu.zero(self._counts)
-        self._count_digits(prefix, None, shift)
+        self.add_digits(prefix, None, shift, self._gpu.zero(self._counts))
         return self._gpu.download(self._counts).astype(np.int64)
 
     def choose(self, choice: RowChoice, cutoff: DeviceArray | None = None) -> None:
@@ -67,14 +70,24 @@ class RowChooser:
             **self._rows.arguments,
         )
 
-    def sample(self, sample: RowSample, shifts: DeviceArray) -> None:
-        """Rank the rows, find the cutoff and choose, all without a wait."""
+    def sample(
+        self,
+        sample: RowSample,
+        shifts: DeviceArray,
+        pages: Sequence["RowChooser"],
+        sum_over_workers: Callable[[DeviceArray], None] = lambda counts: None,
+    ) -> None:
+        """Rank the rows of all `pages`, find the cutoff and choose, all without a wait."""
         cutoff = None
         if sample.n_top:
-            self._size_rows(shifts)
+            for page in pages:
+                page.size_rows(shifts)
             self._gpu.zero(self._counts)
             cutoff = self._gpu.upload(np.array([0, sample.n_top], np.int64), self._cutoff)
             for shift in range(SIZE_BITS + ROW_BITS - DIGIT_BITS, -1, -DIGIT_BITS):
-                self._count_digits(0, cutoff, shift)
+                for page in pages:
+                    page.add_digits(0, cutoff, shift, self._counts)
+                sum_over_workers(self._counts)
                 self._kernel("choose_digit")((1, 1), self._counts, cutoff)
-        self.choose(RowChoice(sample.key, sample.limit, factor=sample.factor), cutoff)
+        for page in pages:
+            page.choose(RowChoice(sample.key, sample.limit, factor=sample.factor), cutoff)

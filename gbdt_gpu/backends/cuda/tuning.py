@@ -24,7 +24,7 @@ LARGE = 1 << 24
 TIMED_ROUNDS = 2
 
 Shape = TypeVar("Shape")
-Launch = Callable[[], None]
+Launch = Callable[[], object]
 # A fit's rows, stored columns and outputs.
 Work = tuple[int, int, int]
 

@@ -61,9 +61,6 @@ class ReferenceWorkspace(HostWorkspace):
     def number_rows(self, numbers: np.ndarray) -> None:
         self._numbers = numbers.astype(np.int64)
 
-    def count_rows(self, nodes: np.ndarray) -> np.ndarray:
-        return np.array([len(self._rows[node]) for node in nodes])
-
     def rank_rows(self, shifts: np.ndarray) -> None:
         magnitudes = np.abs(self._gradients[: len(self._scores), :, 0].astype(np.int64))
         sizes = (magnitudes >> shifts[:, None]).sum(axis=0)

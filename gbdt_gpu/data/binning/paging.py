@@ -39,6 +39,8 @@ class Budget:
     row_bytes: int = 0
     # How many fits keep histograms side by side.
     n_fits: int = 1
+    # The most rows that a round samples, if a GPU would gather them.
+    sample_rows: int = 0
 
     def _available(self, backend: Backend) -> float:
         free = self.host if backend.uses_host_memory else backend.free_bytes()
@@ -82,7 +84,16 @@ class Budget:
         rows = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
         # Two pages are being copied, and one is being binned.
         capacity -= min(POOL_BYTES, whole / _PARTS) + 3 * row_bytes * n_rows / max(1, count)
-        return PagePlan(rows, capacity, self.limit or self.host / 2)
+        sample_bytes = self.sample_rows * (row_bytes + self.row_bytes) * self.n_fits
+        # A sample takes the place of pages, which must then be copied too: but only twice a round.
+        pays = sample_bytes <= min(capacity, 2 * (n_rows * row_bytes - capacity))
+        gathers = pays and not layout.n_sparse
+        return PagePlan(
+            rows=rows,
+            capacity=capacity - gathers * sample_bytes,
+            host_capacity=self.limit or self.host / 2,
+            sample_rows=gathers * self.sample_rows,
+        )
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,8 @@ class PagePlan:
     # In the backend's memory; and if that is a GPU's, in the host's.
     capacity: float
     host_capacity: float
+    # As in `Pages`.
+    sample_rows: int = 0
 
     @property
     def is_whole(self) -> bool:
@@ -105,7 +118,7 @@ class PagePlan:
             store.add(bins)
             del bins  # or it would last while the next is made
         store.seal()
-        return Pages(store, self.rows)
+        return Pages(store, self.rows, self.sample_rows)
 
 
 def announce(backend: Backend, pages: Pages, asked: bool) -> None:

@@ -110,6 +110,13 @@ def both_widths(backend: Backend, variant: Variant) -> list[np.ndarray]:
     return _two_rounds(backend, variant, many) + _two_rounds(backend, variant, _FEW_ROWS)
 
 
+def sampled_pages(backend: Backend, variant: Variant) -> list[np.ndarray]:
+    """The limit leaves a GPU the memory for a sample of the rows, but not for all their bins."""
+    params = ("memory_limit", 550_000), ("subsample", 0.05)
+    plain = Variant(bin_type=variant.bin_type, tile_width=32, params=params)
+    return _two_rounds(backend, plain, _MANY_ROWS)
+
+
 def _two_rounds(backend: Backend, variant: Variant, n_rows: int) -> list[np.ndarray]:
     X, signal = _table(variant, n_rows)
     objective = "gamma" if variant.loss.is_given or variant.log_link else variant.loss.name

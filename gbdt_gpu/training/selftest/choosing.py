@@ -9,7 +9,7 @@ import numpy as np
 from gbdt_gpu.backends.cuda.programs import Program
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import NARROW_BIN, WIDE_BIN
-from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX, SQUARED_ERROR
+from gbdt_gpu.formulas.losses import LOGISTIC, SOFTMAX
 from gbdt_gpu.training.selftest import checks
 from gbdt_gpu.training.selftest.checks import Variant
 
@@ -28,8 +28,6 @@ def _params(**params: Any) -> dict[str, Any]:
 _ON_DEVICE: dict[str, Any] = {"resident": True}
 _BY_HOST: dict[str, Any] = {"resident": False}
 _TILED = {"bin_type": NARROW_BIN, "sparse": False}
-# A memory limit that forces pages, yet is high enough for them to be pinned.
-_PAGED: dict[str, Any] = _BY_HOST | {"loss": SQUARED_ERROR} | _params(memory_limit=40_000)
 _GOSS: dict[str, Any] = _params(sampling="goss", other_rate=0.3)
 _SYMMETRIC: dict[str, Any] = _ON_DEVICE | _params(grow_policy="symmetric")
 _CHOSEN_FEATURES: dict[str, Any] = _params(
@@ -63,7 +61,7 @@ _CHECKS: dict[str, tuple[Work, Mapping[str, Any]]] = {
     "restore_bundles": (checks.growth, _BY_HOST | {"bundled": True}),
     "split.cu": (checks.growth, _BY_HOST | {"counted": True}),
     "categories.cu": (checks.growth, _BY_HOST | {"categories": True}),
-    "count_rows": (checks.growth, _PAGED | _TILED),
+    "pages.cu": (checks.sampled_pages, {}),
     "predict_page": (checks.prediction, {"sparse": False}),
     "predict_sparse_page": (checks.prediction, {"sparse": True}),
     "shapley.cu": (checks.explanation, {}),
@@ -96,7 +94,6 @@ def of_every_kernel() -> list[Check]:
         replace(default, loss=SOFTMAX, categories=True, counted=True, **_GOSS),
         replace(default, bin_type=WIDE_BIN, categories=True, counted=True, **_SYMMETRIC),
         replace(default, sparse=True, bundled=True, **_CHOSEN_FEATURES),
-        replace(default, **_PAGED),
     ]
     of_fits = checks.growth, checks.both_widths
     others = dict.fromkeys(work for work, _ in _CHECKS.values() if work not in of_fits)

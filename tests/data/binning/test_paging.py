@@ -122,7 +122,7 @@ def test_a_table_too_large_for_the_gpu_streams_through_it(tiny_card, emulated, c
 
 def test_the_gpus_pages_go_to_disk_past_the_limit(cuda):
     data = gg.Dataset(X, Y)
-    found = gg.train(FEW | cuda.params | {"memory_limit": 10_000}, data)
+    found = gg.train(FEW | cuda.params | {"memory_limit": 5000}, data)
     assert places_of(data) == {"pinned host memory", "disk"}
     tables.assert_same_model(found, CPU.train(X, Y, **FEW))
 
@@ -134,7 +134,7 @@ def test_an_interrupted_fit_leaves_its_pages_free_for_the_next(emulated, operati
 
     data = gg.Dataset(X, Y)
     emulated.train(X[:9], Y[:9], n_estimators=1)
-    monkeypatch.setattr(f"gbdt_gpu.backends.cuda.backend.CudaWorkspace.{operation}", interrupt)
+    monkeypatch.setattr(f"gbdt_gpu.backends.cuda.workspace.CudaWorkspace.{operation}", interrupt)
     with pytest.raises(KeyboardInterrupt) as kept:
         gg.train(FEW | emulated.params | {"objective": "l1", "memory_limit": 1}, data)
     assert kept.traceback
@@ -154,8 +154,9 @@ def test_the_emulator_catches_one_buffer_in_place_of_two(emulated, message, monk
 
     def planted(self):
         if "host" not in message:
-            one = self._gpu.empty(10**5, np.uint8)
-            self._gpu.empty = lambda *_: one
+            one, empty = self._gpu.empty(10**5, np.uint8), self._gpu.empty
+            buffers = iter([one, one])
+            self._gpu.empty = lambda *arguments: next(buffers, None) or empty(*arguments)
         seal(self)
         vars(self._gpu).pop("empty", None)
         if "host" in message:
@@ -185,18 +186,23 @@ def test_pages_on_disk_have_no_name_and_go_with_their_dataset(tmp_path, monkeypa
     assert file.closed
 
 
-def test_a_damaged_page_ends_the_fit_and_reaches_no_checkpoint(tmp_path):
-    data, kept = gg.Dataset(X, Y), {"checkpoint": tmp_path / "fit.json", "checkpoint_every": 1}
+@pytest.mark.parametrize("offset", [0, 5000], ids=["in a whole block", "near the end"])
+def test_a_damaged_page_is_found_before_its_sums_reach_a_tree(fast, offset, tmp_path):
+    many = np.tile(X, (3, 1))
+    data, rounds = gg.Dataset(many, np.tile(Y, 3)), []
 
     def damage(state):
-        os.pwrite(
-            data.training_data.cache.binned.table.pages.store._file._file.fileno(), bytes(16), 0
-        )
+        rounds.append(state.round)
+        file = data.training_data.cache.binned.table.pages.store._file._file.fileno()
+        os.pwrite(file, bytes([os.pread(file, 1, offset)[0] ^ 1]), offset)
 
-    for own in ({}, kept):
-        with pytest.raises(OSError, match=r"page .* is damaged"):
-            gg.train(FEW | CPU.params | {"memory_limit": 1}, data, callbacks=damage, **own)
-    assert not kept["checkpoint"].exists()
+    params = FEW | {"n_estimators": 3}
+    kept = {"checkpoint": tmp_path / "fit.json", "checkpoint_every": 1}
+    with pytest.raises(OSError, match=r"page .* is damaged"):
+        gg.train(params | fast.params | {"memory_limit": 1}, data, callbacks=damage, **kept)
+    assert rounds == [1]
+    resumed = gg.train(params | CPU.params, gg.Dataset(many, np.tile(Y, 3)), **kept)
+    tables.assert_same_model(resumed, CPU.train(many, np.tile(Y, 3), **params))
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
