@@ -85,6 +85,10 @@ def _examine() -> Iterator[Finding]:
         return
     for ordinal in range(count):
         yield from _examine_gpu(ordinal)
+    if count > 1:  # one GPU needs no Dask, so its lack is no fault
+        ready = f"shares a fit among these {count} GPUs"
+        has_dask = extras.installed(["distributed"])
+        yield Finding("cuda:all", ready if has_dask else extras.advice("dask", "this device"))
 
 
 def doctor() -> None:

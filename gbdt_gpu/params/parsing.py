@@ -131,6 +131,22 @@ def _check_together(params: Params) -> None:
         raise ValueError("top_rate and other_rate must add up to at most 1")
 
 
+def _checked_device(text: str) -> str:
+    """In one spelling: "gpu:0, gpu:1" is "cuda:0,1"."""
+    device = text.replace("gpu", "cuda")
+    if device in ("auto", "cpu", "numpy", "cuda", "cuda:all"):
+        return device
+    if not re.fullmatch(r"cuda:[0-9]+( *, *(cuda:)?[0-9]+)*", device):
+        raise ValueError(
+            "device must be auto, cuda, cuda:N, a list such as cuda:0,1, cuda:all, cpu or numpy, "
+            f"got {text!r}"
+        )
+    ordinals = [int(digits) for digits in re.findall("[0-9]+", device)]
+    if repeated := [ordinal for ordinal in ordinals if ordinals.count(ordinal) > 1]:
+        raise ValueError(f"device {text!r} names GPU {repeated[0]} more than once")
+    return "cuda:" + ",".join(map(str, ordinals))
+
+
 def parse_params(user_params: Mapping[str, Any]) -> Params:
     """Check a user's parameters. `None` stands for the default."""
     given = given_params(user_params)
@@ -144,9 +160,7 @@ def parse_params(user_params: Mapping[str, Any]) -> Params:
         if values.get(name) == word:
             values = defaults | values
     if (device := values.get("device")) is not None:
-        if not re.fullmatch(r"auto|cpu|numpy|(cuda|gpu)(:[0-9]+)?", device):
-            raise ValueError(f"device must be auto, cuda, cuda:N, cpu or numpy, got {device!r}")
-        values["device"] = device.replace("gpu", "cuda")
+        values["device"] = _checked_device(device)
     to_choose = frozenset(["learning_rate"]) if "n_estimators" in values else CHOSEN
     params = Params(**values, unset=to_choose.difference(values))
     _check_together(params)

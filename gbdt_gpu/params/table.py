@@ -363,7 +363,11 @@ class Params:
         high=1024,
     )
     device: str = declare(
-        str, "auto", "Where to compute: auto, cuda, cuda:N, cpu or numpy.", "device_type"
+        str,
+        "auto",
+        "Where to compute: auto, cuda, cuda:N, cpu or numpy. A list such as cuda:0,1, or cuda:all, "
+        "shares a fit among several GPUs.",
+        "device_type",
     )
     memory_limit: int | None = structured(
         read_bytes,

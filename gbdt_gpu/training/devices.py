@@ -28,14 +28,50 @@ _reasons_said: set[str] = set()
 runtime.guard_kernels(verdicts.require_kernel)
 
 
+def _require_driver() -> None:
+    if driver.cuda_version() is None:
+        raise NoGpuError("there is no NVIDIA driver")
+
+
+def _is_list(device: str) -> bool:
+    return device == "cuda:all" or "," in device
+
+
+def _listed_ordinals(device: str) -> list[int]:
+    """They count among the GPUs that CUDA_VISIBLE_DEVICES leaves. None of those is opened."""
+    _require_driver()
+    if not (count := runtime.device_class().count()):
+        raise NoGpuError("CUDA finds no GPU")
+    if device == "cuda:all":
+        return list(range(count))
+    ordinals = list(map(int, device.removeprefix("cuda:").split(",")))
+    if max(ordinals) >= count:
+        raise NoGpuError(f"there is no GPU number {max(ordinals)}: CUDA finds {count}")
+    return ordinals
+
+
+def _unusable(device: str, error: NoGpuError) -> RuntimeError:
+    return RuntimeError(f"device {device!r} cannot be used: {error}; {_ADVICE}")
+
+
+def listed_gpus(device: str) -> list[int]:
+    """The GPUs of "cuda:all", or of a list such as "cuda:0,1". Any other device has none."""
+    try:
+        return _listed_ordinals(device) if _is_list(device) else []
+    except NoGpuError as error:
+        raise _unusable(device, error) from error
+
+
 def _ordinal(device: str, default: int | None = None) -> int | None:
+    """Of a list, the first."""
+    if _is_list(device):
+        return _listed_ordinals(device)[0]
     number = device.partition(":")[2]
     return int(number) if number else default
 
 
 def _trusted_gpu(ordinal: int | None, threads: int = 1, every_kernel: bool = False) -> CudaBackend:
-    if driver.cuda_version() is None:
-        raise NoGpuError("there is no NVIDIA driver")
+    _require_driver()
     if reason := distrust.get():
         raise SelfTestError(reason)
     backend = CudaBackend(open_gpu(ordinal), threads)
@@ -105,10 +141,12 @@ def choose_backend(
         logger.info("device 'auto' chose %s: %s", backend.description, reason)
         return backend
     try:
-        return _trusted_gpu(_ordinal(params.device, home), params.threads, every_kernel)
+        backend = _trusted_gpu(_ordinal(params.device, home), params.threads, every_kernel)
     except NoGpuError as error:
-        message = f"device {params.device!r} cannot be used: {error}; {_ADVICE}"
-        raise RuntimeError(message) from error
+        raise _unusable(params.device, error) from error
+    if _is_list(params.device):
+        logger.info("device %r: this work runs on one GPU, %s", params.device, backend.name)
+    return backend
 
 
 @lru_cache(typed=True)

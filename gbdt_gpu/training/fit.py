@@ -18,6 +18,7 @@ from gbdt_gpu.training.holding_out import with_held_out_set
 from gbdt_gpu.training.in_training import ModelInTraining
 from gbdt_gpu.training.prepare import PreparedFit, prepare
 from gbdt_gpu.training.resuming import CheckpointJournal
+from gbdt_gpu.training.several_gpus import fit_on_several_gpus
 
 
 class FitResult(NamedTuple):
@@ -38,9 +39,21 @@ def fit(
     show_progress: bool = False,
     backend: Backend | None = None,
 ) -> FitResult:
-    """Without a `backend`, the parameter `device` chooses one."""
+    """Without a `backend`, the parameter `device` chooses one, or several GPUs."""
     callbacks = as_callbacks(callbacks)
     prepared = with_held_out_set(prepare(params, data, valid, init_model, checkpoint))
+    if backend is None and (
+        shared := fit_on_several_gpus(
+            prepared,
+            params,
+            sets=dict([(None, data), *(valid or {}).items()]),
+            init_model=init_model,
+            checkpoint=checkpoint,
+            callbacks=callbacks,
+            show_progress=show_progress,
+        )
+    ):
+        return FitResult(*shared)
     backend = backend or choose_backend(prepared.params, home=data.gpu, task=cost_of_fit(prepared))
     with steps_for(backend):
         return _fit_on(backend, prepared, checkpoint, callbacks, show_progress)
@@ -74,6 +87,8 @@ def _fit_on(
         ensemble = model.result()
 
     if (verbose := prepared.params.verbose or 0) > 0:
-        heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}"
+        n_others = prepared.data.targets.collective.size - 1
+        others = f" and {n_others} more" if n_others else ""
+        heading = f"gbdt_gpu: {len(ensemble.trees):,} trees on {backend.description}{others}"
         print(model.timing.report(heading, in_stages=verbose >= 2), file=sys.stderr)
     return FitResult(ensemble, backend.description)
