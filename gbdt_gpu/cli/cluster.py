@@ -15,7 +15,7 @@ from gbdt_gpu.dask.worker import Order
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.files import Location, digest, read_chunks
-from gbdt_gpu.io import pieces
+from gbdt_gpu.io import pieces, unlabelled
 from gbdt_gpu.io.listing import find_files, partition_of
 from gbdt_gpu.io.options import Layout, ReadOptions
 from gbdt_gpu.io.shares import Share, joined_layouts, read_share
@@ -69,10 +69,13 @@ class Cluster:
         files = list(dict.fromkeys(piece.file for piece in parts))
         schemas = dict(zip(files, gather(self._submit(pieces.schema_of, files)), strict=True))
         parts = pieces.typed(parts, schemas, options.hints)
+        surveys = gather(self._submit(pieces.survey_labels, parts, options))
+        count = unlabelled.joined([survey.rows for survey in surveys])
+        notes = unlabelled.allow_or_refuse(count, options)
+        parts = [piece._replace(notes=[*piece.notes, *notes]) for piece in parts]
         if options.layout:
             objective, classes = options.layout.objective, options.layout.classes
         else:
-            surveys = gather(self._submit(pieces.survey_labels, parts, options))
             objective, classes = pieces.settle_labels(path, parts[0], surveys, options)
         return self._submit(pieces.read_piece, parts, options, objective, classes)
 

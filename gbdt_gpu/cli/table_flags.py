@@ -8,8 +8,9 @@ from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.cli.flags import Location, flag
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.roles import Roles
+from gbdt_gpu.io.workbooks.reader import with_sheet
 
-_role, _hint = partial(flag, "Columns"), partial(flag, "Text files")
+_role, _hint = partial(flag, "Columns"), partial(flag, "Files")
 OFFSET_FLAGS = {
     "base_margin": _role(str, "A column to add to the raw scores."),
     "exposure": _role(str, "A column that multiplies the predictions, under a log link."),
@@ -20,8 +21,10 @@ ROLE_FLAGS = {
     **OFFSET_FLAGS,
     "qid": _role(str, "A column that names each row's query."),
     "event": _role(str, "A column with 0 where a survival time is censored, else 1."),
+    "drop_missing_labels": _role(bool, "Leave out the rows that have no label."),
 }
 HINT_FLAGS = {
+    "sheet": _hint(str, "The name of a workbook's sheet. Default: the only one with a table."),
     "separator": _hint(str, "The character between fields, or tab or space."),
     "decimal": _hint(str, "The decimal mark: point or comma. The other then groups thousands."),
     "encoding": _hint(str, "Such as cp1252 or utf-16. Default: UTF-8."),
@@ -43,8 +46,10 @@ def take_table_flags(flags: dict[str, Any]) -> tuple[Hints, Roles]:
     """Remove these flags from a command's arguments, and check them."""
     hints = {name: flags.pop(name) for name in HINT_FLAGS}
     hints["date_formats"] = dict(map(_date_format, hints.pop("date_format") or ()))
+    sheet = hints.pop("sheet")
     roles = {name: flags.pop(name, None) for name in ROLE_FLAGS}
-    return Hints(**hints).checked(), Roles(target=roles.pop("target") or (), **roles)
+    given = {name: value for name, value in roles.items() if value is not None}
+    return with_sheet(Hints(**hints).checked(), sheet), Roles(**given)
 
 
 def load_for_files(path: Location, hints: Hints) -> tuple[Model, Hints]:

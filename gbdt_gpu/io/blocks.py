@@ -52,16 +52,24 @@ class DiskTable:
             self._stored.add(map(_serialized, table.columns))
         self.column_names = list(dict.fromkeys(key for keys in layouts for key in keys))
         self._last: dict[str, pa.ChunkedArray] = {}  # it is often asked for again
+        self._kept_rows: pa.Array | None = None
+
+    def filter(self, marks: np.ndarray) -> "DiskTable":
+        """As Arrow's, but in place, and only once. The other rows stay on disk."""
+        self._kept_rows = pa.array(marks)
+        self._last.clear()
+        return self
 
     def __getitem__(self, key: str) -> pa.ChunkedArray:
         if key not in self._last:
             self._last.clear()
             places = [(i, keys[key]) for i, (_, keys) in enumerate(self._blocks) if key in keys]
             pieces = map(_deserialized, self._stored.take(places))
-            self._last[key] = concatenated(
+            column = concatenated(
                 next(pieces) if key in keys else pa.table({"": pa.nulls(n_rows)})
                 for n_rows, keys in self._blocks
             ).column(0)
+            self._last[key] = column if self._kept_rows is None else column.filter(self._kept_rows)
         return self._last[key]
 
     def _load(self, number: int) -> pa.ChunkedArray:

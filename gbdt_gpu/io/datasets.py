@@ -14,6 +14,7 @@ from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.labelled import read_whole
 from gbdt_gpu.io.options import Layout, ReadOptions
 from gbdt_gpu.io.roles import NoTargetError, Roles
+from gbdt_gpu.io.workbooks.reader import with_sheet
 from gbdt_gpu.params import parse_params
 
 
@@ -42,9 +43,11 @@ class FileDataset(Dataset):
 
     def options_for_more_files(self, options: ReadOptions) -> ReadOptions:
         """Complete `options`, to read other files as this one was read. This is not public."""
+        roles = options.roles if options.roles.names else self._options.roles
+        drops = roles.drop_missing_labels or options.roles.drop_missing_labels
         return ReadOptions(
             hints=options.hints.following(self.training_data.notation),
-            roles=options.roles if options.roles.names else self._options.roles,
+            roles=replace(roles, drop_missing_labels=drops),
             ignore=options.ignore or self._options.ignore,
             layout=self._layout._replace(notes=()),
         )
@@ -96,6 +99,8 @@ def read_dataset(
     objective: str | None = None,
     categorical_features: Sequence[str | int] | None = None,
     like: Dataset | Model | None = None,
+    drop_missing_labels: bool = False,
+    sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -106,8 +111,9 @@ def read_dataset(
 ) -> FileDataset:
     """Read a file, folder or pattern as `gbdt-gpu train` does, without holding it in memory.
 
-    The files are CSV, TSV, Parquet, Arrow or LibSVM, and may be compressed. Every column that no
-    argument names is a feature. The features are kept in a temporary file, in `TMPDIR`.
+    The files are CSV, TSV, JSON Lines, Excel workbooks, Parquet, Arrow or LibSVM, and may be
+    compressed. Every column that no argument names is a feature. The features are kept in a
+    temporary file, in `TMPDIR`.
 
     Parameters
     ----------
@@ -139,9 +145,13 @@ def read_dataset(
     like : Model or result of `read_dataset`, optional
         Read the columns and the classes as this has them, as a validation set must be read. An
         earlier result also supplies `target`, the other named columns and `ignore`.
+    drop_missing_labels : bool, default=False
+        Whether to leave out the rows that have no label. By default they are an error.
+    sheet : str, optional
+        The name of a workbook's sheet. By default it is the only visible one that holds a table.
     separator : str, optional
         The character between the fields of a line, or `"tab"` or `"space"`. By default it is
-        a comma, a semicolon, a tab or a bar, whichever fits.
+        a comma, a semicolon, a tab, a bar or runs of spaces, whichever fits.
     decimal : {"point", "comma"}, optional
         The decimal mark, for files whose numbers do not show it.
     encoding : str, optional
@@ -182,9 +192,11 @@ def read_dataset(
     """
     hints = Hints(separator, decimal, encoding, header_line, _texts(missing), date_order)
     hints = replace(hints, date_formats=dict(date_format or {})).checked()
-    roles = Roles(_texts(target), weight, base_margin, exposure, qid, event)
+    roles = Roles(_texts(target), weight, base_margin, exposure, qid, event, drop_missing_labels)
     declared = parse_params({"categorical_features": categorical_features}).categorical_features
-    options = ReadOptions(hints, roles, _texts(ignore), objective, declared or ())
+    options = ReadOptions(
+        with_sheet(hints, sheet), roles, _texts(ignore), objective, declared or ()
+    )
     options = options if like is None else _following(like, options)
     options = replace(options, group=groups, time=time)
     try:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.on_disk import SparseWriter
-from gbdt_gpu.data.table.sentinels import are_sentinels, without_sentinels
+from gbdt_gpu.data.table.sentinels import without_sentinels
 from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.errors import naming
@@ -25,6 +25,7 @@ from gbdt_gpu.io.parts import LIBSVM, Part, open_parts, unchanging
 from gbdt_gpu.io.roles import complete
 from gbdt_gpu.io.source import Source
 from gbdt_gpu.io.table_file import TableFile
+from gbdt_gpu.io.unlabelled import allow_or_refuse, drop_unlabelled
 
 
 class _Rows(NamedTuple):
@@ -65,6 +66,7 @@ def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk:
     roles.require_target(name)
     source = Source(name, parts, options.hints, layout.schema.categories_by_name if layout else {})
     roles.require(file := TableFile.whole(source, on_disk))
+    left_out = allow_or_refuse(drop_unlabelled(file, options), options)
     if not layout and not source.is_text:
         mark_stored_text(file, options.left_out, options.declared)
     columns, notes = read_features(file, options)
@@ -79,12 +81,12 @@ def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk:
     for path, header in [(p, header) for p, header in source.headers.items() if header.line > 1][
         :1
     ]:
-        notes.insert(0, f"the header of {path!r} is on line {header.line}")
+        notes.insert(0, f"the header of {path!r} is on {source.row_noun} {header.line}")
     if on_disk:
         table = blocks.on_disk(columns, len(file), options.hints.missing)
     else:
         table = blocks.in_memory(columns)
-    return _Rows(table, labels, others, source.styles, notes)
+    return _Rows(table, labels, others, source.styles, [*notes, *left_out])
 
 
 def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk: bool) -> _Rows:
@@ -104,9 +106,10 @@ def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk
             writer.add(without_sentinels(as_input(matrix), hints.missing).table)
 
     width = layout.schema.width if layout else None
-    values, queries = libsvm.read_labelled(parts, hints.encoding, width, name, take)
-    if (marked := are_sentinels(values, hints.missing)).any():
-        raise ValueError(f"{name}: row {marked.argmax() + 1} has a label that --missing names")
+    values, queries, unlabelled = libsvm.read_labelled(
+        parts, hints.encoding, width, name, take, missing_words=hints.missing
+    )
+    notes = allow_or_refuse(unlabelled, options)
     if layout:
         with naming(name):
             values = values if layout.classes is None else class_numbers(values, layout.classes)
@@ -115,7 +118,7 @@ def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk
         ranking = None if queries is None else "lambdarank"
         labels = libsvm_labels(values, options.settled_objective or ranking)
     features = writer.result() if writer else libsvm.stacked(matrices)
-    return _Rows(features, labels, {"qid": queries}, hints.styles)
+    return _Rows(features, labels, {"qid": queries}, hints.styles, notes)
 
 
 def read_parts(
@@ -133,7 +136,7 @@ def read_parts(
         is_on_disk = isinstance(features, InputTable)
         data = replace(data, notation=notation) if is_on_disk else data.written_in(notation)
         if options.layout:
-            return data, options.layout
+            return data, options.layout._replace(notes=notes)
         data.features.require_readable()
     # What is still text has been judged, and the fit must leave it as categories.
     data = replace(data, features=data.features.with_categories(data.features.coded))

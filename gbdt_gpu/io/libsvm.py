@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.data.table.sentinels import are_sentinels
 from gbdt_gpu.io.parts import Part
 from gbdt_gpu.io.terminal import warn
+from gbdt_gpu.io.unlabelled import Unlabelled, joined
 from gbdt_gpu.io.unpacking import open_text
 
 BLOCK_BYTES = 8 << 20
@@ -31,9 +34,10 @@ def _rows(text: IO[str], needs_labels: bool) -> Iterator[tuple[int, str]]:
         if not line.strip():
             blanks.append((number, "0"))
         elif row := line.partition("#")[0].strip():
-            unlabelled = not needs_labels and bool(_UNLABELLED.match(row))
+            lacks_label = bool(_UNLABELLED.match(row))
+            unlabelled = lacks_label and not needs_labels
             yield from blanks if unlabelled else ()
-            yield number, f"0 {row}" if unlabelled else row
+            yield number, f"nan {row}" if lacks_label else row
             blanks = []
     yield from blanks if unlabelled else ()
 
@@ -103,7 +107,7 @@ def read_blocks(
 
 def _check_labels(block: SparseBlock, ranked: bool) -> None:
     name = block.file
-    for row in np.flatnonzero(~np.isfinite(block.labels)):
+    for row in np.flatnonzero(np.isinf(block.labels)):
         raise ValueError(f"{name}: the label on line {block.lines[row]} is {block.labels[row]}")
     for line, query in zip(block.lines, block.queries, strict=True):
         if (query is not None) != ranked:
@@ -113,25 +117,51 @@ def _check_labels(block: SparseBlock, ranked: bool) -> None:
             )
 
 
+def _without_unlabelled(
+    block: SparseBlock, missing_words: Sequence[str]
+) -> tuple[SparseBlock, Unlabelled]:
+    is_unlabelled = np.isnan(block.labels) | are_sentinels(block.labels, missing_words)
+    if not is_unlabelled.any():
+        return block, Unlabelled(n_unlabelled=0, n_rows=len(block.lines))
+    fault = f"{block.file}: the label on line {block.lines[is_unlabelled.argmax()]} is missing"
+    fault += " (see --missing)" * bool(missing_words)
+    kept = ~is_unlabelled
+    labelled = block._replace(
+        features=block.features[kept],
+        labels=block.labels[kept],
+        queries=list(compress(block.queries, kept)),
+        lines=list(compress(block.lines, kept)),
+    )
+    return labelled, Unlabelled(int(is_unlabelled.sum()), len(block.lines), first_fault=fault)
+
+
 def read_labelled(
     parts: Sequence[Part],
     encoding: str | None,
     width: int | None,
     name: str,
     take: Callable[[Any], None],
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Labels, and query ids if the rows have them. `take` gets each block of features."""
+    missing_words: Sequence[str] = (),
+) -> tuple[np.ndarray, np.ndarray | None, Unlabelled]:
+    """Labels, query ids if the rows have them, and a count of the rows that were left out.
+
+    `take` gets each block of features.
+    """
     labels: list[np.ndarray] = []
     queries: list[str | None] = []
-    for block in read_blocks(parts, encoding, width, needs_labels=True):
+    counts = []
+    for whole in read_blocks(parts, encoding, width, needs_labels=True):
+        block, count = _without_unlabelled(whole, missing_words)
+        counts.append(count)
+        labels.append(block.labels)
         if block.lines:
-            labels.append(block.labels)
             queries += block.queries
             _check_labels(block, queries[0] is not None)
             take(block.features)
-    if not labels:
+    if not (count := joined(counts)).n_rows:
         raise ValueError(f"{name} has no rows")
-    return np.concatenate(labels), None if queries[0] is None else np.array(queries, object)
+    are_ranked = bool(queries) and queries[0] is not None
+    return np.concatenate(labels), np.array(queries, object) if are_ranked else None, count
 
 
 def stacked(blocks: Sequence[Any]) -> Any:

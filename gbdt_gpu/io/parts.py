@@ -9,14 +9,25 @@ from typing import NamedTuple
 from gbdt_gpu.files import Location, read_chunks
 from gbdt_gpu.io.copies import Content, Copier
 from gbdt_gpu.io.listing import find_files, partition_of
+from gbdt_gpu.io.other_formats import refuse_other_format
 from gbdt_gpu.io.unpacking import HEAD_BYTES, find_opener, open_bytes, open_text
 
 CSV, LIBSVM, PARQUET, ARROW = "CSV", "LibSVM", "Parquet", "Arrow"
-_MAGIC = {b"PAR1": PARQUET, b"ARROW1\0\0": ARROW, b"\xff\xff\xff\xff": ARROW}
+JSON_LINES, WORKBOOK = "JSON Lines", "an Excel workbook"
+_MAGIC = {
+    b"PAR1": PARQUET,
+    b"ARROW1\0\0": ARROW,
+    b"\xff\xff\xff\xff": ARROW,
+    b"PK\x03\x04": WORKBOOK,  # any other zip archive has been unpacked
+    b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": WORKBOOK,
+}
+JSON_LINES_ENDING = r"\.(jsonl|ndjson|jsonlines)(\.(gz|bz2|xz|zst|zip))?$"
 _ENDINGS = {
     CSV: r"\.(csv|tsv)(\.(gz|bz2|xz|zst|zip))?$",
     LIBSVM: r"\.(libsvm|svm|svmlight)(\.(gz|bz2|xz|zst|zip))?$",
+    JSON_LINES: JSON_LINES_ENDING,
 }
+_JSON_OBJECT = re.compile(r'\s*\{\s*"([^"\\]|\\.)*"\s*:')
 _BARE_ROW = re.compile(r"[-+.\d\s]*(qid:\S+\s*)?")
 _ROW_START = re.compile(r"\s*([-+.\deE]+[ \t]+)?(qid:\S+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
 
@@ -30,10 +41,13 @@ class Part(NamedTuple):
 
 def _kind(content: Content, name: str, encoding: str | None) -> str:
     with open_bytes(content, name) as file:
-        head = file.read(8)
+        head = file.read(HEAD_BYTES)
     for magic, kind in _MAGIC.items():
         if head.startswith(magic):
             return kind
+    refuse_other_format(head, name)
+    if _JSON_OBJECT.match(head.decode("utf-8-sig", "replace")):
+        return JSON_LINES
     for kind, ending in _ENDINGS.items():
         if re.search(ending, name.lower()):
             return kind

@@ -26,12 +26,18 @@ from gbdt_gpu.io.parts import ARROW, PARQUET, Part, open_parts, without_empty_fi
 from gbdt_gpu.io.shares import Share
 from gbdt_gpu.io.source import Block, Source, common_types, require_same_columns, with_types
 from gbdt_gpu.io.table_file import TableFile
+from gbdt_gpu.io.unlabelled import Unlabelled, drop_unlabelled
 from gbdt_gpu.params import MAX_CLASSES
 
 # With fewer files than this for each worker, Parquet is cut by row groups.
 _FILES_PER_WORKER = 4
-# A piece's number of rows, and the distinct values of each target.
-LabelSurvey = tuple[int, list[pa.Array]]
+
+
+class LabelSurvey(NamedTuple):
+    """Of one piece."""
+
+    rows: Unlabelled
+    distinct: list[pa.Array]  # the values of each target
 
 
 class Piece(NamedTuple):
@@ -140,8 +146,8 @@ def _read(
 def survey_labels(piece: Piece, options: ReadOptions) -> LabelSurvey:
     """It stops at more distinct values than there could be classes."""
     file, _ = _read(piece, options, only=sorted(options.roles.names))
-    columns = map(file.decoded, options.roles.target)
-    return len(file), [pc.unique(column).drop_null()[: 2 * MAX_CLASSES] for column in columns]
+    rows, columns = drop_unlabelled(file, options), map(file.decoded, options.roles.target)
+    return LabelSurvey(rows, [pc.unique(column)[: 2 * MAX_CLASSES] for column in columns])
 
 
 def settle_labels(
@@ -149,12 +155,12 @@ def settle_labels(
 ) -> tuple[str, Any]:
     """The objective and the classes, from the surveys of all pieces."""
     # Whether numbers can be classes depends on there being many rows for each.
-    if not (n_rows := min(sum(count for count, _ in surveys), 20 * MAX_CLASSES)):
+    n_labelled = sum(rows.n_rows - rows.n_unlabelled for rows, _ in surveys)
+    if not (n_rows := min(n_labelled, 20 * MAX_CLASSES)):
         raise ValueError(f"{path} has no rows")
     columns = {}
     for i, name in enumerate(options.roles.target):
         values = pc.unique(concatenated(pa.table({name: seen[i]}) for _, seen in surveys)[name])
-        values = values if len(values) else pa.nulls(1)
         columns[name] = values.take(np.arange(n_rows) % len(values))
     file = _table_file(f"the labels of {path}", pa.table(columns), options.hints)
     file.source.untyped.update(first.partition.keys() - first.types.keys())
@@ -165,6 +171,7 @@ def settle_labels(
 def read_piece(piece: Piece, options: ReadOptions, objective: str, classes: Any) -> Share | None:
     """None if the piece has no rows."""
     file, categorical = _read(piece, options)
+    drop_unlabelled(file, options)  # the surveys have counted them
     if not len(file):
         return None
     columns, notes = read_features(file, options)

@@ -56,13 +56,14 @@ class Roles:
     exposure: str | None = None
     qid: str | None = None
     event: str | None = None
+    drop_missing_labels: bool = False
 
     def recorded(self) -> dict[str, tuple[str, ...]]:
         """The columns by the name of their flag, as a model file keeps them."""
         return {
             role.replace("_", "-"): (names,) if isinstance(names, str) else tuple(names)
             for role, names in asdict(self).items()
-            if names or names == ""
+            if (names or names == "") and role != "drop_missing_labels"
         }
 
     @property

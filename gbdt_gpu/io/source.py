@@ -2,21 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gbdt_gpu.data.table.text.texts import shown_in
-from gbdt_gpu.io import columnar
+from gbdt_gpu.io import columnar, json_lines
 from gbdt_gpu.io.casting import checked_cast, common_schema
+from gbdt_gpu.io.copies import Copier
 from gbdt_gpu.io.csv.footers import Categories, FooterCheck, filled_rows, refuse_repeated_header
 from gbdt_gpu.io.csv.header import Header
-from gbdt_gpu.io.csv.reader import read_fields
+from gbdt_gpu.io.csv.reader import Fields, read_fields
 from gbdt_gpu.io.hints import Hints
-from gbdt_gpu.io.parts import CSV, Part
+from gbdt_gpu.io.parts import CSV, JSON_LINES, WORKBOOK, Part
 from gbdt_gpu.io.terminal import warn
+from gbdt_gpu.io.workbooks import reader as workbooks
 
 
 class Block(NamedTuple):
@@ -85,7 +87,10 @@ class Source:
         self, name: str, parts: Sequence[Part], hints: Hints, categories: Categories | None = None
     ) -> None:
         self.name, self.parts, self.hints, self._categories = name, parts, hints, categories or {}
-        self.is_text = parts[0].kind == CSV
+        # Whether its values are read as text, and then judged.
+        self.is_text = parts[0].kind in (CSV, JSON_LINES, WORKBOOK)
+        self.row_noun = "line" if parts[0].kind in (CSV, JSON_LINES) else "row"
+        self._copier, self._sheets = Copier(), dict[str, Part]()
         self.headers: dict[str, Header] = {}
         # The columns of text that may yet be read as numbers or times.
         self.untyped: set[str] = set()
@@ -103,9 +108,28 @@ class Source:
             self._warned.add(subject)
             warn(message)
 
+    @cached_property
+    def _json_keys(self) -> json_lines.Keys:
+        return json_lines.find_keys(self.parts, self.hints)
+
+    def refuse_lists(self, name: str) -> None:
+        """A key of JSON Lines may hold lists, as long as nothing uses it."""
+        if self.parts[0].kind == JSON_LINES and (place := self._json_keys.lists.get(name)):
+            advice = "give each item a key of its own, or leave the column out with --ignore"
+            raise ValueError(f"{place}, has a list in column {name!r}; {advice}")
+
+    def _read_fields(self, part: Part) -> Iterator[tuple[Header, Fields, bool]]:
+        if part.kind == JSON_LINES:
+            return json_lines.read_fields(part, self.hints, self._json_keys)
+        if part.kind == CSV:
+            return read_fields(part, self.hints, self._categories.keys())
+        if part.name not in self._sheets:
+            self._sheets[part.name] = workbooks.as_csv(part, self.hints, self._copier)
+        return workbooks.read_fields(self._sheets[part.name], self.hints, self._categories.keys())
+
     def _text_blocks(self, part: Part) -> Iterator[Block]:
         footer = FooterCheck(part.name, self._categories)
-        read = partial(read_fields, part, self.hints, feature_names=self._categories.keys())
+        read = partial(self._read_fields, part)
         for header, (columns, lines), is_last in read():
             refuse_repeated_header(columns, lines, header, part.name)
             footer.add(columns, lines)

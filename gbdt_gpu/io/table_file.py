@@ -17,6 +17,7 @@ from gbdt_gpu.io.blocks import DiskTable, LazyColumn, Load, concatenated
 from gbdt_gpu.io.csv.footers import filled_rows
 from gbdt_gpu.io.csv.sums import SumCheck
 from gbdt_gpu.io.notes import near_misses
+from gbdt_gpu.io.parts import WORKBOOK
 from gbdt_gpu.io.source import Block, Source, name_of
 from gbdt_gpu.params import suggestion
 
@@ -62,6 +63,13 @@ class TableFile:
         blocks = source.blocks()
         return cls(source, map(_without_empty_rows, blocks) if source.is_text else blocks, on_disk)
 
+    def keep_rows(self, marks: np.ndarray) -> None:
+        """Leave the other rows out, before any column is read for good."""
+        self._table, start = self._table.filter(marks), 0
+        for index, (path, places) in enumerate(self._origins):
+            kept = marks[start : (start := start + len(places))]
+            self._origins[index] = path, _compact(np.asarray(places)[kept])
+
     def lazy_column(self, name: str, read: Load) -> LazyColumn:
         """What `read` makes of a column. Only parsing text is too slow to be done again."""
         column = read()
@@ -86,6 +94,7 @@ class TableFile:
                 raise ValueError(f"{self.path} has more than one column named {name!r}")
             if self._counts[name] == 0:
                 raise ValueError(f"{self.path} has no column {name!r} ({role}){self._hint(name)}")
+            self.source.refuse_lists(name)
 
     def _hint(self, name: str) -> str:
         alike = [other for other in self.names if other.casefold() == name.casefold()]
@@ -94,13 +103,15 @@ class TableFile:
         shown = f"; its first columns are {[other[:_LONGEST_QUOTE] for other in self.names[:10]]}"
         if not (header := self.source.headers.get(self._origins[0][0])) or not header.line:
             return shown
-        return f"{shown}, from line {header.line}; if not, pass --header-line or --separator"
+        other_flag = "--sheet" if self.source.parts[0].kind == WORKBOOK else "--separator"
+        place = f"{self.source.row_noun} {header.line}"
+        return f"{shown}, from {place}; if not, pass --header-line or {other_flag}"
 
     def fault(self, name: str, rule: str, row: int, value: str) -> ValueError:
         """Such as "a.csv: column 'x' must hold numbers, but line 7 has 'oops'"."""
         for path, places in self._origins:
             if row < len(places):
-                place = f"{'line' if self.source.is_text else 'row'} {places[row]}"
+                place = f"{self.source.row_noun} {places[row]}"
                 return ValueError(f"{path}: column {name!r} must {rule}, but {place} has {value}")
             row -= len(places)
         raise IndexError(row)

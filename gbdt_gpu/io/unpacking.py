@@ -20,6 +20,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from gbdt_gpu.io.copies import Content, open_for_python
+from gbdt_gpu.io.other_formats import OtherFormatError, refuse_other_archive
 
 HEAD_BYTES = 1 << 16
 ENCODING_ADVICE = (
@@ -35,8 +36,10 @@ def _open_zip(file: IO[bytes]) -> IO[bytes]:
     """fsspec would read the first of several files, and say nothing of the others."""
     with zipfile.ZipFile(file) as archive:
         names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|DS_Store$", n)]
-        if "xl/workbook.xml" in names or "content.xml" in names:
-            raise zipfile.BadZipFile("it is a spreadsheet; save it as CSV")
+        if "xl/workbook.xml" in names or "xl/workbook.bin" in names:
+            file.seek(0)
+            return file  # its reader unpacks it
+        refuse_other_archive(names)
         if len(names) != 1:
             raise zipfile.BadZipFile(f"it holds {len(names)} files, not one; unpack it first")
         if archive.getinfo(names[0]).flag_bits & 1:
@@ -95,6 +98,8 @@ def open_bytes(content: Content, name: str) -> Iterator[IO[bytes]]:
     try:
         with open_for_python(content, seekable=opener is _open_zip) as stored:
             yield opener(stored) if opener else stored
+    except OtherFormatError as error:
+        raise ValueError(f"{name} {error}") from None
     except _DAMAGE as error:
         raise ValueError(f"{name} cannot be {'unpacked' if opener else 'read'}: {error}") from error
 

@@ -37,6 +37,7 @@ _WRITERS = {
     **dict.fromkeys((".parquet", ".pq"), pyarrow.parquet.ParquetWriter),
     **dict.fromkeys((".arrow", ".feather", ".ipc"), pa.ipc.new_file),
 }
+_NOT_WRITTEN = ".zip", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson"
 
 
 def _is_among(path: Location, others: Iterable[Location]) -> bool:
@@ -60,7 +61,7 @@ def _format_ending(path: Location) -> str:
 def check_table_name(path: Location) -> None:
     ending = path.suffix.lower()
     is_compressed_binary = ending in _COMPRESSORS and _format_ending(path) in _WRITERS
-    if is_compressed_binary or ending in (".zip", ".xlsx", ".xls", ".json"):
+    if is_compressed_binary or _format_ending(path) in _NOT_WRITTEN:
         raise ValueError(f"cannot write {path}: end it in .csv, .tsv, .csv.gz, .parquet or .arrow")
 
 

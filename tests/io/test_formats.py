@@ -53,6 +53,7 @@ KINDS = {
     "parquet": lambda table: table.to_parquet(row_group_size=40),
     "arrow": lambda table: ipc(table, pa.ipc.new_file),
     "arrows": lambda table: ipc(table, pa.ipc.new_stream),
+    "ndjson": lambda table: table.to_json(orient="records", lines=True, date_format="iso").encode(),
 }
 TRAIN = "train data --target y --model m.json"
 
@@ -69,7 +70,7 @@ def write(name, content):
 
 @pytest.mark.parametrize(
     ("kind", "ending"),
-    [*((kind, "") for kind in KINDS), *zip(KINDS, list(PACKERS)[1:], strict=True), ("csv", ".zst")],
+    [*((kind, "") for kind in KINDS), *zip(KINDS, [*list(PACKERS)[1:], ".zst"], strict=True)],
 )
 def test_every_command_reads_every_kind(kind, ending, clean, small_blocks, capsys):
     write(name := f"data.{kind}{ending}", PACKERS[ending](KINDS[kind](TABLE)))
@@ -243,7 +244,7 @@ def test_the_content_decides_the_compression_and_not_the_name(clean):
     ("files", "message"),
     [
         ({"data": zipped(b"", ["a", "b"])}, "holds 2 files"),
-        ({"data": zipped(b"", ["xl/workbook.xml", "b"])}, "save it as CSV"),
+        ({"data": zipped(b"", ["xl/workbook.xml", "b"])}, "cannot be read as an Excel workbook"),
         ({"data/_SUCCESS": b""}, "data holds no files"),
         ({"data/_delta_log/0.json": b"{}"}, "Delta"),
         ({"data/a.csv": b"a,y\n1,2\n", "data/b": TABLE.to_parquet()}, "data/b as Parquet"),

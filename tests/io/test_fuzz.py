@@ -114,8 +114,8 @@ def test_libsvm(monkeypatch):
         with open_parts(DATA, None) as (part,):
             part = part._replace(kind=LIBSVM)
             if draw.random() < 0.5:
-                labels, _ = libsvm.read_labelled([part], None, None, "data", (blocks := []).append)
-                return [(libsvm.stacked(blocks), labels)]
+                labels = libsvm.read_labelled([part], None, None, "data", (blocks := []).append)[0]
+                return [(libsvm.stacked(blocks), labels)] if blocks else []
             return [
                 block[:2] for block in libsvm.read_blocks([part], None, None, needs_labels=False)
             ]

@@ -129,13 +129,13 @@ def test_memory_does_not_grow_with_rows_times_columns(name, monkeypatch):
 
 def test_a_file_that_changes_while_it_is_read_is_refused(monkeypatch):
     TABLE.to_csv("a.csv", index=False)
-    find_header = csv_text.find_header
+    find_start = csv_text.find_start
 
     def overwriting(*args):
         TABLE[:50].to_csv("a.csv", index=False)
-        return find_header(*args)
+        return find_start(*args)
 
-    monkeypatch.setattr(csv_text, "find_header", overwriting)
+    monkeypatch.setattr(csv_text, "find_start", overwriting)
     with pytest.raises(ValueError, match=r"a\.csv changed while it was read"):
         gg.read_dataset("a.csv", "y")
 

@@ -137,17 +137,23 @@ def _is_data(columns: Sequence[_NamedColumn]) -> bool:
     return has_numbers or _words_are_data(columns, len(numbers) if is_axis else 0)
 
 
-def refuse_missing_header(
-    header: Header, sample: Sequence[ColumnSample], missing_words: Collection[str], file_name: str
-) -> None:
-    """Only the user knows whether a line that looks like the rows below it names the columns."""
+def looks_like_data(
+    header: Header, sample: Sequence[ColumnSample], missing_words: Collection[str]
+) -> bool:
     columns = zip(header.names, sample, are_missing(header.names, missing_words), strict=True)
     telling = [
         (name, column)
         for name, column, is_missing in columns
         if not is_missing and any(map(str.isalnum, name))
     ]
-    if _is_data(telling):
+    return _is_data(telling)
+
+
+def refuse_missing_header(
+    header: Header, sample: Sequence[ColumnSample], missing_words: Collection[str], file_name: str
+) -> None:
+    """Only the user knows whether a line that looks like the rows below it names the columns."""
+    if looks_like_data(header, sample, missing_words):
         raise ValueError(
             f"{file_name} seems to have no header: line {header.line} looks like a row of data "
             f"({[name[:20] for name in header.names[:5]]}); add a header, or pass --header-line 0 "

@@ -17,10 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gbdt_gpu.io.csv.header import Header, find_header, split_lines
+from gbdt_gpu.io.csv.header import SPACES, Header, split_lines
 from gbdt_gpu.io.csv.missing_header import refuse_missing_header
 from gbdt_gpu.io.csv.quotes import QuoteCheck
 from gbdt_gpu.io.csv.sample import sample_columns
+from gbdt_gpu.io.csv.start import find_start
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.parts import Part
 from gbdt_gpu.io.unpacking import ENCODING_ADVICE, open_text
@@ -44,11 +45,24 @@ def _refuse_nul(text: str, first_line: int, name: str) -> None:
         raise ValueError(f"{name}, line {line}, is not text (it has a NUL byte); {ENCODING_ADVICE}")
 
 
+def _split_at_spaces(block: str, width: int, first: int) -> Fields | None:
+    if not block or any(character in block for character in '"\v\f'):
+        return None
+    lines = pc.utf8_trim(pa.array(block.split("\n")[:-1]), " \t")
+    rows = pc.ascii_split_whitespace(lines)
+    if not pc.all(pc.equal(pc.list_value_length(rows), width)).as_py():
+        return None
+    columns = [pa.chunked_array([pc.list_element(rows, position)]) for position in range(width)]
+    return columns, first + np.arange(len(rows))
+
+
 def _split_quickly(block: str, header: Header, first: int) -> Fields | None:
+    if header.separator == SPACES:
+        return _split_at_spaces(block, len(header.names), first)
     width, count = len(header.names), block.count("\n")
     blanks = width > 1 and (block.startswith("\n") or "\n\n" in block)
     spaced = ' "' in block and re.search(rf'(^|[\n{re.escape(header.separator)}]) +"', block)
-    if blanks or spaced or header.separator == " " or block.startswith("\N{BYTE ORDER MARK}"):
+    if blanks or spaced or block.startswith("\N{BYTE ORDER MARK}"):
         return None
     # Arrow's threads get no Python object: to let go of one as Python exits aborts the process.
     body = pa.BufferOutputStream()
@@ -132,10 +146,10 @@ def _read_header(
         while len(head) < (hints.header_line or 0) and (line := text.readline()):
             head.append(line)
     _refuse_nul("".join(head), 1, part.name)
-    header = find_header(head, hints, part.name)
+    header = find_start(head, hints, part.name, feature_names)
     sample = sample_columns(head, header, hints.missing)
     check = QuoteCheck(header, sample, part.name)
-    check("".join(head[: header.line]), 1)
+    check("".join(head[header.n_comments : header.line]), header.n_comments + 1)
     if hints.header_line is None and not _are_features(header, feature_names):
         refuse_missing_header(header, sample, hints.missing, part.name)
     return header, check
@@ -150,10 +164,12 @@ def read_fields(
     """
     csv.field_size_limit(_LONGEST_FIELD)
     header, check = _read_header(part, hints, feature_names)
+    kept = slice(int(header.has_row_names), None)
+    kept_header = header._replace(names=header.names[kept])
     with open_text(part.content, part.name, hints.encoding) as text:
-        for _ in range(header.line):
+        for _ in range(header.n_lines_above_rows):
             text.readline()
-        first, block = header.line + 1, _whole_lines(text, BLOCK_CHARACTERS)
+        first, block = header.n_lines_above_rows + 1, _whole_lines(text, BLOCK_CHARACTERS)
         while True:
             _refuse_nul(block, first, part.name)
             if fields := _split_quickly(block, header, first):
@@ -161,6 +177,7 @@ def read_fields(
             else:
                 fields, count = _split_carefully(block, text, header, first, part.name, check)
             first, block = first + count, _whole_lines(text, BLOCK_CHARACTERS)
-            yield header, (list(map(pc.utf8_trim_whitespace, fields[0])), fields[1]), not block
+            columns = list(map(pc.utf8_trim_whitespace, fields[0][kept]))
+            yield kept_header, (columns, fields[1]), not block
             if not block:
                 return

@@ -86,9 +86,9 @@ def sample_columns(
     lines: Sequence[str], header: Header, missing_words: Collection[str]
 ) -> list[ColumnSample]:
     """From a file's first `lines`."""
-    rows = []
+    rows, below = [], lines[header.n_lines_above_rows :]
     with suppress(csv.Error):  # reading the rows meets it again, and names the line
-        for fields in islice(split_lines(lines[header.line :], header.separator), _SAMPLE_ROWS):
+        for fields in islice(split_lines(below, header.separator), _SAMPLE_ROWS):
             if len(fields) == len(header.names):
                 rows.append([field.strip().lstrip("\N{BYTE ORDER MARK}") for field in fields])
     # A few copies of the header come from joining files, and are refused as such.
