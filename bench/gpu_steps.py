@@ -9,13 +9,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
 
+import numpy as np
+
 import gbdt_gpu as gg
-from bench import report
+from bench import gpu_ranks, report
 from bench.cases import EXPLAIN, FIT, GPU_SHAPES, PREDICT, Case
 from bench.libraries import OURS, Settings, our_params
 from bench.race import Result
@@ -126,6 +129,30 @@ def parity(shapes: Iterable[Shape], rounds: int) -> None:
         raise SystemExit(1)
 
 
+def pages(shape: Shape, rounds: int) -> None:
+    """A fit whose bins stream through the card, beside one whose bins are on it."""
+    X, y, _, _ = generate(shape)
+    # Enough for the rows' scores and gradients, and for about half of their bins.
+    limit = shape.rows * (32 + shape.features + 8)
+    print(f"{shape}, with a limit of {limit / 1e6:,.0f} MB.\n")
+    print("| Rows | Model | A round in memory, ms | In pages, ms |\n|---|---|---|---|")
+    all_equal = True
+    for subsample in (1.0, 0.1):
+        models, times = [], []
+        for memory_limit in (None, limit):
+            ends: list[float] = []
+            params = {"subsample": subsample, "memory_limit": memory_limit}
+            params = our_params(_settings(shape, rounds)) | params
+            note_end = partial(lambda ends, _: ends.append(time.perf_counter()), ends)
+            models.append(gg.train(params, gg.Dataset(X, y), callbacks=note_end).fingerprint())
+            times.append(f"{1e3 * np.median(np.diff(ends)):.1f}")
+        verdict = "equal" if models[0] == models[1] else "**DIFFER**"
+        print(f"| {subsample:.0%} | {verdict} | {' | '.join(times)} |")
+        all_equal &= models[0] == models[1]
+    if not all_equal:
+        raise SystemExit(1)
+
+
 def _growth(leaves: int) -> str:
     return f"{leaves} leaves" if leaves else "depth 8"
 
@@ -213,6 +240,11 @@ def _run(step: str, shape: str | None, rehearse: bool) -> None:
     elif step == "parity":
         # Above the size of the sample for bin edges, and of a page; but quick for the CPU.
         parity(_REHEARSAL.values() if rehearse else _PARITY_SHAPES, rounds=1 if rehearse else 5)
+    elif step == "pages":
+        pages(Shape(300, 4) if rehearse else shapes["tall"], rounds=2 if rehearse else 10)
+    elif step == "nccl":
+        shape_of_ranks = Shape(100, 4) if rehearse else _PARITY_SHAPES[0]
+        gpu_ranks.check(shape_of_ranks, rounds=2 if rehearse else 20, rehearse=rehearse)
     elif step == "race":
         peer = not rehearse and _has_xgboost_for_cuda()
         rounds, repeats = (1, 1) if rehearse else (100, 3)
@@ -225,7 +257,8 @@ def _run(step: str, shape: str | None, rehearse: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["doctor", "parity", "race", "kernels", "small-cases"])
+    names = "doctor", "parity", "pages", "nccl", "race", "kernels", "small-cases"
+    parser.add_argument("step", choices=names)
     parser.add_argument("shape", nargs="?", choices=list(GPU_SHAPES))
     parser.add_argument("--rehearse", action="store_true")
     options = parser.parse_args()

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bench.budget import compiled, dry, host_tables, vector_leaves
+from bench.budget import compiled, dry, host_tables, pages, vector_leaves
 from bench.budget.rounds import DEPTH, Work, count_round, waste
 from bench.budget.sheet import Sheet
 from bench.cases import GPU_SHAPES
@@ -168,6 +168,7 @@ def main() -> None:
     _kernel_counts(sheet, counted)
     _sectors(sheet, counted)
     vector_leaves.table(sheet)
+    pages.table(sheet)
     _occupancy(sheet, full["tall"])
     _blocks(sheet, full)
     if sheet.faults:

@@ -20,7 +20,7 @@ _BAR_SECONDS, _LINE_SECONDS = 0.2, 10.0
 _LINES = 10
 
 
-def _can_show_bar() -> bool:
+def can_show_bar() -> bool:
     if type(sys.stderr).__module__.startswith(("ipykernel", "google.colab")):
         return True
     with suppress(AttributeError, ValueError):
@@ -87,7 +87,7 @@ class Progress:
 
     def __init__(self, first_round: int, asked: bool) -> None:
         self._first_round, self._asked = first_round, asked
-        self._is_bar = _can_show_bar()
+        self._is_bar = can_show_bar()
         self._start_time = self._first_round_end = time.monotonic()
         delay = _BAR_DELAY if self._is_bar else _LINE_SECONDS
         self._next_time = self._start_time + (0 if asked else delay)

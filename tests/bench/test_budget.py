@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gbdt_gpu as gg
-from bench.budget import compiled, dry, host, vector_leaves
+from bench.budget import compiled, dry, host, pages, vector_leaves
 from bench.budget.__main__ import EXCEPTIONS, ROW_KERNELS, WASTE_LIMIT
 from bench.budget.host_tables import MOST_SET_UP_DOWNLOAD
 from bench.budget.rounds import DEPTH, Work, count_round, waste
@@ -29,6 +29,17 @@ def test_a_round_of_depth_8_keeps_within_its_counts(shape):
     assert counts["allocate"] == counts["build_and_search", "bank conflicts"] == 0
     for kernel, ratio in waste(counts, work).items():
         assert 0 < ratio <= EXCEPTIONS.get(kernel, [WASTE_LIMIT])[0], kernel
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("name", ["The same, subsample 0.2", "2 ranks, GOSS"])
+def test_a_round_in_pages_or_among_ranks_keeps_within_its_counts(name, monkeypatch, capsys):
+    monkeypatch.setattr(pages, "CASES", {name: pages.CASES[name]})
+    monkeypatch.setattr(pages, "ROWS", 1000)
+    monkeypatch.setattr(pages, "COLUMNS", 3)
+    pages.table(sheet := Sheet())
+    assert sheet.faults == 0
+    assert f"| {name} |" in capsys.readouterr().out
 
 
 @pytest.mark.emulated

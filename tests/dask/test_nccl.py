@@ -1,6 +1,7 @@
 """Ranks on emulated cards sum through a stand-in for NCCL, and give the model of one process."""
 
 import inspect
+import logging
 import threading
 import time
 from collections import Counter
@@ -11,14 +12,15 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.collective import BrokenOffError, TimedOutError
-from gbdt_gpu.backends.cuda import nccl
+from gbdt_gpu.backends.cuda import nccl, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import Gpu
 from gbdt_gpu.training.fit import fit
+from gbdt_gpu.training.selftest import verdicts
 from tests import tables, workers
 from tests.conftest import Place
 from tests.emulator import nccl as stand_in
-from tests.emulator.device import EmulatedDevice
+from tests.emulator.device import EmulatedDevice, emulated_gpus
 
 pytestmark = [pytest.mark.nccl, pytest.mark.emulated]
 
@@ -101,6 +103,36 @@ def test_a_round_has_one_all_reduce_for_each_batch_and_still_one_wait():
     # Beside the three depths: the gradients' magnitudes, and the leaves' rows.
     assert (counts["all-reduce"], counts["sync"]) == (3 + 2, 1)
     assert counts["bytes down"] < 3000
+
+
+def test_dasks_workers_choose_nccl_by_themselves_and_say_so(monkeypatch, caplog):
+    import dask.array as da
+    from distributed import Client, LocalCluster, get_worker
+
+    from tests.dask.clusters import LOOPBACK
+
+    monkeypatch.setattr(EmulatedDevice, "current", staticmethod(lambda: get_worker().name))
+    monkeypatch.setattr(verdicts, "require_card", lambda *_: None)  # which takes minutes
+    y, params = tables.labels(X), FEW | {"device": "cuda"}
+    with (
+        emulated_gpus(),
+        LocalCluster(n_workers=2, processes=False, protocol="tcp", **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        caplog.at_level(logging.INFO, "gbdt_gpu"),
+    ):
+        halves = [
+            [client.scatter(part, workers=[name]) for name, part in enumerate(np.split(rows, 2))]
+            for rows in (X, y)
+        ]
+        arrays = [
+            da.concatenate([da.from_delayed(part, rows[:200].shape, rows.dtype) for part in parts])
+            for parts, rows in zip(halves, (X, y), strict=True)
+        ]
+        before = runtime.open_gpu(1).device.counts["all-reduce"]
+        model = gg.dask.train(client, params, *arrays)
+        assert runtime.open_gpu(1).device.counts["all-reduce"] - before == 2 + 2 * 5
+    assert caplog.text.count("add their histograms up by NCCL") == 1
+    tables.assert_same_model(model, CPU.train(X, y, **FEW))
 
 
 class WithoutNccl(EmulatedDevice):

@@ -150,13 +150,13 @@ def _obstacle(seats: list[Seat], may_cross_machines: bool) -> str | None:
     return None
 
 
-def _in_time(start: Callable[[], Any], collective: Collective) -> Any:
+def _in_time(work: Callable[[], Any], collective: Collective) -> Any:
     """NCCL's start cannot be interrupted, so one that is stuck is left behind on its own thread."""
     result: Future[Any] = Future()
 
     def run() -> None:
         try:
-            result.set_result(start())
+            result.set_result(work())
         except RuntimeError as error:
             result.set_exception(error)
 
@@ -184,10 +184,8 @@ def _adds_rightly(gpu: Gpu, communicator: Communicator, collective: Collective) 
     return is_right
 
 
-def _start(
-    gpu: Gpu, nccl: Any, collective: Collective, limit: float, held: ExitStack
-) -> str | None:
-    """Set `collective.on_device`, or give the reason that all workers have for not doing so."""
+def start(gpu: Gpu, nccl: Any, collective: Collective, limit: float, held: ExitStack) -> str | None:
+    """Set `collective.on_device`, until `held` closes; or give all workers one reason why not."""
     name, failure = None, None
     try:
         name = None if collective.rank else nccl.get_unique_id()
@@ -246,7 +244,7 @@ def summing_on_devices(
         seat = Seat(*machine_and_process(), gpu.properties.address if gpu else "", obstacle)
         obstacle = _obstacle(collective.gather(seat), may_cross_machines=wanted or not encrypted)
         if gpu and not obstacle:
-            obstacle = _start(gpu, nccl, collective, limit, held)
+            obstacle = start(gpu, nccl, collective, limit, held)
         if obstacle:
             held.close()
         yield f"Dask's connections, since {obstacle}" if obstacle else "NCCL"

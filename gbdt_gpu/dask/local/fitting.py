@@ -2,16 +2,15 @@
 
 import logging
 import pickle
-import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from typing import Any
 
 from gbdt_gpu import extras
 from gbdt_gpu.boosting import signals
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
-from gbdt_gpu.boosting.progress import say
+from gbdt_gpu.boosting.progress import can_show_bar, say
 from gbdt_gpu.dask.local.processes import Process, messages, started
 from gbdt_gpu.dask.local.tables import Sets, SetsWriter
 from gbdt_gpu.data.table.temporary_files import ColumnFile
@@ -119,12 +118,6 @@ def _follow(
             keeper.write()
 
 
-def _is_terminal() -> bool:
-    with suppress(AttributeError, ValueError):  # a closed stream must not cost a fit
-        return sys.stderr.isatty()
-    return False
-
-
 def fit_on_local_cluster(
     plan: Plan, sets: Sets, callbacks: Sequence[Callback], checkpoint: CheckpointStore | None
 ) -> tuple[Ensemble, str]:
@@ -138,7 +131,7 @@ def fit_on_local_cluster(
     with closing(ColumnFile()) as file:
         writer = SetsWriter(sets, file)
         with started(plan.devices, plan.params["n_jobs"], writer.descriptors) as processes:
-            briefing = settings, _is_terminal(), cloudpickle.dumps(plan), writer.write()
+            briefing = settings, can_show_bar(), cloudpickle.dumps(plan), writer.write()
             for process in processes:
                 process.tell(briefing)
             return _follow(processes, _Callbacks(callbacks), _Keeper(checkpoint, plan.resumed))

@@ -110,9 +110,19 @@ def both_widths(backend: Backend, variant: Variant) -> list[np.ndarray]:
     return _two_rounds(backend, variant, many) + _two_rounds(backend, variant, _FEW_ROWS)
 
 
+class _SmallCard(CudaBackend):
+    """It has the memory for a sample of `sampled_pages`' rows, but not for all their bins."""
+
+    def free_bytes(self) -> int:
+        return 650_000
+
+    def histogram_budget(self) -> int:
+        return 8 << 20
+
+
 def sampled_pages(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    """The limit leaves a GPU the memory for a sample of the rows, but not for all their bins."""
-    params = ("memory_limit", 550_000), ("subsample", 0.05)
+    backend = _SmallCard(backend.gpu) if isinstance(backend, CudaBackend) else backend
+    params = ("subsample", 0.05), ("memory_limit", 1 << 30)  # with a limit, pages are no warning
     plain = Variant(bin_type=variant.bin_type, tile_width=32, params=params)
     return _two_rounds(backend, plain, _MANY_ROWS)
 
