@@ -1,46 +1,58 @@
 """Workers as threads of the test's own process, which run all that Dask's workers do."""
 
-import threading
+import pickle
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from queue import SimpleQueue
 
 import gbdt_gpu as gg
-from gbdt_gpu.backends.collective import Collective
+from gbdt_gpu.backends.collective import BrokenOffError, Collective
 from gbdt_gpu.data.distributed import share_of
 from gbdt_gpu.training.fit import fit
 
 
-class Threads(Collective):
-    def __init__(self, rank, desk, barrier):
-        self.rank, self.size, self._desk, self._barrier = rank, len(desk), desk, barrier
-        self.sent = []
+class _LeftError(BrokenOffError):
+    """Another worker has ended, whose error says more."""
 
-    def exchange(self, parts):
-        self._desk[self.rank] = parts
-        self.sent.append(parts[self.rank - 1])
-        self._barrier.wait()
-        received = [sent[self.rank] for sent in self._desk]
-        self._barrier.wait()
-        return received
+
+class Threads(Collective):
+    """`queues[a][b]` has the messages from worker a to worker b."""
+
+    def __init__(self, rank, queues):
+        self.rank, self.size, self._queues = rank, len(queues), queues
+        # The messages and bytes that it has sent, and the steps in which it has waited.
+        self.counts = Counter()
+
+    def exchange(self, parts, senders):
+        assert self.rank not in [*parts, *senders]
+        for rank, part in parts.items():
+            self._queues[self.rank][rank].put(message := pickle.dumps(part, 5))
+            self.counts.update(messages=1, bytes=len(message))
+        self.counts.update(steps=int(bool(senders)))
+        return [self._next_from(sender) for sender in senders]
+
+    def _next_from(self, sender):
+        if (message := self._queues[sender][self.rank].get(timeout=120)) is None:
+            raise _LeftError(f"worker {sender} has ended without a message for {self.rank}")
+        return pickle.loads(message)
 
 
 def together(count, job):
     """Each worker's `job(collective)`."""
-    desk, barrier = [None] * count, threading.Barrier(count, timeout=60)
+    queues = [[SimpleQueue() for _ in range(count)] for _ in range(count)]
 
     def work(rank):
         try:
-            return job(Threads(rank, desk, barrier))
-        except BaseException:
-            barrier.abort()
-            raise
+            return job(Threads(rank, queues))
+        finally:
+            for queue in queues[rank]:
+                queue.put(None)
 
     with ThreadPoolExecutor(count) as pool:
         futures = [pool.submit(work, rank) for rank in range(count)]
     errors = [f.exception() for f in futures if f.exception()]
-    for error in sorted(
-        errors, key=lambda raised: isinstance(raised, threading.BrokenBarrierError)
-    ):
+    for error in sorted(errors, key=lambda raised: isinstance(raised, _LeftError)):
         raise error
     return [future.result() for future in futures]
 

@@ -3,22 +3,24 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gbdt_gpu.api.model import Model, ensemble_to_continue
+from gbdt_gpu.backends.collective import TimedOutError
 from gbdt_gpu.boosting import signals
 from gbdt_gpu.boosting.callbacks import TrainingState, as_callbacks
 from gbdt_gpu.boosting.progress import Progress
 from gbdt_gpu.dask.attempt import Attempt
+from gbdt_gpu.dask.digests import digest_of_blocks, digest_of_rows
 from gbdt_gpu.dask.partitions import ARGUMENTS, blocks_of, named_sets, require_client
+from gbdt_gpu.dask.time_limit import hang_message
 from gbdt_gpu.dask.worker import Order, Outcome
-from gbdt_gpu.data.distributed import digest_of_block
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.errors import naming
-from gbdt_gpu.files import PathLike, digest
+from gbdt_gpu.files import PathLike
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import Params, given_params
 from gbdt_gpu.training.checkpointing import CheckpointFile
@@ -81,9 +83,13 @@ class _Watch:
         if reached and self._file:
             rounds = range(self._n_saved + 1, len(reached.rates))
             if reached.is_finished or self.held.pending or any(map(self._file.is_due, rounds)):
-                self._file.write(reached)
-                self._n_saved = _rounds_in(reached)
+                self.save(reached)
         self.held.deliver()
+
+    def save(self, reached: Checkpoint | None) -> None:
+        if reached and self._file:
+            self._file.write(reached)
+            self._n_saved = _rounds_in(reached)
 
     def close(self, reached: Checkpoint | None) -> None:
         best = reached.ensemble.best_round if reached and reached.is_finished else -1
@@ -96,19 +102,26 @@ def _log_notice(params: Params, notice: str) -> None:
     logger.log(logging.INFO if _is_quiet(params) else logging.WARNING, "gbdt_gpu: %s", notice)
 
 
-def _digest_of(client: Any, blocks: Sequence[Any]) -> str:
-    return digest(client.gather(client.map(digest_of_block, blocks)))
-
-
 def _opened(
-    order: Order, digests: Mapping[str | None, str], file: CheckpointFile
+    client: Any,
+    order: Order,
+    sets: Mapping[str | None, Sequence[Any]],
+    file: CheckpointFile,
+    digests: Mapping[str | None, str] | None,
 ) -> Checkpoint | None:
+    def digested(digest_of: Callable[..., str]) -> tuple[_Digested, dict[str, _Digested]]:
+        values = digests or {name: digest_of(client, blocks) for name, blocks in sets.items()}
+        valid = {name: _Digested(value) for name, value in values.items() if name is not None}
+        return _Digested(values[None]), valid
+
+    data, valid = digested(digest_of_rows)
     return file.open(
         order.params,
-        data=_Digested(digests[None]),
-        valid={name: _Digested(value) for name, value in digests.items() if name is not None},
+        data,
+        valid,
         init_model=order.init_model,
         classes=order.model_classes,
+        as_version_1=lambda: digested(digest_of_blocks),
     )
 
 
@@ -122,10 +135,7 @@ def run(
     """`sets` has the delayed blocks of each. Without `digests`, a file knows them by their rows."""
     futures = {name: client.compute(list(sets[name])) for name in sets}
     blocks = {(name, number): block for name in sets for number, block in enumerate(futures[name])}
-    reached = None
-    if file:
-        digests = digests or {name: _digest_of(client, futures[name]) for name in sets}
-        reached = _opened(order, digests, file)
+    reached = _opened(client, order, futures, file, digests) if file else None
     watch, stalls = _Watch(order, file, reached), 0
     outcomes: list[Outcome] = []
     try:
@@ -136,17 +146,23 @@ def run(
                 attempt = Attempt(client, order, reached)
                 attempt.run(blocks, watch)
                 before, after = _rounds_in(reached), _rounds_in(attempt.reached)
-                reached, outcomes = attempt.reached, attempt.outcomes
+                reached, outcomes = attempt.reached, list(attempt.outcomes.values())
                 watch(reached)
                 if not (reached and reached.is_finished):
+                    if attempt.hung is not None:
+                        watch.save(reached)
+                        path = file.path if file else None
+                        raise TimedOutError(hang_message(attempt.hung, order.timeout, after, path))
                     if (stalls := stalls + 1 if after == before else 0) == _MOST_STALLS:
                         raise RuntimeError(f"the fit keeps breaking off: {attempt.interruption}")
                     notice = f"{attempt.interruption}; going on from round {after}"
                     _log_notice(order.params, notice)
     finally:
         watch.close(reached)
-    devices = Counter(outcome.device for outcome in outcomes)
+    devices = Counter(outcome.device for outcome in outcomes if outcome.device)
     description = ", ".join(f"{count} x {device}" for device, count in devices.items())
+    if len(outcomes) > 1 and any(outcome.device.startswith("cuda") for outcome in outcomes):
+        description += f", summing by {max(outcome.transport for outcome in outcomes)}"
     return Result(Model(reached.ensemble), description, [done.bytes_sent for done in outcomes])
 
 
@@ -171,7 +187,8 @@ def train(
     """Fit a model on a Dask cluster. It is the model that `gbdt_gpu.train` gives on the same rows.
 
     Each worker trains on the partitions that it holds. If one is lost, the fit goes on from the
-    last round that was completed.
+    last round that was completed. If one hangs, the fit ends with a `TimeoutError` after 300
+    seconds, or as many as Dask's setting `gbdt_gpu.timeout` says.
 
     Parameters
     ----------
@@ -195,7 +212,8 @@ def train(
     init_model : Model, fitted estimator or path, optional
         A model to add rounds to.
     checkpoint : path, optional
-        A file in which the client keeps the fit. The same call goes on from it.
+        A file in which the client keeps the fit. The same call goes on from it, on any workers
+        and with any partitions.
     checkpoint_every : int, optional
         The rounds between checkpoints. By default, a minute's.
 

@@ -1,15 +1,19 @@
 """What a worker runs: the usual fit, on its share of the rows."""
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gbdt_gpu.backends.collective import BrokenOffError
+from gbdt_gpu.backends.collective import BrokenOffError, TimedOutError
+from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.cuda.nccl import summing_on_devices
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.boosting.callbacks import Callback, TrainingState, any_stop
-from gbdt_gpu.dask.links import Links, close_mailbox
+from gbdt_gpu.dask.links import Links
+from gbdt_gpu.dask.time_limit import configured_timeout
 from gbdt_gpu.data.distributed import Block, share_of
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
@@ -18,7 +22,19 @@ from gbdt_gpu.errors import naming
 from gbdt_gpu.params import Params, resolve_aliases
 from gbdt_gpu.training.devices import choose_backend
 from gbdt_gpu.training.fit import fit
+from gbdt_gpu.training.one_worker import as_whole, is_for_one_worker
 from gbdt_gpu.training.prepare import settle_params
+
+# A block's set, which is None for training, and its number there.
+BlockKey = tuple[str | None, int]
+
+
+def _configured_nccl() -> bool | None:
+    import dask.config
+
+    if not isinstance(wanted := dask.config.get("gbdt_gpu.nccl", None), bool | None):
+        raise ValueError(f"Dask's setting gbdt_gpu.nccl must be True or False, got {wanted!r}")
+    return wanted
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,14 @@ class Order:
     classes: tuple[Any, ...] | None = None
     # In place of a fit: what makes a model from the training set in one go.
     update: Callable[[Backend, RawData], Ensemble] | None = None
+    # The seconds that a worker waits for another in a round.
+    timeout: float = field(default_factory=configured_timeout)
+    # Whether GPUs are to sum by NCCL, if the user has said.
+    nccl: bool | None = field(default_factory=_configured_nccl)
+    # For the GPUs of one machine (local/): each worker's device by its address, and two own steps.
+    devices: Mapping[str, str] = field(default_factory=dict)
+    read_share: Callable[..., RawData] = share_of
+    fit: Callable[..., object] = fit
 
     @property
     def model_classes(self) -> tuple[Any, ...] | None:
@@ -48,18 +72,24 @@ class Outcome(NamedTuple):
 
     reached: Checkpoint | None
     interruption: str | None
+    # Empty if it left the fit to another worker.
     device: str
+    transport: str
     bytes_sent: int
+    has_timed_out: bool
+    # Whether it ended in a long wait for another worker, and so is not the one that hangs.
+    was_kept_waiting: bool
 
 
 class _Relay:
     """In place of a checkpoint's file. It holds the last round for the client to fetch."""
 
-    # Any round may be gone on from, so pages on disk are checked before each is offered.
     path = "the cluster's checkpoint"
 
     def __init__(self, kept: Checkpoint | None) -> None:
         self.reached = kept
+        # What carries the histograms, in words, once that is chosen.
+        self.transport = ""
 
     def open(self, *inputs: Any, **named_inputs: Any) -> Checkpoint | None:
         return self.reached
@@ -78,6 +108,12 @@ class _Relay:
 _relays: dict[tuple[str, int], _Relay] = {}
 
 
+def transport(name: str) -> str:
+    """As the first worker has it."""
+    relay = _relays.get((name, 0))
+    return relay.transport if relay else ""
+
+
 def report(name: str, rank: int, n_known: int) -> Checkpoint | None:
     """The last round, without the first trees. Those of DART and forests change, and all come."""
     relay = _relays.get((name, rank))
@@ -93,11 +129,21 @@ def report(name: str, rank: int, n_known: int) -> Checkpoint | None:
 
 
 class _Agreed(Callback):
-    """The user's callbacks run on the first worker, and the others follow its answers."""
+    """The user's callbacks run on the first worker, and the others follow its answers.
 
-    def __init__(self, callbacks: Sequence[Callback], collective: Links) -> None:
-        self._collective, self._are_any = collective, bool(callbacks)
-        self._callbacks = deepcopy(callbacks) if collective.rank == 0 else ()
+    The time limit holds from the first round on, but not for the callbacks.
+    """
+
+    def __init__(self, order: Order, collective: Links) -> None:
+        self._collective, self._timeout = collective, order.timeout
+        self._are_any = bool(order.callbacks)
+        self._callbacks = deepcopy(order.callbacks) if collective.rank == 0 else ()
+
+    def _answers(self, call: Callable[[Callback], Any]) -> list[Any]:
+        if not self._callbacks:
+            return []
+        with self._collective.excused():
+            return list(map(call, self._callbacks))
 
     def _first(self, state: TrainingState, stops: bool) -> bool:
         self._collective.check()
@@ -106,13 +152,68 @@ class _Agreed(Callback):
         return stops
 
     def before_round(self, state: TrainingState) -> None:
-        for callback in self._callbacks:
-            callback.before_round(state)
+        self._collective.limit_waits(self._timeout)
+        self._answers(lambda callback: callback.before_round(state))
         self._first(state, False)
 
     def after_round(self, state: TrainingState) -> bool:
-        answers = [callback.after_round(state) for callback in self._callbacks]
+        answers = self._answers(lambda callback: callback.after_round(state))
         return self._first(state, any_stop(answers))
+
+
+def _shares(
+    order: Order, blocks: Mapping[BlockKey, Block], collective: Links
+) -> dict[str | None, RawData]:
+    """This worker's rows of each set."""
+    sets = {}
+    for name, n_blocks in order.n_blocks.items():
+        by_number = {number: block for (of_set, number), block in blocks.items() if of_set == name}
+        with naming("the training set" if name is None else f"validation set {name!r}"):
+            share = order.read_share(by_number, n_blocks, collective)
+        sets[name] = replace(share, classes=order.classes)
+    return sets
+
+
+def _train(
+    order: Order,
+    blocks: Mapping[BlockKey, Block],
+    collective: Links,
+    backend: Backend,
+    n_jobs: int,
+    relay: _Relay,
+) -> bool:
+    """The model goes to the `relay`. Return whether this worker has helped to make it."""
+
+    def fit_among(workers: Links, sets: Mapping[str | None, RawData]) -> None:
+        gpu = backend.gpu if isinstance(backend, CudaBackend) else None
+        with summing_on_devices(
+            gpu, workers, order.timeout, wanted=order.nccl, encrypted=workers.is_encrypted
+        ) as relay.transport:
+            order.fit(
+                resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
+                sets[None],
+                valid={name: data for name, data in sets.items() if name is not None},
+                init_model=order.init_model,
+                checkpoint=relay,
+                callbacks=[_Agreed(order, workers)],
+                backend=backend,
+            )
+
+    sets = _shares(order, blocks, collective)
+    if order.update:
+        updated = order.update(backend, sets[None])
+        relay.write(Checkpoint(updated, {}, {}, rates=[1.0], is_finished=True, signatures={}))
+        return True
+    data, valid = sets[None], [rows for name, rows in sets.items() if name is not None]
+    if order.devices or not is_for_one_worker(order.params, data, valid, order.init_model):
+        fit_among(collective, sets)
+        return True
+    if all_blocks := collective.gather_on_first(blocks):
+        alone = collective.alone()
+        sets = _shares(order, ChainMap(*all_blocks), alone)
+        fit_among(alone, {name: as_whole(share) for name, share in sets.items()})
+    collective.gather(None)  # the client calls the fit off as soon as one task has ended
+    return collective.rank == 0
 
 
 def work(
@@ -120,7 +221,7 @@ def work(
     addresses: Sequence[str],
     order: Order,
     kept: Checkpoint | None,
-    block_keys: Sequence[tuple[str | None, int]],
+    block_keys: Sequence[BlockKey],
     blocks: Sequence[Block],
 ) -> Outcome:
     """`block_keys` has each block's set and number."""
@@ -132,33 +233,26 @@ def work(
     collective = Links(worker, name, addresses, lambda: task.state != "cancelled")
     relay = _relays.setdefault((name, collective.rank), _Relay(kept))
     n_jobs = order.params.n_jobs or worker.state.nthreads
-    backend, interruption = None, None
-    sets: dict[str | None, RawData] = {}
+    description, interruption, has_timed_out = "", None, False
     try:
-        backend = choose_backend(replace(order.params, n_jobs=n_jobs), every_kernel=True)
-        for key, n_blocks in order.n_blocks.items():
-            keyed = zip(block_keys, blocks, strict=True)
-            by_number = {number: block for (set_name, number), block in keyed if set_name == key}
-            with naming("the training set" if key is None else f"validation set {key!r}"):
-                share = share_of(by_number, n_blocks, collective)
-            sets[key] = replace(share, classes=order.classes)
-        if order.update:
-            updated = order.update(backend, sets[None])
-            relay.write(Checkpoint(updated, {}, {}, rates=[1.0], is_finished=True, signatures={}))
-        else:
-            fit(
-                resolve_aliases(order.user_params) | {"verbose": 0, "n_jobs": n_jobs},
-                sets[None],
-                valid={key: data for key, data in sets.items() if key is not None},
-                init_model=order.init_model,
-                checkpoint=relay,
-                callbacks=[_Agreed(order.callbacks, collective)],
-                backend=backend,
-            )
+        device = order.devices.get(worker.address, order.params.device)
+        placed = replace(order.params, n_jobs=n_jobs, device=device)
+        backend = choose_backend(placed, every_kernel=True)
+        description = backend.description
+        by_key = dict(zip(block_keys, blocks, strict=True))
+        if not _train(order, by_key, collective, backend, n_jobs, relay):
+            description = ""
     except BrokenOffError as error:
-        interruption = str(error)
+        interruption, has_timed_out = str(error), isinstance(error, TimedOutError)
     finally:
-        close_mailbox(name, collective.rank)
+        collective.close()
         del _relays[name, collective.rank]
-    device = backend.description if backend else ""
-    return Outcome(relay.reached, interruption, device, collective.bytes_sent)
+    return Outcome(
+        reached=relay.reached,
+        interruption=interruption,
+        device=description,
+        transport=relay.transport,
+        bytes_sent=collective.bytes_sent,
+        has_timed_out=has_timed_out,
+        was_kept_waiting=has_timed_out or collective.last_wait > order.timeout / 2,
+    )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -61,7 +62,10 @@ def digest_of(inputs: InputTable, targets: Targets) -> str:
 
 
 def row_hashes(inputs: InputTable, targets: Targets, left_out: np.ndarray) -> np.ndarray:
-    """A number for each row, from its labels and its values in all columns but those `left_out`."""
+    """A number for each row, from its labels and its values in all columns but those `left_out`.
+
+    Checkpoints of a cluster store their sum, so they must not change.
+    """
     table, hashes = inputs.table, np.zeros(inputs.n_rows, np.uint64)
     # Each value's bits are mixed and multiplied by its column's factor. A zero adds nothing.
     factors = derive(0, np.arange(inputs.n_columns + len(targets.labels))) | np.uint64(1)
@@ -71,9 +75,11 @@ def row_hashes(inputs: InputTable, targets: Targets, left_out: np.ndarray) -> np
         bits = _canonical(values).view(np.uint64)
         return bits ^ bits >> np.uint64(32)
 
+    # The same in every column, since one that is blank in these rows may seem to be numeric.
+    missing = mixed(np.array([np.nan])).view(np.int64)[0]
     for position, column in inputs.coded.items():
         keys = np.array(list(map(key_of, column.categories)), np.int64)
-        hashes += column.look_up(keys, -1)[:].view(np.uint64) * factors[position]
+        hashes += column.look_up(keys, missing)[:].view(np.uint64) * factors[position]
         factors[position] = 0
     hashes += factors[inputs.n_columns :] @ mixed(targets.labels)
     for rows in pages(table, _PAGE_BYTES):
@@ -84,3 +90,14 @@ def row_hashes(inputs: InputTable, targets: Targets, left_out: np.ndarray) -> np
         else:
             hashes[rows] += mixed(table.read(rows)) @ factors[: inputs.n_columns]
     return hashes
+
+
+def sum_of_rows(tables: Sequence[InputTable], targets: Targets, first_row: int) -> int:
+    """Of hashes of the rows and their numbers. However a table is cut, its parts' sums add up."""
+    hashes = np.arange(first_row, first_row + len(targets), dtype=np.uint64)
+    for inputs in tables:
+        hashes = derive(hashes, row_hashes(inputs, targets, left_out=np.arange(0)))
+    for array in (targets.weights, targets.offsets):
+        if array is not None:
+            hashes = derive(hashes, *np.atleast_2d(_canonical(array).view("<u8")))
+    return int(hashes.sum())

@@ -3,7 +3,6 @@
 `share_of` is the way in. It joins one worker's blocks, with column types that all workers agree on.
 """
 
-import hashlib
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -195,12 +194,3 @@ def share_of(blocks: Mapping[int, Block], n_blocks: int, collective: Collective)
     table = _joined_table(inputs, collective)
     told = {name: _joined_column(name, blocks, inputs, collective) for name in ARGUMENTS}
     return RawData.of(table, with_groups_and_times(joined, table, **told))
-
-
-def digest_of_block(block: Block) -> str:
-    if not len(block["y"]):
-        return ""
-    # The weights are hashed apart, since all of one block's may be zero.
-    weights = np.asarray(() if block.get("weight") is None else block["weight"], "<f8")
-    unweighted = RawData.read(**{**block, "weight": None})
-    return unweighted.digest() + hashlib.sha256(weights.tobytes()).hexdigest()

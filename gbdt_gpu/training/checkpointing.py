@@ -6,7 +6,7 @@ import numbers
 import os
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -34,6 +34,13 @@ def _as_stored(value: Any) -> Any:
 
 class Digestible(Protocol):
     def digest(self) -> str: ...
+
+
+def _digests(data: Digestible, valid: Mapping[str, Digestible]) -> dict[str, Any]:
+    return {
+        "training data": data.digest(),
+        "validation data": [[name, rows.digest()] for name, rows in valid.items()],
+    }
 
 
 class CheckpointStore(Protocol):
@@ -85,22 +92,24 @@ class CheckpointFile:
         *,
         init_model: Ensemble | None,
         classes: Sequence[Any] | None,
+        as_version_1: Callable[[], tuple[Digestible, Mapping[str, Digestible]]] | None = None,
     ) -> checkpoints.Checkpoint | None:
-        """What an earlier run of this fit left. Any other file is refused, and not touched."""
+        """What an earlier run of this fit left. Any other file is refused, and not touched.
+
+        `as_version_1` gives `data` and `valid`, if that version of the file has other digests.
+        """
         self._unset = params.unset
         self._params = _as_stored(params.values() | dict.fromkeys(params.unset))
-        self._inputs: dict[str, Any] = {
-            "training data": data.digest(),
-            "validation data": [[name, rows.digest()] for name, rows in valid.items()],
-            "init_model": init_model and fingerprint(init_model),
-        }
+        self._inputs = _digests(data, valid)
+        self._inputs["init_model"] = init_model and fingerprint(init_model)
         if not (init_model and init_model.classes):
             self._inputs["class labels"] = classes and digest(map(str, classes))
         stored = None
         if self.path.exists() and self.path.stat().st_size:
             try:
                 stored = checkpoints.load(self.path)
-                self._require_same(stored)
+                older = _digests(*as_version_1()) if as_version_1 and stored.version == 1 else {}
+                self._require_same(stored, self._inputs | older)
             except ValueError as error:
                 raise ValueError(f"{error}; {ADVICE}") from error
             if params.verbose is None or params.verbose > 0:
@@ -111,8 +120,8 @@ class CheckpointFile:
         self._written = time.monotonic()
         return stored
 
-    def _require_same(self, stored: checkpoints.Checkpoint) -> None:
-        for name, value in self._inputs.items():
+    def _require_same(self, stored: checkpoints.Checkpoint, inputs: Mapping[str, Any]) -> None:
+        for name, value in inputs.items():
             if stored.inputs.get(name) != value:
                 raise ValueError(f"checkpoint {self.path} was made with other {name}")
         for name, value in self._params.items():

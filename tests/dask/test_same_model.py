@@ -148,7 +148,7 @@ def test_only_the_sample_leaves_a_worker(monkeypatch):
                 {"X": X, "y": tables.labels(X)}, (n_rows // 2,), (0, 1), collective
             )
             fit(params, data, backend=CPU.backend)
-            return len(pickle.dumps(collective.sent))
+            return collective.counts["bytes"]
 
         return workers.together(2, job)[0]
 
@@ -175,13 +175,6 @@ def test_quantiles_from_counts_are_those_from_sorting(quantile, weighted):
         values, weights if weighted else None, groups, 10, quantile
     )
     assert workers.together(3, job)[0].tobytes() == expected.tobytes()
-
-
-def test_a_large_sum_is_shared_out():
-    totals = workers.together(
-        3, lambda collective: collective.sum(np.arange(20_002).reshape(-1, 2) << collective.rank)
-    )
-    assert all((total == 7 * np.arange(20_002).reshape(-1, 2)).all() for total in totals)
 
 
 @pytest.mark.parametrize(

@@ -21,16 +21,21 @@ class _RemoteRows:
 
     def __init__(self, targets: Targets, queries: np.ndarray) -> None:
         self._collective = collective = targets.collective
-        others = list(collective.gather(np.unique(queries)))
-        others[collective.rank] = queries[:0]
-        self._lent = [np.flatnonzero(np.isin(queries, ids)) for ids in others]
-        self.exist = bool(collective.max(any(map(len, self._lent))))
+        distinct = np.unique(queries)
+        # By rank, for the workers that share a query with this one: the rows that they need.
+        self._lent = {
+            rank: np.flatnonzero(np.isin(queries, ids))
+            for rank, ids in enumerate(collective.gather(distinct))
+            if rank != collective.rank and np.isin(distinct, ids).any()
+        }
+        self.exist = bool(self._lent)
 
     def appended_to(self, values: np.ndarray) -> np.ndarray:
         """A value for each of this worker's rows, and then for the other workers'."""
         if not self.exist:
             return values
-        received = self._collective.exchange([values[rows] for rows in self._lent])
+        parts = {rank: values[rows] for rank, rows in self._lent.items()}
+        received = self._collective.exchange(parts, senders=self._lent)
         return np.concatenate([values, *received])
 
 
