@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.cli.flags import Location, flag
@@ -11,6 +13,9 @@ from gbdt_gpu.io.roles import Roles
 from gbdt_gpu.io.workbooks.reader import with_sheet
 
 _role, _hint = partial(flag, "Columns"), partial(flag, "Files")
+_DROP_OPTION = typer.Option(
+    "--drop-missing-labels", help="Leave out the rows without a label.", rich_help_panel="Columns"
+)
 OFFSET_FLAGS = {
     "base_margin": _role(str, "A column to add to the raw scores."),
     "exposure": _role(str, "A column that multiplies the predictions, under a log link."),
@@ -21,7 +26,7 @@ ROLE_FLAGS = {
     **OFFSET_FLAGS,
     "qid": _role(str, "A column that names each row's query."),
     "event": _role(str, "A column with 0 where a survival time is censored, else 1."),
-    "drop_missing_labels": _role(bool, "Leave out the rows that have no label."),
+    "drop_missing_labels": Annotated[bool | None, _DROP_OPTION],
 }
 HINT_FLAGS = {
     "sheet": _hint(str, "The name of a workbook's sheet. Default: the only one with a table."),
