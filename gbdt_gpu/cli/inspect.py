@@ -17,6 +17,7 @@ from gbdt_gpu.io.roles import Roles
 from gbdt_gpu.io.source import Source
 from gbdt_gpu.io.table_file import TableFile
 from gbdt_gpu.io.terminal import warn
+from gbdt_gpu.io.units import as_checked
 from gbdt_gpu.io.writing import check_output
 from gbdt_gpu.plot.canvas import require_matplotlib
 from gbdt_gpu.plot.evidence import Evidence
@@ -35,7 +36,7 @@ def _evidence(model: Model, path: Location, hints: Hints, roles: Roles) -> Evide
                 file = TableFile.whole(source)
                 features = in_memory(known_features(file, roles.names, schema))
                 file.refuse_sums(features.columns)
-                return Evidence(model.ensemble.columns.read(features))
+                return Evidence(model.ensemble.columns.read(as_checked(features, hints)))
         roles.require_offsets(model)
         data, _ = read_parts(path, parts, ReadOptions(hints, roles).for_model(model))
     labels = f", with the labels in {', '.join(map(repr, roles.target))}" * bool(roles.target)

@@ -22,6 +22,7 @@ from gbdt_gpu.io.parts import LIBSVM, open_parts
 from gbdt_gpu.io.roles import Roles
 from gbdt_gpu.io.source import Source
 from gbdt_gpu.io.table_file import TableFile
+from gbdt_gpu.io.units import as_checked, require_trained_units
 from gbdt_gpu.io.writing import check_output, check_table_name, write_tables
 from gbdt_gpu.params import PLACEMENT
 
@@ -57,6 +58,7 @@ def _table_rows(source: Source, model: Model, roles: Roles, keep: Sequence[str])
         if source.is_text and len(filled := np.flatnonzero(block.filled_rows())):
             sums.add(features.columns, [(block.part.name, block.places[: filled[-1] + 1])])
         kept = {name: file.decoded(name) for name in keep}
+        require_trained_units(file, roles.weights_and_offsets)
         yield _Rows(features, roles.offsets(file, model.objective), kept)
     sums.finish()
 
@@ -127,6 +129,7 @@ def predict(
         roles.require_offsets(loaded)
 
     def results(rows: _Rows) -> pa.Table:
+        rows = rows._replace(features=as_checked(rows.features, hints))
         with naming(str(data)):
             if leaves:
                 values = loaded.predict_leaves(rows.features, **params)

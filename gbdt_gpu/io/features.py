@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.api.model import Model
 from gbdt_gpu.data.encoding.encoder import are_numbers
+from gbdt_gpu.data.table.hashed_categories import are_hashed
 from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.names import matching_names
 from gbdt_gpu.data.table.text.judging import kind_of_text
@@ -161,9 +162,18 @@ def new_features(
     return columns, notes
 
 
+def _hashable(file: TableFile, name: str) -> pa.ChunkedArray:
+    """CatBoost had no missing category, so NA is a word. But true and 7.0 were 1 and 7 to it."""
+    column = file.categories(name)
+    is_typed = pa.types.is_boolean(column.type) or pa.types.is_floating(column.type)
+    return column if is_typed else file.words(name)
+
+
 def _read_known(file: TableFile, name: str, position: int, schema: Schema) -> pa.ChunkedArray:
     categories = schema.categories.get(position)
     of_numbers = are_numbers(categories or ()) or position in schema.empty_number_columns
+    if are_hashed(categories or ()):
+        return _hashable(file, name)
     if categories is not None and not of_numbers:
         return file.words_among(name, categories, keeps_unseen=schema.may_gain_categories)
     advice = "correct it" if file.is_untyped(name) else "give it the type that it had in training"

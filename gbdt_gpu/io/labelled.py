@@ -17,7 +17,7 @@ from gbdt_gpu.data.targets.classes import storable
 from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.errors import naming
 from gbdt_gpu.files import Location
-from gbdt_gpu.io import blocks, libsvm
+from gbdt_gpu.io import blocks, libsvm, units
 from gbdt_gpu.io.features import Schema, known_features, mark_stored_text, new_features
 from gbdt_gpu.io.labels import Labels, known_labels, libsvm_labels, new_labels
 from gbdt_gpu.io.options import Layout, ReadOptions
@@ -78,6 +78,11 @@ def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk:
     features = (column.load() for column in columns.values())
     file.refuse_sums(chain(features, (pa.chunked_array([values]) for values in quantities)))
     others = roles.others(file, labels.objective) | read_groups_and_times(file, options)
+    if layout:
+        units.require_trained_units(file, roles.weights_and_offsets)
+    else:
+        for column in roles.weights_and_offsets:
+            units.note_unit(file, column, file.numbers(column))
     for path, header in [(p, header) for p, header in source.headers.items() if header.line > 1][
         :1
     ]:
@@ -136,6 +141,7 @@ def read_parts(
         is_on_disk = isinstance(features, InputTable)
         data = replace(data, notation=notation) if is_on_disk else data.written_in(notation)
         if options.layout:
+            data = replace(data, features=units.as_checked(data.features, options.hints))
             return data, options.layout._replace(notes=notes)
         data.features.require_readable()
     # What is still text has been judged, and the fit must leave it as categories.

@@ -70,6 +70,10 @@ class Roles:
     def names(self) -> set[str]:
         return {name for names in self.recorded().values() for name in names}
 
+    @property
+    def weights_and_offsets(self) -> list[str]:
+        return [name for name in (self.weight, self.base_margin, self.exposure) if name is not None]
+
     def filled(self, recorded: Mapping[str, Sequence[str]], present: Collection[str]) -> "Roles":
         """With the columns of training where none are named, if they are `present`."""
         named = set(self.recorded())

@@ -1,14 +1,25 @@
 """Note the currency or percent sign of a training file's column, and hold later files to it."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import are_sentinels
 from gbdt_gpu.data.table.text import agreement, amounts
 from gbdt_gpu.data.table.text.texts import TextError, blanked, cleaned, count
-from gbdt_gpu.data.table.units import TOO_LARGE, first_beyond_limit, fraction_limit, unit_key
+from gbdt_gpu.data.table.units import (
+    TOO_LARGE,
+    first_beyond_limit,
+    fraction_limit,
+    percent_columns,
+    unit_key,
+)
 from gbdt_gpu.io.casting import nearest_floats
+from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.parts import CSV
 from gbdt_gpu.io.table_file import TableFile
 
@@ -63,3 +74,16 @@ def require_trained_unit(
     floats = np.where(is_bare, _floats(file, numbers), np.nan)
     if (row := first_beyond_limit(floats, trained)) is not None:
         raise file.fault(name, rule, row, f"{floats[row]:g}, {TOO_LARGE}")
+
+
+def require_trained_units(file: TableFile, names: Iterable[str]) -> None:
+    """For columns that are no features, such as offsets."""
+    for name in names:
+        require_trained_unit(file, name, file.numbers(name), trained_name=name)
+
+
+def as_checked(table: pa.Table | InputTable, hints: Hints) -> InputTable:
+    """A file's features, marked so that the model takes its 250% for no mistaken fraction."""
+    features = as_input(table)
+    columns = percent_columns(hints.styles, features.names, features.n_columns)
+    return replace(features, parsed=features.parsed.union(columns))

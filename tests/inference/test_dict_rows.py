@@ -81,7 +81,7 @@ def with_other_spellings():
 
 
 def with_units():
-    written = X.assign(price="£" + X.price, size=X["size"].map("{}%".format))
+    written = X.assign(price="£" + X.price, size=X["size"].map("{:.2%}".format))
     return gg.train(EVERY_FEATURE, gg.Dataset(written, Y))
 
 

@@ -15,6 +15,7 @@ import pytest
 import gbdt_gpu as gg
 from gbdt_gpu.data.table.hashed_categories import catboost_hash
 from gbdt_gpu.interop import from_catboost
+from tests.cli.samples import predicted
 
 catboost = pytest.importorskip("catboost")
 
@@ -176,10 +177,24 @@ def test_categories_come_from_a_file_that_was_saved_with_its_pool():
     assert_close([model.predict(X[row : row + 1])[0] for row in range(20)], expected[:20])
 
 
-def test_categories_that_are_unknown_or_wrong_are_asked_for():
+def test_categories_that_are_known_only_by_their_hashes():
+    theirs, rows = fitted(X), pd.concat([X, X.assign(town="oslo", floor=7)])
+    from_catboost(theirs).save("m.json")
+    model, expected = gg.load("m.json"), theirs.predict(rows)
+    assert_close(model.predict(rows), expected)
+    assert_close([model.predict(row)[0] for row in X[:20].to_dict("records")], expected[:20])
+    rows.to_csv("t.csv", index=False)
+    assert_close(predicted("t.csv")["prediction"], expected)
+    data = gg.Dataset(X, Y)
+    longer = gg.train({"n_estimators": 5, "device": "cpu"}, data, init_model=model)
+    assert longer.evaluate(data)["rmse"] < model.evaluate(data)["rmse"]
+    assert np.ptp(longer.partial_dependence(X, "town", ["Oslo", "NA"]).means) > 1
+    with pytest.raises(ValueError, match=r"only by CatBoost's hashes; .* categories="):
+        gg.interop.to_lightgbm(model, "m.txt")
+
+
+def test_wrong_categories_are_refused():
     theirs = fitted(X)
-    with pytest.raises(ValueError, match=r"only hashes .* column 'town'; pass .* categories="):
-        from_catboost(theirs)
     with pytest.raises(ValueError, match=r"lacks \d of the values that column 'town' had"):
         from_catboost(theirs, categories={"town": ["Bern"]})
     with pytest.raises(ValueError, match="column 'age', which is numeric"):

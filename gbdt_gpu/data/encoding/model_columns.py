@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 
 from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.data.encoding.encoder import Encoding
-from gbdt_gpu.data.encoding.parsing_text import Parsed, text_columns, with_converted
+from gbdt_gpu.data.encoding.parsing_text import (
+    Parsed,
+    require_fractions,
+    text_columns,
+    with_converted,
+)
 from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import without_sentinels
 
@@ -17,6 +22,7 @@ class Notation:
 
     missing_words: tuple[str, ...] = ()
     # By column name, a decimal mark or an order of day and month: one of STYLES.
+    # Under `unit_key(name)`, a currency or percent sign.
     styles: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -36,9 +42,10 @@ class ModelColumns(NamedTuple):
 
     def parse_text(self, features: InputTable, collective: Collective = ALONE) -> Parsed:
         """Parse text where training had numbers or times. `features` has the model's columns."""
+        encoding, styles = self.encoding, self.notation.styles
+        require_fractions(features, self.names, styles)
         if not features.coded:
             return Parsed(features, {})
-        encoding, styles = self.encoding, self.notation.styles
         names = self.names or list(map(str, range(self.n_columns)))
 
         def was_text(position: int) -> bool:

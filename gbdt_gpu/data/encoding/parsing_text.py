@@ -16,7 +16,7 @@ from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.sentinels import are_sentinels
-from gbdt_gpu.data.table.units import unit_key
+from gbdt_gpu.data.table.units import TOO_LARGE, first_beyond_limit, percent_columns, unit_key
 
 if TYPE_CHECKING:  # it imports pyarrow, which is slow, and tables without text do not need it
     from gbdt_gpu.data.table.text.converting import Converted
@@ -39,6 +39,18 @@ def text_columns(
         position: features.coded[position].shared(collective) for position in sorted(positions)
     }
     return {position: column for position, column in columns.items() if column.is_text}
+
+
+def require_fractions(
+    features: InputTable, names: Sequence[str] | None, styles: Mapping[str, str]
+) -> None:
+    """Where training had 12.5%, a table of numbers must have 0.125, and not 12.5."""
+    for position, unit in percent_columns(styles, names, features.n_columns).items():
+        if position in features.coded or position in features.parsed:
+            continue
+        numbers = np.asarray(features.table.whole_column(position)[:], np.float64)
+        if (row := first_beyond_limit(numbers, unit)) is not None:
+            raise ValueError(f"{features.label(position)} has {numbers[row]:g}, {TOO_LARGE}")
 
 
 def _with_unkept_rows(column: CategoryColumn, kept: np.ndarray | None) -> CategoryColumn:

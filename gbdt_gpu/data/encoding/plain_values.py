@@ -9,7 +9,7 @@ import datetime as dt
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import nan
+from math import inf, nan
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from gbdt_gpu.data.encoding.model_columns import ModelColumns
 from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.categories import by_loose_spelling, by_number, loose_spelling
 from gbdt_gpu.data.table.columns import EXACT_LIMIT
+from gbdt_gpu.data.table.hashed_categories import are_hashed, as_hashed
 from gbdt_gpu.data.table.objects import as_text, is_missing
 from gbdt_gpu.data.table.sentinels import numbers_among
 from gbdt_gpu.data.table.units import fraction_limit, unit_key
@@ -45,14 +46,6 @@ def _missing(value: Any) -> float:
     raise NotPlainError
 
 
-def _takes_numerals(columns: ModelColumns, position: int) -> bool:
-    """Whether the text 1.234 is simply that: not beside decimal commas, nor for percentages."""
-    assert columns.names is not None
-    styles = columns.notation.styles
-    unit = styles.get(unit_key(columns.names[position]))
-    return "," not in styles.values() and fraction_limit(unit) is None
-
-
 class _Numbers:
     """Reads a column that held numbers in training."""
 
@@ -60,7 +53,11 @@ class _Numbers:
         self._missing_words = frozenset(columns.notation.missing_words)
         self._sentinels = frozenset(numbers_among(columns.notation.missing_words))
         self._has_long_sentinels = any(abs(number) >= EXACT_LIMIT for number in self._sentinels)
-        self._takes_numerals = _takes_numerals(columns, position)
+        assert columns.names is not None
+        styles = columns.notation.styles
+        self._limit = fraction_limit(styles.get(unit_key(columns.names[position]))) or inf
+        # The text 1.234 is simply that, but not beside decimal commas, nor for percentages.
+        self._takes_numerals = "," not in styles.values() and self._limit == inf
         # Categories and sentinels are matched in the precision of a whole column.
         is_matched = bool(self._sentinels) or position in columns.encoding.categories
         self._types = _EXACT_TYPES if is_matched else _EXACT_TYPES | {np.float32}
@@ -72,6 +69,8 @@ class _Numbers:
             except OverflowError:
                 raise NotPlainError from None
             if self._has_long_sentinels and abs(number) >= EXACT_LIMIT:  # it may be rounded
+                raise NotPlainError
+            if abs(number) > self._limit:
                 raise NotPlainError
             return nan if number in self._sentinels else number
         if type(value) is not str:
@@ -166,6 +165,8 @@ class _TextCategories:
                 text.encode()
             except UnicodeError:
                 raise NotPlainError from None
+            if are_hashed(self._known):
+                return self._codes.get(as_hashed(text), NONE)
             return self._loose_codes.get(loose_spelling(text), NONE)
         if is_missing(value):
             return NONE

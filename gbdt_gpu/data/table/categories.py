@@ -13,6 +13,7 @@ import numpy as np
 from gbdt_gpu.backends.collective import ALONE, Collective
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.table.columns import Column, IndexedColumn, RoundedColumn, unmasked
+from gbdt_gpu.data.table.hashed_categories import are_hashed, as_hashed
 from gbdt_gpu.data.table.objects import as_text
 from gbdt_gpu.data.table.spellings import interval_in, number_in
 
@@ -84,6 +85,8 @@ class CategoryColumn:
         """
         if not self.categories or not known:
             return self.categories
+        if are_hashed(known):
+            return list(map(as_hashed, self.categories))
         if not isinstance(known[0], str):
             return self._numbers()
         if self.is_text:

@@ -4,7 +4,11 @@ Later versions of CityHash, which are what libraries offer, give other numbers.
 """
 
 import struct
+from collections.abc import Sequence
+from typing import Any
 
+# A category of which only the hash is known is this, and then the hash.
+_PREFIX = "<CatBoost hash> "
 _MASK = 2**64 - 1
 _K0, _K1 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273
 _K2, _K3 = 0x9AE16A3B2F90404F, 0xC949D7C7509E6557
@@ -99,3 +103,16 @@ def catboost_hash(text: str) -> int:
     by_size = (16, _up_to_16_bytes), (32, _up_to_32_bytes), (64, _up_to_64_bytes)
     hash_of = next((function for most, function in by_size if len(content) <= most), _longer)
     return hash_of(content) % 2**32
+
+
+def hashed_name(category_hash: int) -> str:
+    return f"{_PREFIX}{category_hash}"
+
+
+def are_hashed(categories: Sequence[Any]) -> bool:
+    return bool(categories) and str(categories[0]).startswith(_PREFIX)
+
+
+def as_hashed(category: Any) -> str:
+    """As a model writes it that knows only hashes."""
+    return str(category) if are_hashed([category]) else hashed_name(catboost_hash(str(category)))

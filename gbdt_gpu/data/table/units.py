@@ -4,7 +4,7 @@ A unit is a currency, such as "£"; or for percentages, such as "40%", the most 
 no sign may stand for. So 0.125 may be given for 12.5%, while 12.5 is found out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -34,6 +34,15 @@ def units_by_column(styles: Mapping[str, str]) -> dict[str, str]:
 def fraction_limit(unit: str | None) -> float | None:
     """None, unless it is the unit of percentages."""
     return float(unit[:-1]) / 100 if unit and unit.endswith(PERCENT) else None
+
+
+def percent_columns(
+    styles: Mapping[str, str], names: Sequence[str] | None, n_columns: int
+) -> dict[int, str]:
+    """By position, the units of the columns that had percentages."""
+    units = {name: unit for name, unit in units_by_column(styles).items() if PERCENT in unit}
+    keys = (names or map(str, range(n_columns))) if units else ()
+    return {position: units[name] for position, name in enumerate(keys) if name in units}
 
 
 def percent_unit(fractions: np.ndarray, earlier: str | None) -> str:

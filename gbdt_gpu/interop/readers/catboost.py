@@ -24,6 +24,7 @@ def from_catboost(
     categories : dict, optional
         By a one-hot column's name or position, its values in training, in any order. CatBoost
         stores only their hashes, unless `save_model` was given the training data as `pool`.
+        Predictions do not need the values, but plots and exports do.
 
     Returns
     -------

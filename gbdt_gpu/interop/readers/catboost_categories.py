@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from gbdt_gpu.data.table.categories import loose_spelling
-from gbdt_gpu.data.table.hashed_categories import catboost_hash
+from gbdt_gpu.data.table.hashed_categories import catboost_hash, hashed_name
 from gbdt_gpu.ensemble.checks import require
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,18}", re.A)
@@ -40,18 +40,18 @@ def _from_pool(hashes: Collection[int], pooled: dict[int, str]) -> dict[int, Any
 def categories_by_hash(
     hashes: Collection[int], named: Sequence[Any] | None, pooled: dict[int, str], label: str
 ) -> dict[int, Any]:
-    """A column's categories: those that the user `named`, or else those of the file.
+    """A column's categories: those that the user `named`, those of the file, or else hashes.
 
     `hashes` are those of the column's splits.
     """
-    by_hash = _from_pool(hashes, pooled) if named is None else _of_one_type(_by_hash(named))
+    if named is None:
+        is_pooled = all(key in pooled for key in hashes)
+        return (
+            _from_pool(hashes, pooled) if is_pooled else {k: hashed_name(k) for k in sorted(hashes)}
+        )
+    by_hash = _of_one_type(_by_hash(named))
     n_unknown = len(set(hashes) - by_hash.keys())
-    if named is not None:
-        fault = f"categories lacks {n_unknown} of the values that {label} had in training"
-        require(not n_unknown, fault)
     require(
-        not n_unknown,
-        f"CatBoost stores only hashes of the categories of {label}; pass its values in "
-        "categories=, or write the file with save_model(..., format='json', pool=training_pool)",
+        not n_unknown, f"categories lacks {n_unknown} of the values that {label} had in training"
     )
     return by_hash

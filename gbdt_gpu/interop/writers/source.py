@@ -11,6 +11,7 @@ from gbdt_gpu.api.model import Model
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.encoder import Lookup
 from gbdt_gpu.data.table import times
+from gbdt_gpu.data.table.hashed_categories import are_hashed
 from gbdt_gpu.data.table.sentinels import numbers_among
 from gbdt_gpu.ensemble.additive import as_booster
 from gbdt_gpu.ensemble.trees import TREE_NODE, Ensemble, with_values
@@ -68,6 +69,11 @@ def exportable(trained: Any, keep_replaced_base: bool = False) -> Ensemble:
         kind = type(trained).__name__
         raise TypeError(f"model must be a Model or a fitted estimator, got {kind}")
     ensemble = as_booster(model.ensemble)
+    if hashed := [at for at, known in ensemble.encoding.categories.items() if are_hashed(known)]:
+        raise ValueError(
+            f"the model knows the categories of {named(ensemble, hashed)} only by CatBoost's "
+            "hashes; import it again with categories="
+        )
     if texts := [column for column, words in ensemble.encoding.texts.items() if words]:
         raise ValueError(
             f"the model splits the words of {named(ensemble, texts)}, which only its own file can "

@@ -134,6 +134,19 @@ def test_stored_numbers_stand_for_percentages_only_as_fractions(capsys):
     )
 
 
+def test_a_frame_or_a_dict_of_numbers_must_have_fractions():
+    model = from_file(["5%", "20%"])
+    assert model.predict({"c": 0.2}) == model.predict([[0.2]]) == model.predict({"c": "250%"})
+    for rows in (table([5, 20]), [[5.0]], {"c": 5}):
+        with pytest.raises(ValueError, match="has 5, which is too large"):
+            model.predict(rows)
+    with pytest.raises(ValueError, match="too large"):
+        model.evaluate(gg.Dataset([[5.0]], [2]))
+    table(["250%"]).to_csv("new.csv", index=False)
+    assert (predicted("new.csv")["prediction"] == model.predict([[0.2]])[0]).all()
+    assert command("evaluate m.json new.csv --target y") == 0
+
+
 def test_a_workbook_has_fractions_for_percentages():
     expected = from_file(["5%", "12.5%"]).predict(table(["5%", "12.5%"]))
     table([0.05, 0.125]).to_excel("new.xlsx", index=False)
@@ -151,6 +164,8 @@ def test_labels_weights_and_offsets(capsys):
     assert command(f"evaluate m.json t.csv --target y {flags}") == 0
     written.assign(y=100 * clean["y"]).to_csv("new.csv", index=False)
     assert "no percent sign" in refusal(f"evaluate m.json new.csv --target y {flags}", capsys)
+    written.assign(b="€2").to_csv("new.csv", index=False)
+    assert "training was in $" in refusal(f"{PREDICT} --base-margin b", capsys)
 
 
 def test_declared_categories_and_classes_stay_as_written():
