@@ -33,7 +33,10 @@ def test_a_wheel_outside_the_checkout_trains_and_finds_its_kernels(tmp_path):
     site = tmp_path / "site"
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
-    assert {path.name.split("-")[0] for path in site.iterdir()} == {"gbdt_gpu"}
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {
+        "gbdt_gpu",
+        "gbdt_gpu_launcher.py",
+    }
     environment = {**os.environ, "PYTHONPATH": str(site)}
     printed = subprocess.check_output(
         [sys.executable, "-c", USE_THE_WHEEL], cwd=tmp_path, env=environment, text=True

@@ -9,6 +9,7 @@ from gbdt_gpu.boosting import loop, signals
 from gbdt_gpu.boosting.callbacks import Callback, as_callbacks
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.trees import Ensemble
+from gbdt_gpu.params import given_params
 from gbdt_gpu.training.checkpointing import CheckpointStore
 from gbdt_gpu.training.choosing import with_chosen_params
 from gbdt_gpu.training.devices import choose_backend
@@ -40,7 +41,7 @@ def fit(
     backend: Backend | None = None,
 ) -> FitResult:
     """Without a `backend`, the parameter `device` chooses one, or several GPUs."""
-    callbacks = as_callbacks(callbacks)
+    callbacks, params = as_callbacks(callbacks), given_params(params)
     prepared = with_held_out_set(prepare(params, data, valid, init_model, checkpoint))
     if backend is None and (
         shared := fit_on_several_gpus(

@@ -72,6 +72,14 @@ class PreparedFit:
         return replace(self, data=data, valid=checked)
 
 
+def for_columns_of(data: TrainingData, user_params: Mapping[str, Any]) -> dict[str, Any]:
+    """The given parameters, with a list of columns in place of any mask."""
+    params = given_params(user_params)
+    for name in params.keys() & {"categorical_features", "text_features"}:
+        params[name] = for_table(name, params[name], data.n_columns, data.column_names)
+    return params
+
+
 def with_defaults_of(data: TrainingData, params: Mapping[str, Any]) -> dict[str, Any]:
     """With the categorical columns that the data was read with, and by default its objective."""
     params = with_inherited(params, init_model=None)
@@ -124,9 +132,7 @@ def prepare(
     init_model: Ensemble | None = None,
     checkpoint: CheckpointStore | None = None,
 ) -> PreparedFit:
-    user_params = given_params(user_params)
-    for name in user_params.keys() & {"categorical_features", "text_features"}:
-        user_params[name] = for_table(name, user_params[name], data.n_columns, data.column_names)
+    user_params = for_columns_of(data, user_params)
     if init_model:
         init_model = init_model.for_offsets(data.targets.offsets)
         classes = init_model.classes or data.classes

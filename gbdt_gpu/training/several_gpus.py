@@ -11,10 +11,9 @@ from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.ensemble.checkpoints import Checkpoint
 from gbdt_gpu.ensemble.trees import Ensemble
-from gbdt_gpu.params import given_params
 from gbdt_gpu.training.checkpointing import CheckpointStore
 from gbdt_gpu.training.devices import listed_gpus
-from gbdt_gpu.training.prepare import PreparedFit, with_defaults_of
+from gbdt_gpu.training.prepare import PreparedFit, for_columns_of, with_defaults_of
 from gbdt_gpu.training.shared_functions import NeedsOneGpuError, Signatures, signatures_for_workers
 
 logger = logging.getLogger("gbdt_gpu")
@@ -80,7 +79,8 @@ def fit_on_several_gpus(
         logger.log(level, "gbdt_gpu: only %s is used, because %s", devices[0], str(reason))
         return None
     logger.info("device %r shares the fit among %s", params.device, ", ".join(devices))
-    named = given_params(user_params) if init_model else with_defaults_of(sets[None], user_params)
+    named = for_columns_of(sets[None], user_params)
+    named = named if init_model else with_defaults_of(sets[None], named)
     plan = Plan(
         devices=devices,
         params=named | {"n_jobs": max(1, params.threads // len(devices))},
