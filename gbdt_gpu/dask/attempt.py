@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 import uuid
 from collections import Counter
@@ -21,6 +22,8 @@ logger = logging.getLogger("gbdt_gpu")
 # In seconds: how often the client looks; and how long it waits for workers that are to stop, first
 # to hear of it and then to do it.
 _POLL, _NOTICE, _GRACE = 0.2, 1.0, 30.0
+# Between fetches of the last round, which may have been slow only because a worker was busy.
+_LONGEST_PAUSE = 30.0
 
 
 def _assigned(client: Any, blocks: Mapping[BlockKey, Any]) -> dict[str, list[BlockKey]]:
@@ -120,11 +123,15 @@ class Attempt:
         return any(task.done() for task in self._tasks) or bool(self._gone())
 
     def _ends(self, patience: float) -> bool:
+        """Within that time. A worker's death ends no task, so it is looked for meanwhile."""
         from distributed import wait
 
-        with suppress(TimeoutError):
-            wait(self._tasks, patience, "FIRST_COMPLETED")
-        return self._has_ended()
+        for _ in range(math.ceil(patience / _POLL)):
+            with suppress(TimeoutError):
+                wait(self._tasks, _POLL, "FIRST_COMPLETED")
+            if self._has_ended():
+                return True
+        return False
 
     def _call_off(self) -> None:
         gone, deadline = self._gone(), time.monotonic() + _NOTICE
@@ -189,7 +196,7 @@ class Attempt:
                 start = time.monotonic()
                 self._fetch()
                 watch(self.reached)
-                patience = max(_POLL, 10 * (time.monotonic() - start))
+                patience = min(max(_POLL, 10 * (time.monotonic() - start)), _LONGEST_PAUSE)
             self._call_off()
             self._collect()
         finally:

@@ -161,7 +161,7 @@ def run(
         watch.close(reached)
     devices = Counter(outcome.device for outcome in outcomes if outcome.device)
     description = ", ".join(f"{count} x {device}" for device, count in devices.items())
-    if len(outcomes) > 1 and any(outcome.device.startswith("cuda") for outcome in outcomes):
+    if devices.total() > 1 and any(device.startswith("cuda") for device in devices):
         description += f", summing by {max(outcome.transport for outcome in outcomes)}"
     return Result(Model(reached.ensemble), description, [done.bytes_sent for done in outcomes])
 

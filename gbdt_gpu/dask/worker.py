@@ -88,8 +88,8 @@ class _Relay:
 
     def __init__(self, kept: Checkpoint | None) -> None:
         self.reached = kept
-        # What carries the histograms, in words, once that is chosen.
-        self.transport = ""
+        # In words, once this worker trains: where it does, and what carries the histograms.
+        self.device, self.transport = "", ""
 
     def open(self, *inputs: Any, **named_inputs: Any) -> Checkpoint | None:
         return self.reached
@@ -181,10 +181,11 @@ def _train(
     backend: Backend,
     n_jobs: int,
     relay: _Relay,
-) -> bool:
-    """The model goes to the `relay`. Return whether this worker has helped to make it."""
+) -> None:
+    """The model goes to the `relay`."""
 
     def fit_among(workers: Links, sets: Mapping[str | None, RawData]) -> None:
+        relay.device = backend.description
         gpu = backend.gpu if isinstance(backend, CudaBackend) else None
         with summing_on_devices(
             gpu, workers, order.timeout, wanted=order.nccl, encrypted=workers.is_encrypted
@@ -203,17 +204,17 @@ def _train(
     if order.update:
         updated = order.update(backend, sets[None])
         relay.write(Checkpoint(updated, {}, {}, rates=[1.0], is_finished=True, signatures={}))
-        return True
+        return
     data, valid = sets[None], [rows for name, rows in sets.items() if name is not None]
+    # Devices that the user has listed are all used.
     if order.devices or not is_for_one_worker(order.params, data, valid, order.init_model):
         fit_among(collective, sets)
-        return True
+        return
     if all_blocks := collective.gather_on_first(blocks):
         alone = collective.alone()
         sets = _shares(order, ChainMap(*all_blocks), alone)
         fit_among(alone, {name: as_whole(share) for name, share in sets.items()})
     collective.gather(None)  # the client calls the fit off as soon as one task has ended
-    return collective.rank == 0
 
 
 def work(
@@ -233,15 +234,13 @@ def work(
     collective = Links(worker, name, addresses, lambda: task.state != "cancelled")
     relay = _relays.setdefault((name, collective.rank), _Relay(kept))
     n_jobs = order.params.n_jobs or worker.state.nthreads
-    description, interruption, has_timed_out = "", None, False
+    interruption, has_timed_out = None, False
     try:
         device = order.devices.get(worker.address, order.params.device)
         placed = replace(order.params, n_jobs=n_jobs, device=device)
         backend = choose_backend(placed, every_kernel=True)
-        description = backend.description
         by_key = dict(zip(block_keys, blocks, strict=True))
-        if not _train(order, by_key, collective, backend, n_jobs, relay):
-            description = ""
+        _train(order, by_key, collective, backend, n_jobs, relay)
     except BrokenOffError as error:
         interruption, has_timed_out = str(error), isinstance(error, TimedOutError)
     finally:
@@ -250,7 +249,7 @@ def work(
     return Outcome(
         reached=relay.reached,
         interruption=interruption,
-        device=description,
+        device=relay.device,
         transport=relay.transport,
         bytes_sent=collective.bytes_sent,
         has_timed_out=has_timed_out,

@@ -14,7 +14,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import wait
+from distributed import get_worker, wait
 from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
@@ -90,6 +90,25 @@ def test_a_long_set_up_and_long_callbacks_are_waited_for(client, tmp_path):
     model = run(client, params, 3, timeout=LIMIT, callbacks=slowly)
     assert flag.exists()
     assert_same(model, params, {"X": X, "y": Y})
+
+
+def test_a_letter_that_is_lost_with_its_connection_is_sent_again(client, tmp_path, caplog):
+    def cut_the_next_connection(state):
+        handlers = get_worker().handlers
+        deliver = handlers["gbdt_gpu_deliver"]
+
+        def cut_once(comm, **letter):
+            handlers["gbdt_gpu_deliver"] = deliver
+            (tmp_path / "cut").touch()
+            comm.abort()
+
+        if state.round == 2:
+            handlers["gbdt_gpu_deliver"] = cut_once
+
+    model = run(client, FEW, 3, timeout=300, callbacks=cut_the_next_connection)
+    assert (tmp_path / "cut").exists()
+    assert "going on from" not in caplog.text
+    assert_same(model, FEW, {"X": X, "y": Y})
 
 
 def test_the_time_limit_is_read_from_dasks_settings():
