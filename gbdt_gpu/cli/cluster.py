@@ -97,6 +97,7 @@ class Cluster:
         partitions = [partition_of(file, root) for file in files]
         reading = partitions, options.hints, options.roles.recorded(), sorted(options.ignore)
         told = [options.group, options.time] * ((options.group or options.time) is not None)
+        told += [options.hints.sheet] * (options.hints.sheet is not None)
         contents = self._client.gather(self._submit(_digest_of_file, files))
         return digest([digest(map(repr, [*reading, *told])), *contents])
 

@@ -10,7 +10,6 @@ from gbdt_gpu.api.model import Model, load
 from gbdt_gpu.cli.flags import Location, flag
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.roles import Roles
-from gbdt_gpu.io.workbooks.reader import with_sheet
 
 _role, _hint = partial(flag, "Columns"), partial(flag, "Files")
 _DROP_OPTION = typer.Option(
@@ -51,10 +50,9 @@ def take_table_flags(flags: dict[str, Any]) -> tuple[Hints, Roles]:
     """Remove these flags from a command's arguments, and check them."""
     hints = {name: flags.pop(name) for name in HINT_FLAGS}
     hints["date_formats"] = dict(map(_date_format, hints.pop("date_format") or ()))
-    sheet = hints.pop("sheet")
     roles = {name: flags.pop(name, None) for name in ROLE_FLAGS}
     given = {name: value for name, value in roles.items() if value is not None}
-    return with_sheet(Hints(**hints).checked(), sheet), Roles(**given)
+    return Hints(**hints).checked(), Roles(**given)
 
 
 def load_for_files(path: Location, hints: Hints) -> tuple[Model, Hints]:

@@ -142,6 +142,6 @@ def train(
             boost = cluster.train if cluster else train_and_report
             trained = boost(params, rows, sets, init_model=earlier, checkpoint=file)
     # A finished checkpoint returns the model that it holds, which may lack a word of --missing.
-    styles = {**trained.ensemble.notation.styles, **options.hints.styles}
-    notation = replace(options.hints.notation, styles=styles)
+    notation = replace(trained.ensemble.notation, missing_words=options.hints.missing)
+    notation = notation.updated(options.hints.styles, options.hints.units)
     Model(replace(trained.ensemble, notation=notation, roles=roles.recorded())).save(model)

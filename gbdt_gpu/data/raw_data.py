@@ -207,7 +207,7 @@ class RawData(TrainingData):
 
 
 def _with_parsed(data: RawData, parsed: Parsed) -> RawData:
-    notation = replace(data.notation, styles={**data.notation.styles, **parsed.styles})
+    notation = data.notation.updated(parsed.styles, parsed.units)
     return replace(data, features=parsed.features, notation=notation)
 
 

@@ -16,7 +16,6 @@ from gbdt_gpu.data.encoding.calendar import DATES
 from gbdt_gpu.data.encoding.encoder import SETS, Encoding, Lookup
 from gbdt_gpu.data.encoding.model_columns import Notation
 from gbdt_gpu.data.encoding.pairs import Pair
-from gbdt_gpu.data.table.units import unit_key
 from gbdt_gpu.data.targets.classes import WRITTEN
 from gbdt_gpu.ensemble import schema
 from gbdt_gpu.ensemble.checks import convert, require, require_distinct
@@ -201,11 +200,6 @@ def _intervals(stored: schema.Intervals, n_features: int) -> Intervals:
     return Intervals(spread, coverages, quantiles, stored.n_rows)
 
 
-def _notation(stored: schema.ModelFile) -> Notation:
-    units = {unit_key(name): unit for name, unit in stored.units.items()}
-    return Notation(stored.missing_words, stored.styles | units)
-
-
 def parse(document: dict[str, Any]) -> Ensemble:
     """A fault is a ValueError that names the key."""
     stored = convert(document, schema.ModelFile)
@@ -245,7 +239,7 @@ def parse(document: dict[str, Any]) -> Ensemble:
             for name, curves in stored.history.items()
         },
         best_round=stored.best_round,
-        notation=_notation(stored),
+        notation=Notation(stored.missing_words, stored.styles, stored.units),
         roles=stored.roles,
         trial_log=_trial_log(stored.trial_log) if stored.trial_log else None,
         intervals=_intervals(stored.intervals, stored.n_features) if stored.intervals else None,

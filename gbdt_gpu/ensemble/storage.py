@@ -14,7 +14,6 @@ import numpy as np
 
 from gbdt_gpu.data.encoding.encoder import Encoding
 from gbdt_gpu.data.encoding.pairs import Pair
-from gbdt_gpu.data.table.units import units_by_column, without_units
 from gbdt_gpu.data.targets.classes import WRITTEN, written_type
 from gbdt_gpu.ensemble.classic import Classic, Details
 from gbdt_gpu.ensemble.trees import NODE_ARRAYS, Ensemble, Intervals, category_sets, fingerprint
@@ -136,8 +135,8 @@ def _optional_keys(ensemble: Ensemble) -> dict[str, Any]:
         },
         "best_round": ensemble.best_round,
         "missing_words": ensemble.notation.missing_words,
-        "styles": without_units(ensemble.notation.styles),
-        "units": units_by_column(ensemble.notation.styles),
+        "styles": ensemble.notation.styles,
+        "units": ensemble.notation.units,
         "roles": ensemble.roles,
         "trial_log": ensemble.trial_log and _trial_log_document(ensemble.trial_log),
         "intervals": ensemble.intervals and _intervals_document(ensemble.intervals),

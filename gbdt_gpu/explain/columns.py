@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdt_gpu.backends.records import NONE
 from gbdt_gpu.data.encoding.encoder import Encoding, Lookup, encode
-from gbdt_gpu.data.encoding.model_columns import ModelColumns, Notation
+from gbdt_gpu.data.encoding.model_columns import ModelColumns
 from gbdt_gpu.data.encoding.statistics import COUNT
 from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.categories import Category, CategoryColumn
@@ -117,7 +117,7 @@ def read_values(values: Any, ensemble: Ensemble, position: int) -> Values:
         indices = Lookup(0, 0, COUNT, np.arange(len(categories), dtype=np.float64))
         alone = replace(alone, categories={0: categories}, lookups=(indices,))
     names = (name if ensemble.feature_names else str(position),)
-    notation = Notation(styles=ensemble.notation.styles)
+    notation = replace(ensemble.notation, missing_words=())
     features = ModelColumns(names, 1, notation, alone).parse_text(features).features
     numbers = encode(features, alone).read(slice(None))[:, 0].astype(np.float64)  # type: ignore[union-attr]
     if len(unseen := np.flatnonzero(np.isnan(numbers) & (features.categories_of(0).codes != NONE))):

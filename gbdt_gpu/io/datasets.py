@@ -14,7 +14,6 @@ from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.labelled import read_whole
 from gbdt_gpu.io.options import Layout, ReadOptions
 from gbdt_gpu.io.roles import NoTargetError, Roles
-from gbdt_gpu.io.workbooks.reader import with_sheet
 from gbdt_gpu.params import parse_params
 
 
@@ -191,12 +190,11 @@ def read_dataset(
     ('no', 'yes')
     """
     hints = Hints(separator, decimal, encoding, header_line, _texts(missing), date_order)
-    hints = replace(hints, date_formats=dict(date_format or {})).checked()
+    sheet = None if sheet is None else str(sheet)
+    hints = replace(hints, date_formats=dict(date_format or {}), sheet=sheet).checked()
     roles = Roles(_texts(target), weight, base_margin, exposure, qid, event, drop_missing_labels)
     declared = parse_params({"categorical_features": categorical_features}).categorical_features
-    options = ReadOptions(
-        with_sheet(hints, sheet), roles, _texts(ignore), objective, declared or ()
-    )
+    options = ReadOptions(hints, roles, _texts(ignore), objective, declared or ())
     options = options if like is None else _following(like, options)
     options = replace(options, group=groups, time=time)
     try:

@@ -60,7 +60,7 @@ class Schema(NamedTuple):
         return cls(names, width, categories, features.times)
 
     def key_of(self, position: int) -> str:
-        """What a model's styles call a column."""
+        """What a model's notation calls a column."""
         return self.names[position] if self.names else str(position)
 
     @property

@@ -31,7 +31,7 @@ def _encoding(name: str | None) -> str | None:
         raise ValueError(f"--encoding must be such as utf-8 or cp1251, got {name!r}") from error
 
 
-# A cluster's checkpoint holds a digest of this class's repr, so its names must stay.
+# A cluster's checkpoint holds a digest of this class's repr, so it must stay as it is.
 @dataclass(frozen=True)
 class Hints:
     separator: str | None = None
@@ -43,6 +43,8 @@ class Hints:
     date_formats: Mapping[str, str] = field(default_factory=dict)
     # The decimal marks and date orders that the columns had in training.
     styles: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict, repr=False)  # also those of training
+    sheet: str | None = field(default=None, repr=False)
 
     def checked(self) -> "Hints":
         """Check the user's words, and replace those such as "tab" by what they stand for."""
@@ -60,8 +62,8 @@ class Hints:
     def following(self, trained: Notation) -> "Hints":
         """With the notation of training, or its -999 would now be read as a number."""
         missing = tuple(dict.fromkeys((*trained.missing_words, *self.missing)))
-        return replace(self, missing=missing, styles=trained.styles)
+        return replace(self, missing=missing, styles=trained.styles, units=trained.units)
 
     @property
     def notation(self) -> Notation:
-        return Notation(self.missing, self.styles)
+        return Notation(self.missing, self.styles, self.units)

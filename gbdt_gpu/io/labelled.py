@@ -1,7 +1,7 @@
 """Read files with labels as `RawData`: a training file, or one that follows a known layout."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from gbdt_gpu.data.encoding.model_columns import Notation
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.on_disk import SparseWriter
@@ -32,7 +33,7 @@ class _Rows(NamedTuple):
     features: Any
     labels: Labels
     others: dict[str, Any]  # the other arguments of `RawData.read`, such as the weights
-    styles: Mapping[str, str]
+    notation: Notation
     notes: Sequence[str] = ()
 
 
@@ -91,7 +92,9 @@ def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk:
         table = blocks.on_disk(columns, len(file), options.hints.missing)
     else:
         table = blocks.in_memory(columns)
-    return _Rows(table, labels, others, source.styles, [*notes, *left_out])
+    shown = Notation(options.hints.missing, source.styles, source.units)
+    notation = options.hints.notation if layout else shown
+    return _Rows(table, labels, others, notation, [*notes, *left_out])
 
 
 def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk: bool) -> _Rows:
@@ -123,7 +126,7 @@ def _read_libsvm(name: str, parts: Sequence[Part], options: ReadOptions, on_disk
         ranking = None if queries is None else "lambdarank"
         labels = libsvm_labels(values, options.settled_objective or ranking)
     features = writer.result() if writer else libsvm.stacked(matrices)
-    return _Rows(features, labels, {"qid": queries}, hints.styles, notes)
+    return _Rows(features, labels, {"qid": queries}, hints.notation, notes)
 
 
 def read_parts(
@@ -131,8 +134,7 @@ def read_parts(
 ) -> tuple[RawData, Layout]:
     """As `read_whole`, from files that are open already."""
     read = _read_libsvm if parts[0].kind == LIBSVM else _read_table
-    features, labels, others, styles, notes = read(str(path), parts, options, on_disk)
-    notation = (options.hints if options.layout else replace(options.hints, styles=styles)).notation
+    features, labels, others, notation, notes = read(str(path), parts, options, on_disk)
     with naming(str(path)):
         data = RawData.read(features, labels.values, **others)
         if labels.classes is not None:
@@ -147,7 +149,7 @@ def read_parts(
     # What is still text has been judged, and the fit must leave it as categories.
     data = replace(data, features=data.features.with_categories(data.features.coded))
     schema = Schema.of_features(data.features, options.declared)
-    return data, Layout(schema, labels.objective, labels.classes, styles, notes)
+    return data, Layout(schema, labels.objective, labels.classes, notation, notes)
 
 
 def read_whole(

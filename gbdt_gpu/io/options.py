@@ -1,12 +1,13 @@
 """What the user says about files with labels, and what the first of them settles for the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbdt_gpu.api.model import Model
+from gbdt_gpu.data.encoding.model_columns import Notation
 from gbdt_gpu.io.features import Schema
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.roles import Roles
@@ -20,7 +21,7 @@ class Layout(NamedTuple):
     schema: Schema
     objective: str
     classes: Sequence[Any] | np.ndarray | None
-    styles: Mapping[str, str]  # the decimal marks and date orders, by column
+    notation: Notation
     notes: Sequence[str] = ()  # what had to be assumed
 
 
@@ -40,7 +41,7 @@ class ReadOptions:
 
     def with_layout(self, layout: Layout) -> "ReadOptions":
         """For the validation files."""
-        hints = replace(self.hints, styles=layout.styles)
+        hints = self.hints.following(layout.notation)
         return replace(self, hints=hints, layout=layout, group=None, time=None)
 
     def for_model(self, model: Model | None) -> "ReadOptions":
@@ -48,7 +49,7 @@ class ReadOptions:
         if model is None:
             return self
         hints = self.hints.following(model.ensemble.notation)
-        layout = Layout(Schema.of_model(model), model.objective, model.classes, hints.styles)
+        layout = Layout(Schema.of_model(model), model.objective, model.classes, hints.notation)
         return replace(self, hints=hints, layout=layout)
 
     @property

@@ -99,6 +99,7 @@ class Source:
         self.orders: dict[str, str | None] = {}
         # What the columns show of their notation, for a model to keep.
         self.styles: dict[str, str] = {}
+        self.units: dict[str, str] = {}
         self._warned: set[str] = set()
         self._surveys: dict[tuple[str, ...], dict[str, set[str]]] = {}
 

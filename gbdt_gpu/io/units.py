@@ -11,13 +11,7 @@ from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import are_sentinels
 from gbdt_gpu.data.table.text import agreement, amounts
 from gbdt_gpu.data.table.text.texts import TextError, blanked, cleaned, count
-from gbdt_gpu.data.table.units import (
-    TOO_LARGE,
-    first_beyond_limit,
-    fraction_limit,
-    percent_columns,
-    unit_key,
-)
+from gbdt_gpu.data.table.units import TOO_LARGE, first_beyond_limit, fraction_limit, percent_columns
 from gbdt_gpu.io.casting import nearest_floats
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.parts import CSV
@@ -47,16 +41,16 @@ def note_unit(file: TableFile, name: str, column: pa.ChunkedArray) -> None:
     if not (is_numeric and file.is_untyped(name)):
         return
     if unit := agreement.unit_to_keep(_texts(file, name, column), _floats(file, column)):
-        file.source.styles[unit_key(name)] = unit
+        file.source.units[name] = unit
 
 
 def require_trained_unit(
     file: TableFile, name: str, numbers: pa.ChunkedArray, trained_name: str
 ) -> None:
     """Where training had percentages, a file that stores numbers may have them as fractions."""
-    source, key = file.source, unit_key(trained_name)
+    source = file.source
     # Without a currency in training, that of one block binds the later ones.
-    trained = source.hints.styles.get(key) or source.styles.get(key)
+    trained = source.hints.units.get(trained_name) or source.units.get(trained_name)
     rule, is_bare = "keep to one unit", np.ones(len(numbers), bool)
     if file.is_untyped(name):
         texts = _texts(file, name, numbers)
@@ -66,7 +60,7 @@ def require_trained_unit(
             value = f"{texts[error.row].as_py()!r:.60}, which {error.doubt}; {error.remedy}"
             raise file.fault(name, rule, error.row, value) from None
         if not trained and (currency := agreement.only_unit(texts)):
-            source.styles[key] = currency
+            source.units[trained_name] = currency
     if fraction_limit(trained) is None:
         return
     if file.is_untyped(name):
@@ -85,5 +79,5 @@ def require_trained_units(file: TableFile, names: Iterable[str]) -> None:
 def as_checked(table: pa.Table | InputTable, hints: Hints) -> InputTable:
     """A file's features, marked so that the model takes its 250% for no mistaken fraction."""
     features = as_input(table)
-    columns = percent_columns(hints.styles, features.names, features.n_columns)
+    columns = percent_columns(hints.units, features.names, features.n_columns)
     return replace(features, parsed=features.parsed.union(columns))

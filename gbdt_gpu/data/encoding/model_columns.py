@@ -22,8 +22,13 @@ class Notation:
 
     missing_words: tuple[str, ...] = ()
     # By column name, a decimal mark or an order of day and month: one of STYLES.
-    # Under `unit_key(name)`, a currency or percent sign.
     styles: Mapping[str, str] = field(default_factory=dict)
+    # By column name, a currency or the range of its percentages, as in `data.table.units`.
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    def updated(self, styles: Mapping[str, str], units: Mapping[str, str]) -> "Notation":
+        """With what more rows have shown."""
+        return Notation(self.missing_words, {**self.styles, **styles}, {**self.units, **units})
 
 
 class ModelColumns(NamedTuple):
@@ -42,10 +47,10 @@ class ModelColumns(NamedTuple):
 
     def parse_text(self, features: InputTable, collective: Collective = ALONE) -> Parsed:
         """Parse text where training had numbers or times. `features` has the model's columns."""
-        encoding, styles = self.encoding, self.notation.styles
-        require_fractions(features, self.names, styles)
+        encoding, styles, units = self.encoding, self.notation.styles, self.notation.units
+        require_fractions(features, self.names, units)
         if not features.coded:
-            return Parsed(features, {})
+            return Parsed(features)
         names = self.names or list(map(str, range(self.n_columns)))
 
         def was_text(position: int) -> bool:
@@ -56,10 +61,10 @@ class ModelColumns(NamedTuple):
 
         not_text = [position for position in features.coded if not was_text(position)]
         if not (columns := text_columns(features, not_text, collective)):
-            return Parsed(features, {})
+            return Parsed(features)
         from gbdt_gpu.data.table.text.converting import Converter  # which imports pyarrow
 
-        converter, converted = Converter(columns, names, styles), {}
+        converter, converted = Converter(columns, names, styles, units), {}
         for position in columns:
             time_kind, label = encoding.times.get(position), features.label(position)
             converted[position] = converter.as_in_training(position, time_kind, label)

@@ -16,7 +16,7 @@ from gbdt_gpu.data.table.categories import CategoryColumn
 from gbdt_gpu.data.table.host_tables import HostTable
 from gbdt_gpu.data.table.inputs import InputTable
 from gbdt_gpu.data.table.sentinels import are_sentinels
-from gbdt_gpu.data.table.units import TOO_LARGE, first_beyond_limit, percent_columns, unit_key
+from gbdt_gpu.data.table.units import TOO_LARGE, first_beyond_limit, percent_columns
 
 if TYPE_CHECKING:  # it imports pyarrow, which is slow, and tables without text do not need it
     from gbdt_gpu.data.table.text.converting import Converted
@@ -26,9 +26,9 @@ class Parsed(NamedTuple):
     """A table after its text has been parsed, and how that text was written."""
 
     features: InputTable
-    # By column name, or position in a table without names: the decimal marks and orders of dates.
-    # Currencies and percent signs are under `unit_key`.
-    styles: Mapping[str, str]
+    # As in `Notation`: by column name, or by position in a table without names.
+    styles: Mapping[str, str] = {}
+    units: Mapping[str, str] = {}
 
 
 def text_columns(
@@ -42,10 +42,10 @@ def text_columns(
 
 
 def require_fractions(
-    features: InputTable, names: Sequence[str] | None, styles: Mapping[str, str]
+    features: InputTable, names: Sequence[str] | None, units: Mapping[str, str]
 ) -> None:
     """Where training had 12.5%, a table of numbers must have 0.125, and not 12.5."""
-    for position, unit in percent_columns(styles, names, features.n_columns).items():
+    for position, unit in percent_columns(units, names, features.n_columns).items():
         if position in features.coded or position in features.parsed:
             continue
         numbers = np.asarray(features.table.whole_column(position)[:], np.float64)
@@ -74,7 +74,7 @@ def with_converted(
     assert isinstance(table, HostTable)
     source = list(map(table.whole_column, range(table.shape[1])))
     coded, time_kinds = dict(features.coded), dict(features.times)
-    styles = {}
+    styles, units = {}, {}
     for position, (values, time_kind, style, unit) in converted.items():
         if time_kind:
             time_kinds[position] = time_kind
@@ -83,14 +83,14 @@ def with_converted(
         if style:
             styles[names[position]] = style
         if unit:
-            styles[unit_key(names[position])] = unit
+            units[names[position]] = unit
         source[position] = _with_unkept_rows(columns[position], table.kept).look_up(values, np.nan)
         del coded[position]
     table = replace(table, source=tuple(source), dtype=np.dtype(np.float64))
     time_kinds = dict(sorted(time_kinds.items()))
     parsed = features.parsed.union(converted)
     features = replace(features, table=table, coded=coded, times=time_kinds, parsed=parsed)
-    return Parsed(features, styles)
+    return Parsed(features, styles, units)
 
 
 def parse_for_training(
@@ -106,7 +106,7 @@ def parse_for_training(
         if position not in declared and not collective.max(column.is_declared)
     ]
     if not (columns := text_columns(features, undeclared, collective)):
-        return Parsed(features, {})
+        return Parsed(features)
     from gbdt_gpu.data.table.text.converting import Converter, kind_of_column
 
     kinds = {
@@ -115,9 +115,10 @@ def parse_for_training(
         if (kind := kind_of_column(column, column.counts(collective), not features.is_all_text))
     }
     if not kinds:
-        return Parsed(features, {})
+        return Parsed(features)
     names = features.names or list(map(str, range(features.n_columns)))
-    converter = Converter({position: columns[position] for position in kinds}, names, styles={})
+    to_convert = {position: columns[position] for position in kinds}
+    converter = Converter(to_convert, names, styles={}, units={})
     converted = {
         position: converter.for_training(position, kind, features.label(position))
         for position, kind in kinds.items()

@@ -22,7 +22,7 @@ from gbdt_gpu.data.table.columns import EXACT_LIMIT
 from gbdt_gpu.data.table.hashed_categories import are_hashed, as_hashed
 from gbdt_gpu.data.table.objects import as_text, is_missing
 from gbdt_gpu.data.table.sentinels import numbers_among
-from gbdt_gpu.data.table.units import fraction_limit, unit_key
+from gbdt_gpu.data.table.units import fraction_limit
 
 # Gives a numeric column's number, or NaN; or the code of a categorical column's category, or NONE.
 Reader = Callable[[Any], Any]
@@ -54,8 +54,8 @@ class _Numbers:
         self._sentinels = frozenset(numbers_among(columns.notation.missing_words))
         self._has_long_sentinels = any(abs(number) >= EXACT_LIMIT for number in self._sentinels)
         assert columns.names is not None
-        styles = columns.notation.styles
-        self._limit = fraction_limit(styles.get(unit_key(columns.names[position]))) or inf
+        styles, units = columns.notation.styles, columns.notation.units
+        self._limit = fraction_limit(units.get(columns.names[position])) or inf
         # The text 1.234 is simply that, but not beside decimal commas, nor for percentages.
         self._takes_numerals = "," not in styles.values() and self._limit == inf
         # Categories and sentinels are matched in the precision of a whole column.

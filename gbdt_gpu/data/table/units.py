@@ -1,4 +1,4 @@
-"""What a model keeps of a column's currency or percent sign, among its `Notation.styles`.
+"""What a model keeps of a column's currency or percent sign, in `Notation.units`.
 
 A unit is a currency, such as "£"; or for percentages, such as "40%", the most that a number with
 no sign may stand for. So 0.125 may be given for 12.5%, while 12.5 is found out.
@@ -14,21 +14,6 @@ TOO_LARGE = (
     "which is too large to be one of the percentages of training; "
     "write 12.5% with its sign, or as the fraction 0.125"
 )
-_KEY_SUFFIX = "\0unit"
-
-
-def unit_key(name: str) -> str:
-    """The key of a column's unit. Its decimal mark is under its name."""
-    return name + _KEY_SUFFIX
-
-
-def without_units(styles: Mapping[str, str]) -> dict[str, str]:
-    return {key: style for key, style in styles.items() if not key.endswith(_KEY_SUFFIX)}
-
-
-def units_by_column(styles: Mapping[str, str]) -> dict[str, str]:
-    keys = (key for key in styles if key.endswith(_KEY_SUFFIX))
-    return {key.removesuffix(_KEY_SUFFIX): styles[key] for key in keys}
 
 
 def fraction_limit(unit: str | None) -> float | None:
@@ -37,10 +22,10 @@ def fraction_limit(unit: str | None) -> float | None:
 
 
 def percent_columns(
-    styles: Mapping[str, str], names: Sequence[str] | None, n_columns: int
+    units: Mapping[str, str], names: Sequence[str] | None, n_columns: int
 ) -> dict[int, str]:
     """By position, the units of the columns that had percentages."""
-    units = {name: unit for name, unit in units_by_column(styles).items() if PERCENT in unit}
+    units = {name: unit for name, unit in units.items() if PERCENT in unit}
     keys = (names or map(str, range(n_columns))) if units else ()
     return {position: units[name] for position, name in enumerate(keys) if name in units}
 

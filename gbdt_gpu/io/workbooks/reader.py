@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow.compute as pc
 
@@ -20,17 +20,6 @@ from gbdt_gpu.io.workbooks import converter
 from gbdt_gpu.io.workbooks.converter import LINE_BREAK, MOST_BYTES, REFUSED, SIZE_RULE
 
 
-@dataclass(frozen=True)
-class SheetHints(Hints):
-    """A class of its own, since one more field of `Hints` would void clusters' checkpoints."""
-
-    sheet: str | None = None
-
-
-def with_sheet(hints: Hints, sheet: str | None) -> Hints:
-    return hints if sheet is None else SheetHints(**vars(hints), sheet=str(sheet))
-
-
 def _stored_bytes(part: Part) -> bytes:
     content = bytearray()
     with open_bytes(part.content, part.name) as file:
@@ -44,9 +33,8 @@ def _stored_bytes(part: Part) -> bytes:
 def as_csv(part: Part, hints: Hints, copier: Copier) -> Part:
     """The part, with the text of its sheet in place of the workbook."""
     extras.require("python_calamine", "excel", f"reading {part.name}")
-    sheet_name = hints.sheet if isinstance(hints, SheetHints) else None
     # A decimal comma is asked for because of numbers that are stored as text. The others follow.
-    arguments = json.dumps({"sheet_name": sheet_name, "decimal_mark": hints.decimal or "."})
+    arguments = json.dumps({"sheet_name": hints.sheet, "decimal_mark": hints.decimal or "."})
     command = [sys.executable, "-P", converter.__file__, arguments]
     result = subprocess.run(command, input=_stored_bytes(part), capture_output=True)
     message = result.stderr.decode(errors="replace").strip()

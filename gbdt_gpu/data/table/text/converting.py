@@ -13,7 +13,6 @@ from gbdt_gpu.data.table.text import agreement, dates, numerals
 from gbdt_gpu.data.table.text.date_order import ORDERS
 from gbdt_gpu.data.table.text.judging import NUMBERS, kind_of_text
 from gbdt_gpu.data.table.text.texts import Survey, TextError, cleaned, shown_in
-from gbdt_gpu.data.table.units import unit_key
 from gbdt_gpu.data.table.values import read_column
 
 _STYLE_NAMES = {
@@ -62,15 +61,19 @@ def _numbers(
 class Converter:
     """Parses the text columns of one table. What one shows of its style may settle another's.
 
-    `styles` are those of training, by column name. They are never overruled, so that a row is read
-    the same in any batch.
+    `styles` and `units` are those of training, by column name. They are never overruled, so that a
+    row is read the same in any batch.
     """
 
     def __init__(
-        self, columns: Mapping[int, CategoryColumn], names: Sequence[str], styles: Mapping[str, str]
+        self,
+        columns: Mapping[int, CategoryColumn],
+        names: Sequence[str],
+        styles: Mapping[str, str],
+        units: Mapping[str, str],
     ) -> None:
         self._columns = {position: cleaned(_texts(column)) for position, column in columns.items()}
-        self._names, self._styles = names, styles
+        self._names, self._styles, self._units = names, styles, units
 
     def _survey(self, position: int, signs: Mapping[str, str]) -> set[str]:
         anywhere = (sign for texts in self._columns.values() for sign in shown_in(texts, signs))
@@ -89,7 +92,7 @@ class Converter:
         assert not isinstance(numbers, CategoryColumn)
         floats, unit = np.asarray(numbers[:], np.float64), None
         if kind == NUMBERS:
-            unit = agreement.unit_to_keep(texts, floats, earlier=self._styles.get(unit_key(name)))
+            unit = agreement.unit_to_keep(texts, floats, earlier=self._units.get(name))
         return Converted(floats, time_kind, style, unit)
 
     def _quoted(self, position: int, error: TextError) -> str:
@@ -108,7 +111,7 @@ class Converter:
             ) from None
 
     def _require_trained_unit(self, position: int, label: str) -> None:
-        trained = self._styles.get(unit_key(self._names[position]))
+        trained = self._units.get(self._names[position])
         try:
             agreement.require_trained_unit(self._columns[position], trained)
         except TextError as error:
