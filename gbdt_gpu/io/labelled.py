@@ -84,10 +84,10 @@ def _read_table(name: str, parts: Sequence[Part], options: ReadOptions, on_disk:
     else:
         for column in roles.weights_and_offsets:
             units.note_unit(file, column, file.numbers(column))
-    for path, header in [(p, header) for p, header in source.headers.items() if header.line > 1][
-        :1
-    ]:
-        notes.insert(0, f"the header of {path!r} is on {source.row_noun} {header.line}")
+    for path, header in source.headers.items():
+        if header.line > 1:
+            notes.insert(0, f"the header of {path!r} is on {source.row_noun} {header.line}")
+            break
     if on_disk:
         table = blocks.on_disk(columns, len(file), options.hints.missing)
     else:

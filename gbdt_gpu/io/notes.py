@@ -1,6 +1,7 @@
 """Notes and warnings on categories that may not have been meant as such."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +22,11 @@ _DATE = (
     rf"|{_YEAR}[01]\d[0-3]\d[-_ ][0-2]\d:?[0-5]\d"
     rf"|{_MONTH}\.?[-/ ']*\d|\d+[-/. ]*{_MONTH}($|\PL))"
 )
-_PRICE = rf"^({CURRENCY}\.?\pZ?[-+]?\d[\d.,]*|\pL{{1,4}}\.?\pZ[-+]?\d[\d.,]*[.,]\d\d)$"
+# In an unknown currency, cents after a space, or grouped thousands, tell it from a code like R12.5.
+_PRICE = (
+    rf"^({CURRENCY}\.?\pZ?[-+]?\d[\d.,]*|\pL{{1,4}}\.?\pZ[-+]?\d[\d.,]*[.,]\d\d"
+    r"|\pL{1,4}\.?\pZ?\d{1,3}(,\d{3})+(\.\d\d)?)$"
+)
 _NUMBER = r"^[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$"
 _BOOLEAN = "(?i)^(true|false)$"
 # Up to so many values, categories can be told apart as well as numbers could.
@@ -45,9 +50,13 @@ def lookalikes(name: str, categories: pa.Array) -> Iterator[str]:
         yield f"{earlier} and {later} are two categories of {name!r}; {advice}"
 
 
-def near_misses(unseen: pa.Array, categories: pa.Array) -> Iterator[str]:
+def near_misses(
+    unseen: pa.Array, categories: pa.Array, same_numbers: Mapping[str, str]
+) -> Iterator[str]:
+    """`same_numbers` pairs unseen words such as 2134 with categories such as 02134."""
     advice = "it is another category unless it is spelled alike"
-    for word, category in _first_lookalike(unseen, categories):
+    numbers = ((repr(word), repr(category)) for word, category in same_numbers.items())
+    for word, category in chain(_first_lookalike(unseen, categories), islice(numbers, 1)):
         yield f"has {word} where training had {category}; {advice}"
 
 

@@ -90,7 +90,7 @@ class Source:
         # Whether its values are read as text, and then judged.
         self.is_text = parts[0].kind in (CSV, JSON_LINES, WORKBOOK)
         self.row_noun = "line" if parts[0].kind in (CSV, JSON_LINES) else "row"
-        self._copier, self._sheets = Copier(), dict[str, Part]()
+        self._copier, self._sheets = Copier(), dict[str, workbooks.Sheet]()
         self.headers: dict[str, Header] = {}
         # The columns of text that may yet be read as numbers or times.
         self.untyped: set[str] = set()
@@ -119,13 +119,18 @@ class Source:
             advice = "give each item a key of its own, or leave the column out with --ignore"
             raise ValueError(f"{place}, has a list in column {name!r}; {advice}")
 
+    def cell_units(self, name: str) -> Iterator[workbooks.CellUnit]:
+        """What the number formats show in a column, in the workbooks that have been read."""
+        for file_name, sheet in self._sheets.items():
+            yield from sheet.units(self.headers[file_name], name)
+
     def _read_fields(self, part: Part) -> Iterator[tuple[Header, Fields, bool]]:
         if part.kind == JSON_LINES:
             return json_lines.read_fields(part, self.hints, self._json_keys)
         if part.kind == CSV:
             return read_fields(part, self.hints, self._categories.keys())
         if part.name not in self._sheets:
-            self._sheets[part.name] = workbooks.as_csv(part, self.hints, self._copier)
+            self._sheets[part.name] = workbooks.read_sheet(part, self.hints, self._copier)
         return workbooks.read_fields(self._sheets[part.name], self.hints, self._categories.keys())
 
     def _text_blocks(self, part: Part) -> Iterator[Block]:

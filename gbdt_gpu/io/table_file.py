@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdt_gpu.data.table.categories import with_same_number
 from gbdt_gpu.data.table.text import codes, dates, judging, numerals
 from gbdt_gpu.data.table.text.texts import TextError, blanked, spelled_missing, tally, tidied
 from gbdt_gpu.data.table.times import DATETIME, NOUNS
@@ -17,7 +18,7 @@ from gbdt_gpu.io.blocks import DiskTable, LazyColumn, Load, concatenated
 from gbdt_gpu.io.csv.footers import filled_rows
 from gbdt_gpu.io.csv.sums import SumCheck
 from gbdt_gpu.io.notes import near_misses
-from gbdt_gpu.io.parts import WORKBOOK
+from gbdt_gpu.io.parts import JSON_LINES, WORKBOOK
 from gbdt_gpu.io.source import Block, Source, name_of
 from gbdt_gpu.params import suggestion
 
@@ -217,6 +218,7 @@ class TableFile:
 
         A known word in another case stays as it is, for the model to match as it would a frame's.
         So does any other word if `keeps_unseen`, unless it spells a missing value, as NULL does.
+        Workbooks and JSON store numbers without their spelling, so there 2134 is 02134.
         """
         words = self.words(name)
         if not self.is_untyped(name):
@@ -228,7 +230,14 @@ class TableFile:
         if unmatched := pc.unique(words.filter(places.is_null())).drop_null().to_pylist():
             caseless = {category.strip().casefold() for category in known}
             unseen = pa.array([w for w in unmatched if w.casefold() not in caseless], pa.string())
-            for warning in near_misses(unseen, categories):
+            same_numbers = with_same_number(unmatched, known)
+            if same_numbers and self.source.parts[0].kind in (WORKBOOK, JSON_LINES):
+                matches = pa.array(same_numbers.values(), pa.string())
+                words = pc.coalesce(
+                    matches.take(pc.index_in(words, pa.array(same_numbers.keys()))), words
+                )
+                same_numbers = {}
+            for warning in near_misses(unseen, categories, same_numbers):
                 self.source.warn_once(name, f"{self.path}: column {name!r} {warning}")
             missing = unseen.filter(spelled_missing(unseen)) if keeps_unseen else unseen
             words = blanked(words, pc.is_in(words, missing))

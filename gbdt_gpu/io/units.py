@@ -11,7 +11,15 @@ from gbdt_gpu.data.table.inputs import InputTable, as_input
 from gbdt_gpu.data.table.sentinels import are_sentinels
 from gbdt_gpu.data.table.text import agreement, amounts
 from gbdt_gpu.data.table.text.texts import TextError, blanked, cleaned, count
-from gbdt_gpu.data.table.units import TOO_LARGE, first_beyond_limit, fraction_limit, percent_columns
+from gbdt_gpu.data.table.units import (
+    PERCENT,
+    TOO_LARGE,
+    first_beyond_limit,
+    fraction_limit,
+    percent_columns,
+    percent_unit,
+    sign_of,
+)
 from gbdt_gpu.io.casting import nearest_floats
 from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.parts import CSV
@@ -35,12 +43,30 @@ def has_amounts(file: TableFile, name: str) -> bool:
     return count(amounts.are_amounts(cleaned(pc.unique(file.stored(name))))) > 0
 
 
+def _unit_of_cells(file: TableFile, name: str, expected: str | None, whose: str) -> str | None:
+    """What a workbook's number formats show, if anything. All must show the `expected` unit."""
+    unit = None
+    for unit, path, row in file.source.cell_units(name):
+        fault = (
+            f"{path}: column {name!r} must keep to one unit, but row {row} is formatted as {unit}"
+        )
+        if expected and unit != sign_of(expected):
+            raise ValueError(f"{fault}, while {whose} in {sign_of(expected)}; convert it")
+        if not expected:
+            expected, whose = unit, "others are"
+    return unit
+
+
 def note_unit(file: TableFile, name: str, column: pa.ChunkedArray) -> None:
     """For the model to keep. `column` is what was read."""
     is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     if not (is_numeric and file.is_untyped(name)):
         return
-    if unit := agreement.unit_to_keep(_texts(file, name, column), _floats(file, column)):
+    floats = _floats(file, column)
+    unit = agreement.unit_to_keep(_texts(file, name, column), floats)
+    if shown := _unit_of_cells(file, name, expected=unit, whose="others are"):
+        unit = percent_unit(floats, earlier=None) if shown == PERCENT else shown
+    if unit:
         file.source.units[name] = unit
 
 
@@ -61,6 +87,13 @@ def require_trained_unit(
             raise file.fault(name, rule, error.row, value) from None
         if not trained and (currency := agreement.only_unit(texts)):
             source.units[trained_name] = currency
+    if _unit_of_cells(file, name, expected=trained, whose="training was") == PERCENT:
+        if not trained:
+            raise ValueError(
+                f"{file.path}: column {name!r} is formatted as percentages, unlike in training; "
+                "give it a plain format and numbers as in training, such as 12.5 or 0.125 for 12.5%"
+            )
+        return
     if fraction_limit(trained) is None:
         return
     if file.is_untyped(name):

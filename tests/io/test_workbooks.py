@@ -12,6 +12,7 @@ import pytest
 
 import gbdt_gpu as gg
 from gbdt_gpu.io.workbooks.converter import MOST_BYTES
+from gbdt_gpu.io.workbooks.number_formats import unit_of
 from tests.cli.samples import PARAMS, TABLE, X, library_model, predicted, refusal, trained
 
 TRAIN = "train data.xlsx --target y --model m.json"
@@ -136,3 +137,73 @@ def test_the_extra_is_named(monkeypatch, capsys):
     save()
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     assert "gbdt-gpu[excel]" in refusal(TRAIN, capsys)
+
+
+def save_formatted(rows, formats):
+    """Below a title. A column's formats take turns."""
+    workbook = openpyxl.Workbook()
+    sheet = workbook.active
+    sheet["C1"] = 1.1
+    sheet["C1"].number_format = "[$¥-411]0.0"
+    for number, row in enumerate(rows):
+        for column, (value, codes) in enumerate(zip(row, formats, strict=True), 2):
+            sheet.cell(3 + number, column, value).number_format = codes[number % len(codes)]
+    workbook.save("data.xlsx")
+
+
+def test_a_formatted_sheet_and_its_export_give_one_model(capsys):
+    names = ["rate", "price", "zip", "y"]
+    rows = [[n / 200, 900 + 8.5 * n, (2134, 94110, 501)[n % 3], n % 3 + n / 8] for n in range(30)]
+    formats = [["0.0%", "0.00%"], ['"$"#,##0.00', "[$$-409]0.00"], ["00000"], ["General"]]
+    shown = [[f"{rate:.1%}", f"${price:,.2f}", f"{code:05}", y] for rate, price, code, y in rows]
+    pd.DataFrame(shown, columns=names).to_csv("shown.csv", index=False)
+    save_formatted([names, *rows], formats)
+    exported, model = trained("shown.csv"), trained("data.xlsx")
+    assert model.fingerprint() == exported.fingerprint()
+    assert model.ensemble.notation.units == {"rate": "30%", "price": "$"}
+    assert predicted("shown.csv").equals(predicted("data.xlsx"))
+
+    predict = "predict m.json data.xlsx --output out.csv"
+    formats[1] = ["#,##0.00\\ [$€-407]"]
+    save_formatted([names, *rows], formats)
+    assert "row 4 is formatted as €, while training was in $" in refusal(predict, capsys)
+    formats[1].append("[$£-809]0")
+    save_formatted([names, *rows], formats)
+    assert "row 5 is formatted as €, while others are in £" in refusal(TRAIN, capsys)
+    library_model(pd.DataFrame(rows, columns=names)).save("m.json")
+    assert "'rate' is formatted as percentages, unlike in training" in refusal(predict, capsys)
+
+
+@pytest.mark.parametrize(
+    ("number_format", "unit"),
+    [
+        ("0.0%;[Red]-0.0%", "%"),
+        ('0.0"%"', None),
+        ("0.0\\%", None),
+        ("0.00_%", None),
+        ('_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', "$"),
+        ("_-* #,##0.00\\ _€_-;\\-* #,##0.00\\ _€_-", None),
+        ("[$CHF-807]\\ #,##0.00", "CHF"),
+        ('#,##0\\ "kr."', "kr"),
+        ("[$-409]d\\-mmm\\-yy;@", None),
+        ('0.0" kg"', None),
+    ],
+)
+def test_the_unit_of_a_number_format(number_format, unit):
+    assert unit_of(number_format) == unit
+
+
+def test_codes_that_are_stored_as_numbers_find_their_categories(capsys):
+    table = pd.DataFrame({"code": ["02134", "1.10", "113803", "PC 17599"] * 5})
+    model = library_model(table.assign(y=[2, 3, 5, 7] * 5))
+    model.save("m.json")
+    numbers = pd.DataFrame({"code": [2134, 1.1, 113803, 349909]})
+    numbers.to_excel("new.xlsx", index=False)
+    numbers.to_json("new.jsonl", orient="records", lines=True)
+    expected = model.predict(table[:4].replace("PC 17599", "unseen"))
+    for path in ("new.xlsx", "new.jsonl"):
+        assert (predicted(path)["prediction"] == expected).all()
+    assert model.predict({"code": 349909}) == expected[3]
+    Path("new.csv").write_text("code\n2134\n")
+    assert predicted("new.csv")["prediction"][0] == expected[3]
+    assert "has '2134' where training had '02134'" in capsys.readouterr().err

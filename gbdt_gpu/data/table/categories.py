@@ -18,6 +18,8 @@ from gbdt_gpu.data.table.objects import as_text
 from gbdt_gpu.data.table.spellings import interval_in, number_in
 
 Category = str | int | float
+# A library may have numbered more categories than a model keeps, so up to this many are assumed.
+_FEW_CODES = 100
 
 
 def positions_among(categories: Sequence[Any], among: Sequence[Category]) -> np.ndarray:
@@ -155,6 +157,14 @@ def by_number(texts: Sequence[Any]) -> dict[Any, list[str]]:
     return _grouped(texts, _category_in)
 
 
+def with_same_number(texts: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """For each of the texts that has one, the only `known` text that spells the same number."""
+    numbers = by_number(texts)
+    matches = by_number(known) if numbers else {}
+    only = {number: matches[number][0] for number in numbers if len(matches.get(number, ())) == 1}
+    return {text: match for number, match in only.items() for text in numbers[number]}
+
+
 def _as_known_texts(texts: Sequence[Any], known: Sequence[Any]) -> Sequence[Any]:
     """An exact match wins. A text that loosely matches several known ones stays as it is."""
     unseen = {text: loose_spelling(text) for text in set(texts).difference(known)}
@@ -173,11 +183,15 @@ def _as_spelled(
 ) -> Sequence[Any] | None:
     """Numbers as the `known` texts that spell them, or None if they cannot be matched.
 
-    Numbers that match no text may be a library's codes, unless they are declared categories.
+    Numbers that match no text may be a library's codes, unless they are declared categories, or
+    too large for that, as new ticket numbers are.
     """
     spellings = by_number(known)
     matches = [spellings.get(number, ()) for number in numbers]
-    if max(map(len, matches)) > 1 or not (any(matches) or (is_declared and spellings)):
+    last_code = max(len(known), _FEW_CODES)
+    are_large = all(isinstance(number, int) and number > last_code for number in numbers)
+    are_unseen = is_declared or (are_large and 2 * len(spellings) >= len(known))
+    if max(map(len, matches)) > 1 or not (any(matches) or (are_unseen and spellings)):
         return None
     return [texts[0] if texts else str(n) for n, texts in zip(numbers, matches, strict=True)]
 

@@ -1,6 +1,7 @@
 """Columns of Python objects: find what they hold, and store it in a typed array."""
 
 import numbers
+import re
 import sys
 from decimal import Decimal
 from typing import Any
@@ -12,6 +13,7 @@ from gbdt_gpu.data.table import times
 from gbdt_gpu.data.table.columns import Column, MaskedColumn, RoundedColumn, all_missing, are_large
 
 TEXT, NUMBERS, TIMES = "text", "numbers", "dates or times"
+_CODE = re.compile(r"[A-Z]\D*\d|\d[A-Z]|\d-\d|^0\d")
 
 
 def is_missing(value: Any) -> bool:
@@ -65,7 +67,10 @@ def _refuse(values: np.ndarray, rows: np.ndarray, label: str) -> None:
             f"{label}: each value of this argument must be a string, a real number or a date, "
             f"but {first[None]}"
         )
-    raise TypeError(f"{label} mixes {' and '.join(map(str, first))}: {', '.join(first.values())}")
+    raise TypeError(
+        f"{label} mixes {' and '.join(map(str, first))}: {', '.join(first.values())}; "
+        "correct the odd values, or make all of them text if they are categories"
+    )
 
 
 def _numbers(values: np.ndarray, absent: np.ndarray, are_integers: bool, label: str) -> Column:
@@ -105,6 +110,12 @@ def _text(values: Any, label: str) -> Any:
         raise ValueError(f"{label} holds text that is not valid Unicode: {error}") from error
 
 
+def _are_codes(values: np.ndarray, types: set[type]) -> bool:
+    """Integers beside text such as PC 17599, as ticket numbers come from a workbook or JSON."""
+    are_integers_and_text = types - {np.int64} <= {int, str}
+    return are_integers_and_text and any(type(v) is str and _CODE.search(v) for v in values)
+
+
 def typed(values: np.ndarray, label: str) -> Any:
     """A `Column` of numbers, a `TimeColumn`, or an Arrow array of text."""
     types = set(map(type, values))
@@ -121,7 +132,7 @@ def typed(values: np.ndarray, label: str) -> Any:
     kinds = set(map(kind_of_type, types))
     if not kinds:
         return all_missing(len(values))
-    if len(kinds) > 1 or None in kinds:
+    if (len(kinds) > 1 or None in kinds) and not _are_codes(values[rows], types):
         _refuse(values, rows, label)
     if kinds == {NUMBERS}:
         are_integers = all(issubclass(cls, numbers.Integral) for cls in types)

@@ -16,6 +16,11 @@ TOO_LARGE = (
 )
 
 
+def sign_of(unit: str) -> str:
+    """The currency, or the percent sign."""
+    return PERCENT if unit.endswith(PERCENT) else unit
+
+
 def fraction_limit(unit: str | None) -> float | None:
     """None, unless it is the unit of percentages."""
     return float(unit[:-1]) / 100 if unit and unit.endswith(PERCENT) else None

@@ -91,6 +91,8 @@ def _misfit(name: str, line: int, fields: list[str], header: Header) -> ValueErr
         if len(fields) > len(header.names)
         else f"it begins with {fields[0][:40]!r}; complete it or delete it"
     )
+    if header.separator == SPACES and len(fields) < len(header.names):
+        remedy += ", or put quotes around names with a space"
     return ValueError(
         f"{name}, line {line}, has {count}, but {model} has {len(header.names)}; {remedy}, "
         "or pass --separator or --header-line"

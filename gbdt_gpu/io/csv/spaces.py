@@ -18,15 +18,17 @@ def _has_number(record: Record) -> bool:
 
 def _have_row_names(header: Record, rows: list[Record], lines: list[str]) -> bool:
     """Whether the header lacks a name for the first column, and not for a field with a space."""
-    if {len(row.fields) for row in rows} != {len(header.fields) + 1}:
-        return False
     header_line, row_lines = lines[header.end - 1], [lines[row.end - 1] for row in rows]
-    # A printed table leaves the space above them empty.
+    widths = {len(row.fields) for row in rows}
+    lacks_one_name = widths == {len(header.fields) + 1}
+    # A printed table leaves the space above them empty. In aligned columns, that counts even where
+    # a name with a space makes up the number, so that the rows are refused and not shifted.
+    is_aligned = {len(line.rstrip()) for line in row_lines} == {len(header_line.rstrip())}
     indent = len(header_line) - len(header_line.lstrip())
-    if all(_FIRST_FIELD.match(line[:indent]) for line in row_lines):
+    if (lacks_one_name or is_aligned) and all(_FIRST_FIELD.match(r[:indent]) for r in row_lines):
         return True
     # R's write.table puts them in quotes.
-    return header_line.startswith('"') and all(line.startswith('"') for line in row_lines)
+    return lacks_one_name and all(line.startswith('"') for line in (header_line, *row_lines))
 
 
 def find_spaced_header(lines: list[str], header_line: int | None) -> Header | None:

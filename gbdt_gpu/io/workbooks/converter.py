@@ -1,5 +1,7 @@
 """A script that turns a workbook on standard input into one sheet's CSV on standard output.
 
+A first line, of JSON, lists the sheet's `FormattedCells`.
+
 It has a process and a memory cap of its own. Calamine holds a whole sheet, for which a small file
 can ask gigabytes, and it aborts when memory runs out. To start quickly, the script imports nothing
 of this package.
@@ -16,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import time, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 MOST_BYTES = 1 << 30
@@ -36,6 +38,21 @@ _TOO_LARGE = f"is too large: {SIZE_RULE}"
 _FORMULA = re.compile(
     rb"<(?:\w+:)?c\b([^>]*)>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?"
 )
+_STYLED_NUMBER = re.compile(
+    rb'<(?:\w+:)?c(?=[^>]* s="([1-9]\d*)")(?![^>]* t="[^n])[^>]*? r="([A-Z]+)(\d+)"[^>]*(?<!/)>'
+    rb"\s*<(?:\w+:)?[fv]\b"
+)
+# The built-in formats of currencies depend on the reader's locale, so files spell them out.
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
+
+
+class FormattedCells(NamedTuple):
+    """The numbers in one column that have one number format."""
+
+    column: int  # in the CSV, from 0
+    number_format: str
+    first_row: int
+    last_row: int
 
 
 class RefusalError(Exception):
@@ -132,30 +149,41 @@ def _spelled(value: Any, decimal_mark: str) -> str:
     return str(getattr(value, "value", value))  # an error's value is such as #DIV/0!
 
 
-def _cell_name(row: int, column: int) -> str:
-    """Such as AB7, from positions that are counted from 0."""
+def _letters(column: int) -> str:
+    """A for 0, and AB for 27."""
     letters = ""
     while column >= 0:
         letters, column = chr(ord("A") + column % 26) + letters, column // 26 - 1
-    return f"{letters}{row + 1}"
+    return letters
 
 
-def _write_csv(sheet: Any, decimal_mark: str) -> list[str]:
+def _pad_with_zeros(row: list[Any], row_number: int, padded: list[FormattedCells]) -> None:
+    """A postcode such as 02134 is often the number 2134 in the format 00000."""
+    for column, zeros, first_row, last_row in padded:
+        is_number = first_row <= row_number <= last_row and isinstance(row[column], float)
+        if is_number and row[column].is_integer():
+            row[column] = f"{row[column]:0{len(zeros)}.0f}"
+
+
+def _write_csv(sheet: Any, formatted: list[FormattedCells], decimal_mark: str) -> list[str]:
     """Returns the name of each column's first cell with a time of day."""
     time_cells: dict[int, str] = {}
+    padded = [cells for cells in formatted if re.fullmatch("00+", cells.number_format)]
     with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as output:
+        print(json.dumps(formatted), file=output)
         writer, size = csv.writer(output, lineterminator="\n"), 0
         for number, row in enumerate(_rows(sheet)):
             if row.count("") == len(row):
                 output.write("," * (len(row) - 1) + "\n")
                 continue
+            _pad_with_zeros(row, number + 1, padded)
             size += writer.writerow([_spelled(value, decimal_mark) for value in row])
             if size > MOST_BYTES:  # many cells may share one long text
                 raise RefusalError(_TOO_LARGE)
             if time in map(type, row):
                 for column, value in enumerate(row, sheet.start[1]):
                     if isinstance(value, time) and column not in time_cells:
-                        time_cells[column] = _cell_name(number, column)
+                        time_cells[column] = f"{_letters(column)}{number + 1}"
     return list(time_cells.values())
 
 
@@ -168,8 +196,37 @@ def _sheet_xml(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read("xl/" + target.removeprefix("/").removeprefix("xl/"))
 
 
+def _number_formats(archive: zipfile.ZipFile) -> dict[bytes, str]:
+    """By the index of a cell's style. Plain built-in formats are left out."""
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    root = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    custom = root.iterfind("{*}numFmts/{*}numFmt")
+    codes = _BUILT_IN_FORMATS | {f.attrib["numFmtId"]: f.attrib["formatCode"] for f in custom}
+    ids = (style.get("numFmtId", "") for style in root.iterfind("{*}cellXfs/{*}xf"))
+    return {b"%d" % index: codes[id_] for index, id_ in enumerate(ids) if id_ in codes}
+
+
+def _formatted_cells(xml: bytes, formats: dict[bytes, str], sheet: Any) -> list[FormattedCells]:
+    """Calamine gives values, but not their formats."""
+    rows: dict[tuple[bytes, str], list[bytes]] = {}  # the first and the last
+    for cell in _STYLED_NUMBER.finditer(xml) if formats else ():
+        style, letters, row = cell.groups()
+        if style in formats:
+            rows.setdefault((letters, formats[style]), [row, row])[1] = row
+    columns = {_letters(sheet.start[1] + i).encode(): i for i in range(sheet.width)}
+    return [
+        FormattedCells(columns[letters], number_format, int(first), int(last))
+        for (letters, number_format), (first, last) in rows.items()
+        if letters in columns
+    ]
+
+
 def _refuse_uncalculated(xml: bytes, awaits_calculation: bool) -> None:
-    """A program that writes formulas leaves their results out, or stores 0 for all of them."""
+    """A program that writes formulas leaves their results out, or stores 0 for all of them.
+
+    Calamine would take them as empty, or as 0.
+    """
     suspect, all_zero = None, awaits_calculation
     for formula in _FORMULA.finditer(xml) if b"<f" in xml or b":f" in xml else ():
         attributes, result = formula.groups()
@@ -185,21 +242,20 @@ def _refuse_uncalculated(xml: bytes, awaits_calculation: bool) -> None:
         )
 
 
-def _refuse_misread_cells(content: bytes, name: str, time_cells: list[str]) -> None:
-    """Calamine takes a formula without a result as empty, and a date before 1900 as a time."""
-    if not content.startswith(b"PK"):
-        return
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    if "xl/workbook.xml" not in archive.namelist():
-        return
-    xml = _sheet_xml(archive, name)
-    _refuse_uncalculated(xml, b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml"))
+def _refuse_early_dates(xml: bytes, time_cells: list[str]) -> None:
+    """Calamine takes a date before 1900 as a time of day."""
     negative = rf' r="({"|".join(time_cells)})"[^>]*>\s*<v>-'.encode()
     if time_cells and (cell := re.search(negative, xml)):
         raise RefusalError(
             f"has a date before 1900 in cell {cell[1].decode()}, which Excel cannot hold; "
             "store such dates as text, or save the table as CSV"
         )
+
+
+def _xml_archive(content: bytes) -> zipfile.ZipFile | None:
+    """None for the binary formats, .xls and .xlsb."""
+    archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+    return archive if archive and "xl/workbook.xml" in archive.namelist() else None
 
 
 def _convert(content: bytes, sheet_name: str | None, decimal_mark: str) -> None:
@@ -209,7 +265,12 @@ def _convert(content: bytes, sheet_name: str | None, decimal_mark: str) -> None:
         raise RefusalError(_TOO_LARGE)
     _cap_memory(_BASE_MEMORY + _MEMORY_PER_BYTE * size)
     sheet = _chosen_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet_name)
-    _refuse_misread_cells(content, sheet.name, time_cells=_write_csv(sheet, decimal_mark))
+    xml, formatted = b"", []
+    if archive := _xml_archive(content):
+        xml = _sheet_xml(archive, sheet.name)
+        _refuse_uncalculated(xml, b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml"))
+        formatted = _formatted_cells(xml, _number_formats(archive), sheet)
+    _refuse_early_dates(xml, time_cells=_write_csv(sheet, formatted, decimal_mark))
 
 
 def _fault(error: Exception) -> str:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow.compute as pc
 
@@ -17,7 +18,35 @@ from gbdt_gpu.io.hints import Hints
 from gbdt_gpu.io.parts import Part
 from gbdt_gpu.io.unpacking import open_bytes
 from gbdt_gpu.io.workbooks import converter
-from gbdt_gpu.io.workbooks.converter import LINE_BREAK, MOST_BYTES, REFUSED, SIZE_RULE
+from gbdt_gpu.io.workbooks.converter import (
+    LINE_BREAK,
+    MOST_BYTES,
+    REFUSED,
+    SIZE_RULE,
+    FormattedCells,
+)
+from gbdt_gpu.io.workbooks.number_formats import unit_of
+
+
+class CellUnit(NamedTuple):
+    """A currency or percent sign that a number format shows, and a place where it does."""
+
+    unit: str
+    file_name: str
+    row: int
+
+
+class Sheet(NamedTuple):
+    text: Part  # as CSV
+    formatted: list[FormattedCells]
+
+    def units(self, header: Header, name: str) -> Iterator[CellUnit]:
+        """Those of a column's cells below the header."""
+        for column, number_format, first_row, last_row in self.formatted:
+            is_in_column = header.names[column] == name and last_row > header.line
+            if is_in_column and (unit := unit_of(number_format)):
+                row = first_row if first_row > header.line else last_row
+                yield CellUnit(unit, self.text.name, row)
 
 
 def _stored_bytes(part: Part) -> bytes:
@@ -30,8 +59,7 @@ def _stored_bytes(part: Part) -> bytes:
     return bytes(content)
 
 
-def as_csv(part: Part, hints: Hints, copier: Copier) -> Part:
-    """The part, with the text of its sheet in place of the workbook."""
+def read_sheet(part: Part, hints: Hints, copier: Copier) -> Sheet:
     extras.require("python_calamine", "excel", f"reading {part.name}")
     # A decimal comma is asked for because of numbers that are stored as text. The others follow.
     arguments = json.dumps({"sheet_name": hints.sheet, "decimal_mark": hints.decimal or "."})
@@ -45,16 +73,20 @@ def as_csv(part: Part, hints: Hints, copier: Copier) -> Part:
         raise ValueError(f"{part.name} cannot be read as {part.kind}: {reason}")
     if result.returncode:
         raise ValueError(f"{part.name} is too large for the memory that it may take: {SIZE_RULE}")
+    listing, _, text = result.stdout.partition(b"\n")
+    formatted = [FormattedCells(*fields) for fields in json.loads(listing)]
     # With the mark, the first cell cannot be mistaken for the start of a compressed file.
-    return part._replace(content=copier.copy(["\N{BYTE ORDER MARK}".encode(), result.stdout]))
+    content = copier.copy(["\N{BYTE ORDER MARK}".encode(), text])
+    return Sheet(part._replace(content=content), formatted)
 
 
 def read_fields(
-    sheet: Part, hints: Hints, feature_names: Collection[str]
+    sheet: Sheet, hints: Hints, feature_names: Collection[str]
 ) -> Iterator[tuple[Header, Fields, bool]]:
-    """As for a CSV file, from the result of `as_csv`."""
+    """As for a CSV file."""
     hints = replace(hints, separator=",", encoding=None)
-    for header, (columns, rows), is_last in csv_reader.read_fields(sheet, hints, feature_names):
+    blocks = csv_reader.read_fields(sheet.text, hints, feature_names)
+    for header, (columns, rows), is_last in blocks:
         names = [name.replace(LINE_BREAK, "\n") for name in header.names]
         columns = [pc.replace_substring(column, LINE_BREAK, "\n") for column in columns]
         yield header._replace(names=names), (columns, rows), is_last

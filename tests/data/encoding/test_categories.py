@@ -302,3 +302,15 @@ def test_text_matches_the_levels_that_it_spells():
     assert (model.predict(frame(["01234", "7", "A7"])) == expected).all()
     with pytest.raises(TypeError, match="held numbers"):
         model.predict(frame(["a"]))
+
+
+def test_integers_beside_codes_are_text():
+    """As pandas reads ticket numbers from a workbook."""
+    tickets, y = [113803, "PC 17599", 1601, "A/5 21171", None] * 8, np.arange(40) % 5
+    texts = [ticket and str(ticket) for ticket in tickets]
+    mixed, plain = (CPU.train(frame(c, object), y, n_estimators=3) for c in (tickets, texts))
+    assert mixed.fingerprint() == plain.fingerprint()
+    assert (mixed.predict([{"c": t} for t in tickets]) == plain.predict(frame(texts))).all()
+    for stray in ("unknown", "12KG"):
+        with pytest.raises((TypeError, ValueError), match=stray):
+            CPU.train(frame([*range(100, 4000, 100), stray], object), y, n_estimators=3)

@@ -42,6 +42,8 @@ def from_file(values, flags="", separator=","):
         (" $(1,234.50)| $ -   | $ 7.25 | $940.00 | $1,234,567.00 ", NUMBERS),
         ("(£1,234.50)|£0|£7.25|£940|£1,234,567", NUMBERS),
         ("(1,234.50)|0|7.25|940|1,234,567", NUMBERS),
+        ("1.234,50-|0,00|7,25|940,00|1.234.567,00 ", NUMBERS),
+        ("1234.50-|0.00|7.25|940.00|1234567.00", NUMBERS),
         ("-1.234,50 €|- €|7,25 €|940,- €|1.234.567 €", NUMBERS),
         ("\u22121\u202f234,50\xa0€|0€|7,25€|940€|1\u202f234\u202f567\xa0€", NUMBERS),
         ("CHF 1'234.50-|CHF 0|CHF 7.25|CHF 940.-|CHF 1'234'567", NUMBERS),
@@ -53,7 +55,7 @@ def from_file(values, flags="", separator=","):
     ],
 )
 def test_amounts_give_the_model_of_their_numbers(texts, values):
-    separator = ";" if "R$" in texts or "\xa0" in texts else ","
+    separator = ";" if "|0,00|" in texts or "R$" in texts or "\xa0" in texts else ","
     texts, expected = texts.split("|"), fit(values)
     scores = expected.predict(table(values))
     for model in (fit(texts), from_file(texts, separator=separator)):
@@ -113,6 +115,13 @@ def test_another_unit_than_in_training_is_refused(training, later, fault, capsys
             assert fault in str(error.value)
         assert fault in refusal(PREDICT, capsys)
     assert fault in refusal("train t.csv --target y --model m.json --valid new.csv", capsys)
+
+
+def test_prices_in_an_unknown_currency_are_no_categories(capsys):
+    table([f"R{n},500.00" for n in range(1, 30)]).to_csv("t.csv", index=False)
+    assert "holds amounts such as 'R1,500.00'" in refusal(
+        "train t.csv --target y --model m", capsys
+    )
 
 
 def test_a_currency_may_come_and_go():

@@ -85,3 +85,9 @@ def test_a_space_in_a_value_is_an_error(towns, index, capsys):
     Path("data").write_text(TABLE.replace(towns).to_string(index=index))
     message = refusal("train data --target y --model m.json", capsys)
     assert "put quotes around fields with ' '" in message
+
+
+def test_a_space_in_a_name_does_not_pass_for_the_name_of_the_index(capsys):
+    Path("data").write_text(TABLE.rename(columns={"a": "unit price"}).to_string())
+    message = refusal("train data --target y --model m.json", capsys)
+    assert "put quotes around names with a space" in message

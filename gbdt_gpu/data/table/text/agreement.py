@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from gbdt_gpu.data.table.text.amounts import first_row_by_unit
 from gbdt_gpu.data.table.text.texts import TextError, first, matching
-from gbdt_gpu.data.table.units import PERCENT, fraction_limit, percent_unit
+from gbdt_gpu.data.table.units import PERCENT, fraction_limit, percent_unit, sign_of
 
 _FRACTIONS = "12.5% is read as 0.125"
 
@@ -48,8 +48,8 @@ def require_trained_unit(
         if unit == PERCENT and not had_percent_sign:
             remedy = "write the number as training did, such as 12.5 or 0.125 for 12.5%"
             raise TextError(row, "has a percent sign, unlike in training", remedy)
-        if trained and unit != (expected := PERCENT if had_percent_sign else trained):
-            doubt = f"is in {unit}, while training was in {expected}"
+        if trained and unit != sign_of(trained):
+            doubt = f"is in {unit}, while training was in {sign_of(trained)}"
             raise TextError(row, doubt, "convert it")
     needs_sign = had_percent_sign and not may_be_fractions
     if needs_sign and (bare_row := _first_without_percent_sign(texts)) is not None:

@@ -8,7 +8,8 @@ from gbdt_gpu.data.table.text.texts import matching
 _LETTERED = (
     *("USD", "EUR", "GBP", "CHF", "JPY", "CNY", "RMB", "INR", "CAD", "AUD", "NZD", "HKD", "SGD"),
     *("SEK", "NOK", "DKK", "PLN", "CZK", "HUF", "BRL", "MXN", "ZAR", "KRW", "RUB", "TRY"),
-    *(r"kr\.?", r"Rs\.?", "zł", "Kč", "円", "元"),
+    *("AED", "SAR", "ILS", "EGP", "NGN", "PKR", "THB", "IDR", "MYR", "VND", "TWD", "RON", "UAH"),
+    *(r"kr\.?", r"Rs\.?", r"Rp\.?", "zł", "Kč", "円", "元"),
 )
 CURRENCY = rf"({'|'.join(_LETTERED)}|[A-Z]{{0,3}}\$|CN¥|JP¥|\p{{Sc}})"
 _UNIT = rf"({CURRENCY}|[%\x{{ff05}}])"
@@ -30,6 +31,8 @@ _FORMS = (
     _form(f"{_SIGN}?", _DIGITS, _UNIT),
     _form(CURRENCY, _DIGITS + _MINUS),
     _form(_DIGITS + _MINUS, _UNIT),
+    # Ledgers write 1309.31-. Without decimals, 2- may be a grade.
+    rf"{_DIGITS}[.,]\d+{_MINUS}",
     _form(_DIGITS, _UNIT + _MINUS),
     _form(f"{_SIGN}?", CURRENCY, _DIGITS + _NO_CENTS),
     _form(f"{_SIGN}?", _DIGITS + _NO_CENTS, CURRENCY),
@@ -48,13 +51,13 @@ _CHARACTERS_OF_NUMBERS = "0123456789.,'\u2019()+-\u2212\u2013 \t\xa0\u2009\u202f
 
 # What may stand before and after the digits, for patterns that look only at the marks in a number.
 BEFORE = rf"^([(+\pZ]|{_MINUS})*({_UNIT}([(+\pZ]|{_MINUS})*)?"
-AFTER = rf"[)\pZ]*({_UNIT}\)?)?$"
+AFTER = rf"([)\pZ]|{_MINUS})*({_UNIT}\)?)?$"
 # Those who write $45,000 or €45,000 have no decimal comma. In R$45,000 and 45,000 € they may.
 ENGLISH_THOUSANDS = r"^[-(]?(([A-QS-Z][A-Z]*)?[$£¥₹]\pZ*|\p{Sc})[-(]?[1-9]\d{0,2},\d{3}\)?$"
 
 
 def are_amounts(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Numbers with a currency, a percent sign or brackets."""
+    """Numbers with a currency, a percent sign, brackets or a minus at the end."""
     return matching(texts, _AMOUNT)
 
 
