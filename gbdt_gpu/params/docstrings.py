@@ -3,7 +3,7 @@
 import inspect
 import sys
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from gbdt_gpu.params.spec import Spec
@@ -33,9 +33,10 @@ def parameter_docs(specs: Mapping[str, Spec]) -> str:
     return "\n".join(_describe(name, spec) for name, spec in specs.items())
 
 
-def describe_parameters(documented: object, specs: Mapping[str, Spec]) -> None:
+def describe_parameters(documented: Callable[..., object], specs: Mapping[str, Spec]) -> None:
     """Describe a booster's parameters in place of "{parameters}" in an object's docstring."""
     if documented.__doc__:  # a user's subclass may have none, and python -OO drops them all
         marked = {name: replace(specs[name], help=f"{specs[name].help} †") for name in CHOSEN}
         text = parameter_docs({**specs, **marked})
         documented.__doc__ = inspect.cleandoc(documented.__doc__).replace("{parameters}", text)
+        inspect.unwrap(documented).__doc__ = documented.__doc__  # which the manual's site shows
