@@ -93,7 +93,8 @@ def test_there_is_an_example(name):
 @pytest.mark.parametrize("estimator_type", [gg.GBDTClassifier, gg.GBDTRegressor, gg.GBDTRanker])
 def test_help_shows_an_estimators_parameters_from_the_table(estimator_type):
     names = list(SPECS)
-    assert list(inspect.signature(estimator_type).parameters) == [*names, "warm_start"]
+    arguments = list(inspect.signature(estimator_type).parameters)
+    assert arguments == [*names, "first_metric_only", "warm_start"]
     shown = pydoc.plain(pydoc.render_doc(estimator_type)).replace("|", " ")
     for name in names:
         assert f"{name}=None" in shown

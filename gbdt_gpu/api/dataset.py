@@ -234,8 +234,15 @@ def _rows_to_predict(dataset: Dataset) -> _Unlabelled:
     return _Unlabelled(data.features, None if offsets is None else offsets.T)
 
 
+def _rows_by_position(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """XGBoost and LightGBM call them `data`."""
+    name = "X" if "X" in kwargs else "data"
+    return (*args, kwargs.pop(name)) if len(args) == 1 and name in kwargs else args
+
+
 def dataset_as_table(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """For a model's method that takes X first, so that it takes a `Dataset` too."""
+    args = _rows_by_position(args, kwargs)
     if len(args) < 2 or not isinstance(args[1], Dataset):
         return args
     return args[0], _rows_to_predict(args[1]).features, *args[2:]
@@ -243,6 +250,9 @@ def dataset_as_table(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any
 
 def dataset_with_offsets(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The same for a method that takes a `base_margin`, which is then the dataset's by default."""
-    if len(args) > 1 and isinstance(args[1], Dataset) and kwargs.get("base_margin") is None:
+    args = _rows_by_position(args, kwargs)
+    if len(args) < 2 or not isinstance(args[1], Dataset):
+        return args
+    if kwargs.get("base_margin") is None:
         kwargs["base_margin"] = _rows_to_predict(args[1]).base_margin
     return dataset_as_table(args, kwargs)

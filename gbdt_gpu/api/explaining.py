@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_gpu.api.dataset import dataset_with_offsets
+from gbdt_gpu.api.dataset import dataset_as_table, dataset_with_offsets
 from gbdt_gpu.ensemble.trees import Ensemble
 from gbdt_gpu.explain.dependence import PartialDependence
 from gbdt_gpu.explain.explanation import as_explanation, require_shap
@@ -78,6 +78,7 @@ class Explaining:
         )
         return values[:, 0] if values.shape[1] == 1 else values
 
+    @keywords.accepts(keywords.PREDICT, dataset_with_offsets)
     @handles_gpu_failures
     def explanation(
         self,
@@ -177,6 +178,7 @@ class Explaining:
         """
         return word_importance(self.ensemble, column, kind)
 
+    @keywords.accepts(keywords.PREDICT, dataset_as_table)
     @handles_gpu_failures
     def word_contributions(
         self, X: Any, column: str | int, *, device: str | None = None, n_jobs: int | None = None
@@ -214,6 +216,7 @@ class Explaining:
         words, values = word_contributions(self.ensemble, backend, features, column)
         return WordContributions(words, values[:, 0] if values.shape[1] == 1 else values)
 
+    @keywords.accepts(keywords.PREDICT, dataset_with_offsets)
     @handles_gpu_failures
     def partial_dependence(
         self,

@@ -17,6 +17,22 @@ from gbdt_gpu.training.gpu_failures import handles_gpu_failures
 from gbdt_gpu.training.refitting import check_request, refit
 
 
+def read_labelled(
+    model: Ensemble, X: Any, y: Any, weight: Any, base_margin: Any, purpose: str
+) -> RawData:
+    """From a table and its labels, or from a `Dataset`."""
+    if isinstance(X, Dataset):
+        if any(argument is not None for argument in (y, weight, base_margin)):
+            raise TypeError("X is a Dataset, which has its own y, weight and base_margin")
+        return require_raw(training_data_of(X), purpose)
+    if y is None:
+        raise TypeError(f"{purpose} needs the labels y, unless X is a Dataset")
+    features = as_input(X, model.feature_names)
+    labels = class_numbers(y, model.classes) if model.classes else y
+    data = RawData.read(features, labels, weight, base_margin=base_margin)
+    return replace(data, classes=model.classes)
+
+
 class UsingLabels:
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble
@@ -61,19 +77,6 @@ class UsingLabels:
         backend = choose_backend(params, home=rows.gpu)
         return prediction.evaluate(self.ensemble, backend, rows, params.eval_metric)
 
-    def _labelled(self, X: Any, y: Any, weight: Any, base_margin: Any, purpose: str) -> RawData:
-        """From a table and its labels, or from a `Dataset`."""
-        if isinstance(X, Dataset):
-            if any(argument is not None for argument in (y, weight, base_margin)):
-                raise TypeError("X is a Dataset, which has its own y, weight and base_margin")
-            return require_raw(training_data_of(X), purpose)
-        if y is None:
-            raise TypeError(f"{purpose} needs the labels y, unless X is a Dataset")
-        classes, features = self.ensemble.classes, as_input(X, self.ensemble.feature_names)
-        labels = class_numbers(y, classes) if classes else y
-        data = RawData.read(features, labels, weight, base_margin=base_margin)
-        return replace(data, classes=classes)
-
     @handles_gpu_failures
     def calibrate(
         self,
@@ -116,7 +119,7 @@ class UsingLabels:
         (5, 2)
         """
         intervals.require_one_quantity(self.ensemble)
-        data = self._labelled(X, y, weight, base_margin, "calibrating")
+        data = read_labelled(self.ensemble, X, y, weight, base_margin, "calibrating")
         placement = parse_params({"device": device, "n_jobs": n_jobs})
         backend = choose_backend(placement, home=data.gpu)
         self.ensemble = calibrated(backend, self.ensemble, data, placement)
@@ -167,6 +170,6 @@ class UsingLabels:
         [5.0, 30.0]
         """
         check_request(self.ensemble, decay_rate, params or {})
-        data = self._labelled(X, y, weight, base_margin, "refitting")
+        data = read_labelled(self.ensemble, X, y, weight, base_margin, "refitting")
         backend = choose_backend(parse_params({"device": device, "n_jobs": n_jobs}), home=data.gpu)
         return type(self)(refit(backend, self.ensemble, data, decay_rate, params or {}))

@@ -192,6 +192,8 @@ class Model(Explaining, UsingLabels, Advising, NamingTrustedTypes):
         >>> model.predict([[1], [4]]).round().tolist()
         [0.0, 10.0]
         """
+        if raw not in (False, True, None):  # LightGBM takes the rounds in this place
+            raise TypeError(f"raw must be True or False; for rounds, write num_iteration={raw!r}")
         ensemble = self.ensemble
         if (table := prediction.encoded_request(ensemble, X)) is not None:
             backend = backend_for_request(device, n_jobs)

@@ -9,7 +9,7 @@ from gbdt_gpu.data.training_data import TrainingData
 from gbdt_gpu.files import PathLike
 from gbdt_gpu.params import SPECS
 from gbdt_gpu.params.docstrings import describe_parameters
-from gbdt_gpu.peers import keywords
+from gbdt_gpu.peers import attributes, keywords
 from gbdt_gpu.training.checkpointing import CheckpointFile
 from gbdt_gpu.training.fit import fit
 
@@ -100,7 +100,7 @@ def train(
     result = fit(params, rows, sets, init_model=initial, checkpoint=file, callbacks=callbacks)
     model = Model(result.ensemble)
     if curves is not None:
-        curves.update(model.history)
+        curves.update(attributes.with_advice(model.history))
     return model
 
 

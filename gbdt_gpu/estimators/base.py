@@ -18,6 +18,7 @@ from gbdt_gpu.inference.staged import staged_predictions
 from gbdt_gpu.objectives import find_objective
 from gbdt_gpu.params import SPECS, resolve_aliases
 from gbdt_gpu.params.docstrings import describe_parameters
+from gbdt_gpu.params.parsing import GENERATORS
 from gbdt_gpu.params.spec import Spec
 from gbdt_gpu.peers import attributes
 from gbdt_gpu.peers.attributes import Advising
@@ -28,7 +29,11 @@ _WARM_START = Spec(
     False,
     "Let `fit` add rounds to those of the last fit, until there are n_estimators in all.",
 )
-_ARGUMENTS = SPECS | {"warm_start": _WARM_START}
+_FIRST_METRIC_ONLY = Spec(
+    bool, False, "Let early stopping watch the first of several metrics, and not the last."
+)
+_OF_TRAIN = SPECS | {"first_metric_only": _FIRST_METRIC_ONLY}
+_ARGUMENTS = _OF_TRAIN | {"warm_start": _WARM_START}
 
 
 def _arguments(params: dict[str, Any], present: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,9 +54,15 @@ def require_y(estimator: BaseEstimator, y: Any) -> None:
 
 
 def read_eval_sets(
-    eval_set: Any, read: Callable[..., RawData] = RawData.read, **by_set: Any
+    eval_set: Any,
+    training: tuple[Any, Any],
+    read: Callable[..., RawData] = RawData.read,
+    **by_set: Any,
 ) -> dict[str, RawData]:
-    """From pairs of X and y, maybe by name. `by_set` has `Dataset`'s arguments, as lists."""
+    """From pairs of X and y, maybe by name. `by_set` has `Dataset`'s arguments, as lists.
+
+    The `training` pair comes first if it is among them, since early stopping watches the last.
+    """
     names = list(eval_set) if isinstance(eval_set, Mapping) else []
     pairs = list(eval_set.values()) if names else [] if eval_set is None else eval_set
     if isinstance(pairs, tuple) and len(pairs) == 2 and not isinstance(pairs[0], tuple):
@@ -64,8 +75,10 @@ def read_eval_sets(
     for argument, values in by_set.items():
         if not isinstance(values, list | tuple) or len(values) != len(pairs):
             raise ValueError(f"the {argument} for eval_set must be a list, with one for each set")
+    is_other = [X is not training[0] or y is not training[1] for X, y in pairs]
     valid = {}
-    for index, (X, y) in enumerate(pairs):
+    for index in sorted(range(len(pairs)), key=is_other.__getitem__):
+        X, y = pairs[index]
         name = str(names[index]) if names else f"valid_{index}"
         arguments = {key: values[index] for key, values in by_set.items()}
         with naming(f"validation set {name!r}"):
@@ -179,7 +192,7 @@ class GBDTEstimator(ModelEstimator, Advising):
         self, init_model: Any, more_params: Mapping[str, Any]
     ) -> tuple[dict[str, Any], Ensemble | None]:
         """The parameters of this fit, and the model that it adds rounds to."""
-        params = {name: getattr(self, name) for name in SPECS}
+        params = {name: getattr(self, name) for name in _OF_TRAIN}
         changes = {key: value for key, value in more_params.items() if value is not None}
         params |= resolve_aliases(changes, params)
         is_warm = self.warm_start is not None and _WARM_START.check("warm_start", self.warm_start)
@@ -187,6 +200,9 @@ class GBDTEstimator(ModelEstimator, Advising):
             return params, ensemble_to_continue(init_model)
         if init_model is not None:
             raise ValueError("with warm_start, the last fit goes on, so it takes no init_model")
+        if isinstance(params["random_state"], GENERATORS):
+            # The model's seed goes on, since a new one would hold out rows that it was trained on.
+            params["random_state"] = None
         if params["n_estimators"] is not None:
             wanted = SPECS["n_estimators"].check("n_estimators", params["n_estimators"])
             if wanted < self.n_iter_:
@@ -210,7 +226,7 @@ class GBDTEstimator(ModelEstimator, Advising):
     @property
     def evals_result_(self) -> History:
         """The learning curves: `evals_result_[set][metric]` has a value for each round that ran."""
-        return self.model_.history
+        return attributes.with_advice(self.model_.history)
 
     def _staged(self, X: Any, base_margin: Any, raw: bool = False) -> Iterator[np.ndarray]:
         placement, ensemble = self._placement(), self.model_.ensemble

@@ -117,7 +117,8 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
             Each row's group or time, if the model is to be used on other groups or on later rows,
             as in `Dataset`. Either may be the name of a column of X.
         eval_set : list or dict of (X, y), optional
-            Validation sets, which are scored after each round. Early stopping watches the last one.
+            Validation sets, which are scored after each round. Early stopping watches the last one
+            that is not X and y themselves.
         sample_weight_eval_set, base_margin_eval_set : list, optional
             The weights and the offsets of each validation set.
         callbacks : list of Callback or callable, optional
@@ -161,7 +162,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
             )
             data = replace(data, classes=stored_classes)
         valid = read_eval_sets(
-            eval_set, read, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
+            eval_set, (X, y), read, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
         )
         file = CheckpointFile.wanted(checkpoint, checkpoint_every)
         result = fit(params, data, valid, init_model=initial, checkpoint=file, callbacks=callbacks)
@@ -236,6 +237,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
             return (shares > 0.5).astype(np.int64)
         return self.classes_[shares.argmax(axis=1)]
 
+    @keywords.accepts(keywords.ESTIMATOR_PREDICT)
     def decision_function(
         self, X: Any, *, base_margin: Any = None, iteration_range: Any = None
     ) -> np.ndarray:

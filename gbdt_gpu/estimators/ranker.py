@@ -85,7 +85,8 @@ class GBDTRanker(GBDTEstimator):
             Each row's group or time, if the model is to be used on other groups or on later rows,
             as in `Dataset`. Either may be the name of a column of X.
         eval_set : list or dict of (X, y), optional
-            Validation sets, which are scored after each round. Early stopping watches the last one.
+            Validation sets, which are scored after each round. Early stopping watches the last one
+            that is not X and y themselves.
         eval_qid, eval_group, sample_weight_eval_set, base_margin_eval_set : list, optional
             The `qid` or `group`, the weights and the offsets of each validation set.
         callbacks : list of Callback or callable, optional
@@ -129,6 +130,7 @@ class GBDTRanker(GBDTEstimator):
         data = replace(data, default_objective=self._default_objective)
         valid = read_eval_sets(
             eval_set,
+            (X, y),
             weight=sample_weight_eval_set,
             base_margin=base_margin_eval_set,
             qid=eval_qid,

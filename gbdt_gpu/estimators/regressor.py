@@ -90,7 +90,8 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
             Each row's group or time, if the model is to be used on other groups or on later rows,
             as in `Dataset`. Either may be the name of a column of X.
         eval_set : list or dict of (X, y), optional
-            Validation sets, which are scored after each round. Early stopping watches the last one.
+            Validation sets, which are scored after each round. Early stopping watches the last one
+            that is not X and y themselves.
         sample_weight_eval_set, base_margin_eval_set, event_eval_set : list, optional
             The weights, the offsets and the events of each validation set.
         callbacks : list of Callback or callable, optional
@@ -124,6 +125,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         )
         valid = read_eval_sets(
             eval_set,
+            (X, y),
             weight=sample_weight_eval_set,
             base_margin=base_margin_eval_set,
             event=event_eval_set,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_gpu.errors import naming
+from gbdt_gpu.params.learning import read_metrics
 from gbdt_gpu.params.peers.spelling import NAMES, converted
 from gbdt_gpu.params.table import CHOSEN, POLICY_NAMES, SPECS, VECTOR_LEAVES, Params
 
@@ -25,6 +26,7 @@ _REQUIRED_CHOICES = {
 }
 # The parameters that make features of two columns.
 OF_TWO_COLUMNS = "max_cat_pairs", "arithmetic_features"
+GENERATORS = np.random.RandomState, np.random.Generator
 _SECOND_SEED = 1 << 63
 _POLICY_CHECKS: dict[str, Callable[[Params], None]] = {}
 
@@ -75,14 +77,14 @@ def given_params(user_params: Mapping[str, Any]) -> dict[str, Any]:
     params = {
         key: value for key, value in resolve_aliases(user_params).items() if value is not None
     }
-    if isinstance(
-        generator := params.get("random_state"), np.random.RandomState | np.random.Generator
-    ):
-        params["random_state"] = int.from_bytes(generator.bytes(4), "little")
-    if (
-        isinstance(booster := params.get("booster"), str) and booster == "goss"
-    ):  # as LightGBM has it
+    if isinstance(params.get("random_state"), GENERATORS):
+        params["random_state"] = int.from_bytes(params["random_state"].bytes(4), "little")
+    if _are_equal(params.get("booster"), "goss"):  # as LightGBM has it
         params |= {"booster": "gbtree", "sampling": "goss"}
+    watches_first = str(params.pop("first_metric_only", False)).lower() not in ("false", "0")
+    if watches_first and "eval_metric" in params:  # early stopping watches the last
+        first, *others = read_metrics("eval_metric", params["eval_metric"])
+        params["eval_metric"] = [*others, first]
     return params
 
 

@@ -1,7 +1,7 @@
 """Their methods, attributes and functions that have another name here, each with our spelling."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from gbdt_gpu.params.peers.spelling import NAMES
 
@@ -60,6 +60,7 @@ OF_ESTIMATOR = _table(
         "n_features_": "write n_features_in_",
         "n_classes_": "write len(classes_)",
         "n_estimators_": "write n_iter_",
+        "objective_": "write model_.objective",
         "is_categorical_": "text, category types and categorical_features are categorical",
     }
 )
@@ -78,8 +79,21 @@ OF_DATASET = _table(
         "save_binary": "write gg.save_dataset(data, path)",
     }
 )
-CV_ADVICE = "write result.mean['auc'] and result.std['auc'] for a metric's curve, or best_round"
+CV_ADVICE = "write result.mean['auc'] or result.std['auc'] for a curve, or best_round, or models"
 OF_CV_RESULT = _table({"shape iloc loc head tail columns index keys items values": CV_ADVICE})
+
+
+class _Curves(dict[str, Any]):
+    """Each library has its own names for the sets and the default metrics."""
+
+    def __missing__(self, name: Any) -> NoReturn:
+        advice = f"write {' or '.join(map(repr, self))}" if self else "pass a validation set"
+        raise KeyError(f"no learning curve is named {name!r} here: {advice}")
+
+
+def with_advice(history: Mapping[str, Mapping[str, list[float]]]) -> dict[str, Any]:
+    """The same curves, which answer an unknown set or metric with the names that they have."""
+    return _Curves({name: _Curves(by_metric) for name, by_metric in history.items()})
 
 
 class Advising:

@@ -58,7 +58,7 @@ def early_stopping(
         {
             "early_stopping_rounds": stopping_rounds,
             "early_stopping_min_delta": min_delta,
-            "first_metric_only": first_metric_only,
+            "first_metric_only": first_metric_only or None,  # which leaves the parameter as it is
         }
     )
 

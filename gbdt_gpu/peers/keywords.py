@@ -9,10 +9,16 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from gbdt_gpu.params import resolve_aliases
+from gbdt_gpu.params.peers.spelling import NAMES
 from gbdt_gpu.peers.callbacks import AsParameters, log_evaluation, logs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = dict[str, Any]
+_MOST_USUAL_FOLDS = 20
+
+
+def _asks_for_nothing(value: Any) -> bool:
+    return value is None or value is False or (isinstance(value, str) and value == "auto")
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Keywords:
     renamed: Mapping[str, str] = field(default_factory=dict)
     # Those that change no result, separated by spaces.
     dropped: str = ""
-    # Those that have no counterpart, with our spelling. None and False ask for nothing.
+    # Those that have no counterpart, with our spelling. None, False and "auto" ask for nothing.
     refused: Mapping[str, str] = field(default_factory=dict)
     # What needs more than a new name. It changes the arguments in place.
     convert: Callable[[Arguments], None] = lambda arguments: None
@@ -32,7 +38,7 @@ class Keywords:
         arguments: Arguments = {}
         dropped = self.dropped.split()
         for key, value in theirs.items():
-            if key in self.refused and value is not None and value is not False:
+            if key in self.refused and not _asks_for_nothing(value):
                 raise TypeError(f"the argument {key} does not exist here: {self.refused[key]}")
             if key in self.refused or key in dropped or (key in self.renamed and value is None):
                 continue
@@ -98,27 +104,48 @@ def _convert_fit(arguments: Arguments) -> None:
         arguments["eval_set"] = dict(zip(names, arguments["eval_set"], strict=True))
 
 
+def _as_keywords(args: tuple[Any, ...], kwargs: Arguments, names: Sequence[str]) -> tuple[Any, ...]:
+    """Move the arguments that follow the parameters and the data to `kwargs`."""
+    if len(args) > 2 + len(names):
+        raise TypeError(f"pass the arguments after {names[-1]} by name")
+    for name, value in zip(names, args[2:], strict=False):
+        if name in kwargs:
+            raise TypeError(f"{name} is given both by position and by name")
+        kwargs[name] = value
+    return args[:2]
+
+
 def rounds_by_position(args: tuple[Any, ...], kwargs: Arguments) -> tuple[Any, ...]:
     """Their `train` takes the rounds third, and then the validation sets."""
-    if len(args) not in (3, 4) or not _is_count(args[2]):
+    if len(args) < 3 or not _is_count(args[2]):
         return args
-    kwargs["num_boost_round"] = args[2]
-    if len(args) == 4:
-        are_pairs = isinstance(args[3], Sequence) and all(isinstance(s, tuple) for s in args[3])
-        kwargs["evals" if are_pairs else "valid_sets"] = args[3]
-    return args[:2]
+    sets = args[3] if len(args) > 3 else None
+    if isinstance(sets, Sequence) and all(isinstance(item, tuple) for item in sets):
+        return _as_keywords(args, kwargs, ("num_boost_round", "evals", "obj", "feval"))
+    return _as_keywords(args, kwargs, ("num_boost_round", "valid_sets", "valid_names"))
 
 
 def rounds_before_folds(args: tuple[Any, ...], kwargs: Arguments) -> tuple[Any, ...]:
     """Their `cv` takes the rounds third, and ours the folds."""
-    has_folds = "nfold" in kwargs or "folds" in kwargs
-    if kwargs.get("folds") is not None:
-        kwargs.pop("nfold", None)  # which they then ignore
-    return rounds_by_position(args, kwargs) if has_folds and len(args) == 3 else args
+    if len(args) < 3 or not _is_count(args[2]):
+        return args
+    if len(args) > 3 or "nfold" in kwargs or "folds" in kwargs:
+        return _as_keywords(args, kwargs, ("num_boost_round", "folds"))
+    names = [*(args[0] if isinstance(args[0], Mapping) else ()), *kwargs]
+    if args[2] > _MOST_USUAL_FOLDS and "n_estimators" not in map(NAMES.get, names):
+        raise TypeError(
+            "cv's third argument is the folds here, and the rounds in XGBoost and LightGBM: "
+            f"write num_boost_round={args[2]} or folds={args[2]}"
+        )
+    return args
 
 
 def _convert_cv(arguments: Arguments) -> None:
     _convert_logging(arguments, "verbose_eval")
+    if (count := arguments.pop("nfold", None)) is not None and arguments.get("folds") is None:
+        arguments["folds"] = count  # beside folds, they ignore it too
+    if arguments.get("metrics") == ():  # XGBoost's default
+        del arguments["metrics"]
     if not arguments.pop("shuffle", True) and _is_count(arguments.get("folds", 5)):
         raise TypeError("for shuffle=False, pass scikit-learn's KFold(5) as folds")
 
@@ -180,9 +207,12 @@ def _convert_dataset(arguments: Arguments) -> None:
 
 _OWN_OBJECTIVE = "pass objective=f among the parameters, where f(scores, labels) takes two arrays"
 _OWN_METRIC = "pass eval_metric=gg.Metric(f, higher_is_better=...), with f(labels, predictions)"
-_FUNCTIONS = {
+_REFUSED_IN_TRAINING = {
     **dict.fromkeys(("obj", "fobj"), _OWN_OBJECTIVE),
-    **dict.fromkeys(("feval", "custom_metric", "maximize"), _OWN_METRIC),
+    **dict.fromkeys(("feval", "custom_metric"), _OWN_METRIC),
+    "maximize": "leave it out; a named metric knows its direction, and a gg.Metric is told it",
+    "feature_name": "pass feature_names to Dataset",
+    "learning_rates": "pass callbacks=[gg.LearningRateSchedule(rates)]",
 }
 _AS_PARAMETER = "pass it among the parameters of train"
 
@@ -207,14 +237,14 @@ DATASET = Keywords(
 TRAIN = Keywords(
     renamed={"dtrain": "data", "train_set": "data", "xgb_model": "init_model"},
     dropped="keep_training_booster",
-    refused=_FUNCTIONS,
+    refused=_REFUSED_IN_TRAINING,
     convert=functools.partial(_convert_logging, key="verbose_eval"),
 )
 CV = Keywords(
-    renamed={"dtrain": "data", "train_set": "data", "nfold": "folds"},
+    renamed={"dtrain": "data", "train_set": "data"},
     dropped="as_pandas show_stdv return_cvbooster",
     refused={
-        **_FUNCTIONS,
+        **_REFUSED_IN_TRAINING,
         "eval_train_metric": "call evaluate on each of result.models",
         "fpreproc": "loop over the folds with train",
         "init_model": "loop over the folds with train",
@@ -244,11 +274,13 @@ def _of_predict(model: str) -> dict[str, str]:
         "pred_interactions": f"write {model}contributions(X, interactions=True)",
         "pred_leaf": f"write {model}predict_leaves(X)",
         "ntree_limit": "write iteration_range=(0, rounds)",
+        "predict_disable_shape_check": "pass X with the columns that the model was trained on",
+        "strict_shape": "reshape the result, which has one axis for one output",
     }
 
 
 PREDICT = Keywords(
-    renamed={"data": "X", "output_margin": "raw", "raw_score": "raw", "num_threads": "n_jobs"},
+    renamed={"output_margin": "raw", "raw_score": "raw", "num_threads": "n_jobs"},
     dropped="validate_features",
     refused=_of_predict(""),
     convert=_convert_rounds,

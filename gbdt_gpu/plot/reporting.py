@@ -1,13 +1,11 @@
 """`report`, and the page that it returns."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from gbdt_gpu.api.dataset import Dataset, training_data_of
+from gbdt_gpu.api.dataset import Dataset
+from gbdt_gpu.api.labelled_rows import read_labelled
 from gbdt_gpu.api.model import Model
-from gbdt_gpu.data.raw_data import RawData, require_raw
-from gbdt_gpu.data.table.inputs import as_input
-from gbdt_gpu.data.targets.identifiers import class_numbers
 from gbdt_gpu.files import PathLike, atomic_write
 from gbdt_gpu.plot import canvas, page, subject
 from gbdt_gpu.plot.evidence import Evidence
@@ -69,18 +67,14 @@ def report_of(model: Model, title: str, evidence: Evidence | None) -> Report:
 
 
 def _evidence(model: Model, X: Any, y: Any, weight: Any, base_margin: Any) -> Evidence | None:
-    has_row_values = any(argument is not None for argument in (y, weight, base_margin))
-    if isinstance(X, Dataset):
-        if has_row_values:
-            raise TypeError("X is a Dataset, which has its own y, weight and base_margin")
-        return Evidence.labelled(model, require_raw(training_data_of(X), "a report"))
-    if X is None or y is None:
-        if has_row_values:
-            raise TypeError("to score the model, a report needs both the rows X and their labels y")
-        return None if X is None else Evidence(model.ensemble.columns.read(X))
-    labels = class_numbers(y, model.classes) if model.classes else y
-    data = RawData.read(as_input(X, model.feature_names), labels, weight, base_margin=base_margin)
-    return Evidence.labelled(model, replace(data, classes=model.classes))
+    if isinstance(X, Dataset) and X.unlabelled:
+        X = X.unlabelled.features
+    if isinstance(X, Dataset) or (X is not None and y is not None):
+        data = read_labelled(model.ensemble, X, y, weight, base_margin, "a report")
+        return Evidence.labelled(model, data)
+    if any(argument is not None for argument in (y, weight, base_margin)):
+        raise TypeError("to score the model, a report needs both the rows X and their labels y")
+    return None if X is None else Evidence(model.ensemble.columns.read(X))
 
 
 def report(

@@ -31,7 +31,9 @@ def for_classes(params: Mapping[str, Any], classes: Sequence[Any]) -> dict[str, 
     if not objective.classifies:
         raise ValueError(f"objective {objective.name!r} does not predict classes")
     if n_classes > 2 and not objective.loss.softmax:
-        raise ValueError(f"objective {objective.name!r} is for 2 classes, but y has {n_classes}")
+        raise ValueError(
+            f"objective {objective.name!r} is for 2 classes, but y has {n_classes}; write 'softmax'"
+        )
     if checked.num_class not in (None, n_classes):
         raise ValueError(f"num_class is {checked.num_class}, but y has {n_classes} classes")
     return {

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xgboost
+from sklearn.base import clone
 
 import gbdt_gpu as gg
 from gbdt_gpu.params import parse_params
@@ -62,6 +63,7 @@ def test_one_that_means_nothing_here_says_so_at_the_users_line():
         ({"missing": -999}, "replace that value with NaN"),
         ({"subsample": 0.5, "subsample_freq": 0}, "for no sampling, write subsample=1"),
         ({"is_unbalance": True, "scale_pos_weight": 2}, "give only one"),
+        ({"is_unbalance": False, "class_weight": "balanced"}, "write only class_weight"),
         ({"warm_start": True}, "pass init_model"),
         ({"objective": "binary:logitraw"}, "raw=True"),
         ({"objective": "reg:pseudohubererror"}, "'huber'"),
@@ -106,6 +108,46 @@ def test_the_rounds_may_not_be_given_twice():
         gg.train({"n_estimators": 2}, DATA, num_boost_round=3)
 
 
+def test_rounds_by_position_are_never_taken_for_something_else():
+    for result in gg.cv({}, DATA, 2, 3), gg.cv({}, DATA, 2, nfold=3, folds=None, metrics=()):
+        assert (len(result), len(result.models)) == (2, 3)
+    with pytest.raises(TypeError, match="write num_boost_round=100 or folds=100"):
+        gg.cv({}, DATA, 100, early_stopping_rounds=5)
+    assert len(gg.cv({"num_round": 1}, DATA, 21).models) == 21
+    model = gg.train({}, DATA, 2, [DATA], ["seen"])
+    assert list(model.history) == ["seen"]
+    with pytest.raises(TypeError, match="write num_iteration=2"):
+        model.predict(X, 2)
+
+
+@pytest.mark.parametrize("in_callback", [False, True])
+@pytest.mark.parametrize("metrics_go_to_fit", [False, True])
+def test_the_first_metric_is_watched_wherever_that_is_asked(in_callback, metrics_go_to_fit):
+    metrics = {"eval_metric": ["mae", "mse", "rmse"]}
+    early, late = ({}, metrics) if metrics_go_to_fit else (metrics, {})
+    late = late | {"callbacks": [gg.early_stopping(2, first_metric_only=in_callback)]}
+    regressor = clone(gg.GBDTRegressor(n_estimators=1, first_metric_only=True, **early))
+    booster = gg.train({"first_metric_only": True, **early}, DATA, 1, **late)
+    for model in regressor.fit(X, Y, **late).model_, booster:
+        assert model.params["eval_metric"] == ["mse", "rmse", "mae"]
+
+
+def test_a_fit_does_not_stop_by_its_training_rows_if_it_has_others():
+    regressor, other = gg.GBDTRegressor(n_estimators=9, early_stopping_rounds=2), (X, -Y + 4)
+    curves = regressor.fit(X, Y, eval_set=[other, (X, Y)]).evals_result_
+    assert regressor.best_iteration_ == np.argmin(curves["valid_0"]["rmse"]) + 1 < 9
+
+
+def test_a_curve_by_another_name_is_told_ours():
+    curves = {}
+    gg.train({}, DATA, 1, evals=[(DATA, "train")], evals_result=curves)
+    with pytest.raises(KeyError, match="named 'l2' here: write 'rmse'"):
+        curves["train"]["l2"]
+    regressor = gg.GBDTRegressor(n_estimators=1).fit(X, Y, eval_set=[(X, Y)], feature_name="auto")
+    with pytest.raises(KeyError, match="named 'validation_0' here: write 'valid_0'"):
+        regressor.evals_result_["validation_0"]
+
+
 def test_keywords_of_fit_hold_for_that_fit_alone(capsys):
     regressor = gg.GBDTRegressor(n_estimators=6)
     regressor.fit(X, Y, eval_set=[(X, Y)], eval_metric="mae", verbose=3)
@@ -121,6 +163,9 @@ def test_a_dataset_is_predicted_with_its_offsets_and_all_its_rows():
     expected = model.predict(X, base_margin=X[:, 2])
     for rows in data, gg.Dataset(X, base_margin=X[:, 2]):
         assert (model.predict(rows) == expected).all()
+        assert (model.predict(data=rows) == expected).all()
+        means = model.partial_dependence(X=rows, column=0).means
+        assert (means == model.partial_dependence(X, 0, base_margin=X[:, 2]).means).all()
     with pytest.raises(ValueError, match="rows of weight 0"):
         model.predict(gg.Dataset(X, Y, np.arange(300)))
     with pytest.raises(TypeError, match="data has no labels"):
@@ -187,6 +232,14 @@ def test_a_warm_start_equals_one_fit(place):
         assert regressor.model_.fingerprint() == fingerprint(learning_rate=0.3, subsample=0.8)
     with pytest.raises(ValueError, match="counts the 3 rounds so far"):
         regressor.set_params(n_estimators=2).fit(X, Y)
+
+
+def test_a_warm_start_holds_out_the_same_rows_though_a_generator_moves_on():
+    params = {"validation_fraction": 0.3, "random_state": np.random.RandomState(0)}
+    regressor = gg.GBDTRegressor(n_estimators=2, warm_start=True, **params)
+    first = regressor.fit(X, Y).evals_result_["held_out"]["rmse"]
+    regressor.set_params(n_estimators=3).fit(X, Y)
+    assert regressor.evals_result_["held_out"]["rmse"][:2] == first
 
 
 @pytest.mark.parametrize(

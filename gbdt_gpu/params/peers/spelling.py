@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gbdt_gpu.params.learning import read_metrics
 from gbdt_gpu.params.peers import lightgbm, xgboost
 from gbdt_gpu.params.spec import suggestion
 from gbdt_gpu.params.table import SPECS
@@ -113,18 +112,12 @@ def _seed(key: str, value: Any, known: Mapping[str, Any]) -> Ours:
 
 def _is_unbalance(key: str, value: Any, known: Mapping[str, Any]) -> Ours:
     if str(value).lower() in ("false", "0"):
+        if known.get("class_weight") == "balanced":  # which an earlier True may have set
+            raise _refusal(key, value, "write only class_weight, as None or 'balanced'")
         return {}
     if known.get("class_weight", "balanced") != "balanced" or "scale_pos_weight" in known:
         raise ValueError(f"give only one of {key}, class_weight and scale_pos_weight")
     return {"class_weight": "balanced"}
-
-
-def _first_metric_only(key: str, value: Any, known: Mapping[str, Any]) -> Ours:
-    """Early stopping watches the last metric."""
-    if str(value).lower() in ("false", "0") or "eval_metric" not in known:
-        return {}
-    first, *others = read_metrics("eval_metric", known["eval_metric"])
-    return {"eval_metric": [*others, first]}
 
 
 def _early_stopping(key: str, value: Any, known: Mapping[str, Any]) -> Ours:
@@ -143,13 +136,14 @@ def _early_stopping(key: str, value: Any, known: Mapping[str, Any]) -> Ours:
 _CONVERSIONS: dict[str, Callable[[str, Any, Mapping[str, Any]], Ours]] = {
     "bagging_freq": _bagging_freq,
     "early_stopping": _early_stopping,
-    "first_metric_only": _first_metric_only,
     "is_unbalance": _is_unbalance,
     "missing": _missing,
     "tree_method": _tree_method,
     **dict.fromkeys(_SEEDS, _seed),
 }
 del NAMES["early_stopping"]
+# It keeps its name until the fit, since the metrics may yet be given there.
+NAMES["first_metric_only"] = "first_metric_only"
 
 
 def converted(key: Any, value: Any, known: Mapping[str, Any]) -> Ours:
