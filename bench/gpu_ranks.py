@@ -20,7 +20,8 @@ from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.training.fit import fit
 from tests import workers
 
-_TIME_LIMIT = 20.0
+# In a first round, one rank may compile and test the kernels that another finds done.
+_TIME_LIMIT = 120.0
 _TREES: dict[str, dict[str, Any]] = {
     "depth 8": {},
     "GOSS": {"sampling": "goss"},

@@ -58,15 +58,20 @@ store_histograms(const SiblingPair* __restrict__ sibling_pairs, i32 n_sibling_pa
 // Appends a page's sampled rows to the sample, whose arrays have `capacity` rows, and makes all
 // that it has so far the rows of its roots. `n_gathered[0]` counts those of the earlier pages, and
 // `n_gathered[1]` gets the new count. blockIdx.y shares out the columns.
+//
+// More rows than `capacity` are a fault (see RowSampler.most_rows), unless the round
+// `may_be_aborted`. An aborted all-reduce leaves GOSS with any cutoff. The host refuses that round,
+// and the worker must keep its GPU for the next try, which a trap would take from it.
 extern "C" __global__ void __launch_bounds__(256, 3)
 gather_rows(const bin_t* __restrict__ columns, i32 n_all_columns, i64 n_rows,
             const u32* __restrict__ order, const Span* __restrict__ spans,
             const Quanta* __restrict__ quanta, i32 n_outputs, i32 n_channels, i64 capacity,
-            i64* n_gathered, bin_t* sample_columns, Quanta* sample_quanta, u32* sample_order,
-            Span* sample_spans) {
+            i32 may_be_aborted, i64* n_gathered, bin_t* sample_columns, Quanta* sample_quanta,
+            u32* sample_order, Span* sample_spans) {
   // Every output's root has the same rows, and the first one's list begins at 0.
-  const i64 first = n_gathered[0], count = row_count(spans, 0);
-  if (first + count > capacity) __trap();  // see RowSampler.most_rows
+  const i64 first = n_gathered[0], n_chosen = row_count(spans, 0);
+  const i64 count = lesser(n_chosen, capacity - first);
+  if (count < n_chosen && !may_be_aborted) __trap();
   for (i64 index = thread_in_grid(); index < count; index += threads_in_grid()) {
     const i64 row = order[index], target = first + index;
     for (int column = blockIdx.y; column < n_all_columns; column += gridDim.y) {

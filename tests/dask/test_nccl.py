@@ -15,6 +15,7 @@ from gbdt_gpu.backends.collective import BrokenOffError, TimedOutError
 from gbdt_gpu.backends.cuda import nccl, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.backends.cuda.runtime import Gpu
+from gbdt_gpu.data.binning.paging import Budget, PagePlan
 from gbdt_gpu.training.fit import fit
 from gbdt_gpu.training.selftest import verdicts
 from tests import tables, workers
@@ -239,7 +240,7 @@ def test_a_rank_that_is_lost_ends_the_fit_on_all_and_another_number_resumes(faul
 
     monkeypatch.setattr(stand_in.NcclCommunicator, "allReduce", stalling)
     if fault == "is reported":
-        error = stand_in.NcclError("NCCL_ERROR_REMOTE_ERROR")
+        error = KeyError(8)  # as CuPy reports NCCL's own time-out
         monkeypatch.setattr(
             stand_in.NcclCommunicator, "check_async_error", lambda _: raise_once_lost(error)
         )
@@ -253,7 +254,7 @@ def test_a_rank_that_is_lost_ends_the_fit_on_all_and_another_number_resumes(faul
                 on_device = collective.on_device
 
                 def hurry(state):  # the kernels are compiled by now
-                    on_device._limit = 2 if fault == "hangs" else 60
+                    on_device.limit = 2 if fault == "hangs" else 60
 
                 options = {"checkpoint": kept[collective.rank], "callbacks": hurry}
                 fit(params, data, backend=CudaBackend(gpu), **options)
@@ -261,7 +262,11 @@ def test_a_rank_that_is_lost_ends_the_fit_on_all_and_another_number_resumes(faul
             errors[collective.rank] = error
 
     workers.together(3, job)
-    message = {"hangs": "not ended in 2 s", "is reported": "REMOTE", "is called off": "called off"}
+    message = {
+        "hangs": "not ended in 2 s",
+        "is reported": "status 8",
+        "is called off": "called off",
+    }
     assert [message[fault] in str(error) for error in errors.values()] == [True] * 3
     assert isinstance(errors[0], TimedOutError) == (fault == "hangs")
     assert [store.reached.ensemble.n_rounds for store in kept] == [2, 2, 2]
@@ -281,7 +286,7 @@ def test_a_sum_that_waits_on_the_stream_is_aborted_and_its_result_refused(monkey
         gpu = gpus[collective.rank]
         with connected(gpu, collective):
             sums = collective.on_device
-            gpu.device.is_stuck, sums._limit = True, 0.05
+            gpu.device.is_stuck, sums.limit = True, 0.05
             sums.sum(gpu.zeros(4, np.int64))
             while not sums._handle.is_freed:
                 time.sleep(0.01)
@@ -293,13 +298,76 @@ def test_a_sum_that_waits_on_the_stream_is_aborted_and_its_result_refused(monkey
     workers.together(2, job)
 
 
+def test_a_trial_sum_that_hangs_has_only_the_time_of_a_start(monkeypatch):
+    finish = stand_in.NcclCommunicator.finish
+
+    def stuck(self, number, out):
+        while not self.is_freed:
+            time.sleep(0.01)
+        finish(self, number, out)
+
+    monkeypatch.setattr(nccl, "START_LIMIT", 0.5)
+    monkeypatch.setattr(stand_in.NcclCommunicator, "finish", stuck)
+    assert "could not start (an all-reduce has not ended in 0.5 s)" in choice_of(gpus_of(2))
+
+
+def test_no_rank_lets_go_while_another_still_sums():
+    gpus, order = gpus_of(2), []
+
+    def job(collective):
+        with connected(gpus[collective.rank], collective):
+            time.sleep(0.2 * collective.rank)
+            order.append("summed")
+        order.append("left")
+
+    workers.together(2, job)
+    assert order == ["summed", "summed", "left", "left"]
+
+
+@pytest.mark.parametrize("is_called_off", [False, True])
+def test_an_error_that_follows_anothers_abort_is_not_the_cause(is_called_off):
+    gpus = gpus_of(2)
+
+    def call_off():
+        raise BrokenOffError("called off")
+
+    def job(collective):
+        with connected(gpus[collective.rank], collective):
+            collective.gather(None)
+            if is_called_off:
+                collective.check = call_off
+            raise ValueError("the gradients overflow")
+
+    with pytest.raises(BrokenOffError if is_called_off else ValueError):
+        workers.together(2, job)
+
+
+def test_an_aborted_cutoff_that_samples_every_row_leaves_the_gpu_usable(monkeypatch):
+    finish = stand_in.NcclCommunicator.finish
+
+    def losing_counts(self, number, out):
+        finish(self, number, out)
+        if number > 1 and out.dtype == np.uint32:
+            out[:] = 0
+        if out.dtype == np.uint32 and number > 2 + 5:  # the leaves' rows, after the five digits
+            raise stand_in.NcclError("NCCL_ERROR_REMOTE_ERROR")
+
+    def one_page(budget, backend, layout, n_rows, sparse_per_row):
+        return PagePlan([slice(0, n_rows)], 0, np.inf, budget.sample_rows)
+
+    monkeypatch.setattr(stand_in.NcclCommunicator, "finish", losing_counts)
+    monkeypatch.setattr(Budget, "plan", one_page)
+    with pytest.raises(BrokenOffError, match="REMOTE"):
+        trained(gpus_of(2), FEW | {"sampling": "goss", "top_rate": 0.05}, tables.labels(X))
+
+
 def test_the_stand_in_notices_ranks_whose_calls_differ():
     gpus = gpus_of(2)
 
     def job(collective):
         gpu = gpus[collective.rank]
         with connected(gpu, collective):
-            collective.on_device._limit = 0.5
+            collective.on_device.limit = 0.5
             collective.on_device.sum(gpu.zeros(4 + collective.rank, np.int64))
 
     with pytest.raises(stand_in.MisuseError, match="call 2 of rank"):

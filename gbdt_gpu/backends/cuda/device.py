@@ -5,6 +5,7 @@ in order onto one stream, except for the copies of pages. Arguments are checked 
 Every call leaves the user's current device and stream as they were.
 """
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -104,7 +105,8 @@ class Device:
         self.properties = Properties(
             **model,
             identity=repr((*model.values(), *versions)),
-            address=f"{card['pciDomainID']:x}.{card['pciBusID']:x}",
+            # A virtual machine often has all its cards on one bus.
+            address=f"{card['pciDomainID']:x}.{card['pciBusID']:x}.{card['pciDeviceID']:x}",
         )
 
     def selected(self) -> AbstractContextManager[None]:
@@ -219,6 +221,9 @@ class Device:
     @staticmethod
     def load_nccl() -> Any:
         """`cupy.cuda.nccl`, or None if its library is not installed."""
+        # Or NCCL would connect, and take device memory, in the first all-reduce of each size: once
+        # the fit has shared the memory out, and too late to turn to Dask's connections.
+        os.environ.setdefault("NCCL_RUNTIME_CONNECT", "0")
         with warnings.catch_warnings(action="ignore"):  # CuPy would say so in five lines
             from cupy.cuda import nccl
         return nccl if nccl.available else None

@@ -31,7 +31,7 @@ class GatheredRows:
         self.row_arguments = self.rows.arguments | {"quanta": self._quanta}
         self._n_gathered = gpu.zeros(n_pages + 1, np.int64)
 
-    def append(self, index: int, page: FitArrays) -> None:
+    def append(self, index: int, page: FitArrays, may_be_aborted: bool) -> None:
         """Page 0 starts a new sample. Its tiles are left to be packed."""
         layout = self.bins.layout
         kernel = self._gpu.kernel(programs.plain("pages", bin_type=layout.bin_type), "gather_rows")
@@ -42,6 +42,7 @@ class GatheredRows:
             n_outputs=self._problem.n_outputs,
             n_channels=self._problem.n_channels,
             capacity=self.bins.n_rows,
+            may_be_aborted=int(may_be_aborted),
             n_gathered=self._n_gathered.part(index, 2),
             sample_columns=self.bins.columns,
             sample_quanta=self._quanta,

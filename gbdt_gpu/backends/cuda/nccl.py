@@ -9,6 +9,7 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -27,8 +28,14 @@ from gbdt_gpu.extras import advice
 
 # In seconds: how often the queued sums are looked at, and how long NCCL may take to start.
 POLL, START_LIMIT = 0.2, 60.0
+# Within so many polls, a worker hears that another has given up.
+_POLLS_FOR_NEWS = 10
+# CuPy raises a KeyError for a status that is newer than its own list, such as NCCL's time-out.
+_NCCL_ERRORS = RuntimeError, KeyError
 _TYPES = {np.dtype(np.int64): "NCCL_INT64", np.dtype(np.uint32): "NCCL_UINT32"}
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+# Containers may have the same name, and the same numbers for their processes.
+_INTERPRETER = uuid.uuid4().hex
 
 
 class Communicator:
@@ -39,7 +46,7 @@ class Communicator:
     ) -> None:
         """A sum that makes no progress for `limit` seconds is given up."""
         self._gpu, self._nccl, self._handle = gpu, nccl, handle
-        self._collective, self._limit = collective, limit
+        self._collective, self.limit = collective, limit
         self._failure: BrokenOffError | None = None
         # For each unfinished sum, the mark that follows it on the stream, once it is queued.
         self._marks: deque[list[Any]] = deque()
@@ -57,12 +64,12 @@ class Communicator:
         mark: list[Any] = []
         with self._calling, device.selected():
             self.check()
-            self._marks.append(mark)  # the first call waits while NCCL connects the ranks
+            self._marks.append(mark)  # the call itself may wait for the other ranks
             try:
                 self._handle.allReduce(
                     address, address, integers.size, dtype, nccl.NCCL_SUM, device.stream_address()
                 )
-            except nccl.NcclError as error:
+            except _NCCL_ERRORS as error:
                 self._failure = self._failure or _failed(error)
                 raise self._failure from error
             mark.append(device.mark())
@@ -84,12 +91,12 @@ class Communicator:
                 self._handle.check_async_error()
                 if self._has_progressed():
                     since = time.monotonic()
-                elif time.monotonic() - since > self._limit:
-                    raise TimedOutError(f"an all-reduce has not ended in {self._limit:g} s")
+                elif time.monotonic() - since > self.limit:
+                    raise TimedOutError(f"an all-reduce has not ended in {self.limit:g} s")
                 continue
             except BrokenOffError as error:
                 self._failure = error
-            except RuntimeError as error:
+            except _NCCL_ERRORS as error:
                 self._failure = _failed(error)
             # Only now that `check` raises: the queued sums will end, with wrong results.
             self._abort()
@@ -105,21 +112,44 @@ class Communicator:
             if is_free:
                 self._calling.release()
 
-    def close(self, is_finished: bool) -> None:
-        """After a finished fit, a round that all workers have queued ahead may still be running."""
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """All workers enter this together. Within it, this is the collective's `on_device`."""
+        self._collective.on_device = self
         try:
-            if is_finished:
-                self._gpu.wait()
+            yield
+        except BrokenOffError:
+            raise
+        except Exception:
+            # It may come from the wrong sums that another worker's abort has left here.
+            self._watchdog.join(_POLLS_FOR_NEWS * POLL)
+            self.check()
+            raise
         finally:
-            self._is_closed.set()
-            self._watchdog.join()
-            # `destroy` may wait for the other ranks, for ever if one has gone. This frees as much.
-            self._failure = self._failure or BrokenOffError("the fit has ended")
-            self._abort()
+            self._collective.on_device = None
+        # A round that was queued ahead may still be running, and an abort would cut it short.
+        self._gpu.wait()
+        with suppress(BrokenOffError):
+            self._collective.gather(None)
+
+    def close(self) -> None:
+        self._is_closed.set()
+        self._watchdog.join()
+        self._failure = self._failure or BrokenOffError("the fit has ended")
+        # `destroy` may wait for the other ranks, for ever if one has gone. This frees as much.
+        self._abort()
+
+
+def _described(error: Exception) -> str:
+    return f"status {error}" if isinstance(error, KeyError) else first_line(error)
 
 
 def _failed(error: Exception) -> BrokenOffError:
-    return BrokenOffError(f"NCCL has failed ({first_line(error)})")
+    return BrokenOffError(f"NCCL has failed ({_described(error)})")
+
+
+def _could_not_start(error: Exception) -> str:
+    return f"NCCL could not start ({_described(error)})"
 
 
 class Seat(NamedTuple):
@@ -135,7 +165,7 @@ class Seat(NamedTuple):
 def machine_and_process() -> tuple[str, str]:
     """Containers on one machine have their own names, but share its boot."""
     machine = _BOOT_ID.read_text() if _BOOT_ID.exists() else socket.gethostname()
-    return machine, f"{socket.gethostname()} {os.getpid()}"
+    return machine, f"{_INTERPRETER} {os.getpid()}"
 
 
 def _obstacle(seats: list[Seat], may_cross_machines: bool) -> str | None:
@@ -157,7 +187,7 @@ def _in_time(work: Callable[[], Any], collective: Collective) -> Any:
     def run() -> None:
         try:
             result.set_result(work())
-        except RuntimeError as error:
+        except Exception as error:
             result.set_exception(error)
 
     threading.Thread(target=run, name="gbdt_gpu", daemon=True).start()
@@ -189,8 +219,8 @@ def start(gpu: Gpu, nccl: Any, collective: Collective, limit: float, held: ExitS
     name, failure = None, None
     try:
         name = None if collective.rank else nccl.get_unique_id()
-    except RuntimeError as error:
-        failure = f"NCCL could not start ({first_line(error)})"
+    except _NCCL_ERRORS as error:
+        failure = _could_not_start(error)
     name, failure = collective.gather((name, failure))[0]
     if failure:
         return failure
@@ -199,22 +229,23 @@ def start(gpu: Gpu, nccl: Any, collective: Collective, limit: float, held: ExitS
         with gpu.device.selected():
             return nccl.NcclCommunicator(collective.size, name, collective.rank)
 
+    gpu.device.release_unused()  # NCCL cannot take what the pool has kept from earlier fits
     try:
         handle = _in_time(open_handle, collective)
-        communicator = Communicator(gpu, nccl, handle, collective, limit)
-        held.push(lambda error_type, *_: communicator.close(is_finished=error_type is None))
-    except RuntimeError as error:
-        failure = f"NCCL could not start ({first_line(error)})"
+        communicator = Communicator(gpu, nccl, handle, collective, min(limit, START_LIMIT))
+        held.callback(communicator.close)
+    except _NCCL_ERRORS as error:
+        failure = _could_not_start(error)
     if failure := next(filter(None, collective.gather(failure)), None):
         return failure
     try:
         failure = None if _adds_rightly(gpu, communicator, collective) else "NCCL's sums are wrong"
     except BrokenOffError as error:
-        failure = f"NCCL could not start ({error})"
+        failure = _could_not_start(error)
     if failure := next(filter(None, collective.gather(failure)), None):
         return failure
-    collective.on_device = communicator
-    held.callback(setattr, collective, "on_device", None)
+    communicator.limit = limit
+    held.enter_context(communicator.in_use())
     return None
 
 

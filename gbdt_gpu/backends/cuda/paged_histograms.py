@@ -42,6 +42,7 @@ class PagedHistograms:
         # The tiles of a round's chosen columns, for one page at a time.
         self._packed = Scratch(self._gpu, 0, totals.bins.tiles.dtype)
         self._packed_rows: Rows | None = None
+        self._most_page_rows = max((page.bins.n_rows for page in pages), default=0)
 
     def choose_columns(self, columns: np.ndarray) -> None:
         self._histograms.choose_columns(columns)
@@ -51,9 +52,10 @@ class PagedHistograms:
         """Once the pages have chosen their rows."""
         if self._sample is None:
             return
+        may_be_aborted = self._collective.on_device is not None
         with closing(self._store.visit(with_tiles=False)) as visit:
             for index in visit:
-                self._sample.append(index, self._pages[index])
+                self._sample.append(index, self._pages[index], may_be_aborted)
         self._packed_rows = None
 
     def _visit(self) -> Generator[Rows, None, None]:
@@ -70,7 +72,9 @@ class PagedHistograms:
         if not histograms.reads_tiles or not (histograms.has_chosen or is_sample):
             return bins.tiles
         size = binning.tiles_size(self._gpu, histograms.columns.size, bins.n_rows)
-        tiles = bins.tiles[:size] if is_sample else self._packed.take(size)
+        # For the longest page at once, since scratch memory that must grow doubles.
+        most = binning.tiles_size(self._gpu, histograms.columns.size, self._most_page_rows)
+        tiles = (bins.tiles if is_sample else self._packed.take(most))[:size]
         if rows is not self._packed_rows:
             binning.pack(self._gpu, bins.columns, histograms.columns, bins.n_rows, tiles)
             self._packed_rows = rows

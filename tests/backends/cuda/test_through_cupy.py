@@ -2,7 +2,9 @@
 
 import gc
 import threading
+import time
 import tracemalloc
+from contextlib import ExitStack
 from unittest import mock
 
 import numpy as np
@@ -10,12 +12,14 @@ import pandas as pd
 import pytest
 
 import gbdt_gpu as gg
-from gbdt_gpu.backends.cuda import runtime
+from gbdt_gpu.backends.collective import Collective
+from gbdt_gpu.backends.cuda import nccl, runtime
 from gbdt_gpu.backends.cuda.backend import CudaBackend
 from gbdt_gpu.cli.demo import flights
 from gbdt_gpu.data.table.host_tables import HostTable
+from gbdt_gpu.training.fit import fit
 from gbdt_gpu.training.selftest import verdicts
-from tests import tables
+from tests import tables, workers
 from tests.conftest import Place
 from tests.emulator import stand_in
 from tests.emulator.stand_in.process import through_cupy
@@ -61,6 +65,30 @@ def test_pages_stream_through_pinned_memory():
     with mock.patch.object(kind, "start_copy", autospec=True, side_effect=kind.start_copy) as copy:
         model = CUDA.train(X, Y, memory_limit=30_000, **params)
     assert copy.call_count > 3
+    tables.assert_same_model(model, NUMPY.train(X, Y, **params))
+
+
+@through_cupy
+def test_one_rank_queues_its_sums_on_the_fits_stream_and_sees_them_end():
+    """NCCL needs a real card, so its communicator is a mock. Alone, a sum changes nothing."""
+    gpu, collective = runtime.open_gpu(1), Collective()
+    assert gpu.properties.address != runtime.open_gpu(0).properties.address
+    library = gpu.device.load_nccl()
+    params = PARAMS | {"subsample": 0.5}
+    with (
+        mock.patch.multiple(library, get_unique_id=mock.Mock(), NcclCommunicator=mock.Mock()),
+        ExitStack() as held,
+    ):
+        assert nccl.start(gpu, library, collective, 60, held) is None
+        handle = library.NcclCommunicator.return_value
+        share = workers.dealt({"X": X, "y": Y}, [], [0], collective)
+        model = gg.Model(fit(params, share, backend=CudaBackend(gpu)).ensemble)
+        while collective.on_device._marks:  # the watchdog's thread takes them off
+            collective.on_device.check()
+            time.sleep(0.01)
+    streams = [call.args[-1] for call in handle.allReduce.call_args_list]
+    assert streams == [gpu.device._stream.ptr] * (2 + 2 * 5)
+    handle.abort.assert_called_once()
     tables.assert_same_model(model, NUMPY.train(X, Y, **params))
 
 

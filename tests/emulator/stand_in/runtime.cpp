@@ -136,7 +136,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* out, int card) {
   out->major = MAJOR;
   out->minor = MINOR;
   out->warpSize = 32;
-  out->pciBusID = card;
+  out->pciDeviceID = card;  // on one bus, as in a virtual machine
   out->totalGlobalMem = stand_in_setup.memory_bytes;
   out->sharedMemPerBlock = SHARED_BYTES;
   out->sharedMemPerBlockOptin = OPT_IN_SHARED_BYTES;
