@@ -17,7 +17,7 @@ from gbdt_gpu.boosting.rounds import Boosting
 from gbdt_gpu.boosting.settings import class_factors, constraints_for, penalties_for
 from gbdt_gpu.boosting.validation import Scoreboard, Validation
 from gbdt_gpu.boosting.vector_rounds import VectorBoosting
-from gbdt_gpu.data.binning.paging import announce
+from gbdt_gpu.data.binning.paging import Budget, announce
 from gbdt_gpu.data.encoding.feature_groups import renumbering
 from gbdt_gpu.data.encoding.model_columns import ModelColumns
 from gbdt_gpu.data.encoding.training_on import EarlierTrees
@@ -52,12 +52,15 @@ def _stored_missing(prepared: PreparedFit) -> frozenset[str]:
 class ModelInTraining:
     """A model that grows round by round, with its validation sets. Its parameters are settled."""
 
-    def __init__(self, backend: Backend, prepared: PreparedFit) -> None:
+    def __init__(
+        self, backend: Backend, prepared: PreparedFit, budget: Budget | None = None
+    ) -> None:
+        """Without a `budget`, the parameters and the machine decide it."""
         self._backend, self._prepared, self.timing = backend, prepared, Timing()
         # One of its own, since an objective settles some of its parameters on the rows.
         self._objective = objective = make_objective(prepared.params, prepared.objective.n_outputs)
         data, init_model = prepared.data, prepared.init_model
-        self._budget = memory_budget(backend, objective, data.targets)
+        self._budget = budget or memory_budget(backend, objective, data.targets)
         self._stored_missing = _stored_missing(prepared)
 
         factors = None

@@ -23,6 +23,8 @@ logger = logging.getLogger("gbdt_gpu")
 
 # Histograms, a page and a validation set may each take one part in so many of the memory.
 _PARTS = 16
+# On a GPU, histograms that do not fit cost far more passes over the pages than their memory would.
+_GPU_HISTOGRAM_PARTS = 4
 _MOST_PAGES = 256
 # Without a limit, a fit takes at most this share of the free memory.
 _SHARE = 0.85
@@ -34,13 +36,15 @@ class Budget:
     """The memory that a fit may use, in bytes, and how it is shared out."""
 
     limit: int | None  # the user's memory_limit
-    host: float  # the host memory that the process can have
+    host: float  # this worker's share of the host's memory
     # What a fit keeps for each row, beside its bins.
     row_bytes: int = 0
     # How many fits keep histograms side by side.
     n_fits: int = 1
     # The most rows that a round samples, if a GPU would gather them.
     sample_rows: int = 0
+    # The most histograms that a fit can use, if they are on a GPU.
+    n_histograms: int = 0
 
     def _available(self, backend: Backend) -> float:
         free = self.host if backend.uses_host_memory else backend.free_bytes()
@@ -48,7 +52,8 @@ class Budget:
 
     def for_histograms(self, backend: Backend) -> int:
         usual = backend.histogram_budget()
-        return (usual if self.limit is None else min(usual, self.limit // _PARTS)) // self.n_fits
+        parts = _PARTS if backend.uses_host_memory else _GPU_HISTOGRAM_PARTS
+        return (usual if self.limit is None else min(usual, self.limit // parts)) // self.n_fits
 
     def hold(self, backend: Backend, table: AnyTable) -> HeldTable:
         """Raw values stay with the backend only if there is memory to spare."""
@@ -70,9 +75,11 @@ class Budget:
         )
         whole = max(1, self._available(backend))
         state_bytes = n_rows * self.row_bytes * self.n_fits
-        capacity = (
-            whole - state_bytes - min(self.n_fits * self.for_histograms(backend), whole / _PARTS)
+        wanted_bytes = self.n_fits * self.n_histograms * layout.histogram_bytes
+        pool_bytes = min(
+            self.n_fits * self.for_histograms(backend), max(wanted_bytes, whole / _PARTS)
         )
+        capacity = whole - state_bytes - pool_bytes
         if n_rows * row_bytes <= capacity:
             return PagePlan([slice(0, n_rows)] * bool(n_rows), np.inf, 0)
         if self.limit and state_bytes > self.limit:
@@ -82,8 +89,10 @@ class Budget:
             )
         count = min(n_rows, _MOST_PAGES, int(n_rows * row_bytes * _PARTS // whole) + 1)
         rows = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+        # A batch is added up beside the pool. On a GPU, it is about half of those in the pool.
+        capacity -= max(min(POOL_BYTES, whole / _PARTS), min(wanted_bytes, pool_bytes) / 2)
         # Two pages are being copied, and one is being binned.
-        capacity -= min(POOL_BYTES, whole / _PARTS) + 3 * row_bytes * n_rows / max(1, count)
+        capacity -= 3 * row_bytes * n_rows / max(1, count)
         sample_bytes = self.sample_rows * (row_bytes + self.row_bytes) * self.n_fits
         # A sample takes the place of pages, which must then be copied too: but only twice a round.
         pays = sample_bytes <= min(capacity, 2 * (n_rows * row_bytes - capacity))
@@ -91,7 +100,7 @@ class Budget:
         return PagePlan(
             rows=rows,
             capacity=capacity - gathers * sample_bytes,
-            host_capacity=self.limit or self.host / 2,
+            host_capacity=min(self.limit or np.inf, self.host / 2),
             sample_rows=gathers * self.sample_rows,
         )
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from gbdt_gpu.backends.cuda import foreign, gradients
 from gbdt_gpu.backends.cuda.backend import CudaBackend
+from gbdt_gpu.backends.layout import BinLayout
 from gbdt_gpu.backends.protocol import Backend
 from gbdt_gpu.backends.records import NARROW_BIN, NONE, SIBLING_PAIR, WIDE_BIN, Problem
 from gbdt_gpu.backends.reference.backend import ReferenceBackend
 from gbdt_gpu.backends.vectors import Formula, Runs
 from gbdt_gpu.boosting import loop
 from gbdt_gpu.boosting.rounding import HIGHEST_NARROW_RATE
+from gbdt_gpu.data.binning.paging import Budget, PagePlan
 from gbdt_gpu.data.encoding.encoder import encode
 from gbdt_gpu.data.raw_data import RawData
 from gbdt_gpu.data.table.inputs import as_input
@@ -83,10 +85,12 @@ def _table(variant: Variant, n_rows: int) -> tuple[Any, np.ndarray]:
     return csr_array(np.hstack([X, rare])), signal + rare[:, :4].sum(axis=1)
 
 
-def _fit(backend: Backend, params: dict[str, Any], data: RawData) -> Ensemble:
+def _fit(
+    backend: Backend, params: dict[str, Any], data: RawData, budget: Budget | None = None
+) -> Ensemble:
     """A fit without trials, for parameters that leave no default to be chosen."""
     prepared = prepare(params, data)
-    model = ModelInTraining(backend, prepared)
+    model = ModelInTraining(backend, prepared, budget)
     loop.run(model, prepared.params, callbacks=())
     return model.result()
 
@@ -110,24 +114,26 @@ def both_widths(backend: Backend, variant: Variant) -> list[np.ndarray]:
     return _two_rounds(backend, variant, many) + _two_rounds(backend, variant, _FEW_ROWS)
 
 
-class _SmallCard(CudaBackend):
-    """It has the memory for a sample of `sampled_pages`' rows, but not for all their bins."""
+class _InPages(Budget):
+    """One page stays on the device, three take turns there, and a sample is gathered."""
 
-    def free_bytes(self) -> int:
-        return 650_000
-
-    def histogram_budget(self) -> int:
-        return 8 << 20
+    def plan(
+        self, backend: Backend, layout: BinLayout, n_rows: int, sparse_per_row: float
+    ) -> PagePlan:
+        rows = [slice(n_rows * page // 4, n_rows * (page + 1) // 4) for page in range(4)]
+        capacity = n_rows * backend.bin_bytes(layout) / 3
+        return PagePlan(rows, capacity, host_capacity=np.inf, sample_rows=n_rows)
 
 
 def sampled_pages(backend: Backend, variant: Variant) -> list[np.ndarray]:
-    backend = _SmallCard(backend.gpu) if isinstance(backend, CudaBackend) else backend
-    params = ("subsample", 0.05), ("memory_limit", 1 << 30)  # with a limit, pages are no warning
-    plain = Variant(bin_type=variant.bin_type, tile_width=32, params=params)
-    return _two_rounds(backend, plain, _MANY_ROWS)
+    budget = _InPages(limit=None, host=np.inf) if isinstance(backend, CudaBackend) else None
+    plain = Variant(bin_type=variant.bin_type, tile_width=32, params=(("subsample", 0.3),))
+    return _two_rounds(backend, plain, _MANY_ROWS, budget)
 
 
-def _two_rounds(backend: Backend, variant: Variant, n_rows: int) -> list[np.ndarray]:
+def _two_rounds(
+    backend: Backend, variant: Variant, n_rows: int, budget: Budget | None = None
+) -> list[np.ndarray]:
     X, signal = _table(variant, n_rows)
     objective = "gamma" if variant.loss.is_given or variant.log_link else variant.loss.name
     labels = {"logistic": signal > 1.5, "softmax": np.minimum(np.floor(signal), 2)}
@@ -151,10 +157,7 @@ def _two_rounds(backend: Backend, variant: Variant, n_rows: int) -> list[np.ndar
     }
     weights = 0.5 + _uniform(len(signal), seed=2)
     data = RawData.read(X, labels.get(objective, signal), weight=weights)
-    params |= dict(variant.params)
-    if not isinstance(backend, CudaBackend):
-        params["memory_limit"] = None  # its pages would go to disk
-    return list(_fit(backend, params, data).trees)
+    return list(_fit(backend, params | dict(variant.params), data, budget).trees)
 
 
 def binning(backend: Backend, variant: Variant) -> list[np.ndarray]:

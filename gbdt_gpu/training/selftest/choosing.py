@@ -94,6 +94,7 @@ def of_every_kernel() -> list[Check]:
         replace(default, loss=SOFTMAX, categories=True, counted=True, **_GOSS),
         replace(default, bin_type=WIDE_BIN, categories=True, counted=True, **_SYMMETRIC),
         replace(default, sparse=True, bundled=True, **_CHOSEN_FEATURES),
+        replace(default, **_BY_HOST),
     ]
     of_fits = checks.growth, checks.both_widths
     others = dict.fromkeys(work for work, _ in _CHECKS.values() if work not in of_fits)

@@ -14,9 +14,12 @@ import pytest
 from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
-from gbdt_gpu.backends import spill
+from gbdt_gpu.backends import host_memory, spill
 from gbdt_gpu.backends.cuda import store
-from tests import tables
+from gbdt_gpu.objectives import make_objective
+from gbdt_gpu.params import parse_params
+from gbdt_gpu.training.setting_up import memory_budget
+from tests import tables, workers
 from tests.conftest import Place
 from tests.emulator import device as emulator
 from tests.tasks import TASKS, WAYS, fit, with_words
@@ -118,6 +121,29 @@ def test_a_table_too_large_for_the_gpu_streams_through_it(tiny_card, emulated, c
     assert places_of(data) == {"device memory", "pinned host memory"}
     assert device.counts["launch beside a copy"] > device.counts["page"] > 0
     tables.assert_same_model(found, train(device="cpu"))
+
+
+def test_the_workers_of_one_machine_divide_its_memory_as_they_do_the_rows():
+    def job(collective):
+        share = workers.dealt({"X": X, "y": Y}, [500], [0, 1], collective)
+        return memory_budget(CPU.backend, make_objective(parse_params({}), 1), share.targets).host
+
+    shares = np.array(workers.together(2, job)) / host_memory.host_bytes()
+    assert shares == pytest.approx([1 / 3, 2 / 3])
+
+
+def test_a_gpus_pages_leave_room_for_the_histograms_of_a_depth(emulated):
+    """They take a fifth of the limit, and their batch a tenth."""
+    data = gg.Dataset(X, Y).training_data
+    backend, layout = emulated.backend, data.binned(CPU.backend, parse_params({})).table.layout
+    wanted = 128 * layout.histogram_bytes
+    objective = make_objective(parse_params({"max_depth": 8, "memory_limit": 5 * wanted}), 1)
+    budget = memory_budget(backend, objective, data.targets)
+    assert budget.for_histograms(backend) >= wanted
+    n_rows = 3 * wanted // budget.row_bytes
+    plan = budget.plan(backend, layout, n_rows, sparse_per_row=0)
+    buffers = 3 * backend.bin_bytes(layout) * n_rows / len(plan.rows)
+    assert plan.capacity + buffers == pytest.approx((5 - 3 - 1.5) * wanted)
 
 
 def test_the_gpus_pages_go_to_disk_past_the_limit(cuda):
