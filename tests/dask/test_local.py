@@ -10,7 +10,9 @@ import sys
 import tempfile
 import threading
 import time
+from multiprocessing import Pipe
 from pathlib import Path
+from unittest import mock
 
 import dask
 import numpy as np
@@ -20,6 +22,7 @@ from scipy.sparse import csr_array
 
 import gbdt_gpu as gg
 from gbdt_gpu.backends.cuda import driver
+from gbdt_gpu.dask.local.processes import SCHEDULER, messages
 from gbdt_gpu.dask.local.tables import SetsWriter, share_of_whole
 from gbdt_gpu.data.table.temporary_files import ColumnFile
 from gbdt_gpu.params import parse_params
@@ -75,6 +78,20 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def test_a_workers_last_output_comes_before_the_model_however_late_it_is_read():
+    def speaker(name, *said):
+        ours, theirs = Pipe()
+        for message in said:
+            theirs.send(message)
+        process = mock.Mock(fileno=ours.fileno, hear=ours.recv, kept_open=theirs)
+        process.name = name
+        return process
+
+    speakers = [speaker(SCHEDULER, "model"), speaker("cuda:0", "a", "b", "c")]
+    heard = [message for _ in range(4) for _, message in messages(speakers, 0)]
+    assert heard == ["a", "b", "c", "model"]
 
 
 def test_an_estimator_with_callbacks_in_the_callers_thread_on_a_private_cluster(capsys):

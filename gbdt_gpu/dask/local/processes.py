@@ -71,10 +71,11 @@ class Process:
 
 
 def messages(processes: Sequence[Process], seconds: float) -> Iterator[tuple[Process, Any]]:
-    """One from each process that says something within that time. A death is a RuntimeError."""
+    """What is said first within that time. A death is a RuntimeError."""
     speaking: list[Any] = wait(processes, seconds)  # type: ignore[arg-type]
-    # The workers come first, since a death says more than the scheduler's error that follows it.
-    for process in sorted(speaking, key=lambda process: process.name == SCHEDULER):
+    # The workers are heard out first: the scheduler's model would cut their last output off, and
+    # its error says less than the death that has caused it.
+    for process in [process for process in speaking if process.name != SCHEDULER] or speaking:
         yield process, process.hear()
 
 
