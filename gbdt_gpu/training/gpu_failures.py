@@ -64,7 +64,8 @@ def handles_gpu_failures(function: Callable[Arguments, Result]) -> Callable[Argu
             _let_go(error, [*arguments, *named.values()])
             if isinstance(error, GpuMemoryError):
                 raise _out_of_memory(error) from error
-            if not isinstance(error, SelfTestError) or distrust.get():
+            # With a given backend it would fail again, out of step with any other workers.
+            if not isinstance(error, SelfTestError) or distrust.get() or named.get("backend"):
                 raise
             token = distrust.set(str(error))
         try:
