@@ -67,6 +67,7 @@ class HostWorkspace:
 
 class HostBackend:
     uses_host_memory = True
+    _threads = 1
 
     def selected(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -78,4 +79,4 @@ class HostBackend:
         return host_memory.host_bytes()
 
     def page_store(self, budget: float, host_budget: float) -> HostStore:
-        return HostStore(budget)
+        return HostStore(budget, self._threads)

@@ -129,8 +129,14 @@ class PagedRows(Generic[Part]):
     def _take_routes_for_scores(self) -> list[np.ndarray]:
         return self._take_routes()
 
-    def _visit(self, waiting: Sequence[np.ndarray]) -> Generator[tuple[int, Part], None, None]:
-        for index in self._store.visit():
+    def _visit(
+        self, waiting: Sequence[np.ndarray], *followed: np.ndarray
+    ) -> Generator[tuple[int, Part], None, None]:
+        """Divide each page's rows by the `waiting` routes. The caller may follow more."""
+        routed = {
+            column for routes in (*waiting, *followed) for column in routes["column"].tolist()
+        }
+        for index in self._store.visit(routed):
             for routes in waiting:
                 self._parts[index].partition(routes)
             yield index, self._parts[index]
@@ -225,18 +231,18 @@ class PagedRows(Generic[Part]):
     def update_scores(self, routes: np.ndarray, values: np.ndarray) -> np.ndarray:
         self._forget_scores()
         counts = np.zeros(len(routes), np.int64)
-        for _, part in self._visit(self._take_routes_for_scores()):
+        for _, part in self._visit(self._take_routes_for_scores(), routes):
             counts += part.update_scores(routes, values)
         return self._collective.sum(counts)
 
     def add_to_scores(self, routes: np.ndarray, values: np.ndarray) -> None:
         self._forget_scores()
-        for _, part in self._visit(self._take_routes_for_scores()):
+        for _, part in self._visit(self._take_routes_for_scores(), routes):
             part.add_to_scores(routes, values)
 
     def values_by_row(self, routes: np.ndarray, values: np.ndarray) -> Array:
         # A traceback would keep the visit open, and the store would wait for it for ever.
-        with closing(self._visit(self._take_routes_for_scores())) as pages:
+        with closing(self._visit(self._take_routes_for_scores(), routes)) as pages:
             return self._joined(
                 (index, part.values_by_row(routes, values)) for index, part in pages
             )

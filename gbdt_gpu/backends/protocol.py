@@ -3,7 +3,7 @@
 workspace.py has the operations of a fit, and vectors.py those on flat arrays.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
@@ -69,8 +69,11 @@ class PageStore(Protocol[Page]):
     def seal(self) -> None:
         """Follows the last `add`."""
 
-    def visit(self) -> Iterator[int]:
-        """In place of a page that is not as it was written to disk, this raises an OSError."""
+    def visit(self, routed: Collection[int] | None = None) -> Iterator[int]:
+        """In place of a page that is not as it was written to disk, this raises an OSError.
+
+        With `routed`, the caller only builds histograms, and follows routes by those columns.
+        """
 
 
 class Binner(Protocol[Page]):

@@ -9,13 +9,15 @@ import os
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _ALIGNMENT = 256
-_BLOCK_BYTES = 4096
+# For checksums: what is summed together, the most that has one, and what is worth a thread.
+_BLOCK_BYTES, _PIECE_BYTES, _THREAD_BYTES = 4096, 4 << 20, 1 << 20
 # Records begin on a border of huge pages, by which the system can map them in fewer steps.
 _HUGE_PAGE = 2 << 20
 
@@ -32,12 +34,20 @@ class Packing(NamedTuple):
         return cls((0, *ends[:-1]), ends[-1])
 
 
+class _Piece(NamedTuple):
+    """A run of a record's bytes, with a checksum of its own."""
+
+    start: int
+    stop: int
+    checksum: int
+    # Its line of the array that is checked by lines, or else None.
+    line: int | None
+
+
 class Record(NamedTuple):
     offset: int
     n_bytes: int
-    # Of the arrays in it.
-    sizes: tuple[int, ...]
-    checksum: int
+    pieces: tuple[_Piece, ...]
 
 
 class NamelessFile:
@@ -74,8 +84,11 @@ class NamelessFile:
 class SpillFile(NamelessFile):
     """Binned pages, each with a checksum, which is checked whenever the page is read."""
 
-    def write(self, arrays: Sequence[np.ndarray]) -> Record:
-        """Append the arrays, spaced as their `Packing` has them."""
+    def write(self, arrays: Sequence[np.ndarray], by_lines: np.ndarray | None = None) -> Record:
+        """Append the arrays, spaced as their `Packing` has them.
+
+        One of them may be `by_lines`: a matrix whose lines can be checked one by one.
+        """
         pieces: list[Any] = []
         for array in arrays:
             pieces += array.reshape(-1).view(np.uint8), bytes(-array.nbytes % _ALIGNMENT)
@@ -87,8 +100,13 @@ class SpillFile(NamelessFile):
             raise OSError(
                 error.errno, f"{error.strerror}: {advice}", tempfile.gettempdir()
             ) from error
-        sizes = tuple(array.nbytes for array in arrays)
-        return Record(offset, self._size - offset, sizes, _checksum(pieces[::2]))
+        starts = Packing.of([array.nbytes for array in arrays]).starts
+        checked = (
+            piece
+            for array, start in zip(arrays, starts, strict=True)
+            for piece in _pieces_of(array, start, is_by_lines=array is by_lines)
+        )
+        return Record(offset, self._size - offset, tuple(checked))
 
     def mapped(self, record: Record) -> mmap.mmap:
         """Its user must `check` it."""
@@ -99,11 +117,25 @@ class SpillFile(NamelessFile):
         self.check(record, content)
         return content
 
-    def check(self, record: Record, content: Any) -> None:
-        """Raise an OSError unless a record's bytes are as they were written."""
-        placed = zip(record.sizes, Packing.of(record.sizes).starts, strict=True)
-        arrays = (np.frombuffer(content, np.uint8, size, start) for size, start in placed)
-        if _checksum(arrays) != record.checksum:
+    def check(
+        self,
+        record: Record,
+        content: Any,
+        lines: Collection[int] | None = None,
+        pool: Executor | None = None,
+    ) -> None:
+        """Raise an OSError unless a record's bytes are as they were written.
+
+        Of the array that was written by lines, only `lines` are checked, if they are given.
+        """
+        whole = np.frombuffer(content, np.uint8)
+        pieces = [p for p in record.pieces if lines is None or p.line is None or p.line in lines]
+
+        def is_sound(piece: _Piece) -> bool:
+            return _checksum(whole[piece.start : piece.stop]) == piece.checksum
+
+        is_long = pieces[0].stop - pieces[0].start > _THREAD_BYTES
+        if not all((pool.map if pool and is_long else map)(is_sound, pieces)):
             raise self._damage()
 
     def _damage(self) -> OSError:
@@ -113,11 +145,18 @@ class SpillFile(NamelessFile):
         )
 
 
-def _checksum(arrays: Iterable[np.ndarray]) -> int:
-    """A CRC of the sums of the bytes' blocks. A CRC of the bytes would be slower than the disk."""
-    checksum = 0
-    for array in arrays:
-        n_whole = len(array) - len(array) % _BLOCK_BYTES
-        sums = array[:n_whole].view(np.uint64).reshape(-1, _BLOCK_BYTES // 8).sum(axis=1)
-        checksum = zlib.crc32(array[n_whole:].data, zlib.crc32(sums.data, checksum))
-    return checksum
+def _checksum(piece: np.ndarray) -> int:
+    """A CRC of the sums of its blocks. A CRC of the bytes would be slower than the disk."""
+    n_whole = len(piece) - len(piece) % _BLOCK_BYTES
+    sums = piece[:n_whole].view(np.uint64).reshape(-1, _BLOCK_BYTES // 8).sum(axis=1)
+    return zlib.crc32(piece[n_whole:].data, zlib.crc32(sums.data))
+
+
+def _pieces_of(array: np.ndarray, offset: int, is_by_lines: bool) -> Iterator[_Piece]:
+    """`offset` is where the array begins in its record."""
+    content = array.reshape(-1).view(np.uint8)
+    step = array[0].nbytes if is_by_lines else _PIECE_BYTES
+    for line, start in enumerate(range(0, len(content), step)):
+        piece = content[start : start + step]
+        first = offset + start
+        yield _Piece(first, first + len(piece), _checksum(piece), line if is_by_lines else None)

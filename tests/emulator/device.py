@@ -155,13 +155,6 @@ class EmulatedDevice:
     def load_nccl():
         return nccl
 
-    def host_view(self, address, count, dtype):
-        """For the stand-in for NCCL."""
-        data, written = self._bytes(DeviceArray(address, count, np.dtype(dtype), None))
-        if not written.all():
-            raise KernelFault("an all-reduce of uninitialised memory")
-        return data.view(dtype)
-
     def free_bytes(self):
         return MEMORY_BYTES - live_bytes()
 

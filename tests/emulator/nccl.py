@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_gpu.backends.cuda.memory import DeviceArray
+
 NCCL_SUM, NCCL_UINT32, NCCL_INT64 = 0, 3, 4
 _DTYPES = {NCCL_UINT32: np.uint32, NCCL_INT64: np.int64}
 # Longer than any test's own limit. It only keeps a broken test from hanging.
@@ -34,6 +36,13 @@ class Call(NamedTuple):
     count: int
     datatype: int
     op: int
+
+
+def _on_host(device, address, count, dtype):
+    data, written = device._bytes(DeviceArray(address, count, np.dtype(dtype), None))
+    if not written.all():
+        raise MisuseError("an all-reduce of uninitialised memory")
+    return data.view(dtype)
 
 
 class Clique:
@@ -77,7 +86,7 @@ class NcclCommunicator:
             raise MisuseError("a freed communicator, or another card or stream than its own")
         clique, number, call = self._clique, self.n_calls, Call(count, datatype, op)
         self.n_calls += 1
-        terms = self.device.host_view(sendbuf, count, _DTYPES[datatype])
+        terms = _on_host(self.device, sendbuf, count, _DTYPES[datatype])
         self.device.counts.update({"all-reduce": 1, "bytes reduced": terms.nbytes})
         with clique.changed:
             if (first := clique.calls.setdefault(number, call)) != call or op != NCCL_SUM:
@@ -85,7 +94,7 @@ class NcclCommunicator:
             clique.sums[number] = clique.sums.get(number, 0) + terms
             clique.arrivals[number] += 1
             clique.changed.notify_all()
-        self.finish(number, self.device.host_view(recvbuf, count, _DTYPES[datatype]))
+        self.finish(number, _on_host(self.device, recvbuf, count, _DTYPES[datatype]))
 
     def finish(self, number, out):
         """An aborted sum ends without an error, and with what has arrived."""

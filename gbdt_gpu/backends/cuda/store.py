@@ -6,7 +6,7 @@ packs its tiles from them, which halves the bytes.
 """
 
 import threading
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -107,8 +107,13 @@ class DeviceStore:
     def _finish(self, copy: Any) -> None:
         self._gpu.device.finish_copy(copy)
 
-    def visit(self, with_tiles: bool = True) -> Generator[int, None, None]:
-        """Without `with_tiles`, a page's tiles may be another's."""
+    def visit(
+        self, routed: Collection[int] | None = None, *, with_tiles: bool = True
+    ) -> Generator[int, None, None]:
+        """All columns travel, whichever are `routed`.
+
+        Without `with_tiles`, a page's tiles may be another's.
+        """
         if not self._away:
             yield from range(len(self.pages))
             return

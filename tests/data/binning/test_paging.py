@@ -213,7 +213,8 @@ def test_pages_on_disk_have_no_name_and_go_with_their_dataset(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("offset", [0, 5000], ids=["in a whole block", "near the end"])
-def test_a_damaged_page_is_found_before_its_sums_reach_a_tree(fast, offset, tmp_path):
+def test_a_damaged_page_is_found_before_its_sums_reach_a_tree(fast, offset, tmp_path, monkeypatch):
+    monkeypatch.setattr(spill, "_THREAD_BYTES", 0)
     many = np.tile(X, (3, 1))
     data, rounds = gg.Dataset(many, np.tile(Y, 3)), []
 
@@ -229,6 +230,19 @@ def test_a_damaged_page_is_found_before_its_sums_reach_a_tree(fast, offset, tmp_
     assert rounds == [1]
     resumed = gg.train(params | CPU.params, gg.Dataset(many, np.tile(Y, 3)), **kept)
     tables.assert_same_model(resumed, CPU.train(many, np.tile(Y, 3), **params))
+
+
+def test_a_damaged_column_is_found_once_a_split_needs_it():
+    """The CPU builds histograms from its other copy of the bins."""
+    data = gg.Dataset(X, X[:, 3] > 0)
+    params = CPU.params | {"n_estimators": 1, "max_depth": 1, "memory_limit": 1}
+    sound = gg.train(params, data)
+    columns = data.training_data.cache.binned.table.pages.store.pages[2].columns
+    columns[2, 5] ^= 1
+    tables.assert_same_model(gg.train(params, data), sound)
+    columns[3, 5] ^= 1
+    with pytest.raises(OSError, match=r"page .* is damaged"):
+        gg.train(params, data)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
