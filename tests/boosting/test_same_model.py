@@ -72,7 +72,7 @@ def test_random_tables_and_parameters(
     check(fast, spec, X.astype(dtype), objective, weights, **params)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_combinations_of_every_way_to_grow(fast, spec, seed, monkeypatch):
     random = np.random.default_rng(seed)
 

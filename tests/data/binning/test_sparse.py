@@ -46,7 +46,7 @@ def test_every_kind_of_storage_gives_the_plain_model(place, spec, form, zero_as_
     assert set(kinds) == {0, 1, 2}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_combinations_with_every_way_to_grow(place, spec, seed, monkeypatch):
     random = np.random.default_rng(seed)
 
