@@ -32,7 +32,7 @@ build/lowest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest
 	build/lowest/bin/pip install --quiet --disable-pip-version-check uv
 	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
-		--editable '.[dask,onnx,plot,s3$(if $(TEST_CUDA),$(comma)cuda12)]'
+		--editable '.[dask,excel,onnx,plot,s3$(if $(TEST_CUDA),$(comma)cuda12)]'
 	build/lowest/bin/uv pip install --quiet --python build/lowest cryptography hypothesis polars pytest
 	touch $@
 
