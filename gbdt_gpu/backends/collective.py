@@ -64,6 +64,11 @@ class Collective:
         behind, ahead = (self.rank - distance) % self.size, (self.rank + distance) % self.size
         return self.exchange({behind: part}, senders=[ahead])[0]
 
+    def check_device_sums(self) -> None:
+        """As `DeviceSums.check`, if the workers sum on their devices."""
+        if self.on_device:
+            self.on_device.check()
+
     def gather(self, value: Any) -> list[Any]:
         """Every worker's value, by rank."""
         values = [value]  # from this worker onwards

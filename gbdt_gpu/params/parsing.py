@@ -62,9 +62,12 @@ def resolve_aliases(
 
     for key in filterfalse(NAMES.__contains__, user_params):
         resolved |= converted(key, user_params[key], known())
-    # Those who say so, LightGBM and scikit-learn, grow leaf-wise.
-    if spelling.get("max_leaves", "max_leaves") != "max_leaves" and "grow_policy" not in known():
-        resolved |= {"grow_policy": "leafwise"} if resolved["max_leaves"] is not None else {}
+    # Only LightGBM and scikit-learn have other names for max_leaves, and they grow leaf-wise.
+    has_their_leaves = (
+        resolved.get("max_leaves") is not None and spelling["max_leaves"] != "max_leaves"
+    )
+    if has_their_leaves and "grow_policy" not in known():
+        resolved["grow_policy"] = "leafwise"
     return resolved
 
 

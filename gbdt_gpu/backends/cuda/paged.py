@@ -73,7 +73,7 @@ class CudaPagedWorkspace(PagedRows[CudaWorkspace]):
 
     def find_splits(self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
         splits = self._search.find(self._uploaded(sibling_pairs), rules)
-        self._check_sums()
+        self._collective.check_device_sums()
         self._lighter.note_splits(sibling_pairs, splits)
         return splits
 
@@ -81,12 +81,8 @@ class CudaPagedWorkspace(PagedRows[CudaWorkspace]):
         self, sibling_pairs: np.ndarray, rules: np.ndarray | None = None
     ) -> np.ndarray:
         tally = self._search.tally(self._uploaded(sibling_pairs), rules, self._n_outputs)
-        self._check_sums()
+        self._collective.check_device_sums()
         return tally
-
-    def _check_sums(self) -> None:
-        if self._collective.on_device:
-            self._collective.on_device.check()
 
     def _take_routes_for_scores(self) -> list[np.ndarray]:
         """A GPU walks each row down the trees, and needs no lists of rows for that."""

@@ -102,16 +102,12 @@ class PagedResidentNodes(CudaResidentNodes):
                 self._bound(self._bind_update, self._paged.pages[index])()
         self._sum(self._table.leaf_rows)
 
-    def _check_sums(self) -> None:
-        if self._on_device:
-            self._on_device.check()
-
     def read_report(self, most_nodes: int) -> Report:
         report = super().read_report(most_nodes)
-        self._check_sums()
+        self._paged.collective.check_device_sums()
         return report
 
     def read_nodes(self, first: int, stop: int) -> np.ndarray:
         nodes = super().read_nodes(first, stop)
-        self._check_sums()
+        self._paged.collective.check_device_sums()
         return nodes
